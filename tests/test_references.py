@@ -1,5 +1,8 @@
 """Figures computed elsewhere: by fine quadrature (exact.json) and by R (r_peers.json)."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,45 +11,49 @@ import skmeasure as sm
 
 from .support import estimates
 
-TSIATIS = {
-    3: ([-1.17959, 0.78589, 0.57835, 0.80833], [0.2365, 0.26602, 0.19405, 0.14849]),
-    4: ([-1.19298, 0.77395, 0.5905, 0.81008], [0.24019, 0.26566, 0.1981, 0.14937]),
-}
+REFERENCE = Path(__file__).parent / "reference"
+EXACT = json.loads((REFERENCE / "exact.json").read_text(encoding="utf-8"))
 PAPER = {"error_variance": 0.16, "quadratic": ["w1"], "working_model": "independent"}
 
 
-@pytest.mark.parametrize("t", TSIATIS)
-def test_quadrature_on_the_papers_sample(shared_csv, t):
-    X = shared_csv("reference/tsiatis_sample.csv")
-    model = sm.LandweberFridmanClassifier(t=t, **PAPER).fit(X.drop(columns="y"), X.y)
-    np.testing.assert_allclose([estimates(model), model.standard_errors_], TSIATIS[t], atol=2e-4)
+def reference(name):
+    table = pd.read_csv(REFERENCE / name)
+    return table.drop(columns="y"), table.y, EXACT[name]
 
 
-def test_chains_on_the_papers_sample(shared_csv):
-    X = shared_csv("reference/tsiatis_sample.csv")
+@pytest.mark.parametrize("t", [3, 4])
+def test_quadrature_on_the_papers_sample(t):
+    X, y, figures = reference("tsiatis_sample.csv")
+    model, exact = sm.LandweberFridmanClassifier(t=t, **PAPER).fit(X, y), figures[f"t={t}"]
+    np.testing.assert_allclose(estimates(model), exact["coef"], atol=2e-4)
+    np.testing.assert_allclose(model.standard_errors_, exact["se"], atol=2e-4)
+
+
+def test_chains_on_the_papers_sample():
+    X, y, figures = reference("tsiatis_sample.csv")
     model = sm.LandweberFridmanClassifier(t=4, solver="monte_carlo", random_state=0, **PAPER)
-    model.fit(X.drop(columns="y"), X.y)
-    coef, errors = TSIATIS[4]
+    model.fit(X, y)
+    exact = figures["t=4"]
     assert (model.monte_carlo_error_ <= 0.05 * model.standard_errors_).all()
-    assert (np.abs(estimates(model) - coef) < 3.5 * model.monte_carlo_error_).all()
+    assert (np.abs(estimates(model) - exact["coef"]) < 3.5 * model.monte_carlo_error_).all()
     # The slope's noise leaves about 3% in a standard error.
-    np.testing.assert_allclose(model.standard_errors_, errors, rtol=3.5 * 0.03)
+    np.testing.assert_allclose(model.standard_errors_, exact["se"], rtol=3.5 * 0.03)
 
 
 @pytest.mark.parametrize(
-    ("cls", "coef", "tolerance"),
+    ("cls", "key", "tolerance"),
     [
-        (sm.WeightedCorrectedScoreClassifier, [0.41564, 1.04461, -0.308], 1e-4),
-        (sm.RegressionCalibrationClassifier, [0.302, 0.723, -0.184], 1e-3),
-        (sm.RefinedCalibrationClassifier, [0.305, 0.744, -0.193], 1e-3),
+        (sm.WeightedCorrectedScoreClassifier, "weighted corrected score", 1e-4),
+        (sm.RegressionCalibrationClassifier, "regression calibration", 1e-3),
+        (sm.RefinedCalibrationClassifier, "refined calibration, design-weighted equation", 1e-3),
     ],
 )
-def test_the_slides_sample(shared_csv, cls, coef, tolerance):
-    X = shared_csv("reference/slides_sample.csv")
-    model = cls(error_variance=0.3, quadratic=True).fit(X[["w"]], X.y)
-    np.testing.assert_allclose(estimates(model), coef, atol=tolerance)
-    if cls is sm.WeightedCorrectedScoreClassifier:
-        np.testing.assert_allclose(model.standard_errors_, [0.09687, 0.16384, 0.07613], atol=1e-4)
+def test_the_slides_sample(cls, key, tolerance):
+    X, y, figures = reference("slides_sample.csv")
+    model = cls(error_variance=0.3, quadratic=True).fit(X, y)
+    found = {"coef": estimates(model), "se": model.standard_errors_}
+    for name, exact in figures[key].items():
+        np.testing.assert_allclose(found[name], exact, atol=tolerance)
 
 
 @pytest.mark.parametrize(
