@@ -30,6 +30,8 @@ from .plots import (
 )
 from .report import Report
 
+__version__ = "0.2.0.dev0"
+
 __all__ = [
     "AugmentedScoreClassifier",
     "Berkson",
