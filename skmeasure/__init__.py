@@ -13,9 +13,9 @@ from ._estimators.scores import (
     WeightedCorrectedScoreClassifier,
 )
 from ._estimators.simex import SimexClassifier
+from ._pipeline.pipeline import MeasurementPipeline, make_pipeline
 from ._tools.comparison import compare, sensitivity
 from ._tools.effects import Effect, effect_curve, odds_ratio, turning_point
-from ._tools.pipeline import MeasurementPipeline, make_pipeline
 from ._tools.resampling import BootstrapResult, bootstrap
 from ._tools.scoring import corrected_loss_scorer
 from .error_statements import Berkson, PerRow, Reliability, Replicates, ScaledError, Validation

@@ -7,7 +7,7 @@ from scipy import special
 from sklearn.datasets import load_breast_cancer
 from sklearn.utils import Bunch
 
-from ._numerics.stacks import Array
+from ._numerics.batched import Array
 
 __all__ = ["load_breast_cancer_errors", "make_stoklosa", "make_tsiatis"]
 

@@ -10,10 +10,10 @@ from sklearn.base import clone
 
 from ._data.table import listing
 from ._estimators.naive import NaiveClassifier
-from ._numerics.stacks import Array
+from ._numerics.batched import Array
+from ._pipeline.pipeline import MeasurementPipeline, addressed, final_step, fitted_copy
 from ._tools.comparison import compare, sensitivity
 from ._tools.effects import effect_curve, locate
-from ._tools.pipeline import MeasurementPipeline, addressed, final_step, fitted_copy
 from .error_statements import Column
 from .report import Report
 

@@ -1,6 +1,5 @@
-"""The examples in the README and the manual run, and the layout is as documented."""
+"""The examples in the README and the manual run."""
 
-import ast
 import re
 import subprocess
 import sys
@@ -14,7 +13,6 @@ EXAMPLES = {
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 }
-STAGES = ["_numerics", "_data", "_methods", "_solve", "_estimators", "_tools"]
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
@@ -28,14 +26,3 @@ def test_the_readme_shows_what_the_command_prints():
     rows = [line for line in printed.splitlines() if re.match(r"(term|radius|texture) ", line)]
     assert len(rows) == 3
     assert set(rows) <= set((ROOT / "README.md").read_text(encoding="utf-8").splitlines())
-
-
-@pytest.mark.parametrize("stage", STAGES)
-def test_each_stage_imports_only_from_earlier_ones(stage):
-    imported = {
-        node.module.split(".")[0]
-        for path in (ROOT / "skmeasure" / stage).glob("*.py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.ImportFrom) and node.level == 2
-    }
-    assert not imported & {*STAGES[STAGES.index(stage) :], "plots"}

@@ -11,8 +11,8 @@ from sklearn.metrics import log_loss
 import skmeasure as sm
 from benchmarks import designs
 from benchmarks.harness import fit
-from skmeasure._numerics.links import LINKS
-from skmeasure._numerics.rejection import Envelope
+from skmeasure._methods.landweber.rejection import Envelope
+from skmeasure._model.binomial import LINKS
 from skmeasure.datasets import make_stoklosa, make_tsiatis
 
 from .support import assert_same_fit, estimates, sample, z_scores

@@ -10,7 +10,7 @@ from sklearn.base import clone
 import skmeasure as sm
 from benchmarks import designs
 from benchmarks.harness import fit
-from skmeasure._numerics.extrapolation import rational_weights
+from skmeasure._methods.simex import rational_weights
 
 from .support import estimates, sample, squares, z_scores
 

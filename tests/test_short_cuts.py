@@ -5,9 +5,9 @@ import pytest
 import skmeasure as sm
 from benchmarks import designs
 from benchmarks.harness import fit
-from skmeasure._data import problem
-from skmeasure._methods import tabulated
-from skmeasure._solve import integrated
+from skmeasure._methods.landweber import grid_scores
+from skmeasure._model import problem
+from skmeasure._solve import refinement
 
 from .support import estimates, squares, z_scores
 
@@ -21,11 +21,11 @@ def assert_unmoved(quick, careful):
 def test_starting_from_binned_or_sampled_rows(estimator, design, monkeypatch):
     study = design(8000, 0)
     study.params["quadratic"] = squares(estimator, "x")
-    monkeypatch.setattr(problem, "_THIN_ROWS", 1000)
+    monkeypatch.setattr(problem, "_PILOT_ROWS", 1000)
     quick = fit(estimator, study)
-    monkeypatch.setattr(problem, "_THIN_ROWS", 10**9)
+    monkeypatch.setattr(problem, "_PILOT_ROWS", 10**9)
     monkeypatch.setattr(problem, "_BIN_ROWS", 10**9)
-    monkeypatch.setattr(integrated, "_FIRST_ORDER", 40)
+    monkeypatch.setattr(refinement, "_FIRST_ORDER", 40)
     assert_unmoved(quick, fit(estimator, study))
 
 
@@ -34,6 +34,6 @@ def test_interpolating_between_offsets_and_variances(link, monkeypatch):
     study = designs.stated_by("per row", 20_000, 0)
     study.X["z"] = study.y + 1.5 * designs.quadratic(20_000, 1, "normal").X.x
     quick = fit(sm.LandweberFridmanClassifier, study, t=4, link=link)
-    monkeypatch.setattr(tabulated, "_COEF_SPACING", 0.2)
-    monkeypatch.setattr(tabulated, "_VARIANCE_SPACING", 0.25)
+    monkeypatch.setattr(grid_scores, "_COEF_SPACING", 0.2)
+    monkeypatch.setattr(grid_scores, "_VARIANCE_SPACING", 0.25)
     assert_unmoved(quick, fit(sm.LandweberFridmanClassifier, study, t=4, link=link))

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy.special import roots_hermitenorm
 
-from skmeasure._data.problem import Block, Model, Problem
-from skmeasure._methods.calibration import Calibration
-from skmeasure._methods.corrected import augmented_scores, weighted_corrected_scores
-from skmeasure._methods.sufficient import SufficientScores
-from skmeasure._methods.tabulated import TabulatedScores
-from skmeasure._methods.working_model import WorkingModel
-from skmeasure._numerics.links import LINKS
+from skmeasure._methods.calibration.scores import Calibration
+from skmeasure._methods.conditional_score import ConditionalScores
+from skmeasure._methods.corrected_scores import augmented_scores, weighted_corrected_scores
+from skmeasure._methods.landweber.grid_scores import GridScores
+from skmeasure._methods.landweber.working_model import WorkingModel
+from skmeasure._model.binomial import LINKS
+from skmeasure._model.problem import Block, Model, Problem
 from skmeasure._numerics.quadratic import Monomials
-from skmeasure._numerics.rules import FixedRule
+from skmeasure._numerics.quadrature import FixedRule
 
 CORRELATED = [[0.3, 0.12], [0.12, 0.2]]
 #: The monomials, their coefficients and the error covariance.
@@ -62,7 +62,7 @@ def conditional_bias(method, case, link="logit"):
 EXACT = {
     "WCS": lambda problem: weighted_corrected_scores,
     "augmented": lambda problem: partial(augmented_scores, FixedRule(24)),
-    "closed form and conditional score": partial(SufficientScores, FixedRule(24)),
+    "closed form and conditional score": partial(ConditionalScores, FixedRule(24)),
 }
 
 
@@ -73,7 +73,7 @@ def test_consistent_scores_are_conditionally_unbiased(name, case):
 
 
 def on_grid(t):
-    return lambda problem: TabulatedScores(WorkingModel.fitted(problem, 2), 0.99, t, problem)
+    return lambda problem: GridScores(WorkingModel.fitted(problem, 2), 0.99, t, problem)
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])

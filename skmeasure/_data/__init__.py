@@ -1,1 +1,1 @@
-"""Stage 1: a table and an error statement become a standardised problem."""
+"""A table and an error statement become a standardised problem."""

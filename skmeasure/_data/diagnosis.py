@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._numerics.stacks import Array
+from .._model.problem import Problem
+from .._numerics.batched import Array
 from ..error_statements import PerRow
 from ..exceptions import NoSolutionError
-from .problem import Problem
 from .statement import Source
 from .table import Table
 from .terms import Terms

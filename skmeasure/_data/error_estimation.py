@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from .._numerics.stacks import Array
+from .._numerics.batched import Array
 from ..error_statements import PerRow, Reliability, Replicates, Validation
 from .measurement import ErrorParameters, readings_of, shared_occasions
 from .statement import Source, Statement

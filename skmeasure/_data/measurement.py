@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from .._numerics.stacks import Array
+from .._numerics.batched import Array
 from ..error_statements import Berkson, PerRow, Replicates, Validation
 from .statement import Source, Statement
 from .table import Table, Text, listing, refuse_rows
@@ -57,7 +57,7 @@ def measure(table: Table, statement: Statement, parameters: ErrorParameters) -> 
     )
 
 
-def true_values(table: Table, statement: Statement, names: tuple[str, ...]) -> Array:
+def exact_values(table: Table, statement: Statement, names: tuple[str, ...]) -> Array:
     """Variables from a table of true values.
 
     It has the training columns, ``names``, or else one column for each predictor.

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._numerics.stacks import Array
+from .._numerics.batched import Array
 from .table import listing, refuse_rows
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._numerics.stacks import Array
+from .._numerics.batched import Array
 from ..error_statements import Berkson, PerRow, Reliability, Replicates, ScaledError, Validation
 from .table import MAX_LEVELS, Table, Text, listing
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._numerics import stacks
-from .._numerics.links import Link
-from .._numerics.stacks import Array
+from .._model.binomial import Link
+from .._model.problem import Block, Model, Problem
+from .._numerics import batched
+from .._numerics.batched import Array
 from ..error_statements import Berkson
 from . import diagnosis
 from .error_estimation import Estimated, estimate_error
 from .measurement import ErrorParameters, Measurements, measure
 from .outcome import Outcome
-from .problem import Block, Model, Problem
 from .statement import Statement, misclassification_error, refuse_digit_codes
 from .table import Table
 from .terms import Terms, list_terms
@@ -39,7 +39,7 @@ class Encoder:
         factors = terms.design(standardised, leave_out=terms.corrected)
         place = np.searchsorted(self.statement.noisy_variables, terms.noisy)
         scale = terms.scale[terms.noisy]
-        error = stacks.select(measured.error, rows)[:, place[:, None], place] / np.outer(
+        error = batched.select(measured.error, rows)[:, place[:, None], place] / np.outer(
             scale, scale
         )
         regressors = np.vstack([factors[terms.monomial_of == 0], readings[self.model.berkson > 0]])
@@ -105,7 +105,7 @@ def prepare(
     values = measured.values if len(rows) == table.shape[0] else measured.values[:, rows]
     weights = outcome.weights[rows]
     noisy = statement.noisy_variables
-    variances = np.diag(stacks.average(measured.error, outcome.weights)) + measured.berkson
+    variances = np.diag(batched.average(measured.error, outcome.weights)) + measured.berkson
     ranges = np.array([values.min(axis=1), values.max(axis=1)])
     many_valued = diagnosis.many_valued(values)
     terms = _exact_terms(statement, values, weights, ranges, many_valued)

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from .._numerics.stacks import Array
+from .._numerics.batched import Array
 from ..error_statements import PerRow, Replicates
 from .measurement import readings_of
 from .statement import Source

@@ -11,7 +11,7 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from .._numerics.stacks import Array
+from .._numerics.batched import Array
 
 MAX_LEVELS = 200
 

@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
+from .._numerics.batched import Array
 from .._numerics.quadratic import Monomials
-from .._numerics.stacks import Array
 from .statement import Statement
 
 MAX_TERMS = 2000

@@ -1,1 +1,1 @@
-"""Stage 4: scikit-learn classifiers that report in the user's units and predict."""
+"""scikit-learn classes that report in the user's units and predict."""

@@ -12,23 +12,23 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from .._data.outcome import read_outcome
-from .._data.problem import Problem
 from .._data.statement import Statement, resolve
 from .._data.study import Study, prepare
 from .._data.substudy import Findings, examine
 from .._data.table import Restated, Table, listing, read_table
-from .._methods.calibration import Calibration
-from .._methods.exposure import mixture_exposure
-from .._methods.prediction import Averaged, rule_for
-from .._numerics.links import LINKS
+from .._methods.calibration.scores import Calibration
+from .._model.binomial import LINKS
+from .._model.prediction import PosteriorAverage, rule_for
+from .._model.problem import Problem
+from .._model.true_values import fit_mixture
+from .._solve.identifiability import Identified, identify
 from .._solve.ordinary import MAX_ITER, ordinary_solution
-from .._solve.reduction import Reduction, reduce
-from .._solve.sandwich import sandwich
 from .._solve.solution import Control, Solution, Start
 from ..error_statements import Berkson, PerRow, Replicates, ScaledError, Validation
 from ..exceptions import MeasurementWarning, NoSolutionError
-from . import notes
+from . import messages
 from .coefficients import Coefficients
+from .covariance import sandwich
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require
 
@@ -147,12 +147,14 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         self._refuse_error_tied_to_outcome(findings)
         study.notes.extend(findings.cautions)
         noisy = bool(study.encoder.terms.corrected)
-        reduction = reduce(study.problem, min(self.tol, 1e-8), MAX_ITER if noisy else self.max_iter)
+        identified = identify(
+            study.problem, min(self.tol, 1e-8), MAX_ITER if noisy else self.max_iter
+        )
         try:
-            solution = self._correct(reduction, self._control())
+            solution = self._correct(identified, self._control())
         except NoSolutionError as error:
-            raise NoSolutionError(f"{error} {notes.lost_root(study)}", error.bearable) from None
-        self._record(study, reduction, solution, findings)
+            raise NoSolutionError(f"{error} {messages.lost_root(study)}", error.bearable) from None
+        self._record(study, identified, solution, findings)
         return self
 
     def _check_parameters(self) -> None:
@@ -187,55 +189,59 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         # An instrument's error bars may follow the true value, and only seem to follow the outcome.
         designed = [s for s in findings.tied_to_outcome if not isinstance(s.error, PerRow)]
         if designed and not self._error_may_follow_outcome:
-            raise ValueError(notes.tied_to_outcome(designed))
+            raise ValueError(messages.tied_to_outcome(designed))
 
     def _control(self) -> Control:
         return Control(self.max_iter, self.tol)
 
-    def _correct(self, reduction: Reduction, control: Control) -> Solution:
-        problem = reduction.problem
-        if reduction.hopeless or not self._differs_from_naive(problem):
-            return ordinary_solution(problem, reduction.ordinary)
-        return self._solve(problem, reduction.ordinary.start, control)
+    def _correct(self, identified: Identified, control: Control) -> Solution:
+        problem = identified.problem
+        if identified.completely_separated or not self._differs_from_naive(problem):
+            return ordinary_solution(problem, identified.ordinary)
+        return self._solve(problem, identified.ordinary.start, control)
 
     def _differs_from_naive(self, problem: Problem) -> bool:
         return problem.model.monomials.n_noisy > 0
 
-    def _predictor_for(self, problem: Problem, solution: Solution) -> Averaged | Calibration:
-        exposure = solution.exposure or mixture_exposure(problem)
-        return Averaged(problem.model, exposure, rule_for(exposure, problem, self._coef))
+    def _predictor_for(
+        self, problem: Problem, solution: Solution
+    ) -> PosteriorAverage | Calibration:
+        true_values = solution.true_values or fit_mixture(problem)
+        return PosteriorAverage(
+            problem.model, true_values, rule_for(true_values, problem, self._coef)
+        )
 
     def _record(
-        self, study: Study, reduction: Reduction, solution: Solution, findings: Findings
+        self, study: Study, identified: Identified, solution: Solution, findings: Findings
     ) -> None:
         terms, statement = study.encoder.terms, study.encoder.statement
         self._encoder, self._columns = study.encoder, study.table.names
-        self._units = Coefficients.of(terms, reduction)
+        self._units = Coefficients.of(terms, identified)
         self._coef = self._units.standardised(solution.coef)
-        self._sandwich = sandwich(study, reduction, solution)
-        self._uncertain = self._units.uncertain(solution.coef, self._sandwich)
-        corrected = terms.corrected and not reduction.hopeless
+        self._sandwich = sandwich(study, identified, solution)
+        self._wald = self._units.wald(solution.coef, self._sandwich)
+        corrected = terms.corrected and not identified.completely_separated
         self._predictor = self._predictor_for(study.problem, solution) if corrected else None
 
-        estimates = self._uncertain.estimates.copy()
+        estimates = self._wald.estimates.copy()
         self.classes_ = study.outcome.classes
         self.intercept_, self.coef_ = estimates[:1], estimates[None, 1:]
         self.term_names_ = terms.names[1:]
         self.covariance_ = self._units.covariance(self._sandwich.covariance)
-        self.standard_errors_ = np.sqrt(self._uncertain.variances)
-        self.naive_estimates_ = self._units.estimates(reduction.ordinary.coef)
+        self.standard_errors_ = np.sqrt(self._wald.variances)
+        self.naive_estimates_ = self._units.estimates(identified.ordinary.coef)
         self.variable_names_ = list(terms.variables)
         self.levels_ = {s.name: list(s.levels) for s in statement.sources if s.levels}
         self.variable_means_, self.variable_ranges_ = terms.centre, study.ranges
         noisy = [source.name for source in statement.noisy]
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
-        failures = notes.failures(study, reduction, solution, self._units, self.max_iter)
-        cautions = notes.cautions(study, solution)
+        failures = messages.failures(study, identified, solution, self._units, self.max_iter)
+        cautions = messages.cautions(study, solution)
         self.converged_, self.n_iter_ = not failures, solution.n_iter
-        self._description = notes.description(study, self.link, self.alpha)
+        self._description = messages.description(study, self.link, self.alpha)
         if findings.tied_to_outcome and not self._error_may_follow_outcome:
-            self._description.append(notes.tied_to_outcome(findings.tied_to_outcome))
+            self._description.append(messages.tied_to_outcome(findings.tied_to_outcome))
         cautions += self._record_details(study, solution)
         self.notes_ = failures + cautions
         for note in self.notes_:

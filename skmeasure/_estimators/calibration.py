@@ -2,9 +2,9 @@
 
 from typing import ClassVar
 
-from .._data.problem import Problem
-from .._methods.calibration import Calibration
-from .._solve.calibrated import solve_calibration
+from .._methods.calibration.method import solve_calibration
+from .._methods.calibration.scores import Calibration
+from .._model.problem import Problem
 from .._solve.solution import Control, Solution, Start
 from .base import MeasurementErrorClassifier
 
@@ -17,8 +17,8 @@ class _CalibrationClassifier(MeasurementErrorClassifier):
         return solve_calibration(self._refined, problem, start, control)
 
     def _predictor_for(self, problem: Problem, solution: Solution) -> Calibration:
-        assert solution.exposure is not None
-        return Calibration(problem.model, solution.exposure, self._refined)
+        assert solution.true_values is not None
+        return Calibration(problem.model, solution.true_values, self._refined)
 
 
 class RegressionCalibrationClassifier(_CalibrationClassifier):

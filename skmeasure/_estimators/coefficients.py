@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from .._data.terms import Terms
-from .._numerics.intervals import Uncertain
-from .._numerics.stacks import Array
-from .._solve.reduction import Reduction
-from .._solve.sandwich import Sandwich
+from .._numerics.batched import Array
+from .._numerics.intervals import Wald
+from .._solve.identifiability import Identified
+from .covariance import Sandwich
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Coefficients:
     far: Array
 
     @classmethod
-    def of(cls, terms: Terms, r: Reduction) -> "Coefficients":
+    def of(cls, terms: Terms, r: Identified) -> "Coefficients":
         return cls(terms, r.kept, r.redundant, r.neutral, r.unbounded, r.far)
 
     def standardised(self, coef: Array) -> Array:
@@ -65,11 +65,9 @@ class Coefficients:
         result[infinite, infinite] = np.inf
         return result
 
-    def uncertain(self, coef: Array, sandwich: Sandwich) -> Uncertain:
+    def wald(self, coef: Array, sandwich: Sandwich) -> Wald:
         variances = np.abs(np.diag(self.covariance(sandwich.covariance)))
-        return Uncertain(
-            self.estimates(coef), variances, self.shift(sandwich.moves), sandwich.degrees
-        )
+        return Wald(self.estimates(coef), variances, self.shift(sandwich.moves), sandwich.degrees)
 
     def _infinite(self, combinations: Array) -> Array:
         reach = np.abs(combinations @ self.unbounded).max(axis=1, initial=0)

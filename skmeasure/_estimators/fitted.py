@@ -7,21 +7,21 @@ from scipy import special
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.measurement import Measurements, measure, true_values
+from .._data.measurement import Measurements, exact_values, measure
 from .._data.outcome import read_weights
 from .._data.study import Encoder
 from .._data.table import Table, listing, read_table
-from .._methods.calibration import Calibration
-from .._methods.corrected import corrected_loss
-from .._methods.prediction import Averaged
-from .._methods.scores import OutOfRegion
-from .._numerics.intervals import Uncertain
-from .._numerics.links import LOGIT
-from .._numerics.stacks import Array
-from .._solve.sandwich import Sandwich
+from .._methods.calibration.scores import Calibration
+from .._methods.corrected_scores import corrected_loss
+from .._model.binomial import LOGIT
+from .._model.prediction import PosteriorAverage
+from .._numerics.batched import Array
+from .._numerics.intervals import Wald
+from .._solve.equation import OutOfRegion
 from ..error_statements import Berkson
 from ..report import Report
 from .coefficients import Coefficients
+from .covariance import Sandwich
 from .summary import summarise
 
 
@@ -34,9 +34,9 @@ class FittedModel(BaseEstimator):
     _coef: Array
     _sandwich: Sandwich
     #: In the user's units.
-    _uncertain: Uncertain
+    _wald: Wald
     #: None where predictions plug the readings in.
-    _predictor: Averaged | Calibration | None
+    _predictor: PosteriorAverage | Calibration | None
     _description: list[str]
 
     def _new_rows(self, X: Any) -> Table:
@@ -75,7 +75,7 @@ class FittedModel(BaseEstimator):
         X has the training columns, or one column for each predictor.
         """
         check_is_fitted(self)
-        values = true_values(read_table(X), self._encoder.statement, self._columns)
+        values = exact_values(read_table(X), self._encoder.statement, self._columns)
         return _both_classes(self._exact_log_odds(values))
 
     def _design(self, values: Array) -> Array:
@@ -101,8 +101,8 @@ class FittedModel(BaseEstimator):
         estimates, sandwich = combinations @ self._coef, self._sandwich
         covariance = self._units.covariance_of(combinations, sandwich.covariance)
         moves = combinations[:, self._units.kept] @ sandwich.moves
-        uncertain = Uncertain(estimates, np.diag(covariance), moves, sandwich.degrees)
-        return estimates, covariance, uncertain.interval(level)
+        wald = Wald(estimates, np.diag(covariance), moves, sandwich.degrees)
+        return estimates, covariance, wald.interval(level)
 
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Estimate, from noisy rows, the mean of exp(−margin / 2) on their true values.
@@ -157,7 +157,9 @@ class FittedModel(BaseEstimator):
         j, block = corrected.index(variable), self._encoder.unlabelled(measured)
         centre, scale = terms.centre[terms.noisy[j]], terms.scale[terms.noisy[j]]
         points = (np.asarray(values, dtype=float) - centre) / scale
-        return self._predictor.exposure.density(block[:: 1 + len(block) // 2000], j, points) / scale
+        return (
+            self._predictor.true_values.density(block[:: 1 + len(block) // 2000], j, points) / scale
+        )
 
     def conf_int(self, level: float = 0.95) -> Array:
         """Intervals with shape (1 + n_terms, 2), the intercept first.
@@ -165,12 +167,12 @@ class FittedModel(BaseEstimator):
         They are Wald intervals, skewed if an error variance comes from replicates or validation.
         """
         check_is_fitted(self)
-        return self._uncertain.interval(level)
+        return self._wald.interval(level)
 
     def summary(self, level: float = 0.95) -> Report:
         """The estimates beside the naive ones, with the assumptions of the fit."""
         check_is_fitted(self)
-        return summarise(self, self._title, self._description, self._uncertain.p_values(), level)
+        return summarise(self, self._title, self._description, self._wald.p_values(), level)
 
 
 def _both_classes(log_odds: Array) -> Array:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._data.problem import Problem
 from .._data.study import Study
-from .._solve.landweber import Landweber
+from .._methods.landweber.method import Landweber
+from .._model.problem import Problem
 from .._solve.solution import Control, Solution, Start
 from .parameters import is_count, is_number, require, store_parameters
 from .randomised import RandomisedClassifier

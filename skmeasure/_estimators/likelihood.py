@@ -8,12 +8,12 @@ import numpy as np
 from scipy import stats
 from sklearn.base import clone
 
-from .._data.problem import Problem
 from .._data.study import Study
 from .._data.table import listing
+from .._methods.likelihood.method import solve_likelihood
+from .._model.problem import Problem
 from .._numerics.deconvolution import MAX_COMPONENTS
-from .._solve.maximum_likelihood import solve_likelihood
-from .._solve.reduction import Reduction
+from .._solve.identifiability import Identified
 from .._solve.solution import Control, Solution, Start
 from .base import MeasurementErrorClassifier
 from .parameters import is_count, require, store_parameters
@@ -74,9 +74,9 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         valid = size == "auto" or (is_count(size, 1) and int(size) <= MAX_COMPONENTS)
         require(valid, "n_components", size, f"'auto' or an integer from 1 to {MAX_COMPONENTS}")
 
-    def _correct(self, reduction: Reduction, control: Control) -> Solution:
-        self._held = np.isin(reduction.kept, self._pinned)
-        return super()._correct(reduction, control)
+    def _correct(self, identified: Identified, control: Control) -> Solution:
+        self._held = np.isin(identified.kept, self._pinned)
+        return super()._correct(identified, control)
 
     def _differs_from_naive(self, problem: Problem) -> bool:
         # Even without error, this route gives the log-likelihood and the test.
@@ -91,7 +91,9 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         units = np.log(terms.scale[terms.noisy][study.encoder.model.classical]).sum()
         mean = solution.details.get("mean_log_likelihood", np.nan)
         self.log_likelihood_ = float(count * (mean - units))
-        self.n_components_ = len(solution.exposure.components.shares) if solution.exposure else 1
+        self.n_components_ = (
+            len(solution.true_values.components.shares) if solution.true_values else 1
+        )
         self._model_covariance = solution.details.get("inverse_information", np.nan) / count
         outcome = study.outcome
         self._plain = not (study.estimated or outcome.weighted or outcome.clusters is not None)

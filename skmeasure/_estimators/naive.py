@@ -1,6 +1,6 @@
 """The baseline that ignores the error."""
 
-from .._data.problem import Problem
+from .._model.problem import Problem
 from .._solve.ordinary import maximise, ordinary_solution
 from .._solve.solution import Control, Solution, Start
 from .base import MeasurementErrorClassifier

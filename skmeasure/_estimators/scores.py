@@ -4,17 +4,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._data.problem import Problem
 from .._data.study import Study
 from .._data.table import listing
-from .._methods.corrected import augmented_scores, weighted_corrected_scores
-from .._methods.scores import Scores
-from .._methods.sufficient import SufficientScores
-from .._numerics.cloud import cloud_dimension
-from .._numerics.links import Exponential
-from .._numerics.rules import FixedRule, Rule
-from .._solve.integrated import solve, solve_integral
+from .._methods.conditional_score import ConditionalScores
+from .._methods.corrected_scores import augmented_scores, weighted_corrected_scores
+from .._model.binomial import Exponential
+from .._model.problem import Problem
+from .._numerics.normal_integral import integral_dimension
+from .._numerics.quadrature import FixedRule, Rule
+from .._solve.equation import Scores
 from .._solve.ordinary import maximise
+from .._solve.refinement import solve, solve_integral
 from .._solve.solution import Control, Solution, Start
 from .base import MeasurementErrorClassifier
 from .parameters import store_parameters
@@ -39,7 +39,7 @@ class WeightedCorrectedScoreClassifier(MeasurementErrorClassifier):
         return True
 
     def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        start = replace(start, coef=maximise(problem.thinned, Exponential()).coef)
+        start = replace(start, coef=maximise(problem.pilot, Exponential()).coef)
         return solve(lambda _: weighted_corrected_scores, problem, start, control)
 
 
@@ -76,7 +76,7 @@ class AugmentedScoreClassifier(RandomisedClassifier):
         def method(rule: Rule, problem: Problem) -> Scores:
             return partial(augmented_scores, rule)
 
-        dimension = cloud_dimension(problem.model.monomials)
+        dimension = integral_dimension(problem.model.monomials)
         return solve_integral(method, dimension, problem, start, control)
 
 
@@ -102,4 +102,4 @@ class ConditionalScoreClassifier(MeasurementErrorClassifier):
             )
 
     def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        return solve(partial(SufficientScores, FixedRule(1)), problem, start, control)
+        return solve(partial(ConditionalScores, FixedRule(1)), problem, start, control)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._numerics.stacks import Array
+from .._numerics.batched import Array
 from ..report import Report
 
 

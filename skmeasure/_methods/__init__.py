@@ -1,1 +1,1 @@
-"""Stage 2: each method turns a problem into per-row estimating functions."""
+"""One file or folder for each method."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .stacks import Array
+from .batched import Array
 
 
 def binned(values: Array, weights: Array, bins_per_unit: int) -> tuple[Array, Array]:

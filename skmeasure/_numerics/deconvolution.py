@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import stacks
+from . import batched
+from .batched import Array
 from .binning import binned
-from .stacks import Array
 
 MAX_COMPONENTS = 6
 _ERROR_GROUPS = 8
@@ -41,7 +41,9 @@ def deconvolve(
     dimension = len(covariance)
     colour = np.linalg.cholesky(covariance)
     whiten = np.linalg.inv(colour)
-    data = _Grouped(stacks.apply(whiten[None], readings), whiten @ error @ whiten.T, weights, floor)
+    data = _Grouped(
+        batched.apply(whiten[None], readings), whiten @ error @ whiten.T, weights, floor
+    )
     best = Components(np.ones(1), np.zeros((1, dimension)), np.eye(dimension)[None])
     score = data.step(best)[1]
     cost = price * (dimension + 1) * (dimension + 2) / 2
@@ -60,12 +62,12 @@ class _Grouped:
         dimension, self.floor = len(readings), floor
         if dimension > 1:
             rows = np.linspace(0, len(weights) - 1, min(len(weights), _SAMPLE_ROWS)).astype(int)
-            readings, error, weights = readings[:, rows], stacks.select(error, rows), weights[rows]
+            readings, error, weights = readings[:, rows], batched.select(error, rows), weights[rows]
         self.count = weights.sum() ** 2 / (weights @ weights)
         members = [slice(None)] if len(error) == 1 else _like_errors(error)
         self.error = np.array(
             [
-                stacks.average(stacks.select(error, m), weights[m] / weights[m].sum())
+                batched.average(batched.select(error, m), weights[m] / weights[m].sum())
                 for m in members
             ]
         )
@@ -82,10 +84,10 @@ class _Grouped:
 
     def _responsibilities(self, mixture: Components) -> tuple[Array, Array, float]:
         total = mixture.covariances + self.error[:, None]
-        precision = stacks.inverse(total)
+        precision = batched.inverse(total)
         pull = (precision @ mixture.means[:, :, None])[..., 0]
         constant = np.log(mixture.shares) - 0.5 * (
-            stacks.log_determinant(total) + (pull * mixture.means).sum(axis=-1)
+            batched.log_determinant(total) + (pull * mixture.means).sum(axis=-1)
         )
         quadratic = -0.5 * precision.reshape(*constant.shape, -1)
         logs = np.concatenate([constant[..., None], pull, quadratic], axis=-1) @ self.features
@@ -153,7 +155,7 @@ def _like_errors(error: Array) -> list[Array]:
 
 
 def _floored(covariances: Array, floor: float) -> Array:
-    variances, axes = stacks.eigh(covariances)
+    variances, axes = batched.eigh(covariances)
     return (axes * np.maximum(variances, floor)[:, None]) @ axes.mT
 
 

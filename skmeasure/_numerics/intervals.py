@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from .stacks import Array
+from .batched import Array
 
 
 def critical_value(level: float) -> float:
@@ -15,7 +15,7 @@ def critical_value(level: float) -> float:
 
 
 @dataclass(frozen=True)
-class Uncertain:
+class Wald:
     """Estimates whose errors are normal, apart from the shares that chi-squared variances cause.
 
     On each side, those shares take their size from the variance's own chi-squared limit, and all

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from . import stacks
-from .stacks import Array
+from . import batched
+from .batched import Array
 
 
 @dataclass(frozen=True)
@@ -70,10 +70,10 @@ class Quadratic:
     def at(self, point: Array) -> tuple[Array, Array]:
         """The value and the gradient."""
         slope = self.linear[1:]
-        value = self.linear[0] + stacks.dot(slope, point)
+        value = self.linear[0] + batched.dot(slope, point)
         if curved := self.monomials.n_curved:
-            bend = stacks.apply(self.hessian[None], point[:curved])
-            value += 0.5 * stacks.dot(bend, point[:curved])
+            bend = batched.apply(self.hessian[None], point[:curved])
+            value += 0.5 * batched.dot(bend, point[:curved])
             slope = slope.copy()
             slope[:curved] += bend
         return value, slope
@@ -81,7 +81,7 @@ class Quadratic:
     def of(self, monomials: Array) -> Array:
         """The value, from the monomials' values."""
         size = len(self.linear)
-        return stacks.dot(self.linear, monomials[:size]) + np.dot(self.products, monomials[size:])
+        return batched.dot(self.linear, monomials[:size]) + np.dot(self.products, monomials[size:])
 
     def nudged(self, monomial: int, step: float) -> "Quadratic":
         """The quadratic with ``step`` added to one monomial's coefficient."""
@@ -95,7 +95,7 @@ class Quadratic:
 
 
 @dataclass(frozen=True)
-class Frame:
+class PrincipalAxes:
     """Axes in which a normal vector is standard and the quadratic has no cross terms.
 
     With x = centre + axes ξ, η = η(centre) + Σⱼ (slopeⱼ ξⱼ + ½ bendⱼ ξⱼ²). Only the first
@@ -109,18 +109,18 @@ class Frame:
     rotation: Array
 
     @classmethod
-    def of(cls, eta: Quadratic, factor: Array) -> "Frame":
+    def of(cls, eta: Quadratic, factor: Array) -> "PrincipalAxes":
         """``factor`` holds lower-triangular factors of the covariances."""
         curved = eta.monomials.n_curved
         bend = np.zeros((factor.shape[1], len(factor)))
         corner = factor[:, :curved, :curved]
         if not curved:
             return cls(factor, bend, corner)
-        values, rotation = stacks.eigh(corner.mT @ eta.hessian @ corner)
+        values, rotation = batched.eigh(corner.mT @ eta.hessian @ corner)
         bend[:curved] = values.T
         axes = factor.copy()
         axes[:, :, :curved] = factor[:, :, :curved] @ rotation
         return cls(axes, bend, rotation)
 
     def slope(self, gradient: Array) -> Array:
-        return stacks.apply(self.axes.mT, gradient)
+        return batched.apply(self.axes.mT, gradient)

@@ -1,1 +1,1 @@
-"""Stage 3: roots of the estimating equations, and their sandwich covariance."""
+"""Roots of estimating equations. Nothing here knows a method."""

@@ -7,12 +7,19 @@ from typing import TypeVar
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._data.problem import Block, Model, Problem
-from .._methods.scores import Scores
-from .._numerics.stacks import Array
+from .._model.problem import Block, Model, Problem
+from .._numerics.batched import Array
+from .._numerics.quadratic import Quadratic
 
 T = TypeVar("T")
 _NUDGE = 1e-7
+
+#: One score for each monomial and row. Without error it is the ordinary score, or close to it.
+Scores = Callable[[Quadratic, Block], Array]
+
+
+class OutOfRegion(ArithmeticError):
+    """The scores do not exist at these coefficients."""
 
 
 class Equation:

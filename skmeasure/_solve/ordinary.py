@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.problem import Problem
-from .._numerics.links import Loss
-from .._numerics.stacks import Array
+from .._model.binomial import Loss
+from .._model.problem import Problem
+from .._numerics.batched import Array
 from .solution import Solution, Start
 
 MAX_ITER = 200
@@ -42,7 +42,7 @@ def maximise(
 ) -> OrdinaryFit:
     """Newton's method with step halving."""
     coef = np.zeros(len(problem.penalty))
-    if problem.thinned is not problem and (pilot := maximise(problem.thinned, loss)).converged:
+    if problem.pilot is not problem and (pilot := maximise(problem.pilot, loss)).converged:
         coef = pilot.coef
     objective, gradient, information = _evaluate(problem, loss, coef)
     for iteration in range(1, max_iter + 1):

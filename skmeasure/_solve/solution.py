@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from .._data.problem import Problem
-from .._methods.exposure import Exposure
-from .._numerics.stacks import Array
+from .._model.problem import Problem
+from .._model.true_values import TrueValues
+from .._numerics.batched import Array
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Solution:
     #: The covariance that random draws add to ``coef``.
     monte_carlo: Array | None = None
     #: The distribution of X, where the method has fitted its own.
-    exposure: Exposure | None = None
+    true_values: TrueValues | None = None
     notes: tuple[str, ...] = ()
     #: Results that only one method has.
     details: dict[str, Any] = field(default_factory=dict)

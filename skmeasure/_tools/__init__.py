@@ -1,1 +1,1 @@
-"""Stage 5: workflows built on fitted estimators."""
+"""Workflows built on fitted estimators."""

@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._pipeline.pipeline import addressed, estimates_of, final_step, fitted_copy
 from ..error_statements import ScaledError
 from ..exceptions import MeasurementWarning, NoSolutionError
 from ..report import Report
-from .pipeline import addressed, estimates_of, final_step, fitted_copy
 
 _NUMBERS = ("estimate", "se", "lower", "upper")
 

@@ -10,12 +10,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.table import listing
+from .._model.binomial import LINKS
+from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
-from .._numerics.links import LINKS
-from .._numerics.stacks import Array
+from .._pipeline.pipeline import MeasurementPipeline, final_step
 from ..error_statements import Column
 from ..report import Report
-from .pipeline import MeasurementPipeline, final_step
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from tqdm.auto import tqdm
 from .._data.outcome import read_clusters, read_weights
 from .._data.table import listing
 from .._estimators.parameters import is_count, require
+from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
-from .._numerics.stacks import Array
+from .._pipeline.pipeline import estimates_of, final_step, fitted_copy
 from ..exceptions import MeasurementWarning, NoSolutionError
 from ..report import Report
 from .comparison import try_fit
-from .pipeline import estimates_of, final_step, fitted_copy
 
 
 @dataclass(frozen=True, repr=False)

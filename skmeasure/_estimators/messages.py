@@ -1,0 +1,151 @@
+"""What a fit has to tell its user, in words."""
+
+import numpy as np
+
+from .._data.statement import Source
+from .._data.study import NEGLIGIBLE, Study
+from .._data.table import Restated, listing
+from .._numerics.batched import Array
+from .._solve.identifiability import Identified, lone_separators
+from .._solve.solution import Solution
+from ..error_statements import Berkson, PerRow, Reliability, Replicates, Validation
+from .coefficients import Coefficients
+
+_FEW_CLUSTERS = 20
+
+
+def failures(
+    study: Study, identified: Identified, solution: Solution, units: Coefficients, max_iter: int
+) -> list[str]:
+    """Why the fit did not converge, if it did not."""
+    found, names = [], np.array(study.encoder.terms.names, dtype=object)
+    if identified.unbounded.size:
+        involved = units.separating[units.separating > 0]
+        if identified.completely_separated and (alone := lone_separators(study.problem)).any():
+            involved = np.flatnonzero(alone)
+        uncorrected = identified.completely_separated and study.encoder.terms.corrected
+        found.append(
+            f"Not converged: {listing(names[involved])} separate{'s' * (len(involved) == 1)} the "
+            "classes, so there is no finite estimate or standard error"
+            f"{', and the error was not corrected' if uncorrected else ''}. "
+            "Set alpha > 0, merge rare categories, or drop the column."
+        )
+    if not solution.converged and not identified.completely_separated:
+        reason = (
+            f"in max_iter={max_iter} iterations"
+            if solution.n_iter >= max_iter
+            else "to the precision asked for"
+        )
+        found.append(
+            f"Not converged {reason}; do not report these estimates. Raise max_iter, use fewer "
+            "terms, or set alpha > 0."
+        )
+    return found
+
+
+def cautions(study: Study, solution: Solution) -> list[str]:
+    found = [*study.notes, *solution.notes]
+    terms, statement = study.encoder.terms, study.encoder.statement
+    standardised = [
+        source.name
+        for source, j, error in zip(
+            statement.noisy, statement.noisy_variables, study.error_variances, strict=True
+        )
+        if isinstance(source.error, float | Berkson | PerRow)
+        and error > NEGLIGIBLE
+        and j in terms.corrected
+        and _is_standardised(study.table.numbers(source.positions[0]))
+    ]
+    if standardised and not isinstance(study.table, Restated):
+        found.append(
+            f"{listing(standardised)} arrived exactly standardised, with a fixed error variance. "
+            "If that variance is in raw units, it is now wrong. Build the pipeline with "
+            "skmeasure.make_pipeline, or state the error as a Reliability."
+        )
+    if (count := _cluster_count(study)) and count < _FEW_CLUSTERS:
+        found.append(f"With only {count} clusters, the standard errors are likely to be too small.")
+    return found
+
+
+def lost_root(study: Study) -> str:
+    """What to try when a method finds no solution."""
+    lines = [
+        f"The noisy columns are {listing(s.name for s in study.encoder.statement.noisy)}. Check "
+        "that the error is a variance in the column's own units. Otherwise drop terms (first, "
+        "interactions with rare categories), set alpha > 0, or try LikelihoodClassifier."
+    ]
+    problem = study.problem
+    if not problem.shares_error:
+        sizes = np.concatenate([group.error.trace(axis1=1, axis2=2) for group in problem.groups])
+        if sizes.max() > 5 * sizes.mean():
+            lines.append(
+                f"Row {problem.rows[sizes.argmax()]} has {sizes.max() / sizes.mean():.0f} times "
+                "the mean error variance; the corrected scores fail if any one row's is too large."
+            )
+    return " ".join([*lines, *study.notes])
+
+
+def tied_to_outcome(sources: list[Source]) -> str:
+    return (
+        f"The size of the error in {listing(source.name for source in sources)} differs between "
+        "the classes. If the outcome decided how well a row was measured, this method is biased; "
+        "WeightedCorrectedScoreClassifier and LikelihoodClassifier are not."
+    )
+
+
+def _is_standardised(column: Array) -> bool:
+    return bool(max(abs(column.mean()), abs(column.std() - 1)) < 1e-6)
+
+
+def description(study: Study, link: str, alpha: float) -> list[str]:
+    """The data, the error model and the penalty."""
+    outcome, statement = study.outcome, study.encoder.statement
+    other, event = outcome.classes.tolist()
+    design = ["sampling weights"] * outcome.weighted
+    design += [f"{count:,} clusters"] if (count := _cluster_count(study)) else []
+    lines = [
+        f"Event: y = {event!r} (against {other!r}), in {len(study.problem.groups[1]):,} of "
+        f"{len(study.problem):,} rows. Link: {link}.",
+        f"Sandwich standard errors{', with ' + ' and '.join(design) if design else ''}.",
+    ]
+    for source, error, reliability in zip(
+        statement.noisy, study.error_variances, study.reliabilities, strict=True
+    ):
+        lines.append(
+            f"{source.name}: error variance {error:.4g} ({_origin(source)}), "
+            f"reliability {reliability:.3f}."
+        )
+    if statement.factor != 1:
+        lines.append(f"Every stated error was multiplied by {statement.factor:g}.")
+    if not study.encoder.terms.corrected:
+        lines.append("Error model: none; every column is taken as exact.")
+    else:
+        berkson = study.encoder.model.berkson > 0
+        kinds = ["classical (reading = truth + error)"] * bool((~berkson).any())
+        kinds += ["Berkson (truth = recorded value + error)"] * bool(berkson.any())
+        lines.append(f"Error model: {' and '.join(kinds)}, normal, unrelated to the outcome.")
+    lines += [f"{s.name}: reference level {s.levels[0]!r}." for s in statement.sources if s.levels]
+    if alpha:
+        lines.append(
+            f"Ridge penalty alpha={alpha:g}: the estimates are shrunk towards zero. The intervals "
+            "show their sampling spread but not that bias, so they cover the true values less "
+            "often than stated, and the p-values are not valid tests."
+        )
+    return lines
+
+
+def _cluster_count(study: Study) -> int:
+    clusters = study.outcome.clusters
+    return 0 if clusters is None else len(np.unique(clusters[study.outcome.weights > 0]))
+
+
+def _origin(source: Source) -> str:
+    origins = {
+        float: "as stated",
+        Reliability: "from the stated reliability",
+        Replicates: "mean over rows, estimated from replicates",
+        PerRow: "mean of the rows' own",
+        Validation: "mean over rows, estimated from validated rows",
+        Berkson: "Berkson, as stated",
+    }
+    return origins[type(source.error)]

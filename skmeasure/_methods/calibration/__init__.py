@@ -1,0 +1,1 @@
+"""Regression calibration, plain and refined."""

@@ -1,0 +1,82 @@
+"""Scores built on a statistic Δ that is sufficient for X, under the logit link.
+
+Take axes in which the error is standard normal and η has slopes bⱼ and bends λⱼ at W. Let
+ρⱼ = 1 − max(−sλⱼ, 0), where s = ±1 is the outcome, and
+
+    Δⱼ = s bⱼ / 2 + √(ρⱼ (1 − ρⱼ)) εⱼ,    ε standard normal, measured from W.
+
+While every |λⱼ| < 1, P(Y | Δ, X) is logistic and free of X. So g(Δ) (Y − P(Y = 1 | Δ)),
+averaged over ε, has mean zero given X for any g: it is a fixed point of the Landweber-Fridman
+iteration. Taking g = E[terms | Δ] makes it the efficient score given (Y, Δ). With no bend this
+is the conditional score. docs/methods/landweber-fridman.md has the derivation.
+"""
+
+import numpy as np
+
+from .._model.binomial import LOGIT
+from .._model.problem import Block, Problem
+from .._model.true_values import true_covariance
+from .._numerics import batched
+from .._numerics.batched import Array
+from .._numerics.normal_integral import WeightedMoments
+from .._numerics.quadratic import PrincipalAxes, Quadratic
+from .._numerics.quadrature import Rule
+from .._solve.equation import OutOfRegion
+
+#: Past this bend at the average error, the scores fade to zero and would show false roots.
+MAX_BEND = 0.95
+#: A single row's weight falls to zero between this bend and 1. Any such weight is unbiased.
+_FADE_FROM = 0.8
+
+
+def largest_bend(eta: Quadratic, error: Array) -> float:
+    """max |λⱼ|; in one dimension, 2 |β₂| σ²."""
+    return float(np.abs(PrincipalAxes.of(eta, batched.cholesky(error[None])).bend).max(initial=0))
+
+
+class ConditionalScores:
+    def __init__(self, rule: Rule, problem: Problem) -> None:
+        self.rule = rule
+        self.slopes = problem.regression.slopes
+        self.precision = np.linalg.inv(true_covariance(problem))
+        self.mean_error = problem.mean_error
+
+    def __call__(self, eta: Quadratic, block: Block) -> Array:
+        sign, curved = block.sign, eta.monomials.n_curved
+        principal = PrincipalAxes.of(eta, block.error_factor)
+        strength = np.abs(principal.bend).max(axis=0)
+        if strength.max() > MAX_BEND and largest_bend(eta, self.mean_error) > MAX_BEND:
+            raise OutOfRegion
+        bend = sign * np.clip(principal.bend, -0.999, 0.999)
+        own, other = 1 + np.minimum(bend, 0), 1 - np.maximum(bend, 0)
+        value, gradient = eta.at(block.readings)
+        slope = principal.slope(gradient)
+        margin = sign * value + batched.dot(slope, slope * (0.5 / other))
+        margin -= 0.5 * np.log(own / other).sum(axis=0)
+
+        # X given Δ, if X given the exact terms is normal.
+        pull = principal.axes.mT @ self.precision
+        information = pull @ principal.axes + np.eye(len(slope)) * ((own + other) / 2).T[:, None]
+        gain = principal.axes @ batched.inverse(information)
+        offset = batched.apply(self.slopes[None], block.regressors) - block.readings
+        mean = block.readings + batched.apply(gain, sign / 2 * slope + batched.apply(pull, offset))
+        covariance = gain @ principal.axes.mT
+
+        sd = np.sqrt(own * (1 - own))[:curved]
+        if sd.any():
+            nodes = self.rule.nodes(curved, principal.rotation, block.rows)
+            margins = nodes.polynomial(
+                margin, sign * sd * slope[:curved], -((1 - own[:curved]) ** 2)
+            )
+            loadings = gain[:, :, :curved] * sd.T[:, None]
+            moments = WeightedMoments.of(
+                LOGIT.residual(margins), nodes, loadings.transpose(1, 2, 0)
+            )
+            scores = moments.monomials(eta.monomials, mean, covariance + loadings @ loadings.mT)
+        else:
+            scores = eta.monomials.expected(mean, covariance)
+            scores *= LOGIT.residual(margin)
+        scores *= sign * (
+            np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1
+        )
+        return scores

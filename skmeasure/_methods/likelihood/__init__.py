@@ -1,0 +1,1 @@
+"""Maximum likelihood, with a mixture of normals for X."""

@@ -1,0 +1,1 @@
+"""The statistical model, apart from any table or method."""

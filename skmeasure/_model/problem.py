@@ -1,0 +1,223 @@
+"""The frozen, standardised problem that every method solves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._numerics import batched
+from .._numerics.batched import Array
+from .._numerics.binning import binned
+from .._numerics.quadratic import Monomials, Quadratic
+from .binomial import Link
+
+#: Rows in a block, and values in a block × nodes array: both stay within the processor's cache.
+BLOCK_ROWS = 8192
+BLOCK_VALUES = 65536
+_PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows that share an outcome."""
+
+    #: +1 for events, −1 for the rest.
+    sign: float
+    #: Positions in the user's table.
+    rows: Array
+    weights: Array
+    readings: Array
+    #: Classical error covariances of the readings, as a stack.
+    error: Array
+    #: The exact factor of each term.
+    factors: Array
+    #: What the noisy variables are regressed on: exact terms, then Berkson readings.
+    regressors: Array
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: slice | Array) -> "Block":
+        return Block(
+            self.sign,
+            self.rows[index],
+            self.weights[index],
+            self.readings[:, index],
+            batched.select(self.error, index),
+            self.factors[:, index],
+            self.regressors[:, index],
+        )
+
+    @cached_property
+    def error_factor(self) -> Array:
+        return batched.cholesky(self.error)
+
+    def split(self, nodes: int = 1) -> Iterator["Block"]:
+        size = max(16, min(BLOCK_ROWS, BLOCK_VALUES // nodes))
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+
+@dataclass(frozen=True)
+class Model:
+    """The form of the outcome model, apart from any data."""
+
+    link: Link
+    monomials: Monomials
+    monomial_of: Array
+    #: Berkson variances of the noisy variables; the others have classical error.
+    berkson: Array
+
+    @cached_property
+    def classical(self) -> Array:
+        return np.flatnonzero(self.berkson == 0)
+
+    @cached_property
+    def _membership(self) -> Array:
+        return self.monomial_of == np.arange(len(self.monomials))[:, None]
+
+    def eta(self, coef: Array, factors: Array) -> Quadratic:
+        by_monomial = self._membership * coef
+        linear = 1 + self.monomials.n_noisy
+        return Quadratic(
+            self.monomials, by_monomial[:linear] @ factors, by_monomial[linear:].sum(axis=1)
+        )
+
+    def per_term(self, per_monomial: Array, factors: Array) -> Array:
+        result = per_monomial[self.monomial_of]
+        result *= factors
+        return result
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Model
+    #: The non-events and the events. Their weights sum to one.
+    groups: tuple[Block, ...]
+    #: The ridge penalty is ½ Σ penalty × coef².
+    penalty: Array
+    #: Makes the regressors' Gram matrix invertible when the data are wide.
+    shrinkage: float = 0.0
+    #: How many clustered rows say as much about the readings' distribution as one free row.
+    design_effect: float = 1.0
+    is_pilot: bool = False
+
+    def __len__(self) -> int:
+        return sum(map(len, self.groups))
+
+    def blocks(self, nodes: int = 1) -> list[Block]:
+        return [block for group in self.groups for block in group.split(nodes)]
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.concatenate([group.rows for group in self.groups])
+
+    @cached_property
+    def effective_size(self) -> float:
+        """Kish's effective number of rows."""
+        return 1 / sum(group.weights @ group.weights for group in self.groups)
+
+    @property
+    def shares_error(self) -> bool:
+        first, second = (group.error for group in self.groups)
+        return len(first) == len(second) == 1 and bool((first == second).all())
+
+    @cached_property
+    def mean_error(self) -> Array:
+        return np.sum([batched.average(g.error, g.weights) for g in self.groups], axis=0)
+
+    @cached_property
+    def regression(self) -> "Regression":
+        size = len(self.groups[0].regressors)
+        gram = np.zeros((size + len(self.model.classical),) * 2)
+        for block in self.blocks():
+            columns = np.vstack([block.regressors, block.readings[self.model.classical]])
+            gram += (columns * block.weights) @ columns.T
+        gram = (1 - self.shrinkage) * gram + self.shrinkage * np.diag(np.diag(gram))
+        precision = np.linalg.pinv(gram[:size, :size], rtol=1e-11, hermitian=True)
+        slopes = gram[size:, :size] @ precision
+        return Regression(slopes, gram[size:, size:] - slopes @ gram[:size, size:], precision)
+
+    @cached_property
+    def designs(self) -> list[tuple[Block, Array]]:
+        """Each block with its terms' values, taking the readings as true."""
+        model = self.model
+        return [
+            (block, model.per_term(model.monomials.expected(block.readings), block.factors))
+            for block in self.blocks()
+        ]
+
+    @cached_property
+    def gram(self) -> Array:
+        """The weighted mean of the terms' products."""
+        return np.sum([(d * block.weights) @ d.T for block, d in self.designs], axis=0)
+
+    def restricted(self, terms: Array, rows: Array | None = None) -> "Problem":
+        """The problem with only these terms and, given a mask over ``self.rows``, these rows."""
+        groups = self.groups
+        if rows is not None:
+            masks = np.split(rows, [len(groups[0])])
+            groups = tuple(group[mask] for group, mask in zip(groups, masks, strict=True))
+            total = sum(group.weights.sum() for group in groups)
+            groups = tuple(replace(group, weights=group.weights / total) for group in groups)
+        elif len(terms) == len(self.penalty):
+            return self
+        return replace(
+            self,
+            model=replace(self.model, monomial_of=self.model.monomial_of[terms]),
+            groups=tuple(replace(group, factors=group.factors[terms]) for group in groups),
+            penalty=self.penalty[terms],
+        )
+
+    def with_error_scaled(self, share: float) -> "Problem":
+        if share == 1:
+            return self
+        groups = tuple(replace(group, error=share * group.error) for group in self.groups)
+        model = replace(self.model, berkson=share * self.model.berkson)
+        scaled = replace(self, model=model, groups=groups)
+        # The readings are the same, so their regression need not be fitted again.
+        vars(scaled)["regression"] = self.regression
+        return scaled
+
+    @cached_property
+    def binned(self) -> "Problem | None":
+        """A few hundred weighted rows that stand for all, if rows differ only in one reading."""
+        first = self.groups[0]
+        alike = len(first.readings) == len(first.regressors) == 1 and self.shares_error
+        if self.is_pilot or not alike or len(self) < _BIN_ROWS:
+            return None
+        groups = []
+        for group in self.groups:
+            readings, weights = binned(group.readings[0], group.weights, _BINS_PER_SD)
+            if weights.max() > 0.08 * weights.sum():
+                # An outlier has inflated the SD, so the bins are too coarse for the other rows.
+                return None
+            rows = group[: len(weights)]
+            groups.append(replace(rows, readings=readings, weights=weights))
+        return replace(self, groups=tuple(groups), is_pilot=True)
+
+    @cached_property
+    def pilot(self) -> "Problem":
+        """A small stand-in for starting values: the binned rows, a sample, or else itself."""
+        if self.binned is not None:
+            return self.binned
+        if self.is_pilot or len(self) < 5 * _PILOT_ROWS:
+            return self
+        groups = []
+        for group in self.groups:
+            count = min(len(group), _PILOT_ROWS)
+            sample = group[np.linspace(0, len(group) - 1, count).astype(int)]
+            weights = sample.weights * (group.weights.sum() / sample.weights.sum())
+            groups.append(replace(sample, weights=weights))
+        return replace(self, groups=tuple(groups))
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Least squares of the classical readings on the regressors."""
+
+    slopes: Array
+    #: The residual covariance, Var(W given the exact terms).
+    spread: Array
+    #: The inverse of the regressors' Gram matrix.
+    precision: Array

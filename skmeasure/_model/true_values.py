@@ -1,0 +1,132 @@
+"""The distribution of the true values given the exact columns: a regression with mixed errors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from scipy.linalg import eigvalsh
+
+from .._numerics import batched
+from .._numerics.batched import Array
+from .._numerics.deconvolution import Components, deconvolve
+from .problem import Block, Problem
+
+#: No component has less than this share of the overall variance, in any direction.
+VARIANCE_FLOOR = 0.01
+_MAX_MIXTURE_DIMENSION = 12
+#: The log-likelihood that each further parameter must earn: between AIC's price and BIC's.
+_PRICE = 2.0
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """One component's X given a row's readings."""
+
+    #: Of the component and the readings together, less the constant in 2π.
+    log_density: Array
+    mean: Array
+    covariance: Array
+
+
+@dataclass(frozen=True)
+class TrueValues:
+    """X = slopes × regressors + a mixture of normals.
+
+    A Berkson variable's slope picks out its own reading, which leaves it no residual. Its
+    scatter is added to each posterior.
+    """
+
+    slopes: Array
+    components: Components
+    berkson: Array
+
+    @classmethod
+    def of(cls, problem: Problem, slopes: Array, components: Components) -> "TrueValues":
+        """Pad a model of the classical variables with the Berkson ones."""
+        berkson, classical = problem.model.berkson, problem.model.classical
+        if len(classical) == len(berkson):
+            return cls(slopes, components, berkson)
+        place = np.eye(len(berkson))[:, classical]
+        slopes = place @ slopes
+        slopes[berkson > 0, len(classical) - len(berkson) :] = np.eye(len(berkson) - len(classical))
+        covariances = place @ components.covariances @ place.T + np.diag(berkson > 0)
+        padded = Components(components.shares, components.means @ place.T, covariances)
+        return cls(slopes, padded, berkson)
+
+    def residuals(self, block: Block) -> Array:
+        return block.readings - batched.apply(self.slopes[None], block.regressors)
+
+    def posteriors(self, block: Block) -> Iterator[Posterior]:
+        residuals, mixture = self.residuals(block), self.components
+        for share, mean, covariance in zip(
+            mixture.shares, mixture.means, mixture.covariances, strict=True
+        ):
+            total = covariance + block.error
+            precision = batched.inverse(total)
+            offset = residuals - mean[:, None]
+            pull = batched.apply(precision, offset)
+            level = np.log(share) - 0.5 * batched.log_determinant(total)
+            yield Posterior(
+                level - 0.5 * batched.dot(offset, pull),
+                block.readings - batched.apply(block.error, pull),
+                block.error @ precision @ covariance + np.diag(self.berkson),
+            )
+
+    def weighted_posteriors(self, block: Block) -> tuple[Array, list[Posterior]]:
+        """Each component's probability given the readings, and its posterior."""
+        posteriors = list(self.posteriors(block))
+        logs = np.array([posterior.log_density for posterior in posteriors])
+        shares = np.exp(logs - logs.max(axis=0))
+        return shares / shares.sum(axis=0), posteriors
+
+    def density(self, block: Block, variable: int, points: Array) -> Array:
+        """Of one variable, averaged over the rows' regressors."""
+        mixture, scatter = self.components, self.berkson[variable]
+        offsets = points[:, None] - self.slopes[variable] @ block.regressors
+        variances = np.where(scatter, scatter, mixture.covariances[:, variable, variable])
+        densities = [
+            stats.norm.pdf(offsets, mean, np.sqrt(variance)).mean(axis=1)
+            for mean, variance in zip(mixture.means[:, variable], variances, strict=True)
+        ]
+        return mixture.shares @ densities
+
+
+def true_covariance(problem: Problem) -> Array:
+    """Var(X given the exact terms), for the classical variables."""
+    classical = problem.model.classical
+    return problem.regression.spread - problem.mean_error[np.ix_(classical, classical)]
+
+
+def fit_normal(problem: Problem) -> TrueValues:
+    covariance = true_covariance(problem)
+    single = Components(np.ones(1), np.zeros((1, len(covariance))), covariance[None])
+    return TrueValues.of(problem, problem.regression.slopes, single)
+
+
+def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) -> TrueValues:
+    """``size`` components, or as many as the readings support.
+
+    Unless ``sharp``, none is much narrower than the error: the readings cannot resolve such
+    detail, predictions do not need it, and it would show as false peaks in a plot.
+    """
+    normal, classical = fit_normal(problem), problem.model.classical
+    if not len(classical) or (size is None and len(classical) > _MAX_MIXTURE_DIMENSION):
+        return normal
+    groups = problem.groups
+    residuals = np.hstack([normal.residuals(group)[classical] for group in groups])
+    error = (
+        groups[0].error if problem.shares_error else np.vstack([group.error for group in groups])
+    )
+    covariance, inner = true_covariance(problem), np.ix_(classical, classical)
+    blur = eigvalsh(problem.mean_error[inner], covariance)[0]
+    components = deconvolve(
+        residuals,
+        error[:, classical[:, None], classical],
+        np.concatenate([group.weights for group in groups]),
+        covariance,
+        size=size,
+        price=_PRICE * problem.design_effect,
+        floor=VARIANCE_FLOOR if sharp else float(np.clip(0.4 * blur, VARIANCE_FLOOR, 0.15)),
+    )
+    return TrueValues.of(problem, problem.regression.slopes, components)

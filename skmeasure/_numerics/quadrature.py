@@ -1,0 +1,119 @@
+"""Rules for integrating against a standard normal vector."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+from scipy import special
+from scipy.stats import qmc
+
+from .batched import Array
+
+MAX_PRODUCT_DIMENSION = 3
+_MAX_ORDER = {0: 1, 1: 200, 2: 48, 3: 16}
+_SOBOL_PAIRS = 256
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Points of shape (dimension, nodes), or (dimension, nodes, rows) when rows have their own."""
+
+    points: Array
+    weights: Array
+
+    def polynomial(self, level: Array, slope: Array, bend: Array) -> Array:
+        """level + Σⱼ (slopeⱼ ξⱼ + ½ bendⱼ ξⱼ²) at each node, with shape (nodes, rows)."""
+        if self.points.ndim == 3:
+            terms = (slope[:, None] + 0.5 * bend[:, None] * self.points) * self.points
+            return level + terms.sum(axis=0)
+        size = len(slope)
+        coefficients = np.empty((1 + 2 * size, len(level)))
+        coefficients[0], coefficients[1 : 1 + size], coefficients[1 + size :] = level, slope, bend
+        return self._powers @ coefficients
+
+    @cached_property
+    def _powers(self) -> Array:
+        return np.vstack([np.ones_like(self.weights), self.points, 0.5 * self.points**2]).T
+
+    @cached_property
+    def _weighted_hermites(self) -> Array:
+        products = self.points[:, None] * self.points - np.eye(len(self.points))[:, :, None]
+        flat = products.reshape(len(self.points) ** 2, len(self.weights))
+        return np.vstack([np.ones_like(self.weights), self.points, flat]) * self.weights
+
+    def moments(self, values: Array) -> tuple[Array, Array, Array]:
+        """E[f], E[f ξ] and E[f (ξξᵀ − I)] of the function f with these values at the nodes."""
+        size, rows = len(self.points), values.shape[1]
+        if self.points.ndim == 3:
+            weighted = self.points * (values * self.weights[:, None])
+            total, first = self.weights @ values, weighted.sum(axis=1)
+            second = (weighted.transpose(2, 0, 1) @ self.points.T).transpose(1, 2, 0)
+            return total, first, second - np.eye(size)[:, :, None] * total
+        sums = self._weighted_hermites @ values
+        return sums[0], sums[1 : 1 + size], sums[1 + size :].reshape(size, size, rows)
+
+
+@dataclass(frozen=True)
+class FixedRule:
+    """Gauss-Hermite products in up to three dimensions, and fixed Sobol' points beyond."""
+
+    order: int
+
+    @classmethod
+    def for_spread(cls, spread: float) -> "FixedRule":
+        """A rule good to about 1e-5 for a logistic function of a normal with this SD."""
+        return cls(5 + math.ceil(3 * min(spread, 10.0) ** 2))
+
+    def size(self, dimension: int) -> int:
+        return len(_fixed_nodes(dimension, self.order).weights)
+
+    def nodes(self, dimension: int, rotation: Array, rows: Array) -> Nodes:
+        return _fixed_nodes(dimension, self.order)
+
+
+@dataclass(frozen=True)
+class RandomRule:
+    """Antithetic draws, independent from row to row, so their errors average out."""
+
+    pairs: int
+    seed: int
+
+    def size(self, dimension: int) -> int:
+        return 2 * self.pairs
+
+    def twin(self) -> "RandomRule":
+        return replace(self, seed=self.seed + 1)
+
+    def nodes(self, dimension: int, rotation: Array, rows: Array) -> Nodes:
+        # Keyed by the block's first row, so the draws do not depend on which worker makes them.
+        generator = np.random.default_rng([self.seed, int(rows[0])])
+        draws = generator.standard_normal((dimension, self.pairs, len(rows)))
+        # Drawing before the rotation keeps the integral smooth where eigenvectors swap or flip.
+        curved = rotation.shape[1]
+        if len(rotation) == 1:
+            draws[:curved] = np.tensordot(rotation[0].T, draws[:curved], 1)
+        else:
+            draws[:curved] = np.einsum("nab,amn->bmn", rotation, draws[:curved])
+        weights = np.full(2 * self.pairs, 0.5 / self.pairs)
+        return Nodes(np.concatenate([draws, -draws], axis=1), weights)
+
+
+Rule = FixedRule | RandomRule
+
+
+@cache
+def _fixed_nodes(dimension: int, order: int) -> Nodes:
+    if dimension == 0:
+        return Nodes(np.zeros((0, 1)), np.ones(1))
+    if dimension > MAX_PRODUCT_DIMENSION:
+        uniform = qmc.Sobol(dimension, rng=0).random(_SOBOL_PAIRS)
+        half = special.ndtri(uniform).T
+        # Matching the second moments makes the rule exact for cubics.
+        half = np.linalg.solve(np.linalg.cholesky(half @ half.T / _SOBOL_PAIRS), half)
+        return Nodes(np.hstack([half, -half]), np.full(2 * _SOBOL_PAIRS, 0.5 / _SOBOL_PAIRS))
+    points, weights = special.roots_hermitenorm(min(order, _MAX_ORDER[dimension]))
+    index = np.indices((len(points),) * dimension).reshape(dimension, -1)
+    product = (weights / weights.sum())[index].prod(axis=0)
+    kept = product > 1e-13
+    return Nodes(points[index][:, kept], product[kept] / product[kept].sum())

@@ -1,0 +1,1 @@
+"""A pipeline that carries the error through its steps."""

@@ -1,0 +1,137 @@
+"""Follow the root of an estimating equation from zero error up to the stated error.
+
+These equations have false roots far out. A step along the path counts only if Newton's method
+contracts quickly from the last root, and the new root is stable as the first one was.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._model.problem import Problem
+from .._numerics.batched import Array
+from ..exceptions import NoSolutionError
+from .equation import Equation, OutOfRegion
+from .solution import Control, Solution, Start
+
+Build = Callable[[Problem], Equation]
+
+_SHORTEST_STRIDE = 1 / 200
+_CONTRACTION = 0.6
+#: How well the roots on the way are found, and the rounding noise of a step.
+_WAYPOINT_TOL, _NOISE = 1e-3, 1e-7
+
+
+class LostRoot(NoSolutionError):
+    def __init__(self, bearable: float, coef: Array) -> None:
+        super().__init__(
+            "The data cannot bear the stated error: followed up from zero error, the solution "
+            f"ends at about {bearable:.0%} of the stated variance.",
+            bearable,
+        )
+        #: The last root on the path.
+        self.coef = coef
+
+
+@dataclass(frozen=True)
+class Root:
+    coef: Array
+    jacobian: Array
+    contributions: list[Array]
+    converged: bool
+
+
+class RootFinder:
+    def __init__(self, start: Start, control: Control) -> None:
+        self.start, self.control, self.n_iter = start, control, 0
+
+    def solve(self, build: Build, problem: Problem, guess: Root | None = None) -> Root:
+        """``guess`` is the root of nearly the same equation."""
+        if guess is None and problem.pilot is not problem:
+            try:
+                guess = self._follow(build, problem.pilot, _WAYPOINT_TOL)
+            except LostRoot:
+                guess = None
+        if guess is not None:
+            root = self._newton(build(problem), guess.coef, self.control.tol, guess.jacobian)
+            if root is not None:
+                return root
+        return self._follow(build, problem, self.control.tol)
+
+    def solution(self, build: Build, root: Root) -> Solution:
+        bread = -np.linalg.pinv(root.jacobian, rtol=1e-15)
+        return Solution(
+            root.coef,
+            np.hstack([bread @ rows for rows in root.contributions]),
+            lambda other: bread @ build(other).value(root.coef),
+            root.converged,
+            self.n_iter,
+        )
+
+    def _follow(self, build: Build, problem: Problem, tol: float) -> Root:
+        share, stride, coef, velocity = 0.0, 1.0, self.start.coef, 0 * self.start.coef
+        while stride >= _SHORTEST_STRIDE:
+            target = min(1.0, share + stride)
+            root = self._newton(
+                build(problem.with_error_scaled(target)),
+                coef + (target - share) * velocity,
+                tol if target == 1 else _WAYPOINT_TOL,
+            )
+            if root is None:
+                stride = (target - share) / 2
+            elif target == 1 or not root.converged:
+                return root
+            else:
+                velocity = (root.coef - coef) / (target - share)
+                share, stride, coef = target, 1.5 * stride, root.coef
+        raise LostRoot(share, coef)
+
+    def _newton(
+        self, equation: Equation, coef: Array, tol: float, jacobian: Array | None = None
+    ) -> Root | None:
+        """Newton's method with Broyden's updates. None if it does not contract."""
+        try:
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                found = self._iterate(equation, coef, tol, jacobian)
+                if found is None:
+                    return None
+                _, jacobian, contributions = equation.linearise(found[0])
+                growth = np.linalg.eigvals(np.linalg.solve(self.start.metric, jacobian)).real
+        except (OutOfRegion, np.linalg.LinAlgError):
+            return None
+        if found[1] and growth.max() >= 0:
+            return None
+        return Root(found[0], jacobian, contributions, found[1])
+
+    def _iterate(
+        self, equation: Equation, coef: Array, tol: float, jacobian: Array | None
+    ) -> tuple[Array, bool] | None:
+        fresh, longest = jacobian is None, max(1.0, self.start.size(coef) / 3)
+        if jacobian is None:
+            value, jacobian, _ = equation.linearise(coef)
+        else:
+            value = equation.value(coef)
+        length = 0.0
+        while True:
+            step = -np.linalg.solve(jacobian, value)
+            last, length = length, self.start.size(step)
+            # The error after this step is about its length times the rate of contraction.
+            if length < tol or length**2 < tol * last:
+                self.n_iter = max(self.n_iter, 1)
+                return coef + step, True
+            if self.n_iter >= self.control.max_iter:
+                return coef, False
+            self.n_iter += 1
+            if length < longest:
+                moved = equation.value(coef + step)
+                if self.start.size(np.linalg.solve(jacobian, moved)) < _CONTRACTION * length:
+                    direction = self.start.metric @ step / length**2
+                    jacobian = jacobian + np.outer(moved, direction)
+                    coef, value, fresh = coef + step, moved, False
+                    continue
+            if length < _NOISE:
+                return coef, True
+            if fresh:
+                return None
+            (value, jacobian, _), fresh, length = equation.linearise(coef), True, 0.0

@@ -1,0 +1,54 @@
+"""The package's layout and metadata."""
+
+import ast
+import importlib.metadata
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+import skmeasure as sm
+
+ROOT = Path(__file__).parents[1]
+#: Each may import only from those before it.
+LAYERS = [
+    "exceptions",
+    "error_statements",
+    "report",
+    "_numerics",
+    "datasets",
+    "_model",
+    "_data",
+    "_solve",
+    "_methods",
+    "_estimators",
+    "_pipeline",
+    "_tools",
+    "plots",
+]
+MODULES = [
+    path.relative_to(ROOT)
+    for path in sorted((ROOT / "skmeasure").rglob("*.py"))
+    if not path.relative_to(ROOT).parts[1].startswith("__")
+]
+
+
+def imported_layers(path):
+    package = ".".join(path.parent.parts)
+    for node in ast.walk(ast.parse((ROOT / path).read_text(encoding="utf-8"))):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names = [f"{module}.{alias.name}" for alias in node.names]
+        yield from (name.split(".")[1] for name in names if name.startswith("skmeasure."))
+
+
+@pytest.mark.parametrize("path", MODULES, ids=str)
+def test_imports_run_one_way(path):
+    layer = LAYERS.index(path.parts[1].removesuffix(".py"))
+    assert set(imported_layers(path)) <= set(LAYERS[: layer + 1])
+
+
+def test_the_version_is_stated_alike_everywhere():
+    assert importlib.metadata.version("skmeasure") == sm.__version__
+    assert f"version: {sm.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
