@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from ._data.table import listing
 from ._estimators.naive import NaiveClassifier
 from ._numerics.batched import Array
 from ._pipeline.pipeline import MeasurementPipeline, addressed, final_step, fitted_copy
+from ._text import listing
 from ._tools.comparison import compare, sensitivity
 from ._tools.effects import effect_curve, locate
 from .error_statements import Column

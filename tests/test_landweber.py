@@ -137,7 +137,7 @@ def test_the_sampler_is_exact_however_improbable_the_outcome(link, level, slope,
     envelope = Envelope.of(link, np.full(n, level), np.full((1, n), slope), np.full((1, 1), bend))
     draws = envelope.draw(rng.standard_normal((1, n)), rng.random(n))[0]
     grid = np.linspace(-30, 30, 60_001)
-    logs = link.log_probability(level + slope * grid + bend * grid**2 / 2) - grid**2 / 2
+    logs = link.log_cdf(level + slope * grid + bend * grid**2 / 2) - grid**2 / 2
     cdf = integrate.cumulative_trapezoid(np.exp(logs - logs.max()), initial=0)
     assert stats.kstest(draws[::4], lambda x: np.interp(x, grid, cdf / cdf[-1])).pvalue > 1e-3
 

@@ -16,6 +16,7 @@ LAYERS = [
     "error_statements",
     "report",
     "_numerics",
+    "_text",
     "datasets",
     "_model",
     "_data",

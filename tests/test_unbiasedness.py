@@ -40,7 +40,9 @@ def conditional_bias(method, case, link="logit"):
     def block(sign, readings):
         n = readings.shape[1]
         ones = np.ones((len(coef), n))
-        return Block(sign, np.arange(n), ones[0] / (2 * n), readings, error[None], ones, ones[:1])
+        return Block(
+            (1 + sign) / 2, np.arange(n), ones[0] / (2 * n), readings, error[None], ones, ones[:1]
+        )
 
     training = 1.6 * np.random.default_rng(0).standard_normal((size, 400))
     scores = method(Problem(model, (block(-1.0, training), block(1.0, training)), 0 * coef))
@@ -54,7 +56,7 @@ def conditional_bias(method, case, link="logit"):
         for sign in (-1.0, 1.0):
             rows = block(sign, x + noise)
             values = scores(model.eta(coef, rows.factors), rows)
-            mean += model.link.probability(sign * eta) * (values @ weights[weights > 1e-12])
+            mean += model.link.cdf(sign * eta) * (values @ weights[weights > 1e-12])
         worst = max(worst, np.abs(mean).max())
     return worst
 

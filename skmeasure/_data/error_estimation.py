@@ -6,10 +6,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from .._numerics.batched import Array
+from .._text import listing
 from ..error_statements import PerRow, Reliability, Replicates, Validation
 from .measurement import ErrorParameters, readings_of, shared_occasions
 from .statement import Source, Statement
-from .table import Table, listing
+from .table import Table
 
 MIN_VALIDATED = 5
 

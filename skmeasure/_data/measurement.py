@@ -6,9 +6,10 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from .._numerics.batched import Array
+from .._text import listing, refuse_rows
 from ..error_statements import Berkson, PerRow, Replicates, Validation
 from .statement import Source, Statement
-from .table import Table, Text, listing, refuse_rows
+from .table import Table, Text
 
 MAX_ERROR_BYTES = 2**31
 

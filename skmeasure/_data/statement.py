@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._numerics.batched import Array
+from .._text import listing
 from ..error_statements import Berkson, PerRow, Reliability, Replicates, ScaledError, Validation
-from .table import MAX_LEVELS, Table, Text, listing
+from .table import MAX_LEVELS, Table, Text
 
 MAX_NOISY = 500
 _MOST_CODES = 60

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._model.binomial import Link
+from .._model.family import Family, Outcome, Y
 from .._model.problem import Block, Model, Problem
 from .._numerics import batched
 from .._numerics.batched import Array
@@ -12,7 +12,7 @@ from ..error_statements import Berkson
 from . import diagnosis
 from .error_estimation import Estimated, estimate_error
 from .measurement import ErrorParameters, Measurements, measure
-from .outcome import Outcome
+from .sampling import Sampling
 from .statement import Statement, misclassification_error, refuse_digit_codes
 from .table import Table
 from .terms import Terms, list_terms
@@ -30,9 +30,7 @@ class Encoder:
     terms: Terms
     model: Model
 
-    def block(
-        self, measured: Measurements, rows: Array, weights: Array, sign: float = 1.0
-    ) -> Block:
+    def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
         terms = self.terms
         standardised = terms.standardised(measured.values.take(rows, axis=1))
         readings = standardised[terms.noisy]
@@ -43,7 +41,7 @@ class Encoder:
             scale, scale
         )
         regressors = np.vstack([factors[terms.monomial_of == 0], readings[self.model.berkson > 0]])
-        return Block(sign, rows, weights, readings, error, factors, regressors)
+        return Block(y, rows, weights, readings, error, factors, regressors)
 
     def unlabelled(self, measured: Measurements) -> Block:
         count = measured.values.shape[1]
@@ -53,16 +51,21 @@ class Encoder:
         """The encoder that takes every stated error as classical, even if the fit ignored it."""
         terms = replace(self.terms, corrected=tuple(self.statement.noisy_variables))
         berkson = np.zeros(len(terms.corrected))
-        model = Model(self.model.link, terms.monomials, terms.monomial_of, berkson)
+        model = Model(self.model.family, terms.monomials, terms.monomial_of, berkson)
         return replace(self, terms=terms, model=model)
 
     def problem(
-        self, measured: Measurements, outcome: Outcome, penalty: Array, shrinkage: float
+        self,
+        measured: Measurements,
+        outcome: Outcome,
+        weights: Array,
+        penalty: Array,
+        shrinkage: float,
     ) -> Problem:
-        groups = []
-        for sign, members in ((-1.0, ~outcome.events), (1.0, outcome.events)):
-            rows = np.flatnonzero(members & (outcome.weights > 0))
-            groups.append(self.block(measured, rows, outcome.weights[rows], sign))
+        groups = (
+            self.block(measured, rows, weights[rows], y)
+            for y, rows in self.model.family.groups(outcome.y, np.flatnonzero(weights))
+        )
         return Problem(self.model, tuple(groups), penalty, shrinkage)
 
 
@@ -70,6 +73,7 @@ class Encoder:
 class Study:
     table: Table
     outcome: Outcome
+    sampling: Sampling
     encoder: Encoder
     problem: Problem
     estimated: list[Estimated]
@@ -90,22 +94,32 @@ class Study:
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
         measured = measure(self.table, self.encoder.statement, parameters)
         return self.encoder.problem(
-            measured, self.outcome, self.problem.penalty, self.problem.shrinkage
+            measured,
+            self.outcome,
+            self.sampling.weights,
+            self.problem.penalty,
+            self.problem.shrinkage,
         )
 
 
 def prepare(
-    table: Table, outcome: Outcome, statement: Statement, link: Link, alpha: float, correct: bool
+    table: Table,
+    outcome: Outcome,
+    sampling: Sampling,
+    statement: Statement,
+    family: Family,
+    alpha: float,
+    correct: bool,
 ) -> Study:
     """Without ``correct`` the error is read and checked, but the problem ignores it."""
     refuse_digit_codes(table, statement)
-    parameters, estimated = estimate_error(table, statement, outcome.weights)
+    parameters, estimated = estimate_error(table, statement, sampling.weights)
     measured = measure(table, statement, parameters)
-    rows = np.flatnonzero(outcome.weights)
+    rows = np.flatnonzero(sampling.weights)
     values = measured.values if len(rows) == table.shape[0] else measured.values[:, rows]
-    weights = outcome.weights[rows]
+    weights = sampling.weights[rows]
     noisy = statement.noisy_variables
-    variances = np.diag(batched.average(measured.error, outcome.weights)) + measured.berkson
+    variances = np.diag(batched.average(measured.error, sampling.weights)) + measured.berkson
     ranges = np.array([values.min(axis=1), values.max(axis=1)])
     many_valued = diagnosis.many_valued(values)
     terms = _exact_terms(statement, values, weights, ranges, many_valued)
@@ -135,19 +149,21 @@ def prepare(
         terms = replace(terms, corrected=tuple(corrected))
 
     scatter = np.array([berkson[j] for j in terms.noisy]) / terms.scale[terms.noisy] ** 2
-    model = Model(link, terms.monomials, terms.monomial_of, scatter)
+    model = Model(family, terms.monomials, terms.monomial_of, scatter)
     encoder = Encoder(statement, parameters, terms, model)
-    problem = encoder.problem(measured, outcome, np.zeros(len(terms.products)), 0.0)
+    problem = encoder.problem(
+        measured, outcome, sampling.weights, np.zeros(len(terms.products)), 0.0
+    )
     if alpha:
         problem = _penalised(problem, alpha)
-    if outcome.clusters is not None and terms.corrected:
-        problem = replace(problem, design_effect=_design_effect(problem, outcome.clusters))
+    if sampling.clusters is not None and terms.corrected:
+        problem = replace(problem, design_effect=_design_effect(problem, sampling.clusters))
     try:
         diagnosis.refuse_impossible_error(problem, terms)
     except ValueError as error:
         error.args = (" ".join([str(error), *notes]),)
         raise
-    return Study(table, outcome, encoder, problem, estimated, variances, ranges, notes)
+    return Study(table, outcome, sampling, encoder, problem, estimated, variances, ranges, notes)
 
 
 def _exact_terms(
@@ -170,7 +186,7 @@ def _exact_terms(
 def _design_effect(problem: Problem, clusters: Array) -> float:
     """For the readings' variances, which stand for the shape of their distribution."""
     squares = np.hstack([group.readings**2 for group in problem.groups]).mean(axis=0)
-    influence = (squares - 1) * np.concatenate([group.weights for group in problem.groups])
+    influence = (squares - 1) * problem.weights
     totals = np.bincount(clusters[problem.rows], influence)
     return max(1.0, float(totals @ totals / (influence @ influence + 1e-300)))
 

@@ -32,14 +32,14 @@ def examine(study: Study) -> Findings:
         if len(source.positions) == 1 or variable not in terms.noisy:
             continue
         j, rows = terms.noisy.index(variable), problem.rows
-        weights = study.outcome.weights[rows]
+        weights = study.sampling.weights[rows]
         error = np.concatenate([np.broadcast_to(g.error[:, j, j], len(g)) for g in problem.groups])
         exact = np.hstack([group.regressors for group in problem.groups])
         if not isinstance(source.error, PerRow):
             readings = readings_of(study.table, source)[:, rows]
             findings.cautions.extend(_check_readings(study, source, readings, exact, error))
         reading = np.concatenate([group.readings[j] for group in problem.groups])
-        design = np.vstack([exact, reading, reading**2, study.outcome.events[rows]])
+        design = np.vstack([exact, reading, reading**2, study.outcome.y[rows]])
         effect, z = _last_slope(design, error, weights)
         if abs(effect) > _MATERIAL and z > _SIGNIFICANT:
             findings.tied_to_outcome.append(source)
@@ -50,7 +50,7 @@ def _check_readings(
     study: Study, source: Source, readings: Array, exact: Array, error: Array
 ) -> list[str]:
     rows, taken = study.problem.rows, ~np.isnan(readings)
-    weights, names = study.outcome.weights[rows], [study.table.names[p] for p in source.positions]
+    weights, names = study.sampling.weights[rows], [study.table.names[p] for p in source.positions]
     found: list[str] = []
     twice = taken.sum(axis=0) > 1
     if twice.sum() < _FEW_ROWS:
@@ -63,7 +63,7 @@ def _check_readings(
 
     first = readings[taken.argmax(axis=0), np.arange(len(rows))]
     first = (first - weights @ first) / np.sqrt(np.cov(first, aweights=weights, ddof=0))
-    design = np.vstack([exact, study.outcome.events[rows], twice])
+    design = np.vstack([exact, study.outcome.y[rows], twice])
     usable = taken[0] | isinstance(source.error, Replicates)
     shifts = [_last_slope(design, values, weights * usable) for values in (first, np.abs(first))]
     if any(abs(d) > 0.3 and z > _SIGNIFICANT for d, z in shifts):

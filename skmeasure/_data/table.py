@@ -1,6 +1,6 @@
 """Read a data frame, array or list as named columns of numbers or text."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._numerics.batched import Array
+from .._text import listing, refuse_rows
 
 MAX_LEVELS = 200
 
@@ -84,23 +85,6 @@ class Restated(Table):
     error_variance: Any = None
     quadratic: Any = False
     interactions: Any = None
-
-
-def listing(names: Iterable[Any], most: int = 8) -> str:
-    """Quoted names for a message."""
-    quoted = [repr(name) for name in names]
-    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + more
-
-
-def refuse_rows(bad: Array, problem: str, remedy: str) -> None:
-    """Raise, counting the bad rows and naming the first, if there are any."""
-    if bad.any():
-        count = int(bad.sum())
-        raise ValueError(
-            f"{problem} in {count} row{'s' * (count > 1)} (the first is row {bad.argmax()}, "
-            f"counting from 0). {remedy}"
-        )
 
 
 def read_table(X: Any, *, lenient: bool = False) -> Table:

@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from .._data.outcome import read_outcome
+from .._data.sampling import read_outcome, read_sampling
 from .._data.statement import Statement, resolve
 from .._data.study import Study, prepare
 from .._data.substudy import Findings, examine
-from .._data.table import Restated, Table, listing, read_table
+from .._data.table import Restated, Table, read_table
 from .._methods.calibration.scores import Calibration
 from .._model.binomial import LINKS
 from .._model.prediction import PosteriorAverage, rule_for
@@ -24,6 +24,7 @@ from .._model.true_values import fit_mixture
 from .._solve.identifiability import Identified, identify
 from .._solve.ordinary import MAX_ITER, ordinary_solution
 from .._solve.solution import Control, Solution, Start
+from .._text import listing
 from ..error_statements import Berkson, PerRow, Replicates, ScaledError, Validation
 from ..exceptions import MeasurementWarning, NoSolutionError
 from . import messages
@@ -139,9 +140,10 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
             delattr(self, name)
         table = read_table(X)
         validate_data(self, X, y, skip_check_array=True)
-        outcome = read_outcome(table.shape[0], y, sample_weight, clusters)
+        family, sampling = LINKS[self.link], read_sampling(table.shape[0], sample_weight, clusters)
+        outcome = read_outcome(y, family, sampling.weights)
         statement = self._statement(table)
-        study = prepare(table, outcome, statement, LINKS[self.link], self.alpha, self._corrects)
+        study = prepare(table, outcome, sampling, statement, family, self.alpha, self._corrects)
         self._check_study(study)
         findings = examine(study)
         self._refuse_error_tied_to_outcome(findings)

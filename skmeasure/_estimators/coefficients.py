@@ -16,32 +16,32 @@ from .covariance import Sandwich
 class Coefficients:
     terms: Terms
     kept: Array
-    redundant: Array
-    neutral: Array
+    aliased: Array
+    null_space: Array
     unbounded: Array
-    far: Array
+    at_infinity: Array
 
     @classmethod
     def of(cls, terms: Terms, r: Identified) -> "Coefficients":
-        return cls(terms, r.kept, r.redundant, r.neutral, r.unbounded, r.far)
+        return cls(terms, r.kept, r.aliased, r.null_space, r.unbounded, r.at_infinity)
 
     def standardised(self, coef: Array) -> Array:
         """One coefficient for every term, from those of the terms kept."""
-        result = self.far.copy()
+        result = self.at_infinity.copy()
         result[self.kept] += coef
         return result
 
     @cached_property
     def _to_user(self) -> Array:
         matrix = self.terms.to_user_units
-        if not len(self.redundant):
+        if not len(self.aliased):
             return matrix
-        # Centring a product gives its factors a share; a redundant factor must hand that on.
-        directions = matrix @ self.neutral
+        # Centring a product gives its factors a share; an aliased factor must hand that on.
+        directions = matrix @ self.null_space
         matrix = matrix - directions @ np.linalg.solve(
-            directions[self.redundant], matrix[self.redundant]
+            directions[self.aliased], matrix[self.aliased]
         )
-        matrix[self.redundant] = 0
+        matrix[self.aliased] = 0
         return matrix
 
     def estimates(self, coef: Array) -> Array:
@@ -51,9 +51,9 @@ class Coefficients:
         return self._to_user[:, self.kept] @ change
 
     def covariance(self, covariance: Array) -> Array:
-        """NaN for a redundant term; an infinite variance for a separating one."""
+        """NaN for an aliased term; an infinite variance for a separating one."""
         result = self.covariance_of(self._to_user, covariance)
-        result[self.redundant] = result[:, self.redundant] = np.nan
+        result[self.aliased] = result[:, self.aliased] = np.nan
         return result
 
     def covariance_of(self, combinations: Array, covariance: Array) -> Array:

@@ -23,7 +23,7 @@ class Sandwich:
 
 def sandwich(study: Study, identified: Identified, solution: Solution) -> Sandwich:
     """Stacked equations are triangular, so each row's influences on the coefficients add up."""
-    clusters, parameters = study.outcome.clusters, study.encoder.parameters
+    clusters, parameters = study.sampling.clusters, study.encoder.parameters
     influence, moves, degrees = solution.influence, [], []
 
     unseen = np.zeros((len(influence), 1))

@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.measurement import Measurements, exact_values, measure
-from .._data.outcome import read_weights
+from .._data.sampling import read_weights
 from .._data.study import Encoder
-from .._data.table import Table, listing, read_table
+from .._data.table import Table, read_table
 from .._methods.calibration.scores import Calibration
 from .._methods.corrected_scores import corrected_loss
 from .._model.binomial import LOGIT
@@ -18,6 +18,7 @@ from .._model.prediction import PosteriorAverage
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._solve.equation import OutOfRegion
+from .._text import listing
 from ..error_statements import Berkson
 from ..report import Report
 from .coefficients import Coefficients
@@ -54,7 +55,7 @@ class FittedModel(BaseEstimator):
         if self._predictor is None:
             return self._exact_log_odds(measured.values)
         blocks = self._encoder.unlabelled(measured).split(self._predictor.nodes)
-        return np.concatenate([self._predictor.log_odds(self._coef, block) for block in blocks])
+        return np.concatenate([self._predictor.predict(self._coef, block) for block in blocks])
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, for rows measured as the training rows were."""
@@ -62,7 +63,7 @@ class FittedModel(BaseEstimator):
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of :meth:`predict_proba`."""
-        return LOGIT.log_probability(np.outer(self.decision_function(X), [-1, 1]))
+        return LOGIT.log_cdf(np.outer(self.decision_function(X), [-1, 1]))
 
     def predict(self, X: Any) -> Array:
         """The more probable class, for rows measured as the training rows were."""
@@ -82,7 +83,7 @@ class FittedModel(BaseEstimator):
         return self._encoder.terms.design(self._encoder.terms.standardised(values))
 
     def _exact_log_odds(self, values: Array) -> Array:
-        return self._encoder.model.link.log_odds(self._coef @ self._design(values))
+        return self._encoder.model.family.predict(self._coef @ self._design(values))
 
     def contrast(
         self, points: Any, weights: Any, level: float = 0.95
@@ -127,9 +128,9 @@ class FittedModel(BaseEstimator):
         if labels.shape != weights.shape or not np.isin(labels, self.classes_).all():
             raise ValueError(f"y needs one label a row of X, each in {self.classes_.tolist()}.")
         measured, total = self._measure(table), 0.0
-        for sign, label in zip((-1.0, 1.0), self.classes_, strict=True):
+        for outcome, label in enumerate(self.classes_):
             rows = np.flatnonzero((labels == label) & (weights > 0))
-            for block in encoder.block(measured, rows, weights[rows], sign).split():
+            for block in encoder.block(measured, rows, weights[rows], outcome).split():
                 try:
                     with np.errstate(over="ignore"):
                         eta = encoder.model.eta(self._coef, block.factors)

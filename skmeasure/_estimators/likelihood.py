@@ -9,12 +9,12 @@ from scipy import stats
 from sklearn.base import clone
 
 from .._data.study import Study
-from .._data.table import listing
 from .._methods.likelihood.method import solve_likelihood
 from .._model.problem import Problem
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._solve.identifiability import Identified
 from .._solve.solution import Control, Solution, Start
+from .._text import listing
 from .base import MeasurementErrorClassifier
 from .parameters import is_count, require, store_parameters
 
@@ -92,11 +92,11 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         mean = solution.details.get("mean_log_likelihood", np.nan)
         self.log_likelihood_ = float(count * (mean - units))
         self.n_components_ = (
-            len(solution.true_values.components.shares) if solution.true_values else 1
+            len(solution.true_values.components.proportions) if solution.true_values else 1
         )
         self._model_covariance = solution.details.get("inverse_information", np.nan) / count
-        outcome = study.outcome
-        self._plain = not (study.estimated or outcome.weighted or outcome.clusters is not None)
+        sampling = study.sampling
+        self._plain = not (study.estimated or sampling.weighted or sampling.clusters is not None)
         self._description.append(
             f"Mixture components: {self.n_components_}. Log-likelihood: {self.log_likelihood_:.2f}."
         )

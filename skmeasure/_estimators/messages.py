@@ -4,10 +4,11 @@ import numpy as np
 
 from .._data.statement import Source
 from .._data.study import NEGLIGIBLE, Study
-from .._data.table import Restated, listing
+from .._data.table import Restated
 from .._numerics.batched import Array
 from .._solve.identifiability import Identified, lone_separators
 from .._solve.solution import Solution
+from .._text import listing
 from ..error_statements import Berkson, PerRow, Reliability, Replicates, Validation
 from .coefficients import Coefficients
 
@@ -62,7 +63,7 @@ def cautions(study: Study, solution: Solution) -> list[str]:
             "If that variance is in raw units, it is now wrong. Build the pipeline with "
             "skmeasure.make_pipeline, or state the error as a Reliability."
         )
-    if (count := _cluster_count(study)) and count < _FEW_CLUSTERS:
+    if (count := study.sampling.n_clusters) and count < _FEW_CLUSTERS:
         found.append(f"With only {count} clusters, the standard errors are likely to be too small.")
     return found
 
@@ -100,9 +101,10 @@ def _is_standardised(column: Array) -> bool:
 def description(study: Study, link: str, alpha: float) -> list[str]:
     """The data, the error model and the penalty."""
     outcome, statement = study.outcome, study.encoder.statement
+    assert outcome.classes is not None
     other, event = outcome.classes.tolist()
-    design = ["sampling weights"] * outcome.weighted
-    design += [f"{count:,} clusters"] if (count := _cluster_count(study)) else []
+    design = ["sampling weights"] * study.sampling.weighted
+    design += [f"{count:,} clusters"] if (count := study.sampling.n_clusters) else []
     lines = [
         f"Event: y = {event!r} (against {other!r}), in {len(study.problem.groups[1]):,} of "
         f"{len(study.problem):,} rows. Link: {link}.",
@@ -132,11 +134,6 @@ def description(study: Study, link: str, alpha: float) -> list[str]:
             "often than stated, and the p-values are not valid tests."
         )
     return lines
-
-
-def _cluster_count(study: Study) -> int:
-    clusters = study.outcome.clusters
-    return 0 if clusters is None else len(np.unique(clusters[study.outcome.weights > 0]))
 
 
 def _origin(source: Source) -> str:

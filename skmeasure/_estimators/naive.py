@@ -19,4 +19,4 @@ class NaiveClassifier(MeasurementErrorClassifier):
     _corrects = False
 
     def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        return ordinary_solution(problem, maximise(problem, problem.model.link))
+        return ordinary_solution(problem, maximise(problem, problem.model.family.expansion))

@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 from .._data.study import Study
-from .._data.table import listing
 from .._methods.conditional_score import ConditionalScores
-from .._methods.corrected_scores import augmented_scores, weighted_corrected_scores
-from .._model.binomial import Exponential
+from .._methods.corrected_scores import (
+    augmented_scores,
+    exponential_expansion,
+    weighted_corrected_scores,
+)
 from .._model.problem import Problem
 from .._numerics.normal_integral import integral_dimension
 from .._numerics.quadrature import FixedRule, Rule
@@ -16,6 +18,7 @@ from .._solve.equation import Scores
 from .._solve.ordinary import maximise
 from .._solve.refinement import solve, solve_integral
 from .._solve.solution import Control, Solution, Start
+from .._text import listing
 from .base import MeasurementErrorClassifier
 from .parameters import store_parameters
 from .randomised import RandomisedClassifier
@@ -39,7 +42,7 @@ class WeightedCorrectedScoreClassifier(MeasurementErrorClassifier):
         return True
 
     def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        start = replace(start, coef=maximise(problem.pilot, Exponential()).coef)
+        start = replace(start, coef=maximise(problem.pilot, exponential_expansion).coef)
         return solve(lambda _: weighted_corrected_scores, problem, start, control)
 
 

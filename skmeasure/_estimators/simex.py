@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._data.study import Study
-from .._data.table import listing
 from .._methods.simex import PARAMETERS, solve_simex
 from .._model.problem import Problem
 from .._solve.solution import Control, Solution, Start
+from .._text import listing
 from .parameters import is_number, require, store_parameters
 from .randomised import RandomisedClassifier
 

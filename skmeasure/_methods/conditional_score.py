@@ -13,7 +13,7 @@ is the conditional score. docs/methods/landweber-fridman.md has the derivation.
 
 import numpy as np
 
-from .._model.binomial import LOGIT
+from .._model.binomial import LOGIT, sign_of
 from .._model.problem import Block, Problem
 from .._model.true_values import true_covariance
 from .._numerics import batched
@@ -42,7 +42,7 @@ class ConditionalScores:
         self.mean_error = problem.mean_error
 
     def __call__(self, eta: Quadratic, block: Block) -> Array:
-        sign, curved = block.sign, eta.monomials.n_curved
+        sign, curved = sign_of(block.y), eta.monomials.n_curved
         principal = PrincipalAxes.of(eta, block.error_factor)
         strength = np.abs(principal.bend).max(axis=0)
         if strength.max() > MAX_BEND and largest_bend(eta, self.mean_error) > MAX_BEND:
@@ -55,11 +55,13 @@ class ConditionalScores:
         margin -= 0.5 * np.log(own / other).sum(axis=0)
 
         # X given Δ, if X given the exact terms is normal.
-        pull = principal.axes.mT @ self.precision
-        information = pull @ principal.axes + np.eye(len(slope)) * ((own + other) / 2).T[:, None]
+        to_axes = principal.axes.mT @ self.precision
+        information = to_axes @ principal.axes + np.eye(len(slope)) * ((own + other) / 2).T[:, None]
         gain = principal.axes @ batched.inverse(information)
         offset = batched.apply(self.slopes[None], block.regressors) - block.readings
-        mean = block.readings + batched.apply(gain, sign / 2 * slope + batched.apply(pull, offset))
+        mean = block.readings + batched.apply(
+            gain, sign / 2 * slope + batched.apply(to_axes, offset)
+        )
         covariance = gain @ principal.axes.mT
 
         sd = np.sqrt(own * (1 - own))[:curved]
@@ -70,12 +72,12 @@ class ConditionalScores:
             )
             loadings = gain[:, :, :curved] * sd.T[:, None]
             moments = WeightedMoments.of(
-                LOGIT.residual(margins), nodes, loadings.transpose(1, 2, 0)
+                LOGIT.log_cdf_slope(margins), nodes, loadings.transpose(1, 2, 0)
             )
             scores = moments.monomials(eta.monomials, mean, covariance + loadings @ loadings.mT)
         else:
             scores = eta.monomials.expected(mean, covariance)
-            scores *= LOGIT.residual(margin)
+            scores *= LOGIT.log_cdf_slope(margin)
         scores *= sign * (
             np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1
         )

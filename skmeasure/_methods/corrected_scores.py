@@ -6,6 +6,8 @@ exp(s η(W)) Πⱼ Rⱼ^(−½) exp(−½ s² v bⱼ² / Rⱼ), with Rⱼ = 1 + 
 
 import numpy as np
 
+from .._model.binomial import sign_of
+from .._model.family import Y
 from .._model.problem import Block
 from .._numerics import batched
 from .._numerics.batched import Array
@@ -22,9 +24,15 @@ def _stretch(bend: Array, scale: float) -> Array:
     return stretch
 
 
+def exponential_expansion(y: Y, eta: Array) -> tuple[Array, Array, Array]:
+    """Minus the loss exp(−margin / 2), which WCS minimises at zero error, and its derivatives."""
+    loss = np.exp(np.minimum(-sign_of(y) * eta / 2, 300.0))
+    return -loss, sign_of(y) * loss / 2, loss / 4
+
+
 def corrected_loss(eta: Quadratic, block: Block) -> tuple[Array, Array, Array]:
     """An unbiased estimate of exp(−margin / 2), and the mean and covariance in its gradient."""
-    s = -block.sign / 2
+    s = -sign_of(block.y) / 2
     principal = PrincipalAxes.of(eta, block.error_factor)
     stretch = _stretch(principal.bend, s)
     value, gradient = eta.at(block.readings)
@@ -39,7 +47,7 @@ def weighted_corrected_scores(eta: Quadratic, block: Block) -> Array:
     """Minus the gradient of the corrected loss."""
     loss, mean, covariance = corrected_loss(eta, block)
     scores = eta.monomials.expected(mean, covariance)
-    scores *= block.sign / 2 * loss
+    scores *= sign_of(block.y) / 2 * loss
     return scores
 
 
@@ -49,7 +57,7 @@ def augmented_scores(rule: Rule, eta: Quadratic, block: Block) -> Array:
     The first half, with twice the error, estimates the residual; the second gives the terms and
     the weight 1 / (2 cosh(η / 2)).
     """
-    s = -block.sign / 2
+    s = -sign_of(block.y) / 2
     integral = NormalIntegral.of(eta, block.readings, block.error_factor, rule, block.rows)
     slope, bend = integral.slope, integral.bend
     stretch = _stretch(bend, 2 * s)
@@ -61,4 +69,4 @@ def augmented_scores(rule: Rule, eta: Quadratic, block: Block) -> Array:
     other = np.abs(integral.nodes.polynomial(integral.level, -slope, bend))
     values = np.exp(log_residual - 0.5 * other) / (1 + np.exp(-other))
     moments = WeightedMoments.of(values, integral.nodes, -integral.loadings)
-    return block.sign * moments.monomials(eta.monomials, block.readings, block.error)
+    return sign_of(block.y) * moments.monomials(eta.monomials, block.readings, block.error)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .._model.binomial import Link
+from .._model.family import Family
 from .._model.problem import Block, Problem
 from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, WeightedMoments, integral_dimension
@@ -47,17 +47,17 @@ def rational_weights(lambdas: Array, path: Array, at: Array) -> Array | None:
     return basis(at, kappa) @ np.linalg.pinv(basis(lambdas, kappa))
 
 
-def noise_added_scores(link: Link, rule: Rule, eta: Quadratic, block: Block) -> Array:
+def noise_added_scores(family: Family, rule: Rule, eta: Quadratic, block: Block) -> Array:
     """The score averaged over added noise whose covariance is ``block.error``."""
     integral = NormalIntegral.of(eta, block.readings, block.error_factor, rule, block.rows)
     moments = WeightedMoments.of(
-        link.residual(integral.eta(block.sign)), integral.nodes, integral.loadings
+        family.score(block.y, integral.eta()), integral.nodes, integral.loadings
     )
-    return block.sign * moments.monomials(eta.monomials, block.readings, block.error)
+    return moments.monomials(eta.monomials, block.readings, block.error)
 
 
 def _method(rule: Rule, problem: Problem) -> Scores:
-    return partial(noise_added_scores, problem.model.link, rule)
+    return partial(noise_added_scores, problem.model.family, rule)
 
 
 def solve_simex(

@@ -1,121 +1,160 @@
-"""Links, as functions of the margin: the linear predictor times +1 for an event, else −1."""
+"""A binary outcome under the logit or the probit link."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import special
+from sklearn.utils.multiclass import check_classification_targets
 
 from .._numerics.batched import Array
+from .._numerics.normal_integral import NormalIntegral
+from .._text import listing
+from .family import Family, Outcome, Y
 
 _LARGEST_EXPONENT = 700.0
 
 
-class Loss(ABC):
-    """A concave log-likelihood of the margin."""
-
-    @abstractmethod
-    def log_probability(self, margin: Array) -> Array:
-        """The log-likelihood of a row."""
-
-    @abstractmethod
-    def residual(self, margin: Array) -> Array:
-        """The derivative of the log-likelihood."""
-
-    @abstractmethod
-    def curvature(self, margin: Array, residual: Array) -> Array:
-        """Minus its second derivative."""
-
-    def expansion(self, margin: Array) -> tuple[Array, Array, Array]:
-        """All three at once."""
-        residual = self.residual(margin)
-        return self.log_probability(margin), residual, self.curvature(margin, residual)
+def sign_of(y: Y) -> float:
+    """+1 for a group of events, and −1 for a group of the rest."""
+    return 2 * float(y) - 1
 
 
-class Link(Loss):
-    """A symmetric distribution function F with P(observed outcome) = F(margin)."""
+class Binomial(Family):
+    """P(y | η) = F(margin), where F is a symmetric distribution function and margin = ±η."""
 
-    name: str
     #: F(u) is about Φ(u / normal_scale).
     normal_scale: float
 
     @abstractmethod
-    def probability(self, margin: Array) -> Array:
-        """F(margin)."""
+    def cdf(self, margin: Array) -> Array:
+        """F."""
 
     @abstractmethod
-    def probability_and_density(self, margin: Array) -> tuple[Array, Array]:
-        """F, kept above zero, and its derivative."""
+    def log_cdf(self, margin: Array) -> Array:
+        """log F."""
 
-    def log_odds(self, eta: Array) -> Array:
-        return self.log_probability(eta) - self.log_probability(-eta)
+    @abstractmethod
+    def log_cdf_slope(self, margin: Array) -> Array:
+        """The derivative of log F."""
+
+    def read(self, y: Array, weights: Array) -> Outcome:
+        if y.dtype == object and isinstance(y[0], bool):
+            y = y.astype(bool)
+        # Two comparisons find two classes much faster than sorting does.
+        differs = y != y[0]
+        pair = y[[0, differs.argmax()]]
+        check_classification_targets(pair)
+        if (differs & (y != pair[1])).any():
+            check_classification_targets(y)
+            raise ValueError(
+                "Only binary classification is supported, but y holds "
+                f"{listing(np.unique(y).tolist())}. Merge classes, or wrap the model in "
+                "OneVsRestClassifier."
+            )
+        classes = np.unique(pair)
+        events = y == classes[-1]
+        if not (weights @ events > 0 and weights @ ~events > 0):
+            raise ValueError(
+                "y holds only one class (among the rows with positive weight). "
+                "A fit needs both events and non-events."
+            )
+        return Outcome(events, classes)
+
+    def groups(self, y: Array, rows: Array) -> list[tuple[Y, Array]]:
+        # One y for a whole block is faster than one a row.
+        events = y[rows]
+        return [(0.0, rows[~events]), (1.0, rows[events])]
+
+    def mean(self, eta: Array) -> Array:
+        return self.cdf(eta)
+
+    def log_likelihood(self, y: Y, eta: Array) -> Array:
+        return self.log_cdf(sign_of(y) * eta)
+
+    def score(self, y: Y, eta: Array) -> Array:
+        return sign_of(y) * self.log_cdf_slope(sign_of(y) * eta)
+
+    def perfect_fit(self, y: Y) -> Y:
+        return sign_of(y)
+
+    def predict(self, eta: Array) -> Array:
+        """The log-odds, which keep both classes' probabilities precise."""
+        return self.log_cdf(eta) - self.log_cdf(-eta)
+
+    def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
+        event, other = np.zeros(1), np.zeros(1)
+        for chance, law in mixture:
+            # Integrating the smaller of the two probabilities keeps both precise.
+            likely = law.level > 0
+            smaller = law.nodes.weights @ self.cdf(law.eta(1 - 2.0 * likely))
+            larger = 1 - smaller
+            event = event + chance * np.where(likely, larger, smaller)
+            other = other + chance * np.where(likely, smaller, larger)
+        return np.log((event + 1e-300) / (other + 1e-300))
 
 
-class Logit(Link):
+def _reciprocal_logistic(exponent: Array, numerator: float = 1.0) -> Array:
+    """numerator / (1 + exp(exponent)), in place, which is twice as fast as SciPy's expit."""
+    np.minimum(exponent, _LARGEST_EXPONENT, out=exponent)
+    np.exp(exponent, out=exponent)
+    exponent += 1
+    return np.divide(numerator, exponent, out=exponent)
+
+
+class Logit(Binomial):
     name = "logit"
     normal_scale = 1.7
 
-    def probability(self, margin: Array) -> Array:
-        return self.residual(-margin)
+    def cdf(self, margin: Array) -> Array:
+        return _reciprocal_logistic(-margin)
 
-    def probability_and_density(self, margin: Array) -> tuple[Array, Array]:
-        probability = self.probability(margin)
-        return probability, probability * (1 - probability)
-
-    def log_probability(self, margin: Array) -> Array:
+    def log_cdf(self, margin: Array) -> Array:
         return np.minimum(margin, 0) - np.log1p(np.exp(-np.abs(margin)))
 
-    def residual(self, margin: Array) -> Array:
-        # In place, this is twice as fast as scipy.special.expit.
-        result = np.minimum(margin, _LARGEST_EXPONENT)
-        np.exp(result, out=result)
-        result += 1
-        return np.reciprocal(result, out=result)
+    def log_cdf_slope(self, margin: Array) -> Array:
+        return _reciprocal_logistic(margin.copy())
 
-    def curvature(self, margin: Array, residual: Array) -> Array:
-        return residual * (1 - residual)
+    def score(self, y: Y, eta: Array) -> Array:
+        return _reciprocal_logistic(sign_of(y) * eta, sign_of(y))
 
-    def expansion(self, margin: Array) -> tuple[Array, Array, Array]:
-        residual = self.residual(margin)
-        log_probability = np.log(residual) + np.minimum(margin, _LARGEST_EXPONENT)
-        return log_probability, residual, self.curvature(margin, residual)
+    def curvature(self, y: Y, eta: Array, score: Array) -> Array:
+        return score * (sign_of(y) - score)
 
-    def log_odds(self, eta: Array) -> Array:
+    def expansion(self, y: Y, eta: Array) -> tuple[Array, Array, Array]:
+        margin = np.minimum(sign_of(y) * eta, _LARGEST_EXPONENT)
+        miss = 1 / (1 + np.exp(margin))
+        return np.log(miss) + margin, sign_of(y) * miss, miss * (1 - miss)
+
+    def likelihood(self, y: Y, eta: Array) -> tuple[Array, Array]:
+        chance = _reciprocal_logistic(-sign_of(y) * eta)
+        return chance, chance * (1 - chance if y else chance - 1)
+
+    def predict(self, eta: Array) -> Array:
         return eta
 
 
-class Probit(Link):
+class Probit(Binomial):
     name = "probit"
     normal_scale = 1.0
+    steepness = 1.7
 
-    def probability(self, margin: Array) -> Array:
+    def cdf(self, margin: Array) -> Array:
         return special.ndtr(margin)
 
-    def probability_and_density(self, margin: Array) -> tuple[Array, Array]:
-        margin = np.maximum(margin, -35.0)
-        return special.ndtr(margin), np.exp(-0.5 * margin**2) / np.sqrt(2 * np.pi)
-
-    def log_probability(self, margin: Array) -> Array:
+    def log_cdf(self, margin: Array) -> Array:
         return special.log_ndtr(margin)
 
-    def residual(self, margin: Array) -> Array:
+    def log_cdf_slope(self, margin: Array) -> Array:
         return np.sqrt(2 / np.pi) / special.erfcx(-margin / np.sqrt(2))
 
-    def curvature(self, margin: Array, residual: Array) -> Array:
-        return residual * (residual + margin)
+    def curvature(self, y: Y, eta: Array, score: Array) -> Array:
+        return score * (score + eta)
 
-
-class Exponential(Loss):
-    """The loss exp(−margin / 2), which the weighted corrected score minimises at zero error."""
-
-    def log_probability(self, margin: Array) -> Array:
-        return -np.exp(np.minimum(-margin / 2, 300.0))
-
-    def residual(self, margin: Array) -> Array:
-        return -self.log_probability(margin) / 2
-
-    def curvature(self, margin: Array, residual: Array) -> Array:
-        return residual / 2
+    def likelihood(self, y: Y, eta: Array) -> tuple[Array, Array]:
+        margin = np.maximum(sign_of(y) * eta, -35.0)
+        return special.ndtr(margin), np.exp(-0.5 * margin**2) / (sign_of(y) * np.sqrt(2 * np.pi))
 
 
 LOGIT = Logit()
-LINKS: dict[str, Link] = {"logit": LOGIT, "probit": Probit()}
+LINKS: dict[str, Binomial] = {"logit": LOGIT, "probit": Probit()}

@@ -1,8 +1,9 @@
 """The frozen, standardised problem that every method solves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,20 +11,21 @@ from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.binning import binned
 from .._numerics.quadratic import Monomials, Quadratic
-from .binomial import Link
+from .binomial import Binomial
+from .family import Family, Y
 
 #: Rows in a block, and values in a block × nodes array: both stay within the processor's cache.
 BLOCK_ROWS = 8192
 BLOCK_VALUES = 65536
 _PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
+_FULLEST_BIN = 0.08
 
 
 @dataclass(frozen=True)
 class Block:
-    """Rows that share an outcome."""
+    """Rows that are computed together. Vectors have shape (size, rows)."""
 
-    #: +1 for events, −1 for the rest.
-    sign: float
+    y: Y
     #: Positions in the user's table.
     rows: Array
     weights: Array
@@ -40,7 +42,7 @@ class Block:
 
     def __getitem__(self, index: slice | Array) -> "Block":
         return Block(
-            self.sign,
+            self.y[index] if isinstance(self.y, np.ndarray) else self.y,
             self.rows[index],
             self.weights[index],
             self.readings[:, index],
@@ -62,11 +64,17 @@ class Block:
 class Model:
     """The form of the outcome model, apart from any data."""
 
-    link: Link
+    family: Family
     monomials: Monomials
     monomial_of: Array
     #: Berkson variances of the noisy variables; the others have classical error.
     berkson: Array
+
+    @property
+    def link(self) -> Binomial:
+        """The family, for a method that is binary by derivation."""
+        assert isinstance(self.family, Binomial)
+        return self.family
 
     @cached_property
     def classical(self) -> Array:
@@ -92,7 +100,7 @@ class Model:
 @dataclass(frozen=True)
 class Problem:
     model: Model
-    #: The non-events and the events. Their weights sum to one.
+    #: The rows as the family groups them. All their weights sum to one.
     groups: tuple[Block, ...]
     #: The ridge penalty is ½ Σ penalty × coef².
     penalty: Array
@@ -101,6 +109,8 @@ class Problem:
     #: How many clustered rows say as much about the readings' distribution as one free row.
     design_effect: float = 1.0
     is_pilot: bool = False
+    #: A problem with the same readings, whose regression need not be fitted again.
+    same_readings: "Problem | None" = None
 
     def __len__(self) -> int:
         return sum(map(len, self.groups))
@@ -112,6 +122,10 @@ class Problem:
     def rows(self) -> Array:
         return np.concatenate([group.rows for group in self.groups])
 
+    @property
+    def weights(self) -> Array:
+        return np.concatenate([group.weights for group in self.groups])
+
     @cached_property
     def effective_size(self) -> float:
         """Kish's effective number of rows."""
@@ -119,8 +133,8 @@ class Problem:
 
     @property
     def shares_error(self) -> bool:
-        first, second = (group.error for group in self.groups)
-        return len(first) == len(second) == 1 and bool((first == second).all())
+        first = self.groups[0].error
+        return all(len(g.error) == 1 and (g.error == first).all() for g in self.groups)
 
     @cached_property
     def mean_error(self) -> Array:
@@ -128,6 +142,8 @@ class Problem:
 
     @cached_property
     def regression(self) -> "Regression":
+        if self.same_readings is not None:
+            return self.same_readings.regression
         size = len(self.groups[0].regressors)
         gram = np.zeros((size + len(self.model.classical),) * 2)
         for block in self.blocks():
@@ -152,53 +168,56 @@ class Problem:
         """The weighted mean of the terms' products."""
         return np.sum([(d * block.weights) @ d.T for block, d in self.designs], axis=0)
 
+    def by_group(self, values: Array) -> list[Array]:
+        """Split values that are in the order of ``rows``."""
+        return np.split(values, np.cumsum([len(group) for group in self.groups[:-1]], dtype=int))
+
+    def with_groups(self, groups: Iterable[Block], **changes: Any) -> "Problem":
+        return replace(self, groups=tuple(groups), same_readings=None, **changes)
+
     def restricted(self, terms: Array, rows: Array | None = None) -> "Problem":
         """The problem with only these terms and, given a mask over ``self.rows``, these rows."""
         groups = self.groups
         if rows is not None:
-            masks = np.split(rows, [len(groups[0])])
+            masks = self.by_group(rows)
             groups = tuple(group[mask] for group, mask in zip(groups, masks, strict=True))
             total = sum(group.weights.sum() for group in groups)
             groups = tuple(replace(group, weights=group.weights / total) for group in groups)
         elif len(terms) == len(self.penalty):
             return self
-        return replace(
-            self,
+        return self.with_groups(
+            (replace(group, factors=group.factors[terms]) for group in groups),
             model=replace(self.model, monomial_of=self.model.monomial_of[terms]),
-            groups=tuple(replace(group, factors=group.factors[terms]) for group in groups),
             penalty=self.penalty[terms],
         )
 
-    def with_error_scaled(self, share: float) -> "Problem":
-        if share == 1:
+    def with_error_scaled(self, factor: float) -> "Problem":
+        if factor == 1:
             return self
-        groups = tuple(replace(group, error=share * group.error) for group in self.groups)
-        model = replace(self.model, berkson=share * self.model.berkson)
-        scaled = replace(self, model=model, groups=groups)
-        # The readings are the same, so their regression need not be fitted again.
-        vars(scaled)["regression"] = self.regression
-        return scaled
+        groups = tuple(replace(group, error=factor * group.error) for group in self.groups)
+        model = replace(self.model, berkson=factor * self.model.berkson)
+        return replace(self, model=model, groups=groups, same_readings=self)
 
     @cached_property
     def binned(self) -> "Problem | None":
         """A few hundred weighted rows that stand for all, if rows differ only in one reading."""
         first = self.groups[0]
         alike = len(first.readings) == len(first.regressors) == 1 and self.shares_error
-        if self.is_pilot or not alike or len(self) < _BIN_ROWS:
+        if self.is_pilot or not alike or np.ndim(first.y) or len(self) < _BIN_ROWS:
             return None
         groups = []
         for group in self.groups:
             readings, weights = binned(group.readings[0], group.weights, _BINS_PER_SD)
-            if weights.max() > 0.08 * weights.sum():
+            if weights.max() > _FULLEST_BIN * weights.sum():
                 # An outlier has inflated the SD, so the bins are too coarse for the other rows.
                 return None
             rows = group[: len(weights)]
             groups.append(replace(rows, readings=readings, weights=weights))
-        return replace(self, groups=tuple(groups), is_pilot=True)
+        return self.with_groups(groups, is_pilot=True)
 
     @cached_property
     def pilot(self) -> "Problem":
-        """A small stand-in for starting values: the binned rows, a sample, or else itself."""
+        """A small problem for starting values: the binned rows, a sample, or else itself."""
         if self.binned is not None:
             return self.binned
         if self.is_pilot or len(self) < 5 * _PILOT_ROWS:
@@ -209,7 +228,7 @@ class Problem:
             sample = group[np.linspace(0, len(group) - 1, count).astype(int)]
             weights = sample.weights * (group.weights.sum() / sample.weights.sum())
             groups.append(replace(sample, weights=weights))
-        return replace(self, groups=tuple(groups))
+        return self.with_groups(groups)
 
 
 @dataclass(frozen=True)

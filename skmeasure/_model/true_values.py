@@ -51,7 +51,7 @@ class TrueValues:
         slopes = place @ slopes
         slopes[berkson > 0, len(classical) - len(berkson) :] = np.eye(len(berkson) - len(classical))
         covariances = place @ components.covariances @ place.T + np.diag(berkson > 0)
-        padded = Components(components.shares, components.means @ place.T, covariances)
+        padded = Components(components.proportions, components.means @ place.T, covariances)
         return cls(slopes, padded, berkson)
 
     def residuals(self, block: Block) -> Array:
@@ -59,17 +59,17 @@ class TrueValues:
 
     def posteriors(self, block: Block) -> Iterator[Posterior]:
         residuals, mixture = self.residuals(block), self.components
-        for share, mean, covariance in zip(
-            mixture.shares, mixture.means, mixture.covariances, strict=True
+        for proportion, mean, covariance in zip(
+            mixture.proportions, mixture.means, mixture.covariances, strict=True
         ):
             total = covariance + block.error
             precision = batched.inverse(total)
             offset = residuals - mean[:, None]
-            pull = batched.apply(precision, offset)
-            level = np.log(share) - 0.5 * batched.log_determinant(total)
+            scaled = batched.apply(precision, offset)
+            level = np.log(proportion) - 0.5 * batched.log_determinant(total)
             yield Posterior(
-                level - 0.5 * batched.dot(offset, pull),
-                block.readings - batched.apply(block.error, pull),
+                level - 0.5 * batched.dot(offset, scaled),
+                block.readings - batched.apply(block.error, scaled),
                 block.error @ precision @ covariance + np.diag(self.berkson),
             )
 
@@ -77,8 +77,8 @@ class TrueValues:
         """Each component's probability given the readings, and its posterior."""
         posteriors = list(self.posteriors(block))
         logs = np.array([posterior.log_density for posterior in posteriors])
-        shares = np.exp(logs - logs.max(axis=0))
-        return shares / shares.sum(axis=0), posteriors
+        chances = np.exp(logs - logs.max(axis=0))
+        return chances / chances.sum(axis=0), posteriors
 
     def density(self, block: Block, variable: int, points: Array) -> Array:
         """Of one variable, averaged over the rows' regressors."""
@@ -89,7 +89,7 @@ class TrueValues:
             stats.norm.pdf(offsets, mean, np.sqrt(variance)).mean(axis=1)
             for mean, variance in zip(mixture.means[:, variable], variances, strict=True)
         ]
-        return mixture.shares @ densities
+        return mixture.proportions @ densities
 
 
 def true_covariance(problem: Problem) -> Array:
@@ -123,7 +123,7 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
     components = deconvolve(
         residuals,
         error[:, classical[:, None], classical],
-        np.concatenate([group.weights for group in groups]),
+        problem.weights,
         covariance,
         size=size,
         price=_PRICE * problem.design_effect,

@@ -17,7 +17,7 @@ _CYCLES = 12
 
 @dataclass(frozen=True)
 class Components:
-    shares: Array
+    proportions: Array
     means: Array
     covariances: Array
 
@@ -47,12 +47,12 @@ def deconvolve(
     best = Components(np.ones(1), np.zeros((1, dimension)), np.eye(dimension)[None])
     score = data.step(best)[1]
     cost = price * (dimension + 1) * (dimension + 2) / 2
-    while len(best.shares) < (size or MAX_COMPONENTS):
+    while len(best.proportions) < (size or MAX_COMPONENTS):
         candidate, candidate_score = data.maximise(data.split(best))
         if size is None and not (candidate_score - score) * data.count > cost:
             break
         best, score = candidate, candidate_score
-    return Components(best.shares, best.means @ colour.T, colour @ best.covariances @ colour.T)
+    return Components(best.proportions, best.means @ colour.T, colour @ best.covariances @ colour.T)
 
 
 class _Grouped:
@@ -73,29 +73,29 @@ class _Grouped:
         )
         groups = [(readings[:, m], weights[m] / weights.sum()) for m in members]
         if dimension == 1:
-            groups = [binned(values[0], shares, _BINS_PER_SD) for values, shares in groups]
-        length = max(len(shares) for _, shares in groups)
+            groups = [binned(values[0], mass, _BINS_PER_SD) for values, mass in groups]
+        length = max(len(mass) for _, mass in groups)
         self.weights = np.zeros((len(groups), 1, length))
         self.values = np.zeros((len(groups), dimension, length))
-        for j, (values, shares) in enumerate(groups):
-            self.values[j, :, : len(shares)], self.weights[j, 0, : len(shares)] = values, shares
+        for j, (values, mass) in enumerate(groups):
+            self.values[j, :, : len(mass)], self.weights[j, 0, : len(mass)] = values, mass
         products = (self.values[:, :, None] * self.values[:, None]).reshape(len(groups), -1, length)
         self.features = np.concatenate([np.ones_like(self.weights), self.values, products], axis=1)
 
     def _responsibilities(self, mixture: Components) -> tuple[Array, Array, float]:
         total = mixture.covariances + self.error[:, None]
         precision = batched.inverse(total)
-        pull = (precision @ mixture.means[:, :, None])[..., 0]
-        constant = np.log(mixture.shares) - 0.5 * (
-            batched.log_determinant(total) + (pull * mixture.means).sum(axis=-1)
+        linear = (precision @ mixture.means[:, :, None])[..., 0]
+        constant = np.log(mixture.proportions) - 0.5 * (
+            batched.log_determinant(total) + (linear * mixture.means).sum(axis=-1)
         )
         quadratic = -0.5 * precision.reshape(*constant.shape, -1)
-        logs = np.concatenate([constant[..., None], pull, quadratic], axis=-1) @ self.features
+        logs = np.concatenate([constant[..., None], linear, quadratic], axis=-1) @ self.features
         top = logs.max(axis=1, keepdims=True)
-        shares = np.exp(logs - top)
-        density = shares.sum(axis=1, keepdims=True)
+        joint = np.exp(logs - top)
+        density = joint.sum(axis=1, keepdims=True)
         score = float(np.vdot(self.weights, top + np.log(density)))
-        return shares * (self.weights / density), total, score
+        return joint * (self.weights / density), total, score
 
     def step(self, mixture: Components) -> tuple[Components, float]:
         """The next mixture, and this one's mean log-likelihood."""
@@ -135,11 +135,15 @@ class _Grouped:
         skew = np.einsum("gcn,gcan->ca", responsibilities * (radius - dimension - 2), scaled)
         tails = (responsibilities * (radius**2 - dimension * (dimension + 2))).sum(axis=(0, 2))
         j = int(np.argmax(((skew**2).sum(axis=1) + tails**2 / (4 * dimension)) / mass))
-        mean, covariance, share = mixture.means[j], mixture.covariances[j], mixture.shares[j]
+        mean, covariance, proportion = (
+            mixture.means[j],
+            mixture.covariances[j],
+            mixture.proportions[j],
+        )
         shift = np.linalg.cholesky(covariance) @ skew[j] / (np.linalg.norm(skew[j]) + 1e-200)
         along = np.outer(shift, shift)
         return Components(
-            np.append(np.delete(mixture.shares, j), [0.65 * share, 0.35 * share]),
+            np.append(np.delete(mixture.proportions, j), [0.65 * proportion, 0.35 * proportion]),
             np.vstack([np.delete(mixture.means, j, 0), mean - 0.4 * shift, mean + 0.75 * shift]),
             np.vstack(
                 [np.delete(mixture.covariances, j, 0), [covariance - 0.55 * along, covariance]]
@@ -162,10 +166,10 @@ def _floored(covariances: Array, floor: float) -> Array:
 def _extrapolated(
     start: Components, once: Components, twice: Components, floor: float
 ) -> Components:
-    points = [(np.log(c.shares), c.means, c.covariances) for c in (start, once, twice)]
+    points = [(np.log(c.proportions), c.means, c.covariances) for c in (start, once, twice)]
     moves = [(a, b - a, c - 2 * b + a) for a, b, c in zip(*points, strict=True)]
     speed, turn = (sum(np.vdot(move[j], move[j]) for move in moves) for j in (1, 2))
     leap = min(max(np.sqrt(speed / (turn + 1e-200)), 1.0), 20.0)
     logs, means, covariances = (a + 2 * leap * r + leap**2 * v for a, r, v in moves)
-    shares = np.exp(logs - logs.max()) + 1e-200
-    return Components(shares / shares.sum(), means, _floored(covariances, floor))
+    proportions = np.exp(logs - logs.max()) + 1e-200
+    return Components(proportions / proportions.sum(), means, _floored(covariances, floor))

@@ -31,7 +31,7 @@ def by_node(stencils: list[Stencil]) -> Iterator[tuple[Array, Array, Array]]:
     choices = np.indices([len(values) for values, _ in stencils]).reshape(len(stencils), -1)
     pairs = list(zip(stencils, choices, strict=True))
     nodes = np.array([values[choice].ravel() for (values, _), choice in pairs])
-    weights = np.prod([shares[choice].ravel() for (_, shares), choice in pairs], axis=0)
+    weights = np.prod([each[choice].ravel() for (_, each), choice in pairs], axis=0)
     varying = nodes[np.ptp(nodes, axis=1) > 0]
     order = np.lexsort(varying) if len(varying) else np.arange(len(weights))
     order = order[weights[order] != 0]

@@ -45,7 +45,7 @@ class NormalIntegral:
         nodes = rule.nodes(dimension, principal.rotation, rows)
         return cls(level, slope, principal.bend[:dimension], loadings, nodes)
 
-    def eta(self, sign: float | Array) -> Array:
+    def eta(self, sign: float | Array = 1.0) -> Array:
         """sign × η at each node, with shape (nodes, rows)."""
         return self.nodes.polynomial(sign * self.level, sign * self.slope, sign * self.bend)
 

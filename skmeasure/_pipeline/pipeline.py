@@ -9,10 +9,11 @@ from sklearn import config_context, pipeline
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.outcome import read_weights
-from .._data.table import Restated, Table, listing, read_table
+from .._data.sampling import read_weights
+from .._data.table import Restated, Table, read_table
 from .._estimators.base import MeasurementErrorClassifier
 from .._numerics.batched import Array
+from .._text import listing
 from .tracing import trace
 from .translation import Translation, carry, encoded_levels
 

@@ -1,4 +1,4 @@
-"""Set aside what the data cannot determine: redundant terms, and rows that are separated."""
+"""Set aside what the data cannot determine: aliased terms, and rows that are separated."""
 
 from dataclasses import dataclass
 
@@ -12,19 +12,19 @@ from .ordinary import OrdinaryFit, maximise
 
 @dataclass(frozen=True)
 class Identified:
-    """A problem whose ordinary fit exists, short of complete separation, and the way back from it."""
+    """The part of a problem that the data determine, and the way back to the whole."""
 
     problem: Problem
     ordinary: OrdinaryFit
     kept: Array
     #: The terms that repeat earlier ones.
-    redundant: Array
-    #: Columns: directions of the coefficients that change no row's η. One a redundant term.
-    neutral: Array
+    aliased: Array
+    #: Columns: directions of the coefficients that change no row's η. One for each aliased term.
+    null_space: Array
     #: Columns: directions along which the likelihood rises for ever.
     unbounded: Array
     #: A finite stand-in for infinity along those directions.
-    far: Array
+    at_infinity: Array
     #: A mask of the rows that are not separated, or None if none is set aside.
     rows: Array | None = None
     #: Nothing is left to correct: the noisy terms themselves separate the classes.
@@ -36,30 +36,30 @@ class Identified:
 
 def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
     size = len(problem.penalty)
-    kept, redundant, neutral = _independent(problem, np.arange(size))
+    kept, aliased, null_space = _independent(problem, np.arange(size))
     reduced = problem.restricted(kept)
-    ordinary = maximise(reduced, problem.model.link, tol, max_iter)
+    ordinary = maximise(reduced, problem.model.family.expansion, tol, max_iter)
     if ordinary.separated is None:
         return Identified(
-            reduced, ordinary, kept, redundant, neutral, neutral[:, :0], np.zeros(size)
+            reduced, ordinary, kept, aliased, null_space, null_space[:, :0], np.zeros(size)
         )
 
     rows = ~ordinary.separated
-    if all(mask.any() for mask in np.split(rows, [len(problem.groups[0])])):
+    if all(mask.any() for mask in problem.by_group(rows)):
         left, lost, unbounded = _independent(problem.restricted(np.arange(size), rows), kept)
         rest = problem.restricted(left, rows)
-        refit = maximise(rest, problem.model.link, tol, max_iter)
+        refit = maximise(rest, problem.model.family.expansion, tol, max_iter)
         intact = set(rest.model.monomial_of) == set(reduced.model.monomial_of)
         if len(lost) and intact and refit.separated is None:
-            far = unbounded @ ordinary.coef[np.isin(kept, lost)]
-            return Identified(rest, refit, left, redundant, neutral, unbounded, far, rows)
+            at_infinity = unbounded @ ordinary.coef[np.isin(kept, lost)]
+            return Identified(rest, refit, left, aliased, null_space, unbounded, at_infinity, rows)
     everywhere = np.eye(size)[:, kept]
     return Identified(
         reduced,
         ordinary,
         kept,
-        redundant,
-        neutral,
+        aliased,
+        null_space,
         everywhere,
         np.zeros(size),
         completely_separated=True,
@@ -76,13 +76,16 @@ def _independent(problem: Problem, terms: Array) -> tuple[Array, Array, Array]:
 
 
 def lone_separators(problem: Problem) -> Array:
-    """A mask of the terms that split the classes on their own."""
-    (low0, high0), (low1, high1) = (
-        (
-            np.min([d.min(axis=1) for block, d in problem.designs if block.sign == sign], axis=0),
-            np.max([d.max(axis=1) for block, d in problem.designs if block.sign == sign], axis=0),
-        )
-        for sign in (-1, 1)
-    )
+    """A mask of the terms that separate the rows on their own."""
+
+    def extent(side: int) -> tuple[Array, Array]:
+        """Each term's range over the rows that η can move to this side without a perfect fit."""
+        fits = problem.model.family.perfect_fit
+        parts = [(design, np.not_equal(fits(b.y), side)) for b, design in problem.designs]
+        low = np.min([d.min(axis=1, where=rows, initial=np.inf) for d, rows in parts], axis=0)
+        high = np.max([d.max(axis=1, where=rows, initial=-np.inf) for d, rows in parts], axis=0)
+        return low, high
+
+    (low0, high0), (low1, high1) = extent(1), extent(-1)
     varies = np.minimum(low0, low1) < np.maximum(high0, high1)
     return varies & ((high0 <= low1) | (high1 <= low0))

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.table import listing
 from .._model.binomial import LINKS
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
 from .._pipeline.pipeline import MeasurementPipeline, final_step
+from .._text import listing
 from ..error_statements import Column
 from ..report import Report
 
@@ -129,7 +129,7 @@ def effect_curve(
     values = np.atleast_1d(np.asarray(values, dtype=float))
     each = [last.contrast([x], [[1.0]], level) for x in _points(model, column, values, at)]
     eta = np.array([[*estimate, *interval[0]] for estimate, _, interval in each])
-    middle, lower, upper = LINKS[last.link].probability(eta.T)
+    middle, lower, upper = LINKS[last.link].cdf(eta.T)
     columns = {"value": values, "probability": middle, "lower": lower, "upper": upper}
     header = f"P(event) along true {variable.name}, with a pointwise {100 * level:g}% band."
     return Report([header], columns)
@@ -153,10 +153,10 @@ def odds_ratio(
     points, link = _points(model, column, [value, reference], at), LINKS[last.link]
     eta = last.contrast(points, np.eye(2))[0]
     # The slope of the log-odds in η, which is 1 under the logit link.
-    slopes = link.residual(eta) + link.residual(-eta)
+    slopes = link.log_cdf_slope(eta) + link.log_cdf_slope(-eta)
     linear, _, interval = last.contrast(points, [slopes * [1, -1]], level)
     with np.errstate(over="ignore"):
-        ratios = np.exp(np.append(0, interval - linear) - np.diff(link.log_odds(eta)))
+        ratios = np.exp(np.append(0, interval - linear) - np.diff(link.predict(eta)))
     return Effect(*ratios.tolist())
 
 

@@ -11,12 +11,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from .._data.outcome import read_clusters, read_weights
-from .._data.table import listing
+from .._data.sampling import read_sampling
 from .._estimators.parameters import is_count, require
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
 from .._pipeline.pipeline import estimates_of, final_step, fitted_copy
+from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
 from ..report import Report
 from .comparison import try_fit
@@ -113,8 +113,9 @@ def bootstrap(
     model = _seeded(model, seeds[0])
     original = fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters)
     last = final_step(original)
-    weights = read_weights(len(y), sample_weight)
-    units = read_clusters(np.arange(len(weights)) if clusters is None else clusters, weights)
+    sampling = read_sampling(len(y), sample_weight, clusters)
+    weights = sampling.weights
+    units = np.arange(len(weights)) if sampling.clusters is None else sampling.clusters
     estimable = np.isfinite(last.standard_errors_)
     refits = Parallel(n_jobs, return_as="generator")(
         delayed(_refit)(model, X, y, weights, units, estimable, seed) for seed in seeds[1:]

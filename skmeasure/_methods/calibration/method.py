@@ -23,9 +23,8 @@ class _Calibrated(Problem):
 
     @classmethod
     def of(cls, problem: Problem) -> "_Calibrated":
-        calibrated = cls(problem.model, problem.groups, problem.penalty, problem.shrinkage)
-        vars(calibrated)["regression"] = problem.regression
-        return calibrated
+        parts = problem.model, problem.groups, problem.penalty, problem.shrinkage
+        return cls(*parts, same_readings=problem)
 
     @cached_property
     def designs(self) -> list[tuple[Block, Array]]:
@@ -48,7 +47,7 @@ def solve_calibration(refined: bool, problem: Problem, start: Start, control: Co
         solution, information = finder.solution(_refined_equation, root), -root.jacobian
     else:
         calibrated = _Calibrated.of(problem)
-        fit = maximise(calibrated, problem.model.link, control.tol, control.max_iter)
+        fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
         plain, information = ordinary_solution(calibrated, fit), fit.information
         solution = replace(plain, response=lambda other: plain.response(_Calibrated.of(other)))
     calibration = Calibration.of(problem, refined)

@@ -29,7 +29,7 @@ class Calibration:
 
     def __call__(self, eta: Quadratic, block: Block) -> Array:
         monomials, predictor, _ = self.predictor(eta, block)
-        monomials *= block.sign * self.model.link.residual(block.sign * predictor)
+        monomials *= self.model.family.score(block.y, predictor)
         return monomials
 
     def predictor(self, eta: Quadratic, block: Block) -> tuple[Array, Array, Array | float]:
@@ -51,9 +51,9 @@ class Calibration:
     def nodes(self) -> int:
         return 1
 
-    def log_odds(self, coef: Array, block: Block) -> Array:
+    def predict(self, coef: Array, block: Block) -> Array:
         eta = self.model.eta(coef, block.factors)
-        return self.model.link.log_odds(self.predictor(eta, block)[1])
+        return self.model.family.predict(self.predictor(eta, block)[1])
 
     def through_spread(self, eta: Quadratic, block: Block) -> Array:
         """∂(summed scores)/∂C by way of Var(X | W), with shape (terms, noisy, noisy).
@@ -64,8 +64,8 @@ class Calibration:
         (posterior,) = self.true_values.posteriors(block)
         gain = block.error @ batched.inverse(self.true_values.components.covariances + block.error)
         monomials, predictor, divisor = self.predictor(eta, block)
-        residual = model.link.residual(block.sign * predictor)
-        curvature = model.link.curvature(block.sign * predictor, residual)
+        score = model.family.score(block.y, predictor)
+        curvature = model.family.curvature(block.y, predictor, score)
         by_predictor = model.per_term(-curvature * block.weights * monomials, block.factors)
         bent = eta.hessian @ gain[:, :curved]
         result = batched.average(gain[:, :curved].mT @ bent, by_predictor / (2 * divisor))
@@ -78,9 +78,7 @@ class Calibration:
             )
         for j, (a, b) in enumerate(eta.monomials.pairs, 1 + eta.monomials.n_noisy):
             products = gain[:, a, :, None] * gain[:, b, None, :]
-            result[model.monomial_of == j] += batched.average(
-                products, block.sign * residual * block.weights
-            )
+            result[model.monomial_of == j] += batched.average(products, score * block.weights)
         return result
 
     def with_mean_moved(self, a: int, step: float) -> "Calibration":

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._model.binomial import sign_of
 from ..._model.problem import Block, Model
 from ..._model.true_values import TrueValues
 from ..._numerics import batched
@@ -40,7 +41,7 @@ class Chains:
     def run(self, coef: Array, lanes: Block, seed: list[int]) -> Array:
         """One chain for each row of ``lanes``: its estimate of M."""
         walk = _Walk(self, coef, lanes, np.random.default_rng(seed))
-        sign = np.full(len(lanes), lanes.sign)
+        sign = np.full(len(lanes), sign_of(lanes.y))
         mean = lanes.readings + batched.apply(walk.shrink, walk.centre - lanes.readings)
         x, eta, total = walk.draw(sign, mean)
         envelope, normals = walk.envelope(sign, mean), walk.normals()
@@ -53,13 +54,13 @@ class Chains:
         """∂M/∂β × step, from two chains with the same random numbers."""
         return (self.run(coef + step, lanes, seed) - self.run(coef - step, lanes, seed)) / 2
 
-    def leftover(
+    def truncation_bias(
         self, true_values: TrueValues, coef: Array, lanes: Block, seed: list[int]
     ) -> Array:
         """An estimate of E[M | X], which t leaves short of zero, for X drawn from this law."""
         generator = np.random.default_rng(seed)
-        shares, posteriors = true_values.weighted_posteriors(lanes)
-        chosen = (shares.cumsum(axis=0)[:-1] < generator.random(len(lanes))).sum(axis=0)
+        chances, posteriors = true_values.weighted_posteriors(lanes)
+        chosen = (chances.cumsum(axis=0)[:-1] < generator.random(len(lanes))).sum(axis=0)
         noise = generator.standard_normal(lanes.readings.shape)
         draws = [p.mean + batched.apply(batched.cholesky(p.covariance), noise) for p in posteriors]
         walk, x = _Walk(self, coef, lanes, generator), np.choose(chosen, draws)
@@ -80,7 +81,7 @@ class _Walk:
         self.principal = PrincipalAxes.of(self.eta, batched.cholesky(keep @ lanes.error))
 
     def normals(self) -> Array:
-        """Drawn before the principal's rotation, so that a flip of its axes changes nothing."""
+        """Drawn before the rotation to principal axes, so that a flip of one changes nothing."""
         normals, curved = (
             self.generator.standard_normal(self.centre.shape),
             self.eta.monomials.n_curved,
@@ -93,7 +94,7 @@ class _Walk:
         """S*(y, x) and η(x)."""
         monomials = self.eta.monomials.expected(x)
         eta = self.eta.of(monomials)
-        monomials *= sign * self.link.residual(sign * eta)
+        monomials *= sign * self.link.log_cdf_slope(sign * eta)
         return monomials, eta
 
     def envelope(self, sign: Array, mean: Array) -> Envelope:
@@ -120,15 +121,15 @@ class _Walk:
         total = np.zeros((len(self.eta.monomials), len(eta)))
         jitter, normals = batched.apply(self.jitter, normal(x.shape)), self.normals()
         for weight in weights:
-            chance = link.probability(eta)
+            chance = link.cdf(eta)
             expected = x + batched.apply(self.shrink, self.centre - x)
             for mean, half in ((expected + jitter, normals), (expected - jitter, -normals)):
                 level, gradient = self.eta.at(mean)
                 slope = self.principal.slope(gradient)
-                for s, share in ((1.0, chance), (-1.0, 1 - chance)):
+                for s, probability in ((1.0, chance), (-1.0, 1 - chance)):
                     envelope = Envelope.of(link, s * level, s * slope, s * self.principal.bend)
                     score = self.score(s, self.point(mean, envelope.propose(half)))[0]
-                    score *= weight / 2 * share
+                    score *= weight / 2 * probability
                     total += score
             sign = 2.0 * (self.generator.random(len(eta)) < chance) - 1
             x, eta, small = self.draw(sign, expected + batched.apply(self.jitter, normal(x.shape)))

@@ -73,8 +73,8 @@ class Grid:
         monomials = model.monomials.expected(self.points)
         signs = np.array([-1.0, 1.0])[:, None, None]
         margins = signs * (coefs @ monomials)[:, None, None]
-        chance = np.maximum(model.link.probability(margins), 1e-150)
-        full_scores = signs * model.link.residual(margins) * monomials
+        chance = np.maximum(model.link.cdf(margins), 1e-150)
+        full_scores = signs * model.link.log_cdf_slope(margins) * monomials
         evidence = self._along(self.posteriors, chance)
 
         def forth_and_back(function: Array) -> Array:

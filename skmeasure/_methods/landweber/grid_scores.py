@@ -88,16 +88,15 @@ class GridScores:
         for key, rows, weights in self._grid_members(block):
             readings = block.readings[:, rows]
             if key not in self.grids:
-                margin = block.sign * eta.at(block.readings)[0][rows]
-                residual = block.sign * self.model.link.residual(margin)
-                scores[:, rows] += weights * residual * eta.monomials.expected(readings)
+                score = self.model.family.score(block.y, eta.at(block.readings)[0][rows])
+                scores[:, rows] += weights * score * eta.monomials.expected(readings)
                 continue
             grid, cells = self.grids[key], list(self._cells(eta, rows))
             tables = self._tables_of(key, [(*node, *eta.products) for node, _, _ in cells])
             kernels = grid.kernels(readings)
-            for table, (_, members, shares) in zip(tables, cells, strict=True):
-                means = grid.expectation(table[int(block.sign > 0)], [k[members] for k in kernels])
-                scores[:, rows[members]] += weights[members] * shares * means
+            for table, (_, members, cell_weights) in zip(tables, cells, strict=True):
+                means = grid.expectation(table[int(block.y)], [k[members] for k in kernels])
+                scores[:, rows[members]] += weights[members] * cell_weights * means
         return scores
 
     def _table_bytes(self, grid: Grid) -> float:
@@ -121,7 +120,7 @@ class GridScores:
         )
 
     def _cells(self, eta: Quadratic, rows: Array) -> Iterator[tuple[Array, Array, Array]]:
-        spacing = _COEF_SPACING * self.model.link.normal_scale / 1.7
+        spacing = _COEF_SPACING / self.model.family.steepness
         stencils = []
         for values, varies in zip(eta.linear[:, rows], self.varies, strict=True):
             if varies:

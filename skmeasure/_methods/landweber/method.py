@@ -42,7 +42,7 @@ class Landweber:
     working_model: str
 
     def __call__(self, problem: Problem, start: Start, control: Control) -> Solution:
-        if self.t is None and problem.model.link is LOGIT:
+        if self.t is None and problem.model.family is LOGIT:
             return self._limit(problem, start, control)
         if self.solver != "monte_carlo":
             try:

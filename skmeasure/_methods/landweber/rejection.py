@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._model.binomial import Link
+from ..._model.binomial import Binomial
 from ..._numerics.batched import Array, dot
 
 _BORROWED_TRIES, _DOUBLINGS = 2, 11
@@ -22,40 +22,46 @@ _CERTAIN = 40.0
 class Envelope:
     """One a column, for the margin u = level + Σⱼ (slopeⱼ ξⱼ + ½ bendⱼ ξⱼ²)."""
 
-    link: Link
+    link: Binomial
     level: Array
     slope: Array
     bend: Array
-    #: The margin at which the tangent touches, and the tangent's slope.
+    #: The margin at which the tangent touches, and its slope.
     touch: Array
-    pull: Array
+    tangent: Array
 
     @classmethod
-    def of(cls, link: Link, level: Array, slope: Array, bend: Array) -> "Envelope":
+    def of(cls, link: Binomial, level: Array, slope: Array, bend: Array) -> "Envelope":
         """One Newton step towards the tightest tangent."""
         centre, variance = level + 0.5 * bend.sum(axis=0), dot(slope, slope)
-        pull = link.residual(centre)
-        touch = centre + pull * variance / (1 + link.curvature(centre, pull) * variance)
-        touch[pull * bend.max(axis=0) > 0.7] = _CERTAIN
-        return cls(link, level, slope, bend, touch, link.residual(touch))
+        tangent = link.log_cdf_slope(centre)
+        touch = centre + tangent * variance / (1 + link.curvature(1.0, centre, tangent) * variance)
+        touch[tangent * bend.max(axis=0) > 0.7] = _CERTAIN
+        return cls(link, level, slope, bend, touch, link.log_cdf_slope(touch))
 
     def __getitem__(self, lanes: Array) -> "Envelope":
         bend = self.bend if self.bend.shape[1] == 1 else self.bend[:, lanes]
-        parts = self.level[lanes], self.slope[:, lanes], bend, self.touch[lanes], self.pull[lanes]
+        parts = (
+            self.level[lanes],
+            self.slope[:, lanes],
+            bend,
+            self.touch[lanes],
+            self.tangent[lanes],
+        )
         return Envelope(self.link, *parts)
 
     def propose(self, normals: Array) -> Array:
-        variance = 1 / (1 - self.pull * self.bend)
-        return np.sqrt(variance) * normals + variance * self.pull * self.slope
+        variance = 1 / (1 - self.tangent * self.bend)
+        return np.sqrt(variance) * normals + variance * self.tangent * self.slope
 
     def acceptance(self, draws: Array) -> Array:
         margin = self.level + dot(self.slope + 0.5 * self.bend * draws, draws)
-        logs = self.link.log_probability(margin) - self.pull * (margin - self.touch)
+        logs = self.link.log_cdf(margin) - self.tangent * (margin - self.touch)
         return np.exp(logs - self._log_at_touch)
 
     @cached_property
     def _log_at_touch(self) -> Array:
-        return self.link.log_probability(self.touch)
+        return self.link.log_cdf(self.touch)
 
     def draw(self, normals: Array, uniforms: Array) -> Array:
         """An exact draw, whose first try uses these numbers.
@@ -78,7 +84,7 @@ class Envelope:
         for attempt in range(_DOUBLINGS):
             if attempt == 2:
                 touch = _best_touch(self.link, self.level, self.slope, self.bend)
-                envelope = replace(self, touch=touch, pull=self.link.residual(touch))
+                envelope = replace(self, touch=touch, tangent=self.link.log_cdf_slope(touch))
             lanes = np.repeat(left, max(2, min(8 * 2**attempt, 2**20 // len(left))))
             tries = envelope[lanes]
             more = tries.propose(generator.standard_normal(tries.slope.shape))
@@ -89,16 +95,16 @@ class Envelope:
         raise FloatingPointError("The outcome is a step function of X at these coefficients.")
 
 
-def _best_touch(link: Link, level: Array, slope: Array, bend: Array) -> Array:
+def _best_touch(link: Binomial, level: Array, slope: Array, bend: Array) -> Array:
     """The tightest tangent touches at the envelope's own mean margin. Found by bisection."""
     low = level + 0.5 * bend.sum(axis=0)
     high = np.maximum(low, 0) + _CERTAIN
     for _ in range(25):
         touch = (low + high) / 2
-        pull = link.residual(touch)
-        precision = 1 - pull * bend
+        tangent = link.log_cdf_slope(touch)
+        precision = 1 - tangent * bend
         variance = 1 / np.maximum(precision, 1e-9)
-        shift = pull * slope * variance
+        shift = tangent * slope * variance
         mean = level + (slope * shift + 0.5 * bend * (shift**2 + variance)).sum(axis=0)
         too_low = (mean > touch) | (precision.min(axis=0) < 1e-9)
         low, high = np.where(too_low, touch, low), np.where(too_low, high, touch)

@@ -45,7 +45,7 @@ class _Search:
     def value(self, coef: Array, number: float) -> ChainAverages:
         self.n_iter += 1
         result = self.run(self.chains.run, coef, number)
-        weights = np.concatenate([group.weights for group in self.run.problem.groups])
+        weights = self.run.problem.weights
         return ChainAverages(
             result.chains, result.rows - np.outer(self.penalty * coef, weights), result.noise
         )
@@ -138,8 +138,8 @@ def solve_by_chains(
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise"):
                 coef, slope, pooled, converged = search.second_stage(search.first_stage())
-                leftover = search.run(
-                    partial(chains.leftover, true_values), coef, pooled.chains / 8
+                remainder = search.run(
+                    partial(chains.truncation_bias, true_values), coef, pooled.chains / 8
                 )
         except (FloatingPointError, np.linalg.LinAlgError) as error:
             raise _no_root() from error
@@ -153,7 +153,7 @@ def solve_by_chains(
         search.n_iter,
         probe=1.0,
         monte_carlo=bread @ pooled.noise @ bread.T,
-        details={"bias": bread @ leftover.total},
+        details={"bias": bread @ remainder.total},
     )
 
 

@@ -53,7 +53,7 @@ class Likelihood:
         # Starting on the floor would leave L at a stationary point.
         roots = np.linalg.cholesky(covariances - self.floor / 2)
         means = mixture.means[:, classical] + slopes[:, 0]
-        logits = np.log(mixture.shares[1:] / mixture.shares[0])
+        logits = np.log(mixture.proportions[1:] / mixture.proportions[0])
         return Parameters(coef, slopes[:, 1:], logits, means, roots[:, self.triangle])
 
     def _roots(self, parameters: Parameters) -> Array:
@@ -76,7 +76,7 @@ class Likelihood:
         The gradient is the complete data's, averaged over X given the row (Fisher's identity).
         """
         model, mixture = self.problem.model, true_values.components
-        classical, link, size = model.classical, model.link, len(self.floor)
+        classical, size = model.classical, len(self.floor)
         eta = model.eta(parameters.coef, block.factors)
         centre = (block.readings - true_values.residuals(block))[classical]
         logs, by_coef, by_mean, by_root = [], [], [], []
@@ -85,8 +85,7 @@ class Likelihood:
         ):
             factor = batched.cholesky(posterior.covariance)
             integral = NormalIntegral.of(eta, posterior.mean, factor, self.rule, block.rows)
-            margins = integral.eta(block.sign)
-            chance, density = link.probability_and_density(margins)
+            chance, density = model.family.likelihood(block.y, integral.eta())
             given = WeightedMoments.of(chance, integral.nodes, integral.loadings)
             score = WeightedMoments.of(density, integral.nodes, integral.loadings)
             scale = 1 / given.total
@@ -115,9 +114,9 @@ class Likelihood:
             np.array(part) * shares[:, None] for part in (by_coef, by_mean, by_root)
         )
         gradient = [
-            model.per_term(block.sign * coef_rows.sum(axis=0), block.factors),
+            model.per_term(coef_rows.sum(axis=0), block.factors),
             mean_rows.sum(axis=0)[:, None] * block.regressors[1:],
-            (shares - mixture.shares[:, None])[1:],
+            (shares - mixture.proportions[:, None])[1:],
             mean_rows,
             root_rows,
         ]

@@ -16,7 +16,7 @@ from .density import Likelihood, Parameters
 
 MAX_PARAMETERS = 600
 _NUDGE = 1e-6
-#: Simulator over all the rows stop 0.01 SE from the top, and then take one more step.
+#: Passes over all the rows stop 0.01 SE from the top, and then take one more step.
 _POLISH_TOL = 1e-6
 #: A direction of the mixture with less than this information a row is one the data do not see.
 _FLAT = 1e-7

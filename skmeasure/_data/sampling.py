@@ -1,55 +1,46 @@
-"""Read the outcome, the weights and the clusters."""
+"""Read what comes beside X: the outcome, the weights and the clusters."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
+from .._model.family import Family, Outcome
 from .._numerics.batched import Array
-from .table import listing, refuse_rows
+from .._text import refuse_rows
 
 
 @dataclass(frozen=True)
-class Outcome:
-    classes: Array
-    #: True where y is the second class.
-    events: Array
+class Sampling:
     #: They sum to one.
     weights: Array
     weighted: bool
     #: Each row's cluster, numbered from 0.
     clusters: Array | None
 
+    @property
+    def n_clusters(self) -> int:
+        """How many have weight; 0 if the rows are independent."""
+        return 0 if self.clusters is None else len(np.flatnonzero(self.totals(self.weights)))
 
-def read_outcome(n_rows: int, y: Any, sample_weight: Any = None, clusters: Any = None) -> Outcome:
-    y = _one_a_row(column_or_1d(y, warn=True), n_rows, "y")
+    def totals(self, values: Array) -> Array:
+        """The sum of the values in each independent unit."""
+        return values if self.clusters is None else np.bincount(self.clusters, values)
+
+
+def read_sampling(n_rows: int, sample_weight: Any = None, clusters: Any = None) -> Sampling:
+    weights = read_weights(n_rows, sample_weight)
+    weighted = sample_weight is not None and bool(np.ptp(weights[weights > 0]))
+    return Sampling(weights, weighted, _read_clusters(clusters, weights))
+
+
+def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
+    y = _one_a_row(column_or_1d(y, warn=True), len(weights), "y")
     refuse_rows(
         _missing(y), "Input y contains NaN or infinity", "Drop the rows without an outcome."
     )
-    if y.dtype == object and isinstance(y[0], bool):
-        y = y.astype(bool)
-    weights = read_weights(n_rows, sample_weight)
-    # Two comparisons find two classes much faster than sorting does.
-    differs = y != y[0]
-    pair = y[[0, differs.argmax()]]
-    check_classification_targets(pair)
-    if (differs & (y != pair[1])).any():
-        check_classification_targets(y)
-        raise ValueError(
-            f"Only binary classification is supported, but y holds {listing(np.unique(y).tolist())}"
-            ". Merge classes, or wrap the model in OneVsRestClassifier."
-        )
-    classes = np.unique(pair)
-    events = y == classes[-1]
-    if not (weights @ events > 0 and weights @ ~events > 0):
-        raise ValueError(
-            "y holds only one class (among the rows with positive weight). "
-            "A fit needs both events and non-events."
-        )
-    weighted = bool(np.ptp(weights[weights > 0])) if sample_weight is not None else False
-    return Outcome(classes, events, weights, weighted, read_clusters(clusters, weights))
+    return family.read(y, weights)
 
 
 def read_weights(n_rows: int, sample_weight: Any) -> Array:
@@ -67,7 +58,7 @@ def read_weights(n_rows: int, sample_weight: Any) -> Array:
     return weights / weights.sum()
 
 
-def read_clusters(clusters: Any, weights: Array) -> Array | None:
+def _read_clusters(clusters: Any, weights: Array) -> Array | None:
     """Number the clusters. With several columns, each combination is a cluster."""
     if clusters is None:
         return None

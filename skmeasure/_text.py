@@ -1,0 +1,23 @@
+"""Pieces of error messages."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ._numerics.batched import Array
+
+
+def listing(names: Iterable[Any], most: int = 8) -> str:
+    """Quoted names for a message."""
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def refuse_rows(bad: Array, problem: str, remedy: str) -> None:
+    """Raise, counting the bad rows and naming the first, if there are any."""
+    if bad.any():
+        count = int(bad.sum())
+        raise ValueError(
+            f"{problem} in {count} row{'s' * (count > 1)} (the first is row {bad.argmax()}, "
+            f"counting from 0). {remedy}"
+        )
