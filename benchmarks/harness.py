@@ -9,18 +9,10 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import skmeasure as sm
+from skmeasure import _methods
+from skmeasure._estimators.support import estimator_name
 
-METHODS = {
-    "naive": sm.NaiveClassifier,
-    "RC": sm.RegressionCalibrationClassifier,
-    "RRC": sm.RefinedCalibrationClassifier,
-    "SIMEX": sm.SimexClassifier,
-    "WCS": sm.WeightedCorrectedScoreClassifier,
-    "augmented": sm.AugmentedScoreClassifier,
-    "conditional": sm.ConditionalScoreClassifier,
-    "likelihood": sm.LikelihoodClassifier,
-    "Landweber-Fridman": sm.LandweberFridmanClassifier,
-}
+METHODS = {method.label: getattr(sm, estimator_name(method)) for method in _methods.METHODS}
 
 
 def option(description, name, default):

@@ -1,6 +1,6 @@
 """Pieces of error messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ._numerics.batched import Array
@@ -11,6 +11,11 @@ def listing(names: Iterable[Any], most: int = 8) -> str:
     quoted = [repr(name) for name in names]
     more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
+
+
+def either(names: Sequence[str]) -> str:
+    """Alternatives for a message: a, b or c."""
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def refuse_rows(bad: Array, problem: str, remedy: str) -> None:

@@ -7,20 +7,29 @@ import pandas as pd
 from scipy.special import expit
 
 import skmeasure as sm
+from skmeasure._methods.method import Consistency, Feature
 
 ESTIMATORS = [
     cls
     for _, cls in inspect.getmembers(sm, inspect.isclass)
     if issubclass(cls, sm.MeasurementErrorClassifier) and not inspect.isabstract(cls)
 ]
-CORRECTING = [cls for cls in ESTIMATORS if cls is not sm.NaiveClassifier]
-CURVED = [cls for cls in ESTIMATORS if cls is not sm.ConditionalScoreClassifier]
+
+
+def method_of(cls):
+    return type(cls()._method())
+
+
+def takes(cls, feature):
+    return feature in method_of(cls).features
+
+
+CORRECTING = [cls for cls in ESTIMATORS if method_of(cls).corrects()]
+CURVED = [cls for cls in ESTIMATORS if takes(cls, Feature.NOISY_PRODUCTS)]
 CONSISTENT = [
-    sm.AugmentedScoreClassifier,
-    sm.ConditionalScoreClassifier,
-    sm.LandweberFridmanClassifier,
-    sm.LikelihoodClassifier,
-    sm.WeightedCorrectedScoreClassifier,
+    cls
+    for cls in ESTIMATORS
+    if method_of(cls).consistency in (Consistency.ALWAYS, Consistency.IF_X_FITS)
 ]
 
 
@@ -48,4 +57,4 @@ def assert_same_fit(first, second, within=1e-4):
 
 
 def squares(cls, *columns):
-    return [] if cls is sm.ConditionalScoreClassifier else list(columns)
+    return list(columns) if cls in CURVED else []

@@ -10,12 +10,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skmeasure as sm
+from skmeasure._estimators.support import estimator_name
+from skmeasure._methods import METHODS
 
-from .support import ESTIMATORS, assert_same_fit, estimates, sample, squares, z_scores
+from .support import ESTIMATORS, assert_same_fit, estimates, method_of, sample, squares, z_scores
 
 
-def test_all_nine_estimators_are_discovered():
-    assert len(ESTIMATORS) == 9
+def test_each_method_has_the_classifier_that_its_refusals_name():
+    assert {cls.__name__: method_of(cls) for cls in ESTIMATORS} == {
+        estimator_name(method): method for method in METHODS
+    }
 
 
 # The checks fit separable and wide toy data, which rightly warns.

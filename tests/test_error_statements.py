@@ -11,7 +11,7 @@ import skmeasure as sm
 from benchmarks import designs
 from benchmarks.harness import fit
 
-from .support import assert_same_fit, estimates, sample, z_scores
+from .support import CURVED, assert_same_fit, estimates, sample, z_scores
 
 
 def test_the_plain_forms_agree(estimator):
@@ -40,7 +40,7 @@ def test_the_plain_forms_agree(estimator):
 @pytest.mark.parametrize("route", designs.ROUTES)
 def test_each_route_recovers_the_model(consistent, route):
     study = designs.stated_by(route, 12_000, 3)
-    if consistent is sm.ConditionalScoreClassifier:
+    if consistent not in CURVED:
         study.params["quadratic"] = False
         assert_same_fit(fit(consistent, study), fit(sm.LandweberFridmanClassifier, study))
     else:

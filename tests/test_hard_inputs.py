@@ -13,7 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import skmeasure as sm
 
-from .support import assert_same_fit, estimates, sample, squares, z_scores
+from .support import Feature, assert_same_fit, estimates, sample, squares, takes, z_scores
 
 ERROR = {"w": 0.25}
 
@@ -160,7 +160,7 @@ def test_a_repeated_noisy_column_is_refused(correcting, error):
 def test_a_wild_reading_is_named(estimator, value, link):
     X, y = sample()
     X.loc[17, "w"] = value
-    link = "logit" if "Score" in estimator.__name__ else link
+    link = link if takes(estimator, Feature.PROBIT) else "logit"
     model = estimator(error_variance=ERROR, quadratic=squares(estimator, "w"), link=link)
     if "random_state" in model.get_params():
         model.set_params(random_state=0)

@@ -12,7 +12,7 @@ from benchmarks import designs
 from benchmarks.harness import fit
 from skmeasure._methods.simex import rational_weights
 
-from .support import estimates, sample, squares, z_scores
+from .support import Feature, estimates, sample, squares, takes, z_scores
 
 
 def jackknife(model, X, y, weights):
@@ -191,18 +191,18 @@ def test_berkson_mixed_with_classical_error():
 
 def test_berkson_is_refused_by_name_where_it_does_not_apply(correcting):
     model = correcting(error_variance={"w": sm.Berkson(0.25)})
-    if "Calibration" in correcting.__name__ or correcting is sm.LikelihoodClassifier:
+    if takes(correcting, Feature.BERKSON):
         assert "Berkson (truth" in str(model.fit(*sample()).summary())
     else:
-        with pytest.raises(ValueError, match=r"Berkson error\. Use LikelihoodClassifier"):
+        with pytest.raises(ValueError, match=r"Berkson error.*'w'\. Use LikelihoodClassifier"):
             model.fit(*sample())
 
 
 def test_probit_is_fitted_or_refused(correcting):
     study = designs.quadratic(10_000, 0, "normal", variance=0.1, link="probit")
     study.params["quadratic"] = squares(correcting, "x")
-    if "Score" in correcting.__name__:
-        with pytest.raises(ValueError, match="link must be"):
+    if not takes(correcting, Feature.PROBIT):
+        with pytest.raises(ValueError, match=r"probit link.*Use LandweberFridman"):
             fit(correcting, study)
     else:
         naive = z_scores(fit(sm.NaiveClassifier, study), study.coef)[1]

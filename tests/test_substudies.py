@@ -6,7 +6,7 @@ from scipy.special import expit
 
 import skmeasure as sm
 
-from .support import z_scores
+from .support import Feature, takes, z_scores
 
 N, LF = 20_000, sm.LandweberFridmanClassifier
 RNG, ROW = np.random.default_rng(0), np.arange(N)
@@ -24,7 +24,7 @@ def table(chosen, second):
 @pytest.mark.parametrize(("error", "second"), ROUTES)
 def test_remeasuring_only_the_cases_is_handled_or_refused(consistent, error, second):
     model = consistent(error_variance=error)
-    if consistent in (sm.WeightedCorrectedScoreClassifier, sm.LikelihoodClassifier):
+    if takes(consistent, Feature.SUBSTUDY_BY_OUTCOME):
         assert z_scores(model.fit(table(Y, second), Y), [-2, 1]).max() < 3.5
     else:
         with pytest.raises(ValueError, match="differs between the classes"):

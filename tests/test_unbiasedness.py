@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scipy.special import roots_hermitenorm
 
+from skmeasure._methods.augmented_score import augmented_scores
 from skmeasure._methods.calibration.scores import Calibration
 from skmeasure._methods.conditional_score import ConditionalScores
-from skmeasure._methods.corrected_scores import augmented_scores, weighted_corrected_scores
 from skmeasure._methods.landweber.grid_scores import GridScores
 from skmeasure._methods.landweber.working_model import WorkingModel
+from skmeasure._methods.weighted_corrected_score import weighted_corrected_scores
 from skmeasure._model.binomial import LINKS
 from skmeasure._model.problem import Block, Model, Problem
 from skmeasure._numerics.quadratic import Monomials

@@ -10,6 +10,8 @@ from .._model.family import Family, Outcome
 from .._numerics.batched import Array
 from .._text import refuse_rows
 
+FEW_CLUSTERS = 20
+
 
 @dataclass(frozen=True)
 class Sampling:

@@ -34,6 +34,14 @@ class Source:
         return self.error not in (0.0, Reliability(1), Berkson(0))
 
     @property
+    def berkson(self) -> bool:
+        return isinstance(self.error, Berkson)
+
+    @property
+    def has_substudy(self) -> bool:
+        return isinstance(self.error, Replicates | Validation)
+
+    @property
     def variables(self) -> list[str]:
         if self.levels is None:
             return [self.name]

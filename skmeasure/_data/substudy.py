@@ -1,12 +1,12 @@
 """Check that the replicated or validated rows can stand for the rest."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 
 from .._numerics.batched import Array
-from ..error_statements import PerRow, Replicates
+from ..error_statements import Replicates
 from .measurement import readings_of
 from .statement import Source
 from .study import Study
@@ -18,32 +18,36 @@ _SIGNIFICANT = 4.5
 _MATERIAL = 0.03
 
 
-@dataclass(frozen=True)
-class Findings:
-    cautions: list[str]
-    #: The variables whose rows have a smaller or larger error according to their outcome.
-    tied_to_outcome: list[Source]
-
-
-def examine(study: Study) -> Findings:
-    findings, problem, terms = Findings([], []), study.problem, study.encoder.terms
-    statement = study.encoder.statement
+def _with_row_errors(study: Study) -> Iterator[tuple[Source, int, Array]]:
+    """Each corrected source whose error may differ by row, its place, and those variances."""
+    statement, terms, groups = study.encoder.statement, study.encoder.terms, study.problem.groups
     for source, variable in zip(statement.noisy, statement.noisy_variables, strict=True):
-        if len(source.positions) == 1 or variable not in terms.noisy:
-            continue
-        j, rows = terms.noisy.index(variable), problem.rows
-        weights = study.sampling.weights[rows]
-        error = np.concatenate([np.broadcast_to(g.error[:, j, j], len(g)) for g in problem.groups])
+        if len(source.positions) > 1 and variable in terms.noisy:
+            j = terms.noisy.index(variable)
+            yield source, j, np.hstack([np.broadcast_to(g.error[:, j, j], len(g)) for g in groups])
+
+
+def error_follows_outcome(study: Study) -> list[Source]:
+    """The sources whose rows have a smaller or larger error according to their outcome."""
+    problem, found = study.problem, []
+    for source, j, error in _with_row_errors(study):
         exact = np.hstack([group.regressors for group in problem.groups])
-        if not isinstance(source.error, PerRow):
-            readings = readings_of(study.table, source)[:, rows]
-            findings.cautions.extend(_check_readings(study, source, readings, exact, error))
         reading = np.concatenate([group.readings[j] for group in problem.groups])
-        design = np.vstack([exact, reading, reading**2, study.outcome.y[rows]])
-        effect, z = _last_slope(design, error, weights)
+        design = np.vstack([exact, reading, reading**2, study.outcome.y[problem.rows]])
+        effect, z = _last_slope(design, error, problem.weights)
         if abs(effect) > _MATERIAL and z > _SIGNIFICANT:
-            findings.tied_to_outcome.append(source)
-    return findings
+            found.append(source)
+    return found
+
+
+def substudy_cautions(study: Study) -> list[str]:
+    problem, found = study.problem, []
+    for source, _, error in _with_row_errors(study):
+        if source.has_substudy:
+            exact = np.hstack([group.regressors for group in problem.groups])
+            readings = readings_of(study.table, source)[:, problem.rows]
+            found += _check_readings(study, source, readings, exact, error)
+    return found
 
 
 def _check_readings(

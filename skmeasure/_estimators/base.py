@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -14,24 +14,18 @@ from sklearn.utils.validation import validate_data
 from .._data.sampling import read_outcome, read_sampling
 from .._data.statement import Statement, resolve
 from .._data.study import Study, prepare
-from .._data.substudy import Findings, examine
+from .._data.substudy import error_follows_outcome
 from .._data.table import Restated, Table, read_table
-from .._methods.calibration.scores import Calibration
+from .._methods.method import Feature, Method
 from .._model.binomial import LINKS
-from .._model.prediction import PosteriorAverage, rule_for
-from .._model.problem import Problem
-from .._model.true_values import fit_mixture
-from .._solve.identifiability import Identified, identify
-from .._solve.ordinary import MAX_ITER, ordinary_solution
-from .._solve.solution import Control, Solution, Start
-from .._text import listing
-from ..error_statements import Berkson, PerRow, Replicates, ScaledError, Validation
+from .._solve.solution import Control
+from ..error_statements import Replicates, ScaledError, Validation
 from ..exceptions import MeasurementWarning, NoSolutionError
 from . import messages
-from .coefficients import Coefficients
-from .covariance import sandwich
+from .fit import Fit, fit_study
 from .fitted import FittedModel
-from .parameters import is_count, is_number, require
+from .parameters import is_count, is_number, require, require_one_of
+from .support import needs, refuse_unsupported
 
 
 class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
@@ -86,12 +80,6 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         The second is the event.
     """
 
-    _links: ClassVar[tuple[str, ...]] = ("logit", "probit")
-    _takes_berkson: ClassVar[bool] = False
-    #: Whether it stays valid when, say, only the cases were measured twice.
-    _error_may_follow_outcome: ClassVar[bool] = False
-    _corrects: ClassVar[bool] = True
-
     def __init__(
         self,
         *,
@@ -112,8 +100,8 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         self.tol = tol
 
     @abstractmethod
-    def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        """Correct a problem that has noisy variables."""
+    def _method(self) -> Method[Any]:
+        """The method with this estimator's options, which it checks."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None) -> Self:
         """Estimate the coefficients of the true covariates.
@@ -135,123 +123,91 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
             If the data cannot bear the stated error.
         """
         self._check_parameters()
+        method = self._method()
         # A failed fit must not leave the last fit's results beside the new column names.
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         table = read_table(X)
         validate_data(self, X, y, skip_check_array=True)
-        family, sampling = LINKS[self.link], read_sampling(table.shape[0], sample_weight, clusters)
-        outcome = read_outcome(y, family, sampling.weights)
-        statement = self._statement(table)
-        study = prepare(table, outcome, sampling, statement, family, self.alpha, self._corrects)
-        self._check_study(study)
-        findings = examine(study)
-        self._refuse_error_tied_to_outcome(findings)
-        study.notes.extend(findings.cautions)
-        noisy = bool(study.encoder.terms.corrected)
-        identified = identify(
-            study.problem, min(self.tol, 1e-8), MAX_ITER if noisy else self.max_iter
-        )
-        try:
-            solution = self._correct(identified, self._control())
-        except NoSolutionError as error:
-            raise NoSolutionError(f"{error} {messages.lost_root(study)}", error.bearable) from None
-        self._record(study, identified, solution, findings)
+        study = self._study(table, self._statement(table), y, sample_weight, clusters)
+        follows_outcome = error_follows_outcome(study)
+        refuse_unsupported(method, needs(study, follows_outcome))
+        self._fit, self._columns = self._solve(study, method), table.names
+        self._set_attributes(study, self._fit)
+
+        self._description = messages.describe(study, method, self.alpha)
+        if follows_outcome and Feature.SUBSTUDY_BY_OUTCOME not in method.features:
+            self._description.footer.append(messages.tied_to_outcome(follows_outcome))
+        self._description.footer.extend(self._remarks(self._fit))
+        failures = messages.failures(self._fit, self.max_iter)
+        cautions = messages.cautions(study) + self._cautions(self._fit)
+        self.converged_, self.notes_ = not failures, failures + cautions
+        for category, notes in ((ConvergenceWarning, failures), (MeasurementWarning, cautions)):
+            for note in notes:
+                warnings.warn(note, category, stacklevel=2)
         return self
 
     def _check_parameters(self) -> None:
-        require(self.link in self._links, "link", self.link, f"one of {self._links} in this method")
+        require_one_of(LINKS, "link", self.link)
         require(is_number(self.alpha) and self.alpha >= 0, "alpha", self.alpha, "0 or more")
         require(is_number(self.tol) and self.tol > 0, "tol", self.tol, "a positive number")
         require(is_count(self.max_iter, 1), "max_iter", self.max_iter, "a positive integer")
 
     def _statement(self, table: Table) -> Statement:
         stated = table if isinstance(table, Restated) else self
-        if stated.error_variance is None and self._corrects:
+        if stated.error_variance is None and self._method().corrects():
             raise ValueError(
                 f"{type(self).__name__} needs error_variance, such as {{'bmi': 0.3}} for a known "
                 "variance, {'bmi': Reliability(0.8)}, or {'sbp': Replicates(['sbp1', 'sbp2'])}. "
                 "To ignore the error, use NaiveClassifier."
             )
         error = 0.0 if stated.error_variance is None else stated.error_variance
-        statement = resolve(table, error, stated.quadratic, stated.interactions)
-        berkson = [s.name for s in statement.noisy if isinstance(s.error, Berkson)]
-        if berkson and not self._takes_berkson:
-            raise ValueError(
-                f"{type(self).__name__} corrects classical error only, and {listing(berkson)} has "
-                "Berkson error. Use LikelihoodClassifier, RefinedCalibrationClassifier or "
-                "RegressionCalibrationClassifier."
-            )
-        return statement
+        return resolve(table, error, stated.quadratic, stated.interactions)
 
-    def _check_study(self, study: Study) -> None:
-        """Refuse a model that this method cannot fit."""
-
-    def _refuse_error_tied_to_outcome(self, findings: Findings) -> None:
-        # An instrument's error bars may follow the true value, and only seem to follow the outcome.
-        designed = [s for s in findings.tied_to_outcome if not isinstance(s.error, PerRow)]
-        if designed and not self._error_may_follow_outcome:
-            raise ValueError(messages.tied_to_outcome(designed))
+    def _study(
+        self,
+        table: Table,
+        statement: Statement,
+        y: Any,
+        sample_weight: Any = None,
+        clusters: Any = None,
+    ) -> Study:
+        family, sampling = LINKS[self.link], read_sampling(table.shape[0], sample_weight, clusters)
+        outcome = read_outcome(y, family, sampling.weights)
+        correct = self._method().corrects()
+        return prepare(table, outcome, sampling, statement, family, self.alpha, correct)
 
     def _control(self) -> Control:
         return Control(self.max_iter, self.tol)
 
-    def _correct(self, identified: Identified, control: Control) -> Solution:
-        problem = identified.problem
-        if identified.completely_separated or not self._differs_from_naive(problem):
-            return ordinary_solution(problem, identified.ordinary)
-        return self._solve(problem, identified.ordinary.start, control)
+    def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
+        try:
+            return fit_study(study, method, self._control())
+        except NoSolutionError as error:
+            raise NoSolutionError(f"{error} {messages.lost_root(study)}", error.bearable) from None
 
-    def _differs_from_naive(self, problem: Problem) -> bool:
-        return problem.model.monomials.n_noisy > 0
-
-    def _predictor_for(
-        self, problem: Problem, solution: Solution
-    ) -> PosteriorAverage | Calibration:
-        true_values = solution.true_values or fit_mixture(problem)
-        return PosteriorAverage(
-            problem.model, true_values, rule_for(true_values, problem, self._coef)
-        )
-
-    def _record(
-        self, study: Study, identified: Identified, solution: Solution, findings: Findings
-    ) -> None:
-        terms, statement = study.encoder.terms, study.encoder.statement
-        self._encoder, self._columns = study.encoder, study.table.names
-        self._units = Coefficients.of(terms, identified)
-        self._coef = self._units.standardised(solution.coef)
-        self._sandwich = sandwich(study, identified, solution)
-        self._wald = self._units.wald(solution.coef, self._sandwich)
-        corrected = terms.corrected and not identified.completely_separated
-        self._predictor = self._predictor_for(study.problem, solution) if corrected else None
-
-        estimates = self._wald.estimates.copy()
+    def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
+        terms, statement = fit.encoder.terms, fit.encoder.statement
+        estimates, noisy = fit.wald.estimates.copy(), [source.name for source in statement.noisy]
         self.classes_ = study.outcome.classes
         self.intercept_, self.coef_ = estimates[:1], estimates[None, 1:]
         self.term_names_ = terms.names[1:]
-        self.covariance_ = self._units.covariance(self._sandwich.covariance)
-        self.standard_errors_ = np.sqrt(self._wald.variances)
-        self.naive_estimates_ = self._units.estimates(identified.ordinary.coef)
+        self.covariance_ = fit.units.covariance(fit.sandwich.covariance)
+        self.standard_errors_ = np.sqrt(fit.wald.variances)
+        self.naive_estimates_ = fit.units.estimates(fit.naive)
         self.variable_names_ = list(terms.variables)
         self.levels_ = {s.name: list(s.levels) for s in statement.sources if s.levels}
         self.variable_means_, self.variable_ranges_ = terms.centre, study.ranges
-        noisy = [source.name for source in statement.noisy]
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
-        failures = messages.failures(study, identified, solution, self._units, self.max_iter)
-        cautions = messages.cautions(study, solution)
-        self.converged_, self.n_iter_ = not failures, solution.n_iter
-        self._description = messages.description(study, self.link, self.alpha)
-        if findings.tied_to_outcome and not self._error_may_follow_outcome:
-            self._description.append(messages.tied_to_outcome(findings.tied_to_outcome))
-        cautions += self._record_details(study, solution)
-        self.notes_ = failures + cautions
-        for note in self.notes_:
-            category = ConvergenceWarning if note in failures else MeasurementWarning
-            warnings.warn(note, category, stacklevel=3)
+        self.n_iter_ = fit.n_iter
 
-    def _record_details(self, study: Study, solution: Solution) -> list[str]:
-        """Store what only this method reports, and return any further cautions."""
+    def _remarks(self, fit: Fit[Any]) -> list[str]:
+        """The method's own lines for the summary."""
+        return []
+
+    def _cautions(self, fit: Fit[Any]) -> list[str]:
+        """The method's own warnings."""
         return []
 
     def __sklearn_is_fitted__(self) -> bool:

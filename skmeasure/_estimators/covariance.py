@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._data.error_estimation import Estimated
+from .._data.sampling import FEW_CLUSTERS, Sampling
 from .._data.study import Study
 from .._numerics.batched import Array
 from .._solve.identifiability import Identified
 from .._solve.solution import Solution
-
-_FEW_CLUSTERS = 20
 
 
 @dataclass(frozen=True)
@@ -17,52 +17,46 @@ class Sandwich:
     covariance: Array
     #: For each error variance estimated from residuals: how far one standard error of it moves
     #: the coefficients (a column each), and its degrees of freedom.
-    moves: Array
+    shifts: Array
     degrees: Array
 
 
 def sandwich(study: Study, identified: Identified, solution: Solution) -> Sandwich:
     """Stacked equations are triangular, so each row's influences on the coefficients add up."""
-    clusters, parameters = study.sampling.clusters, study.encoder.parameters
-    influence, moves, degrees = solution.influence, [], []
-
-    unseen = np.zeros((len(influence), 1))
-
-    def by_cluster(rows: Array) -> Array:
-        return rows if clusters is None else np.bincount(clusters, rows)
-
-    if clusters is not None or study.estimated:
-        influence = np.zeros((len(solution.coef), study.table.shape[0]))
+    sampling, parameters = study.sampling, study.encoder.parameters
+    influence, top_up = solution.influence, np.zeros((len(solution.coef), 1))
+    if sampling.clusters is not None or study.estimated:
+        influence = np.zeros((len(solution.coef), len(sampling.weights)))
         influence[:, identified.problem.rows] = solution.influence
+
+    def response(estimated: Estimated, step: float) -> Array:
+        problem = study.with_parameters(estimated.moved(parameters, step))
+        return solution.response(identified.apply(problem))
+
+    shifts, degrees = [], []
     for estimated in study.estimated:
-        # Residuals sum to zero, so G clusters show only 1 − 1/G of their variance. Where the error
-        # was studied in few of them, the rest is made up from the rows.
-        count = np.count_nonzero(by_cluster(np.abs(estimated.influence)))
-        share = count**-0.5 if clusters is not None and 0 < count < _FEW_CLUSTERS else 0.0
-        error = float(
-            np.hypot(
-                np.linalg.norm(by_cluster(estimated.influence)),
-                share * np.linalg.norm(estimated.influence),
-            )
-        )
-        if not error:
+        missing = _missing_between_clusters(sampling, estimated.influence)
+        totals = sampling.totals(estimated.influence)
+        if not (error := float(np.hypot(np.linalg.norm(totals), np.linalg.norm(missing)))):
             continue
         step = solution.probe * error
-        up, down = (
-            solution.response(
-                identified.apply(study.with_parameters(estimated.moved(parameters, s)))
-            )
-            for s in (step, -step)
-        )
-        slope = (up - down) / (2 * step)
+        slope = (response(estimated, step) - response(estimated, -step)) / (2 * step)
         influence += np.outer(slope, estimated.influence)
-        if share:
-            unseen = unseen + np.outer(share * slope, estimated.influence)
+        top_up = top_up + np.outer(slope, missing)
         if estimated.chi_squared:
-            moves.append(slope * error)
+            shifts.append(slope * error)
             degrees.append(2 * (parameters.covariance[estimated.index] / error) ** 2)
-    if clusters is not None:
-        influence = np.array([by_cluster(row) for row in influence])
-    shape = (len(moves), len(influence))
-    covariance = influence @ influence.T + unseen @ unseen.T
-    return Sandwich(covariance, np.reshape(moves, shape).T, np.array(degrees))
+    if sampling.clusters is not None:
+        influence = np.array([sampling.totals(row) for row in influence])
+    covariance = influence @ influence.T + top_up @ top_up.T
+    return Sandwich(covariance, np.reshape(shifts, (-1, len(covariance))).T, np.array(degrees))
+
+
+def _missing_between_clusters(sampling: Sampling, influence: Array) -> Array:
+    """Residuals sum to zero, so G clusters show only 1 − 1/G of their variance.
+
+    Where the error was studied in few of them, this part of the rows' influence makes up the rest.
+    """
+    count = np.count_nonzero(sampling.totals(np.abs(influence)))
+    few = sampling.clusters is not None and 0 < count < FEW_CLUSTERS
+    return influence * count**-0.5 if few else np.zeros(1)

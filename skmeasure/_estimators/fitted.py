@@ -1,6 +1,6 @@
 """What a fitted classifier can do: predict, score and report."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -9,36 +9,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.measurement import Measurements, exact_values, measure
 from .._data.sampling import read_weights
-from .._data.study import Encoder
 from .._data.table import Table, read_table
-from .._methods.calibration.scores import Calibration
-from .._methods.corrected_scores import corrected_loss
+from .._methods.weighted_corrected_score import corrected_loss
 from .._model.binomial import LOGIT
-from .._model.prediction import PosteriorAverage
 from .._numerics.batched import Array
-from .._numerics.intervals import Wald
 from .._solve.equation import OutOfRegion
 from .._text import listing
-from ..error_statements import Berkson
 from ..report import Report
-from .coefficients import Coefficients
-from .covariance import Sandwich
+from .fit import Fit
+from .messages import Description
 from .summary import summarise
 
 
 class FittedModel(BaseEstimator):
-    _title: ClassVar[str]
-    _encoder: Encoder
+    _fit: Fit[Any]
     _columns: tuple[str, ...]
-    _units: Coefficients
-    #: On the standardised scale.
-    _coef: Array
-    _sandwich: Sandwich
-    #: In the user's units.
-    _wald: Wald
-    #: None where predictions plug the readings in.
-    _predictor: PosteriorAverage | Calibration | None
-    _description: list[str]
+    _description: Description
 
     def _new_rows(self, X: Any) -> Table:
         check_is_fitted(self)
@@ -47,15 +33,12 @@ class FittedModel(BaseEstimator):
         return table
 
     def _measure(self, table: Table) -> Measurements:
-        return measure(table, self._encoder.statement, self._encoder.parameters)
+        return measure(table, self._fit.encoder.statement, self._fit.encoder.parameters)
 
     def decision_function(self, X: Any) -> Array:
         """The log-odds of the event, for rows measured as the training rows were."""
         measured = self._measure(self._new_rows(X))
-        if self._predictor is None:
-            return self._exact_log_odds(measured.values)
-        blocks = self._encoder.unlabelled(measured).split(self._predictor.nodes)
-        return np.concatenate([self._predictor.predict(self._coef, block) for block in blocks])
+        return self._fit.predict(measured)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, for rows measured as the training rows were."""
@@ -76,14 +59,8 @@ class FittedModel(BaseEstimator):
         X has the training columns, or one column for each predictor.
         """
         check_is_fitted(self)
-        values = exact_values(read_table(X), self._encoder.statement, self._columns)
-        return _both_classes(self._exact_log_odds(values))
-
-    def _design(self, values: Array) -> Array:
-        return self._encoder.terms.design(self._encoder.terms.standardised(values))
-
-    def _exact_log_odds(self, values: Array) -> Array:
-        return self._encoder.model.family.predict(self._coef @ self._design(values))
+        values = exact_values(read_table(X), self._fit.encoder.statement, self._columns)
+        return _both_classes(self._fit.predict_exact(values))
 
     def contrast(
         self, points: Any, weights: Any, level: float = 0.95
@@ -98,12 +75,9 @@ class FittedModel(BaseEstimator):
         level : float, default=0.95
         """
         check_is_fitted(self)
-        combinations = np.asarray(weights) @ self._design(np.asarray(points, dtype=float).T).T
-        estimates, sandwich = combinations @ self._coef, self._sandwich
-        covariance = self._units.covariance_of(combinations, sandwich.covariance)
-        moves = combinations[:, self._units.kept] @ sandwich.moves
-        wald = Wald(estimates, np.diag(covariance), moves, sandwich.degrees)
-        return estimates, covariance, wald.interval(level)
+        design = self._fit.design(np.asarray(points, dtype=float).T)
+        wald, covariance = self._fit.contrast(np.asarray(weights) @ design.T)
+        return wald.estimates, covariance, wald.interval(level)
 
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Estimate, from noisy rows, the mean of exp(−margin / 2) on their true values.
@@ -111,10 +85,8 @@ class FittedModel(BaseEstimator):
         It is infinite where no unbiased estimate exists. See :func:`corrected_loss_scorer`.
         """
         table = self._new_rows(X)
-        encoder = self._encoder.correcting_all()
-        if self.link != "logit" or any(
-            isinstance(s.error, Berkson) for s in encoder.statement.noisy
-        ):
+        encoder = self._fit.encoder.correcting_all()
+        if self.link != "logit" or any(s.berkson for s in encoder.statement.noisy):
             raise ValueError(
                 "The corrected loss exists only for the logit link and classical error. "
                 "Compare these models by likelihood_ratio_test or by scoring='neg_log_loss'."
@@ -133,7 +105,7 @@ class FittedModel(BaseEstimator):
             for block in encoder.block(measured, rows, weights[rows], outcome).split():
                 try:
                     with np.errstate(over="ignore"):
-                        eta = encoder.model.eta(self._coef, block.factors)
+                        eta = encoder.model.eta(self._fit.coef, block.factors)
                         total += float(block.weights @ corrected_loss(eta, block)[0])
                 except OutOfRegion:
                     return np.inf
@@ -148,18 +120,19 @@ class FittedModel(BaseEstimator):
 
     def true_density(self, X: Any, variable: str, values: Any) -> Array:
         """The deconvolved density of a noisy variable, in a population with X's exact columns."""
-        measured, terms = self._measure(self._new_rows(X)), self._encoder.terms
+        measured, terms = self._measure(self._new_rows(X)), self._fit.encoder.terms
         corrected = [terms.variables[j] for j in terms.noisy]
-        if self._predictor is None or variable not in corrected:
+        if self._fit.predictor is None or variable not in corrected:
             raise ValueError(
                 f"{variable!r} has no deconvolved density. This fit corrected: "
-                f"{listing(corrected) if self._predictor else 'nothing'}."
+                f"{listing(corrected) if self._fit.predictor else 'nothing'}."
             )
-        j, block = corrected.index(variable), self._encoder.unlabelled(measured)
+        j, block = corrected.index(variable), self._fit.encoder.unlabelled(measured)
         centre, scale = terms.centre[terms.noisy[j]], terms.scale[terms.noisy[j]]
         points = (np.asarray(values, dtype=float) - centre) / scale
         return (
-            self._predictor.true_values.density(block[:: 1 + len(block) // 2000], j, points) / scale
+            self._fit.predictor.true_values.density(block[:: 1 + len(block) // 2000], j, points)
+            / scale
         )
 
     def conf_int(self, level: float = 0.95) -> Array:
@@ -168,12 +141,12 @@ class FittedModel(BaseEstimator):
         They are Wald intervals, skewed if an error variance comes from replicates or validation.
         """
         check_is_fitted(self)
-        return self._wald.interval(level)
+        return self._fit.wald.interval(level)
 
     def summary(self, level: float = 0.95) -> Report:
         """The estimates beside the naive ones, with the assumptions of the fit."""
         check_is_fitted(self)
-        return summarise(self, self._title, self._description, self._wald.p_values(), level)
+        return summarise(self, self._description, self._fit.wald.p_values(), level)
 
 
 def _both_classes(log_odds: Array) -> Array:

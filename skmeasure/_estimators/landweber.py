@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._data.study import Study
-from .._methods.landweber.method import Landweber
-from .._model.problem import Problem
-from .._solve.solution import Control, Solution, Start
-from .parameters import is_count, is_number, require, store_parameters
+from .._methods.landweber.method import Iteration, LandweberFridman
+from .fit import Fit
+from .parameters import is_count, is_number, require, require_one_of, store_parameters
 from .randomised import RandomisedClassifier
 
 _NOTABLE_BIAS = 0.5
@@ -47,7 +46,6 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         form, and NaN on the grid.
     """
 
-    _title = "Landweber-Fridman estimator (no assumption about X)"
     theta: float
     t: int | str
     solver: str
@@ -74,39 +72,40 @@ class LandweberFridmanClassifier(RandomisedClassifier):
     ) -> None:
         store_parameters(self, locals())
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def _method(self) -> LandweberFridman:
         require(is_number(self.theta) and 0 < self.theta <= 1, "theta", self.theta, "in (0, 1]")
         valid = self.t == "auto" or (is_count(self.t, 0) and int(self.t) <= 10**6)
         require(valid, "t", self.t, "'auto' or an integer from 0 to a million")
-        for name, choices in (
-            ("solver", ("auto", "quadrature", "monte_carlo")),
-            ("working_model", ("fitted", "independent")),
-        ):
-            require(getattr(self, name) in choices, name, getattr(self, name), f"one of {choices}")
-
-    def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
+        require_one_of(("auto", "quadrature", "monte_carlo"), "solver", self.solver)
+        require_one_of(("fitted", "independent"), "working_model", self.working_model)
         t = None if self.t == "auto" else int(self.t)
-        landweber = Landweber(float(self.theta), t, self.solver, self.working_model)
-        return landweber(problem, start, control)
+        return LandweberFridman(float(self.theta), t, self.solver, self.working_model)
 
-    def _record_details(self, study: Study, solution: Solution) -> list[str]:
-        # Where there was nothing to correct, every t gives the ordinary fit.
-        details = solution.details or {"bias": np.zeros_like(solution.coef)}
-        self.t_ = details.get("t", math.inf if self.t == "auto" else self.t)
-        self.solver_ = details.get("solver", "quadrature")
-        unknown = np.full_like(solution.coef, np.nan)
-        self.truncation_bias_ = self._units.shift(details.get("bias", unknown))
-        cautions = super()._record_details(study, solution)
+    def _set_attributes(self, study: Study, fit: Fit[Iteration]) -> None:
+        super()._set_attributes(study, fit)
+        self.t_ = fit.details.t
+        self.solver_ = "monte_carlo" if fit.details.by_draws else "quadrature"
+        self.truncation_bias_ = fit.units.shift(fit.details.bias)
+
+    def _worst_bias(self) -> float:
+        return float(np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_))
+
+    def _remarks(self, fit: Fit[Iteration]) -> list[str]:
         line = f"Solver: {self.solver_}, theta={self.theta:g}, t={self.t_}."
         if self.t_ == math.inf:
             line = f"Solver: {self.solver_}, in closed form (t=inf); no truncation bias."
-        elif self.solver_ == "monte_carlo":
-            worst = np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_)
-            line += f" This finite t leaves an estimated bias of up to {worst:.2f} SE."
-            if self.t == "auto" and worst > _NOTABLE_BIAS:
-                cautions.append(f"{line} See truncation_bias_, or use LikelihoodClassifier.")
+        elif fit.details.by_draws:
+            line += f" This finite t leaves an estimated bias of up to {self._worst_bias():.2f} SE."
         elif self.t != "auto":
             line += " A finite t leaves some bias; t='auto' removes it."
-        self._description.append(line)
-        return cautions
+        return [*super()._remarks(fit), line]
+
+    def _cautions(self, fit: Fit[Iteration]) -> list[str]:
+        if not fit.details.settled:
+            return [
+                f"The estimates had not settled by t={self.t_}, so some bias may remain. Plot them "
+                "against t, and compare them with LikelihoodClassifier's."
+            ]
+        if self.t == "auto" and fit.details.by_draws and self._worst_bias() > _NOTABLE_BIAS:
+            return [f"{self._remarks(fit)[-1]} See truncation_bias_, or use LikelihoodClassifier."]
+        return []

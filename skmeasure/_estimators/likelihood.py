@@ -1,21 +1,21 @@
 """Maximum likelihood, with a mixture of normals for X, and its test of nested models."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import stats
-from sklearn.base import clone
 
 from .._data.study import Study
-from .._methods.likelihood.method import solve_likelihood
-from .._model.problem import Problem
+from .._data.table import read_table
+from .._data.terms import Terms
+from .._methods.likelihood.method import Likelihood, Maximum
 from .._numerics.deconvolution import MAX_COMPONENTS
-from .._solve.identifiability import Identified
-from .._solve.solution import Control, Solution, Start
+from .._solve.solution import Status
 from .._text import listing
 from .base import MeasurementErrorClassifier
+from .fit import Fit
 from .parameters import is_count, require, store_parameters
 
 
@@ -47,11 +47,6 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
     n_components_ : int
     """
 
-    _title = "Maximum likelihood (X a mixture of normals given the exact columns)"
-    _takes_berkson = True
-    _error_may_follow_outcome = True
-    #: Terms held at zero, in the null model of a test.
-    _pinned: Sequence[int] = ()
     n_components: int | str
 
     def __init__(
@@ -68,44 +63,28 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
     ) -> None:
         store_parameters(self, locals())
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def _method(self) -> Likelihood:
         size = self.n_components
         valid = size == "auto" or (is_count(size, 1) and int(size) <= MAX_COMPONENTS)
         require(valid, "n_components", size, f"'auto' or an integer from 1 to {MAX_COMPONENTS}")
+        return Likelihood(None if size == "auto" else int(size))
 
-    def _correct(self, identified: Identified, control: Control) -> Solution:
-        self._held = np.isin(identified.kept, self._pinned)
-        return super()._correct(identified, control)
+    def _set_attributes(self, study: Study, fit: Fit[Maximum]) -> None:
+        super()._set_attributes(study, fit)
+        terms = fit.encoder.terms
+        units = np.log(terms.scale[terms.noisy][fit.encoder.model.classical]).sum()
+        self.log_likelihood_ = float(len(study.problem) * (fit.details.mean_log_likelihood - units))
+        self.n_components_ = fit.details.n_components
 
-    def _differs_from_naive(self, problem: Problem) -> bool:
-        # Even without error, this route gives the log-likelihood and the test.
-        return True
-
-    def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        size = None if self.n_components == "auto" else int(self.n_components)
-        return solve_likelihood(size, self._held, problem, start, control)
-
-    def _record_details(self, study: Study, solution: Solution) -> list[str]:
-        terms, count = study.encoder.terms, len(study.problem)
-        units = np.log(terms.scale[terms.noisy][study.encoder.model.classical]).sum()
-        mean = solution.details.get("mean_log_likelihood", np.nan)
-        self.log_likelihood_ = float(count * (mean - units))
-        self.n_components_ = (
-            len(solution.true_values.components.proportions) if solution.true_values else 1
-        )
-        self._model_covariance = solution.details.get("inverse_information", np.nan) / count
-        sampling = study.sampling
-        self._plain = not (study.estimated or sampling.weighted or sampling.clusters is not None)
-        self._description.append(
+    def _remarks(self, fit: Fit[Maximum]) -> list[str]:
+        return [
             f"Mixture components: {self.n_components_}. Log-likelihood: {self.log_likelihood_:.2f}."
-        )
-        return []
+        ]
 
     def likelihood_ratio_test(
         self, X: Any, y: Any, drop: str | Sequence[str], **fit_params: Any
     ) -> LikelihoodRatioTest:
-        """Test this model against the one without some terms. Both are fitted as copies.
+        """Test this model against the one without some terms. This model is not changed.
 
         The two fits share one model for X, so only the coefficients are tested. With weights,
         clusters or an estimated error, the statistic is divided by its mean design effect.
@@ -118,33 +97,38 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         **fit_params
             ``sample_weight`` and ``clusters``.
         """
+        self._check_parameters()
         if self.alpha:
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
-        full = clone(self).fit(X, y, **fit_params)
-        terms, names = full._encoder.terms, [drop] if isinstance(drop, str) else list(drop)
-        if not names or not set(names) <= set(full.term_names_):
-            raise ValueError(
-                f"drop takes names among {listing(full.term_names_, 40)}; got {drop!r}."
-            )
-        dropped = [terms.names.index(name) for name in names]
-        variables = {terms.products[j][0] for j in dropped if len(terms.products[j]) == 1}
-        for j, product in enumerate(terms.products):
-            if j not in dropped and variables & set(product):
-                raise ValueError(
-                    f"{terms.names[j]!r} holds a dropped column, so the test would depend on where "
-                    "that column's zero lies. Drop it too."
-                )
-        null = clone(self)
-        null._pinned = dropped
-        null.fit(X, y, **fit_params)
-        df = int(null._held.sum())
-        if not (full.converged_ and null.converged_ and df):
+        table, method = read_table(X), self._method()
+        study = self._study(table, self._statement(table), y, **fit_params)
+        nested = replace(method, fixed=_dropped(study.encoder.terms, drop))
+        full, null = self._solve(study, method), self._solve(study, nested)
+        tested = null.details.fixed
+        converged = all(f.status is Status.CONVERGED and not f.separation for f in (full, null))
+        if not (converged and tested.any()):
             raise ValueError("The test needs two converged fits, and a term that is not redundant.")
-        statistic = max(0.0, 2 * (full.log_likelihood_ - null.log_likelihood_))
-        if not full._plain:
-            tested = np.ix_(null._held, null._held)
-            effects = np.linalg.solve(
-                full._model_covariance[tested], full._sandwich.covariance[tested]
-            )
-            statistic /= float(effects.trace()) / df
+        count, df, sampling = len(study.problem), int(tested.sum()), study.sampling
+        gain = full.details.mean_log_likelihood - null.details.mean_log_likelihood
+        statistic = max(0.0, 2 * count * gain)
+        if study.estimated or sampling.weighted or sampling.clusters is not None:
+            block = np.ix_(tested, tested)
+            model_based = full.details.inverse_information[block] / count
+            design_effects = np.linalg.solve(model_based, full.sandwich.covariance[block])
+            statistic /= float(design_effects.trace()) / df
         return LikelihoodRatioTest(statistic, df, float(stats.chi2.sf(statistic, df)))
+
+
+def _dropped(terms: Terms, drop: str | Sequence[str]) -> tuple[int, ...]:
+    names = [drop] if isinstance(drop, str) else list(drop)
+    if not names or not set(names) <= set(terms.names[1:]):
+        raise ValueError(f"drop takes names among {listing(terms.names[1:], 40)}; got {drop!r}.")
+    dropped = tuple(terms.names.index(name) for name in names)
+    variables = {terms.products[j][0] for j in dropped if len(terms.products[j]) == 1}
+    for j, product in enumerate(terms.products):
+        if j not in dropped and variables & set(product):
+            raise ValueError(
+                f"{terms.names[j]!r} holds a dropped column, so the test would depend on where "
+                "that column's zero lies. Drop it too."
+            )
+    return dropped

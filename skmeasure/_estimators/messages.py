@@ -1,51 +1,57 @@
 """What a fit has to tell its user, in words."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
+from .._data.sampling import FEW_CLUSTERS
 from .._data.statement import Source
 from .._data.study import NEGLIGIBLE, Study
+from .._data.substudy import substudy_cautions
 from .._data.table import Restated
+from .._methods.method import Consistency, Feature, Method
 from .._numerics.batched import Array
-from .._solve.identifiability import Identified, lone_separators
-from .._solve.solution import Solution
+from .._solve.solution import Status
 from .._text import listing
 from ..error_statements import Berkson, PerRow, Reliability, Replicates, Validation
-from .coefficients import Coefficients
+from .fit import Fit
+from .support import alternatives
 
-_FEW_CLUSTERS = 20
+
+@dataclass(frozen=True)
+class Description:
+    """The lines above and below a summary's table."""
+
+    header: list[str]
+    footer: list[str]
 
 
-def failures(
-    study: Study, identified: Identified, solution: Solution, units: Coefficients, max_iter: int
-) -> list[str]:
+def failures(fit: Fit[Any], max_iter: int) -> list[str]:
     """Why the fit did not converge, if it did not."""
-    found, names = [], np.array(study.encoder.terms.names, dtype=object)
-    if identified.unbounded.size:
-        involved = units.separating[units.separating > 0]
-        if identified.completely_separated and (alone := lone_separators(study.problem)).any():
-            involved = np.flatnonzero(alone)
-        uncorrected = identified.completely_separated and study.encoder.terms.corrected
+    found = []
+    if separation := fit.separation:
+        uncorrected = separation.complete and bool(fit.encoder.terms.corrected)
         found.append(
-            f"Not converged: {listing(names[involved])} separate{'s' * (len(involved) == 1)} the "
-            "classes, so there is no finite estimate or standard error"
-            f"{', and the error was not corrected' if uncorrected else ''}. "
+            f"Not converged: {listing(separation.terms)} "
+            f"separate{'s' * (len(separation.terms) == 1)} the classes, so there is no finite "
+            f"estimate or standard error{', and the error was not corrected' * uncorrected}. "
             "Set alpha > 0, merge rare categories, or drop the column."
         )
-    if not solution.converged and not identified.completely_separated:
-        reason = (
-            f"in max_iter={max_iter} iterations"
-            if solution.n_iter >= max_iter
-            else "to the precision asked for"
-        )
+    reasons = {
+        Status.MAX_ITER: f"in max_iter={max_iter} iterations",
+        Status.IMPRECISE: "to the precision asked for",
+    }
+    if fit.status in reasons:
         found.append(
-            f"Not converged {reason}; do not report these estimates. Raise max_iter, use fewer "
-            "terms, or set alpha > 0."
+            f"Not converged {reasons[fit.status]}; do not report these estimates. Raise max_iter, "
+            "use fewer terms, or set alpha > 0."
         )
     return found
 
 
-def cautions(study: Study, solution: Solution) -> list[str]:
-    found = [*study.notes, *solution.notes]
+def cautions(study: Study) -> list[str]:
+    found = [*study.notes, *substudy_cautions(study)]
     terms, statement = study.encoder.terms, study.encoder.statement
     standardised = [
         source.name
@@ -63,7 +69,7 @@ def cautions(study: Study, solution: Solution) -> list[str]:
             "If that variance is in raw units, it is now wrong. Build the pipeline with "
             "skmeasure.make_pipeline, or state the error as a Reliability."
         )
-    if (count := study.sampling.n_clusters) and count < _FEW_CLUSTERS:
+    if (count := study.sampling.n_clusters) and count < FEW_CLUSTERS:
         found.append(f"With only {count} clusters, the standard errors are likely to be too small.")
     return found
 
@@ -89,8 +95,8 @@ def lost_root(study: Study) -> str:
 def tied_to_outcome(sources: list[Source]) -> str:
     return (
         f"The size of the error in {listing(source.name for source in sources)} differs between "
-        "the classes. If the outcome decided how well a row was measured, this method is biased; "
-        "WeightedCorrectedScoreClassifier and LikelihoodClassifier are not."
+        "the classes. If the outcome decided how well a row was measured, this method is biased. "
+        f"Then use {alternatives([Feature.SUBSTUDY_BY_OUTCOME])}."
     )
 
 
@@ -98,18 +104,29 @@ def _is_standardised(column: Array) -> bool:
     return bool(max(abs(column.mean()), abs(column.std() - 1)) < 1e-6)
 
 
-def description(study: Study, link: str, alpha: float) -> list[str]:
-    """The data, the error model and the penalty."""
+def _title(method: Method[Any]) -> str:
+    if not method.corrects():
+        return f"{method.title} (the measurement error is ignored)"
+    about_x = f"X {method.assumes} given the exact columns"
+    about_x = "no assumption about X" if method.assumes == "nothing" else about_x
+    approximate = "approximate; " * (method.consistency is Consistency.APPROXIMATE)
+    return f"{method.title} ({approximate}{about_x})"
+
+
+def describe(study: Study, method: Method[Any], alpha: float) -> Description:
+    """The method, the data, the error model and the penalty."""
     outcome, statement = study.outcome, study.encoder.statement
     assert outcome.classes is not None
     other, event = outcome.classes.tolist()
     design = ["sampling weights"] * study.sampling.weighted
     design += [f"{count:,} clusters"] if (count := study.sampling.n_clusters) else []
-    lines = [
+    header = [
+        _title(method),
         f"Event: y = {event!r} (against {other!r}), in {len(study.problem.groups[1]):,} of "
-        f"{len(study.problem):,} rows. Link: {link}.",
+        f"{len(study.problem):,} rows. Link: {study.encoder.model.family.name}.",
         f"Sandwich standard errors{', with ' + ' and '.join(design) if design else ''}.",
     ]
+    lines = []
     for source, error, reliability in zip(
         statement.noisy, study.error_variances, study.reliabilities, strict=True
     ):
@@ -133,7 +150,7 @@ def description(study: Study, link: str, alpha: float) -> list[str]:
             "show their sampling spread but not that bias, so they cover the true values less "
             "often than stated, and the p-values are not valid tests."
         )
-    return lines
+    return Description(header, lines)
 
 
 def _origin(source: Source) -> str:

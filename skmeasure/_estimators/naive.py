@@ -1,8 +1,6 @@
 """The baseline that ignores the error."""
 
-from .._model.problem import Problem
-from .._solve.ordinary import maximise, ordinary_solution
-from .._solve.solution import Control, Solution, Start
+from .._methods.naive import Naive
 from .base import MeasurementErrorClassifier
 
 
@@ -14,9 +12,5 @@ class NaiveClassifier(MeasurementErrorClassifier):
     :class:`MeasurementErrorClassifier` lists the parameters and attributes.
     """
 
-    _title = "Naive fit (the measurement error is ignored)"
-    _takes_berkson = True
-    _corrects = False
-
-    def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        return ordinary_solution(problem, maximise(problem, problem.model.family.expansion))
+    def _method(self) -> Naive:
+        return Naive()

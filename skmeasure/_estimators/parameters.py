@@ -1,5 +1,6 @@
 """Store and check an estimator's parameters."""
 
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,6 +18,10 @@ def store_parameters(estimator: BaseEstimator, arguments: dict[str, Any]) -> Non
 def require(condition: Any, name: str, value: Any, expected: str) -> None:
     if not condition:
         raise ValueError(f"{name} must be {expected}; got {value!r}.")
+
+
+def require_one_of(choices: Iterable[str], name: str, value: Any) -> None:
+    require(value in tuple(choices), name, value, f"one of {tuple(choices)}")
 
 
 def is_number(value: Any) -> bool:

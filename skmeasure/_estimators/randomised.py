@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._data.study import Study
-from .._solve.solution import Control, Solution
+from .._solve.solution import Control
 from .base import MeasurementErrorClassifier
+from .fit import Fit
 from .parameters import is_number, require, store_parameters
 
 
@@ -63,11 +64,15 @@ class RandomisedClassifier(MeasurementErrorClassifier):
             self.max_iter, self.tol, seed, self.n_jobs, bool(self.verbose), self.monte_carlo_tol
         )
 
-    def _record_details(self, study: Study, solution: Solution) -> list[str]:
+    def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
+        super()._set_attributes(study, fit)
         self.monte_carlo_error_ = np.zeros(len(self.covariance_))
-        if solution.monte_carlo is not None:
-            variances = np.diag(self._units.covariance(solution.monte_carlo))
+        if fit.monte_carlo is not None:
+            variances = np.diag(fit.units.covariance(fit.monte_carlo))
             self.monte_carlo_error_ = np.sqrt(np.where(np.isfinite(variances), variances, 0))
-            worst = np.nanmax(self.monte_carlo_error_ / self.standard_errors_)
-            self._description.append(f"Monte-Carlo error: at most {worst:.3f} SE.")
-        return []
+
+    def _remarks(self, fit: Fit[Any]) -> list[str]:
+        if fit.monte_carlo is None:
+            return []
+        worst = np.nanmax(self.monte_carlo_error_ / self.standard_errors_)
+        return [f"Monte-Carlo error: at most {worst:.3f} SE."]

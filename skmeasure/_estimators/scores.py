@@ -1,24 +1,10 @@
 """The corrected and conditional scores, which assume nothing about X."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from .._data.study import Study
-from .._methods.conditional_score import ConditionalScores
-from .._methods.corrected_scores import (
-    augmented_scores,
-    exponential_expansion,
-    weighted_corrected_scores,
-)
-from .._model.problem import Problem
-from .._numerics.normal_integral import integral_dimension
-from .._numerics.quadrature import FixedRule, Rule
-from .._solve.equation import Scores
-from .._solve.ordinary import maximise
-from .._solve.refinement import solve, solve_integral
-from .._solve.solution import Control, Solution, Start
-from .._text import listing
+from .._methods.augmented_score import AugmentedScore
+from .._methods.conditional_score import ConditionalScore
+from .._methods.weighted_corrected_score import WeightedCorrectedScore
 from .base import MeasurementErrorClassifier
 from .parameters import store_parameters
 from .randomised import RandomisedClassifier
@@ -34,16 +20,8 @@ class WeightedCorrectedScoreClassifier(MeasurementErrorClassifier):
     :class:`MeasurementErrorClassifier` lists the parameters and attributes.
     """
 
-    _title = "Weighted corrected score (consistent for any X)"
-    _links = ("logit",)
-    _error_may_follow_outcome = True
-
-    def _differs_from_naive(self, problem: Problem) -> bool:
-        return True
-
-    def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        start = replace(start, coef=maximise(problem.pilot, exponential_expansion).coef)
-        return solve(lambda _: weighted_corrected_scores, problem, start, control)
+    def _method(self) -> WeightedCorrectedScore:
+        return WeightedCorrectedScore()
 
 
 class AugmentedScoreClassifier(RandomisedClassifier):
@@ -54,9 +32,6 @@ class AugmentedScoreClassifier(RandomisedClassifier):
     deterministic too. :class:`MeasurementErrorClassifier` and :class:`RandomisedClassifier` list
     the parameters and attributes.
     """
-
-    _title = "Augmented score (consistent for any X)"
-    _links = ("logit",)
 
     def __init__(
         self,
@@ -75,12 +50,8 @@ class AugmentedScoreClassifier(RandomisedClassifier):
     ) -> None:
         store_parameters(self, locals())
 
-    def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        def method(rule: Rule, problem: Problem) -> Scores:
-            return partial(augmented_scores, rule)
-
-        dimension = integral_dimension(problem.model.monomials)
-        return solve_integral(method, dimension, problem, start, control)
+    def _method(self) -> AugmentedScore:
+        return AugmentedScore()
 
 
 class ConditionalScoreClassifier(MeasurementErrorClassifier):
@@ -91,18 +62,5 @@ class ConditionalScoreClassifier(MeasurementErrorClassifier):
     exact one. :class:`MeasurementErrorClassifier` lists the parameters and attributes.
     """
 
-    _title = "Conditional score (consistent for any X)"
-    _links = ("logit",)
-
-    def _check_study(self, study: Study) -> None:
-        terms = study.encoder.terms
-        pairs = zip(terms.names, terms.monomial_of, strict=True)
-        if curved := [name for name, monomial in pairs if monomial > len(terms.noisy)]:
-            raise ValueError(
-                f"The conditional score cannot fit {listing(curved)}, which is non-linear in "
-                "noisy columns. Use LandweberFridmanClassifier, AugmentedScoreClassifier, "
-                "WeightedCorrectedScoreClassifier or LikelihoodClassifier."
-            )
-
-    def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        return solve(partial(ConditionalScores, FixedRule(1)), problem, start, control)
+    def _method(self) -> ConditionalScore:
+        return ConditionalScore()

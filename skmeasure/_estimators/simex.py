@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._data.study import Study
-from .._methods.simex import PARAMETERS, solve_simex
-from .._model.problem import Problem
-from .._solve.solution import Control, Solution, Start
+from .._methods.simex import EXTRAPOLANTS, Simex, SimexPath
 from .._text import listing
-from .parameters import is_number, require, store_parameters
+from .fit import Fit
+from .parameters import is_number, require, require_one_of, store_parameters
 from .randomised import RandomisedClassifier
 
 
@@ -38,8 +37,6 @@ class SimexClassifier(RandomisedClassifier):
         The fitted extrapolant, from λ = −1.
     """
 
-    _title = "Simulation-extrapolation (approximate; no assumption about X)"
-    _error_may_follow_outcome = True
     extrapolant: str
     lambdas: Sequence[float]
 
@@ -62,35 +59,23 @@ class SimexClassifier(RandomisedClassifier):
     ) -> None:
         store_parameters(self, locals())
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        choices = tuple(PARAMETERS)
-        require(self.extrapolant in choices, "extrapolant", self.extrapolant, f"one of {choices}")
-        least = PARAMETERS[self.extrapolant] - 1
+    def _method(self) -> Simex:
+        require_one_of(EXTRAPOLANTS, "extrapolant", self.extrapolant)
+        least = EXTRAPOLANTS[self.extrapolant] - 1
         positive = np.ndim(self.lambdas) == 1 and all(is_number(x) and x > 0 for x in self.lambdas)
         enough = positive and len(set(self.lambdas)) >= least
         require(enough, "lambdas", self.lambdas, f"{least} or more different positive numbers")
+        return Simex(self.extrapolant, (0.0, *np.unique(self.lambdas).tolist()))
 
-    def _solve(self, problem: Problem, start: Start, control: Control) -> Solution:
-        return solve_simex(self.extrapolant, np.unique(self.lambdas), problem, start, control)
+    def _set_attributes(self, study: Study, fit: Fit[SimexPath]) -> None:
+        super()._set_attributes(study, fit)
+        self.lambdas_, self.curve_lambdas_ = fit.details.lambdas, fit.details.curve_lambdas
+        self.path_ = np.array([fit.units.estimates(coef) for coef in fit.details.path])
+        self.curve_ = np.array([fit.units.estimates(coef) for coef in fit.details.curve])
 
-    def _record_details(self, study: Study, solution: Solution) -> list[str]:
-        self.lambdas_ = np.append(0.0, np.unique(self.lambdas))
-        # Where there was nothing to correct, the path is flat.
-        details = solution.details or {
-            "path": [solution.coef] * len(self.lambdas_),
-            "curve": [solution.coef] * 2,
-            "curve_lambdas": np.array([-1, self.lambdas_[-1]]),
-            "poles": [],
-        }
-        self.curve_lambdas_ = details["curve_lambdas"]
-        self.path_, self.curve_ = (
-            np.array([self._units.estimates(coef) for coef in details[name]])
-            for name in ("path", "curve")
-        )
+    def _remarks(self, fit: Fit[SimexPath]) -> list[str]:
         line = f"Extrapolant: {self.extrapolant}."
-        if details["poles"]:
-            names = (study.encoder.terms.names[j] for j in self._units.kept[details["poles"]])
+        if fit.details.poles:
+            names = (fit.encoder.terms.names[fit.units.kept[j]] for j in fit.details.poles)
             line += f" It has a pole for {listing(names)}, where the quadratic is used instead."
-        self._description.append(line)
-        return super()._record_details(study, solution)
+        return [line, *super()._remarks(fit)]

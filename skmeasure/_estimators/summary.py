@@ -6,11 +6,10 @@ import numpy as np
 
 from .._numerics.batched import Array
 from ..report import Report
+from .messages import Description
 
 
-def summarise(
-    model: Any, title: str, description: list[str], p_values: Array, level: float
-) -> Report:
+def summarise(model: Any, description: Description, p_values: Array, level: float) -> Report:
     estimates, errors = np.append(model.intercept_, model.coef_), model.standard_errors_
     lower, upper = model.conf_int(level).T
     with np.errstate(all="ignore"):
@@ -26,7 +25,7 @@ def summarise(
             "note": np.select([np.isnan(errors), np.isinf(errors)], ["redundant", "separated"], ""),
         }
     columns["odds_ratio"][0] = np.nan
-    footer = [*description[2:], f"Intervals are {100 * level:g}%."]
+    footer = [*description.footer, f"Intervals are {100 * level:g}%."]
     if len(model.term_names_) > len(model.variable_names_) and model.link == "logit":
         footer.append("For a column with a square or an interaction, report skmeasure.odds_ratio.")
-    return Report([*model.notes_, title, *description[:2]], columns, footer)
+    return Report([*model.notes_, *description.header], columns, footer)

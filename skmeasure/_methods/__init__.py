@@ -1,1 +1,26 @@
 """One file or folder for each method."""
+
+from typing import Any
+
+from .augmented_score import AugmentedScore
+from .calibration.method import RefinedCalibration, RegressionCalibration
+from .conditional_score import ConditionalScore
+from .landweber.method import LandweberFridman
+from .likelihood.method import Likelihood
+from .method import Method
+from .naive import Naive
+from .simex import Simex
+from .weighted_corrected_score import WeightedCorrectedScore
+
+#: In the order in which they are recommended.
+METHODS: tuple[type[Method[Any]], ...] = (
+    LandweberFridman,
+    ConditionalScore,
+    AugmentedScore,
+    WeightedCorrectedScore,
+    Likelihood,
+    RefinedCalibration,
+    RegressionCalibration,
+    Simex,
+    Naive,
+)

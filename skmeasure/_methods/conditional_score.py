@@ -11,6 +11,8 @@ iteration. Taking g = E[terms | Δ] makes it the efficient score given (Y, Δ). 
 is the conditional score. docs/methods/landweber-fridman.md has the derivation.
 """
 
+from functools import partial
+
 import numpy as np
 
 from .._model.binomial import LOGIT, sign_of
@@ -20,8 +22,11 @@ from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.normal_integral import WeightedMoments
 from .._numerics.quadratic import PrincipalAxes, Quadratic
-from .._numerics.quadrature import Rule
+from .._numerics.quadrature import FixedRule, Rule
 from .._solve.equation import OutOfRegion
+from .._solve.refinement import solve
+from .._solve.solution import Control, Start
+from .method import PlainMethod, Result
 
 #: Past this bend at the average error, the scores fade to zero and would show false roots.
 MAX_BEND = 0.95
@@ -82,3 +87,13 @@ class ConditionalScores:
             np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1
         )
         return scores
+
+
+class ConditionalScore(PlainMethod):
+    title, label = "Conditional score", "conditional"
+    features = frozenset()
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        # Without a bend there is no ε to integrate over.
+        scores = partial(ConditionalScores, FixedRule(1))
+        return Result(solve(scores, problem, start, control), None)

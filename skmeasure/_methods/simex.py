@@ -1,7 +1,7 @@
 """Simulation-extrapolation: fit with more and more error, then extrapolate back to none."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -15,15 +15,17 @@ from .._numerics.quadrature import Rule
 from .._solve.equation import Scores
 from .._solve.ordinary import OrdinaryFit, ordinary_solution
 from .._solve.refinement import solve_integral
-from .._solve.solution import Control, Solution, Start
+from .._solve.solution import Control, Solution, Start, Status
+from .method import Consistency, Feature, Method, Result
 
-PARAMETERS = {"linear": 2, "quadratic": 3, "rational": 3}
+#: How many parameters each curve has.
+EXTRAPOLANTS = {"linear": 2, "quadratic": 3, "rational": 3}
 #: The rational curve's κ stays below this, which keeps its pole away from λ = −1.
 _MAX_KAPPA = 0.95
 
 
 def polynomial_weights(lambdas: Array, at: Array, size: int) -> Array:
-    """Shape (at, lambdas)."""
+    """An extrapolant as weights on the path, which also carry its errors: (at, lambdas)."""
     return np.vander(at, size) @ np.linalg.pinv(np.vander(lambdas, size))
 
 
@@ -56,52 +58,84 @@ def noise_added_scores(family: Family, rule: Rule, eta: Quadratic, block: Block)
     return moments.monomials(eta.monomials, block.readings, block.error)
 
 
-def _method(rule: Rule, problem: Problem) -> Scores:
+def _scores(rule: Rule, problem: Problem) -> Scores:
     return partial(noise_added_scores, problem.model.family, rule)
 
 
-def solve_simex(
-    extrapolant: str, added: Array, problem: Problem, start: Start, control: Control
-) -> Solution:
-    dimension = integral_dimension(problem.model.monomials)
-    lambdas = np.append(0.0, added)
-    # The first row is λ = −1, the estimate; the rest draw the curve.
-    curve_lambdas = np.linspace(-1, lambdas[-1], 61)
-    weights = polynomial_weights(lambdas, curve_lambdas, PARAMETERS[extrapolant])
-    # Extrapolation magnifies each fit's Monte-Carlo error.
-    tighter = control.monte_carlo_tol / np.linalg.norm(weights[0, 1:])
-    fits = [ordinary_solution(problem, OrdinaryFit(start.coef, start.information, True, 1))]
-    for j, share in enumerate(added):
-        own = replace(control, seed=control.seed + 2 * j, monte_carlo_tol=float(tighter))
-        fits.append(
-            solve_integral(_method, dimension, problem.with_error_scaled(share), start, own)
+@dataclass(frozen=True)
+class SimexPath:
+    """The estimates at each λ, and the extrapolant from λ = −1. One row a λ."""
+
+    lambdas: Array
+    path: Array
+    curve_lambdas: Array
+    curve: Array
+    #: The coefficients whose rational curve has a pole, and which take the quadratic.
+    poles: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Simex(Method[SimexPath]):
+    title, label = "Simulation-extrapolation", "SIMEX"
+    features = frozenset({Feature.NOISY_PRODUCTS, Feature.PROBIT, Feature.SUBSTUDY_BY_OUTCOME})
+    consistency = Consistency.APPROXIMATE
+
+    extrapolant: str = "quadratic"
+    #: Zero, then the multiples of the error to add, in rising order.
+    lambdas: tuple[float, ...] = (0.0, 0.5, 1.0, 1.5, 2.0)
+
+    def uncorrected(self, coef: Array) -> SimexPath:
+        lambdas, ends = np.array(self.lambdas), np.array([-1, self.lambdas[-1]])
+        return SimexPath(lambdas, np.tile(coef, (len(lambdas), 1)), ends, np.tile(coef, (2, 1)))
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[SimexPath]:
+        lambdas, curve_lambdas = np.array(self.lambdas), np.linspace(-1, self.lambdas[-1], 61)
+        polynomial = polynomial_weights(lambdas, curve_lambdas, EXTRAPOLANTS[self.extrapolant])
+        # Extrapolation magnifies each fit's Monte-Carlo error.
+        tighter = float(control.monte_carlo_tol / np.linalg.norm(polynomial[0, 1:]))
+        fits = self._simulate(problem, start, replace(control, monte_carlo_tol=tighter))
+        path, poles = np.array([fit.coef for fit in fits]), []
+        # Shape (curve_lambdas, lambdas, coefficients).
+        weights = np.repeat(polynomial[:, :, None], path.shape[1], axis=2)
+        for j in range(path.shape[1]) if self.extrapolant == "rational" else ():
+            if (rational := rational_weights(lambdas, path[:, j], curve_lambdas)) is None:
+                poles.append(j)
+            else:
+                weights[:, :, j] = rational
+        curve = (weights * path).sum(axis=1)
+        details = SimexPath(lambdas, path, curve_lambdas, curve, tuple(poles))
+        return Result(self._extrapolate(fits, weights[0]), details)
+
+    def _simulate(self, problem: Problem, start: Start, control: Control) -> list[Solution]:
+        dimension = integral_dimension(problem.model.monomials)
+        naive = OrdinaryFit(start.coef, start.information, Status.CONVERGED, 1)
+        fits = [ordinary_solution(problem, naive)]
+        for j, added in enumerate(self.lambdas[1:]):
+            noisier, own = (
+                problem.with_error_scaled(added),
+                replace(control, seed=control.seed + 2 * j),
+            )
+            fits.append(solve_integral(_scores, dimension, noisier, start, own))
+        return fits
+
+    def _extrapolate(self, fits: list[Solution], weights: Array) -> Solution:
+        """The weighted sum of the fits, and of all that describes their errors."""
+        weighted = list(zip(weights, fits, strict=True))
+
+        def response(other: Problem) -> Array:
+            changes = [
+                fit.response(other.with_error_scaled(added))
+                for fit, added in zip(fits, self.lambdas, strict=True)
+            ]
+            return (weights * changes).sum(axis=0)
+
+        noise = [np.outer(w, w) * f.monte_carlo for w, f in weighted if f.monte_carlo is not None]
+        failed = (fit.status for fit in fits if fit.status is not Status.CONVERGED)
+        return Solution(
+            (weights * [fit.coef for fit in fits]).sum(axis=0),
+            reduce(np.add, (w[:, None] * fit.influence for w, fit in weighted)),
+            response,
+            next(failed, Status.CONVERGED),
+            max(fit.n_iter for fit in fits),
+            monte_carlo=np.sum(noise, axis=0) if noise else None,
         )
-
-    path = np.array([fit.coef for fit in fits])
-    by_coef, poles = np.repeat(weights[:, :, None], path.shape[1], axis=2), []
-    for j in range(path.shape[1]) if extrapolant == "rational" else ():
-        if (rational := rational_weights(lambdas, path[:, j], curve_lambdas)) is None:
-            poles.append(j)
-        else:
-            by_coef[:, :, j] = rational
-    curve, final = (by_coef * path).sum(axis=1), list(zip(by_coef[0], fits, strict=True))
-
-    def response(other: Problem) -> Array:
-        problems = (other.with_error_scaled(share) for share in lambdas)
-        return np.sum(
-            [w * f.response(p) for (w, f), p in zip(final, problems, strict=True)], axis=0
-        )
-
-    noise = [np.outer(w, w) * fit.monte_carlo for w, fit in final if fit.monte_carlo is not None]
-    return Solution(
-        curve[0],
-        sum(
-            (w[:, None] * fit.influence for w, fit in final[1:]),
-            final[0][0][:, None] * fits[0].influence,
-        ),
-        response,
-        all(fit.converged for fit in fits),
-        max(fit.n_iter for fit in fits),
-        monte_carlo=np.sum(noise, axis=0) if noise else None,
-        details={"path": path, "curve": curve, "curve_lambdas": curve_lambdas, "poles": poles},
-    )

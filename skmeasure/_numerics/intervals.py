@@ -16,25 +16,25 @@ def critical_value(level: float) -> float:
 
 @dataclass(frozen=True)
 class Wald:
-    """Estimates whose errors are normal, apart from the shares that chi-squared variances cause.
+    """Estimates whose errors are normal, apart from the parts that chi-squared variances cause.
 
-    On each side, those shares take their size from the variance's own chi-squared limit, and all
-    shares add in quadrature.
+    On each side, those parts take their size from the variance's own chi-squared limit, and all
+    parts add in quadrature.
     """
 
     estimates: Array
     variances: Array
     #: Shape (estimates, chi-squared variances): the effect of one standard error of each.
-    moves: Array
+    shifts: Array
     degrees: Array
 
     def _reach(self, z: Array, side: Array | float) -> Array:
         tail, degrees = special.ndtr(-z)[:, None], self.degrees
         above = np.maximum(degrees / np.maximum(stats.chi2.ppf(tail, degrees), 1e-100) - 1, 0)
         below = 1 - degrees / stats.chi2.isf(tail, degrees)
-        limits = np.where((self.moves.T * side).T > 0, above, below) * np.sqrt(degrees / 2)
-        normal = np.maximum(self.variances - (self.moves**2).sum(axis=1), 0)
-        return np.sqrt(z**2 * normal + ((self.moves * limits) ** 2).sum(axis=1))
+        limits = np.where((self.shifts.T * side).T > 0, above, below) * np.sqrt(degrees / 2)
+        normal = np.maximum(self.variances - (self.shifts**2).sum(axis=1), 0)
+        return np.sqrt(z**2 * normal + ((self.shifts * limits) ** 2).sum(axis=1))
 
     def interval(self, level: float) -> Array:
         z = np.array([critical_value(level)])

@@ -13,7 +13,7 @@ from .._model.problem import Problem
 from .._numerics.batched import Array
 from ..exceptions import NoSolutionError
 from .equation import Equation, OutOfRegion
-from .solution import Control, Solution, Start
+from .solution import Control, Solution, Start, Status
 
 Build = Callable[[Problem], Equation]
 
@@ -65,27 +65,27 @@ class RootFinder:
             root.coef,
             np.hstack([bread @ rows for rows in root.contributions]),
             lambda other: bread @ build(other).value(root.coef),
-            root.converged,
+            Status.CONVERGED if root.converged else Status.MAX_ITER,
             self.n_iter,
         )
 
     def _follow(self, build: Build, problem: Problem, tol: float) -> Root:
-        share, stride, coef, velocity = 0.0, 1.0, self.start.coef, 0 * self.start.coef
+        reached, stride, coef, velocity = 0.0, 1.0, self.start.coef, 0 * self.start.coef
         while stride >= _SHORTEST_STRIDE:
-            target = min(1.0, share + stride)
+            target = min(1.0, reached + stride)
             root = self._newton(
                 build(problem.with_error_scaled(target)),
-                coef + (target - share) * velocity,
+                coef + (target - reached) * velocity,
                 tol if target == 1 else _WAYPOINT_TOL,
             )
             if root is None:
-                stride = (target - share) / 2
+                stride = (target - reached) / 2
             elif target == 1 or not root.converged:
                 return root
             else:
-                velocity = (root.coef - coef) / (target - share)
-                share, stride, coef = target, 1.5 * stride, root.coef
-        raise LostRoot(share, coef)
+                velocity = (root.coef - coef) / (target - reached)
+                reached, stride, coef = target, 1.5 * stride, root.coef
+        raise LostRoot(reached, coef)
 
     def _newton(
         self, equation: Equation, coef: Array, tol: float, jacobian: Array | None = None

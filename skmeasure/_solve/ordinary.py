@@ -8,7 +8,7 @@ import numpy as np
 from .._model.family import Y
 from .._model.problem import Problem
 from .._numerics.batched import Array
-from .solution import Solution, Start
+from .solution import Solution, Start, Status
 
 MAX_ITER = 200
 #: A Newton step that gains less log-likelihood than the first, yet moves some row's η towards a
@@ -23,7 +23,7 @@ Expansion = Callable[[Y, Array], tuple[Array, Array, Array]]
 class OrdinaryFit:
     coef: Array
     information: Array
-    converged: bool
+    status: Status
     n_iter: int
     #: A mask over ``Problem.rows`` of the rows that the terms fit perfectly, if any.
     separated: Array | None = None
@@ -49,24 +49,25 @@ def maximise(
 ) -> OrdinaryFit:
     """Newton's method with step halving."""
     coef = np.zeros(len(problem.penalty))
-    if problem.pilot is not problem and (pilot := maximise(problem.pilot, expansion)).converged:
-        coef = pilot.coef
+    if problem.pilot is not problem:
+        pilot = maximise(problem.pilot, expansion)
+        coef = pilot.coef if pilot.status is Status.CONVERGED else coef
     objective, gradient, information = _evaluate(problem, expansion, coef)
     for iteration in range(1, max_iter + 1):
         step = np.linalg.lstsq(information, gradient, rcond=1e-15)[0]
         if np.abs(step).max() < tol * max(1, np.abs(coef).max()):
-            return OrdinaryFit(coef + step, information, True, iteration)
+            return OrdinaryFit(coef + step, information, Status.CONVERGED, iteration)
         if gradient @ step < _NO_GAIN and not problem.penalty.any():
             gains = _towards_perfect_fit(problem, step)
             if gains.max() > _TOWARDS and gains.min() > -_AWAY:
-                return OrdinaryFit(coef, information, False, iteration, gains > 1e-3)
+                return OrdinaryFit(coef, information, Status.SEPARATED, iteration, gains > 1e-3)
         for _ in range(50):
             trial = _evaluate(problem, expansion, coef + step)
             if trial[0] >= objective - 1e-13:
                 break
             step /= 2
         coef, (objective, gradient, information) = coef + step, trial
-    return OrdinaryFit(coef, information, False, max_iter)
+    return OrdinaryFit(coef, information, Status.MAX_ITER, max_iter)
 
 
 def _towards_perfect_fit(problem: Problem, step: Array) -> Array:
@@ -90,6 +91,6 @@ def ordinary_solution(problem: Problem, fit: OrdinaryFit) -> Solution:
         fit.coef,
         np.hstack(influence),
         lambda other: inverse @ _evaluate(other, family.expansion, fit.coef)[1],
-        fit.converged,
+        fit.status,
         fit.n_iter,
     )

@@ -9,13 +9,12 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from .._model.problem import Problem
-from .._numerics.batched import Array
 from .._numerics.quadrature import MAX_PRODUCT_DIMENSION, FixedRule, RandomRule, Rule
 from .continuation import LostRoot, RootFinder
 from .equation import Equation, Scores
-from .solution import Control, Solution, Start
+from .solution import Control, Solution, Start, Status
 
-RuledMethod = Callable[[Rule, Problem], Scores]
+IntegralScores = Callable[[Rule, Problem], Scores]
 
 #: How far, in standard errors, a finer quadrature rule may still move a coefficient.
 _QUADRATURE_TOL = 0.003
@@ -23,39 +22,39 @@ _FIRST_ORDER, _FIRST_PAIRS, _MAX_PAIRS = 6, 2, 2048
 
 
 def solve(
-    method: Callable[[Problem], Scores], problem: Problem, start: Start, control: Control
+    scores: Callable[[Problem], Scores], problem: Problem, start: Start, control: Control
 ) -> Solution:
-    """For a method without an integral."""
+    """For scores without an integral."""
 
     def build(problem: Problem) -> Equation:
-        return Equation(problem, method(problem))
+        return Equation(problem, scores(problem))
 
     finder = RootFinder(start, control)
     return finder.solution(build, finder.solve(build, problem))
 
 
 def solve_integral(
-    method: RuledMethod, dimension: int, problem: Problem, start: Start, control: Control
+    scores: IntegralScores, dimension: int, problem: Problem, start: Start, control: Control
 ) -> Solution:
     integrate = solve_by_draws if dimension > MAX_PRODUCT_DIMENSION else solve_by_quadrature
-    return integrate(method, dimension, problem, start, control)
+    return integrate(scores, dimension, problem, start, control)
 
 
 def _equation(
-    method: RuledMethod, rule: Rule, dimension: int, n_jobs: int | None, problem: Problem
+    scores: IntegralScores, rule: Rule, dimension: int, n_jobs: int | None, problem: Problem
 ) -> Equation:
-    return Equation(problem, method(rule, problem), rule.size(dimension), n_jobs)
+    return Equation(problem, scores(rule, problem), rule.size(dimension), n_jobs)
 
 
 def solve_by_quadrature(
-    method: RuledMethod, dimension: int, problem: Problem, start: Start, control: Control
+    scores: IntegralScores, dimension: int, problem: Problem, start: Start, control: Control
 ) -> Solution:
-    """The rule is chosen on the problem's small stand-in, so all the rows are solved only once."""
+    """The rule is chosen on the small pilot problem, so all the rows are solved only once."""
     finder, rule, root = RootFinder(start, control), FixedRule(_FIRST_ORDER), None
     naive_errors = np.sqrt(np.diag(np.linalg.pinv(start.information)) / problem.effective_size)
     allowed, sample = np.minimum(_QUADRATURE_TOL * naive_errors, 1e-4), problem.pilot
     while True:
-        build = partial(_equation, method, rule, dimension, 1)
+        build = partial(_equation, scores, rule, dimension, 1)
         try:
             root = finder.solve(build, sample, root)
         except LostRoot:
@@ -66,7 +65,7 @@ def solve_by_quadrature(
         finer = FixedRule(2 * rule.order)
         if not root.converged or finer.size(dimension) == rule.size(dimension):
             break
-        change = _equation(method, finer, dimension, 1, sample).value(root.coef)
+        change = _equation(scores, finer, dimension, 1, sample).value(root.coef)
         if (np.abs(np.linalg.solve(root.jacobian, change)) < allowed).all():
             break
         rule = finer
@@ -74,30 +73,24 @@ def solve_by_quadrature(
 
 
 def solve_by_draws(
-    method: RuledMethod, dimension: int, problem: Problem, start: Start, control: Control
+    scores: IntegralScores, dimension: int, problem: Problem, start: Start, control: Control
 ) -> Solution:
     finder, rule, root = RootFinder(start, control), RandomRule(_FIRST_PAIRS, control.seed), None
     with tqdm(desc="Monte Carlo", unit=" rounds", disable=not control.verbose) as progress:
         while True:
-            build = partial(_equation, method, rule, dimension, control.n_jobs)
+            build = partial(_equation, scores, rule, dimension, control.n_jobs)
             root = finder.solve(build, problem, root)
             solution = finder.solution(build, root)
-            twin = _equation(method, rule.twin(), dimension, control.n_jobs, problem)
+            twin = _equation(scores, rule.twin(), dimension, control.n_jobs, problem)
             gaps = build(problem).contributions(root.coef) - twin.contributions(root.coef)
             noise = np.linalg.solve(root.jacobian, gaps)
             covariance = noise @ noise.T / 2
-            error = (np.sqrt(np.diag(covariance)) / standard_errors(solution)).max()
+            error = (np.sqrt(np.diag(covariance)) / solution.standard_errors).max()
             progress.set_postfix_str(f"{2 * rule.pairs} draws a row, error {error:.3f} SE", False)
             progress.update()
             precise = error <= control.monte_carlo_tol
             if precise or not root.converged or rule.pairs == _MAX_PAIRS:
-                return replace(
-                    solution, monte_carlo=covariance, converged=bool(precise and root.converged)
-                )
+                status = Status.IMPRECISE if root.converged and not precise else solution.status
+                return replace(solution, monte_carlo=covariance, status=status)
             needed = 1.2 * rule.pairs * (error / control.monte_carlo_tol) ** 2
             rule = replace(rule, pairs=min(math.ceil(needed), _MAX_PAIRS))
-
-
-def standard_errors(solution: Solution) -> Array:
-    """Those that independent rows and a known error would give."""
-    return np.sqrt(np.einsum("an,an->a", solution.influence, solution.influence))

@@ -1,13 +1,27 @@
 """What a solver is told, and what it returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
-from typing import Any
+
+import numpy as np
 
 from .._model.problem import Problem
-from .._model.true_values import TrueValues
 from .._numerics.batched import Array
+
+#: No correction that the data can bear multiplies the naive predictor by this much.
+_RUNAWAY = 10
+
+
+class Status(Enum):
+    """Why a search ended."""
+
+    CONVERGED = auto()
+    MAX_ITER = auto()
+    #: Short of the precision asked for, with nothing left to try.
+    IMPRECISE = auto()
+    SEPARATED = auto()
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,10 @@ class Start:
         """The root mean square change that a step makes in the informative rows' η."""
         return float(abs(step @ self.metric @ step) ** 0.5)
 
+    def ran_away(self, coef: Array) -> bool:
+        """Whether η has moved by many times its own size, as it does towards infinity."""
+        return self.size(coef - self.coef) > _RUNAWAY * (1 + self.size(self.coef))
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -44,14 +62,14 @@ class Solution:
     influence: Array
     #: The first-order change in ``coef`` if the problem were this one instead.
     response: Callable[[Problem], Array]
-    converged: bool
+    status: Status
     n_iter: int
     #: A step, in SEs of an error parameter, over which ``response`` can be differenced.
     probe: float = 1e-3
     #: The covariance that random draws add to ``coef``.
     monte_carlo: Array | None = None
-    #: The distribution of X, where the method has fitted its own.
-    true_values: TrueValues | None = None
-    notes: tuple[str, ...] = ()
-    #: Results that only one method has.
-    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def standard_errors(self) -> Array:
+        """Those that independent rows and a known error would give."""
+        return np.sqrt(np.einsum("an,an->a", self.influence, self.influence))

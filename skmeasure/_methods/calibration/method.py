@@ -1,21 +1,21 @@
-"""Solve a calibration equation, and stack the calibration step into its influence."""
+"""Solve the calibration equation."""
 
 from dataclasses import replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from ..._model.problem import Block, Problem
-from ..._model.true_values import fit_normal
-from ..._numerics import batched
+from ..._model.true_values import TrueValues, fit_normal
 from ..._numerics.batched import Array
 from ..._solve.continuation import RootFinder
 from ..._solve.equation import Equation
 from ..._solve.ordinary import maximise, ordinary_solution
 from ..._solve.solution import Control, Solution, Start
+from ..method import Consistency, Feature, PlainMethod, Result
+from .influence import add_calibration_influence
 from .scores import Calibration
-
-_NUDGE = 1e-7
 
 
 class _Calibrated(Problem):
@@ -36,53 +36,43 @@ class _Calibrated(Problem):
         ]
 
 
-def _refined_equation(problem: Problem) -> Equation:
-    return Equation(problem, Calibration.of(problem, refined=True))
+class _CalibrationMethod(PlainMethod):
+    features = frozenset({Feature.NOISY_PRODUCTS, Feature.PROBIT, Feature.BERKSON})
+    assumes, consistency = "normal", Consistency.APPROXIMATE
+    refined: ClassVar[bool]
+
+    def predictor(
+        self, problem: Problem, true_values: TrueValues | None, coef: Array
+    ) -> Calibration:
+        return Calibration(problem.model, true_values or fit_normal(problem), self.refined)
+
+    def _result(self, problem: Problem, solution: Solution, information: Array) -> Result[None]:
+        calibration = Calibration.of(problem, self.refined)
+        bread = np.linalg.pinv(information, rtol=1e-15)
+        solution = add_calibration_influence(calibration, problem, solution, bread)
+        return Result(solution, None, calibration.true_values)
 
 
-def solve_calibration(refined: bool, problem: Problem, start: Start, control: Control) -> Solution:
-    if refined:
-        finder = RootFinder(start, control)
-        root = finder.solve(_refined_equation, problem)
-        solution, information = finder.solution(_refined_equation, root), -root.jacobian
-    else:
+class RegressionCalibration(_CalibrationMethod):
+    title, label = "Regression calibration", "RC"
+    refined = False
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         calibrated = _Calibrated.of(problem)
         fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
-        plain, information = ordinary_solution(calibrated, fit), fit.information
+        plain = ordinary_solution(calibrated, fit)
         solution = replace(plain, response=lambda other: plain.response(_Calibrated.of(other)))
-    calibration = Calibration.of(problem, refined)
-    _add_calibration_step(calibration, problem, solution, np.linalg.pinv(information, rtol=1e-15))
-    return replace(solution, true_values=calibration.true_values)
+        return self._result(problem, solution, fit.information)
 
 
-def _add_calibration_step(
-    calibration: Calibration, problem: Problem, solution: Solution, bread: Array
-) -> None:
-    """Add to the influence what each row does through the fitted slopes and covariance."""
-    model, coef, true_values = problem.model, solution.coef, calibration.true_values
-    size, covariance = model.monomials.n_noisy, true_values.components.covariances
-    by_slope = np.zeros((len(coef), size, len(problem.regression.precision)))
-    by_covariance = np.zeros((len(coef), size, size))
-    for block in (problem.binned or problem).blocks(size):
-        eta, weighted = model.eta(coef, block.factors), block.factors * (block.weights / _NUDGE)
-        base = calibration(eta, block)
-        pull = batched.apply(
-            batched.inverse(covariance + block.error), true_values.residuals(block)
-        )
-        by_covariance += calibration.through_spread(eta, block)
-        for a in model.classical:
-            moved = calibration.with_mean_moved(a, _NUDGE)(eta, block)
-            change = model.per_term(moved - base, weighted)
-            by_slope[:, a] += change @ block.regressors.T
-            # A change dC moves E[X | W] as a change of dC × pull in X's mean would.
-            by_covariance[:, a] += change @ pull.T
-    by_slope = np.tensordot(bread, by_slope @ problem.regression.precision, 1)
-    by_covariance = np.tensordot(bread, by_covariance, 1)
-    done = 0
-    for block in problem.blocks(size):
-        residuals = true_values.residuals(block)
-        linear = by_slope @ block.regressors + by_covariance @ residuals
-        expected = np.tensordot(by_covariance, covariance + block.error, ((1, 2), (1, 2)))
-        effect = np.einsum("qan,an->qn", linear, residuals) - expected
-        solution.influence[:, done : done + len(block)] += effect * block.weights
-        done += len(block)
+class RefinedCalibration(_CalibrationMethod):
+    title, label = "Refined regression calibration", "RRC"
+    refined = True
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        def build(problem: Problem) -> Equation:
+            return Equation(problem, Calibration.of(problem, refined=True))
+
+        finder = RootFinder(start, control)
+        root = finder.solve(build, problem)
+        return self._result(problem, finder.solution(build, root), -root.jacobian)

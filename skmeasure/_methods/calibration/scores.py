@@ -1,6 +1,6 @@
-"""Regression calibration, plain and refined: replace the terms by their expectations."""
+"""The calibrated score: the terms are replaced by their expectations given the readings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -54,35 +54,3 @@ class Calibration:
     def predict(self, coef: Array, block: Block) -> Array:
         eta = self.model.eta(coef, block.factors)
         return self.model.family.predict(self.predictor(eta, block)[1])
-
-    def through_spread(self, eta: Quadratic, block: Block) -> Array:
-        """∂(summed scores)/∂C by way of Var(X | W), with shape (terms, noisy, noisy).
-
-        C is the covariance of X given the exact terms, and dVar(X | W) = G dC Gᵀ.
-        """
-        model, curved = self.model, eta.monomials.n_curved
-        (posterior,) = self.true_values.posteriors(block)
-        gain = block.error @ batched.inverse(self.true_values.components.covariances + block.error)
-        monomials, predictor, divisor = self.predictor(eta, block)
-        score = model.family.score(block.y, predictor)
-        curvature = model.family.curvature(block.y, predictor, score)
-        by_predictor = model.per_term(-curvature * block.weights * monomials, block.factors)
-        bent = eta.hessian @ gain[:, :curved]
-        result = batched.average(gain[:, :curved].mT @ bent, by_predictor / (2 * divisor))
-        if self.refined:
-            by_variance = -by_predictor * predictor / (2 * (divisor * model.link.normal_scale) ** 2)
-            gradient = batched.apply(gain.mT, eta.at(posterior.mean)[1])
-            result += (by_variance[:, None] * gradient) @ gradient.T
-            result += batched.average(
-                bent.mT @ posterior.covariance[:, :curved, :curved] @ bent, by_variance
-            )
-        for j, (a, b) in enumerate(eta.monomials.pairs, 1 + eta.monomials.n_noisy):
-            products = gain[:, a, :, None] * gain[:, b, None, :]
-            result[model.monomial_of == j] += batched.average(products, score * block.weights)
-        return result
-
-    def with_mean_moved(self, a: int, step: float) -> "Calibration":
-        means = self.true_values.components.means.copy()
-        means[0, a] += step
-        components = replace(self.true_values.components, means=means)
-        return replace(self, true_values=replace(self.true_values, components=components))

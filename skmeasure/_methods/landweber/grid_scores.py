@@ -39,6 +39,7 @@ class GridTooLarge(ValueError):
 class GridScores:
     def __init__(self, working: WorkingModel, theta: float, t: int, problem: Problem) -> None:
         self.model, self.working, self.theta, self.t = problem.model, working, theta, t
+        self.problem = problem
         size = problem.model.monomials.n_noisy
         if size > MAX_DIMENSION:
             raise GridTooLarge(f"{size} noisy columns need as many dimensions")
@@ -65,11 +66,11 @@ class GridScores:
             grid.build()
         self._tables: dict[tuple[Key, Key], Array] = {}
 
-    def check_cost(self, problem: Problem, coef: Array, budget: float) -> None:
+    def check_cost(self, coef: Array, budget: float) -> None:
         """Refuse, before building any table, a pass that needs over ``budget`` of the limit."""
         cells = {
             (key, tuple(node))
-            for block in problem.blocks()
+            for block in self.problem.blocks()
             for key, rows, _ in self._grid_members(block)
             for node, _, _ in self._cells(self.model.eta(coef, block.factors), rows)
             if key in self.grids

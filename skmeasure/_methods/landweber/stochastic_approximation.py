@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from ..._model.problem import Problem
 from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
-from ..._solve.solution import Control, Solution, Start
+from ..._solve.solution import Control, Solution, Start, Status
 from ...exceptions import NoSolutionError
 from .chains import Chains
 from .simulation import LANES, ChainAverages, Simulate, Simulator
@@ -26,6 +26,10 @@ _PERTURBATION = 0.15
 #: The relative noise allowed in a standard error: while searching, and at the end as a multiple
 #: of ``monte_carlo_tol``.
 _ROUGH_SLOPE, _FINAL_SLOPE = 0.15, 0.6
+#: A line is trusted for a step of this many SEs plus this many Monte-Carlo errors.
+_TRUSTED_SES, _TRUSTED_NOISE = 0.2, 3
+#: With this many times too few chains, the point is too rough to be worth pooling later passes.
+_FAR_TOO_FEW = 6
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,17 @@ class _Slope:
     #: Minus the inverse of the Jacobian.
     bread: Array
     precise: bool
+
+
+@dataclass(frozen=True)
+class _Step:
+    """A Newton step from the centre of some pooled passes."""
+
+    change: Array
+    #: How many times more chains would reach the Monte-Carlo tolerance.
+    shortfall: float
+    #: Whether the root is near enough for the equation to be linear in between.
+    local: bool
 
 
 class _Search:
@@ -77,59 +92,64 @@ class _Search:
             covariance = bread @ self.start.information @ bread.T
             noise = np.array([np.diag(bread @ each.noise @ bread.T) for each in passes]).T
             reach = covariance @ root / _PERTURBATION
-            excess = (
+            shortfall = (
                 (noise * reach**2).sum(axis=1) / np.diag(covariance) ** 2
             ).max() / tolerance**2
-            if excess < 1.5:
+            if shortfall < 1.5:
                 break
-            number = passes[0].chains * min(excess, 100)
+            number = passes[0].chains * min(shortfall, 100)
             if number > MAX_CHAINS / 10:
                 raise _too_noisy(self.chains)
         if np.linalg.eigvals(bread @ self.start.information).real.min() <= 0:
             raise _no_root()
         return _Slope(coef, bread, precise)
 
+    def newton_step(self, pooled: ChainAverages, slope: _Slope) -> _Step:
+        change = slope.bread @ pooled.total
+        noise = np.diag(slope.bread @ pooled.noise @ slope.bread.T)
+        # The rows' scatter includes their chains' noise; the rest is sampling error.
+        scatter = np.sum((slope.bread @ pooled.rows) ** 2, axis=1)
+        sampling = np.maximum(scatter - noise, scatter / 10)
+        shortfall = (noise / sampling).max() / self.run.control.monte_carlo_tol**2
+        if pooled.chains * shortfall > MAX_CHAINS:
+            raise _too_noisy(self.chains)
+        trusted = _TRUSTED_SES * np.sqrt(sampling) + _TRUSTED_NOISE * np.sqrt(noise)
+        return _Step(change, shortfall, not (np.abs(change) > trusted).any())
+
     def second_stage(self, coef: Array) -> tuple[Array, _Slope, ChainAverages, bool]:
-        """The root, its slope, the pooled passes near it, and whether it is precise enough."""
-        control, slope = self.run.control, self.slope(coef)
-        number, near = max(_SEARCH_CHAINS, self.lanes), []
+        """The root, its slope, the pooled passes near it, and whether it is precise enough.
+
+        Each round mends the first thing that is lacking: the place, a rough precision, the
+        slope, and then the full precision.
+        """
+        slope = self.slope(coef)
+        passes = [(coef, self.value(coef, max(_SEARCH_CHAINS, self.lanes)))]
         while True:
-            if number:
-                near.append((coef, self.value(coef, number)))
-            centre, pooled = _pooled(near)
-            step = slope.bread @ pooled.total
-            noise = np.diag(slope.bread @ pooled.noise @ slope.bread.T)
-            # The rows' scatter includes their chains' noise; the rest is sampling error.
-            scatter = np.sum((slope.bread @ pooled.rows) ** 2, axis=1)
-            sampling = np.maximum(scatter - noise, scatter / 10)
-            excess = (noise / sampling).max() / control.monte_carlo_tol**2
-            if pooled.chains * excess > MAX_CHAINS:
-                raise _too_noisy(self.chains)
-            coef = centre + self.limited(step)
-            far = (np.abs(step) > 0.2 * np.sqrt(sampling) + 3 * np.sqrt(noise)).any()
-            done = bool(excess <= 1 and slope.precise and not far)
-            if done or self.n_iter >= control.max_iter:
+            centre, pooled = _pooled(passes)
+            step = self.newton_step(pooled, slope)
+            coef = centre + self.limited(step.change)
+            done = bool(step.local and slope.precise and step.shortfall <= 1)
+            if done or self.n_iter >= self.run.control.max_iter:
                 return coef, slope, pooled, done
-            if far:
-                if self.start.size(coef - self.start.coef) > 5 * (
-                    1 + self.start.size(self.start.coef)
-                ):
+            if not step.local:
+                if self.start.ran_away(coef):
                     raise _no_root()
                 if self.start.size(coef - slope.at) > _PERTURBATION:
                     slope = self.slope(coef)
-                number, near = pooled.chains, []
-            elif excess > 6:
-                number, near = pooled.chains * excess / 4, []
+                passes = [(coef, self.value(coef, pooled.chains))]
+            elif step.shortfall > _FAR_TOO_FEW:
+                passes = [(coef, self.value(coef, pooled.chains * step.shortfall / 4))]
             elif not slope.precise:
-                number, slope = 0, self.slope(coef, precise=True)
+                slope = self.slope(coef, precise=True)
             else:
-                number = pooled.chains * (1.03 * excess - 1)
+                missing = pooled.chains * (1.03 * step.shortfall - 1)
+                passes.append((coef, self.value(coef, missing)))
 
 
 def solve_by_chains(
     chains: Chains, true_values: TrueValues, problem: Problem, start: Start, control: Control
-) -> Solution:
-    """``true_values`` serves only to estimate the bias that the finite t leaves."""
+) -> tuple[Solution, Array]:
+    """The solution, and the bias that the finite t leaves if X has the law ``true_values``."""
     if chains.t > 200 or max(map(abs, chains.weights)) > 200:
         raise _too_noisy(chains)
     hidden = not control.verbose
@@ -144,27 +164,27 @@ def solve_by_chains(
         except (FloatingPointError, np.linalg.LinAlgError) as error:
             raise _no_root() from error
     bread, number = slope.bread, pooled.chains / 16
-    return Solution(
+    solution = Solution(
         coef,
         bread @ pooled.rows,
         # Fresh passes repeat their seeds, so the two sides of a difference share their draws.
         lambda other: bread @ Simulator(other, control)(chains.run, coef, number).total,
-        converged,
+        Status.CONVERGED if converged else Status.MAX_ITER,
         search.n_iter,
         probe=1.0,
         monte_carlo=bread @ pooled.noise @ bread.T,
-        details={"bias": bread @ remainder.total},
     )
+    return solution, bread @ remainder.total
 
 
-def _pooled(near: list[tuple[Array, ChainAverages]]) -> tuple[Array, ChainAverages]:
+def _pooled(passes: list[tuple[Array, ChainAverages]]) -> tuple[Array, ChainAverages]:
     """For a linear equation, the mean of the values is the value at the mean of the points."""
-    sizes = np.array([each.chains for _, each in near])
-    shares = sizes / sizes.sum()
-    return shares @ [coef for coef, _ in near], ChainAverages(
+    sizes = np.array([each.chains for _, each in passes])
+    weights = sizes / sizes.sum()
+    return weights @ [coef for coef, _ in passes], ChainAverages(
         int(sizes.sum()),
-        np.tensordot(shares, [each.rows for _, each in near], 1),
-        np.tensordot(shares**2, [each.noise for _, each in near], 1),
+        np.tensordot(weights, [each.rows for _, each in passes], 1),
+        np.tensordot(weights**2, [each.noise for _, each in passes], 1),
     )
 
 

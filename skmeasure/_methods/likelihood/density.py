@@ -1,4 +1,7 @@
-"""The likelihood of (Y, W) given the exact columns, with X integrated out over a mixture."""
+"""The likelihood of (Y, W) given the exact columns, with X integrated out over a mixture.
+
+In the shapes, k counts the classical variables, c the components and n the rows of a block.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,11 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from ..._model.problem import Block, Problem
-from ..._model.true_values import TrueValues
+from ..._model.true_values import Posterior, TrueValues
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import Components
 from ..._numerics.normal_integral import NormalIntegral, WeightedMoments
+from ..._numerics.quadratic import Quadratic
 from ..._numerics.quadrature import FixedRule
 
 
@@ -20,7 +24,7 @@ class Parameters:
 
     coef: Array
     slopes: Array
-    #: Of each component's share against the first's.
+    #: Of each component's proportion against the first's.
     logits: Array
     means: Array
     #: Lower triangles of L, where a component's covariance is LLᵀ plus a floor.
@@ -36,7 +40,20 @@ class Parameters:
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class _Component:
+    """The log-likelihood of the rows with one component, and its gradients."""
+
+    log_likelihood: Array
+    #: Shape (monomials, n).
+    by_monomial: Array
+    #: Shape (k, n).
+    by_mean: Array
+    #: Shape (entries of the lower triangle, n).
+    by_root: Array
+
+
+@dataclass(frozen=True)
+class Density:
     problem: Problem
     rule: FixedRule
     #: The least covariance of a component. Without it, rows measured exactly could each take one.
@@ -63,8 +80,8 @@ class Likelihood:
 
     def true_values(self, parameters: Parameters) -> TrueValues:
         logits, roots = np.append(0, parameters.logits), self._roots(parameters)
-        shares = np.exp(logits - logits.max()) + 1e-200
-        mixture = Components(shares / shares.sum(), parameters.means, roots @ roots.mT + self.floor)
+        odds = np.exp(logits - logits.max()) + 1e-200
+        mixture = Components(odds / odds.sum(), parameters.means, roots @ roots.mT + self.floor)
         slopes = np.hstack([np.zeros((len(self.floor), 1)), parameters.slopes])
         return TrueValues.of(self.problem, slopes, mixture)
 
@@ -76,49 +93,64 @@ class Likelihood:
         The gradient is the complete data's, averaged over X given the row (Fisher's identity).
         """
         model, mixture = self.problem.model, true_values.components
-        classical, size = model.classical, len(self.floor)
         eta = model.eta(parameters.coef, block.factors)
-        centre = (block.readings - true_values.residuals(block))[classical]
-        logs, by_coef, by_mean, by_root = [], [], [], []
-        for j, (posterior, root) in enumerate(
-            zip(true_values.posteriors(block), self._roots(parameters), strict=True)
-        ):
-            factor = batched.cholesky(posterior.covariance)
-            integral = NormalIntegral.of(eta, posterior.mean, factor, self.rule, block.rows)
-            chance, density = model.family.likelihood(block.y, integral.eta())
-            given = WeightedMoments.of(chance, integral.nodes, integral.loadings)
-            score = WeightedMoments.of(density, integral.nodes, integral.loadings)
-            scale = 1 / given.total
-            logs.append(posterior.log_density + np.log(given.total))
-            by_coef.append(
-                score.monomials(eta.monomials, posterior.mean, posterior.covariance) * scale
+        fitted = block.readings - true_values.residuals(block)
+        components = [
+            self._component(eta, block, posterior, posterior.mean - fitted - mean[:, None], root)
+            for posterior, mean, root in zip(
+                true_values.posteriors(block), mixture.means, self._roots(parameters), strict=True
             )
-
-            offset = posterior.mean[classical] - centre - mixture.means[j, classical, None]
-            shift = given.shift[classical] * scale
-            covariance = mixture.covariances[j][np.ix_(classical, classical)]
-            excess = offset[:, None] * (offset + shift) + shift[:, None] * offset
-            excess += (posterior.covariance[:, classical[:, None], classical] - covariance).T
-            excess += given.excess_covariance(classical) * scale
-            precision = np.linalg.inv(covariance)
-            by_mean.append(batched.apply(precision[None], offset + shift))
-            chain = np.einsum("ia,bj->ijab", precision, precision @ root)[self.triangle]
-            flat = excess.reshape(size * size, len(block))
-            by_root.append(batched.apply(chain.reshape(1, len(chain), size * size), flat))
-
-        top = np.max(logs, axis=0)
-        shares = np.exp(logs - top)
-        total = shares.sum(axis=0)
-        shares /= total
-        coef_rows, mean_rows, root_rows = (
-            np.array(part) * shares[:, None] for part in (by_coef, by_mean, by_root)
-        )
-        gradient = [
-            model.per_term(coef_rows.sum(axis=0), block.factors),
-            mean_rows.sum(axis=0)[:, None] * block.regressors[1:],
-            (shares - mixture.proportions[:, None])[1:],
-            mean_rows,
-            root_rows,
         ]
-        log_likelihood = top + np.log(total) - size / 2 * np.log(2 * np.pi)
-        return log_likelihood, np.vstack([part.reshape(-1, len(block)) for part in gradient])
+        logs = np.array([each.log_likelihood for each in components])
+        top = logs.max(axis=0)
+        responsibilities = np.exp(logs - top)  # (c, n)
+        total = responsibilities.sum(axis=0)
+        responsibilities /= total
+
+        def weighted(gradients: list[Array]) -> Array:
+            return np.array(gradients) * responsibilities[:, None]
+
+        by_monomial = weighted([each.by_monomial for each in components]).sum(axis=0)
+        by_means = weighted([each.by_mean for each in components])  # (c, k, n)
+        gradient = Parameters(
+            coef=model.per_term(by_monomial, block.factors),
+            slopes=by_means.sum(axis=0)[:, None] * block.regressors[1:],
+            logits=(responsibilities - mixture.proportions[:, None])[1:],
+            means=by_means,
+            roots=weighted([each.by_root for each in components]),
+        )
+        log_likelihood = top + np.log(total) - len(self.floor) / 2 * np.log(2 * np.pi)
+        return log_likelihood, gradient.flat().reshape(-1, len(block))
+
+    def _component(
+        self, eta: Quadratic, block: Block, posterior: Posterior, offset: Array, root: Array
+    ) -> _Component:
+        """``posterior`` is X given the readings alone, which move its mean by ``offset``."""
+        model, size = self.problem.model, len(root)
+        classical = model.classical
+        factor = batched.cholesky(posterior.covariance)
+        integral = NormalIntegral.of(eta, posterior.mean, factor, self.rule, block.rows)
+        given_y, score = (
+            WeightedMoments.of(values, integral.nodes, integral.loadings)
+            for values in model.family.likelihood(block.y, integral.eta())
+        )
+        scale = 1 / given_y.total
+
+        # With d = X − E[X], P the precision, the mean's score is P E[d], and the covariance's
+        # is ½ P (E[d dᵀ] − covariance) P. The readings move E[d] by offset, and then y by shift.
+        covariance = root @ root.T + self.floor
+        precision = np.linalg.inv(covariance)
+        offset, shift = offset[classical], given_y.shift[classical] * scale
+        excess = offset[:, None] * (offset + shift) + shift[:, None] * offset  # (k, k, n)
+        excess += (posterior.covariance[:, classical[:, None], classical] - covariance).T
+        excess += given_y.excess_covariance(classical) * scale
+        # From the excess to the score of each entry of the root: (triangle, k, k).
+        to_root = np.einsum("ia,bj->ijab", precision, precision @ root)[self.triangle]
+        return _Component(
+            posterior.log_density + np.log(given_y.total),
+            score.monomials(eta.monomials, posterior.mean, posterior.covariance) * scale,
+            batched.apply(precision[None], offset + shift),
+            batched.apply(
+                to_root.reshape(1, len(to_root), size**2), excess.reshape(size**2, len(block))
+            ),
+        )

@@ -1,18 +1,21 @@
 """Maximise the mixture likelihood over the coefficients and the mixture together."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
 from ..._model.prediction import rule_for
-from ..._model.problem import Problem
+from ..._model.problem import Block, Problem
 from ..._model.true_values import VARIANCE_FLOOR, fit_mixture, true_covariance
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_dimension
-from ..._solve.solution import Control, Solution, Start
+from ..._solve.identifiability import Identified
+from ..._solve.solution import Control, Solution, Start, Status
 from ...exceptions import NoSolutionError
-from .density import Likelihood, Parameters
+from ..method import Consistency, Feature, Method, Result
+from .density import Density, Parameters
 
 MAX_PARAMETERS = 600
 _NUDGE = 1e-6
@@ -20,38 +23,48 @@ _NUDGE = 1e-6
 _POLISH_TOL = 1e-6
 #: A direction of the mixture with less than this information a row is one the data do not see.
 _FLAT = 1e-7
+#: A search that stalls within a tenth of an SE of the top has reached it.
+_NEAR_TOP = 1e-2
 
 
 class _Objective:
     """The penalised mean log-likelihood, as a function of the free parameters."""
 
-    def __init__(self, likelihood: Likelihood, template: Parameters, free: Array) -> None:
-        self.likelihood, self.template, self.free = likelihood, template, free
-        problem = likelihood.problem
+    def __init__(self, density: Density, template: Parameters, free: Array) -> None:
+        self.density, self.template, self.free = density, template, free
+        problem = density.problem
         self.penalty = np.append(problem.penalty, np.zeros(len(free) - len(problem.penalty)))[free]
-        self.blocks = problem.blocks(
-            likelihood.rule.size(integral_dimension(problem.model.monomials))
-        )
+        self.blocks = problem.blocks(density.rule.size(integral_dimension(problem.model.monomials)))
 
     def parameters(self, point: Array) -> Parameters:
         flat = np.zeros(len(self.free))
         flat[self.free] = point
         return self.template.like(flat)
 
-    def evaluate(self, point: Array, keep: list[Array] | None = None) -> tuple[float, Array]:
-        """``keep`` receives each block's weighted gradients."""
-        parameters, shrink = self.parameters(point), self.penalty * point
-        true_values = self.likelihood.true_values(parameters)
-        value, gradient = -0.5 * shrink @ point, -shrink
-        for block in self.blocks:
-            logs, rows = self.likelihood.rows(parameters, true_values, block)
-            value, gradient = (
-                value + block.weights @ logs,
-                gradient + (rows @ block.weights)[self.free],
-            )
-            if keep is not None:
-                keep.append((rows[self.free] - shrink[:, None]) * block.weights)
+    def _rows(self, point: Array) -> Iterator[tuple[Block, Array, Array]]:
+        parameters = self.parameters(point)
+        true_values = self.density.true_values(parameters)
+        return ((b, *self.density.rows(parameters, true_values, b)) for b in self.blocks)
+
+    def evaluate(self, point: Array) -> tuple[float, Array]:
+        """The value and the gradient."""
+        gradient = -self.penalty * point
+        value = 0.5 * gradient @ point
+        for block, logs, scores in self._rows(point):
+            value += block.weights @ logs
+            gradient = gradient + (scores @ block.weights)[self.free]
         return float(value), gradient
+
+    def contributions(self, point: Array) -> tuple[float, list[Array]]:
+        """The mean log-likelihood without the penalty, and each block's weighted gradients."""
+        value, gradients, shrink = 0.0, [], self.penalty * point
+        for block, logs, scores in self._rows(point):
+            value += float(block.weights @ logs)
+            gradients.append((scores[self.free] - shrink[:, None]) * block.weights)
+        return value, gradients
+
+    def on(self, problem: Problem) -> "_Objective":
+        return _Objective(replace(self.density, problem=problem), self.template, self.free)
 
     def information(self, point: Array) -> Array:
         gradient = self.evaluate(point)[1]
@@ -59,22 +72,16 @@ class _Objective:
         differences = (gradient - np.array(moved)) / _NUDGE
         return (differences + differences.T) / 2
 
-    def outer_information(self, point: Array) -> Array:
-        rows: list[Array] = []
-        self.evaluate(point, rows)
-        return _outer(self, rows)
+    def outer_information(self, contributions: list[Array]) -> Array:
+        """The information as the variance of the scores."""
+        pairs = zip(contributions, self.blocks, strict=True)
+        return sum(((c / block.weights) @ c.T for c, block in pairs), np.diag(self.penalty))
 
 
 def _inverse(information: Array, least: float) -> Array:
     """The inverse, with every direction given positive curvature of at least ``least``."""
     values, axes = np.linalg.eigh(information)
     return axes / np.maximum(np.abs(values), least) @ axes.T
-
-
-def _outer(objective: _Objective, rows: list[Array]) -> Array:
-    """The information as the variance of the scores."""
-    pairs = zip(rows, objective.blocks, strict=True)
-    return sum(((r / block.weights) @ r.T for r, block in pairs), np.diag(objective.penalty))
 
 
 def _steadied(information: Array, outer: Array) -> Array:
@@ -90,7 +97,7 @@ def _steadied(information: Array, outer: Array) -> Array:
 
 def _ascend(
     objective: _Objective, point: Array, inverse: Array, size: float, control: Control
-) -> tuple[Array, Array, bool, int]:
+) -> tuple[Array, Array, Status, int]:
     """BFGS with step halving, which also refines the guess at the inverse information."""
     value, gradient = objective.evaluate(point)
     for iteration in range(1, control.max_iter + 1):
@@ -98,7 +105,7 @@ def _ascend(
         # This is the squared distance to the top, in standard errors.
         distance = size * gradient @ step
         if distance < 100 * control.tol:
-            return point + step, inverse, True, iteration
+            return point + step, inverse, Status.CONVERGED, iteration
         step /= max(1.0, np.abs(step).max())
         for _ in range(20):
             new_value, new_gradient = objective.evaluate(point + step)
@@ -109,74 +116,107 @@ def _ascend(
                 break
             step /= 2
         else:
-            return point, inverse, bool(distance < 1e-2), iteration
+            status = Status.CONVERGED if distance < _NEAR_TOP else Status.IMPRECISE
+            return point, inverse, status, iteration
         if (curvature := change @ step) > 0:
             mix = np.eye(len(point)) - np.outer(step, change) / curvature
             inverse = mix @ inverse @ mix.T + np.outer(step, step) / curvature
         point, value, gradient = point + step, new_value, new_gradient
-    return point, inverse, False, control.max_iter
+    return point, inverse, Status.MAX_ITER, control.max_iter
 
 
-def solve_likelihood(
-    components: int | None, pinned: Array, problem: Problem, start: Start, control: Control
-) -> Solution:
-    """``pinned`` marks coefficients held at zero, for a likelihood-ratio test."""
-    true_values = fit_mixture(problem, components, sharp=True)
-    floor = VARIANCE_FLOOR * true_covariance(problem)
-    likelihood = Likelihood(problem, rule_for(true_values, problem, start.coef), floor)
-    parameters = likelihood.parameters(start.coef, true_values)
-    free = np.append(~pinned, np.ones(len(parameters.flat()) - len(pinned), dtype=bool))
-    if len(free) > MAX_PARAMETERS:
-        raise ValueError(
-            f"The likelihood has {len(free):,} parameters; the limit is {MAX_PARAMETERS}. "
-            "Use fewer columns or components, or LandweberFridmanClassifier."
-        )
-    point, n_iter, size = parameters.flat()[free], 0, problem.effective_size
-    while True:
-        # Most of the climb is made on the small stand-in, whose information then guides the rest.
-        objective = _Objective(replace(likelihood, problem=problem.pilot), parameters, free)
-        budget = replace(control, max_iter=max(1, control.max_iter - n_iter))
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            inverse = _inverse(objective.outer_information(point), 0.1 / size)
-            point, inverse, converged, steps = _ascend(objective, point, inverse, size, budget)
-            if problem.pilot is not problem:
-                objective = _Objective(likelihood, parameters, free)
-                polish = replace(budget, tol=max(control.tol, _POLISH_TOL))
-                point, _, converged, _ = _ascend(objective, point, inverse, size, polish)
-        parameters, n_iter = objective.parameters(point), n_iter + steps
-        if start.size(parameters.coef - start.coef) > 10 * (1 + start.size(start.coef)):
-            raise NoSolutionError(
-                "The data cannot bear the stated error: the likelihood keeps rising as the "
-                "coefficients grow."
+def _climb(objective: _Objective, point: Array, control: Control) -> tuple[Array, Status, int]:
+    """Most of the way on the small pilot problem, whose information then guides the rest."""
+    problem = objective.density.problem
+    pilot, size = objective.on(problem.pilot), problem.effective_size
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        inverse = _inverse(pilot.outer_information(pilot.contributions(point)[1]), 0.1 / size)
+        point, inverse, status, steps = _ascend(pilot, point, inverse, size, control)
+        if problem.pilot is not problem:
+            polish = replace(control, tol=max(control.tol, _POLISH_TOL))
+            point, _, status, _ = _ascend(objective, point, inverse, size, polish)
+    return point, status, steps
+
+
+@dataclass(frozen=True)
+class Maximum:
+    #: Of the standardised readings and the outcomes.
+    mean_log_likelihood: float
+    n_components: int
+    #: Of one row, for the coefficients that were free.
+    inverse_information: Array
+    #: A mask of the coefficients that were held at zero.
+    fixed: Array
+
+
+@dataclass(frozen=True)
+class Likelihood(Method[Maximum]):
+    title, label = "Maximum likelihood", "likelihood"
+    features = frozenset(Feature)
+    assumes, consistency = "a mixture of normals", Consistency.IF_X_FITS
+    # Even then, this route gives the log-likelihood and its test.
+    solves_without_error = True
+
+    #: None for as many as the readings support.
+    n_components: int | None = None
+    #: The terms whose coefficients are held at zero, in the null model of a test.
+    fixed: tuple[int, ...] = ()
+
+    def fit(self, identified: Identified, control: Control) -> Result[Maximum]:
+        among_kept = tuple(np.flatnonzero(np.isin(identified.kept, self.fixed)).tolist())
+        return Method.fit(replace(self, fixed=among_kept), identified, control)
+
+    def uncorrected(self, coef: Array) -> Maximum:
+        return Maximum(np.nan, 1, np.full((len(coef),) * 2, np.nan), np.zeros(len(coef), bool))
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[Maximum]:
+        objective = self._objective(problem, start)
+        point, n_iter = objective.template.flat()[objective.free], 0
+        while True:
+            budget = replace(control, max_iter=max(1, control.max_iter - n_iter))
+            point, status, steps = _climb(objective, point, budget)
+            parameters, n_iter = objective.parameters(point), n_iter + steps
+            if start.ran_away(parameters.coef):
+                raise NoSolutionError(
+                    "The data cannot bear the stated error: the likelihood keeps rising as the "
+                    "coefficients grow."
+                )
+            density = objective.density
+            rule = rule_for(density.true_values(parameters), problem, parameters.coef)
+            if status is not Status.CONVERGED or rule.order < 1.4 * density.rule.order:
+                return _result(objective, point, status, n_iter)
+            objective = _Objective(replace(density, rule=rule), parameters, objective.free)
+
+    def _objective(self, problem: Problem, start: Start) -> _Objective:
+        """Its template holds the starting values."""
+        true_values = fit_mixture(problem, self.n_components, sharp=True)
+        floor = VARIANCE_FLOOR * true_covariance(problem)
+        density = Density(problem, rule_for(true_values, problem, start.coef), floor)
+        parameters = density.parameters(start.coef, true_values)
+        free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)
+        if len(free) > MAX_PARAMETERS:
+            raise ValueError(
+                f"The likelihood has {len(free):,} parameters; the limit is {MAX_PARAMETERS}. "
+                "Use fewer columns or components, or LandweberFridmanClassifier."
             )
-        true_values = likelihood.true_values(parameters)
-        rule = rule_for(true_values, problem, parameters.coef)
-        if not converged or rule.order < 1.4 * likelihood.rule.order:
-            break
-        likelihood = replace(likelihood, rule=rule)
+        return _Objective(density, parameters, free)
 
-    rows: list[Array] = []
-    value = objective.evaluate(point, rows)[0]
-    faithful = replace(likelihood, problem=problem.binned or problem)
-    information = _Objective(faithful, parameters, free).information(point)
+
+def _result(objective: _Objective, point: Array, status: Status, n_iter: int) -> Result[Maximum]:
+    problem, parameters = objective.density.problem, objective.parameters(point)
+    value, contributions = objective.contributions(point)
+    information = objective.on(problem.binned or problem).information(point)
     if len(parameters.logits):
-        information = _steadied(information, _outer(objective, rows))
-    bread = np.zeros((len(pinned), len(point)))
-    bread[~pinned] = _inverse(information, _FLAT)[: np.sum(~pinned)]
-
-    def response(other: Problem) -> Array:
-        moved = _Objective(replace(likelihood, problem=other), parameters, free)
-        return bread @ moved.evaluate(point)[1]
-
-    return Solution(
+        information = _steadied(information, objective.outer_information(contributions))
+    free = objective.free[: len(parameters.coef)]
+    bread = np.zeros((len(free), len(point)))
+    bread[free] = _inverse(information, _FLAT)[: free.sum()]
+    solution = Solution(
         parameters.coef,
-        np.hstack([bread @ each for each in rows]),
-        response,
-        converged,
+        np.hstack([bread @ each for each in contributions]),
+        lambda other: bread @ objective.on(other).evaluate(point)[1],
+        status,
         n_iter,
-        true_values=true_values,
-        details={
-            "mean_log_likelihood": value + 0.5 * objective.penalty @ point**2,
-            "inverse_information": bread[:, : np.sum(~pinned)],
-        },
     )
+    details = Maximum(value, len(parameters.means), bread[:, : free.sum()], ~free)
+    return Result(solution, details, objective.density.true_values(parameters))

@@ -1,0 +1,100 @@
+"""What each row does to the coefficients through the fitted law of X.
+
+That law is X = B z + N(0, C), where z holds the regressors. In the shapes below, q counts the
+terms, k the noisy variables, r the regressors and n the rows of a block.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._model.problem import Block, Problem
+from ..._numerics import batched
+from ..._numerics.batched import Array
+from ..._numerics.quadratic import Quadratic
+from ..._solve.solution import Solution
+from .scores import Calibration
+
+_NUDGE = 1e-7
+
+
+def add_calibration_influence(
+    calibration: Calibration, problem: Problem, solution: Solution, bread: Array
+) -> Solution:
+    """``bread`` is minus the inverse Jacobian of the calibrated score."""
+    true_values, size = calibration.true_values, problem.model.monomials.n_noisy
+    by_slopes, by_covariance = _score_derivatives(calibration, problem, solution.coef)
+    # A row with residual e moves B by e zᵀ (ZᵀZ)⁻¹, and C by e eᵀ − Var(e).
+    by_slopes = np.tensordot(bread, by_slopes @ problem.regression.precision, 1)  # (q, k, r)
+    by_covariance = np.tensordot(bread, by_covariance, 1)  # (q, k, k)
+    effects = []
+    for block in problem.blocks(size):
+        residuals = true_values.residuals(block)  # (k, n)
+        variance = true_values.components.covariances + block.error  # (n or 1, k, k)
+        per_residual = by_slopes @ block.regressors + by_covariance @ residuals  # (q, k, n)
+        effect = np.einsum("qkn,kn->qn", per_residual, residuals)
+        effect -= np.tensordot(by_covariance, variance, ((1, 2), (1, 2)))
+        effects.append(effect * block.weights)
+    influence = np.hstack(effects)
+    influence += solution.influence
+    return replace(solution, influence=influence)
+
+
+def _score_derivatives(
+    calibration: Calibration, problem: Problem, coef: Array
+) -> tuple[Array, Array]:
+    """The summed score's derivatives in B, (q, k, r), and in C, (q, k, k)."""
+    model, true_values = problem.model, calibration.true_values
+    size, covariance = model.monomials.n_noisy, true_values.components.covariances
+    by_slopes = np.zeros((len(coef), size, len(problem.regression.precision)))
+    by_covariance = np.zeros((len(coef), size, size))
+    for block in (problem.binned or problem).blocks(size):
+        eta, weighted = model.eta(coef, block.factors), block.factors * (block.weights / _NUDGE)
+        base = calibration(eta, block)
+        precision = batched.inverse(covariance + block.error)
+        scaled_residuals = batched.apply(precision, true_values.residuals(block))  # (k, n)
+        by_covariance += _through_posterior_variance(calibration, eta, block, precision)
+        for j in model.classical:
+            moved = _with_mean_moved(calibration, j)(eta, block)
+            by_mean = model.per_term(moved - base, weighted)  # (q, n)
+            by_slopes[:, j] += by_mean @ block.regressors.T
+            # A change dC moves E[X | W] as a change of dC × scaled_residuals in X's mean would.
+            by_covariance[:, j] += by_mean @ scaled_residuals.T
+    return by_slopes, by_covariance
+
+
+def _with_mean_moved(calibration: Calibration, variable: int) -> Calibration:
+    true_values = calibration.true_values
+    means = true_values.components.means.copy()
+    means[0, variable] += _NUDGE
+    moved = replace(true_values, components=replace(true_values.components, means=means))
+    return replace(calibration, true_values=moved)
+
+
+def _through_posterior_variance(
+    calibration: Calibration, eta: Quadratic, block: Block, precision: Array
+) -> Array:
+    """The derivative in C by way of V = Var(X | W), which moves by G dC Gᵀ: (q, k, k)."""
+    model, curved = calibration.model, eta.monomials.n_curved
+    (posterior,) = calibration.true_values.posteriors(block)
+    gain = block.error @ precision  # G: (n or 1, k, k)
+    monomials, predictor, divisor = calibration.predictor(eta, block)
+    score = model.family.score(block.y, predictor)
+    curvature = model.family.curvature(block.y, predictor, score)
+    by_predictor = model.per_term(-curvature * block.weights * monomials, block.factors)  # (q, n)
+
+    # E[η] holds ½ tr(H V), where H is η's Hessian.
+    hessian_gain = eta.hessian @ gain[:, :curved]
+    result = batched.average(gain[:, :curved].mT @ hessian_gain, by_predictor / (2 * divisor))
+    if calibration.refined:
+        # Var(η) = gᵀ V g + ½ tr(H V H V), where g is η's gradient.
+        by_variance = -by_predictor * predictor / (2 * (divisor * model.link.normal_scale) ** 2)
+        gradient = batched.apply(gain.mT, eta.at(posterior.mean)[1])  # (k, n)
+        result += (by_variance[:, None] * gradient) @ gradient.T
+        variance = posterior.covariance[:, :curved, :curved]
+        result += batched.average(hessian_gain.mT @ variance @ hessian_gain, by_variance)
+    # The expected product of variables a and b holds V[a, b].
+    for j, (a, b) in enumerate(eta.monomials.pairs, 1 + eta.monomials.n_noisy):
+        products = gain[:, a, :, None] * gain[:, b, None, :]
+        result[model.monomial_of == j] += batched.average(products, score * block.weights)
+    return result

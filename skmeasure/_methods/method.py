@@ -1,0 +1,89 @@
+"""What a correction method is: its options, what it supports, and how it solves a problem."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum
+from typing import ClassVar, Generic, TypeVar
+
+from .._model.prediction import PosteriorAverage, Predictor, rule_for
+from .._model.problem import Problem
+from .._model.true_values import TrueValues, fit_mixture
+from .._numerics.batched import Array
+from .._solve.identifiability import Identified
+from .._solve.ordinary import ordinary_solution
+from .._solve.solution import Control, Solution, Start
+
+Details = TypeVar("Details")
+
+
+class Feature(Enum):
+    """What a study may need, and not every method has."""
+
+    NOISY_PRODUCTS = "squares and products of noisy columns"
+    PROBIT = "the probit link"
+    BERKSON = "Berkson error"
+    SUBSTUDY_BY_OUTCOME = "a sub-study chosen by the outcome"
+
+
+class Consistency(Enum):
+    """Whether the estimates approach the truth in large samples. The best comes first."""
+
+    ALWAYS = "yes"
+    IF_X_FITS = "if that fits"
+    APPROXIMATE = "approximately"
+    NEVER = "no"
+
+
+@dataclass(frozen=True)
+class Result(Generic[Details]):
+    solution: Solution
+    #: What only this method reports.
+    details: Details
+    #: The law of X, where the method has fitted its own.
+    true_values: TrueValues | None = None
+
+
+class Method(ABC, Generic[Details]):
+    """A subclass's fields are its options. Its estimators are named after it."""
+
+    #: In running text, and in tables.
+    title: ClassVar[str]
+    label: ClassVar[str]
+    #: The refusals, the manual's table of methods and the shared tests all follow these three.
+    features: ClassVar[frozenset[Feature]]
+    assumes: ClassVar[str] = "nothing"
+    consistency: ClassVar[Consistency] = Consistency.ALWAYS
+    #: Whether it solves its own equation even when no column is noisy.
+    solves_without_error: ClassVar[bool] = False
+
+    @classmethod
+    def corrects(cls) -> bool:
+        return cls.consistency is not Consistency.NEVER
+
+    def fit(self, identified: Identified, control: Control) -> Result[Details]:
+        problem = identified.problem
+        has_work = problem.model.monomials.n_noisy or self.solves_without_error
+        if has_work and not identified.completely_separated:
+            return self.solve(problem, identified.ordinary.start, control)
+        solution = ordinary_solution(problem, identified.ordinary)
+        return Result(solution, self.uncorrected(solution.coef))
+
+    @abstractmethod
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[Details]:
+        """Correct a problem whose ordinary fit is ``start``."""
+
+    @abstractmethod
+    def uncorrected(self, coef: Array) -> Details:
+        """The details of a fit that had nothing to correct."""
+
+    def predictor(self, problem: Problem, true_values: TrueValues | None, coef: Array) -> Predictor:
+        """How the fit predicts for noisy rows."""
+        true_values = true_values or fit_mixture(problem)
+        return PosteriorAverage(problem.model, true_values, rule_for(true_values, problem, coef))
+
+
+class PlainMethod(Method[None]):
+    """A method that reports nothing of its own."""
+
+    def uncorrected(self, coef: Array) -> None:
+        return None

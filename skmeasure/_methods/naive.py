@@ -1,0 +1,16 @@
+"""The baseline that ignores the error."""
+
+from .._model.problem import Problem
+from .._solve.ordinary import maximise, ordinary_solution
+from .._solve.solution import Control, Start
+from .method import Consistency, Feature, PlainMethod, Result
+
+
+class Naive(PlainMethod):
+    title, label = "Naive fit", "naive"
+    features = frozenset(Feature)
+    consistency = Consistency.NEVER
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        fit = maximise(problem, problem.model.family.expansion, control.tol, control.max_iter)
+        return Result(ordinary_solution(problem, fit), None)

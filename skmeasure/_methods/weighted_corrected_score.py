@@ -1,0 +1,68 @@
+"""The weighted corrected score, which rests on an unbiased estimate of exp(s η(X)) from W.
+
+On axes where the error has variance v and η has slopes bⱼ and bends λⱼ at W, that estimate is
+exp(s η(W)) Πⱼ Rⱼ^(−½) exp(−½ s² v bⱼ² / Rⱼ), with Rⱼ = 1 + s v λⱼ > 0.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._model.binomial import sign_of
+from .._model.family import Y
+from .._model.problem import Block, Problem
+from .._numerics import batched
+from .._numerics.batched import Array
+from .._numerics.quadratic import PrincipalAxes, Quadratic
+from .._solve.equation import OutOfRegion
+from .._solve.ordinary import maximise
+from .._solve.refinement import solve
+from .._solve.solution import Control, Start
+from .method import Feature, PlainMethod, Result
+
+
+def determinants(bend: Array, scale: float) -> Array:
+    """Rⱼ on each axis."""
+    determinant = 1 + scale * bend
+    if determinant.size and determinant.min() <= 0:
+        raise OutOfRegion
+    return determinant
+
+
+def exponential_expansion(y: Y, eta: Array) -> tuple[Array, Array, Array]:
+    """Minus the loss exp(−margin / 2), which WCS minimises at zero error, and its derivatives."""
+    loss = np.exp(np.minimum(-sign_of(y) * eta / 2, 300.0))
+    return -loss, sign_of(y) * loss / 2, loss / 4
+
+
+def corrected_loss(eta: Quadratic, block: Block) -> tuple[Array, Array, Array]:
+    """An unbiased estimate of exp(−margin / 2), and the mean and covariance in its gradient."""
+    s = -sign_of(block.y) / 2
+    principal = PrincipalAxes.of(eta, block.error_factor)
+    determinant = determinants(principal.bend, s)
+    value, gradient = eta.at(block.readings)
+    slope = principal.slope(gradient)
+    shift = slope * (-s / determinant)
+    loss = np.exp(
+        s * (value + 0.5 * batched.dot(slope, shift)) - 0.5 * np.log(determinant).sum(axis=0)
+    )
+    covariance = -(principal.axes / determinant.T[:, None]) @ principal.axes.mT
+    return loss, block.readings + batched.apply(principal.axes, shift), covariance
+
+
+def weighted_corrected_scores(eta: Quadratic, block: Block) -> Array:
+    """Minus the gradient of the corrected loss."""
+    loss, mean, covariance = corrected_loss(eta, block)
+    scores = eta.monomials.expected(mean, covariance)
+    scores *= sign_of(block.y) / 2 * loss
+    return scores
+
+
+class WeightedCorrectedScore(PlainMethod):
+    title, label = "Weighted corrected score", "WCS"
+    features = frozenset({Feature.NOISY_PRODUCTS, Feature.SUBSTUDY_BY_OUTCOME})
+    solves_without_error = True
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        start = replace(start, coef=maximise(problem.pilot, exponential_expansion).coef)
+        return Result(solve(lambda _: weighted_corrected_scores, problem, start, control), None)
