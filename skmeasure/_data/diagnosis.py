@@ -4,32 +4,43 @@ import numpy as np
 
 from .._model.problem import Problem
 from .._numerics.batched import Array
-from ..error_statements import PerRow
 from ..exceptions import NoSolutionError
-from .statement import Source
-from .table import Table
+from .statement import misclassification_error
+from .study import Study
 from .terms import Terms
+from .variables import NEGLIGIBLE
 
 _SAMPLE_ROWS = 200
 #: A lone reading is suspect this many robust SDs out, and this many times beyond the rest.
 _FAR, _GAP = 20, 2.5
 
 
-def many_valued(values: Array) -> Array:
-    """Which variables take more than two values."""
-
-    def check(rows: Array) -> Array:
-        return ((rows > rows.min(axis=1)[:, None]) & (rows < rows.max(axis=1)[:, None])).any(axis=1)
-
-    result = check(values[:, :_SAMPLE_ROWS])
-    result[~result] = check(values[~result])
-    return result
-
-
-def collinear(standardised: Array, weights: Array) -> Array:
-    """Which variables are constant or take part in an exact linear relation."""
-    variances, axes = np.linalg.eigh((standardised * weights) @ standardised.T)
-    return (axes[:, variances < 1e-10] ** 2).sum(axis=1) > 1e-8
+def diagnose(study: Study, alpha: float) -> list[str]:
+    """Refuse what cannot be fitted, and return cautions about the rest."""
+    variables, terms, notes = study.variables, study.encoder.terms, wild_values(study)
+    two_valued = ~variables.many_valued & (variables.ranges[0] < variables.ranges[1])
+    if (
+        noisy := two_valued & (variables.error_ratios >= NEGLIGIBLE) & (variables.berkson == 0)
+    ).any():
+        others = np.array(variables.names)[variables.many_valued].tolist()
+        raise misclassification_error(
+            variables.names[noisy.argmax()], "has only two values", others
+        )
+    if alpha == 0 and len(terms.products) > len(study.problem):
+        message = (
+            f"The model has {len(terms.products)} terms but only {len(study.problem)} rows. "
+            "Set alpha > 0, or use fewer terms."
+        )
+        if terms.corrected:
+            raise ValueError(message)
+        notes.append(message)
+    refuse_hidden_products(variables.values, terms.variables, list(terms.corrected))
+    try:
+        refuse_impossible_error(study.problem, terms)
+    except ValueError as error:
+        error.args = (" ".join([str(error), *notes]),)
+        raise
+    return notes
 
 
 def refuse_hidden_products(values: Array, names: tuple[str, ...], noisy: list[int]) -> None:
@@ -104,13 +115,13 @@ def _is_product(x: Array, z: Array, candidate: Array) -> bool:
     return bool(with_product < 0.08 * without and len(np.unique(candidate)) > 4)
 
 
-def wild_values(table: Table, noisy: list[Source], rows: Array) -> list[str]:
+def wild_values(study: Study) -> list[str]:
     """Notes on values that stand far from all the others, as a missing-value code does."""
-    notes = []
-    for source in noisy:
-        for position in source.positions:
-            values, label = table.numbers(position, gaps=True)[rows], repr(table.names[position])
-            if isinstance(source.error, PerRow) and position != source.positions[0]:
+    notes, rows = [], np.flatnonzero(study.sampling.weights)
+    for source, columns in study.readings.noisy:
+        for j, column in enumerate(columns):
+            values, label = column[rows], repr(source.labels[j])
+            if j >= len(source.readings):
                 values, label = np.sqrt(values), f"the square root of {label}"
             present = ~np.isnan(values)
             notes += _far(values[present], rows[present], label)

@@ -1,15 +1,15 @@
-"""Turn a table into variables with an error covariance for each row."""
+"""Estimate the error, and turn the readings into variables with an error covariance a row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations
 
 import numpy as np
 
 from .._numerics.batched import Array
-from .._text import listing, refuse_rows
-from ..error_statements import Berkson, PerRow, Replicates, Validation
-from .statement import Source, Statement
-from .table import Table, Text
+from .._text import listing
+from .readings import Readings
+from .statement import Source
 
 MAX_ERROR_BYTES = 2**31
 
@@ -20,8 +20,29 @@ class ErrorParameters:
 
     #: Of single readings' errors.
     covariance: Array
-    shift: Array
-    scale: Array
+    #: Shape (2, noisy sources): the shifts, then the scales.
+    lines: Array
+
+
+@dataclass(frozen=True)
+class Estimated:
+    """One estimated entry of the error parameters."""
+
+    #: Its place in their ``covariance``, or else in their ``lines``.
+    index: tuple[int, int]
+    in_covariance: bool
+    #: Each row's contribution to the estimate's error.
+    influence: Array
+    #: A variance of residuals, which may have few degrees of freedom.
+    chi_squared: bool = False
+
+    def moved(self, parameters: ErrorParameters, step: float) -> ErrorParameters:
+        covariance, lines = parameters.covariance.copy(), parameters.lines.copy()
+        if self.in_covariance:
+            covariance[self.index] = covariance[self.index[::-1]] = covariance[self.index] + step
+        else:
+            lines[self.index] += step
+        return ErrorParameters(covariance, lines)
 
 
 @dataclass(frozen=True)
@@ -34,135 +55,75 @@ class Measurements:
     berkson: Array
 
 
-def measure(table: Table, statement: Statement, parameters: ErrorParameters) -> Measurements:
-    noisy = statement.noisy
-    rows: list[Array] = []
-    for source in statement.sources:
-        if source.levels is not None:
-            rows.extend(_dummies(table, source, source.positions[0]))
-        elif isinstance(source.error, Replicates):
-            rows.append(np.nanmean(readings_of(table, source), axis=0))
-        elif isinstance(source.error, Validation):
-            reading, truth = readings_of(table, source)
-            j = noisy.index(source)
-            rescaled = (reading - parameters.shift[j]) / parameters.scale[j]
-            rows.append(np.where(np.isnan(truth), rescaled, truth))
-        else:
-            rows.append(table.numbers(source.positions[0]))
-    covariance = parameters.covariance / np.outer(parameters.scale, parameters.scale)
-    berkson = [s.error.variance if isinstance(s.error, Berkson) else 0.0 for s in noisy]
+def estimate_error(readings: Readings, weights: Array) -> tuple[ErrorParameters, list[Estimated]]:
+    """``weights`` sum to one."""
+    noisy, stated = readings.statement.noisy, readings.statement.covariance
+    lines = np.array([np.zeros(len(noisy)), np.ones(len(noisy))])
+    if stated is not None:
+        return ErrorParameters(stated, lines), []
+    evidence = [s.error.estimate(s.name, columns, weights) for s, columns in readings.noisy]
+    covariance, estimated = np.diag([each.variance for each in evidence]), []
+    for j, each in enumerate(evidence):
+        if each.line is not None:
+            lines[:, j], influence = each.line
+            estimated += [Estimated((part, j), False, influence[part]) for part in (0, 1)]
+    for a, b in _related(noisy):
+        ours, theirs, error = evidence[a].residuals, evidence[b].residuals, noisy[a].error
+        if ours is None or theirs is None:
+            continue
+        products, degrees = error.products(ours, noisy[b].error, theirs)
+        if (total := np.sum(weights * degrees)) > 0:
+            covariance[a, b] = covariance[b, a] = value = weights @ products / total
+            influence = weights * (products - value * degrees) / total
+            estimated.append(Estimated((a, b), True, influence, a == b and error.has_substudy))
+    _check_definite(covariance, [source.name for source in noisy if source.error.has_substudy])
+    return ErrorParameters(covariance, lines), estimated
+
+
+def measure(readings: Readings, parameters: ErrorParameters) -> Measurements:
+    statement, lines = readings.statement, iter(parameters.lines.T)
+    values = [
+        source.error.value(columns, *next(lines)) if source.noisy else columns
+        for source, columns in zip(statement.sources, readings.columns, strict=True)
+    ]
+    covariance = parameters.covariance / np.outer(parameters.lines[1], parameters.lines[1])
     return Measurements(
-        np.array(rows).reshape(len(rows), table.shape[0]),
-        statement.factor * covariance * _shares(table, noisy),
-        statement.factor * np.array(berkson),
+        np.vstack(values, dtype=float),
+        statement.factor * covariance * _multipliers(readings),
+        statement.factor * np.array([source.error.berkson for source in statement.noisy]),
     )
 
 
-def exact_values(table: Table, statement: Statement, names: tuple[str, ...]) -> Array:
-    """Variables from a table of true values.
-
-    It has the training columns, ``names``, or else one column for each predictor.
-    """
-    predictors = [source.name for source in statement.sources]
-    by_name = table.labels is not None and set(predictors) <= set(table.names)
-    as_trained = table.names == names or (table.labels is None and len(table.names) == len(names))
-    if not (as_trained or by_name or (not table.labels and len(table.names) == len(predictors))):
-        raise ValueError(
-            f"X has the columns {listing(table.names, 40)}. True values need the training "
-            f"columns, or one column for each predictor: {listing(predictors, 40)}."
-        )
-    rows: list[Array] = []
-    for j, source in enumerate(statement.sources):
-        if as_trained:
-            position = source.positions[0]
-        else:
-            position = table.names.index(source.name) if by_name else j
-        if source.levels is not None:
-            rows.extend(_dummies(table, source, position))
-        elif as_trained and isinstance(source.error, Replicates):
-            rows.append(np.nanmean(readings_of(table, source), axis=0))
-        elif as_trained and isinstance(source.error, Validation):
-            reading, truth = readings_of(table, source)
-            rows.append(np.where(np.isnan(truth), reading, truth))
-        else:
-            rows.append(table.numbers(position))
-    return np.array(rows).reshape(len(rows), table.shape[0])
+def _related(noisy: list[Source]) -> Iterator[tuple[int, int]]:
+    """Each source with itself, and the pairs whose sub-studies can show a correlation."""
+    yield from ((j, j) for j in range(len(noisy)))
+    studied = [j for j, source in enumerate(noisy) if source.error.has_substudy]
+    for a, b in combinations(studied, 2):
+        if type(noisy[a].error) is type(noisy[b].error):
+            yield a, b
 
 
-def readings_of(table: Table, source: Source) -> Array:
-    """The columns of a replicated or validated variable; each row must have one of them."""
-    readings = np.array([table.numbers(position, gaps=True) for position in source.positions])
-    refuse_rows(
-        np.isnan(readings).all(axis=0),
-        f"{source.name!r} has no reading, only NaN,",
-        "Drop the rows without a reading.",
-    )
-    return readings
-
-
-def shared_occasions(first: Source, second: Source) -> tuple[list[int], list[int]]:
-    """Which readings of two replicated variables were taken together."""
-
-    def occasions(source: Source) -> list[object]:
-        assert isinstance(source.error, Replicates)
-        count = len(source.positions)
-        return list(source.error.occasions or [(count, j) for j in range(count)])
-
-    ours, theirs = occasions(first), occasions(second)
-    common = [occasion for occasion in ours if occasion in theirs]
-    return [ours.index(o) for o in common], [theirs.index(o) for o in common]
-
-
-def _shares(table: Table, noisy: list[Source]) -> Array:
-    """What multiplies the covariance of single readings in each row."""
-    size, varying = len(noisy), [j for j, source in enumerate(noisy) if len(source.positions) > 1]
-    if not varying:
+def _multipliers(readings: Readings) -> Array:
+    """What multiplies the covariance of single readings in each row, as a stack."""
+    noisy, size = readings.noisy, len(readings.noisy)
+    if all(len(columns) == 1 for _, columns in noisy):
         return np.ones((1, size, size))
-    if 8 * table.shape[0] * size**2 > MAX_ERROR_BYTES:
+    if 8 * len(readings) * size**2 > MAX_ERROR_BYTES:
         raise ValueError(
-            f"Row-by-row errors for {size} noisy columns and {table.shape[0]:,} rows would pass "
+            f"Row-by-row errors for {size} noisy columns and {len(readings):,} rows would pass "
             f"the limit of {MAX_ERROR_BYTES / 2**30:.0f} GB. Use fewer rows or noisy columns."
         )
-    shares = np.ones((table.shape[0], size, size))
-    taken = {}
-    for j in varying:
-        if isinstance(noisy[j].error, PerRow):
-            shares[:, j, j] = table.numbers(noisy[j].positions[1])
-            refuse_rows(
-                shares[:, j, j] < 0,
-                f"Column {table.names[noisy[j].positions[1]]!r} holds a negative variance",
-                "Correct it. If a scaler has centred this column, use skmeasure.make_pipeline.",
-            )
-        else:
-            taken[j] = ~np.isnan(readings_of(table, noisy[j]))
-    for a, b in combinations_with_replacement(taken, 2):
-        if all(isinstance(noisy[j].error, Replicates) for j in (a, b)):
-            ours, theirs = shared_occasions(noisy[a], noisy[b])
-            together = (taken[a][ours] & taken[b][theirs]).sum(axis=0)
-            share = together / (taken[a].sum(axis=0) * taken[b].sum(axis=0))
-        else:
-            share = ~(taken[a][1] | taken[b][1])
-        shares[:, a, b] = shares[:, b, a] = share
-    return shares[:1] if (shares == shares[0]).all() else shares
+    result = np.ones((len(readings), size, size))
+    for a, b in _related(readings.statement.noisy):
+        (first, ours), (second, theirs) = noisy[a], noisy[b]
+        result[:, a, b] = result[:, b, a] = first.error.multiplier(ours, second.error, theirs)
+    return result[:1] if (result == result[0]).all() else result
 
 
-def _dummies(table: Table, source: Source, position: int) -> Array:
-    assert source.levels is not None
-    column = table.columns[position]
-    if not isinstance(column, Text):
-        # Categories such as 1, 2 and 3 may come back as plain numbers.
-        values, codes = np.unique(table.numbers(position), return_inverse=True)
-        labels = [str(v) if str(v) in source.levels else f"{v:.15g}" for v in values.tolist()]
-        column = Text(codes, tuple(labels))
-    refuse_rows(
-        column.codes < 0,
-        f"Text column {source.name!r} is missing (NaN)",
-        "Drop those rows, or give them a level such as 'unknown'.",
-    )
-    if unseen := [level for level in column.levels if level not in source.levels]:
+def _check_definite(covariance: Array, names: list[str]) -> None:
+    sd = np.sqrt(np.diag(covariance)) + 1e-150
+    if len(names) > 1 and np.linalg.eigvalsh(covariance / np.outer(sd, sd))[0] < -1e-6:
         raise ValueError(
-            f"Column {source.name!r} holds {listing(unseen)}, which the fit did not see. "
-            f"Its levels are {listing(source.levels, 20)}."
+            f"The estimated errors of {listing(names)} have a correlation beyond ±1, because too "
+            "few rows hold them together. Add such rows, or give Replicates distinct occasions."
         )
-    codes = np.array([source.levels.index(level) for level in column.levels])[column.codes]
-    return (codes == np.arange(1, len(source.levels))[:, None]).astype(float)

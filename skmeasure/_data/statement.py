@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .._numerics.batched import Array
 from .._text import listing
-from ..error_statements import Berkson, PerRow, Reliability, Replicates, ScaledError, Validation
+from ..error_statements import ScaledError
+from .error_models import EXACT, ErrorModel, parse_error
 from .table import MAX_LEVELS, Table, Text
 
 MAX_NOISY = 500
 _MOST_CODES = 60
-
-Error = float | Reliability | Replicates | PerRow | Validation | Berkson
 
 
 @dataclass(frozen=True)
@@ -25,21 +24,20 @@ class Source:
     name: str
     #: Its own column, then its other readings, variances or true values.
     positions: tuple[int, ...]
-    error: Error = 0.0
+    #: The names of those columns.
+    labels: tuple[str, ...]
+    error: ErrorModel = EXACT
     #: The levels of a text column; the first is the reference.
     levels: tuple[str, ...] | None = None
 
     @property
     def noisy(self) -> bool:
-        return self.error not in (0.0, Reliability(1), Berkson(0))
+        return self.error.noisy
 
     @property
-    def berkson(self) -> bool:
-        return isinstance(self.error, Berkson)
-
-    @property
-    def has_substudy(self) -> bool:
-        return isinstance(self.error, Replicates | Validation)
+    def readings(self) -> tuple[int, ...]:
+        """The positions of its own values, without a column of variances."""
+        return self.error.readings(self.positions)
 
     @property
     def variables(self) -> list[str]:
@@ -79,11 +77,22 @@ class Statement:
         return [j for j, flag in enumerate(flags) if flag]
 
 
-def resolve(table: Table, error_variance: Any, quadratic: Any, interactions: Any) -> Statement:
+def allows_gaps(error_variance: Any) -> bool:
+    """Whether some columns may hold NaN."""
+    stated = _unscaled(error_variance)[0]
+    errors = stated.values() if isinstance(stated, Mapping) else np.array(stated, object, ndmin=1)
+    return any(model.has_substudy for model in map(parse_error, errors) if model)
+
+
+def _unscaled(stated: Any) -> tuple[Any, float]:
     factor = 1.0
-    while isinstance(error_variance, ScaledError):
-        factor *= error_variance.factor
-        error_variance = error_variance.error_variance
+    while isinstance(stated, ScaledError):
+        stated, factor = stated.error_variance, factor * stated.factor
+    return stated, factor
+
+
+def resolve(table: Table, error_variance: Any, quadratic: Any, interactions: Any) -> Statement:
+    error_variance, factor = _unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
     sources = _sources(table, entries)
     noisy = [source.positions[0] for source in sources if source.noisy]
@@ -124,12 +133,10 @@ def misclassification_error(name: str, kind: str, others: Iterable[str]) -> Valu
 def _entries(table: Table, stated: Any) -> tuple[list[tuple[Any, Any]], Array | None]:
     """(column, error) pairs, and the full matrix if there is one."""
     width = len(table.names)
-    if isinstance(stated, Replicates | PerRow | Validation):
+    if (model := parse_error(stated)) and len(model.columns(0)) > 1:
         raise ValueError(
             f"Say which variable {stated!r} belongs to: error_variance={{'name': {stated!r}}}."
         )
-    if isinstance(stated, Real | Reliability | Berkson):
-        return [(name, stated) for name in table.names], None
     if hasattr(stated, "columns") and hasattr(stated, "loc"):
         # A labelled matrix is matched by name, whatever its order.
         if set(stated.index) != set(stated.columns):
@@ -170,32 +177,28 @@ def _checked_covariance(matrix: Array) -> Array:
     return (matrix + matrix.T) / 2
 
 
-def _source(table: Table, key: Any, error: Any) -> Source:
-    if isinstance(error, Replicates):
-        positions = tuple(table.position(column, "Replicates") for column in error.columns)
-        name = key if isinstance(key, str) else table.names[table.position(key, "error_variance")]
-        return Source(name, positions, error)
-    position = table.position(key, "error_variance")
-    name = table.names[position]
-    if isinstance(error, PerRow | Validation):
-        return Source(name, (position, table.position(error.column, type(error).__name__)), error)
-    if isinstance(error, Reliability | Berkson):
-        return Source(name, (position,), error)
-    if isinstance(error, bool) or not (isinstance(error, Real) and 0 <= float(error) < np.inf):
+def _source(table: Table, key: Any, stated: Any) -> Source:
+    error = parse_error(stated)
+    columns = (error or EXACT).columns(key)
+    positions = tuple(table.position(column, "error_variance") for column in columns)
+    # A variable that is not one column, as a set of replicates is not, may take a new name.
+    named = isinstance(key, str) and key not in columns
+    name = key if named else table.names[table.position(key, "error_variance")]
+    if error is None:
         raise ValueError(
-            f"The error variance of {name!r} is {error!r}. Give a finite number that is not "
+            f"The error variance of {name!r} is {stated!r}. Give a finite number that is not "
             "negative, or a Reliability, Replicates, PerRow, Validation or Berkson."
         )
-    return Source(name, (position,), float(error))
+    return Source(name, positions, tuple(table.names[p] for p in positions), error)
 
 
 def _sources(table: Table, entries: list[tuple[Any, Any]]) -> tuple[Source, ...]:
     stated = [_source(table, key, error) for key, error in entries]
-    variance_columns = {s.positions[1] for s in stated if isinstance(s.error, PerRow)}
+    variance_columns = {p for source in stated for p in source.positions[len(source.readings) :]}
     owners: dict[int, Source] = {}
     for source in filter(lambda source: source.noisy, stated):
         # Several variables may share one column of variances, but not a reading.
-        for position in source.positions[: 1 if isinstance(source.error, PerRow) else None]:
+        for position in source.readings:
             if position in owners or position in variance_columns:
                 raise ValueError(
                     f"error_variance uses column {table.names[position]!r} twice. "
@@ -204,7 +207,7 @@ def _sources(table: Table, entries: list[tuple[Any, Any]]) -> tuple[Source, ...]
             owners[position] = source
     sources = []
     for position, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
-        source = owners.get(position, Source(name, (position,)))
+        source = owners.get(position, Source(name, (position,), (name,)))
         if position in variance_columns or position != source.positions[0]:
             continue
         if isinstance(column, Text) and column.levels and len(source.positions) == 1:

@@ -1,4 +1,4 @@
-"""Assemble the user's table, outcome and statement into a problem."""
+"""Assemble the readings, the outcome and the sampling design into a problem."""
 
 from dataclasses import dataclass, replace
 
@@ -8,17 +8,12 @@ from .._model.family import Family, Outcome, Y
 from .._model.problem import Block, Model, Problem
 from .._numerics import batched
 from .._numerics.batched import Array
-from ..error_statements import Berkson
-from . import diagnosis
-from .error_estimation import Estimated, estimate_error
-from .measurement import ErrorParameters, Measurements, measure
+from .measurement import ErrorParameters, Estimated, Measurements, estimate_error, measure
+from .readings import Readings
 from .sampling import Sampling
-from .statement import Statement, misclassification_error, refuse_digit_codes
-from .table import Table
+from .statement import Statement
 from .terms import Terms, list_terms
-
-#: An error under this share of a column's variance is dropped where it could not be corrected.
-NEGLIGIBLE = 1e-3
+from .variables import Variables
 
 
 @dataclass(frozen=True)
@@ -59,128 +54,71 @@ class Encoder:
         measured: Measurements,
         outcome: Outcome,
         weights: Array,
-        penalty: Array,
-        shrinkage: float,
     ) -> Problem:
         groups = (
             self.block(measured, rows, weights[rows], y)
             for y, rows in self.model.family.groups(outcome.y, np.flatnonzero(weights))
         )
-        return Problem(self.model, tuple(groups), penalty, shrinkage)
+        return Problem(self.model, tuple(groups), np.zeros(len(self.terms.products)))
 
 
 @dataclass(frozen=True)
 class Study:
-    table: Table
+    readings: Readings
     outcome: Outcome
     sampling: Sampling
+    variables: Variables
     encoder: Encoder
     problem: Problem
     estimated: list[Estimated]
-    #: Of the noisy variables, in the user's units, averaged over the rows.
-    error_variances: Array
-    #: Each variable's least and greatest value.
-    ranges: Array
-    notes: list[str]
 
     @property
     def reliabilities(self) -> Array:
         """Var(X) / Var(W) of the noisy variables, or its reciprocal under Berkson error."""
         statement = self.encoder.statement
-        shares = self.error_variances / self.encoder.terms.scale[statement.noisy_variables] ** 2
-        berkson = [isinstance(source.error, Berkson) for source in statement.noisy]
-        return np.where(berkson, 1 / (1 + shares), 1 - shares)
+        ratios = self.variables.error_ratios[statement.noisy_variables]
+        berkson = [source.error.berkson > 0 for source in statement.noisy]
+        return np.where(berkson, 1 / (1 + ratios), 1 - ratios)
+
+    @property
+    def error_variances(self) -> Array:
+        """Of the noisy variables, in the user's units, averaged over the rows."""
+        return self.variables.error_variances[self.encoder.statement.noisy_variables]
 
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
-        measured = measure(self.table, self.encoder.statement, parameters)
-        return self.encoder.problem(
-            measured,
-            self.outcome,
-            self.sampling.weights,
-            self.problem.penalty,
-            self.problem.shrinkage,
-        )
+        measured, weights = measure(self.readings, parameters), self.sampling.weights
+        problem = self.encoder.problem(measured, self.outcome, weights)
+        return replace(problem, penalty=self.problem.penalty, shrinkage=self.problem.shrinkage)
 
 
 def prepare(
-    table: Table,
+    readings: Readings,
     outcome: Outcome,
     sampling: Sampling,
-    statement: Statement,
     family: Family,
-    alpha: float,
-    correct: bool,
+    alpha: float = 0.0,
+    correct: bool = True,
 ) -> Study:
-    """Without ``correct`` the error is read and checked, but the problem ignores it."""
-    refuse_digit_codes(table, statement)
-    parameters, estimated = estimate_error(table, statement, sampling.weights)
-    measured = measure(table, statement, parameters)
-    rows = np.flatnonzero(sampling.weights)
-    values = measured.values if len(rows) == table.shape[0] else measured.values[:, rows]
-    weights = sampling.weights[rows]
-    noisy = statement.noisy_variables
-    variances = np.diag(batched.average(measured.error, sampling.weights)) + measured.berkson
-    ranges = np.array([values.min(axis=1), values.max(axis=1)])
-    many_valued = diagnosis.many_valued(values)
-    terms = _exact_terms(statement, values, weights, ranges, many_valued)
-    wide = alpha == 0 and len(terms.products) > len(rows)
-    notes = diagnosis.wild_values(table, statement.noisy, rows)
+    """Without ``correct`` the error is read and estimated, but the problem ignores it."""
+    statement = readings.statement
+    parameters, estimated = estimate_error(readings, sampling.weights)
+    measured = measure(readings, parameters)
+    variables = Variables.of(statement, measured, sampling.weights)
 
-    shares = dict(zip(noisy, variances / terms.scale[noisy] ** 2, strict=True))
-    berkson = dict(zip(noisy, measured.berkson, strict=True))
-    corrected = [j for j in noisy if shares[j] > 0]
-    if any(shares[j] < NEGLIGIBLE for j in corrected):
-        fragile = wide | ~many_valued | diagnosis.collinear(terms.standardised(values), weights)
-        corrected = [j for j in corrected if shares[j] >= NEGLIGIBLE or not fragile[j]]
-    for j in corrected:
-        if not many_valued[j] and ranges[0, j] < ranges[1, j] and not berkson[j]:
-            others = (name for name, ok in zip(terms.variables, many_valued, strict=True) if ok)
-            raise misclassification_error(terms.variables[j], "has only two values", others)
-    if wide:
-        message = (
-            f"The model has {len(terms.products)} terms but only {len(rows)} rows. "
-            "Set alpha > 0, or use fewer terms."
-        )
-        if correct and corrected:
-            raise ValueError(message)
-        notes.append(message)
-    if correct:
-        diagnosis.refuse_hidden_products(values, terms.variables, corrected)
-        terms = replace(terms, corrected=tuple(corrected))
-
-    scatter = np.array([berkson[j] for j in terms.noisy]) / terms.scale[terms.noisy] ** 2
-    model = Model(family, terms.monomials, terms.monomial_of, scatter)
+    products = list_terms(statement, variables.many_valued)
+    wide = alpha == 0 and len(products) > len(variables.weights)
+    corrected = variables.correctable(wide) if correct else ()
+    terms = Terms(variables.names, products, variables.centre, variables.scale, corrected)
+    berkson = variables.berkson[terms.noisy] / terms.scale[terms.noisy] ** 2
+    model = Model(family, terms.monomials, terms.monomial_of, berkson)
     encoder = Encoder(statement, parameters, terms, model)
-    problem = encoder.problem(
-        measured, outcome, sampling.weights, np.zeros(len(terms.products)), 0.0
-    )
+
+    problem = encoder.problem(measured, outcome, sampling.weights)
     if alpha:
         problem = _penalised(problem, alpha)
-    if sampling.clusters is not None and terms.corrected:
+    if sampling.clusters is not None and corrected:
         problem = replace(problem, design_effect=_design_effect(problem, sampling.clusters))
-    try:
-        diagnosis.refuse_impossible_error(problem, terms)
-    except ValueError as error:
-        error.args = (" ".join([str(error), *notes]),)
-        raise
-    return Study(table, outcome, sampling, encoder, problem, estimated, variances, ranges, notes)
-
-
-def _exact_terms(
-    statement: Statement, values: Array, weights: Array, ranges: Array, many_valued: Array
-) -> Terms:
-    names = tuple(statement.variables)
-    size = np.abs(ranges).max(axis=0)
-    varies = ranges[1] - ranges[0] > 1e-14 * size
-    if (extreme := (size > 1e60) | (varies & (size < 1e-60))).any():
-        raise ValueError(
-            f"Column {names[extreme.argmax()]!r} holds numbers of size {size[extreme][0]:.0e}, "
-            "beyond 1e±60. Rescale it, or drop the rows that hold a code."
-        )
-    centre = np.where(varies, values @ weights, ranges[0])
-    variance = np.array([(row - c) ** 2 @ weights for row, c in zip(values, centre, strict=True)])
-    scale = np.where(varies, np.sqrt(variance), np.maximum(size, 1))
-    return Terms(names, list_terms(statement, many_valued), centre, scale, ())
+    return Study(readings, outcome, sampling, variables, encoder, problem, estimated)
 
 
 def _design_effect(problem: Problem, clusters: Array) -> float:

@@ -6,8 +6,6 @@ from itertools import combinations
 import numpy as np
 
 from .._numerics.batched import Array
-from ..error_statements import Replicates
-from .measurement import readings_of
 from .statement import Source
 from .study import Study
 
@@ -43,9 +41,11 @@ def error_follows_outcome(study: Study) -> list[Source]:
 def substudy_cautions(study: Study) -> list[str]:
     problem, found = study.problem, []
     for source, _, error in _with_row_errors(study):
-        if source.has_substudy:
+        if source.error.has_substudy:
             exact = np.hstack([group.regressors for group in problem.groups])
-            readings = readings_of(study.table, source)[:, problem.rows]
+            readings = study.readings.columns[study.encoder.statement.sources.index(source)][
+                :, problem.rows
+            ]
             found += _check_readings(study, source, readings, exact, error)
     return found
 
@@ -54,7 +54,7 @@ def _check_readings(
     study: Study, source: Source, readings: Array, exact: Array, error: Array
 ) -> list[str]:
     rows, taken = study.problem.rows, ~np.isnan(readings)
-    weights, names = study.sampling.weights[rows], [study.table.names[p] for p in source.positions]
+    weights, names = study.sampling.weights[rows], source.labels
     found: list[str] = []
     twice = taken.sum(axis=0) > 1
     if twice.sum() < _FEW_ROWS:
@@ -68,7 +68,7 @@ def _check_readings(
     first = readings[taken.argmax(axis=0), np.arange(len(rows))]
     first = (first - weights @ first) / np.sqrt(np.cov(first, aweights=weights, ddof=0))
     design = np.vstack([exact, study.outcome.y[rows], twice])
-    usable = taken[0] | isinstance(source.error, Replicates)
+    usable = taken[0] | source.error.interchangeable
     shifts = [_last_slope(design, values, weights * usable) for values in (first, np.abs(first))]
     if any(abs(d) > 0.3 and z > _SIGNIFICANT for d, z in shifts):
         found.append(
@@ -76,7 +76,7 @@ def _check_readings(
             "first. If they were chosen by that reading, the correction is biased: estimate the "
             "error from a random subsample, and state it as a variance."
         )
-    for a, b in combinations(range(len(names)), 2) if isinstance(source.error, Replicates) else ():
+    for a, b in combinations(range(len(names)), 2) if source.error.interchangeable else ():
         if (both := taken[a] & taken[b]).sum() >= _FEW_ROWS:
             gaps = (readings[b] - readings[a])[both]
             drift, z = _last_slope(np.ones((1, len(gaps))), gaps, weights[both])

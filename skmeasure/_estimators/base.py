@@ -2,7 +2,6 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
+from .._data.diagnosis import diagnose
+from .._data.readings import read_predictors
 from .._data.sampling import read_outcome, read_sampling
-from .._data.statement import Statement, resolve
+from .._data.statement import Statement, allows_gaps, refuse_digit_codes, resolve
 from .._data.study import Study, prepare
 from .._data.substudy import error_follows_outcome
 from .._data.table import Restated, Table, read_table
 from .._methods.method import Feature, Method
 from .._model.binomial import LINKS
 from .._solve.solution import Control
-from ..error_statements import Replicates, ScaledError, Validation
 from ..exceptions import MeasurementWarning, NoSolutionError
 from . import messages
 from .fit import Fit, fit_study
@@ -130,6 +130,7 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         table = read_table(X)
         validate_data(self, X, y, skip_check_array=True)
         study = self._study(table, self._statement(table), y, sample_weight, clusters)
+        notes = diagnose(study, self.alpha)
         follows_outcome = error_follows_outcome(study)
         refuse_unsupported(method, needs(study, follows_outcome))
         self._fit, self._columns = self._solve(study, method), table.names
@@ -140,7 +141,11 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
             self._description.footer.append(messages.tied_to_outcome(follows_outcome))
         self._description.footer.extend(self._remarks(self._fit))
         failures = messages.failures(self._fit, self.max_iter)
-        cautions = messages.cautions(study) + self._cautions(self._fit)
+        cautions = (
+            notes
+            + messages.cautions(study, isinstance(table, Restated))
+            + self._cautions(self._fit)
+        )
         self.converged_, self.notes_ = not failures, failures + cautions
         for category, notes in ((ConvergenceWarning, failures), (MeasurementWarning, cautions)):
             for note in notes:
@@ -174,8 +179,9 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
     ) -> Study:
         family, sampling = LINKS[self.link], read_sampling(table.shape[0], sample_weight, clusters)
         outcome = read_outcome(y, family, sampling.weights)
-        correct = self._method().corrects()
-        return prepare(table, outcome, sampling, statement, family, self.alpha, correct)
+        refuse_digit_codes(table, statement)
+        readings = read_predictors(table, statement)
+        return prepare(readings, outcome, sampling, family, self.alpha, self._method().corrects())
 
     def _control(self) -> Control:
         return Control(self.max_iter, self.tol)
@@ -197,7 +203,7 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         self.naive_estimates_ = fit.units.estimates(fit.naive)
         self.variable_names_ = list(terms.variables)
         self.levels_ = {s.name: list(s.levels) for s in statement.sources if s.levels}
-        self.variable_means_, self.variable_ranges_ = terms.centre, study.ranges
+        self.variable_means_, self.variable_ranges_ = terms.centre, study.variables.ranges
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
         self.n_iter_ = fit.n_iter
@@ -216,9 +222,5 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
-        stated = self.error_variance
-        while isinstance(stated, ScaledError):
-            stated = stated.error_variance
-        errors = stated.values() if isinstance(stated, Mapping) else ()
-        tags.input_tags.allow_nan = any(isinstance(e, Replicates | Validation) for e in errors)
+        tags.input_tags.allow_nan = allows_gaps(self.error_variance)
         return tags

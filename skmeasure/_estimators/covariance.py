@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.error_estimation import Estimated
+from .._data.measurement import Estimated
 from .._data.sampling import FEW_CLUSTERS, Sampling
 from .._data.study import Study
 from .._numerics.batched import Array

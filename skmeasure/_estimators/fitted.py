@@ -7,7 +7,8 @@ from scipy import special
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.measurement import Measurements, exact_values, measure
+from .._data.measurement import Measurements, measure
+from .._data.readings import read_predictors, read_true_values
 from .._data.sampling import read_weights
 from .._data.table import Table, read_table
 from .._methods.weighted_corrected_score import corrected_loss
@@ -33,7 +34,8 @@ class FittedModel(BaseEstimator):
         return table
 
     def _measure(self, table: Table) -> Measurements:
-        return measure(table, self._fit.encoder.statement, self._fit.encoder.parameters)
+        encoder = self._fit.encoder
+        return measure(read_predictors(table, encoder.statement), encoder.parameters)
 
     def decision_function(self, X: Any) -> Array:
         """The log-odds of the event, for rows measured as the training rows were."""
@@ -59,7 +61,7 @@ class FittedModel(BaseEstimator):
         X has the training columns, or one column for each predictor.
         """
         check_is_fitted(self)
-        values = exact_values(read_table(X), self._fit.encoder.statement, self._columns)
+        values = read_true_values(read_table(X), self._fit.encoder.statement, self._columns)
         return _both_classes(self._fit.predict_exact(values))
 
     def contrast(
@@ -86,7 +88,7 @@ class FittedModel(BaseEstimator):
         """
         table = self._new_rows(X)
         encoder = self._fit.encoder.correcting_all()
-        if self.link != "logit" or any(s.berkson for s in encoder.statement.noisy):
+        if self.link != "logit" or any(s.error.berkson for s in encoder.statement.noisy):
             raise ValueError(
                 "The corrected loss exists only for the logit link and classical error. "
                 "Compare these models by likelihood_ratio_test or by scoring='neg_log_loss'."

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from .._data.diagnosis import diagnose
 from .._data.study import Study
 from .._data.table import read_table
 from .._data.terms import Terms
@@ -102,6 +103,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
         table, method = read_table(X), self._method()
         study = self._study(table, self._statement(table), y, **fit_params)
+        diagnose(study, self.alpha)
         nested = replace(method, fixed=_dropped(study.encoder.terms, drop))
         full, null = self._solve(study, method), self._solve(study, nested)
         tested = null.details.fixed

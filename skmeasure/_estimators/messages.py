@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from .._data.diagnosis import wild_values
 from .._data.sampling import FEW_CLUSTERS
 from .._data.statement import Source
-from .._data.study import NEGLIGIBLE, Study
+from .._data.study import Study
 from .._data.substudy import substudy_cautions
-from .._data.table import Restated
+from .._data.variables import NEGLIGIBLE
 from .._methods.method import Consistency, Feature, Method
 from .._numerics.batched import Array
 from .._solve.solution import Status
 from .._text import listing
-from ..error_statements import Berkson, PerRow, Reliability, Replicates, Validation
 from .fit import Fit
 from .support import alternatives
 
@@ -50,20 +50,23 @@ def failures(fit: Fit[Any], max_iter: int) -> list[str]:
     return found
 
 
-def cautions(study: Study) -> list[str]:
-    found = [*study.notes, *substudy_cautions(study)]
-    terms, statement = study.encoder.terms, study.encoder.statement
+def cautions(study: Study, carried: bool) -> list[str]:
+    """``carried`` says that a pipeline has restated the error for these columns."""
+    found, encoder = substudy_cautions(study), study.encoder
     standardised = [
         source.name
-        for source, j, error in zip(
-            statement.noisy, statement.noisy_variables, study.error_variances, strict=True
+        for (source, columns), j, error in zip(
+            study.readings.noisy,
+            encoder.statement.noisy_variables,
+            study.error_variances,
+            strict=True,
         )
-        if isinstance(source.error, float | Berkson | PerRow)
+        if source.error.has_units
         and error > NEGLIGIBLE
-        and j in terms.corrected
-        and _is_standardised(study.table.numbers(source.positions[0]))
+        and j in encoder.terms.corrected
+        and _is_standardised(columns[0])
     ]
-    if standardised and not isinstance(study.table, Restated):
+    if standardised and not carried:
         found.append(
             f"{listing(standardised)} arrived exactly standardised, with a fixed error variance. "
             "If that variance is in raw units, it is now wrong. Build the pipeline with "
@@ -89,7 +92,7 @@ def lost_root(study: Study) -> str:
                 f"Row {problem.rows[sizes.argmax()]} has {sizes.max() / sizes.mean():.0f} times "
                 "the mean error variance; the corrected scores fail if any one row's is too large."
             )
-    return " ".join([*lines, *study.notes])
+    return " ".join([*lines, *wild_values(study)])
 
 
 def tied_to_outcome(sources: list[Source]) -> str:
@@ -131,7 +134,7 @@ def describe(study: Study, method: Method[Any], alpha: float) -> Description:
         statement.noisy, study.error_variances, study.reliabilities, strict=True
     ):
         lines.append(
-            f"{source.name}: error variance {error:.4g} ({_origin(source)}), "
+            f"{source.name}: error variance {error:.4g} ({source.error.origin}), "
             f"reliability {reliability:.3f}."
         )
     if statement.factor != 1:
@@ -151,15 +154,3 @@ def describe(study: Study, method: Method[Any], alpha: float) -> Description:
             "often than stated, and the p-values are not valid tests."
         )
     return Description(header, lines)
-
-
-def _origin(source: Source) -> str:
-    origins = {
-        float: "as stated",
-        Reliability: "from the stated reliability",
-        Replicates: "mean over rows, estimated from replicates",
-        PerRow: "mean of the rows' own",
-        Validation: "mean over rows, estimated from validated rows",
-        Berkson: "Berkson, as stated",
-    }
-    return origins[type(source.error)]

@@ -28,9 +28,9 @@ def needs(study: Study, error_follows_outcome: list[Source]) -> dict[Feature, st
     terms, model = study.encoder.terms, study.encoder.model
     linear = 1 + model.monomials.n_noisy
     products = [name for name, j in zip(terms.names, terms.monomial_of, strict=True) if j >= linear]
-    berkson = [source.name for source in study.encoder.statement.noisy if source.berkson]
+    berkson = [source.name for source in study.encoder.statement.noisy if source.error.berkson]
     # An instrument's error bars may follow the true value, and only seem to follow the outcome.
-    chosen = [source.name for source in error_follows_outcome if source.has_substudy]
+    chosen = [source.name for source in error_follows_outcome if source.error.has_substudy]
     evidence = {
         Feature.NOISY_PRODUCTS: products and f"the model has {listing(products)}",
         Feature.PROBIT: isinstance(model.family, Probit) and "link='probit'",

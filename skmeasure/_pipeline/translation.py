@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._data.error_estimation import estimate_error
+from .._data.measurement import estimate_error
+from .._data.readings import read_predictors
 from .._data.statement import Source, Statement
 from .._data.table import Restated, Table, Text
 from .._numerics.batched import Array
-from ..error_statements import Berkson, PerRow, Reliability, Replicates, ScaledError, Validation
+from ..error_statements import ScaledError
 from .tracing import Route
 
 
@@ -55,7 +56,7 @@ class Translation:
             labels = [self.names[each.output], *_companions(each, self.names)]
             for j, position in enumerate(each.source.positions if len(labels) > 1 else ()):
                 values = raw.numbers(position, gaps=True)
-                is_variance = j and isinstance(each.source.error, PerRow)
+                is_variance = position not in each.source.readings
                 columns[labels[j]] = (
                     each.slope**2 * values if is_variance else each.intercept + each.slope * values
                 )
@@ -81,7 +82,7 @@ def carry(
 ) -> Translation:
     rescaled, spare, watched, mixed = {}, set[int](), {}, []
     for j, source in enumerate(statement.sources):
-        readings = source.positions[:1] if isinstance(source.error, PerRow) else source.positions
+        readings = source.readings
         reached = [routes[p] for p in readings if p in routes and routes[p].outputs]
         if source.noisy:
             watched.update({p: routes[p].outputs for p in readings})
@@ -98,7 +99,7 @@ def carry(
             rescaled[j] = Rescaled(source, first.outputs[0], *first.line)
         if len(source.positions) > 1:
             spare.update(output for p in source.positions for output in routes[p].outputs)
-            if isinstance(source.error, PerRow) and routes[source.positions[1]].outputs:
+            if len(readings) == 1 and routes[source.positions[1]].outputs:
                 _refuse_mixed_variance(source, routes[source.positions[1]])
     spare -= {each.output for each in rescaled.values()}
     kept = tuple(j for j in range(len(names)) if j not in spare)
@@ -171,14 +172,7 @@ def _refuse_mixed_variance(source: Source, route: Route) -> None:
 
 
 def _in_new_units(each: Rescaled, names: tuple[str, ...]) -> Any:
-    error, companions = each.source.error, _companions(each, names)
-    if isinstance(error, Replicates):
-        return replace(error, columns=[names[each.output], *companions])
-    if isinstance(error, PerRow | Validation):
-        return replace(error, column=companions[0])
-    if isinstance(error, Berkson):
-        return Berkson(error.variance * each.slope**2)
-    return error if isinstance(error, Reliability) else error * each.slope**2
+    return each.source.error.restated(each.slope, [names[each.output], *_companions(each, names)])
 
 
 def _matrix(
@@ -192,7 +186,7 @@ def _matrix(
     """The outputs' error covariance, J Σ Jᵀ."""
     jacobian = np.zeros((size, len(statement.noisy)))
     for j, source in enumerate(statement.noisy):
-        if not isinstance(source.error, float | Reliability):
+        if len(source.positions) > 1 or source.error.berkson:
             raise ValueError(
                 f"A step mixes or copies the noisy column {mixed[0].name!r}. That can be carried "
                 "only when every error is a variance, a covariance matrix or a Reliability. "
@@ -200,4 +194,10 @@ def _matrix(
             )
         route = routes[source.positions[0]]
         jacobian[list(route.outputs), j] = route.slopes
-    return jacobian @ estimate_error(raw, statement, weights)[0].covariance @ jacobian.T
+    return (
+        jacobian
+        @ estimate_error(
+            read_predictors(raw, replace(statement, sources=tuple(statement.noisy))), weights
+        )[0].covariance
+        @ jacobian.T
+    )
