@@ -10,10 +10,11 @@ from sklearn.base import clone
 
 from ._estimators.naive import NaiveClassifier
 from ._numerics.batched import Array
-from ._pipeline.pipeline import MeasurementPipeline, addressed, final_step, fitted_copy
+from ._pipeline.pipeline import MeasurementPipeline
 from ._text import listing
 from ._tools.comparison import compare, sensitivity
 from ._tools.effects import effect_curve, locate
+from ._tools.models import addressed, final_step, fitted_copy
 from .error_statements import Column
 from .report import Report
 

@@ -12,7 +12,7 @@ from .study import Study
 _FEW_ROWS = 10
 #: A pattern counts if it is this many standard errors from none, and large enough to matter.
 _SIGNIFICANT = 4.5
-#: An error, or a difference of errors, matters from this share of the readings' variance.
+#: An error, or a difference of errors, matters from this fraction of the readings' variance.
 _MATERIAL = 0.03
 
 

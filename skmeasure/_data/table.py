@@ -27,6 +27,9 @@ class Text:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def __getitem__(self, row: int) -> str:
+        return self.levels[self.codes[row]]
+
 
 @dataclass(frozen=True)
 class Table:
@@ -78,13 +81,8 @@ class Table:
         return column
 
 
-@dataclass(frozen=True)
-class Restated(Table):
-    """A pipeline's transformed table, with the error and the terms translated to its columns."""
-
-    error_variance: Any = None
-    quadratic: Any = False
-    interactions: Any = None
+class PipelineTable(Table):
+    """What a pipeline hands its last step, whose own parameters are for the raw columns."""
 
 
 def read_table(X: Any, *, lenient: bool = False) -> Table:

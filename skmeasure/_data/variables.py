@@ -9,7 +9,7 @@ from .._numerics.batched import Array
 from .measurement import Measurements
 from .statement import Statement
 
-#: An error under this share of a column's variance is dropped where it could not be corrected.
+#: An error under this fraction of a column's variance is dropped where it could not be corrected.
 NEGLIGIBLE = 1e-3
 #: Squares and products of larger or smaller numbers would leave floating point's range.
 MAX_MAGNITUDE = 1e60

@@ -16,7 +16,7 @@ from .._data.sampling import read_outcome, read_sampling
 from .._data.statement import Statement, allows_gaps, refuse_digit_codes, resolve
 from .._data.study import Study, prepare
 from .._data.substudy import error_follows_outcome
-from .._data.table import Restated, Table, read_table
+from .._data.table import PipelineTable, Table, read_table
 from .._methods.method import Feature, Method
 from .._model.binomial import LINKS
 from .._solve.solution import Control
@@ -122,14 +122,28 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         NoSolutionError
             If the data cannot bear the stated error.
         """
-        self._check_parameters()
-        method = self._method()
-        # A failed fit must not leave the last fit's results beside the new column names.
+        table = read_table(X)
+        if isinstance(table, PipelineTable):
+            raise ValueError("These rows came from a pipeline's restate. Fit the pipeline instead.")
+        self._forget()
+        validate_data(self, X, y, skip_check_array=True)
+        return self._fit_table(table, self._statement(table), y, sample_weight, clusters)
+
+    def _forget(self) -> None:
+        """A failed fit must not leave the last fit's results beside the new column names."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
-        table = read_table(X)
-        validate_data(self, X, y, skip_check_array=True)
-        study = self._study(table, self._statement(table), y, sample_weight, clusters)
+
+    def _fit_table(
+        self,
+        table: Table,
+        statement: Statement,
+        y: Any,
+        sample_weight: Any = None,
+        clusters: Any = None,
+    ) -> Self:
+        method, self.n_features_in_ = self._method(), len(table.names)
+        study = self._study(table, statement, y, sample_weight, clusters)
         notes = diagnose(study, self.alpha)
         follows_outcome = error_follows_outcome(study)
         refuse_unsupported(method, needs(study, follows_outcome))
@@ -143,13 +157,13 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         failures = messages.failures(self._fit, self.max_iter)
         cautions = (
             notes
-            + messages.cautions(study, isinstance(table, Restated))
+            + messages.cautions(study, isinstance(table, PipelineTable))
             + self._cautions(self._fit)
         )
         self.converged_, self.notes_ = not failures, failures + cautions
         for category, notes in ((ConvergenceWarning, failures), (MeasurementWarning, cautions)):
             for note in notes:
-                warnings.warn(note, category, stacklevel=2)
+                warnings.warn(note, category, stacklevel=3)
         return self
 
     def _check_parameters(self) -> None:
@@ -159,15 +173,17 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         require(is_count(self.max_iter, 1), "max_iter", self.max_iter, "a positive integer")
 
     def _statement(self, table: Table) -> Statement:
-        stated = table if isinstance(table, Restated) else self
-        if stated.error_variance is None and self._method().corrects():
+        self._check_parameters()
+        if isinstance(table, PipelineTable):
+            return self._fit.encoder.statement
+        if self.error_variance is None and self._method().corrects():
             raise ValueError(
                 f"{type(self).__name__} needs error_variance, such as {{'bmi': 0.3}} for a known "
                 "variance, {'bmi': Reliability(0.8)}, or {'sbp': Replicates(['sbp1', 'sbp2'])}. "
                 "To ignore the error, use NaiveClassifier."
             )
-        error = 0.0 if stated.error_variance is None else stated.error_variance
-        return resolve(table, error, stated.quadratic, stated.interactions)
+        error = 0.0 if self.error_variance is None else self.error_variance
+        return resolve(table, error, self.quadratic, self.interactions)
 
     def _study(
         self,

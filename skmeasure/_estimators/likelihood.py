@@ -98,7 +98,6 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         **fit_params
             ``sample_weight`` and ``clusters``.
         """
-        self._check_parameters()
         if self.alpha:
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
         table, method = read_table(X), self._method()

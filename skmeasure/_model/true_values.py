@@ -12,7 +12,7 @@ from .._numerics.batched import Array
 from .._numerics.deconvolution import Components, deconvolve
 from .problem import Block, Problem
 
-#: No component has less than this share of the overall variance, in any direction.
+#: No component has less than this fraction of the overall variance, in any direction.
 VARIANCE_FLOOR = 0.01
 _MAX_MIXTURE_DIMENSION = 12
 #: The log-likelihood that each further parameter must earn: between AIC's price and BIC's.

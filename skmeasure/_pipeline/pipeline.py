@@ -1,37 +1,37 @@
 """A pipeline whose last step's error and terms are stated for the raw columns."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
 from scipy import sparse
-from sklearn import config_context, pipeline
-from sklearn.base import BaseEstimator, clone
+from sklearn import pipeline
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.sampling import read_weights
-from .._data.table import Restated, Table, read_table
+from .._data.statement import Statement
+from .._data.table import Table, read_table
 from .._estimators.base import MeasurementErrorClassifier
 from .._numerics.batched import Array
 from .._text import listing
 from .tracing import trace
-from .translation import Translation, carry, encoded_levels
+from .translation import Translation
 
 #: With more columns than this, only those with an error or a term are traced.
 _TRACE_ALL = 200
 
 
-class _Bridge(BaseEstimator):
-    """A passing step that hands the last step its restated table."""
+class _Receiver(BaseEstimator):
+    """Takes the model's place, to receive the rows and the metadata that are routed to it."""
 
-    def __init__(self, restate: Callable[[Any], Restated]) -> None:
-        self.restate = restate
+    def __init__(self, model: MeasurementErrorClassifier) -> None:
+        self.model = model
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def get_metadata_routing(self) -> Any:
+        return self.model.get_metadata_routing()
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        self.rows_, self.params_ = X, params
         return self
-
-    def transform(self, X: Any) -> Restated:
-        return self.restate(X)
 
 
 class MeasurementPipeline(pipeline.Pipeline):
@@ -47,46 +47,35 @@ class MeasurementPipeline(pipeline.Pipeline):
     def _carries(self) -> bool:
         return len(self.steps) > 1 and isinstance(self.steps[-1][1], MeasurementErrorClassifier)
 
-    def _bridged(self, restate: Callable[[Any], Restated]) -> pipeline.Pipeline:
-        steps = [*self.steps[:-1], ("carry the error", _Bridge(restate)), self.steps[-1]]
-        return pipeline.Pipeline(**{**self.get_params(deep=False), "steps": steps, "memory": None})
-
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit the steps, learn what they do to each column, and fit the model."""
         if not self._carries():
             return super().fit(X, y, **params)
-        name, model = self.steps[-1]
-        raw = read_table(X, lenient=True)
+        model, raw = self.steps[-1][1], read_table(X, lenient=True)
+        model._forget()
         statement = model._statement(raw)
-        weights = params.get(f"{name}__sample_weight", params.get("sample_weight"))
-        with_terms = {j for pair in statement.interactions for j in pair}
-        with_terms.update(() if isinstance(statement.squares, bool) else statement.squares)
-        traced = {
-            position
-            for j, source in enumerate(statement.sources)
-            if source.noisy or j in with_terms or len(raw.names) <= _TRACE_ALL
-            for position in source.positions
-        }
+        transformed, fit_params = self._fit_steps(X, y, params)
 
-        def restate(transformed: Any) -> Restated:
-            self.steps = [*bridged.steps[:-2], self.steps[-1]]
-            table = _read(transformed)
-            routes = trace(lambda rows: _read(self._through_steps(rows)), X, raw, sorted(traced))
-            names = self._output_names(table)
-            self.translation_ = carry(
-                statement, routes, names, raw, read_weights(len(table.columns[0]), weights)
-            )
-            self.levels_ = encoded_levels(raw, table, routes, self.translation_.names)
-            return self.translation_.restate(table, raw)
-
-        bridged: pipeline.Pipeline = self._bridged(restate)
-        self.steps[-1] = bridged.fit(X, y, **params).steps[-1]
+        routes = trace(self._through_steps, X, raw, _worth_tracing(statement, raw))
+        self.translation_ = Translation.of(statement, routes, self._output_names(transformed))
+        self.levels_ = self.translation_.levels(transformed, raw)
+        table = self.translation_.table(transformed, raw)
+        weights = read_weights(len(table.columns[0]), fit_params.get("sample_weight"))
+        model._fit_table(table, self.translation_.restated(table, raw, weights), y, **fit_params)
         return self
 
-    def _through_steps(self, X: Any) -> Any:
+    def _fit_steps(self, X: Any, y: Any, params: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
+        """Fit all but the model, and return the rows and the arguments that it would get."""
+        name, model = self.steps[-1]
+        receiver = _Receiver(model)
+        own = {"steps": [*self.steps[:-1], (name, receiver)], "memory": None}
+        pipeline.Pipeline(**self.get_params(deep=False) | own).fit(X, y, **params)
+        return _read(receiver.rows_), receiver.params_
+
+    def _through_steps(self, X: Any) -> Table:
         for _, step in self.steps[:-1]:
             X = X if step in (None, "passthrough") else step.transform(X)
-        return X
+        return _read(X)
 
     def _output_names(self, table: Table) -> tuple[str, ...]:
         if table.labels is None:
@@ -101,8 +90,7 @@ class MeasurementPipeline(pipeline.Pipeline):
         check_is_fitted(self)
         if not self._carries():
             return X
-        translation: Translation = self.translation_
-        return translation.restate(_read(self._through_steps(X)), read_table(X, lenient=True))
+        return self.translation_.table(self._through_steps(X), read_table(X, lenient=True))
 
     def _call(self, method: str, X: Any, *args: Any, **params: Any) -> Any:
         model = self.steps[-1][1]
@@ -145,7 +133,7 @@ class MeasurementPipeline(pipeline.Pipeline):
     def locate(self, column: str | int) -> tuple[str, float, float]:
         """A raw column's name in the model, and the intercept and slope that take it there."""
         check_is_fitted(self)
-        rescaled = self.translation_.rescaled
+        rescaled = self.translation_.rescaled.values()
         for each in rescaled:
             if column in (each.source.name, each.source.positions[0]):
                 return self.translation_.names[each.output], each.intercept, each.slope
@@ -153,6 +141,19 @@ class MeasurementPipeline(pipeline.Pipeline):
             f"{column!r} is not a raw column that reaches the model through scalers only. "
             f"Those are {listing((each.source.name for each in rescaled), 40)}."
         )
+
+
+def _worth_tracing(statement: Statement, raw: Table) -> list[int]:
+    with_terms = {j for pair in statement.interactions for j in pair}
+    with_terms.update(() if isinstance(statement.squares, bool) else statement.squares)
+    return sorted(
+        {
+            position
+            for j, source in enumerate(statement.sources)
+            if source.noisy or j in with_terms or len(raw.names) <= _TRACE_ALL
+            for position in source.positions
+        }
+    )
 
 
 def _read(transformed: Any) -> Table:
@@ -177,36 +178,3 @@ def make_pipeline(*steps: Any) -> MeasurementPipeline:
             "GridSearchCV or CalibratedClassifierCV around the whole pipeline."
         )
     return MeasurementPipeline(pipeline.make_pipeline(*steps).steps)
-
-
-def final_step(model: Any) -> Any:
-    """The classifier at the end of a pipeline, or the model itself."""
-    if isinstance(model, pipeline.Pipeline):
-        return final_step(model[-1])
-    if not isinstance(model, MeasurementErrorClassifier):
-        raise TypeError(
-            "This needs one of skmeasure's classifiers, or a pipeline that ends in one; got "
-            f"{type(model).__name__}. After a search, pass its best_estimator_."
-        )
-    return model
-
-
-def fitted_copy(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
-    """Weights and clusters go to the final step, whatever metadata routing would do."""
-    with config_context(enable_metadata_routing=False):
-        return clone(model).fit(X, y, **addressed(model, **fit_params))
-
-
-def addressed(model: Any, **values: Any) -> dict[str, Any]:
-    """Parameters of the final step, as the model takes them. Those that are None are left out."""
-    values = {name: value for name, value in values.items() if value is not None}
-    if not isinstance(model, pipeline.Pipeline):
-        return values
-    step, last = model.steps[-1]
-    return {f"{step}__{name}": value for name, value in addressed(last, **values).items()}
-
-
-def estimates_of(model: Any) -> Array:
-    """The intercept, then the coefficients."""
-    last = final_step(model)
-    return np.append(last.intercept_, last.coef_)

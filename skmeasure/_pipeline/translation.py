@@ -8,8 +8,8 @@ import numpy as np
 
 from .._data.measurement import estimate_error
 from .._data.readings import read_predictors
-from .._data.statement import Source, Statement
-from .._data.table import Restated, Table, Text
+from .._data.statement import Source, Statement, resolve
+from .._data.table import PipelineTable, Table, Text
 from .._numerics.batched import Array
 from ..error_statements import ScaledError
 from .tracing import Route
@@ -24,180 +24,163 @@ class Rescaled:
     intercept: float
     slope: float
 
+    def labels(self, names: tuple[str, ...]) -> list[str]:
+        """Its own name among the outputs, then names for its other columns."""
+        own = names[self.output]
+        return [own, *(f"{own} ({j})" for j in range(2, len(self.source.positions) + 1))]
+
+    def column(self, raw: Table, position: int) -> Array:
+        """All its columns take its one change of units, whatever the steps did to them."""
+        values = raw.numbers(position, gaps=True)
+        if position in self.source.readings:
+            return self.intercept + self.slope * values
+        return self.slope**2 * values
+
 
 @dataclass(frozen=True)
 class Translation:
-    """Fitted once; restates the table of every later call."""
+    """What the fitted steps do with the raw predictors."""
 
+    #: For the raw columns, as are the keys of ``routes``.
+    statement: Statement
+    routes: dict[int, Route]
+    #: Of the outputs.
     names: tuple[str, ...]
-    #: The outputs that reach the model. Those of further readings and of variances do not.
-    kept: tuple[int, ...]
-    rescaled: tuple[Rescaled, ...]
-    #: Outputs that must be missing wherever the raw reading is.
-    watched: dict[int, tuple[int, ...]]
-    error_variance: Any
-    quadratic: Any
-    interactions: list[tuple[str, str]]
+    #: By their positions in ``statement.sources``.
+    rescaled: dict[int, Rescaled]
+    #: The noisy sources that the steps mix with others, or copy.
+    mixed: tuple[Source, ...]
 
-    def restate(self, transformed: Table, raw: Table) -> Restated:
-        for position, outputs in self.watched.items():
+    @classmethod
+    def of(
+        cls, statement: Statement, routes: dict[int, Route], names: tuple[str, ...]
+    ) -> "Translation":
+        rescaled, mixed = {}, []
+        for j, source in enumerate(statement.sources):
+            reached = [routes[p] for p in source.readings if p in routes and routes[p].outputs]
+            if source.noisy:
+                _refuse_lost_error(source, routes)
+            if any(not route.line for route in reached):
+                mixed += [source] * source.noisy
+            elif reached:
+                rescaled[j] = Rescaled(source, reached[0].outputs[0], *reached[0].line)
+        own = {e.output: e.source.name for e in rescaled.values() if len(e.source.positions) > 1}
+        names = tuple(own.get(j, name) for j, name in enumerate(names))
+        return cls(statement, routes, names, rescaled, tuple(mixed))
+
+    def table(self, transformed: Table, raw: Table) -> PipelineTable:
+        """The outputs, with a variable's further readings or variances taken from the raw rows."""
+        self._refuse_imputation(transformed, raw)
+        several = [source for source in self.statement.sources if len(source.positions) > 1]
+        spare = {j for s in several for p in s.positions for j in self.routes[p].outputs}
+        spare -= {each.output for each in self.rescaled.values()}
+        columns = {
+            self.names[j]: column for j, column in enumerate(transformed.columns) if j not in spare
+        }
+        for each in self.rescaled.values():
+            if each.source in several:
+                values = (each.column(raw, position) for position in each.source.positions)
+                columns.update(zip(each.labels(self.names), values, strict=True))
+        return PipelineTable(tuple(columns), tuple(columns.values()))
+
+    def restated(self, table: PipelineTable, raw: Table, weights: Array) -> Statement:
+        """The statement for the model's table."""
+        statement, squares = self.statement, self.statement.squares
+        error: Any
+        if self.mixed or statement.covariance is not None:
+            error = self._covariance(raw, weights)
+        else:
+            error = {
+                self.names[e.output]: e.source.error.restated(e.slope, e.labels(self.names))
+                for e in self.rescaled.values()
+            }
+        if squares is True and self.mixed:
+            raise _reshaped(self.mixed[0], "quadratic")
+        quadratic = (
+            squares
+            if isinstance(squares, bool)
+            else [name for j in squares for name in self._outputs(j, "quadratic")]
+        )
+        interactions = [
+            pair
+            for sources in statement.interactions
+            for pair in product(*(self._outputs(j, "interactions") for j in sources))
+        ]
+        return resolve(table, ScaledError(error, statement.factor), quadratic, interactions)
+
+    def levels(self, transformed: Table, raw: Table) -> dict[str, dict[str, dict[str, Any]]]:
+        """For each level of each raw text column, the values of the outputs that it decides."""
+
+        def outputs(route: Route, row: int) -> dict[str, Any]:
+            columns = {self.names[j]: transformed.columns[j] for j in route.outputs}
+            return {name: column[row] for name, column in columns.items()}
+
+        return {
+            raw.names[position]: {
+                level: outputs(route, int(np.argmax(column.codes == code)))
+                for code, level in enumerate(column.levels)
+            }
+            for position, route in self.routes.items()
+            if isinstance(column := raw.columns[position], Text)
+        }
+
+    def _outputs(self, j: int, parameter: str) -> list[str]:
+        """What stands for a source in a square or an interaction."""
+        source = self.statement.sources[j]
+        route = self.routes[source.positions[0]]
+        if j in self.rescaled:
+            return [self.names[self.rescaled[j].output]]
+        encoded = parameter == "interactions" and not source.noisy and route.slopes is None
+        if route.outputs and not encoded:
+            raise _reshaped(source, parameter)
+        return [self.names[output] for output in route.outputs]
+
+    def _covariance(self, raw: Table, weights: Array) -> Array:
+        """The outputs' error covariance, J Σ Jᵀ."""
+        noisy = self.statement.noisy
+        jacobian = np.zeros((len(self.names), len(noisy)))
+        for j, source in enumerate(noisy):
+            if len(source.positions) > 1 or source.error.berkson:
+                raise ValueError(
+                    f"A step mixes or copies the noisy column {self.mixed[0].name!r}. That can be "
+                    "carried only when every error is a variance, a covariance matrix or a "
+                    "Reliability. Let the noisy columns reach the model through scalers only."
+                )
+            route = self.routes[source.positions[0]]
+            jacobian[list(route.outputs), j] = route.slopes
+        readings = read_predictors(raw, replace(self.statement, sources=tuple(noisy)))
+        return jacobian @ estimate_error(readings, weights)[0].covariance @ jacobian.T
+
+    def _refuse_imputation(self, transformed: Table, raw: Table) -> None:
+        for position in (p for source in self.statement.noisy for p in source.readings):
             gaps = np.isnan(raw.numbers(position, gaps=True))
-            if any(np.isfinite(transformed.numbers(j, gaps=True)[gaps]).any() for j in outputs):
+            outputs = (transformed.numbers(j, gaps=True) for j in self.routes[position].outputs)
+            if any(np.isfinite(output[gaps]).any() for output in outputs):
                 raise ValueError(
                     f"A step imputes the noisy column {raw.names[position]!r}, and an imputed "
                     "value does not have the stated error. Impute only exact columns, with a "
                     "ColumnTransformer, and drop the rows that have no reading."
                 )
-        columns: dict[str, Array | Text] = {
-            self.names[j]: transformed.columns[j] for j in self.kept
-        }
-        for each in self.rescaled:
-            # A variable's own columns all take its one change of units, whatever the steps did.
-            labels = [self.names[each.output], *_companions(each, self.names)]
-            for j, position in enumerate(each.source.positions if len(labels) > 1 else ()):
-                values = raw.numbers(position, gaps=True)
-                is_variance = position not in each.source.readings
-                columns[labels[j]] = (
-                    each.slope**2 * values if is_variance else each.intercept + each.slope * values
-                )
-        return Restated(
-            tuple(columns),
-            tuple(columns.values()),
-            error_variance=self.error_variance,
-            quadratic=self.quadratic,
-            interactions=self.interactions,
-        )
 
 
-def _companions(each: Rescaled, names: tuple[str, ...]) -> list[str]:
-    return [f"{names[each.output]} ({j})" for j in range(2, len(each.source.positions) + 1)]
-
-
-def carry(
-    statement: Statement,
-    routes: dict[int, Route],
-    names: tuple[str, ...],
-    raw: Table,
-    weights: Array,
-) -> Translation:
-    rescaled, spare, watched, mixed = {}, set[int](), {}, []
-    for j, source in enumerate(statement.sources):
-        readings = source.readings
-        reached = [routes[p] for p in readings if p in routes and routes[p].outputs]
-        if source.noisy:
-            watched.update({p: routes[p].outputs for p in readings})
-            if any(route.slopes is None for route in reached):
-                raise ValueError(
-                    f"A step is not affine in the noisy column {source.name!r}, so its error would "
-                    "no longer be normal. Transform the column beforehand and state the error on "
-                    "that scale; for squares and products, use quadratic and interactions."
-                )
-        if any(not route.line for route in reached):
-            mixed += [source] * source.noisy
-        elif reached:
-            first = reached[0]
-            rescaled[j] = Rescaled(source, first.outputs[0], *first.line)
-        if len(source.positions) > 1:
-            spare.update(output for p in source.positions for output in routes[p].outputs)
-            if len(readings) == 1 and routes[source.positions[1]].outputs:
-                _refuse_mixed_variance(source, routes[source.positions[1]])
-    spare -= {each.output for each in rescaled.values()}
-    kept = tuple(j for j in range(len(names)) if j not in spare)
-    renamed = {e.output: e.source.name for e in rescaled.values() if len(e.source.positions) > 1}
-    names = tuple(renamed.get(j, name) for j, name in enumerate(names))
-
-    error: Any
-    if mixed or statement.covariance is not None:
-        error = _matrix(statement, routes, raw, weights, len(names), mixed)
-    else:
-        error = {names[e.output]: _in_new_units(e, names) for e in rescaled.values()}
-
-    def outputs_of(j: int, parameter: str) -> list[str]:
-        source = statement.sources[j]
-        route = routes[source.positions[0]]
-        if j in rescaled:
-            return [names[rescaled[j].output]]
-        encoded = parameter == "interactions" and not source.noisy and route.slopes is None
-        if route.outputs and not encoded:
+def _refuse_lost_error(source: Source, routes: dict[int, Route]) -> None:
+    for position in source.positions:
+        route = routes[position]
+        if position in source.readings and route.slopes is None:
             raise ValueError(
-                f"{parameter} names {source.name!r}, but the steps mix or reshape that column. "
-                "Let it reach the model through scalers only."
+                f"A step is not affine in the noisy column {source.name!r}, so its error would "
+                "no longer be normal. Transform the column beforehand and state the error on "
+                "that scale; for squares and products, use quadratic and interactions."
             )
-        return [names[output] for output in route.outputs]
-
-    if statement.squares is True and mixed:
-        outputs_of(statement.sources.index(mixed[0]), "quadratic")
-    squares = statement.squares
-    quadratic = (
-        squares
-        if isinstance(squares, bool)
-        else [name for j in squares for name in outputs_of(j, "quadratic")]
-    )
-    interactions = [
-        pair
-        for a, b in statement.interactions
-        for pair in product(outputs_of(a, "interactions"), outputs_of(b, "interactions"))
-    ]
-    error = ScaledError(error, statement.factor)
-    return Translation(
-        names, kept, tuple(rescaled.values()), watched, error, quadratic, interactions
-    )
-
-
-def encoded_levels(
-    raw: Table, transformed: Table, routes: dict[int, Route], names: tuple[str, ...]
-) -> dict[str, dict[str, dict[str, Any]]]:
-    """For each level of each raw text column, the values of the outputs that it decides."""
-
-    def value(output: int, row: int) -> Any:
-        column = transformed.columns[output]
-        return column.levels[column.codes[row]] if isinstance(column, Text) else column[row]
-
-    return {
-        raw.names[position]: {
-            level: {names[j]: value(j, int(np.argmax(column.codes == code))) for j in route.outputs}
-            for code, level in enumerate(column.levels)
-        }
-        for position, route in routes.items()
-        if isinstance(column := raw.columns[position], Text)
-    }
-
-
-def _refuse_mixed_variance(source: Source, route: Route) -> None:
-    if not route.line and len(route.outputs) > 1:
-        raise ValueError(
-            f"A step mixes the variances of {source.name!r} into the predictors. "
-            "Leave that column out of the step; the model still receives it."
-        )
-
-
-def _in_new_units(each: Rescaled, names: tuple[str, ...]) -> Any:
-    return each.source.error.restated(each.slope, [names[each.output], *_companions(each, names)])
-
-
-def _matrix(
-    statement: Statement,
-    routes: dict[int, Route],
-    raw: Table,
-    weights: Array,
-    size: int,
-    mixed: list[Source],
-) -> Array:
-    """The outputs' error covariance, J Σ Jᵀ."""
-    jacobian = np.zeros((size, len(statement.noisy)))
-    for j, source in enumerate(statement.noisy):
-        if len(source.positions) > 1 or source.error.berkson:
+        if position not in source.readings and not route.line and len(route.outputs) > 1:
             raise ValueError(
-                f"A step mixes or copies the noisy column {mixed[0].name!r}. That can be carried "
-                "only when every error is a variance, a covariance matrix or a Reliability. "
-                "Let the noisy columns reach the model through scalers only."
+                f"A step mixes the variances of {source.name!r} into the predictors. "
+                "Leave that column out of the step; the model still receives it."
             )
-        route = routes[source.positions[0]]
-        jacobian[list(route.outputs), j] = route.slopes
-    return (
-        jacobian
-        @ estimate_error(
-            read_predictors(raw, replace(statement, sources=tuple(statement.noisy))), weights
-        )[0].covariance
-        @ jacobian.T
+
+
+def _reshaped(source: Source, parameter: str) -> ValueError:
+    return ValueError(
+        f"{parameter} names {source.name!r}, but the steps mix or reshape that column. "
+        "Let it reach the model through scalers only."
     )

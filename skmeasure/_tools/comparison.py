@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._pipeline.pipeline import addressed, estimates_of, final_step, fitted_copy
 from ..error_statements import ScaledError
 from ..exceptions import MeasurementWarning, NoSolutionError
 from ..report import Report
+from .models import addressed, estimates_of, final_step, fitted_copy
 
 _NUMBERS = ("estimate", "se", "lower", "upper")
 
@@ -29,13 +29,20 @@ def try_fit(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
             return error
 
 
-def _tabulate(label: str, keys: Sequence[Any], fits: Sequence[Any], level: float) -> Report:
-    solved = [final_step(fit) for fit in fits if not isinstance(fit, NoSolutionError)]
+def _notes(label: str, fits: Iterable[tuple[Any, Any]]) -> list[str]:
+    return [
+        f"{label} {key}: {note}"
+        for key, fit in fits
+        for note in ([fit] if isinstance(fit, NoSolutionError) else final_step(fit).notes_)
+    ]
+
+
+def _tabulate(label: str, fits: Mapping[Any, Any], level: float) -> dict[str, list[Any]]:
+    solved = [final_step(fit) for fit in fits.values() if not isinstance(fit, NoSolutionError)]
     if not solved:
-        raise fits[0]
+        raise next(iter(fits.values()))
     columns: dict[str, list[Any]] = defaultdict(list)
-    footer = [f"Intervals are {100 * level:g}%."]
-    for key, fit in zip(keys, fits, strict=True):
+    for key, fit in fits.items():
         failed = isinstance(fit, NoSolutionError)
         last = solved[0] if failed else final_step(fit)
         numbers = np.array([estimates_of(last), last.standard_errors_, *last.conf_int(level).T])
@@ -46,8 +53,7 @@ def _tabulate(label: str, keys: Sequence[Any], fits: Sequence[Any], level: float
             columns[name] += values.tolist()
         status = "no solution" if failed else "ok" if last.converged_ else "not converged"
         columns["status"] += [status] * count
-        footer += [f"{label} {key}: {note}" for note in ([str(fit)] if failed else last.notes_)]
-    return Report([], dict(columns), footer, n_labels=2)
+    return dict(columns)
 
 
 def compare(
@@ -90,7 +96,9 @@ def compare(
         delayed(try_fit)(model, X, y, sample_weight=sample_weight, clusters=clusters)
         for model in models.values()
     )
-    return _tabulate("method", list(models), fits, level)
+    by_method = dict(zip(models, fits, strict=True))
+    footer = [f"Intervals are {100 * level:g}%.", *_notes("method", by_method.items())]
+    return Report([], _tabulate("method", by_method, level), footer, n_labels=2)
 
 
 def sensitivity(
@@ -145,8 +153,7 @@ def sensitivity(
         last_solved = ordered[first - 1] if first else 0.0
         end = max(last_solved, ordered[first] * fits[first].bearable)
         header.append(f"The solution ends at a scale of about {end:.3g}.")
-    table = _tabulate("scale", ordered, fits, level)
-    notes = [
-        line for line in table.footer if not line.endswith(tuple(str(fits[j]) for j in failures))
-    ]
-    return Report(header, table.columns, notes, n_labels=2)
+    by_scale = dict(zip(ordered, fits, strict=True))
+    solved = (pair for j, pair in enumerate(by_scale.items()) if j not in failures)
+    footer = [f"Intervals are {100 * level:g}%.", *_notes("scale", solved)]
+    return Report(header, _tabulate("scale", by_scale, level), footer, n_labels=2)

@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from .._model.binomial import LINKS
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
-from .._pipeline.pipeline import MeasurementPipeline, final_step
+from .._pipeline.pipeline import MeasurementPipeline
 from .._text import listing
 from ..error_statements import Column
 from ..report import Report
+from .models import final_step
 
 
 @dataclass(frozen=True)
@@ -77,13 +78,15 @@ def _settings(model: Any, column: Column, value: Any) -> dict[int, float]:
         return {variable.position: float(variable.to_model(value))}
     if str(value) not in levels:
         raise ValueError(f"{value!r} is not a level of {column!r}: {listing(levels, 20)}.")
-    settings: dict[Any, Any] = {}
+    statement, settings = last._fit.encoder.statement, dict[int, float]()
+    sources = {source.name: j for j, source in enumerate(statement.sources)}
     for name, new in (
         {_name(last, column): str(value)} if owner is last else levels[str(value)]
     ).items():
-        dummies = {f"{name}[{level}]": level == new for level in last.levels_.get(name, ())[1:]}
-        settings.update(dummies if name in last.levels_ else {name: new})
-    return {last.variable_names_.index(name): float(new) for name, new in settings.items()}
+        own = statement.sources[sources[name]].levels
+        values = [new] if own is None else [level == new for level in own[1:]]
+        settings.update(zip(statement.variables_of(sources[name]), map(float, values), strict=True))
+    return settings
 
 
 def _points(model: Any, column: Column, values: Any, at: Mapping[Column, Any] | None) -> Array:
@@ -169,7 +172,7 @@ def turning_point(
     parameters are those of :func:`effect_curve`.
     """
     variable, last = locate(model, column), final_step(model)
-    if f"{last.variable_names_[variable.position]}^2" not in last.term_names_:
+    if (variable.position,) * 2 not in last._fit.encoder.terms.products:
         raise ValueError(f"{variable.name!r} has no square in the model. List it in quadratic.")
     centre = variable.to_user(last.variable_means_[variable.position])
     step = np.ptp(variable.to_user(last.variable_ranges_[:, variable.position])) / 4

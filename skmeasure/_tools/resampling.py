@@ -15,11 +15,11 @@ from .._data.sampling import read_sampling
 from .._estimators.parameters import is_count, require
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
-from .._pipeline.pipeline import estimates_of, final_step, fitted_copy
 from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
 from ..report import Report
 from .comparison import try_fit
+from .models import estimates_of, final_step, fitted_copy
 
 
 @dataclass(frozen=True, repr=False)

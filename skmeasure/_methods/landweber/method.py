@@ -24,7 +24,7 @@ from .working_model import WorkingModel
 
 MAX_QUADRATURE_CURVED = 2
 #: The closed form loses precision as the bend grows. Past the first value the grid takes over if
-#: it costs under the share _CHEAP of its limit; past the second, wherever it fits.
+#: it costs under _CHEAP of its limit; past the second, wherever it fits.
 _STRONG_BEND, _EXTREME_BEND, _CHEAP = 0.4, 0.65, 0.02
 #: Values of θ (t + 1) that ``t="auto"`` climbs on the grid, until the next would move no
 #: estimate by _SETTLED standard errors.

@@ -1,0 +1,43 @@
+"""Treat a classifier and a pipeline that ends in one alike."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import config_context, pipeline
+from sklearn.base import clone
+
+from .._estimators.base import MeasurementErrorClassifier
+from .._numerics.batched import Array
+
+
+def final_step(model: Any) -> Any:
+    """The classifier at the end of a pipeline, or the model itself."""
+    if isinstance(model, pipeline.Pipeline):
+        return final_step(model[-1])
+    if not isinstance(model, MeasurementErrorClassifier):
+        raise TypeError(
+            "This needs one of skmeasure's classifiers, or a pipeline that ends in one; got "
+            f"{type(model).__name__}. After a search, pass its best_estimator_."
+        )
+    return model
+
+
+def fitted_copy(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
+    """Weights and clusters go to the final step, whatever metadata routing would do."""
+    with config_context(enable_metadata_routing=False):
+        return clone(model).fit(X, y, **addressed(model, **fit_params))
+
+
+def addressed(model: Any, **values: Any) -> dict[str, Any]:
+    """Parameters of the final step, as the model takes them. Those that are None are left out."""
+    values = {name: value for name, value in values.items() if value is not None}
+    if not isinstance(model, pipeline.Pipeline):
+        return values
+    step, last = model.steps[-1]
+    return {f"{step}__{name}": value for name, value in addressed(last, **values).items()}
+
+
+def estimates_of(model: Any) -> Array:
+    """The intercept, then the coefficients."""
+    last = final_step(model)
+    return np.append(last.intercept_, last.coef_)
