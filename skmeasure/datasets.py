@@ -7,23 +7,42 @@ from scipy import special
 from sklearn.datasets import load_breast_cancer
 from sklearn.utils import Bunch
 
+from ._docstrings import documented
 from ._numerics.batched import Array
 
 __all__ = ["load_breast_cancer_errors", "make_stoklosa", "make_tsiatis"]
 
 
+@documented
 def make_tsiatis(
     n_samples: int = 500, *, error_variance: float = 0.16, random_state: Any = None
 ) -> Bunch:
-    """Tsiatis's example: logit P(Y = 1) = −1 + 0.7 X₁ + 0.5 X₂ + 0.7 X₁².
+    """Simulate Tsiatis's example: logit P(Y = 1) = −1 + 0.7 X₁ + 0.5 X₂ + 0.7 X₁².
 
     X is bivariate normal with means (−1, 0), variances 1 and correlation 0.71.
+
+    Parameters
+    ----------
+    n_samples : int, default=500
+        The number of rows.
+    error_variance : float, default=0.16
+        Of each column's normal error.
 
     Returns
     -------
     Bunch
         ``data`` (the readings), ``target``, ``exact`` (the true values), ``coef`` (intercept
         first, in the order of a fit), and the ``error_variance`` and ``quadratic`` to fit with.
+
+    References
+    ----------
+    {Tsiatis}
+
+    Examples
+    --------
+    >>> from skmeasure.datasets import make_tsiatis
+    >>> make_tsiatis(random_state=0).data.shape
+    (500, 2)
     """
     generator = np.random.default_rng(random_state)
     first, noise = generator.standard_normal((2, n_samples))
@@ -31,6 +50,7 @@ def make_tsiatis(
     return _observe(exact, np.array([-1.0, 0.7, 0.5, 0.7]), error_variance, generator)
 
 
+@documented
 def make_stoklosa(
     n_samples: int = 1000,
     *,
@@ -38,15 +58,33 @@ def make_stoklosa(
     error_variance: float = 0.3,
     random_state: Any = None,
 ) -> Bunch:
-    """The design of Stoklosa and colleagues: logit P(Y = 1) = 0.5 + X − 0.3 X².
+    """Simulate the design of Stoklosa and colleagues: logit P(Y = 1) = 0.5 + X − 0.3 X².
 
-    X has mean 0 and variance 1. Its ``distribution`` is "normal" or "skewed" (χ² on 3 degrees of
-    freedom), as in their slides, or "heavy" (Student's t on 5).
+    Parameters
+    ----------
+    n_samples : int, default=1000
+        The number of rows.
+    distribution : {"normal", "skewed", "heavy"}, default="normal"
+        Of X, which has mean 0 and variance 1. "skewed" is χ² on 3 degrees of freedom, as in their
+        slides, and "heavy" is Student's t on 5.
+    error_variance : float, default=0.3
+        Of the normal error.
 
     Returns
     -------
     Bunch
-        As :func:`make_tsiatis`.
+        ``data`` (the readings), ``target``, ``exact`` (the true values), ``coef`` (intercept
+        first), and the ``error_variance`` and ``quadratic`` to fit with.
+
+    References
+    ----------
+    {Stoklosa}
+
+    Examples
+    --------
+    >>> from skmeasure.datasets import make_stoklosa
+    >>> make_stoklosa(random_state=0).coef
+    array([ 0.5,  1. , -0.3])
     """
     generator = np.random.default_rng(random_state)
     if distribution == "normal":
@@ -74,17 +112,32 @@ def _observe(exact: Array, coef: Array, variance: float, generator: np.random.Ge
     )
 
 
+@documented
 def load_breast_cancer_errors(features: tuple[str, ...] = ("radius", "texture")) -> Bunch:
-    """Means of cell-nucleus features with their squared standard errors, for 569 tumours.
+    """Load means of cell-nucleus features with their squared standard errors, for 569 tumours.
 
-    The source is scikit-learn's copy of the Wisconsin Diagnostic Breast Cancer data (Wolberg,
-    Street and Mangasarian).
+    Parameters
+    ----------
+    features : tuple of str, default=("radius", "texture")
+        Any of radius, texture, perimeter, area, smoothness, compactness, concavity, concave
+        points, symmetry and fractal dimension.
 
     Returns
     -------
     Bunch
         ``data`` holds each feature and then each feature's variance, named in ``feature_names``.
         ``target`` is 1 for a malignant tumour.
+
+    References
+    ----------
+    The Wisconsin Diagnostic Breast Cancer data of W. H. Wolberg, W. N. Street and O. L.
+    Mangasarian, from scikit-learn's copy.
+
+    Examples
+    --------
+    >>> from skmeasure.datasets import load_breast_cancer_errors
+    >>> load_breast_cancer_errors(("texture",)).feature_names
+    ['texture', 'texture variance']
     """
     table = load_breast_cancer()
     column = dict(zip(table.feature_names, table.data.T, strict=True))

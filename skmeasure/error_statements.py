@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from ._docstrings import documented
+
 Column = str | int
 
 
@@ -14,9 +16,10 @@ def _check_non_negative(value: Any, what: str) -> None:
         raise ValueError(f"{what} must be a finite number, zero or more; got {value!r}.")
 
 
+@documented
 @dataclass(frozen=True)
 class Reliability:
-    """The share of a reading's variance that is real: Var(X) / Var(W).
+    """The fraction of a reading's variance that is real: Var(X) / Var(W).
 
     It survives any rescaling. Given alone, it applies to every column.
 
@@ -24,6 +27,20 @@ class Reliability:
     ----------
     value : float
         Above 0 and at most 1, where 1 means exact.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> model = sm.LandweberFridmanClassifier(error_variance=sm.Reliability(0.77))
+    >>> model = model.fit(data.data, data.target)
+    >>> round(model.error_variance_["x0"], 2)
+    0.31
     """
 
     value: float
@@ -36,6 +53,7 @@ class Reliability:
             )
 
 
+@documented
 @dataclass(frozen=True)
 class Replicates:
     """Repeated readings of one variable, NaN where not taken.
@@ -52,6 +70,21 @@ class Replicates:
         A label for the occasion of each reading. Readings of different variables with the same
         label may have correlated errors. By default, variables with equally many readings are
         paired in order.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> again = np.random.default_rng(1).normal(data.exact, 0.3**0.5)
+    >>> model = sm.LandweberFridmanClassifier(error_variance={"x": sm.Replicates([0, 1])})
+    >>> model = model.fit(np.hstack([data.data, again]), data.target)
+    >>> round(model.error_variance_["x"], 2)
+    0.15
     """
 
     columns: Sequence[Column]
@@ -70,6 +103,7 @@ class Replicates:
                 raise ValueError("Give Replicates one distinct occasion for each of its columns.")
 
 
+@documented
 @dataclass(frozen=True)
 class PerRow:
     """Each row's error variance is in another column, which is not a predictor.
@@ -78,11 +112,27 @@ class PerRow:
     ----------
     column : str or int
         A column of variances. Square a column of standard errors first.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X = np.column_stack([data.data, np.full(2000, 0.3)])
+    >>> model = sm.LandweberFridmanClassifier(error_variance={0: sm.PerRow(1)})
+    >>> model = model.fit(X, data.target)
+    >>> model.term_names_
+    ['x0']
     """
 
     column: Column
 
 
+@documented
 @dataclass(frozen=True)
 class Validation:
     """Another column holds the true value on some rows, and NaN on the rest.
@@ -94,11 +144,28 @@ class Validation:
     ----------
     column : str or int
         The column of true values. It is not a predictor of its own.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X = np.hstack([2 + 0.9 * data.data, data.exact])
+    >>> X[200:, 1] = np.nan
+    >>> model = sm.LandweberFridmanClassifier(error_variance={0: sm.Validation(1)})
+    >>> model = model.fit(X, data.target)
+    >>> round(model.reliability_["x0"], 2)
+    0.8
     """
 
     column: Column
 
 
+@documented
 @dataclass(frozen=True)
 class Berkson:
     """The truth scatters around the recorded value, as a dose does around its setting.
@@ -107,6 +174,20 @@ class Berkson:
     ----------
     variance : float
         The variance of the truth given the recorded value.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> rng = np.random.default_rng(0)
+    >>> setting = rng.choice([-1.0, 0.0, 1.0], (5000, 1))
+    >>> y = rng.logistic(size=5000) < rng.normal(setting[:, 0], 0.5)
+    >>> sm.LikelihoodClassifier(error_variance=sm.Berkson(0.25)).fit(setting, y).coef_.round(2)
+    array([[0.96]])
     """
 
     variance: float
@@ -115,6 +196,7 @@ class Berkson:
         _check_non_negative(self.variance, "A Berkson variance")
 
 
+@documented
 @dataclass(frozen=True)
 class ScaledError:
     """A whole ``error_variance`` with every variance and covariance multiplied by a factor.
@@ -125,6 +207,15 @@ class ScaledError:
         Any value that ``error_variance`` takes.
     factor : float
         Zero or more.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> model = sm.LandweberFridmanClassifier(error_variance=sm.ScaledError(0.3, 0.5))
+    >>> model = model.fit(data.data, data.target)
+    >>> round(model.error_variance_["x0"], 2)
+    0.15
     """
 
     error_variance: Any

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from ._docstrings import documented
 from ._estimators.naive import NaiveClassifier
 from ._numerics.batched import Array
 from ._pipeline.pipeline import MeasurementPipeline
@@ -25,10 +26,25 @@ _CORRECTED, _NAIVE, _FAILED = "#0072B2", "#D55E00", "0.88"
 
 
 class _Display(ABC):
-    """After ``plot``, ``ax_`` and ``figure_`` hold the drawing."""
+    """What the displays share.
 
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The drawing, after :meth:`plot`.
+    figure_ : matplotlib Figure
+        The figure that holds it.
+    """
+
+    @documented
     def plot(self, ax: "Axes | None" = None) -> Self:
-        """Draw on ``ax``, or on a new figure."""
+        """Draw the display.
+
+        Returns
+        -------
+        self
+            With ``ax_`` and ``figure_`` set.
+        """
         import matplotlib.pyplot as plt
 
         self.ax_ = ax or plt.subplots(layout="constrained")[1]
@@ -60,15 +76,37 @@ def _band(ax: "Axes", x: Array, rows: Any, middle: str, **style: Any) -> None:
     ax.plot(x, rows[middle], **style)
 
 
+@documented
 @dataclass
 class EffectCurveDisplay(_Display):
-    """The corrected curve of one covariate against the naive one, each with its band."""
+    """The corrected curve of one covariate against the naive one, each with its band.
+
+    Parameters
+    ----------
+    name : str
+        The covariate's name.
+    corrected : Report
+        From :func:`effect_curve`.
+    naive : Report
+        The same for the naive fit.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> model = model.fit(X, y)
+    >>> sm.EffectCurveDisplay.from_estimator(model, X, y, 0).ax_.get_ylabel()
+    'probability of the event'
+    """
 
     name: str
     corrected: Report
     naive: Report
 
     @classmethod
+    @documented
     def from_estimator(
         cls,
         model: Any,
@@ -82,7 +120,20 @@ class EffectCurveDisplay(_Display):
         ax: "Axes | None" = None,
         **fit_params: Any,
     ) -> Self:
-        """``model`` is fitted already; X, y and ``fit_params`` fit its naive twin."""
+        """Draw a fitted model beside the naive fit to X and y.
+
+        Parameters
+        ----------
+        values : sequence of float, optional
+            True values. By default, 100 points across the training range.
+        **fit_params : dict
+            ``sample_weight`` and ``clusters``, for the naive fit.
+
+        Returns
+        -------
+        EffectCurveDisplay
+            The drawn display.
+        """
         corrected = effect_curve(model, column, values, at=at, level=level)
         shared = {name: getattr(final_step(model), name) for name in NaiveClassifier().get_params()}
         naive = NaiveClassifier(**shared)
@@ -100,14 +151,32 @@ class EffectCurveDisplay(_Display):
         ax.set_ylabel("probability of the event")
 
 
+@documented
 @dataclass
 class ComparisonDisplay(_Display):
-    """One term's estimate and interval by each method, from :func:`~skmeasure.compare`."""
+    """One term's estimate and interval by each method.
+
+    Parameters
+    ----------
+    report : Report
+        From :func:`compare`.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> models = [sm.NaiveClassifier(quadratic=True), model]
+    >>> sm.ComparisonDisplay.from_estimators(models, X, y).ax_.get_xlabel()
+    'coefficient of x0'
+    """
 
     report: Report
     term: str | None = None
 
     @classmethod
+    @documented
     def from_estimators(
         cls,
         models: Any,
@@ -118,7 +187,20 @@ class ComparisonDisplay(_Display):
         ax: "Axes | None" = None,
         **options: Any,
     ) -> Self:
-        """``term`` is the first after the intercept by default; ``options`` go to ``compare``."""
+        """Fit a copy of each model, and draw them together.
+
+        Parameters
+        ----------
+        models : list, or dict from label to model
+            Classifiers or pipelines.
+        **options : dict
+            For :func:`compare`, such as ``sample_weight``.
+
+        Returns
+        -------
+        ComparisonDisplay
+            The drawn display.
+        """
         return cls(compare(models, X, y, **options), term).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
@@ -135,14 +217,31 @@ class ComparisonDisplay(_Display):
         ax.set_xlabel(f"coefficient of {term}", parse_math=False)
 
 
+@documented
 @dataclass
 class SensitivityDisplay(_Display):
-    """One term along a range of assumed errors, from :func:`~skmeasure.sensitivity`."""
+    """One term along a range of assumed errors.
+
+    Parameters
+    ----------
+    report : Report
+        From :func:`sensitivity`.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> sm.SensitivityDisplay.from_estimator(model, X, y, scales=[0, 1]).ax_.get_ylabel()
+    'coefficient of x0'
+    """
 
     report: Report
     term: str | None = None
 
     @classmethod
+    @documented
     def from_estimator(
         cls,
         model: Any,
@@ -153,7 +252,18 @@ class SensitivityDisplay(_Display):
         ax: "Axes | None" = None,
         **options: Any,
     ) -> Self:
-        """``options``, such as ``scales``, go to ``sensitivity``."""
+        """Fit copies of a model along a range of errors, and draw them.
+
+        Parameters
+        ----------
+        **options : dict
+            For :func:`sensitivity`, such as ``scales``.
+
+        Returns
+        -------
+        SensitivityDisplay
+            The drawn display.
+        """
         return cls(sensitivity(model, X, y, **options), term).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
@@ -170,14 +280,31 @@ class SensitivityDisplay(_Display):
         ax.set_ylabel(f"coefficient of {term}", parse_math=False)
 
 
+@documented
 @dataclass
 class IterationDisplay(_Display):
-    """One term's Landweber-Fridman estimate against t, with the ``t="auto"`` one as a line."""
+    """One term's Landweber-Fridman estimate against t, with the ``t="auto"`` one as a line.
+
+    Parameters
+    ----------
+    report : Report
+        From :func:`compare`, with each t as a label and "auto" last.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> sm.IterationDisplay.from_estimator(model, X, y, t=[0, 4]).ax_.get_xlabel()
+    't'
+    """
 
     report: Report
     term: str | None = None
 
     @classmethod
+    @documented
     def from_estimator(
         cls,
         model: Any,
@@ -189,7 +316,20 @@ class IterationDisplay(_Display):
         ax: "Axes | None" = None,
         **options: Any,
     ) -> Self:
-        """Fits a copy of ``model`` at each t; ``options`` go to ``compare``."""
+        """Fit a copy of a Landweber-Fridman model at each t, and draw them.
+
+        Parameters
+        ----------
+        t : sequence of int, default=0 and the powers of 2 up to 128
+            The numbers of iterations.
+        **options : dict
+            For :func:`compare`, such as ``sample_weight``.
+
+        Returns
+        -------
+        IterationDisplay
+            The drawn display.
+        """
         values: list[Any] = [*sorted(t), "auto"]
         models = {str(v): clone(model).set_params(**addressed(model, t=v)) for v in values}
         return cls(compare(models, X, y, **options), term).plot(ax)
@@ -205,9 +345,33 @@ class IterationDisplay(_Display):
         ax.set_ylabel(f"coefficient of {term}", parse_math=False)
 
 
+@documented
 @dataclass
 class SimexPathDisplay(_Display):
-    """One term's estimates as error is added, and their extrapolation to none."""
+    """One term's estimates as error is added, and their extrapolation to none.
+
+    Parameters
+    ----------
+    term : str
+        The coefficient's name.
+    lambdas : ndarray
+        The multiples of the error added, from 0.
+    path : ndarray
+        The estimate at each.
+    curve_lambdas : ndarray
+        Even steps from −1.
+    curve : ndarray
+        The extrapolant at each.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.SimexClassifier(error_variance=0.3).fit(X, y)
+    >>> sm.SimexPathDisplay.from_estimator(model).path.round(2)
+    array([0.73, 0.65, 0.58, 0.53, 0.48])
+    """
 
     term: str
     lambdas: Array
@@ -216,10 +380,17 @@ class SimexPathDisplay(_Display):
     curve: Array
 
     @classmethod
+    @documented
     def from_estimator(
         cls, model: Any, *, term: str | None = None, ax: "Axes | None" = None
     ) -> Self:
-        """``model`` is a fitted :class:`~skmeasure.SimexClassifier`, or a pipeline with one."""
+        """Draw a fitted :class:`SimexClassifier`, or a pipeline with one.
+
+        Returns
+        -------
+        SimexPathDisplay
+            The drawn display.
+        """
         last = final_step(model)
         if not hasattr(last, "path_"):
             raise ValueError("SimexPathDisplay needs a fitted SimexClassifier.")
@@ -237,9 +408,32 @@ class SimexPathDisplay(_Display):
         ax.set_ylabel(f"coefficient of {self.term}", parse_math=False)
 
 
+@documented
 @dataclass
 class DeconvolutionDisplay(_Display):
-    """A noisy column's readings against the fitted distribution of its true values."""
+    """A noisy column's readings against the fitted distribution of its true values.
+
+    Parameters
+    ----------
+    name : str
+        The column's name.
+    readings : ndarray
+        One for each row.
+    values : ndarray
+        A grid of true values.
+    density : ndarray
+        The density at each.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> model = model.fit(X, y)
+    >>> sm.DeconvolutionDisplay.from_estimator(model, X, 0).ax_.get_ylabel()
+    'density'
+    """
 
     name: str
     readings: Array
@@ -247,10 +441,17 @@ class DeconvolutionDisplay(_Display):
     density: Array
 
     @classmethod
+    @documented
     def from_estimator(
         cls, model: Any, X: Any, column: Column, *, ax: "Axes | None" = None
     ) -> Self:
-        """``model`` is fitted already, and X holds the rows to show."""
+        """Draw a fitted model's density over the readings in X.
+
+        Returns
+        -------
+        DeconvolutionDisplay
+            The drawn display.
+        """
         variable, last = locate(model, column), final_step(model)
         table = model.restate(X) if isinstance(model, MeasurementPipeline) else X
         readings = variable.to_user(last.readings(table)[:, variable.position])

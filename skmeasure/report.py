@@ -13,10 +13,30 @@ class Report:
     """A table of results, with the lines that go above and below it.
 
     It prints as text and shows as HTML in a notebook. ``report["estimate"]`` is one column.
+
+    Parameters
+    ----------
+    header : sequence of str
+        The lines above the table.
+    columns : dict
+        Each column's values, by its name.
+    footer : sequence of str, default=()
+        The lines below the table.
+    n_labels : int, default=1
+        How many of the first columns identify the rows.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> model = model.fit(X, y)
+    >>> model.summary()["estimate"].round(2)
+    array([ 0.57,  0.98, -0.26])
     """
 
     header: Sequence[str]
-    #: The first ``n_labels`` columns identify the rows.
     columns: Mapping[str, Any]
     footer: Sequence[str] = ()
     n_labels: int = 1
@@ -25,7 +45,13 @@ class Report:
         return np.asarray(self.columns[column])
 
     def to_frame(self) -> Any:
-        """The table as a pandas data frame, indexed by its labels. It needs pandas."""
+        """Convert the table, which needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by its labels.
+        """
         import pandas as pd
 
         return pd.DataFrame(dict(self.columns)).set_index(list(self.columns)[: self.n_labels])

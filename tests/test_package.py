@@ -12,6 +12,7 @@ import skmeasure as sm
 ROOT = Path(__file__).parents[1]
 #: Each may import only from those before it.
 LAYERS = [
+    "_docstrings",
     "exceptions",
     "error_statements",
     "report",

@@ -17,6 +17,7 @@ from .._data.statement import Statement, allows_gaps, refuse_digit_codes, resolv
 from .._data.study import Study, prepare
 from .._data.substudy import error_follows_outcome
 from .._data.table import PipelineTable, Table, read_table
+from .._docstrings import documented
 from .._methods.method import Feature, Method
 from .._model.binomial import LINKS
 from .._solve.solution import Control
@@ -28,40 +29,26 @@ from .parameters import is_count, is_number, require, require_one_of
 from .support import needs, refuse_unsupported
 
 
+@documented
 class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
-    """The base of skmeasure's classifiers. It lists what they all take and report.
+    """The abstract base of skmeasure's classifiers.
 
-    Parameters
-    ----------
-    error_variance : float, sequence, matrix or dict
-        A variance, never an SD: one number for every column, one a column, a covariance matrix,
-        or a dict from column to number in which unlisted columns are exact. A
-        :class:`Reliability`, :class:`Replicates`, :class:`PerRow`, :class:`Validation` or
-        :class:`Berkson` may stand for a number. A column is a name or a position.
-    quadratic : bool or list of columns, default=False
-        The columns to square. True squares every column with more than two values.
-    interactions : list of pairs of columns, optional
-        The products to add. Either column may be noisy.
-    alpha : float, default=0
-        The ridge penalty: ``alpha / 2`` times the sum of the squared coefficients of the
-        standardised terms is added to the mean loss.
-    link : {"logit", "probit"}, default="logit"
-        The corrected and conditional scores take only the logit link.
-    max_iter : int, default=500
-        The most iterations of one search for a root.
-    tol : float, default=1e-8
-        The search stops when the linear predictor is this close to the solution's.
+    Each fits P(Y = 1 | X, Z) = F(η), where η is linear in the terms, Z is exact, and X is seen only
+    through readings W = X + U with normal error U.
 
     Attributes
     ----------
     intercept_ : ndarray of shape (1,)
+        The value of η where every variable is zero.
     coef_ : ndarray of shape (1, n_terms)
         For the true covariates, in their own units: columns, squares, then interactions.
     term_names_ : list of str
+        The names of those terms.
     covariance_ : ndarray of shape (1 + n_terms, 1 + n_terms)
         The sandwich covariance, intercept first, with everything estimated on the way. A
         redundant term has NaN, and a term that separates the classes an infinite variance.
     standard_errors_ : ndarray of shape (1 + n_terms,)
+        The square roots of its diagonal.
     naive_estimates_ : ndarray of shape (1 + n_terms,)
         The fit that ignores the error, intercept first.
     variable_names_ : list of str
@@ -69,15 +56,31 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
     levels_ : dict
         The levels of each text column; the first is the reference.
     variable_means_ : ndarray of shape (n_variables,)
+        Their weighted means.
     variable_ranges_ : ndarray of shape (2, n_variables)
-    error_variance_, reliability_ : dict
-        For each noisy variable, averaged over the rows.
+        Their least and greatest values.
+    error_variance_ : dict
+        Of each noisy variable, averaged over the rows.
+    reliability_ : dict
+        Var(X) / Var(W) of each noisy variable.
     converged_ : bool
+        False if the search stopped short, or a term separates the classes.
     n_iter_ : int
+        The iterations of the last search.
     notes_ : list of str
         The warnings of the fit, which :meth:`summary` repeats.
     classes_ : ndarray of shape (2,)
         The second is the event.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        Their names, if those are all strings.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> isinstance(sm.SimexClassifier(), sm.MeasurementErrorClassifier)
+    True
     """
 
     def __init__(
@@ -103,19 +106,14 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
     def _method(self) -> Method[Any]:
         """The method with this estimator's options, which it checks."""
 
+    @documented
     def fit(self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None) -> Self:
         """Estimate the coefficients of the true covariates.
 
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            The readings. Text columns become dummies.
-        y : array of shape (n_rows,)
-            Two classes.
-        sample_weight : array of shape (n_rows,), optional
-            Sampling weights. Their scale does not matter.
-        clusters : array of shape (n_rows,) or (n_rows, n_labels), optional
-            Labels of the groups within which rows may be dependent.
+        Returns
+        -------
+        self
+            The fitted classifier.
 
         Raises
         ------

@@ -11,6 +11,7 @@ from .._data.measurement import Measurements, measure
 from .._data.readings import read_predictors, read_true_values
 from .._data.sampling import read_weights
 from .._data.table import Table, read_table
+from .._docstrings import documented
 from .._methods.weighted_corrected_score import corrected_loss
 from .._model.binomial import LOGIT
 from .._numerics.batched import Array
@@ -37,54 +38,130 @@ class FittedModel(BaseEstimator):
         encoder = self._fit.encoder
         return measure(read_predictors(table, encoder.statement), encoder.parameters)
 
+    @documented
     def decision_function(self, X: Any) -> Array:
-        """The log-odds of the event, for rows measured as the training rows were."""
+        """Predict the log-odds of the event for noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The log-odds of :meth:`predict_proba`.
+        """
         measured = self._measure(self._new_rows(X))
         return self._fit.predict(measured)
 
+    @documented
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, for rows measured as the training rows were."""
+        """Predict the probability of each class for noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The outcome model, averaged over the true values given each row.
+        """
         return _both_classes(self.decision_function(X))
 
+    @documented
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of :meth:`predict_proba`."""
+        """Predict the log-probability of each class for noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The logarithm of :meth:`predict_proba`.
+        """
         return LOGIT.log_cdf(np.outer(self.decision_function(X), [-1, 1]))
 
+    @documented
     def predict(self, X: Any) -> Array:
-        """The more probable class, for rows measured as the training rows were."""
+        """Predict the class of noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The more probable label.
+        """
         events = self.decision_function(X) > 0
         return self.classes_[events.astype(int)]
 
+    @documented
     def predict_proba_exact(self, X: Any) -> Array:
-        """The probability of each class, for rows of true values.
+        """Predict the probability of each class for rows of true values.
 
-        X has the training columns, or one column for each predictor.
+        Parameters
+        ----------
+        X : data frame or array
+            The training columns, or one column for each predictor.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The outcome model itself.
         """
         check_is_fitted(self)
         values = read_true_values(read_table(X), self._fit.encoder.statement, self._columns)
         return _both_classes(self._fit.predict_exact(values))
 
+    @documented
     def contrast(
         self, points: Any, weights: Any, level: float = 0.95
     ) -> tuple[Array, Array, Array]:
-        """Weighted sums of the linear predictor at true values, their covariance and intervals.
+        """Estimate weighted sums of the linear predictor at true values.
 
         Parameters
         ----------
         points : array of shape (n_points, n_variables)
-            In the order of ``variable_names_``.
+            True values, in the order of ``variable_names_``.
         weights : array of shape (n_contrasts, n_points)
-        level : float, default=0.95
+            Each contrast's weights on the points.
+
+        Returns
+        -------
+        estimates : ndarray of shape (n_contrasts,)
+            The sums.
+        covariance : ndarray of shape (n_contrasts, n_contrasts)
+            Their covariance.
+        intervals : ndarray of shape (n_contrasts, 2)
+            Their lower and upper limits.
         """
         check_is_fitted(self)
         design = self._fit.design(np.asarray(points, dtype=float).T)
         wald, covariance = self._fit.contrast(np.asarray(weights) @ design.T)
         return wald.estimates, covariance, wald.interval(level)
 
+    @documented
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Estimate, from noisy rows, the mean of exp(−margin / 2) on their true values.
+        """Estimate, from noisy rows, the mean of exp(−(y − ½) η) on their true values.
 
-        It is infinite where no unbiased estimate exists. See :func:`corrected_loss_scorer`.
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        float
+            Infinite where no unbiased estimate exists. See :func:`corrected_loss_scorer`.
         """
         table = self._new_rows(X)
         encoder = self._fit.encoder.correcting_all()
@@ -113,15 +190,40 @@ class FittedModel(BaseEstimator):
                     return np.inf
         return total
 
+    @documented
     def readings(self, X: Any) -> Array:
-        """The variables as the fit reads them, with shape (n_rows, n_variables).
+        """Give the variables as the fit reads them.
 
-        Replicates are averaged, a validated reading is rescaled, and text becomes dummies.
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_variables)
+            Replicates are averaged, a validated reading is rescaled, and text becomes dummies.
         """
         return self._measure(self._new_rows(X)).values.T
 
+    @documented
     def true_density(self, X: Any, variable: str, values: Any) -> Array:
-        """The deconvolved density of a noisy variable, in a population with X's exact columns."""
+        """Give the deconvolved density of a noisy variable.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows whose exact columns describe the population.
+        variable : str
+            A name from ``variable_names_``.
+        values : array of shape (n_values,)
+            True values of that variable.
+
+        Returns
+        -------
+        ndarray of shape (n_values,)
+            The density at each.
+        """
         measured, terms = self._measure(self._new_rows(X)), self._fit.encoder.terms
         corrected = [terms.variables[j] for j in terms.noisy]
         if self._fit.predictor is None or variable not in corrected:
@@ -137,16 +239,29 @@ class FittedModel(BaseEstimator):
             / scale
         )
 
+    @documented
     def conf_int(self, level: float = 0.95) -> Array:
-        """Intervals with shape (1 + n_terms, 2), the intercept first.
+        """Give confidence intervals for the coefficients.
 
         They are Wald intervals, skewed if an error variance comes from replicates or validation.
+
+        Returns
+        -------
+        ndarray of shape (1 + n_terms, 2)
+            The lower and upper limits, the intercept first.
         """
         check_is_fitted(self)
         return self._fit.wald.interval(level)
 
+    @documented
     def summary(self, level: float = 0.95) -> Report:
-        """The estimates beside the naive ones, with the assumptions of the fit."""
+        """Tabulate the estimates beside the naive ones, with the assumptions of the fit.
+
+        Returns
+        -------
+        Report
+            With the columns term, estimate, se, lower, upper, p_value, odds_ratio, naive and note.
+        """
         check_is_fitted(self)
         return summarise(self, self._description, self._fit.wald.p_values(), level)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.study import Study
+from .._docstrings import documented
 from .._methods.landweber.method import Iteration, LandweberFridman
 from .fit import Fit
 from .parameters import is_count, is_number, require, require_one_of, store_parameters
@@ -14,13 +15,16 @@ from .randomised import RandomisedClassifier
 _NOTABLE_BIAS = 0.5
 
 
+@documented
 class LandweberFridmanClassifier(RandomisedClassifier):
     """The locally efficient semiparametric estimator, which assumes nothing about X.
 
-    It solves Σᵢ Aᵢ (I − θA*A)^(t+1) S* = 0 (Tsiatis), where S* is the ordinary score, A averages
-    over X given the data under a working model, and A* averages over the data given X.
-    :class:`MeasurementErrorClassifier` and :class:`RandomisedClassifier` list the other
-    parameters and attributes.
+    It solves::
+
+        Σᵢ Aᵢ (I − θ A*A)^(t+1) S* = 0
+
+    ``S*`` is the ordinary score, ``A`` averages over X given the data under a working model, and
+    ``A*`` averages over the data given X.
 
     Parameters
     ----------
@@ -31,7 +35,7 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         bias: it uses a fixed point of the iteration in closed form where there is one, and
         otherwise raises t until the estimates settle.
     solver : {"auto", "quadrature", "monte_carlo"}, default="auto"
-        "auto" takes quadrature wherever it applies.
+        How to integrate. "auto" takes quadrature wherever it applies.
     working_model : {"fitted", "independent"}, default="fitted"
         The normal model for X at a finite t: regressed on the exact columns, or the paper's, in
         which each column has the mean and variance of its readings.
@@ -41,9 +45,26 @@ class LandweberFridmanClassifier(RandomisedClassifier):
     t_ : int or float
         The t used; infinity for the closed form.
     solver_ : {"quadrature", "monte_carlo"}
+        The solver used.
     truncation_bias_ : ndarray of shape (1 + n_terms,)
         The bias that a finite t leaves, as the chains estimate it. It is zero for the closed
         form, and NaN on the grid.
+
+    References
+    ----------
+    {Tsiatis}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(20_000, distribution="skewed", random_state=0)
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([[ 1. , -0.3]])
+    >>> model.naive_estimates_[1:].round(2)
+    array([ 0.55, -0.13])
     """
 
     theta: float

@@ -11,6 +11,7 @@ from .._data.diagnosis import diagnose
 from .._data.study import Study
 from .._data.table import read_table
 from .._data.terms import Terms
+from .._docstrings import documented
 from .._methods.likelihood.method import Likelihood, Maximum
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._solve.solution import Status
@@ -20,21 +21,46 @@ from .fit import Fit
 from .parameters import is_count, require, store_parameters
 
 
+@documented
 @dataclass(frozen=True)
 class LikelihoodRatioTest:
-    """A chi-squared test that some terms' coefficients are zero."""
+    """A chi-squared test that some terms' coefficients are zero.
+
+    Parameters
+    ----------
+    statistic : float
+        Twice the gain in log-likelihood, over any design effect.
+    df : int
+        The number of terms tested.
+    p_value : float
+        The chance of a larger statistic if they are all zero.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LikelihoodClassifier(error_variance=0.3, quadratic=True)
+    >>> test = model.likelihood_ratio_test(X, y, drop="x0^2")
+    >>> round(test.statistic, 1), test.df
+    (14.6, 1)
+    """
 
     statistic: float
     df: int
     p_value: float
 
 
+@documented
 class LikelihoodClassifier(MeasurementErrorClassifier):
     """Maximum likelihood, with the true values integrated out by quadrature.
 
-    X is a linear function of the exact terms plus a mixture of normals, fitted together with the
-    coefficients. It is efficient if that model fits, and takes Berkson error.
-    :class:`MeasurementErrorClassifier` lists the other parameters and attributes.
+    X is a linear function of the exact terms Z plus a mixture of normals. Over the coefficients
+    and that model together, it maximises::
+
+        Σᵢ log Σₖ πₖ ∫ P(Yᵢ | x, Zᵢ) N(Wᵢ; x, Σᵢ) N(x; B Zᵢ + mₖ, Sₖ) dx
+
+    It is efficient if that model fits, and takes Berkson error.
 
     Parameters
     ----------
@@ -46,6 +72,21 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
     log_likelihood_ : float
         Of the outcomes and the readings given the exact columns, with weights scaled to mean 1.
     n_components_ : int
+        The size of the mixture.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(20_000, distribution="skewed", random_state=0)
+    >>> model = sm.LikelihoodClassifier(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([[ 1.02, -0.31]])
     """
 
     n_components: int | str
@@ -82,21 +123,26 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
             f"Mixture components: {self.n_components_}. Log-likelihood: {self.log_likelihood_:.2f}."
         ]
 
+    @documented
     def likelihood_ratio_test(
         self, X: Any, y: Any, drop: str | Sequence[str], **fit_params: Any
     ) -> LikelihoodRatioTest:
-        """Test this model against the one without some terms. This model is not changed.
+        """Test this model against the one without some terms. The classifier is not changed.
 
-        The two fits share one model for X, so only the coefficients are tested. With weights,
-        clusters or an estimated error, the statistic is divided by its mean design effect.
+        The two fits have one form of model for X, so only the coefficients are tested. With
+        weights, clusters or an estimated error, the statistic is divided by its mean design effect.
 
         Parameters
         ----------
-        X, y : as in :meth:`fit`
         drop : str or list of str
             Names from ``term_names_``, such as ``"bmi^2"``.
-        **fit_params
+        **fit_params : dict
             ``sample_weight`` and ``clusters``.
+
+        Returns
+        -------
+        LikelihoodRatioTest
+            The statistic, its degrees of freedom and its p-value.
         """
         if self.alpha:
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")

@@ -1,15 +1,37 @@
 """The baseline that ignores the error."""
 
+from .._docstrings import documented
 from .._methods.naive import Naive
 from .base import MeasurementErrorClassifier
 
 
+@documented
 class NaiveClassifier(MeasurementErrorClassifier):
     """Ordinary logistic or probit regression on the readings, with sandwich standard errors.
 
-    It needs no ``error_variance``. Given one, it reads the columns as the other classifiers do,
-    averaging replicates and rescaling a validated reading, and corrects nothing more.
-    :class:`MeasurementErrorClassifier` lists the parameters and attributes.
+    It solves the ordinary score with the readings in place of the true values::
+
+        Σᵢ S*(Yᵢ, Wᵢ, Zᵢ) = 0
+
+    Parameters
+    ----------
+    error_variance : float, sequence, matrix or dict, optional
+        As the other classifiers take it. Replicates are then averaged and a validated reading is
+        rescaled, and nothing more is corrected.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(20_000, distribution="skewed", random_state=0)
+    >>> model = sm.NaiveClassifier(quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([[ 0.55, -0.13]])
     """
 
     def _method(self) -> Naive:

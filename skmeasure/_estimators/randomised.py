@@ -6,29 +6,27 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._data.study import Study
+from .._docstrings import documented
 from .._solve.solution import Control
 from .base import MeasurementErrorClassifier
 from .fit import Fit
 from .parameters import is_number, require, store_parameters
 
 
+@documented
 class RandomisedClassifier(MeasurementErrorClassifier):
-    """A classifier that integrates by random draws where quadrature does not reach.
-
-    Parameters
-    ----------
-    monte_carlo_tol : float, default=0.05
-        Draws are added until every Monte-Carlo error is below this share of its standard error.
-    n_jobs : int, optional
-        The number of joblib workers. It does not change the result.
-    random_state : int, RandomState or None
-    verbose : bool, default=False
-        Show the progress of the draws.
+    """The abstract base of the classifiers that use random draws where quadrature does not reach.
 
     Attributes
     ----------
     monte_carlo_error_ : ndarray of shape (1 + n_terms,)
         The standard error that the draws add, intercept first. Zero under quadrature.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> isinstance(sm.SimexClassifier(), sm.RandomisedClassifier)
+    True
     """
 
     monte_carlo_tol: float

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._docstrings import documented
 from .._methods.augmented_score import AugmentedScore
 from .._methods.conditional_score import ConditionalScore
 from .._methods.weighted_corrected_score import WeightedCorrectedScore
@@ -10,27 +11,76 @@ from .parameters import store_parameters
 from .randomised import RandomisedClassifier
 
 
+@documented
 class WeightedCorrectedScoreClassifier(MeasurementErrorClassifier):
-    """The weighted corrected score (WCS) of Stoklosa, Hwang, Huang and Furlan.
+    """The weighted corrected score (WCS), which assumes nothing about X.
 
-    It minimises an unbiased estimate of the exponential loss on the true covariates, keeping to
-    the local minimum that continues from zero error. It is consistent for any X while
-    \\|β₂σ²\\| < 1, but less precise than :class:`LandweberFridmanClassifier`. At zero error it is
-    close to the ordinary fit, not equal to it.
-    :class:`MeasurementErrorClassifier` lists the parameters and attributes.
+    It takes the local minimum, continued from zero error, of::
+
+        Σᵢ Yᵢ E(−½; Wᵢ) + (1 − Yᵢ) E(½; Wᵢ)
+
+    ``E(s; W)`` is the unbiased estimate of exp(s η(X)), which exists while β₂σ² lies between −1
+    and 1. The method is consistent, but less precise than :class:`LandweberFridmanClassifier`. At
+    zero error it is close to the ordinary fit, not equal to it.
+
+    Parameters
+    ----------
+    link : {"logit"}, default="logit"
+        The method is derived for this link alone.
+
+    References
+    ----------
+    {Stoklosa}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(20_000, distribution="skewed", random_state=0)
+    >>> model = sm.WeightedCorrectedScoreClassifier(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([[ 0.97, -0.29]])
     """
 
     def _method(self) -> WeightedCorrectedScore:
         return WeightedCorrectedScore()
 
 
+@documented
 class AugmentedScoreClassifier(RandomisedClassifier):
-    """A corrected score on pseudo-replicates, averaged over the added noise.
+    """A corrected score on pseudo-replicates, which assumes nothing about X.
 
-    It is consistent for any X while \\|β₂σ²\\| < ½, and nearly efficient. The average is by
-    quadrature in up to three dimensions and by draws beyond; ``random_state=0`` keeps those
-    deterministic too. :class:`MeasurementErrorClassifier` and :class:`RandomisedClassifier` list
-    the parameters and attributes.
+    With V drawn like the error, W + V and W − V are independent readings. It solves::
+
+        Σᵢ mean over V of terms(Wᵢ − V) rᵢ(Wᵢ + V) / (2 cosh(η(Wᵢ − V) / 2)) = 0
+
+    ``r`` is the unbiased estimate of Y exp(−η / 2) − (1 − Y) exp(η / 2). The method is consistent
+    while β₂σ² lies between −½ and ½, and nearly efficient. The mean is by quadrature in up to three
+    dimensions, and by draws beyond.
+
+    Parameters
+    ----------
+    link : {"logit"}, default="logit"
+        The method is derived for this link alone.
+    random_state : int, RandomState or None, default=0
+        The seed of the draws. The default keeps the fit deterministic.
+
+    References
+    ----------
+    The derivation is this project's own, and is in the manual. It builds on the corrected score of:
+
+    {Stoklosa}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(20_000, distribution="skewed", random_state=0)
+    >>> model = sm.AugmentedScoreClassifier(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([[ 0.99, -0.3 ]])
     """
 
     def __init__(
@@ -54,12 +104,37 @@ class AugmentedScoreClassifier(RandomisedClassifier):
         return AugmentedScore()
 
 
+@documented
 class ConditionalScoreClassifier(MeasurementErrorClassifier):
     """The conditional score, for noisy columns that enter linearly.
 
-    Given Δ = W + (Y − ½)Σb the model is logistic and free of X, so it solves
-    Σ (1, Δ)(Y − H(a + bᵀΔ)) = 0. It is consistent for any X. A noisy column may interact with an
-    exact one. :class:`MeasurementErrorClassifier` lists the parameters and attributes.
+    Given Δ = W + (Y − ½) Σb the model is logistic and free of X, so it solves::
+
+        Σᵢ (1, Δᵢ) (Yᵢ − H(a + bᵀΔᵢ)) = 0
+
+    H is the logistic function. The method is consistent for any X. A noisy column may interact with
+    an exact one.
+
+    Parameters
+    ----------
+    link : {"logit"}, default="logit"
+        The method is derived for this link alone.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true slope is 1.
+
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.exponential(size=(5000, 1))
+    >>> X, y = rng.normal(x, 0.5), rng.logistic(size=5000) < x[:, 0] - 1
+    >>> sm.ConditionalScoreClassifier(error_variance=0.25).fit(X, y).coef_.round(2)
+    array([[1.04]])
     """
 
     def _method(self) -> ConditionalScore:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.study import Study
+from .._docstrings import documented
 from .._methods.simex import EXTRAPOLANTS, Simex, SimexPath
 from .._text import listing
 from .fit import Fit
@@ -13,28 +14,50 @@ from .parameters import is_number, require, require_one_of, store_parameters
 from .randomised import RandomisedClassifier
 
 
+@documented
 class SimexClassifier(RandomisedClassifier):
     """Simulation-extrapolation (SIMEX): add λ times the error, and extrapolate to λ = −1.
 
-    At each λ it solves the ordinary score averaged over the added noise. The average is by
-    quadrature in up to three dimensions, so the seed does not matter there. The extrapolant is
-    an approximation, and usually corrects too little. :class:`MeasurementErrorClassifier` and
-    :class:`RandomisedClassifier` list the other parameters and attributes.
+    At each λ it solves the ordinary score ``S*``, averaged over noise V drawn like the error::
+
+        Σᵢ mean over V of S*(Yᵢ, Wᵢ + √λ V) = 0
+
+    The mean is by quadrature in up to three dimensions, so the seed does not matter there. The
+    extrapolant is an approximation, and usually corrects too little.
 
     Parameters
     ----------
     extrapolant : {"linear", "quadratic", "rational"}, default="quadratic"
+        The curve that is fitted to each coefficient's path.
     lambdas : sequence of float, default=(0.5, 1, 1.5, 2)
         The positive multiples of the error to add.
 
     Attributes
     ----------
-    lambdas_ : ndarray
+    lambdas_ : ndarray of shape (1 + n_lambdas,)
         Zero, then ``lambdas`` in order.
     path_ : ndarray of shape (1 + n_lambdas, 1 + n_terms)
         The estimates at each λ, intercept first.
-    curve_lambdas_, curve_ : ndarray
-        The fitted extrapolant, from λ = −1.
+    curve_lambdas_ : ndarray of shape (n_points,)
+        Even steps from λ = −1.
+    curve_ : ndarray of shape (n_points, 1 + n_terms)
+        The fitted extrapolant at those.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(20_000, distribution="normal", random_state=0)
+    >>> model = sm.SimexClassifier(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([[ 0.94, -0.25]])
+    >>> model.path_[:, 1].round(2)
+    array([0.73, 0.64, 0.57, 0.51, 0.47])
     """
 
     extrapolant: str

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.sampling import read_weights
 from .._data.statement import Statement
 from .._data.table import Table, read_table
+from .._docstrings import documented
 from .._estimators.base import MeasurementErrorClassifier
 from .._numerics.batched import Array
 from .._text import listing
@@ -34,12 +35,40 @@ class _Receiver(BaseEstimator):
         return self
 
 
+@documented
 class MeasurementPipeline(pipeline.Pipeline):
     """A :class:`~sklearn.pipeline.Pipeline` that carries the error through its steps.
 
     :func:`make_pipeline` builds one. The last step's coefficients are for the transformed
     columns; :func:`effect_curve`, :func:`odds_ratio` and :func:`turning_point` take the pipeline
-    and use raw units. ``memory`` has no effect: the steps are fitted and traced every time.
+    and use raw units. It predicts and scores as its last step does, from raw rows.
+
+    Parameters
+    ----------
+    steps : list of (str, estimator)
+        Named transformers, then one of skmeasure's classifiers.
+    transform_input : list of str, optional
+        As in scikit-learn's pipeline.
+    memory : str or joblib.Memory, optional
+        It has no effect: the steps are fitted and traced every time.
+    verbose : bool, default=False
+        Whether to print the time that each step takes.
+
+    Attributes
+    ----------
+    levels_ : dict
+        For each level of each raw text column, the values of the outputs that it decides.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> pipeline = sm.MeasurementPipeline([("scale", StandardScaler()), ("model", model)])
+    >>> pipeline.fit(X, y).predict_proba(X[:1]).round(2)
+    array([[0.41, 0.59]])
     """
 
     steps: list[tuple[str, Any]]
@@ -47,8 +76,15 @@ class MeasurementPipeline(pipeline.Pipeline):
     def _carries(self) -> bool:
         return len(self.steps) > 1 and isinstance(self.steps[-1][1], MeasurementErrorClassifier)
 
+    @documented
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """Fit the steps, learn what they do to each column, and fit the model."""
+        """Fit the steps, learn what they do to each column, and fit the model.
+
+        Returns
+        -------
+        self
+            The fitted pipeline.
+        """
         if not self._carries():
             return super().fit(X, y, **params)
         model, raw = self.steps[-1][1], read_table(X, lenient=True)
@@ -85,8 +121,15 @@ class MeasurementPipeline(pipeline.Pipeline):
                 pass
         return table.names
 
+    @documented
     def restate(self, X: Any) -> Any:
-        """Raw rows as the last step receives them, for its methods that the pipeline lacks."""
+        """Give raw rows as the last step receives them, for its methods that the pipeline lacks.
+
+        Returns
+        -------
+        object
+            The X to pass to such a method, as in ``pipeline[-1].readings(pipeline.restate(X))``.
+        """
         check_is_fitted(self)
         if not self._carries():
             return X
@@ -98,40 +141,107 @@ class MeasurementPipeline(pipeline.Pipeline):
             return getattr(pipeline.Pipeline, method).__get__(self)(X, *args, **params)
         return getattr(model, method)(self.restate(X), *args, **params)
 
+    @documented
     def predict(self, X: Any, **params: Any) -> Array:
-        """The more probable class."""
+        """Predict the class of noisy rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The more probable label.
+        """
         return self._call("predict", X, **params)
 
+    @documented
     def predict_proba(self, X: Any, **params: Any) -> Array:
-        """The probability of each class, for noisy rows."""
+        """Predict the probability of each class for noisy rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The outcome model, averaged over the true values given each row.
+        """
         return self._call("predict_proba", X, **params)
 
+    @documented
     def predict_log_proba(self, X: Any, **params: Any) -> Array:
-        """The logarithm of :meth:`predict_proba`."""
+        """Predict the log-probability of each class for noisy rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The logarithm of :meth:`predict_proba`.
+        """
         return self._call("predict_log_proba", X, **params)
 
+    @documented
     def decision_function(self, X: Any, **params: Any) -> Array:
-        """The log-odds of the event, for noisy rows."""
+        """Predict the log-odds of the event for noisy rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The log-odds of :meth:`predict_proba`.
+        """
         return self._call("decision_function", X, **params)
 
+    @documented
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
-        """The accuracy."""
+        """Score the predicted classes of noisy rows.
+
+        Returns
+        -------
+        float
+            The accuracy.
+        """
         return self._call("score", X, y, sample_weight=sample_weight, **params)
 
+    @documented
     def predict_proba_exact(self, X: Any) -> Array:
-        """The probability of each class, for true values in the raw columns."""
+        """Predict the probability of each class for true values in the raw columns.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The outcome model itself.
+        """
         return self._call("predict_proba_exact", X)
 
+    @documented
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """See :func:`corrected_loss_scorer`."""
+        """Estimate, from noisy rows, the exponential loss on their true values.
+
+        Returns
+        -------
+        float
+            See :func:`corrected_loss_scorer`.
+        """
         return self._call("corrected_loss", X, y, sample_weight)
 
+    @documented
     def summary(self, level: float = 0.95) -> Any:
-        """The last step's summary, which is for the transformed columns."""
+        """Give the last step's summary.
+
+        Returns
+        -------
+        Report
+            It is for the transformed columns.
+        """
         return self.steps[-1][1].summary(level)
 
+    @documented
     def locate(self, column: str | int) -> tuple[str, float, float]:
-        """A raw column's name in the model, and the intercept and slope that take it there."""
+        """Find a raw column in the model, where it is intercept + slope × itself.
+
+        Returns
+        -------
+        name : str
+            Its name in the last step's ``variable_names_``.
+        intercept : float
+            Its value there when it is zero.
+        slope : float
+            The change of units.
+        """
         check_is_fitted(self)
         rescaled = self.translation_.rescaled.values()
         for each in rescaled:
@@ -160,8 +270,9 @@ def _read(transformed: Any) -> Table:
     return read_table(transformed.toarray() if sparse.issparse(transformed) else transformed)
 
 
+@documented
 def make_pipeline(*steps: Any) -> MeasurementPipeline:
-    """A pipeline whose last step's error and terms are stated for the raw columns.
+    """Build a pipeline whose last step's error and terms are stated for the raw columns.
 
     They are carried through scalers, ``ColumnTransformer``, column selection, linear
     projections and encoders of exact columns, anew in each fit. A step that is not affine in a
@@ -169,8 +280,24 @@ def make_pipeline(*steps: Any) -> MeasurementPipeline:
 
     Parameters
     ----------
-    *steps
+    *steps : estimators
         Transformers, then one of skmeasure's classifiers.
+
+    Returns
+    -------
+    MeasurementPipeline
+        With each step named after its class.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> pipeline = sm.make_pipeline(StandardScaler(), model).fit(X, y)
+    >>> round(sm.odds_ratio(pipeline, 0, 1, 0).estimate, 2)
+    2.06
     """
     if not (steps and isinstance(steps[-1], MeasurementErrorClassifier)):
         raise ValueError(

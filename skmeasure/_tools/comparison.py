@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._docstrings import documented
 from ..error_statements import ScaledError
 from ..exceptions import MeasurementWarning, NoSolutionError
 from ..report import Report
@@ -56,6 +57,7 @@ def _tabulate(label: str, fits: Mapping[Any, Any], level: float) -> dict[str, li
     return dict(columns)
 
 
+@documented
 def compare(
     models: Iterable[Any] | Mapping[str, Any],
     X: Any,
@@ -73,14 +75,22 @@ def compare(
     Parameters
     ----------
     models : list, or dict from label to model
-    X, y, sample_weight, clusters : as in ``fit``
-    level : float, default=0.95
-    n_jobs : int, optional
+        Classifiers or pipelines.
 
     Returns
     -------
     Report
         With the columns method, term, estimate, se, lower, upper and status.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> table = sm.compare([sm.NaiveClassifier(quadratic=True), model], X, y)
+    >>> table["estimate"][table["term"] == "x0"].round(2)
+    array([0.72, 0.98])
     """
     if not isinstance(models, Mapping):
         listed = list(models)
@@ -101,6 +111,7 @@ def compare(
     return Report([], _tabulate("method", by_method, level), footer, n_labels=2)
 
 
+@documented
 def sensitivity(
     model: Any,
     X: Any,
@@ -112,24 +123,30 @@ def sensitivity(
     level: float = 0.95,
     n_jobs: int | None = None,
 ) -> Report:
-    """Estimates and intervals as the model's error is multiplied by each of ``scales``.
+    """Refit a model with its error multiplied by each of ``scales``.
 
     To try variances directly, give the model a variance of 1 and pass them as the scales.
 
     Parameters
     ----------
-    model : classifier or pipeline
-    X, y, sample_weight, clusters : as in ``fit``
-    scales : sequence of float
+    scales : sequence of float, default=0 to 2 in steps of 0.25
         Multiples of every error variance and covariance; 1 is the error as stated.
-    level : float, default=0.95
-    n_jobs : int, optional
 
     Returns
     -------
     Report
         With the columns scale, term, estimate, se, lower, upper and status. Past the end of the
         solution the status is "no solution", and the header says about where it ends.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> table = sm.sensitivity(model, X, y, scales=[0, 1, 2])
+    >>> table["estimate"][table["term"] == "x0"].round(2)
+    array([0.72, 0.98, 1.49])
     """
     stated, ordered = final_step(model).error_variance, sorted({float(s) for s in scales})
     if stated is None or not ordered:

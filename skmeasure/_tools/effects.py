@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._docstrings import documented
 from .._model.binomial import LINKS
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
@@ -19,9 +20,31 @@ from ..report import Report
 from .models import final_step
 
 
+@documented
 @dataclass(frozen=True)
 class Effect:
-    """An estimate with its confidence interval."""
+    """An estimate with its confidence interval.
+
+    Parameters
+    ----------
+    estimate : float
+        The odds ratio or the turning point.
+    lower : float
+        The lower limit.
+    upper : float
+        The upper limit.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> model = model.fit(X, y)
+    >>> effect = sm.odds_ratio(model, 0, 1, 0)
+    >>> effect.lower < effect.estimate < effect.upper
+    True
+    """
 
     estimate: float
     lower: float
@@ -100,6 +123,7 @@ def _points(model: Any, column: Column, values: Any, at: Mapping[Column, Any] | 
     return points
 
 
+@documented
 def effect_curve(
     model: Any,
     column: Column,
@@ -108,22 +132,27 @@ def effect_curve(
     at: Mapping[Column, Any] | None = None,
     level: float = 0.95,
 ) -> Report:
-    """The probability of the event along one true covariate, with a pointwise band.
+    """Give a fitted model's probability of the event along one true covariate.
 
     Parameters
     ----------
-    model : fitted classifier, or pipeline from :func:`make_pipeline`
-    column : str or int
     values : sequence of float, optional
-        By default, 100 points across the training range.
-    at : dict, optional
-        Values or levels of other columns. The rest are held at their means.
-    level : float, default=0.95
+        True values. By default, 100 points across the training range.
 
     Returns
     -------
     Report
-        With the columns value, probability, lower and upper.
+        With the columns value, probability, lower and upper. The band is pointwise.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> model = model.fit(X, y)
+    >>> sm.effect_curve(model, 0, [-1, 0, 1])["probability"].round(2)
+    array([0.34, 0.64, 0.78])
     """
     variable, last = locate(model, column), final_step(model)
     if values is None:
@@ -138,6 +167,7 @@ def effect_curve(
     return Report([header], columns)
 
 
+@documented
 def odds_ratio(
     model: Any,
     column: Column,
@@ -147,9 +177,29 @@ def odds_ratio(
     at: Mapping[Column, Any] | None = None,
     level: float = 0.95,
 ) -> Effect:
-    """The odds of the event at ``value`` of a true covariate, over those at ``reference``.
+    """Compare a fitted model's odds of the event at two true values of a covariate.
 
-    For a text column they are levels. The other parameters are those of :func:`effect_curve`.
+    Parameters
+    ----------
+    value : float or str
+        A true value, or a level of a text column.
+    reference : float or str
+        The value or level to compare it with.
+
+    Returns
+    -------
+    Effect
+        The odds at ``value`` over those at ``reference``, with its interval.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> model = model.fit(X, y)
+    >>> round(sm.odds_ratio(model, 0, 1, 0).estimate, 2)
+    2.06
     """
     last = final_step(model)
     check_is_fitted(last)
@@ -163,13 +213,26 @@ def odds_ratio(
     return Effect(*ratios.tolist())
 
 
+@documented
 def turning_point(
     model: Any, column: Column, *, at: Mapping[Column, Any] | None = None, level: float = 0.95
 ) -> Effect:
-    """Where a squared covariate's curve peaks or bottoms out, with Fieller's interval.
+    """Find where a fitted model's curve in a squared covariate peaks or bottoms out.
 
-    If the square is not significant at this level, the interval is the whole line. The
-    parameters are those of :func:`effect_curve`.
+    Returns
+    -------
+    Effect
+        With Fieller's interval, which is the whole line if the square is not significant.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> model = model.fit(X, y)
+    >>> round(sm.turning_point(model, 0).estimate, 1)
+    1.9
     """
     variable, last = locate(model, column), final_step(model)
     if (variable.position,) * 2 not in last._fit.encoder.terms.products:

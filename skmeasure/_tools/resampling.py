@@ -12,6 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._data.sampling import read_sampling
+from .._docstrings import documented
 from .._estimators.parameters import is_count, require
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
@@ -22,19 +23,31 @@ from .comparison import try_fit
 from .models import estimates_of, final_step, fitted_copy
 
 
+@documented
 @dataclass(frozen=True, repr=False)
 class BootstrapResult:
     """The refits of :func:`bootstrap`. The intercept comes first everywhere.
 
-    Attributes
+    Parameters
     ----------
     terms : list of str
+        The names of the coefficients.
     estimates : ndarray of shape (1 + n_terms,)
         From the original rows.
     samples : ndarray of shape (n_resamples, 1 + n_terms)
         NaN where a refit failed, or could not estimate a term.
     failures : dict
         How many refits failed, by cause.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> result = sm.bootstrap(model, X, y, n_resamples=20, random_state=0)
+    >>> result.samples.shape, result.n_failed
+    ((20, 3), 0)
     """
 
     terms: list[str]
@@ -52,8 +65,15 @@ class BootstrapResult:
         """The standard deviation of each term's successful refits."""
         return np.ma.masked_invalid(self.samples).std(axis=0, ddof=1).filled(np.nan)
 
+    @documented
     def conf_int(self, level: float = 0.95) -> Array:
-        """Percentile intervals, with shape (1 + n_terms, 2)."""
+        """Give percentile intervals.
+
+        Returns
+        -------
+        ndarray of shape (1 + n_terms, 2)
+            The lower and upper limits.
+        """
         critical_value(level)
         known = np.isfinite(self.samples).any(axis=0)
         result = np.full((len(self.terms), 2), np.nan)
@@ -61,8 +81,15 @@ class BootstrapResult:
         result[known] = np.nanquantile(self.samples[:, known], ends, axis=0).T
         return result
 
+    @documented
     def summary(self, level: float = 0.95) -> Report:
-        """The estimates with their bootstrap standard errors and intervals."""
+        """Tabulate the estimates with their bootstrap standard errors and intervals.
+
+        Returns
+        -------
+        Report
+            With the columns term, estimate, se, lower and upper.
+        """
         lower, upper = self.conf_int(level).T
         columns = {"term": self.terms, "estimate": self.estimates, "se": self.standard_errors}
         return Report(
@@ -79,6 +106,7 @@ class BootstrapResult:
         return self.summary()._repr_html_()
 
 
+@documented
 def bootstrap(
     model: Any,
     X: Any,
@@ -91,22 +119,29 @@ def bootstrap(
     random_state: Any = None,
     verbose: bool = False,
 ) -> BootstrapResult:
-    """Refit on resampled rows, or clusters, estimating the error anew each time.
+    """Refit copies of a model on resampled rows, or clusters, estimating the error anew each time.
 
     A resample is passed as weights, so every refit has the same terms, and a pipeline's earlier
     steps keep the same units. Failed refits are counted, and draw a warning.
 
     Parameters
     ----------
-    model : classifier or pipeline
-        It is copied, not changed.
-    X, y, sample_weight, clusters : as in ``fit``
     n_resamples : int, default=1000
-    n_jobs : int, optional
-        The number of joblib workers. It does not change the result.
-    random_state : int, RandomState or None
-    verbose : bool, default=False
-        Show progress.
+        The number of refits.
+
+    Returns
+    -------
+    BootstrapResult
+        The refits, with their standard errors and intervals.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> sm.bootstrap(model, X, y, n_resamples=20, random_state=0).standard_errors.round(2)
+    array([0.07, 0.08, 0.06])
     """
     require(is_count(n_resamples, 2), "n_resamples", n_resamples, "an integer, 2 or more")
     seeds = check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()

@@ -4,19 +4,40 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from .._docstrings import documented
 
+
+@documented
 def corrected_loss_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """Minus the exponential loss that the coefficients would have on true covariates.
+    """Score the coefficients by the loss that they would have on true covariates.
 
-    Pass it as ``scoring=``. It is estimated without bias from noisy held-out rows, using the
-    model's own ``error_variance``, and is ``-inf`` where no such estimate exists. It compares
-    methods and their settings. No score can choose the error variance itself.
+    Pass it as ``scoring=``. The loss is estimated without bias from noisy held-out rows, using the
+    model's own ``error_variance``. It compares methods and their settings. No score can choose the
+    error variance itself.
 
     Parameters
     ----------
-    estimator : fitted classifier or pipeline
-    X, y : held-out rows, measured as the training rows were
-    sample_weight : array of shape (n_rows,), optional
+    estimator : classifier or pipeline
+        Fitted on other rows, which were measured as these were.
+
+    Returns
+    -------
+    float
+        Minus the mean of exp(−(y − ½) η), or ``-inf`` where no unbiased estimate exists.
+
+    References
+    ----------
+    {Stoklosa}
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> from sklearn.model_selection import cross_val_score
+    >>> cross_val_score(model, X, y, scoring=sm.corrected_loss_scorer, cv=2).round(2)
+    array([-0.9 , -0.87])
     """
     if hasattr(estimator, "corrected_loss"):
         return -estimator.corrected_loss(X, y, sample_weight)

@@ -1,0 +1,101 @@
+"""What many public docstrings say alike, written once and filled in, so that help() has it all."""
+
+import inspect
+import re
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_PARAMETERS = """
+error_variance : float, sequence, matrix or dict
+    A variance, never an SD: one number for every column, one a column, a covariance matrix,
+    or a dict from column to number in which unlisted columns are exact. A
+    :class:`Reliability`, :class:`Replicates`, :class:`PerRow`, :class:`Validation` or
+    :class:`Berkson` may stand for a number. A column is a name or a position.
+quadratic : bool or list of columns, default=False
+    The columns to square. True squares every column with more than two values.
+interactions : list of pairs of columns, optional
+    The products to add. Either column may be noisy.
+alpha : float, default=0
+    The ridge penalty: ``alpha / 2`` times the sum of the squared coefficients of the
+    standardised terms is added to the mean loss.
+link : {"logit", "probit"}, default="logit"
+    The distribution function that turns the linear predictor η into a probability.
+max_iter : int, default=500
+    The most iterations of one search for a root.
+tol : float, default=1e-8
+    The search stops when the linear predictor is this close to the solution's.
+monte_carlo_tol : float, default=0.05
+    Draws are added until every Monte-Carlo error is below this many standard errors.
+n_jobs : int, optional
+    The number of joblib workers. It does not change the result.
+random_state : int, RandomState or None, default=None
+    The seed of the draws. Give an integer to repeat them.
+verbose : bool, default=False
+    Whether to show progress.
+X : data frame or array of shape (n_rows, n_columns)
+    The readings, and any columns that ``error_variance`` names. Text becomes dummies.
+y : array of shape (n_rows,)
+    Two classes. The one that sorts last is the event.
+sample_weight : array of shape (n_rows,), optional
+    Sampling weights. Their scale does not matter.
+clusters : array of shape (n_rows,) or (n_rows, n_labels), optional
+    Labels of the groups within which rows may be dependent.
+level : float, default=0.95
+    The confidence level of the intervals.
+model : classifier or pipeline
+    One of skmeasure's classifiers, or a pipeline from :func:`make_pipeline`.
+column : str or int
+    The covariate's name or position.
+at : dict, optional
+    Values or levels of other columns. The rest are held at their means.
+term : str, optional
+    The coefficient to draw. By default, the first after the intercept.
+ax : matplotlib Axes, optional
+    Where to draw. By default, on a new figure.
+**params : dict
+    Metadata, as :class:`~sklearn.pipeline.Pipeline` takes it.
+"""
+
+_SOURCES = {
+    "Tsiatis": "A. A. Tsiatis, *Robust regression estimator for a semiparametric measurement\n"
+    "error model with multiple covariates using Monte-Carlo methods*.",
+    "Stoklosa": "J. Stoklosa, with W.-H. Hwang, Y.-H. Huang and E. Furlan, *On quadratic logistic\n"
+    "regression models when predictor variables are subject to measurement error* (slides).",
+    "Carroll": "R. J. Carroll, D. Ruppert, L. A. Stefanski and C. M. Crainiceanu (2006),\n"
+    "*Measurement Error in Nonlinear Models*, second edition, Chapman & Hall/CRC.",
+}
+
+_ORDER = ["Parameters", "Attributes", "Returns", "Raises", "Notes", "References", "Examples"]
+
+
+def _sections(text: str | None) -> dict[str, str]:
+    """By title; the opening text has none."""
+    parts = ["", *re.split(r"\n\n(\w+)\n-+\n", inspect.cleandoc(text or ""))]
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _entries(section: str) -> dict[str, str]:
+    return {e.split(" : ")[0].lstrip("*"): e for e in re.split(r"\n(?=\S)", section.strip()) if e}
+
+
+def documented(target: T) -> T:
+    """Add the parameters that a docstring leaves out, its bases' attributes, and its sources."""
+    subject: Any = target
+    if subject.__doc__ is None:  # Under python -OO.
+        return target
+    sections = _sections(subject.__doc__)
+    known = _entries(_PARAMETERS) | _entries(sections.get("Parameters", ""))
+    names = [name for name in inspect.signature(subject).parameters if name not in ("self", "cls")]
+    sections["Parameters"] = "\n".join(known[name] for name in names)
+    attributes: dict[str, str] = {}
+    for each in reversed(getattr(subject, "__mro__", ())):
+        if each.__module__.startswith(__package__):
+            attributes |= _entries(_sections(each.__doc__).get("Attributes", ""))
+    sections["Attributes"] = "\n".join(attributes.values())
+    sections["References"] = sections.get("References", "").format(**_SOURCES)
+    titled = [
+        f"{title}\n{'-' * len(title)}\n{sections[title]}" for title in _ORDER if sections.get(title)
+    ]
+    subject.__doc__ = "\n\n".join([sections[""], *titled]) + "\n"
+    return target
