@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -82,7 +83,7 @@ def _entries(section: str) -> dict[str, str]:
 def documented(target: T) -> T:
     """Add the parameters that a docstring leaves out, its bases' attributes, and its sources."""
     subject: Any = target
-    if subject.__doc__ is None:  # Under python -OO.
+    if sys.flags.optimize > 1:  # There are no docstrings.
         return target
     sections = _sections(subject.__doc__)
     known = _entries(_PARAMETERS) | _entries(sections.get("Parameters", ""))
