@@ -51,6 +51,13 @@ def test_imports_run_one_way(path):
     assert set(imported_layers(path)) <= set(LAYERS[: layer + 1])
 
 
+def test_the_tests_mirror_the_package():
+    ours, theirs = (
+        {p.parent.name for p in (ROOT / d).glob("*/*.py")} for d in ("tests", "skmeasure")
+    )
+    assert {f"_{name}" for name in ours} == theirs
+
+
 def test_the_version_is_stated_alike_everywhere():
     assert importlib.metadata.version("skmeasure") == sm.__version__
     assert f"version: {sm.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")

@@ -6,7 +6,7 @@ from scipy.special import expit
 
 import skmeasure as sm
 
-from .support import Feature, takes, z_scores
+from ..support import Feature, takes, z_scores
 
 N, LF = 20_000, sm.LandweberFridmanClassifier
 RNG, ROW = np.random.default_rng(0), np.arange(N)

@@ -9,9 +9,9 @@ import pytest
 
 import skmeasure as sm
 
-from .support import estimates
+from ..support import estimates
 
-REFERENCE = Path(__file__).parent / "reference"
+REFERENCE = Path(__file__).parents[1] / "reference"
 EXACT = json.loads((REFERENCE / "exact.json").read_text(encoding="utf-8"))
 PAPER = {"error_variance": 0.16, "quadratic": ["w1"], "working_model": "independent"}
 

@@ -9,7 +9,7 @@ from skmeasure._methods.landweber import grid_scores
 from skmeasure._model import problem
 from skmeasure._solve import refinement
 
-from .support import estimates, squares, z_scores
+from ..support import estimates, squares, z_scores
 
 
 def assert_unmoved(quick, careful):

@@ -13,7 +13,7 @@ import skmeasure as sm
 from skmeasure._estimators.support import estimator_name
 from skmeasure._methods import METHODS
 
-from .support import ESTIMATORS, assert_same_fit, estimates, method_of, sample, squares, z_scores
+from ..support import ESTIMATORS, assert_same_fit, estimates, method_of, sample, squares, z_scores
 
 
 def test_each_method_has_the_classifier_that_its_refusals_name():

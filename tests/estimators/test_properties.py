@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import skmeasure as sm
 
-from .support import ESTIMATORS
+from ..support import ESTIMATORS
 
 SHAPES = {
     "normal": lambda rng, n: rng.standard_normal(n),

@@ -3,15 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 from scipy.special import expit
-from sklearn.base import clone
 
 import skmeasure as sm
 from benchmarks import designs
 from benchmarks.harness import fit
 
-from .support import CURVED, assert_same_fit, estimates, sample, z_scores
+from ..support import CURVED, assert_same_fit, estimates, sample, z_scores
 
 
 def test_the_plain_forms_agree(estimator):
@@ -139,28 +137,3 @@ def test_a_row_without_error_is_predicted_exactly(correcting):
 def test_statements_check_themselves(make, message):
     with pytest.raises(ValueError, match=message):
         make()
-
-
-def test_an_interval_reaches_the_fit_at_the_chi_squared_limit_of_a_rough_variance():
-    """With 60 pairs among 200,000 rows, nearly all the uncertainty is the error variance's."""
-    X, y = sample(200_000, variance=0.05)
-    rng = np.random.default_rng(1)
-    gaps = np.sqrt(0.1) * rng.standard_normal(60)
-    X["again"] = np.nan
-    X.loc[:59, "again"] = X.w[:60] + gaps
-    model = sm.RegressionCalibrationClassifier(error_variance={"w": sm.Replicates(["w", "again"])})
-    lower, upper = model.fit(X, y).conf_int()[1] - model.coef_[0, 0]
-    variance = np.mean(gaps**2) / 2
-    degrees = 2 * variance**2 / (np.var(gaps**2 / 2) / 60)
-    known = [
-        clone(model).set_params(error_variance={"w": v}).fit(X[["w", "z"]], y)
-        for v in variance * np.append(1, degrees / stats.chi2.ppf([0.975, 0.025], degrees))
-    ]
-    shifts = [each.coef_[0, 0] - known[0].coef_[0, 0] for each in known[1:]]
-    expected = np.hypot(shifts, 1.96 * known[0].standard_errors_[1])
-    np.testing.assert_allclose([-lower, upper], expected, rtol=0.04)
-    assert upper > -1.3 * lower
-    ratio = sm.odds_ratio(model, "w", 1, 0)
-    np.testing.assert_allclose(np.log([ratio.lower, ratio.upper]), model.conf_int()[1])
-    level = 1 - model.summary()["p_value"][0]
-    assert np.abs(model.conf_int(level)[0]).min() < 1e-9

@@ -15,7 +15,7 @@ from skmeasure._methods.landweber.rejection import Envelope
 from skmeasure._model.binomial import LINKS
 from skmeasure.datasets import make_stoklosa, make_tsiatis
 
-from .support import assert_same_fit, estimates, sample, z_scores
+from ..support import assert_same_fit, estimates, sample, z_scores
 
 LF = sm.LandweberFridmanClassifier
 QUICK_CHAINS = {"solver": "monte_carlo", "monte_carlo_tol": 0.1, "random_state": 0}

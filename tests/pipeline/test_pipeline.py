@@ -30,7 +30,7 @@ from sklearn.preprocessing import (
 
 import skmeasure as sm
 
-from .support import estimates, sample, squares
+from ..support import estimates, sample, squares
 
 LF = sm.LandweberFridmanClassifier
 STATEMENTS = {

@@ -1,0 +1,84 @@
+"""The likelihood, against direct integration and statsmodels."""
+
+import numpy as np
+import pytest
+import statsmodels.api as statsmodels
+from scipy import stats
+from scipy.special import expit
+from sklearn.base import clone
+
+import skmeasure as sm
+from benchmarks import designs
+from benchmarks.harness import fit
+
+from ..support import estimates, sample, z_scores
+
+
+def test_log_likelihood_and_prediction_match_direct_integration():
+    study = designs.body_mass(500, 0)
+    model = fit(sm.LikelihoodClassifier, study, n_components=2)
+    grid = np.linspace(0, 80, 4001)
+    joint = model.true_density(study.X, "bmi", grid) * stats.norm.pdf(study.X, grid, 7.5**0.5)
+    event = joint @ expit(estimates(model) @ [grid**0, grid, grid**2])
+    density = np.where(study.y, event, joint.sum(axis=1) - event) * (grid[1] - grid[0])
+    assert model.log_likelihood_ == pytest.approx(np.log(density).sum(), abs=0.01)
+    np.testing.assert_allclose(
+        model.predict_proba(study.X)[:, 1], event / joint.sum(axis=1), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("design", [designs.quadratic, designs.confounded])
+def test_likelihood_recovers_a_skewed_exposure(design):
+    study = design(30_000, 0)
+    model = fit(sm.LikelihoodClassifier, study)
+    assert model.n_components_ > 1
+    assert z_scores(model, study.coef).max() < 3.5
+
+
+def test_likelihood_ratio_test():
+    X, y = sample()
+    exact = sm.LikelihoodClassifier(error_variance=0, quadratic=["w"])
+    full, null = (
+        statsmodels.Logit(y, statsmodels.add_constant(columns)).fit(disp=0).llf
+        for columns in (X.assign(square=X.w**2), X[["w"]])
+    )
+    test = exact.likelihood_ratio_test(X, y, ["w^2", "z"])
+    assert (test.statistic, test.df) == (pytest.approx(2 * (full - null)), 2)
+    assert test.p_value == pytest.approx(stats.chi2.sf(2 * (full - null), 2))
+
+    noisy = exact.set_params(error_variance={"w": 0.25})
+    square, line = clone(noisy).fit(X, y), clone(noisy).set_params(quadratic=False).fit(X, y)
+    gain = 2 * (square.log_likelihood_ - line.log_likelihood_)
+    assert noisy.likelihood_ratio_test(X, y, "w^2").statistic == pytest.approx(gain, abs=1e-3)
+    rows = X.index.repeat(3)
+    tripled = noisy.likelihood_ratio_test(X.loc[rows], y[rows], "z", clusters=rows)
+    assert tripled.statistic == pytest.approx(
+        noisy.likelihood_ratio_test(X, y, "z").statistic, rel=0.2
+    )
+    with pytest.raises(ValueError, match="Drop it too"):
+        noisy.likelihood_ratio_test(X, y, "w")
+
+
+def test_berkson_mixed_with_classical_error():
+    rng, n = np.random.default_rng(0), 30_000
+    setting = rng.choice([-1.0, 0, 1, 2], n)
+    dose, x = (
+        setting + np.sqrt(0.5) * rng.standard_normal(n),
+        0.4 * setting + rng.standard_normal(n),
+    )
+    y = rng.random(n) < expit(0.5 + 0.6 * x + dose - 0.3 * dose**2)
+    X = np.column_stack([x + 0.5 * rng.standard_normal(n), setting])
+    params, truth = (
+        {"error_variance": [0.25, sm.Berkson(0.5)], "quadratic": [1]},
+        [0.5, 0.6, 1, -0.3],
+    )
+    assert z_scores(sm.LikelihoodClassifier(**params).fit(X, y), truth).max() < 3.5
+    naive, plain, refined = (
+        np.abs(estimates(cls(**params).fit(X, y)) - truth).sum()
+        for cls in (
+            sm.NaiveClassifier,
+            sm.RegressionCalibrationClassifier,
+            sm.RefinedCalibrationClassifier,
+        )
+    )
+    assert refined < plain < naive

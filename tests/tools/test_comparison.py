@@ -1,0 +1,37 @@
+"""Tables of several fits."""
+
+import numpy as np
+import pytest
+
+import skmeasure as sm
+
+from ..support import estimates, sample
+
+LF = sm.LandweberFridmanClassifier
+ERROR = {"w": 0.25}
+
+
+def test_compare_marks_a_method_without_a_solution():
+    X, y = sample()
+    models = [sm.NaiveClassifier(), LF(error_variance=ERROR), LF(error_variance={"w": 5})]
+    report = sm.compare(models, X, y)
+    table = report.to_frame()
+    assert not hasattr(models[0], "coef_")
+    np.testing.assert_allclose(
+        table.loc["LandweberFridman 1"].estimate, estimates(models[1].fit(X, y))
+    )
+    assert table.status.tolist() == ["ok"] * 6 + ["no solution"] * 3
+    assert "more than the data allow" in str(report)
+
+
+def test_sensitivity_marks_where_the_solution_ends():
+    X, y = sample()
+    report = sm.sensitivity(LF(error_variance=ERROR), X, y, [0, 1, 2, 8])
+    slopes = report.to_frame().xs("w", level="term")
+    direct = [LF(error_variance={"w": v}).fit(X, y).coef_[0, 0] for v in (0, 0.25, 0.5)]
+    np.testing.assert_allclose(slopes.estimate, [*direct, np.nan])
+    assert slopes.status.iloc[-1] == "no solution"
+    end = float(report.header[-1].split()[-1].rstrip("."))
+    assert LF(error_variance={"w": 0.25 * 0.95 * end}).fit(X, y).converged_
+    with pytest.raises(sm.NoSolutionError):
+        LF(error_variance={"w": 0.25 * 1.05 * end}).fit(X, y)

@@ -1,0 +1,93 @@
+"""The bootstrap, and joblib's backends."""
+
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
+
+import skmeasure as sm
+from benchmarks import designs
+from benchmarks.harness import fit
+
+from ..support import estimates, sample
+
+LF = sm.LandweberFridmanClassifier
+ERROR = {"w": 0.25}
+
+
+@pytest.mark.parametrize("route", ["replicates", "clusters"])
+def test_bootstrap_agrees_with_the_sandwich(route):
+    study = designs.stated_by(route, 6000, 0)
+    study.params["quadratic"] = False
+    model = fit(sm.RegressionCalibrationClassifier, study)
+    result = sm.bootstrap(
+        model, study.X, study.y, n_resamples=300, random_state=0, **study.fit_params
+    )
+    np.testing.assert_allclose(
+        result.standard_errors, model.standard_errors_, rtol=3.5 / np.sqrt(600)
+    )
+    assert (0.7 * model.standard_errors_ > np.abs(result.conf_int() - model.conf_int()).T).all()
+
+
+def test_bootstrap_is_reproducible_and_counts_failures(capsys):
+    X, y = sample(100, variance=0.6)
+    model = sm.make_pipeline(StandardScaler(), LF(error_variance={"w": 0.6}))
+    results = []
+    for n_jobs in (1, 2):
+        options = {"n_resamples": 40, "random_state": 0, "n_jobs": n_jobs, "verbose": True}
+        with pytest.warns(sm.MeasurementWarning, match="of 40 refits failed"):
+            results.append(sm.bootstrap(model, X, y, **options))
+    np.testing.assert_array_equal(results[0].samples, results[1].samples)
+    assert results[0].n_failed == np.isnan(results[0].samples[:, 0]).sum() > 0
+    assert f"{results[0].n_failed} failed: no solution" in str(results[0])
+    assert "40/40" in capsys.readouterr().err
+
+
+def test_a_dask_cluster_gives_the_same_results():
+    X, y = sample()
+    model = LF(error_variance=ERROR, quadratic=["w"], random_state=0)
+    drawn = {"solver": "monte_carlo", "monte_carlo_tol": 0.1}
+
+    def results(n_jobs):
+        search = GridSearchCV(model, {"t": [0, 4]}, scoring=sm.corrected_loss_scorer, n_jobs=n_jobs)
+        return [
+            *(
+                estimates(clone(model).set_params(t=t, n_jobs=n_jobs, **drawn).fit(X, y))
+                for t in (1, "auto")
+            ),
+            sm.bootstrap(model, X, y, n_resamples=6, random_state=0, n_jobs=n_jobs).samples,
+            search.fit(X, y).cv_results_["mean_test_score"],
+        ]
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        with joblib.parallel_config(backend="dask"):
+            remote = results(-1)
+        executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert min(executed.values()) > 0
+    for ours, theirs in zip(results(1), remote, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
+def test_bootstrap_keeps_the_other_terms_when_a_rare_dummy_separates():
+    X, y = sample()
+    X["rare"] = np.isin(np.arange(len(y)), [*np.flatnonzero(y)[:2], np.argmin(y)])
+    with pytest.warns(sm.MeasurementWarning, match="refits failed"):
+        result = sm.bootstrap(LF(error_variance=ERROR), X, y, n_resamples=20, random_state=0)
+    assert np.isfinite(result.samples[:, :3]).all()
+    assert np.isnan(result.samples[:, 3]).sum() == result.n_failed
+
+
+def test_tools_work_under_metadata_routing_and_name_a_wrong_model():
+    X, y = sample()
+    model = sm.make_pipeline(StandardScaler(), LF(error_variance=ERROR))
+    plain = sm.bootstrap(model, X, y, n_resamples=3, random_state=0)
+    with config_context(enable_metadata_routing=True):
+        routed = sm.bootstrap(model, X, y, n_resamples=3, random_state=0)
+    np.testing.assert_array_equal(routed.samples, plain.samples)
+    with pytest.raises(TypeError, match="best_estimator_"):
+        sm.odds_ratio(GridSearchCV(model, {}), "w", 1, 0)
