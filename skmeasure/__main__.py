@@ -4,15 +4,18 @@ from . import LandweberFridmanClassifier, PerRow
 from ._data.table import Table
 from .datasets import load_breast_cancer_errors
 
-FEATURES = ("radius", "texture")
+FEATURES = ("texture", "smoothness")
+#: Smoothness in hundredths, so that its odds ratio is for a step that tumours do differ by.
+UNITS = (1, 100, 1, 100**2)
 
 
 def main() -> None:
     data = load_breast_cancer_errors(FEATURES)
-    X = Table(tuple(data.feature_names), tuple(data.data.T))
+    names = tuple(data.feature_names)
+    X = Table(names, tuple((data.data * UNITS).T), labels=names)
     errors = {name: PerRow(f"{name} variance") for name in FEATURES}
     print("Wisconsin breast-cancer data: malignancy (y = 1) against means of nucleus features,")
-    print("each corrected with its own row's standard error.\n")
+    print("each corrected with its own row's standard error. Smoothness is in hundredths.\n")
     print(LandweberFridmanClassifier(error_variance=errors).fit(X, data.target).summary())
 
 
