@@ -8,7 +8,8 @@ from skmeasure.datasets import make_tsiatis
 
 from . import literal
 from .designs import from_paper, many_columns
-from .harness import fit, option, seconds, show
+from .harness import fit, option, seconds
+from .tables import markdown, publish, two_digits
 
 CHAINS = partial(fit, LandweberFridmanClassifier, t=4, solver="monte_carlo", random_state=0)
 
@@ -33,26 +34,31 @@ def against_the_paper(samples):
         )
         rows.append(
             {
-                "paper: seconds": theirs,
+                "paper: seconds": two_digits(theirs),
                 "paper: MC error / SE": level,
                 "paper: worst SE off by": abs(their_errors / errors - 1).max(),
-                "ours: seconds": ours,
+                "ours: seconds": two_digits(ours),
                 "ours: MC error / SE": (model.monte_carlo_error_ / errors).max(),
                 "ours: worst SE off by": abs(model.standard_errors_ / errors - 1).max(),
-                "speed-up": theirs / ours,
+                "speed-up": two_digits(theirs / ours),
             }
         )
-    show("The paper's example on one worker, one sample a row", rows)
+    return markdown("The paper's example on one worker, one sample a row.", rows)
 
 
 def workers():
     study = from_paper(make_tsiatis(2000, random_state=0))
     CHAINS(study, n_jobs=2, monte_carlo_tol=0.5)  # Starts the workers.
     one, two = seconds(*(partial(CHAINS, study, n_jobs=n) for n in (1, 2)), repeats=5)
-    show(
-        "n = 2,000, medians of five",
-        [{"one worker": one, "two workers": two, "speed-up": one / two}],
-        2,
+    return markdown(
+        "n = 2,000, medians of five.",
+        [
+            {
+                "one worker": two_digits(one),
+                "two workers": two_digits(two),
+                "speed-up": two_digits(one / two),
+            }
+        ],
     )
 
 
@@ -65,14 +71,12 @@ def growth():
             {
                 "rows": f"{n:,}",
                 "noisy columns": columns,
-                "seconds": took,
-                "per 1,000 rows and column": 1000 * took / n / columns,
+                "seconds": two_digits(took),
+                "per 1,000 rows and column": two_digits(1000 * took / n / columns),
             }
         )
-    show("One squared column, to a Monte-Carlo error of 0.1 SE", rows, 2)
+    return markdown("One squared column, to a Monte-Carlo error of 0.1 SE.", rows)
 
 
 if __name__ == "__main__":
-    against_the_paper(option(__doc__, "samples", 3))
-    workers()
-    growth()
+    publish("chains", against_the_paper(option(__doc__, "samples", 2)), workers(), growth())

@@ -4,7 +4,8 @@ from skmeasure import LandweberFridmanClassifier
 from skmeasure.datasets import make_stoklosa, make_tsiatis
 
 from .designs import from_paper
-from .harness import estimates, fit, joined, option, show
+from .harness import estimates, fit, option
+from .tables import joined, markdown, publish
 
 
 def main():
@@ -36,7 +37,10 @@ def main():
                 ).max(),
             }
         )
-    show(f"n = {n:,}. The true slope is 1, or 0.7 in Tsiatis's design.", rows)
+    publish(
+        "closed_form",
+        markdown(f"n = {n:,}. The true slope is 1, or 0.7 in Tsiatis's design.", rows),
+    )
 
 
 if __name__ == "__main__":

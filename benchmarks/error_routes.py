@@ -3,7 +3,8 @@
 from functools import partial
 
 from .designs import ROUTES, stated_by
-from .harness import METHODS, coverage_row, option, show, simulate
+from .harness import METHODS, coverage_row, option, simulate
+from .tables import markdown, publish
 
 
 def main():
@@ -17,7 +18,9 @@ def main():
         for route in ROUTES
         for name in ("Landweber-Fridman", "WCS")
     ]
-    show(f"{runs} runs a row; the coefficients are 0.5, 1 and −0.3", rows)
+    publish(
+        "error_routes", markdown(f"{runs} runs a row; the coefficients are 0.5, 1 and −0.3", rows)
+    )
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 from functools import partial
 
 from .designs import confounded, quadratic
-from .harness import METHODS, coverage_row, estimates, fit, option, show, simulate
+from .harness import METHODS, coverage_row, estimates, fit, option, simulate
+from .tables import markdown, publish
 
 BERKSON = partial(quadratic, shape="normal", variance=0.5, berkson=True)
 PROBIT = partial(quadratic, link="probit")
@@ -23,7 +24,10 @@ def main():
         worst = abs((estimates(model) - study.coef) / model.standard_errors_).max()
         small = coverage_row(simulate(METHODS[name], partial(design, 1000), runs))
         rows.append({"design": label, "method": name, "worst z": f"{worst:.1f}", **small})
-    show(f"Worst z: one sample of 30,000. The rest: {runs} samples of 1,000.", rows)
+    publish(
+        "extensions",
+        markdown(f"Worst z: one sample of 30,000. The rest: {runs} samples of 1,000.", rows),
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Repeated fits, timings and tables for the benchmarks."""
+"""Repeated fits and timings for the benchmarks."""
 
 import argparse
 import time
@@ -11,6 +11,8 @@ from joblib import Parallel, delayed
 import skmeasure as sm
 from skmeasure import _methods
 from skmeasure._estimators.support import estimator_name
+
+from .tables import joined
 
 METHODS = {method.label: getattr(sm, estimator_name(method)) for method in _methods.METHODS}
 
@@ -74,24 +76,6 @@ def seconds(*tasks, repeats=5):
         tasks[j]()
         times[repeat, j] = time.perf_counter() - start
     return np.median(times, axis=0)
-
-
-def show(title, table, digits=3):
-    """Print as a Markdown table."""
-    table = pd.DataFrame(table)
-
-    def cell(value):
-        if isinstance(value, float):
-            return "" if np.isnan(value) else f"{value:.{digits}f}"
-        return str(value)
-
-    rows = [table.columns, ["---"] * table.shape[1], *table.astype(object).to_numpy()]
-    lines = ["| " + " | ".join(map(cell, row)) + " |" for row in rows]
-    print(f"\n{title}\n", *lines, sep="\n", flush=True)
-
-
-def joined(values, digits=3):
-    return ", ".join(f"{value:.{digits}f}" for value in values)
 
 
 def coverage_row(table):

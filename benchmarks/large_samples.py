@@ -7,7 +7,8 @@ from sklearn.metrics import log_loss
 from skmeasure import LandweberFridmanClassifier, NaiveClassifier
 
 from .designs import body_mass, confounded, quadratic
-from .harness import estimates, fit, option, show
+from .harness import estimates, fit, option
+from .tables import markdown, publish
 
 DESIGNS = {"alone": quadratic, "confounder": confounded, "BMI units": body_mass}
 
@@ -30,7 +31,10 @@ def main():
             )
             row[label] = f"{worst:.1f}, {naive - ours:+.4f}"
         rows.append(row)
-    show("The worst coefficient's error in SEs, and the log loss gained over naive", rows)
+    publish(
+        "large_samples",
+        markdown("The worst coefficient's error in SEs, and the log loss gained over naive", rows),
+    )
 
 
 if __name__ == "__main__":

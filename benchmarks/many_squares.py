@@ -7,7 +7,8 @@ import numpy as np
 from skmeasure import LandweberFridmanClassifier
 
 from .designs import many_columns
-from .harness import option, show, simulate
+from .harness import option, simulate
+from .tables import markdown, publish
 
 
 def main():
@@ -24,7 +25,7 @@ def main():
                 "failed": table.failed[0],
             }
         )
-    show(f"n = 20,000, error variance 0.3, {runs} runs", rows)
+    publish("many_squares", markdown(f"n = 20,000, error variance 0.3, {runs} runs", rows))
 
 
 if __name__ == "__main__":

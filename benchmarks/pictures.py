@@ -1,7 +1,5 @@
 """Draw the README's figure and the manual's gallery of plots."""
 
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy.special import expit
@@ -10,8 +8,7 @@ import skmeasure as sm
 
 from .designs import body_mass
 from .harness import METHODS, fit
-
-DOCS = Path(__file__).parents[1] / "docs"
+from .tables import DOCS
 
 
 def correction():

@@ -3,13 +3,13 @@
 import sys
 import tracemalloc
 from functools import partial
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
-from .harness import METHODS, fit, option, seconds, show
+from .harness import METHODS, fit, option, seconds
 from .speed import slides
+from .tables import DOCS, markdown, publish, two_digits
 
 CHAINS = "chains (t = 4, 0.2 SE)"
 
@@ -41,7 +41,7 @@ def plot(results):
         ax.set(xlabel="rows", ylabel=label)
         ax.spines[["top", "right"]].set_visible(False)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right", frameon=False)
-    figure.savefig(Path(__file__).parents[1] / "docs" / "scale.png", dpi=110)
+    figure.savefig(DOCS / "scale.png", dpi=110)
 
 
 def main():
@@ -51,18 +51,25 @@ def main():
             memory = peak_megabytes(task)
             took = seconds(task, repeats=1 if name == CHAINS or n > 10**6 else 3)[0]
             print(
-                f"{name}, {n:,} rows: {took:.3g} s, {memory:,.0f} MB", file=sys.stderr, flush=True
+                f"{name}, {n:,} rows: {two_digits(took)} s, {memory:,.0f} MB",
+                file=sys.stderr,
+                flush=True,
             )
             results.setdefault(name, []).append((n, took, memory))
     table = [
         {
             "fit": name,
-            **{f"{n:,}": f"{took:.3g} s, {memory:,.0f} MB" for n, took, memory in rows},
-            "worst tenfold step": max(np.exp(np.diff(np.log([row[1] for row in rows])))),
+            **{f"{n:,}": f"{two_digits(took)} s, {memory:,.0f} MB" for n, took, memory in rows},
+            "worst tenfold step": two_digits(
+                max(np.exp(np.diff(np.log([row[1] for row in rows]))))
+            ),
         }
         for name, rows in results.items()
     ]
-    show("The slides' skewed design. Memory is what the fit allocates at its peak.", table, 1)
+    publish(
+        "scale",
+        markdown("The slides' skewed design. Memory is what the fit allocates at its peak.", table),
+    )
     plot(results)
 
 

@@ -8,7 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from skmeasure.datasets import make_stoklosa, make_tsiatis
 
 from .designs import from_paper, many_columns, quadratic
-from .harness import METHODS, fit, option, seconds, show
+from .harness import METHODS, fit, option, seconds
+from .tables import markdown, publish, two_digits
 
 LF = "Landweber-Fridman"
 
@@ -28,25 +29,25 @@ def baseline(study):
 
 def cases():
     million = slides(1_000_000)
-    yield LF, "Tsiatis's design", from_paper(make_tsiatis(500, random_state=0)), 20
-    yield LF, "slides", slides(10_000), 10
-    yield LF, "slides", million, 8
-    yield LF, "1 squared, 4 linear, 10 exact", many_columns(100_000, 0, 1, 4, 10), 25
-    yield "RC", "slides", million, 2
-    yield "RRC", "slides", million, 4
-    yield "WCS", "slides", million, 4
-    yield "conditional", "slides, no square", slides(1_000_000, squared=False), 4
-    yield "SIMEX", "slides", slides(10_000), 50
-    yield "likelihood", "slides", slides(10_000), 50
-    yield "augmented", "slides", slides(10_000), ""
-    yield "likelihood", "Berkson error", quadratic(10_000, 0, berkson=True), ""
-    yield LF, "probit", quadratic(10_000, 0, link="probit"), ""
-    yield "predict_proba", "slides", million, 3
+    yield LF, "Tsiatis's design", from_paper(make_tsiatis(500, random_state=0))
+    yield LF, "slides", slides(10_000)
+    yield LF, "slides", million
+    yield LF, "1 squared, 4 linear, 10 exact", many_columns(100_000, 0, 1, 4, 10)
+    yield "RC", "slides", million
+    yield "RRC", "slides", million
+    yield "WCS", "slides", million
+    yield "conditional", "slides, no square", slides(1_000_000, squared=False)
+    yield "SIMEX", "slides", slides(10_000)
+    yield "likelihood", "slides", slides(10_000)
+    yield "augmented", "slides", slides(10_000)
+    yield "likelihood", "Berkson error", quadratic(10_000, 0, berkson=True)
+    yield LF, "probit", quadratic(10_000, 0, link="probit")
+    yield "predict_proba", "slides", million
 
 
 def main():
     repeats, rows = option(__doc__, "repeats", 7), []
-    for name, design, study, target in cases():
+    for name, design, study in cases():
         if name == "predict_proba":
             task = partial(fit(METHODS[LF], study).predict_proba, study.X)
         else:
@@ -57,13 +58,14 @@ def main():
                 "fit": name,
                 "design": design,
                 "rows": f"{len(study.y):,}",
-                "seconds": ours,
-                "baseline": theirs,
-                "ratio": f"{ours / theirs:.1f}",
-                "target": target,
+                "seconds": two_digits(ours),
+                "baseline": two_digits(theirs),
+                "ratio": two_digits(ours / theirs),
             }
         )
-    show("Whole fits, with standard errors and the model for prediction", rows, 4)
+    publish(
+        "speed", markdown("Whole fits, with standard errors and the model for prediction.", rows)
+    )
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from functools import partial
 from skmeasure.datasets import make_stoklosa
 
 from .designs import from_paper
-from .harness import METHODS, joined, option, show, simulate
+from .harness import METHODS, option, simulate
+from .tables import joined, markdown, publish
 
 #: Mean, SD, SE and coverage of the slope, then of the square.
 PUBLISHED = {
@@ -49,7 +50,7 @@ def design(shape, n, seed):
 
 
 def main():
-    runs = option(__doc__, "runs", 1000)
+    runs, tables = option(__doc__, "runs", 1000), []
     for (shape, n), published in PUBLISHED.items():
         rows = []
         for name, method in METHODS.items():
@@ -70,7 +71,9 @@ def main():
                     "failed": table.failed[0],
                 }
             )
-        show(f"{shape.capitalize()} X, n = {n}, {runs} runs: mean, SD, SE, coverage", rows)
+        title = f"{shape.capitalize()} X, n = {n}, {runs} runs: mean, SD, SE, coverage."
+        tables.append(markdown(title, rows))
+    publish("stoklosa_tables", *tables)
 
 
 if __name__ == "__main__":

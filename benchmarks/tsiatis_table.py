@@ -6,7 +6,8 @@ from skmeasure import LandweberFridmanClassifier, NaiveClassifier
 from skmeasure.datasets import make_tsiatis
 
 from .designs import from_paper
-from .harness import joined, option, show, simulate
+from .harness import option, simulate
+from .tables import joined, markdown, publish
 
 TERMS = ["intercept", "x1", "x1^2", "x2"]
 #: Mean, SD, SE and coverage of each term, in the paper's order.
@@ -50,7 +51,10 @@ def main():
         published = PUBLISHED.get(name, [()] * 4)
         table["published"] = [joined(row, 2) for row in published]
         tables.append(table)
-    show(f"{runs} runs. Published: mean, SD, SE, coverage.", pd.concat(tables))
+    publish(
+        "tsiatis_table",
+        markdown(f"{runs} runs. Published: mean, SD, SE, coverage.", pd.concat(tables)),
+    )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from sklearn.model_selection import GridSearchCV
 from skmeasure import LandweberFridmanClassifier, corrected_loss_scorer
 from skmeasure.datasets import make_stoklosa
 
-from .harness import option, show
+from .harness import option
+from .tables import markdown, publish
 
 
 def plug_in_scorer(model, X, y):
@@ -24,7 +25,12 @@ def main():
         results = search.fit(data.data, data.target).cv_results_
         for name in scorers:
             wins[name] += int(results[f"mean_test_{name}"].argmax())
-    show(f"{runs} runs, five folds", {"score": list(wins), "picks t = 20": list(wins.values())})
+    publish(
+        "tuning",
+        markdown(
+            f"{runs} runs, five folds", {"score": list(wins), "picks t = 20": list(wins.values())}
+        ),
+    )
 
 
 if __name__ == "__main__":

@@ -7,22 +7,44 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import declared, tables
+
 ROOT = Path(__file__).parents[1]
-EXAMPLES = {
-    str(page.relative_to(ROOT)): blocks
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
-}
+RELEASE = "ce47661"
+PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+def git(*arguments):
+    command = ["git", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8").stdout
+
+
+def examples(text):
+    return "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+
+
+EXAMPLES = {page: examples((ROOT / page).read_text(encoding="utf-8")) for page in PAGES}
+# The released manual's examples are a promise. Those that it shares with today's run only once.
+for page in git("ls-tree", "-r", "--name-only", RELEASE).split():
+    if page.endswith(".md") and (
+        code := examples(git("show", f"{RELEASE}:{page}"))
+    ) != EXAMPLES.get(page):
+        EXAMPLES[f"0.1.0 {page}"] = code
+
+
+@pytest.mark.parametrize("page", [page for page, code in EXAMPLES.items() if code])
 def test_examples_run_without_an_error_or_a_warning(page):
-    exec(compile("\n".join(EXAMPLES[page]), page, "exec"), {"__name__": "__main__"})
+    exec(compile(EXAMPLES[page], page, "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("name", declared.TABLES)
+def test_the_declared_tables_are_current(name):
+    assert tables.section(name)[1][0].strip() == declared.TABLES[name]()
 
 
 def test_the_readme_shows_what_the_command_prints():
     command = [sys.executable, "-m", "skmeasure"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    rows = [line for line in printed.splitlines() if re.match(r"(term|radius|texture) ", line)]
+    rows = [line for line in printed.splitlines() if re.match(r"(term|texture|smoothness) ", line)]
     assert len(rows) == 3
     assert set(rows) <= set((ROOT / "README.md").read_text(encoding="utf-8").splitlines())

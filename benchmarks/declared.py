@@ -1,0 +1,31 @@
+"""Write the manual's tables that follow from declarations in the package."""
+
+from skmeasure._methods import METHODS
+from skmeasure._methods.method import Feature
+
+from .tables import markdown, publish
+
+
+def methods():
+    def takes(method, feature):
+        if not method.corrects() and feature in (Feature.BERKSON, Feature.SUBSTUDY_BY_OUTCOME):
+            return "ignores it"
+        return "yes" if feature in method.features else "no"
+
+    rows = [
+        {
+            "Method": method.label,
+            **{f.value[0].upper() + f.value[1:]: takes(method, f) for f in Feature},
+            "Assumes about X": method.assumes,
+            "Consistent": method.consistency.value,
+        }
+        for method in METHODS
+    ]
+    return markdown("", rows)
+
+
+TABLES = {"methods": methods}
+
+if __name__ == "__main__":
+    for name, table in TABLES.items():
+        publish(name, table())

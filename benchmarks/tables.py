@@ -1,0 +1,51 @@
+"""Format a benchmark's results, and write them between its markers in the manual."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def markdown(title, table, digits=3):
+    table = pd.DataFrame(table)
+
+    def cell(value):
+        if isinstance(value, float):
+            return "" if np.isnan(value) else f"{value:.{digits}f}"
+        return str(value)
+
+    rows = [table.columns, ["---"] * table.shape[1], *table.astype(object).to_numpy()]
+    lines = ["| " + " | ".join(map(cell, row)) + " |" for row in rows]
+    return "\n".join([title, "", *lines]).lstrip()
+
+
+def joined(values, digits=3):
+    return ", ".join(f"{value:.{digits}f}" for value in values)
+
+
+def two_digits(value):
+    """Times vary by a third from run to run, so further digits would be noise."""
+    return np.format_float_positional(value, 2, unique=False, fractional=False, trim="k").rstrip(
+        "."
+    )
+
+
+def section(name):
+    """The page that holds a benchmark's tables, and the text between its markers."""
+    pattern = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    pages = DOCS.rglob("*.md")
+    return next((p, m) for p in pages if (m := pattern.search(p.read_text(encoding="utf-8"))))
+
+
+def publish(name, *tables):
+    """Print the tables. A run without options also writes them into the manual."""
+    text = "\n\n".join(tables) + "\n"
+    print(text)
+    if not sys.argv[1:]:
+        page, old = section(name)
+        new = f"{old.string[: old.start()]}\n{text}\n{old.string[old.end() :]}"
+        page.write_text(new, encoding="utf-8")
