@@ -57,7 +57,7 @@ class Encoder:
     ) -> Problem:
         groups = (
             self.block(measured, rows, weights[rows], y)
-            for y, rows in self.model.family.groups(outcome.y, np.flatnonzero(weights))
+            for y, rows in self.model.family.groups(outcome.y, weights > 0)
         )
         return Problem(self.model, tuple(groups), np.zeros(len(self.terms.products)))
 

@@ -61,10 +61,9 @@ class Binomial(Family):
             )
         return Outcome(events, classes)
 
-    def groups(self, y: Array, rows: Array) -> list[tuple[Y, Array]]:
+    def groups(self, y: Array, used: Array) -> list[tuple[Y, Array]]:
         # One y for a whole block is faster than one a row.
-        events = y[rows]
-        return [(0.0, rows[~events]), (1.0, rows[events])]
+        return [(0.0, np.flatnonzero(used & ~y)), (1.0, np.flatnonzero(used & y))]
 
     def mean(self, eta: Array) -> Array:
         return self.cdf(eta)
@@ -95,11 +94,11 @@ class Binomial(Family):
 
 
 def _reciprocal_logistic(exponent: Array, numerator: float = 1.0) -> Array:
-    """numerator / (1 + exp(exponent)), in place, which is twice as fast as SciPy's expit."""
-    np.minimum(exponent, _LARGEST_EXPONENT, out=exponent)
-    np.exp(exponent, out=exponent)
-    exponent += 1
-    return np.divide(numerator, exponent, out=exponent)
+    """numerator / (1 + exp(exponent)), in one array: twice as fast as SciPy's expit."""
+    result = np.minimum(exponent, _LARGEST_EXPONENT)
+    np.exp(result, out=result)
+    result += 1
+    return np.divide(numerator, result, out=result)
 
 
 class Logit(Binomial):
@@ -113,21 +112,21 @@ class Logit(Binomial):
         return np.minimum(margin, 0) - np.log1p(np.exp(-np.abs(margin)))
 
     def log_cdf_slope(self, margin: Array) -> Array:
-        return _reciprocal_logistic(margin.copy())
+        return _reciprocal_logistic(margin)
 
     def score(self, y: Y, eta: Array) -> Array:
-        return _reciprocal_logistic(sign_of(y) * eta, sign_of(y))
+        return _reciprocal_logistic(eta if y else -eta, sign_of(y))
 
     def curvature(self, y: Y, eta: Array, score: Array) -> Array:
         return score * (sign_of(y) - score)
 
     def expansion(self, y: Y, eta: Array) -> tuple[Array, Array, Array]:
-        margin = np.minimum(sign_of(y) * eta, _LARGEST_EXPONENT)
+        margin = np.minimum(eta if y else -eta, _LARGEST_EXPONENT)
         miss = 1 / (1 + np.exp(margin))
-        return np.log(miss) + margin, sign_of(y) * miss, miss * (1 - miss)
+        return np.log(miss) + margin, miss if y else -miss, miss * (1 - miss)
 
     def likelihood(self, y: Y, eta: Array) -> tuple[Array, Array]:
-        chance = _reciprocal_logistic(-sign_of(y) * eta)
+        chance = _reciprocal_logistic(-eta if y else eta)
         return chance, chance * (1 - chance if y else chance - 1)
 
     def predict(self, eta: Array) -> Array:

@@ -61,9 +61,9 @@ class Family(ABC):
         """+1 or −1 where an infinite η of that sign fits a row perfectly, and 0 elsewhere."""
         return 0.0
 
-    def groups(self, y: Array, rows: Array) -> list[tuple[Y, Array]]:
-        """The rows in the groups that are computed together, each with its outcome."""
-        return [(y[rows], rows)]
+    def groups(self, y: Array, used: Array) -> list[tuple[Y, Array]]:
+        """The used rows, in the groups that are computed together, each with its outcome."""
+        return [(y[used], np.flatnonzero(used))]
 
     def predict(self, eta: Array) -> Array:
         """The prediction for a known η."""

@@ -27,16 +27,15 @@ def add_calibration_influence(
     # A row with residual e moves B by e zᵀ (ZᵀZ)⁻¹, and C by e eᵀ − Var(e).
     by_slopes = np.tensordot(bread, by_slopes @ problem.regression.precision, 1)  # (q, k, r)
     by_covariance = np.tensordot(bread, by_covariance, 1)  # (q, k, k)
-    effects = []
+    influence, done = solution.influence.copy(), 0
     for block in problem.blocks(size):
         residuals = true_values.residuals(block)  # (k, n)
         variance = true_values.components.covariances + block.error  # (n or 1, k, k)
         per_residual = by_slopes @ block.regressors + by_covariance @ residuals  # (q, k, n)
         effect = np.einsum("qkn,kn->qn", per_residual, residuals)
         effect -= np.tensordot(by_covariance, variance, ((1, 2), (1, 2)))
-        effects.append(effect * block.weights)
-    influence = np.hstack(effects)
-    influence += solution.influence
+        influence[:, done : done + len(block)] += effect * block.weights
+        done += len(block)
     return replace(solution, influence=influence)
 
 
