@@ -14,7 +14,7 @@ def methods():
 
     rows = [
         {
-            "Method": method.label,
+            "Method": method.title,
             **{f.value[0].upper() + f.value[1:]: takes(method, f) for f in Feature},
             "Assumes about X": method.assumes,
             "Consistent": method.consistency.value,

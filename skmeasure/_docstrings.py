@@ -11,8 +11,9 @@ _PARAMETERS = """
 error_variance : float, sequence, matrix or dict
     A variance, never an SD: one number for every column, one a column, a covariance matrix,
     or a dict from column to number in which unlisted columns are exact. A
-    :class:`Reliability`, :class:`Replicates`, :class:`PerRow`, :class:`Validation` or
-    :class:`Berkson` may stand for a number. A column is a name or a position.
+    :class:`Reliability`, :class:`Replicates`, :class:`PerRow` or :class:`Validation` may stand
+    for a number, and so may :class:`Berkson` in the methods that take it. A column is a name
+    or a position.
 quadratic : bool or list of columns, default=False
     The columns to square. True squares every column with more than two values.
 interactions : list of pairs of columns, optional

@@ -170,6 +170,8 @@ class Validation:
 class Berkson:
     """The truth scatters around the recorded value, as a dose does around its setting.
 
+    The likelihood and both forms of calibration take it.
+
     Parameters
     ----------
     variance : float

@@ -12,11 +12,17 @@ from .support import ESTIMATORS, sample
 
 PUBLIC = {name: getattr(sm, name) for name in sm.__all__ if name != "datasets"}
 DATASETS = {name: getattr(sm.datasets, name) for name in sm.datasets.__all__}
+METHODS = {
+    method.__qualname__: method
+    for cls in filter(inspect.isclass, PUBLIC.values())
+    for _, method in inspect.getmembers(cls, inspect.isfunction)
+    if method.__module__.startswith("skmeasure") and ">>>" in (method.__doc__ or "")
+}
 
 
-@pytest.mark.parametrize("name", PUBLIC | DATASETS)
+@pytest.mark.parametrize("name", PUBLIC | DATASETS | METHODS)
 def test_the_example_prints_what_it_shows(name):
-    text = inspect.getdoc((PUBLIC | DATASETS)[name])
+    text = inspect.getdoc((PUBLIC | DATASETS | METHODS)[name])
     test = doctest.DocTestParser().get_doctest(text, {}, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted

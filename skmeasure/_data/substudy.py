@@ -16,19 +16,23 @@ _SIGNIFICANT = 4.5
 _MATERIAL = 0.03
 
 
-def _with_row_errors(study: Study) -> Iterator[tuple[Source, int, Array]]:
+def _with_row_errors(study: Study, designed: bool) -> Iterator[tuple[Source, int, Array]]:
     """Each corrected source whose error may differ by row, its place, and those variances."""
     statement, terms, groups = study.encoder.statement, study.encoder.terms, study.problem.groups
     for source, variable in zip(statement.noisy, statement.noisy_variables, strict=True):
-        if len(source.positions) > 1 and variable in terms.noisy:
+        varies = len(source.positions) > 1 and source.error.has_substudy == designed
+        if varies and variable in terms.noisy:
             j = terms.noisy.index(variable)
             yield source, j, np.hstack([np.broadcast_to(g.error[:, j, j], len(g)) for g in groups])
 
 
-def error_follows_outcome(study: Study) -> list[Source]:
-    """The sources whose rows have a smaller or larger error according to their outcome."""
+def error_follows_outcome(study: Study, designed: bool) -> list[Source]:
+    """The sources whose rows have a smaller or larger error according to their outcome.
+
+    ``designed`` picks those with a sub-study, or else those with error bars.
+    """
     problem, found = study.problem, []
-    for source, j, error in _with_row_errors(study):
+    for source, j, error in _with_row_errors(study, designed):
         exact = np.hstack([group.regressors for group in problem.groups])
         reading = np.concatenate([group.readings[j] for group in problem.groups])
         design = np.vstack([exact, reading, reading**2, study.outcome.y[problem.rows]])
@@ -40,13 +44,10 @@ def error_follows_outcome(study: Study) -> list[Source]:
 
 def substudy_cautions(study: Study) -> list[str]:
     problem, found = study.problem, []
-    for source, _, error in _with_row_errors(study):
-        if source.error.has_substudy:
-            exact = np.hstack([group.regressors for group in problem.groups])
-            readings = study.readings.columns[study.encoder.statement.sources.index(source)][
-                :, problem.rows
-            ]
-            found += _check_readings(study, source, readings, exact, error)
+    for source, _, error in _with_row_errors(study, designed=True):
+        exact = np.hstack([group.regressors for group in problem.groups])
+        readings = dict(study.readings.noisy)[source][:, problem.rows]
+        found += _check_readings(study, source, readings, exact, error)
     return found
 
 

@@ -1,32 +1,29 @@
 """What all the classifiers share: their parameters and the flow of a fit."""
 
-import warnings
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.diagnosis import diagnose
 from .._data.readings import read_predictors
 from .._data.sampling import read_outcome, read_sampling
 from .._data.statement import Statement, allows_gaps, refuse_digit_codes, resolve
 from .._data.study import Study, prepare
-from .._data.substudy import error_follows_outcome
 from .._data.table import PipelineTable, Table, read_table
 from .._docstrings import documented
-from .._methods.method import Feature, Method
+from .._methods.method import Method
 from .._model.binomial import LINKS
 from .._solve.solution import Control
-from ..exceptions import MeasurementWarning, NoSolutionError
+from ..exceptions import NoSolutionError
 from . import messages
 from .fit import Fit, fit_study
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of
-from .support import needs, refuse_unsupported
+from .support import needs, refuse_unsupported, stated_needs
 
 
 @documented
@@ -41,7 +38,7 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
     intercept_ : ndarray of shape (1,)
         The value of η where every variable is zero.
     coef_ : ndarray of shape (1, n_terms)
-        For the true covariates, in their own units: columns, squares, then interactions.
+        In the covariates' own units: columns, squares, then interactions.
     term_names_ : list of str
         The names of those terms.
     covariance_ : ndarray of shape (1 + n_terms, 1 + n_terms)
@@ -125,43 +122,26 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
             raise ValueError("These rows came from a pipeline's restate. Fit the pipeline instead.")
         self._forget()
         validate_data(self, X, y, skip_check_array=True)
-        return self._fit_table(table, self._statement(table), y, sample_weight, clusters)
+        return self._fit_table(
+            table, self._statement(table), y, sample_weight=sample_weight, clusters=clusters
+        )
 
     def _forget(self) -> None:
         """A failed fit must not leave the last fit's results beside the new column names."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
 
-    def _fit_table(
-        self,
-        table: Table,
-        statement: Statement,
-        y: Any,
-        sample_weight: Any = None,
-        clusters: Any = None,
-    ) -> Self:
+    def _fit_table(self, table: Table, statement: Statement, y: Any, **design: Any) -> Self:
         method, self.n_features_in_ = self._method(), len(table.names)
-        study = self._study(table, statement, y, sample_weight, clusters)
-        notes = diagnose(study, self.alpha)
-        follows_outcome = error_follows_outcome(study)
-        refuse_unsupported(method, needs(study, follows_outcome))
+        study, cautions = self._study(table, statement, y, **design)
         self._fit, self._columns = self._solve(study, method), table.names
         self._set_attributes(study, self._fit)
-
         self._description = messages.describe(study, method, self.alpha)
-        if follows_outcome and Feature.SUBSTUDY_BY_OUTCOME not in method.features:
-            self._description.footer.append(messages.tied_to_outcome(follows_outcome))
         self._description.footer.extend(self._remarks(self._fit))
         failures = messages.failures(self._fit, self.max_iter)
-        cautions = (
-            notes
-            + messages.cautions(study, isinstance(table, PipelineTable))
-            + self._cautions(self._fit)
-        )
+        cautions += self._cautions(self._fit)
         self.converged_, self.notes_ = not failures, failures + cautions
-        for category, notes in ((ConvergenceWarning, failures), (MeasurementWarning, cautions)):
-            for note in notes:
-                warnings.warn(note, category, stacklevel=3)
+        messages.warn(failures, cautions)
         return self
 
     def _check_parameters(self) -> None:
@@ -173,6 +153,7 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
     def _statement(self, table: Table) -> Statement:
         self._check_parameters()
         if isinstance(table, PipelineTable):
+            check_is_fitted(self)
             return self._fit.encoder.statement
         if self.error_variance is None and self._method().corrects():
             raise ValueError(
@@ -181,7 +162,9 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
                 "To ignore the error, use NaiveClassifier."
             )
         error = 0.0 if self.error_variance is None else self.error_variance
-        return resolve(table, error, self.quadratic, self.interactions)
+        statement = resolve(table, error, self.quadratic, self.interactions)
+        refuse_unsupported(self._method(), stated_needs(statement, LINKS[self.link]))
+        return statement
 
     def _study(
         self,
@@ -190,12 +173,17 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         y: Any,
         sample_weight: Any = None,
         clusters: Any = None,
-    ) -> Study:
-        family, sampling = LINKS[self.link], read_sampling(table.shape[0], sample_weight, clusters)
+    ) -> tuple[Study, list[str]]:
+        """A study that this method can fit, and any cautions about it."""
+        method, family = self._method(), LINKS[self.link]
+        sampling = read_sampling(table.shape[0], sample_weight, clusters)
         outcome = read_outcome(y, family, sampling.weights)
         refuse_digit_codes(table, statement)
         readings = read_predictors(table, statement)
-        return prepare(readings, outcome, sampling, family, self.alpha, self._method().corrects())
+        study = prepare(readings, outcome, sampling, family, self.alpha, method.corrects())
+        refuse_unsupported(method, needs(study))
+        notes = diagnose(study, self.alpha)
+        return study, notes + messages.cautions(study, isinstance(table, PipelineTable))
 
     def _control(self) -> Control:
         return Control(self.max_iter, self.tol)
@@ -204,7 +192,8 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         try:
             return fit_study(study, method, self._control())
         except NoSolutionError as error:
-            raise NoSolutionError(f"{error} {messages.lost_root(study)}", error.bearable) from None
+            advice = messages.lost_root(study, method)
+            raise NoSolutionError(f"{error} {advice}", error.bearable) from None
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         terms, statement = fit.encoder.terms, fit.encoder.statement

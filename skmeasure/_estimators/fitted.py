@@ -143,6 +143,14 @@ class FittedModel(BaseEstimator):
             Their covariance.
         intervals : ndarray of shape (n_contrasts, 2)
             Their lower and upper limits.
+
+        Examples
+        --------
+        >>> import skmeasure as sm
+        >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+        >>> model = sm.LandweberFridmanClassifier(error_variance=0.3).fit(data.data, data.target)
+        >>> model.contrast([[1.0], [0.0]], [[1, -1]])[2].round(2)
+        array([[0.83, 1.12]])
         """
         check_is_fitted(self)
         design = self._fit.design(np.asarray(points, dtype=float).T)
@@ -223,6 +231,14 @@ class FittedModel(BaseEstimator):
         -------
         ndarray of shape (n_values,)
             The density at each.
+
+        Examples
+        --------
+        >>> import skmeasure as sm
+        >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+        >>> model = sm.LandweberFridmanClassifier(error_variance=0.3).fit(data.data, data.target)
+        >>> model.true_density(data.data, "x0", [-1, 0, 1]).round(2)
+        array([0.25, 0.39, 0.24])
         """
         measured, terms = self._measure(self._new_rows(X)), self._fit.encoder.terms
         corrected = [terms.variables[j] for j in terms.noisy]

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._data.diagnosis import diagnose
 from .._data.study import Study
 from .._data.table import read_table
 from .._data.terms import Terms
 from .._docstrings import documented
 from .._methods.likelihood.method import Likelihood, Maximum
 from .._numerics.deconvolution import MAX_COMPONENTS
-from .._solve.solution import Status
 from .._text import listing
+from . import messages
 from .base import MeasurementErrorClassifier
 from .fit import Fit
 from .parameters import is_count, require, store_parameters
@@ -125,7 +124,13 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
 
     @documented
     def likelihood_ratio_test(
-        self, X: Any, y: Any, drop: str | Sequence[str], **fit_params: Any
+        self,
+        X: Any,
+        y: Any,
+        drop: str | Sequence[str],
+        *,
+        sample_weight: Any = None,
+        clusters: Any = None,
     ) -> LikelihoodRatioTest:
         """Test this model against the one without some terms. The classifier is not changed.
 
@@ -136,25 +141,32 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         ----------
         drop : str or list of str
             Names from ``term_names_``, such as ``"bmi^2"``.
-        **fit_params : dict
-            ``sample_weight`` and ``clusters``.
 
         Returns
         -------
         LikelihoodRatioTest
             The statistic, its degrees of freedom and its p-value.
+
+        Examples
+        --------
+        >>> import skmeasure as sm
+        >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+        >>> model = sm.LikelihoodClassifier(error_variance=0.3, quadratic=True)
+        >>> model.likelihood_ratio_test(data.data, data.target, drop="x0^2").p_value < 0.05
+        True
         """
         if self.alpha:
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
         table, method = read_table(X), self._method()
-        study = self._study(table, self._statement(table), y, **fit_params)
-        diagnose(study, self.alpha)
+        study, cautions = self._study(table, self._statement(table), y, sample_weight, clusters)
         nested = replace(method, fixed=_dropped(study.encoder.terms, drop))
         full, null = self._solve(study, method), self._solve(study, nested)
         tested = null.details.fixed
-        converged = all(f.status is Status.CONVERGED and not f.separation for f in (full, null))
-        if not (converged and tested.any()):
-            raise ValueError("The test needs two converged fits, and a term that is not redundant.")
+        if failures := [text for f in (full, null) for text in messages.failures(f, self.max_iter)]:
+            raise ValueError(f"The test needs two converged fits. {failures[0]}")
+        if not tested.any():
+            raise ValueError("The dropped terms are redundant. Test one that has an estimate.")
+        messages.warn([], cautions)
         count, df, sampling = len(study.problem), int(tested.sum()), study.sampling
         gain = full.details.mean_log_likelihood - null.details.mean_log_likelihood
         statistic = max(0.0, 2 * count * gain)

@@ -1,22 +1,26 @@
 """What a fit has to tell its user, in words."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._data.diagnosis import wild_values
 from .._data.sampling import FEW_CLUSTERS
 from .._data.statement import Source
 from .._data.study import Study
-from .._data.substudy import substudy_cautions
+from .._data.substudy import error_follows_outcome, substudy_cautions
 from .._data.variables import NEGLIGIBLE
+from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
 from .._numerics.batched import Array
 from .._solve.solution import Status
-from .._text import listing
+from .._text import either, listing
+from ..exceptions import MeasurementWarning
 from .fit import Fit
-from .support import alternatives
+from .support import alternatives, estimator_name
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,12 @@ class Description:
 
     header: list[str]
     footer: list[str]
+
+
+def warn(failures: list[str], cautions: list[str]) -> None:
+    for category, notes in ((ConvergenceWarning, failures), (MeasurementWarning, cautions)):
+        for note in notes:
+            warnings.warn(note, category, stacklevel=4)
 
 
 def failures(fit: Fit[Any], max_iter: int) -> list[str]:
@@ -77,12 +87,17 @@ def cautions(study: Study, carried: bool) -> list[str]:
     return found
 
 
-def lost_root(study: Study) -> str:
+def lost_root(study: Study, method: Method[Any]) -> str:
     """What to try when a method finds no solution."""
+    # A model for X supplies what the data lack.
+    modelled = [
+        m for m in METHODS if m.consistency is Consistency.IF_X_FITS and m is not type(method)
+    ]
+    remedies = ["set alpha > 0", *(f"try {estimator_name(m)}" for m in modelled)]
     lines = [
         f"The noisy columns are {listing(s.name for s in study.encoder.statement.noisy)}. Check "
         "that the error is a variance in the column's own units. Otherwise drop terms (first, "
-        "interactions with rare categories), set alpha > 0, or try LikelihoodClassifier."
+        f"interactions with rare categories), {either(remedies)}."
     ]
     problem = study.problem
     if not problem.shares_error:
@@ -95,7 +110,7 @@ def lost_root(study: Study) -> str:
     return " ".join([*lines, *wild_values(study)])
 
 
-def tied_to_outcome(sources: list[Source]) -> str:
+def _tied_to_outcome(sources: list[Source]) -> str:
     return (
         f"The size of the error in {listing(source.name for source in sources)} differs between "
         "the classes. If the outcome decided how well a row was measured, this method is biased. "
@@ -153,4 +168,8 @@ def describe(study: Study, method: Method[Any], alpha: float) -> Description:
             "show their sampling spread but not that bias, so they cover the true values less "
             "often than stated, and the p-values are not valid tests."
         )
+    if Feature.SUBSTUDY_BY_OUTCOME not in method.features and (
+        tied := error_follows_outcome(study, designed=False)
+    ):
+        lines.append(_tied_to_outcome(tied))
     return Description(header, lines)

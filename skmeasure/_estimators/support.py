@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._data.statement import Source
+from .._data.statement import Statement
 from .._data.study import Study
+from .._data.substudy import error_follows_outcome
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
 from .._model.binomial import Probit
+from .._model.family import Family
 from .._text import either, listing
 
 
@@ -23,22 +25,27 @@ def alternatives(features: Iterable[Feature]) -> str:
     return either(right) + (f" (or, for an approximate answer, {either(rough)})" if rough else "")
 
 
-def needs(study: Study, error_follows_outcome: list[Source]) -> dict[Feature, str]:
-    """The features that a study needs, each with where it shows."""
+def stated_needs(statement: Statement, family: Family) -> dict[Feature, str]:
+    """The features that the parameters alone ask for, each with where it shows."""
+    needed = {Feature.PROBIT: "link='probit'"} if isinstance(family, Probit) else {}
+    if berkson := [source.name for source in statement.noisy if source.error.berkson]:
+        needed[Feature.BERKSON] = f"it is stated for {listing(berkson)}"
+    return needed
+
+
+def needs(study: Study) -> dict[Feature, str]:
+    """Those, and the ones that show in the data."""
     terms, model = study.encoder.terms, study.encoder.model
-    linear = 1 + model.monomials.n_noisy
-    products = [name for name, j in zip(terms.names, terms.monomial_of, strict=True) if j >= linear]
-    berkson = [source.name for source in study.encoder.statement.noisy if source.error.berkson]
+    needed, linear = stated_needs(study.encoder.statement, model.family), 1 + len(terms.noisy)
+    pairs = zip(terms.names, terms.monomial_of, strict=True)
+    if products := [name for name, monomial in pairs if monomial >= linear]:
+        needed[Feature.NOISY_PRODUCTS] = f"the model has {listing(products)}"
     # An instrument's error bars may follow the true value, and only seem to follow the outcome.
-    chosen = [source.name for source in error_follows_outcome if source.error.has_substudy]
-    evidence = {
-        Feature.NOISY_PRODUCTS: products and f"the model has {listing(products)}",
-        Feature.PROBIT: isinstance(model.family, Probit) and "link='probit'",
-        Feature.BERKSON: berkson and f"it is stated for {listing(berkson)}",
-        Feature.SUBSTUDY_BY_OUTCOME: chosen
-        and f"the size of the error in {listing(chosen)} differs between the classes",
-    }
-    return {feature: text for feature, text in evidence.items() if text}
+    if chosen := [source.name for source in error_follows_outcome(study, designed=True)]:
+        needed[Feature.SUBSTUDY_BY_OUTCOME] = (
+            f"the size of the error in {listing(chosen)} differs between the classes"
+        )
+    return needed
 
 
 def refuse_unsupported(method: Method[Any], needed: Mapping[Feature, str]) -> None:

@@ -93,11 +93,11 @@ class MeasurementPipeline(pipeline.Pipeline):
         transformed, fit_params = self._fit_steps(X, y, params)
 
         routes = trace(self._through_steps, X, raw, _worth_tracing(statement, raw))
-        self.translation_ = Translation.of(statement, routes, self._output_names(transformed))
-        self.levels_ = self.translation_.levels(transformed, raw)
-        table = self.translation_.table(transformed, raw)
+        self._translation = Translation.of(statement, routes, self._output_names(transformed))
+        self.levels_ = self._translation.levels(transformed, raw)
+        table = self._translation.table(transformed, raw)
         weights = read_weights(len(table.columns[0]), fit_params.get("sample_weight"))
-        model._fit_table(table, self.translation_.restated(table, raw, weights), y, **fit_params)
+        model._fit_table(table, self._translation.restated(table, raw, weights), y, **fit_params)
         return self
 
     def _fit_steps(self, X: Any, y: Any, params: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
@@ -125,15 +125,27 @@ class MeasurementPipeline(pipeline.Pipeline):
     def restate(self, X: Any) -> Any:
         """Give raw rows as the last step receives them, for its methods that the pipeline lacks.
 
+        They serve only the fitted last step. To fit again, fit the pipeline.
+
         Returns
         -------
         object
             The X to pass to such a method, as in ``pipeline[-1].readings(pipeline.restate(X))``.
+
+        Examples
+        --------
+        >>> import skmeasure as sm
+        >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+        >>> from sklearn.preprocessing import StandardScaler
+        >>> pipeline = sm.make_pipeline(StandardScaler(), sm.SimexClassifier(error_variance=0.3))
+        >>> pipeline = pipeline.fit(data.data, data.target)
+        >>> pipeline[-1].readings(pipeline.restate(data.data)).std(axis=0).round(2)
+        array([1.])
         """
         check_is_fitted(self)
         if not self._carries():
             return X
-        return self.translation_.table(self._through_steps(X), read_table(X, lenient=True))
+        return self._translation.table(self._through_steps(X), read_table(X, lenient=True))
 
     def _call(self, method: str, X: Any, *args: Any, **params: Any) -> Any:
         model = self.steps[-1][1]
@@ -243,10 +255,10 @@ class MeasurementPipeline(pipeline.Pipeline):
             The change of units.
         """
         check_is_fitted(self)
-        rescaled = self.translation_.rescaled.values()
+        rescaled = self._translation.rescaled.values()
         for each in rescaled:
             if column in (each.source.name, each.source.positions[0]):
-                return self.translation_.names[each.output], each.intercept, each.slope
+                return self._translation.names[each.output], each.intercept, each.slope
         raise ValueError(
             f"{column!r} is not a raw column that reaches the model through scalers only. "
             f"Those are {listing((each.source.name for each in rescaled), 40)}."

@@ -82,3 +82,12 @@ def test_berkson_mixed_with_classical_error():
         )
     )
     assert refined < plain < naive
+
+
+def test_the_test_says_what_a_fit_would_say():
+    X, y = sample()
+    model = sm.LikelihoodClassifier(error_variance={"w": sm.Replicates(["w", "again"])})
+    with pytest.warns(sm.MeasurementWarning, match="rests on 3 of the rows"):
+        model.likelihood_ratio_test(X.assign(again=X.w[:3] + 0.3), y, "z")
+    with pytest.raises(ValueError, match=r"two converged fits.*max_iter=1"):
+        model.set_params(error_variance=0.1, max_iter=1).likelihood_ratio_test(X, y, "z")
