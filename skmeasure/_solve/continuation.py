@@ -1,7 +1,8 @@
 """Follow the root of an estimating equation from zero error up to the stated error.
 
 These equations have false roots far out. A step along the path counts only if Newton's method
-contracts quickly from the last root, and the new root is stable as the first one was.
+contracts quickly from the last root, the new root is stable as the first one was, and the rows'
+scores cancel there rather than vanish.
 """
 
 from collections.abc import Callable
@@ -21,6 +22,9 @@ _SHORTEST_STRIDE = 1 / 200
 _CONTRACTION = 0.6
 #: How well the roots on the way are found, and the rounding noise of a step.
 _WAYPOINT_TOL, _NOISE = 1e-3, 1e-7
+#: At a true root the scores' variance is near their slope. In small groups it can fall to a tenth
+#: of that; where all the rows' weights have decayed, it falls as they do.
+_VANISHED = 0.01
 
 
 class LostRoot(NoSolutionError):
@@ -32,6 +36,9 @@ class LostRoot(NoSolutionError):
         )
         #: The last root on the path.
         self.coef = coef
+
+    def __reduce__(self) -> tuple[type, tuple[float, Array]]:
+        return type(self), (self.bearable, self.coef)
 
 
 @dataclass(frozen=True)
@@ -98,9 +105,9 @@ class RootFinder:
                     return None
                 _, jacobian, contributions = equation.linearise(found[0])
                 growth = np.linalg.eigvals(np.linalg.solve(self.start.metric, jacobian)).real
+                if found[1] and (growth.max() >= 0 or _vanishes(equation, jacobian, contributions)):
+                    return None
         except (OutOfRegion, np.linalg.LinAlgError):
-            return None
-        if found[1] and growth.max() >= 0:
             return None
         return Root(found[0], jacobian, contributions, found[1])
 
@@ -135,3 +142,12 @@ class RootFinder:
             if fresh:
                 return None
             (value, jacobian, _), fresh, length = equation.linearise(coef), True, 0.0
+
+
+def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -> bool:
+    """Whether, in some direction, the equation holds only because every row's score is zero."""
+    if equation.problem.penalty.any():
+        return False
+    pairs = zip(contributions, equation.blocks, strict=True)
+    variance = sum((rows / block.weights) @ rows.T for rows, block in pairs)
+    return bool(np.abs(np.linalg.eigvals(np.linalg.solve(jacobian, variance))).min() < _VANISHED)

@@ -28,10 +28,12 @@ Key = tuple[float, ...]
 
 
 class GridTooLarge(ValueError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(
+    """Its one argument is the cause."""
+
+    def __str__(self) -> str:
+        return (
             f"The quadrature grid would pass its limit ({MAX_TABLE_BYTES / 2**20:.0f} MB of memory "
-            f"or {MAX_OPERATIONS:.0e} operations a pass): {cause}. Use solver='auto', or "
+            f"or {MAX_OPERATIONS:.0e} operations a pass): {self.args[0]}. Use solver='auto', or "
             "solver='monte_carlo' with a small t."
         )
 
