@@ -23,6 +23,7 @@ LAYERS = [
     "_data",
     "_solve",
     "_methods",
+    "_inference",
     "_estimators",
     "_pipeline",
     "_tools",

@@ -1,6 +1,7 @@
 """Read what comes beside X: the outcome, the weights and the clusters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,15 @@ class Sampling:
     #: Each row's cluster, numbered from 0.
     clusters: Array | None
 
-    @property
+    @cached_property
     def n_clusters(self) -> int:
         """How many have weight; 0 if the rows are independent."""
         return 0 if self.clusters is None else len(np.flatnonzero(self.totals(self.weights)))
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Of a variance between the units. Infinite unless they are few clusters."""
+        return self.n_clusters - 1 if 0 < self.n_clusters < FEW_CLUSTERS else np.inf
 
     def totals(self, values: Array) -> Array:
         """The sum of the values in each independent unit."""

@@ -15,12 +15,12 @@ from .._data.statement import Statement, allows_gaps, refuse_digit_codes, resolv
 from .._data.study import Study, prepare
 from .._data.table import PipelineTable, Table, read_table
 from .._docstrings import documented
+from .._inference.fit import Fit, fit_study
 from .._methods.method import Method
 from .._model.binomial import LINKS
 from .._solve.solution import Control
 from ..exceptions import NoSolutionError
 from . import messages
-from .fit import Fit, fit_study
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of
 from .support import needs, refuse_unsupported, stated_needs

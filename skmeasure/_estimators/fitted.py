@@ -12,13 +12,13 @@ from .._data.readings import read_predictors, read_true_values
 from .._data.sampling import read_weights
 from .._data.table import Table, read_table
 from .._docstrings import documented
+from .._inference.fit import Fit
 from .._methods.weighted_corrected_score import corrected_loss
 from .._model.binomial import LOGIT
 from .._numerics.batched import Array
 from .._solve.equation import OutOfRegion
 from .._text import listing
 from ..report import Report
-from .fit import Fit
 from .messages import Description
 from .summary import summarise
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._data.study import Study
 from .._docstrings import documented
+from .._inference.fit import Fit
 from .._methods.landweber.method import Iteration, LandweberFridman
-from .fit import Fit
 from .parameters import is_count, is_number, require, require_one_of, store_parameters
 from .randomised import RandomisedClassifier
 

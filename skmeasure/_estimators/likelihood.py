@@ -11,12 +11,12 @@ from .._data.study import Study
 from .._data.table import read_table
 from .._data.terms import Terms
 from .._docstrings import documented
+from .._inference.fit import Fit
 from .._methods.likelihood.method import Likelihood, Maximum
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._text import listing
 from . import messages
 from .base import MeasurementErrorClassifier
-from .fit import Fit
 from .parameters import is_count, require, store_parameters
 
 
@@ -175,7 +175,9 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
             model_based = full.details.inverse_information[block] / count
             design_effects = np.linalg.solve(model_based, full.sandwich.covariance[block])
             statistic /= float(design_effects.trace()) / df
-        return LikelihoodRatioTest(statistic, df, float(stats.chi2.sf(statistic, df)))
+        # F with infinite degrees of freedom is the chi-squared, but SciPy does not take it.
+        within = min(sampling.degrees_of_freedom, 1e10)
+        return LikelihoodRatioTest(statistic, df, float(stats.f.sf(statistic / df, df, within)))
 
 
 def _dropped(terms: Terms, drop: str | Sequence[str]) -> tuple[int, ...]:

@@ -8,18 +8,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.diagnosis import wild_values
-from .._data.sampling import FEW_CLUSTERS
 from .._data.statement import Source
 from .._data.study import Study
 from .._data.substudy import error_follows_outcome, substudy_cautions
 from .._data.variables import NEGLIGIBLE
+from .._inference.fit import Fit
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
 from .._numerics.batched import Array
 from .._solve.solution import Status
 from .._text import either, listing
 from ..exceptions import MeasurementWarning
-from .fit import Fit
 from .support import alternatives, estimator_name
 
 
@@ -82,8 +81,6 @@ def cautions(study: Study, carried: bool) -> list[str]:
             "If that variance is in raw units, it is now wrong. Build the pipeline with "
             "skmeasure.make_pipeline, or state the error as a Reliability."
         )
-    if (count := study.sampling.n_clusters) and count < FEW_CLUSTERS:
-        found.append(f"With only {count} clusters, the standard errors are likely to be too small.")
     return found
 
 
@@ -145,6 +142,8 @@ def describe(study: Study, method: Method[Any], alpha: float) -> Description:
         f"Sandwich standard errors{', with ' + ' and '.join(design) if design else ''}.",
     ]
     lines = []
+    if (df := study.sampling.degrees_of_freedom) < np.inf:
+        lines.append(f"With so few clusters, intervals and tests use t on {df} degrees of freedom.")
     for source, error, reliability in zip(
         statement.noisy, study.error_variances, study.reliabilities, strict=True
     ):

@@ -7,9 +7,9 @@ from sklearn.utils import check_random_state
 
 from .._data.study import Study
 from .._docstrings import documented
+from .._inference.fit import Fit
 from .._solve.solution import Control
 from .base import MeasurementErrorClassifier
-from .fit import Fit
 from .parameters import is_number, require, store_parameters
 
 

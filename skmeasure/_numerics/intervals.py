@@ -8,10 +8,15 @@ from scipy import special, stats
 from .batched import Array
 
 
-def critical_value(level: float) -> float:
+def _student(z: Array, df: float) -> Array:
+    """The t quantile with the same tail as this normal one."""
+    return z if df == np.inf else -special.stdtrit(df, special.ndtr(-z))
+
+
+def critical_value(level: float, df: float = np.inf) -> float:
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
-    return float(special.ndtri((1 + level) / 2))
+    return float(_student(special.ndtri((1 + level) / 2), df))
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Wald:
     #: Shape (estimates, chi-squared variances): the effect of one standard error of each.
     shifts: Array
     degrees: Array
+    #: Of the variances themselves; the normal part is then Student's t.
+    df: float
 
     def _reach(self, z: Array, side: Array | float) -> Array:
         tail, degrees = special.ndtr(-z)[:, None], self.degrees
@@ -34,7 +41,8 @@ class Wald:
         below = 1 - degrees / stats.chi2.isf(tail, degrees)
         limits = np.where((self.shifts.T * side).T > 0, above, below) * np.sqrt(degrees / 2)
         normal = np.maximum(self.variances - (self.shifts**2).sum(axis=1), 0)
-        return np.sqrt(z**2 * normal + ((self.shifts * limits) ** 2).sum(axis=1))
+        skewed = np.sqrt(((self.shifts * limits) ** 2).sum(axis=1))
+        return np.hypot(np.minimum(_student(z, self.df), 1e100) * np.sqrt(normal), skewed)
 
     def interval(self, level: float) -> Array:
         z = np.array([critical_value(level)])

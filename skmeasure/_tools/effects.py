@@ -241,10 +241,9 @@ def turning_point(
     step = np.ptp(variable.to_user(last.variable_ranges_[:, variable.position])) / 4
     points = _points(model, column, centre + step * np.array([-1, 0, 1]), at)
     (slope, bend), covariance, _ = last.contrast(points, [[-0.5, 0, 0.5], [1, -2, 1]])
+    critical = critical_value(level, last._fit.sandwich.df)
     # The interval holds each u at which slope + bend × u does not differ from zero.
-    (c, b), (_, a) = (
-        np.outer([slope, bend], [slope, bend]) - critical_value(level) ** 2 * covariance
-    )
+    (c, b), (_, a) = np.outer([slope, bend], [slope, bend]) - critical**2 * covariance
     ends = np.array([-np.inf, np.inf])
     if a > 0:
         ends = (-b + np.array([-1, 1]) * np.sqrt(b * b - a * c)) / a

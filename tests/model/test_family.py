@@ -11,7 +11,7 @@ from skmeasure._data.sampling import read_outcome, read_sampling
 from skmeasure._data.statement import resolve
 from skmeasure._data.study import prepare
 from skmeasure._data.table import read_table
-from skmeasure._estimators.fit import fit_study
+from skmeasure._inference.fit import fit_study
 from skmeasure._methods import Likelihood, Naive, RegressionCalibration, Simex
 from skmeasure._model.binomial import LINKS
 from skmeasure._solve.solution import Control

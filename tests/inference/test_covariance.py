@@ -5,8 +5,15 @@ import pytest
 from sklearn.base import clone
 
 import skmeasure as sm
+from skmeasure._inference import few_units
 
 from ..support import estimates, sample
+
+
+@pytest.fixture(autouse=True)
+def _the_sandwich_alone(monkeypatch):
+    """Samples this small would bring in the guard, which has tests of its own."""
+    monkeypatch.setattr(few_units, "FEW_UNITS", 0.5)
 
 
 def jackknife(model, X, y, weights):

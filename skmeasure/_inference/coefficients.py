@@ -67,7 +67,13 @@ class Coefficients:
 
     def wald(self, coef: Array, sandwich: Sandwich) -> Wald:
         variances = np.abs(np.diag(self.covariance(sandwich.covariance)))
-        return Wald(self.estimates(coef), variances, self.shift(sandwich.shifts), sandwich.degrees)
+        return Wald(
+            self.estimates(coef),
+            variances,
+            self.shift(sandwich.shifts),
+            sandwich.degrees,
+            sandwich.df,
+        )
 
     def _infinite(self, combinations: Array) -> Array:
         reach = np.abs(combinations @ self.unbounded).max(axis=1, initial=0)

@@ -1,6 +1,6 @@
 """Solve a study by a method, and keep what prediction and inference need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic
 
@@ -71,7 +71,8 @@ class Fit(Generic[Details]):
         """Linear combinations of the standardised coefficients, and their covariance."""
         covariance = self.units.covariance_of(combinations, self.sandwich.covariance)
         shifts = combinations[:, self.units.kept] @ self.sandwich.shifts
-        wald = Wald(combinations @ self.coef, np.diag(covariance), shifts, self.sandwich.degrees)
+        estimates, variances = combinations @ self.coef, np.abs(np.diag(covariance))
+        wald = replace(self.wald, estimates=estimates, variances=variances, shifts=shifts)
         return wald, covariance
 
 

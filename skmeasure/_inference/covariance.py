@@ -9,7 +9,8 @@ from .._data.sampling import FEW_CLUSTERS, Sampling
 from .._data.study import Study
 from .._numerics.batched import Array
 from .._solve.identifiability import Identified
-from .._solve.solution import Solution
+from .._solve.solution import Solution, Status
+from .few_units import shortfall
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Sandwich:
     #: the coefficients (a column each), and its degrees of freedom.
     shifts: Array
     degrees: Array
+    #: The degrees of freedom of the covariance as a whole.
+    df: float
 
 
 def sandwich(study: Study, identified: Identified, solution: Solution) -> Sandwich:
@@ -49,7 +52,12 @@ def sandwich(study: Study, identified: Identified, solution: Solution) -> Sandwi
     if sampling.clusters is not None:
         influence = np.array([sampling.totals(row) for row in influence])
     covariance = influence @ influence.T + top_up @ top_up.T
-    return Sandwich(covariance, np.reshape(shifts, (-1, len(covariance))).T, np.array(degrees))
+    df = sampling.degrees_of_freedom
+    covariance *= 1 + 1 / df
+    if solution.status is Status.CONVERGED and not identified.problem.penalty.any():
+        names = [study.encoder.terms.names[j] for j in identified.kept]
+        covariance += shortfall(covariance, identified, sampling, solution.coef, names)
+    return Sandwich(covariance, np.reshape(shifts, (-1, len(covariance))).T, np.array(degrees), df)
 
 
 def _missing_between_clusters(sampling: Sampling, influence: Array) -> Array:

@@ -1,0 +1,69 @@
+"""Guard the sandwich where few rows or clusters decide a coefficient.
+
+A few residuals can all be small by chance, and the sandwich then claims any precision. The
+ordinary model's information needs no residuals, and an error in the covariates only loses some.
+"""
+
+import numpy as np
+
+from .._data.sampling import Sampling
+from .._numerics.batched import Array
+from .._solve.identifiability import Identified
+from ..exceptions import NoSolutionError
+
+#: With more effective units than this, a small sandwich is believed.
+FEW_UNITS = 30
+#: A correction that leaves this little of the naive fit's information has separated some rows.
+_COLLAPSED = 1e-4
+
+
+def shortfall(
+    covariance: Array, identified: Identified, sampling: Sampling, coef: Array, names: list[str]
+) -> Array:
+    """What to add to the sandwich of the terms with these names.
+
+    In a direction where it is a fraction f < ½ of the model-based variance, it is raised to the
+    fraction 1 − f.
+    """
+    problem, family = identified.problem, identified.problem.model.family
+    information, meat = np.zeros((2, *covariance.shape))
+    variances = []
+    for block, design in problem.designs:
+        eta = coef @ design
+        curvature = block.weights * family.curvature(block.y, eta, family.score(block.y, eta))
+        variances.append(curvature * block.weights)
+        information += (design * curvature) @ design.T
+        meat += (design * variances[-1]) @ design.T if sampling.weighted else 0
+    meat = meat if sampling.weighted else information / len(problem)
+    _refuse_collapse(information, identified.ordinary.information, names)
+
+    fractions, directions = _relative_eigen(information @ covariance @ information, meat)
+    result = np.zeros_like(covariance)
+    for fraction, direction in zip(fractions[fractions < 0.5], directions.T, strict=False):
+        parts = np.zeros(len(sampling.weights))
+        along = np.concatenate([direction @ design for _, design in problem.designs])
+        parts[problem.rows] = np.concatenate(variances) * along**2
+        # The parts sum to one, so this is the reciprocal of the effective number of units.
+        if np.sum(sampling.totals(parts) ** 2) > 1 / FEW_UNITS:
+            step = np.linalg.lstsq(information, meat @ direction, rcond=1e-15)[0]
+            result += (1 - 2 * fraction) * np.outer(step, step)
+    return result
+
+
+def _relative_eigen(matrix: Array, reference: Array) -> tuple[Array, Array]:
+    """Rising eigenvalues of one matrix beside another, where rounding leaves that one positive."""
+    values, axes = np.linalg.eigh(reference)
+    usable = values > 1e-12 * values[-1]
+    whiten = axes[:, usable] / np.sqrt(values[usable])
+    ratios, rotation = np.linalg.eigh(whiten.T @ matrix @ whiten)
+    return ratios, whiten @ rotation
+
+
+def _refuse_collapse(information: Array, naive: Array, names: list[str]) -> None:
+    ratios, directions = _relative_eigen(information, naive)
+    if ratios[0] < _COLLAPSED:
+        term = names[int(np.argmax(np.abs(directions[1:, 0]))) + 1]
+        raise NoSolutionError(
+            f"The data cannot bear the stated error: once it is corrected, {term!r} separates the "
+            "classes in the rows that decide it, and has no finite estimate."
+        )
