@@ -1,6 +1,7 @@
 """``python -m skmeasure``: naive and corrected estimates on the breast-cancer table."""
 
 from . import LandweberFridmanClassifier, PerRow
+from ._data.header import Header
 from ._data.table import Table
 from .datasets import load_breast_cancer_errors
 
@@ -12,7 +13,7 @@ UNITS = (1, 100, 1, 100**2)
 def main() -> None:
     data = load_breast_cancer_errors(FEATURES)
     names = tuple(data.feature_names)
-    X = Table(names, tuple((data.data * UNITS).T), labels=names)
+    X = Table(Header(names, names), tuple((data.data * UNITS).T))
     errors = {name: PerRow(f"{name} variance") for name in FEATURES}
     print("Wisconsin breast-cancer data: malignancy (y = 1) against means of nucleus features,")
     print("each corrected with its own row's standard error. Smoothness is in hundredths.\n")

@@ -8,7 +8,7 @@ from typing import Any
 
 from ._docstrings import documented
 
-Column = str | int
+Column = Hashable
 
 
 def _check_non_negative(value: Any, what: str) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .._text import refuse_rows
-from ..error_statements import Berkson, Column, PerRow, Reliability, Replicates, Validation
+from ..error_statements import Berkson, PerRow, Reliability, Replicates, Validation
 from .table import Table
 
 MIN_VALIDATED = 5
@@ -52,7 +52,7 @@ class ErrorModel:
         """The variance of the truth around the recorded value."""
         return 0.0
 
-    def columns(self, key: Column) -> Sequence[Column]:
+    def columns(self, key: Any) -> Sequence[Any]:
         """The columns that it takes when it is stated for ``key``, its own first."""
         return [key]
 
@@ -146,7 +146,7 @@ class RowVariances(ErrorModel):
     origin = "mean of the rows' own"
     statement: PerRow
 
-    def columns(self, key: Column) -> Sequence[Column]:
+    def columns(self, key: Any) -> Sequence[Any]:
         return [key, self.statement.column]
 
     def readings(self, positions: tuple[int, ...]) -> tuple[int, ...]:
@@ -177,7 +177,7 @@ class Replicated(ErrorModel):
     interchangeable = True
     statement: Replicates
 
-    def columns(self, key: Column) -> Sequence[Column]:
+    def columns(self, key: Any) -> Sequence[Any]:
         return self.statement.columns
 
     def value(self, columns: Array, shift: float = 0.0, scale: float = 1.0) -> Array:
@@ -223,7 +223,7 @@ class Validated(ErrorModel):
     origin, has_substudy, has_units = "mean over rows, estimated from validated rows", True, False
     statement: Validation
 
-    def columns(self, key: Column) -> Sequence[Column]:
+    def columns(self, key: Any) -> Sequence[Any]:
         return [key, self.statement.column]
 
     def value(self, columns: Array, shift: float = 0.0, scale: float = 1.0) -> Array:

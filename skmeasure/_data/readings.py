@@ -6,6 +6,7 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .._text import listing, refuse_rows
+from .header import Header
 from .statement import Source, Statement
 from .table import Table, Text
 
@@ -26,38 +27,46 @@ class Readings:
         ]
 
 
-def read_predictors(table: Table, statement: Statement) -> Readings:
-    return Readings(statement, tuple(_read(table, s, s.positions) for s in statement.sources))
+def read_predictors(table: Table, statement: Statement, used: Array | bool = True) -> Readings:
+    """Rows that are not ``used`` may hold levels that the statement lacks."""
+    columns = (_read(table, source, source.positions, used) for source in statement.sources)
+    return Readings(statement, tuple(columns))
 
 
-def read_true_values(table: Table, statement: Statement, names: tuple[str, ...]) -> Array:
-    """Variables from a table of true values.
-
-    It has the training columns, ``names``, or else one column for each predictor.
-    """
-    predictors = [source.name for source in statement.sources]
-    by_name = table.labels is not None and set(predictors) <= set(table.names)
-    as_trained = table.names == names or (table.labels is None and len(table.names) == len(names))
-    if not (as_trained or by_name or (not table.labels and len(table.names) == len(predictors))):
-        raise ValueError(
-            f"X has the columns {listing(table.names, 40)}. True values need the training "
-            f"columns, or one column for each predictor: {listing(predictors, 40)}."
-        )
+def read_true_values(table: Table, statement: Statement, trained: Header) -> Array:
+    """Variables from a table that has the training columns, or one for each predictor."""
     rows = []
-    for j, source in enumerate(statement.sources):
-        own = table.names.index(source.name) if by_name else j
-        columns = _read(table, source, source.readings if as_trained else (own,))
+    for source, positions in zip(
+        statement.sources, _true_columns(table.header, statement, trained), strict=True
+    ):
+        columns = _read(table, source, positions, True)
         rows.append(columns if source.levels or len(columns) == 1 else source.error.value(columns))
     return np.vstack(rows, dtype=float)
 
 
-def _read(table: Table, source: Source, positions: tuple[int, ...]) -> Array:
+def _true_columns(header: Header, statement: Statement, trained: Header) -> list[tuple[int, ...]]:
+    sources, predictors = statement.sources, [source.name for source in statement.sources]
+    if header.labels is not None and set(trained.names) <= set(header.names):
+        return [tuple(header.names.index(trained.names[p]) for p in s.readings) for s in sources]
+    if header.labels is not None and set(predictors) <= set(header.names):
+        return [(header.names.index(name),) for name in predictors]
+    if header.labels is None and len(header) == len(trained):
+        return [source.readings for source in sources]
+    if header.labels is None and len(header) == len(sources):
+        return [(j,) for j in range(len(sources))]
+    raise ValueError(
+        f"X has the columns {listing(header.names, 40)}. True values need the training "
+        f"columns, or one column for each predictor: {listing(predictors, 40)}."
+    )
+
+
+def _read(table: Table, source: Source, positions: tuple[int, ...], used: Array | bool) -> Array:
     if source.levels is not None:
-        return _dummies(table, source, positions[0])
+        return _dummies(table, source, positions[0], used)
     return source.error.read(table, source.name, positions)
 
 
-def _dummies(table: Table, source: Source, position: int) -> Array:
+def _dummies(table: Table, source: Source, position: int, used: Array | bool) -> Array:
     assert source.levels is not None
     column = table.columns[position]
     if not isinstance(column, Text):
@@ -70,10 +79,12 @@ def _dummies(table: Table, source: Source, position: int) -> Array:
         f"Text column {source.name!r} is missing (NaN)",
         "Drop those rows, or give them a level such as 'unknown'.",
     )
-    if unseen := [level for level in column.levels if level not in source.levels]:
+    known = {level: j for j, level in enumerate(source.levels)}
+    codes = np.array([known.get(level, -1) for level in column.levels])[column.codes]
+    if len(unseen := np.unique(column.codes[(codes < 0) & used])):
         raise ValueError(
-            f"Column {source.name!r} holds {listing(unseen)}, which the fit did not see. "
-            f"Its levels are {listing(source.levels, 20)}."
+            f"Column {source.name!r} holds {listing(column.levels[j] for j in unseen)}, which the "
+            f"fit did not see in a row with weight. Its levels are {listing(source.levels, 20)}. "
+            "Leave out the other rows."
         )
-    codes = np.array([source.levels.index(level) for level in column.levels])[column.codes]
     return codes == np.arange(1, len(source.levels))[:, None]

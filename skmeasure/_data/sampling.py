@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from sklearn.utils import column_or_1d
 
 from .._model.family import Family, Outcome
 from .._numerics.batched import Array
 from .._text import refuse_rows
+from .table import as_text, is_gap
 
 FEW_CLUSTERS = 20
+#: What pandas makes of a zero in a SAS transport file.
+_SAS_ZERO = 16.0**-65
 
 
 @dataclass(frozen=True)
@@ -48,13 +52,19 @@ def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
     refuse_rows(
         _missing(y), "Input y contains NaN or infinity", "Drop the rows without an outcome."
     )
-    return family.read(y, weights)
+    if y.dtype.kind in "OS":
+        # Objects take the type that they all share.
+        values = [as_text(value) for value in y.tolist()]
+        if len({isinstance(value, str) for value in values}) > 1:
+            raise ValueError("y mixes numbers with text. Give each class one label.")
+        y = np.array(values, dtype=object if isinstance(values[0], str) else None)
+    return family.read(_without_sas_zero(y), weights)
 
 
 def read_weights(n_rows: int, sample_weight: Any) -> Array:
     if sample_weight is None:
         return np.full(n_rows, 1 / n_rows)
-    weights = np.asarray(sample_weight, dtype=float)
+    weights = _without_sas_zero(np.asarray(sample_weight, dtype=float))
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
     refuse_rows(
         ~(np.isfinite(_one_a_row(weights, n_rows, "sample_weight")) & (weights >= 0)),
@@ -71,10 +81,18 @@ def _read_clusters(clusters: Any, weights: Array) -> Array | None:
     if clusters is None:
         return None
     codes = np.zeros(len(weights), dtype=int)
-    for labels in np.atleast_2d(np.asarray(clusters).T):
+    for labels in _label_columns(clusters):
         missing = _missing(_one_a_row(labels, len(weights), "clusters"))
+        if labels.dtype.kind == "f":
+            refuse_rows(
+                ~missing & (np.abs(labels) >= 2.0 ** (np.finfo(labels.dtype).nmant + 1)),
+                "clusters is a floating-point number too long to keep its last digits",
+                "Read the labels as text or as integers.",
+            )
+        comparable = labels.astype(str) if labels.dtype.kind in "OS" else labels
+        if comparable.dtype.kind == "U":
+            missing |= np.isin(np.char.strip(comparable), ["", "nan", "<NA>", "NaT"])
         refuse_rows(missing, "clusters is missing (NaN)", "Give every row a cluster.")
-        comparable = labels.astype(str) if labels.dtype == object else labels
         within = np.unique(comparable, return_inverse=True)[1]
         codes = np.unique(codes * len(weights) + within, return_inverse=True)[1]
     if not np.ptp(codes[weights > 0]):
@@ -82,13 +100,25 @@ def _read_clusters(clusters: Any, weights: Array) -> Array | None:
     return codes
 
 
+def _label_columns(clusters: Any) -> list[Array]:
+    """Each in its own type: beside a column of floats, long integers would be rounded."""
+    frame = nw.from_native(clusters, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return [series.to_numpy() for series in frame.iter_columns()]
+    dtype = object if isinstance(clusters, list | tuple) else None
+    return list(np.atleast_2d(np.asarray(clusters, dtype=dtype).T))
+
+
+def _without_sas_zero(values: Array) -> Array:
+    return np.where(values == _SAS_ZERO, 0.0, values) if values.dtype == float else values
+
+
 def _missing(labels: Array) -> Array:
-    if labels.dtype.kind == "f":
+    if labels.dtype.kind in "fmM":
         return ~np.isfinite(labels)
     if labels.dtype != object:
         return np.zeros(len(labels), dtype=bool)
-    gaps = {"None", "nan", "<NA>", "NaT"}
-    return np.array([not isinstance(label, str) and str(label) in gaps for label in labels])
+    return np.array([is_gap(label) for label in labels])
 
 
 def _one_a_row(values: Array, n_rows: int, name: str) -> Array:

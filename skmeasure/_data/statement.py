@@ -1,6 +1,6 @@
 """Match what the user said about the error and the terms to the columns of a table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -11,7 +11,8 @@ from .._numerics.batched import Array
 from .._text import listing
 from ..error_statements import ScaledError
 from .error_models import EXACT, ErrorModel, parse_error
-from .table import MAX_LEVELS, Table, Text
+from .header import At, Header
+from .table import MAX_LEVELS, MOST_ORDINAL_LEVELS, Table, Text
 
 MAX_NOISY = 500
 _MOST_CODES = 60
@@ -66,6 +67,23 @@ class Statement:
     def variables(self) -> list[str]:
         return [name for source in self.sources for name in source.variables]
 
+    def for_rows(self, table: Table, used: Array) -> "Statement":
+        """Without the levels that only unused rows hold, so that none of them is a reference."""
+
+        def trimmed(source: Source) -> Source:
+            column = table.columns[source.positions[0]]
+            if source.levels is None or not isinstance(column, Text):
+                return source
+            seen = {column.levels[code] for code in np.unique(column.codes[used]) if code >= 0}
+            return replace(source, levels=tuple(filter(seen.__contains__, source.levels)))
+
+        return self if used.all() else replace(self, sources=tuple(map(trimmed, self.sources)))
+
+    def source(self, header: Header, column: Any) -> Source:
+        """The predictor that a user means, who may also use a name that the fit invented."""
+        named = (source for source in self.sources if source.name == column)
+        return next(named, None) or self.sources[_find(header, self.sources, column, "column")]
+
     def variables_of(self, source: int) -> range:
         """The positions, among the variables, of one source's number or dummies."""
         start = sum(len(earlier.variables) for earlier in self.sources[:source])
@@ -82,6 +100,20 @@ def allows_gaps(error_variance: Any) -> bool:
     stated = _unscaled(error_variance)[0]
     errors = stated.values() if isinstance(stated, Mapping) else np.array(stated, object, ndmin=1)
     return any(model.has_substudy for model in map(parse_error, errors) if model)
+
+
+def references(error_variance: Any, quadratic: Any, interactions: Any) -> list[Any]:
+    """The columns that the parameters single out. There are none if all are treated alike."""
+    stated, found = _unscaled(error_variance)[0], list[Any]()
+    if isinstance(stated, Mapping) or hasattr(stated, "loc"):
+        for key, error in stated.items():
+            found += (parse_error(error) or EXACT).columns(key)
+    elif np.ndim(np.array(stated, object)):
+        found += map(At, range(len(stated)))
+    if not (quadratic is None or isinstance(quadratic, bool | np.bool_)):
+        found += [quadratic] if isinstance(quadratic, str | Integral) else quadratic
+    pairs = () if interactions is None else interactions
+    return found + [column for pair in pairs if isinstance(pair, Iterable) for column in pair]
 
 
 def _unscaled(stated: Any) -> tuple[Any, float]:
@@ -121,7 +153,7 @@ def refuse_digit_codes(table: Table, statement: Statement) -> None:
                 )
 
 
-def misclassification_error(name: str, kind: str, others: Iterable[str]) -> ValueError:
+def misclassification_error(name: str, kind: str, others: Iterable[Any]) -> ValueError:
     example = next(iter(others), "column")
     return ValueError(
         f"Column {name!r} {kind}, yet is declared noisy. An error in a category is "
@@ -141,16 +173,16 @@ def _entries(table: Table, stated: Any) -> tuple[list[tuple[Any, Any]], Array | 
         # A labelled matrix is matched by name, whatever its order.
         if set(stated.index) != set(stated.columns):
             raise ValueError("error_variance needs the same labels on its rows and its columns.")
-        positions = [table.position(label, "error_variance") for label in stated.columns]
+        positions = [table.header.position(label, "error_variance") for label in stated.columns]
         labelled, stated = stated.loc[stated.columns], np.zeros((width, width))
         stated[np.ix_(positions, positions)] = labelled
     elif isinstance(stated, Mapping) or hasattr(stated, "loc"):
         return list(stated.items()), None
     array = np.asarray(stated, dtype=object)
     if array.ndim == 0:
-        return [(name, array.item()) for name in table.names], None
+        return [(At(j), array.item()) for j in range(width)], None
     if array.shape == (width,):
-        return list(zip(table.names, array, strict=True)), None
+        return [(At(j), error) for j, error in enumerate(array)], None
     if array.shape != (width, width):
         raise ValueError(
             f"error_variance has shape {array.shape}, but X has {width} columns: "
@@ -158,7 +190,7 @@ def _entries(table: Table, stated: Any) -> tuple[list[tuple[Any, Any]], Array | 
             "covariance matrix, or a dict of the noisy columns."
         )
     matrix = _checked_covariance(array.astype(float))
-    return list(zip(table.names, np.diag(matrix), strict=True)), matrix
+    return [(At(j), variance) for j, variance in enumerate(np.diag(matrix))], matrix
 
 
 def _checked_covariance(matrix: Array) -> Array:
@@ -180,10 +212,10 @@ def _checked_covariance(matrix: Array) -> Array:
 def _source(table: Table, key: Any, stated: Any) -> Source:
     error = parse_error(stated)
     columns = (error or EXACT).columns(key)
-    positions = tuple(table.position(column, "error_variance") for column in columns)
+    positions = tuple(table.header.position(column, "error_variance") for column in columns)
     # A variable that is not one column, as a set of replicates is not, may take a new name.
     named = isinstance(key, str) and key not in columns
-    name = key if named else table.names[table.position(key, "error_variance")]
+    name = key if named else table.names[table.header.position(key, "error_variance")]
     if error is None:
         raise ValueError(
             f"The error variance of {name!r} is {stated!r}. Give a finite number that is not "
@@ -211,8 +243,11 @@ def _sources(table: Table, entries: list[tuple[Any, Any]]) -> tuple[Source, ...]
         if position in variance_columns or position != source.positions[0]:
             continue
         if isinstance(column, Text) and column.levels and len(source.positions) == 1:
-            _check_text(table, source, column)
-            source = replace(source, levels=column.levels)
+            # Only a quantity can have an error variance.
+            numbers = len(column.levels) > MOST_ORDINAL_LEVELS and not column.words
+            if not (source.noisy and numbers):
+                _check_text(table, source, column)
+                source = replace(source, levels=column.levels)
         sources.append(source)
     names = [source.name for source in sources]
     if len(set(names)) < len(names):
@@ -226,9 +261,10 @@ def _sources(table: Table, entries: list[tuple[Any, Any]]) -> tuple[Source, ...]
 
 def _check_text(table: Table, source: Source, column: Text) -> None:
     if source.noisy:
-        pairs = zip(table.names, table.columns, strict=True)
-        numeric = (name for name, other in pairs if not isinstance(other, Text))
-        raise misclassification_error(source.name, "holds text", numeric)
+        if len(column.levels) - len(column.words) > MOST_ORDINAL_LEVELS:
+            table.numbers(source.positions[0])  # It names the label that is in the way.
+        numeric = (j for j, other in enumerate(table.columns) if not isinstance(other, Text))
+        raise misclassification_error(source.name, "holds text", map(table.header.key, numeric))
     if len(column.levels) > MAX_LEVELS:
         raise ValueError(
             f"Text column {source.name!r} has {len(column.levels)} levels, such as "
@@ -237,11 +273,12 @@ def _check_text(table: Table, source: Source, column: Text) -> None:
         )
 
 
-def _find(table: Table, sources: tuple[Source, ...], column: Any, parameter: str) -> int:
+def _find(header: Header, sources: tuple[Source, ...], column: Any, parameter: str) -> int:
     for j, source in enumerate(sources):
-        if source.name == column:
+        # A set of replicates goes by the name that it was given.
+        if source.name == column and source.name not in source.labels:
             return j
-    position = table.position(column, parameter)
+    position = header.position(column, parameter)
     for j, source in enumerate(sources):
         if position == source.positions[0]:
             return j
@@ -254,8 +291,9 @@ def _find(table: Table, sources: tuple[Source, ...], column: Any, parameter: str
 def _squares(table: Table, sources: tuple[Source, ...], quadratic: Any) -> tuple[int, ...] | bool:
     if quadratic is None or isinstance(quadratic, bool | np.bool_):
         return bool(quadratic) or ()
-    columns = [quadratic] if isinstance(quadratic, str | Integral) else quadratic
-    squares = sorted({_find(table, sources, column, "quadratic") for column in columns})
+    alone = isinstance(quadratic, str | Integral) or table.header.find(quadratic) is not None
+    columns = [quadratic] if alone else quadratic
+    squares = sorted({_find(table.header, sources, column, "quadratic") for column in columns})
     for j in squares:
         if sources[j].levels is not None:
             raise ValueError(f"{sources[j].name!r} holds text. Remove it from quadratic.")
@@ -267,9 +305,9 @@ def _interactions(
 ) -> tuple[tuple[int, int], ...]:
     pairs: dict[frozenset[int], tuple[int, int]] = {}
     for pair in () if interactions is None else interactions:
-        if np.ndim(pair) != 1 or len(pair) != 2:
+        if isinstance(pair, str) or not isinstance(pair, Collection) or len(pair) != 2:
             raise ValueError(f"interactions takes pairs, such as [('a', 'b')]; got {pair!r}.")
-        first, second = (_find(table, sources, column, "interactions") for column in pair)
+        first, second = (_find(table.header, sources, column, "interactions") for column in pair)
         if first == second:
             raise ValueError(f"{pair!r} pairs a column with itself. List it in quadratic instead.")
         pairs.setdefault(frozenset((first, second)), (first, second))

@@ -1,10 +1,11 @@
-"""Read a data frame, array or list as named columns of numbers or text."""
+"""Read a data frame, array or list as columns of numbers or text."""
 
+import datetime
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -12,9 +13,14 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._numerics.batched import Array
-from .._text import listing, refuse_rows
+from .._text import refuse_rows
+from .header import Header
 
 MAX_LEVELS = 200
+#: An ordered categorical with more numbers than this is a quantity. Stata's files read that way.
+MOST_ORDINAL_LEVELS = 12
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_GAPS = {"None", "nan", "<NA>", "NaT"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,9 @@ class Text:
 
     codes: Array
     levels: tuple[str, ...]
+    #: Whether the column's type says that it holds categories, and that they have an order.
+    categorical: bool = False
+    ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -30,49 +39,42 @@ class Text:
     def __getitem__(self, row: int) -> str:
         return self.levels[self.codes[row]]
 
+    @property
+    def words(self) -> list[str]:
+        """The levels that are not numbers."""
+        return [level for level in self.levels if not _is_number(level)]
+
+    def as_numbers(self) -> Array:
+        return np.array([*map(float, self.levels), np.nan])[self.codes]
+
 
 @dataclass(frozen=True)
 class Table:
-    names: tuple[str, ...]
+    header: Header
     columns: tuple[Array | Text, ...]
-    #: A data frame's own column labels, which need not be strings.
-    labels: tuple[Any, ...] | None = None
+    #: The row labels, where the frame has any.
+    index: Any = None
     #: The positions of a data frame's columns that held numbers as text.
     parsed: tuple[int, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.header.names
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.columns[0]), len(self.columns)
 
-    def position(self, column: Any, parameter: str) -> int:
-        """The position of a column that ``parameter`` gives by name or position."""
-        if isinstance(column, str) and column in self.names:
-            return self.names.index(column)
-        if isinstance(column, Integral) and not isinstance(column, bool):
-            position = int(column)
-            if self.labels and column in self.labels and self.labels.index(column) != position:
-                raise ValueError(
-                    f"{parameter} refers to column {column}, which is the label of one column and "
-                    "could be the position of another. Give the columns text names."
-                )
-            if -len(self.names) <= position < len(self.names):
-                return position % len(self.names)
-        hint = "" if self.labels else " X has no column names: use positions, or pass a data frame."
-        raise ValueError(
-            f"{parameter} refers to {column!r}, which is not a column of X. "
-            f"The columns are {listing(self.names, 40)}.{hint}"
-        )
-
     def numbers(self, position: int, *, gaps: bool = False) -> Array:
         """A numeric column, checked to be finite. With ``gaps`` it may hold NaN."""
         column, name = self.columns[position], self.names[position]
         if isinstance(column, Text):
-            if column.levels:
+            if column.words:
                 raise ValueError(
                     f"Column {name!r} must hold numbers, but holds text such as "
-                    f"{column.levels[-1]!r}. Convert it, with NaN for a missing value."
+                    f"{column.words[-1]!r}. Convert it, with NaN for a missing value."
                 )
-            column = np.full(len(column), np.nan)
+            column = column.as_numbers()
         refuse_rows(
             np.isinf(column) if gaps else ~np.isfinite(column),
             f"Column {name!r} holds {'infinity' if gaps else 'NaN or infinity'}",
@@ -81,34 +83,82 @@ class Table:
         return column
 
 
+@dataclass(frozen=True)
 class PipelineTable(Table):
     """What a pipeline hands its last step, whose own parameters are for the raw columns."""
+
+    #: The rows as the user gave them, which are the ones that the checks should speak of.
+    raw: Table | None = None
+    #: For each raw column that reaches the model as it was or rescaled: its position here, or
+    #: None if it arrives mixed or encoded.
+    reached: dict[int, int | None] = field(default_factory=dict)
 
 
 def read_table(X: Any, *, lenient: bool = False) -> Table:
     """With ``lenient``, a column that no fit could take is a placeholder: a step may mend it."""
     if isinstance(X, Table):
         return X
-    frame, labels = nw.from_native(X, eager_only=True, pass_through=True), None
-    parsed: tuple[int, ...] = ()
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError("X is a lazy frame, which holds no rows yet. Pass X.collect().")
     if isinstance(frame, nw.DataFrame):
-        if 0 in frame.shape:
-            raise ValueError(f"X has shape {frame.shape}; it needs at least one row and column.")
-        labels, n_rows = tuple(frame.columns), len(frame)
-        names = tuple(map(str, labels))
-        readers = [partial(_read_series, series) for series in frame.iter_columns()]
-        parsed = tuple(j for j, dtype in enumerate(frame.schema.values()) if dtype == nw.String)
-    else:
-        X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
-        array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-        names, n_rows = tuple(f"x{j}" for j in range(array.shape[1])), len(array)
-        if array.dtype.kind in "biuf":
-            return Table(names, tuple(array.astype(float, copy=False).T))
-        readers = [
-            partial(_read_objects, *pair) for pair in zip(names, array.T.tolist(), strict=True)
-        ]
-    columns = (_or_placeholder(read, n_rows) if lenient else read() for read in readers)
-    return Table(names, tuple(columns), labels, parsed)
+        return _read_frame(frame, lenient)
+    X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
+    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    header = Header(tuple(f"x{j}" for j in range(array.shape[1])))
+    if array.dtype.kind in "biuf":
+        return Table(header, tuple(array.astype(float, copy=False).T))
+    readers = [
+        partial(_read_objects, name, list(column))
+        for name, column in zip(header.names, array.T, strict=True)
+    ]
+    return Table(header, _read_all(readers, len(array), lenient))
+
+
+def is_gap(value: Any) -> bool:
+    """Whether one object stands for a missing value."""
+    return not isinstance(value, str) and str(value) in _GAPS
+
+
+def as_text(value: Any) -> Any:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+
+
+def declared_categories(series: nw.Series[Any]) -> tuple[list[Any], bool]:
+    """A categorical's own levels, if it has chosen their order, and whether that is a ranking."""
+    native = series.to_native()
+    if series.implementation.is_pandas() and hasattr(native, "cat"):
+        return list(native.cat.categories), native.cat.ordered
+    if isinstance(series.dtype, nw.Enum):
+        return list(series.dtype.categories), True
+    # Elsewhere, an unordered column lists its levels as it happened to meet them.
+    if series.dtype == nw.Categorical and not series.implementation.is_polars():
+        arrow = series.to_arrow()
+        return (arrow.dictionary.to_pylist(), True) if arrow.type.ordered else ([], False)
+    return [], False
+
+
+def _read_frame(frame: nw.DataFrame[Any], lenient: bool) -> Table:
+    if 0 in frame.shape:
+        raise ValueError(f"X has shape {frame.shape}; it needs at least one row and column.")
+    header = Header(tuple(map(str, frame.columns)), tuple(frame.columns))
+    series = list(frame.iter_columns())
+    readers = [partial(_read_series, *pair) for pair in zip(header.names, series, strict=True)]
+    columns = _read_all(readers, len(frame), lenient)
+    parsed = tuple(
+        j
+        for j, (each, column) in enumerate(zip(series, columns, strict=True))
+        if not (each.dtype.is_numeric() or isinstance(column, Text))
+        and each.dtype not in (nw.Categorical, nw.Enum)
+        and any(isinstance(value, str | bytes) for value in each.drop_nulls().head(1).to_list())
+    )
+    return Table(header, columns, nw.maybe_get_index(frame), parsed)
+
+
+def _read_all(
+    readers: Sequence[Callable[[], Array | Text]], n_rows: int, lenient: bool
+) -> tuple[Array | Text, ...]:
+    return tuple(_or_placeholder(read, n_rows) if lenient else read() for read in readers)
 
 
 def _or_placeholder(read: Callable[[], Array | Text], n_rows: int) -> Array | Text:
@@ -118,48 +168,47 @@ def _or_placeholder(read: Callable[[], Array | Text], n_rows: int) -> Array | Te
     return Text(np.zeros(n_rows, dtype=int), ("text",))
 
 
-def _read_series(series: Any) -> Array | Text:
-    name, dtype = str(series.name), series.dtype
-    if dtype.is_numeric() or dtype == nw.Boolean:
+def _read_series(name: str, series: nw.Series[Any]) -> Array | Text:
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float)
-    if dtype.is_temporal():
-        raise ValueError(f"Column {name!r} holds dates or times. Convert it to a number of days.")
-    missing = series.is_null().to_list()
-    values = [None if gap else value for value, gap in zip(series.to_list(), missing, strict=True)]
-    if dtype == nw.Enum:
-        return _encode(values, dtype.categories)
-    if dtype == nw.Categorical:
-        # Only pandas keeps an order of its own choosing for unordered categories.
-        declared = series.to_native().cat.categories if series.implementation.is_pandas() else ()
-        return _encode(values, list(declared))
-    return _read_objects(name, values)
+    if series.dtype not in (nw.Categorical, nw.Enum):
+        return _read_objects(name, series.to_list())
+    declared, ordered = declared_categories(series)
+    text = replace(_encode(series.to_list(), declared), categorical=True, ordered=ordered)
+    n_numbers = sum(isinstance(level, Real) for level in declared)
+    is_quantity = ordered and n_numbers > MOST_ORDINAL_LEVELS and not text.words
+    return text.as_numbers() if is_quantity else text
 
 
 def _read_objects(name: str, values: list[Any]) -> Array | Text:
-    words = {value for value in values if isinstance(value, str) and not _is_number(value)}
-    if not words:
-        return np.array([np.nan if value is None else float(value) for value in values])
-    present = [value if value == value else None for value in values]
-    numbers = {value for value in present if value is not None} - words
-    if len(numbers) > max(len(words), 5):
+    if any(issubclass(kind, _TIMES) for kind in set(map(type, values))):
+        raise ValueError(f"Column {name!r} holds dates or times. Convert it to a number of days.")
+    if all(map(_is_number, {value for value in values if isinstance(value, str | bytes)})):
+        try:
+            return np.array([np.nan if is_gap(value) else float(value) for value in values])
+        except TypeError as error:
+            raise TypeError(f"Column {name!r} must hold numbers or text: {error}.") from None
+    text = _encode(values, ())
+    if len(text.levels) - len(text.words) > max(len(text.words), 5):
         raise ValueError(
-            f"Column {name!r} mixes numbers with text such as {min(words)!r}. Convert it to "
+            f"Column {name!r} mixes numbers with text such as {min(text.words)!r}. Convert it to "
             "numbers, with NaN for a missing value, or give it a categorical dtype."
         )
-    return _encode(present, ())
+    return text
 
 
-def _is_number(word: str) -> bool:
+def _is_number(word: str | bytes) -> bool:
     try:
         float(word)
     except ValueError:
         return False
-    return True
+    # Python reads '2009_10' as 200910.
+    return "_" not in as_text(word)
 
 
 def _encode(values: list[Any], declared: Sequence[Any]) -> Text:
-    seen = {str(value) for value in values if value is not None}
-    levels = [str(level) for level in declared if str(level) in seen] or sorted(seen)
-    code = {level: j for j, level in enumerate(levels)}
-    codes = np.array([-1 if value is None else code[str(value)] for value in values])
-    return Text(codes, tuple(levels))
+    texts = [None if is_gap(value) else str(as_text(value)) for value in values]
+    seen = {text for text in texts if text is not None}
+    levels = [text for level in declared if (text := str(as_text(level))) in seen] or sorted(seen)
+    code = {None: -1} | {level: j for j, level in enumerate(levels)}
+    return Text(np.array([code[text] for text in texts]), tuple(levels))

@@ -134,7 +134,7 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
     def _fit_table(self, table: Table, statement: Statement, y: Any, **design: Any) -> Self:
         method, self.n_features_in_ = self._method(), len(table.names)
         study, cautions = self._study(table, statement, y, **design)
-        self._fit, self._columns = self._solve(study, method), table.names
+        self._fit, self._header = self._solve(study, method), table.header
         self._set_attributes(study, self._fit)
         self._description = messages.describe(study, method, self.alpha)
         self._description.footer.extend(self._remarks(self._fit))
@@ -179,7 +179,8 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         sampling = read_sampling(table.shape[0], sample_weight, clusters)
         outcome = read_outcome(y, family, sampling.weights)
         refuse_digit_codes(table, statement)
-        readings = read_predictors(table, statement)
+        used = sampling.weights > 0
+        readings = read_predictors(table, statement.for_rows(table, used), used)
         study = prepare(readings, outcome, sampling, family, self.alpha, method.corrects())
         refuse_unsupported(method, needs(study))
         notes = diagnose(study, self.alpha)

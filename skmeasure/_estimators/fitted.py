@@ -7,6 +7,7 @@ from scipy import special
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._data.header import Header
 from .._data.measurement import Measurements, measure
 from .._data.readings import read_predictors, read_true_values
 from .._data.sampling import read_weights
@@ -14,7 +15,7 @@ from .._data.table import Table, read_table
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.weighted_corrected_score import corrected_loss
-from .._model.binomial import LOGIT
+from .._model.binomial import LOGIT, Logit
 from .._numerics.batched import Array
 from .._solve.equation import OutOfRegion
 from .._text import listing
@@ -25,18 +26,19 @@ from .summary import summarise
 
 class FittedModel(BaseEstimator):
     _fit: Fit[Any]
-    _columns: tuple[str, ...]
+    _header: Header
     _description: Description
 
     def _new_rows(self, X: Any) -> Table:
         check_is_fitted(self)
         table = read_table(X)
         validate_data(self, X, reset=False, skip_check_array=True)
+        self._header.refuse_other_labels(table.header)
         return table
 
-    def _measure(self, table: Table) -> Measurements:
+    def _measure(self, table: Table, used: Array | bool = True) -> Measurements:
         encoder = self._fit.encoder
-        return measure(read_predictors(table, encoder.statement), encoder.parameters)
+        return measure(read_predictors(table, encoder.statement, used), encoder.parameters)
 
     @documented
     def decision_function(self, X: Any) -> Array:
@@ -119,7 +121,7 @@ class FittedModel(BaseEstimator):
             The outcome model itself.
         """
         check_is_fitted(self)
-        values = read_true_values(read_table(X), self._fit.encoder.statement, self._columns)
+        values = read_true_values(read_table(X), self._fit.encoder.statement, self._header)
         return _both_classes(self._fit.predict_exact(values))
 
     @documented
@@ -154,7 +156,13 @@ class FittedModel(BaseEstimator):
         """
         check_is_fitted(self)
         design = self._fit.design(np.asarray(points, dtype=float).T)
-        wald, covariance = self._fit.contrast(np.asarray(weights) @ design.T)
+        combinations = np.asarray(weights) @ design.T
+        if not self._fit.units.estimable(combinations).all():
+            raise ValueError(
+                "That effect is not estimable: it rests on a redundant term, or on a combination "
+                "of values that no row with weight has. Compare values that the rows do hold."
+            )
+        wald, covariance = self._fit.contrast(combinations)
         return wald.estimates, covariance, wald.interval(level)
 
     @documented
@@ -173,7 +181,9 @@ class FittedModel(BaseEstimator):
         """
         table = self._new_rows(X)
         encoder = self._fit.encoder.correcting_all()
-        if self.link != "logit" or any(s.error.berkson for s in encoder.statement.noisy):
+        if not isinstance(encoder.model.family, Logit) or any(
+            s.error.berkson for s in encoder.statement.noisy
+        ):
             raise ValueError(
                 "The corrected loss exists only for the logit link and classical error. "
                 "Compare these models by likelihood_ratio_test or by scoring='neg_log_loss'."
@@ -186,7 +196,7 @@ class FittedModel(BaseEstimator):
         labels, weights = np.ravel(y), read_weights(table.shape[0], sample_weight)
         if labels.shape != weights.shape or not np.isin(labels, self.classes_).all():
             raise ValueError(f"y needs one label a row of X, each in {self.classes_.tolist()}.")
-        measured, total = self._measure(table), 0.0
+        measured, total = self._measure(table, weights > 0), 0.0
         for outcome, label in enumerate(self.classes_):
             rows = np.flatnonzero((labels == label) & (weights > 0))
             for block in encoder.block(measured, rows, weights[rows], outcome).split():

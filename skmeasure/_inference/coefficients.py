@@ -76,9 +76,17 @@ class Coefficients:
         )
 
     def _infinite(self, combinations: Array) -> Array:
-        reach = np.abs(combinations @ self.unbounded).max(axis=1, initial=0)
-        return np.flatnonzero(reach > 1e-7 * np.abs(combinations).max(axis=1))
+        return np.flatnonzero(_moved_by(self.unbounded, combinations))
+
+    def estimable(self, combinations: Array) -> Array:
+        """Which combinations do not depend on how the aliased terms were resolved."""
+        return ~_moved_by(self.null_space, combinations)
 
     @property
     def separating(self) -> Array:
         return self._infinite(self._to_user)
+
+
+def _moved_by(directions: Array, combinations: Array) -> Array:
+    reach = np.abs(combinations @ directions).max(axis=1, initial=0)
+    return reach > 1e-7 * np.abs(combinations).max(axis=1)

@@ -39,8 +39,6 @@ class Binomial(Family):
         """The derivative of log F."""
 
     def read(self, y: Array, weights: Array) -> Outcome:
-        if y.dtype == object and isinstance(y[0], bool):
-            y = y.astype(bool)
         # Two comparisons find two classes much faster than sorting does.
         differs = y != y[0]
         pair = y[[0, differs.argmax()]]

@@ -1,9 +1,12 @@
 """A pipeline whose last step's error and terms are stated for the raw columns."""
 
+from copy import copy
 from typing import Any, Self
 
+import narwhals as nw
+import numpy as np
 from scipy import sparse
-from sklearn import pipeline
+from sklearn import get_config, pipeline
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,6 +15,7 @@ from .._data.statement import Statement
 from .._data.table import Table, read_table
 from .._docstrings import documented
 from .._estimators.base import MeasurementErrorClassifier
+from .._estimators.wrappers import holds_classifier
 from .._numerics.batched import Array
 from .._text import listing
 from .tracing import trace
@@ -19,6 +23,10 @@ from .translation import Translation
 
 #: With more columns than this, only those with an error or a term are traced.
 _TRACE_ALL = 200
+_WRAPPED = (
+    "The last step must be one of skmeasure's classifiers. Put wrappers such as GridSearchCV or "
+    "CalibratedClassifierCV around the whole pipeline."
+)
 
 
 class _Receiver(BaseEstimator):
@@ -76,6 +84,20 @@ class MeasurementPipeline(pipeline.Pipeline):
     def _carries(self) -> bool:
         return len(self.steps) > 1 and isinstance(self.steps[-1][1], MeasurementErrorClassifier)
 
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        if not (
+            isinstance(index, slice) and self._carries() and part.steps[-1:] == self.steps[-1:]
+        ):
+            return part
+        if len(part) < len(self):
+            raise ValueError(
+                "The model's error is stated for the raw columns, so a slice that keeps the model "
+                "must keep every step. For the model alone, use pipeline[-1] on "
+                "pipeline.restate(X)."
+            )
+        return copy(self)
+
     @documented
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit the steps, learn what they do to each column, and fit the model.
@@ -86,9 +108,12 @@ class MeasurementPipeline(pipeline.Pipeline):
             The fitted pipeline.
         """
         if not self._carries():
+            if len(self.steps) > 1 and holds_classifier(self.steps[-1][1]):
+                raise ValueError(_WRAPPED)
             return super().fit(X, y, **params)
         model, raw = self.steps[-1][1], read_table(X, lenient=True)
         model._forget()
+        self._header = raw.header
         statement = model._statement(raw)
         transformed, fit_params = self._fit_steps(X, y, params)
 
@@ -105,16 +130,17 @@ class MeasurementPipeline(pipeline.Pipeline):
         name, model = self.steps[-1]
         receiver = _Receiver(model)
         own = {"steps": [*self.steps[:-1], (name, receiver)], "memory": None}
-        pipeline.Pipeline(**self.get_params(deep=False) | own).fit(X, y, **params)
+        pipeline.Pipeline(**self.get_params(deep=False) | own).fit(_copied(X), y, **params)
         return _read(receiver.rows_), receiver.params_
 
     def _through_steps(self, X: Any) -> Table:
+        X = _copied(X)
         for _, step in self.steps[:-1]:
             X = X if step in (None, "passthrough") else step.transform(X)
         return _read(X)
 
     def _output_names(self, table: Table) -> tuple[str, ...]:
-        if table.labels is None:
+        if table.header.labels is None:
             try:
                 return tuple(pipeline.Pipeline(self.steps[:-1]).get_feature_names_out())
             except (AttributeError, TypeError):
@@ -145,7 +171,25 @@ class MeasurementPipeline(pipeline.Pipeline):
         check_is_fitted(self)
         if not self._carries():
             return X
-        return self._translation.table(self._through_steps(X), read_table(X, lenient=True))
+        raw, trained = read_table(X, lenient=True), self._header
+        if trained.labels and raw.header.labels:
+            raw, X = self._by_label(raw, X)
+        return self._translation.table(self._through_steps(X), raw)
+
+    def _by_label(self, raw: Table, X: Any) -> tuple[Table, Any]:
+        """The training columns in their order. One that the steps drop need not be there."""
+        trained, routes = self._header, self._translation.routes
+        found = [raw.header.find(label) for label in trained.labels or ()]
+        needed = {p for source in self._translation.statement.noisy for p in source.positions}
+        needed |= {p for p in range(len(trained)) if p not in routes or routes[p].outputs}
+        if missing := [trained.key(p) for p in sorted(needed) if found[p] is None]:
+            raise ValueError(f"X lacks {listing(missing)}, which the fit had. Add the columns.")
+        absent = np.full(raw.shape[0], np.nan)
+        columns = tuple(absent if j is None else raw.columns[j] for j in found)
+        present = [j for j in found if j is not None]
+        return Table(trained, columns, raw.index), nw.from_native(X, eager_only=True)[
+            :, present
+        ].to_native()
 
     def _call(self, method: str, X: Any, *args: Any, **params: Any) -> Any:
         model = self.steps[-1][1]
@@ -206,6 +250,13 @@ class MeasurementPipeline(pipeline.Pipeline):
         float
             The accuracy.
         """
+        if self._carries() and get_config()["enable_metadata_routing"]:
+            router = self.get_metadata_routing()
+            router.validate_metadata(method="score", params=params)
+            routed = router.route_params(
+                caller="score", params=params | {"sample_weight": sample_weight}
+            )
+            return self._call("score", X, y, **routed[self.steps[-1][0]].score)
         return self._call("score", X, y, sample_weight=sample_weight, **params)
 
     @documented
@@ -242,7 +293,7 @@ class MeasurementPipeline(pipeline.Pipeline):
         return self.steps[-1][1].summary(level)
 
     @documented
-    def locate(self, column: str | int) -> tuple[str, float, float]:
+    def locate(self, column: Any) -> tuple[str, float, float]:
         """Find a raw column in the model, where it is intercept + slope × itself.
 
         Returns
@@ -257,7 +308,7 @@ class MeasurementPipeline(pipeline.Pipeline):
         check_is_fitted(self)
         rescaled = self._translation.rescaled.values()
         for each in rescaled:
-            if column in (each.source.name, each.source.positions[0]):
+            if each.source is self._translation.statement.source(self._header, column):
                 return self._translation.names[each.output], each.intercept, each.slope
         raise ValueError(
             f"{column!r} is not a raw column that reaches the model through scalers only. "
@@ -276,6 +327,12 @@ def _worth_tracing(statement: Statement, raw: Table) -> list[int]:
             for position in source.positions
         }
     )
+
+
+def _copied(X: Any) -> Any:
+    """A step with ``copy=False`` would otherwise change the user's table."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame.clone().to_native() if isinstance(frame, nw.DataFrame) else copy(X)
 
 
 def _read(transformed: Any) -> Table:
@@ -312,8 +369,5 @@ def make_pipeline(*steps: Any) -> MeasurementPipeline:
     2.06
     """
     if not (steps and isinstance(steps[-1], MeasurementErrorClassifier)):
-        raise ValueError(
-            "The last step must be one of skmeasure's classifiers. Put wrappers such as "
-            "GridSearchCV or CalibratedClassifierCV around the whole pipeline."
-        )
+        raise ValueError(_WRAPPED)
     return MeasurementPipeline(pipeline.make_pipeline(*steps).steps)

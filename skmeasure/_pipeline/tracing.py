@@ -1,7 +1,7 @@
 """Learn how fitted pipeline steps treat each raw column, by shuffling it and watching."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
@@ -26,6 +26,8 @@ class Route:
     slopes: tuple[float, ...] | None
     #: The intercept and slope, if there is one output and nothing else enters it.
     line: tuple[float, ...] = ()
+    #: For text, whether the outputs tell every level from every other.
+    keeps_levels: bool = False
 
 
 def trace(
@@ -54,7 +56,11 @@ def trace(
         cycle = np.random.default_rng(0).permutation(present)
         order[cycle] = np.roll(cycle, 1)
         after = _as_numbers(transform(_shuffled(probe, position, order)))
-        routes[position] = _route(base, after, values, order)
+        route = routes[position] = _route(base, after, values, order)
+        if isinstance(column, Text) and route.outputs:
+            examples = np.unique(column.codes, return_index=True)[1]
+            distinct = np.unique(base[:, examples][list(route.outputs)], axis=1).shape[1]
+            routes[position] = replace(route, keeps_levels=distinct == len(examples))
     return routes
 
 

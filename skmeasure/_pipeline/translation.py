@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.header import Header
 from .._data.measurement import estimate_error
 from .._data.readings import read_predictors
 from .._data.statement import Source, Statement, resolve
@@ -81,7 +82,9 @@ class Translation:
             if each.source in several:
                 values = (each.column(raw, position) for position in each.source.positions)
                 columns.update(zip(each.labels(self.names), values, strict=True))
-        return PipelineTable(tuple(columns), tuple(columns.values()))
+        names = tuple(columns)
+        header, own = Header(names, names), tuple(columns.values())
+        return PipelineTable(header, own, raw.index, raw=raw, reached=self._reached(names))
 
     def restated(self, table: PipelineTable, raw: Table, weights: Array) -> Statement:
         """The statement for the model's table."""
@@ -123,6 +126,17 @@ class Translation:
             for position, route in self.routes.items()
             if isinstance(column := raw.columns[position], Text)
         }
+
+    def _reached(self, names: tuple[str, ...]) -> dict[int, int | None]:
+        reached: dict[int, int | None] = {
+            position: None
+            for position, route in self.routes.items()
+            if route.outputs and (route.slopes is not None or route.keeps_levels)
+        }
+        for each in self.rescaled.values():
+            places = map(names.index, each.labels(self.names))
+            reached.update(zip(each.source.positions, places, strict=True))
+        return reached
 
     def _outputs(self, j: int, parameter: str) -> list[str]:
         """What stands for a source in a square or an interaction."""

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.statement import Source
 from .._docstrings import documented
-from .._model.binomial import LINKS
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
 from .._pipeline.pipeline import MeasurementPipeline
@@ -67,52 +66,61 @@ class Variable:
         return (np.asarray(values) - self.intercept) / self.slope
 
 
-def locate(model: Any, column: Column) -> Variable:
+def _source(model: Any, column: Column) -> tuple[Source, bool]:
+    """The predictor as the user gave it, and whether steps stand between it and the model."""
     check_is_fitted(model)
-    names = final_step(model).variable_names_
-    if isinstance(model, MeasurementPipeline) and len(model) > 1:
-        name, intercept, slope = model.locate(column)
-        label = column if isinstance(column, str) else name
-        return Variable(label, names.index(name), intercept, slope)
-    if isinstance(model, Pipeline) and len(model) > 1:
+    last = final_step(model)
+    if not (isinstance(model, Pipeline) and len(model) > 1):
+        return last._fit.encoder.statement.source(last._header, column), False
+    if not isinstance(model, MeasurementPipeline):
         raise ValueError(
             "A plain Pipeline does not know its columns' raw units. Build it with "
             "skmeasure.make_pipeline, or pass its last step and use the transformed units."
         )
-    column = _name(final_step(model), column)
-    if column not in names:
-        raise ValueError(f"{column!r} is not a variable of the model: {listing(names, 40)}.")
-    return Variable(str(column), names.index(column))
+    return model._translation.statement.source(model._header, column), True
 
 
-def _name(model: Any, column: Column) -> Column:
-    if not isinstance(column, Integral):
-        return column
-    columns = getattr(model, "feature_names_in_", [f"x{j}" for j in range(model.n_features_in_)])
-    return columns[column] if -len(columns) <= column < len(columns) else column
+def locate(model: Any, column: Column) -> Variable:
+    check_is_fitted(model)
+    names = final_step(model).variable_names_
+    if column in names and not isinstance(model, Pipeline):
+        return Variable(str(column), names.index(column))
+    source, piped = _source(model, column)
+    if source.levels is not None:
+        raise ValueError(f"{source.name!r} holds text. Compare its levels with odds_ratio.")
+    name, intercept, slope = model.locate(column) if piped else (source.name, 0.0, 1.0)
+    return Variable(source.name, names.index(name), intercept, slope)
 
 
 def _settings(model: Any, column: Column, value: Any) -> dict[int, float]:
     """The values that the model's variables take when a user's column has this value or level."""
-    last = final_step(model)
-    owner = model if hasattr(model, "levels_") else last
-    if not (levels := owner.levels_.get(_name(owner, column))):
+    statement = final_step(model)._fit.encoder.statement
+    is_dummy = column in statement.variables and all(column != s.name for s in statement.sources)
+    if is_dummy or (found := _source(model, column))[0].levels is None:
         variable = locate(model, column)
         return {variable.position: float(variable.to_model(value))}
-    if str(value) not in levels:
-        raise ValueError(f"{value!r} is not a level of {column!r}: {listing(levels, 20)}.")
-    statement, settings = last._fit.encoder.statement, dict[int, float]()
-    sources = {source.name: j for j, source in enumerate(statement.sources)}
-    for name, new in (
-        {_name(last, column): str(value)} if owner is last else levels[str(value)]
-    ).items():
-        own = statement.sources[sources[name]].levels
-        values = [new] if own is None else [level == new for level in own[1:]]
-        settings.update(zip(statement.variables_of(sources[name]), map(float, values), strict=True))
+    source, piped = found
+    level, settings = _level(source, value), dict[int, float]()
+    outputs = model.levels_[source.name][level] if piped else {source.name: level}
+    for j, own in enumerate(statement.sources):
+        if own.name in outputs:
+            new = outputs[own.name]
+            values = [each == _level(own, new) for each in own.levels[1:]] if own.levels else [new]
+            settings.update(zip(statement.variables_of(j), map(float, values), strict=True))
     return settings
 
 
+def _level(source: Source, value: Any) -> str:
+    if str(value) not in (source.levels or ()):
+        raise ValueError(
+            f"{value!r} is not a level of {source.name!r} in the rows with weight, so its effect "
+            f"is not estimable. Use {listing(source.levels or (), 20)}."
+        )
+    return str(value)
+
+
 def _points(model: Any, column: Column, values: Any, at: Mapping[Column, Any] | None) -> Array:
+    check_is_fitted(model)
     points = np.tile(final_step(model).variable_means_, (len(values), 1))
     for point, value in zip(points, values, strict=True):
         for pair in [*(at or {}).items(), (column, value)]:
@@ -161,7 +169,7 @@ def effect_curve(
     values = np.atleast_1d(np.asarray(values, dtype=float))
     each = [last.contrast([x], [[1.0]], level) for x in _points(model, column, values, at)]
     eta = np.array([[*estimate, *interval[0]] for estimate, _, interval in each])
-    middle, lower, upper = LINKS[last.link].cdf(eta.T)
+    middle, lower, upper = last._fit.encoder.model.link.cdf(eta.T)
     columns = {"value": values, "probability": middle, "lower": lower, "upper": upper}
     header = f"P(event) along true {variable.name}, with a pointwise {100 * level:g}% band."
     return Report([header], columns)
@@ -203,7 +211,7 @@ def odds_ratio(
     """
     last = final_step(model)
     check_is_fitted(last)
-    points, link = _points(model, column, [value, reference], at), LINKS[last.link]
+    points, link = _points(model, column, [value, reference], at), last._fit.encoder.model.link
     eta = last.contrast(points, np.eye(2))[0]
     # The slope of the log-odds in η, which is 1 under the logit link.
     slopes = link.log_cdf_slope(eta) + link.log_cdf_slope(-eta)

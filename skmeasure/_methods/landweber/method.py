@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..._model.binomial import LOGIT
+from ..._model.binomial import Logit
 from ..._model.problem import Problem
 from ..._model.true_values import fit_mixture
 from ..._numerics.batched import Array
@@ -61,7 +61,7 @@ class LandweberFridman(Method[Iteration]):
         return Iteration(math.inf if self.t is None else self.t, False, np.zeros_like(coef))
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
-        if self.t is None and problem.model.family is LOGIT:
+        if self.t is None and isinstance(problem.model.family, Logit):
             return self._limit(problem, start, control)
         if self.solver != "monte_carlo":
             try:
