@@ -210,3 +210,58 @@ def test_scikit_learns_tools(route, piped):
     assert importance.importances_mean.argmax() == 1
     display = PartialDependenceDisplay.from_estimator(model, X, ["bmi"], grid_resolution=5)
     assert (np.diff(display.pd_results[0].average[0]) > 0).all()
+
+
+@pytest.mark.parametrize("route", STATEMENTS)
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_new_rows_are_matched_by_label(route, frame):
+    X, y, params = study(route)
+    steps = make_column_transformer((StandardScaler(), ["bmi", "age"]))
+    piped = sm.make_pipeline(steps, LF(**params)).fit(frame(X.assign(id=1).to_dict("list")), y)
+    expected = LF(**params).fit(X, y).predict_proba(X)
+    for new in (X, X.iloc[:, ::-1], X.assign(extra=7)[["extra", *X]]):
+        np.testing.assert_allclose(
+            piped.predict_proba(frame(new.to_dict("list"))), expected, atol=1e-5
+        )
+    with pytest.raises(ValueError, match="X lacks 'bmi'"):
+        piped.predict(X.drop(columns="bmi"))
+
+
+def test_integer_labels_in_a_pipeline():
+    X, y, _ = study()
+    X.columns = [2020, 2019]
+    piped = sm.make_pipeline(StandardScaler(), LF(error_variance={2019: 6.25})).fit(X, y)
+    np.testing.assert_allclose(piped.predict_proba(X[[2019, 2020]]), piped.predict_proba(X))
+    assert sm.odds_ratio(piped, 2019, 30, 25) == sm.odds_ratio(piped, 1, 30, 25)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame.copy, lambda X: X.to_numpy(copy=True)])
+def test_a_step_that_works_in_place_leaves_the_table_alone(convert):
+    X, y, _ = study()
+    held, model = convert(X), LF(error_variance={1: 6.25})
+    piped = sm.make_pipeline(StandardScaler(copy=False), clone(model)).fit(held, y)
+    assert_same_predictions(piped, model.fit(held, y), held)
+    np.testing.assert_array_equal(held, X)
+
+
+def test_a_wrapped_last_step_is_refused():
+    X, y, params = study()
+    steps = [("scale", RobustScaler()), ("model", OneVsRestClassifier(LF(**params)))]
+    with pytest.raises(ValueError, match="around the whole pipeline"):
+        sm.MeasurementPipeline(steps).fit(X, y)
+
+
+@pytest.mark.parametrize("key", ["sample_weight", "survey"])
+def test_routed_weights_reach_the_error_and_the_score(key):
+    X, y, _ = study()
+    weights, model = np.where(abs(X.bmi - 27) < 5, 5.0, 1.0), LF(error_variance=sm.Reliability(0.9))
+    bare = clone(model).fit(X, y, sample_weight=weights)
+    with config_context(enable_metadata_routing=True):
+        model.set_fit_request(sample_weight=key).set_score_request(sample_weight="other")
+        piped = sm.make_pipeline(PCA(), model).fit(X, y, **{key: weights})
+        np.testing.assert_allclose(piped[-1].coef_ @ piped[0].components_, bare.coef_, rtol=1e-5)
+        assert piped.score(X, y, other=weights) == pytest.approx(
+            bare.score(X, y, weights), abs=0.01
+        )
+        model.set_score_request(sample_weight=False)
+        assert piped.score(X, y, weights) == pytest.approx(bare.score(X, y), abs=0.01)
