@@ -19,7 +19,7 @@ from ._tools.effects import Effect, effect_curve, odds_ratio, turning_point
 from ._tools.resampling import BootstrapResult, bootstrap
 from ._tools.scoring import corrected_loss_scorer
 from .error_statements import Berkson, PerRow, Reliability, Replicates, ScaledError, Validation
-from .exceptions import MeasurementWarning, NoSolutionError
+from .exceptions import FailedCheckError, MeasurementWarning, NoSolutionError
 from .plots import (
     ComparisonDisplay,
     DeconvolutionDisplay,
@@ -41,6 +41,7 @@ __all__ = [
     "DeconvolutionDisplay",
     "Effect",
     "EffectCurveDisplay",
+    "FailedCheckError",
     "IterationDisplay",
     "LandweberFridmanClassifier",
     "LikelihoodClassifier",

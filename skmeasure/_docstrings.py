@@ -27,6 +27,8 @@ max_iter : int, default=500
     The most iterations of one search for a root.
 tol : float, default=1e-8
     The search stops when the linear predictor is this close to the solution's.
+waive : list of str, optional
+    The names of checks to turn off, as their refusals give them. The summary lists them.
 monte_carlo_tol : float, default=0.05
     Draws are added until every Monte-Carlo error is below this many standard errors.
 n_jobs : int, optional

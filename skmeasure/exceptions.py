@@ -1,4 +1,4 @@
-"""The error and the warning that skmeasure adds to Python's and scikit-learn's."""
+"""The errors and the warning that skmeasure adds to Python's and scikit-learn's."""
 
 
 class NoSolutionError(ValueError):
@@ -27,6 +27,36 @@ class NoSolutionError(ValueError):
     def __init__(self, message: str, bearable: float = 0.0) -> None:
         super().__init__(message)
         self.bearable = bearable
+
+
+class FailedCheckError(ValueError):
+    """A check found input that would give a wrong answer.
+
+    Parameters
+    ----------
+    message : str
+        What it saw, and what to do.
+    check : str, default=""
+        The check's name, for ``waive``. It is kept as an attribute.
+    mend : str, default=""
+        A line of code that mends the input, for pandas or NumPy. It is kept as an attribute.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> X[:20] = 999
+    >>> try:
+    ...     sm.LandweberFridmanClassifier(error_variance=0.3).fit(X, y)
+    ... except sm.FailedCheckError as error:
+    ...     print(error.check, error.mend, sep=": ")
+    codes: keep = ~np.isin(X[:, 0], [999.0]); X, y = X[keep], y[keep]
+    """
+
+    def __init__(self, message: str, check: str = "", mend: str = "") -> None:
+        super().__init__(message)
+        self.check, self.mend = check, mend
 
 
 class MeasurementWarning(UserWarning):

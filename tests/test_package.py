@@ -24,6 +24,7 @@ LAYERS = [
     "_solve",
     "_methods",
     "_inference",
+    "_checks",
     "_estimators",
     "_pipeline",
     "_tools",

@@ -48,6 +48,11 @@ class ErrorModel:
         return True
 
     @property
+    def n_noisy_columns(self) -> int:
+        """How many of its first columns carry the error."""
+        return 1
+
+    @property
     def berkson(self) -> float:
         """The variance of the truth around the recorded value."""
         return 0.0
@@ -179,6 +184,10 @@ class Replicated(ErrorModel):
 
     def columns(self, key: Any) -> Sequence[Any]:
         return self.statement.columns
+
+    @property
+    def n_noisy_columns(self) -> int:
+        return len(self.statement.columns)
 
     def value(self, columns: Array, shift: float = 0.0, scale: float = 1.0) -> Array:
         return np.nanmean(columns, axis=0)

@@ -1,6 +1,6 @@
 """Read what comes beside X: the outcome, the weights and the clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,10 @@ class Sampling:
     def degrees_of_freedom(self) -> float:
         """Of a variance between the units. Infinite unless they are few clusters."""
         return self.n_clusters - 1 if 0 < self.n_clusters < FEW_CLUSTERS else np.inf
+
+    def among(self, rows: Array | bool) -> "Sampling":
+        """With no weight outside these rows."""
+        return replace(self, weights=read_weights(len(self.weights), self.weights * rows))
 
     def totals(self, values: Array) -> Array:
         """The sum of the values in each independent unit."""

@@ -15,7 +15,6 @@ from .header import At, Header
 from .table import MAX_LEVELS, MOST_ORDINAL_LEVELS, Table, Text
 
 MAX_NOISY = 500
-_MOST_CODES = 60
 
 
 @dataclass(frozen=True)
@@ -139,18 +138,6 @@ def resolve(table: Table, error_variance: Any, quadratic: Any, interactions: Any
         _squares(table, sources, quadratic),
         _interactions(table, sources, interactions),
     )
-
-
-def refuse_digit_codes(table: Table, statement: Statement) -> None:
-    """Text such as '01', '02' and '17' could be categories or numbers."""
-    for source in statement.sources:
-        if source.positions[0] in table.parsed and not source.noisy and source.levels is None:
-            values = np.unique(table.numbers(source.positions[0]))
-            if 2 < len(values) <= _MOST_CODES and not (values % 1).any():
-                raise ValueError(
-                    f"Column {source.name!r} holds a few whole numbers as text. Convert it to "
-                    "numbers for one slope, or give it a categorical dtype for dummies."
-                )
 
 
 def misclassification_error(name: str, kind: str, others: Iterable[Any]) -> ValueError:

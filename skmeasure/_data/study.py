@@ -71,6 +71,8 @@ class Study:
     encoder: Encoder
     problem: Problem
     estimated: list[Estimated]
+    #: The noisy variables' classical error covariances in the user's units, as a stack.
+    error: Array
 
     @property
     def reliabilities(self) -> Array:
@@ -118,7 +120,9 @@ def prepare(
         problem = _penalised(problem, alpha)
     if sampling.clusters is not None and corrected:
         problem = replace(problem, design_effect=_design_effect(problem, sampling.clusters))
-    return Study(readings, outcome, sampling, variables, encoder, problem, estimated)
+    return Study(
+        readings, outcome, sampling, variables, encoder, problem, estimated, measured.error
+    )
 
 
 def _design_effect(problem: Problem, clusters: Array) -> float:

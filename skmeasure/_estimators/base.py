@@ -1,6 +1,7 @@
 """What all the classifiers share: their parameters and the flow of a fit."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,26 +9,32 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.diagnosis import diagnose
+from .._checks import read_waived, run_checks
+from .._checks.case import Case
+from .._data.feasibility import refuse_infeasible
 from .._data.readings import read_predictors
 from .._data.sampling import read_outcome, read_sampling
-from .._data.statement import Statement, allows_gaps, refuse_digit_codes, resolve
+from .._data.statement import Statement, allows_gaps, resolve
 from .._data.study import Study, prepare
+from .._data.substudy import substudy_cautions
 from .._data.table import PipelineTable, Table, read_table
 from .._docstrings import documented
 from .._inference.fit import Fit, fit_study
+from .._inference.importances import column_importances
 from .._methods.method import Method
 from .._model.binomial import LINKS
+from .._numerics.batched import Array
 from .._solve.solution import Control
 from ..exceptions import NoSolutionError
 from . import messages
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of
 from .support import needs, refuse_unsupported, stated_needs
+from .wrappers import WrapperGuard, earlier_steps
 
 
 @documented
-class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
+class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC):
     """The abstract base of skmeasure's classifiers.
 
     Each fits P(Y = 1 | X, Z) = F(η), where η is linear in the terms, Z is exact, and X is seen only
@@ -39,6 +46,9 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         The value of η where every variable is zero.
     coef_ : ndarray of shape (1, n_terms)
         In the covariates' own units: columns, squares, then interactions.
+    feature_importances_ : ndarray of shape (n_columns,)
+        For scikit-learn's selectors: the SD of the terms that hold a column, over the column's
+        own. It is the size of the coefficient if there is one such term.
     term_names_ : list of str
         The names of those terms.
     covariance_ : ndarray of shape (1 + n_terms, 1 + n_terms)
@@ -90,6 +100,7 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         link: str = "logit",
         max_iter: int = 500,
         tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
     ) -> None:
         self.error_variance = error_variance
         self.quadratic = quadratic
@@ -98,6 +109,7 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         self.link = link
         self.max_iter = max_iter
         self.tol = tol
+        self.waive = waive
 
     @abstractmethod
     def _method(self) -> Method[Any]:
@@ -129,22 +141,23 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
     def _forget(self) -> None:
         """A failed fit must not leave the last fit's results beside the new column names."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
+            del self.__dict__[name]
 
     def _fit_table(self, table: Table, statement: Statement, y: Any, **design: Any) -> Self:
         method, self.n_features_in_ = self._method(), len(table.names)
         study, cautions = self._study(table, statement, y, **design)
         self._fit, self._header = self._solve(study, method), table.header
+        self._in_pipeline = isinstance(table, PipelineTable)
         self._set_attributes(study, self._fit)
-        self._description = messages.describe(study, method, self.alpha)
+        self._description = messages.describe(study, method, self.alpha, read_waived(self.waive))
         self._description.footer.extend(self._remarks(self._fit))
         failures = messages.failures(self._fit, self.max_iter)
-        cautions += self._cautions(self._fit)
         self.converged_, self.notes_ = not failures, failures + cautions
         messages.warn(failures, cautions)
         return self
 
     def _check_parameters(self) -> None:
+        read_waived(self.waive)
         require_one_of(LINKS, "link", self.link)
         require(is_number(self.alpha) and self.alpha >= 0, "alpha", self.alpha, "0 or more")
         require(is_number(self.tol) and self.tol > 0, "tol", self.tol, "a positive number")
@@ -178,13 +191,19 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         method, family = self._method(), LINKS[self.link]
         sampling = read_sampling(table.shape[0], sample_weight, clusters)
         outcome = read_outcome(y, family, sampling.weights)
-        refuse_digit_codes(table, statement)
-        used = sampling.weights > 0
-        readings = read_predictors(table, statement.for_rows(table, used), used)
-        study = prepare(readings, outcome, sampling, family, self.alpha, method.corrects())
-        refuse_unsupported(method, needs(study))
-        notes = diagnose(study, self.alpha)
-        return study, notes + messages.cautions(study, isinstance(table, PipelineTable))
+
+        def study_of(rows: Array | bool) -> Study:
+            kept = sampling if rows is True else sampling.among(rows)
+            used = kept.weights > 0
+            readings = read_predictors(table, statement.for_rows(table, used), used)
+            return prepare(readings, outcome, kept, family, self.alpha, method.corrects())
+
+        beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters}
+        case = Case(table, statement, beside, self._references(), earlier_steps(), study_of)
+        run_checks(case, read_waived(self.waive))
+        refuse_unsupported(method, needs(case.study))
+        refuse_infeasible(case.study)
+        return case.study, substudy_cautions(case.study)
 
     def _control(self) -> Control:
         return Control(self.max_iter, self.tol)
@@ -201,6 +220,10 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         estimates, noisy = fit.wald.estimates.copy(), [source.name for source in statement.noisy]
         self.classes_ = study.outcome.classes
         self.intercept_, self.coef_ = estimates[:1], estimates[None, 1:]
+        self._one_term_a_column = len(terms.products) - 1 == len(
+            terms.variables
+        ) == self.n_features_in_ and all(len(s.positions) == 1 for s in statement.sources)
+        self.feature_importances_ = column_importances(study, fit)
         self.term_names_ = terms.names[1:]
         self.covariance_ = fit.units.covariance(fit.sandwich.covariance)
         self.standard_errors_ = np.sqrt(fit.wald.variances)
@@ -216,12 +239,8 @@ class MeasurementErrorClassifier(ClassifierMixin, FittedModel, ABC):
         """The method's own lines for the summary."""
         return []
 
-    def _cautions(self, fit: Fit[Any]) -> list[str]:
-        """The method's own warnings."""
-        return []
-
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
+        return hasattr(self, "intercept_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -11,7 +11,7 @@ from .._data.header import Header
 from .._data.measurement import Measurements, measure
 from .._data.readings import read_predictors, read_true_values
 from .._data.sampling import read_weights
-from .._data.table import Table, read_table
+from .._data.table import PipelineTable, Table, read_table
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.weighted_corrected_score import corrected_loss
@@ -27,6 +27,7 @@ from .summary import summarise
 class FittedModel(BaseEstimator):
     _fit: Fit[Any]
     _header: Header
+    _in_pipeline: bool
     _description: Description
 
     def _new_rows(self, X: Any) -> Table:
@@ -34,7 +35,16 @@ class FittedModel(BaseEstimator):
         table = read_table(X)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
+        self._refuse_bypassed_pipeline(table)
         return table
+
+    def _refuse_bypassed_pipeline(self, table: Table) -> None:
+        several = [s.name for s in self._fit.encoder.statement.sources if len(s.positions) > 1]
+        if several and self._in_pipeline and not isinstance(table, PipelineTable):
+            raise ValueError(
+                f"This model was fitted in a pipeline, which hands it the columns of "
+                f"{listing(several)} in one unit. Call the pipeline, or pass pipeline.restate(X)."
+            )
 
     def _measure(self, table: Table, used: Array | bool = True) -> Measurements:
         encoder = self._fit.encoder
@@ -121,7 +131,10 @@ class FittedModel(BaseEstimator):
             The outcome model itself.
         """
         check_is_fitted(self)
-        values = read_true_values(read_table(X), self._fit.encoder.statement, self._header)
+        table = read_table(X)
+        if len(table.header) == len(self._header):
+            self._refuse_bypassed_pipeline(table)
+        values = read_true_values(table, self._fit.encoder.statement, self._header)
         return _both_classes(self._fit.predict_exact(values))
 
     @documented

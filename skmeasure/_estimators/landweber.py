@@ -1,6 +1,7 @@
 """The flagship: Tsiatis's Landweber-Fridman estimator."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,6 @@ from .._inference.fit import Fit
 from .._methods.landweber.method import Iteration, LandweberFridman
 from .parameters import is_count, is_number, require, require_one_of, store_parameters
 from .randomised import RandomisedClassifier
-
-_NOTABLE_BIAS = 0.5
 
 
 @documented
@@ -86,6 +85,7 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         link: str = "logit",
         max_iter: int = 500,
         tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
         monte_carlo_tol: float = 0.05,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -108,25 +108,15 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         self.solver_ = "monte_carlo" if fit.details.by_draws else "quadrature"
         self.truncation_bias_ = fit.units.shift(fit.details.bias)
 
-    def _worst_bias(self) -> float:
-        return float(np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_))
-
     def _remarks(self, fit: Fit[Iteration]) -> list[str]:
         line = f"Solver: {self.solver_}, theta={self.theta:g}, t={self.t_}."
         if self.t_ == math.inf:
             line = f"Solver: {self.solver_}, in closed form (t=inf); no truncation bias."
         elif fit.details.by_draws:
-            line += f" This finite t leaves an estimated bias of up to {self._worst_bias():.2f} SE."
+            worst = np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_)
+            line += f" This finite t leaves an estimated bias of up to {worst:.2f} SE."
+        elif moved := fit.details.unsettled:
+            line += f" The last step in t moved the estimates by up to {moved:.2f} SE."
         elif self.t != "auto":
             line += " A finite t leaves some bias; t='auto' removes it."
         return [*super()._remarks(fit), line]
-
-    def _cautions(self, fit: Fit[Iteration]) -> list[str]:
-        if not fit.details.settled:
-            return [
-                f"The estimates had not settled by t={self.t_}, so some bias may remain. Plot them "
-                "against t, and compare them with LikelihoodClassifier's."
-            ]
-        if self.t == "auto" and fit.details.by_draws and self._worst_bias() > _NOTABLE_BIAS:
-            return [f"{self._remarks(fit)[-1]} See truncation_bias_, or use LikelihoodClassifier."]
-        return []

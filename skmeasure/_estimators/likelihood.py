@@ -101,6 +101,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         link: str = "logit",
         max_iter: int = 500,
         tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
     ) -> None:
         store_parameters(self, locals())
 

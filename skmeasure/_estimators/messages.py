@@ -1,25 +1,27 @@
 """What a fit has to tell its user, in words."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.diagnosis import wild_values
 from .._data.statement import Source
 from .._data.study import Study
-from .._data.substudy import error_follows_outcome, substudy_cautions
-from .._data.variables import NEGLIGIBLE
+from .._data.substudy import error_follows_outcome
 from .._inference.fit import Fit
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
-from .._numerics.batched import Array
 from .._solve.solution import Status
 from .._text import either, listing
 from ..exceptions import MeasurementWarning
 from .support import alternatives, estimator_name
+
+_QUIET = ContextVar("quiet", default=False)
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,19 @@ class Description:
     footer: list[str]
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Fits keep their warnings in ``notes_``. Unlike a filter, this holds in one thread only."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
 def warn(failures: list[str], cautions: list[str]) -> None:
+    if _QUIET.get():
+        return
     for category, notes in ((ConvergenceWarning, failures), (MeasurementWarning, cautions)):
         for note in notes:
             warnings.warn(note, category, stacklevel=4)
@@ -59,31 +73,6 @@ def failures(fit: Fit[Any], max_iter: int) -> list[str]:
     return found
 
 
-def cautions(study: Study, carried: bool) -> list[str]:
-    """``carried`` says that a pipeline has restated the error for these columns."""
-    found, encoder = substudy_cautions(study), study.encoder
-    standardised = [
-        source.name
-        for (source, columns), j, error in zip(
-            study.readings.noisy,
-            encoder.statement.noisy_variables,
-            study.error_variances,
-            strict=True,
-        )
-        if source.error.has_units
-        and error > NEGLIGIBLE
-        and j in encoder.terms.corrected
-        and _is_standardised(columns[0])
-    ]
-    if standardised and not carried:
-        found.append(
-            f"{listing(standardised)} arrived exactly standardised, with a fixed error variance. "
-            "If that variance is in raw units, it is now wrong. Build the pipeline with "
-            "skmeasure.make_pipeline, or state the error as a Reliability."
-        )
-    return found
-
-
 def lost_root(study: Study, method: Method[Any]) -> str:
     """What to try when a method finds no solution."""
     # A model for X supplies what the data lack.
@@ -104,7 +93,7 @@ def lost_root(study: Study, method: Method[Any]) -> str:
                 f"Row {problem.rows[sizes.argmax()]} has {sizes.max() / sizes.mean():.0f} times "
                 "the mean error variance; the corrected scores fail if any one row's is too large."
             )
-    return " ".join([*lines, *wild_values(study)])
+    return " ".join(lines)
 
 
 def _tied_to_outcome(sources: list[Source]) -> str:
@@ -113,10 +102,6 @@ def _tied_to_outcome(sources: list[Source]) -> str:
         "the classes. If the outcome decided how well a row was measured, this method is biased. "
         f"Then use {alternatives([Feature.SUBSTUDY_BY_OUTCOME])}."
     )
-
-
-def _is_standardised(column: Array) -> bool:
-    return bool(max(abs(column.mean()), abs(column.std() - 1)) < 1e-6)
 
 
 def _title(method: Method[Any]) -> str:
@@ -128,7 +113,9 @@ def _title(method: Method[Any]) -> str:
     return f"{method.title} ({approximate}{about_x})"
 
 
-def describe(study: Study, method: Method[Any], alpha: float) -> Description:
+def describe(
+    study: Study, method: Method[Any], alpha: float, waived: tuple[str, ...]
+) -> Description:
     """The method, the data, the error model and the penalty."""
     outcome, statement = study.outcome, study.encoder.statement
     assert outcome.classes is not None
@@ -171,4 +158,5 @@ def describe(study: Study, method: Method[Any], alpha: float) -> Description:
         tied := error_follows_outcome(study, designed=False)
     ):
         lines.append(_tied_to_outcome(tied))
+    lines += [f"Checks waived: {listing(waived, 40)}."] * bool(waived)
     return Description(header, lines)

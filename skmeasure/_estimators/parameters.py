@@ -24,6 +24,11 @@ def require_one_of(choices: Iterable[str], name: str, value: Any) -> None:
     require(value in tuple(choices), name, value, f"one of {tuple(choices)}")
 
 
+def require_jobs(n_jobs: Any) -> None:
+    valid = n_jobs is None or (is_count(n_jobs, -(2**31)) and n_jobs != 0)
+    require(valid, "n_jobs", n_jobs, "None, a number of workers, or -1 for all the cores")
+
+
 def is_number(value: Any) -> bool:
     return isinstance(value, Real) and bool(np.isfinite(float(value)))
 

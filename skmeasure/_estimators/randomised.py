@@ -1,5 +1,7 @@
 """What the classifiers that may use random draws share."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from .._docstrings import documented
 from .._inference.fit import Fit
 from .._solve.solution import Control
 from .base import MeasurementErrorClassifier
-from .parameters import is_number, require, store_parameters
+from .parameters import is_number, require, require_jobs, store_parameters
 
 
 @documented
@@ -44,6 +46,7 @@ class RandomisedClassifier(MeasurementErrorClassifier):
         link: str = "logit",
         max_iter: int = 500,
         tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
         monte_carlo_tol: float = 0.05,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -55,9 +58,11 @@ class RandomisedClassifier(MeasurementErrorClassifier):
         super()._check_parameters()
         tolerance = self.monte_carlo_tol
         require(is_number(tolerance) and tolerance > 0, "monte_carlo_tol", tolerance, "positive")
+        require_jobs(self.n_jobs)
 
     def _control(self) -> Control:
-        seed = int(check_random_state(self.random_state).randint(2**31))
+        generator = check_random_state(self.random_state)
+        seed = cache(lambda: int(generator.randint(2**31)))
         return Control(
             self.max_iter, self.tol, seed, self.n_jobs, bool(self.verbose), self.monte_carlo_tol
         )

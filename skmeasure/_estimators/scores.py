@@ -1,5 +1,6 @@
 """The corrected and conditional scores, which assume nothing about X."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from .._docstrings import documented
@@ -93,6 +94,7 @@ class AugmentedScoreClassifier(RandomisedClassifier):
         link: str = "logit",
         max_iter: int = 500,
         tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
         monte_carlo_tol: float = 0.05,
         n_jobs: int | None = None,
         random_state: Any = 0,

@@ -75,6 +75,7 @@ class SimexClassifier(RandomisedClassifier):
         link: str = "logit",
         max_iter: int = 500,
         tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
         monte_carlo_tol: float = 0.05,
         n_jobs: int | None = None,
         random_state: Any = None,

@@ -3,23 +3,34 @@
 A wrapped estimator receives only an array. So the wrapper is looked for among the callers.
 """
 
-import inspect
+import sys
+import traceback
 from collections.abc import Iterator
-from typing import Any
+from itertools import takewhile
+from types import FrameType
+from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import BaggingClassifier
 from sklearn.feature_selection import RFE, SequentialFeatureSelector
 from sklearn.pipeline import Pipeline
 
+from .._checks import read_waived, refusal
+from .._checks.wrappers import subsets
+from .._data.statement import references
+from .._numerics.batched import Array
+
+
+def _frames() -> list[FrameType]:
+    """From this function's caller outwards."""
+    return [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+
 
 def _callers() -> Iterator[Any]:
     """The scikit-learn objects whose methods are running, the nearest first."""
-    frame = inspect.currentframe()
-    while frame is not None:
+    for frame in _frames():
         if frame.f_globals.get("__name__", "").startswith("sklearn."):
             yield frame.f_locals.get("self")
-        frame = frame.f_back
 
 
 def holds_classifier(estimator: Any) -> bool:
@@ -28,7 +39,7 @@ def holds_classifier(estimator: Any) -> bool:
     return any(hasattr(type(each), "predict_proba_exact") for each in (estimator, *nested))
 
 
-def column_dropper() -> BaseEstimator | None:
+def _column_dropper() -> BaseEstimator | None:
     """The running wrapper that fits its model to subsets of the columns."""
     for caller in _callers():
         if isinstance(caller, RFE | SequentialFeatureSelector):
@@ -54,8 +65,43 @@ def earlier_steps() -> list[Any]:
     return steps
 
 
-def asked_by_selector() -> bool:
-    """Whether a feature selector is reading the property that calls this."""
-    frame = inspect.currentframe()
-    reader = frame and frame.f_back and frame.f_back.f_back
-    return bool(reader and reader.f_globals.get("__name__", "").startswith("sklearn.feature_sel"))
+def _asked_by_selector() -> bool:
+    """Whether it is one of scikit-learn's selectors that reads the calling property."""
+    modules = (frame.f_globals.get("__name__", "") for frame in _frames()[2:])
+    readers = takewhile(lambda module: module.startswith("sklearn."), modules)
+    return any(module.startswith("sklearn.feature_selection") for module in readers)
+
+
+class WrapperGuard(BaseEstimator):
+    """Keeps a wrapper from applying the parameters, or the coefficients, to the wrong columns."""
+
+    error_variance: Any
+    quadratic: Any
+    interactions: Any
+    waive: Any
+    _one_term_a_column: bool
+
+    def _references(self) -> list[Any]:
+        return references(self.error_variance, self.quadratic, self.interactions)
+
+    def __sklearn_clone__(self) -> Self:
+        # Here the wrapper is still among the callers; a fit may run in another process.
+        if (wrapper := _column_dropper()) is not None and self._references():
+            waived = read_waived(self.waive)
+            if "positions" not in waived:
+                raise refusal("positions", subsets(wrapper), [*waived, "positions"])
+        return super().__sklearn_clone__()
+
+    @property
+    def coef_(self) -> Array:
+        # A selector would pair terms with columns. Denied this, it takes feature_importances_.
+        if "coef_" not in self.__dict__ or (not self._one_term_a_column and _asked_by_selector()):
+            raise AttributeError(
+                "coef_ needs a fit. In a selector, use feature_importances_: it has one entry a "
+                "column, where coef_ has one a term."
+            )
+        return self.__dict__["coef_"]
+
+    @coef_.setter
+    def coef_(self, value: Array) -> None:
+        self.__dict__["coef_"] = value

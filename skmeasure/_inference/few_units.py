@@ -7,7 +7,7 @@ ordinary model's information needs no residuals, and an error in the covariates 
 import numpy as np
 
 from .._data.sampling import Sampling
-from .._numerics.batched import Array
+from .._numerics.batched import Array, relative_eigh
 from .._solve.identifiability import Identified
 from ..exceptions import NoSolutionError
 
@@ -37,7 +37,7 @@ def shortfall(
     meat = meat if sampling.weighted else information / len(problem)
     _refuse_collapse(information, identified.ordinary.information, names)
 
-    fractions, directions = _relative_eigen(information @ covariance @ information, meat)
+    fractions, directions = relative_eigh(information @ covariance @ information, meat)
     result = np.zeros_like(covariance)
     for fraction, direction in zip(fractions[fractions < 0.5], directions.T, strict=False):
         parts = np.zeros(len(sampling.weights))
@@ -50,17 +50,8 @@ def shortfall(
     return result
 
 
-def _relative_eigen(matrix: Array, reference: Array) -> tuple[Array, Array]:
-    """Rising eigenvalues of one matrix beside another, where rounding leaves that one positive."""
-    values, axes = np.linalg.eigh(reference)
-    usable = values > 1e-12 * values[-1]
-    whiten = axes[:, usable] / np.sqrt(values[usable])
-    ratios, rotation = np.linalg.eigh(whiten.T @ matrix @ whiten)
-    return ratios, whiten @ rotation
-
-
 def _refuse_collapse(information: Array, naive: Array, names: list[str]) -> None:
-    ratios, directions = _relative_eigen(information, naive)
+    ratios, directions = relative_eigh(information, naive)
     if ratios[0] < _COLLAPSED:
         term = names[int(np.argmax(np.abs(directions[1:, 0]))) + 1]
         raise NoSolutionError(

@@ -110,10 +110,15 @@ class Simex(Method[SimexPath]):
         dimension = integral_dimension(problem.model.monomials)
         naive = OrdinaryFit(start.coef, start.information, Status.CONVERGED, 1)
         fits = [ordinary_solution(problem, naive)]
+
+        def seed(j: int) -> int:
+            # Each fit takes two: its own and its twin's.
+            return control.seed() + 2 * j
+
         for j, added in enumerate(self.lambdas[1:]):
             noisier, own = (
                 problem.with_error_scaled(added),
-                replace(control, seed=control.seed + 2 * j),
+                replace(control, seed=partial(seed, j)),
             )
             fits.append(solve_integral(_scores, dimension, noisier, start, own))
         return fits

@@ -66,3 +66,12 @@ def cholesky(stack: Array, tolerance: float = 1e-12) -> Array:
         usable = pivot > tolerance * np.abs(stack[:, j, j, None])
         factor[:, j:, j] = column / np.sqrt(np.where(usable, pivot, np.inf))
     return factor
+
+
+def relative_eigh(matrix: Array, reference: Array) -> tuple[Array, Array]:
+    """Rising eigenvalues of one matrix beside another, where rounding leaves that one positive."""
+    values, axes = np.linalg.eigh(reference)
+    usable = values > 1e-12 * abs(values[-1])
+    whiten = axes[:, usable] / np.sqrt(values[usable])
+    ratios, rotation = np.linalg.eigh(whiten.T @ matrix @ whiten)
+    return ratios, whiten @ rotation

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
+from joblib import Parallel, delayed
 
 from .._model.problem import Block, Model, Problem
 from .._numerics.batched import Array

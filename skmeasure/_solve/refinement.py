@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from .._model.problem import Problem
 from .._numerics.quadrature import MAX_PRODUCT_DIMENSION, FixedRule, RandomRule, Rule
@@ -75,7 +75,7 @@ def solve_by_quadrature(
 def solve_by_draws(
     scores: IntegralScores, dimension: int, problem: Problem, start: Start, control: Control
 ) -> Solution:
-    finder, rule, root = RootFinder(start, control), RandomRule(_FIRST_PAIRS, control.seed), None
+    finder, rule, root = RootFinder(start, control), RandomRule(_FIRST_PAIRS, control.seed()), None
     with tqdm(desc="Monte Carlo", unit=" rounds", disable=not control.verbose) as progress:
         while True:
             build = partial(_equation, scores, rule, dimension, control.n_jobs)

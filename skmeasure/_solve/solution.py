@@ -28,7 +28,8 @@ class Status(Enum):
 class Control:
     max_iter: int
     tol: float
-    seed: int = 0
+    #: Called only where there are draws, so that other fits leave the generator alone.
+    seed: Callable[[], int] = int
     n_jobs: int | None = None
     verbose: bool = False
     #: The Monte-Carlo error to stop at, in standard errors.

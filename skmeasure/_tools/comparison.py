@@ -1,33 +1,31 @@
 """Tables of several fits: by method, or along a range of assumed errors."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from joblib import Parallel
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._docstrings import documented
+from .._estimators.messages import quietly
+from .._estimators.parameters import require_jobs
 from ..error_statements import ScaledError
-from ..exceptions import MeasurementWarning, NoSolutionError
+from ..exceptions import NoSolutionError
 from ..report import Report
-from .models import addressed, estimates_of, final_step, fitted_copy
+from .models import addressed, estimates_of, final_step, fitted_copy, task
 
 _NUMBERS = ("estimate", "se", "lower", "upper")
 
 
 def try_fit(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
     """A fitted copy, or the NoSolutionError. The fit's warnings stay in its ``notes_``."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.simplefilter("ignore", MeasurementWarning)
-        try:
+    try:
+        with quietly():
             return fitted_copy(model, X, y, **fit_params)
-        except NoSolutionError as error:
-            return error
+    except NoSolutionError as error:
+        return error
 
 
 def _notes(label: str, fits: Iterable[tuple[Any, Any]]) -> list[str]:
@@ -92,6 +90,7 @@ def compare(
     >>> table["estimate"][table["term"] == "x0"].round(2)
     array([0.72, 0.98])
     """
+    require_jobs(n_jobs)
     if not isinstance(models, Mapping):
         listed = list(models)
         names = [type(final_step(model)).__name__.removesuffix("Classifier") for model in listed]
@@ -103,7 +102,7 @@ def compare(
     if not models:
         raise ValueError("compare needs at least one model.")
     fits = Parallel(n_jobs)(
-        delayed(try_fit)(model, X, y, sample_weight=sample_weight, clusters=clusters)
+        task(try_fit)(model, X, y, sample_weight=sample_weight, clusters=clusters)
         for model in models.values()
     )
     by_method = dict(zip(models, fits, strict=True))
@@ -148,13 +147,14 @@ def sensitivity(
     >>> table["estimate"][table["term"] == "x0"].round(2)
     array([0.72, 0.98, 1.49])
     """
+    require_jobs(n_jobs)
     stated, ordered = final_step(model).error_variance, sorted({float(s) for s in scales})
     if stated is None or not ordered:
         raise ValueError(
             "sensitivity needs a model with an error_variance, and at least one scale."
         )
     fits = Parallel(n_jobs)(
-        delayed(try_fit)(
+        task(try_fit)(
             clone(model).set_params(**addressed(model, error_variance=ScaledError(stated, scale))),
             X,
             y,

@@ -1,9 +1,12 @@
 """Treat a classifier and a pipeline that ends in one alike."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import config_context, pipeline
+from joblib import delayed
+from sklearn import config_context, get_config, pipeline
 from sklearn.base import clone
 
 from .._estimators.base import MeasurementErrorClassifier
@@ -26,6 +29,21 @@ def fitted_copy(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
     """Weights and clusters go to the final step, whatever metadata routing would do."""
     with config_context(enable_metadata_routing=False):
         return clone(model).fit(X, y, **addressed(model, **fit_params))
+
+
+def task(function: Callable[..., Any]) -> Any:
+    """For joblib, under this thread's scikit-learn settings.
+
+    scikit-learn's own ``delayed`` also resets the warning filters, which threads share.
+    """
+    return delayed(partial(_configured, get_config(), function))
+
+
+def _configured(
+    settings: dict[str, Any], function: Callable[..., Any], *args: Any, **kwargs: Any
+) -> Any:
+    with config_context(**settings):
+        return function(*args, **kwargs)
 
 
 def addressed(model: Any, **values: Any) -> dict[str, Any]:

@@ -6,21 +6,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, effective_n_jobs
+from scipy import special
 from sklearn.base import clone
-from sklearn.utils import check_random_state
-from sklearn.utils.parallel import Parallel, delayed
-from tqdm.auto import tqdm
+from sklearn.utils import check_random_state, gen_batches
+from tqdm import tqdm
 
-from .._data.sampling import read_sampling
+from .._checks import NAMES
+from .._data.sampling import Sampling, read_sampling
 from .._docstrings import documented
-from .._estimators.parameters import is_count, require
+from .._estimators.parameters import is_count, require, require_jobs
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
 from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
 from ..report import Report
 from .comparison import try_fit
-from .models import estimates_of, final_step, fitted_copy
+from .models import addressed, estimates_of, final_step, fitted_copy, task
+
+#: Failed refits beyond this fraction could hide most of the spread.
+_MOST_FAILED = 0.025
 
 
 @documented
@@ -38,6 +43,8 @@ class BootstrapResult:
         NaN where a refit failed, or could not estimate a term.
     failures : dict
         How many refits failed, by cause.
+    df : float, default=inf
+        The degrees of freedom, where there are few clusters.
 
     Examples
     --------
@@ -54,6 +61,7 @@ class BootstrapResult:
     estimates: Array
     samples: Array
     failures: dict[str, int]
+    df: float = np.inf
 
     @property
     def n_failed(self) -> int:
@@ -62,23 +70,29 @@ class BootstrapResult:
 
     @property
     def standard_errors(self) -> Array:
-        """The standard deviation of each term's successful refits."""
-        return np.ma.masked_invalid(self.samples).std(axis=0, ddof=1).filled(np.nan)
+        """The SD of each term's refits. It is NaN if over 2.5% of them failed."""
+        spread = np.ma.masked_invalid(self.samples).std(axis=0, ddof=1).filled(np.nan)
+        trusted = np.isnan(self.samples).mean(axis=0) <= _MOST_FAILED
+        return np.where(trusted, spread * np.sqrt(1 + 1 / self.df), np.nan)
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:
         """Give percentile intervals.
 
+        A failed refit may be an extreme one, so it counts as beyond either limit. With few
+        clusters, the percentiles move out as Student's t does.
+
         Returns
         -------
         ndarray of shape (1 + n_terms, 2)
-            The lower and upper limits.
+            The lower and upper limits. They are infinite if the failures fill a tail.
         """
-        critical_value(level)
-        known = np.isfinite(self.samples).any(axis=0)
+        tail = special.ndtr(-critical_value(level, self.df) * np.sqrt(1 + 1 / self.df))
         result = np.full((len(self.terms), 2), np.nan)
-        ends = [(1 - level) / 2, (1 + level) / 2]
-        result[known] = np.nanquantile(self.samples[:, known], ends, axis=0).T
+        for limits, values in zip(result, self.samples.T, strict=True):
+            if (failed := np.isnan(values).mean()) < 1:
+                own = (tail - failed) / (1 - failed)
+                limits[:] = np.nanquantile(values, [own, 1 - own]) if own > 0 else (-np.inf, np.inf)
         return result
 
     @documented
@@ -121,7 +135,7 @@ def bootstrap(
 ) -> BootstrapResult:
     """Refit copies of a model on resampled rows, or clusters, estimating the error anew each time.
 
-    A resample is passed as weights, so every refit has the same terms, and a pipeline's earlier
+    A resample is passed as weights, so a pipeline's earlier
     steps keep the same units. Failed refits are counted, and draw a warning.
 
     Parameters
@@ -144,18 +158,23 @@ def bootstrap(
     array([0.07, 0.08, 0.06])
     """
     require(is_count(n_resamples, 2), "n_resamples", n_resamples, "an integer, 2 or more")
+    require_jobs(n_jobs)
     seeds = check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
     model = _seeded(model, seeds[0])
-    original = fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters)
-    last = final_step(original)
-    sampling = read_sampling(len(y), sample_weight, clusters)
-    weights = sampling.weights
-    units = np.arange(len(weights)) if sampling.clusters is None else sampling.clusters
-    estimable = np.isfinite(last.standard_errors_)
-    refits = Parallel(n_jobs, return_as="generator")(
-        delayed(_refit)(model, X, y, weights, units, estimable, seed) for seed in seeds[1:]
-    )
-    results = list(tqdm(refits, "Bootstrap", n_resamples, disable=not verbose))
+    original = final_step(fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters))
+    # The table has passed the checks, and a resample of it is no new evidence.
+    model.set_params(**addressed(model, waive=NAMES))
+    sampling, results = read_sampling(len(y), sample_weight, clusters), []
+    with (
+        Parallel(n_jobs) as parallel,
+        tqdm(desc="Bootstrap", total=n_resamples, disable=not verbose) as progress,
+    ):
+        # In batches, since not every backend can return results as they come.
+        for batch in gen_batches(n_resamples, max(50, 4 * effective_n_jobs(n_jobs))):
+            results += parallel(
+                task(_refit)(model, X, y, sampling, original, seed) for seed in seeds[1:][batch]
+            )
+            progress.update(batch.stop - batch.start)
     samples = np.array([values for values, _ in results])
     failures = Counter(cause for _, cause in results if cause)
     if np.isfinite(samples).sum(axis=0).max() < 2:
@@ -164,13 +183,13 @@ def bootstrap(
         )
     if failures:
         warnings.warn(
-            f"{failures.total()} of {n_resamples} refits failed. The intervals leave them out, so "
-            "they are too narrow; see the result's failures.",
+            f"{failures.total()} of {n_resamples} refits failed; see the result's failures. The "
+            "intervals count them as beyond either limit.",
             MeasurementWarning,
             stacklevel=2,
         )
-    terms = ["intercept", *last.term_names_]
-    return BootstrapResult(terms, estimates_of(original), samples, dict(failures))
+    terms, df = ["intercept", *original.term_names_], sampling.degrees_of_freedom
+    return BootstrapResult(terms, estimates_of(original), samples, dict(failures), df)
 
 
 def _seeded(model: Any, seed: int) -> Any:
@@ -184,13 +203,15 @@ def _seeded(model: Any, seed: int) -> Any:
 
 
 def _refit(
-    model: Any, X: Any, y: Any, weights: Array, units: Array, estimable: Array, seed: int
+    model: Any, X: Any, y: Any, sampling: Sampling, original: Any, seed: int
 ) -> tuple[Array, str]:
     """The estimates, and why some or all of them are NaN."""
-    missing = np.full(len(estimable), np.nan)
+    weights, names = sampling.weights, ["intercept", *original.term_names_]
+    units = np.arange(len(weights)) if sampling.clusters is None else sampling.clusters
     present = np.flatnonzero(np.bincount(units, weights))
     drawn = np.random.default_rng(seed).choice(present, len(present))
     counts = np.bincount(drawn, minlength=units.max() + 1)[units]
+    missing = np.full(len(names), np.nan)
     try:
         fit = try_fit(model, X, y, sample_weight=weights * counts)
     except ValueError as error:
@@ -201,6 +222,27 @@ def _refit(
     finite = np.isfinite(last.standard_errors_)
     if not finite.any() or not (last.converged_ or np.isinf(last.standard_errors_).any()):
         return missing, "separation or no convergence"
-    lost = np.array(["intercept", *last.term_names_], dtype=object)[estimable & ~finite]
-    cause = f"no estimate of {listing(lost)}; the other terms are kept" if len(lost) else ""
-    return np.where(estimable & finite, estimates_of(fit), np.nan), cause
+    found = dict(
+        zip(
+            ["intercept", *last.term_names_],
+            np.where(finite, estimates_of(last), np.nan),
+            strict=True,
+        )
+    )
+    estimable = np.isfinite(original.standard_errors_)
+    values = np.array([found.get(name, np.nan) for name in names])
+    values[~estimable | _against_another_level(original, last)] = np.nan
+    lost = np.array(names, dtype=object)[estimable & np.isnan(values)]
+    return values, f"no estimate of {listing(lost)}; the other terms are kept" if len(lost) else ""
+
+
+def _against_another_level(original: Any, refit: Any) -> Array:
+    """A mask of the terms that change their meaning, as the resample lacks a reference level."""
+    statement, products = original._fit.encoder.statement, original._fit.encoder.terms.products
+    changed = set()
+    for j, source in enumerate(statement.sources):
+        if source.levels and refit.levels_[source.name][0] != source.levels[0]:
+            dummies = set(statement.variables_of(j))
+            for term in filter(dummies.intersection, products):
+                changed |= {term, tuple(v for v in term if v not in dummies)}
+    return np.array([term in changed for term in products])

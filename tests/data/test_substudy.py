@@ -52,8 +52,6 @@ def test_a_substudy_within_one_cluster_keeps_its_uncertainty(error, second):
         (REPLICATED, table(FIRST > 1, SECOND), "chosen by that reading|that shift"),
         (REPLICATED, table(True, SECOND + 0.7), r"on average \+0.(69|7)"),
         (REPLICATED, table(ROW < 2, SECOND), "rests on 2 of the rows"),
-        (VALIDATED, table(ROW < 5000, np.where(ROW == 3, 30, TRUTH)), "Row 3 of 'x1'"),
-        ({0: sm.PerRow(1)}, table(True, np.where(ROW == 3, 999, 0.5 + SECOND / 20)), "Row 3 of"),
     ],
 )
 def test_a_doubtful_substudy_draws_a_warning(error, X, message):
@@ -61,6 +59,14 @@ def test_a_doubtful_substudy_draws_a_warning(error, X, message):
         sm.RegressionCalibrationClassifier(error_variance=error).fit(X, Y)
 
 
-def test_a_code_among_the_replicates_is_named_when_it_makes_the_error_impossible():
-    with pytest.raises(sm.NoSolutionError, match="Row 3 of 'x1' reads 9999"):
-        LF(error_variance=REPLICATED).fit(table(ROW < 500, np.where(ROW == 3, 9999, SECOND)), Y)
+@pytest.mark.parametrize(
+    ("error", "X"),
+    [
+        (VALIDATED, table(ROW < 5000, np.where(ROW == 3, 30, TRUTH))),
+        ({0: sm.PerRow(1)}, table(True, np.where(ROW == 3, 999, 0.5 + SECOND / 20))),
+        (REPLICATED, table(ROW < 500, np.where(ROW == 3, 9999, SECOND))),
+    ],
+)
+def test_a_slip_in_the_substudy_is_refused(error, X):
+    with pytest.raises(sm.FailedCheckError, match=r"'x1' reads \d+ in row 3"):
+        LF(error_variance=error).fit(X, Y)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
 
 import skmeasure as sm
+from skmeasure._checks import NAMES
 
 from ..support import ESTIMATORS
 
@@ -33,10 +34,11 @@ SHAPES = {
     effect=st.sampled_from([0, 1, 10]),
     quadratic=st.booleans(),
     per_row=st.booleans(),
+    waive=st.sampled_from([(), NAMES]),
     alpha=st.sampled_from([0, 0, 0.01]),
 )
 def test_a_finite_fit_or_a_clear_error(
-    cls, seed, n, shapes, scale, share, effect, quadratic, per_row, alpha
+    cls, seed, n, shapes, scale, share, effect, quadratic, per_row, waive, alpha
 ):
     rng = np.random.default_rng(seed)
     X = np.column_stack([SHAPES[shape](rng, n) for shape in shapes]).astype(float)
@@ -45,7 +47,10 @@ def test_a_finite_fit_or_a_clear_error(
     error = share * X[:, 0].var()
     if per_row:
         X, error = np.column_stack([X, error * rng.exponential(size=n)]), sm.PerRow(-1)
-    model, before = cls(error_variance={0: error}, quadratic=quadratic, alpha=alpha), X.copy()
+    model, before = (
+        cls(error_variance={0: error}, quadratic=quadratic, alpha=alpha, waive=waive),
+        X.copy(),
+    )
     refusal = None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -57,7 +62,7 @@ def test_a_finite_fit_or_a_clear_error(
     np.testing.assert_array_equal(X, before)
     if refusal is not None:
         # Ours name a cause and a next step; NumPy's are one clause.
-        assert type(refusal) in (ValueError, sm.NoSolutionError)
+        assert type(refusal) in (ValueError, sm.NoSolutionError, sm.FailedCheckError)
         assert str(refusal).count(". ") >= 1
         return
     assert np.isfinite(model.coef_).all()

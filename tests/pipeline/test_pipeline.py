@@ -178,13 +178,13 @@ def test_imputing_a_noisy_column_is_refused_in_fit_and_in_prediction():
         piped.predict(gappy)
 
 
-def test_a_plain_pipeline_takes_a_reliability_and_warns_of_a_variance():
+def test_a_plain_pipeline_takes_a_reliability_and_refuses_a_variance():
     X, y, _ = study()
     model = LF(error_variance={1: sm.Reliability(0.8)})
     plain = pipeline.make_pipeline(StandardScaler(), clone(model)).fit(X, y)
     assert_same_predictions(plain, model.fit(X, y), X)
     assert sm.corrected_loss_scorer(plain, X, y) == pytest.approx(-model.corrected_loss(X, y))
-    with pytest.warns(sm.MeasurementWarning, match="make_pipeline.*Reliability"):
+    with pytest.raises(sm.FailedCheckError, match=r"(?s)Reliability.*make_pipeline"):
         pipeline.make_pipeline(StandardScaler(), LF(error_variance={1: 0.2})).fit(X, y)
     with pytest.raises(ValueError, match="raw units"):
         sm.odds_ratio(plain, 1, 30, 25)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ..._model.binomial import Logit
 from ..._model.problem import Problem
@@ -15,6 +15,7 @@ from ..._solve.continuation import Build, LostRoot, RootFinder
 from ..._solve.equation import Equation
 from ..._solve.refinement import solve_by_draws, solve_by_quadrature
 from ..._solve.solution import Control, Start
+from ...exceptions import NoSolutionError
 from ..conditional_score import ConditionalScores, largest_bend
 from ..method import Feature, Method, Result
 from .chains import Chains
@@ -30,6 +31,8 @@ _STRONG_BEND, _EXTREME_BEND, _CHEAP = 0.4, 0.65, 0.02
 #: estimate by _SETTLED standard errors.
 _LADDER, _SETTLED = (4, 15, 60, 240, 960, 3840, 15360), 0.05
 _CHAIN_T = 4
+#: ``t="auto"`` refuses to leave a bias of this many standard errors.
+_MATERIAL = 0.5
 #: A large t is stable only if the working model has heavier tails than the data.
 _WIDE = 4.0
 
@@ -41,8 +44,8 @@ class Iteration:
     by_draws: bool
     #: What the finite t leaves in each coefficient; NaN where it is not estimated.
     bias: Array
-    #: False if t was raised as far as it could be, and the estimates still moved.
-    settled: bool = True
+    #: In SEs, how far the estimates still moved when t could be raised no further.
+    unsettled: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class LandweberFridman(Method[Iteration]):
             return self._limit(problem, start, control)
         if self.solver != "monte_carlo":
             try:
-                return self._by_grid(problem, start, control)
+                return _settled(self._by_grid(problem, start, control))
             except GridTooLarge:
                 if self.solver == "quadrature":
                     raise
@@ -84,12 +87,15 @@ class LandweberFridman(Method[Iteration]):
         except LostRoot as lost:
             if lost.bearable * _bend(problem, lost.coef) > _STRONG_BEND:
                 with suppress(GridTooLarge, LostRoot):
-                    return self._by_grid(problem, start, control)
+                    result = self._by_grid(problem, start, control)
+                    if result.details.unsettled < _MATERIAL:
+                        return result
             raise
         if (bend := _bend(problem, solution.coef)) > _STRONG_BEND:
             budget = 1.0 if bend > _EXTREME_BEND else _CHEAP
             with suppress(GridTooLarge, LostRoot):
-                if (result := self._by_grid(problem, start, control, budget)).details.settled:
+                result = self._by_grid(problem, start, control, budget)
+                if not result.details.unsettled:
                     return result
         return Result(solution, self.uncorrected(solution.coef))
 
@@ -101,19 +107,21 @@ class LandweberFridman(Method[Iteration]):
         t, *rungs = ladder if self.t is None else [self.t]
         finder, build = RootFinder(start, control), self._grid_equation(t, problem, start, budget)
         root = finder.solve(build, problem)
-        settled = not (rungs and root.converged)
-        for higher in () if settled else tqdm(rungs, "Raising t", disable=not control.verbose):
+        moved = np.inf if rungs and root.converged else 0.0
+        for higher in tqdm(rungs, "Raising t", disable=not control.verbose) if moved else ():
             try:
                 next_build = self._grid_equation(higher, problem, start, budget)
             except GridTooLarge:
                 break
             move = np.linalg.solve(root.jacobian, next_build(problem).value(root.coef))
-            errors = finder.solution(build, root).standard_errors
-            if settled := bool((np.abs(move) < _SETTLED * errors).all()):
+            moved = float(np.max(np.abs(move) / finder.solution(build, root).standard_errors))
+            if moved < _SETTLED:
                 break
             t, build, root = higher, next_build, finder.solve(next_build, problem, root)
         unknown = np.full_like(root.coef, np.nan)
-        details = Iteration(t, False, unknown, settled or not root.converged)
+        details = Iteration(
+            t, False, unknown, moved if moved >= _SETTLED and root.converged else 0.0
+        )
         return Result(finder.solution(build, root), details)
 
     def _grid_equation(self, t: int, problem: Problem, start: Start, budget: float) -> Build:
@@ -132,12 +140,28 @@ class LandweberFridman(Method[Iteration]):
         t, true_values = _CHAIN_T if self.t is None else self.t, fit_mixture(problem)
         chains = Chains(problem.model, self._working(problem, t), self.theta, t)
         solution, bias = solve_by_chains(chains, true_values, problem, start, control)
+        worst = np.max(np.abs(bias) / solution.standard_errors)
+        if self.t is None and worst > _MATERIAL:
+            raise ValueError(
+                f"This model is too large for the grid, and the chains' t={t} leaves a bias of "
+                f"about {worst:.1f} SEs. Use LikelihoodClassifier or the logit link, or pass t={t} "
+                "to accept that bias."
+            )
         return Result(solution, Iteration(t, True, bias), true_values)
 
     def _working(self, problem: Problem, t: int) -> WorkingModel:
         if self.working_model == "independent":
             return WorkingModel.independent(problem)
         return WorkingModel.fitted(problem, float(np.clip(self.theta * (t + 1) / 4, 1, _WIDE)))
+
+
+def _settled(result: Result[Iteration]) -> Result[Iteration]:
+    if result.details.unsettled >= _MATERIAL:
+        raise NoSolutionError(
+            f"The data cannot bear the stated error: the estimates had not settled by "
+            f"t={result.details.t}. Pass that t to see them, biased as they may be."
+        )
+    return result
 
 
 def _bend(problem: Problem, coef: Array) -> float:

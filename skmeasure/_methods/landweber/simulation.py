@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
+from joblib import Parallel, delayed
 from sklearn.utils import gen_even_slices
-from sklearn.utils.parallel import Parallel, delayed
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ..._model.problem import Block, Problem
 from ..._numerics.batched import Array
@@ -58,18 +58,14 @@ class Simulator:
             for group in problem.groups
             for rows in gen_even_slices(len(group), math.ceil(len(group) * chains / task))
         ]
-        results = Parallel(self.control.n_jobs, return_as="generator")(
-            delayed(_average)(
-                simulate, coef, block, chains, lanes, [self.control.seed, next(self.index)]
-            )
+        seed = self.control.seed()
+        parts = Parallel(self.control.n_jobs)(
+            delayed(_average)(simulate, coef, block, chains, lanes, [seed, next(self.index)])
             for simulate in simulations
             for block in blocks
         )
-        parts = []
-        for means, covariance in results:
-            parts.append((means, covariance))
-            if self.progress is not None:
-                self.progress.update(chains * means.shape[1])
+        if self.progress is not None:
+            self.progress.update(chains * len(problem) * len(simulations))
         return [
             ChainAverages(
                 chains, np.hstack([m for m, _ in own]), np.sum([c for _, c in own], axis=0)

@@ -1,0 +1,126 @@
+"""Checks for inputs that would give a wrong answer that looks right. Each can be waived."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from .._text import listing
+from ..exceptions import FailedCheckError
+from . import rows, text, values, wrappers
+from .case import Case, Finding
+from .derived import derived
+
+
+@dataclass(frozen=True)
+class Check:
+    look: Callable[[Case], Finding | None]
+    #: For the manual: what it refuses, and what it lets through.
+    refuses: str
+    passes: str
+
+    @property
+    def name(self) -> str:
+        return self.look.__name__
+
+
+#: In the order in which they run: a fault in the table would set off the later ones too.
+CHECKS = (
+    Check(
+        rows.alignment,
+        "y, weights or clusters that have X's index labels in another order.",
+        "Arrays, and an index that is unrelated to X's.",
+    ),
+    Check(
+        wrappers.positions,
+        "Positions behind steps of a plain `Pipeline` that move or mix columns, and any column "
+        "singled out under a wrapper that fits subsets of them.",
+        "Names that still arrive, and one error for every column.",
+    ),
+    Check(
+        text.value_labels,
+        "A categorical of many numbers and a few labels, as a Stata value label makes.",
+        "The same with no label in use, which is read as numbers.",
+    ),
+    Check(
+        text.formatted,
+        'Numbers or dates as text, such as "3,1", "31%" or "2020-01-05".',
+        "Up to six such levels, and a categorical dtype.",
+    ),
+    Check(
+        text.digit_codes,
+        'A few whole numbers as text, such as "01", "02" and "17".',
+        "A categorical dtype.",
+    ),
+    Check(
+        text.spelling,
+        "Levels that differ only in case or in spaces.",
+        "Genotypes such as AA, Aa and aa.",
+    ),
+    Check(
+        rows.event,
+        "A categorical y whose declared order is not its sorted order.",
+        "Any other two labels.",
+    ),
+    Check(
+        derived,
+        "A column computed from a noisy one: a flag, band, power, log, hinge or spline, or a "
+        "product or ratio with another column of X.",
+        "Proxies of the true value, however close.",
+    ),
+    Check(
+        wrappers.scaled,
+        "A fixed variance for a column that has been scaled, and replicates scaled one by one.",
+        "A `Reliability`, and steps within `skmeasure.make_pipeline`.",
+    ),
+    Check(
+        values.codes,
+        "Values such as 99, 9999 or −9 that lie apart from the rest, or that are heaped among "
+        "them in rows whose outcomes do not fit.",
+        "Ceilings, and codes that move no coefficient.",
+    ),
+    Check(
+        values.wild,
+        "A few values far beyond what the column's own tail explains, if they rule the fit.",
+        "Long tails, and a spike at zero in an exact column.",
+    ),
+    Check(
+        values.filled,
+        "A value that a noisy column repeats more than its error allows, as after filling gaps "
+        "with the mean.",
+        "Rounded and heaped readings, and spikes in exact columns.",
+    ),
+    Check(
+        text.sparse_levels,
+        "Many dummies with few rows each, as matched sets make, if they inflate a coefficient.",
+        "Any number of well-filled levels, and a fit with `alpha`.",
+    ),
+)
+NAMES = tuple(check.name for check in CHECKS)
+
+
+def read_waived(waive: Any) -> tuple[str, ...]:
+    names = () if waive is None else [waive] if isinstance(waive, str) else waive
+    if not (isinstance(names, Iterable) and all(name in NAMES for name in names)):
+        raise ValueError(f"waive takes names of checks: {listing(NAMES, 40)}; got {waive!r}.")
+    return tuple(dict.fromkeys(names))
+
+
+def refusal(name: str, finding: Finding, to_waive: list[str]) -> FailedCheckError:
+    return FailedCheckError(
+        f"{finding.saw} {finding.advice}:\n    {finding.mend}\n"
+        f"If it is right as it stands, pass waive={to_waive}.",
+        name,
+        finding.mend,
+    )
+
+
+def run_checks(case: Case, waived: tuple[str, ...]) -> None:
+    """Refuse with the first finding. The waiver that it offers covers the later ones too."""
+    looks = ((check.name, check.look(case)) for check in CHECKS if check.name not in waived)
+    findings = ((name, finding) for name, finding in looks if finding)
+    for name, finding in findings:
+        to_waive = [*waived, name]
+        with suppress(ValueError):
+            to_waive.extend(later for later, _ in findings)
+        raise refusal(name, finding, to_waive)

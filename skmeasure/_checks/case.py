@@ -1,0 +1,179 @@
+"""What a check may look at, what it returns, and whether what it saw would matter."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._data.error_models import EXACT
+from .._data.feasibility import refuse_infeasible
+from .._data.header import Header
+from .._data.statement import Source, Statement
+from .._data.study import Study
+from .._data.table import PipelineTable, Table, Text
+from .._inference.fit import Fit, fit_study
+from .._methods import RegressionCalibration
+from .._numerics.batched import Array
+from .._solve.solution import Control
+
+#: A breach matters if it would move a coefficient by this many standard errors.
+MATERIAL = 0.5
+
+
+@dataclass(frozen=True)
+class Finding:
+    #: What was seen, in which column and in how many rows.
+    saw: str
+    #: What to do, leading up to ``mend``.
+    advice: str
+    #: One line of code, for pandas or NumPy.
+    mend: str
+
+
+@dataclass(frozen=True)
+class Given:
+    """A column as the user gave it, before any pipeline's steps."""
+
+    header: Header
+    position: int
+    column: Array | Text
+    #: Its predictor in the model, and its place among that one's columns, unless steps mixed it.
+    source: Source | None
+    place: int
+
+    @property
+    def name(self) -> str:
+        return self.header.names[self.position]
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether it is a reading with classical error."""
+        error = self.source.error if self.source else EXACT
+        return error.noisy and not error.berkson and self.place < error.n_noisy_columns
+
+    @property
+    def code(self) -> str:
+        return self.header.code(self.position)
+
+
+@dataclass(frozen=True)
+class Case:
+    table: Table
+    statement: Statement
+    #: y, sample_weight and clusters, as they came.
+    beside: dict[str, Any]
+    #: The columns that the parameters single out.
+    references: list[Any]
+    #: The steps of scikit-learn's pipelines that the rows have been through.
+    steps: list[Any]
+    #: The study of the rows in a mask. Checks of the table alone come before it is needed.
+    prepare: Callable[[Array | bool], Study]
+
+    @cached_property
+    def study(self) -> Study:
+        return self.prepare(True)
+
+    @cached_property
+    def used(self) -> Array:
+        return self.study.sampling.weights > 0
+
+    @cached_property
+    def given(self) -> list[Given]:
+        table, sources = self.table, self.statement.sources
+        owners: dict[int | None, tuple[Source | None, int]] = {
+            p: (source, j) for source in sources for j, p in enumerate(source.positions)
+        }
+        origins = [(table, position, position) for position in range(len(table.names))]
+        raw: list[tuple[Table, int, int | None]] = []
+        if isinstance(table, PipelineTable) and table.raw is not None:
+            raw = [(table.raw, position, own) for position, own in table.reached.items()]
+            origins = [each for each in origins if each[2] not in table.reached.values()]
+        return [
+            Given(t.header, p, t.columns[p], *owners.get(own, (None, 0)))
+            for t, p, own in (*raw, *origins)
+        ]
+
+    def texts(self) -> Iterator[tuple[Given, Text]]:
+        """The columns that become dummies."""
+        for given in self.given:
+            if isinstance(given.column, Text) and (not given.source or given.source.levels):
+                yield given, given.column
+
+    @cached_property
+    def tallies(self) -> list["Tally"]:
+        return [
+            Tally.of(
+                given,
+                given.column.as_numbers() if isinstance(given.column, Text) else given.column,
+                self.used,
+            )
+            for given in self.given
+            if not isinstance(given.column, Text) or (given.source and given.source.levels is None)
+        ]
+
+    def first(self, source: Source) -> Given:
+        """A predictor's own column."""
+        return next(each for each in self.given if each.source is source and not each.place)
+
+    def key(self, source: Source) -> Any:
+        """How the user's parameters refer to a predictor."""
+        given = self.first(source)
+        return source.name if source.error.interchangeable else given.header.key(given.position)
+
+    def quick_fit(self, rows: Array | bool = True) -> Fit[None] | None:
+        """Regression calibration stands in for every method. None if there is no such fit."""
+        try:
+            study = self.study if rows is True else self.prepare(rows)
+            refuse_infeasible(study)
+            return fit_study(study, RegressionCalibration(), Control(100, 1e-6))
+        except ValueError:
+            return None
+
+    def matter(self, rows: Array) -> bool:
+        """Whether the fit depends on these rows: a slope moves, or its precision does."""
+        every, rest = self.quick_fit(), self.quick_fit(~rows)
+        if every is None or rest is None or every.encoder.terms.names != rest.encoder.terms.names:
+            return True
+        errors = np.sqrt([every.wald.variances[1:], rest.wald.variances[1:]])
+        moves = np.abs(every.wald.estimates - rest.wald.estimates)[1:]
+        return bool(((moves > MATERIAL * errors.min(axis=0)) | (2 * errors[0] < errors[1])).any())
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The distinct values of a column in the rows with weight, rising, and their counts."""
+
+    given: Given
+    #: Every row's number.
+    numbers: Array
+    values: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, given: Given, numbers: Array, used: Array) -> "Tally":
+        ordered = np.sort(numbers if used.all() else numbers[used])
+        ordered = ordered[: np.searchsorted(ordered, np.inf)]
+        # Arithmetic can reach one rounded value by two routes.
+        changes = ordered[1:] - ordered[:-1] > 1e-13 * np.abs(ordered[1:])
+        if changes.all():
+            return cls(given, numbers, ordered, np.ones(len(ordered), dtype=int))
+        starts = np.append(0, 1 + np.flatnonzero(changes))
+        return cls(given, numbers, ordered[starts], np.diff(starts, append=len(ordered)))
+
+
+def dropping(columns: list[Given]) -> str:
+    """The line that drops these columns."""
+    keys = [given.header.key(given.position) for given in columns]
+    return (
+        f"X = X.drop(columns={keys})"
+        if columns[0].header.labels
+        else f"X = np.delete(X, {keys}, 1)"
+    )
+
+
+def rows_text(mask: Array) -> str:
+    """How many rows, and the first of them."""
+    count = int(mask.sum())
+    return f"row {mask.argmax()}" if count == 1 else f"{count:,} rows, from row {mask.argmax()}"

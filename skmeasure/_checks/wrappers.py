@@ -1,0 +1,165 @@
+"""Checks that the error was stated for the columns that arrived, and in their units."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+
+from .._data.header import is_position
+from .._data.statement import Source
+from .._numerics.batched import Array
+from .case import Case, Finding, Tally
+
+#: A smaller variance is taken as a stand-in for none, whatever the units.
+_LEAST_VARIANCE = 1e-7
+#: Loose enough for single precision.
+_EXACTLY = 2e-6
+_SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
+_UNIT_SD, _UNIT_RANGE = "an SD of exactly 1", "a range of exactly 0 to 1"
+
+
+def positions(case: Case) -> Finding | None:
+    if not case.steps or (names := _names_in_and_out(case.steps)) is None:
+        return None
+    raw, arrived = names
+    if len(arrived) != len(case.table.names):
+        return None
+    header = case.table.header
+    if case.references:
+        used = [header.position(c, "error_variance") for c in case.references if is_position(c)]
+        moved = [j for j in used if arrived[j] != (raw[j] if j < len(raw) else None)]
+    else:
+        noisy = (source.positions[0] for source in case.statement.noisy)
+        moved = [j for j in noisy if arrived[j] not in raw]
+    if not moved:
+        return None
+    return Finding(
+        f"The pipeline's steps have moved or mixed the columns: in all {case.table.shape[0]:,} "
+        f"rows, position {moved[0]} now holds {arrived[moved[0]]!r}. The parameters could be for "
+        "the raw columns, or for those that arrive.",
+        "For the raw columns",
+        _carrying(case),
+    )
+
+
+def subsets(wrapper: Any) -> Finding:
+    """For parameters that single out a column, under a wrapper that fits subsets of them."""
+    return Finding(
+        f"{type(wrapper).__name__} fits subsets of the columns, in every row and without their "
+        "names, so error_variance, quadratic or interactions would fall on the wrong ones.",
+        "Give every column the same error, or select with one fit to all the columns",
+        "selector = sklearn.feature_selection.SelectFromModel(model).fit(X, y)",
+    )
+
+
+def _carrying(case: Case) -> str:
+    """The pipeline that takes the raw columns, with the steps written out where they are short."""
+    steps = ", ".join(map(repr, case.steps)) or "StandardScaler()"
+    return f"model = skmeasure.make_pipeline({steps if len(steps) < 60 else '*steps'}, model)"
+
+
+def _names_in_and_out(steps: list[Any]) -> tuple[list[str], list[str]] | None:
+    """None if a step does not say."""
+    with suppress(AttributeError, TypeError, ValueError):
+        invented = [f"x{j}" for j in range(steps[0].n_features_in_)]
+        raw = list(getattr(steps[0], "feature_names_in_", invented))
+        out = Pipeline([(str(j), step) for j, step in enumerate(steps)]).get_feature_names_out(raw)
+        return raw, [name if name in raw else name.rsplit("__", 1)[-1] for name in out]
+    return None
+
+
+def scaled(case: Case) -> Finding | None:
+    study = case.study
+    tallies = case.tallies
+    for j, source in enumerate(case.statement.noisy):
+        fixed = source.error.has_units and study.error_variances[j] > _LEAST_VARIANCE
+        if not (study.encoder.terms.corrected and (fixed or source.error.interchangeable)):
+            continue
+        own = [t for t in tallies if t.given.source is source][: source.error.n_noisy_columns]
+        signs = [_sign_of_scaler(case, tally, tallies) for tally in own]
+        if not all(signs):
+            continue
+        saw = f"Column {own[0].given.name!r} {signs[0]}, over its {own[0].counts.sum():,} rows."
+        if not fixed:
+            return Finding(
+                f"{saw} So has each replicate on its own, and they no longer share a scale.",
+                "Pass the raw readings. To scale them together",
+                _carrying(case),
+            )
+        return Finding(
+            f"{saw} Its error variance could be in the raw units or in the scaled ones.",
+            f"{_if_in_scaled_units(case, source, j)}If it is in the raw units",
+            _carrying(case),
+        )
+    return None
+
+
+def _if_in_scaled_units(case: Case, source: Source, j: int) -> str:
+    reliability = case.study.reliabilities[j]
+    if len(source.positions) > 1 or source.error.berkson or reliability <= 0:
+        return ""
+    statement = f"{{{case.key(source)!r}: Reliability({reliability:.6g})}}"
+    return f"If it is in the scaled units, error_variance={statement} says the same. "
+
+
+def _sign_of_scaler(case: Case, tally: Tally, tallies: list[Tally]) -> str | None:
+    for step in case.steps:
+        only_centres = not getattr(step, "with_std", getattr(step, "with_scaling", True))
+        if isinstance(step, _SCALERS) and not only_centres:
+            return f"has been through {type(step).__name__}"
+    if (mark := _fingerprint(tally)) is None:
+        return None
+    # Rounded readings meet such a mark by chance, but not in two columns at once.
+    rounded = _decimals(_some(tally.values), 3).mean() > 0.8
+    if rounded and mark not in (_UNIT_SD, _UNIT_RANGE):
+        others = (t for t in tallies if t.given.source is not tally.given.source)
+        marks = {_fingerprint(each) for each in others if len(each.values) > 10}
+        return f"has {mark}" if marks == {mark} else None
+    return f"has {mark}"
+
+
+def _fingerprint(tally: Tally) -> str | None:
+    """What a scaler leaves behind, and data do not have by nature."""
+    values, counts = tally.values, tally.counts
+    if len(values) < 5:
+        return None
+    n, low, high = counts.sum(), values[0], values[-1]
+    weights = counts / n
+    squares = n * (weights @ (values - weights @ values) ** 2)
+    if min(abs(squares / n - 1), abs(squares / (n - 1) - 1)) < 2 * _EXACTLY:
+        return _UNIT_SD
+    if abs(low) + abs(high - 1) < _EXACTLY:
+        return _UNIT_RANGE
+    if abs(max(-low, high) - 1) < _EXACTLY:
+        return "a largest size of exactly 1"
+    round_ends = (high - low <= 10 or low == 0) and _decimals(values[[0, -1]], 1).all()
+    if round_ends and _decimals(_some(values[1:-1]), 1).mean() < 0.15:
+        return f"a range of exactly {low:g} to {high:g}"
+    tails = np.array([0.25, 0.2, 0.15, 0.1, 0.05, 0.025, 0.01])
+    lower, upper = _quantiles(tally, np.array([tails, 1 - tails]))
+    if (hit := np.abs(upper - lower - 1) < _EXACTLY).any() or abs(
+        upper[0] - lower[0] - 1.3489795
+    ) < _EXACTLY:
+        return "an interquantile range of exactly 1" if hit.any() else "the quartiles of N(0, 1)"
+    return None
+
+
+def _quantiles(tally: Tally, levels: Array) -> Array:
+    cumulative = np.cumsum(tally.counts)
+    ranks = levels * (cumulative[-1] - 1)
+    below, above = (
+        tally.values[np.searchsorted(cumulative, each, "right")]
+        for each in (ranks.astype(int), np.ceil(ranks).astype(int))
+    )
+    return below + (ranks % 1) * (above - below)
+
+
+def _some(values: Array) -> Array:
+    return values[:: 1 + len(values) // 50]
+
+
+def _decimals(values: Array, count: int) -> Array:
+    """Which have at most this many."""
+    return np.abs(values - values.round(count)) < _EXACTLY * np.maximum(np.abs(values), 1)

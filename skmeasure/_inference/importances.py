@@ -1,0 +1,28 @@
+"""One measure of importance for each column of X, whatever terms it gives rise to."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.study import Study
+from .._numerics.batched import Array
+from .fit import Fit
+
+
+def column_importances(study: Study, fit: Fit[Any]) -> Array:
+    """A variable's further readings or variances get its own, so that they are kept together."""
+    statement, terms, gram = fit.encoder.statement, fit.encoder.terms, study.problem.gram
+    owners = [j for j, source in enumerate(statement.sources) for _ in source.variables]
+    holding: list[list[int]] = [[] for _ in statement.sources]
+    for term, product in enumerate(terms.products):
+        for j in {owners[variable] for variable in product}:
+            holding[j].append(term)
+    result = np.zeros(1 + max(max(source.positions) for source in statement.sources))
+    scales = dict(zip(owners, terms.scale, strict=True))
+    for j, (source, own) in enumerate(zip(statement.sources, holding, strict=True)):
+        coef = fit.coef[own]
+        variance = coef @ gram[np.ix_(own, own)] @ coef - (coef @ gram[0, own]) ** 2
+        size = np.sqrt(max(variance, 0)) / (scales[j] if source.levels is None else 1)
+        positions = list(source.positions)
+        result[positions] = np.maximum(result[positions], size)
+    return result

@@ -1,0 +1,39 @@
+"""A health survey, and the two ways out of a refusal."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+import skmeasure as sm
+
+LF = sm.LandweberFridmanClassifier
+ERROR = {"bmi": 7.5}
+#: The intercept, and the slopes of bmi and age.
+TRUTH = [-7.9, 0.2, 0.05]
+
+
+def survey(n=2000, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=n)
+    age = (50 + 5 * x + 10 * rng.normal(size=n)).round().clip(18, 85)
+    y = rng.logistic(size=n) < x + 0.05 * (age - 50)
+    return pd.DataFrame({"bmi": 27 + 5 * rng.normal(x, 0.3**0.5), "age": age}), y
+
+
+def refused(check, model, X, y, says=None, **design):
+    """The refusal, which must leave the table as it was."""
+    before = X.copy()
+    with pytest.raises(sm.FailedCheckError, match=says) as caught:
+        clone(model).fit(X, y, **design)
+    assert caught.value.check == check
+    assert f"waive=['{check}'" in str(caught.value)
+    pd.testing.assert_frame_equal(pd.DataFrame(X), pd.DataFrame(before))
+    return caught.value
+
+
+def mended(check, model, X, y, says=None, **design):
+    """The fit after the refusal's own line has been run."""
+    names = {"X": X.copy(), "y": y, "np": np, "pd": pd, **design}
+    exec(refused(check, model, X, y, says, **design).mend, names)
+    return clone(model).fit(names["X"], names["y"], **{name: names[name] for name in design})

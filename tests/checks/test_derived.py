@@ -1,0 +1,87 @@
+"""A column computed from a noisy reading is refused; one that follows the truth is not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.preprocessing import (
+    PolynomialFeatures,
+    StandardScaler,
+)
+
+import skmeasure as sm
+
+from ..support import sample, z_scores
+from .support import ERROR, LF, TRUTH, mended, refused, survey
+
+DERIVED = {
+    "flag": lambda X: X.bmi > 30,
+    "band": lambda X: pd.cut(X.bmi, [-np.inf, 18.5, 25, 30, np.inf]),
+    "cube": lambda X: (X.bmi - 27) ** 3,
+    "log": lambda X: np.log(X.bmi + 10),
+    "hinge": lambda X: (X.bmi - 30).clip(0),
+    "spline": lambda X: (X.bmi - 30).clip(0) ** 3,
+    "rank": lambda X: X.bmi.rank(),
+    "wave": lambda X: np.sin(X.bmi / 3),
+    "flag by sex": lambda X: X.bmi > np.where(X.sex == 1, 25, 31),
+    "high and old": lambda X: (X.bmi > 28) & (X.age > 45),
+    "product": lambda X: (X.bmi - 27) * (X.age - 50),
+    "times sex": lambda X: X.bmi * X.sex,
+    "ratio": lambda X: X.bmi / X.height**2,
+    "reciprocal": lambda X: X.age / (X.bmi + 10),
+    "in a small group": lambda X: X.bmi * (X.index < 20),
+}
+
+
+def table():
+    X, y = survey()
+    rng = np.random.default_rng(1)
+    return X.assign(sex=rng.integers(1, 3, len(y)), height=rng.normal(1.7, 0.1, len(y))), y
+
+
+@pytest.mark.parametrize("kind", DERIVED)
+@pytest.mark.parametrize("decimals", [1, 12])
+def test_functions_of_the_reading(kind, decimals):
+    X, y = table()
+    X["bmi"] = X.bmi.round(decimals)
+    X["made"] = DERIVED[kind](X)
+    model = mended("derived", LF(error_variance=ERROR), X, y, "'made' was computed from .* 'bmi'")
+    assert z_scores(model, [*TRUTH, 0, 0]).max() < 3.5
+
+
+@pytest.mark.parametrize("kind", DERIVED)
+def test_the_same_functions_of_the_true_value_are_exact(kind):
+    X, y = table()
+    rng = np.random.default_rng(2)
+    X["made"] = DERIVED[kind](X.assign(bmi=X.bmi + rng.normal(0, 1, len(y))))
+    X["bmi"] += rng.normal(0, 7.5**0.5, len(y))
+    assert sm.RegressionCalibrationClassifier(error_variance=ERROR).fit(X, y).converged_
+
+
+@pytest.mark.parametrize("origin", ["first", "second", "mean"])
+def test_a_flag_of_one_replicate_or_of_their_mean(origin):
+    X, y = survey()
+    first, second = X.pop("bmi").to_numpy() + np.random.default_rng(1).normal(0, 3, (2, len(y)))
+    readings = {"first": first, "second": second}
+    X = X.assign(**readings, high=readings.get(origin, (first + second) / 2) > 30)
+    refused("derived", LF(error_variance={"bmi": sm.Replicates(list(readings))}), X, y, "'high'")
+
+
+def test_columns_of_a_district_follow_its_reading_by_nature():
+    X, y = survey()
+    district = np.arange(len(y)) // 40
+    X = X.groupby(district).transform("first")
+    assert LF(error_variance={"bmi": 3}).fit(X, y, clusters=district).converged_
+
+
+def test_products_of_a_noisy_column_are_refused(correcting):
+    X, y = sample()
+    expanded = PolynomialFeatures(include_bias=False).fit_transform(X + 30)
+    coarse = np.column_stack([X.w, X.w**2]).round(1)
+    for table in (expanded, StandardScaler().fit_transform(expanded), expanded.round(3), coarse):
+        with pytest.raises(ValueError, match=r"computed from the noisy column 0.*quadratic=\[0\]"):
+            correcting(error_variance={0: 0.1}).fit(table, y)
+    with pytest.raises(ValueError, match=r"interactions=\[\('w', 'sex'\)\]"):
+        correcting(error_variance={"w": 0.25}).fit(X.assign(sex=X.z > 0, both=X.w * (X.z > 0)), y)
+    with pytest.raises(ValueError, match="'both' was computed from the noisy column 'w'"):
+        correcting(error_variance={"w": 0.25}).fit(X.assign(both=X.w * (X.z > 0)), y)
+    assert correcting(error_variance={"w": 0.25}).fit(X.assign(square=X.z**2), y).converged_

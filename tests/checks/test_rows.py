@@ -1,0 +1,64 @@
+"""An outcome in another order than X, or with its classes in another order."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import (
+    StandardScaler,
+)
+
+import skmeasure as sm
+
+from ..support import assert_same_fit
+from .support import ERROR, LF, mended, refused, survey
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "clusters"])
+@pytest.mark.parametrize("piped", [False, True])
+def test_misaligned_labels(estimator, name, piped):
+    X, y = survey(600)
+    beside = {"y": y, "sample_weight": 1.0 + X.index % 3, "clusters": X.index // 5}
+    beside = {key: pd.Series(values) for key, values in beside.items()}
+    expected = estimator(error_variance=ERROR).fit(X, **beside)
+    beside[name] = beside[name].sample(frac=1, random_state=0)
+    model = estimator(error_variance=ERROR)
+    if piped:
+        routed = {key if key == "y" else f"model__{key}": value for key, value in beside.items()}
+        steps = [("scale", StandardScaler()), ("model", model)]
+        refused("alignment", sm.MeasurementPipeline(steps), X, says=f"^{name} has", **routed)
+    else:
+        assert_same_fit(
+            mended("alignment", model, X, says=f"^{name} has", **beside), expected, 1e-9
+        )
+
+
+def test_misaligned_folds():
+    X, y = survey(600)
+    with pytest.raises(sm.FailedCheckError, match="another order"):
+        cross_val_score(
+            LF(error_variance=ERROR), X.sort_values("age"), pd.Series(y), error_score="raise"
+        )
+
+
+def test_unrelated_indexes_are_paired_by_position():
+    X, y = survey(600)
+    rows = np.random.default_rng(0).permutation(600)[:450]
+    model = LF(error_variance=ERROR)
+    expected = clone(model).fit(X.iloc[rows], y[rows])
+    for index in (None, rows, rows + 10_000, [f"p{j}" for j in rows]):
+        assert_same_fit(model.fit(X.iloc[rows], pd.Series(y[rows], index)), expected, 1e-9)
+
+
+def test_a_declared_order(estimator):
+    X, y = survey(600)
+    model, labels = estimator(error_variance=ERROR), np.where(y, "case", "control")
+    declared = pd.Categorical(labels, ["control", "case"], ordered=True)
+    for held in (declared, pd.Series(declared), pd.Series(declared).cat.as_unordered()):
+        assert_same_fit(mended("event", model, X, held, "'case'.*'control'"), model.fit(X, y), 1e-9)
+    refused("event", model, X, pl.Series(labels, dtype=pl.Enum(["control", "case"])))
+    waived = clone(model).set_params(waive="event").fit(X, declared)
+    assert waived.classes_.tolist() == ["case", "control"]
+    assert_same_fit(model.fit(X, pd.Categorical(labels)), waived, 1e-9)

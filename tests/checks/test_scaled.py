@@ -1,0 +1,77 @@
+"""A fixed variance for a column that a scaler has changed."""
+
+import numpy as np
+import pytest
+from sklearn import pipeline
+from sklearn.base import clone
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    PowerTransformer,
+    RobustScaler,
+    StandardScaler,
+)
+
+import skmeasure as sm
+
+from ..support import estimates
+from .support import LF, refused, survey
+
+SCALERS = [
+    StandardScaler(),
+    StandardScaler(with_mean=False),
+    RobustScaler(),
+    RobustScaler(quantile_range=(10, 90)),
+    RobustScaler(unit_variance=True),
+    MinMaxScaler(),
+    MinMaxScaler((-1, 1)),
+    MinMaxScaler((1, 5)),
+    MaxAbsScaler(),
+    PowerTransformer(),
+]
+
+
+def ratios(dtype=float):
+    """In units so small that the raw variance is also a possible one after scaling."""
+    X, y = survey()
+    return X.assign(bmi=X.bmi / 60).astype(dtype), y
+
+
+@pytest.mark.parametrize("scaler", SCALERS, ids=str)
+@pytest.mark.parametrize("dtype", [float, "float32"])
+def test_a_scaled_column_is_ambiguous(scaler, dtype):
+    X, y = ratios(dtype)
+    model = LF(error_variance={0: 7.5 / 3600})
+    refused(
+        "scaled", pipeline.make_pipeline(scaler, model), X, y, r"(?s)Reliability.*make_pipeline"
+    )
+    refused("scaled", model, clone(scaler).fit_transform(X), y)
+
+
+def test_both_answers_in_the_message_are_right(correcting):
+    X, y = ratios()
+    model = correcting(error_variance={0: 7.5 / 3600})
+    names = {"model": model, "skmeasure": sm, "RobustScaler": RobustScaler}
+    exec(refused("scaled", pipeline.make_pipeline(RobustScaler(), model), X, y).mend, names)
+    expected = clone(model).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(names["model"].fit(X, y).predict_proba(X), expected, atol=1e-5)
+
+    X, model = (X - X.mean()) / X.std(), correcting(error_variance={"bmi": 0.23})
+    line = str(refused("scaled", model, X, y)).split("error_variance=")[1].split(" says")[0]
+    restated = correcting(error_variance=eval(line, {"Reliability": sm.Reliability})).fit(X, y)
+    waived = model.set_params(waive=["scaled"]).fit(X, y)
+    np.testing.assert_allclose(estimates(restated), estimates(waived), atol=1e-5)
+    assert "Checks waived: 'scaled'." in str(waived.summary())
+
+
+def test_centring_and_a_reliability_are_right_as_they_stand():
+    X, y = ratios()
+    for step, error in (
+        (StandardScaler(with_std=False), 0.002),
+        (MinMaxScaler(), sm.Reliability(0.8)),
+    ):
+        model = LF(error_variance={0: error})
+        piped = pipeline.make_pipeline(step, clone(model)).fit(X, y)
+        np.testing.assert_allclose(
+            piped.predict_proba(X), model.fit(X, y).predict_proba(X), atol=1e-5
+        )

@@ -1,0 +1,150 @@
+"""Codes, slips and filled gaps are refused, and the refusal's line gives the right fit."""
+
+import warnings
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import (
+    StandardScaler,
+)
+
+import skmeasure as sm
+from skmeasure._checks import NAMES
+
+from ..support import Feature, assert_same_fit, sample, squares, takes, z_scores
+from .support import ERROR, LF, TRUTH, mended, refused, survey
+
+
+def spoiled(X, column, values, count):
+    X = X.copy()
+    X.loc[: count - 1, column] = np.resize(values, count)
+    return X
+
+
+@pytest.mark.parametrize("column", ["bmi", "age"])
+@pytest.mark.parametrize(
+    ("codes", "count"),
+    [
+        ([9999], 4),
+        ([999], 400),
+        ([99], 60),
+        ([-9], 40),
+        ([-1], 100),
+        ([7777, 9999], 6),
+        ([-99, 888], 40),
+        ([999.9], 4),
+    ],
+)
+def test_codes(column, codes, count):
+    X, y = survey()
+    says = f"'{column}' reads {' or '.join(map(str, codes))} in {count} rows"
+    model = mended("codes", LF(error_variance=ERROR), spoiled(X, column, codes, count), y, says)
+    assert_same_fit(model, LF(error_variance=ERROR).fit(X[count:], y[count:]), 1e-9)
+    assert z_scores(model, TRUTH).max() < 3.5
+
+
+def test_every_estimator_refuses_a_code_in_a_frame_or_an_array(estimator):
+    X, y = survey(600)
+    X = spoiled(X, "bmi", 999, 6)
+    for table in (X, X.to_numpy(), X.astype("float32")):
+        model = mended("codes", estimator(error_variance={0: 7.5}), table, y)
+        assert model.variable_ranges_.max() < 99
+    refused("codes", sm.NaiveClassifier(), X, y)
+
+
+def test_codes_among_answers_and_within_the_range():
+    X, y = survey()
+    rng = np.random.default_rng(1)
+    X["smoker"] = 1 + (rng.random(len(y)) < 0.3 + 0.3 * y)
+    refused("codes", LF(error_variance=ERROR), spoiled(X, "smoker", [7, 9], 30), y, "7 or 9")
+    X["age"] = 2 * X.age + 30 + rng.integers(0, 2, len(y))
+    assert X.age.min() < 99
+    refused("codes", LF(error_variance=ERROR), spoiled(X, "age", 99, 200), y, "99 in 2.. rows")
+
+
+@pytest.mark.parametrize("column", ["again", "truth", "variance"])
+def test_a_code_in_a_companion_column(column):
+    X, y = survey()
+    rng = np.random.default_rng(1)
+    other = X.bmi[:500] + rng.normal(0, 15**0.5, 500)
+    X[column] = rng.uniform(5, 10, len(y)) if column == "variance" else other
+    error = {"again": sm.Replicates(["bmi", "again"]), "truth": sm.Validation("truth")}
+    model = LF(error_variance={"bmi": error.get(column, sm.PerRow("variance"))})
+    fitted = mended("codes", model, spoiled(X, column, 9999, 3), y, f"'{column}' reads 9999 in 3")
+    assert fitted.reliability_["bmi"] > 0.5
+
+
+def test_a_pipeline_speaks_of_the_raw_value():
+    X, y = survey()
+    model = sm.make_pipeline(StandardScaler(), LF(error_variance=ERROR))
+    fitted = mended("codes", model, spoiled(X, "age", 999, 8), y, "'age' reads 999 in 8 rows")
+    assert sm.odds_ratio(fitted, "age", 1, 0).lower > 1.02
+
+
+def test_a_code_in_a_row_without_weight_is_harmless():
+    X, y = survey()
+    model = LF(error_variance=ERROR).fit(spoiled(X, "age", 999, 8), y, sample_weight=X.index >= 8)
+    assert_same_fit(model, LF(error_variance=ERROR).fit(X[8:], y[8:]))
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("bmi", 270.4), ("bmi", -3e4), ("age", 4512), ("age", 32767)]
+)
+def test_one_wild_value(estimator, column, value):
+    X, y = survey(600)
+    row = y.argmin() if value > 0 else y.argmax()
+    X.loc[row, column] = value
+    model = mended(
+        "wild", estimator(error_variance=ERROR), X, y, f"'{column}' reads {value:g} in row"
+    )
+    rest = estimator(error_variance=ERROR).fit(X.drop(row), np.delete(y, row))
+    assert_same_fit(model, rest, 1e-9)
+
+
+@pytest.mark.parametrize("value", [56, 9999, -1e9])
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_a_waived_wild_reading_gives_a_finite_fit_or_a_refusal(estimator, value, link):
+    X, y = sample()
+    X.loc[17, "w"] = value
+    link = link if takes(estimator, Feature.PROBIT) else "logit"
+    model = estimator(error_variance={"w": 0.25}, quadratic=squares(estimator, "w"), link=link)
+    if "random_state" in model.get_params():
+        model.set_params(random_state=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        try:
+            predictions, refusal = model.set_params(waive=NAMES).fit(X, y).predict_proba(X), None
+        except ValueError as error:
+            refusal = error
+    if refusal:
+        assert type(refusal) in (sm.NoSolutionError, ValueError)
+        assert "LikelihoodClassifier" in str(refusal) or "alpha" in str(refusal)
+    else:
+        assert np.isfinite(predictions).all()
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 12])
+@pytest.mark.parametrize("filler", [np.mean, np.median])
+def test_filled_gaps(decimals, filler):
+    X, y = survey(10_000)
+    X = X.round(decimals)
+    held = spoiled(X, "bmi", filler(X.bmi[2000:]), 2000)
+    model = mended("filled", LF(error_variance=ERROR), held, y, r"'bmi' reads 2\d.* in 2,... rows")
+    assert z_scores(model, TRUTH).max() < 3.5
+
+
+def test_gaps_filled_by_group_and_in_a_second_reading(estimator):
+    X, y = survey(4000)
+    by_group = spoiled(X, "bmi", [25.1234, 26.5111, 29.0789], 1200)
+    refused("filled", estimator(error_variance=ERROR), by_group, y, "1,200 rows")
+    X["again"] = (X.bmi + np.random.default_rng(1).normal(0, 3, len(y)))[:2000]
+    model = estimator(error_variance={"bmi": sm.Replicates(["bmi", "again"])})
+    assert_same_fit(mended("filled", model, X.fillna(X.mean()), y), model.fit(X, y), 1e-9)
+
+
+def test_a_reading_that_serves_a_large_cluster_is_no_spike():
+    X, y = survey()
+    district = np.maximum(np.arange(len(y)) // 10, 50)
+    X["bmi"] = X.bmi.groupby(district).transform("first")
+    assert LF(error_variance={"bmi": 3}).fit(X, y, clusters=district).converged_
