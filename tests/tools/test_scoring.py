@@ -1,8 +1,11 @@
 """The corrected loss as a scorer."""
 
+import pickle
+
 import numpy as np
 import pytest
-from sklearn.model_selection import GridSearchCV
+from sklearn import config_context
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
@@ -45,3 +48,36 @@ def test_the_scorer_where_the_loss_does_not_exist():
         sm.corrected_loss_scorer(
             sm.SimexClassifier(error_variance=0, link="probit").fit(X, y), X, y
         )
+
+
+def test_the_scorer_takes_weights_as_a_built_in_one_does():
+    X, y = sample()
+    weights, scorer = np.where(y, 1.0, 10.0), sm.corrected_loss_scorer
+    folds = [(np.arange(300), np.arange(300, 600))]
+    model = LF(error_variance={"w": 0.25})
+    fitted = LF(error_variance={"w": 0.25}).fit(X[:300], y[:300], sample_weight=weights[:300])
+    weighted, plain = (-fitted.corrected_loss(X[300:], y[300:], w) for w in (weights[300:], None))
+    assert weighted != pytest.approx(plain)
+
+    def score(scoring, **params):
+        search = GridSearchCV(model, {}, cv=folds, scoring=scoring, refit=False)
+        results = search.fit(X, y, **params).cv_results_
+        return pytest.approx(results["mean_test_score"][0])
+
+    assert score(scorer, sample_weight=weights) == weighted
+    assert score({"score": scorer, "auc": "roc_auc"}, sample_weight=weights) == weighted
+    with config_context(enable_metadata_routing=True):
+        model.set_fit_request(sample_weight=True)
+        assert score(scorer, sample_weight=weights) == weighted
+        assert score({"score": scorer}, sample_weight=weights) == weighted
+        declining = pickle.loads(pickle.dumps(scorer.set_score_request(sample_weight=False)))
+        assert score(declining, sample_weight=weights) == plain
+        renamed = scorer.set_score_request(sample_weight="other")
+        assert score(renamed, sample_weight=weights, other=np.ones(600)) == plain
+
+
+def test_the_scorer_in_nested_cross_validation():
+    X, y = sample()
+    model, options = LF(error_variance={"w": 0.25}), {"scoring": sm.corrected_loss_scorer, "cv": 2}
+    nested = cross_val_score(GridSearchCV(model, {}, **options), X, y, **options)
+    np.testing.assert_allclose(nested, cross_val_score(model, X, y, **options))
