@@ -1,6 +1,8 @@
 """What every estimator owes scikit-learn and its user."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import skmeasure as sm
 from skmeasure._estimators.support import estimator_name
 from skmeasure._methods import METHODS
+from skmeasure._methods.landweber.grid_scores import GridTooLarge
+from skmeasure._solve.continuation import LostRoot
 
 from ..support import ESTIMATORS, assert_same_fit, estimates, method_of, sample, squares, z_scores
 
@@ -158,3 +162,45 @@ def test_a_failed_refit_leaves_no_stale_results(correcting):
         model.fit(X / 10, y)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+def test_a_fit_without_draws_leaves_the_generator_alone(estimator):
+    generator = np.random.mtrand._rand
+    before = pickle.dumps(generator.get_state())
+    estimator(error_variance={"w": 0.25}, quadratic=squares(estimator, "w")).fit(*sample())
+    assert pickle.dumps(generator.get_state()) == before
+
+
+@pytest.mark.parametrize("n_jobs", ["x", 0, 1.5])
+def test_n_jobs_is_checked_even_where_it_is_not_used(n_jobs):
+    with pytest.raises(ValueError, match="n_jobs must be"):
+        sm.SimexClassifier(error_variance=0.1, n_jobs=n_jobs).fit(*sample())
+
+
+def test_results_keep_the_link_that_was_fitted():
+    X, y = sample()
+    model = sm.SimexClassifier(error_variance={"w": 0.25}).fit(X, y)
+
+    def results():
+        effects = sm.odds_ratio(model, "w", 1, 0), sm.effect_curve(model, "w"), model.summary()
+        return *map(str, effects), model.corrected_loss(X, y)
+
+    before = results()
+    model.set_params(link="probit")
+    assert results() == before
+
+
+def test_every_exception_survives_pickling():
+    for error in (
+        sm.NoSolutionError("a", 0.5),
+        sm.FailedCheckError("a", "codes", "pass"),
+        LostRoot(0.5, 1.0),
+        GridTooLarge("a cause"),
+    ):
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+
+
+def test_importing_does_not_look_for_a_notebooks_widgets():
+    code = "import sys, skmeasure; sys.exit('tqdm.autonotebook' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,9 +1,12 @@
 """The bootstrap, and joblib's backends."""
 
+import warnings
+
 import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from scipy import stats
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -63,7 +66,7 @@ def test_a_dask_cluster_gives_the_same_results():
             search.fit(X, y).cv_results_["mean_test_score"],
         ]
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
             remote = results(-1)
@@ -91,3 +94,53 @@ def test_tools_work_under_metadata_routing_and_name_a_wrong_model():
     np.testing.assert_array_equal(routed.samples, plain.samples)
     with pytest.raises(TypeError, match="best_estimator_"):
         sm.odds_ratio(GridSearchCV(model, {}), "w", 1, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+def test_other_backends_give_the_same_results_and_leave_warnings_alone(backend):
+    X, y = sample(300)
+    model = LF(error_variance=ERROR, t=1, random_state=0)
+
+    def results(n_jobs):
+        drawn = {"solver": "monte_carlo", "monte_carlo_tol": 0.3, "n_jobs": n_jobs}
+        chains = clone(model).set_params(**drawn).fit(X, y)
+        refits = sm.bootstrap(model, X, y, n_resamples=12, n_jobs=n_jobs, random_state=0)
+        return np.vstack([estimates(chains), refits.samples])
+
+    filters = list(warnings.filters)
+    with joblib.parallel_config(backend=backend):
+        found = results(2)
+    # scikit-learn's own input check may leave its filter for complex numbers behind.
+    assert [
+        each for each in warnings.filters if each[2] is not np.exceptions.ComplexWarning
+    ] == filters
+    np.testing.assert_allclose(found, results(1), rtol=1e-9)
+
+
+def test_failed_refits_count_as_beyond_either_limit():
+    samples = np.tile(np.linspace(0, 1, 1001)[:, None], 4)
+    samples[-10:, 1], samples[-30:, 2], samples[:, 3] = np.nan, np.nan, np.nan
+    result = sm.BootstrapResult(list("abcd"), np.zeros(4), samples, {})
+    expected = [[0.025, 0.975], [0.015, 0.975], [-np.inf, np.inf], [np.nan, np.nan]]
+    np.testing.assert_allclose(result.conf_int(), expected, atol=1e-3)
+    assert np.isfinite(result.standard_errors).tolist() == [True, True, False, False]
+
+
+def test_few_clusters_widen_the_percentiles_to_students():
+    samples = stats.norm.ppf((np.arange(100_000) + 0.5) / 100_000)[:, None]
+    result = sm.BootstrapResult(["a"], np.zeros(1), samples, {}, df=9)
+    expected = stats.t.ppf(0.975, 9) * result.standard_errors[0]
+    np.testing.assert_allclose(result.conf_int()[0], [-expected, expected], rtol=1e-3)
+
+
+def test_a_resample_without_the_reference_level_has_no_contrast_with_it():
+    X, y = sample()
+    X["g"] = np.resize(["b", "c"], len(y))
+    X.loc[[y.argmax(), y.argmin()], "g"] = "a"
+    with pytest.warns(sm.MeasurementWarning, match="refits failed"):
+        result = sm.bootstrap(LF(error_variance=ERROR), X, y, n_resamples=30, random_state=0)
+    assert np.isfinite(result.samples[:, 1:3]).all()
+    lost = np.isnan(result.samples[:, [0, 3, 4]])
+    assert (lost == lost[:, :1]).all()
+    assert lost.any()
