@@ -1,5 +1,6 @@
 """Write the manual's tables that follow from declarations in the package."""
 
+from skmeasure._checks import CHECKS
 from skmeasure._methods import METHODS
 from skmeasure._methods.method import Feature
 
@@ -24,7 +25,12 @@ def methods():
     return markdown("", rows)
 
 
-TABLES = {"methods": methods}
+def checks():
+    rows = [{"Name": f"`{c.name}`", "Refuses": c.refuses, "Passes": c.passes} for c in CHECKS]
+    return markdown("", rows)
+
+
+TABLES = {"methods": methods, "checks": checks}
 
 if __name__ == "__main__":
     for name, table in TABLES.items():
