@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from functools import partial
 from itertools import product
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from scipy import special
 from sklearn.utils import Bunch
 
 import skmeasure as sm
-from skmeasure._checks import NAMES
+from skmeasure._checks import NAMES, run_checks
+from skmeasure._estimators import base
 
 from .designs import confounded, many_columns, outcomes
 from .harness import fit, option, seconds
@@ -142,6 +144,20 @@ def refusals(runs):
     return markdown("", rows)
 
 
+def split_time(study):
+    """The seconds that one default fit spends in the checks, and outside them."""
+    inside = []
+
+    def timed(case, waived):
+        # The study is prepared on first use, and the fit needs it anyway.
+        assert case.study
+        inside.extend(seconds(partial(run_checks, case, waived), repeats=1))
+
+    with mock.patch.object(base, "run_checks", timed):
+        (whole,) = seconds(partial(fit, sm.LandweberFridmanClassifier, study), repeats=1)
+    return inside[0], whole - inside[0]
+
+
 def cost():
     rows = []
     designs = {
@@ -152,14 +168,14 @@ def cost():
         ),
     }
     for (label, design), n in product(designs.items(), (10_000, 1_000_000)):
-        task = partial(fit, sm.LandweberFridmanClassifier, design(n))
-        checked, waived = seconds(task, partial(task, waive=NAMES), repeats=41 if n < 1e5 else 7)
+        study, repeats = design(n), 41 if n < 1e5 else 7
+        checks, rest = np.median([split_time(study) for _ in range(repeats)], axis=0)
         rows.append(
             {
                 "design": label,
                 "rows": f"{n:,}",
-                "seconds, all waived": two_digits(waived),
-                "added by the checks": f"{checked / waived - 1:.0%}",
+                "seconds, without the checks": two_digits(rest),
+                "added by the checks": f"{checks / rest:.1%}",
             }
         )
     return markdown("", rows)

@@ -20,6 +20,7 @@ from .._solve.solution import Control
 
 #: A breach matters if it would move a coefficient by this many standard errors.
 MATERIAL = 0.5
+_TALLY_ROWS, _LONGEST_STRIDE = 5000, 25
 
 
 @dataclass(frozen=True)
@@ -143,24 +144,35 @@ class Case:
 
 @dataclass(frozen=True)
 class Tally:
-    """The distinct values of a column in the rows with weight, rising, and their counts."""
+    """The distinct values of a column in the rows with weight, rising, and their counts.
+
+    A long column is represented by a sample, and by every row outside that sample's range.
+    """
 
     given: Given
     #: Every row's number.
     numbers: Array
     values: Array
     counts: Array
+    #: The same values, each as often as it is counted.
+    ordered: Array
 
     @classmethod
     def of(cls, given: Given, numbers: Array, used: Array) -> "Tally":
-        ordered = np.sort(numbers if used.all() else numbers[used])
+        rows = numbers if used.all() else numbers[used]
+        stride = max(1, min(len(rows) // _TALLY_ROWS, _LONGEST_STRIDE))
+        ordered = np.sort(rows[::stride])
         ordered = ordered[: np.searchsorted(ordered, np.inf)]
+        if stride > 1 and len(ordered):
+            below, above = np.sort(rows[rows < ordered[0]]), np.sort(rows[rows > ordered[-1]])
+            ordered = np.concatenate([below, ordered, above[np.isfinite(above)]])
         # Arithmetic can reach one rounded value by two routes.
         changes = ordered[1:] - ordered[:-1] > 1e-13 * np.abs(ordered[1:])
         if changes.all():
-            return cls(given, numbers, ordered, np.ones(len(ordered), dtype=int))
+            return cls(given, numbers, ordered, np.ones(len(ordered), dtype=int), ordered)
         starts = np.append(0, 1 + np.flatnonzero(changes))
-        return cls(given, numbers, ordered[starts], np.diff(starts, append=len(ordered)))
+        counts = np.diff(starts, append=len(ordered))
+        return cls(given, numbers, ordered[starts], counts, ordered)
 
 
 def dropping(columns: list[Given]) -> str:

@@ -13,12 +13,13 @@ import numpy as np
 from scipy import linalg, special
 
 from .._data.statement import Source
+from .._data.study import Study
 from .._data.variables import NEGLIGIBLE
 from .._numerics import batched
 from .._numerics.batched import Array
 from .case import Case, Finding, dropping
 
-#: The rows examined: this many, or one in 50.
+#: The rows examined: this many, or one in 100.
 _SAMPLE_ROWS = 1200
 #: The columns examined beside each reading, and the groupings within which they may follow it.
 _MOST_COLUMNS, _MOST_GROUPINGS, _MOST_GROUPS = 100, 6, 6
@@ -28,21 +29,58 @@ _ROUGHNESS_RATIO = 8
 _LEAST_PAIRS = 14
 #: A relation is too close if it leaves this fraction of the error, with this chance or less.
 _CLOSE, _CHANCE = 0.4, 1e-9
+#: The partial R² of a product from which that is tested.
+_WORTH_TESTING = 0.3
 #: A normal tail has this many rows in its last quarter of an SD with a chance of 1 in 100,000.
 _CROWD_AT_END = 20
 
 
 @dataclass(frozen=True)
+class _Columns:
+    """Some rows of the variables. Arrays have shape (variables, rows)."""
+
+    variables: Array
+    #: With mean 0 and variance 1.
+    values: Array
+    #: Equal values have equal ranks.
+    ranks: Array
+    #: For a variable with few values, those, counted from 0. For one with a value that is much
+    #: commoner than the rest, 0 there and 1 elsewhere. Otherwise 0.
+    groups: Array
+    n_values: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "_Columns":
+        order = np.argsort(values, axis=1)
+        new = np.diff(np.take_along_axis(values, order, 1), axis=1, prepend=-np.inf) > 0
+        ranks, groups = np.zeros(values.shape, np.float32), np.zeros(values.shape, np.int8)
+        n_values, n = new.sum(axis=1), values.shape[1]
+        np.put_along_axis(ranks, order, np.maximum.accumulate(new * np.arange(n), axis=1), 1)
+        for j in np.flatnonzero(n_values < 0.98 * n):
+            counts = np.bincount(ranks[j].astype(int))
+            if n_values[j] <= _MOST_GROUPS:
+                groups[j, order[j]] = new[j].cumsum() - 1
+            elif counts.max() > (n - n_values[j]) / 2:
+                groups[j] = ranks[j] != counts.argmax()
+        return cls(np.arange(len(values)), _standardised(values), ranks, groups, n_values)
+
+    def subset(self, variables: Array, rows: Array) -> "_Columns":
+        values, ranks, groups = (
+            each[variables].take(rows, axis=1) for each in (self.values, self.ranks, self.groups)
+        )
+        values = values if len(rows) == self.values.shape[1] else _standardised(values)
+        return _Columns(variables, values, ranks, groups, self.n_values[variables])
+
+
+@dataclass(frozen=True)
 class _Sample:
-    """Some rows, in random order."""
+    """Rows in the order of a standardised reading, and in random order where that ties."""
 
     reading: Array
     variances: Array
-    #: The other variables' positions, and their values with mean 0 and variance 1.
-    variables: Array
-    others: Array
     #: The step to which the readings are rounded.
     resolution: float
+    others: _Columns
 
 
 def derived(case: Case) -> Finding | None:
@@ -50,7 +88,7 @@ def derived(case: Case) -> Finding | None:
         found = _follows(sample) or _relates(sample) or _switches(sample)
         if (found := found or (None if source.error.berkson else _ends(sample))) is None:
             continue
-        column, *rest = (_owner(case, sample.variables[j]) for j in found)
+        column, *rest = (_owner(case, sample.others.variables[j]) for j in found)
         partners = [case.key(each) for each in rest if each is not column]
         key, others = case.key(source), "".join(f" and {each!r}" for each in partners)
         return Finding(
@@ -72,51 +110,47 @@ def _owner(case: Case, variable: int) -> Source:
 
 
 def _samples(case: Case) -> Iterator[tuple[Source, _Sample]]:
-    """One for each noisy reading, and for the mean of replicates."""
-    study, statement = case.study, case.study.encoder.statement
-    variables, used = study.variables, np.flatnonzero(case.used)
-    size = min(len(used), max(_SAMPLE_ROWS, len(used) // 50))
+    study, used = case.study, np.flatnonzero(case.used)
+    size = min(len(used), max(_SAMPLE_ROWS, len(used) // 100))
     rows = np.random.default_rng(0).choice(len(used), size, replace=False)
-    values = _standardised(variables.values[:, rows])
-    mean_error = batched.average(study.error, study.sampling.weights) + np.diag(
-        variables.berkson[statement.noisy_variables]
-    )
+    columns = _Columns.of(study.variables.values[:, rows])
+    for j, variable, reading, variance in _readings(study, rows, used[rows]):
+        others = np.delete(columns.variables, variable)
+        if len(others) > _MOST_COLUMNS:
+            closeness = np.abs(columns.values[others] @ columns.values[variable])
+            others = np.sort(others[np.argsort(-closeness)[:_MOST_COLUMNS]])
+        variance = np.broadcast_to(variance, reading.shape)
+        kept, step = _distinct(reading, np.flatnonzero(np.isfinite(reading) & (variance > 0)))
+        if len(kept) >= 20 and (scale := reading[kept].std()):
+            own = (reading[kept] - reading[kept].mean()) / scale
+            sample = _Sample(
+                own, variance[kept] / scale**2, step / scale, columns.subset(others, kept)
+            )
+            yield case.statement.noisy[j], sample
+
+
+def _readings(
+    study: Study, among_used: Array, rows: Array
+) -> Iterator[tuple[int, int, Array, Array]]:
+    """Each noisy column and each mean of replicates: its source, variable, values and variances."""
+    statement, variables = study.encoder.statement, study.variables
+    errors = batched.select(study.error, rows)
+    mean_error = errors.mean(axis=0) + np.diag(variables.berkson[statement.noisy_variables])
     sd = np.sqrt(np.diag(mean_error)) + 1e-150
     # The part of each error that the other columns' errors do not reveal.
     own = 1 / np.diag(np.linalg.inv(mean_error / np.outer(sd, sd) + 1e-9 * np.eye(len(sd))))
-    for j, (source, columns) in enumerate(study.readings.noisy):
-        variable = statement.noisy_variables[j]
-        if (
-            variable not in study.encoder.terms.corrected
-            or variables.error_ratios[variable] < NEGLIGIBLE
-        ):
+    pairs = zip(study.readings.noisy, statement.noisy_variables, strict=True)
+    for j, ((source, columns), variable) in enumerate(pairs):
+        corrected = variable in study.encoder.terms.corrected
+        if not corrected or variables.error_ratios[variable] < NEGLIGIBLE:
             continue
-        variances = batched.select(study.error, used[rows])[:, j, j] + variables.berkson[variable]
-        readings = [(variables.values[variable, rows], variances)]
+        if source.error.interchangeable or not source.error.has_substudy:
+            variances = errors[:, j, j] + variables.berkson[variable]
+            yield j, variable, variables.values[variable, among_used], own[j] * variances
         if source.error.has_substudy:
             single = study.encoder.parameters.covariance[j, j] * statement.factor
-            noisy = columns[: source.error.n_noisy_columns, used[rows]]
-            readings = readings[: source.error.interchangeable] + [(w, single) for w in noisy]
-        others = np.delete(np.arange(len(values)), variable)
-        if len(others) > _MOST_COLUMNS:
-            closeness = np.abs(values[others] @ values[variable])
-            others = np.sort(others[np.argsort(-closeness)[:_MOST_COLUMNS]])
-        for reading, variance in readings:
-            variance = np.broadcast_to(own[j] * variance, reading.shape)
-            kept, resolution = _distinct(
-                reading, np.flatnonzero(np.isfinite(reading) & (variance > 0))
-            )
-            if len(kept) >= 20 and (scale := reading[kept].std()):
-                yield (
-                    case.statement.noisy[j],
-                    _Sample(
-                        (reading[kept] - reading[kept].mean()) / scale,
-                        variance[kept] / scale**2,
-                        others,
-                        _standardised(values[others][:, kept]),
-                        resolution / scale,
-                    ),
-                )
+            for reading in columns[: source.error.n_noisy_columns, rows]:
+                yield j, variable, reading, own[j] * single
 
 
 def _standardised(rows: Array) -> Array:
@@ -126,40 +160,40 @@ def _standardised(rows: Array) -> Array:
 
 
 def _distinct(reading: Array, rows: Array) -> tuple[Array, float]:
-    """Rows with one reading are one unit, such as a district, unless rounding made them equal."""
-    values, first = np.unique(reading[rows], return_index=True)
-    if len(values) == len(rows):
-        return rows, 0.0
-    steps = np.diff(values)
-    if len(steps) >= 8 and np.mean(steps < 1.01 * steps.min()) > 0.6:
+    """The rows in order, and the step of the rounding.
+
+    Rows with one reading are one unit, such as a district, unless rounding made them equal.
+    """
+    rows = rows[np.argsort(reading[rows], kind="stable")]
+    gaps = np.diff(reading[rows], prepend=-np.inf)
+    steps = gaps[1:][gaps[1:] > 0]
+    if 8 <= len(steps) < len(rows) - 1 and np.mean(steps < 1.01 * steps.min()) > 0.6:
         return rows, float(steps.min())
-    return rows[np.sort(first)], 0.0
+    return rows[gaps > 0], 0.0
 
 
 def _follows(sample: _Sample) -> tuple[int, ...] | None:
     """A column that is a function of the reading, perhaps within the groups of another."""
     reading, others = sample.reading, sample.others
     # An error beyond what one column leaves is refused anyway; this names the cause.
-    left = 1 - np.max((others @ reading / len(reading)) ** 2)
+    left = 1 - np.max((others.values @ reading / len(reading)) ** 2)
     width = min(np.sqrt(sample.variances).mean(), np.sqrt(max(left, 0)))
-    order = np.argsort(reading, kind="stable")
-    reading, others = reading[order], others[:, order]
-    ordered = np.sort(others, axis=1)
-    ranks = np.array([np.searchsorted(a, b) for a, b in zip(ordered, others, strict=True)], float)
-    for partner, groups in _groupings(ranks, ordered):
-        regroup = np.argsort(groups, kind="stable")
-        place = (reading + groups * (np.ptp(reading) + 3 * width))[regroup]
-        far = np.searchsorted(place, place + width)
-        starts = np.flatnonzero(far < len(place))
-        starts = starts[place[far[starts]] < place[starts] + 2 * width]
-        own = ranks[:, regroup]
-        here = own[:, starts]
-        near, apart = (
-            (own[:, ends] - here) ** 2
-            for ends in (np.minimum(starts + 1, len(place) - 1), far[starts])
-        )
-        for j in np.flatnonzero(apart.sum(axis=1) > _ROUGHNESS_RATIO * near.sum(axis=1)):
-            telling = apart[j, ~_between_modes(place, place[starts] + width / 2, width)]
+    grouping = np.flatnonzero(others.groups.any(axis=1))[:_MOST_GROUPINGS].tolist()
+    for partner in [(), *zip(grouping)]:
+        place, ranks = reading, others.ranks
+        if partner:
+            groups = others.groups[partner]
+            order = np.argsort(groups, kind="stable")
+            place = (reading + groups * (np.ptp(reading) + 7 * width))[order]
+            ranks = ranks.take(order, axis=1)
+        far = np.minimum(np.searchsorted(place, place[:-1] + width), len(place) - 1)
+        distance = place[far] - place[:-1]
+        paired = ((distance >= width) & (distance < 2 * width)).astype(np.float32)
+        near, apart = np.diff(ranks, axis=1) ** 2, (ranks.take(far, axis=1) - ranks[:, :-1]) ** 2
+        for j in np.flatnonzero(apart @ paired > _ROUGHNESS_RATIO * (near @ paired)):
+            ends = (_between_modes(place, end, width) for end in (place[:-1], place[far]))
+            between = np.logical_or(*ends)
+            telling = (apart[j] * paired)[~between].astype(float)
             if telling.sum() ** 2 > _LEAST_PAIRS * (telling @ telling):
                 return (int(j), *partner)
     return None
@@ -172,38 +206,19 @@ def _between_modes(ordered: Array, points: Array, width: float) -> Array:
     return np.sqrt(left * right) > 1.5 * middle
 
 
-def _groupings(ranks: Array, ordered: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """No groups; then each column's few values, or else its commonest against the rest."""
-    yield (), np.zeros(ranks.shape[1], dtype=int)
-    ties = (ordered[:, 1:] == ordered[:, :-1]).sum(axis=1)
-    found = 0
-    for j in np.flatnonzero((ties > 0.02 * ranks.shape[1]) & (ties < ranks.shape[1] - 1)):
-        counts = np.bincount(ranks[j].astype(int))
-        if ranks.shape[1] - ties[j] <= _MOST_GROUPS:
-            groups = np.cumsum(counts > 0)[ranks[j].astype(int)]
-        elif counts.max() > max(ties[j] / 2, 0.02 * ranks.shape[1]):
-            groups = (ranks[j] == counts.argmax()).astype(int)
-        else:
-            continue
-        yield (int(j),), groups.astype(np.int16)
-        if (found := found + 1) == _MOST_GROUPINGS:
-            return
-
-
 def _ends(sample: _Sample) -> tuple[int, ...] | None:
     """A flag whose rows end at a reading, as those of "high and old" do. Error would blur that."""
-    width = np.sqrt(np.quantile(sample.variances, 0.1)) / 4
-    if sample.resolution > width:
+    flags = np.flatnonzero(sample.others.n_values == 2)
+    if not len(flags) or sample.resolution > (
+        width := np.sqrt(np.quantile(sample.variances, 0.1)) / 4
+    ):
         return None
-    for j, column in enumerate(sample.others):
-        high = column == column.max()
-        if not (high | (column == column.min())).all():
-            continue
-        for rows, sign in product((high, ~high), (1, -1)) if not high.all() else ():
-            readings = sign * sample.reading
-            end = readings[rows].max()
-            crowd = np.sum(readings[rows] > end - width)
-            if min(crowd, 2 * np.sum(readings > end)) >= _CROWD_AT_END:
+    for j, level in product(flags.tolist(), (0, 1)):
+        own = sample.reading[sample.others.groups[j] == level]
+        for sign in (1, -1) if len(own) >= _CROWD_AT_END else ():
+            rising = own[::sign]
+            crowded = abs(rising[-1] - rising[-_CROWD_AT_END]) < width
+            if crowded and 2 * np.sum(sign * sample.reading > sign * rising[-1]) >= _CROWD_AT_END:
                 return (j,)
     return None
 
@@ -211,25 +226,22 @@ def _ends(sample: _Sample) -> tuple[int, ...] | None:
 def _switches(sample: _Sample) -> tuple[int, ...] | None:
     """A column that is the reading in a few rows, and constant in the rest."""
     others = sample.others
-    switched = others != np.median(others[:, :101], axis=1, keepdims=True)
-    counts = switched.sum(axis=1)
+    counts = others.groups.sum(axis=1) * (others.n_values > _MOST_GROUPS)
     for j in np.flatnonzero((counts >= 7) & (counts < 0.1 * len(sample.reading))):
-        on = switched[j]
-        if np.ptp(others[j, on]) and _too_close(sample, others[j], on * 1.0):
+        if _too_close(sample, others.values[j], others.groups[j] * 1.0):
             return (int(j),)
     return None
 
 
 def _relates(sample: _Sample) -> tuple[int, ...] | None:
     """A column and its partner, where one of them or the reading is a product of the other two."""
-    if len(sample.others) < 2:
-        return None
-    for gains in _product_gains(sample.reading, sample.others):
-        column, partner = np.unravel_index(np.argmax(gains), gains.shape)
-        if gains[column, partner] > 0.3 and _too_close(sample, *sample.others[[column, partner]]):
+    values = sample.others.values
+    for gains in _product_gains(sample.reading, values) if len(values) > 1 else ():
+        pair = np.unravel_index(np.argmax(gains), gains.shape)
+        if gains[pair] > _WORTH_TESTING and _too_close(sample, *values[list(pair)]):
             # Either could come from the other. A computed column has more digits, or comes later.
-            pair = sorted((len(np.unique(sample.others[j])), int(j)) for j in (column, partner))
-            return pair[1][1], pair[0][1]
+            partner, column = sorted(map(int, pair), key=lambda j: (sample.others.n_values[j], j))
+            return column, partner
     return None
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from .._numerics.batched import Array
 from .case import Case, Finding, Tally, rows_text
 
 #: 9, 99, 99.9, 7777, 997 and their like, with either sign.
-_CODE = re.compile(r"-?([789]|([5-9])\2+(\.\2+)?|9\.99+|9+[78]|99+\d)")
+_CODE = re.compile(r"-?([789]|([789])\2+(\.\2+)?|555+|666+|9\.99+|9+[78]|99+\d)")
 #: The most different codes at one end of a column, as in 97, 98 and 99.
 _MOST_OUTER = 6
 #: How many of the outermost ordinary rows show the weight of the tail.
@@ -50,38 +51,27 @@ class _Outer:
 
 def _outer_values(tally: Tally) -> Iterator[_Outer]:
     """The ways to cut off either end, the cut that takes most values first."""
-    if len(tally.values) < 3:
-        return
-    cumulative = np.cumsum(tally.counts) if tally.counts.max() > 1 else None
-    total = len(tally.values) if cumulative is None else int(cumulative[-1])
-
-    def ranked(ranks: Array) -> Array:
-        return tally.values[
-            ranks if cumulative is None else np.searchsorted(cumulative, ranks, "right")
-        ]
-
-    for sign in (1, -1):
-        ends = slice(-1, -_MOST_OUTER - 2, -1) if sign > 0 else slice(_MOST_OUTER + 1)
-        outermost, counts = tally.values[ends], np.cumsum(tally.counts[ends])
-        gaps = np.abs(np.diff(outermost))
-        for size in range(min(len(gaps), len(tally.values) - 2), 0, -1):
-            rest = total - int(counts[size - 1])
-            if rest < max(total / 2, 10):
-                continue
-            first = 0 if sign > 0 else total - rest
-            low, middle, high = ranked(first + (rest * np.array([0.25, 0.5, 0.75])).astype(int))
+    for sign in (1, -1) if len(tally.values) > 2 else ():
+        # Both ends are handled as the upper one.
+        values, counts, ordered = (a[::sign] for a in (tally.values, tally.counts, tally.ordered))
+        outermost = values[: -_MOST_OUTER - 2 : -1].tolist()
+        beyond = list(accumulate(counts[: -_MOST_OUTER - 1 : -1].tolist()))
+        for size in range(min(len(outermost) - 1, len(values) - 2), 0, -1):
+            rest = len(ordered) - beyond[size - 1]
+            nearest, edge = outermost[size - 1], outermost[size]
+            middle = ordered[rest // 2]
             # Most cuts end here: the gap is small beside the distance already covered.
-            changes_sign = sign < 0 and outermost[size - 1] <= 0 <= outermost[size]
-            if gaps[size - 1] < 0.3 * abs(outermost[size] - middle) and not changes_sign:
+            narrow = abs(nearest - edge) < 0.3 * abs(edge - middle)
+            if rest < max(len(ordered) / 2, 10) or (narrow and not nearest <= 0 <= edge):
                 continue
-            inner = tally.values[:-size] if sign > 0 else tally.values[: size - 1 : -1]
-            origin = middle - sign * max(high - low, np.abs(np.diff(inner[-100:])).min())
-            k = min(_TAIL_ROWS, rest // 4)
-            ranks = first + (rest - 1 - np.arange(k + 1) if sign > 0 else np.arange(k + 1))
-            logs = np.log(sign * (np.append(outermost[size - 1], ranked(ranks)) - origin))
-            hill = max(np.mean(logs[1:-1] - logs[-1]), _LIGHTEST_TAIL)
-            step = logs[0] - logs[1]
-            yield _Outer(outermost[:size], total - rest, inner, np.exp(step), step / hill, k)
+            inner, k = values[:-size], min(_TAIL_ROWS, rest // 4)
+            spread = abs(ordered[3 * rest // 4] - ordered[rest // 4])
+            origin = middle - sign * max(spread, np.abs(np.diff(inner[-100:])).min())
+            logs = np.log(sign * (ordered[rest - k - 1 : rest + 1] - origin))
+            hill = max(np.mean(logs[1:-1] - logs[0]), _LIGHTEST_TAIL)
+            step = logs[-1] - logs[-2]
+            outer = np.array(outermost[:size])
+            yield _Outer(outer, beyond[size - 1], inner, np.exp(step), step / hill, k)
 
 
 def _is_code(value: float) -> bool:
@@ -103,8 +93,9 @@ def _are_codes(outer: _Outer, noisy: bool) -> bool:
     typical = all(_is_code(value) or (below_zero and value in (0, -1)) for value in values)
     if not (typical and (all(telling) or answers or fractions)):
         return False
-    # That a code is a whole number, where the rest are not, is evidence of its own.
-    return outer.chance(outer.n_rows) < _CODE_CHANCE * (10 if fractions and all(telling) else 1)
+    # Many rows may be a ceiling. A negative whole number among fractions is evidence of its own.
+    factor = 0.1 if outer.n_rows > 2 else 10 if fractions and below_zero else 1
+    return outer.chance(outer.n_rows) < _CODE_CHANCE * factor
 
 
 def _codes_beyond(tally: Tally) -> list[Array]:
@@ -122,7 +113,7 @@ def codes(case: Case) -> Finding | None:
 def _heaped_codes(case: Case, tally: Tally) -> Array:
     """Codes close to the range or within it, as 99 is for an age. `filled` sees a reading's."""
     values, counts = tally.values, tally.counts
-    if tally.given.is_noisy or len(counts) <= 10:
+    if tally.given.is_noisy or not 10 < len(counts) < len(tally.ordered):
         return values[:0]
     heaped = np.flatnonzero(counts >= max(5, counts.max() / 10))
     heaped = heaped[~np.isin(values[heaped], [7, 8, 9])]
@@ -162,7 +153,7 @@ def _wild_values(tally: Tally) -> Iterator[_Outer]:
     """Codes are left to their own check, so that one waiver serves for one fault."""
     noisy = tally.given.is_noisy
     # A short column's tail looks heavier than it is, and one reading rules its variance.
-    limit = _WILD_CHANCE * (10 if noisy and len(tally.numbers) < _SHORT_COLUMN else 1)
+    limit = _WILD_CHANCE * (5 if noisy and len(tally.numbers) < _SHORT_COLUMN else 1)
     for outer in _outer_values(tally):
         chance = outer.chance(min(outer.n_rows // len(outer.values), 3))
         # In an exact column, a zero well below the rest may mean "none".
@@ -228,7 +219,7 @@ def _is_spike(count: float, allowed: float) -> bool:
 def _spikes(tally: Tally, sd: float) -> Array:
     """Values with more rows than rounding explains."""
     values, counts = tally.values, tally.counts
-    if counts.max() < 8:
+    if len(counts) == len(tally.ordered) or counts.max() < 8:
         return values[:0]
     repeated = np.flatnonzero(counts >= min(2, np.partition(counts, -2)[-2]))
     order = repeated[np.argsort(-counts[repeated], kind="stable")[: _MOST_SPIKES + 1]]

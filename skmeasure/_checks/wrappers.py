@@ -17,6 +17,8 @@ _LEAST_VARIANCE = 1e-7
 #: Loose enough for single precision.
 _EXACTLY = 2e-6
 _SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
+#: The tail left out on each side, and the width of the rest. The last is that of N(0, 1).
+_ROBUST_RANGES = [*((tail, 1.0) for tail in (0.25, 0.2, 0.1, 0.05, 0.025, 0.01)), (0.25, 1.3489795)]
 _UNIT_SD, _UNIT_RANGE = "an SD of exactly 1", "a range of exactly 0 to 1"
 
 
@@ -81,7 +83,7 @@ def scaled(case: Case) -> Finding | None:
         signs = [_sign_of_scaler(case, tally, tallies) for tally in own]
         if not all(signs):
             continue
-        saw = f"Column {own[0].given.name!r} {signs[0]}, over its {own[0].counts.sum():,} rows."
+        saw = f"Column {own[0].given.name!r} {signs[0]}, over its {len(own[0].numbers):,} rows."
         if not fixed:
             return Finding(
                 f"{saw} So has each replicate on its own, and they no longer share a scale.",
@@ -122,13 +124,13 @@ def _sign_of_scaler(case: Case, tally: Tally, tallies: list[Tally]) -> str | Non
 
 def _fingerprint(tally: Tally) -> str | None:
     """What a scaler leaves behind, and data do not have by nature."""
-    values, counts = tally.values, tally.counts
+    values, ordered = tally.values, tally.ordered
     if len(values) < 5:
         return None
-    n, low, high = counts.sum(), values[0], values[-1]
-    weights = counts / n
-    squares = n * (weights @ (values - weights @ values) ** 2)
-    if min(abs(squares / n - 1), abs(squares / (n - 1) - 1)) < 2 * _EXACTLY:
+    low, high, rows = values[0], values[-1], tally.numbers
+    rows = rows[np.isfinite(rows)] if np.isnan(rows.sum()) else rows
+    squares = rows @ rows - rows.sum() ** 2 / len(rows)
+    if any(abs(squares / (len(rows) - ddof) - 1) < 2 * _EXACTLY for ddof in (0, 1)):
         return _UNIT_SD
     if abs(low) + abs(high - 1) < _EXACTLY:
         return _UNIT_RANGE
@@ -137,23 +139,14 @@ def _fingerprint(tally: Tally) -> str | None:
     round_ends = (high - low <= 10 or low == 0) and _decimals(values[[0, -1]], 1).all()
     if round_ends and _decimals(_some(values[1:-1]), 1).mean() < 0.15:
         return f"a range of exactly {low:g} to {high:g}"
-    tails = np.array([0.25, 0.2, 0.15, 0.1, 0.05, 0.025, 0.01])
-    lower, upper = _quantiles(tally, np.array([tails, 1 - tails]))
-    if (hit := np.abs(upper - lower - 1) < _EXACTLY).any() or abs(
-        upper[0] - lower[0] - 1.3489795
-    ) < _EXACTLY:
-        return "an interquantile range of exactly 1" if hit.any() else "the quartiles of N(0, 1)"
+    for tail, width in _ROBUST_RANGES:
+        levels = np.array([tail, 1 - tail])
+        lower, upper = ordered[(levels * (len(ordered) - 1)).round().astype(int)]
+        # The tally may be a sample, so it only says where the exact range is worth finding.
+        is_near = abs(upper - lower - width) < 4 / np.sqrt(len(ordered) * tail)
+        if is_near and abs(np.ptp(np.quantile(rows, levels)) - width) < _EXACTLY:
+            return f"an interquantile range of exactly {width:.4g}"
     return None
-
-
-def _quantiles(tally: Tally, levels: Array) -> Array:
-    cumulative = np.cumsum(tally.counts)
-    ranks = levels * (cumulative[-1] - 1)
-    below, above = (
-        tally.values[np.searchsorted(cumulative, each, "right")]
-        for each in (ranks.astype(int), np.ceil(ranks).astype(int))
-    )
-    return below + (ranks % 1) * (above - below)
 
 
 def _some(values: Array) -> Array:

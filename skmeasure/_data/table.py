@@ -107,7 +107,7 @@ def read_table(X: Any, *, lenient: bool = False) -> Table:
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     header = Header(tuple(f"x{j}" for j in range(array.shape[1])))
     if array.dtype.kind in "biuf":
-        return Table(header, tuple(array.astype(float, copy=False).T))
+        return Table(header, tuple(np.ascontiguousarray(array.T, dtype=float)))
     readers = [
         partial(_read_objects, name, list(column))
         for name, column in zip(header.names, array.T, strict=True)

@@ -72,7 +72,9 @@ class RandomisedClassifier(MeasurementErrorClassifier):
         self.monte_carlo_error_ = np.zeros(len(self.covariance_))
         if fit.monte_carlo is not None:
             variances = np.diag(fit.units.covariance(fit.monte_carlo))
-            self.monte_carlo_error_ = np.sqrt(np.where(np.isfinite(variances), variances, 0))
+            self.monte_carlo_error_ = np.sqrt(
+                np.where(np.isfinite(variances), np.abs(variances), 0)
+            )
 
     def _remarks(self, fit: Fit[Any]) -> list[str]:
         if fit.monte_carlo is None:
