@@ -43,6 +43,7 @@ PUBLISHED = {
         "WCS": (1.01, 0.16, 0.16, 0.95, -0.31, 0.08, 0.07, 0.95),
     },
 }
+AS_PUBLISHED = {"RRC": {"approximate": True}}
 
 
 def design(shape, n, seed):
@@ -57,7 +58,7 @@ def main():
             if name == "conditional":
                 continue
             table, theirs = (
-                simulate(method, partial(design, shape, n), runs),
+                simulate(method, partial(design, shape, n), runs, **AS_PUBLISHED.get(name, {})),
                 published.get(name, ()),
             )
             ours = table[["mean", "SD", "SE", "coverage"]].to_numpy()

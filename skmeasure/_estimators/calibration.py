@@ -1,8 +1,13 @@
 """Regression calibration, plain and refined."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from .._docstrings import documented
+from .._inference.fit import Fit
 from .._methods.calibration.method import RefinedCalibration, RegressionCalibration
 from .base import MeasurementErrorClassifier
+from .parameters import require, store_parameters
 
 
 @documented
@@ -41,10 +46,16 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
 
     With X normal given the exact columns Z, it solves::
 
-        Σᵢ E[terms | Wᵢ, Zᵢ] (Yᵢ − pᵢ) = 0,    p = H(E[η] / √(1 + Var(η) / 1.7²))
+        Σᵢ E[terms | Wᵢ, Zᵢ] (Yᵢ − E[H(η) | Wᵢ, Zᵢ]) = 0
 
-    H is the logistic function. The method is nearly unbiased for a normal X, and biased for a
-    skewed one. The standard errors include the calibration.
+    H is the logistic function. The method is consistent for a normal X, and biased for a skewed
+    one. The standard errors include the calibration.
+
+    Parameters
+    ----------
+    approximate : bool, default=False
+        Whether to use the slides' formula H(E[η] / √(1 + Var(η) / 1.7²)) for the expectation, in
+        place of quadrature. The formula overstates the effects on a rare outcome.
 
     References
     ----------
@@ -58,8 +69,29 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
     >>> data = sm.datasets.make_stoklosa(20_000, distribution="normal", random_state=0)
     >>> model = sm.RefinedCalibrationClassifier(error_variance=0.3, quadratic=True)
     >>> model.fit(data.data, data.target).coef_.round(2)
-    array([[ 1.01, -0.31]])
+    array([[ 1.02, -0.31]])
     """
 
+    approximate: bool
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        approximate: bool = False,
+        alpha: float = 0.0,
+        link: str = "logit",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
     def _method(self) -> RefinedCalibration:
-        return RefinedCalibration()
+        require(self.approximate in (True, False), "approximate", self.approximate, "True or False")
+        return RefinedCalibration(bool(self.approximate))
+
+    def _remarks(self, fit: Fit[None]) -> list[str]:
+        return ["The expectation is by the logit-to-normal formula."] * bool(self.approximate)

@@ -38,6 +38,10 @@ class Binomial(Family):
     def log_cdf_slope(self, margin: Array) -> Array:
         """The derivative of log F."""
 
+    @abstractmethod
+    def quantile(self, probability: Array) -> Array:
+        """The inverse of F."""
+
     def read(self, y: Array, weights: Array) -> Outcome:
         # Two comparisons find two classes much faster than sorting does.
         differs = y != y[0]
@@ -112,6 +116,9 @@ class Logit(Binomial):
     def log_cdf_slope(self, margin: Array) -> Array:
         return _reciprocal_logistic(margin)
 
+    def quantile(self, probability: Array) -> Array:
+        return np.log(probability / (1 - probability))
+
     def score(self, y: Y, eta: Array) -> Array:
         return _reciprocal_logistic(eta if y else -eta, sign_of(y))
 
@@ -144,6 +151,9 @@ class Probit(Binomial):
 
     def log_cdf_slope(self, margin: Array) -> Array:
         return np.sqrt(2 / np.pi) / special.erfcx(-margin / np.sqrt(2))
+
+    def quantile(self, probability: Array) -> Array:
+        return special.ndtri(probability)
 
     def curvature(self, y: Y, eta: Array, score: Array) -> Array:
         return score * (score + eta)

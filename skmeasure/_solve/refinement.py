@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from .._model.problem import Problem
+from .._numerics.batched import Array
 from .._numerics.quadrature import MAX_PRODUCT_DIMENSION, FixedRule, RandomRule, Rule
 from .continuation import LostRoot, RootFinder
 from .equation import Equation, Scores
@@ -49,7 +50,16 @@ def _equation(
 def solve_by_quadrature(
     scores: IntegralScores, dimension: int, problem: Problem, start: Start, control: Control
 ) -> Solution:
-    """The rule is chosen on the small pilot problem, so all the rows are solved only once."""
+    return refine(scores, dimension, problem, start, control)[0]
+
+
+def refine(
+    scores: IntegralScores, dimension: int, problem: Problem, start: Start, control: Control
+) -> tuple[Solution, FixedRule, Array]:
+    """The solution, the rule that it needed, and its Jacobian.
+
+    The rule is chosen on the small pilot problem, so all the rows are solved only once.
+    """
     finder, rule, root = RootFinder(start, control), FixedRule(_FIRST_ORDER), None
     naive_errors = np.sqrt(np.diag(np.linalg.pinv(start.information)) / problem.effective_size)
     allowed, sample = np.minimum(_QUADRATURE_TOL * naive_errors, 1e-4), problem.pilot
@@ -69,7 +79,8 @@ def solve_by_quadrature(
         if (np.abs(np.linalg.solve(root.jacobian, change)) < allowed).all():
             break
         rule = finer
-    return finder.solution(build, root if sample is problem else finder.solve(build, problem, root))
+    root = root if sample is problem else finder.solve(build, problem, root)
+    return finder.solution(build, root), rule, root.jacobian
 
 
 def solve_by_draws(

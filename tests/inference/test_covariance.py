@@ -1,5 +1,7 @@
 """The sandwich against the infinitesimal jackknife."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -31,6 +33,7 @@ def jackknife(model, X, y, weights):
     [
         sm.RegressionCalibrationClassifier(),
         sm.RefinedCalibrationClassifier(link="probit"),
+        sm.RefinedCalibrationClassifier(approximate=True),
         sm.WeightedCorrectedScoreClassifier(),
         sm.SimexClassifier(),
     ],
@@ -49,7 +52,12 @@ def test_standard_errors_include_everything_estimated(model, route):
 
 
 @pytest.mark.parametrize(
-    "cls", [sm.RegressionCalibrationClassifier, sm.RefinedCalibrationClassifier]
+    "cls",
+    [
+        sm.RegressionCalibrationClassifier,
+        sm.RefinedCalibrationClassifier,
+        partial(sm.RefinedCalibrationClassifier, approximate=True),
+    ],
 )
 @pytest.mark.parametrize("other", [0.1, sm.Berkson(0.1)], ids=str)
 def test_the_calibration_step_with_two_noisy_columns(cls, other):

@@ -1,6 +1,7 @@
 """Figures computed elsewhere: by fine quadrature (exact.json) and by R (r_peers.json)."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,11 @@ def test_chains_on_the_papers_sample():
     [
         (sm.WeightedCorrectedScoreClassifier, "weighted corrected score", 1e-4),
         (sm.RegressionCalibrationClassifier, "regression calibration", 1e-3),
-        (sm.RefinedCalibrationClassifier, "refined calibration, design-weighted equation", 1e-3),
+        (
+            partial(sm.RefinedCalibrationClassifier, approximate=True),
+            "refined calibration, design-weighted equation",
+            1e-3,
+        ),
     ],
 )
 def test_the_slides_sample(cls, key, tolerance):

@@ -14,6 +14,7 @@ from skmeasure._methods.landweber.working_model import WorkingModel
 from skmeasure._methods.weighted_corrected_score import weighted_corrected_scores
 from skmeasure._model.binomial import LINKS
 from skmeasure._model.problem import Block, Model, Problem
+from skmeasure._model.true_values import fit_normal
 from skmeasure._numerics.quadratic import Monomials
 from skmeasure._numerics.quadrature import FixedRule
 
@@ -88,4 +89,7 @@ def test_the_grid_is_unbiased_in_the_limit_of_t(case, link):
 
 
 def test_the_check_catches_an_approximate_method():
-    assert conditional_bias(partial(Calibration.of, refined=True), "concave") > 1e-2
+    assert (
+        conditional_bias(lambda problem: Calibration(problem.model, fit_normal(problem)), "concave")
+        > 1e-2
+    )

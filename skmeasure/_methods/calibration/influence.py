@@ -47,7 +47,7 @@ def _score_derivatives(
     size, covariance = model.monomials.n_noisy, true_values.components.covariances
     by_slopes = np.zeros((len(coef), size, len(problem.regression.precision)))
     by_covariance = np.zeros((len(coef), size, size))
-    for block in (problem.binned or problem).blocks(size):
+    for block in (problem.binned or problem).blocks(max(size**2, calibration.nodes)):
         eta, weighted = model.eta(coef, block.factors), block.factors * (block.weights / _NUDGE)
         base = calibration(eta, block)
         precision = batched.inverse(covariance + block.error)
@@ -74,24 +74,14 @@ def _through_posterior_variance(
     calibration: Calibration, eta: Quadratic, block: Block, precision: Array
 ) -> Array:
     """The derivative in C by way of V = Var(X | W), which moves by G dC Gᵀ: (q, k, k)."""
-    model, curved = calibration.model, eta.monomials.n_curved
-    (posterior,) = calibration.true_values.posteriors(block)
+    model, (posterior,) = calibration.model, calibration.true_values.posteriors(block)
     gain = block.error @ precision  # G: (n or 1, k, k)
-    monomials, predictor, divisor = calibration.predictor(eta, block)
+    monomials = eta.monomials.expected(posterior.mean, posterior.covariance)
+    predictor = calibration.predictor(eta, posterior, block)
     score = model.family.score(block.y, predictor)
     curvature = model.family.curvature(block.y, predictor, score)
     by_predictor = model.per_term(-curvature * block.weights * monomials, block.factors)  # (q, n)
-
-    # E[η] holds ½ tr(H V), where H is η's Hessian.
-    hessian_gain = eta.hessian @ gain[:, :curved]
-    result = batched.average(gain[:, :curved].mT @ hessian_gain, by_predictor / (2 * divisor))
-    if calibration.refined:
-        # Var(η) = gᵀ V g + ½ tr(H V H V), where g is η's gradient.
-        by_variance = -by_predictor * predictor / (2 * (divisor * model.link.normal_scale) ** 2)
-        gradient = batched.apply(gain.mT, eta.at(posterior.mean)[1])  # (k, n)
-        result += (by_variance[:, None] * gradient) @ gradient.T
-        variance = posterior.covariance[:, :curved, :curved]
-        result += batched.average(hessian_gain.mT @ variance @ hessian_gain, by_variance)
+    result = calibration.by_covariance(eta, posterior, block, gain, by_predictor)
     # The expected product of variables a and b holds V[a, b].
     for j, (a, b) in enumerate(eta.monomials.pairs, 1 + eta.monomials.n_noisy):
         products = gain[:, a, :, None] * gain[:, b, None, :]

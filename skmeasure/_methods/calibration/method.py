@@ -1,21 +1,22 @@
 """Solve the calibration equation."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
+from ..._model.prediction import Predictor
 from ..._model.problem import Block, Problem
 from ..._model.true_values import TrueValues, fit_normal
 from ..._numerics.batched import Array
-from ..._solve.continuation import RootFinder
-from ..._solve.equation import Equation
+from ..._numerics.normal_integral import integral_dimension
+from ..._numerics.quadrature import Rule
 from ..._solve.ordinary import maximise, ordinary_solution
+from ..._solve.refinement import refine
 from ..._solve.solution import Control, Solution, Start
 from ..method import Consistency, Feature, PlainMethod, Result
 from .influence import add_calibration_influence
-from .scores import Calibration
+from .scores import ApproximateRefinement, Calibration, Refinement
 
 
 class _Calibrated(Problem):
@@ -39,40 +40,49 @@ class _Calibrated(Problem):
 class _CalibrationMethod(PlainMethod):
     features = frozenset({Feature.NOISY_PRODUCTS, Feature.PROBIT, Feature.BERKSON})
     assumes, consistency = "normal", Consistency.APPROXIMATE
-    refined: ClassVar[bool]
 
-    def predictor(
-        self, problem: Problem, true_values: TrueValues | None, coef: Array
-    ) -> Calibration:
-        return Calibration(problem.model, true_values or fit_normal(problem), self.refined)
 
-    def _result(self, problem: Problem, solution: Solution, information: Array) -> Result[None]:
-        calibration = Calibration.of(problem, self.refined)
-        bread = np.linalg.pinv(information, rtol=1e-15)
-        solution = add_calibration_influence(calibration, problem, solution, bread)
-        return Result(solution, None, calibration.true_values)
+def _result(
+    calibration: Calibration, problem: Problem, solution: Solution, information: Array
+) -> Result[None]:
+    bread = np.linalg.pinv(information, rtol=1e-15)
+    solution = add_calibration_influence(calibration, problem, solution, bread)
+    return Result(solution, None, calibration.true_values)
 
 
 class RegressionCalibration(_CalibrationMethod):
     title, label = "Regression calibration", "RC"
-    refined = False
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         calibrated = _Calibrated.of(problem)
         fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
         plain = ordinary_solution(calibrated, fit)
         solution = replace(plain, response=lambda other: plain.response(_Calibrated.of(other)))
-        return self._result(problem, solution, fit.information)
+        calibration = Calibration(problem.model, fit_normal(problem))
+        return _result(calibration, problem, solution, fit.information)
+
+    def predictor(self, problem: Problem, true_values: TrueValues | None, coef: Array) -> Predictor:
+        return Calibration(problem.model, true_values or fit_normal(problem))
 
 
+@dataclass(frozen=True)
 class RefinedCalibration(_CalibrationMethod):
     title, label = "Refined regression calibration", "RRC"
-    refined = True
+
+    approximate: bool = False
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        def build(problem: Problem) -> Equation:
-            return Equation(problem, Calibration.of(problem, refined=True))
+        # The formula has no integral, which is one in no dimensions.
+        dimension = 0 if self.approximate else integral_dimension(problem.model.monomials)
+        solution, rule, jacobian = refine(self._scores, dimension, problem, start, control)
+        return _result(self._scores(rule, problem), problem, solution, -jacobian)
 
-        finder = RootFinder(start, control)
-        root = finder.solve(build, problem)
-        return self._result(problem, finder.solution(build, root), -root.jacobian)
+    def predictor(self, problem: Problem, true_values: TrueValues | None, coef: Array) -> Predictor:
+        if self.approximate:
+            return ApproximateRefinement(problem.model, true_values or fit_normal(problem))
+        return super().predictor(problem, true_values, coef)
+
+    def _scores(self, rule: Rule, problem: Problem) -> Calibration:
+        if self.approximate:
+            return ApproximateRefinement(problem.model, fit_normal(problem))
+        return Refinement(problem.model, fit_normal(problem), rule)
