@@ -52,6 +52,20 @@ def confounded(n, seed, shape="skewed", variance=0.3):
     )
 
 
+def unequal_spread(n, seed, shape="skewed", by="group"):
+    """X's SD is 0.4 or 1.6 by group, or grows with age. Neither has an effect or an interaction."""
+    generator = np.random.default_rng(seed)
+    z = generator.integers(0, 2, n) if by == "group" else generator.uniform(0, 1, n)
+    x = 0.4 * 4**z * draw(generator, shape, n)
+    return Bunch(
+        X=pd.DataFrame({"x": x + np.sqrt(0.5) * generator.standard_normal(n), "z": z}),
+        y=outcomes(generator, x - 0.5),
+        coef=np.array([-0.5, 1, 0, 0]),
+        params={"error_variance": {"x": 0.5}, "interactions": [("x", "z")]},
+        fit_params={},
+    )
+
+
 def body_mass(n, seed, shape="skewed", variance=0.3):
     """The same model in raw units: BMI = 27 + 5 X."""
     study = quadratic(n, seed, shape, variance)

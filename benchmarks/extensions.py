@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from .designs import confounded, quadratic
+from .designs import confounded, quadratic, unequal_spread
 from .harness import METHODS, coverage_row, estimates, fit, option, simulate
 from .tables import markdown, publish
 
@@ -11,6 +11,7 @@ PROBIT = partial(quadratic, link="probit")
 CASES = [
     ("skewed X", "likelihood", quadratic),
     ("confounder", "likelihood", confounded),
+    ("spread by group", "likelihood", unequal_spread),
     *(("Berkson, variance 0.5", name, BERKSON) for name in ("likelihood", "RRC", "RC")),
     *(("probit, skewed X", name, PROBIT) for name in ("Landweber-Fridman", "likelihood", "RRC")),
 ]

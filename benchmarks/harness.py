@@ -40,7 +40,7 @@ def _one_run(method, design, seed, params):
         warnings.simplefilter("ignore")
         try:
             model = fit(method, study, **params)
-        except sm.NoSolutionError:
+        except ValueError:
             return None
     return (
         (estimates(model), model.standard_errors_, *model.conf_int().T)

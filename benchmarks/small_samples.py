@@ -47,7 +47,7 @@ def null_z_scores(name, seed):
         warnings.simplefilter("ignore")
         try:
             model = fit(METHODS[name], study)
-        except sm.NoSolutionError:
+        except ValueError:
             return None
     z = np.abs(estimates(model) / model.standard_errors_)[2:]
     return z[np.isfinite(model.standard_errors_[2:])]
@@ -77,7 +77,7 @@ def main():
         rows.append(
             {
                 "method": name,
-                "no solution": sum(each is None for each in results),
+                "refused": sum(each is None for each in results),
                 "null terms": f"{len(z):,}",
                 "beyond 1.96 SE": np.mean(z > 1.96),
                 "beyond 5 SE": np.sum(z > 5),

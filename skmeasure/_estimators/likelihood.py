@@ -54,10 +54,10 @@ class LikelihoodRatioTest:
 class LikelihoodClassifier(MeasurementErrorClassifier):
     """Maximum likelihood, with the true values integrated out by quadrature.
 
-    X is a linear function of the exact terms Z plus a mixture of normals. Over the coefficients
-    and that model together, it maximises::
+    X is a linear function of the exact terms Z plus a mixture of normals, whose scale D may
+    follow Z too. Over the coefficients and that model together, it maximises::
 
-        Σᵢ log Σₖ πₖ ∫ P(Yᵢ | x, Zᵢ) N(Wᵢ; x, Σᵢ) N(x; B Zᵢ + mₖ, Sₖ) dx
+        Σᵢ log Σₖ πₖ ∫ P(Yᵢ | x, Zᵢ) N(Wᵢ; x, Σᵢ) N(x; B Zᵢ + Dᵢ mₖ, Dᵢ Sₖ Dᵢ) dx
 
     It is efficient if that model fits, and takes Berkson error.
 

@@ -1,4 +1,4 @@
-"""The distribution of the true values given the exact columns: a regression with mixed errors."""
+"""The law of the true values given the exact columns: a regression with scaled, mixed errors."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.deconvolution import Components, deconvolve
 from .problem import Block, Problem
+from .spread import Spread, constant_spread, fit_spread
 
 #: No component has less than this fraction of the overall variance, in any direction.
 VARIANCE_FLOOR = 0.01
@@ -31,7 +32,7 @@ class Posterior:
 
 @dataclass(frozen=True)
 class TrueValues:
-    """X = slopes × regressors + a mixture of normals.
+    """X = slopes × regressors + scales × a mixture of normals.
 
     A Berkson variable's slope picks out its own reading, which leaves it no residual. Its
     scatter is added to each posterior.
@@ -39,32 +40,42 @@ class TrueValues:
 
     slopes: Array
     components: Components
+    spread: Spread
     berkson: Array
 
     @classmethod
-    def of(cls, problem: Problem, slopes: Array, components: Components) -> "TrueValues":
+    def of(
+        cls, problem: Problem, slopes: Array, components: Components, spread: Spread
+    ) -> "TrueValues":
         """Pad a model of the classical variables with the Berkson ones."""
         berkson, classical = problem.model.berkson, problem.model.classical
         if len(classical) == len(berkson):
-            return cls(slopes, components, berkson)
+            return cls(slopes, components, spread, berkson)
         place = np.eye(len(berkson))[:, classical]
         slopes = place @ slopes
         slopes[berkson > 0, len(classical) - len(berkson) :] = np.eye(len(berkson) - len(classical))
         covariances = place @ components.covariances @ place.T + np.diag(berkson > 0)
         padded = Components(components.proportions, components.means @ place.T, covariances)
-        return cls(slopes, padded, berkson)
+        return cls(
+            slopes,
+            padded,
+            Spread(spread.used, place @ spread.slopes, place @ spread.offsets),
+            berkson,
+        )
 
     def residuals(self, block: Block) -> Array:
         return block.readings - batched.apply(self.slopes[None], block.regressors)
 
     def posteriors(self, block: Block) -> Iterator[Posterior]:
         residuals, mixture = self.residuals(block), self.components
+        scales = self.spread.scales(block.regressors)
         for proportion, mean, covariance in zip(
             mixture.proportions, mixture.means, mixture.covariances, strict=True
         ):
+            covariance = covariance * batched.outer(scales)
             total = covariance + block.error
             precision = batched.inverse(total)
-            offset = residuals - mean[:, None]
+            offset = residuals - mean[:, None] * scales
             scaled = batched.apply(precision, offset)
             level = np.log(proportion) - 0.5 * batched.log_determinant(total)
             yield Posterior(
@@ -85,8 +96,9 @@ class TrueValues:
         mixture, scatter = self.components, self.berkson[variable]
         offsets = points[:, None] - self.slopes[variable] @ block.regressors
         variances = np.where(scatter, scatter, mixture.covariances[:, variable, variable])
+        scales = self.spread.scales(block.regressors)[variable]
         densities = [
-            stats.norm.pdf(offsets, mean, np.sqrt(variance)).mean(axis=1)
+            stats.norm.pdf(offsets, mean * scales, np.sqrt(variance) * scales).mean(axis=1)
             for mean, variance in zip(mixture.means[:, variable], variances, strict=True)
         ]
         return mixture.proportions @ densities
@@ -101,7 +113,9 @@ def true_covariance(problem: Problem) -> Array:
 def fit_normal(problem: Problem) -> TrueValues:
     covariance = true_covariance(problem)
     single = Components(np.ones(1), np.zeros((1, len(covariance))), covariance[None])
-    return TrueValues.of(problem, problem.regression.slopes, single)
+    return TrueValues.of(
+        problem, problem.regression.slopes, single, constant_spread(len(covariance))
+    )
 
 
 def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) -> TrueValues:
@@ -113,20 +127,39 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
     normal, classical = fit_normal(problem), problem.model.classical
     if not len(classical) or (size is None and len(classical) > _MAX_MIXTURE_DIMENSION):
         return normal
-    groups = problem.groups
+    groups, weights = problem.groups, problem.weights
     residuals = np.hstack([normal.residuals(group)[classical] for group in groups])
-    error = (
-        groups[0].error if problem.shares_error else np.vstack([group.error for group in groups])
-    )
-    covariance, inner = true_covariance(problem), np.ix_(classical, classical)
-    blur = eigvalsh(problem.mean_error[inner], covariance)[0]
+    error = groups[0].error if problem.shares_error else np.vstack([_errors(g) for g in groups])
+    error, covariance = error[:, classical[:, None], classical], true_covariance(problem)
+    blur = eigvalsh(problem.mean_error[np.ix_(classical, classical)], covariance)[0]
+
+    spread = constant_spread(len(classical))
+    if len(groups[0].regressors) > 1:
+        # Predictions need no more of the spread than the pilot's rows show.
+        spread = _spread(problem if sharp else problem.pilot, normal, covariance)
+    if len(spread.used):
+        scales = np.hstack([spread.scales(group.regressors) for group in groups])
+        residuals, error = residuals / scales, error / batched.outer(scales)
+
+    floor = VARIANCE_FLOOR if sharp else float(np.clip(0.4 * blur, VARIANCE_FLOOR, 0.15))
+    price = _PRICE * problem.design_effect
     components = deconvolve(
-        residuals,
-        error[:, classical[:, None], classical],
-        problem.weights,
-        covariance,
-        size=size,
-        price=_PRICE * problem.design_effect,
-        floor=VARIANCE_FLOOR if sharp else float(np.clip(0.4 * blur, VARIANCE_FLOOR, 0.15)),
+        residuals, error, weights, covariance, size=size, price=price, floor=floor
     )
-    return TrueValues.of(problem, problem.regression.slopes, components)
+    return TrueValues.of(problem, problem.regression.slopes, components, spread)
+
+
+def _errors(block: Block) -> Array:
+    return np.broadcast_to(block.error, (len(block), *block.error.shape[1:]))
+
+
+def _spread(problem: Problem, normal: TrueValues, covariance: Array) -> Spread:
+    groups, classical = problem.groups, problem.model.classical
+    return fit_spread(
+        np.hstack([normal.residuals(group)[classical] for group in groups]),
+        np.hstack([_errors(group)[:, classical, classical].T for group in groups]),
+        np.hstack([group.regressors for group in groups]),
+        problem.weights,
+        np.diag(covariance),
+        problem.design_effect,
+    )

@@ -28,6 +28,11 @@ def dot(left: Array, right: Array) -> Array:
     return np.einsum("an,an->n", left, right)
 
 
+def outer(vectors: Array) -> Array:
+    """Each row's vector times itself, as a stack."""
+    return vectors.T[:, :, None] * vectors.T[:, None, :]
+
+
 def select(stack: Array, rows: slice | Array) -> Array:
     """The matrices of some rows."""
     return stack if len(stack) == 1 else stack[rows]

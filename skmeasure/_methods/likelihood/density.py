@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._model.problem import Block, Problem
+from ..._model.spread import Spread
 from ..._model.true_values import Posterior, TrueValues
 from ..._numerics import batched
 from ..._numerics.batched import Array
@@ -20,7 +21,7 @@ from ..._numerics.quadrature import FixedRule
 
 @dataclass(frozen=True)
 class Parameters:
-    """The model in unconstrained form. The intercept of X's regression is in the means."""
+    """The model in unconstrained form. The means stand for the intercept of X's regression."""
 
     coef: Array
     slopes: Array
@@ -29,6 +30,8 @@ class Parameters:
     means: Array
     #: Lower triangles of L, where a component's covariance is LLᵀ plus a floor.
     roots: Array
+    #: The slopes of the logarithms of the scales.
+    spread: Array
 
     def flat(self) -> Array:
         return np.concatenate([part.ravel() for part in vars(self).values()])
@@ -50,6 +53,8 @@ class _Component:
     by_mean: Array
     #: Shape (entries of the lower triangle, n).
     by_root: Array
+    #: Shape (k, n).
+    by_log_scale: Array
 
 
 @dataclass(frozen=True)
@@ -58,20 +63,22 @@ class Density:
     rule: FixedRule
     #: The least covariance of a component. Without it, rows measured exactly could each take one.
     floor: Array
+    #: Where the search starts. It fixes the regression's intercept, and the spread's regressors.
+    start: TrueValues
 
     @cached_property
     def triangle(self) -> Array:
         return np.tri(len(self.floor), dtype=bool)
 
-    def parameters(self, coef: Array, true_values: TrueValues) -> Parameters:
-        classical, mixture = self.problem.model.classical, true_values.components
-        slopes = true_values.slopes[classical]
+    def parameters(self, coef: Array) -> Parameters:
+        classical, mixture = self.problem.model.classical, self.start.components
+        slopes, spread = self.start.slopes[classical], self.start.spread.slopes[classical]
         covariances = mixture.covariances[:, classical[:, None], classical]
         # Starting on the floor would leave L at a stationary point.
         roots = np.linalg.cholesky(covariances - self.floor / 2)
-        means = mixture.means[:, classical] + slopes[:, 0]
+        means = mixture.means[:, classical]
         logits = np.log(mixture.proportions[1:] / mixture.proportions[0])
-        return Parameters(coef, slopes[:, 1:], logits, means, roots[:, self.triangle])
+        return Parameters(coef, slopes[:, 1:], logits, means, roots[:, self.triangle], spread)
 
     def _roots(self, parameters: Parameters) -> Array:
         roots = np.zeros((len(parameters.means), *self.floor.shape))
@@ -82,8 +89,10 @@ class Density:
         logits, roots = np.append(0, parameters.logits), self._roots(parameters)
         odds = np.exp(logits - logits.max()) + 1e-200
         mixture = Components(odds / odds.sum(), parameters.means, roots @ roots.mT + self.floor)
-        slopes = np.hstack([np.zeros((len(self.floor), 1)), parameters.slopes])
-        return TrueValues.of(self.problem, slopes, mixture)
+        classical, first = self.problem.model.classical, self.start.spread
+        slopes = np.hstack([self.start.slopes[classical, :1], parameters.slopes])
+        spread = Spread(first.used, parameters.spread, first.offsets[classical])
+        return TrueValues.of(self.problem, slopes, mixture, spread)
 
     def rows(
         self, parameters: Parameters, true_values: TrueValues, block: Block
@@ -94,11 +103,16 @@ class Density:
         """
         model, mixture = self.problem.model, true_values.components
         eta = model.eta(parameters.coef, block.factors)
-        fitted = block.readings - true_values.residuals(block)
+        spread, classical = true_values.spread, model.classical
+        fitted = (block.readings - true_values.residuals(block))[classical]
+        scales = spread.scales(block.regressors)[classical]
         components = [
-            self._component(eta, block, posterior, posterior.mean - fitted - mean[:, None], root)
+            self._component(eta, block, posterior, fitted, scales, mean, root)
             for posterior, mean, root in zip(
-                true_values.posteriors(block), mixture.means, self._roots(parameters), strict=True
+                true_values.posteriors(block),
+                parameters.means,
+                self._roots(parameters),
+                strict=True,
             )
         ]
         logs = np.array([each.log_likelihood for each in components])
@@ -112,20 +126,30 @@ class Density:
 
         by_monomial = weighted([each.by_monomial for each in components]).sum(axis=0)
         by_means = weighted([each.by_mean for each in components])  # (c, k, n)
+        by_log_scale = weighted([each.by_log_scale for each in components]).sum(axis=0)
+        by_log_scale *= spread.is_free(block.regressors)[classical]
         gradient = Parameters(
             coef=model.per_term(by_monomial, block.factors),
-            slopes=by_means.sum(axis=0)[:, None] * block.regressors[1:],
+            slopes=(by_means.sum(axis=0) / scales)[:, None] * block.regressors[1:],
             logits=(responsibilities - mixture.proportions[:, None])[1:],
             means=by_means,
             roots=weighted([each.by_root for each in components]),
+            spread=by_log_scale[:, None] * spread.design(block.regressors),
         )
         log_likelihood = top + np.log(total) - len(self.floor) / 2 * np.log(2 * np.pi)
         return log_likelihood, gradient.flat().reshape(-1, len(block))
 
     def _component(
-        self, eta: Quadratic, block: Block, posterior: Posterior, offset: Array, root: Array
+        self,
+        eta: Quadratic,
+        block: Block,
+        posterior: Posterior,
+        fitted: Array,
+        scales: Array,
+        mean: Array,
+        root: Array,
     ) -> _Component:
-        """``posterior`` is X given the readings alone, which move its mean by ``offset``."""
+        """``posterior`` is X given the readings alone, where X = fitted + scales × (mean + d)."""
         model, size = self.problem.model, len(root)
         classical = model.classical
         factor = batched.cholesky(posterior.covariance)
@@ -134,23 +158,28 @@ class Density:
             WeightedMoments.of(values, integral.nodes, integral.loadings)
             for values in model.family.likelihood(block.y, integral.eta())
         )
-        scale = 1 / given_y.total
+        per_likelihood = 1 / given_y.total
 
-        # With d = X − E[X], P the precision, the mean's score is P E[d], and the covariance's
-        # is ½ P (E[d dᵀ] − covariance) P. The readings move E[d] by offset, and then y by shift.
+        # With P the precision of d, the mean's score is P E[d], and the covariance's is
+        # ½ P (E[d dᵀ] − covariance) P. The readings move E[d] by offset, and then y by shift.
         covariance = root @ root.T + self.floor
         precision = np.linalg.inv(covariance)
-        offset, shift = offset[classical], given_y.shift[classical] * scale
-        excess = offset[:, None] * (offset + shift) + shift[:, None] * offset  # (k, k, n)
-        excess += (posterior.covariance[:, classical[:, None], classical] - covariance).T
-        excess += given_y.excess_covariance(classical) * scale
+        offset = (posterior.mean[classical] - fitted) / scales - mean[:, None]
+        shift = given_y.shift[classical] * (per_likelihood / scales)
+        excess = given_y.excess_covariance(classical) * per_likelihood  # (k, k, n)
+        excess += posterior.covariance[:, classical[:, None], classical].T
+        excess /= scales[:, None] * scales
+        excess += offset[:, None] * (offset + shift) + shift[:, None] * offset
+        excess -= covariance[:, :, None]
         # From the excess to the score of each entry of the root: (triangle, k, k).
         to_root = np.einsum("ia,bj->ijab", precision, precision @ root)[self.triangle]
+        by_mean = batched.apply(precision[None], offset + shift)
         return _Component(
             posterior.log_density + np.log(given_y.total),
-            score.monomials(eta.monomials, posterior.mean, posterior.covariance) * scale,
-            batched.apply(precision[None], offset + shift),
+            score.monomials(eta.monomials, posterior.mean, posterior.covariance) * per_likelihood,
+            by_mean,
             batched.apply(
                 to_root.reshape(1, len(to_root), size**2), excess.reshape(size**2, len(block))
             ),
+            mean[:, None] * by_mean + np.einsum("ab,abn->an", precision, excess),
         )

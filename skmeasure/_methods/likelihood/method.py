@@ -191,8 +191,8 @@ class Likelihood(Method[Maximum]):
         """Its template holds the starting values."""
         true_values = fit_mixture(problem, self.n_components, sharp=True)
         floor = VARIANCE_FLOOR * true_covariance(problem)
-        density = Density(problem, rule_for(true_values, problem, start.coef), floor)
-        parameters = density.parameters(start.coef, true_values)
+        density = Density(problem, rule_for(true_values, problem, start.coef), floor, true_values)
+        parameters = density.parameters(start.coef)
         free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)
         if len(free) > MAX_PARAMETERS:
             raise ValueError(

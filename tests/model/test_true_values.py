@@ -1,0 +1,72 @@
+"""The law of X may be wider in some rows than in others."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+import skmeasure as sm
+from benchmarks.designs import unequal_spread
+from benchmarks.harness import fit
+from skmeasure._data.table import read_table
+from skmeasure._methods import Likelihood
+from skmeasure._solve.identifiability import identify
+
+from ..support import sample, z_scores
+
+LF = sm.LandweberFridmanClassifier
+
+
+@pytest.mark.parametrize("shape", ["normal", "skewed"])
+@pytest.mark.parametrize("by", ["group", "age"])
+def test_the_likelihood_finds_no_false_interaction(shape, by):
+    study = unequal_spread(20_000, 0, shape, by)
+    assert z_scores(fit(sm.LikelihoodClassifier, study), study.coef).max() < 3.5
+
+
+@pytest.mark.parametrize("cls", [LF, sm.LikelihoodClassifier, sm.WeightedCorrectedScoreClassifier])
+def test_predictions_are_calibrated_within_groups(cls):
+    study, new = unequal_spread(20_000, 0, "normal"), unequal_spread(100_000, 1, "normal")
+    study.params["interactions"] = None
+    ours, naive = (fit(c, study).predict_proba(new.X)[:, 1] for c in (cls, sm.NaiveClassifier))
+    assert log_loss(new.y, ours) < log_loss(new.y, naive)
+    for group in (0, 1):
+        rows = (new.X.z == group) & (new.X.x > 1)
+        # The observed rate has an SE of 0.007 or less, and the fitted one about as much.
+        assert ours[rows].mean() == pytest.approx(new.y[rows].mean(), abs=3.5 * 0.01)
+
+
+def test_the_density_has_each_groups_own_variance():
+    study = unequal_spread(20_000, 0, "skewed")
+    model, grid = fit(LF, study), np.linspace(-12, 20, 2000)
+    for group, rows in study.X.groupby("z"):
+        density = model.true_density(rows, "x", grid)
+        variance = integrate.trapezoid(density * (grid - rows.x.mean()) ** 2, grid)
+        assert variance == pytest.approx(1.6**2 if group else 0.4**2, rel=0.2)
+
+
+def test_an_equal_spread_is_left_equal():
+    """Each sample has a chance of 0.014 to show a spread, so four in 40 have one of 0.002."""
+    fits = (LF(error_variance={"w": 0.25}).fit(*sample(seed=seed)) for seed in range(40))
+    assert sum(len(each._fit.predictor.true_values.spread.used) for each in fits) < 4
+
+
+def test_the_likelihoods_gradient_with_a_spread_two_variables_and_berkson_error():
+    rng, n = np.random.default_rng(0), 1500
+    z, setting = rng.standard_normal((2, n))
+    x = np.exp([[0.4], [-0.3]] * z) * (rng.chisquare(3, (2, n)) - 3) / 2.4
+    X = pd.DataFrame(np.vstack([rng.normal(x, 0.4), setting, z]).T)
+    y = rng.random(n) < expit(x[0] - 0.5 * x[1] + 0.3 * setting)
+    model = sm.LikelihoodClassifier(error_variance=[0.16, 0.16, sm.Berkson(0.1), 0], quadratic=[0])
+    table = read_table(X)
+    identified = identify(model._study(table, model._statement(table), y)[0].problem, 1e-8, 50)
+    objective = Likelihood(2)._objective(identified.problem, identified.ordinary.start)
+    assert objective.template.spread.size
+    point = objective.template.flat()
+    differences = [
+        (objective.evaluate(point + step)[0] - objective.evaluate(point - step)[0]) / 2e-5
+        for step in 1e-5 * np.eye(len(point))
+    ]
+    np.testing.assert_allclose(objective.evaluate(point)[1], differences, atol=2e-5)
