@@ -17,6 +17,7 @@ from .._inference.fit import Fit, fit_study
 from .._methods import RegressionCalibration
 from .._numerics.batched import Array
 from .._solve.solution import Control
+from .arrivals import Arrival, arrivals
 
 #: A breach matters if it would move a coefficient by this many standard errors.
 MATERIAL = 0.5
@@ -75,6 +76,10 @@ class Case:
     @cached_property
     def study(self) -> Study:
         return self.prepare(True)
+
+    @cached_property
+    def arrivals(self) -> list[Arrival]:
+        return arrivals(self.steps, len(self.table.names))
 
     @cached_property
     def used(self) -> Array:

@@ -15,11 +15,16 @@ def alignment(case: Case) -> Finding | None:
             values
         )
         if labelled and (count := _misplaced(case.table.index, values.index)):
-            return Finding(
+            saw = (
                 f"{name} has X's index labels in another order: {count:,} rows differ, and rows "
-                "are paired by position.",
-                "To pair them by label",
-                f"{name} = {name}.loc[X.index]",
+                "are paired by position."
+            )
+            if values.index.is_unique:
+                return Finding(saw, "To pair them by label", f"{name} = {name}.loc[X.index]")
+            return Finding(
+                f"{saw} The labels repeat, so they cannot pair them.",
+                "Take both from one table, before it is sorted",
+                f"X, {name} = table[X.columns], table[{getattr(values, 'name', None) or name!r}]",
             )
     return None
 
@@ -42,6 +47,8 @@ def event(case: Case) -> Finding | None:
     if hasattr(y, "categories"):
         declared = list(y.categories)
     else:
+        if hasattr(y, "dictionary"):
+            y = nw.dependencies.get_pyarrow().chunked_array([y])
         series = nw.from_native(y, allow_series=True, pass_through=True)
         series = next(series.iter_columns()) if isinstance(series, nw.DataFrame) else series
         declared = declared_categories(series)[0] if isinstance(series, nw.Series) else []

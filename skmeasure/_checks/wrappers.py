@@ -1,11 +1,8 @@
 """Checks that the error was stated for the columns that arrived, and in their units."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from .._data.header import is_position
 from .._data.statement import Source
@@ -16,33 +13,29 @@ from .case import Case, Finding, Tally
 _LEAST_VARIANCE = 1e-7
 #: Loose enough for single precision.
 _EXACTLY = 2e-6
-_SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 #: The tail left out on each side, and the width of the rest. The last is that of N(0, 1).
 _ROBUST_RANGES = [*((tail, 1.0) for tail in (0.25, 0.2, 0.1, 0.05, 0.025, 0.01)), (0.25, 1.3489795)]
-_UNIT_SD, _UNIT_RANGE = "an SD of exactly 1", "a range of exactly 0 to 1"
+_UNIT_SD = "an SD of exactly 1"
 
 
 def positions(case: Case) -> Finding | None:
-    if not case.steps or (names := _names_in_and_out(case.steps)) is None:
+    if not case.steps:
         return None
-    raw, arrived = names
-    if len(arrived) != len(case.table.names):
-        return None
-    header = case.table.header
+    header, arrived = case.table.header, case.arrivals
     if case.references:
         used = [header.position(c, "error_variance") for c in case.references if is_position(c)]
-        moved = [j for j in used if arrived[j] != (raw[j] if j < len(raw) else None)]
+        moved = [j for j in used if arrived[j].origin != j]
     else:
         noisy = (source.positions[0] for source in case.statement.noisy)
-        moved = [j for j in noisy if arrived[j] not in raw]
+        moved = [j for j in noisy if arrived[j].name and arrived[j].origin is None]
     if not moved:
         return None
+    held = repr(name) if (name := arrived[moved[0]].name) else "a column that they do not name"
     return Finding(
         f"The pipeline's steps have moved or mixed the columns: in all {case.table.shape[0]:,} "
-        f"rows, position {moved[0]} now holds {arrived[moved[0]]!r}. The parameters could be for "
-        "the raw columns, or for those that arrive.",
-        "For the raw columns",
-        _carrying(case),
+        f"rows, position {moved[0]} now holds {held}. The parameters could be for the raw columns, "
+        "or for those that arrive.",
+        *_carrying(case, "For the raw columns"),
     )
 
 
@@ -56,20 +49,17 @@ def subsets(wrapper: Any) -> Finding:
     )
 
 
-def _carrying(case: Case) -> str:
-    """The pipeline that takes the raw columns, with the steps written out where they are short."""
-    steps = ", ".join(map(repr, case.steps)) or "StandardScaler()"
-    return f"model = skmeasure.make_pipeline({steps if len(steps) < 60 else '*steps'}, model)"
-
-
-def _names_in_and_out(steps: list[Any]) -> tuple[list[str], list[str]] | None:
-    """None if a step does not say."""
-    with suppress(AttributeError, TypeError, ValueError):
-        invented = [f"x{j}" for j in range(steps[0].n_features_in_)]
-        raw = list(getattr(steps[0], "feature_names_in_", invented))
-        out = Pipeline([(str(j), step) for j, step in enumerate(steps)]).get_feature_names_out(raw)
-        return raw, [name if name in raw else name.rsplit("__", 1)[-1] for name in out]
-    return None
+def _carrying(case: Case, condition: str) -> tuple[str, str]:
+    """The advice, and the line, for a pipeline that takes the raw columns."""
+    if case.steps:
+        return (
+            f"{condition}, use skmeasure.make_pipeline in place of scikit-learn's. Or convert it",
+            "model = skmeasure.MeasurementPipeline(model.steps)",
+        )
+    return (
+        f"{condition}, pass the raw columns as X, and let a pipeline scale them",
+        "model = skmeasure.make_pipeline(StandardScaler(), model)",
+    )
 
 
 def scaled(case: Case) -> Finding | None:
@@ -87,13 +77,11 @@ def scaled(case: Case) -> Finding | None:
         if not fixed:
             return Finding(
                 f"{saw} So has each replicate on its own, and they no longer share a scale.",
-                "Pass the raw readings. To scale them together",
-                _carrying(case),
+                *_carrying(case, "To scale them together"),
             )
         return Finding(
             f"{saw} Its error variance could be in the raw units or in the scaled ones.",
-            f"{_if_in_scaled_units(case, source, j)}If it is in the raw units",
-            _carrying(case),
+            *_carrying(case, f"{_if_in_scaled_units(case, source, j)}If it is in the raw units"),
         )
     return None
 
@@ -107,15 +95,15 @@ def _if_in_scaled_units(case: Case, source: Source, j: int) -> str:
 
 
 def _sign_of_scaler(case: Case, tally: Tally, tallies: list[Tally]) -> str | None:
-    for step in case.steps:
-        only_centres = not getattr(step, "with_std", getattr(step, "with_scaling", True))
-        if isinstance(step, _SCALERS) and not only_centres:
-            return f"has been through {type(step).__name__}"
+    if case.steps and tally.given.source:
+        position = tally.given.source.positions[tally.given.place]
+        if scaler := case.arrivals[position].scaler:
+            return f"has been through {scaler}"
     if (mark := _fingerprint(tally)) is None:
         return None
     # Rounded readings meet such a mark by chance, but not in two columns at once.
     rounded = _decimals(_some(tally.values), 3).mean() > 0.8
-    if rounded and mark not in (_UNIT_SD, _UNIT_RANGE):
+    if rounded and mark != _UNIT_SD:
         others = (t for t in tallies if t.given.source is not tally.given.source)
         marks = {_fingerprint(each) for each in others if len(each.values) > 10}
         return f"has {mark}" if marks == {mark} else None
@@ -133,7 +121,7 @@ def _fingerprint(tally: Tally) -> str | None:
     if any(abs(squares / (len(rows) - ddof) - 1) < 2 * _EXACTLY for ddof in (0, 1)):
         return _UNIT_SD
     if abs(low) + abs(high - 1) < _EXACTLY:
-        return _UNIT_RANGE
+        return "a range of exactly 0 to 1"
     if abs(max(-low, high) - 1) < _EXACTLY:
         return "a largest size of exactly 1"
     round_ends = (high - low <= 10 or low == 0) and _decimals(values[[0, -1]], 1).all()

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
@@ -59,6 +60,7 @@ def test_a_declared_order(estimator):
     for held in (declared, pd.Series(declared), pd.Series(declared).cat.as_unordered()):
         assert_same_fit(mended("event", model, X, held, "'case'.*'control'"), model.fit(X, y), 1e-9)
     refused("event", model, X, pl.Series(labels, dtype=pl.Enum(["control", "case"])))
+    refused("event", model, X, pa.array(declared))
     waived = clone(model).set_params(waive="event").fit(X, declared)
     assert waived.classes_.tolist() == ["case", "control"]
     assert_same_fit(model.fit(X, pd.Categorical(labels)), waived, 1e-9)

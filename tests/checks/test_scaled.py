@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 from sklearn import pipeline
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import (
     MaxAbsScaler,
     MinMaxScaler,
+    Normalizer,
     PowerTransformer,
+    QuantileTransformer,
     RobustScaler,
     StandardScaler,
 )
@@ -51,8 +55,8 @@ def test_a_scaled_column_is_ambiguous(scaler, dtype):
 def test_both_answers_in_the_message_are_right(correcting):
     X, y = ratios()
     model = correcting(error_variance={0: 7.5 / 3600})
-    names = {"model": model, "skmeasure": sm, "RobustScaler": RobustScaler}
-    exec(refused("scaled", pipeline.make_pipeline(RobustScaler(), model), X, y).mend, names)
+    names = {"model": pipeline.make_pipeline(RobustScaler(), model), "skmeasure": sm}
+    exec(refused("scaled", names["model"], X, y).mend, names)
     expected = clone(model).fit(X, y).predict_proba(X)
     np.testing.assert_allclose(names["model"].fit(X, y).predict_proba(X), expected, atol=1e-5)
 
@@ -75,3 +79,30 @@ def test_centring_and_a_reliability_are_right_as_they_stand():
         np.testing.assert_allclose(
             piped.predict_proba(X), model.fit(X, y).predict_proba(X), atol=1e-5
         )
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        QuantileTransformer(output_distribution="normal"),
+        PowerTransformer(standardize=False),
+        pipeline.make_pipeline(Normalizer(), make_column_transformer(("passthrough", [0]))),
+        pipeline.make_pipeline("passthrough", StandardScaler()),
+        make_column_transformer((StandardScaler(), ["bmi"]), remainder="passthrough"),
+    ],
+    ids=lambda step: type(step).__name__,
+)
+def test_a_scaler_that_leaves_no_mark_on_a_fold(step):
+    model = CalibratedClassifierCV(LF(error_variance={0: 7.5 / 3600}), cv=2)
+    refused("scaled", pipeline.make_pipeline(step, model), *ratios(), "has been through")
+
+
+def test_a_scaler_of_other_columns_and_a_proportion_pass():
+    X, y = ratios()
+    step = make_column_transformer(("passthrough", ["bmi"]), (StandardScaler(), ["age"]))
+    model = LF(error_variance={0: 7.5 / 3600})
+    piped = pipeline.make_pipeline(step, clone(model)).fit(X, y)
+    np.testing.assert_allclose(piped.predict_proba(X), model.fit(X, y).predict_proba(X), atol=1e-5)
+    X["bmi"] = (1.7 * X.bmi - 0.27).clip(0, 1).round(2)
+    assert (X.bmi.min(), X.bmi.max()) == (0, 1)
+    assert LF(error_variance={0: 0.006}).fit(X, y).converged_
