@@ -54,7 +54,8 @@ def sandwich(study: Study, identified: Identified, solution: Solution) -> Sandwi
     covariance = influence @ influence.T + top_up @ top_up.T
     df = sampling.degrees_of_freedom
     covariance *= 1 + 1 / df
-    if solution.status is Status.CONVERGED and not identified.problem.penalty.any():
+    at_root = solution.status in (Status.CONVERGED, Status.IMPRECISE)
+    if at_root and not identified.problem.penalty.any():
         names = [study.encoder.terms.names[j] for j in identified.kept]
         covariance += shortfall(covariance, identified, sampling, solution.coef, names)
     return Sandwich(covariance, np.reshape(shifts, (-1, len(covariance))).T, np.array(degrees), df)

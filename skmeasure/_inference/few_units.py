@@ -39,12 +39,14 @@ def shortfall(
 
     fractions, directions = relative_eigh(information @ covariance @ information, meat)
     result = np.zeros_like(covariance)
+    # A few clusters in all are met by the t distribution.
+    few = FEW_UNITS if sampling.clusters is None else min(FEW_UNITS, sampling.n_clusters / 3)
     for fraction, direction in zip(fractions[fractions < 0.5], directions.T, strict=False):
         parts = np.zeros(len(sampling.weights))
         along = np.concatenate([direction @ design for _, design in problem.designs])
         parts[problem.rows] = np.concatenate(variances) * along**2
         # The parts sum to one, so this is the reciprocal of the effective number of units.
-        if np.sum(sampling.totals(parts) ** 2) > 1 / FEW_UNITS:
+        if np.sum(sampling.totals(parts) ** 2) > 1 / few:
             step = np.linalg.lstsq(information, meat @ direction, rcond=1e-15)[0]
             result += (1 - 2 * fraction) * np.outer(step, step)
     return result

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as statsmodels
 
 import skmeasure as sm
-from benchmarks.small_samples import null_z_scores
+from benchmarks.small_samples import null_z_scores, small_groups
 
 from ..support import method_of, sample
 
@@ -71,3 +71,9 @@ def test_few_clusters_take_students_t():
     np.testing.assert_allclose(model.conf_int(), reference.conf_int(), atol=3e-4)
     np.testing.assert_allclose(model.summary()["p_value"], reference.pvalues, rtol=0.02)
     assert "t on 18 degrees" in str(model.summary())
+
+
+def test_a_likelihood_that_runs_away_in_a_small_group_is_refused():
+    study = small_groups(4702)
+    with pytest.raises(sm.NoSolutionError, match=r"'x:g\[rare\]' separates"):
+        sm.LikelihoodClassifier(**study.params).fit(study.X, study.y)
