@@ -11,17 +11,21 @@ from .._text import listing
 from .case import MATERIAL, Case, Finding, Given, dropping, rows_text
 
 #: Up to this many levels, dummies are a sound model even of a quantity.
-_FEW_LEVELS = 6
+_FEW_LEVELS = 12
 _MOST_CODES = 60
 _NUMBER = re.compile(
-    r"\s*[<>≤≥~]?\s*[$€£¥]?\s*[-+−(]?[$€£¥]?(?P<digits>[.,]?\d[\d.,'’\s]*?)\)?\s*(?P<unit>[^\d\s.,]{0,7})\s*"
+    r"\s*[<>≤≥~]?\s*[$€£¥]?\s*[-+−(]?[$€£¥]?(?P<digits>[.,]?\d[\d.,'’\s]*?)\)?\s*"
+    r"(?P<unit>([^\d\s.,]+(\s[^\d\s.,]+){0,2}((?<=m)[23]|\.)?)?)\s*"
 )
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"\s*(\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}[-/](0[1-9]|1[012])$|\d\d?:\d\d"
-    rf"|(\d\d?[-\s]*)?{_MONTH}[-\s.]*\d)",
+    rf"|\d{{4}}[-\s]?q[1-4]|([a-z]{{3,9}},?\s)?(\d\d?[-\s]*)?{_MONTH}[-\s.]*\d)",
     re.IGNORECASE,
 )
+#: Two numbers, as in 120/80 and 5'11".
+_PAIR = re.compile(r"""\s*(\d+)\s*(?:/|['’]|ft)\s*(\d\d?\d?)\s*(?:"|”|''|in)?\s*""")
+_THOUSANDS = re.compile(r"['’]\d{3}\b")
 #: Each dummy with fewer rows than this costs the other coefficients some bias.
 _SPARSE_ROWS, _MANY_SPARSE = 50, 15
 
@@ -52,9 +56,19 @@ def formatted(case: Case) -> Finding | None:
             continue
         dates = [level for level in column.levels if _DATE.match(level)]
         numbers = [match for level in column.levels if (match := _NUMBER.fullmatch(level))]
+        pairs = [level for level in column.levels if _PAIR.fullmatch(level)]
+        target = given.code
         if len(dates) >= 0.8 * len(column.levels):
             kind, levels = "dates or times", dates
-            mend = f"(pd.to_datetime({given.code}) - pd.Timestamp('1970')) / pd.Timedelta(days=1)"
+            # In Jan-70, pandas would take the year for a day.
+            short = re.fullmatch(r"[a-zA-Z]{3}([-\s])\d\d", dates[-1])
+            form = f", format='%b{short[1]}%y'" if short else ""
+            mend = f"(pd.to_datetime({target}{form}) - pd.Timestamp('1970')) / pd.Timedelta(days=1)"
+        elif len(pairs) >= 0.8 * len(column.levels) and not all(map(_THOUSANDS.search, pairs)):
+            kind, levels = "pairs of numbers", pairs
+            key = given.header.key(given.position)
+            mend = rf"X.pop({key!r}).str.extract(r'(\d+)\D+(\d+)').astype(float)"
+            target = f"X[{[f'{given.name} {part}' for part in (1, 2)]}]"
         elif len(numbers) >= 0.8 * len(column.levels) and len({m["unit"] for m in numbers}) == 1:
             kind, levels = "numbers", [match.string for match in numbers]
             mend = _number_reader(given, [match["digits"] for match in numbers])
@@ -65,7 +79,7 @@ def formatted(case: Case) -> Finding | None:
             f"{_holding(column, levels)}. It would become {len(column.levels) - 1} dummies.",
             "Give it a categorical dtype if you mean that. Otherwise convert it, and check the "
             "result",
-            f"{given.code} = {mend}",
+            f"{target} = {mend}",
         )
     return None
 
@@ -73,7 +87,9 @@ def formatted(case: Case) -> Finding | None:
 def _number_reader(given: Given, digits: list[str]) -> str:
     decimal_comma = any(re.search(r",(\d{1,2}|\d{4,})$|^0,", each) for each in digits)
     kept, then = (",", ".str.replace(',', '.')") if decimal_comma else (".", "")
-    text = f"{given.code}.replace({{'^[(−]': '-', r'[^-\\d{kept}]': ''}}, regex=True)"
+    text = (
+        f"{given.code}.replace({{'^[(−]': '-', r'm[23]|\\.\\s*$|[^-\\d{kept}]': ''}}, regex=True)"
+    )
     return f"pd.to_numeric({text}{then})"
 
 

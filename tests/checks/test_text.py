@@ -21,6 +21,9 @@ FORMATS = {
     "percent": (lambda v: f"{v}%", 1),
     "money": (lambda v: f"${v:.2f}", 1),
     "unit": (lambda v: f"{v:.0f} yr", 1),
+    "long unit": (lambda v: f"{v:.0f} years old", 1),
+    "square unit": (lambda v: f"{v} kg/m2", 1),
+    "weekday": (lambda v: f"{pd.Timestamp(v, unit='D'):%A, %d %B %Y}", 1),
     "ISO date": (lambda v: f"{pd.Timestamp(v, unit='D'):%Y-%m-%d}", 1),
     "SAS date": (lambda v: f"{pd.Timestamp(v, unit='D'):%d%b%Y}", 1),
     "US date": (lambda v: f"{pd.Timestamp(v, unit='D'):%m/%d/%Y}", 1),
@@ -38,10 +41,30 @@ def test_formatted_numbers_and_dates(kind):
     np.testing.assert_allclose(fitted.coef_[0], model.fit(X, y).coef_[0] * [1, factor], rtol=1e-6)
 
 
+@pytest.mark.parametrize("form", ["{}/{}", "{}'{}\"", "{} ft {} in"])
+def test_pairs_of_numbers(form):
+    X, y = survey(600)
+    parts = dict(zip(["age 1", "age 2"], divmod(X.age.astype(int), 12), strict=True))
+    held, model = X.assign(age=list(map(form.format, *parts.values()))), LF(error_variance=ERROR)
+    expected = LF(error_variance=ERROR).fit(X[["bmi"]].assign(**parts), y)
+    assert_same_fit(mended("formatted", model, held, y, "pairs of numbers"), expected, 1e-9)
+
+
+def test_months_and_quarters():
+    X, y = survey(600)
+    months = pd.PeriodIndex.from_ordinals(X.age.astype(int), freq="M")
+    model = LF(error_variance=ERROR)
+    fitted = mended("formatted", model, X.assign(age=months.strftime("%b-%y")), y)
+    np.testing.assert_allclose(fitted.coef_[0] * [1, 30.44], model.fit(X, y).coef_[0], rtol=2e-3)
+    refused("formatted", model, X.assign(age=months.asfreq("Q").astype(str)), y, "dates")
+
+
 @pytest.mark.parametrize(
     "levels",
     [
         ["5%", "10%", "20%"],
+        [f"{age}s" for age in range(10, 90, 10)],
+        [f"{year}-{year - 1999:02d}" for year in range(2003, 2011)],
         [f"{age}-{age + 9}" for age in range(10, 90, 10)],
         ["1a", "1b", "2a", "2b", "3a", "3b", "3c", "4a"],
         [f"site {j}" for j in range(12)],
