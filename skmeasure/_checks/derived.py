@@ -11,6 +11,8 @@ from itertools import product
 
 import numpy as np
 from scipy import linalg, special
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 from .._data.statement import Source
 from .._data.study import Study
@@ -31,6 +33,8 @@ _LEAST_PAIRS = 14
 _CLOSE, _CHANCE = 0.4, 1e-9
 #: The partial R² of a product from which that is tested.
 _WORTH_TESTING = 0.3
+#: The partial correlation with the reading from which a rule for a column is looked for.
+_WORTH_LEARNING = 0.25
 #: A normal tail has this many rows in its last quarter of an SD with a chance of 1 in 100,000.
 _CROWD_AT_END = 20
 
@@ -85,8 +89,9 @@ class _Sample:
 
 def derived(case: Case) -> Finding | None:
     for source, sample in _samples(case) if len(case.study.variables.names) > 1 else ():
-        found = _follows(sample) or _relates(sample) or _switches(sample)
-        if (found := found or (None if source.error.berkson else _ends(sample))) is None:
+        classical = () if source.error.berkson else (_ends, _decided)
+        looks = (look(sample) for look in (_follows, _relates, _switches, *classical))
+        if (found := next(filter(None, looks), None)) is None:
             continue
         column, *rest = (_owner(case, sample.others.variables[j]) for j in found)
         partners = [case.key(each) for each in rest if each is not column]
@@ -220,6 +225,42 @@ def _ends(sample: _Sample) -> tuple[int, ...] | None:
             crowded = abs(rising[-1] - rising[-_CROWD_AT_END]) < width
             if crowded and 2 * np.sum(sign * sample.reading > sign * rising[-1]) >= _CROWD_AT_END:
                 return (j,)
+    return None
+
+
+def _decided(sample: _Sample) -> tuple[int, ...] | None:
+    """A flag or score that a rule gives from the reading and other columns.
+
+    The rule is learnt on half of the rows. For an exact column, it would then be wrong in at least
+    a third as many of the others as lie within half an error's SD of its cuts.
+    """
+    others, n = sample.others, len(sample.reading)
+    few = np.flatnonzero((others.n_values > 1) & (others.n_values <= _MOST_GROUPS))
+    if not len(few) or n < 200:
+        return None
+    table = np.vstack([others.values, sample.reading])
+    precision = np.linalg.inv(table @ table.T / n + 1e-6 * np.eye(len(table)))
+    partial = np.abs(precision) / np.sqrt(np.outer(*[np.diag(precision)] * 2))
+    j = few[partial[few, -1].argmax()]
+    if partial[j, -1] < _WORTH_LEARNING or sample.resolution**2 > sample.variances.mean():
+        return None
+    partners = [k for k in np.argsort(-partial[j, :-1])[:4] if k != j]
+    X, classes = table[[-1, *partners]].T, others.groups[j]
+    held = np.random.default_rng(0).random(n) < 0.5
+    shift = np.outer(np.sqrt(sample.variances[held]) / 2, np.eye(X.shape[1])[0])
+    for rule in (
+        DecisionTreeClassifier(max_depth=6, random_state=0),
+        LogisticRegression(C=100, max_iter=1000),
+    ):
+        rule.fit(X[~held], classes[~held])
+        low, here, high = rule.predict(np.vstack(X[held] + [-shift, 0 * shift, shift])).reshape(
+            3, -1
+        )
+        near, wrong = np.sum(low != high), np.sum(here != classes[held])
+        if near > max(0.03 * held.sum(), 6 * wrong) and special.pdtr(wrong, near / 3) < 1e-3:
+            return (int(j),)
+        if wrong > near or not near:
+            break
     return None
 
 
