@@ -7,9 +7,11 @@ from typing import Any
 
 from .._text import listing
 from ..exceptions import FailedCheckError
-from . import rows, text, values, wrappers
+from . import rows, text, wrappers
 from .case import Case, Finding
+from .codes import codes, wild
 from .derived import derived
+from .filled import filled
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ CHECKS = (
     Check(
         text.formatted,
         'Numbers or dates as text, such as "3,1", "31%" or "2020-01-05".',
-        "Up to six such levels, and a categorical dtype.",
+        "Up to twelve such levels, and a categorical dtype.",
     ),
     Check(
         text.digit_codes,
@@ -64,8 +66,8 @@ CHECKS = (
     ),
     Check(
         derived,
-        "A column computed from a noisy one: a flag, band, power, log, hinge or spline, or a "
-        "product or ratio with another column of X.",
+        "A column computed from a noisy one: a flag, score, band, power, log, hinge or spline, "
+        "or a product or ratio with another column of X.",
         "Proxies of the true value, however close.",
     ),
     Check(
@@ -74,20 +76,20 @@ CHECKS = (
         "A `Reliability`, and steps within `skmeasure.make_pipeline`.",
     ),
     Check(
-        values.codes,
+        codes,
         "Values such as 99, 9999 or −9 that lie apart from the rest, or that are heaped among "
         "them in rows whose outcomes do not fit.",
-        "Ceilings, and codes that move no coefficient.",
+        "Ceilings, codes that move no coefficient, and zeros whose outcomes fit.",
     ),
     Check(
-        values.wild,
-        "A few values far beyond what the column's own tail explains, if they rule the fit.",
+        wild,
+        "Values far beyond what the column's own tail explains, if they rule the fit.",
         "Long tails, and a spike at zero in an exact column.",
     ),
     Check(
-        values.filled,
+        filled,
         "A value that a noisy column repeats more than its error allows, as after filling gaps "
-        "with the mean.",
+        "with the mean, and such a filler among validated values.",
         "Rounded and heaped readings, and spikes in exact columns.",
     ),
     Check(

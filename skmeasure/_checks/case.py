@@ -44,6 +44,8 @@ class Given:
     #: Its predictor in the model, and its place among that one's columns, unless steps mixed it.
     source: Source | None
     place: int
+    #: Whether it was text that has been read as numbers.
+    parsed: bool
 
     @property
     def name(self) -> str:
@@ -58,6 +60,10 @@ class Given:
     @property
     def code(self) -> str:
         return self.header.code(self.position)
+
+    @property
+    def numeric_code(self) -> str:
+        return self.code + ".astype(float)" * (self.parsed or isinstance(self.column, Text))
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,7 @@ class Case:
             raw = [(table.raw, position, own) for position, own in table.reached.items()]
             origins = [each for each in origins if each[2] not in table.reached.values()]
         return [
-            Given(t.header, p, t.columns[p], *owners.get(own, (None, 0)))
+            Given(t.header, p, t.columns[p], *owners.get(own, (None, 0)), p in t.parsed)
             for t, p, own in (*raw, *origins)
         ]
 

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import (
@@ -34,11 +35,15 @@ def spoiled(X, column, values, count):
         ([7777, 9999], 6),
         ([-99, 888], 40),
         ([999.9], 4),
+        ([999], 1200),
+        ([98, 99], 100),
+        (list(range(-9, 0)), 90),
+        (list(range(991, 1000)), 90),
     ],
 )
 def test_codes(column, codes, count):
     X, y = survey()
-    says = f"'{column}' reads {' or '.join(map(str, codes))} in {count} rows"
+    says = f"'{column}' reads {' or '.join(map(str, codes))} in {count:,} rows"
     model = mended("codes", LF(error_variance=ERROR), spoiled(X, column, codes, count), y, says)
     assert_same_fit(model, LF(error_variance=ERROR).fit(X[count:], y[count:]), 1e-9)
     assert z_scores(model, TRUTH).max() < 3.5
@@ -73,6 +78,58 @@ def test_a_code_in_a_companion_column(column):
     model = LF(error_variance={"bmi": error.get(column, sm.PerRow("variance"))})
     fitted = mended("codes", model, spoiled(X, column, 9999, 3), y, f"'{column}' reads 9999 in 3")
     assert fitted.reliability_["bmi"] > 0.5
+
+
+@pytest.mark.parametrize("filler", [np.zeros_like, np.nanmean])
+def test_a_filler_among_validated_values(filler):
+    X, y = survey()
+    rng = np.random.default_rng(1)
+    X["truth"], X["bmi"] = X.bmi[:500] - 27, rng.normal(X.bmi - 27, 3)
+    model = LF(error_variance={"bmi": sm.Validation("truth")})
+    held = X.fillna({"truth": float(np.mean(filler(X.truth)))})
+    assert_same_fit(mended("filled", model, held, y, "1,500 rows"), model.fit(X, y), 1e-9)
+    truth = rng.gamma(2, size=len(y)) * (rng.random(len(y)) < 0.5)
+    assert model.fit(X.assign(truth=pd.Series(truth[:500]), bmi=rng.normal(truth)), y).converged_
+
+
+def test_the_line_serves_weights_lists_and_numbers_as_text():
+    X, y = survey()
+    weights, model = 1 + np.arange(len(y)) % 3, LF(error_variance=ERROR)
+    held = spoiled(X, "bmi", 999, 20).astype({"bmi": str})
+    fitted = mended("codes", model, held, y.tolist(), sample_weight=weights)
+    assert_same_fit(fitted, model.fit(X[20:], y[20:], sample_weight=weights[20:]), 1e-9)
+
+
+def test_values_that_may_be_true_need_outcomes_that_do_not_fit():
+    X, y = survey(4000)
+    rng, model = np.random.default_rng(1), LF(error_variance=ERROR)
+    for levels in ([0, 1, 2, 3, 7], [0, 0.5, 1, 2, 8], [*np.arange(4.99, 40, 3), 99.99]):
+        assert model.fit(X.assign(dose=rng.choice(levels, len(y))), y).converged_
+    flag = X.assign(flag=1 * (rng.random(len(y)) < 0.3 + 0.3 * y))
+    refused("codes", model, spoiled(flag, "flag", -1, 300), y, "'flag' reads -1")
+    refused("codes", model, spoiled(X, "bmi", 0, 40), y, "'bmi' reads 0")
+    # Zeros in rows with no event agree with the slope.
+    assert model.fit(X.assign(bmi=X.bmi.mask(~y & (X.index < 60), 0)), y).converged_
+
+
+@pytest.mark.parametrize("count", [10, 40, 150])
+def test_many_slips(count):
+    X, y = survey()
+    model = LF(error_variance=ERROR)
+    expected = LF(error_variance=ERROR).fit(X[count:], y[count:])
+    for column, values in (("bmi", 10 * X.bmi[:count]), ("age", 2015 - X.age[:count])):
+        held = spoiled(X, column, values, count)
+        assert_same_fit(mended("wild", model, held, y, f"in {count} rows"), expected, 1e-9)
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 12])
+@pytest.mark.parametrize("n_groups", [2, 40])
+def test_gaps_filled_with_many_means(decimals, n_groups):
+    X, y = survey(10_000)
+    groups = np.random.default_rng(1).integers(n_groups, size=len(y))
+    gaps = X.bmi.round(decimals).mask(X.index < 3000)
+    X["bmi"] = gaps.fillna(gaps.groupby(groups).transform("mean"))
+    assert z_scores(mended("filled", LF(error_variance=ERROR), X, y), TRUTH).max() < 3.5
 
 
 def test_a_pipeline_speaks_of_the_raw_value():

@@ -1,0 +1,84 @@
+"""The rows that hold suspect values: whether they matter, and how to be rid of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics.batched import Array
+from .case import Case, Finding, Tally, rows_text
+from .tails import FEW_VALUES
+
+#: A spike has this many times the rows that it could have, and this many Poisson SDs more.
+_SPIKE_RATIO, _SPIKE_Z = 1.5, 6.0
+_MISFIT_Z = 3.5
+
+
+def is_spike(count: float, allowed: float) -> bool:
+    excess = (count - allowed) / (np.sqrt(count + allowed) / 2)
+    return count > _SPIKE_RATIO * allowed and excess > _SPIKE_Z
+
+
+@dataclass(frozen=True)
+class Suspects:
+    case: Case
+    tally: Tally
+    rows: Array
+    #: The values in words, and an expression that finds their rows.
+    shown: str
+    found: str
+
+    @classmethod
+    def at(cls, case: Case, tally: Tally, values: Array) -> "Suspects":
+        values = np.sort(values) + 0
+        shown = " or ".join(f"{value:.6g}" for value in values)
+        if len(values) > FEW_VALUES:
+            shown = f"one of {len(values)} values from {values[0]:.6g} to {values[-1]:.6g}"
+        found = f"np.isin({tally.given.numeric_code}, {values.tolist()})"
+        return cls(case, tally, np.isin(tally.numbers, values) & case.used, shown, found)
+
+    @classmethod
+    def beyond(cls, case: Case, tally: Tally, inner: float, outer: float) -> "Suspects":
+        """Every row past the middle of a gap, as a tally may be a sample."""
+        limit, above = (inner + outer) / 2, outer > inner
+        rows = (tally.numbers > limit if above else tally.numbers < limit) & case.used
+        shown = f"{'over' if above else 'under'} {limit:.6g}"
+        found = f"({tally.given.numeric_code} {'>' if above else '<'} {limit:.9g})"
+        return cls(case, tally, rows, shown, found)
+
+    def matter(self) -> bool:
+        return self.case.matter(self.rows)
+
+    def misfit(self) -> bool:
+        """A score test of a dummy for these rows."""
+        case, rows = self.case, self.rows
+        study, rest = case.study, case.quick_fit(~rows)
+        if rest is None or len(rest.units.terms.names) != len(study.encoder.terms.names):
+            return False
+        design = rest.design(study.variables.values)
+        eta, family = rest.units.standardised(rest.naive) @ design, study.encoder.model.family
+        total, variance, gradient = 0.0, 0.0, np.zeros(len(design))
+        for y, members in family.groups(study.outcome.y[case.used], rows[case.used]):
+            weights, score = study.variables.weights[members], family.score(y, eta[members])
+            information = weights * family.curvature(y, eta[members], score)
+            total, variance = total + weights @ score, variance + weights @ information
+            gradient += design[:, members] @ information
+        return bool(total**2 > _MISFIT_Z**2 * (variance + rest.contrast(gradient[None])[1][0, 0]))
+
+    def finding(self, why: str) -> Finding:
+        given, source = self.tally.given, self.tally.given.source
+        saw = f"Column {given.name!r} reads {self.shown} in {rows_text(self.rows)}. {why}"
+        if self.case.steps:
+            return Finding(
+                f"{saw} That is after the pipeline's steps.",
+                "Correct or drop those rows. To have the raw values named",
+                "model = skmeasure.MeasurementPipeline(model.steps)",
+            )
+        if source and source.error.has_substudy and (source.error.interchangeable or given.place):
+            line = f"{given.code} = np.where({self.found}, np.nan, {given.numeric_code})"
+            return Finding(saw, "Mark them as missing", line)
+        beside = {name: each for name, each in self.case.beside.items() if each is not None}
+        kept = (
+            name if hasattr(each, "shape") else f"np.array({name})" for name, each in beside.items()
+        )
+        line = f"{', '.join(['X', *beside])} = {'[keep], '.join(['X', *kept])}[keep]"
+        return Finding(saw, "Correct those rows, or drop them", f"keep = ~{self.found}; {line}")
