@@ -71,7 +71,7 @@ class Suspects:
             return Finding(
                 f"{saw} That is after the pipeline's steps.",
                 "Correct or drop those rows. To have the raw values named",
-                "model = skmeasure.MeasurementPipeline(model.steps)",
+                "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)",
             )
         if source and source.error.has_substudy and (source.error.interchangeable or given.place):
             line = f"{given.code} = np.where({self.found}, np.nan, {given.numeric_code})"

@@ -54,7 +54,7 @@ def _carrying(case: Case, condition: str) -> tuple[str, str]:
     if case.steps:
         return (
             f"{condition}, use skmeasure.make_pipeline in place of scikit-learn's. Or convert it",
-            "model = skmeasure.MeasurementPipeline(model.steps)",
+            "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)",
         )
     return (
         f"{condition}, pass the raw columns as X, and let a pipeline scale them",

@@ -55,10 +55,10 @@ def test_a_scaled_column_is_ambiguous(scaler, dtype):
 def test_both_answers_in_the_message_are_right(correcting):
     X, y = ratios()
     model = correcting(error_variance={0: 7.5 / 3600})
-    names = {"model": pipeline.make_pipeline(RobustScaler(), model), "skmeasure": sm}
-    exec(refused("scaled", names["model"], X, y).mend, names)
+    names = {"pipeline": pipeline.make_pipeline(RobustScaler(), model), "skmeasure": sm}
+    exec(refused("scaled", names["pipeline"], X, y).mend, names)
     expected = clone(model).fit(X, y).predict_proba(X)
-    np.testing.assert_allclose(names["model"].fit(X, y).predict_proba(X), expected, atol=1e-5)
+    np.testing.assert_allclose(names["pipeline"].fit(X, y).predict_proba(X), expected, atol=1e-5)
 
     X, model = (X - X.mean()) / X.std(), correcting(error_variance={"bmi": 0.23})
     line = str(refused("scaled", model, X, y)).split("error_variance=")[1].split(" says")[0]
