@@ -29,9 +29,8 @@ def joined(values, digits=3):
 
 def two_digits(value):
     """Times vary by a third from run to run, so further digits would be noise."""
-    return np.format_float_positional(value, 2, unique=False, fractional=False, trim="k").rstrip(
-        "."
-    )
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:.0f}" if rounded >= 10 else f"{rounded:#.2g}"
 
 
 def section(name):
