@@ -5,8 +5,6 @@ equal readings about as much as between rows an error's width apart, and no rela
 it and the reading more closely than the error allows. A derived column breaks one or the other.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -15,16 +13,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from .._data.statement import Source
-from .._data.study import Study
-from .._data.variables import NEGLIGIBLE
 from .._numerics import batched
 from .._numerics.batched import Array
 from .case import Case, Finding, dropping
+from .sample import MOST_GROUPS, Sample, samples
 
-#: The rows examined: this many, or one in 100.
-_SAMPLE_ROWS = 1200
-#: The columns examined beside each reading, and the groupings within which they may follow it.
-_MOST_COLUMNS, _MOST_GROUPINGS, _MOST_GROUPS = 100, 6, 6
+#: The groupings within which a column may follow the reading.
+_MOST_GROUPINGS = 6
 #: A function of the true value differs at most 1.5 times as much at an error's width as at none.
 _ROUGHNESS_RATIO = 8
 #: A cut of the true value separates this many rows on either side with a chance of 1 in 10,000.
@@ -39,56 +34,8 @@ _WORTH_LEARNING = 0.25
 _CROWD_AT_END = 20
 
 
-@dataclass(frozen=True)
-class _Columns:
-    """Some rows of the variables. Arrays have shape (variables, rows)."""
-
-    variables: Array
-    #: With mean 0 and variance 1.
-    values: Array
-    #: Equal values have equal ranks.
-    ranks: Array
-    #: For a variable with few values, those, counted from 0. For one with a value that is much
-    #: commoner than the rest, 0 there and 1 elsewhere. Otherwise 0.
-    groups: Array
-    n_values: Array
-
-    @classmethod
-    def of(cls, values: Array) -> "_Columns":
-        order = np.argsort(values, axis=1)
-        new = np.diff(np.take_along_axis(values, order, 1), axis=1, prepend=-np.inf) > 0
-        ranks, groups = np.zeros(values.shape, np.float32), np.zeros(values.shape, np.int8)
-        n_values, n = new.sum(axis=1), values.shape[1]
-        np.put_along_axis(ranks, order, np.maximum.accumulate(new * np.arange(n), axis=1), 1)
-        for j in np.flatnonzero(n_values < 0.98 * n):
-            counts = np.bincount(ranks[j].astype(int))
-            if n_values[j] <= _MOST_GROUPS:
-                groups[j, order[j]] = new[j].cumsum() - 1
-            elif counts.max() > (n - n_values[j]) / 2:
-                groups[j] = ranks[j] != counts.argmax()
-        return cls(np.arange(len(values)), _standardised(values), ranks, groups, n_values)
-
-    def subset(self, variables: Array, rows: Array) -> "_Columns":
-        values, ranks, groups = (
-            each[variables].take(rows, axis=1) for each in (self.values, self.ranks, self.groups)
-        )
-        values = values if len(rows) == self.values.shape[1] else _standardised(values)
-        return _Columns(variables, values, ranks, groups, self.n_values[variables])
-
-
-@dataclass(frozen=True)
-class _Sample:
-    """Rows in the order of a standardised reading, and in random order where that ties."""
-
-    reading: Array
-    variances: Array
-    #: The step to which the readings are rounded.
-    resolution: float
-    others: _Columns
-
-
 def derived(case: Case) -> Finding | None:
-    for source, sample in _samples(case) if len(case.study.variables.names) > 1 else ():
+    for source, sample in samples(case) if len(case.study.variables.names) > 1 else ():
         classical = () if source.error.berkson else (_ends, _decided)
         looks = (look(sample) for look in (_follows, _relates, _switches, *classical))
         if (found := next(filter(None, looks), None)) is None:
@@ -114,70 +61,7 @@ def _owner(case: Case, variable: int) -> Source:
     return case.statement.sources[owners[variable]]
 
 
-def _samples(case: Case) -> Iterator[tuple[Source, _Sample]]:
-    study, used = case.study, np.flatnonzero(case.used)
-    size = min(len(used), max(_SAMPLE_ROWS, len(used) // 100))
-    rows = np.random.default_rng(0).choice(len(used), size, replace=False)
-    columns = _Columns.of(study.variables.values[:, rows])
-    for j, variable, reading, variance in _readings(study, rows, used[rows]):
-        others = np.delete(columns.variables, variable)
-        if len(others) > _MOST_COLUMNS:
-            closeness = np.abs(columns.values[others] @ columns.values[variable])
-            others = np.sort(others[np.argsort(-closeness)[:_MOST_COLUMNS]])
-        variance = np.broadcast_to(variance, reading.shape)
-        kept, step = _distinct(reading, np.flatnonzero(np.isfinite(reading) & (variance > 0)))
-        if len(kept) >= 20 and (scale := reading[kept].std()):
-            own = (reading[kept] - reading[kept].mean()) / scale
-            sample = _Sample(
-                own, variance[kept] / scale**2, step / scale, columns.subset(others, kept)
-            )
-            yield case.statement.noisy[j], sample
-
-
-def _readings(
-    study: Study, among_used: Array, rows: Array
-) -> Iterator[tuple[int, int, Array, Array]]:
-    """Each noisy column and each mean of replicates: its source, variable, values and variances."""
-    statement, variables = study.encoder.statement, study.variables
-    errors = batched.select(study.error, rows)
-    mean_error = errors.mean(axis=0) + np.diag(variables.berkson[statement.noisy_variables])
-    sd = np.sqrt(np.diag(mean_error)) + 1e-150
-    # The part of each error that the other columns' errors do not reveal.
-    own = 1 / np.diag(np.linalg.inv(mean_error / np.outer(sd, sd) + 1e-9 * np.eye(len(sd))))
-    pairs = zip(study.readings.noisy, statement.noisy_variables, strict=True)
-    for j, ((source, columns), variable) in enumerate(pairs):
-        corrected = variable in study.encoder.terms.corrected
-        if not corrected or variables.error_ratios[variable] < NEGLIGIBLE:
-            continue
-        if source.error.interchangeable or not source.error.has_substudy:
-            variances = errors[:, j, j] + variables.berkson[variable]
-            yield j, variable, variables.values[variable, among_used], own[j] * variances
-        if source.error.has_substudy:
-            single = study.encoder.parameters.covariance[j, j] * statement.factor
-            for reading in columns[: source.error.n_noisy_columns, rows]:
-                yield j, variable, reading, own[j] * single
-
-
-def _standardised(rows: Array) -> Array:
-    centred = rows - rows.mean(axis=1, keepdims=True)
-    size = np.sqrt(np.einsum("an,an->a", centred, centred) / rows.shape[1])[:, None]
-    return centred / np.where(size > 1e-12 * np.abs(rows[:, :1]), size, np.inf)
-
-
-def _distinct(reading: Array, rows: Array) -> tuple[Array, float]:
-    """The rows in order, and the step of the rounding.
-
-    Rows with one reading are one unit, such as a district, unless rounding made them equal.
-    """
-    rows = rows[np.argsort(reading[rows], kind="stable")]
-    gaps = np.diff(reading[rows], prepend=-np.inf)
-    steps = gaps[1:][gaps[1:] > 0]
-    if 8 <= len(steps) < len(rows) - 1 and np.mean(steps < 1.01 * steps.min()) > 0.6:
-        return rows, float(steps.min())
-    return rows[gaps > 0], 0.0
-
-
-def _follows(sample: _Sample) -> tuple[int, ...] | None:
+def _follows(sample: Sample) -> tuple[int, ...] | None:
     """A column that is a function of the reading, perhaps within the groups of another."""
     reading, others = sample.reading, sample.others
     # An error beyond what one column leaves is refused anyway; this names the cause.
@@ -211,7 +95,7 @@ def _between_modes(ordered: Array, points: Array, width: float) -> Array:
     return np.sqrt(left * right) > 1.5 * middle
 
 
-def _ends(sample: _Sample) -> tuple[int, ...] | None:
+def _ends(sample: Sample) -> tuple[int, ...] | None:
     """A flag whose rows end at a reading, as those of "high and old" do. Error would blur that."""
     flags = np.flatnonzero(sample.others.n_values == 2)
     if not len(flags) or sample.resolution > (
@@ -228,14 +112,14 @@ def _ends(sample: _Sample) -> tuple[int, ...] | None:
     return None
 
 
-def _decided(sample: _Sample) -> tuple[int, ...] | None:
+def _decided(sample: Sample) -> tuple[int, ...] | None:
     """A flag or score that a rule gives from the reading and other columns.
 
     The rule is learnt on half of the rows. For an exact column, it would then be wrong in at least
     a third as many of the others as lie within half an error's SD of its cuts.
     """
     others, n = sample.others, len(sample.reading)
-    few = np.flatnonzero((others.n_values > 1) & (others.n_values <= _MOST_GROUPS))
+    few = np.flatnonzero((others.n_values > 1) & (others.n_values <= MOST_GROUPS))
     if not len(few) or n < 200:
         return None
     table = np.vstack([others.values, sample.reading])
@@ -245,17 +129,16 @@ def _decided(sample: _Sample) -> tuple[int, ...] | None:
     if partial[j, -1] < _WORTH_LEARNING or sample.resolution**2 > sample.variances.mean():
         return None
     partners = [k for k in np.argsort(-partial[j, :-1])[:4] if k != j]
-    X, classes = table[[-1, *partners]].T, others.groups[j]
+    # In tenths of an SD, the logistic rule's default penalty is slight.
+    X, classes = 10 * table[[-1, *partners]].T, others.groups[j]
     held = np.random.default_rng(0).random(n) < 0.5
-    shift = np.outer(np.sqrt(sample.variances[held]) / 2, np.eye(X.shape[1])[0])
+    shift = np.outer(10 * np.sqrt(sample.variances[held]) / 2, np.eye(X.shape[1])[0])
     for rule in (
         DecisionTreeClassifier(max_depth=6, random_state=0),
-        LogisticRegression(C=100, max_iter=1000),
+        LogisticRegression(max_iter=1000),
     ):
         rule.fit(X[~held], classes[~held])
-        low, here, high = rule.predict(np.vstack(X[held] + [-shift, 0 * shift, shift])).reshape(
-            3, -1
-        )
+        low, here, high = (rule.predict(X[held] + sign * shift) for sign in (-1, 0, 1))
         near, wrong = np.sum(low != high), np.sum(here != classes[held])
         if near > max(0.03 * held.sum(), 6 * wrong) and special.pdtr(wrong, near / 3) < 1e-3:
             return (int(j),)
@@ -264,17 +147,17 @@ def _decided(sample: _Sample) -> tuple[int, ...] | None:
     return None
 
 
-def _switches(sample: _Sample) -> tuple[int, ...] | None:
+def _switches(sample: Sample) -> tuple[int, ...] | None:
     """A column that is the reading in a few rows, and constant in the rest."""
     others = sample.others
-    counts = others.groups.sum(axis=1) * (others.n_values > _MOST_GROUPS)
+    counts = others.groups.sum(axis=1) * (others.n_values > MOST_GROUPS)
     for j in np.flatnonzero((counts >= 7) & (counts < 0.1 * len(sample.reading))):
         if _too_close(sample, others.values[j], others.groups[j] * 1.0):
             return (int(j),)
     return None
 
 
-def _relates(sample: _Sample) -> tuple[int, ...] | None:
+def _relates(sample: Sample) -> tuple[int, ...] | None:
     """A column and its partner, where one of them or the reading is a product of the other two."""
     values = sample.others.values
     for gains in _product_gains(sample.reading, values) if len(values) > 1 else ():
@@ -311,7 +194,7 @@ def _product_gains(w: Array, others: Array) -> tuple[Array, Array]:
     )
 
 
-def _too_close(sample: _Sample, c: Array, z: Array) -> bool:
+def _too_close(sample: Sample, c: Array, z: Array) -> bool:
     """For exact c and z, any A(c, z) + w B(c, z) has a mean square of σ² B² or more."""
     one = np.ones_like(c)
     # Weighting by exact columns keeps the bound, and stops one far row from deciding it.
