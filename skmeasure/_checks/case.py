@@ -21,6 +21,7 @@ from .arrivals import Arrival, arrivals
 
 #: A breach matters if it would move a coefficient by this many standard errors.
 MATERIAL = 0.5
+CONVERT_PIPELINE = "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)"
 _TALLY_ROWS, _LONGEST_STRIDE = 5000, 25
 
 
@@ -56,6 +57,10 @@ class Given:
         """Whether it is a reading with classical error."""
         error = self.source.error if self.source else EXACT
         return error.noisy and not error.berkson and self.place < error.n_noisy_columns
+
+    @property
+    def key(self) -> Any:
+        return self.header.key(self.position)
 
     @property
     def code(self) -> str:
@@ -129,10 +134,13 @@ class Case:
         """A predictor's own column."""
         return next(each for each in self.given if each.source is source and not each.place)
 
+    def sources_of(self, variables: Array) -> list[Source]:
+        owners = self.study.encoder.statement.owners
+        return [self.statement.sources[owners[variable]] for variable in variables]
+
     def key(self, source: Source) -> Any:
         """How the user's parameters refer to a predictor."""
-        given = self.first(source)
-        return source.name if source.error.interchangeable else given.header.key(given.position)
+        return source.name if source.error.interchangeable else self.first(source).key
 
     def quick_fit(self, rows: Array | bool = True) -> Fit[None] | None:
         """Regression calibration stands in for every method. None if there is no such fit."""
@@ -188,7 +196,7 @@ class Tally:
 
 def dropping(columns: list[Given]) -> str:
     """The line that drops these columns."""
-    keys = [given.header.key(given.position) for given in columns]
+    keys = [given.key for given in columns]
     return (
         f"X = X.drop(columns={keys})"
         if columns[0].header.labels

@@ -8,7 +8,7 @@ import numpy as np
 from .._numerics.batched import Array
 from .case import Case, Finding, Tally
 from .suspects import Suspects, is_spike
-from .tails import FEW_VALUES, Outer, outer_values
+from .tails import Outer, outer_values
 
 #: 9, 99, 99.9, 7777, 997 and their like, with either sign.
 _CODE = re.compile(r"-?([789]|([789])\2+(\.\2+)?|555+|666+|9\.99+|9+[78]|99+\d)")
@@ -33,14 +33,13 @@ def codes(case: Case) -> Finding | None:
 def wild(case: Case) -> Finding | None:
     for tally in case.tallies:
         for outer in _wild_values(tally):
-            few = len(outer.values) <= FEW_VALUES
             suspects = (
                 Suspects.at(case, tally, outer.values)
-                if few
+                if outer.few
                 else Suspects.beyond(case, tally, outer.inner[-1], outer.values[-1])
             )
             # Many such values may be a second kind of subject, and then their outcomes fit.
-            if suspects.matter() and ((few and outer.share <= 0.5) or suspects.misfit()):
+            if suspects.matter() and ((outer.few and outer.share <= 0.5) or suspects.misfit()):
                 low, high = sorted(outer.inner[[0, -1]])
                 return suspects.finding(
                     f"The rest lie between {low:.4g} and {high:.4g}, and so it rules the fit."
@@ -137,11 +136,10 @@ def _wild_values(tally: Tally) -> Iterator[Outer]:
     # A short column's tail looks heavier than it is, and one reading rules its variance.
     limit = _WILD_CHANCE * (5 if noisy and len(tally.numbers) < _SHORT_COLUMN else 1)
     for outer in outer_values(tally):
-        few = len(outer.values) <= FEW_VALUES
-        chance = outer.chance(min(outer.n_rows // len(outer.values), 3) if few else 3)
+        chance = outer.chance(min(outer.n_rows // len(outer.values), 3) if outer.few else 3)
         # In an exact column, a zero well below the rest may mean "none".
         none = not (noisy or outer.values.all())
-        apart = chance < limit and outer.ratio > (20 if none else 3 if few else 2)
-        apart &= outer.share <= (0.5 if none else 1 if few else 0.1)
+        apart = chance < limit and outer.ratio > (20 if none else 3 if outer.few else 2)
+        apart &= outer.share <= (0.5 if none else 1 if outer.few else 0.1)
         if apart and len(outer.inner) >= 10 and not _among(outer.values, _codes_beyond(tally)):
             yield outer

@@ -12,7 +12,6 @@ from scipy import linalg, special
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from .._data.statement import Source
 from .._numerics import batched
 from .._numerics.batched import Array
 from .case import Case, Finding, dropping
@@ -40,7 +39,7 @@ def derived(case: Case) -> Finding | None:
         looks = (look(sample) for look in (_follows, _relates, _switches, *classical))
         if (found := next(filter(None, looks), None)) is None:
             continue
-        column, *rest = (_owner(case, sample.others.variables[j]) for j in found)
+        column, *rest = case.sources_of(sample.others.variables[list(found)])
         partners = [case.key(each) for each in rest if each is not column]
         key, others = case.key(source), "".join(f" and {each!r}" for each in partners)
         return Finding(
@@ -53,12 +52,6 @@ def derived(case: Case) -> Finding | None:
             dropping([case.first(column)]),
         )
     return None
-
-
-def _owner(case: Case, variable: int) -> Source:
-    statement = case.study.encoder.statement
-    owners = [j for j, source in enumerate(statement.sources) for _ in source.variables]
-    return case.statement.sources[owners[variable]]
 
 
 def _follows(sample: Sample) -> tuple[int, ...] | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.batched import Array
-from .case import Case, Finding, Tally, rows_text
+from .case import CONVERT_PIPELINE, Case, Finding, Tally, rows_text
 from .tails import FEW_VALUES
 
 #: A spike has this many times the rows that it could have, and this many Poisson SDs more.
@@ -71,7 +71,7 @@ class Suspects:
             return Finding(
                 f"{saw} That is after the pipeline's steps.",
                 "Correct or drop those rows. To have the raw values named",
-                "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)",
+                CONVERT_PIPELINE,
             )
         if source and source.error.has_substudy and (source.error.interchangeable or given.place):
             line = f"{given.code} = np.where({self.found}, np.nan, {given.numeric_code})"

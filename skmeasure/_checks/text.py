@@ -66,8 +66,7 @@ def formatted(case: Case) -> Finding | None:
             mend = f"(pd.to_datetime({target}{form}) - pd.Timestamp('1970')) / pd.Timedelta(days=1)"
         elif len(pairs) >= 0.8 * len(column.levels) and not all(map(_THOUSANDS.search, pairs)):
             kind, levels = "pairs of numbers", pairs
-            key = given.header.key(given.position)
-            mend = rf"X.pop({key!r}).str.extract(r'(\d+)\D+(\d+)').astype(float)"
+            mend = rf"X.pop({given.key!r}).str.extract(r'(\d+)\D+(\d+)').astype(float)"
             target = f"X[{[f'{given.name} {part}' for part in (1, 2)]}]"
         elif len(numbers) >= 0.8 * len(column.levels) and len({m["unit"] for m in numbers}) == 1:
             kind, levels = "numbers", [match.string for match in numbers]
@@ -154,11 +153,7 @@ def sparse_levels(case: Case) -> Finding | None:
         z = np.delete(np.abs(fit.wald.estimates) / np.sqrt(fit.wald.variances), [0, *(1 + sparse)])
         if inflation * np.nanmax(z, initial=0) < MATERIAL:
             return None
-    owners = [
-        case.first(source)
-        for j, source in enumerate(case.statement.sources)
-        if set(study.encoder.statement.variables_of(j)) & set(sparse)
-    ]
+    owners = list(map(case.first, dict.fromkeys(case.sources_of(sparse))))
     return Finding(
         f"{len(sparse)} dummies, such as {variables.names[sparse[0]]!r}, have too few rows a "
         f"level: typically {np.median(sizes[np.isin(dummies, sparse)]):.0f} of {n_rows:,}. That "

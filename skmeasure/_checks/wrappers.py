@@ -7,7 +7,7 @@ import numpy as np
 from .._data.header import is_position
 from .._data.statement import Source
 from .._numerics.batched import Array
-from .case import Case, Finding, Tally
+from .case import CONVERT_PIPELINE, Case, Finding, Tally
 
 #: A smaller variance is taken as a stand-in for none, whatever the units.
 _LEAST_VARIANCE = 1e-7
@@ -54,7 +54,7 @@ def _carrying(case: Case, condition: str) -> tuple[str, str]:
     if case.steps:
         return (
             f"{condition}, use skmeasure.make_pipeline in place of scikit-learn's. Or convert it",
-            "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)",
+            CONVERT_PIPELINE,
         )
     return (
         f"{condition}, pass the raw columns as X, and let a pipeline scale them",

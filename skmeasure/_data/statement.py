@@ -66,6 +66,11 @@ class Statement:
     def variables(self) -> list[str]:
         return [name for source in self.sources for name in source.variables]
 
+    @property
+    def owners(self) -> list[int]:
+        """For each variable, the position of its source."""
+        return [j for j, source in enumerate(self.sources) for _ in source.variables]
+
     def for_rows(self, table: Table, used: Array) -> "Statement":
         """Without the levels that only unused rows hold, so that none of them is a reference."""
 

@@ -29,9 +29,8 @@ class Text:
 
     codes: Array
     levels: tuple[str, ...]
-    #: Whether the column's type says that it holds categories, and that they have an order.
+    #: Whether the column's type says that it holds categories.
     categorical: bool = False
-    ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -174,7 +173,7 @@ def _read_series(name: str, series: nw.Series[Any]) -> Array | Text:
     if series.dtype not in (nw.Categorical, nw.Enum):
         return _read_objects(name, series.to_list())
     declared, ordered = declared_categories(series)
-    text = replace(_encode(series.to_list(), declared), categorical=True, ordered=ordered)
+    text = replace(_encode(series.to_list(), declared), categorical=True)
     n_numbers = sum(isinstance(level, Real) for level in declared)
     is_quantity = ordered and n_numbers > MOST_ORDINAL_LEVELS and not text.words
     return text.as_numbers() if is_quantity else text

@@ -12,7 +12,7 @@ from .fit import Fit
 def column_importances(study: Study, fit: Fit[Any]) -> Array:
     """A variable's further readings or variances get its own, so that they are kept together."""
     statement, terms, gram = fit.encoder.statement, fit.encoder.terms, study.problem.gram
-    owners = [j for j, source in enumerate(statement.sources) for _ in source.variables]
+    owners = statement.owners
     holding: list[list[int]] = [[] for _ in statement.sources]
     for term, product in enumerate(terms.products):
         for j in {owners[variable] for variable in product}:
