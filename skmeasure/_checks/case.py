@@ -1,4 +1,4 @@
-"""What a check may look at, what it returns, and whether what it saw would matter."""
+"""What a check may look at, and what it returns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -142,7 +142,11 @@ class Case:
         """How the user's parameters refer to a predictor."""
         return source.name if source.error.interchangeable else self.first(source).key
 
-    def quick_fit(self, rows: Array | bool = True) -> Fit[None] | None:
+    @cached_property
+    def whole_fit(self) -> Fit[None] | None:
+        return self.quick_fit(True)
+
+    def quick_fit(self, rows: Array | bool) -> Fit[None] | None:
         """Regression calibration stands in for every method. None if there is no such fit."""
         try:
             study = self.study if rows is True else self.prepare(rows)
@@ -150,15 +154,6 @@ class Case:
             return fit_study(study, RegressionCalibration(), Control(100, 1e-6))
         except ValueError:
             return None
-
-    def matter(self, rows: Array) -> bool:
-        """Whether the fit depends on these rows: a slope moves, or its precision does."""
-        every, rest = self.quick_fit(), self.quick_fit(~rows)
-        if every is None or rest is None or every.encoder.terms.names != rest.encoder.terms.names:
-            return True
-        errors = np.sqrt([every.wald.variances[1:], rest.wald.variances[1:]])
-        moves = np.abs(every.wald.estimates - rest.wald.estimates)[1:]
-        return bool(((moves > MATERIAL * errors.min(axis=0)) | (2 * errors[0] < errors[1])).any())
 
 
 @dataclass(frozen=True)

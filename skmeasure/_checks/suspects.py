@@ -1,11 +1,13 @@
 """The rows that hold suspect values: whether they matter, and how to be rid of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from .._inference.fit import Fit
 from .._numerics.batched import Array
-from .case import CONVERT_PIPELINE, Case, Finding, Tally, rows_text
+from .case import CONVERT_PIPELINE, MATERIAL, Case, Finding, Tally, rows_text
 from .tails import FEW_VALUES
 
 #: A spike has this many times the rows that it could have, and this many Poisson SDs more.
@@ -45,13 +47,23 @@ class Suspects:
         found = f"({tally.given.numeric_code} {'>' if above else '<'} {limit:.9g})"
         return cls(case, tally, rows, shown, found)
 
+    @cached_property
+    def _fit_without(self) -> Fit[None] | None:
+        return self.case.quick_fit(~self.rows)
+
     def matter(self) -> bool:
-        return self.case.matter(self.rows)
+        """Whether the fit depends on these rows: a slope moves, or its precision does."""
+        every, rest = self.case.whole_fit, self._fit_without
+        if every is None or rest is None or every.encoder.terms.names != rest.encoder.terms.names:
+            return True
+        errors = np.sqrt([every.wald.variances[1:], rest.wald.variances[1:]])
+        moves = np.abs(every.wald.estimates - rest.wald.estimates)[1:]
+        return bool(((moves > MATERIAL * errors.min(axis=0)) | (2 * errors[0] < errors[1])).any())
 
     def misfit(self) -> bool:
         """A score test of a dummy for these rows."""
         case, rows = self.case, self.rows
-        study, rest = case.study, case.quick_fit(~rows)
+        study, rest = case.study, self._fit_without
         if rest is None or len(rest.units.terms.names) != len(study.encoder.terms.names):
             return False
         design = rest.design(study.variables.values)

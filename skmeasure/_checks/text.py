@@ -148,7 +148,7 @@ def sparse_levels(case: Case) -> Finding | None:
     inflation = len(sparse) / max(n_rows - len(sparse), 1)
     # In pairs and triples even a null effect has too small a standard error.
     if inflation < 1 / 4:
-        if (fit := case.quick_fit()) is None:
+        if (fit := case.whole_fit) is None:
             return None
         z = np.delete(np.abs(fit.wald.estimates) / np.sqrt(fit.wald.variances), [0, *(1 + sparse)])
         if inflation * np.nanmax(z, initial=0) < MATERIAL:
