@@ -131,6 +131,16 @@ def test_nhanes_fits_as_it_is_read(shared_csv, correcting):
     assert "62 clusters" in str(model.summary())
 
 
+@pytest.mark.parametrize("replicated", [True, False])
+def test_nhanes_diastolic_zeros_are_readings(shared_csv, replicated):
+    readings = ["BPDia1", "BPDia2", "BPDia3"][: 3 if replicated else 1]
+    data = shared_csv("data/nhanes_2009_2012_bp.csv").dropna(subset=readings, how="all")
+    assert (data.BPDia1 == 0).sum() > 10
+    error = {"dbp": sm.Replicates(readings)} if replicated else {"BPDia1": 25}
+    model = sm.LandweberFridmanClassifier(error_variance=error)
+    assert model.fit(data[[*readings, "Age", "male", "Race1", "BMI"]], data.diabetes).converged_
+
+
 def test_nhanes3_needs_its_rows_without_a_reading_dropped(shared_csv, correcting):
     data = shared_csv("data/nhanes3_sbp_cvd.csv").drop(columns="t")
     model = correcting(error_variance={"sbp": sm.Replicates(["sbp1", "sbp2"])})
