@@ -5,10 +5,20 @@ import pandas as pd
 from scipy import special
 from sklearn.utils import Bunch
 
-from skmeasure import Berkson, PerRow, Reliability, Replicates, Validation
+from skmeasure import Berkson, PerRow, Reliability, Replicates, Spline, Steps, Validation
 
 COEF = np.array([0.5, 1.0, -0.3])
 ROUTES = ("replicates", "validation", "per row", "reliability", "clusters")
+SHAPES = ("normal", "skewed", "heavy", "uniform", "bimodal", "lognormal")
+_LOGNORMAL_VARIANCE = np.expm1(0.36) * np.exp(0.36)
+#: Each curve, and its coefficients.
+CURVES = {
+    "3 knots": (Spline([-1.1, -0.1, 1.3]), [1.0, -1.0]),
+    "4 knots": (Spline([-1.1, -0.4, 0.3, 1.6]), [-0.5, 3.0, -6.0]),
+    "5 knots": (Spline([-1.1, -0.6, -0.1, 0.5, 1.6]), [0.8, -2.0, 5.0, -3.0]),
+    "two steps": (Steps([-0.3, 0.7]), [0.6, 1.3]),
+    "exp": (np.exp, [0.5]),
+}
 
 
 def draw(generator, shape, size):
@@ -17,6 +27,12 @@ def draw(generator, shape, size):
         return (generator.chisquare(3, size) - 3) / np.sqrt(6)
     if shape == "heavy":
         return generator.standard_t(5, size) * np.sqrt(0.6)
+    if shape == "uniform":
+        return generator.uniform(-1, 1, size) * np.sqrt(3)
+    if shape == "bimodal":
+        return 0.9 * generator.choice([-1, 1], size) + np.sqrt(0.19) * generator.normal(size=size)
+    if shape == "lognormal":
+        return (generator.lognormal(0, 0.6, size) - np.exp(0.18)) / np.sqrt(_LOGNORMAL_VARIANCE)
     return generator.standard_normal(size)
 
 
@@ -49,6 +65,32 @@ def confounded(n, seed, shape="skewed", variance=0.3):
         coef=np.insert(COEF, 2, 0.0),
         params={"error_variance": {"x": variance}, "quadratic": ["x"]},
         fit_params={},
+    )
+
+
+def curved(n, seed, curve, shape="skewed", confounder=False, variance=0.3):
+    """One of ``CURVES``, or a square by sex. A confounder is correlated 0.5 with X."""
+    generator = np.random.default_rng(seed)
+    x, exact = draw(generator, shape, n), {}
+    if confounder:
+        exact["z"] = generator.standard_normal(n)
+        x = 0.5 * exact["z"] + np.sqrt(0.75) * x
+    if curve == "square by sex":
+        exact["sex"] = sex = generator.integers(0, 2, n)
+        terms = np.column_stack([x, *exact.values(), x**2, x * sex, x**2 * sex])
+        coef = [0.5, 1.0, *[0.5] * confounder, 0.3, -0.3, -0.4, 0.4]
+        params = {"quadratic": ["x"], "interactions": [("x^2", "sex")]}
+    else:
+        function, own = CURVES[curve]
+        terms = np.column_stack([function(x), *exact.values()])
+        coef, params = [-0.5, *own, *[0.5] * confounder], {"curves": {"x": function}}
+    return Bunch(
+        X=pd.DataFrame({"x": x + np.sqrt(variance) * generator.standard_normal(n), **exact}),
+        y=outcomes(generator, coef[0] + terms @ coef[1:]),
+        coef=np.array(coef),
+        params={"error_variance": {"x": variance}, **params},
+        fit_params={},
+        truth=x,
     )
 
 

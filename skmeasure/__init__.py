@@ -18,6 +18,7 @@ from ._tools.comparison import compare, sensitivity
 from ._tools.effects import Effect, effect_curve, odds_ratio, turning_point
 from ._tools.resampling import BootstrapResult, bootstrap
 from ._tools.scoring import corrected_loss_scorer
+from .curves import Spline, Steps
 from .error_statements import Berkson, PerRow, Reliability, Replicates, ScaledError, Validation
 from .exceptions import FailedCheckError, MeasurementWarning, NoSolutionError
 from .plots import (
@@ -62,6 +63,8 @@ __all__ = [
     "SensitivityDisplay",
     "SimexClassifier",
     "SimexPathDisplay",
+    "Spline",
+    "Steps",
     "Validation",
     "WeightedCorrectedScoreClassifier",
     "bootstrap",

@@ -17,7 +17,11 @@ error_variance : float, sequence, matrix or dict
 quadratic : bool or list of columns, default=False
     The columns to square. True squares every column with more than two values.
 interactions : list of pairs of columns, optional
-    The products to add. Either column may be noisy.
+    The products to add. Either column may be noisy. A pair crosses every term of a curve, and
+    ``("sbp^2", "sex")`` crosses both sbp and its square.
+curves : dict, optional
+    From a column to a :class:`Spline`, :class:`Steps`, or a function from n values to an array of
+    shape (n,) or (n, k). Those functions of the true value replace the column's linear term.
 alpha : float, default=0
     The ridge penalty: ``alpha / 2`` times the sum of the squared coefficients of the
     standardised terms is added to the mean loss.

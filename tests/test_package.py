@@ -18,6 +18,7 @@ LAYERS = [
     "report",
     "_numerics",
     "_text",
+    "curves",
     "datasets",
     "_model",
     "_data",

@@ -10,7 +10,8 @@ import numpy as np
 from .._data.error_models import EXACT
 from .._data.feasibility import refuse_infeasible
 from .._data.header import Header
-from .._data.statement import Source, Statement
+from .._data.sources import Source
+from .._data.statement import Statement
 from .._data.study import Study
 from .._data.table import PipelineTable, Table, Text
 from .._inference.fit import Fit, fit_study

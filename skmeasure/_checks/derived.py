@@ -6,14 +6,18 @@ it and the reading more closely than the error allows. A derived column breaks o
 """
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
+from .._data.sources import Source
+from .._data.table import Text
 from .._numerics import batched
 from .._numerics.batched import Array
+from ..curves import MAX_CUTS
 from .case import Case, Finding, dropping
 from .sample import MOST_GROUPS, Sample, samples
 
@@ -46,12 +50,41 @@ def derived(case: Case) -> Finding | None:
             f"Column {case.key(column)!r} was computed from the noisy column {key!r}{others}: in "
             f"the {len(sample.reading):,} rows examined, it follows the reading more closely than "
             "the true value could. So it shares that error, and is not exact.",
-            f"Build a square with quadratic=[{key!r}], and a product with "
-            f"interactions=[{(key, *(partners or ['group']))}]. For any other function, use that "
-            "column in place of the reading, with its own error. To drop it",
+            f"Have the model build it from the true value: {_built(case, source, column, partners)}"
+            ". Then drop it",
             dropping([case.first(column)]),
         )
     return None
+
+
+def _built(case: Case, source: Source, column: Source, partners: list[Any]) -> str:
+    """The parameter that puts such a column in the model."""
+    key = case.key(source)
+    if partners:
+        return (
+            f"interactions=[{(key, *partners)}] for a product, which also crosses any "
+            f"curves={{{key!r}: ...}}"
+        )
+    if cuts := _cuts(case.first(source).column, case.first(column).column):
+        return f"curves={{{key!r}: skmeasure.Steps({cuts})}}"
+    return (
+        f"curves={{{key!r}: skmeasure.Spline(4)}}, or its function in place of the spline, or "
+        f"quadratic=[{key!r}] for a square"
+    )
+
+
+def _cuts(reading: Array | Text, column: Array | Text) -> list[float]:
+    """The roundest numbers at which the column changes, if it is a few bands of the reading."""
+    if isinstance(reading, Text):
+        return []
+    order = np.argsort(reading)[: np.isfinite(reading).sum()]
+    bands = (column.codes if isinstance(column, Text) else column)[order]
+    changes, cuts = np.flatnonzero(bands[1:] != bands[:-1]), list[float]()
+    for j in changes if len(changes) <= MAX_CUTS else ():
+        low, high = reading[order[j : j + 2]].tolist()
+        rounded = (round((low + high) / 2, digits) for digits in range(-6, 17))
+        cuts.append(next((cut + 0.0 for cut in rounded if low < cut <= high), high))
+    return sorted(set(cuts))
 
 
 def _follows(sample: Sample) -> tuple[int, ...] | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.statement import Source
+from .._data.sources import Source
 from .._data.study import Study
 from .._data.variables import NEGLIGIBLE
 from .._numerics import batched

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data.header import is_position
-from .._data.statement import Source
+from .._data.sources import Source
 from .._numerics.batched import Array
 from .case import CONVERT_PIPELINE, Case, Finding, Tally
 

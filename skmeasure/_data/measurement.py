@@ -9,7 +9,7 @@ import numpy as np
 from .._numerics.batched import Array
 from .._text import listing
 from .readings import Readings
-from .statement import Source
+from .sources import Source
 
 MAX_ERROR_BYTES = 2**31
 

@@ -7,7 +7,8 @@ import numpy as np
 from .._numerics.batched import Array
 from .._text import listing, refuse_rows
 from .header import Header
-from .statement import Source, Statement
+from .sources import Source
+from .statement import Statement
 from .table import Table, Text
 
 

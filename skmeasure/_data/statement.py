@@ -1,8 +1,7 @@
 """Match what the user said about the error and the terms to the columns of a table."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
-from numbers import Integral
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,40 +9,14 @@ import numpy as np
 from .._numerics.batched import Array
 from .._text import listing
 from ..error_statements import ScaledError
-from .error_models import EXACT, ErrorModel, parse_error
+from .curves import Curve
+from .error_models import EXACT, parse_error
+from .formula import Formula, StatedTerms
 from .header import At, Header
+from .sources import Source, find_source
 from .table import MAX_LEVELS, MOST_ORDINAL_LEVELS, Table, Text
 
 MAX_NOISY = 500
-
-
-@dataclass(frozen=True)
-class Source:
-    """One predictor as the user thinks of it: a column, or a set of readings."""
-
-    name: str
-    #: Its own column, then its other readings, variances or true values.
-    positions: tuple[int, ...]
-    #: The names of those columns.
-    labels: tuple[str, ...]
-    error: ErrorModel = EXACT
-    #: The levels of a text column; the first is the reference.
-    levels: tuple[str, ...] | None = None
-
-    @property
-    def noisy(self) -> bool:
-        return self.error.noisy
-
-    @property
-    def readings(self) -> tuple[int, ...]:
-        """The positions of its own values, without a column of variances."""
-        return self.error.readings(self.positions)
-
-    @property
-    def variables(self) -> list[str]:
-        if self.levels is None:
-            return [self.name]
-        return [f"{self.name}[{level}]" for level in self.levels[1:]]
 
 
 @dataclass(frozen=True)
@@ -54,9 +27,7 @@ class Statement:
     #: The error covariance of the noisy sources, if the user gave a matrix.
     covariance: Array | None = None
     factor: float = 1.0
-    #: Positions in ``sources``, or True for every variable with more than two values.
-    squares: tuple[int, ...] | bool = ()
-    interactions: tuple[tuple[int, int], ...] = ()
+    formula: Formula = field(default_factory=Formula)
 
     @property
     def noisy(self) -> list[Source]:
@@ -86,7 +57,12 @@ class Statement:
     def source(self, header: Header, column: Any) -> Source:
         """The predictor that a user means, who may also use a name that the fit invented."""
         named = (source for source in self.sources if source.name == column)
-        return next(named, None) or self.sources[_find(header, self.sources, column, "column")]
+        return (
+            next(named, None) or self.sources[find_source(header, self.sources, column, "column")]
+        )
+
+    def with_curves(self, curves: dict[int, Curve]) -> "Statement":
+        return replace(self, formula=replace(self.formula, curves=curves))
 
     def variables_of(self, source: int) -> range:
         """The positions, among the variables, of one source's number or dummies."""
@@ -106,7 +82,7 @@ def allows_gaps(error_variance: Any) -> bool:
     return any(model.has_substudy for model in map(parse_error, errors) if model)
 
 
-def references(error_variance: Any, quadratic: Any, interactions: Any) -> list[Any]:
+def references(error_variance: Any, terms: StatedTerms) -> list[Any]:
     """The columns that the parameters single out. There are none if all are treated alike."""
     stated, found = _unscaled(error_variance)[0], list[Any]()
     if isinstance(stated, Mapping) or hasattr(stated, "loc"):
@@ -114,10 +90,7 @@ def references(error_variance: Any, quadratic: Any, interactions: Any) -> list[A
             found += (parse_error(error) or EXACT).columns(key)
     elif np.ndim(np.array(stated, object)):
         found += map(At, range(len(stated)))
-    if not (quadratic is None or isinstance(quadratic, bool | np.bool_)):
-        found += [quadratic] if isinstance(quadratic, str | Integral) else quadratic
-    pairs = () if interactions is None else interactions
-    return found + [column for pair in pairs if isinstance(pair, Iterable) for column in pair]
+    return found + terms.references
 
 
 def _unscaled(stated: Any) -> tuple[Any, float]:
@@ -127,7 +100,7 @@ def _unscaled(stated: Any) -> tuple[Any, float]:
     return stated, factor
 
 
-def resolve(table: Table, error_variance: Any, quadratic: Any, interactions: Any) -> Statement:
+def resolve(table: Table, error_variance: Any, terms: StatedTerms) -> Statement:
     error_variance, factor = _unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
     sources = _sources(table, entries)
@@ -140,8 +113,7 @@ def resolve(table: Table, error_variance: Any, quadratic: Any, interactions: Any
         sources,
         None if matrix is None else matrix[np.ix_(noisy, noisy)],
         factor,
-        _squares(table, sources, quadratic),
-        _interactions(table, sources, interactions),
+        terms.resolve(table.header, sources),
     )
 
 
@@ -263,44 +235,3 @@ def _check_text(table: Table, source: Source, column: Text) -> None:
             f"{column.levels[0]!r}; the limit is {MAX_LEVELS}. Drop it if it is an identifier, "
             "convert it if it holds numbers, or merge its levels."
         )
-
-
-def _find(header: Header, sources: tuple[Source, ...], column: Any, parameter: str) -> int:
-    for j, source in enumerate(sources):
-        # A set of replicates goes by the name that it was given.
-        if source.name == column and source.name not in source.labels:
-            return j
-    position = header.position(column, parameter)
-    for j, source in enumerate(sources):
-        if position == source.positions[0]:
-            return j
-    raise ValueError(
-        f"{parameter} refers to {column!r}, which only describes another column's error. "
-        f"The predictors are {listing((source.name for source in sources), 40)}."
-    )
-
-
-def _squares(table: Table, sources: tuple[Source, ...], quadratic: Any) -> tuple[int, ...] | bool:
-    if quadratic is None or isinstance(quadratic, bool | np.bool_):
-        return bool(quadratic) or ()
-    alone = isinstance(quadratic, str | Integral) or table.header.find(quadratic) is not None
-    columns = [quadratic] if alone else quadratic
-    squares = sorted({_find(table.header, sources, column, "quadratic") for column in columns})
-    for j in squares:
-        if sources[j].levels is not None:
-            raise ValueError(f"{sources[j].name!r} holds text. Remove it from quadratic.")
-    return tuple(squares)
-
-
-def _interactions(
-    table: Table, sources: tuple[Source, ...], interactions: Any
-) -> tuple[tuple[int, int], ...]:
-    pairs: dict[frozenset[int], tuple[int, int]] = {}
-    for pair in () if interactions is None else interactions:
-        if isinstance(pair, str) or not isinstance(pair, Collection) or len(pair) != 2:
-            raise ValueError(f"interactions takes pairs, such as [('a', 'b')]; got {pair!r}.")
-        first, second = (_find(table.header, sources, column, "interactions") for column in pair)
-        if first == second:
-            raise ValueError(f"{pair!r} pairs a column with itself. List it in quadratic instead.")
-        pairs.setdefault(frozenset((first, second)), (first, second))
-    return tuple(pairs.values())

@@ -12,7 +12,7 @@ from .measurement import ErrorParameters, Estimated, Measurements, estimate_erro
 from .readings import Readings
 from .sampling import Sampling
 from .statement import Statement
-from .terms import Terms, list_terms
+from .terms import Terms, fit_curves
 from .variables import Variables
 
 
@@ -27,7 +27,7 @@ class Encoder:
 
     def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
         terms = self.terms
-        standardised = terms.standardised(measured.values.take(rows, axis=1))
+        standardised = terms.standardised(measured.values.take(rows, axis=1), terms.corrected)
         readings = standardised[terms.noisy]
         factors = terms.design(standardised, leave_out=terms.corrected)
         place = np.searchsorted(self.statement.noisy_variables, terms.noisy)
@@ -35,7 +35,7 @@ class Encoder:
         error = batched.select(measured.error, rows)[:, place[:, None], place] / np.outer(
             scale, scale
         )
-        regressors = np.vstack([factors[terms.monomial_of == 0], readings[self.model.berkson > 0]])
+        regressors = np.vstack([factors[terms.function_of == 0], readings[self.model.berkson > 0]])
         return Block(y, rows, weights, readings, error, factors, regressors)
 
     def unlabelled(self, measured: Measurements) -> Block:
@@ -46,7 +46,7 @@ class Encoder:
         """The encoder that takes every stated error as classical, even if the fit ignored it."""
         terms = replace(self.terms, corrected=tuple(self.statement.noisy_variables))
         berkson = np.zeros(len(terms.corrected))
-        model = Model(self.model.family, terms.monomials, terms.monomial_of, berkson)
+        model = Model(self.model.family, terms.basis, terms.function_of, berkson)
         return replace(self, terms=terms, model=model)
 
     def problem(
@@ -102,17 +102,17 @@ def prepare(
     correct: bool = True,
 ) -> Study:
     """Without ``correct`` the error is read and estimated, but the problem ignores it."""
-    statement = readings.statement
     parameters, estimated = estimate_error(readings, sampling.weights)
     measured = measure(readings, parameters)
-    variables = Variables.of(statement, measured, sampling.weights)
+    variables = Variables.of(readings.statement, measured, sampling.weights)
+    statement = fit_curves(readings.statement, variables)
 
-    products = list_terms(statement, variables.many_valued)
-    wide = alpha == 0 and len(products) > len(variables.weights)
+    terms = Terms.of(statement, variables)
+    wide = alpha == 0 and len(terms.products) > len(variables.weights)
     corrected = variables.correctable(wide) if correct else ()
-    terms = Terms(variables.names, products, variables.centre, variables.scale, corrected)
+    terms = replace(terms, corrected=corrected)
     berkson = variables.berkson[terms.noisy] / terms.scale[terms.noisy] ** 2
-    model = Model(family, terms.monomials, terms.monomial_of, berkson)
+    model = Model(family, terms.basis, terms.function_of, berkson)
     encoder = Encoder(statement, parameters, terms, model)
 
     problem = encoder.problem(measured, outcome, sampling.weights)

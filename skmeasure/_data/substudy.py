@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from .._numerics.batched import Array
-from .statement import Source
+from .sources import Source
 from .study import Study
 
 _FEW_ROWS = 10

@@ -1,65 +1,101 @@
-"""The model's terms: their names, their standardised values, and the way back to user units."""
+"""The model's terms: their names, their standardised values, and the way back to user units.
+
+A term is a product of features. The features are the variables, then the terms of their curves.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from functools import cached_property, partial
+from itertools import groupby, product
 
 import numpy as np
 
+from .._numerics.basis import Basis
 from .._numerics.batched import Array
-from .._numerics.quadratic import Monomials
+from .._numerics.curves import Curves
+from .curves import Curve
+from .formula import Factor
 from .statement import Statement
+from .variables import MAX_MAGNITUDE, Variables
 
 MAX_TERMS = 2000
 
-#: The variables that a term multiplies; the intercept has none.
+#: The features that a term multiplies; the intercept has none.
 Term = tuple[int, ...]
 
 
-def list_terms(statement: Statement, many_valued: Array) -> tuple[Term, ...]:
-    """The intercept, the variables, their squares, then their interactions."""
-    if isinstance(statement.squares, bool):
-        squared = np.flatnonzero(many_valued).tolist()
-    else:
-        squared = [statement.variables_of(source)[0] for source in statement.squares]
-    terms: list[Term] = [(), *((j,) for j in range(len(many_valued))), *((j, j) for j in squared)]
-    for first, second in statement.interactions:
-        terms.extend(product(statement.variables_of(first), statement.variables_of(second)))
-    if len(terms) > MAX_TERMS:
-        raise ValueError(
-            f"The model has {len(terms):,} terms; the limit is {MAX_TERMS:,}. Select fewer columns."
-        )
-    return tuple(terms)
+def fit_curves(statement: Statement, variables: Variables) -> Statement:
+    curves = {}
+    for j, curve in statement.formula.curves.items():
+        source, values = statement.sources[j], variables.values[statement.variables_of(j)[0]]
+        curves[j] = curve.fitted(source.name, values, variables.weights, source.noisy)
+    return statement.with_curves(curves)
 
 
 @dataclass(frozen=True)
 class Terms:
-    """Products of the standardised variables (value − centre) / scale."""
+    """Products of the standardised features, (value − centre) / scale."""
 
     variables: tuple[str, ...]
+    #: By variable.
+    curves: dict[int, Curve]
     products: tuple[Term, ...]
     centre: Array
     scale: Array
     #: The variables whose error the method corrects.
-    corrected: tuple[int, ...]
+    corrected: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, statement: Statement, variables: Variables) -> "Terms":
+        """``statement`` has its curves fitted."""
+        curves = {statement.variables_of(j)[0]: c for j, c in statement.formula.curves.items()}
+        centres, scales = [variables.centre], [variables.scale]
+        for j, curve in curves.items():
+            values = curve(variables.values[j])
+            if (size := np.abs(values).max()) > MAX_MAGNITUDE:
+                raise ValueError(
+                    f"The curve of {variables.names[j]!r} reaches {size:.0e}. Check that the "
+                    "function suits the column's units."
+                )
+            centres.append(values @ variables.weights)
+            sd = np.sqrt((values - centres[-1][:, None]) ** 2 @ variables.weights)
+            scales.append(np.where(sd > 1e-13 * np.abs(centres[-1]), sd, max(size, 1)))
+        products = _products(statement, _parents(len(variables.names), curves), variables)
+        centre, scale = np.concatenate(centres), np.concatenate(scales)
+        return cls(variables.names, curves, products, centre, scale)
+
+    @cached_property
+    def parents(self) -> list[int]:
+        """Each feature's variable."""
+        return _parents(len(self.variables), self.curves)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it has one term for each variable, which is that variable."""
+        return not self.curves and len(self.products) == 1 + len(self.variables)
 
     @cached_property
     def names(self) -> list[str]:
-        def name(term: Term) -> str:
-            if len(term) == 2 and term[0] == term[1]:
-                return f"{self.variables[term[0]]}^2"
-            return ":".join(self.variables[j] for j in term) or "intercept"
+        features = [*self.variables, *(name for c in self.curves.values() for name in c.names)]
 
-        return [name(term) for term in self.products]
+        def name(term: Term) -> str:
+            return ":".join(features[j] + "^2" * (len(list(run)) - 1) for j, run in groupby(term))
+
+        return [name(term) or "intercept" for term in self.products]
 
     @cached_property
     def _noisy_parts(self) -> list[Term]:
         corrected = set(self.corrected)
-        return [tuple(j for j in term if j in corrected) for term in self.products]
+        return [tuple(j for j in term if self.parents[j] in corrected) for term in self.products]
+
+    @cached_property
+    def _higher(self) -> list[Term]:
+        """The noisy parts that are neither the constant nor a variable."""
+        plain = {(), *((j,) for j in self.corrected)}
+        return [part for part in dict.fromkeys(self._noisy_parts) if part not in plain]
 
     @cached_property
     def _curved(self) -> set[int]:
-        return {j for part in self._noisy_parts if len(part) == 2 for j in part}
+        return {self.parents[j] for part in self._higher for j in part}
 
     @cached_property
     def noisy(self) -> list[int]:
@@ -67,36 +103,70 @@ class Terms:
         return sorted(self.corrected, key=lambda j: j not in self._curved)
 
     @cached_property
-    def monomials(self) -> Monomials:
-        place = self.noisy.index
-        pairs = tuple((place(p[0]), place(p[1])) for p in self._noisy_parts if len(p) == 2)
-        return Monomials(len(self.noisy), len(self._curved), pairs)
+    def basis(self) -> Basis:
+        place, sizes = self.noisy.index, (len(self.noisy), len(self._curved))
+        if all(len(part) == 2 and max(part) < len(self.variables) for part in self._higher):
+            return Basis(*sizes, tuple((place(a), place(b)) for a, b in self._higher))
+        curved = self.noisy[: len(self._curved)]
+
+        def factor(feature: int) -> tuple[int, int]:
+            variable = self.parents[feature]
+            among = np.flatnonzero(self._own(variable) == feature) if variable != feature else [0]
+            return place(variable), int(among[0])
+
+        functions = tuple(partial(self._functions, j) for j in curved)
+        products = tuple(tuple(map(factor, part)) for part in self._higher)
+        return Basis(*sizes, curves=Curves(functions, tuple(map(self._jumps, curved)), products))
+
+    def _own(self, variable: int) -> Array:
+        """The features of a variable's curve."""
+        return np.flatnonzero(np.equal(self.parents, variable))[1:]
+
+    def _functions(self, variable: int, standardised: Array) -> Array:
+        if variable not in self.curves:
+            return standardised[None]
+        values = self.curves[variable].held(
+            self.centre[variable], self.scale[variable], standardised
+        )
+        own = self._own(variable)
+        return (values - self.centre[own, None]) / self.scale[own, None]
+
+    def _jumps(self, variable: int) -> Array:
+        if (curve := self.curves.get(variable)) is None:
+            return np.zeros(0)
+        jumps = curve.intercept + curve.slope * np.array(curve.jumps)
+        return np.sort((jumps - self.centre[variable]) / self.scale[variable])
 
     @cached_property
-    def monomial_of(self) -> Array:
-        """Each term's monomial."""
-        parts = [(), *((j,) for j in self.noisy), *(p for p in self._noisy_parts if len(p) == 2)]
+    def function_of(self) -> Array:
+        """Each term's basis function."""
+        parts = [(), *((j,) for j in self.noisy), *self._higher]
         place = {part: j for j, part in enumerate(parts)}
         return np.array([place[part] for part in self._noisy_parts])
 
-    def standardised(self, values: Array) -> Array:
-        result = values - self.centre[:, None]
+    def standardised(self, values: Array, leave_out: tuple[int, ...] = ()) -> Array:
+        """The features, from the variables. The curves of those to leave out are not computed."""
+        curves = [
+            np.zeros((len(curve.names), values.shape[1])) if j in leave_out else curve(values[j])
+            for j, curve in self.curves.items()
+        ]
+        result = (np.vstack([values, *curves]) if curves else values) - self.centre[:, None]
         result /= self.scale[:, None]
         return result
 
     def design(self, standardised: Array, leave_out: tuple[int, ...] = ()) -> Array:
-        """The terms' values, with 1 in place of the variables to leave out."""
+        """The terms' values, with 1 in place of the features of the variables to leave out."""
         result = np.ones((len(self.products), standardised.shape[1]))
         for row, term in zip(result, self.products, strict=True):
             for j in term:
-                if j not in leave_out:
+                if self.parents[j] not in leave_out:
                     row *= standardised[j]
         return result
 
     @cached_property
     def to_user_units(self) -> Array:
         """The matrix that turns coefficients of standardised terms into the user's."""
-        place = {term: j for j, term in enumerate(self.products)}
+        place = {tuple(sorted(term)): j for j, term in enumerate(self.products)}
         matrix = np.zeros((len(place),) * 2)
         for term, column in place.items():
             for kept in product([True, False], repeat=len(term)):
@@ -104,3 +174,35 @@ class Terms:
                 shifts = [-self.centre[j] for j, keep in zip(term, kept, strict=True) if not keep]
                 matrix[place[lower], column] += np.prod(shifts) / self.scale[list(term)].prod()
         return matrix
+
+
+def _parents(n_variables: int, curves: dict[int, Curve]) -> list[int]:
+    return [*range(n_variables), *(j for j, curve in curves.items() for _ in curve.names)]
+
+
+def _products(statement: Statement, parents: list[int], variables: Variables) -> tuple[Term, ...]:
+    """The intercept, the variables or their curves, the squares, then the interactions."""
+    formula, count = statement.formula, len(variables.names)
+    features: dict[int, list[int]] = {}
+    for feature, variable in enumerate(parents[count:], count):
+        features.setdefault(variable, []).append(feature)
+
+    def of(factor: Factor) -> list[Term]:
+        own = statement.variables_of(factor.source)
+        return [(f,) * factor.power for j in own for f in features.get(j, [j])]
+
+    if isinstance(formula.squares, bool):
+        squared = set(np.flatnonzero(variables.many_valued).tolist()) - set(features)
+    else:
+        squared = {statement.variables_of(source)[0] for source in formula.squares}
+    factors = (factor for pair in formula.interactions for factor in pair)
+    squared.update(of(factor)[0][0] for factor in factors if factor.power == 2)
+    terms: list[Term] = [(), *((f,) for j in range(count) for f in features.get(j, [j]))]
+    terms.extend((j, j) for j in sorted(squared))
+    for first, second in formula.interactions:
+        terms.extend(a + b for a, b in product(of(first), of(second)))
+    if len(terms) > MAX_TERMS:
+        raise ValueError(
+            f"The model has {len(terms):,} terms; the limit is {MAX_TERMS:,}. Select fewer columns."
+        )
+    return tuple(terms)

@@ -25,6 +25,7 @@ from .._methods.method import Method
 from .._model.binomial import LINKS
 from .._numerics.batched import Array
 from .._solve.solution import Control
+from ..curves import Spline
 from ..exceptions import NoSolutionError
 from . import messages
 from .fitted import FittedModel
@@ -45,7 +46,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
     intercept_ : ndarray of shape (1,)
         The value of η where every variable is zero.
     coef_ : ndarray of shape (1, n_terms)
-        In the covariates' own units: columns, squares, then interactions.
+        In the covariates' own units: columns or their curves, squares, then interactions.
     feature_importances_ : ndarray of shape (n_columns,)
         For scikit-learn's selectors: the SD of the terms that hold a column, over the column's
         own. It is the size of the coefficient if there is one such term.
@@ -62,6 +63,8 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         The predictors, with replicates merged and text expanded into dummies.
     levels_ : dict
         The levels of each text column; the first is the reference.
+    knots_ : dict
+        The knots of each :class:`Spline`.
     variable_means_ : ndarray of shape (n_variables,)
         Their weighted means.
     variable_ranges_ : ndarray of shape (2, n_variables)
@@ -96,6 +99,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         error_variance: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
+        curves: Any = None,
         alpha: float = 0.0,
         link: str = "logit",
         max_iter: int = 500,
@@ -105,6 +109,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         self.error_variance = error_variance
         self.quadratic = quadratic
         self.interactions = interactions
+        self.curves = curves
         self.alpha = alpha
         self.link = link
         self.max_iter = max_iter
@@ -175,7 +180,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
                 "To ignore the error, use NaiveClassifier."
             )
         error = 0.0 if self.error_variance is None else self.error_variance
-        statement = resolve(table, error, self.quadratic, self.interactions)
+        statement = resolve(table, error, self._stated_terms())
         refuse_unsupported(self._method(), stated_needs(statement, LINKS[self.link]))
         return statement
 
@@ -195,7 +200,9 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         def study_of(rows: Array | bool) -> Study:
             kept = sampling if rows is True else sampling.among(rows)
             used = kept.weights > 0
-            readings = read_predictors(table, statement.for_rows(table, used), used)
+            # A fit to some of the rows is compared with the whole one, so it keeps those knots.
+            whole = statement if rows is True else case.study.encoder.statement
+            readings = read_predictors(table, whole.for_rows(table, used), used)
             return prepare(readings, outcome, kept, family, self.alpha, method.corrects())
 
         beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters}
@@ -220,9 +227,9 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         estimates, noisy = fit.wald.estimates.copy(), [source.name for source in statement.noisy]
         self.classes_ = study.outcome.classes
         self.intercept_, self.coef_ = estimates[:1], estimates[None, 1:]
-        self._one_term_a_column = len(terms.products) - 1 == len(
-            terms.variables
-        ) == self.n_features_in_ and all(len(s.positions) == 1 for s in statement.sources)
+        single = all(len(source.positions) == 1 for source in statement.sources)
+        plain = terms.is_linear and len(terms.variables) == self.n_features_in_
+        self._one_term_a_column = single and plain
         self.feature_importances_ = column_importances(study, fit)
         self.term_names_ = terms.names[1:]
         self.covariance_ = fit.units.covariance(fit.sandwich.covariance)
@@ -230,7 +237,12 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         self.naive_estimates_ = fit.units.estimates(fit.naive)
         self.variable_names_ = list(terms.variables)
         self.levels_ = {s.name: list(s.levels) for s in statement.sources if s.levels}
-        self.variable_means_, self.variable_ranges_ = terms.centre, study.variables.ranges
+        self.knots_ = {
+            terms.variables[j]: np.array(curve.stated.knots)
+            for j, curve in terms.curves.items()
+            if isinstance(curve.stated, Spline)
+        }
+        self.variable_means_, self.variable_ranges_ = study.variables.centre, study.variables.ranges
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
         self.n_iter_ = fit.n_iter

@@ -80,6 +80,7 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
         error_variance: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
+        curves: Any = None,
         approximate: bool = False,
         alpha: float = 0.0,
         link: str = "logit",

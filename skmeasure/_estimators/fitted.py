@@ -194,12 +194,12 @@ class FittedModel(BaseEstimator):
         """
         table = self._new_rows(X)
         encoder = self._fit.encoder.correcting_all()
-        if not isinstance(encoder.model.family, Logit) or any(
-            s.error.berkson for s in encoder.statement.noisy
-        ):
+        berkson = any(source.error.berkson for source in encoder.statement.noisy)
+        if berkson or encoder.model.basis.curves or not isinstance(encoder.model.family, Logit):
             raise ValueError(
-                "The corrected loss exists only for the logit link and classical error. "
-                "Compare these models by likelihood_ratio_test or by scoring='neg_log_loss'."
+                "The corrected loss exists only for the logit link and classical error, without "
+                "curves of noisy columns. Compare these models by likelihood_ratio_test or by "
+                "scoring='neg_log_loss'."
             )
         if self.error_variance is None:
             raise ValueError(

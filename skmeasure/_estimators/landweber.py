@@ -77,6 +77,7 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         error_variance: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
+        curves: Any = None,
         theta: float = 0.6,
         t: int | str = "auto",
         solver: str = "auto",

@@ -1,5 +1,6 @@
 """Maximum likelihood, with a mixture of normals for X, and its test of nested models."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -96,6 +97,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         error_variance: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
+        curves: Any = None,
         n_components: int | str = "auto",
         alpha: float = 0.0,
         link: str = "logit",
@@ -186,11 +188,11 @@ def _dropped(terms: Terms, drop: str | Sequence[str]) -> tuple[int, ...]:
     if not names or not set(names) <= set(terms.names[1:]):
         raise ValueError(f"drop takes names among {listing(terms.names[1:], 40)}; got {drop!r}.")
     dropped = tuple(terms.names.index(name) for name in names)
-    variables = {terms.products[j][0] for j in dropped if len(terms.products[j]) == 1}
+    parts = [Counter(terms.products[j]) for j in dropped]
     for j, product in enumerate(terms.products):
-        if j not in dropped and variables & set(product):
+        if j not in dropped and any(part <= Counter(product) for part in parts):
             raise ValueError(
                 f"{terms.names[j]!r} holds a dropped column, so the test would depend on where "
-                "that column's zero lies. Drop it too."
+                "a column's zero lies. Drop it too."
             )
     return dropped

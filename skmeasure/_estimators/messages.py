@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.statement import Source
+from .._data.sources import Source
 from .._data.study import Study
 from .._data.substudy import error_follows_outcome
 from .._inference.fit import Fit
@@ -18,6 +18,7 @@ from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
 from .._solve.solution import Status
 from .._text import either, listing
+from ..curves import Spline
 from ..exceptions import MeasurementWarning
 from .support import alternatives, estimator_name
 
@@ -148,6 +149,10 @@ def describe(
         kinds += ["Berkson (truth = recorded value + error)"] * bool(berkson.any())
         lines.append(f"Error model: {' and '.join(kinds)}, normal, unrelated to the outcome.")
     lines += [f"{s.name}: reference level {s.levels[0]!r}." for s in statement.sources if s.levels]
+    for j, curve in study.encoder.terms.curves.items():
+        if isinstance(curve.stated, Spline):
+            knots = ", ".join(f"{knot:.5g}" for knot in np.asarray(curve.stated.knots))
+            lines.append(f"{study.variables.names[j]}: natural cubic spline, knots at {knots}.")
     if alpha:
         lines.append(
             f"Ridge penalty alpha={alpha:g}: the estimates are shrunk towards zero. The intervals "

@@ -42,6 +42,7 @@ class RandomisedClassifier(MeasurementErrorClassifier):
         error_variance: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
+        curves: Any = None,
         alpha: float = 0.0,
         link: str = "logit",
         max_iter: int = 500,

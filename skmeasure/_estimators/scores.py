@@ -90,6 +90,7 @@ class AugmentedScoreClassifier(RandomisedClassifier):
         error_variance: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
+        curves: Any = None,
         alpha: float = 0.0,
         link: str = "logit",
         max_iter: int = 500,

@@ -69,6 +69,7 @@ class SimexClassifier(RandomisedClassifier):
         error_variance: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
+        curves: Any = None,
         extrapolant: str = "quadratic",
         lambdas: Sequence[float] = (0.5, 1.0, 1.5, 2.0),
         alpha: float = 0.0,

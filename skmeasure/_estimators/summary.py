@@ -28,6 +28,8 @@ def summarise(model: Any, description: Description, p_values: Array, level: floa
         }
     columns["odds_ratio"][0] = np.nan
     footer = [*description.footer, f"Intervals are {100 * level:g}%."]
-    if len(model.term_names_) > len(model.variable_names_) and logit:
-        footer.append("For a column with a square or an interaction, report skmeasure.odds_ratio.")
+    if logit and not model._fit.encoder.terms.is_linear:
+        footer.append(
+            "For a column with a square, a curve or an interaction, report skmeasure.odds_ratio."
+        )
     return Report([*model.notes_, *description.header], columns, footer)

@@ -37,9 +37,10 @@ def needs(study: Study) -> dict[Feature, str]:
     """Those, and the ones that show in the data."""
     terms, model = study.encoder.terms, study.encoder.model
     needed, linear = stated_needs(study.encoder.statement, model.family), 1 + len(terms.noisy)
-    pairs = zip(terms.names, terms.monomial_of, strict=True)
-    if products := [name for name, monomial in pairs if monomial >= linear]:
-        needed[Feature.NOISY_PRODUCTS] = f"the model has {listing(products)}"
+    pairs = zip(terms.names, terms.function_of, strict=True)
+    if products := [name for name, function in pairs if function >= linear]:
+        feature = Feature.NOISY_CURVES if model.basis.curves else Feature.NOISY_PRODUCTS
+        needed[feature] = f"the model has {listing(products)}"
     # An instrument's error bars may follow the true value, and only seem to follow the outcome.
     if chosen := [source.name for source in error_follows_outcome(study, designed=True)]:
         needed[Feature.SUBSTUDY_BY_OUTCOME] = (

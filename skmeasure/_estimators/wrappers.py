@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline
 
 from .._checks import read_waived, refusal
 from .._checks.wrappers import subsets
+from .._data.formula import StatedTerms
 from .._data.statement import references
 from .._numerics.batched import Array
 
@@ -78,11 +79,15 @@ class WrapperGuard(BaseEstimator):
     error_variance: Any
     quadratic: Any
     interactions: Any
+    curves: Any
     waive: Any
     _one_term_a_column: bool
 
     def _references(self) -> list[Any]:
-        return references(self.error_variance, self.quadratic, self.interactions)
+        return references(self.error_variance, self._stated_terms())
+
+    def _stated_terms(self) -> StatedTerms:
+        return StatedTerms(self.quadratic, self.interactions, self.curves)
 
     def __sklearn_clone__(self) -> Self:
         # Here the wrapper is still among the callers; a fit may run in another process.

@@ -15,10 +15,10 @@ def column_importances(study: Study, fit: Fit[Any]) -> Array:
     owners = statement.owners
     holding: list[list[int]] = [[] for _ in statement.sources]
     for term, product in enumerate(terms.products):
-        for j in {owners[variable] for variable in product}:
+        for j in {owners[terms.parents[feature]] for feature in product}:
             holding[j].append(term)
     result = np.zeros(1 + max(max(source.positions) for source in statement.sources))
-    scales = dict(zip(owners, terms.scale, strict=True))
+    scales = dict(zip(owners, study.variables.scale, strict=True))
     for j, (source, own) in enumerate(zip(statement.sources, holding, strict=True)):
         coef = fit.coef[own]
         variance = coef @ gram[np.ix_(own, own)] @ coef - (coef @ gram[0, own]) ** 2

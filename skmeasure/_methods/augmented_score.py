@@ -6,9 +6,9 @@ import numpy as np
 
 from .._model.binomial import sign_of
 from .._model.problem import Block, Problem
+from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, WeightedMoments, integral_dimension
-from .._numerics.quadratic import Quadratic
 from .._numerics.quadrature import Rule
 from .._solve.equation import Scores
 from .._solve.refinement import solve_integral
@@ -17,7 +17,7 @@ from .method import Feature, PlainMethod, Result
 from .weighted_corrected_score import determinants
 
 
-def augmented_scores(rule: Rule, eta: Quadratic, block: Block) -> Array:
+def augmented_scores(rule: Rule, eta: Eta, block: Block) -> Array:
     """Split W into W + V and W − V, which are independent given X, and average over V.
 
     The first half, with twice the error, estimates the residual; the second gives the terms and
@@ -35,7 +35,7 @@ def augmented_scores(rule: Rule, eta: Quadratic, block: Block) -> Array:
     other = np.abs(integral.nodes.polynomial(integral.level, -slope, bend))
     values = np.exp(log_residual - 0.5 * other) / (1 + np.exp(-other))
     moments = WeightedMoments.of(values, integral.nodes, -integral.loadings)
-    return sign_of(block.y) * moments.monomials(eta.monomials, block.readings, block.error)
+    return sign_of(block.y) * moments.times_basis(eta.basis, block.readings, block.error)
 
 
 class AugmentedScore(PlainMethod):
@@ -46,5 +46,5 @@ class AugmentedScore(PlainMethod):
         def scores(rule: Rule, problem: Problem) -> Scores:
             return partial(augmented_scores, rule)
 
-        dimension = integral_dimension(problem.model.monomials)
+        dimension = integral_dimension(problem.model.basis)
         return Result(solve_integral(scores, dimension, problem, start, control), None)

@@ -19,9 +19,9 @@ from .._model.binomial import LOGIT, sign_of
 from .._model.problem import Block, Problem
 from .._model.true_values import true_covariance
 from .._numerics import batched
+from .._numerics.basis import Eta, PrincipalAxes
 from .._numerics.batched import Array
 from .._numerics.normal_integral import WeightedMoments
-from .._numerics.quadratic import PrincipalAxes, Quadratic
 from .._numerics.quadrature import FixedRule, Rule
 from .._solve.equation import OutOfRegion
 from .._solve.refinement import solve
@@ -34,7 +34,7 @@ MAX_BEND = 0.95
 _FADE_FROM = 0.8
 
 
-def largest_bend(eta: Quadratic, error: Array) -> float:
+def largest_bend(eta: Eta, error: Array) -> float:
     """max |λⱼ|; in one dimension, 2 |β₂| σ²."""
     return float(np.abs(PrincipalAxes.of(eta, batched.cholesky(error[None])).bend).max(initial=0))
 
@@ -46,15 +46,15 @@ class ConditionalScores:
         self.precision = np.linalg.inv(true_covariance(problem))
         self.mean_error = problem.mean_error
 
-    def __call__(self, eta: Quadratic, block: Block) -> Array:
-        sign, curved = sign_of(block.y), eta.monomials.n_curved
+    def __call__(self, eta: Eta, block: Block) -> Array:
+        sign, curved = sign_of(block.y), eta.basis.n_curved
         principal = PrincipalAxes.of(eta, block.error_factor)
         strength = np.abs(principal.bend).max(axis=0)
         if strength.max() > MAX_BEND and largest_bend(eta, self.mean_error) > MAX_BEND:
             raise OutOfRegion
         bend = sign * np.clip(principal.bend, -0.999, 0.999)
         own, other = 1 + np.minimum(bend, 0), 1 - np.maximum(bend, 0)
-        value, gradient = eta.at(block.readings)
+        value, gradient = eta.quadratic(block.readings)
         slope = principal.slope(gradient)
         margin = sign * value + batched.dot(slope, slope * (0.5 / other))
         margin -= 0.5 * np.log(own / other).sum(axis=0)
@@ -79,9 +79,9 @@ class ConditionalScores:
             moments = WeightedMoments.of(
                 LOGIT.log_cdf_slope(margins), nodes, loadings.transpose(1, 2, 0)
             )
-            scores = moments.monomials(eta.monomials, mean, covariance + loadings @ loadings.mT)
+            scores = moments.times_basis(eta.basis, mean, covariance + loadings @ loadings.mT)
         else:
-            scores = eta.monomials.expected(mean, covariance)
+            scores = eta.basis.expected(mean, covariance)
             scores *= LOGIT.log_cdf_slope(margin)
         scores *= sign * (
             np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1

@@ -20,6 +20,7 @@ class Feature(Enum):
     """What a study may need, and not every method has."""
 
     NOISY_PRODUCTS = "squares and products of noisy columns"
+    NOISY_CURVES = "curves of noisy columns"
     PROBIT = "the probit link"
     BERKSON = "Berkson error"
     SUBSTUDY_BY_OUTCOME = "a sub-study chosen by the outcome"
@@ -62,7 +63,7 @@ class Method(ABC, Generic[Details]):
 
     def fit(self, identified: Identified, control: Control) -> Result[Details]:
         problem = identified.problem
-        has_work = problem.model.monomials.n_noisy or self.solves_without_error
+        has_work = problem.model.basis.n_noisy or self.solves_without_error
         if has_work and not identified.completely_separated:
             return self.solve(problem, identified.ordinary.start, control)
         solution = ordinary_solution(problem, identified.ordinary)

@@ -8,9 +8,9 @@ from scipy.optimize import minimize_scalar
 
 from .._model.family import Family
 from .._model.problem import Block, Problem
+from .._numerics.basis import Eta
 from .._numerics.batched import Array
-from .._numerics.normal_integral import NormalIntegral, WeightedMoments, integral_dimension
-from .._numerics.quadratic import Quadratic
+from .._numerics.normal_integral import NormalIntegral, integral_dimension
 from .._numerics.quadrature import Rule
 from .._solve.equation import Scores
 from .._solve.ordinary import OrdinaryFit, ordinary_solution
@@ -49,13 +49,10 @@ def rational_weights(lambdas: Array, path: Array, at: Array) -> Array | None:
     return basis(at, kappa) @ np.linalg.pinv(basis(lambdas, kappa))
 
 
-def noise_added_scores(family: Family, rule: Rule, eta: Quadratic, block: Block) -> Array:
+def noise_added_scores(family: Family, rule: Rule, eta: Eta, block: Block) -> Array:
     """The score averaged over added noise whose covariance is ``block.error``."""
     integral = NormalIntegral.of(eta, block.readings, block.error_factor, rule, block.rows)
-    moments = WeightedMoments.of(
-        family.score(block.y, integral.eta()), integral.nodes, integral.loadings
-    )
-    return moments.monomials(eta.monomials, block.readings, block.error)
+    return integral.times_basis(family.score(block.y, integral.eta()), block.error)
 
 
 def _scores(rule: Rule, problem: Problem) -> Scores:
@@ -77,7 +74,9 @@ class SimexPath:
 @dataclass(frozen=True)
 class Simex(Method[SimexPath]):
     title, label = "Simulation-extrapolation", "SIMEX"
-    features = frozenset({Feature.NOISY_PRODUCTS, Feature.PROBIT, Feature.SUBSTUDY_BY_OUTCOME})
+    features = frozenset(
+        {Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT, Feature.SUBSTUDY_BY_OUTCOME}
+    )
     consistency = Consistency.APPROXIMATE
 
     extrapolant: str = "quadratic"
@@ -107,7 +106,7 @@ class Simex(Method[SimexPath]):
         return Result(self._extrapolate(fits, weights[0]), details)
 
     def _simulate(self, problem: Problem, start: Start, control: Control) -> list[Solution]:
-        dimension = integral_dimension(problem.model.monomials)
+        dimension = integral_dimension(problem.model.basis)
         naive = OrdinaryFit(start.coef, start.information, Status.CONVERGED, 1)
         fits = [ordinary_solution(problem, naive)]
 

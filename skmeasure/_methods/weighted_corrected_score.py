@@ -12,8 +12,8 @@ from .._model.binomial import sign_of
 from .._model.family import Y
 from .._model.problem import Block, Problem
 from .._numerics import batched
+from .._numerics.basis import Eta, PrincipalAxes
 from .._numerics.batched import Array
-from .._numerics.quadratic import PrincipalAxes, Quadratic
 from .._solve.equation import OutOfRegion
 from .._solve.ordinary import maximise
 from .._solve.refinement import solve
@@ -35,12 +35,12 @@ def exponential_expansion(y: Y, eta: Array) -> tuple[Array, Array, Array]:
     return -loss, sign_of(y) * loss / 2, loss / 4
 
 
-def corrected_loss(eta: Quadratic, block: Block) -> tuple[Array, Array, Array]:
+def corrected_loss(eta: Eta, block: Block) -> tuple[Array, Array, Array]:
     """An unbiased estimate of exp(−margin / 2), and the mean and covariance in its gradient."""
     s = -sign_of(block.y) / 2
     principal = PrincipalAxes.of(eta, block.error_factor)
     determinant = determinants(principal.bend, s)
-    value, gradient = eta.at(block.readings)
+    value, gradient = eta.quadratic(block.readings)
     slope = principal.slope(gradient)
     shift = slope * (-s / determinant)
     loss = np.exp(
@@ -50,10 +50,10 @@ def corrected_loss(eta: Quadratic, block: Block) -> tuple[Array, Array, Array]:
     return loss, block.readings + batched.apply(principal.axes, shift), covariance
 
 
-def weighted_corrected_scores(eta: Quadratic, block: Block) -> Array:
+def weighted_corrected_scores(eta: Eta, block: Block) -> Array:
     """Minus the gradient of the corrected loss."""
     loss, mean, covariance = corrected_loss(eta, block)
-    scores = eta.monomials.expected(mean, covariance)
+    scores = eta.basis.expected(mean, covariance)
     scores *= sign_of(block.y) / 2 * loss
     return scores
 

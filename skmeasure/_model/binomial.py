@@ -88,7 +88,7 @@ class Binomial(Family):
         for chance, law in mixture:
             # Integrating the smaller of the two probabilities keeps both precise.
             likely = law.level > 0
-            smaller = law.nodes.weights @ self.cdf(law.eta(1 - 2.0 * likely))
+            smaller = law.mean(self.cdf(law.eta(1 - 2.0 * likely)))
             larger = 1 - smaller
             event = event + chance * np.where(likely, larger, smaller)
             other = other + chance * np.where(likely, smaller, larger)

@@ -71,5 +71,5 @@ class Family(ABC):
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
         """The prediction where X has a mixture of normal laws, each with its probability."""
-        means = [chance * (law.nodes.weights @ self.mean(law.eta())) for chance, law in mixture]
+        means = [chance * law.mean(self.mean(law.eta())) for chance, law in mixture]
         return np.sum(means, axis=0)

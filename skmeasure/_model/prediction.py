@@ -8,10 +8,13 @@ import numpy as np
 
 from .._numerics import batched
 from .._numerics.batched import Array
-from .._numerics.normal_integral import NormalIntegral, integral_dimension
+from .._numerics.normal_integral import NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
 from .problem import Block, Model, Problem
 from .true_values import TrueValues
+
+#: A spline has kinks and a piece between jumps is not normal, however little η varies.
+_LEAST_FOR_CURVES = 12
 
 
 class Predictor(Protocol):
@@ -35,7 +38,7 @@ class PosteriorAverage:
 
     @property
     def nodes(self) -> int:
-        return self.rule.size(integral_dimension(self.model.monomials))
+        return integral_size(self.model.basis, self.rule)
 
     def predict(self, coef: Array, block: Block) -> Array:
         return self.model.family.predict_average(self.integrals(coef, block))
@@ -50,9 +53,17 @@ class PosteriorAverage:
 
 def rule_for(true_values: TrueValues, problem: Problem, coef: Array) -> FixedRule:
     """A rule fine enough for the spread of η given the readings, in all but a few rows."""
-    average, spreads = PosteriorAverage(problem.model, true_values, FixedRule(1)), []
+    average, spreads = PosteriorAverage(problem.model, true_values, FixedRule(3)), []
     for group in problem.groups:
         mixture = average.integrals(coef, group[:: 1 + len(group) // 500])
-        variance = sum(p * (law.slope**2 + 3 * law.bend**2).sum(axis=0) for p, law in mixture)
+        variance = sum(p * _roughness(law) for p, law in mixture)
         spreads.append(np.quantile(variance, 0.95) ** 0.5)
-    return FixedRule.for_spread(max(spreads) * problem.model.family.steepness)
+    rule = FixedRule.for_spread(max(spreads) * problem.model.family.steepness)
+    return FixedRule(max(rule.order, _LEAST_FOR_CURVES)) if problem.model.basis.curves else rule
+
+
+def _roughness(law: NormalIntegral) -> Array:
+    """About the variance of η."""
+    if law.rest is not None:
+        return law.mean((law.eta() - law.level) ** 2)
+    return (law.slope**2 + 3 * law.bend**2).sum(axis=0)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._numerics import batched
+from .._numerics.basis import Basis, Eta
 from .._numerics.batched import Array
 from .._numerics.binning import binned
-from .._numerics.quadratic import Monomials, Quadratic
 from .binomial import Binomial
 from .family import Family, Y
 
@@ -65,8 +65,9 @@ class Model:
     """The form of the outcome model, apart from any data."""
 
     family: Family
-    monomials: Monomials
-    monomial_of: Array
+    basis: Basis
+    #: Each term's basis function.
+    function_of: Array
     #: Berkson variances of the noisy variables; the others have classical error.
     berkson: Array
 
@@ -82,17 +83,22 @@ class Model:
 
     @cached_property
     def _membership(self) -> Array:
-        return self.monomial_of == np.arange(len(self.monomials))[:, None]
+        return self.function_of == np.arange(len(self.basis))[:, None]
 
-    def eta(self, coef: Array, factors: Array) -> Quadratic:
-        by_monomial = self._membership * coef
-        linear = 1 + self.monomials.n_noisy
-        return Quadratic(
-            self.monomials, by_monomial[:linear] @ factors, by_monomial[linear:].sum(axis=1)
-        )
+    @cached_property
+    def crosses_curves(self) -> bool:
+        """Whether rows differ in the coefficient of a product or a curve."""
+        return bool((self._membership[1 + self.basis.n_noisy :].sum(axis=1) > 1).any())
 
-    def per_term(self, per_monomial: Array, factors: Array) -> Array:
-        result = per_monomial[self.monomial_of]
+    def eta(self, coef: Array, factors: Array) -> Eta:
+        by_function = self._membership * coef
+        linear = 1 + self.basis.n_noisy
+        higher = by_function[linear:]
+        higher = higher @ factors if self.crosses_curves else higher.sum(axis=1, keepdims=True)
+        return Eta(self.basis, by_function[:linear] @ factors, higher)
+
+    def per_term(self, per_function: Array, factors: Array) -> Array:
+        result = per_function[self.function_of]
         result *= factors
         return result
 
@@ -159,7 +165,7 @@ class Problem:
         """Each block with its terms' values, taking the readings as true."""
         model = self.model
         return [
-            (block, model.per_term(model.monomials.expected(block.readings), block.factors))
+            (block, model.per_term(model.basis.expected(block.readings), block.factors))
             for block in self.blocks()
         ]
 
@@ -187,7 +193,7 @@ class Problem:
             return self
         return self.with_groups(
             (replace(group, factors=group.factors[terms]) for group in groups),
-            model=replace(self.model, monomial_of=self.model.monomial_of[terms]),
+            model=replace(self.model, function_of=self.model.function_of[terms]),
             penalty=self.penalty[terms],
         )
 

@@ -1,39 +1,52 @@
 """Expectations of functions of η(X) for a normal X, in as few dimensions as η needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from . import batched
+from .basis import Basis, Eta, PrincipalAxes
 from .batched import Array
-from .quadratic import Monomials, PrincipalAxes, Quadratic
 from .quadrature import Nodes, Rule
 
 
-def integral_dimension(monomials: Monomials) -> int:
+def integral_dimension(basis: Basis) -> int:
     """One axis for each curved variable, and one for all the linear variables together."""
-    return min(monomials.n_noisy, monomials.n_curved + 1)
+    return min(basis.n_noisy, basis.n_curved + 1)
+
+
+def integral_size(basis: Basis, rule: Rule) -> int:
+    """How many nodes a row has."""
+    return rule.size(integral_dimension(basis)) * basis.n_pieces
 
 
 @dataclass(frozen=True)
 class NormalIntegral:
     """X = centre + loadings ξ + a remainder on which η does not depend."""
 
+    basis: Basis
+    centre: Array
+    #: η = level + Σⱼ (slopeⱼ ξⱼ + ½ bendⱼ ξⱼ²) + rest.
     level: Array
     slope: Array
     bend: Array
     #: Shape (noisy variables, dimension, rows or 1).
     loadings: Array
     nodes: Nodes
+    #: The curves at the nodes, and their part of η, less its mean.
+    curves: Array | None = None
+    rest: Array | None = None
+    #: What multiplies the nodes' weights: (nodes or 1, rows or 1).
+    mass: Array | None = None
 
     @classmethod
     def of(
-        cls, eta: Quadratic, centre: Array, factor: Array, rule: Rule, rows: Array
+        cls, eta: Eta, centre: Array, factor: Array, rule: Rule, rows: Array
     ) -> "NormalIntegral":
-        principal = PrincipalAxes.of(eta, factor)
-        level, gradient = eta.at(centre)
+        basis, principal = eta.basis, PrincipalAxes.of(eta, factor)
+        level, gradient = eta.quadratic(centre)
         slope = principal.slope(gradient)
-        curved, dimension = eta.monomials.n_curved, integral_dimension(eta.monomials)
+        curved, dimension = basis.n_curved, integral_dimension(basis)
         loadings = principal.axes.transpose(1, 2, 0)
         if dimension < len(slope):
             straight = slope[curved:]
@@ -43,11 +56,38 @@ class NormalIntegral:
             loadings = np.concatenate([bent, direction[:, None]], axis=1)
             slope = np.vstack([slope[:curved], length])
         nodes = rule.nodes(dimension, principal.rotation, rows)
-        return cls(level, slope, principal.bend[:dimension], loadings, nodes)
+        result = cls(basis, centre, level, slope, principal.bend[:dimension], loadings, nodes)
+        if not basis.curves:
+            return result
+        nodes, mass, curves = basis.curves.place(centre, factor, nodes)
+        rest = np.einsum("cmn,cn->mn", curves, eta.higher)
+        mean = nodes.weights @ (mass * rest)
+        return replace(
+            result, level=level + mean, nodes=nodes, curves=curves, rest=rest - mean, mass=mass
+        )
 
     def eta(self, sign: float | Array = 1.0) -> Array:
         """sign × η at each node, with shape (nodes, rows)."""
-        return self.nodes.polynomial(sign * self.level, sign * self.slope, sign * self.bend)
+        values = self.nodes.polynomial(sign * self.level, sign * self.slope, sign * self.bend)
+        return values if self.rest is None else values + sign * self.rest
+
+    def mean(self, values: Array) -> Array:
+        """E[f], of the function f with these values at the nodes."""
+        return self.nodes.weights @ self._weighed(values)
+
+    def moments(self, values: Array) -> "WeightedMoments":
+        return WeightedMoments.of(self._weighed(values), self.nodes, self.loadings)
+
+    def times_basis(self, values: Array, covariance: Array) -> Array:
+        """E[f × each basis function], where X has this covariance."""
+        result = self.moments(values).times_basis(self.basis, self.centre, covariance)
+        if self.curves is None:
+            return result
+        weighed = self._weighed(values) * self.nodes.weights[:, None]
+        return np.vstack([result, np.einsum("cmn,mn->cn", self.curves, weighed)])
+
+    def _weighed(self, values: Array) -> Array:
+        return values if self.mass is None else values * self.mass
 
 
 @dataclass(frozen=True)
@@ -72,13 +112,14 @@ class WeightedMoments:
             "aen,ben->abn", np.einsum("adn,den->aen", loadings, self._excess), loadings
         )
 
-    def monomials(self, monomials: Monomials, centre: Array, covariance: Array) -> Array:
-        """E[f × each monomial of X]."""
-        result = monomials.expected(centre, covariance)
+    def times_basis(self, basis: Basis, centre: Array, covariance: Array) -> Array:
+        """E[f × each basis function], apart from the curves."""
+        size, shift = basis.n_noisy, self.shift
+        result = replace(basis, curves=None).expected(centre, covariance)
         result *= self.total
-        result += monomials.derivative(centre, self.shift)
-        if monomials.pairs:
-            excess_covariance = self.excess_covariance(np.arange(monomials.n_curved))
-            for row, pair in zip(result[1 + monomials.n_noisy :], monomials.pairs, strict=True):
-                row += excess_covariance[pair]
+        result[1 : 1 + size] += shift
+        if basis.pairs:
+            excess = self.excess_covariance(np.arange(basis.n_curved))
+            for row, (a, b) in zip(result[1 + size :], basis.pairs, strict=True):
+                row += centre[a] * shift[b] + centre[b] * shift[a] + excess[a, b]
         return result

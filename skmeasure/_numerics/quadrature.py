@@ -32,6 +32,12 @@ class Nodes:
         coefficients[0], coefficients[1 : 1 + size], coefficients[1 + size :] = level, slope, bend
         return self._powers @ coefficients
 
+    def placed(self, centre: Array, loadings: Array) -> Array:
+        """centre + loadings ξ: (size, nodes, rows). Loadings are (size, first axes, rows or 1)."""
+        points = self.points if self.points.ndim == 3 else self.points[:, :, None]
+        axes = range(loadings.shape[1])
+        return sum((loadings[:, j, None] * points[j] for j in axes), centre[:, None])
+
     @cached_property
     def _powers(self) -> Array:
         return np.vstack([np.ones_like(self.weights), self.points, 0.5 * self.points**2]).T
@@ -66,10 +72,13 @@ class FixedRule:
         return cls(5 + math.ceil(3 * min(spread, 10.0) ** 2))
 
     def size(self, dimension: int) -> int:
-        return len(_fixed_nodes(dimension, self.order).weights)
+        return len(self.fixed(dimension).weights)
+
+    def fixed(self, dimension: int) -> Nodes:
+        return _fixed_nodes(dimension, self.order)
 
     def nodes(self, dimension: int, rotation: Array, rows: Array) -> Nodes:
-        return _fixed_nodes(dimension, self.order)
+        return self.fixed(dimension)
 
 
 @dataclass(frozen=True)

@@ -317,8 +317,7 @@ class MeasurementPipeline(pipeline.Pipeline):
 
 
 def _worth_tracing(statement: Statement, raw: Table) -> list[int]:
-    with_terms = {j for pair in statement.interactions for j in pair}
-    with_terms.update(() if isinstance(statement.squares, bool) else statement.squares)
+    with_terms = statement.formula.sources
     return sorted(
         {
             position

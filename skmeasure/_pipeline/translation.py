@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._data.formula import Factor, StatedTerms
 from .._data.header import Header
 from .._data.measurement import estimate_error
 from .._data.readings import read_predictors
-from .._data.statement import Source, Statement, resolve
+from .._data.sources import Source
+from .._data.statement import Statement, resolve
 from .._data.table import PipelineTable, Table, Text
 from .._numerics.batched import Array
 from ..error_statements import ScaledError
@@ -78,17 +80,23 @@ class Translation:
         columns = {
             self.names[j]: column for j, column in enumerate(transformed.columns) if j not in spare
         }
-        for each in self.rescaled.values():
+        for j, each in self.rescaled.items():
+            values = (each.column(raw, position) for position in each.source.positions)
             if each.source in several:
-                values = (each.column(raw, position) for position in each.source.positions)
                 columns.update(zip(each.labels(self.names), values, strict=True))
+            elif j in self.statement.formula.curves:
+                # A step in single precision would move the values that lie on a cut.
+                precise, name = next(values), self.names[each.output]
+                stepped = transformed.numbers(each.output, gaps=True)
+                columns[name] = np.where(np.isnan(precise), stepped, precise)
         names = tuple(columns)
         header, own = Header(names, names), tuple(columns.values())
         return PipelineTable(header, own, raw.index, raw=raw, reached=self._reached(names))
 
     def restated(self, table: PipelineTable, raw: Table, weights: Array) -> Statement:
         """The statement for the model's table."""
-        statement, squares = self.statement, self.statement.squares
+        statement, formula = self.statement, self.statement.formula
+        squares = formula.squares
         error: Any
         if self.mixed or statement.covariance is not None:
             error = self._covariance(raw, weights)
@@ -106,10 +114,16 @@ class Translation:
         )
         interactions = [
             pair
-            for sources in statement.interactions
-            for pair in product(*(self._outputs(j, "interactions") for j in sources))
+            for factors in formula.interactions
+            for pair in product(*map(self._crossed, factors))
         ]
-        return resolve(table, ScaledError(error, statement.factor), quadratic, interactions)
+        curves = {
+            name: replace(curve, intercept=self.rescaled[j].intercept, slope=self.rescaled[j].slope)
+            for j, curve in formula.curves.items()
+            for name in self._outputs(j, "curves")
+        }
+        terms = StatedTerms(quadratic, interactions, curves)
+        return resolve(table, ScaledError(error, statement.factor), terms)
 
     def levels(self, transformed: Table, raw: Table) -> dict[str, dict[str, dict[str, Any]]]:
         """For each level of each raw text column, the values of the outputs that it decides."""
@@ -138,8 +152,13 @@ class Translation:
             reached.update(zip(each.source.positions, places, strict=True))
         return reached
 
+    def _crossed(self, factor: Factor) -> list[str]:
+        if factor.power == 1:
+            return self._outputs(factor.source, "interactions")
+        return [f"{name}^2" for name in self._outputs(factor.source, "a crossed square")]
+
     def _outputs(self, j: int, parameter: str) -> list[str]:
-        """What stands for a source in a square or an interaction."""
+        """What stands for a source in a square, a curve or an interaction."""
         source = self.statement.sources[j]
         route = self.routes[source.positions[0]]
         if j in self.rescaled:

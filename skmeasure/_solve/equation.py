@@ -8,14 +8,14 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from .._model.problem import Block, Model, Problem
+from .._numerics.basis import Eta
 from .._numerics.batched import Array
-from .._numerics.quadratic import Quadratic
 
 T = TypeVar("T")
 _NUDGE = 1e-7
 
-#: One score for each monomial and row. Without error it is the ordinary score, or close to it.
-Scores = Callable[[Quadratic, Block], Array]
+#: One score for each basis function and row. Without error it is about the ordinary score.
+Scores = Callable[[Eta, Block], Array]
 
 
 class OutOfRegion(ArithmeticError):
@@ -31,8 +31,8 @@ class Equation:
         self.problem, self.scores, self.n_jobs = problem, scores, n_jobs
         self.blocks = problem.blocks(nodes)
 
-    def _map(self, function: Callable[..., T], coef: Array) -> Iterable[T]:
-        task = partial(function, self.problem.model, self.scores, coef)
+    def _map(self, work: Callable[..., T], coef: Array) -> Iterable[T]:
+        task = partial(work, self.problem.model, self.scores, coef)
         if self.n_jobs == 1:
             return map(task, self.blocks)
         # NumPy releases the interpreter lock here, and threads need no copy of the rows.
@@ -57,8 +57,8 @@ class Equation:
 
 
 def _contributions(model: Model, scores: Scores, coef: Array, block: Block) -> Array:
-    per_monomial = scores(model.eta(coef, block.factors), block)
-    return model.per_term(per_monomial * block.weights, block.factors)
+    per_function = scores(model.eta(coef, block.factors), block)
+    return model.per_term(per_function * block.weights, block.factors)
 
 
 def _total(model: Model, scores: Scores, coef: Array, block: Block) -> Array:
@@ -68,13 +68,13 @@ def _total(model: Model, scores: Scores, coef: Array, block: Block) -> Array:
 
 
 def _linearise(model: Model, scores: Scores, coef: Array, block: Block) -> tuple[Array, Array]:
-    """One difference a monomial serves all its terms, so exact columns cost nothing extra."""
+    """One difference a basis function serves all its terms, so exact columns cost nothing extra."""
     eta = model.eta(coef, block.factors)
     base, weighted = scores(eta, block), block.factors * block.weights
     jacobian = np.zeros((len(coef),) * 2)
-    for monomial in np.unique(model.monomial_of):
-        terms = model.monomial_of == monomial
+    for function in np.unique(model.function_of):
+        terms = model.function_of == function
         step = _NUDGE * max(1, np.abs(coef[terms]).max())
-        change = model.per_term(scores(eta.nudged(monomial, step), block) - base, weighted)
+        change = model.per_term(scores(eta.nudged(function, step), block) - base, weighted)
         jacobian[:, terms] = change @ block.factors[terms].T / step
     return model.per_term(base, weighted), jacobian

@@ -49,7 +49,7 @@ def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
         left, lost, unbounded = _independent(problem.restricted(np.arange(size), rows), kept)
         rest = problem.restricted(left, rows)
         refit = maximise(rest, problem.model.family.expansion, tol, max_iter)
-        intact = set(rest.model.monomial_of) == set(reduced.model.monomial_of)
+        intact = set(rest.model.function_of) == set(reduced.model.function_of)
         if len(lost) and intact and refit.separated is None:
             at_infinity = unbounded @ ordinary.coef[np.isin(kept, lost)]
             return Identified(rest, refit, left, aliased, null_space, unbounded, at_infinity, rows)

@@ -44,7 +44,8 @@ def solve_integral(
 def _equation(
     scores: IntegralScores, rule: Rule, dimension: int, n_jobs: int | None, problem: Problem
 ) -> Equation:
-    return Equation(problem, scores(rule, problem), rule.size(dimension), n_jobs)
+    pieces = problem.model.basis.n_pieces
+    return Equation(problem, scores(rule, problem), rule.size(dimension) * pieces, n_jobs)
 
 
 def solve_by_quadrature(
@@ -62,7 +63,9 @@ def refine(
     """
     finder, rule, root = RootFinder(start, control), FixedRule(_FIRST_ORDER), None
     naive_errors = np.sqrt(np.diag(np.linalg.pinv(start.information)) / problem.effective_size)
-    allowed, sample = np.minimum(_QUADRATURE_TOL * naive_errors, 1e-4), problem.pilot
+    # A spline's kinks make further digits dear.
+    most = np.inf if problem.model.basis.curves else 1e-4
+    allowed, sample = np.minimum(_QUADRATURE_TOL * naive_errors, most), problem.pilot
     while True:
         build = partial(_equation, scores, rule, dimension, 1)
         try:

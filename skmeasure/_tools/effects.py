@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import signal
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.statement import Source
+from .._data.sources import Source
 from .._docstrings import documented
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
 from .._pipeline.pipeline import MeasurementPipeline
 from .._text import listing
+from ..curves import Steps
 from ..error_statements import Column
 from ..report import Report
 from .models import final_step
+
+#: A curve's turning point is looked for at this many values.
+_SEARCHED = 1000
 
 
 @documented
@@ -119,6 +124,11 @@ def _level(source: Source, value: Any) -> str:
     return str(value)
 
 
+def _range(model: Any, variable: Variable) -> tuple[float, float]:
+    low, high = np.sort(variable.to_user(final_step(model).variable_ranges_[:, variable.position]))
+    return low, high
+
+
 def _points(model: Any, column: Column, values: Any, at: Mapping[Column, Any] | None) -> Array:
     check_is_fitted(model)
     points = np.tile(final_step(model).variable_means_, (len(values), 1))
@@ -164,8 +174,7 @@ def effect_curve(
     """
     variable, last = locate(model, column), final_step(model)
     if values is None:
-        ends = np.sort(variable.to_user(last.variable_ranges_[:, variable.position]))
-        values = np.linspace(ends[0], ends[1], 100)
+        values = np.linspace(*_range(model, variable), 100)
     values = np.atleast_1d(np.asarray(values, dtype=float))
     each = [last.contrast([x], [[1.0]], level) for x in _points(model, column, values, at)]
     eta = np.array([[*estimate, *interval[0]] for estimate, _, interval in each])
@@ -225,12 +234,15 @@ def odds_ratio(
 def turning_point(
     model: Any, column: Column, *, at: Mapping[Column, Any] | None = None, level: float = 0.95
 ) -> Effect:
-    """Find where a fitted model's curve in a squared covariate peaks or bottoms out.
+    """Find where a fitted model's square or smooth curve peaks or bottoms out.
+
+    Of a curve's turns within the training range, it takes the most prominent.
 
     Returns
     -------
     Effect
-        With Fieller's interval, which is the whole line if the square is not significant.
+        With Fieller's interval: the values around it at which the slope does not differ from zero.
+        It may have no end.
 
     Examples
     --------
@@ -243,16 +255,46 @@ def turning_point(
     1.9
     """
     variable, last = locate(model, column), final_step(model)
-    if (variable.position,) * 2 not in last._fit.encoder.terms.products:
-        raise ValueError(f"{variable.name!r} has no square in the model. List it in quadratic.")
+    terms = last._fit.encoder.terms
+    critical = critical_value(level, last._fit.sandwich.df)
+    if (curve := terms.curves.get(variable.position)) and not isinstance(curve.stated, Steps):
+        values = np.linspace(*_range(model, variable), _SEARCHED)
+        return _turn_of_curve(last, values, _points(model, column, values, at), critical)
+    if (variable.position,) * 2 not in terms.products:
+        raise ValueError(
+            f"{variable.name!r} has no square or smooth curve in the model. List it in quadratic, "
+            "or give it a Spline in curves."
+        )
     centre = variable.to_user(last.variable_means_[variable.position])
-    step = np.ptp(variable.to_user(last.variable_ranges_[:, variable.position])) / 4
+    step = np.ptp(_range(model, variable)) / 4
     points = _points(model, column, centre + step * np.array([-1, 0, 1]), at)
     (slope, bend), covariance, _ = last.contrast(points, [[-0.5, 0, 0.5], [1, -2, 1]])
-    critical = critical_value(level, last._fit.sandwich.df)
     # The interval holds each u at which slope + bend × u does not differ from zero.
     (c, b), (_, a) = np.outer([slope, bend], [slope, bend]) - critical**2 * covariance
     ends = np.array([-np.inf, np.inf])
     if a > 0:
         ends = (-b + np.array([-1, 1]) * np.sqrt(b * b - a * c)) / a
     return Effect(*(centre + step * np.append(-slope / bend, ends)).tolist())
+
+
+def _turn_of_curve(model: Any, values: Array, points: Array, critical: float) -> Effect:
+    rises, covariance, _ = model.contrast(points, np.diff(np.eye(len(values)), axis=0))
+    eta, middles = np.append(0, rises.cumsum()), (values[1:] + values[:-1]) / 2
+    found = (signal.find_peaks(sign * eta, prominence=1e-9) for sign in (1, -1))
+    turns = [pair for at, sizes in found for pair in zip(sizes["prominences"], at, strict=True)]
+    if not turns:
+        raise ValueError(
+            f"The fitted curve does not turn between {values[0]:g} and {values[-1]:g}. Report it "
+            "with effect_curve or odds_ratio."
+        )
+    j, z = max(turns)[1], rises / np.sqrt(np.diag(covariance))
+
+    def crossing(gap: Array, before: int) -> float:
+        share = gap[before] / (gap[before] - gap[before + 1])
+        return float(middles[before] + share * (values[1] - values[0]))
+
+    steep = np.flatnonzero(np.abs(z) > critical)
+    below, above = steep[steep < j], steep[steep >= j]
+    lower = crossing(z - critical * np.sign(z[below[-1]]), below[-1]) if len(below) else -np.inf
+    upper = crossing(z - critical * np.sign(z[above[0]]), above[0] - 1) if len(above) else np.inf
+    return Effect(crossing(rises, j - 1), lower, upper)

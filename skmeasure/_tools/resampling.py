@@ -164,6 +164,9 @@ def bootstrap(
     original = final_step(fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters))
     # The table has passed the checks, and a resample of it is no new evidence.
     model.set_params(**addressed(model, waive=NAMES))
+    # With other knots, a refit's coefficients would mean something else.
+    if curves := original._fit.encoder.terms.curves.values():
+        model.set_params(**addressed(model, curves={c.key: c.stated for c in curves}))
     sampling, results = read_sampling(len(y), sample_weight, clusters), []
     with (
         Parallel(n_jobs) as parallel,

@@ -15,19 +15,19 @@ from skmeasure._methods.weighted_corrected_score import weighted_corrected_score
 from skmeasure._model.binomial import LINKS
 from skmeasure._model.problem import Block, Model, Problem
 from skmeasure._model.true_values import fit_normal
-from skmeasure._numerics.quadratic import Monomials
+from skmeasure._numerics.basis import Basis
 from skmeasure._numerics.quadrature import FixedRule
 
 CORRELATED = [[0.3, 0.12], [0.12, 0.2]]
-#: The monomials, their coefficients and the error covariance.
+#: The basis, their coefficients and the error covariance.
 CASES = {
-    "linear": (Monomials(1, 0, ()), [0.5, 1], [[0.3]]),
-    "concave": (Monomials(1, 1, ((0, 0),)), [0.5, 1, -0.3], [[0.3]]),
-    "convex": (Monomials(1, 1, ((0, 0),)), [-1, 0.7, 0.7], [[0.16]]),
-    "two linear": (Monomials(2, 0, ()), [0.2, 1, -0.6], CORRELATED),
-    "square and linear": (Monomials(2, 1, ((0, 0),)), [0.2, 1, -0.6, -0.3], CORRELATED),
+    "linear": (Basis(1, 0, ()), [0.5, 1], [[0.3]]),
+    "concave": (Basis(1, 1, ((0, 0),)), [0.5, 1, -0.3], [[0.3]]),
+    "convex": (Basis(1, 1, ((0, 0),)), [-1, 0.7, 0.7], [[0.16]]),
+    "two linear": (Basis(2, 0, ()), [0.2, 1, -0.6], CORRELATED),
+    "square and linear": (Basis(2, 1, ((0, 0),)), [0.2, 1, -0.6, -0.3], CORRELATED),
     "saddle": (
-        Monomials(2, 2, ((0, 0), (1, 1), (0, 1))),
+        Basis(2, 2, ((0, 0), (1, 1), (0, 1))),
         [0.2, 0.8, -0.6, -0.3, 0.25, 0.2],
         CORRELATED,
     ),
@@ -35,9 +35,9 @@ CASES = {
 
 
 def conditional_bias(method, case, link="logit"):
-    monomials, coef, error = CASES[case]
-    coef, error, size = np.array(coef, float), np.array(error), monomials.n_noisy
-    model = Model(LINKS[link], monomials, np.arange(len(coef)), np.zeros(size))
+    basis, coef, error = CASES[case]
+    coef, error, size = np.array(coef, float), np.array(error), basis.n_noisy
+    model = Model(LINKS[link], basis, np.arange(len(coef)), np.zeros(size))
 
     def block(sign, readings):
         n = readings.shape[1]
@@ -54,7 +54,7 @@ def conditional_bias(method, case, link="logit"):
     noise = np.linalg.cholesky(error) @ nodes[index][:, weights > 1e-12]
     worst = 0.0
     for x in np.array([[-1.5, 0.4], [0.1, -1.0], [1.3, 1.1]])[:, :size, None]:
-        eta, mean = coef @ monomials.expected(x), 0.0
+        eta, mean = coef @ basis.expected(x), 0.0
         for sign in (-1.0, 1.0):
             rows = block(sign, x + noise)
             values = scores(model.eta(coef, rows.factors), rows)

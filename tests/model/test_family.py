@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as statsmodels
 
+from skmeasure._data.formula import StatedTerms
 from skmeasure._data.measurement import measure
 from skmeasure._data.readings import read_predictors
 from skmeasure._data.sampling import read_outcome, read_sampling
@@ -28,7 +29,7 @@ def counts(n, variance):
 
 def fit_counts(method, X, y, variance, quadratic=("w",)):
     table, sampling = read_table(X), read_sampling(len(y))
-    readings = read_predictors(table, resolve(table, {"w": variance}, quadratic, None))
+    readings = read_predictors(table, resolve(table, {"w": variance}, StatedTerms(quadratic)))
     outcome = read_outcome(y, Poisson(), sampling.weights)
     study = prepare(readings, outcome, sampling, Poisson(), correct=method.corrects())
     fit = fit_study(study, method, Control(500, 1e-8))

@@ -10,10 +10,10 @@ import numpy as np
 
 from ..._model.problem import Block, Problem
 from ..._numerics import batched
+from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
-from ..._numerics.quadratic import Quadratic
 from ..._solve.solution import Solution
-from .scores import Calibration
+from .scores import Calibration, through_gain
 
 _NUDGE = 1e-7
 
@@ -22,7 +22,7 @@ def add_calibration_influence(
     calibration: Calibration, problem: Problem, solution: Solution, bread: Array
 ) -> Solution:
     """``bread`` is minus the inverse Jacobian of the calibrated score."""
-    true_values, size = calibration.true_values, problem.model.monomials.n_noisy
+    true_values, size = calibration.true_values, problem.model.basis.n_noisy
     by_slopes, by_covariance = _score_derivatives(calibration, problem, solution.coef)
     # A row with residual e moves B by e zᵀ (ZᵀZ)⁻¹, and C by e eᵀ − Var(e).
     by_slopes = np.tensordot(bread, by_slopes @ problem.regression.precision, 1)  # (q, k, r)
@@ -44,7 +44,7 @@ def _score_derivatives(
 ) -> tuple[Array, Array]:
     """The summed score's derivatives in B, (q, k, r), and in C, (q, k, k)."""
     model, true_values = problem.model, calibration.true_values
-    size, covariance = model.monomials.n_noisy, true_values.components.covariances
+    size, covariance = model.basis.n_noisy, true_values.components.covariances
     by_slopes = np.zeros((len(coef), size, len(problem.regression.precision)))
     by_covariance = np.zeros((len(coef), size, size))
     for block in (problem.binned or problem).blocks(max(size**2, calibration.nodes)):
@@ -71,19 +71,19 @@ def _with_mean_moved(calibration: Calibration, variable: int) -> Calibration:
 
 
 def _through_posterior_variance(
-    calibration: Calibration, eta: Quadratic, block: Block, precision: Array
+    calibration: Calibration, eta: Eta, block: Block, precision: Array
 ) -> Array:
     """The derivative in C by way of V = Var(X | W), which moves by G dC Gᵀ: (q, k, k)."""
     model, (posterior,) = calibration.model, calibration.true_values.posteriors(block)
     gain = block.error @ precision  # G: (n or 1, k, k)
-    monomials = eta.monomials.expected(posterior.mean, posterior.covariance)
+    functions = eta.basis.expected(posterior.mean, posterior.covariance)
     predictor = calibration.predictor(eta, posterior, block)
     score = model.family.score(block.y, predictor)
     curvature = model.family.curvature(block.y, predictor, score)
-    by_predictor = model.per_term(-curvature * block.weights * monomials, block.factors)  # (q, n)
+    by_predictor = model.per_term(-curvature * block.weights * functions, block.factors)  # (q, n)
     result = calibration.by_covariance(eta, posterior, block, gain, by_predictor)
-    # The expected product of variables a and b holds V[a, b].
-    for j, (a, b) in enumerate(eta.monomials.pairs, 1 + eta.monomials.n_noisy):
-        products = gain[:, a, :, None] * gain[:, b, None, :]
-        result[model.monomial_of == j] += batched.average(products, score * block.weights)
+    for j, a, b, slope in eta.basis.by_covariance(posterior.mean, posterior.covariance):
+        terms = model.function_of == j
+        weights = block.factors[terms] * (score * slope * block.weights)
+        result[terms] += through_gain(gain, a, b, weights)
     return result

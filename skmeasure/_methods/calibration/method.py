@@ -31,14 +31,16 @@ class _Calibrated(Problem):
     def designs(self) -> list[tuple[Block, Array]]:
         true_values, model = fit_normal(self), self.model
         return [
-            (block, model.per_term(model.monomials.expected(x.mean, x.covariance), block.factors))
+            (block, model.per_term(model.basis.expected(x.mean, x.covariance), block.factors))
             for block in self.blocks()
             for x in true_values.posteriors(block)
         ]
 
 
 class _CalibrationMethod(PlainMethod):
-    features = frozenset({Feature.NOISY_PRODUCTS, Feature.PROBIT, Feature.BERKSON})
+    features = frozenset(
+        {Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT, Feature.BERKSON}
+    )
     assumes, consistency = "normal", Consistency.APPROXIMATE
 
 
@@ -72,8 +74,13 @@ class RefinedCalibration(_CalibrationMethod):
     approximate: bool = False
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        if self.approximate and problem.model.basis.curves:
+            raise ValueError(
+                "approximate=True is a formula for squares and products, and does not take curves "
+                "of noisy columns. Use approximate=False."
+            )
         # The formula has no integral, which is one in no dimensions.
-        dimension = 0 if self.approximate else integral_dimension(problem.model.monomials)
+        dimension = 0 if self.approximate else integral_dimension(problem.model.basis)
         solution, rule, jacobian = refine(self._scores, dimension, problem, start, control)
         return _result(self._scores(rule, problem), problem, solution, -jacobian)
 

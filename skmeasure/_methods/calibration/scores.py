@@ -12,9 +12,9 @@ import numpy as np
 from ..._model.problem import Block, Model
 from ..._model.true_values import Posterior, TrueValues
 from ..._numerics import batched
+from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
-from ..._numerics.normal_integral import NormalIntegral, WeightedMoments, integral_dimension
-from ..._numerics.quadratic import Quadratic
+from ..._numerics.normal_integral import NormalIntegral, integral_size
 from ..._numerics.quadrature import Rule
 
 
@@ -25,11 +25,11 @@ class Calibration:
     model: Model
     true_values: TrueValues
 
-    def __call__(self, eta: Quadratic, block: Block) -> Array:
+    def __call__(self, eta: Eta, block: Block) -> Array:
         (posterior,) = self.true_values.posteriors(block)
-        monomials = eta.monomials.expected(posterior.mean, posterior.covariance)
-        monomials *= self.model.family.score(block.y, self.predictor(eta, posterior, block))
-        return monomials
+        functions = eta.basis.expected(posterior.mean, posterior.covariance)
+        functions *= self.model.family.score(block.y, self.predictor(eta, posterior, block))
+        return functions
 
     @property
     def nodes(self) -> int:
@@ -39,40 +39,41 @@ class Calibration:
         eta, (posterior,) = self.model.eta(coef, block.factors), self.true_values.posteriors(block)
         return self.model.family.predict(self.predictor(eta, posterior, block))
 
-    def predictor(self, eta: Quadratic, posterior: Posterior, block: Block) -> Array:
-        return eta.at(posterior.mean)[0] + 0.5 * _bend(eta, posterior).trace(axis1=1, axis2=2)
+    def predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
+        return eta.of(eta.basis.expected(posterior.mean, posterior.covariance))
 
     def by_covariance(
-        self, eta: Quadratic, posterior: Posterior, block: Block, gain: Array, weights: Array
+        self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
         """For each of q sets of weights on the rows, the weighted sum of ∂η̃/∂C: (q, k, k)."""
-        # E[η] holds ½ tr(H V), where H is η's Hessian.
-        curved = gain[:, : eta.monomials.n_curved]
-        return batched.average(curved.mT @ eta.hessian @ curved, weights / 2)
+        result = np.zeros((len(weights), *gain.shape[1:]))
+        for j, a, b, slope in eta.basis.by_covariance(posterior.mean, posterior.covariance):
+            result += through_gain(gain, a, b, weights * (slope * eta.coefficient(j)))
+        return result
 
 
 @dataclass(frozen=True)
 class ApproximateRefinement(Calibration):
     """The slides' formula: η̃ = E[η] / √(1 + Var(η) / c²), where F(u) ≈ Φ(u / c)."""
 
-    def predictor(self, eta: Quadratic, posterior: Posterior, block: Block) -> Array:
+    def predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
         return super().predictor(eta, posterior, block) / self._divisor(eta, posterior)
 
     def by_covariance(
-        self, eta: Quadratic, posterior: Posterior, block: Block, gain: Array, weights: Array
+        self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
-        curved, divisor = eta.monomials.n_curved, self._divisor(eta, posterior)
+        curved, divisor = eta.basis.n_curved, self._divisor(eta, posterior)
         result = super().by_covariance(eta, posterior, block, gain, weights / divisor)
         by_variance = -weights * self.predictor(eta, posterior, block)
         by_variance /= 2 * (divisor * self.model.link.normal_scale) ** 2
-        gradient = batched.apply(gain.mT, eta.at(posterior.mean)[1])
+        gradient = batched.apply(gain.mT, eta.quadratic(posterior.mean)[1])
         result += (by_variance[:, None] * gradient) @ gradient.T
         bent, variance = eta.hessian @ gain[:, :curved], posterior.covariance[:, :curved, :curved]
         return result + batched.average(bent.mT @ variance @ bent, by_variance)
 
-    def _divisor(self, eta: Quadratic, posterior: Posterior) -> Array:
+    def _divisor(self, eta: Eta, posterior: Posterior) -> Array:
         # Var(η) = gᵀ V g + ½ tr(H V H V), where g is η's gradient.
-        gradient, bend = eta.at(posterior.mean)[1], _bend(eta, posterior)
+        gradient, bend = eta.quadratic(posterior.mean)[1], _bend(eta, posterior)
         variance = batched.dot(gradient, batched.apply(posterior.covariance, gradient))
         variance += 0.5 * (bend * bend.mT).sum(axis=(1, 2))
         return np.sqrt(1 + variance / self.model.link.normal_scale**2)
@@ -86,19 +87,19 @@ class Refinement(Calibration):
 
     @property
     def nodes(self) -> int:
-        return self.rule.size(integral_dimension(self.model.monomials))
+        return integral_size(self.model.basis, self.rule)
 
-    def predictor(self, eta: Quadratic, posterior: Posterior, block: Block) -> Array:
+    def predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
         integral, sign, chances = self._chances(eta, posterior, block)
-        return sign * self.model.link.quantile(_inside(integral.nodes.weights @ chances))
+        return sign * self.model.link.quantile(_inside(integral.mean(chances)))
 
     def by_covariance(
-        self, eta: Quadratic, posterior: Posterior, block: Block, gain: Array, weights: Array
+        self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
         # By Stein's identity, ∂E[f]/∂V = ½ V⁻¹ E[f ((X − m)(X − m)ᵀ − V)] V⁻¹. And V⁻¹ G = C⁻¹.
         link, classical = self.model.link, self.model.classical
         integral, sign, chances = self._chances(eta, posterior, block)
-        moments = WeightedMoments.of(chances, integral.nodes, integral.loadings)
+        moments = integral.moments(chances)
         chance = _inside(moments.total)
         density = chance * link.log_cdf_slope(link.quantile(chance))
         excess = np.tensordot(
@@ -108,7 +109,7 @@ class Refinement(Calibration):
         return 0.5 * precision @ excess @ precision.T
 
     def _chances(
-        self, eta: Quadratic, posterior: Posterior, block: Block
+        self, eta: Eta, posterior: Posterior, block: Block
     ) -> tuple[NormalIntegral, Array, Array]:
         """F(sign × η) at the nodes. The sign picks the less likely class, for precision."""
         factor = batched.cholesky(posterior.covariance)
@@ -117,9 +118,14 @@ class Refinement(Calibration):
         return integral, sign, self.model.link.cdf(integral.eta(sign))
 
 
-def _bend(eta: Quadratic, posterior: Posterior) -> Array:
+def through_gain(gain: Array, a: int, b: int, weights: Array) -> Array:
+    """The weighted sum of ∂V[a, b]/∂C over the rows, for each set of weights."""
+    return batched.average(gain[:, a, :, None] * gain[:, b, None, :], weights)
+
+
+def _bend(eta: Eta, posterior: Posterior) -> Array:
     """H V, in the curved variables."""
-    curved = eta.monomials.n_curved
+    curved = eta.basis.n_curved
     return eta.hessian @ posterior.covariance[:, :curved, :curved]
 
 

@@ -21,8 +21,8 @@ from ..._model.binomial import sign_of
 from ..._model.problem import Block, Model
 from ..._model.true_values import TrueValues
 from ..._numerics import batched
+from ..._numerics.basis import PrincipalAxes
 from ..._numerics.batched import Array
-from ..._numerics.quadratic import PrincipalAxes
 from .rejection import Envelope
 from .working_model import WorkingModel
 
@@ -64,7 +64,9 @@ class Chains:
         noise = generator.standard_normal(lanes.readings.shape)
         draws = [p.mean + batched.apply(batched.cholesky(p.covariance), noise) for p in posteriors]
         walk, x = _Walk(self, coef, lanes, generator), np.choose(chosen, draws)
-        return self.model.per_term(walk.onward(x, walk.eta.at(x)[0], self.weights), lanes.factors)
+        return self.model.per_term(
+            walk.onward(x, walk.eta.quadratic(x)[0], self.weights), lanes.factors
+        )
 
 
 class _Walk:
@@ -84,7 +86,7 @@ class _Walk:
         """Drawn before the rotation to principal axes, so that a flip of one changes nothing."""
         normals, curved = (
             self.generator.standard_normal(self.centre.shape),
-            self.eta.monomials.n_curved,
+            self.eta.basis.n_curved,
         )
         if curved > 1:
             normals[:curved] = batched.apply(self.principal.rotation.mT, normals[:curved])
@@ -92,13 +94,13 @@ class _Walk:
 
     def score(self, sign: Array | float, x: Array) -> tuple[Array, Array]:
         """S*(y, x) and η(x)."""
-        monomials = self.eta.monomials.expected(x)
-        eta = self.eta.of(monomials)
-        monomials *= sign * self.link.log_cdf_slope(sign * eta)
-        return monomials, eta
+        functions = self.eta.basis.expected(x)
+        eta = self.eta.of(functions)
+        functions *= sign * self.link.log_cdf_slope(sign * eta)
+        return functions, eta
 
     def envelope(self, sign: Array, mean: Array) -> Envelope:
-        level, gradient = self.eta.at(mean)
+        level, gradient = self.eta.quadratic(mean)
         slope = self.principal.slope(gradient)
         return Envelope.of(self.link, sign * level, sign * slope, sign * self.principal.bend)
 
@@ -118,13 +120,13 @@ class _Walk:
     def onward(self, x: Array, eta: Array, weights: list[float]) -> Array:
         """Σₖ weightₖ S*(y⁽ᵏ⁾, x⁽ᵏ⁾) over the steps after x."""
         link, normal = self.link, self.generator.standard_normal
-        total = np.zeros((len(self.eta.monomials), len(eta)))
+        total = np.zeros((len(self.eta.basis), len(eta)))
         jitter, normals = batched.apply(self.jitter, normal(x.shape)), self.normals()
         for weight in weights:
             chance = link.cdf(eta)
             expected = x + batched.apply(self.shrink, self.centre - x)
             for mean, half in ((expected + jitter, normals), (expected - jitter, -normals)):
-                level, gradient = self.eta.at(mean)
+                level, gradient = self.eta.quadratic(mean)
                 slope = self.principal.slope(gradient)
                 for s, probability in ((1.0, chance), (-1.0, 1 - chance)):
                     envelope = Envelope.of(link, s * level, s * slope, s * self.principal.bend)

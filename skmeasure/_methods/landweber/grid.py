@@ -70,7 +70,7 @@ class Grid:
 
         The shape is (coefs, outcomes, 1 + monomials, points).
         """
-        monomials = model.monomials.expected(self.points)
+        monomials = model.basis.expected(self.points)
         signs = np.array([-1.0, 1.0])[:, None, None]
         margins = signs * (coefs @ monomials)[:, None, None]
         chance = np.maximum(model.link.cdf(margins), 1e-150)

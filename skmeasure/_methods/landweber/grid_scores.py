@@ -11,8 +11,8 @@ import numpy as np
 
 from ..._model.problem import Block, Problem
 from ..._numerics import interpolation
+from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
-from ..._numerics.quadratic import Quadratic
 from .grid import Grid, series
 from .working_model import WorkingModel
 
@@ -42,10 +42,10 @@ class GridScores:
     def __init__(self, working: WorkingModel, theta: float, t: int, problem: Problem) -> None:
         self.model, self.working, self.theta, self.t = problem.model, working, theta, t
         self.problem = problem
-        size = problem.model.monomials.n_noisy
+        size = problem.model.basis.n_noisy
         if size > MAX_DIMENSION:
             raise GridTooLarge(f"{size} noisy columns need as many dimensions")
-        self.varies = np.bincount(problem.model.monomial_of)[: 1 + size] > 1
+        self.varies = np.bincount(problem.model.function_of)[: 1 + size] > 1
         errors = np.vstack([group.error for group in problem.groups])
         self.smooth_error = len(np.unique(errors, axis=0)) > _MAX_ERROR_PATTERNS
         if self.smooth_error and size > 1:
@@ -86,16 +86,16 @@ class GridScores:
         ):
             raise GridTooLarge(f"the rows need {len(cells):,} different tables")
 
-    def __call__(self, eta: Quadratic, block: Block) -> Array:
-        scores = np.zeros((len(eta.monomials), len(block)))
+    def __call__(self, eta: Eta, block: Block) -> Array:
+        scores = np.zeros((len(eta.basis), len(block)))
         for key, rows, weights in self._grid_members(block):
             readings = block.readings[:, rows]
             if key not in self.grids:
-                score = self.model.family.score(block.y, eta.at(block.readings)[0][rows])
-                scores[:, rows] += weights * score * eta.monomials.expected(readings)
+                score = self.model.family.score(block.y, eta.quadratic(block.readings)[0][rows])
+                scores[:, rows] += weights * score * eta.basis.expected(readings)
                 continue
             grid, cells = self.grids[key], list(self._cells(eta, rows))
-            tables = self._tables_of(key, [(*node, *eta.products) for node, _, _ in cells])
+            tables = self._tables_of(key, [(*node, *eta.higher[:, 0]) for node, _, _ in cells])
             kernels = grid.kernels(readings)
             for table, (_, members, cell_weights) in zip(tables, cells, strict=True):
                 means = grid.expectation(table[int(block.y)], [k[members] for k in kernels])
@@ -103,7 +103,7 @@ class GridScores:
         return scores
 
     def _table_bytes(self, grid: Grid) -> float:
-        return 16 * (1 + len(self.model.monomials)) * grid.lengths.prod()
+        return 16 * (1 + len(self.model.basis)) * grid.lengths.prod()
 
     def _grid_members(self, block: Block) -> Iterator[tuple[Key, Array, Array]]:
         """Each (working mean, error covariance), with its rows and their weights."""
@@ -122,7 +122,7 @@ class GridScores:
             (tuple(node), rows, weights) for node, rows, weights in interpolation.by_node(stencils)
         )
 
-    def _cells(self, eta: Quadratic, rows: Array) -> Iterator[tuple[Array, Array, Array]]:
+    def _cells(self, eta: Eta, rows: Array) -> Iterator[tuple[Array, Array, Array]]:
         spacing = _COEF_SPACING / self.model.family.steepness
         stencils = []
         for values, varies in zip(eta.linear[:, rows], self.varies, strict=True):

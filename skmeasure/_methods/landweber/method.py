@@ -76,7 +76,7 @@ class LandweberFridman(Method[Iteration]):
 
     def _limit(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
         """The closed form, unless it bends so much that the grid does better."""
-        curved = problem.model.monomials.n_curved
+        curved = problem.model.basis.n_curved
         if self.solver == "quadrature" and curved > MAX_QUADRATURE_CURVED:
             raise GridTooLarge(f"{curved} noisy columns are squared or multiplied together")
         if self.solver == "monte_carlo" or curved > MAX_QUADRATURE_CURVED:
@@ -165,5 +165,5 @@ def _settled(result: Result[Iteration]) -> Result[Iteration]:
 
 
 def _bend(problem: Problem, coef: Array) -> float:
-    eta = problem.model.eta(coef, problem.groups[0].factors[:, :1])
-    return largest_bend(eta, problem.mean_error)
+    etas = (problem.model.eta(coef, group.factors) for group in problem.pilot.groups)
+    return max(largest_bend(eta, problem.mean_error) for eta in etas)

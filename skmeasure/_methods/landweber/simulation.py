@@ -50,7 +50,7 @@ class Simulator:
     ) -> list[ChainAverages]:
         """One pass of each, all queued at once so that no worker waits."""
         chains, problem = max(2, math.ceil(chains)), self.problem
-        lanes = min(LANES, _LANE_VALUES // len(problem.model.monomials))
+        lanes = min(LANES, _LANE_VALUES // len(problem.model.basis))
         # Long tasks spare the cost of sending them, as long as there are enough to share out.
         task = lanes * int(np.clip(len(problem) * chains * len(simulations) / lanes / 16, 1, 6))
         blocks = [

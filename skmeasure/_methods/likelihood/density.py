@@ -12,10 +12,10 @@ from ..._model.problem import Block, Problem
 from ..._model.spread import Spread
 from ..._model.true_values import Posterior, TrueValues
 from ..._numerics import batched
+from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import Components
-from ..._numerics.normal_integral import NormalIntegral, WeightedMoments
-from ..._numerics.quadratic import Quadratic
+from ..._numerics.normal_integral import NormalIntegral
 from ..._numerics.quadrature import FixedRule
 
 
@@ -47,8 +47,8 @@ class _Component:
     """The log-likelihood of the rows with one component, and its gradients."""
 
     log_likelihood: Array
-    #: Shape (monomials, n).
-    by_monomial: Array
+    #: Shape (basis functions, n).
+    by_function: Array
     #: Shape (k, n).
     by_mean: Array
     #: Shape (entries of the lower triangle, n).
@@ -124,12 +124,12 @@ class Density:
         def weighted(gradients: list[Array]) -> Array:
             return np.array(gradients) * responsibilities[:, None]
 
-        by_monomial = weighted([each.by_monomial for each in components]).sum(axis=0)
+        by_function = weighted([each.by_function for each in components]).sum(axis=0)
         by_means = weighted([each.by_mean for each in components])  # (c, k, n)
         by_log_scale = weighted([each.by_log_scale for each in components]).sum(axis=0)
         by_log_scale *= spread.is_free(block.regressors)[classical]
         gradient = Parameters(
-            coef=model.per_term(by_monomial, block.factors),
+            coef=model.per_term(by_function, block.factors),
             slopes=(by_means.sum(axis=0) / scales)[:, None] * block.regressors[1:],
             logits=(responsibilities - mixture.proportions[:, None])[1:],
             means=by_means,
@@ -141,7 +141,7 @@ class Density:
 
     def _component(
         self,
-        eta: Quadratic,
+        eta: Eta,
         block: Block,
         posterior: Posterior,
         fitted: Array,
@@ -154,10 +154,8 @@ class Density:
         classical = model.classical
         factor = batched.cholesky(posterior.covariance)
         integral = NormalIntegral.of(eta, posterior.mean, factor, self.rule, block.rows)
-        given_y, score = (
-            WeightedMoments.of(values, integral.nodes, integral.loadings)
-            for values in model.family.likelihood(block.y, integral.eta())
-        )
+        likelihood, slope = model.family.likelihood(block.y, integral.eta())
+        given_y = integral.moments(likelihood)
         per_likelihood = 1 / given_y.total
 
         # With P the precision of d, the mean's score is P E[d], and the covariance's is
@@ -176,7 +174,7 @@ class Density:
         by_mean = batched.apply(precision[None], offset + shift)
         return _Component(
             posterior.log_density + np.log(given_y.total),
-            score.monomials(eta.monomials, posterior.mean, posterior.covariance) * per_likelihood,
+            integral.times_basis(slope, posterior.covariance) * per_likelihood,
             by_mean,
             batched.apply(
                 to_root.reshape(1, len(to_root), size**2), excess.reshape(size**2, len(block))

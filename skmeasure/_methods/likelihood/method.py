@@ -10,7 +10,7 @@ from ..._model.prediction import rule_for
 from ..._model.problem import Block, Problem
 from ..._model.true_values import VARIANCE_FLOOR, fit_mixture, true_covariance
 from ..._numerics.batched import Array
-from ..._numerics.normal_integral import integral_dimension
+from ..._numerics.normal_integral import integral_size
 from ..._solve.identifiability import Identified
 from ..._solve.solution import Control, Solution, Start, Status
 from ...exceptions import NoSolutionError
@@ -34,7 +34,7 @@ class _Objective:
         self.density, self.template, self.free = density, template, free
         problem = density.problem
         self.penalty = np.append(problem.penalty, np.zeros(len(free) - len(problem.penalty)))[free]
-        self.blocks = problem.blocks(density.rule.size(integral_dimension(problem.model.monomials)))
+        self.blocks = problem.blocks(integral_size(problem.model.basis, density.rule))
 
     def parameters(self, point: Array) -> Parameters:
         flat = np.zeros(len(self.free))
