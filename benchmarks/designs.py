@@ -10,7 +10,7 @@ from skmeasure import Berkson, PerRow, Reliability, Replicates, Spline, Steps, V
 COEF = np.array([0.5, 1.0, -0.3])
 ROUTES = ("replicates", "validation", "per row", "reliability", "clusters")
 SHAPES = ("normal", "skewed", "heavy", "uniform", "bimodal", "lognormal")
-_LOGNORMAL_VARIANCE = np.expm1(0.36) * np.exp(0.36)
+LOGNORMAL_SD = np.sqrt(np.expm1(0.36) * np.exp(0.36))
 #: Each curve, and its coefficients.
 CURVES = {
     "3 knots": (Spline([-1.1, -0.1, 1.3]), [1.0, -1.0]),
@@ -32,7 +32,7 @@ def draw(generator, shape, size):
     if shape == "bimodal":
         return 0.9 * generator.choice([-1, 1], size) + np.sqrt(0.19) * generator.normal(size=size)
     if shape == "lognormal":
-        return (generator.lognormal(0, 0.6, size) - np.exp(0.18)) / np.sqrt(_LOGNORMAL_VARIANCE)
+        return (generator.lognormal(0, 0.6, size) - np.exp(0.18)) / LOGNORMAL_SD
     return generator.standard_normal(size)
 
 
@@ -68,26 +68,37 @@ def confounded(n, seed, shape="skewed", variance=0.3):
     )
 
 
+def curve_terms(curve, x, exact):
+    """The terms of one of ``CURVES`` or of a square, their coefficients, and the parameters."""
+    confounders = [0.5] * ("z" in exact)
+    if curve == "square by sex":
+        terms = [x, *exact.values(), x**2, x * exact["sex"], x**2 * exact["sex"]]
+        coef = [0.5, 1.0, *confounders, 0.3, -0.3, -0.4, 0.4]
+        params = {"quadratic": ["x"], "interactions": [("x^2", "sex")]}
+    elif curve == "square":
+        terms, coef = [x, *exact.values(), x**2], [0.5, 1.0, *confounders, -0.3]
+        params = {"quadratic": ["x"]}
+    else:
+        function, own = CURVES[curve]
+        terms, coef = [function(x), *exact.values()], [-0.5, *own, *confounders]
+        params = {"curves": {"x": function}}
+    return np.column_stack([np.ones(len(x)), *terms]), np.array(coef), params
+
+
 def curved(n, seed, curve, shape="skewed", confounder=False, variance=0.3):
-    """One of ``CURVES``, or a square by sex. A confounder is correlated 0.5 with X."""
+    """A confounder z is correlated 0.5 with X."""
     generator = np.random.default_rng(seed)
     x, exact = draw(generator, shape, n), {}
     if confounder:
         exact["z"] = generator.standard_normal(n)
         x = 0.5 * exact["z"] + np.sqrt(0.75) * x
     if curve == "square by sex":
-        exact["sex"] = sex = generator.integers(0, 2, n)
-        terms = np.column_stack([x, *exact.values(), x**2, x * sex, x**2 * sex])
-        coef = [0.5, 1.0, *[0.5] * confounder, 0.3, -0.3, -0.4, 0.4]
-        params = {"quadratic": ["x"], "interactions": [("x^2", "sex")]}
-    else:
-        function, own = CURVES[curve]
-        terms = np.column_stack([function(x), *exact.values()])
-        coef, params = [-0.5, *own, *[0.5] * confounder], {"curves": {"x": function}}
+        exact["sex"] = generator.integers(0, 2, n)
+    terms, coef, params = curve_terms(curve, x, exact)
     return Bunch(
         X=pd.DataFrame({"x": x + np.sqrt(variance) * generator.standard_normal(n), **exact}),
-        y=outcomes(generator, coef[0] + terms @ coef[1:]),
-        coef=np.array(coef),
+        y=outcomes(generator, terms @ coef),
+        coef=coef,
         params={"error_variance": {"x": variance}, **params},
         fit_params={},
         truth=x,

@@ -47,7 +47,7 @@ class Spline:
     --------
     >>> import skmeasure as sm
     >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
-    >>> model = sm.LikelihoodClassifier(error_variance=0.3, curves={0: sm.Spline(3)})
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, curves={0: sm.Spline(3)})
     >>> model.fit(data.data, data.target).term_names_
     ['x0', "x0'"]
     >>> sm.Spline([0, 1, 2])([0.0, 1.0, 3.0])
@@ -96,7 +96,7 @@ class Steps:
     --------
     >>> import skmeasure as sm
     >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
-    >>> model = sm.LikelihoodClassifier(error_variance=0.3, curves={0: sm.Steps([0, 1])})
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, curves={0: sm.Steps([0, 1])})
     >>> model.fit(data.data, data.target).term_names_
     ['x0[0, 1)', 'x0[1, inf)']
     """

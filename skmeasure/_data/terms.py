@@ -18,6 +18,8 @@ from .statement import Statement
 from .variables import MAX_MAGNITUDE, Variables
 
 MAX_TERMS = 2000
+#: A curve is standardised as if it went no more than this many times its usual range beyond it.
+_FARTHEST = 30
 
 #: The features that a term multiplies; the intercept has none.
 Term = tuple[int, ...]
@@ -56,6 +58,10 @@ class Terms:
                     f"The curve of {variables.names[j]!r} reaches {size:.0e}. Check that the "
                     "function suits the column's units."
                 )
+            # A few huge values, as exp gives a long tail, would leave the rest no digits.
+            low, high = np.quantile(values[:, :: 1 + values.shape[1] // 2000], [0.05, 0.95], axis=1)
+            reach = np.where(high > low, _FARTHEST * (high - low), np.inf)
+            values = np.clip(values.T, low - reach, high + reach).T
             centres.append(values @ variables.weights)
             sd = np.sqrt((values - centres[-1][:, None]) ** 2 @ variables.weights)
             scales.append(np.where(sd > 1e-13 * np.abs(centres[-1]), sd, max(size, 1)))

@@ -61,7 +61,7 @@ class LandweberFridmanClassifier(RandomisedClassifier):
     >>> data = sm.datasets.make_stoklosa(20_000, distribution="skewed", random_state=0)
     >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
     >>> model.fit(data.data, data.target).coef_.round(2)
-    array([[ 1. , -0.3]])
+    array([[ 1.01, -0.3 ]])
     >>> model.naive_estimates_[1:].round(2)
     array([ 0.55, -0.13])
     """
@@ -99,7 +99,9 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         valid = self.t == "auto" or (is_count(self.t, 0) and int(self.t) <= 10**6)
         require(valid, "t", self.t, "'auto' or an integer from 0 to a million")
         require_one_of(("auto", "quadrature", "monte_carlo"), "solver", self.solver)
-        require_one_of(("fitted", "independent"), "working_model", self.working_model)
+        require_one_of(
+            ("fitted", "independent", "deconvolved"), "working_model", self.working_model
+        )
         t = None if self.t == "auto" else int(self.t)
         return LandweberFridman(float(self.theta), t, self.solver, self.working_model)
 
@@ -107,17 +109,15 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         super()._set_attributes(study, fit)
         self.t_ = fit.details.t
         self.solver_ = "monte_carlo" if fit.details.by_draws else "quadrature"
-        self.truncation_bias_ = fit.units.shift(fit.details.bias)
+        self.truncation_bias_ = fit.details.bias.through(
+            fit.units.shift(np.eye(len(fit.estimated)))
+        ).worst
 
     def _remarks(self, fit: Fit[Iteration]) -> list[str]:
         line = f"Solver: {self.solver_}, theta={self.theta:g}, t={self.t_}."
         if self.t_ == math.inf:
             line = f"Solver: {self.solver_}, in closed form (t=inf); no truncation bias."
-        elif fit.details.by_draws:
+        else:
             worst = np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_)
             line += f" This finite t leaves an estimated bias of up to {worst:.2f} SE."
-        elif moved := fit.details.unsettled:
-            line += f" The last step in t moved the estimates by up to {moved:.2f} SE."
-        elif self.t != "auto":
-            line += " A finite t leaves some bias; t='auto' removes it."
         return [*super()._remarks(fit), line]

@@ -14,10 +14,11 @@ is the conditional score. docs/methods/landweber-fridman.md has the derivation.
 from functools import partial
 
 import numpy as np
+from scipy.linalg import subspace_angles
 
 from .._model.binomial import LOGIT, sign_of
 from .._model.problem import Block, Problem
-from .._model.true_values import true_covariance
+from .._model.true_values import TrueValues, fit_normal, true_covariance
 from .._numerics import batched
 from .._numerics.basis import Eta, PrincipalAxes
 from .._numerics.batched import Array
@@ -32,11 +33,25 @@ from .method import PlainMethod, Result
 MAX_BEND = 0.95
 #: A single row's weight falls to zero between this bend and 1. Any such weight is unbiased.
 _FADE_FROM = 0.8
+_SAMPLE_ROWS = 2000
 
 
 def largest_bend(eta: Eta, error: Array) -> float:
     """max |λⱼ|; in one dimension, 2 |β₂| σ²."""
     return float(np.abs(PrincipalAxes.of(eta, batched.cholesky(error[None])).bend).max(initial=0))
+
+
+def shape_loss(problem: Problem, true_values: TrueValues, coef: Array) -> float:
+    """The fraction of some contrast's information that g loses by taking this X as normal."""
+    model, block = problem.model, problem.pilot.merged()
+    block = block[:: 1 + len(block) // _SAMPLE_ROWS]
+    best, used = (
+        model.per_term(law.expected(model.basis, block), block.factors)
+        for law in (true_values, fit_normal(problem))
+    )
+    chance = LOGIT.cdf(coef @ best)
+    root = np.sqrt(block.weights * chance * (1 - chance))
+    return float(np.sin(subspace_angles((best * root).T, (used * root).T)[0]) ** 2)
 
 
 class ConditionalScores:

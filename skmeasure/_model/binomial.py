@@ -25,6 +25,7 @@ class Binomial(Family):
 
     #: F(u) is about Φ(u / normal_scale).
     normal_scale: float
+    support = (0.0, 1.0)
 
     @abstractmethod
     def cdf(self, margin: Array) -> Array:

@@ -26,6 +26,8 @@ class Family(ABC):
     name: str
     #: How fast the likelihood turns with η, beside the logistic function. It sizes quadrature.
     steepness = 1.0
+    #: The outcomes that a grid sums over, in rising order. A family without them has no grid.
+    support: tuple[float, ...]
 
     @abstractmethod
     def read(self, y: Array, weights: Array) -> Outcome:

@@ -1,7 +1,7 @@
 """The frozen, standardised problem that every method solves."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from .._numerics.basis import Basis, Eta
 from .._numerics.batched import Array
 from .._numerics.binning import binned
 from .binomial import Binomial
+from .error_bars import ErrorCurve
 from .family import Family, Y
 
 #: Rows in a block, and values in a block × nodes array: both stay within the processor's cache.
@@ -70,6 +71,13 @@ class Model:
     function_of: Array
     #: Berkson variances of the noisy variables; the others have classical error.
     berkson: Array
+    #: By variable, where the error's SD is a function of the true value.
+    error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
+
+    def error_sd(self, variable: int, usual: float, x: Array) -> Array:
+        """At these true values."""
+        curve = self.error_curves.get(variable)
+        return curve(x) if curve else np.full(x.shape, usual)
 
     @property
     def link(self) -> Binomial:
@@ -123,6 +131,20 @@ class Problem:
 
     def blocks(self, nodes: int = 1) -> list[Block]:
         return [block for group in self.groups for block in group.split(nodes)]
+
+    def merged(self) -> Block:
+        """All the rows as one block, in the order of ``rows``."""
+        groups = self.groups
+        errors = [np.broadcast_to(g.error, (len(g), *g.error.shape[1:])) for g in groups]
+        return Block(
+            np.concatenate([np.broadcast_to(group.y, len(group)) for group in groups]),
+            self.rows,
+            self.weights,
+            np.hstack([group.readings for group in groups]),
+            groups[0].error if self.shares_error else np.vstack(errors),
+            np.hstack([group.factors for group in groups]),
+            np.hstack([group.regressors for group in groups]),
+        )
 
     @cached_property
     def rows(self) -> Array:
@@ -201,7 +223,8 @@ class Problem:
         if factor == 1:
             return self
         groups = tuple(replace(group, error=factor * group.error) for group in self.groups)
-        model = replace(self.model, berkson=factor * self.model.berkson)
+        curves = {j: curve.scaled(factor) for j, curve in self.model.error_curves.items()}
+        model = replace(self.model, berkson=factor * self.model.berkson, error_curves=curves)
         return replace(self, model=model, groups=groups, same_readings=self)
 
     @cached_property

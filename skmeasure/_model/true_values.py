@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.linalg import eigvalsh
 
 from .._numerics import batched
+from .._numerics.basis import Basis
 from .._numerics.batched import Array
 from .._numerics.deconvolution import Components, deconvolve
 from .problem import Block, Problem
@@ -90,6 +91,13 @@ class TrueValues:
         logs = np.array([posterior.log_density for posterior in posteriors])
         chances = np.exp(logs - logs.max(axis=0))
         return chances / chances.sum(axis=0), posteriors
+
+    def expected(self, basis: Basis, block: Block) -> Array:
+        """The basis functions' means given the readings."""
+        pairs = zip(*self.weighted_posteriors(block), strict=True)
+        return np.sum(
+            [chance * basis.expected(x.mean, x.covariance) for chance, x in pairs], axis=0
+        )
 
     def density(self, block: Block, variable: int, points: Array) -> Array:
         """Of one variable, averaged over the rows' regressors."""

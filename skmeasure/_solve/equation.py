@@ -46,7 +46,7 @@ class Equation:
         """The value, the Jacobian, and each block's weighted per-row contributions."""
         shrink = self.problem.penalty * coef
         value, jacobian, contributions = -shrink, -np.diag(self.problem.penalty), []
-        for block, (rows, slope) in zip(self.blocks, self._map(_linearise, coef), strict=True):
+        for block, (rows, slope) in zip(self.blocks, self._map(linearised, coef), strict=True):
             value, jacobian = value + rows.sum(axis=1), jacobian + slope
             contributions.append(rows - np.outer(shrink, block.weights) if shrink.any() else rows)
         return value, jacobian, contributions
@@ -67,7 +67,7 @@ def _total(model: Model, scores: Scores, coef: Array, block: Block) -> Array:
     )
 
 
-def _linearise(model: Model, scores: Scores, coef: Array, block: Block) -> tuple[Array, Array]:
+def linearised(model: Model, scores: Scores, coef: Array, block: Block) -> tuple[Array, Array]:
     """One difference a basis function serves all its terms, so exact columns cost nothing extra."""
     eta = model.eta(coef, block.factors)
     base, weighted = scores(eta, block), block.factors * block.weights

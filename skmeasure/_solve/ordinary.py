@@ -14,6 +14,8 @@ MAX_ITER = 200
 #: A Newton step that gains less log-likelihood than the first, yet moves some row's η towards a
 #: perfect fit by the second and none away by the third, shows separation.
 _NO_GAIN, _TOWARDS, _AWAY = 1e-10, 0.03, 1e-5
+#: From zero, a row with a standardised term this large would pass for a separated one.
+_WILD = 1e4
 
 #: A concave objective in η, with its score and curvature, as ``Family.expansion`` gives them.
 Expansion = Callable[[Y, Array], tuple[Array, Array, Array]]
@@ -44,14 +46,24 @@ def _evaluate(problem: Problem, expansion: Expansion, coef: Array) -> tuple[floa
     return float(objective), gradient, information
 
 
+def _start(problem: Problem, expansion: Expansion) -> Array:
+    zero, easier = np.zeros(len(problem.penalty)), problem.pilot
+    if problem.gram.max() > _WILD:
+        tame = np.concatenate([np.abs(design).max(axis=0) < _WILD for _, design in problem.designs])
+        if not tame.all() and all(mask.any() for mask in problem.by_group(tame)):
+            easier = problem.restricted(np.arange(len(zero)), tame)
+    if easier is problem or (fit := maximise(easier, expansion)).status is not Status.CONVERGED:
+        return zero
+    if easier is problem.pilot:
+        return fit.coef
+    return max(zero, fit.coef, key=lambda coef: _evaluate(problem, expansion, coef)[0])
+
+
 def maximise(
     problem: Problem, expansion: Expansion, tol: float = 1e-8, max_iter: int = MAX_ITER
 ) -> OrdinaryFit:
     """Newton's method with step halving."""
-    coef = np.zeros(len(problem.penalty))
-    if problem.pilot is not problem:
-        pilot = maximise(problem.pilot, expansion)
-        coef = pilot.coef if pilot.status is Status.CONVERGED else coef
+    coef = _start(problem, expansion)
     objective, gradient, information = _evaluate(problem, expansion, coef)
     for iteration in range(1, max_iter + 1):
         step = np.linalg.lstsq(information, gradient, rcond=1e-15)[0]

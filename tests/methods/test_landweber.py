@@ -31,7 +31,6 @@ def test_the_default_is_unbiased(design, shape, variance):
 def test_the_papers_t_is_biased_on_skewed_data_and_the_default_predicts_better_than_naive():
     study, new = designs.quadratic(200_000, 0), designs.quadratic(100_000, 1)
     default, paper = fit(LF, study), fit(LF, study, t=4, working_model="independent")
-    assert default.t_ == math.inf
     assert paper.coef_[0, 0] - default.coef_[0, 0] == pytest.approx(0.928 - 1, abs=0.015)
     ours, naive = (
         log_loss(new.y, model.predict_proba(new.X))
@@ -41,8 +40,9 @@ def test_the_papers_t_is_biased_on_skewed_data_and_the_default_predicts_better_t
 
 
 def test_the_closed_form_is_where_the_iteration_goes():
-    data = make_stoklosa(5000, distribution="skewed", random_state=0)
+    data = make_stoklosa(5000, distribution="normal", random_state=0)
     limit = LF(error_variance=0.3, quadratic=True).fit(data.data, data.target)
+    assert limit.t_ == math.inf
     large = clone(limit).set_params(t=2000).fit(data.data, data.target)
     assert z_scores(limit, estimates(large)).max() < 0.2
     np.testing.assert_allclose(limit.standard_errors_, large.standard_errors_, rtol=0.03)
@@ -151,7 +151,7 @@ def test_probit_on_skewed_data():
     ("params", "message"),
     [
         ({"t": 40, "solver": "monte_carlo"}, "noise grows"),
-        ({"t": 4, "solver": "quadrature"}, "grid would pass its limit"),
+        ({"t": 4, "solver": "quadrature", "quadratic": True}, "grid would pass its limit"),
         ({"solver": "quadrature", "quadratic": True}, "5 noisy columns are squared"),
         ({"t": -1}, "t must be"),
         ({"theta": 1.5}, "theta must be"),

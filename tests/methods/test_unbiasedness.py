@@ -1,5 +1,6 @@
 """The test that decides: E[ψ | X = x] = 0 at the true coefficients, by quadrature."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,8 +10,8 @@ from scipy.special import roots_hermitenorm
 from skmeasure._methods.augmented_score import augmented_scores
 from skmeasure._methods.calibration.scores import Calibration
 from skmeasure._methods.conditional_score import ConditionalScores
-from skmeasure._methods.landweber.grid_scores import GridScores
-from skmeasure._methods.landweber.working_model import WorkingModel
+from skmeasure._methods.landweber.grid import Grid
+from skmeasure._methods.landweber.working_model import NormalModel
 from skmeasure._methods.weighted_corrected_score import weighted_corrected_scores
 from skmeasure._model.binomial import LINKS
 from skmeasure._model.problem import Block, Model, Problem
@@ -77,15 +78,23 @@ def test_consistent_scores_are_conditionally_unbiased(name, case):
 
 
 def on_grid(t):
-    return lambda problem: GridScores(WorkingModel.fitted(problem, 2), 0.99, t, problem)
+    def method(problem):
+        def scores(eta, rows):
+            rows = replace(rows, y=np.full(len(rows), rows.y))
+            grid = Grid(problem.model, NormalModel.fitted(problem, 2), eta.basis.n_curved, rows)
+            return grid.scores(eta, 0.99, [t])[0]
+
+        return scores
+
+    return method
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])
-@pytest.mark.parametrize("case", ["concave", "saddle"])
+@pytest.mark.parametrize("case", CASES)
 def test_the_grid_is_unbiased_in_the_limit_of_t(case, link):
-    first, last = (conditional_bias(on_grid(t), case, link) for t in (0, 30_000))
-    assert first > 1e-2
-    assert last < 2e-4
+    assert conditional_bias(on_grid(300_000), case, link) < 2e-4
+    if CASES[case][0].pairs:
+        assert conditional_bias(on_grid(0), case, link) > 1e-2
 
 
 def test_the_check_catches_an_approximate_method():

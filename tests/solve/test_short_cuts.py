@@ -5,7 +5,7 @@ import pytest
 import skmeasure as sm
 from benchmarks import designs
 from benchmarks.harness import fit
-from skmeasure._methods.landweber import grid_scores
+from skmeasure._methods.landweber import grid
 from skmeasure._model import problem
 from skmeasure._solve import refinement
 
@@ -34,6 +34,6 @@ def test_interpolating_between_offsets_and_variances(link, monkeypatch):
     study = designs.stated_by("per row", 20_000, 0)
     study.X["z"] = study.y + 1.5 * designs.quadratic(20_000, 1, "normal").X.x
     quick = fit(sm.LandweberFridmanClassifier, study, t=4, link=link)
-    monkeypatch.setattr(grid_scores, "_COEF_SPACING", 0.2)
-    monkeypatch.setattr(grid_scores, "_VARIANCE_SPACING", 0.25)
+    for name in ("_STEP", "_LEAST_STEP", "_EXACT_INDEX_STEP", "VARIANCE_STEP"):
+        monkeypatch.setattr(grid, name, getattr(grid, name) / 2)
     assert_unmoved(quick, fit(sm.LandweberFridmanClassifier, study, t=4, link=link))

@@ -24,13 +24,13 @@ from ..._numerics import batched
 from ..._numerics.basis import PrincipalAxes
 from ..._numerics.batched import Array
 from .rejection import Envelope
-from .working_model import WorkingModel
+from .working_model import NormalModel
 
 
 @dataclass(frozen=True)
 class Chains:
     model: Model
-    working: WorkingModel
+    working: NormalModel
     theta: float
     t: int
 

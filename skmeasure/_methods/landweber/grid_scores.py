@@ -1,30 +1,29 @@
-"""Landweber-Fridman's M at a finite t, by quadrature.
+"""Landweber-Fridman's equation at a finite t, by quadrature: share the rows out among grids.
 
-Rows differ in their offset, in their slopes if a noisy column interacts with an exact one, and
-perhaps in their error variance. M is tabulated on a lattice of those and interpolated.
+A row whose error variance, or whose coefficient of a curve, is not one of a few is interpolated
+between grids. It appears in each, with that grid's values and with its weight split.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ..._model.problem import Block, Problem
-from ..._numerics import interpolation
+from ..._model.problem import Block, Model, Problem
+from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
-from .grid import Grid, series
+from ..._numerics.lattice import chebyshev_stencil
+from ..._solve.equation import Equation, OutOfRegion, linearised
+from .grid import Grid, variance_stencil
 from .working_model import WorkingModel
 
-MAX_DIMENSION = 3
-MAX_TABLE_BYTES = 2**28
-MAX_OPERATIONS = 4e10
-_MAX_AXIS = 1500
+MAX_AXES, MAX_GRIDS = 3, 1000
+MAX_TABLE_BYTES, MAX_OPERATIONS = 2**26, 4e10
 _MAX_ERROR_PATTERNS = 12
-#: Lattice spacings, in logits and in the logarithm of the variance.
-_COEF_SPACING, _VARIANCE_SPACING = 0.5, 0.5
-
-Key = tuple[float, ...]
+#: Scores are smooth over this many SDs of an exact column that is crossed with a curve.
+_FACTOR_STEP = 1.0
 
 
 class GridTooLarge(ValueError):
@@ -32,120 +31,153 @@ class GridTooLarge(ValueError):
 
     def __str__(self) -> str:
         return (
-            f"The quadrature grid would pass its limit ({MAX_TABLE_BYTES / 2**20:.0f} MB of memory "
-            f"or {MAX_OPERATIONS:.0e} operations a pass): {self.args[0]}. Use solver='auto', or "
-            "solver='monte_carlo' with a small t."
+            f"The quadrature grid would pass its limit ({MAX_AXES} axes, "
+            f"{MAX_TABLE_BYTES / 2**20:.0f} MB a table and {MAX_OPERATIONS:.0e} operations a "
+            f"pass): {self.args[0]}. Use fewer curves or interactions, or LikelihoodClassifier. "
+            "For squares and products, solver='auto' has other routes."
         )
 
 
-class GridScores:
-    def __init__(self, working: WorkingModel, theta: float, t: int, problem: Problem) -> None:
-        self.model, self.working, self.theta, self.t = problem.model, working, theta, t
-        self.problem = problem
-        size = problem.model.basis.n_noisy
-        if size > MAX_DIMENSION:
-            raise GridTooLarge(f"{size} noisy columns need as many dimensions")
-        self.varies = np.bincount(problem.model.function_of)[: 1 + size] > 1
-        errors = np.vstack([group.error for group in problem.groups])
-        self.smooth_error = len(np.unique(errors, axis=0)) > _MAX_ERROR_PATTERNS
-        if self.smooth_error and size > 1:
-            raise GridTooLarge("several noisy columns have errors that differ from row to row")
-        readings = defaultdict(list)
-        for block in problem.blocks():
-            for key, rows, _ in self._grid_members(block):
-                readings[key].append(block.readings[:, rows])
-        self.grids = {
-            key: Grid(np.array(key[:size]), working.covariance, error, np.hstack(parts))
-            for key, parts in readings.items()
-            if (error := np.reshape(key[size:], (size, size))).any()
-        }
-        for grid in self.grids.values():
-            if grid.lengths.max() > _MAX_AXIS or self._table_bytes(grid) > MAX_TABLE_BYTES / 16:
-                raise GridTooLarge(
-                    f"the error is small beside the readings' range (row {_farthest(problem)} lies "
-                    "farthest out)"
-                )
-            grid.build()
-        self._tables: dict[tuple[Key, Key], Array] = {}
+@dataclass(frozen=True)
+class Share:
+    """Some rows' parts in one grid."""
 
-    def check_cost(self, coef: Array, budget: float) -> None:
-        """Refuse, before building any table, a pass that needs over ``budget`` of the limit."""
-        cells = {
-            (key, tuple(node))
-            for block in self.problem.blocks()
-            for key, rows, _ in self._grid_members(block)
-            for node, _, _ in self._cells(self.model.eta(coef, block.factors), rows)
-            if key in self.grids
-        }
-        grids = [self.grids[key] for key, _ in cells]
-        work = sum(self._table_bytes(grid) * grid.lengths.sum() / 2 for grid in grids)
-        memory = sum(map(self._table_bytes, grids))
-        if (
-            work * len(series(self.theta, self.t)) > budget * MAX_OPERATIONS
-            or memory > MAX_TABLE_BYTES
-        ):
-            raise GridTooLarge(f"the rows need {len(cells):,} different tables")
+    #: In the order of ``Problem.rows``.
+    positions: Array
+    fractions: Array
+    #: With the grid's own errors and factors.
+    block: Block
 
-    def __call__(self, eta: Eta, block: Block) -> Array:
-        scores = np.zeros((len(eta.basis), len(block)))
-        for key, rows, weights in self._grid_members(block):
-            readings = block.readings[:, rows]
-            if key not in self.grids:
-                score = self.model.family.score(block.y, eta.quadratic(block.readings)[0][rows])
-                scores[:, rows] += weights * score * eta.basis.expected(readings)
-                continue
-            grid, cells = self.grids[key], list(self._cells(eta, rows))
-            tables = self._tables_of(key, [(*node, *eta.higher[:, 0]) for node, _, _ in cells])
-            kernels = grid.kernels(readings)
-            for table, (_, members, cell_weights) in zip(tables, cells, strict=True):
-                means = grid.expectation(table[int(block.y)], [k[members] for k in kernels])
-                scores[:, rows[members]] += weights[members] * cell_weights * means
-        return scores
-
-    def _table_bytes(self, grid: Grid) -> float:
-        return 16 * (1 + len(self.model.basis)) * grid.lengths.prod()
-
-    def _grid_members(self, block: Block) -> Iterator[tuple[Key, Array, Array]]:
-        """Each (working mean, error covariance), with its rows and their weights."""
-        stencils = [interpolation.exact(mean) for mean in self.working.mean(block)]
-        entries = block.error.reshape(len(block.error), -1).T
-        entries = np.broadcast_to(entries, (len(entries), len(block)))
-        if self.smooth_error:
-            unit = self.working.covariance[0, 0] / 100
-            nodes, weights = interpolation.quintic(
-                np.log1p(entries[0] / unit) / _VARIANCE_SPACING, 0
-            )
-            stencils.append((unit * np.expm1(nodes * _VARIANCE_SPACING), weights))
-        else:
-            stencils.extend(map(interpolation.exact, entries))
-        return (
-            (tuple(node), rows, weights) for node, rows, weights in interpolation.by_node(stencils)
-        )
-
-    def _cells(self, eta: Eta, rows: Array) -> Iterator[tuple[Array, Array, Array]]:
-        spacing = _COEF_SPACING / self.model.family.steepness
-        stencils = []
-        for values, varies in zip(eta.linear[:, rows], self.varies, strict=True):
-            if varies:
-                nodes, weights = interpolation.quintic(values / spacing)
-                stencils.append((nodes * spacing, weights))
-            else:
-                stencils.append(interpolation.exact(values))
-        return interpolation.by_node(stencils)
-
-    def _tables_of(self, key: Key, coefs: list[Key]) -> list[Array]:
-        grid = self.grids[key]
-        if sum(table.nbytes for table in self._tables.values()) > MAX_TABLE_BYTES:
-            self._tables.clear()
-        missing = [coef for coef in coefs if (key, coef) not in self._tables]
-        batch = max(1, int(2**19 / self._table_bytes(grid)))
-        for start in range(0, len(missing), batch):
-            some = missing[start : start + batch]
-            tables = grid.tables(self.model, np.array(some), self.theta, self.t)
-            self._tables.update(zip([(key, coef) for coef in some], tables, strict=True))
-        return [self._tables[key, coef] for coef in coefs]
+    def part(self, fractions: Array) -> "Share":
+        rows = np.flatnonzero(fractions)
+        own = self.fractions[rows] * fractions[rows]
+        return Share(self.positions[rows], own, self.block[rows])
 
 
-def _farthest(problem: Problem) -> int:
-    distance = np.concatenate([np.abs(group.readings).max(axis=0) for group in problem.groups])
-    return int(problem.rows[distance.argmax()])
+@dataclass(frozen=True)
+class Grids:
+    problem: Problem
+    shares: list[Share]
+    grids: list[Grid]
+
+    @classmethod
+    def of(cls, working: WorkingModel, size: int, problem: Problem) -> "Grids":
+        """The first ``size`` noisy variables get an axis each, and the rest share one."""
+        model, shares = problem.model, list[Share]()
+        if (n_axes := min(size + 1, model.basis.n_noisy)) > MAX_AXES:
+            raise GridTooLarge(f"the noisy columns need {n_axes} axes")
+        whole = Share(np.arange(len(problem)), np.ones(len(problem)), problem.merged())
+        for alike in _alike(whole, working.labels(whole.block, size)):
+            for one_error in _by_error(alike, size, model):
+                for share in _by_factors(one_error, _modifiers(one_error.block, size, model)):
+                    shares.append(share)
+                    if len(shares) > MAX_GRIDS:
+                        raise GridTooLarge("the rows differ in too many ways")
+        return cls(problem, shares, [Grid(model, working, size, s.block) for s in shares])
+
+    def etas(self, coef: Array) -> Iterator[tuple[Share, Grid, Eta]]:
+        for share, grid in zip(self.shares, self.grids, strict=True):
+            yield share, grid, self.problem.model.eta(coef, share.block.factors)
+
+    def load(self, coef: Array, theta: float, t: int) -> float:
+        """The fraction of the limits that a pass needs."""
+        work, memory = np.array([g.cost(eta, theta, t) for _, g, eta in self.etas(coef)]).T
+        return float(work.sum() / MAX_OPERATIONS if memory.max() <= MAX_TABLE_BYTES else np.inf)
+
+
+class GridEquation(Equation):
+    def __init__(self, grids: Grids, theta: float, t: int) -> None:
+        self.problem, self.blocks = grids.problem, list(grids.problem.groups)
+        self.grids, self.theta, self.t = grids, theta, t
+
+    def _scores(self, grid: Grid, eta: Eta, block: Block) -> Array:
+        # A wild step of the search could ask for any length of the index's axis.
+        if grid.noisy_index and grid.cost(eta, self.theta, self.t)[0] > 4 * MAX_OPERATIONS:
+            raise OutOfRegion
+        return grid.scores(eta, self.theta, [self.t])[0]
+
+    def value(self, coef: Array) -> Array:
+        total, model = -self.problem.penalty * coef, self.problem.model
+        for share, grid, eta in self.grids.etas(coef):
+            scores = model.per_term(self._scores(grid, eta, share.block), share.block.factors)
+            total += scores @ (share.fractions * share.block.weights)
+        return total
+
+    def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
+        problem = self.problem
+        rows = -np.outer(problem.penalty * coef, problem.weights)
+        jacobian = -np.diag(problem.penalty)
+        for share, grid in zip(self.grids.shares, self.grids.grids, strict=True):
+            block = replace(share.block, weights=share.fractions * share.block.weights)
+            own, slope = linearised(problem.model, partial(self._scores, grid), coef, block)
+            rows[:, share.positions] += own
+            jacobian += slope
+        return rows.sum(axis=1), jacobian, [part.T for part in problem.by_group(rows.T)]
+
+
+def _alike(share: Share, labels: Array) -> Iterator[Share]:
+    """Split the rows by their column of labels."""
+    codes = np.zeros(labels.shape[1], dtype=np.intp)
+    for row in labels[np.ptp(labels, axis=1) > 0]:
+        values, own = np.unique(row, return_inverse=True)
+        codes = np.unique(codes * len(values) + own, return_inverse=True)[1]
+    if not codes.any():
+        yield share
+    else:
+        yield from (share.part(codes == code) for code in range(codes.max() + 1))
+
+
+def _by_error(share: Share, size: int, model: Model) -> Iterator[Share]:
+    """Into rows with one error in the variables that have an axis."""
+    error = share.block.error
+    entries = error[:, :size].copy()
+    for j in model.error_curves:
+        entries[:, j, j] = 1
+    labels = entries.reshape(len(error), -1).T
+    if len(error) == 1 or not labels.size:
+        yield share
+    elif (
+        len(np.unique(labels[:, :1000], axis=1).T)
+        <= _MAX_ERROR_PATTERNS
+        >= len(np.unique(labels, axis=1).T)
+    ):
+        yield from _alike(share, labels)
+    elif (entries * (1 - np.eye(*entries.shape[1:]))).any():
+        raise GridTooLarge("the noisy columns' errors are correlated, and differ from row to row")
+    else:
+        yield from _by_variances(share, [j for j in range(size) if j not in model.error_curves])
+
+
+def _by_variances(share: Share, variables: list[int]) -> Iterator[Share]:
+    if not variables:
+        yield share
+        return
+    j, *rest = variables
+    for variance, fractions in zip(*variance_stencil(share.block.error[:, j, j]), strict=True):
+        part = share.part(fractions)
+        part.block.error[:, j, j] = variance
+        yield from _by_variances(part, rest)
+
+
+def _modifiers(block: Block, size: int, model: Model) -> list[list[int]]:
+    """The terms whose factors change the shape of η on the axes, grouped where those are equal."""
+    in_index = (model.function_of > size) & (model.function_of <= model.basis.n_noisy)
+    # Where the errors are correlated, the index's slopes reach the other axes.
+    apart = in_index & ~batched.select(block.error, slice(1))[0, :size, size:].any()
+    groups: dict[bytes, list[int]] = {}
+    for term in np.flatnonzero((model.function_of > 0) & ~apart):
+        if np.ptp(block.factors[term]):
+            groups.setdefault(block.factors[term].tobytes(), []).append(int(term))
+    return list(groups.values())
+
+
+def _by_factors(share: Share, modifiers: list[list[int]]) -> Iterator[Share]:
+    if not modifiers:
+        yield share
+        return
+    terms, *rest = modifiers
+    stencil = chebyshev_stencil(share.block.factors[terms[0]], _FACTOR_STEP)
+    for value, fractions in zip(*stencil, strict=True):
+        part = share.part(fractions)
+        part.block.factors[terms] = value
+        yield from _by_factors(part, rest)

@@ -1,0 +1,137 @@
+"""The bias that a finite t leaves, at its worst over smooth laws of X that fit the readings.
+
+Under the working density that bias is zero, and under the fitted law nearly so. So the fitted
+density is multiplied by 1 + d, where d is a random function of each axis's residual. What the
+readings rule out is taken off d's variance, and the rest gives the bias a spread.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from scipy.stats import qmc
+
+from ..._model.problem import Block
+from ..._model.true_values import TrueValues
+from ..._numerics import batched
+from ..._numerics.batched import Array
+from .grid_scores import Grids
+
+#: d is a Fourier series in the residual's SDs.
+_FREQUENCIES = 0.5 * np.arange(1, 25)
+#: Its SD, and the Matérn spectrum's length and decay. The density may have kinks.
+_AMPLITUDE, _LENGTH, _DECAY = 1.0, 1.0, 2.5
+#: The readings allow a law that is this many standard errors from the fitted one.
+_ALLOWED = 5.0
+_DRAWS, _READINGS = 2**12, 400
+
+
+@dataclass(frozen=True)
+class Bias:
+    """Of some linear functions of the scores, such as the coefficients."""
+
+    #: Under the fitted law.
+    mean: Array
+    #: Its columns are independent moves of one SD.
+    spread: Array
+
+    def through(self, matrix: Array) -> "Bias":
+        return Bias(matrix @ self.mean, matrix @ self.spread)
+
+    @property
+    def worst(self) -> Array:
+        """Of each function, with the sign of its mean."""
+        return np.copysign(np.abs(self.mean) + np.linalg.norm(self.spread, axis=1), self.mean)
+
+    def in_standard_errors(self, covariance: Array) -> float:
+        """For the worst linear combination."""
+        _, axes = batched.relative_eigh(covariance, covariance)
+        white = self.through(axes.T)
+        return float(np.linalg.norm(white.mean) + np.linalg.norm(white.spread, 2))
+
+
+def truncation_bias(
+    grids: Grids, true_values: TrueValues, coef: Array, theta: float, ts: Sequence[int], size: float
+) -> list[tuple[Bias, Array]]:
+    """For each t, the bias of the mean score of ``size`` rows, and that score's covariance."""
+    problem, model = grids.problem, grids.problem.model
+    block = problem.merged()
+    draws = _DRAWS * (4 if size > 25 * _DRAWS else 1)
+    positions, x = _draw(true_values, block, draws)
+    drawn = block[positions]
+    eta = model.eta(coef, drawn.factors).of(model.basis.expected(x))
+    chances = np.array([model.family.likelihood(y, eta)[0] for y in model.family.support])
+
+    scores, biases = (
+        np.zeros((len(ts), len(coef), len(block))),
+        np.zeros((len(ts), len(coef), draws)),
+    )
+    for share, grid, own in grids.etas(coef):
+        factors, place = share.block.factors, np.full(len(block), -1)
+        if not any(grid.noisy):
+            scores[..., share.positions] += grid.scores(own, theta, ts)[:, model.function_of] * (
+                factors * share.fractions
+            )
+            continue
+        place[share.positions] = np.arange(len(share.positions))
+        members = np.flatnonzero(place[positions] >= 0)
+        rows, factors = place[positions[members]], factors * share.fractions
+        for tables in grid.tables(own, theta, ts):
+            scores[..., share.positions] += tables.at_rows()[:, model.function_of] * factors
+            if len(rows):
+                bias = tables.bias(rows, x[:, members], chances[:, members])
+                biases[..., members] += bias[:, model.function_of] * factors[:, rows]
+
+    slopes = model.eta(coef, drawn.factors).linear[1:].mean(axis=1)
+    directions = _directions(slopes, grids.grids[0].size)
+    moves = np.vstack([_moves(true_values, drawn, x, each, size) for each in directions])
+    return [
+        (Bias(bias.mean(axis=1), bias @ moves.T / draws), (score * block.weights) @ score.T / size)
+        for bias, score in zip(biases, scores, strict=True)
+    ]
+
+
+def _directions(slopes: Array, size: int) -> list[Array]:
+    """One for each axis of the grid."""
+    index = slopes * (np.arange(len(slopes)) >= size)
+    return [*np.eye(len(slopes))[:size], *[index] * bool(index.any())]
+
+
+def _draw(true_values: TrueValues, block: Block, count: int) -> tuple[Array, Array]:
+    """Rows by their weights, and true values for them. Sobol' points leave little noise."""
+    mixture, size = true_values.components, len(block.readings)
+    first, component, row, *rest = qmc.Sobol(2 + size, rng=0).random(count).T
+    means = true_values.slopes @ block.regressors
+    order = np.argsort(means[0], kind="stable")
+    positions = order[np.searchsorted(block.weights[order].cumsum()[:-1], row)]
+    chosen = np.searchsorted(mixture.proportions.cumsum()[:-1], component)
+    normals = special.ndtri(np.clip([first, *rest], 1e-9, 1 - 1e-9))
+    roots = batched.cholesky(mixture.covariances)
+    residuals = mixture.means[chosen].T + np.einsum("nab,bn->an", roots[chosen], normals)
+    scales = true_values.spread.scales(block.regressors[:, positions])
+    return positions, means[:, positions] + scales * residuals
+
+
+def _moves(true_values: TrueValues, drawn: Block, x: Array, direction: Array, size: float) -> Array:
+    """Independent moves of d at the draws, of one SD each: (moves, draws)."""
+    scales = np.broadcast_to(true_values.spread.scales(drawn.regressors), x.shape)
+    centres = true_values.slopes @ drawn.regressors
+    along = direction[:, None] / scales
+    along = along / np.std(batched.dot(along, x - centres))
+    waves = np.exp(1j * np.outer(_FREQUENCIES, batched.dot(along, x - centres)))
+    spectrum = (1 + (_LENGTH * _FREQUENCIES) ** 2) ** (-_DECAY / 2)
+    sds = np.tile(_AMPLITUDE * np.sqrt(spectrum / spectrum.sum()), 2)[:, None]
+
+    # A reading's score for each wave is that wave's mean given the reading.
+    some, seen = drawn[:_READINGS], np.zeros((len(_FREQUENCIES), _READINGS), complex)
+    along, centres = along[:, :_READINGS], centres[:, :_READINGS]
+    for chance, posterior in zip(*true_values.weighted_posteriors(some), strict=True):
+        mean = batched.dot(along, posterior.mean - centres)
+        variance = batched.dot(along, batched.apply(posterior.covariance, along))
+        frequencies = _FREQUENCIES[:, None]
+        seen += chance * np.exp(frequencies * (1j * mean - 0.5 * frequencies * variance))
+    information = size / _ALLOWED**2 * np.cov(sds * np.vstack([seen.real, seen.imag]))
+    values, axes = np.linalg.eigh(information)
+    waves -= waves.mean(axis=1, keepdims=True)
+    return (axes / np.sqrt(1 + np.abs(values))).T @ (sds * np.vstack([waves.real, waves.imag]))
