@@ -6,10 +6,12 @@ from skmeasure._methods.method import Feature
 
 from .tables import markdown, publish
 
+TERMS_AND_LINKS = (Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT)
+
 
 def methods():
     def takes(method, feature):
-        if not method.corrects() and feature in (Feature.BERKSON, Feature.SUBSTUDY_BY_OUTCOME):
+        if not method.corrects() and feature not in TERMS_AND_LINKS:
             return "ignores it"
         return "yes" if feature in method.features else "no"
 

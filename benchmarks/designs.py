@@ -119,6 +119,20 @@ def unequal_spread(n, seed, shape="skewed", by="group"):
     )
 
 
+def error_bars(n, seed, of="truth", fraction=0.3, squared=False, confounder=False):
+    """A positive X whose error's SD is a fraction of it. The bars are of the truth or reading."""
+    generator = np.random.default_rng(seed)
+    z = generator.standard_normal(n)
+    x = (generator.gamma(3, 1, n) + 0.3) * np.exp(0.2 * z * confounder)
+    w = x + fraction * x * generator.standard_normal(n)
+    X = pd.DataFrame({"x": w, "bar": (fraction * (x if of == "truth" else w)) ** 2})
+    terms = np.column_stack([x**0, x, *[z] * confounder, *[x**2] * squared])
+    coef = np.array([-2.5 if squared else -3, 1, *[0.5] * confounder, *[-0.08] * squared])
+    params = {"error_variance": {"x": PerRow("bar")}, "quadratic": ["x"] * squared}
+    X = X.assign(z=z) if confounder else X
+    return Bunch(X=X, y=outcomes(generator, terms @ coef), coef=coef, params=params, fit_params={})
+
+
 def body_mass(n, seed, shape="skewed", variance=0.3):
     """The same model in raw units: BMI = 27 + 5 X."""
     study = quadratic(n, seed, shape, variance)
@@ -132,7 +146,7 @@ def body_mass(n, seed, shape="skewed", variance=0.3):
     )
 
 
-def many_columns(n, seed, squared, linear=0, exact=0, variance=0.3):
+def many_columns(n, seed, squared, linear=0, exact=0, variance=0.3, link="logit"):
     """Independent skewed noisy columns, the first few squared, and normal exact ones."""
     generator = np.random.default_rng(seed)
     noisy = squared + linear
@@ -140,10 +154,10 @@ def many_columns(n, seed, squared, linear=0, exact=0, variance=0.3):
     signs = (-1.0) ** np.arange(noisy + exact)
     slopes = signs * np.repeat([0.8, 0.4, 0.2], [squared, linear, exact])
     coef = np.concatenate([[0.3], slopes, -0.2 * signs[:squared]])
-    y = outcomes(generator, np.column_stack([np.ones(n), x, z, x[:, :squared] ** 2]) @ coef)
+    y = outcomes(generator, np.column_stack([np.ones(n), x, z, x[:, :squared] ** 2]) @ coef, link)
     w = x + np.sqrt(variance) * generator.standard_normal(x.shape)
     params = {"error_variance": [variance] * noisy + [0] * exact, "quadratic": list(range(squared))}
-    return Bunch(X=np.hstack([w, z]), y=y, coef=coef, params=params, fit_params={})
+    return Bunch(X=np.hstack([w, z]), y=y, coef=coef, params=params | {"link": link}, fit_params={})
 
 
 def stated_by(route, n, seed):

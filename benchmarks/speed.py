@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from skmeasure.datasets import make_stoklosa, make_tsiatis
 
-from .designs import from_paper, many_columns, quadratic
+from .designs import curved, from_paper, many_columns, quadratic
 from .harness import METHODS, fit, option, seconds
 from .tables import markdown, publish, two_digits
 
@@ -21,8 +21,9 @@ def slides(n, squared=True):
 
 
 def baseline(study):
-    X, squared = np.asarray(study.X), study.params["quadratic"]
-    terms = np.column_stack([X, X[:, : len(squared)] ** 2])
+    X, squared = np.asarray(study.X), study.params.get("quadratic", [])
+    first = study.params["curves"]["x"](X[:, 0]) if "curves" in study.params else X[:, 0]
+    terms = np.column_stack([first, X[:, 1:], X[:, : len(squared)] ** 2])
     model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
     return partial(model.fit, terms, study.y)
 
@@ -42,6 +43,9 @@ def cases():
     yield "augmented", "slides", slides(10_000)
     yield "likelihood", "Berkson error", quadratic(10_000, 0, berkson=True)
     yield LF, "probit", quadratic(10_000, 0, link="probit")
+    yield LF, "probit, 6 linear", many_columns(20_000, 0, 0, 6, link="probit")
+    yield LF, "4-knot spline", curved(10_000, 0, "4 knots")
+    yield LF, "4-knot spline, confounder", curved(10_000, 0, "4 knots", confounder=True)
     yield "predict_proba", "slides", million
 
 

@@ -40,6 +40,8 @@ class ErrorModel:
     has_substudy: ClassVar[bool] = False
     #: Whether its columns are like readings, none of them better than the rest.
     interchangeable: ClassVar[bool] = False
+    #: Whether each row states its own variance.
+    has_bars: ClassVar[bool] = False
     #: Whether the statement is in the column's units, and so is wrong once they change.
     has_units: ClassVar[bool] = True
 
@@ -148,7 +150,7 @@ class KnownReliability(ErrorModel):
 
 @dataclass(frozen=True)
 class RowVariances(ErrorModel):
-    origin = "mean of the rows' own"
+    origin, has_bars = "mean of the rows' own", True
     statement: PerRow
 
     def columns(self, key: Any) -> Sequence[Any]:

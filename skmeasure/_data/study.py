@@ -1,9 +1,10 @@
 """Assemble the readings, the outcome and the sampling design into a problem."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from .._model.error_bars import Bar, ErrorCurve, error_curve, telling_bars
 from .._model.family import Family, Outcome, Y
 from .._model.problem import Block, Model, Problem
 from .._numerics import batched
@@ -24,6 +25,9 @@ class Encoder:
     parameters: ErrorParameters
     terms: Terms
     model: Model
+    #: By variable: the regressors that its error bars give, or the curve that they trace.
+    bars: tuple[tuple[int, Bar], ...] = ()
+    error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
 
     def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
         terms = self.terms
@@ -35,8 +39,54 @@ class Encoder:
         error = batched.select(measured.error, rows)[:, place[:, None], place] / np.outer(
             scale, scale
         )
-        regressors = np.vstack([factors[terms.function_of == 0], readings[self.model.berkson > 0]])
+
+        def variances(variable: int) -> Array:
+            j = terms.noisy.index(variable)
+            return np.broadcast_to(error[:, j, j], len(rows)) / self.statement.factor
+
+        bars = [bar(variances(variable)) for variable, bar in self.bars]
+        if levels := {
+            v: c.level(standardised[v], variances(v)) for v, c in self.error_curves.items()
+        }:
+            error = np.broadcast_to(error, (len(rows), *error.shape[1:])).copy()
+            own = [terms.noisy.index(variable) for variable in levels]
+            error[:, own, own] = self.statement.factor * np.transpose(list(levels.values()))
+            error = error[:1] if (error == error[0]).all() else error
+        berkson = readings[self.model.berkson > 0]
+        regressors = np.vstack([factors[terms.function_of == 0], *bars, berkson])
         return Block(y, rows, weights, readings, error, factors, regressors)
+
+    def with_error_bars(self, problem: Problem) -> "Encoder":
+        """The encoder that knows how this problem's error bars follow the value, if they do."""
+        statement, terms, bars, curves = self.statement, self.terms, [], {}
+        barred = [
+            variable
+            for source, variable in zip(statement.noisy, statement.noisy_variables, strict=True)
+            if source.error.has_bars and variable in terms.noisy and not problem.shares_error
+        ]
+        for variable in barred:
+            block, j = problem.pilot.merged(), terms.noisy.index(variable)
+            readings, variances = block.readings[j], block.error[:, j, j] / statement.factor
+            if curve := error_curve(readings, variances):
+                curves[variable] = curve
+            elif variances.any():
+                found = telling_bars(
+                    readings, variances, block.regressors, block.weights, problem.design_effect
+                )
+                bars += [(variable, bar) for bar in found]
+        if not (bars or curves):
+            return self
+        terms, first = replace(terms, own_axes=tuple(curves)), np.sum(terms.function_of == 0)
+        model = replace(
+            _model(
+                self.model.family,
+                terms,
+                dict(zip(self.terms.noisy, self.model.berkson, strict=True)),
+            ),
+            error_curves={terms.noisy.index(variable): c for variable, c in curves.items()},
+            bars=tuple(range(first, first + len(bars))),
+        )
+        return Encoder(statement, self.parameters, terms, model, tuple(bars), curves)
 
     def unlabelled(self, measured: Measurements) -> Block:
         count = measured.values.shape[1]
@@ -45,9 +95,8 @@ class Encoder:
     def correcting_all(self) -> "Encoder":
         """The encoder that takes every stated error as classical, even if the fit ignored it."""
         terms = replace(self.terms, corrected=tuple(self.statement.noisy_variables))
-        berkson = np.zeros(len(terms.corrected))
-        model = Model(self.model.family, terms.basis, terms.function_of, berkson)
-        return replace(self, terms=terms, model=model)
+        model = _model(self.model.family, terms, dict.fromkeys(terms.corrected, 0.0))
+        return Encoder(self.statement, self.parameters, terms, model)
 
     def problem(
         self,
@@ -111,17 +160,27 @@ def prepare(
     wide = alpha == 0 and len(terms.products) > len(variables.weights)
     corrected = variables.correctable(wide) if correct else ()
     terms = replace(terms, corrected=corrected)
-    berkson = variables.berkson[terms.noisy] / terms.scale[terms.noisy] ** 2
-    model = Model(family, terms.basis, terms.function_of, berkson)
+    model = _model(family, terms, dict(enumerate(variables.berkson / variables.scale**2)))
     encoder = Encoder(statement, parameters, terms, model)
 
     problem = encoder.problem(measured, outcome, sampling.weights)
-    if alpha:
-        problem = _penalised(problem, alpha)
     if sampling.clusters is not None and corrected:
         problem = replace(problem, design_effect=_design_effect(problem, sampling.clusters))
+    if (with_bars := encoder.with_error_bars(problem)) is not encoder:
+        encoder, effect = with_bars, problem.design_effect
+        problem = replace(
+            encoder.problem(measured, outcome, sampling.weights), design_effect=effect
+        )
+    if alpha:
+        problem = _penalised(problem, alpha)
     return Study(
         readings, outcome, sampling, variables, encoder, problem, estimated, measured.error
+    )
+
+
+def _model(family: Family, terms: Terms, berkson: dict[int, float]) -> Model:
+    return Model(
+        family, terms.basis, terms.function_of, np.array([berkson[j] for j in terms.noisy])
     )
 
 

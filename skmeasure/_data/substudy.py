@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from .._model.problem import Problem
 from .._numerics.batched import Array
 from .sources import Source
 from .study import Study
@@ -14,6 +15,9 @@ _FEW_ROWS = 10
 _SIGNIFICANT = 4.5
 #: An error, or a difference of errors, matters from this fraction of the readings' variance.
 _MATERIAL = 0.03
+#: Taken as the variances, bars of a fraction c of the reading bias a slope by about this many
+#: times c² Var(U) / Var(X) of itself: without a square, and with one. Measured at c = 0.15 and 0.3.
+_BIAS_OF_BARS = (5, 25)
 
 
 def _with_row_errors(study: Study, designed: bool) -> Iterator[tuple[Source, int, Array]]:
@@ -26,6 +30,23 @@ def _with_row_errors(study: Study, designed: bool) -> Iterator[tuple[Source, int
             yield source, j, np.hstack([np.broadcast_to(g.error[:, j, j], len(g)) for g in groups])
 
 
+def _exact(problem: Problem) -> Array:
+    return np.delete(np.hstack([g.regressors for g in problem.groups]), problem.model.bars, axis=0)
+
+
+def biasing_bars(problem: Problem) -> list[int]:
+    """The noisy variables whose bars came from their readings, and would bias a corrected score."""
+    found = []
+    for j, curve in problem.model.error_curves.items():
+        block, error = problem.merged(), problem.mean_error[j, j]
+        powers = (1, 2) if problem.model.basis.pairs else (1,)
+        designs = (np.vstack([_exact(problem), block.readings[j] ** power]) for power in powers)
+        z = max(_last_slope(design, np.asarray(block.y), block.weights)[1] for design in designs)
+        if _BIAS_OF_BARS[len(powers) - 1] * curve.slope**2 * error * z > 0.5 * (1 - error):
+            found.append(j)
+    return found
+
+
 def error_follows_outcome(study: Study, designed: bool) -> list[Source]:
     """The sources whose rows have a smaller or larger error according to their outcome.
 
@@ -33,7 +54,7 @@ def error_follows_outcome(study: Study, designed: bool) -> list[Source]:
     """
     problem, found = study.problem, []
     for source, j, error in _with_row_errors(study, designed):
-        exact = np.hstack([group.regressors for group in problem.groups])
+        exact = _exact(problem)
         reading = np.concatenate([group.readings[j] for group in problem.groups])
         design = np.vstack([exact, reading, reading**2, study.outcome.y[problem.rows]])
         effect, z = _last_slope(design, error, problem.weights)
@@ -45,7 +66,7 @@ def error_follows_outcome(study: Study, designed: bool) -> list[Source]:
 def substudy_cautions(study: Study) -> list[str]:
     problem, found = study.problem, []
     for source, _, error in _with_row_errors(study, designed=True):
-        exact = np.hstack([group.regressors for group in problem.groups])
+        exact = _exact(problem)
         readings = dict(study.readings.noisy)[source][:, problem.rows]
         found += _check_readings(study, source, readings, exact, error)
     return found

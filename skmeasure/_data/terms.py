@@ -45,6 +45,8 @@ class Terms:
     scale: Array
     #: The variables whose error the method corrects.
     corrected: tuple[int, ...] = ()
+    #: Those of them that count as curved whatever their terms, as their error is not normal.
+    own_axes: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, statement: Statement, variables: Variables) -> "Terms":
@@ -101,7 +103,7 @@ class Terms:
 
     @cached_property
     def _curved(self) -> set[int]:
-        return {self.parents[j] for part in self._higher for j in part}
+        return {self.parents[j] for part in self._higher for j in part} | set(self.own_axes)
 
     @cached_property
     def noisy(self) -> list[int]:

@@ -30,14 +30,16 @@ class LandweberFridmanClassifier(RandomisedClassifier):
     theta : float, default=0.6
         The step of the iteration, above 0 and at most 1.
     t : int or "auto", default="auto"
-        An integer is the paper's estimator, which is biased for a small t. "auto" removes that
-        bias: it uses a fixed point of the iteration in closed form where there is one, and
-        otherwise raises t until the estimates settle.
+        An integer is the paper's estimator, which is biased for a small t. "auto" takes a fixed
+        point of the iteration in closed form, where there is an efficient one. Otherwise it
+        raises t until the bias that is left is small beside the standard errors.
     solver : {"auto", "quadrature", "monte_carlo"}, default="auto"
         How to integrate. "auto" takes quadrature wherever it applies.
-    working_model : {"fitted", "independent"}, default="fitted"
-        The normal model for X at a finite t: regressed on the exact columns, or the paper's, in
-        which each column has the mean and variance of its readings.
+    working_model : {"fitted", "independent", "deconvolved"}, default="fitted"
+        The model for X at a finite t. "deconvolved" is the fitted law of X, with heavier tails.
+        "independent" is the paper's: each column is normal, with the mean and variance of its
+        readings. "fitted" is the deconvolved one for ``t="auto"``, and for an integer t a normal
+        regression on the exact columns.
 
     Attributes
     ----------
@@ -46,8 +48,8 @@ class LandweberFridmanClassifier(RandomisedClassifier):
     solver_ : {"quadrature", "monte_carlo"}
         The solver used.
     truncation_bias_ : ndarray of shape (1 + n_terms,)
-        The bias that a finite t leaves, as the chains estimate it. It is zero for the closed
-        form, and NaN on the grid.
+        The bias that a finite t leaves, and zero for the closed form. On the grid it allows for
+        the smooth laws of X that fit the readings, so read its size rather than its sign.
 
     References
     ----------

@@ -153,6 +153,11 @@ def describe(
         if isinstance(curve.stated, Spline):
             knots = ", ".join(f"{knot:.5g}" for knot in np.asarray(curve.stated.knots))
             lines.append(f"{study.variables.names[j]}: natural cubic spline, knots at {knots}.")
+    for j in study.encoder.error_curves:
+        lines.append(
+            f"{study.variables.names[j]}: the error bars were computed from the readings, so they "
+            "are taken to show how the error follows the true value."
+        )
     if alpha:
         lines.append(
             f"Ridge penalty alpha={alpha:g}: the estimates are shrunk towards zero. The intervals "

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._data.statement import Statement
 from .._data.study import Study
-from .._data.substudy import error_follows_outcome
+from .._data.substudy import biasing_bars, error_follows_outcome
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
 from .._model.binomial import Probit
@@ -41,6 +41,10 @@ def needs(study: Study) -> dict[Feature, str]:
     if products := [name for name, function in pairs if function >= linear]:
         feature = Feature.NOISY_CURVES if model.basis.curves else Feature.NOISY_PRODUCTS
         needed[feature] = f"the model has {listing(products)}"
+    if computed := [terms.variables[terms.noisy[j]] for j in biasing_bars(study.problem)]:
+        needed[Feature.BARS_FROM_READINGS] = (
+            f"those of {listing(computed)} share its error, by enough to bias this method"
+        )
     # An instrument's error bars may follow the true value, and only seem to follow the outcome.
     if chosen := [source.name for source in error_follows_outcome(study, designed=True)]:
         needed[Feature.SUBSTUDY_BY_OUTCOME] = (

@@ -17,8 +17,9 @@ import numpy as np
 from scipy.linalg import subspace_angles
 
 from .._model.binomial import LOGIT, sign_of
+from .._model.deconvolved import fit_normal, true_covariance
 from .._model.problem import Block, Problem
-from .._model.true_values import TrueValues, fit_normal, true_covariance
+from .._model.true_values import TrueValues
 from .._numerics import batched
 from .._numerics.basis import Eta, PrincipalAxes
 from .._numerics.batched import Array

@@ -1,13 +1,15 @@
 """What a correction method is: its options, what it supports, and how it solves a problem."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import ClassVar, Generic, TypeVar
 
+from .._model.deconvolved import fit_mixture
 from .._model.prediction import PosteriorAverage, Predictor, rule_for
 from .._model.problem import Problem
-from .._model.true_values import TrueValues, fit_mixture
+from .._model.true_values import TrueValues
 from .._numerics.batched import Array
 from .._solve.identifiability import Identified
 from .._solve.ordinary import ordinary_solution
@@ -23,6 +25,7 @@ class Feature(Enum):
     NOISY_CURVES = "curves of noisy columns"
     PROBIT = "the probit link"
     BERKSON = "Berkson error"
+    BARS_FROM_READINGS = "error bars computed from the readings"
     SUBSTUDY_BY_OUTCOME = "a sub-study chosen by the outcome"
 
 
@@ -65,7 +68,9 @@ class Method(ABC, Generic[Details]):
         problem = identified.problem
         has_work = problem.model.basis.n_noisy or self.solves_without_error
         if has_work and not identified.completely_separated:
-            return self.solve(problem, identified.ordinary.start, control)
+            if Feature.BARS_FROM_READINGS in self.features:
+                return self.solve(problem, identified.ordinary.start, control)
+            return with_stated_bars(self.solve, problem, identified.ordinary.start, control)
         solution = ordinary_solution(problem, identified.ordinary)
         return Result(solution, self.uncorrected(solution.coef))
 
@@ -81,6 +86,21 @@ class Method(ABC, Generic[Details]):
         """How the fit predicts for noisy rows."""
         true_values = true_values or fit_mixture(problem)
         return PosteriorAverage(problem.model, true_values, rule_for(true_values, problem, coef))
+
+
+def with_stated_bars(
+    solve: Callable[[Problem, Start, Control], Result[Details]],
+    problem: Problem,
+    start: Start,
+    control: Control,
+) -> Result[Details]:
+    """Solve as if each row's bar were its variance, although it was computed from the reading."""
+    if not problem.model.error_curves:
+        return solve(problem, start, control)
+    result = solve(problem.with_stated_bars(), start, control)
+    own = result.solution
+    solution = replace(own, response=lambda other: own.response(other.with_stated_bars()))
+    return Result(solution, result.details)
 
 
 class PlainMethod(Method[None]):

@@ -90,7 +90,7 @@ class Binomial(Family):
             # Integrating the smaller of the two probabilities keeps both precise.
             likely = law.level > 0
             smaller = law.mean(self.cdf(law.eta(1 - 2.0 * likely)))
-            larger = 1 - smaller
+            larger = law.total - smaller
             event = event + chance * np.where(likely, larger, smaller)
             other = other + chance * np.where(likely, smaller, larger)
         return np.log((event + 1e-300) / (other + 1e-300))

@@ -1,17 +1,20 @@
 """Predictions for noisy rows: the outcome model averaged over X given the readings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+from scipy.special import softmax
 
 from .._numerics import batched
+from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
 from .problem import Block, Model, Problem
-from .true_values import TrueValues
+from .proposal import Proposal, least_order
+from .true_values import Posterior, TrueValues
 
 #: A spline has kinks and a piece between jumps is not normal, however little η varies.
 _LEAST_FOR_CURVES = 12
@@ -44,11 +47,27 @@ class PosteriorAverage:
         return self.model.family.predict_average(self.integrals(coef, block))
 
     def integrals(self, coef: Array, block: Block) -> Iterator[tuple[Array, NormalIntegral]]:
-        """Each component's probability given the readings, and η over its posterior."""
+        """What each component's integral is multiplied by, so that a constant has the mean 1."""
         eta = self.model.eta(coef, block.factors)
-        for chance, posterior in zip(*self.true_values.weighted_posteriors(block), strict=True):
-            factor = batched.cholesky(posterior.covariance)
-            yield chance, NormalIntegral.of(eta, posterior.mean, factor, self.rule, block.rows)
+        pairs = list(posterior_integrals(self.model, self.true_values, eta, block, self.rule))
+        chances = softmax([posterior.log_density for posterior, _ in pairs], axis=0)
+        if self.model.error_curves:
+            chances /= (chances * [law.total for _, law in pairs]).sum(axis=0)
+        return zip(chances, (law for _, law in pairs), strict=True)
+
+
+def posterior_integrals(
+    model: Model, true_values: TrueValues, eta: Eta, block: Block, rule: FixedRule
+) -> Iterator[tuple[Posterior, NormalIntegral]]:
+    """For each component, X given the readings, and η over that."""
+    proposal = Proposal.of(model, block)
+    for posterior in true_values.posteriors(proposal.block):
+        factor = batched.cholesky(posterior.covariance)
+        law = NormalIntegral.of(eta, posterior.mean, factor, rule, block.rows)
+        if model.error_curves:
+            mass = proposal.mass(law.nodes, law.centre, law.loadings)
+            law = replace(law, mass=mass if law.mass is None else mass * law.mass)
+        yield posterior, law
 
 
 def rule_for(true_values: TrueValues, problem: Problem, coef: Array) -> FixedRule:
@@ -58,8 +77,10 @@ def rule_for(true_values: TrueValues, problem: Problem, coef: Array) -> FixedRul
         mixture = average.integrals(coef, group[:: 1 + len(group) // 500])
         variance = sum(p * _roughness(law) for p, law in mixture)
         spreads.append(np.quantile(variance, 0.95) ** 0.5)
-    rule = FixedRule.for_spread(max(spreads) * problem.model.family.steepness)
-    return FixedRule(max(rule.order, _LEAST_FOR_CURVES)) if problem.model.basis.curves else rule
+    model = problem.model
+    rule = FixedRule.for_spread(max(spreads) * model.family.steepness)
+    for_curves = _LEAST_FOR_CURVES if model.basis.curves else 0
+    return FixedRule(max(rule.order, for_curves, least_order(model)))
 
 
 def _roughness(law: NormalIntegral) -> Array:

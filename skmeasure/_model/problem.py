@@ -35,7 +35,7 @@ class Block:
     error: Array
     #: The exact factor of each term.
     factors: Array
-    #: What the noisy variables are regressed on: exact terms, then Berkson readings.
+    #: What the noisy variables are regressed on: exact terms, error bars, Berkson readings.
     regressors: Array
 
     def __len__(self) -> int:
@@ -71,13 +71,15 @@ class Model:
     function_of: Array
     #: Berkson variances of the noisy variables; the others have classical error.
     berkson: Array
-    #: By variable, where the error's SD is a function of the true value.
+    #: By variable, where the error's SD follows the true value. A block has each row's level.
     error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
+    #: The positions, among the regressors, of those that come from error bars.
+    bars: tuple[int, ...] = ()
 
-    def error_sd(self, variable: int, usual: float, x: Array) -> Array:
+    def error_sd(self, variable: int, level: float, x: Array) -> Array:
         """At these true values."""
         curve = self.error_curves.get(variable)
-        return curve(x) if curve else np.full(x.shape, usual)
+        return level * curve(x) if curve else np.full(x.shape, level)
 
     @property
     def link(self) -> Binomial:
@@ -169,18 +171,37 @@ class Problem:
         return np.sum([batched.average(g.error, g.weights) for g in self.groups], axis=0)
 
     @cached_property
-    def regression(self) -> "Regression":
+    def _regressions(self) -> tuple["Regression", "Regression"]:
         if self.same_readings is not None:
-            return self.same_readings.regression
+            return self.same_readings._regressions
         size = len(self.groups[0].regressors)
         gram = np.zeros((size + len(self.model.classical),) * 2)
         for block in self.blocks():
             columns = np.vstack([block.regressors, block.readings[self.model.classical]])
             gram += (columns * block.weights) @ columns.T
         gram = (1 - self.shrinkage) * gram + self.shrinkage * np.diag(np.diag(gram))
-        precision = np.linalg.pinv(gram[:size, :size], rtol=1e-11, hermitian=True)
-        slopes = gram[size:, :size] @ precision
-        return Regression(slopes, gram[size:, size:] - slopes @ gram[:size, size:], precision)
+        whole, kept = Regression.of(gram, size), ~np.isin(np.arange(len(gram)), self.model.bars)
+        return whole if kept.all() else Regression.of(gram * np.outer(kept, kept), size), whole
+
+    @property
+    def regression(self) -> "Regression":
+        """It gives the error bars no slope."""
+        return self._regressions[0]
+
+    @property
+    def regression_with_bars(self) -> "Regression":
+        return self._regressions[1]
+
+    def with_stated_bars(self) -> "Problem":
+        """Each row's variance is the error curve's at its reading."""
+        groups = []
+        for group in self.groups:
+            error = np.broadcast_to(group.error, (len(group), *group.error.shape[1:])).copy()
+            for j, curve in self.model.error_curves.items():
+                error[:, j, j] *= curve(group.readings[j]) ** 2
+            groups.append(replace(group, error=error))
+        model = replace(self.model, error_curves={})
+        return replace(self, model=model, groups=tuple(groups), same_readings=self)
 
     @cached_property
     def designs(self) -> list[tuple[Block, Array]]:
@@ -223,8 +244,7 @@ class Problem:
         if factor == 1:
             return self
         groups = tuple(replace(group, error=factor * group.error) for group in self.groups)
-        curves = {j: curve.scaled(factor) for j, curve in self.model.error_curves.items()}
-        model = replace(self.model, berkson=factor * self.model.berkson, error_curves=curves)
+        model = replace(self.model, berkson=factor * self.model.berkson)
         return replace(self, model=model, groups=groups, same_readings=self)
 
     @cached_property
@@ -269,3 +289,10 @@ class Regression:
     spread: Array
     #: The inverse of the regressors' Gram matrix.
     precision: Array
+
+    @classmethod
+    def of(cls, gram: Array, size: int) -> "Regression":
+        """From the Gram matrix of ``size`` regressors, and then the readings."""
+        precision = np.linalg.pinv(gram[:size, :size], rtol=1e-11, hermitian=True)
+        slopes = gram[size:, :size] @ precision
+        return cls(slopes, gram[size:, size:] - slopes @ gram[:size, size:], precision)

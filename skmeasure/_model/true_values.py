@@ -5,20 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
-from scipy.linalg import eigvalsh
 
 from .._numerics import batched
 from .._numerics.basis import Basis
 from .._numerics.batched import Array
-from .._numerics.deconvolution import Components, deconvolve
+from .._numerics.deconvolution import Components
 from .problem import Block, Problem
-from .spread import Spread, constant_spread, fit_spread
-
-#: No component has less than this fraction of the overall variance, in any direction.
-VARIANCE_FLOOR = 0.01
-_MAX_MIXTURE_DIMENSION = 12
-#: The log-likelihood that each further parameter must earn: between AIC's price and BIC's.
-_PRICE = 2.0
+from .spread import Spread
 
 
 @dataclass(frozen=True)
@@ -110,64 +103,3 @@ class TrueValues:
             for mean, variance in zip(mixture.means[:, variable], variances, strict=True)
         ]
         return mixture.proportions @ densities
-
-
-def true_covariance(problem: Problem) -> Array:
-    """Var(X given the exact terms), for the classical variables."""
-    classical = problem.model.classical
-    return problem.regression.spread - problem.mean_error[np.ix_(classical, classical)]
-
-
-def fit_normal(problem: Problem) -> TrueValues:
-    covariance = true_covariance(problem)
-    single = Components(np.ones(1), np.zeros((1, len(covariance))), covariance[None])
-    return TrueValues.of(
-        problem, problem.regression.slopes, single, constant_spread(len(covariance))
-    )
-
-
-def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) -> TrueValues:
-    """``size`` components, or as many as the readings support.
-
-    Unless ``sharp``, none is much narrower than the error: the readings cannot resolve such
-    detail, predictions do not need it, and it would show as false peaks in a plot.
-    """
-    normal, classical = fit_normal(problem), problem.model.classical
-    if not len(classical) or (size is None and len(classical) > _MAX_MIXTURE_DIMENSION):
-        return normal
-    groups, weights = problem.groups, problem.weights
-    residuals = np.hstack([normal.residuals(group)[classical] for group in groups])
-    error = groups[0].error if problem.shares_error else np.vstack([_errors(g) for g in groups])
-    error, covariance = error[:, classical[:, None], classical], true_covariance(problem)
-    blur = eigvalsh(problem.mean_error[np.ix_(classical, classical)], covariance)[0]
-
-    spread = constant_spread(len(classical))
-    if len(groups[0].regressors) > 1:
-        # Predictions need no more of the spread than the pilot's rows show.
-        spread = _spread(problem if sharp else problem.pilot, normal, covariance)
-    if len(spread.used):
-        scales = np.hstack([spread.scales(group.regressors) for group in groups])
-        residuals, error = residuals / scales, error / batched.outer(scales)
-
-    floor = VARIANCE_FLOOR if sharp else float(np.clip(0.4 * blur, VARIANCE_FLOOR, 0.15))
-    price = _PRICE * problem.design_effect
-    components = deconvolve(
-        residuals, error, weights, covariance, size=size, price=price, floor=floor
-    )
-    return TrueValues.of(problem, problem.regression.slopes, components, spread)
-
-
-def _errors(block: Block) -> Array:
-    return np.broadcast_to(block.error, (len(block), *block.error.shape[1:]))
-
-
-def _spread(problem: Problem, normal: TrueValues, covariance: Array) -> Spread:
-    groups, classical = problem.groups, problem.model.classical
-    return fit_spread(
-        np.hstack([normal.residuals(group)[classical] for group in groups]),
-        np.hstack([_errors(group)[:, classical, classical].T for group in groups]),
-        np.hstack([group.regressors for group in groups]),
-        problem.weights,
-        np.diag(covariance),
-        problem.design_effect,
-    )

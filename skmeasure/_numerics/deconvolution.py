@@ -111,7 +111,7 @@ class _Grouped:
         excess += count[..., None, None] * (means[..., None] * means[:, None] - self.error[:, None])
         trust = trust**2 / (trust**2 * count).sum(axis=0)
         covariances = (trust[..., None, None] * excess).sum(axis=0)
-        return Components(count.sum(axis=0), means, _floored(covariances, self.floor)), score
+        return Components(count.sum(axis=0), means, floored(covariances, self.floor)), score
 
     def maximise(self, mixture: Components) -> tuple[Components, float]:
         """EM, accelerated by squared extrapolation (SQUAREM)."""
@@ -158,7 +158,7 @@ def _like_errors(error: Array) -> list[Array]:
     return [np.flatnonzero(group == j) for j in np.unique(group)]
 
 
-def _floored(covariances: Array, floor: float) -> Array:
+def floored(covariances: Array, floor: float) -> Array:
     variances, axes = batched.eigh(covariances)
     return (axes * np.maximum(variances, floor)[:, None]) @ axes.mT
 
@@ -172,4 +172,4 @@ def _extrapolated(
     leap = min(max(np.sqrt(speed / (turn + 1e-200)), 1.0), 20.0)
     logs, means, covariances = (a + 2 * leap * r + leap**2 * v for a, r, v in moves)
     proportions = np.exp(logs - logs.max()) + 1e-200
-    return Components(proportions / proportions.sum(), means, _floored(covariances, floor))
+    return Components(proportions / proportions.sum(), means, floored(covariances, floor))

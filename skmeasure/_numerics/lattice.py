@@ -70,7 +70,8 @@ class Axis:
         kernel = np.where(exponent > -32, np.exp(np.maximum(exponent, -32)), 0) * self.widths
         kernel /= kernel.sum(axis=1, keepdims=True)
         shift, excess = (kernel * gaps).sum(axis=1), (kernel * gaps**2).sum(axis=1) - variance[:, 0]
-        j = np.flatnonzero(self.inside(np.sqrt(variance[:, 0])))
+        sds = np.sqrt(variance[:, 0])
+        j = np.flatnonzero(self.inside(sds) & (sds < 1.2 * self.widths))
         left, right = gaps[j, j - 1], gaps[j, j + 1]
         to_left = (shift[j] * right - excess[j]) / (left * (left - right))
         to_right = (shift[j] * left - excess[j]) / (right * (right - left))

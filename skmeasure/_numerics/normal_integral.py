@@ -1,6 +1,7 @@
 """Expectations of functions of η(X) for a normal X, in as few dimensions as η needs."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -70,6 +71,11 @@ class NormalIntegral:
         """sign × η at each node, with shape (nodes, rows)."""
         values = self.nodes.polynomial(sign * self.level, sign * self.slope, sign * self.bend)
         return values if self.rest is None else values + sign * self.rest
+
+    @cached_property
+    def total(self) -> Array | float:
+        """The integral of 1."""
+        return 1.0 if self.mass is None else self.mean(np.ones((len(self.nodes.weights), 1)))
 
     def mean(self, values: Array) -> Array:
         """E[f], of the function f with these values at the nodes."""

@@ -145,7 +145,7 @@ def sensitivity(
     >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
     >>> table = sm.sensitivity(model, X, y, scales=[0, 1, 2])
     >>> table["estimate"][table["term"] == "x0"].round(2)
-    array([0.72, 0.98, 1.49])
+    array([0.72, 0.98, 1.59])
     """
     require_jobs(n_jobs)
     stated, ordered = final_step(model).error_variance, sorted({float(s) for s in scales})

@@ -88,3 +88,17 @@ def test_products_of_a_noisy_column_are_refused(correcting):
     with pytest.raises(ValueError, match="'both' was computed from the noisy column 'w'"):
         correcting(error_variance={"w": 0.25}).fit(X.assign(both=X.w * (X.z > 0)), y)
     assert correcting(error_variance={"w": 0.25}).fit(X.assign(square=X.z**2), y).converged_
+
+
+@pytest.mark.parametrize(
+    ("kind", "line"),
+    [
+        ("band", "curves={'bmi': skmeasure.Steps([18.5, 25.0, 30.0])}"),
+        ("cube", "curves={'bmi': skmeasure.Spline(4)}"),
+        ("times sex", "interactions=[('bmi', 'sex')]"),
+    ],
+)
+def test_the_refusal_shows_the_parameter_that_builds_the_column(kind, line):
+    X, y = table()
+    error = refused("derived", LF(error_variance=ERROR), X.assign(made=DERIVED[kind]), y)
+    assert line in str(error)

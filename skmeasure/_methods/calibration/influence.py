@@ -25,7 +25,9 @@ def add_calibration_influence(
     true_values, size = calibration.true_values, problem.model.basis.n_noisy
     by_slopes, by_covariance = _score_derivatives(calibration, problem, solution.coef)
     # A row with residual e moves B by e zᵀ (ZᵀZ)⁻¹, and C by e eᵀ − Var(e).
-    by_slopes = np.tensordot(bread, by_slopes @ problem.regression.precision, 1)  # (q, k, r)
+    by_slopes = np.tensordot(
+        bread, by_slopes @ problem.regression_with_bars.precision, 1
+    )  # (q, k, r)
     by_covariance = np.tensordot(bread, by_covariance, 1)  # (q, k, k)
     influence, done = solution.influence.copy(), 0
     for block in problem.blocks(size):
@@ -45,7 +47,7 @@ def _score_derivatives(
     """The summed score's derivatives in B, (q, k, r), and in C, (q, k, k)."""
     model, true_values = problem.model, calibration.true_values
     size, covariance = model.basis.n_noisy, true_values.components.covariances
-    by_slopes = np.zeros((len(coef), size, len(problem.regression.precision)))
+    by_slopes = np.zeros((len(coef), size, len(problem.regression_with_bars.precision)))
     by_covariance = np.zeros((len(coef), size, size))
     for block in (problem.binned or problem).blocks(max(size**2, calibration.nodes)):
         eta, weighted = model.eta(coef, block.factors), block.factors * (block.weights / _NUDGE)

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._model.deconvolved import fit_normal
 from ..._model.prediction import Predictor
 from ..._model.problem import Block, Problem
-from ..._model.true_values import TrueValues, fit_normal
+from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_dimension
 from ..._numerics.quadrature import Rule
@@ -39,7 +40,13 @@ class _Calibrated(Problem):
 
 class _CalibrationMethod(PlainMethod):
     features = frozenset(
-        {Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT, Feature.BERKSON}
+        {
+            Feature.NOISY_PRODUCTS,
+            Feature.NOISY_CURVES,
+            Feature.BARS_FROM_READINGS,
+            Feature.PROBIT,
+            Feature.BERKSON,
+        }
     )
     assumes, consistency = "normal", Consistency.APPROXIMATE
 

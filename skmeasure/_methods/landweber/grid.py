@@ -33,7 +33,7 @@ _LEAST_STEP, _LEAST_AT_JUMP, _GROWTH = 0.1, 0.004, 0.1
 _EXACT_INDEX_STEP, _INDEX_STEP = 0.6, 0.4
 #: Scores are smooth over this step in the logarithm of an error variance plus a floor.
 VARIANCE_STEP, VARIANCE_FLOOR = 0.7, 0.02
-_LEAST_VARIANCE, _SAMPLE_ROWS, _CHUNK = 1e-8, 500, 2**18
+_LEAST_VARIANCE, _CHUNK = 1e-8, 2**18
 
 
 def variance_stencil(variances: Array) -> tuple[Array, Array]:
@@ -79,9 +79,8 @@ class Grid:
         jumps = (*self.model.basis.jumps, *[np.zeros(0)] * self.size)[j]
         # Where errors are correlated, a jump runs askew to all but the first axis.
         jumps = jumps if np.count_nonzero(self.to_axes[j]) == 1 else jumps[:0]
-        sample = values[:: 1 + len(values) // _SAMPLE_ROWS]
         # A long tail inflates the SD, which is 1, beyond the width of the bulk.
-        bulk = float(np.clip(np.ptp(np.quantile(sample, [0.1, 0.9])), 0.3, 1))
+        bulk = float(np.clip(np.ptp(np.quantile(values, [0.1, 0.9])), 0.3, 1))
         usual = _STEP if sum(self.noisy) == 1 else _COARSE_STEP
         usual /= self.model.family.steepness**0.5
 
@@ -94,6 +93,7 @@ class Grid:
             closeness = (1 / (near**2 + (_GROWTH * (x - jumps[:, None])) ** 2)).sum(axis=0)
             return (far**-2 + closeness) ** -0.5
 
+        values = _widened(values, 1.0)
         ends = np.array([values.min(), values.max()])
         margin = np.maximum(_MARGIN * self.error_sds[j](ends), ORDER / 2 * _LEAST_STEP).max()
         return Axis.graded(values, margin, step, jumps)
@@ -133,6 +133,7 @@ class Grid:
             )
             return
         step = _INDEX_STEP / steepness
+        values = _widened(values, float(np.linalg.norm(index.slopes.mean(axis=1))))
         for variance, weights in zip(*variance_stencil(index.variances), strict=True):
             axis = Axis.even(values, max(_MARGIN * math.sqrt(variance), ORDER / 2 * step), step)
             yield axis, max(variance, _LEAST_VARIANCE), weights
@@ -172,15 +173,18 @@ class Grid:
                 scores[:, -1] = (scores[:, -1] - along * scores[:, 0]) / variance
             yield Tables(self, index, axes, variance, weights, operators, scores)
 
+    @cached_property
+    def _working_law(self) -> tuple[Array, Components, Array]:
+        """The rows' means, X about them, and the rows' shares."""
+        block, working = self.block, self.working
+        return working.mean(block), working.components(block), block.weights / block.weights.sum()
+
     def _working_mixture(self, index: Index) -> Components:
         """On the axes. How the rows' means differ is taken as normal."""
-        rows = slice(None, None, 1 + len(self.block) // _SAMPLE_ROWS)
-        sample = self.block[rows]
-        means, own = self.working.mean(sample), self.working.components(sample)
-        weights = np.abs(sample.weights) / np.abs(sample.weights).sum()
+        means, own, weights = self._working_law
         to_axes = np.zeros((1 + self.size, len(means)))
-        to_axes[0], to_axes[1:, : self.size] = index.slopes[:, rows] @ weights, self.to_axes
-        centres = np.vstack([index.at(means, rows), self.to_axes @ means[: self.size]])
+        to_axes[0], to_axes[1:, : self.size] = index.slopes @ weights, self.to_axes
+        centres = np.vstack([index.at(means), self.to_axes @ means[: self.size]])
         used = slice(0 if self.noisy_index else 1, None)
         to_axes, centre = to_axes[used], centres[used] @ weights
         offsets = centres[used] - centre[:, None]
@@ -265,6 +269,11 @@ class Tables:
         if grid.noisy_index:
             values, held = values[:, :-1], held + self.index.covariances[:, rows] * values[:, -1:]
         return np.concatenate([values[:, : 1 + size], held, values[:, 1 + size :]], axis=1)
+
+
+def _widened(values: Array, sd: float) -> Array:
+    """An axis for a few rows must not hug their readings, or M would depend on those."""
+    return np.append(values, values.mean() + sd * np.linspace(-2, 2, 9))
 
 
 def _points(axes: list[Axis]) -> Array:

@@ -68,7 +68,7 @@ class Grids:
             raise GridTooLarge(f"the noisy columns need {n_axes} axes")
         whole = Share(np.arange(len(problem)), np.ones(len(problem)), problem.merged())
         for alike in _alike(whole, working.labels(whole.block, size)):
-            for one_error in _by_error(alike, size, model):
+            for one_error in _by_error(alike, size):
                 for share in _by_factors(one_error, _modifiers(one_error.block, size, model)):
                     shares.append(share)
                     if len(shares) > MAX_GRIDS:
@@ -127,12 +127,10 @@ def _alike(share: Share, labels: Array) -> Iterator[Share]:
         yield from (share.part(codes == code) for code in range(codes.max() + 1))
 
 
-def _by_error(share: Share, size: int, model: Model) -> Iterator[Share]:
+def _by_error(share: Share, size: int) -> Iterator[Share]:
     """Into rows with one error in the variables that have an axis."""
     error = share.block.error
-    entries = error[:, :size].copy()
-    for j in model.error_curves:
-        entries[:, j, j] = 1
+    entries = error[:, :size]
     labels = entries.reshape(len(error), -1).T
     if len(error) == 1 or not labels.size:
         yield share
@@ -145,7 +143,7 @@ def _by_error(share: Share, size: int, model: Model) -> Iterator[Share]:
     elif (entries * (1 - np.eye(*entries.shape[1:]))).any():
         raise GridTooLarge("the noisy columns' errors are correlated, and differ from row to row")
     else:
-        yield from _by_variances(share, [j for j in range(size) if j not in model.error_curves])
+        yield from _by_variances(share, list(range(size)))
 
 
 def _by_variances(share: Share, variables: list[int]) -> Iterator[Share]:

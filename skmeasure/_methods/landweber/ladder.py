@@ -72,7 +72,8 @@ class Ladder:
         root = finder.solve(build, self.problem, root)
         ((bias, worst),) = self.judge(root.coef, [t])
         bias = bias.through(-np.linalg.pinv(root.jacobian, rtol=1e-15))
-        return OnGrid(finder.solution(build, root), t, bias, worst)
+        # Another error gets other grids, and a short step would see only that.
+        return OnGrid(replace(finder.solution(build, root), probe=0.1), t, bias, worst)
 
     def _climb(self, finder: RootFinder, budget: float) -> tuple[int, Root]:
         """On the pilot's rows. The roots on the way only say where to judge the next t."""

@@ -7,16 +7,18 @@ from functools import cache, partial
 
 import numpy as np
 
+from ..._data.substudy import biasing_bars
 from ..._model.binomial import Logit
+from ..._model.deconvolved import fit_mixture
 from ..._model.problem import Problem
-from ..._model.true_values import TrueValues, fit_mixture
+from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
 from ..._solve.continuation import LostRoot
 from ..._solve.refinement import solve_by_draws, solve_by_quadrature
 from ..._solve.solution import Control, Start, Status
 from ...exceptions import NoSolutionError
 from ..conditional_score import ConditionalScores, largest_bend, shape_loss
-from ..method import Feature, Method, Result
+from ..method import Feature, Method, Result, with_stated_bars
 from .bias import Bias
 from .chains import Chains
 from .grid_scores import MAX_AXES, GridTooLarge
@@ -49,7 +51,9 @@ class Iteration:
 @dataclass(frozen=True)
 class LandweberFridman(Method[Iteration]):
     title, label = "Landweber-Fridman estimator", "Landweber-Fridman"
-    features = frozenset({Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT})
+    features = frozenset(
+        {Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.BARS_FROM_READINGS, Feature.PROBIT}
+    )
 
     theta: float = 0.6
     #: None for the limit.
@@ -62,13 +66,16 @@ class LandweberFridman(Method[Iteration]):
         return Iteration(math.inf if self.t is None else self.t, False, _known(0 * coef))
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
-        model, true_values = problem.model, fit_mixture(problem)
+        model = problem.model
+        if model.error_curves and not (model.basis.curves or biasing_bars(problem)):
+            return with_stated_bars(self.solve, problem, start, control)
+        true_values = fit_mixture(problem)
         by_grid = partial(self._by_grid, problem, true_values, start, control)
-        if model.basis.curves or self.working_model == "deconvolved":
+        if model.basis.curves or model.error_curves or self.working_model == "deconvolved":
             if self.solver == "monte_carlo":
                 raise ValueError(
-                    "The chains take squares and products under a normal working model. For "
-                    "curves, or the deconvolved model, use solver='auto'."
+                    "The chains do not take curves, error bars computed from the readings, or the "
+                    "deconvolved working model. Use solver='auto'."
                 )
             return by_grid()
         if self.t is None and isinstance(model.family, Logit):

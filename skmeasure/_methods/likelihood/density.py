@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._model.prediction import posterior_integrals
 from ..._model.problem import Block, Problem
 from ..._model.spread import Spread
 from ..._model.true_values import Posterior, TrueValues
 from ..._numerics import batched
-from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import Components
 from ..._numerics.normal_integral import NormalIntegral
@@ -107,9 +107,9 @@ class Density:
         fitted = (block.readings - true_values.residuals(block))[classical]
         scales = spread.scales(block.regressors)[classical]
         components = [
-            self._component(eta, block, posterior, fitted, scales, mean, root)
-            for posterior, mean, root in zip(
-                true_values.posteriors(block),
+            self._component(block, *given_readings, fitted, scales, mean, root)
+            for given_readings, mean, root in zip(
+                posterior_integrals(model, true_values, eta, block, self.rule),
                 parameters.means,
                 self._roots(parameters),
                 strict=True,
@@ -141,9 +141,9 @@ class Density:
 
     def _component(
         self,
-        eta: Eta,
         block: Block,
         posterior: Posterior,
+        integral: NormalIntegral,
         fitted: Array,
         scales: Array,
         mean: Array,
@@ -152,8 +152,6 @@ class Density:
         """``posterior`` is X given the readings alone, where X = fitted + scales × (mean + d)."""
         model, size = self.problem.model, len(root)
         classical = model.classical
-        factor = batched.cholesky(posterior.covariance)
-        integral = NormalIntegral.of(eta, posterior.mean, factor, self.rule, block.rows)
         likelihood, slope = model.family.likelihood(block.y, integral.eta())
         given_y = integral.moments(likelihood)
         per_likelihood = 1 / given_y.total

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
+from ..._model.deconvolved import VARIANCE_FLOOR, fit_mixture, residual_covariance
 from ..._model.prediction import rule_for
 from ..._model.problem import Block, Problem
-from ..._model.true_values import VARIANCE_FLOOR, fit_mixture, true_covariance
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_size
+from ..._numerics.quadrature import FixedRule
 from ..._solve.identifiability import Identified
 from ..._solve.solution import Control, Solution, Start, Status
 from ...exceptions import NoSolutionError
@@ -25,6 +26,9 @@ _POLISH_TOL = 1e-6
 _FLAT = 1e-7
 #: A search that stalls within a tenth of an SE of the top has reached it.
 _NEAR_TOP = 1e-2
+#: The error that quadrature may leave in a change of the whole log-likelihood.
+_VALUE_ERROR = 2.0
+_FINEST = 50
 
 
 class _Objective:
@@ -111,8 +115,8 @@ def _ascend(
             new_value, new_gradient = objective.evaluate(point + step)
             change = gradient - new_gradient
             # Near the top, the quadrature's error in the value hides gains that the slope shows.
-            levelling = distance < 1 and abs(new_gradient @ step) < 0.9 * gradient @ step
-            if new_value > value or levelling:
+            levelling = abs(new_gradient @ step) < 0.9 * gradient @ step
+            if new_value > value or (levelling and size * (value - new_value) < _VALUE_ERROR):
                 break
             step /= 2
         else:
@@ -183,14 +187,17 @@ class Likelihood(Method[Maximum]):
                 )
             density = objective.density
             rule = rule_for(density.true_values(parameters), problem, parameters.coef)
-            if status is not Status.CONVERGED or rule.order < 1.4 * density.rule.order:
+            if status is Status.IMPRECISE and density.rule.order < _FINEST:
+                # The search stalls where the rule's error sets the value against the gradient.
+                rule = FixedRule(max(rule.order, 2 * density.rule.order))
+            elif status is not Status.CONVERGED or rule.order < 1.4 * density.rule.order:
                 return _result(objective, point, status, n_iter)
             objective = _Objective(replace(density, rule=rule), parameters, objective.free)
 
     def _objective(self, problem: Problem, start: Start) -> _Objective:
         """Its template holds the starting values."""
         true_values = fit_mixture(problem, self.n_components, sharp=True)
-        floor = VARIANCE_FLOOR * true_covariance(problem)
+        floor = VARIANCE_FLOOR * residual_covariance(problem)
         density = Density(problem, rule_for(true_values, problem, start.coef), floor, true_values)
         parameters = density.parameters(start.coef)
         free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)

@@ -1,0 +1,75 @@
+"""Error bars that follow the true value, or that were computed from the reading."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+from sklearn.metrics import log_loss
+
+import skmeasure as sm
+from benchmarks import designs
+from benchmarks.harness import fit
+
+from ..support import Feature, takes, z_scores
+
+LF = sm.LandweberFridmanClassifier
+
+
+@pytest.mark.parametrize("of", ["truth", "reading"])
+@pytest.mark.parametrize("cls", [LF, sm.LikelihoodClassifier])
+def test_slopes_are_right_and_predictions_beat_the_naive_ones(cls, of):
+    study, new = designs.error_bars(20_000, 0, of), designs.error_bars(100_000, 1, of)
+    model = fit(cls, study)
+    assert z_scores(model, study.coef).max() < 3.5
+    assert ("computed from the readings" in str(model.summary())) == (of == "reading")
+    ours, naive = (m.predict_proba(new.X)[:, 1] for m in (model, fit(sm.NaiveClassifier, study)))
+    assert log_loss(new.y, ours) < log_loss(new.y, naive)
+    top = new.X.x > new.X.x.quantile(0.9)
+    assert ours[top].mean() == pytest.approx(new.y[top].mean(), abs=3.5 * 0.004)
+
+
+def test_a_square_beside_a_confounder():
+    study = designs.error_bars(30_000, 0, "reading", squared=True, confounder=True)
+    assert z_scores(fit(LF, study), study.coef).max() < 3.5
+
+
+def test_predictions_use_the_error_at_the_true_value():
+    study, x = designs.error_bars(20_000, 0, "reading"), np.linspace(0.31, 25, 1000)
+    rows = study.X[study.X.x > 1][:200]
+    joint = stats.norm.pdf(rows[["x"]], x, 0.3 * x) * stats.gamma(3, 0.3).pdf(x)
+    best = joint @ special.expit(x - 3) / joint.sum(axis=1)
+    np.testing.assert_allclose(fit(LF, study).predict_proba(rows)[:, 1], best, atol=0.02)
+
+
+def test_a_new_row_with_a_far_smaller_bar_is_believed():
+    study = designs.error_bars(5000, 0, "reading")
+    model, row = fit(LF, study), study.X[:1].assign(x=6.0, bar=1e-6)
+    np.testing.assert_allclose(model.predict_proba(row), model.predict_proba_exact(row), atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["rounded", "two instruments", "counts"])
+def test_other_bars_from_the_reading(kind):
+    rng, n = np.random.default_rng(0), 20_000
+    x = rng.gamma(3, 1, n) + 0.3
+    fraction = rng.choice([0.15, 0.3], n) if kind == "two instruments" else 0.3
+    power = 0.5 if kind == "counts" else 1
+    w = x + fraction * x**power * rng.standard_normal(n)
+    sd = fraction * np.abs(w) ** power
+    X = np.column_stack([w, (np.round(sd, 1) if kind == "rounded" else sd) ** 2])
+    model = LF(error_variance={0: sm.PerRow(1)}, curves={0: lambda x: x})
+    model.fit(X, rng.logistic(size=n) < x - 3)
+    assert "computed from the readings" in str(model.summary())
+    assert z_scores(model, [-3, 1]).max() < 3.5
+
+
+def test_a_corrected_score_refuses_such_bars_only_where_they_matter(correcting):
+    slight = designs.error_bars(5000, 0, "reading", fraction=0.1)
+    assert z_scores(fit(correcting, slight), slight.coef).max() < 3.5
+    if not takes(correcting, Feature.BARS_FROM_READINGS):
+        with pytest.raises(ValueError, match=r"computed from the readings.*'x'.*Use Landweber"):
+            fit(correcting, designs.error_bars(5000, 0, "reading"))
+
+
+def test_unrelated_bars_are_left_out_of_the_model_for_x():
+    for seed in range(30):
+        model = fit(sm.RegressionCalibrationClassifier, designs.stated_by("per row", 300, seed))
+        assert (model._fit.encoder.bars, model._fit.encoder.error_curves) == ((), {})
