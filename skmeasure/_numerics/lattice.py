@@ -1,12 +1,14 @@
 """The nodes of one axis of a grid: normal error between them, and interpolation."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
 
 from .batched import Array
 
@@ -14,8 +16,25 @@ from .batched import Array
 ORDER = 6
 #: Gaps in the values are looked for once their range holds this many nodes.
 _DENSE = 200
+#: Between the nodes, the sizes of a quintic's weights sum to less than this.
+_WILD_WEIGHTS = 4.0
+_CHUNK = 2**18
 #: The Euler-Maclaurin correction to the midpoint rule, for the first cells of a piece.
 _END = np.array([2, -3, 1]) / 24
+
+
+@dataclass(frozen=True)
+class Stencil:
+    """For each of some places, weights on a run of the nodes of an axis of this size."""
+
+    first: Array
+    #: Shape (nodes in a run, places).
+    weights: Array
+    size: int
+
+    @classmethod
+    def exactly(cls, nodes: Array, size: int) -> "Stencil":
+        return cls(nodes, np.broadcast_to(1.0, (1, len(nodes))), size)
 
 
 @dataclass(frozen=True)
@@ -94,16 +113,30 @@ class Axis:
         runs = np.lib.stride_tricks.sliding_window_view(self.nodes, min(ORDER, len(self))).T
         return runs.copy(), _lagrange_factors(runs)
 
-    def stencil(self, values: Array) -> tuple[Array, Array]:
-        """The first of the nodes around each value, and their weights: (nodes, values)."""
+    def stencil(self, values: Array) -> Stencil:
         runs, factors = self._windows
         first = np.clip(np.searchsorted(self.nodes, values) - ORDER // 2, 0, runs.shape[1] - 1)
-        # Beyond the nodes, a polynomial would run away.
-        nearest = self.nodes.take(first + len(runs) // 2)
-        reach = (len(runs) / 2) * self.widths.take(first + len(runs) // 2)
-        values = np.clip(values, nearest - 1.5 * reach, nearest + 1.5 * reach)
-        values = np.clip(values, self.nodes[0], self.nodes[-1])
-        return first, _others(values - runs.take(first, axis=1)) * factors.take(first, axis=1)
+        gaps = values - runs.take(first, axis=1)
+        # Beyond the nodes or in a gap, a polynomial would run away. The nearest node serves there.
+        weights = _others(gaps) * factors.take(first, axis=1)
+        far = np.flatnonzero(np.abs(weights).sum(axis=0) > _WILD_WEIGHTS)
+        weights[:, far] = np.abs(gaps[:, far]).argmin(axis=0) == np.arange(len(runs))[:, None]
+        return Stencil(first, weights, len(self))
+
+
+def readers(stencils: list[Stencil]) -> Iterator[sparse.csr_array]:
+    """Matrices that take a flattened grid to the places, a few thousand places at a time."""
+    width = math.prod(len(stencil.weights) for stencil in stencils)
+    for rows in gen_batches(len(stencils[0].first), max(16, _CHUNK // width)):
+        first, offsets, weights = np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones((1, 1))
+        for stencil in stencils:
+            first = first * stencil.size + stencil.first[rows]
+            offsets = np.add.outer(offsets * stencil.size, range(len(stencil.weights))).ravel()
+            weights = (weights[:, None] * stencil.weights[:, rows]).reshape(-1, len(first))
+        columns = first.astype(np.int32)[:, None] + offsets.astype(np.int32)
+        starts = width * np.arange(len(first) + 1, dtype=np.int32)
+        shape = (len(first), math.prod(stencil.size for stencil in stencils))
+        yield sparse.csr_array((weights.T.ravel(), columns.ravel(), starts), shape)
 
 
 def _spans(values: Array, margin: float, step: float) -> Sequence[tuple[float, float]]:

@@ -63,33 +63,30 @@ def truncation_bias(
     eta = model.eta(coef, drawn.factors).of(model.basis.expected(x))
     chances = np.array([model.family.likelihood(y, eta)[0] for y in model.family.support])
 
-    scores, biases = (
-        np.zeros((len(ts), len(coef), len(block))),
-        np.zeros((len(ts), len(coef), draws)),
-    )
+    scores, biases = (np.zeros((len(ts), len(model.basis), n)) for n in (len(block), draws))
     for share, grid, own in grids.etas(coef):
-        factors, place = share.block.factors, np.full(len(block), -1)
         if not any(grid.noisy):
-            scores[..., share.positions] += grid.scores(own, theta, ts)[:, model.function_of] * (
-                factors * share.fractions
-            )
+            scores[..., share.positions] += grid.scores(own, theta, ts) * share.fractions
             continue
+        place = np.full(len(block), -1)
         place[share.positions] = np.arange(len(share.positions))
         members = np.flatnonzero(place[positions] >= 0)
-        rows, factors = place[positions[members]], factors * share.fractions
+        rows = place[positions[members]]
         for tables in grid.tables(own, theta, ts):
-            scores[..., share.positions] += tables.at_rows()[:, model.function_of] * factors
+            scores[..., share.positions] += grid.at_rows(tables) * share.fractions
             if len(rows):
-                bias = tables.bias(rows, x[:, members], chances[:, members])
-                biases[..., members] += bias[:, model.function_of] * factors[:, rows]
+                bias = grid.bias(tables, rows, x[:, members], chances[:, members])
+                biases[..., members] += bias * share.fractions[rows]
 
     slopes = model.eta(coef, drawn.factors).linear[1:].mean(axis=1)
     directions = _directions(slopes, grids.grids[0].size)
     moves = np.vstack([_moves(true_values, drawn, x, each, size) for each in directions])
-    return [
-        (Bias(bias.mean(axis=1), bias @ moves.T / draws), (score * block.weights) @ score.T / size)
-        for bias, score in zip(biases, scores, strict=True)
-    ]
+    result = []
+    for bias, score in zip(biases, scores, strict=True):
+        bias, score = model.per_term(bias, drawn.factors), model.per_term(score, block.factors)
+        covariance = (score * block.weights) @ score.T / size
+        result.append((Bias(bias.mean(axis=1), bias @ moves.T / draws), covariance))
+    return result
 
 
 def _directions(slopes: Array, size: int) -> list[Array]:
@@ -113,13 +110,18 @@ def _draw(true_values: TrueValues, block: Block, count: int) -> tuple[Array, Arr
     return positions, means[:, positions] + scales * residuals
 
 
+def _waves(values: Array) -> Array:
+    first = np.exp(1j * _FREQUENCIES[0] * values)
+    return np.cumprod(np.broadcast_to(first, (len(_FREQUENCIES), len(values))), axis=0)
+
+
 def _moves(true_values: TrueValues, drawn: Block, x: Array, direction: Array, size: float) -> Array:
     """Independent moves of d at the draws, of one SD each: (moves, draws)."""
     scales = np.broadcast_to(true_values.spread.scales(drawn.regressors), x.shape)
     centres = true_values.slopes @ drawn.regressors
     along = direction[:, None] / scales
     along = along / np.std(batched.dot(along, x - centres))
-    waves = np.exp(1j * np.outer(_FREQUENCIES, batched.dot(along, x - centres)))
+    waves = _waves(batched.dot(along, x - centres))
     spectrum = (1 + (_LENGTH * _FREQUENCIES) ** 2) ** (-_DECAY / 2)
     sds = np.tile(_AMPLITUDE * np.sqrt(spectrum / spectrum.sum()), 2)[:, None]
 
@@ -129,8 +131,7 @@ def _moves(true_values: TrueValues, drawn: Block, x: Array, direction: Array, si
     for chance, posterior in zip(*true_values.weighted_posteriors(some), strict=True):
         mean = batched.dot(along, posterior.mean - centres)
         variance = batched.dot(along, batched.apply(posterior.covariance, along))
-        frequencies = _FREQUENCIES[:, None]
-        seen += chance * np.exp(frequencies * (1j * mean - 0.5 * frequencies * variance))
+        seen += _waves(mean) * (chance * np.exp(-0.5 * _FREQUENCIES[:, None] ** 2 * variance))
     information = size / _ALLOWED**2 * np.cov(sds * np.vstack([seen.real, seen.imag]))
     values, axes = np.linalg.eigh(information)
     waves -= waves.mean(axis=1, keepdims=True)

@@ -7,19 +7,19 @@ acts as an exact column.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ..._model.problem import Block, Model
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import Components
-from ..._numerics.lattice import ORDER, Axis, chebyshev_stencil
+from ..._numerics.lattice import ORDER, Axis, Stencil, chebyshev_stencil, readers
 from .operators import Operators, operations
 from .working_model import WorkingModel
 
@@ -30,10 +30,10 @@ _STEP, _COARSE_STEP, _STEP_AT_JUMP = 0.5, 0.7, 0.3
 #: The least of those, in SDs of the readings; and how fast they grow away from a jump.
 _LEAST_STEP, _LEAST_AT_JUMP, _GROWTH = 0.1, 0.004, 0.1
 #: The index's step in logits, without an error and with one.
-_EXACT_INDEX_STEP, _INDEX_STEP = 0.6, 0.4
+_EXACT_INDEX_STEP, _INDEX_STEP = 0.6, 0.35
 #: Scores are smooth over this step in the logarithm of an error variance plus a floor.
 VARIANCE_STEP, VARIANCE_FLOOR = 0.7, 0.02
-_LEAST_VARIANCE, _CHUNK = 1e-8, 2**18
+_LEAST_VARIANCE = 1e-8
 
 
 def variance_stencil(variances: Array) -> tuple[Array, Array]:
@@ -54,6 +54,21 @@ class Index:
 
     def at(self, x: Array, rows: Array | slice = slice(None)) -> Array:
         return self.level[rows] + batched.dot(self.slopes[:, rows], x)
+
+
+@dataclass(frozen=True)
+class Tables:
+    """M on a grid, for several t."""
+
+    index: Index
+    axes: list[Axis]
+    #: That of the index's error, and how much of each row's score comes from these tables.
+    variance: float
+    weights: Array
+    operators: Operators
+    #: Shape (ts, functions, outcomes, *axes). With a noisy index, the last function is the
+    #: index's, less the reading times the constant's, over the error variance.
+    scores: Array
 
 
 class Grid:
@@ -125,12 +140,9 @@ class Grid:
         values, steepness = index.at(self.block.readings), self.model.family.steepness
         if not self.noisy_index:
             step = _EXACT_INDEX_STEP / steepness
-            even = Axis.even(values, (ORDER / 2 - 1) * step, step)
-            yield (
-                even if np.ptp(values) else Axis(values[:1], *np.ones((2, 1))),
-                0.0,
-                np.ones(len(values)),
-            )
+            axis = Axis(values[:1], *np.ones((2, 1)))
+            axis = Axis.even(values, (ORDER / 2 - 1) * step, step) if np.ptp(values) else axis
+            yield axis, 0.0, np.broadcast_to(1.0, len(values))
             return
         step = _INDEX_STEP / steepness
         values = _widened(values, float(np.linalg.norm(index.slopes.mean(axis=1))))
@@ -151,124 +163,118 @@ class Grid:
             memory = max(memory, 16.0 * math.prod(shape) * width, 8.0 * max(shape) ** 2)
         return work, memory
 
-    def tables(self, eta: Eta, theta: float, ts: Sequence[int]) -> Iterator["Tables"]:
+    def tables(self, eta: Eta, theta: float, ts: Sequence[int]) -> Iterator[Tables]:
         """One for each variance of the index."""
         family, index, size = self.model.family, self.index(eta), self.size
         slopes = eta.linear[1 : 1 + size, 0] - index.slopes[:size, 0]
         curve = np.tensordot(np.concatenate([[0], slopes, eta.higher[:, 0]]), self._functions, 1)
-        mixture = self._working_mixture(index)
         for axis, variance, weights in self._index_axes(index):
-            axes, along = [axis, *self.axes], axis.nodes.reshape(-1, *[1] * size)
-            chances, slope = np.array(
-                [family.likelihood(y, along + curve) for y in family.support]
-            ).swapaxes(0, 1)
-            chances = np.maximum(chances, 1e-100)
-            score = slope / chances
+            axes, along = [axis, *self.axes], _along(axis, size)
+            pairs = np.array([family.likelihood(y, along + curve) for y in family.support])
+            chances = np.maximum(pairs[:, 0], 1e-100)
+            score = pairs[:, 1] / chances
             full = self._functions[:, None, None] * score
-            full = np.concatenate([full, [along * score]]) if self.noisy_index else full
-            errors = [axis.normal(variance) if self.noisy_index else None, *self._errors]
-            operators = Operators(chances, errors, self._density(mixture, axes))
+            if self.noisy_index:
+                full, error = np.concatenate([full, [along * score]]), axis.normal(variance)
+                operators = Operators(chances, [error, *self._errors], self._density(axes, index))
+            else:
+                operators = Operators(chances, [None, *self._errors], self._fixed_density)
             scores = np.array(operators.scores(full, theta, ts))
             if self.noisy_index:
                 scores[:, -1] = (scores[:, -1] - along * scores[:, 0]) / variance
-            yield Tables(self, index, axes, variance, weights, operators, scores)
+            yield Tables(index, axes, variance, weights, operators, scores)
 
     @cached_property
-    def _working_law(self) -> tuple[Array, Components, Array]:
-        """The rows' means, X about them, and the rows' shares."""
+    def _fixed_density(self) -> Array:
+        return self._density(self.axes, None)
+
+    def _density(self, axes: list[Axis], index: Index | None) -> Array:
+        """The working model's mass at each point. How the rows' means differ is taken as normal."""
         block, working = self.block, self.working
-        return working.mean(block), working.components(block), block.weights / block.weights.sum()
-
-    def _working_mixture(self, index: Index) -> Components:
-        """On the axes. How the rows' means differ is taken as normal."""
-        means, own, weights = self._working_law
-        to_axes = np.zeros((1 + self.size, len(means)))
-        to_axes[0], to_axes[1:, : self.size] = index.slopes @ weights, self.to_axes
-        centres = np.vstack([index.at(means), self.to_axes @ means[: self.size]])
-        used = slice(0 if self.noisy_index else 1, None)
-        to_axes, centre = to_axes[used], centres[used] @ weights
-        offsets = centres[used] - centre[:, None]
+        means, own, weights = working.mean(block), working.components(block), block.weights
+        to_axes = np.pad(self.to_axes, ((0, 0), (0, len(means) - self.size)))
+        centres, weights = to_axes @ means, weights / weights.sum()
+        if index:
+            to_axes = np.vstack([index.slopes @ weights, to_axes])
+            centres = np.vstack([index.at(means), centres])
+        offsets = centres - (centre := centres @ weights)[:, None]
         covariances = to_axes @ own.covariances @ to_axes.T + (offsets * weights) @ offsets.T
+        # At slopes near zero the index would have no spread.
+        covariances[:, 0, 0] += _INDEX_STEP**2 / 16 if index else 0
+        mixture = Components(own.proportions, centre + own.means @ to_axes.T, covariances)
+        steps = [np.interp(x, a.nodes, a.widths) for x, a in zip(centre, axes, strict=True)]
+        masses = math.prod(np.ix_(*(axis.weights for axis in axes)))
+        return (
+            working.density(mixture, _points(axes), np.array(steps)).reshape(np.shape(masses))
+            * masses
+        )
+
+    @cached_property
+    def _stencils(self) -> list[Stencil]:
+        """Of the rows' outcomes, and of their readings on all axes but the index."""
+        support, places = self.model.family.support, self.to_axes @ self.block.readings[: self.size]
+        outcomes = Stencil.exactly(np.searchsorted(support, self.block.y), len(support))
+        return [outcomes, *(a.stencil(each) for a, each in zip(self.axes, places, strict=True))]
+
+    @cached_property
+    def _fixed_readers(self) -> list[Any]:
+        return list(readers(self._stencils))
+
+    def at_rows(self, tables: Tables) -> Array:
+        """The tables' part of M, for each t, basis function and row."""
+        readings, axis = self.block.readings, tables.axes[0]
+        if len(axis) == self.size == 1:
+            own: Iterable[Any] = self._fixed_readers
+        else:
+            outcomes, *rest = self._stencils
+            own = readers([outcomes, axis.stencil(tables.index.at(readings)), *rest])
+        return self._read(tables, tables.scores, own, slice(None), readings)
+
+    def bias(self, tables: Tables, rows: Array, x: Array, chances: Array) -> Array:
+        """Their part of E[M | X] for some rows, at true values with these chances of each y."""
+        smooth, along = tables.operators.given_truth, _along(tables.axes[0], self.size)
+        means = smooth(tables.scores)
         if self.noisy_index:
-            # At slopes near zero the index would have no spread.
-            covariances[:, 0, 0] += _INDEX_STEP**2 / 16
-        return Components(own.proportions, centre + own.means @ to_axes.T, covariances)
-
-    def _density(self, mixture: Components, axes: list[Axis]) -> Array:
-        axes = axes if self.noisy_index else axes[1:]
-        steps = np.array(
-            [np.interp(m, a.nodes, a.widths) for m, a in zip(mixture.means[0], axes, strict=True)]
-        )
-        density = self.working.density(mixture, _points(axes), steps)
-        return density.reshape([len(a) for a in axes]) * math.prod(
-            np.ix_(*(a.weights for a in axes))
-        )
-
-    def scores(self, eta: Eta, theta: float, ts: Sequence[int]) -> Array:
-        """M for each t, basis function and row."""
-        block = self.block
-        if not any(self.noisy):
-            functions = eta.basis.expected(block.readings)
-            family, value = self.model.family, eta.of(functions)
-            score = sum(family.score(y, value) * (block.y == y) for y in family.support)
-            return np.array([functions * score] * len(ts))
-        return reduce(np.add, (each.at_rows() for each in self.tables(eta, theta, ts)))
-
-
-@dataclass(frozen=True)
-class Tables:
-    """M on a grid, for several t."""
-
-    grid: Grid
-    index: Index
-    axes: list[Axis]
-    variance: float
-    #: How much of each row's score comes from these tables.
-    weights: Array
-    operators: Operators
-    #: Shape (ts, functions, outcomes, *axes). With a noisy index, the last function is the
-    #: index's, less the reading times the constant's, over the error variance.
-    scores: Array
-
-    def at_rows(self) -> Array:
-        block = self.grid.block
-        outcome = np.searchsorted(self.grid.model.family.support, block.y)
-        return self._read(self.scores, slice(None), block.readings, outcome) * self.weights
-
-    def bias(self, rows: Array, x: Array, chances: Array) -> Array:
-        """E[M | X] for some of the rows, at true values x whose outcomes have these chances."""
-        grid, along = self.grid, self.axes[0].nodes.reshape(-1, *[1] * self.grid.size)
-        means = self.operators.given_truth(self.scores)
-        if grid.noisy_index:
             # The reading that was taken off must be the true value now.
-            first = self.scores[:, 0]
-            moved = self.operators.given_truth(along * first) - along * means[:, 0]
-            means[:, -1] += moved / self.variance
+            moved = smooth(along * tables.scores[:, 0]) - along * means[:, 0]
+            means[:, -1] += moved / tables.variance
         # Near an axis's end the error is cut short, and nothing is known.
-        pairs = zip(grid.error_sds, grid.axes, strict=True)
-        sds = [np.sqrt(self.variance), *(sd(axis.nodes) for sd, axis in pairs)]
-        means *= math.prod(
-            np.ix_(*(1.0 * a.inside(sd) for a, sd in zip(self.axes, sds, strict=True)))
-        )
-        by_outcome = (
-            chance * self._read(means, rows, x, np.full(len(rows), y))
-            for y, chance in enumerate(chances)
-        )
-        return sum(by_outcome) * self.weights[rows]
+        inside = [a.inside(sd(a.nodes)) for a, sd in zip(self.axes, self.error_sds, strict=True)]
+        inside.insert(0, tables.axes[0].inside(tables.variance**0.5))
+        means *= math.prod(np.ix_(*(1.0 * each for each in inside)))
+        places = np.vstack([tables.index.at(x, rows), self.to_axes @ x[: self.size]])
+        stencils = [axis.stencil(each) for axis, each in zip(tables.axes, places, strict=True)]
+        outcomes = Stencil(np.zeros(len(rows), np.intp), chances, len(chances))
+        return self._read(tables, means, readers([outcomes, *stencils]), rows, x)
 
-    def _read(self, tables: Array, rows: Array | slice, x: Array, outcome: Array) -> Array:
+    def _read(
+        self, tables: Tables, table: Array, matrices: Iterable[Any], rows: Array | slice, x: Array
+    ) -> Array:
         """Interpolate, and share the index's score out among the variables that it holds."""
-        grid, size = self.grid, self.grid.size
-        places = np.vstack([self.index.at(x, rows), grid.to_axes @ x[:size]])
-        flat = np.ascontiguousarray(tables.reshape(math.prod(tables.shape[:2]), -1).T)
-        values = _interpolate(flat, self.axes, places, outcome).T.reshape(*tables.shape[:2], -1)
+        size, flat = self.size, table.reshape(math.prod(table.shape[:2]), -1).T.copy()
+        values = np.hstack([(matrix @ flat).T for matrix in matrices])
+        values = values.reshape(*table.shape[:2], -1)
         if size == len(x):
             return values
         constant, own = values[:, :1], values[:, 1 : 1 + size]
-        held = x[size:] * constant + grid.pull @ (own - x[:size] * constant)
-        if grid.noisy_index:
-            values, held = values[:, :-1], held + self.index.covariances[:, rows] * values[:, -1:]
-        return np.concatenate([values[:, : 1 + size], held, values[:, 1 + size :]], axis=1)
+        held = x[size:] * constant + self.pull @ (own - x[:size] * constant)
+        if self.noisy_index:
+            values, held = values[:, :-1], held + tables.index.covariances[:, rows] * values[:, -1:]
+        values = np.concatenate([values[:, : 1 + size], held, values[:, 1 + size :]], axis=1)
+        return values * tables.weights[rows]
+
+    def scores(self, eta: Eta, theta: float, ts: Sequence[int]) -> Array:
+        """M for each t, basis function and row."""
+        if any(self.noisy):
+            return reduce(np.add, map(self.at_rows, self.tables(eta, theta, ts)))
+        functions = eta.basis.expected(self.block.readings)
+        family, value = self.model.family, eta.of(functions)
+        score = sum(family.score(y, value) * (self.block.y == y) for y in family.support)
+        return np.array([functions * score] * len(ts))
+
+
+def _along(index: Axis, size: int) -> Array:
+    return index.nodes.reshape(-1, *[1] * size)
 
 
 def _widened(values: Array, sd: float) -> Array:
@@ -279,25 +285,3 @@ def _widened(values: Array, sd: float) -> Array:
 def _points(axes: list[Axis]) -> Array:
     mesh = np.meshgrid(*(axis.nodes for axis in axes), indexing="ij")
     return np.reshape(mesh, (len(axes), math.prod(map(len, axes))))
-
-
-def _interpolate(table: Array, axes: list[Axis], places: Array, outcome: Array) -> Array:
-    """``table`` has a row for each outcome and point. The result has one for each place."""
-    width, parts = math.prod(min(ORDER, len(axis)) for axis in axes), []
-    for start in range(0, len(outcome), step := max(16, _CHUNK // width)):
-        rows = slice(start, start + step)
-        first, offsets = outcome[rows], np.zeros(1, np.int32)
-        weights = np.ones((1, len(first)))
-        for axis, values in zip(axes, places[:, rows], strict=True):
-            if len(axis) > 1:
-                own, each = axis.stencil(values)
-                first = first * len(axis) + own
-                offsets = np.add.outer(
-                    offsets * len(axis), np.arange(len(each), dtype=np.int32)
-                ).ravel()
-                weights = (weights[:, None] * each).reshape(-1, len(first))
-        columns = first.astype(np.int32)[:, None] + offsets
-        starts = width * np.arange(len(first) + 1, dtype=np.int32)
-        shape = (len(first), len(table))
-        parts.append(sparse.csr_array((weights.T.ravel(), columns.ravel(), starts), shape) @ table)
-    return np.vstack(parts)

@@ -65,17 +65,17 @@ class Ladder:
     def solve(self, t: int | None, start: Start, control: Control, budget: float = 1.0) -> OnGrid:
         if not self.affordable(start.coef, [LADDER[2] if t is None else t], budget):
             raise GridTooLarge(f"the rows need {len(self.grids.grids):,} grids of that size")
-        finder, root = RootFinder(start, control), None
+        finder, root, judged = RootFinder(start, control), None, None
         if t is None:
-            t, root = self._climb(finder, budget)
+            t, root, judged = self._climb(finder, budget)
         build = partial(self.build, t)
         root = finder.solve(build, self.problem, root)
-        ((bias, worst),) = self.judge(root.coef, [t])
+        bias, worst = judged or self.judge(root.coef, [t])[0]
         bias = bias.through(-np.linalg.pinv(root.jacobian, rtol=1e-15))
         # Another error gets other grids, and a short step would see only that.
         return OnGrid(replace(finder.solution(build, root), probe=0.1), t, bias, worst)
 
-    def _climb(self, finder: RootFinder, budget: float) -> tuple[int, Root]:
+    def _climb(self, finder: RootFinder, budget: float) -> tuple[int, Root, tuple[Bias, float]]:
         """On the pilot's rows. The roots on the way only say where to judge the next t."""
         rough = RootFinder(finder.start, replace(finder.control, tol=1e-3))
         t, root, jumps = LADDER[0], None, self.problem.model.basis.n_pieces > 1
@@ -84,9 +84,10 @@ class Ladder:
                 root = rough.solve(partial(self.build, t), self.pilot.problem, root)
                 progress.update()
                 ts = self.affordable(root.coef, LADDER[LADDER.index(t) :][:_IN_VIEW], budget) or [t]
-                sizes = np.array([size for _, size in self.judge(root.coef, ts)])
+                judged = self.judge(root.coef, ts)
+                sizes = np.array([size for _, size in judged])
                 small = sizes < (SMALL_AT_JUMPS if jumps else SMALL_BIAS)
-                best = ts[small.argmax() if small.any() else sizes.argmin()]
-                if best == t or small.any() or not root.converged:
-                    return best, root
-                t = best
+                best = small.argmax() if small.any() else sizes.argmin()
+                if not best or small.any() or not root.converged:
+                    return ts[best], root, judged[best]
+                t = ts[best]
