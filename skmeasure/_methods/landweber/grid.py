@@ -26,11 +26,11 @@ from .working_model import WorkingModel
 #: How many SDs of the error an axis reaches beyond the readings.
 _MARGIN = 4.0
 #: Steps, in SDs of X given its reading: on one noisy axis, on several, and beside a jump.
-_STEP, _COARSE_STEP, _STEP_AT_JUMP = 0.5, 0.7, 0.3
+_STEP, _COARSE_STEP, _STEP_AT_JUMP = 0.5, 0.6, 0.3
 #: The least of those, in SDs of the readings; and how fast they grow away from a jump.
 _LEAST_STEP, _LEAST_AT_JUMP, _GROWTH = 0.1, 0.004, 0.1
 #: The index's step in logits, without an error and with one.
-_EXACT_INDEX_STEP, _INDEX_STEP = 0.6, 0.35
+_EXACT_INDEX_STEP, _INDEX_STEP = 0.6, 0.4
 #: Scores are smooth over this step in the logarithm of an error variance plus a floor.
 VARIANCE_STEP, VARIANCE_FLOOR = 0.7, 0.02
 _LEAST_VARIANCE = 1e-8
