@@ -5,10 +5,24 @@ import pandas as pd
 from scipy import special
 from sklearn.utils import Bunch
 
-from skmeasure import Berkson, PerRow, Reliability, Replicates, Spline, Steps, Validation
+from skmeasure import Berkson, PerRow, Reference, Reliability, Replicates, Spline, Steps, Validation
 
 COEF = np.array([0.5, 1.0, -0.3])
 ROUTES = ("replicates", "validation", "per row", "reliability", "clusters")
+SUBSTUDIES = (
+    "simple",
+    "biased by sex",
+    "biased by the outcome",
+    "mostly exact",
+    "growing",
+    "chosen by the reading",
+    "external",
+    "reference",
+    "published",
+    "drift",
+    "unequal by sex",
+    "slips",
+)
 SHAPES = ("normal", "skewed", "heavy", "uniform", "bimodal", "lognormal")
 LOGNORMAL_SD = np.sqrt(np.expm1(0.36) * np.exp(0.36))
 #: Each curve, and its coefficients.
@@ -191,6 +205,73 @@ def stated_by(route, n, seed):
     y = (special.ndtr(luck) < special.expit(COEF @ [x**0, x, x**2])).astype(int)
     params = {"error_variance": {"x": error}, "quadratic": ["x"]}
     return Bunch(X=pd.DataFrame(X), y=y, coef=COEF, params=params, fit_params=fit_params)
+
+
+def substudy(kind, n, seed, size=500):
+    """One of ``SUBSTUDIES``: a skewed X with a slope of 1, beside a sex that has no effect."""
+    generator = np.random.default_rng(seed)
+
+    def people(count):
+        sex = generator.integers(0, 2, count)
+        return draw(generator, "skewed", count) + 0.3 * sex, sex
+
+    def noise(sd=0.55, count=n):
+        return sd * generator.standard_normal(count)
+
+    def some(values):
+        return np.where(np.arange(n) < size, values, np.nan)
+
+    (x, sex), reliability = people(n), 1.0225 / 1.325
+    y = outcomes(generator, x - 0.5)
+    error = Validation("true")
+    if kind == "simple":
+        X = {"x": x + noise(), "true": some(x)}
+    elif kind == "biased by sex":
+        X = {"x": 1 + 0.8 * x - 0.5 * sex + noise(0.45), "true": some(x)}
+    elif kind == "biased by the outcome":
+        X = {"x": x + y + noise(), "true": some(x)}
+    elif kind == "mostly exact":
+        X = {"x": x + (generator.random(n) < 0.1) * noise(1.6), "true": some(x)}
+    elif kind == "growing":
+        X = {"x": x + noise() * np.exp(0.35 * np.minimum(x, 3)), "true": some(x)}
+    elif kind == "chosen by the reading":
+        reading = x + noise()
+        X = {"x": reading, "true": np.where(reading > np.sort(reading)[-size - 1], x, np.nan)}
+    elif kind == "external":
+        true, own = people(size)
+        other = {
+            "x": 1 + 1.2 * true - 0.5 * own + noise(0.45, size),
+            "true": 1.5 * true,
+            "sex": own,
+        }
+        X, error = (
+            {"x": 1 + 0.8 * x - 0.5 * sex + noise(0.45)},
+            Validation("true", data=pd.DataFrame(other)),
+        )
+    elif kind == "reference":
+        X = {
+            "x": 1 + 0.6 * x - 0.3 * sex + noise(0.5),
+            "a": some(x + noise()),
+            "b": some(x + noise()),
+        }
+        error = Reference(["a", "b"])
+    elif kind == "published":
+        se = 0.4 / np.sqrt(size)
+        X, error = {"x": x + noise()}, Reliability(generator.normal(reliability, se), se)
+    else:
+        errors = np.array([noise(), noise()])
+        errors *= np.where(sex, 1.4, 0.5) if kind == "unequal by sex" else 1
+        errors *= np.where(generator.random((2, n)) < 0.02, 6, 0.8) if kind == "slips" else 1
+        X = {"x": x + errors[0], "again": some(x + errors[1] + 0.4 * (kind == "drift"))}
+        error = Replicates(["x", "again"])
+    params = {"error_variance": {"x": error}}
+    return Bunch(
+        X=pd.DataFrame(X).assign(sex=sex),
+        y=y,
+        coef=np.array([-0.5, 1, 0]),
+        params=params,
+        fit_params={},
+    )
 
 
 def from_paper(data):

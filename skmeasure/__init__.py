@@ -19,7 +19,15 @@ from ._tools.effects import Effect, effect_curve, odds_ratio, turning_point
 from ._tools.resampling import BootstrapResult, bootstrap
 from ._tools.scoring import corrected_loss_scorer
 from .curves import Spline, Steps
-from .error_statements import Berkson, PerRow, Reliability, Replicates, ScaledError, Validation
+from .error_statements import (
+    Berkson,
+    PerRow,
+    Reference,
+    Reliability,
+    Replicates,
+    ScaledError,
+    Validation,
+)
 from .exceptions import FailedCheckError, MeasurementWarning, NoSolutionError
 from .plots import (
     ComparisonDisplay,
@@ -28,6 +36,7 @@ from .plots import (
     IterationDisplay,
     SensitivityDisplay,
     SimexPathDisplay,
+    SubstudyDisplay,
 )
 from .report import Report
 
@@ -54,6 +63,7 @@ __all__ = [
     "NoSolutionError",
     "PerRow",
     "RandomisedClassifier",
+    "Reference",
     "RefinedCalibrationClassifier",
     "RegressionCalibrationClassifier",
     "Reliability",
@@ -65,6 +75,7 @@ __all__ = [
     "SimexPathDisplay",
     "Spline",
     "Steps",
+    "SubstudyDisplay",
     "Validation",
     "WeightedCorrectedScoreClassifier",
     "bootstrap",

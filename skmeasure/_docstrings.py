@@ -11,9 +11,17 @@ _PARAMETERS = """
 error_variance : float, sequence, matrix or dict
     A variance, never an SD: one number for every column, one a column, a covariance matrix,
     or a dict from column to number in which unlisted columns are exact. A
-    :class:`Reliability`, :class:`Replicates`, :class:`PerRow` or :class:`Validation` may stand
-    for a number, and so may :class:`Berkson` in the methods that take it. A column is a name
-    or a position.
+    :class:`Reliability`, :class:`Replicates`, :class:`PerRow`, :class:`Validation` or
+    :class:`Reference` may stand for a number. So may :class:`Berkson` or a frozen SciPy
+    distribution, in the methods that take them. A column is a name or a position.
+auxiliary : list of columns, optional
+    Columns of X, such as a batch, that serve only the error model. They get no coefficient.
+data : data frame, optional
+    The sub-study, if it is another sample. It has these columns, and any exact ones, under the
+    names that X gives them. It needs no outcome.
+transport : {"error", "calibration"}, default="error"
+    What carries over from ``data``: the law of the reading given the truth, or the regression of
+    the truth on the reading. The second is right only for a like population.
 quadratic : bool or list of columns, default=False
     The columns to square. True squares every column with more than two values.
 interactions : list of pairs of columns, optional

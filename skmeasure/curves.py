@@ -85,6 +85,7 @@ class Spline:
 class Steps:
     """Bands of a column, with an indicator for each band above the lowest.
 
+    The risk is taken as level within each band, so do not use bands to summarise a smooth effect.
     A value at a cut is in the band above it. Call it on values to get the indicators.
 
     Parameters
@@ -94,10 +95,12 @@ class Steps:
 
     Examples
     --------
+    >>> import numpy as np
     >>> import skmeasure as sm
     >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> y = np.random.default_rng(0).logistic(size=2000) < (data.exact[:, 0] >= 1)
     >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, curves={0: sm.Steps([0, 1])})
-    >>> model.fit(data.data, data.target).term_names_
+    >>> model.fit(data.data, y).term_names_
     ['x0[0, 1)', 'x0[1, inf)']
     """
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -16,6 +16,20 @@ def _check_non_negative(value: Any, what: str) -> None:
         raise ValueError(f"{what} must be a finite number, zero or more; got {value!r}.")
 
 
+def _columns(given: Any, least: int, needs: str) -> tuple[Column, ...]:
+    columns = () if isinstance(given, str | int) else tuple(given)
+    if len(columns) < least or len(set(columns)) < len(columns):
+        raise ValueError(f"{needs} different columns; got {given!r}.")
+    return columns
+
+
+def _check_transport(data: Any, transport: Any) -> None:
+    if transport not in ("error", "calibration"):
+        raise ValueError(f"transport must be 'error' or 'calibration'; got {transport!r}.")
+    if transport == "calibration" and data is None:
+        raise ValueError("transport says what to carry over from another sample. Pass it as data.")
+
+
 @documented
 @dataclass(frozen=True)
 class Reliability:
@@ -27,6 +41,8 @@ class Reliability:
     ----------
     value : float
         Above 0 and at most 1, where 1 means exact.
+    se : float, default=0
+        The standard error of a published figure, which the intervals then include.
 
     References
     ----------
@@ -44,12 +60,19 @@ class Reliability:
     """
 
     value: float
+    se: float = 0.0
 
     def __post_init__(self) -> None:
+        _check_non_negative(self.se, "The se of a Reliability")
         if not (isinstance(self.value, Real) and 0 < self.value <= 1):
             raise ValueError(
                 f"A reliability must lie in (0, 1]; got {self.value!r}. It is Var(X) / Var(W), "
                 "so write 80% as 0.8."
+            )
+        if self.se >= self.value / 2:
+            raise ValueError(
+                f"A reliability of {self.value!r} with se={self.se!r} could be zero. Give the "
+                "standard error as a fraction too, such as 0.03."
             )
 
 
@@ -58,9 +81,9 @@ class Reliability:
 class Replicates:
     """Repeated readings of one variable, NaN where not taken.
 
-    The readings become one variable, their mean, at the first reading's place. Their scatter
-    estimates the error variance, and each row gets the variance of its own mean. Which rows are
-    repeated must not depend on their first reading.
+    The readings become one variable at the first reading's place, and on its scale: the later ones
+    may be shifted. Their scatter estimates the error, which may differ by group, and each row gets
+    the variance of its own mean.
 
     Parameters
     ----------
@@ -89,13 +112,12 @@ class Replicates:
 
     columns: Sequence[Column]
     occasions: Sequence[Hashable] | None = None
+    data: Any = field(default=None, repr=False, compare=False, kw_only=True)
+    transport: str = field(default="error", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        columns = () if isinstance(self.columns, str | int) else tuple(self.columns)
-        if len(columns) < 2 or len(set(columns)) < len(columns):
-            raise ValueError(
-                f"Replicates needs a list of two or more different columns; got {self.columns!r}."
-            )
+        _check_transport(self.data, self.transport)
+        columns = _columns(self.columns, 2, "Replicates needs a list of two or more")
         object.__setattr__(self, "columns", columns)
         if self.occasions is not None:
             object.__setattr__(self, "occasions", tuple(self.occasions))
@@ -137,8 +159,8 @@ class PerRow:
 class Validation:
     """Another column holds the true value on some rows, and NaN on the rest.
 
-    The reading may be shifted and scaled: reading = shift + scale × truth + error. Which rows are
-    validated must not depend on the reading.
+    The reading may be shifted and scaled, and its bias may follow the exact columns and the other
+    noisy variables. Its error may differ by group, grow with the value, and be far from normal.
 
     Parameters
     ----------
@@ -159,10 +181,62 @@ class Validation:
     >>> model = sm.LandweberFridmanClassifier(error_variance={0: sm.Validation(1)})
     >>> model = model.fit(X, data.target)
     >>> round(model.reliability_["x0"], 2)
-    0.8
+    0.79
     """
 
     column: Column
+    data: Any = field(default=None, repr=False, compare=False, kw_only=True)
+    transport: str = field(default="error", repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        _check_transport(self.data, self.transport)
+
+
+@documented
+@dataclass(frozen=True)
+class Reference:
+    """Unbiased but noisy measurements on some rows, beside a reading that may be biased.
+
+    The reading is modelled as under :class:`Validation`. The references' errors are independent of
+    each other and of the reading's. With only one reference column, only
+    :class:`RegressionCalibrationClassifier` is identified, and is the instrumental-variable fit.
+
+    Parameters
+    ----------
+    columns : sequence of str or int
+        The references, such as biomarkers, with NaN where not taken.
+    readings : sequence of str or int, optional
+        Several biased readings, which may share a person's own bias. By default there is one: the
+        column for which this is stated.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> markers = np.random.default_rng(1).normal(data.exact, 0.5, (2000, 2))
+    >>> markers[400:] = np.nan
+    >>> model = sm.LandweberFridmanClassifier(error_variance={0: sm.Reference([1, 2])})
+    >>> model.fit(np.hstack([2 + 0.5 * data.data, markers]), data.target).term_names_
+    ['x0']
+    """
+
+    columns: Sequence[Column]
+    readings: Sequence[Column] | None = None
+    data: Any = field(default=None, repr=False, compare=False, kw_only=True)
+    transport: str = field(default="error", repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        _check_transport(self.data, self.transport)
+        for name in ("columns", "readings"):
+            if (given := getattr(self, name)) is not None:
+                listed = [given] if isinstance(given, str | int) else given
+                columns = _columns(listed, 1, f"Reference needs its {name} as a list of")
+                object.__setattr__(self, name, columns)
 
 
 @documented

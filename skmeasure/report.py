@@ -58,7 +58,9 @@ class Report:
 
     def _rows(self) -> list[Sequence[str]]:
         cells = [[name, *map(_cell, values)] for name, values in self.columns.items()]
-        return list(zip(*(column for column in cells if any(column[1:])), strict=True))
+        return list(
+            zip(*(column for column in cells if any(column[1:]) or len(column) == 1), strict=True)
+        )
 
     def __repr__(self) -> str:
         rows = self._rows()

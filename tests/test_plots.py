@@ -6,6 +6,7 @@ from scipy import integrate
 from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
+from benchmarks import designs
 
 from .support import sample
 
@@ -81,3 +82,27 @@ def test_deconvolution(make):
     assert integrate.trapezoid(density, x) == pytest.approx(1, abs=0.005)
     variance = integrate.trapezoid(density * (x - X[NAME].mean()) ** 2, x)
     assert variance == pytest.approx(X[NAME].var() - 1, rel=0.03)
+
+
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize(
+    "kind", ["drift", "slips", "biased by sex", "growing", "reference", "external"]
+)
+def test_a_substudy_lies_within_its_fitted_limits(kind, piped):
+    study = designs.substudy(kind, 6000, 0, size=2000)
+    model = sm.LandweberFridmanClassifier(**study.params)
+    model = sm.make_pipeline(StandardScaler(), model) if piped else model
+    display = sm.SubstudyDisplay.from_estimator(model.fit(study.X, study.y), study.X, "x")
+    (x, y), own = display.ax_.lines[0].get_xydata().T, display.agreement
+    assert np.mean((own.lower < y) & (y < own.upper)) == pytest.approx(0.95, abs=3.5 * 0.005)
+    assert np.abs(own.errors - own.fitted)[50:-50].max() < 0.2
+    if kind == "drift":
+        np.testing.assert_allclose(np.sort(y), np.sort((study.X.again - study.X.x).dropna()))
+    if kind == "growing":
+        np.testing.assert_allclose(x, np.sort(study.X.true.dropna()))
+
+
+def test_a_substudy_display_needs_a_substudy(make):
+    model, X, _ = make()
+    with pytest.raises(ValueError, match="has no sub-study"):
+        sm.SubstudyDisplay.from_estimator(model, X, NAME)

@@ -7,7 +7,8 @@ from typing import Any
 
 from .._text import listing
 from ..exceptions import FailedCheckError
-from . import rows, text, wrappers
+from . import errors, rows, text, wrappers
+from .bands import bands
 from .case import Case, Finding
 from .codes import codes, wild
 from .derived import derived
@@ -89,8 +90,33 @@ CHECKS = (
     Check(
         filled,
         "A value that a noisy column repeats more than its error allows, as after filling gaps "
-        "with the mean, and such a filler among validated values.",
+        "with the mean or at a detection limit, and a filler among validated values.",
         "Rounded and heaped readings, and spikes in exact columns.",
+    ),
+    Check(
+        errors.copied,
+        "Replicates that are equal in far more rows than rounding explains.",
+        "Ties of rounded readings, and copies too few to move a slope.",
+    ),
+    Check(
+        errors.cut_off,
+        "Readings that end more sharply than their error allows, as when rows are kept by them.",
+        "Rows kept by their true value, and a small error.",
+    ),
+    Check(
+        errors.rescaled,
+        "Replicates of which one varies more than another.",
+        "A shift between them, which is corrected.",
+    ),
+    Check(
+        errors.growing,
+        "Replicates whose gap follows their mean, as a growing or a skewed error makes it.",
+        "The same in validated rows, where it is corrected.",
+    ),
+    Check(
+        bands,
+        "`Steps` of a noisy column whose risk has a slope within the bands.",
+        "The same where the correction is under a standard error.",
     ),
     Check(
         text.sparse_levels,

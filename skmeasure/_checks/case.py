@@ -23,6 +23,13 @@ from .arrivals import Arrival, arrivals
 #: A breach matters if it would move a coefficient by this many standard errors.
 MATERIAL = 0.5
 CONVERT_PIPELINE = "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)"
+#: The advice for readings that stop short of where their error would take them.
+UNCUT = (
+    "Dropping those rows would not help. Use the readings as they were before any cut-off or "
+    "limit, even if some are negative. Without those, only the effect of the reading itself can be "
+    "fitted",
+    "model = skmeasure.NaiveClassifier()",
+)
 _TALLY_ROWS, _LONGEST_STRIDE = 5000, 25
 
 
@@ -141,7 +148,8 @@ class Case:
 
     def key(self, source: Source) -> Any:
         """How the user's parameters refer to a predictor."""
-        return source.name if source.error.interchangeable else self.first(source).key
+        named = source.error.interchangeable or source.name not in source.labels
+        return source.name if named else self.first(source).key
 
     @cached_property
     def whole_fit(self) -> Fit[None] | None:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
+from .._data.error_models import Role
 from .._data.variables import NEGLIGIBLE
 from .._numerics.batched import Array
-from .case import Case, Finding, Tally
+from .case import UNCUT, Case, Finding, Tally, rows_text
 from .codes import stand_apart
 from .suspects import Suspects, is_spike
 
@@ -16,12 +17,12 @@ _MOST_SPIKES = 12
 
 def filled(case: Case) -> Finding | None:
     for tally in case.tallies:
-        if sd := _error_sd(case, tally):
+        if sd := error_sd(case, tally):
             found = _group_means(tally)
             found = found if len(found) else _spikes(tally, sd)
             why = (
                 "Readings with this error cannot pile up so. They look like gaps filled with a "
-                "mean or a code, or like a detection limit."
+                "mean or a code."
             )
         else:
             found = _spike_in_truth(case, tally)
@@ -32,19 +33,25 @@ def filled(case: Case) -> Finding | None:
         # One reading may serve a whole cluster.
         shared = clusters is not None and len(np.unique(clusters[suspects.rows])) <= len(found)
         if not shared and suspects.matter():
+            if sd and np.isin(found, tally.values[[0, -1]]).all():
+                return Finding(
+                    f"Column {tally.given.name!r} reads {suspects.shown} in "
+                    f"{rows_text(suspects.rows)}, and never beyond: it looks like a detection "
+                    "limit.",
+                    *UNCUT,
+                )
             return suspects.finding(why)
     return None
 
 
-def _error_sd(case: Case, tally: Tally) -> float:
+def error_sd(case: Case, tally: Tally) -> float:
     """Of one reading, in the units of this column. Zero if it is not a noisy reading."""
     source, study = tally.given.source, case.study
     if source is None or not tally.given.is_noisy or len(tally.values) < 3:
         return 0.0
     j = case.statement.noisy.index(source)
     own = study.readings.noisy[j][1][tally.given.place]
-    variance = study.encoder.parameters.covariance[j, j] * case.statement.factor
-    variance = variance if source.error.has_substudy else study.error_variances[j]
+    variance = study.single_variance(j, tally.given.place)
     if not (own is tally.numbers or np.array_equal(own[:100], tally.numbers[:100], equal_nan=True)):
         variance = variance * np.nanvar(tally.numbers) / np.nanvar(own)
     # Distinct values give a spread that no spike inflates.
@@ -121,7 +128,7 @@ def _spike_in_truth(case: Case, tally: Tally) -> Array:
     """A true value that many rows share leaves their readings only the error's variance."""
     given, none = tally.given, tally.values[:0]
     source, counts = given.source, tally.counts
-    if not (source and source.error.has_substudy) or given.is_noisy or len(counts) <= 10:
+    if not (source and Role.TRUE in source.error.roles) or given.is_noisy or len(counts) <= 10:
         return none
     second, first = np.partition(counts, -2)[-2:]
     if not is_spike(first, second):

@@ -105,9 +105,8 @@ def _readings(
             variances = errors[:, j, j] + variables.berkson[variable]
             yield j, variable, variables.values[variable, among_used], own[j] * variances
         if source.error.has_substudy:
-            single = study.encoder.parameters.covariance[j, j] * statement.factor
-            for reading in columns[: source.error.n_noisy_columns, rows]:
-                yield j, variable, reading, own[j] * single
+            for place, reading in enumerate(columns[: source.error.n_noisy_columns, rows]):
+                yield j, variable, reading, own[j] * study.single_variance(j, place)
 
 
 def _standardised(rows: Array) -> Array:

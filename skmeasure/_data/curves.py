@@ -33,7 +33,13 @@ class Curve:
         """The terms at the model's values, with shape (terms, n)."""
         own = self._to_user(values)
         terms = self._terms(own)
-        if not (finite := np.isfinite(terms).all(axis=0)).all():
+        finite = np.isfinite(terms).all(axis=0)
+        if self.names and not finite.all():
+            raise ValueError(
+                f"The curve of {self.key!r} is not finite at {own[~finite][0]:g}. Correct that "
+                "value, or leave it out."
+            )
+        if not finite.all():
             raise ValueError(
                 f"The curve of {self.key!r} is not finite at {own[~finite][0]:g}. Give a function "
                 "that is finite at every value, such as lambda x: np.log(np.maximum(x, 0.1)). For "
@@ -57,7 +63,7 @@ class Curve:
     def _terms(self, own: Array) -> Array:
         try:
             with np.errstate(all="ignore"):
-                terms = np.asarray(self.stated(own.copy()), dtype=float)
+                terms = np.asarray(self.stated(own.copy())).astype(float, casting="same_kind")
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"The curve of {self.key!r} failed on an array of {len(own):,} values: {error}. "
@@ -91,6 +97,8 @@ class Curve:
         label = getattr(self.stated, "__name__", "")
         label = f"{label if label.isidentifier() else 'f'}({name})"
         names = tuple(f"{label}[{j}]" for j in range(len(terms))) if len(terms) > 1 else (label,)
+        if columns := list(getattr(self.stated(own[:2].copy()), "columns", [])):
+            names = tuple(f"{name}[{column}]" for column in columns)
         return replace(self._explored(own.min(), own.max()) if noisy else self, names=names)
 
     def _explored(self, low: float, high: float) -> "Curve":

@@ -1,102 +1,100 @@
-"""One model for each way of stating an error: how it is read, estimated and rescaled.
+"""One model for each way of stating an error: which columns it takes, and what each of them is.
 
-In every model, reading = shift + scale × truth + error. ``columns`` is always one predictor's
-columns as numbers, with shape (columns, rows).
+``columns`` is always one predictor's columns as numbers, with shape (columns, rows).
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import stats
 
+from .._model.error_law import ErrorLaw
 from .._numerics.batched import Array
 from .._text import refuse_rows
-from ..error_statements import Berkson, PerRow, Reliability, Replicates, Validation
-from .table import Table
+from ..error_statements import Berkson, PerRow, Reference, Reliability, Replicates, Validation
+from .header import Header
+from .table import Table, read_table
 
-MIN_VALIDATED = 5
 
+class Role(IntEnum):
+    """What a column is to its variable."""
 
-@dataclass(frozen=True)
-class Evidence:
-    """What one predictor's own columns say about its error."""
-
-    #: The variance of one reading, where it is stated.
-    variance: float = 0.0
-    #: Where it is estimated, what :meth:`ErrorModel.products` takes.
-    residuals: Array | None = None
-    #: The shift and the scale, if they are estimated, and each row's influence on them.
-    line: tuple[Array, Array] | None = None
+    BIASED, UNBIASED, TRUE = range(3)
 
 
 class ErrorModel:
     """The defaults are those of a single column with one error variance for all its rows."""
 
     #: Where the variance comes from, for the summary.
-    origin: ClassVar[str] = "as stated"
-    #: Whether some rows were measured again, so that its columns have gaps.
-    has_substudy: ClassVar[bool] = False
-    #: Whether its columns are like readings, none of them better than the rest.
-    interchangeable: ClassVar[bool] = False
+    origin: str = "as stated"
     #: Whether each row states its own variance.
     has_bars: ClassVar[bool] = False
     #: Whether the statement is in the column's units, and so is wrong once they change.
     has_units: ClassVar[bool] = True
+    #: Of its readings, of which X holds those in ``present``.
+    roles: tuple[Role, ...] = (Role.UNBIASED,)
+    present: tuple[int, ...] = (0,)
+    #: The variance of one reading, where it is stated, and the shape of its error.
+    variance: float = 0.0
+    law: ErrorLaw | None = None
 
     @property
     def noisy(self) -> bool:
         return True
 
     @property
+    def has_substudy(self) -> bool:
+        """Whether some rows were measured again."""
+        return len(self.roles) > 1
+
+    @property
+    def interchangeable(self) -> bool:
+        """Whether its columns are like readings, none of them better than the rest."""
+        return self.has_substudy and set(self.roles) == {Role.UNBIASED}
+
+    @property
     def n_noisy_columns(self) -> int:
-        """How many of its first columns carry the error."""
-        return 1
+        """How many of its first columns carry an error."""
+        return sum(self.roles[j] != Role.TRUE for j in self.present)
 
     @property
     def berkson(self) -> float:
         """The variance of the truth around the recorded value."""
         return 0.0
 
+    @property
+    def mean(self) -> float:
+        """Of the error, where it is stated."""
+        return 0.0
+
+    def bound(self, key: Any, header: Header) -> Self:
+        """The model for a table with this header."""
+        return self
+
     def columns(self, key: Any) -> Sequence[Any]:
         """The columns that it takes when it is stated for ``key``, its own first."""
         return [key]
 
-    def readings(self, positions: tuple[int, ...]) -> tuple[int, ...]:
-        """Those of its columns that are values of the variable."""
-        return positions
+    def read(self, table: Table, positions: tuple[int, ...]) -> Array:
+        gaps = self.noisy and not self.berkson
+        columns = [table.numbers(position, gaps=gaps) for position in positions]
+        return columns[0][None] if len(columns) == 1 else np.array(columns)
 
-    def read(self, table: Table, name: str, positions: tuple[int, ...]) -> Array:
-        if len(positions) == 1:
-            return table.numbers(positions[0])[None]
-        columns = np.array([table.numbers(position, gaps=True) for position in positions])
-        refuse_rows(
-            np.isnan(columns).all(axis=0),
-            f"{name!r} has no reading, only NaN,",
-            "Drop the rows without a reading.",
-        )
-        return columns
+    def best(self, columns: Array) -> Array:
+        """For columns that are taken as true: the mean of the best that each row has."""
+        result, roles = np.full(columns.shape[1], np.nan), np.take(self.roles, self.present)
+        for role in np.unique(roles):
+            own = np.ma.masked_invalid(columns[: len(roles)][roles == role]).mean(axis=0)
+            result = np.where(np.ma.getmaskarray(own), result, np.ma.getdata(own))
+        return result
 
-    def value(self, columns: Array, shift: float = 0.0, scale: float = 1.0) -> Array:
-        """Each row's one unbiased reading."""
-        return columns[0]
-
-    def estimate(self, name: str, columns: Array, weights: Array) -> Evidence:
-        return Evidence()
-
-    def products(self, ours: Array, other: Self, theirs: Array) -> tuple[Array, Array | float]:
-        """Each row's sum of products of two variables' residuals, and its degrees of freedom."""
-        products = ours * theirs
-        return np.nan_to_num(products), ~np.isnan(products)
-
-    def multiplier(self, ours: Array, other: Self, theirs: Array) -> Array | float:
-        """What turns the covariance of two variables' single readings into each row's."""
-        return 1.0
-
-    def restated(self, slope: float, labels: Sequence[str]) -> Any:
-        """The public statement for columns with these labels, in units ``slope`` times larger."""
-        raise NotImplementedError
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> "ErrorModel":
+        """For columns with these labels, which hold intercept + slope × the values."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -107,26 +105,54 @@ class KnownVariance(ErrorModel):
     def noisy(self) -> bool:
         return self.variance > 0
 
-    def estimate(self, name: str, columns: Array, weights: Array) -> Evidence:
-        return Evidence(self.variance)
-
-    def restated(self, slope: float, labels: Sequence[str]) -> Any:
-        return self.variance * slope**2
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+        return replace(self, variance=self.variance * slope**2)
 
 
 @dataclass(frozen=True)
-class BerksonError(KnownVariance):
+class BerksonError(ErrorModel):
     origin = "Berkson, as stated"
+    scatter: float
+
+    @property
+    def noisy(self) -> bool:
+        return self.scatter > 0
 
     @property
     def berkson(self) -> float:
-        return self.variance
+        return self.scatter
 
-    def estimate(self, name: str, columns: Array, weights: Array) -> Evidence:
-        return Evidence()
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+        return BerksonError(self.scatter * slope**2)
 
-    def restated(self, slope: float, labels: Sequence[str]) -> Any:
-        return Berkson(self.variance * slope**2)
+
+@dataclass(frozen=True)
+class KnownLaw(ErrorModel):
+    origin = "that of the stated law"
+    distribution: Any = field(compare=False)
+    #: What a pipeline multiplies the error by.
+    slope: float = 1.0
+    variance: float = 0.0
+    law: ErrorLaw | None = field(default=None, compare=False)
+
+    def bound(self, key: Any, header: Header) -> Self:
+        continuous = isinstance(self.distribution.dist, stats.rv_continuous)
+        if not (
+            continuous and np.ndim(variance := self.distribution.var()) == 0 < variance < np.inf
+        ):
+            raise ValueError(
+                f"The error law of {key!r} must be one continuous distribution with a finite "
+                "variance, such as stats.laplace(scale=0.4) or stats.t(4, scale=0.3)."
+            )
+        law = ErrorLaw.approximating(self.distribution, np.sign(self.slope))
+        return replace(self, variance=float(variance) * self.slope**2, law=law)
+
+    @property
+    def mean(self) -> float:
+        return self.slope * float(self.distribution.mean())
+
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+        return KnownLaw(self.distribution, slope)
 
 
 @dataclass(frozen=True)
@@ -138,156 +164,127 @@ class KnownReliability(ErrorModel):
     def noisy(self) -> bool:
         return self.statement.value < 1
 
-    def estimate(self, name: str, columns: Array, weights: Array) -> Evidence:
-        return Evidence(residuals=columns[0] - weights @ columns[0])
-
-    def products(self, ours: Array, other: Self, theirs: Array) -> tuple[Array, Array | float]:
-        return (1 - self.statement.value) * ours**2, 1.0
-
-    def restated(self, slope: float, labels: Sequence[str]) -> Any:
-        return self.statement
-
 
 @dataclass(frozen=True)
 class RowVariances(ErrorModel):
-    origin, has_bars = "mean of the rows' own", True
-    statement: PerRow
+    origin, has_bars, variance = "mean of the rows' own", True, 1.0
+    column: Any
 
     def columns(self, key: Any) -> Sequence[Any]:
-        return [key, self.statement.column]
+        return [key, self.column]
 
-    def readings(self, positions: tuple[int, ...]) -> tuple[int, ...]:
-        return positions[:1]
-
-    def read(self, table: Table, name: str, positions: tuple[int, ...]) -> Array:
-        columns = np.array([table.numbers(position) for position in positions])
+    def read(self, table: Table, positions: tuple[int, ...]) -> Array:
+        columns, name = super().read(table, positions), table.names[positions[-1]]
+        refuse_rows(
+            np.isnan(columns[-1]) & ~np.isnan(columns[0]),
+            f"Column {name!r} holds NaN for a reading's variance",
+            "Fill in those variances, or drop the rows.",
+        )
         refuse_rows(
             columns[1:].min(axis=0, initial=0) < 0,
-            f"Column {table.names[positions[-1]]!r} holds a negative variance",
+            f"Column {name!r} holds a negative variance",
             "Correct it. If a scaler has centred this column, use skmeasure.make_pipeline.",
         )
-        return columns
+        return np.where(np.isnan(columns[0]), np.nan, columns)
 
-    def estimate(self, name: str, columns: Array, weights: Array) -> Evidence:
-        return Evidence(1.0)
-
-    def multiplier(self, ours: Array, other: Self, theirs: Array) -> Array | float:
-        return ours[1]
-
-    def restated(self, slope: float, labels: Sequence[str]) -> Any:
-        return PerRow(labels[1])
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+        return RowVariances(labels[1])
 
 
-@dataclass(frozen=True)
-class Replicated(ErrorModel):
-    origin, has_substudy, has_units = "mean over rows, estimated from replicates", True, False
-    interchangeable = True
-    statement: Replicates
+@dataclass(frozen=True, eq=False)
+class Outside:
+    """A sub-study in another sample."""
 
-    def columns(self, key: Any) -> Sequence[Any]:
-        return self.statement.columns
-
-    @property
-    def n_noisy_columns(self) -> int:
-        return len(self.statement.columns)
-
-    def value(self, columns: Array, shift: float = 0.0, scale: float = 1.0) -> Array:
-        return np.nanmean(columns, axis=0)
-
-    def estimate(self, name: str, columns: Array, weights: Array) -> Evidence:
-        if not weights[np.isfinite(columns).sum(axis=0) > 1].any():
-            raise ValueError(
-                f"No row has two readings of {name!r}, so its error cannot be estimated. "
-                "Add repeated readings, or state the variance or a Reliability."
-            )
-        return Evidence(residuals=columns)
-
-    def products(self, ours: Array, other: Self, theirs: Array) -> tuple[Array, Array | float]:
-        first, second = self._same_occasions(ours, other, theirs)
-        both = ~np.isnan(first + second)
-        count = np.maximum(both.sum(axis=0), 1)
-        first, second = (np.where(both, readings, 0) for readings in (first, second))
-        first, second = (readings - readings.sum(axis=0) / count for readings in (first, second))
-        return (both * first * second).sum(axis=0), count - 1
-
-    def multiplier(self, ours: Array, other: Self, theirs: Array) -> Array | float:
-        ours, theirs = ~np.isnan(ours), ~np.isnan(theirs)
-        together = np.logical_and(*self._same_occasions(ours, other, theirs)).sum(axis=0)
-        return together / (ours.sum(axis=0) * theirs.sum(axis=0))
-
-    def restated(self, slope: float, labels: Sequence[str]) -> Any:
-        return replace(self.statement, columns=labels)
-
-    @property
-    def _occasions(self) -> list[Hashable]:
-        count = len(self.statement.columns)
-        return list(self.statement.occasions or [(count, j) for j in range(count)])
-
-    def _same_occasions(self, ours: Array, other: Self, theirs: Array) -> tuple[Array, Array]:
-        own, others = self._occasions, other._occasions
-        common = [occasion for occasion in own if occasion in others]
-        return ours[list(map(own.index, common))], theirs[list(map(others.index, common))]
+    #: One row for each role.
+    readings: Array
+    table: Table
+    #: Variables whose samples have the same fingerprint were studied in the same rows.
+    fingerprint: int
 
 
 @dataclass(frozen=True)
-class Validated(ErrorModel):
-    origin, has_substudy, has_units = "mean over rows, estimated from validated rows", True, False
-    statement: Validation
+class Substudy(ErrorModel):
+    """Replicates, validated rows or references: several columns, whose error is estimated."""
+
+    has_units = False
+    origin: str = ""
+    roles: tuple[Role, ...] = ()
+    #: How the user refers to each; None stands for the column for which this is stated.
+    references: tuple[Any, ...] = ()
+    #: Unbiased readings of different variables may have correlated errors if these are equal.
+    occasions: tuple[Hashable, ...] = ()
+    data: Any = field(default=None, compare=False, repr=False)
+    transport: str = "error"
+    present: tuple[int, ...] = ()
+    outside: Outside | None = None
 
     def columns(self, key: Any) -> Sequence[Any]:
-        return [key, self.statement.column]
+        return [key if self.references[j] is None else self.references[j] for j in self.present]
 
-    def value(self, columns: Array, shift: float = 0.0, scale: float = 1.0) -> Array:
-        reading, truth = columns
-        return np.where(np.isnan(truth), (reading - shift) / scale, truth)
+    def bound(self, key: Any, header: Header) -> Self:
+        if self.data is None:
+            return self
+        table, references = read_table(self.data, lenient=True), self.columns(key)
+        positions = [table.header.position(c, "error_variance", "data") for c in references]
+        readings = np.array([table.numbers(position, gaps=True) for position in positions])
+        present = tuple(j for j, column in enumerate(references) if header.find(column) is not None)
+        # X may call its one reading by the variable's name.
+        own = (references[0] if present or header.find(key) is None else key, *references[1:])
+        numbers = (c if isinstance(c, np.ndarray) else c.codes for c in table.columns)
+        outside = Outside(readings, table, hash(tuple(each.tobytes() for each in numbers)))
+        return replace(self, references=own, data=None, present=present or (0,), outside=outside)
 
-    def estimate(self, name: str, columns: Array, weights: Array) -> Evidence:
-        """The regression of the reading on the truth."""
-        reading, truth = columns
-        both = ~np.isnan(reading + truth) & (weights > 0)
-        if both.sum() < MIN_VALIDATED or np.ptp(truth[both]) == 0 or np.ptp(reading[both]) == 0:
-            raise ValueError(
-                f"{both.sum()} rows hold both a reading of {name!r} and its true value. "
-                f"Validation needs at least {MIN_VALIDATED}, with values that vary."
-            )
-        own_weights = weights[both] / weights[both].sum()
-        mean = own_weights @ truth[both]
-        centred = truth[both] - mean
-        leverage = own_weights * centred / (own_weights @ centred**2)
-        scale = leverage @ reading[both]
-        shift = own_weights @ reading[both] - scale * mean
-        if abs(scale) < 1e-8 * np.ptp(reading[both]) / np.ptp(centred):
-            raise ValueError(
-                f"The reading of {name!r} does not follow its true value. Check both columns."
-            )
-        residuals = np.where(both, reading - shift - scale * truth, np.nan)
-        influence = np.zeros((2, len(weights)))
-        influence[:, both] = np.array([own_weights - mean * leverage, leverage]) * residuals[both]
-        return Evidence(residuals=residuals, line=(np.array([shift, scale]), influence))
-
-    def multiplier(self, ours: Array, other: Self, theirs: Array) -> Array | float:
-        return np.isnan(ours[1]) & np.isnan(theirs[1])
-
-    def restated(self, slope: float, labels: Sequence[str]) -> Any:
-        return Validation(labels[1])
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+        own = dict(zip(self.present, labels, strict=True))
+        references = tuple(own.get(j, column) for j, column in enumerate(self.references))
+        outside = self.outside and replace(
+            self.outside, readings=intercept + slope * self.outside.readings
+        )
+        return replace(self, references=references, outside=outside)
 
 
 EXACT = KnownVariance()
 
 
+def _substudy(
+    origin: str, stated: Replicates | Validation | Reference, roles: dict[Any, Role], count: int
+) -> Substudy:
+    if len(roles) < count:
+        raise ValueError(f"{stated!r} uses a column twice. Give each column one role.")
+    own = [(origin, count, j) for j in range(count)]
+    occasions = tuple(getattr(stated, "occasions", None) or own)
+    return Substudy(
+        f"mean over rows, estimated from {origin}",
+        tuple(roles.values()),
+        tuple(roles),
+        occasions,
+        stated.data,
+        stated.transport,
+        tuple(range(count)),
+    )
+
+
 def parse_error(stated: Any) -> ErrorModel | None:
     """The one place that tells the kinds of statement apart. None if it is not one."""
     match stated:
+        case ErrorModel():
+            return stated
         case Reliability():
             return KnownReliability(stated)
         case PerRow():
-            return RowVariances(stated)
+            return RowVariances(stated.column)
         case Replicates():
-            return Replicated(stated)
+            roles = dict.fromkeys(stated.columns, Role.UNBIASED)
+            return _substudy("replicates", stated, roles, len(roles))
         case Validation():
-            return Validated(stated)
+            roles = {None: Role.BIASED, stated.column: Role.TRUE}
+            return _substudy("validated rows", stated, roles, 2)
+        case Reference():
+            biased = dict.fromkeys(stated.readings or [None], Role.BIASED)
+            roles = biased | dict.fromkeys(stated.columns, Role.UNBIASED)
+            return _substudy("references", stated, roles, len(biased) + len(stated.columns))
         case Berkson():
             return BerksonError(stated.variance)
         case Real() if not isinstance(stated, bool) and 0 <= float(stated) < np.inf:
             return KnownVariance(float(stated))
-    return None
+    return KnownLaw(stated) if isinstance(stated, stats.distributions.rv_frozen) else None

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._model.problem import Problem
 from ..exceptions import NoSolutionError
+from .error_models import Role
 from .statement import misclassification_error
 from .study import Study
 from .terms import Terms
@@ -19,12 +20,19 @@ def refuse_infeasible(study: Study) -> None:
         raise misclassification_error(
             name, "has only two values", others[variables.many_valued].tolist()
         )
+    for source, columns in study.readings.noisy if terms.corrected else ():
+        true = columns[: len(source.readings)][
+            np.take(source.error.roles, source.error.present) == Role.TRUE
+        ]
+        if len(np.unique(true[np.isfinite(true)])) == 2:
+            rest = set(np.array(variables.names)[variables.many_valued].tolist()) - {source.name}
+            raise misclassification_error(source.name, "has only two true values", sorted(rest))
     if terms.corrected and len(terms.products) > len(problem) and not problem.penalty.any():
         raise ValueError(
             f"The model has {len(terms.products)} terms but only {len(problem)} rows. "
             "Set alpha > 0, or use fewer terms."
         )
-    _refuse_impossible_error(problem, terms)
+    _refuse_impossible_error(problem.for_x, terms)
 
 
 def _refuse_impossible_error(problem: Problem, terms: Terms) -> None:

@@ -95,7 +95,8 @@ class StatedTerms:
             first, second = map(factor, pair)
             if first.source == second.source:
                 raise ValueError(
-                    f"{pair!r} pairs a column with itself. List it in quadratic instead."
+                    f"{pair!r} pairs a column with itself. List it in quadratic instead, or give "
+                    "it a function in curves for a higher power."
                 )
             # Without the lower powers, the model would depend on where a column's zero lies.
             for a, b in product(range(1, first.power + 1), range(1, second.power + 1)):

@@ -35,7 +35,7 @@ class Header:
         among = self.labels if column in self.labels else self.names
         return among.index(column) if column in among else None
 
-    def position(self, column: Any, parameter: str) -> int:
+    def position(self, column: Any, parameter: str, table: str = "X") -> int:
         """The position of a column that ``parameter`` gives by label or position."""
         if isinstance(column, At):
             return column.position
@@ -53,14 +53,16 @@ class Header:
         if self.labels is not None:
             known = f"The columns are {listing(self.labels, 40)}."
         elif is_position(column):
-            known = f"X has {len(self)} columns, counted from 0."
+            known = f"{table} has {len(self)} columns, counted from 0."
         else:
             known = (
-                "X arrived as an array, without names. If a pipeline's step dropped them, build it "
-                "with skmeasure.make_pipeline. If you pass the array yourself, pass a data frame, "
-                "or give positions, counted from 0."
+                f"{table} arrived as an array, without names. If a pipeline's step dropped them, "
+                "build it with skmeasure.make_pipeline. If you pass the array yourself, pass a "
+                "data frame, or give positions, counted from 0."
             )
-        raise ValueError(f"{parameter} refers to {column!r}, which is not a column of X. {known}")
+        raise ValueError(
+            f"{parameter} refers to {column!r}, which is not a column of {table}. {known}"
+        )
 
     def refuse_other_labels(self, new: "Header") -> None:
         """scikit-learn compares labels only if they are all strings."""

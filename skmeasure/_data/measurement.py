@@ -1,48 +1,18 @@
-"""Estimate the error, and turn the readings into variables with an error covariance a row."""
+"""Combine each row's readings into one unbiased reading a variable, with its error covariance."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
 from .._numerics.batched import Array
-from .._text import listing
+from .error_models import Role
+from .error_parameters import ErrorParameters
 from .readings import Readings
-from .sources import Source
+from .substudies.rows import Rows
 
 MAX_ERROR_BYTES = 2**31
-
-
-@dataclass(frozen=True)
-class ErrorParameters:
-    """reading = shift + scale × truth + error, for each noisy source."""
-
-    #: Of single readings' errors.
-    covariance: Array
-    #: Shape (2, noisy sources): the shifts, then the scales.
-    lines: Array
-
-
-@dataclass(frozen=True)
-class Estimated:
-    """One estimated entry of the error parameters."""
-
-    #: Its place in their ``covariance``, or else in their ``lines``.
-    index: tuple[int, int]
-    in_covariance: bool
-    #: Each row's contribution to the estimate's error.
-    influence: Array
-    #: A variance of residuals, which may have few degrees of freedom.
-    chi_squared: bool = False
-
-    def moved(self, parameters: ErrorParameters, step: float) -> ErrorParameters:
-        covariance, lines = parameters.covariance.copy(), parameters.lines.copy()
-        if self.in_covariance:
-            covariance[self.index] = covariance[self.index[::-1]] = covariance[self.index] + step
-        else:
-            lines[self.index] += step
-        return ErrorParameters(covariance, lines)
+#: In SDs of the true value, squared: a variance below this is rounding.
+_TINY = 1e-11
 
 
 @dataclass(frozen=True)
@@ -53,77 +23,99 @@ class Measurements:
     error: Array
     #: The noisy variables' Berkson variances.
     berkson: Array
+    #: Shape (noisy variables, rows): how many noisy readings each value rests on.
+    counts: Array | None = None
+    #: The same shape: where there is no reading at all. The value is then the centre.
+    missing: Array | None = None
 
 
-def estimate_error(readings: Readings, weights: Array) -> tuple[ErrorParameters, list[Estimated]]:
-    """``weights`` sum to one."""
-    noisy, stated = readings.statement.noisy, readings.statement.covariance
-    lines = np.array([np.zeros(len(noisy)), np.ones(len(noisy))])
-    if stated is not None:
-        return ErrorParameters(stated, lines), []
-    evidence = [s.error.estimate(s.name, columns, weights) for s, columns in readings.noisy]
-    covariance, estimated = np.diag([each.variance for each in evidence]), []
-    for j, each in enumerate(evidence):
-        if each.line is not None:
-            lines[:, j], influence = each.line
-            estimated += [Estimated((part, j), False, influence[part]) for part in (0, 1)]
-    for a, b in _related(noisy):
-        ours, theirs, error = evidence[a].residuals, evidence[b].residuals, noisy[a].error
-        if ours is None or theirs is None:
-            continue
-        products, degrees = error.products(ours, noisy[b].error, theirs)
-        if (total := np.sum(weights * degrees)) > 0:
-            covariance[a, b] = covariance[b, a] = value = weights @ products / total
-            influence = weights * (products - value * degrees) / total
-            estimated.append(Estimated((a, b), True, influence, a == b and error.has_substudy))
-    _check_definite(covariance, [source.name for source in noisy if source.error.has_substudy])
-    return ErrorParameters(covariance, lines), estimated
-
-
-def measure(readings: Readings, parameters: ErrorParameters) -> Measurements:
-    statement, lines = readings.statement, iter(parameters.lines.T)
-    values = [
-        source.error.value(columns, *next(lines)) if source.noisy else columns
-        for source, columns in zip(statement.sources, readings.columns, strict=True)
-    ]
-    covariance = parameters.covariance / np.outer(parameters.lines[1], parameters.lines[1])
+def measure(
+    readings: Readings,
+    parameters: ErrorParameters,
+    y: Array | float | None = None,
+    first_only: tuple[int, ...] = (),
+) -> Measurements:
+    """``first_only`` lists the noisy variables whose later measurements are to be left out."""
+    statement, size = readings.statement, len(readings.noisy)
+    noisy, pairs = statement.noisy_variables, zip(statement.sources, readings.columns, strict=True)
+    values = np.vstack([c[:1] if source.noisy else c for source, c in pairs], dtype=float)
+    for variable, source in zip(noisy, statement.noisy, strict=True):
+        if source.error.mean:
+            values[variable] -= source.error.mean
+    error, counts = parameters.stated[None], None
+    if any(source.error.has_bars or source.error.has_substudy for source in statement.noisy):
+        if 8 * len(readings) * size**2 > MAX_ERROR_BYTES:
+            raise ValueError(
+                f"Row-by-row errors for {size} noisy columns and {len(readings):,} rows would pass "
+                f"the limit of {MAX_ERROR_BYTES / 2**30:.0f} GB. Use fewer rows or noisy columns."
+            )
+        error = np.repeat(error, len(readings), axis=0)
+        for j, (source, columns) in enumerate(readings.noisy):
+            if source.error.has_bars:
+                error[:, j, j] *= np.nan_to_num(columns[-1])
+    if len(parameters.shifts):
+        rows = Rows.of(readings, parameters.standards[0, -1] if y is None else y)
+        for j in first_only:
+            rows.values[rows.layout.columns(j)[1:]] = np.nan
+        joint, own, covariances = _combine(rows, parameters)
+        values[np.array(noisy)[joint]], error[:, joint[:, None], joint] = own, covariances
+        taken = np.isfinite(rows.values)
+        counts = np.array([taken[rows.layout.columns(j)].sum(axis=0) for j in range(size)])
+    missing = np.isnan(values[noisy])
+    if missing.any():
+        values[noisy] = np.where(missing, parameters.centres[:, None], values[noisy])
+        error = error * ~(missing.T[:, :, None] | missing.T[:, None])
     return Measurements(
-        np.vstack(values, dtype=float),
-        statement.factor * covariance * _multipliers(readings),
+        values,
+        statement.factor * (error[:1] if (error == error[0]).all() else error),
         statement.factor * np.array([source.error.berkson for source in statement.noisy]),
+        counts,
+        missing if missing.any() else None,
     )
 
 
-def _related(noisy: list[Source]) -> Iterator[tuple[int, int]]:
-    """Each source with itself, and the pairs whose sub-studies can show a correlation."""
-    yield from ((j, j) for j in range(len(noisy)))
-    studied = [j for j, source in enumerate(noisy) if source.error.has_substudy]
-    for a, b in combinations(studied, 2):
-        if type(noisy[a].error) is type(noisy[b].error):
-            yield a, b
+def _combine(rows: Rows, parameters: ErrorParameters) -> tuple[Array, Array, Array]:
+    """Generalised least squares, which loses nothing if the errors are normal.
 
+    It gives the variables that the sub-studies involve, their values and their covariances.
+    """
+    layout = rows.layout
+    studied = np.isin(layout.variables, list(layout.studied))
+    joint = np.flatnonzero(parameters.loadings[studied].any(axis=0))
+    columns = np.flatnonzero(np.isin(layout.variables, joint) & parameters.used)
+    owners, scales = layout.variables[columns], parameters.scales[joint]
+    units = np.abs(parameters.loadings[columns, owners]) * parameters.scales[owners]
+    loadings = parameters.loadings[np.ix_(columns, joint)] * scales / units[:, None]
+    centred = rows.centred(parameters, columns) / units[:, None]
+    taken = np.isfinite(centred)
+    sds = np.where(taken, np.sqrt(rows.variances(parameters, columns)) / units[:, None], -1.0)
 
-def _multipliers(readings: Readings) -> Array:
-    """What multiplies the covariance of single readings in each row, as a stack."""
-    noisy, size = readings.noisy, len(readings.noisy)
-    if all(len(columns) == 1 for _, columns in noisy):
-        return np.ones((1, size, size))
-    if 8 * len(readings) * size**2 > MAX_ERROR_BYTES:
-        raise ValueError(
-            f"Row-by-row errors for {size} noisy columns and {len(readings):,} rows would pass "
-            f"the limit of {MAX_ERROR_BYTES / 2**30:.0f} GB. Use fewer rows or noisy columns."
+    # Most rows are alike, and one number tells their kinds apart.
+    keys = sum(sd * np.log(2.0 + j) for j, sd in enumerate(sds))
+    _, examples, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    held, sds, size = taken[:, examples].T, np.maximum(sds[:, examples].T, 0), len(columns)
+    lacking = ~(held @ (owners[:, None] == joint))
+    system = np.zeros((len(examples), *[size + len(joint)] * 2))
+    system[:, :size, :size] = (
+        sds[:, :, None] * sds[:, None] * parameters.correlations[np.ix_(columns, columns)]
+    )
+    system[:, :size, size:] = held[:, :, None] * loadings
+    system[:, size:, :size] = system[:, :size, size:].mT
+    diagonal = np.arange(system.shape[1])
+    system[:, diagonal, diagonal] += np.hstack([~held + _TINY / 100, -1.0 * lacking])
+    inverse = np.linalg.inv(system)[:, size:]
+    gains, covariances = inverse[:, :, :size], -inverse[:, :, size:]
+    covariances = np.where(np.abs(covariances) > _TINY, covariances + covariances.mT, 0) / 2
+
+    values = np.einsum("nkm,mn->kn", gains[kinds], np.where(taken, centred, 0))
+    values = parameters.centres[joint, None] + scales[:, None] * values
+    # A reading that follows another variable says little without that one.
+    follows = (owners[:, None] == joint).T @ (loadings != 0)
+    values[(lacking @ follows.T)[kinds].T] = np.nan
+    for column in columns[layout.roles[columns] == Role.TRUE]:
+        known, j = (
+            np.isfinite(rows.values[column]),
+            np.searchsorted(joint, layout.variables[column]),
         )
-    result = np.ones((len(readings), size, size))
-    for a, b in _related(readings.statement.noisy):
-        (first, ours), (second, theirs) = noisy[a], noisy[b]
-        result[:, a, b] = result[:, b, a] = first.error.multiplier(ours, second.error, theirs)
-    return result[:1] if (result == result[0]).all() else result
-
-
-def _check_definite(covariance: Array, names: list[str]) -> None:
-    sd = np.sqrt(np.diag(covariance)) + 1e-150
-    if len(names) > 1 and np.linalg.eigvalsh(covariance / np.outer(sd, sd))[0] < -1e-6:
-        raise ValueError(
-            f"The estimated errors of {listing(names)} have a correlation beyond ±1, because too "
-            "few rows hold them together. Add such rows, or give Replicates distinct occasions."
-        )
+        values[j, known] = rows.values[column, known]
+    return joint, values, (covariances * np.outer(scales, scales))[kinds]

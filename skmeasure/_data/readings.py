@@ -17,6 +17,8 @@ class Readings:
     statement: Statement
     #: For each source, its columns or its dummies, with shape (columns, rows).
     columns: tuple[Array, ...]
+    #: The same for the auxiliary columns.
+    auxiliary: tuple[Array, ...] = ()
 
     def __len__(self) -> int:
         return self.columns[0].shape[1]
@@ -27,11 +29,38 @@ class Readings:
             pair for pair in zip(self.statement.sources, self.columns, strict=True) if pair[0].noisy
         ]
 
+    def refuse_gaps(self, used: Array | bool, remedy: str) -> None:
+        """For a method that needs a reading in every row."""
+        for source, columns in self.noisy:
+            gaps = np.asarray(np.isnan(columns[: len(source.readings)]).all(axis=0) & used)
+            labels = list(source.labels[: len(source.readings)])
+            line = f"keep = X[{labels}].notna().any(axis=1); X, y = X[keep], y[keep]"
+            refuse_rows(
+                gaps, f"{source.name!r} has no reading, only NaN,", f"{remedy}:\n    {line}"
+            )
+
 
 def read_predictors(table: Table, statement: Statement, used: Array | bool = True) -> Readings:
     """Rows that are not ``used`` may hold levels that the statement lacks."""
     columns = (_read(table, source, source.positions, used) for source in statement.sources)
-    return Readings(statement, tuple(columns))
+    auxiliary = (_read(table, source, source.positions, used) for source in statement.auxiliary)
+    return Readings(statement, tuple(columns), tuple(auxiliary))
+
+
+def read_if_there(table: Table, source: Source) -> Array:
+    """An exact source's variables in another sample, with NaN wherever they are not known."""
+    result = np.full((len(source.variables), table.shape[0]), np.nan)
+    if (position := table.header.find(source.name)) is None:
+        return result
+    if source.levels is None:
+        return table.numbers(position, gaps=True)[None]
+    column = _as_text(table, source, position)
+    known = np.isin(
+        column.codes, [j for j, each in enumerate(column.levels) if each in source.levels]
+    )
+    for row, level in zip(result, source.levels[1:], strict=True):
+        row[known] = np.array([each == level for each in column.levels])[column.codes[known]]
+    return result
 
 
 def read_true_values(table: Table, statement: Statement, trained: Header) -> Array:
@@ -41,7 +70,9 @@ def read_true_values(table: Table, statement: Statement, trained: Header) -> Arr
         statement.sources, _true_columns(table.header, statement, trained), strict=True
     ):
         columns = _read(table, source, positions, True)
-        rows.append(columns if source.levels or len(columns) == 1 else source.error.value(columns))
+        rows.append(columns if source.levels or len(columns) == 1 else source.error.best(columns))
+        gaps = np.isnan(np.atleast_2d(rows[-1])).any(axis=0)
+        refuse_rows(gaps, f"{source.name!r} is NaN", "Give every row its true value.")
     return np.vstack(rows, dtype=float)
 
 
@@ -64,17 +95,21 @@ def _true_columns(header: Header, statement: Statement, trained: Header) -> list
 def _read(table: Table, source: Source, positions: tuple[int, ...], used: Array | bool) -> Array:
     if source.levels is not None:
         return _dummies(table, source, positions[0], used)
-    return source.error.read(table, source.name, positions)
+    return source.error.read(table, positions)
+
+
+def _as_text(table: Table, source: Source, position: int) -> Text:
+    if isinstance(column := table.columns[position], Text):
+        return column
+    # Categories such as 1, 2 and 3 may come back as plain numbers.
+    values, codes = np.unique(table.numbers(position), return_inverse=True)
+    known = source.levels or ()
+    return Text(codes, tuple(str(v) if str(v) in known else f"{v:.15g}" for v in values.tolist()))
 
 
 def _dummies(table: Table, source: Source, position: int, used: Array | bool) -> Array:
     assert source.levels is not None
-    column = table.columns[position]
-    if not isinstance(column, Text):
-        # Categories such as 1, 2 and 3 may come back as plain numbers.
-        values, codes = np.unique(table.numbers(position), return_inverse=True)
-        labels = [str(v) if str(v) in source.levels else f"{v:.15g}" for v in values.tolist()]
-        column = Text(codes, tuple(labels))
+    column = _as_text(table, source, position)
     refuse_rows(
         column.codes < 0,
         f"Text column {source.name!r} is missing (NaN)",

@@ -28,7 +28,7 @@ class Source:
     @property
     def readings(self) -> tuple[int, ...]:
         """The positions of its own values, without a column of variances."""
-        return self.error.readings(self.positions)
+        return self.positions[: len(self.error.present)]
 
     @property
     def variables(self) -> list[str]:

@@ -28,6 +28,8 @@ class Statement:
     covariance: Array | None = None
     factor: float = 1.0
     formula: Formula = field(default_factory=Formula)
+    #: The columns that serve only the error model.
+    auxiliary: tuple[Source, ...] = ()
 
     @property
     def noisy(self) -> list[Source]:
@@ -75,14 +77,15 @@ class Statement:
         return [j for j, flag in enumerate(flags) if flag]
 
 
-def allows_gaps(error_variance: Any) -> bool:
-    """Whether some columns may hold NaN."""
+def allows_gaps(error_variance: Any, in_readings: bool) -> bool:
+    """Whether some columns may hold NaN, for a method that does or does not need a reading."""
     stated = _unscaled(error_variance)[0]
-    errors = stated.values() if isinstance(stated, Mapping) else np.array(stated, object, ndmin=1)
-    return any(model.has_substudy for model in map(parse_error, errors) if model)
+    errors = stated.values() if isinstance(stated, Mapping) else np.array(stated, object).ravel()
+    models = (model for model in map(parse_error, errors) if model)
+    return any(m.has_substudy or (in_readings and m.noisy and not m.berkson) for m in models)
 
 
-def references(error_variance: Any, terms: StatedTerms) -> list[Any]:
+def references(error_variance: Any, terms: StatedTerms, auxiliary: Any) -> list[Any]:
     """The columns that the parameters single out. There are none if all are treated alike."""
     stated, found = _unscaled(error_variance)[0], list[Any]()
     if isinstance(stated, Mapping) or hasattr(stated, "loc"):
@@ -90,7 +93,11 @@ def references(error_variance: Any, terms: StatedTerms) -> list[Any]:
             found += (parse_error(error) or EXACT).columns(key)
     elif np.ndim(np.array(stated, object)):
         found += map(At, range(len(stated)))
-    return found + terms.references
+    return found + terms.references + _listed(auxiliary)
+
+
+def _listed(columns: Any) -> list[Any]:
+    return [] if columns is None else [columns] if isinstance(columns, str | int) else list(columns)
 
 
 def _unscaled(stated: Any) -> tuple[Any, float]:
@@ -100,10 +107,22 @@ def _unscaled(stated: Any) -> tuple[Any, float]:
     return stated, factor
 
 
-def resolve(table: Table, error_variance: Any, terms: StatedTerms) -> Statement:
+def resolve(
+    table: Table, error_variance: Any, terms: StatedTerms, auxiliary: Any = None
+) -> Statement:
     error_variance, factor = _unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
-    sources = _sources(table, entries)
+    aside = {table.header.position(column, "auxiliary") for column in _listed(auxiliary)}
+    # One error for all the columns is for those that have a coefficient.
+    entries = [e for e in entries if not (isinstance(e[0], At) and e[0].position in aside)]
+    every = _sources(table, entries)
+    sources = tuple(source for source in every if not aside.intersection(source.positions))
+    others = tuple(s for s in every if aside.intersection(s.positions) and not s.noisy)
+    if len(others) < len(aside) or not sources:
+        raise ValueError(
+            "auxiliary takes exact columns that have no other role, and must leave a predictor; "
+            f"got {auxiliary!r}."
+        )
     noisy = [source.positions[0] for source in sources if source.noisy]
     if len(noisy) > MAX_NOISY:
         raise ValueError(
@@ -114,6 +133,7 @@ def resolve(table: Table, error_variance: Any, terms: StatedTerms) -> Statement:
         None if matrix is None else matrix[np.ix_(noisy, noisy)],
         factor,
         terms.resolve(table.header, sources),
+        others,
     )
 
 
@@ -175,6 +195,9 @@ def _checked_covariance(matrix: Array) -> Array:
 
 def _source(table: Table, key: Any, stated: Any) -> Source:
     error = parse_error(stated)
+    error = error and error.bound(
+        table.names[key.position] if isinstance(key, At) else key, table.header
+    )
     columns = (error or EXACT).columns(key)
     positions = tuple(table.header.position(column, "error_variance") for column in columns)
     # A variable that is not one column, as a set of replicates is not, may take a new name.
@@ -183,7 +206,8 @@ def _source(table: Table, key: Any, stated: Any) -> Source:
     if error is None:
         raise ValueError(
             f"The error variance of {name!r} is {stated!r}. Give a finite number that is not "
-            "negative, or a Reliability, Replicates, PerRow, Validation or Berkson."
+            "negative, a frozen SciPy distribution, or a Reliability, Replicates, PerRow, "
+            "Validation, Reference or Berkson."
         )
     return Source(name, positions, tuple(table.names[p] for p in positions), error)
 

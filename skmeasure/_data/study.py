@@ -1,114 +1,25 @@
 """Assemble the readings, the outcome and the sampling design into a problem."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .._model.error_bars import Bar, ErrorCurve, error_curve, telling_bars
-from .._model.family import Family, Outcome, Y
-from .._model.problem import Block, Model, Problem
-from .._numerics import batched
+from .._model.family import Family, Outcome
+from .._model.problem import Problem
 from .._numerics.batched import Array
-from .measurement import ErrorParameters, Estimated, Measurements, estimate_error, measure
+from .encoder import Encoder
+from .error_parameters import ErrorParameters
+from .estimation import Estimation, estimate_error
+from .measurement import Measurements, measure
 from .readings import Readings
 from .sampling import Sampling
-from .statement import Statement
+from .stakes import Stakes
+from .substudies.rows import Rows
 from .terms import Terms, fit_curves
 from .variables import Variables
 
-
-@dataclass(frozen=True)
-class Encoder:
-    """All that is needed to read new rows as the training rows were read."""
-
-    statement: Statement
-    parameters: ErrorParameters
-    terms: Terms
-    model: Model
-    #: By variable: the regressors that its error bars give, or the curve that they trace.
-    bars: tuple[tuple[int, Bar], ...] = ()
-    error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
-
-    def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
-        terms = self.terms
-        standardised = terms.standardised(measured.values.take(rows, axis=1), terms.corrected)
-        readings = standardised[terms.noisy]
-        factors = terms.design(standardised, leave_out=terms.corrected)
-        place = np.searchsorted(self.statement.noisy_variables, terms.noisy)
-        scale = terms.scale[terms.noisy]
-        error = batched.select(measured.error, rows)[:, place[:, None], place] / np.outer(
-            scale, scale
-        )
-
-        def variances(variable: int) -> Array:
-            j = terms.noisy.index(variable)
-            return np.broadcast_to(error[:, j, j], len(rows)) / self.statement.factor
-
-        bars = [bar(variances(variable)) for variable, bar in self.bars]
-        if levels := {
-            v: c.level(standardised[v], variances(v)) for v, c in self.error_curves.items()
-        }:
-            error = np.broadcast_to(error, (len(rows), *error.shape[1:])).copy()
-            own = [terms.noisy.index(variable) for variable in levels]
-            error[:, own, own] = self.statement.factor * np.transpose(list(levels.values()))
-            error = error[:1] if (error == error[0]).all() else error
-        berkson = readings[self.model.berkson > 0]
-        regressors = np.vstack([factors[terms.function_of == 0], *bars, berkson])
-        return Block(y, rows, weights, readings, error, factors, regressors)
-
-    def with_error_bars(self, problem: Problem) -> "Encoder":
-        """The encoder that knows how this problem's error bars follow the value, if they do."""
-        statement, terms, bars, curves = self.statement, self.terms, [], {}
-        barred = [
-            variable
-            for source, variable in zip(statement.noisy, statement.noisy_variables, strict=True)
-            if source.error.has_bars and variable in terms.noisy and not problem.shares_error
-        ]
-        for variable in barred:
-            block, j = problem.pilot.merged(), terms.noisy.index(variable)
-            readings, variances = block.readings[j], block.error[:, j, j] / statement.factor
-            if curve := error_curve(readings, variances):
-                curves[variable] = curve
-            elif variances.any():
-                found = telling_bars(
-                    readings, variances, block.regressors, block.weights, problem.design_effect
-                )
-                bars += [(variable, bar) for bar in found]
-        if not (bars or curves):
-            return self
-        terms, first = replace(terms, own_axes=tuple(curves)), np.sum(terms.function_of == 0)
-        model = replace(
-            _model(
-                self.model.family,
-                terms,
-                dict(zip(self.terms.noisy, self.model.berkson, strict=True)),
-            ),
-            error_curves={terms.noisy.index(variable): c for variable, c in curves.items()},
-            bars=tuple(range(first, first + len(bars))),
-        )
-        return Encoder(statement, self.parameters, terms, model, tuple(bars), curves)
-
-    def unlabelled(self, measured: Measurements) -> Block:
-        count = measured.values.shape[1]
-        return self.block(measured, np.arange(count), np.ones(count))
-
-    def correcting_all(self) -> "Encoder":
-        """The encoder that takes every stated error as classical, even if the fit ignored it."""
-        terms = replace(self.terms, corrected=tuple(self.statement.noisy_variables))
-        model = _model(self.model.family, terms, dict.fromkeys(terms.corrected, 0.0))
-        return Encoder(self.statement, self.parameters, terms, model)
-
-    def problem(
-        self,
-        measured: Measurements,
-        outcome: Outcome,
-        weights: Array,
-    ) -> Problem:
-        groups = (
-            self.block(measured, rows, weights[rows], y)
-            for y, rows in self.model.family.groups(outcome.y, weights > 0)
-        )
-        return Problem(self.model, tuple(groups), np.zeros(len(self.terms.products)))
+_LEAST_COMPLETE = 5
 
 
 @dataclass(frozen=True)
@@ -119,9 +30,11 @@ class Study:
     variables: Variables
     encoder: Encoder
     problem: Problem
-    estimated: list[Estimated]
+    estimation: Estimation
     #: The noisy variables' classical error covariances in the user's units, as a stack.
     error: Array
+    #: The noisy variables whose error has a size that follows the outcome.
+    tied: tuple[str, ...] = ()
 
     @property
     def reliabilities(self) -> Array:
@@ -136,10 +49,30 @@ class Study:
         """Of the noisy variables, in the user's units, averaged over the rows."""
         return self.variables.error_variances[self.encoder.statement.noisy_variables]
 
+    def single_variance(self, j: int, place: int) -> float:
+        """The mean error variance of one column of the j-th noisy variable, in its own units."""
+        source, parameters = self.encoder.statement.noisy[j], self.encoder.parameters
+        if not source.error.has_substudy:
+            return float(self.error_variances[j])
+        rows = Rows.of(self.readings, self.outcome.y)
+        column = rows.layout.columns(j)[[source.error.present[place]]]
+        return (
+            float(rows.variances(parameters, column)[0] @ self.sampling.weights)
+            * self.encoder.statement.factor
+        )
+
+    def stakes(self, j: int) -> Stakes:
+        """Of the j-th noisy variable."""
+        measured = measure(self.readings, self.encoder.parameters, self.outcome.y)
+        return Stakes.of(self.encoder.statement, measured, j, self.outcome.y, self.sampling.weights)
+
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
-        measured, weights = measure(self.readings, parameters), self.sampling.weights
-        problem = self.encoder.problem(measured, self.outcome, weights)
-        return replace(problem, penalty=self.problem.penalty, shrinkage=self.problem.shrinkage)
+        encoder, own = replace(self.encoder, parameters=parameters), self.problem
+        measured = measure(self.readings, parameters, self.outcome.y)
+        problem = _problem(
+            encoder, self.readings, measured, self.outcome, self.sampling, self.estimation
+        )
+        return _like(problem, penalty=own.penalty, shrinkage=own.shrinkage)
 
 
 def prepare(
@@ -148,40 +81,64 @@ def prepare(
     sampling: Sampling,
     family: Family,
     alpha: float = 0.0,
-    correct: bool = True,
+    worth: float = 0.5,
 ) -> Study:
-    """Without ``correct`` the error is read and estimated, but the problem ignores it."""
-    parameters, estimated = estimate_error(readings, sampling.weights)
-    measured = measure(readings, parameters)
+    """``worth`` is as in ``estimate_error``. If it is infinite, the problem ignores the error."""
+    estimation = estimate_error(readings, outcome.y, sampling.weights, worth)
+    parameters = estimation.parameters
+    measured = measure(readings, parameters, outcome.y)
     variables = Variables.of(readings.statement, measured, sampling.weights)
     statement = fit_curves(readings.statement, variables)
 
     terms = Terms.of(statement, variables)
     wide = alpha == 0 and len(terms.products) > len(variables.weights)
-    corrected = variables.correctable(wide) if correct else ()
-    terms = replace(terms, corrected=corrected)
-    model = _model(family, terms, dict(enumerate(variables.berkson / variables.scale**2)))
-    encoder = Encoder(statement, parameters, terms, model)
+    corrected = variables.correctable(wide) if worth < np.inf else ()
+    not_normal = {statement.noisy_variables[j] for j in (*parameters.laws, *parameters.grown_over)}
+    terms = replace(terms, corrected=corrected, own_axes=tuple(not_normal.intersection(corrected)))
+    encoder = Encoder(statement, parameters, terms, family)
 
-    problem = encoder.problem(measured, outcome, sampling.weights)
+    problem = _problem(encoder, readings, measured, outcome, sampling, estimation)
     if sampling.clusters is not None and corrected:
-        problem = replace(problem, design_effect=_design_effect(problem, sampling.clusters))
+        problem = _like(problem, design_effect=_design_effect(problem, sampling.clusters))
     if (with_bars := encoder.with_error_bars(problem)) is not encoder:
         encoder, effect = with_bars, problem.design_effect
-        problem = replace(
-            encoder.problem(measured, outcome, sampling.weights), design_effect=effect
-        )
+        problem = _problem(encoder, readings, measured, outcome, sampling, estimation)
+        problem = _like(problem, design_effect=effect)
     if alpha:
         problem = _penalised(problem, alpha)
     return Study(
-        readings, outcome, sampling, variables, encoder, problem, estimated, measured.error
+        readings, outcome, sampling, variables, encoder, problem, estimation, measured.error
     )
 
 
-def _model(family: Family, terms: Terms, berkson: dict[int, float]) -> Model:
-    return Model(
-        family, terms.basis, terms.function_of, np.array([berkson[j] for j in terms.noisy])
-    )
+def _problem(
+    encoder: Encoder,
+    readings: Readings,
+    measured: Measurements,
+    outcome: Outcome,
+    sampling: Sampling,
+    estimation: Estimation,
+) -> Problem:
+    problem, weights = encoder.problem(measured, outcome, sampling.weights), sampling.weights
+    if estimation.by_reading:
+        measured = measure(readings, encoder.parameters, outcome.y, estimation.by_reading)
+    if measured.missing is not None:
+        weights = weights * ~measured.missing.any(axis=0)
+        if np.count_nonzero(weights) < _LEAST_COMPLETE:
+            raise ValueError(
+                f"Only {np.count_nonzero(weights)} rows have a reading of every noisy variable, "
+                "too few to show how those vary together. Drop the variable with the most gaps."
+            )
+    if estimation.by_reading or (weights != sampling.weights).any():
+        return replace(
+            problem, marginal=encoder.problem(measured, outcome, weights / weights.sum())
+        )
+    return problem
+
+
+def _like(problem: Problem, **changes: Any) -> Problem:
+    marginal = problem.marginal and replace(problem.marginal, **changes)
+    return replace(problem, marginal=marginal, **changes)
 
 
 def _design_effect(problem: Problem, clusters: Array) -> float:
@@ -198,4 +155,4 @@ def _penalised(problem: Problem, alpha: float) -> Problem:
     # With under ten rows a term, sample correlations understate every conditional variance.
     crowding = len(variances) / len(problem)
     shrinkage = crowding / (1 + crowding) if crowding > 0.1 else 0.0
-    return replace(problem, penalty=alpha * np.maximum(variances, 0), shrinkage=shrinkage)
+    return _like(problem, penalty=alpha * np.maximum(variances, 0), shrinkage=shrinkage)

@@ -28,8 +28,10 @@ Term = tuple[int, ...]
 def fit_curves(statement: Statement, variables: Variables) -> Statement:
     curves = {}
     for j, curve in statement.formula.curves.items():
-        source, values = statement.sources[j], variables.values[statement.variables_of(j)[0]]
-        curves[j] = curve.fitted(source.name, values, variables.weights, source.noisy)
+        source, variable = statement.sources[j], statement.variables_of(j)[0]
+        seen = ~variables.missing.get(variable, variables.weights == 0)
+        values, weights = variables.values[variable, seen], variables.weights[seen]
+        curves[j] = curve.fitted(source.name, values, weights, source.noisy)
     return statement.with_curves(curves)
 
 

@@ -34,6 +34,8 @@ class Variables:
     #: Averaged over the rows, whether classical or Berkson.
     error_variances: Array
     berkson: Array
+    #: By variable, where some rows have no reading: a mask of those, whose value is a filler.
+    missing: dict[int, Array]
 
     @classmethod
     def of(cls, statement: Statement, measured: Measurements, weights: Array) -> "Variables":
@@ -41,8 +43,17 @@ class Variables:
         classical, berkson = np.zeros((2, len(names)))
         classical[statement.noisy_variables] = np.diag(batched.average(measured.error, weights))
         berkson[statement.noisy_variables] = measured.berkson
+        gaps = zip(
+            statement.noisy_variables,
+            [] if measured.missing is None else measured.missing,
+            strict=False,
+        )
+        missing = {j: mask[weights > 0] for j, mask in gaps if mask @ weights}
         if not weights.all():
             values, weights = values[:, weights > 0], weights[weights > 0]
+        seen = np.array(
+            [1 - weights @ missing[j] if j in missing else 1 for j in range(len(names))]
+        )
         ranges = np.array([values.min(axis=1), values.max(axis=1)])
         size = np.abs(ranges).max(axis=0)
         varies = ranges[1] - ranges[0] > 1e-14 * size
@@ -53,10 +64,19 @@ class Variables:
             )
         centre = np.where(varies, values @ weights, ranges[0])
         variance = [(row - mean) ** 2 @ weights for row, mean in zip(values, centre, strict=True)]
-        scale = np.where(varies, np.sqrt(variance), np.maximum(size, 1))
+        scale = np.where(varies, np.sqrt(variance / seen), np.maximum(size, 1))
         many_valued = _many_valued(values, ranges)
         return cls(
-            names, values, weights, ranges, centre, scale, many_valued, classical + berkson, berkson
+            names,
+            values,
+            weights,
+            ranges,
+            centre,
+            scale,
+            many_valued,
+            classical / seen + berkson,
+            berkson,
+            missing,
         )
 
     @property
@@ -69,6 +89,7 @@ class Variables:
         noisy, negligible = self.error_ratios > 0, self.error_ratios < NEGLIGIBLE
         if (noisy & negligible).any():
             noisy &= ~(negligible & (wide | ~self.many_valued | self._collinear()))
+        noisy[list(self.missing)] = True
         return tuple(np.flatnonzero(noisy).tolist())
 
     def _collinear(self) -> Array:

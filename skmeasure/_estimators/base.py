@@ -21,7 +21,8 @@ from .._data.table import PipelineTable, Table, read_table
 from .._docstrings import documented
 from .._inference.fit import Fit, fit_study
 from .._inference.importances import column_importances
-from .._methods.method import Method
+from .._inference.ties import with_ties
+from .._methods.method import Feature, Method
 from .._model.binomial import LINKS
 from .._numerics.batched import Array
 from .._solve.solution import Control
@@ -30,7 +31,8 @@ from ..exceptions import NoSolutionError
 from . import messages
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of
-from .support import needs, refuse_unsupported, stated_needs
+from .summary import error_lines, error_model
+from .support import alternatives, needs, refuse_unsupported, stated_needs, worth_modelling
 from .wrappers import WrapperGuard, earlier_steps
 
 
@@ -39,7 +41,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
     """The abstract base of skmeasure's classifiers.
 
     Each fits P(Y = 1 | X, Z) = F(η), where η is linear in the terms, Z is exact, and X is seen only
-    through readings W = X + U with normal error U.
+    through readings W = X + U with an error U.
 
     Attributes
     ----------
@@ -73,6 +75,9 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         Of each noisy variable, averaged over the rows.
     reliability_ : dict
         Var(X) / Var(W) of each noisy variable.
+    error_model_ : Report
+        Each estimated part of the error model, with the columns variable, part, estimate, se and
+        rows.
     converged_ : bool
         False if the search stopped short, or a term separates the classes.
     n_iter_ : int
@@ -97,6 +102,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         self,
         *,
         error_variance: Any = None,
+        auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
         curves: Any = None,
@@ -107,6 +113,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         waive: Sequence[str] | None = None,
     ) -> None:
         self.error_variance = error_variance
+        self.auxiliary = auxiliary
         self.quadratic = quadratic
         self.interactions = interactions
         self.curves = curves
@@ -153,9 +160,12 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         study, cautions = self._study(table, statement, y, **design)
         self._fit, self._header = self._solve(study, method), table.header
         self._in_pipeline = isinstance(table, PipelineTable)
+        encoder = study.encoder
+        all_corrected = len(encoder.terms.corrected) == len(encoder.statement.noisy)
+        self._takes_gaps = Feature.NO_READING in method.features and all_corrected
         self._set_attributes(study, self._fit)
         self._description = messages.describe(study, method, self.alpha, read_waived(self.waive))
-        self._description.footer.extend(self._remarks(self._fit))
+        self._description.footer.extend(error_lines(self.error_model_) + self._remarks(self._fit))
         failures = messages.failures(self._fit, self.max_iter)
         self.converged_, self.notes_ = not failures, failures + cautions
         messages.warn(failures, cautions)
@@ -180,7 +190,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
                 "To ignore the error, use NaiveClassifier."
             )
         error = 0.0 if self.error_variance is None else self.error_variance
-        statement = resolve(table, error, self._stated_terms())
+        statement = resolve(table, error, self._stated_terms(), self.auxiliary)
         refuse_unsupported(self._method(), stated_needs(statement, LINKS[self.link]))
         return statement
 
@@ -203,14 +213,18 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
             # A fit to some of the rows is compared with the whole one, so it keeps those knots.
             whole = statement if rows is True else case.study.encoder.statement
             readings = read_predictors(table, whole.for_rows(table, used), used)
-            return prepare(readings, outcome, kept, family, self.alpha, method.corrects())
+            if Feature.NO_READING not in method.features:
+                able = alternatives([Feature.NO_READING])
+                readings.refuse_gaps(used, f"Use {able}, which take such rows. Or drop them")
+            return prepare(readings, outcome, kept, family, self.alpha, worth_modelling(method))
 
         beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters}
         case = Case(table, statement, beside, self._references(), earlier_steps(), study_of)
         run_checks(case, read_waived(self.waive))
-        refuse_unsupported(method, needs(case.study))
         refuse_infeasible(case.study)
-        return case.study, substudy_cautions(case.study)
+        study = with_ties(case.study)
+        refuse_unsupported(method, needs(study))
+        return study, substudy_cautions(study)
 
     def _control(self) -> Control:
         return Control(self.max_iter, self.tol)
@@ -245,11 +259,16 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         self.variable_means_, self.variable_ranges_ = study.variables.centre, study.variables.ranges
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
+        self.error_model_ = error_model(study, fit.sandwich.errors)
         self.n_iter_ = fit.n_iter
 
     def _remarks(self, fit: Fit[Any]) -> list[str]:
         """The method's own lines for the summary."""
         return []
+
+    def _method_takes_gaps(self) -> bool:
+        # The tags are read before any parameter is checked.
+        return Feature.NO_READING in type(self)()._method().features
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "intercept_")
@@ -257,5 +276,5 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
-        tags.input_tags.allow_nan = allows_gaps(self.error_variance)
+        tags.input_tags.allow_nan = allows_gaps(self.error_variance, self._method_takes_gaps())
         return tags

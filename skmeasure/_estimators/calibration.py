@@ -78,6 +78,7 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
         self,
         *,
         error_variance: Any = None,
+        auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
         curves: Any = None,

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.header import Header
 from .._data.measurement import Measurements, measure
-from .._data.readings import read_predictors, read_true_values
+from .._data.readings import Readings, read_predictors, read_true_values
 from .._data.sampling import read_weights
 from .._data.table import PipelineTable, Table, read_table
 from .._docstrings import documented
@@ -28,6 +28,8 @@ class FittedModel(BaseEstimator):
     _fit: Fit[Any]
     _header: Header
     _in_pipeline: bool
+    #: Whether it predicts for a row with no reading.
+    _takes_gaps: bool
     _description: Description
 
     def _new_rows(self, X: Any) -> Table:
@@ -39,16 +41,23 @@ class FittedModel(BaseEstimator):
         return table
 
     def _refuse_bypassed_pipeline(self, table: Table) -> None:
-        several = [s.name for s in self._fit.encoder.statement.sources if len(s.positions) > 1]
+        statement = self._fit.encoder.statement
+        several = [s.name for s in statement.sources if len(s.positions) > 1]
+        several += [source.name for source in statement.auxiliary]
         if several and self._in_pipeline and not isinstance(table, PipelineTable):
             raise ValueError(
                 f"This model was fitted in a pipeline, which hands it the columns of "
                 f"{listing(several)} in one unit. Call the pipeline, or pass pipeline.restate(X)."
             )
 
-    def _measure(self, table: Table, used: Array | bool = True) -> Measurements:
-        encoder = self._fit.encoder
-        return measure(read_predictors(table, encoder.statement, used), encoder.parameters)
+    def _read(self, table: Table, used: Array | bool = True, gaps: bool = False) -> Readings:
+        readings = read_predictors(table, self._fit.encoder.statement, used)
+        if not gaps:
+            readings.refuse_gaps(used, "This needs one in every row. Drop the rest")
+        return readings
+
+    def _measure(self, table: Table) -> Measurements:
+        return measure(self._read(table, gaps=self._takes_gaps), self._fit.encoder.parameters)
 
     @documented
     def decision_function(self, X: Any) -> Array:
@@ -64,8 +73,8 @@ class FittedModel(BaseEstimator):
         ndarray of shape (n_rows,)
             The log-odds of :meth:`predict_proba`.
         """
-        measured = self._measure(self._new_rows(X))
-        return self._fit.predict(measured)
+        table = self._new_rows(X)
+        return self._fit.predict(self._read(table, gaps=self._takes_gaps))
 
     @documented
     def predict_proba(self, X: Any) -> Array:
@@ -195,11 +204,16 @@ class FittedModel(BaseEstimator):
         table = self._new_rows(X)
         encoder = self._fit.encoder.correcting_all()
         berkson = any(source.error.berkson for source in encoder.statement.noisy)
-        if berkson or encoder.model.basis.curves or not isinstance(encoder.model.family, Logit):
+        model = encoder.model
+        if (
+            berkson
+            or model.basis.curves
+            or not (model.is_normal and isinstance(model.family, Logit))
+        ):
             raise ValueError(
-                "The corrected loss exists only for the logit link and classical error, without "
-                "curves of noisy columns. Compare these models by likelihood_ratio_test or by "
-                "scoring='neg_log_loss'."
+                "The corrected loss exists only for the logit link and normal classical error, "
+                "without curves of noisy columns. Compare these models by likelihood_ratio_test "
+                "or by scoring='neg_log_loss'."
             )
         if self.error_variance is None:
             raise ValueError(
@@ -209,7 +223,8 @@ class FittedModel(BaseEstimator):
         labels, weights = np.ravel(y), read_weights(table.shape[0], sample_weight)
         if labels.shape != weights.shape or not np.isin(labels, self.classes_).all():
             raise ValueError(f"y needs one label a row of X, each in {self.classes_.tolist()}.")
-        measured, total = self._measure(table, weights > 0), 0.0
+        events = labels == self.classes_[1]
+        measured, total = measure(self._read(table, weights > 0), encoder.parameters, events), 0.0
         for outcome, label in enumerate(self.classes_):
             rows = np.flatnonzero((labels == label) & (weights > 0))
             for block in encoder.block(measured, rows, weights[rows], outcome).split():
@@ -233,9 +248,13 @@ class FittedModel(BaseEstimator):
         Returns
         -------
         ndarray of shape (n_rows, n_variables)
-            Replicates are averaged, a validated reading is rescaled, and text becomes dummies.
+            A noisy variable's readings are combined and freed of their bias. Text becomes dummies.
         """
-        return self._measure(self._new_rows(X)).values.T
+        measured = self._measure(self._new_rows(X))
+        if measured.missing is not None:
+            noisy = self._fit.encoder.statement.noisy_variables
+            measured.values[noisy] = np.where(measured.missing, np.nan, measured.values[noisy])
+        return measured.values.T
 
     @documented
     def true_density(self, X: Any, variable: str, values: Any) -> Array:

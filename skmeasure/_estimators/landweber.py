@@ -77,6 +77,7 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         self,
         *,
         error_variance: Any = None,
+        auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
         curves: Any = None,
@@ -122,4 +123,13 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         else:
             worst = np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_)
             line += f" This finite t leaves an estimated bias of up to {worst:.2f} SE."
+        if fit.details.widened:
+            line += " No steady root has less, so the standard errors include it."
+        if fit.encoder.model.basis.curves:
+            line += " The curves assume that the true values have a smooth density, with no heap."
+        if fit.details.corrected:
+            line += (
+                " The error's size follows the outcome, so this is the fixed point that allows "
+                "that: the weighted corrected score."
+            )
         return [*super()._remarks(fit), line]

@@ -14,6 +14,7 @@ from .._data.terms import Terms
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.likelihood.method import Likelihood, Maximum
+from .._model.problem import NO_READING
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._text import listing
 from . import messages
@@ -95,6 +96,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         self,
         *,
         error_variance: Any = None,
+        auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
         curves: Any = None,
@@ -117,6 +119,11 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         super()._set_attributes(study, fit)
         terms = fit.encoder.terms
         units = np.log(terms.scale[terms.noisy][fit.encoder.model.classical]).sum()
+        # A missing reading stands in the likelihood as one with a huge error.
+        for j, mask in study.variables.missing.items():
+            units -= (study.variables.weights @ mask) * np.log(
+                terms.scale[j] * np.sqrt(2 * np.pi * NO_READING)
+            )
         self.log_likelihood_ = float(len(study.problem) * (fit.details.mean_log_likelihood - units))
         self.n_components_ = fit.details.n_components
 
@@ -173,7 +180,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         count, df, sampling = len(study.problem), int(tested.sum()), study.sampling
         gain = full.details.mean_log_likelihood - null.details.mean_log_likelihood
         statistic = max(0.0, 2 * count * gain)
-        if study.estimated or sampling.weighted or sampling.clusters is not None:
+        if study.estimation.estimated or sampling.weighted or sampling.clusters is not None:
             block = np.ix_(tested, tested)
             model_based = full.details.inverse_information[block] / count
             design_effects = np.linalg.solve(model_based, full.sandwich.covariance[block])

@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.sources import Source
 from .._data.study import Study
-from .._data.substudy import error_follows_outcome
 from .._inference.fit import Fit
 from .._methods import METHODS
-from .._methods.method import Consistency, Feature, Method
-from .._solve.solution import Status
+from .._methods.method import Consistency, Method
+from .._numerics.status import Status
 from .._text import either, listing
-from ..curves import Spline
+from ..curves import Spline, Steps
 from ..exceptions import MeasurementWarning
-from .support import alternatives, estimator_name
+from .support import estimator_name
 
 _QUIET = ContextVar("quiet", default=False)
 
@@ -81,12 +79,14 @@ def lost_root(study: Study, method: Method[Any]) -> str:
         m for m in METHODS if m.consistency is Consistency.IF_X_FITS and m is not type(method)
     ]
     remedies = ["set alpha > 0", *(f"try {estimator_name(m)}" for m in modelled)]
+    curves = study.problem.model.basis.curves
+    first = "by fewer knots or wider bands" if curves else "interactions with rare categories"
     lines = [
         f"The noisy columns are {listing(s.name for s in study.encoder.statement.noisy)}. Check "
         "that the error is a variance in the column's own units. Otherwise drop terms (first, "
-        f"interactions with rare categories), {either(remedies)}."
+        f"{first}), {either(remedies)}."
     ]
-    problem = study.problem
+    problem = study.problem.for_x
     if not problem.shares_error:
         sizes = np.concatenate([group.error.trace(axis1=1, axis2=2) for group in problem.groups])
         if sizes.max() > 5 * sizes.mean():
@@ -95,14 +95,6 @@ def lost_root(study: Study, method: Method[Any]) -> str:
                 "the mean error variance; the corrected scores fail if any one row's is too large."
             )
     return " ".join(lines)
-
-
-def _tied_to_outcome(sources: list[Source]) -> str:
-    return (
-        f"The size of the error in {listing(source.name for source in sources)} differs between "
-        "the classes. If the outcome decided how well a row was measured, this method is biased. "
-        f"Then use {alternatives([Feature.SUBSTUDY_BY_OUTCOME])}."
-    )
 
 
 def _title(method: Method[Any]) -> str:
@@ -147,13 +139,31 @@ def describe(
         berkson = study.encoder.model.berkson > 0
         kinds = ["classical (reading = truth + error)"] * bool((~berkson).any())
         kinds += ["Berkson (truth = recorded value + error)"] * bool(berkson.any())
-        lines.append(f"Error model: {' and '.join(kinds)}, normal, unrelated to the outcome.")
+        model, parameters = study.encoder.model, study.encoder.parameters
+        mixed = [statement.noisy[study.encoder.places[j]].name for j in model.laws]
+        law = f"a mixture of normals for {listing(mixed)}" if mixed else "normal"
+        tie = "following" if study.tied or parameters.follows_outcome else "unrelated to"
+        lines.append(f"Error model: {' and '.join(kinds)}, {law}, {tie} the outcome.")
+    for j in study.estimation.by_reading:
+        lines.append(
+            f"{statement.noisy[j].name}: the sub-study is taken to be chosen by the first reading, "
+            "so its error is estimated with a mixture of normals for the true values."
+        )
+    for j, mask in study.variables.missing.items():
+        lines.append(
+            f"{study.variables.names[j]}: {mask.sum():,} rows have no reading, and are used."
+        )
     lines += [f"{s.name}: reference level {s.levels[0]!r}." for s in statement.sources if s.levels]
     for j, curve in study.encoder.terms.curves.items():
         if isinstance(curve.stated, Spline):
             knots = ", ".join(f"{knot:.5g}" for knot in np.asarray(curve.stated.knots))
             lines.append(f"{study.variables.names[j]}: natural cubic spline, knots at {knots}.")
-    for j in study.encoder.error_curves:
+        elif isinstance(curve.stated, Steps) and j in study.encoder.terms.corrected:
+            lines.append(
+                f"{study.variables.names[j]}: the risk is taken as level within each band. If it "
+                "rises smoothly, these odds ratios are too far from 1: fit a Spline."
+            )
+    for j in study.encoder.bar_curves:
         lines.append(
             f"{study.variables.names[j]}: the error bars were computed from the readings, so they "
             "are taken to show how the error follows the true value."
@@ -164,9 +174,5 @@ def describe(
             "show their sampling spread but not that bias, so they cover the true values less "
             "often than stated, and the p-values are not valid tests."
         )
-    if Feature.SUBSTUDY_BY_OUTCOME not in method.features and (
-        tied := error_follows_outcome(study, designed=False)
-    ):
-        lines.append(_tied_to_outcome(tied))
     lines += [f"Checks waived: {listing(waived, 40)}."] * bool(waived)
     return Description(header, lines)

@@ -40,6 +40,7 @@ class RandomisedClassifier(MeasurementErrorClassifier):
         self,
         *,
         error_variance: Any = None,
+        auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
         curves: Any = None,

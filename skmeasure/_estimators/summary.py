@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.study import Study
 from .._model.binomial import Logit
 from .._numerics.batched import Array
 from ..report import Report
@@ -33,3 +34,35 @@ def summarise(model: Any, description: Description, p_values: Array, level: floa
             "For a column with a square, a curve or an interaction, report skmeasure.odds_ratio."
         )
     return Report([*model.notes_, *description.header], columns, footer)
+
+
+def error_model(study: Study, errors: Array) -> Report:
+    rows, noisy = [], study.encoder.statement.noisy
+    for estimated, error in zip(study.estimation.estimated, errors, strict=True):
+        entry = estimated.entry
+        value, slope = (
+            (entry.value(study.encoder.parameters) - entry.zero) * entry.factor,
+            entry.factor,
+        )
+        if entry.is_logarithm:
+            value = slope = float(np.exp(value))
+        rows.append(
+            (
+                noisy[entry.variable].name,
+                entry.name,
+                value,
+                float(slope * error),
+                len(estimated.rows),
+            )
+        )
+    rows.sort(key=lambda row: [source.name for source in noisy].index(row[0]))
+    names = ("variable", "part", "estimate", "se", "rows")
+    columns = {name: [row[j] for row in rows] for j, name in enumerate(names)}
+    return Report(["The estimated parts of the error model."], columns, n_labels=2)
+
+
+def error_lines(report: Report) -> list[str]:
+    return [
+        f"{variable}: {part} is {estimate:.4g} (SE {error:.2g}, from {count:,} rows)."
+        for variable, part, estimate, error, count in zip(*report.columns.values(), strict=True)
+    ]

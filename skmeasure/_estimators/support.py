@@ -1,11 +1,12 @@
 """Refuse what a method does not support, and name the methods that do."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._data.statement import Statement
 from .._data.study import Study
-from .._data.substudy import biasing_bars, error_follows_outcome
+from .._data.substudy import biasing_curves
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
 from .._model.binomial import Probit
@@ -17,12 +18,21 @@ def estimator_name(method: type[Method[Any]]) -> str:
     return f"{method.__name__}Classifier"
 
 
+def worth_modelling(method: Method[Any]) -> float:
+    """The bias, in SEs, from which an error's shape counts. Less will do where it is no refusal."""
+    return (
+        math.inf if not method.corrects() else 0.25 if Feature.ERROR_LAW in method.features else 0.5
+    )
+
+
 def alternatives(features: Iterable[Feature]) -> str:
-    """The corrections that support all these features, as a phrase."""
+    """The corrections that support all these features, as a phrase. It is empty if none does."""
     able = [m for m in METHODS if m.corrects() and m.features >= set(features)]
     rough = [estimator_name(m) for m in able if m.consistency is Consistency.APPROXIMATE]
     right = [estimator_name(m) for m in able if m.consistency is not Consistency.APPROXIMATE]
-    return either(right) + (f" (or, for an approximate answer, {either(rough)})" if rough else "")
+    if rough and right:
+        return f"{either(right)} (or, for an approximate answer, {either(rough)})"
+    return either(right or rough) if able else ""
 
 
 def stated_needs(statement: Statement, family: Family) -> dict[Feature, str]:
@@ -41,22 +51,56 @@ def needs(study: Study) -> dict[Feature, str]:
     if products := [name for name, function in pairs if function >= linear]:
         feature = Feature.NOISY_CURVES if model.basis.curves else Feature.NOISY_PRODUCTS
         needed[feature] = f"the model has {listing(products)}"
-    if computed := [terms.variables[terms.noisy[j]] for j in biasing_bars(study.problem)]:
-        needed[Feature.BARS_FROM_READINGS] = (
-            f"those of {listing(computed)} share its error, by enough to bias this method"
+    return needed | _error_needs(study)
+
+
+def _error_needs(study: Study) -> dict[Feature, str]:
+    encoder, noisy = study.encoder, study.encoder.statement.noisy
+    names = [noisy[place].name for place in encoder.places]
+    unused = [source.name for j, source in enumerate(noisy) if j in encoder.parameters.lone]
+    if unused and encoder.model.basis.n_curved:
+        raise ValueError(
+            f"{listing(unused)} has one reference, which shows only the true value's mean given "
+            "the reading. A square, curve or product of it needs two references in some rows."
         )
-    # An instrument's error bars may follow the true value, and only seem to follow the outcome.
-    if chosen := [source.name for source in error_follows_outcome(study, designed=True)]:
-        needed[Feature.SUBSTUDY_BY_OUTCOME] = (
-            f"the size of the error in {listing(chosen)} differs between the classes"
-        )
-    return needed
+    with_bars = {encoder.terms.variables[variable] for variable, _ in encoder.bars}
+    found = {
+        Feature.ERROR_LAW: (
+            [names[j] for j in encoder.model.laws],
+            "that of {} is far enough from it to bias this method",
+        ),
+        Feature.GROWING_ERROR: (
+            [names[j] for j in biasing_curves(study.problem)],
+            "{} has error bars that were computed from the readings, or a sub-study that shows it",
+        ),
+        Feature.SIZE_BY_OUTCOME: (study.tied, "that of {} differs between the classes"),
+        Feature.BARS_BY_BOTH: (with_bars.intersection(study.tied), "those of {} do"),
+        Feature.SUBSTUDY_BY_READING: (
+            [noisy[j].name for j in study.estimation.by_reading if noisy[j].name in names],
+            "the rows with a second measurement of {} differ from the rest in their first. If "
+            "something else chose them, pass them as data= and leave the second out of X",
+        ),
+        Feature.NO_READING: (
+            [encoder.terms.variables[j] for j in study.variables.missing],
+            "{} has some",
+        ),
+        Feature.ONE_REFERENCE: (
+            unused,
+            "no row has two of {}, so only its calibration is identified",
+        ),
+    }
+    return {f: text.format(listing(own)) for f, (own, text) in found.items() if own}
 
 
 def refuse_unsupported(method: Method[Any], needed: Mapping[Feature, str]) -> None:
     for feature, evidence in needed.items():
         if feature not in method.features:
+            remedy = f"Use {alternatives(needed)}."
+            if not alternatives(needed):
+                rest = "; ".join(f"{f.value}: {text}" for f, text in needed.items() if f != feature)
+                alone = alternatives([feature])
+                remedy = f"No method takes that beside {rest}. For that alone, use {alone}."
             raise ValueError(
                 f"{estimator_name(type(method))} does not take {feature.value}: {evidence}. "
-                f"Use {alternatives(needed)}."
+                f"{remedy}"
             )

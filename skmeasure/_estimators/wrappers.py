@@ -80,11 +80,12 @@ class WrapperGuard(BaseEstimator):
     quadratic: Any
     interactions: Any
     curves: Any
+    auxiliary: Any
     waive: Any
     _one_term_a_column: bool
 
     def _references(self) -> list[Any]:
-        return references(self.error_variance, self._stated_terms())
+        return references(self.error_variance, self._stated_terms(), self.auxiliary)
 
     def _stated_terms(self) -> StatedTerms:
         return StatedTerms(self.quadratic, self.interactions, self.curves)

@@ -6,15 +6,19 @@ from typing import Generic
 
 import numpy as np
 
-from .._data.measurement import Measurements
-from .._data.study import Encoder, Study
+from .._data.encoder import Encoder
+from .._data.measurement import Measurements, measure
+from .._data.readings import Readings
+from .._data.study import Study
 from .._methods.method import Details, Method
-from .._model.prediction import Predictor
+from .._model.binomial import LOGIT
+from .._model.prediction import Predictor, log_density
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
+from .._numerics.status import Status
 from .._solve.identifiability import Identified, identify, lone_separators
 from .._solve.ordinary import MAX_ITER
-from .._solve.solution import Control, Status
+from .._solve.solution import Control
 from .coefficients import Coefficients
 from .covariance import Sandwich, sandwich
 
@@ -55,7 +59,20 @@ class Fit(Generic[Details]):
         """The coefficients in the user's units."""
         return self.units.wald(self.estimated, self.sandwich)
 
-    def predict(self, measured: Measurements) -> Array:
+    def predict(self, readings: Readings) -> Array:
+        parameters = self.encoder.parameters
+        if not (self.predictor and parameters.follows_outcome):
+            return self._predict(measure(readings, parameters))
+        # A reading means something else under each outcome, so Bayes's rule weighs the two.
+        logs = []
+        for y in (0.0, 1.0):
+            measured, model = measure(readings, parameters, y), self.encoder.model
+            blocks = self.encoder.unlabelled(measured).split(self.predictor.nodes)
+            density = np.hstack([log_density(model, self.predictor.true_values, b) for b in blocks])
+            logs.append(density + LOGIT.log_likelihood(y, self._predict(measured)))
+        return logs[1] - logs[0]
+
+    def _predict(self, measured: Measurements) -> Array:
         if self.predictor is None:
             return self.predict_exact(measured.values)
         blocks = self.encoder.unlabelled(measured).split(self.predictor.nodes)

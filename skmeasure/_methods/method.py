@@ -25,8 +25,13 @@ class Feature(Enum):
     NOISY_CURVES = "curves of noisy columns"
     PROBIT = "the probit link"
     BERKSON = "Berkson error"
-    BARS_FROM_READINGS = "error bars computed from the readings"
-    SUBSTUDY_BY_OUTCOME = "a sub-study chosen by the outcome"
+    ERROR_LAW = "an error that is not normal"
+    GROWING_ERROR = "an error that grows with the true value"
+    SIZE_BY_OUTCOME = "an error whose size follows the outcome"
+    BARS_BY_BOTH = "error bars that follow both the value and the outcome"
+    SUBSTUDY_BY_READING = "a sub-study chosen by the reading"
+    NO_READING = "rows with no reading"
+    ONE_REFERENCE = "a single reference"
 
 
 class Consistency(Enum):
@@ -68,7 +73,7 @@ class Method(ABC, Generic[Details]):
         problem = identified.problem
         has_work = problem.model.basis.n_noisy or self.solves_without_error
         if has_work and not identified.completely_separated:
-            if Feature.BARS_FROM_READINGS in self.features:
+            if Feature.GROWING_ERROR in self.features:
                 return self.solve(problem, identified.ordinary.start, control)
             return with_stated_bars(self.solve, problem, identified.ordinary.start, control)
         solution = ordinary_solution(problem, identified.ordinary)

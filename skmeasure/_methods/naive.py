@@ -8,7 +8,7 @@ from .method import Consistency, Feature, PlainMethod, Result
 
 class Naive(PlainMethod):
     title, label = "Naive fit", "naive"
-    features = frozenset(Feature)
+    features = frozenset(Feature) - {Feature.NO_READING}
     consistency = Consistency.NEVER
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

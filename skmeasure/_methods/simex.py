@@ -12,10 +12,11 @@ from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, integral_dimension
 from .._numerics.quadrature import Rule
+from .._numerics.status import Status
 from .._solve.equation import Scores
 from .._solve.ordinary import OrdinaryFit, ordinary_solution
 from .._solve.refinement import solve_integral
-from .._solve.solution import Control, Solution, Start, Status
+from .._solve.solution import Control, Solution, Start
 from .method import Consistency, Feature, Method, Result
 
 #: How many parameters each curve has.
@@ -75,7 +76,13 @@ class SimexPath:
 class Simex(Method[SimexPath]):
     title, label = "Simulation-extrapolation", "SIMEX"
     features = frozenset(
-        {Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT, Feature.SUBSTUDY_BY_OUTCOME}
+        {
+            Feature.NOISY_PRODUCTS,
+            Feature.NOISY_CURVES,
+            Feature.PROBIT,
+            Feature.SIZE_BY_OUTCOME,
+            Feature.BARS_BY_BOTH,
+        }
     )
     consistency = Consistency.APPROXIMATE
 

@@ -60,7 +60,7 @@ def weighted_corrected_scores(eta: Eta, block: Block) -> Array:
 
 class WeightedCorrectedScore(PlainMethod):
     title, label = "Weighted corrected score", "WCS"
-    features = frozenset({Feature.NOISY_PRODUCTS, Feature.SUBSTUDY_BY_OUTCOME})
+    features = frozenset({Feature.NOISY_PRODUCTS, Feature.SIZE_BY_OUTCOME, Feature.BARS_BY_BOTH})
     solves_without_error = True
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

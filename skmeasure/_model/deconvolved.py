@@ -10,7 +10,7 @@ from .._numerics.deconvolution import Components, deconvolve, floored
 from .._numerics.normal_integral import WeightedMoments
 from .._numerics.quadrature import FixedRule
 from .problem import Block, Problem
-from .proposal import Proposal, least_order
+from .proposal import least_order, proposals
 from .spread import Spread, constant_spread, fit_spread
 from .true_values import TrueValues
 
@@ -26,13 +26,13 @@ _EM_ROWS, _EM_STEPS, _ERROR_KEPT = 3000, 30, 0.05
 
 def true_covariance(problem: Problem) -> Array:
     """Var(X given the exact terms), for the classical variables."""
-    classical = problem.model.classical
+    classical, problem = problem.model.classical, problem.for_x
     return problem.regression.spread - problem.mean_error[np.ix_(classical, classical)]
 
 
 def residual_covariance(problem: Problem) -> Array:
     """The same given the error bars too, which may leave nothing but sampling error."""
-    covariance = true_covariance(problem)
+    covariance, problem = true_covariance(problem), problem.for_x
     if not problem.model.bars:
         return covariance
     explained = problem.regression.spread - problem.regression_with_bars.spread
@@ -41,7 +41,7 @@ def residual_covariance(problem: Problem) -> Array:
 
 
 def fit_normal(problem: Problem) -> TrueValues:
-    covariance, slopes = residual_covariance(problem), problem.regression_with_bars.slopes
+    covariance, slopes = residual_covariance(problem), problem.for_x.regression_with_bars.slopes
     single = Components(np.ones(1), np.zeros((1, len(covariance))), covariance[None])
     return TrueValues.of(problem, slopes, single, constant_spread(len(covariance)))
 
@@ -52,7 +52,7 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
     Unless ``sharp``, none is much narrower than the error: the readings cannot resolve such
     detail, predictions do not need it, and it would show as false peaks in a plot.
     """
-    normal, classical = fit_normal(problem), problem.model.classical
+    normal, classical, problem = fit_normal(problem), problem.model.classical, problem.for_x
     if not len(classical) or (size is None and len(classical) > _MAX_MIXTURE_DIMENSION):
         return normal
     groups, weights = problem.groups, problem.weights
@@ -71,9 +71,11 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
 
     floor = VARIANCE_FLOOR if sharp else float(np.clip(0.4 * blur, VARIANCE_FLOOR, 0.15))
     price = _PRICE * problem.design_effect
-    if problem.model.error_curves:
+    if not problem.model.is_normal:
         # These errors are not normal in x, so the start is the shape of the readings themselves.
-        kept = np.where(np.isin(classical, list(problem.model.error_curves)), _ERROR_KEPT, 1)
+        kept = np.where(
+            np.isin(classical, [*problem.model.error_curves, *problem.model.laws]), _ERROR_KEPT, 1
+        )
         variances = np.diag(problem.mean_error)[classical]
         shrink = (np.diag(covariance) + kept * variances) / (np.diag(covariance) + variances)
         residuals, error = (
@@ -86,7 +88,7 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
         residuals, error, weights, covariance, size=size, price=price, floor=floor
     )
     fitted = TrueValues.of(problem, problem.regression_with_bars.slopes, components, spread)
-    if problem.model.error_curves:
+    if not problem.model.is_normal:
         sample = problem.pilot.merged()
         sample = sample[:: 1 + len(sample) // _EM_ROWS]
         for _ in range(_EM_STEPS):
@@ -97,11 +99,11 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
 
 def _em_step(problem: Problem, true_values: TrueValues, block: Block, floor: Array) -> Components:
     """For errors that are not normal in x, by quadrature over the curved variables."""
-    model, proposal = problem.model, Proposal.of(problem.model, block)
+    model, size = problem.model, len(true_values.components.means)
     nodes, classical = FixedRule(least_order(model)).fixed(model.basis.n_curved), model.classical
     scales = true_values.spread.scales(block.regressors)[classical]
     centres, logs, firsts, seconds = true_values.slopes @ block.regressors, [], [], []
-    for x in true_values.posteriors(proposal.block):
+    for proposal, x in ((p, x) for p in proposals(model, block) for x in p.posteriors(true_values)):
         loadings = batched.cholesky(x.covariance)[:, :, : model.basis.n_curved].transpose(1, 2, 0)
         moments = WeightedMoments.of(proposal.mass(nodes, x.mean, loadings), nodes, loadings)
         shift = moments.shift[classical] / moments.total
@@ -111,9 +113,13 @@ def _em_step(problem: Problem, true_values: TrueValues, block: Block, floor: Arr
         firsts.append(((x.mean - centres)[classical] + shift) / scales)
         seconds.append(variance / (scales[:, None] * scales) + firsts[-1][:, None] * firsts[-1])
     shares = softmax(logs, axis=0) * block.weights + 1e-200
-    totals = shares.sum(axis=1)
-    means = np.einsum("can,cn->ca", firsts, shares / totals[:, None])
-    covariances = np.einsum("cabn,cn->cab", seconds, shares / totals[:, None])
+    # The sums run over the rows, and over the error's components.
+    totals = shares.reshape(-1, size, len(block)).sum(axis=(0, 2))
+    shares /= np.resize(totals, len(shares))[:, None]
+    means, covariances = (
+        np.einsum("c...n,cn->c...", each, shares).reshape(-1, size, *each[0].shape[:-1]).sum(axis=0)
+        for each in (firsts, seconds)
+    )
     covariances -= means[:, :, None] * means[:, None]
     root = np.linalg.cholesky(floor)
     white = np.linalg.solve(root, np.linalg.solve(root, covariances).mT)

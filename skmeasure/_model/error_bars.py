@@ -17,7 +17,9 @@ _POWERS = (0.5, 0.0, 1.0)
 _ENTRY, _EXPLAINS = 16.0, 0.005
 #: Bars that follow the true value differ at most 1.5 times as much at an error's width as at none.
 _ROUGHNESS_RATIO = 4.0
-_LOW = 0.4
+#: Bars that y leans on this many SEs too little, and by under half their due, came from readings.
+_SHORT = 2.0
+_LOW, _LEAST_VALUES = 0.4, 6
 _LEAST_ROWS, _SAMPLE_ROWS, _MOST_KNOTS = 20, 20_000, 30
 
 
@@ -78,6 +80,8 @@ class ErrorCurve:
     levels: tuple[float, float]
     #: The root mean square slope of the SD: 0.3 for an error of 30%.
     slope: float
+    #: Otherwise a sub-study showed it.
+    from_bars: bool = True
 
     def __call__(self, x: Array) -> Array:
         return np.interp(x, self.values, self.sds)
@@ -90,47 +94,87 @@ class ErrorCurve:
         return np.where(usual, np.clip(own, low, high), own)
 
 
-def error_curve(readings: Array, variances: Array) -> ErrorCurve | None:
-    """None unless the bars were computed from these readings, which are standardised."""
-    rows = np.flatnonzero(variances > 0)[:: 1 + len(readings) // _SAMPLE_ROWS]
-    # Rows that share a reading and a bar may be one unit, whatever the bar came from.
-    w, logs = np.unique([readings[rows], np.log(variances[rows]) / 2], axis=1)
-    if len(w) < _LEAST_ROWS or not _follow_readings(w, logs):
-        return None
-    # Narrow bins in the tails, where a few rows span much of the range.
-    count = min(_MOST_KNOTS, len(w) // 5)
-    edges = np.sin(np.linspace(0, np.pi / 2, count + 1)[1:-1]) ** 2 * len(w)
-    bins = np.split(np.arange(len(w)), np.unique(np.clip(edges.astype(int), 2, len(w) - 2)))
-    values, sds = np.array([(w[b].mean(), np.exp(logs[b]).mean()) for b in bins]).T
+def error_curve(readings: Array, variances: Array) -> ErrorCurve:
+    """For bars that were computed from these readings, which are standardised."""
+    w, sds = _barred(readings, variances)
+    # Narrow bins in the tails, where a few rows span much of the range. Ties share a bin.
+    edges = np.sin(np.linspace(0, np.pi / 2, min(_MOST_KNOTS, len(w) // 5) + 1)[1:-1]) ** 2 * len(w)
+    edges = np.searchsorted(w, w[np.clip(edges.astype(int), 2, len(w) - 2)])
+    bins = np.split(np.arange(len(w)), np.unique(edges[edges > 0]))
+    values, means = np.array([(w[b].mean(), sds[b].mean()) for b in bins]).T
     # A reading near zero has a bar near zero, though its true value is seldom so small.
-    sds = np.maximum(sds, np.exp(np.quantile(logs, 0.01)))
-    for end, inner, side in ((0, 2, -1), (-1, -3, 1)):
-        rise = max(0, (sds[end] - sds[inner]) / (abs(values[end] - values[inner]) + 1e-12))
-        at = len(values) if side > 0 else 0
-        values, sds = (
-            np.insert(values, at, values[end] + 5 * side),
-            np.insert(sds, at, sds[end] + 5 * rise),
-        )
-    levels = np.exp(2 * logs) / np.interp(w, values, sds) ** 2
+    means = np.maximum(means, max(np.quantile(sds, 0.01), 0.1 * sds.mean()))
+    inner = min(2, len(values) - 1)
+    rises = [
+        max(0, (means[end] - means[near]) / (abs(values[end] - values[near]) + 1e-12))
+        for end, near in ((0, inner), (-1, -1 - inner))
+    ]
+    values = np.concatenate([[values[0] - 5], values, [values[-1] + 5]])
+    means = np.concatenate([[means[0] + 5 * rises[0]], means, [means[-1] + 5 * rises[1]]])
+    levels = (sds / np.interp(w, values, means))[sds > _LOW * sds.mean()] ** 2
     low, middle, high = np.quantile(levels, [0.05, 0.5, 0.95])
     limits = (middle, middle) if high < 2 * low else (low, high)
-    true = w.mean() + (w - w.mean()) * np.sqrt(max(0.1, 1 - np.exp(2 * logs).mean() / w.var()))
-    change = np.interp(true + 0.1, values, sds) - np.interp(true - 0.1, values, sds)
+    true = w.mean() + (w - w.mean()) * np.sqrt(max(0.1, 1 - np.mean(sds**2) / w.var()))
+    change = np.interp(true + 0.1, values, means) - np.interp(true - 0.1, values, means)
     # With a mean square of 1 over the true values, a row's level is its average error variance.
-    size = np.mean(np.interp(true, values, sds) ** 2)
+    size = np.mean(np.interp(true, values, means) ** 2)
     slope = np.sqrt(np.mean(change**2) * np.clip(levels, *limits).mean()) / 0.2
-    return ErrorCurve(values, sds / size**0.5, (size * limits[0], size * limits[1]), float(slope))
+    return ErrorCurve(values, means / size**0.5, (size * limits[0], size * limits[1]), float(slope))
 
 
-def _follow_readings(w: Array, logs: Array) -> bool:
+def _barred(readings: Array, variances: Array) -> tuple[Array, Array]:
+    """Readings in order, and their SDs. A zero marks an exact row, unless it is a count of none."""
+    exact = variances == 0
+    rows = np.flatnonzero(~exact | (exact.any() and not np.ptp(readings[exact])))
+    # Equal readings must come in no order of their bars.
+    rows = np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS]
+    rows = rows[np.argsort(readings[rows], kind="stable")]
+    return readings[rows], np.sqrt(variances[rows])
+
+
+def are_functions(readings: Array, variances: Array) -> bool:
     """Whether rows with like readings have closer bars than their true values could give them."""
-    width = min(float(np.median(np.exp(logs))), 1.0)
-    far = np.minimum(np.searchsorted(w, w[:-1] + width), len(w) - 1)
-    paired = (w[far] - w[:-1] >= width) & (w[far] - w[:-1] < 2 * width)
-    near, apart = np.diff(logs)[paired] ** 2, (logs[far] - logs[:-1])[paired] ** 2
-    if np.count_nonzero(apart) < _LEAST_ROWS:
+    every, sds = _barred(readings, variances)
+    # Rows that share a reading and a bar may be one unit, whatever the bar came from.
+    rows = np.sort(np.unique([every, sds], axis=1, return_index=True)[1])
+    w, sds = every[rows], sds[rows]
+    if len(w) < _LEAST_VALUES:
         return False
-    # Rounded bars show in the mean, and those of a few instruments in the lowest quarter.
-    lowest = np.quantile([near, apart], 0.2, axis=1)
-    in_lowest = len(near) >= 10 * _LEAST_ROWS and lowest[1] > _ROUGHNESS_RATIO**2 * lowest[0] > 0
-    return bool(apart.mean() > _ROUGHNESS_RATIO * near.mean() or in_lowest)
+    # Counts have few values, each with its one bar.
+    if np.diff(w).all() and (np.diff(sds) > 0).all():
+        return True
+    logs, width = np.log(sds + 0.1 * sds.mean()), min(float(np.median(sds)), 1.0)
+    far = np.minimum(np.searchsorted(w, w[1:-1] + width), len(w) - 1)
+    paired = w[far] - w[1:-1] < 2 * width + 2 * np.median(np.diff(w))
+    # Each bar less the line through its neighbours, which rounded readings keep far apart.
+    share = (w[1:-1] - w[:-2] + 1e-12) / (w[2:] - w[:-2] + 2e-12)
+    near = (logs[1:-1] - logs[:-2] - share * (logs[2:] - logs[:-2]))[paired] ** 2 / 0.8
+    apart = (logs[far] - logs[1:-1])[paired] ** 2
+    # Few values are believed only if the bars are very smooth in them.
+    ratio = _ROUGHNESS_RATIO * max(1, _LEAST_ROWS / max(int(np.sum(apart > 0)), 1)) ** 2
+    return bool(apart.sum() > ratio * near.sum())
+
+
+def say_nothing_more(
+    readings: Array, bars: Array, variances: Array, regressors: Array, y: Array, weights: Array
+) -> bool:
+    """Whether bars only echo the reading, as they do if each is a row's own fraction of it.
+
+    If they followed the true value, y would lean on them as much as E[X | reading, bars] does.
+    """
+    root = np.sqrt(weights)
+    design, columns = (regressors * root).T, (np.vstack([readings, y, bars]) * root).T
+    columns -= design @ np.linalg.lstsq(design, columns)[0]
+    w, outcome, own = columns[:, 0], columns[:, 1], columns[:, 2:]
+    fitted = own @ np.linalg.lstsq(own, w)[0]
+    # The share of the reading's remaining variance that is error: the bars' due weight.
+    due = min(1, weights @ variances / np.sum((w - fitted) ** 2))
+    pair = np.column_stack([w, fitted])
+    inverse = np.linalg.pinv(pair.T @ pair) @ pair.T
+    slopes = inverse @ outcome
+    gap = np.array([-due, 1 - due])
+    error = np.linalg.norm(gap @ inverse * (outcome - pair @ slopes))
+    shortfall = -np.sign(slopes.sum()) * gap @ slopes
+    # Bars that y leans against predict it in their own right.
+    whole = due * abs(slopes.sum())
+    return bool(max(_SHORT * error, whole / 2) < shortfall < whole + max(_SHORT * error, whole / 2))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from .._numerics import batched
 from .._numerics.basis import Eta
@@ -13,7 +13,7 @@ from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
 from .problem import Block, Model, Problem
-from .proposal import Proposal, least_order
+from .proposal import least_order, proposals
 from .true_values import Posterior, TrueValues
 
 #: A spline has kinks and a piece between jumps is not normal, however little η varies.
@@ -59,15 +59,22 @@ class PosteriorAverage:
 def posterior_integrals(
     model: Model, true_values: TrueValues, eta: Eta, block: Block, rule: FixedRule
 ) -> Iterator[tuple[Posterior, NormalIntegral]]:
-    """For each component, X given the readings, and η over that."""
-    proposal = Proposal.of(model, block)
-    for posterior in true_values.posteriors(proposal.block):
-        factor = batched.cholesky(posterior.covariance)
-        law = NormalIntegral.of(eta, posterior.mean, factor, rule, block.rows)
-        if model.error_curves:
-            mass = proposal.mass(law.nodes, law.centre, law.loadings)
-            law = replace(law, mass=mass if law.mass is None else mass * law.mass)
-        yield posterior, law
+    """For each component of the error, then of X: X given the readings, and η over it."""
+    for proposal in proposals(model, block):
+        for posterior in proposal.posteriors(true_values):
+            factor = batched.cholesky(posterior.covariance)
+            law = NormalIntegral.of(eta, posterior.mean, factor, rule, block.rows)
+            if model.error_curves:
+                mass = proposal.mass(law.nodes, law.centre, law.loadings)
+                law = replace(law, mass=mass if law.mass is None else mass * law.mass)
+            yield posterior, law
+
+
+def log_density(model: Model, true_values: TrueValues, block: Block) -> Array:
+    """Of the readings given the exact columns, up to a constant."""
+    eta = model.eta(np.zeros(len(block.factors)), block.factors)
+    pairs = posterior_integrals(model, true_values, eta, block, FixedRule(least_order(model)))
+    return logsumexp([x.log_density + np.log(law.total) for x, law in pairs], axis=0)
 
 
 def rule_for(true_values: TrueValues, problem: Problem, coef: Array) -> FixedRule:

@@ -13,6 +13,7 @@ from .._numerics.batched import Array
 from .._numerics.binning import binned
 from .binomial import Binomial
 from .error_bars import ErrorCurve
+from .error_law import ErrorLaw
 from .family import Family, Y
 
 #: Rows in a block, and values in a block × nodes array: both stay within the processor's cache.
@@ -20,6 +21,8 @@ BLOCK_ROWS = 8192
 BLOCK_VALUES = 65536
 _PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
 _FULLEST_BIN = 0.08
+#: The error variance of a standardised variable in a row that has no reading of it.
+NO_READING = 1e6
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Block:
     factors: Array
     #: What the noisy variables are regressed on: exact terms, error bars, Berkson readings.
     regressors: Array
+    #: Where some error is not normal: of how many readings each variable's is the mean.
+    counts: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -50,6 +55,7 @@ class Block:
             batched.select(self.error, index),
             self.factors[:, index],
             self.regressors[:, index],
+            None if self.counts is None else self.counts[:, index],
         )
 
     @cached_property
@@ -73,8 +79,15 @@ class Model:
     berkson: Array
     #: By variable, where the error's SD follows the true value. A block has each row's level.
     error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
+    #: By variable, where the error is not normal.
+    laws: dict[int, ErrorLaw] = field(default_factory=dict)
     #: The positions, among the regressors, of those that come from error bars.
     bars: tuple[int, ...] = ()
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether p(w | x) is a normal density in x."""
+        return not (self.error_curves or self.laws)
 
     def error_sd(self, variable: int, level: float, x: Array) -> Array:
         """At these true values."""
@@ -127,6 +140,15 @@ class Problem:
     is_pilot: bool = False
     #: A problem with the same readings, whose regression need not be fitted again.
     same_readings: "Problem | None" = None
+    #: Where some readings are missing, or were taken because of others: the rest of them.
+    marginal: "Problem | None" = None
+    #: Whether the size of a row's error says something about its outcome.
+    error_follows_outcome: bool = False
+
+    @property
+    def for_x(self) -> "Problem":
+        """The problem whose readings' moments are those of the population."""
+        return self.marginal or self
 
     def __len__(self) -> int:
         return sum(map(len, self.groups))
@@ -146,6 +168,7 @@ class Problem:
             groups[0].error if self.shares_error else np.vstack(errors),
             np.hstack([group.factors for group in groups]),
             np.hstack([group.regressors for group in groups]),
+            np.hstack([np.asarray(group.counts) for group in groups]) if self.model.laws else None,
         )
 
     @cached_property
@@ -245,7 +268,8 @@ class Problem:
             return self
         groups = tuple(replace(group, error=factor * group.error) for group in self.groups)
         model = replace(self.model, berkson=factor * self.model.berkson)
-        return replace(self, model=model, groups=groups, same_readings=self)
+        marginal = self.marginal and self.marginal.with_error_scaled(factor)
+        return replace(self, model=model, groups=groups, same_readings=self, marginal=marginal)
 
     @cached_property
     def binned(self) -> "Problem | None":

@@ -77,27 +77,32 @@ class Axis:
                 weights.append(widths[-1] * (1 + ends + ends[::-1]))
         return cls(*map(np.concatenate, (nodes, widths, weights)))
 
-    def normal(self, variance: Array | float) -> Array:
+    def normal(self, variance: Array | float, mean: Array | float = 0.0) -> Array:
         """P(w | x) for normal error, with a row for each x.
 
         An error narrower than the cells is resolved by no nodes. Moving a little mass to the two
         neighbours gives it the right mean and variance, which is all that smooth functions see.
         """
-        variance = np.broadcast_to(variance, len(self))[:, None]
-        gaps = self.nodes - self.nodes[:, None]
-        exponent = -0.5 * gaps**2 / variance
+        variance = np.broadcast_to(variance, len(self))
+        gaps = self.nodes - (self.nodes + mean)[:, None]
+        nearest, squares = np.abs(gaps).argmin(axis=1), gaps**2
+        exponent = -0.5 * (squares - squares.min(axis=1, keepdims=True)) / variance[:, None]
         kernel = np.where(exponent > -32, np.exp(np.maximum(exponent, -32)), 0) * self.widths
         kernel /= kernel.sum(axis=1, keepdims=True)
-        shift, excess = (kernel * gaps).sum(axis=1), (kernel * gaps**2).sum(axis=1) - variance[:, 0]
-        sds = np.sqrt(variance[:, 0])
-        j = np.flatnonzero(self.inside(sds) & (sds < 1.2 * self.widths))
-        left, right = gaps[j, j - 1], gaps[j, j + 1]
-        to_left = (shift[j] * right - excess[j]) / (left * (left - right))
-        to_right = (shift[j] * left - excess[j]) / (right * (right - left))
-        kernel[j, j - 1] += to_left
-        kernel[j, j + 1] += to_right
-        kernel[j, j] -= to_left + to_right
-        return np.maximum(kernel, 0)
+        sds, inner = np.sqrt(variance), self.inside(self.widths / 4)[nearest]
+        x = np.flatnonzero(inner & self.inside(sds) & (sds < 1.2 * self.widths[nearest]))
+        j, own = nearest[x], gaps[x, nearest[x]]
+        first = -(kernel * gaps).sum(axis=1)[x]
+        second = variance[x] - (kernel * squares).sum(axis=1)[x] - 2 * own * first
+        left, right = gaps[x, j - 1] - own, gaps[x, j + 1] - own
+        to_left = (second - first * right) / (left * (left - right))
+        to_right = (second - first * left) / (right * (right - left))
+        kernel[x, j - 1] += to_left
+        kernel[x, j + 1] += to_right
+        kernel[x, j] -= to_left + to_right
+        # Between two nodes, a very narrow error cannot have so small a variance.
+        kernel = np.maximum(kernel, 0)
+        return kernel / kernel.sum(axis=1, keepdims=True)
 
     def inside(self, sd: Array | float) -> Array:
         """A mask of the nodes whose error does not reach an end or a gap."""

@@ -122,7 +122,8 @@ class MeasurementPipeline(pipeline.Pipeline):
         self.levels_ = self._translation.levels(transformed, raw)
         table = self._translation.table(transformed, raw)
         weights = read_weights(len(table.columns[0]), fit_params.get("sample_weight"))
-        model._fit_table(table, self._translation.restated(table, raw, weights), y, **fit_params)
+        restated = self._translation.restated(table, raw, weights, self.levels_)
+        model._fit_table(table, restated, y, **fit_params)
         return self
 
     def _fit_steps(self, X: Any, y: Any, params: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
@@ -180,7 +181,8 @@ class MeasurementPipeline(pipeline.Pipeline):
         """The training columns in their order. One that the steps drop need not be there."""
         trained, routes = self._header, self._translation.routes
         found = [raw.header.find(label) for label in trained.labels or ()]
-        needed = {p for source in self._translation.statement.noisy for p in source.positions}
+        statement = self._translation.statement
+        needed = {p for s in (*statement.noisy, *statement.auxiliary) for p in s.positions}
         needed |= {p for p in range(len(trained)) if p not in routes or routes[p].outputs}
         if missing := [trained.key(p) for p in sorted(needed) if found[p] is None]:
             raise ValueError(f"X lacks {listing(missing)}, which the fit had. Add the columns.")
@@ -325,6 +327,7 @@ def _worth_tracing(statement: Statement, raw: Table) -> list[int]:
             if source.noisy or j in with_terms or len(raw.names) <= _TRACE_ALL
             for position in source.positions
         }
+        | {source.positions[0] for source in statement.auxiliary}
     )
 
 

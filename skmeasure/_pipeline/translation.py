@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.error_models import ErrorModel, KnownReliability, KnownVariance, Substudy
+from .._data.estimation import stated_error
 from .._data.formula import Factor, StatedTerms
 from .._data.header import Header
-from .._data.measurement import estimate_error
 from .._data.readings import read_predictors
 from .._data.sources import Source
 from .._data.statement import Statement, resolve
@@ -16,6 +17,9 @@ from .._data.table import PipelineTable, Table, Text
 from .._numerics.batched import Array
 from ..error_statements import ScaledError
 from .tracing import Route
+
+#: For each level of each raw text column, the values of the outputs that it decides.
+Levels = dict[str, dict[str, dict[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,10 @@ class Rescaled:
         own = names[self.output]
         return [own, *(f"{own} ({j})" for j in range(2, len(self.source.positions) + 1))]
 
-    def column(self, raw: Table, position: int) -> Array:
+    def column(self, raw: Table, position: int, is_reading: bool = False) -> Array:
         """All its columns take its one change of units, whatever the steps did to them."""
         values = raw.numbers(position, gaps=True)
-        if position in self.source.readings:
+        if is_reading or position in self.source.readings:
             return self.intercept + self.slope * values
         return self.slope**2 * values
 
@@ -59,6 +63,16 @@ class Translation:
         cls, statement: Statement, routes: dict[int, Route], names: tuple[str, ...]
     ) -> "Translation":
         rescaled, mixed = {}, []
+        predictors = {p for source in statement.sources for p in source.positions if p in routes}
+        for source in statement.auxiliary:
+            if any(
+                set(routes[p].outputs) & set(routes[source.positions[0]].outputs)
+                for p in predictors
+            ):
+                raise ValueError(
+                    f"A step mixes the auxiliary column {source.name!r} into the predictors. "
+                    "Leave it out of that step; the model still receives it."
+                )
         for j, source in enumerate(statement.sources):
             reached = [routes[p] for p in source.readings if p in routes and routes[p].outputs]
             if source.noisy:
@@ -76,6 +90,7 @@ class Translation:
         self._refuse_imputation(transformed, raw)
         several = [source for source in self.statement.sources if len(source.positions) > 1]
         spare = {j for s in several for p in s.positions for j in self.routes[p].outputs}
+        spare |= {j for s in self.statement.auxiliary for j in self.routes[s.positions[0]].outputs}
         spare -= {each.output for each in self.rescaled.values()}
         columns = {
             self.names[j]: column for j, column in enumerate(transformed.columns) if j not in spare
@@ -89,11 +104,14 @@ class Translation:
                 precise, name = next(values), self.names[each.output]
                 stepped = transformed.numbers(each.output, gaps=True)
                 columns[name] = np.where(np.isnan(precise), stepped, precise)
+        columns |= {s.name: raw.columns[s.positions[0]] for s in self.statement.auxiliary}
         names = tuple(columns)
         header, own = Header(names, names), tuple(columns.values())
         return PipelineTable(header, own, raw.index, raw=raw, reached=self._reached(names))
 
-    def restated(self, table: PipelineTable, raw: Table, weights: Array) -> Statement:
+    def restated(
+        self, table: PipelineTable, raw: Table, weights: Array, levels: Levels
+    ) -> Statement:
         """The statement for the model's table."""
         statement, formula = self.statement, self.statement.formula
         squares = formula.squares
@@ -101,10 +119,7 @@ class Translation:
         if self.mixed or statement.covariance is not None:
             error = self._covariance(raw, weights)
         else:
-            error = {
-                self.names[e.output]: e.source.error.restated(e.slope, e.labels(self.names))
-                for e in self.rescaled.values()
-            }
+            error = {self.names[e.output]: self._error(e, levels) for e in self.rescaled.values()}
         if squares is True and self.mixed:
             raise _reshaped(self.mixed[0], "quadratic")
         quadratic = (
@@ -122,12 +137,29 @@ class Translation:
             for j, curve in formula.curves.items()
             for name in self._outputs(j, "curves")
         }
+        auxiliary = [source.name for source in statement.auxiliary]
         terms = StatedTerms(quadratic, interactions, curves)
-        return resolve(table, ScaledError(error, statement.factor), terms)
+        return resolve(table, ScaledError(error, statement.factor), terms, auxiliary)
 
-    def levels(self, transformed: Table, raw: Table) -> dict[str, dict[str, dict[str, Any]]]:
-        """For each level of each raw text column, the values of the outputs that it decides."""
+    def _error(self, each: Rescaled, levels: Levels) -> ErrorModel:
+        error = each.source.error.restated(each.intercept, each.slope, each.labels(self.names))
+        if not (isinstance(error, Substudy) and error.outside):
+            return error
+        raw, columns = error.outside.table, dict[str, Array | Text]()
+        for source in (*self.statement.sources, *self.statement.auxiliary):
+            if source.noisy or (position := raw.header.find(source.name)) is None:
+                continue
+            if source in self.statement.auxiliary:
+                columns[source.name] = raw.columns[position]
+            elif isinstance(column := raw.columns[position], Text):
+                columns |= _encoded(column, levels.get(source.name, {}))
+            for own in (e for e in self.rescaled.values() if e.source is source):
+                columns[self.names[own.output]] = own.column(raw, position, is_reading=True)
+        names = (*columns, "")
+        table = Table(Header(names, names), (*columns.values(), error.outside.readings[0]))
+        return replace(error, outside=replace(error.outside, table=table))
 
+    def levels(self, transformed: Table, raw: Table) -> Levels:
         def outputs(route: Route, row: int) -> dict[str, Any]:
             columns = {self.names[j]: transformed.columns[j] for j in route.outputs}
             return {name: column[row] for name, column in columns.items()}
@@ -173,16 +205,19 @@ class Translation:
         noisy = self.statement.noisy
         jacobian = np.zeros((len(self.names), len(noisy)))
         for j, source in enumerate(noisy):
-            if len(source.positions) > 1 or source.error.berkson:
+            error = source.error
+            exactly = isinstance(error, KnownReliability) and not error.statement.se
+            if not (exactly or isinstance(error, KnownVariance)):
                 raise ValueError(
                     f"A step mixes or copies the noisy column {self.mixed[0].name!r}. That can be "
                     "carried only when every error is a variance, a covariance matrix or a "
-                    "Reliability. Let the noisy columns reach the model through scalers only."
+                    "Reliability without an se. Let the noisy columns reach the model through "
+                    "scalers only."
                 )
             route = self.routes[source.positions[0]]
             jacobian[list(route.outputs), j] = route.slopes
-        readings = read_predictors(raw, replace(self.statement, sources=tuple(noisy)))
-        return jacobian @ estimate_error(readings, weights)[0].covariance @ jacobian.T
+        readings = read_predictors(raw, replace(self.statement, sources=tuple(noisy), auxiliary=()))
+        return jacobian @ stated_error(readings, weights).parameters.stated @ jacobian.T
 
     def _refuse_imputation(self, transformed: Table, raw: Table) -> None:
         for position in (p for source in self.statement.noisy for p in source.readings):
@@ -194,6 +229,15 @@ class Translation:
                     "value does not have the stated error. Impute only exact columns, with a "
                     "ColumnTransformer, and drop the rows that have no reading."
                 )
+
+
+def _encoded(column: Text, levels: dict[str, dict[str, Any]]) -> dict[str, Array | Text]:
+    """The outputs of a text column in other rows, which are missing for a new level."""
+    result = dict[str, Array | Text]()
+    for name, example in next(iter(levels.values()), {}).items():
+        own = [levels[level][name] if level in levels else np.nan for level in column.levels]
+        result[name] = column if isinstance(example, str) else np.append(own, np.nan)[column.codes]
+    return result
 
 
 def _refuse_lost_error(source: Source, routes: dict[int, Route]) -> None:

@@ -12,9 +12,10 @@ import numpy as np
 
 from .._model.problem import Problem
 from .._numerics.batched import Array
+from .._numerics.status import Status
 from ..exceptions import NoSolutionError
 from .equation import Equation, OutOfRegion
-from .solution import Control, Solution, Start, Status
+from .solution import Control, Solution, Start
 
 Build = Callable[[Problem], Equation]
 
@@ -60,11 +61,12 @@ class RootFinder:
                 guess = self._follow(build, problem.pilot, _WAYPOINT_TOL)
             except LostRoot:
                 guess = None
-        if guess is not None:
-            root = self._newton(build(problem), guess.coef, self.control.tol, guess.jacobian)
-            if root is not None:
-                return root
-        return self._follow(build, problem, self.control.tol)
+        root = guess and self.near(build(problem), guess)
+        return root or self._follow(build, problem, self.control.tol)
+
+    def near(self, equation: Equation, guess: Root) -> Root | None:
+        """The root that Newton's method reaches from that of nearly the same equation, if any."""
+        return self._newton(equation, guess.coef, self.control.tol, guess.jacobian)
 
     def solution(self, build: Build, root: Root) -> Solution:
         bread = -np.linalg.pinv(root.jacobian, rtol=1e-15)

@@ -8,7 +8,8 @@ import numpy as np
 from .._model.family import Y
 from .._model.problem import Problem
 from .._numerics.batched import Array
-from .solution import Solution, Start, Status
+from .._numerics.status import Status
+from .solution import Solution, Start
 
 MAX_ITER = 200
 #: A Newton step that gains less log-likelihood than the first, yet moves some row's η towards a

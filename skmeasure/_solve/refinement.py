@@ -11,9 +11,10 @@ from tqdm import tqdm
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.quadrature import MAX_PRODUCT_DIMENSION, FixedRule, RandomRule, Rule
+from .._numerics.status import Status
 from .continuation import LostRoot, RootFinder
 from .equation import Equation, Scores
-from .solution import Control, Solution, Start, Status
+from .solution import Control, Solution, Start
 
 IntegralScores = Callable[[Rule, Problem], Scores]
 

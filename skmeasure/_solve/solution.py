@@ -2,26 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
 
 from .._model.problem import Problem
 from .._numerics.batched import Array
+from .._numerics.status import Status
 
 #: No correction that the data can bear multiplies the naive predictor by this much.
 _RUNAWAY = 10
-
-
-class Status(Enum):
-    """Why a search ended."""
-
-    CONVERGED = auto()
-    MAX_ITER = auto()
-    #: Short of the precision asked for, with nothing left to try.
-    IMPRECISE = auto()
-    SEPARATED = auto()
 
 
 @dataclass(frozen=True)
@@ -69,6 +59,8 @@ class Solution:
     probe: float = 1e-3
     #: The covariance that random draws add to ``coef``.
     monte_carlo: Array | None = None
+    #: Its columns are biases of ``coef`` that could not be made small, and so widen the intervals.
+    widening: Array | None = None
 
     @property
     def standard_errors(self) -> Array:

@@ -18,6 +18,8 @@ from .models import addressed, estimates_of, final_step, fitted_copy, task
 
 _NUMBERS = ("estimate", "se", "lower", "upper")
 
+_HALVINGS = 5
+
 
 def try_fit(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
     """A fitted copy, or the NoSolutionError. The fit's warnings stay in its ``notes_``."""
@@ -145,7 +147,7 @@ def sensitivity(
     >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
     >>> table = sm.sensitivity(model, X, y, scales=[0, 1, 2])
     >>> table["estimate"][table["term"] == "x0"].round(2)
-    array([0.72, 0.98, 1.59])
+    array([0.72, 0.98, 1.61])
     """
     require_jobs(n_jobs)
     stated, ordered = final_step(model).error_variance, sorted({float(s) for s in scales})
@@ -153,23 +155,24 @@ def sensitivity(
         raise ValueError(
             "sensitivity needs a model with an error_variance, and at least one scale."
         )
-    fits = Parallel(n_jobs)(
-        task(try_fit)(
-            clone(model).set_params(**addressed(model, error_variance=ScaledError(stated, scale))),
-            X,
-            y,
-            sample_weight=sample_weight,
-            clusters=clusters,
+
+    def fit_at(scale: float) -> Any:
+        scaled = clone(model).set_params(
+            **addressed(model, error_variance=ScaledError(stated, scale))
         )
-        for scale in ordered
-    )
+        return task(try_fit)(scaled, X, y, sample_weight=sample_weight, clusters=clusters)
+
+    fits = Parallel(n_jobs)(map(fit_at, ordered))
     header = ["The scale multiplies the stated error variance."]
     failures = [j for j, fit in enumerate(fits) if isinstance(fit, NoSolutionError)]
     if failures:
         first = failures[0]
-        last_solved = ordered[first - 1] if first else 0.0
-        end = max(last_solved, ordered[first] * fits[first].bearable)
-        header.append(f"The solution ends at a scale of about {end:.3g}.")
+        low, high = ordered[first - 1] if first else 0.0, ordered[first]
+        # A failed fit's own path may end sooner, as its working model is that of its own scale.
+        for _ in range(_HALVINGS):
+            (fit,) = Parallel(1)([fit_at(middle := (low + high) / 2)])
+            low, high = (low, middle) if isinstance(fit, NoSolutionError) else (middle, high)
+        header.append(f"The solution ends at a scale of about {(low + high) / 2:.2g}.")
     by_scale = dict(zip(ordered, fits, strict=True))
     solved = (pair for j, pair in enumerate(by_scale.items()) if j not in failures)
     footer = [f"Intervals are {100 * level:g}%.", *_notes("scale", solved)]

@@ -155,7 +155,7 @@ def effect_curve(
     Parameters
     ----------
     values : sequence of float, optional
-        True values. By default, 100 points across the training range.
+        True values. By default, 100 points across the training range, and any cuts.
 
     Returns
     -------
@@ -175,6 +175,10 @@ def effect_curve(
     variable, last = locate(model, column), final_step(model)
     if values is None:
         values = np.linspace(*_range(model, variable), 100)
+        curve = last._fit.encoder.terms.curves.get(variable.position)
+        # Both sides of each jump, so that a plot's risers are upright.
+        for jump in (j for j in (curve.jumps if curve else ()) if values[0] < j < values[-1]):
+            values = np.sort(np.append(values, [jump - 1e-6 * np.ptp(values), jump]))
     values = np.atleast_1d(np.asarray(values, dtype=float))
     each = [last.contrast([x], [[1.0]], level) for x in _points(model, column, values, at)]
     eta = np.array([[*estimate, *interval[0]] for estimate, _, interval in each])

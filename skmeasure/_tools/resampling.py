@@ -1,15 +1,17 @@
 """Bootstrap standard errors and intervals."""
 
+import operator
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, effective_n_jobs
 from scipy import special
 from sklearn.base import clone
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state, gen_batches, resample
 from tqdm import tqdm
 
 from .._checks import NAMES
@@ -19,6 +21,7 @@ from .._estimators.parameters import is_count, require, require_jobs
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
 from .._text import listing
+from ..error_statements import Reference, Reliability, Replicates, ScaledError, Validation
 from ..exceptions import MeasurementWarning, NoSolutionError
 from ..report import Report
 from .comparison import try_fit
@@ -136,7 +139,8 @@ def bootstrap(
     """Refit copies of a model on resampled rows, or clusters, estimating the error anew each time.
 
     A resample is passed as weights, so a pipeline's earlier
-    steps keep the same units. Failed refits are counted, and draw a warning.
+    steps keep the same units. An external sub-study is resampled too, and a reliability with an
+    ``se`` is drawn anew. Failed refits are counted, and draw a warning.
 
     Parameters
     ----------
@@ -214,11 +218,13 @@ def _refit(
     present = np.flatnonzero(np.bincount(units, weights))
     drawn = np.random.default_rng(seed).choice(present, len(present))
     counts = np.bincount(drawn, minlength=units.max() + 1)[units]
-    missing = np.full(len(names), np.nan)
+    missing, error = np.full(len(names), np.nan), final_step(model).error_variance
+    if (redrawn := _redrawn(error, seed, np.random.default_rng([seed, 1]))) is not error:
+        model = clone(model).set_params(**addressed(model, error_variance=redrawn))
     try:
         fit = try_fit(model, X, y, sample_weight=weights * counts)
-    except ValueError as error:
-        return missing, str(error)
+    except ValueError as refusal:
+        return missing, str(refusal)
     if isinstance(fit, NoSolutionError):
         return missing, "no solution"
     last = final_step(fit)
@@ -237,6 +243,25 @@ def _refit(
     values[~estimable | _against_another_level(original, last)] = np.nan
     lost = np.array(names, dtype=object)[estimable & np.isnan(values)]
     return values, f"no estimate of {listing(lost)}; the other terms are kept" if len(lost) else ""
+
+
+def _redrawn(stated: Any, seed: int, generator: np.random.Generator) -> Any:
+    """The statement with what it takes from other studies drawn anew; itself if that is nothing."""
+    match stated:
+        case Reliability() if stated.se:
+            return Reliability(float(np.clip(generator.normal(stated.value, stated.se), 0.01, 1)))
+        case Replicates() | Validation() | Reference() if stated.data is not None:
+            # One seed keeps together the variables that share their sample.
+            return replace(stated, data=resample(stated.data, random_state=seed))
+        case ScaledError():
+            inner = _redrawn(stated.error_variance, seed, generator)
+            return stated if inner is stated.error_variance else ScaledError(inner, stated.factor)
+        case Mapping() | list() | tuple():
+            old = list(stated.values() if isinstance(stated, Mapping) else stated)
+            new = [_redrawn(each, seed, generator) for each in old]
+            if any(map(operator.is_not, old, new)):
+                return dict(zip(stated, new, strict=True)) if isinstance(stated, Mapping) else new
+    return stated
 
 
 def _against_another_level(original: Any, refit: Any) -> Array:

@@ -21,6 +21,11 @@ def survey(n=2000, seed=0):
     return pd.DataFrame({"bmi": 27 + 5 * rng.normal(x, 0.3**0.5), "age": age}), y
 
 
+def read_again(bmi, seed=1):
+    """A second reading of the survey's true values, drawn given the first."""
+    return np.random.default_rng(seed).normal(27 + (bmi - 27) / 1.3, np.sqrt(7.5 + 7.5 / 1.3))
+
+
 def refused(check, model, X, y, says=None, **design):
     """The refusal, which must leave the table as it was."""
     before = X.copy()

@@ -14,7 +14,7 @@ import skmeasure as sm
 from skmeasure._checks import NAMES
 
 from ..support import Feature, assert_same_fit, sample, squares, takes, z_scores
-from .support import ERROR, LF, TRUTH, mended, refused, survey
+from .support import ERROR, LF, TRUTH, mended, read_again, refused, survey
 
 
 def spoiled(X, column, values, count):
@@ -72,7 +72,7 @@ def test_codes_among_answers_and_within_the_range():
 def test_a_code_in_a_companion_column(column):
     X, y = survey()
     rng = np.random.default_rng(1)
-    other = X.bmi[:500] + rng.normal(0, 15**0.5, 500)
+    other = pd.Series(read_again(X.bmi[:500]))
     X[column] = rng.uniform(5, 10, len(y)) if column == "variance" else other
     error = {"again": sm.Replicates(["bmi", "again"]), "truth": sm.Validation("truth")}
     model = LF(error_variance={"bmi": error.get(column, sm.PerRow("variance"))})
@@ -195,7 +195,7 @@ def test_gaps_filled_by_group_and_in_a_second_reading(estimator):
     X, y = survey(4000)
     by_group = spoiled(X, "bmi", [25.1234, 26.5111, 29.0789], 1200)
     refused("filled", estimator(error_variance=ERROR), by_group, y, "1,200 rows")
-    X["again"] = (X.bmi + np.random.default_rng(1).normal(0, 3, len(y)))[:2000]
+    X["again"] = pd.Series(read_again(X.bmi[:2000]))
     model = estimator(error_variance={"bmi": sm.Replicates(["bmi", "again"])})
     assert_same_fit(mended("filled", model, X.fillna(X.mean()), y), model.fit(X, y), 1e-9)
 

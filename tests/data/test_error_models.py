@@ -82,7 +82,9 @@ def test_readings_on_the_same_occasions_give_the_error_covariance():
     paired = estimates(model.fit(X, y))
     assert z_scores(model, [0, 1, 0]).max() < 3.5
     error = {"a": sm.Replicates([0, 2], "xy"), "b": sm.Replicates([3, 1], "yx")}
-    np.testing.assert_allclose(estimates(model.set_params(error_variance=error).fit(X, y)), paired)
+    np.testing.assert_allclose(
+        model.set_params(error_variance=error).fit(X, y).coef_[0], paired[1:]
+    )
     error["b"] = sm.Replicates([1, 3], "uv")
     assert z_scores(model.fit(X, y), [0, 1, 0])[2] > 3.5
 

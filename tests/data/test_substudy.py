@@ -5,6 +5,8 @@ import pytest
 from scipy.special import expit
 
 import skmeasure as sm
+from benchmarks import designs
+from benchmarks.harness import fit
 
 from ..support import Feature, takes, z_scores
 
@@ -24,17 +26,28 @@ def table(chosen, second):
 @pytest.mark.parametrize(("error", "second"), ROUTES)
 def test_remeasuring_only_the_cases_is_handled_or_refused(consistent, error, second):
     model = consistent(error_variance=error)
-    if takes(consistent, Feature.SUBSTUDY_BY_OUTCOME):
+    if takes(consistent, Feature.SIZE_BY_OUTCOME):
         assert z_scores(model.fit(table(Y, second), Y), [-2, 1]).max() < 3.5
     else:
         with pytest.raises(ValueError, match="differs between the classes"):
             model.fit(table(Y, second), Y)
 
 
-def test_error_bars_that_differ_by_class_are_noted():
-    X = np.column_stack([FIRST, np.where(Y, 0.2, 0.5)])
-    model = LF(error_variance={0: sm.PerRow(1)}).fit(X, Y)
-    assert "differs between the classes" in str(model.summary())
+@pytest.mark.parametrize("with_value", [False, True])
+def test_error_bars_that_predict_the_outcome_are_handled_or_refused(consistent, with_value):
+    variances = np.where(Y, 0.1, 0.6) * np.exp(0.5 * np.tanh(TRUTH) * with_value)
+    X = np.column_stack([np.random.default_rng(1).normal(TRUTH, variances**0.5), variances])
+    model = consistent(error_variance={0: sm.PerRow(1)})
+    if takes(consistent, Feature.BARS_BY_BOTH if with_value else Feature.SIZE_BY_OUTCOME):
+        assert z_scores(model.fit(X, Y), [-2, 1]).max() < 3.5
+    else:
+        with pytest.raises(ValueError, match=r"outcome.*Use Landweber"):
+            model.fit(X, Y)
+
+
+def test_landweber_fridman_refuses_that_beside_a_curve():
+    with pytest.raises(ValueError, match=r"follows the outcome.*Use Likelihood"):
+        LF(error_variance=VALIDATED, curves={0: sm.Spline(3)}).fit(table(Y, TRUTH), Y)
 
 
 @pytest.mark.parametrize(("error", "second"), ROUTES)
@@ -45,18 +58,31 @@ def test_a_substudy_within_one_cluster_keeps_its_uncertainty(error, second):
 
 
 @pytest.mark.parametrize(
-    ("error", "X", "message"),
+    ("error", "X"),
     [
-        (VALIDATED, table(FIRST > 0.5, TRUTH), "chosen by that reading"),
-        (VALIDATED, table(np.abs(FIRST) > 1.5, TRUTH), "chosen by that reading"),
-        (REPLICATED, table(FIRST > 1, SECOND), "chosen by that reading|that shift"),
-        (REPLICATED, table(True, SECOND + 0.7), r"on average \+0.(69|7)"),
-        (REPLICATED, table(ROW < 2, SECOND), "rests on 2 of the rows"),
+        (VALIDATED, table(FIRST > 1, TRUTH)),
+        (VALIDATED, table(np.abs(FIRST) > 1.5, TRUTH)),
+        (REPLICATED, table(FIRST > 2, SECOND)),
     ],
 )
-def test_a_doubtful_substudy_draws_a_warning(error, X, message):
-    with pytest.warns(sm.MeasurementWarning, match=message):
-        sm.RegressionCalibrationClassifier(error_variance=error).fit(X, Y)
+def test_a_substudy_chosen_by_the_reading_is_handled_or_refused(correcting, error, X):
+    model = correcting(error_variance=error)
+    if takes(correcting, Feature.SUBSTUDY_BY_READING):
+        assert z_scores(model.fit(X, Y), [-2, 1])[1] < 3.5
+        assert "chosen by the first reading" in str(model.summary())
+    else:
+        with pytest.raises(ValueError, match=r"chosen by the reading.*Use Likelihood"):
+            model.fit(X, Y)
+
+
+def test_the_likelihood_takes_such_a_substudy_of_a_skewed_x():
+    study = designs.substudy("chosen by the reading", 20_000, 0, size=4000)
+    assert z_scores(fit(sm.LikelihoodClassifier, study), study.coef).max() < 3.5
+
+
+def test_very_few_rows_draw_a_warning():
+    with pytest.warns(sm.MeasurementWarning, match="rests on 3 of the rows"):
+        LF(error_variance=REPLICATED).fit(table(ROW < 3, SECOND), Y)
 
 
 @pytest.mark.parametrize(

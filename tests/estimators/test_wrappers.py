@@ -31,7 +31,7 @@ def test_right_or_refused(wrapper, statement, routing):
 
 
 def test_the_grid_sees_a_wrong_column(monkeypatch):
-    waived = {"waive": ["positions"], "error_variance": {1: wrappers.VARIANCE}}
+    waived = {"waive": ["positions", "cut_off"], "error_variance": {1: wrappers.VARIANCE}}
     monkeypatch.setattr(wrappers, "model_for", lambda error: LF(**waived))
     assert wrappers.outcome("the same, with pandas output", "position", False) == "WRONG"
 

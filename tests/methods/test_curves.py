@@ -43,6 +43,28 @@ def test_the_reported_bias_of_a_small_t_is_the_true_one():
     assert 0.5 < model.truncation_bias_[1] / true[1] < 2
 
 
+def test_steps_in_a_gap_between_two_modes_keep_to_a_steady_root():
+    """At a large t the slope vanishes at the truth, and false roots with small SEs appear."""
+    for seed in (2, 4):
+        rng, n = np.random.default_rng(seed), 60_000
+        z = rng.normal(size=n)
+        x = rng.choice([-0.93, 0.93], n) + 0.35 * rng.normal(size=n)
+        y = rng.logistic(size=n) < 0.7 * (x >= -0.5) + 0.8 * (x >= 0.5) - 0.7 + 0.5 * z
+        X = np.column_stack([x + 0.3**0.5 * rng.normal(size=n), z])
+        model = LF(error_variance={0: 0.3}, curves={0: sm.Steps([-0.5, 0.5])}).fit(X, y)
+        assert abs(model.coef_[0, 0] - 0.7) < 0.2
+        assert "the standard errors include it" in str(model.summary())
+
+
+@pytest.mark.parametrize("cls", [LF, sm.LikelihoodClassifier, sm.SimexClassifier])
+def test_bands_over_a_smooth_effect_are_refused(cls):
+    X, y = sample(20_000)
+    model = cls(error_variance={"w": 0.25}, curves={"w": sm.Steps([-0.67, 0, 0.67])})
+    with pytest.raises(sm.FailedCheckError, match=r"not level within the bands(.|\n)*Spline"):
+        model.fit(X, y)
+    assert model.set_params(error_variance={"w": 1e-5}).fit(X, y).converged_
+
+
 def test_the_chosen_t_can_be_stated():
     study = designs.curved(2000, 0, "two steps")
     auto = fit(LF, study)

@@ -88,6 +88,6 @@ def test_the_test_says_what_a_fit_would_say():
     X, y = sample()
     model = sm.LikelihoodClassifier(error_variance={"w": sm.Replicates(["w", "again"])})
     with pytest.warns(sm.MeasurementWarning, match="rests on 3 of the rows"):
-        model.likelihood_ratio_test(X.assign(again=X.w[:3] + 0.3), y, "z")
+        model.likelihood_ratio_test(X.assign(again=X.w[:3] + np.array([0.3, -0.2, 0])), y, "z")
     with pytest.raises(ValueError, match=r"two converged fits.*max_iter=1"):
         model.set_params(error_variance=0.1, max_iter=1).likelihood_ratio_test(X, y, "z")

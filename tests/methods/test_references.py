@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import skmeasure as sm
 
-from ..support import estimates
+from ..support import Feature, estimates, squares, takes, z_scores
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 EXACT = json.loads((REFERENCE / "exact.json").read_text(encoding="utf-8"))
@@ -141,12 +142,52 @@ def test_nhanes_diastolic_zeros_are_readings(shared_csv, replicated):
     assert model.fit(data[[*readings, "Age", "male", "Race1", "BMI"]], data.diabetes).converged_
 
 
-def test_nhanes3_needs_its_rows_without_a_reading_dropped(shared_csv, correcting):
-    data = shared_csv("data/nhanes3_sbp_cvd.csv").drop(columns="t")
+def test_nhanes3_has_rows_without_a_reading(shared_csv, correcting):
+    data = shared_csv("data/nhanes3_sbp_cvd.csv").drop(columns="t").dropna(subset="smoke")
+    X, y = data.drop(columns="d"), data.d
     model = correcting(error_variance={"sbp": sm.Replicates(["sbp1", "sbp2"])})
-    with pytest.raises(ValueError, match="'sbp' has no reading"):
-        model.fit(data.drop(columns="d"), data.d)
-    data = pd.DataFrame(data).dropna(subset=["sbp1", "sbp2"], how="all").dropna(subset="smoke")
-    model.fit(data.drop(columns="d"), data.d)
-    # RegCalReliab gives 0.0973 with a standard error of 0.056.
-    assert model.coef_[0, 0] == pytest.approx(0.0973, abs=0.03)
+    keep = X[["sbp1", "sbp2"]].notna().any(axis=1)
+    if takes(correcting, Feature.NO_READING):
+        # RegCalReliab gives 0.0973 on the complete rows, with a standard error of 0.056.
+        assert model.fit(X, y).coef_[0, 0] == pytest.approx(0.0973, abs=0.03)
+    else:
+        with pytest.raises(ValueError, match=f"'sbp' has no reading, only NaN, in {(~keep).sum()}"):
+            model.fit(X, y)
+    assert model.fit(X[keep], y[keep]).coef_[0, 0] == pytest.approx(0.0973, abs=0.03)
+
+
+def test_self_reported_bmi_has_a_bias_by_sex(shared_csv):
+    data = shared_csv("data/nhanes_2015_bmi_validation.csv").dropna()
+    X = data[["bmi_selfreport", "age", "male"]].assign(measured=data.bmi_measured[::4])
+    model = sm.LandweberFridmanClassifier(
+        error_variance={"bmi_selfreport": sm.Validation("measured")}
+    )
+    y = data.waist_cm > 100
+    assert "bias of bmi_selfreport by male is" in str(model.fit(X, y).summary())
+    gold = sm.NaiveClassifier().fit(data[["bmi_measured", "age", "male"]], y)
+    assert z_scores(model, estimates(gold)).max() < 3.5
+
+
+def test_open_protein_by_both_recalls_and_both_biomarkers(shared_csv):
+    data = shared_csv("data/open_protein.csv")
+    X, markers = data.drop(columns=["id", "bmi"]), ["biomarker1", "biomarker2"]
+    error = sm.Reference(markers, readings=["recall1", "recall2"])
+    model = sm.LandweberFridmanClassifier(error_variance={"protein": error}).fit(X, data.bmi > 25)
+    assert "correlation of the errors of recall1 and recall2" in str(model.summary())
+    # Every row has both biomarkers, and the recalls add little to them.
+    alone = clone(model).set_params(error_variance={"protein": sm.Replicates(markers)})
+    alone.fit(X.drop(columns=["recall1", "recall2"]), data.bmi > 25)
+    slope = model.coef_[0, model.term_names_.index("protein")]
+    assert slope == pytest.approx(alone.coef_[0, -1], abs=alone.standard_errors_[-1])
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_framinghams_four_raw_readings_fit_without_a_waiver(shared_csv, correcting, squared):
+    data, readings = (
+        shared_csv("data/framingham_replicates.csv"),
+        ["SBP21", "SBP22", "SBP31", "SBP32"],
+    )
+    error = {"sbp": sm.Replicates(readings), "chol": sm.Replicates(["CHOLEST2", "CHOLEST3"])}
+    model = correcting(error_variance=error, quadratic=squares(correcting, "sbp") * squared)
+    assert model.fit(data.drop(columns=["OBS", "FIRSTCHD"]), data.FIRSTCHD).converged_
+    assert "shift of SBP22 from SBP21 is -" in str(model.summary())

@@ -46,13 +46,15 @@ def test_a_new_row_with_a_far_smaller_bar_is_believed():
     np.testing.assert_allclose(model.predict_proba(row), model.predict_proba_exact(row), atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["rounded", "two instruments", "counts"])
+@pytest.mark.parametrize("kind", ["rounded", "two instruments", "counts", "tied", "own fraction"])
 def test_other_bars_from_the_reading(kind):
     rng, n = np.random.default_rng(0), 20_000
     x = rng.gamma(3, 1, n) + 0.3
     fraction = rng.choice([0.15, 0.3], n) if kind == "two instruments" else 0.3
+    fraction = rng.uniform(0.15, 0.35, n) if kind == "own fraction" else fraction
     power = 0.5 if kind == "counts" else 1
     w = x + fraction * x**power * rng.standard_normal(n)
+    w = w.round(1) if kind == "tied" else w
     sd = fraction * np.abs(w) ** power
     X = np.column_stack([w, (np.round(sd, 1) if kind == "rounded" else sd) ** 2])
     model = LF(error_variance={0: sm.PerRow(1)}, curves={0: lambda x: x})
@@ -61,15 +63,32 @@ def test_other_bars_from_the_reading(kind):
     assert z_scores(model, [-3, 1]).max() < 3.5
 
 
+@pytest.mark.parametrize("digits", [1, 8])
+def test_bars_of_the_truth_are_not_taken_for_those_of_the_reading(digits):
+    for seed in range(10):
+        study = designs.error_bars(1000, seed)
+        study.X["x"] = study.X.x.round(digits)
+        assert "from the readings" not in str(fit(LF, study).summary())
+
+
+def test_a_few_counts_are_known_for_what_they_are():
+    rng = np.random.default_rng(0)
+    x = rng.gamma(4, 1, 1000)
+    X, y = np.tile(rng.poisson(x), (2, 1)).T, rng.logistic(size=1000) < x / 2 - 2
+    model = LF(error_variance={0: sm.PerRow(1)}).fit(X, y)
+    assert "from the readings" in str(model.summary())
+    assert z_scores(model, [-2, 0.5]).max() < 3.5
+
+
 def test_a_corrected_score_refuses_such_bars_only_where_they_matter(correcting):
     slight = designs.error_bars(5000, 0, "reading", fraction=0.1)
     assert z_scores(fit(correcting, slight), slight.coef).max() < 3.5
-    if not takes(correcting, Feature.BARS_FROM_READINGS):
-        with pytest.raises(ValueError, match=r"computed from the readings.*'x'.*Use Landweber"):
+    if not takes(correcting, Feature.GROWING_ERROR):
+        with pytest.raises(ValueError, match=r"'x'.*computed from the readings.*Use Landweber"):
             fit(correcting, designs.error_bars(5000, 0, "reading"))
 
 
 def test_unrelated_bars_are_left_out_of_the_model_for_x():
     for seed in range(30):
         model = fit(sm.RegressionCalibrationClassifier, designs.stated_by("per row", 300, seed))
-        assert (model._fit.encoder.bars, model._fit.encoder.error_curves) == ((), {})
+        assert (model._fit.encoder.bars, model._fit.encoder.bar_curves) == ((), {})

@@ -6,12 +6,12 @@ import pytest
 import statsmodels.api as statsmodels
 
 from skmeasure._data.formula import StatedTerms
-from skmeasure._data.measurement import measure
 from skmeasure._data.readings import read_predictors
 from skmeasure._data.sampling import read_outcome, read_sampling
 from skmeasure._data.statement import resolve
 from skmeasure._data.study import prepare
 from skmeasure._data.table import read_table
+from skmeasure._estimators.support import worth_modelling
 from skmeasure._inference.fit import fit_study
 from skmeasure._methods import Likelihood, Naive, RegressionCalibration, Simex
 from skmeasure._model.binomial import LINKS
@@ -31,9 +31,9 @@ def fit_counts(method, X, y, variance, quadratic=("w",)):
     table, sampling = read_table(X), read_sampling(len(y))
     readings = read_predictors(table, resolve(table, {"w": variance}, StatedTerms(quadratic)))
     outcome = read_outcome(y, Poisson(), sampling.weights)
-    study = prepare(readings, outcome, sampling, Poisson(), correct=method.corrects())
+    study = prepare(readings, outcome, sampling, Poisson(), worth=worth_modelling(method))
     fit = fit_study(study, method, Control(500, 1e-8))
-    return fit, fit.predict(measure(readings, fit.encoder.parameters))
+    return fit, fit.predict(readings)
 
 
 @pytest.mark.parametrize("variance", [0, 1e-9])

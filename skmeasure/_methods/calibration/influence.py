@@ -26,19 +26,18 @@ def add_calibration_influence(
     by_slopes, by_covariance = _score_derivatives(calibration, problem, solution.coef)
     # A row with residual e moves B by e zᵀ (ZᵀZ)⁻¹, and C by e eᵀ − Var(e).
     by_slopes = np.tensordot(
-        bread, by_slopes @ problem.regression_with_bars.precision, 1
+        bread, by_slopes @ problem.for_x.regression_with_bars.precision, 1
     )  # (q, k, r)
     by_covariance = np.tensordot(bread, by_covariance, 1)  # (q, k, k)
-    influence, done = solution.influence.copy(), 0
-    for block in problem.blocks(size):
+    effects = np.zeros((len(bread), 1 + max(problem.rows.max(), problem.for_x.rows.max())))
+    for block in problem.for_x.blocks(size):
         residuals = true_values.residuals(block)  # (k, n)
         variance = true_values.components.covariances + block.error  # (n or 1, k, k)
         per_residual = by_slopes @ block.regressors + by_covariance @ residuals  # (q, k, n)
         effect = np.einsum("qkn,kn->qn", per_residual, residuals)
         effect -= np.tensordot(by_covariance, variance, ((1, 2), (1, 2)))
-        influence[:, done : done + len(block)] += effect * block.weights
-        done += len(block)
-    return replace(solution, influence=influence)
+        effects[:, block.rows] = effect * block.weights
+    return replace(solution, influence=solution.influence + effects[:, problem.rows])
 
 
 def _score_derivatives(
@@ -47,7 +46,7 @@ def _score_derivatives(
     """The summed score's derivatives in B, (q, k, r), and in C, (q, k, k)."""
     model, true_values = problem.model, calibration.true_values
     size, covariance = model.basis.n_noisy, true_values.components.covariances
-    by_slopes = np.zeros((len(coef), size, len(problem.regression_with_bars.precision)))
+    by_slopes = np.zeros((len(coef), size, len(problem.for_x.regression_with_bars.precision)))
     by_covariance = np.zeros((len(coef), size, size))
     for block in (problem.binned or problem).blocks(max(size**2, calibration.nodes)):
         eta, weighted = model.eta(coef, block.factors), block.factors * (block.weights / _NUDGE)

@@ -26,7 +26,7 @@ class _Calibrated(Problem):
     @classmethod
     def of(cls, problem: Problem) -> "_Calibrated":
         parts = problem.model, problem.groups, problem.penalty, problem.shrinkage
-        return cls(*parts, same_readings=problem)
+        return cls(*parts, same_readings=problem, marginal=problem.marginal)
 
     @cached_property
     def designs(self) -> list[tuple[Block, Array]]:
@@ -43,9 +43,11 @@ class _CalibrationMethod(PlainMethod):
         {
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
-            Feature.BARS_FROM_READINGS,
+            Feature.GROWING_ERROR,
             Feature.PROBIT,
             Feature.BERKSON,
+            Feature.SUBSTUDY_BY_READING,
+            Feature.NO_READING,
         }
     )
     assumes, consistency = "normal", Consistency.APPROXIMATE
@@ -60,6 +62,7 @@ def _result(
 
 
 class RegressionCalibration(_CalibrationMethod):
+    features = _CalibrationMethod.features | {Feature.ONE_REFERENCE}
     title, label = "Regression calibration", "RC"
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

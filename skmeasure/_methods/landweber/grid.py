@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._model.error_law import NORMAL, ErrorLaw
 from ..._model.problem import Block, Model
 from ..._numerics import batched
 from ..._numerics.basis import Eta
@@ -33,6 +34,8 @@ _LEAST_STEP, _LEAST_AT_JUMP, _GROWTH = 0.1, 0.004, 0.1
 _EXACT_INDEX_STEP, _INDEX_STEP = 0.6, 0.4
 #: Scores are smooth over this step in the logarithm of an error variance plus a floor.
 VARIANCE_STEP, VARIANCE_FLOOR = 0.7, 0.02
+#: The steps resolve every component of an error that is more likely than this.
+_RARE = 0.05
 _LEAST_VARIANCE = 1e-8
 
 
@@ -87,6 +90,11 @@ class Grid:
         self.noisy_index = bool(self.own_error.any())
         self.error_sds = [partial(model.error_sd, j, sd) for j, sd in enumerate(sds)]
         self.noisy = [self.noisy_index, *(sds > 0)]
+        #: Each axis's error, in units of its SD.
+        self.laws = [
+            model.laws[j].of_mean(np.asarray(block.counts)[j, 0]) if j in model.laws else NORMAL
+            for j in range(size)
+        ]
         values = self.to_axes @ block.readings[:size]
         self.axes = [self._axis(j, values[j]) for j in range(size)]
 
@@ -99,8 +107,10 @@ class Grid:
         usual = _STEP if sum(self.noisy) == 1 else _COARSE_STEP
         usual /= self.model.family.steepness**0.5
 
+        law = self.laws[j]
+
         def step(x: Array) -> Array:
-            sd = self.error_sds[j](x)
+            sd = self.error_sds[j](x) * min(1, law.sds[law.proportions > _RARE].min())
             blur = sd / np.sqrt(1 + sd**2)
             near = np.maximum(_STEP_AT_JUMP / _STEP * usual * blur, _LEAST_AT_JUMP)
             far = np.maximum(usual * blur, _LEAST_STEP * bulk)
@@ -110,13 +120,19 @@ class Grid:
 
         values = _widened(values, 1.0)
         ends = np.array([values.min(), values.max()])
-        margin = np.maximum(_MARGIN * self.error_sds[j](ends), ORDER / 2 * _LEAST_STEP).max()
+        margin = np.maximum(
+            _MARGIN * law.reach * self.error_sds[j](ends), ORDER / 2 * _LEAST_STEP
+        ).max()
         return Axis.graded(values, margin, step, jumps)
 
     @cached_property
     def _errors(self) -> list[Array | None]:
-        pairs = zip(self.axes, self.error_sds, self.noisy[1:], strict=True)
-        return [a.normal(sd(a.nodes) ** 2) if noisy else None for a, sd, noisy in pairs]
+        def matrix(axis: Axis, law: ErrorLaw, sd: Array) -> Array:
+            parts = zip(law.proportions, law.means, law.sds, strict=True)
+            return reduce(np.add, (p * axis.normal((s * sd) ** 2, m * sd) for p, m, s in parts))
+
+        axes = zip(self.axes, self.laws, self.error_sds, self.noisy[1:], strict=True)
+        return [matrix(a, law, sd(a.nodes)) if noisy else None for a, law, sd, noisy in axes]
 
     @cached_property
     def _functions(self) -> Array:
@@ -239,7 +255,8 @@ class Grid:
             moved = smooth(along * tables.scores[:, 0]) - along * means[:, 0]
             means[:, -1] += moved / tables.variance
         # Near an axis's end the error is cut short, and nothing is known.
-        inside = [a.inside(sd(a.nodes)) for a, sd in zip(self.axes, self.error_sds, strict=True)]
+        axes = zip(self.axes, self.laws, self.error_sds, strict=True)
+        inside = [axis.inside(law.reach * sd(axis.nodes)) for axis, law, sd in axes]
         inside.insert(0, tables.axes[0].inside(tables.variance**0.5))
         means *= math.prod(np.ix_(*(1.0 * each for each in inside)))
         places = np.vstack([tables.index.at(x, rows), self.to_axes @ x[: self.size]])

@@ -67,7 +67,8 @@ class Grids:
         if (n_axes := min(size + 1, model.basis.n_noisy)) > MAX_AXES:
             raise GridTooLarge(f"the noisy columns need {n_axes} axes")
         whole = Share(np.arange(len(problem)), np.ones(len(problem)), problem.merged())
-        for alike in _alike(whole, working.labels(whole.block, size)):
+        counts = [np.asarray(whole.block.counts)[j] for j in model.laws]
+        for alike in _alike(whole, np.vstack([working.labels(whole.block, size), *counts])):
             for one_error in _by_error(alike, size):
                 for share in _by_factors(one_error, _modifiers(one_error.block, size, model)):
                     shares.append(share)

@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from ..._model.problem import Problem
 from ..._model.true_values import TrueValues
+from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._solve.continuation import Root, RootFinder
 from ..._solve.solution import Control, Solution, Start
@@ -19,6 +20,8 @@ from .working_model import WorkingModel
 LADDER, _IN_VIEW = [2**k - 1 for k in range(6, 21)], 6
 #: In standard errors of the worst contrast. Where a curve jumps, a larger t costs much precision.
 SMALL_BIAS, SMALL_AT_JUMPS = 0.2, 0.45
+#: This many SEs from its root, the equation must have risen by this much of what its slope says.
+_PROBED, _STRAIGHT = 2.0, 0.75
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class Ladder:
     ) -> None:
         self.working, self.size, self.theta, self.true_values = working, size, theta, true_values
         self.problem, self.grids = problem, Grids.of(working, size, problem)
-        pilot = problem.pilot
+        # Whether a root is steady is a matter of its own rows, which a sample of them cannot show.
+        pilot = problem.pilot if problem.model.basis.n_pieces == 1 else problem.binned or problem
         self.pilot = self.grids if pilot is problem else Grids.of(working, size, pilot)
 
     def build(self, t: int, problem: Problem) -> GridEquation:
@@ -67,27 +71,66 @@ class Ladder:
             raise GridTooLarge(f"the rows need {len(self.grids.grids):,} grids of that size")
         finder, root, judged = RootFinder(start, control), None, None
         if t is None:
-            t, root, judged = self._climb(finder, budget)
+            t, root, judged = self._climb(RootFinder(start, replace(control, tol=1e-3)), budget)
         build = partial(self.build, t)
         root = finder.solve(build, self.problem, root)
         bias, worst = judged or self.judge(root.coef, [t])[0]
         bias = bias.through(-np.linalg.pinv(root.jacobian, rtol=1e-15))
         # Another error gets other grids, and a short step would see only that.
-        return OnGrid(replace(finder.solution(build, root), probe=0.1), t, bias, worst)
+        solution = replace(finder.solution(build, root), probe=0.1)
+        if judged and worst > self.small:
+            solution = replace(solution, widening=np.column_stack([bias.mean, bias.spread]))
+        return OnGrid(solution, t, bias, worst)
+
+    @property
+    def small(self) -> float:
+        return SMALL_AT_JUMPS if self.problem.model.basis.n_pieces > 1 else SMALL_BIAS
 
     def _climb(self, finder: RootFinder, budget: float) -> tuple[int, Root, tuple[Bias, float]]:
         """On the pilot's rows. The roots on the way only say where to judge the next t."""
-        rough = RootFinder(finder.start, replace(finder.control, tol=1e-3))
-        t, root, jumps = LADDER[0], None, self.problem.model.basis.n_pieces > 1
+        t = LADDER[0]
+        first = root = finder.solve(partial(self.build, t), self.pilot.problem)
         with tqdm(desc="Raising t", unit=" rounds", disable=not finder.control.verbose) as progress:
             while True:
-                root = rough.solve(partial(self.build, t), self.pilot.problem, root)
-                progress.update()
                 ts = self.affordable(root.coef, LADDER[LADDER.index(t) :][:_IN_VIEW], budget) or [t]
                 judged = self.judge(root.coef, ts)
                 sizes = np.array([size for _, size in judged])
-                small = sizes < (SMALL_AT_JUMPS if jumps else SMALL_BIAS)
-                best = small.argmax() if small.any() else sizes.argmin()
-                if not best or small.any() or not root.converged:
-                    return ts[best], root, judged[best]
-                t = ts[best]
+                small = sizes < self.small
+                wanted = best = int(small.argmax() if small.any() else sizes.argmin())
+                progress.update()
+                while best and not (found := self._steady(finder, ts[best], root, first)):
+                    best -= 1
+                t, root = ts[best], found if best and found else root
+                if not best or best < wanted or small.any():
+                    return t, root, judged[best]
+
+    def _steady(self, finder: RootFinder, t: int, guess: Root, first: Root) -> Root | None:
+        """The root, if the equation is nearly linear over its interval and that of the first t.
+
+        As t grows, the slope at the truth can vanish. Roots then appear on either side of it,
+        each with a small SE.
+        """
+        equation = self.build(t, self.pilot.problem)
+        if not (root := finder.near(equation, guess)):
+            return None
+        new, old = self._influences(root), self._influences(first)
+        # The directions in which this t has changed the most.
+        for direction in batched.relative_eigh((new - old) @ (new - old).T, old @ old.T)[1].T[-2:]:
+            error, start = np.linalg.norm(direction @ new), direction @ (first.coef - root.coef)
+            step, reach = (
+                new @ (direction @ new) / error**2,
+                _PROBED * np.linalg.norm(direction @ old),
+            )
+            for moved in (
+                min(start - reach, -_PROBED * error),
+                max(start + reach, _PROBED * error),
+            ):
+                back = np.linalg.solve(root.jacobian, equation.value(root.coef + moved * step))
+                if not direction @ back / moved > _STRAIGHT:
+                    return None
+        return root
+
+    def _influences(self, root: Root) -> Array:
+        """Their products sum to the covariance that all the rows would give."""
+        scores = np.linalg.solve(root.jacobian, np.hstack(root.contributions))
+        return scores / np.sqrt(self.pilot.problem.weights * self.problem.effective_size)

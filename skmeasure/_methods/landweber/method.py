@@ -2,23 +2,25 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 
-from ..._data.substudy import biasing_bars
+from ..._data.substudy import biasing_curves
 from ..._model.binomial import Logit
 from ..._model.deconvolved import fit_mixture
 from ..._model.problem import Problem
 from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
+from ..._numerics.status import Status
 from ..._solve.continuation import LostRoot
 from ..._solve.refinement import solve_by_draws, solve_by_quadrature
-from ..._solve.solution import Control, Start, Status
+from ..._solve.solution import Control, Start
 from ...exceptions import NoSolutionError
 from ..conditional_score import ConditionalScores, largest_bend, shape_loss
 from ..method import Feature, Method, Result, with_stated_bars
+from ..weighted_corrected_score import WeightedCorrectedScore
 from .bias import Bias
 from .chains import Chains
 from .grid_scores import MAX_AXES, GridTooLarge
@@ -33,8 +35,9 @@ _STRONG_BEND, _EXTREME_BEND, _CHEAP = 0.4, 0.65, 0.02
 #: The same, where X's shape would cost the closed form this fraction of the information.
 _LOSS = 0.02
 _CHAIN_T = 4
-#: ``t="auto"`` refuses to leave a bias of this many standard errors.
-_MATERIAL = 0.5
+#: ``t="auto"`` refuses to leave a bias of this many standard errors in the chains, and of this
+#: many on the grid, which adds it to them.
+_MATERIAL, _UNUSABLE = 0.5, 3.0
 #: A large t is stable only if the working model has heavier tails than the data.
 _WIDE = 4.0
 
@@ -46,13 +49,25 @@ class Iteration:
     by_draws: bool
     #: What the finite t leaves in the coefficients.
     bias: Bias
+    #: Whether the fixed point is the weighted corrected score.
+    corrected: bool = False
+    #: Whether the covariance includes the bias, which no t could make small.
+    widened: bool = False
 
 
 @dataclass(frozen=True)
 class LandweberFridman(Method[Iteration]):
     title, label = "Landweber-Fridman estimator", "Landweber-Fridman"
     features = frozenset(
-        {Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.BARS_FROM_READINGS, Feature.PROBIT}
+        {
+            Feature.NOISY_PRODUCTS,
+            Feature.NOISY_CURVES,
+            Feature.GROWING_ERROR,
+            Feature.ERROR_LAW,
+            Feature.SIZE_BY_OUTCOME,
+            Feature.BARS_BY_BOTH,
+            Feature.PROBIT,
+        }
     )
 
     theta: float = 0.6
@@ -67,15 +82,17 @@ class LandweberFridman(Method[Iteration]):
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
         model = problem.model
-        if model.error_curves and not (model.basis.curves or biasing_bars(problem)):
+        if model.error_curves and not (model.basis.curves or biasing_curves(problem)):
             return with_stated_bars(self.solve, problem, start, control)
+        if problem.error_follows_outcome:
+            return self._corrected(problem, start, control)
         true_values = fit_mixture(problem)
         by_grid = partial(self._by_grid, problem, true_values, start, control)
-        if model.basis.curves or model.error_curves or self.working_model == "deconvolved":
+        if model.basis.curves or not model.is_normal or self.working_model == "deconvolved":
             if self.solver == "monte_carlo":
                 raise ValueError(
-                    "The chains do not take curves, error bars computed from the readings, or the "
-                    "deconvolved working model. Use solver='auto'."
+                    "The chains do not take curves, an error that is not normal or that grows with "
+                    "the value, or the deconvolved working model. Use solver='auto'."
                 )
             return by_grid()
         if self.t is None and isinstance(model.family, Logit):
@@ -87,6 +104,19 @@ class LandweberFridman(Method[Iteration]):
                 if self.solver == "quadrature":
                     raise
         return self._by_chains(problem, true_values, start, control)
+
+    def _corrected(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
+        """The fixed point that is unbiased given y too, whatever decided the error's size."""
+        model = problem.model
+        closed = isinstance(model.family, Logit) and model.is_normal and not model.basis.curves
+        if self.t is not None or not closed:
+            raise ValueError(
+                "The size of the error follows the outcome. LandweberFridmanClassifier corrects "
+                "for that only with t='auto', the logit link, normal error and no curves of noisy "
+                "columns. Use LikelihoodClassifier or, for an approximate answer, SimexClassifier."
+            )
+        solution = WeightedCorrectedScore().solve(problem, start, control).solution
+        return Result(solution, replace(self.uncorrected(solution.coef), corrected=True))
 
     def _limit(
         self, problem: Problem, true_values: TrueValues, start: Start, control: Control
@@ -108,7 +138,7 @@ class LandweberFridman(Method[Iteration]):
             return None
 
         wasteful = curved and shape_loss(problem, true_values, start.coef) > _LOSS
-        if wasteful and (result := by_grid(_CHEAP)):
+        if wasteful and (result := by_grid(_CHEAP)) and not result.details.widened:
             return result
         try:
             solution = solve_by_quadrature(ConditionalScores, curved, problem, start, control)
@@ -117,7 +147,8 @@ class LandweberFridman(Method[Iteration]):
                 return result
             raise
         bend = _bend(problem, solution.coef)
-        if bend > _STRONG_BEND and (result := by_grid(1 if bend > _EXTREME_BEND else _CHEAP)):
+        result = by_grid(1 if bend > _EXTREME_BEND else _CHEAP) if bend > _STRONG_BEND else None
+        if result and not (result.details.widened and bend < _EXTREME_BEND):
             return result
         return Result(solution, self.uncorrected(solution.coef), true_values)
 
@@ -142,13 +173,14 @@ class LandweberFridman(Method[Iteration]):
         budget: float = 1.0,
     ) -> Result[Iteration]:
         found = self.ladder(problem, true_values).solve(self.t, start, control, budget)
-        if self.t is None and found.worst > _MATERIAL and found.solution.status is Status.CONVERGED:
+        if self.t is None and found.worst > _UNUSABLE and found.solution.status is Status.CONVERGED:
             raise NoSolutionError(
                 f"The data cannot bear the stated error: t={found.t} could leave a bias of "
                 f"{found.worst:.1f} SEs, and no larger t within reach leaves less. To accept that, "
                 "pass that t with working_model='deconvolved'."
             )
-        return Result(found.solution, Iteration(found.t, False, found.bias), true_values)
+        details = Iteration(found.t, False, found.bias, widened=found.solution.widening is not None)
+        return Result(found.solution, details, true_values)
 
     def _by_chains(
         self, problem: Problem, true_values: TrueValues, start: Start, control: Control

@@ -14,7 +14,8 @@ from tqdm import tqdm
 from ..._model.problem import Problem
 from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
-from ..._solve.solution import Control, Solution, Start, Status
+from ..._numerics.status import Status
+from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
 from .chains import Chains
 from .simulation import LANES, ChainAverages, Simulate, Simulator

@@ -5,6 +5,7 @@ In the shapes, k counts the classical variables, c the components and n the rows
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 
@@ -108,11 +109,9 @@ class Density:
         scales = spread.scales(block.regressors)[classical]
         components = [
             self._component(block, *given_readings, fitted, scales, mean, root)
-            for given_readings, mean, root in zip(
+            for given_readings, (mean, root) in zip(
                 posterior_integrals(model, true_values, eta, block, self.rule),
-                parameters.means,
-                self._roots(parameters),
-                strict=True,
+                cycle(zip(parameters.means, self._roots(parameters), strict=True)),
             )
         ]
         logs = np.array([each.log_likelihood for each in components])
@@ -122,16 +121,24 @@ class Density:
         responsibilities /= total
 
         def weighted(gradients: list[Array]) -> Array:
-            return np.array(gradients) * responsibilities[:, None]
+            """Summed over the error's components."""
+            each = np.array(gradients) * responsibilities[:, None]
+            size = len(parameters.means)
+            return (
+                each
+                if len(each) == size
+                else each.reshape(len(each) // size, size, *each.shape[1:]).sum(axis=0)
+            )
 
         by_function = weighted([each.by_function for each in components]).sum(axis=0)
         by_means = weighted([each.by_mean for each in components])  # (c, k, n)
         by_log_scale = weighted([each.by_log_scale for each in components]).sum(axis=0)
         by_log_scale *= spread.is_free(block.regressors)[classical]
+        shares = responsibilities.reshape(-1, len(parameters.means), len(block)).sum(axis=0)
         gradient = Parameters(
             coef=model.per_term(by_function, block.factors),
             slopes=(by_means.sum(axis=0) / scales)[:, None] * block.regressors[1:],
-            logits=(responsibilities - mixture.proportions[:, None])[1:],
+            logits=(shares - mixture.proportions[:, None])[1:],
             means=by_means,
             roots=weighted([each.by_root for each in components]),
             spread=by_log_scale[:, None] * spread.design(block.regressors),

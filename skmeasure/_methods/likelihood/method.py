@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from ..._model.deconvolved import VARIANCE_FLOOR, fit_mixture, residual_covariance
 from ..._model.prediction import rule_for
 from ..._model.problem import Block, Problem
+from ..._numerics.ascent import FLAT, ascend, positive_inverse, steadied
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_size
 from ..._numerics.quadrature import FixedRule
+from ..._numerics.status import Status
 from ..._solve.identifiability import Identified
-from ..._solve.solution import Control, Solution, Start, Status
+from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
 from ..method import Consistency, Feature, Method, Result
 from .density import Density, Parameters
@@ -22,12 +23,6 @@ MAX_PARAMETERS = 600
 _NUDGE = 1e-6
 #: Passes over all the rows stop 0.01 SE from the top, and then take one more step.
 _POLISH_TOL = 1e-6
-#: A direction of the mixture with less than this information a row is one the data do not see.
-_FLAT = 1e-7
-#: A search that stalls within a tenth of an SE of the top has reached it.
-_NEAR_TOP = 1e-2
-#: The error that quadrature may leave in a change of the whole log-likelihood.
-_VALUE_ERROR = 2.0
 _FINEST = 50
 
 
@@ -82,63 +77,22 @@ class _Objective:
         return sum(((c / block.weights) @ c.T for c, block in pairs), np.diag(self.penalty))
 
 
-def _inverse(information: Array, least: float) -> Array:
-    """The inverse, with every direction given positive curvature of at least ``least``."""
-    values, axes = np.linalg.eigh(information)
-    return axes / np.maximum(np.abs(values), least) @ axes.T
-
-
-def _steadied(information: Array, outer: Array) -> Array:
-    """Keep the curvature at half the scores' variance or more, in every direction.
-
-    The two agree in large samples. Where components nearly merge, the curvature can be close to
-    zero by chance, and would blow up the sandwich.
-    """
-    outer = outer + _FLAT * np.eye(len(outer))
-    ratios, axes = linalg.eigh(information, outer)
-    return outer @ (axes * np.maximum(np.abs(ratios), 0.5)) @ axes.T @ outer
-
-
-def _ascend(
-    objective: _Objective, point: Array, inverse: Array, size: float, control: Control
-) -> tuple[Array, Array, Status, int]:
-    """BFGS with step halving, which also refines the guess at the inverse information."""
-    value, gradient = objective.evaluate(point)
-    for iteration in range(1, control.max_iter + 1):
-        step = inverse @ gradient
-        # This is the squared distance to the top, in standard errors.
-        distance = size * gradient @ step
-        if distance < 100 * control.tol:
-            return point + step, inverse, Status.CONVERGED, iteration
-        step /= max(1.0, np.abs(step).max())
-        for _ in range(20):
-            new_value, new_gradient = objective.evaluate(point + step)
-            change = gradient - new_gradient
-            # Near the top, the quadrature's error in the value hides gains that the slope shows.
-            levelling = abs(new_gradient @ step) < 0.9 * gradient @ step
-            if new_value > value or (levelling and size * (value - new_value) < _VALUE_ERROR):
-                break
-            step /= 2
-        else:
-            status = Status.CONVERGED if distance < _NEAR_TOP else Status.IMPRECISE
-            return point, inverse, status, iteration
-        if (curvature := change @ step) > 0:
-            mix = np.eye(len(point)) - np.outer(step, change) / curvature
-            inverse = mix @ inverse @ mix.T + np.outer(step, step) / curvature
-        point, value, gradient = point + step, new_value, new_gradient
-    return point, inverse, Status.MAX_ITER, control.max_iter
-
-
 def _climb(objective: _Objective, point: Array, control: Control) -> tuple[Array, Status, int]:
     """Most of the way on the small pilot problem, whose information then guides the rest."""
     problem = objective.density.problem
     pilot, size = objective.on(problem.pilot), problem.effective_size
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        inverse = _inverse(pilot.outer_information(pilot.contributions(point)[1]), 0.1 / size)
-        point, inverse, status, steps = _ascend(pilot, point, inverse, size, control)
+        inverse = positive_inverse(
+            pilot.outer_information(pilot.contributions(point)[1]), 0.1 / size
+        )
+        point, inverse, status, steps = ascend(
+            pilot.evaluate, point, inverse, size, control.tol, control.max_iter
+        )
         if problem.pilot is not problem:
-            polish = replace(control, tol=max(control.tol, _POLISH_TOL))
-            point, _, status, _ = _ascend(objective, point, inverse, size, polish)
+            tol = max(control.tol, _POLISH_TOL)
+            point, _, status, _ = ascend(
+                objective.evaluate, point, inverse, size, tol, control.max_iter
+            )
     return point, status, steps
 
 
@@ -156,7 +110,7 @@ class Maximum:
 @dataclass(frozen=True)
 class Likelihood(Method[Maximum]):
     title, label = "Maximum likelihood", "likelihood"
-    features = frozenset(Feature)
+    features = frozenset(Feature) - {Feature.ONE_REFERENCE, Feature.BARS_BY_BOTH}
     assumes, consistency = "a mixture of normals", Consistency.IF_X_FITS
     # Even then, this route gives the log-likelihood and its test.
     solves_without_error = True
@@ -214,10 +168,10 @@ def _result(objective: _Objective, point: Array, status: Status, n_iter: int) ->
     value, contributions = objective.contributions(point)
     information = objective.on(problem.binned or problem).information(point)
     if len(parameters.logits):
-        information = _steadied(information, objective.outer_information(contributions))
+        information = steadied(information, objective.outer_information(contributions))
     free = objective.free[: len(parameters.coef)]
     bread = np.zeros((len(free), len(point)))
-    bread[free] = _inverse(information, _FLAT)[: free.sum()]
+    bread[free] = positive_inverse(information, FLAT)[: free.sum()]
     solution = Solution(
         parameters.coef,
         np.hstack([bread @ each for each in contributions]),

@@ -1,0 +1,77 @@
+"""Find bands of a noisy column within which the risk is not level.
+
+A correction then sharpens a slope into steps, and overstates the bands' odds ratios.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._methods import LandweberFridman, RefinedCalibration, RegressionCalibration
+from .._methods.landweber.ladder import LADDER
+from .._methods.method import Method
+from .._model.problem import Problem
+from .._solve.identifiability import identify
+from .._solve.solution import Control
+from ..curves import Steps
+from .case import MATERIAL, Case, Finding
+
+#: The z-scores of a slope within the bands from which it is tested in earnest, and believed.
+_WORTH_TESTING, _SIGNIFICANT = 2.0, 3.3
+
+
+def bands(case: Case) -> Finding | None:
+    study, terms = case.study, case.study.encoder.terms
+    for j, variable in enumerate(terms.noisy):
+        if not (curve := terms.curves.get(variable)) or not isinstance(curve.stated, Steps):
+            continue
+        if (fit := case.whole_fit) is None:
+            return None
+        own = [[terms.parents[f] for f in product] == [variable] for product in terms.products]
+        moves = (
+            np.abs(fit.wald.estimates - fit.units.estimates(fit.naive)) / fit.wald.variances**0.5
+        )
+        if not (moves[own] > 2 * MATERIAL).any():
+            continue
+        # Calibration is quick, but a skewed X would give it a false slope.
+        careful = (
+            RefinedCalibration()
+            if study.problem.model.berkson.any()
+            else LandweberFridman(t=LADDER[0], working_model="deconvolved")
+        )
+        sloped = _with_slope(
+            study.problem if study.problem.model.berkson.any() else study.problem.for_x, j
+        )
+        if _z(case, RegressionCalibration(), sloped) < _WORTH_TESTING:
+            continue
+        if (z := _z(case, careful, sloped)) > _SIGNIFICANT:
+            return Finding(
+                f"The risk is not level within the bands of {curve.key!r}: in "
+                f"{len(study.problem):,} rows, a slope beside them has z = {z:.1f}. The correction "
+                "would turn that slope into steps, and overstate the bands' odds ratios.",
+                "Fit a spline, and compare values with skmeasure.odds_ratio",
+                f"curves = {{{curve.key!r}: skmeasure.Spline(4)}}",
+            )
+    return None
+
+
+def _with_slope(problem: Problem, j: int) -> Problem:
+    """With a last term that is the j-th noisy variable itself."""
+    model = replace(problem.model, function_of=np.append(problem.model.function_of, 1 + j))
+    groups = (replace(g, factors=np.vstack([g.factors, g.factors[0]])) for g in problem.groups)
+    return problem.with_groups(groups, model=model, penalty=np.zeros(len(model.function_of)))
+
+
+def _z(case: Case, method: Method[Any], problem: Problem) -> float:
+    """Of the last term. It is zero if there is no such fit."""
+    try:
+        identified = identify(problem, 1e-8, 100)
+        solution = method.fit(identified, Control(100, 1e-4)).solution
+    except ValueError:
+        return 0.0
+    if identified.kept[-1] != len(problem.penalty) - 1:
+        return 0.0
+    sampling = case.study.sampling
+    influence = np.bincount(identified.problem.rows, solution.influence[-1], len(sampling.weights))
+    return float(abs(solution.coef[-1]) / np.linalg.norm(sampling.totals(influence)))

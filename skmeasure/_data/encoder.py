@@ -1,0 +1,162 @@
+"""Turn measured rows into the standardised blocks that the methods take."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._model.error_bars import (
+    Bar,
+    ErrorCurve,
+    are_functions,
+    error_curve,
+    say_nothing_more,
+    telling_bars,
+)
+from .._model.family import Family, Outcome, Y
+from .._model.problem import NO_READING, Block, Model, Problem
+from .._numerics import batched
+from .._numerics.batched import Array
+from .error_parameters import GROWS_WITHIN, ErrorParameters
+from .measurement import Measurements
+from .statement import Statement
+from .terms import Terms
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """All that is needed to read new rows as the training rows were read."""
+
+    statement: Statement
+    parameters: ErrorParameters
+    terms: Terms
+    family: Family
+    #: By variable: the regressors that its error bars give, or the curve that they trace.
+    bars: tuple[tuple[int, Bar], ...] = ()
+    bar_curves: dict[int, ErrorCurve] = field(default_factory=dict)
+
+    @cached_property
+    def places(self) -> Array:
+        """Of the corrected variables, in the methods' order, among the statement's noisy ones."""
+        return np.searchsorted(self.statement.noisy_variables, self.terms.noisy).astype(int)
+
+    @cached_property
+    def model(self) -> Model:
+        statement, terms, parameters, laws = (
+            self.statement,
+            self.terms,
+            self.parameters,
+            self.parameters.laws,
+        )
+        berkson = statement.factor * np.array(
+            [statement.noisy[j].error.berkson for j in self.places]
+        )
+        curves = {terms.noisy.index(variable): c for variable, c in self.bar_curves.items()}
+        own, first = list(enumerate(self.places)), int(np.sum(terms.function_of == 0))
+        curves |= {j: self._growth(j) for j, place in own if place in parameters.grown_over}
+        return Model(
+            self.family,
+            terms.basis,
+            terms.function_of,
+            berkson / terms.scale[terms.noisy] ** 2,
+            curves,
+            {j: laws[place] for j, place in own if place in laws},
+            tuple(range(first, first + len(self.bars))),
+        )
+
+    def _growth(self, j: int) -> ErrorCurve:
+        parameters, place, variable = self.parameters, self.places[j], self.terms.noisy[j]
+        true = parameters.centres[place] + parameters.scales[place] * np.linspace(*GROWS_WITHIN, 50)
+        values = (true - self.terms.centre[variable]) / self.terms.scale[variable]
+        # With the error's SD at about half the readings'.
+        slope = abs(parameters.growth[place]) / 4
+        return ErrorCurve(values, np.sqrt(parameters.grown(place, true)), (0, 0), slope, False)
+
+    def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
+        terms, places, factor = self.terms, self.places, self.statement.factor
+        standardised = terms.standardised(measured.values.take(rows, axis=1), terms.corrected)
+        readings, scale = standardised[terms.noisy], terms.scale[terms.noisy]
+        factors = terms.design(standardised, leave_out=terms.corrected)
+        error = batched.select(measured.error, rows)[:, places[:, None], places]
+        error = error / np.outer(scale, scale)
+
+        def variances(variable: int) -> Array:
+            j = terms.noisy.index(variable)
+            return np.broadcast_to(error[:, j, j], len(rows)) / factor
+
+        missing = (
+            np.zeros((0, 0), bool)
+            if measured.missing is None
+            else measured.missing[places][:, rows]
+        )
+        bars = [bar(variances(variable)) for variable, bar in self.bars]
+        if self.bar_curves or missing.size:
+            diagonal = np.array([variances(variable) for variable in terms.noisy])
+            for variable, curve in self.bar_curves.items():
+                diagonal[terms.noisy.index(variable)] = curve.level(
+                    standardised[variable], variances(variable)
+                )
+            error, own = (
+                np.broadcast_to(error, (len(rows), *error.shape[1:])).copy(),
+                range(len(scale)),
+            )
+            error[:, own, own] = np.where(
+                missing if missing.size else False, NO_READING, factor * diagonal
+            ).T
+            error = error[:1] if (error == error[0]).all() else error
+        berkson = readings[self.model.berkson > 0]
+        regressors = np.vstack([factors[terms.function_of == 0], *bars, berkson])
+        counts = None
+        if self.model.laws:
+            counts = (
+                np.ones(readings.shape, int)
+                if measured.counts is None
+                else measured.counts[places][:, rows]
+            )
+        return Block(y, rows, weights, readings, error, factors, regressors, counts)
+
+    def with_error_bars(self, problem: Problem) -> "Encoder":
+        """The encoder that knows how this problem's error bars follow the value, if they do."""
+        statement, terms, bars, curves = self.statement, self.terms, [], {}
+        for j, (variable, place) in enumerate(zip(terms.noisy, self.places, strict=True)):
+            if problem.shares_error or not statement.noisy[place].error.has_bars:
+                continue
+            block = problem.for_x.pilot.merged()
+            readings = block.readings[j]
+            variances = np.broadcast_to(block.error[:, j, j], len(block)) / statement.factor
+            if not variances.any():
+                continue
+            # A bar that y decides would seem to follow whatever y does.
+            y, weights, found = np.asarray(block.y), block.weights, list[Bar]()
+            if not (computed := are_functions(readings, variances)):
+                beside = np.vstack([block.regressors, y])
+                found = telling_bars(readings, variances, beside, weights, problem.design_effect)
+            if found:
+                own = np.array([bar(variances) for bar in found])
+                computed = say_nothing_more(readings, own, variances, block.regressors, y, weights)
+            if computed:
+                curves[variable] = error_curve(readings, variances)
+            # A row without a reading has no bar to regress on.
+            elif len(problem.for_x) == len(problem):
+                bars += [(variable, bar) for bar in found]
+        if not (bars or curves):
+            return self
+        terms = replace(terms, own_axes=(*terms.own_axes, *curves))
+        return replace(self, terms=terms, bars=tuple(bars), bar_curves=curves)
+
+    def unlabelled(self, measured: Measurements) -> Block:
+        count = measured.values.shape[1]
+        return self.block(measured, np.arange(count), np.ones(count))
+
+    def correcting_all(self) -> "Encoder":
+        """The encoder that corrects every error as it was stated, even if the fit ignored it."""
+        terms = replace(self.terms, corrected=tuple(self.statement.noisy_variables))
+        return Encoder(self.statement, self.parameters, terms, self.family)
+
+    def problem(self, measured: Measurements, outcome: Outcome, weights: Array) -> Problem:
+        groups = (
+            self.block(measured, rows, weights[rows], y)
+            for y, rows in self.family.groups(outcome.y, weights > 0)
+            if len(rows)
+        )
+        return Problem(self.model, tuple(groups), np.zeros(len(self.terms.products)))

@@ -1,0 +1,1 @@
+"""Estimate the error from replicates, validated rows and references."""

@@ -1,0 +1,85 @@
+"""Stack the error model's estimating equations, to get each row's influence on each parameter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._numerics.batched import Array
+from ..error_parameters import Entry, ErrorParameters, Estimated
+from .rows import Rows
+
+_NUDGE = 1e-4
+#: Each row's scores, with shape (entries, rows).
+Scores = Callable[[ErrorParameters], Array]
+
+
+@dataclass(frozen=True)
+class Members:
+    """The rows of one sub-study."""
+
+    positions: Array
+    rows: Rows
+    #: If its weights were raked to all the rows' moments: those functions of every row.
+    moments: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def contributions(self, scores: Array, weights: Array) -> Array:
+        """Of every row, which has these weights, to the sum of the scores."""
+        result = np.zeros((len(scores), len(weights)))
+        if self.moments is not None:
+            # What the moments predict of the scores is known for every row.
+            own, root = self.moments[:, self.positions], np.sqrt(self.rows.weights)
+            slopes = np.linalg.lstsq((own * root).T, (scores * root).T)[0].T
+            share = self.rows.weights.sum() / (weights @ self.moments[0])
+            result, scores = share * slopes @ (self.moments * weights), scores - slopes @ own
+        result[:, self.positions] += scores * self.rows.weights
+        return result
+
+
+class Stack:
+    """Each step solves for its own entries, given those before it."""
+
+    def __init__(self, rows: Rows, parameters: ErrorParameters) -> None:
+        self.rows, self.parameters, self.estimated = rows, parameters, list[Estimated]()
+
+    def members(self, mask: Array) -> Members:
+        positions = np.flatnonzero(mask & (self.rows.weights > 0))
+        return Members(positions, self.rows[positions])
+
+    def assign(self, entries: list[Entry], values: Array | list[float]) -> None:
+        for entry, value in zip(entries, values, strict=True):
+            self.parameters = entry.moved(self.parameters, value - entry.value(self.parameters))
+
+    def add(
+        self,
+        entries: list[Entry],
+        scores: Scores,
+        members: Members,
+        variables: set[int],
+        bread: Array | None = None,
+    ) -> None:
+        """For entries that are already at their root. The scores involve these variables."""
+        if not entries:
+            return
+
+        def slopes(entry: Entry) -> Array:
+            step = _NUDGE * entry.unit
+            above, below = (scores(entry.moved(self.parameters, s)) for s in (step, -step))
+            return (above - below) @ members.rows.weights / (2 * step)
+
+        total = members.contributions(scores(self.parameters), self.rows.weights)
+        for earlier in self.estimated:
+            if earlier.entry.variable in variables and (own := slopes(earlier.entry)).any():
+                total += np.outer(own, earlier.influence)
+        if bread is None:
+            jacobian = np.transpose([slopes(entry) * entry.unit for entry in entries])
+            sizes = np.linalg.norm(jacobian, axis=1) + 1e-300
+            units = np.array([entry.unit for entry in entries])
+            bread = -units[:, None] * np.linalg.pinv(jacobian / sizes[:, None], rtol=1e-9) / sizes
+        pairs = zip(entries, bread @ total, strict=True)
+        self.estimated += [
+            Estimated(entry, members.positions, influence) for entry, influence in pairs
+        ]
