@@ -21,6 +21,8 @@ from .harness import fit, option, seconds
 from .speed import slides
 from .tables import markdown, publish, two_digits
 
+#: The data seemed to need what the method does not take.
+UNSUPPORTED = "unsupported"
 SIZES = {100: 0.25, 300: 0.25, 1000: 0.25, 3000: 0.13, 10_000: 0.08, 30_000: 0.03, 100_000: 0.01}
 SHAPES = {
     "normal": lambda g, n: g.standard_normal(n),
@@ -123,6 +125,8 @@ def verdict(seed):
             return len(study.y), error.check
         except sm.NoSolutionError:
             return len(study.y), "no solution"
+        except ValueError:
+            return len(study.y), UNSUPPORTED
     return len(study.y), "fitted"
 
 
@@ -131,7 +135,7 @@ def refusals(runs):
     rows = []
     for size in [*SIZES, None]:
         counts = Counter(name for n, name in results if size in (n, None))
-        refused = {name: counts[name] for name in NAMES if counts[name]}
+        refused = {name: counts[name] for name in (*NAMES, UNSUPPORTED) if counts[name]}
         rows.append(
             {
                 "rows": f"{size:,}" if size else "all",

@@ -6,7 +6,7 @@ from scipy.special import expit
 
 import skmeasure as sm
 
-from .designs import body_mass
+from .designs import body_mass, substudy
 from .harness import METHODS, fit
 from .tables import DOCS
 
@@ -37,6 +37,14 @@ def gallery():
     figure.savefig(DOCS / "plots.png", dpi=85)
 
 
+def agreement():
+    study = substudy("growing", 4000, 0, size=600)
+    model = fit(sm.LandweberFridmanClassifier, study)
+    display = sm.SubstudyDisplay.from_estimator(model, study.X, "x")
+    display.figure_.savefig(DOCS / "substudy.png", dpi=85)
+
+
 if __name__ == "__main__":
     correction()
     gallery()
+    agreement()

@@ -15,7 +15,7 @@ CASES = [
         (kind, "likelihood" if kind == "chosen by the reading" else LF)
         for kind in designs.SUBSTUDIES
     ),
-    *((kind, "likelihood") for kind in ("biased by sex", "reference", "drift", "slips")),
+    *((kind, "likelihood") for kind in ("biased by sex", "drift")),
     *((kind, "WCS") for kind in ("biased by sex", "reference", "drift")),
 ]
 

@@ -125,9 +125,12 @@ def refit_by_likelihood(stack: Stack, variable: int, carried: bool) -> None:
 
     size = len(entries) + len(regressors)
     best = Maximum.of(logs, rows.weights, np.append(np.zeros(size), [0, 0, 1]))
+    # The tail most likely lies on the side of the first readings' skew.
+    side = np.sign(
+        np.sum((rows.values[columns[0]] - index)[seen] ** 3) * start.loadings[columns[0], variable]
+    )
     while not carried and len(best.point) < size + 3 * _MOST_COMPONENTS:
-        splits = (_split(best.point, size, side) for side in (-1, 1))
-        larger = max((Maximum.of(logs, rows.weights, s) for s in splits), key=lambda m: m.total)
+        larger = Maximum.of(logs, rows.weights, _split(best.point, size, side or 1))
         if larger.total - best.total < 3 * _PRICE:
             break
         best = larger
@@ -141,7 +144,7 @@ def refit_by_likelihood(stack: Stack, variable: int, carried: bool) -> None:
     ]
 
 
-def _split(point: Array, size: int, side: int) -> Array:
+def _split(point: Array, size: int, side: float) -> Array:
     """The widest component gives a wider tail to one side."""
     components = point[size:].reshape(-1, 3).copy()
     j = np.argmax(np.exp(components[:, 0]) * components[:, 2] ** 2)
@@ -170,18 +173,18 @@ def _density(
             loadings, law[: len(regressors)] @ regressors
         )
         sds = np.sqrt(first.variances(parameters, columns)[:, 0]) * parameters.used[columns]
-        correlations = np.clip(parameters.correlations[np.ix_(columns, columns)], -0.999, 1)
+        correlations = np.clip(parameters.correlations[columns][:, columns], -0.999, 1)
         errors, result = correlations * np.outer(sds, sds), np.zeros(len(rows))
         for held, members in parts:
             own = loadings[held]
-            covariances = errors[np.ix_(held, held)] + np.multiply.outer(
+            covariances = errors[held][:, held] + np.multiply.outer(
                 roots**2 + 0.01, np.outer(own, own)
             )
-            offsets = residuals[np.ix_(held, members)] - np.outer(means, own)[:, :, None]
+            offsets = residuals[held].take(members, axis=1) - np.outer(means, own)[:, :, None]
             each = -0.5 * np.einsum("can,can->cn", offsets, np.linalg.inv(covariances) @ offsets)
-            each += (special.log_softmax(logits) - 0.5 * np.log(np.linalg.det(covariances)))[
-                :, None
-            ]
+            each += (
+                logits - np.logaddexp.reduce(logits) - 0.5 * np.log(np.linalg.det(covariances))
+            )[:, None]
             top = each.max(axis=0)
             result[members] = top + np.log(np.exp(each - top).sum(axis=0))
         return result
