@@ -1,8 +1,7 @@
-"""Coverage under each design of sub-study, and what the richer error model costs."""
+"""Coverage under each design of sub-study."""
 
+import sys
 from functools import partial
-
-import numpy as np
 
 from . import designs
 from .harness import METHODS, option, simulate
@@ -15,7 +14,7 @@ CASES = [
         (kind, "likelihood" if kind == "chosen by the reading" else LF)
         for kind in designs.SUBSTUDIES
     ),
-    *((kind, "likelihood") for kind in ("biased by sex", "drift")),
+    ("biased by sex", "likelihood"),
     *((kind, "WCS") for kind in ("biased by sex", "reference", "drift")),
 ]
 
@@ -28,9 +27,9 @@ def main():
             table = simulate(METHODS[name], partial(designs.substudy, kind, 2000, size=size), runs)
             cover = f"{table.coverage.min():.3f} to {table.coverage.max():.3f}"
             row[f"{size} rows: slope, SE"] = f"{table['mean'][1]:.3f}, {table.SE[1]:.3f}"
-            row[f"{size}: coverage"], row[f"{size}: failed"] = cover, np.round(table.failed[0], 3)
+            row[f"{size}: coverage"], row[f"{size}: failed"] = cover, float(table.failed[0])
         rows.append(row)
-        print(row, flush=True)
+        print(row, file=sys.stderr, flush=True)
     publish("substudies", markdown(f"{runs:,} runs a cell.", rows))
 
 

@@ -16,6 +16,9 @@ error_variance : float, sequence, matrix or dict
     distribution, in the methods that take them. A column is a name or a position.
 auxiliary : list of columns, optional
     Columns of X, such as a batch, that serve only the error model. They get no coefficient.
+differential : bool, default=False
+    Whether the bias follows the outcome, as recall bias does. If not, it is still modelled where
+    the sub-study shows it clearly.
 data : data frame, optional
     The sub-study, if it is another sample. It has these columns, and any exact ones, under the
     names that X gives them. It needs no outcome.

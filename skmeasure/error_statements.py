@@ -23,7 +23,12 @@ def _columns(given: Any, least: int, needs: str) -> tuple[Column, ...]:
     return columns
 
 
-def _check_transport(data: Any, transport: Any) -> None:
+def _check_transport(data: Any, transport: Any, differential: bool = False) -> None:
+    if differential and data is not None:
+        raise ValueError(
+            "Another sample has no outcome, so it cannot show a bias that follows it. Validate "
+            "some of the study's own rows."
+        )
     if transport not in ("error", "calibration"):
         raise ValueError(f"transport must be 'error' or 'calibration'; got {transport!r}.")
     if transport == "calibration" and data is None:
@@ -91,7 +96,7 @@ class Replicates:
         Two or more columns of X.
     occasions : sequence, optional
         A label for the occasion of each reading. Readings of different variables with the same
-        label may have correlated errors. By default, variables with equally many readings are
+        label may have correlated errors. By default, the variables' readings are
         paired in order.
 
     References
@@ -122,7 +127,10 @@ class Replicates:
         if self.occasions is not None:
             object.__setattr__(self, "occasions", tuple(self.occasions))
             if not len(self.occasions) == len(set(self.occasions)) == len(columns):
-                raise ValueError("Give Replicates one distinct occasion for each of its columns.")
+                raise ValueError(
+                    "Give Replicates one distinct occasion for each of its columns. Readings "
+                    "from one visit share that visit's error: average them first."
+                )
 
 
 @documented
@@ -185,11 +193,12 @@ class Validation:
     """
 
     column: Column
+    differential: bool = field(default=False, repr=False, kw_only=True)
     data: Any = field(default=None, repr=False, compare=False, kw_only=True)
     transport: str = field(default="error", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        _check_transport(self.data, self.transport)
+        _check_transport(self.data, self.transport, self.differential)
 
 
 @documented
@@ -227,11 +236,12 @@ class Reference:
 
     columns: Sequence[Column]
     readings: Sequence[Column] | None = None
+    differential: bool = field(default=False, repr=False, kw_only=True)
     data: Any = field(default=None, repr=False, compare=False, kw_only=True)
     transport: str = field(default="error", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        _check_transport(self.data, self.transport)
+        _check_transport(self.data, self.transport, self.differential)
         for name in ("columns", "readings"):
             if (given := getattr(self, name)) is not None:
                 listed = [given] if isinstance(given, str | int) else given

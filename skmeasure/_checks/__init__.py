@@ -95,7 +95,8 @@ CHECKS = (
     ),
     Check(
         errors.copied,
-        "Replicates that are equal in far more rows than rounding explains.",
+        "Replicates or references that are equal in far more rows than rounding explains, and "
+        "true values whose gaps were filled from the reading.",
         "Ties of rounded readings, and copies too few to move a slope.",
     ),
     Check(
@@ -105,12 +106,13 @@ CHECKS = (
     ),
     Check(
         errors.rescaled,
-        "Replicates of which one varies more than another.",
+        "Replicates or references of which one varies more than another.",
         "A shift between them, which is corrected.",
     ),
     Check(
         errors.growing,
-        "Replicates whose gap follows their mean, as a growing or a skewed error makes it.",
+        "Replicates whose gap follows their mean, as a growing or a skewed error makes it, and a "
+        "reading whose error follows its references.",
         "The same in validated rows, where it is corrected.",
     ),
     Check(

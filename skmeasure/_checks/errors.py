@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from .._data.error_models import Role, Substudy
 from .._data.estimation import resolution
 from .._data.sources import Source
 from .._data.substudies.shape import growth_bias
@@ -13,11 +14,15 @@ from .case import MATERIAL, UNCUT, Case, Finding, Given
 from .filled import error_sd
 from .suspects import is_spike
 
-_SIGNIFICANT, _LEAST_PAIRS = 4.5, 20
+#: The z-scores from which a growing error, and unequal variances, are believed.
+_SIGNIFICANT, _UNEQUAL = 4.5, 3.5
+_LEAST_PAIRS, _SAMPLE_ROWS = 20, 5000
 #: Rounding and a liking for round numbers can make ties this many times as common as a step.
 _HEAPING = 2.0
 #: The end of a column is this many SDs of the error wide, and too full at this chance.
 _END, _CHANCE = 0.25, 1e-6
+# The share of the study's readings past the end of another sample's that makes it a cut.
+_BEYOND = 0.02
 
 
 def _corrected(case: Case) -> Iterator[tuple[int, Source]]:
@@ -25,11 +30,16 @@ def _corrected(case: Case) -> Iterator[tuple[int, Source]]:
     return ((j, case.statement.noisy[j]) for j in sorted(study.encoder.places))
 
 
+def _columns(case: Case, source: Source, role: Role) -> list[Given]:
+    roles = np.take(source.error.roles, source.error.present)
+    own = (each for each in case.given if each.source is source and each.place < len(roles))
+    return sorted((each for each in own if roles[each.place] == role), key=lambda each: each.place)
+
+
 def _pairs(case: Case) -> Iterator[tuple[int, Given, Given, Array, Array]]:
-    """Each two columns of replicates: the variable, the columns, their values and a mask."""
-    for j, source in _corrected(case):
-        own = [each for each in case.given if each.source is source] * source.error.interchangeable
-        for first, second in combinations(sorted(own, key=lambda each: each.place), 2):
+    """Each two replicates or references: the variable, the columns, their values and a mask."""
+    for j, source in enumerate(case.statement.noisy):
+        for first, second in combinations(_columns(case, source, Role.UNBIASED), 2):
             values = case.study.readings.noisy[j][1][[first.place, second.place]]
             if (both := np.isfinite(values).all(axis=0) & case.used).sum() >= _LEAST_PAIRS:
                 yield j, first, second, values[:, both], both
@@ -38,71 +48,97 @@ def _pairs(case: Case) -> Iterator[tuple[int, Given, Given, Array, Array]]:
 def copied(case: Case) -> Finding | None:
     for j, first, second, values, _ in _pairs(case):
         gaps, step = np.abs(values[1] - values[0]), resolution(values)
-        ties = int(np.sum(gaps == 0))
-        if not 0 < ties < len(gaps):
+        if not (ties := int(np.sum(gaps == 0))):
             continue
         # Under normal error, a gap of one step is this much rarer than none.
-        fall = np.exp(min(step**2 / np.mean(gaps**2) / 2, 20))
+        fall = np.exp(min(step**2 / (np.mean(gaps**2) + 1e-300) / 2, 20))
         allowed = _HEAPING * fall * (1 + np.sum((gaps > 0) & (gaps < 1.5 * step)) / 2)
-        share, stakes = (ties - allowed) / len(gaps), case.study.stakes
-        if (
-            is_spike(ties, allowed)
-            and 2 * share / (1 - share) * stakes(j).unreliability * stakes(j).z > MATERIAL
-        ):
-            return Finding(
-                f"Column {second.name!r} equals {first.name!r} in {ties:,} of {len(gaps):,} rows, "
-                "far more than rounding explains. A copy is no second reading, and hides the "
-                "error.",
-                "Mark the copies as missing",
-                f"{second.code} = np.where({second.code} == {first.code}, np.nan, {second.code})",
-            )
+        if ties < len(gaps):
+            if not (is_spike(ties, allowed) and j in case.study.encoder.places):
+                continue
+            stakes, odds = case.study.stakes(j), (ties - allowed) / (len(gaps) - ties + allowed)
+            if 2 * odds * stakes.unreliability * stakes.z < MATERIAL:
+                continue
+        return _copies(first, second, ties, len(gaps), "far more than rounding explains")
+    for j, source in enumerate(case.statement.noisy):
+        for true in _columns(case, source, Role.TRUE):
+            reading, values = case.study.readings.noisy[j][1][:, case.used]
+            if (
+                np.isfinite(values).all()
+                and (ties := int(np.sum(reading == values))) > len(values) / 2
+            ):
+                why = "and has no gaps, as if they had been filled from the reading"
+                return _copies(case.first(source), true, ties, len(values), why)
     return None
 
 
-def cut_off(case: Case) -> Finding | None:
-    study = case.study
+def _copies(first: Given, second: Given, ties: int, count: int, why: str) -> Finding:
+    return Finding(
+        f"Column {second.name!r} equals {first.name!r} in {ties:,} of {count:,} rows, {why}. A "
+        "copy is no second measurement, and hides the error.",
+        "Mark the copies as missing",
+        f"{second.code} = np.where({second.code} == {first.code}, np.nan, {second.code})",
+    )
+
+
+def _ends(case: Case) -> Iterator[tuple[int, str, Array, float, Array | None, float]]:
+    """Each end that should be soft: its variable, name, the values, error SD, clusters and end."""
+    study, noisy = case.study, case.statement.noisy
+    parameters, clusters = study.encoder.parameters, study.sampling.clusters
+    plain = {
+        j: source
+        for j, source in _corrected(case)
+        if not (source.error.has_bars or source.error.law)
+        and j not in {*parameters.laws, *parameters.grown_over}
+    }
     for tally in case.tallies:
         source = tally.given.source
-        if not (source and (sd := error_sd(case, tally))) or source.error.has_bars:
-            continue
-        j, parameters = case.statement.noisy.index(source), study.encoder.parameters
+        if source and source in plain.values() and (sd := error_sd(case, tally)):
+            rows, name = case.used & np.isfinite(tally.numbers), f"Column {tally.given.name!r}"
+            own = None if clusters is None else clusters[rows]
+            values = tally.numbers[rows]
+            for end in (values.min(), values.max()):
+                yield noisy.index(source), name, values, sd, own, end
+    for j, source in _corrected(case):
+        # A calibration line is right for rows that were chosen by their reading.
         if (
-            j not in study.encoder.places
-            or source.error.law
-            or j in parameters.laws
-            or j in parameters.grown_over
+            isinstance(error := source.error, Substudy)
+            and error.outside
+            and error.transport == "error"
         ):
-            continue
+            values, name = error.outside.readings[0], f"In data, the reading of {source.name!r}"
+            values, ours = values[np.isfinite(values)], study.readings.noisy[j][1][0]
+            for end, beyond in ((values.min(), np.less), (values.max(), np.greater)):
+                # The cut itself can pass for a growing error, so the study's readings judge it.
+                if beyond(ours, end).mean() > _BEYOND:
+                    yield j, name, values, study.single_variance(j, 0) ** 0.5, None, end
+
+
+def cut_off(case: Case) -> Finding | None:
+    for j, name, values, sd, clusters, end in _ends(case):
         # A sensitivity analysis multiplies the error on purpose.
-        rows, sd = case.used & np.isfinite(tally.numbers), sd / max(1, case.statement.factor) ** 0.5
-        values, step = tally.numbers[rows], resolution(tally.ordered)
+        sd /= max(1, case.statement.factor) ** 0.5
+        step = resolution(values[:: 1 + len(values) // _SAMPLE_ROWS])
         # Normal error makes a tail fall by no more than this factor over the end.
         fall = np.exp(-np.sqrt(2 * np.log(len(values))) * (_END + step / sd))
-        for end, side in ((values.min(), "lowest"), (values.max(), "highest")):
-            near = np.abs(values - end) <= _END * sd
-            clusters = study.sampling.clusters
-            units = (
-                values
-                if not step
-                else np.arange(len(values))
-                if clusters is None
-                else clusters[rows]
+        near = np.flatnonzero(np.abs(values - end) <= _END * sd)
+        # Rows that share an unrounded reading, or a cluster, may be one unit.
+        units = values[near] if not step else near if clusters is None else clusters[near]
+        if (1 - fall) ** (len(np.unique(units)) - 1) > _CHANCE:
+            continue
+        # A cut takes this fraction of the error out of the readings' variance.
+        lost = len(near) / len(values) / (_END * sd + step / 2) * abs(end - values.mean())
+        stakes = case.study.stakes(j)
+        # An error that leaves the true value no variance has a refusal of its own.
+        if 0 < 1 - stakes.unreliability < min(lost, 1) * stakes.unreliability * stakes.z / MATERIAL:
+            side = "lowest" if end == values.min() else "highest"
+            return Finding(
+                f"{name} ends more sharply than an error with SD {sd:.3g} allows: "
+                f"{len(near):,} rows lie within {_END * sd:.3g} of its {side} reading, "
+                f"{end:.6g}. Rows seem to have been kept by their reading, or else the error "
+                "is smaller there.",
+                *UNCUT,
             )
-            if (1 - fall) ** (len(np.unique(units[near])) - 1) > _CHANCE:
-                continue
-            # A cut takes this fraction of the error out of the readings' variance.
-            lost = near.mean() / (_END * sd + step / 2) * abs(end - values.mean())
-            stakes = study.stakes(j)
-            # An error that leaves the true value no variance has a refusal of its own.
-            left = 1 - stakes.unreliability
-            if 0 < left < min(lost, 1) * stakes.unreliability * stakes.z / MATERIAL:
-                return Finding(
-                    f"Column {tally.given.name!r} ends more sharply than an error with SD "
-                    f"{sd:.3g} allows: {near.sum():,} rows lie within {_END * sd:.3g} of its "
-                    f"{side} reading, {end:.6g}. Rows seem to have been kept by their reading, or "
-                    "else the error is smaller there.",
-                    *UNCUT,
-                )
     return None
 
 
@@ -114,17 +150,18 @@ def rescaled(case: Case) -> Finding | None:
         ours, theirs = values - (values @ weights)[:, None]
         parts = weights * (theirs**2 - ours**2)
         z = abs(parts.sum()) / (np.linalg.norm(parts - weights * parts.sum()) + 1e-300)
-        if j in study.estimation.by_reading or z < _SIGNIFICANT:
+        if j in study.estimation.by_reading or j not in study.encoder.places or z < _UNEQUAL:
             continue
         ratio = np.sqrt(weights @ theirs**2 / (weights @ ours**2 + 1e-300))
-        # The mean is on a scale between the two, and the gap between them counts as error.
-        if (abs(ratio - 1) * share + (ratio - 1) ** 2) / 2 * study.stakes(j).z > MATERIAL:
+        # Either their mean is on a scale between the two, or the rows with only the first have
+        # another error than the pairs show.
+        if abs(ratio - 1) * (1 - share / 2) * study.stakes(j).z > MATERIAL:
             key = case.key(case.statement.noisy[j])
             reference = f"Reference([{first.key!r}], readings=[{second.key!r}])"
             return Finding(
                 f"Column {second.name!r} varies {ratio:.2f} times as much as {first.name!r}, in "
-                f"the {both.sum():,} rows that hold both. They are on different scales, or their "
-                "errors differ in size, so they are no replicates.",
+                f"the {both.sum():,} rows that hold both. They are on different scales, their "
+                "errors differ in size, or one is shifted in some rows, so they are no replicates.",
                 "Put them in the same units. If they are different instruments, name the unbiased "
                 "one as the reference",
                 f"error_variance = {{{key!r}: skmeasure.{reference}}}",

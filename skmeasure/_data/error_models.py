@@ -216,6 +216,7 @@ class Substudy(ErrorModel):
     data: Any = field(default=None, compare=False, repr=False)
     transport: str = "error"
     present: tuple[int, ...] = ()
+    differential: bool = False
     outside: Outside | None = None
 
     def columns(self, key: Any) -> Sequence[Any]:
@@ -251,7 +252,7 @@ def _substudy(
 ) -> Substudy:
     if len(roles) < count:
         raise ValueError(f"{stated!r} uses a column twice. Give each column one role.")
-    own = [(origin, count, j) for j in range(count)]
+    own = [(origin, j) for j in range(count)]
     occasions = tuple(getattr(stated, "occasions", None) or own)
     return Substudy(
         f"mean over rows, estimated from {origin}",
@@ -261,6 +262,7 @@ def _substudy(
         stated.data,
         stated.transport,
         tuple(range(count)),
+        getattr(stated, "differential", False),
     )
 
 

@@ -119,3 +119,5 @@ class Estimated:
     rows: Array
     #: Each row's contribution to its error, and then that of each unit outside the sample.
     influence: Array
+    #: Whether it is a variance whose own sampling error skews the coefficients' intervals.
+    chi_squared: bool = False

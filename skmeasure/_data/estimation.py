@@ -18,15 +18,20 @@ from .substudies.rows import Rows
 from .substudies.selection import how_chosen, raked, refit_by_likelihood
 from .substudies.stack import Members, Stack
 
+#: Growth is believed from a z-score of this many times the bias that is worth modelling.
+_GROWS = 9.0
+
 
 @dataclass(frozen=True)
 class Estimation:
     parameters: ErrorParameters
     estimated: list[Estimated]
-    #: By noisy variable, for those with true values or replicates.
+    #: By noisy variable, for those with a sub-study.
     errors: dict[int, shape.Errors] = field(default_factory=dict)
     #: The noisy variables whose sub-studies were chosen by the reading.
     by_reading: tuple[int, ...] = ()
+    #: For the summary, each with its noisy variable.
+    notes: list[tuple[int, str]] = field(default_factory=list)
 
 
 def stated_error(readings: Readings, weights: Array) -> Estimation:
@@ -84,12 +89,14 @@ def _with_substudies(
     def stakes(j: int) -> Stakes:
         return Stakes.of(statement, measure(readings, stack.parameters, y), j, y, weights)
 
-    modelled = {j: each for j, each in errors.items() if correct and j not in by_reading}
+    # Beside noisy references, a reading's own errors are not seen.
+    seen = {j: e for j, e in errors.items() if e.paired or len(rows.layout.columns(j, Role.TRUE))}
+    modelled = {j: each for j, each in seen.items() if correct and j not in by_reading}
     growing = set()
     for j, each in modelled.items():
         slope, z = each.growth(stack.parameters)
         alone = np.count_nonzero(stack.parameters.correlations[rows.layout.columns(j)[0]]) == 1
-        if alone and not each.paired and abs(z) > shape.GROWS:
+        if alone and not each.paired and abs(z) > _GROWS * worth:
             growing |= {j} if shape.growth_bias(stakes(j), slope) > worth else set()
     if growing:
         stack, errors, _ = found(growing)
@@ -112,7 +119,7 @@ def _with_substudies(
             for e in stack.estimated
         ),
     ]
-    return Estimation(stack.parameters, estimated, errors, by_reading)
+    return Estimation(stack.parameters, estimated, errors, by_reading, stack.notes)
 
 
 def _start(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
@@ -194,8 +201,10 @@ def _from_substudies(
                 members = raked(members, chosen[j].moments, rows.weights)
             lines.fit_line(stack, line, members, groups(j), j in growing)
             fitted.append((line, members))
-            if len(layout.columns(j, Role.TRUE)):
-                errors[j] = _validated_errors(stack, line, members)
+            stack.notes += [
+                (j, note) for note in lines.left_out(line, members.rows, stack.parameters)
+            ]
+            errors.setdefault(j, _line_errors(stack, line, members))
     for (first, ours), (second, theirs) in combinations(fitted, 2):
         pair = {first.variables[0], second.variables[0]}
         if len(pair) == 1 or not pair & by_likelihood:
@@ -234,7 +243,7 @@ def _paired_errors(stack: Stack, variable: int, members: Members) -> shape.Error
     )
 
 
-def _validated_errors(stack: Stack, line: lines.Line, members: Members) -> shape.Errors:
+def _line_errors(stack: Stack, line: lines.Line, members: Members) -> shape.Errors:
     rows, parameters, variable = members.rows, stack.parameters, line.variables[0]
     true, column = rows.anchor(parameters, variable)[0], np.array([line.column])
 

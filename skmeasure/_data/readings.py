@@ -11,6 +11,9 @@ from .sources import Source
 from .statement import Statement
 from .table import Table, Text
 
+#: Another sample may have levels of its own, but X must know this fraction of its rows'.
+_MOSTLY = 0.7
+
 
 @dataclass(frozen=True)
 class Readings:
@@ -58,6 +61,11 @@ def read_if_there(table: Table, source: Source) -> Array:
     known = np.isin(
         column.codes, [j for j, each in enumerate(column.levels) if each in source.levels]
     )
+    if known.sum() < _MOSTLY * np.sum(column.codes >= 0):
+        raise ValueError(
+            f"In data, {source.name!r} holds {listing(column.levels)}, but in X it holds "
+            f"{listing(source.levels)}. Code it alike in both."
+        )
     for row, level in zip(result, source.levels[1:], strict=True):
         row[known] = np.array([each == level for each in column.levels])[column.codes[known]]
     return result

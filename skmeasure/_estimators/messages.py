@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._data.error_models import Role
 from .._data.study import Study
 from .._inference.fit import Fit
 from .._methods import METHODS
@@ -137,13 +138,16 @@ def describe(
         lines.append("Error model: none; every column is taken as exact.")
     else:
         berkson = study.encoder.model.berkson > 0
-        kinds = ["classical (reading = truth + error)"] * bool((~berkson).any())
+        biased = "bias + scale × " * any(Role.BIASED in s.error.roles for s in statement.noisy)
+        kinds = [f"classical (reading = {biased}truth + error)"] * bool((~berkson).any())
         kinds += ["Berkson (truth = recorded value + error)"] * bool(berkson.any())
         model, parameters = study.encoder.model, study.encoder.parameters
         mixed = [statement.noisy[study.encoder.places[j]].name for j in model.laws]
-        law = f"a mixture of normals for {listing(mixed)}" if mixed else "normal"
-        tie = "following" if study.tied or parameters.follows_outcome else "unrelated to"
+        law = f"a mixture of normals for {listing(mixed)}" if mixed else "taken as normal"
+        tie = "following" if study.tied or parameters.follows_outcome else "taken as unrelated to"
         lines.append(f"Error model: {' and '.join(kinds)}, {law}, {tie} the outcome.")
+    if method.corrects():
+        lines += [f"{statement.noisy[j].name}: {note}" for j, note in study.estimation.notes]
     for j in study.estimation.by_reading:
         lines.append(
             f"{statement.noisy[j].name}: the sub-study is taken to be chosen by the first reading, "

@@ -73,7 +73,10 @@ def _error_needs(study: Study) -> dict[Feature, str]:
             [names[j] for j in biasing_curves(study.problem)],
             "{} has error bars that were computed from the readings, or a sub-study that shows it",
         ),
-        Feature.SIZE_BY_OUTCOME: (study.tied, "that of {} differs between the classes"),
+        Feature.SIZE_BY_OUTCOME: (
+            study.tied,
+            "for {}, that size or the chance of a reading differs between the classes",
+        ),
         Feature.BARS_BY_BOTH: (with_bars.intersection(study.tied), "those of {} do"),
         Feature.SUBSTUDY_BY_READING: (
             [noisy[j].name for j in study.estimation.by_reading if noisy[j].name in names],

@@ -55,7 +55,7 @@ def sandwich(study: Study, identified: Identified, solution: Solution) -> Sandwi
         slope = (response(entry, step) - response(entry, -step)) / (2 * step)
         influence += np.outer(slope, own)
         apart = apart + np.outer(slope, independent)
-        if entry.is_logarithm and entry.index[1] == 0:
+        if estimated.chi_squared:
             shifts.append(slope * error)
             degrees.append(2 / error**2)
     if sampling.clusters is not None:

@@ -15,6 +15,7 @@ from .._data.sources import Source
 from .._data.statement import Statement, resolve
 from .._data.table import PipelineTable, Table, Text
 from .._numerics.batched import Array
+from .._text import listing
 from ..error_statements import ScaledError
 from .tracing import Route
 
@@ -234,6 +235,11 @@ class Translation:
 def _encoded(column: Text, levels: dict[str, dict[str, Any]]) -> dict[str, Array | Text]:
     """The outputs of a text column in other rows, which are missing for a new level."""
     result = dict[str, Array | Text]()
+    if levels and not set(levels) & set(column.levels):
+        raise ValueError(
+            f"In data, a column holds {listing(column.levels)}, but in X it holds "
+            f"{listing(levels)}. Code it alike in both."
+        )
     for name, example in next(iter(levels.values()), {}).items():
         own = [levels[level][name] if level in levels else np.nan for level in column.levels]
         result[name] = column if isinstance(example, str) else np.append(own, np.nan)[column.codes]

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import skmeasure as sm
+from benchmarks import designs
 
 from ..support import z_scores
 from .support import LF, mended, refused
@@ -78,3 +79,34 @@ def test_skewed_replicates():
     X, y, x = twice()
     X[:] = x[:, None] + 0.7 * np.random.default_rng(1).exponential(size=X.shape)
     refused("growing", LF(error_variance=REPLICATED, quadratic=True), X, y, "skewed")
+
+
+def test_true_values_filled_from_the_reading():
+    X, y, x = twice()
+    X["b"] = np.where(X.index < 2000, x, X.a)
+    model = mended("copied", LF(error_variance={"a": sm.Validation("b")}), X, y, "has no gaps")
+    assert z_scores(model, [-1, 1]).max() < 3.5
+
+
+@pytest.mark.parametrize(
+    ("check", "change"),
+    [
+        ("copied", {"b": lambda X: X.a}),
+        ("copied", {"b": lambda X: X.b.mask(X.index % 2 == 0, X.a)}),
+        ("rescaled", {"b": lambda X: 1.5 * X.b}),
+        (
+            "growing",
+            {"x": lambda X: X.x + np.exp(X.a.fillna(0).clip(upper=3) / 2) * np.cos(X.index)},
+        ),
+    ],
+)
+def test_references_get_the_same_checks(check, change):
+    study = designs.substudy("reference", 8000, 0, size=3000)
+    refused(check, LF(**study.params), study.X.assign(**change), study.y)
+
+
+def test_another_sample_that_was_chosen_by_its_reading():
+    X, y, x = twice()
+    other = X.assign(true=x)[:3000].query("a > 0")
+    model = LF(error_variance={"a": sm.Validation("true", data=other)})
+    refused("cut_off", model, X[["a"]][3000:], y[3000:], "In data")

@@ -68,13 +68,38 @@ def test_a_line_is_the_regression_of_the_reading_on_the_truth():
     study = designs.substudy("external", 1000, 0)
     model, rows = fit(LF, study), study.params["error_variance"]["x"].data
     theirs = statsmodels.OLS(rows.x, statsmodels.add_constant(rows[["true", "sex"]])).fit(
-        cov_type="HC0"
+        cov_type="HC3"
     )
-    for name, column in (("slope of x", "true"), ("bias of x by sex", "sex")):
+    for name, column in (("rise in x", "true"), ("bias of x by sex", "sex")):
         expected = (theirs.params[column], theirs.bse[column], 500)
         assert tuple(part(model, name)) == pytest.approx(expected, rel=1e-5)
     assert part(model, "error variance").estimate == pytest.approx(theirs.scale, rel=1e-5)
     assert "x: bias of x by sex is -0." in str(model.summary())
+
+
+def test_a_declared_bias_by_outcome_is_modelled_however_slight():
+    rng, n = np.random.default_rng(0), 4000
+    x, y = rng.normal(size=n), rng.logistic(size=n) < -1
+    X = pd.DataFrame({"x": rng.normal(1 + 0.8 * x + 0.1 * y, 0.6)}).assign(t=pd.Series(x[:300]))
+    tested = LF(error_variance={"x": sm.Validation("t")}).fit(X, y)
+    declared = LF(error_variance={"x": sm.Validation("t", differential=True)}).fit(X, y)
+    assert z_scores(declared, [-1, 0]).max() < 3.5
+    bias = part(declared, "bias of x by the outcome").estimate
+    assert f"estimated as {bias:.3g}" in str(tested.summary())
+
+
+@pytest.mark.parametrize("recode", [lambda sex: sex + 1, lambda sex: sex.map({0: "F", 1: "M"})])
+def test_another_sample_must_be_coded_alike(recode):
+    study = designs.substudy("external", 1000, 0)
+    other = study.params["error_variance"]["x"].data
+    model = LF(
+        error_variance={"x": sm.Validation("true", data=other.assign(sex=recode(other.sex)))}
+    )
+    as_text = study.X.assign(sex=study.X.sex.map({0: "f", 1: "m"}))
+    with pytest.raises(ValueError, match="Code it alike"):
+        model.fit(study.X if recode(other.sex).dtype.kind == "i" else as_text, study.y)
+    model.set_params(error_variance={"x": sm.Validation("true", data=other[other.sex == 0])})
+    assert "shows no bias of x by 'sex'" in str(model.fit(study.X, study.y).summary())
 
 
 def test_a_shift_is_the_mean_difference():

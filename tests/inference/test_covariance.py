@@ -7,6 +7,7 @@ import pytest
 from sklearn.base import clone
 
 import skmeasure as sm
+from skmeasure._data.substudies import stack
 from skmeasure._inference import few_units
 
 from ..support import estimates, sample
@@ -14,8 +15,9 @@ from ..support import estimates, sample
 
 @pytest.fixture(autouse=True)
 def _the_sandwich_alone(monkeypatch):
-    """Samples this small would bring in the guard, which has tests of its own."""
+    """Samples this small would bring in the guard and leverage, which have their own tests."""
     monkeypatch.setattr(few_units, "FEW_UNITS", 0.5)
+    monkeypatch.setattr(stack, "leverage", lambda *_: 0)
 
 
 def jackknife(model, X, y, weights):

@@ -4,22 +4,24 @@ The truth is seen through its unbiased readings, so their error is taken out of 
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..._numerics import batched
 from ..._numerics.batched import Array
+from ..._text import listing
 from ..error_models import Role
 from ..error_parameters import GROWS_WITHIN, Entry, ErrorParameters
 from .rows import Rows
-from .scatter import OUTCOME_ENTRY, fit_correlation, fit_variance
+from .scatter import fit_correlation, fit_variance
 from .stack import Members, Stack
 
 MIN_ROWS = 5
 #: The bias follows all the exact columns if each has this many rows, up to this many columns.
 _ROWS_A_COLUMN, _MOST_COLUMNS = 10, 25
-#: Any other enters at this squared z-score, plus twice the log of the number tried.
-_ENTRY = 6.0
+#: Any other enters at this squared z-score, plus twice the log of the number tried; and y at this.
+_ENTRY, _OUTCOME_ENTRY = 6.0, 6.6
 #: The reading's own error is taken as at least this fraction of its scatter about a reference.
 _LEAST_OWN = 0.02
 _MOST_ROWS = 0.7
@@ -76,7 +78,7 @@ class Line:
         scales, sds = parameters.scales, parameters.standards[1]
         slopes = [
             Entry(
-                f"slope of {label} in true {layout.noisy[j].name}",
+                f"rise in {label} for a unit of true {layout.noisy[j].name}",
                 own,
                 "loadings",
                 (r, j),
@@ -84,7 +86,7 @@ class Line:
             )
             for j in self.variables
         ]
-        name = f"bias of {label} at {parameters.centres[own]:.4g}, other columns at their means"
+        name = f"mean bias of {label} at a true value of {parameters.centres[own]:.4g}"
         shifts = [
             Entry(
                 f"bias of {label} by {layout.covariates[c]}",
@@ -130,6 +132,13 @@ def choose_line(
         )
     usual = replace(line, covariates=(0, *usual_covariates(rows, parameters)))
     line = usual if usual.solve(rows, parameters) else line
+    if by_outcome and layout.studied[variable].differential:
+        line = _with(line, None, outcome)
+        if plain or not line.solve(rows, parameters):
+            raise ValueError(
+                f"A bias of {layout.labels[column]!r} that follows the outcome needs a sub-study "
+                "of both classes that was not chosen by the reading. Add such rows."
+            )
     if plain:
         return line, members
     main = stack.rows.own & (stack.rows.weights > 0)
@@ -153,7 +162,7 @@ def choose_line(
             if found := (longer := _with(line, other, c)).solve(rows, parameters):
                 at = -1 if other is None else len(line.variables)
                 z2 = found[0][at] ** 2 / (found[1][at] + 1e-18 * found[0][0] ** 2)
-                margins[longer] = z2 - (OUTCOME_ENTRY if c == outcome else bar)
+                margins[longer] = z2 - (_OUTCOME_ENTRY if c == outcome else bar)
         if max(margins.values(), default=0) <= 0:
             break
         line = max(margins, key=margins.__getitem__)
@@ -170,6 +179,36 @@ def _complete(stack: Stack, variable: int, members: Members) -> Members:
         if np.sum(both := kept & np.isfinite(values)) >= _MOST_ROWS * len(members):
             kept = both
     return members if kept.all() else Members(members.positions[kept], rows[kept])
+
+
+def left_out(line: Line, rows: Rows, parameters: ErrorParameters) -> list[str]:
+    """In words, what the line could not learn, and what it says of a bias by the outcome."""
+    layout, outcome = rows.layout, len(rows.covariates) - 1
+    label, notes = layout.labels[line.column], []
+    unseen = [
+        layout.covariates[c]
+        for c, values in enumerate(rows.covariates[1:-1], 1)
+        if not (values != values[0]).any()
+    ]
+    if unseen:
+        notes.append(
+            f"the sub-study shows no bias of {label} by {listing(unseen)}, as it lacks them or "
+            "they do not vary in it. It is taken as zero."
+        )
+    testable = (
+        outcome not in line.covariates
+        and rows.own.all()
+        and line.variables[0] not in parameters.lone
+    )
+    if testable and (found := _with(line, None, outcome).solve(rows, parameters)):
+        estimate, error = (
+            np.array([found[0][-1], found[1][-1] ** 0.5]) / parameters.standards[1, -1]
+        )
+        notes.append(
+            f"a bias of {label} by the outcome, estimated as {estimate:.3g} (SE {error:.2g}), is "
+            "left out. If one is plausible, pass differential=True."
+        )
+    return notes
 
 
 def _with(line: Line, variable: int | None, covariate: int | None) -> Line:
@@ -190,7 +229,8 @@ def fit_line(stack: Stack, line: Line, members: Members, groups: list[int], grow
     entries, coef = line.entries(rows, stack.parameters), found[0]
     coef[: len(line.variables)] /= stack.parameters.scales[list(line.variables)]
     stack.assign(entries, coef)
-    stack.add(entries, lambda parameters: line.scores(rows, parameters), members, involved)
+    terms = line.terms(rows, stack.parameters)[0]
+    stack.add(entries, partial(line.scores, rows), members, involved, terms=terms)
 
     def parts(parameters: ErrorParameters) -> tuple[Array, Array]:
         """The squared residuals, and what the references' errors put into them."""

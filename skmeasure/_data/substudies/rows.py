@@ -103,7 +103,16 @@ class Rows:
             values = np.tile(gaps, (len(layout.roles), 1))
             for j, outside in held.items():
                 values[layout.columns(j)] = outside.readings
-            exact = (row for source in layout.exact for row in read_if_there(table, source))
+            exact = [row for source in layout.exact for row in read_if_there(table, source)]
+            for name, ours, theirs in zip(
+                layout.covariates[1:], self.covariates[1:], exact, strict=False
+            ):
+                levels, others = np.unique(ours), np.unique(theirs[np.isfinite(theirs)])
+                if len(levels) == 2 == len(others) and not np.allclose(levels, others):
+                    raise ValueError(
+                        f"In data, {name!r} holds {others.tolist()}, but in X it holds "
+                        f"{levels.tolist()}. Code it alike in both."
+                    )
             covariates = zip(rows.covariates, [gaps**0, *exact, gaps], strict=True)
             rows = Rows(
                 layout,

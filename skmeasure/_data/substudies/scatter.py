@@ -16,7 +16,7 @@ from .stack import Members, Stack
 _LEAST_DEGREES = 10
 #: It gets one at this squared z-score, plus twice the log of the number tried. A variance that
 #: follows the outcome rules out most methods, so it needs more.
-_ENTRY, OUTCOME_ENTRY = 6.6, 12.0
+_ENTRY, _OUTCOME_ENTRY = 6.6, 12.0
 _MOST_GROUPS, _SCORING_STEPS, _LEAST_EIGENVALUE = 20, 50, 1e-3
 
 #: Each row's sum of squared errors, its degrees of freedom, and what multiplies its variance.
@@ -124,7 +124,7 @@ def fit_variance(
         margins = {
             g: score_test(misfit, degrees, beside if g == len(groups) - 1 else matrix, own, weights)
             ** 2
-            - (OUTCOME_ENTRY if g == len(groups) - 1 else bar)
+            - (_OUTCOME_ENTRY if g == len(groups) - 1 else bar)
             for g, own in held.items()
         }
         if max(margins.values(), default=0) <= 0 or len(entries) > _MOST_GROUPS:

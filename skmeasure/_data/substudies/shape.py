@@ -19,8 +19,8 @@ _PARTS = ("log odds, against the first,", "mean, in SDs,", "spread, in SDs,")
 _FLOOR = 0.05
 #: The log-likelihood that a second component must earn, and a third.
 _PRICES = (8.0, 6.0)
-#: The z-scores from which growth, and a skew or a kurtosis, are believed.
-GROWS, _NOT_NORMAL = 3.5, 4.0
+#: The z-score from which a skew or a kurtosis is believed.
+_NOT_NORMAL = 4.0
 #: Beyond this the rare errors are so far out that their size no longer adds to the bias.
 _MOST_KURTOSIS = 30.0
 
@@ -55,7 +55,9 @@ class Errors:
         misfit = squares / (np.average(squares, weights=weights) + 1e-300) - 1
         levels -= np.average(levels, weights=weights)
         slope = weights @ (levels * misfit) / (weights @ levels**2 + 1e-300)
-        return float(slope), score_test(misfit, ones, ones[None], levels, weights)
+        # The errors' sizes show a trend more surely than their squares, which a few rows rule.
+        sizes = np.sqrt(squares) / (np.average(np.sqrt(squares), weights=weights) + 1e-300) - 1
+        return float(slope), score_test(sizes, ones, ones[None], levels, weights)
 
 
 def shape_bias(stakes: Stakes, skew: float, kurtosis: float) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..error_parameters import Entry, ErrorParameters, Estimated
 from .rows import Rows
@@ -34,9 +35,16 @@ class Members:
             own, root = self.moments[:, self.positions], np.sqrt(self.rows.weights)
             slopes = np.linalg.lstsq((own * root).T, (scores * root).T)[0].T
             share = self.rows.weights.sum() / (weights @ self.moments[0])
-            result, scores = share * slopes @ (self.moments * weights), scores - slopes @ own
+            result = share * slopes @ (self.moments * weights)
+            scores = (scores - slopes @ own) / (1 - leverage(own, self.rows.weights))
         result[:, self.positions] += scores * self.rows.weights
         return result
+
+
+def leverage(terms: Array, weights: Array) -> Array:
+    """A residual is smaller than its error by this fraction, which matters in a small sub-study."""
+    own = weights * batched.dot(terms, np.linalg.pinv((terms * weights) @ terms.T) @ terms)
+    return np.minimum(own, 0.75)
 
 
 class Stack:
@@ -44,6 +52,8 @@ class Stack:
 
     def __init__(self, rows: Rows, parameters: ErrorParameters) -> None:
         self.rows, self.parameters, self.estimated = rows, parameters, list[Estimated]()
+        #: For the summary, each with its variable.
+        self.notes: list[tuple[int, str]] = []
 
     def members(self, mask: Array) -> Members:
         positions = np.flatnonzero(mask & (self.rows.weights > 0))
@@ -60,8 +70,12 @@ class Stack:
         members: Members,
         variables: set[int],
         bread: Array | None = None,
+        terms: Array | None = None,
     ) -> None:
-        """For entries that are already at their root. The scores involve these variables."""
+        """For entries that are already at their root. The scores involve these variables.
+
+        If they are those of a regression, ``terms`` are its regressors.
+        """
         if not entries:
             return
 
@@ -70,7 +84,9 @@ class Stack:
             above, below = (scores(entry.moved(self.parameters, s)) for s in (step, -step))
             return (above - below) @ members.rows.weights / (2 * step)
 
-        total = members.contributions(scores(self.parameters), self.rows.weights)
+        own = scores(self.parameters)
+        own = own if terms is None else own / (1 - leverage(terms, members.rows.weights))
+        total = members.contributions(own, self.rows.weights)
         for earlier in self.estimated:
             if earlier.entry.variable in variables and (own := slopes(earlier.entry)).any():
                 total += np.outer(own, earlier.influence)
@@ -80,6 +96,7 @@ class Stack:
             units = np.array([entry.unit for entry in entries])
             bread = -units[:, None] * np.linalg.pinv(jacobian / sizes[:, None], rtol=1e-9) / sizes
         pairs = zip(entries, bread @ total, strict=True)
-        self.estimated += [
-            Estimated(entry, members.positions, influence) for entry, influence in pairs
-        ]
+        for entry, influence in pairs:
+            # Raking ties a variance to the line beside it, so that it no longer acts alone.
+            alone = entry.is_logarithm and entry.index[1] == 0 and members.moments is None
+            self.estimated.append(Estimated(entry, members.positions, influence, alone))
