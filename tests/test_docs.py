@@ -48,3 +48,10 @@ def test_the_readme_shows_what_the_command_prints():
     rows = [line for line in printed.splitlines() if re.match(r"(term|texture|smoothness) ", line)]
     assert len(rows) == 3
     assert set(rows) <= set((ROOT / "README.md").read_text(encoding="utf-8").splitlines())
+
+
+def test_each_benchmark_has_its_place_in_the_manual():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("benchmarks/*.py"))
+    names = re.findall(r'publish\(\s*"(\w+)"', source)
+    assert names
+    assert [name for name in names if "| --- |" not in tables.section(name)[1][0]] == []
