@@ -15,7 +15,7 @@ from ..._numerics.batched import Array
 from ..._numerics.maximum import Maximum
 from ..error_parameters import ErrorParameters
 from .rows import Rows
-from .stack import Members, Stack
+from .stack import Members, Stack, leverage
 
 #: Rows were chosen by their reading at this z-score, if they lie this many SDs from all the rows.
 _BY_READING, _MATERIAL = 4.0, 0.1
@@ -136,6 +136,7 @@ def refit_by_likelihood(stack: Stack, variable: int, carried: bool) -> None:
         best = larger
     influences = np.zeros((len(entries), len(stack.rows)))
     scores = best.scores(best.point)[1] * best.weights
+    scores /= 1 - leverage(scores, np.ones(len(rows)))
     influences[:, members.positions] = best.bread()[: len(entries)] @ scores
     new = {id(e): e.unit * influence for e, influence in zip(entries, influences, strict=True)}
     stack.parameters = parameters(best.point)
