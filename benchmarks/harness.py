@@ -14,7 +14,9 @@ from skmeasure._estimators.support import estimator_name
 
 from .tables import joined
 
-METHODS = {method.label: getattr(sm, estimator_name(method)) for method in _methods.METHODS}
+EVERY = {method.label: getattr(sm, estimator_name(method)) for method in _methods.METHODS}
+#: Those that take a stated error.
+METHODS = {name: cls for name, cls in EVERY.items() if cls is not sm.TwoPhaseClassifier}
 
 
 def option(description, name, default):

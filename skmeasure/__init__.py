@@ -13,14 +13,17 @@ from ._estimators.scores import (
     WeightedCorrectedScoreClassifier,
 )
 from ._estimators.simex import SimexClassifier
+from ._estimators.two_phase import TwoPhaseClassifier
 from ._pipeline.pipeline import MeasurementPipeline, make_pipeline
-from ._tools.comparison import compare, sensitivity
+from ._tools.comparison import compare
 from ._tools.effects import Effect, effect_curve, odds_ratio, turning_point
 from ._tools.resampling import BootstrapResult, bootstrap
 from ._tools.scoring import corrected_loss_scorer
+from ._tools.sensitivity import sensitivity
 from .curves import Spline, Steps
 from .error_statements import (
     Berkson,
+    Misclassified,
     PerRow,
     Reference,
     Reliability,
@@ -59,6 +62,7 @@ __all__ = [
     "MeasurementErrorClassifier",
     "MeasurementPipeline",
     "MeasurementWarning",
+    "Misclassified",
     "NaiveClassifier",
     "NoSolutionError",
     "PerRow",
@@ -76,6 +80,7 @@ __all__ = [
     "Spline",
     "Steps",
     "SubstudyDisplay",
+    "TwoPhaseClassifier",
     "Validation",
     "WeightedCorrectedScoreClassifier",
     "bootstrap",

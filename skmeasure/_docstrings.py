@@ -13,12 +13,16 @@ error_variance : float, sequence, matrix or dict
     or a dict from column to number in which unlisted columns are exact. A
     :class:`Reliability`, :class:`Replicates`, :class:`PerRow`, :class:`Validation` or
     :class:`Reference` may stand for a number. So may :class:`Berkson` or a frozen SciPy
-    distribution, in the methods that take them. A column is a name or a position.
+    distribution, in the methods that take them. A category takes :class:`Misclassified` or
+    :class:`Validation`. A column is a name or a position.
+outcome_error : Misclassified or Validation, optional
+    The misclassification of y, in the methods that take it. A column of true outcomes travels in X,
+    and is not needed to predict. Predictions are then for the true outcome.
 auxiliary : list of columns, optional
     Columns of X, such as a batch, that serve only the error model. They get no coefficient.
 differential : bool, default=False
-    Whether the bias follows the outcome, as recall bias does. If not, it is still modelled where
-    the sub-study shows it clearly.
+    Whether the bias follows the outcome, as recall bias does; for the outcome's own errors, whether
+    they follow every column. If not, that is still modelled where the sub-study shows it clearly.
 data : data frame, optional
     The sub-study, if it is another sample. It has these columns, and any exact ones, under the
     names that X gives them. It needs no outcome.
@@ -81,6 +85,8 @@ _SOURCES = {
     "error model with multiple covariates using Monte-Carlo methods*.",
     "Stoklosa": "J. Stoklosa, with W.-H. Hwang, Y.-H. Huang and E. Furlan, *On quadratic logistic\n"
     "regression models when predictor variables are subject to measurement error* (slides).",
+    "Robins": "J. M. Robins, A. Rotnitzky and L. P. Zhao (1994), Estimation of regression\n"
+    "coefficients when some regressors are not always observed, *JASA* 89, 846-866.",
     "Carroll": "R. J. Carroll, D. Ruppert, L. A. Stefanski and C. M. Crainiceanu (2006),\n"
     "*Measurement Error in Nonlinear Models*, second edition, Chapman & Hall/CRC.",
 }

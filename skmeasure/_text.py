@@ -13,6 +13,15 @@ def listing(names: Iterable[Any], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + more
 
 
+def level_key(level: Any) -> str:
+    """One spelling for a level, so that 1, 1.0, "1" and True are the same."""
+    text = str(level)
+    try:
+        return f"{float({'True': '1', 'False': '0'}.get(text, text)) + 0:.15g}"
+    except ValueError:
+        return text
+
+
 def either(names: Sequence[str]) -> str:
     """Alternatives for a message: a, b or c."""
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -13,9 +13,10 @@ from ._estimators.naive import NaiveClassifier
 from ._numerics.batched import Array
 from ._pipeline.pipeline import MeasurementPipeline
 from ._text import listing
-from ._tools.comparison import compare, sensitivity
+from ._tools.comparison import compare
 from ._tools.effects import effect_curve, locate
 from ._tools.models import addressed, final_step, fitted_copy
+from ._tools.sensitivity import sensitivity
 from ._tools.substudy import Agreement, agreement
 from .error_statements import Column
 from .report import Report
@@ -221,7 +222,7 @@ class ComparisonDisplay(_Display):
 @documented
 @dataclass
 class SensitivityDisplay(_Display):
-    """One term along a range of assumed errors.
+    """One term along a range of assumed errors, or over a grid of misclassification.
 
     Parameters
     ----------
@@ -269,6 +270,9 @@ class SensitivityDisplay(_Display):
 
     def _draw(self, ax: "Axes") -> None:
         term, rows = _term_rows(self.report, self.term)
+        ax.set_ylabel(f"coefficient of {term}", parse_math=False)
+        if "scale" not in rows:
+            return _draw_grid(ax, rows)
         _band(ax, rows["scale"], rows, "estimate", color=_CORRECTED, marker="o")
         if len(lost := rows["scale"][rows["status"] == "no solution"]):
             solved = rows["scale"][rows["scale"] < lost[0]]
@@ -277,8 +281,22 @@ class SensitivityDisplay(_Display):
             place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "ha": "center"}
             ax.text((start + lost[-1]) / 2, 0.5, "no solution", rotation=90, va="center", **place)
         ax.axvline(1, color="0.4", ls=":", label="error as stated")
-        ax.set_xlabel("multiple of the stated error variance")
-        ax.set_ylabel(f"coefficient of {term}", parse_math=False)
+        ax.set_xlabel("multiple of the stated error")
+        return None
+
+
+def _draw_grid(ax: "Axes", rows: dict[str, Array]) -> None:
+    """The chance with more values runs along the axis, and the other has a line for each."""
+    across, apart = sorted(["sensitivity", "specificity"], key=lambda name: -len(set(rows[name])))
+    values, places = np.unique(rows[apart]), np.unique(rows[across])
+    nudge = 0.25 * np.diff(places).min(initial=0.1) / len(values)
+    for j, value in enumerate(values):
+        own = {name: column[rows[apart] == value] for name, column in rows.items()}
+        x = own[across] + nudge * (j - (len(values) - 1) / 2)
+        reach = np.abs([own["lower"], own["upper"]] - own["estimate"])
+        ax.errorbar(x, own["estimate"], reach, marker="o", label=f"{apart} {value:g}")
+    ax.set_xticks(places)
+    ax.set_xlabel(across)
 
 
 @documented

@@ -9,7 +9,7 @@ from scipy.special import expit
 import skmeasure as sm
 from skmeasure._methods.method import Consistency, Feature
 
-ESTIMATORS = [
+EVERY = [
     cls
     for _, cls in inspect.getmembers(sm, inspect.isclass)
     if issubclass(cls, sm.MeasurementErrorClassifier) and not inspect.isabstract(cls)
@@ -24,6 +24,8 @@ def takes(cls, feature):
     return feature in method_of(cls).features
 
 
+#: Those that take a stated error.
+ESTIMATORS = [cls for cls in EVERY if takes(cls, Feature.UNVALIDATED)]
 CORRECTING = [cls for cls in ESTIMATORS if method_of(cls).corrects()]
 CURVED = [cls for cls in ESTIMATORS if takes(cls, Feature.NOISY_PRODUCTS)]
 CONSISTENT = [

@@ -14,10 +14,10 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "_docstrings",
     "exceptions",
-    "error_statements",
     "report",
     "_numerics",
     "_text",
+    "error_statements",
     "curves",
     "datasets",
     "_model",

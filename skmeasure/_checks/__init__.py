@@ -116,6 +116,12 @@ CHECKS = (
         "The same in validated rows, where it is corrected.",
     ),
     Check(
+        errors.linked,
+        "Validated errors of one category, or of the outcome, that follow another misclassified "
+        "one.",
+        "Errors that follow exact columns, which are corrected.",
+    ),
+    Check(
         bands,
         "`Steps` of a noisy column whose risk has a slope within the bands.",
         "The same where the correction is under a standard error.",

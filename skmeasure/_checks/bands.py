@@ -59,7 +59,9 @@ def bands(case: Case) -> Finding | None:
 def _with_slope(problem: Problem, j: int) -> Problem:
     """With a last term that is the j-th noisy variable itself."""
     model = replace(problem.model, function_of=np.append(problem.model.function_of, 1 + j))
-    groups = (replace(g, factors=np.vstack([g.factors, g.factors[0]])) for g in problem.groups)
+    groups = (
+        group.with_terms(np.append(range(len(problem.penalty)), 0)) for group in problem.groups
+    )
     return problem.with_groups(groups, model=model, penalty=np.zeros(len(model.function_of)))
 
 

@@ -14,6 +14,7 @@ from .._data.sources import Source
 from .._data.statement import Statement
 from .._data.study import Study
 from .._data.table import PipelineTable, Table, Text
+from .._data.validated import Misclassification
 from .._inference.fit import Fit, fit_study
 from .._methods import RegressionCalibration
 from .._numerics.batched import Array
@@ -23,12 +24,9 @@ from .arrivals import Arrival, arrivals
 #: A breach matters if it would move a coefficient by this many standard errors.
 MATERIAL = 0.5
 CONVERT_PIPELINE = "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)"
-#: The advice for readings that stop short of where their error would take them.
-UNCUT = (
-    "Dropping those rows would not help. Use the readings as they were before any cut-off or "
-    "limit, even if some are negative. Without those, only the effect of the reading itself can be "
-    "fitted",
-    "model = skmeasure.NaiveClassifier()",
+TWO_PHASES = (
+    "model = skmeasure.TwoPhaseClassifier(**{name: value for name, value in "
+    "model.get_params().items() if name in skmeasure.TwoPhaseClassifier().get_params()})"
 )
 _TALLY_ROWS, _LONGEST_STRIDE = 5000, 25
 
@@ -141,6 +139,26 @@ class Case:
     def first(self, source: Source) -> Given:
         """A predictor's own column."""
         return next(each for each in self.given if each.source is source and not each.place)
+
+    def validated(self) -> Iterator[tuple[Given, Given, Array]]:
+        """Each validated quantity's reading and true column, and their values in every row."""
+        for true in self.given:
+            if (source := true.source) and source.error.is_internal and true.place:
+                pair = [self.table.columns[position] for position in source.positions]
+                if not isinstance(source.error, Misclassification):
+                    values = [c.as_numbers() if isinstance(c, Text) else c for c in pair]
+                    yield self.first(source), true, np.array(values)
+
+    def uncut(self, saw: str) -> Finding:
+        """For readings that stop short of where their error would take them."""
+        advice = (
+            "Dropping those rows would not help. Use the readings as they were before any cut-off "
+            "or limit, even if some are negative. Without those, "
+        )
+        if self.statement.unvalidated:
+            advice += "only the effect of the reading itself can be fitted"
+            return Finding(saw, advice, "model = skmeasure.NaiveClassifier()")
+        return Finding(saw, advice + "assume nothing about the error", TWO_PHASES)
 
     def sources_of(self, variables: Array) -> list[Source]:
         owners = self.study.encoder.statement.owners

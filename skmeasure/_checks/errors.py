@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from .._data.estimation import resolution
 from .._data.sources import Source
 from .._data.substudies.shape import growth_bias
 from .._numerics.batched import Array
-from .case import MATERIAL, UNCUT, Case, Finding, Given
+from .case import MATERIAL, TWO_PHASES, Case, Finding, Given
 from .filled import error_sd
 from .suspects import is_spike
 
@@ -60,15 +61,10 @@ def copied(case: Case) -> Finding | None:
             if 2 * odds * stakes.unreliability * stakes.z < MATERIAL:
                 continue
         return _copies(first, second, ties, len(gaps), "far more than rounding explains")
-    for j, source in enumerate(case.statement.noisy):
-        for true in _columns(case, source, Role.TRUE):
-            reading, values = case.study.readings.noisy[j][1][:, case.used]
-            if (
-                np.isfinite(values).all()
-                and (ties := int(np.sum(reading == values))) > len(values) / 2
-            ):
-                why = "and has no gaps, as if they had been filled from the reading"
-                return _copies(case.first(source), true, ties, len(values), why)
+    for first, true, (reading, values) in case.validated():
+        if np.isfinite(values).all() and (ties := int(np.sum(reading == values))) > len(values) / 2:
+            why = "and has no gaps, as if they had been filled from the reading"
+            return _copies(first, true, ties, len(values), why)
     return None
 
 
@@ -81,8 +77,19 @@ def _copies(first: Given, second: Given, ties: int, count: int, why: str) -> Fin
     )
 
 
-def _ends(case: Case) -> Iterator[tuple[int, str, Array, float, Array | None, float]]:
-    """Each end that should be soft: its variable, name, the values, error SD, clusters and end."""
+class _Tails(NamedTuple):
+    """Readings whose ends should be soft."""
+
+    variable: int
+    name: str
+    values: Array
+    sd: float
+    clusters: Array | None
+    #: Those of "lowest" and "highest" that are in question.
+    sides: tuple[str, ...] = ("lowest", "highest")
+
+
+def _tails(case: Case) -> Iterator[_Tails]:
     study, noisy = case.study, case.statement.noisy
     parameters, clusters = study.encoder.parameters, study.sampling.clusters
     plain = {
@@ -96,9 +103,7 @@ def _ends(case: Case) -> Iterator[tuple[int, str, Array, float, Array | None, fl
         if source and source in plain.values() and (sd := error_sd(case, tally)):
             rows, name = case.used & np.isfinite(tally.numbers), f"Column {tally.given.name!r}"
             own = None if clusters is None else clusters[rows]
-            values = tally.numbers[rows]
-            for end in (values.min(), values.max()):
-                yield noisy.index(source), name, values, sd, own, end
+            yield _Tails(noisy.index(source), name, tally.numbers[rows], sd, own)
     for j, source in _corrected(case):
         # A calibration line is right for rows that were chosen by their reading.
         if (
@@ -108,38 +113,51 @@ def _ends(case: Case) -> Iterator[tuple[int, str, Array, float, Array | None, fl
         ):
             values, name = error.outside.readings[0], f"In data, the reading of {source.name!r}"
             values, ours = values[np.isfinite(values)], study.readings.noisy[j][1][0]
-            for end, beyond in ((values.min(), np.less), (values.max(), np.greater)):
-                # The cut itself can pass for a growing error, so the study's readings judge it.
-                if beyond(ours, end).mean() > _BEYOND:
-                    yield j, name, values, study.single_variance(j, 0) ** 0.5, None, end
+            # The cut itself can pass for a growing error, so the study's readings judge it.
+            beyond = {"lowest": ours < values.min(), "highest": ours > values.max()}
+            sides = tuple(side for side, rows in beyond.items() if rows.mean() > _BEYOND)
+            yield _Tails(j, name, values, study.single_variance(j, 0) ** 0.5, None, sides)
 
 
 def cut_off(case: Case) -> Finding | None:
-    for j, name, values, sd, clusters, end in _ends(case):
+    for j, name, values, sd, clusters, sides in _tails(case):
         # A sensitivity analysis multiplies the error on purpose.
         sd /= max(1, case.statement.factor) ** 0.5
         step = resolution(values[:: 1 + len(values) // _SAMPLE_ROWS])
         # Normal error makes a tail fall by no more than this factor over the end.
         fall = np.exp(-np.sqrt(2 * np.log(len(values))) * (_END + step / sd))
-        near = np.flatnonzero(np.abs(values - end) <= _END * sd)
-        # Rows that share an unrounded reading, or a cluster, may be one unit.
-        units = values[near] if not step else near if clusters is None else clusters[near]
-        if (1 - fall) ** (len(np.unique(units)) - 1) > _CHANCE:
-            continue
-        # A cut takes this fraction of the error out of the readings' variance.
-        lost = len(near) / len(values) / (_END * sd + step / 2) * abs(end - values.mean())
-        stakes = case.study.stakes(j)
-        # An error that leaves the true value no variance has a refusal of its own.
-        if 0 < 1 - stakes.unreliability < min(lost, 1) * stakes.unreliability * stakes.z / MATERIAL:
-            side = "lowest" if end == values.min() else "highest"
-            return Finding(
-                f"{name} ends more sharply than an error with SD {sd:.3g} allows: "
-                f"{len(near):,} rows lie within {_END * sd:.3g} of its {side} reading, "
-                f"{end:.6g}. Rows seem to have been kept by their reading, or else the error "
-                "is smaller there.",
-                *UNCUT,
-            )
+        for side in sides:
+            end = values.min() if side == "lowest" else values.max()
+            near = np.flatnonzero(np.abs(values - end) <= _END * sd)
+            # Rows that share an unrounded reading, or a cluster, may be one unit.
+            units = values[near] if not step else near if clusters is None else clusters[near]
+            if (1 - fall) ** (len(np.unique(units)) - 1) > _CHANCE:
+                continue
+            # A cut takes this fraction of the error out of the readings' variance.
+            lost = len(near) / len(values) / (_END * sd + step / 2) * abs(end - values.mean())
+            stakes = case.study.stakes(j)
+            bias = min(lost, 1) * stakes.unreliability * stakes.z
+            # An error that leaves the true value no variance has a refusal of its own.
+            if 0 < 1 - stakes.unreliability < bias / MATERIAL:
+                return case.uncut(
+                    f"{name} ends more sharply than an error with SD {sd:.3g} allows: "
+                    f"{len(near):,} rows lie within {_END * sd:.3g} of its {side} reading, "
+                    f"{end:.6g}. Rows seem to have been kept by their reading, or else the error "
+                    "is smaller there."
+                )
     return None
+
+
+def linked(case: Case) -> Finding | None:
+    study = case.study
+    if not (study.encoder.has_states and (found := study.estimation.categories) and found.links):
+        return None
+    owner, other = found.links[0]
+    saw = (
+        f"In the validated rows, the errors of {case.statement.doubtful[owner].name!r} follow "
+        f"{other}, which is misclassified too. This method takes the two as independent."
+    )
+    return Finding(saw, "With both validated in the same rows, assume nothing of them", TWO_PHASES)
 
 
 def rescaled(case: Case) -> Finding | None:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from .._data.error_models import Role
 from .._data.variables import NEGLIGIBLE
 from .._numerics.batched import Array
-from .case import UNCUT, Case, Finding, Tally, rows_text
+from .case import Case, Finding, Tally, rows_text
 from .codes import stand_apart
 from .suspects import Suspects, is_spike
 
@@ -34,11 +33,10 @@ def filled(case: Case) -> Finding | None:
         shared = clusters is not None and len(np.unique(clusters[suspects.rows])) <= len(found)
         if not shared and suspects.matter():
             if sd and np.isin(found, tally.values[[0, -1]]).all():
-                return Finding(
+                return case.uncut(
                     f"Column {tally.given.name!r} reads {suspects.shown} in "
                     f"{rows_text(suspects.rows)}, and never beyond: it looks like a detection "
-                    "limit.",
-                    *UNCUT,
+                    "limit."
                 )
             return suspects.finding(why)
     return None
@@ -127,14 +125,14 @@ def _group_means(tally: Tally) -> Array:
 def _spike_in_truth(case: Case, tally: Tally) -> Array:
     """A true value that many rows share leaves their readings only the error's variance."""
     given, none = tally.given, tally.values[:0]
-    source, counts = given.source, tally.counts
-    if not (source and Role.TRUE in source.error.roles) or given.is_noisy or len(counts) <= 10:
+    counts = tally.counts
+    if not given.place or len(counts) <= 10:
         return none
     second, first = np.partition(counts, -2)[-2:]
-    if not is_spike(first, second):
+    pairs = (pair for _, true, pair in case.validated() if true is given)
+    if not is_spike(first, second) or (pair := next(pairs, None)) is None:
         return none
-    value, truth = tally.values[counts.argmax()], tally.numbers
-    reading = case.study.readings.noisy[case.statement.noisy.index(source)][1][0]
+    value, truth, reading = tally.values[counts.argmax()], tally.numbers, pair[0]
     known = case.used & np.isfinite(truth + reading)
     spike, rest = reading[known & (truth == value)], known & (truth != value)
     if len(spike) < 8:

@@ -85,7 +85,8 @@ class Suspects:
                 "Correct or drop those rows. To have the raw values named",
                 CONVERT_PIPELINE,
             )
-        if source and source.error.has_substudy and (source.error.interchangeable or given.place):
+        again = source and (source.error.has_substudy or source.error.is_internal) and given.place
+        if again or (source and source.error.interchangeable):
             line = f"{given.code} = np.where({self.found}, np.nan, {given.numeric_code})"
             return Finding(saw, "Mark them as missing", line)
         beside = {name: each for name, each in self.case.beside.items() if each is not None}

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._model.block import Block, States
 from .._model.error_bars import (
     Bar,
     ErrorCurve,
@@ -14,7 +15,7 @@ from .._model.error_bars import (
     telling_bars,
 )
 from .._model.family import Family, Outcome, Y
-from .._model.problem import NO_READING, Block, Model, Problem
+from .._model.problem import NO_READING, Model, Problem
 from .._numerics import batched
 from .._numerics.batched import Array
 from .error_parameters import GROWS_WITHIN, ErrorParameters
@@ -34,6 +35,12 @@ class Encoder:
     #: By variable: the regressors that its error bars give, or the curve that they trace.
     bars: tuple[tuple[int, Bar], ...] = ()
     bar_curves: dict[int, ErrorCurve] = field(default_factory=dict)
+    #: Whether the blocks have states, as they do if the method corrects misclassification.
+    has_states: bool = False
+
+    @property
+    def corrects(self) -> bool:
+        return bool(self.terms.corrected) or self.has_states
 
     @cached_property
     def places(self) -> Array:
@@ -113,7 +120,29 @@ class Encoder:
                 if measured.counts is None
                 else measured.counts[places][:, rows]
             )
-        return Block(y, rows, weights, readings, error, factors, regressors, counts)
+        block = Block(y, rows, weights, readings, error, factors, regressors, counts)
+        return replace(block, states=self._states(measured, block)) if self.has_states else block
+
+    def _states(self, measured: Measurements, block: Block) -> States:
+        terms, rows, candidates = self.terms, block.rows, measured.candidates
+        assert candidates
+        values, exact = measured.values.take(rows, axis=1), terms.function_of == 0
+        factors = np.empty((len(candidates.values), *block.factors.shape))
+        for own, setting in zip(factors, candidates.values, strict=True):
+            values[candidates.variables] = setting[:, None]
+            own[:] = terms.design(terms.standardised(values, terms.corrected), terms.corrected)
+        regressors = np.repeat(block.regressors[None], len(factors), axis=0)
+        regressors[:, : exact.sum()] = factors[:, exact]
+        doubtful = set(candidates.variables)
+        certain = [doubtful.isdisjoint(terms.parents[f] for f in term) for term in terms.products]
+        return States(
+            factors,
+            regressors,
+            np.vstack([block.factors[exact & certain], candidates.auxiliary[:, rows]]),
+            candidates.indicators[..., rows],
+            candidates.log_chances[..., rows],
+            candidates.recorded[rows],
+        )
 
     def with_error_bars(self, problem: Problem) -> "Encoder":
         """The encoder that knows how this problem's error bars follow the value, if they do."""
@@ -151,7 +180,8 @@ class Encoder:
     def correcting_all(self) -> "Encoder":
         """The encoder that corrects every error as it was stated, even if the fit ignored it."""
         terms = replace(self.terms, corrected=tuple(self.statement.noisy_variables))
-        return Encoder(self.statement, self.parameters, terms, self.family)
+        has_states = bool(self.parameters.matrices)
+        return Encoder(self.statement, self.parameters, terms, self.family, has_states=has_states)
 
     def problem(self, measured: Measurements, outcome: Outcome, weights: Array) -> Problem:
         groups = (

@@ -15,7 +15,14 @@ from scipy import stats
 from .._model.error_law import ErrorLaw
 from .._numerics.batched import Array
 from .._text import refuse_rows
-from ..error_statements import Berkson, PerRow, Reference, Reliability, Replicates, Validation
+from ..error_statements import (
+    Berkson,
+    PerRow,
+    Reference,
+    Reliability,
+    Replicates,
+    Validation,
+)
 from .header import Header
 from .table import Table, read_table
 
@@ -50,6 +57,11 @@ class ErrorModel:
     def has_substudy(self) -> bool:
         """Whether some rows were measured again."""
         return len(self.roles) > 1
+
+    @property
+    def is_internal(self) -> bool:
+        """Whether some of X's own rows hold the true value, and nothing else is known."""
+        return False
 
     @property
     def interchangeable(self) -> bool:
@@ -218,6 +230,10 @@ class Substudy(ErrorModel):
     present: tuple[int, ...] = ()
     differential: bool = False
     outside: Outside | None = None
+
+    @property
+    def is_internal(self) -> bool:
+        return Role.TRUE in self.roles and self.outside is None
 
     def columns(self, key: Any) -> Sequence[Any]:
         return [key if self.references[j] is None else self.references[j] for j in self.present]

@@ -15,6 +15,7 @@ import numpy as np
 
 from .._model.error_law import ErrorLaw
 from .._numerics.batched import Array
+from .categories.matrix import Matrix
 
 #: An error grows with the true value only within this many SDs of its mean.
 GROWS_WITHIN = (-2.5, 3.0)
@@ -56,6 +57,9 @@ class ErrorParameters:
     mixed: dict[int, tuple[int, float]] = field(default_factory=dict)
     #: By variable, those of the stated laws that matter.
     stated_laws: dict[int, ErrorLaw] = field(default_factory=dict)
+    #: For the misclassified columns and then the outcome, with all their estimated coefficients.
+    matrices: tuple[Matrix, ...] = ()
+    logits: Array = field(default_factory=lambda: np.zeros(0))
 
     def changed(self, name: str, index: Any, change: Any) -> "ErrorParameters":
         """With this added to some entries of an array."""
@@ -91,7 +95,9 @@ class ErrorParameters:
 class Entry:
     """One parameter: its place among the arrays, and how the summary shows it."""
 
+    #: Empty for one that is not shown.
     name: str
+    #: Among the noisy variables; or, for misclassification, among the sources.
     variable: int
     array: str
     index: Any
@@ -121,3 +127,5 @@ class Estimated:
     influence: Array
     #: Whether it is a variance whose own sampling error skews the coefficients' intervals.
     chi_squared: bool = False
+    #: Of a part that is only shown, as it follows from others.
+    value: float | None = None

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
 from .._model.error_law import ErrorLaw
 from .._numerics.batched import Array
+from .categories.candidates import refuse_too_many
+from .categories.estimation import Matrices
 from .error_models import KnownReliability, Role
 from .error_parameters import Entry, ErrorParameters, Estimated
 from .measurement import measure
 from .readings import Readings
+from .sampling import Sampling
 from .stakes import Stakes
 from .substudies import lines, scatter, shape
 from .substudies.rows import Rows
@@ -32,6 +35,7 @@ class Estimation:
     by_reading: tuple[int, ...] = ()
     #: For the summary, each with its noisy variable.
     notes: list[tuple[int, str]] = field(default_factory=list)
+    categories: Matrices | None = None
 
 
 def stated_error(readings: Readings, weights: Array) -> Estimation:
@@ -75,6 +79,25 @@ def estimate_error(readings: Readings, y: Array, weights: Array, worth: float) -
             stakes = Stakes.of(statement, measure(readings, found.parameters, y), j, y, weights)
             laws |= {j: law} if shape.shape_bias(stakes, *law.cumulants) > worth else {}
     return replace(found, parameters=replace(found.parameters, stated_laws=laws))
+
+
+def with_matrices(
+    found: Estimation, readings: Readings, y: Array, sampling: Sampling
+) -> Estimation:
+    """Add the misclassification. Each part's units outside the sample are its own."""
+    if not (readings.statement.misclassified and readings.pairs):
+        return found
+    refuse_too_many(readings.statement)
+    matrices, count = Matrices.of(readings, y, sampling), len(readings)
+    parts = [part for part in (found.estimated, *matrices.estimated) if part]
+    edges, estimated = np.cumsum([0, *(len(part[0].influence) - count for part in parts)]), []
+    for part, (start, stop) in zip(parts, pairwise(edges), strict=True):
+        for each in part:
+            outside = np.pad(each.influence[count:], (start, edges[-1] - stop))
+            estimated.append(replace(each, influence=np.append(each.influence[:count], outside)))
+    logits = np.array(matrices.logits)
+    parameters = replace(found.parameters, matrices=tuple(matrices.matrices), logits=logits)
+    return replace(found, parameters=parameters, estimated=estimated, categories=matrices)
 
 
 def _with_substudies(

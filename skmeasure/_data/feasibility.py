@@ -1,14 +1,22 @@
 """Refuse a study that has no corrected fit, whatever is waived."""
 
+from itertools import product
+
 import numpy as np
 
 from .._model.problem import Problem
+from .._text import listing
 from ..exceptions import NoSolutionError
+from .categories.candidates import Candidates
 from .error_models import Role
-from .statement import misclassification_error
+from .recorded import Recorded
+from .statement import OUTCOME, misclassification_error
 from .study import Study
 from .terms import Terms
 from .variables import NEGLIGIBLE
+
+#: The z-score from which a negative number of rows in a group is not put down to chance.
+_IMPOSSIBLE = 4.0
 
 
 def refuse_infeasible(study: Study) -> None:
@@ -25,14 +33,49 @@ def refuse_infeasible(study: Study) -> None:
             np.take(source.error.roles, source.error.present) == Role.TRUE
         ]
         if len(np.unique(true[np.isfinite(true)])) == 2:
-            rest = set(np.array(variables.names)[variables.many_valued].tolist()) - {source.name}
-            raise misclassification_error(source.name, "has only two true values", sorted(rest))
+            raise ValueError(
+                f"{source.name!r} has only two true values, but its readings have more, so its "
+                "error is neither a variance nor misclassification. Use TwoPhaseClassifier, or cut "
+                "the readings into the two levels."
+            )
+    if problem.misclassified:
+        _refuse_impossible_levels(study)
     if terms.corrected and len(terms.products) > len(problem) and not problem.penalty.any():
         raise ValueError(
             f"The model has {len(terms.products)} terms but only {len(problem)} rows. "
             "Set alpha > 0, or use fewer terms."
         )
     _refuse_impossible_error(problem.for_x, terms)
+
+
+def _refuse_impossible_levels(study: Study) -> None:
+    """The matrix must leave each true level some rows: in all, and within each plain group."""
+    readings, weights, y = study.readings, study.sampling.weights, study.outcome.y
+    statement, recorded = readings.statement, Recorded.of(readings, y)
+    candidates = Candidates.of(readings, study.encoder.parameters, y)
+    groups = {"all rows": weights}
+    for column, values, is_flag in zip(
+        recorded.columns, recorded.values, recorded.flags, strict=True
+    ):
+        for value in (
+            np.unique(values) if is_flag and column.owner not in statement.doubtful else ()
+        ):
+            groups[f"the rows where {column.name} is {value:g}"] = weights * (values == value)
+    for j, indicators in candidates.by_source.items():
+        error, codes = statement.misclassified[j], y if j == OUTCOME else readings.pairs[j][0]
+        for (name, own), level in product(groups.items(), range(len(indicators))):
+            parts = study.sampling.totals(own * indicators[level])
+            # Chance can take a group below zero, and so can the error of an estimated matrix.
+            allowed = 0 if own is weights else _IMPOSSIBLE * np.linalg.norm(parts) + 1e-12
+            if parts.sum() <= -allowed and (own is weights or error.stated):
+                raise NoSolutionError(
+                    f"The misclassification of {statement.doubtful[j].name!r} cannot give what "
+                    f"was recorded: {error.labels[level]!r} in "
+                    f"{own @ (codes == level) / own.sum():.1%} of {name}, which implies a true "
+                    f"{parts.sum() / own.sum():.1%}. The errors alone would record it more often. "
+                    f"Check the order of the levels, {listing(error.labels)}, and that the "
+                    "chances are for this population."
+                )
 
 
 def _refuse_impossible_error(problem: Problem, terms: Terms) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.batched import Array
+from .categories.candidates import Candidates
 from .error_models import Role
 from .error_parameters import ErrorParameters
 from .readings import Readings
@@ -27,6 +28,8 @@ class Measurements:
     counts: Array | None = None
     #: The same shape: where there is no reading at all. The value is then the centre.
     missing: Array | None = None
+    #: Where something is misclassified. ``values`` has the recorded levels.
+    candidates: Candidates | None = None
 
 
 def measure(
@@ -71,6 +74,7 @@ def measure(
         statement.factor * np.array([source.error.berkson for source in statement.noisy]),
         counts,
         missing if missing.any() else None,
+        Candidates.of(readings, parameters, y) if parameters.matrices else None,
     )
 
 

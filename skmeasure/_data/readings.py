@@ -1,6 +1,6 @@
 """Take the predictors' numbers out of a table, which is not needed after that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,8 +8,9 @@ from .._numerics.batched import Array
 from .._text import listing, refuse_rows
 from .header import Header
 from .sources import Source
-from .statement import Statement
+from .statement import OUTCOME, Statement
 from .table import Table, Text
+from .validated import Validated
 
 #: Another sample may have levels of its own, but X must know this fraction of its rows'.
 _MOSTLY = 0.7
@@ -22,6 +23,9 @@ class Readings:
     columns: tuple[Array, ...]
     #: The same for the auxiliary columns.
     auxiliary: tuple[Array, ...] = ()
+    #: For the statement's doubtful sources: what was recorded, and the truth or NaN.
+    pairs: dict[int, Array] = field(default_factory=dict)
+    probability: Array | None = None
 
     def __len__(self) -> int:
         return self.columns[0].shape[1]
@@ -31,6 +35,14 @@ class Readings:
         return [
             pair for pair in zip(self.statement.sources, self.columns, strict=True) if pair[0].noisy
         ]
+
+    def as_validated(self) -> "Readings":
+        """With the true values in place of the recorded ones, where they are known."""
+        columns = list(self.columns)
+        for j, source in self.statement.doubtful.items():
+            if j != OUTCOME:
+                columns[j] = _best(source, self.pairs[j])
+        return replace(self, columns=tuple(columns))
 
     def refuse_gaps(self, used: Array | bool, remedy: str) -> None:
         """For a method that needs a reading in every row."""
@@ -45,9 +57,26 @@ class Readings:
 
 def read_predictors(table: Table, statement: Statement, used: Array | bool = True) -> Readings:
     """Rows that are not ``used`` may hold levels that the statement lacks."""
-    columns = (_read(table, source, source.positions, used) for source in statement.sources)
+    pairs, columns = dict[int, Array](), list[Array]()
+    for j, source in enumerate(statement.sources):
+        if isinstance(error := source.error, Validated):
+            pairs[j] = error.pair(table, source.positions, used)
+            columns.append(error.variables(pairs[j][0]))
+        else:
+            columns.append(_read(table, source, source.positions, used))
+    if statement.outcome:
+        pairs[OUTCOME] = np.full((2, table.shape[0]), np.nan)
+        for position in statement.outcome.positions:
+            pairs[OUTCOME][1] = statement.misclassified[OUTCOME].codes(table, position, used)
+    stated = statement.probability
+    chance = table.numbers(stated.positions[0], gaps=True) if stated else None
     auxiliary = (_read(table, source, source.positions, used) for source in statement.auxiliary)
-    return Readings(statement, tuple(columns), tuple(auxiliary))
+    return Readings(statement, tuple(columns), tuple(auxiliary), pairs, chance)
+
+
+def _best(source: Source, pair: Array) -> Array:
+    assert isinstance(source.error, Validated)
+    return source.error.variables(np.where(np.isnan(pair[1]), pair[0], pair[1]))
 
 
 def read_if_there(table: Table, source: Source) -> Array:
@@ -77,6 +106,10 @@ def read_true_values(table: Table, statement: Statement, trained: Header) -> Arr
     for source, positions in zip(
         statement.sources, _true_columns(table.header, statement, trained), strict=True
     ):
+        if isinstance(source.error, Validated):
+            # One column alone is the truth.
+            rows.append(_best(source, source.error.pair(table, (*positions, *positions)[:2], True)))
+            continue
         columns = _read(table, source, positions, True)
         rows.append(columns if source.levels or len(columns) == 1 else source.error.best(columns))
         gaps = np.isnan(np.atleast_2d(rows[-1])).any(axis=0)

@@ -36,6 +36,10 @@ class Sampling:
         """Of a variance between the units. Infinite unless they are few clusters."""
         return self.n_clusters - 1 if 0 < self.n_clusters < FEW_CLUSTERS else np.inf
 
+    def __getitem__(self, rows: Array) -> "Sampling":
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return Sampling(self.weights[rows], self.weighted, clusters)
+
     def among(self, rows: Array | bool) -> "Sampling":
         """With no weight outside these rows."""
         return replace(self, weights=read_weights(len(self.weights), self.weights * rows))

@@ -28,7 +28,7 @@ class Source:
     @property
     def readings(self) -> tuple[int, ...]:
         """The positions of its own values, without a column of variances."""
-        return self.positions[: len(self.error.present)]
+        return self.positions[:1] if self.error.has_bars else self.positions
 
     @property
     def variables(self) -> list[str]:

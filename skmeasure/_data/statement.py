@@ -2,21 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .._numerics.batched import Array
 from .._text import listing
-from ..error_statements import ScaledError
+from ..error_statements import ScaledError, Validation
+from .categories.levels import as_category, outcome_error, with_classes
 from .curves import Curve
 from .error_models import EXACT, parse_error
 from .formula import Formula, StatedTerms
 from .header import At, Header
 from .sources import Source, find_source
 from .table import MAX_LEVELS, MOST_ORDINAL_LEVELS, Table, Text
+from .validated import Misclassification, Validated
 
 MAX_NOISY = 500
+#: Stands for the outcome among the positions of the sources.
+OUTCOME = -1
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,54 @@ class Statement:
     formula: Formula = field(default_factory=Formula)
     #: The columns that serve only the error model.
     auxiliary: tuple[Source, ...] = ()
+    #: The outcome, if it is misclassified. Its one column, if any, holds the true outcomes.
+    outcome: Source | None = None
+    #: The column of each row's chance of validation.
+    probability: Source | None = None
+
+    @property
+    def aside(self) -> list[Source]:
+        """All that has a column of X and no coefficient."""
+        others = (self.outcome, self.probability)
+        return [*self.auxiliary, *(source for source in others if source and source.positions)]
+
+    @property
+    def doubtful(self) -> dict[int, Source]:
+        """By position, the sources that are read as recorded beside their true values."""
+        every = [*enumerate(self.sources), (OUTCOME, self.outcome)]
+        return {j: s for j, s in every if s and isinstance(s.error, Validated)}
+
+    @property
+    def misclassified(self) -> dict[int, Misclassification]:
+        errors = {j: source.error for j, source in self.doubtful.items()}
+        return {j: error for j, error in errors.items() if isinstance(error, Misclassification)}
+
+    @property
+    def unvalidated(self) -> list[Source]:
+        """Those with an error that X's own rows do not validate."""
+        return [s for s in (*self.noisy, *self.doubtful.values()) if not s.error.is_internal]
+
+    @property
+    def optional(self) -> list[int]:
+        """The positions of the columns that a prediction can do without."""
+        gold = (s.positions[-1] for s in self.sources if s.error.is_internal)
+        return sorted([*gold, *(s.positions[0] for s in self.aside[len(self.auxiliary) :])])
+
+    def for_classes(self, classes: Array | None) -> "Statement":
+        if self.outcome is None or classes is None:
+            return self
+        error = with_classes(self.misclassified[OUTCOME], classes)
+        return replace(self, outcome=replace(self.outcome, error=error))
+
+    def for_two_phases(self) -> "Statement":
+        """With no model for the error of the validated numbers."""
+        sources = (
+            replace(s, error=Validated((At(s.positions[1]),)))
+            if s.noisy and s.error.is_internal
+            else s
+            for s in self.sources
+        )
+        return replace(self, sources=tuple(sources))
 
     @property
     def noisy(self) -> list[Source]:
@@ -49,7 +102,7 @@ class Statement:
 
         def trimmed(source: Source) -> Source:
             column = table.columns[source.positions[0]]
-            if source.levels is None or not isinstance(column, Text):
+            if source.levels is None or source.error != EXACT or not isinstance(column, Text):
                 return source
             seen = {column.levels[code] for code in np.unique(column.codes[used]) if code >= 0}
             return replace(source, levels=tuple(filter(seen.__contains__, source.levels)))
@@ -85,7 +138,22 @@ def allows_gaps(error_variance: Any, in_readings: bool) -> bool:
     return any(m.has_substudy or (in_readings and m.noisy and not m.berkson) for m in models)
 
 
-def references(error_variance: Any, terms: StatedTerms, auxiliary: Any) -> list[Any]:
+@dataclass(frozen=True)
+class Aside:
+    """The parameters that name columns with no coefficient, as they came."""
+
+    auxiliary: Any = None
+    outcome_error: Any = None
+    probability: Any = None
+
+    @property
+    def references(self) -> list[Any]:
+        outcome = self.outcome_error
+        gold = outcome.column if isinstance(outcome, Validation) and outcome.data is None else None
+        return [*_listed(self.auxiliary), *_listed(gold), *_listed(self.probability)]
+
+
+def references(error_variance: Any, terms: StatedTerms, aside: Aside) -> list[Any]:
     """The columns that the parameters single out. There are none if all are treated alike."""
     stated, found = _unscaled(error_variance)[0], list[Any]()
     if isinstance(stated, Mapping) or hasattr(stated, "loc"):
@@ -93,11 +161,11 @@ def references(error_variance: Any, terms: StatedTerms, auxiliary: Any) -> list[
             found += (parse_error(error) or EXACT).columns(key)
     elif np.ndim(np.array(stated, object)):
         found += map(At, range(len(stated)))
-    return found + terms.references + _listed(auxiliary)
+    return found + terms.references + aside.references
 
 
 def _listed(columns: Any) -> list[Any]:
-    return [] if columns is None else [columns] if isinstance(columns, str | int) else list(columns)
+    return [] if columns is None else [columns] if np.isscalar(columns) else list(columns)
 
 
 def _unscaled(stated: Any) -> tuple[Any, float]:
@@ -107,22 +175,25 @@ def _unscaled(stated: Any) -> tuple[Any, float]:
     return stated, factor
 
 
-def resolve(
-    table: Table, error_variance: Any, terms: StatedTerms, auxiliary: Any = None
-) -> Statement:
+def resolve(table: Table, error_variance: Any, terms: StatedTerms, aside: Aside) -> Statement:
     error_variance, factor = _unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
-    aside = {table.header.position(column, "auxiliary") for column in _listed(auxiliary)}
+    auxiliary = {table.header.position(column, "auxiliary") for column in _listed(aside.auxiliary)}
+    outcome, probability = _outcome(table, aside.outcome_error), _probability(table, aside)
+    own = [p for source in (outcome, probability) if source for p in source.positions]
+    apart = auxiliary.union(own)
     # One error for all the columns is for those that have a coefficient.
-    entries = [e for e in entries if not (isinstance(e[0], At) and e[0].position in aside)]
+    entries = [e for e in entries if not (isinstance(e[0], At) and e[0].position in apart)]
     every = _sources(table, entries)
-    sources = tuple(source for source in every if not aside.intersection(source.positions))
-    others = tuple(s for s in every if aside.intersection(s.positions) and not s.noisy)
-    if len(others) < len(aside) or not sources:
+    sources = tuple(source for source in every if not apart.intersection(source.positions))
+    free = {s.positions[0]: s for s in every if s.error == EXACT and s.positions[0] in apart}
+    if len(free) < len(auxiliary) + len(own) or not sources:
+        named = " and ".join(f"{name}={v!r}" for name, v in vars(aside).items() if v is not None)
         raise ValueError(
-            "auxiliary takes exact columns that have no other role, and must leave a predictor; "
-            f"got {auxiliary!r}."
+            "auxiliary takes exact columns that have no other role, and must leave a predictor. So "
+            f"do outcome_error and probability; got {named}."
         )
+    others = tuple(source for position, source in free.items() if position in auxiliary)
     noisy = [source.positions[0] for source in sources if source.noisy]
     if len(noisy) > MAX_NOISY:
         raise ValueError(
@@ -134,15 +205,37 @@ def resolve(
         factor,
         terms.resolve(table.header, sources),
         others,
+        outcome,
+        probability,
     )
+
+
+def _outcome(table: Table, stated: Any) -> Source | None:
+    if stated is None:
+        return None
+    error = outcome_error(table, stated)
+    positions = tuple(table.header.position(column, "outcome_error") for column in error.gold)
+    return Source("the outcome", positions, tuple(table.names[p] for p in positions), error)
+
+
+def _probability(table: Table, aside: Aside) -> Source | None:
+    if aside.probability is None:
+        return None
+    if not isinstance(aside.probability, str | Integral | tuple):
+        raise ValueError(
+            "probability names the column of X that holds each row's chance of validation. Put "
+            "the chances in a column, or leave it out to have them estimated."
+        )
+    position = table.header.position(aside.probability, "probability")
+    return Source(table.names[position], (position,), (table.names[position],))
 
 
 def misclassification_error(name: str, kind: str, others: Iterable[Any]) -> ValueError:
     example = next(iter(others), "column")
     return ValueError(
         f"Column {name!r} {kind}, yet is declared noisy. An error in a category is "
-        "misclassification, which these methods do not correct. Name only the noisy columns, "
-        f"in a dict: error_variance={{{example!r}: variance}}."
+        "misclassification: state it as Misclassified or Validation. If it is exact, name only "
+        f"the noisy columns, in a dict: error_variance={{{example!r}: variance}}."
     )
 
 
@@ -194,7 +287,7 @@ def _checked_covariance(matrix: Array) -> Array:
 
 
 def _source(table: Table, key: Any, stated: Any) -> Source:
-    error = parse_error(stated)
+    error = as_category(table, key, stated) or parse_error(stated)
     error = error and error.bound(
         table.names[key.position] if isinstance(key, At) else key, table.header
     )
@@ -207,16 +300,17 @@ def _source(table: Table, key: Any, stated: Any) -> Source:
         raise ValueError(
             f"The error variance of {name!r} is {stated!r}. Give a finite number that is not "
             "negative, a frozen SciPy distribution, or a Reliability, Replicates, PerRow, "
-            "Validation, Reference or Berkson."
+            "Validation, Reference, Berkson or Misclassified."
         )
-    return Source(name, positions, tuple(table.names[p] for p in positions), error)
+    levels = error.labels if isinstance(error, Misclassification) and error.dummies else None
+    return Source(name, positions, tuple(table.names[p] for p in positions), error, levels)
 
 
 def _sources(table: Table, entries: list[tuple[Any, Any]]) -> tuple[Source, ...]:
     stated = [_source(table, key, error) for key, error in entries]
     variance_columns = {p for source in stated for p in source.positions[len(source.readings) :]}
     owners: dict[int, Source] = {}
-    for source in filter(lambda source: source.noisy, stated):
+    for source in (s for s in stated if s.noisy or isinstance(s.error, Validated)):
         # Several variables may share one column of variances, but not a reading.
         for position in source.readings:
             if position in owners or position in variance_columns:
@@ -230,7 +324,8 @@ def _sources(table: Table, entries: list[tuple[Any, Any]]) -> tuple[Source, ...]
         source = owners.get(position, Source(name, (position,), (name,)))
         if position in variance_columns or position != source.positions[0]:
             continue
-        if isinstance(column, Text) and column.levels and len(source.positions) == 1:
+        plain = len(source.positions) == 1 and not isinstance(source.error, Validated)
+        if isinstance(column, Text) and column.levels and plain:
             # Only a quantity can have an error variance.
             numbers = len(column.levels) > MOST_ORDINAL_LEVELS and not column.words
             if not (source.noisy and numbers):

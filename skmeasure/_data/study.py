@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from .._model.family import Family, Outcome
+from .._model.first_phase import FirstPhase
 from .._model.problem import Problem
 from .._numerics.batched import Array
+from .categories.candidates import refuse_too_many
 from .encoder import Encoder
 from .error_parameters import ErrorParameters
-from .estimation import Estimation, estimate_error
+from .estimation import Estimation, estimate_error, with_matrices
 from .measurement import Measurements, measure
 from .readings import Readings
 from .sampling import Sampling
@@ -35,6 +37,8 @@ class Study:
     error: Array
     #: The noisy variables whose error has a size that follows the outcome.
     tied: tuple[str, ...] = ()
+    #: For a two-phase fit, whose other parts are of the validated rows and their true values.
+    first_phase: FirstPhase | None = None
 
     @property
     def reliabilities(self) -> Array:
@@ -85,6 +89,7 @@ def prepare(
 ) -> Study:
     """``worth`` is as in ``estimate_error``. If it is infinite, the problem ignores the error."""
     estimation = estimate_error(readings, outcome.y, sampling.weights, worth)
+    estimation = with_matrices(estimation, readings, outcome.y, sampling)
     parameters = estimation.parameters
     measured = measure(readings, parameters, outcome.y)
     variables = Variables.of(readings.statement, measured, sampling.weights)
@@ -95,7 +100,10 @@ def prepare(
     corrected = variables.correctable(wide) if worth < np.inf else ()
     not_normal = {statement.noisy_variables[j] for j in (*parameters.laws, *parameters.grown_over)}
     terms = replace(terms, corrected=corrected, own_axes=tuple(not_normal.intersection(corrected)))
-    encoder = Encoder(statement, parameters, terms, family)
+    has_states = worth < np.inf and bool(parameters.matrices)
+    if has_states:
+        refuse_too_many(statement, len(readings) * len(terms.products))
+    encoder = Encoder(statement, parameters, terms, family, has_states=has_states)
 
     problem = _problem(encoder, readings, measured, outcome, sampling, estimation)
     if sampling.clusters is not None and corrected:

@@ -114,6 +114,24 @@ def read_table(X: Any, *, lenient: bool = False) -> Table:
     return Table(header, _read_all(readers, len(array), lenient))
 
 
+def with_gaps(X: Any, trained: Header, optional: list[int]) -> Any:
+    """X with NaN in those of these training columns that it lacks, if it lacks no other."""
+    if not optional:
+        return X
+    frame, width = nw.from_native(X, eager_only=True, pass_through=True), len(trained)
+    if isinstance(frame, nw.DataFrame) and (labels := trained.labels):
+        absent = [labels[p] for p in optional if labels[p] not in frame.columns]
+        if not absent or frame.columns != [label for label in labels if label not in absent]:
+            return X
+        gaps = (nw.lit(np.nan).alias(label) for label in absent)
+        return frame.with_columns(gaps).select(nw.col(*labels)).to_native()
+    if isinstance(frame, nw.DataFrame) or np.shape(X)[1:] != (width - len(optional),):
+        return X
+    array = np.asarray(X)
+    array = array.astype(float if array.dtype.kind in "biuf" else object)
+    return np.insert(array, np.subtract(optional, range(len(optional))), np.nan, axis=1)
+
+
 def is_gap(value: Any) -> bool:
     """Whether one object stands for a missing value."""
     return not isinstance(value, str) and str(value) in _GAPS

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._checks import read_waived, run_checks
 from .._checks.case import Case
 from .._data.feasibility import refuse_infeasible
-from .._data.readings import read_predictors
-from .._data.sampling import read_outcome, read_sampling
+from .._data.readings import Readings, read_predictors
+from .._data.sampling import Sampling, read_outcome, read_sampling
 from .._data.statement import Statement, allows_gaps, resolve
 from .._data.study import Study, prepare
 from .._data.substudy import substudy_cautions
@@ -24,14 +24,16 @@ from .._inference.importances import column_importances
 from .._inference.ties import with_ties
 from .._methods.method import Feature, Method
 from .._model.binomial import LINKS
+from .._model.family import Outcome
 from .._numerics.batched import Array
 from .._solve.solution import Control
 from ..curves import Spline
+from ..error_statements import Validation
 from ..exceptions import NoSolutionError
 from . import messages
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of
-from .summary import error_lines, error_model
+from .summary import error_lines, error_model, misclassification
 from .support import alternatives, needs, refuse_unsupported, stated_needs, worth_modelling
 from .wrappers import WrapperGuard, earlier_steps
 
@@ -78,6 +80,9 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
     error_model_ : Report
         Each estimated part of the error model, with the columns variable, part, estimate, se and
         rows.
+    misclassification_ : dict
+        For each misclassified column, and for ``"the outcome"``, a :class:`Report` with a row for
+        each true level and a column for each recorded one. It is averaged over the rows.
     converged_ : bool
         False if the search stopped short, or a term separates the classes.
     n_iter_ : int
@@ -102,6 +107,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         self,
         *,
         error_variance: Any = None,
+        outcome_error: Any = None,
         auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
@@ -113,6 +119,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         waive: Sequence[str] | None = None,
     ) -> None:
         self.error_variance = error_variance
+        self.outcome_error = outcome_error
         self.auxiliary = auxiliary
         self.quadratic = quadratic
         self.interactions = interactions
@@ -183,16 +190,23 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         if isinstance(table, PipelineTable):
             check_is_fitted(self)
             return self._fit.encoder.statement
-        if self.error_variance is None and self._method().corrects():
+        if self.error_variance is None and self.outcome_error is None and self._method().corrects():
             raise ValueError(
                 f"{type(self).__name__} needs error_variance, such as {{'bmi': 0.3}} for a known "
                 "variance, {'bmi': Reliability(0.8)}, or {'sbp': Replicates(['sbp1', 'sbp2'])}. "
                 "To ignore the error, use NaiveClassifier."
             )
         error = 0.0 if self.error_variance is None else self.error_variance
-        statement = resolve(table, error, self._stated_terms(), self.auxiliary)
+        statement = self._resolve(table, error)
         refuse_unsupported(self._method(), stated_needs(statement, LINKS[self.link]))
         return statement
+
+    def _resolve(self, table: Table, error_variance: Any) -> Statement:
+        return resolve(table, error_variance, self._stated_terms(), self._aside())
+
+    def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
+        worth = worth_modelling(self._method())
+        return prepare(readings, outcome, sampling, LINKS[self.link], self.alpha, worth)
 
     def _study(
         self,
@@ -206,6 +220,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         method, family = self._method(), LINKS[self.link]
         sampling = read_sampling(table.shape[0], sample_weight, clusters)
         outcome = read_outcome(y, family, sampling.weights)
+        statement = statement.for_classes(outcome.classes)
 
         def study_of(rows: Array | bool) -> Study:
             kept = sampling if rows is True else sampling.among(rows)
@@ -214,9 +229,9 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
             whole = statement if rows is True else case.study.encoder.statement
             readings = read_predictors(table, whole.for_rows(table, used), used)
             if Feature.NO_READING not in method.features:
-                able = alternatives([Feature.NO_READING])
+                able = alternatives([Feature.NO_READING, *stated_needs(statement, family)])
                 readings.refuse_gaps(used, f"Use {able}, which take such rows. Or drop them")
-            return prepare(readings, outcome, kept, family, self.alpha, worth_modelling(method))
+            return self._prepare(readings, outcome, kept)
 
         beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters}
         case = Case(table, statement, beside, self._references(), earlier_steps(), study_of)
@@ -260,6 +275,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
         self.error_model_ = error_model(study, fit.sandwich.errors)
+        self.misclassification_ = misclassification(study)
         self.n_iter_ = fit.n_iter
 
     def _remarks(self, fit: Fit[Any]) -> list[str]:
@@ -277,4 +293,5 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = allows_gaps(self.error_variance, self._method_takes_gaps())
+        tags.input_tags.allow_nan |= isinstance(self.outcome_error, Validation)
         return tags

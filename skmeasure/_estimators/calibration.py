@@ -78,6 +78,7 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
         self,
         *,
         error_variance: Any = None,
+        outcome_error: Any = None,
         auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,

@@ -1,5 +1,6 @@
 """What a fitted classifier can do: predict, score and report."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from .._data.header import Header
 from .._data.measurement import Measurements, measure
 from .._data.readings import Readings, read_predictors, read_true_values
 from .._data.sampling import read_weights
-from .._data.table import PipelineTable, Table, read_table
+from .._data.table import PipelineTable, Table, read_table, with_gaps
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.weighted_corrected_score import corrected_loss
 from .._model.binomial import LOGIT, Logit
+from .._model.block import Block
+from .._model.family import Outcome
+from .._model.levels import unfolded
 from .._numerics.batched import Array
 from .._solve.equation import OutOfRegion
 from .._text import listing
@@ -34,6 +38,8 @@ class FittedModel(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Table:
         check_is_fitted(self)
+        if not isinstance(X, Table):
+            X = with_gaps(X, self._header, self._fit.encoder.statement.optional)
         table = read_table(X)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
@@ -43,7 +49,7 @@ class FittedModel(BaseEstimator):
     def _refuse_bypassed_pipeline(self, table: Table) -> None:
         statement = self._fit.encoder.statement
         several = [s.name for s in statement.sources if len(s.positions) > 1]
-        several += [source.name for source in statement.auxiliary]
+        several += [source.name for source in (*statement.aside, *statement.doubtful.values())]
         if several and self._in_pipeline and not isinstance(table, PipelineTable):
             raise ValueError(
                 f"This model was fitted in a pipeline, which hands it the columns of "
@@ -74,7 +80,10 @@ class FittedModel(BaseEstimator):
             The log-odds of :meth:`predict_proba`.
         """
         table = self._new_rows(X)
-        return self._fit.predict(self._read(table, gaps=self._takes_gaps))
+        return self._log_odds(self._read(table, gaps=self._takes_gaps))
+
+    def _log_odds(self, readings: Readings) -> Array:
+        return self._fit.predict(readings)
 
     @documented
     def predict_proba(self, X: Any) -> Array:
@@ -88,7 +97,8 @@ class FittedModel(BaseEstimator):
         Returns
         -------
         ndarray of shape (n_rows, 2)
-            The outcome model, averaged over the true values given each row.
+            The outcome model, averaged over the true values given each row. With
+            ``outcome_error``, it is the chance of the true outcome, not of the recorded one.
         """
         return _both_classes(self.decision_function(X))
 
@@ -215,7 +225,7 @@ class FittedModel(BaseEstimator):
                 "without curves of noisy columns. Compare these models by likelihood_ratio_test "
                 "or by scoring='neg_log_loss'."
             )
-        if self.error_variance is None:
+        if self.error_variance is None and self.outcome_error is None:
             raise ValueError(
                 "The corrected loss needs the error of the held-out rows. Give NaiveClassifier "
                 "the same error_variance as the other models; its fit does not change."
@@ -224,17 +234,22 @@ class FittedModel(BaseEstimator):
         if labels.shape != weights.shape or not np.isin(labels, self.classes_).all():
             raise ValueError(f"y needs one label a row of X, each in {self.classes_.tolist()}.")
         events = labels == self.classes_[1]
-        measured, total = measure(self._read(table, weights > 0), encoder.parameters, events), 0.0
-        for outcome, label in enumerate(self.classes_):
-            rows = np.flatnonzero((labels == label) & (weights > 0))
-            for block in encoder.block(measured, rows, weights[rows], outcome).split():
-                try:
-                    with np.errstate(over="ignore"):
-                        eta = encoder.model.eta(self._fit.coef, block.factors)
-                        total += float(block.weights @ corrected_loss(eta, block)[0])
-                except OutOfRegion:
-                    return np.inf
+        total = 0.0
+        for block in self._held_out(self._read(table, weights > 0), events, weights):
+            try:
+                with np.errstate(over="ignore"):
+                    eta = encoder.model.eta(self._fit.coef, block.factors)
+                    total += float(block.weights @ corrected_loss(eta, block)[0])
+            except OutOfRegion:
+                return np.inf
         return total
+
+    def _held_out(self, readings: Readings, events: Array, weights: Array) -> Iterator[Block]:
+        """Blocks whose weighted losses sum to an unbiased estimate."""
+        encoder = self._fit.encoder.correcting_all()
+        measured = measure(readings, encoder.parameters, events)
+        for group in encoder.problem(measured, Outcome(events), weights).groups:
+            yield from (each for block in unfolded(group) for each in block.split())
 
     @documented
     def readings(self, X: Any) -> Array:

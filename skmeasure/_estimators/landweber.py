@@ -77,6 +77,7 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         self,
         *,
         error_variance: Any = None,
+        outcome_error: Any = None,
         auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,

@@ -96,6 +96,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         self,
         *,
         error_variance: Any = None,
+        outcome_error: Any = None,
         auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,

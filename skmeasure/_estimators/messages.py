@@ -54,7 +54,7 @@ def failures(fit: Fit[Any], max_iter: int) -> list[str]:
     """Why the fit did not converge, if it did not."""
     found = []
     if separation := fit.separation:
-        uncorrected = separation.complete and bool(fit.encoder.terms.corrected)
+        uncorrected = separation.complete and fit.encoder.corrects
         found.append(
             f"Not converged: {listing(separation.terms)} "
             f"separate{'s' * (len(separation.terms) == 1)} the classes, so there is no finite "
@@ -80,6 +80,15 @@ def lost_root(study: Study, method: Method[Any]) -> str:
         m for m in METHODS if m.consistency is Consistency.IF_X_FITS and m is not type(method)
     ]
     remedies = ["set alpha > 0", *(f"try {estimator_name(m)}" for m in modelled)]
+    if not study.encoder.statement.unvalidated:
+        remedies.append("use TwoPhaseClassifier")
+    if study.encoder.statement.doubtful and not study.encoder.statement.noisy:
+        return (
+            "The misclassification of "
+            f"{listing(s.name for s in study.encoder.statement.doubtful.values())} leaves some "
+            "group of rows no true events, or no true members of a level. Check its chances. "
+            f"Otherwise merge rare levels, drop interactions, {either(remedies)}."
+        )
     curves = study.problem.model.basis.curves
     first = "by fewer knots or wider bands" if curves else "interactions with rare categories"
     lines = [
@@ -107,6 +116,27 @@ def _title(method: Method[Any]) -> str:
     return f"{method.title} ({approximate}{about_x})"
 
 
+def _misclassification(study: Study) -> list[str]:
+    statement, found, lines = study.encoder.statement, study.estimation.categories, list[str]()
+    if found is None or not study.encoder.has_states:
+        return lines
+    for j, error in statement.misclassified.items():
+        name, stated = statement.doubtful[j].name, error.stated
+        origin = "as stated" if stated else "as the validated rows show"
+        if error.matrix is not None and len(error.labels) == 2:
+            specificity, sensitivity = np.diag(error.matrix)
+            origin = (
+                f"with sensitivity {sensitivity:.4g} and specificity {specificity:.4g} as stated"
+            )
+        positive = f"; the positive level is {error.labels[1]!r}" * (len(error.labels) == 2)
+        alike = ", alike in every row" * bool(stated)
+        lines.append(f"{name}: misclassified, {origin}{alike}{positive}.")
+        lines += [f"{name}: {note}" for owner, note in found.notes if owner == j]
+    return lines + ["The coefficients and predictions are for the true outcome."] * bool(
+        statement.outcome
+    )
+
+
 def describe(
     study: Study, method: Method[Any], alpha: float, waived: tuple[str, ...]
 ) -> Description:
@@ -114,12 +144,13 @@ def describe(
     outcome, statement = study.outcome, study.encoder.statement
     assert outcome.classes is not None
     other, event = outcome.classes.tolist()
+    problem = study.first_phase.recorded if study.first_phase else study.problem
     design = ["sampling weights"] * study.sampling.weighted
     design += [f"{count:,} clusters"] if (count := study.sampling.n_clusters) else []
     header = [
         _title(method),
-        f"Event: y = {event!r} (against {other!r}), in {len(study.problem.groups[1]):,} of "
-        f"{len(study.problem):,} rows. Link: {study.encoder.model.family.name}.",
+        f"Event: y = {event!r} (against {other!r}), in {len(problem.groups[1]):,} of "
+        f"{len(problem):,} rows. Link: {study.encoder.model.family.name}.",
         f"Sandwich standard errors{', with ' + ' and '.join(design) if design else ''}.",
     ]
     lines = []
@@ -134,9 +165,12 @@ def describe(
         )
     if statement.factor != 1:
         lines.append(f"Every stated error was multiplied by {statement.factor:g}.")
-    if not study.encoder.terms.corrected:
+    lines += _misclassification(study)
+    if study.first_phase:
+        lines += ["Error model: none is assumed.", *study.first_phase.notes]
+    elif not study.encoder.corrects:
         lines.append("Error model: none; every column is taken as exact.")
-    else:
+    elif study.encoder.terms.corrected:
         berkson = study.encoder.model.berkson > 0
         biased = "bias + scale × " * any(Role.BIASED in s.error.roles for s in statement.noisy)
         kinds = [f"classical (reading = {biased}truth + error)"] * bool((~berkson).any())

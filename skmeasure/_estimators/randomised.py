@@ -40,6 +40,7 @@ class RandomisedClassifier(MeasurementErrorClassifier):
         self,
         *,
         error_variance: Any = None,
+        outcome_error: Any = None,
         auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,

@@ -88,6 +88,7 @@ class AugmentedScoreClassifier(RandomisedClassifier):
         self,
         *,
         error_variance: Any = None,
+        outcome_error: Any = None,
         auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,

@@ -67,6 +67,7 @@ class SimexClassifier(RandomisedClassifier):
         self,
         *,
         error_variance: Any = None,
+        outcome_error: Any = None,
         auxiliary: Any = None,
         quadratic: Any = False,
         interactions: Any = None,

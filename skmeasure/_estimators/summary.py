@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.recorded import Recorded
 from .._data.study import Study
 from .._model.binomial import Logit
+from .._numerics import batched
 from .._numerics.batched import Array
 from ..report import Report
 from .messages import Description
@@ -37,28 +39,41 @@ def summarise(model: Any, description: Description, p_values: Array, level: floa
 
 
 def error_model(study: Study, errors: Array) -> Report:
-    rows, noisy = [], study.encoder.statement.noisy
+    rows, statement = [], study.encoder.statement
+    noisy, doubtful = statement.noisy, statement.doubtful
     for estimated, error in zip(study.estimation.estimated, errors, strict=True):
-        entry = estimated.entry
+        entry, count = estimated.entry, len(estimated.rows)
+        if estimated.value is not None:
+            rows.append((doubtful[entry.variable].name, entry.name, estimated.value, error, count))
+        if estimated.value is not None or not entry.name:
+            continue
         value, slope = (
             (entry.value(study.encoder.parameters) - entry.zero) * entry.factor,
             entry.factor,
         )
         if entry.is_logarithm:
             value = slope = float(np.exp(value))
-        rows.append(
-            (
-                noisy[entry.variable].name,
-                entry.name,
-                value,
-                float(slope * error),
-                len(estimated.rows),
-            )
-        )
-    rows.sort(key=lambda row: [source.name for source in noisy].index(row[0]))
+        rows.append((noisy[entry.variable].name, entry.name, value, float(slope * error), count))
+    order = [source.name for source in (*noisy, *doubtful.values())]
+    rows.sort(key=lambda row: order.index(row[0]))
     names = ("variable", "part", "estimate", "se", "rows")
     columns = {name: [row[j] for row in rows] for j, name in enumerate(names)}
     return Report(["The estimated parts of the error model."], columns, n_labels=2)
+
+
+def misclassification(study: Study) -> dict[str, Report]:
+    statement, parameters, result = study.encoder.statement, study.encoder.parameters, {}
+    for matrix in parameters.matrices:
+        recorded = Recorded.of(study.readings, study.outcome.y)
+        chances = matrix.chances(parameters.logits, recorded, statement.factor)
+        name, labels = (
+            statement.doubtful[matrix.owner].name,
+            statement.misclassified[matrix.owner].labels,
+        )
+        columns = zip(labels, batched.average(chances, study.sampling.weights).T, strict=True)
+        header = f"The chance of each recorded level of {name}."
+        result[name] = Report([header], {"true level": list(labels), **dict(columns)})
+    return result
 
 
 def error_lines(report: Report) -> list[str]:

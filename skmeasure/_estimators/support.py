@@ -40,6 +40,11 @@ def stated_needs(statement: Statement, family: Family) -> dict[Feature, str]:
     needed = {Feature.PROBIT: "link='probit'"} if isinstance(family, Probit) else {}
     if berkson := [source.name for source in statement.noisy if source.error.berkson]:
         needed[Feature.BERKSON] = f"it is stated for {listing(berkson)}"
+    doubtful = statement.doubtful
+    if misclassified := [doubtful[j].name for j in statement.misclassified]:
+        needed[Feature.MISCLASSIFICATION] = f"it is stated for {listing(misclassified)}"
+    if rest := [source.name for source in statement.unvalidated]:
+        needed[Feature.UNVALIDATED] = f"X has no column of true values for {listing(rest)}"
     return needed
 
 
@@ -62,6 +67,11 @@ def _error_needs(study: Study) -> dict[Feature, str]:
         raise ValueError(
             f"{listing(unused)} has one reference, which shows only the true value's mean given "
             "the reading. A square, curve or product of it needs two references in some rows."
+        )
+    if encoder.has_states and encoder.statement.outcome and encoder.parameters.shifts[:, -1].any():
+        raise ValueError(
+            "A reading's bias follows the outcome, which is itself misclassified, so it cannot be "
+            "taken out. With both validated in the same rows, use TwoPhaseClassifier."
         )
     with_bars = {encoder.terms.variables[variable] for variable, _ in encoder.bars}
     found = {
@@ -100,8 +110,10 @@ def refuse_unsupported(method: Method[Any], needed: Mapping[Feature, str]) -> No
         if feature not in method.features:
             remedy = f"Use {alternatives(needed)}."
             if not alternatives(needed):
-                rest = "; ".join(f"{f.value}: {text}" for f, text in needed.items() if f != feature)
-                alone = alternatives([feature])
+                given = [f for f in needed if f is Feature.UNVALIDATED is not feature]
+                others = (f for f in needed if f not in (feature, *given))
+                rest = "; ".join(f"{f.value}: {needed[f]}" for f in others)
+                alone = alternatives([feature, *given])
                 remedy = f"No method takes that beside {rest}. For that alone, use {alone}."
             raise ValueError(
                 f"{estimator_name(type(method))} does not take {feature.value}: {evidence}. "

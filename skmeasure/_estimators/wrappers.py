@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from .._checks import read_waived, refusal
 from .._checks.wrappers import subsets
 from .._data.formula import StatedTerms
-from .._data.statement import references
+from .._data.statement import Aside, references
 from .._numerics.batched import Array
 
 
@@ -80,12 +80,16 @@ class WrapperGuard(BaseEstimator):
     quadratic: Any
     interactions: Any
     curves: Any
+    outcome_error: Any
     auxiliary: Any
     waive: Any
     _one_term_a_column: bool
 
     def _references(self) -> list[Any]:
-        return references(self.error_variance, self._stated_terms(), self.auxiliary)
+        return references(self.error_variance, self._stated_terms(), self._aside())
+
+    def _aside(self) -> Aside:
+        return Aside(self.auxiliary, self.outcome_error)
 
     def _stated_terms(self) -> StatedTerms:
         return StatedTerms(self.quadratic, self.interactions, self.curves)

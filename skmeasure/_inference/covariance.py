@@ -37,7 +37,8 @@ def sandwich(study: Study, identified: Identified, solution: Solution) -> Sandwi
     )
     if sampling.clusters is not None or estimates:
         influence = np.zeros((len(solution.coef), count))
-        influence[:, identified.problem.rows] = solution.influence
+        rows = identified.problem.rows if solution.rows is None else solution.rows
+        influence[:, rows] = solution.influence
 
     def response(entry: Entry, step: float) -> Array:
         problem = study.with_parameters(entry.moved(parameters, step))
@@ -66,7 +67,8 @@ def sandwich(study: Study, identified: Identified, solution: Solution) -> Sandwi
     df = sampling.degrees_of_freedom
     covariance *= 1 + 1 / df
     at_root = solution.status in (Status.CONVERGED, Status.IMPRECISE)
-    if at_root and not identified.problem.penalty.any():
+    # Rows beyond the problem's add information that its own model does not know of.
+    if at_root and solution.rows is None and not identified.problem.penalty.any():
         names = [study.encoder.terms.names[j] for j in identified.kept]
         covariance += shortfall(covariance, identified, sampling, solution.coef, names)
     moves = np.reshape(shifts, (-1, len(covariance))).T

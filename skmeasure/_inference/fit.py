@@ -12,13 +12,14 @@ from .._data.readings import Readings
 from .._data.study import Study
 from .._methods.method import Details, Method
 from .._model.binomial import LOGIT
-from .._model.prediction import Predictor, log_density
+from .._model.prediction import LevelAverage, Predictor, log_evidence
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._numerics.status import Status
 from .._solve.identifiability import Identified, identify, lone_separators
 from .._solve.ordinary import MAX_ITER
 from .._solve.solution import Control
+from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
 from .covariance import Sandwich, sandwich
 
@@ -61,14 +62,15 @@ class Fit(Generic[Details]):
 
     def predict(self, readings: Readings) -> Array:
         parameters = self.encoder.parameters
-        if not (self.predictor and parameters.follows_outcome):
+        by_class = parameters.follows_outcome or any(m.follows_outcome for m in parameters.matrices)
+        if not (self.predictor and by_class):
             return self._predict(measure(readings, parameters))
         # A reading means something else under each outcome, so Bayes's rule weighs the two.
         logs = []
         for y in (0.0, 1.0):
             measured, model = measure(readings, parameters, y), self.encoder.model
             blocks = self.encoder.unlabelled(measured).split(self.predictor.nodes)
-            density = np.hstack([log_density(model, self.predictor.true_values, b) for b in blocks])
+            density = np.hstack([log_evidence(model, self.predictor, b) for b in blocks])
             logs.append(density + LOGIT.log_likelihood(y, self._predict(measured)))
         return logs[1] - logs[0]
 
@@ -96,18 +98,22 @@ class Fit(Generic[Details]):
 def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[Details]:
     terms = study.encoder.terms
     # The ordinary fit is either the answer, or a start that max_iter should not cut short.
-    max_iter = MAX_ITER if terms.corrected else control.max_iter
+    max_iter = MAX_ITER if study.encoder.corrects else control.max_iter
     identified = identify(study.problem, min(control.tol, 1e-8), max_iter)
-    result, units = method.fit(identified, control), Coefficients.of(terms, identified)
+    units = Coefficients.of(terms, identified)
+    _refuse_separated_levels(study, identified, units)
+    result = method.fit(identified, control)
     solution, predictor = result.solution, None
-    if terms.corrected and not identified.completely_separated:
+    if (terms.corrected or result.prevalence is not None) and not identified.completely_separated:
         coef = units.standardised(solution.coef)
         predictor = method.predictor(study.problem, result.true_values, coef)
+        if result.prevalence is not None:
+            predictor = LevelAverage(study.problem.model, predictor, result.prevalence)
     return Fit(
         encoder=study.encoder,
         units=units,
         estimated=solution.coef,
-        naive=identified.ordinary.coef,
+        naive=identified.ordinary.coef if result.naive is None else result.naive,
         sandwich=sandwich(study, identified, solution),
         monte_carlo=solution.monte_carlo,
         predictor=predictor,
@@ -116,6 +122,21 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         separation=_separation(study, identified, units),
         details=result.details,
     )
+
+
+def _refuse_separated_levels(study: Study, identified: Identified, units: Coefficients) -> None:
+    """Rows that their recorded level separates cannot be set aside, as it may not be their own."""
+    if identified.rows is None or not study.encoder.has_states:
+        return
+    statement, terms = study.encoder.statement, units.terms
+    for term in units.separating:
+        if any(
+            statement.owners[terms.parents[f]] in statement.doubtful for f in terms.products[term]
+        ):
+            raise NoSolutionError(
+                f"The data cannot bear the stated error: as recorded, {terms.names[term]!r} "
+                "already separates the classes."
+            )
 
 
 def _separation(study: Study, identified: Identified, units: Coefficients) -> Separation | None:

@@ -12,7 +12,7 @@ from .fit import Fit
 def column_importances(study: Study, fit: Fit[Any]) -> Array:
     """A variable's further readings or variances get its own, so that they are kept together.
 
-    An auxiliary column is always kept.
+    A column that has no coefficient is always kept.
     """
     statement, terms, gram = fit.encoder.statement, fit.encoder.terms, study.problem.gram
     owners = statement.owners
@@ -21,7 +21,7 @@ def column_importances(study: Study, fit: Fit[Any]) -> Array:
         for j in {owners[terms.parents[feature]] for feature in product}:
             holding[j].append(term)
     result = np.zeros(
-        1 + max(max(source.positions) for source in (*statement.sources, *statement.auxiliary))
+        1 + max(max(source.positions) for source in (*statement.sources, *statement.aside))
     )
     scales = dict(zip(owners, study.variables.scale, strict=True))
     for j, (source, own) in enumerate(zip(statement.sources, holding, strict=True)):
@@ -30,5 +30,5 @@ def column_importances(study: Study, fit: Fit[Any]) -> Array:
         size = np.sqrt(max(variance, 0)) / (scales[j] if source.levels is None else 1)
         positions = list(source.positions)
         result[positions] = np.maximum(result[positions], size)
-    result[[source.positions[0] for source in statement.auxiliary]] = result.max()
+    result[[source.positions[0] for source in statement.aside]] = result.max()
     return result

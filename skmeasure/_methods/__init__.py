@@ -10,6 +10,7 @@ from .likelihood.method import Likelihood
 from .method import Method
 from .naive import Naive
 from .simex import Simex
+from .two_phase import TwoPhase
 from .weighted_corrected_score import WeightedCorrectedScore
 
 #: In the order in which they are recommended.
@@ -18,6 +19,7 @@ METHODS: tuple[type[Method[Any]], ...] = (
     ConditionalScore,
     AugmentedScore,
     WeightedCorrectedScore,
+    TwoPhase,
     Likelihood,
     RefinedCalibration,
     RegressionCalibration,

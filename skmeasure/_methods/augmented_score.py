@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from .._model.binomial import sign_of
-from .._model.problem import Block, Problem
+from .._model.block import Block
+from .._model.problem import Problem
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, WeightedMoments, integral_dimension
@@ -40,7 +41,7 @@ def augmented_scores(rule: Rule, eta: Eta, block: Block) -> Array:
 
 class AugmentedScore(PlainMethod):
     title, label = "Augmented score", "augmented"
-    features = frozenset({Feature.NOISY_PRODUCTS})
+    features = frozenset({Feature.NOISY_PRODUCTS, Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         def scores(rule: Rule, problem: Problem) -> Scores:

@@ -17,8 +17,9 @@ import numpy as np
 from scipy.linalg import subspace_angles
 
 from .._model.binomial import LOGIT, sign_of
+from .._model.block import Block
 from .._model.deconvolved import fit_normal, true_covariance
-from .._model.problem import Block, Problem
+from .._model.problem import Problem
 from .._model.true_values import TrueValues
 from .._numerics import batched
 from .._numerics.basis import Eta, PrincipalAxes
@@ -28,7 +29,7 @@ from .._numerics.quadrature import FixedRule, Rule
 from .._solve.equation import OutOfRegion
 from .._solve.refinement import solve
 from .._solve.solution import Control, Start
-from .method import PlainMethod, Result
+from .method import Feature, PlainMethod, Result
 
 #: Past this bend at the average error, the scores fade to zero and would show false roots.
 MAX_BEND = 0.95
@@ -44,7 +45,7 @@ def largest_bend(eta: Eta, error: Array) -> float:
 
 def shape_loss(problem: Problem, true_values: TrueValues, coef: Array) -> float:
     """The fraction of some contrast's information that g loses by taking this X as normal."""
-    model, block = problem.model, problem.pilot.merged()
+    model, block = problem.model, problem.for_x.pilot.merged()
     block = block[:: 1 + len(block) // _SAMPLE_ROWS]
     best, used = (
         model.per_term(law.expected(model.basis, block), block.factors)
@@ -107,7 +108,7 @@ class ConditionalScores:
 
 class ConditionalScore(PlainMethod):
     title, label = "Conditional score", "conditional"
-    features = frozenset()
+    features = frozenset({Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         # Without a bend there is no ε to integrate over.

@@ -4,15 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
+from .._model.block import Block
 from .._model.deconvolved import fit_mixture
+from .._model.family import Family
+from .._model.levels import Imputed, Unfolded
 from .._model.prediction import PosteriorAverage, Predictor, rule_for
 from .._model.problem import Problem
 from .._model.true_values import TrueValues
+from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._solve.identifiability import Identified
 from .._solve.ordinary import ordinary_solution
+from .._solve.refinement import solve
 from .._solve.solution import Control, Solution, Start
 
 Details = TypeVar("Details")
@@ -32,6 +38,8 @@ class Feature(Enum):
     SUBSTUDY_BY_READING = "a sub-study chosen by the reading"
     NO_READING = "rows with no reading"
     ONE_REFERENCE = "a single reference"
+    MISCLASSIFICATION = "misclassification"
+    UNVALIDATED = "an error that the study's own rows do not validate"
 
 
 class Consistency(Enum):
@@ -50,6 +58,10 @@ class Result(Generic[Details]):
     details: Details
     #: The law of X, where the method has fitted its own.
     true_values: TrueValues | None = None
+    #: And that of the true levels, where some are misclassified.
+    prevalence: Array | None = None
+    #: The fit that ignores the error, where that is not the problem's ordinary one.
+    naive: Array | None = None
 
 
 class Method(ABC, Generic[Details]):
@@ -70,14 +82,40 @@ class Method(ABC, Generic[Details]):
         return cls.consistency is not Consistency.NEVER
 
     def fit(self, identified: Identified, control: Control) -> Result[Details]:
-        problem = identified.problem
-        has_work = problem.model.basis.n_noisy or self.solves_without_error
-        if has_work and not identified.completely_separated:
-            if Feature.GROWING_ERROR in self.features:
-                return self.solve(problem, identified.ordinary.start, control)
-            return with_stated_bars(self.solve, problem, identified.ordinary.start, control)
+        problem, start = identified.problem, identified.ordinary.start
+        if not identified.completely_separated:
+            if problem.misclassified and Feature.MISCLASSIFICATION in self.features:
+                return self.over_states(problem, Imputed.of(problem), start, control)
+            if problem.model.basis.n_noisy or self.solves_without_error:
+                return self._solve(problem, start, control)
         solution = ordinary_solution(problem, identified.ordinary)
         return Result(solution, self.uncorrected(solution.coef))
+
+    def _solve(self, problem: Problem, start: Start, control: Control) -> Result[Details]:
+        if Feature.GROWING_ERROR in self.features:
+            return self.solve(problem, start, control)
+        return with_stated_bars(self.solve, problem, start, control)
+
+    def over_states(
+        self, problem: Problem, imputed: Imputed, start: Start, control: Control
+    ) -> Result[Details]:
+        """Correct a problem with misclassification. This serves any unbiased score."""
+        unfolded = Unfolded.of(problem, imputed.problem)
+        if problem.model.basis.n_noisy or self.solves_without_error:
+            result = self._solve(unfolded, start, control)
+        else:
+            own = solve(
+                lambda _: partial(_ordinary, problem.model.family), unfolded, start, control
+            )
+            result = Result(own, self.uncorrected(own.coef))
+        own = result.solution
+        solution = replace(
+            own,
+            influence=unfolded.fold(own.influence),
+            response=lambda other: own.response(Unfolded.of(other, imputed.problem)),
+        )
+        true_values = result.true_values or fit_mixture(imputed.problem)
+        return Result(solution, result.details, true_values, imputed.prevalence)
 
     @abstractmethod
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Details]:
@@ -93,16 +131,20 @@ class Method(ABC, Generic[Details]):
         return PosteriorAverage(problem.model, true_values, rule_for(true_values, problem, coef))
 
 
+def _ordinary(family: Family, eta: Eta, block: Block) -> Array:
+    return family.score(block.y, eta.linear)
+
+
 def with_stated_bars(
-    solve: Callable[[Problem, Start, Control], Result[Details]],
+    method: Callable[[Problem, Start, Control], Result[Details]],
     problem: Problem,
     start: Start,
     control: Control,
 ) -> Result[Details]:
     """Solve as if each row's bar were its variance, although it was computed from the reading."""
     if not problem.model.error_curves:
-        return solve(problem, start, control)
-    result = solve(problem.with_stated_bars(), start, control)
+        return method(problem, start, control)
+    result = method(problem.with_stated_bars(), start, control)
     own = result.solution
     solution = replace(own, response=lambda other: own.response(other.with_stated_bars()))
     return Result(solution, result.details)

@@ -6,8 +6,9 @@ from functools import partial, reduce
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from .._model.block import Block
 from .._model.family import Family
-from .._model.problem import Block, Problem
+from .._model.problem import Problem
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, integral_dimension
@@ -80,6 +81,7 @@ class Simex(Method[SimexPath]):
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
             Feature.PROBIT,
+            Feature.UNVALIDATED,
             Feature.SIZE_BY_OUTCOME,
             Feature.BARS_BY_BOTH,
         }

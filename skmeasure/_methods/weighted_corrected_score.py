@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._model.binomial import sign_of
+from .._model.block import Block
 from .._model.family import Y
-from .._model.problem import Block, Problem
+from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.basis import Eta, PrincipalAxes
 from .._numerics.batched import Array
@@ -60,9 +61,17 @@ def weighted_corrected_scores(eta: Eta, block: Block) -> Array:
 
 class WeightedCorrectedScore(PlainMethod):
     title, label = "Weighted corrected score", "WCS"
-    features = frozenset({Feature.NOISY_PRODUCTS, Feature.SIZE_BY_OUTCOME, Feature.BARS_BY_BOTH})
+    features = frozenset(
+        {
+            Feature.NOISY_PRODUCTS,
+            Feature.SIZE_BY_OUTCOME,
+            Feature.BARS_BY_BOTH,
+            Feature.MISCLASSIFICATION,
+            Feature.UNVALIDATED,
+        }
+    )
     solves_without_error = True
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        start = replace(start, coef=maximise(problem.pilot, exponential_expansion).coef)
+        start = replace(start, coef=maximise(problem.recorded.pilot, exponential_expansion).coef)
         return Result(solve(lambda _: weighted_corrected_scores, problem, start, control), None)

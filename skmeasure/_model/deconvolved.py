@@ -9,7 +9,8 @@ from .._numerics.batched import Array
 from .._numerics.deconvolution import Components, deconvolve, floored
 from .._numerics.normal_integral import WeightedMoments
 from .._numerics.quadrature import FixedRule
-from .problem import Block, Problem
+from .block import Block
+from .problem import Problem
 from .proposal import least_order, proposals
 from .spread import Spread, constant_spread, fit_spread
 from .true_values import TrueValues

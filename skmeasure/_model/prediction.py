@@ -10,9 +10,13 @@ from scipy.special import logsumexp, softmax
 from .._numerics import batched
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
+from .._numerics.multinomial import log_chances, log_total
 from .._numerics.normal_integral import NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
-from .problem import Block, Model, Problem
+from .binomial import LOGIT
+from .block import Block
+from .levels import states_of
+from .problem import Model, Problem
 from .proposal import least_order, proposals
 from .true_values import Posterior, TrueValues
 
@@ -54,6 +58,44 @@ class PosteriorAverage:
         if self.model.error_curves:
             chances /= (chances * [law.total for _, law in pairs]).sum(axis=0)
         return zip(chances, (law for _, law in pairs), strict=True)
+
+
+@dataclass(frozen=True)
+class LevelAverage:
+    """Another predictor, averaged over the true levels given all that a row records."""
+
+    model: Model
+    given_levels: Predictor
+    #: Of the multinomial logit of the true levels on the exact terms.
+    prevalence: Array
+
+    @property
+    def true_values(self) -> TrueValues:
+        return self.given_levels.true_values
+
+    @property
+    def nodes(self) -> int:
+        return self.given_levels.nodes
+
+    def joint(self, block: Block) -> Array:
+        """The log density of each combination of true levels, with what was recorded."""
+        states = states_of(block)
+        readings = [log_density(self.model, self.true_values, b) for b in block.at_levels()]
+        prior = log_chances(self.prevalence, states.exact) + states.log_chances[:, 0]
+        return prior + readings
+
+    def predict(self, coef: Array, block: Block) -> Array:
+        odds = np.array([self.given_levels.predict(coef, each) for each in block.at_levels()])
+        joint = self.joint(block)
+        joint -= joint.max(axis=0)
+        return log_total(joint + LOGIT.log_cdf(odds)) - log_total(joint + LOGIT.log_cdf(-odds))
+
+
+def log_evidence(model: Model, predictor: Predictor, block: Block) -> Array:
+    """The log density of all that is recorded with error, given the exact columns."""
+    if isinstance(predictor, LevelAverage):
+        return log_total(predictor.joint(block))
+    return log_density(model, predictor.true_values, block)
 
 
 def posterior_integrals(

@@ -1,6 +1,6 @@
 """The frozen, standardised problem that every method solves."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,59 +12,15 @@ from .._numerics.basis import Basis, Eta
 from .._numerics.batched import Array
 from .._numerics.binning import binned
 from .binomial import Binomial
+from .block import Block, joined, share_error
 from .error_bars import ErrorCurve
 from .error_law import ErrorLaw
-from .family import Family, Y
+from .family import Family
 
-#: Rows in a block, and values in a block × nodes array: both stay within the processor's cache.
-BLOCK_ROWS = 8192
-BLOCK_VALUES = 65536
 _PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
 _FULLEST_BIN = 0.08
 #: The error variance of a standardised variable in a row that has no reading of it.
 NO_READING = 1e6
-
-
-@dataclass(frozen=True)
-class Block:
-    """Rows that are computed together. Vectors have shape (size, rows)."""
-
-    y: Y
-    #: Positions in the user's table.
-    rows: Array
-    weights: Array
-    readings: Array
-    #: Classical error covariances of the readings, as a stack.
-    error: Array
-    #: The exact factor of each term.
-    factors: Array
-    #: What the noisy variables are regressed on: exact terms, error bars, Berkson readings.
-    regressors: Array
-    #: Where some error is not normal: of how many readings each variable's is the mean.
-    counts: Array | None = None
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, index: slice | Array) -> "Block":
-        return Block(
-            self.y[index] if isinstance(self.y, np.ndarray) else self.y,
-            self.rows[index],
-            self.weights[index],
-            self.readings[:, index],
-            batched.select(self.error, index),
-            self.factors[:, index],
-            self.regressors[:, index],
-            None if self.counts is None else self.counts[:, index],
-        )
-
-    @cached_property
-    def error_factor(self) -> Array:
-        return batched.cholesky(self.error)
-
-    def split(self, nodes: int = 1) -> Iterator["Block"]:
-        size = max(16, min(BLOCK_ROWS, BLOCK_VALUES // nodes))
-        return (self[start : start + size] for start in range(0, len(self), size))
 
 
 @dataclass(frozen=True)
@@ -150,6 +106,15 @@ class Problem:
         """The problem whose readings' moments are those of the population."""
         return self.marginal or self
 
+    @property
+    def recorded(self) -> "Problem":
+        """The problem with one row for each of the user's."""
+        return self
+
+    @property
+    def misclassified(self) -> bool:
+        return self.groups[0].states is not None
+
     def __len__(self) -> int:
         return sum(map(len, self.groups))
 
@@ -159,17 +124,7 @@ class Problem:
     def merged(self) -> Block:
         """All the rows as one block, in the order of ``rows``."""
         groups = self.groups
-        errors = [np.broadcast_to(g.error, (len(g), *g.error.shape[1:])) for g in groups]
-        return Block(
-            np.concatenate([np.broadcast_to(group.y, len(group)) for group in groups]),
-            self.rows,
-            self.weights,
-            np.hstack([group.readings for group in groups]),
-            groups[0].error if self.shares_error else np.vstack(errors),
-            np.hstack([group.factors for group in groups]),
-            np.hstack([group.regressors for group in groups]),
-            np.hstack([np.asarray(group.counts) for group in groups]) if self.model.laws else None,
-        )
+        return joined(groups, np.concatenate([np.broadcast_to(g.y, len(g)) for g in groups]))
 
     @cached_property
     def rows(self) -> Array:
@@ -186,8 +141,7 @@ class Problem:
 
     @property
     def shares_error(self) -> bool:
-        first = self.groups[0].error
-        return all(len(g.error) == 1 and (g.error == first).all() for g in self.groups)
+        return share_error(self.groups)
 
     @cached_property
     def mean_error(self) -> Array:
@@ -258,7 +212,7 @@ class Problem:
         elif len(terms) == len(self.penalty):
             return self
         return self.with_groups(
-            (replace(group, factors=group.factors[terms]) for group in groups),
+            (group.with_terms(terms) for group in groups),
             model=replace(self.model, function_of=self.model.function_of[terms]),
             penalty=self.penalty[terms],
         )
@@ -276,7 +230,13 @@ class Problem:
         """A few hundred weighted rows that stand for all, if rows differ only in one reading."""
         first = self.groups[0]
         alike = len(first.readings) == len(first.regressors) == 1 and self.shares_error
-        if self.is_pilot or not alike or np.ndim(first.y) or len(self) < _BIN_ROWS:
+        if (
+            self.is_pilot
+            or self.misclassified
+            or not alike
+            or np.ndim(first.y)
+            or len(self) < _BIN_ROWS
+        ):
             return None
         groups = []
         for group in self.groups:

@@ -14,7 +14,8 @@ import numpy as np
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.quadrature import Nodes
-from .problem import Block, Model
+from .block import Block
+from .problem import Model
 from .true_values import Posterior, TrueValues
 
 #: For each unit of the SD's slope, the stand-in moves up that slope and widens by these many SDs.

@@ -10,7 +10,8 @@ from .._numerics import batched
 from .._numerics.basis import Basis
 from .._numerics.batched import Array
 from .._numerics.deconvolution import Components
-from .problem import Block, Problem
+from .block import Block
+from .problem import Problem
 from .spread import Spread
 
 

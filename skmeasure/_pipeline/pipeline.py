@@ -10,9 +10,10 @@ from sklearn import get_config, pipeline
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.error_models import EXACT
 from .._data.sampling import read_weights
 from .._data.statement import Statement
-from .._data.table import Table, read_table
+from .._data.table import Table, read_table, with_gaps
 from .._docstrings import documented
 from .._estimators.base import MeasurementErrorClassifier
 from .._estimators.wrappers import holds_classifier
@@ -172,6 +173,7 @@ class MeasurementPipeline(pipeline.Pipeline):
         check_is_fitted(self)
         if not self._carries():
             return X
+        X = with_gaps(X, self._header, self._translation.statement.optional)
         raw, trained = read_table(X, lenient=True), self._header
         if trained.labels and raw.header.labels:
             raw, X = self._by_label(raw, X)
@@ -183,6 +185,7 @@ class MeasurementPipeline(pipeline.Pipeline):
         found = [raw.header.find(label) for label in trained.labels or ()]
         statement = self._translation.statement
         needed = {p for s in (*statement.noisy, *statement.auxiliary) for p in s.positions}
+        needed -= set(statement.optional)
         needed |= {p for p in range(len(trained)) if p not in routes or routes[p].outputs}
         if missing := [trained.key(p) for p in sorted(needed) if found[p] is None]:
             raise ValueError(f"X lacks {listing(missing)}, which the fit had. Add the columns.")
@@ -324,10 +327,10 @@ def _worth_tracing(statement: Statement, raw: Table) -> list[int]:
         {
             position
             for j, source in enumerate(statement.sources)
-            if source.noisy or j in with_terms or len(raw.names) <= _TRACE_ALL
+            if source.error != EXACT or j in with_terms or len(raw.names) <= _TRACE_ALL
             for position in source.positions
         }
-        | {source.positions[0] for source in statement.auxiliary}
+        | {source.positions[0] for source in statement.aside}
     )
 
 

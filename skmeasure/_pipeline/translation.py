@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._data.error_models import ErrorModel, KnownReliability, KnownVariance, Substudy
+from .._data.error_models import EXACT, ErrorModel, KnownReliability, KnownVariance, Substudy
 from .._data.estimation import stated_error
 from .._data.formula import Factor, StatedTerms
 from .._data.header import Header
 from .._data.readings import read_predictors
 from .._data.sources import Source
-from .._data.statement import Statement, resolve
+from .._data.statement import Aside, Statement, resolve
 from .._data.table import PipelineTable, Table, Text
+from .._data.validated import Misclassification
 from .._numerics.batched import Array
 from .._text import listing
 from ..error_statements import ScaledError
@@ -37,8 +38,10 @@ class Rescaled:
         own = names[self.output]
         return [own, *(f"{own} ({j})" for j in range(2, len(self.source.positions) + 1))]
 
-    def column(self, raw: Table, position: int, is_reading: bool = False) -> Array:
+    def column(self, raw: Table, position: int, is_reading: bool = False) -> Array | Text:
         """All its columns take its one change of units, whatever the steps did to them."""
+        if isinstance(self.source.error, Misclassification):
+            return raw.columns[position]
         values = raw.numbers(position, gaps=True)
         if is_reading or position in self.source.readings:
             return self.intercept + self.slope * values
@@ -63,35 +66,30 @@ class Translation:
     def of(
         cls, statement: Statement, routes: dict[int, Route], names: tuple[str, ...]
     ) -> "Translation":
-        rescaled, mixed = {}, []
-        predictors = {p for source in statement.sources for p in source.positions if p in routes}
-        for source in statement.auxiliary:
-            if any(
-                set(routes[p].outputs) & set(routes[source.positions[0]].outputs)
-                for p in predictors
-            ):
-                raise ValueError(
-                    f"A step mixes the auxiliary column {source.name!r} into the predictors. "
-                    "Leave it out of that step; the model still receives it."
-                )
+        rescaled, mixed = dict[int, Rescaled](), list[Source]()
+        _refuse_mixing(statement, routes)
         for j, source in enumerate(statement.sources):
             reached = [routes[p] for p in source.readings if p in routes and routes[p].outputs]
             if source.noisy:
                 _refuse_lost_error(source, routes)
-            if any(not route.line for route in reached):
+            if j in statement.misclassified:
+                # The model makes its dummies at each true level, so it needs the raw column.
+                outputs = routes[source.positions[0]].outputs
+                rescaled |= {j: Rescaled(source, outputs[0], 0.0, 1.0)} if outputs else {}
+            elif any(not route.line for route in reached):
                 mixed += [source] * source.noisy
             elif reached:
                 rescaled[j] = Rescaled(source, reached[0].outputs[0], *reached[0].line)
-        own = {e.output: e.source.name for e in rescaled.values() if len(e.source.positions) > 1}
+        own = {e.output: e.source.name for e in rescaled.values() if _is_handed(e.source)}
         names = tuple(own.get(j, name) for j, name in enumerate(names))
         return cls(statement, routes, names, rescaled, tuple(mixed))
 
     def table(self, transformed: Table, raw: Table) -> PipelineTable:
         """The outputs, with a variable's further readings or variances taken from the raw rows."""
         self._refuse_imputation(transformed, raw)
-        several = [source for source in self.statement.sources if len(source.positions) > 1]
+        several = list(filter(_is_handed, self.statement.sources))
         spare = {j for s in several for p in s.positions for j in self.routes[p].outputs}
-        spare |= {j for s in self.statement.auxiliary for j in self.routes[s.positions[0]].outputs}
+        spare |= {j for s in self.statement.aside for j in self.routes[s.positions[0]].outputs}
         spare -= {each.output for each in self.rescaled.values()}
         columns = {
             self.names[j]: column for j, column in enumerate(transformed.columns) if j not in spare
@@ -102,10 +100,10 @@ class Translation:
                 columns.update(zip(each.labels(self.names), values, strict=True))
             elif j in self.statement.formula.curves:
                 # A step in single precision would move the values that lie on a cut.
-                precise, name = next(values), self.names[each.output]
+                precise, name = np.asarray(next(values)), self.names[each.output]
                 stepped = transformed.numbers(each.output, gaps=True)
                 columns[name] = np.where(np.isnan(precise), stepped, precise)
-        columns |= {s.name: raw.columns[s.positions[0]] for s in self.statement.auxiliary}
+        columns |= {s.labels[0]: raw.columns[s.positions[0]] for s in self.statement.aside}
         names = tuple(columns)
         header, own = Header(names, names), tuple(columns.values())
         return PipelineTable(header, own, raw.index, raw=raw, reached=self._reached(names))
@@ -118,7 +116,16 @@ class Translation:
         squares = formula.squares
         error: Any
         if self.mixed or statement.covariance is not None:
-            error = self._covariance(raw, weights)
+            if categories := [
+                s.name for s in statement.doubtful.values() if s in statement.sources
+            ]:
+                raise ValueError(
+                    f"A step mixes or copies the noisy column {self.mixed[0].name!r}, which cannot "
+                    f"be carried beside the misclassified {listing(categories)}. Let the noisy "
+                    "columns reach the model through scalers only."
+                )
+            places = np.equal.outer(np.array(table.names), np.array(self.names))
+            error = places @ self._covariance(raw, weights) @ places.T
         else:
             error = {self.names[e.output]: self._error(e, levels) for e in self.rescaled.values()}
         if squares is True and self.mixed:
@@ -140,15 +147,25 @@ class Translation:
         }
         auxiliary = [source.name for source in statement.auxiliary]
         terms = StatedTerms(quadratic, interactions, curves)
-        return resolve(table, ScaledError(error, statement.factor), terms, auxiliary)
+        outcome, chance = statement.outcome, statement.probability
+        aside = Aside(
+            auxiliary,
+            outcome and self._carried(outcome.error.restated(0, 1, outcome.labels), levels),
+            chance and chance.name,
+        )
+        return resolve(table, ScaledError(error, statement.factor), terms, aside)
 
     def _error(self, each: Rescaled, levels: Levels) -> ErrorModel:
         error = each.source.error.restated(each.intercept, each.slope, each.labels(self.names))
-        if not (isinstance(error, Substudy) and error.outside):
+        return self._carried(error, levels)
+
+    def _carried(self, error: ErrorModel, levels: Levels) -> ErrorModel:
+        """With the exact columns of another sample as the steps would give them."""
+        if not (isinstance(error, Substudy | Misclassification) and error.outside):
             return error
         raw, columns = error.outside.table, dict[str, Array | Text]()
         for source in (*self.statement.sources, *self.statement.auxiliary):
-            if source.noisy or (position := raw.header.find(source.name)) is None:
+            if source.error != EXACT or (position := raw.header.find(source.name)) is None:
                 continue
             if source in self.statement.auxiliary:
                 columns[source.name] = raw.columns[position]
@@ -157,20 +174,20 @@ class Translation:
             for own in (e for e in self.rescaled.values() if e.source is source):
                 columns[self.names[own.output]] = own.column(raw, position, is_reading=True)
         names = (*columns, "")
-        table = Table(Header(names, names), (*columns.values(), error.outside.readings[0]))
+        table = Table(Header(names, names), (*columns.values(), np.zeros(raw.shape[0])))
         return replace(error, outside=replace(error.outside, table=table))
 
     def levels(self, transformed: Table, raw: Table) -> Levels:
-        def outputs(route: Route, row: int) -> dict[str, Any]:
-            columns = {self.names[j]: transformed.columns[j] for j in route.outputs}
+        def outputs(position: int, row: int) -> dict[str, Any]:
+            columns = {self.names[j]: transformed.columns[j] for j in self.routes[position].outputs}
             return {name: column[row] for name, column in columns.items()}
 
         return {
             raw.names[position]: {
-                level: outputs(route, int(np.argmax(column.codes == code)))
+                level: outputs(position, int(np.argmax(column.codes == code)))
                 for code, level in enumerate(column.levels)
             }
-            for position, route in self.routes.items()
+            for position in self.routes
             if isinstance(column := raw.columns[position], Text)
         }
 
@@ -229,6 +246,29 @@ class Translation:
                     f"A step imputes the noisy column {raw.names[position]!r}, and an imputed "
                     "value does not have the stated error. Impute only exact columns, with a "
                     "ColumnTransformer, and drop the rows that have no reading."
+                )
+
+
+def _is_handed(source: Source) -> bool:
+    """Whether the model gets its columns from the raw rows, and not from the steps."""
+    return len(source.positions) > 1 or isinstance(source.error, Misclassification)
+
+
+def _refuse_mixing(statement: Statement, routes: dict[int, Route]) -> None:
+    """What the model gets raw must be in no other predictor."""
+    for source in (*statement.aside, *statement.doubtful.values()):
+        others = (p for s in statement.sources if s is not source for p in s.positions)
+        taken = {j for p in others if p in routes for j in routes[p].outputs}
+        for position, label in zip(source.positions, source.labels, strict=True):
+            if taken.intersection(routes[position].outputs):
+                raise ValueError(
+                    f"A step mixes the {'auxiliary ' * (source in statement.auxiliary)}column "
+                    f"{label!r} into the predictors. "
+                    + (
+                        "Let it pass alone, and state any product in interactions."
+                        if source in statement.sources
+                        else "Leave it out of that step; the model still receives it."
+                    )
                 )
 
 

@@ -32,7 +32,7 @@ class LostRoot(NoSolutionError):
     def __init__(self, bearable: float, coef: Array) -> None:
         super().__init__(
             "The data cannot bear the stated error: followed up from zero error, the solution "
-            f"ends at about {bearable:.0%} of the stated variance.",
+            f"ends at about {bearable:.0%} of that error.",
             bearable,
         )
         #: The last root on the path.
@@ -151,5 +151,5 @@ def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -
     if equation.problem.penalty.any():
         return False
     pairs = zip(contributions, equation.blocks, strict=True)
-    variance = sum((rows / block.weights) @ rows.T for rows, block in pairs)
+    variance = sum((rows / np.abs(block.weights)) @ rows.T for rows, block in pairs)
     return bool(np.abs(np.linalg.eigvals(np.linalg.solve(jacobian, variance))).min() < _VANISHED)

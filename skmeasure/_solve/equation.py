@@ -7,7 +7,8 @@ from typing import TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 
-from .._model.problem import Block, Model, Problem
+from .._model.block import Block
+from .._model.problem import Model, Problem
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 

@@ -61,6 +61,8 @@ class Solution:
     monte_carlo: Array | None = None
     #: Its columns are biases of ``coef`` that could not be made small, and so widen the intervals.
     widening: Array | None = None
+    #: The rows that ``influence`` is of, if they are more than the problem's.
+    rows: Array | None = None
 
     @property
     def standard_errors(self) -> Array:

@@ -9,6 +9,7 @@ from scipy import signal
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.error_models import EXACT
 from .._data.sources import Source
 from .._docstrings import documented
 from .._numerics.batched import Array
@@ -106,7 +107,11 @@ def _settings(model: Any, column: Column, value: Any) -> dict[int, float]:
         return {variable.position: float(variable.to_model(value))}
     source, piped = found
     level, settings = _level(source, value), dict[int, float]()
-    outputs = model.levels_[source.name][level] if piped else {source.name: level}
+    outputs = (
+        model.levels_[source.name][level]
+        if piped and source.error == EXACT
+        else {source.name: level}
+    )
     for j, own in enumerate(statement.sources):
         if own.name in outputs:
             new = outputs[own.name]

@@ -218,9 +218,11 @@ def _refit(
     present = np.flatnonzero(np.bincount(units, weights))
     drawn = np.random.default_rng(seed).choice(present, len(present))
     counts = np.bincount(drawn, minlength=units.max() + 1)[units]
-    missing, error = np.full(len(names), np.nan), final_step(model).error_variance
-    if (redrawn := _redrawn(error, seed, np.random.default_rng([seed, 1]))) is not error:
-        model = clone(model).set_params(**addressed(model, error_variance=redrawn))
+    missing, generator = np.full(len(names), np.nan), np.random.default_rng([seed, 1])
+    for name in ("error_variance", "outcome_error"):
+        error = getattr(final_step(model), name)
+        if (redrawn := _redrawn(error, seed, generator)) is not error:
+            model = clone(model).set_params(**addressed(model, **{name: redrawn}))
     try:
         fit = try_fit(model, X, y, sample_weight=weights * counts)
     except ValueError as refusal:

@@ -71,7 +71,9 @@ def test_a_substudy_chosen_by_the_reading_is_handled_or_refused(correcting, erro
         assert z_scores(model.fit(X, Y), [-2, 1])[1] < 3.5
         assert "chosen by the first reading" in str(model.summary())
     else:
-        with pytest.raises(ValueError, match=r"chosen by the reading.*Use Likelihood"):
+        with pytest.raises(
+            ValueError, match=r"chosen by the reading.*Use (TwoPhaseClassifier or )?Likelihood"
+        ):
             model.fit(X, Y)
 
 

@@ -14,8 +14,9 @@ from skmeasure._methods.landweber.grid import Grid
 from skmeasure._methods.landweber.working_model import NormalModel
 from skmeasure._methods.weighted_corrected_score import weighted_corrected_scores
 from skmeasure._model.binomial import LINKS
+from skmeasure._model.block import Block
 from skmeasure._model.deconvolved import fit_normal
-from skmeasure._model.problem import Block, Model, Problem
+from skmeasure._model.problem import Model, Problem
 from skmeasure._numerics.basis import Basis
 from skmeasure._numerics.quadrature import FixedRule
 

@@ -8,7 +8,7 @@ import statsmodels.api as statsmodels
 from skmeasure._data.formula import StatedTerms
 from skmeasure._data.readings import read_predictors
 from skmeasure._data.sampling import read_outcome, read_sampling
-from skmeasure._data.statement import resolve
+from skmeasure._data.statement import Aside, resolve
 from skmeasure._data.study import prepare
 from skmeasure._data.table import read_table
 from skmeasure._estimators.support import worth_modelling
@@ -29,7 +29,9 @@ def counts(n, variance):
 
 def fit_counts(method, X, y, variance, quadratic=("w",)):
     table, sampling = read_table(X), read_sampling(len(y))
-    readings = read_predictors(table, resolve(table, {"w": variance}, StatedTerms(quadratic)))
+    readings = read_predictors(
+        table, resolve(table, {"w": variance}, StatedTerms(quadratic), Aside())
+    )
     outcome = read_outcome(y, Poisson(), sampling.weights)
     study = prepare(readings, outcome, sampling, Poisson(), worth=worth_modelling(method))
     fit = fit_study(study, method, Control(500, 1e-8))

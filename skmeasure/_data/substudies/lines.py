@@ -137,7 +137,8 @@ def choose_line(
         if plain or not line.solve(rows, parameters):
             raise ValueError(
                 f"A bias of {layout.labels[column]!r} that follows the outcome needs a sub-study "
-                "of both classes that was not chosen by the reading. Add such rows."
+                "of both classes that was not chosen by the reading. Add such rows or, if true "
+                "values were chosen by the reading, use TwoPhaseClassifier."
             )
     if plain:
         return line, members

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._model.problem import Block, Problem
+from ..._model.block import Block
+from ..._model.problem import Problem
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array

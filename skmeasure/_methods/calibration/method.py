@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._model.block import Block
 from ..._model.deconvolved import fit_normal
 from ..._model.prediction import Predictor
-from ..._model.problem import Block, Problem
+from ..._model.problem import Problem
 from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_dimension
@@ -45,6 +46,7 @@ class _CalibrationMethod(PlainMethod):
             Feature.NOISY_CURVES,
             Feature.GROWING_ERROR,
             Feature.PROBIT,
+            Feature.UNVALIDATED,
             Feature.BERKSON,
             Feature.SUBSTUDY_BY_READING,
             Feature.NO_READING,

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 from scipy.stats import qmc
 
-from ..._model.problem import Block
+from ..._model.block import Block
 from ..._model.true_values import TrueValues
 from ..._numerics import batched
 from ..._numerics.batched import Array
@@ -84,7 +84,7 @@ def truncation_bias(
     result = []
     for bias, score in zip(biases, scores, strict=True):
         bias, score = model.per_term(bias, drawn.factors), model.per_term(score, block.factors)
-        covariance = (score * block.weights) @ score.T / size
+        covariance = (score * np.abs(block.weights)) @ score.T / size
         result.append((Bias(bias.mean(axis=1), bias @ moves.T / draws), covariance))
     return result
 
@@ -101,7 +101,8 @@ def _draw(true_values: TrueValues, block: Block, count: int) -> tuple[Array, Arr
     first, component, row, *rest = qmc.Sobol(2 + size, rng=0).random(count).T
     means = true_values.slopes @ block.regressors
     order = np.argsort(means[0], kind="stable")
-    positions = order[np.searchsorted(block.weights[order].cumsum()[:-1], row)]
+    totals = np.maximum(block.weights[order], 0).cumsum()
+    positions = order[np.searchsorted(totals[:-1], row * totals[-1])]
     chosen = np.searchsorted(mixture.proportions.cumsum()[:-1], component)
     normals = special.ndtri(np.clip([first, *rest], 1e-9, 1 - 1e-9))
     roots = batched.cholesky(mixture.covariances)

@@ -18,7 +18,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._model.binomial import sign_of
-from ..._model.problem import Block, Model
+from ..._model.block import Block
+from ..._model.problem import Model
 from ..._model.true_values import TrueValues
 from ..._numerics import batched
 from ..._numerics.basis import PrincipalAxes

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._model.block import Block
 from ..._model.error_law import NORMAL, ErrorLaw
-from ..._model.problem import Block, Model
+from ..._model.problem import Model
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
@@ -207,7 +208,7 @@ class Grid:
     def _density(self, axes: list[Axis], index: Index | None) -> Array:
         """The working model's mass at each point. How the rows' means differ is taken as normal."""
         block, working = self.block, self.working
-        means, own, weights = working.mean(block), working.components(block), block.weights
+        means, own, weights = working.mean(block), working.components(block), np.abs(block.weights)
         to_axes = np.pad(self.to_axes, ((0, 0), (0, len(means) - self.size)))
         centres, weights = to_axes @ means, weights / weights.sum()
         if index:

@@ -10,7 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from ..._model.problem import Block, Model, Problem
+from ..._model.block import Block
+from ..._model.problem import Model, Problem
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array

@@ -133,4 +133,4 @@ class Ladder:
     def _influences(self, root: Root) -> Array:
         """Their products sum to the covariance that all the rows would give."""
         scores = np.linalg.solve(root.jacobian, np.hstack(root.contributions))
-        return scores / np.sqrt(self.pilot.problem.weights * self.problem.effective_size)
+        return scores / np.sqrt(np.abs(self.pilot.problem.weights) * self.problem.effective_size)

@@ -67,6 +67,8 @@ class LandweberFridman(Method[Iteration]):
             Feature.SIZE_BY_OUTCOME,
             Feature.BARS_BY_BOTH,
             Feature.PROBIT,
+            Feature.MISCLASSIFICATION,
+            Feature.UNVALIDATED,
         }
     )
 
@@ -113,7 +115,8 @@ class LandweberFridman(Method[Iteration]):
             raise ValueError(
                 "The size of the error follows the outcome. LandweberFridmanClassifier corrects "
                 "for that only with t='auto', the logit link, normal error and no curves of noisy "
-                "columns. Use LikelihoodClassifier or, for an approximate answer, SimexClassifier."
+                "columns. Use LikelihoodClassifier; with validated rows, TwoPhaseClassifier; or, "
+                "for an approximate answer, SimexClassifier."
             )
         solution = WeightedCorrectedScore().solve(problem, start, control).solution
         return Result(solution, replace(self.uncorrected(solution.coef), corrected=True))

@@ -10,7 +10,8 @@ from joblib import Parallel, delayed
 from sklearn.utils import gen_even_slices
 from tqdm import tqdm
 
-from ..._model.problem import Block, Problem
+from ..._model.block import Block
+from ..._model.problem import Problem
 from ..._numerics.batched import Array
 from ..._solve.solution import Control
 

@@ -9,13 +9,15 @@ from itertools import cycle
 
 import numpy as np
 
+from ..._model.block import Block
 from ..._model.prediction import posterior_integrals
-from ..._model.problem import Block, Problem
+from ..._model.problem import Problem
 from ..._model.spread import Spread
 from ..._model.true_values import Posterior, TrueValues
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import Components
+from ..._numerics.multinomial import log_chances, log_total
 from ..._numerics.normal_integral import NormalIntegral
 from ..._numerics.quadrature import FixedRule
 
@@ -33,6 +35,8 @@ class Parameters:
     roots: Array
     #: The slopes of the logarithms of the scales.
     spread: Array
+    #: Of the multinomial logit of the true levels, where some are misclassified.
+    prevalence: Array
 
     def flat(self) -> Array:
         return np.concatenate([part.ravel() for part in vars(self).values()])
@@ -71,7 +75,7 @@ class Density:
     def triangle(self) -> Array:
         return np.tri(len(self.floor), dtype=bool)
 
-    def parameters(self, coef: Array) -> Parameters:
+    def parameters(self, coef: Array, prevalence: Array) -> Parameters:
         classical, mixture = self.problem.model.classical, self.start.components
         slopes, spread = self.start.slopes[classical], self.start.spread.slopes[classical]
         covariances = mixture.covariances[:, classical[:, None], classical]
@@ -79,7 +83,8 @@ class Density:
         roots = np.linalg.cholesky(covariances - self.floor / 2)
         means = mixture.means[:, classical]
         logits = np.log(mixture.proportions[1:] / mixture.proportions[0])
-        return Parameters(coef, slopes[:, 1:], logits, means, roots[:, self.triangle], spread)
+        roots = roots[:, self.triangle]
+        return Parameters(coef, slopes[:, 1:], logits, means, roots, spread, prevalence)
 
     def _roots(self, parameters: Parameters) -> Array:
         roots = np.zeros((len(parameters.means), *self.floor.shape))
@@ -102,6 +107,22 @@ class Density:
 
         The gradient is the complete data's, averaged over X given the row (Fisher's identity).
         """
+        if not (states := block.states):
+            return self._given_state(parameters, true_values, block)
+        pairs = [self._given_state(parameters, true_values, each) for each in block.at_states()]
+        prior = log_chances(parameters.prevalence, states.exact)  # (levels, n)
+        joint = np.reshape([logs for logs, _ in pairs], states.log_chances.shape)
+        joint += states.log_chances + prior[:, None]
+        total = log_total(joint.reshape(len(pairs), -1))
+        shares = np.exp(joint - total)
+        each = zip(shares.reshape(len(pairs), -1), pairs, strict=True)
+        gradient = sum(share * scores for share, (_, scores) in each)
+        by_prevalence = (shares.sum(axis=1) - np.exp(prior))[1:, None] * states.exact
+        return total, np.vstack([gradient, by_prevalence.reshape(-1, len(block))])
+
+    def _given_state(
+        self, parameters: Parameters, true_values: TrueValues, block: Block
+    ) -> tuple[Array, Array]:
         model, mixture = self.problem.model, true_values.components
         eta = model.eta(parameters.coef, block.factors)
         spread, classical = true_values.spread, model.classical
@@ -142,6 +163,7 @@ class Density:
             means=by_means,
             roots=weighted([each.by_root for each in components]),
             spread=by_log_scale[:, None] * spread.design(block.regressors),
+            prevalence=np.zeros(0),
         )
         log_likelihood = top + np.log(total) - len(self.floor) / 2 * np.log(2 * np.pi)
         return log_likelihood, gradient.flat().reshape(-1, len(block))

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._model.block import Block
 from ..._model.deconvolved import VARIANCE_FLOOR, fit_mixture, residual_covariance
+from ..._model.levels import Imputed
 from ..._model.prediction import rule_for
-from ..._model.problem import Block, Problem
+from ..._model.problem import Problem
 from ..._numerics.ascent import FLAT, ascend, positive_inverse, steadied
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_size
@@ -128,7 +130,18 @@ class Likelihood(Method[Maximum]):
         return Maximum(np.nan, 1, np.full((len(coef),) * 2, np.nan), np.zeros(len(coef), bool))
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Maximum]:
-        objective = self._objective(problem, start)
+        return self._maximise(problem, np.zeros((0, 0)), start, control)
+
+    def over_states(
+        self, problem: Problem, imputed: Imputed, start: Start, control: Control
+    ) -> Result[Maximum]:
+        problem = replace(problem, marginal=imputed.problem)
+        return self._maximise(problem, imputed.prevalence, start, control)
+
+    def _maximise(
+        self, problem: Problem, prevalence: Array, start: Start, control: Control
+    ) -> Result[Maximum]:
+        objective = self._objective(problem, prevalence, start)
         point, n_iter = objective.template.flat()[objective.free], 0
         while True:
             budget = replace(control, max_iter=max(1, control.max_iter - n_iter))
@@ -148,12 +161,12 @@ class Likelihood(Method[Maximum]):
                 return _result(objective, point, status, n_iter)
             objective = _Objective(replace(density, rule=rule), parameters, objective.free)
 
-    def _objective(self, problem: Problem, start: Start) -> _Objective:
+    def _objective(self, problem: Problem, prevalence: Array, start: Start) -> _Objective:
         """Its template holds the starting values."""
         true_values = fit_mixture(problem, self.n_components, sharp=True)
         floor = VARIANCE_FLOOR * residual_covariance(problem)
         density = Density(problem, rule_for(true_values, problem, start.coef), floor, true_values)
-        parameters = density.parameters(start.coef)
+        parameters = density.parameters(start.coef, prevalence)
         free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)
         if len(free) > MAX_PARAMETERS:
             raise ValueError(
@@ -180,4 +193,5 @@ def _result(objective: _Objective, point: Array, status: Status, n_iter: int) ->
         n_iter,
     )
     details = Maximum(value, len(parameters.means), bread[:, : free.sum()], ~free)
-    return Result(solution, details, objective.density.true_values(parameters))
+    prevalence = parameters.prevalence if problem.misclassified else None
+    return Result(solution, details, objective.density.true_values(parameters), prevalence)

@@ -1,0 +1,1 @@
+"""Categories, and outcomes, that are recorded wrongly."""

@@ -1,0 +1,256 @@
+"""Prepare a two-phase study: the validated rows, each weighted by the rows that it stands for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._model.family import Family, Outcome
+from .._model.first_phase import FirstPhase, Rescaling
+from .._numerics import batched
+from .._numerics.batched import Array
+from .._numerics.multinomial import Multinomial, left_out, log_chances
+from .._text import listing, refuse_rows
+from .chances import Chances, cells
+from .measurement import measure
+from .readings import Readings
+from .recorded import AUXILIARY, Factor, Recorded, Regressor
+from .sampling import Sampling
+from .statement import OUTCOME
+from .study import Study, prepare
+from .terms import Terms
+
+_LEAST_VALIDATED = 10
+#: Rows had no chance if theirs is this fraction of any validated row's. So many of them matter.
+_NO_CHANCE, _MANY = 0.2, 0.01
+#: Stated chances are wrong if the validated rows' number is this many SDs from what they give.
+_MISMATCH = 4.5
+#: The precision of a prior on the guesses' slopes; and the rows that each further slope needs.
+_RIDGE, _ROWS_A_SLOPE = 0.25, 20
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of the rows with weight were validated, and with what chance."""
+
+    rows: Array
+    recorded: Recorded
+    validated: Array
+    chances: Array
+    regressors: tuple[Regressor, ...]
+    note: str
+
+    @classmethod
+    def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "Selection":
+        rows, owners = np.flatnonzero(sampling.weights), list(readings.pairs)
+        recorded, own = Recorded.of(readings, y)[rows], sampling[rows]
+        validated = np.all([np.isfinite(pair[1, rows]) for pair in readings.pairs.values()], axis=0)
+        _refuse_empty_groups(readings, recorded, validated)
+        if readings.probability is not None:
+            chances = _stated(readings, sampling, rows, validated, y[rows])
+            regressors = tuple(cells(recorded, validated, recorded.factors(own.weights), owners))
+            return cls(rows, recorded, validated, chances, regressors, "are as stated")
+        if validated.all():
+            return cls(rows, recorded, validated, np.ones(len(rows)), (), "are all 1")
+        model = Chances.of(recorded, validated, own, owners)
+        chances, names = model.at(recorded), list(map(recorded.name, model.regressors[1:]))
+        unseen = chances < _NO_CHANCE * chances[validated].min()
+        if own.weights @ unseen > _MANY:
+            raise ValueError(
+                f"Nothing was validated in a group of {unseen.sum():,} rows (the first is row "
+                f"{rows[unseen.argmax()]}, counting from 0), as the choice followed "
+                f"{listing(names)}. A two-phase fit needs a chance of validation in every row. "
+                "Validate some of those, or use LikelihoodClassifier, whose error model reaches "
+                "them."
+            )
+        note = f"are estimated from {listing(names, 20)}"
+        return cls(rows, recorded, validated, chances, model.regressors, note)
+
+    def weighted(self, sampling: Sampling) -> Sampling:
+        weights = np.zeros(len(sampling.weights))
+        weights[self.rows] = sampling.weights[self.rows] * self.validated / self.chances
+        return Sampling(weights / weights.sum(), sampling.weighted, sampling.clusters)
+
+
+def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Array) -> None:
+    if validated.sum() < min(_LEAST_VALIDATED, len(validated)):
+        names = [source.labels[-1] for source in readings.statement.doubtful.values()]
+        raise ValueError(
+            f"{validated.sum()} rows hold a true value in all of {listing(names)}, and a two-phase "
+            f"fit needs at least {_LEAST_VALIDATED}. Validate the columns in the same rows, or use "
+            "LikelihoodClassifier."
+        )
+    for column, values, is_flag in zip(
+        recorded.columns, recorded.values, recorded.flags, strict=True
+    ):
+        seen = values[validated]
+        if is_flag and column.owner != AUXILIARY and np.ptp(values) and not np.ptp(seen):
+            group = values != seen[0]
+            raise ValueError(
+                f"Nothing was validated among the {group.sum():,} rows where {column.name} is "
+                f"{values[group][0]:g}. A two-phase fit needs validated rows in every group. "
+                "Validate some, merge the group with another, or use LikelihoodClassifier, whose "
+                "error model reaches it."
+            )
+
+
+def _stated(
+    readings: Readings, sampling: Sampling, rows: Array, validated: Array, y: Array
+) -> Array:
+    assert readings.statement.probability
+    name, every = readings.statement.probability.name, np.asarray(readings.probability)
+    refuse_rows(
+        ~((every > 0) & (every <= 1 + 1e-9)) & (sampling.weights > 0),
+        f"The chance of validation, {name!r}, is not above 0 and at most 1",
+        "Give every row its chance, validated or not; a weight is the reciprocal of one. Where "
+        "the chance was 0, nothing was validated, and only LikelihoodClassifier reaches those "
+        "rows.",
+    )
+    chances = np.minimum(every[rows], 1)
+    for label, group in (("rows", y == y), ("events", y > 0), ("non-events", y == 0)):
+        parts = sampling[rows].totals((validated - chances) * group)
+        noise = (chances * (1 - chances)) @ group
+        noise = noise if sampling.clusters is None else max(noise, parts @ parts)
+        if parts.sum() ** 2 > _MISMATCH**2 * (noise + 1):
+            raise ValueError(
+                f"The chances in {name!r} would have validated about {chances @ group:,.0f} "
+                f"{label}, but {(validated & group).sum():,} are. Correct them, or leave out "
+                "probability to have them estimated."
+            )
+    return chances
+
+
+def true_outcome(readings: Readings, y: Array) -> Array:
+    """Where it is known, and elsewhere as recorded."""
+    true = readings.pairs[OUTCOME][1] if OUTCOME in readings.pairs else 1.0 * y
+    return np.where(np.isnan(true), y, true > 0)
+
+
+def prepare_phases(
+    readings: Readings, outcome: Outcome, sampling: Sampling, family: Family, alpha: float
+) -> Study:
+    if not readings.pairs:
+        return prepare(readings, outcome, sampling, family, alpha, np.inf)
+    selection, y = Selection.of(readings, outcome.y, sampling), true_outcome(readings, outcome.y)
+    second, rows = selection.weighted(sampling), selection.rows
+    family.read(y, second.weights)
+    true = readings.as_validated()
+    # A row that lacks a true value has no weight, but must hold one that the curves can take.
+    example = np.where(second.weights > 0, np.arange(len(y)), second.weights.argmax())
+    true = replace(true, columns=tuple(each[:, example] for each in true.columns), pairs={})
+    study = prepare(true, replace(outcome, y=y), second, family, alpha, np.inf)
+
+    encoder, weights = study.encoder, sampling.weights
+    measured = measure(readings, encoder.parameters)
+    rescaling = _rescaling(study, measured.values[:, second.weights > 0])
+    guess = _Guess.of(readings, selection, weights[rows], study.variables.ranges)
+    measured = replace(measured, values=rescaling(measured.values))
+    events = guess.events if OUTCOME in readings.pairs else 1.0 * y[rows]
+    likely = np.where(selection.validated, y[rows], events)
+    classes = ((0.0, 1 - likely), (1.0, likely))
+    expected = (encoder.block(measured, rows, weights[rows] * each, k) for k, each in classes)
+    recorded = replace(encoder.problem(measured, outcome, weights), penalty=study.problem.penalty)
+    note = (
+        f"{selection.validated.sum():,} of {len(rows):,} rows are validated. Their chances of "
+        f"that, from {selection.chances.min():.2g} to {selection.chances.max():.2g}, "
+        f"{selection.note}."
+    )
+    first = FirstPhase(
+        rows,
+        weights[rows],
+        sampling[rows].clusters,
+        selection.validated,
+        selection.chances,
+        selection.recorded.design(selection.regressors),
+        partial(guess.designs, encoder.terms, measured.values[:, rows]),
+        events,
+        recorded,
+        recorded.with_groups(block[block.weights > 0] for block in expected),
+        rescaling,
+        [note],
+    )
+    return replace(study, readings=readings, first_phase=first)
+
+
+def _rescaling(study: Study, recorded: Array) -> Rescaling:
+    variables, statement, lines = study.variables, study.encoder.statement, {}
+    for j in set(statement.doubtful) & set(statement.formula.curves):
+        k, weights = statement.variables_of(j)[0], variables.weights
+        offsets = recorded[k] - (centre := weights @ recorded[k])
+        slope = weights @ (offsets * variables.values[k]) / (weights @ offsets**2 + 1e-300)
+        low, high = variables.ranges[:, k]
+        lines[k] = (variables.centre[k] - slope * centre, slope, low, high)
+    return Rescaling(lines)
+
+
+@dataclass(frozen=True)
+class _Guess:
+    """The law of each true value given all that was recorded, from the validated rows.
+
+    It decides only the precision. Each law is a few values with their chances. A validated row is
+    left out of its own, or it would seem better guessed than the rows that it stands for.
+    """
+
+    #: For each validated source: its variables, their values (values, variables, rows or 1), and
+    #: their chances (values, rows or 1).
+    laws: list[tuple[list[int], Array, Array]]
+    #: Of a true event, if the outcome is validated.
+    events: Array
+
+    @classmethod
+    def of(
+        cls, readings: Readings, selection: Selection, weights: Array, ranges: Array
+    ) -> "_Guess":
+        statement, seen, laws = readings.statement, selection.validated, []
+        design, events = selection.recorded.design(_regressors(readings, selection)), np.zeros(0)
+        own, counts = design[:, seen], weights[seen] / weights[seen].mean()
+        ridge = np.where(np.arange(len(design)), _RIDGE, 1e-3)
+        for j, pair in readings.pairs.items():
+            true = pair[1, selection.rows[seen]]
+            variables = [] if j == OUTCOME else list(statement.variables_of(j))
+            if error := statement.misclassified.get(j):
+                levels = np.arange(len(error.labels))
+                fit = Multinomial.of(own, labels := counts * (true == levels[:, None]), ridge)
+                chances = np.exp(log_chances(fit.coef, design))
+                chances[:, seen] = left_out(fit, own, labels)
+                if j == OUTCOME:
+                    events = chances[1]
+                else:
+                    laws.append((variables, error.variables(levels).T[:, :, None], chances))
+                continue
+            centre, gram = counts @ true / len(true), (own * counts) @ own.T + np.diag(ridge) / 10
+            mean = centre + np.linalg.solve(gram, own @ (counts * (true - centre))) @ design
+            leverage = counts * batched.dot(own, np.linalg.solve(gram, own))
+            mean[seen] = true - (true - mean[seen]) / np.maximum(1 - leverage, 0.1)
+            sd = np.sqrt(counts @ (true - mean[seen]) ** 2 / len(true))
+            values = np.clip([[mean - sd], [mean + sd]], *ranges[:, variables[0]])
+            laws.append((variables, values, np.full((2, 1), 0.5)))
+        return cls(laws, events)
+
+    def designs(self, terms: Terms, recorded: Array) -> Iterator[tuple[Array, Array]]:
+        """One source varies at a time about the means, so the work grows only with their number."""
+        means = recorded.copy()
+        for variables, values, chances in self.laws:
+            means[variables] = (values * chances[:, None]).sum(axis=0)
+        yield np.array([1.0 - len(self.laws)]), terms.design(terms.standardised(means))
+        for variables, values, chances in self.laws:
+            for value, chance in zip(values, chances, strict=True):
+                own = means.copy()
+                own[variables] = value
+                yield chance, terms.design(terms.standardised(own))
+
+
+def _regressors(readings: Readings, selection: Selection) -> list[Regressor]:
+    """Every recorded column; and, given the rows, each reading's square and product with y."""
+    recorded = selection.recorded
+    columns, y = recorded.columns, len(recorded.columns) - 1
+    factors = recorded.factors(np.ones(len(recorded)))
+    result: list[Regressor] = [(), *((f,) for j, f in factors.items() if not columns[j].spare)]
+    own: list[Factor] = [
+        f for j, f in factors.items() if j != y and columns[j].owner in readings.pairs
+    ]
+    further: list[Regressor] = [(f, factors[y]) for f in own]
+    further += [(f, f) for f in own if not recorded.flags[f.column]]
+    roomy = selection.validated.sum() > _ROWS_A_SLOPE * (len(result) + len(further))
+    return result + further * bool(roomy)

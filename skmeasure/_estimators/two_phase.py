@@ -1,0 +1,152 @@
+"""The two-phase estimator, which needs validated rows and no model for the error."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.error_models import EXACT, KnownVariance
+from .._data.measurement import measure
+from .._data.phases import Selection, prepare_phases, true_outcome
+from .._data.readings import Readings
+from .._data.sampling import Sampling
+from .._data.sources import Source
+from .._data.statement import OUTCOME, Aside, Statement
+from .._data.study import Study
+from .._data.table import Table
+from .._data.variables import NEGLIGIBLE
+from .._docstrings import documented
+from .._inference.fit import Fit
+from .._methods.method import Method
+from .._methods.two_phase import TwoPhase
+from .._model.binomial import LINKS
+from .._model.block import Block
+from .._model.family import Outcome
+from .._numerics.batched import Array
+from .base import MeasurementErrorClassifier
+from .parameters import store_parameters
+
+
+@documented
+class TwoPhaseClassifier(MeasurementErrorClassifier):
+    """The two-phase estimator, which assumes nothing about the error.
+
+    Some rows hold the true values of every doubtful column, and of the outcome if that is in doubt.
+    With R marking those rows and π their chance of validation, it solves::
+
+        Σᵢ Rᵢ S*ᵢ / πᵢ − (Rᵢ / πᵢ − 1) B φᵢ = 0
+
+    ``S*`` is the ordinary score on the true values, ``φ`` a guess at it from what every row
+    records, and ``B`` the regression of the one on the other. The error may be of any shape, and
+    follow the outcome. The estimates are at least as precise as those of the validated rows alone.
+
+    Parameters
+    ----------
+    error_variance : dict
+        A :class:`Validation` for each doubtful column, whether it holds numbers or categories.
+    outcome_error : Validation, optional
+        Names the column of X that holds the true outcome in the validated rows.
+        :meth:`predict_proba` then gives the chance of the true outcome.
+    probability : str or int, optional
+        The column of X that holds every row's chance of validation. By default the chances are
+        estimated from the outcome and all that was recorded, with the auxiliary columns.
+
+    References
+    ----------
+    {Robins}
+
+    Examples
+    --------
+    The true slope is 1. The readings of the events are too high, and a fifth are validated.
+
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=5000)
+    >>> y = rng.logistic(size=5000) < x
+    >>> X = np.column_stack([x + y * rng.exponential(size=5000), x])
+    >>> X[1000:, 1] = np.nan
+    >>> model = sm.TwoPhaseClassifier(error_variance={0: sm.Validation(1)}).fit(X, y)
+    >>> model.coef_.round(2), model.naive_estimates_[1:].round(2)
+    (array([[1.04]]), array([1.67]))
+    """
+
+    probability: Any
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        probability: Any = None,
+        auxiliary: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        alpha: float = 0.0,
+        link: str = "logit",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _method(self) -> TwoPhase:
+        return TwoPhase()
+
+    def _aside(self) -> Aside:
+        return Aside(self.auxiliary, self.outcome_error, self.probability)
+
+    def _resolve(self, table: Table, error_variance: Any) -> Statement:
+        def needs_no_correction(source: Source) -> bool:
+            if not (source.noisy and isinstance(source.error, KnownVariance)):
+                return False
+            spread = np.var(table.numbers(source.positions[0]))
+            return not spread or bool(source.error.variance < NEGLIGIBLE * spread)
+
+        statement = super()._resolve(table, error_variance)
+        if statement.factor != 1:
+            raise ValueError(
+                "TwoPhaseClassifier assumes no error, so there is none to scale or to vary."
+            )
+        sources = (
+            replace(s, error=EXACT) if needs_no_correction(s) else s for s in statement.sources
+        )
+        return replace(statement, sources=tuple(sources))
+
+    def _study(
+        self,
+        table: Table,
+        statement: Statement,
+        y: Any,
+        sample_weight: Any = None,
+        clusters: Any = None,
+    ) -> tuple[Study, list[str]]:
+        return super()._study(table, statement.for_two_phases(), y, sample_weight, clusters)
+
+    def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
+        return prepare_phases(readings, outcome, sampling, LINKS[self.link], self.alpha)
+
+    def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
+        return super()._solve(study, TwoPhase(study.first_phase))
+
+    def _log_odds(self, readings: Readings) -> Array:
+        fit, parameters = self._fit, self._fit.encoder.parameters
+        values = measure(readings, parameters).values
+        if (plugin := fit.details) is None:
+            return fit.predict_exact(values)
+        result = fit.encoder.family.predict(plugin.coef @ fit.design(plugin.rescaling(values)))
+        known = np.ones(len(readings), bool)
+        for j, pair in readings.pairs.items():
+            known &= np.isfinite(pair[1]) | (j == OUTCOME)
+        true = measure(readings.as_validated(), parameters).values
+        result[known] = fit.predict_exact(true[:, known])
+        return result
+
+    def _held_out(self, readings: Readings, events: Array, weights: Array) -> Iterator[Block]:
+        if readings.pairs:
+            sampling = Sampling(weights, False, None)
+            weights = Selection.of(readings, events, sampling).weighted(sampling).weights
+            readings, events = readings.as_validated(), true_outcome(readings, events)
+        return super()._held_out(readings, events, weights)
