@@ -10,9 +10,9 @@ from .misclassification import measured
 from .tables import joined, markdown, publish
 
 
-def validated_alone(kind, seed):
+def validated_alone(kind, seed, n=2000):
     """Unweighted, which leaves the slopes right where the rows were chosen by the outcome."""
-    study = two_phases(kind, 2000, seed)
+    study = two_phases(kind, n, seed)
     kept = study.X["gold x"].notna().to_numpy()
     study.X, study.y = study.X.loc[kept, ["gold x", "z", "c"]], study.y[kept]
     study.params = {}

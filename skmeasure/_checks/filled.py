@@ -140,4 +140,6 @@ def _spike_in_truth(case: Case, tally: Tally) -> Array:
     spread = np.cov(reading[rest], truth[rest])
     ratio = spike.var(ddof=1) / max(spread[0, 0] - spread[0, 1] ** 2 / spread[1, 1], 1e-300)
     wide = ratio > 1.3 and special.fdtrc(len(spike) - 1, rest.sum() - 2, ratio) < 1e-5
-    return np.array([value]) if wide and spike.var() > 0.7 * spread[0, 0] else none
+    # The validated rows may have been chosen to vary more than the rest.
+    alike = spike.var() > 0.7 * spread[0, 0] or (ratio > 2 and np.isfinite(truth).all())
+    return np.array([value]) if wide and alike else none

@@ -10,7 +10,7 @@ from .._model.family import Family, Outcome
 from .._model.first_phase import FirstPhase, Rescaling
 from .._numerics import batched
 from .._numerics.batched import Array
-from .._numerics.multinomial import Multinomial, left_out, log_chances
+from .._numerics.multinomial import Multinomial, log_chances
 from .._text import listing, refuse_rows
 from .chances import Chances, cells
 from .measurement import measure
@@ -165,6 +165,7 @@ def prepare_phases(
         selection.recorded.design(selection.regressors),
         partial(guess.designs, encoder.terms, measured.values[:, rows]),
         events,
+        guess.leverage,
         recorded,
         recorded.with_groups(block[block.weights > 0] for block in expected),
         rescaling,
@@ -188,8 +189,7 @@ def _rescaling(study: Study, recorded: Array) -> Rescaling:
 class _Guess:
     """The law of each true value given all that was recorded, from the validated rows.
 
-    It decides only the precision. Each law is a few values with their chances. A validated row is
-    left out of its own, or it would seem better guessed than the rows that it stands for.
+    It decides only the precision. Each law is a few values with their chances.
     """
 
     #: For each validated source: its variables, their values (values, variables, rows or 1), and
@@ -197,6 +197,7 @@ class _Guess:
     laws: list[tuple[list[int], Array, Array]]
     #: Of a true event, if the outcome is validated.
     events: Array
+    leverage: Array
 
     @classmethod
     def of(
@@ -206,27 +207,26 @@ class _Guess:
         design, events = selection.recorded.design(_regressors(readings, selection)), np.zeros(0)
         own, counts = design[:, seen], weights[seen] / weights[seen].mean()
         ridge = np.where(np.arange(len(design)), _RIDGE, 1e-3)
+        gram, leverage = (own * counts) @ own.T + np.diag(ridge) / 10, np.zeros(len(seen))
+        leverage[seen] = counts * batched.dot(own, np.linalg.solve(gram, own))
         for j, pair in readings.pairs.items():
             true = pair[1, selection.rows[seen]]
             variables = [] if j == OUTCOME else list(statement.variables_of(j))
             if error := statement.misclassified.get(j):
                 levels = np.arange(len(error.labels))
-                fit = Multinomial.of(own, labels := counts * (true == levels[:, None]), ridge)
-                chances = np.exp(log_chances(fit.coef, design))
-                chances[:, seen] = left_out(fit, own, labels)
+                coef = Multinomial.of(own, counts * (true == levels[:, None]), ridge).coef
+                chances = np.exp(log_chances(coef, design))
                 if j == OUTCOME:
                     events = chances[1]
                 else:
                     laws.append((variables, error.variables(levels).T[:, :, None], chances))
                 continue
-            centre, gram = counts @ true / len(true), (own * counts) @ own.T + np.diag(ridge) / 10
+            centre = counts @ true / len(true)
             mean = centre + np.linalg.solve(gram, own @ (counts * (true - centre))) @ design
-            leverage = counts * batched.dot(own, np.linalg.solve(gram, own))
-            mean[seen] = true - (true - mean[seen]) / np.maximum(1 - leverage, 0.1)
             sd = np.sqrt(counts @ (true - mean[seen]) ** 2 / len(true))
             values = np.clip([[mean - sd], [mean + sd]], *ranges[:, variables[0]])
             laws.append((variables, values, np.full((2, 1), 0.5)))
-        return cls(laws, events)
+        return cls(laws, events, leverage)
 
     def designs(self, terms: Terms, recorded: Array) -> Iterator[tuple[Array, Array]]:
         """One source varies at a time about the means, so the work grows only with their number."""

@@ -152,8 +152,9 @@ class _SecondPhase:
         tilted[seen] = _raked(controls[:, seen], weights[seen], doubt[seen], totals)
         solution, per_unit, in_fit = self._fit(tilted, power)
         explained = (per_unit * (weights * doubt)) @ controls.T @ controls
-        # A residual is smaller than its error, by its pull on B and on the coefficients.
-        leverage = weights * doubt * batched.dot(controls, controls) + in_fit / 2
+        # A residual is smaller than its error, by its pull on the guess, B and the coefficients.
+        in_regression = weights * doubt * batched.dot(controls, controls)
+        leverage = np.maximum(first.leverage, in_regression) + in_fit / 2
         residuals = (per_unit - explained) * seen
         influence = first.weights * (explained + residuals)
         influence += (

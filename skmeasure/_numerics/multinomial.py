@@ -72,18 +72,6 @@ class Multinomial:
         return cls(coef, value, information)
 
 
-def left_out(fit: Multinomial, design: Array, counts: Array) -> Array:
-    """Each row's chances under the fit to the other rows, by one Newton step."""
-    size, totals = len(fit.coef), counts.sum(axis=0)
-    chances = np.exp(log_chances(fit.coef, design))[1:].T
-    inverse = np.linalg.inv(fit.information).reshape(size, len(design), size, -1)
-    reach = np.einsum("ajbk,jn,kn->nab", inverse, design, design, optimize=True)
-    curvature = (np.eye(size) - chances[:, None]) * (totals[:, None] * chances)[:, :, None]
-    residuals = counts[1:].T - totals[:, None] * chances
-    moves = np.linalg.solve(np.eye(size) - reach @ curvature, reach @ residuals[:, :, None])
-    return np.exp(log_chances(np.eye(size), fit.coef @ design - moves[:, :, 0].T))
-
-
 def fit_latent(design: Array, logs: Array, weights: Array, ridge: Array) -> Array:
     """The coefficients where no class is seen, only each row's log-likelihood under each."""
     size, shape = weights.sum(), (len(logs) - 1, len(design))

@@ -1,10 +1,12 @@
 """Estimate each misclassification matrix from the validated rows, with their influences on it."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy import special
 
+from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.multinomial import Multinomial, row_scores
 from ..._text import listing
@@ -165,6 +167,13 @@ class _Regression:
         return special.chdtrc(self.size * (self.size - 1), statistics)
 
 
+def _independent(recorded: Recorded, regressors: list[Regressor]) -> list[Regressor]:
+    """Without those that repeat the earlier ones, as the last of a full set of dummies does."""
+    design = recorded.design([(), *regressors])
+    new = np.diag(batched.cholesky((design @ design.T)[None], 1e-8)[0])[1:]
+    return list(compress(regressors, new))
+
+
 def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[Regressor]:
     """What the errors follow."""
     recorded, owner, statement = regression.recorded, sample.owner, sample.readings.statement
@@ -177,17 +186,17 @@ def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[R
     free: list[Regressor] = [(f,) for j, f in factors.items() if columns[j].owner not in doubtful]
     chosen: list[Regressor] = [()]
     if sample.error.differential:
-        wanted = [j for j in factors if (owner == OUTCOME or columns[j].owner == OUTCOME)]
+        wanted = [j for j in factors if OUTCOME in (owner, columns[j].owner)]
         if not wanted or any(columns[j].owner in doubtful for j in wanted):
             raise ValueError(
                 f"differential=True for {sample.name} needs validated rows of both classes, and "
                 "nothing else misclassified that its errors could follow. Where several things "
                 "are, use TwoPhaseClassifier."
             )
-        chosen += [(factors[j],) for j in wanted if not columns[j].spare]
+        chosen += _independent(recorded, [(factors[j],) for j in wanted])
     elif owner == OUTCOME:
         # An error that follows a predictor passes straight into its coefficient, however slight.
-        usual = [each for each in free if not columns[each[0].column].spare]
+        usual = _independent(recorded, free)
         rarer = np.bincount(regression.codes[1].astype(int)).min()
         chosen += usual * bool(len(usual) <= rarer / _ROWS_A_COLUMN)
     bar = _ENTRY * min(1, _FREE_TRIES / max(len(free), 1))

@@ -1,0 +1,189 @@
+"""The two-phase fit needs no model for the error, only a chance of validation in every row."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as statsmodels
+from sklearn.model_selection import cross_val_score
+
+import skmeasure as sm
+from benchmarks import designs
+from benchmarks.category_designs import TWO_PHASES, two_phases
+from benchmarks.harness import fit
+from benchmarks.two_phases import validated_alone
+
+from ..support import assert_same_fit, estimates, z_scores
+from .test_misclassification import assert_calibrated
+
+TwoPhase = sm.TwoPhaseClassifier
+
+
+@pytest.mark.parametrize("kind", TWO_PHASES)
+def test_it_finds_the_truth(kind):
+    study = two_phases(kind, 40_000, 5)
+    model = fit(TwoPhase, study)
+    assert z_scores(model, study.coef).max() < 3.5
+    plain = sm.NaiveClassifier().fit(study.X[["x", "z", "c"]], study.y)
+    np.testing.assert_allclose(model.naive_estimates_, estimates(plain), atol=1e-6)
+
+
+def test_it_predicts_the_true_outcome_without_the_true_columns():
+    model, new = (two_phases("everything in doubt", 40_000, seed) for seed in (0, 1))
+    model, every = fit(TwoPhase, model), new.X
+    new.X = every[["x", "z", "c"]]
+    assert_calibrated(model, new)
+    known = every[every["gold x"].notna()]
+    np.testing.assert_allclose(model.predict_proba(known), model.predict_proba_exact(known))
+    flipped = known.assign(**{"gold y": 1 - known["gold y"]})
+    np.testing.assert_array_equal(model.predict_proba(flipped), model.predict_proba(known))
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_with_every_row_validated_it_is_the_ordinary_fit(link):
+    study = two_phases("by the outcome", 3000, 0)
+    X = study.X.dropna()
+    y = study.y[X.index]
+    model = TwoPhase(link=link, **study.params).fit(X, y)
+    kind = statsmodels.Logit if link == "logit" else statsmodels.Probit
+    reference = kind(y, statsmodels.add_constant(X[["gold x", "z", "c"]])).fit(
+        disp=0, cov_type="HC0"
+    )
+    np.testing.assert_allclose(estimates(model), reference.params, atol=1e-6)
+    np.testing.assert_allclose(model.standard_errors_, reference.bse, rtol=1e-4)
+
+
+def test_a_useless_reading_costs_nothing():
+    ratios = [
+        fit(TwoPhase, two_phases("useless reading", 8000, seed)).standard_errors_[1:]
+        / fit(sm.NaiveClassifier, validated_alone("useless reading", seed, 8000)).standard_errors_[
+            1:
+        ]
+        for seed in range(20)
+    ]
+    # Only ours allows for leverage: about 16 parameters in 1,600 rows.
+    np.testing.assert_array_less(np.mean(ratios, axis=0), [1.015, 0.8, 0.8])
+
+
+def test_curves_take_the_true_scale_whatever_the_readings_is():
+    study = two_phases("by the outcome", 40_000, 0)
+    model = fit(TwoPhase, study, curves={"x": sm.Spline(4)}, interactions=[("z", "c")])
+    assert z_scores(model, [-2, 1, 0, 0, 0.5, 0.8, 0]).max() < 3.5
+    chances = model.predict_proba(study.X)
+    study.X["x"] = 100 - 7 * study.X.x
+    other = fit(TwoPhase, study, curves={"x": sm.Spline(4)}, interactions=[("z", "c")])
+    assert_same_fit(model, other)
+    np.testing.assert_allclose(other.predict_proba(study.X), chances, atol=1e-6)
+
+
+def test_a_score_may_stand_for_a_flag():
+    study, rng = two_phases("everything in doubt", 20_000, 0), np.random.default_rng(0)
+    study.X["c"] = rng.beta(1 + 3 * study.X.c, 3)
+    assert z_scores(fit(TwoPhase, study), study.coef).max() < 3.5
+    X = study.X[["c", "gold c"]]
+    with pytest.raises(ValueError, match=r"two true values.*TwoPhaseClassifier"):
+        sm.LikelihoodClassifier(error_variance={"c": sm.Validation("gold c")}).fit(X, study.y)
+
+
+def test_weights_are_repeated_rows_and_clusters_undo_them():
+    study = two_phases("known chances", 8000, 0)
+    counts = np.random.default_rng(0).integers(0, 4, 8000)
+    rows, model = study.X.index.repeat(counts), TwoPhase(**study.params)
+    weighted = TwoPhase(**study.params).fit(study.X, study.y, sample_weight=counts)
+    model.fit(study.X.loc[rows], study.y[rows], clusters=rows)
+    assert z_scores(weighted, estimates(model)).max() < 0.1
+    np.testing.assert_allclose(weighted.standard_errors_, model.standard_errors_, rtol=0.02)
+
+
+def test_the_bootstrap_agrees_with_the_standard_errors():
+    study = two_phases("by the outcome", 4000, 0)
+    model = TwoPhase(**study.params)
+    result = sm.bootstrap(model, study.X, study.y, n_resamples=150, random_state=0)
+    assert not result.n_failed
+    # 3.5 times the relative error of an SD from 150 draws.
+    np.testing.assert_allclose(
+        result.standard_errors, fit(TwoPhase, study).standard_errors_, rtol=0.2
+    )
+
+
+def test_the_corrected_loss_uses_the_validated_rows():
+    study = two_phases("by the outcome", 20_000, 0)
+    scores = [
+        cross_val_score(
+            TwoPhase(alpha=alpha, **study.params),
+            study.X,
+            study.y,
+            scoring=sm.corrected_loss_scorer,
+            cv=2,
+        ).mean()
+        for alpha in (0, 1)
+    ]
+    assert scores[0] > scores[1] + 0.02
+
+
+def _blank(X, rows):
+    return X.assign(**{"gold x": X["gold x"].mask(rows)})
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        (lambda X, y: _blank(X, y == 0), "Nothing was validated among.*the outcome is 0"),
+        (lambda X, y: _blank(X, X.c == 1), "Nothing was validated among.*c is 1"),
+        (lambda X, y: _blank(X, X.x < 0), "Nothing was validated in a group.*x > "),
+        (lambda X, y: _blank(X, X.index > 20), "rows hold a true value in all of 'gold x'"),
+        (lambda X, y: X.fillna(0), "'gold x' reads 0.*filler"),
+        (lambda X, y: X.fillna({"gold x": X.x}), "filled from the reading"),
+        (lambda X, y: X.fillna(-999), "'gold x' reads -999"),
+    ],
+)
+def test_what_cannot_stand_for_all_the_rows_is_refused(change, says):
+    study = two_phases("by the outcome", 4000, 0)
+    with pytest.raises(ValueError, match=says):
+        TwoPhase(**study.params).fit(change(study.X, study.y), study.y)
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        (lambda p: 1 / p, "not above 0 and at most 1"),
+        (lambda p: p.mask(p.index < 3), "not above 0 and at most 1"),
+        (lambda p: p / 2, "would have validated about"),
+        (lambda p: 0 * p + p.mean(), r"would have validated about [\d,]+ events"),
+    ],
+)
+def test_chances_that_cannot_be_right_are_refused(change, says):
+    study = two_phases("known chances", 4000, 0)
+    with pytest.raises(ValueError, match=says):
+        TwoPhase(**study.params).fit(study.X.assign(chance=change(study.X.chance)), study.y)
+
+
+@pytest.mark.parametrize("error", [0.3, sm.Reliability(0.8), sm.Berkson(0.3)])
+def test_an_error_without_validated_rows_is_refused(error):
+    study = two_phases("by the outcome", 1000, 0)
+    with pytest.raises(ValueError, match=r"TwoPhaseClassifier does not take.*'z'\. Use L"):
+        TwoPhase(error_variance={"x": sm.Validation("gold x"), "z": error}).fit(study.X, study.y)
+
+
+def test_refusals_name_it_only_where_it_applies():
+    study = designs.substudy("mostly exact", 20_000, 0, size=2000)
+    with pytest.raises(ValueError, match=r"not normal.*TwoPhaseClassifier"):
+        fit(sm.SimexClassifier, study)
+    assert z_scores(fit(TwoPhase, study), study.coef).max() < 3.5
+    with pytest.raises(ValueError, match="not normal") as caught:
+        fit(sm.SimexClassifier, designs.substudy("slips", 20_000, 0, size=20_000))
+    assert "TwoPhase" not in str(caught.value)
+
+
+def test_a_detection_limit_is_mended_by_it():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    X = pd.DataFrame({"w": np.maximum(rng.normal(x, 0.55), -0.5), "gold": x})
+    X.loc[3000:, "gold"], y = np.nan, rng.logistic(size=20_000) < x
+    names = {
+        "model": sm.LikelihoodClassifier(error_variance={"w": sm.Validation("gold")}),
+        "skmeasure": sm,
+    }
+    with pytest.raises(sm.FailedCheckError, match="detection limit") as caught:
+        names["model"].fit(X, y)
+    exec(caught.value.mend, names)
+    assert z_scores(names["model"].fit(X, y), [0, 1]).max() < 3.5
