@@ -295,7 +295,12 @@ def _draw_grid(ax: "Axes", rows: dict[str, Array]) -> None:
         x = own[across] + nudge * (j - (len(values) - 1) / 2)
         reach = np.abs([own["lower"], own["upper"]] - own["estimate"])
         ax.errorbar(x, own["estimate"], reach, marker="o", label=f"{apart} {value:g}")
+    for place in places:
+        if (rows["status"][rows[across] == place] == "no solution").all():
+            style: dict[str, Any] = {"ha": "center", "va": "center", "rotation": 90}
+            ax.text(place, 0.5, "no solution", transform=ax.get_xaxis_transform(), **style)
     ax.set_xticks(places)
+    ax.set_xlim(places[0] - len(values) * nudge, places[-1] + len(values) * nudge)
     ax.set_xlabel(across)
 
 

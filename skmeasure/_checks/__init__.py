@@ -7,7 +7,7 @@ from typing import Any
 
 from .._text import listing
 from ..exceptions import FailedCheckError
-from . import errors, rows, text, wrappers
+from . import errors, levels, rows, text, wrappers
 from .bands import bands
 from .case import Case, Finding
 from .codes import codes, wild
@@ -66,6 +66,17 @@ CHECKS = (
         "Any other two labels.",
     ),
     Check(
+        levels.positive,
+        'A sensitivity for a later level that reads as the negative one, such as "unexposed" or "control".',
+        "A labelled matrix, and any other labels.",
+    ),
+    Check(
+        levels.unvalidated,
+        "True levels with no gaps, if most rows recorded otherwise hold the commonest, as after "
+        "`fillna(0)`.",
+        "A study whose every row was validated, if most records are right.",
+    ),
+    Check(
         derived,
         "A column computed from a noisy one: a flag, score, band, power, log, hinge or spline, "
         "or a product or ratio with another column of X.",
@@ -116,7 +127,7 @@ CHECKS = (
         "The same in validated rows, where it is corrected.",
     ),
     Check(
-        errors.linked,
+        levels.linked,
         "Validated errors of one category, or of the outcome, that follow another misclassified "
         "one.",
         "Errors that follow exact columns, which are corrected.",

@@ -25,8 +25,8 @@ from .arrivals import Arrival, arrivals
 MATERIAL = 0.5
 CONVERT_PIPELINE = "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)"
 TWO_PHASES = (
-    "model = skmeasure.TwoPhaseClassifier(**{name: value for name, value in "
-    "model.get_params().items() if name in skmeasure.TwoPhaseClassifier().get_params()})"
+    "model = skmeasure.TwoPhaseClassifier(error_variance=model.error_variance, "
+    "outcome_error=model.outcome_error)"
 )
 _TALLY_ROWS, _LONGEST_STRIDE = 5000, 25
 
@@ -158,7 +158,9 @@ class Case:
         if self.statement.unvalidated:
             advice += "only the effect of the reading itself can be fitted"
             return Finding(saw, advice, "model = skmeasure.NaiveClassifier()")
-        return Finding(saw, advice + "assume nothing about the error", TWO_PHASES)
+        return Finding(
+            saw, advice + "assume nothing about the error; add your terms to this", TWO_PHASES
+        )
 
     def sources_of(self, variables: Array) -> list[Source]:
         owners = self.study.encoder.statement.owners

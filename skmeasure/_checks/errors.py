@@ -11,7 +11,7 @@ from .._data.estimation import resolution
 from .._data.sources import Source
 from .._data.substudies.shape import growth_bias
 from .._numerics.batched import Array
-from .case import MATERIAL, TWO_PHASES, Case, Finding, Given
+from .case import MATERIAL, Case, Finding, Given
 from .filled import error_sd
 from .suspects import is_spike
 
@@ -146,18 +146,6 @@ def cut_off(case: Case) -> Finding | None:
                     "is smaller there."
                 )
     return None
-
-
-def linked(case: Case) -> Finding | None:
-    study = case.study
-    if not (study.encoder.has_states and (found := study.estimation.categories) and found.links):
-        return None
-    owner, other = found.links[0]
-    saw = (
-        f"In the validated rows, the errors of {case.statement.doubtful[owner].name!r} follow "
-        f"{other}, which is misclassified too. This method takes the two as independent."
-    )
-    return Finding(saw, "With both validated in the same rows, assume nothing of them", TWO_PHASES)
 
 
 def rescaled(case: Case) -> Finding | None:

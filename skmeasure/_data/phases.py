@@ -50,9 +50,9 @@ class Selection:
         if readings.probability is not None:
             chances = _stated(readings, sampling, rows, validated, y[rows])
             regressors = tuple(cells(recorded, validated, recorded.factors(own.weights), owners))
-            return cls(rows, recorded, validated, chances, regressors, "are as stated")
+            return cls(rows, recorded, validated, chances, regressors, _range(chances, "as stated"))
         if validated.all():
-            return cls(rows, recorded, validated, np.ones(len(rows)), (), "are all 1")
+            return cls(rows, recorded, validated, np.ones(len(rows)), (), "")
         model = Chances.of(recorded, validated, own, owners)
         chances, names = model.at(recorded), list(map(recorded.name, model.regressors[1:]))
         unseen = chances < _NO_CHANCE * chances[validated].min()
@@ -64,13 +64,17 @@ class Selection:
                 "Validate some of those, or use LikelihoodClassifier, whose error model reaches "
                 "them."
             )
-        note = f"are estimated from {listing(names, 20)}"
+        note = _range(chances, f"estimated from {listing(names, 20)}")
         return cls(rows, recorded, validated, chances, model.regressors, note)
 
     def weighted(self, sampling: Sampling) -> Sampling:
         weights = np.zeros(len(sampling.weights))
         weights[self.rows] = sampling.weights[self.rows] * self.validated / self.chances
         return Sampling(weights / weights.sum(), sampling.weighted, sampling.clusters)
+
+
+def _range(chances: Array, origin: str) -> str:
+    return f" The sampling probabilities, {chances.min():.2g} to {chances.max():.2g}, are {origin}."
 
 
 def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Array) -> None:
@@ -87,11 +91,13 @@ def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Arra
         seen = values[validated]
         if is_flag and column.owner != AUXILIARY and np.ptp(values) and not np.ptp(seen):
             group = values != seen[0]
+            other = "LikelihoodClassifier, whose error model reaches it"
+            if column.owner in readings.statement.misclassified:
+                other = "LikelihoodClassifier with the chances stated as Misclassified"
             raise ValueError(
                 f"Nothing was validated among the {group.sum():,} rows where {column.name} is "
                 f"{values[group][0]:g}. A two-phase fit needs validated rows in every group. "
-                "Validate some, merge the group with another, or use LikelihoodClassifier, whose "
-                "error model reaches it."
+                f"Validate some, merge the group with another, or use {other}."
             )
 
 
@@ -151,11 +157,8 @@ def prepare_phases(
     classes = ((0.0, 1 - likely), (1.0, likely))
     expected = (encoder.block(measured, rows, weights[rows] * each, k) for k, each in classes)
     recorded = replace(encoder.problem(measured, outcome, weights), penalty=study.problem.penalty)
-    note = (
-        f"{selection.validated.sum():,} of {len(rows):,} rows are validated. Their chances of "
-        f"that, from {selection.chances.min():.2g} to {selection.chances.max():.2g}, "
-        f"{selection.note}."
-    )
+    note = f"{selection.validated.sum():,} of {len(rows):,} rows are validated"
+    note += f", with {len(study.problem.groups[1]):,} true events.{selection.note}"
     first = FirstPhase(
         rows,
         weights[rows],
@@ -165,6 +168,7 @@ def prepare_phases(
         selection.recorded.design(selection.regressors),
         partial(guess.designs, encoder.terms, measured.values[:, rows]),
         events,
+        (outcome.y[rows] == np.array([[False], [True]]))[: 2 * (OUTCOME in readings.pairs)],
         guess.leverage,
         recorded,
         recorded.with_groups(block[block.weights > 0] for block in expected),

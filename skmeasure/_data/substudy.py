@@ -75,6 +75,12 @@ def substudy_cautions(study: Study) -> list[str]:
     for each in study.estimation.estimated:
         if each.entry.is_logarithm and noisy[j := each.entry.variable].error.has_substudy:
             sizes[j] = min(sizes.get(j, len(each.rows)), len(each.rows))
+    rarer = min(map(len, study.problem.groups))
+    if (first := study.first_phase) and rarer < _FEW_ROWS and not first.validated.all():
+        return [
+            f"Only {rarer} validated rows are of the rarer class, too few for a two-phase fit. The "
+            "intervals may be far too short. Validate more of that class."
+        ]
     return [
         f"The error of {noisy[j].name!r} rests on {size} of the rows, too few for its uncertainty "
         "to be estimated. The standard errors may be far too small."

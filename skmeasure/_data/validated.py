@@ -72,7 +72,8 @@ class Misclassification(Validated):
             values, codes = np.unique(column, return_inverse=True)
             labels = tuple(map(level_key, values[~np.isnan(values)]))
         known = {level_key(label): j for j, label in enumerate(self.labels)}
-        result = np.array([*(known.get(level_key(each), -1) for each in labels), np.nan])[codes]
+        places = (known.get(level_key(each), -1 if each.strip() else np.nan) for each in labels)
+        result = np.array([*places, np.nan])[codes]
         if len(unknown := np.unique(codes[(result < 0) & used])):
             raise ValueError(
                 f"Column {table.names[position]!r} holds {listing(labels[j] for j in unknown)}, "

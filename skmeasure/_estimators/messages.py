@@ -132,9 +132,14 @@ def _misclassification(study: Study) -> list[str]:
         alike = ", alike in every row" * bool(stated)
         lines.append(f"{name}: misclassified, {origin}{alike}{positive}.")
         lines += [f"{name}: {note}" for owner, note in found.notes if owner == j]
-    return lines + ["The coefficients and predictions are for the true outcome."] * bool(
-        statement.outcome
-    )
+    if statement.outcome:
+        lines.append("The coefficients and predictions are for the true outcome.")
+    if statement.outcome and not statement.outcome.error.is_internal:
+        lines.append(
+            "If the rows were sampled by the recorded outcome, as cases and controls are, that "
+            "needs their sampling weights."
+        )
+    return lines
 
 
 def describe(

@@ -42,7 +42,7 @@ def stated_needs(statement: Statement, family: Family) -> dict[Feature, str]:
         needed[Feature.BERKSON] = f"it is stated for {listing(berkson)}"
     doubtful = statement.doubtful
     if misclassified := [doubtful[j].name for j in statement.misclassified]:
-        needed[Feature.MISCLASSIFICATION] = f"it is stated for {listing(misclassified)}"
+        needed[Feature.MISCLASSIFICATION] = f"that of {listing(misclassified)}"
     if rest := [source.name for source in statement.unvalidated]:
         needed[Feature.UNVALIDATED] = f"X has no column of true values for {listing(rest)}"
     return needed

@@ -39,7 +39,8 @@ class TwoPhaseClassifier(MeasurementErrorClassifier):
 
     ``S*`` is the ordinary score on the true values, ``φ`` a guess at it from what every row
     records, and ``B`` the regression of the one on the other. The error may be of any shape, and
-    follow the outcome. The estimates are at least as precise as those of the validated rows alone.
+    follow the outcome. The estimates are at least as precise as those of any fit to the validated
+    rows alone that assumes as little.
 
     Parameters
     ----------

@@ -20,6 +20,7 @@ from .._solve.identifiability import Identified
 from .._solve.ordinary import ordinary_solution
 from .._solve.refinement import solve
 from .._solve.solution import Control, Solution, Start
+from ..exceptions import NoSolutionError
 
 Details = TypeVar("Details")
 
@@ -108,7 +109,11 @@ class Method(ABC, Generic[Details]):
                 lambda _: partial(_ordinary, problem.model.family), unfolded, start, control
             )
             result = Result(own, self.uncorrected(own.coef))
-        own = result.solution
+        if start.ran_away((own := result.solution).coef):
+            raise NoSolutionError(
+                "The data cannot bear the stated error: corrected for it, some terms separate the "
+                "classes."
+            )
         solution = replace(
             own,
             influence=unfolded.fold(own.influence),

@@ -8,6 +8,7 @@ all the rows give of a guess φ at the score. To first order that solves Σ R S 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from .._model.first_phase import FirstPhase, Rescaling
 from .._model.problem import Problem
@@ -21,6 +22,10 @@ from .method import Feature, Method, Result
 _RAKING_STEPS, _MOST_LEVERAGE = 50, 0.75
 #: A total that has less than this fraction of its variance in doubt needs no calibration.
 _CERTAIN = 1e-4
+#: The least and the most that raking multiplies a weight by.
+_BOUNDS = (0.2, 5.0)
+#: The guess is used if the rarer class has this many validated rows for each term.
+_ROWS_A_TERM = 4
 #: The scores are steadied once a variance passes this fraction of the validated rows' own.
 _CLEAR_GAIN = 0.85
 
@@ -110,8 +115,12 @@ class _SecondPhase:
         chance = np.exp(np.minimum(self.slopes[:-1] @ design, 0))
         return (chance / (risk + (1 - risk) * np.exp(-self.slopes[-1]))) ** power
 
-    def _fit(self, weights: Array, power: float) -> tuple[Solution, Array, Array]:
-        """The solution, each row's influence for a unit of weight, and its leverage."""
+    def _fit(self, weights: Array, power: float) -> tuple[Solution, Array, Array, Array]:
+        """The solution, each row's influence for a unit of weight, and its leverage.
+
+        Last comes the effect of one more wrong outcome in each recorded class, since a rare kind of
+        error that the validated rows happen to lack leaves no residual.
+        """
         problem, control, design = self.problem, self.control, self.block.factors
         own, family = weights[self.places] * self._steadying(design, power), problem.model.family
         parts = zip(problem.groups, problem.by_group(own / own.sum()), strict=True)
@@ -122,9 +131,13 @@ class _SecondPhase:
         curvatures = [
             g.weights * family.expansion(g.y, fit.coef @ g.factors)[2] for g in problem.groups
         ]
-        reach = batched.dot(design, np.linalg.pinv(fit.information, hermitian=True) @ design)
+        pulls = np.linalg.pinv(fit.information, hermitian=True) @ design
+        reach, flips = batched.dot(design, pulls), pulls * problem.weights
+        flips *= np.sqrt(1 - self.first.chances[self.places])
+        classes = self.first.doubtful_classes[:, self.places]
+        unseen = flips @ classes.T / np.maximum(classes.sum(axis=1), 1)
         leverage = np.bincount(self.places, np.concatenate(curvatures) * reach, len(weights))
-        return solution, per_unit, leverage
+        return solution, per_unit, leverage, unseen
 
     def _guessed_scores(self, power: float) -> Array:
         first, family = self.first, self.problem.model.family
@@ -143,14 +156,16 @@ class _SecondPhase:
         doubt = np.maximum(1 / first.chances - 1, 1e-9)
         doubt /= weights @ doubt
         # With the second part among them, it does not matter that the chances were estimated.
-        controls = np.vstack([self._guessed_scores(power), first.chances * first.strata])
+        controls = first.chances * first.strata
+        if min(map(len, self.problem.groups)) >= _ROWS_A_TERM * len(self.coef):
+            controls = np.vstack([self._guessed_scores(power), controls])
         plain = (controls * first.weights) @ controls.T
         ratios, axes = batched.relative_eigh((controls * (weights * doubt)) @ controls.T, plain)
         controls = (axes[:, ratios > _CERTAIN] / np.sqrt(ratios[ratios > _CERTAIN])).T @ controls
 
         tilted, totals = np.zeros(len(weights)), controls @ first.weights
         tilted[seen] = _raked(controls[:, seen], weights[seen], doubt[seen], totals)
-        solution, per_unit, in_fit = self._fit(tilted, power)
+        solution, per_unit, in_fit, unseen = self._fit(tilted, power)
         explained = (per_unit * (weights * doubt)) @ controls.T @ controls
         # A residual is smaller than its error, by its pull on the guess, B and the coefficients.
         in_regression = weights * doubt * batched.dot(controls, controls)
@@ -160,18 +175,22 @@ class _SecondPhase:
         influence += (
             (tilted - first.weights) * residuals / (1 - np.minimum(leverage, _MOST_LEVERAGE))
         )
-        return replace(solution, influence=influence, rows=first.rows)
+        return replace(solution, influence=influence, rows=first.rows, widening=unseen)
 
 
 def _raked(controls: Array, weights: Array, doubt: Array, totals: Array) -> Array:
-    """weights × exp(doubt × tilt · controls), with these totals of the controls, which are white.
+    """weights × g(doubt × tilt · controls), with these totals of the controls, which are white.
 
-    The tilt has a ridge of one row's worth, so there is a solution wherever the totals lie.
+    g is a logistic curve between the bounds, as a weight near zero could separate the rows. The tilt
+    has a ridge of one row's worth, so there is a solution wherever the totals lie.
     """
-    ridge, tilt = 1 / len(weights), np.zeros(len(controls))
+    ridge, tilt, (low, high) = 1 / len(weights), np.zeros(len(controls)), _BOUNDS
     for _ in range(_RAKING_STEPS):
-        tilted = weights * np.exp(doubt * (tilt @ controls))
-        information = (controls * (tilted * doubt)) @ controls.T + ridge * np.eye(len(tilt))
+        share = special.expit(doubt * (tilt @ controls) + np.log((1 - low) / (high - 1)))
+        tilted, slopes = weights * (low + (high - low) * share), (high - low) * share * (1 - share)
+        information = (controls * (weights * slopes * doubt)) @ controls.T + ridge * np.eye(
+            len(tilt)
+        )
         step = np.linalg.solve(information, totals - controls @ tilted - ridge * tilt)
         if (longest := np.abs(doubt * (step @ controls)).max(initial=0)) < 1e-10:
             break

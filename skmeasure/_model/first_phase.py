@@ -40,6 +40,8 @@ class FirstPhase:
     guesses: Callable[[], Iterator[tuple[Array, Array]]]
     #: The guess at the true outcome.
     events: Array
+    #: If so, a mask of each recorded class; otherwise it has no rows.
+    doubtful_classes: Array
     #: Each validated row's pull on its own guess.
     leverage: Array
     #: The recorded terms, with the recorded outcomes and with the likely true ones.

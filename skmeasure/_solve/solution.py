@@ -59,7 +59,7 @@ class Solution:
     probe: float = 1e-3
     #: The covariance that random draws add to ``coef``.
     monte_carlo: Array | None = None
-    #: Its columns are biases of ``coef`` that could not be made small, and so widen the intervals.
+    #: Its columns are errors of ``coef`` that the influences miss, and so widen the intervals.
     widening: Array | None = None
     #: The rows that ``influence`` is of, if they are more than the problem's.
     rows: Array | None = None

@@ -92,7 +92,7 @@ def compare(
     """
     require_jobs(n_jobs)
     if not isinstance(models, Mapping):
-        listed = list(models)
+        listed = [models] if hasattr(models, "fit") else list(models)
         names = [type(final_step(model)).__name__.removesuffix("Classifier") for model in listed]
         labels = [
             f"{name} {names[: j + 1].count(name)}" if names.count(name) > 1 else name

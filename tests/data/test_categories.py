@@ -17,6 +17,7 @@ import skmeasure as sm
 from benchmarks.category_designs import THREE, misclassified, two_phases
 from benchmarks.harness import fit
 
+from ..checks.support import mended, refused
 from ..support import estimates, z_scores
 
 LF = sm.LandweberFridmanClassifier
@@ -99,6 +100,31 @@ def test_validated_rows_that_cannot_give_a_matrix(change, says):
         LF(**study.params).fit(study.X.assign(gold=change(study.X)), study.y)
 
 
+def test_a_later_level_that_reads_as_negative():
+    study = misclassified("two levels", 2000, 0)
+    clean, X = fit(LF, study), study.X.replace({"a": "unexposed", "b": "exposed"})
+    model = mended("positive", LF(**study.params), X, study.y, "later level, 'unexposed'")
+    np.testing.assert_allclose(model.coef_, clean.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("cls", [LF, sm.TwoPhaseClassifier])
+def test_true_levels_whose_gaps_were_filled(cls):
+    study = misclassified("10% validated", 2000, 0, noisy=False)
+    refused(
+        "unvalidated", cls(**study.params), study.X.fillna("a"), study.y, "seem to have been filled"
+    )
+
+
+def test_a_level_that_is_never_true():
+    study = misclassified("10% validated", 20_000, 0, noisy=False)
+    study.X.loc[::7, "c"] = "?"
+    with pytest.raises(ValueError, match=r"truly '\?'.*TwoPhaseClassifier"):
+        fit(LF, study)
+    table = fit(sm.TwoPhaseClassifier, study).summary().to_frame()
+    assert table.note["c[?]"] == "redundant"
+    assert abs(table.estimate["c[b]"] - 1) < 3.5 * table.se["c[b]"]
+
+
 def test_too_many_combinations_are_refused():
     X = np.random.default_rng(0).integers(0, 2, (500, 6))
     with pytest.raises(ValueError, match="combine in 64 ways; the limit is 32"):
@@ -127,6 +153,7 @@ def test_linked_errors_are_refused_and_mended():
         (lambda c: 1 + (c == "b"), lambda g: g.map({"a": 1, "b": 2}).astype("category")),
         (lambda c: (1 * (c == "b")).astype("category"), lambda g: g.map({"a": 0.0, "b": 1.0})),
         (lambda c: c.astype("category"), lambda g: g.astype("string")),
+        (lambda c: c, lambda g: g.fillna(" ")),
     ],
 )
 def test_levels_in_any_type(cls, recorded, true):

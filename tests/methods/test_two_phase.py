@@ -120,6 +120,20 @@ def test_the_corrected_loss_uses_the_validated_rows():
     assert scores[0] > scores[1] + 0.02
 
 
+@pytest.mark.filterwarnings("ignore::skmeasure.MeasurementWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_few_validated_events_give_no_false_precision():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        x, z = rng.random(5000) < 0.3, rng.normal(size=5000)
+        y = rng.logistic(size=5000) < x - 4.2
+        X = pd.DataFrame({"c": x ^ (rng.random(5000) < 0.1), "z": z, "gold": 1.0 * x})
+        X.loc[400:, "gold"] = np.nan
+        model = TwoPhase(error_variance={"c": sm.Validation("gold")}).fit(X, y)
+        assert z_scores(model, [-4.2, 1, 0]).max() < 4
+        assert bool(model.notes_) >= (y[:400].sum() < 10)
+
+
 def _blank(X, rows):
     return X.assign(**{"gold x": X["gold x"].mask(rows)})
 

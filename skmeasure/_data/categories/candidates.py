@@ -108,8 +108,8 @@ def _refuse_singular(chances: Array, name: str) -> None:
     doubtful = chances[np.diagonal(chances, 0, 1, 2).min(axis=1) < 0.75]
     if np.linalg.svd(doubtful, compute_uv=False).min(initial=1) < LEAST_SIGNAL / 2:
         raise NoSolutionError(
-            f"The misclassification matrix of {name!r} is nearly singular"
-            f"{' in some rows' * (len(chances) > 1)}: what is recorded hardly depends on the true "
-            "level. Merge the levels that are confused or, with validated rows, use "
-            "TwoPhaseClassifier."
+            f"The misclassification matrix of {name!r} is nearly "
+            f"singular{' in some rows' * (len(chances) > 1)}: what is recorded hardly depends on "
+            "the true level. With validated rows, use TwoPhaseClassifier; or merge any levels "
+            "that are confused."
         )

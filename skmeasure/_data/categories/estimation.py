@@ -8,8 +8,9 @@ from scipy import special
 
 from ..._numerics import batched
 from ..._numerics.batched import Array
-from ..._numerics.multinomial import Multinomial, row_scores
+from ..._numerics.multinomial import Multinomial, log_chances, row_scores
 from ..._text import listing
+from ...error_statements import LEAST_SIGNAL
 from ..chances import Chances
 from ..error_parameters import Entry, Estimated
 from ..readings import Readings
@@ -108,10 +109,12 @@ class _Sample:
             )
         for kind, codes in zip(("recorded as", "truly"), self.codes[:, members], strict=True):
             if unseen := [label for k, label in enumerate(labels) if k not in codes]:
+                remedy = "Validate some such rows, merge that level with another, or state the matrix with Misclassified."
+                if kind == "truly":
+                    remedy += " For a level that is only ever recorded, such as 'unsure', use TwoPhaseClassifier."
                 raise ValueError(
                     f"Nothing was validated where {self.name} is {kind} {listing(unseen)}, so its "
-                    "misclassification cannot be estimated. Validate some such rows, merge that "
-                    "level with another, or state the matrix with Misclassified."
+                    f"misclassification cannot be estimated. {remedy}"
                 )
 
     def chances(self) -> tuple[Chances, Array] | None:
@@ -157,6 +160,12 @@ class _Regression:
         ridge = _RIDGE * (np.arange(len(regressors)) > 0)
         return [Multinomial.of(*self.parts(regressors, k)[1:], ridge) for k in range(self.size)]
 
+    def is_steady(self, regressors: list[Regressor], rows: Recorded) -> bool:
+        """Whether, in all these rows, the level is recorded rightly more often than by chance."""
+        design = rows.design(regressors)
+        right = sum(np.exp(log_chances(fit.coef, design)[0]) for fit in self.fit(regressors))
+        return bool(np.min(right) > 1 + LEAST_SIGNAL)
+
     def p_values(self, regressors: list[Regressor], others: list[Regressor]) -> Array:
         """Of each further regressor, by the likelihood ratio."""
         base, *longer = (
@@ -198,7 +207,10 @@ def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[R
         # An error that follows a predictor passes straight into its coefficient, however slight.
         usual = _independent(recorded, free)
         rarer = np.bincount(regression.codes[1].astype(int)).min()
-        chosen += usual * bool(len(usual) <= rarer / _ROWS_A_COLUMN)
+        if len(usual) <= rarer / _ROWS_A_COLUMN and regression.is_steady(
+            [(), *usual], sample.recorded
+        ):
+            chosen += usual
     bar = _ENTRY * min(1, _FREE_TRIES / max(len(free), 1))
     if len(chosen) > 1 and owner == OUTCOME:
         free = []
@@ -211,6 +223,14 @@ def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[R
                 f"least p-value among those is {p_values.min():.2g}, for {recorded.name(best)}."
             )
             found.notes.append((owner, note))
+            for each, p_value in zip(others, p_values, strict=True):
+                if columns[each[0].column].owner == OUTCOME:
+                    note = (
+                        f"its errors are taken as non-differential (p = {p_value:.2g}). Errors "
+                        "that follow the outcome can create an effect even where this test "
+                        "misses them. If they are plausible, pass differential=True."
+                    )
+                    found.notes.append((owner, note))
             break
         chosen.append(best)
     if linked := [(f,) for j, f in factors.items() if columns[j].owner in doubtful]:

@@ -48,6 +48,10 @@ def as_category(table: Table, key: Any, stated: Any) -> Misclassification | None
         return None
     if source is table and gold == position:
         raise ValueError(f"{stated!r} uses a column twice. Give each column one role.")
+    if is_text:
+        # A level that is never true, such as "unsure", must not be the reference.
+        seen = set(map(level_key, true or labels))
+        labels = tuple(sorted(labels, key=lambda label: level_key(label) not in seen))
     error = _matched(_validated(table, stated), name, labels, is_text)
     if stated.data is None:
         return error
