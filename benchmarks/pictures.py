@@ -1,5 +1,7 @@
 """Draw the README's figure and the manual's gallery of plots."""
 
+import re
+
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy.special import expit
@@ -44,7 +46,18 @@ def agreement():
     display.figure_.savefig(DOCS / "substudy.png", dpi=85)
 
 
+def survey():
+    """The page's own code draws its figure and prints its table."""
+    page, names = DOCS / "how-to" / "survey.md", {}
+    text = page.read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names)
+    names["figure"].savefig(DOCS / "survey.png", dpi=85)
+    text = re.sub(r"(?s)(?<=```text\n).*?(?=\n```)", str(names["table"]), text)
+    page.write_text(text, encoding="utf-8")
+
+
 if __name__ == "__main__":
     correction()
     gallery()
     agreement()
+    survey()

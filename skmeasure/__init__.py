@@ -16,10 +16,15 @@ from ._estimators.simex import SimexClassifier
 from ._estimators.two_phase import TwoPhaseClassifier
 from ._pipeline.pipeline import MeasurementPipeline, make_pipeline
 from ._tools.comparison import compare
-from ._tools.effects import Effect, effect_curve, odds_ratio, turning_point
+from ._tools.effects import Effect, effect_curve, odds_ratio
+from ._tools.joint import WaldTest, wald_test
+from ._tools.marginal import marginal_curve
+from ._tools.pooling import PooledModel, pool
 from ._tools.resampling import BootstrapResult, bootstrap
 from ._tools.scoring import corrected_loss_scorer
 from ._tools.sensitivity import sensitivity
+from ._tools.table import effect_table
+from ._tools.turning import TurningPoint, turning_point
 from .curves import Spline, Steps
 from .error_statements import (
     Berkson,
@@ -36,6 +41,7 @@ from .plots import (
     ComparisonDisplay,
     DeconvolutionDisplay,
     EffectCurveDisplay,
+    ForestDisplay,
     IterationDisplay,
     SensitivityDisplay,
     SimexPathDisplay,
@@ -55,6 +61,7 @@ __all__ = [
     "Effect",
     "EffectCurveDisplay",
     "FailedCheckError",
+    "ForestDisplay",
     "IterationDisplay",
     "LandweberFridmanClassifier",
     "LikelihoodClassifier",
@@ -66,6 +73,7 @@ __all__ = [
     "NaiveClassifier",
     "NoSolutionError",
     "PerRow",
+    "PooledModel",
     "RandomisedClassifier",
     "Reference",
     "RefinedCalibrationClassifier",
@@ -80,16 +88,22 @@ __all__ = [
     "Spline",
     "Steps",
     "SubstudyDisplay",
+    "TurningPoint",
     "TwoPhaseClassifier",
     "Validation",
+    "WaldTest",
     "WeightedCorrectedScoreClassifier",
     "bootstrap",
     "compare",
     "corrected_loss_scorer",
     "datasets",
     "effect_curve",
+    "effect_table",
     "make_pipeline",
+    "marginal_curve",
     "odds_ratio",
+    "pool",
     "sensitivity",
     "turning_point",
+    "wald_test",
 ]

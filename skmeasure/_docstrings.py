@@ -61,13 +61,20 @@ X : data frame or array of shape (n_rows, n_columns)
 y : array of shape (n_rows,)
     Two classes. The one that sorts last is the event.
 sample_weight : array of shape (n_rows,), optional
-    Sampling weights. Their scale does not matter.
-clusters : array of shape (n_rows,) or (n_rows, n_labels), optional
-    Labels of the groups within which rows may be dependent.
+    Sampling weights, whose scale does not matter; or counts, with ``cov_type="frequency"``.
+clusters : array of shape (n_rows,), optional
+    Labels of the groups within which rows may be dependent, such as a survey's sampling units.
+strata : array of shape (n_rows,), optional
+    A survey's strata. Cluster labels are read within them.
+cov_type : {"auto", "linearized", "frequency"}, default="auto"
+    "auto" corrects for leverage, and uses a t distribution, wherever there are weights, clusters or
+    strata. "linearized" is the convention of R's survey package. "frequency" reads
+    ``sample_weight`` as counts of identical subjects.
 level : float, default=0.95
     The confidence level of the intervals.
 model : classifier or pipeline
-    One of skmeasure's classifiers, or a pipeline from :func:`make_pipeline`.
+    One of skmeasure's classifiers, or a pipeline from :func:`make_pipeline`. An effect or a test
+    also takes what :func:`pool` gives.
 column : str or int
     The covariate's name or position.
 at : dict, optional

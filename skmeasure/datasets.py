@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from ._docstrings import documented
 from ._numerics.batched import Array
 
-__all__ = ["load_breast_cancer_errors", "make_stoklosa", "make_tsiatis"]
+__all__ = ["load_breast_cancer_errors", "make_stoklosa", "make_survey", "make_tsiatis"]
 
 
 @documented
@@ -150,4 +150,52 @@ def load_breast_cancer_errors(features: tuple[str, ...] = ("radius", "texture"))
         data=np.column_stack(means + variances),
         target=1 - table.target,
         feature_names=[*features, *(f"{name} variance" for name in features)],
+    )
+
+
+@documented
+def make_survey(n_samples: int = 6000, *, random_state: Any = None) -> Bunch:
+    """Simulate a health survey with strata, sampling units, weights and repeated readings.
+
+    The log-odds of the outcome rise with the true systolic pressure, and more steeply above 130.
+    Each of its two readings has an error with SD 10, and the second is missing in half of the rows.
+
+    Parameters
+    ----------
+    n_samples : int, default=6000
+        The number of people, in 30 strata of two units.
+    random_state : int, Generator or None, default=None
+        The seed.
+
+    Returns
+    -------
+    Bunch
+        Its columns, ready for a data frame: stroke, sbp1, sbp2, age, sex, region, weight, unit and
+        stratum.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> sm.datasets.make_survey(100, random_state=0).sbp1.shape
+    (100,)
+    """
+    rng, units = np.random.default_rng(random_state), np.arange(n_samples) * 60 // n_samples
+    age = rng.uniform(20, 80, n_samples).round()
+    sex, region = (
+        rng.choice(levels, n_samples) for levels in (["female", "male"], ["east", "north", "south"])
+    )
+    sbp = 80 + 0.4 * age + rng.gamma(4, 7, n_samples) + rng.normal(0, 3, 60)[units]
+    eta = 0.012 * (sbp - 130) + 0.035 * np.maximum(sbp - 130, 0) + 0.03 * (age - 50) - 2.2
+    first, second = rng.normal(sbp, 10, (2, n_samples)).round()
+    return Bunch(
+        stroke=1
+        * (rng.logistic(size=n_samples) < eta + 0.3 * (sex == "male") + 0.4 * (region == "south")),
+        sbp1=first,
+        sbp2=np.where(rng.random(n_samples) < 0.5, second, np.nan),
+        age=age,
+        sex=sex,
+        region=region,
+        weight=1000 * np.exp(rng.normal(rng.normal(0, 0.3, 60)[units], 0.3)),
+        unit=1 + units % 2,
+        stratum=1 + units // 2,
     )

@@ -24,6 +24,8 @@ class Report:
         The lines below the table.
     n_labels : int, default=1
         How many of the first columns identify the rows.
+    formatted : dict, optional
+        The columns of text to print, if they are not simply the values.
 
     Examples
     --------
@@ -40,12 +42,18 @@ class Report:
     columns: Mapping[str, Any]
     footer: Sequence[str] = ()
     n_labels: int = 1
+    formatted: Mapping[str, Sequence[str]] | None = None
 
     def __getitem__(self, column: str) -> Any:
         return np.asarray(self.columns[column])
 
-    def to_frame(self) -> Any:
+    def to_frame(self, formatted: bool = False) -> Any:
         """Convert the table, which needs pandas.
+
+        Parameters
+        ----------
+        formatted : bool, default=False
+            Whether to give the cells as they print, for a manuscript, in place of the numbers.
 
         Returns
         -------
@@ -54,10 +62,15 @@ class Report:
         """
         import pandas as pd
 
-        return pd.DataFrame(dict(self.columns)).set_index(list(self.columns)[: self.n_labels])
+        head, *body = self._rows()
+        frame = pd.DataFrame(body, columns=head) if formatted else pd.DataFrame(dict(self.columns))
+        return frame.set_index(list(frame)[: self.n_labels])
 
     def _rows(self) -> list[Sequence[str]]:
-        cells = [[name, *map(_cell, values)] for name, values in self.columns.items()]
+        cells = [
+            [name, *map(p_value_text if name == "p_value" else _cell, values)]
+            for name, values in (self.formatted or self.columns).items()
+        ]
         return list(
             zip(*(column for column in cells if any(column[1:]) or len(column) == 1), strict=True)
         )
@@ -86,6 +99,13 @@ class Report:
             f"<thead><tr>{tagged('th', head)}</tr></thead><tbody>{rows}</tbody></table>"
             f"{tagged('p', self.footer)}</div>"
         )
+
+
+def p_value_text(value: Any) -> str:
+    """As journals print it."""
+    if np.isnan(value):
+        return ""
+    return "<0.001" if value < 0.001 else f"{value:.{3 if value < 0.1 else 2}f}"
 
 
 def _cell(value: Any) -> str:

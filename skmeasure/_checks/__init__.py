@@ -31,7 +31,7 @@ class Check:
 CHECKS = (
     Check(
         rows.alignment,
-        "y, weights or clusters that have X's index labels in another order.",
+        "y, weights, clusters or strata that have X's index labels in another order.",
         "Arrays, and an index that is unrelated to X's.",
     ),
     Check(
@@ -66,8 +66,13 @@ CHECKS = (
         "Any other two labels.",
     ),
     Check(
+        rows.aggregated,
+        "Whole-number weights on a table that has each kind of row once with each outcome.",
+        "Any `cov_type` but the default, and a design with clusters or strata.",
+    ),
+    Check(
         levels.positive,
-        'A sensitivity for a later level that reads as the negative one, such as "unexposed" or "control".',
+        'A sensitivity for a later level that reads as the negative one, such as "control".',
         "A labelled matrix, and any other labels.",
     ),
     Check(

@@ -17,6 +17,7 @@ from .._data.table import PipelineTable, Table, Text
 from .._data.validated import Misclassification
 from .._inference.fit import Fit, fit_study
 from .._methods import RegressionCalibration
+from .._model.family import Outcome
 from .._numerics.batched import Array
 from .._solve.solution import Control
 from .arrivals import Arrival, arrivals
@@ -81,7 +82,8 @@ class Given:
 class Case:
     table: Table
     statement: Statement
-    #: y, sample_weight and clusters, as they came.
+    outcome: Outcome
+    #: y, sample_weight, clusters and strata, as they came.
     beside: dict[str, Any]
     #: The columns that the parameters single out.
     references: list[Any]

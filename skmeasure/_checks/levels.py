@@ -38,11 +38,7 @@ def unvalidated(case: Case) -> Finding | None:
     study = case.study
     for j, error in case.statement.misclassified.items():
         recorded, true = study.readings.pairs[j]
-        recorded = (
-            np.ravel(case.beside["y"]) == np.asarray(study.outcome.classes)[1]
-            if j == OUTCOME
-            else recorded
-        )
+        recorded = case.outcome.y if j == OUTCOME else recorded
         if not error.is_internal or np.isnan(true).any():
             continue
         filler = int(np.bincount(true.astype(int)).argmax())

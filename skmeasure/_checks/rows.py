@@ -5,8 +5,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from .._data.table import declared_categories
+from .._data.table import Text, declared_categories
 from .case import Case, Finding
+
+#: Among raw rows, so many pairs would all differ in y with a chance of 1 in 4,000 at most.
+_TWINS = 12
 
 
 def alignment(case: Case) -> Finding | None:
@@ -40,6 +43,38 @@ def _misplaced(ours: Any, theirs: Any) -> int:
     reset = any(index.tolist() == list(range(len(index))) for index in (ours, theirs))
     enough = len(ours) if reset else len(ours) / 2
     return int((ours != theirs).sum()) if len(shared[0]) >= enough else 0
+
+
+def aggregated(case: Case) -> Finding | None:
+    """In a table of counts no row repeats, yet many come with both outcomes."""
+    sampling, given = case.study.sampling, case.beside["sample_weight"]
+    if (
+        sampling.cov_type != "auto"
+        or not sampling.weighted
+        or sampling.n_clusters
+        or sampling.n_strata
+    ):
+        return None
+    if ((counts := np.asarray(given, dtype=float)) % 1).any():
+        return None
+    keys = np.zeros(len(counts), int)
+    for column in case.table.columns:
+        values = column.codes if isinstance(column, Text) else column
+        own = np.unique(values, return_inverse=True)[1]
+        if (keys := np.unique(keys * len(keys) + own, return_inverse=True)[1]).max() == len(
+            keys
+        ) - 1:
+            return None
+    twins = len(keys) - 1 - keys.max()
+    if len(np.unique(2 * keys + case.outcome.y)) < len(keys) or twins < min(_TWINS, len(keys) / 4):
+        return None
+    return Finding(
+        f"The table looks aggregated: none of its {len(keys):,} rows repeats, {twins:,} come again "
+        "with the other outcome, and the weights are whole numbers. They could count "
+        f"{counts.sum():,.0f} subjects, or be the sampling weights of {len(keys):,}.",
+        "If they are counts, say so",
+        "model.set_params(cov_type='frequency')",
+    )
 
 
 def event(case: Case) -> Finding | None:

@@ -74,7 +74,9 @@ class Suspects:
             information = weights * family.curvature(y, eta[members], score)
             total, variance = total + weights @ score, variance + weights @ information
             gradient += design[:, members] @ information
-        return bool(total**2 > _MISFIT_Z**2 * (variance + rest.contrast(gradient[None])[1][0, 0]))
+        return bool(
+            total**2 > _MISFIT_Z**2 * (variance + rest.contrast(gradient[None]).variances[0])
+        )
 
     def finding(self, why: str) -> Finding:
         given, source = self.tally.given, self.tally.given.source

@@ -86,6 +86,11 @@ class ErrorParameters:
         return own / usual.mean()
 
     @property
+    def reads_by_class(self) -> bool:
+        """Whether what a row records means something else under each outcome."""
+        return self.follows_outcome or any(matrix.follows_outcome for matrix in self.matrices)
+
+    @property
     def follows_outcome(self) -> bool:
         """The outcome is the last covariate, and the events are the last group."""
         return bool(self.shifts[:, -1].any() or self.log_variances[:, -1].any())

@@ -2,32 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from .._model.family import Family, Outcome
 from .._model.first_phase import FirstPhase, Rescaling
-from .._numerics import batched
 from .._numerics.batched import Array
-from .._numerics.multinomial import Multinomial, log_chances
 from .._text import listing, refuse_rows
 from .chances import Chances, cells
+from .guess import Guess
 from .measurement import measure
 from .readings import Readings
-from .recorded import AUXILIARY, Factor, Recorded, Regressor
+from .recorded import AUXILIARY, Recorded, Regressor
 from .sampling import Sampling
 from .statement import OUTCOME
-from .study import Study, prepare
-from .terms import Terms
+from .study import Study, on_one_scale, prepare
 
 _LEAST_VALIDATED = 10
 #: Rows had no chance if theirs is this fraction of any validated row's. So many of them matter.
 _NO_CHANCE, _MANY = 0.2, 0.01
 #: Stated chances are wrong if the validated rows' number is this many SDs from what they give.
 _MISMATCH = 4.5
-#: The precision of a prior on the guesses' slopes; and the rows that each further slope needs.
-_RIDGE, _ROWS_A_SLOPE = 0.25, 20
 
 
 @dataclass(frozen=True)
@@ -70,7 +65,7 @@ class Selection:
     def weighted(self, sampling: Sampling) -> Sampling:
         weights = np.zeros(len(sampling.weights))
         weights[self.rows] = sampling.weights[self.rows] * self.validated / self.chances
-        return Sampling(weights / weights.sum(), sampling.weighted, sampling.clusters)
+        return replace(sampling, weights=weights / weights.sum())
 
 
 def _range(chances: Array, origin: str) -> str:
@@ -150,9 +145,16 @@ def prepare_phases(
     encoder, weights = study.encoder, sampling.weights
     measured = measure(readings, encoder.parameters)
     rescaling = _rescaling(study, measured.values[:, second.weights > 0])
-    guess = _Guess.of(readings, selection, weights[rows], study.variables.ranges)
+    seen, leverage = rows[selection.validated], np.zeros(len(rows))
+    guess = Guess.of(readings, own := selection.recorded[selection.validated], seen, weights[seen])
+    leverage[selection.validated] = guess.leverage(own, weights[seen])
     measured = replace(measured, values=rescaling(measured.values))
-    events = guess.events if OUTCOME in readings.pairs else 1.0 * y[rows]
+    events = guess.events(selection.recorded)
+
+    def guesses() -> Iterator[tuple[Array, Array]]:
+        for chance, values in guess.versions(selection.recorded, measured.values[:, rows]):
+            yield chance, encoder.terms.design(encoder.terms.standardised(values))
+
     likely = np.where(selection.validated, y[rows], events)
     classes = ((0.0, 1 - likely), (1.0, likely))
     expected = (encoder.block(measured, rows, weights[rows] * each, k) for k, each in classes)
@@ -166,16 +168,19 @@ def prepare_phases(
         selection.validated,
         selection.chances,
         selection.recorded.design(selection.regressors),
-        partial(guess.designs, encoder.terms, measured.values[:, rows]),
+        guesses,
         events,
         (outcome.y[rows] == np.array([[False], [True]]))[: 2 * (OUTCOME in readings.pairs)],
-        guess.leverage,
-        recorded,
+        leverage,
         recorded.with_groups(block[block.weights > 0] for block in expected),
         rescaling,
         [note],
     )
-    return replace(study, readings=readings, first_phase=first)
+    # New rows have no outcome. Without it, only the weights make the validated rows like the rest.
+    blind = Guess.of(readings, Recorded.of(readings, None)[seen], seen, second.weights[seen])
+    return replace(
+        study, readings=readings, first_phase=first, plain=recorded, whole=sampling, guess=blind
+    )
 
 
 def _rescaling(study: Study, recorded: Array) -> Rescaling:
@@ -185,76 +190,7 @@ def _rescaling(study: Study, recorded: Array) -> Rescaling:
         offsets = recorded[k] - (centre := weights @ recorded[k])
         slope = weights @ (offsets * variables.values[k]) / (weights @ offsets**2 + 1e-300)
         low, high = variables.ranges[:, k]
-        lines[k] = (variables.centre[k] - slope * centre, slope, low, high)
+        alike = on_one_scale(recorded[k], variables.centre[k], variables.scale[k])
+        line = (0.0, 1.0) if alike else (variables.centre[k] - slope * centre, slope)
+        lines[k] = (*line, low, high)
     return Rescaling(lines)
-
-
-@dataclass(frozen=True)
-class _Guess:
-    """The law of each true value given all that was recorded, from the validated rows.
-
-    It decides only the precision. Each law is a few values with their chances.
-    """
-
-    #: For each validated source: its variables, their values (values, variables, rows or 1), and
-    #: their chances (values, rows or 1).
-    laws: list[tuple[list[int], Array, Array]]
-    #: Of a true event, if the outcome is validated.
-    events: Array
-    leverage: Array
-
-    @classmethod
-    def of(
-        cls, readings: Readings, selection: Selection, weights: Array, ranges: Array
-    ) -> "_Guess":
-        statement, seen, laws = readings.statement, selection.validated, []
-        design, events = selection.recorded.design(_regressors(readings, selection)), np.zeros(0)
-        own, counts = design[:, seen], weights[seen] / weights[seen].mean()
-        ridge = np.where(np.arange(len(design)), _RIDGE, 1e-3)
-        gram, leverage = (own * counts) @ own.T + np.diag(ridge) / 10, np.zeros(len(seen))
-        leverage[seen] = counts * batched.dot(own, np.linalg.solve(gram, own))
-        for j, pair in readings.pairs.items():
-            true = pair[1, selection.rows[seen]]
-            variables = [] if j == OUTCOME else list(statement.variables_of(j))
-            if error := statement.misclassified.get(j):
-                levels = np.arange(len(error.labels))
-                coef = Multinomial.of(own, counts * (true == levels[:, None]), ridge).coef
-                chances = np.exp(log_chances(coef, design))
-                if j == OUTCOME:
-                    events = chances[1]
-                else:
-                    laws.append((variables, error.variables(levels).T[:, :, None], chances))
-                continue
-            centre = counts @ true / len(true)
-            mean = centre + np.linalg.solve(gram, own @ (counts * (true - centre))) @ design
-            sd = np.sqrt(counts @ (true - mean[seen]) ** 2 / len(true))
-            values = np.clip([[mean - sd], [mean + sd]], *ranges[:, variables[0]])
-            laws.append((variables, values, np.full((2, 1), 0.5)))
-        return cls(laws, events, leverage)
-
-    def designs(self, terms: Terms, recorded: Array) -> Iterator[tuple[Array, Array]]:
-        """One source varies at a time about the means, so the work grows only with their number."""
-        means = recorded.copy()
-        for variables, values, chances in self.laws:
-            means[variables] = (values * chances[:, None]).sum(axis=0)
-        yield np.array([1.0 - len(self.laws)]), terms.design(terms.standardised(means))
-        for variables, values, chances in self.laws:
-            for value, chance in zip(values, chances, strict=True):
-                own = means.copy()
-                own[variables] = value
-                yield chance, terms.design(terms.standardised(own))
-
-
-def _regressors(readings: Readings, selection: Selection) -> list[Regressor]:
-    """Every recorded column; and, given the rows, each reading's square and product with y."""
-    recorded = selection.recorded
-    columns, y = recorded.columns, len(recorded.columns) - 1
-    factors = recorded.factors(np.ones(len(recorded)))
-    result: list[Regressor] = [(), *((f,) for j, f in factors.items() if not columns[j].spare)]
-    own: list[Factor] = [
-        f for j, f in factors.items() if j != y and columns[j].owner in readings.pairs
-    ]
-    further: list[Regressor] = [(f, factors[y]) for f in own]
-    further += [(f, f) for f in own if not recorded.flags[f.column]]
-    roomy = selection.validated.sum() > _ROWS_A_SLOPE * (len(result) + len(further))
-    return result + further * bool(roomy)

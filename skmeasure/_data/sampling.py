@@ -1,4 +1,4 @@
-"""Read what comes beside X: the outcome, the weights and the clusters."""
+"""Read what comes beside X: the outcome, the weights, the clusters and the strata."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,10 +10,11 @@ from sklearn.utils import column_or_1d
 
 from .._model.family import Family, Outcome
 from .._numerics.batched import Array
-from .._text import refuse_rows
+from .._text import listing, refuse_rows
 from .table import as_text, is_gap
 
-FEW_CLUSTERS = 20
+COV_TYPES = ("auto", "linearized", "frequency")
+_MOST_COPIES = 1_000_000
 #: What pandas makes of a zero in a SAS transport file.
 _SAS_ZERO = 16.0**-65
 
@@ -23,36 +24,132 @@ class Sampling:
     #: They sum to one.
     weights: Array
     weighted: bool
-    #: Each row's cluster, numbered from 0.
+    #: Each row's cluster, and its stratum, numbered from 0. A cluster lies in one stratum.
     clusters: Array | None
+    strata: Array | None = None
+    #: For how many independent subjects each row stands, where that is not one.
+    subjects: Array | None = None
+    cov_type: str = "auto"
 
     @cached_property
     def n_clusters(self) -> int:
         """How many have weight; 0 if the rows are independent."""
         return 0 if self.clusters is None else len(np.flatnonzero(self.totals(self.weights)))
 
+    @cached_property
+    def n_strata(self) -> int:
+        """The same."""
+        return 0 if self.strata is None else len(np.unique(self.strata[self.weights > 0]))
+
     @property
-    def degrees_of_freedom(self) -> float:
-        """Of a variance between the units. Infinite unless they are few clusters."""
-        return self.n_clusters - 1 if 0 < self.n_clusters < FEW_CLUSTERS else np.inf
+    def is_plain(self) -> bool:
+        return not self.weighted and self.clusters is None and self.strata is None
+
+    @property
+    def is_aggregated(self) -> bool:
+        return self.subjects is not None and bool(self.subjects.max() > 1)
+
+    @property
+    def design_degrees(self) -> int:
+        """The units with weight, less their strata."""
+        return (self.n_clusters or int(np.count_nonzero(self.weights))) - (self.n_strata or 1)
+
+    @cached_property
+    def unit_strata(self) -> Array:
+        """Each independent unit's stratum."""
+        strata = np.zeros(len(self.weights), int) if self.strata is None else self.strata
+        if self.clusters is None:
+            return strata
+        result = np.zeros(self.clusters.max() + 1, int)
+        result[self.clusters] = strata
+        return result
+
+    @cached_property
+    def counted(self) -> Array:
+        """A mask of the units that a variance counts: the whole design, if there is one."""
+        whole = self.strata is not None or self.cov_type == "linearized"
+        return (self.totals(self.weights) > 0) | whole
+
+    @cached_property
+    def stratum_sizes(self) -> Array:
+        return np.bincount(self.unit_strata, self.counted)
 
     def __getitem__(self, rows: Array) -> "Sampling":
-        clusters = None if self.clusters is None else self.clusters[rows]
-        return Sampling(self.weights[rows], self.weighted, clusters)
+        clusters, strata = (
+            None if each is None else each[rows] for each in (self.clusters, self.strata)
+        )
+        return Sampling(self.weights[rows], self.weighted, clusters, strata, None, self.cov_type)
 
     def among(self, rows: Array | bool) -> "Sampling":
         """With no weight outside these rows."""
         return replace(self, weights=read_weights(len(self.weights), self.weights * rows))
 
     def totals(self, values: Array) -> Array:
-        """The sum of the values in each independent unit."""
-        return values if self.clusters is None else np.bincount(self.clusters, values)
+        """The sum of the values in each independent unit, along the last axis."""
+        if self.clusters is None:
+            return values
+        sums = [np.bincount(self.clusters, row) for row in np.atleast_2d(values)]
+        return np.reshape(sums, (*values.shape[:-1], -1))
+
+    def deviations(self, influence: Array) -> Array:
+        """One column a unit, from one a row. Their products sum to the design-based covariance."""
+        if self.subjects is not None and self.clusters is None:
+            influence = influence / np.sqrt(self.subjects)
+        if self.is_plain and self.cov_type != "linearized":
+            return influence
+        totals, strata, sizes = self.totals(influence), self.unit_strata, self.stratum_sizes
+        means = np.array([np.bincount(strata, row) for row in totals]) / sizes
+        return (totals - means[:, strata]) * (self.counted * np.sqrt(sizes / (sizes - 1))[strata])
 
 
-def read_sampling(n_rows: int, sample_weight: Any = None, clusters: Any = None) -> Sampling:
+def read_sampling(
+    n_rows: int,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    strata: Any = None,
+    cov_type: str = "auto",
+) -> Sampling:
     weights = read_weights(n_rows, sample_weight)
     weighted = sample_weight is not None and bool(np.ptp(weights[weights > 0]))
-    return Sampling(weights, weighted, _read_clusters(clusters, weights))
+    layers, units = _read_labels(strata, n_rows, "strata"), _read_clusters(clusters, n_rows)
+    if layers is not None and units is not None:
+        units = _combined([layers, units])
+    sampling = Sampling(weights, weighted, units, layers, None, cov_type)
+    if layers is not None and len(lonely := np.flatnonzero(sampling.stratum_sizes < 2)):
+        rows = [int(np.argmax(layers == stratum)) for stratum in lonely]
+        names = zip(*(column[rows].tolist() for column in _label_columns(strata)), strict=True)
+        raise ValueError(
+            f"The stratum {listing(name if name[1:] else name[0] for name in names)} has only one "
+            f"{'row' if units is None else 'cluster'}, so its variance is unknown. Merge it with a "
+            "like stratum. For a subgroup, keep every row, and give the rest a weight of 0."
+        )
+    if units is not None and sampling.design_degrees < 1:
+        raise ValueError(
+            f"All rows are in one cluster{' of each stratum' * (layers is not None)}, among those "
+            "with weight. Standard errors need several, ideally 30."
+        )
+    return sampling
+
+
+def unfold_counts(sampling: Sampling, sample_weight: Any) -> tuple[Array, Sampling]:
+    """For weights that count subjects: the rows to repeat, and the design of those.
+
+    Every part of the fit then sees the subjects as rows. Past a million, a row stands for several.
+    """
+    counts = np.broadcast_to(np.asarray(sample_weight, dtype=float), len(sampling.weights))
+    refuse_rows(
+        np.abs(counts - counts.round()) > 1e-6,
+        "sample_weight is not a whole number",
+        "cov_type='frequency' takes counts of subjects. For sampling weights, use cov_type='auto'.",
+    )
+    counts = counts.round()
+    copies = np.ceil(counts * min(1, _MOST_COPIES / counts.sum())).astype(int)
+    rows = np.repeat(np.arange(len(counts)), copies)
+    subjects, repeated = counts[rows] / copies[rows], sampling[rows]
+    clusters, strata = (
+        None if each is None else _combined([each]) for each in (repeated.clusters, repeated.strata)
+    )
+    return rows, Sampling(subjects / subjects.sum(), False, clusters, strata, subjects, "frequency")
 
 
 def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
@@ -84,27 +181,43 @@ def read_weights(n_rows: int, sample_weight: Any) -> Array:
     return weights / weights.sum()
 
 
-def _read_clusters(clusters: Any, weights: Array) -> Array | None:
-    """Number the clusters. With several columns, each combination is a cluster."""
-    if clusters is None:
+def _read_clusters(clusters: Any, n_rows: int) -> Array | None:
+    if clusters is not None and (count := len(_label_columns(clusters))) > 1:
+        raise ValueError(
+            f"clusters has {count} columns, which could be strata with their sampling units, or "
+            "crossed groups such as district and year. For a survey, pass the stratum as strata= "
+            "and the unit as clusters=. For crossed groups, pass the one within which rows depend "
+            "most. To make each combination a cluster:\n"
+            "    clusters = pd.MultiIndex.from_frame(pd.DataFrame(clusters)).factorize()[0]"
+        )
+    return _read_labels(clusters, n_rows, "clusters")
+
+
+def _read_labels(given: Any, n_rows: int, name: str) -> Array | None:
+    """Number the groups. With several columns, each combination is one."""
+    if given is None:
         return None
-    codes = np.zeros(len(weights), dtype=int)
-    for labels in _label_columns(clusters):
-        missing = _missing(_one_a_row(labels, len(weights), "clusters"))
+    columns = []
+    for labels in _label_columns(given):
+        missing = _missing(_one_a_row(labels, n_rows, name))
         if labels.dtype.kind == "f":
             refuse_rows(
                 ~missing & (np.abs(labels) >= 2.0 ** (np.finfo(labels.dtype).nmant + 1)),
-                "clusters is a floating-point number too long to keep its last digits",
+                f"{name} is a floating-point number too long to keep its last digits",
                 "Read the labels as text or as integers.",
             )
         comparable = labels.astype(str) if labels.dtype.kind in "OS" else labels
         if comparable.dtype.kind == "U":
             missing |= np.isin(np.char.strip(comparable), ["", "nan", "<NA>", "NaT"])
-        refuse_rows(missing, "clusters is missing (NaN)", "Give every row a cluster.")
-        within = np.unique(comparable, return_inverse=True)[1]
-        codes = np.unique(codes * len(weights) + within, return_inverse=True)[1]
-    if not np.ptp(codes[weights > 0]):
-        raise ValueError("All rows are in one cluster. Standard errors need several, ideally 30.")
+        refuse_rows(missing, f"{name} is missing (NaN)", "Give every row a label.")
+        columns.append(comparable)
+    return _combined(columns)
+
+
+def _combined(columns: list[Array]) -> Array:
+    codes = np.unique(columns[0], return_inverse=True)[1]
+    for column in columns[1:]:
+        codes = _combined([codes * len(codes) + _combined([column])])
     return codes
 
 

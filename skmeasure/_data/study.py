@@ -11,8 +11,10 @@ from .._model.problem import Problem
 from .._numerics.batched import Array
 from .categories.candidates import refuse_too_many
 from .encoder import Encoder
+from .error_models import Role
 from .error_parameters import ErrorParameters
 from .estimation import Estimation, estimate_error, with_matrices
+from .guess import Guess
 from .measurement import Measurements, measure
 from .readings import Readings
 from .sampling import Sampling
@@ -39,6 +41,12 @@ class Study:
     tied: tuple[str, ...] = ()
     #: For a two-phase fit, whose other parts are of the validated rows and their true values.
     first_phase: FirstPhase | None = None
+    #: The design of all its rows.
+    whole: Sampling | None = None
+    #: The law of its true values given what a new row records.
+    guess: Guess | None = None
+    #: What a plain fit would be given, where that is not the problem's own readings.
+    plain: Problem | None = None
 
     @property
     def reliabilities(self) -> Array:
@@ -114,9 +122,41 @@ def prepare(
         problem = _like(problem, design_effect=effect)
     if alpha:
         problem = _penalised(problem, alpha)
-    return Study(
+    study = Study(
         readings, outcome, sampling, variables, encoder, problem, estimation, measured.error
     )
+    return replace(study, plain=_plain(study, measured))
+
+
+def _plain(study: Study, measured: Measurements) -> Problem | None:
+    """The readings as they came, with their bias, in the rows that have them."""
+    statement, raw = study.encoder.statement, dict[int, Array]()
+    for variable, (source, columns) in zip(
+        statement.noisy_variables, study.readings.noisy, strict=True
+    ):
+        biased = np.take(source.error.roles, source.error.present) == Role.BIASED
+        if biased.any():
+            own = np.ma.masked_invalid(columns[biased]).mean(axis=0).filled(np.nan)
+            scale = study.variables.centre[variable], study.variables.scale[variable]
+            if variable not in study.encoder.terms.curves or on_one_scale(own, *scale):
+                raw[variable] = own
+    if not raw and measured.missing is None:
+        return None
+    values, weights = measured.values.copy(), study.sampling.weights
+    if measured.missing is not None:
+        weights = weights * ~measured.missing.any(axis=0)
+    for variable, own in raw.items():
+        values[variable], weights = np.nan_to_num(own), weights * np.isfinite(own)
+    encoder = replace(study.encoder, has_states=False)
+    problem = encoder.problem(
+        replace(measured, values=values), study.outcome, weights / weights.sum()
+    )
+    return replace(problem, penalty=study.problem.penalty)
+
+
+def on_one_scale(readings: Array, centre: float, scale: float) -> bool:
+    """Whether readings are near enough to true values with this centre and scale for one curve."""
+    return bool(abs(np.nanmean(readings) - centre) < scale < 2 * np.nanstd(readings) < 4 * scale)
 
 
 def _problem(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -64,6 +64,14 @@ class Table:
     def shape(self) -> tuple[int, int]:
         return len(self.columns[0]), len(self.columns)
 
+    def take(self, rows: Array) -> Self:
+        """Its index stays that of the user's rows."""
+        columns = (
+            replace(c, codes=c.codes[rows]) if isinstance(c, Text) else c[rows]
+            for c in self.columns
+        )
+        return replace(self, columns=tuple(columns))
+
     def numbers(self, position: int, *, gaps: bool = False) -> Array:
         """A numeric column, checked to be finite. With ``gaps`` it may hold NaN."""
         column, name = self.columns[position], self.names[position]
@@ -91,6 +99,9 @@ class PipelineTable(Table):
     #: For each raw column that reaches the model as it was or rescaled: its position here, or
     #: None if it arrives mixed or encoded.
     reached: dict[int, int | None] = field(default_factory=dict)
+
+    def take(self, rows: Array) -> Self:
+        return replace(Table.take(self, rows), raw=self.raw and self.raw.take(rows))
 
 
 def read_table(X: Any, *, lenient: bool = False) -> Table:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._checks import read_waived, run_checks
 from .._checks.case import Case
 from .._data.feasibility import refuse_infeasible
 from .._data.readings import Readings, read_predictors
-from .._data.sampling import Sampling, read_outcome, read_sampling
+from .._data.sampling import COV_TYPES, Sampling, read_outcome, read_sampling, unfold_counts
 from .._data.statement import Statement, allows_gaps, resolve
 from .._data.study import Study, prepare
 from .._data.substudy import substudy_cautions
@@ -61,8 +62,10 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         redundant term has NaN, and a term that separates the classes an infinite variance.
     standard_errors_ : ndarray of shape (1 + n_terms,)
         The square roots of its diagonal.
+    degrees_of_freedom_ : ndarray of shape (1 + n_terms,)
+        Of the t distribution in each coefficient's interval and test. Infinite for a plain sample.
     naive_estimates_ : ndarray of shape (1 + n_terms,)
-        The fit that ignores the error, intercept first.
+        The plain fit to the readings as they came, intercept first.
     variable_names_ : list of str
         The predictors, with replicates merged and text expanded into dummies.
     levels_ : dict
@@ -114,6 +117,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         curves: Any = None,
         alpha: float = 0.0,
         link: str = "logit",
+        cov_type: str = "auto",
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
@@ -126,6 +130,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         self.curves = curves
         self.alpha = alpha
         self.link = link
+        self.cov_type = cov_type
         self.max_iter = max_iter
         self.tol = tol
         self.waive = waive
@@ -135,7 +140,9 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         """The method with this estimator's options, which it checks."""
 
     @documented
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None, strata: Any = None
+    ) -> Self:
         """Estimate the coefficients of the true covariates.
 
         Returns
@@ -154,7 +161,12 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         self._forget()
         validate_data(self, X, y, skip_check_array=True)
         return self._fit_table(
-            table, self._statement(table), y, sample_weight=sample_weight, clusters=clusters
+            table,
+            self._statement(table),
+            y,
+            sample_weight=sample_weight,
+            clusters=clusters,
+            strata=strata,
         )
 
     def _forget(self) -> None:
@@ -171,7 +183,9 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         all_corrected = len(encoder.terms.corrected) == len(encoder.statement.noisy)
         self._takes_gaps = Feature.NO_READING in method.features and all_corrected
         self._set_attributes(study, self._fit)
-        self._description = messages.describe(study, method, self.alpha, read_waived(self.waive))
+        self._description = messages.describe(
+            study, self._fit, method, self.alpha, read_waived(self.waive)
+        )
         self._description.footer.extend(error_lines(self.error_model_) + self._remarks(self._fit))
         failures = messages.failures(self._fit, self.max_iter)
         self.converged_, self.notes_ = not failures, failures + cautions
@@ -181,6 +195,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
     def _check_parameters(self) -> None:
         read_waived(self.waive)
         require_one_of(LINKS, "link", self.link)
+        require_one_of(COV_TYPES, "cov_type", self.cov_type)
         require(is_number(self.alpha) and self.alpha >= 0, "alpha", self.alpha, "0 or more")
         require(is_number(self.tol) and self.tol > 0, "tol", self.tol, "a positive number")
         require(is_count(self.max_iter, 1), "max_iter", self.max_iter, "a positive integer")
@@ -215,12 +230,19 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         y: Any,
         sample_weight: Any = None,
         clusters: Any = None,
+        strata: Any = None,
     ) -> tuple[Study, list[str]]:
         """A study that this method can fit, and any cautions about it."""
         method, family = self._method(), LINKS[self.link]
-        sampling = read_sampling(table.shape[0], sample_weight, clusters)
+        sampling = read_sampling(table.shape[0], sample_weight, clusters, strata, self.cov_type)
         outcome = read_outcome(y, family, sampling.weights)
         statement = statement.for_classes(outcome.classes)
+        if self.cov_type == "frequency" and sample_weight is not None:
+            # Read first as it came, so that a refusal counts the user's own rows.
+            read_predictors(table, statement, sampling.weights > 0)
+            statement = statement.for_rows(table, sampling.weights > 0)
+            copies, sampling = unfold_counts(sampling, sample_weight)
+            table, outcome = table.take(copies), replace(outcome, y=outcome.y[copies])
 
         def study_of(rows: Array | bool) -> Study:
             kept = sampling if rows is True else sampling.among(rows)
@@ -233,8 +255,10 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
                 readings.refuse_gaps(used, f"Use {able}, which take such rows. Or drop them")
             return self._prepare(readings, outcome, kept)
 
-        beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters}
-        case = Case(table, statement, beside, self._references(), earlier_steps(), study_of)
+        beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+        case = Case(
+            table, statement, outcome, beside, self._references(), earlier_steps(), study_of
+        )
         run_checks(case, read_waived(self.waive))
         refuse_infeasible(case.study)
         study = with_ties(case.study)
@@ -261,7 +285,8 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         self._one_term_a_column = single and plain
         self.feature_importances_ = column_importances(study, fit)
         self.term_names_ = terms.names[1:]
-        self.covariance_ = fit.units.covariance(fit.sandwich.covariance)
+        self.covariance_ = fit.wald.covariance.copy()
+        self.degrees_of_freedom_ = fit.wald.df.copy()
         self.standard_errors_ = np.sqrt(fit.wald.variances)
         self.naive_estimates_ = fit.units.estimates(fit.naive)
         self.variable_names_ = list(terms.variables)

@@ -86,6 +86,7 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
         approximate: bool = False,
         alpha: float = 0.0,
         link: str = "logit",
+        cov_type: str = "auto",
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,

@@ -21,6 +21,7 @@ from .._model.block import Block
 from .._model.family import Outcome
 from .._model.levels import unfolded
 from .._numerics.batched import Array
+from .._numerics.intervals import Wald
 from .._solve.equation import OutOfRegion
 from .._text import listing
 from ..report import Report
@@ -35,6 +36,7 @@ class FittedModel(BaseEstimator):
     #: Whether it predicts for a row with no reading.
     _takes_gaps: bool
     _description: Description
+    notes_: list[str]
 
     def _new_rows(self, X: Any) -> Table:
         check_is_fitted(self)
@@ -187,15 +189,18 @@ class FittedModel(BaseEstimator):
         array([[0.83, 1.12]])
         """
         check_is_fitted(self)
-        design = self._fit.design(np.asarray(points, dtype=float).T)
-        combinations = np.asarray(weights) @ design.T
+        wald = self._contrast(
+            np.asarray(weights) @ self._fit.design(np.asarray(points, dtype=float).T).T
+        )
+        return wald.estimates, wald.covariance, wald.interval(level)
+
+    def _contrast(self, combinations: Array) -> Wald:
         if not self._fit.units.estimable(combinations).all():
             raise ValueError(
                 "That effect is not estimable: it rests on a redundant term, or on a combination "
                 "of values that no row with weight has. Compare values that the rows do hold."
             )
-        wald, covariance = self._fit.contrast(combinations)
-        return wald.estimates, covariance, wald.interval(level)
+        return self._fit.contrast(combinations)
 
     @documented
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -336,7 +341,11 @@ class FittedModel(BaseEstimator):
             With the columns term, estimate, se, lower, upper, p_value, odds_ratio, naive and note.
         """
         check_is_fitted(self)
-        return summarise(self, self._description, self._fit.wald.p_values(), level)
+        fit, own = self._fit, self._description
+        description = Description([*self.notes_, *own.header], own.footer)
+        return summarise(
+            fit.encoder.terms.names, fit.wald, fit.as_naive.wald.estimates, fit, description, level
+        )
 
 
 def _both_classes(log_odds: Array) -> Array:

@@ -88,6 +88,7 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         working_model: str = "fitted",
         alpha: float = 0.0,
         link: str = "logit",
+        cov_type: str = "auto",
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,

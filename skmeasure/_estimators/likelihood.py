@@ -104,6 +104,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         n_components: int | str = "auto",
         alpha: float = 0.0,
         link: str = "logit",
+        cov_type: str = "auto",
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
@@ -142,6 +143,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         *,
         sample_weight: Any = None,
         clusters: Any = None,
+        strata: Any = None,
     ) -> LikelihoodRatioTest:
         """Test this model against the one without some terms. The classifier is not changed.
 
@@ -169,7 +171,9 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         if self.alpha:
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
         table, method = read_table(X), self._method()
-        study, cautions = self._study(table, self._statement(table), y, sample_weight, clusters)
+        study, cautions = self._study(
+            table, self._statement(table), y, sample_weight, clusters, strata
+        )
         nested = replace(method, fixed=_dropped(study.encoder.terms, drop))
         full, null = self._solve(study, method), self._solve(study, nested)
         tested = null.details.fixed
@@ -181,13 +185,13 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         count, df, sampling = len(study.problem), int(tested.sum()), study.sampling
         gain = full.details.mean_log_likelihood - null.details.mean_log_likelihood
         statistic = max(0.0, 2 * count * gain)
-        if study.estimation.estimated or sampling.weighted or sampling.clusters is not None:
+        if study.estimation.estimated or not sampling.is_plain or sampling.is_aggregated:
             block = np.ix_(tested, tested)
             model_based = full.details.inverse_information[block] / count
             design_effects = np.linalg.solve(model_based, full.sandwich.covariance[block])
             statistic /= float(design_effects.trace()) / df
         # F with infinite degrees of freedom is the chi-squared, but SciPy does not take it.
-        within = min(sampling.degrees_of_freedom, 1e10)
+        within = min(full.wald.df[list(nested.fixed)].min(), 1e10)
         return LikelihoodRatioTest(statistic, df, float(stats.f.sf(statistic / df, df, within)))
 
 

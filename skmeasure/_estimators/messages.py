@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.error_models import Role
+from .._data.sampling import Sampling
 from .._data.study import Study
 from .._inference.fit import Fit
 from .._methods import METHODS
@@ -21,6 +22,7 @@ from ..curves import Spline, Steps
 from ..exceptions import MeasurementWarning
 from .support import estimator_name
 
+_NEARLY_NORMAL = 200
 _QUIET = ContextVar("quiet", default=False)
 
 
@@ -79,15 +81,19 @@ def lost_root(study: Study, method: Method[Any]) -> str:
     modelled = [
         m for m in METHODS if m.consistency is Consistency.IF_X_FITS and m is not type(method)
     ]
-    remedies = ["set alpha > 0", *(f"try {estimator_name(m)}" for m in modelled)]
+    remedies = [f"try {estimator_name(m)}" for m in modelled]
+    # A penalty is on the mean loss, whose curvature is small if the events are rare.
+    penalty = study.problem.groups[1].weights.sum() * study.problem.groups[0].weights.sum() / 100
+    remedies.append(f"shrink the effects with a penalty no larger than alpha={penalty:.0e}")
     if not study.encoder.statement.unvalidated:
         remedies.append("use TwoPhaseClassifier")
     if study.encoder.statement.doubtful and not study.encoder.statement.noisy:
         return (
             "The misclassification of "
             f"{listing(s.name for s in study.encoder.statement.doubtful.values())} leaves some "
-            "group of rows no true events, or no true members of a level. Check its chances. "
-            f"Otherwise merge rare levels, drop interactions, {either(remedies)}."
+            "group of rows no true events, or no true members of a level. Check the order of the "
+            "levels, and its chances. Otherwise merge rare levels, drop interactions, "
+            f"{either(remedies)}."
         )
     curves = study.problem.model.basis.curves
     first = "by fewer knots or wider bands" if curves else "interactions with rare categories"
@@ -142,25 +148,40 @@ def _misclassification(study: Study) -> list[str]:
     return lines
 
 
+def _standard_errors(sampling: Sampling) -> str:
+    counts = ((sampling.n_clusters, "clusters"), (sampling.n_strata, "strata"))
+    design = ["sampling weights"] * sampling.weighted
+    design += [f"{count:,} {name}" for count, name in counts if count]
+    kind = "Sandwich" if sampling.is_plain else "Leverage-corrected sandwich"
+    kind = "Linearized" if sampling.cov_type == "linearized" else kind
+    listed = " and ".join(filter(None, [", ".join(design[:-1]), *design[-1:]]))
+    return f"{kind} standard errors{', with ' * bool(design)}{listed}."
+
+
 def describe(
-    study: Study, method: Method[Any], alpha: float, waived: tuple[str, ...]
+    study: Study, fit: Fit[Any], method: Method[Any], alpha: float, waived: tuple[str, ...]
 ) -> Description:
     """The method, the data, the error model and the penalty."""
     outcome, statement = study.outcome, study.encoder.statement
     assert outcome.classes is not None
     other, event = outcome.classes.tolist()
-    problem = study.first_phase.recorded if study.first_phase else study.problem
-    design = ["sampling weights"] * study.sampling.weighted
-    design += [f"{count:,} clusters"] if (count := study.sampling.n_clusters) else []
+    problem = (study.whole and study.plain) or study.problem
+    sampling = study.whole or study.sampling
+    subjects = np.ones(len(sampling.weights)) if sampling.subjects is None else sampling.subjects
+    events, total = (subjects[each.rows].sum() for each in (problem.groups[1], problem))
     header = [
         _title(method),
-        f"Event: y = {event!r} (against {other!r}), in {len(problem.groups[1]):,} of "
-        f"{len(problem):,} rows. Link: {study.encoder.model.family.name}.",
-        f"Sandwich standard errors{', with ' + ' and '.join(design) if design else ''}.",
+        f"Event: y = {event!r} (against {other!r}), in {events:,.0f} of {total:,.0f} "
+        f"{'rows' if sampling.subjects is None else 'subjects'}. Link: "
+        f"{study.encoder.model.family.name}.",
+        _standard_errors(sampling),
     ]
     lines = []
-    if (df := study.sampling.degrees_of_freedom) < np.inf:
-        lines.append(f"With so few clusters, intervals and tests use t on {df} degrees of freedom.")
+    if (df := fit.wald.df[np.isfinite(fit.wald.variances)]).min(initial=np.inf) < _NEARLY_NORMAL:
+        ends = dict.fromkeys(
+            f"{each:,.0f}" if each < 1e4 else "over 10,000" for each in (df.min(), df.max())
+        )
+        lines.append(f"Intervals and tests use t on {' to '.join(ends)} degrees of freedom.")
     for source, error, reliability in zip(
         statement.noisy, study.error_variances, study.reliabilities, strict=True
     ):

@@ -95,6 +95,7 @@ class AugmentedScoreClassifier(RandomisedClassifier):
         curves: Any = None,
         alpha: float = 0.0,
         link: str = "logit",
+        cov_type: str = "auto",
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,

@@ -76,6 +76,7 @@ class SimexClassifier(RandomisedClassifier):
         lambdas: Sequence[float] = (0.5, 1.0, 1.5, 2.0),
         alpha: float = 0.0,
         link: str = "logit",
+        cov_type: str = "auto",
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,

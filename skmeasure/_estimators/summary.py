@@ -1,41 +1,67 @@
 """The table that ``summary()`` returns."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from .._data.recorded import Recorded
 from .._data.study import Study
+from .._inference.fit import Fit
 from .._model.binomial import Logit
 from .._numerics import batched
 from .._numerics.batched import Array
+from .._numerics.intervals import Wald
+from .._text import listing
 from ..report import Report
 from .messages import Description
 
+#: An odds ratio beyond this many powers of ten, or within the second of 1, says little as printed.
+_HUGE, _TINY = 4.0, 0.002
 
-def summarise(model: Any, description: Description, p_values: Array, level: float) -> Report:
-    logit = isinstance(model._fit.encoder.model.family, Logit)
-    estimates, errors = np.append(model.intercept_, model.coef_), model.standard_errors_
-    lower, upper = model.conf_int(level).T
-    with np.errstate(all="ignore"):
-        columns = {
-            "term": ["intercept", *model.term_names_],
-            "estimate": estimates,
-            "se": errors,
-            "lower": lower,
-            "upper": upper,
-            "p_value": p_values,
-            "odds_ratio": np.exp(estimates) if logit else estimates * np.nan,
-            "naive": model.naive_estimates_,
-            "note": np.select([np.isnan(errors), np.isinf(errors)], ["redundant", "separated"], ""),
-        }
-    columns["odds_ratio"][0] = np.nan
-    footer = [*description.footer, f"Intervals are {100 * level:g}%."]
-    if logit and not model._fit.encoder.terms.is_linear:
+
+def summarise(
+    names: list[str],
+    wald: Wald,
+    naive: Array,
+    fit: Fit[Any],
+    description: Description,
+    level: float,
+) -> Report:
+    """``names`` begin with the intercept's. ``fit`` gives the form of the model."""
+    logit, footer = isinstance(fit.encoder.family, Logit), list(description.footer)
+    estimates, errors, (lower, upper) = (
+        wald.estimates,
+        np.sqrt(wald.variances),
+        wald.interval(level).T,
+    )
+    has_ratio = (np.arange(len(names)) > 0) & np.isfinite(errors) & logit
+    huge = has_ratio & (np.abs(estimates) > _HUGE * np.log(10))
+    columns = {
+        "term": names,
+        "estimate": estimates,
+        "se": errors,
+        "lower": lower,
+        "upper": upper,
+        "p_value": wald.p_values(),
+        "odds_ratio": np.exp(np.where(has_ratio & ~huge, estimates, np.nan)),
+        "naive": naive,
+        "note": np.select(
+            [np.isnan(errors), np.isinf(errors), huge], ["redundant", "separated", "see per="], ""
+        ),
+    }
+    footer.append(f"Intervals are {100 * level:g}%.")
+    if (awkward := huge | (has_ratio & (np.maximum(upper, -lower) < _TINY))).any():
         footer.append(
-            "For a column with a square, a curve or an interaction, report skmeasure.odds_ratio."
+            f"One unit of {listing(compress(names, awkward))} is too large or too small a step to "
+            "read. Choose another with skmeasure.effect_table(model, per={column: step})."
         )
-    return Report([*model.notes_, *description.header], columns, footer)
+    if logit and not fit.encoder.terms.is_linear:
+        footer.append(
+            "For a column with a square, a curve or an interaction, report skmeasure.effect_table "
+            "or skmeasure.odds_ratio."
+        )
+    return Report(description.header, columns, footer)
 
 
 def error_model(study: Study, errors: Array) -> Report:

@@ -87,6 +87,7 @@ class TwoPhaseClassifier(MeasurementErrorClassifier):
         curves: Any = None,
         alpha: float = 0.0,
         link: str = "logit",
+        cov_type: str = "auto",
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
@@ -117,14 +118,9 @@ class TwoPhaseClassifier(MeasurementErrorClassifier):
         return replace(statement, sources=tuple(sources))
 
     def _study(
-        self,
-        table: Table,
-        statement: Statement,
-        y: Any,
-        sample_weight: Any = None,
-        clusters: Any = None,
+        self, table: Table, statement: Statement, y: Any, *design: Any, **named: Any
     ) -> tuple[Study, list[str]]:
-        return super()._study(table, statement.for_two_phases(), y, sample_weight, clusters)
+        return super()._study(table, statement.for_two_phases(), y, *design, **named)
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         return prepare_phases(readings, outcome, sampling, LINKS[self.link], self.alpha)

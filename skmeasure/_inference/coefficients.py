@@ -66,14 +66,20 @@ class Coefficients:
         return result
 
     def wald(self, coef: Array, sandwich: Sandwich) -> Wald:
-        variances = np.abs(np.diag(self.covariance(sandwich.covariance)))
-        return Wald(
-            self.estimates(coef),
-            variances,
-            self.shift(sandwich.shifts),
-            sandwich.degrees,
-            sandwich.df,
-        )
+        covariance, shifts = self.covariance(sandwich.covariance), self.shift(sandwich.shifts)
+        return Wald(self.estimates(coef), covariance, shifts, sandwich.degrees, sandwich.df)
+
+    def degrees(self, combinations: Array, sandwich: Sandwich) -> Array:
+        """A combination's degrees of freedom are the harmonic mean of its coefficients'.
+
+        Each counts by the variance that it brings, so a coefficient alone keeps its own.
+        """
+        if np.isinf(sandwich.df).all():
+            return np.full(len(combinations), np.inf)
+        own = np.linalg.solve(self.terms.to_user_units.T, combinations.T).T
+        variances = np.nan_to_num(np.diag(self.covariance(sandwich.covariance)), posinf=0)
+        parts = own**2 * np.abs(variances) + 1e-300
+        return parts.sum(axis=1) / (parts @ (1 / np.minimum(sandwich.df, 1e10)))
 
     def _infinite(self, combinations: Array) -> Array:
         return np.flatnonzero(_moved_by(self.unbounded, combinations))

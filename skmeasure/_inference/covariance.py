@@ -1,78 +1,147 @@
 """The sandwich covariance, with the estimation of the error stacked in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .._data.error_parameters import Entry
-from .._data.sampling import FEW_CLUSTERS, Sampling
+from .._data.sampling import Sampling
 from .._data.study import Study
+from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.status import Status
 from .._solve.identifiability import Identified
-from .._solve.solution import Solution
+from .._solve.solution import Solution, Start
 from .few_units import shortfall
+from .leverage import Leverage
+
+_FEW_CLUSTERS = 20
+#: From this many rows, a sub-study leaves Student's t as good as normal.
+_LARGE_SUBSTUDY = 500
 
 
 @dataclass(frozen=True)
 class Sandwich:
     covariance: Array
+    #: The degrees of freedom of each of the user's coefficients.
+    df: Array
     #: For each error variance estimated from residuals: how far one standard error of it moves
     #: the coefficients (a column each), and its degrees of freedom.
     shifts: Array
-    degrees: Array
-    #: The degrees of freedom of the covariance as a whole.
-    df: float
+    degrees: Array = field(default_factory=lambda: np.zeros(0))
     #: The standard errors of the estimated parts of the error model.
-    errors: Array
+    errors: Array = field(default_factory=lambda: np.zeros(0))
 
 
-def sandwich(study: Study, identified: Identified, solution: Solution) -> Sandwich:
+@dataclass(frozen=True)
+class Design:
+    """How influences become a covariance, for the corrected fit and the naive one alike."""
+
+    sampling: Sampling
+    #: From the estimated coefficients to the user's.
+    to_user: Array
+    leverage: Leverage | None
+    df: Array
+
+    @classmethod
+    def of(cls, sampling: Sampling, problem: Problem, fit: Start, to_user: Array) -> "Design":
+        if sampling.cov_type == "linearized":
+            if (df := sampling.design_degrees + 1 - len(fit.coef)) < 1:
+                raise ValueError(
+                    f"{len(fit.coef)} coefficients leave cov_type='linearized' no degrees of "
+                    f"freedom, as the design has {sampling.design_degrees}. Use fewer terms, or "
+                    "cov_type='auto'."
+                )
+            return cls(sampling, to_user, None, np.full(len(to_user), float(df)))
+        if sampling.is_plain:
+            return cls(sampling, to_user, None, np.full(len(to_user), np.inf))
+        leverage = Leverage.of(problem, fit, sampling)
+        return cls(sampling, to_user, leverage, leverage.degrees(to_user))
+
+    def deviations(self, influence: Array, rows: Array, in_order: bool = False) -> Array:
+        """Of influences for these rows. They may stay in their order, if nothing is to be added."""
+        if in_order or not self.sampling.is_plain or self.sampling.cov_type != "auto":
+            placed = np.zeros((len(influence), len(self.sampling.weights)))
+            placed[:, rows] = influence
+            influence = self.sampling.deviations(placed)
+        return self.leverage.jackknife(influence) if self.leverage else influence
+
+    def ordinary(self, problem: Problem, solution: Solution) -> Sandwich:
+        deviations = self.deviations(solution.influence, problem.rows)
+        return Sandwich(deviations @ deviations.T, self.df, np.zeros((len(deviations), 0)))
+
+
+def sandwich(study: Study, design: Design, identified: Identified, solution: Solution) -> Sandwich:
     """Stacked equations are triangular, so each row's influences on the coefficients add up."""
-    sampling, parameters = study.sampling, study.encoder.parameters
-    influence, count, estimates = (
-        solution.influence,
-        len(sampling.weights),
+    sampling, parameters, estimates = (
+        design.sampling,
+        study.encoder.parameters,
         study.estimation.estimated,
     )
-    if sampling.clusters is not None or estimates:
-        influence = np.zeros((len(solution.coef), count))
-        rows = identified.problem.rows if solution.rows is None else solution.rows
-        influence[:, rows] = solution.influence
+    problem, count, plain = (
+        identified.problem,
+        len(sampling.weights),
+        sampling.cov_type == "linearized",
+    )
+    rows = problem.rows if solution.rows is None else solution.rows
+    deviations = design.deviations(solution.influence, rows, in_order=bool(estimates))
 
     def response(entry: Entry, step: float) -> Array:
         problem = study.with_parameters(entry.moved(parameters, step))
         return solution.response(identified.apply(problem))
 
     shifts, degrees, errors, apart = [], [], [], np.zeros((len(solution.coef), 1))
+    substudies = dict[int, list[tuple[Array, Array]]]()
     for estimated in estimates:
         entry, (own, outside) = estimated.entry, np.split(estimated.influence, [count])
         # These parts are independent of every row's and cluster's.
         independent = np.append(outside, _missing_between_clusters(sampling, own, estimated.rows))
-        error = float(np.hypot(np.linalg.norm(sampling.totals(own)), np.linalg.norm(independent)))
-        errors.append(error)
+        own = sampling.deviations(own[None])[0]
+        errors.append(error := float(np.hypot(np.linalg.norm(own), np.linalg.norm(independent))))
         if not (step := solution.probe * min(error, entry.unit)) > 1e-14 * entry.unit:
             continue
         slope = (response(entry, step) - response(entry, -step)) / (2 * step)
-        influence += np.outer(slope, own)
+        deviations += np.outer(slope, own)
         apart = apart + np.outer(slope, independent)
-        if estimated.chi_squared:
+        if estimated.chi_squared and not plain:
             shifts.append(slope * error)
             degrees.append(2 / error**2)
-    if sampling.clusters is not None:
-        influence = np.array([sampling.totals(row) for row in influence])
-    covariance = influence @ influence.T + apart @ apart.T
+        elif len(estimated.rows) < _LARGE_SUBSTUDY:
+            parts = substudies.setdefault(len(estimated.rows), [])
+            parts.append((design.to_user @ slope, np.append(own, independent)))
+    covariance, df = deviations @ deviations.T + apart @ apart.T, design.df
     if solution.widening is not None:
         covariance += solution.widening @ solution.widening.T
-    df = sampling.degrees_of_freedom
-    covariance *= 1 + 1 / df
     at_root = solution.status in (Status.CONVERGED, Status.IMPRECISE)
-    # Rows beyond the problem's add information that its own model does not know of.
-    if at_root and solution.rows is None and not identified.problem.penalty.any():
+    if solution.rows is not None and not plain:
+        # The residuals are those of the second phase.
+        second = Leverage.of(problem, identified.ordinary.start, study.sampling)
+        df = np.minimum(df, second.degrees(design.to_user))
+    elif at_root and not plain and not problem.penalty.any() and not sampling.is_aggregated:
         names = [study.encoder.terms.names[j] for j in identified.kept]
         covariance += shortfall(covariance, identified, sampling, solution.coef, names)
+    if substudies and not plain:
+        df = _with_substudies(
+            df,
+            np.einsum("ab,bc,ac->a", design.to_user, covariance, design.to_user, optimize=True),
+            substudies,
+        )
     moves = np.reshape(shifts, (-1, len(covariance))).T
-    return Sandwich(covariance, moves, np.array(degrees), df, np.array(errors))
+    return Sandwich(covariance, df, moves, np.array(degrees), np.array(errors))
+
+
+def _with_substudies(
+    df: Array, variances: Array, substudies: dict[int, list[tuple[Array, Array]]]
+) -> Array:
+    """Satterthwaite's sum. A sub-study has, by its size, each part's slopes and deviations."""
+    inverse, left = np.zeros(len(df)), np.ones(len(df))
+    for size, parts in substudies.items():
+        slopes, deviations = map(np.array, zip(*parts, strict=True))
+        own = np.sum(slopes * (deviations @ deviations.T @ slopes), axis=0)
+        share = np.minimum(own / (variances + 1e-300), 1)
+        inverse, left = inverse + share**2 / max(size - 2, 1), left - share
+    with np.errstate(divide="ignore"):
+        return np.minimum(df, 1 / (inverse + np.maximum(left, 0) ** 2 / df))
 
 
 def _missing_between_clusters(sampling: Sampling, influence: Array, rows: Array) -> Array:
@@ -83,6 +152,6 @@ def _missing_between_clusters(sampling: Sampling, influence: Array, rows: Array)
     if sampling.clusters is None:
         return np.zeros(0)
     rows, result = rows[rows < len(influence)], np.zeros_like(influence)
-    if 0 < (count := len(np.unique(sampling.clusters[rows]))) < FEW_CLUSTERS:
+    if 0 < (count := len(np.unique(sampling.clusters[rows]))) < _FEW_CLUSTERS:
         result[rows] = influence[rows] / np.sqrt(count)
     return result

@@ -7,21 +7,23 @@ from typing import Generic
 import numpy as np
 
 from .._data.encoder import Encoder
+from .._data.guess import Guess
 from .._data.measurement import Measurements, measure
 from .._data.readings import Readings
 from .._data.study import Study
 from .._methods.method import Details, Method
 from .._model.binomial import LOGIT
 from .._model.prediction import LevelAverage, Predictor, log_evidence
+from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._numerics.status import Status
 from .._solve.identifiability import Identified, identify, lone_separators
-from .._solve.ordinary import MAX_ITER
+from .._solve.ordinary import MAX_ITER, maximise, ordinary_solution
 from .._solve.solution import Control
 from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
-from .covariance import Sandwich, sandwich
+from .covariance import Design, Sandwich, sandwich
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,11 @@ class Fit(Generic[Details]):
 
     encoder: Encoder
     units: Coefficients
-    #: Of the standardised terms that were estimated, as are the next three.
+    #: Of the standardised terms that were estimated, as are the next four.
     estimated: Array
     naive: Array
     sandwich: Sandwich
+    naive_sandwich: Sandwich
     monte_carlo: Array | None
     #: None where predictions plug the readings in.
     predictor: Predictor | None
@@ -49,6 +52,18 @@ class Fit(Generic[Details]):
     n_iter: int
     separation: Separation | None
     details: Details
+    #: In a two-phase fit, the true values given what is recorded.
+    guess: Guess | None
+    #: Whether the rows had unequal weights, or counts.
+    weighted: bool
+    linearized: bool
+
+    @cached_property
+    def as_naive(self) -> "Fit[Details]":
+        """The fit that ignores the error, with the same terms and design."""
+        return replace(
+            self, estimated=self.naive, sandwich=self.naive_sandwich, predictor=None, guess=None
+        )
 
     @cached_property
     def coef(self) -> Array:
@@ -62,8 +77,7 @@ class Fit(Generic[Details]):
 
     def predict(self, readings: Readings) -> Array:
         parameters = self.encoder.parameters
-        by_class = parameters.follows_outcome or any(m.follows_outcome for m in parameters.matrices)
-        if not (self.predictor and by_class):
+        if not (self.predictor and parameters.reads_by_class):
             return self._predict(measure(readings, parameters))
         # A reading means something else under each outcome, so Bayes's rule weighs the two.
         logs = []
@@ -86,13 +100,16 @@ class Fit(Generic[Details]):
     def design(self, values: Array) -> Array:
         return self.encoder.terms.design(self.encoder.terms.standardised(values))
 
-    def contrast(self, combinations: Array) -> tuple[Wald, Array]:
-        """Linear combinations of the standardised coefficients, and their covariance."""
-        covariance = self.units.covariance_of(combinations, self.sandwich.covariance)
-        shifts = combinations[:, self.units.kept] @ self.sandwich.shifts
-        estimates, variances = combinations @ self.coef, np.abs(np.diag(covariance))
-        wald = replace(self.wald, estimates=estimates, variances=variances, shifts=shifts)
-        return wald, covariance
+    def contrast(self, combinations: Array) -> Wald:
+        """Linear combinations of the standardised coefficients."""
+        units, sandwich = self.units, self.sandwich
+        return Wald(
+            combinations @ self.coef,
+            units.covariance_of(combinations, sandwich.covariance),
+            combinations[:, units.kept] @ sandwich.shifts,
+            sandwich.degrees,
+            units.degrees(combinations, sandwich),
+        )
 
 
 def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[Details]:
@@ -109,19 +126,39 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         predictor = method.predictor(study.problem, result.true_values, coef)
         if result.prevalence is not None:
             predictor = LevelAverage(study.problem.model, predictor, result.prevalence)
+    plain, naive = identified.problem, identified.ordinary
+    if study.plain is not None:
+        plain = study.plain.restricted(
+            identified.kept, _unseparated(study.plain, study.problem, identified)
+        )
+        naive = maximise(plain, plain.model.family.expansion)
+    basis = (plain, naive) if study.whole else (identified.problem, identified.ordinary)
+    to_user = units.shift(np.eye(len(solution.coef)))
+    design = Design.of(study.whole or study.sampling, basis[0], basis[1].start, to_user)
+    own = sandwich(study, design, identified, solution)
+    same = np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated
     return Fit(
         encoder=study.encoder,
         units=units,
         estimated=solution.coef,
-        naive=identified.ordinary.coef if result.naive is None else result.naive,
-        sandwich=sandwich(study, identified, solution),
+        naive=naive.coef,
+        sandwich=own,
+        naive_sandwich=own if same else design.ordinary(plain, ordinary_solution(plain, naive)),
         monte_carlo=solution.monte_carlo,
         predictor=predictor,
         status=solution.status,
         n_iter=solution.n_iter,
         separation=_separation(study, identified, units),
         details=result.details,
+        guess=study.guess,
+        weighted=study.sampling.weighted or study.sampling.subjects is not None,
+        linearized=study.sampling.cov_type == "linearized",
     )
+
+
+def _unseparated(plain: Problem, problem: Problem, identified: Identified) -> Array | None:
+    """A mask of the plain problem's rows that the fit did not set aside."""
+    return None if identified.rows is None else ~np.isin(plain.rows, problem.rows[~identified.rows])
 
 
 def _refuse_separated_levels(study: Study, identified: Identified, units: Coefficients) -> None:

@@ -61,8 +61,6 @@ class Result(Generic[Details]):
     true_values: TrueValues | None = None
     #: And that of the true levels, where some are misclassified.
     prevalence: Array | None = None
-    #: The fit that ignores the error, where that is not the problem's ordinary one.
-    naive: Array | None = None
 
 
 class Method(ABC, Generic[Details]):

@@ -62,15 +62,12 @@ class TwoPhase(Method[Plugin | None]):
         if (first := self.first) is None:
             return super().fit(identified, control)
         problem, kept = identified.problem, identified.kept
-        naive, expected = (
-            maximise(each.restricted(kept), problem.model.family.expansion).coef
-            for each in (first.recorded, first.expected)
-        )
-        plugin = Plugin(np.bincount(kept, expected, len(first.recorded.penalty)), first.rescaling)
+        expected = maximise(first.expected.restricted(kept), problem.model.family.expansion).coef
+        plugin = Plugin(np.bincount(kept, expected, len(first.expected.penalty)), first.rescaling)
         solution = ordinary_solution(problem, identified.ordinary)
         if not (identified.completely_separated or first.validated.all()):
             solution = _SecondPhase(first, identified, control).solve()
-        return Result(solution, plugin, naive=naive)
+        return Result(solution, plugin)
 
 
 class _SecondPhase:
@@ -181,8 +178,8 @@ class _SecondPhase:
 def _raked(controls: Array, weights: Array, doubt: Array, totals: Array) -> Array:
     """weights × g(doubt × tilt · controls), with these totals of the controls, which are white.
 
-    g is a logistic curve between the bounds, as a weight near zero could separate the rows. The tilt
-    has a ridge of one row's worth, so there is a solution wherever the totals lie.
+    g is a logistic curve between the bounds, as a weight near zero could separate the rows. The
+    tilt has a ridge of one row's worth, so there is a solution wherever the totals lie.
     """
     ridge, tilt, (low, high) = 1 / len(weights), np.zeros(len(controls)), _BOUNDS
     for _ in range(_RAKING_STEPS):

@@ -44,8 +44,7 @@ class FirstPhase:
     doubtful_classes: Array
     #: Each validated row's pull on its own guess.
     leverage: Array
-    #: The recorded terms, with the recorded outcomes and with the likely true ones.
-    recorded: Problem
+    #: The recorded terms, with the likely true outcomes.
     expected: Problem
     rescaling: Rescaling
     #: For the summary.

@@ -8,9 +8,9 @@ from scipy import special, stats
 from .batched import Array
 
 
-def _student(z: Array, df: float) -> Array:
+def _student(z: Array, df: Array | float) -> Array:
     """The t quantile with the same tail as this normal one."""
-    return z if df == np.inf else -special.stdtrit(df, special.ndtr(-z))
+    return np.where(np.isinf(df), z, -special.stdtrit(np.minimum(df, 1e10), special.ndtr(-z)))
 
 
 def critical_value(level: float, df: float = np.inf) -> float:
@@ -28,12 +28,22 @@ class Wald:
     """
 
     estimates: Array
-    variances: Array
+    covariance: Array
     #: Shape (estimates, chi-squared variances): the effect of one standard error of each.
     shifts: Array
     degrees: Array
     #: Of the variances themselves; the normal part is then Student's t.
-    df: float
+    df: Array
+
+    @property
+    def variances(self) -> Array:
+        return np.abs(np.diag(self.covariance))
+
+    def __getitem__(self, index: Array) -> "Wald":
+        covariance = self.covariance[np.ix_(index, index)]
+        return Wald(
+            self.estimates[index], covariance, self.shifts[index], self.degrees, self.df[index]
+        )
 
     def _reach(self, z: Array, side: Array | float) -> Array:
         tail, degrees = special.ndtr(-z)[:, None], self.degrees

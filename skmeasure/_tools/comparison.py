@@ -63,6 +63,7 @@ def compare(
     *,
     sample_weight: Any = None,
     clusters: Any = None,
+    strata: Any = None,
     level: float = 0.95,
     n_jobs: int | None = None,
 ) -> Report:
@@ -102,7 +103,7 @@ def compare(
     if not models:
         raise ValueError("compare needs at least one model.")
     fits = Parallel(n_jobs)(
-        task(try_fit)(model, X, y, sample_weight=sample_weight, clusters=clusters)
+        task(try_fit)(model, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata)
         for model in models.values()
     )
     by_method = dict(zip(models, fits, strict=True))

@@ -46,8 +46,10 @@ class BootstrapResult:
         NaN where a refit failed, or could not estimate a term.
     failures : dict
         How many refits failed, by cause.
-    df : float, default=inf
-        The degrees of freedom, where there are few clusters.
+    df : float or ndarray of shape (1 + n_terms,), default=inf
+        The degrees of freedom of the fit.
+    factor : float, default=1
+        What the refits' variance falls short by: G / (G − 1) for G clusters without strata.
 
     Examples
     --------
@@ -64,7 +66,8 @@ class BootstrapResult:
     estimates: Array
     samples: Array
     failures: dict[str, int]
-    df: float = np.inf
+    df: float | Array = np.inf
+    factor: float = 1.0
 
     @property
     def n_failed(self) -> int:
@@ -76,23 +79,24 @@ class BootstrapResult:
         """The SD of each term's refits. It is NaN if over 2.5% of them failed."""
         spread = np.ma.masked_invalid(self.samples).std(axis=0, ddof=1).filled(np.nan)
         trusted = np.isnan(self.samples).mean(axis=0) <= _MOST_FAILED
-        return np.where(trusted, spread * np.sqrt(1 + 1 / self.df), np.nan)
+        return np.where(trusted, spread * np.sqrt(self.factor), np.nan)
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:
         """Give percentile intervals.
 
         A failed refit may be an extreme one, so it counts as beyond either limit. With few
-        clusters, the percentiles move out as Student's t does.
+        effective units, the percentiles move out as Student's t does.
 
         Returns
         -------
         ndarray of shape (1 + n_terms, 2)
             The lower and upper limits. They are infinite if the failures fill a tail.
         """
-        tail = special.ndtr(-critical_value(level, self.df) * np.sqrt(1 + 1 / self.df))
         result = np.full((len(self.terms), 2), np.nan)
-        for limits, values in zip(result, self.samples.T, strict=True):
+        degrees = np.broadcast_to(self.df, len(result))
+        for limits, values, df in zip(result, self.samples.T, degrees, strict=True):
+            tail = special.ndtr(-critical_value(level, df) * np.sqrt(self.factor))
             if (failed := np.isnan(values).mean()) < 1:
                 own = (tail - failed) / (1 - failed)
                 limits[:] = np.nanquantile(values, [own, 1 - own]) if own > 0 else (-np.inf, np.inf)
@@ -132,12 +136,14 @@ def bootstrap(
     n_resamples: int = 1000,
     sample_weight: Any = None,
     clusters: Any = None,
+    strata: Any = None,
     n_jobs: int | None = None,
     random_state: Any = None,
     verbose: bool = False,
 ) -> BootstrapResult:
-    """Refit copies of a model on resampled rows, or clusters, estimating the error anew each time.
+    """Refit copies of a model on resampled rows or clusters, estimating the error anew each time.
 
+    Within strata, one unit fewer is drawn than there are (Rao and Wu's bootstrap).
     A resample is passed as weights, so a pipeline's earlier
     steps keep the same units. An external sub-study is resampled too, and a reliability with an
     ``se`` is drawn anew. Failed refits are counted, and draw a warning.
@@ -165,13 +171,20 @@ def bootstrap(
     require_jobs(n_jobs)
     seeds = check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
     model = _seeded(model, seeds[0])
-    original = final_step(fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters))
+    original = final_step(
+        fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata)
+    )
     # The table has passed the checks, and a resample of it is no new evidence.
     model.set_params(**addressed(model, waive=NAMES))
     # With other knots, a refit's coefficients would mean something else.
     if curves := original._fit.encoder.terms.curves.values():
         model.set_params(**addressed(model, curves={c.key: c.stated for c in curves}))
-    sampling, results = read_sampling(len(y), sample_weight, clusters), []
+    sampling, results = read_sampling(len(y), sample_weight, clusters, strata), []
+    if original.cov_type == "frequency" and sample_weight is not None:
+        sampling = replace(sampling, subjects=np.broadcast_to(sample_weight, len(y)).astype(float))
+    else:
+        # Only the estimates are kept, and a resample may leave a design no degrees of freedom.
+        model.set_params(**addressed(model, cov_type="auto"))
     with (
         Parallel(n_jobs) as parallel,
         tqdm(desc="Bootstrap", total=n_resamples, disable=not verbose) as progress,
@@ -195,8 +208,10 @@ def bootstrap(
             MeasurementWarning,
             stacklevel=2,
         )
-    terms, df = ["intercept", *original.term_names_], sampling.degrees_of_freedom
-    return BootstrapResult(terms, estimates_of(original), samples, dict(failures), df)
+    terms, df, factor = ["intercept", *original.term_names_], original.degrees_of_freedom_, 1.0
+    if strata is None and clusters is not None:
+        factor = sampling.n_clusters / (sampling.n_clusters - 1)
+    return BootstrapResult(terms, estimates_of(original), samples, dict(failures), df, factor)
 
 
 def _seeded(model: Any, seed: int) -> Any:
@@ -213,18 +228,14 @@ def _refit(
     model: Any, X: Any, y: Any, sampling: Sampling, original: Any, seed: int
 ) -> tuple[Array, str]:
     """The estimates, and why some or all of them are NaN."""
-    weights, names = sampling.weights, ["intercept", *original.term_names_]
-    units = np.arange(len(weights)) if sampling.clusters is None else sampling.clusters
-    present = np.flatnonzero(np.bincount(units, weights))
-    drawn = np.random.default_rng(seed).choice(present, len(present))
-    counts = np.bincount(drawn, minlength=units.max() + 1)[units]
+    names = ["intercept", *original.term_names_]
     missing, generator = np.full(len(names), np.nan), np.random.default_rng([seed, 1])
     for name in ("error_variance", "outcome_error"):
         error = getattr(final_step(model), name)
         if (redrawn := _redrawn(error, seed, generator)) is not error:
             model = clone(model).set_params(**addressed(model, **{name: redrawn}))
     try:
-        fit = try_fit(model, X, y, sample_weight=weights * counts)
+        fit = try_fit(model, X, y, sample_weight=_resampled(sampling, seed))
     except ValueError as refusal:
         return missing, str(refusal)
     if isinstance(fit, NoSolutionError):
@@ -245,6 +256,32 @@ def _refit(
     values[~estimable | _against_another_level(original, last)] = np.nan
     lost = np.array(names, dtype=object)[estimable & np.isnan(values)]
     return values, f"no estimate of {listing(lost)}; the other terms are kept" if len(lost) else ""
+
+
+def _resampled(sampling: Sampling, seed: int) -> Array:
+    """The weights of one resample."""
+    generator, weights, subjects = np.random.default_rng(seed), sampling.weights, sampling.subjects
+    counts: Array
+    if subjects is not None and sampling.clusters is None:
+        strata, counts = sampling.unit_strata, np.zeros(len(weights))
+        for rows in (strata == stratum for stratum in np.unique(strata[subjects > 0])):
+            counts[rows] = generator.multinomial(
+                subjects[rows].sum(), weights[rows] / weights[rows].sum()
+            )
+        return counts
+    present = np.flatnonzero(sampling.counted)
+    if sampling.strata is None:
+        counts = 1.0 * np.bincount(
+            generator.choice(present, len(present)), minlength=len(sampling.counted)
+        )
+    else:
+        sizes, strata = sampling.stratum_sizes.astype(int), sampling.unit_strata
+        drawn = np.repeat(np.arange(len(sizes)), sizes - 1)
+        places = (sizes.cumsum() - sizes)[drawn] + generator.integers(sizes[drawn])
+        counts = np.bincount(np.argsort(strata, kind="stable")[places], minlength=len(strata))
+        counts = counts * (sizes / (sizes - 1))[strata]
+    counts = counts if sampling.clusters is None else counts[sampling.clusters]
+    return weights * counts if subjects is None else np.round(subjects * counts)
 
 
 def _redrawn(stated: Any, seed: int, generator: np.random.Generator) -> Any:

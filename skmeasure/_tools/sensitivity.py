@@ -33,6 +33,7 @@ def sensitivity(
     column: Column | None = None,
     sample_weight: Any = None,
     clusters: Any = None,
+    strata: Any = None,
     level: float = 0.95,
     n_jobs: int | None = None,
 ) -> Report:
@@ -74,7 +75,9 @@ def sensitivity(
     last, intervals = final_step(model), f"Intervals are {100 * level:g}%."
 
     def fitting(copy: Any) -> Any:
-        return task(try_fit)(copy, X, y, sample_weight=sample_weight, clusters=clusters)
+        return task(try_fit)(
+            copy, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata
+        )
 
     if sensitivities is not None or specificities is not None:
         if scales is not None:

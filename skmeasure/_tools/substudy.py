@@ -12,9 +12,8 @@ from .._data.substudies.rows import Rows
 from .._data.substudies.scatter import pair_errors
 from .._model.error_law import NORMAL
 from .._numerics.batched import Array
-from .._pipeline.pipeline import MeasurementPipeline
 from ..error_statements import Column
-from .effects import locate
+from .columns import locate, rows_for
 from .models import final_step
 
 
@@ -45,7 +44,7 @@ def agreement(model: Any, X: Any, column: Column, y: Any) -> Agreement:
         raise ValueError(
             f"{variable.name!r} has no sub-study. This needs Replicates, Validation or Reference."
         )
-    table = last._new_rows(model.restate(X) if isinstance(model, MeasurementPipeline) else X)
+    table = last._new_rows(rows_for(model, X))
     events = parameters.standards[0, -1] if y is None else np.ravel(y) == last.classes_[1]
     rows, j = (
         Rows.of(last._read(table, gaps=True), events).with_outside(),

@@ -150,9 +150,9 @@ PAIRS = pd.Series(np.arange(600) // 2)
         (10**17 + PAIRS).astype("Int64"),
     ],
 )
-def test_cluster_labels_are_kept_apart(clusters):
-    model = LF(error_variance=ERROR)
-    fits = (clone(model).fit(*sample(), clusters=each) for each in (clusters, PAIRS))
+def test_labels_are_kept_apart(clusters):
+    model, name = LF(error_variance=ERROR), "clusters" if np.ndim(clusters) == 1 else "strata"
+    fits = (clone(model).fit(*sample(), **{name: each}) for each in (clusters, PAIRS))
     assert_same_fit(*fits, 1e-9)
 
 

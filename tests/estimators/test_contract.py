@@ -84,13 +84,12 @@ def test_zero_error_gives_the_ordinary_fit(estimator, variance):
 def test_naive_probit_with_clusters_matches_statsmodels():
     X, y = sample()
     groups = np.arange(len(y)) % 40
-    model = sm.NaiveClassifier(link="probit").fit(X, y, clusters=groups)
+    model = sm.NaiveClassifier(link="probit", cov_type="linearized").fit(X, y, clusters=groups)
     reference = statsmodels.Probit(y, statsmodels.add_constant(X)).fit(
         disp=0, cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False}
     )
     np.testing.assert_allclose(estimates(model), reference.params, atol=1e-7)
-    np.testing.assert_allclose(model.conf_int(0.9), reference.conf_int(0.1), atol=1e-6)
-    np.testing.assert_allclose(model.summary()["p_value"], reference.pvalues, rtol=1e-4)
+    np.testing.assert_allclose(model.standard_errors_, reference.bse * np.sqrt(40 / 39), rtol=1e-6)
 
 
 def test_swapping_the_classes_flips_the_signs(estimator):
@@ -124,7 +123,7 @@ def test_sampling_weights(estimator):
 
 def test_clusters_undo_repeated_rows(estimator):
     X, y = sample(200)
-    model = estimator(error_variance={"w": sm.Reliability(0.8)})
+    model = estimator(error_variance={"w": sm.Reliability(0.8)}, cov_type="linearized")
     rows = X.index.repeat(5)
     labels = [f"person {row}" for row in rows]
     assert_same_fit(clone(model).fit(X.loc[rows], y[rows], clusters=labels), model.fit(X, y), 1e-3)

@@ -47,10 +47,13 @@ def test_standard_errors_include_everything_estimated(model, route):
     rng = np.random.default_rng(1)
     X["other"] = np.where(np.arange(90) < 25, X.w + 0.4 * rng.standard_normal(90), np.nan)
     error = sm.Replicates(["w", "other"]) if route == "replicates" else sm.Validation("other")
-    model = clone(model).set_params(error_variance={"w": error}, quadratic=["w"])
+    model = clone(model).set_params(
+        error_variance={"w": error}, quadratic=["w"], cov_type="linearized"
+    )
     weights = rng.uniform(0.5, 1.5, 90)
     model.fit(X, y, sample_weight=weights)
-    np.testing.assert_allclose(model.standard_errors_, jackknife(model, X, y, weights), rtol=2e-3)
+    expected = jackknife(model, X, y, weights) * np.sqrt(90 / 89)
+    np.testing.assert_allclose(model.standard_errors_, expected, rtol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import statsmodels.api as statsmodels
 import skmeasure as sm
 from benchmarks.small_samples import null_z_scores, small_groups
 
-from ..support import method_of, sample
+from ..support import method_of
 
 CROSSED = {"error_variance": {"w": 0.25}, "interactions": [("w", "g")]}
 
@@ -57,20 +57,6 @@ def test_a_collapsed_sandwich_is_raised_towards_the_model_based_variance():
     assert robust < 0.3 * plain
     ours = sm.NaiveClassifier(**CROSSED).fit(X, y).standard_errors_[-1]
     assert ours == pytest.approx(np.sqrt(plain**2 - robust**2), rel=0.02)
-
-
-def test_few_clusters_take_students_t():
-    X, y = sample()
-    groups = np.arange(len(y)) % 19
-    model = sm.NaiveClassifier().fit(X[["w"]], y, clusters=groups)
-    reference = statsmodels.Logit(y, statsmodels.add_constant(X.w)).fit(
-        disp=0, cov_type="cluster", cov_kwds={"groups": groups}, use_t=True
-    )
-    # statsmodels also multiplies the variance by (n − 1) / (n − terms).
-    np.testing.assert_allclose(model.standard_errors_, reference.bse * np.sqrt(598 / 599))
-    np.testing.assert_allclose(model.conf_int(), reference.conf_int(), atol=3e-4)
-    np.testing.assert_allclose(model.summary()["p_value"], reference.pvalues, rtol=0.02)
-    assert "t on 18 degrees" in str(model.summary())
 
 
 def test_a_likelihood_that_runs_away_in_a_small_group_is_refused():

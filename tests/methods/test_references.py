@@ -124,7 +124,8 @@ def test_nhanes_fits_as_it_is_read(shared_csv, correcting):
         data[[*readings, "Age", "male", "Race1", "BMI"]],
         data.diabetes,
         sample_weight=data.WTMEC2YR,
-        clusters=data[["SDMVSTRA", "SDMVPSU"]],
+        clusters=data.SDMVPSU,
+        strata=data.SDMVSTRA,
     )
     assert model.converged_
     assert {"sbp", "Race1[White]", "BMI^2"} <= set(model.term_names_)

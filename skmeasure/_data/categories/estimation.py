@@ -109,9 +109,9 @@ class _Sample:
             )
         for kind, codes in zip(("recorded as", "truly"), self.codes[:, members], strict=True):
             if unseen := [label for k, label in enumerate(labels) if k not in codes]:
-                remedy = "Validate some such rows, merge that level with another, or state the matrix with Misclassified."
+                remedy = "Validate some such rows, merge the level, or state the matrix."
                 if kind == "truly":
-                    remedy += " For a level that is only ever recorded, such as 'unsure', use TwoPhaseClassifier."
+                    remedy += " If it is never true, as 'unsure' is not, use TwoPhaseClassifier."
                 raise ValueError(
                     f"Nothing was validated where {self.name} is {kind} {listing(unseen)}, so its "
                     f"misclassification cannot be estimated. {remedy}"

@@ -1,0 +1,113 @@
+"""What few effective units call for: each unit's one-step jackknife, and degrees of freedom.
+
+Both come from the ordinary model's information, of which a unit holds the share L. Leaving the unit
+out moves the coefficients by (I − L)⁻¹ times its influence.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._data.sampling import Sampling
+from .._model.problem import Problem
+from .._numerics import batched
+from .._numerics.batched import Array
+from .._solve.solution import Start
+
+#: A unit that alone decides a direction has no residual there, and would be divided by zero.
+_MOST_LEVERAGE = 0.85
+#: Below this total leverage, a stratum is left as it is, and a cluster needs only the first order.
+_SLIGHT = 0.02
+
+
+@dataclass(frozen=True)
+class Leverage:
+    sampling: Sampling
+    #: Takes white coordinates, in which the information is the identity, to the coefficients.
+    colour: Array
+    whiten: Array
+    #: Shape (white coordinates, rows). A row's L is its column times itself.
+    roots: Array
+
+    @classmethod
+    def of(cls, problem: Problem, fit: Start, sampling: Sampling) -> "Leverage":
+        family, colour = problem.model.family, batched.relative_eigh(*[fit.information] * 2)[1]
+        roots = np.zeros((colour.shape[1], len(sampling.weights)))
+        for block, design in problem.designs:
+            eta = fit.coef @ design
+            curvature = family.curvature(block.y, eta, family.score(block.y, eta))
+            roots[:, block.rows] = colour.T @ design * np.sqrt(block.weights * np.abs(curvature))
+        return cls(sampling, colour, colour.T @ fit.information, roots)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        """Each row's leverage."""
+        return batched.dot(self.roots, self.roots)
+
+    @cached_property
+    def _strata(self) -> list[tuple[Array | slice, Array, Array]]:
+        """Those that matter: the rows, a change of coordinates, and the rows' roots in those.
+
+        With a unit left out, the rest of its stratum take its weight. That leaves the information
+        A − m L, where A = I + m × the stratum's mean L, and m = n / (n − 1). Here A becomes I.
+        """
+        strata, sizes, result = self.sampling.strata, self.sampling.stratum_sizes, []
+        shares = [1.0] if strata is None else np.bincount(strata, self._sizes)
+        for stratum in np.flatnonzero(np.greater(shares, _SLIGHT)):
+            rows = slice(None) if strata is None else np.flatnonzero(strata == stratum)
+            roots, count = self.roots[:, rows], sizes[stratum]
+            spread = np.eye(len(roots)) + roots @ roots.T / (count - 1)
+            change = np.linalg.inv(np.linalg.cholesky(spread))
+            result.append((rows, change, np.sqrt(count / (count - 1)) * change @ roots))
+        return result
+
+    def jackknife(self, deviations: Array) -> Array:
+        """From the units' deviations, as ``Sampling.deviations`` gives them."""
+        white, clusters = self.whiten @ deviations, self.sampling.clusters
+        result = white.copy()
+        for rows, change, roots in self._strata:
+            if clusters is None:
+                own, leverage = change @ white[:, rows], batched.dot(roots, roots)
+                own += roots * (batched.dot(roots, own) * _gain(leverage))
+                result[:, rows] = change.T @ own
+            else:
+                units, members = np.unique(clusters[rows], return_inverse=True)
+                result[:, units] = change.T @ _by_cluster(change @ white[:, units], roots, members)
+        return deviations + self.colour @ (result - white)
+
+    def degrees(self, combinations: Array) -> Array:
+        """Satterthwaite's, for each linear combination, from the units' model-based variances."""
+        sampling, result = self.sampling, np.zeros(len(combinations))
+        strata, sizes = sampling.unit_strata, sampling.stratum_sizes
+        factors = (sizes / (sizes - 1)) ** 2
+        for j, direction in enumerate(combinations @ self.colour):
+            parts = sampling.totals((direction @ self.roots) ** 2 * sampling.weights)
+            parts /= parts.sum() + 1e-300
+            squares, totals = np.bincount(strata, parts**2), np.bincount(strata, parts)
+            result[j] = 1 / (factors @ ((1 - 2 / sizes) * squares + (totals / sizes) ** 2) + 1e-300)
+        return np.clip(result, 1, max(sampling.design_degrees, 1))
+
+
+def _gain(leverage: Array) -> Array:
+    """(1 / (1 − leverage) − 1) / leverage."""
+    held = np.minimum(leverage, _MOST_LEVERAGE)
+    return np.where(leverage > held, held / np.maximum(leverage, _MOST_LEVERAGE), 1) / (1 - held)
+
+
+def _by_cluster(deviations: Array, roots: Array, members: Array) -> Array:
+    """(I − L)⁻¹ times each cluster's deviation. ``members`` has each row's cluster."""
+    along = batched.dot(roots, deviations[:, members])
+    result = deviations + [np.bincount(members, row * along) for row in roots]
+    order, sizes = np.argsort(members, kind="stable"), np.bincount(members)
+    ends = sizes.cumsum()
+    for unit in np.flatnonzero(np.bincount(members, batched.dot(roots, roots)) > _SLIGHT):
+        own = roots[:, order[ends[unit] - sizes[unit] : ends[unit]]]
+        if sizes[unit] > len(own):
+            leverage, axes = np.linalg.eigh(own @ own.T)
+        else:
+            axes, singular, _ = np.linalg.svd(own, full_matrices=False)
+            leverage = singular**2
+        gains = leverage * _gain(leverage)
+        result[:, unit] = deviations[:, unit] + axes @ (gains * (deviations[:, unit] @ axes))
+    return result

@@ -1,0 +1,123 @@
+"""Each row's risk if some of its variables had other true values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._data.measurement import measure
+from .._data.readings import Readings
+from .._data.recorded import Recorded
+from .._data.statement import OUTCOME
+from .._numerics.batched import Array
+from .fit import Fit
+
+#: Where other columns must be integrated out, this many rows give the gradient.
+_GRADIENT_ROWS, _NUDGE = 1500, 1e-5
+
+
+@dataclass(frozen=True)
+class Intervention:
+    fit: Fit[Any]
+    readings: Readings
+    weights: Array
+    #: The positions of the variables that are set.
+    variables: frozenset[int]
+
+    @cached_property
+    def _others_in_doubt(self) -> bool:
+        statement = self.fit.encoder.statement
+        doubtful = (statement.variables_of(j) for j in statement.doubtful if j != OUTCOME)
+        return bool({*self.fit.encoder.terms.corrected}.union(*doubtful) - self.variables)
+
+    def risks(self, settings: dict[int, float]) -> tuple[Array, Array]:
+        """And the gradient of their weighted mean in the standardised coefficients."""
+        fit = self.fit
+        if self._others_in_doubt and fit.predictor:
+            return self._integrated(settings)
+        risks, gradient, family = (
+            np.zeros(len(self.weights)),
+            np.zeros(len(fit.coef)),
+            fit.encoder.family,
+        )
+        for chance, values in self._versions:
+            values[list(settings)] = np.array(list(settings.values()))[:, None]
+            eta = fit.coef @ (design := fit.design(values))
+            slopes = (family.mean(eta + _NUDGE) - family.mean(eta - _NUDGE)) / (2 * _NUDGE)
+            risks += chance * family.mean(eta)
+            gradient += design @ (self.weights * chance * slopes)
+        return risks, gradient
+
+    @cached_property
+    def _versions(self) -> list[tuple[Array, Array]]:
+        values = measure(self.readings, self.fit.encoder.parameters).values
+        if self._others_in_doubt and self.fit.guess:
+            return list(self.fit.guess.versions(Recorded.of(self.readings, None), values))
+        return [(np.ones(1), values)]
+
+    def _fixing(self, settings: dict[int, float]) -> Array:
+        """Takes the coefficients to those of the other variables' terms, with these ones fixed."""
+        terms = self.fit.encoder.terms
+        values = terms.centre[: len(terms.variables), None].copy()
+        values[list(settings), 0] = list(settings.values())
+        kept = tuple(j for j in terms.curves if j not in settings)
+        features, place = (
+            terms.standardised(values, kept)[:, 0],
+            {tuple(sorted(t)): j for j, t in enumerate(terms.products)},
+        )
+        matrix = np.zeros((len(place),) * 2)
+        for term, column in place.items():
+            fixed = [f for f in term if terms.parents[f] in settings]
+            matrix[place[tuple(f for f in term if f not in fixed)], column] = features[fixed].prod()
+        return matrix
+
+    @cached_property
+    def _blocks(self) -> list[tuple[Array, Any]]:
+        """The rows as read under each outcome, if that matters, each with its chance."""
+        fit, parameters = self.fit, self.fit.encoder.parameters
+        if not parameters.reads_by_class:
+            return [
+                (
+                    np.ones(len(self.weights)),
+                    fit.encoder.unlabelled(measure(self.readings, parameters)),
+                )
+            ]
+        events = special.expit(fit.predict(self.readings))
+        return [
+            (chance, fit.encoder.unlabelled(measure(self.readings, parameters, y)))
+            for y, chance in ((0.0, 1 - events), (1.0, events))
+        ]
+
+    def _risks(self, coef: Array, rows: slice | Array) -> Array:
+        predictor = self.fit.predictor
+        assert predictor
+        return np.sum(
+            [
+                chance[rows]
+                * special.expit(
+                    np.hstack(
+                        [predictor.predict(coef, b) for b in block[rows].split(predictor.nodes)]
+                    )
+                )
+                for chance, block in self._blocks
+            ],
+            axis=0,
+        )
+
+    def _integrated(self, settings: dict[int, float]) -> tuple[Array, Array]:
+        fixing, gradient = self._fixing(settings), np.zeros(len(self.fit.coef))
+        risks = self._risks(coef := fixing @ self.fit.coef, slice(None))
+        # A systematic sample in the order of the risks, by weight.
+        order, steps = np.argsort(risks), (np.arange(_GRADIENT_ROWS) + 0.5) / _GRADIENT_ROWS
+        rows, counts = np.unique(
+            order[np.searchsorted(self.weights[order].cumsum()[:-1], steps)], return_counts=True
+        )
+        weights = counts / _GRADIENT_ROWS
+        if len(risks) <= _GRADIENT_ROWS:
+            rows, weights = np.arange(len(risks)), self.weights
+        for j in np.flatnonzero(fixing.any(axis=1)):
+            moved = self._risks(coef + _NUDGE * (np.arange(len(coef)) == j), rows)
+            gradient[j] = weights @ (moved - risks[rows]) / _NUDGE
+        return risks, gradient @ fixing

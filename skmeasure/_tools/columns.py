@@ -1,0 +1,137 @@
+"""Find a user's column in a fitted classifier or pipeline, and set it to a value or a level."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.error_models import EXACT
+from .._data.sources import Source
+from .._numerics.batched import Array
+from .._pipeline.pipeline import MeasurementPipeline
+from .._text import level_key, listing
+from ..error_statements import Column
+from .models import final_step
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Where a user's column is in a model: value there = intercept + slope × value."""
+
+    name: str
+    position: int
+    intercept: float = 0.0
+    slope: float = 1.0
+
+    def to_model(self, values: Any) -> Array:
+        return self.intercept + self.slope * np.asarray(values, dtype=float)
+
+    def to_user(self, values: Any) -> Array:
+        return (np.asarray(values) - self.intercept) / self.slope
+
+
+def source_of(model: Any, column: Column) -> tuple[Source, bool]:
+    """The predictor as the user gave it, and whether steps stand between it and the model."""
+    check_is_fitted(model)
+    last = final_step(model)
+    if not (isinstance(model, Pipeline) and len(model) > 1):
+        return last._fit.encoder.statement.source(last._header, column), False
+    if not isinstance(model, MeasurementPipeline):
+        raise ValueError(
+            "A plain Pipeline does not know its columns' raw units. Build it with "
+            "skmeasure.make_pipeline, or pass its last step and use the transformed units."
+        )
+    return model._translation.statement.source(model._header, column), True
+
+
+def locate(model: Any, column: Column) -> Variable:
+    check_is_fitted(model)
+    names = final_step(model).variable_names_
+    if column in names and not isinstance(model, Pipeline):
+        return Variable(str(column), names.index(column))
+    source, piped = source_of(model, column)
+    if source.levels is not None:
+        raise ValueError(f"{source.name!r} holds text. Compare its levels with odds_ratio.")
+    name, intercept, slope = model.locate(column) if piped else (source.name, 0.0, 1.0)
+    return Variable(source.name, names.index(name), intercept, slope)
+
+
+def settings_at(model: Any, column: Column, value: Any) -> dict[int, float]:
+    """The values that the model's variables take when a user's column has this value or level."""
+    statement = final_step(model)._fit.encoder.statement
+    is_dummy = column in statement.variables and all(column != s.name for s in statement.sources)
+    if is_dummy or (found := source_of(model, column))[0].levels is None:
+        variable = locate(model, column)
+        return {variable.position: float(variable.to_model(value))}
+    source, piped = found
+    level, settings = _level(source, value), dict[int, float]()
+    outputs = (
+        model.levels_[source.name][level]
+        if piped and source.error == EXACT
+        else {source.name: level}
+    )
+    for j, own in enumerate(statement.sources):
+        if own.name in outputs:
+            new = outputs[own.name]
+            values = [each == _level(own, new) for each in own.levels[1:]] if own.levels else [new]
+            settings.update(zip(statement.variables_of(j), map(float, values), strict=True))
+    return settings
+
+
+def _level(source: Source, value: Any) -> str:
+    known = {level_key(level): level for level in source.levels or ()}
+    if str(value) not in (source.levels or ()) and level_key(value) not in known:
+        raise ValueError(
+            f"{value!r} is not a level of {source.name!r} in the rows with weight, so its effect "
+            f"is not estimable. Use {listing(source.levels or (), 20)}."
+        )
+    return str(value) if str(value) in known.values() else known[level_key(value)]
+
+
+def value_range(model: Any, variable: Variable) -> tuple[float, float]:
+    low, high = np.sort(variable.to_user(final_step(model).variable_ranges_[:, variable.position]))
+    return low, high
+
+
+def points_at(model: Any, column: Column, values: Any, at: Mapping[Column, Any] | None) -> Array:
+    check_is_fitted(model)
+    points = np.tile(final_step(model).variable_means_, (len(values), 1))
+    for point, value in zip(points, values, strict=True):
+        for pair in [*(at or {}).items(), (column, value)]:
+            settings = settings_at(model, *pair)
+            point[list(settings)] = list(settings.values())
+    if not np.isfinite(points).all():
+        raise ValueError("The values at which to compute an effect must be finite.")
+    return points
+
+
+def predictors(model: Any) -> tuple[Source, ...]:
+    """As the user gave them. Those of a plain pipeline are the columns that reach its last step."""
+    if isinstance(model, MeasurementPipeline) and len(model) > 1:
+        return model._translation.statement.sources
+    return final_step(model)._fit.encoder.statement.sources
+
+
+def variables_of(model: Any, column: Column) -> set[int]:
+    """The positions of the model's variables that a column decides."""
+    source = source_of(model, column)[0]
+    if source.levels is None:
+        return {locate(model, column).position}
+    return set(settings_at(model, column, source.levels[0]))
+
+
+def true_sd(model: Any, variable: Variable) -> float:
+    """In the user's units."""
+    last, j = final_step(model), variable.position
+    encoder = last._fit.encoder
+    source = encoder.statement.sources[encoder.statement.owners[j]]
+    ratio = last.reliability_.get(source.name, 1.0) ** (-1 if source.error.berkson else 1)
+    return float(encoder.terms.scale[j] * np.sqrt(max(ratio, 0)) / abs(variable.slope))
+
+
+def rows_for(model: Any, X: Any) -> Any:
+    """Raw rows as the last step takes them."""
+    return model.restate(X) if isinstance(model, MeasurementPipeline) else X

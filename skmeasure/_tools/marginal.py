@@ -1,0 +1,120 @@
+"""The absolute risk of a population if everyone had one true value of a covariate."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._data.sampling import read_sampling
+from .._docstrings import documented
+from .._inference.marginal import Intervention
+from .._inference.rubin import combined
+from .._numerics.intervals import Wald
+from ..error_statements import Column
+from ..report import Report
+from .columns import locate, rows_for, settings_at, source_of
+from .effects import along
+from .models import final_step
+from .pooling import members
+
+
+@documented
+def marginal_curve(
+    model: Any,
+    X: Any,
+    column: Column,
+    values: Any = None,
+    *,
+    reference: Any = None,
+    sample_weight: Any = None,
+    clusters: Any = None,
+    strata: Any = None,
+    level: float = 0.95,
+) -> Report:
+    """Give the mean risk of the rows in X if all had each true value of one covariate.
+
+    The other columns stay as they are, and those with an error are averaged over their true values.
+    The intervals include the coefficients' error, with the estimated measurement error, and the
+    sampling of X's rows. A case-control sample has no absolute risk unless it has weights.
+
+    Parameters
+    ----------
+    X : data frame or array, or a list of them
+        The population, with the training columns. For a pooled model, one table for each fit.
+    values : sequence, optional
+        True values, or levels. By default, every level, or 25 points across the training range.
+    reference : float or str, optional
+        A value or level whose risk is taken from each, which gives risk differences.
+    sample_weight : array of shape (n_rows,), optional
+        The rows' weights in the population. A weighted fit needs them; pass 1 for equal ones.
+
+    Returns
+    -------
+    Report
+        With the columns value, estimate, lower and upper.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True).fit(X, y)
+    >>> sm.marginal_curve(model, X, 0, [-1, 1], reference=0)["estimate"].round(2)
+    array([-0.3 ,  0.15])
+    """
+    fits = members(model)
+    source = source_of(fits[0], column)[0]
+    if values is None:
+        values = source.levels or along(fits[0], locate(fits[0], column), 25)
+    values = np.atleast_1d(values).tolist()
+    several = len(fits) > 1 and isinstance(X, list | tuple) and np.ndim(X[0]) == 2
+    if several and len(X) != len(fits):
+        raise ValueError(
+            f"X has {len(X)} tables for {len(fits)} fits. Give one for each, in order."
+        )
+    design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+    wanted = [*values, *[reference] * (reference is not None)]
+    wald = combined(
+        [
+            _risks(fit, table, column, wanted, reference is not None, design)
+            for fit, table in zip(fits, X if several else [X] * len(fits), strict=True)
+        ]
+    )
+    middle, (lower, upper) = wald.estimates, wald.interval(level).T
+    if reference is None:
+        # The interval is symmetric in the log-odds, and so stays within 0 and 1.
+        reach = (np.array([lower, upper]) - middle) / np.maximum(middle * (1 - middle), 1e-300)
+        lower, upper = special.expit(special.logit(middle) + reach)
+    what = "Mean risk" if reference is None else f"Mean risk, less that at {reference},"
+    header = f"{what} if every row had this true {source.name}, with {100 * level:g}% intervals."
+    return Report([header], {"value": values, "estimate": middle, "lower": lower, "upper": upper})
+
+
+def _risks(
+    model: Any, X: Any, column: Column, values: list[Any], less_last: bool, design: dict[str, Any]
+) -> Wald:
+    last = final_step(model)
+    fit, table = last._fit, last._new_rows(rows_for(model, X))
+    if fit.weighted and design["sample_weight"] is None:
+        raise ValueError(
+            "The fit had weights, so the rows of X may not stand for equal numbers. Pass "
+            "sample_weight, with any clusters and strata; or sample_weight=1 if they do."
+        )
+    sampling = read_sampling(table.shape[0], **design)
+    if last.cov_type == "frequency" and fit.weighted:
+        counts = np.broadcast_to(design["sample_weight"], table.shape[0])
+        sampling = replace(sampling, weighted=False, subjects=np.maximum(counts, 1.0))
+    settings = [settings_at(model, column, value) for value in values]
+    if not (settings and np.isfinite([list(each.values()) for each in settings]).all()):
+        raise ValueError("marginal_curve needs one or more values, all finite.")
+    readings = last._read(table, sampling.weights > 0, last._takes_gaps)
+    intervention = Intervention(fit, readings, sampling.weights, frozenset(settings[0]))
+    risks, gradients = map(np.array, zip(*map(intervention.risks, settings), strict=True))
+    if less_last:
+        risks, gradients = risks[:-1] - risks[-1], gradients[:-1] - gradients[-1]
+    means = risks @ sampling.weights
+    rows = sampling.deviations((risks - means[:, None]) * sampling.weights)
+    # The model's residuals are uncorrelated with the rows' risks, so the two parts add.
+    wald = last._contrast(gradients)
+    return replace(wald, estimates=means, covariance=wald.covariance + rows @ rows.T)

@@ -1,0 +1,215 @@
+"""Fits to several imputed tables, as one."""
+
+from collections.abc import Callable, Iterable
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._docstrings import documented
+from .._estimators.messages import Description
+from .._estimators.summary import summarise
+from .._inference.rubin import combined, variance_parts
+from .._numerics.batched import Array
+from .._numerics.intervals import Wald
+from .._text import listing
+from ..report import Report
+from .models import final_step
+
+
+@documented
+@dataclass(frozen=True, repr=False)
+class PooledModel:
+    """Fits to imputed tables, combined by Rubin's rules. :func:`pool` makes one.
+
+    The effects, :func:`wald_test` and their plots take it as they take one fit.
+
+    Parameters
+    ----------
+    models : tuple of classifiers or pipelines
+        The fits.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> tables = [sm.datasets.make_stoklosa(500, random_state=seed) for seed in range(3)]
+    >>> fits = [sm.NaiveClassifier().fit(table.data, table.target) for table in tables]
+    >>> sm.pool(fits).conf_int().shape
+    (2, 2)
+    """
+
+    models: tuple[Any, ...]
+
+    @cached_property
+    def _each(self) -> list[Wald]:
+        return [final_step(model)._fit.wald for model in self.models]
+
+    @cached_property
+    def _wald(self) -> Wald:
+        return combined(self._each)
+
+    @property
+    def term_names_(self) -> list[str]:
+        """The names of the terms."""
+        return list(final_step(self.models[0]).term_names_)
+
+    @property
+    def intercept_(self) -> Array:
+        """The mean of the fits' intercepts, with shape (1,)."""
+        return self._wald.estimates[:1]
+
+    @property
+    def coef_(self) -> Array:
+        """The mean of their coefficients, with shape (1, n_terms)."""
+        return self._wald.estimates[None, 1:]
+
+    @property
+    def covariance_(self) -> Array:
+        """The total covariance. The intercept is first, here and below."""
+        return self._wald.covariance
+
+    @property
+    def standard_errors_(self) -> Array:
+        """The square roots of its diagonal."""
+        return np.sqrt(self._wald.variances)
+
+    @property
+    def degrees_of_freedom_(self) -> Array:
+        """Barnard and Rubin's."""
+        return self._wald.df
+
+    @property
+    def missing_information_(self) -> Array:
+        """The part of each variance that is due to the imputed values."""
+        return np.diag(variance_parts(self._each)[1]) / self._wald.variances
+
+    @documented
+    def conf_int(self, level: float = 0.95) -> Array:
+        """Give t intervals for the coefficients.
+
+        Returns
+        -------
+        ndarray of shape (1 + n_terms, 2)
+            The lower and upper limits, the intercept first.
+        """
+        return self._wald.interval(level)
+
+    @documented
+    def summary(self, level: float = 0.95) -> Report:
+        """Tabulate the pooled estimates beside the pooled naive ones.
+
+        Returns
+        -------
+        Report
+            With the columns of a classifier's summary.
+        """
+        lasts = [final_step(model) for model in self.models]
+        naive = np.mean([last.naive_estimates_ for last in lasts], axis=0)
+        notes = dict.fromkeys(note for last in lasts for note in last.notes_)
+        first = lasts[0]._description
+        shared = [line for line in first.footer if "reference level" in line or "knots at" in line]
+        description = Description(
+            [
+                *notes,
+                f"Pooled over {len(lasts)} imputed tables by Rubin's rules.",
+                *first.header[::2],
+            ],
+            [
+                f"Imputing gives up to {np.nanmax(self.missing_information_):.0%} of a variance.",
+                *shared,
+            ],
+        )
+        names = ["intercept", *self.term_names_]
+        return summarise(names, self._wald, naive, lasts[0]._fit, description, level)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+@documented
+def pool(models: Iterable[Any]) -> PooledModel:
+    """Combine fits to multiply imputed tables by Rubin's rules.
+
+    Impute only exact columns: an imputed reading does not have the stated error.
+
+    Parameters
+    ----------
+    models : list of classifiers or pipelines
+        Two or more fits of one model, each to its own table.
+
+    Returns
+    -------
+    PooledModel
+        With ``summary()`` and ``conf_int()``.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> tables = [sm.datasets.make_stoklosa(500, random_state=seed) for seed in range(3)]
+    >>> fits = [sm.NaiveClassifier().fit(table.data, table.target) for table in tables]
+    >>> sm.pool(fits).coef_.shape
+    (1, 1)
+    """
+    fits = (models,) if hasattr(models, "fit") else tuple(models)
+    if len({id(final_step(model)) for model in fits}) < max(len(fits), 2):
+        raise ValueError(
+            "pool needs two or more separate fits. As fit changes a model in place, fit a "
+            "sklearn.base.clone of it to each table."
+        )
+    first, *others = lasts = [final_step(model) for model in fits]
+    for last in lasts:
+        check_is_fitted(last)
+    for last in others:
+        parts = {
+            "methods": (type(first).__name__, type(last).__name__),
+            "links": (first._fit.encoder.family.name, last._fit.encoder.family.name),
+            "classes": (first.classes_.tolist(), last.classes_.tolist()),
+            "levels": (first.levels_, last.levels_),
+            "terms": (first.term_names_, last.term_names_),
+        }
+        for name, (ours, theirs) in parts.items():
+            if ours != theirs:
+                raise ValueError(
+                    f"The fits differ in their {name}: {ours} and {theirs}. Pool fits of one model."
+                )
+        if moved := [
+            k for k, knots in first.knots_.items() if not np.allclose(knots, last.knots_[k])
+        ]:
+            knots = [float(f"{knot:.4g}") for knot in first.knots_[moved[0]]]
+            raise ValueError(
+                f"The fits place the knots of {listing(moved)} differently, so their coefficients "
+                f"mean different things. Give all the same ones, such as Spline({knots})."
+            )
+    return PooledModel(fits)
+
+
+def members(model: Any) -> tuple[Any, ...]:
+    """The fits behind a pooled model, or the one that was given."""
+    if isinstance(model, PooledModel):
+        return model.models
+    check_is_fitted(final_step(model))
+    return (model,)
+
+
+def pooled(model: Any, quantity: Callable[[Any], Wald]) -> Wald:
+    """Each fit may have its own units and means, so each computes the quantity itself."""
+    return combined([quantity(each) for each in members(model)])
+
+
+def as_naive(model: Any) -> Any:
+    """A stand-in that reports the model's own naive fit."""
+    if isinstance(model, PooledModel):
+        return PooledModel(tuple(map(as_naive, model.models)))
+    twin = copy(model)
+    if isinstance(model, Pipeline):
+        twin.steps = [*model.steps[:-1], (model.steps[-1][0], as_naive(model.steps[-1][1]))]
+    else:
+        twin._fit = model._fit.as_naive
+    return twin

@@ -1,0 +1,294 @@
+"""A paper's table: each predictor's odds ratios, corrected and naive."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from .._docstrings import documented
+from .._model.binomial import Logit
+from .._numerics.batched import Array
+from .._numerics.intervals import Wald
+from .._pipeline.pipeline import MeasurementPipeline
+from ..curves import Steps
+from ..error_statements import Column
+from ..report import Report, p_value_text
+from .columns import locate, predictors, settings_at, source_of, true_sd, variables_of
+from .effects import ratio_of
+from .models import final_step
+from .pooling import as_naive, members, pooled
+
+_FLAG = (0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The comparisons that the table makes of one column."""
+
+    name: str
+    #: How the tools refer to it; or, if steps hide the raw column, its variable's position.
+    key: Any
+    variables: frozenset[int]
+    reference: Any
+    #: The reference in words, for a line of its own. Empty where the effect is a slope.
+    heading: str
+    #: Each row's name, what it compares in words, and its value.
+    rows: list[tuple[str, str, Any]]
+    is_raw: bool = True
+
+    def settings(self, model: Any, value: Any) -> dict[int, float]:
+        return settings_at(model, self.key, value) if self.is_raw else {self.key: value}
+
+
+#: Each predictor in it, with the value that it is moved to.
+Row = tuple[tuple[Predictor, tuple[str, str, Any]], ...]
+
+
+def _rounded(value: float, scale: float) -> float:
+    """To the digit below the scale's first."""
+    return round(float(value), 1 - int(np.floor(np.log10(abs(scale) or 1)))) + 0.0
+
+
+def _quantity(fits: tuple[Any, ...], name: str, key: Any, step: Any) -> Predictor:
+    model, last = fits[0], final_step(fits[0])
+    variable, terms = locate(model, key), last._fit.encoder.terms
+    j, sd = variable.position, float(np.mean([true_sd(fit, locate(fit, key)) for fit in fits]))
+    mean, ends = (
+        variable.to_user(last.variable_means_[j]),
+        np.sort(variable.to_user(last.variable_ranges_[:, j])),
+    )
+    own = partial(Predictor, name, key, frozenset({j}))
+    curve = terms.curves.get(j)
+    is_curved = curve is not None or (j, j) in terms.products
+    if isinstance(step, list | tuple | np.ndarray) and len(step) > 1:
+        values = [float(value) for value in step]
+    elif step is None and curve and isinstance(curve.stated, Steps):
+        labels = [f"{name}{label[label.rindex('[') :]}" for label in curve.names]
+        rows = [
+            (label, label.removeprefix(name), cut)
+            for label, cut in zip(labels, curve.jumps, strict=True)
+        ]
+        return own(ends[0], f"under {curve.jumps[0]:g}", rows)
+    elif step is None and is_curved:
+        values = [_rounded(np.clip(mean + side * sd, *ends), 5 * sd) for side in (0, -1, 1)]
+    else:
+        size = sd if step == "sd" else 1.0 if step is None else step
+        if not (isinstance(size, Real) and np.isfinite(float(size)) and size):
+            raise ValueError(
+                f"per for {name!r} must be a number that is not zero, 'sd', or a list of values "
+                f"with the reference first; got {step!r}."
+            )
+        is_flag = step is None and np.allclose(ends, _FLAG) and np.isclose(sd**2, mean * (1 - mean))
+        start = _rounded(float(mean), 5 * sd) if is_curved else 0.0 if is_flag else float(mean)
+        words = (
+            f"per SD ({size:.3g})"
+            if step == "sd"
+            else "1 against 0"
+            if is_flag
+            else f"per {size:g}"
+        )
+        return own(start, "", [(name, words + f" from {start:g}" * is_curved, start + float(size))])
+    rows = [
+        (f"{name}[{value:g}]", f"{value:g}", value)
+        for value in dict.fromkeys(values[1:])
+        if value != values[0]
+    ]
+    return own(values[0], f"{values[0]:g}", rows)
+
+
+def _predictors(fits: tuple[Any, ...], per: Mapping[Column, Any]) -> list[Predictor]:
+    model, last, found = fits[0], final_step(fits[0]), list[Predictor]()
+    steps = {source_of(model, column)[0].name: step for column, step in per.items()}
+    for source in predictors(model):
+        name, step = source.name, steps.get(source.name)
+        if source.levels is None:
+            # Steps may have dropped, mixed or encoded it. Its outputs then have rows of their own.
+            with suppress(*[ValueError] * (step is None)):
+                found.append(_quantity(fits, name, name, step))
+        elif step is not None:
+            raise ValueError(
+                f"{name!r} is a category, which has a row for each level. Take it out of per."
+            )
+        elif variables := variables_of(model, name):
+            first, *others = source.levels
+            rows = [(f"{name}[{level}]", level, level) for level in others]
+            found.append(Predictor(name, name, frozenset(variables), first, first, rows))
+    shown = {j for each in found for j in each.variables}
+    for j, name in enumerate(last.variable_names_):
+        if j not in shown:
+            unit = (name, "per 1, as transformed", 1.0)
+            found.append(Predictor(name, j, frozenset({j}), 0.0, "", [unit], is_raw=False))
+    return found
+
+
+def _crossed(last: Any, found: list[Predictor]) -> Iterator[tuple[Predictor, Predictor]]:
+    terms = last._fit.encoder.terms
+    owners = {j: place for place, each in enumerate(found) for j in each.variables}
+    places = (
+        tuple(dict.fromkeys(owners[terms.parents[f]] for f in term)) for term in terms.products
+    )
+    return ((found[pair[0]], found[pair[1]]) for pair in dict.fromkeys(places) if len(pair) == 2)
+
+
+def _estimates(
+    found: list[Predictor], rows: list[Row], at: Mapping[Column, Any], model: Any
+) -> Wald:
+    """Each row is a difference in η; for two predictors, a difference of those."""
+    last = final_step(model)
+    base = last.variable_means_.copy()
+    held = [each.settings(model, each.reference) for each in found]
+    for settings in [*held, *(settings_at(model, *pair) for pair in at.items())]:
+        base[list(settings)] = list(settings.values())
+    combinations = []
+    for row in rows:
+        points, signs = np.tile(base, (2 ** len(row), 1)), np.ones(2 ** len(row))
+        for corner, moved in enumerate(product([True, False], repeat=len(row))):
+            for (each, (_, _, value)), is_moved in zip(row, moved, strict=True):
+                settings = each.settings(model, value if is_moved else each.reference)
+                points[corner, list(settings)] = list(settings.values())
+                signs[corner] *= 1 if is_moved else -1
+        combinations.append(last._fit.design(points.T) @ signs)
+    wald, known = (
+        last._fit.contrast(np.array(combinations)),
+        last._fit.units.estimable(np.array(combinations)),
+    )
+    wald.estimates[~known] = wald.covariance[~known] = wald.covariance[:, ~known] = np.nan
+    return wald
+
+
+def _with_interval(estimate: float, lower: float, upper: float) -> str:
+    """Two decimals, or as many as the interval needs."""
+    if not np.isfinite([estimate, lower, upper]).all():
+        return "not estimable"
+    size = min(upper - lower, abs(estimate) if lower > 0 else np.inf) + 1e-300
+    digits = max(2, int(np.ceil(np.log10(3 / size)))) if upper < 100 else 1 if lower < 100 else 0
+    form = ".3g" if digits > 6 or upper > 1e6 else f".{digits}f"
+    return f"{estimate:{form}} ({lower:{form}} to {upper:{form}})"
+
+
+@documented
+def effect_table(
+    model: Any,
+    per: Mapping[Column, Any] | None = None,
+    *,
+    at: Mapping[Column, Any] | None = None,
+    level: float = 0.95,
+) -> Report:
+    """Tabulate each predictor's odds ratios, with intervals, beside the naive ones.
+
+    A slope has one row, and a category one for each level but its reference. A spline or a square
+    has rows for an SD either side of the mean, since its own coefficients are not odds ratios. An
+    interaction has ratios of odds ratios. Under the probit link, all are differences on its scale.
+
+    Parameters
+    ----------
+    per : dict, optional
+        From a column to its step: a number, or "sd" for the SD of the true values. The default is
+        1. A list of values, such as ``[120, 100, 140]``, compares each with the first.
+    at : dict, optional
+        Where a column's partners in interactions are held. By default, categories and 0/1 columns
+        are at their reference, and quantities at their mean.
+
+    Returns
+    -------
+    Report
+        With the columns term, comparison, reference, estimate, lower, upper, p_value, naive,
+        naive_lower and naive_upper. It prints, and ``to_frame(formatted=True)`` converts, as a
+        manuscript's table, with a line for each reference level.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3).fit(data.data, data.target)
+    >>> sm.effect_table(model, per={0: 2}).to_frame(formatted=True).iloc[0, 1]
+    '7.03 (5.30 to 9.34)'
+    """
+    if not isinstance(per, Mapping | None):
+        raise ValueError(f"per is a dict from column to step, such as {{'sbp': 10}}; got {per!r}.")
+    if (
+        isinstance(model, Pipeline)
+        and not isinstance(model, MeasurementPipeline)
+        and len(model) > 1
+    ):
+        source_of(model, 0)  # It says why a plain pipeline will not do.
+    fits = members(model)
+    last, found = final_step(fits[0]), _predictors(fits, per or {})
+    pairs = list(_crossed(last, found))
+    rows: list[Row] = [((each, row),) for each in found for row in each.rows]
+    rows += [
+        ((a, first), (b, second)) for a, b in pairs for first, second in product(a.rows, b.rows)
+    ]
+    ours, naive = (
+        pooled(each, partial(_estimates, found, rows, at or {}))
+        for each in (model, as_naive(model))
+    )
+    is_ratio = isinstance(last._fit.encoder.family, Logit)
+    numbers = np.array(
+        [each for wald in (ours, naive) for each in (wald.estimates, *wald.interval(level).T)]
+    )
+    numbers = ratio_of(numbers) if is_ratio else numbers
+    columns: dict[str, Any] = {
+        "term": [":".join(own[0] for _, own in row) for row in rows],
+        "comparison": [" × ".join(own[1] for _, own in row) for row in rows],
+        "reference": [" × ".join(each.heading for each, _ in row if each.heading) for row in rows],
+        **dict(zip(("estimate", "lower", "upper"), numbers[:3], strict=True)),
+        "p_value": ours.p_values(),
+        **dict(zip(("naive", "naive_lower", "naive_upper"), numbers[3:], strict=True)),
+    }
+    kind = "odds ratio" if is_ratio else "probit difference"
+    header = [*dict.fromkeys(note for fit in fits for note in final_step(fit).notes_)]
+    footer = [f"{last._description.header[0]}. The naive fit ignores the measurement error."]
+    footer += [f"Pooled over {len(fits)} imputed tables."] * (len(fits) > 1)
+    footer += [line for line in last._description.footer if line.startswith("Ridge penalty")]
+    if pairs:
+        footer.append(
+            f"A product's row is the {'ratio' if is_ratio else 'difference'} of one column's "
+            f"{kind} across the other's comparison."
+        )
+        footer.append(f"Otherwise, each is held at: {_held(fits[0], pairs, at or {})}.")
+    titles = f"{kind} ({100 * level:g}% CI)", f"naive ({100 * level:g}% CI)"
+    return Report(
+        header, columns, footer, formatted=_formatted(rows, columns, numbers, titles, is_ratio)
+    )
+
+
+def _held(model: Any, pairs: list[tuple[Predictor, Predictor]], at: Mapping[Column, Any]) -> str:
+    given = {source_of(model, column)[0].name: value for column, value in at.items()}
+    places = {
+        each.name: given.get(each.name, each.heading or each.reference)
+        for pair in pairs
+        for each in pair
+    }
+    return ", ".join(
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in places.items()
+    )
+
+
+def _formatted(
+    rows: list[Row],
+    columns: dict[str, Any],
+    numbers: Array,
+    titles: tuple[str, str],
+    is_ratio: bool,
+) -> dict[str, list[str]]:
+    lines, null = [], f"{int(is_ratio)} (reference)"
+    for j, row in enumerate(rows):
+        first, own = row[0]
+        if len(row) == 1 and first.heading and own is first.rows[0]:
+            lines.append((first.name, first.heading, null, "", null))
+        name, p_value = (
+            " × ".join(each.name for each, _ in row),
+            p_value_text(columns["p_value"][j]),
+        )
+        ours, naive = _with_interval(*numbers[:3, j]), _with_interval(*numbers[3:, j])
+        lines.append((name, columns["comparison"][j], ours, p_value, naive))
+    names = ("variable", "comparison", titles[0], "p", titles[1])
+    return {name: [line[j] for line in lines] for j, name in enumerate(names)}

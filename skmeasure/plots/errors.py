@@ -1,0 +1,160 @@
+"""The readings beside what the fit has learnt of their error."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .._docstrings import documented
+from .._numerics.batched import Array
+from .._tools.columns import locate, rows_for
+from .._tools.models import final_step
+from .._tools.substudy import Agreement, agreement
+from ..error_statements import Column
+from .display import CORRECTED, NAIVE, Display, band
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@documented
+@dataclass
+class DeconvolutionDisplay(Display):
+    """A noisy column's readings against the fitted distribution of its true values.
+
+    Parameters
+    ----------
+    name : str
+        The column's name.
+    readings : ndarray
+        One for each row.
+    values : ndarray
+        A grid of true values.
+    density : ndarray
+        The density at each.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> model = model.fit(X, y)
+    >>> sm.DeconvolutionDisplay.from_estimator(model, X, 0).ax_.get_ylabel()
+    'density'
+    """
+
+    name: str
+    readings: Array
+    values: Array
+    density: Array
+
+    @classmethod
+    @documented
+    def from_estimator(
+        cls, model: Any, X: Any, column: Column, *, ax: "Axes | None" = None
+    ) -> Self:
+        """Draw a fitted model's density over the readings in X.
+
+        Returns
+        -------
+        DeconvolutionDisplay
+            The drawn display.
+        """
+        variable, last = locate(model, column), final_step(model)
+        table = rows_for(model, X)
+        readings = variable.to_user(last.readings(table)[:, variable.position])
+        readings = readings[np.isfinite(readings)]
+        low, high = np.quantile(readings, [0.001, 0.999]) + readings.std() * np.array([-0.5, 0.5])
+        values, name = np.linspace(low, high, 300), last.variable_names_[variable.position]
+        density = abs(variable.slope) * last.true_density(table, name, variable.to_model(values))
+        return cls(variable.name, readings, values, density).plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        span = (self.values[0], self.values[-1])
+        ax.hist(
+            self.readings, 40, range=span, density=True, color=NAIVE, alpha=0.35, label="readings"
+        )
+        ax.plot(self.values, self.density, color=CORRECTED, label="true values, deconvolved")
+        ax.set_xlabel(self.name, parse_math=False)
+        ax.set_ylabel("density")
+
+
+@documented
+@dataclass
+class SubstudyDisplay(Display):
+    """A sub-study with its fitted error model, and a quantile plot of its errors.
+
+    Replicates show as differences against means, and a validated reading against the truth. The
+    band should hold 95% of the rows.
+
+    Parameters
+    ----------
+    agreement : object
+        The points and lines, as :meth:`from_estimator` computes them.
+
+    Attributes
+    ----------
+    quantile_ax_ : matplotlib Axes
+        The quantile plot. Unless you pass ``ax``, it is beside ``ax_``; if you do, it is an inset.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X = np.hstack([data.data, np.random.default_rng(1).normal(data.exact, 0.3**0.5)])
+    >>> model = sm.SimexClassifier(error_variance={"x": sm.Replicates([0, 1])}).fit(X, data.target)
+    >>> sm.SubstudyDisplay.from_estimator(model, X, "x").ax_.get_xlabel()
+    'mean reading of x'
+    """
+
+    agreement: Agreement
+
+    @classmethod
+    @documented
+    def from_estimator(
+        cls, model: Any, X: Any, column: Column, *, y: Any = None, ax: "Axes | None" = None
+    ) -> Self:
+        """Draw the sub-study of a fitted model's variable, from X and any other sample.
+
+        Parameters
+        ----------
+        y : array of shape (n_rows,), optional
+            The outcomes, for an error that was found to follow them.
+
+        Returns
+        -------
+        SubstudyDisplay
+            The drawn display.
+        """
+        return cls(agreement(model, X, column, y)).plot(ax)
+
+    @documented
+    def plot(self, ax: "Axes | None" = None) -> Self:
+        """Draw the display.
+
+        Returns
+        -------
+        self
+            With ``ax_``, ``quantile_ax_`` and ``figure_`` set.
+        """
+        import matplotlib.pyplot as plt
+
+        if ax is None:
+            ax, self.quantile_ax_ = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")[1]
+        else:
+            self.quantile_ax_ = ax.inset_axes((0.72, 0.12, 0.26, 0.26))
+        return super().plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        own, right = self.agreement, self.quantile_ax_
+        dots: dict[str, Any] = {"color": "0.4", "ms": 3, "alpha": min(1, 0.1 + 200 / len(own.x))}
+        ax.plot(own.x, own.y, ".", **dots)
+        band(ax, own.x, vars(own), "line", color=CORRECTED, label="fitted, with 95% limits")
+        ax.set_xlabel(own.x_label, parse_math=False)
+        ax.set_ylabel(own.y_label)
+        right.plot(own.normal, own.errors, ".", color="0.4", ms=3)
+        right.plot(own.normal, own.fitted, color=CORRECTED)
+        right.set(xlabel="normal quantile", ylabel="error, in SDs")
+        right.spines[["top", "right"]].set_visible(False)

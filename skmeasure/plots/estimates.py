@@ -1,0 +1,311 @@
+"""One coefficient across methods, assumed errors or iterations."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from .._docstrings import documented
+from .._numerics.batched import Array
+from .._text import listing
+from .._tools.comparison import compare
+from .._tools.models import addressed, final_step
+from .._tools.sensitivity import sensitivity
+from ..report import Report
+from .display import CORRECTED, FAILED, NAIVE, Display, band
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def _term_rows(report: Report, term: str | None) -> tuple[str, dict[str, Array]]:
+    terms = list(dict.fromkeys(report["term"].tolist()))
+    term = terms[_term_index(terms, term)]
+    return term, {name: report[name][report["term"] == term] for name in report.columns}
+
+
+def _term_index(terms: list[str], term: str | None) -> int:
+    if term is not None and term not in terms:
+        raise ValueError(f"{term!r} is not a term of the model: {listing(terms, 40)}.")
+    return 1 if term is None else terms.index(term)
+
+
+@documented
+@dataclass
+class ComparisonDisplay(Display):
+    """One term's estimate and interval by each method.
+
+    Parameters
+    ----------
+    report : Report
+        From :func:`compare`.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> models = [sm.NaiveClassifier(quadratic=True), model]
+    >>> sm.ComparisonDisplay.from_estimators(models, X, y).ax_.get_xlabel()
+    'coefficient of x0'
+    """
+
+    report: Report
+    term: str | None = None
+
+    @classmethod
+    @documented
+    def from_estimators(
+        cls,
+        models: Any,
+        X: Any,
+        y: Any,
+        *,
+        term: str | None = None,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> Self:
+        """Fit a copy of each model, and draw them together.
+
+        Parameters
+        ----------
+        models : list, or dict from label to model
+            Classifiers or pipelines.
+        **options : dict
+            For :func:`compare`, such as ``sample_weight``.
+
+        Returns
+        -------
+        ComparisonDisplay
+            The drawn display.
+        """
+        return cls(compare(models, X, y, **options), term).plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        term, rows = _term_rows(self.report, self.term)
+        places = np.arange(len(rows["method"]))
+        ax.hlines(places, rows["lower"], rows["upper"], color=CORRECTED)
+        ax.plot(rows["estimate"], places, "o", color=CORRECTED)
+        for place in places[rows["status"] != "ok"]:
+            ax.text(
+                0.02, place, rows["status"][place], transform=ax.get_yaxis_transform(), va="bottom"
+            )
+        ax.set_yticks(places, rows["method"].tolist(), parse_math=False)
+        ax.set_ylim(len(places) - 0.5, -0.5)
+        ax.set_xlabel(f"coefficient of {term}", parse_math=False)
+
+
+@documented
+@dataclass
+class SensitivityDisplay(Display):
+    """One term along a range of assumed errors, or over a grid of misclassification.
+
+    Parameters
+    ----------
+    report : Report
+        From :func:`sensitivity`.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> sm.SensitivityDisplay.from_estimator(model, X, y, scales=[0, 1]).ax_.get_ylabel()
+    'coefficient of x0'
+    """
+
+    report: Report
+    term: str | None = None
+
+    @classmethod
+    @documented
+    def from_estimator(
+        cls,
+        model: Any,
+        X: Any,
+        y: Any,
+        *,
+        term: str | None = None,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> Self:
+        """Fit copies of a model along a range of errors, and draw them.
+
+        Parameters
+        ----------
+        **options : dict
+            For :func:`sensitivity`, such as ``scales``.
+
+        Returns
+        -------
+        SensitivityDisplay
+            The drawn display.
+        """
+        return cls(sensitivity(model, X, y, **options), term).plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        term, rows = _term_rows(self.report, self.term)
+        ax.set_ylabel(f"coefficient of {term}", parse_math=False)
+        if "scale" not in rows:
+            return _draw_grid(ax, rows)
+        band(ax, rows["scale"], rows, "estimate", color=CORRECTED, marker="o")
+        if len(lost := rows["scale"][rows["status"] == "no solution"]):
+            solved = rows["scale"][rows["scale"] < lost[0]]
+            start = (solved.max(initial=0) + lost[0]) / 2
+            ax.axvspan(start, lost[-1], color=FAILED)
+            place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "ha": "center"}
+            ax.text((start + lost[-1]) / 2, 0.5, "no solution", rotation=90, va="center", **place)
+        ax.axvline(1, color="0.4", ls=":", label="error as stated")
+        ax.set_xlabel("multiple of the stated error")
+        return None
+
+
+def _draw_grid(ax: "Axes", rows: dict[str, Array]) -> None:
+    """The chance with more values runs along the axis, and the other has a line for each."""
+    across, apart = sorted(["sensitivity", "specificity"], key=lambda name: -len(set(rows[name])))
+    values, places = np.unique(rows[apart]), np.unique(rows[across])
+    nudge = 0.25 * np.diff(places).min(initial=0.1) / len(values)
+    for j, value in enumerate(values):
+        own = {name: column[rows[apart] == value] for name, column in rows.items()}
+        x = own[across] + nudge * (j - (len(values) - 1) / 2)
+        reach = np.abs([own["lower"], own["upper"]] - own["estimate"])
+        ax.errorbar(x, own["estimate"], reach, marker="o", label=f"{apart} {value:g}")
+    for place in places:
+        if (rows["status"][rows[across] == place] == "no solution").all():
+            style: dict[str, Any] = {"ha": "center", "va": "center", "rotation": 90}
+            ax.text(place, 0.5, "no solution", transform=ax.get_xaxis_transform(), **style)
+    ax.set_xticks(places)
+    ax.set_xlim(places[0] - len(values) * nudge, places[-1] + len(values) * nudge)
+    ax.set_xlabel(across)
+
+
+@documented
+@dataclass
+class IterationDisplay(Display):
+    """One term's Landweber-Fridman estimate against t, with the ``t="auto"`` one as a line.
+
+    Parameters
+    ----------
+    report : Report
+        From :func:`compare`, with each t as a label and "auto" last.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
+    >>> sm.IterationDisplay.from_estimator(model, X, y, t=[0, 4]).ax_.get_xlabel()
+    't'
+    """
+
+    report: Report
+    term: str | None = None
+
+    @classmethod
+    @documented
+    def from_estimator(
+        cls,
+        model: Any,
+        X: Any,
+        y: Any,
+        *,
+        t: Iterable[int] = (0, 1, 2, 4, 8, 16, 32, 64, 128),
+        term: str | None = None,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> Self:
+        """Fit a copy of a Landweber-Fridman model at each t, and draw them.
+
+        Parameters
+        ----------
+        t : sequence of int, default=0 and the powers of 2 up to 128
+            The numbers of iterations.
+        **options : dict
+            For :func:`compare`, such as ``sample_weight``.
+
+        Returns
+        -------
+        IterationDisplay
+            The drawn display.
+        """
+        values: list[Any] = [*sorted(t), "auto"]
+        models = {str(v): clone(model).set_params(**addressed(model, t=v)) for v in values}
+        return cls(compare(models, X, y, **options), term).plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        term, rows = _term_rows(self.report, self.term)
+        finite = {name: values[:-1] for name, values in rows.items()}
+        places = np.log1p(finite["method"].astype(float))
+        band(ax, places, finite, "estimate", color=CORRECTED, marker="o")
+        ax.axhline(rows["estimate"][-1], color="0.4", ls=":", label='t="auto"')
+        ax.set_xticks(places, finite["method"].tolist())
+        ax.set_xlabel("t")
+        ax.set_ylabel(f"coefficient of {term}", parse_math=False)
+
+
+@documented
+@dataclass
+class SimexPathDisplay(Display):
+    """One term's estimates as error is added, and their extrapolation to none.
+
+    Parameters
+    ----------
+    term : str
+        The coefficient's name.
+    lambdas : ndarray
+        The multiples of the error added, from 0.
+    path : ndarray
+        The estimate at each.
+    curve_lambdas : ndarray
+        Even steps from −1.
+    curve : ndarray
+        The extrapolant at each.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> model = sm.SimexClassifier(error_variance=0.3).fit(X, y)
+    >>> sm.SimexPathDisplay.from_estimator(model).path.round(2)
+    array([0.73, 0.65, 0.58, 0.53, 0.48])
+    """
+
+    term: str
+    lambdas: Array
+    path: Array
+    curve_lambdas: Array
+    curve: Array
+
+    @classmethod
+    @documented
+    def from_estimator(
+        cls, model: Any, *, term: str | None = None, ax: "Axes | None" = None
+    ) -> Self:
+        """Draw a fitted :class:`SimexClassifier`, or a pipeline with one.
+
+        Returns
+        -------
+        SimexPathDisplay
+            The drawn display.
+        """
+        last = final_step(model)
+        if not hasattr(last, "path_"):
+            raise ValueError("SimexPathDisplay needs a fitted SimexClassifier.")
+        terms = ["intercept", *last.term_names_]
+        j = _term_index(terms, term)
+        path, curve = last.path_[:, j], last.curve_[:, j]
+        return cls(terms[j], last.lambdas_, path, last.curve_lambdas_, curve).plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        ax.plot(self.curve_lambdas, self.curve, color="0.4", ls=":", label="extrapolant")
+        ax.plot(self.lambdas[1:], self.path[1:], "o", color="0.4", label="with added error")
+        ax.plot(0, self.path[0], "s", color=NAIVE, label="naive")
+        ax.plot(-1, self.curve[0], "D", color=CORRECTED, label="SIMEX")
+        ax.set_xlabel("λ, the multiple of the error variance added")
+        ax.set_ylabel(f"coefficient of {self.term}", parse_math=False)
