@@ -1,6 +1,6 @@
 """The size of wald_test, and the coverage of marginal_curve."""
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,6 @@ def _eta(people):
     return people["x"] + 0.5 * people["u"] + 0.8 * (people["g"] == "b") - 1.5
 
 
-@cache
 def true_risk(column, value):
     return special.expit(
         _eta(_people(np.random.default_rng(0), 2_000_000) | {column: value})
@@ -59,7 +58,7 @@ def study(kind, n, seed):
     return Bunch(X=X, y=y, params={"error_variance": error}, fit_params=design)
 
 
-def one_run(kind, seed):
+def one_run(kind, truths, seed):
     own = study(kind, 3000, seed)
     method = sm.TwoPhaseClassifier if kind == "two phases" else sm.LandweberFridmanClassifier
     try:
@@ -68,9 +67,9 @@ def one_run(kind, seed):
         return np.full(4, np.nan)
     tests = sm.wald_test(line, "site"), sm.wald_test(spline, "x", nonlinear=True)
     covered = []
-    for column, value in (("x", 1.0), ("g", "b")):
+    for (column, value), truth in truths.items():
         curve = sm.marginal_curve(line, own.X, column, [value], **own.fit_params)
-        covered.append(curve["lower"][0] < true_risk(column, value) < curve["upper"][0])
+        covered.append(curve["lower"][0] < truth < curve["upper"][0])
     return np.array([*(test.p_value < 0.05 for test in tests), *covered], dtype=float)
 
 
@@ -82,8 +81,9 @@ def main():
         "covers: risk at x = 1",
         "covers: risk at a level",
     )
+    truths = {pair: true_risk(*pair) for pair in (("x", 1.0), ("g", "b"))}
     for kind in KINDS:
-        found = np.array(Parallel(-1)(map(delayed(partial(one_run, kind)), range(runs))))
+        found = np.array(Parallel(-1)(map(delayed(partial(one_run, kind, truths)), range(runs))))
         shares = dict(zip(names, np.nanmean(found, axis=0), strict=True))
         rows.append({"design": kind, **shares, "failed": np.isnan(found[:, 0]).mean()})
     publish("reporting", markdown(f"{runs:,} runs a row.", rows))
