@@ -14,7 +14,10 @@ from skmeasure._estimators.support import estimator_name
 
 from .tables import joined
 
-EVERY = {method.label: getattr(sm, estimator_name(method)) for method in _methods.METHODS}
+EVERY, REGRESSORS = (
+    {m.label: getattr(sm, estimator_name(m, kind)) for m in _methods.METHODS if kind in m.kinds}
+    for kind in ("Classifier", "Regressor")
+)
 #: Those that take a stated error.
 METHODS = {name: cls for name, cls in EVERY.items() if cls is not sm.TwoPhaseClassifier}
 

@@ -1,14 +1,15 @@
-"""Time whole default fits against scikit-learn's unpenalised logistic regression."""
+"""Time whole default fits against scikit-learn's unpenalised, uncorrected ones."""
 
 from functools import partial
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 
 from skmeasure.datasets import make_stoklosa, make_tsiatis
 
+from . import regression_designs
 from .designs import curved, from_paper, many_columns, quadratic
-from .harness import METHODS, fit, option, seconds
+from .harness import METHODS, REGRESSORS, fit, option, seconds
 from .tables import markdown, publish, two_digits
 
 LF = "Landweber-Fridman"
@@ -24,7 +25,11 @@ def baseline(study):
     X, squared = np.asarray(study.X), study.params.get("quadratic", [])
     first = study.params["curves"]["x"](X[:, 0]) if "curves" in study.params else X[:, 0]
     terms = np.column_stack([first, X[:, 1:], X[:, : len(squared)] ** 2])
-    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
+    model = {
+        None: LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8),
+        "gaussian": LinearRegression(),
+        "poisson": PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-8),
+    }[study.params.get("family")]
     return partial(model.fit, terms, study.y)
 
 
@@ -46,6 +51,9 @@ def cases():
     yield LF, "probit, 6 linear", many_columns(20_000, 0, 0, 6, link="probit")
     yield LF, "4-knot spline", curved(10_000, 0, "4 knots")
     yield LF, "4-knot spline, confounder", curved(10_000, 0, "4 knots", confounder=True)
+    for kind in ("normal", "Poisson"):
+        for name, n in (("corrected score", 10**6), ("RC", 10**6), (LF, 10_000)):
+            yield name, f"{kind} outcome", regression_designs.curved(kind, "skewed", n, 0)
     yield "predict_proba", "slides", million
 
 
@@ -55,7 +63,7 @@ def main():
         if name == "predict_proba":
             task = partial(fit(METHODS[LF], study).predict_proba, study.X)
         else:
-            task = partial(fit, METHODS[name], study)
+            task = partial(fit, (REGRESSORS if "family" in study.params else METHODS)[name], study)
         ours, theirs = seconds(task, baseline(study), repeats=repeats)
         rows.append(
             {

@@ -1,19 +1,25 @@
-"""scikit-learn classifiers for logistic regression on covariates measured with error."""
+"""scikit-learn estimators for regression on covariates measured with error."""
 
 from . import datasets
-from ._estimators.base import MeasurementErrorClassifier
-from ._estimators.calibration import RefinedCalibrationClassifier, RegressionCalibrationClassifier
-from ._estimators.landweber import LandweberFridmanClassifier
-from ._estimators.likelihood import LikelihoodClassifier, LikelihoodRatioTest
-from ._estimators.naive import NaiveClassifier
+from ._estimators.calibration import (
+    RefinedCalibrationClassifier,
+    RegressionCalibrationClassifier,
+    RegressionCalibrationRegressor,
+)
+from ._estimators.classifier import MeasurementErrorClassifier
+from ._estimators.landweber import LandweberFridmanClassifier, LandweberFridmanRegressor
+from ._estimators.likelihood import LikelihoodClassifier, LikelihoodRatioTest, LikelihoodRegressor
+from ._estimators.naive import NaiveClassifier, NaiveRegressor
 from ._estimators.randomised import RandomisedClassifier
+from ._estimators.regressor import MeasurementErrorRegressor
 from ._estimators.scores import (
     AugmentedScoreClassifier,
     ConditionalScoreClassifier,
+    CorrectedScoreRegressor,
     WeightedCorrectedScoreClassifier,
 )
-from ._estimators.simex import SimexClassifier
-from ._estimators.two_phase import TwoPhaseClassifier
+from ._estimators.simex import SimexClassifier, SimexRegressor
+from ._estimators.two_phase import TwoPhaseClassifier, TwoPhaseRegressor
 from ._pipeline.pipeline import MeasurementPipeline, make_pipeline
 from ._tools.comparison import compare
 from ._tools.effects import Effect, effect_curve, odds_ratio
@@ -57,6 +63,7 @@ __all__ = [
     "BootstrapResult",
     "ComparisonDisplay",
     "ConditionalScoreClassifier",
+    "CorrectedScoreRegressor",
     "DeconvolutionDisplay",
     "Effect",
     "EffectCurveDisplay",
@@ -64,13 +71,17 @@ __all__ = [
     "ForestDisplay",
     "IterationDisplay",
     "LandweberFridmanClassifier",
+    "LandweberFridmanRegressor",
     "LikelihoodClassifier",
     "LikelihoodRatioTest",
+    "LikelihoodRegressor",
     "MeasurementErrorClassifier",
+    "MeasurementErrorRegressor",
     "MeasurementPipeline",
     "MeasurementWarning",
     "Misclassified",
     "NaiveClassifier",
+    "NaiveRegressor",
     "NoSolutionError",
     "PerRow",
     "PooledModel",
@@ -78,6 +89,7 @@ __all__ = [
     "Reference",
     "RefinedCalibrationClassifier",
     "RegressionCalibrationClassifier",
+    "RegressionCalibrationRegressor",
     "Reliability",
     "Replicates",
     "Report",
@@ -85,11 +97,13 @@ __all__ = [
     "SensitivityDisplay",
     "SimexClassifier",
     "SimexPathDisplay",
+    "SimexRegressor",
     "Spline",
     "Steps",
     "SubstudyDisplay",
     "TurningPoint",
     "TwoPhaseClassifier",
+    "TwoPhaseRegressor",
     "Validation",
     "WaldTest",
     "WeightedCorrectedScoreClassifier",

@@ -29,6 +29,11 @@ data : data frame, optional
 transport : {"error", "calibration"}, default="error"
     What carries over from ``data``: the law of the reading given the truth, or the regression of
     the truth on the reading. The second is right only for a like population.
+offset : str or int, optional
+    A column of X that is added to the linear predictor as it is, such as the logarithm of a count's
+    person-years.
+family : {"gaussian", "poisson"}, default="gaussian"
+    For a continuous outcome, whose mean is η; or for counts, whose mean is exp(η).
 quadratic : bool or list of columns, default=False
     The columns to square. True squares every column with more than two values.
 interactions : list of pairs of columns, optional
@@ -59,7 +64,8 @@ verbose : bool, default=False
 X : data frame or array of shape (n_rows, n_columns)
     The readings, and any columns that ``error_variance`` names. Text becomes dummies.
 y : array of shape (n_rows,)
-    Two classes. The one that sorts last is the event.
+    For a classifier, two classes, of which the one that sorts last is the event. For a regressor,
+    numbers.
 sample_weight : array of shape (n_rows,), optional
     Sampling weights, whose scale does not matter; or counts, with ``cov_type="frequency"``.
 clusters : array of shape (n_rows,), optional
@@ -72,8 +78,8 @@ cov_type : {"auto", "linearized", "frequency"}, default="auto"
     ``sample_weight`` as counts of identical subjects.
 level : float, default=0.95
     The confidence level of the intervals.
-model : classifier or pipeline
-    One of skmeasure's classifiers, or a pipeline from :func:`make_pipeline`. An effect or a test
+model : estimator or pipeline
+    One of skmeasure's estimators, or a pipeline from :func:`make_pipeline`. An effect or a test
     also takes what :func:`pool` gives.
 column : str or int
     The covariate's name or position.

@@ -10,7 +10,13 @@ from sklearn.utils import Bunch
 from ._docstrings import documented
 from ._numerics.batched import Array
 
-__all__ = ["load_breast_cancer_errors", "make_stoklosa", "make_survey", "make_tsiatis"]
+__all__ = [
+    "load_breast_cancer_errors",
+    "make_curved",
+    "make_stoklosa",
+    "make_survey",
+    "make_tsiatis",
+]
 
 
 @documented
@@ -199,3 +205,49 @@ def make_survey(n_samples: int = 6000, *, random_state: Any = None) -> Bunch:
         unit=1 + units % 2,
         stratum=1 + units // 2,
     )
+
+
+@documented
+def make_curved(
+    n_samples: int = 1000,
+    *,
+    family: str = "gaussian",
+    distribution: str = "skewed",
+    error_variance: float = 0.3,
+    random_state: Any = None,
+) -> Bunch:
+    """Simulate a continuous outcome or counts, with the covariate of :func:`make_stoklosa`.
+
+    The linear predictor is 0.5 + X − 0.3 X². A continuous outcome has a residual SD of 1.
+
+    Parameters
+    ----------
+    n_samples : int, default=1000
+        The number of rows.
+    distribution : {"normal", "skewed"}, default="skewed"
+        That of X, which has mean 0 and variance 1.
+    error_variance : float, default=0.3
+        Of the readings.
+    random_state : int, Generator or None, default=None
+        The seed.
+
+    Returns
+    -------
+    Bunch
+        As :func:`make_stoklosa` gives.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> sm.datasets.make_curved(100, family="poisson", random_state=0).target.shape
+    (100,)
+    """
+    if family not in ("gaussian", "poisson"):
+        raise ValueError(f"family must be 'gaussian' or 'poisson'; got {family!r}.")
+    generator = np.random.default_rng(random_state)
+    data = make_stoklosa(
+        n_samples, distribution=distribution, error_variance=error_variance, random_state=generator
+    )
+    eta = np.polynomial.polynomial.polyval(data.exact[:, 0], data.coef)
+    data.target = generator.poisson(np.exp(eta)) if family == "poisson" else generator.normal(eta)
+    return data

@@ -16,6 +16,13 @@ EVERY = [
 ]
 
 
+REGRESSORS = [
+    cls
+    for _, cls in inspect.getmembers(sm, inspect.isclass)
+    if issubclass(cls, sm.MeasurementErrorRegressor) and not inspect.isabstract(cls)
+]
+
+
 def method_of(cls):
     return type(cls()._method())
 

@@ -8,7 +8,7 @@ import pytest
 
 import skmeasure as sm
 
-from .support import EVERY, sample
+from .support import EVERY, REGRESSORS, sample
 
 PUBLIC = {name: getattr(sm, name) for name in sm.__all__ if name != "datasets"}
 DATASETS = {name: getattr(sm.datasets, name) for name in sm.datasets.__all__}
@@ -34,7 +34,7 @@ def test_the_manual_lists_every_name_for_numpydoc_to_validate():
     assert [name for name in PUBLIC if f":: {name}\n" not in page] == []
 
 
-@pytest.mark.parametrize("cls", EVERY)
+@pytest.mark.parametrize("cls", [*EVERY, *REGRESSORS])
 def test_an_estimator_gives_its_parameters_attributes_equation_and_source(cls):
     fitted = cls(error_variance=1e-8).fit(*sample())
     names = [name for name in vars(fitted) if name[0] != "_"]

@@ -35,7 +35,7 @@ def lines(display):
 
 def test_effect_curve(make):
     model, X, y = make()
-    naive, corrected = lines(sm.EffectCurveDisplay.from_estimator(model, X, y, NAME))
+    naive, _, _, corrected = lines(sm.EffectCurveDisplay.from_estimator(model, X, y, NAME))
     points = X.iloc[:100].assign(**{NAME: corrected[:, 0], "z": X.z.mean()})
     np.testing.assert_allclose(corrected[:, 1], model.predict_proba_exact(points)[:, 1])
     np.testing.assert_allclose(

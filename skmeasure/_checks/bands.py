@@ -35,11 +35,13 @@ def bands(case: Case) -> Finding | None:
         if not (moves[own] > 2 * MATERIAL).any():
             continue
         # Calibration is quick, but a skewed X would give it a false slope.
-        careful = (
+        careful: Method[Any] = (
             RefinedCalibration()
             if study.problem.model.berkson.any()
             else LandweberFridman(t=LADDER[0], working_model="deconvolved")
         )
+        if study.outcome.classes is None and study.problem.model.berkson.any():
+            careful = RegressionCalibration()
         sloped = _with_slope(
             study.problem if study.problem.model.berkson.any() else study.problem.for_x, j
         )

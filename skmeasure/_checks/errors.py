@@ -177,7 +177,7 @@ def rescaled(case: Case) -> Finding | None:
 
 def growing(case: Case) -> Finding | None:
     study = case.study
-    for j, source in _corrected(case):
+    for j, source in () if study.shapeless else _corrected(case):
         parameters, errors = study.encoder.parameters, study.estimation.errors.get(j)
         if errors is None or j in parameters.grown_over or j in study.estimation.by_reading:
             continue

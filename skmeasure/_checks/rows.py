@@ -13,11 +13,15 @@ _TWINS = 12
 
 
 def alignment(case: Case) -> Finding | None:
-    for name, values in case.beside.items():
+    return misaligned(case.table.index, case.beside)
+
+
+def misaligned(index: Any, beside: dict[str, Any]) -> Finding | None:
+    for name, values in beside.items():
         labelled = nw.dependencies.is_pandas_series(values) or nw.dependencies.is_pandas_dataframe(
             values
         )
-        if labelled and (count := _misplaced(case.table.index, values.index)):
+        if labelled and (count := _misplaced(index, values.index)):
             saw = (
                 f"{name} has X's index labels in another order: {count:,} rows differ, and rows "
                 "are paired by position."
@@ -66,11 +70,13 @@ def aggregated(case: Case) -> Finding | None:
         ) - 1:
             return None
     twins = len(keys) - 1 - keys.max()
-    if len(np.unique(2 * keys + case.outcome.y)) < len(keys) or twins < min(_TWINS, len(keys) / 4):
+    if np.unique([keys, case.outcome.y], axis=1).shape[1] < len(keys) or twins < min(
+        _TWINS, len(keys) / 4
+    ):
         return None
     return Finding(
         f"The table looks aggregated: none of its {len(keys):,} rows repeats, {twins:,} come again "
-        "with the other outcome, and the weights are whole numbers. They could count "
+        "with another outcome, and the weights are whole numbers. They could count "
         f"{counts.sum():,.0f} subjects, or be the sampling weights of {len(keys):,}.",
         "If they are counts, say so",
         "model.set_params(cov_type='frequency')",
@@ -87,9 +93,8 @@ def event(case: Case) -> Finding | None:
         series = nw.from_native(y, allow_series=True, pass_through=True)
         series = next(series.iter_columns()) if isinstance(series, nw.DataFrame) else series
         declared = declared_categories(series)[0] if isinstance(series, nw.Series) else []
-    if not declared:
+    if not declared or (outcome := case.outcome).classes is None:
         return None
-    outcome = case.study.outcome
     classes = np.asarray(outcome.classes).tolist()
     if [level for level in declared if level in classes] != classes[::-1]:
         return None

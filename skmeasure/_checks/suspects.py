@@ -68,6 +68,8 @@ class Suspects:
             return False
         design = rest.design(study.variables.values)
         eta, family = rest.units.standardised(rest.naive) @ design, study.encoder.model.family
+        if (offset := study.readings.offset) is not None:
+            eta += offset[case.used] / family.scale
         total, variance, gradient = 0.0, 0.0, np.zeros(len(design))
         for y, members in family.groups(study.outcome.y[case.used], rows[case.used]):
             weights, score = study.variables.weights[members], family.score(y, eta[members])
@@ -75,7 +77,12 @@ class Suspects:
             total, variance = total + weights @ score, variance + weights @ information
             gradient += design[:, members] @ information
         return bool(
-            total**2 > _MISFIT_Z**2 * (variance + rest.contrast(gradient[None]).variances[0])
+            total**2
+            > _MISFIT_Z**2
+            * (
+                variance * rest.dispersion
+                + rest.contrast(gradient[None] / family.scale).variances[0]
+            )
         )
 
     def finding(self, why: str) -> Finding:

@@ -63,19 +63,20 @@ def cells(
 ) -> list[Regressor]:
     """The constant, y, the recorded levels, and their products with y if no cell is sparse."""
     y = len(recorded.columns) - 1
-    result: list[Regressor] = [(), *[(Factor(y),)] * (y in factors)]
+    is_class = y in factors and recorded.flags[y]
+    result: list[Regressor] = [(), *([(factors[y],)] if y in factors else [])]
     for owner in (each for each in owners if each != OUTCOME):
         own = [j for j in factors if recorded.columns[j].owner == owner and recorded.flags[j]]
         result += [(factors[j],) for j in own]
-        if own and y in factors:
-            cell = recorded.values[y] + sum(
+        if own and is_class:
+            cell = (recorded.values[y] > factors[y].centre) + sum(
                 2 * k * (recorded.values[j] > factors[j].centre) for k, j in enumerate(own, 1)
             )
             rows, seen = (
                 np.bincount(cell.astype(int), each, 2 * len(own) + 2) for each in (None, validated)
             )
             if rows.all() and (seen >= np.minimum(rows, _LEAST_IN_CELL)).all():
-                result += [(factors[j], Factor(y)) for j in own]
+                result += [(factors[j], factors[y]) for j in own]
     return result
 
 
@@ -131,11 +132,11 @@ class _Search:
         values, y = self.recorded.values[column], len(self.recorded.columns) - 1
         order = np.argsort(-values)[: np.isfinite(values).sum()]
         events = self.recorded.values[y][order] > 0
-        for rows, within in (
+        classes = [(order[events], (Factor(y),)), (order[~events], (Factor(y, 1, -1),))]
+        for rows, within in [
             (order, ()),
-            (order[events], (Factor(y),)),
-            (order[~events], (Factor(y, 1, -1),)),
-        ):
+            *classes * bool(np.isin(self.recorded.values[y], (0, 1)).all()),
+        ]:
             if len(rows) < 2 * _LEAST_CUT_OFF:
                 continue
             information = (self.counts * self.variances)[rows]

@@ -37,6 +37,8 @@ class Encoder:
     bar_curves: dict[int, ErrorCurve] = field(default_factory=dict)
     #: Whether the blocks have states, as they do if the method corrects misclassification.
     has_states: bool = False
+    #: The offset's centre and scale, as a regressor of the noisy variables.
+    offset: tuple[float, float] = (0.0, 1.0)
 
     @property
     def corrects(self) -> bool:
@@ -112,7 +114,11 @@ class Encoder:
             ).T
             error = error[:1] if (error == error[0]).all() else error
         berkson = readings[self.model.berkson > 0]
-        regressors = np.vstack([factors[terms.function_of == 0], *bars, berkson])
+        offset = None if measured.offset is None else measured.offset[rows]
+        # The true values may follow the offset, as they may any exact column.
+        further = [] if offset is None else [(offset - self.offset[0]) / self.offset[1]]
+        regressors = np.vstack([factors[terms.function_of == 0], *bars, *further, berkson])
+        offset = None if offset is None else offset / self.family.scale
         counts = None
         if self.model.laws:
             counts = (
@@ -120,7 +126,7 @@ class Encoder:
                 if measured.counts is None
                 else measured.counts[places][:, rows]
             )
-        block = Block(y, rows, weights, readings, error, factors, regressors, counts)
+        block = Block(y, rows, weights, readings, error, factors, regressors, counts, None, offset)
         return replace(block, states=self._states(measured, block)) if self.has_states else block
 
     def _states(self, measured: Measurements, block: Block) -> States:
@@ -134,11 +140,12 @@ class Encoder:
         regressors = np.repeat(block.regressors[None], len(factors), axis=0)
         regressors[:, : exact.sum()] = factors[:, exact]
         doubtful = set(candidates.variables)
+        further = [] if block.offset is None else [block.regressors[exact.sum() + len(self.bars)]]
         certain = [doubtful.isdisjoint(terms.parents[f] for f in term) for term in terms.products]
         return States(
             factors,
             regressors,
-            np.vstack([block.factors[exact & certain], candidates.auxiliary[:, rows]]),
+            np.vstack([block.factors[exact & certain], *further, candidates.auxiliary[:, rows]]),
             candidates.indicators[..., rows],
             candidates.log_chances[..., rows],
             candidates.recorded[rows],
@@ -181,7 +188,14 @@ class Encoder:
         """The encoder that corrects every error as it was stated, even if the fit ignored it."""
         terms = replace(self.terms, corrected=tuple(self.statement.noisy_variables))
         has_states = bool(self.parameters.matrices)
-        return Encoder(self.statement, self.parameters, terms, self.family, has_states=has_states)
+        return Encoder(
+            self.statement,
+            self.parameters,
+            terms,
+            self.family,
+            has_states=has_states,
+            offset=self.offset,
+        )
 
     def problem(self, measured: Measurements, outcome: Outcome, weights: Array) -> Problem:
         groups = (

@@ -23,6 +23,8 @@ from .substudies.stack import Members, Stack
 
 #: Growth is believed from a z-score of this many times the bias that is worth modelling.
 _GROWS = 9.0
+#: The ``worth`` at which no shape or growth of an error is modelled, though its variance is.
+SHAPELESS = 1e100
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,8 @@ def _with_substudies(
 ) -> Estimation:
     statement, correct = readings.statement, worth < np.inf
     rows = Rows.of(readings, y, weights).with_outside()
-    found = partial(_from_substudies, rows, _start(rows, stated.parameters), correct)
+    pooled = worth == SHAPELESS and not statement.crosses_noisy
+    found = partial(_from_substudies, rows, _start(rows, stated.parameters), correct, pooled)
     stack, errors, by_reading = found(set())
 
     @cache
@@ -183,8 +186,9 @@ def _start(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
 
 
 def _from_substudies(
-    rows: Rows, start: ErrorParameters, correct: bool, growing: set[int]
+    rows: Rows, start: ErrorParameters, correct: bool, pooled: bool, growing: set[int]
 ) -> tuple[Stack, dict[int, shape.Errors], tuple[int, ...]]:
+    """If ``pooled``, the fit is a plane by least squares, which needs only the mean variance."""
     stack, layout, taken = Stack(rows, start), rows.layout, np.isfinite(rows.values)
     chosen = {j: how_chosen(rows, start, j, _again(rows, j)) for j in layout.studied}
     by_reading = tuple(j for j, selection in chosen.items() if selection.by_reading)
@@ -222,7 +226,9 @@ def _from_substudies(
             )
             if j not in by_likelihood:
                 members = raked(members, chosen[j].moments, rows.weights)
-            lines.fit_line(stack, line, members, groups(j), j in growing)
+            # One calibration line is then exact. One for each group needs X's spread in each too.
+            alike = pooled and members.moments is not None
+            lines.fit_line(stack, line, members, [] if alike else groups(j), j in growing)
             fitted.append((line, members))
             stack.notes += [
                 (j, note) for note in lines.left_out(line, members.rows, stack.parameters)

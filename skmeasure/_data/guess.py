@@ -76,11 +76,12 @@ class Guess:
         design, counts = recorded.design(self.regressors), weights / weights.mean()
         return counts * batched.dot(design, np.linalg.solve(_gram(design, counts), design))
 
-    def events(self, recorded: Recorded) -> Array:
-        """The chance of a true event."""
+    def outcomes(self, recorded: Recorded) -> Array:
+        """The mean of the true outcome."""
         if OUTCOME not in self.parts:
             return recorded.values[-1]
-        return self.parts[OUTCOME].law(recorded.design(self.regressors))[1][1]
+        points, chances = self.parts[OUTCOME].law(recorded.design(self.regressors))
+        return np.sum(points[:, 0] * chances, axis=0)
 
     def versions(self, recorded: Recorded, values: Array) -> Iterator[tuple[Array, Array]]:
         """Weights, and the variables in place of these recorded ones, whose sum is a row's mean.

@@ -30,6 +30,7 @@ class Measurements:
     missing: Array | None = None
     #: Where something is misclassified. ``values`` has the recorded levels.
     candidates: Candidates | None = None
+    offset: Array | None = None
 
 
 def measure(
@@ -75,6 +76,7 @@ def measure(
         counts,
         missing if missing.any() else None,
         Candidates.of(readings, parameters, y) if parameters.matrices else None,
+        readings.offset,
     )
 
 

@@ -109,7 +109,9 @@ def _stated(
         "rows.",
     )
     chances = np.minimum(every[rows], 1)
-    for label, group in (("rows", y == y), ("events", y > 0), ("non-events", y == 0)):
+    high = y > np.mean(y)
+    names = ("events", "non-events") if y.dtype == bool else ("high outcomes", "low outcomes")
+    for label, group in zip(("rows", *names), (y == y, high, ~high), strict=True):
         parts = sampling[rows].totals((validated - chances) * group)
         noise = (chances * (1 - chances)) @ group
         noise = noise if sampling.clusters is None else max(noise, parts @ parts)
@@ -122,10 +124,18 @@ def _stated(
     return chances
 
 
+def in_outcome_units(readings: Readings, family: Family) -> Readings:
+    """With any true outcomes standardised as y is."""
+    if OUTCOME not in readings.pairs:
+        return readings
+    own = (readings.pairs[OUTCOME] - family.centre) / family.scale
+    return replace(readings, pairs=readings.pairs | {OUTCOME: own})
+
+
 def true_outcome(readings: Readings, y: Array) -> Array:
     """Where it is known, and elsewhere as recorded."""
     true = readings.pairs[OUTCOME][1] if OUTCOME in readings.pairs else 1.0 * y
-    return np.where(np.isnan(true), y, true > 0)
+    return np.where(np.isnan(true), y, true).astype(y.dtype)
 
 
 def prepare_phases(
@@ -133,9 +143,10 @@ def prepare_phases(
 ) -> Study:
     if not readings.pairs:
         return prepare(readings, outcome, sampling, family, alpha, np.inf)
+    readings = in_outcome_units(readings, family)
     selection, y = Selection.of(readings, outcome.y, sampling), true_outcome(readings, outcome.y)
     second, rows = selection.weighted(sampling), selection.rows
-    family.read(y, second.weights)
+    family.read(y, second.weights)  # It refuses true outcomes that the family cannot take.
     true = readings.as_validated()
     # A row that lacks a true value has no weight, but must hold one that the curves can take.
     example = np.where(second.weights > 0, np.arange(len(y)), second.weights.argmax())
@@ -149,18 +160,20 @@ def prepare_phases(
     guess = Guess.of(readings, own := selection.recorded[selection.validated], seen, weights[seen])
     leverage[selection.validated] = guess.leverage(own, weights[seen])
     measured = replace(measured, values=rescaling(measured.values))
-    events = guess.events(selection.recorded)
+    means = guess.outcomes(selection.recorded)
 
     def guesses() -> Iterator[tuple[Array, Array]]:
         for chance, values in guess.versions(selection.recorded, measured.values[:, rows]):
             yield chance, encoder.terms.design(encoder.terms.standardised(values))
 
-    likely = np.where(selection.validated, y[rows], events)
-    classes = ((0.0, 1 - likely), (1.0, likely))
+    classes = family.soft_groups(np.where(selection.validated, y[rows], means))
+    in_doubt = OUTCOME in readings.pairs and outcome.classes is not None
     expected = (encoder.block(measured, rows, weights[rows] * each, k) for k, each in classes)
     recorded = replace(encoder.problem(measured, outcome, weights), penalty=study.problem.penalty)
     note = f"{selection.validated.sum():,} of {len(rows):,} rows are validated"
-    note += f", with {len(study.problem.groups[1]):,} true events.{selection.note}"
+    note += (
+        "" if outcome.classes is None else f", with {len(study.problem.groups[1]):,} true events"
+    )
     first = FirstPhase(
         rows,
         weights[rows],
@@ -169,12 +182,13 @@ def prepare_phases(
         selection.chances,
         selection.recorded.design(selection.regressors),
         guesses,
-        events,
-        (outcome.y[rows] == np.array([[False], [True]]))[: 2 * (OUTCOME in readings.pairs)],
+        0.0 if measured.offset is None else measured.offset[rows] / family.scale,
+        means,
+        (outcome.y[rows] == np.array([[False], [True]]))[: 2 * in_doubt],
         leverage,
         recorded.with_groups(block[block.weights > 0] for block in expected),
         rescaling,
-        [note],
+        [f"{note}.{selection.note}"],
     )
     # New rows have no outcome. Without it, only the weights make the validated rows like the rest.
     blind = Guess.of(readings, Recorded.of(readings, None)[seen], seen, second.weights[seen])

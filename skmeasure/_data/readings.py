@@ -36,6 +36,10 @@ class Readings:
             pair for pair in zip(self.statement.sources, self.columns, strict=True) if pair[0].noisy
         ]
 
+    @property
+    def offset(self) -> Array | None:
+        return None if self.statement.offset is None else self.auxiliary[self.statement.offset][0]
+
     def as_validated(self) -> "Readings":
         """With the true values in place of the recorded ones, where they are known."""
         columns = list(self.columns)
@@ -67,7 +71,12 @@ def read_predictors(table: Table, statement: Statement, used: Array | bool = Tru
     if statement.outcome:
         pairs[OUTCOME] = np.full((2, table.shape[0]), np.nan)
         for position in statement.outcome.positions:
-            pairs[OUTCOME][1] = statement.misclassified[OUTCOME].codes(table, position, used)
+            classes = statement.misclassified.get(OUTCOME)
+            pairs[OUTCOME][1] = (
+                classes.codes(table, position, used)
+                if classes
+                else table.numbers(position, gaps=True)
+            )
     stated = statement.probability
     chance = table.numbers(stated.positions[0], gaps=True) if stated else None
     auxiliary = (_read(table, source, source.positions, used) for source in statement.auxiliary)
@@ -115,6 +124,20 @@ def read_true_values(table: Table, statement: Statement, trained: Header) -> Arr
         gaps = np.isnan(np.atleast_2d(rows[-1])).any(axis=0)
         refuse_rows(gaps, f"{source.name!r} is NaN", "Give every row its true value.")
     return np.vstack(rows, dtype=float)
+
+
+def read_offset(table: Table, statement: Statement, trained: Header) -> Array | float:
+    """From a table of true values, which must hold it if the fit had one."""
+    if statement.offset is None:
+        return 0.0
+    source, header = statement.auxiliary[statement.offset], table.header
+    if header.labels is not None and source.name in header.names:
+        return table.numbers(header.names.index(source.name))
+    if header.labels is None and len(header) == len(trained):
+        return table.numbers(source.positions[0])
+    raise ValueError(
+        f"X lacks the offset, {source.name!r}. Add it; zeros give a rate for one unit."
+    )
 
 
 def _true_columns(header: Header, statement: Statement, trained: Header) -> list[tuple[int, ...]]:

@@ -46,6 +46,15 @@ class Sampling:
         return not self.weighted and self.clusters is None and self.strata is None
 
     @property
+    def given(self) -> tuple[str, ...]:
+        """The arguments that shaped it."""
+        weights = (
+            self.subjects if self.subjects is not None else self.weights if self.weighted else None
+        )
+        parts = {"sample_weight": weights, "clusters": self.clusters, "strata": self.strata}
+        return tuple(name for name, part in parts.items() if part is not None)
+
+    @property
     def is_aggregated(self) -> bool:
         return self.subjects is not None and bool(self.subjects.max() > 1)
 
@@ -53,6 +62,11 @@ class Sampling:
     def design_degrees(self) -> int:
         """The units with weight, less their strata."""
         return (self.n_clusters or int(np.count_nonzero(self.weights))) - (self.n_strata or 1)
+
+    @property
+    def stand_ins(self) -> Array:
+        """Each row; for one without weight, which may hold anything, the first that has some."""
+        return _stand_ins(self.weights)
 
     @cached_property
     def unit_strata(self) -> Array:
@@ -154,16 +168,25 @@ def unfold_counts(sampling: Sampling, sample_weight: Any) -> tuple[Array, Sampli
 
 def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
     y = _one_a_row(column_or_1d(y, warn=True), len(weights), "y")
+    y = y if weights.all() else y[_stand_ins(weights)]
     refuse_rows(
-        _missing(y), "Input y contains NaN or infinity", "Drop the rows without an outcome."
+        _missing(y),
+        "Input y contains NaN or infinity",
+        "Drop the rows without an outcome, or give them a weight of 0.",
     )
     if y.dtype.kind in "OS":
         # Objects take the type that they all share.
         values = [as_text(value) for value in y.tolist()]
         if len({isinstance(value, str) for value in values}) > 1:
-            raise ValueError("y mixes numbers with text. Give each class one label.")
+            raise ValueError(
+                "y mixes numbers with text. Give each class one label, or every row a number."
+            )
         y = np.array(values, dtype=object if isinstance(values[0], str) else None)
     return family.read(_without_sas_zero(y), weights)
+
+
+def _stand_ins(weights: Array) -> Array:
+    return np.where(weights > 0, np.arange(len(weights)), np.argmax(weights > 0))
 
 
 def read_weights(n_rows: int, sample_weight: Any) -> Array:
@@ -197,6 +220,8 @@ def _read_labels(given: Any, n_rows: int, name: str) -> Array | None:
     """Number the groups. With several columns, each combination is one."""
     if given is None:
         return None
+    if isinstance(given, str):
+        raise ValueError(f"{name} takes the labels themselves, such as table[{given!r}].")
     columns = []
     for labels in _label_columns(given):
         missing = _missing(_one_a_row(labels, n_rows, name))

@@ -39,6 +39,8 @@ class Statement:
     outcome: Source | None = None
     #: The column of each row's chance of validation.
     probability: Source | None = None
+    #: The position of the offset among the auxiliary columns.
+    offset: int | None = None
 
     @property
     def aside(self) -> list[Source]:
@@ -56,6 +58,21 @@ class Statement:
     def misclassified(self) -> dict[int, Misclassification]:
         errors = {j: source.error for j, source in self.doubtful.items()}
         return {j: error for j, error in errors.items() if isinstance(error, Misclassification)}
+
+    @property
+    def bends_noisy(self) -> bool:
+        """Whether some term is not linear in the noisy columns."""
+        formula, noisy = self.formula, {j for j, source in enumerate(self.sources) if source.noisy}
+        squared = noisy if formula.squares is True else set(formula.squares or ())
+        crossed = (
+            sum(f.power for f in pair if f.source in noisy) > 1 for pair in formula.interactions
+        )
+        return bool(noisy & (squared | set(formula.curves))) or any(crossed)
+
+    @property
+    def crosses_noisy(self) -> bool:
+        """Whether some interaction holds a noisy column."""
+        return any(self.sources[f.source].noisy for pair in self.formula.interactions for f in pair)
 
     @property
     def unvalidated(self) -> list[Source]:
@@ -145,12 +162,19 @@ class Aside:
     auxiliary: Any = None
     outcome_error: Any = None
     probability: Any = None
+    offset: Any = None
+    has_classes: bool = field(default=True, repr=False)
 
     @property
     def references(self) -> list[Any]:
         outcome = self.outcome_error
         gold = outcome.column if isinstance(outcome, Validation) and outcome.data is None else None
-        return [*_listed(self.auxiliary), *_listed(gold), *_listed(self.probability)]
+        return [
+            *_listed(self.auxiliary),
+            *_listed(gold),
+            *_listed(self.probability),
+            *_listed(self.offset),
+        ]
 
 
 def references(error_variance: Any, terms: StatedTerms, aside: Aside) -> list[Any]:
@@ -179,7 +203,12 @@ def resolve(table: Table, error_variance: Any, terms: StatedTerms, aside: Aside)
     error_variance, factor = _unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
     auxiliary = {table.header.position(column, "auxiliary") for column in _listed(aside.auxiliary)}
-    outcome, probability = _outcome(table, aside.outcome_error), _probability(table, aside)
+    outcome, probability = _outcome(table, aside), _probability(table, aside)
+    if (
+        offset := _column(table, aside.offset, "offset", "what is added to the linear predictor")
+    ) is not None:
+        table.numbers(offset)  # It refuses text and gaps by name.
+        auxiliary.add(offset)
     own = [p for source in (outcome, probability) if source for p in source.positions]
     apart = auxiliary.union(own)
     # One error for all the columns is for those that have a coefficient.
@@ -188,10 +217,12 @@ def resolve(table: Table, error_variance: Any, terms: StatedTerms, aside: Aside)
     sources = tuple(source for source in every if not apart.intersection(source.positions))
     free = {s.positions[0]: s for s in every if s.error == EXACT and s.positions[0] in apart}
     if len(free) < len(auxiliary) + len(own) or not sources:
-        named = " and ".join(f"{name}={v!r}" for name, v in vars(aside).items() if v is not None)
+        named = " and ".join(
+            f"{name}={v!r}" for name, v in vars(aside).items() if not isinstance(v, bool | None)
+        )
         raise ValueError(
             "auxiliary takes exact columns that have no other role, and must leave a predictor. So "
-            f"do outcome_error and probability; got {named}."
+            f"do offset, outcome_error and probability; got {named}."
         )
     others = tuple(source for position, source in free.items() if position in auxiliary)
     noisy = [source.positions[0] for source in sources if source.noisy]
@@ -207,27 +238,42 @@ def resolve(table: Table, error_variance: Any, terms: StatedTerms, aside: Aside)
         others,
         outcome,
         probability,
+        None if offset is None else [source.positions[0] for source in others].index(offset),
     )
 
 
-def _outcome(table: Table, stated: Any) -> Source | None:
-    if stated is None:
+def _outcome(table: Table, aside: Aside) -> Source | None:
+    if (stated := aside.outcome_error) is None:
         return None
-    error = outcome_error(table, stated)
+    error: Validated
+    if aside.has_classes:
+        error = outcome_error(table, stated)
+    elif isinstance(stated, Validation) and stated.data is None:
+        error = Validated((stated.column,))
+    elif type(stated) is Validated:
+        error = stated
+    else:
+        raise ValueError(
+            "For a regressor, outcome_error must be Validation('column of true outcomes'), in "
+            f"TwoPhaseRegressor; got {stated!r}. Unbiased noise in y needs no correction."
+        )
     positions = tuple(table.header.position(column, "outcome_error") for column in error.gold)
     return Source("the outcome", positions, tuple(table.names[p] for p in positions), error)
 
 
+def _column(table: Table, column: Any, parameter: str, holds: str) -> int | None:
+    if column is not None and not isinstance(column, str | Integral | tuple):
+        raise ValueError(f"{parameter} names the column of X that holds {holds}. Put it in one.")
+    return None if column is None else table.header.position(column, parameter)
+
+
 def _probability(table: Table, aside: Aside) -> Source | None:
-    if aside.probability is None:
-        return None
-    if not isinstance(aside.probability, str | Integral | tuple):
-        raise ValueError(
-            "probability names the column of X that holds each row's chance of validation. Put "
-            "the chances in a column, or leave it out to have them estimated."
-        )
-    position = table.header.position(aside.probability, "probability")
-    return Source(table.names[position], (position,), (table.names[position],))
+    position = _column(table, aside.probability, "probability", "each row's chance of validation")
+    return (
+        None
+        if position is None
+        else Source(table.names[position], (position,), (table.names[position],))
+    )
 
 
 def misclassification_error(name: str, kind: str, others: Iterable[Any]) -> ValueError:

@@ -13,7 +13,7 @@ from .categories.candidates import refuse_too_many
 from .encoder import Encoder
 from .error_models import Role
 from .error_parameters import ErrorParameters
-from .estimation import Estimation, estimate_error, with_matrices
+from .estimation import SHAPELESS, Estimation, estimate_error, with_matrices
 from .guess import Guess
 from .measurement import Measurements, measure
 from .readings import Readings
@@ -45,6 +45,8 @@ class Study:
     whole: Sampling | None = None
     #: The law of its true values given what a new row records.
     guess: Guess | None = None
+    #: Whether the error's mean variance is all that matters of its law.
+    shapeless: bool = False
     #: What a plain fit would be given, where that is not the problem's own readings.
     plain: Problem | None = None
 
@@ -112,6 +114,8 @@ def prepare(
     if has_states:
         refuse_too_many(statement, len(readings) * len(terms.products))
     encoder = Encoder(statement, parameters, terms, family, has_states=has_states)
+    if (offset := readings.offset) is not None:
+        encoder = replace(encoder, offset=(float(offset.mean()), float(offset.std()) or 1.0))
 
     problem = _problem(encoder, readings, measured, outcome, sampling, estimation)
     if sampling.clusters is not None and corrected:
@@ -125,7 +129,7 @@ def prepare(
     study = Study(
         readings, outcome, sampling, variables, encoder, problem, estimation, measured.error
     )
-    return replace(study, plain=_plain(study, measured))
+    return replace(study, plain=_plain(study, measured), shapeless=worth == SHAPELESS)
 
 
 def _plain(study: Study, measured: Measurements) -> Problem | None:

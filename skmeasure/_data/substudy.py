@@ -53,7 +53,8 @@ def measured_by_outcome(study: Study) -> list[str]:
         )
         design = np.vstack([exact_regressors(problem), *own, y])
         effect, z, _ = last_slope(design, error, problem.weights)
-        found += [name] * (abs(effect) > _MATERIAL and z > SIGNIFICANT)
+        effect *= max(1, 2 * np.std(y))
+        found += [name] * bool(abs(effect) > _MATERIAL and z > SIGNIFICANT)
     return found
 
 
@@ -76,7 +77,12 @@ def substudy_cautions(study: Study) -> list[str]:
         if each.entry.is_logarithm and noisy[j := each.entry.variable].error.has_substudy:
             sizes[j] = min(sizes.get(j, len(each.rows)), len(each.rows))
     rarer = min(map(len, study.problem.groups))
-    if (first := study.first_phase) and rarer < _FEW_ROWS and not first.validated.all():
+    if (
+        (first := study.first_phase)
+        and study.outcome.classes is not None
+        and rarer < _FEW_ROWS
+        and not first.validated.all()
+    ):
         return [
             f"Only {rarer} validated rows are of the rarer class, too few for a two-phase fit. The "
             "intervals may be far too short. Validate more of that class."

@@ -85,7 +85,7 @@ class Table:
         refuse_rows(
             np.isinf(column) if gaps else ~np.isfinite(column),
             f"Column {name!r} holds {'infinity' if gaps else 'NaN or infinity'}",
-            "Drop or correct those rows; imputing a noisy column would misstate its error.",
+            "Drop or correct those rows, or give them a weight of 0. Impute only exact columns.",
         )
         return column
 

@@ -1,12 +1,10 @@
-"""What all the classifiers share: their parameters and the flow of a fit."""
+"""What all the estimators share: their parameters and the flow of a fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -24,8 +22,7 @@ from .._inference.fit import Fit, fit_study
 from .._inference.importances import column_importances
 from .._inference.ties import with_ties
 from .._methods.method import Feature, Method
-from .._model.binomial import LINKS
-from .._model.family import Outcome
+from .._model.family import Family, Outcome
 from .._numerics.batched import Array
 from .._solve.solution import Control
 from ..curves import Spline
@@ -39,12 +36,8 @@ from .support import alternatives, needs, refuse_unsupported, stated_needs, wort
 from .wrappers import WrapperGuard, earlier_steps
 
 
-@documented
-class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC):
-    """The abstract base of skmeasure's classifiers.
-
-    Each fits P(Y = 1 | X, Z) = F(η), where η is linear in the terms, Z is exact, and X is seen only
-    through readings W = X + U with an error U.
+class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
+    """What the classifiers and the regressors share.
 
     Attributes
     ----------
@@ -92,48 +85,20 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         The iterations of the last search.
     notes_ : list of str
         The warnings of the fit, which :meth:`summary` repeats.
-    classes_ : ndarray of shape (2,)
-        The second is the event.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_columns,)
         Their names, if those are all strings.
-
-    Examples
-    --------
-    >>> import skmeasure as sm
-    >>> isinstance(sm.SimexClassifier(), sm.MeasurementErrorClassifier)
-    True
     """
 
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-    ) -> None:
-        self.error_variance = error_variance
-        self.outcome_error = outcome_error
-        self.auxiliary = auxiliary
-        self.quadratic = quadratic
-        self.interactions = interactions
-        self.curves = curves
-        self.alpha = alpha
-        self.link = link
-        self.cov_type = cov_type
-        self.max_iter = max_iter
-        self.tol = tol
-        self.waive = waive
+    alpha: float
+    cov_type: str
+    max_iter: int
+    tol: float
+
+    @abstractmethod
+    def _family(self) -> Family:
+        """The one that the parameters name, which it checks."""
 
     @abstractmethod
     def _method(self) -> Method[Any]:
@@ -148,7 +113,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         Returns
         -------
         self
-            The fitted classifier.
+            The fitted estimator.
 
         Raises
         ------
@@ -176,8 +141,9 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
 
     def _fit_table(self, table: Table, statement: Statement, y: Any, **design: Any) -> Self:
         method, self.n_features_in_ = self._method(), len(table.names)
-        study, cautions = self._study(table, statement, y, **design)
-        self._fit, self._header = self._solve(study, method), table.header
+        with messages.speaking_of(self._kind):
+            study, cautions = self._study(table, statement, y, **design)
+            self._fit, self._header = self._solve(study, method), table.header
         self._in_pipeline = isinstance(table, PipelineTable)
         encoder = study.encoder
         all_corrected = len(encoder.terms.corrected) == len(encoder.statement.noisy)
@@ -194,7 +160,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
 
     def _check_parameters(self) -> None:
         read_waived(self.waive)
-        require_one_of(LINKS, "link", self.link)
+        self._family()
         require_one_of(COV_TYPES, "cov_type", self.cov_type)
         require(is_number(self.alpha) and self.alpha >= 0, "alpha", self.alpha, "0 or more")
         require(is_number(self.tol) and self.tol > 0, "tol", self.tol, "a positive number")
@@ -209,19 +175,20 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
             raise ValueError(
                 f"{type(self).__name__} needs error_variance, such as {{'bmi': 0.3}} for a known "
                 "variance, {'bmi': Reliability(0.8)}, or {'sbp': Replicates(['sbp1', 'sbp2'])}. "
-                "To ignore the error, use NaiveClassifier."
+                f"To ignore the error, use Naive{self._kind}."
             )
         error = 0.0 if self.error_variance is None else self.error_variance
         statement = self._resolve(table, error)
-        refuse_unsupported(self._method(), stated_needs(statement, LINKS[self.link]))
+        refuse_unsupported(self._method(), stated_needs(statement, self._family()), self._kind)
         return statement
 
     def _resolve(self, table: Table, error_variance: Any) -> Statement:
         return resolve(table, error_variance, self._stated_terms(), self._aside())
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
-        worth = worth_modelling(self._method())
-        return prepare(readings, outcome, sampling, LINKS[self.link], self.alpha, worth)
+        family = outcome.family or self._family()
+        worth = worth_modelling(self._method(), readings.statement, family)
+        return prepare(readings, outcome, sampling, family, self.alpha, worth)
 
     def _study(
         self,
@@ -233,10 +200,12 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         strata: Any = None,
     ) -> tuple[Study, list[str]]:
         """A study that this method can fit, and any cautions about it."""
-        method, family = self._method(), LINKS[self.link]
+        method, family = self._method(), self._family()
         sampling = read_sampling(table.shape[0], sample_weight, clusters, strata, self.cov_type)
         outcome = read_outcome(y, family, sampling.weights)
         statement = statement.for_classes(outcome.classes)
+        if not sampling.weights.all():
+            table = table.take(sampling.stand_ins)
         if self.cov_type == "frequency" and sample_weight is not None:
             # Read first as it came, so that a refusal counts the user's own rows.
             read_predictors(table, statement, sampling.weights > 0)
@@ -251,7 +220,9 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
             whole = statement if rows is True else case.study.encoder.statement
             readings = read_predictors(table, whole.for_rows(table, used), used)
             if Feature.NO_READING not in method.features:
-                able = alternatives([Feature.NO_READING, *stated_needs(statement, family)])
+                able = alternatives(
+                    [Feature.NO_READING, *stated_needs(statement, family)], self._kind
+                )
                 readings.refuse_gaps(used, f"Use {able}, which take such rows. Or drop them")
             return self._prepare(readings, outcome, kept)
 
@@ -262,7 +233,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
         run_checks(case, read_waived(self.waive))
         refuse_infeasible(case.study)
         study = with_ties(case.study)
-        refuse_unsupported(method, needs(study))
+        refuse_unsupported(method, needs(study), self._kind)
         return study, substudy_cautions(study)
 
     def _control(self) -> Control:
@@ -277,9 +248,7 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         terms, statement = fit.encoder.terms, fit.encoder.statement
-        estimates, noisy = fit.wald.estimates.copy(), [source.name for source in statement.noisy]
-        self.classes_ = study.outcome.classes
-        self.intercept_, self.coef_ = estimates[:1], estimates[None, 1:]
+        noisy = [source.name for source in statement.noisy]
         single = all(len(source.positions) == 1 for source in statement.sources)
         plain = terms.is_linear and len(terms.variables) == self.n_features_in_
         self._one_term_a_column = single and plain
@@ -316,7 +285,6 @@ class MeasurementErrorClassifier(ClassifierMixin, WrapperGuard, FittedModel, ABC
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = allows_gaps(self.error_variance, self._method_takes_gaps())
         tags.input_tags.allow_nan |= isinstance(self.outcome_error, Validation)
         return tags

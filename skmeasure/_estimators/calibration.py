@@ -6,8 +6,9 @@ from typing import Any
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.calibration.method import RefinedCalibration, RegressionCalibration
-from .base import MeasurementErrorClassifier
+from .classifier import MeasurementErrorClassifier
 from .parameters import require, store_parameters
+from .regressor import MeasurementErrorRegressor
 
 
 @documented
@@ -80,6 +81,7 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
         error_variance: Any = None,
         outcome_error: Any = None,
         auxiliary: Any = None,
+        offset: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
         curves: Any = None,
@@ -99,3 +101,33 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
 
     def _remarks(self, fit: Fit[None]) -> list[str]:
         return ["The expectation is by the logit-to-normal formula."] * bool(self.approximate)
+
+
+@documented
+class RegressionCalibrationRegressor(MeasurementErrorRegressor):
+    """Regression calibration (RC) for a continuous outcome or counts.
+
+    With X normal given the exact columns Z, it solves::
+
+        Σᵢ S*(Yᵢ, E[terms | Wᵢ, Zᵢ]) = 0
+
+    For a continuous outcome that is consistent for a straight line, and for any curve if X is
+    normal. For counts it is approximate. The standard errors include the calibration.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_curved(20_000, distribution="normal", random_state=0)
+    >>> model = sm.RegressionCalibrationRegressor(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([ 1.  , -0.31])
+    """
+
+    def _method(self) -> RegressionCalibration:
+        return RegressionCalibration()

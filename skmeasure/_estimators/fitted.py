@@ -1,25 +1,26 @@
-"""What a fitted classifier can do: predict, score and report."""
+"""What a fitted estimator can do: read new rows, score and report."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.header import Header
 from .._data.measurement import Measurements, measure
-from .._data.readings import Readings, read_predictors, read_true_values
+from .._data.readings import Readings, read_offset, read_predictors, read_true_values
 from .._data.sampling import read_weights
 from .._data.table import PipelineTable, Table, read_table, with_gaps
 from .._docstrings import documented
 from .._inference.fit import Fit
-from .._methods.weighted_corrected_score import corrected_loss
-from .._model.binomial import LOGIT, Logit
+from .._methods.corrected_score import true_loss
+from .._model.binomial import Logit
 from .._model.block import Block
 from .._model.family import Outcome
 from .._model.levels import unfolded
+from .._model.quantities import Quantity
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._solve.equation import OutOfRegion
@@ -30,6 +31,8 @@ from .summary import summarise
 
 
 class FittedModel(BaseEstimator):
+    #: "Classifier" or "Regressor".
+    _kind: ClassVar[str]
     _fit: Fit[Any]
     _header: Header
     _in_pipeline: bool
@@ -67,96 +70,21 @@ class FittedModel(BaseEstimator):
     def _measure(self, table: Table) -> Measurements:
         return measure(self._read(table, gaps=self._takes_gaps), self._fit.encoder.parameters)
 
-    @documented
-    def decision_function(self, X: Any) -> Array:
-        """Predict the log-odds of the event for noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The log-odds of :meth:`predict_proba`.
-        """
-        table = self._new_rows(X)
-        return self._log_odds(self._read(table, gaps=self._takes_gaps))
-
-    def _log_odds(self, readings: Readings) -> Array:
+    def _predictions(self, readings: Readings) -> Array:
+        """As ``Family.predict`` gives them."""
         return self._fit.predict(readings)
 
-    @documented
-    def predict_proba(self, X: Any) -> Array:
-        """Predict the probability of each class for noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, 2)
-            The outcome model, averaged over the true values given each row. With
-            ``outcome_error``, it is the chance of the true outcome, not of the recorded one.
-        """
-        return _both_classes(self.decision_function(X))
-
-    @documented
-    def predict_log_proba(self, X: Any) -> Array:
-        """Predict the log-probability of each class for noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, 2)
-            The logarithm of :meth:`predict_proba`.
-        """
-        return LOGIT.log_cdf(np.outer(self.decision_function(X), [-1, 1]))
-
-    @documented
-    def predict(self, X: Any) -> Array:
-        """Predict the class of noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The more probable label.
-        """
-        events = self.decision_function(X) > 0
-        return self.classes_[events.astype(int)]
-
-    @documented
-    def predict_proba_exact(self, X: Any) -> Array:
-        """Predict the probability of each class for rows of true values.
-
-        Parameters
-        ----------
-        X : data frame or array
-            The training columns, or one column for each predictor.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, 2)
-            The outcome model itself.
-        """
+    def _exact_predictions(self, X: Any) -> Array:
         check_is_fitted(self)
-        table = read_table(X)
+        table, statement = read_table(X), self._fit.encoder.statement
         if len(table.header) == len(self._header):
             self._refuse_bypassed_pipeline(table)
-        values = read_true_values(table, self._fit.encoder.statement, self._header)
-        return _both_classes(self._fit.predict_exact(values))
+        values = read_true_values(table, statement, self._header)
+        return self._fit.predict_exact(values, read_offset(table, statement, self._header))
+
+    @abstractmethod
+    def _held_out_outcomes(self, y: Any) -> Array:
+        """As the fit read its own."""
 
     @documented
     def contrast(
@@ -198,13 +126,17 @@ class FittedModel(BaseEstimator):
         if not self._fit.units.estimable(combinations).all():
             raise ValueError(
                 "That effect is not estimable: it rests on a redundant term, or on a combination "
-                "of values that no row with weight has. Compare values that the rows do hold."
+                "of values that no row with weight has. Compare values that the rows do hold, "
+                "and set the other columns to such values with at=."
             )
         return self._fit.contrast(combinations)
 
     @documented
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Estimate, from noisy rows, the mean of exp(−(y − ½) η) on their true values.
+        """Estimate, from noisy rows, the mean loss on their true values.
+
+        The loss is exp(−(y − ½) η) for classes, (y − η)² for a continuous y, and exp(η) − y η for
+        counts.
 
         Parameters
         ----------
@@ -223,37 +155,41 @@ class FittedModel(BaseEstimator):
         if (
             berkson
             or model.basis.curves
-            or not (model.is_normal and isinstance(model.family, Logit))
+            or not (
+                (model.is_normal or (model.family.is_location and not model.basis.pairs))
+                and isinstance(model.family, Logit | Quantity)
+            )
         ):
             raise ValueError(
-                "The corrected loss exists only for the logit link and normal classical error, "
-                "without curves of noisy columns. Compare these models by likelihood_ratio_test "
-                "or by scoring='neg_log_loss'."
+                "The corrected loss exists only for normal classical error, without the probit "
+                "link and without curves of noisy columns. Compare these models by "
+                "likelihood_ratio_test or by scoring='neg_log_loss'."
             )
         if self.error_variance is None and self.outcome_error is None:
             raise ValueError(
-                "The corrected loss needs the error of the held-out rows. Give NaiveClassifier "
+                f"The corrected loss needs the error of the held-out rows. Give Naive{self._kind} "
                 "the same error_variance as the other models; its fit does not change."
             )
-        labels, weights = np.ravel(y), read_weights(table.shape[0], sample_weight)
-        if labels.shape != weights.shape or not np.isin(labels, self.classes_).all():
-            raise ValueError(f"y needs one label a row of X, each in {self.classes_.tolist()}.")
-        events = labels == self.classes_[1]
+        outcomes, weights = self._held_out_outcomes(y), read_weights(table.shape[0], sample_weight)
+        if outcomes.shape != weights.shape:
+            raise ValueError(
+                f"X has {len(weights)} rows, but y has {len(outcomes)}. Give one a row."
+            )
         total = 0.0
-        for block in self._held_out(self._read(table, weights > 0), events, weights):
+        for block in self._held_out(self._read(table, weights > 0), outcomes, weights):
             try:
                 with np.errstate(over="ignore"):
-                    eta = encoder.model.eta(self._fit.coef, block.factors)
-                    total += float(block.weights @ corrected_loss(eta, block)[0])
+                    eta = encoder.model.eta(self._fit.coef, block)
+                    total += float(block.weights @ true_loss(model.family, eta, block))
             except OutOfRegion:
                 return np.inf
         return total
 
-    def _held_out(self, readings: Readings, events: Array, weights: Array) -> Iterator[Block]:
+    def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> Iterator[Block]:
         """Blocks whose weighted losses sum to an unbiased estimate."""
         encoder = self._fit.encoder.correcting_all()
-        measured = measure(readings, encoder.parameters, events)
-        for group in encoder.problem(measured, Outcome(events), weights).groups:
+        measured = measure(readings, encoder.parameters, outcomes)
+        for group in encoder.problem(measured, Outcome(outcomes), weights).groups:
             yield from (each for block in unfolded(group) for each in block.split())
 
     @documented
@@ -339,6 +275,7 @@ class FittedModel(BaseEstimator):
         -------
         Report
             With the columns term, estimate, se, lower, upper, p_value, odds_ratio, naive and note.
+            Counts have rate_ratio in its place, and a continuous outcome has neither.
         """
         check_is_fitted(self)
         fit, own = self._fit, self._description
@@ -346,7 +283,3 @@ class FittedModel(BaseEstimator):
         return summarise(
             fit.encoder.terms.names, fit.wald, fit.as_naive.wald.estimates, fit, description, level
         )
-
-
-def _both_classes(log_odds: Array) -> Array:
-    return special.expit(np.column_stack([-log_odds, log_odds]))

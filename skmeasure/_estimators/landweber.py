@@ -10,12 +10,73 @@ from .._data.study import Study
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.landweber.method import Iteration, LandweberFridman
+from .base import MeasurementErrorEstimator
 from .parameters import is_count, is_number, require, require_one_of, store_parameters
 from .randomised import RandomisedClassifier
+from .regressor import MeasurementErrorRegressor
+
+
+class _LandweberFridman(MeasurementErrorEstimator):
+    """The options of the iteration, and what it reports.
+
+    Attributes
+    ----------
+    t_ : int or float
+        The t used; infinity for the closed form.
+    solver_ : {"quadrature", "monte_carlo"}
+        The solver used.
+    truncation_bias_ : ndarray of shape (1 + n_terms,)
+        The bias that a finite t leaves, and zero for the closed form. On the grid it allows for
+        the smooth laws of X that fit the readings, so read its size rather than its sign.
+    """
+
+    theta: float
+    t: int | str
+    solver: str
+    working_model: str
+
+    def _method(self) -> LandweberFridman:
+        require(is_number(self.theta) and 0 < self.theta <= 1, "theta", self.theta, "in (0, 1]")
+        valid = self.t == "auto" or (is_count(self.t, 0) and int(self.t) <= 10**6)
+        require(valid, "t", self.t, "'auto' or an integer from 0 to a million")
+        require_one_of(("auto", "quadrature", "monte_carlo"), "solver", self.solver)
+        require_one_of(
+            ("fitted", "independent", "deconvolved"), "working_model", self.working_model
+        )
+        t = None if self.t == "auto" else int(self.t)
+        return LandweberFridman(float(self.theta), t, self.solver, self.working_model)
+
+    def _set_attributes(self, study: Study, fit: Fit[Iteration]) -> None:
+        super()._set_attributes(study, fit)
+        self.t_ = fit.details.t
+        self.solver_ = "monte_carlo" if fit.details.by_draws else "quadrature"
+        self.truncation_bias_ = fit.details.bias.through(
+            fit.units.shift(np.eye(len(fit.estimated)))
+        ).worst
+
+    def _remarks(self, fit: Fit[Iteration]) -> list[str]:
+        line = f"Solver: {self.solver_}, theta={self.theta:g}, t={self.t_}."
+        if fit.details.reason:
+            line = f"This is the corrected score, which needs only the mean: {fit.details.reason}."
+        elif self.t_ == math.inf:
+            line = f"Solver: {self.solver_}, in closed form (t=inf); no truncation bias."
+        else:
+            worst = np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_)
+            line += f" This finite t leaves an estimated bias of up to {worst:.2f} SE."
+        if fit.details.widened:
+            line += " No steady root has less, so the standard errors include it."
+        if fit.encoder.model.basis.curves:
+            line += " The curves assume that the true values have a smooth density, with no heap."
+        if fit.details.corrected:
+            line += (
+                " The error's size follows the outcome, so this is the fixed point that allows "
+                "that: the weighted corrected score."
+            )
+        return [*super()._remarks(fit), line]
 
 
 @documented
-class LandweberFridmanClassifier(RandomisedClassifier):
+class LandweberFridmanClassifier(_LandweberFridman, RandomisedClassifier):
     """The locally efficient semiparametric estimator, which assumes nothing about X.
 
     It solves::
@@ -41,16 +102,6 @@ class LandweberFridmanClassifier(RandomisedClassifier):
         readings. "fitted" is the deconvolved one for ``t="auto"``, and for an integer t a normal
         regression on the exact columns.
 
-    Attributes
-    ----------
-    t_ : int or float
-        The t used; infinity for the closed form.
-    solver_ : {"quadrature", "monte_carlo"}
-        The solver used.
-    truncation_bias_ : ndarray of shape (1 + n_terms,)
-        The bias that a finite t leaves, and zero for the closed form. On the grid it allows for
-        the smooth laws of X that fit the readings, so read its size rather than its sign.
-
     References
     ----------
     {Tsiatis}
@@ -68,17 +119,13 @@ class LandweberFridmanClassifier(RandomisedClassifier):
     array([ 0.55, -0.13])
     """
 
-    theta: float
-    t: int | str
-    solver: str
-    working_model: str
-
     def __init__(
         self,
         *,
         error_variance: Any = None,
         outcome_error: Any = None,
         auxiliary: Any = None,
+        offset: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
         curves: Any = None,
@@ -99,39 +146,63 @@ class LandweberFridmanClassifier(RandomisedClassifier):
     ) -> None:
         store_parameters(self, locals())
 
-    def _method(self) -> LandweberFridman:
-        require(is_number(self.theta) and 0 < self.theta <= 1, "theta", self.theta, "in (0, 1]")
-        valid = self.t == "auto" or (is_count(self.t, 0) and int(self.t) <= 10**6)
-        require(valid, "t", self.t, "'auto' or an integer from 0 to a million")
-        require_one_of(("auto", "quadrature", "monte_carlo"), "solver", self.solver)
-        require_one_of(
-            ("fitted", "independent", "deconvolved"), "working_model", self.working_model
-        )
-        t = None if self.t == "auto" else int(self.t)
-        return LandweberFridman(float(self.theta), t, self.solver, self.working_model)
 
-    def _set_attributes(self, study: Study, fit: Fit[Iteration]) -> None:
-        super()._set_attributes(study, fit)
-        self.t_ = fit.details.t
-        self.solver_ = "monte_carlo" if fit.details.by_draws else "quadrature"
-        self.truncation_bias_ = fit.details.bias.through(
-            fit.units.shift(np.eye(len(fit.estimated)))
-        ).worst
+@documented
+class LandweberFridmanRegressor(_LandweberFridman, MeasurementErrorRegressor):
+    """The locally efficient estimator for a normal or a Poisson outcome, and any law of X.
 
-    def _remarks(self, fit: Fit[Iteration]) -> list[str]:
-        line = f"Solver: {self.solver_}, theta={self.theta:g}, t={self.t_}."
-        if self.t_ == math.inf:
-            line = f"Solver: {self.solver_}, in closed form (t=inf); no truncation bias."
-        else:
-            worst = np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_)
-            line += f" This finite t leaves an estimated bias of up to {worst:.2f} SE."
-        if fit.details.widened:
-            line += " No steady root has less, so the standard errors include it."
-        if fit.encoder.model.basis.curves:
-            line += " The curves assume that the true values have a smooth density, with no heap."
-        if fit.details.corrected:
-            line += (
-                " The error's size follows the outcome, so this is the fixed point that allows "
-                "that: the weighted corrected score."
-            )
-        return [*super()._remarks(fit), line]
+    It solves the equation of :class:`LandweberFridmanClassifier` on a grid::
+
+        Σᵢ Aᵢ (I − θ A*A)^(t+1) S* = 0
+
+    That needs the whole law of y, and is more precise than the corrected score where the law is
+    right. So the residuals are tested. If they are overdispersed, skewed or unequal, ``t="auto"``
+    gives the corrected score, and refuses where that does not apply.
+
+    Parameters
+    ----------
+    theta : float, default=0.6
+        The step of the iteration, above 0 and at most 1.
+    t : int or "auto", default="auto"
+        "auto" raises t until the bias that is left is small beside the standard errors.
+    working_model : {"fitted", "independent", "deconvolved"}, default="fitted"
+        The model for X, as in :class:`LandweberFridmanClassifier`.
+
+    References
+    ----------
+    {Tsiatis}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_curved(20_000, family="poisson", random_state=0)
+    >>> model = sm.LandweberFridmanRegressor(error_variance=0.3, quadratic=True, family="poisson")
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([ 1.01, -0.3 ])
+    """
+
+    solver = "quadrature"
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        theta: float = 0.6,
+        t: int | str = "auto",
+        working_model: str = "fitted",
+        alpha: float = 0.0,
+        family: str = "gaussian",
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())

@@ -18,8 +18,10 @@ from .._model.problem import NO_READING
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._text import listing
 from . import messages
-from .base import MeasurementErrorClassifier
+from .base import MeasurementErrorEstimator
+from .classifier import MeasurementErrorClassifier
 from .parameters import is_count, require, store_parameters
+from .regressor import MeasurementErrorRegressor
 
 
 @documented
@@ -52,21 +54,8 @@ class LikelihoodRatioTest:
     p_value: float
 
 
-@documented
-class LikelihoodClassifier(MeasurementErrorClassifier):
-    """Maximum likelihood, with the true values integrated out by quadrature.
-
-    X is a linear function of the exact terms Z plus a mixture of normals, whose scale D may
-    follow Z too. Over the coefficients and that model together, it maximises::
-
-        Σᵢ log Σₖ πₖ ∫ P(Yᵢ | x, Zᵢ) N(Wᵢ; x, Σᵢ) N(x; B Zᵢ + Dᵢ mₖ, Dᵢ Sₖ Dᵢ) dx
-
-    It is efficient if that model fits, and takes Berkson error.
-
-    Parameters
-    ----------
-    n_components : int or "auto", default="auto"
-        The size of the mixture, up to 6. "auto" adds components while the readings support them.
+class _Likelihood(MeasurementErrorEstimator):
+    """The mixture's size, the log-likelihood and its test.
 
     Attributes
     ----------
@@ -74,42 +63,9 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         Of the outcomes and the readings given the exact columns, with weights scaled to mean 1.
     n_components_ : int
         The size of the mixture.
-
-    References
-    ----------
-    {Carroll}
-
-    Examples
-    --------
-    The true coefficients are 1 and −0.3.
-
-    >>> import skmeasure as sm
-    >>> data = sm.datasets.make_stoklosa(20_000, distribution="skewed", random_state=0)
-    >>> model = sm.LikelihoodClassifier(error_variance=0.3, quadratic=True)
-    >>> model.fit(data.data, data.target).coef_.round(2)
-    array([[ 1.02, -0.31]])
     """
 
     n_components: int | str
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        n_components: int | str = "auto",
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-    ) -> None:
-        store_parameters(self, locals())
 
     def _method(self) -> Likelihood:
         size = self.n_components
@@ -121,6 +77,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         super()._set_attributes(study, fit)
         terms = fit.encoder.terms
         units = np.log(terms.scale[terms.noisy][fit.encoder.model.classical]).sum()
+        units += np.log(fit.units.scale)
         # A missing reading stands in the likelihood as one with a huge error.
         for j, mask in study.variables.missing.items():
             units -= (study.variables.weights @ mask) * np.log(
@@ -145,7 +102,7 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         clusters: Any = None,
         strata: Any = None,
     ) -> LikelihoodRatioTest:
-        """Test this model against the one without some terms. The classifier is not changed.
+        """Test this model against the one without some terms. The estimator is not changed.
 
         The two fits have one form of model for X, so only the coefficients are tested. With
         weights, clusters or an estimated error, the statistic is divided by its mean design effect.
@@ -185,7 +142,9 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         count, df, sampling = len(study.problem), int(tested.sum()), study.sampling
         gain = full.details.mean_log_likelihood - null.details.mean_log_likelihood
         statistic = max(0.0, 2 * count * gain)
-        if study.estimation.estimated or not sampling.is_plain or sampling.is_aggregated:
+        # A count or a continuous y may not have the law that the likelihood gives it.
+        robust = study.outcome.classes is None or bool(study.estimation.estimated)
+        if robust or not sampling.is_plain or sampling.is_aggregated:
             block = np.ix_(tested, tested)
             model_based = full.details.inverse_information[block] / count
             design_effects = np.linalg.solve(model_based, full.sandwich.covariance[block])
@@ -193,6 +152,110 @@ class LikelihoodClassifier(MeasurementErrorClassifier):
         # F with infinite degrees of freedom is the chi-squared, but SciPy does not take it.
         within = min(full.wald.df[list(nested.fixed)].min(), 1e10)
         return LikelihoodRatioTest(statistic, df, float(stats.f.sf(statistic / df, df, within)))
+
+
+@documented
+class LikelihoodClassifier(_Likelihood, MeasurementErrorClassifier):
+    """Maximum likelihood, with the true values integrated out by quadrature.
+
+    X is a linear function of the exact terms Z plus a mixture of normals, whose scale D may
+    follow Z too. Over the coefficients and that model together, it maximises::
+
+        Σᵢ log Σₖ πₖ ∫ P(Yᵢ | x, Zᵢ) N(Wᵢ; x, Σᵢ) N(x; B Zᵢ + Dᵢ mₖ, Dᵢ Sₖ Dᵢ) dx
+
+    It is efficient if that model fits, and takes Berkson error.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The size of the mixture, up to 6. "auto" adds components while the readings support them.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(20_000, distribution="skewed", random_state=0)
+    >>> model = sm.LikelihoodClassifier(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([[ 1.02, -0.31]])
+    """
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        n_components: int | str = "auto",
+        alpha: float = 0.0,
+        link: str = "logit",
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+
+@documented
+class LikelihoodRegressor(_Likelihood, MeasurementErrorRegressor):
+    """Maximum likelihood for a normal or a Poisson outcome, with a mixture of normals for X.
+
+    As :class:`LikelihoodClassifier` does, it maximises::
+
+        Σᵢ log Σₖ πₖ ∫ p(Yᵢ | x, Zᵢ) N(Wᵢ; x, Σᵢ) N(x; B Zᵢ + Dᵢ mₖ, Dᵢ Sₖ Dᵢ) dx
+
+    That needs the whole law of y. It refuses if the residuals are overdispersed, skewed or unequal,
+    and that moves the estimates.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The size of the mixture, up to 6. "auto" adds components while the readings support them.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_curved(20_000, random_state=0)
+    >>> model = sm.LikelihoodRegressor(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([ 0.99, -0.29])
+    """
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        n_components: int | str = "auto",
+        alpha: float = 0.0,
+        family: str = "gaussian",
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())
 
 
 def _dropped(terms: Terms, drop: str | Sequence[str]) -> tuple[int, ...]:

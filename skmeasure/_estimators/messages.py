@@ -1,10 +1,12 @@
 """What a fit has to tell its user, in words."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,11 @@ from .._data.study import Study
 from .._inference.fit import Fit
 from .._methods import METHODS
 from .._methods.method import Consistency, Method
+from .._model.binomial import Binomial
 from .._numerics.status import Status
 from .._text import either, listing
 from ..curves import Spline, Steps
-from ..exceptions import MeasurementWarning
+from ..exceptions import FailedCheckError, MeasurementWarning
 from .support import estimator_name
 
 _NEARLY_NORMAL = 200
@@ -44,6 +47,20 @@ def quietly() -> Iterator[None]:
         _QUIET.reset(token)
 
 
+@contextmanager
+def speaking_of(kind: str) -> Iterator[None]:
+    """The layers below advise by the classifiers' names, which a regressor changes to its own."""
+    names = "|".join(method.__name__ for method in METHODS if kind in method.kinds)
+    try:
+        yield
+    except ValueError as error:
+        rename = partial(re.compile(rf"\b({names})Classifier\b").sub, rf"\1{kind}")
+        error.args = tuple(rename(each) if isinstance(each, str) else each for each in error.args)
+        if isinstance(error, FailedCheckError):
+            error.mend = rename(error.mend)
+        raise
+
+
 def warn(failures: list[str], cautions: list[str]) -> None:
     if _QUIET.get():
         return
@@ -56,10 +73,11 @@ def failures(fit: Fit[Any], max_iter: int) -> list[str]:
     """Why the fit did not converge, if it did not."""
     found = []
     if separation := fit.separation:
+        parted = "the classes" if isinstance(fit.encoder.family, Binomial) else "the zero counts"
         uncorrected = separation.complete and fit.encoder.corrects
         found.append(
             f"Not converged: {listing(separation.terms)} "
-            f"separate{'s' * (len(separation.terms) == 1)} the classes, so there is no finite "
+            f"separate{'s' * (len(separation.terms) == 1)} {parted}, so there is no finite "
             f"estimate or standard error{', and the error was not corrected' * uncorrected}. "
             "Set alpha > 0, merge rare categories, or drop the column."
         )
@@ -81,9 +99,9 @@ def lost_root(study: Study, method: Method[Any]) -> str:
     modelled = [
         m for m in METHODS if m.consistency is Consistency.IF_X_FITS and m is not type(method)
     ]
-    remedies = [f"try {estimator_name(m)}" for m in modelled]
+    remedies = [f"try {estimator_name(m, 'Classifier')}" for m in modelled]
     # A penalty is on the mean loss, whose curvature is small if the events are rare.
-    penalty = study.problem.groups[1].weights.sum() * study.problem.groups[0].weights.sum() / 100
+    penalty = np.cov(study.outcome.y, aweights=study.sampling.weights) / 100
     remedies.append(f"shrink the effects with a penalty no larger than alpha={penalty:.0e}")
     if not study.encoder.statement.unvalidated:
         remedies.append("use TwoPhaseClassifier")
@@ -148,6 +166,28 @@ def _misclassification(study: Study) -> list[str]:
     return lines
 
 
+def _outcome(study: Study) -> str:
+    problem, sampling = (
+        (study.whole and study.plain) or study.problem,
+        study.whole or study.sampling,
+    )
+    subjects = np.ones(len(sampling.weights)) if sampling.subjects is None else sampling.subjects
+    total = (
+        f"{subjects[problem.rows].sum():,.0f} {'rows' if sampling.subjects is None else 'subjects'}"
+    )
+    statement, name = study.encoder.statement, study.encoder.family.name
+    offset = (
+        ""
+        if statement.offset is None
+        else f" Offset: {statement.auxiliary[statement.offset].name}."
+    )
+    if study.outcome.classes is None:
+        return f"{total}. Family: {name}.{offset}"
+    (other, event), events = study.outcome.classes.tolist(), subjects[problem.groups[1].rows].sum()
+    count = f"{events:,.0f} of {total}"
+    return f"Event: y = {event!r} (against {other!r}), in {count}. Link: {name}.{offset}"
+
+
 def _standard_errors(sampling: Sampling) -> str:
     counts = ((sampling.n_clusters, "clusters"), (sampling.n_strata, "strata"))
     design = ["sampling weights"] * sampling.weighted
@@ -162,20 +202,8 @@ def describe(
     study: Study, fit: Fit[Any], method: Method[Any], alpha: float, waived: tuple[str, ...]
 ) -> Description:
     """The method, the data, the error model and the penalty."""
-    outcome, statement = study.outcome, study.encoder.statement
-    assert outcome.classes is not None
-    other, event = outcome.classes.tolist()
-    problem = (study.whole and study.plain) or study.problem
-    sampling = study.whole or study.sampling
-    subjects = np.ones(len(sampling.weights)) if sampling.subjects is None else sampling.subjects
-    events, total = (subjects[each.rows].sum() for each in (problem.groups[1], problem))
-    header = [
-        _title(method),
-        f"Event: y = {event!r} (against {other!r}), in {events:,.0f} of {total:,.0f} "
-        f"{'rows' if sampling.subjects is None else 'subjects'}. Link: "
-        f"{study.encoder.model.family.name}.",
-        _standard_errors(sampling),
-    ]
+    statement = study.encoder.statement
+    header = [_title(method), _outcome(study), _standard_errors(study.whole or study.sampling)]
     lines = []
     if (df := fit.wald.df[np.isfinite(fit.wald.variances)]).min(initial=np.inf) < _NEARLY_NORMAL:
         ends = dict.fromkeys(

@@ -1,4 +1,4 @@
-"""What the classifiers that may use random draws share."""
+"""What the estimators that may use random draws share."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -11,52 +11,24 @@ from .._data.study import Study
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._solve.solution import Control
-from .base import MeasurementErrorClassifier
+from .base import MeasurementErrorEstimator
+from .classifier import MeasurementErrorClassifier
 from .parameters import is_number, require, require_jobs, store_parameters
 
 
-@documented
-class RandomisedClassifier(MeasurementErrorClassifier):
-    """The abstract base of the classifiers that use random draws where quadrature does not reach.
+class Randomised(MeasurementErrorEstimator):
+    """For a method that uses random draws where quadrature does not reach.
 
     Attributes
     ----------
     monte_carlo_error_ : ndarray of shape (1 + n_terms,)
         The standard error that the draws add, intercept first. Zero under quadrature.
-
-    Examples
-    --------
-    >>> import skmeasure as sm
-    >>> isinstance(sm.SimexClassifier(), sm.RandomisedClassifier)
-    True
     """
 
     monte_carlo_tol: float
     n_jobs: int | None
     random_state: Any
     verbose: bool
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        monte_carlo_tol: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -85,3 +57,38 @@ class RandomisedClassifier(MeasurementErrorClassifier):
             return []
         worst = np.nanmax(self.monte_carlo_error_ / self.standard_errors_)
         return [f"Monte-Carlo error: at most {worst:.3f} SE."]
+
+
+@documented
+class RandomisedClassifier(Randomised, MeasurementErrorClassifier):
+    """The abstract base of the classifiers that use random draws where quadrature does not reach.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> isinstance(sm.SimexClassifier(), sm.RandomisedClassifier)
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        alpha: float = 0.0,
+        link: str = "logit",
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+        monte_carlo_tol: float = 0.05,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        store_parameters(self, locals())

@@ -6,10 +6,12 @@ from typing import Any
 from .._docstrings import documented
 from .._methods.augmented_score import AugmentedScore
 from .._methods.conditional_score import ConditionalScore
+from .._methods.corrected_score import CorrectedScore
 from .._methods.weighted_corrected_score import WeightedCorrectedScore
-from .base import MeasurementErrorClassifier
+from .classifier import MeasurementErrorClassifier
 from .parameters import store_parameters
 from .randomised import RandomisedClassifier
+from .regressor import MeasurementErrorRegressor
 
 
 @documented
@@ -90,6 +92,7 @@ class AugmentedScoreClassifier(RandomisedClassifier):
         error_variance: Any = None,
         outcome_error: Any = None,
         auxiliary: Any = None,
+        offset: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
         curves: Any = None,
@@ -145,3 +148,33 @@ class ConditionalScoreClassifier(MeasurementErrorClassifier):
 
     def _method(self) -> ConditionalScore:
         return ConditionalScore()
+
+
+@documented
+class CorrectedScoreRegressor(MeasurementErrorRegressor):
+    """The corrected score, which assumes nothing about X and only the mean of y.
+
+    With a tilde for the function of the readings that is unbiased for one of X, it solves::
+
+        Σᵢ Yᵢ (terms)~ − (terms × mean)~ = 0
+
+    It stays right for skewed, unequal or overdispersed outcomes, so it is the first choice. Least
+    squares has Fuller's modification. For counts, the root is followed up from zero error.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_curved(20_000, family="poisson", random_state=0)
+    >>> model = sm.CorrectedScoreRegressor(error_variance=0.3, quadratic=True, family="poisson")
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([ 1.01, -0.31])
+    """
+
+    def _method(self) -> CorrectedScore:
+        return CorrectedScore()

@@ -11,26 +11,12 @@ from .._inference.fit import Fit
 from .._methods.simex import EXTRAPOLANTS, Simex, SimexPath
 from .._text import listing
 from .parameters import is_number, require, require_one_of, store_parameters
-from .randomised import RandomisedClassifier
+from .randomised import Randomised, RandomisedClassifier
+from .regressor import MeasurementErrorRegressor
 
 
-@documented
-class SimexClassifier(RandomisedClassifier):
-    """Simulation-extrapolation (SIMEX): add λ times the error, and extrapolate to λ = −1.
-
-    At each λ it solves the ordinary score ``S*``, averaged over noise V drawn like the error::
-
-        Σᵢ mean over V of S*(Yᵢ, Wᵢ + √λ V) = 0
-
-    The mean is by quadrature in up to three dimensions, so the seed does not matter there. The
-    extrapolant is an approximation, and usually corrects too little.
-
-    Parameters
-    ----------
-    extrapolant : {"linear", "quadratic", "rational"}, default="quadratic"
-        The curve that is fitted to each coefficient's path.
-    lambdas : sequence of float, default=(0.5, 1, 1.5, 2)
-        The positive multiples of the error to add.
+class _Simex(Randomised):
+    """The options and the path of SIMEX.
 
     Attributes
     ----------
@@ -42,50 +28,10 @@ class SimexClassifier(RandomisedClassifier):
         Even steps from λ = −1.
     curve_ : ndarray of shape (n_points, 1 + n_terms)
         The fitted extrapolant at those.
-
-    References
-    ----------
-    {Carroll}
-
-    Examples
-    --------
-    The true coefficients are 1 and −0.3.
-
-    >>> import skmeasure as sm
-    >>> data = sm.datasets.make_stoklosa(20_000, distribution="normal", random_state=0)
-    >>> model = sm.SimexClassifier(error_variance=0.3, quadratic=True)
-    >>> model.fit(data.data, data.target).coef_.round(2)
-    array([[ 0.94, -0.25]])
-    >>> model.path_[:, 1].round(2)
-    array([0.73, 0.64, 0.57, 0.51, 0.47])
     """
 
     extrapolant: str
     lambdas: Sequence[float]
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        extrapolant: str = "quadratic",
-        lambdas: Sequence[float] = (0.5, 1.0, 1.5, 2.0),
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        monte_carlo_tol: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
 
     def _method(self) -> Simex:
         require_one_of(EXTRAPOLANTS, "extrapolant", self.extrapolant)
@@ -107,3 +53,122 @@ class SimexClassifier(RandomisedClassifier):
             names = (fit.encoder.terms.names[fit.units.kept[j]] for j in fit.details.poles)
             line += f" It has a pole for {listing(names)}, where the quadratic is used instead."
         return [line, *super()._remarks(fit)]
+
+
+@documented
+class SimexClassifier(_Simex, RandomisedClassifier):
+    """Simulation-extrapolation (SIMEX): add λ times the error, and extrapolate to λ = −1.
+
+    At each λ it solves the ordinary score ``S*``, averaged over noise V drawn like the error::
+
+        Σᵢ mean over V of S*(Yᵢ, Wᵢ + √λ V) = 0
+
+    The mean is by quadrature in up to three dimensions, so the seed does not matter there. The
+    extrapolant is an approximation, and usually corrects too little.
+
+    Parameters
+    ----------
+    extrapolant : {"linear", "quadratic", "rational"}, default="quadratic"
+        The curve that is fitted to each coefficient's path.
+    lambdas : sequence of float, default=(0.5, 1, 1.5, 2)
+        The positive multiples of the error to add.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(20_000, distribution="normal", random_state=0)
+    >>> model = sm.SimexClassifier(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([[ 0.94, -0.25]])
+    >>> model.path_[:, 1].round(2)
+    array([0.73, 0.64, 0.57, 0.51, 0.47])
+    """
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        extrapolant: str = "quadratic",
+        lambdas: Sequence[float] = (0.5, 1.0, 1.5, 2.0),
+        alpha: float = 0.0,
+        link: str = "logit",
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+        monte_carlo_tol: float = 0.05,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+
+@documented
+class SimexRegressor(_Simex, MeasurementErrorRegressor):
+    """Simulation-extrapolation (SIMEX) for a continuous outcome or counts.
+
+    At each λ it solves the ordinary score ``S*``, averaged over noise V drawn like the error::
+
+        Σᵢ mean over V of S*(Yᵢ, Wᵢ + √λ V) = 0
+
+    It then extrapolates to λ = −1. That is an approximation, and usually corrects too little.
+
+    Parameters
+    ----------
+    extrapolant : {"linear", "quadratic", "rational"}, default="quadratic"
+        The curve that is fitted to each coefficient's path.
+    lambdas : sequence of float, default=(0.5, 1, 1.5, 2)
+        The positive multiples of the error to add.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    The true coefficients are 1 and −0.3.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_curved(20_000, random_state=0)
+    >>> model = sm.SimexRegressor(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2)
+    array([ 0.82, -0.23])
+    """
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        extrapolant: str = "quadratic",
+        lambdas: Sequence[float] = (0.5, 1.0, 1.5, 2.0),
+        alpha: float = 0.0,
+        family: str = "gaussian",
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+        monte_carlo_tol: float = 0.05,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        store_parameters(self, locals())

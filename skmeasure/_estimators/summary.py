@@ -9,6 +9,7 @@ from .._data.recorded import Recorded
 from .._data.study import Study
 from .._inference.fit import Fit
 from .._model.binomial import Logit
+from .._model.gaussian import Gaussian
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
@@ -20,6 +21,13 @@ from .messages import Description
 _HUGE, _TINY = 4.0, 0.002
 
 
+def awkward(names: list[str], wald: Wald) -> list[str]:
+    """The terms whose ratios say little as printed."""
+    size, errors = np.abs(wald.estimates), np.sqrt(wald.variances)
+    extreme = (size > _HUGE * np.log(10)) | (size + 2 * errors < _TINY)
+    return list(compress(names, extreme & np.isfinite(errors)))
+
+
 def summarise(
     names: list[str],
     wald: Wald,
@@ -29,13 +37,13 @@ def summarise(
     level: float,
 ) -> Report:
     """``names`` begin with the intercept's. ``fit`` gives the form of the model."""
-    logit, footer = isinstance(fit.encoder.family, Logit), list(description.footer)
+    family, footer = fit.encoder.family, list(description.footer)
     estimates, errors, (lower, upper) = (
         wald.estimates,
         np.sqrt(wald.variances),
         wald.interval(level).T,
     )
-    has_ratio = (np.arange(len(names)) > 0) & np.isfinite(errors) & logit
+    has_ratio = (np.arange(len(names)) > 0) & np.isfinite(errors) & family.is_ratio
     huge = has_ratio & (np.abs(estimates) > _HUGE * np.log(10))
     columns = {
         "term": names,
@@ -44,22 +52,27 @@ def summarise(
         "lower": lower,
         "upper": upper,
         "p_value": wald.p_values(),
-        "odds_ratio": np.exp(np.where(has_ratio & ~huge, estimates, np.nan)),
+        family.effect.replace(" ", "_") if family.is_ratio else "odds_ratio": np.exp(
+            np.where(has_ratio & ~huge, estimates, np.nan)
+        ),
         "naive": naive,
         "note": np.select(
             [np.isnan(errors), np.isinf(errors), huge], ["redundant", "separated", "see per="], ""
         ),
     }
+    if isinstance(family, Gaussian):
+        del columns["odds_ratio"]
     footer.append(f"Intervals are {100 * level:g}%.")
-    if (awkward := huge | (has_ratio & (np.maximum(upper, -lower) < _TINY))).any():
+    if family.is_ratio and (terms := awkward(names[1:], wald[np.arange(1, len(names))])):
         footer.append(
-            f"One unit of {listing(compress(names, awkward))} is too large or too small a step to "
+            f"One unit of {listing(terms)} is too large or too small a step to "
             "read. Choose another with skmeasure.effect_table(model, per={column: step})."
         )
-    if logit and not fit.encoder.terms.is_linear:
+    if family.is_ratio and not fit.encoder.terms.is_linear:
         footer.append(
-            "For a column with a square, a curve or an interaction, report skmeasure.effect_table "
-            "or skmeasure.odds_ratio."
+            "For a column with a square, a curve or an interaction, report skmeasure.effect_table"
+            + " or skmeasure.odds_ratio" * isinstance(family, Logit)
+            + "."
         )
     return Report(description.header, columns, footer)
 

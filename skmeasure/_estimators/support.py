@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._data.estimation import SHAPELESS
 from .._data.statement import Statement
 from .._data.study import Study
 from .._data.substudy import biasing_curves
@@ -14,22 +15,25 @@ from .._model.family import Family
 from .._text import either, listing
 
 
-def estimator_name(method: type[Method[Any]]) -> str:
-    return f"{method.__name__}Classifier"
+def estimator_name(method: type[Method[Any]], kind: str) -> str:
+    return f"{method.__name__}{kind}"
 
 
-def worth_modelling(method: Method[Any]) -> float:
+def worth_modelling(method: Method[Any], statement: Statement, family: Family) -> float:
     """The bias, in SEs, from which an error's shape counts. Less will do where it is no refusal."""
-    return (
-        math.inf if not method.corrects() else 0.25 if Feature.ERROR_LAW in method.features else 0.5
-    )
+    if not method.corrects():
+        return math.inf
+    if family.is_location and not method.needs_law and not statement.bends_noisy:
+        return SHAPELESS
+    return 0.25 if Feature.ERROR_LAW in method.features else 0.5
 
 
-def alternatives(features: Iterable[Feature]) -> str:
+def alternatives(features: Iterable[Feature], kind: str) -> str:
     """The corrections that support all these features, as a phrase. It is empty if none does."""
-    able = [m for m in METHODS if m.corrects() and m.features >= set(features)]
-    rough = [estimator_name(m) for m in able if m.consistency is Consistency.APPROXIMATE]
-    right = [estimator_name(m) for m in able if m.consistency is not Consistency.APPROXIMATE]
+    needed = set(features)
+    able = [m for m in METHODS if m.corrects() and kind in m.kinds and m.features >= needed]
+    rough = [estimator_name(m, kind) for m in able if m.consistency is Consistency.APPROXIMATE]
+    right = [estimator_name(m, kind) for m in able if m.consistency is not Consistency.APPROXIMATE]
     if rough and right:
         return f"{either(right)} (or, for an approximate answer, {either(rough)})"
     return either(right or rough) if able else ""
@@ -85,7 +89,7 @@ def _error_needs(study: Study) -> dict[Feature, str]:
         ),
         Feature.SIZE_BY_OUTCOME: (
             study.tied,
-            "for {}, that size or the chance of a reading differs between the classes",
+            "for {}, that size or the chance of a reading differs with the outcome",
         ),
         Feature.BARS_BY_BOTH: (with_bars.intersection(study.tied), "those of {} do"),
         Feature.SUBSTUDY_BY_READING: (
@@ -105,17 +109,17 @@ def _error_needs(study: Study) -> dict[Feature, str]:
     return {f: text.format(listing(own)) for f, (own, text) in found.items() if own}
 
 
-def refuse_unsupported(method: Method[Any], needed: Mapping[Feature, str]) -> None:
+def refuse_unsupported(method: Method[Any], needed: Mapping[Feature, str], kind: str) -> None:
     for feature, evidence in needed.items():
         if feature not in method.features:
-            remedy = f"Use {alternatives(needed)}."
-            if not alternatives(needed):
+            remedy = f"Use {alternatives(needed, kind)}."
+            if not alternatives(needed, kind):
                 given = [f for f in needed if f is Feature.UNVALIDATED is not feature]
                 others = (f for f in needed if f not in (feature, *given))
                 rest = "; ".join(f"{f.value}: {needed[f]}" for f in others)
-                alone = alternatives([feature, *given])
+                alone = alternatives([feature, *given], kind)
                 remedy = f"No method takes that beside {rest}. For that alone, use {alone}."
             raise ValueError(
-                f"{estimator_name(type(method))} does not take {feature.value}: {evidence}. "
+                f"{estimator_name(type(method), kind)} does not take {feature.value}: {evidence}. "
                 f"{remedy}"
             )

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.error_models import EXACT, KnownVariance
 from .._data.measurement import measure
-from .._data.phases import Selection, prepare_phases, true_outcome
+from .._data.phases import Selection, in_outcome_units, prepare_phases, true_outcome
 from .._data.readings import Readings
 from .._data.sampling import Sampling
 from .._data.sources import Source
@@ -20,16 +20,82 @@ from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.method import Method
 from .._methods.two_phase import TwoPhase
-from .._model.binomial import LINKS
 from .._model.block import Block
 from .._model.family import Outcome
 from .._numerics.batched import Array
-from .base import MeasurementErrorClassifier
+from .base import MeasurementErrorEstimator
+from .classifier import MeasurementErrorClassifier
 from .parameters import store_parameters
+from .regressor import MeasurementErrorRegressor
+
+
+class _TwoPhase(MeasurementErrorEstimator):
+    """The validated rows stand for all, so every step of a fit differs a little."""
+
+    probability: Any
+
+    def _method(self) -> TwoPhase:
+        return TwoPhase()
+
+    def _aside(self) -> Aside:
+        return replace(super()._aside(), probability=self.probability)
+
+    def _resolve(self, table: Table, error_variance: Any) -> Statement:
+        def needs_no_correction(source: Source) -> bool:
+            if not (source.noisy and isinstance(source.error, KnownVariance)):
+                return False
+            spread = np.var(table.numbers(source.positions[0]))
+            return not spread or bool(source.error.variance < NEGLIGIBLE * spread)
+
+        statement = super()._resolve(table, error_variance)
+        if statement.factor != 1:
+            raise ValueError(
+                "A two-phase fit assumes no error, so there is none to scale or to vary."
+            )
+        sources = (
+            replace(s, error=EXACT) if needs_no_correction(s) else s for s in statement.sources
+        )
+        return replace(statement, sources=tuple(sources))
+
+    def _study(
+        self, table: Table, statement: Statement, y: Any, *design: Any, **named: Any
+    ) -> tuple[Study, list[str]]:
+        return super()._study(table, statement.for_two_phases(), y, *design, **named)
+
+    def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
+        return prepare_phases(
+            readings, outcome, sampling, outcome.family or self._family(), self.alpha
+        )
+
+    def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
+        return super()._solve(study, TwoPhase(study.first_phase))
+
+    def _predictions(self, readings: Readings) -> Array:
+        fit, parameters = self._fit, self._fit.encoder.parameters
+        values = measure(readings, parameters).values
+        if (plugin := fit.details) is None:
+            return fit.predict_exact(values, readings.offset)
+        eta = fit.with_offset(plugin.coef @ fit.design(plugin.rescaling(values)), readings.offset)
+        result = fit.encoder.family.predict(eta)
+        known = np.ones(len(readings), bool)
+        for j, pair in readings.pairs.items():
+            known &= np.isfinite(pair[1]) | (j == OUTCOME)
+        true = measure(readings.as_validated(), parameters).values
+        offset = readings.offset
+        result[known] = fit.predict_exact(true[:, known], None if offset is None else offset[known])
+        return result
+
+    def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> Iterator[Block]:
+        if readings.pairs:
+            sampling = Sampling(weights, False, None)
+            readings = in_outcome_units(readings, self._fit.encoder.family)
+            weights = Selection.of(readings, outcomes, sampling).weighted(sampling).weights
+            readings, outcomes = readings.as_validated(), true_outcome(readings, outcomes)
+        return super()._held_out(readings, outcomes, weights)
 
 
 @documented
-class TwoPhaseClassifier(MeasurementErrorClassifier):
+class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
     """The two-phase estimator, which assumes nothing about the error.
 
     Some rows hold the true values of every doubtful column, and of the outcome if that is in doubt.
@@ -73,8 +139,6 @@ class TwoPhaseClassifier(MeasurementErrorClassifier):
     (array([[1.04]]), array([1.67]))
     """
 
-    probability: Any
-
     def __init__(
         self,
         *,
@@ -82,6 +146,7 @@ class TwoPhaseClassifier(MeasurementErrorClassifier):
         outcome_error: Any = None,
         probability: Any = None,
         auxiliary: Any = None,
+        offset: Any = None,
         quadratic: Any = False,
         interactions: Any = None,
         curves: Any = None,
@@ -94,56 +159,60 @@ class TwoPhaseClassifier(MeasurementErrorClassifier):
     ) -> None:
         store_parameters(self, locals())
 
-    def _method(self) -> TwoPhase:
-        return TwoPhase()
 
-    def _aside(self) -> Aside:
-        return Aside(self.auxiliary, self.outcome_error, self.probability)
+@documented
+class TwoPhaseRegressor(_TwoPhase, MeasurementErrorRegressor):
+    """The two-phase estimator for a continuous outcome or counts, which may itself be validated.
 
-    def _resolve(self, table: Table, error_variance: Any) -> Statement:
-        def needs_no_correction(source: Source) -> bool:
-            if not (source.noisy and isinstance(source.error, KnownVariance)):
-                return False
-            spread = np.var(table.numbers(source.positions[0]))
-            return not spread or bool(source.error.variance < NEGLIGIBLE * spread)
+    As :class:`TwoPhaseClassifier` does, it assumes nothing about the error, and solves::
 
-        statement = super()._resolve(table, error_variance)
-        if statement.factor != 1:
-            raise ValueError(
-                "TwoPhaseClassifier assumes no error, so there is none to scale or to vary."
-            )
-        sources = (
-            replace(s, error=EXACT) if needs_no_correction(s) else s for s in statement.sources
-        )
-        return replace(statement, sources=tuple(sources))
+        Σᵢ Rᵢ S*ᵢ / πᵢ − (Rᵢ / πᵢ − 1) B φᵢ = 0
 
-    def _study(
-        self, table: Table, statement: Statement, y: Any, *design: Any, **named: Any
-    ) -> tuple[Study, list[str]]:
-        return super()._study(table, statement.for_two_phases(), y, *design, **named)
+    Parameters
+    ----------
+    error_variance : dict
+        A :class:`Validation` for each doubtful column, whether it holds numbers or categories.
+    outcome_error : Validation, optional
+        Names the column of X that holds the true outcome in the validated rows.
+    probability : str or int, optional
+        The column of X that holds every row's chance of validation. By default the chances are
+        estimated from the outcome and all that was recorded, with the auxiliary columns.
 
-    def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
-        return prepare_phases(readings, outcome, sampling, LINKS[self.link], self.alpha)
+    References
+    ----------
+    {Robins}
 
-    def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
-        return super()._solve(study, TwoPhase(study.first_phase))
+    Examples
+    --------
+    The true effect is 1. The recorded outcome exaggerates it, and a fifth are validated.
 
-    def _log_odds(self, readings: Readings) -> Array:
-        fit, parameters = self._fit, self._fit.encoder.parameters
-        values = measure(readings, parameters).values
-        if (plugin := fit.details) is None:
-            return fit.predict_exact(values)
-        result = fit.encoder.family.predict(plugin.coef @ fit.design(plugin.rescaling(values)))
-        known = np.ones(len(readings), bool)
-        for j, pair in readings.pairs.items():
-            known &= np.isfinite(pair[1]) | (j == OUTCOME)
-        true = measure(readings.as_validated(), parameters).values
-        result[known] = fit.predict_exact(true[:, known])
-        return result
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> rng = np.random.default_rng(0)
+    >>> treated = rng.integers(0, 2, 5000)
+    >>> true = rng.normal(treated)
+    >>> X, y = np.column_stack([treated, true]), rng.normal(true + 0.5 * treated, 0.5)
+    >>> X[1000:, 1] = np.nan
+    >>> sm.TwoPhaseRegressor(outcome_error=sm.Validation(1)).fit(X, y).coef_.round(2)
+    array([1.02])
+    """
 
-    def _held_out(self, readings: Readings, events: Array, weights: Array) -> Iterator[Block]:
-        if readings.pairs:
-            sampling = Sampling(weights, False, None)
-            weights = Selection.of(readings, events, sampling).weighted(sampling).weights
-            readings, events = readings.as_validated(), true_outcome(readings, events)
-        return super()._held_out(readings, events, weights)
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        probability: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        alpha: float = 0.0,
+        family: str = "gaussian",
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
-from sklearn.ensemble import BaggingClassifier
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.feature_selection import RFE, SequentialFeatureSelector
 from sklearn.pipeline import Pipeline
 
@@ -37,7 +37,7 @@ def _callers() -> Iterator[Any]:
 def holds_classifier(estimator: Any) -> bool:
     """Whether it is, or wraps, one of ours."""
     nested = estimator.get_params().values() if isinstance(estimator, BaseEstimator) else ()
-    return any(hasattr(type(each), "predict_proba_exact") for each in (estimator, *nested))
+    return any(hasattr(type(each), "_fit_table") for each in (estimator, *nested))
 
 
 def _column_dropper() -> BaseEstimator | None:
@@ -45,7 +45,7 @@ def _column_dropper() -> BaseEstimator | None:
     for caller in _callers():
         if isinstance(caller, RFE | SequentialFeatureSelector):
             return caller
-        if isinstance(caller, BaggingClassifier):
+        if isinstance(caller, BaggingClassifier | BaggingRegressor):
             every = (
                 1.0
                 if isinstance(caller.max_features, float)
@@ -82,6 +82,7 @@ class WrapperGuard(BaseEstimator):
     curves: Any
     outcome_error: Any
     auxiliary: Any
+    offset: Any
     waive: Any
     _one_term_a_column: bool
 
@@ -89,7 +90,7 @@ class WrapperGuard(BaseEstimator):
         return references(self.error_variance, self._stated_terms(), self._aside())
 
     def _aside(self) -> Aside:
-        return Aside(self.auxiliary, self.outcome_error)
+        return Aside(self.auxiliary, self.outcome_error, offset=self.offset)
 
     def _stated_terms(self) -> StatedTerms:
         return StatedTerms(self.quadratic, self.interactions, self.curves)

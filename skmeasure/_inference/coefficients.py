@@ -20,10 +20,15 @@ class Coefficients:
     null_space: Array
     unbounded: Array
     at_infinity: Array
+    #: Of η, where y was standardised.
+    centre: float
+    scale: float
 
     @classmethod
     def of(cls, terms: Terms, r: Identified) -> "Coefficients":
-        return cls(terms, r.kept, r.aliased, r.null_space, r.unbounded, r.at_infinity)
+        family = r.problem.model.family
+        parts = r.kept, r.aliased, r.null_space, r.unbounded, r.at_infinity
+        return cls(terms, *parts, family.centre, family.scale)
 
     def standardised(self, coef: Array) -> Array:
         """One coefficient for every term, from those of the terms kept."""
@@ -45,10 +50,15 @@ class Coefficients:
         return matrix
 
     def estimates(self, coef: Array) -> Array:
-        return self._to_user @ self.standardised(coef)
+        return self.combined(self._to_user, coef)
+
+    def combined(self, combinations: Array, coef: Array) -> Array:
+        return (
+            self.scale * (combinations @ self.standardised(coef)) + self.centre * combinations[:, 0]
+        )
 
     def shift(self, change: Array) -> Array:
-        return self._to_user[:, self.kept] @ change
+        return self.scale * self._to_user[:, self.kept] @ change
 
     def covariance(self, covariance: Array) -> Array:
         """NaN for an aliased term; an infinite variance for a separating one."""
@@ -59,7 +69,7 @@ class Coefficients:
     def covariance_of(self, combinations: Array, covariance: Array) -> Array:
         """Of linear combinations of the standardised coefficients."""
         result = combinations[:, self.kept] @ covariance @ combinations[:, self.kept].T
-        result = (result + result.T) / 2
+        result = (result + result.T) * (self.scale**2 / 2)
         infinite = self._infinite(combinations)
         result[infinite] = result[:, infinite] = np.nan
         result[infinite, infinite] = np.inf

@@ -31,6 +31,8 @@ class Sandwich:
     degrees: Array = field(default_factory=lambda: np.zeros(0))
     #: The standard errors of the estimated parts of the error model.
     errors: Array = field(default_factory=lambda: np.zeros(0))
+    #: With weights: the terms' means, and the coefficients' covariance with those.
+    training: tuple[Array, Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,13 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
             substudies,
         )
     moves = np.reshape(shifts, (-1, len(covariance))).T
-    return Sandwich(covariance, df, moves, np.array(degrees), np.array(errors))
+    training = None
+    if sampling.weighted and solution.rows is None:
+        means, centred = problem.gram[0], np.zeros((len(covariance), count))
+        for block, own in problem.designs:
+            centred[:, block.rows] = (own - means[:, None]) * block.weights
+        training = means, deviations @ sampling.deviations(centred).T
+    return Sandwich(covariance, df, moves, np.array(degrees), np.array(errors), training)
 
 
 def _with_substudies(

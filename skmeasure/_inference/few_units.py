@@ -27,14 +27,14 @@ def shortfall(
     """
     problem, family = identified.problem, identified.problem.model.family
     information, meat = np.zeros((2, *covariance.shape))
-    variances = []
+    variances, dispersion = [], identified.ordinary.dispersion
     for block, design in problem.designs:
-        eta = coef @ design
+        eta = block.with_offset(coef @ design)
         curvature = block.weights * family.curvature(block.y, eta, family.score(block.y, eta))
-        variances.append(curvature * block.weights)
+        variances.append(curvature * block.weights * dispersion)
         information += (design * curvature) @ design.T
         meat += (design * variances[-1]) @ design.T if sampling.weighted else 0
-    meat = meat if sampling.weighted else information / len(problem)
+    meat = meat if sampling.weighted else information * dispersion / len(problem)
     _refuse_collapse(information, identified.ordinary.information, names)
 
     fractions, directions = relative_eigh(information @ covariance @ information, meat)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Generic
 
 import numpy as np
+from scipy import special
 
 from .._data.encoder import Encoder
 from .._data.guess import Guess
@@ -12,7 +13,7 @@ from .._data.measurement import Measurements, measure
 from .._data.readings import Readings
 from .._data.study import Study
 from .._methods.method import Details, Method
-from .._model.binomial import LOGIT
+from .._model.binomial import Binomial
 from .._model.prediction import LevelAverage, Predictor, log_evidence
 from .._model.problem import Problem
 from .._numerics.batched import Array
@@ -24,6 +25,8 @@ from .._solve.solution import Control
 from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
 from .covariance import Design, Sandwich, sandwich
+
+_OUTCOMES = 31
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,13 @@ class Fit(Generic[Details]):
     details: Details
     #: In a two-phase fit, the true values given what is recorded.
     guess: Guess | None
-    #: Whether the rows had unequal weights, or counts.
-    weighted: bool
     linearized: bool
+    #: How many rows had weight, and which of fit's arguments gave the design.
+    n_rows: int
+    design_given: tuple[str, ...]
+    #: Of the naive fit; and values that span y, where a reading follows it.
+    dispersion: float
+    outcomes: Array
 
     @cached_property
     def as_naive(self) -> "Fit[Details]":
@@ -76,26 +83,40 @@ class Fit(Generic[Details]):
         return self.units.wald(self.estimated, self.sandwich)
 
     def predict(self, readings: Readings) -> Array:
-        parameters = self.encoder.parameters
-        if not (self.predictor and parameters.reads_by_class):
-            return self._predict(measure(readings, parameters))
-        # A reading means something else under each outcome, so Bayes's rule weighs the two.
-        logs = []
-        for y in (0.0, 1.0):
-            measured, model = measure(readings, parameters, y), self.encoder.model
+        """As ``Family.predict`` does, in the units of the standardised y."""
+        if not (self.predictor and self.encoder.parameters.reads_by_class):
+            return self._predict(measure(readings, self.encoder.parameters))
+        logs = self.outcome_logs(readings)
+        if isinstance(self.encoder.family, Binomial):
+            return logs[1] - logs[0]
+        return self.outcomes @ special.softmax(logs, axis=0)
+
+    def outcome_logs(self, readings: Readings) -> Array:
+        """A reading means something else under each outcome, so Bayes's rule weighs them."""
+        assert self.predictor
+        logs, family = [], self.encoder.family
+        for y in self.outcomes:
+            measured, model = measure(readings, self.encoder.parameters, y), self.encoder.model
             blocks = self.encoder.unlabelled(measured).split(self.predictor.nodes)
             density = np.hstack([log_evidence(model, self.predictor, b) for b in blocks])
-            logs.append(density + LOGIT.log_likelihood(y, self._predict(measured)))
-        return logs[1] - logs[0]
+            logs.append(
+                density + family.log_predictive(y, self._predict(measured), self.dispersion)
+            )
+        return np.array(logs)
 
     def _predict(self, measured: Measurements) -> Array:
         if self.predictor is None:
-            return self.predict_exact(measured.values)
+            return self.predict_exact(measured.values, measured.offset)
         blocks = self.encoder.unlabelled(measured).split(self.predictor.nodes)
         return np.concatenate([self.predictor.predict(self.coef, block) for block in blocks])
 
-    def predict_exact(self, values: Array) -> Array:
-        return self.encoder.model.family.predict(self.coef @ self.design(values))
+    def predict_exact(self, values: Array, offset: Array | float | None) -> Array:
+        return self.encoder.family.predict(
+            self.with_offset(self.coef @ self.design(values), offset)
+        )
+
+    def with_offset(self, eta: Array, offset: Array | float | None) -> Array:
+        return eta if offset is None else eta + offset / self.encoder.family.scale
 
     def design(self, values: Array) -> Array:
         return self.encoder.terms.design(self.encoder.terms.standardised(values))
@@ -104,9 +125,9 @@ class Fit(Generic[Details]):
         """Linear combinations of the standardised coefficients."""
         units, sandwich = self.units, self.sandwich
         return Wald(
-            combinations @ self.coef,
+            units.combined(combinations, self.estimated),
             units.covariance_of(combinations, sandwich.covariance),
-            combinations[:, units.kept] @ sandwich.shifts,
+            units.scale * combinations[:, units.kept] @ sandwich.shifts,
             sandwich.degrees,
             units.degrees(combinations, sandwich),
         )
@@ -151,9 +172,21 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         separation=_separation(study, identified, units),
         details=result.details,
         guess=study.guess,
-        weighted=study.sampling.weighted or study.sampling.subjects is not None,
+        dispersion=identified.ordinary.dispersion,
+        outcomes=_spanning(study),
+        n_rows=int(np.count_nonzero(design.sampling.weights)),
+        design_given=design.sampling.given,
         linearized=study.sampling.cov_type == "linearized",
     )
+
+
+def _spanning(study: Study) -> Array:
+    """The outcomes over which to average a reading whose meaning depends on y."""
+    if study.outcome.classes is not None or not study.encoder.parameters.reads_by_class:
+        return np.arange(2.0)
+    low, high = np.quantile(study.outcome.y[study.problem.rows], [0.001, 0.999])
+    whole = not study.encoder.family.is_location and high - low < _OUTCOMES
+    return np.arange(np.floor(low), high + 1) if whole else np.linspace(low, high, _OUTCOMES)
 
 
 def _unseparated(plain: Problem, problem: Problem, identified: Identified) -> Array | None:

@@ -25,9 +25,9 @@ def column_importances(study: Study, fit: Fit[Any]) -> Array:
     )
     scales = dict(zip(owners, study.variables.scale, strict=True))
     for j, (source, own) in enumerate(zip(statement.sources, holding, strict=True)):
-        coef = fit.coef[own]
+        coef = fit.coef[own] * fit.units.scale
         variance = coef @ gram[np.ix_(own, own)] @ coef - (coef @ gram[0, own]) ** 2
-        size = np.sqrt(max(variance, 0)) / (scales[j] if source.levels is None else 1)
+        size = np.sqrt(np.maximum(variance, 0)) / (scales[j] if source.levels is None else 1)
         positions = list(source.positions)
         result[positions] = np.maximum(result[positions], size)
     result[[source.positions[0] for source in statement.aside]] = result.max()

@@ -35,7 +35,7 @@ class Leverage:
         family, colour = problem.model.family, batched.relative_eigh(*[fit.information] * 2)[1]
         roots = np.zeros((colour.shape[1], len(sampling.weights)))
         for block, design in problem.designs:
-            eta = fit.coef @ design
+            eta = block.with_offset(fit.coef @ design)
             curvature = family.curvature(block.y, eta, family.score(block.y, eta))
             roots[:, block.rows] = colour.T @ design * np.sqrt(block.weights * np.abs(curvature))
         return cls(sampling, colour, colour.T @ fit.information, roots)

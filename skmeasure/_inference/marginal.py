@@ -44,11 +44,31 @@ class Intervention:
         )
         for chance, values in self._versions:
             values[list(settings)] = np.array(list(settings.values()))[:, None]
-            eta = fit.coef @ (design := fit.design(values))
+            eta = fit.with_offset(fit.coef @ (design := fit.design(values)), self.readings.offset)
             slopes = (family.mean(eta + _NUDGE) - family.mean(eta - _NUDGE)) / (2 * _NUDGE)
             risks += chance * family.mean(eta)
             gradient += design @ (self.weights * chance * slopes)
         return risks, gradient
+
+    def shared_error(self, risks: Array, gradients: Array) -> Array:
+        """The covariance of the coefficients' part of each mean with the rows' own part of each.
+
+        It is nil unless the weights follow the outcome and these are the training rows. The rows'
+        risks are taken as linear in their terms, for which the fit keeps that covariance.
+        """
+        fit, none = self.fit, np.zeros((len(risks),) * 2)
+        if (training := fit.sandwich.training) is None:
+            return none
+        block, model = (
+            fit.encoder.unlabelled(measure(self.readings, fit.encoder.parameters)),
+            fit.encoder.model,
+        )
+        design = model.per_term(model.basis.expected(block.readings), block.factors)[fit.units.kept]
+        if not np.allclose(design @ self.weights, training[0], rtol=0, atol=1e-6):
+            return none
+        # The rows that weigh most carry the variance.
+        slopes = np.linalg.lstsq((design * self.weights).T, (risks * self.weights).T)[0]
+        return fit.units.scale * gradients[:, fit.units.kept] @ training[1] @ slopes
 
     @cached_property
     def _versions(self) -> list[tuple[Array, Array]]:
@@ -84,10 +104,10 @@ class Intervention:
                     fit.encoder.unlabelled(measure(self.readings, parameters)),
                 )
             ]
-        events = special.expit(fit.predict(self.readings))
+        chances = special.softmax(fit.outcome_logs(self.readings), axis=0)
         return [
             (chance, fit.encoder.unlabelled(measure(self.readings, parameters, y)))
-            for y, chance in ((0.0, 1 - events), (1.0, events))
+            for y, chance in zip(fit.outcomes, chances, strict=True)
         ]
 
     def _risks(self, coef: Array, rows: slice | Array) -> Array:
@@ -96,7 +116,7 @@ class Intervention:
         return np.sum(
             [
                 chance[rows]
-                * special.expit(
+                * self.fit.encoder.family.expected(
                     np.hstack(
                         [predictor.predict(coef, b) for b in block[rows].split(predictor.nodes)]
                     )

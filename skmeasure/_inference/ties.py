@@ -8,7 +8,7 @@ import numpy as np
 from .._data.stakes import last_slope
 from .._data.study import Study
 from .._data.substudy import measured_by_outcome, row_errors
-from .._methods import LandweberFridman
+from .._methods import CorrectedScore, LandweberFridman
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
 from .._solve.solution import Control
@@ -31,7 +31,8 @@ def _bars_by_outcome(study: Study) -> list[str]:
         """Of a fit whose scores have mean zero given X and the bars, if those are not tied."""
         try:
             identified = identify(problem, 1e-8, 100)
-            result = LandweberFridman().fit(identified, Control(100, 1e-4, monte_carlo_tol=0.3))
+            method = LandweberFridman() if study.outcome.classes is not None else CorrectedScore()
+            result = method.fit(identified, Control(100, 1e-4, monte_carlo_tol=0.3))
         except ValueError:
             return None
         return result.solution.influence if identified.rows is None else None

@@ -5,6 +5,7 @@ from typing import Any
 from .augmented_score import AugmentedScore
 from .calibration.method import RefinedCalibration, RegressionCalibration
 from .conditional_score import ConditionalScore
+from .corrected_score import CorrectedScore
 from .landweber.method import LandweberFridman
 from .likelihood.method import Likelihood
 from .method import Method
@@ -15,6 +16,7 @@ from .weighted_corrected_score import WeightedCorrectedScore
 
 #: In the order in which they are recommended.
 METHODS: tuple[type[Method[Any]], ...] = (
+    CorrectedScore,
     LandweberFridman,
     ConditionalScore,
     AugmentedScore,

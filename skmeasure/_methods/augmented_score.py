@@ -41,6 +41,7 @@ def augmented_scores(rule: Rule, eta: Eta, block: Block) -> Array:
 
 class AugmentedScore(PlainMethod):
     title, label = "Augmented score", "augmented"
+    kinds = ("Classifier",)
     features = frozenset({Feature.NOISY_PRODUCTS, Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

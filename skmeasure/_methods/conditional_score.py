@@ -51,7 +51,7 @@ def shape_loss(problem: Problem, true_values: TrueValues, coef: Array) -> float:
         model.per_term(law.expected(model.basis, block), block.factors)
         for law in (true_values, fit_normal(problem))
     )
-    chance = LOGIT.cdf(coef @ best)
+    chance = LOGIT.cdf(block.with_offset(coef @ best))
     root = np.sqrt(block.weights * chance * (1 - chance))
     return float(np.sin(subspace_angles((best * root).T, (used * root).T)[0]) ** 2)
 
@@ -108,6 +108,7 @@ class ConditionalScores:
 
 class ConditionalScore(PlainMethod):
     title, label = "Conditional score", "conditional"
+    kinds = ("Classifier",)
     features = frozenset({Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

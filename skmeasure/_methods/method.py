@@ -73,6 +73,10 @@ class Method(ABC, Generic[Details]):
     features: ClassVar[frozenset[Feature]]
     assumes: ClassVar[str] = "nothing"
     consistency: ClassVar[Consistency] = Consistency.ALWAYS
+    #: The kinds of estimator that it has.
+    kinds: ClassVar[tuple[str, ...]] = ("Classifier", "Regressor")
+    #: Whether it needs the whole law of y, and not only the mean.
+    needs_law: ClassVar[bool] = False
     #: Whether it solves its own equation even when no column is noisy.
     solves_without_error: ClassVar[bool] = False
 
@@ -82,7 +86,7 @@ class Method(ABC, Generic[Details]):
 
     def fit(self, identified: Identified, control: Control) -> Result[Details]:
         problem, start = identified.problem, identified.ordinary.start
-        if not identified.completely_separated:
+        if not identified.has_nothing_to_correct:
             if problem.misclassified and Feature.MISCLASSIFICATION in self.features:
                 return self.over_states(problem, Imputed.of(problem), start, control)
             if problem.model.basis.n_noisy or self.solves_without_error:
@@ -131,7 +135,9 @@ class Method(ABC, Generic[Details]):
     def predictor(self, problem: Problem, true_values: TrueValues | None, coef: Array) -> Predictor:
         """How the fit predicts for noisy rows."""
         true_values = true_values or fit_mixture(problem)
-        return PosteriorAverage(problem.model, true_values, rule_for(true_values, problem, coef))
+        return PosteriorAverage(
+            problem.model, true_values, rule_for(true_values, problem, coef, of_mean=True)
+        )
 
 
 def _ordinary(family: Family, eta: Eta, block: Block) -> Array:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from .._model.binomial import Binomial
 from .._model.first_phase import FirstPhase, Rescaling
 from .._model.problem import Problem
 from .._numerics import batched
@@ -102,15 +103,19 @@ class _SecondPhase:
         )
         return np.sum(np.square(totals), axis=1) + 1e-300
 
-    def _steadying(self, design: Array, power: float) -> Array:
+    def _steadying(self, design: Array, eta: Array, power: float) -> Array:
         """A function of the true terms, which may multiply the scores.
 
         At the power 1 it is the best for the validated rows alone: if y chose them, it gives the
         slopes of an unweighted fit. Calibration can only improve on that.
         """
-        risk = self.problem.model.family.mean(self.coef @ design)
-        chance = np.exp(np.minimum(self.slopes[:-1] @ design, 0))
-        return (chance / (risk + (1 - risk) * np.exp(-self.slopes[-1]))) ** power
+        family = self.problem.model.family
+        mean, logs = family.mean(eta), self.slopes[:-1] @ design
+        if isinstance(family, Binomial):
+            return (
+                np.exp(np.minimum(logs, 0)) / (mean + (1 - mean) * np.exp(-self.slopes[-1]))
+            ) ** power
+        return np.exp(power * np.clip(logs + self.slopes[-1] * mean, -10, 0))
 
     def _fit(self, weights: Array, power: float) -> tuple[Solution, Array, Array, Array]:
         """The solution, each row's influence for a unit of weight, and its leverage.
@@ -119,14 +124,16 @@ class _SecondPhase:
         error that the validated rows happen to lack leaves no residual.
         """
         problem, control, design = self.problem, self.control, self.block.factors
-        own, family = weights[self.places] * self._steadying(design, power), problem.model.family
+        eta, family = self.block.with_offset(self.coef @ design), problem.model.family
+        own = weights[self.places] * self._steadying(design, eta, power)
         parts = zip(problem.groups, problem.by_group(own / own.sum()), strict=True)
         problem = problem.with_groups(replace(group, weights=each) for group, each in parts)
         fit = maximise(problem, family.expansion, control.tol, control.max_iter)
         solution, per_unit = ordinary_solution(problem, fit), np.zeros((len(design), len(weights)))
         per_unit[:, self.places] = solution.influence / weights[self.places]
         curvatures = [
-            g.weights * family.expansion(g.y, fit.coef @ g.factors)[2] for g in problem.groups
+            g.weights * family.expansion(g.y, g.with_offset(fit.coef @ g.factors))[2]
+            for g in problem.groups
         ]
         pulls = np.linalg.pinv(fit.information, hermitian=True) @ design
         reach, flips = batched.dot(design, pulls), pulls * problem.weights
@@ -140,11 +147,9 @@ class _SecondPhase:
         first, family = self.first, self.problem.model.family
         total = np.zeros((len(self.coef), len(first.rows)))
         for chance, design in first.guesses():
-            eta = self.coef @ (design := design[self.kept])
-            score = first.events * family.score(1.0, eta) + (1 - first.events) * family.score(
-                0.0, eta
-            )
-            total += design * (chance * score * self._steadying(design, power))
+            eta = self.coef @ (design := design[self.kept]) + first.offset
+            scores = family.row_scores(first.means, eta) * self._steadying(design, eta, power)
+            total += design * (chance * scores)
         return total
 
     def _calibrated(self, power: float) -> Solution:

@@ -38,7 +38,11 @@ def exponential_expansion(y: Y, eta: Array) -> tuple[Array, Array, Array]:
 
 def corrected_loss(eta: Eta, block: Block) -> tuple[Array, Array, Array]:
     """An unbiased estimate of exp(−margin / 2), and the mean and covariance in its gradient."""
-    s = -sign_of(block.y) / 2
+    return corrected_exponential(eta, block, -sign_of(block.y) / 2)
+
+
+def corrected_exponential(eta: Eta, block: Block, s: float) -> tuple[Array, Array, Array]:
+    """The same for exp(s η)."""
     principal = PrincipalAxes.of(eta, block.error_factor)
     determinant = determinants(principal.bend, s)
     value, gradient = eta.quadratic(block.readings)
@@ -61,6 +65,7 @@ def weighted_corrected_scores(eta: Eta, block: Block) -> Array:
 
 class WeightedCorrectedScore(PlainMethod):
     title, label = "Weighted corrected score", "WCS"
+    kinds = ("Classifier",)
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,

@@ -8,11 +8,14 @@ from scipy import special
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._numerics.batched import Array
+from .._numerics.lattice import Axis
+from .._numerics.multinomial import log_total
 from .._numerics.normal_integral import NormalIntegral
 from .._text import listing
-from .family import Family, Outcome, Y
+from .family import Family, Outcome, Support, Y
 
 _LARGEST_EXPONENT = 700.0
+_CLASSES = Axis(np.arange(2.0), *np.ones((2, 2)))
 
 
 def sign_of(y: Y) -> float:
@@ -25,7 +28,6 @@ class Binomial(Family):
 
     #: F(u) is about Φ(u / normal_scale).
     normal_scale: float
-    support = (0.0, 1.0)
 
     @abstractmethod
     def cdf(self, margin: Array) -> Array:
@@ -68,6 +70,20 @@ class Binomial(Family):
         # One y for a whole block is faster than one a row.
         return [(0.0, np.flatnonzero(used & ~y)), (1.0, np.flatnonzero(used & y))]
 
+    def soft_groups(self, means: Array) -> list[tuple[Y, Array]]:
+        return [(0.0, 1 - means), (1.0, means)]
+
+    def support(self, y: Array) -> Support:
+        return Support(_CLASSES)
+
+    def tabulated(self, outcomes: Axis, eta: Array) -> tuple[Array, Array]:
+        pairs = np.array([self.likelihood(y, eta) for y in outcomes.nodes])
+        chances = np.maximum(pairs[:, 0], 1e-100)
+        return chances, pairs[:, 1] / chances
+
+    def row_scores(self, y: Array, eta: Array) -> Array:
+        return y * self.score(1.0, eta) + (1 - y) * self.score(0.0, eta)
+
     def mean(self, eta: Array) -> Array:
         return self.cdf(eta)
 
@@ -83,6 +99,20 @@ class Binomial(Family):
     def predict(self, eta: Array) -> Array:
         """The log-odds, which keep both classes' probabilities precise."""
         return self.log_cdf(eta) - self.log_cdf(-eta)
+
+    def expected(self, predictions: Array) -> Array:
+        return special.expit(predictions)
+
+    def mixed(self, logs: Array, predictions: Array) -> Array:
+        logs = logs - logs.max(axis=0)
+        event, other = (log_total(logs + LOGIT.log_cdf(side * predictions)) for side in (1, -1))
+        return event - other
+
+    def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
+        return LOGIT.log_likelihood(y, predictions)
+
+    def link_interval(self, mean: Array, reach: Array) -> Array:
+        return special.expit(special.logit(mean) + reach / np.maximum(mean * (1 - mean), 1e-300))
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
         event, other = np.zeros(1), np.zeros(1)
@@ -105,7 +135,7 @@ def _reciprocal_logistic(exponent: Array, numerator: float = 1.0) -> Array:
 
 
 class Logit(Binomial):
-    name = "logit"
+    name, effect = "logit", "odds ratio"
     normal_scale = 1.7
 
     def cdf(self, margin: Array) -> Array:
@@ -140,7 +170,7 @@ class Logit(Binomial):
 
 
 class Probit(Binomial):
-    name = "probit"
+    name, effect, is_ratio = "probit", "probit difference", False
     normal_scale = 1.0
     steepness = 1.7
 

@@ -57,6 +57,8 @@ class Block:
     #: Where some error is not normal: of how many readings each variable's is the mean.
     counts: Array | None = None
     states: States | None = None
+    #: A part of η that has no coefficient.
+    offset: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,7 +74,11 @@ class Block:
             self.regressors[:, index],
             None if self.counts is None else self.counts[:, index],
             self.states and self.states[index],
+            None if self.offset is None else self.offset[index],
         )
+
+    def with_offset(self, eta: Array) -> Array:
+        return eta if self.offset is None else eta + self.offset
 
     def at_levels(self) -> list["Block"]:
         """The rows as they would be with each combination of true levels."""
@@ -103,11 +109,11 @@ def share_error(blocks: Sequence[Block]) -> bool:
     return all(len(b.error) == 1 and (b.error == blocks[0].error).all() for b in blocks)
 
 
-def joined(blocks: Sequence[Block], y: Y) -> Block:
-    """The rows of several blocks, without their states."""
+def joined(blocks: Sequence[Block], y: Y | None = None) -> Block:
+    """The rows of several blocks, without their states. By default each keeps its own y."""
     errors = [np.broadcast_to(b.error, (len(b), *b.error.shape[1:])) for b in blocks]
     return Block(
-        y,
+        np.concatenate([np.broadcast_to(b.y, len(b)) for b in blocks]) if y is None else y,
         np.concatenate([block.rows for block in blocks]),
         np.concatenate([block.weights for block in blocks]),
         np.hstack([block.readings for block in blocks]),
@@ -115,4 +121,6 @@ def joined(blocks: Sequence[Block], y: Y) -> Block:
         np.hstack([block.factors for block in blocks]),
         np.hstack([block.regressors for block in blocks]),
         None if blocks[0].counts is None else np.hstack([np.asarray(b.counts) for b in blocks]),
+        None,
+        None if blocks[0].offset is None else np.hstack([np.asarray(b.offset) for b in blocks]),
     )

@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy import special
 
 from .._numerics.batched import Array
+from .._numerics.lattice import Axis
 from .._numerics.normal_integral import NormalIntegral
 
 #: One value a row, or one number for rows that share their outcome.
@@ -18,6 +21,17 @@ class Outcome:
     y: Array
     #: The labels that 0 and 1 stand for, if y has classes.
     classes: Array | None = None
+    #: The family as fitted to this y's units, if it depends on them.
+    family: "Family | None" = None
+
+
+@dataclass(frozen=True)
+class Support:
+    """The outcomes that a grid sums over."""
+
+    axis: Axis
+    #: Beyond these values of η, the outcome would leave the axis. No row lies there.
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
 
 class Family(ABC):
@@ -25,9 +39,16 @@ class Family(ABC):
 
     name: str
     #: How fast the likelihood turns with η, beside the logistic function. It sizes quadrature.
-    steepness = 1.0
-    #: The outcomes that a grid sums over, in rising order. A family without them has no grid.
-    support: tuple[float, ...]
+    steepness: float = 1.0
+    #: What a change in η is called, and whether it is reported as its exponential.
+    effect: str
+    is_ratio: bool = True
+    #: The methods see (y − centre) / scale, and η in those units.
+    centre: float = 0.0
+    scale: float = 1.0
+    #: Whether y's variance is a parameter of its own; and whether y less η has one law.
+    has_dispersion: bool = False
+    is_location: bool = False
 
     @abstractmethod
     def read(self, y: Array, weights: Array) -> Outcome:
@@ -36,6 +57,10 @@ class Family(ABC):
     @abstractmethod
     def mean(self, eta: Array) -> Array:
         """E[Y | η]."""
+
+    @abstractmethod
+    def support(self, y: Array) -> Support:
+        """For rows with these outcomes."""
 
     @abstractmethod
     def log_likelihood(self, y: Y, eta: Array) -> Array:
@@ -59,6 +84,30 @@ class Family(ABC):
         value = np.exp(self.log_likelihood(y, eta)) + 1e-300
         return value, value * self.score(y, eta)
 
+    def at(self, log_dispersion: float) -> Self:
+        return self
+
+    def dispersion_scores(self, y: Y, eta: Array) -> list[Array]:
+        """The log-likelihood's derivative in the logarithm of the dispersion, if there is one."""
+        return []
+
+    def start(self, y: float) -> float:
+        """An intercept from which to search, given the mean outcome."""
+        return 0.0
+
+    def row_scores(self, y: Array, eta: Array) -> Array:
+        """The score where each row has its own y, or its own mean of y."""
+        return self.score(y, eta)
+
+    def tabulated(self, outcomes: Axis, eta: Array) -> tuple[Array, Array]:
+        """The chance of each outcome, and its score, along a first axis."""
+        y, masses = (
+            each.reshape(-1, *[1] * eta.ndim) for each in (outcomes.nodes, outcomes.weights)
+        )
+        logs = self.log_likelihood(y, eta)
+        chances = masses * np.exp(np.maximum(logs - logs.max(axis=0), -200))
+        return chances / chances.sum(axis=0), self.score(y, eta)
+
     def perfect_fit(self, y: Y) -> Y:
         """+1 or −1 where an infinite η of that sign fits a row perfectly, and 0 elsewhere."""
         return 0.0
@@ -67,9 +116,29 @@ class Family(ABC):
         """The used rows, in the groups that are computed together, each with its outcome."""
         return [(y[used], np.flatnonzero(used))]
 
+    def soft_groups(self, means: Array) -> list[tuple[Y, Array]]:
+        """Outcomes, each with every row's share, whose fit is that of these means of y."""
+        return [(means, np.ones(len(means)))]
+
     def predict(self, eta: Array) -> Array:
         """The prediction for a known η."""
         return self.mean(eta)
+
+    def expected(self, predictions: Array) -> Array:
+        """The mean of y that predictions stand for."""
+        return predictions
+
+    def mixed(self, logs: Array, predictions: Array) -> Array:
+        """The prediction for a mixture, from its parts' and their log weights on a first axis."""
+        return np.sum(special.softmax(logs, axis=0) * predictions, axis=0)
+
+    @abstractmethod
+    def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
+        """About the log chance of y given a prediction, up to what depends on neither."""
+
+    def link_interval(self, mean: Array, reach: Array) -> Array:
+        """mean + reach, made to keep within the range of a mean."""
+        return mean + reach
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
         """The prediction where X has a mixture of normal laws, each with its probability."""

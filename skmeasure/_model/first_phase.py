@@ -38,9 +38,10 @@ class FirstPhase:
     strata: Array
     #: Guesses at the true terms, each with its weight in a row's guess at its score.
     guesses: Callable[[], Iterator[tuple[Array, Array]]]
+    offset: Array | float
     #: The guess at the true outcome.
-    events: Array
-    #: If so, a mask of each recorded class; otherwise it has no rows.
+    means: Array
+    #: If classes are in doubt, a mask of each recorded one; otherwise it has no rows.
     doubtful_classes: Array
     #: Each validated row's pull on its own guess.
     leverage: Array

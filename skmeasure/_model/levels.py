@@ -30,6 +30,8 @@ def states_of(block: Block) -> States:
 def _regrouped(blocks: Iterable[Block]) -> tuple[Block, ...]:
     """One group for each outcome, without the rows that have no weight."""
     weighted = [block[block.weights != 0] for block in blocks]
+    if np.ndim(weighted[0].y):
+        return (joined(weighted),)
     return tuple(joined([b for b in weighted if b.y == y], y) for y in (0.0, 1.0))
 
 
@@ -38,7 +40,7 @@ def unfolded(group: Block, reach: float = 1.0) -> list[Block]:
     if not (states := group.states):
         return [group]
     count, outcomes, _ = states.indicators.shape
-    own = states.recorded * outcomes + int(group.y) * (outcomes - 1)
+    own = states.recorded * outcomes + (int(group.y) if outcomes > 1 else 0)
     recorded = own == np.arange(count * outcomes)[:, None]
     shares = recorded + reach * (states.indicators.reshape(recorded.shape) - recorded)
     pairs = zip(group.at_states(), shares, strict=True)
@@ -63,7 +65,8 @@ class Imputed:
         logs = np.hstack([log_total(states_of(g).log_chances.swapaxes(0, 1)) for g in whole.groups])
         rows = whole.merged()
         read = rows.readings * (np.diagonal(rows.error, 0, 1, 2).T < NO_READING)
-        design = np.vstack([exact, np.clip(read, -_FARTHEST, _FARTHEST), rows.y])
+        y = (rows.y - np.mean(rows.y)) / (2 * np.std(rows.y))
+        design = np.vstack([exact, np.clip(read, -_FARTHEST, _FARTHEST), y])
         some = slice(None, None, 1 + len(rows) // _MOST_ROWS)
         counts = rows.weights[some] * rows.weights[some].sum() / np.sum(rows.weights[some] ** 2)
         coef = fit_latent(design[:, some], logs[:, some], counts, np.full(len(design), _RIDGE))

@@ -13,7 +13,6 @@ from .._numerics.batched import Array
 from .._numerics.multinomial import log_chances, log_total
 from .._numerics.normal_integral import NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
-from .binomial import LOGIT
 from .block import Block
 from .levels import states_of
 from .problem import Model, Problem
@@ -22,6 +21,8 @@ from .true_values import Posterior, TrueValues
 
 #: A spline has kinks and a piece between jumps is not normal, however little η varies.
 _LEAST_FOR_CURVES = 12
+#: No mean turns faster than the probit does, however sharp the likelihood is.
+_MEAN_STEEPNESS = 1.7
 
 
 class Predictor(Protocol):
@@ -52,7 +53,7 @@ class PosteriorAverage:
 
     def integrals(self, coef: Array, block: Block) -> Iterator[tuple[Array, NormalIntegral]]:
         """What each component's integral is multiplied by, so that a constant has the mean 1."""
-        eta = self.model.eta(coef, block.factors)
+        eta = self.model.eta(coef, block)
         pairs = list(posterior_integrals(self.model, self.true_values, eta, block, self.rule))
         chances = softmax([posterior.log_density for posterior, _ in pairs], axis=0)
         if self.model.error_curves:
@@ -85,10 +86,8 @@ class LevelAverage:
         return prior + readings
 
     def predict(self, coef: Array, block: Block) -> Array:
-        odds = np.array([self.given_levels.predict(coef, each) for each in block.at_levels()])
-        joint = self.joint(block)
-        joint -= joint.max(axis=0)
-        return log_total(joint + LOGIT.log_cdf(odds)) - log_total(joint + LOGIT.log_cdf(-odds))
+        parts = np.array([self.given_levels.predict(coef, each) for each in block.at_levels()])
+        return self.model.family.mixed(self.joint(block), parts)
 
 
 def log_evidence(model: Model, predictor: Predictor, block: Block) -> Array:
@@ -114,20 +113,25 @@ def posterior_integrals(
 
 def log_density(model: Model, true_values: TrueValues, block: Block) -> Array:
     """Of the readings given the exact columns, up to a constant."""
-    eta = model.eta(np.zeros(len(block.factors)), block.factors)
+    eta = model.eta(np.zeros(len(block.factors)), block)
     pairs = posterior_integrals(model, true_values, eta, block, FixedRule(least_order(model)))
     return logsumexp([x.log_density + np.log(law.total) for x, law in pairs], axis=0)
 
 
-def rule_for(true_values: TrueValues, problem: Problem, coef: Array) -> FixedRule:
-    """A rule fine enough for the spread of η given the readings, in all but a few rows."""
+def rule_for(
+    true_values: TrueValues, problem: Problem, coef: Array, of_mean: bool = False
+) -> FixedRule:
+    """A rule fine enough for the likelihood, or for the mean, in all but a few rows."""
     average, spreads = PosteriorAverage(problem.model, true_values, FixedRule(3)), []
     for group in problem.groups:
         mixture = average.integrals(coef, group[:: 1 + len(group) // 500])
         variance = sum(p * _roughness(law) for p, law in mixture)
         spreads.append(np.quantile(variance, 0.95) ** 0.5)
     model = problem.model
-    rule = FixedRule.for_spread(max(spreads) * model.family.steepness)
+    steepness = (model.family.at(coef[-1]) if model.has_dispersion else model.family).steepness
+    rule = FixedRule.for_spread(
+        max(spreads) * (min(steepness, _MEAN_STEEPNESS) if of_mean else steepness)
+    )
     for_curves = _LEAST_FOR_CURVES if model.basis.curves else 0
     return FixedRule(max(rule.order, for_curves, least_order(model)))
 

@@ -39,6 +39,8 @@ class Model:
     laws: dict[int, ErrorLaw] = field(default_factory=dict)
     #: The positions, among the regressors, of those that come from error bars.
     bars: tuple[int, ...] = ()
+    #: How many times finer than usual a grid must be, if the family's steepness does not say.
+    fineness: float | None = None
 
     @property
     def is_normal(self) -> bool:
@@ -69,12 +71,18 @@ class Model:
         """Whether rows differ in the coefficient of a product or a curve."""
         return bool((self._membership[1 + self.basis.n_noisy :].sum(axis=1) > 1).any())
 
-    def eta(self, coef: Array, factors: Array) -> Eta:
-        by_function = self._membership * coef
-        linear = 1 + self.basis.n_noisy
-        higher = by_function[linear:]
+    def eta(self, coef: Array, block: Block) -> Eta:
+        by_function, factors = self._membership * coef, block.factors
+        size = 1 + self.basis.n_noisy
+        linear, higher = by_function[:size] @ factors, by_function[size:]
         higher = higher @ factors if self.crosses_curves else higher.sum(axis=1, keepdims=True)
-        return Eta(self.basis, by_function[:linear] @ factors, higher)
+        linear[0] = block.with_offset(linear[0])
+        return Eta(self.basis, linear, higher, float(coef[-1]) if self.has_dispersion else 0.0)
+
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether the last coefficient is the logarithm of that, with a score after the basis's."""
+        return bool(self.function_of[-1] == len(self.basis))
 
     def per_term(self, per_function: Array, factors: Array) -> Array:
         result = per_function[self.function_of]
@@ -123,8 +131,7 @@ class Problem:
 
     def merged(self) -> Block:
         """All the rows as one block, in the order of ``rows``."""
-        groups = self.groups
-        return joined(groups, np.concatenate([np.broadcast_to(g.y, len(g)) for g in groups]))
+        return joined(self.groups)
 
     @cached_property
     def rows(self) -> Array:

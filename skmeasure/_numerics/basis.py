@@ -75,6 +75,8 @@ class Eta:
     linear: Array
     #: Shape (products or curves, rows), or (products or curves, 1) if the rows do not differ.
     higher: Array
+    #: Of the outcome, where that is estimated. It counts as the function after the last.
+    log_dispersion: float = 0.0
 
     @cached_property
     def hessian(self) -> Array:
@@ -109,6 +111,8 @@ class Eta:
 
     def nudged(self, function: int, step: float) -> "Eta":
         """With ``step`` added to one basis function's coefficient."""
+        if function == len(self.basis):
+            return replace(self, log_dispersion=self.log_dispersion + step)
         if function < len(self.linear):
             linear = self.linear.copy()
             linear[function] += step

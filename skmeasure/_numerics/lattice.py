@@ -118,6 +118,12 @@ class Axis:
         runs = np.lib.stride_tricks.sliding_window_view(self.nodes, min(ORDER, len(self))).T
         return runs.copy(), _lagrange_factors(runs)
 
+    def at(self, values: Array) -> Stencil:
+        """For outcomes: two classes are nodes, and numbers are interpolated."""
+        return (
+            Stencil.exactly(values.astype(np.intp), 2) if len(self) == 2 else self.stencil(values)
+        )
+
     def stencil(self, values: Array) -> Stencil:
         runs, factors = self._windows
         first = np.clip(np.searchsorted(self.nodes, values) - ORDER // 2, 0, runs.shape[1] - 1)

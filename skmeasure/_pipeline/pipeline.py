@@ -1,5 +1,6 @@
 """A pipeline whose last step's error and terms are stated for the raw columns."""
 
+from collections.abc import Callable
 from copy import copy
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config, pipeline
 from sklearn.base import BaseEstimator
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.error_models import EXACT
@@ -15,7 +17,7 @@ from .._data.sampling import read_weights
 from .._data.statement import Statement
 from .._data.table import Table, read_table, with_gaps
 from .._docstrings import documented
-from .._estimators.base import MeasurementErrorClassifier
+from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.wrappers import holds_classifier
 from .._numerics.batched import Array
 from .._text import listing
@@ -25,15 +27,19 @@ from .translation import Translation
 #: With more columns than this, only those with an error or a term are traced.
 _TRACE_ALL = 200
 _WRAPPED = (
-    "The last step must be one of skmeasure's classifiers. Put wrappers such as GridSearchCV or "
+    "The last step must be one of skmeasure's estimators. Put wrappers such as GridSearchCV or "
     "CalibratedClassifierCV around the whole pipeline."
 )
+
+
+def _last_step_has(name: str) -> Callable[[Any], bool]:
+    return lambda own: hasattr(own.steps[-1][1], name)
 
 
 class _Receiver(BaseEstimator):
     """Takes the model's place, to receive the rows and the metadata that are routed to it."""
 
-    def __init__(self, model: MeasurementErrorClassifier) -> None:
+    def __init__(self, model: MeasurementErrorEstimator) -> None:
         self.model = model
 
     def get_metadata_routing(self) -> Any:
@@ -55,7 +61,7 @@ class MeasurementPipeline(pipeline.Pipeline):
     Parameters
     ----------
     steps : list of (str, estimator)
-        Named transformers, then one of skmeasure's classifiers.
+        Named transformers, then one of skmeasure's estimators.
     transform_input : list of str, optional
         As in scikit-learn's pipeline.
     memory : str or joblib.Memory, optional
@@ -83,7 +89,7 @@ class MeasurementPipeline(pipeline.Pipeline):
     steps: list[tuple[str, Any]]
 
     def _carries(self) -> bool:
-        return len(self.steps) > 1 and isinstance(self.steps[-1][1], MeasurementErrorClassifier)
+        return len(self.steps) > 1 and isinstance(self.steps[-1][1], MeasurementErrorEstimator)
 
     def __getitem__(self, index: Any) -> Any:
         part = super().__getitem__(index)
@@ -102,6 +108,8 @@ class MeasurementPipeline(pipeline.Pipeline):
     @documented
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit the steps, learn what they do to each column, and fit the model.
+
+        Without metadata routing, ``sample_weight``, ``clusters`` and ``strata`` go to the model.
 
         Returns
         -------
@@ -131,6 +139,9 @@ class MeasurementPipeline(pipeline.Pipeline):
         """Fit all but the model, and return the rows and the arguments that it would get."""
         name, model = self.steps[-1]
         receiver = _Receiver(model)
+        if not get_config()["enable_metadata_routing"]:
+            design = ("sample_weight", "clusters", "strata")
+            params = {f"{name}__{key}" if key in design else key: v for key, v in params.items()}
         own = {"steps": [*self.steps[:-1], (name, receiver)], "memory": None}
         pipeline.Pipeline(**self.get_params(deep=False) | own).fit(_copied(X), y, **params)
         return _read(receiver.rows_), receiver.params_
@@ -204,15 +215,16 @@ class MeasurementPipeline(pipeline.Pipeline):
 
     @documented
     def predict(self, X: Any, **params: Any) -> Array:
-        """Predict the class of noisy rows.
+        """Predict the class, or the mean outcome, of noisy rows.
 
         Returns
         -------
         ndarray of shape (n_rows,)
-            The more probable label.
+            The more probable label, or the mean.
         """
         return self._call("predict", X, **params)
 
+    @available_if(_last_step_has("predict_proba"))
     @documented
     def predict_proba(self, X: Any, **params: Any) -> Array:
         """Predict the probability of each class for noisy rows.
@@ -224,6 +236,7 @@ class MeasurementPipeline(pipeline.Pipeline):
         """
         return self._call("predict_proba", X, **params)
 
+    @available_if(_last_step_has("predict_log_proba"))
     @documented
     def predict_log_proba(self, X: Any, **params: Any) -> Array:
         """Predict the log-probability of each class for noisy rows.
@@ -235,6 +248,7 @@ class MeasurementPipeline(pipeline.Pipeline):
         """
         return self._call("predict_log_proba", X, **params)
 
+    @available_if(_last_step_has("decision_function"))
     @documented
     def decision_function(self, X: Any, **params: Any) -> Array:
         """Predict the log-odds of the event for noisy rows.
@@ -248,12 +262,12 @@ class MeasurementPipeline(pipeline.Pipeline):
 
     @documented
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
-        """Score the predicted classes of noisy rows.
+        """Score the predictions for noisy rows.
 
         Returns
         -------
         float
-            The accuracy.
+            The accuracy, or R².
         """
         if self._carries() and get_config()["enable_metadata_routing"]:
             router = self.get_metadata_routing()
@@ -264,6 +278,7 @@ class MeasurementPipeline(pipeline.Pipeline):
             return self._call("score", X, y, **routed[self.steps[-1][0]].score)
         return self._call("score", X, y, sample_weight=sample_weight, **params)
 
+    @available_if(_last_step_has("predict_proba_exact"))
     @documented
     def predict_proba_exact(self, X: Any) -> Array:
         """Predict the probability of each class for true values in the raw columns.
@@ -275,9 +290,21 @@ class MeasurementPipeline(pipeline.Pipeline):
         """
         return self._call("predict_proba_exact", X)
 
+    @available_if(_last_step_has("predict_exact"))
+    @documented
+    def predict_exact(self, X: Any) -> Array:
+        """Predict the mean outcome for true values in the raw columns.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The outcome model itself.
+        """
+        return self._call("predict_exact", X)
+
     @documented
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Estimate, from noisy rows, the exponential loss on their true values.
+        """Estimate, from noisy rows, the loss on their true values.
 
         Returns
         -------
@@ -355,7 +382,7 @@ def make_pipeline(*steps: Any) -> MeasurementPipeline:
     Parameters
     ----------
     *steps : estimators
-        Transformers, then one of skmeasure's classifiers.
+        Transformers, then one of skmeasure's estimators.
 
     Returns
     -------
@@ -373,6 +400,6 @@ def make_pipeline(*steps: Any) -> MeasurementPipeline:
     >>> round(sm.odds_ratio(pipeline, 0, 1, 0).estimate, 2)
     2.06
     """
-    if not (steps and isinstance(steps[-1], MeasurementErrorClassifier)):
+    if not (steps and isinstance(steps[-1], MeasurementErrorEstimator)):
         raise ValueError(_WRAPPED)
     return MeasurementPipeline(pipeline.make_pipeline(*steps).steps)

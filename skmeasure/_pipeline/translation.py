@@ -12,7 +12,7 @@ from .._data.formula import Factor, StatedTerms
 from .._data.header import Header
 from .._data.readings import read_predictors
 from .._data.sources import Source
-from .._data.statement import Aside, Statement, resolve
+from .._data.statement import OUTCOME, Aside, Statement, resolve
 from .._data.table import PipelineTable, Table, Text
 from .._data.validated import Misclassification
 from .._numerics.batched import Array
@@ -152,6 +152,8 @@ class Translation:
             auxiliary,
             outcome and self._carried(outcome.error.restated(0, 1, outcome.labels), levels),
             chance and chance.name,
+            None if statement.offset is None else auxiliary[statement.offset],
+            OUTCOME in statement.misclassified,
         )
         return resolve(table, ScaledError(error, statement.factor), terms, aside)
 

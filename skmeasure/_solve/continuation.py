@@ -107,7 +107,10 @@ class RootFinder:
                     return None
                 _, jacobian, contributions = equation.linearise(found[0])
                 growth = np.linalg.eigvals(np.linalg.solve(self.start.metric, jacobian)).real
-                if found[1] and (growth.max() >= 0 or _vanishes(equation, jacobian, contributions)):
+                if found[1] and (
+                    growth.max() >= 0
+                    or _vanishes(equation, self.start.dispersion * jacobian, contributions)
+                ):
                     return None
         except (OutOfRegion, np.linalg.LinAlgError):
             return None

@@ -58,19 +58,17 @@ class Equation:
 
 
 def _contributions(model: Model, scores: Scores, coef: Array, block: Block) -> Array:
-    per_function = scores(model.eta(coef, block.factors), block)
+    per_function = scores(model.eta(coef, block), block)
     return model.per_term(per_function * block.weights, block.factors)
 
 
 def _total(model: Model, scores: Scores, coef: Array, block: Block) -> Array:
-    return (
-        model.per_term(scores(model.eta(coef, block.factors), block), block.factors) @ block.weights
-    )
+    return model.per_term(scores(model.eta(coef, block), block), block.factors) @ block.weights
 
 
 def linearised(model: Model, scores: Scores, coef: Array, block: Block) -> tuple[Array, Array]:
     """One difference a basis function serves all its terms, so exact columns cost nothing extra."""
-    eta = model.eta(coef, block.factors)
+    eta = model.eta(coef, block)
     base, weighted = scores(eta, block), block.factors * block.weights
     jacobian = np.zeros((len(coef),) * 2)
     for function in np.unique(model.function_of):

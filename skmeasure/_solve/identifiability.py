@@ -9,6 +9,8 @@ from .._numerics import batched
 from .._numerics.batched import Array
 from .ordinary import OrdinaryFit, maximise
 
+_EXACT, _SLIGHT = 1e-10, 1e-4
+
 
 @dataclass(frozen=True)
 class Identified:
@@ -29,6 +31,12 @@ class Identified:
     rows: Array | None = None
     #: Nothing is left to correct: the noisy terms themselves separate the classes.
     completely_separated: bool = False
+
+    @property
+    def has_nothing_to_correct(self) -> bool:
+        """So too if the terms give y exactly, beside an error too slight to contradict that."""
+        exact = self.ordinary.dispersion < _EXACT and self.problem.mean_error.trace() < _SLIGHT
+        return self.completely_separated or bool(exact)
 
     def apply(self, problem: Problem) -> Problem:
         return problem.restricted(self.kept, self.rows)

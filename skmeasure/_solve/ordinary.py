@@ -1,7 +1,7 @@
 """The fit that takes the readings as true, and the diagnosis of separation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,17 +30,18 @@ class OrdinaryFit:
     n_iter: int
     #: A mask over ``Problem.rows`` of the rows that the terms fit perfectly, if any.
     separated: Array | None = None
+    dispersion: float = 1.0
 
     @property
     def start(self) -> Start:
-        return Start(self.coef, self.information)
+        return Start(self.coef, self.information, self.dispersion)
 
 
 def _evaluate(problem: Problem, expansion: Expansion, coef: Array) -> tuple[float, Array, Array]:
     gradient, information = -problem.penalty * coef, np.diag(problem.penalty)
     objective = 0.5 * gradient @ coef
     for block, design in problem.designs:
-        logs, score, curvature = expansion(block.y, coef @ design)
+        logs, score, curvature = expansion(block.y, block.with_offset(coef @ design))
         objective += block.weights @ logs
         gradient += design @ (block.weights * score)
         information += (design * (block.weights * curvature)) @ design.T
@@ -48,7 +49,10 @@ def _evaluate(problem: Problem, expansion: Expansion, coef: Array) -> tuple[floa
 
 
 def _start(problem: Problem, expansion: Expansion) -> Array:
-    zero, easier = np.zeros(len(problem.penalty)), problem.pilot
+    zero, easier, first = np.zeros(len(problem.penalty)), problem.pilot, problem.groups[0]
+    if np.ndim(first.y):
+        offset = 0.0 if first.offset is None else np.quantile(first.offset, 0.9)
+        zero[0] = problem.model.family.start(float(np.mean(first.y))) - offset
     if problem.gram.max() > _WILD:
         tame = np.concatenate([np.abs(design).max(axis=0) < _WILD for _, design in problem.designs])
         if not tame.all() and all(mask.any() for mask in problem.by_group(tame)):
@@ -64,6 +68,17 @@ def maximise(
     problem: Problem, expansion: Expansion, tol: float = 1e-8, max_iter: int = MAX_ITER
 ) -> OrdinaryFit:
     """Newton's method with step halving."""
+    fit, family = _newton(problem, expansion, tol, max_iter), problem.model.family
+    if not np.ndim(problem.groups[0].y):
+        return fit
+    scores = (
+        (b, family.score(b.y, b.with_offset(fit.coef @ design))) for b, design in problem.designs
+    )
+    squares = sum(block.weights @ own**2 for block, own in scores)
+    return replace(fit, dispersion=max(squares / fit.information[0, 0], 1e-12))
+
+
+def _newton(problem: Problem, expansion: Expansion, tol: float, max_iter: int) -> OrdinaryFit:
     coef = _start(problem, expansion)
     objective, gradient, information = _evaluate(problem, expansion, coef)
     for iteration in range(1, max_iter + 1):
@@ -76,7 +91,7 @@ def maximise(
                 return OrdinaryFit(coef, information, Status.SEPARATED, iteration, gains > 1e-3)
         for _ in range(50):
             trial = _evaluate(problem, expansion, coef + step)
-            if trial[0] >= objective - 1e-13:
+            if trial[0] >= objective - 1e-13 * max(1, abs(objective)):
                 break
             step /= 2
         coef, (objective, gradient, information) = coef + step, trial
@@ -97,7 +112,11 @@ def ordinary_solution(problem: Problem, fit: OrdinaryFit) -> Solution:
     inverse = np.linalg.pinv(fit.information, rtol=1e-15, hermitian=True)
     shrink = (problem.penalty * fit.coef)[:, None]
     influence = [
-        inverse @ (block.weights * (family.score(block.y, fit.coef @ design) * design - shrink))
+        inverse
+        @ (
+            block.weights
+            * (family.score(block.y, block.with_offset(fit.coef @ design)) * design - shrink)
+        )
         for block, design in problem.designs
     ]
     return Solution(

@@ -63,7 +63,9 @@ def refine(
     The rule is chosen on the small pilot problem, so all the rows are solved only once.
     """
     finder, rule, root = RootFinder(start, control), FixedRule(_FIRST_ORDER), None
-    naive_errors = np.sqrt(np.diag(np.linalg.pinv(start.information)) / problem.effective_size)
+    naive_errors = np.sqrt(
+        np.diag(np.linalg.pinv(start.information)) * start.dispersion / problem.effective_size
+    )
     # A spline's kinks make further digits dear.
     most = np.inf if problem.model.basis.curves else 1e-4
     allowed, sample = np.minimum(_QUADRATURE_TOL * naive_errors, most), problem.pilot

@@ -32,6 +32,8 @@ class Start:
 
     coef: Array
     information: Array
+    #: The variance of the ordinary score over its information. It is 1 for classes.
+    dispersion: float = 1.0
 
     @cached_property
     def metric(self) -> Array:

@@ -123,6 +123,13 @@ def variables_of(model: Any, column: Column) -> set[int]:
     return set(settings_at(model, column, source.levels[0]))
 
 
+def is_flag(model: Any, variable: Variable) -> bool:
+    """Whether it takes two values only, which gives it the largest spread that its range allows."""
+    last, j = final_step(model), variable.position
+    low, high = last.variable_ranges_[:, j] - last.variable_means_[j]
+    return bool(np.isclose(last._fit.encoder.terms.scale[j] ** 2, -low * high, atol=0))
+
+
 def true_sd(model: Any, variable: Variable) -> float:
     """In the user's units."""
     last, j = final_step(model), variable.position

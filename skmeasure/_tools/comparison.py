@@ -12,7 +12,7 @@ from .._estimators.messages import quietly
 from .._estimators.parameters import require_jobs
 from ..exceptions import NoSolutionError
 from ..report import Report
-from .models import estimates_of, final_step, fitted_copy, task
+from .models import dropped_design, estimates_of, final_step, fitted_copy, task
 
 _NUMBERS = ("estimate", "se", "lower", "upper")
 
@@ -94,7 +94,10 @@ def compare(
     require_jobs(n_jobs)
     if not isinstance(models, Mapping):
         listed = [models] if hasattr(models, "fit") else list(models)
-        names = [type(final_step(model)).__name__.removesuffix("Classifier") for model in listed]
+        names = [
+            type(final_step(model)).__name__.removesuffix(final_step(model)._kind)
+            for model in listed
+        ]
         labels = [
             f"{name} {names[: j + 1].count(name)}" if names.count(name) > 1 else name
             for j, name in enumerate(names)
@@ -108,4 +111,13 @@ def compare(
     )
     by_method = dict(zip(models, fits, strict=True))
     footer = [f"Intervals are {100 * level:g}%.", *notes("method", by_method.items())]
-    return Report([], tabulate(["method"], by_method, level), footer, n_labels=2)
+    header = [
+        line
+        for model in models.values()
+        for line in dropped_design(
+            model, sample_weight=sample_weight, clusters=clusters, strata=strata
+        )
+    ]
+    return Report(
+        list(dict.fromkeys(header)), tabulate(["method"], by_method, level), footer, n_labels=2
+    )

@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from .._docstrings import documented
-from .._model.binomial import Logit
+from .._model.binomial import Binomial, Probit
+from .._model.family import Family
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from ..error_statements import Column
@@ -63,20 +64,20 @@ def effect_curve(
     at: Mapping[Column, Any] | None = None,
     level: float = 0.95,
 ) -> Report:
-    """Give a fitted model's probability of the event, or its odds ratio, along one true covariate.
+    """Give the risk, the mean outcome or the effect against a reference along a true covariate.
 
     Parameters
     ----------
     values : sequence of float, optional
         True values. By default, 100 points across the training range, and any cuts.
     reference : float, optional
-        A true value against which to give the odds ratio, in place of the probability.
+        A true value against which to give the odds ratio, the rate ratio or the difference.
 
     Returns
     -------
     Report
-        With the columns value, probability, lower and upper; with a reference, estimate stands for
-        probability. The band is pointwise.
+        With the columns value, probability, lower and upper. With a reference or a regressor, the
+        second is called estimate. The band is pointwise, and any offset is zero.
 
     Examples
     --------
@@ -98,21 +99,35 @@ def effect_curve(
 
     def ratios(some: Array, member: Any) -> Wald:
         points = points_at(member, column, [*some, reference], at)
-        return log_odds_contrast(
-            member, points, np.hstack([np.eye(len(some)), -np.ones((len(some), 1))])
-        )
+        return _contrast(member, points, np.hstack([np.eye(len(some)), -np.ones((len(some), 1))]))
 
     quantity, batches = predictor if reference is None else ratios, gen_batches(len(values), _BATCH)
     each = [pooled(model, partial(quantity, values[batch])) for batch in batches]
     found = np.hstack([[wald.estimates, *wald.interval(level).T] for wald in each])
     band = f"along true {variable.name}, with a pointwise {100 * level:g}% band."
-    if reference is None:
-        middle, lower, upper = final_step(first)._fit.encoder.model.link.cdf(found)
-        columns = {"value": values, "probability": middle, "lower": lower, "upper": upper}
-        return Report([f"P(event) {band}"], columns)
-    middle, lower, upper = ratio_of(found)
-    columns = {"value": values, "estimate": middle, "lower": lower, "upper": upper}
-    return Report([f"Odds ratio against {reference:g}, {band}"], columns)
+    family = final_step(first)._fit.encoder.family
+    if reference is not None:
+        name, title = "estimate", f"{effect_name(family).capitalize()} against {reference:g},"
+        found = ratio_of(found) if is_ratio(family) else found
+    else:
+        name, title = (
+            ("probability", "P(event)")
+            if isinstance(family, Binomial)
+            else ("estimate", "Mean outcome")
+        )
+        found = family.mean(found)
+    return Report(
+        [f"{title} {band}"], {"value": values, name: found[0], "lower": found[1], "upper": found[2]}
+    )
+
+
+def is_ratio(family: Family) -> bool:
+    """Classes are compared by their odds, whatever the link."""
+    return family.is_ratio or isinstance(family, Binomial)
+
+
+def effect_name(family: Family) -> str:
+    return "odds ratio" if isinstance(family, Binomial) else family.effect
 
 
 def along(model: Any, variable: Variable, count: int = 100) -> Array:
@@ -129,15 +144,16 @@ def ratio_of(logs: Array) -> Array:
         return np.exp(logs)
 
 
-def log_odds_contrast(model: Any, points: Array, weights: Array) -> Wald:
-    """Weighted sums of the log-odds at these points; under the probit, by the delta method."""
+def _contrast(model: Any, points: Array, weights: Array) -> Wald:
+    """Weighted sums of η at these points; under the probit, of the log-odds."""
     last = final_step(model)
-    design, link = last._fit.design(points.T), last._fit.encoder.model.link
+    design, family = last._fit.design(points.T), last._fit.encoder.family
+    if not isinstance(family, Probit):
+        return last._contrast(weights @ design.T)
     eta = last._fit.coef @ design
-    slopes = link.log_cdf_slope(eta) + link.log_cdf_slope(-eta)
-    slopes = np.ones(len(eta)) if isinstance(link, Logit) else slopes
+    slopes = family.log_cdf_slope(eta) + family.log_cdf_slope(-eta)
     return replace(
-        last._contrast((weights * slopes) @ design.T), estimates=weights @ link.predict(eta)
+        last._contrast((weights * slopes) @ design.T), estimates=weights @ family.predict(eta)
     )
 
 
@@ -175,10 +191,14 @@ def odds_ratio(
     >>> round(sm.odds_ratio(model, 0, 1, 0).estimate, 2)
     2.06
     """
+    if not isinstance(final_step(members(model)[0])._fit.encoder.family, Binomial):
+        raise TypeError(
+            "A regressor has no odds. Use effect_table, or effect_curve with a reference."
+        )
 
     def ratio(member: Any) -> Wald:
         points = points_at(member, column, [value, reference], at)
-        return log_odds_contrast(member, points, np.array([[1.0, -1.0]]))
+        return _contrast(member, points, np.array([[1.0, -1.0]]))
 
     wald = pooled(model, ratio)
     return Effect(*ratio_of(np.append(wald.estimates, wald.interval(level))).tolist())

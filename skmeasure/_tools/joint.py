@@ -149,7 +149,9 @@ def _test(each: list[Wald], linearized: bool) -> tuple[float, float, float]:
         within = 1 / (1 / within + 1 / imputed)
     scaled, sds = wald.estimates / np.sqrt(wald.variances), np.sqrt(wald.variances)
     correlation = covariance / np.outer(sds, sds)
-    if np.linalg.eigvalsh(correlation)[0] < 1e-13:
+    if np.linalg.eigvalsh(correlation)[0] < 1e-13 or (
+        not linearized and size - 1 > np.max(each[0].df)
+    ):
         raise ValueError(f"The design has too few units to test {size} terms at once. Test fewer.")
     statistic = factor * float(scaled @ np.linalg.solve(correlation, scaled))
     # One term's interval may be skewed, and its test agrees with that.

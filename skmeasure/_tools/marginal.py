@@ -4,16 +4,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from .._checks import read_waived, refusal
+from .._checks.rows import misaligned
 from .._data.sampling import read_sampling
 from .._docstrings import documented
 from .._inference.marginal import Intervention
 from .._inference.rubin import combined
+from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from ..error_statements import Column
 from ..report import Report
-from .columns import locate, rows_for, settings_at, source_of
+from .columns import Variable, is_flag, locate, rows_for, settings_at, source_of, value_range
 from .effects import along
 from .models import final_step
 from .pooling import members
@@ -32,7 +34,7 @@ def marginal_curve(
     strata: Any = None,
     level: float = 0.95,
 ) -> Report:
-    """Give the mean risk of the rows in X if all had each true value of one covariate.
+    """Give the mean risk, or outcome, of the rows in X if all had each true value of one covariate.
 
     The other columns stay as they are, and those with an error are averaged over their true values.
     The intervals include the coefficients' error, with the estimated measurement error, and the
@@ -66,7 +68,7 @@ def marginal_curve(
     fits = members(model)
     source = source_of(fits[0], column)[0]
     if values is None:
-        values = source.levels or along(fits[0], locate(fits[0], column), 25)
+        values = source.levels or _across(fits[0], locate(fits[0], column))
     values = np.atleast_1d(values).tolist()
     several = len(fits) > 1 and isinstance(X, list | tuple) and np.ndim(X[0]) == 2
     if several and len(X) != len(fits):
@@ -82,13 +84,19 @@ def marginal_curve(
         ]
     )
     middle, (lower, upper) = wald.estimates, wald.interval(level).T
+    family = final_step(fits[0])._fit.encoder.family
     if reference is None:
-        # The interval is symmetric in the log-odds, and so stays within 0 and 1.
-        reach = (np.array([lower, upper]) - middle) / np.maximum(middle * (1 - middle), 1e-300)
-        lower, upper = special.expit(special.logit(middle) + reach)
-    what = "Mean risk" if reference is None else f"Mean risk, less that at {reference},"
+        lower, upper = family.link_interval(middle, np.array([lower, upper]) - middle)
+    classes = getattr(final_step(fits[0]), "classes_", None)
+    what = "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
+    what += "" if reference is None else f", less that at {reference},"
     header = f"{what} if every row had this true {source.name}, with {100 * level:g}% intervals."
     return Report([header], {"value": values, "estimate": middle, "lower": lower, "upper": upper})
+
+
+def _across(model: Any, variable: Variable) -> Array:
+    ends = np.array(value_range(model, variable))
+    return ends.round(12) if is_flag(model, variable) else along(model, variable, 25)
 
 
 def _risks(
@@ -96,25 +104,33 @@ def _risks(
 ) -> Wald:
     last = final_step(model)
     fit, table = last._fit, last._new_rows(rows_for(model, X))
-    if fit.weighted and design["sample_weight"] is None:
+    if (finding := misaligned(table.index, design)) and "alignment" not in read_waived(last.waive):
+        raise refusal("alignment", finding, ["alignment"])
+    weighted = "sample_weight" in fit.design_given
+    if weighted and design["sample_weight"] is None:
         raise ValueError(
             "The fit had weights, so the rows of X may not stand for equal numbers. Pass "
             "sample_weight, with any clusters and strata; or sample_weight=1 if they do."
         )
     sampling = read_sampling(table.shape[0], **design)
-    if last.cov_type == "frequency" and fit.weighted:
+    if last.cov_type == "frequency" and weighted:
         counts = np.broadcast_to(design["sample_weight"], table.shape[0])
         sampling = replace(sampling, weighted=False, subjects=np.maximum(counts, 1.0))
     settings = [settings_at(model, column, value) for value in values]
     if not (settings and np.isfinite([list(each.values()) for each in settings]).all()):
         raise ValueError("marginal_curve needs one or more values, all finite.")
+    table = table.take(sampling.stand_ins)
     readings = last._read(table, sampling.weights > 0, last._takes_gaps)
     intervention = Intervention(fit, readings, sampling.weights, frozenset(settings[0]))
     risks, gradients = map(np.array, zip(*map(intervention.risks, settings), strict=True))
+    risks = fit.units.centre + fit.units.scale * risks
     if less_last:
         risks, gradients = risks[:-1] - risks[-1], gradients[:-1] - gradients[-1]
     means = risks @ sampling.weights
     rows = sampling.deviations((risks - means[:, None]) * sampling.weights)
-    # The model's residuals are uncorrelated with the rows' risks, so the two parts add.
-    wald = last._contrast(gradients)
-    return replace(wald, estimates=means, covariance=wald.covariance + rows @ rows.T)
+    wald, sampled = last._contrast(gradients), rows @ rows.T
+    shared = intervention.shared_error(risks, gradients)
+    # The two parts can cancel, though not by more than the linear guess at that can show.
+    limit = 0.49 * np.diag(wald.covariance + sampled)
+    shared *= np.minimum(1, limit / (np.abs(np.diag(shared)) + 1e-300)).min()
+    return replace(wald, estimates=means, covariance=wald.covariance + sampled + shared + shared.T)

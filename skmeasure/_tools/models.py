@@ -9,7 +9,7 @@ from joblib import delayed
 from sklearn import config_context, get_config, pipeline
 from sklearn.base import clone
 
-from .._estimators.base import MeasurementErrorClassifier
+from .._estimators.base import MeasurementErrorEstimator
 from .._numerics.batched import Array
 
 
@@ -17,9 +17,9 @@ def final_step(model: Any) -> Any:
     """The classifier at the end of a pipeline, or the model itself."""
     if isinstance(model, pipeline.Pipeline):
         return final_step(model[-1])
-    if not isinstance(model, MeasurementErrorClassifier):
+    if not isinstance(model, MeasurementErrorEstimator):
         raise TypeError(
-            "This needs one of skmeasure's classifiers, or a pipeline that ends in one; got "
+            "This needs one of skmeasure's estimators, or a pipeline that ends in one; got "
             f"{type(model).__name__}. After a search, pass its best_estimator_."
         )
     return model
@@ -29,6 +29,18 @@ def fitted_copy(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
     """Weights and clusters go to the final step, whatever metadata routing would do."""
     with config_context(enable_metadata_routing=False):
         return clone(model).fit(X, y, **addressed(model, **fit_params))
+
+
+def dropped_design(model: Any, **design: Any) -> list[str]:
+    """A line for a report whose refits lack some of what the model itself was fitted with."""
+    last = final_step(model)
+    given = last._fit.design_given if last.__sklearn_is_fitted__() else ()
+    if not (lacking := [name for name in given if design[name] is None]):
+        return []
+    return [
+        f"The model was fitted with {' and '.join(lacking)}, but these refits were not. Pass them "
+        "again."
+    ]
 
 
 def task(function: Callable[..., Any]) -> Any:

@@ -59,13 +59,13 @@ class PooledModel:
 
     @property
     def intercept_(self) -> Array:
-        """The mean of the fits' intercepts, with shape (1,)."""
-        return self._wald.estimates[:1]
+        """The mean of the fits' intercepts, in their shape."""
+        return np.mean([final_step(model).intercept_ for model in self.models], axis=0)
 
     @property
     def coef_(self) -> Array:
-        """The mean of their coefficients, with shape (1, n_terms)."""
-        return self._wald.estimates[None, 1:]
+        """The mean of their coefficients, in their shape."""
+        return np.mean([final_step(model).coef_ for model in self.models], axis=0)
 
     @property
     def covariance_(self) -> Array:
@@ -170,7 +170,12 @@ def pool(models: Iterable[Any]) -> PooledModel:
         parts = {
             "methods": (type(first).__name__, type(last).__name__),
             "links": (first._fit.encoder.family.name, last._fit.encoder.family.name),
-            "classes": (first.classes_.tolist(), last.classes_.tolist()),
+            "classes": tuple(list(getattr(each, "classes_", ())) for each in (first, last)),
+            "numbers of rows": (first._fit.n_rows, last._fit.n_rows),
+            "designs": tuple((each.cov_type, *each._fit.design_given) for each in (first, last)),
+            "errors": tuple(
+                repr((each.error_variance, each.outcome_error)) for each in (first, last)
+            ),
             "levels": (first.levels_, last.levels_),
             "terms": (first.term_names_, last.term_names_),
         }

@@ -25,7 +25,7 @@ from ..error_statements import Reference, Reliability, Replicates, ScaledError, 
 from ..exceptions import MeasurementWarning, NoSolutionError
 from ..report import Report
 from .comparison import try_fit
-from .models import addressed, estimates_of, final_step, fitted_copy, task
+from .models import addressed, dropped_design, estimates_of, final_step, fitted_copy, task
 
 #: Failed refits beyond this fraction could hide most of the spread.
 _MOST_FAILED = 0.025
@@ -50,6 +50,8 @@ class BootstrapResult:
         The degrees of freedom of the fit.
     factor : float, default=1
         What the refits' variance falls short by: G / (G − 1) for G clusters without strata.
+    notes : tuple of str, default=()
+        Lines for the summary.
 
     Examples
     --------
@@ -68,6 +70,7 @@ class BootstrapResult:
     failures: dict[str, int]
     df: float | Array = np.inf
     factor: float = 1.0
+    notes: tuple[str, ...] = ()
 
     @property
     def n_failed(self) -> int:
@@ -114,7 +117,10 @@ class BootstrapResult:
         lower, upper = self.conf_int(level).T
         columns = {"term": self.terms, "estimate": self.estimates, "se": self.standard_errors}
         return Report(
-            [f"Bootstrap: {len(self.samples)} resamples, of which {self.n_failed} failed."],
+            [
+                *self.notes,
+                f"Bootstrap: {len(self.samples)} resamples, of which {self.n_failed} failed.",
+            ],
             {**columns, "lower": lower, "upper": upper},
             [f"Percentile intervals are {100 * level:g}%."]
             + [f"{count} failed: {cause}" for cause, count in self.failures.items()],
@@ -170,6 +176,7 @@ def bootstrap(
     require(is_count(n_resamples, 2), "n_resamples", n_resamples, "an integer, 2 or more")
     require_jobs(n_jobs)
     seeds = check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
+    notes = dropped_design(model, sample_weight=sample_weight, clusters=clusters, strata=strata)
     model = _seeded(model, seeds[0])
     original = final_step(
         fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata)
@@ -211,7 +218,9 @@ def bootstrap(
     terms, df, factor = ["intercept", *original.term_names_], original.degrees_of_freedom_, 1.0
     if strata is None and clusters is not None:
         factor = sampling.n_clusters / (sampling.n_clusters - 1)
-    return BootstrapResult(terms, estimates_of(original), samples, dict(failures), df, factor)
+    return BootstrapResult(
+        terms, estimates_of(original), samples, dict(failures), df, factor, tuple(notes)
+    )
 
 
 def _seeded(model: Any, seed: int) -> Any:

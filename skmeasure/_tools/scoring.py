@@ -28,7 +28,7 @@ def corrected_loss_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = N
     Returns
     -------
     float
-        Minus the mean of exp(−(y − ½) η), or ``-inf`` where no unbiased estimate exists.
+        Minus the model's ``corrected_loss``, or ``-inf`` where no unbiased estimate exists.
 
     References
     ----------
@@ -52,7 +52,7 @@ def corrected_loss_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = N
         X = estimator[:-1].transform(X) if len(estimator) > 1 else X
         return corrected_loss_scorer(estimator[-1], X, y, sample_weight)
     raise TypeError(
-        "corrected_loss_scorer takes one of skmeasure's classifiers, a pipeline that ends in "
+        "corrected_loss_scorer takes one of skmeasure's estimators, a pipeline that ends in "
         f"one, or a search over either; got {type(estimator).__name__}."
     )
 

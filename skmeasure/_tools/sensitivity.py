@@ -15,7 +15,7 @@ from ..error_statements import Column, Misclassified, ScaledError
 from ..exceptions import NoSolutionError
 from ..report import Report
 from .comparison import notes, tabulate, try_fit
-from .models import addressed, final_step, task
+from .models import addressed, dropped_design, final_step, task
 
 _HALVINGS = 5
 _SCALES = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)
@@ -74,6 +74,8 @@ def sensitivity(
     require_jobs(n_jobs)
     last, intervals = final_step(model), f"Intervals are {100 * level:g}%."
 
+    dropped = dropped_design(model, sample_weight=sample_weight, clusters=clusters, strata=strata)
+
     def fitting(copy: Any) -> Any:
         return task(try_fit)(
             copy, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata
@@ -85,7 +87,7 @@ def sensitivity(
         name, models = _grid(model, column, sensitivities, specificities)
         by_pair = dict(zip(models, Parallel(n_jobs)(map(fitting, models.values())), strict=True))
         return Report(
-            [f"The sensitivity and specificity are those of {name}."],
+            [*dropped, f"The sensitivity and specificity are those of {name}."],
             tabulate(["sensitivity", "specificity"], by_pair, level),
             [intervals, *notes("at", by_pair.items())],
             n_labels=3,
@@ -103,7 +105,8 @@ def sensitivity(
 
     fits = Parallel(n_jobs)(map(fit_at, ordered))
     header = [
-        "The scale multiplies the stated error variance, and any chance of misclassification."
+        *dropped,
+        "The scale multiplies the stated error variance, and any chance of misclassification.",
     ]
     failures = [j for j, fit in enumerate(fits) if isinstance(fit, NoSolutionError)]
     if failures:

@@ -45,7 +45,7 @@ def agreement(model: Any, X: Any, column: Column, y: Any) -> Agreement:
             f"{variable.name!r} has no sub-study. This needs Replicates, Validation or Reference."
         )
     table = last._new_rows(rows_for(model, X))
-    events = parameters.standards[0, -1] if y is None else np.ravel(y) == last.classes_[1]
+    events = parameters.standards[0, -1] if y is None else last._held_out_outcomes(y)
     rows, j = (
         Rows.of(last._read(table, gaps=True), events).with_outside(),
         statement.noisy.index(source),

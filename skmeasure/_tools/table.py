@@ -12,14 +12,15 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .._docstrings import documented
-from .._model.binomial import Logit
+from .._estimators.summary import awkward
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._pipeline.pipeline import MeasurementPipeline
+from .._text import listing
 from ..curves import Steps
 from ..error_statements import Column
 from ..report import Report, p_value_text
-from .columns import locate, predictors, settings_at, source_of, true_sd, variables_of
+from .columns import is_flag, locate, predictors, settings_at, source_of, true_sd, variables_of
 from .effects import ratio_of
 from .models import final_step
 from .pooling import as_naive, members, pooled
@@ -55,6 +56,11 @@ def _rounded(value: float, scale: float) -> float:
     return round(float(value), 1 - int(np.floor(np.log10(abs(scale) or 1)))) + 0.0
 
 
+def _band(interval: str) -> str:
+    low, high = interval[1:-1].split(", ")
+    return f"{low} or more" if high == "inf" else f"{low} to under {high}"
+
+
 def _quantity(fits: tuple[Any, ...], name: str, key: Any, step: Any) -> Predictor:
     model, last = fits[0], final_step(fits[0])
     variable, terms = locate(model, key), last._fit.encoder.terms
@@ -71,7 +77,7 @@ def _quantity(fits: tuple[Any, ...], name: str, key: Any, step: Any) -> Predicto
     elif step is None and curve and isinstance(curve.stated, Steps):
         labels = [f"{name}{label[label.rindex('[') :]}" for label in curve.names]
         rows = [
-            (label, label.removeprefix(name), cut)
+            (label, _band(label.removeprefix(name)), cut)
             for label, cut in zip(labels, curve.jumps, strict=True)
         ]
         return own(ends[0], f"under {curve.jumps[0]:g}", rows)
@@ -84,14 +90,10 @@ def _quantity(fits: tuple[Any, ...], name: str, key: Any, step: Any) -> Predicto
                 f"per for {name!r} must be a number that is not zero, 'sd', or a list of values "
                 f"with the reference first; got {step!r}."
             )
-        is_flag = step is None and np.allclose(ends, _FLAG) and np.isclose(sd**2, mean * (1 - mean))
-        start = _rounded(float(mean), 5 * sd) if is_curved else 0.0 if is_flag else float(mean)
+        flag = step is None and np.allclose(ends, _FLAG) and is_flag(model, variable)
+        start = _rounded(float(mean), 5 * sd) if is_curved else 0.0 if flag else float(mean)
         words = (
-            f"per SD ({size:.3g})"
-            if step == "sd"
-            else "1 against 0"
-            if is_flag
-            else f"per {size:g}"
+            f"per SD ({size:.3g})" if step == "sd" else "1 against 0" if flag else f"per {size:g}"
         )
         return own(start, "", [(name, words + f" from {start:g}" * is_curved, start + float(size))])
     rows = [
@@ -180,7 +182,7 @@ def effect_table(
     at: Mapping[Column, Any] | None = None,
     level: float = 0.95,
 ) -> Report:
-    """Tabulate each predictor's odds ratios, with intervals, beside the naive ones.
+    """Tabulate each predictor's odds ratios, rate ratios or differences, beside the naive ones.
 
     A slope has one row, and a category one for each level but its reference. A spline or a square
     has rows for an SD either side of the mean, since its own coefficients are not odds ratios. An
@@ -229,7 +231,7 @@ def effect_table(
         pooled(each, partial(_estimates, found, rows, at or {}))
         for each in (model, as_naive(model))
     )
-    is_ratio = isinstance(last._fit.encoder.family, Logit)
+    is_ratio, kind = last._fit.encoder.family.is_ratio, last._fit.encoder.family.effect
     numbers = np.array(
         [each for wald in (ours, naive) for each in (wald.estimates, *wald.interval(level).T)]
     )
@@ -242,11 +244,18 @@ def effect_table(
         "p_value": ours.p_values(),
         **dict(zip(("naive", "naive_lower", "naive_upper"), numbers[3:], strict=True)),
     }
-    kind = "odds ratio" if is_ratio else "probit difference"
     header = [*dict.fromkeys(note for fit in fits for note in final_step(fit).notes_)]
-    footer = [f"{last._description.header[0]}. The naive fit ignores the measurement error."]
+    footer = [f"{last._description.header[0]}.", *last._description.header[1:]]
     footer += [f"Pooled over {len(fits)} imputed tables."] * (len(fits) > 1)
-    footer += [line for line in last._description.footer if line.startswith("Ridge penalty")]
+    footer += [
+        line
+        for line in last._description.footer
+        if line.startswith(("Ridge penalty", "Intervals and tests"))
+    ]
+    if is_ratio and (names := awkward(columns["term"], ours)):
+        footer.append(
+            f"The step of {listing(names)} is too large or too small to read. Choose one with per=."
+        )
     if pairs:
         footer.append(
             f"A product's row is the {'ratio' if is_ratio else 'difference'} of one column's "

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._data.study import on_one_scale
 from .._docstrings import documented
 from .._numerics.batched import Array
 from .._text import listing
 from .._tools.columns import locate, rows_for
-from .._tools.effects import along, effect_curve
+from .._tools.effects import along, effect_curve, effect_name
 from .._tools.models import final_step
 from .._tools.pooling import as_naive, members
 from .._tools.table import effect_table
@@ -42,6 +43,8 @@ class EffectCurveDisplay(Display):
         The value against which they are odds ratios, drawn on a logarithmic axis.
     rug : ndarray, optional
         Readings to mark along the axis.
+    label : str, default="probability of the event"
+        What the curve is. A ratio has a logarithmic axis.
 
     Examples
     --------
@@ -59,6 +62,7 @@ class EffectCurveDisplay(Display):
     naive: Report
     reference: float | None = None
     rug: Array | None = None
+    label: str = "probability of the event"
 
     @classmethod
     @documented
@@ -98,41 +102,58 @@ class EffectCurveDisplay(Display):
             The drawn display.
         """
         first, rug = members(model)[0], None
-        variable = locate(first, column)
+        variable, last = locate(first, column), final_step(first)
+        j, terms = variable.position, last._fit.encoder.terms
         if unknown := set(fit_params) - {"sample_weight", "clusters", "strata"}:
             raise TypeError(f"from_estimator got unexpected arguments: {listing(sorted(unknown))}.")
         if reference is not None:
-            readings = final_step(first).readings(rows_for(first, X))[:, variable.position]
+            readings = last.readings(rows_for(first, X))[:, j]
             readings = np.sort(variable.to_user(readings[np.isfinite(readings)]))
+            whole = np.append(along(first, variable, 400), reference)
+            low, high = np.quantile(readings, [0.005, 0.995])
+            # A two-phase fit's reading may be on a scale of its own.
+            alike = on_one_scale(
+                variable.to_model(readings), last.variable_means_[j], terms.scale[j]
+            )
             if values is None:
-                low, high = np.quantile(readings, [0.005, 0.995])
-                values = np.append(along(first, variable, 400), reference)
-                values = np.sort(
-                    values[(min(low, reference) <= values) & (values <= max(high, reference))]
-                )
-            rug = readings[:: 1 + len(readings) // _RUG_ROWS]
-            rug = rug[(np.min(values) <= rug) & (rug <= np.max(values))]
+                inside = (min(low, reference) <= whole) & (whole <= max(high, reference))
+                values = np.sort(whole[inside | (not alike)])
+            if alike:
+                rug = readings[:: 1 + len(readings) // _RUG_ROWS]
+                rug = rug[(np.min(values) <= rug) & (rug <= np.max(values))]
         corrected, plain = (
             effect_curve(each, column, values, reference=reference, at=at, level=level)
             for each in (model, as_naive(model))
         )
-        return cls(variable.name, corrected, plain, reference, rug).plot(ax)
+        family = last._fit.encoder.family
+        label = "probability of the event" if "probability" in corrected.columns else "mean outcome"
+        label = label if reference is None else f"{effect_name(family)} against {reference:g}"
+        owners = ({terms.parents[f] for f in term} for term in terms.products)
+        if not at and any(j in own and len(own) > 1 for own in owners):
+            label += "\n(other columns at their means)"
+        return cls(variable.name, corrected, plain, reference, rug, label).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
-        values, middle = (
-            self.corrected["value"],
-            "probability" if self.reference is None else "estimate",
+        values, middle = self.corrected["value"], list(self.corrected.columns)[1]
+        ax.plot(values, self.naive[middle], color=NAIVE, ls="--", label="naive")
+        # Two shaded bands would merge into one grey.
+        ax.plot(
+            values,
+            np.transpose([self.naive["lower"], self.naive["upper"]]),
+            color=NAIVE,
+            ls=":",
+            lw=0.9,
         )
-        band(ax, values, self.naive, middle, color=NAIVE, ls="--", label="naive")
         band(ax, values, self.corrected, middle, color=CORRECTED, label="corrected")
         ax.set_xlabel(self.name, parse_math=False)
-        ax.set_ylabel("probability of the event")
+        ax.set_ylabel(self.label)
         if self.reference is not None:
-            ax.set_ylabel(f"odds ratio against {self.reference:g}")
-            ax.set_yscale("log")
-            ax.axhline(1, color="0.4", lw=0.8, zorder=0)
-            ax.plot(self.reference, 1, "o", mfc="white", mec="0.2", zorder=3)
-            _log_ticks(ax.yaxis, *ax.get_ylim())
+            null = float(is_ratio := "ratio" in self.label)
+            ax.axhline(null, color="0.4", lw=0.8, zorder=0)
+            ax.plot(self.reference, null, "o", mfc="white", mec="0.2", zorder=3)
+            if is_ratio:
+                ax.set_yscale("log")
+                _log_ticks(ax.yaxis, *ax.get_ylim())
         if self.rug is not None:
             ax.vlines(
                 self.rug,

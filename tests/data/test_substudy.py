@@ -29,7 +29,7 @@ def test_remeasuring_only_the_cases_is_handled_or_refused(consistent, error, sec
     if takes(consistent, Feature.SIZE_BY_OUTCOME):
         assert z_scores(model.fit(table(Y, second), Y), [-2, 1]).max() < 3.5
     else:
-        with pytest.raises(ValueError, match="differs between the classes"):
+        with pytest.raises(ValueError, match="differs with the outcome"):
             model.fit(table(Y, second), Y)
 
 

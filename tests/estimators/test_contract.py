@@ -17,19 +17,28 @@ from skmeasure._methods import METHODS
 from skmeasure._methods.landweber.grid_scores import GridTooLarge
 from skmeasure._solve.continuation import LostRoot
 
-from ..support import EVERY, assert_same_fit, estimates, method_of, sample, squares, z_scores
+from ..support import (
+    EVERY,
+    REGRESSORS,
+    assert_same_fit,
+    estimates,
+    method_of,
+    sample,
+    squares,
+    z_scores,
+)
 
 
-def test_each_method_has_the_classifier_that_its_refusals_name():
-    assert {cls.__name__: method_of(cls) for cls in EVERY} == {
-        estimator_name(method): method for method in METHODS
+def test_each_method_has_the_estimators_that_its_refusals_name():
+    assert {cls.__name__: method_of(cls) for cls in (*EVERY, *REGRESSORS)} == {
+        estimator_name(method, kind): method for method in METHODS for kind in method.kinds
     }
 
 
 # The checks fit separable and wide toy data, which rightly warns.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore::skmeasure.MeasurementWarning")
-@parametrize_with_checks([cls(error_variance=1e-8) for cls in EVERY])
+@parametrize_with_checks([cls(error_variance=1e-8) for cls in (*EVERY, *REGRESSORS)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

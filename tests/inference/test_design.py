@@ -180,6 +180,17 @@ def test_the_bootstrap_keeps_the_strata():
     assert model.fit(x, y, clusters=units).standard_errors_[0] > 3 * result.standard_errors[0]
 
 
+def test_rows_without_weight_may_have_gaps():
+    study = few_units.study("15 strata of two", 0)
+    inside = pd.Series(np.arange(1800) % 3 > 0)
+    study.fit_params["sample_weight"] *= inside
+    pipeline = sm.make_pipeline(StandardScaler(), LF(**study.params))
+    pipeline.fit(study.X.where(inside), pd.Series(study.y).where(inside), **study.fit_params)
+    np.testing.assert_allclose(
+        pipeline.summary()["p_value"][1:], fit(LF, study).summary()["p_value"][1:]
+    )
+
+
 def test_designs_that_give_no_variance():
     X, y = sample(100)
     site = np.repeat(["north", "south"], 50)

@@ -59,7 +59,7 @@ def conditional_bias(method, case, link="logit"):
         eta, mean = coef @ basis.expected(x), 0.0
         for sign in (-1.0, 1.0):
             rows = block(sign, x + noise)
-            values = scores(model.eta(coef, rows.factors), rows)
+            values = scores(model.eta(coef, rows), rows)
             mean += model.link.cdf(sign * eta) * (values @ weights[weights > 1e-12])
         worst = max(worst, np.abs(mean).max())
     return worst

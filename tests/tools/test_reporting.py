@@ -132,6 +132,7 @@ def test_a_column_in_small_units_points_to_per():
     assert "e+" not in text
     assert "One unit of 'sbp'" in text
     assert "per={column: step}" in text
+    assert "Choose one with per=" in str(sm.effect_table(model))
 
 
 def test_names_stay_text():
@@ -192,10 +193,30 @@ def test_a_weighted_fit_needs_its_weights_for_a_risk():
     model = sm.NaiveClassifier().fit(X, y, weights)
     with pytest.raises(ValueError, match="Pass sample_weight"):
         sm.marginal_curve(model, X, "male", [1])
+    with pytest.raises(sm.FailedCheckError, match="another order"):
+        sm.marginal_curve(model, X[::-1], "male", sample_weight=pd.Series(weights))
+    assert "fitted with sample_weight, but these" in str(sm.compare([model], X, y))
+    assert sm.marginal_curve(model, X, "male", sample_weight=1)["value"].tolist() == [0, 1]
     found = sm.marginal_curve(model, X, "male", [1], sample_weight=weights)["estimate"]
     assert found == pytest.approx(
         np.average(model.predict_proba(X.assign(male=1))[:, 1], weights=weights)
     )
+
+
+def test_a_risks_interval_allows_for_weights_that_follow_the_outcome():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(150):
+        X = pd.DataFrame(rng.normal(size=(600, 2)))
+        y = rng.normal(X[1], 1)
+        chances = np.where(y > 1, 1, 0.25)
+        kept = rng.random(600) < chances
+        X, y, weights = X[kept].rename(columns=str), y[kept], 1 / chances[kept]
+        row = sm.marginal_curve(
+            sm.NaiveRegressor().fit(X, y, weights), X, "0", [0], sample_weight=weights
+        )
+        found.append([row["estimate"][0], (row["upper"] - row["lower"])[0] / 3.94])
+    estimate, error = np.transpose(found)
+    assert error.mean() == pytest.approx(estimate.std(), rel=0.2)
 
 
 def test_a_pipeline_reports_in_raw_units():
@@ -291,5 +312,7 @@ def test_fits_that_cannot_be_pooled():
         sm.pool([model.fit(X, y) for X in (first, second)])
     with pytest.raises(ValueError, match=r"knots of 'age'.*Spline\(\["):
         sm.pool([clone(model).fit(X, y) for X in (first, second)])
+    with pytest.raises(ValueError, match="numbers of rows"):
+        sm.pool([model, clone(model).fit(first[1:], y[1:])])
     with pytest.raises(ValueError, match="differ in their terms"):
         sm.pool([model, sm.NaiveClassifier().fit(first, y)])

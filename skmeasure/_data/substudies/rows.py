@@ -190,4 +190,6 @@ class Rows:
             values = self.covariates[own[0]][self.own]
             if len(np.unique(values[:200])) <= 2 == len(levels := np.unique(values)):
                 groups.append(Group(f"{source.name} = {levels[1]:g}", own, float(levels[1])))
-        return (*groups, Group("the events", (start,), 1.0))
+        # A count or a continuous y has no events, so the last group is then empty.
+        is_class = np.isin(self.covariates[start][self.own], (0, 1)).all()
+        return (*groups, Group("the events", (start,), 1.0 if is_class else np.inf))

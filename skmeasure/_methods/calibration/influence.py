@@ -50,7 +50,7 @@ def _score_derivatives(
     by_slopes = np.zeros((len(coef), size, len(problem.for_x.regression_with_bars.precision)))
     by_covariance = np.zeros((len(coef), size, size))
     for block in (problem.binned or problem).blocks(max(size**2, calibration.nodes)):
-        eta, weighted = model.eta(coef, block.factors), block.factors * (block.weights / _NUDGE)
+        eta, weighted = model.eta(coef, block), block.factors * (block.weights / _NUDGE)
         base = calibration(eta, block)
         precision = batched.inverse(covariance + block.error)
         scaled_residuals = batched.apply(precision, true_values.residuals(block))  # (k, n)

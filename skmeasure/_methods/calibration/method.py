@@ -82,6 +82,7 @@ class RegressionCalibration(_CalibrationMethod):
 @dataclass(frozen=True)
 class RefinedCalibration(_CalibrationMethod):
     title, label = "Refined regression calibration", "RRC"
+    kinds = ("Classifier",)
 
     approximate: bool = False
 

@@ -37,7 +37,7 @@ class Calibration:
         return 1
 
     def predict(self, coef: Array, block: Block) -> Array:
-        eta, (posterior,) = self.model.eta(coef, block.factors), self.true_values.posteriors(block)
+        eta, (posterior,) = self.model.eta(coef, block), self.true_values.posteriors(block)
         return self.model.family.predict(self.predictor(eta, posterior, block))
 
     def predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:

@@ -60,10 +60,11 @@ def truncation_bias(
     draws = _DRAWS * (4 if size > 25 * _DRAWS else 1)
     positions, x = _draw(true_values, block, draws)
     drawn = block[positions]
-    eta = model.eta(coef, drawn.factors).of(model.basis.expected(x))
-    chances = np.array([model.family.likelihood(y, eta)[0] for y in model.family.support])
+    eta = model.eta(coef, drawn).of(model.basis.expected(x))
 
-    scores, biases = (np.zeros((len(ts), len(model.basis), n)) for n in (len(block), draws))
+    scores, biases = (
+        np.zeros((len(ts), len(model.basis) + model.has_dispersion, n)) for n in (len(block), draws)
+    )
     for share, grid, own in grids.etas(coef):
         if not any(grid.noisy):
             scores[..., share.positions] += grid.scores(own, theta, ts) * share.fractions
@@ -75,10 +76,10 @@ def truncation_bias(
         for tables in grid.tables(own, theta, ts):
             scores[..., share.positions] += grid.at_rows(tables) * share.fractions
             if len(rows):
-                bias = grid.bias(tables, rows, x[:, members], chances[:, members])
+                bias = grid.bias(tables, rows, x[:, members], eta[members])
                 biases[..., members] += bias * share.fractions[rows]
 
-    slopes = model.eta(coef, drawn.factors).linear[1:].mean(axis=1)
+    slopes = model.eta(coef, drawn).linear[1:].mean(axis=1)
     directions = _directions(slopes, grids.grids[0].size)
     moves = np.vstack([_moves(true_values, drawn, x, each, size) for each in directions])
     result = []

@@ -75,7 +75,7 @@ class _Walk:
         self, chains: Chains, coef: Array, lanes: Block, generator: np.random.Generator
     ) -> None:
         self.link, self.generator = chains.model.link, generator
-        self.eta = chains.model.eta(coef, lanes.factors)
+        self.eta = chains.model.eta(coef, lanes)
         self.centre = chains.working.mean(lanes)
         self.shrink = lanes.error @ batched.inverse(chains.working.covariance + lanes.error)
         keep = np.eye(len(self.centre)) - self.shrink

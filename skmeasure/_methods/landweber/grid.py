@@ -70,6 +70,7 @@ class Tables:
     variance: float
     weights: Array
     operators: Operators
+    outcomes: Axis
     #: Shape (ts, functions, outcomes, *axes). With a noisy index, the last function is the
     #: index's, less the reading times the constant's, over the error variance.
     scores: Array
@@ -106,7 +107,7 @@ class Grid:
         # A long tail inflates the SD, which is 1, beyond the width of the bulk.
         bulk = float(np.clip(np.ptp(np.quantile(values, [0.1, 0.9])), 0.3, 1))
         usual = _STEP if sum(self.noisy) == 1 else _COARSE_STEP
-        usual /= self.model.family.steepness**0.5
+        usual /= self.model.fineness or self.model.family.steepness**0.5
 
         law = self.laws[j]
 
@@ -114,7 +115,7 @@ class Grid:
             sd = self.error_sds[j](x) * min(1, law.sds[law.proportions > _RARE].min())
             blur = sd / np.sqrt(1 + sd**2)
             near = np.maximum(_STEP_AT_JUMP / _STEP * usual * blur, _LEAST_AT_JUMP)
-            far = np.maximum(usual * blur, _LEAST_STEP * bulk)
+            far = np.maximum(usual * blur, _LEAST_STEP * bulk / (self.model.fineness or 1))
             # A large t would mistake any kink in the steps for information about the jump.
             closeness = (1 / (near**2 + (_GROWTH * (x - jumps[:, None])) ** 2)).sum(axis=0)
             return (far**-2 + closeness) ** -0.5
@@ -152,13 +153,26 @@ class Grid:
             eta.linear[0], np.vstack([-self.pull.T @ slopes, slopes]), variances, covariances
         )
 
+    @property
+    def _slides(self) -> bool:
+        """Whether an exact index needs no axis, as it can be taken off the outcome."""
+        return self.model.family.is_location and not self.noisy_index
+
+    def _outcomes(self, index: Index) -> Array:
+        """The rows' y, as the tables take it."""
+        if self._slides and np.ptp(values := index.at(self.block.readings)):
+            return self.block.y - (values - values[0])
+        return np.asarray(self.block.y)
+
     def _index_axes(self, index: Index) -> Iterator[tuple[Axis, float, Array]]:
         """For each tabulated variance of the index: an axis, that, and the rows' weights."""
         values, steepness = index.at(self.block.readings), self.model.family.steepness
+        # A peak needs fewer nodes to interpolate it than to integrate over it.
+        steepness = steepness if self.model.fineness is None else max(1.0, steepness / 2)
         if not self.noisy_index:
             step = _EXACT_INDEX_STEP / steepness
-            axis = Axis(values[:1], *np.ones((2, 1)))
-            axis = Axis.even(values, (ORDER / 2 - 1) * step, step) if np.ptp(values) else axis
+            axis, flat = Axis(values[:1], *np.ones((2, 1))), self._slides or not np.ptp(values)
+            axis = axis if flat else Axis.even(values, (ORDER / 2 - 1) * step, step)
             yield axis, 0.0, np.broadcast_to(1.0, len(values))
             return
         step = _INDEX_STEP / steepness
@@ -171,26 +185,35 @@ class Grid:
         """The operations of one pass, and the bytes of its largest array. Nothing is built."""
         work, memory = 0.0, 0.0
         functions = len(self.model.basis) - self.model.basis.n_noisy + self.size + self.noisy_index
-        for axis, _, _ in self._index_axes(self.index(eta)) if any(self.noisy) else ():
+        functions += self.model.has_dispersion
+        index = self.index(eta)
+        count = len(self.model.family.support(self._outcomes(index)).axis)
+        for axis, _, _ in self._index_axes(index) if any(self.noisy) else ():
             shape = [len(axis), *map(len, self.axes)]
-            series, squaring = operations(shape, self.noisy, functions, theta, t)
-            stencil = math.prod(min(ORDER, length) for length in shape)
+            series, squaring = operations([count, *shape], self.noisy, functions, theta, t)
+            stencil = math.prod(min(ORDER, length) for length in shape) * (
+                ORDER if count > 2 else 1
+            )
             work += min(series, squaring) + 30.0 * stencil * functions * len(self.block)
             width = max(functions, shape[-1] * (squaring < series))
-            memory = max(memory, 16.0 * math.prod(shape) * width, 8.0 * max(shape) ** 2)
+            memory = max(memory, 8.0 * count * math.prod(shape) * width, 8.0 * max(shape) ** 2)
         return work, memory
 
     def tables(self, eta: Eta, theta: float, ts: Sequence[int]) -> Iterator[Tables]:
         """One for each variance of the index."""
         family, index, size = self.model.family, self.index(eta), self.size
+        support = family.support(self._outcomes(index))
+        family = family.at(eta.log_dispersion) if self.model.has_dispersion else family
         slopes = eta.linear[1 : 1 + size, 0] - index.slopes[:size, 0]
         curve = np.tensordot(np.concatenate([[0], slopes, eta.higher[:, 0]]), self._functions, 1)
         for axis, variance, weights in self._index_axes(index):
             axes, along = [axis, *self.axes], _along(axis, size)
-            pairs = np.array([family.likelihood(y, along + curve) for y in family.support])
-            chances = np.maximum(pairs[:, 0], 1e-100)
-            score = pairs[:, 1] / chances
+            level = np.clip(along + curve, *support.limits)
+            chances, score = family.tabulated(support.axis, level)
             full = self._functions[:, None, None] * score
+            if self.model.has_dispersion:
+                outcomes = _along(support.axis, 1 + size)
+                full = np.concatenate([full, family.dispersion_scores(outcomes, level)])
             if self.noisy_index:
                 full, error = np.concatenate([full, [along * score]]), axis.normal(variance)
                 operators = Operators(chances, [error, *self._errors], self._density(axes, index))
@@ -199,7 +222,7 @@ class Grid:
             scores = np.array(operators.scores(full, theta, ts))
             if self.noisy_index:
                 scores[:, -1] = (scores[:, -1] - along * scores[:, 0]) / variance
-            yield Tables(index, axes, variance, weights, operators, scores)
+            yield Tables(index, axes, variance, weights, operators, support.axis, scores)
 
     @cached_property
     def _fixed_density(self) -> Array:
@@ -229,8 +252,8 @@ class Grid:
     @cached_property
     def _stencils(self) -> list[Stencil]:
         """Of the rows' outcomes, and of their readings on all axes but the index."""
-        support, places = self.model.family.support, self.to_axes @ self.block.readings[: self.size]
-        outcomes = Stencil.exactly(np.searchsorted(support, self.block.y), len(support))
+        y, places = np.asarray(self.block.y), self.to_axes @ self.block.readings[: self.size]
+        outcomes = self.model.family.support(y).axis.at(y)
         return [outcomes, *(a.stencil(each) for a, each in zip(self.axes, places, strict=True))]
 
     @cached_property
@@ -240,15 +263,16 @@ class Grid:
     def at_rows(self, tables: Tables) -> Array:
         """The tables' part of M, for each t, basis function and row."""
         readings, axis = self.block.readings, tables.axes[0]
-        if len(axis) == self.size == 1:
+        if len(axis) == self.size == 1 and self._outcomes(tables.index) is self.block.y:
             own: Iterable[Any] = self._fixed_readers
         else:
-            outcomes, *rest = self._stencils
+            (outcomes, *rest), y = self._stencils, self._outcomes(tables.index)
+            outcomes = outcomes if y is self.block.y else tables.outcomes.at(y)
             own = readers([outcomes, axis.stencil(tables.index.at(readings)), *rest])
         return self._read(tables, tables.scores, own, slice(None), readings)
 
-    def bias(self, tables: Tables, rows: Array, x: Array, chances: Array) -> Array:
-        """Their part of E[M | X] for some rows, at true values with these chances of each y."""
+    def bias(self, tables: Tables, rows: Array, x: Array, eta: Array) -> Array:
+        """Their part of E[M | X] for some rows, at these true values and their η."""
         smooth, along = tables.operators.given_truth, _along(tables.axes[0], self.size)
         means = smooth(tables.scores)
         if self.noisy_index:
@@ -262,6 +286,14 @@ class Grid:
         means *= math.prod(np.ix_(*(1.0 * each for each in inside)))
         places = np.vstack([tables.index.at(x, rows), self.to_axes @ x[: self.size]])
         stencils = [axis.stencil(each) for axis, each in zip(tables.axes, places, strict=True)]
+        if len(tables.outcomes) > 2:
+            # Summing over many outcomes first is far cheaper, though less exact beside a jump.
+            means, chances = (
+                (means * tables.operators.chances).sum(2, keepdims=True),
+                np.ones((1, len(rows))),
+            )
+        else:
+            chances = self.model.family.tabulated(tables.outcomes, eta)[0]
         outcomes = Stencil(np.zeros(len(rows), np.intp), chances, len(chances))
         return self._read(tables, means, readers([outcomes, *stencils]), rows, x)
 
@@ -286,9 +318,13 @@ class Grid:
         if any(self.noisy):
             return reduce(np.add, map(self.at_rows, self.tables(eta, theta, ts)))
         functions = eta.basis.expected(self.block.readings)
-        family, value = self.model.family, eta.of(functions)
-        score = sum(family.score(y, value) * (self.block.y == y) for y in family.support)
-        return np.array([functions * score] * len(ts))
+        family, value, y = (
+            self.model.family.at(eta.log_dispersion),
+            eta.of(functions),
+            np.asarray(self.block.y),
+        )
+        further = family.dispersion_scores(y, value) if self.model.has_dispersion else []
+        return np.array([[*(functions * family.row_scores(y, value)), *further]] * len(ts))
 
 
 def _along(index: Axis, size: int) -> Array:

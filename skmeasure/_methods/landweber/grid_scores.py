@@ -79,7 +79,7 @@ class Grids:
 
     def etas(self, coef: Array) -> Iterator[tuple[Share, Grid, Eta]]:
         for share, grid in zip(self.shares, self.grids, strict=True):
-            yield share, grid, self.problem.model.eta(coef, share.block.factors)
+            yield share, grid, self.problem.model.eta(coef, share.block)
 
     def load(self, coef: Array, theta: float, t: int) -> float:
         """The fraction of the limits that a pass needs."""

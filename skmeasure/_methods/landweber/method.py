@@ -11,15 +11,18 @@ from ..._data.substudy import biasing_curves
 from ..._model.binomial import Logit
 from ..._model.deconvolved import fit_mixture
 from ..._model.problem import Problem
+from ..._model.quantities import Quantity
 from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
 from ..._numerics.status import Status
 from ..._solve.continuation import LostRoot
+from ..._solve.identifiability import Identified
 from ..._solve.refinement import solve_by_draws, solve_by_quadrature
 from ..._solve.solution import Control, Start
 from ...exceptions import NoSolutionError
 from ..conditional_score import ConditionalScores, largest_bend, shape_loss
 from ..method import Feature, Method, Result, with_stated_bars
+from ..outcome_law import Law
 from ..weighted_corrected_score import WeightedCorrectedScore
 from .bias import Bias
 from .chains import Chains
@@ -35,6 +38,8 @@ _STRONG_BEND, _EXTREME_BEND, _CHEAP = 0.4, 0.65, 0.02
 #: The same, where X's shape would cost the closed form this fraction of the information.
 _LOSS = 0.02
 _CHAIN_T = 4
+#: Where y narrows X given its reading by less than this factor, its law is of no use.
+_LITTLE_TO_GAIN = 1.005
 #: ``t="auto"`` refuses to leave a bias of this many standard errors in the chains, and of this
 #: many on the grid, which adds it to them.
 _MATERIAL, _UNUSABLE = 0.5, 3.0
@@ -53,6 +58,8 @@ class Iteration:
     corrected: bool = False
     #: Whether the covariance includes the bias, which no t could make small.
     widened: bool = False
+    #: Why a count or a continuous y got the corrected score.
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,8 @@ class LandweberFridman(Method[Iteration]):
         }
     )
 
+    needs_law = True
+
     theta: float = 0.6
     #: None for the limit.
     t: int | None = None
@@ -82,6 +91,50 @@ class LandweberFridman(Method[Iteration]):
         # Every t then gives the ordinary fit.
         return Iteration(math.inf if self.t is None else self.t, False, _known(0 * coef))
 
+    def fit(self, identified: Identified, control: Control) -> Result[Iteration]:
+        problem = identified.problem
+        numbers = isinstance(problem.model.family, Quantity) and problem.model.basis.n_noisy
+        if not numbers or identified.has_nothing_to_correct:
+            return super().fit(identified, control)
+        law = Law(identified, control)
+        try:
+            result, reason = self._under_law(law, control)
+        except (GridTooLarge, NoSolutionError):
+            if self.t is not None or law.corrected is None:
+                raise
+            result, reason = None, "the grid has no solution within its limits"
+        if result and (not reason or (law.corrected is None and not law.matters(result.solution))):
+            return result
+        if self.t is not None or law.corrected is None:
+            raise ValueError(
+                f"LandweberFridmanRegressor needs the whole law of y, but {reason}. With t='auto', "
+                "normal error and no curve of a noisy column, it then gives the corrected score. "
+                "So use a square in CorrectedScoreRegressor or, for an approximate curve, "
+                "RegressionCalibrationRegressor."
+            )
+        own = law.corrected
+        details = replace(self.uncorrected(own.solution.coef), reason=reason)
+        return Result(own.solution, details, own.true_values, own.prevalence)
+
+    def _under_law(self, law: Law, control: Control) -> tuple[Result[Iteration] | None, str]:
+        """The fit that takes y's law as right, and any evidence against that."""
+        problem, count = law.identified.problem, len(law.identified.kept)
+        if not law.is_possible:
+            return None, "the counts are not whole numbers"
+        if problem.error_follows_outcome:
+            return None, "the error's size follows the outcome"
+        if law.corrected and self.t is None and law.sharpness[1] < _LITTLE_TO_GAIN:
+            return None, "y says next to nothing about the true values beyond their readings"
+        result = super().fit(extended := law.extended(), control)
+        details = replace(
+            result.details,
+            bias=result.details.bias.through(np.eye(count, len(result.solution.coef))),
+        )
+        trimmed = replace(
+            result, solution=law.trimmed(result.solution, extended.problem), details=details
+        )
+        return trimmed, law.breach(result) or ""
+
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
         model = problem.model
         if model.error_curves and not (model.basis.curves or biasing_curves(problem)):
@@ -90,7 +143,13 @@ class LandweberFridman(Method[Iteration]):
             return self._corrected(problem, start, control)
         true_values = fit_mixture(problem)
         by_grid = partial(self._by_grid, problem, true_values, start, control)
-        if model.basis.curves or not model.is_normal or self.working_model == "deconvolved":
+        numbers = isinstance(model.family, Quantity)
+        if (
+            numbers
+            or model.basis.curves
+            or not model.is_normal
+            or self.working_model == "deconvolved"
+        ):
             if self.solver == "monte_carlo":
                 raise ValueError(
                     "The chains do not take curves, an error that is not normal or that grows with "
@@ -211,5 +270,5 @@ def _known(bias: Array) -> Bias:
 
 
 def _bend(problem: Problem, coef: Array) -> float:
-    etas = (problem.model.eta(coef, group.factors) for group in problem.pilot.groups)
+    etas = (problem.model.eta(coef, group) for group in problem.pilot.groups)
     return max(largest_bend(eta, problem.mean_error) for eta in etas)

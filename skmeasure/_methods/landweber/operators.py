@@ -33,12 +33,13 @@ def _degree(theta: float, t: int) -> int:
 def operations(
     shape: Sequence[int], noisy: Sequence[bool], functions: int, theta: float, t: int
 ) -> tuple[float, float]:
-    """For two outcomes: by a series in A*A, and by squaring its matrix, if it can be formed."""
+    """By a series in A*A, and by squaring its matrix if it can be formed. Outcomes come first."""
+    outcomes, *shape = shape
     points = math.prod(shape)
     # The 30 stands for the work between the products.
     along = 30 + sum(length for length, has_error in zip(shape, noisy, strict=True) if has_error)
-    series = 8.0 * functions * points * along * (1 + _degree(theta, t))
-    squaring = 2.0 * points * shape[-1] ** 2 * (2 + math.log2(t + 1))
+    series = 4.0 * outcomes * functions * points * along * (1 + _degree(theta, t))
+    squaring = 2.0 * points * shape[-1] ** 2 * (outcomes + math.log2(t + 1))
     return series, math.inf if any(noisy[:-1]) else squaring
 
 
@@ -88,9 +89,7 @@ class Operators:
     def scores(self, full_scores: Array, theta: float, ts: Sequence[int]) -> list[Array]:
         """M = A (I − θ A*A)^(t + 1) S* at each t, which must rise."""
         noisy = [error is not None for error in self.errors]
-        series, squaring = operations(
-            self.chances.shape[1:], noisy, len(full_scores), theta, ts[-1]
-        )
+        series, squaring = operations(self.chances.shape, noisy, len(full_scores), theta, ts[-1])
         iterate = self._by_series if series < squaring else self._by_squaring
         alphas = iterate(self._round_trip(full_scores), theta, ts)
         return [self.given_data(full_scores - alpha) for alpha in alphas]

@@ -10,6 +10,7 @@ from itertools import cycle
 import numpy as np
 
 from ..._model.block import Block
+from ..._model.family import Family
 from ..._model.prediction import posterior_integrals
 from ..._model.problem import Problem
 from ..._model.spread import Spread
@@ -124,12 +125,13 @@ class Density:
         self, parameters: Parameters, true_values: TrueValues, block: Block
     ) -> tuple[Array, Array]:
         model, mixture = self.problem.model, true_values.components
-        eta = model.eta(parameters.coef, block.factors)
+        eta = model.eta(parameters.coef, block)
+        family = model.family.at(eta.log_dispersion)
         spread, classical = true_values.spread, model.classical
         fitted = (block.readings - true_values.residuals(block))[classical]
         scales = spread.scales(block.regressors)[classical]
         components = [
-            self._component(block, *given_readings, fitted, scales, mean, root)
+            self._component(family, block, *given_readings, fitted, scales, mean, root)
             for given_readings, (mean, root) in zip(
                 posterior_integrals(model, true_values, eta, block, self.rule),
                 cycle(zip(parameters.means, self._roots(parameters), strict=True)),
@@ -170,6 +172,7 @@ class Density:
 
     def _component(
         self,
+        family: Family,
         block: Block,
         posterior: Posterior,
         integral: NormalIntegral,
@@ -181,7 +184,7 @@ class Density:
         """``posterior`` is X given the readings alone, where X = fitted + scales × (mean + d)."""
         model, size = self.problem.model, len(root)
         classical = model.classical
-        likelihood, slope = model.family.likelihood(block.y, integral.eta())
+        likelihood, slope = family.likelihood(block.y, eta := integral.eta())
         given_y = integral.moments(likelihood)
         per_likelihood = 1 / given_y.total
 
@@ -199,9 +202,12 @@ class Density:
         # From the excess to the score of each entry of the root: (triangle, k, k).
         to_root = np.einsum("ia,bj->ijab", precision, precision @ root)[self.triangle]
         by_mean = batched.apply(precision[None], offset + shift)
+        by_function = integral.times_basis(slope, posterior.covariance)
+        for scores in family.dispersion_scores(block.y, eta) if model.has_dispersion else ():
+            by_function = np.vstack([by_function, integral.mean(likelihood * scores)])
         return _Component(
             posterior.log_density + np.log(given_y.total),
-            integral.times_basis(slope, posterior.covariance) * per_likelihood,
+            by_function * per_likelihood,
             by_mean,
             batched.apply(
                 to_root.reshape(1, len(to_root), size**2), excess.reshape(size**2, len(block))

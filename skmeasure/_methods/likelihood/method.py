@@ -10,6 +10,7 @@ from ..._model.deconvolved import VARIANCE_FLOOR, fit_mixture, residual_covarian
 from ..._model.levels import Imputed
 from ..._model.prediction import rule_for
 from ..._model.problem import Problem
+from ..._model.quantities import Quantity
 from ..._numerics.ascent import FLAT, ascend, positive_inverse, steadied
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_size
@@ -19,6 +20,7 @@ from ..._solve.identifiability import Identified
 from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
 from ..method import Consistency, Feature, Method, Result
+from ..outcome_law import Law
 from .density import Density, Parameters
 
 MAX_PARAMETERS = 600
@@ -26,6 +28,8 @@ _NUDGE = 1e-6
 #: Passes over all the rows stop 0.01 SE from the top, and then take one more step.
 _POLISH_TOL = 1e-6
 _FINEST = 50
+#: The finest rule resolves an outcome that narrows X given its reading by this factor.
+_SHARPEST = 7.0
 
 
 class _Objective:
@@ -115,7 +119,7 @@ class Likelihood(Method[Maximum]):
     features = frozenset(Feature) - {Feature.ONE_REFERENCE, Feature.BARS_BY_BOTH}
     assumes, consistency = "a mixture of normals", Consistency.IF_X_FITS
     # Even then, this route gives the log-likelihood and its test.
-    solves_without_error = True
+    solves_without_error = needs_law = True
 
     #: None for as many as the readings support.
     n_components: int | None = None
@@ -124,7 +128,34 @@ class Likelihood(Method[Maximum]):
 
     def fit(self, identified: Identified, control: Control) -> Result[Maximum]:
         among_kept = tuple(np.flatnonzero(np.isin(identified.kept, self.fixed)).tolist())
-        return Method.fit(replace(self, fixed=among_kept), identified, control)
+        method, model = replace(self, fixed=among_kept), identified.problem.model
+        if not isinstance(model.family, Quantity) or identified.has_nothing_to_correct:
+            return Method.fit(method, identified, control)
+        law, count = Law(identified, control), len(identified.kept)
+        if law.sharpness[1] > _SHARPEST:
+            raise ValueError(
+                "y says so much more about the true values than their readings do that the "
+                "likelihood's quadrature cannot follow it. Use CorrectedScoreRegressor."
+            )
+        result = Method.fit(method, extended := law.extended(), control)
+        # Without an error the coefficients need only the mean. A null model is wrong on purpose.
+        if (model.basis.n_noisy or identified.problem.misclassified) and not self.fixed:
+            reason = law.breach(result) if law.is_possible else "the counts are not whole numbers"
+            if reason and law.matters(result.solution):
+                raise ValueError(
+                    f"LikelihoodRegressor needs the whole law of y, but {reason}, and that moves "
+                    "the estimates. Use CorrectedScoreRegressor, which needs only the mean; or, "
+                    "where it does not apply, RegressionCalibrationRegressor."
+                )
+        own = result.details
+        details = replace(
+            own,
+            inverse_information=own.inverse_information[:count, : count - len(among_kept)],
+            fixed=own.fixed[:count],
+        )
+        return replace(
+            result, solution=law.trimmed(result.solution, extended.problem), details=details
+        )
 
     def uncorrected(self, coef: Array) -> Maximum:
         return Maximum(np.nan, 1, np.full((len(coef),) * 2, np.nan), np.zeros(len(coef), bool))

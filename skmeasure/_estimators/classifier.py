@@ -1,0 +1,166 @@
+"""What the classifiers add: two classes, a link, and probabilities."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+
+from .._data.study import Study
+from .._docstrings import documented
+from .._inference.fit import Fit
+from .._model.binomial import LINKS, LOGIT
+from .._model.family import Family
+from .._numerics.batched import Array
+from .base import MeasurementErrorEstimator
+from .parameters import require_one_of, store_parameters
+
+
+@documented
+class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
+    """The abstract base of skmeasure's classifiers.
+
+    Each fits P(Y = 1 | X, Z) = F(η), where η is linear in the terms, Z is exact, and X is seen only
+    through readings W = X + U with an error U.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The second is the event.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> isinstance(sm.SimexClassifier(), sm.MeasurementErrorClassifier)
+    True
+    """
+
+    _kind = "Classifier"
+    link: str
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        alpha: float = 0.0,
+        link: str = "logit",
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _family(self) -> Family:
+        require_one_of(LINKS, "link", self.link)
+        return LINKS[self.link]
+
+    def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
+        estimates = fit.wald.estimates.copy()
+        self.classes_ = np.asarray(study.outcome.classes)
+        self.intercept_, self.coef_ = estimates[:1], estimates[None, 1:]
+        super()._set_attributes(study, fit)
+
+    def _held_out_outcomes(self, y: Any) -> Array:
+        if not np.isin(labels := np.ravel(y), self.classes_).all():
+            raise ValueError(f"y needs one label a row of X, each in {self.classes_.tolist()}.")
+        return np.asarray(labels == self.classes_[1])
+
+    @documented
+    def decision_function(self, X: Any) -> Array:
+        """Predict the log-odds of the event for noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The log-odds of :meth:`predict_proba`.
+        """
+        return self._predictions(self._read(self._new_rows(X), gaps=self._takes_gaps))
+
+    @documented
+    def predict_proba(self, X: Any) -> Array:
+        """Predict the probability of each class for noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The outcome model, averaged over the true values given each row. With
+            ``outcome_error``, it is the chance of the true outcome, not of the recorded one.
+        """
+        return _both_classes(self.decision_function(X))
+
+    @documented
+    def predict_log_proba(self, X: Any) -> Array:
+        """Predict the log-probability of each class for noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The logarithm of :meth:`predict_proba`.
+        """
+        return LOGIT.log_cdf(np.outer(self.decision_function(X), [-1, 1]))
+
+    @documented
+    def predict(self, X: Any) -> Array:
+        """Predict the class of noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The more probable label.
+        """
+        events = self.decision_function(X) > 0
+        return self.classes_[events.astype(int)]
+
+    @documented
+    def predict_proba_exact(self, X: Any) -> Array:
+        """Predict the probability of each class for rows of true values.
+
+        Parameters
+        ----------
+        X : data frame or array
+            The training columns, or one column for each predictor.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The outcome model itself.
+        """
+        return _both_classes(self._exact_predictions(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _both_classes(log_odds: Array) -> Array:
+    return special.expit(np.column_stack([-log_odds, log_odds]))

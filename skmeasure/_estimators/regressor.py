@@ -1,0 +1,134 @@
+"""What the regressors add: a family of numbers, and predicted means."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from .._data.statement import Aside, Statement
+from .._data.study import Study
+from .._data.table import Table
+from .._docstrings import documented
+from .._inference.fit import Fit
+from .._methods.method import Feature
+from .._model.family import Family
+from .._model.gaussian import Gaussian
+from .._model.poisson import Poisson
+from .._numerics.batched import Array
+from .base import MeasurementErrorEstimator
+from .parameters import require_one_of, store_parameters
+
+FAMILIES: dict[str, Family] = {"gaussian": Gaussian(), "poisson": Poisson()}
+
+
+@documented
+class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
+    """The abstract base of skmeasure's regressors.
+
+    Each fits E[Y | X, Z] = η, or exp(η) for counts, where η is linear in the terms, Z is exact, and
+    X is seen only through readings W = X + U with an error U.
+
+    Attributes
+    ----------
+    intercept_ : float
+        The value of η where every variable, and any offset, is zero.
+    coef_ : ndarray of shape (n_terms,)
+        In the covariates' own units: columns or their curves, squares, then interactions.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> isinstance(sm.SimexRegressor(), sm.MeasurementErrorRegressor)
+    True
+    """
+
+    _kind = "Regressor"
+    family: str
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        outcome_error: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        alpha: float = 0.0,
+        family: str = "gaussian",
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _family(self) -> Family:
+        require_one_of(FAMILIES, "family", self.family)
+        return FAMILIES[self.family]
+
+    def _aside(self) -> Aside:
+        return replace(super()._aside(), has_classes=False)
+
+    def _resolve(self, table: Table, error_variance: Any) -> Statement:
+        statement, method = super()._resolve(table, error_variance), self._method()
+        if statement.outcome and method.corrects() and Feature.UNVALIDATED in method.features:
+            raise ValueError(
+                f"{type(self).__name__} has no model for an error in y. Use TwoPhaseRegressor, "
+                "which needs none. Unbiased noise in y needs no correction."
+            )
+        return statement
+
+    def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
+        estimates = fit.wald.estimates.copy()
+        self.intercept_, self.coef_ = float(estimates[0]), estimates[1:]
+        super()._set_attributes(study, fit)
+
+    def _held_out_outcomes(self, y: Any) -> Array:
+        family = self._fit.encoder.family
+        return (np.ravel(y).astype(float) - family.centre) / family.scale
+
+    def _in_user_units(self, predictions: Array) -> Array:
+        return self._fit.units.centre + self._fit.units.scale * predictions
+
+    @documented
+    def predict(self, X: Any) -> Array:
+        """Predict the mean outcome of noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The outcome model, averaged over the true values given each row.
+        """
+        readings = self._read(self._new_rows(X), gaps=self._takes_gaps)
+        return self._in_user_units(self._predictions(readings))
+
+    @documented
+    def predict_exact(self, X: Any) -> Array:
+        """Predict the mean outcome for rows of true values.
+
+        Parameters
+        ----------
+        X : data frame or array
+            The training columns, or one column for each predictor and any offset.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The outcome model itself.
+        """
+        return self._in_user_units(self._exact_predictions(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family == "poisson"
+        return tags

@@ -1,0 +1,133 @@
+"""The corrected scores of least squares and of counts, which assume only the mean of y.
+
+For a polynomial or an exponential f, E[f(W + iU) | W] is unbiased for f(X). That is a normal
+expectation with the covariance −Σ, so the usual closed forms give it.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from .._model.block import Block
+from .._model.family import Family
+from .._model.problem import Problem
+from .._numerics import batched
+from .._numerics.basis import Eta
+from .._numerics.batched import Array
+from .._numerics.status import Status
+from .._solve.equation import Equation
+from .._solve.refinement import solve
+from .._solve.solution import Control, Solution, Start
+from ..exceptions import NoSolutionError
+from .method import Feature, PlainMethod, Result
+from .weighted_corrected_score import corrected_exponential, corrected_loss
+
+#: Fuller's constant. With it the estimates have finite moments, and about the least squared error.
+_FULLER = 4
+#: An error that leaves less than nothing by this many times 1 / √n is not put down to chance.
+_IMPOSSIBLE = 8.0
+
+
+def _moments(eta: Eta, block: Block) -> tuple[Array, Array, Array]:
+    """Unbiased estimates of the functions and of η, and what their product needs beside those."""
+    basis, readings, error = eta.basis, block.readings, block.error
+    functions = basis.expected(readings, -error)
+    shift, excess = batched.apply(error, eta.quadratic(readings)[1]), np.zeros_like(functions)
+    excess[1 : 1 + basis.n_noisy] = -shift
+    corner = error[:, : basis.n_curved, : basis.n_curved]
+    bent = corner @ eta.hessian @ corner
+    for row, (a, b) in zip(excess[1 + basis.n_noisy :], basis.pairs, strict=True):
+        row += bent[:, a, b] - readings[a] * shift[b] - readings[b] * shift[a]
+    return functions, eta.of(functions), excess
+
+
+def least_squares_scores(share: float, eta: Eta, block: Block) -> Array:
+    """That share of the corrected score, and the rest of the ordinary one."""
+    functions, value, excess = _moments(eta, block)
+    functions *= share * (block.y - value)
+    functions -= share * excess
+    if share < 1:
+        plain = eta.basis.expected(block.readings)
+        functions += plain * ((1 - share) * (block.y - eta.of(plain)))
+    return functions
+
+
+def poisson_scores(eta: Eta, block: Block) -> Array:
+    mean, centre, covariance = corrected_exponential(eta, block, 1.0)
+    scores = eta.basis.expected(block.readings, -block.error)
+    scores *= block.y
+    return scores - mean * eta.basis.expected(centre, covariance)
+
+
+def true_loss(family: Family, eta: Eta, block: Block) -> Array:
+    """An unbiased estimate of each row's loss on its true values."""
+    if not np.ndim(block.y):
+        return corrected_loss(eta, block)[0]
+    _, value, excess = _moments(eta, block)
+    if family.is_location:
+        return ((block.y - value) ** 2 + eta.of(excess)) * family.scale**2
+    return corrected_exponential(eta, block, 1.0)[0] - block.y * value
+
+
+def _least_squares(problem: Problem) -> Solution:
+    """With Fuller's modification, as Cheng, Schneeweiss and Thamerus extend it to polynomials."""
+    zero, size = np.zeros(len(problem.penalty)), problem.effective_size
+    right, slope, _ = Equation(problem, partial(least_squares_scores, 1.0)).linearise(zero)
+    ys = [block.y - block.with_offset(np.zeros(1)) for block, _ in problem.designs]
+    pairs = list(zip(problem.designs, ys, strict=True))
+    squares = sum(block.weights @ y**2 for (block, _), y in pairs)
+    crossed = np.sum([design @ (block.weights * y) for (block, design), y in pairs], axis=0)
+    plain, corrected = (
+        np.block([[gram, cross[:, None]], [cross, squares]])
+        for gram, cross in (
+            (problem.gram + np.diag(problem.penalty), crossed),
+            (-(slope + slope.T) / 2, right),
+        )
+    )
+    # The share of the correction at which the terms and y would lose all their scatter.
+    bearable = 1 / max(batched.relative_eigh(plain - corrected, plain)[0][-1], 1e-300)
+    if bearable < 1 - _IMPOSSIBLE / size**0.5:
+        raise NoSolutionError(
+            f"The data cannot bear the stated error: at about {bearable:.0%} of it, the true "
+            "values would explain y perfectly.",
+            bearable,
+        )
+    share = max(1 - _FULLER / size, 0.5) * min(1, bearable * size / (size + 1))
+    moments = plain + share * (corrected - plain)
+    bread = np.linalg.pinv(moments[:-1, :-1], rtol=1e-15, hermitian=True)
+    coef, scores = bread @ moments[-1, :-1], partial(least_squares_scores, share)
+    rows = Equation(problem, scores).contributions(coef)
+    if problem.penalty.any():
+        rows -= np.outer(problem.penalty * coef, problem.weights)
+    return Solution(
+        coef,
+        bread @ rows,
+        lambda other: bread @ Equation(other, scores).value(coef),
+        Status.CONVERGED,
+        1,
+    )
+
+
+class CorrectedScore(PlainMethod):
+    title, label = "Corrected score", "corrected score"
+    kinds = ("Regressor",)
+    features = frozenset(
+        {
+            Feature.NOISY_PRODUCTS,
+            Feature.SIZE_BY_OUTCOME,
+            Feature.BARS_BY_BOTH,
+            Feature.MISCLASSIFICATION,
+            Feature.UNVALIDATED,
+        }
+    )
+
+    @staticmethod
+    def takes(problem: Problem) -> bool:
+        model = problem.model
+        whole = not (problem.marginal or model.berkson.any() or model.basis.curves)
+        return whole and (model.is_normal or (model.family.is_location and not model.basis.pairs))
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        if problem.model.family.is_location:
+            return Result(_least_squares(problem), None)
+        return Result(solve(lambda _: poisson_scores, problem, start, control), None)

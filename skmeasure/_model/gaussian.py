@@ -1,0 +1,64 @@
+"""A continuous outcome with a normal residual."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._numerics.batched import Array
+from .._numerics.lattice import Axis
+from .family import Outcome, Support, Y
+from .quantities import NORMAL_STEEPNESS, Quantity
+
+#: In residual SDs: a grid's step in y, and how far η and then y reach beyond the rows.
+_STEP, _REACH = 0.6, 4.5
+
+
+@dataclass(frozen=True)
+class Gaussian(Quantity):
+    name, effect, is_ratio = "gaussian", "difference", False
+    has_dispersion = is_location = True
+
+    centre: float = 0.0
+    scale: float = 1.0
+    dispersion: float = 1.0
+    steepness: float = NORMAL_STEEPNESS
+
+    def read(self, y: Array, weights: Array) -> Outcome:
+        y = self.numbers(y, weights)
+        residuals = y - (centre := float(weights @ y))
+        scale = float(np.sqrt(weights @ residuals**2))
+        return Outcome(residuals / scale, None, Gaussian(centre, scale))
+
+    def at(self, log_dispersion: float) -> Self:
+        dispersion = float(np.exp(np.clip(log_dispersion, -25, 25)))
+        return replace(self, dispersion=dispersion, steepness=NORMAL_STEEPNESS / dispersion**0.5)
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def cumulants(self, mean: Array) -> tuple[Array | float, ...]:
+        return self.dispersion, 0.0, 0.0
+
+    def log_likelihood(self, y: Y, eta: Array) -> Array:
+        return -0.5 * ((y - eta) ** 2 / self.dispersion + np.log(2 * np.pi * self.dispersion))
+
+    def score(self, y: Y, eta: Array) -> Array:
+        return (y - eta) / self.dispersion
+
+    def curvature(self, y: Y, eta: Array, score: Array) -> Array:
+        return np.full(np.shape(score), 1 / self.dispersion)
+
+    def dispersion_scores(self, y: Y, eta: Array) -> list[Array]:
+        return [0.5 * ((y - eta) ** 2 / self.dispersion - 1)]
+
+    def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
+        return -0.5 * (y - predictions) ** 2 / dispersion
+
+    def support(self, y: Array) -> Support:
+        sd = self.dispersion**0.5
+        limits = y.min() - _REACH * sd, y.max() + _REACH * sd
+        first, last = np.array(limits) / sd + [-_REACH, _REACH]
+        # Multiples of the step, so that the nodes stay where they are while y moves.
+        nodes = _STEP * sd * np.arange(np.floor(first / _STEP), last / _STEP + 1)
+        return Support(Axis(nodes, *np.full((2, len(nodes)), _STEP * sd)), limits)

@@ -1,0 +1,86 @@
+"""Counts, under the log link."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from .._numerics.batched import Array
+from .._numerics.lattice import Axis
+from .._text import refuse_rows
+from .family import Outcome, Support, Y
+from .quantities import NORMAL_STEEPNESS, Quantity
+
+_LARGEST_ETA = 200.0
+#: In SDs: how far the mean, and then y, reach beyond the rows.
+_REACH = 4.5
+#: A grid has every count up to about the first of these, and beyond it steps of the second × √y.
+_EVERY_COUNT, _STEP = 12, 0.6
+
+
+@dataclass(frozen=True)
+class Poisson(Quantity):
+    name, effect = "poisson", "rate ratio"
+
+    steepness: float = NORMAL_STEEPNESS
+
+    def read(self, y: Array, weights: Array) -> Outcome:
+        y = self.numbers(y, weights)
+        refuse_rows(
+            y < 0,
+            "y is negative",
+            "Counts cannot be: drop any code for a missing one, or use family='gaussian'.",
+        )
+        high = np.quantile(y[:: 1 + len(y) // 10_000], 0.9)
+        return Outcome(y, None, Poisson(NORMAL_STEEPNESS * float(np.sqrt(max(high, 0.5)))))
+
+    def start(self, y: float) -> float:
+        return float(np.log(max(y, 1e-10)))
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(np.minimum(eta, _LARGEST_ETA))
+
+    def cumulants(self, mean: Array) -> tuple[Array | float, ...]:
+        return mean, mean, mean
+
+    def log_likelihood(self, y: Y, eta: Array) -> Array:
+        return y * eta - self.mean(eta) - special.gammaln(y + 1)
+
+    def score(self, y: Y, eta: Array) -> Array:
+        return y - self.mean(eta)
+
+    def curvature(self, y: Y, eta: Array, score: Array) -> Array:
+        return self.mean(eta)
+
+    def expansion(self, y: Y, eta: Array) -> tuple[Array, Array, Array]:
+        """Without the term in y alone, which a search has no use for."""
+        mean = self.mean(eta)
+        return y * eta - mean, y - mean, mean
+
+    def perfect_fit(self, y: Y) -> Y:
+        return np.where(y == 0, -1.0, 0.0)
+
+    def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
+        # The negative binomial whose variance is the dispersion times its mean.
+        chance = 1 / max(dispersion, 1.001)
+        size = np.maximum(predictions, 1e-100) * chance / (1 - chance)
+        return (
+            size * np.log(chance)
+            + y * np.log1p(-chance)
+            - special.betaln(size, y + 1)
+            - np.log(size + y)
+        )
+
+    def link_interval(self, mean: Array, reach: Array) -> Array:
+        return mean * np.exp(reach / np.maximum(mean, 1e-300))
+
+    def support(self, y: Array) -> Support:
+        """A sum over the counts is a smooth sum over fewer nodes, each with its spacing."""
+        roots = np.sqrt([y.min(), y.max()]) + np.outer([0.5, 1], [-_REACH, _REACH])
+        (low, high), (first, last) = np.maximum(roots, 0) ** 2
+        steps = np.arange(_EVERY_COUNT + 2 * np.sqrt(last) / _STEP)
+        beyond, rate = np.logaddexp(0, steps - _EVERY_COUNT), _STEP**2 / 4
+        nodes, widths = steps + rate * beyond**2, 1 - 2 * rate * beyond * np.expm1(-beyond)
+        kept = (first <= nodes) & (nodes <= last)
+        axis = Axis(nodes[kept], widths[kept], widths[kept])
+        return Support(axis, (np.log(low) if low else -np.inf, np.log(high)))

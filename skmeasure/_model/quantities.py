@@ -1,0 +1,32 @@
+"""What the families of numbers share."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from .._numerics.batched import Array
+from .family import Family
+
+#: Gauss-Hermite rules find a normal likelihood as hard as a logistic one this many times as steep.
+NORMAL_STEEPNESS = 1.45
+
+
+class Quantity(Family):
+    """Its link is canonical, so the score is linear in y and needs only the mean to be right."""
+
+    @abstractmethod
+    def cumulants(self, mean: Array) -> tuple[Array | float, ...]:
+        """The second, third and fourth of y."""
+
+    def numbers(self, y: Array, weights: Array) -> Array:
+        if y.dtype.kind not in "biuf":
+            raise ValueError(
+                f"y must hold numbers, but holds {str(y[0])!r}. Convert it, or use a classifier "
+                "for two classes."
+            )
+        if not np.ptp(used := (y := y.astype(float))[weights > 0]):
+            raise ValueError(
+                f"y is constant: it is {used[0]:g} in every row with weight "
+                f"(n_samples={len(used)}). A fit needs outcomes that vary."
+            )
+        return y
