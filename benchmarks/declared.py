@@ -6,7 +6,7 @@ from skmeasure._methods.method import Feature
 
 from .tables import markdown, publish
 
-TERMS_AND_LINKS = (Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT)
+TERMS_AND_LINKS = (Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT, Feature.CLOGLOG)
 
 
 def methods():

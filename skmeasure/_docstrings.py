@@ -45,8 +45,9 @@ curves : dict, optional
 alpha : float, default=0
     The ridge penalty: ``alpha / 2`` times the sum of the squared coefficients of the
     standardised terms is added to the mean loss.
-link : {"logit", "probit"}, default="logit"
-    The distribution function that turns the linear predictor η into a probability.
+link : {"logit", "probit", "cloglog"}, default="logit"
+    The distribution function that turns the linear predictor η into a probability. The last gives
+    hazard ratios, on the rows of :func:`person_periods`.
 max_iter : int, default=500
     The most iterations of one search for a root.
 tol : float, default=1e-8

@@ -10,7 +10,6 @@ from .._data.study import Study
 from .._data.substudy import biasing_curves
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
-from .._model.binomial import Probit
 from .._model.family import Family
 from .._text import either, listing
 
@@ -41,7 +40,8 @@ def alternatives(features: Iterable[Feature], kind: str) -> str:
 
 def stated_needs(statement: Statement, family: Family) -> dict[Feature, str]:
     """The features that the parameters alone ask for, each with where it shows."""
-    needed = {Feature.PROBIT: "link='probit'"} if isinstance(family, Probit) else {}
+    link = {"probit": Feature.PROBIT, "cloglog": Feature.CLOGLOG}.get(family.name)
+    needed = {link: f"link={family.name!r}"} if link else {}
     if berkson := [source.name for source in statement.noisy if source.error.berkson]:
         needed[Feature.BERKSON] = f"it is stated for {listing(berkson)}"
     doubtful = statement.doubtful

@@ -31,6 +31,7 @@ class Feature(Enum):
     NOISY_PRODUCTS = "squares and products of noisy columns"
     NOISY_CURVES = "curves of noisy columns"
     PROBIT = "the probit link"
+    CLOGLOG = "the complementary log-log link"
     BERKSON = "Berkson error"
     ERROR_LAW = "an error that is not normal"
     GROWING_ERROR = "an error that grows with the true value"

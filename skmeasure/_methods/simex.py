@@ -81,6 +81,7 @@ class Simex(Method[SimexPath]):
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
             Feature.PROBIT,
+            Feature.CLOGLOG,
             Feature.UNVALIDATED,
             Feature.SIZE_BY_OUTCOME,
             Feature.BARS_BY_BOTH,

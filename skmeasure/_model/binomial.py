@@ -1,4 +1,4 @@
-"""A binary outcome under the logit or the probit link."""
+"""A binary outcome under the logit, the probit or the complementary log-log link."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -24,26 +24,7 @@ def sign_of(y: Y) -> float:
 
 
 class Binomial(Family):
-    """P(y | η) = F(margin), where F is a symmetric distribution function and margin = ±η."""
-
-    #: F(u) is about Φ(u / normal_scale).
-    normal_scale: float
-
-    @abstractmethod
-    def cdf(self, margin: Array) -> Array:
-        """F."""
-
-    @abstractmethod
-    def log_cdf(self, margin: Array) -> Array:
-        """log F."""
-
-    @abstractmethod
-    def log_cdf_slope(self, margin: Array) -> Array:
-        """The derivative of log F."""
-
-    @abstractmethod
-    def quantile(self, probability: Array) -> Array:
-        """The inverse of F."""
+    """Two classes."""
 
     def read(self, y: Array, weights: Array) -> Outcome:
         # Two comparisons find two classes much faster than sorting does.
@@ -84,21 +65,12 @@ class Binomial(Family):
     def row_scores(self, y: Array, eta: Array) -> Array:
         return y * self.score(1.0, eta) + (1 - y) * self.score(0.0, eta)
 
-    def mean(self, eta: Array) -> Array:
-        return self.cdf(eta)
-
-    def log_likelihood(self, y: Y, eta: Array) -> Array:
-        return self.log_cdf(sign_of(y) * eta)
-
-    def score(self, y: Y, eta: Array) -> Array:
-        return sign_of(y) * self.log_cdf_slope(sign_of(y) * eta)
-
     def perfect_fit(self, y: Y) -> Y:
         return sign_of(y)
 
     def predict(self, eta: Array) -> Array:
         """The log-odds, which keep both classes' probabilities precise."""
-        return self.log_cdf(eta) - self.log_cdf(-eta)
+        return self.log_likelihood(1.0, eta) - self.log_likelihood(0.0, eta)
 
     def expected(self, predictions: Array) -> Array:
         return special.expit(predictions)
@@ -113,6 +85,38 @@ class Binomial(Family):
 
     def link_interval(self, mean: Array, reach: Array) -> Array:
         return special.expit(special.logit(mean) + reach / np.maximum(mean * (1 - mean), 1e-300))
+
+
+class Symmetric(Binomial):
+    """P(y | η) = F(margin), where F is a symmetric distribution function and margin = ±η."""
+
+    #: F(u) is about Φ(u / normal_scale).
+    normal_scale: float
+
+    @abstractmethod
+    def cdf(self, margin: Array) -> Array:
+        """F."""
+
+    @abstractmethod
+    def log_cdf(self, margin: Array) -> Array:
+        """log F."""
+
+    @abstractmethod
+    def log_cdf_slope(self, margin: Array) -> Array:
+        """The derivative of log F."""
+
+    @abstractmethod
+    def quantile(self, probability: Array) -> Array:
+        """The inverse of F."""
+
+    def mean(self, eta: Array) -> Array:
+        return self.cdf(eta)
+
+    def log_likelihood(self, y: Y, eta: Array) -> Array:
+        return self.log_cdf(sign_of(y) * eta)
+
+    def score(self, y: Y, eta: Array) -> Array:
+        return sign_of(y) * self.log_cdf_slope(sign_of(y) * eta)
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
         event, other = np.zeros(1), np.zeros(1)
@@ -134,7 +138,7 @@ def _reciprocal_logistic(exponent: Array, numerator: float = 1.0) -> Array:
     return np.divide(numerator, result, out=result)
 
 
-class Logit(Binomial):
+class Logit(Symmetric):
     name, effect = "logit", "odds ratio"
     normal_scale = 1.7
 
@@ -169,7 +173,7 @@ class Logit(Binomial):
         return eta
 
 
-class Probit(Binomial):
+class Probit(Symmetric):
     name, effect, is_ratio = "probit", "probit difference", False
     normal_scale = 1.0
     steepness = 1.7
@@ -194,5 +198,35 @@ class Probit(Binomial):
         return special.ndtr(margin), np.exp(-0.5 * margin**2) / (sign_of(y) * np.sqrt(2 * np.pi))
 
 
+class Cloglog(Binomial):
+    """P(event) = 1 − exp(−exp(η)): proportional hazards, seen over one period."""
+
+    name, effect = "cloglog", "hazard ratio"
+    steepness = 1.7
+
+    def mean(self, eta: Array) -> Array:
+        return -np.expm1(-_hazard(eta))
+
+    def log_likelihood(self, y: Y, eta: Array) -> Array:
+        return np.log(self.mean(eta)) if y else -_hazard(eta)
+
+    def score(self, y: Y, eta: Array) -> Array:
+        return 1 / special.exprel(_hazard(eta)) if y else -_hazard(eta)
+
+    def curvature(self, y: Y, eta: Array, score: Array) -> Array:
+        return score * (score + _hazard(eta) - 1) if y else -score
+
+    def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
+        totals = np.zeros((2, 1))
+        for chance, law in mixture:
+            both = (self.likelihood(y, law.eta())[0] for y in (1.0, 0.0))
+            totals = totals + chance * np.array([law.mean(each) for each in both])
+        return np.log(totals[0] / totals[1])
+
+
+def _hazard(eta: Array) -> Array:
+    return np.exp(np.clip(eta, -_LARGEST_EXPONENT, 200))
+
+
 LOGIT = Logit()
-LINKS: dict[str, Binomial] = {"logit": LOGIT, "probit": Probit()}
+LINKS: dict[str, Binomial] = {"logit": LOGIT, "probit": Probit(), "cloglog": Cloglog()}

@@ -11,7 +11,7 @@ from .._numerics import batched
 from .._numerics.basis import Basis, Eta
 from .._numerics.batched import Array
 from .._numerics.binning import binned
-from .binomial import Binomial
+from .binomial import Symmetric
 from .block import Block, joined, share_error
 from .error_bars import ErrorCurve
 from .error_law import ErrorLaw
@@ -53,9 +53,9 @@ class Model:
         return level * curve(x) if curve else np.full(x.shape, level)
 
     @property
-    def link(self) -> Binomial:
-        """The family, for a method that is binary by derivation."""
-        assert isinstance(self.family, Binomial)
+    def link(self) -> Symmetric:
+        """The family, for a method that is derived for a symmetric link."""
+        assert isinstance(self.family, Symmetric)
         return self.family
 
     @cached_property

@@ -122,12 +122,12 @@ def effect_curve(
 
 
 def is_ratio(family: Family) -> bool:
-    """Classes are compared by their odds, whatever the link."""
-    return family.is_ratio or isinstance(family, Binomial)
+    """Under the probit too, classes are compared by their odds."""
+    return family.is_ratio or isinstance(family, Probit)
 
 
 def effect_name(family: Family) -> str:
-    return "odds ratio" if isinstance(family, Binomial) else family.effect
+    return "odds ratio" if isinstance(family, Probit) else family.effect
 
 
 def along(model: Any, variable: Variable, count: int = 100) -> Array:
@@ -191,9 +191,10 @@ def odds_ratio(
     >>> round(sm.odds_ratio(model, 0, 1, 0).estimate, 2)
     2.06
     """
-    if not isinstance(final_step(members(model)[0])._fit.encoder.family, Binomial):
+    if (kind := effect_name(final_step(members(model)[0])._fit.encoder.family)) != "odds ratio":
         raise TypeError(
-            "A regressor has no odds. Use effect_table, or effect_curve with a reference."
+            f"This model has no odds. For a {kind}, use effect_table, or effect_curve with a "
+            "reference."
         )
 
     def ratio(member: Any) -> Wald:

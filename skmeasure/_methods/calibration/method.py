@@ -64,7 +64,7 @@ def _result(
 
 
 class RegressionCalibration(_CalibrationMethod):
-    features = _CalibrationMethod.features | {Feature.ONE_REFERENCE}
+    features = _CalibrationMethod.features | {Feature.ONE_REFERENCE, Feature.CLOGLOG}
     title, label = "Regression calibration", "RC"
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

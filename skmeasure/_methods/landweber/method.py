@@ -8,7 +8,7 @@ from functools import cache, partial
 import numpy as np
 
 from ..._data.substudy import biasing_curves
-from ..._model.binomial import Logit
+from ..._model.binomial import Logit, Symmetric
 from ..._model.deconvolved import fit_mixture
 from ..._model.problem import Problem
 from ..._model.quantities import Quantity
@@ -74,6 +74,7 @@ class LandweberFridman(Method[Iteration]):
             Feature.SIZE_BY_OUTCOME,
             Feature.BARS_BY_BOTH,
             Feature.PROBIT,
+            Feature.CLOGLOG,
             Feature.MISCLASSIFICATION,
             Feature.UNVALIDATED,
         }
@@ -143,17 +144,17 @@ class LandweberFridman(Method[Iteration]):
             return self._corrected(problem, start, control)
         true_values = fit_mixture(problem)
         by_grid = partial(self._by_grid, problem, true_values, start, control)
-        numbers = isinstance(model.family, Quantity)
         if (
-            numbers
+            not isinstance(model.family, Symmetric)
             or model.basis.curves
             or not model.is_normal
             or self.working_model == "deconvolved"
         ):
             if self.solver == "monte_carlo":
                 raise ValueError(
-                    "The chains do not take curves, an error that is not normal or that grows with "
-                    "the value, or the deconvolved working model. Use solver='auto'."
+                    "The chains do not take curves, an error that is not normal or that grows "
+                    "with the value, link='cloglog', or the deconvolved working model. Use "
+                    "solver='auto'."
                 )
             return by_grid()
         if self.t is None and isinstance(model.family, Logit):

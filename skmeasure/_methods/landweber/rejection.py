@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._model.binomial import Binomial
+from ..._model.binomial import Symmetric
 from ..._numerics.batched import Array, dot
 
 _BORROWED_TRIES, _DOUBLINGS = 2, 11
@@ -22,7 +22,7 @@ _CERTAIN = 40.0
 class Envelope:
     """One a column, for the margin u = level + Σⱼ (slopeⱼ ξⱼ + ½ bendⱼ ξⱼ²)."""
 
-    link: Binomial
+    link: Symmetric
     level: Array
     slope: Array
     bend: Array
@@ -31,7 +31,7 @@ class Envelope:
     tangent: Array
 
     @classmethod
-    def of(cls, link: Binomial, level: Array, slope: Array, bend: Array) -> "Envelope":
+    def of(cls, link: Symmetric, level: Array, slope: Array, bend: Array) -> "Envelope":
         """One Newton step towards the tightest tangent."""
         centre, variance = level + 0.5 * bend.sum(axis=0), dot(slope, slope)
         tangent = link.log_cdf_slope(centre)
@@ -95,7 +95,7 @@ class Envelope:
         raise FloatingPointError("The outcome is a step function of X at these coefficients.")
 
 
-def _best_touch(link: Binomial, level: Array, slope: Array, bend: Array) -> Array:
+def _best_touch(link: Symmetric, level: Array, slope: Array, bend: Array) -> Array:
     """The tightest tangent touches at the envelope's own mean margin. Found by bisection."""
     low = level + 0.5 * bend.sum(axis=0)
     high = np.maximum(low, 0) + _CERTAIN
