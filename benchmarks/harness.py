@@ -34,7 +34,7 @@ def fit(method, study, **params):
 
 
 def estimates(model):
-    return np.append(model.intercept_, model.coef_)
+    return np.append(getattr(model, "intercept_", []), model.coef_)
 
 
 def _one_run(method, design, seed, params):

@@ -6,9 +6,12 @@ from ._estimators.calibration import (
     RegressionCalibrationClassifier,
     RegressionCalibrationRegressor,
 )
+from ._estimators.calibrator import Calibrator
 from ._estimators.classifier import MeasurementErrorClassifier
+from ._estimators.cox import CoxRegressor
 from ._estimators.landweber import LandweberFridmanClassifier, LandweberFridmanRegressor
 from ._estimators.likelihood import LikelihoodClassifier, LikelihoodRatioTest, LikelihoodRegressor
+from ._estimators.matched import ConditionalLogit
 from ._estimators.naive import NaiveClassifier, NaiveRegressor
 from ._estimators.randomised import RandomisedClassifier
 from ._estimators.regressor import MeasurementErrorRegressor
@@ -25,6 +28,7 @@ from ._tools.comparison import compare
 from ._tools.effects import Effect, effect_curve, odds_ratio
 from ._tools.joint import WaldTest, wald_test
 from ._tools.marginal import marginal_curve
+from ._tools.periods import person_periods
 from ._tools.pooling import PooledModel, pool
 from ._tools.resampling import BootstrapResult, bootstrap
 from ._tools.scoring import corrected_loss_scorer
@@ -61,9 +65,12 @@ __all__ = [
     "AugmentedScoreClassifier",
     "Berkson",
     "BootstrapResult",
+    "Calibrator",
     "ComparisonDisplay",
+    "ConditionalLogit",
     "ConditionalScoreClassifier",
     "CorrectedScoreRegressor",
+    "CoxRegressor",
     "DeconvolutionDisplay",
     "Effect",
     "EffectCurveDisplay",
@@ -116,6 +123,7 @@ __all__ = [
     "make_pipeline",
     "marginal_curve",
     "odds_ratio",
+    "person_periods",
     "pool",
     "sensitivity",
     "turning_point",

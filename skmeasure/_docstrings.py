@@ -34,6 +34,11 @@ offset : str or int, optional
     person-years.
 family : {"gaussian", "poisson"}, default="gaussian"
     For a continuous outcome, whose mean is η; or for counts, whose mean is exp(η).
+method : {"conditional_score", "calibration", "simex", "naive"}, default="conditional_score"
+    The first is consistent for any law of X, and takes no square or curve of a noisy column. The
+    next two take them, and are approximate.
+return_array : bool, default=False
+    Whether to give the curves' values at ``unique_times_``, and not functions.
 quadratic : bool or list of columns, default=False
     The columns to square. True squares every column with more than two values.
 interactions : list of pairs of columns, optional
@@ -66,7 +71,7 @@ X : data frame or array of shape (n_rows, n_columns)
     The readings, and any columns that ``error_variance`` names. Text becomes dummies.
 y : array of shape (n_rows,)
     For a classifier, two classes, of which the one that sorts last is the event. For a regressor,
-    numbers.
+    numbers. For :class:`CoxRegressor`, two columns: the time and the event.
 sample_weight : array of shape (n_rows,), optional
     Sampling weights, whose scale does not matter; or counts, with ``cov_type="frequency"``.
 clusters : array of shape (n_rows,), optional
@@ -87,7 +92,7 @@ column : str or int
 at : dict, optional
     Values or levels of other columns. The rest are held at their means.
 term : str, optional
-    The coefficient to draw. By default, the first after the intercept.
+    The coefficient to draw. By default, the first after any intercept.
 ax : matplotlib Axes, optional
     Where to draw. By default, on a new figure.
 **params : dict
@@ -101,6 +106,9 @@ _SOURCES = {
     "regression models when predictor variables are subject to measurement error* (slides).",
     "Robins": "J. M. Robins, A. Rotnitzky and L. P. Zhao (1994), Estimation of regression\n"
     "coefficients when some regressors are not always observed, *JASA* 89, 846-866.",
+    "Davidian": "A. A. Tsiatis and M. Davidian (2001), A semiparametric estimator for the\n"
+    "proportional hazards model with longitudinal covariates measured with error, *Biometrika*\n"
+    "88, 447-458.",
     "Carroll": "R. J. Carroll, D. Ruppert, L. A. Stefanski and C. M. Crainiceanu (2006),\n"
     "*Measurement Error in Nonlinear Models*, second edition, Chapman & Hall/CRC.",
 }

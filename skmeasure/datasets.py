@@ -12,7 +12,9 @@ from ._numerics.batched import Array
 
 __all__ = [
     "load_breast_cancer_errors",
+    "make_cohort",
     "make_curved",
+    "make_matched",
     "make_stoklosa",
     "make_survey",
     "make_tsiatis",
@@ -251,3 +253,97 @@ def make_curved(
     eta = np.polynomial.polynomial.polyval(data.exact[:, 0], data.coef)
     data.target = generator.poisson(np.exp(eta)) if family == "poisson" else generator.normal(eta)
     return data
+
+
+@documented
+def make_cohort(
+    n_samples: int = 1000,
+    *,
+    distribution: str = "skewed",
+    error_variance: float = 0.3,
+    random_state: Any = None,
+) -> Bunch:
+    """Simulate times to an event, whose log hazard is X + 0.5 Z. X is noisy, and follows Z.
+
+    Parameters
+    ----------
+    n_samples : int, default=1000
+        The number of rows.
+    distribution : {"normal", "skewed"}, default="skewed"
+        That of X given the rest, as in :func:`make_stoklosa`.
+    error_variance : float, default=0.3
+        Of the readings.
+    random_state : int, Generator or None, default=None
+        The seed.
+
+    Returns
+    -------
+    Bunch
+        ``data`` has the reading and Z, ``exact`` their true values, ``target`` the time and the
+        event, and ``coef`` the two slopes. The baseline hazard is 0.1, and follow-up ends by 10.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> sm.datasets.make_cohort(100, random_state=0).data.shape
+    (100, 2)
+    """
+    generator = np.random.default_rng(random_state)
+    data = _confounded(n_samples, distribution, error_variance, generator)
+    times = generator.exponential(10 * np.exp(-data.exact @ data.coef))
+    ends = generator.uniform(0, 10, n_samples)
+    data.target = np.column_stack([np.minimum(times, ends), times <= ends])
+    return data
+
+
+@documented
+def make_matched(
+    n_sets: int = 1000,
+    *,
+    distribution: str = "skewed",
+    error_variance: float = 0.3,
+    random_state: Any = None,
+) -> Bunch:
+    """Simulate matched sets of a case and two controls, with the log odds X + 0.5 Z.
+
+    Parameters
+    ----------
+    n_sets : int, default=1000
+        The number of sets. The rows of each share a part of X.
+    distribution : {"normal", "skewed"}, default="skewed"
+        That of X given the rest, as in :func:`make_stoklosa`.
+    error_variance : float, default=0.3
+        Of the readings.
+    random_state : int, Generator or None, default=None
+        The seed.
+
+    Returns
+    -------
+    Bunch
+        ``data`` has the reading, Z and the set, ``exact`` the true values of the first two,
+        ``target`` the cases, and ``coef`` the two slopes.
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> sm.datasets.make_matched(100, random_state=0).data.shape
+    (300, 3)
+    """
+    generator, sets = np.random.default_rng(random_state), np.arange(3 * n_sets) // 3
+    data = _confounded(len(sets), distribution, error_variance, generator)
+    shared = np.outer(generator.standard_normal(n_sets)[sets], [1, 0])
+    data.exact, data.data = data.exact + shared, np.column_stack([data.data + shared, sets])
+    ranks = generator.gumbel(data.exact @ data.coef).reshape(-1, 3)
+    data.target = (ranks == ranks.max(axis=1, keepdims=True)).ravel()
+    return data
+
+
+def _confounded(
+    count: int, distribution: str, variance: float, generator: np.random.Generator
+) -> Bunch:
+    own = make_stoklosa(
+        count, distribution=distribution, error_variance=variance, random_state=generator
+    )
+    z = generator.standard_normal(count)
+    data, exact = (np.column_stack([each[:, 0] + 0.3 * z, z]) for each in (own.data, own.exact))
+    return Bunch(data=data, exact=exact, coef=np.array([1.0, 0.5]))

@@ -12,7 +12,9 @@ from .bands import bands
 from .case import Case, Finding
 from .codes import codes, wild
 from .derived import derived
+from .exposure import exposure
 from .filled import filled
+from .periods import ties
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,14 @@ CHECKS = (
     ),
     Check(
         wrappers.scaled,
-        "A fixed variance for a column that has been scaled, and replicates scaled one by one.",
+        "A fixed variance for a column that has been scaled, replicates scaled one by one, and an "
+        "offset or entry time behind a plain `Pipeline`'s scaler.",
         "A `Reliability`, and steps within `skmeasure.make_pipeline`.",
+    ),
+    Check(
+        exposure,
+        "A positive offset whose logarithm fits the counts far better than it does.",
+        "Any other offset.",
     ),
     Check(
         codes,
@@ -141,6 +149,11 @@ CHECKS = (
         bands,
         "`Steps` of a noisy column whose risk has a slope within the bands.",
         "The same where the correction is under a standard error.",
+    ),
+    Check(
+        ties,
+        "Event times so coarse that Efron's rule would bias a corrected Cox model.",
+        "Lighter ties, and the naive fit.",
     ),
     Check(
         text.sparse_levels,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._methods import LandweberFridman, RefinedCalibration, RegressionCalibration
+from .._methods import LandweberFridman, RefinedCalibration
 from .._methods.landweber.ladder import LADDER
 from .._methods.method import Method
 from .._model.problem import Problem
@@ -40,12 +40,13 @@ def bands(case: Case) -> Finding | None:
             if study.problem.model.berkson.any()
             else LandweberFridman(t=LADDER[0], working_model="deconvolved")
         )
-        if study.outcome.classes is None and study.problem.model.berkson.any():
-            careful = RegressionCalibration()
+        numbers = study.outcome.classes is None or study.encoder.family.name == "cloglog"
+        if study.problem.risk_sets or (numbers and study.problem.model.berkson.any()):
+            careful = case.calibration
         sloped = _with_slope(
             study.problem if study.problem.model.berkson.any() else study.problem.for_x, j
         )
-        if _z(case, RegressionCalibration(), sloped) < _WORTH_TESTING:
+        if _z(case, case.calibration, sloped) < _WORTH_TESTING:
             continue
         if (z := _z(case, careful, sloped)) > _SIGNIFICANT:
             return Finding(

@@ -16,7 +16,8 @@ from .._data.study import Study
 from .._data.table import PipelineTable, Table, Text
 from .._data.validated import Misclassification
 from .._inference.fit import Fit, fit_study
-from .._methods import RegressionCalibration
+from .._methods import CoxCalibration, RegressionCalibration
+from .._methods.method import Method
 from .._model.family import Outcome
 from .._numerics.batched import Array
 from .._solve.solution import Control
@@ -115,9 +116,11 @@ class Case:
         if isinstance(table, PipelineTable) and table.raw is not None:
             raw = [(table.raw, position, own) for position, own in table.reached.items()]
             origins = [each for each in origins if each[2] not in table.reached.values()]
+        labels = [source.name for source in (self.statement.entry, self.statement.groups) if source]
         return [
             Given(t.header, p, t.columns[p], *owners.get(own, (None, 0)), p in t.parsed)
             for t, p, own in (*raw, *origins)
+            if t.names[p] not in labels
         ]
 
     def texts(self) -> Iterator[tuple[Given, Text]]:
@@ -157,9 +160,12 @@ class Case:
             "Dropping those rows would not help. Use the readings as they were before any cut-off "
             "or limit, even if some are negative. Without those, "
         )
-        if self.statement.unvalidated:
+        if self.statement.unvalidated or self.outcome.follow_up:
             advice += "only the effect of the reading itself can be fitted"
-            return Finding(saw, advice, "model = skmeasure.NaiveClassifier()")
+            naive = "model = skmeasure.NaiveClassifier()"
+            return Finding(
+                saw, advice, "model.set_params(method='naive')" if self.outcome.follow_up else naive
+            )
         return Finding(
             saw, advice + "assume nothing about the error; add your terms to this", TWO_PHASES
         )
@@ -177,12 +183,18 @@ class Case:
     def whole_fit(self) -> Fit[None] | None:
         return self.quick_fit(True)
 
+    @property
+    def calibration(self) -> Method[None]:
+        return CoxCalibration() if self.outcome.follow_up else RegressionCalibration()
+
     def quick_fit(self, rows: Array | bool) -> Fit[None] | None:
         """Regression calibration stands in for every method. None if there is no such fit."""
+        if not (self.outcome.follow_up or np.ptp(1.0 * self.outcome.y)):
+            return None
         try:
             study = self.study if rows is True else self.prepare(rows)
             refuse_infeasible(study)
-            return fit_study(study, RegressionCalibration(), Control(100, 1e-6))
+            return fit_study(study, self.calibration, Control(100, 1e-6))
         except ValueError:
             return None
 

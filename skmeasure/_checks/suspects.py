@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._inference.fit import Fit
+from .._model.partial import Partial
 from .._numerics.batched import Array
 from .case import CONVERT_PIPELINE, MATERIAL, Case, Finding, Tally, rows_text
 from .tails import FEW_VALUES
@@ -70,6 +71,9 @@ class Suspects:
         eta, family = rest.units.standardised(rest.naive) @ design, study.encoder.model.family
         if (offset := study.readings.offset) is not None:
             eta += offset[case.used] / family.scale
+        if sets := study.problem.risk_sets:
+            expected = Partial(sets, rest.coef, design, eta).expected
+            eta = np.log(expected / sets.weights + 1e-300)
         total, variance, gradient = 0.0, 0.0, np.zeros(len(design))
         for y, members in family.groups(study.outcome.y[case.used], rows[case.used]):
             weights, score = study.variables.weights[members], family.score(y, eta[members])

@@ -157,8 +157,8 @@ def sparse_levels(case: Case) -> Finding | None:
     return Finding(
         f"{len(sparse)} dummies, such as {variables.names[sparse[0]]!r}, have too few rows a "
         f"level: typically {np.median(sizes[np.isin(dummies, sparse)]):.0f} of {n_rows:,}. That "
-        f"inflates the other coefficients by about {inflation:.0%}. Matched sets need conditional "
-        "logistic regression.",
+        f"inflates the other coefficients by about {inflation:.0%}. Matched sets need "
+        "skmeasure.ConditionalLogit.",
         "Otherwise merge levels, or pass the column as clusters and drop it from X",
         dropping(owners),
     )

@@ -63,8 +63,15 @@ def _carrying(case: Case, condition: str) -> tuple[str, str]:
 
 
 def scaled(case: Case) -> Finding | None:
-    study = case.study
-    tallies = case.tallies
+    statement = case.statement
+    offset = None if statement.offset is None else statement.auxiliary[statement.offset]
+    for source in filter(None, (offset, statement.entry) if case.steps else ()):
+        if scaler := case.arrivals[source.positions[0]].scaler:
+            return Finding(
+                f"Column {source.name!r} has been through {scaler}, but must keep its own units.",
+                *_carrying(case, "To hand it over as it is"),
+            )
+    study, tallies = case.study, case.tallies
     for j, source in enumerate(case.statement.noisy):
         fixed = source.error.has_units and study.error_variances[j] > _LEAST_VARIANCE
         if not (study.encoder.terms.corrected and (fixed or source.error.interchangeable)):

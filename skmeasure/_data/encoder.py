@@ -37,8 +37,8 @@ class Encoder:
     bar_curves: dict[int, ErrorCurve] = field(default_factory=dict)
     #: Whether the blocks have states, as they do if the method corrects misclassification.
     has_states: bool = False
-    #: The offset's centre and scale, as a regressor of the noisy variables.
-    offset: tuple[float, float] = (0.0, 1.0)
+    #: The offset's centre and scale, as a regressor of the noisy variables, and its range.
+    offset: tuple[float, ...] = ()
 
     @property
     def corrects(self) -> bool:
@@ -115,8 +115,7 @@ class Encoder:
             error = error[:1] if (error == error[0]).all() else error
         berkson = readings[self.model.berkson > 0]
         offset = None if measured.offset is None else measured.offset[rows]
-        # The true values may follow the offset, as they may any exact column.
-        further = [] if offset is None else [(offset - self.offset[0]) / self.offset[1]]
+        further = [] if offset is None else [self._as_regressor(offset)]
         regressors = np.vstack([factors[terms.function_of == 0], *bars, *further, berkson])
         offset = None if offset is None else offset / self.family.scale
         counts = None
@@ -128,6 +127,11 @@ class Encoder:
             )
         block = Block(y, rows, weights, readings, error, factors, regressors, counts, None, offset)
         return replace(block, states=self._states(measured, block)) if self.has_states else block
+
+    def _as_regressor(self, offset: Array) -> Array:
+        """The true values may follow it. One that no row came near only sets a rate's unit."""
+        centre, scale, low, high = self.offset
+        return (offset - centre) / scale * ((low - scale <= offset) & (offset <= high + scale))
 
     def _states(self, measured: Measurements, block: Block) -> States:
         terms, rows, candidates = self.terms, block.rows, measured.candidates
@@ -203,4 +207,5 @@ class Encoder:
             for y, rows in self.family.groups(outcome.y, weights > 0)
             if len(rows)
         )
-        return Problem(self.model, tuple(groups), np.zeros(len(self.terms.products)))
+        penalty = np.zeros(len(self.terms.products))
+        return Problem(self.model, tuple(groups), penalty, risk_sets=outcome.risk_sets(weights))

@@ -7,6 +7,7 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from .._model.error_law import ErrorLaw
+from .._model.family import Outcome
 from .._numerics.batched import Array
 from .categories.candidates import refuse_too_many
 from .categories.estimation import Matrices
@@ -67,18 +68,22 @@ def stated_error(readings: Readings, weights: Array) -> Estimation:
     return Estimation(ErrorParameters(stated.reshape(size, size), centres, scales), estimated)
 
 
-def estimate_error(readings: Readings, y: Array, weights: Array, worth: float) -> Estimation:
+def estimate_error(
+    readings: Readings, outcome: Outcome, weights: Array, worth: float
+) -> Estimation:
     """An error's growth and its law are modelled if they could move a slope by ``worth`` SEs.
 
     If that is infinite, the error does not follow y either.
     """
-    found, statement = stated_error(readings, weights), readings.statement
+    found, statement, y = stated_error(readings, weights), readings.statement, outcome.y
     if any(source.error.has_substudy for source in statement.noisy):
-        found = _with_substudies(found, readings, y, weights, worth)
+        found = _with_substudies(found, readings, outcome, weights, worth)
     laws = dict[int, ErrorLaw]()
     for j, source in enumerate(statement.noisy):
         if law := source.error.law:
-            stakes = Stakes.of(statement, measure(readings, found.parameters, y), j, y, weights)
+            stakes = Stakes.of(
+                statement, measure(readings, found.parameters, y), j, outcome, weights
+            )
             laws |= {j: law} if shape.shape_bias(stakes, *law.cumulants) > worth else {}
     return replace(found, parameters=replace(found.parameters, stated_laws=laws))
 
@@ -103,17 +108,18 @@ def with_matrices(
 
 
 def _with_substudies(
-    stated: Estimation, readings: Readings, y: Array, weights: Array, worth: float
+    stated: Estimation, readings: Readings, outcome: Outcome, weights: Array, worth: float
 ) -> Estimation:
-    statement, correct = readings.statement, worth < np.inf
+    statement, correct, y = readings.statement, worth < np.inf, outcome.y
     rows = Rows.of(readings, y, weights).with_outside()
     pooled = worth == SHAPELESS and not statement.crosses_noisy
-    found = partial(_from_substudies, rows, _start(rows, stated.parameters), correct, pooled)
+    by_outcome = correct and bool(y.min() < y.max())
+    found = partial(_from_substudies, rows, _start(rows, stated.parameters), by_outcome, pooled)
     stack, errors, by_reading = found(set())
 
     @cache
     def stakes(j: int) -> Stakes:
-        return Stakes.of(statement, measure(readings, stack.parameters, y), j, y, weights)
+        return Stakes.of(statement, measure(readings, stack.parameters, y), j, outcome, weights)
 
     # Beside noisy references, a reading's own errors are not seen.
     seen = {j: e for j, e in errors.items() if e.paired or len(rows.layout.columns(j, Role.TRUE))}
@@ -186,7 +192,7 @@ def _start(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
 
 
 def _from_substudies(
-    rows: Rows, start: ErrorParameters, correct: bool, pooled: bool, growing: set[int]
+    rows: Rows, start: ErrorParameters, follows_y: bool, pooled: bool, growing: set[int]
 ) -> tuple[Stack, dict[int, shape.Errors], tuple[int, ...]]:
     """If ``pooled``, the fit is a plane by least squares, which needs only the mean variance."""
     stack, layout, taken = Stack(rows, start), rows.layout, np.isfinite(rows.values)
@@ -199,7 +205,7 @@ def _from_substudies(
 
     def by_outcome(j: int) -> bool:
         # Beside a lone reference, whose error is not taken out, y always seems to add something.
-        return correct and j not in start.lone
+        return follows_y and j not in start.lone
 
     def groups(j: int) -> list[int]:
         """Those that a variance may differ by. The last is that of the events."""

@@ -126,15 +126,20 @@ def read_true_values(table: Table, statement: Statement, trained: Header) -> Arr
     return np.vstack(rows, dtype=float)
 
 
+def find_aside(table: Table, source: Source, trained: Header) -> int | None:
+    """Where a table of true values has a column with no coefficient."""
+    if table.header.labels is not None:
+        return table.names.index(source.name) if source.name in table.names else None
+    return source.positions[0] if len(table.header) == len(trained) else None
+
+
 def read_offset(table: Table, statement: Statement, trained: Header) -> Array | float:
     """From a table of true values, which must hold it if the fit had one."""
     if statement.offset is None:
         return 0.0
-    source, header = statement.auxiliary[statement.offset], table.header
-    if header.labels is not None and source.name in header.names:
-        return table.numbers(header.names.index(source.name))
-    if header.labels is None and len(header) == len(trained):
-        return table.numbers(source.positions[0])
+    source = statement.auxiliary[statement.offset]
+    if (position := find_aside(table, source, trained)) is not None:
+        return table.numbers(position)
     raise ValueError(
         f"X lacks the offset, {source.name!r}. Add it; zeros give a rate for one unit."
     )

@@ -30,6 +30,8 @@ class Sampling:
     #: For how many independent subjects each row stands, where that is not one.
     subjects: Array | None = None
     cov_type: str = "auto"
+    #: Whether the clusters are matched sets, which X names.
+    by_sets: bool = False
 
     @cached_property
     def n_clusters(self) -> int:
@@ -51,7 +53,8 @@ class Sampling:
         weights = (
             self.subjects if self.subjects is not None else self.weights if self.weighted else None
         )
-        parts = {"sample_weight": weights, "clusters": self.clusters, "strata": self.strata}
+        clusters = None if self.by_sets else self.clusters
+        parts = {"sample_weight": weights, "clusters": clusters, "strata": self.strata}
         return tuple(name for name, part in parts.items() if part is not None)
 
     @property
@@ -226,17 +229,21 @@ def _read_labels(given: Any, n_rows: int, name: str) -> Array | None:
     for labels in _label_columns(given):
         missing = _missing(_one_a_row(labels, n_rows, name))
         if labels.dtype.kind == "f":
-            refuse_rows(
-                ~missing & (np.abs(labels) >= 2.0 ** (np.finfo(labels.dtype).nmant + 1)),
-                f"{name} is a floating-point number too long to keep its last digits",
-                "Read the labels as text or as integers.",
-            )
+            refuse_rounded(labels, name)
         comparable = labels.astype(str) if labels.dtype.kind in "OS" else labels
         if comparable.dtype.kind == "U":
             missing |= np.isin(np.char.strip(comparable), ["", "nan", "<NA>", "NaT"])
         refuse_rows(missing, f"{name} is missing (NaN)", "Give every row a label.")
         columns.append(comparable)
     return _combined(columns)
+
+
+def refuse_rounded(labels: Array, name: str) -> None:
+    refuse_rows(
+        np.isfinite(labels) & (np.abs(labels) >= 2.0 ** (np.finfo(labels.dtype).nmant + 1)),
+        f"{name} is a floating-point number too long to keep its last digits",
+        "Read the labels as text or as integers.",
+    )
 
 
 def _combined(columns: list[Array]) -> Array:

@@ -47,6 +47,6 @@ def find_source(header: Header, sources: tuple[Source, ...], column: Any, parame
         if position == source.positions[0]:
             return j
     raise ValueError(
-        f"{parameter} refers to {column!r}, which only describes another column's error. "
+        f"{parameter} refers to {column!r}, which has no coefficient of its own. "
         f"The predictors are {listing((source.name for source in sources), 40)}."
     )

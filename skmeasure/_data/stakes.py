@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._model.family import Outcome
 from .._numerics.batched import Array
 from .measurement import Measurements
 from .statement import Statement
@@ -21,10 +22,14 @@ class Stakes:
 
     @classmethod
     def of(
-        cls, statement: Statement, measured: Measurements, j: int, y: Array, weights: Array
+        cls, statement: Statement, measured: Measurements, j: int, outcome: Outcome, weights: Array
     ) -> "Stakes":
         """For the j-th noisy variable."""
-        variable, formula = statement.noisy_variables[j], statement.formula
+        variable, formula, y = (
+            statement.noisy_variables[j],
+            statement.formula,
+            outcome.signal(weights),
+        )
         if measured.missing is not None:
             weights = weights * ~measured.missing[j]
         weights, source = weights / weights.sum(), statement.owners[variable]
@@ -45,7 +50,7 @@ class Stakes:
         error = (
             weights @ np.broadcast_to(measured.error[:, j, j], len(weights)) / sds[variable] ** 2
         )
-        spread = weights @ (y - weights @ y) ** 2
+        spread = weights @ (y - weights @ y) ** 2 + 1e-300
         return cls(
             float(min(error / (left + 1e-300), 1)), z, abs(slope) * left**0.5 / spread, curved
         )

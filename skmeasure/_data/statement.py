@@ -22,6 +22,12 @@ from .validated import Misclassification, Validated
 MAX_NOISY = 500
 #: Stands for the outcome among the positions of the sources.
 OUTCOME = -1
+_LONE = {
+    "probability": "each row's chance of validation",
+    "entry": "each row's time of entry",
+    "baseline": "each row's group",
+    "sets": "each row's matched set",
+}
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,14 @@ class Statement:
     probability: Source | None = None
     #: The position of the offset among the auxiliary columns.
     offset: int | None = None
+    #: The columns of entry times, and of the groups within which rows are compared.
+    entry: Source | None = None
+    groups: Source | None = None
 
     @property
     def aside(self) -> list[Source]:
         """All that has a column of X and no coefficient."""
-        others = (self.outcome, self.probability)
+        others = (self.outcome, self.probability, self.entry, self.groups)
         return [*self.auxiliary, *(source for source in others if source and source.positions)]
 
     @property
@@ -164,17 +173,17 @@ class Aside:
     probability: Any = None
     offset: Any = None
     has_classes: bool = field(default=True, repr=False)
+    entry: Any = None
+    #: The second is the name that matched sets give the first.
+    baseline: Any = None
+    sets: Any = None
 
     @property
     def references(self) -> list[Any]:
         outcome = self.outcome_error
         gold = outcome.column if isinstance(outcome, Validation) and outcome.data is None else None
-        return [
-            *_listed(self.auxiliary),
-            *_listed(gold),
-            *_listed(self.probability),
-            *_listed(self.offset),
-        ]
+        single = gold, self.probability, self.offset, self.entry, self.baseline, self.sets
+        return [column for each in (self.auxiliary, *single) for column in _listed(each)]
 
 
 def references(error_variance: Any, terms: StatedTerms, aside: Aside) -> list[Any]:
@@ -203,17 +212,23 @@ def resolve(table: Table, error_variance: Any, terms: StatedTerms, aside: Aside)
     error_variance, factor = _unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
     auxiliary = {table.header.position(column, "auxiliary") for column in _listed(aside.auxiliary)}
-    outcome, probability = _outcome(table, aside), _probability(table, aside)
+    outcome = _outcome(table, aside)
+    probability, entry, baseline, sets = (
+        _lone(table, getattr(aside, name), name, holds) for name, holds in _LONE.items()
+    )
+    groups = baseline or sets
     if (
         offset := _column(table, aside.offset, "offset", "what is added to the linear predictor")
     ) is not None:
         table.numbers(offset)  # It refuses text and gaps by name.
         auxiliary.add(offset)
-    own = [p for source in (outcome, probability) if source for p in source.positions]
+    own = [
+        p for source in (outcome, probability, entry, groups) if source for p in source.positions
+    ]
     apart = auxiliary.union(own)
     # One error for all the columns is for those that have a coefficient.
     entries = [e for e in entries if not (isinstance(e[0], At) and e[0].position in apart)]
-    every = _sources(table, entries)
+    every = _sources(table, entries, groups.positions if groups else ())
     sources = tuple(source for source in every if not apart.intersection(source.positions))
     free = {s.positions[0]: s for s in every if s.error == EXACT and s.positions[0] in apart}
     if len(free) < len(auxiliary) + len(own) or not sources:
@@ -221,8 +236,7 @@ def resolve(table: Table, error_variance: Any, terms: StatedTerms, aside: Aside)
             f"{name}={v!r}" for name, v in vars(aside).items() if not isinstance(v, bool | None)
         )
         raise ValueError(
-            "auxiliary takes exact columns that have no other role, and must leave a predictor. So "
-            f"do offset, outcome_error and probability; got {named}."
+            f"{named} must name exact columns that have no other role, and must leave a predictor."
         )
     others = tuple(source for position, source in free.items() if position in auxiliary)
     noisy = [source.positions[0] for source in sources if source.noisy]
@@ -239,6 +253,8 @@ def resolve(table: Table, error_variance: Any, terms: StatedTerms, aside: Aside)
         outcome,
         probability,
         None if offset is None else [source.positions[0] for source in others].index(offset),
+        entry,
+        groups,
     )
 
 
@@ -267,8 +283,8 @@ def _column(table: Table, column: Any, parameter: str, holds: str) -> int | None
     return None if column is None else table.header.position(column, parameter)
 
 
-def _probability(table: Table, aside: Aside) -> Source | None:
-    position = _column(table, aside.probability, "probability", "each row's chance of validation")
+def _lone(table: Table, column: Any, parameter: str, holds: str) -> Source | None:
+    position = _column(table, column, parameter, holds)
     return (
         None
         if position is None
@@ -352,7 +368,10 @@ def _source(table: Table, key: Any, stated: Any) -> Source:
     return Source(name, positions, tuple(table.names[p] for p in positions), error, levels)
 
 
-def _sources(table: Table, entries: list[tuple[Any, Any]]) -> tuple[Source, ...]:
+def _sources(
+    table: Table, entries: list[tuple[Any, Any]], labels: tuple[int, ...]
+) -> tuple[Source, ...]:
+    """The columns of ``labels`` get no dummies."""
     stated = [_source(table, key, error) for key, error in entries]
     variance_columns = {p for source in stated for p in source.positions[len(source.readings) :]}
     owners: dict[int, Source] = {}
@@ -371,7 +390,7 @@ def _sources(table: Table, entries: list[tuple[Any, Any]]) -> tuple[Source, ...]
         if position in variance_columns or position != source.positions[0]:
             continue
         plain = len(source.positions) == 1 and not isinstance(source.error, Validated)
-        if isinstance(column, Text) and column.levels and plain:
+        if isinstance(column, Text) and column.levels and plain and position not in labels:
             # Only a quantity can have an error variance.
             numbers = len(column.levels) > MOST_ORDINAL_LEVELS and not column.words
             if not (source.noisy and numbers):

@@ -23,7 +23,7 @@ from .substudies.rows import Rows
 from .terms import Terms, fit_curves
 from .variables import Variables
 
-_LEAST_COMPLETE = 5
+_LEAST_COMPLETE, _MANY_ROWS = 5, 50_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,14 @@ class Study:
     shapeless: bool = False
     #: What a plain fit would be given, where that is not the problem's own readings.
     plain: Problem | None = None
+
+    @property
+    def needs_leverage(self) -> bool:
+        """In a corrected least squares, a few far rows decide a bend, even in a plain sample."""
+        own = self.encoder.family.is_location and self.encoder.corrects
+        return not (self.whole or self.sampling).is_plain or (
+            own and len(self.problem) < _MANY_ROWS
+        )
 
     @property
     def reliabilities(self) -> Array:
@@ -78,7 +86,7 @@ class Study:
     def stakes(self, j: int) -> Stakes:
         """Of the j-th noisy variable."""
         measured = measure(self.readings, self.encoder.parameters, self.outcome.y)
-        return Stakes.of(self.encoder.statement, measured, j, self.outcome.y, self.sampling.weights)
+        return Stakes.of(self.encoder.statement, measured, j, self.outcome, self.sampling.weights)
 
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
         encoder, own = replace(self.encoder, parameters=parameters), self.problem
@@ -98,7 +106,7 @@ def prepare(
     worth: float = 0.5,
 ) -> Study:
     """``worth`` is as in ``estimate_error``. If it is infinite, the problem ignores the error."""
-    estimation = estimate_error(readings, outcome.y, sampling.weights, worth)
+    estimation = estimate_error(readings, outcome, sampling.weights, worth)
     estimation = with_matrices(estimation, readings, outcome.y, sampling)
     parameters = estimation.parameters
     measured = measure(readings, parameters, outcome.y)
@@ -115,7 +123,9 @@ def prepare(
         refuse_too_many(statement, len(readings) * len(terms.products))
     encoder = Encoder(statement, parameters, terms, family, has_states=has_states)
     if (offset := readings.offset) is not None:
-        encoder = replace(encoder, offset=(float(offset.mean()), float(offset.std()) or 1.0))
+        encoder = replace(
+            encoder, offset=(offset.mean(), offset.std() or 1.0, offset.min(), offset.max())
+        )
 
     problem = _problem(encoder, readings, measured, outcome, sampling, estimation)
     if sampling.clusters is not None and corrected:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import stats
 
 from .._model.problem import Problem
 from .._numerics.batched import Array
@@ -52,9 +53,16 @@ def measured_by_outcome(study: Study) -> list[str]:
             [] if study.encoder.terms.noisy[j] in study.variables.missing else [reading, reading**2]
         )
         design = np.vstack([exact_regressors(problem), *own, y])
-        effect, z, _ = last_slope(design, error, problem.weights)
-        effect *= max(1, 2 * np.std(y))
-        found += [name] * bool(abs(effect) > _MATERIAL and z > SIGNIFICANT)
+        designs = [design]
+        if study.outcome.classes is None:
+            # Both tails of y may have been chosen.
+            designs.append(np.vstack([design, np.abs(stats.rankdata(y) / len(y) - 0.5)]))
+        for each in designs:
+            effect, z, _ = last_slope(each, error, problem.weights)
+            effect *= max(1 if each is design else 0, 2 * np.std(each[-1]))
+            found += [name] * bool(
+                abs(effect) > _MATERIAL and z > SIGNIFICANT and name not in found
+            )
     return found
 
 

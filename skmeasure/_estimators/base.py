@@ -1,7 +1,6 @@
 """What all the estimators share: their parameters and the flow of a fit."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from .._inference.fit import Fit, fit_study
 from .._inference.importances import column_importances
 from .._inference.ties import with_ties
 from .._methods.method import Feature, Method
+from .._methods.naive import Naive
 from .._model.family import Family, Outcome
 from .._numerics.batched import Array
 from .._solve.solution import Control
@@ -32,7 +32,14 @@ from . import messages
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of
 from .summary import error_lines, error_model, misclassification
-from .support import alternatives, needs, refuse_unsupported, stated_needs, worth_modelling
+from .support import (
+    alternatives,
+    estimator_name,
+    needs,
+    refuse_unsupported,
+    stated_needs,
+    worth_modelling,
+)
 from .wrappers import WrapperGuard, earlier_steps
 
 
@@ -56,7 +63,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
     standard_errors_ : ndarray of shape (1 + n_terms,)
         The square roots of its diagonal.
     degrees_of_freedom_ : ndarray of shape (1 + n_terms,)
-        Of the t distribution in each coefficient's interval and test. Infinite for a plain sample.
+        Of the t distribution in each coefficient's interval and test, or infinite.
     naive_estimates_ : ndarray of shape (1 + n_terms,)
         The plain fit to the readings as they came, intercept first.
     variable_names_ : list of str
@@ -175,7 +182,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
             raise ValueError(
                 f"{type(self).__name__} needs error_variance, such as {{'bmi': 0.3}} for a known "
                 "variance, {'bmi': Reliability(0.8)}, or {'sbp': Replicates(['sbp1', 'sbp2'])}. "
-                f"To ignore the error, use Naive{self._kind}."
+                f"To ignore the error, use {estimator_name(Naive, self._kind)}."
             )
         error = 0.0 if self.error_variance is None else self.error_variance
         statement = self._resolve(table, error)
@@ -190,6 +197,22 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         worth = worth_modelling(self._method(), readings.statement, family)
         return prepare(readings, outcome, sampling, family, self.alpha, worth)
 
+    def _sampling(self, table: Table, statement: Statement, *design: Any) -> Sampling:
+        weights, clusters, strata = design
+        return read_sampling(table.shape[0], weights, clusters, strata, self.cov_type)
+
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
+        return read_outcome(y, self._family(), sampling.weights)
+
+    def _sets(self, X: Any) -> Array | None:
+        """The rows that belong together whatever the design, as labels."""
+        return None
+
+    @property
+    def _label(self) -> str:
+        """The method, in a comparison."""
+        return type(self).__name__.removesuffix(self._kind)
+
     def _study(
         self,
         table: Table,
@@ -201,8 +224,8 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
     ) -> tuple[Study, list[str]]:
         """A study that this method can fit, and any cautions about it."""
         method, family = self._method(), self._family()
-        sampling = read_sampling(table.shape[0], sample_weight, clusters, strata, self.cov_type)
-        outcome = read_outcome(y, family, sampling.weights)
+        sampling = self._sampling(table, statement, sample_weight, clusters, strata)
+        outcome = self._outcome(y, sampling, table, statement)
         statement = statement.for_classes(outcome.classes)
         if not sampling.weights.all():
             table = table.take(sampling.stand_ins)
@@ -211,7 +234,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
             read_predictors(table, statement, sampling.weights > 0)
             statement = statement.for_rows(table, sampling.weights > 0)
             copies, sampling = unfold_counts(sampling, sample_weight)
-            table, outcome = table.take(copies), replace(outcome, y=outcome.y[copies])
+            table, outcome = table.take(copies), outcome[copies]
 
         def study_of(rows: Array | bool) -> Study:
             kept = sampling if rows is True else sampling.among(rows)
@@ -254,10 +277,10 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         self._one_term_a_column = single and plain
         self.feature_importances_ = column_importances(study, fit)
         self.term_names_ = terms.names[1:]
-        self.covariance_ = fit.wald.covariance.copy()
-        self.degrees_of_freedom_ = fit.wald.df.copy()
-        self.standard_errors_ = np.sqrt(fit.wald.variances)
-        self.naive_estimates_ = fit.units.estimates(fit.naive)
+        wald = fit.wald[fit.units.reported]
+        self.covariance_, self.degrees_of_freedom_ = wald.covariance, wald.df
+        self.standard_errors_ = np.sqrt(wald.variances)
+        self.naive_estimates_ = fit.units.estimates(fit.naive)[fit.units.reported]
         self.variable_names_ = list(terms.variables)
         self.levels_ = {s.name: list(s.levels) for s in statement.sources if s.levels}
         self.knots_ = {
@@ -281,7 +304,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         return Feature.NO_READING in type(self)()._method().features
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "intercept_")
+        return hasattr(self, "term_names_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

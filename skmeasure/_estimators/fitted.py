@@ -31,7 +31,7 @@ from .summary import summarise
 
 
 class FittedModel(BaseEstimator):
-    #: "Classifier" or "Regressor".
+    #: "Classifier", "Regressor" or "Cox".
     _kind: ClassVar[str]
     _fit: Fit[Any]
     _header: Header
@@ -262,10 +262,10 @@ class FittedModel(BaseEstimator):
         Returns
         -------
         ndarray of shape (1 + n_terms, 2)
-            The lower and upper limits, the intercept first.
+            The lower and upper limits, any intercept first.
         """
         check_is_fitted(self)
-        return self._fit.wald.interval(level)
+        return self._fit.wald.interval(level)[self._fit.units.reported]
 
     @documented
     def summary(self, level: float = 0.95) -> Report:
@@ -275,7 +275,7 @@ class FittedModel(BaseEstimator):
         -------
         Report
             With the columns term, estimate, se, lower, upper, p_value, odds_ratio, naive and note.
-            Counts have rate_ratio in its place, and a continuous outcome has neither.
+            A rate_ratio or a hazard_ratio may take that ratio's place, and a continuous y has none.
         """
         check_is_fitted(self)
         fit, own = self._fit, self._description

@@ -13,12 +13,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.error_models import Role
-from .._data.sampling import Sampling
 from .._data.study import Study
 from .._inference.fit import Fit
-from .._methods import METHODS
+from .._methods import METHODS, CoxCalibration
 from .._methods.method import Consistency, Method
 from .._model.binomial import Binomial
+from .._model.risk_sets import RiskSets
+from .._numerics.batched import Array
 from .._numerics.status import Status
 from .._text import either, listing
 from ..curves import Spline, Steps
@@ -74,6 +75,7 @@ def failures(fit: Fit[Any], max_iter: int) -> list[str]:
     found = []
     if separation := fit.separation:
         parted = "the classes" if isinstance(fit.encoder.family, Binomial) else "the zero counts"
+        parted = parted if fit.units.has_intercept else "the events from the rest"
         uncorrected = separation.complete and fit.encoder.corrects
         found.append(
             f"Not converged: {listing(separation.terms)} "
@@ -100,10 +102,14 @@ def lost_root(study: Study, method: Method[Any]) -> str:
         m for m in METHODS if m.consistency is Consistency.IF_X_FITS and m is not type(method)
     ]
     remedies = [f"try {estimator_name(m, 'Classifier')}" for m in modelled]
+    if study.problem.risk_sets:
+        remedies = ["try method='calibration'"] * (not isinstance(method, CoxCalibration))
     # A penalty is on the mean loss, whose curvature is small if the events are rare.
-    penalty = np.cov(study.outcome.y, aweights=study.sampling.weights) / 100
+    penalty = (
+        np.cov(study.outcome.signal(study.sampling.weights), aweights=study.sampling.weights) / 100
+    )
     remedies.append(f"shrink the effects with a penalty no larger than alpha={penalty:.0e}")
-    if not study.encoder.statement.unvalidated:
+    if not (study.encoder.statement.unvalidated or study.problem.risk_sets):
         remedies.append("use TwoPhaseClassifier")
     if study.encoder.statement.doubtful and not study.encoder.statement.noisy:
         return (
@@ -181,6 +187,8 @@ def _outcome(study: Study) -> str:
         if statement.offset is None
         else f" Offset: {statement.auxiliary[statement.offset].name}."
     )
+    if sets := problem.risk_sets:
+        return f"{_risk_sets(study, sets, subjects[problem.rows], total)}{offset}"
     if study.outcome.classes is None:
         return f"{total}. Family: {name}.{offset}"
     (other, event), events = study.outcome.classes.tolist(), subjects[problem.groups[1].rows].sum()
@@ -188,11 +196,35 @@ def _outcome(study: Study) -> str:
     return f"Event: y = {event!r} (against {other!r}), in {count}. Link: {name}.{offset}"
 
 
-def _standard_errors(sampling: Sampling) -> str:
-    counts = ((sampling.n_clusters, "clusters"), (sampling.n_strata, "strata"))
+def _risk_sets(study: Study, sets: RiskSets, subjects: Array, total: str) -> str:
+    statement, count = study.encoder.statement, len(np.unique(sets.follow_up.groups))
+    if study.outcome.classes is not None:
+        (other, case), telling = (
+            study.outcome.classes.tolist(),
+            sets.outlasting > sets.weights.min() / 2,
+        )
+        return (
+            f"Conditional logit. Case: y = {case!r} (against {other!r}). {total} in {count:,} "
+            f"sets, of which {telling.sum():,} have a case and a control."
+        )
+    parts = [f"Cox model. {subjects[sets.cases].sum():,.0f} events in {total}."]
+    parts += ["Ties follow Efron's rule."] * bool(sets.tied.max() > 1)
+    parts += [f"Entry: {statement.entry.name}."] if statement.entry else []
+    parts += (
+        [f"{count:,} baseline hazards, by {statement.groups.name}."] if statement.groups else []
+    )
+    return " ".join(parts)
+
+
+def _standard_errors(study: Study) -> str:
+    sampling = study.whole or study.sampling
+    counts = (
+        (sampling.n_clusters, "sets" if sampling.by_sets else "clusters"),
+        (sampling.n_strata, "strata"),
+    )
     design = ["sampling weights"] * sampling.weighted
     design += [f"{count:,} {name}" for count, name in counts if count]
-    kind = "Sandwich" if sampling.is_plain else "Leverage-corrected sandwich"
+    kind = "Leverage-corrected sandwich" if study.needs_leverage else "Sandwich"
     kind = "Linearized" if sampling.cov_type == "linearized" else kind
     listed = " and ".join(filter(None, [", ".join(design[:-1]), *design[-1:]]))
     return f"{kind} standard errors{', with ' * bool(design)}{listed}."
@@ -203,7 +235,7 @@ def describe(
 ) -> Description:
     """The method, the data, the error model and the penalty."""
     statement = study.encoder.statement
-    header = [_title(method), _outcome(study), _standard_errors(study.whole or study.sampling)]
+    header = [_title(method), _outcome(study), _standard_errors(study)]
     lines = []
     if (df := fit.wald.df[np.isfinite(fit.wald.variances)]).min(initial=np.inf) < _NEARLY_NORMAL:
         ends = dict.fromkeys(
@@ -253,7 +285,7 @@ def describe(
         elif isinstance(curve.stated, Steps) and j in study.encoder.terms.corrected:
             lines.append(
                 f"{study.variables.names[j]}: the risk is taken as level within each band. If it "
-                "rises smoothly, these odds ratios are too far from 1: fit a Spline."
+                "rises smoothly, these effects are overstated: fit a Spline."
             )
     for j in study.encoder.bar_curves:
         lines.append(

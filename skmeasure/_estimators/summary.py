@@ -8,7 +8,6 @@ import numpy as np
 from .._data.recorded import Recorded
 from .._data.study import Study
 from .._inference.fit import Fit
-from .._model.binomial import Logit
 from .._model.gaussian import Gaussian
 from .._numerics import batched
 from .._numerics.batched import Array
@@ -45,7 +44,7 @@ def summarise(
     )
     has_ratio = (np.arange(len(names)) > 0) & np.isfinite(errors) & family.is_ratio
     huge = has_ratio & (np.abs(estimates) > _HUGE * np.log(10))
-    columns = {
+    columns: dict[str, Any] = {
         "term": names,
         "estimate": estimates,
         "se": errors,
@@ -71,9 +70,11 @@ def summarise(
     if family.is_ratio and not fit.encoder.terms.is_linear:
         footer.append(
             "For a column with a square, a curve or an interaction, report skmeasure.effect_table"
-            + " or skmeasure.odds_ratio" * isinstance(family, Logit)
+            + " or skmeasure.odds_ratio" * (family.effect == "odds ratio")
             + "."
         )
+    if not family.has_intercept:
+        columns = {name: values[1:] for name, values in columns.items()}
     return Report(description.header, columns, footer)
 
 

@@ -13,9 +13,14 @@ from .._methods.method import Consistency, Feature, Method
 from .._model.family import Family
 from .._text import either, listing
 
+_BY_PERIODS = (
+    "No method for risk sets does. For a cohort, group the times into periods, and fit a "
+    "classifier with link='cloglog' to the rows of skmeasure.person_periods."
+)
+
 
 def estimator_name(method: type[Method[Any]], kind: str) -> str:
-    return f"{method.__name__}{kind}"
+    return f"method={method.label!r}" if kind == "Cox" else f"{method.__name__}{kind}"
 
 
 def worth_modelling(method: Method[Any], statement: Statement, family: Family) -> float:
@@ -119,6 +124,7 @@ def refuse_unsupported(method: Method[Any], needed: Mapping[Feature, str], kind:
                 rest = "; ".join(f"{f.value}: {needed[f]}" for f in others)
                 alone = alternatives([feature, *given], kind)
                 remedy = f"No method takes that beside {rest}. For that alone, use {alone}."
+                remedy = remedy if alone else _BY_PERIODS
             raise ValueError(
                 f"{estimator_name(type(method), kind)} does not take {feature.value}: {evidence}. "
                 f"{remedy}"

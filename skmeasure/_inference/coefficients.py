@@ -23,12 +23,18 @@ class Coefficients:
     #: Of η, where y was standardised.
     centre: float
     scale: float
+    has_intercept: bool
 
     @classmethod
     def of(cls, terms: Terms, r: Identified) -> "Coefficients":
         family = r.problem.model.family
         parts = r.kept, r.aliased, r.null_space, r.unbounded, r.at_infinity
-        return cls(terms, *parts, family.centre, family.scale)
+        return cls(terms, *parts, family.centre, family.scale, family.has_intercept)
+
+    @property
+    def reported(self) -> Array:
+        """The terms that a user sees."""
+        return np.arange(not self.has_intercept, len(self.at_infinity))
 
     def standardised(self, coef: Array) -> Array:
         """One coefficient for every term, from those of the terms kept."""
@@ -63,7 +69,8 @@ class Coefficients:
     def covariance(self, covariance: Array) -> Array:
         """NaN for an aliased term; an infinite variance for a separating one."""
         result = self.covariance_of(self._to_user, covariance)
-        result[self.aliased] = result[:, self.aliased] = np.nan
+        lacking = [*self.aliased, *range(not self.has_intercept)]
+        result[lacking] = result[:, lacking] = np.nan
         return result
 
     def covariance_of(self, combinations: Array, covariance: Array) -> Array:

@@ -46,7 +46,8 @@ class Design:
     df: Array
 
     @classmethod
-    def of(cls, sampling: Sampling, problem: Problem, fit: Start, to_user: Array) -> "Design":
+    def of(cls, study: Study, problem: Problem, fit: Start, to_user: Array) -> "Design":
+        sampling = study.whole or study.sampling
         if sampling.cov_type == "linearized":
             if (df := sampling.design_degrees + 1 - len(fit.coef)) < 1:
                 raise ValueError(
@@ -55,14 +56,14 @@ class Design:
                     "cov_type='auto'."
                 )
             return cls(sampling, to_user, None, np.full(len(to_user), float(df)))
-        if sampling.is_plain:
+        if not study.needs_leverage:
             return cls(sampling, to_user, None, np.full(len(to_user), np.inf))
         leverage = Leverage.of(problem, fit, sampling)
         return cls(sampling, to_user, leverage, leverage.degrees(to_user))
 
     def deviations(self, influence: Array, rows: Array, in_order: bool = False) -> Array:
         """Of influences for these rows. They may stay in their order, if nothing is to be added."""
-        if in_order or not self.sampling.is_plain or self.sampling.cov_type != "auto":
+        if in_order or self.leverage or self.sampling.cov_type != "auto":
             placed = np.zeros((len(influence), len(self.sampling.weights)))
             placed[:, rows] = influence
             influence = self.sampling.deviations(placed)

@@ -25,12 +25,10 @@ def shortfall(
     In a direction where it is a fraction f < ½ of the model-based variance, it is raised to the
     fraction 1 − f.
     """
-    problem, family = identified.problem, identified.problem.model.family
+    problem, blocks = identified.problem, list(identified.problem.curvatures(coef))
     information, meat = np.zeros((2, *covariance.shape))
     variances, dispersion = [], identified.ordinary.dispersion
-    for block, design in problem.designs:
-        eta = block.with_offset(coef @ design)
-        curvature = block.weights * family.curvature(block.y, eta, family.score(block.y, eta))
+    for block, design, curvature in blocks:
         variances.append(curvature * block.weights * dispersion)
         information += (design * curvature) @ design.T
         meat += (design * variances[-1]) @ design.T if sampling.weighted else 0
@@ -43,7 +41,7 @@ def shortfall(
     few = FEW_UNITS if sampling.clusters is None else min(FEW_UNITS, sampling.n_clusters / 3)
     for fraction, direction in zip(fractions[fractions < 0.5], directions.T, strict=False):
         parts = np.zeros(len(sampling.weights))
-        along = np.concatenate([direction @ design for _, design in problem.designs])
+        along = np.concatenate([direction @ design for _, design, _ in blocks])
         parts[problem.rows] = np.concatenate(variances) * along**2
         # The parts sum to one, so this is the reciprocal of the effective number of units.
         if np.sum(sampling.totals(parts) ** 2) > 1 / few:

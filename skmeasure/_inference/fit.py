@@ -82,9 +82,15 @@ class Fit(Generic[Details]):
         """The coefficients in the user's units."""
         return self.units.wald(self.estimated, self.sandwich)
 
+    @property
+    def reported_names(self) -> list[str]:
+        return [self.encoder.terms.names[j] for j in self.units.reported]
+
     def predict(self, readings: Readings) -> Array:
         """As ``Family.predict`` does, in the units of the standardised y."""
-        if not (self.predictor and self.encoder.parameters.reads_by_class):
+        # A hazard is no chance of the outcome, by which Bayes's rule could weigh it.
+        by_outcome = self.encoder.parameters.reads_by_class and self.units.has_intercept
+        if not (self.predictor and by_outcome):
             return self._predict(measure(readings, self.encoder.parameters))
         logs = self.outcome_logs(readings)
         if isinstance(self.encoder.family, Binomial):
@@ -155,7 +161,7 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         naive = maximise(plain, plain.model.family.expansion)
     basis = (plain, naive) if study.whole else (identified.problem, identified.ordinary)
     to_user = units.shift(np.eye(len(solution.coef)))
-    design = Design.of(study.whole or study.sampling, basis[0], basis[1].start, to_user)
+    design = Design.of(study, basis[0], basis[1].start, to_user)
     own = sandwich(study, design, identified, solution)
     same = np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated
     return Fit(

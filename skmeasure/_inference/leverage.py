@@ -32,12 +32,10 @@ class Leverage:
 
     @classmethod
     def of(cls, problem: Problem, fit: Start, sampling: Sampling) -> "Leverage":
-        family, colour = problem.model.family, batched.relative_eigh(*[fit.information] * 2)[1]
+        colour = batched.relative_eigh(*[fit.information] * 2)[1]
         roots = np.zeros((colour.shape[1], len(sampling.weights)))
-        for block, design in problem.designs:
-            eta = block.with_offset(fit.coef @ design)
-            curvature = family.curvature(block.y, eta, family.score(block.y, eta))
-            roots[:, block.rows] = colour.T @ design * np.sqrt(block.weights * np.abs(curvature))
+        for block, design, curvature in problem.curvatures(fit.coef):
+            roots[:, block.rows] = colour.T @ design * np.sqrt(np.abs(curvature))
         return cls(sampling, colour, colour.T @ fit.information, roots)
 
     @cached_property

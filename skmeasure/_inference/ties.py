@@ -29,6 +29,8 @@ def _bars_by_outcome(study: Study) -> list[str]:
     @cache
     def influences() -> Array | None:
         """Of a fit whose scores have mean zero given X and the bars, if those are not tied."""
+        if problem.risk_sets:
+            return None
         try:
             identified = identify(problem, 1e-8, 100)
             method = LandweberFridman() if study.outcome.classes is not None else CorrectedScore()

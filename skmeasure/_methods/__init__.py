@@ -6,6 +6,9 @@ from .augmented_score import AugmentedScore
 from .calibration.method import RefinedCalibration, RegressionCalibration
 from .conditional_score import ConditionalScore
 from .corrected_score import CorrectedScore
+from .cox.calibration import CoxCalibration
+from .cox.conditional_score import CoxConditionalScore
+from .cox.simex import CoxSimex
 from .landweber.method import LandweberFridman
 from .likelihood.method import Likelihood
 from .method import Method
@@ -26,5 +29,8 @@ METHODS: tuple[type[Method[Any]], ...] = (
     RefinedCalibration,
     RegressionCalibration,
     Simex,
+    CoxConditionalScore,
+    CoxCalibration,
+    CoxSimex,
     Naive,
 )

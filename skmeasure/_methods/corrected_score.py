@@ -75,7 +75,8 @@ def _least_squares(problem: Problem) -> Solution:
     right, slope, _ = Equation(problem, partial(least_squares_scores, 1.0)).linearise(zero)
     ys = [block.y - block.with_offset(np.zeros(1)) for block, _ in problem.designs]
     pairs = list(zip(problem.designs, ys, strict=True))
-    squares = sum(block.weights @ y**2 for (block, _), y in pairs)
+    # The trace of scatter keeps an exact fit from hiding an impossible error.
+    squares = (1 + 1e-9) * sum(block.weights @ y**2 for (block, _), y in pairs)
     crossed = np.sum([design @ (block.weights * y) for (block, design), y in pairs], axis=0)
     plain, corrected = (
         np.block([[gram, cross[:, None]], [cross, squares]])

@@ -74,7 +74,7 @@ class Method(ABC, Generic[Details]):
     features: ClassVar[frozenset[Feature]]
     assumes: ClassVar[str] = "nothing"
     consistency: ClassVar[Consistency] = Consistency.ALWAYS
-    #: The kinds of estimator that it has.
+    #: The kinds of estimator that it has. For "Cox", its label is a value of ``method``.
     kinds: ClassVar[tuple[str, ...]] = ("Classifier", "Regressor")
     #: Whether it needs the whole law of y, and not only the mean.
     needs_law: ClassVar[bool] = False

@@ -8,6 +8,7 @@ from .method import Consistency, Feature, PlainMethod, Result
 
 class Naive(PlainMethod):
     title, label = "Naive fit", "naive"
+    kinds = ("Classifier", "Regressor", "Cox")
     features = frozenset(Feature) - {Feature.NO_READING}
     consistency = Consistency.NEVER
 

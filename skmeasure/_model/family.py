@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import special
 from .._numerics.batched import Array
 from .._numerics.lattice import Axis
 from .._numerics.normal_integral import NormalIntegral
+from .risk_sets import FollowUp, RiskSets
 
 #: One value a row, or one number for rows that share their outcome.
 Y = float | Array
@@ -23,6 +24,24 @@ class Outcome:
     classes: Array | None = None
     #: The family as fitted to this y's units, if it depends on them.
     family: "Family | None" = None
+    #: If y marks events in risk sets.
+    follow_up: FollowUp | None = None
+
+    def __getitem__(self, rows: Array) -> "Outcome":
+        return replace(self, y=self.y[rows], follow_up=self.follow_up and self.follow_up[rows])
+
+    def risk_sets(self, weights: Array) -> RiskSets | None:
+        """Of the rows with weight."""
+        if self.follow_up is None:
+            return None
+        used = weights > 0
+        return RiskSets.of(self.follow_up[used], self.y[used], weights[used])
+
+    def signal(self, weights: Array) -> Array:
+        """One number a row, whose regression on a covariate shows its effect."""
+        if (sets := self.risk_sets(weights)) is None:
+            return self.y
+        return np.bincount(np.flatnonzero(weights), sets.null_residuals, len(weights))
 
 
 @dataclass(frozen=True)
@@ -49,6 +68,7 @@ class Family(ABC):
     #: Whether y's variance is a parameter of its own; and whether y less η has one law.
     has_dispersion: bool = False
     is_location: bool = False
+    has_intercept: bool = True
 
     @abstractmethod
     def read(self, y: Array, weights: Array) -> Outcome:

@@ -1,6 +1,6 @@
 """The frozen, standardised problem that every method solves."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,8 @@ from .block import Block, joined, share_error
 from .error_bars import ErrorCurve
 from .error_law import ErrorLaw
 from .family import Family
+from .partial import Partial
+from .risk_sets import RiskSets
 
 _PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
 _FULLEST_BIN = 0.08
@@ -108,6 +110,8 @@ class Problem:
     marginal: "Problem | None" = None
     #: Whether the size of a row's error says something about its outcome.
     error_follows_outcome: bool = False
+    #: If the rows are compared within those, and not fitted one by one.
+    risk_sets: RiskSets | None = None
 
     @property
     def for_x(self) -> "Problem":
@@ -201,6 +205,27 @@ class Problem:
         """The weighted mean of the terms' products."""
         return np.sum([(d * block.weights) @ d.T for block, d in self.designs], axis=0)
 
+    @cached_property
+    def design(self) -> Array:
+        return np.hstack([design for _, design in self.designs])
+
+    def partial(self, coef: Array, shift: Array | None = None) -> Partial:
+        assert self.risk_sets
+        eta = self.groups[0].with_offset(coef @ self.design)
+        return Partial(self.risk_sets, coef, self.design, eta, shift)
+
+    def curvatures(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
+        """Blocks, with the terms and weights whose weighted products are the information."""
+        if self.risk_sets:
+            partial = self.partial(coef)
+            yield self.groups[0], partial.centred, partial.expected
+            return
+        family = self.model.family
+        for block, design in self.designs:
+            eta = block.with_offset(coef @ design)
+            curvature = family.curvature(block.y, eta, family.score(block.y, eta))
+            yield block, design, block.weights * curvature
+
     def by_group(self, values: Array) -> list[Array]:
         """Split values that are in the order of ``rows``."""
         return np.split(values, np.cumsum([len(group) for group in self.groups[:-1]], dtype=int))
@@ -210,18 +235,20 @@ class Problem:
 
     def restricted(self, terms: Array, rows: Array | None = None) -> "Problem":
         """The problem with only these terms and, given a mask over ``self.rows``, these rows."""
-        groups = self.groups
+        groups, sets = self.groups, self.risk_sets
         if rows is not None:
             masks = self.by_group(rows)
             groups = tuple(group[mask] for group, mask in zip(groups, masks, strict=True))
             total = sum(group.weights.sum() for group in groups)
             groups = tuple(replace(group, weights=group.weights / total) for group in groups)
+            sets = sets and sets.among(rows, groups[0].weights)
         elif len(terms) == len(self.penalty):
             return self
         return self.with_groups(
             (group.with_terms(terms) for group in groups),
             model=replace(self.model, function_of=self.model.function_of[terms]),
             penalty=self.penalty[terms],
+            risk_sets=sets,
         )
 
     def with_error_scaled(self, factor: float) -> "Problem":
@@ -235,24 +262,25 @@ class Problem:
     @cached_property
     def binned(self) -> "Problem | None":
         """A few hundred weighted rows that stand for all, if rows differ only in one reading."""
+        return None if np.ndim(self.groups[0].y) else self.with_mean_outcomes
+
+    @cached_property
+    def with_mean_outcomes(self) -> "Problem | None":
+        """The same with each bin's mean of y, for what is linear in that."""
         first = self.groups[0]
         alike = len(first.readings) == len(first.regressors) == 1 and self.shares_error
-        if (
-            self.is_pilot
-            or self.misclassified
-            or not alike
-            or np.ndim(first.y)
-            or len(self) < _BIN_ROWS
-        ):
+        if self.is_pilot or self.misclassified or not alike or len(self) < _BIN_ROWS:
             return None
         groups = []
         for group in self.groups:
-            readings, weights = binned(group.readings[0], group.weights, _BINS_PER_SD)
+            values = np.vstack([group.readings, group.y]) if np.ndim(group.y) else group.readings
+            means, weights = binned(values, group.weights, _BINS_PER_SD)
             if weights.max() > _FULLEST_BIN * weights.sum():
                 # An outlier has inflated the SD, so the bins are too coarse for the other rows.
                 return None
             rows = group[: len(weights)]
-            groups.append(replace(rows, readings=readings, weights=weights))
+            y = means[1] if np.ndim(group.y) else group.y
+            groups.append(replace(rows, y=y, readings=means[:1], weights=weights))
         return self.with_groups(groups, is_pilot=True)
 
     @cached_property
@@ -268,7 +296,7 @@ class Problem:
             sample = group[np.linspace(0, len(group) - 1, count).astype(int)]
             weights = sample.weights * (group.weights.sum() / sample.weights.sum())
             groups.append(replace(sample, weights=weights))
-        return self.with_groups(groups)
+        return self.with_groups(groups, risk_sets=None)
 
 
 @dataclass(frozen=True)

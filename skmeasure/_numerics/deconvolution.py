@@ -73,7 +73,7 @@ class _Grouped:
         )
         groups = [(readings[:, m], weights[m] / weights.sum()) for m in members]
         if dimension == 1:
-            groups = [binned(values[0], mass, _BINS_PER_SD) for values, mass in groups]
+            groups = [binned(values, mass, _BINS_PER_SD) for values, mass in groups]
         length = max(len(mass) for _, mass in groups)
         self.weights = np.zeros((len(groups), 1, length))
         self.values = np.zeros((len(groups), dimension, length))

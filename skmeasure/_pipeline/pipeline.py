@@ -220,7 +220,7 @@ class MeasurementPipeline(pipeline.Pipeline):
         Returns
         -------
         ndarray of shape (n_rows,)
-            The more probable label, or the mean.
+            The more probable label, the mean, or a risk score.
         """
         return self._call("predict", X, **params)
 
@@ -267,7 +267,7 @@ class MeasurementPipeline(pipeline.Pipeline):
         Returns
         -------
         float
-            The accuracy, or R².
+            The accuracy, R² or the concordance.
         """
         if self._carries() and get_config()["enable_metadata_routing"]:
             router = self.get_metadata_routing()
@@ -301,6 +301,30 @@ class MeasurementPipeline(pipeline.Pipeline):
             The outcome model itself.
         """
         return self._call("predict_exact", X)
+
+    @available_if(_last_step_has("predict_survival_function"))
+    @documented
+    def predict_survival_function(self, X: Any, return_array: bool = False) -> Array:
+        """Predict the survival curves of noisy rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_times)
+            As :class:`CoxRegressor` gives them.
+        """
+        return self._call("predict_survival_function", X, return_array)
+
+    @available_if(_last_step_has("predict_survival_function_exact"))
+    @documented
+    def predict_survival_function_exact(self, X: Any, return_array: bool = False) -> Array:
+        """Predict the survival curves for true values in the raw columns.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_times)
+            As :class:`CoxRegressor` gives them.
+        """
+        return self._call("predict_survival_function_exact", X, return_array)
 
     @documented
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -154,6 +154,8 @@ class Translation:
             chance and chance.name,
             None if statement.offset is None else auxiliary[statement.offset],
             OUTCOME in statement.misclassified,
+            statement.entry and statement.entry.name,
+            statement.groups and statement.groups.name,
         )
         return resolve(table, ScaledError(error, statement.factor), terms, aside)
 

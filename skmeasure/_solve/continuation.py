@@ -56,7 +56,7 @@ class RootFinder:
 
     def solve(self, build: Build, problem: Problem, guess: Root | None = None) -> Root:
         """``guess`` is the root of nearly the same equation."""
-        if guess is None and problem.pilot is not problem:
+        if guess is None and problem.pilot is not problem and not problem.risk_sets:
             try:
                 guess = self._follow(build, problem.pilot, _WAYPOINT_TOL)
             except LostRoot:

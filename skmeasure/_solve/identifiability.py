@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._model.problem import Problem
+from .._model.risk_sets import RiskSets
 from .._numerics import batched
 from .._numerics.batched import Array
 from .ordinary import OrdinaryFit, maximise
@@ -76,15 +77,27 @@ def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
 
 def _independent(problem: Problem, terms: Array) -> tuple[Array, Array, Array]:
     """Split terms into those that add something to the earlier ones and those that do not."""
-    gram = (problem.gram + np.diag(problem.penalty))[np.ix_(terms, terms)]
+    gram = (_spread(problem) + np.diag(problem.penalty))[np.ix_(terms, terms)]
     new = np.diag(batched.cholesky(gram[None], 1e-11)[0]) > 1e-10
     directions = np.eye(len(problem.penalty))[:, terms[~new]]
     directions[terms[new]] = -np.linalg.solve(gram[np.ix_(new, new)], gram[np.ix_(new, ~new)])
     return terms[new], terms[~new], directions
 
 
+def _spread(problem: Problem) -> Array:
+    """The terms' Gram matrix; with risk sets, of what varies within them."""
+    if not problem.risk_sets:
+        return problem.gram
+    gram = problem.partial(np.zeros(len(problem.penalty))).information
+    varies = np.diag(gram) > 1e-10 * gram[0, 0] * np.diag(problem.gram)
+    return gram * np.outer(varies, varies) / gram[0, 0]
+
+
 def lone_separators(problem: Problem) -> Array:
     """A mask of the terms that separate the rows on their own."""
+
+    if sets := problem.risk_sets:
+        return np.array([_ranks_cases(sets, row) for row in problem.design])
 
     def extent(side: int) -> tuple[Array, Array]:
         """Each term's range over the rows that η can move to this side without a perfect fit."""
@@ -97,3 +110,9 @@ def lone_separators(problem: Problem) -> Array:
     (low0, high0), (low1, high1) = extent(1), extent(-1)
     varies = np.minimum(low0, low1) < np.maximum(high0, high1)
     return varies & ((high0 <= low1) | (high1 <= low0))
+
+
+def _ranks_cases(sets: RiskSets, values: Array) -> bool:
+    """Whether every case has the largest value in its risk set, or every one the least."""
+    below, above = (side > sets.weights.min() / 2 for side in sets.ranked(values))
+    return bool(below.any() != above.any())

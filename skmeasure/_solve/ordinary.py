@@ -1,12 +1,13 @@
 """The fit that takes the readings as true, and the diagnosis of separation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._model.family import Y
 from .._model.problem import Problem
+from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
 from .._numerics.status import Status
 from .solution import Solution, Start
@@ -40,6 +41,9 @@ class OrdinaryFit:
 def _evaluate(problem: Problem, expansion: Expansion, coef: Array) -> tuple[float, Array, Array]:
     gradient, information = -problem.penalty * coef, np.diag(problem.penalty)
     objective = 0.5 * gradient @ coef
+    if problem.risk_sets:
+        own = problem.partial(coef)
+        return objective + own.log_likelihood, gradient + own.score, information + own.information
     for block, design in problem.designs:
         logs, score, curvature = expansion(block.y, block.with_offset(coef @ design))
         objective += block.weights @ logs
@@ -50,6 +54,8 @@ def _evaluate(problem: Problem, expansion: Expansion, coef: Array) -> tuple[floa
 
 def _start(problem: Problem, expansion: Expansion) -> Array:
     zero, easier, first = np.zeros(len(problem.penalty)), problem.pilot, problem.groups[0]
+    if problem.risk_sets:
+        return zero
     if np.ndim(first.y):
         offset = 0.0 if first.offset is None else np.quantile(first.offset, 0.9)
         zero[0] = problem.model.family.start(float(np.mean(first.y))) - offset
@@ -69,7 +75,7 @@ def maximise(
 ) -> OrdinaryFit:
     """Newton's method with step halving."""
     fit, family = _newton(problem, expansion, tol, max_iter), problem.model.family
-    if not np.ndim(problem.groups[0].y):
+    if problem.risk_sets or not np.ndim(problem.groups[0].y):
         return fit
     scores = (
         (b, family.score(b.y, b.with_offset(fit.coef @ design))) for b, design in problem.designs
@@ -100,6 +106,8 @@ def _newton(problem: Problem, expansion: Expansion, tol: float, max_iter: int) -
 
 def _towards_perfect_fit(problem: Problem, step: Array) -> Array:
     """How far a step moves each row's η that way. Where no way is perfect, any move is away."""
+    if sets := problem.risk_sets:
+        return _towards_certain_cases(sets, step @ problem.design)
     gains = []
     for block, design in problem.designs:
         side, change = problem.model.family.perfect_fit(block.y), step @ design
@@ -107,21 +115,28 @@ def _towards_perfect_fit(problem: Problem, step: Array) -> Array:
     return np.concatenate(gains)
 
 
+def _towards_certain_cases(sets: RiskSets, change: Array) -> Array:
+    """Rows that fall behind all their group's cases can be set aside. No other move can."""
+    behind = np.where(sets.start < sets.stop, sets.largest(change, sets.cases) - change, 0)
+    if np.abs(behind[sets.cases]).max() > _TOWARDS or behind.min() < -_TOWARDS:
+        return np.ones(len(change))
+    return np.maximum(behind, 0)
+
+
 def ordinary_solution(problem: Problem, fit: OrdinaryFit) -> Solution:
     family = problem.model.family
     inverse = np.linalg.pinv(fit.information, rtol=1e-15, hermitian=True)
     shrink = (problem.penalty * fit.coef)[:, None]
-    influence = [
-        inverse
-        @ (
-            block.weights
-            * (family.score(block.y, block.with_offset(fit.coef @ design)) * design - shrink)
-        )
+    scores: Iterable[Array] = (
+        block.weights
+        * (family.score(block.y, block.with_offset(fit.coef @ design)) * design - shrink)
         for block, design in problem.designs
-    ]
+    )
+    if problem.risk_sets:
+        scores = [problem.partial(fit.coef).residuals - shrink * problem.weights]
     return Solution(
         fit.coef,
-        np.hstack(influence),
+        np.hstack([inverse @ each for each in scores]),
         lambda other: inverse @ _evaluate(other, family.expansion, fit.coef)[1],
         fit.status,
         fit.n_iter,

@@ -47,7 +47,7 @@ def tabulate(labels: list[str], fits: Mapping[Any, Any], level: float) -> dict[s
         count = numbers.shape[1]
         for label, value in zip(labels, key if labels[1:] else [key], strict=True):
             columns[label] += [value] * count
-        columns["term"] += ["intercept", *last.term_names_]
+        columns["term"] += last._fit.reported_names
         for name, values in zip(_NUMBERS, numbers * np.nan if failed else numbers, strict=True):
             columns[name] += values.tolist()
         status = "no solution" if failed else "ok" if last.converged_ else "not converged"
@@ -94,10 +94,7 @@ def compare(
     require_jobs(n_jobs)
     if not isinstance(models, Mapping):
         listed = [models] if hasattr(models, "fit") else list(models)
-        names = [
-            type(final_step(model)).__name__.removesuffix(final_step(model)._kind)
-            for model in listed
-        ]
+        names = [final_step(model)._label for model in listed]
         labels = [
             f"{name} {names[: j + 1].count(name)}" if names.count(name) > 1 else name
             for j, name in enumerate(names)

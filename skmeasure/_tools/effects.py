@@ -71,7 +71,8 @@ def effect_curve(
     values : sequence of float, optional
         True values. By default, 100 points across the training range, and any cuts.
     reference : float, optional
-        A true value against which to give the odds ratio, the rate ratio or the difference.
+        A true value against which to give the ratio or the difference. A model with no intercept
+        needs one, and by default takes the mean.
 
     Returns
     -------
@@ -91,6 +92,7 @@ def effect_curve(
     """
     first = members(model)[0]
     variable = locate(first, column)
+    reference = reference_for(first, variable, reference)
     values = np.atleast_1d(np.asarray(along(first, variable) if values is None else values, float))
 
     def predictor(some: Array, member: Any) -> Wald:
@@ -115,10 +117,18 @@ def effect_curve(
             if isinstance(family, Binomial)
             else ("estimate", "Mean outcome")
         )
+        title += " at an offset of zero," * (final_step(first).offset is not None)
         found = family.mean(found)
     return Report(
         [f"{title} {band}"], {"value": values, name: found[0], "lower": found[1], "upper": found[2]}
     )
+
+
+def reference_for(model: Any, variable: Variable, reference: float | None) -> float | None:
+    """A model with no intercept has only ratios."""
+    if reference is None and not (last := final_step(model))._fit.units.has_intercept:
+        return float(variable.to_user(last.variable_means_[variable.position]))
+    return reference
 
 
 def is_ratio(family: Family) -> bool:

@@ -66,6 +66,11 @@ def marginal_curve(
     array([-0.3 ,  0.15])
     """
     fits = members(model)
+    if not final_step(fits[0])._fit.units.has_intercept:
+        raise TypeError(
+            "This model has only ratios: use effect_curve. For a Cox model's absolute risks, use "
+            "its predict_survival_function_exact."
+        )
     source = source_of(fits[0], column)[0]
     if values is None:
         values = source.levels or _across(fits[0], locate(fits[0], column))

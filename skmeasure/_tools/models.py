@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from joblib import delayed
 from sklearn import config_context, get_config, pipeline
 from sklearn.base import clone
@@ -68,6 +67,6 @@ def addressed(model: Any, **values: Any) -> dict[str, Any]:
 
 
 def estimates_of(model: Any) -> Array:
-    """The intercept, then the coefficients."""
-    last = final_step(model)
-    return np.append(last.intercept_, last.coef_)
+    """Any intercept, then the coefficients."""
+    fit = final_step(model)._fit
+    return fit.wald.estimates[fit.units.reported]

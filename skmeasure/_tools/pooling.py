@@ -46,7 +46,8 @@ class PooledModel:
 
     @cached_property
     def _each(self) -> list[Wald]:
-        return [final_step(model)._fit.wald for model in self.models]
+        fits = (final_step(model)._fit for model in self.models)
+        return [fit.wald[fit.units.reported] for fit in fits]
 
     @cached_property
     def _wald(self) -> Wald:
@@ -69,7 +70,7 @@ class PooledModel:
 
     @property
     def covariance_(self) -> Array:
-        """The total covariance. The intercept is first, here and below."""
+        """The total covariance. Any intercept is first, here and below."""
         return self._wald.covariance
 
     @property
@@ -94,7 +95,7 @@ class PooledModel:
         Returns
         -------
         ndarray of shape (1 + n_terms, 2)
-            The lower and upper limits, the intercept first.
+            The lower and upper limits, any intercept first.
         """
         return self._wald.interval(level)
 
@@ -108,7 +109,7 @@ class PooledModel:
             With the columns of a classifier's summary.
         """
         lasts = [final_step(model) for model in self.models]
-        naive = np.mean([last.naive_estimates_ for last in lasts], axis=0)
+        naive = np.mean([last._fit.as_naive.wald.estimates for last in lasts], axis=0)
         notes = dict.fromkeys(note for last in lasts for note in last.notes_)
         first = lasts[0]._description
         shared = [line for line in first.footer if "reference level" in line or "knots at" in line]
@@ -123,8 +124,8 @@ class PooledModel:
                 *shared,
             ],
         )
-        names = ["intercept", *self.term_names_]
-        return summarise(names, self._wald, naive, lasts[0]._fit, description, level)
+        fit, wald = lasts[0]._fit, combined([last._fit.wald for last in lasts])
+        return summarise(fit.encoder.terms.names, wald, naive, fit, description, level)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -168,7 +169,9 @@ def pool(models: Iterable[Any]) -> PooledModel:
         check_is_fitted(last)
     for last in others:
         parts = {
-            "methods": (type(first).__name__, type(last).__name__),
+            "methods": tuple(
+                getattr(each, "method", type(each).__name__) for each in (first, last)
+            ),
             "links": (first._fit.encoder.family.name, last._fit.encoder.family.name),
             "classes": tuple(list(getattr(each, "classes_", ())) for each in (first, last)),
             "numbers of rows": (first._fit.n_rows, last._fit.n_rows),

@@ -34,7 +34,7 @@ _MOST_FAILED = 0.025
 @documented
 @dataclass(frozen=True, repr=False)
 class BootstrapResult:
-    """The refits of :func:`bootstrap`. The intercept comes first everywhere.
+    """The refits of :func:`bootstrap`. Any intercept comes first everywhere.
 
     Parameters
     ----------
@@ -186,6 +186,7 @@ def bootstrap(
     # With other knots, a refit's coefficients would mean something else.
     if curves := original._fit.encoder.terms.curves.values():
         model.set_params(**addressed(model, curves={c.key: c.stated for c in curves}))
+    clusters = original._sets(X) if clusters is None else clusters
     sampling, results = read_sampling(len(y), sample_weight, clusters, strata), []
     if original.cov_type == "frequency" and sample_weight is not None:
         sampling = replace(sampling, subjects=np.broadcast_to(sample_weight, len(y)).astype(float))
@@ -215,7 +216,7 @@ def bootstrap(
             MeasurementWarning,
             stacklevel=2,
         )
-    terms, df, factor = ["intercept", *original.term_names_], original.degrees_of_freedom_, 1.0
+    terms, df, factor = original._fit.reported_names, original.degrees_of_freedom_, 1.0
     if strata is None and clusters is not None:
         factor = sampling.n_clusters / (sampling.n_clusters - 1)
     return BootstrapResult(
@@ -237,7 +238,7 @@ def _refit(
     model: Any, X: Any, y: Any, sampling: Sampling, original: Any, seed: int
 ) -> tuple[Array, str]:
     """The estimates, and why some or all of them are NaN."""
-    names = ["intercept", *original.term_names_]
+    names = original._fit.reported_names
     missing, generator = np.full(len(names), np.nan), np.random.default_rng([seed, 1])
     for name in ("error_variance", "outcome_error"):
         error = getattr(final_step(model), name)
@@ -255,7 +256,7 @@ def _refit(
         return missing, "separation or no convergence"
     found = dict(
         zip(
-            ["intercept", *last.term_names_],
+            last._fit.reported_names,
             np.where(finite, estimates_of(last), np.nan),
             strict=True,
         )
@@ -321,4 +322,4 @@ def _against_another_level(original: Any, refit: Any) -> Array:
             dummies = set(statement.variables_of(j))
             for term in filter(dummies.intersection, products):
                 changed |= {term, tuple(v for v in term if v not in dummies)}
-    return np.array([term in changed for term in products])
+    return np.array([term in changed for term in products])[original._fit.units.reported]

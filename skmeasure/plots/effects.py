@@ -11,7 +11,7 @@ from .._docstrings import documented
 from .._numerics.batched import Array
 from .._text import listing
 from .._tools.columns import locate, rows_for
-from .._tools.effects import along, effect_curve, effect_name
+from .._tools.effects import along, effect_curve, effect_name, reference_for
 from .._tools.models import final_step
 from .._tools.pooling import as_naive, members
 from .._tools.table import effect_table
@@ -104,6 +104,7 @@ class EffectCurveDisplay(Display):
         first, rug = members(model)[0], None
         variable, last = locate(first, column), final_step(first)
         j, terms = variable.position, last._fit.encoder.terms
+        reference = reference_for(first, variable, reference)
         if unknown := set(fit_params) - {"sample_weight", "clusters", "strata"}:
             raise TypeError(f"from_estimator got unexpected arguments: {listing(sorted(unknown))}.")
         if reference is not None:
@@ -127,6 +128,7 @@ class EffectCurveDisplay(Display):
         )
         family = last._fit.encoder.family
         label = "probability of the event" if "probability" in corrected.columns else "mean outcome"
+        label += " at an offset of zero" * (last.offset is not None)
         label = label if reference is None else f"{effect_name(family)} against {reference:g}"
         owners = ({terms.parents[f] for f in term} for term in terms.products)
         if not at and any(j in own and len(own) > 1 for own in owners):

@@ -29,7 +29,7 @@ def _term_rows(report: Report, term: str | None) -> tuple[str, dict[str, Array]]
 def _term_index(terms: list[str], term: str | None) -> int:
     if term is not None and term not in terms:
         raise ValueError(f"{term!r} is not a term of the model: {listing(terms, 40)}.")
-    return 1 if term is None else terms.index(term)
+    return int(terms[0] == "intercept") if term is None else terms.index(term)
 
 
 @documented

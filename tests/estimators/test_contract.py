@@ -31,7 +31,10 @@ from ..support import (
 
 def test_each_method_has_the_estimators_that_its_refusals_name():
     assert {cls.__name__: method_of(cls) for cls in (*EVERY, *REGRESSORS)} == {
-        estimator_name(method, kind): method for method in METHODS for kind in method.kinds
+        estimator_name(method, kind): method
+        for method in METHODS
+        for kind in method.kinds
+        if kind != "Cox"
     }
 
 
@@ -203,7 +206,7 @@ def test_every_exception_survives_pickling():
         sm.NoSolutionError("a", 0.5),
         sm.FailedCheckError("a", "codes", "pass"),
         LostRoot(0.5, 1.0),
-        GridTooLarge("a cause"),
+        GridTooLarge.since("a cause"),
     ):
         copy = pickle.loads(pickle.dumps(error))
         assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))

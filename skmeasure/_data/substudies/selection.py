@@ -21,6 +21,7 @@ from .stack import Members, Stack, leverage
 _BY_READING, _MATERIAL = 4.0, 0.1
 #: They count as random unless this is the chance of so close a tie to the covariates or readings.
 _RANDOM = 0.003
+_BANDS = 40
 _LEAST_TO_RAKE, _RAKING_STEPS, _MOST_COMPONENTS, _PRICE = 30, 20, 4, 2.0
 
 
@@ -42,6 +43,7 @@ def how_chosen(rows: Rows, parameters: ErrorParameters, variable: int, chosen: A
     if min(inside.sum(), (~inside).sum()) < 5:
         return Selection(False)
     design = rows[usable].design(parameters, list(range(len(rows.covariates))))
+    design = np.vstack([design, *_telling_bands(design[-1], inside, weights)])
     precision = np.linalg.pinv((design * weights) @ design.T, rtol=1e-11, hermitian=True)
 
     def residual(values: Array) -> Array:
@@ -63,6 +65,20 @@ def how_chosen(rows: Rows, parameters: ErrorParameters, variable: int, chosen: A
     moments = np.zeros((3, len(rows)))
     moments[:, usable] = reading ** np.arange(3)[:, None]
     return Selection(False, moments)
+
+
+def _telling_bands(y: Array, inside: Array, weights: Array) -> list[Array]:
+    """Dummies for bands of y, if the choice follows those and no line: as in taking both tails."""
+    cuts = np.unique(np.quantile(y, np.linspace(0, 1, 1 + min(_BANDS, 3 + len(y) // 100))[1:-1]))
+    bands = np.unique(np.searchsorted(cuts, y), return_inverse=True)[1]
+    if bands.max() < 2:
+        return []
+    share, y = weights @ inside, y - weights @ y
+    rest = inside - share - y * (weights @ (inside * y)) / (weights @ y**2)
+    statistic = np.bincount(bands, weights * rest) ** 2 @ (1 / np.bincount(bands, weights**2))
+    if special.chdtrc(bands.max() - 1, statistic / (share * (1 - share))) > _RANDOM:
+        return []
+    return [bands == band for band in range(1, bands.max() + 1)]
 
 
 def raked(members: Members, moments: Array | None, weights: Array) -> Members:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._model.block import Block
 from ..._model.problem import Problem
+from ..._model.true_values import TrueValues
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
@@ -23,8 +24,20 @@ def add_calibration_influence(
     calibration: Calibration, problem: Problem, solution: Solution, bread: Array
 ) -> Solution:
     """``bread`` is minus the inverse Jacobian of the calibrated score."""
-    true_values, size = calibration.true_values, problem.model.basis.n_noisy
-    by_slopes, by_covariance = _score_derivatives(calibration, problem, solution.coef)
+    derivatives = _score_derivatives(calibration, problem, solution.coef)
+    return through_the_law(calibration.true_values, problem, solution, bread, *derivatives)
+
+
+def through_the_law(
+    true_values: TrueValues,
+    problem: Problem,
+    solution: Solution,
+    bread: Array,
+    by_slopes: Array,
+    by_covariance: Array,
+) -> Solution:
+    """From the score's derivatives in B and in C."""
+    size = problem.model.basis.n_noisy
     # A row with residual e moves B by e zᵀ (ZᵀZ)⁻¹, and C by e eᵀ − Var(e).
     by_slopes = np.tensordot(
         bread, by_slopes @ problem.for_x.regression_with_bars.precision, 1
@@ -49,7 +62,7 @@ def _score_derivatives(
     size, covariance = model.basis.n_noisy, true_values.components.covariances
     by_slopes = np.zeros((len(coef), size, len(problem.for_x.regression_with_bars.precision)))
     by_covariance = np.zeros((len(coef), size, size))
-    for block in (problem.binned or problem).blocks(max(size**2, calibration.nodes)):
+    for block in (problem.with_mean_outcomes or problem).blocks(max(size**2, calibration.nodes)):
         eta, weighted = model.eta(coef, block), block.factors * (block.weights / _NUDGE)
         base = calibration(eta, block)
         precision = batched.inverse(covariance + block.error)

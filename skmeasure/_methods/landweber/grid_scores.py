@@ -28,13 +28,12 @@ _FACTOR_STEP = 1.0
 
 
 class GridTooLarge(ValueError):
-    """Its one argument is the cause."""
-
-    def __str__(self) -> str:
-        return (
+    @classmethod
+    def since(cls, cause: str) -> "GridTooLarge":
+        return cls(
             f"The quadrature grid would pass its limit ({MAX_AXES} axes, "
             f"{MAX_TABLE_BYTES / 2**20:.0f} MB a table and {MAX_OPERATIONS:.0e} operations a "
-            f"pass): {self.args[0]}. Use fewer curves or interactions, or LikelihoodClassifier. "
+            f"pass): {cause}. Use fewer curves or interactions, or LikelihoodClassifier. "
             "For squares and products, solver='auto' has other routes."
         )
 
@@ -66,7 +65,7 @@ class Grids:
         """The first ``size`` noisy variables get an axis each, and the rest share one."""
         model, shares = problem.model, list[Share]()
         if (n_axes := min(size + 1, model.basis.n_noisy)) > MAX_AXES:
-            raise GridTooLarge(f"the noisy columns need {n_axes} axes")
+            raise GridTooLarge.since(f"the noisy columns need {n_axes} axes")
         whole = Share(np.arange(len(problem)), np.ones(len(problem)), problem.merged())
         counts = [np.asarray(whole.block.counts)[j] for j in model.laws]
         for alike in _alike(whole, np.vstack([working.labels(whole.block, size), *counts])):
@@ -74,7 +73,7 @@ class Grids:
                 for share in _by_factors(one_error, _modifiers(one_error.block, size, model)):
                     shares.append(share)
                     if len(shares) > MAX_GRIDS:
-                        raise GridTooLarge("the rows differ in too many ways")
+                        raise GridTooLarge.since("the rows differ in too many ways")
         return cls(problem, shares, [Grid(model, working, size, s.block) for s in shares])
 
     def etas(self, coef: Array) -> Iterator[tuple[Share, Grid, Eta]]:
@@ -143,7 +142,9 @@ def _by_error(share: Share, size: int) -> Iterator[Share]:
     ):
         yield from _alike(share, labels)
     elif (entries * (1 - np.eye(*entries.shape[1:]))).any():
-        raise GridTooLarge("the noisy columns' errors are correlated, and differ from row to row")
+        raise GridTooLarge.since(
+            "the noisy columns' errors are correlated, and differ from row to row"
+        )
     else:
         yield from _by_variances(share, list(range(size)))
 

@@ -187,7 +187,7 @@ class LandweberFridman(Method[Iteration]):
         """The closed form, unless the grid does better."""
         curved = problem.model.basis.n_curved
         if self.solver == "quadrature" and curved > MAX_QUADRATURE_CURVED:
-            raise GridTooLarge(f"{curved} noisy columns are squared or multiplied together")
+            raise GridTooLarge.since(f"{curved} noisy columns are squared or multiplied together")
         if self.solver == "monte_carlo" or curved > MAX_QUADRATURE_CURVED:
             solution = solve_by_draws(ConditionalScores, curved, problem, start, control)
             return Result(

@@ -1,0 +1,61 @@
+"""Bias and coverage of the Cox model and the conditional logit."""
+
+from functools import partial
+
+import numpy as np
+
+import skmeasure as sm
+
+from .harness import coverage_row, fit, option, simulate
+from .survival_designs import COEF, by_periods, cohort, matched
+from .tables import markdown, publish
+
+SHAPES = ("normal", "skewed", "heavy", "uniform", "bimodal")
+
+
+def large(shape):
+    cox = fit(sm.CoxRegressor, cohort(shape, 30_000, 0))
+    sets = fit(sm.ConditionalLogit, matched(shape, 30_000, 0))
+    periods = by_periods(cohort(shape, 30_000, 0, periods=4))
+    found = {
+        "cohort": (cox.coef_, cox.standard_errors_),
+        "matched triples": (sets.coef_, sets.standard_errors_),
+        "four periods": (periods.coef_[0, :2], periods.standard_errors_[1:3]),
+    }
+    points, times = np.array([[-1, 0], [0, 0], [1, 0]]), np.arange(1, 9)
+    curves = np.array([each(times) for each in cox.predict_survival_function_exact(points)])
+    miss = np.abs(curves - np.exp(-0.1 * np.outer(np.exp(points @ COEF), times))).max()
+    worst = {name: f"{np.abs((b - COEF) / se).max():.1f}" for name, (b, se) in found.items()}
+    return {"X": shape, **worst, "survival": miss}
+
+
+def main():
+    runs, rows = option(__doc__, "runs", 1000), []
+    for name, cls, design, n in (
+        ("cohort", sm.CoxRegressor, cohort, 2000),
+        ("matched triples", sm.ConditionalLogit, matched, 2001),
+    ):
+        for shape, replicated, method in (
+            ("normal", False, "conditional_score"),
+            ("skewed", False, "conditional_score"),
+            ("skewed", True, "conditional_score"),
+            ("skewed", False, "calibration"),
+        ):
+            studies = partial(design, shape, n, replicated=replicated)
+            row = {"design": name, "X": shape, "error": "replicates" if replicated else "known"}
+            rows.append(
+                row | {"method": method} | coverage_row(simulate(cls, studies, runs, method=method))
+            )
+    publish(
+        "survival",
+        markdown(
+            "The default at 30,000 rows: the worse slope's z-score, and the largest error in the "
+            "survival of x = −1, 0 and 1 up to time 8.",
+            list(map(large, SHAPES)),
+        ),
+        markdown(f"2,000 rows, {runs:,} runs.", rows),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Find a time at risk that was given as the offset, in place of its logarithm."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._model.problem import Problem
+from .._solve.ordinary import maximise
+from .case import Case, Finding
+
+#: An offset with a smaller SD does little harm either way.
+_SPREAD = 0.3
+#: The rise in the log-likelihood, over the dispersion, from which the logarithm is believed.
+_BELIEVED = 10.0
+
+
+def exposure(case: Case) -> Finding | None:
+    study, statement = case.study, case.statement
+    if study.encoder.family.name != "poisson" or statement.offset is None:
+        return None
+    problem = study.problem.pilot
+    rows = problem.merged()
+    assert rows.offset is not None
+    if rows.offset.min() <= 0 or rows.offset.std() < _SPREAD:
+        return None
+    logged = problem.with_groups([replace(rows, offset=np.log(rows.offset))])
+    (given, _), (other, dispersion) = map(_fitted, (problem, logged))
+    if (other - given) * problem.effective_size / problem.design_effect < _BELIEVED * dispersion:
+        return None
+    name = statement.auxiliary[statement.offset].name
+    column = next(given for given in case.given if given.name == name)
+    return Finding(
+        f"The offset {column.name!r} is positive in every row, and the counts follow its logarithm "
+        "far better than itself.",
+        "If it is a time at risk or a population, take the logarithm",
+        f"{column.code} = np.log({column.code})",
+    )
+
+
+def _fitted(problem: Problem) -> tuple[float, float]:
+    """The naive fit's mean log-likelihood, and its dispersion."""
+    family = problem.model.family
+    with np.errstate(all="ignore"):
+        fit = maximise(problem, family.expansion, 1e-4, 15)
+    logs = (
+        block.weights @ family.expansion(block.y, block.with_offset(fit.coef @ design))[0]
+        for block, design in problem.designs
+    )
+    return float(sum(logs)), max(fit.dispersion, 1.0)

@@ -1,0 +1,122 @@
+"""Read times and events, or matched sets and their cases."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._model.binomial import LOGIT
+from .._model.family import Outcome
+from .._model.risk_sets import FollowUp
+from .._numerics.batched import Array
+from .._text import level_key, listing, refuse_rows
+from .sampling import Sampling, read_outcome, refuse_rounded
+from .table import Table, Text, read_table
+
+_LAYOUT = "Give y two columns: the time, then 1 for an event or 0 for a censored row."
+
+
+def read_groups(table: Table, position: int | None) -> tuple[Array, Array]:
+    """Each row's position among the labels, and those. With no column there is one group."""
+    if position is None:
+        return np.zeros(table.shape[0], int), np.zeros(1)
+    column, name = table.columns[position], f"Column {table.names[position]!r}"
+    missing = column.codes < 0 if isinstance(column, Text) else ~np.isfinite(column)
+    refuse_rows(missing, f"{name} is absent or missing (NaN)", "Give every row its group.")
+    if isinstance(column, Text):
+        return column.codes.astype(int), np.array(column.levels)
+    refuse_rounded(column, name)
+    labels, codes = np.unique(column, return_inverse=True)
+    return codes, labels
+
+
+def _times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
+    if fields := getattr(getattr(y, "dtype", None), "names", None):
+        # scikit-survival has the event first, as the only boolean.
+        y = np.column_stack([y[f] for f in sorted(fields, key=lambda f: y.dtype[f].kind == "b")])
+    shape = y.shape if hasattr(y, "shape") else np.shape(y)
+    if tuple(shape) != (len(sampling.weights), 2):
+        raise ValueError(f"X has {len(sampling.weights)} rows, and y the shape {shape}. {_LAYOUT}")
+    try:
+        table = read_table(y).take(sampling.stand_ins)
+        times, events = table.numbers(0), table.numbers(1)
+    except ValueError as error:
+        raise ValueError(f"In y: {error} {_LAYOUT}") from None
+    if not np.isin(events, (0, 1)).all():
+        values = np.unique(events).tolist()
+        if np.isin(times, (0, 1)).all() or len(np.unique(times)) <= 3 < len(values):
+            raise ValueError(f"The time and the event seem to be swapped. {_LAYOUT}")
+        raise ValueError(
+            f"The event column holds {listing(values)}. {_LAYOUT} If the numbers are causes or "
+            "codes, compare the column with the one that is the event, such as status == 2."
+        )
+    refuse_rows(times < 0, "The time is negative", "Drop any code for a missing one.")
+    if not events.any():
+        raise ValueError(f"y has no event in a row with weight. {_LAYOUT}")
+    return times, events
+
+
+def _rounded(times: Array) -> Array:
+    """Times that arithmetic reached by two routes are equal."""
+    fractions, exponents = np.frexp(times)
+    return np.ldexp(fractions.round(12), exponents)
+
+
+def read_times(
+    y: Any, sampling: Sampling, table: Table, entry: int | None, groups: int | None
+) -> Outcome:
+    """``entry`` and ``groups`` are positions in the table."""
+    table, (times, events) = table.take(sampling.stand_ins), _times_and_events(y, sampling)
+    times, start = _rounded(times), np.full(len(times), -1.0)
+    if entry is not None:
+        start, name = _rounded(table.numbers(entry)), table.names[entry]
+        refuse_rows(
+            start > times,
+            f"The entry, {name!r}, is after the exit",
+            "Both must be on one scale: with age at entry, y's time is the age at exit.",
+        )
+        refuse_rows(
+            (start == times) & (events > 0),
+            f"The event is at the time of entry, {name!r},",
+            "Such a row was never at risk. Drop it, or move its event a little later.",
+        )
+    return Outcome(events, follow_up=FollowUp(start, times, *read_groups(table, groups)))
+
+
+def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcome:
+    outcome, used = read_outcome(y, LOGIT, sampling.weights), sampling.weights > 0
+    sets, labels = read_groups(table.take(sampling.stand_ins), position)
+    cases = np.bincount(sets, outcome.y & used)
+    if (several := np.flatnonzero(cases > 1)).size:
+        assert outcome.classes is not None
+        raise ValueError(
+            f"{len(several):,} sets, such as {level_key(labels[several[0]])!r}, have several "
+            f"cases, where a case is y = {outcome.classes.tolist()[1]!r}. Check that coding. "
+            "Otherwise give each case a set of its own with its own controls; or, if the sets "
+            "are large, use a classifier with the set as a text column."
+        )
+    if not (cases * np.bincount(sets, ~outcome.y & used)).any():
+        raise ValueError(
+            f"No set of {table.names[position]!r} has both a case and a control. Name the column "
+            "that a case shares with its controls."
+        )
+    return replace(outcome, follow_up=FollowUp(0.0 * sets, 0.0 * sets + 1, sets, labels, True))
+
+
+def refuse_split_sets(sets: Array, sampling: Sampling) -> None:
+    """A matched set is sampled as a whole."""
+    used = sampling.weights > 0
+    parts = {
+        "sample_weight": sampling.weights,
+        "clusters": sampling.clusters,
+        "strata": sampling.strata,
+    }
+    for name, values in parts.items():
+        if values is not None:
+            shared = np.zeros(sets.max() + 1)
+            shared[sets[used]] = values[used]
+            refuse_rows(
+                used & (np.abs(values - shared[sets]) > 1e-9 * values),
+                f"{name} differs within a matched set",
+                "Give all the rows of a set one value, such as its case's.",
+            )

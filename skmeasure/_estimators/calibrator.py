@@ -1,0 +1,176 @@
+"""Regression calibration as a transformer, for a model that skmeasure does not have."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._data.measurement import measure
+from .._data.readings import read_predictors
+from .._data.sampling import Sampling
+from .._data.statement import Statement
+from .._data.table import Table, read_table, with_gaps
+from .._docstrings import documented
+from .._model.deconvolved import fit_normal
+from .._model.family import Outcome
+from .._numerics.batched import Array
+from . import messages
+from .calibration import RegressionCalibrationRegressor
+from .parameters import require, store_parameters
+
+
+class _Reader(RegressionCalibrationRegressor):
+    """Reads and checks a table as the regressor does, whatever the outcome is."""
+
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
+        values = np.asarray(y)
+        plain = values.ndim == 1 and not values.dtype.names
+        if plain and values.dtype.kind not in "biuf":
+            plain = type_of_target(values := values.astype(str)) == "binary"
+            values = values == values[0]
+        if plain and len(np.unique(values[sampling.weights > 0])) > 1:
+            return super()._outcome(values, sampling, table, statement)
+        return Outcome(np.zeros(len(sampling.weights)))
+
+
+@documented
+class Calibrator(TransformerMixin, BaseEstimator):
+    """Replace each noisy variable by its mean given the readings and the exact columns.
+
+    A model fitted to the result is regression calibration. That is consistent for least squares on
+    linear terms. Otherwise it is approximate, and best for a small effect. The model's own standard
+    errors are too small, so bootstrap the whole pipeline.
+
+    Attributes
+    ----------
+    error_variance_ : dict
+        Of each noisy variable, averaged over the rows.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_columns,)
+        Their names, if those are all strings.
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_curved(2000, random_state=0)
+    >>> calibrated = sm.Calibrator(error_variance=0.3).fit_transform(data.data)
+    >>> data.data.var(axis=0).round(2), calibrated.var(axis=0).round(2)
+    (array([1.39]), array([0.85]))
+    """
+
+    error_variance: Any
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        auxiliary: Any = None,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    @documented
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Estimate the error, and the regression of the true values on the exact columns.
+
+        Parameters
+        ----------
+        y : array, optional
+            If it is one column of numbers or two classes, the checks use it, as does the judgement
+            of how a sub-study was chosen. It is no part of the calibration.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        stated = self.error_variance
+        require(stated is not None, "error_variance", stated, "stated, such as {'bmi': 0.3}")
+        reader, table = _Reader(**self.get_params(deep=False)), read_table(X)
+        self.__dict__.pop("error_variance_", None)
+        validate_data(self, X, skip_check_array=True)
+        try:
+            study, cautions = reader._study(table, reader._statement(table), y, sample_weight)
+        except ValueError as error:
+            error.args = (
+                str(error).replace("RegressionCalibrationRegressor does", "Calibrator does"),
+                *error.args[1:],
+            )
+            raise
+        if study.encoder.parameters.reads_by_class:
+            raise ValueError(
+                "The error follows the outcome, which a transformer does not see in new rows. Use "
+                "one of skmeasure's own estimators."
+            )
+        messages.warn([], cautions)
+        self._encoder, self._header = study.encoder, table.header
+        self._true_values = fit_normal(study.problem) if study.encoder.corrects else None
+        names = (source.name for source in study.encoder.statement.noisy)
+        self.error_variance_ = dict(zip(names, study.error_variances.tolist(), strict=True))
+        return self
+
+    @documented
+    def transform(self, X: Any) -> Array:
+        """Calibrate noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_variables)
+            One column for each noisy variable, and the exact ones as they were, with text as
+            dummies. The columns that serve only the error are left out.
+        """
+        check_is_fitted(self)
+        encoder, terms = self._encoder, self._encoder.terms
+        table = read_table(X := with_gaps(X, self._header, encoder.statement.optional))
+        validate_data(self, X, reset=False, skip_check_array=True)
+        self._header.refuse_other_labels(table.header)
+        measured = measure(read_predictors(table, encoder.statement), encoder.parameters)
+        values = measured.values
+        if self._true_values:
+            (x,) = self._true_values.posteriors(encoder.unlabelled(measured))
+            values[terms.noisy] = (
+                terms.centre[terms.noisy, None] + terms.scale[terms.noisy, None] * x.mean
+            )
+        return values.T
+
+    @documented
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns that :meth:`transform` gives.
+
+        Parameters
+        ----------
+        input_features : array of str, optional
+            Names for the columns of X, if it had none.
+
+        Returns
+        -------
+        ndarray of shape (n_variables,)
+            The names.
+        """
+        check_is_fitted(self)
+        given = self._header.names
+        if input_features is not None:
+            given = tuple(OneToOneFeatureMixin.get_feature_names_out(self, input_features))
+        renamed = dict(zip(self._header.names, given, strict=True))
+        return np.array([renamed.get(name, name) for name in self._encoder.terms.variables], object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = get_tags(
+            _Reader(error_variance=self.error_variance)
+        ).input_tags.allow_nan
+        return tags

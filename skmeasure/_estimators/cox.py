@@ -1,0 +1,156 @@
+"""Cox's proportional hazards."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.follow_up import read_groups, read_times
+from .._data.readings import find_aside
+from .._data.sampling import Sampling
+from .._data.statement import Aside, Statement
+from .._data.study import Study
+from .._data.table import Table, read_table
+from .._docstrings import documented
+from .._inference.fit import Fit
+from .._inference.survival import Baseline, risks_given_readings
+from .._model.family import Family, Outcome
+from .._model.hazards import COX
+from .._numerics.batched import Array
+from .parameters import store_parameters
+from .risk_sets import RiskSetModel
+
+_MOST_BYTES = 2**31
+
+
+@documented
+class CoxRegressor(RiskSetModel):
+    """Cox regression on covariates that were measured with error.
+
+    The hazard is λ₀(t) exp(η). y has two columns, the time and then the event as 0 or 1, or is
+    scikit-survival's structured array. The default is the conditional score, which assumes nothing
+    about X. With Δ = W + Σβ at a row's own event, and W before it::
+
+        Σᵢ δᵢ (Wᵢ − the mean of Δ − Σβ over those at risk, by exp(βᵀΔ − ½ βᵀΣβ)) = 0
+
+    Parameters
+    ----------
+    entry : str or int, optional
+        A column of X with the time after which each row was at risk, on the scale of y's time.
+    baseline : str or int, optional
+        A column of X whose groups each have their own baseline hazard.
+
+    Attributes
+    ----------
+    unique_times_ : ndarray of shape (n_times,)
+        The distinct times in y.
+
+    References
+    ----------
+    {Davidian}
+
+    Examples
+    --------
+    The true coefficients are 1 and 0.5.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_cohort(20_000, random_state=0)
+    >>> model = sm.CoxRegressor(error_variance=[0.3, 0]).fit(data.data, data.target)
+    >>> model.coef_.round(2), model.naive_estimates_.round(2)
+    (array([1.  , 0.48]), array([0.77, 0.49]))
+    """
+
+    entry: Any
+    baseline: Any
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        method: str = "conditional_score",
+        entry: Any = None,
+        baseline: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        alpha: float = 0.0,
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _family(self) -> Family:
+        return COX
+
+    def _aside(self) -> Aside:
+        return replace(super()._aside(), entry=self.entry, baseline=self.baseline)
+
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
+        entry, groups = (s.positions[0] if s else None for s in (statement.entry, statement.groups))
+        return read_times(y, sampling, table, entry, groups)
+
+    def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
+        self._baseline = Baseline.of(study, fit)
+        self.unique_times_ = self._baseline.times
+        super()._set_attributes(study, fit)
+
+    def _curves(self, table: Table, laws: Iterator[tuple[Array, Array]], as_array: bool) -> Array:
+        source = self._fit.encoder.statement.groups
+        position = find_aside(table, source, self._header) if source else None
+        if source and position is None:
+            raise ValueError(
+                f"X lacks {source.name!r}, which says whose baseline a row has. Add it."
+            )
+        if as_array and 8 * table.shape[0] * len(self.unique_times_) > _MOST_BYTES:
+            raise ValueError(
+                f"{table.shape[0]:,} rows at {len(self.unique_times_):,} times would pass the "
+                "limit of 2 GB. Without return_array, call each curve at the times that you need."
+            )
+        curves = self._baseline.curves(*read_groups(table, position), laws)
+        return np.array([curve.y for curve in curves]) if as_array else curves
+
+    @documented
+    def predict_survival_function(self, X: Any, return_array: bool = False) -> Array:
+        """Predict the survival curves of noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_times)
+            Each curve is averaged over the true values given its row. Call one with times, or read
+            its ``x`` and ``y``.
+        """
+        table, fit = self._new_rows(X), self._fit
+        if fit.predictor is None:
+            return self._curves(table, _certain(self._predictions(self._read(table))), return_array)
+        laws = risks_given_readings(fit, fit.encoder.unlabelled(self._measure(table)))
+        return self._curves(table, laws, return_array)
+
+    @documented
+    def predict_survival_function_exact(self, X: Any, return_array: bool = False) -> Array:
+        """Predict the survival curves for rows of true values.
+
+        Parameters
+        ----------
+        X : data frame or array
+            The training columns, or one column for each predictor, any offset and any group.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_times)
+            As :meth:`predict_survival_function` gives.
+        """
+        return self._curves(read_table(X), _certain(self._exact_predictions(X)), return_array)
+
+
+def _certain(risks: Array) -> Iterator[tuple[Array, Array]]:
+    return zip(risks[:, None], np.ones((len(risks), 1)), strict=True)

@@ -1,0 +1,100 @@
+"""Conditional logistic regression."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._data.follow_up import read_groups, read_sets, refuse_split_sets
+from .._data.sampling import Sampling
+from .._data.statement import Aside, Statement
+from .._data.table import Table, read_table
+from .._docstrings import documented
+from .._model.family import Family, Outcome
+from .._model.hazards import MATCHED
+from .._numerics.batched import Array
+from .parameters import require, store_parameters
+from .risk_sets import RiskSetModel
+
+
+@documented
+class ConditionalLogit(RiskSetModel):
+    """Conditional logistic regression, for matched and nested case-control studies.
+
+    y marks the cases, as the class that sorts last. A set has at most one. It is the model of
+    :class:`CoxRegressor` with one risk set for each matched set, and has the same methods::
+
+        Σᵢ (the case's W − the mean of Δ − Σβ over set i, by exp(βᵀΔ − ½ βᵀΣβ)) = 0
+
+    Parameters
+    ----------
+    sets : str or int
+        The column of X that names each row's matched set.
+
+    References
+    ----------
+    {Davidian}
+
+    Examples
+    --------
+    The true coefficients are 1 and 0.5.
+
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_matched(10_000, random_state=0)
+    >>> model = sm.ConditionalLogit(error_variance={0: 0.3}, sets=2).fit(data.data, data.target)
+    >>> model.coef_.round(2), model.naive_estimates_.round(2)
+    (array([0.98, 0.48]), array([0.71, 0.51]))
+    """
+
+    sets: Any
+
+    def __init__(
+        self,
+        *,
+        error_variance: Any = None,
+        method: str = "conditional_score",
+        sets: Any = None,
+        auxiliary: Any = None,
+        offset: Any = None,
+        quadratic: Any = False,
+        interactions: Any = None,
+        curves: Any = None,
+        alpha: float = 0.0,
+        cov_type: str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-8,
+        waive: Sequence[str] | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _family(self) -> Family:
+        return MATCHED
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require(self.sets is not None, "sets", self.sets, "the column of X that names the sets")
+        require(
+            self.cov_type != "frequency",
+            "cov_type",
+            self.cov_type,
+            "'auto' or 'linearized', so repeat a counted set under new labels",
+        )
+
+    def _aside(self) -> Aside:
+        return replace(super()._aside(), sets=self.sets)
+
+    def _sets(self, X: Any) -> Array:
+        table = read_table(X, lenient=True)
+        return read_groups(table, table.header.position(self.sets, "sets"))[0]
+
+    def _sampling(self, table: Table, statement: Statement, *design: Any) -> Sampling:
+        assert statement.groups
+        (weights, clusters, strata), sampling = design, super()._sampling(table, statement, *design)
+        sets = read_groups(table.take(sampling.stand_ins), statement.groups.positions[0])[0]
+        refuse_split_sets(sets, sampling)
+        if clusters is not None:
+            return sampling
+        return replace(super()._sampling(table, statement, weights, sets, strata), by_sets=True)
+
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
+        assert statement.groups
+        return read_sets(y, sampling, table, statement.groups.positions[0])

@@ -1,0 +1,138 @@
+"""What the Cox model and the conditional logit share: a risk score, and its concordance."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from .._data.sampling import read_sampling
+from .._data.study import Study
+from .._docstrings import documented
+from .._inference.fit import Fit
+from .._methods import METHODS
+from .._methods.method import Feature, Method
+from .._numerics.batched import Array
+from .base import MeasurementErrorEstimator
+from .parameters import require_one_of
+
+_METHODS = {method.label: method for method in METHODS if "Cox" in method.kinds}
+
+
+class RiskSetModel(MeasurementErrorEstimator):
+    """Each event is compared with the rows that were at risk beside it.
+
+    Attributes
+    ----------
+    intercept_ : absent
+        The baseline takes its place.
+    coef_ : ndarray of shape (n_terms,)
+        In the covariates' own units: columns or their curves, squares, then interactions.
+    covariance_ : ndarray of shape (n_terms, n_terms)
+        The sandwich covariance, with everything estimated on the way. A redundant term, such as one
+        that is constant in each group, has NaN, and a term that separates an infinite variance.
+    standard_errors_ : ndarray of shape (n_terms,)
+        The square roots of its diagonal.
+    degrees_of_freedom_ : ndarray of shape (n_terms,)
+        Of the t distribution in each coefficient's interval and test. Infinite for a plain sample.
+    naive_estimates_ : ndarray of shape (n_terms,)
+        The plain fit to the readings as they came.
+    """
+
+    _kind, outcome_error = "Cox", None
+    method: str
+
+    def _method(self) -> Method[Any]:
+        require_one_of(_METHODS, "method", self.method)
+        return _METHODS[self.method]()
+
+    def _method_takes_gaps(self) -> bool:
+        return any(
+            self.method == m.label and Feature.NO_READING in m.features for m in _METHODS.values()
+        )
+
+    @property
+    def _label(self) -> str:
+        return self.method
+
+    def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
+        self.coef_ = fit.wald.estimates[1:].copy()
+        super()._set_attributes(study, fit)
+
+    def _held_out_outcomes(self, y: Any) -> Array:
+        raise TypeError(
+            f"{type(self).__name__} has no loss for a single row, and takes no y here. To compare "
+            "models, use its own score, the concordance."
+        )
+
+    def _risk_scores(self, risks: Array) -> Array:
+        """From the standardised terms' risks to the user's, for which zeros have a risk of 1."""
+        return np.log(risks) - self._fit.wald.estimates[0]
+
+    @documented
+    def predict(self, X: Any) -> Array:
+        """Give a risk score for noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The log of the mean of exp(η) over the true values given each row. Higher is worse.
+        """
+        readings = self._read(self._new_rows(X), gaps=self._takes_gaps)
+        return self._risk_scores(self._predictions(readings))
+
+    @documented
+    def predict_exact(self, X: Any) -> Array:
+        """Give the risk score for rows of true values.
+
+        Parameters
+        ----------
+        X : data frame or array
+            The training columns, or one column for each predictor and any offset.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            η, the terms times the coefficients.
+        """
+        return self._risk_scores(self._exact_predictions(X))
+
+    @documented
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give Harrell's concordance, within the risk sets.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+        y : table or array
+            As ``fit`` takes it.
+
+        Returns
+        -------
+        float
+            Of the pairs of an event and a row that outlasted it, the share in which the event has
+            the higher :meth:`predict`. Equal scores count a half.
+        """
+        table = self._new_rows(X)
+        sampling = read_sampling(table.shape[0], sample_weight)
+        outcome = self._outcome(y, sampling, table, self._fit.encoder.statement)
+        sets, used = outcome.risk_sets(sampling.weights), sampling.weights > 0
+        assert sets
+        readings = self._read(table.take(np.flatnonzero(used)), gaps=self._takes_gaps)
+        below, above = sets.ranked(self._risk_scores(self._predictions(readings)).round(10))
+        weights = sets.weights[sets.cases]
+        if sets.outlasting.max() < sets.weights.min() / 2:
+            raise ValueError(
+                "No row outlasts an event, so there is no pair to score. Give more rows."
+            )
+        return float(0.5 + weights @ (below - above) / (2 * weights @ sets.outlasting))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,152 @@
+"""Regression calibration within the groups that the rows are compared in.
+
+Matching, or age as the time scale, takes away part of X's variance and none of the error's. So X is
+regressed on the entry time too, and its variance is that within the groups.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+
+from ..._model.block import Block
+from ..._model.deconvolved import fit_normal
+from ..._model.problem import Problem
+from ..._model.risk_sets import sums_by
+from ..._model.true_values import TrueValues
+from ..._numerics.batched import Array
+from ..._solve.ordinary import maximise, ordinary_solution
+from ..._solve.solution import Control, Start
+from ...exceptions import NoSolutionError
+from ..calibration.influence import through_the_law
+from ..calibration.method import RegressionCalibration
+from ..method import Consistency, Feature, PlainMethod, Result
+
+_NUDGE = 1e-6
+
+
+def _group_means(problem: Problem, values: Array) -> Array:
+    sets = problem.risk_sets
+    assert sets
+    groups, size = sets.follow_up.groups, len(sets.follow_up.labels)
+    totals = sums_by(groups, sets.weights, size) + 1e-300
+    return sums_by(groups, values * sets.weights, size) / totals
+
+
+def _groups(problem: Problem) -> Array:
+    assert problem.risk_sets
+    return problem.risk_sets.follow_up.groups
+
+
+def _with_entry(problem: Problem, whole: Problem) -> Problem:
+    assert problem.risk_sets
+    assert whole.risk_sets
+    (rows,), every = problem.groups, whole.risk_sets.follow_up.entry
+    if every.min() == every.max():
+        return problem
+    entry = (problem.risk_sets.follow_up.entry - every.mean()) / every.std()
+    # The Berkson readings stay last.
+    place = len(rows.regressors) - np.count_nonzero(problem.model.berkson)
+    return problem.with_groups(
+        [replace(rows, regressors=np.insert(rows.regressors, place, entry, 0))]
+    )
+
+
+def _within_groups(problem: Problem) -> Problem:
+    """Rows whose regression is that within the groups."""
+    (rows,), groups = problem.groups, _groups(problem)
+    if groups.min() == groups.max():
+        return problem
+    sizes = np.bincount(groups)[groups]
+    readings, regressors = (
+        (each - _group_means(problem, each)[:, groups]) * np.sqrt(sizes / np.maximum(sizes - 1, 1))
+        for each in (rows.readings, rows.regressors)
+    )
+    regressors[0] = 1
+    rows = replace(rows, readings=readings, regressors=regressors)[sizes > 1]
+    return problem.with_groups([replace(rows, weights=rows.weights / rows.weights.sum())])
+
+
+@dataclass(frozen=True)
+class _Calibrated(Problem):
+    true_values: TrueValues | None = None
+    #: The rows that give each group its mean.
+    read: Problem | None = None
+
+    @classmethod
+    def of(cls, problem: Problem) -> "_Calibrated":
+        own, read = _with_entry(problem, problem), _with_entry(problem.for_x, problem)
+        within = _within_groups(read)
+        if (
+            not len(within)
+            or np.linalg.eigvalsh((law := fit_normal(within)).components.covariances).min() <= 0
+        ):
+            raise NoSolutionError(
+                "The data cannot bear the stated error: it is more than the readings' variance "
+                "among the rows that are compared with each other."
+            )
+        parts = own.model, own.groups, own.penalty
+        return cls(*parts, marginal=within, risk_sets=own.risk_sets, true_values=law, read=read)
+
+    @cached_property
+    def designs(self) -> list[tuple[Block, Array]]:
+        assert self.true_values
+        assert self.read
+        (rows,), residuals = self.groups, self.true_values.residuals(self.read.groups[0])
+        level = _group_means(self.read, residuals)[:, _groups(self)]
+        (x,) = self.true_values.posteriors(replace(rows, readings=rows.readings - level))
+        functions = self.model.basis.expected(x.mean + level, x.covariance)
+        return [(rows, self.model.per_term(functions, rows.factors))]
+
+    def derivatives(self, coef: Array) -> tuple[Array, Array]:
+        """The score's, in the slopes of X and in its covariance."""
+        law = self.true_values
+        assert law
+        (size, count), base, classical = (
+            law.slopes.shape,
+            self.partial(coef).score,
+            self.model.classical,
+        )
+        by_slopes, by_covariance = (
+            np.zeros((len(coef), size, count)),
+            np.zeros((len(coef), size, size)),
+        )
+
+        def change(moved: TrueValues) -> Array:
+            return (replace(self, true_values=moved).partial(coef).score - base) / _NUDGE
+
+        for j, k in product(classical, range(count)):
+            slopes = law.slopes.copy()
+            slopes[j, k] += _NUDGE
+            by_slopes[:, j, k] = change(replace(law, slopes=slopes))
+        for j, k in combinations_with_replacement(classical, 2):
+            covariances = law.components.covariances.copy()
+            covariances[0, j, k] += _NUDGE / 2
+            covariances[0, k, j] += _NUDGE / 2
+            moved = replace(law, components=replace(law.components, covariances=covariances))
+            by_covariance[:, j, k] = by_covariance[:, k, j] = change(moved)
+        return by_slopes, by_covariance
+
+
+class CoxCalibration(PlainMethod):
+    title, label = "Regression calibration for risk sets", "calibration"
+    kinds = ("Cox",)
+    features = RegressionCalibration.features - {
+        Feature.GROWING_ERROR,
+        Feature.PROBIT,
+        Feature.CLOGLOG,
+    }
+    assumes, consistency = "normal", Consistency.APPROXIMATE
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        calibrated = _Calibrated.of(problem)
+        fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
+        plain, bread = (
+            ordinary_solution(calibrated, fit),
+            np.linalg.pinv(fit.information, rtol=1e-15),
+        )
+        solution = replace(plain, response=lambda other: plain.response(_Calibrated.of(other)))
+        law, derivatives = calibrated.true_values, calibrated.derivatives(fit.coef)
+        assert law
+        return Result(through_the_law(law, calibrated, solution, bread, *derivatives), None)

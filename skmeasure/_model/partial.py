@@ -1,0 +1,157 @@
+"""Cox's partial likelihood with Efron's rule for ties, widened to the conditional score.
+
+In the conditional score a row has other terms, and another risk, at its own event than while it
+waits. The intercept has no estimate. It is held at zero, with the information that the events have
+on a common rate, so that the layers above need not set it apart.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._numerics.batched import Array
+from .risk_sets import RiskSets
+
+
+@dataclass(frozen=True)
+class Partial:
+    sets: RiskSets
+    coef: Array
+    #: Shape (terms, rows): at the readings.
+    terms: Array
+    eta: Array
+    #: The same shape: Σb, where Σ is the covariance of the terms' errors. None without error.
+    shift: Array | None = None
+
+    @cached_property
+    def level(self) -> Array:
+        """What is taken from η, so that no risk overflows. It is one number in a group."""
+        return self.sets.largest(self.eta)
+
+    @cached_property
+    def _waiting(self) -> tuple[Array, Array]:
+        """Each row's weighted risk, and its terms."""
+        if self.shift is None:
+            return self.sets.weights * np.exp(self.eta - self.level), self.terms
+        logs = self.eta - self.level - self.coef @ self.shift / 2
+        return self.sets.weights * np.exp(logs), self.terms - self.shift
+
+    @cached_property
+    def _failing(self) -> tuple[Array, Array]:
+        """The same of each case, at its event."""
+        cases = self.sets.cases
+        factor = 1 if self.shift is None else np.exp(self.coef @ self.shift[:, cases])
+        return self._waiting[0][cases] * factor, self.terms[:, cases]
+
+    @property
+    def risks(self) -> Array:
+        return self._waiting[0]
+
+    def _sums(self, waiting: Array, failing: Array) -> Array:
+        """For each case, over those at risk at its event."""
+        sets = self.sets
+        tied = sets.over_cases(waiting[..., sets.cases])
+        whole = sets.over_rows(waiting) + (sets.over_cases(failing) - tied) / sets.tied
+        return whole.take(sets.own, axis=-1) - sets.gone * tied.take(sets.own, axis=-1)
+
+    def _shares(self, values: Array) -> tuple[Array, Array]:
+        """The transpose of ``_sums``: what the cases' values bring to each row, and each case."""
+        sets = self.sets
+        waiting, failing = sets.over_sets(sets.over_cases(values)), sets.tied_mean(values)
+        gone = sets.over_cases(values * sets.gone).take(sets.own, axis=-1)
+        waiting[..., sets.cases] -= gone + failing
+        return waiting, failing
+
+    @cached_property
+    def _totals(self) -> Array:
+        # Rounding in the running sums must not leave less than the case's own risk.
+        own = self.sets.tied_mean(self._failing[0]) + 1e-150
+        return np.maximum(self._sums(self._waiting[0], self._failing[0]), own)
+
+    @cached_property
+    def jumps(self) -> Array:
+        """Each case's step in the cumulative hazard of a row whose η is the level."""
+        return self.sets.case_weights / self._totals
+
+    @cached_property
+    def means(self) -> Array:
+        """Shape (terms, cases): of those at risk, by their risks."""
+        sums = self._sums(*(risks * terms for risks, terms in (self._waiting, self._failing)))
+        return sums / self._totals
+
+    @cached_property
+    def _exposures(self) -> tuple[Array, Array]:
+        return self._shares(self.jumps)
+
+    @cached_property
+    def expected(self) -> Array:
+        """Each row's weight times its expected number of events."""
+        result = self._waiting[0] * self._exposures[0]
+        result[self.sets.cases] += self._failing[0] * self._exposures[1]
+        return np.maximum(result, 0)
+
+    @cached_property
+    def _pull(self) -> Array:
+        """The same, with each event counted by how far the row's terms were from the set's."""
+        (risks, terms), (own_risks, own_terms) = self._waiting, self._failing
+        means, own_means = self._shares(self.jumps * self.means)
+        result = risks * (self._exposures[0] * terms - means)
+        result[:, self.sets.cases] += own_risks * (self._exposures[1] * own_terms - own_means)
+        return result
+
+    @property
+    def centred(self) -> Array:
+        """Each row's terms, less the mean of those that it was at risk beside."""
+        result = self._pull / np.where(self.expected > 1e-200, self.expected, np.inf)
+        result[0] = 1
+        return result
+
+    @property
+    def _rate(self) -> float:
+        return float(self.sets.case_weights.sum())
+
+    @property
+    def log_likelihood(self) -> float:
+        sets = self.sets
+        own = sets.weights[sets.cases] @ (self.eta - self.level)[sets.cases]
+        pin = self._rate * self.coef[0] ** 2 / 2
+        return float(own - sets.case_weights @ np.log(self._totals) - pin)
+
+    @property
+    def score(self) -> Array:
+        (risks, terms), (own_risks, own_terms) = self._waiting, self._failing
+        own = self.sets.weights[self.sets.cases] - own_risks * self._exposures[1]
+        result = own_terms @ own - terms @ (risks * self._exposures[0])
+        result[0] = -self._rate * self.coef[0]
+        return result
+
+    @property
+    def information(self) -> Array:
+        """Minus the score's Jacobian, but for Σ itself, which counts against it by ``waited``."""
+        (_, terms), (own_risks, own_terms), sets = self._waiting, self._failing, self.sets
+        slopes, own_slopes = self.means, own_terms
+        if self.shift is not None:
+            shift = self.shift[:, sets.cases]
+            slopes = slopes + sets.tied_mean(own_risks * shift) / self._totals
+            own_slopes = own_terms + shift
+        result = (terms * self.waited) @ terms.T
+        result += (own_terms * (own_risks * self._exposures[1])) @ own_slopes.T
+        result -= (self.means * sets.case_weights) @ slopes.T
+        result[0] = result[:, 0] = 0
+        result[0, 0] = self._rate
+        return result
+
+    @property
+    def waited(self) -> Array:
+        """The part of ``expected`` before a row's own event."""
+        return self._waiting[0] * self._exposures[0]
+
+    @property
+    def residuals(self) -> Array:
+        """Each row's part in the score, as the derivative in its weight (Lin and Wei, 1989)."""
+        sets, result = self.sets, -self._pull
+        own = self._failing[1] - sets.tied_mean(self.means)
+        result[:, sets.cases] += sets.weights[sets.cases] * own
+        result[0] = sets.weights * sets.events - self.expected
+        return result

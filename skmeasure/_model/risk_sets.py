@@ -1,0 +1,134 @@
+"""Who is at risk at each event time, and sums over those sets in linear time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._numerics.batched import Array
+from .._numerics.dominance import weight_below
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """A row is at risk after its entry, up to and at its exit, among the rows of its group."""
+
+    entry: Array
+    exit: Array
+    #: Positions in ``labels``.
+    groups: Array
+    labels: Array
+    #: Whether the groups are matched sets, whose rows share one time.
+    matched: bool = False
+
+    def __getitem__(self, rows: Array) -> "FollowUp":
+        parts = self.entry[rows], self.exit[rows], self.groups[rows]
+        return FollowUp(*parts, self.labels, self.matched)
+
+
+def sums_by(codes: Array, values: Array, size: int) -> Array:
+    """Along the last axis."""
+    sums = [np.bincount(codes, row, size) for row in np.atleast_2d(values)]
+    return np.reshape(sums, (*values.shape[:-1], size))
+
+
+@dataclass(frozen=True)
+class RiskSets:
+    """There is one set for each event time of each group, in that order."""
+
+    follow_up: FollowUp
+    weights: Array
+    #: The rows that had an event.
+    cases: Array
+    #: Each row is in the sets from its start to just before its stop.
+    start: Array
+    stop: Array
+    size: int
+
+    @classmethod
+    def of(cls, follow_up: FollowUp, events: Array, weights: Array) -> "RiskSets":
+        cases = np.flatnonzero(events)
+        times = np.unique(follow_up.exit[cases])
+        entry, exit = (
+            follow_up.groups * (len(times) + 1) + np.searchsorted(times, each, "right")
+            for each in (follow_up.entry, follow_up.exit)
+        )
+        sets = np.unique(exit[cases])
+        start, stop = (np.searchsorted(sets, each, "right") for each in (entry, exit))
+        return cls(follow_up, weights, cases, start, stop, len(sets))
+
+    def among(self, rows: Array, weights: Array) -> "RiskSets":
+        return RiskSets.of(self.follow_up[rows], self.events[rows], weights)
+
+    @cached_property
+    def events(self) -> Array:
+        return np.bincount(self.cases, minlength=len(self.weights)) > 0
+
+    @cached_property
+    def own(self) -> Array:
+        """Each case's set."""
+        return self.stop[self.cases] - 1
+
+    @cached_property
+    def tied(self) -> Array:
+        """Each set's number of cases."""
+        return np.bincount(self.own, minlength=self.size)
+
+    @cached_property
+    def gone(self) -> Array:
+        """By Efron's rule, the k-th of d tied cases finds the share k / d of them gone."""
+        order, ranks = np.argsort(self.own), np.empty(len(self.own))
+        ranks[order] = np.arange(len(order)) - (self.tied.cumsum() - self.tied)[self.own[order]]
+        return ranks / self.tied[self.own]
+
+    @cached_property
+    def case_weights(self) -> Array:
+        return self.tied_mean(self.weights[self.cases])
+
+    def over_cases(self, values: Array) -> Array:
+        """For each set, the sum of its cases' values."""
+        return sums_by(self.own, values, self.size)
+
+    def tied_mean(self, values: Array) -> Array:
+        """For each case, the mean value of those tied with it."""
+        return (self.over_cases(values) / self.tied).take(self.own, axis=-1)
+
+    def over_rows(self, values: Array) -> Array:
+        """For each set, the sum of the values of the rows at risk."""
+        stops, starts = (sums_by(each, values, self.size + 1) for each in (self.stop, self.start))
+        return (stops - starts)[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+
+    def over_sets(self, values: Array) -> Array:
+        """For each row, the sum of the values of the sets that it is in."""
+        totals = np.insert(values, 0, 0, axis=-1).cumsum(axis=-1)
+        return totals.take(self.stop, axis=-1) - totals.take(self.start, axis=-1)
+
+    def largest(self, values: Array, rows: Array | slice = slice(None)) -> Array:
+        """For each row, the largest value among these rows of its group."""
+        groups = self.follow_up.groups
+        result = np.full(len(self.follow_up.labels), -np.inf)
+        np.maximum.at(result, groups[rows], values[rows])
+        return result[groups]
+
+    def ranked(self, values: Array) -> tuple[Array, Array]:
+        """For each case, the weight of those who outlast it with a lower value, and a higher."""
+        ranks, count = np.unique(values, return_inverse=True)[1], len(self.cases)
+        # A row counts from the last set that it outlasts, and stops counting before its first.
+        ends = np.append(self.stop - self.events, self.start)
+        order = np.argsort(-ends)
+        lengths = np.searchsorted(-ends[order], -self.own)
+        weights = np.append(self.weights, -self.weights)[order]
+        bounds = np.append(ranks[self.cases], ranks[self.cases] + 1)
+        below = weight_below(np.tile(ranks, 2)[order], weights, np.tile(lengths, 2), bounds)
+        return below[:count], self.outlasting - below[count:]
+
+    @cached_property
+    def outlasting(self) -> Array:
+        """For each case, the weight of the rest of its set, apart from those tied with it."""
+        return (self.over_rows(self.weights) - self.over_cases(self.weights[self.cases]))[self.own]
+
+    @cached_property
+    def null_residuals(self) -> Array:
+        """Each row's event, less its chance of one if no covariate mattered."""
+        hazards = self.over_cases(self.weights[self.cases]) / self.over_rows(self.weights)
+        return self.events - self.over_sets(hazards)
