@@ -29,7 +29,7 @@ def option(description, name, default):
     return parser.parse_args().value
 
 
-def fit(method, study, **params):
+def fit(method, study, /, **params):
     return method(**study.params, **params).fit(study.X, study.y, **study.fit_params)
 
 
@@ -54,7 +54,7 @@ def _one_run(method, design, seed, params):
     )
 
 
-def simulate(method, design, runs, **params):
+def simulate(method, design, runs, /, **params):
     """One row a coefficient, over the runs that succeed. ``failed`` is the share that do not."""
     results = Parallel(-1)(delayed(_one_run)(method, design, s, params) for s in range(runs))
     values, errors, lower, upper = np.array([r for r in results if r is not None]).transpose(

@@ -13,6 +13,14 @@ from .tables import markdown, publish
 SHAPES = ("normal", "skewed", "heavy", "uniform", "bimodal")
 
 
+def survival_errors(shape, seed):
+    points, times = np.array([[-1, 0], [0, 0], [1, 0]]), np.arange(1, 9)
+    curves = fit(sm.CoxRegressor, cohort(shape, 30_000, seed)).predict_survival_function_exact(
+        points
+    )
+    return [each(times) for each in curves] - np.exp(-0.1 * np.outer(np.exp(points @ COEF), times))
+
+
 def large(shape):
     cox = fit(sm.CoxRegressor, cohort(shape, 30_000, 0))
     sets = fit(sm.ConditionalLogit, matched(shape, 30_000, 0))
@@ -22,11 +30,14 @@ def large(shape):
         "matched triples": (sets.coef_, sets.standard_errors_),
         "four periods": (periods.coef_[0, :2], periods.standard_errors_[1:3]),
     }
-    points, times = np.array([[-1, 0], [0, 0], [1, 0]]), np.arange(1, 9)
-    curves = np.array([each(times) for each in cox.predict_survival_function_exact(points)])
-    miss = np.abs(curves - np.exp(-0.1 * np.outer(np.exp(points @ COEF), times))).max()
+    misses = np.array([survival_errors(shape, seed) for seed in range(20)])
     worst = {name: f"{np.abs((b - COEF) / se).max():.1f}" for name, (b, se) in found.items()}
-    return {"X": shape, **worst, "survival": miss}
+    return {
+        "X": shape,
+        **worst,
+        "survival: bias": np.abs(misses.mean(axis=0)).max(),
+        "its SD": misses.std(axis=0, ddof=1).max(),
+    }
 
 
 def main():
@@ -49,8 +60,8 @@ def main():
     publish(
         "survival",
         markdown(
-            "The default at 30,000 rows: the worse slope's z-score, and the largest error in the "
-            "survival of x = −1, 0 and 1 up to time 8.",
+            "The default at 30,000 rows: the worse slope's z-score, and over 20 samples the "
+            "largest bias and SD in the survival of x = −1, 0 and 1 up to time 8.",
             list(map(large, SHAPES)),
         ),
         markdown(f"2,000 rows, {runs:,} runs.", rows),

@@ -62,9 +62,11 @@ def _score_gap(partial: Partial) -> Array:
     """The exact model's score less Efron's, over the sets with many cases."""
     sets, risks, terms = partial.sets, partial.risks, partial.terms
     weights, own_terms = sets.weights[sets.cases], terms[:, sets.cases]
-    own, every = risks[sets.cases] / weights, sets.over_rows(risks)
+    own, every = risks[sets.cases] / weights, sets.over_rows(risks, partial.tiers)
     rest = every - sets.over_cases(risks[sets.cases])
-    rest_terms = sets.over_rows(risks * terms) - sets.over_cases(risks[sets.cases] * own_terms)
+    rest_terms = sets.over_rows(risks * terms, partial.tiers) - sets.over_cases(
+        risks[sets.cases] * own_terms
+    )
     # Each period's hazard, by bisection up from Breslow's.
     hazards = sets.over_cases(weights) / (np.abs(every) + 1e-150)
     for step in np.exp(8 / 2 ** np.arange(30)):

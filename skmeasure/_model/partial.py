@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from .._numerics.batched import Array
-from .risk_sets import RiskSets
+from .risk_sets import RiskSets, tiers_of
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,26 @@ class Partial:
     def risks(self) -> Array:
         return self._waiting[0]
 
+    @cached_property
+    def tiers(self) -> list[Array]:
+        return tiers_of(self.risks)
+
+    @cached_property
+    def _set_tiers(self) -> list[Array]:
+        return tiers_of(self.sets.over_cases(self.jumps))
+
     def _sums(self, waiting: Array, failing: Array) -> Array:
         """For each case, over those at risk at its event."""
         sets = self.sets
         tied = sets.over_cases(waiting[..., sets.cases])
-        whole = sets.over_rows(waiting) + (sets.over_cases(failing) - tied) / sets.tied
+        whole = sets.over_rows(waiting, self.tiers) + (sets.over_cases(failing) - tied) / sets.tied
         return whole.take(sets.own, axis=-1) - sets.gone * tied.take(sets.own, axis=-1)
 
     def _shares(self, values: Array) -> tuple[Array, Array]:
         """The transpose of ``_sums``: what the cases' values bring to each row, and each case."""
         sets = self.sets
-        waiting, failing = sets.over_sets(sets.over_cases(values)), sets.tied_mean(values)
+        waiting = sets.over_sets(sets.over_cases(values), self._set_tiers)
+        failing = sets.tied_mean(values)
         gone = sets.over_cases(values * sets.gone).take(sets.own, axis=-1)
         waiting[..., sets.cases] -= gone + failing
         return waiting, failing

@@ -1,12 +1,15 @@
 """Who is at risk at each event time, and sums over those sets in linear time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from .._numerics.batched import Array
 from .._numerics.dominance import weight_below
+
+_TIER = 14.0
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,13 @@ def sums_by(codes: Array, values: Array, size: int) -> Array:
     """Along the last axis."""
     sums = [np.bincount(codes, row, size) for row in np.atleast_2d(values)]
     return np.reshape(sums, (*values.shape[:-1], size))
+
+
+def tiers_of(sizes: Array) -> list[Array]:
+    """Masks of like sizes. In one running sum, the largest would leave the rest no digits."""
+    logs = np.log(np.nan_to_num(sizes) + 1e-150)
+    tiers = ((logs.max() - logs) / _TIER).astype(int)
+    return [tiers == tier for tier in np.flatnonzero(np.bincount(tiers))]
 
 
 @dataclass(frozen=True)
@@ -93,13 +103,18 @@ class RiskSets:
         """For each case, the mean value of those tied with it."""
         return (self.over_cases(values) / self.tied).take(self.own, axis=-1)
 
-    def over_rows(self, values: Array) -> Array:
+    def over_rows(self, values: Array, tiers: Sequence[Array] = ()) -> Array:
         """For each set, the sum of the values of the rows at risk."""
+        if len(tiers) > 1:
+            parts = (self.over_rows(values * t) * (self.over_rows(1.0 * t) > 0) for t in tiers)
+            return reduce(np.add, parts)
         stops, starts = (sums_by(each, values, self.size + 1) for each in (self.stop, self.start))
         return (stops - starts)[..., :0:-1].cumsum(axis=-1)[..., ::-1]
 
-    def over_sets(self, values: Array) -> Array:
+    def over_sets(self, values: Array, tiers: Sequence[Array] = ()) -> Array:
         """For each row, the sum of the values of the sets that it is in."""
+        if len(tiers) > 1:
+            return reduce(np.add, (self.over_sets(values * tier) for tier in tiers))
         totals = np.insert(values, 0, 0, axis=-1).cumsum(axis=-1)
         return totals.take(self.stop, axis=-1) - totals.take(self.start, axis=-1)
 

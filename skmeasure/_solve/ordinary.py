@@ -18,6 +18,8 @@ MAX_ITER = 200
 _NO_GAIN, _TOWARDS, _AWAY = 1e-10, 0.03, 1e-5
 #: From zero, a row with a standardised term this large would pass for a separated one.
 _WILD = 1e4
+#: Log hazards this far apart are on their way to infinity, and soon past a float's range.
+_ENDLESS = 250.0
 
 #: A concave objective in η, with its score and curvature, as ``Family.expansion`` gives them.
 Expansion = Callable[[Y, Array], tuple[Array, Array, Array]]
@@ -95,6 +97,9 @@ def _newton(problem: Problem, expansion: Expansion, tol: float, max_iter: int) -
             gains = _towards_perfect_fit(problem, step)
             if gains.max() > _TOWARDS and gains.min() > -_AWAY:
                 return OrdinaryFit(coef, information, Status.SEPARATED, iteration, gains > 1e-3)
+        if (sets := problem.risk_sets) and np.ptp((coef @ problem.design)[sets.cases]) > _ENDLESS:
+            every = np.ones(len(problem), bool)
+            return OrdinaryFit(coef, information, Status.SEPARATED, iteration, every)
         for _ in range(50):
             trial = _evaluate(problem, expansion, coef + step)
             if trial[0] >= objective - 1e-13 * max(1, abs(objective)):

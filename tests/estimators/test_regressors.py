@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
@@ -358,3 +359,50 @@ def test_milan(shared_csv):
         [model.coef_[3], model.standard_errors_[4]], [0.0892066, 0.0110853], rtol=1e-4
     )
     assert_same_fit(LF(**settings).fit(X, table["tot.mort"]), model)
+
+
+@both
+def test_validating_both_tails_of_y(kind):
+    study = curved(kind, "normal", 20_000, 0, squared=False)
+    low, high = np.quantile(study.y, [0.1, 0.9])
+    chance = np.where((study.y <= low) | (study.y > high), 0.5, 0.02)
+    study.X["gold"] = np.where(
+        np.random.default_rng(1).random(20_000) < chance, study.exact, np.nan
+    )
+    study.params["error_variance"] = {"x": sm.Validation("gold")}
+    assert z_scores(fit(LF, study), study.coef).max() < 3.5
+    with pytest.raises(ValueError, match="differs with the outcome"):
+        fit(RC, study)
+
+
+def test_an_offset_in_other_units():
+    generator = np.random.default_rng(0)
+    x = generator.standard_normal(20_000)
+    days = np.exp(generator.normal(8 + 0.15 * x, 0.3))
+    X = pd.DataFrame({"x": generator.normal(x, 0.7), "o": np.log(days)})
+    y = generator.poisson(days * np.exp(0.5 * x - 8))
+    model = CS(family="poisson", offset="o", error_variance={"x": sm.Reliability(1 / 1.49)})
+    assert model.fit(X, y).predict(X.assign(o=0)) @ days == pytest.approx(y.sum(), rel=0.1)
+    with pytest.raises(sm.FailedCheckError, match="logarithm") as caught:
+        model.fit(X.assign(o=days), y)
+    assert caught.value.mend == "X['o'] = np.log(X['o'])"
+    with pytest.raises(sm.FailedCheckError, match="must keep its own units"):
+        make_pipeline(StandardScaler().set_output(transform="pandas"), model).fit(X, y)
+
+
+def test_an_exact_fit_does_not_hide_an_impossible_error():
+    X = curved("normal", "normal", 2000, 0).X
+    with pytest.raises(sm.NoSolutionError):
+        CS(error_variance=0.3).fit(X, 2 * X.x + 1)
+
+
+def test_the_complementary_log_log_link():
+    X, y = sample(2000)
+    family = statsmodels.families.Binomial(statsmodels.families.links.CLogLog())
+    reference = statsmodels.GLM(y, statsmodels.add_constant(X), family).fit(
+        method="newton", cov_type="HC0"
+    )
+    model = sm.NaiveClassifier(link="cloglog").fit(X, y)
+    np.testing.assert_allclose(estimates(model), reference.params, 1e-6)
+    np.testing.assert_allclose(model.standard_errors_, reference.bse, 1e-5)
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], reference.predict(), 1e-6)
