@@ -1,9 +1,16 @@
 """Pieces of error messages."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ._numerics.batched import Array
+
+_NEGATIVE = re.compile(
+    r"controls?|ctrl|referent|never|normal|none|healthy|neg(ative)?|absent|false"
+    r"|no[nt]?([-_ ].*)?|non.+|un(exposed|treated|vaccinated|infected|affected)",
+    re.IGNORECASE,
+)
 
 
 def listing(names: Iterable[Any], most: int = 8) -> str:
@@ -20,6 +27,11 @@ def level_key(level: Any) -> str:
         return f"{float({'True': '1', 'False': '0'}.get(text, text)) + 0:.15g}"
     except ValueError:
         return text
+
+
+def reads_backwards(first: str, second: str) -> bool:
+    """Whether the later of two labels is the negative one, as with "case" and "control"."""
+    return bool(_NEGATIVE.fullmatch(second) and not _NEGATIVE.fullmatch(first))
 
 
 def either(names: Sequence[str]) -> str:

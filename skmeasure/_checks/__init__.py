@@ -14,7 +14,7 @@ from .codes import codes, wild
 from .derived import derived
 from .exposure import exposure
 from .filled import filled
-from .periods import ties
+from .periods import persons, ties
 
 
 @dataclass(frozen=True)
@@ -152,8 +152,13 @@ CHECKS = (
     ),
     Check(
         ties,
-        "Event times so coarse that Efron's rule would bias a corrected Cox model.",
-        "Lighter ties, and the naive fit.",
+        "Event times so coarse that Efron's rule would bias a Cox model.",
+        "Lighter ties, and `method='naive'`.",
+    ),
+    Check(
+        persons,
+        "A `Reliability` for rows of `person_periods`, whose variance is not that of the people.",
+        "Any other statement of the error.",
     ),
     Check(
         text.sparse_levels,

@@ -92,6 +92,8 @@ class Case:
     steps: list[Any]
     #: The study of the rows in a mask. Checks of the table alone come before it is needed.
     prepare: Callable[[Array | bool], Study]
+    #: Whether the user asked for the fit that ignores the error.
+    naive: bool
 
     @cached_property
     def study(self) -> Study:

@@ -1,17 +1,11 @@
 """Checks of misclassified categories and their true levels."""
 
-import re
-
 import numpy as np
 
 from .._data.statement import OUTCOME
+from .._text import reads_backwards
 from .case import TWO_PHASES, Case, Finding
 
-_NEGATIVE = re.compile(
-    r"control|never|normal|none|healthy|neg(ative)?|absent|false|no[nt]?([-_ ].*)?|non.+"
-    r"|un(exposed|treated|vaccinated|infected|affected)",
-    re.IGNORECASE,
-)
 _LEAST_ROWS = 20
 
 
@@ -21,7 +15,7 @@ def positive(case: Case) -> Finding | None:
         if not stated or stated.sensitivity == stated.specificity:
             continue
         first, second = error.labels
-        if _NEGATIVE.fullmatch(second) and not _NEGATIVE.fullmatch(first):
+        if reads_backwards(first, second):
             source = case.statement.doubtful[j]
             code = "y" if j == OUTCOME else case.first(source).code
             return Finding(

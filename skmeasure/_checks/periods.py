@@ -1,4 +1,4 @@
-"""Find event times so coarse that Efron's rule for ties is biased.
+"""Checks of times in a few periods, for which Efron's rule for ties is biased.
 
 The exact model for times that were rounded up is binary, with the complementary log-log link. The
 two models' scores are compared at the naive fit.
@@ -7,21 +7,24 @@ two models' scores are compared at the naive fit.
 import numpy as np
 from scipy import special
 
+from .._data.error_models import KnownReliability
 from .._model.partial import Partial
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
-from .case import Case, Finding
+from .case import MATERIAL, Case, Finding
 
 #: With fewer tied cases, the exact model's own intercept for a set would bias it.
 _MANY_TIED = 5
 #: In SEs. The corrected slope is steeper than the naive one, and so loses more.
 _MATERIAL = 0.35
+#: The share of repeated rows, and the change in a variance, from which people are told from rows.
+_REPEATED, _CHANGED = 0.2, 0.02
 
 
 def ties(case: Case) -> Finding | None:
     study, statement = case.study, case.statement
     sets = study.problem.risk_sets
-    if not (sets and study.encoder.corrects) or sets.tied.max() < _MANY_TIED:
+    if not sets or case.naive or sets.tied.max() < _MANY_TIED:
         return None
     identified = identify(study.problem, 1e-6, 100)
     if identified.completely_separated:
@@ -29,20 +32,23 @@ def ties(case: Case) -> Finding | None:
     problem, inverse = identified.problem, np.linalg.pinv(identified.ordinary.information)
     moves = inverse @ _score_gap(problem.partial(identified.ordinary.coef))
     errors = np.sqrt(np.diag(inverse) * problem.design_effect / problem.effective_size)
-    if (bias := np.abs(moves / errors)[1:].max(initial=0)) < _MATERIAL:
+    if (bias := np.abs(moves / errors)[1:].max(initial=0)) < (
+        _MATERIAL if study.encoder.corrects else MATERIAL
+    ):
         return None
     columns = {"entry": statement.entry, "baseline": statement.groups}
     named = "".join(f", {name}=model.{name}" for name, source in columns.items() if source)
     formula = statement.formula
     stated = {
-        "error_variance": True,
         "quadratic": formula.squares,
         "interactions": formula.interactions,
         "curves": formula.curves,
         "auxiliary": len(statement.auxiliary) > (statement.offset is not None),
         "offset": statement.offset is not None,
     }
-    settings = "".join(f"{name}=model.{name}, " for name, given in stated.items() if given)
+    settings = f"error_variance={_as_variances(case, study.error_variances)}, " + "".join(
+        f"{name}=model.{name}, " for name, given in stated.items() if given
+    )
     design = {"clusters": "persons"} | {
         name: f"np.asarray({name})[persons]"
         for name, given in case.beside.items()
@@ -55,6 +61,42 @@ def ties(case: Case) -> Finding | None:
         f"rows, events, persons = skmeasure.person_periods(X, y{named}); "
         f"model = skmeasure.LandweberFridmanClassifier({settings}link='cloglog')"
         f".fit(rows, events, {', '.join(f'{name}={value}' for name, value in design.items())})",
+    )
+
+
+def _as_variances(case: Case, variances: Array) -> str:
+    """The user's statement, with these variances in place of its reliabilities."""
+    pairs = list(zip(case.statement.noisy, variances, strict=True))
+    own = [f"{case.key(s)!r}: {v:.6g}" for s, v in pairs if isinstance(s.error, KnownReliability)]
+    rest = ["**model.error_variance"] * (len(own) < len(pairs))
+    return f"{{{', '.join(rest + own)}}}" if own else "model.error_variance"
+
+
+def persons(case: Case) -> Finding | None:
+    """A reliability is that among people, but their periods count the survivors many times."""
+    study, noisy = case.study, case.study.readings.noisy
+    stated = [
+        j for j, (source, _) in enumerate(noisy) if isinstance(source.error, KnownReliability)
+    ]
+    if study.encoder.family.name != "cloglog" or not stated or case.naive:
+        return None
+    readings = np.array([columns[0] for _, columns in noisy])
+    again = np.append(
+        False, (readings[:, 1:] == readings[:, :-1]).all(axis=0) & ~study.outcome.y[:-1]
+    )
+    weights = study.sampling.weights * np.isfinite(readings).all(axis=0)
+    people, rows = (
+        np.atleast_2d(np.cov(readings[:, w > 0], aweights=w[w > 0])).diagonal()
+        for w in (weights * ~again, weights)
+    )
+    if again.mean() < _REPEATED or np.abs(people / rows - 1)[stated].max() < _CHANGED:
+        return None
+    error = _as_variances(case, study.error_variances * people / rows)
+    return Finding(
+        f"{again.sum():,} rows repeat the readings above them, as a person's later periods do. The "
+        "Reliability would be applied to the variance of the rows, and not of the people.",
+        "State the variance that it implies among the people",
+        f"model.set_params(error_variance={error})",
     )
 
 

@@ -96,7 +96,9 @@ def event(case: Case) -> Finding | None:
     if not declared or (outcome := case.outcome).classes is None:
         return None
     classes = np.asarray(outcome.classes).tolist()
-    if [level for level in declared if level in classes] != classes[::-1]:
+    if [level for level in declared if level in classes] != classes[::-1] or classes[1] < classes[
+        0
+    ]:
         return None
     return Finding(
         f"y declares {classes[0]!r} ({np.sum(~outcome.y):,} rows) as its later class, but the "

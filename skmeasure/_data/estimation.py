@@ -114,7 +114,14 @@ def _with_substudies(
     rows = Rows.of(readings, y, weights).with_outside()
     pooled = worth == SHAPELESS and not statement.crosses_noisy
     by_outcome = correct and bool(y.min() < y.max())
-    found = partial(_from_substudies, rows, _start(rows, stated.parameters), by_outcome, pooled)
+    found = partial(
+        _from_substudies,
+        rows,
+        _start(rows, stated.parameters),
+        outcome.time_at_risk(weights),
+        by_outcome,
+        pooled,
+    )
     stack, errors, by_reading = found(set())
 
     @cache
@@ -192,11 +199,16 @@ def _start(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
 
 
 def _from_substudies(
-    rows: Rows, start: ErrorParameters, follows_y: bool, pooled: bool, growing: set[int]
+    rows: Rows,
+    start: ErrorParameters,
+    time: Array | None,
+    follows_y: bool,
+    pooled: bool,
+    growing: set[int],
 ) -> tuple[Stack, dict[int, shape.Errors], tuple[int, ...]]:
     """If ``pooled``, the fit is a plane by least squares, which needs only the mean variance."""
     stack, layout, taken = Stack(rows, start), rows.layout, np.isfinite(rows.values)
-    chosen = {j: how_chosen(rows, start, j, _again(rows, j)) for j in layout.studied}
+    chosen = {j: how_chosen(rows, start, j, _again(rows, j), time) for j in layout.studied}
     by_reading = tuple(j for j, selection in chosen.items() if selection.by_reading)
     by_likelihood = {
         j for j, e in layout.studied.items() if j in by_reading or e.transport == "calibration"

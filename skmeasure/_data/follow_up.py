@@ -9,7 +9,7 @@ from .._model.binomial import LOGIT
 from .._model.family import Outcome
 from .._model.risk_sets import FollowUp
 from .._numerics.batched import Array
-from .._text import level_key, listing, refuse_rows
+from .._text import level_key, listing, reads_backwards, refuse_rows
 from .sampling import Sampling, read_outcome, refuse_rounded
 from .table import Table, Text, read_table
 
@@ -21,6 +21,7 @@ def read_groups(table: Table, position: int | None) -> tuple[Array, Array]:
     if position is None:
         return np.zeros(table.shape[0], int), np.zeros(1)
     column, name = table.columns[position], f"Column {table.names[position]!r}"
+    column = (isinstance(column, Text) and column.whole) or column
     missing = column.codes < 0 if isinstance(column, Text) else ~np.isfinite(column)
     refuse_rows(missing, f"{name} is absent or missing (NaN)", "Give every row its group.")
     if isinstance(column, Text):
@@ -85,6 +86,9 @@ def read_times(
 
 def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcome:
     outcome, used = read_outcome(y, LOGIT, sampling.weights), sampling.weights > 0
+    assert outcome.classes is not None
+    if reads_backwards(*map(str, outcome.classes)):
+        outcome = Outcome(~outcome.y, outcome.classes[::-1])
     sets, labels = read_groups(table.take(sampling.stand_ins), position)
     cases = np.bincount(sets, outcome.y & used)
     if (several := np.flatnonzero(cases > 1)).size:

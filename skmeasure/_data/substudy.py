@@ -54,7 +54,9 @@ def measured_by_outcome(study: Study) -> list[str]:
         )
         design = np.vstack([exact_regressors(problem), *own, y])
         designs = [design]
-        if study.outcome.classes is None:
+        if problem.risk_sets:
+            designs.append(np.vstack([design, problem.risk_sets.null_hazards]))
+        elif study.outcome.classes is None:
             # Both tails of y may have been chosen.
             designs.append(np.vstack([design, np.abs(stats.rankdata(y) / len(y) - 0.5)]))
         for each in designs:

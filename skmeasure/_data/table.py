@@ -31,6 +31,11 @@ class Text:
     levels: tuple[str, ...]
     #: Whether the column's type says that it holds categories.
     categorical: bool = False
+    #: In a placeholder for too many levels: the column itself.
+    whole: "Text | None" = None
+
+    def take(self, rows: Array) -> "Text":
+        return replace(self, codes=self.codes[rows], whole=self.whole and self.whole.take(rows))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -66,10 +71,7 @@ class Table:
 
     def take(self, rows: Array) -> Self:
         """Its index stays that of the user's rows."""
-        columns = (
-            replace(c, codes=c.codes[rows]) if isinstance(c, Text) else c[rows]
-            for c in self.columns
-        )
+        columns = (c.take(rows) if isinstance(c, Text) else c[rows] for c in self.columns)
         return replace(self, columns=tuple(columns))
 
     def numbers(self, position: int, *, gaps: bool = False) -> Array:
@@ -190,10 +192,13 @@ def _read_all(
 
 
 def _or_placeholder(read: Callable[[], Array | Text], n_rows: int) -> Array | Text:
+    # As labels, a column that cannot be read is missing.
+    whole = Text(np.full(n_rows, -1), ())
     with suppress(TypeError, ValueError):
         if not isinstance(column := read(), Text) or len(column.levels) <= MAX_LEVELS:
             return column
-    return Text(np.zeros(n_rows, dtype=int), ("text",))
+        whole = column
+    return Text(np.zeros(n_rows, dtype=int), ("text",), whole=whole)
 
 
 def _read_series(name: str, series: nw.Series[Any]) -> Array | Text:

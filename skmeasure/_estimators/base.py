@@ -204,7 +204,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
     def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
         return read_outcome(y, self._family(), sampling.weights)
 
-    def _sets(self, X: Any) -> Array | None:
+    def _sets(self, X: Any, sample_weight: Any) -> Array | None:
         """The rows that belong together whatever the design, as labels."""
         return None
 
@@ -246,12 +246,23 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
                 able = alternatives(
                     [Feature.NO_READING, *stated_needs(statement, family)], self._kind
                 )
-                readings.refuse_gaps(used, f"Use {able}, which take such rows. Or drop them")
+                readings.refuse_gaps(
+                    used,
+                    f"Use {able} for such rows. Or drop them, with weights if they were sampled "
+                    "out by y",
+                )
             return self._prepare(readings, outcome, kept)
 
         beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
         case = Case(
-            table, statement, outcome, beside, self._references(), earlier_steps(), study_of
+            table,
+            statement,
+            outcome,
+            beside,
+            self._references(),
+            earlier_steps(),
+            study_of,
+            not method.corrects(),
         )
         run_checks(case, read_waived(self.waive))
         refuse_infeasible(case.study)

@@ -22,6 +22,8 @@ from .parameters import store_parameters
 from .risk_sets import RiskSetModel
 
 _MOST_BYTES = 2**31
+#: In so many groups, with fewer rows each than this, the rows' residuals are not independent.
+_MANY_GROUPS, _SMALL_GROUP = 10, 20
 
 
 @documented
@@ -89,6 +91,12 @@ class CoxRegressor(RiskSetModel):
 
     def _aside(self) -> Aside:
         return replace(super()._aside(), entry=self.entry, baseline=self.baseline)
+
+    def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array | None:
+        groups = read_groups(table.take(sampling.stand_ins), position)[0]
+        count, rows = len(np.unique(groups)), np.count_nonzero(sampling.weights)
+        small = count >= _MANY_GROUPS and rows < _SMALL_GROUP * count
+        return groups if small and self.cov_type != "frequency" else None
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
         entry, groups = (s.positions[0] if s else None for s in (statement.entry, statement.groups))

@@ -161,8 +161,8 @@ class FittedModel(BaseEstimator):
             )
         ):
             raise ValueError(
-                "The corrected loss exists only for normal classical error, with the logit for "
-                "classes, and without curves of noisy columns. Compare these models by "
+                "The corrected loss exists only for the logit link or a regressor, with normal "
+                "classical error and without curves of noisy columns. Compare these models by "
                 "likelihood_ratio_test or by scoring='neg_log_loss'."
             )
         if self.error_variance is None and self.outcome_error is None:

@@ -7,7 +7,7 @@ from typing import Any
 from .._data.follow_up import read_groups, read_sets, refuse_split_sets
 from .._data.sampling import Sampling
 from .._data.statement import Aside, Statement
-from .._data.table import Table, read_table
+from .._data.table import Table
 from .._docstrings import documented
 from .._model.family import Family, Outcome
 from .._model.hazards import MATCHED
@@ -20,7 +20,8 @@ from .risk_sets import RiskSetModel
 class ConditionalLogit(RiskSetModel):
     """Conditional logistic regression, for matched and nested case-control studies.
 
-    y marks the cases, as the class that sorts last. A set has at most one. It is the model of
+    y marks the cases, as the class that sorts last, unless that is a word such as "control". A set
+    has at most one. It is the model of
     :class:`CoxRegressor` with one risk set for each matched set, and has the same methods::
 
         Σᵢ (the case's W − the mean of Δ − Σβ over set i, by exp(βᵀΔ − ½ βᵀΣβ)) = 0
@@ -82,18 +83,10 @@ class ConditionalLogit(RiskSetModel):
     def _aside(self) -> Aside:
         return replace(super()._aside(), sets=self.sets)
 
-    def _sets(self, X: Any) -> Array:
-        table = read_table(X, lenient=True)
-        return read_groups(table, table.header.position(self.sets, "sets"))[0]
-
-    def _sampling(self, table: Table, statement: Statement, *design: Any) -> Sampling:
-        assert statement.groups
-        (weights, clusters, strata), sampling = design, super()._sampling(table, statement, *design)
-        sets = read_groups(table.take(sampling.stand_ins), statement.groups.positions[0])[0]
+    def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array:
+        sets = read_groups(table.take(sampling.stand_ins), position)[0]
         refuse_split_sets(sets, sampling)
-        if clusters is not None:
-            return sampling
-        return replace(super()._sampling(table, statement, weights, sets, strata), by_sets=True)
+        return sets
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
         assert statement.groups

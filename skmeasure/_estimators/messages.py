@@ -26,7 +26,7 @@ from ..curves import Spline, Steps
 from ..exceptions import FailedCheckError, MeasurementWarning
 from .support import estimator_name
 
-_NEARLY_NORMAL = 200
+_NEARLY_NORMAL, _FEW_EVENTS = 200, 10
 _QUIET = ContextVar("quiet", default=False)
 
 
@@ -126,6 +126,10 @@ def lost_root(study: Study, method: Method[Any]) -> str:
         "that the error is a variance in the column's own units. Otherwise drop terms (first, "
         f"{first}), {either(remedies)}."
     ]
+    if (sets := study.problem.risk_sets) and len(sets.cases) < _FEW_EVENTS * len(
+        study.problem.penalty
+    ):
+        lines.append(f"The number of events, {len(sets.cases)}, may be too small for a correction.")
     problem = study.problem.for_x
     if not problem.shares_error:
         sizes = np.concatenate([group.error.trace(axis1=1, axis2=2) for group in problem.groups])

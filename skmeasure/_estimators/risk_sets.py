@@ -1,12 +1,16 @@
 """What the Cox model and the conditional logit share: a risk score, and its concordance."""
 
+from abc import abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
-from .._data.sampling import read_sampling
+from .._data.sampling import Sampling, read_sampling
+from .._data.statement import Statement
 from .._data.study import Study
+from .._data.table import Table, read_table
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods import METHODS
@@ -54,9 +58,34 @@ class RiskSetModel(MeasurementErrorEstimator):
     def _label(self) -> str:
         return self.method
 
+    @abstractmethod
+    def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array | None:
+        """The groups in this column, if it is they that are independent, and not the rows."""
+
+    def _sampling(self, table: Table, statement: Statement, *design: Any) -> Sampling:
+        (weights, clusters, strata), sampling = design, super()._sampling(table, statement, *design)
+        groups = statement.groups
+        units = self._as_units(table, groups.positions[0], sampling) if groups else None
+        if units is None or clusters is not None:
+            return sampling
+        return replace(super()._sampling(table, statement, weights, units, strata), by_sets=True)
+
+    def _sets(self, X: Any, sample_weight: Any) -> Array | None:
+        table, aside = read_table(X, lenient=True), self._aside()
+        if (column := aside.baseline if aside.sets is None else aside.sets) is None:
+            return None
+        sampling = read_sampling(table.shape[0], sample_weight)
+        return self._as_units(table, table.header.position(column, "sets"), sampling)
+
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         self.coef_ = fit.wald.estimates[1:].copy()
         super()._set_attributes(study, fit)
+
+    def _remarks(self, fit: Fit[Any]) -> list[str]:
+        return [
+            "The error's size follows the outcome, and the risk sets are small, so this is the "
+            "corrected score of pairs of rows."
+        ] * bool(fit.details)
 
     def _held_out_outcomes(self, y: Any) -> Array:
         raise TypeError(

@@ -60,8 +60,7 @@ class Baseline:
         partial = _with_mean_risks(study, fit)
         sets, follow_up = partial.sets, partial.sets.follow_up
         jumps = sets.over_cases(partial.jumps * np.exp(np.minimum(-partial.level[sets.cases], 300)))
-        first = np.empty(sets.size, int)
-        first[sets.own] = sets.cases
+        first = sets.examples
         edges = np.searchsorted(follow_up.groups[first], np.arange(1, len(follow_up.labels)))
         times, jumps_by_group = np.split(follow_up.exit[first], edges), np.split(jumps, edges)
         steps = {

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from .._data.stakes import last_slope
 from .._data.study import Study
 from .._data.substudy import measured_by_outcome, row_errors
-from .._methods import CorrectedScore, LandweberFridman
+from .._methods import CorrectedScore, CoxConditionalScore, LandweberFridman
+from .._methods.method import Method
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
 from .._solve.solution import Control
@@ -29,11 +31,12 @@ def _bars_by_outcome(study: Study) -> list[str]:
     @cache
     def influences() -> Array | None:
         """Of a fit whose scores have mean zero given X and the bars, if those are not tied."""
-        if problem.risk_sets:
-            return None
         try:
             identified = identify(problem, 1e-8, 100)
-            method = LandweberFridman() if study.outcome.classes is not None else CorrectedScore()
+            method: Method[Any] = (
+                CorrectedScore() if study.outcome.classes is None else LandweberFridman()
+            )
+            method = CoxConditionalScore() if problem.risk_sets else method
             result = method.fit(identified, Control(100, 1e-4, monte_carlo_tol=0.3))
         except ValueError:
             return None

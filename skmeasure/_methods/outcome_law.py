@@ -30,6 +30,8 @@ from .method import Result
 
 #: The z-score from which a breach is believed, and the move, in SEs, from which it matters.
 _BELIEVED, _MATERIAL = 3.5, 0.5
+#: A fit is suspect this many times as far from calibration as that is from the naive one.
+_FAR = 2.0
 _TESTED_ROWS, _SIZING_ROWS = 20_000, 1000
 #: A grid's usual steps resolve an outcome that narrows X given its reading by this factor.
 _RESOLVED = 1.6
@@ -133,11 +135,26 @@ class Law:
 
     def breach(self, result: Result[Any]) -> str | None:
         """What is wrong with the law, from a result that still has its dispersion."""
-        problem, coef, count = (
-            self.identified.problem,
-            result.solution.coef,
-            len(self.identified.kept),
+        coef, counts = result.solution.coef, not self.family.is_location
+        scores = self._tests(result, coef)
+        # A fit can pass off overdispersion as a steeper slope, which the reference does not.
+        if counts and self.corrected:
+            others = self._tests(result, self.reference.coef)
+            scores = {name: max(z, others[name]) for name, z in scores.items()}
+        elif counts:
+            start, reference = self.identified.ordinary.start, self.reference.coef
+            if start.size(coef - reference) > _FAR * start.size(reference - start.coef):
+                scores = self._tests(result, reference)
+        worst = max(scores, key=scores.__getitem__)
+        return (
+            f"the residuals have {worst} (z = {scores[worst]:.1f})"
+            if scores[worst] > _BELIEVED
+            else None
         )
+
+    def _tests(self, result: Result[Any], coef: Array) -> dict[str, float]:
+        """Each departure's z-score, at these coefficients."""
+        problem, count = self.identified.problem, len(self.identified.kept)
         family = self.family.at(coef[-1]) if len(coef) > count else self.family
         assert result.true_values
         rows = problem.groups[0][:: 1 + len(problem) // _TESTED_ROWS]
@@ -156,17 +173,11 @@ class Law:
         if not family.is_location:
             # Those of small counts rest on a few rows.
             tests = dict(list(tests.items())[:2])
-        scores = {
+        return {
             name: abs(weights @ own)
             / np.sqrt(problem.design_effect * np.sum((weights * own) ** 2) + 1e-300)
             for name, own in tests.items()
         }
-        worst = max(scores, key=scores.__getitem__)
-        return (
-            f"the residuals have {worst} (z = {scores[worst]:.1f})"
-            if scores[worst] > _BELIEVED
-            else None
-        )
 
     def matters(self, solution: Solution) -> bool:
         reference = self.reference

@@ -37,11 +37,19 @@ class Outcome:
         used = weights > 0
         return RiskSets.of(self.follow_up[used], self.y[used], weights[used])
 
+    def time_at_risk(self, weights: Array) -> Array | None:
+        """In a cohort or a matched set: each row's chance of an event, if no covariate mattered."""
+        sets = self.risk_sets(weights)
+        return (
+            None
+            if sets is None
+            else np.bincount(np.flatnonzero(weights), sets.null_hazards, len(weights))
+        )
+
     def signal(self, weights: Array) -> Array:
         """One number a row, whose regression on a covariate shows its effect."""
-        if (sets := self.risk_sets(weights)) is None:
-            return self.y
-        return np.bincount(np.flatnonzero(weights), sets.null_residuals, len(weights))
+        time = self.time_at_risk(weights)
+        return self.y if time is None else self.y - time
 
 
 @dataclass(frozen=True)

@@ -117,14 +117,14 @@ class Partial:
         return result
 
     @property
-    def _rate(self) -> float:
+    def rate(self) -> float:
         return float(self.sets.case_weights.sum())
 
     @property
     def log_likelihood(self) -> float:
         sets = self.sets
         own = sets.weights[sets.cases] @ (self.eta - self.level)[sets.cases]
-        pin = self._rate * self.coef[0] ** 2 / 2
+        pin = self.rate * self.coef[0] ** 2 / 2
         return float(own - sets.case_weights @ np.log(self._totals) - pin)
 
     @property
@@ -132,7 +132,7 @@ class Partial:
         (risks, terms), (own_risks, own_terms) = self._waiting, self._failing
         own = self.sets.weights[self.sets.cases] - own_risks * self._exposures[1]
         result = own_terms @ own - terms @ (risks * self._exposures[0])
-        result[0] = -self._rate * self.coef[0]
+        result[0] = -self.rate * self.coef[0]
         return result
 
     @property
@@ -148,7 +148,7 @@ class Partial:
         result += (own_terms * (own_risks * self._exposures[1])) @ own_slopes.T
         result -= (self.means * sets.case_weights) @ slopes.T
         result[0] = result[:, 0] = 0
-        result[0, 0] = self._rate
+        result[0, 0] = self.rate
         return result
 
     @property

@@ -80,6 +80,13 @@ class RiskSets:
         return self.stop[self.cases] - 1
 
     @cached_property
+    def examples(self) -> Array:
+        """For each set, one of its cases."""
+        result = np.empty(self.size, int)
+        result[self.own] = self.cases
+        return result
+
+    @cached_property
     def tied(self) -> Array:
         """Each set's number of cases."""
         return np.bincount(self.own, minlength=self.size)
@@ -143,7 +150,7 @@ class RiskSets:
         return (self.over_rows(self.weights) - self.over_cases(self.weights[self.cases]))[self.own]
 
     @cached_property
-    def null_residuals(self) -> Array:
-        """Each row's event, less its chance of one if no covariate mattered."""
+    def null_hazards(self) -> Array:
+        """Each row's cumulative hazard, if no covariate mattered."""
         hazards = self.over_cases(self.weights[self.cases]) / self.over_rows(self.weights)
-        return self.events - self.over_sets(hazards)
+        return self.over_sets(hazards)

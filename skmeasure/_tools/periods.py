@@ -9,6 +9,7 @@ from .._data.follow_up import read_times
 from .._data.sampling import read_sampling
 from .._data.table import MAX_LEVELS, read_table
 from .._docstrings import documented
+from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
 from .._text import level_key
 from ..error_statements import Column
@@ -22,6 +23,7 @@ def person_periods(
 
     A classifier with ``link="cloglog"`` then fits proportional hazards exactly, however coarse the
     times are. Each event time ends a period, and a person who is censored at it survived it.
+    One who enters within a period counts from the next.
 
     Parameters
     ----------
@@ -67,7 +69,8 @@ def person_periods(
     periods = np.arange(len(persons)) - (counts.cumsum() - sets.stop)[persons]
     events = sets.events[persons] & (periods == sets.stop[persons] - 1)
     # A period that no one survives says nothing about the covariates.
-    kept = np.bincount(periods, ~events)[periods] > 0
+    kept = _whole(sets, persons, periods)
+    kept &= np.bincount(periods, kept & ~events)[periods] > 0
     persons, periods, events = persons[kept], periods[kept], events[kept]
     spent = [position for position in (first, group) if position is not None]
     frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -81,11 +84,20 @@ def person_periods(
     if "period" in frame.columns:
         raise ValueError("X already has a column 'period'. Rename it.")
     follow_up, names = sets.follow_up, np.empty(sets.size, object)
-    for own, case in zip(*np.unique(sets.own, return_index=True), strict=True):
-        row = sets.cases[case]
+    for own, row in enumerate(sets.examples):
         label = "" if group is None else f"{level_key(follow_up.labels[follow_up.groups[row]])} "
         names[own] = f"{label}to {follow_up.exit[row]:.10g}"
     labels = nw.new_series(
         "period", names[periods].tolist(), nw.String, backend=frame.implementation
     )
     return frame.with_columns(labels.cast(nw.Categorical)).to_native(), events, persons
+
+
+def _whole(sets: RiskSets, persons: Array, periods: Array) -> Array:
+    """Whether each person was at risk from each period's start."""
+    follow_up, cases = sets.follow_up, sets.examples
+    first = np.diff(follow_up.groups[cases], prepend=-1) > 0
+    starts = np.where(
+        first, -sets.largest(-follow_up.entry)[cases], np.roll(follow_up.exit[cases], 1)
+    )
+    return follow_up.entry[persons] <= starts[periods]

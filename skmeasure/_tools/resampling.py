@@ -186,7 +186,7 @@ def bootstrap(
     # With other knots, a refit's coefficients would mean something else.
     if curves := original._fit.encoder.terms.curves.values():
         model.set_params(**addressed(model, curves={c.key: c.stated for c in curves}))
-    clusters = original._sets(X) if clusters is None else clusters
+    clusters = original._sets(X, sample_weight) if clusters is None else clusters
     sampling, results = read_sampling(len(y), sample_weight, clusters, strata), []
     if original.cov_type == "frequency" and sample_weight is not None:
         sampling = replace(sampling, subjects=np.broadcast_to(sample_weight, len(y)).astype(float))

@@ -296,7 +296,7 @@ class SimexPathDisplay(Display):
         """
         last = final_step(model)
         if not hasattr(last, "path_"):
-            raise ValueError("SimexPathDisplay needs a fitted SimexClassifier.")
+            raise ValueError("SimexPathDisplay needs a fitted SimexClassifier or SimexRegressor.")
         terms = ["intercept", *last.term_names_]
         j = _term_index(terms, term)
         path, curve = last.path_[:, j], last.curve_[:, j]

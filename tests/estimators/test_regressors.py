@@ -406,3 +406,9 @@ def test_the_complementary_log_log_link():
     np.testing.assert_allclose(estimates(model), reference.params, 1e-6)
     np.testing.assert_allclose(model.standard_errors_, reference.bse, 1e-5)
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], reference.predict(), 1e-6)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 13])
+def test_overdispersion_that_a_steeper_slope_would_hide(seed):
+    study = curved("overdispersed", "skewed", 1000, seed)
+    np.testing.assert_allclose(fit(LF, study).coef_, fit(CS, study).coef_)

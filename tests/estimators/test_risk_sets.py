@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -315,3 +316,67 @@ def test_the_bootstrap_keeps_sets_whole():
     result = sm.bootstrap(model, study.X, study.y, n_resamples=60, random_state=0)
     np.testing.assert_allclose(result.standard_errors, model.standard_errors_, 3.5 / 120**0.5)
     assert "were not" not in str(result.summary())
+
+
+@pytest.mark.parametrize("replicated", [False, True])
+def test_matched_sets_whose_cases_are_measured_better(replicated):
+    scores = []
+    for seed in range(4):
+        study, generator = matched("skewed", 15_000, seed), np.random.default_rng([seed, 1])
+        if replicated:
+            study.X["again"] = np.where(study.y, generator.normal(study.exact, 0.3**0.5), np.nan)
+            error = sm.Replicates(["x", "again"])
+        else:
+            study.X["bars"], error = np.where(study.y, 0.1, 0.4), sm.PerRow("bars")
+            study.X["x"] = generator.normal(study.exact, study.X.bars**0.5)
+        model = sm.ConditionalLogit(error_variance={"x": error}, sets="set").fit(study.X, study.y)
+        scores.append((model.coef_ - COEF) / model.standard_errors_)
+    assert np.abs(np.sum(scores, axis=0) / 2).max() < 3.5
+    assert "corrected score of pairs" in str(model.summary())
+
+
+def test_small_baseline_groups_are_the_independent_units():
+    study = cohort("normal", 600, 0)
+    X, model = study.X.assign(twins=np.arange(600) // 2), Cox(**study.params, baseline="twins")
+    expected = clone(model).fit(X, study.y, clusters=X.twins).covariance_
+    np.testing.assert_allclose(model.fit(X, study.y).covariance_, expected)
+
+
+def test_labels_of_cases_and_of_many_sets():
+    study = matched("normal", 1500, 0)
+    model, X = fit(sm.ConditionalLogit, study), study.X.assign(set="s" + study.X["set"].astype(str))
+    y = pd.Series(np.where(study.y, "case", "control"), dtype="category")
+    scaler = make_column_transformer((StandardScaler(), ["x", "z"]))
+    piped = sm.make_pipeline(scaler, clone(model)).fit(X, y)
+    np.testing.assert_allclose(sm.effect_table(piped)["estimate"], np.exp(model.coef_), 1e-6)
+    assert not sm.bootstrap(model, X, y, n_resamples=3, random_state=0).failures
+
+
+def test_a_reliability_is_that_among_people():
+    study = cohort("normal", 20_000, 0, periods=4)
+    error = {"x": sm.Reliability(1 - 0.3 / study.X.x.var(ddof=0))}
+    with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': 0.3\}"):
+        Cox(error_variance=error).fit(study.X, study.y)
+    rows, events, _ = sm.person_periods(study.X, study.y)
+    with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': 0.(3|29)"):
+        sm.LandweberFridmanClassifier(error_variance=error, link="cloglog").fit(rows, events)
+    with pytest.raises(sm.FailedCheckError, match="Efron"):
+        Cox(error_variance=0).fit(study.X, study.y)
+
+
+def test_entry_within_a_period_counts_from_the_next():
+    X, y = (
+        pd.DataFrame({"w": [1.0, 2, 3, 4], "in": [0, 0, 0.5, 0]}),
+        [[1, 1], [2, 1], [2, 0], [2, 0]],
+    )
+    assert sm.person_periods(X, y, entry="in")[2].tolist() == [0, 1, 1, 2, 3, 3]
+
+
+def test_a_second_reading_of_the_survivors():
+    study = cohort("normal", 30_000, 0)
+    again = np.random.default_rng(1).normal(study.exact, 0.3**0.5)
+    X, error = (
+        study.X.assign(again=np.where(study.y.time > 4, again, np.nan)),
+        sm.Replicates(["x", "again"]),
+    )
+    assert worst_z(Cox(error_variance={"x": error}).fit(X, study.y)) < 3.5

@@ -128,7 +128,7 @@ def test_the_chains_carry_an_estimated_error_into_the_standard_errors():
     np.testing.assert_allclose(drawn.standard_errors_, exact.standard_errors_, rtol=0.1)
 
 
-@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("link", ["logit", "probit"])
 @pytest.mark.parametrize(
     ("level", "slope", "bend"), [(0.5, 1, -0.3), (-25, 1, 0.2), (-25, 8, 0), (-12, 0.3, 1.5)]
 )

@@ -32,8 +32,10 @@ class Selection:
     moments: Array | None = None
 
 
-def how_chosen(rows: Rows, parameters: ErrorParameters, variable: int, chosen: Array) -> Selection:
-    """``chosen`` is a mask of the rows that were measured again."""
+def how_chosen(
+    rows: Rows, parameters: ErrorParameters, variable: int, chosen: Array, time: Array | None
+) -> Selection:
+    """``chosen`` is a mask of the rows measured again. ``time`` is any time at risk."""
     values = rows.values[rows.layout.columns(variable)]
     first = values[0]
     if rows.layout.studied[variable].interchangeable:
@@ -43,6 +45,7 @@ def how_chosen(rows: Rows, parameters: ErrorParameters, variable: int, chosen: A
     if min(inside.sum(), (~inside).sum()) < 5:
         return Selection(False)
     design = rows[usable].design(parameters, list(range(len(rows.covariates))))
+    design = design if time is None else np.vstack([design, time[usable[: len(time)]]])
     design = np.vstack([design, *_telling_bands(design[-1], inside, weights)])
     precision = np.linalg.pinv((design * weights) @ design.T, rtol=1e-11, hermitian=True)
 

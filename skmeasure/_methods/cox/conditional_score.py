@@ -8,12 +8,17 @@ import numpy as np
 
 from ..._model.partial import Partial
 from ..._model.problem import Problem
+from ..._model.risk_sets import RiskSets, sums_by
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._solve.continuation import RootFinder
 from ..._solve.equation import Equation, OutOfRegion
 from ..._solve.solution import Control, Start
-from ..method import Feature, PlainMethod, Result
+from ..method import Feature, Method, Result
+from .pairwise import pairwise
+
+#: About the bias, in SEs.
+_MATERIAL = 0.5
 
 
 def conditional(problem: Problem, coef: Array) -> Partial:
@@ -24,12 +29,19 @@ def conditional(problem: Problem, coef: Array) -> Partial:
     return problem.partial(coef, model.per_term(per_function, rows.factors))
 
 
-class _Equation(Equation):
+class _Conditional(Equation):
     def __init__(self, problem: Problem) -> None:
         self.problem, self.blocks = problem, list(problem.groups)
 
+    def _score(self, partial: Partial) -> Array:
+        return partial.score
+
+    def _parts(self, partial: Partial) -> tuple[Array, Array, Array]:
+        """The rows' influences on the score, the information, and their weights on Σ in that."""
+        return partial.residuals, partial.information, partial.waited
+
     def _value(self, partial: Partial) -> Array:
-        if not np.isfinite(score := partial.score).all():
+        if not np.isfinite(score := self._score(partial)).all():
             raise OutOfRegion
         return score - self.problem.penalty * partial.coef
 
@@ -39,20 +51,59 @@ class _Equation(Equation):
     def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
         problem, (rows,) = self.problem, self.blocks
         partial, noisy = conditional(problem, coef), np.flatnonzero(problem.model.function_of)
-        value, jacobian = self._value(partial), -partial.information - np.diag(problem.penalty)
+        value, (residuals, information, masses) = self._value(partial), self._parts(partial)
+        jacobian = -information - np.diag(problem.penalty)
         variables, factors = problem.model.function_of[noisy] - 1, rows.factors[noisy]
         for j in np.unique(variables):
-            own = factors[variables == j] * partial.waited
-            covariances = factors * rows.error[:, j, variables].T
+            own, covariances = (
+                factors[variables == j] * masses,
+                factors * rows.error[:, j, variables].T,
+            )
             jacobian[np.ix_(noisy[variables == j], noisy)] += own @ covariances.T
-        return value, jacobian, [partial.residuals - np.outer(problem.penalty * coef, rows.weights)]
+        return value, jacobian, [residuals - np.outer(problem.penalty * coef, rows.weights)]
 
 
-class CoxConditionalScore(PlainMethod):
+class _Pairwise(_Conditional):
+    """The intercept is held as the partial likelihood holds it."""
+
+    def _score(self, partial: Partial) -> Array:
+        return np.append(-partial.rate * partial.coef[0], pairwise(partial)[0][1:].sum(axis=1) / 2)
+
+    def _parts(self, partial: Partial) -> tuple[Array, Array, Array]:
+        sets, (parts, information, masses) = partial.sets, pairwise(partial)
+        # Each pair is in two rows' parts, and must count once in the total of their group.
+        parts -= _group_shares(sets, parts) / 2
+        parts[0] = sets.weights * (sets.events - sets.null_hazards)
+        information[0] = information[:, 0] = 0
+        information[0, 0] = partial.rate
+        return parts, information, masses
+
+
+def _group_shares(sets: RiskSets, values: Array) -> Array:
+    """Each row's share, by its weight, of the total of its group."""
+    groups, size = sets.follow_up.groups, len(sets.follow_up.labels)
+    totals = sums_by(groups, values, size)[:, groups]
+    return totals * (sets.weights / sums_by(groups, sets.weights, size)[groups])
+
+
+def _own_row_matters(sets: RiskSets) -> bool:
+    """Whether an event is so much of its set that an error which follows it biases the score."""
+    shares = sets.weights[sets.cases] / (sets.outlasting + sets.weights[sets.cases])
+    return bool(shares.sum() / len(shares) ** 0.5 > _MATERIAL)
+
+
+class CoxConditionalScore(Method[bool]):
+    """Its details say whether it took the pairwise score."""
+
     title, label = "Conditional score for risk sets", "conditional_score"
     kinds = ("Cox",)
     features = frozenset({Feature.UNVALIDATED, Feature.SIZE_BY_OUTCOME, Feature.BARS_BY_BOTH})
 
-    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        finder = RootFinder(start, control)
-        return Result(finder.solution(_Equation, finder.solve(_Equation, problem)), None)
+    def uncorrected(self, coef: Array) -> bool:
+        return False
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[bool]:
+        assert problem.risk_sets
+        by_pairs = problem.error_follows_outcome and _own_row_matters(problem.risk_sets)
+        finder, build = RootFinder(start, control), _Pairwise if by_pairs else _Conditional
+        return Result(finder.solution(build, finder.solve(build, problem)), by_pairs)

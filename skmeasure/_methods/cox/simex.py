@@ -18,11 +18,13 @@ from ..simex import Simex, polynomial_weights
 _LEAST_PAIRS, _MOST_PAIRS = 5, 200
 #: Steps of a noisy column move the score in jumps, so the error is nudged by much of an SE.
 _PROBE = 0.5
+#: Data that were simulated from a small seed must not meet their own draws again.
+_STREAM = 0x5EED_51E8
 
 
 def _noisier(problem: Problem, seed: int, factor: float) -> Problem:
     (rows,) = problem.groups
-    draws = np.random.default_rng(seed).standard_normal(rows.readings.shape)
+    draws = np.random.default_rng([_STREAM, seed]).standard_normal(rows.readings.shape)
     noise = batched.apply(rows.error_factor, draws)
     return problem.with_groups([replace(rows, readings=rows.readings + factor * noise)])
 
