@@ -80,8 +80,8 @@ strata : array of shape (n_rows,), optional
     A survey's strata. Cluster labels are read within them.
 cov_type : {"auto", "linearized", "frequency"}, default="auto"
     "auto" corrects for leverage, and uses a t distribution, wherever there are weights, clusters or
-    strata. "linearized" is the convention of R's survey package. "frequency" reads
-    ``sample_weight`` as counts of identical subjects.
+    strata, and for a corrected continuous y. "linearized" is the convention of R's survey package.
+    "frequency" reads ``sample_weight`` as counts of identical subjects.
 level : float, default=0.95
     The confidence level of the intervals.
 model : estimator or pipeline

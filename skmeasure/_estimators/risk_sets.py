@@ -37,7 +37,7 @@ class RiskSetModel(MeasurementErrorEstimator):
     standard_errors_ : ndarray of shape (n_terms,)
         The square roots of its diagonal.
     degrees_of_freedom_ : ndarray of shape (n_terms,)
-        Of the t distribution in each coefficient's interval and test. Infinite for a plain sample.
+        Of the t distribution in each coefficient's interval and test, or infinite.
     naive_estimates_ : ndarray of shape (n_terms,)
         The plain fit to the readings as they came.
     """

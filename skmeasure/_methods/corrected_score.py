@@ -72,7 +72,8 @@ def true_loss(family: Family, eta: Eta, block: Block) -> Array:
 def _least_squares(problem: Problem) -> Solution:
     """With Fuller's modification, as Cheng, Schneeweiss and Thamerus extend it to polynomials."""
     zero, size = np.zeros(len(problem.penalty)), problem.effective_size
-    right, slope, _ = Equation(problem, partial(least_squares_scores, 1.0)).linearise(zero)
+    short = problem.with_mean_outcomes or problem
+    right, slope, _ = Equation(short, partial(least_squares_scores, 1.0)).linearise(zero)
     ys = [block.y - block.with_offset(np.zeros(1)) for block, _ in problem.designs]
     pairs = list(zip(problem.designs, ys, strict=True))
     # The trace of scatter keeps an exact fit from hiding an impossible error.
@@ -100,6 +101,8 @@ def _least_squares(problem: Problem) -> Solution:
     rows = Equation(problem, scores).contributions(coef)
     if problem.penalty.any():
         rows -= np.outer(problem.penalty * coef, problem.weights)
+    # One step on all the rows takes out what binning left.
+    coef = coef + bread @ rows.sum(axis=1)
     return Solution(
         coef,
         bread @ rows,

@@ -8,6 +8,7 @@ import numpy as np
 from ..._model.block import Block
 from ..._model.deconvolved import VARIANCE_FLOOR, fit_mixture, residual_covariance
 from ..._model.levels import Imputed
+from ..._model.poisson import Poisson
 from ..._model.prediction import rule_for
 from ..._model.problem import Problem
 from ..._model.quantities import Quantity
@@ -195,6 +196,10 @@ class Likelihood(Method[Maximum]):
     def _objective(self, problem: Problem, prevalence: Array, start: Start) -> _Objective:
         """Its template holds the starting values."""
         true_values = fit_mixture(problem, self.n_components, sharp=True)
+        counts = isinstance(problem.model.family, Poisson)
+        if counts and self.n_components is None and len(true_values.components.means) == 2:
+            # Counts show more of a skewed X than the readings do, and two would bias a bend.
+            true_values = fit_mixture(problem, 3, sharp=True)
         floor = VARIANCE_FLOOR * residual_covariance(problem)
         density = Density(problem, rule_for(true_values, problem, start.coef), floor, true_values)
         parameters = density.parameters(start.coef, prevalence)
