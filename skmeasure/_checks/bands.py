@@ -1,6 +1,6 @@
 """Find bands of a noisy column within which the risk is not level.
 
-A correction then sharpens a slope into steps, and overstates the bands' odds ratios.
+A correction then sharpens a slope into steps, and overstates the bands' effects.
 """
 
 from dataclasses import replace
@@ -52,8 +52,8 @@ def bands(case: Case) -> Finding | None:
             return Finding(
                 f"The risk is not level within the bands of {curve.key!r}: in "
                 f"{len(study.problem):,} rows, a slope beside them has z = {z:.1f}. The correction "
-                "would turn that slope into steps, and overstate the bands' odds ratios.",
-                "Fit a spline, and compare values with skmeasure.odds_ratio",
+                "would turn that slope into steps, and overstate the bands' effects.",
+                "Fit a spline, and compare values with skmeasure.effect_table",
                 f"curves = {{{curve.key!r}: skmeasure.Spline(4)}}",
             )
     return None

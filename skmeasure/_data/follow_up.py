@@ -31,7 +31,7 @@ def read_groups(table: Table, position: int | None) -> tuple[Array, Array]:
     return codes, labels
 
 
-def _times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
+def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
     if fields := getattr(getattr(y, "dtype", None), "names", None):
         # scikit-survival has the event first, as the only boolean.
         y = np.column_stack([y[f] for f in sorted(fields, key=lambda f: y.dtype[f].kind == "b")])
@@ -67,7 +67,7 @@ def read_times(
     y: Any, sampling: Sampling, table: Table, entry: int | None, groups: int | None
 ) -> Outcome:
     """``entry`` and ``groups`` are positions in the table."""
-    table, (times, events) = table.take(sampling.stand_ins), _times_and_events(y, sampling)
+    table, (times, events) = table.take(sampling.stand_ins), times_and_events(y, sampling)
     times, start = _rounded(times), np.full(len(times), -1.0)
     if entry is not None:
         start, name = _rounded(table.numbers(entry)), table.names[entry]
@@ -84,11 +84,15 @@ def read_times(
     return Outcome(events, follow_up=FollowUp(start, times, *read_groups(table, groups)))
 
 
-def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcome:
-    outcome, used = read_outcome(y, LOGIT, sampling.weights), sampling.weights > 0
+def read_cases(y: Any, sampling: Sampling) -> Outcome:
+    outcome = read_outcome(y, LOGIT, sampling.weights)
     assert outcome.classes is not None
-    if reads_backwards(*map(str, outcome.classes)):
-        outcome = Outcome(~outcome.y, outcome.classes[::-1])
+    backwards = reads_backwards(*map(str, outcome.classes))
+    return Outcome(~outcome.y, outcome.classes[::-1]) if backwards else outcome
+
+
+def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcome:
+    outcome, used = read_cases(y, sampling), sampling.weights > 0
     sets, labels = read_groups(table.take(sampling.stand_ins), position)
     cases = np.bincount(sets, outcome.y & used)
     if (several := np.flatnonzero(cases > 1)).size:

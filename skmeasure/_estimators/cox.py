@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._data.follow_up import read_groups, read_times
+from .._data.follow_up import read_groups, read_times, times_and_events
 from .._data.readings import find_aside
-from .._data.sampling import Sampling
+from .._data.sampling import Sampling, read_sampling
 from .._data.statement import Aside, Statement
 from .._data.study import Study
 from .._data.table import Table, read_table
@@ -101,6 +101,9 @@ class CoxRegressor(RiskSetModel):
     def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
         entry, groups = (s.positions[0] if s else None for s in (statement.entry, statement.groups))
         return read_times(y, sampling, table, entry, groups)
+
+    def _held_out_outcomes(self, y: Any) -> Array:
+        return times_and_events(y, read_sampling(len(y)))[1]
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         self._baseline = Baseline.of(study, fit)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._data.follow_up import read_groups, read_sets, refuse_split_sets
-from .._data.sampling import Sampling
+from .._data.follow_up import read_cases, read_groups, read_sets, refuse_split_sets
+from .._data.sampling import Sampling, read_sampling
 from .._data.statement import Aside, Statement
 from .._data.table import Table
 from .._docstrings import documented
@@ -91,3 +91,6 @@ class ConditionalLogit(RiskSetModel):
     def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
         assert statement.groups
         return read_sets(y, sampling, table, statement.groups.positions[0])
+
+    def _held_out_outcomes(self, y: Any) -> Array:
+        return read_cases(y, read_sampling(len(y))).y

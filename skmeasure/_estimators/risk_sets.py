@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.utils import Tags
 
+from .._data.readings import Readings
 from .._data.sampling import Sampling, read_sampling
 from .._data.statement import Statement
 from .._data.study import Study
@@ -87,10 +88,10 @@ class RiskSetModel(MeasurementErrorEstimator):
             "corrected score of pairs of rows."
         ] * bool(fit.details)
 
-    def _held_out_outcomes(self, y: Any) -> Array:
+    def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> NoReturn:
         raise TypeError(
-            f"{type(self).__name__} has no loss for a single row, and takes no y here. To compare "
-            "models, use its own score, the concordance."
+            f"{type(self).__name__} has no loss for a single row. To compare models, use its own "
+            "score, the concordance."
         )
 
     def _risk_scores(self, risks: Array) -> Array:
@@ -126,7 +127,7 @@ class RiskSetModel(MeasurementErrorEstimator):
         Returns
         -------
         ndarray of shape (n_rows,)
-            η, the terms times the coefficients.
+            The terms times the coefficients, η.
         """
         return self._risk_scores(self._exact_predictions(X))
 

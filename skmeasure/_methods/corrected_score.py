@@ -70,7 +70,7 @@ def true_loss(family: Family, eta: Eta, block: Block) -> Array:
 
 
 def _least_squares(problem: Problem) -> Solution:
-    """With Fuller's modification, as Cheng, Schneeweiss and Thamerus extend it to polynomials."""
+    """With Fuller's modification, extended to polynomials."""
     zero, size = np.zeros(len(problem.penalty)), problem.effective_size
     short = problem.with_mean_outcomes or problem
     right, slope, _ = Equation(short, partial(least_squares_scores, 1.0)).linearise(zero)

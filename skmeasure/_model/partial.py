@@ -158,7 +158,7 @@ class Partial:
 
     @property
     def residuals(self) -> Array:
-        """Each row's part in the score, as the derivative in its weight (Lin and Wei, 1989)."""
+        """Each row's part in the score, as the derivative in its weight."""
         sets, result = self.sets, -self._pull
         own = self._failing[1] - sets.tied_mean(self.means)
         result[:, sets.cases] += sets.weights[sets.cases] * own

@@ -306,6 +306,8 @@ def test_tools_and_pipelines():
     pooled = sm.pool([model, clone(model).fit(X, y)])
     assert pooled.summary()["term"].tolist() == ["x", "z"]
     np.testing.assert_allclose(pooled.standard_errors_, model.standard_errors_)
+    with pytest.raises(TypeError, match="use its own score"):
+        sm.corrected_loss_scorer(model, X, y)
     search = GridSearchCV(model, {"interactions": [None, [("x", "z")]]}, cv=2, error_score="raise")
     assert search.fit(X, y).best_score_ > 0.7
 
