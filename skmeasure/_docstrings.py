@@ -106,9 +106,6 @@ _SOURCES = {
     "regression models when predictor variables are subject to measurement error* (slides).",
     "Robins": "J. M. Robins, A. Rotnitzky and L. P. Zhao (1994), Estimation of regression\n"
     "coefficients when some regressors are not always observed, *JASA* 89, 846-866.",
-    "Davidian": "A. A. Tsiatis and M. Davidian (2001), A semiparametric estimator for the\n"
-    "proportional hazards model with longitudinal covariates measured with error, *Biometrika*\n"
-    "88, 447-458.",
     "Carroll": "R. J. Carroll, D. Ruppert, L. A. Stefanski and C. M. Crainiceanu (2006),\n"
     "*Measurement Error in Nonlinear Models*, second edition, Chapman & Hall/CRC.",
 }

@@ -108,6 +108,12 @@ class Sampling:
         sums = [np.bincount(self.clusters, row) for row in np.atleast_2d(values)]
         return np.reshape(sums, (*values.shape[:-1], -1))
 
+    def by_stratum(self, totals: Array) -> Array:
+        """Each row's sums of the units' values."""
+        if len(self.stratum_sizes) == 1:
+            return totals.sum(axis=1, keepdims=True)
+        return np.array([np.bincount(self.unit_strata, row) for row in totals])
+
     def deviations(self, influence: Array) -> Array:
         """One column a unit, from one a row. Their products sum to the design-based covariance."""
         if self.subjects is not None and self.clusters is None:
@@ -115,8 +121,10 @@ class Sampling:
         if self.is_plain and self.cov_type != "linearized":
             return influence
         totals, strata, sizes = self.totals(influence), self.unit_strata, self.stratum_sizes
-        means = np.array([np.bincount(strata, row) for row in totals]) / sizes
-        return (totals - means[:, strata]) * (self.counted * np.sqrt(sizes / (sizes - 1))[strata])
+        means = self.by_stratum(totals) / sizes
+        return (totals - (means if len(sizes) == 1 else means[:, strata])) * (
+            self.counted * np.sqrt(sizes / (sizes - 1))[strata]
+        )
 
 
 def read_sampling(

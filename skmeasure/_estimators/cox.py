@@ -31,8 +31,8 @@ class CoxRegressor(RiskSetModel):
     """Cox regression on covariates that were measured with error.
 
     The hazard is λ₀(t) exp(η). y has two columns, the time and then the event as 0 or 1, or is
-    scikit-survival's structured array. The default is the conditional score, which assumes nothing
-    about X. With Δ = W + Σβ at a row's own event, and W before it::
+    scikit-survival's structured array. The default is Tsiatis and Davidian's conditional score,
+    which assumes nothing about X. With Δ = W + Σβ at a row's own event, and W before it::
 
         Σᵢ δᵢ (Wᵢ − the mean of Δ − Σβ over those at risk, by exp(βᵀΔ − ½ βᵀΣβ)) = 0
 
@@ -50,7 +50,7 @@ class CoxRegressor(RiskSetModel):
 
     References
     ----------
-    {Davidian}
+    {Carroll}
 
     Examples
     --------

@@ -33,7 +33,7 @@ class ConditionalLogit(RiskSetModel):
 
     References
     ----------
-    {Davidian}
+    {Carroll}
 
     Examples
     --------

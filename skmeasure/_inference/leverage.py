@@ -19,6 +19,8 @@ from .._solve.solution import Start
 _MOST_LEVERAGE = 0.85
 #: Below this total leverage, a stratum is left as it is, and a cluster needs only the first order.
 _SLIGHT = 0.02
+#: If no unit has this much, no standard error would move by that share.
+_NONE = 0.005
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Leverage:
         return batched.dot(self.roots, self.roots)
 
     @cached_property
+    def _most(self) -> float:
+        return float(self.sampling.totals(self._sizes).max())
+
+    @cached_property
     def _strata(self) -> list[tuple[Array | slice, Array, Array]]:
         """Those that matter: the rows, a change of coordinates, and the rows' roots in those.
 
@@ -54,7 +60,8 @@ class Leverage:
         shares = [1.0] if strata is None else np.bincount(strata, self._sizes)
         for stratum in np.flatnonzero(np.greater(shares, _SLIGHT)):
             rows = slice(None) if strata is None else np.flatnonzero(strata == stratum)
-            roots, count = self.roots[:, rows], sizes[stratum]
+            roots = self.roots if isinstance(rows, slice) else self.roots.take(rows, axis=1)
+            count = sizes[stratum]
             spread = np.eye(len(roots)) + roots @ roots.T / (count - 1)
             change = np.linalg.inv(np.linalg.cholesky(spread))
             result.append((rows, change, np.sqrt(count / (count - 1)) * change @ roots))
@@ -62,6 +69,8 @@ class Leverage:
 
     def jackknife(self, deviations: Array) -> Array:
         """From the units' deviations, as ``Sampling.deviations`` gives them."""
+        if self._most < _NONE:
+            return deviations
         white, clusters = self.whiten @ deviations, self.sampling.clusters
         result = white.copy()
         for rows, change, roots in self._strata:
@@ -76,14 +85,15 @@ class Leverage:
 
     def degrees(self, combinations: Array) -> Array:
         """Satterthwaite's, for each linear combination, from the units' model-based variances."""
-        sampling, result = self.sampling, np.zeros(len(combinations))
-        strata, sizes = sampling.unit_strata, sampling.stratum_sizes
-        factors = (sizes / (sizes - 1)) ** 2
-        for j, direction in enumerate(combinations @ self.colour):
-            parts = sampling.totals((direction @ self.roots) ** 2 * sampling.weights)
-            parts /= parts.sum() + 1e-300
-            squares, totals = np.bincount(strata, parts**2), np.bincount(strata, parts)
-            result[j] = 1 / (factors @ ((1 - 2 / sizes) * squares + (totals / sizes) ** 2) + 1e-300)
+        sampling, sizes = self.sampling, self.sampling.stratum_sizes
+        parts = combinations @ self.colour @ self.roots
+        parts *= parts
+        parts *= sampling.weights
+        parts = sampling.totals(parts)
+        totals = sampling.by_stratum(parts)
+        squares = sampling.by_stratum(np.square(parts, out=parts))
+        inverse = ((1 - 2 / sizes) * squares + (totals / sizes) ** 2) @ (sizes / (sizes - 1)) ** 2
+        result = (totals.sum(axis=1) ** 2 + 1e-290) / (inverse + 1e-300)
         return np.clip(result, 1, max(sampling.design_degrees, 1))
 
 
@@ -95,12 +105,14 @@ def _gain(leverage: Array) -> Array:
 
 def _by_cluster(deviations: Array, roots: Array, members: Array) -> Array:
     """(I − L)⁻¹ times each cluster's deviation. ``members`` has each row's cluster."""
-    along = batched.dot(roots, deviations[:, members])
-    result = deviations + [np.bincount(members, row * along) for row in roots]
+    result, large = deviations.copy(), np.bincount(members, batched.dot(roots, roots)) > _SLIGHT
+    if not large.all():
+        along = batched.dot(roots, deviations[:, members])
+        result += [np.bincount(members, row * along) for row in roots]
     order, sizes = np.argsort(members, kind="stable"), np.bincount(members)
     ends = sizes.cumsum()
-    for unit in np.flatnonzero(np.bincount(members, batched.dot(roots, roots)) > _SLIGHT):
-        own = roots[:, order[ends[unit] - sizes[unit] : ends[unit]]]
+    for unit in np.flatnonzero(large):
+        own = roots.take(order[ends[unit] - sizes[unit] : ends[unit]], axis=1)
         if sizes[unit] > len(own):
             leverage, axes = np.linalg.eigh(own @ own.T)
         else:

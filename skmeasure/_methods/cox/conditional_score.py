@@ -1,4 +1,4 @@
-"""The conditional score of Tsiatis and Davidian (2001), for any error covariance in each row.
+"""The conditional score of Tsiatis and Davidian, for any error covariance in each row.
 
 A row's statistic at an event time is W + Σb if the event is its own, and W otherwise. Given that,
 its hazard is free of X.
