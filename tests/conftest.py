@@ -4,9 +4,12 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from .support import CONSISTENT, CORRECTING, CURVED, ESTIMATORS
 
+# The tests run in two processes, whose own threads would only wait for each other.
+threadpool_limits(1)
 plt.switch_backend("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

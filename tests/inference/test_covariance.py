@@ -7,6 +7,7 @@ import pytest
 from sklearn.base import clone
 
 import skmeasure as sm
+from skmeasure._checks import NAMES
 from skmeasure._data.substudies import stack
 from skmeasure._inference import few_units
 
@@ -22,6 +23,7 @@ def _the_sandwich_alone(monkeypatch):
 
 def jackknife(model, X, y, weights):
     """The infinitesimal jackknife, which a complete sandwich must equal."""
+    model = clone(model).set_params(waive=NAMES, cov_type="linearized")
     base = estimates(clone(model).fit(X, y, sample_weight=weights))
     changes = [
         (estimates(clone(model).fit(X, y, sample_weight=weights * (1 + 1e-3 * row))) - base) / 1e-3
