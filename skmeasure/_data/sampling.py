@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from .._model.family import Family, Outcome
-from .._numerics.batched import Array
+from .._numerics.batched import Array, sums_by
 from .._text import listing, refuse_rows
 from .table import as_text, is_gap
 
@@ -103,16 +103,13 @@ class Sampling:
 
     def totals(self, values: Array) -> Array:
         """The sum of the values in each independent unit, along the last axis."""
-        if self.clusters is None:
-            return values
-        sums = [np.bincount(self.clusters, row) for row in np.atleast_2d(values)]
-        return np.reshape(sums, (*values.shape[:-1], -1))
+        return values if self.clusters is None else sums_by(self.clusters, values)
 
     def by_stratum(self, totals: Array) -> Array:
         """Each row's sums of the units' values."""
         if len(self.stratum_sizes) == 1:
             return totals.sum(axis=1, keepdims=True)
-        return np.array([np.bincount(self.unit_strata, row) for row in totals])
+        return sums_by(self.unit_strata, totals)
 
     def deviations(self, influence: Array) -> Array:
         """One column a unit, from one a row. Their products sum to the design-based covariance."""

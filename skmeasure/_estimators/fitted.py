@@ -152,14 +152,7 @@ class FittedModel(BaseEstimator):
         encoder = self._fit.encoder.correcting_all()
         berkson = any(source.error.berkson for source in encoder.statement.noisy)
         model = encoder.model
-        if (
-            berkson
-            or model.basis.curves
-            or not (
-                (model.is_normal or (model.family.is_location and not model.basis.pairs))
-                and isinstance(model.family, Logit | Quantity)
-            )
-        ):
+        if berkson or not (model.has_corrected_loss and isinstance(model.family, Logit | Quantity)):
             raise ValueError(
                 "The corrected loss exists only for the logit link or a regressor, with normal "
                 "classical error and without curves of noisy columns. Compare these models by "

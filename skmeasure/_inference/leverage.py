@@ -12,7 +12,7 @@ import numpy as np
 from .._data.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics import batched
-from .._numerics.batched import Array
+from .._numerics.batched import Array, sums_by
 from .._solve.solution import Start
 
 #: A unit that alone decides a direction has no residual there, and would be divided by zero.
@@ -108,7 +108,7 @@ def _by_cluster(deviations: Array, roots: Array, members: Array) -> Array:
     result, large = deviations.copy(), np.bincount(members, batched.dot(roots, roots)) > _SLIGHT
     if not large.all():
         along = batched.dot(roots, deviations[:, members])
-        result += [np.bincount(members, row * along) for row in roots]
+        result += sums_by(members, roots * along)
     order, sizes = np.argsort(members, kind="stable"), np.bincount(members)
     ends = sizes.cumsum()
     for unit in np.flatnonzero(large):

@@ -128,8 +128,7 @@ class CorrectedScore(PlainMethod):
     @staticmethod
     def takes(problem: Problem) -> bool:
         model = problem.model
-        whole = not (problem.marginal or model.berkson.any() or model.basis.curves)
-        return whole and (model.is_normal or (model.family.is_location and not model.basis.pairs))
+        return model.has_corrected_loss and not (problem.marginal or model.berkson.any())
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         if problem.model.family.is_location:

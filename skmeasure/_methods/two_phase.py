@@ -14,7 +14,7 @@ from .._model.binomial import Binomial
 from .._model.first_phase import FirstPhase, Rescaling
 from .._model.problem import Problem
 from .._numerics import batched
-from .._numerics.batched import Array
+from .._numerics.batched import Array, sums_by
 from .._solve.identifiability import Identified
 from .._solve.ordinary import maximise, ordinary_solution
 from .._solve.solution import Control, Solution, Start
@@ -98,9 +98,7 @@ class _SecondPhase:
 
     def _variances(self, influence: Array) -> Array:
         clusters = self.first.clusters
-        totals = (
-            influence if clusters is None else [np.bincount(clusters, row) for row in influence]
-        )
+        totals = influence if clusters is None else sums_by(clusters, influence)
         return np.sum(np.square(totals), axis=1) + 1e-300
 
     def _steadying(self, design: Array, eta: Array, power: float) -> Array:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._numerics.batched import Array
+from .._numerics.batched import Array, sums_by
 from .._numerics.multinomial import Multinomial, fit_latent, log_chances, log_total
 from ..exceptions import NoSolutionError
 from .block import Block, States, joined
@@ -151,4 +151,4 @@ class Unfolded(Problem):
     def fold(self, values: Array) -> Array:
         """Sum each row's states, from the order of ``rows`` to that of the folded problem's."""
         size = 1 + self.folded.rows.max()
-        return np.array([np.bincount(self.rows, row, size)[self.folded.rows] for row in values])
+        return sums_by(self.rows, values, size)[:, self.folded.rows]

@@ -49,6 +49,12 @@ class Model:
         """Whether p(w | x) is a normal density in x."""
         return not (self.error_curves or self.laws)
 
+    @property
+    def has_corrected_loss(self) -> bool:
+        """Whether its terms and errors allow an unbiased estimate of the loss on true values."""
+        plane = self.family.is_location and not self.basis.pairs
+        return not self.basis.curves and (self.is_normal or plane)
+
     def error_sd(self, variable: int, level: float, x: Array) -> Array:
         """At these true values."""
         curve = self.error_curves.get(variable)

@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from .._numerics.batched import Array
+from .._numerics.batched import Array, sums_by
 from .._numerics.dominance import weight_below
 
 _TIER = 14.0
@@ -27,12 +27,6 @@ class FollowUp:
     def __getitem__(self, rows: Array) -> "FollowUp":
         parts = self.entry[rows], self.exit[rows], self.groups[rows]
         return FollowUp(*parts, self.labels, self.matched)
-
-
-def sums_by(codes: Array, values: Array, size: int) -> Array:
-    """Along the last axis."""
-    sums = [np.bincount(codes, row, size) for row in np.atleast_2d(values)]
-    return np.reshape(sums, (*values.shape[:-1], size))
 
 
 def tiers_of(sizes: Array) -> list[Array]:
@@ -124,6 +118,11 @@ class RiskSets:
             return reduce(np.add, (self.over_sets(values * tier) for tier in tiers))
         totals = np.insert(values, 0, 0, axis=-1).cumsum(axis=-1)
         return totals.take(self.stop, axis=-1) - totals.take(self.start, axis=-1)
+
+    def per_weight(self, values: Array) -> Array:
+        """For each group, the sum of its rows' values over that of their weights."""
+        groups, size = self.follow_up.groups, len(self.follow_up.labels)
+        return sums_by(groups, values, size) / (sums_by(groups, self.weights, size) + 1e-300)
 
     def largest(self, values: Array, rows: Array | slice = slice(None)) -> Array:
         """For each row, the largest value among these rows of its group."""

@@ -80,3 +80,9 @@ def relative_eigh(matrix: Array, reference: Array) -> tuple[Array, Array]:
     whiten = axes[:, usable] / np.sqrt(values[usable])
     ratios, rotation = np.linalg.eigh(whiten.T @ matrix @ whiten)
     return ratios, whiten @ rotation
+
+
+def sums_by(codes: Array, values: Array, size: int = 0) -> Array:
+    """Along the last axis, the sum for each code, and for at least ``size`` codes."""
+    sums = [np.bincount(codes, row, size) for row in np.atleast_2d(values)]
+    return np.reshape(sums, (*values.shape[:-1], max(size, codes.max(initial=-1) + 1)))

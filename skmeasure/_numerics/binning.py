@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .batched import Array
+from .batched import Array, sums_by
 
 
 def binned(values: Array, weights: Array, bins_per_unit: int) -> tuple[Array, Array]:
@@ -13,6 +13,4 @@ def binned(values: Array, weights: Array, bins_per_unit: int) -> tuple[Array, Ar
         index = np.unique(index, return_inverse=True)[1]
     mass = np.bincount(index, weights)
     used = mass > 0
-    return np.array([np.bincount(index, weights * row)[used] for row in values]) / mass[used], mass[
-        used
-    ]
+    return sums_by(index, weights * values)[:, used] / mass[used], mass[used]

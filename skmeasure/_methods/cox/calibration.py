@@ -13,7 +13,6 @@ import numpy as np
 from ..._model.block import Block
 from ..._model.deconvolved import fit_normal
 from ..._model.problem import Problem
-from ..._model.risk_sets import sums_by
 from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
 from ..._solve.ordinary import maximise, ordinary_solution
@@ -29,9 +28,7 @@ _NUDGE = 1e-6
 def _group_means(problem: Problem, values: Array) -> Array:
     sets = problem.risk_sets
     assert sets
-    groups, size = sets.follow_up.groups, len(sets.follow_up.labels)
-    totals = sums_by(groups, sets.weights, size) + 1e-300
-    return sums_by(groups, values * sets.weights, size) / totals
+    return sets.per_weight(values * sets.weights)
 
 
 def _groups(problem: Problem) -> Array:

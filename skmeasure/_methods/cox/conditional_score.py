@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._model.partial import Partial
 from ..._model.problem import Problem
-from ..._model.risk_sets import RiskSets, sums_by
+from ..._model.risk_sets import RiskSets
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._solve.continuation import RootFinder
@@ -72,18 +72,11 @@ class _Pairwise(_Conditional):
     def _parts(self, partial: Partial) -> tuple[Array, Array, Array]:
         sets, (parts, information, masses) = partial.sets, pairwise(partial)
         # Each pair is in two rows' parts, and must count once in the total of their group.
-        parts -= _group_shares(sets, parts) / 2
+        parts -= sets.per_weight(parts)[:, sets.follow_up.groups] * sets.weights / 2
         parts[0] = sets.weights * (sets.events - sets.null_hazards)
         information[0] = information[:, 0] = 0
         information[0, 0] = partial.rate
         return parts, information, masses
-
-
-def _group_shares(sets: RiskSets, values: Array) -> Array:
-    """Each row's share, by its weight, of the total of its group."""
-    groups, size = sets.follow_up.groups, len(sets.follow_up.labels)
-    totals = sums_by(groups, values, size)[:, groups]
-    return totals * (sets.weights / sums_by(groups, sets.weights, size)[groups])
 
 
 def _own_row_matters(sets: RiskSets) -> bool:
