@@ -1,14 +1,22 @@
-"""Time whole default fits against scikit-learn's unpenalised, uncorrected ones."""
+"""Time whole default fits against scikit-learn's unpenalised, uncorrected ones.
 
+The Corymbia rows read ../shared/data.
+"""
+
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.utils import Bunch
 
+from skmeasure import NoSolutionError
 from skmeasure.datasets import make_stoklosa, make_tsiatis
 
 from . import regression_designs
 from .designs import curved, from_paper, many_columns, quadratic
+from .from_r import DATA
 from .harness import METHODS, REGRESSORS, fit, option, seconds
 from .tables import markdown, publish, two_digits
 
@@ -19,6 +27,19 @@ def slides(n, squared=True):
     study = from_paper(make_stoklosa(n, distribution="skewed", random_state=0))
     study.params["quadratic"] = [0] * squared
     return study
+
+
+def corymbia(variance):
+    """89 presences among 86,316 sites, with a square of each column."""
+    table = pd.read_csv(DATA / "corymbia.csv")
+    X = table[["MNT", "Rain"]].assign(road=np.sqrt(table["D.Main"]))
+    params = {"error_variance": {"MNT": variance}, "quadratic": list(X)}
+    return Bunch(X=X, y=table["Y.obs"], params=params, fit_params={}, may_refuse=True)
+
+
+def answer(method, study):
+    with suppress(*[NoSolutionError] * ("may_refuse" in study)):
+        return fit(method, study)
 
 
 def baseline(study):
@@ -38,6 +59,11 @@ def cases():
     yield LF, "Tsiatis's design", from_paper(make_tsiatis(500, random_state=0))
     yield LF, "slides", slides(10_000)
     yield LF, "slides", million
+    for shape in ("normal", "skewed"):
+        yield LF, f"{shape} X, error variance Var(X)", quadratic(100_000, 0, shape, 1.0)
+    yield LF, "Corymbia, error variance 0.25", corymbia(0.25)
+    for columns in (100, 200):
+        yield LF, f"{columns} linear", many_columns(10_000, 0, 0, columns, slope=columns**-0.5)
     yield LF, "1 squared, 4 linear, 10 exact", many_columns(100_000, 0, 1, 4, 10)
     yield "RC", "slides", million
     yield "RRC", "slides", million
@@ -45,6 +71,7 @@ def cases():
     yield "conditional", "slides, no square", slides(1_000_000, squared=False)
     yield "SIMEX", "slides", slides(10_000)
     yield "likelihood", "slides", slides(10_000)
+    yield "likelihood", "10 linear", many_columns(3000, 0, 0, 10)
     yield "augmented", "slides", slides(10_000)
     yield "likelihood", "Berkson error", quadratic(10_000, 0, berkson=True)
     yield LF, "probit", quadratic(10_000, 0, link="probit")
@@ -63,7 +90,7 @@ def main():
         if name == "predict_proba":
             task = partial(fit(METHODS[LF], study).predict_proba, study.X)
         else:
-            task = partial(fit, (REGRESSORS if "family" in study.params else METHODS)[name], study)
+            task = partial(answer, (REGRESSORS if "family" in study.params else METHODS)[name], study)
         ours, theirs = seconds(task, baseline(study), repeats=repeats)
         rows.append(
             {
