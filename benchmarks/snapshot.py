@@ -112,15 +112,19 @@ def main():
     if arguments.action == "record":
         arguments.file.write_text(json.dumps(now))
         return
-    gaps = {}
+    gaps, shifts = {}, {}
     for case, before in json.loads(arguments.file.read_text()).items():
         if before and now[case]:
             gaps[case] = max(np.abs(np.subtract(now[case][k], before[k])).max() for k in before)
+            errors = np.sqrt(np.abs(np.diag(before["covariance"])))
+            shifts[case] = np.max(
+                np.abs(np.subtract(now[case]["estimates"], before["estimates"])) / errors
+            )
         elif before or now[case]:
             gaps[case] = np.inf
     moved = {case: gap for case, gap in gaps.items() if gap > 1e-8}
     for case, gap in moved.items():
-        print(f"{gap:.1e} {case}")
+        print(f"{gap:.1e} {shifts.get(case, np.inf):.4f} SE {case}")
     print(
         f"{len(moved)} of {len(gaps)} fits moved; the largest change is {max(gaps.values()):.1e}."
     )

@@ -90,20 +90,20 @@ class _Tails(NamedTuple):
 
 
 def _tails(case: Case) -> Iterator[_Tails]:
-    study, noisy = case.study, case.statement.noisy
+    study = case.study
     parameters, clusters = study.encoder.parameters, study.sampling.clusters
     plain = {
-        j: source
+        source.name: j
         for j, source in _corrected(case)
         if not (source.error.has_bars or source.error.law)
         and j not in {*parameters.laws, *parameters.grown_over}
     }
     for tally in case.tallies:
         source = tally.given.source
-        if source and source in plain.values() and (sd := error_sd(case, tally)):
+        if source and source.name in plain and (sd := error_sd(case, tally)):
             rows, name = case.used & np.isfinite(tally.numbers), f"Column {tally.given.name!r}"
             own = None if clusters is None else clusters[rows]
-            yield _Tails(noisy.index(source), name, tally.numbers[rows], sd, own)
+            yield _Tails(plain[source.name], name, tally.numbers[rows], sd, own)
     for j, source in _corrected(case):
         # A calibration line is right for rows that were chosen by their reading.
         if (

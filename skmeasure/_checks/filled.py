@@ -47,7 +47,7 @@ def error_sd(case: Case, tally: Tally) -> float:
     source, study = tally.given.source, case.study
     if source is None or not tally.given.is_noisy or len(tally.values) < 3:
         return 0.0
-    j = case.statement.noisy.index(source)
+    j = case.statement.places[source.name]
     own = study.readings.noisy[j][1][tally.given.place]
     variance = study.single_variance(j, tally.given.place)
     if not (own is tally.numbers or np.array_equal(own[:100], tally.numbers[:100], equal_nan=True)):

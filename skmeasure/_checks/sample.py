@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from .case import Case
 
 #: The rows examined: this many, or one in 100.
 _SAMPLE_ROWS = 1200
-#: The columns examined beside each reading, and the values of one that can form groups.
-_MOST_COLUMNS, MOST_GROUPS = 100, 6
+#: The exact and the noisy columns examined beside each reading.
+_MOST_EXACT, _MOST_NOISY = 100, 12
+#: The values of a column that can form groups.
+MOST_GROUPS = 6
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,26 @@ class Columns:
                 groups[j] = ranks[j] != counts.argmax()
         return cls(np.arange(len(values)), _standardised(values), ranks, groups, n_values)
 
+    @cached_property
+    def _closeness(self) -> Array:
+        """Partial correlations show a product's factors, and those of sizes show centred ones."""
+        (count, n), found = self.values.shape, []
+        for values in (self.values, _standardised(np.abs(self.values))):
+            found.append(correlations := values @ values.T / n)
+            precision = np.linalg.inv(correlations + (count / n) ** 2 * np.eye(count))
+            found.append(precision / np.sqrt(np.outer(*[np.diag(precision)] * 2)))
+        return np.abs(found).max(axis=0)
+
+    def beside(self, variable: int, noisy: Array) -> Array:
+        """The other variables or, if they are too many, those that are closest to it."""
+        chosen = []
+        for kind, most in ((~noisy, _MOST_EXACT), (noisy, _MOST_NOISY)):
+            own = np.flatnonzero(kind & (self.variables != variable))
+            if len(own) > most:
+                own = own[np.argsort(-self._closeness[variable, own])[:most]]
+            chosen.append(own)
+        return np.sort(np.concatenate(chosen))
+
     def subset(self, variables: Array, rows: Array) -> "Columns":
         values, ranks, groups = (
             each[variables].take(rows, axis=1) for each in (self.values, self.ranks, self.groups)
@@ -71,11 +94,9 @@ def samples(case: Case) -> Iterator[tuple[Source, Sample]]:
     size = min(len(used), max(_SAMPLE_ROWS, len(used) // 100))
     rows = np.random.default_rng(0).choice(len(used), size, replace=False)
     columns = Columns.of(study.variables.values[:, rows])
+    noisy = np.isin(columns.variables, study.encoder.terms.corrected)
     for j, variable, reading, variance in _readings(study, rows, used[rows]):
-        others = np.delete(columns.variables, variable)
-        if len(others) > _MOST_COLUMNS:
-            closeness = np.abs(columns.values[others] @ columns.values[variable])
-            others = np.sort(others[np.argsort(-closeness)[:_MOST_COLUMNS]])
+        others = columns.beside(variable, noisy)
         variance = np.broadcast_to(variance, reading.shape)
         kept, step = _distinct(reading, np.flatnonzero(np.isfinite(reading) & (variance > 0)))
         if len(kept) >= 20 and (scale := reading[kept].std()):

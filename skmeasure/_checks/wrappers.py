@@ -139,7 +139,8 @@ def _fingerprint(tally: Tally) -> str | None:
         lower, upper = ordered[(levels * (len(ordered) - 1)).round().astype(int)]
         # The tally may be a sample, so it only says where the exact range is worth finding.
         is_near = abs(upper - lower - width) < 4 / np.sqrt(len(ordered) * tail)
-        if is_near and abs(np.ptp(np.quantile(rows, levels)) - width) < _EXACTLY:
+        # NumPy sorts faster than it selects.
+        if is_near and abs(np.ptp(np.quantile(np.sort(rows), levels)) - width) < _EXACTLY:
             return f"an interquantile range of exactly {width:.4g}"
     return None
 

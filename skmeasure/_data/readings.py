@@ -1,6 +1,7 @@
 """Take the predictors' numbers out of a table, which is not needed after that."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Readings:
     def __len__(self) -> int:
         return self.columns[0].shape[1]
 
-    @property
+    @cached_property
     def noisy(self) -> list[tuple[Source, Array]]:
         return [
             pair for pair in zip(self.statement.sources, self.columns, strict=True) if pair[0].noisy

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -110,15 +111,20 @@ class Statement:
         )
         return replace(self, sources=tuple(sources))
 
-    @property
+    @cached_property
     def noisy(self) -> list[Source]:
         return [source for source in self.sources if source.noisy]
 
-    @property
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """By name, each noisy source's position among those."""
+        return {source.name: j for j, source in enumerate(self.noisy)}
+
+    @cached_property
     def variables(self) -> list[str]:
         return [name for source in self.sources for name in source.variables]
 
-    @property
+    @cached_property
     def owners(self) -> list[int]:
         """For each variable, the position of its source."""
         return [j for j, source in enumerate(self.sources) for _ in source.variables]
@@ -150,7 +156,7 @@ class Statement:
         start = sum(len(earlier.variables) for earlier in self.sources[:source])
         return range(start, start + len(self.sources[source].variables))
 
-    @property
+    @cached_property
     def noisy_variables(self) -> list[int]:
         flags = [source.noisy for source in self.sources for _ in source.variables]
         return [j for j, flag in enumerate(flags) if flag]

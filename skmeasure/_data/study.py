@@ -1,6 +1,7 @@
 """Assemble the readings, the outcome and the sampling design into a problem."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class Study:
         berkson = [source.error.berkson > 0 for source in statement.noisy]
         return np.where(berkson, 1 / (1 + ratios), 1 - ratios)
 
-    @property
+    @cached_property
     def error_variances(self) -> Array:
         """Of the noisy variables, in the user's units, averaged over the rows."""
         return self.variables.error_variances[self.encoder.statement.noisy_variables]

@@ -102,3 +102,14 @@ def test_the_refusal_shows_the_parameter_that_builds_the_column(kind, line):
     X, y = table()
     error = refused("derived", LF(error_variance=ERROR), X.assign(made=DERIVED[kind]), y)
     assert line in str(error)
+
+
+@pytest.mark.parametrize("mean", [0, 1, 10])
+@pytest.mark.parametrize("partner", ["v7", "v40", "sex"])
+def test_a_product_is_found_among_many_noisy_columns(partner, mean):
+    rng = np.random.default_rng(0)
+    values = mean + rng.normal(size=(1500, 60)) + rng.normal(size=(1500, 1))
+    X = pd.DataFrame(values).add_prefix("v").assign(sex=rng.integers(0, 2, 1500))
+    X["made"] = X.v7 * X[partner]
+    model = LF(error_variance={name: 0.2 for name in X if name != "sex"})
+    refused("derived", model, X, rng.random(1500) < 0.5, "'made'")
