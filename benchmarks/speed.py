@@ -90,7 +90,9 @@ def main():
         if name == "predict_proba":
             task = partial(fit(METHODS[LF], study).predict_proba, study.X)
         else:
-            task = partial(answer, (REGRESSORS if "family" in study.params else METHODS)[name], study)
+            task = partial(
+                answer, (REGRESSORS if "family" in study.params else METHODS)[name], study
+            )
         ours, theirs = seconds(task, baseline(study), repeats=repeats)
         rows.append(
             {

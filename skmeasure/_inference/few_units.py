@@ -7,7 +7,7 @@ ordinary model's information needs no residuals, and an error in the covariates 
 import numpy as np
 
 from .._data.sampling import Sampling
-from .._numerics.batched import Array, relative_eigh
+from .._numerics.batched import Array, gram, relative_eigh
 from .._solve.identifiability import Identified
 from ..exceptions import NoSolutionError
 
@@ -30,8 +30,8 @@ def shortfall(
     variances, dispersion = [], identified.ordinary.dispersion
     for block, design, curvature in blocks:
         variances.append(curvature * block.weights * dispersion)
-        information += (design * curvature) @ design.T
-        meat += (design * variances[-1]) @ design.T if sampling.weighted else 0
+        information += gram(design, curvature)
+        meat += gram(design, variances[-1]) if sampling.weighted else 0
     meat = meat if sampling.weighted else information * dispersion / len(problem)
     _refuse_collapse(information, identified.ordinary.information, names)
 

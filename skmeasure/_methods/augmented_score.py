@@ -11,7 +11,7 @@ from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, WeightedMoments, integral_dimension
 from .._numerics.quadrature import Rule
-from .._solve.equation import Scores
+from .._solve.jacobian import Scores
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Start
 from .method import Feature, PlainMethod, Result

@@ -11,6 +11,7 @@ iteration. Taking g = E[terms | Δ] makes it the efficient score given (Y, Δ). 
 is the conditional score. docs/methods/landweber-fridman.md has the derivation.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -27,6 +28,7 @@ from .._numerics.batched import Array
 from .._numerics.normal_integral import WeightedMoments
 from .._numerics.quadrature import FixedRule, Rule
 from .._solve.equation import OutOfRegion
+from .._solve.jacobian import Tilt
 from .._solve.refinement import solve
 from .._solve.solution import Control, Start
 from .method import Feature, PlainMethod, Result
@@ -56,12 +58,45 @@ def shape_loss(problem: Problem, true_values: TrueValues, coef: Array) -> float:
     return float(np.sin(subspace_angles((best * root).T, (used * root).T)[0]) ** 2)
 
 
+@dataclass(frozen=True)
+class _GivenStatistic:
+    """X given Δ, if X given the exact terms is normal. The slopes of η only shift it."""
+
+    block: Block
+    hessian: Array
+    centre: Array
+    covariance: Array
+    #: How its mean follows Δ on the curved axes.
+    gain: Array
+
+
 class ConditionalScores:
     def __init__(self, rule: Rule, problem: Problem) -> None:
         self.rule = rule
         self.slopes = problem.regression.slopes
         self.precision = np.linalg.inv(true_covariance(problem))
         self.mean_error = problem.mean_error
+        self._laws = dict[int, _GivenStatistic]()
+
+    def _law(self, eta: Eta, block: Block, principal: PrincipalAxes) -> _GivenStatistic:
+        known, axes = self._laws.get(id(block)), principal.axes
+        if known and np.array_equal(known.hessian, eta.hessian):
+            return known
+        kept = 1 - np.minimum(np.abs(principal.bend), 0.999) / 2
+        information = axes.mT @ self.precision @ axes + np.eye(len(kept)) * kept.T[:, None]
+        gain = axes @ batched.inverse(information)
+        covariance = gain @ axes.mT
+        offset = batched.apply(self.slopes[None], block.regressors) - block.readings
+        centre = block.readings + batched.apply(covariance @ self.precision, offset)
+        curved = gain[:, :, : principal.rotation.shape[1]].copy()
+        self._laws[id(block)] = law = _GivenStatistic(
+            block, eta.hessian, centre, covariance, curved
+        )
+        return law
+
+    def tilt(self, eta: Eta, block: Block) -> Tilt:
+        law = self._law(eta, block, PrincipalAxes.of(eta, block.error_factor))
+        return Tilt(block.readings, block.error, law.covariance)
 
     def __call__(self, eta: Eta, block: Block) -> Array:
         sign, curved = sign_of(block.y), eta.basis.n_curved
@@ -76,33 +111,23 @@ class ConditionalScores:
         margin = sign * value + batched.dot(slope, slope * (0.5 / other))
         margin -= 0.5 * np.log(own / other).sum(axis=0)
 
-        # X given Δ, if X given the exact terms is normal.
-        to_axes = principal.axes.mT @ self.precision
-        information = to_axes @ principal.axes + np.eye(len(slope)) * ((own + other) / 2).T[:, None]
-        gain = principal.axes @ batched.inverse(information)
-        offset = batched.apply(self.slopes[None], block.regressors) - block.readings
-        mean = block.readings + batched.apply(
-            gain, sign / 2 * slope + batched.apply(to_axes, offset)
-        )
-        covariance = gain @ principal.axes.mT
-
+        law = self._law(eta, block, principal)
+        mean = law.centre + batched.apply(law.covariance, sign / 2 * gradient)
         sd = np.sqrt(own * (1 - own))[:curved]
+        fade = sign * (np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1)
         if sd.any():
             nodes = self.rule.nodes(curved, principal.rotation, block.rows)
             margins = nodes.polynomial(
                 margin, sign * sd * slope[:curved], -((1 - own[:curved]) ** 2)
             )
-            loadings = gain[:, :, :curved] * sd.T[:, None]
+            loadings = law.gain * sd.T[:, None]
             moments = WeightedMoments.of(
-                LOGIT.log_cdf_slope(margins), nodes, loadings.transpose(1, 2, 0)
+                fade * LOGIT.log_cdf_slope(margins), nodes, loadings.transpose(1, 2, 0)
             )
-            scores = moments.times_basis(eta.basis, mean, covariance + loadings @ loadings.mT)
+            scores = moments.times_basis(eta.basis, mean, law.covariance + loadings @ loadings.mT)
         else:
-            scores = eta.basis.expected(mean, covariance)
-            scores *= LOGIT.log_cdf_slope(margin)
-        scores *= sign * (
-            np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1
-        )
+            scores = eta.basis.expected(mean, law.covariance)
+            scores *= fade * LOGIT.log_cdf_slope(margin)
         return scores
 
 

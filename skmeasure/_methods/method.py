@@ -142,7 +142,7 @@ class Method(ABC, Generic[Details]):
 
 
 def _ordinary(family: Family, eta: Eta, block: Block) -> Array:
-    return family.score(block.y, eta.linear)
+    return family.score(block.y, eta.level[None])
 
 
 def with_stated_bars(

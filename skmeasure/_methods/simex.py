@@ -14,7 +14,7 @@ from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, integral_dimension
 from .._numerics.quadrature import Rule
 from .._numerics.status import Status
-from .._solve.equation import Scores
+from .._solve.jacobian import Scores
 from .._solve.ordinary import OrdinaryFit, ordinary_solution
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Solution, Start

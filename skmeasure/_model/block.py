@@ -100,8 +100,8 @@ class Block:
     def error_factor(self) -> Array:
         return batched.cholesky(self.error)
 
-    def split(self, nodes: int = 1) -> Iterator["Block"]:
-        size = max(16, min(BLOCK_ROWS, BLOCK_VALUES // nodes))
+    def split(self, nodes: int = 1, least: int = 16) -> Iterator["Block"]:
+        size = max(least, min(BLOCK_ROWS, BLOCK_VALUES // nodes))
         return (self[start : start + size] for start in range(0, len(self), size))
 
 

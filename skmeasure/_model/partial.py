@@ -101,7 +101,7 @@ class Partial:
         return np.maximum(result, 0)
 
     @cached_property
-    def _pull(self) -> Array:
+    def pull(self) -> Array:
         """The same, with each event counted by how far the row's terms were from the set's."""
         (risks, terms), (own_risks, own_terms) = self._waiting, self._failing
         means, own_means = self._shares(self.jumps * self.means)
@@ -112,7 +112,7 @@ class Partial:
     @property
     def centred(self) -> Array:
         """Each row's terms, less the mean of those that it was at risk beside."""
-        result = self._pull / np.where(self.expected > 1e-200, self.expected, np.inf)
+        result = self.pull / np.where(self.expected > 1e-200, self.expected, np.inf)
         result[0] = 1
         return result
 
@@ -156,11 +156,16 @@ class Partial:
         """The part of ``expected`` before a row's own event."""
         return self._waiting[0] * self._exposures[0]
 
+    @cached_property
+    def martingale(self) -> Array:
+        """Each row's weighted events, less those expected."""
+        return self.sets.weights * self.sets.events - self.expected
+
     @property
     def residuals(self) -> Array:
         """Each row's part in the score, as the derivative in its weight."""
-        sets, result = self.sets, -self._pull
+        sets, result = self.sets, -self.pull
         own = self._failing[1] - sets.tied_mean(self.means)
         result[:, sets.cases] += sets.weights[sets.cases] * own
-        result[0] = sets.weights * sets.events - self.expected
+        result[0] = self.martingale
         return result

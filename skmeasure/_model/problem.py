@@ -43,6 +43,8 @@ class Model:
     bars: tuple[int, ...] = ()
     #: How many times finer than usual a grid must be, if the family's steepness does not say.
     fineness: float | None = None
+    #: Whether its root only shows the way to another, so that a coarse grid will do.
+    is_rough: bool = False
 
     @property
     def is_normal(self) -> bool:
@@ -71,21 +73,20 @@ class Model:
         return np.flatnonzero(self.berkson == 0)
 
     @cached_property
-    def _membership(self) -> Array:
-        return self.function_of == np.arange(len(self.basis))[:, None]
-
-    @cached_property
-    def crosses_curves(self) -> bool:
-        """Whether rows differ in the coefficient of a product or a curve."""
-        return bool((self._membership[1 + self.basis.n_noisy :].sum(axis=1) > 1).any())
+    def _parts(self) -> list[tuple[Array, bool]]:
+        """For the slopes, then the higher functions: their terms, and whether any is crossed."""
+        membership = self.function_of == np.arange(1, len(self.basis))[:, None]
+        parts = np.split(membership, [self.basis.n_noisy])
+        return [(part, bool((part.sum(axis=1) > 1).any())) for part in parts]
 
     def eta(self, coef: Array, block: Block) -> Eta:
-        by_function, factors = self._membership * coef, block.factors
-        size = 1 + self.basis.n_noisy
-        linear, higher = by_function[:size] @ factors, by_function[size:]
-        higher = higher @ factors if self.crosses_curves else higher.sum(axis=1, keepdims=True)
-        linear[0] = block.with_offset(linear[0])
-        return Eta(self.basis, linear, higher, float(coef[-1]) if self.has_dispersion else 0.0)
+        slopes, higher = (
+            (terms * coef) @ block.factors if crossed else (terms @ coef)[:, None]
+            for terms, crossed in self._parts
+        )
+        level = block.with_offset((coef * (self.function_of == 0)) @ block.factors)
+        log_dispersion = float(coef[-1]) if self.has_dispersion else 0.0
+        return Eta(self.basis, level, slopes, higher, log_dispersion)
 
     @property
     def has_dispersion(self) -> bool:
@@ -95,6 +96,21 @@ class Model:
     def per_term(self, per_function: Array, factors: Array) -> Array:
         result = per_function[self.function_of]
         result *= factors
+        return result
+
+    @cached_property
+    def _factored(self) -> Array:
+        """The terms whose factor may be other than 1."""
+        crossed = np.bincount(self.function_of)[self.function_of] > 1
+        return np.flatnonzero(crossed | (self.function_of == 0))
+
+    def sums(self, per_function: Array, factors: Array, weights: Array) -> Array:
+        """Of ``per_term`` over the rows, with one set of weights or with a column for each."""
+        terms = self._factored
+        if 2 * len(terms) > len(factors):
+            return self.per_term(per_function, factors) @ weights.T
+        result = (per_function @ weights.T)[self.function_of]
+        result[terms] = per_function[self.function_of[terms]] * factors[terms] @ weights.T
         return result
 
 
@@ -172,7 +188,7 @@ class Problem:
         gram = np.zeros((size + len(self.model.classical),) * 2)
         for block in self.blocks():
             columns = np.vstack([block.regressors, block.readings[self.model.classical]])
-            gram += (columns * block.weights) @ columns.T
+            gram += batched.gram(columns, block.weights)
         gram = (1 - self.shrinkage) * gram + self.shrinkage * np.diag(np.diag(gram))
         whole, kept = Regression.of(gram, size), ~np.isin(np.arange(len(gram)), self.model.bars)
         return whole if kept.all() else Regression.of(gram * np.outer(kept, kept), size), whole
@@ -209,7 +225,7 @@ class Problem:
     @cached_property
     def gram(self) -> Array:
         """The weighted mean of the terms' products."""
-        return np.sum([(d * block.weights) @ d.T for block, d in self.designs], axis=0)
+        return np.sum([batched.gram(d, block.weights) for block, d in self.designs], axis=0)
 
     @cached_property
     def design(self) -> Array:
@@ -264,6 +280,13 @@ class Problem:
         model = replace(self.model, berkson=factor * self.model.berkson)
         marginal = self.marginal and self.marginal.with_error_scaled(factor)
         return replace(self, model=model, groups=groups, same_readings=self, marginal=marginal)
+
+    def on_the_way(self, factor: float) -> "Problem":
+        """With that share of the error, as a step towards the whole."""
+        if factor == 1:
+            return self
+        scaled = self.with_error_scaled(factor)
+        return replace(scaled, model=replace(scaled.model, is_rough=True))
 
     @cached_property
     def binned(self) -> "Problem | None":

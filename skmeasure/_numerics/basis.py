@@ -71,9 +71,11 @@ class Eta:
     """η(x) = level + slope·x + higher·(the products or curves), with each row's coefficients."""
 
     basis: Basis
-    #: Shape (1 + noisy variables, rows): the level, then the slopes.
-    linear: Array
-    #: Shape (products or curves, rows), or (products or curves, 1) if the rows do not differ.
+    #: Shape (rows,).
+    level: Array
+    #: Shapes (noisy variables, rows) and (products or curves, rows). Where the rows do not differ,
+    #: the last axis has length one.
+    slopes: Array
     higher: Array
     #: Of the outcome, where that is estimated. It counts as the function after the last.
     log_dispersion: float = 0.0
@@ -89,37 +91,34 @@ class Eta:
 
     def quadratic(self, point: Array) -> tuple[Array, Array]:
         """The value and the gradient of all but the curves."""
-        slope = self.linear[1:]
-        value = self.linear[0] + batched.dot(slope, point)
+        slope = self.slopes
+        value = self.level + batched.dot(slope, point)
         if self.basis.pairs:
             curved = self.basis.n_curved
             bend = batched.apply(self.hessian, point[:curved])
             value += 0.5 * batched.dot(bend, point[:curved])
-            slope = slope.copy()
-            slope[:curved] += bend
+            slope = np.empty(point.shape)
+            slope[:curved], slope[curved:] = self.slopes[:curved] + bend, self.slopes[curved:]
         return value, slope
 
     def coefficient(self, function: int) -> Array:
-        size = len(self.linear)
-        return self.linear[function] if function < size else self.higher[function - size]
+        return (self.level, *self.slopes, *self.higher)[function]
 
     def of(self, functions: Array) -> Array:
         """The value, from the basis functions' values."""
-        size = len(self.linear)
-        value = batched.dot(self.linear, functions[:size])
+        size = 1 + len(self.slopes)
+        value = self.level * functions[0] + batched.dot(self.slopes, functions[1:size])
         return value + batched.dot(self.higher, functions[size:]) if len(self.higher) else value
 
     def nudged(self, function: int, step: float) -> "Eta":
         """With ``step`` added to one basis function's coefficient."""
+        if function == 0:
+            return replace(self, level=self.level + step)
         if function == len(self.basis):
             return replace(self, log_dispersion=self.log_dispersion + step)
-        if function < len(self.linear):
-            linear = self.linear.copy()
-            linear[function] += step
-            return replace(self, linear=linear)
-        higher = self.higher.copy()
-        higher[function - len(self.linear)] += step
-        return replace(self, higher=higher)
+        steps = step * (np.arange(1, len(self.basis)) == function)[:, None]
+        size = len(self.slopes)
+        return replace(self, slopes=self.slopes + steps[:size], higher=self.higher + steps[size:])
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """Linear algebra on one small matrix a row.
 
 Vectors have shape (size, rows), so that NumPy's inner loops run along the rows. A stack of
-matrices has shape (rows, size, size), or (1, size, size) when all rows share one matrix.
+matrices has shape (rows, size, size). What all the rows share has one row.
 """
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_WIDE = 30
 
 
 def apply(stack: Array, vectors: Array) -> Array:
@@ -25,6 +28,8 @@ def dot(left: Array, right: Array) -> Array:
     """Each row's inner product."""
     if len(left) == 1:
         return left[0] * right[0]
+    if left.shape[1] == 1:
+        return left[:, 0] @ right
     return np.einsum("an,an->n", left, right)
 
 
@@ -38,11 +43,33 @@ def select(stack: Array, rows: slice | Array) -> Array:
     return stack if len(stack) == 1 else stack[rows]
 
 
+def columns(vectors: Array, rows: slice | Array) -> Array:
+    """The vectors of some rows."""
+    return vectors if vectors.shape[1] == 1 else vectors[:, rows]
+
+
 def average(stack: Array, weights: Array) -> Array:
     """The weighted sum of the rows' matrices, for each set of weights."""
     if len(stack) == 1:
         return np.multiply.outer(weights.sum(axis=-1), stack[0])
     return np.tensordot(weights, stack, 1)
+
+
+def gram(vectors: Array, weights: Array) -> Array:
+    """The weighted sum of each row's vector times itself."""
+    if len(vectors) < _WIDE or weights.min(initial=0) < 0:
+        return (vectors * weights) @ vectors.T
+    # NumPy computes only half of a matrix times its own transpose.
+    return (halves := vectors * np.sqrt(weights)) @ halves.T
+
+
+def times_joined(matrix: Array, parts: Sequence[Array]) -> Array:
+    """One matrix times the vectors of several blocks, with no copy between."""
+    ends = np.cumsum([part.shape[1] for part in parts])
+    result = np.empty((len(matrix), ends[-1]))
+    for part, end in zip(parts, ends, strict=True):
+        np.matmul(matrix, part, out=result[:, end - part.shape[1] : end])
+    return result
 
 
 def inverse(stack: Array) -> Array:
@@ -64,6 +91,10 @@ def cholesky(stack: Array, tolerance: float = 1e-12) -> Array:
     """Lower-triangular factors that allow singular matrices, as zero variances make them."""
     if stack.shape[-1] == 1:
         return np.sqrt(np.maximum(stack, 0))
+    with suppress(np.linalg.LinAlgError):
+        factor = np.linalg.cholesky(stack)
+        if (factor.diagonal(0, 1, 2) ** 2 > tolerance * stack.diagonal(0, 1, 2)).all():
+            return factor
     factor = np.zeros_like(stack)
     for j in range(stack.shape[-1]):
         column = stack[:, j:, j] - (factor[:, j:, :j] @ factor[:, j, :j, None])[:, :, 0]

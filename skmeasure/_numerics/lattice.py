@@ -1,14 +1,13 @@
 """The nodes of one axis of a grid: normal error between them, and interpolation."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from .batched import Array
 
@@ -18,7 +17,6 @@ ORDER = 6
 _DENSE = 200
 #: Between the nodes, the sizes of a quintic's weights sum to less than this.
 _WILD_WEIGHTS = 4.0
-_CHUNK = 2**18
 #: The Euler-Maclaurin correction to the midpoint rule, for the first cells of a piece.
 _END = np.array([2, -3, 1]) / 24
 
@@ -135,19 +133,17 @@ class Axis:
         return Stencil(first, weights, len(self))
 
 
-def readers(stencils: list[Stencil]) -> Iterator[sparse.csr_array]:
-    """Matrices that take a flattened grid to the places, a few thousand places at a time."""
-    width = math.prod(len(stencil.weights) for stencil in stencils)
-    for rows in gen_batches(len(stencils[0].first), max(16, _CHUNK // width)):
-        first, offsets, weights = np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones((1, 1))
-        for stencil in stencils:
-            first = first * stencil.size + stencil.first[rows]
-            offsets = np.add.outer(offsets * stencil.size, range(len(stencil.weights))).ravel()
-            weights = (weights[:, None] * stencil.weights[:, rows]).reshape(-1, len(first))
-        columns = first.astype(np.int32)[:, None] + offsets.astype(np.int32)
-        starts = width * np.arange(len(first) + 1, dtype=np.int32)
-        shape = (len(first), math.prod(stencil.size for stencil in stencils))
-        yield sparse.csr_array((weights.T.ravel(), columns.ravel(), starts), shape)
+def reader(stencils: list[Stencil]) -> sparse.csr_array:
+    """The matrix that takes a flattened grid to the places."""
+    first, offsets, weights = np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones((1, 1))
+    for stencil in stencils:
+        first = first * stencil.size + stencil.first
+        offsets = np.add.outer(offsets * stencil.size, range(len(stencil.weights))).ravel()
+        weights = (weights[:, None] * stencil.weights).reshape(-1, len(first))
+    columns = first.astype(np.int32)[:, None] + offsets.astype(np.int32)
+    starts = len(offsets) * np.arange(len(first) + 1, dtype=np.int32)
+    shape = (len(first), math.prod(stencil.size for stencil in stencils))
+    return sparse.csr_array((weights.T.ravel(), columns.ravel(), starts), shape)
 
 
 def _spans(values: Array, margin: float, step: float) -> Sequence[tuple[float, float]]:

@@ -53,7 +53,7 @@ class NormalIntegral:
             straight = slope[curved:]
             length = np.sqrt(batched.dot(straight, straight))
             direction = batched.apply(principal.axes[:, :, curved:], straight / (length + 1e-300))
-            bent = np.broadcast_to(loadings[:, :curved], (len(slope), curved, len(level)))
+            bent = np.broadcast_to(loadings[:, :curved], (len(slope), curved, len(length)))
             loadings = np.concatenate([bent, direction[:, None]], axis=1)
             slope = np.vstack([slope[:curved], length])
         nodes = rule.nodes(dimension, principal.rotation, rows)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._model.problem import Problem
-from .._numerics.batched import Array
+from .._numerics.batched import Array, gram, times_joined
 from .._numerics.status import Status
 from ..exceptions import NoSolutionError
 from .equation import Equation, OutOfRegion
@@ -20,6 +20,8 @@ from .solution import Control, Solution, Start
 Build = Callable[[Problem], Equation]
 
 _SHORTEST_STRIDE = 1 / 200
+#: A root that will end within this share of the error is not followed further.
+_AT_END = 0.015
 _CONTRACTION = 0.6
 #: How well the roots on the way are found, and the rounding noise of a step.
 _WAYPOINT_TOL, _NOISE = 1e-3, 1e-7
@@ -48,6 +50,8 @@ class Root:
     jacobian: Array
     contributions: list[Array]
     converged: bool
+    #: The equation's least slope, beside the ordinary one's.
+    stability: float
 
 
 class RootFinder:
@@ -58,11 +62,11 @@ class RootFinder:
         """``guess`` is the root of nearly the same equation."""
         if guess is None and problem.pilot is not problem and not problem.risk_sets:
             try:
-                guess = self._follow(build, problem.pilot, _WAYPOINT_TOL)
+                guess = self.follow(build, problem.pilot, _WAYPOINT_TOL)
             except LostRoot:
                 guess = None
         root = guess and self.near(build(problem), guess)
-        return root or self._follow(build, problem, self.control.tol)
+        return root or self.follow(build, problem, self.control.tol)
 
     def near(self, equation: Equation, guess: Root) -> Root | None:
         """The root that Newton's method reaches from that of nearly the same equation, if any."""
@@ -72,18 +76,20 @@ class RootFinder:
         bread = -np.linalg.pinv(root.jacobian, rtol=1e-15)
         return Solution(
             root.coef,
-            np.hstack([bread @ rows for rows in root.contributions]),
+            times_joined(bread, root.contributions),
             lambda other: bread @ build(other).value(root.coef),
             Status.CONVERGED if root.converged else Status.MAX_ITER,
             self.n_iter,
         )
 
-    def _follow(self, build: Build, problem: Problem, tol: float) -> Root:
+    def follow(self, build: Build, problem: Problem, tol: float) -> Root:
+        """From zero error."""
         reached, stride, coef, velocity = 0.0, 1.0, self.start.coef, 0 * self.start.coef
-        while stride >= _SHORTEST_STRIDE:
+        stability, left = 0.0, np.inf
+        while stride >= _SHORTEST_STRIDE and left > min(_AT_END, (1 - reached) / 10):
             target = min(1.0, reached + stride)
             root = self._newton(
-                build(problem.with_error_scaled(target)),
+                build(problem.on_the_way(target)),
                 coef + (target - reached) * velocity,
                 tol if target == 1 else _WAYPOINT_TOL,
             )
@@ -92,8 +98,15 @@ class RootFinder:
             elif target == 1 or not root.converged:
                 return root
             else:
-                velocity = (root.coef - coef) / (target - reached)
-                reached, stride, coef = target, 1.5 * stride, root.coef
+                # The root ends where it loses its stability, which then falls ever faster.
+                fall = (stability - root.stability) / (target - reached)
+                left = root.stability / fall if fall > 0 else np.inf
+                velocity, stability = (root.coef - coef) / (target - reached), root.stability
+                reached, stride, coef = (
+                    target,
+                    min(1.5 * stride, max(0.6 * left, _SHORTEST_STRIDE)),
+                    root.coef,
+                )
         raise LostRoot(reached, coef)
 
     def _newton(
@@ -114,7 +127,7 @@ class RootFinder:
                     return None
         except (OutOfRegion, np.linalg.LinAlgError):
             return None
-        return Root(found[0], jacobian, contributions, found[1])
+        return Root(found[0], jacobian, contributions, found[1], -growth.max())
 
     def _iterate(
         self, equation: Equation, coef: Array, tol: float, jacobian: Array | None
@@ -154,5 +167,5 @@ def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -
     if equation.problem.penalty.any():
         return False
     pairs = zip(contributions, equation.blocks, strict=True)
-    variance = sum((rows / np.abs(block.weights)) @ rows.T for rows, block in pairs)
+    variance = sum(gram(rows, 1 / np.abs(block.weights)) for rows, block in pairs)
     return bool(np.abs(np.linalg.eigvals(np.linalg.solve(jacobian, variance))).min() < _VANISHED)

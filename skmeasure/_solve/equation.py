@@ -9,14 +9,10 @@ from joblib import Parallel, delayed
 
 from .._model.block import Block
 from .._model.problem import Model, Problem
-from .._numerics.basis import Eta
 from .._numerics.batched import Array
+from .jacobian import Scores, linearised
 
 T = TypeVar("T")
-_NUDGE = 1e-7
-
-#: One score for each basis function and row. Without error it is about the ordinary score.
-Scores = Callable[[Eta, Block], Array]
 
 
 class OutOfRegion(ArithmeticError):
@@ -63,17 +59,4 @@ def _contributions(model: Model, scores: Scores, coef: Array, block: Block) -> A
 
 
 def _total(model: Model, scores: Scores, coef: Array, block: Block) -> Array:
-    return model.per_term(scores(model.eta(coef, block), block), block.factors) @ block.weights
-
-
-def linearised(model: Model, scores: Scores, coef: Array, block: Block) -> tuple[Array, Array]:
-    """One difference a basis function serves all its terms, so exact columns cost nothing extra."""
-    eta = model.eta(coef, block)
-    base, weighted = scores(eta, block), block.factors * block.weights
-    jacobian = np.zeros((len(coef),) * 2)
-    for function in np.unique(model.function_of):
-        terms = model.function_of == function
-        step = _NUDGE * max(1, np.abs(coef[terms]).max())
-        change = model.per_term(scores(eta.nudged(function, step), block) - base, weighted)
-        jacobian[:, terms] = change @ block.factors[terms].T / step
-    return model.per_term(base, weighted), jacobian
+    return model.sums(scores(model.eta(coef, block), block), block.factors, block.weights)

@@ -8,7 +8,7 @@ import numpy as np
 from .._model.family import Y
 from .._model.problem import Problem
 from .._model.risk_sets import RiskSets
-from .._numerics.batched import Array
+from .._numerics.batched import Array, gram
 from .._numerics.status import Status
 from .solution import Solution, Start
 
@@ -50,7 +50,7 @@ def _evaluate(problem: Problem, expansion: Expansion, coef: Array) -> tuple[floa
         logs, score, curvature = expansion(block.y, block.with_offset(coef @ design))
         objective += block.weights @ logs
         gradient += design @ (block.weights * score)
-        information += (design * (block.weights * curvature)) @ design.T
+        information += gram(design, block.weights * curvature)
     return float(objective), gradient, information
 
 

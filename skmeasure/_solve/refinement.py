@@ -13,7 +13,8 @@ from .._numerics.batched import Array
 from .._numerics.quadrature import MAX_PRODUCT_DIMENSION, FixedRule, RandomRule, Rule
 from .._numerics.status import Status
 from .continuation import LostRoot, RootFinder
-from .equation import Equation, Scores
+from .equation import Equation
+from .jacobian import Scores
 from .solution import Control, Solution, Start
 
 IntegralScores = Callable[[Rule, Problem], Scores]
@@ -76,8 +77,7 @@ def refine(
         except LostRoot:
             if sample is problem:
                 raise
-            sample, root = problem, None
-            continue
+            sample, root = problem, finder.follow(build, problem, control.tol)
         finer = FixedRule(2 * rule.order)
         if not root.converged or finer.size(dimension) == rule.size(dimension):
             break

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skmeasure._methods.landweber import operators
-from skmeasure._numerics.lattice import Axis, chebyshev_stencil, readers
+from skmeasure._numerics.lattice import Axis, chebyshev_stencil, reader
 
 ENDS = np.array([-3.0, 3.0])
 
@@ -30,7 +30,7 @@ def test_an_integral_may_jump_at_a_cut():
 def test_a_far_value_adds_few_nodes_and_quintics_are_exact():
     values = np.append(np.linspace(-2, 2, 33), 1e4)
     axis = Axis.even(values, 1, 0.25)
-    (matrix,) = readers([axis.stencil(values + 0.1)])
+    matrix = reader([axis.stencil(values + 0.1)])
     assert len(axis) < 40
     np.testing.assert_allclose(matrix @ axis.nodes**5, (values + 0.1) ** 5, rtol=1e-8)
 

@@ -4,6 +4,7 @@ That law is X = B z + N(0, C), where z holds the regressors. In the shapes below
 terms, k the noisy variables, r the regressors and n the rows of a block.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,19 +13,50 @@ from ..._model.block import Block
 from ..._model.problem import Problem
 from ..._model.true_values import TrueValues
 from ..._numerics import batched
-from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._solve.solution import Solution
 from .scores import Calibration, through_gain
 
-_NUDGE = 1e-7
+#: Of q² k, which the derivatives below hold.
+MAX_DERIVATIVES = 30_000_000
+_NUDGE, _LEAST_ROWS = 1e-7, 256
+
+#: Rows, and how the summed score moves with each one's terms, (n,), and against its η̃, (q, n).
+Linearised = tuple[Block, Array, Array]
+
+
+def refuse_too_wide(problem: Problem) -> None:
+    terms, size = len(problem.penalty), problem.model.basis.n_noisy
+    if terms**2 * size > MAX_DERIVATIVES:
+        raise ValueError(
+            f"Calibration has {terms:,} terms and {size} noisy columns; its limit is "
+            f"{MAX_DERIVATIVES:.0e} for terms² × noisy columns. Select fewer, or use another "
+            "method."
+        )
+
+
+def blocks_for(calibration: Calibration, problem: Problem) -> Iterator[Block]:
+    for group in problem.groups:
+        for block in group.split(problem.model.basis.n_noisy**2, _LEAST_ROWS):
+            yield from block.split(calibration.nodes)
 
 
 def add_calibration_influence(
     calibration: Calibration, problem: Problem, solution: Solution, bread: Array
 ) -> Solution:
     """``bread`` is minus the inverse Jacobian of the calibrated score."""
-    derivatives = _score_derivatives(calibration, problem, solution.coef)
+    model = problem.model
+
+    def linearised(block: Block) -> Linearised:
+        (x,) = calibration.true_values.posteriors(block)
+        predictor = calibration.predictor(model.eta(solution.coef, block), x, block)
+        score = model.family.score(block.y, predictor)
+        curvature = model.family.curvature(block.y, predictor, score) * block.weights
+        functions = model.basis.expected(x.mean, x.covariance)
+        return block, score * block.weights, model.per_term(functions * curvature, block.factors)
+
+    parts = map(linearised, blocks_for(calibration, problem.with_mean_outcomes or problem))
+    derivatives = score_derivatives(calibration, solution.coef, parts)
     return through_the_law(calibration.true_values, problem, solution, bread, *derivatives)
 
 
@@ -54,51 +86,32 @@ def through_the_law(
     return replace(solution, influence=solution.influence + effects[:, problem.rows])
 
 
-def _score_derivatives(
-    calibration: Calibration, problem: Problem, coef: Array
+def score_derivatives(
+    calibration: Calibration, coef: Array, parts: Iterable[Linearised]
 ) -> tuple[Array, Array]:
     """The summed score's derivatives in B, (q, k, r), and in C, (q, k, k)."""
-    model, true_values = problem.model, calibration.true_values
-    size, covariance = model.basis.n_noisy, true_values.components.covariances
-    by_slopes = np.zeros((len(coef), size, len(problem.for_x.regression_with_bars.precision)))
-    by_covariance = np.zeros((len(coef), size, size))
-    for block in (problem.with_mean_outcomes or problem).blocks(max(size**2, calibration.nodes)):
-        eta, weighted = model.eta(coef, block), block.factors * (block.weights / _NUDGE)
-        base = calibration(eta, block)
-        precision = batched.inverse(covariance + block.error)
+    model, true_values = calibration.model, calibration.true_values
+    size, count = true_values.slopes.shape
+    by_slopes, by_covariance = np.zeros((len(coef), size, count)), np.zeros((len(coef), size, size))
+    for block, score, pull in parts:
+        eta, (x,) = model.eta(coef, block), true_values.posteriors(block)
+        precision = batched.inverse(true_values.components.covariances + block.error)
+        gain = block.error @ precision  # G: (n or 1, k, k)
+        # By way of V = Var(X | W), which moves by G dC Gᵀ.
+        by_covariance -= calibration.by_covariance(eta, x, block, gain, pull)
+        for j, a, b, slope in model.basis.by_covariance(x.mean, x.covariance):
+            terms = model.function_of == j
+            by_covariance[terms] += through_gain(gain, a, b, block.factors[terms] * (score * slope))
+
+        functions = model.basis.expected(x.mean, x.covariance)
+        predictor = calibration.predictor(eta, x, block)
         scaled_residuals = batched.apply(precision, true_values.residuals(block))  # (k, n)
-        by_covariance += _through_posterior_variance(calibration, eta, block, precision)
         for j in model.classical:
-            moved = _with_mean_moved(calibration, j)(eta, block)
-            by_mean = model.per_term(moved - base, weighted)  # (q, n)
-            by_slopes[:, j] += by_mean @ block.regressors.T
+            moved = replace(x, mean=x.mean + _NUDGE * gain[:, :, j].T)
+            change = model.basis.expected(moved.mean, x.covariance) - functions
+            by_mean = model.per_term(change * score, block.factors)  # (q, n)
+            by_mean -= pull * (calibration.predictor(eta, moved, block) - predictor)
+            by_slopes[:, j] += by_mean @ block.regressors.T / _NUDGE
             # A change dC moves E[X | W] as a change of dC × scaled_residuals in X's mean would.
-            by_covariance[:, j] += by_mean @ scaled_residuals.T
+            by_covariance[:, j] += by_mean @ scaled_residuals.T / _NUDGE
     return by_slopes, by_covariance
-
-
-def _with_mean_moved(calibration: Calibration, variable: int) -> Calibration:
-    true_values = calibration.true_values
-    means = true_values.components.means.copy()
-    means[0, variable] += _NUDGE
-    moved = replace(true_values, components=replace(true_values.components, means=means))
-    return replace(calibration, true_values=moved)
-
-
-def _through_posterior_variance(
-    calibration: Calibration, eta: Eta, block: Block, precision: Array
-) -> Array:
-    """The derivative in C by way of V = Var(X | W), which moves by G dC Gᵀ: (q, k, k)."""
-    model, (posterior,) = calibration.model, calibration.true_values.posteriors(block)
-    gain = block.error @ precision  # G: (n or 1, k, k)
-    functions = eta.basis.expected(posterior.mean, posterior.covariance)
-    predictor = calibration.predictor(eta, posterior, block)
-    score = model.family.score(block.y, predictor)
-    curvature = model.family.curvature(block.y, predictor, score)
-    by_predictor = model.per_term(-curvature * block.weights * functions, block.factors)  # (q, n)
-    result = calibration.by_covariance(eta, posterior, block, gain, by_predictor)
-    for j, a, b, slope in eta.basis.by_covariance(posterior.mean, posterior.covariance):
-        terms = model.function_of == j
-        weights = block.factors[terms] * (score * slope * block.weights)
-        result[terms] += through_gain(gain, a, b, weights)
-    return result

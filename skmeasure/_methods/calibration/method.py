@@ -17,7 +17,7 @@ from ..._solve.ordinary import maximise, ordinary_solution
 from ..._solve.refinement import refine
 from ..._solve.solution import Control, Solution, Start
 from ..method import Consistency, Feature, PlainMethod, Result
-from .influence import add_calibration_influence
+from .influence import add_calibration_influence, refuse_too_wide
 from .scores import ApproximateRefinement, Calibration, Refinement
 
 
@@ -68,6 +68,7 @@ class RegressionCalibration(_CalibrationMethod):
     title, label = "Regression calibration", "RC"
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        refuse_too_wide(problem)
         calibrated = _Calibrated.of(problem)
         fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
         plain = ordinary_solution(calibrated, fit)
@@ -92,6 +93,7 @@ class RefinedCalibration(_CalibrationMethod):
                 "approximate=True is a formula for squares and products, and does not take curves "
                 "of noisy columns. Use approximate=False."
             )
+        refuse_too_wide(problem)
         # The formula has no integral, which is one in no dimensions.
         dimension = 0 if self.approximate else integral_dimension(problem.model.basis)
         solution, rule, jacobian = refine(self._scores, dimension, problem, start, control)

@@ -17,6 +17,7 @@ from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import NormalIntegral, integral_size
 from ..._numerics.quadrature import Rule
+from ..._solve.jacobian import Tilt
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Calibration:
         functions = eta.basis.expected(posterior.mean, posterior.covariance)
         functions *= self.model.family.score(block.y, self.predictor(eta, posterior, block))
         return functions
+
+    def tilt(self, eta: Eta, block: Block) -> Tilt:
+        (posterior,) = self.true_values.posteriors(block)
+        return Tilt(posterior.mean, posterior.covariance, 0 * posterior.covariance)
 
     @property
     def nodes(self) -> int:
@@ -68,7 +73,7 @@ class ApproximateRefinement(Calibration):
         by_variance = -weights * self.predictor(eta, posterior, block)
         by_variance /= 2 * (divisor * self.model.link.normal_scale) ** 2
         gradient = batched.apply(gain.mT, eta.quadratic(posterior.mean)[1])
-        result += (by_variance[:, None] * gradient) @ gradient.T
+        result += batched.average(batched.outer(gradient), by_variance)
         bent, variance = eta.hessian @ gain[:, :curved], posterior.covariance[:, :curved, :curved]
         return result + batched.average(bent.mT @ variance @ bent, by_variance)
 

@@ -6,7 +6,6 @@ regressed on the entry time too, and its variance is that within the groups.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations_with_replacement, product
 
 import numpy as np
 
@@ -18,11 +17,10 @@ from ..._numerics.batched import Array
 from ..._solve.ordinary import maximise, ordinary_solution
 from ..._solve.solution import Control, Start
 from ...exceptions import NoSolutionError
-from ..calibration.influence import through_the_law
+from ..calibration.influence import blocks_for, refuse_too_wide, score_derivatives, through_the_law
 from ..calibration.method import RegressionCalibration
+from ..calibration.scores import Calibration
 from ..method import Consistency, Feature, PlainMethod, Result
-
-_NUDGE = 1e-6
 
 
 def _group_means(problem: Problem, values: Array) -> Array:
@@ -87,43 +85,37 @@ class _Calibrated(Problem):
         return cls(*parts, marginal=within, risk_sets=own.risk_sets, true_values=law, read=read)
 
     @cached_property
-    def designs(self) -> list[tuple[Block, Array]]:
+    def _about_groups(self) -> tuple[TrueValues, Block]:
+        """X's law about its group's mean reading, and the rows with the regressors for that."""
         assert self.true_values
         assert self.read
-        (rows,), residuals = self.groups, self.true_values.residuals(self.read.groups[0])
-        level = _group_means(self.read, residuals)[:, _groups(self)]
-        (x,) = self.true_values.posteriors(replace(rows, readings=rows.readings - level))
-        functions = self.model.basis.expected(x.mean + level, x.covariance)
-        return [(rows, self.model.per_term(functions, rows.factors))]
+        (rows,), (read,), slopes = self.groups, self.read.groups, self.true_values.slopes
+        readings, regressors = (
+            _group_means(self.read, each)[:, _groups(self)]
+            for each in (read.readings, read.regressors)
+        )
+        return (
+            replace(self.true_values, slopes=np.hstack([slopes, np.eye(len(slopes))])),
+            replace(rows, regressors=np.vstack([rows.regressors - regressors, readings])),
+        )
+
+    @cached_property
+    def designs(self) -> list[tuple[Block, Array]]:
+        law, rows = self._about_groups
+        (x,) = law.posteriors(rows)
+        functions = self.model.basis.expected(x.mean, x.covariance)
+        return [(self.groups[0], self.model.per_term(functions, rows.factors))]
 
     def derivatives(self, coef: Array) -> tuple[Array, Array]:
         """The score's, in the slopes of X and in its covariance."""
-        law = self.true_values
-        assert law
-        (size, count), base, classical = (
-            law.slopes.shape,
-            self.partial(coef).score,
-            self.model.classical,
+        (law, rows), partial = self._about_groups, self.partial(coef)
+        calibration, rows = Calibration(self.model, law), replace(rows, rows=np.arange(len(rows)))
+        parts = (
+            (block, partial.martingale[block.rows], partial.pull[:, block.rows])
+            for block in blocks_for(calibration, self.with_groups([rows]))
         )
-        by_slopes, by_covariance = (
-            np.zeros((len(coef), size, count)),
-            np.zeros((len(coef), size, size)),
-        )
-
-        def change(moved: TrueValues) -> Array:
-            return (replace(self, true_values=moved).partial(coef).score - base) / _NUDGE
-
-        for j, k in product(classical, range(count)):
-            slopes = law.slopes.copy()
-            slopes[j, k] += _NUDGE
-            by_slopes[:, j, k] = change(replace(law, slopes=slopes))
-        for j, k in combinations_with_replacement(classical, 2):
-            covariances = law.components.covariances.copy()
-            covariances[0, j, k] += _NUDGE / 2
-            covariances[0, k, j] += _NUDGE / 2
-            moved = replace(law, components=replace(law.components, covariances=covariances))
-            by_covariance[:, j, k] = by_covariance[:, k, j] = change(moved)
-        return by_slopes, by_covariance
+        by_slopes, by_covariance = score_derivatives(calibration, coef, parts)
+        return by_slopes[:, :, : -len(law.slopes)], by_covariance
 
 
 class CoxCalibration(PlainMethod):
@@ -137,6 +129,7 @@ class CoxCalibration(PlainMethod):
     assumes, consistency = "normal", Consistency.APPROXIMATE
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        refuse_too_wide(problem)
         calibrated = _Calibrated.of(problem)
         fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
         plain, bread = (

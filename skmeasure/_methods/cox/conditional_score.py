@@ -24,8 +24,8 @@ _MATERIAL = 0.5
 def conditional(problem: Problem, coef: Array) -> Partial:
     """Every term must be linear in the noisy variables."""
     model, (rows,) = problem.model, problem.groups
-    shift = batched.apply(rows.error, model.eta(coef, rows).linear[1:])
-    per_function = np.vstack([np.zeros(len(rows)), shift])
+    per_function = np.zeros((len(model.basis), len(rows)))
+    per_function[1:] = batched.apply(rows.error, model.eta(coef, rows).slopes)
     return problem.partial(coef, model.per_term(per_function, rows.factors))
 
 

@@ -7,6 +7,7 @@ readings rule out is taken off d's variance, and the rest gives the bias a sprea
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
@@ -60,33 +61,38 @@ def truncation_bias(
     draws = _DRAWS * (4 if size > 25 * _DRAWS else 1)
     positions, x = _draw(true_values, block, draws)
     drawn = block[positions]
-    eta = model.eta(coef, drawn).of(model.basis.expected(x))
+    drawn_eta = model.eta(coef, drawn)
+    eta = drawn_eta.of(model.basis.expected(x))
 
     scores, biases = (
         np.zeros((len(ts), len(model.basis) + model.has_dispersion, n)) for n in (len(block), draws)
     )
-    for share, grid, own in grids.etas(coef):
-        if not any(grid.noisy):
-            scores[..., share.positions] += grid.scores(own, theta, ts) * share.fractions
+    for part, own in grids.etas(coef):
+        if not any(part.grid.noisy):
+            scores[..., part.positions] += part.scores(own, theta, ts) * part.fractions
             continue
         place = np.full(len(block), -1)
-        place[share.positions] = np.arange(len(share.positions))
+        place[part.positions] = np.arange(len(part.positions))
         members = np.flatnonzero(place[positions] >= 0)
-        rows = place[positions[members]]
-        for tables in grid.tables(own, theta, ts):
-            scores[..., share.positions] += grid.at_rows(tables) * share.fractions
+        rows, some = place[positions[members]], members if len(members) < draws else slice(None)
+        for tables in part.grid.tables(own, theta, ts):
+            scores[..., part.positions] += part.at_rows(tables) * part.fractions
             if len(rows):
-                bias = grid.bias(tables, rows, x[:, members], eta[members])
-                biases[..., members] += bias * share.fractions[rows]
+                biases[..., some] += (
+                    part.bias(tables, rows, x[:, some], eta[some]) * part.fractions[rows]
+                )
 
-    slopes = model.eta(coef, drawn).linear[1:].mean(axis=1)
-    directions = _directions(slopes, grids.grids[0].size)
-    moves = np.vstack([_moves(true_values, drawn, x, each, size) for each in directions])
+    directions = _directions(drawn_eta.slopes.mean(axis=1), grids.parts[0].grid.size)
+    biases = np.array([model.per_term(bias, drawn.factors) for bias in biases])
+    means = biases.mean(axis=2)
+    centred = (biases - means[..., None]).reshape(-1, draws) / draws
+    spreads = np.hstack(
+        [_spread(true_values, drawn, x, each, size, centred) for each in directions]
+    )
     result = []
-    for bias, score in zip(biases, scores, strict=True):
-        bias, score = model.per_term(bias, drawn.factors), model.per_term(score, block.factors)
-        covariance = (score * np.abs(block.weights)) @ score.T / size
-        result.append((Bias(bias.mean(axis=1), bias @ moves.T / draws), covariance))
+    for mean, spread, score in zip(means, np.split(spreads, len(ts)), scores, strict=True):
+        covariance = batched.gram(model.per_term(score, block.factors), np.abs(block.weights))
+        result.append((Bias(mean, spread), covariance / size))
     return result
 
 
@@ -96,16 +102,22 @@ def _directions(slopes: Array, size: int) -> list[Array]:
     return [*np.eye(len(slopes))[:size], *[index] * bool(index.any())]
 
 
+@lru_cache(4)
+def _sobol(size: int, count: int) -> tuple[Array, Array]:
+    """Two uniform vectors, and ``size`` normal ones."""
+    first, *rest = qmc.Sobol(2 + size, rng=0).random(count).T
+    return np.array(rest[:2]), special.ndtri(np.clip([first, *rest[2:]], 1e-9, 1 - 1e-9))
+
+
 def _draw(true_values: TrueValues, block: Block, count: int) -> tuple[Array, Array]:
     """Rows by their weights, and true values for them. Sobol' points leave little noise."""
     mixture, size = true_values.components, len(block.readings)
-    first, component, row, *rest = qmc.Sobol(2 + size, rng=0).random(count).T
+    (component, row), normals = _sobol(size, count)
     means = true_values.slopes @ block.regressors
     order = np.argsort(means[0], kind="stable")
     totals = np.maximum(block.weights[order], 0).cumsum()
     positions = order[np.searchsorted(totals[:-1], row * totals[-1])]
     chosen = np.searchsorted(mixture.proportions.cumsum()[:-1], component)
-    normals = special.ndtri(np.clip([first, *rest], 1e-9, 1 - 1e-9))
     roots = batched.cholesky(mixture.covariances)
     residuals = mixture.means[chosen].T + np.einsum("nab,bn->an", roots[chosen], normals)
     scales = true_values.spread.scales(block.regressors[:, positions])
@@ -113,28 +125,31 @@ def _draw(true_values: TrueValues, block: Block, count: int) -> tuple[Array, Arr
 
 
 def _waves(values: Array) -> Array:
-    first = np.exp(1j * _FREQUENCIES[0] * values)
-    return np.cumprod(np.broadcast_to(first, (len(_FREQUENCIES), len(values))), axis=0)
+    """The cosines, then the sines. Single precision is many times faster, and ample."""
+    angles = np.multiply.outer(_FREQUENCIES, values, dtype=np.float32)
+    return np.concatenate([np.cos(angles), np.sin(angles)])
 
 
-def _moves(true_values: TrueValues, drawn: Block, x: Array, direction: Array, size: float) -> Array:
-    """Independent moves of d at the draws, of one SD each: (moves, draws)."""
+def _spread(
+    true_values: TrueValues, drawn: Block, x: Array, direction: Array, size: float, biases: Array
+) -> Array:
+    """What independent moves of d, of one SD each, do to sums of these values at the draws."""
     scales = np.broadcast_to(true_values.spread.scales(drawn.regressors), x.shape)
     centres = true_values.slopes @ drawn.regressors
     along = direction[:, None] / scales
     along = along / np.std(batched.dot(along, x - centres))
-    waves = _waves(batched.dot(along, x - centres))
+    by_wave = biases.astype(np.float32) @ _waves(batched.dot(along, x - centres)).T
     spectrum = (1 + (_LENGTH * _FREQUENCIES) ** 2) ** (-_DECAY / 2)
     sds = np.tile(_AMPLITUDE * np.sqrt(spectrum / spectrum.sum()), 2)[:, None]
 
     # A reading's score for each wave is that wave's mean given the reading.
-    some, seen = drawn[:_READINGS], np.zeros((len(_FREQUENCIES), _READINGS), complex)
+    some, seen = drawn[:_READINGS], np.zeros((len(sds), _READINGS))
     along, centres = along[:, :_READINGS], centres[:, :_READINGS]
     for chance, posterior in zip(*true_values.weighted_posteriors(some), strict=True):
         mean = batched.dot(along, posterior.mean - centres)
         variance = batched.dot(along, batched.apply(posterior.covariance, along))
-        seen += _waves(mean) * (chance * np.exp(-0.5 * _FREQUENCIES[:, None] ** 2 * variance))
-    information = size / _ALLOWED**2 * np.cov(sds * np.vstack([seen.real, seen.imag]))
+        damping = np.exp(-0.5 * np.tile(_FREQUENCIES, 2)[:, None] ** 2 * variance)
+        seen += _waves(mean) * (chance * damping)
+    information = size / _ALLOWED**2 * np.cov(sds * seen)
     values, axes = np.linalg.eigh(information)
-    waves -= waves.mean(axis=1, keepdims=True)
-    return (axes / np.sqrt(1 + np.abs(values))).T @ (sds * np.vstack([waves.real, waves.imag]))
+    return by_wave @ (sds * axes / np.sqrt(1 + np.abs(values)))

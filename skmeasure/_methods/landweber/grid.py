@@ -7,10 +7,9 @@ acts as an exact column.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import Components
-from ..._numerics.lattice import ORDER, Axis, Stencil, chebyshev_stencil, readers
+from ..._numerics.lattice import ORDER, Axis, chebyshev_stencil
 from .operators import Operators, operations
 from .working_model import WorkingModel
 
@@ -33,11 +32,15 @@ _STEP, _COARSE_STEP, _STEP_AT_JUMP = 0.5, 0.6, 0.3
 _LEAST_STEP, _LEAST_AT_JUMP, _GROWTH = 0.1, 0.004, 0.1
 #: The index's step in logits, without an error and with one.
 _EXACT_INDEX_STEP, _INDEX_STEP = 0.6, 0.4
+#: How many times those steps do for a root that only shows the way.
+_ROUGH = 1.5
 #: Scores are smooth over this step in the logarithm of an error variance plus a floor.
 VARIANCE_STEP, VARIANCE_FLOOR = 0.7, 0.02
 #: The steps resolve every component of an error that is more likely than this.
 _RARE = 0.05
-_LEAST_VARIANCE = 1e-8
+_LEAST_VARIANCE, _BULK_ROWS = 1e-8, 50_000
+#: Far less than a difference moves anything, and far more than rounding does.
+UNMOVED = 1e-12
 
 
 def variance_stencil(variances: Array) -> tuple[Array, Array]:
@@ -49,7 +52,7 @@ def variance_stencil(variances: Array) -> tuple[Array, Array]:
 class Index:
     """The index of each row, at some coefficients."""
 
-    #: The index is level + slopes × the noisy variables: (rows,) and (variables, rows).
+    #: The index is level + slopes × the noisy variables: (rows or 1,) and (variables, rows or 1).
     level: Array
     slopes: Array
     variances: Array
@@ -57,7 +60,9 @@ class Index:
     covariances: Array
 
     def at(self, x: Array, rows: Array | slice = slice(None)) -> Array:
-        return self.level[rows] + batched.dot(self.slopes[:, rows], x)
+        if not self.slopes.any():
+            return np.broadcast_to(batched.columns(self.level[None], rows)[0], x.shape[1])
+        return self.level[rows] + batched.dot(batched.columns(self.slopes, rows), x)
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ class Tables:
 
     index: Index
     axes: list[Axis]
+    #: All the numbers that the tables depend on, beside the working density.
+    key: tuple[float, ...]
     #: That of the index's error, and how much of each row's score comes from these tables.
     variance: float
     weights: Array
@@ -97,6 +104,7 @@ class Grid:
             model.laws[j].of_mean(np.asarray(block.counts)[j, 0]) if j in model.laws else NORMAL
             for j in range(size)
         ]
+        self._coarseness = _ROUGH if model.is_rough else 1.0
         values = self.to_axes @ block.readings[:size]
         self.axes = [self._axis(j, values[j]) for j in range(size)]
 
@@ -105,9 +113,13 @@ class Grid:
         # Where errors are correlated, a jump runs askew to all but the first axis.
         jumps = jumps if np.count_nonzero(self.to_axes[j]) == 1 else jumps[:0]
         # A long tail inflates the SD, which is 1, beyond the width of the bulk.
-        bulk = float(np.clip(np.ptp(np.quantile(values, [0.1, 0.9])), 0.3, 1))
+        bulk = float(
+            np.clip(
+                np.ptp(np.quantile(values[:: 1 + len(values) // _BULK_ROWS], [0.1, 0.9])), 0.3, 1
+            )
+        )
         usual = _STEP if sum(self.noisy) == 1 else _COARSE_STEP
-        usual /= self.model.fineness or self.model.family.steepness**0.5
+        usual *= self._coarseness / (self.model.fineness or self.model.family.steepness**0.5)
 
         law = self.laws[j]
 
@@ -146,34 +158,37 @@ class Grid:
         return np.delete(basis.expected(x), held, axis=0).reshape(-1, *shape)
 
     def index(self, eta: Eta) -> Index:
-        slopes = eta.linear[1 + self.size :]
+        slopes = eta.slopes[self.size :]
         covariances = batched.apply(self.own_error, slopes) if len(slopes) else slopes
         variances = np.einsum("an,an->n", slopes, covariances)
-        return Index(
-            eta.linear[0], np.vstack([-self.pull.T @ slopes, slopes]), variances, covariances
-        )
+        return Index(eta.level, np.vstack([-self.pull.T @ slopes, slopes]), variances, covariances)
 
     @property
     def _slides(self) -> bool:
         """Whether an exact index needs no axis, as it can be taken off the outcome."""
         return self.model.family.is_location and not self.noisy_index
 
-    def _outcomes(self, index: Index) -> Array:
+    def _values(self, index: Index) -> Array:
+        """At the readings: one, if the rows share it."""
+        return index.at(self.block.readings) if index.slopes.any() else index.level
+
+    def outcomes(self, index: Index) -> Array:
         """The rows' y, as the tables take it."""
-        if self._slides and np.ptp(values := index.at(self.block.readings)):
+        if self._slides and np.ptp(values := self._values(index)):
             return self.block.y - (values - values[0])
         return np.asarray(self.block.y)
 
     def _index_axes(self, index: Index) -> Iterator[tuple[Axis, float, Array]]:
         """For each tabulated variance of the index: an axis, that, and the rows' weights."""
-        values, steepness = index.at(self.block.readings), self.model.family.steepness
+        values, steepness = self._values(index), self.model.family.steepness
         # A peak needs fewer nodes to interpolate it than to integrate over it.
         steepness = steepness if self.model.fineness is None else max(1.0, steepness / 2)
+        steepness /= self._coarseness
         if not self.noisy_index:
             step = _EXACT_INDEX_STEP / steepness
             axis, flat = Axis(values[:1], *np.ones((2, 1))), self._slides or not np.ptp(values)
             axis = axis if flat else Axis.even(values, (ORDER / 2 - 1) * step, step)
-            yield axis, 0.0, np.broadcast_to(1.0, len(values))
+            yield axis, 0.0, np.ones(1)
             return
         step = _INDEX_STEP / steepness
         values = _widened(values, float(np.linalg.norm(index.slopes.mean(axis=1))))
@@ -187,7 +202,7 @@ class Grid:
         functions = len(self.model.basis) - self.model.basis.n_noisy + self.size + self.noisy_index
         functions += self.model.has_dispersion
         index = self.index(eta)
-        count = len(self.model.family.support(self._outcomes(index)).axis)
+        count = len(self.model.family.support(self.outcomes(index)).axis)
         for axis, _, _ in self._index_axes(index) if any(self.noisy) else ():
             shape = [len(axis), *map(len, self.axes)]
             series, squaring = operations([count, *shape], self.noisy, functions, theta, t)
@@ -199,30 +214,46 @@ class Grid:
             memory = max(memory, 8.0 * count * math.prod(shape) * width, 8.0 * max(shape) ** 2)
         return work, memory
 
-    def tables(self, eta: Eta, theta: float, ts: Sequence[int]) -> Iterator[Tables]:
-        """One for each variance of the index."""
+    def tables(
+        self, eta: Eta, theta: float, ts: Sequence[int], like: Sequence[Tables] = ()
+    ) -> Iterator[Tables]:
+        """One for each variance of the index.
+
+        ``like`` are those of nearly this η. They lend their working density, and whatever else has
+        not moved.
+        """
         family, index, size = self.model.family, self.index(eta), self.size
-        support = family.support(self._outcomes(index))
+        support = family.support(self.outcomes(index))
         family = family.at(eta.log_dispersion) if self.model.has_dispersion else family
-        slopes = eta.linear[1 : 1 + size, 0] - index.slopes[:size, 0]
-        curve = np.tensordot(np.concatenate([[0], slopes, eta.higher[:, 0]]), self._functions, 1)
+        slopes = eta.slopes[:size, 0] - index.slopes[:size, 0]
+        coefficients = np.concatenate([[0], slopes, eta.higher[:, 0]])
+        shape = (*coefficients.tolist(), eta.log_dispersion)
+        curve = (self._functions.T @ coefficients).T
         for axis, variance, weights in self._index_axes(index):
-            axes, along = [axis, *self.axes], _along(axis, size)
+            gaps = [abs(each.variance - variance) for each in like]
+            near = like[gaps.index(min(gaps))] if like else None
+            axis = near.axes[0] if near and len(axis) > 1 else axis
+            key = (*shape, variance, axis.nodes[0])
+            if near and all(abs(a - b) < UNMOVED for a, b in zip(key, near.key, strict=True)):
+                yield replace(near, index=index, weights=weights)
+                continue
+            axes, along = [axis, *self.axes], along_index(axis, size)
             level = np.clip(along + curve, *support.limits)
             chances, score = family.tabulated(support.axis, level)
             full = self._functions[:, None, None] * score
             if self.model.has_dispersion:
-                outcomes = _along(support.axis, 1 + size)
+                outcomes = along_index(support.axis, 1 + size)
                 full = np.concatenate([full, family.dispersion_scores(outcomes, level)])
             if self.noisy_index:
                 full, error = np.concatenate([full, [along * score]]), axis.normal(variance)
-                operators = Operators(chances, [error, *self._errors], self._density(axes, index))
+                density = near.operators.density if near else self._density(axes, index)
+                operators = Operators(chances, [error, *self._errors], density)
             else:
                 operators = Operators(chances, [None, *self._errors], self._fixed_density)
             scores = np.array(operators.scores(full, theta, ts))
             if self.noisy_index:
                 scores[:, -1] = (scores[:, -1] - along * scores[:, 0]) / variance
-            yield Tables(index, axes, variance, weights, operators, support.axis, scores)
+            yield Tables(index, axes, key, variance, weights, operators, support.axis, scores)
 
     @cached_property
     def _fixed_density(self) -> Array:
@@ -235,7 +266,7 @@ class Grid:
         to_axes = np.pad(self.to_axes, ((0, 0), (0, len(means) - self.size)))
         centres, weights = to_axes @ means, weights / weights.sum()
         if index:
-            to_axes = np.vstack([index.slopes @ weights, to_axes])
+            to_axes = np.vstack([np.broadcast_to(index.slopes, means.shape) @ weights, to_axes])
             centres = np.vstack([index.at(means), centres])
         offsets = centres - (centre := centres @ weights)[:, None]
         covariances = to_axes @ own.covariances @ to_axes.T + (offsets * weights) @ offsets.T
@@ -249,85 +280,8 @@ class Grid:
             * masses
         )
 
-    @cached_property
-    def _stencils(self) -> list[Stencil]:
-        """Of the rows' outcomes, and of their readings on all axes but the index."""
-        y, places = np.asarray(self.block.y), self.to_axes @ self.block.readings[: self.size]
-        outcomes = self.model.family.support(y).axis.at(y)
-        return [outcomes, *(a.stencil(each) for a, each in zip(self.axes, places, strict=True))]
 
-    @cached_property
-    def _fixed_readers(self) -> list[Any]:
-        return list(readers(self._stencils))
-
-    def at_rows(self, tables: Tables) -> Array:
-        """The tables' part of M, for each t, basis function and row."""
-        readings, axis = self.block.readings, tables.axes[0]
-        if len(axis) == self.size == 1 and self._outcomes(tables.index) is self.block.y:
-            own: Iterable[Any] = self._fixed_readers
-        else:
-            (outcomes, *rest), y = self._stencils, self._outcomes(tables.index)
-            outcomes = outcomes if y is self.block.y else tables.outcomes.at(y)
-            own = readers([outcomes, axis.stencil(tables.index.at(readings)), *rest])
-        return self._read(tables, tables.scores, own, slice(None), readings)
-
-    def bias(self, tables: Tables, rows: Array, x: Array, eta: Array) -> Array:
-        """Their part of E[M | X] for some rows, at these true values and their η."""
-        smooth, along = tables.operators.given_truth, _along(tables.axes[0], self.size)
-        means = smooth(tables.scores)
-        if self.noisy_index:
-            # The reading that was taken off must be the true value now.
-            moved = smooth(along * tables.scores[:, 0]) - along * means[:, 0]
-            means[:, -1] += moved / tables.variance
-        # Near an axis's end the error is cut short, and nothing is known.
-        axes = zip(self.axes, self.laws, self.error_sds, strict=True)
-        inside = [axis.inside(law.reach * sd(axis.nodes)) for axis, law, sd in axes]
-        inside.insert(0, tables.axes[0].inside(tables.variance**0.5))
-        means *= math.prod(np.ix_(*(1.0 * each for each in inside)))
-        places = np.vstack([tables.index.at(x, rows), self.to_axes @ x[: self.size]])
-        stencils = [axis.stencil(each) for axis, each in zip(tables.axes, places, strict=True)]
-        if len(tables.outcomes) > 2:
-            # Summing over many outcomes first is far cheaper, though less exact beside a jump.
-            means, chances = (
-                (means * tables.operators.chances).sum(2, keepdims=True),
-                np.ones((1, len(rows))),
-            )
-        else:
-            chances = self.model.family.tabulated(tables.outcomes, eta)[0]
-        outcomes = Stencil(np.zeros(len(rows), np.intp), chances, len(chances))
-        return self._read(tables, means, readers([outcomes, *stencils]), rows, x)
-
-    def _read(
-        self, tables: Tables, table: Array, matrices: Iterable[Any], rows: Array | slice, x: Array
-    ) -> Array:
-        """Interpolate, and share the index's score out among the variables that it holds."""
-        size, flat = self.size, table.reshape(math.prod(table.shape[:2]), -1).T.copy()
-        values = np.hstack([(matrix @ flat).T for matrix in matrices])
-        values = values.reshape(*table.shape[:2], -1)
-        if size == len(x):
-            return values
-        constant, own = values[:, :1], values[:, 1 : 1 + size]
-        held = x[size:] * constant + self.pull @ (own - x[:size] * constant)
-        if self.noisy_index:
-            values, held = values[:, :-1], held + tables.index.covariances[:, rows] * values[:, -1:]
-        values = np.concatenate([values[:, : 1 + size], held, values[:, 1 + size :]], axis=1)
-        return values * tables.weights[rows]
-
-    def scores(self, eta: Eta, theta: float, ts: Sequence[int]) -> Array:
-        """M for each t, basis function and row."""
-        if any(self.noisy):
-            return reduce(np.add, map(self.at_rows, self.tables(eta, theta, ts)))
-        functions = eta.basis.expected(self.block.readings)
-        family, value, y = (
-            self.model.family.at(eta.log_dispersion),
-            eta.of(functions),
-            np.asarray(self.block.y),
-        )
-        further = family.dispersion_scores(y, value) if self.model.has_dispersion else []
-        return np.array([[*(functions * family.row_scores(y, value)), *further]] * len(ts))
-
-
-def _along(index: Axis, size: int) -> Array:
+def along_index(index: Axis, size: int) -> Array:
     return index.nodes.reshape(-1, *[1] * size)
 
 

@@ -4,9 +4,8 @@ A row whose error variance, or whose coefficient of a curve, is not one of a few
 between grids. It appears in each, with that grid's values and with its weight split.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -16,8 +15,10 @@ from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.lattice import chebyshev_stencil
-from ..._solve.equation import Equation, OutOfRegion, linearised
-from .grid import Grid, variance_stencil
+from ..._solve.equation import Equation, OutOfRegion
+from ..._solve.jacobian import linearised
+from .grid import Grid, Tables, variance_stencil
+from .part import Part
 from .working_model import WorkingModel
 
 MAX_AXES, MAX_GRIDS = 3, 1000
@@ -57,8 +58,7 @@ class Share:
 @dataclass(frozen=True)
 class Grids:
     problem: Problem
-    shares: list[Share]
-    grids: list[Grid]
+    parts: list[Part]
 
     @classmethod
     def of(cls, working: WorkingModel, size: int, problem: Problem) -> "Grids":
@@ -66,7 +66,7 @@ class Grids:
         model, shares = problem.model, list[Share]()
         if (n_axes := min(size + 1, model.basis.n_noisy)) > MAX_AXES:
             raise GridTooLarge.since(f"the noisy columns need {n_axes} axes")
-        whole = Share(np.arange(len(problem)), np.ones(len(problem)), problem.merged())
+        whole = Share(np.arange(len(problem)), np.broadcast_to(1.0, len(problem)), problem.merged())
         counts = [np.asarray(whole.block.counts)[j] for j in model.laws]
         for alike in _alike(whole, np.vstack([working.labels(whole.block, size), *counts])):
             for one_error in _by_error(alike, size):
@@ -74,15 +74,22 @@ class Grids:
                     shares.append(share)
                     if len(shares) > MAX_GRIDS:
                         raise GridTooLarge.since("the rows differ in too many ways")
-        return cls(problem, shares, [Grid(model, working, size, s.block) for s in shares])
+        parts = (
+            Part(Grid(model, working, size, s.block), s.positions, s.fractions) for s in shares
+        )
+        return cls(problem, list(parts))
 
-    def etas(self, coef: Array) -> Iterator[tuple[Share, Grid, Eta]]:
-        for share, grid in zip(self.shares, self.grids, strict=True):
-            yield share, grid, self.problem.model.eta(coef, share.block)
+    def etas(self, coef: Array) -> Iterator[tuple[Part, Eta]]:
+        """Rows that are alike have one η."""
+        for part in self.parts:
+            yield (
+                part,
+                self.problem.model.eta(coef, part.whole if part.is_alike else part.block),
+            )
 
     def load(self, coef: Array, theta: float, t: int) -> float:
         """The fraction of the limits that a pass needs."""
-        work, memory = np.array([g.cost(eta, theta, t) for _, g, eta in self.etas(coef)]).T
+        work, memory = np.array([p.grid.cost(eta, theta, t) for p, eta in self.etas(coef)]).T
         return float(work.sum() / MAX_OPERATIONS if memory.max() <= MAX_TABLE_BYTES else np.inf)
 
 
@@ -91,29 +98,57 @@ class GridEquation(Equation):
         self.problem, self.blocks = grids.problem, list(grids.problem.groups)
         self.grids, self.theta, self.t = grids, theta, t
 
-    def _scores(self, grid: Grid, eta: Eta, block: Block) -> Array:
-        # A wild step of the search could ask for any length of the index's axis.
-        if grid.noisy_index and grid.cost(eta, self.theta, self.t)[0] > 4 * MAX_OPERATIONS:
-            raise OutOfRegion
-        return grid.scores(eta, self.theta, [self.t])[0]
+    def _etas(self, coef: Array) -> Iterator[tuple[Part, Eta]]:
+        for part, eta in self.grids.etas(coef):
+            # A wild step of the search could ask for any length of the index's axis.
+            grid = part.grid
+            if grid.noisy_index and grid.cost(eta, self.theta, self.t)[0] > 4 * MAX_OPERATIONS:
+                raise OutOfRegion
+            yield part, eta
+
+    def _tables(self, part: Part, eta: Eta, like: Sequence[Tables] = ()) -> Tables:
+        """Of rows that are alike."""
+        return next(part.grid.tables(eta, self.theta, [self.t], like))
 
     def value(self, coef: Array) -> Array:
         total, model = -self.problem.penalty * coef, self.problem.model
-        for share, grid, eta in self.grids.etas(coef):
-            scores = model.per_term(self._scores(grid, eta, share.block), share.block.factors)
-            total += scores @ (share.fractions * share.block.weights)
+        for part, eta in self._etas(coef):
+            if part.is_alike:
+                total += model.sums(
+                    part.total(self._tables(part, eta)), part.whole.factors, part.whole.weights
+                )
+            else:
+                total += model.sums(
+                    part.scores(eta, self.theta, [self.t])[0], part.block.factors, part.weights
+                )
         return total
 
     def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
-        problem = self.problem
-        rows = -np.outer(problem.penalty * coef, problem.weights)
-        jacobian = -np.diag(problem.penalty)
-        for share, grid in zip(self.grids.shares, self.grids.grids, strict=True):
-            block = replace(share.block, weights=share.fractions * share.block.weights)
-            own, slope = linearised(problem.model, partial(self._scores, grid), coef, block)
-            rows[:, share.positions] += own
-            jacobian += slope
+        problem, parts = self.problem, self.grids.parts
+        pairs = (self._linearised(part, eta, coef) for part, eta in self._etas(coef))
+        if len(parts) == 1:
+            rows, jacobian = next(pairs)
+        else:
+            rows, jacobian = np.zeros((len(coef), len(problem))), np.zeros((len(coef),) * 2)
+            for part, (own, slope) in zip(parts, pairs, strict=True):
+                rows[:, part.positions] += own
+                jacobian += slope
+        if problem.penalty.any():
+            rows -= np.outer(problem.penalty * coef, problem.weights)
+            jacobian -= np.diag(problem.penalty)
         return rows.sum(axis=1), jacobian, [part.T for part in problem.by_group(rows.T)]
+
+    def _linearised(self, part: Part, eta: Eta, coef: Array) -> tuple[Array, Array]:
+        model = self.problem.model
+        if not part.is_alike:
+            block = replace(part.block, weights=part.weights)
+            return linearised(model, part.near(eta, self.theta, self.t), coef, block)
+        base = self._tables(part, eta)
+        _, slope = linearised(
+            model, lambda moved, _: part.total(self._tables(part, moved, [base])), coef, part.whole
+        )
+        rows = model.per_term(part.at_rows(base)[0], part.whole.factors)
+        return np.multiply(rows, part.weights, out=rows), slope
 
 
 def _alike(share: Share, labels: Array) -> Iterator[Share]:

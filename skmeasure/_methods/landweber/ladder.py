@@ -68,7 +68,7 @@ class Ladder:
 
     def solve(self, t: int | None, start: Start, control: Control, budget: float = 1.0) -> OnGrid:
         if not self.affordable(start.coef, [LADDER[2] if t is None else t], budget):
-            raise GridTooLarge.since(f"the rows need {len(self.grids.grids):,} grids of that size")
+            raise GridTooLarge.since(f"the rows need {len(self.grids.parts):,} grids of that size")
         finder, root, judged = RootFinder(start, control), None, None
         if t is None:
             t, root, judged = self._climb(RootFinder(start, replace(control, tol=1e-3)), budget)

@@ -13,6 +13,9 @@ from numpy.polynomial import chebyshev
 
 from ..._numerics.batched import Array
 
+#: The operations that take as long as NumPy's calls in one term of the series.
+_OVERHEAD = 4e5
+
 
 @cache
 def _series(theta: float, t: int) -> Array:
@@ -90,6 +93,7 @@ class Operators:
         """M = A (I − θ A*A)^(t + 1) S* at each t, which must rise."""
         noisy = [error is not None for error in self.errors]
         series, squaring = operations(self.chances.shape, noisy, len(full_scores), theta, ts[-1])
+        series += _OVERHEAD * _degree(theta, ts[-1])
         iterate = self._by_series if series < squaring else self._by_squaring
         alphas = iterate(self._round_trip(full_scores), theta, ts)
         return [self.given_data(full_scores - alpha) for alpha in alphas]
@@ -120,7 +124,9 @@ class Operators:
         for bit in range((ts[-1] + 1).bit_length()):
             if bit:
                 total = total + power @ total
-                power = power @ power
+                # The last square is of no use where every t + 1 is a power of two.
+                if any((t + 1) >> bit > ((t + 1).bit_count() == 1) for t in ts):
+                    power = power @ power
             for j, (t, alpha) in enumerate(zip(ts, alphas, strict=True)):
                 if (t + 1) >> bit & 1:
                     alphas[j] = total if alpha is None else total + power @ alpha

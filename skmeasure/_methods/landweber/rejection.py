@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._model.binomial import Symmetric
-from ..._numerics.batched import Array, dot
+from ..._numerics.batched import Array, columns, dot
 
 _BORROWED_TRIES, _DOUBLINGS = 2, 11
 #: A margin at which the tangent is flat, which is plain rejection.
@@ -40,15 +40,8 @@ class Envelope:
         return cls(link, level, slope, bend, touch, link.log_cdf_slope(touch))
 
     def __getitem__(self, lanes: Array) -> "Envelope":
-        bend = self.bend if self.bend.shape[1] == 1 else self.bend[:, lanes]
-        parts = (
-            self.level[lanes],
-            self.slope[:, lanes],
-            bend,
-            self.touch[lanes],
-            self.tangent[lanes],
-        )
-        return Envelope(self.link, *parts)
+        margin = self.level[lanes], columns(self.slope, lanes), columns(self.bend, lanes)
+        return Envelope(self.link, *margin, self.touch[lanes], self.tangent[lanes])
 
     def propose(self, normals: Array) -> Array:
         variance = 1 / (1 - self.tangent * self.bend)
