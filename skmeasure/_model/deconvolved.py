@@ -108,8 +108,8 @@ def _em_step(problem: Problem, true_values: TrueValues, block: Block, floor: Arr
         loadings = batched.cholesky(x.covariance)[:, :, : model.basis.n_curved].transpose(1, 2, 0)
         moments = WeightedMoments.of(proposal.mass(nodes, x.mean, loadings), nodes, loadings)
         shift = moments.shift[classical] / moments.total
-        variance = moments.excess_covariance(classical) / moments.total - shift[:, None] * shift
-        variance += x.covariance[:, classical[:, None], classical].T
+        variance = sum((a[:, None] * b for a, b in moments.narrowing()), x.covariance.T)
+        variance = variance[classical[:, None], classical]
         logs.append(x.log_density + np.log(moments.total))
         firsts.append(((x.mean - centres)[classical] + shift) / scales)
         seconds.append(variance / (scales[:, None] * scales) + firsts[-1][:, None] * firsts[-1])

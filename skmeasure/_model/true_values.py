@@ -1,7 +1,7 @@
 """The law of the true values given the exact columns: a regression with scaled, mixed errors."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -70,7 +70,7 @@ class TrueValues:
             covariance = covariance * batched.outer(scales)
             total = covariance + block.error
             precision = batched.inverse(total)
-            offset = residuals - mean[:, None] * scales
+            offset = residuals - np.atleast_2d(mean.T).T * scales
             scaled = batched.apply(precision, offset)
             level = np.log(proportion) - 0.5 * batched.log_determinant(total)
             yield Posterior(
@@ -78,6 +78,15 @@ class TrueValues:
                 block.readings - batched.apply(block.error, scaled),
                 block.error @ precision @ covariance + np.diag(self.berkson),
             )
+
+    def tiled(self, rows: int) -> "TrueValues":
+        """As one component, for a block that has so many rows once for each of these."""
+        proportions, means, covariances = (
+            np.repeat(a, rows, axis=0) for a in vars(self.components).values()
+        )
+        return replace(
+            self, components=Components(proportions[None], means.T[None], covariances[None])
+        )
 
     def weighted_posteriors(self, block: Block) -> tuple[Array, list[Posterior]]:
         """Each component's probability given the readings, and its posterior."""

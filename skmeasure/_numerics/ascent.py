@@ -60,7 +60,8 @@ def ascend(
             status = Status.CONVERGED if distance < _NEAR_TOP else Status.IMPRECISE
             return point, inverse, status, iteration
         if (curvature := change @ step) > 0:
-            mix = np.eye(len(point)) - np.outer(step, change) / curvature
-            inverse = mix @ inverse @ mix.T + np.outer(step, step) / curvature
+            moved = inverse @ change / curvature
+            half = np.outer(step, step * (1 + change @ moved) / (2 * curvature) - moved)
+            inverse = inverse + half + half.T
         point, value, gradient = point + step, new_value, new_gradient
     return point, inverse, Status.MAX_ITER, max_iter

@@ -89,8 +89,11 @@ class NormalIntegral:
         result = self.moments(values).times_basis(self.basis, self.centre, covariance)
         if self.curves is None:
             return result
-        weighed = self._weighed(values) * self.nodes.weights[:, None]
-        return np.vstack([result, np.einsum("cmn,mn->cn", self.curves, weighed)])
+        return np.vstack([result, np.einsum("cmn,mn->cn", self.curves, self.weights(values))])
+
+    def weights(self, values: Array) -> Array:
+        """Each node's part in E[f]."""
+        return self._weighed(values) * self.nodes.weights[:, None]
 
     def _weighed(self, values: Array) -> Array:
         return values if self.mass is None else values * self.mass
@@ -101,15 +104,25 @@ class WeightedMoments:
     """How a weight f(ξ) moves the first two moments of X = centre + loadings ξ + remainder."""
 
     total: Array
-    #: E[f (X − centre)].
-    shift: Array
+    #: E[f ξ] and E[f (ξξᵀ − I)].
+    _first: Array
     _excess: Array
     _loadings: Array
 
     @classmethod
     def of(cls, values: Array, nodes: Nodes, loadings: Array) -> "WeightedMoments":
-        total, first, excess = nodes.moments(values)
-        return cls(total, np.einsum("adn,dn->an", loadings, first), excess, loadings)
+        return cls(*nodes.moments(values), loadings)
+
+    @cached_property
+    def shift(self) -> Array:
+        """E[f (X − centre)]."""
+        return batched.apply(self._loadings.transpose(2, 0, 1), self._first)
+
+    def narrowing(self) -> list[tuple[Array, Array]]:
+        """Pairs of vectors, whose products sum to what f, as a density, adds to X's covariance."""
+        mean, stack = self._first / self.total, self._loadings.transpose(2, 0, 1)
+        change = self._excess / self.total - mean[:, None] * mean
+        return [(batched.apply(stack, own), self._loadings[:, j]) for j, own in enumerate(change)]
 
     def excess_covariance(self, variables: Array) -> Array:
         """E[f ((X − centre)(X − centre)ᵀ − covariance)] for some variables."""

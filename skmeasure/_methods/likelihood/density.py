@@ -3,24 +3,26 @@
 In the shapes, k counts the classical variables, c the components and n the rows of a block.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import cycle
+from functools import cached_property, reduce
+from itertools import accumulate, cycle
 
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.family import Family
 from ..._model.prediction import posterior_integrals
 from ..._model.problem import Problem
 from ..._model.spread import Spread
-from ..._model.true_values import Posterior, TrueValues
+from ..._model.true_values import TrueValues
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import Components
 from ..._numerics.multinomial import log_chances, log_total
-from ..._numerics.normal_integral import NormalIntegral
 from ..._numerics.quadrature import FixedRule
+from .part import Given, Part, Sums
+
+_TILED_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -42,25 +44,15 @@ class Parameters:
     def flat(self) -> Array:
         return np.concatenate([part.ravel() for part in vars(self).values()])
 
+    def of_components(self) -> Array:
+        """Shape (c, parameters of one): where each component's own are in ``flat``."""
+        places = self.like(np.arange(len(self.flat())))
+        return np.hstack([places.means, places.roots])
+
     def like(self, flat: Array) -> "Parameters":
         parts = vars(self).values()
-        pieces = np.split(flat, np.cumsum([part.size for part in parts])[:-1])
-        return Parameters(*(p.reshape(part.shape) for p, part in zip(pieces, parts, strict=True)))
-
-
-@dataclass(frozen=True)
-class _Component:
-    """The log-likelihood of the rows with one component, and its gradients."""
-
-    log_likelihood: Array
-    #: Shape (basis functions, n).
-    by_function: Array
-    #: Shape (k, n).
-    by_mean: Array
-    #: Shape (entries of the lower triangle, n).
-    by_root: Array
-    #: Shape (k, n).
-    by_log_scale: Array
+        pairs = zip(parts, accumulate(part.size for part in parts), strict=True)
+        return Parameters(*(flat[end - part.size : end].reshape(part.shape) for part, end in pairs))
 
 
 @dataclass(frozen=True)
@@ -101,116 +93,101 @@ class Density:
         spread = Spread(first.used, parameters.spread, first.offsets[classical])
         return TrueValues.of(self.problem, slopes, mixture, spread)
 
+    def _weighed(
+        self, parameters: Parameters, true_values: TrueValues, block: Block, logs: Array | None
+    ) -> tuple[Array, Array, list[tuple[Part, slice, Array]]]:
+        """The rows' log-likelihoods, and the weighted shares of those that their terms have.
+
+        The shares come whole, with the shape (states, the error's components, c, n), and by part,
+        with its components.
+        """
+        versions, size = block.at_states() if block.states else [block], len(parameters.means)
+        parts = [part for each in versions for part in self._parts(parameters, true_values, each)]
+        joint = np.concatenate([part.logs for part in parts]).reshape(
+            len(versions), -1, size, len(block)
+        )
+        if states := block.states:
+            prior = log_chances(parameters.prevalence, states.exact)  # (levels, n)
+            joint += (states.log_chances + prior[:, None]).reshape(-1, 1, 1, len(block))
+        logs = log_total(joint.reshape(-1, len(block))) if logs is None else logs
+        shares, width = np.exp(joint - logs) * block.weights, len(parts[0].logs)
+        members = cycle(slice(start, start + width) for start in range(0, size, width))
+        return (
+            logs,
+            shares,
+            list(zip(parts, members, shares.reshape(len(parts), width, -1), strict=False)),
+        )
+
     def rows(
-        self, parameters: Parameters, true_values: TrueValues, block: Block
+        self,
+        parameters: Parameters,
+        true_values: TrueValues,
+        block: Block,
+        sums: type[Sums],
+        logs: Array | None = None,
     ) -> tuple[Array, Array]:
-        """Each row's log-likelihood and its gradient, in the order of ``Parameters.flat``.
+        """Each row's log-likelihood, and weighted gradients in the order of ``Parameters.flat``.
 
         The gradient is the complete data's, averaged over X given the row (Fisher's identity).
+        With ``logs``, it is that of the likelihood itself, over their exponential.
         """
-        if not (states := block.states):
-            return self._given_state(parameters, true_values, block)
-        pairs = [self._given_state(parameters, true_values, each) for each in block.at_states()]
-        prior = log_chances(parameters.prevalence, states.exact)  # (levels, n)
-        joint = np.reshape([logs for logs, _ in pairs], states.log_chances.shape)
-        joint += states.log_chances + prior[:, None]
-        total = log_total(joint.reshape(len(pairs), -1))
-        shares = np.exp(joint - total)
-        each = zip(shares.reshape(len(pairs), -1), pairs, strict=True)
-        gradient = sum(share * scores for share, (_, scores) in each)
-        by_prevalence = (shares.sum(axis=1) - np.exp(prior))[1:, None] * states.exact
-        return total, np.vstack([gradient, by_prevalence.reshape(-1, len(block))])
-
-    def _given_state(
-        self, parameters: Parameters, true_values: TrueValues, block: Block
-    ) -> tuple[Array, Array]:
-        model, mixture = self.problem.model, true_values.components
-        eta = model.eta(parameters.coef, block)
-        family = model.family.at(eta.log_dispersion)
-        spread, classical = true_values.spread, model.classical
-        fitted = (block.readings - true_values.residuals(block))[classical]
-        scales = spread.scales(block.regressors)[classical]
-        components = [
-            self._component(family, block, *given_readings, fitted, scales, mean, root)
-            for given_readings, (mean, root) in zip(
-                posterior_integrals(model, true_values, eta, block, self.rule),
-                cycle(zip(parameters.means, self._roots(parameters), strict=True)),
+        logs, shares, parts = self._weighed(parameters, true_values, block, logs)
+        roots, precisions = self._precisions(parameters)
+        whole, by_component = sums(np.ones((1, len(block)))), shares.sum(axis=(0, 1))
+        total, prevalence = by_component.sum(axis=0), np.zeros(0)
+        logits = whole.of((by_component - true_values.components.proportions[:, None] * total)[1:])
+        means, by_root = (
+            np.zeros((*shape, logits.shape[-1])) for shape in (roots.shape[:2], roots.shape)
+        )
+        shared = []
+        for part, own, weights in parts:
+            shared.append(
+                part.shared_gradients(sums(weights), precisions[own], parameters.means[own])
             )
-        ]
-        logs = np.array([each.log_likelihood for each in components])
-        top = logs.max(axis=0)
-        responsibilities = np.exp(logs - top)  # (c, n)
-        total = responsibilities.sum(axis=0)
-        responsibilities /= total
-
-        def weighted(gradients: list[Array]) -> Array:
-            """Summed over the error's components."""
-            each = np.array(gradients) * responsibilities[:, None]
-            size = len(parameters.means)
-            return (
-                each
-                if len(each) == size
-                else each.reshape(len(each) // size, size, *each.shape[1:]).sum(axis=0)
-            )
-
-        by_function = weighted([each.by_function for each in components]).sum(axis=0)
-        by_means = weighted([each.by_mean for each in components])  # (c, k, n)
-        by_log_scale = weighted([each.by_log_scale for each in components]).sum(axis=0)
-        by_log_scale *= spread.is_free(block.regressors)[classical]
-        shares = responsibilities.reshape(-1, len(parameters.means), len(block)).sum(axis=0)
+            gradients = part.own_gradients(sums(weights), precisions[own], roots[own])
+            means[own] += gradients[0]
+            by_root[own] += gradients[1]
+        coef, slopes, spread = (reduce(np.add, each) for each in zip(*shared, strict=True))
+        if states := block.states:
+            prior = np.exp(log_chances(parameters.prevalence, states.exact))
+            by_level = shares.reshape(len(prior), -1, len(block)).sum(axis=1)
+            prevalence = whole.products((by_level - prior * total)[1:], states.exact)
         gradient = Parameters(
-            coef=model.per_term(by_function, block.factors),
-            slopes=(by_means.sum(axis=0) / scales)[:, None] * block.regressors[1:],
-            logits=(shares - mixture.proportions[:, None])[1:],
-            means=by_means,
-            roots=weighted([each.by_root for each in components]),
-            spread=by_log_scale[:, None] * spread.design(block.regressors),
-            prevalence=np.zeros(0),
+            coef, slopes, logits, means, by_root[:, self.triangle], spread, prevalence
         )
-        log_likelihood = top + np.log(total) - len(self.floor) / 2 * np.log(2 * np.pi)
-        return log_likelihood, gradient.flat().reshape(-1, len(block))
+        return logs, gradient.flat().reshape(-1, coef.shape[-1])
 
-    def _component(
-        self,
-        family: Family,
-        block: Block,
-        posterior: Posterior,
-        integral: NormalIntegral,
-        fitted: Array,
-        scales: Array,
-        mean: Array,
-        root: Array,
-    ) -> _Component:
-        """``posterior`` is X given the readings alone, where X = fitted + scales × (mean + d)."""
-        model, size = self.problem.model, len(root)
-        classical = model.classical
-        likelihood, slope = family.likelihood(block.y, eta := integral.eta())
-        given_y = integral.moments(likelihood)
-        per_likelihood = 1 / given_y.total
+    def own_curvatures(self, parameters: Parameters, block: Block) -> Array:
+        """For each component's own parameters, the likelihood's second derivatives over itself."""
+        roots, precisions = self._precisions(parameters)
+        count, size = parameters.of_components().shape
+        result = np.zeros((count, size, size))
+        for part, own, weights in self._weighed(
+            parameters, self.true_values(parameters), block, None
+        )[2]:
+            result[own] += part.own_curvatures(weights, precisions[own], roots[own])
+        return result
 
-        # With P the precision of d, the mean's score is P E[d], and the covariance's is
-        # ½ P (E[d dᵀ] − covariance) P. The readings move E[d] by offset, and then y by shift.
-        covariance = root @ root.T + self.floor
-        precision = np.linalg.inv(covariance)
-        offset = (posterior.mean[classical] - fitted) / scales - mean[:, None]
-        shift = given_y.shift[classical] * (per_likelihood / scales)
-        excess = given_y.excess_covariance(classical) * per_likelihood  # (k, k, n)
-        excess += posterior.covariance[:, classical[:, None], classical].T
-        excess /= scales[:, None] * scales
-        excess += offset[:, None] * (offset + shift) + shift[:, None] * offset
-        excess -= covariance[:, :, None]
-        # From the excess to the score of each entry of the root: (triangle, k, k).
-        to_root = np.einsum("ia,bj->ijab", precision, precision @ root)[self.triangle]
-        by_mean = batched.apply(precision[None], offset + shift)
-        by_function = integral.times_basis(slope, posterior.covariance)
-        for scores in family.dispersion_scores(block.y, eta) if model.has_dispersion else ():
-            by_function = np.vstack([by_function, integral.mean(likelihood * scores)])
-        return _Component(
-            posterior.log_density + np.log(given_y.total),
-            by_function * per_likelihood,
-            by_mean,
-            batched.apply(
-                to_root.reshape(1, len(to_root), size**2), excess.reshape(size**2, len(block))
-            ),
-            mean[:, None] * by_mean + np.einsum("ab,abn->an", precision, excess),
-        )
+    def _precisions(self, parameters: Parameters) -> tuple[Array, Array]:
+        """Each component's L, and its precision."""
+        roots = self._roots(parameters)
+        return roots, batched.inverse(roots @ roots.mT + self.floor)
+
+    def _parts(
+        self, parameters: Parameters, true_values: TrueValues, block: Block
+    ) -> Iterator[Part]:
+        """By the error's component, then by X's. A few rows take all of the latter at once."""
+        model, means, count = self.problem.model, parameters.means[:, :, None], len(block)
+        if len(block.readings) == 1 < len(means) and len(means) * count <= _TILED_ROWS:
+            block, true_values = (
+                block[np.tile(np.arange(count), len(means))],
+                true_values.tiled(count),
+            )
+            means = np.repeat(parameters.means.T, count, axis=1)[None]
+        eta, classical = model.eta(parameters.coef, block), model.classical
+        fitted = batched.apply(true_values.slopes[None, classical], block.regressors)
+        scales = true_values.spread.scales(block.regressors)[classical]
+        integrals = posterior_integrals(model, true_values, eta, block, self.rule)
+        for (posterior, integral), mean in zip(integrals, cycle(means)):
+            given = Given(model, true_values.spread, block, count, fitted + scales * mean, scales)
+            yield Part.of(given, model.family.at(eta.log_dispersion), posterior, integral)

@@ -1,11 +1,9 @@
 """Maximise the mixture likelihood over the coefficients and the mixture together."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._model.block import Block
 from ..._model.deconvolved import VARIANCE_FLOOR, fit_mixture, residual_covariance
 from ..._model.levels import Imputed
 from ..._model.poisson import Poisson
@@ -14,7 +12,6 @@ from ..._model.problem import Problem
 from ..._model.quantities import Quantity
 from ..._numerics.ascent import FLAT, ascend, positive_inverse, steadied
 from ..._numerics.batched import Array
-from ..._numerics.normal_integral import integral_size
 from ..._numerics.quadrature import FixedRule
 from ..._numerics.status import Status
 from ..._solve.identifiability import Identified
@@ -22,10 +19,10 @@ from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
 from ..method import Consistency, Feature, Method, Result
 from ..outcome_law import Law
-from .density import Density, Parameters
+from .density import Density
+from .objective import Objective
 
 MAX_PARAMETERS = 600
-_NUDGE = 1e-6
 #: Passes over all the rows stop 0.01 SE from the top, and then take one more step.
 _POLISH_TOL = 1e-6
 _FINEST = 50
@@ -33,58 +30,7 @@ _FINEST = 50
 _SHARPEST = 7.0
 
 
-class _Objective:
-    """The penalised mean log-likelihood, as a function of the free parameters."""
-
-    def __init__(self, density: Density, template: Parameters, free: Array) -> None:
-        self.density, self.template, self.free = density, template, free
-        problem = density.problem
-        self.penalty = np.append(problem.penalty, np.zeros(len(free) - len(problem.penalty)))[free]
-        self.blocks = problem.blocks(integral_size(problem.model.basis, density.rule))
-
-    def parameters(self, point: Array) -> Parameters:
-        flat = np.zeros(len(self.free))
-        flat[self.free] = point
-        return self.template.like(flat)
-
-    def _rows(self, point: Array) -> Iterator[tuple[Block, Array, Array]]:
-        parameters = self.parameters(point)
-        true_values = self.density.true_values(parameters)
-        return ((b, *self.density.rows(parameters, true_values, b)) for b in self.blocks)
-
-    def evaluate(self, point: Array) -> tuple[float, Array]:
-        """The value and the gradient."""
-        gradient = -self.penalty * point
-        value = 0.5 * gradient @ point
-        for block, logs, scores in self._rows(point):
-            value += block.weights @ logs
-            gradient = gradient + (scores @ block.weights)[self.free]
-        return float(value), gradient
-
-    def contributions(self, point: Array) -> tuple[float, list[Array]]:
-        """The mean log-likelihood without the penalty, and each block's weighted gradients."""
-        value, gradients, shrink = 0.0, [], self.penalty * point
-        for block, logs, scores in self._rows(point):
-            value += float(block.weights @ logs)
-            gradients.append((scores[self.free] - shrink[:, None]) * block.weights)
-        return value, gradients
-
-    def on(self, problem: Problem) -> "_Objective":
-        return _Objective(replace(self.density, problem=problem), self.template, self.free)
-
-    def information(self, point: Array) -> Array:
-        gradient = self.evaluate(point)[1]
-        moved = [self.evaluate(point + step)[1] for step in _NUDGE * np.eye(len(point))]
-        differences = (gradient - np.array(moved)) / _NUDGE
-        return (differences + differences.T) / 2
-
-    def outer_information(self, contributions: list[Array]) -> Array:
-        """The information as the variance of the scores."""
-        pairs = zip(contributions, self.blocks, strict=True)
-        return sum(((c / block.weights) @ c.T for c, block in pairs), np.diag(self.penalty))
-
-
-def _climb(objective: _Objective, point: Array, control: Control) -> tuple[Array, Status, int]:
+def _climb(objective: Objective, point: Array, control: Control) -> tuple[Array, Status, int]:
     """Most of the way on the small pilot problem, whose information then guides the rest."""
     problem = objective.density.problem
     pilot, size = objective.on(problem.pilot), problem.effective_size
@@ -191,9 +137,9 @@ class Likelihood(Method[Maximum]):
                 rule = FixedRule(max(rule.order, 2 * density.rule.order))
             elif status is not Status.CONVERGED or rule.order < 1.4 * density.rule.order:
                 return _result(objective, point, status, n_iter)
-            objective = _Objective(replace(density, rule=rule), parameters, objective.free)
+            objective = Objective(replace(density, rule=rule), parameters, objective.free)
 
-    def _objective(self, problem: Problem, prevalence: Array, start: Start) -> _Objective:
+    def _objective(self, problem: Problem, prevalence: Array, start: Start) -> Objective:
         """Its template holds the starting values."""
         true_values = fit_mixture(problem, self.n_components, sharp=True)
         counts = isinstance(problem.model.family, Poisson)
@@ -209,10 +155,10 @@ class Likelihood(Method[Maximum]):
                 f"The likelihood has {len(free):,} parameters; the limit is {MAX_PARAMETERS}. "
                 "Use fewer columns or components, or LandweberFridmanClassifier."
             )
-        return _Objective(density, parameters, free)
+        return Objective(density, parameters, free)
 
 
-def _result(objective: _Objective, point: Array, status: Status, n_iter: int) -> Result[Maximum]:
+def _result(objective: Objective, point: Array, status: Status, n_iter: int) -> Result[Maximum]:
     problem, parameters = objective.density.problem, objective.parameters(point)
     value, contributions = objective.contributions(point)
     information = objective.on(problem.binned or problem).information(point)
