@@ -11,7 +11,6 @@ iteration. Taking g = E[terms | Δ] makes it the efficient score given (Y, Δ). 
 is the conditional score. docs/methods/landweber-fridman.md has the derivation.
 """
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -58,16 +57,31 @@ def shape_loss(problem: Problem, true_values: TrueValues, coef: Array) -> float:
     return float(np.sin(subspace_angles((best * root).T, (used * root).T)[0]) ** 2)
 
 
-@dataclass(frozen=True)
-class _GivenStatistic:
-    """X given Δ, if X given the exact terms is normal. The slopes of η only shift it."""
+class _Statistic:
+    """All that a block's Δ has from the error and the bends. The slopes of η only shift it."""
 
-    block: Block
-    hessian: Array
-    centre: Array
-    covariance: Array
-    #: How its mean follows Δ on the curved axes.
-    gain: Array
+    def __init__(self, scores: "ConditionalScores", eta: Eta, block: Block) -> None:
+        self.block, self.hessian = block, eta.hessian
+        self.principal = principal = PrincipalAxes.of(eta, block.error_factor)
+        sign, curved, axes = sign_of(block.y), eta.basis.n_curved, principal.axes
+        strength = np.abs(principal.bend).max(axis=0)
+        if strength.max() > MAX_BEND and largest_bend(eta, scores.mean_error) > MAX_BEND:
+            raise OutOfRegion
+        self.fade = sign * (
+            np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1
+        )
+        bend = sign * np.clip(principal.bend, -0.999, 0.999)
+        own, self.other = 1 + np.minimum(bend, 0), 1 - np.maximum(bend, 0)
+        self.level = -0.5 * np.log(own / self.other).sum(axis=0)
+        self.sd, self.bend = np.sqrt(own * (1 - own))[:curved], -((1 - own[:curved]) ** 2)
+
+        # X given Δ, if X given the exact terms is normal.
+        kept = np.eye(len(own)) * ((own + self.other) / 2).T[:, None]
+        gain = axes @ batched.inverse(axes.mT @ scores.precision @ axes + kept)
+        self.covariance = gain @ axes.mT
+        offset = batched.apply(scores.slopes[None], block.regressors) - block.readings
+        self.centre = block.readings + batched.apply(self.covariance @ scores.precision, offset)
+        self.loadings = gain[:, :, :curved] * self.sd.T[:, None]
 
 
 class ConditionalScores:
@@ -76,59 +90,33 @@ class ConditionalScores:
         self.slopes = problem.regression.slopes
         self.precision = np.linalg.inv(true_covariance(problem))
         self.mean_error = problem.mean_error
-        self._laws = dict[int, _GivenStatistic]()
+        self._statistics = dict[int, _Statistic]()
 
-    def _law(self, eta: Eta, block: Block, principal: PrincipalAxes) -> _GivenStatistic:
-        known, axes = self._laws.get(id(block)), principal.axes
-        if known and np.array_equal(known.hessian, eta.hessian):
-            return known
-        kept = 1 - np.minimum(np.abs(principal.bend), 0.999) / 2
-        information = axes.mT @ self.precision @ axes + np.eye(len(kept)) * kept.T[:, None]
-        gain = axes @ batched.inverse(information)
-        covariance = gain @ axes.mT
-        offset = batched.apply(self.slopes[None], block.regressors) - block.readings
-        centre = block.readings + batched.apply(covariance @ self.precision, offset)
-        curved = gain[:, :, : principal.rotation.shape[1]].copy()
-        self._laws[id(block)] = law = _GivenStatistic(
-            block, eta.hessian, centre, covariance, curved
-        )
-        return law
+    def _statistic(self, eta: Eta, block: Block) -> _Statistic:
+        known = self._statistics.get(id(block))
+        if not (known and (known.hessian == eta.hessian).all()):
+            known = self._statistics[id(block)] = _Statistic(self, eta, block)
+        return known
 
     def tilt(self, eta: Eta, block: Block) -> Tilt:
-        law = self._law(eta, block, PrincipalAxes.of(eta, block.error_factor))
-        return Tilt(block.readings, block.error, law.covariance)
+        return Tilt(block.readings, block.error, self._statistic(eta, block).covariance)
 
     def __call__(self, eta: Eta, block: Block) -> Array:
-        sign, curved = sign_of(block.y), eta.basis.n_curved
-        principal = PrincipalAxes.of(eta, block.error_factor)
-        strength = np.abs(principal.bend).max(axis=0)
-        if strength.max() > MAX_BEND and largest_bend(eta, self.mean_error) > MAX_BEND:
-            raise OutOfRegion
-        bend = sign * np.clip(principal.bend, -0.999, 0.999)
-        own, other = 1 + np.minimum(bend, 0), 1 - np.maximum(bend, 0)
+        sign, curved, given = sign_of(block.y), eta.basis.n_curved, self._statistic(eta, block)
         value, gradient = eta.quadratic(block.readings)
-        slope = principal.slope(gradient)
-        margin = sign * value + batched.dot(slope, slope * (0.5 / other))
-        margin -= 0.5 * np.log(own / other).sum(axis=0)
-
-        law = self._law(eta, block, principal)
-        mean = law.centre + batched.apply(law.covariance, sign / 2 * gradient)
-        sd = np.sqrt(own * (1 - own))[:curved]
-        fade = sign * (np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1)
-        if sd.any():
-            nodes = self.rule.nodes(curved, principal.rotation, block.rows)
-            margins = nodes.polynomial(
-                margin, sign * sd * slope[:curved], -((1 - own[:curved]) ** 2)
-            )
-            loadings = law.gain * sd.T[:, None]
-            moments = WeightedMoments.of(
-                fade * LOGIT.log_cdf_slope(margins), nodes, loadings.transpose(1, 2, 0)
-            )
-            scores = moments.times_basis(eta.basis, mean, law.covariance + loadings @ loadings.mT)
-        else:
-            scores = eta.basis.expected(mean, law.covariance)
-            scores *= fade * LOGIT.log_cdf_slope(margin)
-        return scores
+        slope, loadings = given.principal.slope(gradient), given.loadings
+        margin = sign * value + batched.dot(slope, slope * (0.5 / given.other)) + given.level
+        mean = given.centre + batched.apply(given.covariance, sign / 2 * gradient)
+        if not given.sd.any():
+            scores = eta.basis.expected(mean, given.covariance)
+            scores *= given.fade * LOGIT.log_cdf_slope(margin)
+            return scores
+        nodes = self.rule.nodes(curved, given.principal.rotation, block.rows)
+        margins = nodes.polynomial(margin, sign * given.sd * slope[:curved], given.bend)
+        moments = WeightedMoments.of(
+            given.fade * LOGIT.log_cdf_slope(margins), nodes, loadings.transpose(1, 2, 0)
+        )
+        return moments.times_basis(eta.basis, mean, given.covariance + loadings @ loadings.mT)
 
 
 class ConditionalScore(PlainMethod):

@@ -30,7 +30,8 @@ class Binomial(Family):
         # Two comparisons find two classes much faster than sorting does.
         differs = y != y[0]
         pair = y[[0, differs.argmax()]]
-        check_classification_targets(pair)
+        if pair.dtype.kind not in "biu":
+            check_classification_targets(pair)
         if (differs & (y != pair[1])).any():
             check_classification_targets(y)
             raise ValueError(

@@ -81,6 +81,9 @@ class _Grouped:
             self.values[j, :, : len(mass)], self.weights[j, 0, : len(mass)] = values, mass
         products = (self.values[:, :, None] * self.values[:, None]).reshape(len(groups), -1, length)
         self.features = np.concatenate([np.ones_like(self.weights), self.values, products], axis=1)
+        #: The same, as estimates for the true values: (groups, rows, moments).
+        self.moments = self.features.mT.copy()
+        self.moments[:, :, 1 + dimension :] -= self.error.reshape(len(groups), 1, -1)
 
     def _responsibilities(self, mixture: Components) -> tuple[Array, Array, float]:
         total = mixture.covariances + self.error[:, None]
@@ -101,17 +104,20 @@ class _Grouped:
         """The next mixture, and this one's mean log-likelihood."""
         responsibilities, total, score = self._responsibilities(mixture)
         dimension = mixture.means.shape[1]
-        sums = responsibilities @ self.features.mT
-        count, first = sums[..., 0] + 1e-200, sums[..., 1 : 1 + dimension]
-        # Precise groups count for more; in one dimension this is Fisher scoring.
-        trust = 1 / total.trace(axis1=2, axis2=3)
-        means = (trust[..., None] * first).sum(axis=0) / (trust * count).sum(axis=0)[:, None]
-        cross = first[..., None] * means[:, None]
-        excess = sums[..., 1 + dimension :].reshape(total.shape) - cross - cross.mT
-        excess += count[..., None, None] * (means[..., None] * means[:, None] - self.error[:, None])
-        trust = trust**2 / (trust**2 * count).sum(axis=0)
-        covariances = (trust[..., None, None] * excess).sum(axis=0)
-        return Components(count.sum(axis=0), means, floored(covariances, self.floor)), score
+        sums = responsibilities @ self.moments  # (groups, components, moments)
+        sums[..., 0] += 1e-200
+        counts = sums[..., 0].sum(axis=0)
+        if len(sums) == 1:
+            first = second = sums[0] / counts[:, None]
+        else:
+            # Precise groups count for more; in one dimension this is Fisher scoring.
+            trust = 1 / total.trace(axis1=2, axis2=3)
+            pooled = np.einsum("pgc,gcm->pcm", [trust, trust**2], sums)
+            first, second = pooled / pooled[..., :1]
+        means, centres = first[:, 1 : 1 + dimension], second[:, 1 : 1 + dimension]
+        cross = (means / 2 - centres)[:, :, None] * means[:, None]
+        covariances = second[:, 1 + dimension :].reshape(cross.shape) + cross + cross.mT
+        return Components(counts, means, floored(covariances, self.floor)), score
 
     def maximise(self, mixture: Components) -> tuple[Components, float]:
         """EM, accelerated by squared extrapolation (SQUAREM)."""
@@ -159,17 +165,23 @@ def _like_errors(error: Array) -> list[Array]:
 
 
 def floored(covariances: Array, floor: float) -> Array:
-    variances, axes = batched.eigh(covariances)
+    if covariances.shape[-1] == 1:
+        return np.maximum(covariances, floor)
+    variances, axes = np.linalg.eigh(covariances)
     return (axes * np.maximum(variances, floor)[:, None]) @ axes.mT
 
 
 def _extrapolated(
     start: Components, once: Components, twice: Components, floor: float
 ) -> Components:
-    points = [(np.log(c.proportions), c.means, c.covariances) for c in (start, once, twice)]
-    moves = [(a, b - a, c - 2 * b + a) for a, b, c in zip(*points, strict=True)]
-    speed, turn = (sum(np.vdot(move[j], move[j]) for move in moves) for j in (1, 2))
-    leap = min(max(np.sqrt(speed / (turn + 1e-200)), 1.0), 20.0)
-    logs, means, covariances = (a + 2 * leap * r + leap**2 * v for a, r, v in moves)
+    a, b, c = (
+        np.concatenate([np.log(m.proportions), m.means.ravel(), m.covariances.ravel()])
+        for m in (start, once, twice)
+    )
+    speed, turn, (count, dimension) = b - a, c - 2 * b + a, start.means.shape
+    leap = min(max(np.sqrt(speed @ speed / (turn @ turn + 1e-200)), 1.0), 20.0)
+    point, end = a + 2 * leap * speed + leap**2 * turn, count * (1 + dimension)
+    logs, means = point[:count], point[count:end].reshape(count, dimension)
+    covariances = point[end:].reshape(count, dimension, dimension)
     proportions = np.exp(logs - logs.max()) + 1e-200
     return Components(proportions / proportions.sum(), means, floored(covariances, floor))

@@ -134,7 +134,7 @@ class RootFinder:
     ) -> tuple[Array, bool] | None:
         fresh, longest = jacobian is None, max(1.0, self.start.size(coef) / 3)
         if jacobian is None:
-            value, jacobian, _ = equation.linearise(coef)
+            value, jacobian = equation.slope(coef)
         else:
             value = equation.value(coef)
         length = 0.0
@@ -159,7 +159,7 @@ class RootFinder:
                 return coef, True
             if fresh:
                 return None
-            (value, jacobian, _), fresh, length = equation.linearise(coef), True, 0.0
+            (value, jacobian), fresh, length = equation.slope(coef), True, 0.0
 
 
 def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -> bool:

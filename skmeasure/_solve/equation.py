@@ -39,6 +39,10 @@ class Equation:
     def value(self, coef: Array) -> Array:
         return sum(self._map(_total, coef), -self.problem.penalty * coef)
 
+    def slope(self, coef: Array) -> tuple[Array, Array]:
+        """The value and the Jacobian."""
+        return self.linearise(coef)[:2]
+
     def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
         """The value, the Jacobian, and each block's weighted per-row contributions."""
         shrink = self.problem.penalty * coef

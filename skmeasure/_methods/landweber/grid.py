@@ -8,6 +8,7 @@ acts as an exact column.
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
@@ -107,6 +108,12 @@ class Grid:
         self._coarseness = _ROUGH if model.is_rough else 1.0
         values = self.to_axes @ block.readings[:size]
         self.axes = [self._axis(j, values[j]) for j in range(size)]
+
+    def with_rows(self, block: Block) -> "Grid":
+        """The same grid, for rows that stand for its own."""
+        other = copy(self)
+        other.block, other._errors, other._fixed_density = block, self._errors, self._fixed_density
+        return other
 
     def _axis(self, j: int, values: Array) -> Axis:
         jumps = (*self.model.basis.jumps, *[np.zeros(0)] * self.size)[j]

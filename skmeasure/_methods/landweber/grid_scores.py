@@ -79,6 +79,13 @@ class Grids:
         )
         return cls(problem, list(parts))
 
+    def like(self, working: WorkingModel, size: int, pilot: Problem) -> "Grids":
+        """A pilot's. One whose rows are bins of these needs no grid of its own."""
+        if pilot is not self.problem.binned or [part.is_alike for part in self.parts] != [True]:
+            return Grids.of(working, size, pilot)
+        grid = self.parts[0].grid.with_rows(pilot.merged())
+        return Grids(pilot, [Part(grid, np.arange(len(pilot)), np.ones(len(pilot)))])
+
     def etas(self, coef: Array) -> Iterator[tuple[Part, Eta]]:
         """Rows that are alike have one η."""
         for part in self.parts:
@@ -123,6 +130,21 @@ class GridEquation(Equation):
                 )
         return total
 
+    def slope(self, coef: Array) -> tuple[Array, Array]:
+        if not all(part.is_alike for part in self.grids.parts):
+            return super().slope(coef)
+        value, jacobian = -self.problem.penalty * coef, -np.diag(self.problem.penalty)
+        for part, eta in self._etas(coef):
+            total, slope = self._summed(part, self._tables(part, eta), coef)
+            value, jacobian = value + total[:, 0], jacobian + slope
+        return value, jacobian
+
+    def _summed(self, part: Part, base: Tables, coef: Array) -> tuple[Array, Array]:
+        def total(eta: Eta, _: Block) -> Array:
+            return part.total(self._tables(part, eta, [base]))
+
+        return linearised(self.problem.model, total, coef, part.whole)
+
     def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
         problem, parts = self.problem, self.grids.parts
         pairs = (self._linearised(part, eta, coef) for part, eta in self._etas(coef))
@@ -144,11 +166,8 @@ class GridEquation(Equation):
             block = replace(part.block, weights=part.weights)
             return linearised(model, part.near(eta, self.theta, self.t), coef, block)
         base = self._tables(part, eta)
-        _, slope = linearised(
-            model, lambda moved, _: part.total(self._tables(part, moved, [base])), coef, part.whole
-        )
         rows = model.per_term(part.at_rows(base)[0], part.whole.factors)
-        return np.multiply(rows, part.weights, out=rows), slope
+        return np.multiply(rows, part.weights, out=rows), self._summed(part, base, coef)[1]
 
 
 def _alike(share: Share, labels: Array) -> Iterator[Share]:

@@ -22,6 +22,7 @@ LADDER, _IN_VIEW = [2**k - 1 for k in range(6, 21)], 6
 SMALL_BIAS, SMALL_AT_JUMPS = 0.2, 0.45
 #: This many SEs from its root, the equation must have risen by this much of what its slope says.
 _PROBED, _STRAIGHT = 2.0, 0.75
+_FEW_ROWS, _ROUGH_TOL = 20_000, 1e-3
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ class Ladder:
         self.problem, self.grids = problem, Grids.of(working, size, problem)
         # Whether a root is steady is a matter of its own rows, which a sample of them cannot show.
         pilot = problem.pilot if problem.model.basis.n_pieces == 1 else problem.binned or problem
-        self.pilot = self.grids if pilot is problem else Grids.of(working, size, pilot)
+        self.pilot = self.grids if pilot is problem else self.grids.like(working, size, pilot)
+        # Sums over rows that are alike are as quick as a pilot's.
+        self.quick = len(problem) < _FEW_ROWS and all(part.is_alike for part in self.grids.parts)
+        self.climbed = self.grids if self.quick else self.pilot
 
     def build(self, t: int, problem: Problem) -> GridEquation:
         known = (each for each in (self.grids, self.pilot) if each.problem is problem)
@@ -70,10 +74,18 @@ class Ladder:
         if not self.affordable(start.coef, [LADDER[2] if t is None else t], budget):
             raise GridTooLarge.since(f"the rows need {len(self.grids.parts):,} grids of that size")
         finder, root, judged = RootFinder(start, control), None, None
+        final = self.climbed is self.grids
         if t is None:
-            t, root, judged = self._climb(RootFinder(start, replace(control, tol=1e-3)), budget)
+            rough = RootFinder(start, replace(control, tol=_ROUGH_TOL))
+            build, own = partial(self.build, LADDER[0]), self.climbed.problem
+            if self.quick:
+                first = finder.follow(build, own, control.tol)
+            else:
+                first = (finder if final else rough).solve(build, own)
+            t, root, judged = self._climb(rough, first, budget)
         build = partial(self.build, t)
-        root = finder.solve(build, self.problem, root)
+        if not (root and final and t == LADDER[0]):
+            root = finder.solve(build, self.problem, root)
         bias, worst = judged or self.judge(root.coef, [t])[0]
         bias = bias.through(-np.linalg.pinv(root.jacobian, rtol=1e-15))
         # Another error gets other grids, and a short step would see only that.
@@ -86,10 +98,14 @@ class Ladder:
     def small(self) -> float:
         return SMALL_AT_JUMPS if self.problem.model.basis.n_pieces > 1 else SMALL_BIAS
 
-    def _climb(self, finder: RootFinder, budget: float) -> tuple[int, Root, tuple[Bias, float]]:
-        """On the pilot's rows. The roots on the way only say where to judge the next t."""
-        t = LADDER[0]
-        first = root = finder.solve(partial(self.build, t), self.pilot.problem)
+    def _climb(
+        self, finder: RootFinder, first: Root, budget: float
+    ) -> tuple[int, Root, tuple[Bias, float]]:
+        """From the first t's root. The roots on the way only say where to judge the next t."""
+        t, root = LADDER[0], first
+        # The first t is the quickest to judge, and most often enough.
+        if (alone := self.judge(root.coef, [t])[0])[1] < self.small:
+            return t, root, alone
         with tqdm(desc="Raising t", unit=" rounds", disable=not finder.control.verbose) as progress:
             while True:
                 ts = self.affordable(root.coef, LADDER[LADDER.index(t) :][:_IN_VIEW], budget) or [t]
@@ -110,7 +126,7 @@ class Ladder:
         As t grows, the slope at the truth can vanish. Roots then appear on either side of it,
         each with a small SE.
         """
-        equation = self.build(t, self.pilot.problem)
+        equation = self.build(t, self.climbed.problem)
         if not (root := finder.near(equation, guess)):
             return None
         new, old = self._influences(root), self._influences(first)
@@ -133,4 +149,4 @@ class Ladder:
     def _influences(self, root: Root) -> Array:
         """Their products sum to the covariance that all the rows would give."""
         scores = np.linalg.solve(root.jacobian, np.hstack(root.contributions))
-        return scores / np.sqrt(np.abs(self.pilot.problem.weights) * self.problem.effective_size)
+        return scores / np.sqrt(np.abs(self.climbed.problem.weights) * self.problem.effective_size)
