@@ -66,7 +66,7 @@ n_jobs : int, optional
 random_state : int, RandomState or None, default=None
     The seed of the draws. Give an integer to repeat them.
 verbose : bool, default=False
-    Whether to show progress.
+    Whether to show progress, on one line of the standard error stream.
 X : data frame or array of shape (n_rows, n_columns)
     The readings, and any columns that ``error_variance`` names. Text becomes dummies.
 y : array of shape (n_rows,)

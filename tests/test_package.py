@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 #: Each may import only from those before it.
 LAYERS = [
     "_docstrings",
+    "_progress",
     "exceptions",
     "report",
     "_numerics",

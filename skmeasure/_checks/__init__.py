@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from .._progress import counted
 from .._text import listing
 from ..exceptions import FailedCheckError
 from . import errors, levels, rows, text, wrappers
@@ -187,7 +188,8 @@ def refusal(name: str, finding: Finding, to_waive: list[str]) -> FailedCheckErro
 
 def run_checks(case: Case, waived: tuple[str, ...]) -> None:
     """Refuse with the first finding. The waiver that it offers covers the later ones too."""
-    looks = ((check.name, check.look(case)) for check in CHECKS if check.name not in waived)
+    checks = counted("Checking", [check for check in CHECKS if check.name not in waived], "check")
+    looks = ((check.name, check.look(case)) for check in checks)
     findings = ((name, finding) for name, finding in looks if finding)
     for name, finding in findings:
         to_waive = [*waived, name]

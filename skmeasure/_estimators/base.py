@@ -24,6 +24,7 @@ from .._methods.method import Feature, Method
 from .._methods.naive import Naive
 from .._model.family import Family, Outcome
 from .._numerics.batched import Array
+from .._progress import shown
 from .._solve.solution import Control
 from ..curves import Spline
 from ..error_statements import Validation
@@ -102,6 +103,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
     cov_type: str
     max_iter: int
     tol: float
+    verbose: bool
 
     @abstractmethod
     def _family(self) -> Family:
@@ -148,7 +150,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
 
     def _fit_table(self, table: Table, statement: Statement, y: Any, **design: Any) -> Self:
         method, self.n_features_in_ = self._method(), len(table.names)
-        with messages.speaking_of(self._kind):
+        with shown(self.verbose), messages.speaking_of(self._kind):
             study, cautions = self._study(table, statement, y, **design)
             self._fit, self._header = self._solve(study, method), table.header
         self._in_pipeline = isinstance(table, PipelineTable)

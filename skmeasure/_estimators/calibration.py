@@ -92,6 +92,7 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
+        verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())
 

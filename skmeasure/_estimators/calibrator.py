@@ -18,6 +18,7 @@ from .._docstrings import documented
 from .._model.deconvolved import fit_normal
 from .._model.family import Outcome
 from .._numerics.batched import Array
+from .._progress import shown
 from . import messages
 from .calibration import RegressionCalibrationRegressor
 from .parameters import require, store_parameters
@@ -75,6 +76,7 @@ class Calibrator(TransformerMixin, BaseEstimator):
         error_variance: Any = None,
         auxiliary: Any = None,
         waive: Sequence[str] | None = None,
+        verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())
 
@@ -99,7 +101,8 @@ class Calibrator(TransformerMixin, BaseEstimator):
         self.__dict__.pop("error_variance_", None)
         validate_data(self, X, skip_check_array=True)
         try:
-            study, cautions = reader._study(table, reader._statement(table), y, sample_weight)
+            with shown(reader.verbose):
+                study, cautions = reader._study(table, reader._statement(table), y, sample_weight)
         except ValueError as error:
             error.args = (
                 str(error).replace("RegressionCalibrationRegressor does", "Calibrator does"),

@@ -204,5 +204,6 @@ class LandweberFridmanRegressor(_LandweberFridman, MeasurementErrorRegressor):
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
+        verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())

@@ -16,6 +16,7 @@ from .._inference.fit import Fit
 from .._methods.likelihood.method import Likelihood, Maximum
 from .._model.problem import NO_READING
 from .._numerics.deconvolution import MAX_COMPONENTS
+from .._progress import shown
 from .._text import listing
 from . import messages
 from .base import MeasurementErrorEstimator
@@ -128,11 +129,12 @@ class _Likelihood(MeasurementErrorEstimator):
         if self.alpha:
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
         table, method = read_table(X), self._method()
-        study, cautions = self._study(
-            table, self._statement(table), y, sample_weight, clusters, strata
-        )
-        nested = replace(method, fixed=_dropped(study.encoder.terms, drop))
-        full, null = self._solve(study, method), self._solve(study, nested)
+        with shown(self.verbose):
+            study, cautions = self._study(
+                table, self._statement(table), y, sample_weight, clusters, strata
+            )
+            nested = replace(method, fixed=_dropped(study.encoder.terms, drop))
+            full, null = self._solve(study, method), self._solve(study, nested)
         tested = null.details.fixed
         if failures := [text for f in (full, null) for text in messages.failures(f, self.max_iter)]:
             raise ValueError(f"The test needs two converged fits. {failures[0]}")
@@ -202,6 +204,7 @@ class LikelihoodClassifier(_Likelihood, MeasurementErrorClassifier):
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
+        verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())
 
@@ -254,6 +257,7 @@ class LikelihoodRegressor(_Likelihood, MeasurementErrorRegressor):
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
+        verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())
 

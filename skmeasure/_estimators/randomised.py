@@ -28,7 +28,6 @@ class Randomised(MeasurementErrorEstimator):
     monte_carlo_tol: float
     n_jobs: int | None
     random_state: Any
-    verbose: bool
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -39,9 +38,7 @@ class Randomised(MeasurementErrorEstimator):
     def _control(self) -> Control:
         generator = check_random_state(self.random_state)
         seed = cache(lambda: int(generator.randint(2**31)))
-        return Control(
-            self.max_iter, self.tol, seed, self.n_jobs, bool(self.verbose), self.monte_carlo_tol
-        )
+        return Control(self.max_iter, self.tol, seed, self.n_jobs, self.monte_carlo_tol)
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         super()._set_attributes(study, fit)

@@ -64,6 +64,7 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
+        verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())
 

@@ -156,6 +156,7 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
+        verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())
 
@@ -214,5 +215,6 @@ class TwoPhaseRegressor(_TwoPhase, MeasurementErrorRegressor):
         max_iter: int = 500,
         tol: float = 1e-8,
         waive: Sequence[str] | None = None,
+        verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())

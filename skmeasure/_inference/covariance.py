@@ -10,6 +10,7 @@ from .._data.study import Study
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.status import Status
+from .._progress import counted, report
 from .._solve.identifiability import Identified
 from .._solve.solution import Solution, Start
 from .few_units import shortfall
@@ -76,6 +77,7 @@ class Design:
 
 def sandwich(study: Study, design: Design, identified: Identified, solution: Solution) -> Sandwich:
     """Stacked equations are triangular, so each row's influences on the coefficients add up."""
+    report("Standard errors")
     sampling, parameters, estimates = (
         design.sampling,
         study.encoder.parameters,
@@ -95,7 +97,7 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
 
     shifts, degrees, errors, apart = [], [], [], np.zeros((len(solution.coef), 1))
     substudies = dict[int, list[tuple[Array, Array]]]()
-    for estimated in estimates:
+    for estimated in counted("Standard errors", estimates, "error parameter"):
         entry, (own, outside) = estimated.entry, np.split(estimated.influence, [count])
         # These parts are independent of every row's and cluster's.
         independent = np.append(outside, _missing_between_clusters(sampling, own, estimated.rows))

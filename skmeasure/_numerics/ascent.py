@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
+from .._progress import report
 from .batched import Array
 from .status import Status
 
@@ -42,6 +43,7 @@ def ascend(
     """BFGS with step halving, which also refines the guess at the inverse information."""
     value, gradient = evaluate(point)
     for iteration in range(1, max_iter + 1):
+        report("Maximising a likelihood", f"step {iteration}")
         step = inverse @ gradient
         # This is the squared distance to the top, in standard errors.
         distance = size * gradient @ step

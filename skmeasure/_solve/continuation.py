@@ -13,6 +13,7 @@ import numpy as np
 from .._model.problem import Problem
 from .._numerics.batched import Array, gram, times_joined
 from .._numerics.status import Status
+from .._progress import report
 from ..exceptions import NoSolutionError
 from .equation import Equation, OutOfRegion
 from .solution import Control, Solution, Start
@@ -113,6 +114,7 @@ class RootFinder:
         self, equation: Equation, coef: Array, tol: float, jacobian: Array | None = None
     ) -> Root | None:
         """Newton's method with Broyden's updates. None if it does not contract."""
+        report("Solving", f"step {self.n_iter}")
         try:
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                 found = self._iterate(equation, coef, tol, jacobian)
@@ -148,6 +150,7 @@ class RootFinder:
             if self.n_iter >= self.control.max_iter:
                 return coef, False
             self.n_iter += 1
+            report("Solving", f"step {self.n_iter}")
             if length < longest:
                 moved = equation.value(coef + step)
                 if self.start.size(np.linalg.solve(jacobian, moved)) < _CONTRACTION * length:

@@ -10,6 +10,7 @@ from .._model.problem import Problem
 from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array, gram
 from .._numerics.status import Status
+from .._progress import report
 from .solution import Solution, Start
 
 MAX_ITER = 200
@@ -90,6 +91,7 @@ def _newton(problem: Problem, expansion: Expansion, tol: float, max_iter: int) -
     coef = _start(problem, expansion)
     objective, gradient, information = _evaluate(problem, expansion, coef)
     for iteration in range(1, max_iter + 1):
+        report("Ordinary fit", f"step {iteration}")
         step = np.linalg.lstsq(information, gradient, rcond=1e-15)[0]
         if np.abs(step).max() < tol * max(1, np.abs(coef).max()):
             return OrdinaryFit(coef + step, information, Status.CONVERGED, iteration)

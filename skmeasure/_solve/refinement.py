@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from tqdm import tqdm
 
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.quadrature import MAX_PRODUCT_DIMENSION, FixedRule, RandomRule, Rule
 from .._numerics.status import Status
+from .._progress import report
 from .continuation import LostRoot, RootFinder
 from .equation import Equation
 from .jacobian import Scores
@@ -93,21 +93,19 @@ def solve_by_draws(
     scores: IntegralScores, dimension: int, problem: Problem, start: Start, control: Control
 ) -> Solution:
     finder, rule, root = RootFinder(start, control), RandomRule(_FIRST_PAIRS, control.seed()), None
-    with tqdm(desc="Monte Carlo", unit=" rounds", disable=not control.verbose) as progress:
-        while True:
-            build = partial(_equation, scores, rule, dimension, control.n_jobs)
-            root = finder.solve(build, problem, root)
-            solution = finder.solution(build, root)
-            twin = _equation(scores, rule.twin(), dimension, control.n_jobs, problem)
-            gaps = build(problem).contributions(root.coef) - twin.contributions(root.coef)
-            noise = np.linalg.solve(root.jacobian, gaps)
-            covariance = noise @ noise.T / 2
-            error = (np.sqrt(np.diag(covariance)) / solution.standard_errors).max()
-            progress.set_postfix_str(f"{2 * rule.pairs} draws a row, error {error:.3f} SE", False)
-            progress.update()
-            precise = error <= control.monte_carlo_tol
-            if precise or not root.converged or rule.pairs == _MAX_PAIRS:
-                status = Status.IMPRECISE if root.converged and not precise else solution.status
-                return replace(solution, monte_carlo=covariance, status=status)
-            needed = 1.2 * rule.pairs * (error / control.monte_carlo_tol) ** 2
-            rule = replace(rule, pairs=min(math.ceil(needed), _MAX_PAIRS))
+    while True:
+        build = partial(_equation, scores, rule, dimension, control.n_jobs)
+        root = finder.solve(build, problem, root)
+        solution = finder.solution(build, root)
+        twin = _equation(scores, rule.twin(), dimension, control.n_jobs, problem)
+        gaps = build(problem).contributions(root.coef) - twin.contributions(root.coef)
+        noise = np.linalg.solve(root.jacobian, gaps)
+        covariance = noise @ noise.T / 2
+        error = (np.sqrt(np.diag(covariance)) / solution.standard_errors).max()
+        report("Monte Carlo", f"{2 * rule.pairs} draws a row leave {error:.3f} SE")
+        precise = error <= control.monte_carlo_tol
+        if precise or not root.converged or rule.pairs == _MAX_PAIRS:
+            status = Status.IMPRECISE if root.converged and not precise else solution.status
+            return replace(solution, monte_carlo=covariance, status=status)
+        needed = 1.2 * rule.pairs * (error / control.monte_carlo_tol) ** 2
+        rule = replace(rule, pairs=min(math.ceil(needed), _MAX_PAIRS))

@@ -21,7 +21,6 @@ class Control:
     #: Called only where there are draws, so that other fits leave the generator alone.
     seed: Callable[[], int] = int
     n_jobs: int | None = None
-    verbose: bool = False
     #: The Monte-Carlo error to stop at, in standard errors.
     monte_carlo_tol: float = 0.05
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._numerics import batched
 from ..._numerics.batched import Array
+from ..._progress import report
 from ..error_parameters import Entry, ErrorParameters, Estimated
 from .rows import Rows
 
@@ -78,6 +79,7 @@ class Stack:
         """
         if not entries:
             return
+        report("Estimating the error", f"parameter {len(self.estimated) + 1:,}")
 
         def slopes(entry: Entry) -> Array:
             step = _NUDGE * entry.unit

@@ -14,6 +14,7 @@ from ..._model.problem import Problem
 from ..._model.true_values import TrueValues
 from ..._numerics import batched
 from ..._numerics.batched import Array
+from ..._progress import report
 from ..._solve.solution import Solution
 from .scores import Calibration, through_gain
 
@@ -91,9 +92,10 @@ def score_derivatives(
 ) -> tuple[Array, Array]:
     """The summed score's derivatives in B, (q, k, r), and in C, (q, k, k)."""
     model, true_values = calibration.model, calibration.true_values
-    size, count = true_values.slopes.shape
+    (size, count), done = true_values.slopes.shape, 0
     by_slopes, by_covariance = np.zeros((len(coef), size, count)), np.zeros((len(coef), size, size))
     for block, score, pull in parts:
+        report("Standard errors", f"{(done := done + len(block)):,} rows")
         eta, (x,) = model.eta(coef, block), true_values.posteriors(block)
         precision = batched.inverse(true_values.components.covariances + block.error)
         gain = block.error @ precision  # G: (n or 1, k, k)

@@ -10,6 +10,7 @@ from ..._model.problem import Problem
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.status import Status
+from ..._progress import report
 from ..._solve.ordinary import OrdinaryFit, maximise, ordinary_solution
 from ..._solve.solution import Control, Start
 from ..method import Feature, PlainMethod, Result
@@ -51,6 +52,7 @@ class CoxSimex(PlainMethod):
             return first * naive.response(other) + sum(changes) / len(pairs)
 
         for seed in range(_MOST_PAIRS):
+            report("Monte Carlo", f"pair of draws {seed + 1}")
             pairs.append(first * start.coef)
             for (weight, added), sign in product(zip(weights, lambdas[1:], strict=True), (-1, 1)):
                 noisier = _noisier(problem, *(draw := (seed, sign * added**0.5)))

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from tqdm import tqdm
 
 from ..._model.problem import Problem
 from ..._model.true_values import TrueValues
 from ..._numerics import batched
 from ..._numerics.batched import Array
+from ..._progress import report
 from ..._solve.continuation import Root, RootFinder
 from ..._solve.solution import Control, Solution, Start
 from .bias import Bias, truncation_bias
@@ -106,19 +106,18 @@ class Ladder:
         # The first t is the quickest to judge, and most often enough.
         if (alone := self.judge(root.coef, [t])[0])[1] < self.small:
             return t, root, alone
-        with tqdm(desc="Raising t", unit=" rounds", disable=not finder.control.verbose) as progress:
-            while True:
-                ts = self.affordable(root.coef, LADDER[LADDER.index(t) :][:_IN_VIEW], budget) or [t]
-                judged = self.judge(root.coef, ts)
-                sizes = np.array([size for _, size in judged])
-                small = sizes < self.small
-                wanted = best = int(small.argmax() if small.any() else sizes.argmin())
-                progress.update()
-                while best and not (found := self._steady(finder, ts[best], root, first)):
-                    best -= 1
-                t, root = ts[best], found if best and found else root
-                if not best or best < wanted or small.any():
-                    return t, root, judged[best]
+        while True:
+            ts = self.affordable(root.coef, LADDER[LADDER.index(t) :][:_IN_VIEW], budget) or [t]
+            report("Raising t", f"from {t:,}")
+            judged = self.judge(root.coef, ts)
+            sizes = np.array([size for _, size in judged])
+            small = sizes < self.small
+            wanted = best = int(small.argmax() if small.any() else sizes.argmin())
+            while best and not (found := self._steady(finder, ts[best], root, first)):
+                best -= 1
+            t, root = ts[best], found if best and found else root
+            if not best or best < wanted or small.any():
+                return t, root, judged[best]
 
     def _steady(self, finder: RootFinder, t: int, guess: Root, first: Root) -> Root | None:
         """The root, if the equation is nearly linear over its interval and that of the first t.

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.utils import gen_even_slices
-from tqdm import tqdm
 
 from ..._model.block import Block
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
+from ..._progress import counted
 from ..._solve.solution import Control
 
 #: One chain's result for each row of a block, given coefficients and a seed.
@@ -40,8 +40,8 @@ class ChainAverages:
 class Simulator:
     """Blocks and seeds depend on the data alone, never on the number of workers."""
 
-    def __init__(self, problem: Problem, control: Control, progress: tqdm | None = None) -> None:
-        self.problem, self.control, self.progress, self.index = problem, control, progress, count()
+    def __init__(self, problem: Problem, control: Control) -> None:
+        self.problem, self.control, self.index = problem, control, count()
 
     def __call__(self, simulate: Simulate, coef: Array, chains: float) -> ChainAverages:
         return self.several([simulate], coef, chains)[0]
@@ -60,13 +60,11 @@ class Simulator:
             for rows in gen_even_slices(len(group), math.ceil(len(group) * chains / task))
         ]
         seed = self.control.seed()
+        tasks = list(product(simulations, blocks))
         parts = Parallel(self.control.n_jobs)(
             delayed(_average)(simulate, coef, block, chains, lanes, [seed, next(self.index)])
-            for simulate in simulations
-            for block in blocks
+            for simulate, block in counted("Monte Carlo", tasks, f"{chains:,} chains a row, task")
         )
-        if self.progress is not None:
-            self.progress.update(chains * len(problem) * len(simulations))
         return [
             ChainAverages(
                 chains, np.hstack([m for m, _ in own]), np.sum([c for _, c in own], axis=0)

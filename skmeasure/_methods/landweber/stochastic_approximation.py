@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from tqdm import tqdm
 
 from ..._model.problem import Problem
 from ..._model.true_values import TrueValues
@@ -153,17 +152,15 @@ def solve_by_chains(
     """The solution, and the bias that the finite t leaves if X has the law ``true_values``."""
     if chains.t > 200 or max(map(abs, chains.weights)) > 200:
         raise _too_noisy(chains)
-    hidden = not control.verbose
-    with tqdm(desc="Monte Carlo", unit=" chains", unit_scale=True, disable=hidden) as progress:
-        search = _Search(chains, Simulator(problem, control, progress), start)
-        try:
-            with np.errstate(over="raise", invalid="raise", divide="raise"):
-                coef, slope, pooled, converged = search.second_stage(search.first_stage())
-                remainder = search.run(
-                    partial(chains.truncation_bias, true_values), coef, pooled.chains / 8
-                )
-        except (FloatingPointError, np.linalg.LinAlgError) as error:
-            raise _no_root() from error
+    search = _Search(chains, Simulator(problem, control), start)
+    try:
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            coef, slope, pooled, converged = search.second_stage(search.first_stage())
+            remainder = search.run(
+                partial(chains.truncation_bias, true_values), coef, pooled.chains / 8
+            )
+    except (FloatingPointError, np.linalg.LinAlgError) as error:
+        raise _no_root() from error
     bread, number = slope.bread, pooled.chains / 16
     solution = Solution(
         coef,

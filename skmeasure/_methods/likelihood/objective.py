@@ -9,6 +9,7 @@ import numpy as np
 from ..._model.problem import Problem
 from ..._numerics.batched import Array, gram
 from ..._numerics.normal_integral import integral_size
+from ..._progress import counted
 from .density import Density, Parameters
 from .part import ByRow, Sums
 
@@ -72,7 +73,7 @@ class Objective:
 
         own = (self.free.cumsum() - 1)[self.template.of_components()]
         second, shared = np.zeros_like(outer), np.setdiff1d(np.arange(len(point)), own)
-        for j in shared:
+        for j in counted("Standard errors", shared.tolist(), "parameter"):
             moved = self._rows(point + _NUDGE * (np.arange(len(point)) == j), Sums, logs)
             second[:, j] = (sum(each[:, 0] for _, each in moved) - base) / _NUDGE
         second[np.ix_(shared, own.ravel())] = second[np.ix_(own.ravel(), shared)].T
