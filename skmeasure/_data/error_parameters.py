@@ -112,6 +112,12 @@ class Entry:
     zero: float = 0.0
     factor: float = 1.0
 
+    @property
+    def columns(self) -> set[int]:
+        """The measuring columns that it belongs to, if it is not the variable's as a whole."""
+        by_column = self.array in ("shifts", "loadings", "log_variances", "correlations")
+        return set(np.ravel(self.index[0]).tolist()) if by_column else set()
+
     def value(self, parameters: ErrorParameters) -> float:
         return float(np.ravel(getattr(parameters, self.array)[self.index])[0])
 

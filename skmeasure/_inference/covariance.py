@@ -16,7 +16,7 @@ from .._solve.solution import Solution, Start
 from .few_units import shortfall
 from .leverage import Leverage
 
-_FEW_CLUSTERS = 20
+_FEW_CLUSTERS, _NUDGE = 20, 1e-4
 #: From this many rows, a sub-study leaves Student's t as good as normal.
 _LARGE_SUBSTUDY = 500
 
@@ -96,16 +96,20 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
         return solution.response(identified.apply(problem))
 
     shifts, degrees, errors, apart = [], [], [], np.zeros((len(solution.coef), 1))
-    substudies = dict[int, list[tuple[Array, Array]]]()
+    substudies, unmoved = dict[int, list[tuple[Array, Array]]](), None
     for estimated in counted("Standard errors", estimates, "error parameter"):
         entry, (own, outside) = estimated.entry, np.split(estimated.influence, [count])
         # These parts are independent of every row's and cluster's.
         independent = np.append(outside, _missing_between_clusters(sampling, own, estimated.rows))
         own = sampling.deviations(own[None])[0]
         errors.append(error := float(np.hypot(np.linalg.norm(own), np.linalg.norm(independent))))
-        if not (step := solution.probe * min(error, entry.unit)) > 1e-14 * entry.unit:
+        if not (step := (solution.probe or _NUDGE) * min(error, entry.unit)) > 1e-14 * entry.unit:
             continue
-        slope = (response(entry, step) - response(entry, -step)) / (2 * step)
+        if solution.probe:
+            slope = (response(entry, step) - response(entry, -step)) / (2 * step)
+        else:
+            unmoved = response(entry, 0) if unmoved is None else unmoved
+            slope = (response(entry, step) - unmoved) / step
         deviations += np.outer(slope, own)
         apart = apart + np.outer(slope, independent)
         if estimated.chi_squared and not plain:

@@ -56,8 +56,9 @@ class Solution:
     response: Callable[[Problem], Array]
     status: Status
     n_iter: int
-    #: A step, in SEs of an error parameter, over which ``response`` can be differenced.
-    probe: float = 1e-3
+    #: If ``response`` is not smooth: the step each way, in SEs of an error parameter, that shows
+    #: its slope.
+    probe: float | None = None
     #: The covariance that random draws add to ``coef``.
     monte_carlo: Array | None = None
     #: Its columns are errors of ``coef`` that the influences miss, and so widen the intervals.

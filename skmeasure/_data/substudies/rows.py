@@ -53,10 +53,15 @@ class Layout:
     def covariates(self) -> list[str]:
         return ["1", *(name for source in self.exact for name in source.variables), "the outcome"]
 
+    @cached_property
+    def _columns(self) -> dict[tuple[int, tuple[Role, ...]], Array]:
+        return {}
+
     def columns(self, variable: int, *roles: Role) -> Array:
-        return np.flatnonzero(
-            (self.variables == variable) & np.isin(self.roles, roles or list(Role))
-        )
+        if (key := (variable, roles)) not in self._columns:
+            own = (self.variables == variable) & np.isin(self.roles, roles or list(Role))
+            self._columns[key] = np.flatnonzero(own)
+        return self._columns[key]
 
     def anchors(self, variable: int) -> Array:
         return self.columns(variable, Role.UNBIASED, Role.TRUE)
@@ -172,11 +177,26 @@ class Rows:
     def anchor(self, parameters: ErrorParameters, variable: int) -> tuple[Array, Array]:
         """The mean of a variable's unbiased readings, less its centre, and that mean's variance."""
         columns = self.layout.anchors(variable)
+        # Most differences in the error model move none of this.
+        key = (
+            parameters.shifts[columns].tobytes(),
+            parameters.log_variances[columns].tobytes(),
+            parameters.stated[variable, variable],
+        )
+        known, result = self._anchors.get(variable, (None, None))
+        if known == key and result:
+            return result
         values = self.centred(parameters, columns)
         count = np.isfinite(values).sum(axis=0)
         per_count = 1 / np.where(count, count, np.nan)
         variance = self.variances(parameters, columns[:1])[0] * parameters.used[columns[0]]
-        return np.nansum(values, axis=0) * per_count, variance * per_count
+        result = np.nansum(values, axis=0) * per_count, variance * per_count
+        self._anchors[variable] = key, result
+        return result
+
+    @cached_property
+    def _anchors(self) -> dict[int, tuple[object, tuple[Array, Array]]]:
+        return {}
 
     def groups(self) -> tuple[Group, ...]:
         """Each level of the categorical covariates, and the events."""

@@ -8,6 +8,7 @@ import numpy as np
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._progress import report
+from ..error_models import Role
 from ..error_parameters import Entry, ErrorParameters, Estimated
 from .rows import Rows
 
@@ -64,6 +65,12 @@ class Stack:
         for entry, value in zip(entries, values, strict=True):
             self.parameters = entry.moved(self.parameters, value - entry.value(self.parameters))
 
+    def _reaches(self, earlier: Entry, variables: set[int], later: Entry) -> bool:
+        """A biased reading's parameters enter only equations for parameters of that reading."""
+        roles, others = self.rows.layout.roles, earlier.columns - later.columns
+        apart = later.columns and any(roles[r] == Role.BIASED for r in others)
+        return earlier.variable in variables and not apart
+
     def add(
         self,
         entries: list[Entry],
@@ -90,7 +97,10 @@ class Stack:
         own = own if terms is None else own / (1 - leverage(terms, members.rows.weights))
         total = members.contributions(own, self.rows.weights)
         for earlier in self.estimated:
-            if earlier.entry.variable in variables and (own := slopes(earlier.entry)).any():
+            if (
+                self._reaches(earlier.entry, variables, entries[0])
+                and (own := slopes(earlier.entry)).any()
+            ):
                 total += np.outer(own, earlier.influence)
         if bread is None:
             jacobian = np.transpose([slopes(entry) * entry.unit for entry in entries])
