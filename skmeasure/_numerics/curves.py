@@ -1,7 +1,9 @@
 """Any functions of the curved variables, and where to evaluate them under a normal law."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -64,15 +66,36 @@ class Curves:
         x = nodes.placed(centre[:size], factor[:, :size, :size].transpose(1, 2, 0))
         return nodes, mass, self(x)
 
+    @cached_property
+    def _margins(self) -> list[tuple[list[int], list[int], "Curves"]]:
+        """For each set of variables that some curves hold: those, the curves' places, and them."""
+        places: dict[tuple[int, ...], list[int]] = {}
+        for j, factors in enumerate(self.products):
+            places.setdefault(tuple(sorted({variable for variable, _ in factors})), []).append(j)
+        margins = []
+        for held, own in places.items():
+            products = tuple(tuple((held.index(v), f) for v, f in self.products[j]) for j in own)
+            functions, jumps = (
+                tuple(self.functions[v] for v in held),
+                tuple(self.jumps[v] for v in held),
+            )
+            margins.append((list(held), own, Curves(functions, jumps, products)))
+        return margins
+
     def expected(self, mean: Array, covariance: Array) -> Array:
-        size = len(self.functions)
-        factor, rule = batched.cholesky(covariance[:, :size, :size]), _RULE.fixed(size)
-        step, parts = max(16, 2**15 // len(rule.weights)), []
-        for start in range(0, mean.shape[1], step):
-            rows = slice(start, start + step)
-            nodes, mass, values = self.place(mean[:, rows], batched.select(factor, rows), rule)
-            parts.append(nodes.weights @ (mass * values))
-        return np.hstack(parts)
+        """Each curve is integrated over its own variables alone."""
+        result = np.empty((len(self), mean.shape[1]))
+        for held, own, curves in self._margins:
+            factor, rule = batched.cholesky(covariance[:, held][:, :, held]), _RULE.fixed(len(held))
+            pieces = math.prod(1 + len(jumps) for jumps in curves.jumps)
+            step = max(16, 2**15 // (pieces * len(rule.weights)))
+            for start in range(0, mean.shape[1], step):
+                rows = slice(start, start + step)
+                nodes, mass, values = curves.place(
+                    mean[held, rows], batched.select(factor, rows), rule
+                )
+                result[own, rows] = nodes.weights @ (mass * values)
+        return result
 
     def by_covariance(
         self, mean: Array, covariance: Array
