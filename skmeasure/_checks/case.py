@@ -196,6 +196,7 @@ class Case:
         try:
             study = self.study if rows is True else self.prepare(rows)
             refuse_infeasible(study)
+            self.calibration.refuse_too_large(study.problem)
             return fit_study(study, self.calibration, Control(100, 1e-6))
         except ValueError:
             return None

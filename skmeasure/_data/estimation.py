@@ -13,7 +13,7 @@ from .categories.candidates import refuse_too_many
 from .categories.estimation import Matrices
 from .error_models import KnownReliability, Role
 from .error_parameters import Entry, ErrorParameters, Estimated
-from .measurement import measure
+from .measurement import differs_by_row, measure
 from .readings import Readings
 from .sampling import Sampling
 from .stakes import Stakes
@@ -22,6 +22,8 @@ from .substudies.rows import Rows
 from .substudies.selection import how_chosen, raked, refit_by_likelihood
 from .substudies.stack import Members, Stack
 
+#: Their errors may be correlated, so the work grows as the fourth power of this.
+MAX_SUBSTUDIES = 20
 #: Growth is believed from a z-score of this many times the bias that is worth modelling.
 _GROWS = 9.0
 #: The ``worth`` at which no shape or growth of an error is modelled, though its variance is.
@@ -76,7 +78,12 @@ def estimate_error(
     If that is infinite, the error does not follow y either.
     """
     found, statement, y = stated_error(readings, weights), readings.statement, outcome.y
-    if any(source.error.has_substudy for source in statement.noisy):
+    if (count := sum(source.error.has_substudy for source in statement.noisy)) > MAX_SUBSTUDIES:
+        raise ValueError(
+            f"{count} noisy columns have a sub-study; the limit is {MAX_SUBSTUDIES}. Select fewer, "
+            "state the others' variances or, with validated rows, use TwoPhaseClassifier."
+        )
+    if differs_by_row(readings) and count:
         found = _with_substudies(found, readings, outcome, weights, worth)
     laws = dict[int, ErrorLaw]()
     for j, source in enumerate(statement.noisy):

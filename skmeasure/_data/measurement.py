@@ -11,7 +11,7 @@ from .error_parameters import ErrorParameters
 from .readings import Readings
 from .substudies.rows import Rows
 
-MAX_ERROR_BYTES = 2**31
+MAX_ERROR_BYTES = 2**30
 #: In SDs of the true value, squared: a variance below this is rounding.
 _TINY = 1e-11
 
@@ -33,6 +33,18 @@ class Measurements:
     offset: Array | None = None
 
 
+def differs_by_row(readings: Readings) -> bool:
+    """Whether each row needs its own error covariance. Too many are refused."""
+    errors = [source.error for source in readings.statement.noisy]
+    differs = any(error.has_bars or error.has_substudy for error in errors)
+    if differs and 8 * len(readings) * len(errors) ** 2 > MAX_ERROR_BYTES:
+        raise ValueError(
+            f"Row-by-row errors for {len(errors)} noisy columns and {len(readings):,} rows would "
+            f"pass the limit of {MAX_ERROR_BYTES / 2**30:.0f} GB. Use fewer rows or noisy columns."
+        )
+    return differs
+
+
 def measure(
     readings: Readings,
     parameters: ErrorParameters,
@@ -47,12 +59,7 @@ def measure(
         if source.error.mean:
             values[variable] -= source.error.mean
     error, counts = parameters.stated[None], None
-    if any(source.error.has_bars or source.error.has_substudy for source in statement.noisy):
-        if 8 * len(readings) * size**2 > MAX_ERROR_BYTES:
-            raise ValueError(
-                f"Row-by-row errors for {size} noisy columns and {len(readings):,} rows would pass "
-                f"the limit of {MAX_ERROR_BYTES / 2**30:.0f} GB. Use fewer rows or noisy columns."
-            )
+    if differs_by_row(readings):
         error = np.repeat(error, len(readings), axis=0)
         for j, (source, columns) in enumerate(readings.noisy):
             if source.error.has_bars:

@@ -20,7 +20,7 @@ from .sources import Source, find_source
 from .table import MAX_LEVELS, MOST_ORDINAL_LEVELS, Table, Text
 from .validated import Misclassification, Validated
 
-MAX_NOISY = 500
+MAX_NOISY = 300
 #: Stands for the outcome among the positions of the sources.
 OUTCOME = -1
 _LONE = {

@@ -119,6 +119,7 @@ def prepare(
     corrected = variables.correctable(wide) if worth < np.inf else ()
     not_normal = {statement.noisy_variables[j] for j in (*parameters.laws, *parameters.grown_over)}
     terms = replace(terms, corrected=corrected, own_axes=tuple(not_normal.intersection(corrected)))
+    terms.refuse_too_many()
     has_states = worth < np.inf and bool(parameters.matrices)
     if has_states:
         refuse_too_many(statement, len(readings) * len(terms.products))

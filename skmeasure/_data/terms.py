@@ -18,6 +18,8 @@ from .statement import Statement
 from .variables import MAX_MAGNITUDE, Variables
 
 MAX_TERMS = 2000
+#: The squares, products and curves' terms of noisy columns; and the noisy columns with a curve.
+MAX_HIGHER, MAX_CURVES = 200, 6
 #: A curve is standardised as if it went no more than this many times its usual range beyond it.
 _FARTHEST = 30
 
@@ -102,6 +104,18 @@ class Terms:
         """The noisy parts that are neither the constant nor a variable."""
         plain = {(), *((j,) for j in self.corrected)}
         return [part for part in dict.fromkeys(self._noisy_parts) if part not in plain]
+
+    def refuse_too_many(self) -> None:
+        if len(self._higher) > MAX_HIGHER:
+            raise ValueError(
+                f"The noisy columns have {len(self._higher):,} squares, products and terms of "
+                f"curves; the limit is {MAX_HIGHER}. Keep fewer."
+            )
+        if (count := len(set(self.curves) & set(self.corrected))) > MAX_CURVES:
+            raise ValueError(
+                f"{count} noisy columns have a curve; the limit is {MAX_CURVES}. Give the others "
+                "a square, or keep them linear."
+            )
 
     @cached_property
     def _curved(self) -> set[int]:

@@ -253,7 +253,9 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
                     f"Use {able} for such rows. Or drop them, with weights if they were sampled "
                     "out by y",
                 )
-            return self._prepare(readings, outcome, kept)
+            study = self._prepare(readings, outcome, kept)
+            method.refuse_too_large(study.problem)
+            return study
 
         beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
         case = Case(

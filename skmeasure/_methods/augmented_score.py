@@ -14,6 +14,7 @@ from .._numerics.quadrature import Rule
 from .._solve.jacobian import Scores
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Start
+from .limits import refuse_many_curved
 from .method import Feature, PlainMethod, Result
 from .weighted_corrected_score import determinants
 
@@ -43,6 +44,9 @@ class AugmentedScore(PlainMethod):
     title, label = "Augmented score", "augmented"
     kinds = ("Classifier",)
     features = frozenset({Feature.NOISY_PRODUCTS, Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
+
+    def refuse_too_large(self, problem: Problem) -> None:
+        refuse_many_curved(problem)
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         def scores(rule: Rule, problem: Problem) -> Scores:

@@ -85,6 +85,9 @@ class Method(ABC, Generic[Details]):
     def corrects(cls) -> bool:
         return cls.consistency is not Consistency.NEVER
 
+    def refuse_too_large(self, problem: Problem) -> None:
+        """Past the method's own limits, before any work."""
+
     def fit(self, identified: Identified, control: Control) -> Result[Details]:
         problem, start = identified.problem, identified.ordinary.start
         if not identified.has_nothing_to_correct:

@@ -18,6 +18,7 @@ from .._solve.jacobian import Scores
 from .._solve.ordinary import OrdinaryFit, ordinary_solution
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Solution, Start
+from .limits import refuse_large_integral
 from .method import Consistency, Feature, Method, Result
 
 #: How many parameters each curve has.
@@ -92,6 +93,9 @@ class Simex(Method[SimexPath]):
     extrapolant: str = "quadratic"
     #: Zero, then the multiples of the error to add, in rising order.
     lambdas: tuple[float, ...] = (0.0, 0.5, 1.0, 1.5, 2.0)
+
+    def refuse_too_large(self, problem: Problem) -> None:
+        refuse_large_integral(problem)
 
     def uncorrected(self, coef: Array) -> SimexPath:
         lambdas, ends = np.array(self.lambdas), np.array([-1, self.lambdas[-1]])

@@ -5,6 +5,7 @@ error's law. Where the error's SD follows x, the stand-in is wider, and the node
 multiplied by the true p(w | x) over the stand-in's.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -59,16 +60,25 @@ class Proposal:
         return np.exp(np.clip(logs / 2, -100, 100))
 
 
+def count_stand_ins(model: Model, block: Block) -> int:
+    """The combinations of the errors' components. Too many are refused."""
+    counts = {j: np.unique(np.asarray(block.counts)[j]).tolist() for j in model.laws}
+    count = math.prod(
+        max(len(law.of_mean(each).sds) for each in counts[j]) for j, law in model.laws.items()
+    )
+    if count > MAX_STAND_INS:
+        raise ValueError(
+            f"The errors of {len(model.laws)} variables are far from normal, and their mixtures "
+            f"combine in over {MAX_STAND_INS} ways. Transform some of them, as with a logarithm."
+        )
+    return count
+
+
 def proposals(model: Model, block: Block) -> Iterator[Proposal]:
     if model.is_normal:
         yield Proposal(model, block, block, 0.0, np.zeros(0), np.zeros(0))
         return
     tables = {j: law.by_row(np.asarray(block.counts)[j]) for j, law in model.laws.items()}
-    if np.prod([len(table) for table in tables.values()]) > MAX_STAND_INS:
-        raise ValueError(
-            f"The errors of {len(tables)} variables are far from normal, and their mixtures "
-            f"combine in over {MAX_STAND_INS} ways. Transform some of them, as with a logarithm."
-        )
     for choice in product(*tables.values()):
         log_chance, (means, sds) = np.zeros(len(block)), np.zeros((2, *block.readings.shape))
         sds += 1

@@ -74,10 +74,23 @@ def _start(problem: Problem, expansion: Expansion) -> Array:
 
 
 def maximise(
-    problem: Problem, expansion: Expansion, tol: float = 1e-8, max_iter: int = MAX_ITER
+    problem: Problem,
+    expansion: Expansion,
+    tol: float = 1e-8,
+    max_iter: int = MAX_ITER,
+    start: Array | None = None,
 ) -> OrdinaryFit:
     """Newton's method with step halving."""
-    fit, family = _newton(problem, expansion, tol, max_iter), problem.model.family
+    fit, family = (
+        _newton(
+            problem,
+            expansion,
+            tol,
+            max_iter,
+            _start(problem, expansion) if start is None else start,
+        ),
+        problem.model.family,
+    )
     if problem.risk_sets or not np.ndim(problem.groups[0].y):
         return fit
     scores = (
@@ -87,8 +100,9 @@ def maximise(
     return replace(fit, dispersion=max(squares / fit.information[0, 0], 1e-12))
 
 
-def _newton(problem: Problem, expansion: Expansion, tol: float, max_iter: int) -> OrdinaryFit:
-    coef = _start(problem, expansion)
+def _newton(
+    problem: Problem, expansion: Expansion, tol: float, max_iter: int, coef: Array
+) -> OrdinaryFit:
     objective, gradient, information = _evaluate(problem, expansion, coef)
     for iteration in range(1, max_iter + 1):
         report("Ordinary fit", f"step {iteration}")

@@ -148,5 +148,5 @@ def test_refusals_that_concern_a_correction(correcting):
         correcting().fit(X, y)
     with pytest.raises(ValueError, match=r"21 terms but only 10 rows\. Set alpha"):
         correcting(error_variance=0.1).fit(X, y)
-    with pytest.raises(ValueError, match="the limit is 500"):
+    with pytest.raises(ValueError, match="the limit is 300"):
         correcting(error_variance=0.1, alpha=1).fit(np.tile(X, 30), y)

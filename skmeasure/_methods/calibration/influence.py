@@ -18,22 +18,10 @@ from ..._progress import report
 from ..._solve.solution import Solution
 from .scores import Calibration, through_gain
 
-#: Of q² k, which the derivatives below hold.
-MAX_DERIVATIVES = 30_000_000
 _NUDGE, _LEAST_ROWS = 1e-7, 256
 
 #: Rows, and how the summed score moves with each one's terms, (n,), and against its η̃, (q, n).
 Linearised = tuple[Block, Array, Array]
-
-
-def refuse_too_wide(problem: Problem) -> None:
-    terms, size = len(problem.penalty), problem.model.basis.n_noisy
-    if terms**2 * size > MAX_DERIVATIVES:
-        raise ValueError(
-            f"Calibration has {terms:,} terms and {size} noisy columns; its limit is "
-            f"{MAX_DERIVATIVES:.0e} for terms² × noisy columns. Select fewer, or use another "
-            "method."
-        )
 
 
 def blocks_for(calibration: Calibration, problem: Problem) -> Iterator[Block]:

@@ -16,8 +16,9 @@ from ..._numerics.quadrature import Rule
 from ..._solve.ordinary import maximise, ordinary_solution
 from ..._solve.refinement import refine
 from ..._solve.solution import Control, Solution, Start
+from ..limits import refuse_large_integral, refuse_many_curved, refuse_many_derivatives
 from ..method import Consistency, Feature, PlainMethod, Result
-from .influence import add_calibration_influence, refuse_too_wide
+from .influence import add_calibration_influence
 from .scores import ApproximateRefinement, Calibration, Refinement
 
 
@@ -54,6 +55,9 @@ class _CalibrationMethod(PlainMethod):
     )
     assumes, consistency = "normal", Consistency.APPROXIMATE
 
+    def refuse_too_large(self, problem: Problem) -> None:
+        refuse_many_derivatives(problem)
+
 
 def _result(
     calibration: Calibration, problem: Problem, solution: Solution, information: Array
@@ -68,7 +72,6 @@ class RegressionCalibration(_CalibrationMethod):
     title, label = "Regression calibration", "RC"
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        refuse_too_wide(problem)
         calibrated = _Calibrated.of(problem)
         fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
         plain = ordinary_solution(calibrated, fit)
@@ -87,13 +90,19 @@ class RefinedCalibration(_CalibrationMethod):
 
     approximate: bool = False
 
+    def refuse_too_large(self, problem: Problem) -> None:
+        super().refuse_too_large(problem)
+        if problem.model.basis.curves:
+            refuse_large_integral(problem)
+        elif not self.approximate:
+            refuse_many_curved(problem)
+
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         if self.approximate and problem.model.basis.curves:
             raise ValueError(
                 "approximate=True is a formula for squares and products, and does not take curves "
                 "of noisy columns. Use approximate=False."
             )
-        refuse_too_wide(problem)
         # The formula has no integral, which is one in no dimensions.
         dimension = 0 if self.approximate else integral_dimension(problem.model.basis)
         solution, rule, jacobian = refine(self._scores, dimension, problem, start, control)

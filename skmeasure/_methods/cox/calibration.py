@@ -17,9 +17,10 @@ from ..._numerics.batched import Array
 from ..._solve.ordinary import maximise, ordinary_solution
 from ..._solve.solution import Control, Start
 from ...exceptions import NoSolutionError
-from ..calibration.influence import blocks_for, refuse_too_wide, score_derivatives, through_the_law
+from ..calibration.influence import blocks_for, score_derivatives, through_the_law
 from ..calibration.method import RegressionCalibration
 from ..calibration.scores import Calibration
+from ..limits import refuse_many_derivatives
 from ..method import Consistency, Feature, PlainMethod, Result
 
 
@@ -128,8 +129,10 @@ class CoxCalibration(PlainMethod):
     }
     assumes, consistency = "normal", Consistency.APPROXIMATE
 
+    def refuse_too_large(self, problem: Problem) -> None:
+        refuse_many_derivatives(problem)
+
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        refuse_too_wide(problem)
         calibrated = _Calibrated.of(problem)
         fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
         plain, bread = (

@@ -57,7 +57,7 @@ class CoxSimex(PlainMethod):
             for (weight, added), sign in product(zip(weights, lambdas[1:], strict=True), (-1, 1)):
                 noisier = _noisier(problem, *(draw := (seed, sign * added**0.5)))
                 own = ordinary_solution(
-                    noisier, maximise(noisier, expansion, control.tol, control.max_iter)
+                    noisier, maximise(noisier, expansion, control.tol, control.max_iter, start.coef)
                 )
                 if own.status is not Status.CONVERGED:
                     return Result(replace(naive, status=Status.MAX_ITER), None)

@@ -39,6 +39,11 @@ class GridTooLarge(ValueError):
         )
 
 
+def refuse_many_axes(size: int, model: Model) -> None:
+    if (n_axes := min(size + 1, model.basis.n_noisy)) > MAX_AXES:
+        raise GridTooLarge.since(f"the noisy columns need {n_axes} axes")
+
+
 @dataclass(frozen=True)
 class Share:
     """Some rows' parts in one grid."""
@@ -64,8 +69,7 @@ class Grids:
     def of(cls, working: WorkingModel, size: int, problem: Problem) -> "Grids":
         """The first ``size`` noisy variables get an axis each, and the rest share one."""
         model, shares = problem.model, list[Share]()
-        if (n_axes := min(size + 1, model.basis.n_noisy)) > MAX_AXES:
-            raise GridTooLarge.since(f"the noisy columns need {n_axes} axes")
+        refuse_many_axes(size, model)
         whole = Share(np.arange(len(problem)), np.broadcast_to(1.0, len(problem)), problem.merged())
         counts = [np.asarray(whole.block.counts)[j] for j in model.laws]
         for alike in _alike(whole, np.vstack([working.labels(whole.block, size), *counts])):

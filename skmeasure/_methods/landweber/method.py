@@ -11,6 +11,7 @@ from ..._data.substudy import biasing_curves
 from ..._model.binomial import Logit, Symmetric
 from ..._model.deconvolved import fit_mixture
 from ..._model.problem import Problem
+from ..._model.proposal import count_stand_ins
 from ..._model.quantities import Quantity
 from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
@@ -21,12 +22,13 @@ from ..._solve.refinement import solve_by_draws, solve_by_quadrature
 from ..._solve.solution import Control, Start
 from ...exceptions import NoSolutionError
 from ..conditional_score import ConditionalScores, largest_bend, shape_loss
+from ..limits import refuse_many_curved
 from ..method import Feature, Method, Result, with_stated_bars
 from ..outcome_law import Law
 from ..weighted_corrected_score import WeightedCorrectedScore
 from .bias import Bias
 from .chains import Chains
-from .grid_scores import MAX_AXES, GridTooLarge
+from .grid_scores import MAX_AXES, GridTooLarge, refuse_many_axes
 from .ladder import LADDER, Ladder
 from .stochastic_approximation import solve_by_chains
 from .working_model import DeconvolvedModel, NormalModel, WorkingModel
@@ -91,6 +93,14 @@ class LandweberFridman(Method[Iteration]):
     def uncorrected(self, coef: Array) -> Iteration:
         # Every t then gives the ordinary fit.
         return Iteration(math.inf if self.t is None else self.t, False, _known(0 * coef))
+
+    def refuse_too_large(self, problem: Problem) -> None:
+        model = problem.model
+        if not isinstance(model.family, Quantity):
+            refuse_many_curved(problem)
+        if model.basis.curves or model.laws:
+            refuse_many_axes(model.basis.n_curved, model)
+            count_stand_ins(model, problem.groups[0])
 
     def fit(self, identified: Identified, control: Control) -> Result[Iteration]:
         problem = identified.problem

@@ -16,10 +16,12 @@ from ..._numerics.batched import Array
 from ..._numerics.status import Status
 from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
+from ..limits import counted_rows
 from .chains import Chains
 from .simulation import LANES, ChainAverages, Simulate, Simulator
 
-MAX_CHAINS = 200_000
+#: Of chains a row × rows × the values that a chain computes.
+MAX_VALUES = 2e9
 _FIRST_STAGE_PASSES, _SEARCH_CHAINS = 5, 32
 #: The root mean square change in η that a perturbation makes.
 _PERTURBATION = 0.15
@@ -56,6 +58,8 @@ class _Search:
         self.chains, self.run, self.start = chains, run, start
         self.penalty, self.lanes = run.problem.penalty, LANES / len(run.problem)
         self.n_iter = 0
+        values = (chains.t + 2) * len(chains.model.basis) + len(self.penalty)
+        self.most = MAX_VALUES / values / counted_rows(run.problem)
 
     def value(self, coef: Array, number: float) -> ChainAverages:
         self.n_iter += 1
@@ -70,11 +74,14 @@ class _Search:
 
     def first_stage(self) -> Array:
         coef, iterates, values = self.start.coef, [], []
+        naive = _Slope(coef, np.linalg.inv(self.start.information), False)
         for _ in range(min(_FIRST_STAGE_PASSES, self.run.control.max_iter - 1)):
             iterates.append(coef)
-            values.append(self.value(coef, self.lanes).total)
+            values.append((averages := self.value(coef, self.lanes)).total)
             step = np.linalg.solve(self.start.information, np.mean(values, axis=0))
             coef = np.mean(iterates, axis=0) + self.limited(step)
+            # It refuses now if even these passes are too noisy.
+            self.newton_step(averages, naive)
         return coef
 
     def slope(self, coef: Array, precise: bool = False) -> _Slope:
@@ -84,6 +91,8 @@ class _Search:
         number = self.lanes if precise else self.lanes / 3
         tolerance = _FINAL_SLOPE * self.run.control.monte_carlo_tol if precise else _ROUGH_SLOPE
         while True:
+            if 2 * len(directions) * max(2, number) > self.most:
+                raise _too_noisy(self.chains)
             differences: list[Simulate] = [partial(self.chains.difference, d) for d in directions]
             passes = self.run.several(differences, coef, number)
             changes = np.array([each.total for each in passes]).T
@@ -98,8 +107,6 @@ class _Search:
             if shortfall < 1.5:
                 break
             number = passes[0].chains * min(shortfall, 100)
-            if number > MAX_CHAINS / 10:
-                raise _too_noisy(self.chains)
         if np.linalg.eigvals(bread @ self.start.information).real.min() <= 0:
             raise _no_root()
         return _Slope(coef, bread, precise)
@@ -111,7 +118,7 @@ class _Search:
         scatter = np.sum((slope.bread @ pooled.rows) ** 2, axis=1)
         sampling = np.maximum(scatter - noise, scatter / 10)
         shortfall = (noise / sampling).max() / self.run.control.monte_carlo_tol**2
-        if pooled.chains * shortfall > MAX_CHAINS:
+        if pooled.chains * shortfall > self.most:
             raise _too_noisy(self.chains)
         trusted = _TRUSTED_SES * np.sqrt(sampling) + _TRUSTED_NOISE * np.sqrt(noise)
         return _Step(change, shortfall, not (np.abs(change) > trusted).any())
@@ -196,6 +203,6 @@ def _no_root() -> NoSolutionError:
 def _too_noisy(chains: Chains) -> ValueError:
     return ValueError(
         f"With theta={chains.theta} and t={chains.t} the chains would pass their limit of "
-        f"{MAX_CHAINS:,} runs a row. Their noise grows as (1 + theta)^t, and with the error. "
+        f"{MAX_VALUES:.0e} values. They grow with the terms, with the error, and as (1 + theta)^t. "
         "Use a smaller t or theta, a larger monte_carlo_tol, t='auto', or the quadrature solver."
     )

@@ -12,11 +12,13 @@ from ..._model.problem import Problem
 from ..._model.quantities import Quantity
 from ..._numerics.ascent import FLAT, ascend, positive_inverse, steadied
 from ..._numerics.batched import Array
+from ..._numerics.normal_integral import integral_dimension
 from ..._numerics.quadrature import FixedRule
 from ..._numerics.status import Status
 from ..._solve.identifiability import Identified
 from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
+from ..limits import refuse_large_integral
 from ..method import Consistency, Feature, Method, Result
 from ..outcome_law import Law
 from .density import Density
@@ -25,15 +27,19 @@ from .objective import Objective
 MAX_PARAMETERS = 600
 #: Passes over all the rows stop 0.01 SE from the top, and then take one more step.
 _POLISH_TOL = 1e-6
-_FINEST = 50
+_FINEST, _MANY_NODES = 50, 100
 #: The finest rule resolves an outcome that narrows X given its reading by this factor.
 _SHARPEST = 7.0
 
 
 def _climb(objective: Objective, point: Array, control: Control) -> tuple[Array, Status, int]:
-    """Most of the way on the small pilot problem, whose information then guides the rest."""
-    problem = objective.density.problem
-    pilot, size = objective.on(problem.pilot), problem.effective_size
+    """Most of the way on the pilot's rows and on fewer nodes, whose information guides the rest."""
+    problem, rule = objective.density.problem, objective.density.rule
+    coarse = (
+        rule.size(integral_dimension(problem.model.basis)) > _MANY_NODES and problem.model.is_normal
+    )
+    pilot = objective.on(problem.pilot, FixedRule((rule.order + 1) // 2) if coarse else rule)
+    size = problem.effective_size
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         inverse = positive_inverse(
             pilot.outer_information(pilot.contributions(point)[1]), 0.1 / size
@@ -41,7 +47,7 @@ def _climb(objective: Objective, point: Array, control: Control) -> tuple[Array,
         point, inverse, status, steps = ascend(
             pilot.evaluate, point, inverse, size, control.tol, control.max_iter
         )
-        if problem.pilot is not problem:
+        if coarse or problem.pilot is not problem:
             tol = max(control.tol, _POLISH_TOL)
             point, _, status, _ = ascend(
                 objective.evaluate, point, inverse, size, tol, control.max_iter
@@ -72,6 +78,12 @@ class Likelihood(Method[Maximum]):
     n_components: int | None = None
     #: The terms whose coefficients are held at zero, in the null model of a test.
     fixed: tuple[int, ...] = ()
+
+    def refuse_too_large(self, problem: Problem) -> None:
+        refuse_large_integral(problem, by_states=True)
+        size, count = len(problem.model.classical), self.n_components or 1
+        own = count * (size + 1) * (size + 2) // 2 - 1
+        _refuse_many(len(problem.penalty) + size * (len(problem.groups[0].regressors) - 1) + own)
 
     def fit(self, identified: Identified, control: Control) -> Result[Maximum]:
         among_kept = tuple(np.flatnonzero(np.isin(identified.kept, self.fixed)).tolist())
@@ -150,12 +162,16 @@ class Likelihood(Method[Maximum]):
         density = Density(problem, rule_for(true_values, problem, start.coef), floor, true_values)
         parameters = density.parameters(start.coef, prevalence)
         free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)
-        if len(free) > MAX_PARAMETERS:
-            raise ValueError(
-                f"The likelihood has {len(free):,} parameters; the limit is {MAX_PARAMETERS}. "
-                "Use fewer columns or components, or LandweberFridmanClassifier."
-            )
+        _refuse_many(len(free))
         return Objective(density, parameters, free)
+
+
+def _refuse_many(count: int) -> None:
+    if count > MAX_PARAMETERS:
+        raise ValueError(
+            f"The likelihood has {count:,} parameters; the limit is {MAX_PARAMETERS}. "
+            "Use fewer columns or components, or LandweberFridmanClassifier."
+        )
 
 
 def _result(objective: Objective, point: Array, status: Status, n_iter: int) -> Result[Maximum]:

@@ -9,6 +9,7 @@ import numpy as np
 from ..._model.problem import Problem
 from ..._numerics.batched import Array, gram
 from ..._numerics.normal_integral import integral_size
+from ..._numerics.quadrature import FixedRule
 from ..._progress import counted
 from .density import Density, Parameters
 from .part import ByRow, Sums
@@ -23,8 +24,12 @@ class Objective:
         self.penalty = np.append(problem.penalty, np.zeros(len(free) - len(problem.penalty)))[free]
         self.blocks = problem.blocks(integral_size(problem.model.basis, density.rule))
 
-    def on(self, problem: Problem) -> "Objective":
-        return Objective(replace(self.density, problem=problem), self.template, self.free)
+    def on(self, problem: Problem, rule: FixedRule | None = None) -> "Objective":
+        return Objective(
+            replace(self.density, problem=problem, rule=rule or self.density.rule),
+            self.template,
+            self.free,
+        )
 
     def parameters(self, point: Array) -> Parameters:
         flat = np.zeros(len(self.free))
