@@ -1,12 +1,66 @@
 """Write the manual's tables that follow from declarations in the package."""
 
 from skmeasure._checks import CHECKS
-from skmeasure._methods import METHODS
-from skmeasure._methods.method import Feature
+from skmeasure._estimators.support import estimator_name
+from skmeasure._methods import METHODS, CoxConditionalScore
+from skmeasure._methods.method import Consistency, Feature
 
 from .tables import markdown, publish
 
 TERMS_AND_LINKS = (Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT, Feature.CLOGLOG)
+
+
+#: What a study has, how that is stated, and what it asks of a method.
+STUDIES = [
+    ("A variance, a reliability or error bars", "`0.3`, `Reliability`, `PerRow`", set()),
+    ("Repeat readings", "`Replicates`", set()),
+    ("True values in some rows", "`Validation`", set()),
+    ("Two unbiased markers in some rows", "`Reference`", set()),
+    ("A sub-study in another sample", "`data=`", set()),
+    ("Any of those, and a spline of the noisy column", "`curves`", {Feature.NOISY_CURVES}),
+    ("One unbiased marker", "`Reference`", {Feature.ONE_REFERENCE}),
+    ("A retest of the high readings", "`Replicates`", {Feature.SUBSTUDY_BY_READING}),
+    ("Rows with no reading", "NaN", {Feature.NO_READING}),
+    ("A setting that the truth scatters around", "`Berkson`", {Feature.BERKSON}),
+    ("A misclassified category", "`Misclassified`, `Validation`", {Feature.MISCLASSIFICATION}),
+]
+OUTCOMES = {
+    "Two classes": "Classifier",
+    "Continuous, or counts": "Regressor",
+    "Survival, or matched sets": "Cox",
+}
+
+
+def first_choice(needed, kind):
+    able = (m for m in METHODS if kind in m.kinds and m.corrects() and m.features >= needed)
+    if (method := next(able, None)) is None:
+        return "`person_periods`, for a cohort"
+    if method is CoxConditionalScore:
+        return "`CoxRegressor`, `ConditionalLogit`"
+    name = f"`{estimator_name(method, kind)}`".replace("'", '"')
+    return (
+        "either, with " * (kind == "Cox")
+        + name
+        + " (approximate)" * (method.consistency is Consistency.APPROXIMATE)
+    )
+
+
+def choices():
+    rows = [
+        {"You have": has, "State it with": stated}
+        | {
+            name: first_choice(needed | {Feature.UNVALIDATED}, kind)
+            for name, kind in OUTCOMES.items()
+        }
+        for has, stated, needed in STUDIES
+    ]
+    # These two do not follow from the features alone.
+    phases = ["`TwoPhaseClassifier`", "`TwoPhaseRegressor`", "none"]
+    others = [
+        ["True values, and an error with no simple law", "`Validation`", *phases],
+        ["An outcome with error", "`outcome_error`", rows[0]["Two classes"], *phases[1:]],
+    ]
+    return markdown("", [*rows, *(dict(zip(rows[0], each, strict=True)) for each in others)])
 
 
 def methods():
@@ -32,7 +86,7 @@ def checks():
     return markdown("", rows)
 
 
-TABLES = {"methods": methods, "checks": checks}
+TABLES = {"choices": choices, "methods": methods, "checks": checks}
 
 if __name__ == "__main__":
     for name, table in TABLES.items():

@@ -160,11 +160,13 @@ def body_mass(n, seed, shape="skewed", variance=0.3):
     )
 
 
-def many_columns(n, seed, squared, linear=0, exact=0, variance=0.3, link="logit", slope=0.4):
-    """Independent skewed noisy columns, the first few squared, and normal exact ones."""
+def many_columns(
+    n, seed, squared, linear=0, exact=0, variance=0.3, link="logit", slope=0.4, shape="skewed"
+):
+    """Independent noisy columns, the first few squared, and normal exact ones."""
     generator = np.random.default_rng(seed)
     noisy = squared + linear
-    x, z = draw(generator, "skewed", (n, noisy)), generator.standard_normal((n, exact))
+    x, z = draw(generator, shape, (n, noisy)), generator.standard_normal((n, exact))
     signs = (-1.0) ** np.arange(noisy + exact)
     slopes = signs * np.repeat([0.8, slope, 0.2], [squared, linear, exact])
     coef = np.concatenate([[0.3], slopes, -0.2 * signs[:squared]])

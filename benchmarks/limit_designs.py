@@ -154,7 +154,8 @@ LIMITS = [
     Limit("{} periods", periods, 200, 201, 1000),
     Limit("{:,} survival curves as an array", survival_curves, 26_843, 26_844),
     Limit("{} misclassified flags, likelihood", misclassified, 5, 6),
-    Limit("five such flags in {} terms", many_states, 419, 420),
+    Limit("five such flags in {} terms", many_states, 96, 97),
+    Limit("five such flags in {:,} rows", lambda k, _: many_states(7, k), 599_186, 599_187),
     Limit(
         "200 noisy and {} exact columns, RC",
         lambda k, n: job(sm.RegressionCalibrationClassifier, n, 200, k),

@@ -33,18 +33,19 @@ def two_digits(value):
     return f"{rounded:.0f}" if rounded >= 10 else f"{rounded:#.2g}"
 
 
-def section(name):
-    """The page that holds a benchmark's tables, and the text between its markers."""
+def sections(name):
+    """The pages that hold a benchmark's tables, each with the text between its markers."""
     pattern = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    pages = DOCS.rglob("*.md")
-    return next((p, m) for p in pages if (m := pattern.search(p.read_text(encoding="utf-8"))))
+    pages = [DOCS.parent / "README.md", *DOCS.rglob("*.md")]
+    if found := [(p, m) for p in pages if (m := pattern.search(p.read_text(encoding="utf-8")))]:
+        return found
+    raise LookupError(f"No page has the marker <!-- {name} -->.")
 
 
 def publish(name, *tables):
     """Print the tables. A run without options also writes them into the manual."""
     text = "\n\n".join(tables) + "\n"
     print(text)
-    if not sys.argv[1:]:
-        page, old = section(name)
+    for page, old in () if sys.argv[1:] else sections(name):
         new = f"{old.string[: old.start()]}\n{text}\n{old.string[old.end() :]}"
         page.write_text(new, encoding="utf-8")

@@ -39,7 +39,7 @@ def test_examples_run_without_an_error_or_a_warning(page):
 
 @pytest.mark.parametrize("name", declared.TABLES)
 def test_the_declared_tables_are_current(name):
-    assert tables.section(name)[1][0].strip() == declared.TABLES[name]()
+    assert {old[0].strip() for _, old in tables.sections(name)} == {declared.TABLES[name]()}
 
 
 def test_the_readme_shows_what_the_command_prints():
@@ -54,4 +54,4 @@ def test_each_benchmark_has_its_place_in_the_manual():
     source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("benchmarks/*.py"))
     names = re.findall(r'publish\(\s*"(\w+)"', source)
     assert names
-    assert [name for name in names if "| --- |" not in tables.section(name)[1][0]] == []
+    assert [name for name in names if "| --- |" not in tables.sections(name)[0][1][0]] == []

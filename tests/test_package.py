@@ -19,6 +19,7 @@ LAYERS = [
     "_numerics",
     "_text",
     "error_statements",
+    "misclassified",
     "curves",
     "datasets",
     "_model",

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.error_models import Role, Substudy
-from .._data.estimation import resolution
 from .._data.sources import Source
 from .._data.substudies.shape import growth_bias
+from .._data.substudies.steps import resolution
 from .._numerics.batched import Array
 from .case import MATERIAL, Case, Finding, Given
 from .filled import error_sd

@@ -15,7 +15,8 @@ from .._model.error_bars import (
     telling_bars,
 )
 from .._model.family import Family, Outcome, Y
-from .._model.problem import NO_READING, Model, Problem
+from .._model.model import Model
+from .._model.problem import NO_READING, Problem
 from .._numerics import batched
 from .._numerics.batched import Array
 from .error_parameters import GROWS_WITHIN, ErrorParameters

@@ -10,7 +10,8 @@ from ..exceptions import NoSolutionError
 from .categories.candidates import Candidates
 from .error_models import Role
 from .recorded import Recorded
-from .statement import OUTCOME, misclassification_error
+from .resolve import misclassification_error
+from .statement import OUTCOME
 from .study import Study
 from .terms import Terms
 from .variables import NEGLIGIBLE

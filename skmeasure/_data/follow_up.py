@@ -10,7 +10,8 @@ from .._model.family import Outcome
 from .._model.risk_sets import FollowUp
 from .._numerics.batched import Array
 from .._text import level_key, listing, reads_backwards, refuse_rows
-from .sampling import Sampling, read_outcome, refuse_rounded
+from .beside import read_outcome, refuse_rounded
+from .sampling import Sampling
 from .table import Table, Text, read_table
 
 _LAYOUT = "Give y two columns: the time, then 1 for an event or 0 for a censored row."

@@ -122,7 +122,7 @@ def prepare(
     terms.refuse_too_many()
     has_states = worth < np.inf and bool(parameters.matrices)
     if has_states:
-        refuse_too_many(statement, len(readings) * len(terms.products))
+        refuse_too_many(statement, len(readings), len(terms.products))
     encoder = Encoder(statement, parameters, terms, family, has_states=has_states)
     if (offset := readings.offset) is not None:
         encoder = replace(

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .._text import level_key, listing, refuse_rows
-from ..error_statements import Misclassified
+from ..misclassified import Misclassified
 from .error_models import ErrorModel, Outside
 from .table import Table, Text
 

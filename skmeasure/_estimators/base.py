@@ -9,10 +9,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import read_waived, run_checks
 from .._checks.case import Case
+from .._data.beside import COV_TYPES, read_outcome, read_sampling, unfold_counts
 from .._data.feasibility import refuse_infeasible
 from .._data.readings import Readings, read_predictors
-from .._data.sampling import COV_TYPES, Sampling, read_outcome, read_sampling, unfold_counts
-from .._data.statement import Statement, allows_gaps, resolve
+from .._data.resolve import allows_gaps, resolve
+from .._data.sampling import Sampling
+from .._data.statement import Statement
 from .._data.study import Study, prepare
 from .._data.substudy import substudy_cautions
 from .._data.table import PipelineTable, Table, read_table
@@ -30,6 +32,7 @@ from ..curves import Spline
 from ..error_statements import Validation
 from ..exceptions import NoSolutionError
 from . import messages
+from .description import describe
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of
 from .summary import error_lines, error_model, misclassification
@@ -158,9 +161,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         all_corrected = len(encoder.terms.corrected) == len(encoder.statement.noisy)
         self._takes_gaps = Feature.NO_READING in method.features and all_corrected
         self._set_attributes(study, self._fit)
-        self._description = messages.describe(
-            study, self._fit, method, self.alpha, read_waived(self.waive)
-        )
+        self._description = describe(study, self._fit, method, self.alpha, read_waived(self.waive))
         self._description.footer.extend(error_lines(self.error_model_) + self._remarks(self._fit))
         failures = messages.failures(self._fit, self.max_iter)
         self.converged_, self.notes_ = not failures, failures + cautions

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._data.beside import read_sampling
 from .._data.follow_up import read_groups, read_times, times_and_events
 from .._data.readings import find_aside
-from .._data.sampling import Sampling, read_sampling
-from .._data.statement import Aside, Statement
+from .._data.resolve import Aside
+from .._data.sampling import Sampling
+from .._data.statement import Statement
 from .._data.study import Study
 from .._data.table import Table, read_table
 from .._docstrings import documented

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._data.beside import read_weights
 from .._data.header import Header
 from .._data.measurement import Measurements, measure
 from .._data.readings import Readings, read_offset, read_predictors, read_true_values
-from .._data.sampling import read_weights
 from .._data.table import PipelineTable, Table, read_table, with_gaps
 from .._docstrings import documented
 from .._inference.fit import Fit
@@ -26,7 +26,7 @@ from .._numerics.intervals import Wald
 from .._solve.equation import OutOfRegion
 from .._text import listing
 from ..report import Report
-from .messages import Description
+from .description import Description
 from .summary import summarise
 
 

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._data.beside import read_sampling
 from .._data.follow_up import read_cases, read_groups, read_sets, refuse_split_sets
-from .._data.sampling import Sampling, read_sampling
-from .._data.statement import Aside, Statement
+from .._data.resolve import Aside
+from .._data.sampling import Sampling
+from .._data.statement import Statement
 from .._data.table import Table
 from .._docstrings import documented
 from .._model.family import Family, Outcome

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from .._data.statement import Aside, Statement
+from .._data.resolve import Aside
+from .._data.statement import Statement
 from .._data.study import Study
 from .._data.table import Table
 from .._docstrings import documented

@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 from sklearn.utils import Tags
 
+from .._data.beside import read_sampling
 from .._data.readings import Readings
-from .._data.sampling import Sampling, read_sampling
+from .._data.sampling import Sampling
 from .._data.statement import Statement
 from .._data.study import Study
 from .._data.table import Table, read_table

@@ -14,7 +14,7 @@ from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
 from ..report import Report
-from .messages import Description
+from .description import Description
 
 #: An odds ratio beyond this many powers of ten, or within the second of 1, says little as printed.
 _HUGE, _TINY = 4.0, 0.002

@@ -10,9 +10,10 @@ from .._data.error_models import EXACT, KnownVariance
 from .._data.measurement import measure
 from .._data.phases import Selection, in_outcome_units, prepare_phases, true_outcome
 from .._data.readings import Readings
+from .._data.resolve import Aside
 from .._data.sampling import Sampling
 from .._data.sources import Source
-from .._data.statement import OUTCOME, Aside, Statement
+from .._data.statement import OUTCOME, Statement
 from .._data.study import Study
 from .._data.table import Table
 from .._data.variables import NEGLIGIBLE

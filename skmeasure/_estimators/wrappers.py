@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from .._checks import read_waived, refusal
 from .._checks.wrappers import subsets
 from .._data.formula import StatedTerms
-from .._data.statement import Aside, references
+from .._data.resolve import Aside, references
 from .._numerics.batched import Array
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -34,8 +35,18 @@ class Outcome:
         """Of the rows with weight."""
         if self.follow_up is None:
             return None
-        used = weights > 0
-        return RiskSets.of(self.follow_up[used], self.y[used], weights[used])
+        # Each difference in the error model builds its problem anew, with the same weights.
+        if id(weights) not in self._sets:
+            used = weights > 0
+            self._sets[id(weights)] = (
+                weights,
+                RiskSets.of(self.follow_up[used], self.y[used], weights[used]),
+            )
+        return self._sets[id(weights)][1]
+
+    @cached_property
+    def _sets(self) -> dict[int, tuple[Array, RiskSets]]:
+        return {}
 
     def time_at_risk(self, weights: Array) -> Array | None:
         """In a cohort or a matched set: each row's chance of an event, if no covariate mattered."""

@@ -131,12 +131,12 @@ class Unfolded(Problem):
         return None
 
     @cached_property
-    def pilot(self) -> Problem:
+    def _smaller(self) -> Problem | None:
         """A row's states are sampled together, as their weights nearly cancel."""
         pilot = self.folded.pilot
         if pilot is self.folded:
-            return self
-        return Unfolded.of(replace(pilot, is_pilot=True), self.for_x.pilot, self.reach)
+            return None
+        return Unfolded.of(pilot, self.for_x.pilot, self.reach)
 
     def with_stated_bars(self) -> Problem:
         parts = self.folded.with_stated_bars(), self.for_x.with_stated_bars()

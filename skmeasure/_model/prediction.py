@@ -15,7 +15,8 @@ from .._numerics.normal_integral import NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
 from .block import Block
 from .levels import states_of
-from .problem import Model, Problem
+from .model import Model
+from .problem import Problem
 from .proposal import least_order, proposals
 from .true_values import Posterior, TrueValues
 

@@ -1,117 +1,24 @@
 """The frozen, standardised problem that every method solves."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._numerics import batched
-from .._numerics.basis import Basis, Eta
 from .._numerics.batched import Array
 from .._numerics.binning import binned
-from .binomial import Symmetric
 from .block import Block, joined, share_error
-from .error_bars import ErrorCurve
-from .error_law import ErrorLaw
-from .family import Family
+from .model import Model
 from .partial import Partial
 from .risk_sets import RiskSets
 
 _PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
-_FULLEST_BIN = 0.08
+_FULLEST_BIN, _LEAST_SAMPLED = 0.08, 30
 #: The error variance of a standardised variable in a row that has no reading of it.
 NO_READING = 1e6
-
-
-@dataclass(frozen=True)
-class Model:
-    """The form of the outcome model, apart from any data."""
-
-    family: Family
-    basis: Basis
-    #: Each term's basis function.
-    function_of: Array
-    #: Berkson variances of the noisy variables; the others have classical error.
-    berkson: Array
-    #: By variable, where the error's SD follows the true value. A block has each row's level.
-    error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
-    #: By variable, where the error is not normal.
-    laws: dict[int, ErrorLaw] = field(default_factory=dict)
-    #: The positions, among the regressors, of those that come from error bars.
-    bars: tuple[int, ...] = ()
-    #: How many times finer than usual a grid must be, if the family's steepness does not say.
-    fineness: float | None = None
-    #: Whether its root only shows the way to another, so that a coarse grid will do.
-    is_rough: bool = False
-
-    @property
-    def is_normal(self) -> bool:
-        """Whether p(w | x) is a normal density in x."""
-        return not (self.error_curves or self.laws)
-
-    @property
-    def has_corrected_loss(self) -> bool:
-        """Whether its terms and errors allow an unbiased estimate of the loss on true values."""
-        plane = self.family.is_location and not self.basis.pairs
-        return not self.basis.curves and (self.is_normal or plane)
-
-    def error_sd(self, variable: int, level: float, x: Array) -> Array:
-        """At these true values."""
-        curve = self.error_curves.get(variable)
-        return level * curve(x) if curve else np.full(x.shape, level)
-
-    @property
-    def link(self) -> Symmetric:
-        """The family, for a method that is derived for a symmetric link."""
-        assert isinstance(self.family, Symmetric)
-        return self.family
-
-    @cached_property
-    def classical(self) -> Array:
-        return np.flatnonzero(self.berkson == 0)
-
-    @cached_property
-    def _parts(self) -> list[tuple[Array, bool]]:
-        """For the slopes, then the higher functions: their terms, and whether any is crossed."""
-        membership = self.function_of == np.arange(1, len(self.basis))[:, None]
-        parts = np.split(membership, [self.basis.n_noisy])
-        return [(part, bool((part.sum(axis=1) > 1).any())) for part in parts]
-
-    def eta(self, coef: Array, block: Block) -> Eta:
-        slopes, higher = (
-            (terms * coef) @ block.factors if crossed else (terms @ coef)[:, None]
-            for terms, crossed in self._parts
-        )
-        level = block.with_offset((coef * (self.function_of == 0)) @ block.factors)
-        log_dispersion = float(coef[-1]) if self.has_dispersion else 0.0
-        return Eta(self.basis, level, slopes, higher, log_dispersion)
-
-    @property
-    def has_dispersion(self) -> bool:
-        """Whether the last coefficient is the logarithm of that, with a score after the basis's."""
-        return bool(self.function_of[-1] == len(self.basis))
-
-    def per_term(self, per_function: Array, factors: Array) -> Array:
-        result = per_function[self.function_of]
-        result *= factors
-        return result
-
-    @cached_property
-    def _factored(self) -> Array:
-        """The terms whose factor may be other than 1."""
-        crossed = np.bincount(self.function_of)[self.function_of] > 1
-        return np.flatnonzero(crossed | (self.function_of == 0))
-
-    def sums(self, per_function: Array, factors: Array, weights: Array) -> Array:
-        """Of ``per_term`` over the rows, with one set of weights or with a column for each."""
-        terms = self._factored
-        if 2 * len(terms) > len(factors):
-            return self.per_term(per_function, factors) @ weights.T
-        result = (per_function @ weights.T)[self.function_of]
-        result[terms] = per_function[self.function_of[terms]] * factors[terms] @ weights.T
-        return result
 
 
 @dataclass(frozen=True)
@@ -281,13 +188,6 @@ class Problem:
         marginal = self.marginal and self.marginal.with_error_scaled(factor)
         return replace(self, model=model, groups=groups, same_readings=self, marginal=marginal)
 
-    def on_the_way(self, factor: float) -> "Problem":
-        """With that share of the error, as a step towards the whole."""
-        if factor == 1:
-            return self
-        scaled = self.with_error_scaled(factor)
-        return replace(scaled, model=replace(scaled.model, is_rough=True))
-
     @cached_property
     def binned(self) -> "Problem | None":
         """A few hundred weighted rows that stand for all, if rows differ only in one reading."""
@@ -312,20 +212,35 @@ class Problem:
             groups.append(replace(rows, y=y, readings=means[:1], weights=weights))
         return self.with_groups(groups, is_pilot=True)
 
-    @cached_property
+    @property
     def pilot(self) -> "Problem":
         """A small problem for starting values: the binned rows, a sample, or else itself."""
+        # Caching itself would make a cycle, which keeps the rows in memory.
+        return self._smaller or self
+
+    @cached_property
+    def _smaller(self) -> "Problem | None":
         if self.binned is not None:
             return self.binned
         if self.is_pilot or len(self) < 5 * _PILOT_ROWS:
-            return self
-        groups = []
-        for group in self.groups:
-            count = min(len(group), _PILOT_ROWS)
-            sample = group[np.linspace(0, len(group) - 1, count).astype(int)]
-            weights = sample.weights * (group.weights.sum() / sample.weights.sum())
-            groups.append(replace(sample, weights=weights))
-        return self.with_groups(groups, risk_sets=None)
+            return None
+        return self.with_groups(map(_sample, self.groups), risk_sets=None, is_pilot=True)
+
+
+def _sample(group: Block) -> Block:
+    """Evenly spaced rows, and all those of a rare category, without which it could separate."""
+    if len(group) <= _PILOT_ROWS:
+        return group
+    rare, exact = np.zeros(len(group), bool), group.regressors
+    if len(exact) > 1:
+        # A row's leverage is one over the size of its category.
+        leverage = batched.dot(exact, np.linalg.pinv(exact @ exact.T, hermitian=True) @ exact)
+        rare = leverage * _LEAST_SAMPLED * len(group) > _PILOT_ROWS
+    rest = np.flatnonzero(~rare)
+    drawn = rest[np.linspace(0, len(rest) - 1, min(len(rest), _PILOT_ROWS)).astype(int)]
+    sample = group[np.append(drawn, np.flatnonzero(rare))]
+    sample.weights[: len(drawn)] *= group.weights @ ~rare / (group.weights[drawn].sum() or 1)
+    return sample
 
 
 @dataclass(frozen=True)

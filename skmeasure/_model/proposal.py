@@ -16,7 +16,7 @@ from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.quadrature import Nodes
 from .block import Block
-from .problem import Model
+from .model import Model
 from .true_values import Posterior, TrueValues
 
 #: For each unit of the SD's slope, the stand-in moves up that slope and widens by these many SDs.
@@ -69,7 +69,8 @@ def count_stand_ins(model: Model, block: Block) -> int:
     if count > MAX_STAND_INS:
         raise ValueError(
             f"The errors of {len(model.laws)} variables are far from normal, and their mixtures "
-            f"combine in over {MAX_STAND_INS} ways. Transform some of them, as with a logarithm."
+            f"combine in {count:,} ways; the limit is {MAX_STAND_INS}. Transform some of them, as "
+            "with a logarithm."
         )
     return count
 

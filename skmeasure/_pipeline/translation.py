@@ -11,8 +11,9 @@ from .._data.estimation import stated_error
 from .._data.formula import Factor, StatedTerms
 from .._data.header import Header
 from .._data.readings import read_predictors
+from .._data.resolve import Aside, resolve
 from .._data.sources import Source
-from .._data.statement import OUTCOME, Aside, Statement, resolve
+from .._data.statement import OUTCOME, Statement
 from .._data.table import PipelineTable, Table, Text
 from .._data.validated import Misclassification
 from .._numerics.batched import Array

@@ -21,8 +21,6 @@ from .solution import Control, Solution, Start
 Build = Callable[[Problem], Equation]
 
 _SHORTEST_STRIDE = 1 / 200
-#: A root that will end within this share of the error is not followed further.
-_AT_END = 0.015
 _CONTRACTION = 0.6
 #: How well the roots on the way are found, and the rounding noise of a step.
 _WAYPOINT_TOL, _NOISE = 1e-3, 1e-7
@@ -51,8 +49,6 @@ class Root:
     jacobian: Array
     contributions: list[Array]
     converged: bool
-    #: The equation's least slope, beside the ordinary one's.
-    stability: float
 
 
 class RootFinder:
@@ -86,11 +82,10 @@ class RootFinder:
     def follow(self, build: Build, problem: Problem, tol: float) -> Root:
         """From zero error."""
         reached, stride, coef, velocity = 0.0, 1.0, self.start.coef, 0 * self.start.coef
-        stability, left = 0.0, np.inf
-        while stride >= _SHORTEST_STRIDE and left > min(_AT_END, (1 - reached) / 10):
+        while stride >= _SHORTEST_STRIDE:
             target = min(1.0, reached + stride)
             root = self._newton(
-                build(problem.on_the_way(target)),
+                build(problem.with_error_scaled(target)),
                 coef + (target - reached) * velocity,
                 tol if target == 1 else _WAYPOINT_TOL,
             )
@@ -99,15 +94,8 @@ class RootFinder:
             elif target == 1 or not root.converged:
                 return root
             else:
-                # The root ends where it loses its stability, which then falls ever faster.
-                fall = (stability - root.stability) / (target - reached)
-                left = root.stability / fall if fall > 0 else np.inf
-                velocity, stability = (root.coef - coef) / (target - reached), root.stability
-                reached, stride, coef = (
-                    target,
-                    min(1.5 * stride, max(0.6 * left, _SHORTEST_STRIDE)),
-                    root.coef,
-                )
+                velocity = (root.coef - coef) / (target - reached)
+                reached, stride, coef = target, 1.5 * stride, root.coef
         raise LostRoot(reached, coef)
 
     def _newton(
@@ -129,7 +117,7 @@ class RootFinder:
                     return None
         except (OutOfRegion, np.linalg.LinAlgError):
             return None
-        return Root(found[0], jacobian, contributions, found[1], -growth.max())
+        return Root(found[0], jacobian, contributions, found[1])
 
     def _iterate(
         self, equation: Equation, coef: Array, tol: float, jacobian: Array | None

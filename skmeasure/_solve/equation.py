@@ -8,7 +8,8 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from .._model.block import Block
-from .._model.problem import Model, Problem
+from .._model.model import Model
+from .._model.problem import Problem
 from .._numerics.batched import Array
 from .jacobian import Scores, linearised
 

@@ -14,7 +14,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from .._model.block import Block
-from .._model.problem import Model
+from .._model.model import Model
 from .._numerics import batched
 from .._numerics.basis import Eta
 from .._numerics.batched import Array

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._checks import read_waived, refusal
 from .._checks.rows import misaligned
-from .._data.sampling import read_sampling
+from .._data.beside import read_sampling
 from .._docstrings import documented
 from .._inference.marginal import Intervention
 from .._inference.rubin import combined

@@ -5,8 +5,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from .._data.beside import read_sampling
 from .._data.follow_up import read_times
-from .._data.sampling import read_sampling
 from .._data.table import MAX_LEVELS, read_table
 from .._docstrings import documented
 from .._model.risk_sets import RiskSets

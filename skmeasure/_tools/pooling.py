@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._docstrings import documented
-from .._estimators.messages import Description
+from .._estimators.description import Description
 from .._estimators.summary import summarise
 from .._inference.rubin import combined, variance_parts
 from .._numerics.batched import Array

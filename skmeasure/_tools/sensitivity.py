@@ -11,8 +11,9 @@ from sklearn.base import clone
 from .._docstrings import documented
 from .._estimators.parameters import require_jobs
 from .._text import listing
-from ..error_statements import Column, Misclassified, ScaledError
+from ..error_statements import Column, ScaledError
 from ..exceptions import NoSolutionError
+from ..misclassified import Misclassified
 from ..report import Report
 from .comparison import notes, tabulate, try_fit
 from .models import addressed, dropped_design, final_step, task

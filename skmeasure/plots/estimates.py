@@ -159,7 +159,7 @@ class SensitivityDisplay(Display):
             ax.axvspan(start, lost[-1], color=FAILED)
             place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "ha": "center"}
             ax.text((start + lost[-1]) / 2, 0.5, "no solution", rotation=90, va="center", **place)
-        ax.axvline(1, color="0.4", ls=":", label="error as stated")
+        ax.axvline(1, color="0.4", ls=":")
         ax.set_xlabel("multiple of the stated error")
         return None
 

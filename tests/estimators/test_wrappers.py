@@ -15,7 +15,7 @@ from benchmarks import tables, wrappers
 from ..support import sample, squares
 
 LF = sm.LandweberFridmanClassifier
-_, _, *LINES = tables.section("wrappers")[1][0].strip().splitlines()
+_, _, *LINES = tables.sections("wrappers")[0][1][0].strip().splitlines()
 MANUAL = {
     name: dict(zip(wrappers.STATEMENTS, cells, strict=True))
     for name, *cells in (line.strip("| ").split(" | ") for line in LINES)

@@ -150,7 +150,7 @@ def test_probit_on_skewed_data():
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"t": 40, "solver": "monte_carlo"}, "noise grows"),
+        ({"t": 40, "solver": "monte_carlo"}, "chains would pass their limit"),
         ({"t": 4, "solver": "quadrature", "quadratic": True}, "grid would pass its limit"),
         ({"solver": "quadrature", "quadratic": True}, "5 noisy columns are squared"),
         ({"t": -1}, "t must be"),

@@ -17,7 +17,8 @@ from skmeasure._methods.weighted_corrected_score import weighted_corrected_score
 from skmeasure._model.binomial import LINKS
 from skmeasure._model.block import Block
 from skmeasure._model.deconvolved import fit_normal
-from skmeasure._model.problem import Model, Problem
+from skmeasure._model.model import Model
+from skmeasure._model.problem import Problem
 from skmeasure._numerics.basis import Basis
 from skmeasure._numerics.quadrature import FixedRule
 

@@ -1,11 +1,14 @@
 """No short cut for speed may move an estimate by more than 0.01 standard errors."""
 
+import numpy as np
 import pytest
 
 import skmeasure as sm
-from benchmarks import designs
+from benchmarks import designs, regression_designs
 from benchmarks.harness import fit
-from skmeasure._methods.landweber import grid
+from skmeasure._methods.landweber import grid, ladder
+from skmeasure._methods.landweber.part import Part
+from skmeasure._methods.likelihood import method as likelihood
 from skmeasure._model import problem
 from skmeasure._solve import refinement
 
@@ -37,3 +40,59 @@ def test_interpolating_between_offsets_and_variances(link, monkeypatch):
     for name in ("_STEP", "_LEAST_STEP", "_EXACT_INDEX_STEP", "VARIANCE_STEP"):
         monkeypatch.setattr(grid, name, getattr(grid, name) / 2)
     assert_unmoved(quick, fit(sm.LandweberFridmanClassifier, study, t=4, link=link))
+
+
+@pytest.mark.parametrize(
+    ("cls", "study"),
+    [
+        (sm.LandweberFridmanClassifier, designs.curved(4000, 0, "4 knots")),
+        (sm.LandweberFridmanRegressor, regression_designs.curved("normal", "skewed", 2000, 0)),
+    ],
+)
+def test_summing_rows_that_are_alike(cls, study, monkeypatch):
+    quick = fit(cls, study)
+    monkeypatch.setattr(Part, "is_alike", False)
+    assert_unmoved(quick, fit(cls, study))
+
+
+def test_climbing_the_likelihood_on_fewer_nodes(monkeypatch):
+    study = designs.many_columns(600, 0, squared=2, linear=1)
+    quick = fit(sm.LikelihoodClassifier, study)
+    monkeypatch.setattr(likelihood, "_MANY_NODES", 10**9)
+    assert_unmoved(quick, fit(sm.LikelihoodClassifier, study))
+
+
+def test_a_coarse_grid_gives_up_only_where_the_fine_one_does(monkeypatch):
+    """With a strong bend the closed form loses its root, and the grid may or may not have one."""
+
+    def answer(seed):
+        generator = np.random.default_rng(seed)
+        x = generator.standard_normal((500, 1))
+        y = designs.outcomes(generator, 2 * x[:, 0] - 3 * x[:, 0] ** 2)
+        model = sm.LandweberFridmanClassifier(error_variance=0.55, quadratic=True)
+        try:
+            return estimates(model.fit(generator.normal(x, 0.55), y)).tolist()
+        except sm.NoSolutionError:
+            return None
+
+    def screen(*given, refuse=ladder.Ladder._refuse_hopeless):
+        passed.append(False)
+        refuse(*given)
+        passed[-1] = True
+
+    careful, passed = list(map(answer, range(6))), []
+    monkeypatch.setattr(ladder, "_MANY_ROWS", 0)
+    monkeypatch.setattr(ladder.Ladder, "_refuse_hopeless", screen)
+    assert list(map(answer, range(6))) == careful
+    assert set(passed) == {True, False}
+
+
+@pytest.mark.parametrize("rare", ["a", "z"], ids=["the reference", "another level"])
+def test_sampled_rows_keep_a_rare_category(rare, monkeypatch):
+    study = designs.quadratic(6000, 0, link="probit")
+    rows = [*study.y.nonzero()[0][1:4], *(1 - study.y).nonzero()[0][1:4]]
+    study.X["site"] = ["m", "n"] * 3000
+    study.X.loc[rows, "site"] = rare
+    careful = fit(sm.LandweberFridmanClassifier, study)
+    monkeypatch.setattr(problem, "_PILOT_ROWS", 600)
+    assert_unmoved(fit(sm.LandweberFridmanClassifier, study), careful)

@@ -8,27 +8,31 @@ from itertools import product
 import numpy as np
 
 from ..._numerics.batched import Array
-from ...error_statements import LEAST_SIGNAL
 from ...exceptions import NoSolutionError
+from ...misclassified import LEAST_SIGNAL
 from ..error_parameters import ErrorParameters
 from ..readings import Readings
 from ..recorded import AUXILIARY, Recorded
 from ..statement import OUTCOME, Statement
 
-MAX_STATES, MAX_STATE_BYTES = 32, 2**31
+MAX_STATES, MAX_STATE_TERMS, MAX_STATE_BYTES = 32, 3000, 2**31
 #: The log chance of what cannot be. Unlike minus infinity, it can be subtracted from itself.
 _NEVER = -1e30
 
 
-def refuse_too_many(statement: Statement, n_values: int = 0) -> None:
-    """``n_values`` counts the rows times the terms."""
+def refuse_too_many(statement: Statement, n_rows: int = 0, n_terms: int = 0) -> None:
     count = math.prod(len(error.labels) or 2 for error in statement.misclassified.values())
     if count > MAX_STATES:
         raise ValueError(
             f"The misclassified levels combine in {count:,} ways; the limit is {MAX_STATES}. Merge "
             "levels or, with validated rows, use TwoPhaseClassifier."
         )
-    if count > 1 and 16 * count * n_values > MAX_STATE_BYTES:
+    if (count - 1) * n_terms > MAX_STATE_TERMS:
+        raise ValueError(
+            f"The true levels combine in {count} ways, and each is regressed on {n_terms:,} terms; "
+            f"the limit is {MAX_STATE_TERMS:,} such coefficients. Use fewer terms or levels."
+        )
+    if count > 1 and 16 * count * n_rows * n_terms > MAX_STATE_BYTES:
         raise ValueError(
             f"Every row's terms at {count} combinations of levels would pass the limit of "
             f"{MAX_STATE_BYTES / 2**30:.0f} GB. Use fewer rows, terms or levels."

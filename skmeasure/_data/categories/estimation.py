@@ -10,7 +10,7 @@ from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.multinomial import Multinomial, log_chances, row_scores
 from ..._text import listing
-from ...error_statements import LEAST_SIGNAL
+from ...misclassified import LEAST_SIGNAL
 from ..chances import Chances
 from ..error_parameters import Entry, Estimated
 from ..readings import Readings

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..._numerics.batched import Array
 from ..._text import level_key, listing
-from ...error_statements import Misclassified, Validation
+from ...error_statements import Validation
+from ...misclassified import Misclassified
 from ..error_models import Outside
 from ..header import Header
 from ..table import MOST_ORDINAL_LEVELS, Table, Text, read_table

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.problem import Model
+from ..._model.model import Model
 from ..._model.true_values import Posterior, TrueValues
 from ..._numerics import batched
 from ..._numerics.basis import Eta

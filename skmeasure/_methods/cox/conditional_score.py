@@ -36,22 +36,22 @@ class _Conditional(Equation):
     def _score(self, partial: Partial) -> Array:
         return partial.score
 
-    def _parts(self, partial: Partial) -> tuple[Array, Array, Array]:
-        """The rows' influences on the score, the information, and their weights on Σ in that."""
-        return partial.residuals, partial.information, partial.waited
+    def _parts(self, partial: Partial) -> tuple[Array, Array, Array, Array]:
+        """The score, the rows' influences, the information, and their weights on Σ in that."""
+        return partial.score, partial.residuals, partial.information, partial.waited
 
-    def _value(self, partial: Partial) -> Array:
-        if not np.isfinite(score := self._score(partial)).all():
+    def _penalised(self, score: Array, coef: Array) -> Array:
+        if not np.isfinite(score).all():
             raise OutOfRegion
-        return score - self.problem.penalty * partial.coef
+        return score - self.problem.penalty * coef
 
     def value(self, coef: Array) -> Array:
-        return self._value(conditional(self.problem, coef))
+        return self._penalised(self._score(conditional(self.problem, coef)), coef)
 
     def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
         problem, (rows,) = self.problem, self.blocks
-        partial, noisy = conditional(problem, coef), np.flatnonzero(problem.model.function_of)
-        value, (residuals, information, masses) = self._value(partial), self._parts(partial)
+        score, residuals, information, masses = self._parts(conditional(problem, coef))
+        value, noisy = self._penalised(score, coef), np.flatnonzero(problem.model.function_of)
         jacobian = -information - np.diag(problem.penalty)
         variables, factors = problem.model.function_of[noisy] - 1, rows.factors[noisy]
         for j in np.unique(variables):
@@ -67,16 +67,17 @@ class _Pairwise(_Conditional):
     """The intercept is held as the partial likelihood holds it."""
 
     def _score(self, partial: Partial) -> Array:
-        return np.append(-partial.rate * partial.coef[0], pairwise(partial)[0][1:].sum(axis=1) / 2)
+        return self._parts(partial)[0]
 
-    def _parts(self, partial: Partial) -> tuple[Array, Array, Array]:
+    def _parts(self, partial: Partial) -> tuple[Array, Array, Array, Array]:
         sets, (parts, information, masses) = partial.sets, pairwise(partial)
+        score = np.append(-partial.rate * partial.coef[0], parts[1:].sum(axis=1) / 2)
         # Each pair is in two rows' parts, and must count once in the total of their group.
         parts -= sets.per_weight(parts)[:, sets.follow_up.groups] * sets.weights / 2
         parts[0] = sets.weights * (sets.events - sets.null_hazards)
         information[0] = information[:, 0] = 0
         information[0, 0] = partial.rate
-        return parts, information, masses
+        return score, parts, information, masses
 
 
 def _own_row_matters(sets: RiskSets) -> bool:

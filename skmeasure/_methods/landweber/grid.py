@@ -16,7 +16,7 @@ import numpy as np
 
 from ..._model.block import Block
 from ..._model.error_law import NORMAL, ErrorLaw
-from ..._model.problem import Model
+from ..._model.model import Model
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
@@ -33,8 +33,8 @@ _STEP, _COARSE_STEP, _STEP_AT_JUMP = 0.5, 0.6, 0.3
 _LEAST_STEP, _LEAST_AT_JUMP, _GROWTH = 0.1, 0.004, 0.1
 #: The index's step in logits, without an error and with one.
 _EXACT_INDEX_STEP, _INDEX_STEP = 0.6, 0.4
-#: How many times those steps do for a root that only shows the way.
-_ROUGH = 1.5
+#: How many times those steps do to show whether a root exists.
+_ROUGH = 2.0
 #: Scores are smooth over this step in the logarithm of an error variance plus a floor.
 VARIANCE_STEP, VARIANCE_FLOOR = 0.7, 0.02
 #: The steps resolve every component of an error that is more likely than this.

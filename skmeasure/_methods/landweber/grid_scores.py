@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.problem import Model, Problem
+from ..._model.model import Model
+from ..._model.problem import Problem
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array

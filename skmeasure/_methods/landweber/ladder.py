@@ -10,7 +10,7 @@ from ..._model.true_values import TrueValues
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._progress import report
-from ..._solve.continuation import Root, RootFinder
+from ..._solve.continuation import LostRoot, Root, RootFinder
 from ..._solve.solution import Control, Solution, Start
 from .bias import Bias, truncation_bias
 from .grid_scores import GridEquation, Grids, GridTooLarge
@@ -23,6 +23,7 @@ SMALL_BIAS, SMALL_AT_JUMPS = 0.2, 0.45
 #: This many SEs from its root, the equation must have risen by this much of what its slope says.
 _PROBED, _STRAIGHT = 2.0, 0.75
 _FEW_ROWS, _ROUGH_TOL = 20_000, 1e-3
+_MANY_ROWS, _WELL_SHORT = 5000, 0.8
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,19 @@ class Ladder:
         pairs = truncation_bias(self.pilot, self.true_values, coef, self.theta, ts, size)
         return [(bias, bias.in_standard_errors(covariance)) for bias, covariance in pairs]
 
-    def solve(self, t: int | None, start: Start, control: Control, budget: float = 1.0) -> OnGrid:
+    def solve(
+        self,
+        t: int | None,
+        start: Start,
+        control: Control,
+        budget: float = 1.0,
+        doubtful: bool = False,
+    ) -> OnGrid:
+        """If it is ``doubtful`` that a root exists, a coarse grid is asked first."""
         if not self.affordable(start.coef, [LADDER[2] if t is None else t], budget):
             raise GridTooLarge.since(f"the rows need {len(self.grids.parts):,} grids of that size")
+        if doubtful:
+            self._refuse_hopeless(start, control)
         finder, root, judged = RootFinder(start, control), None, None
         final = self.climbed is self.grids
         if t is None:
@@ -93,6 +104,19 @@ class Ladder:
         if judged and worst > self.small:
             solution = replace(solution, widening=np.column_stack([bias.mean, bias.spread]))
         return OnGrid(solution, t, bias, worst)
+
+    def _refuse_hopeless(self, start: Start, control: Control) -> None:
+        """If a coarse grid shows the root to end well short of the whole error."""
+        pilot = self.climbed.problem
+        if len(pilot) < _MANY_ROWS:
+            # A small sample's path turns on finer detail, and is cheap to follow.
+            return
+        coarse = replace(pilot, model=replace(pilot.model, is_rough=True))
+        try:
+            RootFinder(start, control).follow(partial(self.build, LADDER[0]), coarse, _ROUGH_TOL)
+        except LostRoot as lost:
+            if lost.bearable < _WELL_SHORT:
+                raise
 
     @property
     def small(self) -> float:

@@ -205,9 +205,9 @@ class LandweberFridman(Method[Iteration]):
             )
 
         @cache
-        def by_grid(budget: float) -> Result[Iteration] | None:
+        def by_grid(budget: float, doubtful: bool = False) -> Result[Iteration] | None:
             with suppress(GridTooLarge, NoSolutionError):
-                return self._by_grid(problem, true_values, start, control, budget)
+                return self._by_grid(problem, true_values, start, control, budget, doubtful)
             return None
 
         wasteful = curved and shape_loss(problem, true_values, start.coef) > _LOSS
@@ -216,7 +216,9 @@ class LandweberFridman(Method[Iteration]):
         try:
             solution = solve_by_quadrature(ConditionalScores, curved, problem, start, control)
         except LostRoot as lost:
-            if lost.bearable * _bend(problem, lost.coef) > _STRONG_BEND and (result := by_grid(1)):
+            if lost.bearable * _bend(problem, lost.coef) > _STRONG_BEND and (
+                result := by_grid(1, doubtful=True)
+            ):
                 return result
             raise
         bend = _bend(problem, solution.coef)
@@ -244,8 +246,9 @@ class LandweberFridman(Method[Iteration]):
         start: Start,
         control: Control,
         budget: float = 1.0,
+        doubtful: bool = False,
     ) -> Result[Iteration]:
-        found = self.ladder(problem, true_values).solve(self.t, start, control, budget)
+        found = self.ladder(problem, true_values).solve(self.t, start, control, budget, doubtful)
         if self.t is None and found.worst > _UNUSABLE and found.solution.status is Status.CONVERGED:
             raise NoSolutionError(
                 f"The data cannot bear the stated error: t={found.t} could leave a bias of "

@@ -114,11 +114,11 @@ class Operators:
         """The same, where only the last axis has an error: A*A is then a stack of matrices."""
         error = self.errors[-1]
         assert error is not None
-        forth = self.chances[..., None] * error / self._evidence[..., None, :]
+        forth = error * (1 / self._evidence)[..., None, :]
         trip = (forth.reshape(-1, len(error)) @ error.T).reshape(forth.shape)
-        trip *= self._joint[..., None, :]
+        power = np.einsum("y...a,y...ab,y...b->...ab", -theta * self.chances, trip, self._joint)
         # The tiny term keeps the powers' corners from becoming subnormal, which is slow.
-        power = np.eye(len(error)) + 1e-60 - theta * trip.sum(axis=0)
+        power += np.eye(len(error)) + 1e-60
         total = theta * np.moveaxis(first[:, 0], 0, -1)
         alphas: list[Array | None] = [None] * len(ts)
         for bit in range((ts[-1] + 1).bit_length()):

@@ -94,7 +94,7 @@ class Density:
         return TrueValues.of(self.problem, slopes, mixture, spread)
 
     def _weighed(
-        self, parameters: Parameters, true_values: TrueValues, block: Block, logs: Array | None
+        self, parameters: Parameters, true_values: TrueValues, block: Block
     ) -> tuple[Array, Array, list[tuple[Part, slice, Array]]]:
         """The rows' log-likelihoods, and the weighted shares of those that their terms have.
 
@@ -109,7 +109,7 @@ class Density:
         if states := block.states:
             prior = log_chances(parameters.prevalence, states.exact)  # (levels, n)
             joint += (states.log_chances + prior[:, None]).reshape(-1, 1, 1, len(block))
-        logs = log_total(joint.reshape(-1, len(block))) if logs is None else logs
+        logs = log_total(joint.reshape(-1, len(block)))
         shares, width = np.exp(joint - logs) * block.weights, len(parts[0].logs)
         members = cycle(slice(start, start + width) for start in range(0, size, width))
         return (
@@ -124,17 +124,15 @@ class Density:
         true_values: TrueValues,
         block: Block,
         sums: type[Sums],
-        logs: Array | None = None,
     ) -> tuple[Array, Array]:
         """Each row's log-likelihood, and weighted gradients in the order of ``Parameters.flat``.
 
         The gradient is the complete data's, averaged over X given the row (Fisher's identity).
-        With ``logs``, it is that of the likelihood itself, over their exponential.
         """
-        logs, shares, parts = self._weighed(parameters, true_values, block, logs)
+        logs, shares, parts = self._weighed(parameters, true_values, block)
         roots, precisions = self._precisions(parameters)
         whole, by_component = sums(np.ones((1, len(block)))), shares.sum(axis=(0, 1))
-        total, prevalence = by_component.sum(axis=0), np.zeros(0)
+        total, prevalence = block.weights, np.zeros(0)
         logits = whole.of((by_component - true_values.components.proportions[:, None] * total)[1:])
         means, by_root = (
             np.zeros((*shape, logits.shape[-1])) for shape in (roots.shape[:2], roots.shape)
@@ -162,9 +160,7 @@ class Density:
         roots, precisions = self._precisions(parameters)
         count, size = parameters.of_components().shape
         result = np.zeros((count, size, size))
-        for part, own, weights in self._weighed(
-            parameters, self.true_values(parameters), block, None
-        )[2]:
+        for part, own, weights in self._weighed(parameters, self.true_values(parameters), block)[2]:
             result[own] += part.own_curvatures(weights, precisions[own], roots[own])
         return result
 

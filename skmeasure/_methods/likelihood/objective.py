@@ -1,8 +1,7 @@
 """The penalised mean log-likelihood, as a function of the free parameters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import zip_longest
 
 import numpy as np
 
@@ -36,14 +35,12 @@ class Objective:
         flat[self.free] = point
         return self.template.like(flat)
 
-    def _rows(
-        self, point: Array, sums: type[Sums], logs: Sequence[Array] = ()
-    ) -> Iterator[tuple[Array, Array]]:
+    def _rows(self, point: Array, sums: type[Sums]) -> Iterator[tuple[Array, Array]]:
         parameters = self.parameters(point)
         true_values = self.density.true_values(parameters)
-        for block, frozen in zip_longest(self.blocks, logs):
-            own, gradients = self.density.rows(parameters, true_values, block, sums, frozen)
-            yield own, gradients[self.free]
+        for block in self.blocks:
+            logs, gradients = self.density.rows(parameters, true_values, block, sums)
+            yield logs, gradients[self.free]
 
     def evaluate(self, point: Array) -> tuple[float, Array]:
         """The value and the gradient."""
@@ -67,23 +64,22 @@ class Objective:
         return sum((gram(c, 1 / block.weights) for c, block in pairs), np.diag(self.penalty))
 
     def information(self, point: Array) -> Array:
-        """The scores' products, less the likelihood's second derivatives over the likelihood.
+        """Most parameters are the components' own, and only the rest need differences.
 
-        Most parameters are the components' own, and need no differences.
+        Among the former it is the scores' products, less the likelihood's second derivatives over
+        the likelihood, which are zero between components.
         """
-        logs, outer, base = [], np.diag(self.penalty), np.zeros(len(point))
-        for block, (own, scores) in zip(self.blocks, self._rows(point, ByRow), strict=True):
-            logs.append(own)
-            outer, base = outer + gram(scores, 1 / block.weights), base + scores.sum(axis=1)
-
         own = (self.free.cumsum() - 1)[self.template.of_components()]
-        second, shared = np.zeros_like(outer), np.setdiff1d(np.arange(len(point)), own)
-        for j in counted("Standard errors", shared.tolist(), "parameter"):
-            moved = self._rows(point + _NUDGE * (np.arange(len(point)) == j), Sums, logs)
-            second[:, j] = (sum(each[:, 0] for _, each in moved) - base) / _NUDGE
-        second[np.ix_(shared, own.ravel())] = second[np.ix_(own.ravel(), shared)].T
+        scores = [each for _, each in self._rows(point, ByRow)]
+        result = self.outer_information(scores)
+        gradient = sum((each.sum(axis=1) for each in scores), -self.penalty * point)
         for block in self.blocks if own.size else ():
-            second[own[:, :, None], own[:, None]] += self.density.own_curvatures(
+            result[own[:, :, None], own[:, None]] -= self.density.own_curvatures(
                 self.parameters(point), block
             )
-        return outer - (second + second.T) / 2
+        shared = np.setdiff1d(np.arange(len(point)), own)
+        for j in counted("Standard errors", shared.tolist(), "parameter"):
+            moved = self.evaluate(point + _NUDGE * (np.arange(len(point)) == j))[1]
+            result[:, j] = (gradient - moved) / _NUDGE
+        result[np.ix_(shared, own.ravel())] = result[np.ix_(own.ravel(), shared)].T
+        return (result + result.T) / 2

@@ -12,7 +12,7 @@ from sklearn.utils import gen_even_slices
 
 from ..._model.block import Block
 from ..._model.family import Family
-from ..._model.problem import Model
+from ..._model.model import Model
 from ..._model.spread import Spread
 from ..._model.true_values import Posterior
 from ..._numerics import batched

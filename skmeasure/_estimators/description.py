@@ -1,0 +1,190 @@
+"""The lines of a summary: the method, the data, the design and the error model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.error_models import Role
+from .._data.study import Study
+from .._inference.fit import Fit
+from .._methods.method import Consistency, Method
+from .._model.risk_sets import RiskSets
+from .._numerics.batched import Array
+from .._text import listing
+from ..curves import Spline, Steps
+
+_NEARLY_NORMAL = 200
+
+
+@dataclass(frozen=True)
+class Description:
+    """The lines above and below a summary's table."""
+
+    header: list[str]
+    footer: list[str]
+
+
+def _title(method: Method[Any]) -> str:
+    if not method.corrects():
+        return f"{method.title} (the measurement error is ignored)"
+    about_x = f"X {method.assumes} given the exact columns"
+    about_x = "no assumption about X" if method.assumes == "nothing" else about_x
+    approximate = "approximate; " * (method.consistency is Consistency.APPROXIMATE)
+    return f"{method.title} ({approximate}{about_x})"
+
+
+def _misclassification(study: Study) -> list[str]:
+    statement, found, lines = study.encoder.statement, study.estimation.categories, list[str]()
+    if found is None or not study.encoder.has_states:
+        return lines
+    for j, error in statement.misclassified.items():
+        name, stated = statement.doubtful[j].name, error.stated
+        origin = "as stated" if stated else "as the validated rows show"
+        if error.matrix is not None and len(error.labels) == 2:
+            specificity, sensitivity = np.diag(error.matrix)
+            origin = (
+                f"with sensitivity {sensitivity:.4g} and specificity {specificity:.4g} as stated"
+            )
+        positive = f"; the positive level is {error.labels[1]!r}" * (len(error.labels) == 2)
+        alike = ", alike in every row" * bool(stated)
+        lines.append(f"{name}: misclassified, {origin}{alike}{positive}.")
+        lines += [f"{name}: {note}" for owner, note in found.notes if owner == j]
+    if statement.outcome:
+        lines.append("The coefficients and predictions are for the true outcome.")
+    if statement.outcome and not statement.outcome.error.is_internal:
+        lines.append(
+            "If the rows were sampled by the recorded outcome, as cases and controls are, that "
+            "needs their sampling weights."
+        )
+    return lines
+
+
+def _outcome(study: Study) -> str:
+    problem, sampling = (
+        (study.whole and study.plain) or study.problem,
+        study.whole or study.sampling,
+    )
+    subjects = np.ones(len(sampling.weights)) if sampling.subjects is None else sampling.subjects
+    total = (
+        f"{subjects[problem.rows].sum():,.0f} {'rows' if sampling.subjects is None else 'subjects'}"
+    )
+    statement, name = study.encoder.statement, study.encoder.family.name
+    offset = (
+        ""
+        if statement.offset is None
+        else f" Offset: {statement.auxiliary[statement.offset].name}."
+    )
+    if sets := problem.risk_sets:
+        return f"{_risk_sets(study, sets, subjects[problem.rows], total)}{offset}"
+    if study.outcome.classes is None:
+        return f"{total}. Family: {name}.{offset}"
+    (other, event), events = study.outcome.classes.tolist(), subjects[problem.groups[1].rows].sum()
+    count = f"{events:,.0f} of {total}"
+    return f"Event: y = {event!r} (against {other!r}), in {count}. Link: {name}.{offset}"
+
+
+def _risk_sets(study: Study, sets: RiskSets, subjects: Array, total: str) -> str:
+    statement, count = study.encoder.statement, len(np.unique(sets.follow_up.groups))
+    if study.outcome.classes is not None:
+        (other, case), telling = (
+            study.outcome.classes.tolist(),
+            sets.outlasting > sets.weights.min() / 2,
+        )
+        return (
+            f"Conditional logit. Case: y = {case!r} (against {other!r}). {total} in {count:,} "
+            f"sets, of which {telling.sum():,} have a case and a control."
+        )
+    parts = [f"Cox model. {subjects[sets.cases].sum():,.0f} events in {total}."]
+    parts += ["Ties follow Efron's rule."] * bool(sets.tied.max() > 1)
+    parts += [f"Entry: {statement.entry.name}."] if statement.entry else []
+    parts += (
+        [f"{count:,} baseline hazards, by {statement.groups.name}."] if statement.groups else []
+    )
+    return " ".join(parts)
+
+
+def _standard_errors(study: Study) -> str:
+    sampling = study.whole or study.sampling
+    counts = (
+        (sampling.n_clusters, "sets" if sampling.by_sets else "clusters"),
+        (sampling.n_strata, "strata"),
+    )
+    design = ["sampling weights"] * sampling.weighted
+    design += [f"{count:,} {name}" for count, name in counts if count]
+    kind = "Leverage-corrected sandwich" if study.needs_leverage else "Sandwich"
+    kind = "Linearized" if sampling.cov_type == "linearized" else kind
+    listed = " and ".join(filter(None, [", ".join(design[:-1]), *design[-1:]]))
+    return f"{kind} standard errors{', with ' * bool(design)}{listed}."
+
+
+def describe(
+    study: Study, fit: Fit[Any], method: Method[Any], alpha: float, waived: tuple[str, ...]
+) -> Description:
+    """The method, the data, the error model and the penalty."""
+    statement = study.encoder.statement
+    header = [_title(method), _outcome(study), _standard_errors(study)]
+    lines = []
+    if (df := fit.wald.df[np.isfinite(fit.wald.variances)]).min(initial=np.inf) < _NEARLY_NORMAL:
+        ends = dict.fromkeys(
+            f"{each:,.0f}" if each < 1e4 else "over 10,000" for each in (df.min(), df.max())
+        )
+        lines.append(f"Intervals and tests use t on {' to '.join(ends)} degrees of freedom.")
+    for source, error, reliability in zip(
+        statement.noisy, study.error_variances, study.reliabilities, strict=True
+    ):
+        lines.append(
+            f"{source.name}: error variance {error:.4g} ({source.error.origin}), "
+            f"reliability {reliability:.3f}."
+        )
+    if statement.factor != 1:
+        lines.append(f"Every stated error was multiplied by {statement.factor:g}.")
+    lines += _misclassification(study)
+    if study.first_phase:
+        lines += ["Error model: none is assumed.", *study.first_phase.notes]
+    elif not study.encoder.corrects:
+        lines.append("Error model: none; every column is taken as exact.")
+    elif study.encoder.terms.corrected:
+        berkson = study.encoder.model.berkson > 0
+        biased = "bias + scale × " * any(Role.BIASED in s.error.roles for s in statement.noisy)
+        kinds = [f"classical (reading = {biased}truth + error)"] * bool((~berkson).any())
+        kinds += ["Berkson (truth = recorded value + error)"] * bool(berkson.any())
+        model, parameters = study.encoder.model, study.encoder.parameters
+        mixed = [statement.noisy[study.encoder.places[j]].name for j in model.laws]
+        law = f"a mixture of normals for {listing(mixed)}" if mixed else "taken as normal"
+        tie = "following" if study.tied or parameters.follows_outcome else "taken as unrelated to"
+        lines.append(f"Error model: {' and '.join(kinds)}, {law}, {tie} the outcome.")
+    if method.corrects():
+        lines += [f"{statement.noisy[j].name}: {note}" for j, note in study.estimation.notes]
+    for j in study.estimation.by_reading:
+        lines.append(
+            f"{statement.noisy[j].name}: the sub-study is taken to be chosen by the first reading, "
+            "so its error is estimated with a mixture of normals for the true values."
+        )
+    for j, mask in study.variables.missing.items():
+        lines.append(
+            f"{study.variables.names[j]}: {mask.sum():,} rows have no reading, and are used."
+        )
+    lines += [f"{s.name}: reference level {s.levels[0]!r}." for s in statement.sources if s.levels]
+    for j, curve in study.encoder.terms.curves.items():
+        if isinstance(curve.stated, Spline):
+            knots = ", ".join(f"{knot:.5g}" for knot in np.asarray(curve.stated.knots))
+            lines.append(f"{study.variables.names[j]}: natural cubic spline, knots at {knots}.")
+        elif isinstance(curve.stated, Steps) and j in study.encoder.terms.corrected:
+            lines.append(
+                f"{study.variables.names[j]}: the risk is taken as level within each band. If it "
+                "rises smoothly, these effects are overstated: fit a Spline."
+            )
+    for j in study.encoder.bar_curves:
+        lines.append(
+            f"{study.variables.names[j]}: the error bars were computed from the readings, so they "
+            "are taken to show how the error follows the true value."
+        )
+    if alpha:
+        lines.append(
+            f"Ridge penalty alpha={alpha:g}: the estimates are shrunk towards zero. The intervals "
+            "show their sampling spread but not that bias, so they cover the true values less "
+            "often than stated, and the p-values are not valid tests."
+        )
+    lines += [f"Checks waived: {listing(waived, 40)}."] * bool(waived)
+    return Description(header, lines)

@@ -1,0 +1,44 @@
+"""The likelihood's derived information against plain differences of its gradient and its value."""
+
+import numpy as np
+import pytest
+
+import skmeasure as sm
+from benchmarks import category_designs, designs, regression_designs
+from benchmarks.harness import fit
+from skmeasure._methods.likelihood import method
+from skmeasure._numerics.quadrature import FixedRule
+
+STUDIES = {
+    "a square, all components at once": lambda: designs.quadratic(400, 0),
+    "three columns": lambda: designs.many_columns(400, 0, squared=1, linear=2, exact=1),
+    "a scale by group": lambda: designs.unequal_spread(1000, 0),
+    "per-row errors": lambda: designs.stated_by("per row", 400, 0),
+    "an error that grows": lambda: designs.error_bars(400, 0, "reading", 0.15),
+    "slips": lambda: designs.substudy("slips", 1500, 0, 1500),
+    "bands": lambda: designs.curved(400, 0, "two steps", confounder=True),
+    "a misclassified column": lambda: category_designs.misclassified("two levels", 600, 0),
+    "a dispersion": lambda: regression_designs.curved("normal", "skewed", 400, 0, confounder=True),
+}
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_gradient_and_the_information_are_the_derivatives(name, monkeypatch):
+    study, seen, result = STUDIES[name](), [], method._result
+    monkeypatch.setattr(method, "_result", lambda *given: seen.append(given) or result(*given))
+    cls = sm.LikelihoodRegressor if "family" in study.params else sm.LikelihoodClassifier
+    fit(cls, study, n_components=2)
+    objective, point, *_ = seen[-1]
+    objective = objective.on(
+        objective.density.problem, FixedRule(24 if name == "three columns" else 100)
+    )
+    # Away from the top, where no term vanishes.
+    point = point + np.random.default_rng(0).normal(0, 0.05, len(point))
+    steps = 1e-5 * np.eye(len(point))
+    pairs = [(objective.evaluate(point + step), objective.evaluate(point - step)) for step in steps]
+    gradient, hessian = (np.array([(a[j] - b[j]) / 2e-5 for a, b in pairs]) for j in (0, 1))
+    np.testing.assert_allclose(objective.evaluate(point)[1], gradient, atol=2e-4)
+    np.testing.assert_allclose(
+        np.hstack(objective.contributions(point)[1]).sum(axis=1), gradient, atol=2e-4
+    )
+    np.testing.assert_allclose(objective.information(point), -hessian, atol=1e-3)
