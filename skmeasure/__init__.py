@@ -24,13 +24,14 @@ from ._estimators.scores import (
 from ._estimators.simex import SimexClassifier, SimexRegressor
 from ._estimators.two_phase import TwoPhaseClassifier, TwoPhaseRegressor
 from ._pipeline.pipeline import MeasurementPipeline, make_pipeline
+from ._tools.bootstrap import bootstrap
+from ._tools.bootstrap_result import BootstrapResult
 from ._tools.comparison import compare
 from ._tools.effects import Effect, effect_curve, odds_ratio
 from ._tools.joint import WaldTest, wald_test
 from ._tools.marginal import marginal_curve
 from ._tools.periods import person_periods
 from ._tools.pooling import PooledModel, pool
-from ._tools.resampling import BootstrapResult, bootstrap
 from ._tools.scoring import corrected_loss_scorer
 from ._tools.sensitivity import sensitivity
 from ._tools.table import effect_table
@@ -38,7 +39,6 @@ from ._tools.turning import TurningPoint, turning_point
 from .curves import Spline, Steps
 from .error_statements import (
     Berkson,
-    Misclassified,
     PerRow,
     Reference,
     Reliability,
@@ -47,6 +47,7 @@ from .error_statements import (
     Validation,
 )
 from .exceptions import FailedCheckError, MeasurementWarning, NoSolutionError
+from .misclassified import Misclassified
 from .plots import (
     ComparisonDisplay,
     DeconvolutionDisplay,
@@ -59,7 +60,7 @@ from .plots import (
 )
 from .report import Report
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AugmentedScoreClassifier",
