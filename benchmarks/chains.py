@@ -3,6 +3,8 @@
 import time
 from functools import partial
 
+from joblib import Parallel, delayed
+
 from skmeasure import LandweberFridmanClassifier
 from skmeasure.datasets import make_tsiatis
 
@@ -48,18 +50,23 @@ def against_the_paper(samples):
 
 def workers():
     study = from_paper(make_tsiatis(2000, random_state=0))
-    CHAINS(study, n_jobs=2, monte_carlo_tol=0.5)  # Starts the workers.
-    one, two = seconds(*(partial(CHAINS, study, n_jobs=n) for n in (1, 2)), repeats=5)
-    return markdown(
-        "n = 2,000, medians of five.",
-        [
-            {
-                "one worker": two_digits(one),
-                "two workers": two_digits(two),
-                "speed-up": two_digits(one / two),
-            }
-        ],
+
+    def two_fits(**params):
+        Parallel(2)(delayed(CHAINS)(study, n_jobs=1, **params) for _ in range(2))
+
+    two_fits(monte_carlo_tol=0.5)  # Starts the workers.
+    one, two, both = seconds(
+        *(partial(CHAINS, study, n_jobs=n) for n in (1, 2)), two_fits, repeats=5
     )
+    row = {
+        "one worker": two_digits(one),
+        "two workers": two_digits(two),
+        "their gain": f"{one / two:.2f}",
+        "two separate fits at once": two_digits(both),
+        "that gain": f"{2 * one / both:.2f}",
+        "share of it": f"{both / (2 * two):.0%}",
+    }
+    return markdown("Seconds at n = 2,000, as medians of five.", [row])
 
 
 def growth():

@@ -1,12 +1,13 @@
 """Average chains over every subject, in blocks that joblib spreads over its workers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count, product
+from itertools import chain, count, islice, product, starmap
+from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.utils import gen_even_slices
 
 from ..._model.block import Block
@@ -20,6 +21,8 @@ Simulate = Callable[[Array, Block, list[int]], Array]
 
 #: The most chains, and the most of their values, that are advanced together, within the cache.
 LANES, _LANE_VALUES = 8192, 40_000
+#: So few tasks take less time than sending them; and the most that a worker is sent at once.
+_FEW_TASKS, _LONGEST_SHARE = 2, 64
 
 
 @dataclass(frozen=True)
@@ -52,19 +55,26 @@ class Simulator:
         """One pass of each, all queued at once so that no worker waits."""
         chains, problem = max(2, math.ceil(chains)), self.problem
         lanes = min(LANES, _LANE_VALUES // len(problem.model.basis))
-        # Long tasks spare the cost of sending them, as long as there are enough to share out.
-        task = lanes * int(np.clip(len(problem) * chains * len(simulations) / lanes / 16, 1, 6))
+        size = lanes * int(np.clip(len(problem) * chains * len(simulations) / lanes / 16, 1, 6))
         blocks = [
             group[rows]
             for group in problem.groups
-            for rows in gen_even_slices(len(group), math.ceil(len(group) * chains / task))
+            for rows in gen_even_slices(len(group), math.ceil(len(group) * chains / size))
         ]
-        seed = self.control.seed()
-        tasks = list(product(simulations, blocks))
-        parts = Parallel(self.control.n_jobs)(
-            delayed(_average)(simulate, coef, block, chains, lanes, [seed, next(self.index)])
-            for simulate, block in counted("Monte Carlo", tasks, f"{chains:,} chains a row, task")
+        seed, tasks, counts = self.control.seed(), [], []
+        for simulate, block in product(simulations, blocks):
+            counts.append(min(chains, math.ceil(chains * len(block) / (1.1 * lanes))))
+            place, slices = next(self.index), gen_even_slices(chains, counts[-1])
+            tasks += [
+                (simulate, coef, block, s.stop - s.start, [seed, place, j])
+                for j, s in enumerate(slices)
+            ]
+        workers = effective_n_jobs(self.control.n_jobs) if len(tasks) > _FEW_TASKS else 1
+        shares = counted(
+            "Monte Carlo", list(_shares(tasks, workers)), f"{chains:,} chains a row, part"
         )
+        sums = chain(*Parallel(workers, batch_size=1)(map(delayed(_each), shares)))
+        parts = [_average(list(islice(sums, number)), chains) for number in counts]
         return [
             ChainAverages(
                 chains, np.hstack([m for m, _ in own]), np.sum([c for _, c in own], axis=0)
@@ -73,15 +83,28 @@ class Simulator:
         ]
 
 
+def _shares(tasks: list[Any], workers: int) -> Iterator[list[Any]]:
+    """Long at first, to spare messages, and short at the end, so that no worker waits."""
+    while tasks:
+        size = min(math.ceil(len(tasks) / (1.5 * workers)), _LONGEST_SHARE)
+        yield tasks[:size]
+        tasks = tasks[size:]
+
+
+def _each(tasks: list[Any]) -> list[tuple[Array, Array]]:
+    return list(starmap(_sums, tasks))
+
+
 @np.errstate(over="raise", invalid="raise", divide="raise")
-def _average(
-    simulate: Simulate, coef: Array, block: Block, chains: int, width: int, seed: list[int]
+def _sums(
+    simulate: Simulate, coef: Array, block: Block, chains: int, seed: list[int]
 ) -> tuple[Array, Array]:
-    sums, squares = np.zeros((len(coef), len(block))), np.zeros((len(coef),) * 2)
-    batches = min(chains, math.ceil(chains * len(block) / (1.1 * width)))
-    for j, batch in enumerate(np.array_split(np.arange(chains), batches)):
-        lanes = block[np.tile(np.arange(len(block)), len(batch))]
-        values = simulate(coef, lanes, [*seed, j]) * lanes.weights
-        sums += values.reshape(len(coef), len(batch), -1).sum(axis=1)
-        squares += values @ values.T
+    """Each row's sum over this many chains, and the sum of all the chains' products."""
+    lanes = block[np.tile(np.arange(len(block)), chains)]
+    values = simulate(coef, lanes, seed) * lanes.weights
+    return values.reshape(len(coef), chains, -1).sum(axis=1), values @ values.T
+
+
+def _average(parts: list[tuple[Array, Array]], chains: int) -> tuple[Array, Array]:
+    sums, squares = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
     return sums / chains, (squares - sums @ sums.T / chains) / (chains * (chains - 1))
