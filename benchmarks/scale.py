@@ -7,8 +7,12 @@ from functools import partial
 import matplotlib.pyplot as plt
 import numpy as np
 
-from .harness import METHODS, fit, option, seconds
-from .speed import slides
+import skmeasure as sm
+
+from . import designs, regression_designs
+from .harness import METHODS, REGRESSORS, fit, option, seconds
+from .speed import LF, slides
+from .survival_designs import cohort
 from .tables import DOCS, markdown, publish, two_digits
 
 CHAINS = "chains (t = 4, 0.2 SE)"
@@ -23,24 +27,35 @@ def peak_megabytes(task):
 
 
 def tasks(n):
+    """One sample at a time, to spare the memory."""
     curved, straight = slides(n), slides(n, squared=False)
     for name, method in METHODS.items():
         yield name, partial(fit, method, straight if name == "conditional" else curved)
     if n <= 100_000:
         params = {"t": 4, "solver": "monte_carlo", "monte_carlo_tol": 0.2, "random_state": 0}
-        yield CHAINS, partial(fit, METHODS["Landweber-Fridman"], curved, **params)
+        yield CHAINS, partial(fit, METHODS[LF], curved, **params)
+    del curved, straight
+    for curve in ("4 knots", "two steps"):
+        yield f"{LF}, {curve}", partial(fit, METHODS[LF], designs.curved(n, 0, curve))
+    for kind in ("normal", "Poisson"):
+        study = regression_designs.curved(kind, "skewed", n, 0)
+        yield f"corrected score, {kind}", partial(fit, REGRESSORS["corrected score"], study)
+        yield f"{LF}, {kind}", partial(fit, REGRESSORS[LF], study)
+    yield "Cox", partial(fit, sm.CoxRegressor, cohort("skewed", n, 0))
 
 
 def plot(results):
-    figure, axes = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
-    for name, rows in results.items():
+    figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
+    for (name, rows), colour in zip(results.items(), plt.colormaps["tab20"].colors, strict=False):
         sizes, *measures = np.transpose(rows)
         for ax, values in zip(axes, measures, strict=True):
-            ax.loglog(sizes, values, "o-", ms=3, label=name)
+            ax.loglog(sizes, values, "o-", ms=3, label=name, color=colour)
     for ax, label in zip(axes, ("seconds", "peak memory, MB"), strict=True):
         ax.set(xlabel="rows", ylabel=label)
         ax.spines[["top", "right"]].set_visible(False)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right", frameon=False)
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside right", frameon=False, fontsize=9
+    )
     figure.savefig(DOCS / "scale.png", dpi=110)
 
 
@@ -68,7 +83,7 @@ def main():
     ]
     publish(
         "scale",
-        markdown("The slides' skewed design. Memory is what the fit allocates at its peak.", table),
+        markdown("Memory is what the fit allocates at its peak.", table),
     )
     plot(results)
 

@@ -71,7 +71,8 @@ def cases():
     yield "conditional", "slides, no square", slides(1_000_000, squared=False)
     yield "SIMEX", "slides", slides(10_000)
     yield "likelihood", "slides", slides(10_000)
-    yield "likelihood", "10 linear", many_columns(3000, 0, 0, 10)
+    for shape in ("normal", "skewed"):
+        yield "likelihood", f"10 linear, {shape}", many_columns(3000, 0, 0, 10, shape=shape)
     yield "augmented", "slides", slides(10_000)
     yield "likelihood", "Berkson error", quadratic(10_000, 0, berkson=True)
     yield LF, "probit", quadratic(10_000, 0, link="probit")
@@ -93,7 +94,10 @@ def main():
             task = partial(
                 answer, (REGRESSORS if "family" in study.params else METHODS)[name], study
             )
-        ours, theirs = seconds(task, baseline(study), repeats=repeats)
+        # A short fit is repeated more, as the machine's noise is more of its time.
+        ours, theirs = seconds(
+            task, baseline(study), repeats=repeats * (3 if len(study.y) <= 20_000 else 1)
+        )
         rows.append(
             {
                 "fit": name,

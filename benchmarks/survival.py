@@ -7,7 +7,7 @@ import numpy as np
 import skmeasure as sm
 
 from .harness import coverage_row, fit, option, simulate
-from .survival_designs import COEF, by_periods, cohort, matched
+from .survival_designs import COEF, by_periods, careful_cases, cohort, matched
 from .tables import markdown, publish
 
 SHAPES = ("normal", "skewed", "heavy", "uniform", "bimodal")
@@ -57,6 +57,16 @@ def main():
             rows.append(
                 row | {"method": method} | coverage_row(simulate(cls, studies, runs, method=method))
             )
+    row = {
+        "design": "matched triples",
+        "X": "skewed",
+        "error": "less in cases",
+        "method": "pairwise",
+    }
+    rows.append(
+        row
+        | coverage_row(simulate(sm.ConditionalLogit, partial(careful_cases, "skewed", 2001), runs))
+    )
     publish(
         "survival",
         markdown(

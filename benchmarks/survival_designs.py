@@ -43,6 +43,15 @@ def matched(shape, n, seed, replicated=False):
     return study
 
 
+def careful_cases(shape, n, seed):
+    """Triples whose cases have a quarter of their controls' error variance."""
+    study = matched(shape, n, seed)
+    study.X["bar"] = np.where(study.y, 0.1, 0.4)
+    study.X["x"] = np.random.default_rng([seed, 1]).normal(study.exact, study.X.bar**0.5)
+    study.params["error_variance"] = {"x": sm.PerRow("bar")}
+    return study
+
+
 def by_periods(study):
     """The fit that the refusal of heavy ties leads to."""
     rows, events, persons = sm.person_periods(study.X, study.y)

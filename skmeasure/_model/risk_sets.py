@@ -36,6 +36,13 @@ def tiers_of(sizes: Array) -> list[Array]:
     return [tiers == tier for tier in np.flatnonzero(np.bincount(tiers))]
 
 
+def _count_up_to(ordered: Array, values: Array) -> Array:
+    """Searched in order, which keeps a long search within the cache."""
+    order, counts = np.argsort(values), np.empty(len(values), np.intp)
+    counts[order] = np.searchsorted(ordered, values[order], "right")
+    return counts
+
+
 @dataclass(frozen=True)
 class RiskSets:
     """There is one set for each event time of each group, in that order."""
@@ -54,11 +61,11 @@ class RiskSets:
         cases = np.flatnonzero(events)
         times = np.unique(follow_up.exit[cases])
         entry, exit = (
-            follow_up.groups * (len(times) + 1) + np.searchsorted(times, each, "right")
+            follow_up.groups * (len(times) + 1) + _count_up_to(times, each)
             for each in (follow_up.entry, follow_up.exit)
         )
         sets = np.unique(exit[cases])
-        start, stop = (np.searchsorted(sets, each, "right") for each in (entry, exit))
+        start, stop = (_count_up_to(sets, each) for each in (entry, exit))
         return cls(follow_up, weights, cases, start, stop, len(sets))
 
     def among(self, rows: Array, weights: Array) -> "RiskSets":
