@@ -6,7 +6,7 @@ import pytest
 import skmeasure as sm
 from benchmarks import category_designs, designs, regression_designs
 from benchmarks.harness import fit
-from skmeasure._methods.likelihood import method
+from skmeasure._methods.likelihood import method, objective
 from skmeasure._numerics.quadrature import FixedRule
 
 STUDIES = {
@@ -28,17 +28,26 @@ def test_the_gradient_and_the_information_are_the_derivatives(name, monkeypatch)
     monkeypatch.setattr(method, "_result", lambda *given: seen.append(given) or result(*given))
     cls = sm.LikelihoodRegressor if "family" in study.params else sm.LikelihoodClassifier
     fit(cls, study, n_components=2)
-    objective, point, *_ = seen[-1]
-    objective = objective.on(
-        objective.density.problem, FixedRule(24 if name == "three columns" else 100)
-    )
+    fitted, point, *_ = seen[-1]
+    fine = fitted.on(fitted.density.problem, FixedRule(24 if name == "three columns" else 100))
     # Away from the top, where no term vanishes.
     point = point + np.random.default_rng(0).normal(0, 0.05, len(point))
     steps = 1e-5 * np.eye(len(point))
-    pairs = [(objective.evaluate(point + step), objective.evaluate(point - step)) for step in steps]
+    pairs = [(fine.evaluate(point + step), fine.evaluate(point - step)) for step in steps]
     gradient, hessian = (np.array([(a[j] - b[j]) / 2e-5 for a, b in pairs]) for j in (0, 1))
-    np.testing.assert_allclose(objective.evaluate(point)[1], gradient, atol=2e-4)
+    np.testing.assert_allclose(fine.evaluate(point)[1], gradient, atol=2e-4)
     np.testing.assert_allclose(
-        np.hstack(objective.contributions(point)[1]).sum(axis=1), gradient, atol=2e-4
+        np.hstack(fine.contributions(point)[1]).sum(axis=1), gradient, atol=2e-4
     )
-    np.testing.assert_allclose(objective.information(point), -hessian, atol=1e-3)
+    np.testing.assert_allclose(fine.information(point), -hessian, atol=1e-3)
+
+
+def test_a_sharp_likelihood_has_the_standard_errors_of_plain_differences(monkeypatch):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=(300, 6))
+    w = x + rng.normal(0, 0.45, x.shape)
+    y = rng.poisson(np.exp(2 + x @ [0.5, -0.4, 0.3, 0.3, 0, 0]))
+    model = sm.LikelihoodRegressor(error_variance=0.45**2, family="poisson")
+    default = model.fit(w, y).standard_errors_
+    monkeypatch.setattr(objective, "_AGREED", 0)
+    np.testing.assert_allclose(default, model.fit(w, y).standard_errors_, rtol=3e-3)

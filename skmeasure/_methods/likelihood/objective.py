@@ -1,11 +1,12 @@
 """The penalised mean log-likelihood, as a function of the free parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ..._model.problem import Problem
+from ..._numerics.ascent import FLAT, positive_inverse
 from ..._numerics.batched import Array, gram
 from ..._numerics.normal_integral import integral_size
 from ..._numerics.quadrature import FixedRule
@@ -13,7 +14,7 @@ from ..._progress import counted
 from .density import Density, Parameters
 from .part import ByRow, Sums
 
-_NUDGE = 1e-6
+_NUDGE, _AGREED = 1e-6, 3e-4
 
 
 class Objective:
@@ -64,22 +65,39 @@ class Objective:
         return sum((gram(c, 1 / block.weights) for c, block in pairs), np.diag(self.penalty))
 
     def information(self, point: Array) -> Array:
-        """Most parameters are the components' own, and only the rest need differences.
+        """Most parameters are the components' own, and as a rule only the rest need differences.
 
         Among the former it is the scores' products, less the likelihood's second derivatives over
         the likelihood, which are zero between components.
         """
         own = (self.free.cumsum() - 1)[self.template.of_components()]
         scores = [each for _, each in self._rows(point, ByRow)]
-        result = self.outer_information(scores)
+        result, steps = self.outer_information(scores), np.eye(len(point))
         gradient = sum((each.sum(axis=1) for each in scores), -self.penalty * point)
         for block in self.blocks if own.size else ():
             result[own[:, :, None], own[:, None]] -= self.density.own_curvatures(
                 self.parameters(point), block
             )
-        shared = np.setdiff1d(np.arange(len(point)), own)
+
+        def along(direction: Array) -> Array:
+            step = _NUDGE / np.linalg.norm(direction)
+            return (gradient - self.evaluate(point + step * direction)[1]) / step
+
+        shared, own = np.setdiff1d(np.arange(len(point)), own), own.ravel()
         for j in counted("Standard errors", shared.tolist(), "parameter"):
-            moved = self.evaluate(point + _NUDGE * (np.arange(len(point)) == j))[1]
-            result[:, j] = (gradient - moved) / _NUDGE
-        result[np.ix_(shared, own.ravel())] = result[np.ix_(own.ravel(), shared)].T
+            result[:, j] = along(steps[j])
+        result[np.ix_(shared, own)] = result[np.ix_(own, shared)].T
+        # The nodes may resolve a sharp likelihood's second derivatives too poorly.
+        if own.size and self._misfit(result, own, along) > _AGREED:
+            for j in counted("Standard errors", own.tolist(), "further parameter"):
+                result[:, j] = along(steps[j])
         return (result + result.T) / 2
+
+    def _misfit(self, information: Array, own: Array, along: Callable[[Array], Array]) -> float:
+        """About the relative error that not differencing ``own`` leaves in the variances."""
+        count = int(self.free[: len(self.template.coef)].sum())
+        bread = positive_inverse((information + information.T) / 2, FLAT)[:count]
+        bread /= np.sqrt(np.diag(bread))[:, None]
+        direction = np.zeros(len(information))
+        direction[own] = np.cos(np.arange(count)) @ bread[:, own]
+        return float(np.abs(bread @ (along(direction) - information @ direction)).max())
