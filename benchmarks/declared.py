@@ -35,11 +35,12 @@ def first_choice(needed, kind):
     able = (m for m in METHODS if kind in m.kinds and m.corrects() and m.features >= needed)
     if (method := next(able, None)) is None:
         return "`person_periods`, for a cohort"
+    risk_sets = "`CoxRegressor` or `ConditionalLogit`"
     if method is CoxConditionalScore:
-        return "`CoxRegressor`, `ConditionalLogit`"
+        return risk_sets
     name = f"`{estimator_name(method, kind)}`".replace("'", '"')
     return (
-        "either, with " * (kind == "Cox")
+        f"{risk_sets}, with " * (kind == "Cox")
         + name
         + " (approximate)" * (method.consistency is Consistency.APPROXIMATE)
     )
@@ -54,11 +55,13 @@ def choices():
         }
         for has, stated, needed in STUDIES
     ]
-    # These two do not follow from the features alone.
+    # These do not follow from the features alone.
     phases = ["`TwoPhaseClassifier`", "`TwoPhaseRegressor`", "none"]
+    outcome = [rows[0]["Two classes"], *phases[1:]]
     others = [
         ["True values, and an error with no simple law", "`Validation`", *phases],
-        ["An outcome with error", "`outcome_error`", rows[0]["Two classes"], *phases[1:]],
+        ["An outcome with error, and its true value in some rows", "`outcome_error`", *outcome],
+        ["An outcome's sensitivity and specificity", "`outcome_error`", outcome[0], "none", "none"],
     ]
     return markdown("", [*rows, *(dict(zip(rows[0], each, strict=True)) for each in others)])
 

@@ -22,7 +22,8 @@ def refuse_many_curved(problem: Problem) -> None:
     if (count := problem.model.basis.n_curved) > MAX_CURVED:
         raise ValueError(
             f"{count} noisy columns are squared or multiplied together; this method's limit is "
-            f"{MAX_CURVED}. Keep fewer, or use WeightedCorrectedScoreClassifier."
+            f"{MAX_CURVED}. Keep fewer, or use RegressionCalibrationClassifier or, with the logit "
+            "link, WeightedCorrectedScoreClassifier."
         )
 
 

@@ -74,7 +74,7 @@ def bootstrap(
         fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata)
     )
     # The table has passed the checks, and a resample of it is no new evidence.
-    model.set_params(**addressed(model, waive=NAMES))
+    model.set_params(**addressed(model, waive=NAMES, verbose=False))
     # With other knots, a refit's coefficients would mean something else.
     if curves := original._fit.encoder.terms.curves.values():
         model.set_params(**addressed(model, curves={c.key: c.stated for c in curves}))

@@ -33,16 +33,15 @@ class GridTooLarge(ValueError):
     @classmethod
     def since(cls, cause: str) -> "GridTooLarge":
         return cls(
-            f"The quadrature grid would pass its limit ({MAX_AXES} axes, "
-            f"{MAX_TABLE_BYTES / 2**20:.0f} MB a table and {MAX_OPERATIONS:.0e} operations a "
-            f"pass): {cause}. Use fewer curves or interactions, or LikelihoodClassifier. "
-            "For squares and products, solver='auto' has other routes."
+            f"The model is past a limit of the quadrature grid: {cause}. Use fewer curves or "
+            "interactions, a lower t or solver='auto' if you set either, or a method without a "
+            "grid, such as the likelihood or calibration."
         )
 
 
 def refuse_many_axes(size: int, model: Model) -> None:
     if (n_axes := min(size + 1, model.basis.n_noisy)) > MAX_AXES:
-        raise GridTooLarge.since(f"the noisy columns need {n_axes} axes")
+        raise GridTooLarge.since(f"the noisy columns need {n_axes} axes, and it has {MAX_AXES}")
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Grids:
                 for share in _by_factors(one_error, _modifiers(one_error.block, size, model)):
                     shares.append(share)
                     if len(shares) > MAX_GRIDS:
-                        raise GridTooLarge.since("the rows differ in too many ways")
+                        raise GridTooLarge.since(f"the rows differ in over {MAX_GRIDS:,} ways")
         parts = (
             Part(Grid(model, working, size, s.block), s.positions, s.fractions) for s in shares
         )

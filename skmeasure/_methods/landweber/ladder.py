@@ -13,7 +13,7 @@ from ..._progress import report
 from ..._solve.continuation import LostRoot, Root, RootFinder
 from ..._solve.solution import Control, Solution, Start
 from .bias import Bias, truncation_bias
-from .grid_scores import GridEquation, Grids, GridTooLarge
+from .grid_scores import MAX_OPERATIONS, MAX_TABLE_BYTES, GridEquation, Grids, GridTooLarge
 from .working_model import WorkingModel
 
 #: The values of t to choose among, and how many of them are judged at once.
@@ -80,8 +80,13 @@ class Ladder:
         doubtful: bool = False,
     ) -> OnGrid:
         """If it is ``doubtful`` that a root exists, a coarse grid is asked first."""
-        if not self.affordable(start.coef, [LADDER[2] if t is None else t], budget):
-            raise GridTooLarge.since(f"the rows need {len(self.grids.parts):,} grids of that size")
+        load = self.pilot.load(start.coef, self.theta, LADDER[2] if t is None else t)
+        if load > budget:
+            raise GridTooLarge.since(
+                f"a pass needs {load * MAX_OPERATIONS:.2g} operations, over {MAX_OPERATIONS:.0e}"
+                if np.isfinite(load)
+                else f"a table needs over {MAX_TABLE_BYTES // 2**20} MB"
+            )
         if doubtful:
             self._refuse_hopeless(start, control)
         finder, root, judged = RootFinder(start, control), None, None
