@@ -72,11 +72,15 @@ def _z(case: Case, method: Method[Any], problem: Problem) -> float:
     """Of the last term. It is zero if there is no such fit."""
     try:
         identified = identify(problem, 1e-8, 100)
-        solution = method.fit(identified, Control(100, 1e-4)).solution
+        result = method.fit(identified, Control(100, 1e-4))
     except ValueError:
         return 0.0
     if identified.kept[-1] != len(problem.penalty) - 1:
         return 0.0
-    sampling = case.study.sampling
+    solution, sampling = result.solution, case.study.sampling
     influence = np.bincount(identified.problem.rows, solution.influence[-1], len(sampling.weights))
-    return float(abs(solution.coef[-1]) / np.linalg.norm(sampling.totals(influence)))
+    # In millions of rows, stopping at t leaves more slope than chance does.
+    bias = result.details.bias.worst[-1] if isinstance(method, LandweberFridman) else 0.0
+    return float(
+        abs(solution.coef[-1]) / np.hypot(np.linalg.norm(sampling.totals(influence)), bias)
+    )
