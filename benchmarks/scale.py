@@ -1,8 +1,11 @@
 """Time and peak memory of every estimator from 10⁴ rows up. Draws docs/scale.png."""
 
+import resource
 import sys
+import time
 import tracemalloc
 from functools import partial
+from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,7 +13,7 @@ import numpy as np
 import skmeasure as sm
 
 from . import designs, regression_designs
-from .harness import METHODS, REGRESSORS, fit, option, seconds
+from .harness import METHODS, REGRESSORS, fit, option
 from .speed import LF, slides
 from .survival_designs import cohort
 from .tables import DOCS, markdown, publish, two_digits
@@ -26,6 +29,20 @@ def peak_megabytes(task):
     return peak / 1e6
 
 
+def clocks():
+    return np.array([time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_stime])
+
+
+def seconds(task, repeats):
+    """Medians of the whole time, and of that outside the kernel."""
+    ticks = [clocks()]
+    for _ in range(repeats):
+        task()
+        ticks.append(clocks())
+    whole, kernel = np.diff(ticks, axis=0).T
+    return np.median(whole), np.median(whole - kernel)
+
+
 def tasks(n):
     """One sample at a time, to spare the memory."""
     curved, straight = slides(n), slides(n, squared=False)
@@ -35,7 +52,8 @@ def tasks(n):
         params = {"t": 4, "solver": "monte_carlo", "monte_carlo_tol": 0.2, "random_state": 0}
         yield CHAINS, partial(fit, METHODS[LF], curved, **params)
     del curved, straight
-    for curve in ("4 knots", "two steps"):
+    # With more rows, the bias that steps leave is several SEs, and the fit is refused.
+    for curve in ("4 knots", "two steps") if n <= 10**6 else ("4 knots",):
         yield f"{LF}, {curve}", partial(fit, METHODS[LF], designs.curved(n, 0, curve))
     for kind in ("normal", "Poisson"):
         study = regression_designs.curved(kind, "skewed", n, 0)
@@ -47,7 +65,7 @@ def tasks(n):
 def plot(results):
     figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
     for (name, rows), colour in zip(results.items(), plt.colormaps["tab20"].colors, strict=False):
-        sizes, *measures = np.transpose(rows)
+        sizes, *measures, _ = np.transpose(rows)
         for ax, values in zip(axes, measures, strict=True):
             ax.loglog(sizes, values, "o-", ms=3, label=name, color=colour)
     for ax, label in zip(axes, ("seconds", "peak memory, MB"), strict=True):
@@ -59,25 +77,29 @@ def plot(results):
     figure.savefig(DOCS / "scale.png", dpi=110)
 
 
+def worst_step(times):
+    return f"{max(b / a for a, b in pairwise(times)):.1f}"
+
+
 def main():
-    results = {}
-    for n in 10 ** np.arange(4, 1 + option(__doc__, "largest-power", 7)):
+    results, sizes = {}, 10 ** np.arange(4, 1 + option(__doc__, "largest-power", 7))
+    for n in sizes:
         for name, task in tasks(n):
             memory = peak_megabytes(task)
-            took = seconds(task, repeats=1 if name == CHAINS or n > 10**6 else 3)[0]
+            took, own = seconds(task, repeats=1 if name == CHAINS or n > 10**6 else 3)
             print(
                 f"{name}, {n:,} rows: {two_digits(took)} s, {memory:,.0f} MB",
                 file=sys.stderr,
                 flush=True,
             )
-            results.setdefault(name, []).append((n, took, memory))
+            results.setdefault(name, []).append((n, took, memory, own))
     table = [
         {
             "fit": name,
-            **{f"{n:,}": f"{two_digits(took)} s, {memory:,.0f} MB" for n, took, memory in rows},
-            "worst tenfold step": two_digits(
-                max(np.exp(np.diff(np.log([row[1] for row in rows]))))
-            ),
+            **dict.fromkeys(map("{:,}".format, sizes), ""),
+            **{f"{n:,}": f"{two_digits(took)} s, {memory:,.0f} MB" for n, took, memory, _ in rows},
+            "worst tenfold step": worst_step(row[1] for row in rows),
+            "the same outside the kernel": worst_step(row[3] for row in rows),
         }
         for name, rows in results.items()
     ]
