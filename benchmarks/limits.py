@@ -16,7 +16,7 @@ from .limit_designs import LIMITS
 from .tables import markdown, publish, two_digits
 
 GIGABYTES = {"under": 11, "past": 3}
-SECONDS = 420
+SECONDS = 900
 
 
 def out_of_time(*_):
