@@ -151,7 +151,7 @@ def test_probit_on_skewed_data():
     ("params", "message"),
     [
         ({"t": 40, "solver": "monte_carlo"}, "chains would pass their limit"),
-        ({"t": 4, "solver": "quadrature", "quadratic": True}, "grid would pass its limit"),
+        ({"t": 4, "solver": "quadrature", "quadratic": True}, "need 5 axes, and it has 3"),
         ({"solver": "quadrature", "quadratic": True}, "5 noisy columns are squared"),
         ({"t": -1}, "t must be"),
         ({"theta": 1.5}, "theta must be"),
