@@ -72,8 +72,9 @@ class Suspects:
         if (offset := study.readings.offset) is not None:
             eta += offset[case.used] / family.scale
         if sets := study.problem.risk_sets:
-            expected = Partial(sets, rest.coef, design, eta).expected
-            eta = np.log(expected / sets.weights + 1e-300)
+            order = np.searchsorted(np.flatnonzero(case.used), sets.rows)
+            expected = Partial(sets, rest.coef, design[:, order], eta[order]).expected
+            eta[order] = np.log(expected / sets.weights + 1e-300)
         total, variance, gradient = 0.0, 0.0, np.zeros(len(design))
         for y, members in family.groups(study.outcome.y[case.used], rows[case.used]):
             weights, score = study.variables.weights[members], family.score(y, eta[members])

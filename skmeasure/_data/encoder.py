@@ -203,10 +203,10 @@ class Encoder:
         )
 
     def problem(self, measured: Measurements, outcome: Outcome, weights: Array) -> Problem:
-        groups = (
-            self.block(measured, rows, weights[rows], y)
-            for y, rows in self.family.groups(outcome.y, weights > 0)
-            if len(rows)
+        sets = outcome.risk_sets(weights)
+        parts = (
+            [(1.0 * sets.events, sets.rows)] if sets else self.family.groups(outcome.y, weights > 0)
         )
+        groups = (self.block(measured, rows, weights[rows], y) for y, rows in parts if len(rows))
         penalty = np.zeros(len(self.terms.products))
-        return Problem(self.model, tuple(groups), penalty, risk_sets=outcome.risk_sets(weights))
+        return Problem(self.model, tuple(groups), penalty, risk_sets=sets)

@@ -152,10 +152,12 @@ class RiskSetModel(MeasurementErrorEstimator):
         table = self._new_rows(X)
         sampling = read_sampling(table.shape[0], sample_weight)
         outcome = self._outcome(y, sampling, table, self._fit.encoder.statement)
-        sets, used = outcome.risk_sets(sampling.weights), sampling.weights > 0
+        sets, used = outcome.risk_sets(sampling.weights), np.flatnonzero(sampling.weights)
         assert sets
-        readings = self._read(table.take(np.flatnonzero(used)), gaps=self._takes_gaps)
-        below, above = sets.ranked(self._risk_scores(self._predictions(readings)).round(10))
+        scores = self._risk_scores(
+            self._predictions(self._read(table.take(used), gaps=self._takes_gaps))
+        )
+        below, above = sets.ranked(scores[np.searchsorted(used, sets.rows)].round(10))
         weights = sets.weights[sets.cases]
         if sets.outlasting.max() < sets.weights.min() / 2:
             raise ValueError(

@@ -37,11 +37,7 @@ class Outcome:
             return None
         # Each difference in the error model builds its problem anew, with the same weights.
         if id(weights) not in self._sets:
-            used = weights > 0
-            self._sets[id(weights)] = (
-                weights,
-                RiskSets.of(self.follow_up[used], self.y[used], weights[used]),
-            )
+            self._sets[id(weights)] = weights, RiskSets.of(self.follow_up, self.y, weights)
         return self._sets[id(weights)][1]
 
     @cached_property
@@ -51,11 +47,7 @@ class Outcome:
     def time_at_risk(self, weights: Array) -> Array | None:
         """In a cohort or a matched set: each row's chance of an event, if no covariate mattered."""
         sets = self.risk_sets(weights)
-        return (
-            None
-            if sets is None
-            else np.bincount(np.flatnonzero(weights), sets.null_hazards, len(weights))
-        )
+        return None if sets is None else np.bincount(sets.rows, sets.null_hazards, len(weights))
 
     def signal(self, weights: Array) -> Array:
         """One number a row, whose regression on a covariate shows its effect."""

@@ -2,10 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from .._numerics.batched import Array
-from .family import Y
 from .poisson import Poisson
 
 
@@ -17,9 +13,6 @@ class Hazards(Poisson):
 
     name: str = "cox"
     effect: str = "hazard ratio"
-
-    def groups(self, y: Array, used: Array) -> list[tuple[Y, Array]]:
-        return [(y[used].astype(float), np.flatnonzero(used))]
 
 
 COX, MATCHED = Hazards(), Hazards(name="conditional logit", effect="odds ratio")

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from .._numerics.batched import Array
-from .risk_sets import RiskSets, tiers_of
+from .risk_sets import RiskSets
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Partial:
         return self._waiting[0]
 
     @cached_property
-    def tiers(self) -> list[Array]:
-        return tiers_of(self.risks)
+    def tiers(self) -> list[tuple[Array, Array]]:
+        return self.sets.row_tiers(self.risks)
 
     @cached_property
     def _set_tiers(self) -> list[Array]:
-        return tiers_of(self.sets.over_cases(self.jumps))
+        return self.sets.tiers(self.sets.over_cases(self.jumps))
 
     def _sums(self, waiting: Array, failing: Array) -> Array:
         """For each case, over those at risk at its event."""

@@ -29,13 +29,6 @@ class FollowUp:
         return FollowUp(*parts, self.labels, self.matched)
 
 
-def tiers_of(sizes: Array) -> list[Array]:
-    """Masks of like sizes. In one running sum, the largest would leave the rest no digits."""
-    logs = np.log(np.nan_to_num(sizes) + 1e-150)
-    tiers = ((logs.max() - logs) / _TIER).astype(int)
-    return [tiers == tier for tier in np.flatnonzero(np.bincount(tiers))]
-
-
 def _count_up_to(ordered: Array, values: Array) -> Array:
     """Searched in order, which keeps a long search within the cache."""
     order, counts = np.argsort(values), np.empty(len(values), np.intp)
@@ -47,6 +40,8 @@ def _count_up_to(ordered: Array, values: Array) -> Array:
 class RiskSets:
     """There is one set for each event time of each group, in that order."""
 
+    #: Positions among the rows that it was made from. All the rest is in this order.
+    rows: Array
     follow_up: FollowUp
     weights: Array
     #: The rows that had an event.
@@ -58,17 +53,21 @@ class RiskSets:
 
     @classmethod
     def of(cls, follow_up: FollowUp, events: Array, weights: Array) -> "RiskSets":
-        cases = np.flatnonzero(events)
+        """Of the rows with weight, in the order of the sets: scattered sums miss the cache."""
+        used = np.flatnonzero(weights)
+        rows = used[np.lexsort((follow_up.exit[used], follow_up.groups[used]))]
+        follow_up, cases = follow_up[rows], np.flatnonzero(events[rows])
         times = np.unique(follow_up.exit[cases])
         entry, exit = (
             follow_up.groups * (len(times) + 1) + _count_up_to(times, each)
             for each in (follow_up.entry, follow_up.exit)
         )
-        sets = np.unique(exit[cases])
+        sets = exit[cases][np.diff(exit[cases], prepend=-1) > 0]
         start, stop = (_count_up_to(sets, each) for each in (entry, exit))
-        return cls(follow_up, weights, cases, start, stop, len(sets))
+        return cls(rows, follow_up, weights[rows], cases, start, stop, len(sets))
 
     def among(self, rows: Array, weights: Array) -> "RiskSets":
+        """Of these rows, which keep their order."""
         return RiskSets.of(self.follow_up[rows], self.events[rows], weights)
 
     @cached_property
@@ -111,17 +110,35 @@ class RiskSets:
         """For each case, the mean value of those tied with it."""
         return (self.over_cases(values) / self.tied).take(self.own, axis=-1)
 
-    def over_rows(self, values: Array, tiers: Sequence[Array] = ()) -> Array:
+    @cached_property
+    def nested(self) -> bool:
+        """Whether each set holds all the later ones, so that a running sum subtracts nothing."""
+        return not self.start.any()
+
+    def tiers(self, sizes: Array) -> list[Array]:
+        """Masks of like sizes, or none if they can share a running sum and keep their digits."""
+        if self.nested:
+            return []
+        logs = np.log(np.nan_to_num(sizes) + 1e-150)
+        tiers = ((logs.max() - logs) / _TIER).astype(int)
+        return [tiers == tier for tier in np.flatnonzero(np.bincount(tiers))] * bool(tiers.any())
+
+    def row_tiers(self, sizes: Array) -> list[tuple[Array, Array]]:
+        """Each tier's rows, and the sets that have any of them."""
+        return [(tier, self.over_rows(1.0 * tier) > 0) for tier in self.tiers(sizes)]
+
+    def over_rows(self, values: Array, tiers: Sequence[tuple[Array, Array]] = ()) -> Array:
         """For each set, the sum of the values of the rows at risk."""
-        if len(tiers) > 1:
-            parts = (self.over_rows(values * t) * (self.over_rows(1.0 * t) > 0) for t in tiers)
-            return reduce(np.add, parts)
-        stops, starts = (sums_by(each, values, self.size + 1) for each in (self.stop, self.start))
-        return (stops - starts)[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+        if tiers:
+            return reduce(np.add, (self.over_rows(values * rows) * sets for rows, sets in tiers))
+        changes = sums_by(self.stop, values, self.size + 1)
+        if not self.nested:
+            changes -= sums_by(self.start, values, self.size + 1)
+        return changes[..., :0:-1].cumsum(axis=-1)[..., ::-1]
 
     def over_sets(self, values: Array, tiers: Sequence[Array] = ()) -> Array:
         """For each row, the sum of the values of the sets that it is in."""
-        if len(tiers) > 1:
+        if tiers:
             return reduce(np.add, (self.over_sets(values * tier) for tier in tiers))
         totals = np.insert(values, 0, 0, axis=-1).cumsum(axis=-1)
         return totals.take(self.stop, axis=-1) - totals.take(self.start, axis=-1)

@@ -64,14 +64,15 @@ def person_periods(
             f"The events fall in {sets.size:,} periods; the limit is {MAX_LEVELS}. Round the "
             "times up to coarser ones, or use CoxRegressor."
         )
-    counts = sets.stop - sets.start
-    persons = np.repeat(np.arange(len(counts)), counts)
-    periods = np.arange(len(persons)) - (counts.cumsum() - sets.stop)[persons]
+    as_given = np.argsort(sets.rows)
+    counts = (sets.stop - sets.start)[as_given]
+    persons = np.repeat(as_given, counts)
+    periods = np.arange(len(persons)) - np.repeat(counts.cumsum(), counts) + sets.stop[persons]
     events = sets.events[persons] & (periods == sets.stop[persons] - 1)
     # A period that no one survives says nothing about the covariates.
     kept = _whole(sets, persons, periods)
     kept &= np.bincount(periods, kept & ~events)[periods] > 0
-    persons, periods, events = persons[kept], periods[kept], events[kept]
+    persons, periods, events = sets.rows[persons[kept]], periods[kept], events[kept]
     spent = [position for position in (first, group) if position is not None]
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):

@@ -7,7 +7,6 @@ form is unbiased given the outcomes too, so it holds whatever decided the size o
 import numpy as np
 
 from ..._model.partial import Partial
-from ..._model.risk_sets import tiers_of
 from ..._numerics.batched import Array
 
 
@@ -23,7 +22,7 @@ def pairwise(partial: Partial) -> tuple[Array, Array, Array]:
         shares * np.exp(-half - spread)[cases],
         (partial.terms + shift / 2)[:, cases],
     )
-    row_tiers, set_tiers = tiers_of(waiting), tiers_of(sets.over_cases(failing))
+    row_tiers, set_tiers = sets.row_tiers(waiting), sets.tiers(sets.over_cases(failing))
 
     def outlasting(values: Array) -> Array:
         sums = sets.over_rows(values, row_tiers) - sets.over_cases(values[..., cases])
