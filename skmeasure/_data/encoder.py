@@ -135,8 +135,8 @@ class Encoder:
         return (offset - centre) / scale * ((low - scale <= offset) & (offset <= high + scale))
 
     def _states(self, measured: Measurements, block: Block) -> States:
-        terms, rows, candidates = self.terms, block.rows, measured.candidates
-        assert candidates
+        assert measured.candidates
+        terms, rows, candidates = self.terms, block.rows, measured.candidates()
         values, exact = measured.values.take(rows, axis=1), terms.function_of == 0
         factors = np.empty((len(candidates.values), *block.factors.shape))
         for own, setting in zip(factors, candidates.values, strict=True):

@@ -1,6 +1,8 @@
 """Combine each row's readings into one unbiased reading a variable, with its error covariance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -28,8 +30,9 @@ class Measurements:
     counts: Array | None = None
     #: The same shape: where there is no reading at all. The value is then the centre.
     missing: Array | None = None
-    #: Where something is misclassified. ``values`` has the recorded levels.
-    candidates: Candidates | None = None
+    #: Where something is misclassified; ``values`` has the recorded levels. They are large, so
+    #: they wait until the size limits have been checked.
+    candidates: Callable[[], Candidates] | None = None
     offset: Array | None = None
 
 
@@ -82,7 +85,7 @@ def measure(
         statement.factor * np.array([source.error.berkson for source in statement.noisy]),
         counts,
         missing if missing.any() else None,
-        Candidates.of(readings, parameters, y) if parameters.matrices else None,
+        cache(partial(Candidates.of, readings, parameters, y)) if parameters.matrices else None,
         readings.offset,
     )
 
