@@ -65,14 +65,12 @@ def aggregated(case: Case) -> Finding | None:
     for column in case.table.columns:
         values = column.codes if isinstance(column, Text) else column
         own = np.unique(values, return_inverse=True)[1]
-        if (keys := np.unique(keys * len(keys) + own, return_inverse=True)[1]).max() == len(
-            keys
-        ) - 1:
+        keys = np.unique(keys * len(keys) + own, return_inverse=True)[1]
+        if keys.max() == len(keys) - 1:
             return None
     twins = len(keys) - 1 - keys.max()
-    if np.unique([keys, case.outcome.y], axis=1).shape[1] < len(keys) or twins < min(
-        _TWINS, len(keys) / 4
-    ):
+    repeats = np.unique([keys, case.outcome.y], axis=1).shape[1] < len(keys)
+    if repeats or twins < min(_TWINS, len(keys) / 4):
         return None
     return Finding(
         f"The table looks aggregated: none of its {len(keys):,} rows repeats, {twins:,} come again "
@@ -96,9 +94,9 @@ def event(case: Case) -> Finding | None:
     if not declared or (outcome := case.outcome).classes is None:
         return None
     classes = np.asarray(outcome.classes).tolist()
-    if [level for level in declared if level in classes] != classes[::-1] or classes[1] < classes[
-        0
-    ]:
+    declared_backwards = [level for level in declared if level in classes] == classes[::-1]
+    event_sorts_last = classes[0] < classes[1]
+    if not (declared_backwards and event_sorts_last):
         return None
     return Finding(
         f"y declares {classes[0]!r} ({np.sum(~outcome.y):,} rows) as its later class, but the "
