@@ -10,7 +10,7 @@ import numpy as np
 
 from .._methods import LandweberFridman, RefinedCalibration
 from .._methods.landweber.ladder import LADDER
-from .._methods.method import Method
+from .._methods.method import Feature, Method
 from .._model.problem import Problem
 from .._solve.identifiability import identify
 from .._solve.solution import Control
@@ -34,21 +34,12 @@ def bands(case: Case) -> Finding | None:
         )
         if not (moves[own] > 2 * MATERIAL).any():
             continue
-        # Calibration is quick, but a skewed X would give it a false slope.
-        careful: Method[Any] = (
-            RefinedCalibration()
-            if study.problem.model.berkson.any()
-            else LandweberFridman(t=LADDER[0], working_model="deconvolved")
-        )
-        numbers = study.outcome.classes is None or study.encoder.family.name == "cloglog"
-        if study.problem.risk_sets or (numbers and study.problem.model.berkson.any()):
-            careful = case.calibration
         sloped = _with_slope(
             study.problem if study.problem.model.berkson.any() else study.problem.for_x, j
         )
         if _z(case, case.calibration, sloped) < _WORTH_TESTING:
             continue
-        if (z := _z(case, careful, sloped)) > _SIGNIFICANT:
+        if (z := _z(case, _careful(case), sloped)) > _SIGNIFICANT:
             return Finding(
                 f"The risk is not level within the bands of {curve.key!r}: in "
                 f"{len(study.problem):,} rows, a slope beside them has z = {z:.1f}. The correction "
@@ -57,6 +48,21 @@ def bands(case: Case) -> Finding | None:
                 f"curves = {{{curve.key!r}: skmeasure.Spline(4)}}",
             )
     return None
+
+
+def _careful(case: Case) -> Method[Any]:
+    """The best method that takes the study. A skewed X would give calibration a false slope."""
+    model = case.study.problem.model
+    needed = {Feature.BERKSON: model.berkson.any(), Feature.CLOGLOG: model.family.name == "cloglog"}
+    kind = "Regressor" if case.outcome.classes is None else "Classifier"
+    better: list[Method[Any]] = [
+        LandweberFridman(t=LADDER[0], working_model="deconvolved"),
+        RefinedCalibration(),
+    ]
+    able = (
+        m for m in better if kind in m.kinds and all(f in m.features for f in needed if needed[f])
+    )
+    return case.calibration if case.outcome.follow_up else next(able, case.calibration)
 
 
 def _with_slope(problem: Problem, j: int) -> Problem:
@@ -80,7 +86,7 @@ def _z(case: Case, method: Method[Any], problem: Problem) -> float:
     solution, sampling = result.solution, case.study.sampling
     influence = np.bincount(identified.problem.rows, solution.influence[-1], len(sampling.weights))
     # In millions of rows, stopping at t leaves more slope than chance does.
-    bias = result.details.bias.worst[-1] if isinstance(method, LandweberFridman) else 0.0
+    bias = method.known_bias(result)[-1]
     return float(
         abs(solution.coef[-1]) / np.hypot(np.linalg.norm(sampling.totals(influence)), bias)
     )

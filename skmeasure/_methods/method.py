@@ -136,6 +136,10 @@ class Method(ABC, Generic[Details]):
     def uncorrected(self, coef: Array) -> Details:
         """The details of a fit that had nothing to correct."""
 
+    def known_bias(self, result: Result[Details]) -> Array:
+        """What the method itself can tell that it may have left in each coefficient."""
+        return 0 * result.solution.coef
+
     def predictor(self, problem: Problem, true_values: TrueValues | None, coef: Array) -> Predictor:
         """How the fit predicts for noisy rows."""
         true_values = true_values or fit_mixture(problem)

@@ -65,6 +65,12 @@ def test_bands_over_a_smooth_effect_are_refused(cls):
     assert model.set_params(error_variance={"w": 1e-5}).fit(X, y).converged_
 
 
+def test_level_bands_are_not_refused_for_the_bias_of_the_checks_own_fit():
+    """With so large an error, that fit's finite t leaves a slope of over six SEs."""
+    study = designs.curved(400_000, 0, "two steps", "bimodal", variance=2)
+    assert fit(sm.RegressionCalibrationClassifier, study).converged_
+
+
 def test_the_chosen_t_can_be_stated():
     study = designs.curved(2000, 0, "two steps")
     auto = fit(LF, study)

@@ -94,6 +94,9 @@ class LandweberFridman(Method[Iteration]):
         # Every t then gives the ordinary fit.
         return Iteration(math.inf if self.t is None else self.t, False, _known(0 * coef))
 
+    def known_bias(self, result: Result[Iteration]) -> Array:
+        return result.details.bias.worst
+
     def refuse_too_large(self, problem: Problem) -> None:
         model = problem.model
         if not isinstance(model.family, Quantity):
