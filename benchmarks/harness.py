@@ -73,13 +73,13 @@ def simulate(method, design, runs, /, **params):
     )
 
 
-def seconds(*tasks, repeats=5):
+def seconds(*tasks, repeats=5, clock=time.perf_counter):
     """Each task's median time. They take turns, so that they meet the same machine."""
-    times = np.zeros((repeats, len(tasks)))
-    for repeat, j in np.ndindex(times.shape):
-        start = time.perf_counter()
+    times = np.zeros((repeats, len(tasks), *np.shape(clock())))
+    for repeat, j in np.ndindex(repeats, len(tasks)):
+        start = clock()
         tasks[j]()
-        times[repeat, j] = time.perf_counter() - start
+        times[repeat, j] = clock() - start
     return np.median(times, axis=0)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import skmeasure as sm
 
 from . import designs, regression_designs
-from .harness import METHODS, REGRESSORS, fit, option
+from .harness import METHODS, REGRESSORS, fit, option, seconds
 from .speed import LF, slides
 from .survival_designs import cohort
 from .tables import DOCS, markdown, publish, two_digits
@@ -30,17 +30,8 @@ def peak_megabytes(task):
 
 
 def clocks():
-    return np.array([time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_stime])
-
-
-def seconds(task, repeats):
-    """Medians of the whole time, and of that outside the kernel."""
-    ticks = [clocks()]
-    for _ in range(repeats):
-        task()
-        ticks.append(clocks())
-    whole, kernel = np.diff(ticks, axis=0).T
-    return np.median(whole), np.median(whole - kernel)
+    """The whole time, and that outside the kernel."""
+    return time.perf_counter() - np.array([0, resource.getrusage(resource.RUSAGE_SELF).ru_stime])
 
 
 def tasks(n):
@@ -86,7 +77,8 @@ def main():
     for n in sizes:
         for name, task in tasks(n):
             memory = peak_megabytes(task)
-            took, own = seconds(task, repeats=1 if name == CHAINS or n > 10**6 else 3)
+            repeats = 1 if name == CHAINS or n > 10**6 else 3
+            ((took, own),) = seconds(task, repeats=repeats, clock=clocks)
             print(
                 f"{name}, {n:,} rows: {two_digits(took)} s, {memory:,.0f} MB",
                 file=sys.stderr,
