@@ -63,32 +63,45 @@ class Suspects:
 
     def misfit(self) -> bool:
         """A score test of a dummy for these rows."""
-        case, rows = self.case, self.rows
-        study, rest = case.study, self._fit_without
+        case, study, rest = self.case, self.case.study, self._fit_without
         if rest is None or len(rest.units.terms.names) != len(study.encoder.terms.names):
             return False
         design = rest.design(study.variables.values)
         eta, family = rest.units.standardised(rest.naive) @ design, study.encoder.model.family
         if (offset := study.readings.offset) is not None:
             eta += offset[case.used] / family.scale
-        if sets := study.problem.risk_sets:
-            order = np.searchsorted(np.flatnonzero(case.used), sets.rows)
-            expected = Partial(sets, rest.coef, design[:, order], eta[order]).expected
-            eta[order] = np.log(expected / sets.weights + 1e-300)
+        score = self._score_in_sets if study.problem.risk_sets else self._score
+        total, variance, gradient = score(rest, design, eta)
+        variance += rest.contrast(gradient[None] / family.scale).variances[0]
+        return bool(total**2 > _MISFIT_Z**2 * variance)
+
+    def _score(self, rest: Fit[None], design: Array, eta: Array) -> tuple[float, float, Array]:
+        """The dummy's score, its variance, and its slope in the other coefficients."""
+        study, used = self.case.study, self.case.used
         total, variance, gradient = 0.0, 0.0, np.zeros(len(design))
-        for y, members in family.groups(study.outcome.y[case.used], rows[case.used]):
+        family = study.encoder.model.family
+        for y, members in family.groups(study.outcome.y[used], self.rows[used]):
             weights, score = study.variables.weights[members], family.score(y, eta[members])
             information = weights * family.curvature(y, eta[members], score)
             total, variance = total + weights @ score, variance + weights @ information
             gradient += design[:, members] @ information
-        return bool(
-            total**2
-            > _MISFIT_Z**2
-            * (
-                variance * rest.dispersion
-                + rest.contrast(gradient[None] / family.scale).variances[0]
-            )
+        return total, variance * rest.dispersion, gradient
+
+    def _score_in_sets(
+        self, rest: Fit[None], design: Array, eta: Array
+    ) -> tuple[float, float, Array]:
+        """The same in the partial likelihood, where a row that rules its set varies little."""
+        sets = self.case.study.problem.risk_sets
+        assert sets
+        order, dummy = (
+            np.searchsorted(np.flatnonzero(self.case.used), sets.rows),
+            self.rows[sets.rows],
         )
+        terms = np.vstack([design[:, order], dummy])
+        partial = Partial(sets, np.zeros(len(terms)), terms, eta[order])
+        weight = np.average(sets.weights[dummy], weights=partial.expected[dummy] + 1e-300)
+        *gradient, information = partial.information[-1]
+        return partial.score[-1], weight * max(information, 0), np.array(gradient)
 
     def finding(self, why: str) -> Finding:
         given, source = self.tally.given, self.tally.given.source
