@@ -19,6 +19,8 @@ _MANY_TIED = 5
 _MATERIAL = 0.35
 #: The share of repeated rows, and the change in a variance, from which people are told from rows.
 _REPEATED, _CHANGED = 0.2, 0.02
+#: Equal readings are one person's if no two have an event, where chance would give this many pairs.
+_TWO_EVENTS = 8
 
 
 def ties(case: Case) -> Finding | None:
@@ -81,10 +83,12 @@ def persons(case: Case) -> Finding | None:
     if study.encoder.family.name != "cloglog" or not stated or case.naive:
         return None
     readings = np.array([columns[0] for _, columns in noisy])
-    again = np.append(
-        False, (readings[:, 1:] == readings[:, :-1]).all(axis=0) & ~study.outcome.y[:-1]
-    )
     weights = study.sampling.weights * np.isfinite(readings).all(axis=0)
+    used, clusters = weights > 0, study.sampling.clusters
+    readings, weights = readings[:, used], weights[used]
+    again = _later_periods(
+        readings, study.outcome.y[used], None if clusters is None else clusters[used]
+    )
     people, rows = (
         np.atleast_2d(np.cov(readings[:, w > 0], aweights=w[w > 0])).diagonal()
         for w in (weights * ~again, weights)
@@ -93,11 +97,23 @@ def persons(case: Case) -> Finding | None:
         return None
     error = _as_variances(case, study.error_variances * people / rows)
     return Finding(
-        f"{again.sum():,} rows repeat the readings above them, as a person's later periods do. The "
+        f"{again.sum():,} rows repeat the readings of others, as a person's later periods do. The "
         "Reliability would be applied to the variance of the rows, and not of the people.",
         "State the variance that it implies among the people",
         f"model.set_params(error_variance={error})",
     )
+
+
+def _later_periods(readings: Array, events: Array, clusters: Array | None) -> Array:
+    """A mask of all but one of each person's rows, which share their readings."""
+    keys = readings if clusters is None else np.vstack([readings, clusters])
+    _, first, kinds, counts = np.unique(keys, True, True, True, axis=1)
+    by_chance = counts @ (counts - 1) / 2 * events.mean() ** 2
+    are_clusters = clusters is not None and len(first) == len(np.unique(clusters))
+    if np.bincount(kinds, events).max() <= 1 and (are_clusters or by_chance > _TWO_EVENTS):
+        return np.bincount(first, minlength=len(events)) == 0
+    # People share rounded readings, so only the rows' order can tell them apart.
+    return np.append(False, (keys[:, 1:] == keys[:, :-1]).all(axis=0) & ~events[:-1])
 
 
 def _score_gap(partial: Partial) -> Array:

@@ -366,6 +366,33 @@ def test_a_reliability_is_that_among_people():
         Cox(error_variance=0).fit(study.X, study.y)
 
 
+@pytest.mark.parametrize(("decimals", "clustered"), [(12, False), (1, True)])
+def test_people_are_told_from_their_periods_in_any_order(decimals, clustered):
+    study = cohort("normal", 5000, 0, periods=4)
+    error = {"x": sm.Reliability(1 - 0.3 / study.X.x.var(ddof=0))}
+    model = sm.LandweberFridmanClassifier(error_variance=error, link="cloglog")
+    X = study.X.round(decimals)
+    rows, events, persons = sm.person_periods(X, study.y)
+    order = np.random.default_rng(0).permutation(len(rows))
+    with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': 0.(3|29)"):
+        model.fit(rows.iloc[order], events[order], clusters=persons[order] if clustered else None)
+    # One row a person, in centres.
+    first = np.unique(persons, return_index=True)[1]
+    assert model.fit(rows.iloc[first, :2], events[first], clusters=first % 50).converged_
+
+
+def test_a_code_among_the_values_is_found_in_matched_sets():
+    data = sm.datasets.make_matched(700, random_state=0)
+    X = pd.DataFrame(data.data, columns=["w", "age", "set"])
+    X["age"] = (70 + 10 * X.age).round()
+    model = sm.ConditionalLogit(error_variance={"w": 0.3}, sets="set")
+    coded = X.assign(age=X.age.mask((X.age < 62) & (X.index % 2 == 0), 99))
+    with pytest.raises(sm.FailedCheckError, match="'age' reads 99 in 191 rows"):
+        model.fit(coded, data.target)
+    # Here the rows that read 99 are truly that old.
+    assert model.fit(X.assign(age=(X.age + 15).clip(upper=99)), data.target).converged_
+
+
 def test_entry_within_a_period_counts_from_the_next():
     X, y = (
         pd.DataFrame({"w": [1.0, 2, 3, 4], "in": [0, 0, 0.5, 0]}),
