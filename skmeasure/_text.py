@@ -1,7 +1,9 @@
 """Pieces of error messages."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from ._numerics.batched import Array
@@ -11,6 +13,7 @@ _NEGATIVE = re.compile(
     r"|no[nt]?([-_ ].*)?|non.+|un(exposed|treated|vaccinated|infected|affected)",
     re.IGNORECASE,
 )
+_WEIGHTS = ContextVar[Array | None]("weights", default=None)
 
 
 def listing(names: Iterable[Any], most: int = 8) -> str:
@@ -39,9 +42,22 @@ def either(names: Sequence[str]) -> str:
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+@contextmanager
+def without_stand_ins(weights: Array) -> Iterator[None]:
+    """Rows without weight hold copies of the first that has some. Refusals leave those out."""
+    token = _WEIGHTS.set(weights)
+    try:
+        yield
+    finally:
+        _WEIGHTS.reset(token)
+
+
 def refuse_rows(bad: Array, problem: str, remedy: str) -> None:
     """Raise, counting the bad rows and naming the first, if there are any."""
     if bad.any():
+        if (weights := _WEIGHTS.get()) is not None and len(weights) == len(bad):
+            used = weights > 0
+            bad = bad & used if bad[used.argmax()] and bad[~used].all() else bad
         count = int(bad.sum())
         raise ValueError(
             f"{problem} in {count} row{'s' * (count > 1)} (the first is row {bad.argmax()}, "

@@ -41,9 +41,14 @@ def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
         raise ValueError(f"X has {len(sampling.weights)} rows, and y the shape {shape}. {_LAYOUT}")
     try:
         table = read_table(y).take(sampling.stand_ins)
-        times, events = table.numbers(0), table.numbers(1)
+        times, events = table.numbers(0, gaps=True), table.numbers(1, gaps=True)
     except ValueError as error:
         raise ValueError(f"In y: {error} {_LAYOUT}") from None
+    refuse_rows(
+        np.isnan(times + events),
+        "The time or the event is missing (NaN)",
+        "Drop those rows, or give them a weight of 0.",
+    )
     if not np.isin(events, (0, 1)).all():
         values = np.unique(events).tolist()
         if np.isin(times, (0, 1)).all() or len(np.unique(times)) <= 3 < len(values):
@@ -99,10 +104,11 @@ def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcom
     if (several := np.flatnonzero(cases > 1)).size:
         assert outcome.classes is not None
         raise ValueError(
-            f"{len(several):,} sets, such as {level_key(labels[several[0]])!r}, have several "
-            f"cases, where a case is y = {outcome.classes.tolist()[1]!r}. Check that coding. "
-            "Otherwise give each case a set of its own with its own controls; or, if the sets "
-            "are large, use a classifier with the set as a text column."
+            f"There are several cases in {len(several):,} of the sets, from set "
+            f"{level_key(labels[several[0]])!r}, where a case is y = "
+            f"{outcome.classes.tolist()[1]!r}. Check that coding. Otherwise give each case a set "
+            "of its own with its own controls; or, if the sets are large, use a classifier with "
+            "the set as a text column."
         )
     if not (cases * np.bincount(sets, ~outcome.y & used)).any():
         raise ValueError(

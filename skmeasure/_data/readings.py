@@ -49,12 +49,17 @@ class Readings:
                 columns[j] = _best(source, self.pairs[j])
         return replace(self, columns=tuple(columns))
 
-    def refuse_gaps(self, used: Array | bool, remedy: str) -> None:
+    def refuse_gaps(self, header: Header, used: Array | bool, remedy: str) -> None:
         """For a method that needs a reading in every row."""
         for source, columns in self.noisy:
             gaps = np.asarray(np.isnan(columns[: len(source.readings)]).all(axis=0) & used)
             labels = list(source.labels[: len(source.readings)])
-            line = f"keep = X[{labels}].notna().any(axis=1); X, y = X[keep], y[keep]"
+            keep = (
+                f"X[{labels}].notna().any(axis=1)"
+                if header.labels
+                else f"~np.isnan(X[:, {list(source.readings)}]).all(axis=1)"
+            )
+            line = f"keep = {keep}; X, y = X[keep], y[keep]"
             refuse_rows(
                 gaps, f"{source.name!r} has no reading, only NaN,", f"{remedy}:\n    {line}"
             )

@@ -28,6 +28,7 @@ from .._model.family import Family, Outcome
 from .._numerics.batched import Array
 from .._progress import shown
 from .._solve.solution import Control
+from .._text import without_stand_ins
 from ..curves import Spline
 from ..error_statements import Validation
 from ..exceptions import NoSolutionError
@@ -226,8 +227,22 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         strata: Any = None,
     ) -> tuple[Study, list[str]]:
         """A study that this method can fit, and any cautions about it."""
-        method, family = self._method(), self._family()
         sampling = self._sampling(table, statement, sample_weight, clusters, strata)
+        beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+        with without_stand_ins(sampling.weights):
+            case = self._case(table, statement, sampling, beside)
+            run_checks(case, read_waived(self.waive))
+            refuse_infeasible(case.study)
+        study = with_ties(case.study)
+        refuse_unsupported(self._method(), needs(study), self._kind)
+        return study, substudy_cautions(study)
+
+    def _case(
+        self, table: Table, statement: Statement, sampling: Sampling, beside: dict[str, Any]
+    ) -> Case:
+        """The input as the checks see it, which prepares its study when first asked."""
+        method, family = self._method(), self._family()
+        y, sample_weight = beside["y"], beside["sample_weight"]
         outcome = self._outcome(y, sampling, table, statement)
         statement = statement.for_classes(outcome.classes)
         if not sampling.weights.all():
@@ -250,6 +265,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
                     [Feature.NO_READING, *stated_needs(statement, family)], self._kind
                 )
                 readings.refuse_gaps(
+                    table.header,
                     used,
                     f"Use {able} for such rows. Or drop them, with weights if they were sampled "
                     "out by y",
@@ -258,7 +274,6 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
             method.refuse_too_large(study.problem)
             return study
 
-        beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
         case = Case(
             table,
             statement,
@@ -269,11 +284,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
             study_of,
             not method.corrects(),
         )
-        run_checks(case, read_waived(self.waive))
-        refuse_infeasible(case.study)
-        study = with_ties(case.study)
-        refuse_unsupported(method, needs(study), self._kind)
-        return study, substudy_cautions(study)
+        return case
 
     def _control(self) -> Control:
         return Control(self.max_iter, self.tol)

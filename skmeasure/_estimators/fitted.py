@@ -27,6 +27,7 @@ from .._solve.equation import OutOfRegion
 from .._text import listing
 from ..report import Report
 from .description import Description
+from .messages import speaking_of
 from .summary import summarise
 
 
@@ -64,7 +65,7 @@ class FittedModel(BaseEstimator):
     def _read(self, table: Table, used: Array | bool = True, gaps: bool = False) -> Readings:
         readings = read_predictors(table, self._fit.encoder.statement, used)
         if not gaps:
-            readings.refuse_gaps(used, "This needs one in every row. Drop the rest")
+            readings.refuse_gaps(table.header, used, "This needs one in every row. Drop the rest")
         return readings
 
     def _measure(self, table: Table) -> Measurements:
@@ -169,13 +170,13 @@ class FittedModel(BaseEstimator):
                 f"X has {len(weights)} rows, but y has {len(outcomes)}. Give one a row."
             )
         total = 0.0
-        for block in self._held_out(self._read(table, weights > 0), outcomes, weights):
-            try:
-                with np.errstate(over="ignore"):
+        with speaking_of(self._kind), np.errstate(over="ignore"):
+            for block in self._held_out(self._read(table, weights > 0), outcomes, weights):
+                try:
                     eta = encoder.model.eta(self._fit.coef, block)
                     total += float(block.weights @ true_loss(model.family, eta, block))
-            except OutOfRegion:
-                return np.inf
+                except OutOfRegion:
+                    return np.inf
         return total
 
     def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> Iterator[Block]:

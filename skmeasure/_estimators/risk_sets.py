@@ -18,6 +18,7 @@ from .._inference.fit import Fit
 from .._methods import METHODS
 from .._methods.method import Feature, Method
 from .._numerics.batched import Array
+from .._text import without_stand_ins
 from .base import MeasurementErrorEstimator
 from .parameters import require_one_of
 
@@ -67,7 +68,8 @@ class RiskSetModel(MeasurementErrorEstimator):
     def _sampling(self, table: Table, statement: Statement, *design: Any) -> Sampling:
         (weights, clusters, strata), sampling = design, super()._sampling(table, statement, *design)
         groups = statement.groups
-        units = self._as_units(table, groups.positions[0], sampling) if groups else None
+        with without_stand_ins(sampling.weights):
+            units = self._as_units(table, groups.positions[0], sampling) if groups else None
         if units is None or clusters is not None:
             return sampling
         return replace(super()._sampling(table, statement, weights, units, strata), by_sets=True)
@@ -151,13 +153,13 @@ class RiskSetModel(MeasurementErrorEstimator):
         """
         table = self._new_rows(X)
         sampling = read_sampling(table.shape[0], sample_weight)
-        outcome = self._outcome(y, sampling, table, self._fit.encoder.statement)
-        sets, used = outcome.risk_sets(sampling.weights), np.flatnonzero(sampling.weights)
+        with without_stand_ins(sampling.weights):
+            outcome = self._outcome(y, sampling, table, self._fit.encoder.statement)
+            readings = self._read(table.take(sampling.stand_ins), gaps=self._takes_gaps)
+        sets = outcome.risk_sets(sampling.weights)
         assert sets
-        scores = self._risk_scores(
-            self._predictions(self._read(table.take(used), gaps=self._takes_gaps))
-        )
-        below, above = sets.ranked(scores[np.searchsorted(used, sets.rows)].round(10))
+        scores = self._risk_scores(self._predictions(readings)).round(10)
+        below, above = sets.ranked(scores[sets.rows])
         weights = sets.weights[sets.cases]
         if sets.outlasting.max() < sets.weights.min() / 2:
             raise ValueError(

@@ -13,6 +13,7 @@ from .._inference.marginal import Intervention
 from .._inference.rubin import combined
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
+from .._text import without_stand_ins
 from ..error_statements import Column
 from ..report import Report
 from .columns import Variable, is_flag, locate, rows_for, settings_at, source_of, value_range
@@ -124,8 +125,10 @@ def _risks(
     settings = [settings_at(model, column, value) for value in values]
     if not (settings and np.isfinite([list(each.values()) for each in settings]).all()):
         raise ValueError("marginal_curve needs one or more values, all finite.")
-    table = table.take(sampling.stand_ins)
-    readings = last._read(table, sampling.weights > 0, last._takes_gaps)
+    with without_stand_ins(sampling.weights):
+        readings = last._read(
+            table.take(sampling.stand_ins), sampling.weights > 0, last._takes_gaps
+        )
     intervention = Intervention(fit, readings, sampling.weights, frozenset(settings[0]))
     risks, gradients = map(np.array, zip(*map(intervention.risks, settings), strict=True))
     risks = fit.units.centre + fit.units.scale * risks

@@ -229,7 +229,7 @@ def test_the_forms_of_y_and_of_weights():
         (lambda y: y.assign(event=np.arange(len(y)) % 3), "event column holds 0.0, 1.0, 2.0"),
         (lambda y: y.assign(event=0), "no event"),
         (lambda y: y.assign(time=y.time / 3), "'start', is after the exit"),
-        (lambda y: y.assign(time=y.time.where(y.event)), "In y: Column 'time' holds NaN"),
+        (lambda y: y.assign(time=y.time.where(y.event)), "The time or the event is missing"),
         (lambda y: y.time, "two columns"),
     ],
 )
@@ -391,6 +391,26 @@ def test_a_code_among_the_values_is_found_in_matched_sets():
         model.fit(coded, data.target)
     # Here the rows that read 99 are truly that old.
     assert model.fit(X.assign(age=(X.age + 15).clip(upper=99)), data.target).converged_
+
+
+@pytest.mark.parametrize("place", ["time", "z", "g"])
+def test_a_refusal_counts_only_rows_with_weight(place):
+    study, weights = cohort("normal", 500, 0), 1.0 * (np.arange(500) % 3 > 1)
+    X, y = study.X.assign(g=np.arange(500) % 2.0), study.y.copy()
+    (y if place == "time" else X).loc[2, place] = np.nan
+    with pytest.raises(ValueError, match=r"in 1 row \(the first is row 2,"):
+        Cox(baseline="g", **study.params).fit(X, y, sample_weight=weights)
+
+
+@pytest.mark.parametrize("as_given", [pd.DataFrame, np.asarray])
+def test_the_line_that_drops_rows_with_no_reading_runs(as_given):
+    study = cohort("normal", 500, 0)
+    study.X.loc[:9, "x"] = np.nan
+    names = {"X": as_given(study.X), "y": as_given(study.y), "np": np}
+    with pytest.raises(ValueError, match="no reading") as refusal:
+        Cox(error_variance={0: 0.3}).fit(names["X"], names["y"])
+    exec(str(refusal.value).splitlines()[-1].strip(), names)
+    np.testing.assert_array_equal(names["X"], study.X[10:])
 
 
 def test_entry_within_a_period_counts_from_the_next():
