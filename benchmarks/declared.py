@@ -68,9 +68,9 @@ def choices():
 
 def methods():
     def takes(method, feature):
-        if not method.corrects() and feature not in TERMS_AND_LINKS:
-            return "ignores it"
-        return "yes" if feature in method.features else "no"
+        if feature not in method.features:
+            return "no"
+        return "yes" if method.corrects() or feature in TERMS_AND_LINKS else "ignores it"
 
     rows = [
         {
