@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from .._data.error_models import KnownReliability
+from .._data.study import Study
 from .._model.partial import Partial
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
@@ -19,8 +20,10 @@ _MANY_TIED = 5
 _MATERIAL = 0.35
 #: The share of repeated rows, and the change in a variance, from which people are told from rows.
 _REPEATED, _CHANGED = 0.2, 0.02
-#: Equal readings are one person's if no two have an event, where chance would give this many pairs.
-_TWO_EVENTS = 8
+#: How often chance must put rows with equal numbers after an event, before their lack tells.
+_TELLING = 10
+#: The share of exceptions that is put down to people whose numbers are equal by chance.
+_MERGED = 0.15
 
 
 def ties(case: Case) -> Finding | None:
@@ -84,11 +87,10 @@ def persons(case: Case) -> Finding | None:
         return None
     readings = np.array([columns[0] for _, columns in noisy])
     weights = study.sampling.weights * np.isfinite(readings).all(axis=0)
-    used, clusters = weights > 0, study.sampling.clusters
+    used = weights > 0
     readings, weights = readings[:, used], weights[used]
-    again = _later_periods(
-        readings, study.outcome.y[used], None if clusters is None else clusters[used]
-    )
+    first = np.unique(_people(study, readings, used), return_index=True)[1]
+    again = np.bincount(first, minlength=len(weights)) == 0
     people, rows = (
         np.atleast_2d(np.cov(readings[:, w > 0], aweights=w[w > 0])).diagonal()
         for w in (weights * ~again, weights)
@@ -104,16 +106,47 @@ def persons(case: Case) -> Finding | None:
     )
 
 
-def _later_periods(readings: Array, events: Array, clusters: Array | None) -> Array:
-    """A mask of all but one of each person's rows, which share their readings."""
-    keys = readings if clusters is None else np.vstack([readings, clusters])
-    _, first, kinds, counts = np.unique(keys, True, True, True, axis=1)
-    by_chance = counts @ (counts - 1) / 2 * events.mean() ** 2
-    are_clusters = clusters is not None and len(first) == len(np.unique(clusters))
-    if np.bincount(kinds, events).max() <= 1 and (are_clusters or by_chance > _TWO_EVENTS):
-        return np.bincount(first, minlength=len(events)) == 0
-    # People share rounded readings, so only the rows' order can tell them apart.
-    return np.append(False, (keys[:, 1:] == keys[:, :-1]).all(axis=0) & ~events[:-1])
+def _people(study: Study, readings: Array, used: Array) -> Array:
+    """Each row's person. A person's rows share their readings, and hold one event at most."""
+    clusters, events = study.sampling.clusters, study.outcome.y[used]
+    values = study.variables.values[:, used[study.sampling.weights > 0]]
+    keys = readings if clusters is None else np.vstack([readings, clusters[used]])
+    # The other numbers tell apart people with one rounded reading, but may include the time.
+    every = np.vstack([keys, values[study.variables.many_valued]])
+    groupings = [_kinds(keys), _kinds(every)]
+    are_clusters = clusters is not None and groupings[0].max() + 1 == len(np.unique(clusters[used]))
+    if are_clusters and np.bincount(groupings[0], events).max() <= 1:
+        return groupings[0]
+    if (in_order := _people_in_order(keys, values, events)) is not None:
+        return in_order
+    shares = [_second_events(groups, events) for groups in groupings]
+    return groupings[np.argmin(shares)] if min(shares) < _MERGED else np.arange(len(events))
+
+
+def _kinds(values: Array) -> Array:
+    return np.unique(values, return_inverse=True, axis=1)[1].ravel()
+
+
+def _people_in_order(keys: Array, values: Array, events: Array) -> Array | None:
+    """Runs of equal keys, if events end them, and their rows change in few ways, as periods do."""
+    same, ended = ~np.diff(keys).any(axis=0), events[:-1]
+    by_chance = same.mean() * ended.sum()
+    if same.mean() < _REPEATED or by_chance < _TELLING or 2 * np.sum(same & ended) > by_chance:
+        return None
+    later = same & ~ended
+    changes = np.diff(values)[:, later]
+    kinds, changed = _kinds(changes), changes.any(axis=0)
+    commonest = np.argsort(-np.bincount(kinds, changed))[: changes.any(axis=1).sum()]
+    later[later.copy()] = usual = np.isin(kinds, commonest) & changed
+    return np.append(0, ~later).cumsum() if usual.mean() > 1 - _MERGED else None
+
+
+def _second_events(groups: Array, events: Array) -> float:
+    """The groups with several events, over those that chance would give."""
+    sizes, counts = np.bincount(groups), np.bincount(groups, events)
+    sizes, counts = sizes[sizes > 1], counts[sizes > 1]
+    by_chance = special.bdtrc(1, sizes, counts.sum() / max(sizes.sum(), 1)).sum()
+    return np.count_nonzero(counts > 1) / by_chance if by_chance > _TELLING else np.inf
 
 
 def _score_gap(partial: Partial) -> Array:

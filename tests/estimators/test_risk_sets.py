@@ -376,9 +376,32 @@ def test_people_are_told_from_their_periods_in_any_order(decimals, clustered):
     order = np.random.default_rng(0).permutation(len(rows))
     with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': 0.(3|29)"):
         model.fit(rows.iloc[order], events[order], clusters=persons[order] if clustered else None)
+    with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': 0.(3|29)"):
+        model.fit(rows.drop(columns="z"), events)
     # One row a person, in centres.
     first = np.unique(persons, return_index=True)[1]
     assert model.fit(rows.iloc[first, :2], events[first], clusters=first % 50).converged_
+
+
+@pytest.mark.parametrize("layout", ["by reading", "by outcome", "counts", "shared"])
+@pytest.mark.parametrize("level", [-4, -1])
+def test_people_who_share_a_reading_are_not_taken_for_periods(layout, level):
+    generator, place = (
+        np.random.default_rng(0),
+        np.arange(4000) // (50 if layout == "shared" else 1),
+    )
+    x, error = generator.standard_normal((2, 4000))[:, place]
+    y = generator.exponential(size=4000) < np.exp(level + 0.7 * x)
+    table = pd.DataFrame({"w": (x + 0.655 * error).round(1), "y": y})
+    model = sm.LandweberFridmanClassifier(error_variance={"w": sm.Reliability(0.7)}, link="cloglog")
+    design = {"clusters": place} if layout == "shared" else {}
+    if layout == "counts":
+        table = table.groupby(["w", "y"]).size().reset_index(name="n")
+        design = {"sample_weight": table.n}
+        model.set_params(cov_type="frequency")
+    elif layout != "shared":
+        table = table.sort_values(["w", "y"] if layout == "by reading" else ["y", "w"])
+    assert model.fit(table[["w"]], table.y, **design).converged_
 
 
 def test_a_code_among_the_values_is_found_in_matched_sets():
