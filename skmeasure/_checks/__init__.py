@@ -15,7 +15,8 @@ from .codes import codes, wild
 from .derived import derived
 from .exposure import exposure
 from .filled import filled
-from .periods import persons, ties
+from .periods import ties
+from .persons import persons
 
 
 @dataclass(frozen=True)

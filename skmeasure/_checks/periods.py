@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from .._data.error_models import KnownReliability
-from .._data.study import Study
 from .._model.partial import Partial
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
@@ -18,12 +17,6 @@ from .case import MATERIAL, Case, Finding
 _MANY_TIED = 5
 #: In SEs. The corrected slope is steeper than the naive one, and so loses more.
 _MATERIAL = 0.35
-#: The share of repeated rows, and the change in a variance, from which people are told from rows.
-_REPEATED, _CHANGED = 0.2, 0.02
-#: How often chance must put rows with equal numbers after an event, before their lack tells.
-_TELLING = 10
-#: The share of exceptions that is put down to people whose numbers are equal by chance.
-_MERGED = 0.15
 
 
 def ties(case: Case) -> Finding | None:
@@ -51,7 +44,7 @@ def ties(case: Case) -> Finding | None:
         "auxiliary": len(statement.auxiliary) > (statement.offset is not None),
         "offset": statement.offset is not None,
     }
-    settings = f"error_variance={_as_variances(case, study.error_variances)}, " + "".join(
+    settings = f"error_variance={as_variances(case, study.error_variances)}, " + "".join(
         f"{name}=model.{name}, " for name, given in stated.items() if given
     )
     design = {"clusters": "persons"} | {
@@ -69,84 +62,12 @@ def ties(case: Case) -> Finding | None:
     )
 
 
-def _as_variances(case: Case, variances: Array) -> str:
+def as_variances(case: Case, variances: Array) -> str:
     """The user's statement, with these variances in place of its reliabilities."""
     pairs = list(zip(case.statement.noisy, variances, strict=True))
     own = [f"{case.key(s)!r}: {v:.6g}" for s, v in pairs if isinstance(s.error, KnownReliability)]
     rest = ["**model.error_variance"] * (len(own) < len(pairs))
     return f"{{{', '.join(rest + own)}}}" if own else "model.error_variance"
-
-
-def persons(case: Case) -> Finding | None:
-    """A reliability is that among people, but their periods count the survivors many times."""
-    study, noisy = case.study, case.study.readings.noisy
-    stated = [
-        j for j, (source, _) in enumerate(noisy) if isinstance(source.error, KnownReliability)
-    ]
-    if study.encoder.family.name != "cloglog" or not stated or case.naive:
-        return None
-    readings = np.array([columns[0] for _, columns in noisy])
-    weights = study.sampling.weights * np.isfinite(readings).all(axis=0)
-    used = weights > 0
-    readings, weights = readings[:, used], weights[used]
-    first = np.unique(_people(study, readings, used), return_index=True)[1]
-    again = np.bincount(first, minlength=len(weights)) == 0
-    people, rows = (
-        np.atleast_2d(np.cov(readings[:, w > 0], aweights=w[w > 0])).diagonal()
-        for w in (weights * ~again, weights)
-    )
-    if again.mean() < _REPEATED or np.abs(people / rows - 1)[stated].max() < _CHANGED:
-        return None
-    error = _as_variances(case, study.error_variances * people / rows)
-    return Finding(
-        f"{again.sum():,} rows repeat the readings of others, as a person's later periods do. The "
-        "Reliability would be applied to the variance of the rows, and not of the people.",
-        "State the variance that it implies among the people",
-        f"model.set_params(error_variance={error})",
-    )
-
-
-def _people(study: Study, readings: Array, used: Array) -> Array:
-    """Each row's person. A person's rows share their readings, and hold one event at most."""
-    clusters, events = study.sampling.clusters, study.outcome.y[used]
-    values = study.variables.values[:, used[study.sampling.weights > 0]]
-    keys = readings if clusters is None else np.vstack([readings, clusters[used]])
-    # The other numbers tell apart people with one rounded reading, but may include the time.
-    every = np.vstack([keys, values[study.variables.many_valued]])
-    groupings = [_kinds(keys), _kinds(every)]
-    are_clusters = clusters is not None and groupings[0].max() + 1 == len(np.unique(clusters[used]))
-    if are_clusters and np.bincount(groupings[0], events).max() <= 1:
-        return groupings[0]
-    if (in_order := _people_in_order(keys, values, events)) is not None:
-        return in_order
-    shares = [_second_events(groups, events) for groups in groupings]
-    return groupings[np.argmin(shares)] if min(shares) < _MERGED else np.arange(len(events))
-
-
-def _kinds(values: Array) -> Array:
-    return np.unique(values, return_inverse=True, axis=1)[1].ravel()
-
-
-def _people_in_order(keys: Array, values: Array, events: Array) -> Array | None:
-    """Runs of equal keys, if events end them, and their rows change in few ways, as periods do."""
-    same, ended = ~np.diff(keys).any(axis=0), events[:-1]
-    by_chance = same.mean() * ended.sum()
-    if same.mean() < _REPEATED or by_chance < _TELLING or 2 * np.sum(same & ended) > by_chance:
-        return None
-    later = same & ~ended
-    changes = np.diff(values)[:, later]
-    kinds, changed = _kinds(changes), changes.any(axis=0)
-    commonest = np.argsort(-np.bincount(kinds, changed))[: changes.any(axis=1).sum()]
-    later[later.copy()] = usual = np.isin(kinds, commonest) & changed
-    return np.append(0, ~later).cumsum() if usual.mean() > 1 - _MERGED else None
-
-
-def _second_events(groups: Array, events: Array) -> float:
-    """The groups with several events, over those that chance would give."""
-    sizes, counts = np.bincount(groups), np.bincount(groups, events)
-    sizes, counts = sizes[sizes > 1], counts[sizes > 1]
-    by_chance = special.bdtrc(1, sizes, counts.sum() / max(sizes.sum(), 1)).sum()
-    return np.count_nonzero(counts > 1) / by_chance if by_chance > _TELLING else np.inf
 
 
 def _score_gap(partial: Partial) -> Array:
