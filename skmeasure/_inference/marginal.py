@@ -138,6 +138,8 @@ class Intervention:
         if len(risks) <= _GRADIENT_ROWS:
             rows, weights = np.arange(len(risks)), self.weights
         for j in np.flatnonzero(fixing.any(axis=1)):
-            moved = self._risks(coef + _NUDGE * (np.arange(len(coef)) == j), rows)
-            gradient[j] = weights @ (moved - risks[rows]) / _NUDGE
+            # A one-sided difference is too coarse to cancel over a full set of dummies.
+            step = _NUDGE * (np.arange(len(coef)) == j)
+            rise = self._risks(coef + step, rows) - self._risks(coef - step, rows)
+            gradient[j] = weights @ rise / (2 * _NUDGE)
         return risks, gradient @ fixing

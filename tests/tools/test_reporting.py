@@ -187,6 +187,15 @@ def test_marginal_risks_average_over_the_other_true_values(cls, kind, column):
     assert (found["upper"] - found["lower"] < 0.08).all()
 
 
+def test_marginal_risks_with_a_full_set_of_dummies():
+    X, y = cohort(1000)
+    full, reduced = (
+        sm.marginal_curve(LF(error_variance={"sbp": 64}).fit(table, y), table, "age", [40, 60])
+        for table in (pd.get_dummies(X), X)
+    )
+    np.testing.assert_allclose(full.to_frame(), reduced.to_frame(), rtol=1e-6)
+
+
 def test_a_weighted_fit_needs_its_weights_for_a_risk():
     X, y = cohort()
     weights = np.where(X.age > 50, 5.5, 1)
