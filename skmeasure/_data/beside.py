@@ -69,6 +69,11 @@ def unfold_counts(sampling: Sampling, sample_weight: Any) -> tuple[Array, Sampli
 
 
 def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
+    return family.read(read_y(y, weights), weights)
+
+
+def read_y(y: Any, weights: Array) -> Array:
+    """A label or a number in every row, with a stand-in where there is no weight."""
     y = _one_a_row(column_or_1d(y, warn=True), len(weights), "y")
     y = y if weights.all() else y[stand_ins_of(weights)]
     refuse_rows(
@@ -84,7 +89,7 @@ def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
                 "y mixes numbers with text. Give each class one label, or every row a number."
             )
         y = np.array(values, dtype=object if isinstance(values[0], str) else None)
-    return family.read(_without_sas_zero(y), weights)
+    return _without_sas_zero(y)
 
 
 def read_weights(n_rows: int, sample_weight: Any) -> Array:

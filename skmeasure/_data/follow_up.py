@@ -40,7 +40,7 @@ def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
     if tuple(shape) != (len(sampling.weights), 2):
         raise ValueError(f"X has {len(sampling.weights)} rows, and y the shape {shape}. {_LAYOUT}")
     try:
-        table = read_table(y).take(sampling.stand_ins)
+        table = read_table(y).with_stand_ins(sampling.weights)
         times, events = table.numbers(0, gaps=True), table.numbers(1, gaps=True)
     except ValueError as error:
         raise ValueError(f"In y: {error} {_LAYOUT}") from None
@@ -73,7 +73,7 @@ def read_times(
     y: Any, sampling: Sampling, table: Table, entry: int | None, groups: int | None
 ) -> Outcome:
     """``entry`` and ``groups`` are positions in the table."""
-    table, (times, events) = table.take(sampling.stand_ins), times_and_events(y, sampling)
+    table, (times, events) = table.with_stand_ins(sampling.weights), times_and_events(y, sampling)
     times, start = _rounded(times), np.full(len(times), -1.0)
     if entry is not None:
         start, name = _rounded(table.numbers(entry)), table.names[entry]
@@ -99,7 +99,7 @@ def read_cases(y: Any, sampling: Sampling) -> Outcome:
 
 def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcome:
     outcome, used = read_cases(y, sampling), sampling.weights > 0
-    sets, labels = read_groups(table.take(sampling.stand_ins), position)
+    sets, labels = read_groups(table.with_stand_ins(sampling.weights), position)
     cases = np.bincount(sets, outcome.y & used)
     if (several := np.flatnonzero(cases > 1)).size:
         assert outcome.classes is not None

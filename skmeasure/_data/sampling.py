@@ -55,11 +55,6 @@ class Sampling:
         """The units with weight, less their strata."""
         return (self.n_clusters or int(np.count_nonzero(self.weights))) - (self.n_strata or 1)
 
-    @property
-    def stand_ins(self) -> Array:
-        """Each row; for one without weight, which may hold anything, the first that has some."""
-        return stand_ins_of(self.weights)
-
     @cached_property
     def unit_strata(self) -> Array:
         """Each independent unit's stratum."""
@@ -116,4 +111,5 @@ class Sampling:
 
 
 def stand_ins_of(weights: Array) -> Array:
+    """Each row; for one without weight, which may hold anything, the first that has some."""
     return np.where(weights > 0, np.arange(len(weights)), np.argmax(weights > 0))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from numbers import Real
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from sklearn.utils import check_array
 from .._numerics.batched import Array
 from .._text import refuse_rows
 from .header import Header
+from .sampling import stand_ins_of
 
 MAX_LEVELS = 200
 #: An ordered categorical with more numbers than this is a quantity. Stata's files read that way.
@@ -33,9 +35,19 @@ class Text:
     categorical: bool = False
     #: In a placeholder for too many levels: the column itself.
     whole: "Text | None" = None
+    #: Whether only its words keep it from being a quantity.
+    is_scale: bool = False
 
     def take(self, rows: Array) -> "Text":
-        return replace(self, codes=self.codes[rows], whole=self.whole and self.whole.take(rows))
+        """With only the levels that those rows hold."""
+        codes = self.codes[rows]
+        held = np.bincount(codes + 1, minlength=1 + len(self.levels))[1:] > 0
+        return replace(
+            self,
+            codes=np.append(np.cumsum(held) - 1, -1)[codes],
+            levels=tuple(compress(self.levels, held)),
+            whole=self.whole and self.whole.take(rows),
+        )
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -50,6 +62,9 @@ class Text:
 
     def as_numbers(self) -> Array:
         return np.array([*map(float, self.levels), np.nan])[self.codes]
+
+    def as_column(self) -> "Array | Text":
+        return self.as_numbers() if self.is_scale and not self.words else self
 
 
 @dataclass(frozen=True)
@@ -71,8 +86,14 @@ class Table:
 
     def take(self, rows: Array) -> Self:
         """Its index stays that of the user's rows."""
-        columns = (c.take(rows) if isinstance(c, Text) else c[rows] for c in self.columns)
+        columns = (
+            c.take(rows).as_column() if isinstance(c, Text) else c[rows] for c in self.columns
+        )
         return replace(self, columns=tuple(columns))
+
+    def with_stand_ins(self, weights: Array) -> Self:
+        """So that nothing that a row without weight holds can reach a result."""
+        return self if weights.all() else self.take(stand_ins_of(weights))
 
     def numbers(self, position: int, *, gaps: bool = False) -> Array:
         """A numeric column, checked to be finite. With ``gaps`` it may hold NaN."""
@@ -207,10 +228,9 @@ def _read_series(name: str, series: nw.Series[Any]) -> Array | Text:
     if series.dtype not in (nw.Categorical, nw.Enum):
         return _read_objects(name, series.to_list())
     declared, ordered = declared_categories(series)
-    text = replace(_encode(series.to_list(), declared), categorical=True)
-    n_numbers = sum(isinstance(level, Real) for level in declared)
-    is_quantity = ordered and n_numbers > MOST_ORDINAL_LEVELS and not text.words
-    return text.as_numbers() if is_quantity else text
+    is_scale = ordered and sum(isinstance(level, Real) for level in declared) > MOST_ORDINAL_LEVELS
+    text = _encode(series.to_list(), declared)
+    return replace(text, categorical=True, is_scale=is_scale).as_column()
 
 
 def _read_objects(name: str, values: list[Any]) -> Array | Text:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import read_waived, run_checks
 from .._checks.case import Case
-from .._data.beside import COV_TYPES, read_outcome, read_sampling, unfold_counts
+from .._data.beside import COV_TYPES, read_outcome, read_sampling, read_weights, unfold_counts
 from .._data.feasibility import refuse_infeasible
 from .._data.readings import Readings, read_predictors
 from .._data.resolve import allows_gaps, resolve
@@ -140,7 +140,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         validate_data(self, X, y, skip_check_array=True)
         return self._fit_table(
             table,
-            self._statement(table),
+            self._statement(table, sample_weight),
             y,
             sample_weight=sample_weight,
             clusters=clusters,
@@ -177,7 +177,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         require(is_number(self.tol) and self.tol > 0, "tol", self.tol, "a positive number")
         require(is_count(self.max_iter, 1), "max_iter", self.max_iter, "a positive integer")
 
-    def _statement(self, table: Table) -> Statement:
+    def _statement(self, table: Table, sample_weight: Any = None) -> Statement:
         self._check_parameters()
         if isinstance(table, PipelineTable):
             check_is_fitted(self)
@@ -189,7 +189,8 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
                 f"To ignore the error, use {estimator_name(Naive, self._kind)}."
             )
         error = 0.0 if self.error_variance is None else self.error_variance
-        statement = self._resolve(table, error)
+        with without_stand_ins(weights := read_weights(table.shape[0], sample_weight)):
+            statement = self._resolve(table.with_stand_ins(weights), error)
         refuse_unsupported(self._method(), stated_needs(statement, self._family()), self._kind)
         return statement
 
@@ -245,12 +246,10 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         y, sample_weight = beside["y"], beside["sample_weight"]
         outcome = self._outcome(y, sampling, table, statement)
         statement = statement.for_classes(outcome.classes)
-        if not sampling.weights.all():
-            table = table.take(sampling.stand_ins)
+        table = table.with_stand_ins(sampling.weights)
         if self.cov_type == "frequency" and sample_weight is not None:
             # Read first as it came, so that a refusal counts the user's own rows.
-            read_predictors(table, statement, sampling.weights > 0)
-            statement = statement.for_rows(table, sampling.weights > 0)
+            read_predictors(table, statement)
             copies, sampling = unfold_counts(sampling, sample_weight)
             table, outcome = table.take(copies), outcome[copies]
 

@@ -102,7 +102,8 @@ class Calibrator(TransformerMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         try:
             with shown(reader.verbose):
-                study, cautions = reader._study(table, reader._statement(table), y, sample_weight)
+                statement = reader._statement(table, sample_weight)
+                study, cautions = reader._study(table, statement, y, sample_weight)
         except ValueError as error:
             error.args = (
                 str(error).replace("RegressionCalibrationRegressor does", "Calibrator does"),

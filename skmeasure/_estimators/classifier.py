@@ -157,6 +157,23 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         """
         return _both_classes(self._exact_predictions(X))
 
+    @documented
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy for noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        float
+            The weighted share of the rows whose label :meth:`predict` gives.
+        """
+        readings, events, weights = self._rows_to_score(X, y, sample_weight, self._takes_gaps)
+        return float(np.average((self._predictions(readings) > 0) == events, weights=weights))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.beside import read_weights
+from .._data.beside import read_weights, read_y
 from .._data.header import Header
 from .._data.measurement import Measurements, measure
 from .._data.readings import Readings, read_offset, read_predictors, read_true_values
@@ -24,7 +24,7 @@ from .._model.quantities import Quantity
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._solve.equation import OutOfRegion
-from .._text import listing
+from .._text import listing, without_stand_ins
 from ..report import Report
 from .description import Description
 from .messages import speaking_of
@@ -62,10 +62,10 @@ class FittedModel(BaseEstimator):
                 f"{listing(several)} in one unit. Call the pipeline, or pass pipeline.restate(X)."
             )
 
-    def _read(self, table: Table, used: Array | bool = True, gaps: bool = False) -> Readings:
-        readings = read_predictors(table, self._fit.encoder.statement, used)
+    def _read(self, table: Table, gaps: bool = False) -> Readings:
+        readings = read_predictors(table, self._fit.encoder.statement)
         if not gaps:
-            readings.refuse_gaps(table.header, used, "This needs one in every row. Drop the rest")
+            readings.refuse_gaps(table.header, True, "This needs one in every row. Drop the rest")
         return readings
 
     def _measure(self, table: Table) -> Measurements:
@@ -86,6 +86,16 @@ class FittedModel(BaseEstimator):
     @abstractmethod
     def _held_out_outcomes(self, y: Any) -> Array:
         """As the fit read its own."""
+
+    def _rows_to_score(
+        self, X: Any, y: Any, sample_weight: Any, gaps: bool
+    ) -> tuple[Readings, Array, Array]:
+        """With their outcomes and weights. As in a fit, a row without weight may hold anything."""
+        table = self._new_rows(X)
+        weights = read_weights(table.shape[0], sample_weight)
+        with without_stand_ins(weights):
+            outcomes = self._held_out_outcomes(read_y(y, weights))
+            return self._read(table.with_stand_ins(weights), gaps=gaps), outcomes, weights
 
     @documented
     def contrast(
@@ -149,7 +159,7 @@ class FittedModel(BaseEstimator):
         float
             Infinite where no unbiased estimate exists. See :func:`corrected_loss_scorer`.
         """
-        table = self._new_rows(X)
+        check_is_fitted(self)
         encoder = self._fit.encoder.correcting_all()
         berkson = any(source.error.berkson for source in encoder.statement.noisy)
         model = encoder.model
@@ -164,14 +174,9 @@ class FittedModel(BaseEstimator):
                 f"The corrected loss needs the error of the held-out rows. Give Naive{self._kind} "
                 "the same error_variance as the other models; its fit does not change."
             )
-        outcomes, weights = self._held_out_outcomes(y), read_weights(table.shape[0], sample_weight)
-        if outcomes.shape != weights.shape:
-            raise ValueError(
-                f"X has {len(weights)} rows, but y has {len(outcomes)}. Give one a row."
-            )
         total = 0.0
         with speaking_of(self._kind), np.errstate(over="ignore"):
-            for block in self._held_out(self._read(table, weights > 0), outcomes, weights):
+            for block in self._held_out(*self._rows_to_score(X, y, sample_weight, gaps=False)):
                 try:
                     eta = encoder.model.eta(self._fit.coef, block)
                     total += float(block.weights @ true_loss(model.family, eta, block))
@@ -200,7 +205,10 @@ class FittedModel(BaseEstimator):
         ndarray of shape (n_rows, n_variables)
             A noisy variable's readings are combined and freed of their bias. Text becomes dummies.
         """
-        measured = self._measure(self._new_rows(X))
+        return self._readings(self._new_rows(X))
+
+    def _readings(self, table: Table) -> Array:
+        measured = self._measure(table)
         if measured.missing is not None:
             noisy = self._fit.encoder.statement.noisy_variables
             measured.values[noisy] = np.where(measured.missing, np.nan, measured.values[noisy])

@@ -131,7 +131,7 @@ class _Likelihood(MeasurementErrorEstimator):
         table, method = read_table(X), self._method()
         with shown(self.verbose):
             study, cautions = self._study(
-                table, self._statement(table), y, sample_weight, clusters, strata
+                table, self._statement(table, sample_weight), y, sample_weight, clusters, strata
             )
             nested = replace(method, fixed=_dropped(study.encoder.terms, drop))
             full, null = self._solve(study, method), self._solve(study, nested)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from .._data.resolve import Aside
@@ -18,6 +19,7 @@ from .._methods.method import Feature
 from .._model.family import Family
 from .._model.gaussian import Gaussian
 from .._model.poisson import Poisson
+from .._model.quantities import Quantity
 from .._numerics.batched import Array
 from .base import MeasurementErrorEstimator
 from .parameters import require_one_of, store_parameters
@@ -92,7 +94,8 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
 
     def _held_out_outcomes(self, y: Any) -> Array:
         family = self._fit.encoder.family
-        return (np.ravel(y).astype(float) - family.centre) / family.scale
+        assert isinstance(family, Quantity)
+        return (family.numbers(np.ravel(y)) - family.centre) / family.scale
 
     def _in_user_units(self, predictions: Array) -> Array:
         return self._fit.units.centre + self._fit.units.scale * predictions
@@ -129,6 +132,23 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
             The outcome model itself.
         """
         return self._in_user_units(self._exact_predictions(X))
+
+    @documented
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give R² for noisy rows.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+            Rows with the training columns, measured as the training rows were.
+
+        Returns
+        -------
+        float
+            The share of y's weighted variance that :meth:`predict` explains.
+        """
+        readings, outcomes, weights = self._rows_to_score(X, y, sample_weight, self._takes_gaps)
+        return float(r2_score(outcomes, self._predictions(readings), sample_weight=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._data.beside import read_sampling
-from .._data.readings import Readings
 from .._data.sampling import Sampling
 from .._data.statement import Statement
 from .._data.study import Study
@@ -91,7 +90,7 @@ class RiskSetModel(MeasurementErrorEstimator):
             "corrected score of pairs of rows."
         ] * bool(fit.details)
 
-    def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> NoReturn:
+    def _rows_to_score(self, X: Any, y: Any, sample_weight: Any, gaps: bool) -> NoReturn:
         raise TypeError(
             f"{type(self).__name__} has no loss for a single row. To compare models, use its own "
             "score, the concordance."
@@ -155,7 +154,7 @@ class RiskSetModel(MeasurementErrorEstimator):
         sampling = read_sampling(table.shape[0], sample_weight)
         with without_stand_ins(sampling.weights):
             outcome = self._outcome(y, sampling, table, self._fit.encoder.statement)
-            readings = self._read(table.take(sampling.stand_ins), gaps=self._takes_gaps)
+            readings = self._read(table.with_stand_ins(sampling.weights), gaps=self._takes_gaps)
         sets = outcome.risk_sets(sampling.weights)
         assert sets
         scores = self._risk_scores(self._predictions(readings)).round(10)

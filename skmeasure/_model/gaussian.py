@@ -25,7 +25,7 @@ class Gaussian(Quantity):
     steepness: float = NORMAL_STEEPNESS
 
     def read(self, y: Array, weights: Array) -> Outcome:
-        y = self.numbers(y, weights)
+        y = self.varying(y, weights)
         residuals = y - (centre := float(weights @ y))
         scale = float(np.sqrt(weights @ residuals**2))
         return Outcome(residuals / scale, None, Gaussian(centre, scale))

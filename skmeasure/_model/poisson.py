@@ -24,13 +24,16 @@ class Poisson(Quantity):
 
     steepness: float = NORMAL_STEEPNESS
 
-    def read(self, y: Array, weights: Array) -> Outcome:
-        y = self.numbers(y, weights)
+    def numbers(self, y: Array) -> Array:
         refuse_rows(
-            y < 0,
+            (y := super().numbers(y)) < 0,
             "y is negative",
             "Counts cannot be: drop any code for a missing one, or use family='gaussian'.",
         )
+        return y
+
+    def read(self, y: Array, weights: Array) -> Outcome:
+        y = self.varying(y, weights)
         high = np.quantile(y[:: 1 + len(y) // 10_000], 0.9)
         return Outcome(y, None, Poisson(NORMAL_STEEPNESS * float(np.sqrt(max(high, 0.5)))))
 

@@ -18,13 +18,17 @@ class Quantity(Family):
     def cumulants(self, mean: Array) -> tuple[Array | float, ...]:
         """The second, third and fourth of y."""
 
-    def numbers(self, y: Array, weights: Array) -> Array:
+    def numbers(self, y: Array) -> Array:
+        """Checked to be values that this family can have."""
         if y.dtype.kind not in "biuf":
             raise ValueError(
                 f"y must hold numbers, but holds {str(y[0])!r}. Convert it, or use a classifier "
                 "for two classes."
             )
-        if not np.ptp(used := (y := y.astype(float))[weights > 0]):
+        return y.astype(float)
+
+    def varying(self, y: Array, weights: Array) -> Array:
+        if not np.ptp(used := (y := self.numbers(y))[weights > 0]):
             raise ValueError(
                 f"y is constant: it is {used[0]:g} in every row with weight "
                 f"(n_samples={len(used)}). A fit needs outcomes that vary."

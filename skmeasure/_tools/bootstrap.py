@@ -165,7 +165,7 @@ def _against_another_level(original: Any, refit: Any) -> Array:
     statement, products = original._fit.encoder.statement, original._fit.encoder.terms.products
     changed = set()
     for j, source in enumerate(statement.sources):
-        if source.levels and refit.levels_[source.name][0] != source.levels[0]:
+        if source.levels and refit.levels_.get(source.name, [None])[0] != source.levels[0]:
             dummies = set(statement.variables_of(j))
             for term in filter(dummies.intersection, products):
                 changed |= {term, tuple(v for v in term if v not in dummies)}

@@ -126,9 +126,7 @@ def _risks(
     if not (settings and np.isfinite([list(each.values()) for each in settings]).all()):
         raise ValueError("marginal_curve needs one or more values, all finite.")
     with without_stand_ins(sampling.weights):
-        readings = last._read(
-            table.take(sampling.stand_ins), sampling.weights > 0, last._takes_gaps
-        )
+        readings = last._read(table.with_stand_ins(sampling.weights), last._takes_gaps)
     intervention = Intervention(fit, readings, sampling.weights, frozenset(settings[0]))
     risks, gradients = map(np.array, zip(*map(intervention.risks, settings), strict=True))
     risks = fit.units.centre + fit.units.scale * risks
