@@ -17,7 +17,7 @@ from .._data.table import Table, read_table, with_gaps
 from .._docstrings import documented
 from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.wrappers import holds_classifier
-from .._text import listing
+from .._text import listing, without_stand_ins
 from .forwarding import Forwarding
 from .tracing import trace
 from .translation import Translation
@@ -112,15 +112,16 @@ class MeasurementPipeline(Forwarding):
         model, raw = self.steps[-1][1], read_table(X, lenient=True)
         model._forget()
         self._header = raw.header
-        statement = model._statement(raw)
         transformed, fit_params = self._fit_steps(X, y, params)
+        statement = model._statement(raw, sample_weight := fit_params.get("sample_weight"))
 
         routes = trace(self._through_steps, X, raw, _worth_tracing(statement, raw))
         self._translation = Translation.of(statement, routes, self._output_names(transformed))
         self.levels_ = self._translation.levels(transformed, raw)
-        table = self._translation.table(transformed, raw)
-        weights = read_weights(len(table.columns[0]), fit_params.get("sample_weight"))
-        restated = self._translation.restated(table, raw, weights, self.levels_)
+        with without_stand_ins(weights := read_weights(raw.shape[0], sample_weight)):
+            raw = raw.with_stand_ins(weights)
+            table = self._translation.table(transformed.with_stand_ins(weights), raw)
+            restated = self._translation.restated(table, raw, weights, self.levels_)
         model._fit_table(table, restated, y, **fit_params)
         return self
 
