@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._data.beside import read_weights
 from .._data.study import on_one_scale
 from .._docstrings import documented
 from .._numerics.batched import Array
-from .._text import listing
+from .._text import listing, without_stand_ins
 from .._tools.columns import locate, rows_for
 from .._tools.effects import along, effect_curve, effect_name, reference_for
 from .._tools.models import final_step
@@ -94,7 +95,8 @@ class EffectCurveDisplay(Display):
         reference : float, optional
             Draws the odds ratio against this value, on a logarithmic axis and with a rug.
         **fit_params : dict
-            ``sample_weight``, ``clusters`` and ``strata`` are not needed either.
+            The rug leaves out the rows whose ``sample_weight`` is 0. ``clusters`` and ``strata``
+            are not needed.
 
         Returns
         -------
@@ -108,7 +110,10 @@ class EffectCurveDisplay(Display):
         if unknown := set(fit_params) - {"sample_weight", "clusters", "strata"}:
             raise TypeError(f"from_estimator got unexpected arguments: {listing(sorted(unknown))}.")
         if reference is not None:
-            readings = last.readings(rows_for(first, X))[:, j]
+            table = last._new_rows(rows_for(first, X))
+            weights = read_weights(table.shape[0], fit_params.get("sample_weight"))
+            with without_stand_ins(weights):
+                readings = last._readings(table.with_stand_ins(weights))[weights > 0, j]
             readings = np.sort(variable.to_user(readings[np.isfinite(readings)]))
             whole = np.append(along(first, variable, 400), reference)
             low, high = np.quantile(readings, [0.005, 0.995])
