@@ -52,6 +52,19 @@ def without_stand_ins(weights: Array) -> Iterator[None]:
         _WEIGHTS.reset(token)
 
 
+def or_no_weight() -> str:
+    """The other way to leave rows out, where the call takes weights."""
+    return ", or give them a weight of 0" * (_WEIGHTS.get() is not None)
+
+
+def one_a_row(values: Array, n_rows: int, name: str) -> Array:
+    if values.shape != (n_rows,):
+        raise ValueError(
+            f"X has {n_rows} rows, but {name} has shape {values.shape}. Give one value a row."
+        )
+    return values
+
+
 def refuse_rows(bad: Array, problem: str, remedy: str) -> None:
     """Raise, counting the bad rows and naming the first, if there are any."""
     if bad.any():

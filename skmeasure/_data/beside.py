@@ -8,14 +8,13 @@ from sklearn.utils import column_or_1d
 
 from .._model.family import Family, Outcome
 from .._numerics.batched import Array
-from .._text import listing, refuse_rows
-from .sampling import Sampling, stand_ins_of
+from .._text import listing, one_a_row, or_no_weight, refuse_rows
+from .sampling import Sampling
 from .table import as_text, is_gap
+from .weights import read_weights, stand_ins_of, without_sas_zero
 
 COV_TYPES = ("auto", "linearized", "frequency")
 _MOST_COPIES = 1_000_000
-#: What pandas makes of a zero in a SAS transport file.
-_SAS_ZERO = 16.0**-65
 
 
 def read_sampling(
@@ -74,12 +73,12 @@ def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
 
 def read_y(y: Any, weights: Array) -> Array:
     """A label or a number in every row, with a stand-in where there is no weight."""
-    y = _one_a_row(column_or_1d(y, warn=True), len(weights), "y")
+    y = one_a_row(column_or_1d(y, warn=True), len(weights), "y")
     y = y if weights.all() else y[stand_ins_of(weights)]
     refuse_rows(
         _missing(y),
         "Input y contains NaN or infinity",
-        "Drop the rows without an outcome, or give them a weight of 0.",
+        f"Drop the rows without an outcome{or_no_weight()}.",
     )
     if y.dtype.kind in "OS":
         # Objects take the type that they all share.
@@ -89,22 +88,7 @@ def read_y(y: Any, weights: Array) -> Array:
                 "y mixes numbers with text. Give each class one label, or every row a number."
             )
         y = np.array(values, dtype=object if isinstance(values[0], str) else None)
-    return _without_sas_zero(y)
-
-
-def read_weights(n_rows: int, sample_weight: Any) -> Array:
-    if sample_weight is None:
-        return np.full(n_rows, 1 / n_rows)
-    weights = _without_sas_zero(np.asarray(sample_weight, dtype=float))
-    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    refuse_rows(
-        ~(np.isfinite(_one_a_row(weights, n_rows, "sample_weight")) & (weights >= 0)),
-        "sample_weight is negative, NaN or infinite",
-        "Give such rows a weight of 0, or drop them.",
-    )
-    if not weights.any():
-        raise ValueError("Every sample weight is zero. At least one must be positive.")
-    return weights / weights.sum()
+    return without_sas_zero(y)
 
 
 def _read_clusters(clusters: Any, n_rows: int) -> Array | None:
@@ -127,7 +111,7 @@ def _read_labels(given: Any, n_rows: int, name: str) -> Array | None:
         raise ValueError(f"{name} takes the labels themselves, such as table[{given!r}].")
     columns = []
     for labels in _label_columns(given):
-        missing = _missing(_one_a_row(labels, n_rows, name))
+        missing = _missing(one_a_row(labels, n_rows, name))
         if labels.dtype.kind == "f":
             refuse_rounded(labels, name)
         comparable = labels.astype(str) if labels.dtype.kind in "OS" else labels
@@ -162,21 +146,9 @@ def _label_columns(clusters: Any) -> list[Array]:
     return list(np.atleast_2d(np.asarray(clusters, dtype=dtype).T))
 
 
-def _without_sas_zero(values: Array) -> Array:
-    return np.where(values == _SAS_ZERO, 0.0, values) if values.dtype == float else values
-
-
 def _missing(labels: Array) -> Array:
     if labels.dtype.kind in "fmM":
         return ~np.isfinite(labels)
     if labels.dtype != object:
         return np.zeros(len(labels), dtype=bool)
     return np.array([is_gap(label) for label in labels])
-
-
-def _one_a_row(values: Array, n_rows: int, name: str) -> Array:
-    if values.shape != (n_rows,):
-        raise ValueError(
-            f"X has {n_rows} rows, but {name} has shape {values.shape}. Give one value a row."
-        )
-    return values

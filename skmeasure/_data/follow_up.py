@@ -9,7 +9,7 @@ from .._model.binomial import LOGIT
 from .._model.family import Outcome
 from .._model.risk_sets import FollowUp
 from .._numerics.batched import Array
-from .._text import level_key, listing, reads_backwards, refuse_rows
+from .._text import level_key, listing, or_no_weight, reads_backwards, refuse_rows
 from .beside import read_outcome, refuse_rounded
 from .sampling import Sampling
 from .table import Table, Text, read_table
@@ -40,14 +40,14 @@ def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
     if tuple(shape) != (len(sampling.weights), 2):
         raise ValueError(f"X has {len(sampling.weights)} rows, and y the shape {shape}. {_LAYOUT}")
     try:
-        table = read_table(y).with_stand_ins(sampling.weights)
+        table = read_table(y, sampling.weights)
         times, events = table.numbers(0, gaps=True), table.numbers(1, gaps=True)
     except ValueError as error:
         raise ValueError(f"In y: {error} {_LAYOUT}") from None
     refuse_rows(
         np.isnan(times + events),
         "The time or the event is missing (NaN)",
-        "Drop those rows, or give them a weight of 0.",
+        f"Drop those rows{or_no_weight()}.",
     )
     if not np.isin(events, (0, 1)).all():
         values = np.unique(events).tolist()
@@ -73,7 +73,7 @@ def read_times(
     y: Any, sampling: Sampling, table: Table, entry: int | None, groups: int | None
 ) -> Outcome:
     """``entry`` and ``groups`` are positions in the table."""
-    table, (times, events) = table.with_stand_ins(sampling.weights), times_and_events(y, sampling)
+    times, events = times_and_events(y, sampling)
     times, start = _rounded(times), np.full(len(times), -1.0)
     if entry is not None:
         start, name = _rounded(table.numbers(entry)), table.names[entry]
@@ -99,7 +99,7 @@ def read_cases(y: Any, sampling: Sampling) -> Outcome:
 
 def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcome:
     outcome, used = read_cases(y, sampling), sampling.weights > 0
-    sets, labels = read_groups(table.with_stand_ins(sampling.weights), position)
+    sets, labels = read_groups(table, position)
     cases = np.bincount(sets, outcome.y & used)
     if (several := np.flatnonzero(cases > 1)).size:
         assert outcome.classes is not None

@@ -108,8 +108,3 @@ class Sampling:
         return (totals - (means if len(sizes) == 1 else means[:, strata])) * (
             self.counted * np.sqrt(sizes / (sizes - 1))[strata]
         )
-
-
-def stand_ins_of(weights: Array) -> Array:
-    """Each row; for one without weight, which may hold anything, the first that has some."""
-    return np.where(weights > 0, np.arange(len(weights)), np.argmax(weights > 0))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import compress
 from numbers import Real
 from typing import Any, Self
 
@@ -14,9 +13,9 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._numerics.batched import Array
-from .._text import refuse_rows
+from .._text import or_no_weight, refuse_rows
 from .header import Header
-from .sampling import stand_ins_of
+from .weights import read_weights, stand_ins_of
 
 MAX_LEVELS = 200
 #: An ordered categorical with more numbers than this is a quantity. Stata's files read that way.
@@ -35,19 +34,9 @@ class Text:
     categorical: bool = False
     #: In a placeholder for too many levels: the column itself.
     whole: "Text | None" = None
-    #: Whether only its words keep it from being a quantity.
-    is_scale: bool = False
 
     def take(self, rows: Array) -> "Text":
-        """With only the levels that those rows hold."""
-        codes = self.codes[rows]
-        held = np.bincount(codes + 1, minlength=1 + len(self.levels))[1:] > 0
-        return replace(
-            self,
-            codes=np.append(np.cumsum(held) - 1, -1)[codes],
-            levels=tuple(compress(self.levels, held)),
-            whole=self.whole and self.whole.take(rows),
-        )
+        return replace(self, codes=self.codes[rows], whole=self.whole and self.whole.take(rows))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -62,9 +51,6 @@ class Text:
 
     def as_numbers(self) -> Array:
         return np.array([*map(float, self.levels), np.nan])[self.codes]
-
-    def as_column(self) -> "Array | Text":
-        return self.as_numbers() if self.is_scale and not self.words else self
 
 
 @dataclass(frozen=True)
@@ -86,14 +72,8 @@ class Table:
 
     def take(self, rows: Array) -> Self:
         """Its index stays that of the user's rows."""
-        columns = (
-            c.take(rows).as_column() if isinstance(c, Text) else c[rows] for c in self.columns
-        )
+        columns = (c.take(rows) if isinstance(c, Text) else c[rows] for c in self.columns)
         return replace(self, columns=tuple(columns))
-
-    def with_stand_ins(self, weights: Array) -> Self:
-        """So that nothing that a row without weight holds can reach a result."""
-        return self if weights.all() else self.take(stand_ins_of(weights))
 
     def numbers(self, position: int, *, gaps: bool = False) -> Array:
         """A numeric column, checked to be finite. With ``gaps`` it may hold NaN."""
@@ -108,7 +88,7 @@ class Table:
         refuse_rows(
             np.isinf(column) if gaps else ~np.isfinite(column),
             f"Column {name!r} holds {'infinity' if gaps else 'NaN or infinity'}",
-            "Drop or correct those rows, or give them a weight of 0. Impute only exact columns.",
+            f"Drop or correct those rows{or_no_weight()}. Impute only exact columns.",
         )
         return column
 
@@ -127,17 +107,21 @@ class PipelineTable(Table):
         return replace(Table.take(self, rows), raw=self.raw and self.raw.take(rows))
 
 
-def read_table(X: Any, *, lenient: bool = False) -> Table:
-    """With ``lenient``, a column that no fit could take is a placeholder: a step may mend it."""
+def read_table(X: Any, sample_weight: Any = None, *, lenient: bool = False) -> Table:
+    """A row without weight is not read: it gets a copy of the first that has some.
+
+    With ``lenient``, a column that no fit could take is a placeholder: a step may mend it.
+    """
     if isinstance(X, Table):
-        return X
+        return X if (rows := _stand_ins(X.shape[0], sample_weight)) is None else X.take(rows)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame, which holds no rows yet. Pass X.collect().")
     if isinstance(frame, nw.DataFrame):
-        return _read_frame(frame, lenient)
+        return _read_frame(frame, sample_weight, lenient)
     X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    array = array if (rows := _stand_ins(len(array), sample_weight)) is None else array[rows]
     header = Header(tuple(f"x{j}" for j in range(array.shape[1])))
     if array.dtype.kind in "biuf":
         return Table(header, tuple(np.ascontiguousarray(array.T, dtype=float)))
@@ -146,6 +130,12 @@ def read_table(X: Any, *, lenient: bool = False) -> Table:
         for name, column in zip(header.names, array.T, strict=True)
     ]
     return Table(header, _read_all(readers, len(array), lenient))
+
+
+def _stand_ins(n_rows: int, sample_weight: Any) -> Array | None:
+    if sample_weight is None or (weights := read_weights(n_rows, sample_weight)).all():
+        return None
+    return stand_ins_of(weights)
 
 
 def with_gaps(X: Any, trained: Header, optional: list[int]) -> Any:
@@ -189,11 +179,12 @@ def declared_categories(series: nw.Series[Any]) -> tuple[list[Any], bool]:
     return [], False
 
 
-def _read_frame(frame: nw.DataFrame[Any], lenient: bool) -> Table:
+def _read_frame(frame: nw.DataFrame[Any], sample_weight: Any, lenient: bool) -> Table:
     if 0 in frame.shape:
         raise ValueError(f"X has shape {frame.shape}; it needs at least one row and column.")
     header = Header(tuple(map(str, frame.columns)), tuple(frame.columns))
-    series = list(frame.iter_columns())
+    rows = _stand_ins(len(frame), sample_weight)
+    series = list((frame if rows is None else frame[rows]).iter_columns())
     readers = [partial(_read_series, *pair) for pair in zip(header.names, series, strict=True)]
     columns = _read_all(readers, len(frame), lenient)
     parsed = tuple(
@@ -228,9 +219,10 @@ def _read_series(name: str, series: nw.Series[Any]) -> Array | Text:
     if series.dtype not in (nw.Categorical, nw.Enum):
         return _read_objects(name, series.to_list())
     declared, ordered = declared_categories(series)
-    is_scale = ordered and sum(isinstance(level, Real) for level in declared) > MOST_ORDINAL_LEVELS
-    text = _encode(series.to_list(), declared)
-    return replace(text, categorical=True, is_scale=is_scale).as_column()
+    text = replace(_encode(series.to_list(), declared), categorical=True)
+    n_numbers = sum(isinstance(level, Real) for level in declared)
+    is_quantity = ordered and n_numbers > MOST_ORDINAL_LEVELS and not text.words
+    return text.as_numbers() if is_quantity else text
 
 
 def _read_objects(name: str, values: list[Any]) -> Array | Text:

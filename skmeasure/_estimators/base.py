@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import read_waived, run_checks
 from .._checks.case import Case
-from .._data.beside import COV_TYPES, read_outcome, read_sampling, read_weights, unfold_counts
+from .._data.beside import COV_TYPES, read_outcome, read_sampling, unfold_counts
 from .._data.feasibility import refuse_infeasible
 from .._data.readings import Readings, read_predictors
 from .._data.resolve import allows_gaps, resolve
@@ -18,6 +18,7 @@ from .._data.statement import Statement
 from .._data.study import Study, prepare
 from .._data.substudy import substudy_cautions
 from .._data.table import PipelineTable, Table, read_table
+from .._data.weights import read_weights
 from .._docstrings import documented
 from .._inference.fit import Fit, fit_study
 from .._inference.importances import column_importances
@@ -133,7 +134,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         NoSolutionError
             If the data cannot bear the stated error.
         """
-        table = read_table(X)
+        table = read_table(X, sample_weight)
         if isinstance(table, PipelineTable):
             raise ValueError("These rows came from a pipeline's restate. Fit the pipeline instead.")
         self._forget()
@@ -189,8 +190,8 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
                 f"To ignore the error, use {estimator_name(Naive, self._kind)}."
             )
         error = 0.0 if self.error_variance is None else self.error_variance
-        with without_stand_ins(weights := read_weights(table.shape[0], sample_weight)):
-            statement = self._resolve(table.with_stand_ins(weights), error)
+        with without_stand_ins(read_weights(table.shape[0], sample_weight)):
+            statement = self._resolve(table, error)
         refuse_unsupported(self._method(), stated_needs(statement, self._family()), self._kind)
         return statement
 
@@ -246,7 +247,6 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         y, sample_weight = beside["y"], beside["sample_weight"]
         outcome = self._outcome(y, sampling, table, statement)
         statement = statement.for_classes(outcome.classes)
-        table = table.with_stand_ins(sampling.weights)
         if self.cov_type == "frequency" and sample_weight is not None:
             # Read first as it came, so that a refusal counts the user's own rows.
             read_predictors(table, statement)

@@ -97,7 +97,7 @@ class Calibrator(TransformerMixin, BaseEstimator):
         """
         stated = self.error_variance
         require(stated is not None, "error_variance", stated, "stated, such as {'bmi': 0.3}")
-        reader, table = _Reader(**self.get_params(deep=False)), read_table(X)
+        reader, table = _Reader(**self.get_params(deep=False)), read_table(X, sample_weight)
         self.__dict__.pop("error_variance_", None)
         validate_data(self, X, skip_check_array=True)
         try:

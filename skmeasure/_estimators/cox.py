@@ -96,7 +96,7 @@ class CoxRegressor(RiskSetModel):
         return replace(super()._aside(), entry=self.entry, baseline=self.baseline)
 
     def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array | None:
-        groups = read_groups(table.with_stand_ins(sampling.weights), position)[0]
+        groups = read_groups(table, position)[0]
         count, rows = len(np.unique(groups)), np.count_nonzero(sampling.weights)
         small = count >= _MANY_GROUPS and rows < _SMALL_GROUP * count
         return groups if small and self.cov_type != "frequency" else None

@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.beside import read_weights, read_y
+from .._data.beside import read_y
 from .._data.header import Header
 from .._data.measurement import Measurements, measure
 from .._data.readings import Readings, read_offset, read_predictors, read_true_values
 from .._data.table import PipelineTable, Table, read_table, with_gaps
+from .._data.weights import read_weights, systematic_sample
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.corrected_score import true_loss
@@ -30,6 +31,8 @@ from .description import Description
 from .messages import speaking_of
 from .summary import summarise
 
+_DENSITY_ROWS = 2000
+
 
 class FittedModel(BaseEstimator):
     #: "Classifier", "Regressor" or "Cox".
@@ -42,11 +45,11 @@ class FittedModel(BaseEstimator):
     _description: Description
     notes_: list[str]
 
-    def _new_rows(self, X: Any) -> Table:
+    def _new_rows(self, X: Any, sample_weight: Any = None) -> Table:
         check_is_fitted(self)
         if not isinstance(X, Table):
             X = with_gaps(X, self._header, self._fit.encoder.statement.optional)
-        table = read_table(X)
+        table = read_table(X, sample_weight)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
         self._refuse_bypassed_pipeline(table)
@@ -91,11 +94,11 @@ class FittedModel(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, gaps: bool
     ) -> tuple[Readings, Array, Array]:
         """With their outcomes and weights. As in a fit, a row without weight may hold anything."""
-        table = self._new_rows(X)
+        table = self._new_rows(X, sample_weight)
         weights = read_weights(table.shape[0], sample_weight)
         with without_stand_ins(weights):
             outcomes = self._held_out_outcomes(read_y(y, weights))
-            return self._read(table.with_stand_ins(weights), gaps=gaps), outcomes, weights
+            return self._read(table, gaps=gaps), outcomes, weights
 
     @documented
     def contrast(
@@ -215,7 +218,7 @@ class FittedModel(BaseEstimator):
         return measured.values.T
 
     @documented
-    def true_density(self, X: Any, variable: str, values: Any) -> Array:
+    def true_density(self, X: Any, variable: str, values: Any, sample_weight: Any = None) -> Array:
         """Give the deconvolved density of a noisy variable.
 
         Parameters
@@ -240,7 +243,11 @@ class FittedModel(BaseEstimator):
         >>> model.true_density(data.data, "x0", [-1, 0, 1]).round(2)
         array([0.25, 0.39, 0.24])
         """
-        measured, terms = self._measure(self._new_rows(X)), self._fit.encoder.terms
+        return self._true_density(self._new_rows(X, sample_weight), variable, values, sample_weight)
+
+    def _true_density(self, table: Table, variable: str, values: Any, sample_weight: Any) -> Array:
+        with without_stand_ins(weights := read_weights(table.shape[0], sample_weight)):
+            measured, terms = self._measure(table), self._fit.encoder.terms
         corrected = [terms.variables[j] for j in terms.noisy]
         if self._fit.predictor is None or variable not in corrected:
             raise ValueError(
@@ -250,10 +257,8 @@ class FittedModel(BaseEstimator):
         j, block = corrected.index(variable), self._fit.encoder.unlabelled(measured)
         centre, scale = terms.centre[terms.noisy[j]], terms.scale[terms.noisy[j]]
         points = (np.asarray(values, dtype=float) - centre) / scale
-        return (
-            self._fit.predictor.true_values.density(block[:: 1 + len(block) // 2000], j, points)
-            / scale
-        )
+        rows, shares = systematic_sample(weights, _DENSITY_ROWS)
+        return self._fit.predictor.true_values.density(block[rows], shares, j, points) / scale
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:

@@ -128,7 +128,7 @@ class _Likelihood(MeasurementErrorEstimator):
         """
         if self.alpha:
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
-        table, method = read_table(X), self._method()
+        table, method = read_table(X, sample_weight), self._method()
         with shown(self.verbose):
             study, cautions = self._study(
                 table, self._statement(table, sample_weight), y, sample_weight, clusters, strata

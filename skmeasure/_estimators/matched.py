@@ -87,7 +87,7 @@ class ConditionalLogit(RiskSetModel):
         return replace(super()._aside(), sets=self.sets)
 
     def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array:
-        sets = read_groups(table.with_stand_ins(sampling.weights), position)[0]
+        sets = read_groups(table, position)[0]
         refuse_split_sets(sets, sampling)
         return sets
 

@@ -74,7 +74,7 @@ class RiskSetModel(MeasurementErrorEstimator):
         return replace(super()._sampling(table, statement, weights, units, strata), by_sets=True)
 
     def _sets(self, X: Any, sample_weight: Any) -> Array | None:
-        table, aside = read_table(X, lenient=True), self._aside()
+        table, aside = read_table(X, sample_weight, lenient=True), self._aside()
         if (column := aside.baseline if aside.sets is None else aside.sets) is None:
             return None
         sampling = read_sampling(table.shape[0], sample_weight)
@@ -150,11 +150,11 @@ class RiskSetModel(MeasurementErrorEstimator):
             Of the pairs of an event and a row that outlasted it, the share in which the event has
             the higher :meth:`predict`. Equal scores count a half.
         """
-        table = self._new_rows(X)
+        table = self._new_rows(X, sample_weight)
         sampling = read_sampling(table.shape[0], sample_weight)
         with without_stand_ins(sampling.weights):
             outcome = self._outcome(y, sampling, table, self._fit.encoder.statement)
-            readings = self._read(table.with_stand_ins(sampling.weights), gaps=self._takes_gaps)
+            readings = self._read(table, gaps=self._takes_gaps)
         sets = outcome.risk_sets(sampling.weights)
         assert sets
         scores = self._risk_scores(self._predictions(readings)).round(10)

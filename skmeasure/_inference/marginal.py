@@ -11,6 +11,7 @@ from .._data.measurement import measure
 from .._data.readings import Readings
 from .._data.recorded import Recorded
 from .._data.statement import OUTCOME
+from .._data.weights import systematic_sample
 from .._numerics.batched import Array
 from .fit import Fit
 
@@ -129,14 +130,9 @@ class Intervention:
     def _integrated(self, settings: dict[int, float]) -> tuple[Array, Array]:
         fixing, gradient = self._fixing(settings), np.zeros(len(self.fit.coef))
         risks = self._risks(coef := fixing @ self.fit.coef, slice(None))
-        # A systematic sample in the order of the risks, by weight.
-        order, steps = np.argsort(risks), (np.arange(_GRADIENT_ROWS) + 0.5) / _GRADIENT_ROWS
-        rows, counts = np.unique(
-            order[np.searchsorted(self.weights[order].cumsum()[:-1], steps)], return_counts=True
-        )
-        weights = counts / _GRADIENT_ROWS
-        if len(risks) <= _GRADIENT_ROWS:
-            rows, weights = np.arange(len(risks)), self.weights
+        order = np.argsort(risks)
+        places, weights = systematic_sample(self.weights[order], _GRADIENT_ROWS)
+        rows = order[places]
         for j in np.flatnonzero(fixing.any(axis=1)):
             # A one-sided difference is too coarse to cancel over a full set of dummies.
             step = _NUDGE * (np.arange(len(coef)) == j)

@@ -102,14 +102,14 @@ class TrueValues:
             [chance * basis.expected(x.mean, x.covariance) for chance, x in pairs], axis=0
         )
 
-    def density(self, block: Block, variable: int, points: Array) -> Array:
+    def density(self, block: Block, shares: Array, variable: int, points: Array) -> Array:
         """Of one variable, averaged over the rows' regressors."""
         mixture, scatter = self.components, self.berkson[variable]
         offsets = points[:, None] - self.slopes[variable] @ block.regressors
         variances = np.where(scatter, scatter, mixture.covariances[:, variable, variable])
         scales = self.spread.scales(block.regressors)[variable]
         densities = [
-            stats.norm.pdf(offsets, mean * scales, np.sqrt(variance) * scales).mean(axis=1)
+            stats.norm.pdf(offsets, mean * scales, np.sqrt(variance) * scales) @ shares
             for mean, variance in zip(mixture.means[:, variable], variances, strict=True)
         ]
         return mixture.proportions @ densities

@@ -23,14 +23,14 @@ class Forwarding(pipeline.Pipeline):
         return len(self.steps) > 1 and isinstance(self.steps[-1][1], MeasurementErrorEstimator)
 
     @abstractmethod
-    def restate(self, X: Any) -> Any:
+    def restate(self, X: Any, sample_weight: Any = None) -> Any:
         """Raw rows as the last step receives them."""
 
     def _call(self, method: str, X: Any, *args: Any, **params: Any) -> Any:
         model = self.steps[-1][1]
         if not self._carries() and hasattr(pipeline.Pipeline, method):
             return getattr(pipeline.Pipeline, method).__get__(self)(X, *args, **params)
-        return getattr(model, method)(self.restate(X), *args, **params)
+        return getattr(model, method)(self.restate(X, params.get("sample_weight")), *args, **params)
 
     @documented
     def predict(self, X: Any, **params: Any) -> Array:
@@ -154,7 +154,7 @@ class Forwarding(pipeline.Pipeline):
         float
             See :func:`corrected_loss_scorer`.
         """
-        return self._call("corrected_loss", X, y, sample_weight)
+        return self._call("corrected_loss", X, y, sample_weight=sample_weight)
 
     @documented
     def summary(self, level: float = 0.95) -> Any:

@@ -8,22 +8,25 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config, pipeline
 from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.beside import read_weights
 from .._data.error_models import EXACT
 from .._data.statement import Statement
 from .._data.table import Table, read_table, with_gaps
+from .._data.weights import read_weights
 from .._docstrings import documented
 from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.wrappers import holds_classifier
 from .._text import listing, without_stand_ins
 from .forwarding import Forwarding
+from .learning import among, rows_to_learn_from, with_stand_ins
 from .tracing import trace
 from .translation import Translation
 
 #: With more columns than this, only those with an error or a term are traced.
 _TRACE_ALL = 200
+_DESIGN = ("sample_weight", "clusters", "strata")
 _WRAPPED = (
     "The last step must be one of skmeasure's estimators. Put wrappers such as GridSearchCV or "
     "CalibratedClassifierCV around the whole pipeline."
@@ -31,7 +34,7 @@ _WRAPPED = (
 
 
 class _Receiver(BaseEstimator):
-    """Takes the model's place, to receive the rows and the metadata that are routed to it."""
+    """Takes the model's place, to receive the rows that the steps give it."""
 
     def __init__(self, model: MeasurementErrorEstimator) -> None:
         self.model = model
@@ -40,7 +43,7 @@ class _Receiver(BaseEstimator):
         return self.model.get_metadata_routing()
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
-        self.rows_, self.params_ = X, params
+        self.rows_ = X
         return self
 
 
@@ -99,6 +102,7 @@ class MeasurementPipeline(Forwarding):
         """Fit the steps, learn what they do to each column, and fit the model.
 
         Without metadata routing, ``sample_weight``, ``clusters`` and ``strata`` go to the model.
+        The steps do not see the rows to which the model gives no weight.
 
         Returns
         -------
@@ -109,32 +113,39 @@ class MeasurementPipeline(Forwarding):
             if len(self.steps) > 1 and holds_classifier(self.steps[-1][1]):
                 raise ValueError(_WRAPPED)
             return super().fit(X, y, **params)
-        model, raw = self.steps[-1][1], read_table(X, lenient=True)
+        name, model = self.steps[-1]
+        if get_config()["enable_metadata_routing"]:
+            design = process_routing(self, "fit", **params)[name].fit
+        else:
+            own = f"{name}__"
+            params = {own * (key in _DESIGN) + key: v for key, v in params.items()}
+            design = {key.removeprefix(own): v for key, v in params.items() if key.startswith(own)}
+        raw = read_table(X, sample_weight := design.get("sample_weight"), lenient=True)
         model._forget()
         self._header = raw.header
-        transformed, fit_params = self._fit_steps(X, y, params)
-        statement = model._statement(raw, sample_weight := fit_params.get("sample_weight"))
+        statement = model._statement(raw, sample_weight)
 
-        routes = trace(self._through_steps, X, raw, _worth_tracing(statement, raw))
+        rows = rows_to_learn_from(weights := read_weights(raw.shape[0], sample_weight))
+        X, params = among(X, rows), {key: among(value, rows) for key, value in params.items()}
+        transformed = self._fit_steps(X, among(y, rows), params)
+        seen = raw if weights.all() else read_table(X, lenient=True)
+        routes = trace(self._through_steps, X, seen, _worth_tracing(statement, raw))
         self._translation = Translation.of(statement, routes, self._output_names(transformed))
-        self.levels_ = self._translation.levels(transformed, raw)
-        with without_stand_ins(weights := read_weights(raw.shape[0], sample_weight)):
-            raw = raw.with_stand_ins(weights)
-            table = self._translation.table(transformed.with_stand_ins(weights), raw)
+        self.levels_ = self._translation.levels(transformed, seen)
+
+        with without_stand_ins(weights):
+            table = self._translation.table(with_stand_ins(transformed, rows, weights), raw)
             restated = self._translation.restated(table, raw, weights, self.levels_)
-        model._fit_table(table, restated, y, **fit_params)
+        model._fit_table(table, restated, y, **design)
         return self
 
-    def _fit_steps(self, X: Any, y: Any, params: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
-        """Fit all but the model, and return the rows and the arguments that it would get."""
+    def _fit_steps(self, X: Any, y: Any, params: dict[str, Any]) -> Table:
+        """Fit all but the model, and return the rows that it would get."""
         name, model = self.steps[-1]
         receiver = _Receiver(model)
-        if not get_config()["enable_metadata_routing"]:
-            design = ("sample_weight", "clusters", "strata")
-            params = {f"{name}__{key}" if key in design else key: v for key, v in params.items()}
         own = {"steps": [*self.steps[:-1], (name, receiver)], "memory": None}
         pipeline.Pipeline(**self.get_params(deep=False) | own).fit(_copied(X), y, **params)
-        return _read(receiver.rows_), receiver.params_
+        return _read(receiver.rows_)
 
     def _through_steps(self, X: Any) -> Table:
         X = _copied(X)
@@ -151,10 +162,15 @@ class MeasurementPipeline(Forwarding):
         return table.names
 
     @documented
-    def restate(self, X: Any) -> Any:
+    def restate(self, X: Any, sample_weight: Any = None) -> Any:
         """Give raw rows as the last step receives them, for its methods that the pipeline lacks.
 
         They serve only the fitted last step. To fit again, fit the pipeline.
+
+        Parameters
+        ----------
+        sample_weight : array of shape (n_rows,), optional
+            The weights that the method will get. Rows with none are not read.
 
         Returns
         -------
@@ -175,10 +191,12 @@ class MeasurementPipeline(Forwarding):
         if not self._carries():
             return X
         X = with_gaps(X, self._header, self._translation.statement.optional)
-        raw, trained = read_table(X, lenient=True), self._header
+        raw, trained = read_table(X, sample_weight, lenient=True), self._header
         if trained.labels and raw.header.labels:
             raw, X = self._by_label(raw, X)
-        return self._translation.table(self._through_steps(X), raw)
+        rows = (weights := read_weights(raw.shape[0], sample_weight)) > 0
+        transformed = with_stand_ins(self._through_steps(among(X, rows)), rows, weights)
+        return self._translation.table(transformed, raw)
 
     def _by_label(self, raw: Table, X: Any) -> tuple[Table, Any]:
         """The training columns in their order. One that the steps drop need not be there."""
@@ -245,7 +263,7 @@ def _read(transformed: Any) -> Table:
 
 
 @documented
-def make_pipeline(*steps: Any) -> MeasurementPipeline:
+def make_pipeline(*steps: Any, verbose: bool = False) -> MeasurementPipeline:
     """Build a pipeline whose last step's error and terms are stated for the raw columns.
 
     They are carried through scalers, ``ColumnTransformer``, column selection, linear
@@ -256,6 +274,8 @@ def make_pipeline(*steps: Any) -> MeasurementPipeline:
     ----------
     *steps : estimators
         Transformers, then one of skmeasure's estimators.
+    verbose : bool, default=False
+        Whether to print the time that each step takes.
 
     Returns
     -------
@@ -275,4 +295,4 @@ def make_pipeline(*steps: Any) -> MeasurementPipeline:
     """
     if not (steps and isinstance(steps[-1], MeasurementErrorEstimator)):
         raise ValueError(_WRAPPED)
-    return MeasurementPipeline(pipeline.make_pipeline(*steps).steps)
+    return MeasurementPipeline(pipeline.make_pipeline(*steps).steps, verbose=verbose)

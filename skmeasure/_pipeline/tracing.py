@@ -38,14 +38,14 @@ def trace(
     for position in positions:
         # The extremes expose clipping, and the rare levels of a dummy.
         if not isinstance(column := raw.columns[position], Text) and np.isfinite(column).any():
-            rows.append(np.array([end(_finite(column)) for end in (np.nanargmin, np.nanargmax)]))
+            rows.append(np.array([np.nanargmin(column), np.nanargmax(column)]))
     chosen = np.unique(np.concatenate(rows))
     sample = _safe_indexing(X, chosen)
     before = _as_numbers(transform(sample))
     routes = {}
     for position in positions:
         column = raw.columns[position]
-        values = None if isinstance(column, Text) else _finite(column[chosen])
+        values = None if isinstance(column, Text) else column[chosen]
         order = np.arange(len(chosen))
         present = order.copy() if values is None else np.flatnonzero(np.isfinite(values))
         source, probe, base = chosen, sample, before
@@ -65,12 +65,7 @@ def trace(
 
 
 def _as_numbers(table: Table) -> Array:
-    return _finite(np.array([c.codes if isinstance(c, Text) else c for c in table.columns]))
-
-
-def _finite(values: Array) -> Array:
-    """Infinity, which a row without weight may hold, shows no more of a step than a gap does."""
-    return np.where(np.isinf(values), np.nan, values)
+    return np.array([c.codes if isinstance(c, Text) else c for c in table.columns], dtype=float)
 
 
 def _shuffled(X: Any, position: int, order: Array) -> Any:

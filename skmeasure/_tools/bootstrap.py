@@ -17,6 +17,7 @@ from .._data.sampling import Sampling
 from .._docstrings import documented
 from .._estimators.parameters import is_count, require, require_jobs
 from .._numerics.batched import Array
+from .._pipeline.learning import resampling
 from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
 from .bootstrap_result import BootstrapResult
@@ -137,7 +138,8 @@ def _refit(
         if (redrawn := redrawn_error(error, seed, generator)) is not error:
             model = clone(model).set_params(**addressed(model, **{name: redrawn}))
     try:
-        fit = try_fit(model, X, y, sample_weight=resampled(sampling, seed))
+        with resampling(sampling.weights):
+            fit = try_fit(model, X, y, sample_weight=resampled(sampling, seed))
     except ValueError as refusal:
         return missing, str(refusal)
     if isinstance(fit, NoSolutionError):

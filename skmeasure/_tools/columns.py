@@ -10,9 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.error_models import EXACT
 from .._data.sources import Source
+from .._data.table import Table
+from .._data.weights import read_weights
 from .._numerics.batched import Array
 from .._pipeline.pipeline import MeasurementPipeline
-from .._text import level_key, listing
+from .._text import level_key, listing, without_stand_ins
 from ..error_statements import Column
 from .models import final_step
 
@@ -139,6 +141,17 @@ def true_sd(model: Any, variable: Variable) -> float:
     return float(encoder.terms.scale[j] * np.sqrt(max(ratio, 0)) / abs(variable.slope))
 
 
-def rows_for(model: Any, X: Any) -> Any:
-    """Raw rows as the last step takes them."""
-    return model.restate(X) if isinstance(model, MeasurementPipeline) else X
+def rows_for(model: Any, X: Any, sample_weight: Any) -> Table:
+    """Raw rows as the last step reads them."""
+    rows = model.restate(X, sample_weight) if isinstance(model, MeasurementPipeline) else X
+    return final_step(model)._new_rows(rows, sample_weight)
+
+
+def readings_of(
+    model: Any, table: Table, variable: Variable, sample_weight: Any
+) -> tuple[Array, Array]:
+    """In the user's units, for the rows that have a reading and a weight; and those weights."""
+    with without_stand_ins(weights := read_weights(table.shape[0], sample_weight)):
+        readings = final_step(model)._readings(table)[:, variable.position]
+    kept = np.isfinite(readings) & (weights > 0)
+    return variable.to_user(readings[kept]), weights[kept]

@@ -109,7 +109,7 @@ def _risks(
     model: Any, X: Any, column: Column, values: list[Any], less_last: bool, design: dict[str, Any]
 ) -> Wald:
     last = final_step(model)
-    fit, table = last._fit, last._new_rows(rows_for(model, X))
+    fit, table = last._fit, rows_for(model, X, design["sample_weight"])
     if (finding := misaligned(table.index, design)) and "alignment" not in read_waived(last.waive):
         raise refusal("alignment", finding, ["alignment"])
     weighted = "sample_weight" in fit.design_given
@@ -126,7 +126,7 @@ def _risks(
     if not (settings and np.isfinite([list(each.values()) for each in settings]).all()):
         raise ValueError("marginal_curve needs one or more values, all finite.")
     with without_stand_ins(sampling.weights):
-        readings = last._read(table.with_stand_ins(sampling.weights), last._takes_gaps)
+        readings = last._read(table, last._takes_gaps)
     intervention = Intervention(fit, readings, sampling.weights, frozenset(settings[0]))
     risks, gradients = map(np.array, zip(*map(intervention.risks, settings), strict=True))
     risks = fit.units.centre + fit.units.scale * risks

@@ -10,8 +10,10 @@ from .._data.error_models import Role
 from .._data.substudies.lines import Line
 from .._data.substudies.rows import Rows
 from .._data.substudies.scatter import pair_errors
+from .._data.weights import read_weights
 from .._model.error_law import NORMAL
 from .._numerics.batched import Array
+from .._pipeline.learning import among
 from ..error_statements import Column
 from .columns import locate, rows_for
 from .models import final_step
@@ -35,7 +37,7 @@ class Agreement:
     fitted: Array
 
 
-def agreement(model: Any, X: Any, column: Column, y: Any) -> Agreement:
+def agreement(model: Any, X: Any, column: Column, y: Any, sample_weight: Any) -> Agreement:
     variable, last = locate(model, column), final_step(model)
     encoder = last._fit.encoder
     statement, parameters = encoder.statement, encoder.parameters
@@ -44,10 +46,11 @@ def agreement(model: Any, X: Any, column: Column, y: Any) -> Agreement:
         raise ValueError(
             f"{variable.name!r} has no sub-study. This needs Replicates, Validation or Reference."
         )
-    table = last._new_rows(rows_for(model, X))
-    events = parameters.standards[0, -1] if y is None else last._held_out_outcomes(y)
+    table = rows_for(model, X, sample_weight)
+    used = read_weights(table.shape[0], sample_weight) > 0
+    events = parameters.standards[0, -1] if y is None else last._held_out_outcomes(among(y, used))
     rows, j = (
-        Rows.of(last._read(table, gaps=True), events).with_outside(),
+        Rows.of(last._read(table.take(used), gaps=True), events).with_outside(),
         statement.noisy.index(source),
     )
     layout, law, centre = rows.layout, parameters.laws.get(j, NORMAL), parameters.centres[j]

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._data.beside import read_weights
 from .._data.study import on_one_scale
 from .._docstrings import documented
 from .._numerics.batched import Array
-from .._text import listing, without_stand_ins
-from .._tools.columns import locate, rows_for
+from .._text import listing
+from .._tools.columns import locate, readings_of, rows_for
 from .._tools.effects import along, effect_curve, effect_name, reference_for
 from .._tools.models import final_step
 from .._tools.pooling import as_naive, members
@@ -110,11 +109,9 @@ class EffectCurveDisplay(Display):
         if unknown := set(fit_params) - {"sample_weight", "clusters", "strata"}:
             raise TypeError(f"from_estimator got unexpected arguments: {listing(sorted(unknown))}.")
         if reference is not None:
-            table = last._new_rows(rows_for(first, X))
-            weights = read_weights(table.shape[0], fit_params.get("sample_weight"))
-            with without_stand_ins(weights):
-                readings = last._readings(table.with_stand_ins(weights))[weights > 0, j]
-            readings = np.sort(variable.to_user(readings[np.isfinite(readings)]))
+            sample_weight = fit_params.get("sample_weight")
+            table = rows_for(first, X, sample_weight)
+            readings = np.sort(readings_of(first, table, variable, sample_weight)[0])
             whole = np.append(along(first, variable, 400), reference)
             low, high = np.quantile(readings, [0.005, 0.995])
             # A two-phase fit's reading may be on a scale of its own.

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._docstrings import documented
 from .._numerics.batched import Array
-from .._tools.columns import locate, rows_for
+from .._tools.columns import locate, readings_of, rows_for
 from .._tools.models import final_step
 from .._tools.substudy import Agreement, agreement
 from ..error_statements import Column
@@ -32,6 +32,8 @@ class DeconvolutionDisplay(Display):
         A grid of true values.
     density : ndarray
         The density at each.
+    weights : ndarray, optional
+        Of the readings.
 
     Examples
     --------
@@ -48,13 +50,20 @@ class DeconvolutionDisplay(Display):
     readings: Array
     values: Array
     density: Array
+    weights: Array | None = None
 
     @classmethod
     @documented
     def from_estimator(
-        cls, model: Any, X: Any, column: Column, *, ax: "Axes | None" = None
+        cls,
+        model: Any,
+        X: Any,
+        column: Column,
+        *,
+        sample_weight: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
-        """Draw a fitted model's density over the readings in X.
+        """Draw a fitted model's density over the readings in X, with any weights that it had.
 
         Returns
         -------
@@ -62,18 +71,24 @@ class DeconvolutionDisplay(Display):
             The drawn display.
         """
         variable, last = locate(model, column), final_step(model)
-        table = rows_for(model, X)
-        readings = variable.to_user(last.readings(table)[:, variable.position])
-        readings = readings[np.isfinite(readings)]
+        table = rows_for(model, X, sample_weight)
+        readings, weights = readings_of(model, table, variable, sample_weight)
         low, high = np.quantile(readings, [0.001, 0.999]) + readings.std() * np.array([-0.5, 0.5])
         values, name = np.linspace(low, high, 300), last.variable_names_[variable.position]
-        density = abs(variable.slope) * last.true_density(table, name, variable.to_model(values))
-        return cls(variable.name, readings, values, density).plot(ax)
+        density = last._true_density(table, name, variable.to_model(values), sample_weight)
+        return cls(variable.name, readings, values, abs(variable.slope) * density, weights).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         span = (self.values[0], self.values[-1])
         ax.hist(
-            self.readings, 40, range=span, density=True, color=NAIVE, alpha=0.35, label="readings"
+            self.readings,
+            40,
+            range=span,
+            density=True,
+            weights=self.weights,
+            color=NAIVE,
+            alpha=0.35,
+            label="readings",
         )
         ax.plot(self.values, self.density, color=CORRECTED, label="true values, deconvolved")
         ax.set_xlabel(self.name, parse_math=False)
@@ -114,7 +129,14 @@ class SubstudyDisplay(Display):
     @classmethod
     @documented
     def from_estimator(
-        cls, model: Any, X: Any, column: Column, *, y: Any = None, ax: "Axes | None" = None
+        cls,
+        model: Any,
+        X: Any,
+        column: Column,
+        *,
+        y: Any = None,
+        sample_weight: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw the sub-study of a fitted model's variable, from X and any other sample.
 
@@ -122,13 +144,15 @@ class SubstudyDisplay(Display):
         ----------
         y : array of shape (n_rows,), optional
             The outcomes, for an error that was found to follow them.
+        sample_weight : array of shape (n_rows,), optional
+            Rows without weight are not drawn.
 
         Returns
         -------
         SubstudyDisplay
             The drawn display.
         """
-        return cls(agreement(model, X, column, y)).plot(ax)
+        return cls(agreement(model, X, column, y, sample_weight)).plot(ax)
 
     @documented
     def plot(self, ax: "Axes | None" = None) -> Self:

@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skmeasure as sm
 
-from ..support import assert_same_fit
+from ..support import assert_same_fit, estimates
 
 N = 600
 OUT = np.arange(N) % 7 == 0
@@ -20,6 +23,7 @@ JUNK = {
     "gaps": (np.nan, None),
     "sorts first": (-9.0, "A"),
     "sorts last": (9999.0, "zz"),
+    "a dot": (".", "."),
     "another spelling": (np.inf, "B "),
 }
 ERRORS = {
@@ -50,7 +54,8 @@ def study(error="variance"):
 def spoilt(data, junk):
     if isinstance(data, pd.DataFrame):
         return data.apply(spoilt, junk=junk)
-    return data.mask(OUT, JUNK[junk][data.dtype.kind != "f"])
+    value = JUNK[junk][data.dtype.kind != "f"]
+    return (data.astype(object) if value == "." else data).mask(OUT, value)
 
 
 def model_of(outcome, **params):
@@ -78,6 +83,52 @@ def test_a_two_phase_fit_ignores_them(junk):
     X, outcomes = study("validated text")
     model, y = sm.TwoPhaseClassifier(error_variance=ERRORS["validated text"]), outcomes["classes"]
     assert_same_fit(clone(model).fit(spoilt(X, junk), y, WEIGHTS), model.fit(X, y, WEIGHTS))
+
+
+def imputing():
+    steps = make_column_transformer(
+        (StandardScaler(), ["w"]),
+        (SimpleImputer(), ["offset"]),
+        (OneHotEncoder(drop="first"), ["g"]),
+    )
+    return sm.make_pipeline(steps, model_of("classes", error_variance=ERRORS["variance"]))
+
+
+@pytest.mark.parametrize("junk", JUNK)
+@pytest.mark.parametrize("routed", [False, True])
+def test_steps_do_not_see_them(routed, junk):
+    X, outcomes = study()
+    X.loc[::5, "offset"], y = np.nan, outcomes["classes"]
+    dropped = imputing().fit(X[~OUT], y[~OUT], sample_weight=WEIGHTS[~OUT])
+    with config_context(enable_metadata_routing=routed):
+        whole = imputing()
+        if routed:
+            whole[0].transformers[0][1].set_fit_request(sample_weight=False)
+            whole[-1].set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        whole.fit(spoilt(X, junk), y, sample_weight=WEIGHTS)
+        score = whole.score(spoilt(X, junk), y, sample_weight=WEIGHTS)
+    np.testing.assert_allclose(estimates(whole[-1]), estimates(dropped[-1]), rtol=1e-6)
+    assert score == pytest.approx(dropped.score(X[~OUT], y[~OUT], sample_weight=WEIGHTS[~OUT]))
+    assert whole.corrected_loss(spoilt(X, junk), y, WEIGHTS) == pytest.approx(
+        dropped.corrected_loss(X[~OUT], y[~OUT], WEIGHTS[~OUT])
+    )
+
+
+def test_resamples_keep_the_units_of_the_rows_with_weight():
+    X, outcomes = study()
+    model = model_of("classes", error_variance=ERRORS["variance"])
+    bare, scaled = (
+        sm.bootstrap(
+            each,
+            spoilt(X[["w"]], "sorts last"),
+            outcomes["classes"],
+            n_resamples=4,
+            sample_weight=WEIGHTS,
+            random_state=0,
+        ).samples[:, 1]
+        for each in (model, sm.make_pipeline(StandardScaler(), model))
+    )
+    np.testing.assert_allclose(scaled, bare * X.w[~OUT].std(ddof=0), rtol=1e-6)
 
 
 def test_a_value_label_in_them_leaves_a_quantity():
@@ -144,3 +195,39 @@ def test_the_rug_leaves_them_out():
     assert len(display.rug) > 200
     assert np.isin(display.rug, X.w[~OUT]).all()
     assert len(np.unique(display.rug)) == len(display.rug)
+
+
+def test_a_density_is_that_of_the_weighted_rows():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=6000)
+    x = rng.normal(z)
+    X = pd.DataFrame({"w": rng.normal(x, 0.5), "z": z})
+    weights, y = np.digitize(z, [0, 1]) ** 2.0, rng.logistic(size=6000) < x
+    model = model_of("classes", error_variance=ERRORS["variance"]).fit(X, y, weights)
+    display = sm.DeconvolutionDisplay.from_estimator(
+        model, X.where(X.z >= 0, 999), "w", sample_weight=weights
+    )
+    # The readings' error moves their weighted mean by about 0.012.
+    expected = pytest.approx(np.average(x, weights=weights), abs=0.04)
+    assert np.average(display.values, weights=display.density) == expected
+    bars = [(bar.get_center()[0], bar.get_height()) for bar in display.ax_.patches]
+    assert np.average(np.array(bars)[:, 0], weights=np.array(bars)[:, 1]) == expected
+
+
+def test_a_substudy_is_drawn_without_them():
+    X, outcomes = study()
+    X["true"] = (X.w + np.random.default_rng(1).normal(0, 0.3, N)).where(np.arange(N) % 2 == 0)
+    X, y = spoilt(X, "sorts last"), spoilt(outcomes["classes"], "gaps")
+    model = sm.LikelihoodClassifier(error_variance={"w": sm.Validation("true")}).fit(X, y, WEIGHTS)
+    display = sm.SubstudyDisplay.from_estimator(model, X, "w", y=y, sample_weight=WEIGHTS)
+    np.testing.assert_allclose(display.agreement.x, np.sort(X["true"][~OUT].dropna()))
+
+
+def test_a_weight_of_zero_is_advised_only_where_there_are_weights():
+    X, outcomes = study()
+    model = model_of("classes", error_variance=ERRORS["variance"])
+    gaps = X.assign(flag=X.flag.mask(OUT))
+    with pytest.raises(ValueError, match="those rows, or give them a weight of 0"):
+        model.fit(gaps, outcomes["classes"])
+    with pytest.raises(ValueError, match=r"those rows\. Impute"):
+        model.fit(X, outcomes["classes"]).predict(gaps)

@@ -1,0 +1,44 @@
+"""Read the weights, and choose rows by them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._numerics.batched import Array
+from .._text import one_a_row, refuse_rows
+
+#: What pandas makes of a zero in a SAS transport file.
+_SAS_ZERO = 16.0**-65
+
+
+def read_weights(n_rows: int, sample_weight: Any) -> Array:
+    if sample_weight is None:
+        return np.full(n_rows, 1 / n_rows)
+    weights = without_sas_zero(np.asarray(sample_weight, dtype=float))
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+    refuse_rows(
+        ~(np.isfinite(one_a_row(weights, n_rows, "sample_weight")) & (weights >= 0)),
+        "sample_weight is negative, NaN or infinite",
+        "Give such rows a weight of 0, or drop them.",
+    )
+    if not weights.any():
+        raise ValueError("Every sample weight is zero. At least one must be positive.")
+    return weights / weights.sum()
+
+
+def stand_ins_of(weights: Array) -> Array:
+    """Each row; for one without weight, which may hold anything, the first that has some."""
+    return np.where(weights > 0, np.arange(len(weights)), np.argmax(weights > 0))
+
+
+def systematic_sample(weights: Array, size: int) -> tuple[Array, Array]:
+    """At most so many rows, spread evenly by weight, and the share that each stands for."""
+    if len(used := np.flatnonzero(weights)) <= size:
+        return used, weights[used]
+    steps = (np.arange(size) + 0.5) / size
+    rows, counts = np.unique(np.searchsorted(weights.cumsum()[:-1], steps), return_counts=True)
+    return rows, counts / size
+
+
+def without_sas_zero(values: Array) -> Array:
+    return np.where(values == _SAS_ZERO, 0.0, values) if values.dtype == float else values
