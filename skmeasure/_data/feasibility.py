@@ -93,18 +93,19 @@ def _refuse_impossible_error(problem: Problem, terms: Terms) -> None:
     limits = 1 / (whiten**2).sum(axis=1)
     worst = np.argmax(np.diag(error) / limits)
     variable = terms.noisy[classical[worst]]
-    name, units = terms.variables[variable], terms.scale[variable] ** 2
+    name = terms.variables[variable]
     if limits[worst] < 1e-10:
         raise NoSolutionError(
             f"The noisy column {name!r} is constant, or repeats or combines other columns, so it "
             "has no variance left for an error. Drop the duplicate; pass repeated readings as "
             "Replicates."
         )
+    # In shares, since a pipeline's steps may have changed the units.
     raise NoSolutionError(
-        f"The error variance of {name!r}, {error[worst, worst] * units:.4g}, is more than the data "
-        f"allow. Its limit is the column's variance given the other columns, "
-        f"{limits[worst] * units:.4g}, and the errors together can be at most {1 / excess:.0%} of "
-        "those stated. Check that you gave a variance, in the column's own units, and that no "
-        "other column was computed from this one.",
+        f"The error variance of {name!r} is more than the data allow. It is "
+        f"{error[worst, worst] / limits[worst]:.3g} times the column's variance given the other "
+        f"columns, and the errors together can be at most {1 / excess:.0%} of those stated. Check "
+        "that you gave a variance, in the column's own units, and that no other column was "
+        "computed from this one.",
         1 / excess,
     )

@@ -141,7 +141,8 @@ class FittedModel(BaseEstimator):
             raise ValueError(
                 "That effect is not estimable: it rests on a redundant term, or on a combination "
                 "of values that no row with weight has. Compare values that the rows do hold, "
-                "and set the other columns to such values with at=."
+                "and set the other columns to such values with at=. Of a full set of dummies, "
+                "drop one, or pass the text column itself."
             )
         return self._fit.contrast(combinations)
 
