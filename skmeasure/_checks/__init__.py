@@ -47,7 +47,7 @@ CHECKS = (
     Check(
         text.value_labels,
         "A categorical of many numbers and a few labels, as a Stata value label makes.",
-        "The same with no label in use, which is read as numbers.",
+        "The same with no label in use: numbers if it is ordered, and otherwise dummies.",
     ),
     Check(
         text.formatted,
@@ -159,7 +159,8 @@ CHECKS = (
     ),
     Check(
         persons,
-        "A `Reliability` for rows of `person_periods`, whose variance is not that of the people.",
+        "A `Reliability` for rows of `person_periods`, whose variance is not that of the people, "
+        "with any link or as counts.",
         "Any other statement of the error.",
     ),
     Check(

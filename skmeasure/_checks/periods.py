@@ -8,6 +8,8 @@ import numpy as np
 from scipy import special
 
 from .._data.error_models import KnownReliability
+from .._data.sources import Source
+from .._data.table import Text
 from .._model.partial import Partial
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
@@ -65,9 +67,20 @@ def ties(case: Case) -> Finding | None:
 def as_variances(case: Case, variances: Array) -> str:
     """The user's statement, with these variances in place of its reliabilities."""
     pairs = list(zip(case.statement.noisy, variances, strict=True))
-    own = [f"{case.key(s)!r}: {v:.6g}" for s, v in pairs if isinstance(s.error, KnownReliability)]
+    own = [
+        f"{case.key(source)!r}: {variance * _to_raw_units(case, source):.6g}"
+        for source, variance in pairs
+        if isinstance(source.error, KnownReliability)
+    ]
     rest = ["**model.error_variance"] * (len(own) < len(pairs))
     return f"{{{', '.join(rest + own)}}}" if own else "model.error_variance"
+
+
+def _to_raw_units(case: Case, source: Source) -> float:
+    """The factor that undoes what a pipeline's steps did to a variance."""
+    raw, own = case.first(source).column, case.table.columns[source.positions[0]]
+    raw, own = (each.as_numbers() if isinstance(each, Text) else each for each in (raw, own))
+    return float(np.nanvar(raw) / np.nanvar(own))
 
 
 def _score_gap(partial: Partial) -> Array:

@@ -6,11 +6,11 @@ from scipy import special
 from .._data.error_models import KnownReliability
 from .._data.study import Study
 from .._numerics.batched import Array
-from .case import Case, Finding
+from .case import MATERIAL, Case, Finding
 from .periods import as_variances
 
-#: The share of repeated rows, and the change in a variance, from which people are told from rows.
-_REPEATED, _CHANGED = 0.2, 0.02
+#: The share of repeated rows from which people are told from rows.
+_REPEATED = 0.2
 #: How often chance must put rows with equal numbers after an event, before their lack tells.
 _TELLING = 10
 #: The share of exceptions that is put down to people whose numbers are equal by chance.
@@ -23,19 +23,24 @@ def persons(case: Case) -> Finding | None:
     stated = [
         j for j, (source, _) in enumerate(noisy) if isinstance(source.error, KnownReliability)
     ]
-    if study.encoder.family.name != "cloglog" or not stated or case.naive:
+    if not stated or case.naive or study.outcome.follow_up:
+        return None
+    if not np.isin(study.outcome.y, (0, 1)).all():
         return None
     readings = np.array([columns[0] for _, columns in noisy])
     weights = study.sampling.weights * np.isfinite(readings).all(axis=0)
     used = weights > 0
     readings, weights = readings[:, used], weights[used]
+    if len(np.unique(readings[0])) > (1 - _REPEATED) * len(weights):
+        return None
     first = np.unique(_people(study, readings, used), return_index=True)[1]
     again = np.bincount(first, minlength=len(weights)) == 0
     people, rows = (
         np.atleast_2d(np.cov(readings[:, w > 0], aweights=w[w > 0])).diagonal()
         for w in (weights * ~again, weights)
     )
-    if again.mean() < _REPEATED or np.abs(people / rows - 1)[stated].max() < _CHANGED:
+    changes = np.abs(people / rows - 1)
+    if again.mean() < _REPEATED or not any(_matters(study, j, changes[j]) for j in stated):
         return None
     error = as_variances(case, study.error_variances * people / rows)
     return Finding(
@@ -46,9 +51,17 @@ def persons(case: Case) -> Finding | None:
     )
 
 
+def _matters(study: Study, j: int, change: float) -> bool:
+    """Whether so large a relative change in its error's variance would move a variable's slope."""
+    if j not in study.encoder.places:
+        return False
+    stakes = study.stakes(j)
+    return bool(change * stakes.unreliability * stakes.z > MATERIAL * (1 - stakes.unreliability))
+
+
 def _people(study: Study, readings: Array, used: Array) -> Array:
     """Each row's person. A person's rows share their readings, and hold one event at most."""
-    clusters, events = study.sampling.clusters, study.outcome.y[used]
+    clusters, events = study.sampling.clusters, study.outcome.y[used] > 0
     values = study.variables.values[:, used[study.sampling.weights > 0]]
     keys = readings if clusters is None else np.vstack([readings, clusters[used]])
     # The other numbers tell apart people with one rounded reading, but may include the time.
@@ -64,7 +77,10 @@ def _people(study: Study, readings: Array, used: Array) -> Array:
 
 
 def _kinds(values: Array) -> Array:
-    return np.unique(values, return_inverse=True, axis=1)[1].ravel()
+    """Number the distinct columns, by one mix of their entries: sorting them whole is slow."""
+    mix = np.random.default_rng(0).uniform(1, 2, (len(values), 1))
+    sizes = np.abs(values).max(axis=1, keepdims=True, initial=1e-300)
+    return np.unique((values * (mix / sizes)).sum(axis=0), return_inverse=True)[1]
 
 
 def _people_in_order(keys: Array, values: Array, events: Array) -> Array | None:

@@ -366,6 +366,23 @@ def test_a_reliability_is_that_among_people():
         Cox(error_variance=0).fit(study.X, study.y)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [sm.LandweberFridmanClassifier(), sm.CorrectedScoreRegressor(family="poisson"), Cox()],
+    ids=["logit", "counts", "ties"],
+)
+def test_the_variance_among_people_is_given_in_raw_units(model):
+    study = cohort("normal", 20_000, 0, periods=4)
+    X, y = study.X.assign(x=10 * study.X.x), study.y
+    model.set_params(error_variance={"x": sm.Reliability(1 - 30 / X.x.var(ddof=0))})
+    if not isinstance(model, Cox):
+        X, y, _ = sm.person_periods(X, y)
+    steps = make_column_transformer((StandardScaler(), ["x"]), remainder="passthrough")
+    for each in model, sm.make_pipeline(steps.set_output(transform="pandas"), model):
+        with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': (30|29\.9)"):
+            each.fit(X, y)
+
+
 @pytest.mark.parametrize(("decimals", "clustered"), [(12, False), (1, True)])
 def test_people_are_told_from_their_periods_in_any_order(decimals, clustered):
     study = cohort("normal", 5000, 0, periods=4)
@@ -402,6 +419,17 @@ def test_people_who_share_a_reading_are_not_taken_for_periods(layout, level):
     elif layout != "shared":
         table = table.sort_values(["w", "y"] if layout == "by reading" else ["y", "w"])
     assert model.fit(table[["w"]], table.y, **design).converged_
+
+
+def test_families_that_share_a_reading_and_have_few_events_pass():
+    generator = np.random.default_rng(0)
+    families = np.sort(generator.integers(0, 150, 600))
+    w = generator.standard_normal(150)[families]
+    first = np.diff(families, prepend=-1) > 0
+    y = first & (generator.logistic(size=600) < 0.5 * w - 2)
+    assert abs(w[first].var() / w.var() - 1) > 0.02
+    model = sm.LandweberFridmanClassifier(error_variance=sm.Reliability(0.7))
+    assert model.fit(w[:, None], y, clusters=families).converged_
 
 
 def test_a_code_among_the_values_is_found_in_matched_sets():
