@@ -152,10 +152,10 @@ def split_time(study):
     """The seconds that one default fit spends in the checks, and outside them."""
     inside = []
 
-    def timed(case, waived):
+    def timed(case):
         # The study is prepared on first use, and the fit needs it anyway.
         assert case.study
-        inside.extend(seconds(partial(run_checks, case, waived), repeats=1))
+        inside.extend(seconds(partial(run_checks, case), repeats=1))
 
     with mock.patch.object(base, "run_checks", timed):
         (whole,) = seconds(partial(fit, sm.LandweberFridmanClassifier, study), repeats=1)

@@ -170,6 +170,8 @@ CHECKS = (
     ),
 )
 NAMES = tuple(check.name for check in CHECKS)
+#: Those that need each reading by itself, which a step such as PCA does not leave.
+OF_READINGS = ("derived", "filled", "cut_off", "persons")
 
 
 def read_waived(waive: Any) -> tuple[str, ...]:
@@ -188,13 +190,14 @@ def refusal(name: str, finding: Finding, to_waive: list[str]) -> FailedCheckErro
     )
 
 
-def run_checks(case: Case, waived: tuple[str, ...]) -> None:
+def run_checks(case: Case, names: tuple[str, ...] = NAMES) -> None:
     """Refuse with the first finding. The waiver that it offers covers the later ones too."""
-    checks = counted("Checking", [check for check in CHECKS if check.name not in waived], "check")
+    wanted = set(names) - set(case.waived)
+    checks = counted("Checking", [check for check in CHECKS if check.name in wanted], "check")
     looks = ((check.name, check.look(case)) for check in checks)
     findings = ((name, finding) for name, finding in looks if finding)
     for name, finding in findings:
-        to_waive = [*waived, name]
+        to_waive = [*case.waived, name]
         with suppress(ValueError):
             to_waive.extend(later for later, _ in findings)
         raise refusal(name, finding, to_waive)

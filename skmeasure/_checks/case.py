@@ -94,6 +94,7 @@ class Case:
     prepare: Callable[[Array | bool], Study]
     #: Whether the user asked for the fit that ignores the error.
     naive: bool
+    waived: tuple[str, ...]
 
     @cached_property
     def study(self) -> Study:

@@ -169,7 +169,7 @@ def rescaled(case: Case) -> Finding | None:
                 f"the {both.sum():,} rows that hold both. They are on different scales, their "
                 "errors differ in size, or one is shifted in some rows, so they are no replicates.",
                 "Put them in the same units. If they are different instruments, name the unbiased "
-                "one as the reference",
+                "one as the reference, in regression calibration",
                 f"error_variance = {{{key!r}: skmeasure.{reference}}}",
             )
     return None

@@ -7,13 +7,12 @@ two models' scores are compared at the naive fit.
 import numpy as np
 from scipy import special
 
-from .._data.error_models import KnownReliability
-from .._data.sources import Source
 from .._data.table import Text
 from .._model.partial import Partial
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
 from .case import MATERIAL, Case, Finding
+from .persons import reliabilities, restating
 
 #: With fewer tied cases, the exact model's own intercept for a set would bias it.
 _MANY_TIED = 5
@@ -46,7 +45,7 @@ def ties(case: Case) -> Finding | None:
         "auxiliary": len(statement.auxiliary) > (statement.offset is not None),
         "offset": statement.offset is not None,
     }
-    settings = f"error_variance={as_variances(case, study.error_variances)}, " + "".join(
+    settings = f"error_variance={_as_variances(case)}, " + "".join(
         f"{name}=model.{name}, " for name, given in stated.items() if given
     )
     design = {"clusters": "persons"} | {
@@ -54,33 +53,31 @@ def ties(case: Case) -> Finding | None:
         for name, given in case.beside.items()
         if name != "y" and given is not None
     }
+    arguments = ", ".join(f"{name}={value}" for name, value in design.items())
     return Finding(
         f"The {len(sets.cases):,} events fall at {sets.size:,} times, up to {sets.tied.max():,} at "
         f"one. Efron's rule for so many ties would leave a bias of {bias:.1f} SEs or more.",
         "Use finer times if you have them. Otherwise fit the same hazards to each period",
         f"rows, events, persons = skmeasure.person_periods(X, y{named}); "
-        f"model = skmeasure.LandweberFridmanClassifier({settings}link='cloglog')"
-        f".fit(rows, events, {', '.join(f'{name}={value}' for name, value in design.items())})",
+        f"model = skmeasure.LandweberFridmanClassifier({settings}link='cloglog'); "
+        f"model.fit(rows, events, {arguments})",
     )
 
 
-def as_variances(case: Case, variances: Array) -> str:
-    """The user's statement, with these variances in place of its reliabilities."""
-    pairs = list(zip(case.statement.noisy, variances, strict=True))
-    own = [
-        f"{case.key(source)!r}: {variance * _to_raw_units(case, source):.6g}"
-        for source, variance in pairs
-        if isinstance(source.error, KnownReliability)
-    ]
-    rest = ["**model.error_variance"] * (len(own) < len(pairs))
-    return f"{{{', '.join(rest + own)}}}" if own else "model.error_variance"
+def _as_variances(case: Case) -> str:
+    """The user's statement, with the variances that its reliabilities imply in the raw columns.
 
-
-def _to_raw_units(case: Case, source: Source) -> float:
-    """The factor that undoes what a pipeline's steps did to a variance."""
-    raw, own = case.first(source).column, case.table.columns[source.positions[0]]
-    raw, own = (each.as_numbers() if isinstance(each, Text) else each for each in (raw, own))
-    return float(np.nanvar(raw) / np.nanvar(own))
+    Where a variance cannot say the same, the reliability stays, and the rows' own check mends it.
+    """
+    variances = {}
+    for source, stated in reliabilities(case).values():
+        raw = case.first(source).column
+        if stated.se or case.steps or isinstance(raw, Text):
+            return "model.error_variance"
+        weights = case.study.sampling.weights[known := np.isfinite(raw)]
+        variance = (1 - stated.value) * np.cov(raw[known], aweights=weights, ddof=0)
+        variances[case.key(source)] = f"{variance:.6g}"
+    return restating(case, variances)
 
 
 def _score_gap(partial: Partial) -> Array:

@@ -1,13 +1,17 @@
 """Find a reliability that is stated for people, in rows that are their periods."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
 from .._data.error_models import KnownReliability
+from .._data.sources import Source
+from .._data.statement import OUTCOME
 from .._data.study import Study
 from .._numerics.batched import Array
+from ..error_statements import Reliability
 from .case import MATERIAL, Case, Finding
-from .periods import as_variances
 
 #: The share of repeated rows from which people are told from rows.
 _REPEATED = 0.2
@@ -19,36 +23,57 @@ _MERGED = 0.15
 
 def persons(case: Case) -> Finding | None:
     """A reliability is that among people, but their periods count the survivors many times."""
-    study, noisy = case.study, case.study.readings.noisy
-    stated = [
-        j for j, (source, _) in enumerate(noisy) if isinstance(source.error, KnownReliability)
-    ]
-    if not stated or case.naive or study.outcome.follow_up:
+    study, stated, y = case.study, reliabilities(case), case.study.outcome.y
+    if not stated or case.naive or study.outcome.follow_up or y.min() != 0:
         return None
-    if not np.isin(study.outcome.y, (0, 1)).all():
-        return None
-    readings = np.array([columns[0] for _, columns in noisy])
+    readings = np.array([columns[0] for _, columns in study.readings.noisy])
     weights = study.sampling.weights * np.isfinite(readings).all(axis=0)
     used = weights > 0
-    readings, weights = readings[:, used], weights[used]
+    readings, weights, events = readings[:, used], weights[used], y[used] > 0
     if len(np.unique(readings[0])) > (1 - _REPEATED) * len(weights):
         return None
-    first = np.unique(_people(study, readings, used), return_index=True)[1]
-    again = np.bincount(first, minlength=len(weights)) == 0
+    again = _later_rows(study, readings, used, events)
+    if again.mean() < _REPEATED and events.mean() > 0.5:
+        # The event's label may sort first.
+        again = _later_rows(study, readings, used, ~events)
     people, rows = (
         np.atleast_2d(np.cov(readings[:, w > 0], aweights=w[w > 0])).diagonal()
         for w in (weights * ~again, weights)
     )
-    changes = np.abs(people / rows - 1)
-    if again.mean() < _REPEATED or not any(_matters(study, j, changes[j]) for j in stated):
+    ratios = people / rows
+    if again.mean() < _REPEATED or not any(_matters(study, j, abs(ratios[j] - 1)) for j in stated):
         return None
-    error = as_variances(case, study.error_variances * people / rows)
+    # Unlike a variance, this holds in any units that steps give the column, and keeps its SE.
+    among_rows = {
+        case.key(source): f"skmeasure.Reliability({1 - (1 - own.value) * ratios[j]:.6g}"
+        + f", se={own.se * ratios[j]:.3g}" * bool(own.se)
+        + ")"
+        for j, (source, own) in stated.items()
+    }
     return Finding(
         f"{again.sum():,} rows repeat the readings of others, as a person's later periods do. The "
         "Reliability would be applied to the variance of the rows, and not of the people.",
-        "State the variance that it implies among the people",
-        f"model.set_params(error_variance={error})",
+        "State the one that it implies among the rows",
+        f"model.set_params(error_variance={restating(case, among_rows)}, "
+        f"waive={[*case.waived, 'persons']})",
     )
+
+
+def reliabilities(case: Case) -> dict[int, tuple[Source, Reliability]]:
+    """By their places among the noisy variables."""
+    return {
+        j: (source, source.error.statement)
+        for j, source in enumerate(case.statement.noisy)
+        if isinstance(source.error, KnownReliability)
+    }
+
+
+def restating(case: Case, errors: dict[Any, str]) -> str:
+    """Code for the user's statement, with these errors in place of some."""
+    own = [f"{key!r}: {error}" for key, error in errors.items()]
+    categories = bool(set(case.statement.doubtful) - {OUTCOME})
+    rest = ["**model.error_variance"] * (len(own) < len(case.statement.noisy) or categories)
+    return f"{{{', '.join(rest + own)}}}" if own else "model.error_variance"
 
 
 def _matters(study: Study, j: int, change: float) -> bool:
@@ -59,9 +84,14 @@ def _matters(study: Study, j: int, change: float) -> bool:
     return bool(change * stakes.unreliability * stakes.z > MATERIAL * (1 - stakes.unreliability))
 
 
-def _people(study: Study, readings: Array, used: Array) -> Array:
+def _later_rows(study: Study, readings: Array, used: Array, events: Array) -> Array:
+    first = np.unique(_people(study, readings, used, events), return_index=True)[1]
+    return np.bincount(first, minlength=len(events)) == 0
+
+
+def _people(study: Study, readings: Array, used: Array, events: Array) -> Array:
     """Each row's person. A person's rows share their readings, and hold one event at most."""
-    clusters, events = study.sampling.clusters, study.outcome.y[used] > 0
+    clusters = study.sampling.clusters
     values = study.variables.values[:, used[study.sampling.weights > 0]]
     keys = readings if clusters is None else np.vstack([readings, clusters[used]])
     # The other numbers tell apart people with one rounded reading, but may include the time.

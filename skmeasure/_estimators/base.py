@@ -233,7 +233,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
         with without_stand_ins(sampling.weights):
             case = self._case(table, statement, sampling, beside)
-            run_checks(case, read_waived(self.waive))
+            run_checks(case)
             refuse_infeasible(case.study)
         study = with_ties(case.study)
         refuse_unsupported(self._method(), needs(study), self._kind)
@@ -282,6 +282,7 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
             earlier_steps(),
             study_of,
             not method.corrects(),
+            read_waived(self.waive),
         )
         return case
 

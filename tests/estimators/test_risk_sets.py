@@ -1,6 +1,7 @@
 """The Cox model and the conditional logit."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -354,47 +355,83 @@ def test_labels_of_cases_and_of_many_sets():
     assert not sm.bootstrap(model, X, y, n_resamples=3, random_state=0).failures
 
 
-def test_a_reliability_is_that_among_people():
-    study = cohort("normal", 20_000, 0, periods=4)
-    error = {"x": sm.Reliability(1 - 0.3 / study.X.x.var(ddof=0))}
-    with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': 0.3\}"):
-        Cox(error_variance=error).fit(study.X, study.y)
-    rows, events, _ = sm.person_periods(study.X, study.y)
-    with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': 0.(3|29)"):
-        sm.LandweberFridmanClassifier(error_variance=error, link="cloglog").fit(rows, events)
+def coarse_cohort(n=20_000, se=0.0):
+    """Its x has an error variance of 30, stated as a reliability."""
+    study = cohort("normal", n, 0, periods=4)
+    X = study.X.assign(x=10 * study.X.x)
+    return X, study.y, {"x": sm.Reliability(1 - 30 / X.x.var(ddof=0), se=se)}
+
+
+def follow(refused, **names):
+    """The model after the line of the refusal that this call makes."""
+    with pytest.raises(sm.FailedCheckError) as caught:
+        refused()
+    exec(caught.value.mend, names := {"skmeasure": sm, **names})
+    return names["model"]
+
+
+def scaling():
+    return make_column_transformer(
+        (StandardScaler(), ["x"]), remainder="passthrough", verbose_feature_names_out=False
+    ).set_output(transform="pandas")
+
+
+@pytest.mark.parametrize("route", ["bare", "pipeline", "sensitivity"])
+def test_the_line_for_ties_has_the_variance_among_people(route):
+    X, y, error = coarse_cohort()
+    model = Cox(error_variance=error)
+    fits = {
+        "bare": model.fit,
+        "pipeline": sm.make_pipeline(scaling(), model).fit,
+        "sensitivity": partial(sm.sensitivity, model),
+    }
+    mended = follow(partial(fits[route], X, y), model=model, X=X, y=y)
+    assert mended.error_variance_["x"] == pytest.approx(30)
     with pytest.raises(sm.FailedCheckError, match="Efron"):
-        Cox(error_variance=0).fit(study.X, study.y)
+        Cox(error_variance=0).fit(X, y)
 
 
-@pytest.mark.parametrize(
-    "model",
-    [sm.LandweberFridmanClassifier(), sm.CorrectedScoreRegressor(family="poisson"), Cox()],
-    ids=["logit", "counts", "ties"],
-)
-def test_the_variance_among_people_is_given_in_raw_units(model):
-    study = cohort("normal", 20_000, 0, periods=4)
-    X, y = study.X.assign(x=10 * study.X.x), study.y
-    model.set_params(error_variance={"x": sm.Reliability(1 - 30 / X.x.var(ddof=0))})
-    if not isinstance(model, Cox):
-        X, y, _ = sm.person_periods(X, y)
-    steps = make_column_transformer((StandardScaler(), ["x"]), remainder="passthrough")
-    for each in model, sm.make_pipeline(steps.set_output(transform="pandas"), model):
-        with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': (30|29\.9)"):
-            each.fit(X, y)
+@pytest.mark.parametrize("route", ["plain pipeline", "an se"])
+def test_the_line_for_ties_keeps_a_reliability_that_no_variance_can_replace(route):
+    X, y, error = coarse_cohort(se=0.03 * (route == "an se"))
+    model = Cox(error_variance=error)
+    with pytest.raises(sm.FailedCheckError, match=r"error_variance=model\.error_variance,"):
+        (model if route == "an se" else make_pipeline(scaling(), model)).fit(X, y)
+
+
+@pytest.mark.parametrize("route", ["bare", "pipeline", "plain pipeline", "sensitivity"])
+@pytest.mark.parametrize("outcome", ["cloglog", "logit", "labels", "rates"])
+def test_a_reliability_is_that_among_people(outcome, route):
+    X, y, error = coarse_cohort(se=0.03)
+    rows, events, _ = sm.person_periods(X, y)
+    model = sm.LandweberFridmanClassifier(link="cloglog" if outcome == "cloglog" else "logit")
+    model = sm.CorrectedScoreRegressor(family="poisson") if outcome == "rates" else model
+    model.set_params(error_variance=error)
+    y = {"labels": np.where(events, "died", "lived"), "rates": events / 2.5}.get(outcome, events)
+    fits = {
+        "bare": model.fit,
+        "pipeline": sm.make_pipeline(scaling(), model).fit,
+        "plain pipeline": make_pipeline(scaling(), model).fit,
+        "sensitivity": partial(sm.sensitivity, model),
+    }
+    mended = follow(partial(fits[route], rows, y), model=model).error_variance["x"]
+    assert model.waive == ["persons"]
+    assert (1 - mended.value) * rows.x.var(ddof=0) == pytest.approx(30, rel=1e-3)
+    assert mended.se * rows.x.var() == pytest.approx(0.03 * X.x.var(), rel=1e-2)
 
 
 @pytest.mark.parametrize(("decimals", "clustered"), [(12, False), (1, True)])
 def test_people_are_told_from_their_periods_in_any_order(decimals, clustered):
-    study = cohort("normal", 5000, 0, periods=4)
-    error = {"x": sm.Reliability(1 - 0.3 / study.X.x.var(ddof=0))}
+    X, y, error = coarse_cohort(5000)
     model = sm.LandweberFridmanClassifier(error_variance=error, link="cloglog")
-    X = study.X.round(decimals)
-    rows, events, persons = sm.person_periods(X, study.y)
+    rows, events, persons = sm.person_periods(X.round({"x": decimals - 1, "z": decimals}), y)
     order = np.random.default_rng(0).permutation(len(rows))
-    with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': 0.(3|29)"):
-        model.fit(rows.iloc[order], events[order], clusters=persons[order] if clustered else None)
-    with pytest.raises(sm.FailedCheckError, match=r"error_variance=\{'x': 0.(3|29)"):
-        model.fit(rows.drop(columns="z"), events)
+    for table in (
+        (rows.iloc[order], events[order], None, persons[order] if clustered else None),
+        (rows.drop(columns="z"), events),
+    ):
+        mended = follow(partial(model.fit, *table), model=clone(model)).error_variance["x"]
+        assert (1 - mended.value) * rows.x.var(ddof=0) == pytest.approx(30, rel=0.02)
     # One row a person, in centres.
     first = np.unique(persons, return_index=True)[1]
     assert model.fit(rows.iloc[first, :2], events[first], clusters=first % 50).converged_
