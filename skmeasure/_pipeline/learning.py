@@ -1,6 +1,6 @@
 """The rows that a pipeline's steps see: those with weight, as the rest may hold anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -12,26 +12,27 @@ from .._data.table import Table
 from .._data.weights import stand_ins_of
 from .._numerics.batched import Array
 
-_SAMPLE = ContextVar[Array | None]("sample", default=None)
+_SAMPLE = ContextVar[Any]("sample")
 
 
 @contextmanager
-def resampling(weights: Array) -> Iterator[None]:
+def resampling(sample_weight: Any) -> Iterator[None]:
     """The steps then learn from the sample with these weights, and so keep its units."""
-    token = _SAMPLE.set(weights)
+    token = _SAMPLE.set(sample_weight)
     try:
         yield
     finally:
         _SAMPLE.reset(token)
 
 
-def rows_to_learn_from(weights: Array) -> Array:
-    return (weights if (sample := _SAMPLE.get()) is None else sample) > 0
+def weights_for_steps(sample_weight: Any) -> Any:
+    return _SAMPLE.get(sample_weight)
 
 
 def among(data: Any, rows: Array) -> Any:
     """Those rows of anything that has one entry a row."""
-    shape = (len(data),) if isinstance(data, list | tuple) else getattr(data, "shape", ())
+    listed = isinstance(data, Sized) and not isinstance(data, str | Mapping)
+    shape = data.shape if hasattr(data, "shape") else (len(data),) if listed else ()
     if rows.all() or tuple(shape[:1]) != rows.shape:
         return data
     return _safe_indexing(data, np.flatnonzero(rows))

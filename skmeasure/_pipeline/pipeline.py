@@ -19,10 +19,12 @@ from .._docstrings import documented
 from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.wrappers import holds_classifier
 from .._text import listing, without_stand_ins
+from ..exceptions import FailedCheckError
 from .forwarding import Forwarding
-from .learning import among, rows_to_learn_from, with_stand_ins
+from .learning import among, weights_for_steps, with_stand_ins
 from .tracing import trace
 from .translation import Translation
+from .unmixed import check_unmixed
 
 #: With more columns than this, only those with an error or a term are traced.
 _TRACE_ALL = 200
@@ -125,7 +127,8 @@ class MeasurementPipeline(Forwarding):
         self._header = raw.header
         statement = model._statement(raw, sample_weight)
 
-        rows = rows_to_learn_from(weights := read_weights(raw.shape[0], sample_weight))
+        weights = read_weights(raw.shape[0], sample_weight)
+        rows = read_weights(raw.shape[0], weights_for_steps(sample_weight)) > 0
         X, params = among(X, rows), {key: among(value, rows) for key, value in params.items()}
         transformed = self._fit_steps(X, among(y, rows), params)
         seen = raw if weights.all() else read_table(X, lenient=True)
@@ -136,7 +139,14 @@ class MeasurementPipeline(Forwarding):
         with without_stand_ins(weights):
             table = self._translation.table(with_stand_ins(transformed, rows, weights), raw)
             restated = self._translation.restated(table, raw, weights, self.levels_)
-        model._fit_table(table, restated, y, **design)
+        try:
+            if self._translation.mixed:
+                check_unmixed(model, self._translation, raw, y, **design)
+            model._fit_table(table, restated, y, **design)
+        except FailedCheckError as error:
+            if "model." in error.mend:
+                error.add_note("In that line, model is the pipeline's last step: pipeline[-1].")
+            raise
         return self
 
     def _fit_steps(self, X: Any, y: Any, params: dict[str, Any]) -> Table:

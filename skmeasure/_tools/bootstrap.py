@@ -93,7 +93,8 @@ def bootstrap(
         # In batches, since not every backend can return results as they come.
         for batch in gen_batches(n_resamples, max(50, 4 * effective_n_jobs(n_jobs))):
             results += parallel(
-                task(_refit)(model, X, y, sampling, original, seed) for seed in seeds[1:][batch]
+                task(_refit)(model, X, y, sample_weight, sampling, original, seed)
+                for seed in seeds[1:][batch]
             )
             progress.update(batch.stop - batch.start)
     samples = np.array([values for values, _ in results])
@@ -128,7 +129,7 @@ def _seeded(model: Any, seed: int) -> Any:
 
 
 def _refit(
-    model: Any, X: Any, y: Any, sampling: Sampling, original: Any, seed: int
+    model: Any, X: Any, y: Any, sample_weight: Any, sampling: Sampling, original: Any, seed: int
 ) -> tuple[Array, str]:
     """The estimates, and why some or all of them are NaN."""
     names = original._fit.reported_names
@@ -138,7 +139,7 @@ def _refit(
         if (redrawn := redrawn_error(error, seed, generator)) is not error:
             model = clone(model).set_params(**addressed(model, **{name: redrawn}))
     try:
-        with resampling(sampling.weights):
+        with resampling(sample_weight):
             fit = try_fit(model, X, y, sample_weight=resampled(sampling, seed))
     except ValueError as refusal:
         return missing, str(refusal)

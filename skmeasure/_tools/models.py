@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from .._estimators.base import MeasurementErrorEstimator
 from .._numerics.batched import Array
+from .._pipeline.learning import weights_for_steps
 
 
 def final_step(model: Any) -> Any:
@@ -26,8 +27,21 @@ def final_step(model: Any) -> Any:
 
 def fitted_copy(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
     """Weights and clusters go to the final step, whatever metadata routing would do."""
+    model, weights = clone(model), weights_for_steps(fit_params.get("sample_weight"))
+    if weights is not None and _steps_ask_for_weights(model):
+        # They set the units of the coefficients.
+        final_step(model).set_fit_request(**{name: f"final_{name}" for name in fit_params})
+        final = {f"final_{name}": value for name, value in fit_params.items()}
+        return model.fit(X, y, sample_weight=weights, **final)
     with config_context(enable_metadata_routing=False):
-        return clone(model).fit(X, y, **addressed(model, **fit_params))
+        return model.fit(X, y, **addressed(model, **fit_params))
+
+
+def _steps_ask_for_weights(model: Any) -> bool:
+    routed = get_config()["enable_metadata_routing"] and isinstance(model, pipeline.Pipeline)
+    if not (routed and len(model) > 1):
+        return False
+    return bool(model[:-1].get_metadata_routing().consumes("fit", ["sample_weight"]))
 
 
 def dropped_design(model: Any, **design: Any) -> list[str]:

@@ -1,14 +1,19 @@
 """Nothing that a row without weight holds reaches a result."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skmeasure as sm
@@ -231,3 +236,33 @@ def test_a_weight_of_zero_is_advised_only_where_there_are_weights():
         model.fit(gaps, outcomes["classes"])
     with pytest.raises(ValueError, match=r"those rows\. Impute"):
         model.fit(X, outcomes["classes"]).predict(gaps)
+
+
+def test_steps_get_arrow_columns_without_them():
+    X, outcomes = study()
+    X, y = X[["w", "flag"]], outcomes["classes"]
+    model = model_of("classes", error_variance=ERRORS["variance"])
+    found, expected = (
+        sm.make_pipeline(StandardScaler(), SelectKBest(k=2), clone(model)).fit(
+            X, form(y), sample_weight=form(WEIGHTS), standardscaler__sample_weight=form(WEIGHTS)
+        )
+        for form in (pa.array, np.asarray)
+    )
+    assert_same_fit(found[-1], expected[-1])
+
+
+@pytest.mark.parametrize("make", [sm.make_pipeline, make_pipeline])
+def test_refits_keep_the_units_of_a_step_that_asks_for_weights(make):
+    X, outcomes = study()
+    X, y = X[["w"]], outcomes["classes"]
+    weights, model = (
+        WEIGHTS * np.exp(X.w.abs()),
+        model_of("classes", error_variance=sm.Reliability(0.8)),
+    )
+    sd = np.sqrt(np.cov(X.w, aweights=weights, ddof=0))
+    resample = partial(sm.bootstrap, X=X, y=y, sample_weight=weights, n_resamples=3, random_state=0)
+    with config_context(enable_metadata_routing=True):
+        piped = resample(make(StandardScaler().set_fit_request(sample_weight=True), model))
+    bare = resample(model)
+    assert piped.estimates[1] == pytest.approx(bare.estimates[1] * sd)
+    np.testing.assert_allclose(piped.samples[:, 1], bare.samples[:, 1] * sd, rtol=1e-6)

@@ -1,0 +1,42 @@
+"""Check the raw readings, where steps mix them before the model sees them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._checks import OF_READINGS, run_checks
+from .._data.formula import Formula
+from .._data.sources import Source
+from .._data.table import Table, Text
+from .._estimators.base import MeasurementErrorEstimator
+from .._text import without_stand_ins
+from ..exceptions import FailedCheckError
+from .translation import Translation
+
+
+def check_unmixed(
+    model: MeasurementErrorEstimator, translation: Translation, raw: Table, y: Any, **design: Any
+) -> None:
+    """As if the raw columns that reach the model, and need no step, went to it straight."""
+
+    def serves(source: Source) -> bool:
+        route, column = translation.routes.get(p := source.positions[0]), raw.columns[p]
+        if isinstance(column, Text):
+            whole = column.whole is None and column.codes.min() >= 0
+        else:
+            whole = bool(np.isfinite(column).all())
+        return source.noisy or bool(route and route.outputs and whole)
+
+    stated = translation.statement
+    statement = replace(stated, sources=tuple(filter(serves, stated.sources)), formula=Formula())
+    beside = {name: design.get(name) for name in ("sample_weight", "clusters", "strata")}
+    try:
+        sampling = model._sampling(raw, statement, *beside.values())
+        with without_stand_ins(sampling.weights):
+            run_checks(model._case(raw, statement, sampling, {"y": y, **beside}), OF_READINGS)
+    except FailedCheckError:
+        raise
+    except ValueError:
+        # The steps may be what makes the table fit. If not, the model refuses it itself.
+        return
