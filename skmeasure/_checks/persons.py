@@ -36,12 +36,14 @@ def persons(case: Case) -> Finding | None:
     if again.mean() < _REPEATED and events.mean() > 0.5:
         # The event's label may sort first.
         again = _later_rows(study, readings, used, ~events)
+    if again.mean() < _REPEATED:
+        return None
     people, rows = (
         np.atleast_2d(np.cov(readings[:, w > 0], aweights=w[w > 0])).diagonal()
         for w in (weights * ~again, weights)
     )
     ratios = people / rows
-    if again.mean() < _REPEATED or not any(_matters(study, j, abs(ratios[j] - 1)) for j in stated):
+    if not any(_matters(study, j, abs(ratios[j] - 1)) for j in stated):
         return None
     # Unlike a variance, this holds in any units that steps give the column, and keeps its SE.
     among_rows = {

@@ -1,6 +1,8 @@
 """What all the estimators share: their parameters and the flow of a fit."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -229,15 +231,28 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         strata: Any = None,
     ) -> tuple[Study, list[str]]:
         """A study that this method can fit, and any cautions about it."""
-        sampling = self._sampling(table, statement, sample_weight, clusters, strata)
-        beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
-        with without_stand_ins(sampling.weights):
-            case = self._case(table, statement, sampling, beside)
+        with self._reading(table, statement, y, sample_weight, clusters, strata) as case:
             run_checks(case)
             refuse_infeasible(case.study)
         study = with_ties(case.study)
         refuse_unsupported(self._method(), needs(study), self._kind)
         return study, substudy_cautions(study)
+
+    @contextmanager
+    def _reading(
+        self,
+        table: Table,
+        statement: Statement,
+        y: Any,
+        sample_weight: Any = None,
+        clusters: Any = None,
+        strata: Any = None,
+    ) -> Iterator[Case]:
+        """Within this, refusals count only the rows with weight."""
+        sampling = self._sampling(table, statement, sample_weight, clusters, strata)
+        beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+        with without_stand_ins(sampling.weights):
+            yield self._case(table, statement, sampling, beside)
 
     def _case(
         self, table: Table, statement: Statement, sampling: Sampling, beside: dict[str, Any]

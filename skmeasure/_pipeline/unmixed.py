@@ -10,7 +10,6 @@ from .._data.formula import Formula
 from .._data.sources import Source
 from .._data.table import Table, Text
 from .._estimators.base import MeasurementErrorEstimator
-from .._text import without_stand_ins
 from ..exceptions import FailedCheckError
 from .translation import Translation
 
@@ -30,11 +29,9 @@ def check_unmixed(
 
     stated = translation.statement
     statement = replace(stated, sources=tuple(filter(serves, stated.sources)), formula=Formula())
-    beside = {name: design.get(name) for name in ("sample_weight", "clusters", "strata")}
     try:
-        sampling = model._sampling(raw, statement, *beside.values())
-        with without_stand_ins(sampling.weights):
-            run_checks(model._case(raw, statement, sampling, {"y": y, **beside}), OF_READINGS)
+        with model._reading(raw, statement, y, **design) as case:
+            run_checks(case, OF_READINGS)
     except FailedCheckError:
         raise
     except ValueError:
