@@ -26,7 +26,7 @@ def final_step(model: Any) -> Any:
 
 
 def fitted_copy(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
-    """Weights and clusters go to the final step, whatever metadata routing would do."""
+    """The design goes to the final step, asked for or not. Weights go to steps that ask, too."""
     model, weights = clone(model), weights_for_steps(fit_params.get("sample_weight"))
     if weights is not None and _steps_ask_for_weights(model):
         # They set the units of the coefficients.

@@ -63,7 +63,9 @@ class DeconvolutionDisplay(Display):
         sample_weight: Any = None,
         ax: "Axes | None" = None,
     ) -> Self:
-        """Draw a fitted model's density over the readings in X, with any weights that it had.
+        """Draw a fitted model's density over the readings in X.
+
+        If the fit had weights, pass them again. Otherwise every row of X counts alike.
 
         Returns
         -------
