@@ -46,6 +46,16 @@ def test_a_slight_error_gives_statsmodels_fit(method, seed):
     assert model.covariance_.shape == model.conf_int().shape == (2, 2)
 
 
+@pytest.mark.parametrize("method", CORRECTING)
+def test_the_names_of_the_groups_do_not_matter(method):
+    """They decide the order in which rows are held, which must not reach SIMEX's draws."""
+    study = messy()
+    renamed = study.X.assign(centre=study.X.centre.map({"a": "z", "b": "y", "c": "x"}))
+    first, second = (Cox(**study.params, method=method).fit(X, study.y) for X in (study.X, renamed))
+    np.testing.assert_allclose(second.coef_, first.coef_, 1e-6)
+    np.testing.assert_allclose(second.standard_errors_, first.standard_errors_, 1e-6)
+
+
 def test_hazards_that_span_many_powers_of_ten():
     generator = np.random.default_rng(0)
     x, groups = generator.uniform(0, 60, 300), generator.integers(3, size=300)

@@ -26,7 +26,9 @@ _STREAM = 0x5EED_51E8
 def _noisier(problem: Problem, seed: int, factor: float) -> Problem:
     (rows,) = problem.groups
     draws = np.random.default_rng([_STREAM, seed]).standard_normal(rows.readings.shape)
-    noise = batched.apply(rows.error_factor, draws)
+    # Dealt in the table's order, so that a row keeps its draw however the sets sort it.
+    ranks = np.bincount(rows.rows).cumsum()[rows.rows] - 1
+    noise = batched.apply(rows.error_factor, draws.take(ranks, axis=1))
     return problem.with_groups([replace(rows, readings=rows.readings + factor * noise)])
 
 
