@@ -56,15 +56,13 @@ def conditional_bias(method, case, link="logit"):
     index = np.indices((len(nodes),) * size).reshape(size, -1)
     weights = (weights / weights.sum())[index].prod(axis=0)
     noise = np.linalg.cholesky(error) @ nodes[index][:, weights > 1e-12]
-    worst = 0.0
-    for x in np.array([[-1.5, 0.4], [0.1, -1.0], [1.3, 1.1]])[:, :size, None]:
-        eta, mean = coef @ basis.expected(x), 0.0
-        for sign in (-1.0, 1.0):
-            rows = block(sign, x + noise)
-            values = scores(model.eta(coef, rows), rows)
-            mean += model.link.cdf(sign * eta) * (values @ weights[weights > 1e-12])
-        worst = max(worst, np.abs(mean).max())
-    return worst
+    truths, means = np.array([[-1.5, 0.1, 1.3], [0.4, -1.0, 1.1]])[:size], 0.0
+    for sign in (-1.0, 1.0):
+        rows = block(sign, (truths[:, :, None] + noise[:, None]).reshape(size, -1))
+        values = scores(model.eta(coef, rows), rows).reshape(len(coef), 3, -1)
+        chances = model.link.cdf(sign * coef @ basis.expected(truths))
+        means += chances * (values @ weights[weights > 1e-12])
+    return np.abs(means).max()
 
 
 EXACT = {
