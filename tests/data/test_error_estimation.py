@@ -195,6 +195,7 @@ def test_replicates_in_another_sample(name):
 
 
 @pytest.mark.parametrize("kind", ["external", "published", "reference"])
+@pytest.mark.refits
 def test_the_bootstrap_has_what_the_sandwich_has(kind):
     study = designs.substudy(kind, 6000, 0, size=150)
     model = RC(**study.params).fit(study.X, study.y)

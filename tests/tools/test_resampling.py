@@ -23,6 +23,7 @@ ERROR = {"w": 0.25}
 
 
 @pytest.mark.parametrize("route", ["replicates", "clusters"])
+@pytest.mark.refits
 def test_bootstrap_agrees_with_the_sandwich(route):
     study = designs.stated_by(route, 6000, 0)
     study.params["quadratic"] = False
