@@ -1,0 +1,1 @@
+"""Hold a change to the same results. It uses only the public interface."""
