@@ -1,1 +1,1 @@
-"""Long simulations and timings. Run each from the checkout: python -m benchmarks.NAME."""
+"""Long simulations and timings. Run each from the checkout: python -m benchmarks.FOLDER.NAME."""

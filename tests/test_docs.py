@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import declared, tables
+from benchmarks.common import tables
+from benchmarks.manual import declared
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "ce47661"
@@ -51,7 +52,7 @@ def test_the_readme_shows_what_the_command_prints():
 
 
 def test_each_benchmark_has_its_place_in_the_manual():
-    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("benchmarks/*.py"))
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("benchmarks/*/*.py"))
     names = re.findall(r'publish\(\s*"(\w+)"', source)
     assert names
     assert [name for name in names if "| --- |" not in tables.sections(name)[0][1][0]] == []

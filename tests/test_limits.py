@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.limit_designs import LIMITS
+from benchmarks.speed.limit_designs import LIMITS
 
 
 @pytest.mark.parametrize("limit", LIMITS, ids=lambda limit: limit.job.format(limit.past))

@@ -6,7 +6,7 @@ from scipy import integrate
 from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
-from benchmarks import designs
+from benchmarks.common import designs
 
 from .support import sample
 

@@ -9,7 +9,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skmeasure as sm
 
-from .. import category_designs, designs, regression_designs, survival_designs
+from ..common import category_designs, designs, regression_designs, survival_designs
 from . import studies
 from .results import fitted, inference, measure
 from .studies import changed, general, surveyed

@@ -7,7 +7,7 @@ from sklearn.utils import Bunch
 
 import skmeasure as sm
 
-from ..designs import draw, outcomes
+from ..common.designs import draw, outcomes
 
 #: Each way to state the error of the columns a and b, with the further columns that it needs.
 ERRORS = {

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import skmeasure as sm
-from benchmarks import designs
+from benchmarks.common import designs
 
 from ..support import z_scores
 from .support import LF, mended, refused

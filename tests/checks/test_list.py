@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import skmeasure as sm
-from benchmarks import clean_samples
+from benchmarks.accuracy import clean_samples
 from skmeasure._checks import NAMES
 
 from .support import ERROR, survey

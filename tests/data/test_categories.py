@@ -14,8 +14,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skmeasure as sm
-from benchmarks.category_designs import THREE, misclassified, two_phases
-from benchmarks.harness import fit
+from benchmarks.common.category_designs import THREE, misclassified, two_phases
+from benchmarks.common.harness import fit
 
 from ..checks.support import mended, refused
 from ..support import estimates, z_scores

@@ -14,8 +14,8 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.harness import fit
+from benchmarks.common import designs
+from benchmarks.common.harness import fit
 
 from ..support import Feature, assert_same_fit, estimates, sample, takes, z_scores
 

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.harness import fit
+from benchmarks.common import designs
+from benchmarks.common.harness import fit
 
 from ..support import Feature, takes, z_scores
 

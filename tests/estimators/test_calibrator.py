@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skmeasure as sm
-from benchmarks.survival_designs import cohort
+from benchmarks.common.survival_designs import cohort
 
 
 @parametrize_with_checks([sm.Calibrator(error_variance=1e-8)])

@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.category_designs import TWO, record
-from benchmarks.harness import fit
-from benchmarks.regression_designs import OUTCOMES, curved, outcomes
+from benchmarks.common import designs
+from benchmarks.common.category_designs import TWO, record
+from benchmarks.common.harness import fit
+from benchmarks.common.regression_designs import OUTCOMES, curved, outcomes
 
 from ..support import EVERY, REGRESSORS, assert_same_fit, estimates, sample, z_scores
 

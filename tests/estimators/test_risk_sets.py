@@ -15,8 +15,8 @@ from statsmodels.discrete.conditional_models import ConditionalLogit
 from statsmodels.duration.hazard_regression import PHReg
 
 import skmeasure as sm
-from benchmarks.harness import fit
-from benchmarks.survival_designs import COEF, cohort, matched
+from benchmarks.common.harness import fit
+from benchmarks.common.survival_designs import COEF, cohort, matched
 from skmeasure import CoxRegressor as Cox
 
 CORRECTING = ["conditional_score", "calibration", "simex"]

@@ -3,8 +3,8 @@
 import pytest
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.harness import fit
+from benchmarks.common import designs
+from benchmarks.common.harness import fit
 
 from ..support import Feature, sample, squares, takes, z_scores
 

@@ -10,7 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import RobustScaler
 
 import skmeasure as sm
-from benchmarks import tables, wrappers
+from benchmarks.common import tables
+from benchmarks.manual import wrappers
 
 from ..support import sample, squares
 

@@ -13,9 +13,10 @@ from sklearn.model_selection import cross_validate
 from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
-from benchmarks import designs, few_units
-from benchmarks.category_designs import misclassified, two_phases
-from benchmarks.harness import fit
+from benchmarks.accuracy import few_units
+from benchmarks.common import designs
+from benchmarks.common.category_designs import misclassified, two_phases
+from benchmarks.common.harness import fit
 from skmeasure._data import beside
 
 from ..checks.support import refused

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as statsmodels
 
 import skmeasure as sm
-from benchmarks.small_samples import null_z_scores, small_groups
+from benchmarks.accuracy.small_samples import null_z_scores, small_groups
 
 from ..support import method_of
 

@@ -8,9 +8,9 @@ from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.harness import fit
-from benchmarks.population import bound, true_bias
+from benchmarks.accuracy.population import bound, true_bias
+from benchmarks.common import designs
+from benchmarks.common.harness import fit
 
 from ..support import assert_same_fit, estimates, sample, z_scores
 

@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.harness import fit
+from benchmarks.common import designs
+from benchmarks.common.harness import fit
 from skmeasure._methods.landweber.rejection import Envelope
 from skmeasure._model.binomial import LINKS
 from skmeasure.datasets import make_stoklosa, make_tsiatis

@@ -8,8 +8,8 @@ from scipy.special import expit
 from sklearn.base import clone
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.harness import fit
+from benchmarks.common import designs
+from benchmarks.common.harness import fit
 
 from ..support import estimates, sample, z_scores
 

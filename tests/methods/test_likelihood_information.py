@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import skmeasure as sm
-from benchmarks import category_designs, designs, regression_designs
-from benchmarks.harness import fit
+from benchmarks.common import category_designs, designs, regression_designs
+from benchmarks.common.harness import fit
 from skmeasure._methods.likelihood import method
 from skmeasure._methods.likelihood.density import Parameters
 from skmeasure._numerics.quadrature import FixedRule

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 
 import skmeasure as sm
-from benchmarks import wilms
-from benchmarks.category_designs import MISCLASSIFIED, THREE, TWO, misclassified, record
-from benchmarks.harness import fit
+from benchmarks.common.category_designs import MISCLASSIFIED, THREE, TWO, misclassified, record
+from benchmarks.common.harness import fit
+from benchmarks.speed import wilms
 
 from ..support import CONSISTENT, Feature, assert_same_fit, estimates, takes, z_scores
 

@@ -5,8 +5,8 @@ import pytest
 import statsmodels.api as statsmodels
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.harness import fit
+from benchmarks.common import designs
+from benchmarks.common.harness import fit
 from skmeasure._methods.simex import rational_weights
 
 from ..support import estimates, sample, z_scores

@@ -7,10 +7,10 @@ import statsmodels.api as statsmodels
 from sklearn.model_selection import cross_val_score
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.category_designs import TWO_PHASES, two_phases
-from benchmarks.harness import fit
-from benchmarks.two_phases import validated_alone
+from benchmarks.accuracy.two_phases import validated_alone
+from benchmarks.common import designs
+from benchmarks.common.category_designs import TWO_PHASES, two_phases
+from benchmarks.common.harness import fit
 
 from ..support import assert_same_fit, estimates, z_scores
 from .test_misclassification import assert_calibrated

@@ -6,8 +6,8 @@ from scipy import special, stats
 from sklearn.metrics import log_loss
 
 import skmeasure as sm
-from benchmarks import designs
-from benchmarks.harness import fit
+from benchmarks.common import designs
+from benchmarks.common.harness import fit
 
 from ..support import Feature, takes, z_scores
 

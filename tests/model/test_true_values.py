@@ -8,8 +8,8 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import skmeasure as sm
-from benchmarks.designs import unequal_spread
-from benchmarks.harness import fit
+from benchmarks.common.designs import unequal_spread
+from benchmarks.common.harness import fit
 from skmeasure._data.table import read_table
 from skmeasure._methods import Likelihood
 from skmeasure._solve.identifiability import identify

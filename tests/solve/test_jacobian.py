@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import skmeasure as sm
-from benchmarks import designs
+from benchmarks.common import designs
 from skmeasure._solve import jacobian
 
 from ..support import estimates, z_scores

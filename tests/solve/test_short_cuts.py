@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import skmeasure as sm
-from benchmarks import designs, regression_designs
-from benchmarks.harness import fit
+from benchmarks.common import designs, regression_designs
+from benchmarks.common.harness import fit
 from skmeasure._methods.landweber import grid, ladder
 from skmeasure._methods.landweber.part import Part
 from skmeasure._methods.likelihood import method as likelihood

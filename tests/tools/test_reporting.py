@@ -10,9 +10,9 @@ from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skmeasure as sm
-from benchmarks import reporting
-from benchmarks.category_designs import misclassified, two_phases
-from benchmarks.harness import fit
+from benchmarks.accuracy import reporting
+from benchmarks.common.category_designs import misclassified, two_phases
+from benchmarks.common.harness import fit
 from skmeasure._inference.rubin import combined
 from skmeasure._numerics.intervals import Wald
 

@@ -1,0 +1,1 @@
+"""The bias of the estimates, the coverage of the intervals, and the checks' false alarms."""

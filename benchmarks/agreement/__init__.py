@@ -1,0 +1,1 @@
+"""Agreement with the papers' tables and with R."""

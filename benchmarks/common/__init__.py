@@ -1,0 +1,1 @@
+"""The simulated designs, repeated fits and table writing that the benchmarks share."""

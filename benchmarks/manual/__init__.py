@@ -1,0 +1,1 @@
+"""The manual's pictures, and its tables of what the package does."""

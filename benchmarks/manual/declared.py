@@ -1,0 +1,96 @@
+"""Write the manual's tables that follow from declarations in the package."""
+
+from skmeasure._checks import CHECKS
+from skmeasure._estimators.support import estimator_name
+from skmeasure._methods import METHODS, CoxConditionalScore
+from skmeasure._methods.method import Consistency, Feature
+
+from ..common.tables import markdown, publish
+
+TERMS_AND_LINKS = (Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT, Feature.CLOGLOG)
+
+
+#: What a study has, how that is stated, and what it asks of a method.
+STUDIES = [
+    ("A variance, a reliability or error bars", "`0.3`, `Reliability`, `PerRow`", set()),
+    ("Repeat readings", "`Replicates`", set()),
+    ("True values in some rows", "`Validation`", set()),
+    ("Two unbiased markers in some rows", "`Reference`", set()),
+    ("A sub-study in another sample", "`data=`", set()),
+    ("Any of those, and a spline of the noisy column", "`curves`", {Feature.NOISY_CURVES}),
+    ("One unbiased marker", "`Reference`", {Feature.ONE_REFERENCE}),
+    ("A retest of the high readings", "`Replicates`", {Feature.SUBSTUDY_BY_READING}),
+    ("Rows with no reading", "NaN", {Feature.NO_READING}),
+    ("A setting that the truth scatters around", "`Berkson`", {Feature.BERKSON}),
+    ("A misclassified category", "`Misclassified`, `Validation`", {Feature.MISCLASSIFICATION}),
+]
+OUTCOMES = {
+    "Two classes": "Classifier",
+    "Continuous, or counts": "Regressor",
+    "Survival, or matched sets": "Cox",
+}
+
+
+def first_choice(needed, kind):
+    able = (m for m in METHODS if kind in m.kinds and m.corrects() and m.features >= needed)
+    if (method := next(able, None)) is None:
+        return "`person_periods`, for a cohort"
+    risk_sets = "`CoxRegressor` or `ConditionalLogit`"
+    if method is CoxConditionalScore:
+        return risk_sets
+    name = f"`{estimator_name(method, kind)}`".replace("'", '"')
+    return (
+        f"{risk_sets}, with " * (kind == "Cox")
+        + name
+        + " (approximate)" * (method.consistency is Consistency.APPROXIMATE)
+    )
+
+
+def choices():
+    rows = [
+        {"You have": has, "State it with": stated}
+        | {
+            name: first_choice(needed | {Feature.UNVALIDATED}, kind)
+            for name, kind in OUTCOMES.items()
+        }
+        for has, stated, needed in STUDIES
+    ]
+    # These do not follow from the features alone.
+    phases = ["`TwoPhaseClassifier`", "`TwoPhaseRegressor`", "none"]
+    outcome = [rows[0]["Two classes"], *phases[1:]]
+    others = [
+        ["True values, and an error with no simple law", "`Validation`", *phases],
+        ["An outcome with error, and its true value in some rows", "`outcome_error`", *outcome],
+        ["An outcome's sensitivity and specificity", "`outcome_error`", outcome[0], "none", "none"],
+    ]
+    return markdown("", [*rows, *(dict(zip(rows[0], each, strict=True)) for each in others)])
+
+
+def methods():
+    def takes(method, feature):
+        if feature not in method.features:
+            return "no"
+        return "yes" if method.corrects() or feature in TERMS_AND_LINKS else "ignores it"
+
+    rows = [
+        {
+            "Method": method.title,
+            **{f.value[0].upper() + f.value[1:]: takes(method, f) for f in Feature},
+            "Assumes about X": method.assumes,
+            "Consistent": method.consistency.value,
+        }
+        for method in METHODS
+    ]
+    return markdown("", rows)
+
+
+def checks():
+    rows = [{"Name": f"`{c.name}`", "Refuses": c.refuses, "Passes": c.passes} for c in CHECKS]
+    return markdown("", rows)
+
+
+TABLES = {"choices": choices, "methods": methods, "checks": checks}
+
+if __name__ == "__main__":
+    for name, table in TABLES.items():
+        publish(name, table())

@@ -1,0 +1,63 @@
+"""Draw the README's figure and the manual's gallery of plots."""
+
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+from scipy.special import expit
+
+import skmeasure as sm
+
+from ..common.designs import body_mass, substudy
+from ..common.harness import METHODS, fit
+from ..common.tables import DOCS
+
+
+def correction():
+    study, values = body_mass(20_000, 0), np.linspace(20, 50, 100)
+    model = fit(sm.LandweberFridmanClassifier, study)
+    figure, ax = plt.subplots(figsize=(6, 3.4), layout="constrained")
+    truth = expit(study.coef @ [values**0, values, values**2])
+    ax.plot(values, truth, "k:", lw=2, label="truth", zorder=3)
+    sm.EffectCurveDisplay.from_estimator(model, study.X, study.y, "bmi", values=values, ax=ax)
+    ax.set_xlabel("BMI (simulated: 20,000 people, reliability 0.77)")
+    figure.savefig(DOCS / "correction.png", dpi=110)
+
+
+def gallery():
+    study = body_mass(5000, 0)
+    X, y, model = study.X, study.y, fit(sm.LandweberFridmanClassifier, study)
+    models = {name: cls(**study.params) for name, cls in METHODS.items() if name != "conditional"}
+    figure, axes = plt.subplots(3, 2, figsize=(10, 9.5), layout="constrained")
+    axes = axes.ravel()
+    sm.EffectCurveDisplay.from_estimator(model, X, y, "bmi", ax=axes[0])
+    sm.ComparisonDisplay.from_estimators(models, X, y, ax=axes[1])
+    sm.SensitivityDisplay.from_estimator(model, X, y, scales=np.arange(0, 3.1, 0.5), ax=axes[2])
+    sm.SimexPathDisplay.from_estimator(fit(sm.SimexClassifier, study), ax=axes[3])
+    sm.IterationDisplay.from_estimator(model, X, y, ax=axes[4])
+    sm.DeconvolutionDisplay.from_estimator(model, X, "bmi", ax=axes[5])
+    figure.savefig(DOCS / "plots.png", dpi=85)
+
+
+def agreement():
+    study = substudy("growing", 4000, 0, size=600)
+    model = fit(sm.LandweberFridmanClassifier, study)
+    display = sm.SubstudyDisplay.from_estimator(model, study.X, "x")
+    display.figure_.savefig(DOCS / "substudy.png", dpi=85)
+
+
+def survey():
+    """The page's own code draws its figure and prints its table."""
+    page, names = DOCS / "how-to" / "survey.md", {}
+    text = page.read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names)
+    names["figure"].savefig(DOCS / "survey.png", dpi=85)
+    text = re.sub(r"(?s)(?<=```text\n).*?(?=\n```)", str(names["table"]), text)
+    page.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    correction()
+    gallery()
+    agreement()
+    survey()

@@ -1,0 +1,201 @@
+"""For each size limit: a job of any size, the size just under the limit, and one just past it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import skmeasure as sm
+
+from ..common.designs import draw, outcomes
+from ..common.survival_designs import by_periods, cohort
+
+ROWS = 10_000
+LF, LIKELIHOOD = sm.LandweberFridmanClassifier, sm.LikelihoodClassifier
+
+
+class Limit(NamedTuple):
+    #: With a place for the size.
+    job: str
+    #: From a size and a number of rows to the task.
+    build: Callable
+    under: int
+    past: int
+    rows: int = ROWS
+
+
+def table(n, noisy, exact=0, variance=0.2, again=None):
+    """Skewed true values x0, x1…, whose effects add up to an SD of 1. A quarter are read again."""
+    generator = np.random.default_rng(0)
+    x, z = draw(generator, "skewed", (n, noisy)), generator.standard_normal((n, exact))
+    y = outcomes(
+        generator, np.hstack([x, z]) @ (-1.0) ** np.arange(noisy + exact) / (noisy + exact) ** 0.5
+    )
+    parts = {"x": generator.normal(x, variance**0.5), "z": z}
+    if again is not None:
+        parts["again"] = np.where(
+            np.arange(n)[:, None] % 4, np.nan, generator.normal(x, again**0.5)
+        )
+    return pd.concat(
+        [pd.DataFrame(part).add_prefix(name) for name, part in parts.items()], axis=1
+    ), y
+
+
+def job(method, n, noisy, exact=0, variance=0.2, error=None, again=None, **columns):
+    """``columns`` are parameters, or new columns if they are arrays."""
+    X, y = table(n, noisy, exact, variance, again)
+    X = X.assign(**{name: each for name, each in columns.items() if isinstance(each, np.ndarray)})
+    params = {name: each for name, each in columns.items() if name not in X}
+    stated = {f"x{j}": error(j) if error else variance for j in range(noisy)}
+    return partial(method(error_variance=stated, **params).fit, X, y)
+
+
+def curves(method, curve, count, n, linear=0, variance=0.2):
+    own = {f"x{j}": curve for j in range(count)}
+    return job(method, n, count + linear, variance=variance, curves=own)
+
+
+def products(count, n):
+    pairs = [(f"x{a}", f"x{b}") for b in range(30) for a in range(b)][:count]
+    return job(sm.WeightedCorrectedScoreClassifier, n, 30, variance=0.05, interactions=pairs)
+
+
+def misclassified(count, n):
+    X, y = table(n, 1)
+    flags = pd.DataFrame(np.random.default_rng(1).integers(0, 2, (n, count))).add_prefix("flag")
+    stated = dict.fromkeys(flags, sm.Misclassified(sensitivity=0.9, specificity=0.9))
+    return partial(LIKELIHOOD(error_variance={"x0": 0.2, **stated}).fit, X.join(flags), y)
+
+
+def many_states(terms, n):
+    X, y = table(n, 0, terms - 6)
+    flags = pd.DataFrame(np.random.default_rng(1).integers(0, 2, (n, 5))).add_prefix("flag")
+    stated = dict.fromkeys(flags, sm.Misclassified(sensitivity=0.9, specificity=0.9))
+    return partial(LF(error_variance=stated).fit, X.join(flags), y)
+
+
+def cox_simex(count, n):
+    X, y = table(n, count)
+    times = np.random.default_rng(1).exponential(np.where(y, 0.7, 1.0))
+    model = sm.CoxRegressor(error_variance=0.2, method="simex")
+    return partial(model.fit, X, np.column_stack([times, times < 1]))
+
+
+def periods(count, n):
+    study = cohort("normal", n, 0)
+    study.y = pd.DataFrame({"time": 1 + np.arange(n) % count, "event": np.arange(n) // count % 2})
+    return partial(by_periods, study)
+
+
+def survival_curves(count, n):
+    study = cohort("normal", n, 0)
+    model = sm.CoxRegressor(**study.params).fit(study.X, study.y)
+    return partial(model.predict_survival_function, study.X.iloc[np.arange(count) % n], True)
+
+
+def skewed_errors(count, n):
+    law = stats.expon(scale=0.6)
+    X, y = table(n, count, variance=0)
+    X += law.rvs(X.shape, random_state=1)
+    model = LIKELIHOOD(error_variance=dict.fromkeys(X, law), quadratic=True, n_components=2)
+    return partial(model.fit, X, y)
+
+
+LIMITS = [
+    Limit("{:,} terms", lambda k, n: job(LF, n, 1, k - 2), 2000, 2001),
+    Limit("{} linear noisy columns", lambda k, n: job(LF, n, k), 300, 301),
+    Limit(
+        "{} of them, each with a `Reliability`",
+        lambda k, n: job(LF, n, k, error=lambda _: sm.Reliability(0.85)),
+        300,
+        301,
+    ),
+    Limit("{} of them, Cox SIMEX", cox_simex, 300, 301),
+    Limit(
+        "{} of them, with error bars",
+        lambda k, n: job(LF, n, k, error=lambda _: sm.PerRow("bar"), bar=np.linspace(0.1, 0.3, n)),
+        115,
+        116,
+    ),
+    Limit(
+        "{} validated columns",
+        lambda k, n: job(LF, n, k, error=lambda j: sm.Validation(f"again{j}"), again=0),
+        20,
+        21,
+    ),
+    Limit(
+        "{} squares",
+        lambda k, n: job(LF, n, k, variance=0.1, quadratic=True, random_state=0),
+        30,
+        31,
+    ),
+    Limit("{} products, WCS", products, 200, 201),
+    Limit(
+        "{} splines, RC", partial(curves, sm.RegressionCalibrationClassifier, sm.Spline(5)), 6, 7
+    ),
+    Limit("{} knots", lambda k, n: curves(LF, sm.Spline(k), 1, n, variance=0.01), 12, 13),
+    Limit(
+        "{} jumps, RC",
+        lambda k, n: curves(
+            sm.RegressionCalibrationClassifier, sm.Steps(np.linspace(-1, 2, k)), 1, n, variance=0.01
+        ),
+        20,
+        21,
+    ),
+    Limit(
+        "{} levels",
+        lambda k, n: job(LF, n, 1, site=np.char.add("s", (np.arange(n) % k).astype(str))),
+        200,
+        201,
+    ),
+    Limit("{} periods", periods, 200, 201, 1000),
+    Limit("{:,} survival curves as an array", survival_curves, 26_843, 26_844),
+    Limit("{} misclassified flags, likelihood", misclassified, 5, 6),
+    Limit("five such flags in {} terms", many_states, 96, 97),
+    Limit("five such flags in {:,} rows", lambda k, _: many_states(7, k), 599_186, 599_187),
+    Limit(
+        "200 noisy and {} exact columns, RC",
+        lambda k, n: job(sm.RegressionCalibrationClassifier, n, 200, k),
+        186,
+        187,
+    ),
+    Limit("{} linear noisy columns, likelihood", lambda k, n: job(LIKELIHOOD, n, k), 32, 33),
+    Limit("{} squares, likelihood", lambda k, n: job(LIKELIHOOD, n, k, quadratic=True), 10, 11),
+    Limit(
+        "{} squares, SIMEX",
+        lambda k, n: job(sm.SimexClassifier, n, k, quadratic=True, random_state=0),
+        10,
+        11,
+    ),
+    Limit(
+        "two splines of {} knots and a linear column, likelihood",
+        lambda k, n: curves(LIKELIHOOD, sm.Spline(k), 2, n, 1, 0.1),
+        6,
+        7,
+    ),
+    Limit("{} squares with skewed errors, likelihood", skewed_errors, 2, 3),
+    Limit(
+        "a grid of three axes at t = {}",
+        lambda k, n: job(LF, n, 3, quadratic=["x0", "x1"], t=k, solver="quadrature"),
+        16,
+        17,
+    ),
+    Limit(
+        "chains to a Monte-Carlo error of 1/{} SE",
+        lambda k, n: job(
+            LF,
+            n,
+            1,
+            quadratic=True,
+            t=4,
+            solver="monte_carlo",
+            monte_carlo_tol=1 / k,
+            random_state=0,
+        ),
+        125,
+        170,
+    ),
+]
