@@ -50,9 +50,11 @@ class Design:
     def of(cls, study: Study, problem: Problem, fit: Start, to_user: Array) -> "Design":
         sampling = study.whole or study.sampling
         if sampling.cov_type == "linearized":
-            if (df := sampling.design_degrees + 1 - len(fit.coef)) < 1:
+            # A model of risk sets holds an intercept at zero, which is no coefficient.
+            n_coef = len(fit.coef) - (not problem.model.family.has_intercept)
+            if (df := sampling.design_degrees + 1 - n_coef) < 1:
                 raise ValueError(
-                    f"{len(fit.coef)} coefficients leave cov_type='linearized' no degrees of "
+                    f"{n_coef} coefficients leave cov_type='linearized' no degrees of "
                     f"freedom, as the design has {sampling.design_degrees}. Use fewer terms, or "
                     "cov_type='auto'."
                 )
