@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from .._data.column import Text
 from .._data.error_models import EXACT
 from .._data.feasibility import refuse_infeasible
 from .._data.header import Header
 from .._data.sources import Source
 from .._data.statement import Statement
 from .._data.study import Study
-from .._data.table import PipelineTable, Table, Text
+from .._data.table import PipelineTable, Table
 from .._data.validated import Misclassification
 from .._inference.fit import Fit, fit_study
 from .._methods import CoxCalibration, RegressionCalibration

@@ -13,8 +13,8 @@ from scipy import linalg, special
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
+from .._data.column import Text
 from .._data.sources import Source
-from .._data.table import Text
 from .._numerics import batched
 from .._numerics.batched import Array
 from ..curves import MAX_CUTS

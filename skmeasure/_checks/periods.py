@@ -7,7 +7,7 @@ two models' scores are compared at the naive fit.
 import numpy as np
 from scipy import special
 
-from .._data.table import Text
+from .._data.column import Text
 from .._model.partial import Partial
 from .._numerics.batched import Array
 from .._solve.identifiability import identify

@@ -5,7 +5,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from .._data.table import Text, declared_categories
+from .._data.column import Text, as_series, columns_of, declared_categories
+from .._data.weights import read_unscaled_weights
 from .case import Case, Finding
 
 #: Among raw rows, so many pairs would all differ in y with a chance of 1 in 4,000 at most.
@@ -59,7 +60,7 @@ def aggregated(case: Case) -> Finding | None:
         or sampling.n_strata
     ):
         return None
-    if ((counts := np.asarray(given, dtype=float)) % 1).any():
+    if ((counts := read_unscaled_weights(case.table.shape[0], given)) % 1).any():
         return None
     keys = np.zeros(len(counts), int)
     for column in case.table.columns:
@@ -82,15 +83,8 @@ def aggregated(case: Case) -> Finding | None:
 
 
 def event(case: Case) -> Finding | None:
-    y = case.beside["y"]
-    if hasattr(y, "categories"):
-        declared = list(y.categories)
-    else:
-        if hasattr(y, "dictionary"):
-            y = nw.dependencies.get_pyarrow().chunked_array([y])
-        series = nw.from_native(y, allow_series=True, pass_through=True)
-        series = next(series.iter_columns()) if isinstance(series, nw.DataFrame) else series
-        declared = declared_categories(series)[0] if isinstance(series, nw.Series) else []
+    series = as_series(columns_of(case.beside["y"], "y")[0])
+    declared = [] if series is None else declared_categories(series)[0]
     if not declared or (outcome := case.outcome).classes is None:
         return None
     classes = np.asarray(outcome.classes).tolist()

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from .._data.table import MOST_ORDINAL_LEVELS, Text
+from .._data.column import MOST_ORDINAL_LEVELS, Text
 from .._text import listing
 from .case import MATERIAL, Case, Finding, Given, dropping, rows_text
 

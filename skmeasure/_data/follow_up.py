@@ -9,11 +9,14 @@ from .._model.binomial import LOGIT
 from .._model.family import Outcome
 from .._model.risk_sets import FollowUp
 from .._numerics.batched import Array
-from .._text import level_key, listing, or_no_weight, reads_backwards, refuse_rows
-from .beside import read_outcome, refuse_rounded
+from .._text import listing, or_no_weight, reads_backwards, refuse_rows
+from .beside import read_outcome
+from .column import label_text, read_labels
 from .sampling import Sampling
-from .table import Table, Text, read_table
+from .table import Table, read_table
 
+#: Times that differ by less than this fraction are tied.
+_ROUNDING = 1e-12
 _LAYOUT = "Give y two columns: the time, then 1 for an event or 0 for a censored row."
 
 
@@ -21,21 +24,16 @@ def read_groups(table: Table, position: int | None) -> tuple[Array, Array]:
     """Each row's position among the labels, and those. With no column there is one group."""
     if position is None:
         return np.zeros(table.shape[0], int), np.zeros(1)
-    column, name = table.columns[position], f"Column {table.names[position]!r}"
-    column = (isinstance(column, Text) and column.whole) or column
-    missing = column.codes < 0 if isinstance(column, Text) else ~np.isfinite(column)
-    refuse_rows(missing, f"{name} is absent or missing (NaN)", "Give every row its group.")
-    if isinstance(column, Text):
-        return column.codes.astype(int), np.array(column.levels)
-    refuse_rounded(column, name)
-    labels, codes = np.unique(column, return_inverse=True)
-    return codes, labels
+    name = f"Column {table.names[position]!r}"
+    if position not in table.labels:
+        raise ValueError(f"{name} is absent. Give every row its group.")
+    return read_labels(name, table.labels[position])
 
 
 def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
     if fields := getattr(getattr(y, "dtype", None), "names", None):
         # scikit-survival has the event first, as the only boolean.
-        y = np.column_stack([y[f] for f in sorted(fields, key=lambda f: y.dtype[f].kind == "b")])
+        y = np.ma.column_stack([y[f] for f in sorted(fields, key=lambda f: y.dtype[f].kind == "b")])
     shape = y.shape if hasattr(y, "shape") else np.shape(y)
     if tuple(shape) != (len(sampling.weights), 2):
         raise ValueError(f"X has {len(sampling.weights)} rows, and y the shape {shape}. {_LAYOUT}")
@@ -63,10 +61,14 @@ def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
     return times, events
 
 
-def _rounded(times: Array) -> Array:
-    """Times that arithmetic reached by two routes are equal."""
-    fractions, exponents = np.frexp(times)
-    return np.ldexp(fractions.round(12), exponents)
+def _merge_near_ties(times: Array) -> Array:
+    """Give one value to the times that differ only by rounding, as 0.1 + 0.2 and 0.3 do."""
+    distinct = np.unique(times)
+    is_new = np.diff(distinct, prepend=-np.inf) > _ROUNDING * np.abs(distinct)
+    if is_new.all():
+        return times
+    kept = distinct[is_new]
+    return kept[np.searchsorted(kept, times, side="right") - 1]
 
 
 def read_times(
@@ -74,9 +76,12 @@ def read_times(
 ) -> Outcome:
     """``entry`` and ``groups`` are positions in the table."""
     times, events = times_and_events(y, sampling)
-    times, start = _rounded(times), np.full(len(times), -1.0)
-    if entry is not None:
-        start, name = _rounded(table.numbers(entry)), table.names[entry]
+    if entry is None:
+        start = np.full(len(times), -1.0)
+        times = _merge_near_ties(times)
+    else:
+        name = table.names[entry]
+        start, times = _merge_near_ties(np.array([table.numbers(entry), times]))
         refuse_rows(
             start > times,
             f"The entry, {name!r}, is after the exit",
@@ -105,7 +110,7 @@ def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcom
         assert outcome.classes is not None
         raise ValueError(
             f"There are several cases in {len(several):,} of the sets, from set "
-            f"{level_key(labels[several[0]])!r}, where a case is y = "
+            f"{label_text(labels[several[0]])!r}, where a case is y = "
             f"{outcome.classes.tolist()[1]!r}. Check that coding. Otherwise give each case a set "
             "of its own with its own controls; or, if the sets are large, use a classifier with "
             "the set as a text column."

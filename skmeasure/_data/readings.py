@@ -7,10 +7,11 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .._text import listing, refuse_rows
+from .column import Text
 from .header import Header
 from .sources import Source
 from .statement import OUTCOME, Statement
-from .table import Table, Text
+from .table import Table
 from .validated import Validated
 
 #: Another sample may have levels of its own, but X must know this fraction of its rows'.

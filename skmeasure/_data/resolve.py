@@ -11,12 +11,13 @@ from .._numerics.batched import Array
 from .._text import listing
 from ..error_statements import ScaledError, Validation
 from .categories.levels import as_category, outcome_error
+from .column import MOST_ORDINAL_LEVELS, Text
 from .error_models import EXACT, parse_error
 from .formula import StatedTerms
 from .header import At
 from .sources import Source
 from .statement import Statement
-from .table import MAX_LEVELS, MOST_ORDINAL_LEVELS, Table, Text
+from .table import MAX_LEVELS, Table
 from .validated import Misclassification, Validated
 
 MAX_NOISY = 300
@@ -49,6 +50,11 @@ class Aside:
     #: The second is the name that matched sets give the first.
     baseline: Any = None
     sets: Any = None
+
+    @property
+    def labels(self) -> list[Any]:
+        """The columns that name groups of rows."""
+        return [column for column in (self.baseline, self.sets) if column is not None]
 
     @property
     def references(self) -> list[Any]:

@@ -8,12 +8,13 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .categories.levels import with_classes
+from .column import Text
 from .curves import Curve
 from .error_models import EXACT
 from .formula import Formula
 from .header import At, Header
 from .sources import Source, find_source
-from .table import Table, Text
+from .table import Table
 from .validated import Misclassification, Validated
 
 #: Stands for the outcome among the positions of the sources.
@@ -46,6 +47,11 @@ class Statement:
         """All that has a column of X and no coefficient."""
         others = (self.outcome, self.probability, self.entry, self.groups)
         return [*self.auxiliary, *(source for source in others if source and source.positions)]
+
+    @property
+    def labels(self) -> list[Any]:
+        """How new rows may refer to the column that names groups: by its name or its position."""
+        return [self.groups.name, self.groups.positions[0]] if self.groups else []
 
     @property
     def doubtful(self) -> dict[int, Source]:

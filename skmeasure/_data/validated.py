@@ -9,8 +9,9 @@ import numpy as np
 from .._numerics.batched import Array
 from .._text import level_key, listing, refuse_rows
 from ..misclassified import Misclassified
+from .column import Text
 from .error_models import ErrorModel, Outside
-from .table import Table, Text
+from .table import Table
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,29 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .._text import one_a_row, refuse_rows
+from .column import as_numbers, columns_of, read_column
 
 #: What pandas makes of a zero in a SAS transport file.
 _SAS_ZERO = 16.0**-65
 
 
 def read_weights(n_rows: int, sample_weight: Any) -> Array:
+    """The weights, scaled to sum to one."""
     if sample_weight is None:
         return np.full(n_rows, 1 / n_rows)
-    weights = without_sas_zero(np.asarray(sample_weight, dtype=float))
-    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+    weights = read_unscaled_weights(n_rows, sample_weight)
+    return weights / weights.sum()
+
+
+def read_unscaled_weights(n_rows: int, sample_weight: Any) -> Array:
+    """The weights as they came, for where they may count subjects. One number serves every row."""
+    name = "sample_weight"
+    columns = columns_of(sample_weight, name)
+    if len(columns) != 1:
+        raise ValueError(f"{name} has {len(columns)} columns. Give one weight a row.")
+    weights = without_sas_zero(as_numbers(name, read_column(name, columns[0])))
+    if np.isscalar(sample_weight) or getattr(sample_weight, "shape", None) == ():
+        weights = np.full(n_rows, weights[0])
     refuse_rows(
         ~(np.isfinite(one_a_row(weights, n_rows, "sample_weight")) & (weights >= 0)),
         "sample_weight is negative, NaN or infinite",
@@ -23,7 +36,7 @@ def read_weights(n_rows: int, sample_weight: Any) -> Array:
     )
     if not weights.any():
         raise ValueError("Every sample weight is zero. At least one must be positive.")
-    return weights / weights.sum()
+    return weights
 
 
 def stand_ins_of(weights: Array) -> Array:

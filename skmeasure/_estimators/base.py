@@ -136,10 +136,10 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         NoSolutionError
             If the data cannot bear the stated error.
         """
-        table = read_table(X, sample_weight)
-        if isinstance(table, PipelineTable):
+        if isinstance(X, PipelineTable):
             raise ValueError("These rows came from a pipeline's restate. Fit the pipeline instead.")
         self._forget()
+        table = self._read_table(X, sample_weight)
         validate_data(self, X, y, skip_check_array=True)
         return self._fit_table(
             table,
@@ -149,6 +149,9 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
             clusters=clusters,
             strata=strata,
         )
+
+    def _read_table(self, X: Any, sample_weight: Any, lenient: bool = False) -> Table:
+        return read_table(X, sample_weight, lenient=lenient, labels=self._aside().labels)
 
     def _forget(self) -> None:
         """A failed fit must not leave the last fit's results beside the new column names."""

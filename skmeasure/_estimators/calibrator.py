@@ -9,6 +9,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._data.column import as_array, common_type
 from .._data.measurement import measure
 from .._data.readings import read_predictors
 from .._data.sampling import Sampling
@@ -28,7 +29,8 @@ class _Reader(RegressionCalibrationRegressor):
     """Reads and checks a table as the regressor does, whatever the outcome is."""
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
-        values = np.asarray(y)
+        values = as_array(y)
+        values = common_type(values) if values.ndim == 1 else values
         plain = values.ndim == 1 and not values.dtype.names
         if plain and values.dtype.kind not in "biuf":
             plain = type_of_target(values := values.astype(str)) == "binary"

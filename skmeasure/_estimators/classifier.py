@@ -8,6 +8,7 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
+from .._data.beside import read_y
 from .._data.study import Study
 from .._docstrings import documented
 from .._inference.fit import Fit
@@ -70,8 +71,9 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         self.intercept_, self.coef_ = estimates[:1], estimates[None, 1:]
         super()._set_attributes(study, fit)
 
-    def _held_out_outcomes(self, y: Any) -> Array:
-        if not np.isin(labels := np.ravel(y), self.classes_).all():
+    def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
+        labels = read_y(y, self._fit.encoder.family, weights)
+        if not np.isin(labels, self.classes_).all():
             raise ValueError(f"y needs one label a row of X, each in {self.classes_.tolist()}.")
         return np.asarray(labels == self.classes_[1])
 

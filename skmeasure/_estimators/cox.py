@@ -105,8 +105,8 @@ class CoxRegressor(RiskSetModel):
         entry, groups = (s.positions[0] if s else None for s in (statement.entry, statement.groups))
         return read_times(y, sampling, table, entry, groups)
 
-    def _held_out_outcomes(self, y: Any) -> Array:
-        return times_and_events(y, read_sampling(len(y)))[1]
+    def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
+        return times_and_events(y, read_sampling(len(weights), weights))[1]
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         self._baseline = Baseline.of(study, fit)
@@ -163,7 +163,9 @@ class CoxRegressor(RiskSetModel):
         ndarray of shape (n_rows,) or (n_rows, n_times)
             As :meth:`predict_survival_function` gives.
         """
-        return self._curves(read_table(X), _certain(self._exact_predictions(X)), return_array)
+        risks = self._exact_predictions(X)
+        table = read_table(X, labels=self._fit.encoder.statement.labels)
+        return self._curves(table, _certain(risks), return_array)
 
 
 def _certain(risks: Array) -> Iterator[tuple[Array, Array]]:

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.beside import read_y
 from .._data.header import Header
 from .._data.measurement import Measurements, measure
 from .._data.readings import Readings, read_offset, read_predictors, read_true_values
@@ -49,7 +48,7 @@ class FittedModel(BaseEstimator):
         check_is_fitted(self)
         if not isinstance(X, Table):
             X = with_gaps(X, self._header, self._fit.encoder.statement.optional)
-        table = read_table(X, sample_weight)
+        table = read_table(X, sample_weight, labels=self._fit.encoder.statement.labels)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
         self._refuse_bypassed_pipeline(table)
@@ -80,14 +79,15 @@ class FittedModel(BaseEstimator):
 
     def _exact_predictions(self, X: Any) -> Array:
         check_is_fitted(self)
-        table, statement = read_table(X), self._fit.encoder.statement
+        statement = self._fit.encoder.statement
+        table = read_table(X, labels=statement.labels)
         if len(table.header) == len(self._header):
             self._refuse_bypassed_pipeline(table)
         values = read_true_values(table, statement, self._header)
         return self._fit.predict_exact(values, read_offset(table, statement, self._header))
 
     @abstractmethod
-    def _held_out_outcomes(self, y: Any) -> Array:
+    def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         """As the fit read its own."""
 
     def _rows_to_score(
@@ -97,7 +97,7 @@ class FittedModel(BaseEstimator):
         table = self._new_rows(X, sample_weight)
         weights = read_weights(table.shape[0], sample_weight)
         with without_stand_ins(weights):
-            outcomes = self._held_out_outcomes(read_y(y, weights))
+            outcomes = self._held_out_outcomes(y, weights)
             return self._read(table, gaps=gaps), outcomes, weights
 
     @documented

@@ -95,5 +95,5 @@ class ConditionalLogit(RiskSetModel):
         assert statement.groups
         return read_sets(y, sampling, table, statement.groups.positions[0])
 
-    def _held_out_outcomes(self, y: Any) -> Array:
-        return read_cases(y, read_sampling(len(y))).y
+    def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
+        return read_cases(y, read_sampling(len(weights), weights)).y

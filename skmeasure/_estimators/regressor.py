@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
+from .._data.beside import read_y
 from .._data.resolve import Aside
 from .._data.statement import Statement
 from .._data.study import Study
@@ -92,10 +92,10 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
         self.intercept_, self.coef_ = float(estimates[0]), estimates[1:]
         super()._set_attributes(study, fit)
 
-    def _held_out_outcomes(self, y: Any) -> Array:
+    def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         family = self._fit.encoder.family
         assert isinstance(family, Quantity)
-        return (family.numbers(np.ravel(y)) - family.centre) / family.scale
+        return (family.numbers(read_y(y, family, weights)) - family.centre) / family.scale
 
     def _in_user_units(self, predictions: Array) -> Array:
         return self._fit.units.centre + self._fit.units.scale * predictions

@@ -11,7 +11,7 @@ from .._data.beside import read_sampling
 from .._data.sampling import Sampling
 from .._data.statement import Statement
 from .._data.study import Study
-from .._data.table import Table, read_table
+from .._data.table import Table
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods import METHODS
@@ -74,11 +74,11 @@ class RiskSetModel(MeasurementErrorEstimator):
         return replace(super()._sampling(table, statement, weights, units, strata), by_sets=True)
 
     def _sets(self, X: Any, sample_weight: Any) -> Array | None:
-        table, aside = read_table(X, sample_weight, lenient=True), self._aside()
-        if (column := aside.baseline if aside.sets is None else aside.sets) is None:
+        if not (labels := self._aside().labels):
             return None
+        table = self._read_table(X, sample_weight, lenient=True)
         sampling = read_sampling(table.shape[0], sample_weight)
-        return self._as_units(table, table.header.position(column, "sets"), sampling)
+        return self._as_units(table, table.header.position(labels[0], "sets"), sampling)
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         self.coef_ = fit.wald.estimates[1:].copy()

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from .._data.column import label_text
 from .._data.study import Study
 from .._methods.cox.conditional_score import conditional
 from .._model.block import Block
 from .._model.partial import Partial
 from .._model.prediction import PosteriorAverage
 from .._numerics.batched import Array
-from .._text import level_key, listing
+from .._text import listing
 from .fit import Fit
 
 
@@ -64,14 +65,14 @@ class Baseline:
         edges = np.searchsorted(follow_up.groups[first], np.arange(1, len(follow_up.labels)))
         times, jumps_by_group = np.split(follow_up.exit[first], edges), np.split(jumps, edges)
         steps = {
-            level_key(follow_up.labels[j]): (times[j], np.append(0, jumps_by_group[j].cumsum()))
+            label_text(follow_up.labels[j]): (times[j], np.append(0, jumps_by_group[j].cumsum()))
             for j in np.unique(follow_up.groups)
         }
         return cls(np.unique(follow_up.exit), steps)
 
     def curves(self, groups: Array, labels: Array, laws: Iterator[tuple[Array, Array]]) -> Array:
         """``laws`` has each row's relative risks and their chances."""
-        keys = {j: level_key(labels[j]) for j in np.unique(groups)}
+        keys = {j: label_text(labels[j]) for j in np.unique(groups)}
         if unseen := [key for key in keys.values() if key not in self.steps]:
             raise ValueError(
                 f"The fit has no baseline hazard for {listing(unseen)}, only for "

@@ -20,11 +20,6 @@ class Quantity(Family):
 
     def numbers(self, y: Array) -> Array:
         """Checked to be values that this family can have."""
-        if y.dtype.kind not in "biuf":
-            raise ValueError(
-                f"y must hold numbers, but holds {str(y[0])!r}. Convert it, or use a classifier "
-                "for two classes."
-            )
         return y.astype(float)
 
     def varying(self, y: Array, weights: Array) -> Array:

@@ -122,8 +122,9 @@ class MeasurementPipeline(Forwarding):
             own = f"{name}__"
             params = {own * (key in _DESIGN) + key: v for key, v in params.items()}
             design = {key.removeprefix(own): v for key, v in params.items() if key.startswith(own)}
-        raw = read_table(X, sample_weight := design.get("sample_weight"), lenient=True)
+        sample_weight = design.get("sample_weight")
         model._forget()
+        raw = model._read_table(X, sample_weight, lenient=True)
         self._header = raw.header
         statement = model._statement(raw, sample_weight)
 
@@ -200,8 +201,9 @@ class MeasurementPipeline(Forwarding):
         check_is_fitted(self)
         if not self._carries():
             return X
-        X = with_gaps(X, self._header, self._translation.statement.optional)
-        raw, trained = read_table(X, sample_weight, lenient=True), self._header
+        statement, trained = self._translation.statement, self._header
+        X = with_gaps(X, trained, statement.optional)
+        raw = read_table(X, sample_weight, lenient=True, labels=statement.labels)
         if trained.labels and raw.header.labels:
             raw, X = self._by_label(raw, X)
         rows = (weights := read_weights(raw.shape[0], sample_weight)) > 0
@@ -221,9 +223,10 @@ class MeasurementPipeline(Forwarding):
         absent = np.full(raw.shape[0], np.nan)
         columns = tuple(absent if j is None else raw.columns[j] for j in found)
         present = [j for j in found if j is not None]
-        return Table(trained, columns, raw.index), nw.from_native(X, eager_only=True)[
-            :, present
-        ].to_native()
+        labels = {p: raw.labels[j] for p, j in enumerate(found) if j in raw.labels}
+        return Table(trained, columns, raw.index, labels=labels), nw.from_native(
+            X, eager_only=True
+        )[:, present].to_native()
 
     @documented
     def locate(self, column: Any) -> tuple[str, float, float]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.column import Text
 from .._data.error_models import EXACT, ErrorModel, KnownReliability, KnownVariance, Substudy
 from .._data.estimation import stated_error
 from .._data.formula import Factor, StatedTerms
@@ -14,7 +15,7 @@ from .._data.readings import read_predictors
 from .._data.resolve import Aside, resolve
 from .._data.sources import Source
 from .._data.statement import OUTCOME, Statement
-from .._data.table import PipelineTable, Table, Text
+from .._data.table import PipelineTable, Table
 from .._data.validated import Misclassification
 from .._numerics.batched import Array
 from .._text import listing
@@ -107,7 +108,11 @@ class Translation:
         columns |= {s.labels[0]: raw.columns[s.positions[0]] for s in self.statement.aside}
         names = tuple(columns)
         header, own = Header(names, names), tuple(columns.values())
-        return PipelineTable(header, own, raw.index, raw=raw, reached=self._reached(names))
+        labels = {}
+        if (groups := self.statement.groups) and groups.positions[0] in raw.labels:
+            labels[names.index(groups.name)] = raw.labels[groups.positions[0]]
+        reached = self._reached(names)
+        return PipelineTable(header, own, raw.index, labels=labels, raw=raw, reached=reached)
 
     def restated(
         self, table: PipelineTable, raw: Table, weights: Array, levels: Levels

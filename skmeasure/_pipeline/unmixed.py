@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._checks import OF_READINGS, run_checks
+from .._data.column import Text
 from .._data.formula import Formula
 from .._data.sources import Source
-from .._data.table import Table, Text
+from .._data.table import Table
 from .._estimators.base import MeasurementErrorEstimator
 from ..exceptions import FailedCheckError
 from .translation import Translation
@@ -22,7 +23,7 @@ def check_unmixed(
     def serves(source: Source) -> bool:
         route, column = translation.routes.get(p := source.positions[0]), raw.columns[p]
         if isinstance(column, Text):
-            whole = column.whole is None and column.codes.min() >= 0
+            whole = not column.is_placeholder and column.codes.min() >= 0
         else:
             whole = bool(np.isfinite(column).all())
         return source.noisy or bool(route and route.outputs and whole)

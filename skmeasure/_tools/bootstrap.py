@@ -14,6 +14,7 @@ from tqdm import tqdm
 from .._checks import NAMES
 from .._data.beside import read_sampling
 from .._data.sampling import Sampling
+from .._data.weights import read_unscaled_weights
 from .._docstrings import documented
 from .._estimators.parameters import is_count, require, require_jobs
 from .._numerics.batched import Array
@@ -82,7 +83,7 @@ def bootstrap(
     clusters = original._sets(X, sample_weight) if clusters is None else clusters
     sampling, results = read_sampling(len(y), sample_weight, clusters, strata), []
     if original.cov_type == "frequency" and sample_weight is not None:
-        sampling = replace(sampling, subjects=np.broadcast_to(sample_weight, len(y)).astype(float))
+        sampling = replace(sampling, subjects=read_unscaled_weights(len(y), sample_weight))
     else:
         # Only the estimates are kept, and a resample may leave a design no degrees of freedom.
         model.set_params(**addressed(model, cov_type="auto"))

@@ -8,6 +8,7 @@ import numpy as np
 from .._checks import read_waived, refusal
 from .._checks.rows import misaligned
 from .._data.beside import read_sampling
+from .._data.weights import read_unscaled_weights
 from .._docstrings import documented
 from .._inference.marginal import Intervention
 from .._inference.rubin import combined
@@ -120,7 +121,7 @@ def _risks(
         )
     sampling = read_sampling(table.shape[0], **design)
     if last.cov_type == "frequency" and weighted:
-        counts = np.broadcast_to(design["sample_weight"], table.shape[0])
+        counts = read_unscaled_weights(table.shape[0], design["sample_weight"])
         sampling = replace(sampling, weighted=False, subjects=np.maximum(counts, 1.0))
     settings = [settings_at(model, column, value) for value in values]
     if not (settings and np.isfinite([list(each.values()) for each in settings]).all()):

@@ -6,12 +6,12 @@ import narwhals as nw
 import numpy as np
 
 from .._data.beside import read_sampling
+from .._data.column import label_text
 from .._data.follow_up import read_times
 from .._data.table import MAX_LEVELS, read_table
 from .._docstrings import documented
 from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
-from .._text import level_key
 from ..error_statements import Column
 
 
@@ -51,7 +51,7 @@ def person_periods(
     >>> events.astype(int), persons
     (array([1, 0, 1, 0, 0]), array([0, 1, 1, 2, 2]))
     """
-    table = read_table(X, lenient=True)
+    table = read_table(X, lenient=True, labels=[baseline])
     stated = {"entry": entry, "baseline": baseline}
     first, group = (
         None if c is None else table.header.position(c, name) for name, c in stated.items()
@@ -86,7 +86,7 @@ def person_periods(
         raise ValueError("X already has a column 'period'. Rename it.")
     follow_up, names = sets.follow_up, np.empty(sets.size, object)
     for own, row in enumerate(sets.examples):
-        label = "" if group is None else f"{level_key(follow_up.labels[follow_up.groups[row]])} "
+        label = "" if group is None else f"{label_text(follow_up.labels[follow_up.groups[row]])} "
         names[own] = f"{label}to {follow_up.exit[row]:.10g}"
     labels = nw.new_series(
         "period", names[periods].tolist(), nw.String, backend=frame.implementation

@@ -13,7 +13,6 @@ from .._data.substudies.scatter import pair_errors
 from .._data.weights import read_weights
 from .._model.error_law import NORMAL
 from .._numerics.batched import Array
-from .._pipeline.learning import among
 from ..error_statements import Column
 from .columns import locate, rows_for
 from .models import final_step
@@ -47,8 +46,11 @@ def agreement(model: Any, X: Any, column: Column, y: Any, sample_weight: Any) ->
             f"{variable.name!r} has no sub-study. This needs Replicates, Validation or Reference."
         )
     table = rows_for(model, X, sample_weight)
-    used = read_weights(table.shape[0], sample_weight) > 0
-    events = parameters.standards[0, -1] if y is None else last._held_out_outcomes(among(y, used))
+    weights = read_weights(table.shape[0], sample_weight)
+    used = weights > 0
+    events = parameters.standards[0, -1]
+    if y is not None:
+        events = last._held_out_outcomes(y, weights)[used]
     rows, j = (
         Rows.of(last._read(table.take(used), gaps=True), events).with_outside(),
         statement.noisy.index(source),

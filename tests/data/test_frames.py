@@ -2,6 +2,7 @@
 
 import datetime
 import io
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -188,3 +189,77 @@ def test_a_level_without_weight_is_not_estimable(estimator):
     with pytest.raises(ValueError, match="not estimable"):
         sm.odds_ratio(coded, "g_b", 1, 0)
     assert sm.odds_ratio(coded, "w", 1, 0).estimate == pytest.approx(np.exp(estimates(model)[1]))
+
+
+GAPS = np.arange(600) < 30
+
+
+def with_gaps(values):
+    """One column with its first rows missing, in each container that can say so."""
+    listed = [None if gap else value for gap, value in zip(GAPS, values.tolist(), strict=True)]
+    return {
+        "list": listed,
+        "list with NaN": [np.nan if value is None else value for value in listed],
+        "masked": np.ma.masked_array(values, GAPS),
+        "pandas": pd.Series(listed).convert_dtypes(),
+        "pandas array": pd.array(listed),
+        "pandas categorical": pd.Categorical(listed),
+        "one-column frame": pd.DataFrame({"v": listed}),
+        "polars": pl.Series(listed),
+        "arrow": pa.array(listed),
+        "arrow dictionary": pa.array(listed).dictionary_encode(),
+        "chunked arrow dictionary": pa.chunked_array([pa.array(listed).dictionary_encode()]),
+    }
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+@pytest.mark.parametrize("container", with_gaps(np.ones(600)))
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("argument", ["y", "sample_weight", "clusters", "strata"])
+def test_a_gap_beside_X_is_missing_in_any_container(argument, as_text, container):
+    X, y = sample()
+    values = y if argument == "y" else 1 + np.arange(600) // 20
+    given = {"y": y, argument: with_gaps(values.astype(str) if as_text else values)[container]}
+    with pytest.raises(ValueError, match=f"{argument} .*NaN.* in 30 rows"):
+        sm.NaiveClassifier().fit(X, **given)
+
+
+@pytest.mark.parametrize("container", ["masked", "polars", "chunked arrow dictionary"])
+def test_a_missing_outcome_may_have_no_weight(container):
+    X, y = sample()
+    model = sm.NaiveClassifier().fit(X, with_gaps(y)[container], sample_weight=~GAPS)
+    assert model.classes_.tolist() == [0, 1]
+    assert_same_fit(model, sm.NaiveClassifier().fit(X[~GAPS], y[~GAPS]))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda values: pl.Series(values).cast(pl.Decimal(12, 2)),
+        lambda values: [Decimal(str(value)) for value in values],
+        lambda values: values.astype(np.dtypes.StringDType()),
+        lambda values: pd.Series(values).astype(str),
+        lambda values: pd.Categorical(values),
+    ],
+)
+def test_numbers_beside_X_may_be_decimals_or_text(convert):
+    X, y = sample()
+    amounts, weights = (X.z + y).round(2).to_numpy(), 1.25 + np.arange(600) % 3
+    model = sm.CorrectedScoreRegressor(error_variance=ERROR)
+    clean = clone(model).fit(X, amounts, sample_weight=weights)
+    assert_same_fit(model.fit(X, convert(amounts), sample_weight=convert(weights)), clean)
+    assert model.score(X, convert(amounts)) == pytest.approx(clean.score(X, amounts))
+
+
+def test_classes_may_be_decimals_or_numpy_strings():
+    X, y = sample()
+    clean = sm.NaiveClassifier().fit(X, y)
+    words = np.array(["no", "yes"], dtype=np.dtypes.StringDType())[y]
+    for labels in (words, [Decimal(int(value)) for value in y]):
+        assert_same_fit(sm.NaiveClassifier().fit(X, labels), clean)
+
+
+@pytest.mark.parametrize("weights", [["1,200.5"] * 600, ["-", *map(str, range(599))], "weight"])
+def test_weights_that_are_not_numbers_are_refused_by_name(weights):
+    with pytest.raises(ValueError, match=r"^sample_weight (must hold|mixes|takes)"):
+        sm.NaiveClassifier().fit(*sample(), sample_weight=weights)

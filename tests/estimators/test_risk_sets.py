@@ -2,6 +2,7 @@
 
 import pickle
 from functools import partial
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -527,3 +528,61 @@ def test_a_second_reading_of_the_survivors():
         sm.Replicates(["x", "again"]),
     )
     assert worst_z(Cox(error_variance={"x": error}).fit(X, study.y)) < 3.5
+
+
+@pytest.mark.parametrize("in_pipeline", [False, True])
+@pytest.mark.parametrize("dtype", [None, object, "category"])
+@pytest.mark.parametrize(
+    "labels",
+    [("1.1", "1.10"), ("1", "01"), (10**17, 10**17 + 1), (UUID(int=1), UUID(int=2))],
+    ids=str,
+)
+def test_each_baseline_label_has_its_own_curve(labels, dtype, in_pipeline):
+    rng, group = np.random.default_rng(0), np.arange(200) % 2
+    X = pd.DataFrame({"w": rng.normal(size=200)})
+    y = np.column_stack([rng.exponential(size=200) / np.exp(2 * group), np.ones(200)])
+
+    def curves(pair):
+        rows = X.assign(centre=pd.Series([pair[j] for j in group], dtype=dtype))
+        model = sm.CoxRegressor(method="naive", baseline="centre")
+        if in_pipeline:
+            model = sm.make_pipeline(make_column_transformer((StandardScaler(), ["w"])), model)
+        model.fit(rows, y)
+        methods = model.predict_survival_function, model.predict_survival_function_exact
+        return [method(rows[:2], return_array=True) for method in methods]
+
+    np.testing.assert_allclose(curves(labels), curves(("a", "b")), atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "relabel",
+    [
+        lambda label: label + 10**17,
+        lambda label: str(label + 10**17),
+        lambda label: str(label) if label else "0b",
+        lambda label: UUID(int=label),
+    ],
+)
+def test_matched_sets_may_have_any_labels(relabel):
+    data = sm.datasets.make_matched(300, random_state=0)
+    X = pd.DataFrame(data.data, columns=["crp", "bmi", "set"])
+    model = sm.ConditionalLogit(error_variance={"crp": 0.3}, sets="set")
+    right = clone(model).fit(X, data.target)
+    model.fit(X.assign(set=[relabel(int(label)) for label in X["set"]]), data.target)
+    np.testing.assert_allclose(model.coef_, right.coef_)
+    np.testing.assert_allclose(model.standard_errors_, right.standard_errors_)
+
+
+def test_the_distinct_times_are_those_of_y():
+    data = sm.datasets.make_cohort(300, random_state=0)
+    for times in (np.ceil(1e5 * data.target[:, 0]), data.target[:, 0]):
+        y = np.column_stack([times, data.target[:, 1]])
+        model = sm.CoxRegressor(method="naive").fit(data.data, y)
+        np.testing.assert_array_equal(model.unique_times_, np.unique(times))
+
+
+def test_linearized_degrees_of_freedom_are_those_of_svycoxph():
+    data, clusters = sm.datasets.make_cohort(600, random_state=0), np.arange(600) // 20
+    model = sm.CoxRegressor(error_variance=[0.3, 0], cov_type="linearized")
+    model.fit(data.data, data.target, clusters=clusters, strata=clusters // 3)
+    np.testing.assert_array_equal(model.degrees_of_freedom_, 30 - 10 - 2 + 1)

@@ -9,9 +9,10 @@ from ..._numerics.batched import Array
 from ..._text import level_key, listing
 from ...error_statements import Validation
 from ...misclassified import Misclassified
+from ..column import MOST_ORDINAL_LEVELS, Text
 from ..error_models import Outside
 from ..header import Header
-from ..table import MOST_ORDINAL_LEVELS, Table, Text, read_table
+from ..table import Table, read_table
 from ..validated import Misclassification
 
 #: Validated numbers are levels if the readings and the true values share this many at most.

@@ -1,0 +1,242 @@
+"""Read one column as numbers, text or labels, whatever library holds it.
+
+The columns of X, y, the weights, the clusters and the strata all pass through ``as_array``, so a
+missing value is recognised in the same way in each.
+"""
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+from uuid import UUID
+
+import narwhals as nw
+import numpy as np
+
+from .._numerics.batched import Array
+from .._text import refuse_rows
+
+#: An ordered categorical with more numbers than this is a quantity. Stata's files read that way.
+MOST_ORDINAL_LEVELS = 12
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+_MISSING_OBJECTS = {"None", "nan", "NaN", "<NA>", "NaT"}
+#: What a missing label becomes in a file, or under ``astype(str)``.
+_MISSING_LABELS = ["", "nan", "<NA>", "NaT"]
+
+
+@dataclass(frozen=True)
+class Text:
+    """A text column as positions in ``levels``; −1 is missing."""
+
+    codes: Array
+    levels: tuple[str, ...]
+    #: Whether the column's type says that it holds categories.
+    categorical: bool = False
+    #: Whether it stands in for a column that no fit could take as a predictor.
+    is_placeholder: bool = False
+
+    def take(self, rows: Array) -> "Text":
+        return replace(self, codes=self.codes[rows])
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: int) -> str:
+        return self.levels[self.codes[row]]
+
+    @property
+    def words(self) -> list[str]:
+        """The levels that are not numbers."""
+        return [level for level in self.levels if not _is_number(level)]
+
+    def as_numbers(self) -> Array:
+        return np.array([*map(float, self.levels), np.nan])[self.codes]
+
+
+def as_series(values: Any) -> nw.Series[Any] | None:
+    """The column of a data-frame library, with its type. None for anything else."""
+    if isinstance(values, np.ndarray):
+        return None
+    pandas, pyarrow = nw.dependencies.get_pandas(), nw.dependencies.get_pyarrow()
+    if pandas and isinstance(values, pandas.Categorical | pandas.CategoricalIndex):
+        values = pandas.Series(values)
+    elif pyarrow and isinstance(values, pyarrow.Array):
+        values = pyarrow.chunked_array([values])
+    series = nw.from_native(values, allow_series=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else None
+
+
+def columns_of(values: Any, name: str) -> list[Any]:
+    """The columns of an argument, which may be one column or a table. Each keeps its own type."""
+    if isinstance(values, str):
+        raise ValueError(f"{name} takes the values themselves, such as table[{values!r}].")
+    frame = nw.from_native(values, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return list(frame.iter_columns())
+    if (series := as_series(values)) is not None:
+        return [series]
+    return list(np.atleast_2d(as_array(values).T))
+
+
+def as_array(values: Any) -> Array:
+    """The values in their own shape and type, with NaN or None where one is missing."""
+    if (series := as_series(values)) is not None:
+        plain = series.dtype.is_integer() or series.dtype == nw.Boolean
+        if series.dtype.is_float() or (plain and not series.null_count()):
+            return np.asarray(series.to_numpy())
+        return np.fromiter(series.to_list(), object, len(series))
+    frame = nw.from_native(values, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return np.column_stack([as_array(column) for column in frame.iter_columns()])
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        filler: Any = np.nan if values.dtype.kind == "f" else None
+        return np.where(values.mask, filler, values.data)
+    # NumPy would turn a list's NaN into text beside text, and round its long integers.
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    return array.astype(object) if array.dtype.kind in "ST" else array
+
+
+def is_missing(values: Array) -> Array:
+    """A mask of the missing or infinite values in one column from ``as_array``."""
+    if values.dtype.kind in "fmM":
+        return ~np.isfinite(values)
+    if values.dtype != object:
+        return np.zeros(len(values), dtype=bool)
+    return np.array([_is_missing_object(value) for value in values], dtype=bool)
+
+
+def common_type(values: Array) -> Array:
+    """Objects as NumPy's numbers if they are all numbers, and otherwise with bytes as text."""
+    if values.dtype != object:
+        return values
+    kinds = set(map(type, values))
+    if all(issubclass(kind, Real | np.bool_) for kind in kinds):
+        return np.array(values.tolist())
+    if all(issubclass(kind, Real | Decimal) for kind in kinds):
+        # Databases give whole numbers as decimals too, and a float could round a long one.
+        is_whole = all(np.isfinite(float(value)) and value == int(value) for value in values)
+        return np.array(list(map(int if is_whole else float, values)))
+    return np.fromiter(map(_decoded, values), object, len(values))
+
+
+def read_column(name: str, column: Any) -> Array | Text:
+    """Floats, with NaN where one is missing, or else text. ``name`` starts a refusal."""
+    if (series := as_series(column)) is not None:
+        if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+            return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float)
+        if series.dtype in (nw.Categorical, nw.Enum):
+            return _read_categorical(series)
+    values = as_array(column)
+    if values.dtype.kind in "biuf":
+        return values.astype(float, copy=False)
+    return _read_objects(name, list(values))
+
+
+def as_numbers(name: str, column: Array | Text) -> Array:
+    """Refuse a column from ``read_column`` unless it holds numbers."""
+    if not isinstance(column, Text):
+        return column
+    if column.words:
+        raise ValueError(
+            f"{name} must hold numbers, but holds text such as {column.words[-1]!r}. Convert it, "
+            "with NaN for a missing value."
+        )
+    return column.as_numbers()
+
+
+def read_labels(name: str, values: Array) -> tuple[Array, Array]:
+    """Each row's position among the sorted labels, and those labels.
+
+    Text is never read as a number, so "1.1" and "1.10" name different groups.
+    """
+    remedy = "Give every row a label."
+    refuse_rows(is_missing(values), f"{name} is missing (NaN)", remedy)
+    values = common_type(values)
+    if values.dtype == object:
+        values = np.array([label_text(value) for value in values])
+    if values.dtype.kind == "U":
+        blank = np.isin(np.char.strip(values), _MISSING_LABELS)
+        refuse_rows(blank, f"{name} is missing (NaN)", remedy)
+    if values.dtype.kind == "f":
+        refuse_rows(
+            np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1),
+            f"{name} is a floating-point number too long to keep its last digits",
+            "Read the labels as text or as integers.",
+        )
+    labels, codes = np.unique(values, return_inverse=True)
+    return codes, labels
+
+
+def label_text(label: Any) -> str:
+    """One spelling for each label, in which the numbers 1, 1.0 and True are all "1"."""
+    is_whole_float = isinstance(label, float | np.floating) and float(label).is_integer()
+    if is_whole_float or isinstance(label, Integral | np.bool_):
+        return str(int(label))
+    return str(label)
+
+
+def declared_categories(series: nw.Series[Any]) -> tuple[list[Any], bool]:
+    """A categorical's own levels, if it has chosen their order, and whether that is a ranking."""
+    native = series.to_native()
+    if series.implementation.is_pandas() and hasattr(native, "cat"):
+        return list(native.cat.categories), native.cat.ordered
+    if isinstance(series.dtype, nw.Enum):
+        return list(series.dtype.categories), True
+    # Elsewhere, an unordered column lists its levels as it happened to meet them.
+    if series.dtype == nw.Categorical and not series.implementation.is_polars():
+        arrow = series.to_arrow()
+        return (arrow.dictionary.to_pylist(), True) if arrow.type.ordered else ([], False)
+    return [], False
+
+
+def _read_categorical(series: nw.Series[Any]) -> Array | Text:
+    declared, ordered = declared_categories(series)
+    text = replace(_encode(series.to_list(), declared), categorical=True)
+    n_numbers = sum(isinstance(level, Real) for level in declared)
+    is_quantity = ordered and n_numbers > MOST_ORDINAL_LEVELS and not text.words
+    return text.as_numbers() if is_quantity else text
+
+
+def _read_objects(name: str, values: list[Any]) -> Array | Text:
+    if any(issubclass(kind, _TIMES) for kind in set(map(type, values))):
+        raise ValueError(f"{name} holds dates or times. Convert it to a number of days.")
+    if all(map(_is_number, {value for value in values if isinstance(value, str | bytes | UUID)})):
+        try:
+            return np.array([np.nan if _is_missing_object(v) else float(v) for v in values])
+        except TypeError as error:
+            raise TypeError(f"{name} must hold numbers or text: {error}.") from None
+    text = _encode(values, ())
+    if len(text.levels) - len(text.words) > max(len(text.words), 5):
+        raise ValueError(
+            f"{name} mixes numbers with text such as {min(text.words)!r}. Convert it to "
+            "numbers, with NaN for a missing value, or give it a categorical dtype."
+        )
+    return text
+
+
+def _encode(values: list[Any], declared: Sequence[Any]) -> Text:
+    texts = [None if _is_missing_object(value) else str(_decoded(value)) for value in values]
+    seen = {text for text in texts if text is not None}
+    levels = [text for level in declared if (text := str(_decoded(level))) in seen] or sorted(seen)
+    code = {None: -1} | {level: j for j, level in enumerate(levels)}
+    return Text(np.array([code[text] for text in texts]), tuple(levels))
+
+
+def _is_missing_object(value: Any) -> bool:
+    return not isinstance(value, str) and str(value) in _MISSING_OBJECTS
+
+
+def _decoded(value: Any) -> Any:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+
+
+def _is_number(word: str | bytes | UUID) -> bool:
+    text = str(_decoded(word))
+    try:
+        float(text)
+    except ValueError:
+        return False
+    # Python reads '2009_10' as 200910.
+    return "_" not in text
