@@ -39,12 +39,12 @@ class Sampling:
     @property
     def given(self) -> tuple[str, ...]:
         """The arguments that shaped it."""
-        weights = (
-            self.subjects if self.subjects is not None else self.weights if self.weighted else None
-        )
-        clusters = None if self.by_sets else self.clusters
-        parts = {"sample_weight": weights, "clusters": clusters, "strata": self.strata}
-        return tuple(name for name, part in parts.items() if part is not None)
+        shaped = {
+            "sample_weight": self.weighted or self.subjects is not None or not self.weights.all(),
+            "clusters": self.clusters is not None and not self.by_sets,
+            "strata": self.strata is not None,
+        }
+        return tuple(name for name, did_shape in shaped.items() if did_shape)
 
     @property
     def is_aggregated(self) -> bool:

@@ -348,9 +348,6 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         # The tags are read before any parameter is checked.
         return Feature.NO_READING in type(self)()._method().features
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "term_names_")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = allows_gaps(self.error_variance, self._method_takes_gaps())

@@ -31,6 +31,9 @@ from .messages import speaking_of
 from .summary import summarise
 
 _DENSITY_ROWS = 2000
+#: How to leave the fit's design out on purpose: of a refit, and of an average over rows.
+REFIT_WITHOUT_DESIGN = "To refit without, use an unfitted copy: sklearn.base.clone(model)."
+EQUAL_ROWS = "If the rows of X stand for equal numbers, pass sample_weight=1."
 
 
 class FittedModel(BaseEstimator):
@@ -63,6 +66,23 @@ class FittedModel(BaseEstimator):
                 f"This model was fitted in a pipeline, which hands it the columns of "
                 f"{listing(several)} in one unit. Call the pipeline, or pass pipeline.restate(X)."
             )
+
+    def _require_design(self, otherwise: str, **design: Any) -> None:
+        """Refuse a call that lacks some of the weights, clusters or strata that the fit had.
+
+        ``otherwise`` says how to leave them out on purpose.
+        """
+        fitted_with = self._fit.design_given if self.__sklearn_is_fitted__() else ()
+        lacking = [name for name, value in design.items() if name in fitted_with and value is None]
+        if lacking:
+            names = " and ".join(lacking)
+            raise ValueError(
+                f"The model was fitted with {names}, on which this result depends too. Pass "
+                f"{names} again. {otherwise}"
+            )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "term_names_")
 
     def _read(self, table: Table, gaps: bool = False) -> Readings:
         readings = read_predictors(table, self._fit.encoder.statement)
@@ -258,6 +278,8 @@ class FittedModel(BaseEstimator):
         j, block = corrected.index(variable), self._fit.encoder.unlabelled(measured)
         centre, scale = terms.centre[terms.noisy[j]], terms.scale[terms.noisy[j]]
         points = (np.asarray(values, dtype=float) - centre) / scale
+        if len(block.regressors) > 1:
+            self._require_design(EQUAL_ROWS, sample_weight=sample_weight)
         rows, shares = systematic_sample(weights, _DENSITY_ROWS)
         return self._fit.predictor.true_values.density(block[rows], shares, j, points) / scale
 

@@ -21,6 +21,7 @@ from .._text import listing
 from . import messages
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
+from .fitted import REFIT_WITHOUT_DESIGN
 from .parameters import is_count, require, store_parameters
 from .regressor import MeasurementErrorRegressor
 
@@ -128,6 +129,9 @@ class _Likelihood(MeasurementErrorEstimator):
         """
         if self.alpha:
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
+        self._require_design(
+            REFIT_WITHOUT_DESIGN, sample_weight=sample_weight, clusters=clusters, strata=strata
+        )
         table, method = read_table(X, sample_weight), self._method()
         with shown(self.verbose):
             study, cautions = self._study(

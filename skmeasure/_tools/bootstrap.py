@@ -23,7 +23,7 @@ from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
 from .bootstrap_result import BootstrapResult
 from .comparison import try_fit
-from .models import addressed, dropped_design, estimates_of, final_step, fitted_copy, task
+from .models import addressed, estimates_of, final_step, fitted_copy, require_design, task
 from .resampling import redrawn_error, resampled
 
 
@@ -70,7 +70,7 @@ def bootstrap(
     require(is_count(n_resamples, 2), "n_resamples", n_resamples, "an integer, 2 or more")
     require_jobs(n_jobs)
     seeds = check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
-    notes = dropped_design(model, sample_weight=sample_weight, clusters=clusters, strata=strata)
+    require_design(model, sample_weight=sample_weight, clusters=clusters, strata=strata)
     model = _seeded(model, seeds[0])
     original = final_step(
         fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata)
@@ -115,7 +115,7 @@ def bootstrap(
     if strata is None and clusters is not None:
         factor = sampling.n_clusters / (sampling.n_clusters - 1)
     return BootstrapResult(
-        terms, estimates_of(original), samples, dict(failures), df, factor, tuple(notes)
+        terms, estimates_of(original), samples, dict(failures), df, factor, tuple(original.notes_)
     )
 
 

@@ -34,7 +34,7 @@ class BootstrapResult:
     factor : float, default=1
         What the refits' variance falls short by: G / (G − 1) for G clusters without strata.
     notes : tuple of str, default=()
-        Lines for the summary.
+        The warnings of the fit to the original rows, which the summary repeats.
 
     Examples
     --------

@@ -12,7 +12,7 @@ from .._estimators.messages import quietly
 from .._estimators.parameters import require_jobs
 from ..exceptions import NoSolutionError
 from ..report import Report
-from .models import dropped_design, estimates_of, final_step, fitted_copy, task
+from .models import estimates_of, final_step, fitted_copy, require_design, task
 
 _NUMBERS = ("estimate", "se", "lower", "upper")
 
@@ -26,22 +26,37 @@ def try_fit(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
         return error
 
 
+def _fit_or_refusal(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
+    try:
+        return try_fit(model, X, y, **fit_params)
+    except ValueError as refusal:
+        return refusal
+
+
+def _status(fit: Any) -> str:
+    if isinstance(fit, NoSolutionError):
+        return "no solution"
+    if isinstance(fit, ValueError):
+        return "refused"
+    return "ok" if final_step(fit).converged_ else "not converged"
+
+
 def notes(label: str, fits: Iterable[tuple[Any, Any]]) -> list[str]:
     return [
         f"{label} {key}: {note}"
         for key, fit in fits
-        for note in ([fit] if isinstance(fit, NoSolutionError) else final_step(fit).notes_)
+        for note in ([fit] if isinstance(fit, ValueError) else final_step(fit).notes_)
     ]
 
 
 def tabulate(labels: list[str], fits: Mapping[Any, Any], level: float) -> dict[str, list[Any]]:
     """With several labels, each fit's key has a value for each."""
-    solved = [final_step(fit) for fit in fits.values() if not isinstance(fit, NoSolutionError)]
+    solved = [final_step(fit) for fit in fits.values() if not isinstance(fit, ValueError)]
     if not solved:
         raise next(iter(fits.values()))
     columns: dict[str, list[Any]] = defaultdict(list)
     for key, fit in fits.items():
-        failed = isinstance(fit, NoSolutionError)
+        failed = isinstance(fit, ValueError)
         last = solved[0] if failed else final_step(fit)
         numbers = np.array([estimates_of(last), last.standard_errors_, *last.conf_int(level).T])
         count = numbers.shape[1]
@@ -50,8 +65,7 @@ def tabulate(labels: list[str], fits: Mapping[Any, Any], level: float) -> dict[s
         columns["term"] += last._fit.reported_names
         for name, values in zip(_NUMBERS, numbers * np.nan if failed else numbers, strict=True):
             columns[name] += values.tolist()
-        status = "no solution" if failed else "ok" if last.converged_ else "not converged"
-        columns["status"] += [status] * count
+        columns["status"] += [_status(fit)] * count
     return dict(columns)
 
 
@@ -69,7 +83,8 @@ def compare(
 ) -> Report:
     """Fit a copy of each model, and put their estimates in one table.
 
-    A method without a solution is marked in ``status``, and the reason is printed below.
+    A method that has no solution, or that refuses the study, is marked in ``status``, and the
+    reason is printed below. If every method fails, the first one's error is raised.
 
     Parameters
     ----------
@@ -102,19 +117,12 @@ def compare(
         models = dict(zip(labels, listed, strict=True))
     if not models:
         raise ValueError("compare needs at least one model.")
+    design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+    for model in models.values():
+        require_design(model, **design)
     fits = Parallel(n_jobs)(
-        task(try_fit)(model, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata)
-        for model in models.values()
+        task(_fit_or_refusal)(model, X, y, **design) for model in models.values()
     )
     by_method = dict(zip(models, fits, strict=True))
     footer = [f"Intervals are {100 * level:g}%.", *notes("method", by_method.items())]
-    header = [
-        line
-        for model in models.values()
-        for line in dropped_design(
-            model, sample_weight=sample_weight, clusters=clusters, strata=strata
-        )
-    ]
-    return Report(
-        list(dict.fromkeys(header)), tabulate(["method"], by_method, level), footer, n_labels=2
-    )
+    return Report([], tabulate(["method"], by_method, level), footer, n_labels=2)

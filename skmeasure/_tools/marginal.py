@@ -10,6 +10,7 @@ from .._checks.rows import misaligned
 from .._data.beside import read_sampling
 from .._data.weights import read_unscaled_weights
 from .._docstrings import documented
+from .._estimators.fitted import EQUAL_ROWS
 from .._inference.marginal import Intervention
 from .._inference.rubin import combined
 from .._numerics.batched import Array
@@ -21,6 +22,11 @@ from .columns import Variable, is_flag, locate, rows_for, settings_at, source_of
 from .effects import along
 from .models import final_step
 from .pooling import members
+
+_INDEPENDENT_ROWS = (
+    "If the rows of X are a simple random sample, say so with clusters=np.arange(len(X)) and "
+    "strata=np.zeros(len(X))."
+)
 
 
 @documented
@@ -51,7 +57,8 @@ def marginal_curve(
     reference : float or str, optional
         A value or level whose risk is taken from each, which gives risk differences.
     sample_weight : array of shape (n_rows,), optional
-        The rows' weights in the population. A weighted fit needs them; pass 1 for equal ones.
+        The rows' weights in the population. A weighted fit needs them; pass 1 for equal ones. A fit
+        with clusters or strata needs those too.
 
     Returns
     -------
@@ -114,11 +121,7 @@ def _risks(
     if (finding := misaligned(table.index, design)) and "alignment" not in read_waived(last.waive):
         raise refusal("alignment", finding, ["alignment"])
     weighted = "sample_weight" in fit.design_given
-    if weighted and design["sample_weight"] is None:
-        raise ValueError(
-            "The fit had weights, so the rows of X may not stand for equal numbers. Pass "
-            "sample_weight, with any clusters and strata; or sample_weight=1 if they do."
-        )
+    last._require_design(EQUAL_ROWS, sample_weight=design["sample_weight"])
     sampling = read_sampling(table.shape[0], **design)
     if last.cov_type == "frequency" and weighted:
         counts = read_unscaled_weights(table.shape[0], design["sample_weight"])
@@ -133,6 +136,9 @@ def _risks(
     risks = fit.units.centre + fit.units.scale * risks
     if less_last:
         risks, gradients = risks[:-1] - risks[-1], gradients[:-1] - gradients[-1]
+    if np.ptp(risks, axis=1).max() > 1e-12 * np.abs(risks).max():
+        # The rows' risks differ, so the variance of their mean depends on how they were sampled.
+        last._require_design(_INDEPENDENT_ROWS, **design)
     means = risks @ sampling.weights
     rows = sampling.deviations((risks - means[:, None]) * sampling.weights)
     wald, sampled = last._contrast(gradients), rows @ rows.T

@@ -9,6 +9,7 @@ from sklearn import config_context, get_config, pipeline
 from sklearn.base import clone
 
 from .._estimators.base import MeasurementErrorEstimator
+from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._numerics.batched import Array
 from .._pipeline.learning import weights_for_steps
 
@@ -44,16 +45,9 @@ def _steps_ask_for_weights(model: Any) -> bool:
     return bool(model[:-1].get_metadata_routing().consumes("fit", ["sample_weight"]))
 
 
-def dropped_design(model: Any, **design: Any) -> list[str]:
-    """A line for a report whose refits lack some of what the model itself was fitted with."""
-    last = final_step(model)
-    given = last._fit.design_given if last.__sklearn_is_fitted__() else ()
-    if not (lacking := [name for name in given if design[name] is None]):
-        return []
-    return [
-        f"The model was fitted with {' and '.join(lacking)}, but these refits were not. Pass them "
-        "again."
-    ]
+def require_design(model: Any, **design: Any) -> None:
+    """Copies of a fitted model must be refitted with its weights, clusters and strata."""
+    final_step(model)._require_design(REFIT_WITHOUT_DESIGN, **design)
 
 
 def task(function: Callable[..., Any]) -> Any:

@@ -16,7 +16,7 @@ from ..exceptions import NoSolutionError
 from ..misclassified import Misclassified
 from ..report import Report
 from .comparison import notes, tabulate, try_fit
-from .models import addressed, dropped_design, final_step, task
+from .models import addressed, final_step, require_design, task
 
 _HALVINGS = 5
 _SCALES = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)
@@ -75,7 +75,7 @@ def sensitivity(
     require_jobs(n_jobs)
     last, intervals = final_step(model), f"Intervals are {100 * level:g}%."
 
-    dropped = dropped_design(model, sample_weight=sample_weight, clusters=clusters, strata=strata)
+    require_design(model, sample_weight=sample_weight, clusters=clusters, strata=strata)
 
     def fitting(copy: Any) -> Any:
         return task(try_fit)(
@@ -88,7 +88,7 @@ def sensitivity(
         name, models = _grid(model, column, sensitivities, specificities)
         by_pair = dict(zip(models, Parallel(n_jobs)(map(fitting, models.values())), strict=True))
         return Report(
-            [*dropped, f"The sensitivity and specificity are those of {name}."],
+            [f"The sensitivity and specificity are those of {name}."],
             tabulate(["sensitivity", "specificity"], by_pair, level),
             [intervals, *notes("at", by_pair.items())],
             n_labels=3,
@@ -106,7 +106,6 @@ def sensitivity(
 
     fits = Parallel(n_jobs)(map(fit_at, ordered))
     header = [
-        *dropped,
         "The scale multiplies the stated error variance, and any chance of misclassification.",
     ]
     failures = [j for j, fit in enumerate(fits) if isinstance(fit, NoSolutionError)]

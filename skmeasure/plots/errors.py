@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._docstrings import documented
+from .._estimators.fitted import EQUAL_ROWS
 from .._numerics.batched import Array
 from .._tools.columns import locate, readings_of, rows_for
 from .._tools.models import final_step
@@ -65,7 +66,7 @@ class DeconvolutionDisplay(Display):
     ) -> Self:
         """Draw a fitted model's density over the readings in X.
 
-        If the fit had weights, pass them again. Otherwise every row of X counts alike.
+        If the fit had weights, pass them again, or ``sample_weight=1`` for equal ones.
 
         Returns
         -------
@@ -74,6 +75,7 @@ class DeconvolutionDisplay(Display):
         """
         variable, last = locate(model, column), final_step(model)
         table = rows_for(model, X, sample_weight)
+        last._require_design(EQUAL_ROWS, sample_weight=sample_weight)
         readings, weights = readings_of(model, table, variable, sample_weight)
         low, high = np.quantile(readings, [0.001, 0.999]) + readings.std() * np.array([-0.5, 0.5])
         values, name = np.linspace(low, high, 300), last.variable_names_[variable.position]

@@ -35,3 +35,16 @@ def test_sensitivity_marks_where_the_solution_ends():
     assert LF(error_variance={"w": 0.25 * 0.95 * end}).fit(X, y).converged_
     with pytest.raises(sm.NoSolutionError):
         LF(error_variance={"w": 0.25 * 1.05 * end}).fit(X, y)
+
+
+def test_a_method_that_refuses_has_a_row_with_its_reason():
+    X, y = sample()
+    X.loc[:99, "w"] = np.nan
+    able = sm.LikelihoodClassifier(error_variance={"w": 0.25})
+    unable = sm.ConditionalScoreClassifier(error_variance={"w": 0.25})
+    table = sm.compare([unable, able], X, y)
+    assert table["status"].tolist() == ["refused"] * 3 + ["ok"] * 3
+    np.testing.assert_allclose(table["estimate"][4:], able.fit(X, y).coef_[0])
+    assert "method ConditionalScore: 'w' has no reading" in str(table)
+    with pytest.raises(ValueError, match="has no reading"):
+        sm.compare([unable], X, y)

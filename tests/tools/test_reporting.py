@@ -204,7 +204,6 @@ def test_a_weighted_fit_needs_its_weights_for_a_risk():
         sm.marginal_curve(model, X, "male", [1])
     with pytest.raises(sm.FailedCheckError, match="another order"):
         sm.marginal_curve(model, X[::-1], "male", sample_weight=pd.Series(weights))
-    assert "fitted with sample_weight, but these" in str(sm.compare([model], X, y))
     assert sm.marginal_curve(model, X, "male", sample_weight=1)["value"].tolist() == [0, 1]
     found = sm.marginal_curve(model, X, "male", [1], sample_weight=weights)["estimate"]
     assert found == pytest.approx(

@@ -145,3 +145,48 @@ def test_a_resample_without_the_reference_level_has_no_contrast_with_it():
     lost = np.isnan(result.samples[:, [0, 3, 4]])
     assert (lost == lost[:, :1]).all()
     assert lost.any()
+
+
+DESIGNS = {
+    "sample_weight": 1.0 + np.arange(600) % 3,
+    "a subgroup": 1.0 * (np.arange(600) % 3 > 0),
+    "clusters": np.arange(600) // 10,
+    "strata": np.arange(600) // 100,
+}
+TOOLS = {
+    "bootstrap": lambda m, X, y, **design: sm.bootstrap(m, X, y, n_resamples=2, **design),
+    "sensitivity": lambda m, X, y, **design: sm.sensitivity(m, X, y, [1], **design),
+    "compare": lambda m, X, y, **design: sm.compare([m], X, y, **design),
+    "test": lambda m, X, y, **design: m.likelihood_ratio_test(X, y, "z", **design),
+    "marginal_curve": lambda m, X, y, **design: sm.marginal_curve(m, X, "w", [0], **design),
+}
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_a_tool_needs_the_design_that_the_fit_had(name):
+    X, y = sample()
+    argument = "sample_weight" if name == "a subgroup" else name
+    design = {argument: DESIGNS[name]}
+    model = sm.LikelihoodClassifier(error_variance={"w": 0.25}).fit(X, y, **design)
+    for tool in TOOLS.values():
+        with pytest.raises(ValueError, match=f"Pass {argument} again"):
+            tool(model, X, y)
+        tool(model, X, y, **design)
+    if argument == "sample_weight":
+        with pytest.raises(ValueError, match="Pass sample_weight again"):
+            model.true_density(X, "w", [0])
+        with pytest.raises(ValueError, match="Pass sample_weight again"):
+            sm.DeconvolutionDisplay.from_estimator(model, X, "w")
+
+
+def test_a_design_may_be_left_out_on_purpose_or_where_it_changes_nothing():
+    X, y = sample()
+    design = {name: DESIGNS[name] for name in ("clusters", "strata")}
+    model = sm.NaiveClassifier().fit(X, y, **design)
+    plain = sm.compare([clone(model)], X, y)
+    np.testing.assert_allclose(plain["se"], clone(model).fit(X, y).standard_errors_)
+    independent = {"clusters": np.arange(len(X)), "strata": np.zeros(len(X))}
+    assert len(sm.marginal_curve(model, X, "w", [0], **independent)) == 1
+    model.fit(X[["w"]], y, **design)
+    with_it, without = (sm.marginal_curve(model, X[["w"]], "w", [0], **d) for d in (design, {}))
+    np.testing.assert_allclose(without["upper"], with_it["upper"])
