@@ -96,6 +96,8 @@ class Case:
     #: Whether the user asked for the fit that ignores the error.
     naive: bool
     waived: tuple[str, ...]
+    #: Whether the rows are for ``Calibrator``, which cannot end one of skmeasure's pipelines.
+    in_calibrator: bool
 
     @cached_property
     def study(self) -> Study:

@@ -51,6 +51,16 @@ def subsets(wrapper: Any) -> Finding:
 
 def _carrying(case: Case, condition: str) -> tuple[str, str]:
     """The advice, and the line, for a pipeline that takes the raw columns."""
+    if case.in_calibrator and case.steps:
+        return (
+            f"{condition}, put the calibrator first, and the other steps after it",
+            "pipeline.steps.sort(key=lambda step: not isinstance(step[1], skmeasure.Calibrator))",
+        )
+    if case.in_calibrator:
+        return (
+            f"{condition}, pass the raw columns as X, and scale them afterwards",
+            "model = sklearn.pipeline.make_pipeline(model, StandardScaler())",
+        )
     if case.steps:
         return (
             f"{condition}, use skmeasure.make_pipeline in place of scikit-learn's. Or convert it",

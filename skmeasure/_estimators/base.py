@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -13,8 +13,9 @@ from .._checks import read_waived, run_checks
 from .._checks.case import Case
 from .._data.beside import COV_TYPES, read_outcome, read_sampling, unfold_counts
 from .._data.feasibility import refuse_infeasible
+from .._data.formula import StatedTerms
 from .._data.readings import Readings, read_predictors
-from .._data.resolve import allows_gaps, resolve
+from .._data.resolve import Aside, allows_gaps, references, resolve
 from .._data.sampling import Sampling
 from .._data.statement import Statement
 from .._data.study import Study, prepare
@@ -48,10 +49,10 @@ from .support import (
     stated_needs,
     worth_modelling,
 )
-from .wrappers import WrapperGuard, earlier_steps
+from .wrappers import SelectorGuard
 
 
-class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
+class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
     """What the classifiers and the regressors share.
 
     Attributes
@@ -106,6 +107,15 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
         Their names, if those are all strings.
     """
 
+    _is_calibrator: ClassVar[bool] = False
+
+    error_variance: Any
+    quadratic: Any
+    interactions: Any
+    curves: Any
+    outcome_error: Any
+    auxiliary: Any
+    offset: Any
     alpha: float
     cov_type: str
     max_iter: int
@@ -153,10 +163,14 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
     def _read_table(self, X: Any, sample_weight: Any, lenient: bool = False) -> Table:
         return read_table(X, sample_weight, lenient=lenient, labels=self._aside().labels)
 
-    def _forget(self) -> None:
-        """A failed fit must not leave the last fit's results beside the new column names."""
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            del self.__dict__[name]
+    def _references(self) -> list[Any]:
+        return references(self.error_variance, self._stated_terms(), self._aside())
+
+    def _aside(self) -> Aside:
+        return Aside(self.auxiliary, self.outcome_error, offset=self.offset)
+
+    def _stated_terms(self) -> StatedTerms:
+        return StatedTerms(self.quadratic, self.interactions, self.curves)
 
     def _fit_table(self, table: Table, statement: Statement, y: Any, **design: Any) -> Self:
         method, self.n_features_in_ = self._method(), len(table.names)
@@ -297,10 +311,11 @@ class MeasurementErrorEstimator(WrapperGuard, FittedModel, ABC):
             outcome,
             beside,
             self._references(),
-            earlier_steps(),
+            self._take_earlier_steps(),
             study_of,
             not method.corrects(),
             read_waived(self.waive),
+            self._is_calibrator,
         )
         return case
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -23,10 +23,18 @@ from .._progress import shown
 from . import messages
 from .calibration import RegressionCalibrationRegressor
 from .parameters import require, store_parameters
+from .wrappers import WrapperGuard
 
 
 class _Reader(RegressionCalibrationRegressor):
     """Reads and checks a table as the regressor does, whatever the outcome is."""
+
+    _is_calibrator = True
+    #: Those that a pipeline applied ahead of the calibrator.
+    steps: list[Any]
+
+    def _take_earlier_steps(self) -> list[Any]:
+        return self.steps
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
         values = as_array(y)
@@ -41,7 +49,7 @@ class _Reader(RegressionCalibrationRegressor):
 
 
 @documented
-class Calibrator(TransformerMixin, BaseEstimator):
+class Calibrator(TransformerMixin, WrapperGuard):
     """Replace each noisy variable by its mean given the readings and the exact columns.
 
     A model fitted to the result is regression calibration. That is consistent for least squares on
@@ -97,10 +105,11 @@ class Calibrator(TransformerMixin, BaseEstimator):
         self
             The fitted transformer.
         """
+        self._forget()
         stated = self.error_variance
         require(stated is not None, "error_variance", stated, "stated, such as {'bmi': 0.3}")
-        reader, table = _Reader(**self.get_params(deep=False)), read_table(X, sample_weight)
-        self.__dict__.pop("error_variance_", None)
+        reader, table = self._reader(), read_table(X, sample_weight)
+        reader.steps = self._take_earlier_steps()
         validate_data(self, X, skip_check_array=True)
         try:
             with shown(reader.verbose):
@@ -174,9 +183,16 @@ class Calibrator(TransformerMixin, BaseEstimator):
         renamed = dict(zip(self._header.names, given, strict=True))
         return np.array([renamed.get(name, name) for name in self._encoder.terms.variables], object)
 
+    def _reader(self) -> _Reader:
+        return _Reader(**self.get_params(deep=False))
+
+    def _references(self) -> list[Any]:
+        return self._reader()._references()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "error_variance_")
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = get_tags(
-            _Reader(error_variance=self.error_variance)
-        ).input_tags.allow_nan
+        tags.input_tags.allow_nan = get_tags(self._reader()).input_tags.allow_nan
         return tags

@@ -1,15 +1,18 @@
 """Notice scikit-learn's wrappers, which drop, move and rescale columns without saying so.
 
-A wrapped estimator receives only an array. So the wrapper is looked for among the callers.
+A wrapped estimator receives only an array. So the wrapper is looked for among the callers. This is
+the one file that inspects the call stack.
 """
 
 import sys
 import traceback
-from collections.abc import Iterator
-from itertools import takewhile
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile, takewhile
 from types import FrameType
 from typing import Any, Self
 
+from joblib import Parallel
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.feature_selection import RFE, SequentialFeatureSelector
@@ -17,27 +20,42 @@ from sklearn.pipeline import Pipeline
 
 from .._checks import read_waived, refusal
 from .._checks.wrappers import subsets
-from .._data.formula import StatedTerms
-from .._data.resolve import Aside, references
 from .._numerics.batched import Array
 
-
-def _frames() -> list[FrameType]:
-    """From this function's caller outwards."""
-    return [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+_PARENT_STEPS = "_steps_in_parent_process"
 
 
-def _callers() -> Iterator[Any]:
+def _frames(innermost: FrameType | None = None) -> list[FrameType]:
+    """From this function's caller, or from another thread's frame, outwards."""
+    return [frame for frame, _ in traceback.walk_stack(innermost or sys._getframe(1))]
+
+
+def _callers(innermost: FrameType | None = None) -> Iterator[Any]:
     """The scikit-learn objects whose methods are running, the nearest first."""
-    for frame in _frames():
+    for frame in _frames(innermost):
         if frame.f_globals.get("__name__", "").startswith("sklearn."):
             yield frame.f_locals.get("self")
 
 
+def _waiting_callers() -> Iterator[Any]:
+    """The callers, in any thread, that are waiting for joblib's workers."""
+
+    def is_nearer_than_workers(caller: Any) -> bool:
+        return not (isinstance(caller, Parallel) and caller.n_jobs != 1)
+
+    for frame in sys._current_frames().values():
+        yield from dropwhile(is_nearer_than_workers, _callers(frame))
+
+
+def _nested(estimator: Any) -> list[Any]:
+    """An estimator, and all its parameters at any depth."""
+    parameters = estimator.get_params().values() if isinstance(estimator, BaseEstimator) else ()
+    return [estimator, *parameters]
+
+
 def holds_classifier(estimator: Any) -> bool:
     """Whether it is, or wraps, one of ours."""
-    nested = estimator.get_params().values() if isinstance(estimator, BaseEstimator) else ()
-    return any(hasattr(type(each), "_fit_table") for each in (estimator, *nested))
+    return any(hasattr(type(each), "_fit_table") for each in _nested(estimator))
 
 
 def _column_dropper() -> BaseEstimator | None:
@@ -56,13 +74,26 @@ def _column_dropper() -> BaseEstimator | None:
     return None
 
 
-def earlier_steps() -> list[Any]:
-    """The steps that running pipelines have applied to the rows, in order."""
+def _steps_before(estimator: "WrapperGuard", callers: Iterable[Any]) -> list[Any]:
+    """The steps that the pipelines among these callers apply ahead of an estimator, in order."""
+
+    def is_alike(other: Any) -> bool:
+        # A wrapper fits clones, and a search may put another method in the estimator's place.
+        same_role = hasattr(other, "transform") == hasattr(estimator, "transform")
+        return isinstance(other, WrapperGuard) and same_role
+
+    # A pipeline is in several frames, and other threads may be fitting its clones to other folds.
+    pipelines = dict[Any, Pipeline]()
+    for caller in callers:
+        if isinstance(caller, Pipeline):
+            pipelines.setdefault(tuple((name, type(step)) for name, step in caller.steps), caller)
     steps: list[Any] = []
-    for pipeline in {id(each): each for each in _callers() if isinstance(each, Pipeline)}.values():
-        own = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
-        if any(holds := [holds_classifier(step) for step in own]):
-            steps = own[: holds.index(True)] + steps
+    for pipeline in pipelines.values():
+        active = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
+        places = [j for j, step in enumerate(active) if step is estimator]
+        places += [j for j, step in enumerate(active) if any(map(is_alike, _nested(step)))]
+        if places:
+            steps = active[: places[0]] + steps
     return steps
 
 
@@ -74,26 +105,26 @@ def _asked_by_selector() -> bool:
 
 
 class WrapperGuard(BaseEstimator):
-    """Keeps a wrapper from applying the parameters, or the coefficients, to the wrong columns."""
+    """Keeps a wrapper from applying the parameters to the wrong columns."""
 
-    error_variance: Any
-    quadratic: Any
-    interactions: Any
-    curves: Any
-    outcome_error: Any
-    auxiliary: Any
-    offset: Any
     waive: Any
-    _one_term_a_column: bool
 
+    @abstractmethod
     def _references(self) -> list[Any]:
-        return references(self.error_variance, self._stated_terms(), self._aside())
+        """The columns that the parameters single out."""
 
-    def _aside(self) -> Aside:
-        return Aside(self.auxiliary, self.outcome_error, offset=self.offset)
+    def _take_earlier_steps(self) -> list[Any]:
+        """The steps that running pipelines have applied to the rows, for any ``n_jobs``."""
+        # Those of the parent process hold for this fit only.
+        in_parent = self.__dict__.pop(_PARENT_STEPS, [])
+        return in_parent + _steps_before(self, [*_callers(), *_waiting_callers()])
 
-    def _stated_terms(self) -> StatedTerms:
-        return StatedTerms(self.quadratic, self.interactions, self.curves)
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker process cannot see the pipeline, so the steps travel with the estimator.
+        state = dict(super().__getstate__())
+        if steps := _steps_before(self, _waiting_callers()):
+            state[_PARENT_STEPS] = state.get(_PARENT_STEPS, []) + steps
+        return state
 
     def __sklearn_clone__(self) -> Self:
         # Here the wrapper is still among the callers; a fit may run in another process.
@@ -101,7 +132,21 @@ class WrapperGuard(BaseEstimator):
             waived = read_waived(self.waive)
             if "positions" not in waived:
                 raise refusal("positions", subsets(wrapper), [*waived, "positions"])
-        return super().__sklearn_clone__()
+        copy = super().__sklearn_clone__()
+        if _PARENT_STEPS in self.__dict__:
+            setattr(copy, _PARENT_STEPS, self.__dict__[_PARENT_STEPS])
+        return copy
+
+    def _forget(self) -> None:
+        """A failed fit must not leave the last fit's results beside the new column names."""
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            del self.__dict__[name]
+
+
+class SelectorGuard(WrapperGuard):
+    """Keeps a selector from taking the coefficients of terms for those of columns."""
+
+    _one_term_a_column: bool
 
     @property
     def coef_(self) -> Array:

@@ -1,13 +1,19 @@
 """Regression calibration as a transformer."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_is_fitted
 
 import skmeasure as sm
 from benchmarks.common.survival_designs import cohort
+
+from ..support import sample
 
 
 @parametrize_with_checks([sm.Calibrator(error_variance=1e-8)])
@@ -46,3 +52,25 @@ def test_refusals():
     )
     with pytest.raises(ValueError, match="follows the outcome"):
         sm.Calibrator(error_variance={"x": sm.Validation("gold")}).fit(X, study.y.event)
+
+
+def test_positions_behind_a_step_that_moves_columns_are_refused_with_a_line_that_works():
+    X, y = sample()
+    swap = make_column_transformer(("passthrough", [1]), remainder="passthrough")
+    pipeline = make_pipeline(swap, sm.Calibrator(error_variance={0: 0.25}), LinearRegression())
+    with pytest.raises(sm.FailedCheckError, match="position 0 now holds 'x1'") as refusal:
+        pipeline.fit(X.to_numpy(), y)
+    exec(refusal.value.mend, {"pipeline": pipeline, "skmeasure": sm})
+    direct = sm.RegressionCalibrationRegressor(error_variance={"w": 0.25}).fit(X, y)
+    np.testing.assert_allclose(pipeline.fit(X.to_numpy(), y)[-1].coef_, direct.coef_[::-1])
+
+
+@pytest.mark.parametrize("cls", [sm.Calibrator, sm.CorrectedScoreRegressor])
+def test_a_failed_refit_leaves_nothing_fitted(cls):
+    X, y = sample()
+    for table, variance in ((X, 50), (X.assign(z=pd.Timestamp("2020")), 0.25)):
+        model = cls(error_variance={"w": 0.25}).fit(X, y)
+        with pytest.raises(ValueError, match=r"more than the data allow|holds dates"):
+            model.set_params(error_variance={"w": variance}).fit(table, y)
+        with pytest.raises(NotFittedError):
+            check_is_fitted(model)

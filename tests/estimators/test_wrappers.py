@@ -1,12 +1,17 @@
 """Under each of scikit-learn's wrappers, a fit is right or refused, as the manual says."""
 
+import joblib
 import numpy as np
 import pytest
 from sklearn import pipeline
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import BaggingClassifier
 from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest, SequentialFeatureSelector
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import RobustScaler
 
 import skmeasure as sm
@@ -85,3 +90,35 @@ def test_a_scaler_is_seen_through_a_wrapper_that_splits_the_rows():
     wrapped = CalibratedClassifierCV(LF(error_variance={1: 0.005}), cv=2)
     with pytest.raises(sm.FailedCheckError, match="has been through RobustScaler"):
         pipeline.make_pipeline(RobustScaler(), wrapped).fit(*wrappers.study(None))
+
+
+def swap():
+    return make_column_transformer(("passthrough", [1]), remainder="passthrough")
+
+
+IN_WORKERS = {
+    "one against the rest": lambda model: OneVsRestClassifier(model, n_jobs=2),
+    "calibrated": lambda model: CalibratedClassifierCV(model, cv=2, n_jobs=2),
+    "bagging": lambda model: BaggingClassifier(model, 2, n_jobs=2, random_state=0),
+    "search": lambda model: GridSearchCV(
+        model, {"alpha": [0]}, cv=2, n_jobs=2, refit=False, error_score="raise"
+    ),
+}
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+@pytest.mark.parametrize("wrapper", IN_WORKERS)
+def test_the_verdict_on_positions_does_not_depend_on_n_jobs(wrapper, backend):
+    X, y = sample()
+    wrapped = IN_WORKERS[wrapper](sm.ConditionalScoreClassifier(error_variance={0: 0.25}))
+    with joblib.parallel_config(backend):
+        with pytest.raises(sm.FailedCheckError, match="position 0 now holds 'x1'"):
+            pipeline.make_pipeline(swap(), wrapped).fit(X.to_numpy(), y)
+        wrapped.fit(X.to_numpy(), y)
+
+
+def test_a_model_that_a_worker_fitted_behind_a_scaler_can_be_fitted_alone():
+    X, y = sample()
+    wrapped = OneVsRestClassifier(LF(error_variance=sm.Reliability(0.8)), n_jobs=2)
+    (model,) = pipeline.make_pipeline(RobustScaler(), wrapped).fit(X, y)[-1].estimators_
+    assert model.set_params(error_variance={"w": 0.25}).fit(X, y).converged_

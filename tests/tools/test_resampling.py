@@ -186,7 +186,8 @@ def test_a_design_may_be_left_out_on_purpose_or_where_it_changes_nothing():
     plain = sm.compare([clone(model)], X, y)
     np.testing.assert_allclose(plain["se"], clone(model).fit(X, y).standard_errors_)
     independent = {"clusters": np.arange(len(X)), "strata": np.zeros(len(X))}
-    assert len(sm.marginal_curve(model, X, "w", [0], **independent)) == 1
+    risk = sm.marginal_curve(model, X, "w", [0], **independent)["estimate"]
+    assert risk == pytest.approx(model.predict_proba(X.assign(w=0))[:, 1].mean())
     model.fit(X[["w"]], y, **design)
     with_it, without = (sm.marginal_curve(model, X[["w"]], "w", [0], **d) for d in (design, {}))
     np.testing.assert_allclose(without["upper"], with_it["upper"])
