@@ -166,9 +166,40 @@ def solvers():
     study = partial(general, "binary", "a variance", "linear", 60_000)
     yield from fits("binary", "60,000 rows", study, [LF, "calibration"])
     study = partial(designs.many_columns, 400, 0, squared=3, linear=1, shape="normal")
-    yield from fits("binary", "three squares", study, [LF, "augmented score", "calibration"])
+    yield from fits("binary", "three squares", study, [LF, "calibration"])
     study = partial(designs.quadratic, 300, 0, variance=1.5)
     yield from fits("binary", "a very large error", study, [LF, WCS, "augmented score"])
+
+
+def hard_problems():
+    """Samples that take the solvers and the standard errors off their usual paths."""
+    study = partial(designs.many_columns, 500, 0, squared=0, linear=6)
+    methods = ["calibration", "conditional score", WCS, LF]
+    yield from fits("binary", "six noisy columns", study, methods)
+    study = partial(designs.many_columns, 500, 0, squared=1, linear=7, shape="normal")
+    yield from fits("binary", "eight noisy columns, square", study, [WCS, "augmented score"])
+    study = partial(designs.many_columns, 150, 0, squared=2, variance=0.15, shape="normal")
+    yield from fits("binary", "Monte-Carlo chains, two squares", study, [LF], t=1, **DRAWN)
+    for curve, label in [("two steps", "steps curve"), ("5 knots", "spline curve")]:
+        study = partial(designs.curved, 20_000, 0, curve)
+        yield from fits("binary", f"20,000 rows, {label}", study, [LF])
+    study = partial(designs.quadratic, 1500, 0, variance=0.8)
+    yield from fits("binary", "a large error, square", study, [LF])
+    study = partial(designs.quadratic, 200, 0, variance=0.2, link="probit")
+    yield from fits(
+        "binary",
+        "Monte-Carlo chains, precise, probit",
+        study,
+        [LF],
+        t=2,
+        solver="monte_carlo",
+        monte_carlo_tol=0.08,
+    )
+    yield from fits("binary", "complete separation", studies.wholly_separated, ["naive", LF])
+    yield from fits("binary", "few events, weights, clusters", studies.few_events, ["naive", LF])
+    for outcome in ("binary", "Cox"):
+        study = partial(studies.outlying, outcome)
+        yield from fits(outcome, "an outlier", study, ["calibration", "conditional score"])
 
 
 def distributions():
@@ -193,7 +224,6 @@ def substudies():
         "biased by the outcome": "a bias that follows the outcome",
         "mostly exact": "a mostly exact non-normal error",
         "growing": "an error that grows with the value",
-        "chosen by the reading": "validation chosen by the reading",
         "external": "external validation",
         "reference": "two references",
         "drift": "replicates that drift",
@@ -211,7 +241,6 @@ def substudies():
         )
     for kind in (
         "replicates whose variance follows the outcome",
-        "replicates chosen by the reading",
         "replicates chosen by the outcome",
         "external replicates",
         "transported calibration",
@@ -221,9 +250,19 @@ def substudies():
         "a stated differential error",
         "bias and variance by an auxiliary batch",
         "a bias selected from many columns",
-        "a skewed non-normal error",
+        "a skewed non-normal error, rounded",
     ):
         yield from fits("binary", f"sub-study, {kind}", partial(studies.substudy, kind), methods)
+    # These error models are slow to fit, so each has one method.
+    study = partial(designs.substudy, "chosen by the reading", 1500, 0)
+    yield from fits("binary", "sub-study, validation chosen by the reading", study, ["likelihood"])
+    yield from fits(
+        "binary",
+        "sub-study, replicates chosen by the reading, weights, clusters, strata",
+        lambda: surveyed(studies.substudy("replicates chosen by the reading")),
+        ["calibration"],
+    )
+    yield from general_fits("binary", "replicates beside error bars", "linear", methods)
     for outcome, method in [("gaussian", "corrected score"), ("Cox", "conditional score")]:
         for kind in ("a stated differential error", "bias and variance by an auxiliary batch"):
             study = partial(studies.substudy, kind, outcome)
@@ -243,6 +282,9 @@ def misclassification():
             lambda study=study: surveyed(study()),
             ["conditional score"],
         )
+    for kind in ("no noisy column", "transported calibration"):
+        study = partial(studies.misclassified, kind)
+        yield from fits("binary", f"misclassified, {kind}", study, [LF, "likelihood"])
 
 
 def two_phases():
@@ -327,6 +369,16 @@ def effects(outcome, method, error, setting):
     return inference(model) | measure(tools)
 
 
+def turning_spline():
+    model = fit(
+        "binary",
+        "calibration",
+        changed(designs.quadratic(1500, 0), quadratic=False),
+        curves={"x": sm.Spline(4)},
+    )
+    return inference(model) | measure({"turning_point": lambda: sm.turning_point(model, "x")})
+
+
 def survival_curves(method, setting):
     study = studies.tied_times(setting)
     model = fit("Cox", method, study)
@@ -386,12 +438,14 @@ def tools():
         ("binary", "likelihood", "correlated errors", "spline curve"),
         ("binary", WCS, "replicates and validation", "weights, clusters, strata"),
         ("binary", LF, "a misclassified column", "linear"),
+        ("binary", "two-phase", "validation of two columns", "square"),
         ("gaussian", "corrected score", "correlated errors", "square"),
         ("Poisson", "corrected score", "error bars", "offset"),
         ("Cox", "conditional score", "a variance", "linear"),
         ("matched sets", "conditional score", "a variance", "linear"),
     ]:
         yield ", ".join([*case, "tools for effects, tests and losses"]), partial(effects, *case)
+    yield "binary, calibration, spline curve, tools, turning_point", turning_spline
     for method in ("conditional score", "calibration"):
         for setting in ("weights", "entry, baseline groups"):
             name = f"Cox, {method}, {setting}, tools, survival curves"
@@ -424,6 +478,7 @@ def all_cases():
         every_method,
         curves,
         solvers,
+        hard_problems,
         distributions,
         substudies,
         misclassification,

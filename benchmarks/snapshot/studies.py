@@ -7,6 +7,7 @@ from sklearn.utils import Bunch
 
 import skmeasure as sm
 
+from ..common import category_designs
 from ..common.designs import draw, outcomes
 
 #: Each way to state the error of the columns a and b, with the further columns that it needs.
@@ -30,6 +31,10 @@ ERRORS = {
     "replicates and validation": (
         "a2 true_b",
         {"a": sm.Replicates(["a", "a2"]), "b": sm.Validation("true_b")},
+    ),
+    "replicates beside error bars": (
+        "b2 bar",
+        {"a": sm.PerRow("bar"), "b": sm.Replicates(["b", "b2"])},
     ),
     "Berkson error": ("", {"a": sm.Berkson(0.2), "b": 0.1}),
     "a stated non-normal error": ("", {"a": stats.laplace(scale=0.35)}),
@@ -153,6 +158,35 @@ def separated(outcome):
     return changed(study, study.X.assign(rare=1.0 * rare, twice=2 * study.X.b))
 
 
+def wholly_separated():
+    study = general("binary", "a variance", "linear", n=90)
+    return changed(study, y=study.X.b > 0)
+
+
+def few_events():
+    """A group of eight rows with one event, under a survey's design."""
+    study = general("binary", "a variance", "weights, clusters, strata")
+    rows = np.r_[np.flatnonzero(study.y == 0)[:7], np.flatnonzero(study.y == 1)[0]]
+    return changed(study, study.X.assign(rare=1.0 * study.X.index.isin(rows)))
+
+
+def outlying(outcome):
+    """One row whose exact column lies far from the rest."""
+    study = general(outcome, "a variance", "linear")
+    study.X.loc[0, "b"] = -150.0
+    return changed(study, waive=["wild", "codes"])
+
+
+def misclassified(kind):
+    """The misclassified columns that ``category_designs.misclassified`` does not give."""
+    if kind == "no noisy column":
+        return category_designs.misclassified("10% validated", 1200, 0, noisy=False)
+    study = category_designs.misclassified("validated elsewhere", 1200, 0)
+    other = study.params["error_variance"]["c"].data
+    error = sm.Validation("gold", data=other, transport="calibration")
+    return changed(study, error_variance={"x": 0.3, "c": error})
+
+
 def tied_times(setting):
     study = general("Cox", "a variance", setting)
     return changed(study, y=study.y.assign(time=np.ceil(study.y.time * 20) / 20))
@@ -210,8 +244,8 @@ def substudy(kind, outcome="binary", n=1500, size=400):
         X["x"] += 0.5 * z
         X["true"] = X["true"].where(np.arange(n) < 60)
         X[list("abcdefg")] = generator.standard_normal((n, 7))
-    elif kind == "a skewed non-normal error":
-        X["x"] = x + 0.7 * draw(generator, "lognormal", n)
+    elif kind == "a skewed non-normal error, rounded":
+        X["x"] = np.round(x + 0.7 * draw(generator, "lognormal", n), 1)
     if outcome in ("gaussian", "Poisson"):
         params["family"] = outcome.lower()
     return Bunch(X=X, y=y, params={"error_variance": {"x": error}, **params}, fit_params={})
