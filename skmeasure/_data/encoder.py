@@ -72,6 +72,7 @@ class Encoder:
             curves,
             {j: laws[place] for j, place in own if place in laws},
             tuple(range(first, first + len(self.bars))),
+            any(source.error.has_bars or source.error.is_internal for source in statement.noisy),
         )
 
     def _growth(self, j: int) -> ErrorCurve:
@@ -83,7 +84,9 @@ class Encoder:
         return ErrorCurve(values, np.sqrt(parameters.grown(place, true)), (0, 0), slope, False)
 
     def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
-        terms, places, factor = self.terms, self.places, self.statement.factor
+        terms, places = self.terms, self.places
+        # An error that was scaled to zero stays zero when that is undone.
+        factor = self.statement.factor or 1.0
         standardised = terms.standardised(measured.values.take(rows, axis=1), terms.corrected)
         readings, scale = standardised[terms.noisy], terms.scale[terms.noisy]
         factors = terms.design(standardised, leave_out=terms.corrected)
@@ -164,9 +167,10 @@ class Encoder:
                 continue
             block = problem.for_x.pilot.merged()
             readings = block.readings[j]
-            variances = np.broadcast_to(block.error[:, j, j], len(block)) / statement.factor
+            variances = np.broadcast_to(block.error[:, j, j], len(block))
             if not variances.any():
                 continue
+            variances = variances / statement.factor
             # A bar that y decides would seem to follow whatever y does.
             y, weights, found = np.asarray(block.y), block.weights, list[Bar]()
             if not (computed := are_functions(readings, variances)):

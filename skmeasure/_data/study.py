@@ -116,7 +116,7 @@ def prepare(
 
     terms = Terms.of(statement, variables)
     wide = alpha == 0 and len(terms.products) > len(variables.weights)
-    corrected = variables.correctable(wide) if worth < np.inf else ()
+    corrected = variables.correctable(statement, wide) if worth < np.inf else ()
     not_normal = {statement.noisy_variables[j] for j in (*parameters.laws, *parameters.grown_over)}
     terms = replace(terms, corrected=corrected, own_axes=tuple(not_normal.intersection(corrected)))
     terms.refuse_too_many()

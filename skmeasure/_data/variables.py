@@ -84,9 +84,14 @@ class Variables:
         """The error variance over the variable's own."""
         return self.error_variances / self.scale**2
 
-    def correctable(self, wide: bool) -> tuple[int, ...]:
-        """The variables with an error, less those whose negligible error would stop a fit."""
-        noisy, negligible = self.error_ratios > 0, self.error_ratios < NEGLIGIBLE
+    def correctable(self, statement: Statement, wide: bool) -> tuple[int, ...]:
+        """The noisy variables, less those whose negligible error would stop a fit.
+
+        One whose error is zero in all these rows is among them, as new rows may have some.
+        """
+        noisy = np.zeros(len(self.names), dtype=bool)
+        noisy[statement.noisy_variables] = statement.factor > 0
+        negligible = self.error_ratios < NEGLIGIBLE
         if (noisy & negligible).any():
             noisy &= ~(negligible & (wide | ~self.many_valued | self._collinear()))
         noisy[list(self.missing)] = True

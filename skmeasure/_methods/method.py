@@ -7,6 +7,8 @@ from enum import Enum
 from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from .._model.block import Block
 from .._model.deconvolved import fit_mixture
 from .._model.family import Family
@@ -143,6 +145,11 @@ class Method(ABC, Generic[Details]):
     def predictor(self, problem: Problem, true_values: TrueValues | None, coef: Array) -> Predictor:
         """How the fit predicts for noisy rows."""
         true_values = true_values or fit_mixture(problem)
+        if problem.model.error_may_rise:
+            # The quadrature must serve a reading whose error is as large as the readings' spread.
+            added = np.diag(problem.model.berkson == 0)
+            samples = (group[:: 1 + len(group) // 500] for group in problem.groups)
+            problem = problem.with_groups(replace(g, error=g.error + added) for g in samples)
         return PosteriorAverage(
             problem.model, true_values, rule_for(true_values, problem, coef, of_mean=True)
         )

@@ -30,6 +30,9 @@ class Model:
     laws: dict[int, ErrorLaw] = field(default_factory=dict)
     #: The positions, among the regressors, of those that come from error bars.
     bars: tuple[int, ...] = ()
+    #: Whether a new row may have a larger error than any training row, as it states its own
+    #: variance, or lacks the true value.
+    error_may_rise: bool = False
     #: How many times finer than usual a grid must be, if the family's steepness does not say.
     fineness: float | None = None
     #: Whether it only shows if a root exists, so that a coarse grid will do.

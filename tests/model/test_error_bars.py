@@ -1,6 +1,7 @@
 """Error bars that follow the true value, or that were computed from the reading."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 from sklearn.metrics import log_loss
@@ -92,3 +93,18 @@ def test_unrelated_bars_are_left_out_of_the_model_for_x():
     for seed in range(30):
         model = fit(sm.RegressionCalibrationClassifier, designs.stated_by("per row", 300, seed))
         assert (model._fit.encoder.bars, model._fit.encoder.bar_curves) == ((), {})
+
+
+@pytest.mark.parametrize("variance", [0, 1e-12])
+def test_a_model_trained_without_error_averages_over_the_error_of_new_rows(variance):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    y = rng.logistic(size=2000) < 3 * x - 2
+    model = sm.LandweberFridmanClassifier(error_variance={"x": sm.PerRow("v")})
+    model.fit(pd.DataFrame({"x": x, "v": variance}), y)
+    new = pd.DataFrame({"x": 2.0, "v": [0, 1, 100.0]})
+    reliability = x.var() / (x.var() + new.v.to_numpy())
+    means, sds = x.mean() + reliability * (2 - x.mean()), np.sqrt(x.var() * (1 - reliability))
+    true = means + np.outer(stats.norm.ppf((np.arange(4000) + 0.5) / 4000), sds)
+    expected = special.expit(model.intercept_ + model.coef_[0] * true).mean(axis=0)
+    np.testing.assert_allclose(model.predict_proba(new)[:, 1], expected, atol=2e-3)

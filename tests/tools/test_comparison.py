@@ -48,3 +48,12 @@ def test_a_method_that_refuses_has_a_row_with_its_reason():
     assert "method ConditionalScore: 'w' has no reading" in str(table)
     with pytest.raises(ValueError, match="has no reading"):
         sm.compare([unable], X, y)
+
+
+@pytest.mark.parametrize("cls", [sm.LikelihoodClassifier, sm.RegressionCalibrationClassifier])
+def test_with_missing_readings_the_path_starts_at_its_limit_of_no_error(cls):
+    X, y = sample()
+    X.loc[:99, "w"] = np.nan
+    table = sm.sensitivity(cls(error_variance={"w": 0.25}), X, y, [0, 1e-6])
+    assert set(table["status"]) == {"ok"}
+    np.testing.assert_allclose(*table["estimate"].reshape(2, -1), atol=1e-4)
