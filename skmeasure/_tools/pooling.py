@@ -1,12 +1,13 @@
 """Fits to several imputed tables, as one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,6 +18,7 @@ from .._inference.rubin import combined, variance_parts
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
+from ..error_statements import ScaledError
 from ..report import Report
 from .models import final_step
 
@@ -177,7 +179,7 @@ def pool(models: Iterable[Any]) -> PooledModel:
             "numbers of rows": (first._fit.n_rows, last._fit.n_rows),
             "designs": tuple((each.cov_type, *each._fit.design_given) for each in (first, last)),
             "errors": tuple(
-                repr((each.error_variance, each.outcome_error)) for each in (first, last)
+                _in_words([each.error_variance, each.outcome_error]) for each in (first, last)
             ),
             "levels": (first.levels_, last.levels_),
             "terms": (first.term_names_, last.term_names_),
@@ -196,6 +198,21 @@ def pool(models: Iterable[Any]) -> PooledModel:
                 f"mean different things. Give all the same ones, such as Spline({knots})."
             )
     return PooledModel(fits)
+
+
+def _in_words(stated: Any) -> str:
+    """A statement of the error. A frozen distribution's own ``repr`` is only its address."""
+    match stated:
+        case stats.distributions.rv_frozen():
+            quantiles = ", ".join(f"{each:g}" for each in stated.ppf([0.01, 0.5, 0.75]))
+            return f"{stated.dist.name} with the 1%, 50% and 75% points {quantiles}"
+        case ScaledError():
+            return f"{stated.factor} × {_in_words(stated.error_variance)}"
+        case Mapping():
+            return ", ".join(f"{key!r}: {_in_words(each)}" for key, each in stated.items())
+        case list() | tuple():
+            return f"[{', '.join(map(_in_words, stated))}]"
+    return repr(stated)
 
 
 def members(model: Any) -> tuple[Any, ...]:

@@ -324,3 +324,14 @@ def test_fits_that_cannot_be_pooled():
         sm.pool([model, clone(model).fit(first[1:], y[1:])])
     with pytest.raises(ValueError, match="differ in their terms"):
         sm.pool([model, sm.NaiveClassifier().fit(first, y)])
+
+
+def test_fits_whose_error_is_a_frozen_distribution_are_pooled_if_it_is_the_same():
+    data = sm.datasets.make_stoklosa(300, random_state=0)
+    first, same, wider = (
+        sm.NaiveClassifier(error_variance={0: error}).fit(data.data, data.target)
+        for error in (stats.laplace(0, 0.3), stats.laplace(scale=0.3), stats.laplace(scale=0.4))
+    )
+    np.testing.assert_allclose(sm.pool([first, same]).coef_, first.coef_)
+    with pytest.raises(ValueError, match="differ in their errors"):
+        sm.pool([first, wider])
