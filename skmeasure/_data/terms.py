@@ -85,14 +85,29 @@ class Terms:
         """Whether it has one term for each variable, which is that variable."""
         return not self.curves and len(self.products) == 1 + len(self.variables)
 
+    @property
+    def feature_names(self) -> list[str]:
+        return [*self.variables, *(name for c in self.curves.values() for name in c.names)]
+
     @cached_property
     def names(self) -> list[str]:
-        features = [*self.variables, *(name for c in self.curves.values() for name in c.names)]
+        features = self.feature_names
 
         def name(term: Term) -> str:
             return ":".join(features[j] + "^2" * (len(list(run)) - 1) for j, run in groupby(term))
 
         return [name(term) or "intercept" for term in self.products]
+
+    def position(self, name: str) -> int:
+        """Of the term that a user names. A column called "intercept" is not the constant."""
+        found = [j for j, each in enumerate(self.names) if each == name]
+        found = [j for j in found if j > 0] or found
+        if len(found) > 1:
+            raise ValueError(
+                f"{len(found)} terms are called {name!r}, as a column has the name of another "
+                "column's square, product or level. Rename that column."
+            )
+        return found[0]
 
     @cached_property
     def _noisy_parts(self) -> list[Term]:

@@ -270,7 +270,7 @@ def _dropped(terms: Terms, drop: str | Sequence[str]) -> tuple[int, ...]:
     names = [drop] if isinstance(drop, str) else list(drop)
     if not names or not set(names) <= set(terms.names[1:]):
         raise ValueError(f"drop takes names among {listing(terms.names[1:], 40)}; got {drop!r}.")
-    dropped = tuple(terms.names.index(name) for name in names)
+    dropped = tuple(map(terms.position, names))
     parts = [Counter(terms.products[j]) for j in dropped]
     for j, product in enumerate(terms.products):
         if j not in dropped and any(part <= Counter(product) for part in parts):

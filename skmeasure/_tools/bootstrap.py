@@ -152,13 +152,13 @@ def _refit(
         return missing, "separation or no convergence"
     found = dict(
         zip(
-            last._fit.reported_names,
+            last._fit.reported_keys,
             np.where(finite, estimates_of(last), np.nan),
             strict=True,
         )
     )
     estimable = np.isfinite(original.standard_errors_)
-    values = np.array([found.get(name, np.nan) for name in names])
+    values = np.array([found.get(key, np.nan) for key in original._fit.reported_keys])
     values[~estimable | _against_another_level(original, last)] = np.nan
     lost = np.array(names, dtype=object)[estimable & np.isnan(values)]
     return values, f"no estimate of {listing(lost)}; the other terms are kept" if len(lost) else ""

@@ -95,7 +95,11 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
     for term in terms if listed else [terms]:  # type: ignore[union-attr]
         is_column = not listed and term in (*last.variable_names_, *last.levels_)
         alone = term in names and not (is_column or nonlinear)
-        chosen |= {names.index(term)} if alone else _holding(fits[0], term, nonlinear)
+        chosen |= (
+            {last._fit.encoder.terms.position(term)}
+            if alone
+            else _holding(fits[0], term, nonlinear)
+        )
     # A redundant term has no coefficient to test.
     tested = np.array([j for j in sorted(chosen) if not np.isnan(variances[j])], dtype=int)
     if not len(tested):

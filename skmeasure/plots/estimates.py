@@ -21,15 +21,23 @@ if TYPE_CHECKING:
 
 
 def _term_rows(report: Report, term: str | None) -> tuple[str, dict[str, Array]]:
-    terms = list(dict.fromkeys(report["term"].tolist()))
+    """A term's name, and its row in each fit of a report."""
+    names = report["term"]
+    terms = list(dict.fromkeys(names.tolist()))
     term = terms[_term_index(terms, term)]
-    return term, {name: report[name][report["term"] == term] for name in report.columns}
+    rows = {name: report[name][names == term] for name in report.columns}
+    labels = list(rows)[: list(rows).index("term")]
+    fits = list(zip(*(rows[label].tolist() for label in labels), strict=True))
+    if len(set(fits)) < len(fits):
+        raise ValueError(f"Several terms are called {term!r}. Rename the column of that name.")
+    return term, rows
 
 
 def _term_index(terms: list[str], term: str | None) -> int:
     if term is not None and term not in terms:
         raise ValueError(f"{term!r} is not a term of the model: {listing(terms, 40)}.")
-    return int(terms[0] == "intercept") if term is None else terms.index(term)
+    after_intercept = int(terms[0] == "intercept" and len(terms) > 1)
+    return after_intercept if term is None else terms.index(term)
 
 
 @documented

@@ -191,3 +191,18 @@ def test_a_design_may_be_left_out_on_purpose_or_where_it_changes_nothing():
     model.fit(X[["w"]], y, **design)
     with_it, without = (sm.marginal_curve(model, X[["w"]], "w", [0], **d) for d in (design, {}))
     np.testing.assert_allclose(without["upper"], with_it["upper"])
+
+
+@pytest.mark.parametrize("name", ["intercept", "w^2"])
+def test_a_column_may_have_the_name_of_another_term(name):
+    X, y = sample()
+    renamed = X.rename(columns={"z": name})
+    model = sm.LikelihoodClassifier(error_variance={"w": 0.25}, quadratic=["w"], n_components=1)
+    right, found = (sm.bootstrap(model, t, y, n_resamples=2, random_state=0) for t in (X, renamed))
+    np.testing.assert_array_equal(found.samples, right.samples)
+    if name == "intercept":
+        test = model.likelihood_ratio_test
+        assert test(renamed, y, name) == test(X, y, "z")
+    else:
+        with pytest.raises(ValueError, match="Rename that column"):
+            model.likelihood_ratio_test(renamed, y, name)
