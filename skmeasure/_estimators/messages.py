@@ -70,6 +70,11 @@ def failures(fit: Fit[Any], max_iter: int) -> list[str]:
             f"estimate or standard error{', and the error was not corrected' * uncorrected}. "
             "Set alpha > 0, merge rare categories, or drop the column."
         )
+        if separation.references:
+            found[-1] += (
+                f" As {listing(separation.references)} is a reference level, the other levels' "
+                "coefficients are not finite either, though the contrasts between them stand."
+            )
     reasons = {
         Status.MAX_ITER: f"in max_iter={max_iter} iterations",
         Status.IMPRECISE: "to the precision asked for",

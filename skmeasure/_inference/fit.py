@@ -35,6 +35,8 @@ class Separation:
     terms: list[str]
     #: Nothing was left to correct.
     complete: bool
+    #: The reference levels among them, against which no other level has a finite estimate.
+    references: list[str]
 
 
 @dataclass(frozen=True)
@@ -228,4 +230,17 @@ def _separation(study: Study, identified: Identified, units: Coefficients) -> Se
     involved, complete = units.separating[units.separating > 0], identified.completely_separated
     if complete and (alone := lone_separators(study.problem)).any():
         involved = np.flatnonzero(alone)
-    return Separation([units.terms.names[j] for j in involved], complete)
+    statement, terms = study.encoder.statement, units.terms
+    references, sound = list[str](), set[int]()
+    for j, source in enumerate(statement.sources):
+        if source.levels is None or identified.rows is None:
+            continue
+        # Shape (levels but the first, rows that are not separated).
+        dummies = np.array(statement.variables_of(j), dtype=int)
+        kept = np.isin(np.flatnonzero(study.sampling.weights), study.problem.rows[identified.rows])
+        values = study.variables.values[np.ix_(dummies, kept)]
+        if values.any(axis=0).all():
+            references.append(f"{source.name}[{source.levels[0]}]")
+            sound.update(dummies[values.any(axis=1)].tolist())
+    blamed = [terms.names[j] for j in involved if sound.isdisjoint(terms.products[j])]
+    return Separation(references + blamed, complete, references)

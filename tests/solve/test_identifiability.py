@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
+import skmeasure as sm
+
 from ..support import estimates, sample
 
 ERROR = {"w": 0.25}
@@ -47,3 +49,13 @@ def test_redundant_terms_are_marked(estimator):
     np.testing.assert_allclose(
         model.predict_proba(full), plain.predict_proba(full.iloc[:, :4]), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("stray", ["North.", "**North**"])
+@pytest.mark.parametrize("sites", [["North"], ["North", "South", "West"]])
+def test_a_stray_level_is_named_wherever_it_sorts(sites, stray):
+    X, y = sample()
+    X["site"] = [stray, *np.resize(sites, len(X) - 1)]
+    with pytest.warns(ConvergenceWarning) as caught:
+        sm.ConditionalScoreClassifier(error_variance={"w": 0.25}).fit(X, y)
+    assert str(caught[0].message).startswith(f"Not converged: 'site[{stray}]' separates")
