@@ -106,3 +106,13 @@ def test_a_substudy_display_needs_a_substudy(make):
     model, X, _ = make()
     with pytest.raises(ValueError, match="has no sub-study"):
         sm.SubstudyDisplay.from_estimator(model, X, NAME)
+
+
+def test_an_effect_curve_needs_no_outcome():
+    X, y = sample()
+    model = sm.NaiveClassifier().fit(X, y)
+    draw = sm.EffectCurveDisplay.from_estimator
+    displays = draw(model, X, y, "z"), draw(model, X, "z"), draw(model, X, column="z")
+    assert [display.name for display in displays] == ["z"] * 3
+    with pytest.raises(TypeError, match="needs the column"):
+        draw(model, X, y)

@@ -19,7 +19,7 @@ def correction():
     figure, ax = plt.subplots(figsize=(6, 3.4), layout="constrained")
     truth = expit(study.coef @ [values**0, values, values**2])
     ax.plot(values, truth, "k:", lw=2, label="truth", zorder=3)
-    sm.EffectCurveDisplay.from_estimator(model, study.X, study.y, "bmi", values=values, ax=ax)
+    sm.EffectCurveDisplay.from_estimator(model, study.X, "bmi", values=values, ax=ax)
     ax.set_xlabel("BMI (simulated: 20,000 people, reliability 0.77)")
     figure.savefig(DOCS / "correction.png", dpi=110)
 
@@ -30,7 +30,7 @@ def gallery():
     models = {name: cls(**study.params) for name, cls in METHODS.items() if name != "conditional"}
     figure, axes = plt.subplots(3, 2, figsize=(10, 9.5), layout="constrained")
     axes = axes.ravel()
-    sm.EffectCurveDisplay.from_estimator(model, X, y, "bmi", ax=axes[0])
+    sm.EffectCurveDisplay.from_estimator(model, X, "bmi", ax=axes[0])
     sm.ComparisonDisplay.from_estimators(models, X, y, ax=axes[1])
     sm.SensitivityDisplay.from_estimator(model, X, y, scales=np.arange(0, 3.1, 0.5), ax=axes[2])
     sm.SimexPathDisplay.from_estimator(fit(sm.SimexClassifier, study), ax=axes[3])

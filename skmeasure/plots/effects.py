@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class EffectCurveDisplay(Display):
     >>> X, y = data.data, data.target
     >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
     >>> model = model.fit(X, y)
-    >>> sm.EffectCurveDisplay.from_estimator(model, X, y, 0).ax_.get_ylabel()
+    >>> sm.EffectCurveDisplay.from_estimator(model, X, 0).ax_.get_ylabel()
     'probability of the event'
     """
 
@@ -70,8 +71,8 @@ class EffectCurveDisplay(Display):
         cls,
         model: Any,
         X: Any,
-        y: Any,
-        column: Column,
+        y: Any = None,
+        column: Column | None = None,
         *,
         values: Any = None,
         reference: float | None = None,
@@ -86,8 +87,8 @@ class EffectCurveDisplay(Display):
         ----------
         X : data frame or array of shape (n_rows, n_columns)
             The rows whose readings make the rug of a ratio curve.
-        y : array of shape (n_rows,) or None
-            Not needed; it is there so that every display is called alike.
+        y : array of shape (n_rows,), optional
+            Not used. The column may take its place, as in ``from_estimator(model, X, "bmi")``.
         values : sequence of float, optional
             True values. By default, 100 points across the training range; for a ratio curve, across
             the middle 99% of the readings.
@@ -102,6 +103,10 @@ class EffectCurveDisplay(Display):
         EffectCurveDisplay
             The drawn display.
         """
+        if column is None:
+            if not isinstance(y, str | Integral | tuple):
+                raise TypeError("from_estimator needs the column whose curve it is to draw.")
+            column = cast(Column, y)
         first, rug = members(model)[0], None
         variable, last = locate(first, column), final_step(first)
         j, terms = variable.position, last._fit.encoder.terms
