@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config, pipeline
 from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackContext, with_callbacks
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
@@ -99,6 +100,7 @@ class MeasurementPipeline(Forwarding):
             )
         return copy(self)
 
+    @with_callbacks
     @documented
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit the steps, learn what they do to each column, and fit the model.
@@ -115,6 +117,15 @@ class MeasurementPipeline(Forwarding):
             if len(self.steps) > 1 and holds_classifier(self.steps[-1][1]):
                 raise ValueError(_WRAPPED)
             return super().fit(X, y, **params)
+        context = self._init_callback_context(max_subtasks=2)
+        context.call_on_fit_task_begin(estimator=self, X=X, y=y)
+        self._fit_carrying(X, y, params, context)
+        context.call_on_fit_task_end(estimator=self, X=X, y=y)
+        return self
+
+    def _fit_carrying(
+        self, X: Any, y: Any, params: dict[str, Any], context: CallbackContext
+    ) -> None:
         name, model = self.steps[-1]
         if get_config()["enable_metadata_routing"]:
             design = process_routing(self, "fit", **params)[name].fit
@@ -130,8 +141,9 @@ class MeasurementPipeline(Forwarding):
 
         weights = read_weights(raw.shape[0], sample_weight)
         rows = read_weights(raw.shape[0], weights_for_steps(sample_weight)) > 0
-        X, params = among(X, rows), {key: among(value, rows) for key, value in params.items()}
-        transformed = self._fit_steps(X, among(y, rows), params)
+        given, X = X, among(X, rows)
+        params = {key: among(value, rows) for key, value in params.items()}
+        transformed = self._fit_steps(X, among(y, rows), params, context)
         seen = raw if weights.all() else read_table(X, lenient=True)
         routes = trace(self._through_steps, X, seen, _worth_tracing(statement, raw))
         self._translation = Translation.of(statement, routes, self._output_names(transformed))
@@ -140,6 +152,8 @@ class MeasurementPipeline(Forwarding):
         with without_stand_ins(weights):
             table = self._translation.table(with_stand_ins(transformed, rows, weights), raw)
             restated = self._translation.restated(table, raw, weights, self.levels_)
+        task = context.subcontext(task_name="fit-final-estimator")
+        task.call_on_fit_task_begin(estimator=self, X=given, y=y)
         try:
             if self._translation.mixed:
                 check_unmixed(model, self._translation, raw, y, **design)
@@ -148,14 +162,19 @@ class MeasurementPipeline(Forwarding):
             if "model." in error.mend:
                 error.add_note("In that line, model is the pipeline's last step: pipeline[-1].")
             raise
-        return self
+        task.call_on_fit_task_end(estimator=self, X=given, y=y)
 
-    def _fit_steps(self, X: Any, y: Any, params: dict[str, Any]) -> Table:
+    def _fit_steps(self, X: Any, y: Any, params: dict[str, Any], context: CallbackContext) -> Table:
         """Fit all but the model, and return the rows that it would get."""
         name, model = self.steps[-1]
         receiver = _Receiver(model)
         own = {"steps": [*self.steps[:-1], (name, receiver)], "memory": None}
-        pipeline.Pipeline(**self.get_params(deep=False) | own).fit(_copied(X), y, **params)
+        steps = pipeline.Pipeline(**self.get_params(deep=False) | own)
+        task = context.subcontext(task_name="fit-transform-steps")
+        with task.propagate_callback_context(steps):
+            task.call_on_fit_task_begin(estimator=self, X=X, y=y)
+            steps.fit(_copied(X), y, **params)
+            task.call_on_fit_task_end(estimator=self, X=X, y=y)
         return _read(receiver.rows_)
 
     def _through_steps(self, X: Any) -> Table:

@@ -17,6 +17,7 @@ from sklearn.inspection import PartialDependenceDisplay, permutation_importance
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     KBinsDiscretizer,
@@ -265,3 +266,29 @@ def test_routed_weights_reach_the_error_and_the_score(key):
         )
         model.set_score_request(sample_weight=False)
         assert piped.score(X, y, weights) == pytest.approx(bare.score(X, y), abs=0.01)
+
+
+class Recorder:
+    def __init__(self):
+        self.calls = []
+
+    def setup(self, estimator, context):
+        self.calls.append("setup")
+
+    def teardown(self, estimator, context):
+        self.calls.append("teardown")
+
+    def on_fit_task_begin(self, estimator, context):
+        self.calls.append("begin")
+
+    def on_fit_task_end(self, estimator, context):
+        self.calls.append("end")
+
+
+def test_callbacks_run_as_in_scikit_learns_pipeline():
+    data = sm.datasets.make_stoklosa(300, random_state=0)
+    ours, theirs = Recorder(), Recorder()
+    steps = [("scale", StandardScaler()), ("model", sm.NaiveClassifier())]
+    sm.MeasurementPipeline(steps).set_callbacks(ours).fit(data.data, data.target)
+    Pipeline(steps).set_callbacks(theirs).fit(data.data, data.target)
+    assert ours.calls == theirs.calls
