@@ -30,11 +30,17 @@ _LONE = {
 
 
 def allows_gaps(error_variance: Any, in_readings: bool) -> bool:
-    """Whether some columns may hold NaN, for a method that does or does not need a reading."""
+    """scikit-learn's ``allow_nan``, for a method that does or does not need a reading.
+
+    An exact column may not hold NaN. So the tag is true only if every column is noisy, or if a
+    sub-study cannot do without its gaps.
+    """
     stated = _unscaled(error_variance)[0]
     errors = stated.values() if isinstance(stated, Mapping) else np.array(stated, object).ravel()
-    models = (model for model in map(parse_error, errors) if model)
-    return any(m.has_substudy or (in_readings and m.noisy and not m.berkson) for m in models)
+    models = [model for model in map(parse_error, errors) if model]
+    names_columns = isinstance(stated, Mapping) or hasattr(stated, "loc")
+    all_noisy = not names_columns and all(m.noisy and not m.berkson for m in models)
+    return any(m.has_substudy for m in models) or (in_readings and all_noisy and bool(models))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import pytest
 import statsmodels.api as statsmodels
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import check_estimators_pickle, parametrize_with_checks
 
 import skmeasure as sm
 from skmeasure._estimators.support import estimator_name
@@ -215,3 +216,9 @@ def test_every_exception_survives_pickling():
 def test_importing_does_not_look_for_a_notebooks_widgets():
     code = "import sys, skmeasure; sys.exit('tqdm.autonotebook' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("cls", [sm.LikelihoodClassifier, sm.RegressionCalibrationRegressor])
+def test_a_model_with_exact_columns_does_not_claim_to_take_nan(cls):
+    check_estimators_pickle(cls.__name__, cls(error_variance={0: 1e-4}, alpha=0.1))
+    assert get_tags(cls(error_variance=1e-4)).input_tags.allow_nan
