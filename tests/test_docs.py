@@ -11,12 +11,14 @@ from benchmarks.common import tables
 from benchmarks.manual import declared
 
 ROOT = Path(__file__).parents[1]
-RELEASE = "ce47661"
+RELEASE = "3573345"
 PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
 
 
 def git(*arguments):
     command = ["git", *arguments]
+    if not (ROOT / ".git").exists():
+        return ""
     return subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8").stdout
 
 
@@ -26,16 +28,25 @@ def examples(text):
 
 EXAMPLES = {page: examples((ROOT / page).read_text(encoding="utf-8")) for page in PAGES}
 # The released manual's examples are a promise. Those that it shares with today's run only once.
-for page in git("ls-tree", "-r", "--name-only", RELEASE).split():
-    if page.endswith(".md") and (
-        code := examples(git("show", f"{RELEASE}:{page}"))
-    ) != EXAMPLES.get(page):
-        EXAMPLES[f"0.1.0 {page}"] = code
+RELEASED = {
+    page: examples(git("show", f"{RELEASE}:{page}"))
+    for page in git("ls-tree", "-r", "--name-only", RELEASE).split()
+    if page.endswith(".md")
+}
+EXAMPLES |= {f"0.2.0 {page}": code for page, code in RELEASED.items() if code != EXAMPLES.get(page)}
 
 
 @pytest.mark.parametrize("page", [page for page, code in EXAMPLES.items() if code])
 def test_examples_run_without_an_error_or_a_warning(page):
     exec(compile(EXAMPLES[page], page, "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.skipif(
+    not RELEASED, reason=f"the released manual needs a git checkout that holds commit {RELEASE}"
+)
+def test_every_released_example_is_among_those_that_run():
+    assert RELEASED["docs/tutorial.md"]
+    assert set(filter(None, RELEASED.values())) <= set(EXAMPLES.values())
 
 
 @pytest.mark.parametrize("name", declared.TABLES)
