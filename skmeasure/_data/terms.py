@@ -3,8 +3,9 @@
 A term is a product of features. The features are the variables, then the terms of their curves.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import groupby, product
 
 import numpy as np
@@ -35,6 +36,22 @@ def fit_curves(statement: Statement, variables: Variables) -> Statement:
         values, weights = variables.values[variable, seen], variables.weights[seen]
         curves[j] = curve.fitted(source.name, values, weights, source.noisy)
     return statement.with_curves(curves)
+
+
+def _as_row(standardised: Array) -> Array:
+    return standardised[None]
+
+
+@dataclass(frozen=True)
+class _StandardisedCurve:
+    curve: Curve
+    #: Of the variable, and then of the curve's terms.
+    centres: Array
+    scales: Array
+
+    def __call__(self, standardised: Array) -> Array:
+        values = self.curve.held(self.centres[0], self.scales[0], standardised)
+        return (values - self.centres[1:, None]) / self.scales[1:, None]
 
 
 @dataclass(frozen=True)
@@ -153,7 +170,7 @@ class Terms:
             among = np.flatnonzero(self._own(variable) == feature) if variable != feature else [0]
             return place(variable), int(among[0])
 
-        functions = tuple(partial(self._functions, j) for j in curved)
+        functions = tuple(map(self._functions, curved))
         products = tuple(tuple(map(factor, part)) for part in self._higher)
         return Basis(*sizes, curves=Curves(functions, tuple(map(self._jumps, curved)), products))
 
@@ -161,14 +178,14 @@ class Terms:
         """The features of a variable's curve."""
         return np.flatnonzero(np.equal(self.parents, variable))[1:]
 
-    def _functions(self, variable: int, standardised: Array) -> Array:
+    def _functions(self, variable: int) -> Callable[[Array], Array]:
+        """From a standardised variable to its standardised features."""
         if variable not in self.curves:
-            return standardised[None]
-        values = self.curves[variable].held(
-            self.centre[variable], self.scale[variable], standardised
+            return _as_row
+        features = np.append(variable, self._own(variable))
+        return _StandardisedCurve(
+            self.curves[variable], self.centre[features], self.scale[features]
         )
-        own = self._own(variable)
-        return (values - self.centre[own, None]) / self.scale[own, None]
 
     def _jumps(self, variable: int) -> Array:
         if (curve := self.curves.get(variable)) is None:

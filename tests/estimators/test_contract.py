@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import skops.io
 import statsmodels.api as statsmodels
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -222,3 +223,15 @@ def test_importing_does_not_look_for_a_notebooks_widgets():
 def test_a_model_with_exact_columns_does_not_claim_to_take_nan(cls):
     check_estimators_pickle(cls.__name__, cls(error_variance={0: 1e-4}, alpha=0.1))
     assert get_tags(cls(error_variance=1e-4)).input_tags.allow_nan
+
+
+@pytest.mark.parametrize("curves", [None, {"w": sm.Spline(3)}])
+def test_a_model_saved_by_skops_predicts_as_before(curves):
+    X, y = sample()
+    X["again"] = X.w + np.random.default_rng(1).normal(0, 0.3, len(X))
+    error = {"w": sm.Replicates(["w", "again"])}
+    model = sm.LandweberFridmanClassifier(error_variance=error, curves=curves).fit(X, y)
+    saved = skops.io.dumps(model)
+    loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert str(loaded.summary()) == str(model.summary())
