@@ -70,6 +70,11 @@ CHECKS = (
         "Any other two labels.",
     ),
     Check(
+        rows.censored,
+        'A survival y whose event column is named for censoring, such as "CNSR" or "censored".',
+        'Any other name, among them "uncensored" and "cens", and an array.',
+    ),
+    Check(
         rows.aggregated,
         "Whole-number weights on a table that has each kind of row once with each outcome.",
         "Any `cov_type` but the default, and a design with clusters or strata.",

@@ -1,5 +1,6 @@
 """Checks of what comes beside X: is it paired with the right rows, and which class is the event?"""
 
+import re
 from typing import Any
 
 import narwhals as nw
@@ -11,6 +12,9 @@ from .case import Case, Finding
 
 #: Among raw rows, so many pairs would all differ in y with a chance of 1 in 4,000 at most.
 _TWINS = 12
+#: A bare "cens" marks the event in the published tables that have it, such as GBSG2.
+_CENSORING = re.compile(r"cnsr|censor")
+_NOT_CENSORING = re.compile(r"(?<![a-z])(un|non|not)[^a-z]?(cnsr|cens)")
 
 
 def alignment(case: Case) -> Finding | None:
@@ -97,4 +101,21 @@ def event(case: Case) -> Finding | None:
         f"event is the class that sorts last, {classes[1]!r}. Every sign depends on which.",
         "Say which is the event",
         f"y = y == {classes[0]!r}",
+    )
+
+
+def censored(case: Case) -> Finding | None:
+    """Trial tables mark a censored row with 1, where a Cox model marks an event."""
+    if case.outcome.names is None:
+        return None
+    time, name = case.outcome.names
+    words = re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()
+    if not _CENSORING.search(words) or _NOT_CENSORING.search(words):
+        return None
+    return Finding(
+        f"The event column of y is named {name!r}, which suggests that 1 marks a censored row. "
+        f"But 1 is read as an event, here in {int(case.outcome.y.sum()):,} of "
+        f"{len(case.outcome.y):,} rows.",
+        "If it marks censoring, turn it round",
+        f"y = np.column_stack([y[{time!r}], np.asarray(y[{name!r}]) == 0])",
     )

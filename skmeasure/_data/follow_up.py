@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from .._model.binomial import LOGIT
@@ -30,10 +31,19 @@ def read_groups(table: Table, position: int | None) -> tuple[Array, Array]:
     return read_labels(name, table.labels[position])
 
 
-def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
+def _column_names(y: Any) -> tuple[str, ...] | None:
+    """Of a table or a structured array, with the time's first."""
     if fields := getattr(getattr(y, "dtype", None), "names", None):
         # scikit-survival has the event first, as the only boolean.
-        y = np.ma.column_stack([y[f] for f in sorted(fields, key=lambda f: y.dtype[f].kind == "b")])
+        return tuple(sorted(fields, key=lambda field: y.dtype[field].kind == "b"))
+    frame = nw.from_native(y, eager_only=True, pass_through=True)
+    is_named = isinstance(frame, nw.DataFrame) and all(isinstance(c, str) for c in frame.columns)
+    return tuple(frame.columns) if is_named else None
+
+
+def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
+    if isinstance(y, np.ndarray) and (fields := _column_names(y)):
+        y = np.ma.column_stack([y[field] for field in fields])
     shape = y.shape if hasattr(y, "shape") else np.shape(y)
     if tuple(shape) != (len(sampling.weights), 2):
         raise ValueError(f"X has {len(sampling.weights)} rows, and y the shape {shape}. {_LAYOUT}")
@@ -92,7 +102,8 @@ def read_times(
             f"The event is at the time of entry, {name!r},",
             "Such a row was never at risk. Drop it, or move its event a little later.",
         )
-    return Outcome(events, follow_up=FollowUp(start, times, *read_groups(table, groups)))
+    follow_up = FollowUp(start, times, *read_groups(table, groups))
+    return Outcome(events, follow_up=follow_up, names=_column_names(y))
 
 
 def read_cases(y: Any, sampling: Sampling) -> Outcome:

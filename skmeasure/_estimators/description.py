@@ -96,6 +96,9 @@ def _risk_sets(study: Study, sets: RiskSets, subjects: Array, total: str) -> str
             f"sets, of which {telling.sum():,} have a case and a control."
         )
     parts = [f"Cox model. {subjects[sets.cases].sum():,.0f} events in {total}."]
+    if study.outcome.names:
+        time, event = study.outcome.names
+        parts.append(f"Event: {event} = 1. Time: {time}.")
     parts += ["Ties follow Efron's rule."] * bool(sets.tied.max() > 1)
     parts += [f"Entry: {statement.entry.name}."] if statement.entry else []
     parts += (

@@ -27,9 +27,15 @@ class Outcome:
     family: "Family | None" = None
     #: If y marks events in risk sets.
     follow_up: FollowUp | None = None
+    #: Of the columns of the time and the event, if y had names.
+    names: tuple[str, ...] | None = None
+    #: What was recorded, if that was a probability of the event and y is only a cut of it.
+    probabilities: Array | None = None
 
     def __getitem__(self, rows: Array) -> "Outcome":
-        return replace(self, y=self.y[rows], follow_up=self.follow_up and self.follow_up[rows])
+        follow_up = self.follow_up and self.follow_up[rows]
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return replace(self, y=self.y[rows], follow_up=follow_up, probabilities=probabilities)
 
     def risk_sets(self, weights: Array) -> RiskSets | None:
         """Of the rows with weight."""

@@ -64,3 +64,29 @@ def test_a_declared_order(estimator):
     waived = clone(model).set_params(waive="event").fit(X, declared)
     assert waived.classes_.tolist() == ["case", "control"]
     assert_same_fit(model.fit(X, pd.Categorical(labels)), waived, 1e-9)
+
+
+def survival(name):
+    data = sm.datasets.make_cohort(500, random_state=0)
+    times, events = data.target.T
+    return data.data, pd.DataFrame({"years": times, name: events})
+
+
+@pytest.mark.parametrize("structured", [False, True])
+@pytest.mark.parametrize("name", ["CNSR", "censored", "isCensored", "os_cnsr"])
+def test_an_event_column_named_for_censoring_is_refused_with_a_line_that_flips_it(name, structured):
+    X, right = survival(name)
+    y = right.assign(**{name: right[name] == 0})
+    scope = {"y": y.to_records(index=False) if structured else y, "np": np}
+    model = sm.CoxRegressor(error_variance=[0.3, 0])
+    with pytest.raises(sm.FailedCheckError, match=f"named '{name}'") as refusal:
+        model.fit(X, scope["y"])
+    exec(refusal.value.mend, scope)
+    flipped = model.fit(X, scope["y"]).coef_
+    np.testing.assert_array_equal(flipped, model.set_params(waive=["censored"]).fit(X, right).coef_)
+
+
+@pytest.mark.parametrize("name", ["died", "uncensored", "not_censored", "cens"])
+def test_the_summary_names_any_other_event_column(name):
+    model = sm.CoxRegressor(error_variance=[0.3, 0]).fit(*survival(name))
+    assert f"Event: {name} = 1. Time: years." in str(model.summary())
