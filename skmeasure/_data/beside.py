@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from .._model.binomial import LOGIT
 from .._model.family import Family, Outcome
 from .._model.quantities import Quantity
 from .._numerics.batched import Array
@@ -78,6 +79,14 @@ def unfold_counts(sampling: Sampling, sample_weight: Any) -> tuple[Array, Sampli
 
 def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
     return family.read(read_y(y, family, weights), weights)
+
+
+def read_probabilities(y: Any, weights: Array) -> Array | None:
+    """y, if it holds probabilities of an event and not two classes."""
+    values = read_y(y, LOGIT, weights)
+    if values.dtype.kind != "f" or values.min() < 0 or values.max() > 1 or not np.ptp(values):
+        return None
+    return values if (values % 1).any() else None
 
 
 def read_y(y: Any, family: Family, weights: Array) -> Array:

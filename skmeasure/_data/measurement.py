@@ -57,7 +57,8 @@ def measure(
     """``first_only`` lists the noisy variables whose later measurements are to be left out."""
     statement, size = readings.statement, len(readings.noisy)
     noisy, pairs = statement.noisy_variables, zip(statement.sources, readings.columns, strict=True)
-    values = np.vstack([c[:1] if source.noisy else c for source, c in pairs], dtype=float)
+    first_columns = [c[:1] if source.noisy else c for source, c in pairs]
+    values = np.vstack([np.empty((0, len(readings))), *first_columns])
     for variable, source in zip(noisy, statement.noisy, strict=True):
         if source.error.mean:
             values[variable] -= source.error.mean

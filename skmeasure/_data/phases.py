@@ -144,7 +144,9 @@ def prepare_phases(
     if not readings.pairs:
         return prepare(readings, outcome, sampling, family, alpha, np.inf)
     readings = in_outcome_units(readings, family)
-    selection, y = Selection.of(readings, outcome.y, sampling), true_outcome(readings, outcome.y)
+    surrogate = outcome.y if outcome.probabilities is None else outcome.probabilities
+    selection = Selection.of(readings, surrogate, sampling)
+    y = true_outcome(readings, outcome.y)
     second, rows = selection.weighted(sampling), selection.rows
     family.read(y, second.weights)  # It refuses true outcomes that the family cannot take.
     true = readings.as_validated()

@@ -21,6 +21,7 @@ _MOSTLY = 0.7
 @dataclass(frozen=True)
 class Readings:
     statement: Statement
+    n_rows: int
     #: For each source, its columns or its dummies, with shape (columns, rows).
     columns: tuple[Array, ...]
     #: The same for the auxiliary columns.
@@ -30,7 +31,7 @@ class Readings:
     probability: Array | None = None
 
     def __len__(self) -> int:
-        return self.columns[0].shape[1]
+        return self.n_rows
 
     @cached_property
     def noisy(self) -> list[tuple[Source, Array]]:
@@ -87,7 +88,7 @@ def read_predictors(table: Table, statement: Statement, used: Array | bool = Tru
     stated = statement.probability
     chance = table.numbers(stated.positions[0], gaps=True) if stated else None
     auxiliary = (_read(table, source, source.positions, used) for source in statement.auxiliary)
-    return Readings(statement, tuple(columns), tuple(auxiliary), pairs, chance)
+    return Readings(statement, table.shape[0], tuple(columns), tuple(auxiliary), pairs, chance)
 
 
 def _best(source: Source, pair: Array) -> Array:
@@ -118,7 +119,7 @@ def read_if_there(table: Table, source: Source) -> Array:
 
 def read_true_values(table: Table, statement: Statement, trained: Header) -> Array:
     """Variables from a table that has the training columns, or one for each predictor."""
-    rows = []
+    rows = [np.empty((0, table.shape[0]))]
     for source, positions in zip(
         statement.sources, _true_columns(table.header, statement, trained), strict=True
     ):
@@ -128,7 +129,7 @@ def read_true_values(table: Table, statement: Statement, trained: Header) -> Arr
             continue
         columns = _read(table, source, positions, True)
         rows.append(columns if source.levels or len(columns) == 1 else source.error.best(columns))
-        gaps = np.isnan(np.atleast_2d(rows[-1])).any(axis=0)
+        gaps = np.asarray(np.isnan(np.atleast_2d(rows[-1])).any(axis=0))
         refuse_rows(gaps, f"{source.name!r} is NaN", "Give every row its true value.")
     return np.vstack(rows, dtype=float)
 

@@ -56,6 +56,7 @@ class Aside:
     #: The second is the name that matched sets give the first.
     baseline: Any = None
     sets: Any = None
+    has_intercept: bool = field(default=True, repr=False)
 
     @property
     def labels(self) -> list[Any]:
@@ -115,12 +116,14 @@ def resolve(table: Table, error_variance: Any, terms: StatedTerms, aside: Aside)
     every = _sources(table, entries, groups.positions if groups else ())
     sources = tuple(source for source in every if not apart.intersection(source.positions))
     free = {s.positions[0]: s for s in every if s.error == EXACT and s.positions[0] in apart}
-    if len(free) < len(auxiliary) + len(own) or not sources:
+    # A model of risk sets has no intercept, and so nothing to estimate without a predictor.
+    if len(free) < len(auxiliary) + len(own) or not (sources or aside.has_intercept):
         named = " and ".join(
             f"{name}={v!r}" for name, v in vars(aside).items() if not isinstance(v, bool | None)
         )
         raise ValueError(
-            f"{named} must name exact columns that have no other role, and must leave a predictor."
+            f"{named} must name exact columns that have no other role"
+            + ("." if aside.has_intercept else ", and must leave a predictor.")
         )
     others = tuple(source for position, source in free.items() if position in auxiliary)
     noisy = [source.positions[0] for source in sources if source.noisy]

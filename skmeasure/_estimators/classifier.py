@@ -8,12 +8,15 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from .._data.beside import read_y
+from .._data.beside import read_probabilities, read_y
+from .._data.sampling import Sampling
+from .._data.statement import Statement
 from .._data.study import Study
+from .._data.table import Table
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._model.binomial import LINKS, LOGIT
-from .._model.family import Family
+from .._model.family import Family, Outcome
 from .._numerics.batched import Array
 from .base import MeasurementErrorEstimator
 from .parameters import require_one_of, store_parameters
@@ -64,6 +67,20 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
     def _family(self) -> Family:
         require_one_of(LINKS, "link", self.link)
         return LINKS[self.link]
+
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
+        probabilities = read_probabilities(y, sampling.weights) if statement.outcome else None
+        if probabilities is None:
+            return super()._outcome(y, sampling, table, statement)
+        return self._outcome_of_probabilities(probabilities, table, statement)
+
+    def _outcome_of_probabilities(
+        self, probabilities: Array, table: Table, statement: Statement
+    ) -> Outcome:
+        raise ValueError(
+            f"y holds probabilities, but {type(self).__name__} corrects recorded classes. With "
+            "validated rows, use TwoPhaseClassifier, which takes them as they are. Or pass y > 0.5."
+        )
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         estimates = fit.wald.estimates.copy()

@@ -93,7 +93,9 @@ class CoxRegressor(RiskSetModel):
         return COX
 
     def _aside(self) -> Aside:
-        return replace(super()._aside(), entry=self.entry, baseline=self.baseline)
+        return replace(
+            super()._aside(), entry=self.entry, baseline=self.baseline, has_intercept=False
+        )
 
     def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array | None:
         groups = read_groups(table, position)[0]

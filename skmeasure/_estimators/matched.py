@@ -84,7 +84,7 @@ class ConditionalLogit(RiskSetModel):
         )
 
     def _aside(self) -> Aside:
-        return replace(super()._aside(), sets=self.sets)
+        return replace(super()._aside(), sets=self.sets, has_intercept=False)
 
     def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array:
         sets = read_groups(table, position)[0]

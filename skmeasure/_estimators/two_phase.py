@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.column import Text
 from .._data.error_models import EXACT, KnownVariance
 from .._data.measurement import measure
 from .._data.phases import Selection, in_outcome_units, prepare_phases, true_outcome
@@ -24,6 +25,7 @@ from .._methods.two_phase import TwoPhase
 from .._model.block import Block
 from .._model.family import Outcome
 from .._numerics.batched import Array
+from .._text import listing
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
 from .parameters import store_parameters
@@ -115,7 +117,8 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
         A :class:`Validation` for each doubtful column, whether it holds numbers or categories.
     outcome_error : Validation, optional
         Names the column of X that holds the true outcome in the validated rows.
-        :meth:`predict_proba` then gives the chance of the true outcome.
+        :meth:`predict_proba` then gives the chance of the true outcome. y may then be a model's
+        probability of the event.
     probability : str or int, optional
         The column of X that holds every row's chance of validation. By default the chances are
         estimated from the outcome and all that was recorded, with the auxiliary columns.
@@ -160,6 +163,27 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
         verbose: bool = False,
     ) -> None:
         store_parameters(self, locals())
+
+    def _outcome_of_probabilities(
+        self, probabilities: Array, table: Table, statement: Statement
+    ) -> Outcome:
+        """They are the surrogate for the true outcome, whose column gives the classes."""
+        assert statement.outcome
+        column = table.columns[statement.outcome.positions[0]]
+        if isinstance(column, Text):
+            classes = np.array(sorted(filter(str.strip, column.levels)), dtype=object)
+        else:
+            classes = np.unique(column[np.isfinite(column)])
+            classes = classes if (classes % 1).any() else classes.astype(int)
+        if len(classes) != 2:
+            raise ValueError(
+                f"y holds probabilities, so {statement.outcome.labels[0]!r} must hold two true "
+                f"classes, but it holds {listing(classes.tolist()) or 'none'}. Validate rows of "
+                "both, and leave NaN in the rest."
+            )
+        # Only the naive fit needs recorded classes.
+        events = probabilities > (probabilities.min() + probabilities.max()) / 2
+        return Outcome(events, classes, probabilities=probabilities)
 
 
 @documented

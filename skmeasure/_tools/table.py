@@ -110,6 +110,8 @@ def effect_table(
         source_of(model, 0)  # It says why a plain pipeline will not do.
     fits = members(model)
     last, found = final_step(fits[0]), table_predictors(fits, per or {})
+    if not found:
+        raise ValueError("The model has only an intercept, and so no effects. Use its summary().")
     pairs = list(crossed_pairs(last, found))
     rows: list[Row] = [((each, row),) for each in found for row in each.rows]
     rows += [

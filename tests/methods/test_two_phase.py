@@ -203,3 +203,37 @@ def test_a_detection_limit_is_mended_by_it():
         names["model"].fit(X, y)
     exec(caught.value.mend, names)
     assert z_scores(names["model"].fit(X, y), [0, 1]).max() < 3.5
+
+
+def test_a_share_with_no_predictor_is_the_post_stratified_mean():
+    rng = np.random.default_rng(0)
+    true = rng.random(3000) < 0.3
+    labels = 1 * (rng.random(3000) < np.where(true, 0.9, 0.15))
+    X = pd.DataFrame({"checked": np.where(np.arange(3000) < 300, true, np.nan)})
+    share = X.checked.groupby(labels).transform("mean").mean()
+    regressor = sm.TwoPhaseRegressor(outcome_error=sm.Validation("checked")).fit(X, labels)
+    classifier = sm.TwoPhaseClassifier(outcome_error=sm.Validation("checked")).fit(X, labels)
+    assert regressor.intercept_ == pytest.approx(share, abs=1e-3)
+    np.testing.assert_allclose(classifier.predict_proba(X[:2])[:, 1], share, atol=1e-3)
+    with pytest.raises(ValueError, match="only an intercept"):
+        sm.effect_table(regressor)
+
+
+@pytest.mark.parametrize("classes", [[0, 1], ["no", "yes"]])
+def test_probabilities_serve_as_the_recorded_outcome(classes):
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=4000)
+    true = rng.logistic(size=4000) < 0.7 * age - 0.8
+    # None reaches a half, as with a rare class.
+    probabilities = 0.4 / (1 + np.exp(-rng.normal(4 * true - 2 + 0.4 * age, 2)))
+    checked = pd.Series(np.take(classes, 1 * true)).where(np.arange(4000) < 400)
+    X = pd.DataFrame({"age": age, "checked": checked})
+    settings = {"outcome_error": sm.Validation("checked")}
+    model = sm.TwoPhaseClassifier(**settings).fit(X, probabilities)
+    beside_a_cut = sm.TwoPhaseClassifier(**settings, auxiliary=["p"])
+    beside_a_cut.fit(X.assign(p=probabilities), np.take(classes, 1 * (probabilities > 0.2)))
+    assert model.classes_.tolist() == classes
+    assert abs(model.coef_[0, 0] - 0.7) < 3 * model.standard_errors_[1]
+    np.testing.assert_allclose(model.standard_errors_, beside_a_cut.standard_errors_, rtol=0.05)
+    with pytest.raises(ValueError, match=r"y holds probabilities.*use TwoPhaseClassifier"):
+        sm.LandweberFridmanClassifier(**settings).fit(X, probabilities)
