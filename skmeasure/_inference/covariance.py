@@ -13,7 +13,7 @@ from .._numerics.status import Status
 from .._progress import counted, report
 from .._solve.identifiability import Identified
 from .._solve.solution import Solution, Start
-from .few_units import shortfall
+from .few_units import poisson_shortfall, shortfall
 from .leverage import Leverage
 
 _FEW_CLUSTERS, _NUDGE = 20, 1e-4
@@ -74,7 +74,16 @@ class Design:
 
     def ordinary(self, problem: Problem, solution: Solution) -> Sandwich:
         deviations = self.deviations(solution.influence, problem.rows)
-        return Sandwich(deviations @ deviations.T, self.df, np.zeros((len(deviations), 0)))
+        covariance = deviations @ deviations.T
+        if self.has_floor(problem, solution):
+            covariance += poisson_shortfall(deviations, problem, solution)
+        return Sandwich(covariance, self.df, np.zeros((len(deviations), 0)))
+
+    def has_floor(self, problem: Problem, solution: Solution) -> bool:
+        """Whether the model-based variance is a lower bound for this solution's sandwich."""
+        at_root = solution.status in (Status.CONVERGED, Status.IMPRECISE)
+        as_stated = self.sampling.cov_type == "linearized" or self.sampling.is_aggregated
+        return at_root and solution.rows is None and not (as_stated or problem.penalty.any())
 
 
 def sandwich(study: Study, design: Design, identified: Identified, solution: Solution) -> Sandwich:
@@ -92,6 +101,9 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
     )
     rows = problem.rows if solution.rows is None else solution.rows
     deviations = design.deviations(solution.influence, rows, in_order=bool(estimates))
+    has_floor = design.has_floor(problem, solution)
+    # An estimated error adds its uncertainty on top of the counts'.
+    raised = poisson_shortfall(deviations, problem, solution) if has_floor else 0.0
 
     def response(entry: Entry, step: float) -> Array:
         problem = study.with_parameters(entry.moved(parameters, step))
@@ -120,15 +132,14 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
         elif len(estimated.rows) < _LARGE_SUBSTUDY:
             parts = substudies.setdefault(len(estimated.rows), [])
             parts.append((design.to_user @ slope, np.append(own, independent)))
-    covariance, df = deviations @ deviations.T + apart @ apart.T, design.df
+    covariance, df = deviations @ deviations.T + apart @ apart.T + raised, design.df
     if solution.widening is not None:
         covariance += solution.widening @ solution.widening.T
-    at_root = solution.status in (Status.CONVERGED, Status.IMPRECISE)
     if solution.rows is not None and not plain:
         # The residuals are those of the second phase.
         second = Leverage.of(problem, identified.ordinary.start, study.sampling)
         df = np.minimum(df, second.degrees(design.to_user))
-    elif at_root and not plain and not problem.penalty.any() and not sampling.is_aggregated:
+    elif has_floor:
         names = [study.encoder.terms.names[j] for j in identified.kept]
         covariance += shortfall(covariance, identified, sampling, solution.coef, names)
     if substudies and not plain:

@@ -4,11 +4,16 @@ A few residuals can all be small by chance, and the sandwich then claims any pre
 ordinary model's information needs no residuals, and an error in the covariates only loses some.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._data.sampling import Sampling
-from .._numerics.batched import Array, gram, relative_eigh
+from .._model.problem import Problem
+from .._numerics.batched import Array, apply, dot, gram, relative_eigh
 from .._solve.identifiability import Identified
+from .._solve.ordinary import maximise
+from .._solve.solution import Solution
 from ..exceptions import NoSolutionError
 
 #: With more effective units than this, a small sandwich is believed.
@@ -48,6 +53,32 @@ def shortfall(
             step = np.linalg.lstsq(information, meat @ direction, rcond=1e-15)[0]
             result += (1 - 2 * fraction) * np.outer(step, step)
     return result
+
+
+def poisson_shortfall(deviations: Array, problem: Problem, solution: Solution) -> Array:
+    """What raises the sandwich of a short table of counts to the Poisson model's covariance.
+
+    Such a table has too few residuals to show a variance, and a saturated fit has none. The
+    method's response to one more event in each row carries the counts' variance to the estimates.
+    """
+    covariance = deviations @ deviations.T
+    if not problem.has_counts or len(problem) - len(solution.coef) >= FEW_UNITS:
+        return np.zeros_like(covariance)
+    (rows,) = problem.groups
+    family = problem.model.family
+    # The naive fit gives a count's mean given what was recorded.
+    naive = maximise(problem, family.expansion)
+    means = family.mean(rows.with_offset(naive.coef @ problem.design))
+    variances = means
+    if not (problem.model.basis.curves or problem.marginal):
+        slopes = problem.model.eta(solution.coef, rows).quadratic(rows.readings)[1]
+        variances = means + means**2 * dot(slopes, apply(rows.error, slopes))
+    tables = (replace(rows, y=rows.y + event) for event in np.eye(len(rows)))
+    moved = [solution.response(replace(problem, groups=(table,))) for table in tables]
+    slopes = np.transpose(moved - solution.response(problem))  # (coefficients, rows)
+    floor = gram(slopes, variances)
+    fractions, directions = relative_eigh(covariance, floor)
+    return gram(floor @ directions, np.maximum(1 - fractions, 0))
 
 
 def _refuse_collapse(information: Array, naive: Array, names: list[str]) -> None:

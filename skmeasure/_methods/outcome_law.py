@@ -68,7 +68,7 @@ class Law:
     @property
     def is_possible(self) -> bool:
         """Whether the law could give these outcomes at all."""
-        return self.family.is_location or not np.any(self.identified.problem.groups[0].y % 1)
+        return self.family.is_location or self.identified.problem.has_counts
 
     @cached_property
     def sharpness(self) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from .._numerics.binning import binned
 from .block import Block, joined, share_error
 from .model import Model
 from .partial import Partial
+from .poisson import Poisson
 from .risk_sets import RiskSets
 
 _PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
@@ -55,6 +56,11 @@ class Problem:
     @property
     def misclassified(self) -> bool:
         return self.groups[0].states is not None
+
+    @property
+    def has_counts(self) -> bool:
+        """Whether y is in the Poisson family and whole, as rates and amounts are not."""
+        return isinstance(self.model.family, Poisson) and not np.any(self.groups[0].y % 1)
 
     def __len__(self) -> int:
         return sum(map(len, self.groups))

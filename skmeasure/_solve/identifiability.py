@@ -36,8 +36,8 @@ class Identified:
     @property
     def has_nothing_to_correct(self) -> bool:
         """So too if the terms give y exactly, beside an error too slight to contradict that."""
-        exact = self.ordinary.dispersion < _EXACT and self.problem.mean_error.trace() < _SLIGHT
-        return self.completely_separated or bool(exact)
+        slight = self.problem.mean_error.trace() < _SLIGHT and not self.problem.misclassified
+        return self.completely_separated or bool(self.ordinary.dispersion < _EXACT and slight)
 
     def apply(self, problem: Problem) -> Problem:
         return problem.restricted(self.kept, self.rows)

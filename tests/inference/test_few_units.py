@@ -64,3 +64,41 @@ def test_a_likelihood_that_runs_away_in_a_small_group_is_refused():
     study = small_groups(4702)
     with pytest.raises(sm.NoSolutionError, match=r"'x:g\[rare\]' separates"):
         sm.LikelihoodClassifier(**study.params).fit(study.X, study.y)
+
+
+def summed_counts(n_areas):
+    """The expected table for a rate ratio of e^0.3, sensitivity 0.9 and specificity 0.95."""
+    people = 1e5 * np.array([[0.6 * 0.95, 0.4 * 0.1], [0.6 * 0.05, 0.4 * 0.9]])
+    events = np.round(people @ (0.06 * np.exp([0, 0.3])))
+    X = pd.DataFrame({"w": [0, 1] * n_areas, "o": np.tile(np.log(people.sum(axis=1)), n_areas)})
+    if n_areas > 1:
+        X["area"] = pd.Categorical(np.repeat(range(n_areas), 2))
+    return X, np.tile(events, n_areas), people
+
+
+@pytest.mark.parametrize("n_areas", [1, 4])
+def test_summed_counts_are_corrected_and_get_the_poisson_standard_error(n_areas):
+    X, y, people = summed_counts(n_areas)
+    error = {"w": sm.Misclassified(sensitivity=0.9, specificity=0.95)}
+    settings = {"error_variance": error, "family": "poisson", "offset": "o"}
+    model = sm.CorrectedScoreRegressor(**settings).fit(X, y)
+    # The matrix method gives the true rates, and the delta method the variance of their log ratio.
+    inverse = np.linalg.inv(people)
+    gradient = ([-1, 1] / (inverse @ y[:2])) @ inverse
+    assert model.coef_[0] == pytest.approx(0.3, abs=1e-3)
+    expected = np.sqrt(gradient**2 @ y[:2] / n_areas)
+    assert model.standard_errors_[1] == pytest.approx(expected, rel=0.01)
+    naive = sm.NaiveRegressor(**settings).fit(X, y)
+    assert naive.standard_errors_[1] == pytest.approx(np.sqrt(np.sum(1 / y[:2]) / n_areas))
+    with pytest.raises(ValueError, match=r"summed counts.*Use CorrectedScoreRegressor"):
+        sm.LikelihoodRegressor(**settings).fit(X, y)
+
+
+def test_three_counts_on_a_line_keep_the_variance_of_their_noisy_column():
+    X = np.array([[-1.0], [0.0], [1.0]])
+    y = np.array([500, 1000, 2000])
+    model = sm.CorrectedScoreRegressor(error_variance=0.004, family="poisson").fit(X, y)
+    design = statsmodels.add_constant(X)
+    slopes = np.linalg.solve(design.T * y @ design, design.T)[1]
+    variances = y + y**2 * np.log(2) ** 2 * 0.004
+    assert model.standard_errors_[1] == pytest.approx(np.sqrt(slopes**2 @ variances), rel=0.03)

@@ -30,6 +30,8 @@ _POLISH_TOL = 1e-6
 _FINEST, _MANY_NODES = 50, 100
 #: The finest rule resolves an outcome that narrows X given its reading by this factor.
 _SHARPEST = 7.0
+#: More rows than this are not searched for the pattern of a table.
+_MOST_CELLS = 20_000
 
 
 def _climb(objective: Objective, point: Array, control: Control) -> tuple[Array, Status, int]:
@@ -90,6 +92,7 @@ class Likelihood(Method[Maximum]):
         method, model = replace(self, fixed=among_kept), identified.problem.model
         if not isinstance(model.family, Quantity) or identified.has_nothing_to_correct:
             return Method.fit(method, identified, control)
+        _refuse_summed_counts(identified.problem)
         law, count = Law(identified, control), len(identified.kept)
         if law.sharpness[1] > _SHARPEST:
             raise ValueError(
@@ -164,6 +167,22 @@ class Likelihood(Method[Maximum]):
         free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)
         _refuse_many(len(free))
         return Objective(density, parameters, free)
+
+
+def _refuse_summed_counts(problem: Problem) -> None:
+    """In a table each kind of row occurs once, and many differ only in a misclassified level."""
+    rows = problem.groups[0]
+    if not (rows.states and problem.has_counts) or rows.offset is None or len(rows) > _MOST_CELLS:
+        return
+    kinds = np.unique(rows.factors, axis=1).shape[1]
+    kinds_at_one_level = np.unique(rows.states.factors[0], axis=1).shape[1]
+    if kinds == len(rows) and kinds_at_one_level <= 0.75 * kinds:
+        raise ValueError(
+            f"The {len(rows):,} rows look like a table of summed counts: each combination of the "
+            "columns occurs once. Such a row mixes the true levels of a misclassified column, but "
+            "LikelihoodRegressor gives each row one. Use CorrectedScoreRegressor, or one row a "
+            "subject."
+        )
 
 
 def _refuse_many(count: int) -> None:
