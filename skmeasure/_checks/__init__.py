@@ -171,7 +171,8 @@ CHECKS = (
     Check(
         text.sparse_levels,
         "Many dummies with few rows each, as matched sets make, if they inflate a coefficient.",
-        "Any number of well-filled levels, and a fit with `alpha`.",
+        "Any number of well-filled levels, a fit with `alpha`, a regressor that corrects nothing, "
+        "and corrected least squares.",
     ),
 )
 NAMES = tuple(check.name for check in CHECKS)

@@ -93,11 +93,15 @@ class Case:
     steps: list[Any]
     #: The study of the rows in a mask. Checks of the table alone come before it is needed.
     prepare: Callable[[Array | bool], Study]
-    #: Whether the user asked for the fit that ignores the error.
-    naive: bool
+    method: Method[Any]
     waived: tuple[str, ...]
     #: Whether the rows are for ``Calibrator``, which cannot end one of skmeasure's pipelines.
     in_calibrator: bool
+
+    @property
+    def naive(self) -> bool:
+        """Whether the user asked for the fit that ignores the error."""
+        return not self.method.corrects()
 
     @cached_property
     def study(self) -> Study:

@@ -7,6 +7,8 @@ from collections import defaultdict
 import numpy as np
 
 from .._data.column import MOST_ORDINAL_LEVELS, Text
+from .._methods import CorrectedScore
+from .._model.quantities import Quantity
 from .._text import listing
 from .case import MATERIAL, Case, Finding, Given, dropping, rows_text
 
@@ -134,12 +136,29 @@ def spelling(case: Case) -> Finding | None:
     return None
 
 
+def _bears_group_effects(case: Case) -> bool:
+    """Least squares and Poisson regression have no incidental-parameter bias until corrected.
+
+    The corrections of least squares allow for the rows' leverage in a plane, and the corrected
+    score does in a polynomial too.
+    """
+    encoder = case.study.encoder
+    if not isinstance(encoder.family, Quantity) or case.study.first_phase:
+        return False
+    if not encoder.corrects:
+        return True
+    basis = encoder.model.basis
+    if not encoder.family.is_location or encoder.has_states or basis.curves:
+        return False
+    return not basis.pairs or isinstance(case.method, CorrectedScore)
+
+
 def sparse_levels(case: Case) -> Finding | None:
     """With a dummy for every m rows, the other coefficients are too large by about 1 / (m − 1)."""
     study = case.study
     variables, n_rows = study.variables, len(study.problem)
     dummies = np.flatnonzero(~variables.many_valued)
-    if len(dummies) < _MANY_SPARSE or study.problem.penalty.any():
+    if len(dummies) < _MANY_SPARSE or study.problem.penalty.any() or _bears_group_effects(case):
         return None
     sizes = (variables.values[dummies] > variables.ranges[0, dummies, None]).sum(axis=1)
     sparse = dummies[(sizes > 0) & (sizes < _SPARSE_ROWS)]
@@ -154,11 +173,20 @@ def sparse_levels(case: Case) -> Finding | None:
         if inflation * np.nanmax(z, initial=0) < MATERIAL:
             return None
     owners = list(map(case.first, dict.fromkeys(case.sources_of(sparse))))
+    effect = (
+        f"inflates the other coefficients by about {inflation:.0%}. Matched sets need "
+        "skmeasure.ConditionalLogit."
+    )
+    if isinstance(study.encoder.family, Quantity):
+        effect = (
+            "biases this correction, as the dummies absorb part of the error. "
+            "skmeasure.CorrectedScoreRegressor allows for that if y is continuous, no column is "
+            "misclassified, and the noisy ones enter as lines, squares or products."
+        )
     return Finding(
         f"{len(sparse)} dummies, such as {variables.names[sparse[0]]!r}, have too few rows a "
         f"level: typically {np.median(sizes[np.isin(dummies, sparse)]):.0f} of {n_rows:,}. That "
-        f"inflates the other coefficients by about {inflation:.0%}. Matched sets need "
-        "skmeasure.ConditionalLogit.",
+        f"{effect}",
         "Otherwise merge levels, or pass the column as clusters and drop it from X",
         dropping(owners),
     )

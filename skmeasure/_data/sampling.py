@@ -51,6 +51,11 @@ class Sampling:
         return self.subjects is not None and bool(self.subjects.max() > 1)
 
     @property
+    def n_subjects(self) -> float | None:
+        """For how many the rows with weight stand, under frequency weights."""
+        return None if self.subjects is None else float(self.subjects @ (self.weights > 0))
+
+    @property
     def design_degrees(self) -> int:
         """The units with weight, less their strata."""
         return (self.n_clusters or int(np.count_nonzero(self.weights))) - (self.n_strata or 1)

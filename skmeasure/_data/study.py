@@ -55,9 +55,8 @@ class Study:
     def needs_leverage(self) -> bool:
         """In a corrected least squares, a few far rows decide a bend, even in a plain sample."""
         own = self.encoder.family.is_location and self.encoder.corrects
-        return not (self.whole or self.sampling).is_plain or (
-            own and len(self.problem) < _MANY_ROWS
-        )
+        own = (own and len(self.problem) < _MANY_ROWS) or self.problem.is_crowded
+        return own or not (self.whole or self.sampling).is_plain
 
     @property
     def reliabilities(self) -> Array:
@@ -194,10 +193,9 @@ def _problem(
                 "too few to show how those vary together. Drop the variable with the most gaps."
             )
     if estimation.by_reading or (weights != sampling.weights).any():
-        return replace(
-            problem, marginal=encoder.problem(measured, outcome, weights / weights.sum())
-        )
-    return problem
+        marginal = encoder.problem(measured, outcome, weights / weights.sum())
+        problem = replace(problem, marginal=marginal)
+    return _like(problem, n_subjects=sampling.n_subjects)
 
 
 def _like(problem: Problem, **changes: Any) -> Problem:

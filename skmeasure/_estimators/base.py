@@ -313,7 +313,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
             self._references(),
             self._take_earlier_steps(),
             study_of,
-            not method.corrects(),
+            method,
             read_waived(self.waive),
             self._is_calibrator,
         )

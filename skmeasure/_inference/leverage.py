@@ -31,6 +31,8 @@ class Leverage:
     whiten: Array
     #: Shape (white coordinates, rows). A row's L is its column times itself.
     roots: Array
+    #: Whether many terms, such as group effects, give most rows a large leverage.
+    crowded: bool
 
     @classmethod
     def of(cls, problem: Problem, fit: Start, sampling: Sampling) -> "Leverage":
@@ -38,7 +40,7 @@ class Leverage:
         roots = np.zeros((colour.shape[1], len(sampling.weights)))
         for block, design, curvature in problem.curvatures(fit.coef):
             roots[:, block.rows] = colour.T @ design * np.sqrt(np.abs(curvature))
-        return cls(sampling, colour, colour.T @ fit.information, roots)
+        return cls(sampling, colour, colour.T @ fit.information, roots, problem.is_crowded)
 
     @cached_property
     def _sizes(self) -> Array:
@@ -71,6 +73,9 @@ class Leverage:
         """From the units' deviations, as ``Sampling.deviations`` gives them."""
         if self._most < _NONE:
             return deviations
+        if self.crowded and self.sampling.clusters is None:
+            # The jackknife would overstate a variance by 1 / (1 − h). This is HC2, which does not.
+            return deviations / np.sqrt(1 - np.minimum(self._sizes, _MOST_LEVERAGE))
         white, clusters = self.whiten @ deviations, self.sampling.clusters
         result = white.copy()
         for rows, change, roots in self._strata:

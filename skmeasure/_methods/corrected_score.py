@@ -4,6 +4,7 @@ For a polynomial or an exponential f, E[f(W + iU) | W] is unbiased for f(X). Tha
 expectation with the covariance −Σ, so the usual closed forms give it.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -41,9 +42,13 @@ def _moments(eta: Eta, block: Block) -> tuple[Array, Array, Array]:
     return functions, eta.of(functions), excess
 
 
-def least_squares_scores(share: float, eta: Eta, block: Block) -> Array:
+def least_squares_scores(
+    share: float, eta: Eta, block: Block, leverages: Array | None = None
+) -> Array:
     """That share of the corrected score, and the rest of the ordinary one."""
     functions, value, excess = _moments(eta, block)
+    if leverages is not None:
+        excess *= 1 - leverages[block.rows]
     functions *= share * (block.y - value)
     functions -= share * excess
     if share < 1:
@@ -69,11 +74,27 @@ def true_loss(family: Family, eta: Eta, block: Block) -> Array:
     return corrected_exponential(eta, block, 1.0)[0] - block.y * value
 
 
+def _normal_equations(problem: Problem, leverages: Array) -> tuple[Array, Array]:
+    """The matrix and the right side, in which a row's error counts by one less its leverage."""
+    model = problem.model
+    groups = (replace(g, weights=g.weights * (1 - leverages[g.rows])) for g in problem.groups)
+    equation = Equation(problem.with_groups(groups), partial(least_squares_scores, 1.0))
+    right, slope = equation.slope(np.zeros(len(problem.penalty)))
+    matrix = -(slope + slope.T) / 2
+    # The rest of each row's weight goes to the products of its unbiased terms, as they stand.
+    for block in problem.blocks():
+        terms = model.per_term(model.basis.expected(block.readings, -block.error), block.factors)
+        weights = block.weights * leverages[block.rows]
+        matrix += batched.gram(terms, weights)
+        right += terms @ (weights * (block.y - block.with_offset(np.zeros(1))))
+    return matrix, right
+
+
 def _least_squares(problem: Problem) -> Solution:
     """With Fuller's modification, extended to polynomials."""
-    zero, size = np.zeros(len(problem.penalty)), problem.effective_size
-    short = problem.with_mean_outcomes or problem
-    right, slope, _ = Equation(short, partial(least_squares_scores, 1.0)).linearise(zero)
+    recorded = problem.recorded
+    size = (recorded.n_subjects or recorded.effective_size) * recorded.residual_share
+    matrix, right = _normal_equations(problem.with_mean_outcomes or problem, recorded.leverages)
     ys = [block.y - block.with_offset(np.zeros(1)) for block, _ in problem.designs]
     pairs = list(zip(problem.designs, ys, strict=True))
     # The trace of scatter keeps an exact fit from hiding an impossible error.
@@ -83,7 +104,7 @@ def _least_squares(problem: Problem) -> Solution:
         np.block([[gram, cross[:, None]], [cross, squares]])
         for gram, cross in (
             (problem.gram + np.diag(problem.penalty), crossed),
-            (-(slope + slope.T) / 2, right),
+            (matrix, right),
         )
     )
     # The share of the correction at which the terms and y would lose all their scatter.
@@ -97,7 +118,8 @@ def _least_squares(problem: Problem) -> Solution:
     share = max(1 - _FULLER / size, 0.5) * min(1, bearable * size / (size + 1))
     moments = plain + share * (corrected - plain)
     bread = np.linalg.pinv(moments[:-1, :-1], rtol=1e-15, hermitian=True)
-    coef, scores = bread @ moments[-1, :-1], partial(least_squares_scores, share)
+    coef = bread @ moments[-1, :-1]
+    scores = partial(least_squares_scores, share, leverages=recorded.leverages)
     rows = Equation(problem, scores).contributions(coef)
     if problem.penalty.any():
         rows -= np.outer(problem.penalty * coef, problem.weights)

@@ -70,6 +70,22 @@ class Law:
         """Whether the law could give these outcomes at all."""
         return self.family.is_location or self.identified.problem.has_counts
 
+    @property
+    def crowding(self) -> str | None:
+        """Many exact terms leave the dispersion and X's variance too small, as in any likelihood."""
+        problem = self.identified.problem
+        if not (self.family.is_location and problem.has_many_exact_terms):
+            return None
+        excess = 1 / problem.residual_share - 1
+        correction = np.abs(self.reference.coef - self.identified.ordinary.coef)
+        # The bias is this much and more, by a factor of one over the reliability.
+        if (excess * correction <= _MATERIAL / 2 * self.reference.standard_errors).all():
+            return None
+        return (
+            f"the exact terms, such as group effects, absorb {1 - problem.residual_share:.0%} of "
+            "the variances, so a fit of that law would overstate the correction"
+        )
+
     @cached_property
     def sharpness(self) -> tuple[float, float]:
         """About the dispersion, and how many times narrower y makes X given its reading."""

@@ -106,7 +106,9 @@ class Simex(Method[SimexPath]):
         polynomial = polynomial_weights(lambdas, curve_lambdas, EXTRAPOLANTS[self.extrapolant])
         # Extrapolation magnifies each fit's Monte-Carlo error.
         tighter = float(control.monte_carlo_tol / np.linalg.norm(polynomial[0, 1:]))
-        fits = self._simulate(problem, start, replace(control, monte_carlo_tol=tighter))
+        # The exact terms would absorb as much of drawn noise as they do of the error itself.
+        added = lambdas * problem.residual_share
+        fits = self._simulate(problem, added, start, replace(control, monte_carlo_tol=tighter))
         path, poles = np.array([fit.coef for fit in fits]), []
         # Shape (curve_lambdas, lambdas, coefficients).
         weights = np.repeat(polynomial[:, :, None], path.shape[1], axis=2)
@@ -117,9 +119,11 @@ class Simex(Method[SimexPath]):
                 weights[:, :, j] = rational
         curve = (weights * path).sum(axis=1)
         details = SimexPath(lambdas, path, curve_lambdas, curve, tuple(poles))
-        return Result(self._extrapolate(fits, weights[0]), details)
+        return Result(self._extrapolate(fits, added, weights[0]), details)
 
-    def _simulate(self, problem: Problem, start: Start, control: Control) -> list[Solution]:
+    def _simulate(
+        self, problem: Problem, lambdas: Array, start: Start, control: Control
+    ) -> list[Solution]:
         dimension = integral_dimension(problem.model.basis)
         naive = OrdinaryFit(start.coef, start.information, Status.CONVERGED, 1)
         fits = [ordinary_solution(problem, naive)]
@@ -128,7 +132,7 @@ class Simex(Method[SimexPath]):
             # Each fit takes two: its own and its twin's.
             return control.seed() + 2 * j
 
-        for j, added in enumerate(self.lambdas[1:]):
+        for j, added in enumerate(lambdas[1:]):
             noisier, own = (
                 problem.with_error_scaled(added),
                 replace(control, seed=partial(seed, j)),
@@ -136,14 +140,14 @@ class Simex(Method[SimexPath]):
             fits.append(solve_integral(_scores, dimension, noisier, start, own))
         return fits
 
-    def _extrapolate(self, fits: list[Solution], weights: Array) -> Solution:
+    def _extrapolate(self, fits: list[Solution], lambdas: Array, weights: Array) -> Solution:
         """The weighted sum of the fits, and of all that describes their errors."""
         weighted = list(zip(weights, fits, strict=True))
 
         def response(other: Problem) -> Array:
             changes = [
                 fit.response(other.with_error_scaled(added))
-                for fit, added in zip(fits, self.lambdas, strict=True)
+                for fit, added in zip(fits, lambdas, strict=True)
             ]
             return (weights * changes).sum(axis=0)
 

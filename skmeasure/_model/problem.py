@@ -14,10 +14,15 @@ from .block import Block, joined, share_error
 from .model import Model
 from .partial import Partial
 from .poisson import Poisson
+from .quantities import Quantity
 from .risk_sets import RiskSets
 
 _PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
 _FULLEST_BIN, _LEAST_SAMPLED = 0.08, 30
+#: Below this mean leverage, every row is given the mean.
+_EVEN_LEVERAGE = 0.002
+#: This many exact terms are many, and with this mean leverage they crowd the rows.
+_MANY_TERMS, _CROWDED = 15, 0.05
 #: The error variance of a standardised variable in a row that has no reading of it.
 NO_READING = 1e6
 
@@ -42,6 +47,8 @@ class Problem:
     error_follows_outcome: bool = False
     #: If the rows are compared within those, and not fitted one by one.
     risk_sets: RiskSets | None = None
+    #: Under frequency weights, for how many subjects the rows stand.
+    n_subjects: float | None = None
 
     @property
     def for_x(self) -> "Problem":
@@ -85,6 +92,41 @@ class Problem:
         """Kish's effective number of rows."""
         return 1 / sum(group.weights @ group.weights for group in self.groups)
 
+    @cached_property
+    def leverages(self) -> Array:
+        """Each row's leverage in the exact terms, by its position in the user's table.
+
+        Least squares fits that share of a row's error with those terms, so only the rest
+        attenuates a slope. It is zero in other families, where that does not hold.
+        """
+        exact = self.model.function_of == 0
+        result = np.zeros(self.rows.max() + 1)
+        if not self.model.family.is_location or self.is_pilot:
+            return result
+        if (mean := exact.sum() / (self.n_subjects or self.effective_size)) < _EVEN_LEVERAGE:
+            return result + mean
+        terms = np.hstack([group.factors[exact] for group in self.groups])  # (terms, rows)
+        gram = batched.gram(terms, self.weights) + np.diag(self.penalty[exact])
+        distances = batched.dot(terms, np.linalg.pinv(gram, rtol=1e-11, hermitian=True) @ terms)
+        result[self.rows] = distances * (1 / self.n_subjects if self.n_subjects else self.weights)
+        return result
+
+    @cached_property
+    def residual_share(self) -> float:
+        """One less the mean leverage: (n − p) / n, with equal weights."""
+        return max(1 - float(self.weights @ self.leverages[self.rows]), 1 / len(self))
+
+    @property
+    def has_many_exact_terms(self) -> bool:
+        return bool(np.sum(self.model.function_of == 0) >= _MANY_TERMS)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether the terms, such as group effects, fit much of each count or continuous y."""
+        rows = self.n_subjects or len(self)
+        crowded = self.has_many_exact_terms and len(self.penalty) > _CROWDED * rows
+        return crowded and isinstance(self.model.family, Quantity) and not self.penalty.any()
+
     @property
     def shares_error(self) -> bool:
         return share_error(self.groups)
@@ -103,8 +145,13 @@ class Problem:
             columns = np.vstack([block.regressors, block.readings[self.model.classical]])
             gram += batched.gram(columns, block.weights)
         gram = (1 - self.shrinkage) * gram + self.shrinkage * np.diag(np.diag(gram))
-        whole, kept = Regression.of(gram, size), ~np.isin(np.arange(len(gram)), self.model.bars)
-        return whole if kept.all() else Regression.of(gram * np.outer(kept, kept), size), whole
+        # Shrinkage has already made up for the degrees of freedom that the regressors take.
+        share = 1.0 if self.shrinkage else self.residual_share
+        whole = Regression.of(gram, size, share)
+        if not self.model.bars:
+            return whole, whole
+        kept = ~np.isin(np.arange(len(gram)), self.model.bars)
+        return Regression.of(gram * np.outer(kept, kept), size, share), whole
 
     @property
     def regression(self) -> "Regression":
@@ -258,10 +305,13 @@ class Regression:
     spread: Array
     #: The inverse of the regressors' Gram matrix.
     precision: Array
+    #: What the residuals' mean square was divided by, for their degrees of freedom.
+    share: float
 
     @classmethod
-    def of(cls, gram: Array, size: int) -> "Regression":
+    def of(cls, gram: Array, size: int, share: float) -> "Regression":
         """From the Gram matrix of ``size`` regressors, and then the readings."""
         precision = np.linalg.pinv(gram[:size, :size], rtol=1e-11, hermitian=True)
         slopes = gram[size:, :size] @ precision
-        return cls(slopes, gram[size:, size:] - slopes @ gram[:size, size:], precision)
+        spread = (gram[size:, size:] - slopes @ gram[:size, size:]) / share
+        return cls(slopes, spread, precision, share)

@@ -155,7 +155,10 @@ class RootFinder:
 
 def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -> bool:
     """Whether, in some direction, the equation holds only because every row's score is zero."""
-    if equation.problem.penalty.any():
+    model = equation.problem.model
+    # The scores of least squares cannot fade, though a small group's residuals can all be zero.
+    is_least_squares = model.family.is_location and not model.has_dispersion
+    if is_least_squares or equation.problem.penalty.any():
         return False
     pairs = zip(contributions, equation.blocks, strict=True)
     variance = sum(gram(rows, 1 / np.abs(block.weights)) for rows, block in pairs)

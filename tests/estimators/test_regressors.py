@@ -82,10 +82,63 @@ def test_a_breach_of_the_law_gets_the_corrected_score_or_a_refusal(kind):
 def test_corrected_least_squares_is_fullers_estimator():
     study = curved("normal", "skewed", 60, 0, confounder=True, squared=False)
     design = statsmodels.add_constant(study.X).to_numpy()
-    moments = design.T @ design - (60 - 4) * np.diag([0, 0.3, 0])
+    # The intercept and the confounder take two degrees of freedom, and Fuller's constant four.
+    moments = design.T @ design - (60 - 2 - 4) * np.diag([0, 0.3, 0])
     np.testing.assert_allclose(
         estimates(fit(CS, study)), np.linalg.solve(moments, design.T @ study.y), atol=1e-6
     )
+
+
+def grouped(seed, n_groups=50):
+    """A slope of 1 within groups of one to six rows."""
+    rng = np.random.default_rng(seed)
+    g = np.repeat(np.arange(n_groups), rng.integers(1, 7, n_groups))
+    x = rng.normal(0.5 * rng.normal(size=n_groups)[g])
+    y = rng.normal(x + rng.normal(size=n_groups)[g], 0.5)
+    return pd.DataFrame({"w": rng.normal(x, 0.6), "g": pd.Categorical(g)}), y
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_group_effects_give_the_corrected_within_estimator(weighted):
+    X, y = grouped(0)
+    weights = np.linspace(1, 4, len(y)) if weighted else np.ones(len(y))
+    shares = weights / np.bincount(X.g, weights)[X.g]
+    within = X.w - np.bincount(X.g, shares * X.w)[X.g]
+    slope = (weights * within) @ y / (weights @ (within**2 - 0.36 * (1 - shares)))
+    design = {"sample_weight": weights} if weighted else {}
+    calibrated = RC(error_variance={"w": 0.36}).fit(X, y, **design)
+    assert calibrated.coef_[0] == pytest.approx(slope, rel=1e-6)
+    # Fuller's modification and SIMEX's extrapolation each cost a little.
+    for model in (CS(), LF(), sm.SimexRegressor(extrapolant="rational")):
+        model.set_params(error_variance={"w": 0.36}).fit(X, y, **design)
+        assert model.coef_[0] == pytest.approx(slope, rel=0.02)
+    with pytest.raises(ValueError, match=r"group effects.*Use CorrectedScoreRegressor"):
+        ML(error_variance={"w": 0.36}).fit(X, y, **design)
+
+
+def test_group_effects_leave_the_slope_unbiased_and_its_standard_error_right():
+    fits = [CS(error_variance={"w": 0.36}).fit(*grouped(seed)) for seed in range(50)]
+    slopes, errors = np.transpose([(m.coef_[0], m.standard_errors_[1]) for m in fits])
+    assert abs(slopes.mean() - 1) < 3.5 * stats.sem(slopes)
+    assert errors.mean() == pytest.approx(slopes.std(), rel=3.5 / 100**0.5)
+
+
+def test_uncorrected_fits_take_group_effects_and_biased_corrections_refuse_them():
+    X, y = grouped(0)
+    reference = statsmodels.OLS(y, pd.get_dummies(X, dtype=float)).fit()
+    within = X.w - X.groupby("g", observed=True).w.transform("mean")
+    left = np.maximum(1 - 1 / np.bincount(X.g)[X.g], 1e-9)
+    hc2 = np.sqrt(np.sum((within * reference.resid) ** 2 / left)) / (within @ within)
+    naive = sm.NaiveRegressor().fit(X, y)
+    np.testing.assert_allclose(
+        [naive.coef_[0], naive.standard_errors_[1]], [reference.params["w"], hc2]
+    )
+    counts = np.round(np.exp(2 + y / 3))
+    assert sm.NaiveRegressor(family="poisson").fit(X, counts).converged_
+    assert CS(error_variance={"w": 0.36}, quadratic=["w"]).fit(X, y).converged_
+    for model in (CS(family="poisson"), RC(quadratic=["w"])):
+        with pytest.raises(sm.FailedCheckError, match="CorrectedScoreRegressor allows for that if"):
+            model.set_params(error_variance={"w": 0.36}).fit(X, counts)
 
 
 @both

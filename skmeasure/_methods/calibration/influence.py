@@ -63,14 +63,16 @@ def through_the_law(
     by_slopes = np.tensordot(
         bread, by_slopes @ problem.for_x.regression_with_bars.precision, 1
     )  # (q, k, r)
-    by_covariance = np.tensordot(bread, by_covariance, 1)  # (q, k, k)
+    share = problem.for_x.regression.share
+    by_covariance = np.tensordot(bread, by_covariance, 1) / share  # (q, k, k)
     effects = np.zeros((len(bread), 1 + max(problem.rows.max(), problem.for_x.rows.max())))
     for block in problem.for_x.blocks(size):
         residuals = true_values.residuals(block)  # (k, n)
         variance = true_values.components.covariances + block.error  # (n or 1, k, k)
         per_residual = by_slopes @ block.regressors + by_covariance @ residuals  # (q, k, n)
         effect = np.einsum("qkn,kn->qn", per_residual, residuals)
-        effect -= np.tensordot(by_covariance, variance, ((1, 2), (1, 2)))
+        left = 1 - problem.for_x.leverages[block.rows] if share < 1 else 1.0
+        effect -= left * np.tensordot(by_covariance, variance, ((1, 2), (1, 2)))
         effects[:, block.rows] = effect * block.weights
     return replace(solution, influence=solution.influence + effects[:, problem.rows])
 

@@ -137,6 +137,8 @@ class LandweberFridman(Method[Iteration]):
             return None, "the counts are not whole numbers"
         if problem.error_follows_outcome:
             return None, "the error's size follows the outcome"
+        if reason := law.crowding:
+            return None, reason
         if law.corrected and self.t is None and law.sharpness[1] < _LITTLE_TO_GAIN:
             return None, "y says next to nothing about the true values beyond their readings"
         result = super().fit(extended := law.extended(), control)

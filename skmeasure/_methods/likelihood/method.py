@@ -32,6 +32,10 @@ _FINEST, _MANY_NODES = 50, 100
 _SHARPEST = 7.0
 #: More rows than this are not searched for the pattern of a table.
 _MOST_CELLS = 20_000
+_USE = (
+    "Use CorrectedScoreRegressor, which needs only the mean; or, where it does not apply, "
+    "RegressionCalibrationRegressor."
+)
 
 
 def _climb(objective: Objective, point: Array, control: Control) -> tuple[Array, Status, int]:
@@ -99,6 +103,8 @@ class Likelihood(Method[Maximum]):
                 "y says so much more about the true values than their readings do that the "
                 "likelihood's quadrature cannot follow it. Use CorrectedScoreRegressor."
             )
+        if model.basis.n_noisy and not self.fixed and (reason := law.crowding):
+            raise ValueError(f"LikelihoodRegressor needs the whole law of y, but {reason}. {_USE}")
         result = Method.fit(method, extended := law.extended(), control)
         # Without an error the coefficients need only the mean. A null model is wrong on purpose.
         if (model.basis.n_noisy or identified.problem.misclassified) and not self.fixed:
@@ -106,8 +112,7 @@ class Likelihood(Method[Maximum]):
             if reason and law.matters(result.solution):
                 raise ValueError(
                     f"LikelihoodRegressor needs the whole law of y, but {reason}, and that moves "
-                    "the estimates. Use CorrectedScoreRegressor, which needs only the mean; or, "
-                    "where it does not apply, RegressionCalibrationRegressor."
+                    f"the estimates. {_USE}"
                 )
         own = result.details
         details = replace(
