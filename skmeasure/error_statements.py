@@ -210,8 +210,8 @@ class Reference:
     """Unbiased but noisy measurements on some rows, beside a reading that may be biased.
 
     The reading is modelled as under :class:`Validation`. The references' errors are independent of
-    each other and of the reading's. With only one reference column, only
-    :class:`RegressionCalibrationClassifier` is identified, and is the instrumental-variable fit.
+    each other and of the reading's. With only one reference column, only regression calibration is
+    identified. It is the instrumental-variable fit, and its slope is per unit of the reference.
 
     Parameters
     ----------

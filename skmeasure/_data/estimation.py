@@ -118,7 +118,6 @@ def _with_substudies(
 ) -> Estimation:
     statement, correct, y = readings.statement, worth < np.inf, outcome.y
     rows = Rows.of(readings, y, weights).with_outside()
-    pooled = worth == SHAPELESS and not statement.crosses_noisy
     by_outcome = correct and bool(y.min() < y.max())
     found = partial(
         fit_substudies,
@@ -126,7 +125,7 @@ def _with_substudies(
         starting_parameters(rows, stated.parameters),
         outcome.time_at_risk(weights),
         by_outcome,
-        pooled,
+        worth == SHAPELESS,
     )
     stack, errors, by_reading = found(set())
 

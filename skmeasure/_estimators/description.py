@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.encoder import Encoder
 from .._data.error_models import Role
 from .._data.study import Study
+from .._data.substudies.rows import Layout
 from .._inference.fit import Fit
 from .._methods.method import Consistency, Method
 from .._model.risk_sets import RiskSets
@@ -32,6 +34,20 @@ def _title(method: Method[Any]) -> str:
     about_x = "no assumption about X" if method.assumes == "nothing" else about_x
     approximate = "approximate; " * (method.consistency is Consistency.APPROXIMATE)
     return f"{method.title} ({approximate}{about_x})"
+
+
+def reference_names(encoder: Encoder) -> dict[str, str]:
+    """For each reading that is the instrument of one reference, that reference's name."""
+    layout = Layout(encoder.statement)
+    names = {}
+    for j in encoder.parameters.lone if encoder.corrects else ():
+        source = layout.noisy[j]
+        reference = layout.labels[layout.columns(j, Role.UNBIASED)[0]]
+        # A name that the user invented is already the true value's. A pipeline rescales the
+        # reference with the reading, and numbers it after that.
+        if source.name in source.labels and not reference.startswith(f"{source.name} ("):
+            names[source.name] = reference
+    return names
 
 
 def _misclassification(study: Study) -> list[str]:
@@ -139,6 +155,12 @@ def describe(
         lines.append(
             f"{source.name}: error variance {error:.4g} ({source.error.origin}), "
             f"reliability {reliability:.3f}."
+        )
+    for reading, reference in reference_names(study.encoder).items():
+        lines.append(
+            f"{reference}: the estimate is per unit of true {reference}, with {reading} as its "
+            f"instrument. The naive one is per unit of {reading}. Elsewhere the term is named "
+            f"{reading!r}."
         )
     if statement.factor != 1:
         lines.append(f"Every stated error was multiplied by {statement.factor:g}.")

@@ -14,7 +14,7 @@ from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
 from ..report import Report
-from .description import Description
+from .description import Description, reference_names
 
 #: An odds ratio beyond this many powers of ten, or within the second of 1, says little as printed.
 _HUGE, _TINY = 4.0, 0.002
@@ -44,8 +44,9 @@ def summarise(
     )
     has_ratio = (np.arange(len(names)) > 0) & np.isfinite(errors) & family.is_ratio
     huge = has_ratio & (np.abs(estimates) > _HUGE * np.log(10))
+    scales = reference_names(fit.encoder)
     columns: dict[str, Any] = {
-        "term": names,
+        "term": [":".join(scales.get(part, part) for part in name.split(":")) for name in names],
         "estimate": estimates,
         "se": errors,
         "lower": lower,

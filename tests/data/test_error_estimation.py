@@ -220,6 +220,31 @@ def test_one_reference_gives_the_instrumental_variable_fit(correcting):
         model.set_params(quadratic=["x"]).fit(X, study.y)
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_single_references_give_two_stage_least_squares(count):
+    """With weak instruments, a rare level, and an error whose size differs by group."""
+    rng, n = np.random.default_rng(0), 900
+    exact = np.column_stack([rng.normal(size=n), np.arange(n) % 2, np.arange(n) < 3])
+    true = rng.normal(exact[:, :1] + rng.normal(size=(n, 1)), size=(n, count))
+    readings = rng.normal(3 + 0.4 * true + exact[:, 1:2], 1 + exact[:, 1:2])
+    references = rng.normal(true)
+    y = rng.normal(true.sum(axis=1) + exact[:, 0])
+    instruments, regressors = (np.c_[np.ones(n), each, exact] for each in (readings, references))
+    projection = np.linalg.solve(instruments.T @ regressors, instruments.T)
+    coef = projection @ y
+    errors = np.sqrt(projection**2 @ (y - regressors @ coef) ** 2)
+
+    ours, theirs = ["w1", "w2"][:count], ["t1", "t2"][:count]
+    X = pd.DataFrame(np.c_[readings, references, exact], columns=[*ours, *theirs, *"abc"])
+    error = {w: sm.Reference([t]) for w, t in zip(ours, theirs, strict=True)}
+    model = sm.RegressionCalibrationRegressor(error_variance=error).fit(X, y)
+    np.testing.assert_allclose(estimates(model), coef, atol=1e-3)
+    np.testing.assert_allclose(model.standard_errors_[1:-3], errors[1:-3], rtol=0.01)
+    np.testing.assert_allclose(np.ptp(model.conf_int()[1]), 2 * 1.96 * errors[1], rtol=0.05)
+    assert list(model.summary().to_frame().index) == ["intercept", *theirs, *"abc"]
+    assert model.term_names_ == [*ours, *"abc"]
+
+
 def test_recalls_that_share_a_persons_own_bias():
     rng, n = np.random.default_rng(0), 20_000
     x, own = rng.normal(size=n), rng.normal(0, 0.5, n)

@@ -15,7 +15,7 @@ from ..error_models import Role
 from ..error_parameters import GROWS_WITHIN, Entry, ErrorParameters
 from .rows import Rows
 from .scatter import fit_correlation, fit_variance
-from .stack import Members, Stack
+from .stack import Members, Stack, leverage
 
 MIN_ROWS = 5
 #: The bias follows all the exact columns if each has this many rows, up to this many columns.
@@ -102,14 +102,20 @@ class Line:
         return [*slopes, Entry(name, own, "shifts", (r, 0), unit, parameters.centres[own]), *shifts]
 
 
-def usual_covariates(rows: Rows, parameters: ErrorParameters) -> list[int]:
-    """The exact covariates that a bias follows without being tested: all of them, or none."""
+def usual_covariates(rows: Rows, parameters: ErrorParameters, lone: bool = False) -> list[int]:
+    """The exact covariates that a bias follows without being tested: all of them, or none.
+
+    Beside a ``lone`` reference the line is the first stage of an instrumental-variable fit,
+    reversed. It must then hold every covariate that the rows allow.
+    """
     known = [c for c, each in enumerate(rows.covariates[:-1]) if c and np.isfinite(each).all()]
     # A rare level would be fitted to its few rows' errors.
     common = [
         c for c in known if np.sum(rows.covariates[c] != np.median(rows.covariates[c])) >= MIN_ROWS
     ]
-    if len(common) > min(_MOST_COLUMNS, len(rows) / _ROWS_A_COLUMN - 2):
+    if lone and len(known) < _MOST_ROWS * len(rows) - MIN_ROWS:
+        common = known
+    elif len(common) > min(_MOST_COLUMNS, len(rows) / _ROWS_A_COLUMN - 2):
         return []
     design = rows.design(parameters, [0, *common])
     new = np.diag(batched.cholesky((design @ design.T)[None], 1e-8)[0])[1:]
@@ -130,7 +136,8 @@ def choose_line(
             f"or a reference. That needs at least {MIN_ROWS}, with values that vary by more than "
             "the references' error."
         )
-    usual = replace(line, covariates=(0, *usual_covariates(rows, parameters)))
+    lone = variable in parameters.lone
+    usual = replace(line, covariates=(0, *usual_covariates(rows, parameters, lone)))
     line = usual if usual.solve(rows, parameters) else line
     if by_outcome and layout.studied[variable].differential:
         line = _with(line, None, outcome)
@@ -152,7 +159,9 @@ def choose_line(
         and np.isfinite(rows.anchor(parameters, j)[0]).all()
     ]
     for j in others if len(rows) / _ROWS_A_COLUMN > 1 + len(others) + len(line.covariates) else ():
-        if len(layout.columns(j, Role.TRUE)) and _with(line, j, None).solve(rows, parameters):
+        if (lone or len(layout.columns(j, Role.TRUE))) and _with(line, j, None).solve(
+            rows, parameters
+        ):
             line = _with(line, j, None)
     known = [c for c in range(1, outcome + by_outcome) if np.isfinite(rows.covariates[c]).all()]
     while len(line.variables) + len(line.covariates) < len(rows) / MIN_ROWS:
@@ -218,6 +227,24 @@ def _with(line: Line, variable: int | None, covariate: int | None) -> Line:
     return replace(line, covariates=(*line.covariates, covariate or 0))
 
 
+def _inflation(stack: Stack, line: Line, rows: Rows) -> float:
+    """What multiplies the squared residuals about a line, for their degrees of freedom.
+
+    Beside a lone reference, calibration subtracts their mean from the reading's variance, which may
+    be barely larger. So both must have the same divisor, and the fit is then two-stage least
+    squares. Only for a continuous y does the reading's allow for the covariates.
+    """
+    if line.variables[0] not in stack.parameters.lone:
+        return len(rows) / (len(rows) - len(line.variables) - len(line.covariates))
+
+    def residual_share(own: Rows) -> float:
+        design = own.design(stack.parameters, list(line.covariates))
+        return 1 - float(np.average(leverage(design, own.weights, 1.0), weights=own.weights))
+
+    main = stack.rows[stack.rows.own & (stack.rows.weights > 0)]
+    return (1.0 if stack.least_squares else residual_share(main)) / residual_share(rows)
+
+
 def fit_line(stack: Stack, line: Line, members: Members, groups: list[int], grows: bool) -> None:
     """The line, and the variance of the reading's own error about it."""
     rows, layout, variable = members.rows, stack.rows.layout, line.variables[0]
@@ -232,10 +259,11 @@ def fit_line(stack: Stack, line: Line, members: Members, groups: list[int], grow
     stack.assign(entries, coef)
     terms = line.terms(rows, stack.parameters)[0]
     stack.add(entries, partial(line.scores, rows), members, involved, terms=terms)
+    inflation = _inflation(stack, line, rows)
 
     def parts(parameters: ErrorParameters) -> tuple[Array, Array]:
         """The squared residuals, and what the references' errors put into them."""
-        scatter = line.residuals(rows, parameters) ** 2 * len(rows) / (len(rows) - len(entries))
+        scatter = line.residuals(rows, parameters) ** 2 * inflation
         return scatter, line.coefficients(parameters) ** 2 @ line.terms(rows, parameters)[1]
 
     scatter, theirs = (np.average(each, weights=rows.weights) for each in parts(stack.parameters))
@@ -263,9 +291,11 @@ def fit_shared_error(stack: Stack, first: Line, second: Line, members: Members) 
     """The correlation of two biased readings' errors, such as a person's own bias gives them."""
     rows, layout = members.rows, stack.rows.layout
     columns = np.array([first.column, second.column])
+    both_lone = {first.variables[0], second.variables[0]} <= set(stack.parameters.lone)
+    inflation = _inflation(stack, first, rows) if both_lone else 1.0
 
     def products(parameters: ErrorParameters) -> tuple[Array, Array]:
-        own = first.residuals(rows, parameters) * second.residuals(rows, parameters)
+        own = inflation * first.residuals(rows, parameters) * second.residuals(rows, parameters)
         for j in set(first.variables) & set(second.variables):
             own -= parameters.loadings[columns, j].prod() * rows.anchor(parameters, j)[1]
         return own / np.sqrt(rows.variances(parameters, columns).prod(axis=0)), np.ones(len(rows))

@@ -43,17 +43,19 @@ class Members:
         return result
 
 
-def leverage(terms: Array, weights: Array) -> Array:
+def leverage(terms: Array, weights: Array, most: float = 0.75) -> Array:
     """A residual is smaller than its error by this fraction, which matters in a small sub-study."""
     own = weights * batched.dot(terms, np.linalg.pinv((terms * weights) @ terms.T) @ terms)
-    return np.minimum(own, 0.75)
+    return np.minimum(own, most)
 
 
 class Stack:
     """Each step solves for its own entries, given those before it."""
 
-    def __init__(self, rows: Rows, parameters: ErrorParameters) -> None:
+    def __init__(self, rows: Rows, parameters: ErrorParameters, least_squares: bool) -> None:
         self.rows, self.parameters, self.estimated = rows, parameters, list[Estimated]()
+        #: Whether the outcome model is a plane that is fitted by least squares.
+        self.least_squares = least_squares
         #: For the summary, each with its variable.
         self.notes: list[tuple[int, str]] = []
 
@@ -109,6 +111,9 @@ class Stack:
             bread = -units[:, None] * np.linalg.pinv(jacobian / sizes[:, None], rtol=1e-9) / sizes
         pairs = zip(entries, bread @ total, strict=True)
         for entry, influence in pairs:
-            # Raking ties a variance to the line beside it, so that it no longer acts alone.
-            alone = entry.is_logarithm and entry.index[1] == 0 and members.moments is None
+            # Raking ties a variance to the line beside it, so that it no longer acts alone. Beside
+            # a lone reference, it largely cancels with the reading's variance in the same rows.
+            cancels = entry.variable in self.parameters.lone and members.rows.own.all()
+            tied = cancels or members.moments is not None
+            alone = entry.is_logarithm and entry.index[1] == 0 and not tied
             self.estimated.append(Estimated(entry, members.positions, influence, alone))

@@ -56,11 +56,13 @@ def fit_substudies(
     start: ErrorParameters,
     time: Array | None,
     follows_y: bool,
-    pooled: bool,
+    least_squares: bool,
     growing: set[int],
 ) -> tuple[Stack, dict[int, shape.Errors], tuple[int, ...]]:
-    """If ``pooled``, the fit is a plane by least squares, which needs only the mean variance."""
-    stack, layout, taken = Stack(rows, start), rows.layout, np.isfinite(rows.values)
+    """``least_squares`` says that the fit is by those, and linear in the noisy variables."""
+    stack, layout, taken = Stack(rows, start, least_squares), rows.layout, np.isfinite(rows.values)
+    # A plane needs only the mean variance.
+    pooled = least_squares and not layout.statement.crosses_noisy
     chosen = {j: how_chosen(rows, start, j, _again(rows, j), time) for j in layout.studied}
     by_reading = tuple(j for j, selection in chosen.items() if selection.by_reading)
     by_likelihood = {
@@ -74,7 +76,9 @@ def fit_substudies(
 
     def groups(j: int) -> list[int]:
         """Those that a variance may differ by. The last is that of the events."""
-        return [] if j in by_likelihood else list(range(len(start.groups) - (not by_outcome(j))))
+        if j in by_likelihood or j in start.lone:
+            return []
+        return list(range(len(start.groups) - (not by_outcome(j))))
 
     for j, error in layout.studied.items():
         columns = layout.columns(j, Role.UNBIASED)
