@@ -30,6 +30,8 @@ from .method import Result
 
 #: The z-score from which a breach is believed, and the move, in SEs, from which it matters.
 _BELIEVED, _MATERIAL = 3.5, 0.5
+#: The same for the test that is not studentised, whose null distribution has a long right tail.
+_OVERDISPERSED = 6.0
 #: A fit is suspect this many times as far from calibration as that is from the naive one.
 _FAR = 2.0
 _TESTED_ROWS, _SIZING_ROWS = 20_000, 1000
@@ -72,7 +74,7 @@ class Law:
 
     @property
     def crowding(self) -> str | None:
-        """Many exact terms leave the dispersion and X's variance too small, as in any likelihood."""
+        """Many exact terms leave the dispersion and X's variance too small in a likelihood."""
         problem = self.identified.problem
         if not (self.family.is_location and problem.has_many_exact_terms):
             return None
@@ -154,13 +156,14 @@ class Law:
         coef, counts = result.solution.coef, not self.family.is_location
         scores = self._tests(result, coef)
         # A fit can pass off overdispersion as a steeper slope, which the reference does not.
-        if counts and self.corrected:
-            others = self._tests(result, self.reference.coef)
-            scores = {name: max(z, others[name]) for name, z in scores.items()}
-        elif counts:
-            start, reference = self.identified.ordinary.start, self.reference.coef
-            if start.size(coef - reference) > _FAR * start.size(reference - start.coef):
-                scores = self._tests(result, reference)
+        if counts and (self.corrected or self._is_far(coef)):
+            reference = self.reference.coef
+            if (excess := self._overdispersion(result, reference)) > _OVERDISPERSED:
+                return f"the residuals have more variance than Poisson counts (z = {excess:.1f})"
+            others = self._tests(result, reference)
+            if self.corrected:
+                others = {name: max(z, scores[name]) for name, z in others.items()}
+            scores = others
         worst = max(scores, key=scores.__getitem__)
         return (
             f"the residuals have {worst} (z = {scores[worst]:.1f})"
@@ -168,14 +171,36 @@ class Law:
             else None
         )
 
-    def _tests(self, result: Result[Any], coef: Array) -> dict[str, float]:
-        """Each departure's z-score, at these coefficients."""
+    def _is_far(self, coef: Array) -> bool:
+        start, reference = self.identified.ordinary.start, self.reference.coef
+        return start.size(coef - reference) > _FAR * start.size(reference - start.coef)
+
+    def _moments(self, result: Result[Any], coef: Array) -> tuple[Block, list[Array]]:
+        """The rows to test, and the mean and central moments of y given what each records."""
         problem, count = self.identified.problem, len(self.identified.kept)
         family = self.family.at(coef[-1]) if len(coef) > count else self.family
         assert result.true_values
         rows = problem.groups[0][:: 1 + len(problem) // _TESTED_ROWS]
         parts = _parts(problem, result.true_values, result.prevalence, coef[:count], rows)
-        mean, *moments = _central_moments(parts, family, with_noise=True)
+        return rows, _central_moments(parts, family, with_noise=True)
+
+    def _overdispersion(self, result: Result[Any], coef: Array) -> float:
+        """The z-score of the score test against a negative binomial.
+
+        Its variance is the law's own. A studentised test has little power here, because the large
+        counts that show overdispersion also inflate its denominator.
+        """
+        rows, (mean, *moments) = self._moments(result, coef)
+        sd = np.sqrt(moments[0]) + 1e-50
+        r, skew, kurtosis = (rows.y - mean) / sd, moments[1] / sd**3, moments[2] / sd**4
+        weights = rows.weights * (mean / sd) ** 2
+        variance = self.identified.problem.design_effect * weights**2 @ (kurtosis - 1 - skew**2)
+        return float(weights @ (r**2 - 1 - skew * r) / np.sqrt(variance + 1e-300))
+
+    def _tests(self, result: Result[Any], coef: Array) -> dict[str, float]:
+        """Each departure's z-score, at these coefficients."""
+        problem = self.identified.problem
+        rows, (mean, *moments) = self._moments(result, coef)
         sd, weights = np.sqrt(moments[0]) + 1e-150, rows.weights / rows.weights.sum()
         r, skew, kurtosis = (rows.y - mean) / sd, moments[1] / sd**3, moments[2] / sd**4
         # Without their parts along the residual, these do not move with the coefficients.
@@ -186,7 +211,7 @@ class Law:
             "a skew that is not that of the law": r**3 - skew - kurtosis * r,
             "heavier or lighter tails than the law's": r**4 - kurtosis - 6 * (r**2 - 1),
         }
-        if not family.is_location:
+        if not self.family.is_location:
             # Those of small counts rest on a few rows.
             tests = dict(list(tests.items())[:2])
         return {

@@ -127,12 +127,12 @@ def test_uncorrected_fits_take_group_effects_and_biased_corrections_refuse_them(
     X, y = grouped(0)
     reference = statsmodels.OLS(y, pd.get_dummies(X, dtype=float)).fit()
     within = X.w - X.groupby("g", observed=True).w.transform("mean")
-    left = np.maximum(1 - 1 / np.bincount(X.g)[X.g], 1e-9)
+    left = np.maximum(1 - reference.get_influence().hat_matrix_diag, 1e-9)
     hc2 = np.sqrt(np.sum((within * reference.resid) ** 2 / left)) / (within @ within)
     naive = sm.NaiveRegressor().fit(X, y)
-    np.testing.assert_allclose(
-        [naive.coef_[0], naive.standard_errors_[1]], [reference.params["w"], hc2]
-    )
+    assert naive.coef_[0] == pytest.approx(reference.params["w"])
+    # The floor on the variances of the smallest groups adds a trace.
+    assert naive.standard_errors_[1] == pytest.approx(hc2, rel=1e-3)
     counts = np.round(np.exp(2 + y / 3))
     assert sm.NaiveRegressor(family="poisson").fit(X, counts).converged_
     assert CS(error_variance={"w": 0.36}, quadratic=["w"]).fit(X, y).converged_
@@ -465,3 +465,17 @@ def test_the_complementary_log_log_link():
 def test_overdispersion_that_a_steeper_slope_would_hide(seed):
     study = curved("overdispersed", "skewed", 1000, seed)
     np.testing.assert_allclose(fit(LF, study).coef_, fit(CS, study).coef_)
+
+
+@pytest.mark.parametrize(("n", "seed"), [(400, 27), (400, 28), (150, 1)])
+def test_overdispersion_too_heavy_tailed_for_a_studentised_test(n, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=n)
+    X = (x + rng.normal(0, 0.5, n))[:, None]
+    means = np.exp(1 + x - 0.5 * x * x)
+    y = rng.poisson(means * rng.gamma(1, 1, n))
+    settings = {"error_variance": 0.25, "quadratic": True, "family": "poisson"}
+    with pytest.raises(ValueError, match=r"more variance than Poisson.*Use CorrectedScore"):
+        ML(**settings).fit(X, y)
+    np.testing.assert_allclose(LF(**settings).fit(X, y).coef_, CS(**settings).fit(X, y).coef_)
+    assert z_scores(ML(**settings).fit(X, rng.poisson(means)), [1, 1, -0.5]).max() < 3.5
