@@ -71,7 +71,8 @@ CHECKS = (
     ),
     Check(
         rows.censored,
-        'A survival y whose event column is named for censoring, such as "CNSR" or "censored".',
+        'A survival y whose event column is named for censoring, such as "CNSR", "censored" or '
+        '"alive".',
         'Any other name, among them "uncensored" and "cens", and an array.',
     ),
     Check(

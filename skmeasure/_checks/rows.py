@@ -8,12 +8,15 @@ import numpy as np
 
 from .._data.column import Text, as_series, columns_of, declared_categories
 from .._data.weights import read_unscaled_weights
+from .._model.family import Outcome
 from .case import Case, Finding
 
 #: Among raw rows, so many pairs would all differ in y with a chance of 1 in 4,000 at most.
 _TWINS = 12
 #: A bare "cens" marks the event in the published tables that have it, such as GBSG2.
-_CENSORING = re.compile(r"cnsr|censor")
+_CENSORING = re.compile(
+    r"cnsr|censor|^(is.|still.)?(alive|survived|survivor|event.?free|no.?event)$"
+)
 _NOT_CENSORING = re.compile(r"(?<![a-z])(un|non|not)[^a-z]?(cnsr|cens)")
 
 
@@ -105,17 +108,21 @@ def event(case: Case) -> Finding | None:
 
 
 def censored(case: Case) -> Finding | None:
+    return marks_censoring(case.outcome)
+
+
+def marks_censoring(outcome: Outcome) -> Finding | None:
     """Trial tables mark a censored row with 1, where a Cox model marks an event."""
-    if case.outcome.names is None:
+    if outcome.names is None:
         return None
-    time, name = case.outcome.names
+    time, name = outcome.names
     words = re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()
     if not _CENSORING.search(words) or _NOT_CENSORING.search(words):
         return None
     return Finding(
         f"The event column of y is named {name!r}, which suggests that 1 marks a censored row. "
-        f"But 1 is read as an event, here in {int(case.outcome.y.sum()):,} of "
-        f"{len(case.outcome.y):,} rows.",
+        f"But 1 is read as an event, here in {int(outcome.y.sum()):,} of "
+        f"{len(outcome.y):,} rows.",
         "If it marks censoring, turn it round",
         f"y = np.column_stack([y[{time!r}], np.asarray(y[{name!r}]) == 0])",
     )

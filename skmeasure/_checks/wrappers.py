@@ -54,7 +54,8 @@ def _carrying(case: Case, condition: str) -> tuple[str, str]:
     if case.in_calibrator and case.steps:
         return (
             f"{condition}, put the calibrator first, and the other steps after it",
-            "pipeline.steps.sort(key=lambda step: not isinstance(step[1], skmeasure.Calibrator))",
+            "pipeline.steps.sort(key=lambda step: not isinstance(step[1], skmeasure.Calibrator)); "
+            "pipeline[0].set_output(transform='pandas')",
         )
     if case.in_calibrator:
         return (

@@ -225,7 +225,7 @@ def _encode(values: list[Any], declared: Sequence[Any]) -> Text:
 
 
 def _is_missing_object(value: Any) -> bool:
-    return not isinstance(value, str) and str(value) in _MISSING_OBJECTS
+    return value is np.ma.masked or (not isinstance(value, str) and str(value) in _MISSING_OBJECTS)
 
 
 def _decoded(value: Any) -> Any:

@@ -120,7 +120,10 @@ def _read_frame(
     frame: nw.DataFrame[Any], sample_weight: Any, lenient: bool, labels: Sequence[Any]
 ) -> Table:
     if 0 in frame.shape:
-        raise ValueError(f"X has shape {frame.shape}; it needs at least one row and column.")
+        raise ValueError(
+            f"X has shape {frame.shape}; it needs at least one row and column. To fit an intercept "
+            "alone, give it a column of ones."
+        )
     header = Header(tuple(map(str, frame.columns)), tuple(frame.columns))
     rows = _stand_ins(len(frame), sample_weight)
     series = list((frame if rows is None else frame[rows]).iter_columns())

@@ -91,7 +91,10 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         labels = read_y(y, self._fit.encoder.family, weights)
         if not np.isin(labels, self.classes_).all():
-            raise ValueError(f"y needs one label a row of X, each in {self.classes_.tolist()}.")
+            raise ValueError(
+                f"y needs one label a row of X, each in {self.classes_.tolist()}. Score against "
+                "classes, not probabilities, and leave out the rows of any other class."
+            )
         return np.asarray(labels == self.classes_[1])
 
     @documented

@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 from sklearn.utils import Tags
 
+from .._checks import read_waived, refusal
+from .._checks.rows import marks_censoring
 from .._data.beside import read_sampling
 from .._data.sampling import Sampling
 from .._data.statement import Statement
@@ -155,6 +157,9 @@ class RiskSetModel(MeasurementErrorEstimator):
         with without_stand_ins(sampling.weights):
             outcome = self._outcome(y, sampling, table, self._fit.encoder.statement)
             readings = self._read(table, gaps=self._takes_gaps)
+        waived = read_waived(self.waive)
+        if "censored" not in waived and (finding := marks_censoring(outcome)):
+            raise refusal("censored", finding, [*waived, "censored"])
         sets = outcome.risk_sets(sampling.weights)
         assert sets
         scores = self._risk_scores(self._predictions(readings)).round(10)

@@ -171,8 +171,10 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
         assert statement.outcome
         column = table.columns[statement.outcome.positions[0]]
         if isinstance(column, Text):
-            classes = np.array(sorted(filter(str.strip, column.levels)), dtype=object)
+            true = np.array([*column.levels, ""], dtype=object)[column.codes]
+            classes = np.array(sorted(filter(str.strip, set(true))), dtype=object)
         else:
+            true = column
             classes = np.unique(column[np.isfinite(column)])
             classes = classes if (classes % 1).any() else classes.astype(int)
         if len(classes) != 2:
@@ -181,8 +183,10 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
                 f"classes, but it holds {listing(classes.tolist()) or 'none'}. Validate rows of "
                 "both, and leave NaN in the rest."
             )
-        # Only the naive fit needs recorded classes.
-        events = probabilities > (probabilities.min() + probabilities.max()) / 2
+        # Only the naive fit needs recorded classes. The probability may be that of either one.
+        first, second = (probabilities[true == label].mean() for label in classes)
+        is_high = probabilities > (probabilities.min() + probabilities.max()) / 2
+        events = is_high if second >= first else ~is_high
         return Outcome(events, classes, probabilities=probabilities)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from .._checks.rows import marks_censoring
 from .._data.beside import read_sampling
 from .._data.column import label_text
 from .._data.follow_up import read_times
@@ -13,6 +14,7 @@ from .._docstrings import documented
 from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
 from ..error_statements import Column
+from ..exceptions import FailedCheckError
 
 
 @documented
@@ -57,7 +59,15 @@ def person_periods(
         None if c is None else table.header.position(c, name) for name, c in stated.items()
     )
     sampling = read_sampling(table.shape[0])
-    sets = read_times(y, sampling, table, first, group).risk_sets(sampling.weights)
+    outcome = read_times(y, sampling, table, first, group)
+    if finding := marks_censoring(outcome):
+        raise FailedCheckError(
+            f"{finding.saw} {finding.advice}:\n    {finding.mend}\n"
+            "If 1 does mark an event, rename the column.",
+            "censored",
+            finding.mend,
+        )
+    sets = outcome.risk_sets(sampling.weights)
     assert sets
     if sets.size > MAX_LEVELS:
         raise ValueError(

@@ -11,7 +11,7 @@ from .._docstrings import documented
 from .._numerics.batched import Array
 from .._text import listing
 from .._tools.comparison import compare
-from .._tools.models import addressed, final_step
+from .._tools.models import addressed, final_step, require_design
 from .._tools.sensitivity import sensitivity
 from ..report import Report
 from .display import CORRECTED, FAILED, NAIVE, Display, band
@@ -241,6 +241,8 @@ class IterationDisplay(Display):
         IterationDisplay
             The drawn display.
         """
+        design = {name: options.get(name) for name in ("sample_weight", "clusters", "strata")}
+        require_design(model, **design)
         values: list[Any] = [*sorted(t), "auto"]
         models = {str(v): clone(model).set_params(**addressed(model, t=v)) for v in values}
         return cls(compare(models, X, y, **options), term).plot(ax)

@@ -73,7 +73,7 @@ def survival(name):
 
 
 @pytest.mark.parametrize("structured", [False, True])
-@pytest.mark.parametrize("name", ["CNSR", "censored", "isCensored", "os_cnsr"])
+@pytest.mark.parametrize("name", ["CNSR", "censored", "isCensored", "os_cnsr", "alive"])
 def test_an_event_column_named_for_censoring_is_refused_with_a_line_that_flips_it(name, structured):
     X, right = survival(name)
     y = right.assign(**{name: right[name] == 0})
@@ -81,6 +81,10 @@ def test_an_event_column_named_for_censoring_is_refused_with_a_line_that_flips_i
     model = sm.CoxRegressor(error_variance=[0.3, 0])
     with pytest.raises(sm.FailedCheckError, match=f"named '{name}'") as refusal:
         model.fit(X, scope["y"])
+    with pytest.raises(sm.FailedCheckError, match=f"named '{name}'"):
+        sm.person_periods(X, scope["y"])
+    with pytest.raises(sm.FailedCheckError, match=f"named '{name}'"):
+        model.fit(X, right.to_numpy()).score(X, scope["y"])
     exec(refusal.value.mend, scope)
     flipped = model.fit(X, scope["y"]).coef_
     np.testing.assert_array_equal(flipped, model.set_params(waive=["censored"]).fit(X, right).coef_)

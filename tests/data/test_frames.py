@@ -201,6 +201,7 @@ def with_gaps(values):
         "list": listed,
         "list with NaN": [np.nan if value is None else value for value in listed],
         "masked": np.ma.masked_array(values, GAPS),
+        "list from a masked array": list(np.ma.masked_array(values, GAPS)),
         "pandas": pd.Series(listed).convert_dtypes(),
         "pandas array": pd.array(listed),
         "pandas categorical": pd.Categorical(listed),

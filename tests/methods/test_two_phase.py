@@ -235,5 +235,9 @@ def test_probabilities_serve_as_the_recorded_outcome(classes):
     assert model.classes_.tolist() == classes
     assert abs(model.coef_[0, 0] - 0.7) < 3 * model.standard_errors_[1]
     np.testing.assert_allclose(model.standard_errors_, beside_a_cut.standard_errors_, rtol=0.05)
+    of_the_first_class = sm.TwoPhaseClassifier(**settings).fit(X, 1 - probabilities)
+    np.testing.assert_allclose(of_the_first_class.naive_estimates_, model.naive_estimates_)
+    with pytest.raises(ValueError, match="Score against classes"):
+        model.score(X, probabilities)
     with pytest.raises(ValueError, match=r"y holds probabilities.*use TwoPhaseClassifier"):
         sm.LandweberFridmanClassifier(**settings).fit(X, probabilities)

@@ -172,6 +172,9 @@ def test_a_tool_needs_the_design_that_the_fit_had(name):
         with pytest.raises(ValueError, match=f"Pass {argument} again"):
             tool(model, X, y)
         tool(model, X, y, **design)
+    flagship = sm.LandweberFridmanClassifier(error_variance={"w": 0.25}).fit(X, y, **design)
+    with pytest.raises(ValueError, match=f"Pass {argument} again"):
+        sm.IterationDisplay.from_estimator(flagship, X, y)
     if argument == "sample_weight":
         with pytest.raises(ValueError, match="Pass sample_weight again"):
             model.true_density(X, "w", [0])
