@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._estimators.description import reference_names
 from ..curves import Steps
 from ..error_statements import Column
 from .columns import is_flag, locate, predictors, settings_at, source_of, true_sd, variables_of
@@ -80,6 +81,8 @@ def _quantity(fits: tuple[Any, ...], name: str, key: Any, step: Any) -> Predicto
         words = (
             f"per SD ({size:.3g})" if step == "sd" else "1 against 0" if flag else f"per {size:g}"
         )
+        if reference := reference_names(last._fit.encoder).get(name):
+            words += f" of true {reference}"
         return own(start, "", [(name, words + f" from {start:g}" * is_curved, start + float(size))])
     rows = [
         (f"{name}[{value:g}]", f"{value:g}", value)

@@ -243,6 +243,7 @@ def test_single_references_give_two_stage_least_squares(count):
     np.testing.assert_allclose(np.ptp(model.conf_int()[1]), 2 * 1.96 * errors[1], rtol=0.05)
     assert list(model.summary().to_frame().index) == ["intercept", *theirs, *"abc"]
     assert model.term_names_ == [*ours, *"abc"]
+    assert sm.effect_table(model)["comparison"][0] == "per 1 of true t1"
 
 
 def test_recalls_that_share_a_persons_own_bias():

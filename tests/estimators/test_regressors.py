@@ -328,7 +328,7 @@ def test_the_likelihood_ratio_test_agrees_with_walds():
     ("change", "says"),
     [
         (lambda y: y - 1, "y is negative"),
-        (lambda y: y.astype(str), "y must hold numbers"),
+        (lambda y: np.where(y > 1, "many", "few"), "y must hold numbers"),
         (lambda y: np.where(y == 2, np.nan, y), "y contains NaN"),
         (lambda y: 0 * y + 3, "y is constant"),
     ],
