@@ -1,8 +1,8 @@
 """``python -m skmeasure``: naive and corrected estimates on the breast-cancer table."""
 
 from . import LandweberFridmanClassifier, PerRow
-from ._data.header import Header
-from ._data.table import Table
+from ._input.header import Header
+from ._input.table import Table
 from .datasets import load_breast_cancer_errors
 
 FEATURES = ("texture", "smoothness")

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 from scipy import special, stats
 
-from skmeasure._data.measurement import Measurements
-from skmeasure._data.table import read_table
+from skmeasure._error_model.measurement import Measurements
+from skmeasure._input.table import read_table
 from skmeasure._model.family import Outcome
 
 from ..common.designs import LOGNORMAL_SD, curve_terms

@@ -10,13 +10,13 @@ from .._text import listing
 from ..exceptions import FailedCheckError
 from . import errors, levels, rows, text, wrappers
 from .bands import bands
-from .case import Case, Finding
 from .codes import codes, wild
+from .context import Case, Finding
 from .derived import derived
 from .exposure import exposure
 from .filled import filled
-from .periods import ties
 from .persons import persons
+from .tied_times import ties
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._methods import LandweberFridman, RefinedCalibration
-from .._methods.landweber.ladder import LADDER
+from .._methods.landweber.iteration_selector import LADDER
 from .._methods.method import Feature, Method
 from .._model.problem import Problem
 from .._solve.identifiability import identify
 from .._solve.solution import Control
 from ..curves import Steps
-from .case import MATERIAL, Case, Finding
+from .context import MATERIAL, Case, Finding
 
 #: The z-scores of a slope within the bands from which it is tested in earnest, and believed.
 _WORTH_TESTING, _SIGNIFICANT = 2.0, 3.3

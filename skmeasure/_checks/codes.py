@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._numerics.batched import Array
-from .case import Case, Finding, Tally
-from .suspects import Suspects, is_spike
+from .context import Case, Finding, Tally
+from .suspect_rows import Suspects, is_spike
 from .tails import Outer, outer_values
 
 #: 9, 99, 99.9, 7777, 997 and their like, with either sign.

@@ -13,12 +13,12 @@ from scipy import linalg, special
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from .._data.column import Text
-from .._data.sources import Source
+from .._input.column import Text
+from .._input.predictor import Source
 from .._numerics import batched
 from .._numerics.batched import Array
 from ..curves import MAX_CUTS
-from .case import Case, Finding, dropping
+from .context import Case, Finding, dropping
 from .sample import MOST_GROUPS, Sample, samples
 
 #: The groupings within which a column may follow the reading.

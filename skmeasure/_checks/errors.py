@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.error_models import Role, Substudy
-from .._data.sources import Source
-from .._data.substudies.shape import growth_bias
-from .._data.substudies.steps import resolution
+from .._error_model.substudies.error_shape import growth_bias
+from .._error_model.substudies.fitting import resolution
+from .._input.error_specs import Role, Substudy
+from .._input.predictor import Source
 from .._numerics.batched import Array
-from .case import MATERIAL, Case, Finding, Given
+from .context import MATERIAL, Case, Finding, Given
 from .filled import error_sd
-from .suspects import is_spike
+from .suspect_rows import is_spike
 
 #: The z-scores from which a growing error, and unequal variances, are believed.
 _SIGNIFICANT, _UNEQUAL = 4.5, 3.5

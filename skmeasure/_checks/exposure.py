@@ -6,7 +6,7 @@ import numpy as np
 
 from .._model.problem import Problem
 from .._solve.ordinary import maximise
-from .case import Case, Finding
+from .context import Case, Finding
 
 #: An offset with a smaller SD does little harm either way.
 _SPREAD = 0.3

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from .._data.variables import NEGLIGIBLE
 from .._numerics.batched import Array
-from .case import Case, Finding, Tally, rows_text
+from .._study.variables import NEGLIGIBLE
 from .codes import stand_apart
-from .suspects import Suspects, is_spike
+from .context import Case, Finding, Tally, rows_text
+from .suspect_rows import Suspects, is_spike
 
 _MOST_SPIKES = 12
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._data.statement import OUTCOME
+from .._input.model_spec import OUTCOME
 from .._text import reads_backwards
-from .case import TWO_PHASES, Case, Finding
+from .context import TWO_PHASES, Case, Finding
 
 _LEAST_ROWS = 20
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._data.error_models import KnownReliability
-from .._data.sources import Source
-from .._data.statement import OUTCOME
-from .._data.study import Study
+from .._input.error_specs import KnownReliability
+from .._input.model_spec import OUTCOME
+from .._input.predictor import Source
 from .._numerics.batched import Array
+from .._study.study import Study
 from ..error_statements import Reliability
-from .case import MATERIAL, Case, Finding
+from .context import MATERIAL, Case, Finding
 
 #: The share of repeated rows from which people are told from rows.
 _REPEATED = 0.2

@@ -6,10 +6,10 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from .._data.column import Text, as_series, columns_of, declared_categories
-from .._data.weights import read_unscaled_weights
+from .._input.column import Text, as_series, columns_of, declared_categories
+from .._input.weights import read_unscaled_weights
 from .._model.family import Outcome
-from .case import Case, Finding
+from .context import Case, Finding
 
 #: Among raw rows, so many pairs would all differ in y with a chance of 1 in 4,000 at most.
 _TWINS = 12

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.sources import Source
-from .._data.study import Study
-from .._data.variables import NEGLIGIBLE
+from .._input.predictor import Source
 from .._numerics import batched
 from .._numerics.batched import Array
-from .case import Case
+from .._study.study import Study
+from .._study.variables import NEGLIGIBLE
+from .context import Case
 
 #: The rows examined: this many, or one in 100.
 _SAMPLE_ROWS = 1200

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.batched import Array
-from .case import Tally
+from .context import Tally
 
 #: Every cut of up to this many values is tried, and beyond them the widest gap.
 FEW_VALUES = 9

@@ -6,11 +6,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from .._data.column import MOST_ORDINAL_LEVELS, Text
+from .._input.column import MOST_ORDINAL_LEVELS, Text
 from .._methods import CorrectedScore
 from .._model.quantities import Quantity
 from .._text import listing
-from .case import MATERIAL, Case, Finding, Given, dropping, rows_text
+from .context import MATERIAL, Case, Finding, Given, dropping, rows_text
 
 #: Up to this many levels, dummies are a sound model even of a quantity.
 _FEW_LEVELS = 12

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.header import is_position
-from .._data.sources import Source
+from .._input.header import is_position
+from .._input.predictor import Source
 from .._numerics.batched import Array
-from .case import CONVERT_PIPELINE, Case, Finding, Tally
+from .context import CONVERT_PIPELINE, Case, Finding, Tally
 
 #: A smaller variance is taken as a stand-in for none, whatever the units.
 _LEAST_VARIANCE = 1e-7

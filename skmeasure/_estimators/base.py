@@ -10,28 +10,28 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import read_waived, run_checks
-from .._checks.case import Case
-from .._data.beside import COV_TYPES, read_outcome, read_sampling, unfold_counts
-from .._data.feasibility import refuse_infeasible
-from .._data.formula import StatedTerms
-from .._data.readings import Readings, read_predictors
-from .._data.resolve import Aside, allows_gaps, references, resolve
-from .._data.sampling import Sampling
-from .._data.statement import Statement
-from .._data.study import Study, prepare
-from .._data.substudy import substudy_cautions
-from .._data.table import PipelineTable, Table, read_table
-from .._data.weights import read_weights
+from .._checks.context import Case
 from .._docstrings import documented
+from .._inference.differential_error import with_ties
 from .._inference.fit import Fit, fit_study
 from .._inference.importances import column_importances
-from .._inference.ties import with_ties
+from .._input.beside import COV_TYPES, read_outcome, read_sampling, unfold_counts
+from .._input.formula import StatedTerms
+from .._input.model_spec import Statement
+from .._input.readings import Readings, read_predictors
+from .._input.resolve import Aside, allows_gaps, references, resolve
+from .._input.sampling import Sampling
+from .._input.table import PipelineTable, Table, read_table
+from .._input.weights import read_weights
 from .._methods.method import Feature, Method
 from .._methods.naive import Naive
 from .._model.family import Family, Outcome
 from .._numerics.batched import Array
 from .._progress import shown
 from .._solve.solution import Control
+from .._study.feasibility import refuse_infeasible
+from .._study.row_errors import substudy_cautions
+from .._study.study import Study, prepare
 from .._text import without_stand_ins
 from ..curves import Spline
 from ..error_statements import Validation

@@ -9,14 +9,14 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.column import as_array, common_type
-from .._data.measurement import measure
-from .._data.readings import read_predictors
-from .._data.sampling import Sampling
-from .._data.statement import Statement
-from .._data.table import Table, read_table, with_gaps
 from .._docstrings import documented
-from .._model.deconvolved import fit_normal
+from .._error_model.measurement import measure
+from .._input.column import as_array, common_type
+from .._input.model_spec import Statement
+from .._input.readings import read_predictors
+from .._input.sampling import Sampling
+from .._input.table import Table, read_table, with_gaps
+from .._model.covariate_fit import fit_normal
 from .._model.family import Outcome
 from .._numerics.batched import Array
 from .._progress import shown

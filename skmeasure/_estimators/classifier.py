@@ -8,16 +8,16 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from .._data.beside import read_probabilities, read_y
-from .._data.sampling import Sampling
-from .._data.statement import Statement
-from .._data.study import Study
-from .._data.table import Table
 from .._docstrings import documented
 from .._inference.fit import Fit
+from .._input.beside import read_probabilities, read_y
+from .._input.model_spec import Statement
+from .._input.sampling import Sampling
+from .._input.table import Table
 from .._model.binomial import LINKS, LOGIT
 from .._model.family import Family, Outcome
 from .._numerics.batched import Array
+from .._study.study import Study
 from .base import MeasurementErrorEstimator
 from .parameters import require_one_of, store_parameters
 

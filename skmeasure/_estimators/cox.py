@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from .._data.beside import read_sampling
-from .._data.follow_up import read_groups, read_times, times_and_events
-from .._data.readings import find_aside
-from .._data.resolve import Aside
-from .._data.sampling import Sampling
-from .._data.statement import Statement
-from .._data.study import Study
-from .._data.table import Table, read_table
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._inference.survival import Baseline, risks_given_readings
+from .._input.beside import read_sampling
+from .._input.follow_up import read_groups, read_times, times_and_events
+from .._input.model_spec import Statement
+from .._input.readings import find_aside
+from .._input.resolve import Aside
+from .._input.sampling import Sampling
+from .._input.table import Table, read_table
 from .._model.family import Family, Outcome
 from .._model.hazards import COX
 from .._numerics.batched import Array
+from .._study.study import Study
 from .parameters import store_parameters
 from .risk_sets import RiskSetModel
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._data.encoder import Encoder
-from .._data.error_models import Role
-from .._data.study import Study
-from .._data.substudies.rows import Layout
+from .._error_model.substudies.rows import Layout
 from .._inference.fit import Fit
+from .._input.error_specs import Role
 from .._methods.method import Consistency, Method
 from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
+from .._study.design_builder import Encoder
+from .._study.study import Study
 from .._text import listing
 from ..curves import Spline, Steps
 

@@ -8,18 +8,18 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.header import Header
-from .._data.measurement import Measurements, measure
-from .._data.readings import Readings, read_offset, read_predictors, read_true_values
-from .._data.table import PipelineTable, Table, read_table, with_gaps
-from .._data.weights import read_weights, systematic_sample
 from .._docstrings import documented
+from .._error_model.measurement import Measurements, measure
 from .._inference.fit import Fit
+from .._input.header import Header
+from .._input.readings import Readings, read_offset, read_predictors, read_true_values
+from .._input.table import PipelineTable, Table, read_table, with_gaps
+from .._input.weights import read_weights, systematic_sample
 from .._methods.corrected_score import true_loss
 from .._model.binomial import Logit
 from .._model.block import Block
 from .._model.family import Outcome
-from .._model.levels import unfolded
+from .._model.latent_classes import unfolded
 from .._model.quantities import Quantity
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.study import Study
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.landweber.method import Iteration, LandweberFridman
+from .._study.study import Study
 from .base import MeasurementErrorEstimator
 from .parameters import is_count, is_number, require, require_one_of, store_parameters
 from .randomised import RandomisedClassifier

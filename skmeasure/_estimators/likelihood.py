@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._data.study import Study
-from .._data.table import read_table
-from .._data.terms import Terms
 from .._docstrings import documented
 from .._inference.fit import Fit
+from .._input.table import read_table
 from .._methods.likelihood.method import Likelihood, Maximum
 from .._model.problem import NO_READING
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._progress import shown
+from .._study.study import Study
+from .._study.terms import Terms
 from .._text import listing
 from . import messages
 from .base import MeasurementErrorEstimator

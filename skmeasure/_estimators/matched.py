@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._data.beside import read_sampling
-from .._data.follow_up import read_cases, read_groups, read_sets, refuse_split_sets
-from .._data.resolve import Aside
-from .._data.sampling import Sampling
-from .._data.statement import Statement
-from .._data.table import Table
 from .._docstrings import documented
+from .._input.beside import read_sampling
+from .._input.follow_up import read_cases, read_groups, read_sets, refuse_split_sets
+from .._input.model_spec import Statement
+from .._input.resolve import Aside
+from .._input.sampling import Sampling
+from .._input.table import Table
 from .._model.family import Family, Outcome
 from .._model.hazards import MATCHED
 from .._numerics.batched import Array

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.study import Study
 from .._inference.fit import Fit
 from .._methods import METHODS, CoxCalibration
 from .._methods.method import Consistency, Method
 from .._model.binomial import Binomial
 from .._numerics.status import Status
+from .._study.study import Study
 from .._text import either, listing
 from ..exceptions import FailedCheckError, MeasurementWarning
 from .support import estimator_name

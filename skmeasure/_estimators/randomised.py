@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._data.study import Study
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._solve.solution import Control
+from .._study.study import Study
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
 from .parameters import is_number, require, require_jobs, store_parameters

@@ -8,19 +8,19 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from .._data.beside import read_y
-from .._data.resolve import Aside
-from .._data.statement import Statement
-from .._data.study import Study
-from .._data.table import Table
 from .._docstrings import documented
 from .._inference.fit import Fit
+from .._input.beside import read_y
+from .._input.model_spec import Statement
+from .._input.resolve import Aside
+from .._input.table import Table
 from .._methods.method import Feature
 from .._model.family import Family
 from .._model.gaussian import Gaussian
 from .._model.poisson import Poisson
 from .._model.quantities import Quantity
 from .._numerics.batched import Array
+from .._study.study import Study
 from .base import MeasurementErrorEstimator
 from .parameters import require_one_of, store_parameters
 

@@ -9,16 +9,16 @@ from sklearn.utils import Tags
 
 from .._checks import read_waived, refusal
 from .._checks.rows import marks_censoring
-from .._data.beside import read_sampling
-from .._data.sampling import Sampling
-from .._data.statement import Statement
-from .._data.study import Study
-from .._data.table import Table
 from .._docstrings import documented
 from .._inference.fit import Fit
+from .._input.beside import read_sampling
+from .._input.model_spec import Statement
+from .._input.sampling import Sampling
+from .._input.table import Table
 from .._methods import METHODS
 from .._methods.method import Feature, Method
 from .._numerics.batched import Array
+from .._study.study import Study
 from .._text import without_stand_ins
 from .base import MeasurementErrorEstimator
 from .parameters import require_one_of

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.study import Study
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.simex import EXTRAPOLANTS, Simex, SimexPath
+from .._study.study import Study
 from .._text import listing
 from .parameters import is_number, require, require_one_of, store_parameters
 from .randomised import Randomised, RandomisedClassifier

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._data.recorded import Recorded
-from .._data.study import Study
+from .._error_model.recorded import Recorded
 from .._inference.fit import Fit
 from .._model.gaussian import Gaussian
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
+from .._study.study import Study
 from .._text import listing
 from ..report import Report
 from .description import Description, reference_names

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._data.estimation import SHAPELESS
-from .._data.statement import Statement
-from .._data.study import Study
-from .._data.substudy import biasing_curves
+from .._error_model.estimation import SHAPELESS
+from .._input.model_spec import Statement
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
 from .._model.family import Family
+from .._study.row_errors import biasing_curves
+from .._study.study import Study
 from .._text import either, listing
 
 _BY_PERIODS = (

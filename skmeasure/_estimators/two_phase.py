@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from .._data.column import Text
-from .._data.error_models import EXACT, KnownVariance
-from .._data.measurement import measure
-from .._data.phases import Selection, in_outcome_units, prepare_phases, true_outcome
-from .._data.readings import Readings
-from .._data.resolve import Aside
-from .._data.sampling import Sampling
-from .._data.sources import Source
-from .._data.statement import OUTCOME, Statement
-from .._data.study import Study
-from .._data.table import Table
-from .._data.variables import NEGLIGIBLE
 from .._docstrings import documented
+from .._error_model.measurement import measure
 from .._inference.fit import Fit
+from .._input.column import Text
+from .._input.error_specs import EXACT, KnownVariance
+from .._input.model_spec import OUTCOME, Statement
+from .._input.predictor import Source
+from .._input.readings import Readings
+from .._input.resolve import Aside
+from .._input.sampling import Sampling
+from .._input.table import Table
 from .._methods.method import Method
 from .._methods.two_phase import TwoPhase
 from .._model.block import Block
 from .._model.family import Outcome
 from .._numerics.batched import Array
+from .._study.study import Study
+from .._study.two_phase import Selection, in_outcome_units, prepare_phases, true_outcome
+from .._study.variables import NEGLIGIBLE
 from .._text import listing
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.terms import Terms
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._solve.identifiability import Identified
+from .._study.terms import Terms
 from .covariance import Sandwich
 
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._data.error_parameters import Entry
-from .._data.sampling import Sampling
-from .._data.study import Study
+from .._error_model.parameters import Entry
+from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.status import Status
 from .._progress import counted, report
 from .._solve.identifiability import Identified
 from .._solve.solution import Solution, Start
+from .._study.study import Study
 from .few_units import poisson_shortfall, shortfall
 from .leverage import Leverage
 

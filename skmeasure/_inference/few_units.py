@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.sampling import Sampling
+from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics.batched import Array, apply, dot, gram, relative_eigh
 from .._solve.identifiability import Identified

@@ -7,11 +7,9 @@ from typing import Generic
 import numpy as np
 from scipy import special
 
-from .._data.encoder import Encoder
-from .._data.guess import Guess
-from .._data.measurement import Measurements, measure
-from .._data.readings import Readings
-from .._data.study import Study
+from .._error_model.imputation import Guess
+from .._error_model.measurement import Measurements, measure
+from .._input.readings import Readings
 from .._methods.method import Details, Method
 from .._model.binomial import Binomial
 from .._model.prediction import LevelAverage, Predictor, log_evidence
@@ -22,6 +20,8 @@ from .._numerics.status import Status
 from .._solve.identifiability import Identified, identify, lone_separators
 from .._solve.ordinary import MAX_ITER, maximise, ordinary_solution
 from .._solve.solution import Control
+from .._study.design_builder import Encoder
+from .._study.study import Study
 from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
 from .covariance import Design, Sandwich, sandwich

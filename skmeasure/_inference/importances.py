@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data.study import Study
 from .._numerics.batched import Array
+from .._study.study import Study
 from .fit import Fit
 
 

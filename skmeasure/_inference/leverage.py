@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.sampling import Sampling
+from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.batched import Array, sums_by

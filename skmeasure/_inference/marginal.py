@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._data.measurement import measure
-from .._data.readings import Readings
-from .._data.recorded import Recorded
-from .._data.statement import OUTCOME
-from .._data.weights import systematic_sample
+from .._error_model.measurement import measure
+from .._error_model.recorded import Recorded
+from .._input.model_spec import OUTCOME
+from .._input.readings import Readings
+from .._input.weights import systematic_sample
 from .._numerics.batched import Array
 from .fit import Fit
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._data.column import label_text
-from .._data.study import Study
+from .._input.column import label_text
 from .._methods.cox.conditional_score import conditional
 from .._model.block import Block
-from .._model.partial import Partial
+from .._model.partial_likelihood import Partial
 from .._model.prediction import PosteriorAverage
 from .._numerics.batched import Array
+from .._study.study import Study
 from .._text import listing
 from .fit import Fit
 

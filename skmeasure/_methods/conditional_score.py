@@ -18,9 +18,9 @@ from scipy.linalg import subspace_angles
 
 from .._model.binomial import LOGIT, sign_of
 from .._model.block import Block
-from .._model.deconvolved import fit_normal, true_covariance
+from .._model.covariate_fit import fit_normal, true_covariance
+from .._model.covariate_model import TrueValues
 from .._model.problem import Problem
-from .._model.true_values import TrueValues
 from .._numerics import batched
 from .._numerics.basis import Eta, PrincipalAxes
 from .._numerics.batched import Array

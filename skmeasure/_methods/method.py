@@ -10,12 +10,12 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from .._model.block import Block
-from .._model.deconvolved import fit_mixture
+from .._model.covariate_fit import fit_mixture
+from .._model.covariate_model import TrueValues
 from .._model.family import Family
-from .._model.levels import Imputed, Unfolded
+from .._model.latent_classes import Imputed, Unfolded
 from .._model.prediction import PosteriorAverage, Predictor, rule_for
 from .._model.problem import Problem
-from .._model.true_values import TrueValues
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._solve.identifiability import Identified

@@ -10,7 +10,7 @@ from .._numerics.batched import Array
 from .binomial import Symmetric
 from .block import Block
 from .error_bars import ErrorCurve
-from .error_law import ErrorLaw
+from .error_distribution import ErrorLaw
 from .family import Family
 
 

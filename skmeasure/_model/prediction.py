@@ -14,11 +14,11 @@ from .._numerics.multinomial import log_chances, log_total
 from .._numerics.normal_integral import NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
 from .block import Block
-from .levels import states_of
+from .covariate_model import Posterior, TrueValues
+from .latent_classes import states_of
 from .model import Model
 from .problem import Problem
 from .proposal import least_order, proposals
-from .true_values import Posterior, TrueValues
 
 #: A spline has kinks and a piece between jumps is not normal, however little η varies.
 _LEAST_FOR_CURVES = 12

@@ -12,7 +12,7 @@ from .._numerics.batched import Array
 from .._numerics.binning import binned
 from .block import Block, joined, share_error
 from .model import Model
-from .partial import Partial
+from .partial_likelihood import Partial
 from .poisson import Poisson
 from .quantities import Quantity
 from .risk_sets import RiskSets

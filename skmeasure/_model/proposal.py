@@ -16,8 +16,8 @@ from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.quadrature import Nodes
 from .block import Block
+from .covariate_model import Posterior, TrueValues
 from .model import Model
-from .true_values import Posterior, TrueValues
 
 #: For each unit of the SD's slope, the stand-in moves up that slope and widens by these many SDs.
 _SHIFT, _WIDENING = 1.0, 1.5

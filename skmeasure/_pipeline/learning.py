@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from .._data.table import Table
-from .._data.weights import stand_ins_of
+from .._input.table import Table
+from .._input.weights import stand_ins_of
 from .._numerics.batched import Array
 
 _SAMPLE = ContextVar[Any]("sample")

@@ -12,13 +12,13 @@ from sklearn.callback import CallbackContext, with_callbacks
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.error_models import EXACT
-from .._data.statement import Statement
-from .._data.table import Table, read_table, with_gaps
-from .._data.weights import read_weights
 from .._docstrings import documented
 from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.wrappers import holds_classifier
+from .._input.error_specs import EXACT
+from .._input.model_spec import Statement
+from .._input.table import Table, read_table, with_gaps
+from .._input.weights import read_weights
 from .._text import listing, without_stand_ins
 from ..exceptions import FailedCheckError
 from .forwarding import Forwarding

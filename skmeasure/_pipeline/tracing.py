@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from .._data.column import Text
-from .._data.table import Table
+from .._input.column import Text
+from .._input.table import Table
 from .._numerics.batched import Array
 
 _PROBE_ROWS = 300

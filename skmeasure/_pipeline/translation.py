@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._data.column import Text
-from .._data.error_models import EXACT, ErrorModel, KnownReliability, KnownVariance, Substudy
-from .._data.estimation import stated_error
-from .._data.formula import Factor, StatedTerms
-from .._data.header import Header
-from .._data.readings import read_predictors
-from .._data.resolve import Aside, resolve
-from .._data.sources import Source
-from .._data.statement import OUTCOME, Statement
-from .._data.table import PipelineTable, Table
-from .._data.validated import Misclassification
+from .._error_model.estimation import stated_error
+from .._input.column import Text
+from .._input.error_specs import EXACT, ErrorModel, KnownReliability, KnownVariance, Substudy
+from .._input.formula import Factor, StatedTerms
+from .._input.header import Header
+from .._input.model_spec import OUTCOME, Statement
+from .._input.predictor import Source
+from .._input.readings import read_predictors
+from .._input.resolve import Aside, resolve
+from .._input.table import PipelineTable, Table
+from .._input.validated import Misclassification
 from .._numerics.batched import Array
 from .._text import listing
 from ..error_statements import ScaledError

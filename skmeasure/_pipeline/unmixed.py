@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._checks import OF_READINGS, run_checks
-from .._data.column import Text
-from .._data.formula import Formula
-from .._data.sources import Source
-from .._data.table import Table
 from .._estimators.base import MeasurementErrorEstimator
+from .._input.column import Text
+from .._input.formula import Formula
+from .._input.predictor import Source
+from .._input.table import Table
 from ..exceptions import FailedCheckError
 from .translation import Translation
 

@@ -12,11 +12,11 @@ from sklearn.utils import check_random_state, gen_batches
 from tqdm import tqdm
 
 from .._checks import NAMES
-from .._data.beside import read_sampling
-from .._data.sampling import Sampling
-from .._data.weights import read_unscaled_weights
 from .._docstrings import documented
 from .._estimators.parameters import is_count, require, require_jobs
+from .._input.beside import read_sampling
+from .._input.sampling import Sampling
+from .._input.weights import read_unscaled_weights
 from .._numerics.batched import Array
 from .._pipeline.learning import resampling
 from .._text import listing

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.error_models import EXACT
-from .._data.sources import Source
-from .._data.table import Table
-from .._data.weights import read_weights
+from .._input.error_specs import EXACT
+from .._input.predictor import Source
+from .._input.table import Table
+from .._input.weights import read_weights
 from .._numerics.batched import Array
 from .._pipeline.pipeline import MeasurementPipeline
 from .._text import level_key, listing, without_stand_ins

@@ -7,12 +7,12 @@ import numpy as np
 
 from .._checks import read_waived, refusal
 from .._checks.rows import misaligned
-from .._data.beside import read_sampling
-from .._data.weights import read_unscaled_weights
 from .._docstrings import documented
 from .._estimators.fitted import EQUAL_ROWS
 from .._inference.marginal import Intervention
 from .._inference.rubin import combined
+from .._input.beside import read_sampling
+from .._input.weights import read_unscaled_weights
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import without_stand_ins

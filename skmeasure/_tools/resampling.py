@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import resample
 
-from .._data.sampling import Sampling
+from .._input.sampling import Sampling
 from .._numerics.batched import Array
 from ..error_statements import Reference, Reliability, Replicates, ScaledError, Validation
 

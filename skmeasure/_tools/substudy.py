@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._data.error_models import Role
-from .._data.substudies.lines import Line
-from .._data.substudies.rows import Rows
-from .._data.substudies.scatter import pair_errors
-from .._data.weights import read_weights
-from .._model.error_law import NORMAL
+from .._error_model.substudies.measurement_regression import Line
+from .._error_model.substudies.rows import Rows
+from .._error_model.substudies.variances import pair_errors
+from .._input.error_specs import Role
+from .._input.weights import read_weights
+from .._model.error_distribution import NORMAL
 from .._numerics.batched import Array
 from ..error_statements import Column
 from .columns import locate, rows_for

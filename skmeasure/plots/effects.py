@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from .._data.study import on_one_scale
 from .._docstrings import documented
 from .._numerics.batched import Array
+from .._study.study import on_one_scale
 from .._text import listing
 from .._tools.columns import locate, readings_of, rows_for
 from .._tools.effects import along, effect_curve, effect_name, reference_for

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
 import skmeasure as sm
-from skmeasure._checks.arrivals import arrivals
+from skmeasure._checks.pipeline_columns import arrivals
 
 from .support import LF, refused, survey
 

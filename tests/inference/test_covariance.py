@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import skmeasure as sm
 from skmeasure._checks import NAMES
-from skmeasure._data.substudies import stack
+from skmeasure._error_model import stack
 from skmeasure._inference import few_units
 
 from ..support import estimates, sample

@@ -17,7 +17,7 @@ from benchmarks.accuracy import few_units
 from benchmarks.common import designs
 from benchmarks.common.category_designs import misclassified, two_phases
 from benchmarks.common.harness import fit
-from skmeasure._data import beside
+from skmeasure._input import beside
 
 from ..checks.support import refused
 from ..support import assert_same_fit, estimates, sample

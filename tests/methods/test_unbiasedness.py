@@ -11,12 +11,12 @@ from skmeasure._methods.augmented_score import augmented_scores
 from skmeasure._methods.calibration.scores import Calibration
 from skmeasure._methods.conditional_score import ConditionalScores
 from skmeasure._methods.landweber.grid import Grid
-from skmeasure._methods.landweber.part import Part
+from skmeasure._methods.landweber.grid_rows import Part
 from skmeasure._methods.landweber.working_model import NormalModel
 from skmeasure._methods.weighted_corrected_score import weighted_corrected_scores
 from skmeasure._model.binomial import LINKS
 from skmeasure._model.block import Block
-from skmeasure._model.deconvolved import fit_normal
+from skmeasure._model.covariate_fit import fit_normal
 from skmeasure._model.model import Model
 from skmeasure._model.problem import Problem
 from skmeasure._numerics.basis import Basis

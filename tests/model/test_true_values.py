@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 import skmeasure as sm
 from benchmarks.common.designs import unequal_spread
 from benchmarks.common.harness import fit
-from skmeasure._data.table import read_table
+from skmeasure._input.table import read_table
 from skmeasure._methods import Likelihood
 from skmeasure._solve.identifiability import identify
 

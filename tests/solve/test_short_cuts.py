@@ -6,8 +6,9 @@ import pytest
 import skmeasure as sm
 from benchmarks.common import designs, regression_designs
 from benchmarks.common.harness import fit
-from skmeasure._methods.landweber import grid, ladder
-from skmeasure._methods.landweber.part import Part
+from skmeasure._methods.landweber import grid
+from skmeasure._methods.landweber import iteration_selector as ladder
+from skmeasure._methods.landweber.grid_rows import Part
 from skmeasure._methods.likelihood import method as likelihood
 from skmeasure._model import problem
 from skmeasure._solve import refinement

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.deconvolved import fit_normal
+from ..._model.covariate_fit import fit_normal
+from ..._model.covariate_model import TrueValues
 from ..._model.prediction import Predictor
 from ..._model.problem import Problem
-from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_dimension
 from ..._numerics.quadrature import Rule

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._model.block import Block
+from ..._model.covariate_model import Posterior, TrueValues
 from ..._model.model import Model
-from ..._model.true_values import Posterior, TrueValues
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array

@@ -6,7 +6,7 @@ its hazard is free of X.
 
 import numpy as np
 
-from ..._model.partial import Partial
+from ..._model.partial_likelihood import Partial
 from ..._model.problem import Problem
 from ..._model.risk_sets import RiskSets
 from ..._numerics import batched

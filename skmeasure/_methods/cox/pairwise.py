@@ -6,7 +6,7 @@ form is unbiased given the outcomes too, so it holds whatever decided the size o
 
 import numpy as np
 
-from ..._model.partial import Partial
+from ..._model.partial_likelihood import Partial
 from ..._numerics.batched import Array
 
 

@@ -14,7 +14,7 @@ from scipy import special
 from scipy.stats import qmc
 
 from ..._model.block import Block
-from ..._model.true_values import TrueValues
+from ..._model.covariate_model import TrueValues
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from .grid_scores import Grids

@@ -19,8 +19,8 @@ import numpy as np
 
 from ..._model.binomial import sign_of
 from ..._model.block import Block
+from ..._model.covariate_model import TrueValues
 from ..._model.model import Model
-from ..._model.true_values import TrueValues
 from ..._numerics import batched
 from ..._numerics.basis import PrincipalAxes
 from ..._numerics.batched import Array

@@ -15,7 +15,7 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.error_law import NORMAL, ErrorLaw
+from ..._model.error_distribution import NORMAL, ErrorLaw
 from ..._model.model import Model
 from ..._numerics import batched
 from ..._numerics.basis import Eta

@@ -19,7 +19,7 @@ from ..._numerics.lattice import chebyshev_stencil
 from ..._solve.equation import Equation, OutOfRegion
 from ..._solve.jacobian import linearised
 from .grid import Grid, Tables, variance_stencil
-from .part import Part
+from .grid_rows import Part
 from .working_model import WorkingModel
 
 MAX_AXES, MAX_GRIDS = 3, 1000

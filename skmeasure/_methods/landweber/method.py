@@ -7,29 +7,29 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..._data.substudy import biasing_curves
 from ..._model.binomial import Logit, Symmetric
-from ..._model.deconvolved import fit_mixture
+from ..._model.covariate_fit import fit_mixture
+from ..._model.covariate_model import TrueValues
 from ..._model.problem import Problem
 from ..._model.proposal import count_stand_ins
 from ..._model.quantities import Quantity
-from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
 from ..._numerics.status import Status
 from ..._solve.continuation import LostRoot
 from ..._solve.identifiability import Identified
 from ..._solve.refinement import solve_by_draws, solve_by_quadrature
 from ..._solve.solution import Control, Start
+from ..._study.row_errors import biasing_curves
 from ...exceptions import NoSolutionError
 from ..conditional_score import ConditionalScores, largest_bend, shape_loss
 from ..limits import refuse_many_curved
 from ..method import Feature, Method, Result, with_stated_bars
-from ..outcome_law import Law
+from ..outcome_distribution import Law
 from ..weighted_corrected_score import WeightedCorrectedScore
 from .bias import Bias
 from .chains import Chains
 from .grid_scores import MAX_AXES, GridTooLarge, refuse_many_axes
-from .ladder import LADDER, Ladder
+from .iteration_selector import LADDER, Ladder
 from .stochastic_approximation import solve_by_chains
 from .working_model import DeconvolvedModel, NormalModel, WorkingModel
 

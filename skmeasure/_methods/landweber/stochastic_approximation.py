@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
+from ..._model.covariate_model import TrueValues
 from ..._model.problem import Problem
-from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
 from ..._numerics.status import Status
 from ..._solve.solution import Control, Solution, Start

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._model.block import Block
+from ..._model.covariate_model import TrueValues
 from ..._model.problem import Problem
-from ..._model.true_values import TrueValues
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import Components
 

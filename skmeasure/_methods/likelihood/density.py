@@ -11,16 +11,16 @@ from itertools import accumulate, cycle
 import numpy as np
 
 from ..._model.block import Block
+from ..._model.covariate_model import TrueValues
 from ..._model.prediction import posterior_integrals
 from ..._model.problem import Problem
-from ..._model.spread import Spread
-from ..._model.true_values import TrueValues
+from ..._model.variance_function import Spread
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import Components
 from ..._numerics.multinomial import log_chances, log_total
 from ..._numerics.quadrature import FixedRule
-from .part import Given, Part, Sums
+from .component import Given, Part, Sums
 
 _TILED_ROWS = 4096
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._model.deconvolved import VARIANCE_FLOOR, fit_mixture, residual_covariance
-from ..._model.levels import Imputed
+from ..._model.covariate_fit import VARIANCE_FLOOR, fit_mixture, residual_covariance
+from ..._model.latent_classes import Imputed
 from ..._model.poisson import Poisson
 from ..._model.prediction import rule_for
 from ..._model.problem import Problem
@@ -20,7 +20,7 @@ from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
 from ..limits import refuse_large_integral
 from ..method import Consistency, Feature, Method, Result
-from ..outcome_law import Law
+from ..outcome_distribution import Law
 from .density import Density
 from .objective import Objective
 

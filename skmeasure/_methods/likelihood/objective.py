@@ -11,8 +11,8 @@ from ..._numerics.batched import Array, gram
 from ..._numerics.normal_integral import integral_size
 from ..._numerics.quadrature import FixedRule
 from ..._progress import counted
+from .component import ByRow, Sums
 from .density import Density, Parameters
-from .part import ByRow, Sums
 
 _NUDGE, _AGREED = 1e-6, 3e-4
 

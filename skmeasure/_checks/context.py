@@ -1,0 +1,259 @@
+"""What a check may look at, and what it returns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._inference.fit import Fit, fit_study
+from .._input.column import Text
+from .._input.error_specs import EXACT
+from .._input.header import Header
+from .._input.model_spec import Statement
+from .._input.predictor import Source
+from .._input.table import PipelineTable, Table
+from .._input.validated import Misclassification
+from .._methods import CoxCalibration, RegressionCalibration
+from .._methods.method import Method
+from .._model.family import Outcome
+from .._numerics.batched import Array
+from .._solve.solution import Control
+from .._study.feasibility import refuse_infeasible
+from .._study.study import Study
+from .pipeline_columns import Arrival, arrivals
+
+#: A breach matters if it would move a coefficient by this many standard errors.
+MATERIAL = 0.5
+CONVERT_PIPELINE = "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)"
+TWO_PHASES = (
+    "model = skmeasure.TwoPhaseClassifier(error_variance=model.error_variance, "
+    "outcome_error=model.outcome_error)"
+)
+_TALLY_ROWS, _LONGEST_STRIDE = 5000, 25
+
+
+@dataclass(frozen=True)
+class Finding:
+    #: What was seen, in which column and in how many rows.
+    saw: str
+    #: What to do, leading up to ``mend``.
+    advice: str
+    #: One line of code, for pandas or NumPy.
+    mend: str
+
+
+@dataclass(frozen=True)
+class Given:
+    """A column as the user gave it, before any pipeline's steps."""
+
+    header: Header
+    position: int
+    column: Array | Text
+    #: Its predictor in the model, and its place among that one's columns, unless steps mixed it.
+    source: Source | None
+    place: int
+    #: Whether it was text that has been read as numbers.
+    parsed: bool
+
+    @property
+    def name(self) -> str:
+        return self.header.names[self.position]
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether it is a reading with classical error."""
+        error = self.source.error if self.source else EXACT
+        return error.noisy and not error.berkson and self.place < error.n_noisy_columns
+
+    @property
+    def key(self) -> Any:
+        return self.header.key(self.position)
+
+    @property
+    def code(self) -> str:
+        return self.header.code(self.position)
+
+    @property
+    def numeric_code(self) -> str:
+        return self.code + ".astype(float)" * (self.parsed or isinstance(self.column, Text))
+
+
+@dataclass(frozen=True)
+class Case:
+    table: Table
+    statement: Statement
+    outcome: Outcome
+    #: y, sample_weight, clusters and strata, as they came.
+    beside: dict[str, Any]
+    #: The columns that the parameters single out.
+    references: list[Any]
+    #: The steps of scikit-learn's pipelines that the rows have been through.
+    steps: list[Any]
+    #: The study of the rows in a mask. Checks of the table alone come before it is needed.
+    prepare: Callable[[Array | bool], Study]
+    method: Method[Any]
+    waived: tuple[str, ...]
+    #: Whether the rows are for ``Calibrator``, which cannot end one of skmeasure's pipelines.
+    in_calibrator: bool
+
+    @property
+    def naive(self) -> bool:
+        """Whether the user asked for the fit that ignores the error."""
+        return not self.method.corrects()
+
+    @cached_property
+    def study(self) -> Study:
+        return self.prepare(True)
+
+    @cached_property
+    def arrivals(self) -> list[Arrival]:
+        return arrivals(self.steps, len(self.table.names))
+
+    @cached_property
+    def used(self) -> Array:
+        return self.study.sampling.weights > 0
+
+    @cached_property
+    def given(self) -> list[Given]:
+        table, sources = self.table, self.statement.sources
+        owners: dict[int | None, tuple[Source | None, int]] = {
+            p: (source, j) for source in sources for j, p in enumerate(source.positions)
+        }
+        origins = [(table, position, position) for position in range(len(table.names))]
+        raw: list[tuple[Table, int, int | None]] = []
+        if isinstance(table, PipelineTable) and table.raw is not None:
+            raw = [(table.raw, position, own) for position, own in table.reached.items()]
+            origins = [each for each in origins if each[2] not in table.reached.values()]
+        labels = [source.name for source in (self.statement.entry, self.statement.groups) if source]
+        return [
+            Given(t.header, p, t.columns[p], *owners.get(own, (None, 0)), p in t.parsed)
+            for t, p, own in (*raw, *origins)
+            if t.names[p] not in labels
+        ]
+
+    def texts(self) -> Iterator[tuple[Given, Text]]:
+        """The columns that become dummies."""
+        for given in self.given:
+            if isinstance(given.column, Text) and (not given.source or given.source.levels):
+                yield given, given.column
+
+    @cached_property
+    def tallies(self) -> list["Tally"]:
+        return [
+            Tally.of(
+                given,
+                given.column.as_numbers() if isinstance(given.column, Text) else given.column,
+                self.used,
+            )
+            for given in self.given
+            if not isinstance(given.column, Text) or (given.source and given.source.levels is None)
+        ]
+
+    def first(self, source: Source) -> Given:
+        """A predictor's own column."""
+        return next(each for each in self.given if each.source is source and not each.place)
+
+    def validated(self) -> Iterator[tuple[Given, Given, Array]]:
+        """Each validated quantity's reading and true column, and their values in every row."""
+        for true in self.given:
+            if (source := true.source) and source.error.is_internal and true.place:
+                pair = [self.table.columns[position] for position in source.positions]
+                if not isinstance(source.error, Misclassification):
+                    values = [c.as_numbers() if isinstance(c, Text) else c for c in pair]
+                    yield self.first(source), true, np.array(values)
+
+    def uncut(self, saw: str) -> Finding:
+        """For readings that stop short of where their error would take them."""
+        advice = (
+            "Dropping those rows would not help. Use the readings as they were before any cut-off "
+            "or limit, even if some are negative. Without those, "
+        )
+        if self.statement.unvalidated or self.outcome.follow_up:
+            advice += "only the effect of the reading itself can be fitted"
+            naive = "model = skmeasure.NaiveClassifier()"
+            return Finding(
+                saw, advice, "model.set_params(method='naive')" if self.outcome.follow_up else naive
+            )
+        return Finding(
+            saw, advice + "assume nothing about the error; add your terms to this", TWO_PHASES
+        )
+
+    def sources_of(self, variables: Array) -> list[Source]:
+        owners = self.study.encoder.statement.owners
+        return [self.statement.sources[owners[variable]] for variable in variables]
+
+    def key(self, source: Source) -> Any:
+        """How the user's parameters refer to a predictor."""
+        named = source.error.interchangeable or source.name not in source.labels
+        return source.name if named else self.first(source).key
+
+    @cached_property
+    def whole_fit(self) -> Fit[None] | None:
+        return self.quick_fit(True)
+
+    @property
+    def calibration(self) -> Method[None]:
+        return CoxCalibration() if self.outcome.follow_up else RegressionCalibration()
+
+    def quick_fit(self, rows: Array | bool) -> Fit[None] | None:
+        """Regression calibration stands in for every method. None if there is no such fit."""
+        if not (self.outcome.follow_up or np.ptp(1.0 * self.outcome.y)):
+            return None
+        try:
+            study = self.study if rows is True else self.prepare(rows)
+            refuse_infeasible(study)
+            self.calibration.refuse_too_large(study.problem)
+            return fit_study(study, self.calibration, Control(100, 1e-6))
+        except ValueError:
+            return None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The distinct values of a column in the rows with weight, rising, and their counts.
+
+    A long column is represented by a sample, and by every row outside that sample's range.
+    """
+
+    given: Given
+    #: Every row's number.
+    numbers: Array
+    values: Array
+    counts: Array
+    #: The same values, each as often as it is counted.
+    ordered: Array
+
+    @classmethod
+    def of(cls, given: Given, numbers: Array, used: Array) -> "Tally":
+        rows = numbers if used.all() else numbers[used]
+        stride = max(1, min(len(rows) // _TALLY_ROWS, _LONGEST_STRIDE))
+        ordered = np.sort(rows[::stride])
+        ordered = ordered[: np.searchsorted(ordered, np.inf)]
+        if stride > 1 and len(ordered):
+            below, above = np.sort(rows[rows < ordered[0]]), np.sort(rows[rows > ordered[-1]])
+            ordered = np.concatenate([below, ordered, above[np.isfinite(above)]])
+        # Arithmetic can reach one rounded value by two routes.
+        changes = ordered[1:] - ordered[:-1] > 1e-13 * np.abs(ordered[1:])
+        if changes.all():
+            return cls(given, numbers, ordered, np.ones(len(ordered), dtype=int), ordered)
+        starts = np.append(0, 1 + np.flatnonzero(changes))
+        counts = np.diff(starts, append=len(ordered))
+        return cls(given, numbers, ordered[starts], counts, ordered)
+
+
+def dropping(columns: list[Given]) -> str:
+    """The line that drops these columns."""
+    keys = [given.key for given in columns]
+    return (
+        f"X = X.drop(columns={keys})"
+        if columns[0].header.labels
+        else f"X = np.delete(X, {keys}, 1)"
+    )
+
+
+def rows_text(mask: Array) -> str:
+    """How many rows, and the first of them."""
+    count = int(mask.sum())
+    return f"row {mask.argmax()}" if count == 1 else f"{count:,} rows, from row {mask.argmax()}"

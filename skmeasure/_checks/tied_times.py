@@ -1,0 +1,100 @@
+"""Checks of times in a few periods, for which Efron's rule for ties is biased.
+
+The exact model for times that were rounded up is binary, with the complementary log-log link. The
+two models' scores are compared at the naive fit.
+"""
+
+import numpy as np
+from scipy import special
+
+from .._input.column import Text
+from .._model.partial_likelihood import Partial
+from .._numerics.batched import Array
+from .._solve.identifiability import identify
+from .context import MATERIAL, Case, Finding
+from .persons import reliabilities, restating
+
+#: With fewer tied cases, the exact model's own intercept for a set would bias it.
+_MANY_TIED = 5
+#: In SEs. The corrected slope is steeper than the naive one, and so loses more.
+_MATERIAL = 0.35
+
+
+def ties(case: Case) -> Finding | None:
+    study, statement = case.study, case.statement
+    sets = study.problem.risk_sets
+    if not sets or case.naive or sets.tied.max() < _MANY_TIED:
+        return None
+    identified = identify(study.problem, 1e-6, 100)
+    if identified.completely_separated:
+        return None
+    problem, inverse = identified.problem, np.linalg.pinv(identified.ordinary.information)
+    moves = inverse @ _score_gap(problem.partial(identified.ordinary.coef))
+    errors = np.sqrt(np.diag(inverse) * problem.design_effect / problem.effective_size)
+    if (bias := np.abs(moves / errors)[1:].max(initial=0)) < (
+        _MATERIAL if study.encoder.corrects else MATERIAL
+    ):
+        return None
+    columns = {"entry": statement.entry, "baseline": statement.groups}
+    named = "".join(f", {name}=model.{name}" for name, source in columns.items() if source)
+    formula = statement.formula
+    stated = {
+        "quadratic": formula.squares,
+        "interactions": formula.interactions,
+        "curves": formula.curves,
+        "auxiliary": len(statement.auxiliary) > (statement.offset is not None),
+        "offset": statement.offset is not None,
+    }
+    settings = f"error_variance={_as_variances(case)}, " + "".join(
+        f"{name}=model.{name}, " for name, given in stated.items() if given
+    )
+    design = {"clusters": "persons"} | {
+        name: f"np.asarray({name})[persons]"
+        for name, given in case.beside.items()
+        if name != "y" and given is not None
+    }
+    arguments = ", ".join(f"{name}={value}" for name, value in design.items())
+    return Finding(
+        f"The {len(sets.cases):,} events fall at {sets.size:,} times, up to {sets.tied.max():,} at "
+        f"one. Efron's rule for so many ties would leave a bias of {bias:.1f} SEs or more.",
+        "Use finer times if you have them. Otherwise fit the same hazards to each period",
+        f"rows, events, persons = skmeasure.person_periods(X, y{named}); "
+        f"model = skmeasure.LandweberFridmanClassifier({settings}link='cloglog'); "
+        f"model.fit(rows, events, {arguments})",
+    )
+
+
+def _as_variances(case: Case) -> str:
+    """The user's statement, with the variances that its reliabilities imply in the raw columns.
+
+    Where a variance cannot say the same, the reliability stays, and the rows' own check mends it.
+    """
+    variances = {}
+    for source, stated in reliabilities(case).values():
+        raw = case.first(source).column
+        if stated.se or case.steps or isinstance(raw, Text):
+            return "model.error_variance"
+        weights = case.study.sampling.weights[known := np.isfinite(raw)]
+        variance = (1 - stated.value) * np.cov(raw[known], aweights=weights, ddof=0)
+        variances[case.key(source)] = f"{variance:.6g}"
+    return restating(case, variances)
+
+
+def _score_gap(partial: Partial) -> Array:
+    """The exact model's score less Efron's, over the sets with many cases."""
+    sets, risks, terms = partial.sets, partial.risks, partial.terms
+    weights, own_terms = sets.weights[sets.cases], terms[:, sets.cases]
+    own, every = risks[sets.cases] / weights, sets.over_rows(risks, partial.tiers)
+    rest = every - sets.over_cases(risks[sets.cases])
+    rest_terms = sets.over_rows(risks * terms, partial.tiers) - sets.over_cases(
+        risks[sets.cases] * own_terms
+    )
+    # Each period's hazard, by bisection up from Breslow's.
+    hazards = sets.over_cases(weights) / (np.abs(every) + 1e-150)
+    for step in np.exp(8 / 2 ** np.arange(30)):
+        trial = hazards * step
+        too_low = sets.over_cases(weights / special.exprel(trial[sets.own] * own)) > trial * rest
+        hazards = np.where(too_low, trial, hazards)
+    exact = own_terms * weights / special.exprel(hazards[sets.own] * own)
+    efron = own_terms * weights - partial.means * sets.case_weights
+    return (sets.over_cases(exact - efron) - hazards * rest_terms) @ (sets.tied >= _MANY_TIED)

@@ -1,1 +1,0 @@
-"""A table and an error statement become a standardised problem."""

@@ -1,0 +1,1 @@
+"""Estimate the error model, and combine each row's readings under it."""

@@ -1,0 +1,128 @@
+"""Errors that are not normal, or that grow with the value: whether that matters, and their law."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._model.error_distribution import ErrorLaw
+from ..._numerics.batched import Array
+from ..._numerics.maximum import Maximum
+from ..bias_sensitivity import Stakes
+from ..parameters import GROWS_WITHIN, Entry, ErrorParameters
+from ..stack import Members, Stack
+from .variances import score_test
+
+MOST_COMPONENTS = 3
+_PARTS = ("log odds, against the first,", "mean, in SDs,", "spread, in SDs,")
+#: No component is narrower than this many SDs of the error.
+_FLOOR = 0.05
+#: The log-likelihood that a second component must earn, and a third.
+_PRICES = (8.0, 6.0)
+#: The z-score from which a skew or a kurtosis is believed.
+_NOT_NORMAL = 4.0
+#: Beyond this the rare errors are so far out that their size no longer adds to the bias.
+_MOST_KURTOSIS = 30.0
+
+
+@dataclass(frozen=True)
+class Errors:
+    """What a sub-study shows of one variable's error."""
+
+    members: Members
+    #: From the parameters to each row's error in SDs; for replicates, that of a difference.
+    standardised: Callable[[ErrorParameters], Array]
+    paired: bool
+    #: Each row's true value, or its mean reading, in SDs.
+    levels: Array
+    #: The step to which the errors are rounded, in SDs.
+    resolution: float
+
+    def cumulants(self, parameters: ErrorParameters) -> tuple[float, float]:
+        """The skew and the excess kurtosis of one error. Zeros unless one of them is clear."""
+        errors, weights = self.standardised(parameters), self.members.rows.weights
+        size, weights = weights.sum() ** 2 / (weights @ weights), weights / weights.sum()
+        errors = errors / np.sqrt(weights @ errors**2 + 1e-300)
+        skew, kurtosis = weights @ errors**3 * (not self.paired), weights @ errors**4 - 3
+        if max(abs(skew) / 6**0.5, kurtosis / 24**0.5) * size**0.5 < _NOT_NORMAL:
+            return 0.0, 0.0
+        return float(skew), float(kurtosis * (1 + self.paired))
+
+    def growth(self, parameters: ErrorParameters) -> tuple[float, float]:
+        """About the rise in the variance's logarithm for each SD of the level, and its z-score."""
+        weights, ones = self.members.rows.weights, np.ones(len(self.levels))
+        squares, levels = self.standardised(parameters) ** 2, np.clip(self.levels, *GROWS_WITHIN)
+        misfit = squares / (np.average(squares, weights=weights) + 1e-300) - 1
+        levels -= np.average(levels, weights=weights)
+        slope = weights @ (levels * misfit) / (weights @ levels**2 + 1e-300)
+        # The errors' sizes show a trend more surely than their squares, which a few rows rule.
+        sizes = np.sqrt(squares) / (np.average(np.sqrt(squares), weights=weights) + 1e-300) - 1
+        return float(slope), score_test(sizes, ones, ones[None], levels, weights)
+
+
+def shape_bias(stakes: Stakes, skew: float, kurtosis: float) -> float:
+    """In SEs, about what taking such an error as normal does to a slope. Fitted to simulations."""
+    steep = max(1.0, stakes.slope)
+    by_skew, by_tails = (0.6, 0.3) if stakes.curved else (0.2 * steep, 0.05 * steep**2)
+    tails = by_tails * stakes.unreliability**2 * min(abs(kurtosis), _MOST_KURTOSIS)
+    return (by_skew * stakes.unreliability**1.5 * abs(skew) + tails) * stakes.z
+
+
+def growth_bias(stakes: Stakes, growth: float) -> float:
+    """The same for an error that grows with the value, taken as constant."""
+    factor = 1.0 if stakes.curved else 0.25 * max(1.0, stakes.slope)
+    return factor * stakes.unreliability * abs(growth) * stakes.z
+
+
+def fit_law(stack: Stack, variable: int, errors: Errors, most: int) -> None:
+    """A mixture of up to ``most`` normals. Differences show only its symmetric part."""
+    floor, weights = max(_FLOOR, errors.resolution / 2), errors.members.rows.weights
+    values, free = errors.standardised(stack.parameters), [0, 2] if errors.paired else [0, 1, 2]
+
+    def logs(values: Array, point: Array) -> Array:
+        mixture = np.zeros((3, (len(point) + 1) // len(free)))
+        mixture[free] = np.append(0, point).reshape(len(free), -1)
+        law = ErrorLaw.of(mixture, floor)
+        return (law.of_mean(2) if errors.paired else law).log_density(values)
+
+    def fitted(*start: list[float]) -> Maximum:
+        return Maximum.of(lambda p: logs(values, p), weights, np.array(start)[free].ravel()[1:])
+
+    core = float(np.median(np.abs(values))) / 0.6745 + 0.05
+    side = float(np.sign(weights @ values**3))
+    best, kept = fitted([0], [0], [1]), 1
+    candidates = [
+        (
+            [[0, -2.5], [0, 0.5 * side], [core, 3]],
+            [[0, -0.5], [-0.3 * side, 0.5 * side], [0.5, 1.3]],
+        ),
+        ([[0, -0.7, -3.5], [-0.2 * side, 0.2 * side, 0.5 * side], [0.6 * core, 1.2, 3.5]],),
+    ]
+    for size, price, starts in zip(range(2, most + 1), _PRICES, candidates, strict=False):
+        larger = max((fitted(*start) for start in starts), key=lambda maximum: maximum.total)
+        if larger.total - best.total < price:
+            break
+        best, kept = larger, size
+    if kept == 1:
+        return
+    entries = [
+        Entry(
+            f"{_PARTS[part]} of the error's component {c + 1}",
+            variable,
+            "mixtures",
+            (variable, part, c),
+        )
+        for part in free
+        for c in range(kept)
+    ][1:]
+    stack.parameters = replace(
+        stack.parameters, mixed=stack.parameters.mixed | {variable: (kept, floor)}
+    )
+    best = replace(best, point=np.append(best.point[:-kept], np.abs(best.point[-kept:])))
+    stack.assign(entries, best.point)
+
+    def scores(parameters: ErrorParameters) -> Array:
+        own = errors.standardised(parameters)
+        return replace(best, logs=lambda p: logs(own, p)).scores(best.point)[1]
+
+    stack.add(entries, scores, errors.members, {variable}, best.bread() / weights.sum())

@@ -1,0 +1,67 @@
+"""Find errors whose size follows the outcome, which biases every score that conditions on it."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .._error_model.bias_sensitivity import last_slope
+from .._methods import CorrectedScore, CoxConditionalScore, LandweberFridman
+from .._methods.method import Method
+from .._numerics.batched import Array
+from .._solve.identifiability import identify
+from .._solve.solution import Control
+from .._study.row_errors import measured_by_outcome, row_errors
+from .._study.study import Study
+
+#: The z-score of bars that predict y, times their variances' SD, is about the bias in SEs.
+_BELIEVED, _MATERIAL = 3.5, 0.25
+
+
+def with_ties(study: Study) -> Study:
+    if not (tied := (*measured_by_outcome(study), *_bars_by_outcome(study))):
+        return study
+    return replace(study, tied=tied, problem=replace(study.problem, error_follows_outcome=True))
+
+
+def _bars_by_outcome(study: Study) -> list[str]:
+    problem, found = study.problem, []
+
+    @cache
+    def influences() -> Array | None:
+        """Of a fit whose scores have mean zero given X and the bars, if those are not tied."""
+        try:
+            identified = identify(problem, 1e-8, 100)
+            method: Method[Any] = (
+                CorrectedScore() if study.outcome.classes is None else LandweberFridman()
+            )
+            method = CoxConditionalScore() if problem.risk_sets else method
+            result = method.fit(identified, Control(100, 1e-4, monte_carlo_tol=0.3))
+        except ValueError:
+            return None
+        return result.solution.influence if identified.rows is None else None
+
+    for name, j, error in row_errors(study, bars=True):
+        terms = np.hstack([design for _, design in problem.designs])
+        sds, y = np.sqrt(error), study.outcome.y[problem.rows]
+        z = last_slope(np.vstack([terms, y]), sds, problem.weights)[1]
+        if z > 3 and any(v == study.encoder.terms.noisy[j] for v, _ in study.encoder.bars):
+            # A bar that follows X predicts y through X too, which a corrected score takes out.
+            if (scores := influences()) is not None:
+                tested = scores[0] * (
+                    np.minimum(sds, np.quantile(sds, 0.99)) - problem.weights @ sds
+                )
+                tested -= np.linalg.lstsq(scores.T, tested)[0] @ scores
+                z = abs(tested.sum()) / np.linalg.norm(
+                    study.sampling.totals(_placed(study, tested))
+                )
+            else:
+                z = 0.0
+        spread = np.sqrt(np.cov(error, aweights=problem.weights))
+        found += [name] * bool(z > _BELIEVED and z * spread > _MATERIAL)
+    return found
+
+
+def _placed(study: Study, values: Array) -> Array:
+    return np.bincount(study.problem.rows, values, len(study.sampling.weights))

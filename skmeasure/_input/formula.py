@@ -1,0 +1,127 @@
+"""Match the squares, products and curves that the user asked for to the predictors."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..curves import Spline, Steps
+from .curves import Curve
+from .header import Header
+from .predictor import Source, find_source
+
+
+class Factor(NamedTuple):
+    """One side of an interaction: a source, or its square."""
+
+    source: int
+    power: int = 1
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The terms beyond one for each variable. Sources go by their positions."""
+
+    #: Or True for every variable with more than two values and no curve.
+    squares: tuple[int, ...] | bool = ()
+    interactions: tuple[tuple[Factor, Factor], ...] = ()
+    curves: dict[int, Curve] = field(default_factory=dict)
+
+    @property
+    def sources(self) -> set[int]:
+        """Those that it singles out."""
+        squares = () if isinstance(self.squares, bool) else self.squares
+        return {*squares, *self.curves, *(f.source for pair in self.interactions for f in pair)}
+
+
+@dataclass(frozen=True)
+class StatedTerms:
+    """An estimator's parameters, as they came."""
+
+    quadratic: Any = False
+    interactions: Any = None
+    curves: Any = None
+
+    @property
+    def references(self) -> list[Any]:
+        """The columns that they single out."""
+        found, quadratic = list[Any](), self.quadratic
+        if not (quadratic is None or isinstance(quadratic, bool | np.bool_)):
+            found += [quadratic] if isinstance(quadratic, str | Integral) else quadratic
+        pairs = () if self.interactions is None else self.interactions
+        found += [_root(c) for pair in pairs if isinstance(pair, Iterable) for c in pair]
+        return found + list(self.curves if isinstance(self.curves, Mapping) else ())
+
+    def resolve(self, header: Header, sources: tuple[Source, ...]) -> Formula:
+        def find(column: Any, parameter: str, numeric: bool = True) -> int:
+            j = find_source(header, sources, column, parameter)
+            if numeric and sources[j].levels is not None:
+                raise ValueError(f"{sources[j].name!r} holds text. Remove it from {parameter}.")
+            return j
+
+        def factor(column: Any) -> Factor:
+            named = header.find(column) is not None or any(s.name == column for s in sources)
+            if named or _root(column) is column:
+                return Factor(find(column, "interactions", numeric=False))
+            labelled = header.find(root := column.removesuffix("^2")) is not None
+            return Factor(find(root if labelled else _root(column), "interactions"), 2)
+
+        squares, pairs = self._squares(header, find), self._interactions(factor)
+        curves = self._curves(find)
+        squared = {f.source for pair in pairs for f in pair if f.power == 2}
+        squared.update(() if isinstance(squares, bool) else squares)
+        if both := squared & set(curves):
+            raise ValueError(
+                f"{sources[min(both)].name!r} has a curve and a square. The curve replaces all its "
+                "terms: drop the square, or make it a term of the curve's function."
+            )
+        return Formula(squares, pairs, curves)
+
+    def _squares(self, header: Header, find: Callable[[Any, str], int]) -> tuple[int, ...] | bool:
+        quadratic = self.quadratic
+        if quadratic is None or isinstance(quadratic, bool | np.bool_):
+            return bool(quadratic) or ()
+        alone = isinstance(quadratic, str | Integral) or header.find(quadratic) is not None
+        return tuple(find(column, "quadratic") for column in ([quadratic] if alone else quadratic))
+
+    def _interactions(self, factor: Callable[[Any], Factor]) -> tuple[tuple[Factor, Factor], ...]:
+        pairs: dict[frozenset[Factor], tuple[Factor, Factor]] = {}
+        for pair in () if self.interactions is None else self.interactions:
+            if isinstance(pair, str) or not isinstance(pair, Collection) or len(pair) != 2:
+                raise ValueError(f"interactions takes pairs, such as [('a', 'b')]; got {pair!r}.")
+            first, second = map(factor, pair)
+            if first.source == second.source:
+                raise ValueError(
+                    f"{pair!r} pairs a column with itself. List it in quadratic instead, or give "
+                    "it a function in curves for a higher power."
+                )
+            # Without the lower powers, the model would depend on where a column's zero lies.
+            for a, b in product(range(1, first.power + 1), range(1, second.power + 1)):
+                lower = Factor(first.source, a), Factor(second.source, b)
+                pairs.setdefault(frozenset(lower), lower)
+        return tuple(pairs.values())
+
+    def _curves(self, find: Callable[[Any, str], int]) -> dict[int, Curve]:
+        stated, curves = {} if self.curves is None else self.curves, dict[int, Curve]()
+        if not isinstance(stated, Mapping):
+            raise ValueError(f"curves takes a dict, such as {{'sbp': Spline(4)}}; got {stated!r}.")
+        for key, curve in stated.items():
+            if not callable(curve) or curve is Spline or curve is Steps:
+                raise ValueError(
+                    f"The curve of {key!r} is {curve!r}. Give Spline(4), Steps([25, 30]) or a "
+                    "function, such as np.exp."
+                )
+            if (j := find(key, "curves")) in curves:
+                raise ValueError(f"curves names the column {key!r} twice. Give it one curve.")
+            curves[j] = curve if isinstance(curve, Curve) else Curve(key, curve)
+        return dict(sorted(curves.items()))
+
+
+def _root(column: Any) -> Any:
+    """The column that "bmi^2" or "0^2" squares."""
+    if not (isinstance(column, str) and column.endswith("^2")):
+        return column
+    return int(column[:-2]) if column[:-2].isdecimal() else column[:-2]

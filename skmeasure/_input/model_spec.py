@@ -1,0 +1,157 @@
+"""The predictors of a table, with their errors and their terms."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._numerics.batched import Array
+from .column import Text
+from .curves import Curve
+from .error_specs import EXACT
+from .formula import Formula
+from .header import At, Header
+from .levels import with_classes
+from .predictor import Source, find_source
+from .table import Table
+from .validated import Misclassification, Validated
+
+#: Stands for the outcome among the positions of the sources.
+OUTCOME = -1
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The predictors of a table, with their errors and the products among them."""
+
+    sources: tuple[Source, ...]
+    #: The error covariance of the noisy sources, if the user gave a matrix.
+    covariance: Array | None = None
+    factor: float = 1.0
+    formula: Formula = field(default_factory=Formula)
+    #: The columns that serve only the error model.
+    auxiliary: tuple[Source, ...] = ()
+    #: The outcome, if it is misclassified. Its one column, if any, holds the true outcomes.
+    outcome: Source | None = None
+    #: The column of each row's chance of validation.
+    probability: Source | None = None
+    #: The position of the offset among the auxiliary columns.
+    offset: int | None = None
+    #: The columns of entry times, and of the groups within which rows are compared.
+    entry: Source | None = None
+    groups: Source | None = None
+
+    @property
+    def aside(self) -> list[Source]:
+        """All that has a column of X and no coefficient."""
+        others = (self.outcome, self.probability, self.entry, self.groups)
+        return [*self.auxiliary, *(source for source in others if source and source.positions)]
+
+    @property
+    def labels(self) -> list[Any]:
+        """How new rows may refer to the column that names groups: by its name or its position."""
+        return [self.groups.name, self.groups.positions[0]] if self.groups else []
+
+    @property
+    def doubtful(self) -> dict[int, Source]:
+        """By position, the sources that are read as recorded beside their true values."""
+        every = [*enumerate(self.sources), (OUTCOME, self.outcome)]
+        return {j: s for j, s in every if s and isinstance(s.error, Validated)}
+
+    @property
+    def misclassified(self) -> dict[int, Misclassification]:
+        errors = {j: source.error for j, source in self.doubtful.items()}
+        return {j: error for j, error in errors.items() if isinstance(error, Misclassification)}
+
+    @property
+    def bends_noisy(self) -> bool:
+        """Whether some term is not linear in the noisy columns."""
+        formula, noisy = self.formula, {j for j, source in enumerate(self.sources) if source.noisy}
+        squared = noisy if formula.squares is True else set(formula.squares or ())
+        crossed = (
+            sum(f.power for f in pair if f.source in noisy) > 1 for pair in formula.interactions
+        )
+        return bool(noisy & (squared | set(formula.curves))) or any(crossed)
+
+    @property
+    def crosses_noisy(self) -> bool:
+        """Whether some interaction holds a noisy column."""
+        return any(self.sources[f.source].noisy for pair in self.formula.interactions for f in pair)
+
+    @property
+    def unvalidated(self) -> list[Source]:
+        """Those with an error that X's own rows do not validate."""
+        return [s for s in (*self.noisy, *self.doubtful.values()) if not s.error.is_internal]
+
+    @property
+    def optional(self) -> list[int]:
+        """The positions of the columns that a prediction can do without."""
+        gold = (s.positions[-1] for s in self.sources if s.error.is_internal)
+        return sorted([*gold, *(s.positions[0] for s in self.aside[len(self.auxiliary) :])])
+
+    def for_classes(self, classes: Array | None) -> "Statement":
+        if self.outcome is None or classes is None:
+            return self
+        error = with_classes(self.misclassified[OUTCOME], classes)
+        return replace(self, outcome=replace(self.outcome, error=error))
+
+    def for_two_phases(self) -> "Statement":
+        """With no model for the error of the validated numbers."""
+        sources = (
+            replace(s, error=Validated((At(s.positions[1]),)))
+            if s.noisy and s.error.is_internal
+            else s
+            for s in self.sources
+        )
+        return replace(self, sources=tuple(sources))
+
+    @cached_property
+    def noisy(self) -> list[Source]:
+        return [source for source in self.sources if source.noisy]
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """By name, each noisy source's position among those."""
+        return {source.name: j for j, source in enumerate(self.noisy)}
+
+    @cached_property
+    def variables(self) -> list[str]:
+        return [name for source in self.sources for name in source.variables]
+
+    @cached_property
+    def owners(self) -> list[int]:
+        """For each variable, the position of its source."""
+        return [j for j, source in enumerate(self.sources) for _ in source.variables]
+
+    def for_rows(self, table: Table, used: Array) -> "Statement":
+        """Without the levels that only unused rows hold, so that none of them is a reference."""
+
+        def trimmed(source: Source) -> Source:
+            column = table.columns[source.positions[0]]
+            if source.levels is None or source.error != EXACT or not isinstance(column, Text):
+                return source
+            seen = {column.levels[code] for code in np.unique(column.codes[used]) if code >= 0}
+            return replace(source, levels=tuple(filter(seen.__contains__, source.levels)))
+
+        return self if used.all() else replace(self, sources=tuple(map(trimmed, self.sources)))
+
+    def source(self, header: Header, column: Any) -> Source:
+        """The predictor that a user means, who may also use a name that the fit invented."""
+        named = (source for source in self.sources if source.name == column)
+        return (
+            next(named, None) or self.sources[find_source(header, self.sources, column, "column")]
+        )
+
+    def with_curves(self, curves: dict[int, Curve]) -> "Statement":
+        return replace(self, formula=replace(self.formula, curves=curves))
+
+    def variables_of(self, source: int) -> range:
+        """The positions, among the variables, of one source's number or dummies."""
+        start = sum(len(earlier.variables) for earlier in self.sources[:source])
+        return range(start, start + len(self.sources[source].variables))
+
+    @cached_property
+    def noisy_variables(self) -> list[int]:
+        flags = [source.noisy for source in self.sources for _ in source.variables]
+        return [j for j, flag in enumerate(flags) if flag]

@@ -1,0 +1,52 @@
+"""The predictors as the user thinks of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._text import listing
+from .error_specs import EXACT, ErrorModel
+from .header import Header
+
+
+@dataclass(frozen=True)
+class Source:
+    """One predictor as the user thinks of it: a column, or a set of readings."""
+
+    name: str
+    #: Its own column, then its other readings, variances or true values.
+    positions: tuple[int, ...]
+    #: The names of those columns.
+    labels: tuple[str, ...]
+    error: ErrorModel = EXACT
+    #: The levels of a text column; the first is the reference.
+    levels: tuple[str, ...] | None = None
+
+    @property
+    def noisy(self) -> bool:
+        return self.error.noisy
+
+    @property
+    def readings(self) -> tuple[int, ...]:
+        """The positions of its own values, without a column of variances."""
+        return self.positions[:1] if self.error.has_bars else self.positions
+
+    @property
+    def variables(self) -> list[str]:
+        if self.levels is None:
+            return [self.name]
+        return [f"{self.name}[{level}]" for level in self.levels[1:]]
+
+
+def find_source(header: Header, sources: tuple[Source, ...], column: Any, parameter: str) -> int:
+    for j, source in enumerate(sources):
+        # A set of replicates goes by the name that it was given.
+        if source.name == column and source.name not in source.labels:
+            return j
+    position = header.position(column, parameter)
+    for j, source in enumerate(sources):
+        if position == source.positions[0]:
+            return j
+    raise ValueError(
+        f"{parameter} refers to {column!r}, which has no coefficient of its own. "
+        f"The predictors are {listing((source.name for source in sources), 40)}."
+    )

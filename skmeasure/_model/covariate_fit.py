@@ -1,0 +1,143 @@
+"""Fit the law of the true values to the readings."""
+
+import numpy as np
+from scipy.linalg import eigvalsh
+from scipy.special import softmax
+
+from .._numerics import batched
+from .._numerics.batched import Array
+from .._numerics.deconvolution import Components, deconvolve, floored
+from .._numerics.normal_integral import WeightedMoments
+from .._numerics.quadrature import FixedRule
+from .block import Block
+from .covariate_model import TrueValues
+from .problem import Problem
+from .proposal import least_order, proposals
+from .variance_function import Spread, constant_spread, fit_spread
+
+#: No component has less than this fraction of the overall variance, in any direction.
+VARIANCE_FLOOR = 0.01
+#: What error bars are taken to leave of X's variance, at least.
+_LEFT_BY_BARS = 0.005
+_MAX_MIXTURE_DIMENSION = 12
+#: The log-likelihood that each further parameter must earn: between AIC's price and BIC's.
+_PRICE = 2.0
+_EM_ROWS, _EM_STEPS, _ERROR_KEPT = 3000, 30, 0.05
+
+
+def true_covariance(problem: Problem) -> Array:
+    """Var(X given the exact terms), for the classical variables."""
+    classical, problem = problem.model.classical, problem.for_x
+    return problem.regression.spread - problem.mean_error[np.ix_(classical, classical)]
+
+
+def residual_covariance(problem: Problem) -> Array:
+    """The same given the error bars too, which may leave nothing but sampling error."""
+    covariance, problem = true_covariance(problem), problem.for_x
+    if not problem.model.bars:
+        return covariance
+    explained = problem.regression.spread - problem.regression_with_bars.spread
+    fractions, axes = batched.relative_eigh(covariance - explained, covariance)
+    return covariance @ axes * np.maximum(fractions, _LEFT_BY_BARS) @ axes.T @ covariance
+
+
+def fit_normal(problem: Problem) -> TrueValues:
+    covariance, slopes = residual_covariance(problem), problem.for_x.regression_with_bars.slopes
+    single = Components(np.ones(1), np.zeros((1, len(covariance))), covariance[None])
+    return TrueValues.of(problem, slopes, single, constant_spread(len(covariance)))
+
+
+def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) -> TrueValues:
+    """``size`` components, or as many as the readings support.
+
+    Unless ``sharp``, none is much narrower than the error: the readings cannot resolve such
+    detail, predictions do not need it, and it would show as false peaks in a plot.
+    """
+    normal, classical, problem = fit_normal(problem), problem.model.classical, problem.for_x
+    if not len(classical) or (size is None and len(classical) > _MAX_MIXTURE_DIMENSION):
+        return normal
+    groups, weights = problem.groups, problem.weights
+    residuals = np.hstack([normal.residuals(group)[classical] for group in groups])
+    error = groups[0].error if problem.shares_error else np.vstack([_errors(g) for g in groups])
+    error, covariance = error[:, classical[:, None], classical], residual_covariance(problem)
+    blur = eigvalsh(problem.mean_error[np.ix_(classical, classical)], covariance)[0]
+
+    spread = constant_spread(len(classical))
+    if len(groups[0].regressors) > 1:
+        # Predictions need no more of the spread than the pilot's rows show.
+        spread = _spread(problem if sharp else problem.pilot, normal, covariance)
+    if len(spread.used):
+        scales = np.hstack([spread.scales(group.regressors) for group in groups])
+        residuals, error = residuals / scales, error / batched.outer(scales)
+
+    floor = VARIANCE_FLOOR if sharp else float(np.clip(0.4 * blur, VARIANCE_FLOOR, 0.15))
+    price = _PRICE * problem.design_effect
+    if not problem.model.is_normal:
+        # These errors are not normal in x, so the start is the shape of the readings themselves.
+        kept = np.where(
+            np.isin(classical, [*problem.model.error_curves, *problem.model.laws]), _ERROR_KEPT, 1
+        )
+        variances = np.diag(problem.mean_error)[classical]
+        shrink = (np.diag(covariance) + kept * variances) / (np.diag(covariance) + variances)
+        residuals, error = (
+            residuals * np.sqrt(shrink)[:, None],
+            error * np.sqrt(np.outer(kept, kept)),
+        )
+        # With so little error left, they would show more detail than the true errors allow.
+        floor, price = VARIANCE_FLOOR, 5 * price
+    components = deconvolve(
+        residuals, error, weights, covariance, size=size, price=price, floor=floor
+    )
+    fitted = TrueValues.of(problem, problem.regression_with_bars.slopes, components, spread)
+    if not problem.model.is_normal:
+        sample = problem.pilot.merged()
+        sample = sample[:: 1 + len(sample) // _EM_ROWS]
+        for _ in range(_EM_STEPS):
+            components = _em_step(problem, fitted, sample, floor * covariance)
+            fitted = TrueValues.of(problem, problem.regression_with_bars.slopes, components, spread)
+    return fitted
+
+
+def _em_step(problem: Problem, true_values: TrueValues, block: Block, floor: Array) -> Components:
+    """For errors that are not normal in x, by quadrature over the curved variables."""
+    model, size = problem.model, len(true_values.components.means)
+    nodes, classical = FixedRule(least_order(model)).fixed(model.basis.n_curved), model.classical
+    scales = true_values.spread.scales(block.regressors)[classical]
+    centres, logs, firsts, seconds = true_values.slopes @ block.regressors, [], [], []
+    for proposal, x in ((p, x) for p in proposals(model, block) for x in p.posteriors(true_values)):
+        loadings = batched.cholesky(x.covariance)[:, :, : model.basis.n_curved].transpose(1, 2, 0)
+        moments = WeightedMoments.of(proposal.mass(nodes, x.mean, loadings), nodes, loadings)
+        shift = moments.shift[classical] / moments.total
+        variance = sum((a[:, None] * b for a, b in moments.narrowing()), x.covariance.T)
+        variance = variance[classical[:, None], classical]
+        logs.append(x.log_density + np.log(moments.total))
+        firsts.append(((x.mean - centres)[classical] + shift) / scales)
+        seconds.append(variance / (scales[:, None] * scales) + firsts[-1][:, None] * firsts[-1])
+    shares = softmax(logs, axis=0) * block.weights + 1e-200
+    # The sums run over the rows, and over the error's components.
+    totals = shares.reshape(-1, size, len(block)).sum(axis=(0, 2))
+    shares /= np.resize(totals, len(shares))[:, None]
+    means, covariances = (
+        np.einsum("c...n,cn->c...", each, shares).reshape(-1, size, *each[0].shape[:-1]).sum(axis=0)
+        for each in (firsts, seconds)
+    )
+    covariances -= means[:, :, None] * means[:, None]
+    root = np.linalg.cholesky(floor)
+    white = np.linalg.solve(root, np.linalg.solve(root, covariances).mT)
+    return Components(totals / totals.sum(), means, root @ floored(white, 1) @ root.T)
+
+
+def _errors(block: Block) -> Array:
+    return np.broadcast_to(block.error, (len(block), *block.error.shape[1:]))
+
+
+def _spread(problem: Problem, normal: TrueValues, covariance: Array) -> Spread:
+    groups, classical = problem.groups, problem.model.classical
+    return fit_spread(
+        np.hstack([normal.residuals(group)[classical] for group in groups]),
+        np.hstack([_errors(group)[:, classical, classical].T for group in groups]),
+        np.hstack([group.regressors for group in groups]),
+        problem.weights,
+        np.diag(covariance),
+        problem.design_effect,
+    )

@@ -1,0 +1,220 @@
+"""Assemble the readings, the outcome and the sampling design into a problem."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._error_model.bias_sensitivity import Stakes
+from .._error_model.estimation import SHAPELESS, Estimation, estimate_error, with_matrices
+from .._error_model.imputation import Guess
+from .._error_model.measurement import Measurements, measure
+from .._error_model.misclassification.true_levels import refuse_too_many
+from .._error_model.parameters import ErrorParameters
+from .._error_model.substudies.rows import Rows
+from .._input.error_specs import Role
+from .._input.readings import Readings
+from .._input.sampling import Sampling
+from .._model.family import Family, Outcome
+from .._model.first_phase import FirstPhase
+from .._model.problem import Problem
+from .._numerics.batched import Array
+from .design_builder import Encoder
+from .terms import Terms, fit_curves
+from .variables import Variables
+
+_LEAST_COMPLETE, _MANY_ROWS = 5, 50_000
+
+
+@dataclass(frozen=True)
+class Study:
+    readings: Readings
+    outcome: Outcome
+    sampling: Sampling
+    variables: Variables
+    encoder: Encoder
+    problem: Problem
+    estimation: Estimation
+    #: The noisy variables' classical error covariances in the user's units, as a stack.
+    error: Array
+    #: The noisy variables whose error has a size that follows the outcome.
+    tied: tuple[str, ...] = ()
+    #: For a two-phase fit, whose other parts are of the validated rows and their true values.
+    first_phase: FirstPhase | None = None
+    #: The design of all its rows.
+    whole: Sampling | None = None
+    #: The law of its true values given what a new row records.
+    guess: Guess | None = None
+    #: Whether the error's mean variance is all that matters of its law.
+    shapeless: bool = False
+    #: What a plain fit would be given, where that is not the problem's own readings.
+    plain: Problem | None = None
+
+    @property
+    def needs_leverage(self) -> bool:
+        """In a corrected least squares, a few far rows decide a bend, even in a plain sample."""
+        own = self.encoder.family.is_location and self.encoder.corrects
+        own = (own and len(self.problem) < _MANY_ROWS) or self.problem.is_crowded
+        return own or not (self.whole or self.sampling).is_plain
+
+    @property
+    def reliabilities(self) -> Array:
+        """Var(X) / Var(W) of the noisy variables, or its reciprocal under Berkson error."""
+        statement = self.encoder.statement
+        ratios = self.variables.error_ratios[statement.noisy_variables]
+        berkson = [source.error.berkson > 0 for source in statement.noisy]
+        return np.where(berkson, 1 / (1 + ratios), 1 - ratios)
+
+    @cached_property
+    def error_variances(self) -> Array:
+        """Of the noisy variables, in the user's units, averaged over the rows."""
+        return self.variables.error_variances[self.encoder.statement.noisy_variables]
+
+    def single_variance(self, j: int, place: int) -> float:
+        """The mean error variance of one column of the j-th noisy variable, in its own units."""
+        source, parameters = self.encoder.statement.noisy[j], self.encoder.parameters
+        if not source.error.has_substudy:
+            return float(self.error_variances[j])
+        rows = Rows.of(self.readings, self.outcome.y)
+        column = rows.layout.columns(j)[[source.error.present[place]]]
+        return (
+            float(rows.variances(parameters, column)[0] @ self.sampling.weights)
+            * self.encoder.statement.factor
+        )
+
+    def stakes(self, j: int) -> Stakes:
+        """Of the j-th noisy variable."""
+        measured = measure(self.readings, self.encoder.parameters, self.outcome.y)
+        return Stakes.of(self.encoder.statement, measured, j, self.outcome, self.sampling.weights)
+
+    def with_parameters(self, parameters: ErrorParameters) -> Problem:
+        encoder, own = replace(self.encoder, parameters=parameters), self.problem
+        measured = measure(self.readings, parameters, self.outcome.y)
+        problem = _problem(
+            encoder, self.readings, measured, self.outcome, self.sampling, self.estimation
+        )
+        return _like(problem, penalty=own.penalty, shrinkage=own.shrinkage)
+
+
+def prepare(
+    readings: Readings,
+    outcome: Outcome,
+    sampling: Sampling,
+    family: Family,
+    alpha: float = 0.0,
+    worth: float = 0.5,
+) -> Study:
+    """``worth`` is as in ``estimate_error``. If it is infinite, the problem ignores the error."""
+    estimation = estimate_error(readings, outcome, sampling.weights, worth)
+    estimation = with_matrices(estimation, readings, outcome.y, sampling)
+    parameters = estimation.parameters
+    measured = measure(readings, parameters, outcome.y)
+    variables = Variables.of(readings.statement, measured, sampling.weights)
+    statement = fit_curves(readings.statement, variables)
+
+    terms = Terms.of(statement, variables)
+    wide = alpha == 0 and len(terms.products) > len(variables.weights)
+    corrected = variables.correctable(statement, wide) if worth < np.inf else ()
+    not_normal = {statement.noisy_variables[j] for j in (*parameters.laws, *parameters.grown_over)}
+    terms = replace(terms, corrected=corrected, own_axes=tuple(not_normal.intersection(corrected)))
+    terms.refuse_too_many()
+    has_states = worth < np.inf and bool(parameters.matrices)
+    if has_states:
+        refuse_too_many(statement, len(readings), len(terms.products))
+    encoder = Encoder(statement, parameters, terms, family, has_states=has_states)
+    if (offset := readings.offset) is not None:
+        encoder = replace(
+            encoder, offset=(offset.mean(), offset.std() or 1.0, offset.min(), offset.max())
+        )
+
+    problem = _problem(encoder, readings, measured, outcome, sampling, estimation)
+    if sampling.clusters is not None and corrected:
+        problem = _like(problem, design_effect=_design_effect(problem, sampling.clusters))
+    if (with_bars := encoder.with_error_bars(problem)) is not encoder:
+        encoder, effect = with_bars, problem.design_effect
+        problem = _problem(encoder, readings, measured, outcome, sampling, estimation)
+        problem = _like(problem, design_effect=effect)
+    if alpha:
+        problem = _penalised(problem, alpha)
+    study = Study(
+        readings, outcome, sampling, variables, encoder, problem, estimation, measured.error
+    )
+    return replace(study, plain=_plain(study, measured), shapeless=worth == SHAPELESS)
+
+
+def _plain(study: Study, measured: Measurements) -> Problem | None:
+    """The readings as they came, with their bias, in the rows that have them."""
+    statement, raw = study.encoder.statement, dict[int, Array]()
+    for variable, (source, columns) in zip(
+        statement.noisy_variables, study.readings.noisy, strict=True
+    ):
+        biased = np.take(source.error.roles, source.error.present) == Role.BIASED
+        if biased.any():
+            own = np.ma.masked_invalid(columns[biased]).mean(axis=0).filled(np.nan)
+            scale = study.variables.centre[variable], study.variables.scale[variable]
+            if variable not in study.encoder.terms.curves or on_one_scale(own, *scale):
+                raw[variable] = own
+    if not raw and measured.missing is None:
+        return None
+    values, weights = measured.values.copy(), study.sampling.weights
+    if measured.missing is not None:
+        weights = weights * ~measured.missing.any(axis=0)
+    for variable, own in raw.items():
+        values[variable], weights = np.nan_to_num(own), weights * np.isfinite(own)
+    encoder = replace(study.encoder, has_states=False)
+    problem = encoder.problem(
+        replace(measured, values=values), study.outcome, weights / weights.sum()
+    )
+    return replace(problem, penalty=study.problem.penalty)
+
+
+def on_one_scale(readings: Array, centre: float, scale: float) -> bool:
+    """Whether readings are near enough to true values with this centre and scale for one curve."""
+    return bool(abs(np.nanmean(readings) - centre) < scale < 2 * np.nanstd(readings) < 4 * scale)
+
+
+def _problem(
+    encoder: Encoder,
+    readings: Readings,
+    measured: Measurements,
+    outcome: Outcome,
+    sampling: Sampling,
+    estimation: Estimation,
+) -> Problem:
+    problem, weights = encoder.problem(measured, outcome, sampling.weights), sampling.weights
+    if estimation.by_reading:
+        measured = measure(readings, encoder.parameters, outcome.y, estimation.by_reading)
+    if measured.missing is not None:
+        weights = weights * ~measured.missing.any(axis=0)
+        if np.count_nonzero(weights) < _LEAST_COMPLETE:
+            raise ValueError(
+                f"Only {np.count_nonzero(weights)} rows have a reading of every noisy variable, "
+                "too few to show how those vary together. Drop the variable with the most gaps."
+            )
+    if estimation.by_reading or (weights != sampling.weights).any():
+        marginal = encoder.problem(measured, outcome, weights / weights.sum())
+        problem = replace(problem, marginal=marginal)
+    return _like(problem, n_subjects=sampling.n_subjects)
+
+
+def _like(problem: Problem, **changes: Any) -> Problem:
+    marginal = problem.marginal and replace(problem.marginal, **changes)
+    return replace(problem, marginal=marginal, **changes)
+
+
+def _design_effect(problem: Problem, clusters: Array) -> float:
+    """For the readings' variances, which stand for the shape of their distribution."""
+    squares = np.hstack([group.readings**2 for group in problem.groups]).mean(axis=0)
+    influence = (squares - 1) * problem.weights
+    totals = np.bincount(clusters[problem.rows], influence)
+    return max(1.0, float(totals @ totals / (influence @ influence + 1e-300)))
+
+
+def _penalised(problem: Problem, alpha: float) -> Problem:
+    variances = np.diag(problem.gram) - problem.gram[0] ** 2
+    variances[0] = 0
+    # With under ten rows a term, sample correlations understate every conditional variance.
+    crowding = len(variances) / len(problem)
+    shrinkage = crowding / (1 + crowding) if crowding > 0.1 else 0.0
+    return _like(problem, penalty=alpha * np.maximum(variances, 0), shrinkage=shrinkage)

@@ -1,0 +1,212 @@
+"""Prepare a two-phase study: the validated rows, each weighted by the rows that it stands for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._error_model.imputation import Guess
+from .._error_model.measurement import measure
+from .._error_model.recorded import AUXILIARY, Recorded, Regressor
+from .._error_model.validation_propensity import Chances, cells
+from .._input.model_spec import OUTCOME
+from .._input.readings import Readings
+from .._input.sampling import Sampling
+from .._model.family import Family, Outcome
+from .._model.first_phase import FirstPhase, Rescaling
+from .._numerics.batched import Array
+from .._text import listing, refuse_rows
+from .study import Study, on_one_scale, prepare
+
+_LEAST_VALIDATED = 10
+#: Rows had no chance if theirs is this fraction of any validated row's. So many of them matter.
+_NO_CHANCE, _MANY = 0.2, 0.01
+#: Stated chances are wrong if the validated rows' number is this many SDs from what they give.
+_MISMATCH = 4.5
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of the rows with weight were validated, and with what chance."""
+
+    rows: Array
+    recorded: Recorded
+    validated: Array
+    chances: Array
+    regressors: tuple[Regressor, ...]
+    note: str
+
+    @classmethod
+    def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "Selection":
+        rows, owners = np.flatnonzero(sampling.weights), list(readings.pairs)
+        recorded, own = Recorded.of(readings, y)[rows], sampling[rows]
+        validated = np.all([np.isfinite(pair[1, rows]) for pair in readings.pairs.values()], axis=0)
+        _refuse_empty_groups(readings, recorded, validated)
+        if readings.probability is not None:
+            chances = _stated(readings, sampling, rows, validated, y[rows])
+            regressors = tuple(cells(recorded, validated, recorded.factors(own.weights), owners))
+            return cls(rows, recorded, validated, chances, regressors, _range(chances, "as stated"))
+        if validated.all():
+            return cls(rows, recorded, validated, np.ones(len(rows)), (), "")
+        model = Chances.of(recorded, validated, own, owners)
+        chances, names = model.at(recorded), list(map(recorded.name, model.regressors[1:]))
+        unseen = chances < _NO_CHANCE * chances[validated].min()
+        if own.weights @ unseen > _MANY:
+            raise ValueError(
+                f"Nothing was validated in a group of {unseen.sum():,} rows (the first is row "
+                f"{rows[unseen.argmax()]}, counting from 0), as the choice followed "
+                f"{listing(names)}. A two-phase fit needs a chance of validation in every row. "
+                "Validate some of those, or use LikelihoodClassifier, whose error model reaches "
+                "them."
+            )
+        note = _range(chances, f"estimated from {listing(names, 20)}")
+        return cls(rows, recorded, validated, chances, model.regressors, note)
+
+    def weighted(self, sampling: Sampling) -> Sampling:
+        weights = np.zeros(len(sampling.weights))
+        weights[self.rows] = sampling.weights[self.rows] * self.validated / self.chances
+        return replace(sampling, weights=weights / weights.sum())
+
+
+def _range(chances: Array, origin: str) -> str:
+    return f" The sampling probabilities, {chances.min():.2g} to {chances.max():.2g}, are {origin}."
+
+
+def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Array) -> None:
+    if validated.sum() < min(_LEAST_VALIDATED, len(validated)):
+        names = [source.labels[-1] for source in readings.statement.doubtful.values()]
+        raise ValueError(
+            f"{validated.sum()} rows hold a true value in all of {listing(names)}, and a two-phase "
+            f"fit needs at least {_LEAST_VALIDATED}. Validate the columns in the same rows, or use "
+            "LikelihoodClassifier."
+        )
+    for column, values, is_flag in zip(
+        recorded.columns, recorded.values, recorded.flags, strict=True
+    ):
+        seen = values[validated]
+        if is_flag and column.owner != AUXILIARY and np.ptp(values) and not np.ptp(seen):
+            group = values != seen[0]
+            other = "LikelihoodClassifier, whose error model reaches it"
+            if column.owner in readings.statement.misclassified:
+                other = "LikelihoodClassifier with the chances stated as Misclassified"
+            raise ValueError(
+                f"Nothing was validated among the {group.sum():,} rows where {column.name} is "
+                f"{values[group][0]:g}. A two-phase fit needs validated rows in every group. "
+                f"Validate some, merge the group with another, or use {other}."
+            )
+
+
+def _stated(
+    readings: Readings, sampling: Sampling, rows: Array, validated: Array, y: Array
+) -> Array:
+    assert readings.statement.probability
+    name, every = readings.statement.probability.name, np.asarray(readings.probability)
+    refuse_rows(
+        ~((every > 0) & (every <= 1 + 1e-9)) & (sampling.weights > 0),
+        f"The chance of validation, {name!r}, is not above 0 and at most 1",
+        "Give every row its chance, validated or not; a weight is the reciprocal of one. Where "
+        "the chance was 0, nothing was validated, and only LikelihoodClassifier reaches those "
+        "rows.",
+    )
+    chances = np.minimum(every[rows], 1)
+    high = y > np.mean(y)
+    names = ("events", "non-events") if y.dtype == bool else ("high outcomes", "low outcomes")
+    for label, group in zip(("rows", *names), (y == y, high, ~high), strict=True):
+        parts = sampling[rows].totals((validated - chances) * group)
+        noise = (chances * (1 - chances)) @ group
+        noise = noise if sampling.clusters is None else max(noise, parts @ parts)
+        if parts.sum() ** 2 > _MISMATCH**2 * (noise + 1):
+            raise ValueError(
+                f"The chances in {name!r} would have validated about {chances @ group:,.0f} "
+                f"{label}, but {(validated & group).sum():,} are. Correct them, or leave out "
+                "probability to have them estimated."
+            )
+    return chances
+
+
+def in_outcome_units(readings: Readings, family: Family) -> Readings:
+    """With any true outcomes standardised as y is."""
+    if OUTCOME not in readings.pairs:
+        return readings
+    own = (readings.pairs[OUTCOME] - family.centre) / family.scale
+    return replace(readings, pairs=readings.pairs | {OUTCOME: own})
+
+
+def true_outcome(readings: Readings, y: Array) -> Array:
+    """Where it is known, and elsewhere as recorded."""
+    true = readings.pairs[OUTCOME][1] if OUTCOME in readings.pairs else 1.0 * y
+    return np.where(np.isnan(true), y, true).astype(y.dtype)
+
+
+def prepare_phases(
+    readings: Readings, outcome: Outcome, sampling: Sampling, family: Family, alpha: float
+) -> Study:
+    if not readings.pairs:
+        return prepare(readings, outcome, sampling, family, alpha, np.inf)
+    readings = in_outcome_units(readings, family)
+    surrogate = outcome.y if outcome.probabilities is None else outcome.probabilities
+    selection = Selection.of(readings, surrogate, sampling)
+    y = true_outcome(readings, outcome.y)
+    second, rows = selection.weighted(sampling), selection.rows
+    family.read(y, second.weights)  # It refuses true outcomes that the family cannot take.
+    true = readings.as_validated()
+    # A row that lacks a true value has no weight, but must hold one that the curves can take.
+    example = np.where(second.weights > 0, np.arange(len(y)), second.weights.argmax())
+    true = replace(true, columns=tuple(each[:, example] for each in true.columns), pairs={})
+    study = prepare(true, replace(outcome, y=y), second, family, alpha, np.inf)
+
+    encoder, weights = study.encoder, sampling.weights
+    measured = measure(readings, encoder.parameters)
+    rescaling = _rescaling(study, measured.values[:, second.weights > 0])
+    seen, leverage = rows[selection.validated], np.zeros(len(rows))
+    guess = Guess.of(readings, own := selection.recorded[selection.validated], seen, weights[seen])
+    leverage[selection.validated] = guess.leverage(own, weights[seen])
+    measured = replace(measured, values=rescaling(measured.values))
+    means = guess.outcomes(selection.recorded)
+
+    def guesses() -> Iterator[tuple[Array, Array]]:
+        for chance, values in guess.versions(selection.recorded, measured.values[:, rows]):
+            yield chance, encoder.terms.design(encoder.terms.standardised(values))
+
+    classes = family.soft_groups(np.where(selection.validated, y[rows], means))
+    in_doubt = OUTCOME in readings.pairs and outcome.classes is not None
+    expected = (encoder.block(measured, rows, weights[rows] * each, k) for k, each in classes)
+    recorded = replace(encoder.problem(measured, outcome, weights), penalty=study.problem.penalty)
+    note = f"{selection.validated.sum():,} of {len(rows):,} rows are validated"
+    note += (
+        "" if outcome.classes is None else f", with {len(study.problem.groups[1]):,} true events"
+    )
+    first = FirstPhase(
+        rows,
+        weights[rows],
+        sampling[rows].clusters,
+        selection.validated,
+        selection.chances,
+        selection.recorded.design(selection.regressors),
+        guesses,
+        0.0 if measured.offset is None else measured.offset[rows] / family.scale,
+        means,
+        (outcome.y[rows] == np.array([[False], [True]]))[: 2 * in_doubt],
+        leverage,
+        recorded.with_groups(block[block.weights > 0] for block in expected),
+        rescaling,
+        [f"{note}.{selection.note}"],
+    )
+    # New rows have no outcome. Without it, only the weights make the validated rows like the rest.
+    blind = Guess.of(readings, Recorded.of(readings, None)[seen], seen, second.weights[seen])
+    return replace(
+        study, readings=readings, first_phase=first, plain=recorded, whole=sampling, guess=blind
+    )
+
+
+def _rescaling(study: Study, recorded: Array) -> Rescaling:
+    variables, statement, lines = study.variables, study.encoder.statement, {}
+    for j in set(statement.doubtful) & set(statement.formula.curves):
+        k, weights = statement.variables_of(j)[0], variables.weights
+        offsets = recorded[k] - (centre := weights @ recorded[k])
+        slope = weights @ (offsets * variables.values[k]) / (weights @ offsets**2 + 1e-300)
+        low, high = variables.ranges[:, k]
+        alike = on_one_scale(recorded[k], variables.centre[k], variables.scale[k])
+        line = (0.0, 1.0) if alike else (variables.centre[k] - slope * centre, slope)
+        lines[k] = (*line, low, high)
+    return Rescaling(lines)
