@@ -54,9 +54,9 @@ def true_bias(model, study, curve, shape, confounder):
     own = model._study(table, model._statement(table), study.y)[0]
     columns, y, weights = population(curve, shape, confounder, variance)
     measured = Measurements(columns, np.full((1, 1, 1), variance), np.zeros(1))
-    whole = own.encoder.problem(measured, Outcome(y), weights)
-    to_user = own.encoder.terms.to_user_units
-    ladder = model._method().ladder(own.problem, model._fit.predictor.true_values)
+    whole = own.builder.problem(measured, Outcome(y), weights)
+    to_user = own.builder.terms.to_user_units
+    ladder = model._method().ladder(own.problem, model._fit.prediction_rule.covariate_model)
     equation = ladder.build(model.t_, whole)
     value, jacobian, _ = equation.linearise(np.linalg.solve(to_user, study.coef))
     return -to_user @ np.linalg.solve(jacobian, value)

@@ -165,7 +165,7 @@ def outcome(wrapper, statement, routing):
     def watch(model, study, fit):
         record(model, study, fit)
         variables = study.variables
-        (j,) = fit.encoder.terms.corrected
+        (j,) = fit.builder.terms.corrected
         is_normal = np.ptp(variables.ranges[:, j]) > 4.5 * variables.scale[j]
         fits.append(is_normal and abs(study.reliabilities[0] - reliability) < 0.07)
 

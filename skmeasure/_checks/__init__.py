@@ -11,7 +11,7 @@ from ..exceptions import FailedCheckError
 from . import errors, levels, rows, text, wrappers
 from .bands import bands
 from .codes import codes, wild
-from .context import Case, Finding
+from .context import CheckContext, Finding
 from .derived import derived
 from .exposure import exposure
 from .filled import filled
@@ -21,7 +21,7 @@ from .tied_times import ties
 
 @dataclass(frozen=True)
 class Check:
-    look: Callable[[Case], Finding | None]
+    look: Callable[[CheckContext], Finding | None]
     #: For the manual: what it refuses, and what it lets through.
     refuses: str
     passes: str
@@ -197,14 +197,14 @@ def refusal(name: str, finding: Finding, to_waive: list[str]) -> FailedCheckErro
     )
 
 
-def run_checks(case: Case, names: tuple[str, ...] = NAMES) -> None:
+def run_checks(context: CheckContext, names: tuple[str, ...] = NAMES) -> None:
     """Refuse with the first finding. The waiver that it offers covers the later ones too."""
-    wanted = set(names) - set(case.waived)
+    wanted = set(names) - set(context.waived)
     checks = counted("Checking", [check for check in CHECKS if check.name in wanted], "check")
-    looks = ((check.name, check.look(case)) for check in checks)
+    looks = ((check.name, check.look(context)) for check in checks)
     findings = ((name, finding) for name, finding in looks if finding)
     for name, finding in findings:
-        to_waive = [*case.waived, name]
+        to_waive = [*context.waived, name]
         with suppress(ValueError):
             to_waive.extend(later for later, _ in findings)
         raise refusal(name, finding, to_waive)

@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 
 from .._methods import LandweberFridman, RefinedCalibration
-from .._methods.landweber.iteration_selector import LADDER
+from .._methods.landweber.iteration_selector import ITERATION_COUNTS
 from .._methods.method import Feature, Method
 from .._model.problem import Problem
 from .._solve.identifiability import identify
 from .._solve.solution import Control
 from ..curves import Steps
-from .context import MATERIAL, Case, Finding
+from .context import MATERIAL, CheckContext, Finding
 
 #: The z-scores of a slope within the bands from which it is tested in earnest, and believed.
 _WORTH_TESTING, _SIGNIFICANT = 2.0, 3.3
 
 
-def bands(case: Case) -> Finding | None:
-    study, terms = case.study, case.study.encoder.terms
+def bands(context: CheckContext) -> Finding | None:
+    study, terms = context.study, context.study.builder.terms
     for j, variable in enumerate(terms.noisy):
         if not (curve := terms.curves.get(variable)) or not isinstance(curve.stated, Steps):
             continue
-        if (fit := case.whole_fit) is None:
+        if (fit := context.whole_fit) is None:
             return None
         own = [[terms.parents[f] for f in product] == [variable] for product in terms.products]
         moves = (
@@ -35,11 +35,12 @@ def bands(case: Case) -> Finding | None:
         if not (moves[own] > 2 * MATERIAL).any():
             continue
         sloped = _with_slope(
-            study.problem if study.problem.model.berkson.any() else study.problem.for_x, j
+            study.problem if study.problem.model.berkson.any() else study.problem.covariate_sample,
+            j,
         )
-        if _z(case, case.calibration, sloped) < _WORTH_TESTING:
+        if _z(context, context.calibration, sloped) < _WORTH_TESTING:
             continue
-        if (z := _z(case, _careful(case), sloped)) > _SIGNIFICANT:
+        if (z := _z(context, _careful(context), sloped)) > _SIGNIFICANT:
             return Finding(
                 f"The risk is not level within the bands of {curve.key!r}: in "
                 f"{len(study.problem):,} rows, a slope beside them has z = {z:.1f}. The correction "
@@ -50,19 +51,19 @@ def bands(case: Case) -> Finding | None:
     return None
 
 
-def _careful(case: Case) -> Method[Any]:
+def _careful(context: CheckContext) -> Method[Any]:
     """The best method that takes the study. A skewed X would give calibration a false slope."""
-    model = case.study.problem.model
+    model = context.study.problem.model
     needed = {Feature.BERKSON: model.berkson.any(), Feature.CLOGLOG: model.family.name == "cloglog"}
-    kind = "Regressor" if case.outcome.classes is None else "Classifier"
+    kind = "Regressor" if context.outcome.classes is None else "Classifier"
     better: list[Method[Any]] = [
-        LandweberFridman(t=LADDER[0], working_model="deconvolved"),
+        LandweberFridman(t=ITERATION_COUNTS[0], working_model="deconvolved"),
         RefinedCalibration(),
     ]
     able = (
         m for m in better if kind in m.kinds and all(f in m.features for f in needed if needed[f])
     )
-    return case.calibration if case.outcome.follow_up else next(able, case.calibration)
+    return context.calibration if context.outcome.follow_up else next(able, context.calibration)
 
 
 def _with_slope(problem: Problem, j: int) -> Problem:
@@ -74,7 +75,7 @@ def _with_slope(problem: Problem, j: int) -> Problem:
     return problem.with_groups(groups, model=model, penalty=np.zeros(len(model.function_of)))
 
 
-def _z(case: Case, method: Method[Any], problem: Problem) -> float:
+def _z(context: CheckContext, method: Method[Any], problem: Problem) -> float:
     """Of the last term. It is zero if there is no such fit."""
     try:
         identified = identify(problem, 1e-8, 100)
@@ -83,7 +84,7 @@ def _z(case: Case, method: Method[Any], problem: Problem) -> float:
         return 0.0
     if identified.kept[-1] != len(problem.penalty) - 1:
         return 0.0
-    solution, sampling = result.solution, case.study.sampling
+    solution, sampling = result.solution, context.study.sampling
     influence = np.bincount(identified.problem.rows, solution.influence[-1], len(sampling.weights))
     # In millions of rows, stopping at t leaves more slope than chance does.
     bias = method.known_bias(result)[-1]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._numerics.batched import Array
-from .context import Case, Finding, Tally
-from .suspect_rows import Suspects, is_spike
+from .context import CheckContext, Finding, Tally
+from .suspect_rows import SuspectRows, is_spike
 from .tails import Outer, outer_values
 
 #: 9, 99, 99.9, 7777, 997 and their like, with either sign.
@@ -19,24 +19,26 @@ _SHORT_COLUMN = 800
 _CROWD = 12
 
 
-def codes(case: Case) -> Finding | None:
-    for tally in case.tallies:
+def codes(context: CheckContext) -> Finding | None:
+    for tally in context.tallies:
         cuts = _codes_beyond(tally)
-        found = np.unique(np.concatenate([*(o.values for o in cuts), _heaped_codes(case, tally)]))
-        if not (len(found) and (suspects := Suspects.at(case, tally, found)).matter()):
+        found = np.unique(
+            np.concatenate([*(o.values for o in cuts), _heaped_codes(context, tally)])
+        )
+        if not (len(found) and (suspects := SuspectRows.at(context, tally, found)).matter()):
             continue
         if not (cuts and all(map(_could_be_true, cuts))) or suspects.misfit():
             return suspects.finding("That looks like a code for a missing value.")
     return None
 
 
-def wild(case: Case) -> Finding | None:
-    for tally in case.tallies:
+def wild(context: CheckContext) -> Finding | None:
+    for tally in context.tallies:
         for outer in _wild_values(tally):
             suspects = (
-                Suspects.at(case, tally, outer.values)
+                SuspectRows.at(context, tally, outer.values)
                 if outer.few
-                else Suspects.beyond(case, tally, outer.inner[-1], outer.values[-1])
+                else SuspectRows.beyond(context, tally, outer.inner[-1], outer.values[-1])
             )
             # Many such values may be a second kind of subject, and then their outcomes fit.
             if suspects.matter() and ((outer.few and outer.share <= 0.5) or suspects.misfit()):
@@ -99,10 +101,10 @@ def _are_codes(outer: Outer, noisy: bool) -> bool:
         return False
     # Many rows may be a ceiling. A negative whole number among fractions is evidence of its own.
     factor = 0.1 if outer.n_rows > 2 else 10 if fractions and below_zero else 1
-    return outer.chance(outer.n_rows) < _CODE_CHANCE * factor
+    return outer.probability(outer.n_rows) < _CODE_CHANCE * factor
 
 
-def _heaped_codes(case: Case, tally: Tally) -> Array:
+def _heaped_codes(context: CheckContext, tally: Tally) -> Array:
     """Codes close to the range or within it, as 99 is for an age. `filled` sees a reading's."""
     values, counts = tally.values, tally.counts
     if tally.given.is_noisy or not 10 < len(counts) < len(tally.ordered):
@@ -125,7 +127,10 @@ def _heaped_codes(case: Case, tally: Tally) -> Array:
                 return values[run]
             tail = others[distances < np.average(distances, weights=others) / 6].sum()
             allowed = max(allowed, 6 * (2 + tail) / len(run))
-        if is_spike(counts[run].min(), allowed) and Suspects.at(case, tally, values[run]).misfit():
+        if (
+            is_spike(counts[run].min(), allowed)
+            and SuspectRows.at(context, tally, values[run]).misfit()
+        ):
             return values[run]
     return values[:0]
 
@@ -136,10 +141,12 @@ def _wild_values(tally: Tally) -> Iterator[Outer]:
     # A short column's tail looks heavier than it is, and one reading rules its variance.
     limit = _WILD_CHANCE * (5 if noisy and len(tally.numbers) < _SHORT_COLUMN else 1)
     for outer in outer_values(tally):
-        chance = outer.chance(min(outer.n_rows // len(outer.values), 3) if outer.few else 3)
+        probability = outer.probability(
+            min(outer.n_rows // len(outer.values), 3) if outer.few else 3
+        )
         # In an exact column, a zero well below the rest may mean "none".
         none = not (noisy or outer.values.all())
-        apart = chance < limit and outer.ratio > (20 if none else 3 if outer.few else 2)
+        apart = probability < limit and outer.ratio > (20 if none else 3 if outer.few else 2)
         apart &= outer.share <= (0.5 if none else 1 if outer.few else 0.1)
         if apart and len(outer.inner) >= 10 and not _among(outer.values, _codes_beyond(tally)):
             yield outer

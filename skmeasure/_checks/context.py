@@ -11,8 +11,8 @@ from .._inference.fit import Fit, fit_study
 from .._input.column import Text
 from .._input.error_specs import EXACT
 from .._input.header import Header
-from .._input.model_spec import Statement
-from .._input.predictor import Source
+from .._input.model_spec import ModelSpec
+from .._input.predictor import Predictor
 from .._input.table import PipelineTable, Table
 from .._input.validated import Misclassification
 from .._methods import CoxCalibration, RegressionCalibration
@@ -45,14 +45,14 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Given:
+class InputColumn:
     """A column as the user gave it, before any pipeline's steps."""
 
     header: Header
     position: int
     column: Array | Text
     #: Its predictor in the model, and its place among that one's columns, unless steps mixed it.
-    source: Source | None
+    predictor: Predictor | None
     place: int
     #: Whether it was text that has been read as numbers.
     parsed: bool
@@ -64,7 +64,7 @@ class Given:
     @property
     def is_noisy(self) -> bool:
         """Whether it is a reading with classical error."""
-        error = self.source.error if self.source else EXACT
+        error = self.predictor.error if self.predictor else EXACT
         return error.noisy and not error.berkson and self.place < error.n_noisy_columns
 
     @property
@@ -81,9 +81,9 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Case:
+class CheckContext:
     table: Table
-    statement: Statement
+    spec: ModelSpec
     outcome: Outcome
     #: y, sample_weight, clusters and strata, as they came.
     beside: dict[str, Any]
@@ -116,27 +116,27 @@ class Case:
         return self.study.sampling.weights > 0
 
     @cached_property
-    def given(self) -> list[Given]:
-        table, sources = self.table, self.statement.sources
-        owners: dict[int | None, tuple[Source | None, int]] = {
-            p: (source, j) for source in sources for j, p in enumerate(source.positions)
+    def given(self) -> list[InputColumn]:
+        table, predictors = self.table, self.spec.predictors
+        owners: dict[int | None, tuple[Predictor | None, int]] = {
+            p: (predictor, j) for predictor in predictors for j, p in enumerate(predictor.positions)
         }
         origins = [(table, position, position) for position in range(len(table.names))]
         raw: list[tuple[Table, int, int | None]] = []
         if isinstance(table, PipelineTable) and table.raw is not None:
             raw = [(table.raw, position, own) for position, own in table.reached.items()]
             origins = [each for each in origins if each[2] not in table.reached.values()]
-        labels = [source.name for source in (self.statement.entry, self.statement.groups) if source]
+        labels = [predictor.name for predictor in (self.spec.entry, self.spec.groups) if predictor]
         return [
-            Given(t.header, p, t.columns[p], *owners.get(own, (None, 0)), p in t.parsed)
+            InputColumn(t.header, p, t.columns[p], *owners.get(own, (None, 0)), p in t.parsed)
             for t, p, own in (*raw, *origins)
             if t.names[p] not in labels
         ]
 
-    def texts(self) -> Iterator[tuple[Given, Text]]:
+    def texts(self) -> Iterator[tuple[InputColumn, Text]]:
         """The columns that become dummies."""
         for given in self.given:
-            if isinstance(given.column, Text) and (not given.source or given.source.levels):
+            if isinstance(given.column, Text) and (not given.predictor or given.predictor.levels):
                 yield given, given.column
 
     @cached_property
@@ -148,21 +148,22 @@ class Case:
                 self.used,
             )
             for given in self.given
-            if not isinstance(given.column, Text) or (given.source and given.source.levels is None)
+            if not isinstance(given.column, Text)
+            or (given.predictor and given.predictor.levels is None)
         ]
 
-    def first(self, source: Source) -> Given:
+    def first(self, predictor: Predictor) -> InputColumn:
         """A predictor's own column."""
-        return next(each for each in self.given if each.source is source and not each.place)
+        return next(each for each in self.given if each.predictor is predictor and not each.place)
 
-    def validated(self) -> Iterator[tuple[Given, Given, Array]]:
+    def validated(self) -> Iterator[tuple[InputColumn, InputColumn, Array]]:
         """Each validated quantity's reading and true column, and their values in every row."""
         for true in self.given:
-            if (source := true.source) and source.error.is_internal and true.place:
-                pair = [self.table.columns[position] for position in source.positions]
-                if not isinstance(source.error, Misclassification):
+            if (predictor := true.predictor) and predictor.error.is_internal and true.place:
+                pair = [self.table.columns[position] for position in predictor.positions]
+                if not isinstance(predictor.error, Misclassification):
                     values = [c.as_numbers() if isinstance(c, Text) else c for c in pair]
-                    yield self.first(source), true, np.array(values)
+                    yield self.first(predictor), true, np.array(values)
 
     def uncut(self, saw: str) -> Finding:
         """For readings that stop short of where their error would take them."""
@@ -170,7 +171,7 @@ class Case:
             "Dropping those rows would not help. Use the readings as they were before any cut-off "
             "or limit, even if some are negative. Without those, "
         )
-        if self.statement.unvalidated or self.outcome.follow_up:
+        if self.spec.unvalidated or self.outcome.follow_up:
             advice += "only the effect of the reading itself can be fitted"
             naive = "model = skmeasure.NaiveClassifier()"
             return Finding(
@@ -180,14 +181,14 @@ class Case:
             saw, advice + "assume nothing about the error; add your terms to this", TWO_PHASES
         )
 
-    def sources_of(self, variables: Array) -> list[Source]:
-        owners = self.study.encoder.statement.owners
-        return [self.statement.sources[owners[variable]] for variable in variables]
+    def predictors_of(self, variables: Array) -> list[Predictor]:
+        owners = self.study.builder.spec.owners
+        return [self.spec.predictors[owners[variable]] for variable in variables]
 
-    def key(self, source: Source) -> Any:
+    def key(self, predictor: Predictor) -> Any:
         """How the user's parameters refer to a predictor."""
-        named = source.error.interchangeable or source.name not in source.labels
-        return source.name if named else self.first(source).key
+        named = predictor.error.interchangeable or predictor.name not in predictor.labels
+        return predictor.name if named else self.first(predictor).key
 
     @cached_property
     def whole_fit(self) -> Fit[None] | None:
@@ -217,7 +218,7 @@ class Tally:
     A long column is represented by a sample, and by every row outside that sample's range.
     """
 
-    given: Given
+    given: InputColumn
     #: Every row's number.
     numbers: Array
     values: Array
@@ -226,7 +227,7 @@ class Tally:
     ordered: Array
 
     @classmethod
-    def of(cls, given: Given, numbers: Array, used: Array) -> "Tally":
+    def of(cls, given: InputColumn, numbers: Array, used: Array) -> "Tally":
         rows = numbers if used.all() else numbers[used]
         stride = max(1, min(len(rows) // _TALLY_ROWS, _LONGEST_STRIDE))
         ordered = np.sort(rows[::stride])
@@ -243,7 +244,7 @@ class Tally:
         return cls(given, numbers, ordered[starts], counts, ordered)
 
 
-def dropping(columns: list[Given]) -> str:
+def dropping(columns: list[InputColumn]) -> str:
     """The line that drops these columns."""
     keys = [given.key for given in columns]
     return (

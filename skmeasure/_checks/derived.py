@@ -14,11 +14,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from .._input.column import Text
-from .._input.predictor import Source
+from .._input.predictor import Predictor
 from .._numerics import batched
 from .._numerics.batched import Array
 from ..curves import MAX_CUTS
-from .context import Case, Finding, dropping
+from .context import CheckContext, Finding, dropping
 from .sample import MOST_GROUPS, Sample, samples
 
 #: The groupings within which a column may follow the reading.
@@ -37,35 +37,39 @@ _WORTH_LEARNING = 0.25
 _CROWD_AT_END = 20
 
 
-def derived(case: Case) -> Finding | None:
-    for source, sample in samples(case) if len(case.study.variables.names) > 1 else ():
-        classical = () if source.error.berkson else (_ends, _decided)
+def derived(context: CheckContext) -> Finding | None:
+    for predictor, sample in samples(context) if len(context.study.variables.names) > 1 else ():
+        classical = () if predictor.error.berkson else (_ends, _decided)
         looks = (look(sample) for look in (_follows, _relates, _switches, *classical))
         if (found := next(filter(None, looks), None)) is None:
             continue
-        column, *rest = case.sources_of(sample.others.variables[list(found)])
-        partners = [case.key(each) for each in rest if each is not column]
-        key, others = case.key(source), "".join(f" and {each!r}" for each in partners)
+        column, *rest = context.predictors_of(sample.others.variables[list(found)])
+        partners = [context.key(each) for each in rest if each is not column]
+        key, others = context.key(predictor), "".join(f" and {each!r}" for each in partners)
         return Finding(
-            f"Column {case.key(column)!r} was computed from the noisy column {key!r}{others}: in "
+            f"Column {context.key(column)!r} was computed from the noisy column {key!r}{others}: "
+            f"in "
             f"the {len(sample.reading):,} rows examined, it follows the reading more closely than "
             "the true value could. So it shares that error, and is not exact.",
-            f"Have the model build it from the true value: {_built(case, source, column, partners)}"
+            f"Have the model build it from the true value: "
+            f"{_built(context, predictor, column, partners)}"
             ". Then drop it",
-            dropping([case.first(column)]),
+            dropping([context.first(column)]),
         )
     return None
 
 
-def _built(case: Case, source: Source, column: Source, partners: list[Any]) -> str:
+def _built(
+    context: CheckContext, predictor: Predictor, column: Predictor, partners: list[Any]
+) -> str:
     """The parameter that puts such a column in the model."""
-    key = case.key(source)
+    key = context.key(predictor)
     if partners:
         return (
             f"interactions=[{(key, *partners)}] for a product, which also crosses any "
             f"curves={{{key!r}: ...}}"
         )
-    if cuts := _cuts(case.first(source).column, case.first(column).column):
+    if cuts := _cuts(context.first(predictor).column, context.first(column).column):
         return f"curves={{{key!r}: skmeasure.Steps({cuts})}}"
     return (
         f"curves={{{key!r}: skmeasure.Spline(4)}}, or its function in place of the spline, or "

@@ -9,9 +9,9 @@ import numpy as np
 from .._error_model.substudies.error_shape import growth_bias
 from .._error_model.substudies.fitting import resolution
 from .._input.error_specs import Role, Substudy
-from .._input.predictor import Source
+from .._input.predictor import Predictor
 from .._numerics.batched import Array
-from .context import MATERIAL, Case, Finding, Given
+from .context import MATERIAL, CheckContext, Finding, InputColumn
 from .filled import error_sd
 from .suspect_rows import is_spike
 
@@ -26,28 +26,30 @@ _END, _CHANCE = 0.25, 1e-6
 _BEYOND = 0.02
 
 
-def _corrected(case: Case) -> Iterator[tuple[int, Source]]:
-    study = case.study
-    return ((j, case.statement.noisy[j]) for j in sorted(study.encoder.places))
+def _corrected(context: CheckContext) -> Iterator[tuple[int, Predictor]]:
+    study = context.study
+    return ((j, context.spec.noisy[j]) for j in sorted(study.builder.places))
 
 
-def _columns(case: Case, source: Source, role: Role) -> list[Given]:
-    roles = np.take(source.error.roles, source.error.present)
-    own = (each for each in case.given if each.source is source and each.place < len(roles))
+def _columns(context: CheckContext, predictor: Predictor, role: Role) -> list[InputColumn]:
+    roles = np.take(predictor.error.roles, predictor.error.present)
+    own = (
+        each for each in context.given if each.predictor is predictor and each.place < len(roles)
+    )
     return sorted((each for each in own if roles[each.place] == role), key=lambda each: each.place)
 
 
-def _pairs(case: Case) -> Iterator[tuple[int, Given, Given, Array, Array]]:
+def _pairs(context: CheckContext) -> Iterator[tuple[int, InputColumn, InputColumn, Array, Array]]:
     """Each two replicates or references: the variable, the columns, their values and a mask."""
-    for j, source in enumerate(case.statement.noisy):
-        for first, second in combinations(_columns(case, source, Role.UNBIASED), 2):
-            values = case.study.readings.noisy[j][1][[first.place, second.place]]
-            if (both := np.isfinite(values).all(axis=0) & case.used).sum() >= _LEAST_PAIRS:
+    for j, predictor in enumerate(context.spec.noisy):
+        for first, second in combinations(_columns(context, predictor, Role.UNBIASED), 2):
+            values = context.study.readings.noisy[j][1][[first.place, second.place]]
+            if (both := np.isfinite(values).all(axis=0) & context.used).sum() >= _LEAST_PAIRS:
                 yield j, first, second, values[:, both], both
 
 
-def copied(case: Case) -> Finding | None:
-    for j, first, second, values, _ in _pairs(case):
+def copied(context: CheckContext) -> Finding | None:
+    for j, first, second, values, _ in _pairs(context):
         gaps, step = np.abs(values[1] - values[0]), resolution(values)
         if not (ties := int(np.sum(gaps == 0))):
             continue
@@ -55,20 +57,23 @@ def copied(case: Case) -> Finding | None:
         fall = np.exp(min(step**2 / (np.mean(gaps**2) + 1e-300) / 2, 20))
         allowed = _HEAPING * fall * (1 + np.sum((gaps > 0) & (gaps < 1.5 * step)) / 2)
         if ties < len(gaps):
-            if not (is_spike(ties, allowed) and j in case.study.encoder.places):
+            if not (is_spike(ties, allowed) and j in context.study.builder.places):
                 continue
-            stakes, odds = case.study.stakes(j), (ties - allowed) / (len(gaps) - ties + allowed)
-            if 2 * odds * stakes.unreliability * stakes.z < MATERIAL:
+            bias_sensitivity, odds = (
+                context.study.bias_sensitivity(j),
+                (ties - allowed) / (len(gaps) - ties + allowed),
+            )
+            if 2 * odds * bias_sensitivity.unreliability * bias_sensitivity.z < MATERIAL:
                 continue
         return _copies(first, second, ties, len(gaps), "far more than rounding explains")
-    for first, true, (reading, values) in case.validated():
+    for first, true, (reading, values) in context.validated():
         if np.isfinite(values).all() and (ties := int(np.sum(reading == values))) > len(values) / 2:
             why = "and has no gaps, as if they had been filled from the reading"
             return _copies(first, true, ties, len(values), why)
     return None
 
 
-def _copies(first: Given, second: Given, ties: int, count: int, why: str) -> Finding:
+def _copies(first: InputColumn, second: InputColumn, ties: int, count: int, why: str) -> Finding:
     return Finding(
         f"Column {second.name!r} equals {first.name!r} in {ties:,} of {count:,} rows, {why}. A "
         "copy is no second measurement, and hides the error.",
@@ -89,29 +94,29 @@ class _Tails(NamedTuple):
     sides: tuple[str, ...] = ("lowest", "highest")
 
 
-def _tails(case: Case) -> Iterator[_Tails]:
-    study = case.study
-    parameters, clusters = study.encoder.parameters, study.sampling.clusters
+def _tails(context: CheckContext) -> Iterator[_Tails]:
+    study = context.study
+    parameters, clusters = study.builder.parameters, study.sampling.clusters
     plain = {
-        source.name: j
-        for j, source in _corrected(case)
-        if not (source.error.has_bars or source.error.law)
-        and j not in {*parameters.laws, *parameters.grown_over}
+        predictor.name: j
+        for j, predictor in _corrected(context)
+        if not (predictor.error.has_bars or predictor.error.mixture)
+        and j not in {*parameters.distributions, *parameters.grown_over}
     }
-    for tally in case.tallies:
-        source = tally.given.source
-        if source and source.name in plain and (sd := error_sd(case, tally)):
-            rows, name = case.used & np.isfinite(tally.numbers), f"Column {tally.given.name!r}"
+    for tally in context.tallies:
+        predictor = tally.given.predictor
+        if predictor and predictor.name in plain and (sd := error_sd(context, tally)):
+            rows, name = context.used & np.isfinite(tally.numbers), f"Column {tally.given.name!r}"
             own = None if clusters is None else clusters[rows]
-            yield _Tails(plain[source.name], name, tally.numbers[rows], sd, own)
-    for j, source in _corrected(case):
+            yield _Tails(plain[predictor.name], name, tally.numbers[rows], sd, own)
+    for j, predictor in _corrected(context):
         # A calibration line is right for rows that were chosen by their reading.
         if (
-            isinstance(error := source.error, Substudy)
+            isinstance(error := predictor.error, Substudy)
             and error.outside
             and error.transport == "error"
         ):
-            values, name = error.outside.readings[0], f"In data, the reading of {source.name!r}"
+            values, name = error.outside.readings[0], f"In data, the reading of {predictor.name!r}"
             values, ours = values[np.isfinite(values)], study.readings.noisy[j][1][0]
             # The cut itself can pass for a growing error, so the study's readings judge it.
             beyond = {"lowest": ours < values.min(), "highest": ours > values.max()}
@@ -119,10 +124,10 @@ def _tails(case: Case) -> Iterator[_Tails]:
             yield _Tails(j, name, values, study.single_variance(j, 0) ** 0.5, None, sides)
 
 
-def cut_off(case: Case) -> Finding | None:
-    for j, name, values, sd, clusters, sides in _tails(case):
+def cut_off(context: CheckContext) -> Finding | None:
+    for j, name, values, sd, clusters, sides in _tails(context):
         # A sensitivity analysis multiplies the error on purpose.
-        sd /= max(1, case.statement.factor) ** 0.5
+        sd /= max(1, context.spec.factor) ** 0.5
         step = resolution(values[:: 1 + len(values) // _SAMPLE_ROWS])
         # Normal error makes a tail fall by no more than this factor over the end.
         fall = np.exp(-np.sqrt(2 * np.log(len(values))) * (_END + step / sd))
@@ -135,11 +140,11 @@ def cut_off(case: Case) -> Finding | None:
                 continue
             # A cut takes this fraction of the error out of the readings' variance.
             lost = len(near) / len(values) / (_END * sd + step / 2) * abs(end - values.mean())
-            stakes = case.study.stakes(j)
-            bias = min(lost, 1) * stakes.unreliability * stakes.z
+            bias_sensitivity = context.study.bias_sensitivity(j)
+            bias = min(lost, 1) * bias_sensitivity.unreliability * bias_sensitivity.z
             # An error that leaves the true value no variance has a refusal of its own.
-            if 0 < 1 - stakes.unreliability < bias / MATERIAL:
-                return case.uncut(
+            if 0 < 1 - bias_sensitivity.unreliability < bias / MATERIAL:
+                return context.uncut(
                     f"{name} ends more sharply than an error with SD {sd:.3g} allows: "
                     f"{len(near):,} rows lie within {_END * sd:.3g} of its {side} reading, "
                     f"{end:.6g}. Rows seem to have been kept by their reading, or else the error "
@@ -148,21 +153,21 @@ def cut_off(case: Case) -> Finding | None:
     return None
 
 
-def rescaled(case: Case) -> Finding | None:
-    study = case.study
-    for j, first, second, values, both in _pairs(case):
+def rescaled(context: CheckContext) -> Finding | None:
+    study = context.study
+    for j, first, second, values, both in _pairs(context):
         weights = study.sampling.weights[both]
         share, weights = weights.sum(), weights / weights.sum()
         ours, theirs = values - (values @ weights)[:, None]
         parts = weights * (theirs**2 - ours**2)
         z = abs(parts.sum()) / (np.linalg.norm(parts - weights * parts.sum()) + 1e-300)
-        if j in study.estimation.by_reading or j not in study.encoder.places or z < _UNEQUAL:
+        if j in study.estimation.by_reading or j not in study.builder.places or z < _UNEQUAL:
             continue
         ratio = np.sqrt(weights @ theirs**2 / (weights @ ours**2 + 1e-300))
         # Either their mean is on a scale between the two, or the rows with only the first have
         # another error than the pairs show.
-        if abs(ratio - 1) * (1 - share / 2) * study.stakes(j).z > MATERIAL:
-            key = case.key(case.statement.noisy[j])
+        if abs(ratio - 1) * (1 - share / 2) * study.bias_sensitivity(j).z > MATERIAL:
+            key = context.key(context.spec.noisy[j])
             reference = f"Reference([{first.key!r}], readings=[{second.key!r}])"
             return Finding(
                 f"Column {second.name!r} varies {ratio:.2f} times as much as {first.name!r}, in "
@@ -175,21 +180,22 @@ def rescaled(case: Case) -> Finding | None:
     return None
 
 
-def growing(case: Case) -> Finding | None:
-    study = case.study
-    for j, source in () if study.shapeless else _corrected(case):
-        parameters, errors = study.encoder.parameters, study.estimation.errors.get(j)
+def growing(context: CheckContext) -> Finding | None:
+    study = context.study
+    for j, predictor in () if study.shapeless else _corrected(context):
+        parameters, errors = study.builder.parameters, study.estimation.errors.get(j)
         if errors is None or j in parameters.grown_over or j in study.estimation.by_reading:
             continue
         slope, z = errors.growth(parameters)
-        if abs(z) > _SIGNIFICANT and growth_bias(study.stakes(j), slope) > MATERIAL:
-            keys = [each.key for each in case.given if each.source is source]
-            code = f"X[{keys}]" if case.first(source).header.labels else f"X[:, {keys}]"
+        if abs(z) > _SIGNIFICANT and growth_bias(study.bias_sensitivity(j), slope) > MATERIAL:
+            keys = [each.key for each in context.given if each.predictor is predictor]
+            code = f"X[{keys}]" if context.first(predictor).header.labels else f"X[:, {keys}]"
             return Finding(
-                f"The error of {source.name!r} follows the value, or is skewed: in "
+                f"The error of {predictor.name!r} follows the value, or is skewed: in "
                 f"{len(errors.members):,} rows its variance changes by {slope:+.0%} for each SD.",
                 "Use a scale on which it is even, such as the logarithm. With "
-                f"curves={{{case.key(source)!r}: np.exp}} the coefficient stays in the raw units",
+                f"curves={{{context.key(predictor)!r}: np.exp}} the coefficient stays in the raw "
+                f"units",
                 f"{code} = np.log({code})",
             )
     return None

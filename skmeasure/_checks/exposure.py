@@ -6,7 +6,7 @@ import numpy as np
 
 from .._model.problem import Problem
 from .._solve.ordinary import maximise
-from .context import Case, Finding
+from .context import CheckContext, Finding
 
 #: An offset with a smaller SD does little harm either way.
 _SPREAD = 0.3
@@ -14,9 +14,9 @@ _SPREAD = 0.3
 _BELIEVED = 10.0
 
 
-def exposure(case: Case) -> Finding | None:
-    study, statement = case.study, case.statement
-    if study.encoder.family.name != "poisson" or statement.offset is None:
+def exposure(context: CheckContext) -> Finding | None:
+    study, spec = context.study, context.spec
+    if study.builder.family.name != "poisson" or spec.offset is None:
         return None
     problem = study.problem.pilot
     rows = problem.merged()
@@ -27,8 +27,8 @@ def exposure(case: Case) -> Finding | None:
     (given, _), (other, dispersion) = map(_fitted, (problem, logged))
     if (other - given) * problem.effective_size / problem.design_effect < _BELIEVED * dispersion:
         return None
-    name = statement.auxiliary[statement.offset].name
-    column = next(given for given in case.given if given.name == name)
+    name = spec.auxiliary[spec.offset].name
+    column = next(given for given in context.given if given.name == name)
     return Finding(
         f"The offset {column.name!r} is positive in every row, and the counts follow its logarithm "
         "far better than itself.",

@@ -8,15 +8,15 @@ from scipy import special
 from .._numerics.batched import Array
 from .._study.variables import NEGLIGIBLE
 from .codes import stand_apart
-from .context import Case, Finding, Tally, rows_text
-from .suspect_rows import Suspects, is_spike
+from .context import CheckContext, Finding, Tally, rows_text
+from .suspect_rows import SuspectRows, is_spike
 
 _MOST_SPIKES = 12
 
 
-def filled(case: Case) -> Finding | None:
-    for tally in case.tallies:
-        if sd := error_sd(case, tally):
+def filled(context: CheckContext) -> Finding | None:
+    for tally in context.tallies:
+        if sd := error_sd(context, tally):
             found = _group_means(tally)
             found = found if len(found) else _spikes(tally, sd)
             why = (
@@ -24,16 +24,16 @@ def filled(case: Case) -> Finding | None:
                 "mean or a code."
             )
         else:
-            found = _spike_in_truth(case, tally)
+            found = _spike_in_truth(context, tally)
             why = "Their readings vary as anyone's do, so it looks like a filler for no value."
         if not len(found) or stand_apart(tally, found):
             continue
-        suspects, clusters = Suspects.at(case, tally, found), case.study.sampling.clusters
+        suspects, clusters = SuspectRows.at(context, tally, found), context.study.sampling.clusters
         # One reading may serve a whole cluster.
         shared = clusters is not None and len(np.unique(clusters[suspects.rows])) <= len(found)
         if not shared and suspects.matter():
             if sd and np.isin(found, tally.values[[0, -1]]).all():
-                return case.uncut(
+                return context.uncut(
                     f"Column {tally.given.name!r} reads {suspects.shown} in "
                     f"{rows_text(suspects.rows)}, and never beyond: it looks like a detection "
                     "limit."
@@ -42,12 +42,12 @@ def filled(case: Case) -> Finding | None:
     return None
 
 
-def error_sd(case: Case, tally: Tally) -> float:
+def error_sd(context: CheckContext, tally: Tally) -> float:
     """Of one reading, in the units of this column. Zero if it is not a noisy reading."""
-    source, study = tally.given.source, case.study
-    if source is None or not tally.given.is_noisy or len(tally.values) < 3:
+    predictor, study = tally.given.predictor, context.study
+    if predictor is None or not tally.given.is_noisy or len(tally.values) < 3:
         return 0.0
-    j = case.statement.places[source.name]
+    j = context.spec.places[predictor.name]
     own = study.readings.noisy[j][1][tally.given.place]
     variance = study.single_variance(j, tally.given.place)
     if not (own is tally.numbers or np.array_equal(own[:100], tally.numbers[:100], equal_nan=True)):
@@ -122,18 +122,18 @@ def _group_means(tally: Tally) -> Array:
     return values[means] if within < rest / 2 and not _on_lattice(values[means]) else values[:0]
 
 
-def _spike_in_truth(case: Case, tally: Tally) -> Array:
+def _spike_in_truth(context: CheckContext, tally: Tally) -> Array:
     """A true value that many rows share leaves their readings only the error's variance."""
     given, none = tally.given, tally.values[:0]
     counts = tally.counts
     if not given.place or len(counts) <= 10:
         return none
     second, first = np.partition(counts, -2)[-2:]
-    pairs = (pair for _, true, pair in case.validated() if true is given)
+    pairs = (pair for _, true, pair in context.validated() if true is given)
     if not is_spike(first, second) or (pair := next(pairs, None)) is None:
         return none
     value, truth, reading = tally.values[counts.argmax()], tally.numbers, pair[0]
-    known = case.used & np.isfinite(truth + reading)
+    known = context.used & np.isfinite(truth + reading)
     spike, rest = reading[known & (truth == value)], known & (truth != value)
     if len(spike) < 8:
         return none

@@ -7,11 +7,11 @@ from scipy import special
 
 from .._input.error_specs import KnownReliability
 from .._input.model_spec import OUTCOME
-from .._input.predictor import Source
+from .._input.predictor import Predictor
 from .._numerics.batched import Array
 from .._study.study import Study
 from ..error_statements import Reliability
-from .context import MATERIAL, Case, Finding
+from .context import MATERIAL, CheckContext, Finding
 
 #: The share of repeated rows from which people are told from rows.
 _REPEATED = 0.2
@@ -21,10 +21,10 @@ _TELLING = 10
 _MERGED = 0.15
 
 
-def persons(case: Case) -> Finding | None:
+def persons(context: CheckContext) -> Finding | None:
     """A reliability is that among people, but their periods count the survivors many times."""
-    study, stated, y = case.study, reliabilities(case), case.study.outcome.y
-    if not stated or case.naive or study.outcome.follow_up or y.min() != 0:
+    study, stated, y = context.study, reliabilities(context), context.study.outcome.y
+    if not stated or context.naive or study.outcome.follow_up or y.min() != 0:
         return None
     readings = np.array([columns[0] for _, columns in study.readings.noisy])
     weights = study.sampling.weights * np.isfinite(readings).all(axis=0)
@@ -47,43 +47,46 @@ def persons(case: Case) -> Finding | None:
         return None
     # Unlike a variance, this holds in any units that steps give the column, and keeps its SE.
     among_rows = {
-        case.key(source): f"skmeasure.Reliability({1 - (1 - own.value) * ratios[j]:.6g}"
+        context.key(predictor): f"skmeasure.Reliability({1 - (1 - own.value) * ratios[j]:.6g}"
         + f", se={own.se * ratios[j]:.3g}" * bool(own.se)
         + ")"
-        for j, (source, own) in stated.items()
+        for j, (predictor, own) in stated.items()
     }
     return Finding(
         f"{again.sum():,} rows repeat the readings of others, as a person's later periods do. The "
         "Reliability would be applied to the variance of the rows, and not of the people.",
         "State the one that it implies among the rows",
-        f"model.set_params(error_variance={restating(case, among_rows)}, "
-        f"waive={[*case.waived, 'persons']})",
+        f"model.set_params(error_variance={restating(context, among_rows)}, "
+        f"waive={[*context.waived, 'persons']})",
     )
 
 
-def reliabilities(case: Case) -> dict[int, tuple[Source, Reliability]]:
+def reliabilities(context: CheckContext) -> dict[int, tuple[Predictor, Reliability]]:
     """By their places among the noisy variables."""
     return {
-        j: (source, source.error.statement)
-        for j, source in enumerate(case.statement.noisy)
-        if isinstance(source.error, KnownReliability)
+        j: (predictor, predictor.error.reliability)
+        for j, predictor in enumerate(context.spec.noisy)
+        if isinstance(predictor.error, KnownReliability)
     }
 
 
-def restating(case: Case, errors: dict[Any, str]) -> str:
+def restating(context: CheckContext, errors: dict[Any, str]) -> str:
     """Code for the user's statement, with these errors in place of some."""
     own = [f"{key!r}: {error}" for key, error in errors.items()]
-    categories = bool(set(case.statement.doubtful) - {OUTCOME})
-    rest = ["**model.error_variance"] * (len(own) < len(case.statement.noisy) or categories)
+    categories = bool(set(context.spec.validated_predictors) - {OUTCOME})
+    rest = ["**model.error_variance"] * (len(own) < len(context.spec.noisy) or categories)
     return f"{{{', '.join(rest + own)}}}" if own else "model.error_variance"
 
 
 def _matters(study: Study, j: int, change: float) -> bool:
     """Whether so large a relative change in its error's variance would move a variable's slope."""
-    if j not in study.encoder.places:
+    if j not in study.builder.places:
         return False
-    stakes = study.stakes(j)
-    return bool(change * stakes.unreliability * stakes.z > MATERIAL * (1 - stakes.unreliability))
+    bias_sensitivity = study.bias_sensitivity(j)
+    return bool(
+        change * bias_sensitivity.unreliability * bias_sensitivity.z
+        > MATERIAL * (1 - bias_sensitivity.unreliability)
+    )
 
 
 def _later_rows(study: Study, readings: Array, used: Array, events: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from .._input.column import Text, as_series, columns_of, declared_categories
 from .._input.weights import read_unscaled_weights
 from .._model.family import Outcome
-from .context import Case, Finding
+from .context import CheckContext, Finding
 
 #: Among raw rows, so many pairs would all differ in y with a chance of 1 in 4,000 at most.
 _TWINS = 12
@@ -20,8 +20,8 @@ _CENSORING = re.compile(
 _NOT_CENSORING = re.compile(r"(?<![a-z])(un|non|not)[^a-z]?(cnsr|cens)")
 
 
-def alignment(case: Case) -> Finding | None:
-    return misaligned(case.table.index, case.beside)
+def alignment(context: CheckContext) -> Finding | None:
+    return misaligned(context.table.index, context.beside)
 
 
 def misaligned(index: Any, beside: dict[str, Any]) -> Finding | None:
@@ -57,9 +57,9 @@ def _misplaced(ours: Any, theirs: Any) -> int:
     return int((ours != theirs).sum()) if len(shared[0]) >= enough else 0
 
 
-def aggregated(case: Case) -> Finding | None:
+def aggregated(context: CheckContext) -> Finding | None:
     """In a table of counts no row repeats, yet many come with both outcomes."""
-    sampling, given = case.study.sampling, case.beside["sample_weight"]
+    sampling, given = context.study.sampling, context.beside["sample_weight"]
     if (
         sampling.cov_type != "auto"
         or not sampling.weighted
@@ -67,17 +67,17 @@ def aggregated(case: Case) -> Finding | None:
         or sampling.n_strata
     ):
         return None
-    if ((counts := read_unscaled_weights(case.table.shape[0], given)) % 1).any():
+    if ((counts := read_unscaled_weights(context.table.shape[0], given)) % 1).any():
         return None
     keys = np.zeros(len(counts), int)
-    for column in case.table.columns:
+    for column in context.table.columns:
         values = column.codes if isinstance(column, Text) else column
         own = np.unique(values, return_inverse=True)[1]
         keys = np.unique(keys * len(keys) + own, return_inverse=True)[1]
         if keys.max() == len(keys) - 1:
             return None
     twins = len(keys) - 1 - keys.max()
-    repeats = np.unique([keys, case.outcome.y], axis=1).shape[1] < len(keys)
+    repeats = np.unique([keys, context.outcome.y], axis=1).shape[1] < len(keys)
     if repeats or twins < min(_TWINS, len(keys) / 4):
         return None
     return Finding(
@@ -89,10 +89,10 @@ def aggregated(case: Case) -> Finding | None:
     )
 
 
-def event(case: Case) -> Finding | None:
-    series = as_series(columns_of(case.beside["y"], "y")[0])
+def event(context: CheckContext) -> Finding | None:
+    series = as_series(columns_of(context.beside["y"], "y")[0])
     declared = [] if series is None else declared_categories(series)[0]
-    if not declared or (outcome := case.outcome).classes is None:
+    if not declared or (outcome := context.outcome).classes is None:
         return None
     classes = np.asarray(outcome.classes).tolist()
     declared_backwards = [level for level in declared if level in classes] == classes[::-1]
@@ -107,8 +107,8 @@ def event(case: Case) -> Finding | None:
     )
 
 
-def censored(case: Case) -> Finding | None:
-    return marks_censoring(case.outcome)
+def censored(context: CheckContext) -> Finding | None:
+    return marks_censoring(context.outcome)
 
 
 def marks_censoring(outcome: Outcome) -> Finding | None:

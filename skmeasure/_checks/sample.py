@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .._input.predictor import Source
+from .._input.predictor import Predictor
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._study.study import Study
 from .._study.variables import NEGLIGIBLE
-from .context import Case
+from .context import CheckContext
 
 #: The rows examined: this many, or one in 100.
 _SAMPLE_ROWS = 1200
@@ -89,12 +89,12 @@ class Sample:
     others: Columns
 
 
-def samples(case: Case) -> Iterator[tuple[Source, Sample]]:
-    study, used = case.study, np.flatnonzero(case.used)
+def samples(context: CheckContext) -> Iterator[tuple[Predictor, Sample]]:
+    study, used = context.study, np.flatnonzero(context.used)
     size = min(len(used), max(_SAMPLE_ROWS, len(used) // 100))
     rows = np.random.default_rng(0).choice(len(used), size, replace=False)
     columns = Columns.of(study.variables.values[:, rows])
-    noisy = np.isin(columns.variables, study.encoder.terms.corrected)
+    noisy = np.isin(columns.variables, study.builder.terms.corrected)
     for j, variable, reading, variance in _readings(study, rows, used[rows]):
         others = columns.beside(variable, noisy)
         variance = np.broadcast_to(variance, reading.shape)
@@ -104,29 +104,29 @@ def samples(case: Case) -> Iterator[tuple[Source, Sample]]:
             sample = Sample(
                 own, variance[kept] / scale**2, step / scale, columns.subset(others, kept)
             )
-            yield case.statement.noisy[j], sample
+            yield context.spec.noisy[j], sample
 
 
 def _readings(
     study: Study, among_used: Array, rows: Array
 ) -> Iterator[tuple[int, int, Array, Array]]:
     """Each noisy column and each mean of replicates: its source, variable, values and variances."""
-    statement, variables = study.encoder.statement, study.variables
+    spec, variables = study.builder.spec, study.variables
     errors = batched.select(study.error, rows)
-    mean_error = errors.mean(axis=0) + np.diag(variables.berkson[statement.noisy_variables])
+    mean_error = errors.mean(axis=0) + np.diag(variables.berkson[spec.noisy_variables])
     sd = np.sqrt(np.diag(mean_error)) + 1e-150
     # The part of each error that the other columns' errors do not reveal.
     own = 1 / np.diag(np.linalg.inv(mean_error / np.outer(sd, sd) + 1e-9 * np.eye(len(sd))))
-    pairs = zip(study.readings.noisy, statement.noisy_variables, strict=True)
-    for j, ((source, columns), variable) in enumerate(pairs):
-        corrected = variable in study.encoder.terms.corrected
+    pairs = zip(study.readings.noisy, spec.noisy_variables, strict=True)
+    for j, ((predictor, columns), variable) in enumerate(pairs):
+        corrected = variable in study.builder.terms.corrected
         if not corrected or variables.error_ratios[variable] < NEGLIGIBLE:
             continue
-        if source.error.interchangeable or not source.error.has_substudy:
+        if predictor.error.interchangeable or not predictor.error.has_substudy:
             variances = errors[:, j, j] + variables.berkson[variable]
             yield j, variable, variables.values[variable, among_used], own[j] * variances
-        if source.error.has_substudy:
-            for place, reading in enumerate(columns[: source.error.n_noisy_columns, rows]):
+        if predictor.error.has_substudy:
+            for place, reading in enumerate(columns[: predictor.error.n_noisy_columns, rows]):
                 yield j, variable, reading, own[j] * study.single_variance(j, place)
 
 

@@ -35,7 +35,7 @@ class Outer:
     def few(self) -> bool:
         return len(self.values) <= FEW_VALUES
 
-    def chance(self, n_rows: int) -> float:
+    def probability(self, n_rows: int) -> float:
         """Of such a gap below the top ``n_rows`` of a Pareto tail: the ratio of two spacings."""
         return float((1 + n_rows * self.surprise / self.tail_rows) ** -self.tail_rows)
 

@@ -10,7 +10,7 @@ from .._input.column import MOST_ORDINAL_LEVELS, Text
 from .._methods import CorrectedScore
 from .._model.quantities import Quantity
 from .._text import listing
-from .context import MATERIAL, Case, Finding, Given, dropping, rows_text
+from .context import MATERIAL, CheckContext, Finding, InputColumn, dropping, rows_text
 
 #: Up to this many levels, dummies are a sound model even of a quantity.
 _FEW_LEVELS = 12
@@ -36,8 +36,8 @@ def _holding(column: Text, levels: list[str]) -> str:
     return rows_text(np.isin(column.codes, [column.levels.index(level) for level in levels]))
 
 
-def value_labels(case: Case) -> Finding | None:
-    for given, column in case.texts():
+def value_labels(context: CheckContext) -> Finding | None:
+    for given, column in context.texts():
         words = column.words
         if words and len(column.levels) - len(words) > max(MOST_ORDINAL_LEVELS, len(words)):
             return Finding(
@@ -52,8 +52,8 @@ def value_labels(case: Case) -> Finding | None:
     return None
 
 
-def formatted(case: Case) -> Finding | None:
-    for given, column in case.texts():
+def formatted(context: CheckContext) -> Finding | None:
+    for given, column in context.texts():
         if column.categorical or len(column.levels) <= _FEW_LEVELS:
             continue
         dates = [level for level in column.levels if _DATE.match(level)]
@@ -85,7 +85,7 @@ def formatted(case: Case) -> Finding | None:
     return None
 
 
-def _number_reader(given: Given, digits: list[str]) -> str:
+def _number_reader(given: InputColumn, digits: list[str]) -> str:
     decimal_comma = any(re.search(r",(\d{1,2}|\d{4,})$|^0,", each) for each in digits)
     kept, then = (",", ".str.replace(',', '.')") if decimal_comma else (".", "")
     text = (
@@ -94,16 +94,16 @@ def _number_reader(given: Given, digits: list[str]) -> str:
     return f"pd.to_numeric({text}{then})"
 
 
-def digit_codes(case: Case) -> Finding | None:
+def digit_codes(context: CheckContext) -> Finding | None:
     """Text such as '01', '02' and '17' could be categories or numbers."""
-    table = case.table
-    for source in case.statement.sources:
-        if (position := source.positions[0]) in table.parsed and not source.noisy:
+    table = context.table
+    for predictor in context.spec.predictors:
+        if (position := predictor.positions[0]) in table.parsed and not predictor.noisy:
             values = np.unique(table.numbers(position))
             if 2 < len(values) <= _MOST_CODES and not (values % 1).any():
                 code = table.header.code(position)
                 return Finding(
-                    f"Column {source.name!r} holds {len(values)} whole numbers as text, in all "
+                    f"Column {predictor.name!r} holds {len(values)} whole numbers as text, in all "
                     f"{table.shape[0]:,} rows. They could be codes or a quantity.",
                     "Convert it to numbers for one slope. For dummies",
                     f"{code} = {code}.astype('category')",
@@ -111,8 +111,8 @@ def digit_codes(case: Case) -> Finding | None:
     return None
 
 
-def spelling(case: Case) -> Finding | None:
-    for given, column in case.texts():
+def spelling(context: CheckContext) -> Finding | None:
+    for given, column in context.texts():
         variants = defaultdict(list)
         for level in column.levels:
             plain = " ".join(unicodedata.normalize("NFKC", level).split())
@@ -136,29 +136,29 @@ def spelling(case: Case) -> Finding | None:
     return None
 
 
-def _bears_group_effects(case: Case) -> bool:
+def _bears_group_effects(context: CheckContext) -> bool:
     """Least squares and Poisson regression have no incidental-parameter bias until corrected.
 
     The corrections of least squares allow for the rows' leverage in a plane, and the corrected
     score does in a polynomial too.
     """
-    encoder = case.study.encoder
-    if not isinstance(encoder.family, Quantity) or case.study.first_phase:
+    builder = context.study.builder
+    if not isinstance(builder.family, Quantity) or context.study.first_phase:
         return False
-    if not encoder.corrects:
+    if not builder.corrects:
         return True
-    basis = encoder.model.basis
-    if not encoder.family.is_location or encoder.has_states or basis.curves:
+    basis = builder.model.basis
+    if not builder.family.is_location or builder.has_states or basis.curves:
         return False
-    return not basis.pairs or isinstance(case.method, CorrectedScore)
+    return not basis.pairs or isinstance(context.method, CorrectedScore)
 
 
-def sparse_levels(case: Case) -> Finding | None:
+def sparse_levels(context: CheckContext) -> Finding | None:
     """With a dummy for every m rows, the other coefficients are too large by about 1 / (m − 1)."""
-    study = case.study
+    study = context.study
     variables, n_rows = study.variables, len(study.problem)
     dummies = np.flatnonzero(~variables.many_valued)
-    if len(dummies) < _MANY_SPARSE or study.problem.penalty.any() or _bears_group_effects(case):
+    if len(dummies) < _MANY_SPARSE or study.problem.penalty.any() or _bears_group_effects(context):
         return None
     sizes = (variables.values[dummies] > variables.ranges[0, dummies, None]).sum(axis=1)
     sparse = dummies[(sizes > 0) & (sizes < _SPARSE_ROWS)]
@@ -167,17 +167,17 @@ def sparse_levels(case: Case) -> Finding | None:
     inflation = len(sparse) / max(n_rows - len(sparse), 1)
     # In pairs and triples even a null effect has too small a standard error.
     if inflation < 1 / 4:
-        if (fit := case.whole_fit) is None:
+        if (fit := context.whole_fit) is None:
             return None
         z = np.delete(np.abs(fit.wald.estimates) / np.sqrt(fit.wald.variances), [0, *(1 + sparse)])
         if inflation * np.nanmax(z, initial=0) < MATERIAL:
             return None
-    owners = list(map(case.first, dict.fromkeys(case.sources_of(sparse))))
+    owners = list(map(context.first, dict.fromkeys(context.predictors_of(sparse))))
     effect = (
         f"inflates the other coefficients by about {inflation:.0%}. Matched sets need "
         "skmeasure.ConditionalLogit."
     )
-    if isinstance(study.encoder.family, Quantity):
+    if isinstance(study.builder.family, Quantity):
         effect = (
             "biases this correction, as the dummies absorb part of the error. "
             "skmeasure.CorrectedScoreRegressor allows for that if y is continuous, no column is "

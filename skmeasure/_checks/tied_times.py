@@ -8,10 +8,10 @@ import numpy as np
 from scipy import special
 
 from .._input.column import Text
-from .._model.partial_likelihood import Partial
+from .._model.partial_likelihood import PartialLikelihood
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
-from .context import MATERIAL, Case, Finding
+from .context import MATERIAL, CheckContext, Finding
 from .persons import reliabilities, restating
 
 #: With fewer tied cases, the exact model's own intercept for a set would bias it.
@@ -20,10 +20,10 @@ _MANY_TIED = 5
 _MATERIAL = 0.35
 
 
-def ties(case: Case) -> Finding | None:
-    study, statement = case.study, case.statement
+def ties(context: CheckContext) -> Finding | None:
+    study, spec = context.study, context.spec
     sets = study.problem.risk_sets
-    if not sets or case.naive or sets.tied.max() < _MANY_TIED:
+    if not sets or context.naive or sets.tied.max() < _MANY_TIED:
         return None
     identified = identify(study.problem, 1e-6, 100)
     if identified.completely_separated:
@@ -32,25 +32,25 @@ def ties(case: Case) -> Finding | None:
     moves = inverse @ _score_gap(problem.partial(identified.ordinary.coef))
     errors = np.sqrt(np.diag(inverse) * problem.design_effect / problem.effective_size)
     if (bias := np.abs(moves / errors)[1:].max(initial=0)) < (
-        _MATERIAL if study.encoder.corrects else MATERIAL
+        _MATERIAL if study.builder.corrects else MATERIAL
     ):
         return None
-    columns = {"entry": statement.entry, "baseline": statement.groups}
-    named = "".join(f", {name}=model.{name}" for name, source in columns.items() if source)
-    formula = statement.formula
+    columns = {"entry": spec.entry, "baseline": spec.groups}
+    named = "".join(f", {name}=model.{name}" for name, predictor in columns.items() if predictor)
+    formula = spec.formula
     stated = {
         "quadratic": formula.squares,
         "interactions": formula.interactions,
         "curves": formula.curves,
-        "auxiliary": len(statement.auxiliary) > (statement.offset is not None),
-        "offset": statement.offset is not None,
+        "auxiliary": len(spec.auxiliary) > (spec.offset is not None),
+        "offset": spec.offset is not None,
     }
-    settings = f"error_variance={_as_variances(case)}, " + "".join(
+    settings = f"error_variance={_as_variances(context)}, " + "".join(
         f"{name}=model.{name}, " for name, given in stated.items() if given
     )
     design = {"clusters": "persons"} | {
         name: f"np.asarray({name})[persons]"
-        for name, given in case.beside.items()
+        for name, given in context.beside.items()
         if name != "y" and given is not None
     }
     arguments = ", ".join(f"{name}={value}" for name, value in design.items())
@@ -64,23 +64,23 @@ def ties(case: Case) -> Finding | None:
     )
 
 
-def _as_variances(case: Case) -> str:
+def _as_variances(context: CheckContext) -> str:
     """The user's statement, with the variances that its reliabilities imply in the raw columns.
 
     Where a variance cannot say the same, the reliability stays, and the rows' own check mends it.
     """
     variances = {}
-    for source, stated in reliabilities(case).values():
-        raw = case.first(source).column
-        if stated.se or case.steps or isinstance(raw, Text):
+    for predictor, stated in reliabilities(context).values():
+        raw = context.first(predictor).column
+        if stated.se or context.steps or isinstance(raw, Text):
             return "model.error_variance"
-        weights = case.study.sampling.weights[known := np.isfinite(raw)]
+        weights = context.study.sampling.weights[known := np.isfinite(raw)]
         variance = (1 - stated.value) * np.cov(raw[known], aweights=weights, ddof=0)
-        variances[case.key(source)] = f"{variance:.6g}"
-    return restating(case, variances)
+        variances[context.key(predictor)] = f"{variance:.6g}"
+    return restating(context, variances)
 
 
-def _score_gap(partial: Partial) -> Array:
+def _score_gap(partial: PartialLikelihood) -> Array:
     """The exact model's score less Efron's, over the sets with many cases."""
     sets, risks, terms = partial.sets, partial.risks, partial.terms
     weights, own_terms = sets.weights[sets.cases], terms[:, sets.cases]

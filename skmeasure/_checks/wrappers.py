@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._input.header import is_position
-from .._input.predictor import Source
+from .._input.predictor import Predictor
 from .._numerics.batched import Array
-from .context import CONVERT_PIPELINE, Case, Finding, Tally
+from .context import CONVERT_PIPELINE, CheckContext, Finding, Tally
 
 #: A smaller variance is taken as a stand-in for none, whatever the units.
 _LEAST_VARIANCE = 1e-7
@@ -18,24 +18,24 @@ _ROBUST_RANGES = [*((tail, 1.0) for tail in (0.25, 0.2, 0.1, 0.05, 0.025, 0.01))
 _UNIT_SD = "an SD of exactly 1"
 
 
-def positions(case: Case) -> Finding | None:
-    if not case.steps:
+def positions(context: CheckContext) -> Finding | None:
+    if not context.steps:
         return None
-    header, arrived = case.table.header, case.arrivals
-    if case.references:
-        used = [header.position(c, "error_variance") for c in case.references if is_position(c)]
+    header, arrived = context.table.header, context.arrivals
+    if context.references:
+        used = [header.position(c, "error_variance") for c in context.references if is_position(c)]
         moved = [j for j in used if arrived[j].origin != j]
     else:
-        noisy = (source.positions[0] for source in case.statement.noisy)
+        noisy = (predictor.positions[0] for predictor in context.spec.noisy)
         moved = [j for j in noisy if arrived[j].name and arrived[j].origin is None]
     if not moved:
         return None
     held = repr(name) if (name := arrived[moved[0]].name) else "a column that they do not name"
     return Finding(
-        f"The pipeline's steps have moved or mixed the columns: in all {case.table.shape[0]:,} "
+        f"The pipeline's steps have moved or mixed the columns: in all {context.table.shape[0]:,} "
         f"rows, position {moved[0]} now holds {held}. The parameters could be for the raw columns, "
         "or for those that arrive.",
-        *_carrying(case, "For the raw columns"),
+        *_carrying(context, "For the raw columns"),
     )
 
 
@@ -49,20 +49,20 @@ def subsets(wrapper: Any) -> Finding:
     )
 
 
-def _carrying(case: Case, condition: str) -> tuple[str, str]:
+def _carrying(context: CheckContext, condition: str) -> tuple[str, str]:
     """The advice, and the line, for a pipeline that takes the raw columns."""
-    if case.in_calibrator and case.steps:
+    if context.in_calibrator and context.steps:
         return (
             f"{condition}, put the calibrator first, and the other steps after it",
             "pipeline.steps.sort(key=lambda step: not isinstance(step[1], skmeasure.Calibrator)); "
             "pipeline[0].set_output(transform='pandas')",
         )
-    if case.in_calibrator:
+    if context.in_calibrator:
         return (
             f"{condition}, pass the raw columns as X, and scale them afterwards",
             "model = sklearn.pipeline.make_pipeline(model, StandardScaler())",
         )
-    if case.steps:
+    if context.steps:
         return (
             f"{condition}, use skmeasure.make_pipeline in place of scikit-learn's. Or convert it",
             CONVERT_PIPELINE,
@@ -73,56 +73,61 @@ def _carrying(case: Case, condition: str) -> tuple[str, str]:
     )
 
 
-def scaled(case: Case) -> Finding | None:
-    statement = case.statement
-    offset = None if statement.offset is None else statement.auxiliary[statement.offset]
-    for source in filter(None, (offset, statement.entry) if case.steps else ()):
-        if scaler := case.arrivals[source.positions[0]].scaler:
+def scaled(context: CheckContext) -> Finding | None:
+    spec = context.spec
+    offset = None if spec.offset is None else spec.auxiliary[spec.offset]
+    for predictor in filter(None, (offset, spec.entry) if context.steps else ()):
+        if scaler := context.arrivals[predictor.positions[0]].scaler:
             return Finding(
-                f"Column {source.name!r} has been through {scaler}, but must keep its own units.",
-                *_carrying(case, "To hand it over as it is"),
+                f"Column {predictor.name!r} has been through {scaler}, but must keep its own "
+                f"units.",
+                *_carrying(context, "To hand it over as it is"),
             )
-    study, tallies = case.study, case.tallies
-    for j, source in enumerate(case.statement.noisy):
-        fixed = source.error.has_units and study.error_variances[j] > _LEAST_VARIANCE
-        if not (study.encoder.terms.corrected and (fixed or source.error.interchangeable)):
+    study, tallies = context.study, context.tallies
+    for j, predictor in enumerate(context.spec.noisy):
+        fixed = predictor.error.has_units and study.error_variances[j] > _LEAST_VARIANCE
+        if not (study.builder.terms.corrected and (fixed or predictor.error.interchangeable)):
             continue
-        own = [t for t in tallies if t.given.source is source][: source.error.n_noisy_columns]
-        signs = [_sign_of_scaler(case, tally, tallies) for tally in own]
+        own = [t for t in tallies if t.given.predictor is predictor][
+            : predictor.error.n_noisy_columns
+        ]
+        signs = [_sign_of_scaler(context, tally, tallies) for tally in own]
         if not all(signs):
             continue
         saw = f"Column {own[0].given.name!r} {signs[0]}, over its {len(own[0].numbers):,} rows."
         if not fixed:
             return Finding(
                 f"{saw} So has each replicate on its own, and they no longer share a scale.",
-                *_carrying(case, "To scale them together"),
+                *_carrying(context, "To scale them together"),
             )
         return Finding(
             f"{saw} Its error variance could be in the raw units or in the scaled ones.",
-            *_carrying(case, f"{_if_in_scaled_units(case, source, j)}If it is in the raw units"),
+            *_carrying(
+                context, f"{_if_in_scaled_units(context, predictor, j)}If it is in the raw units"
+            ),
         )
     return None
 
 
-def _if_in_scaled_units(case: Case, source: Source, j: int) -> str:
-    reliability = case.study.reliabilities[j]
-    if len(source.positions) > 1 or source.error.berkson or reliability <= 0:
+def _if_in_scaled_units(context: CheckContext, predictor: Predictor, j: int) -> str:
+    reliability = context.study.reliabilities[j]
+    if len(predictor.positions) > 1 or predictor.error.berkson or reliability <= 0:
         return ""
-    statement = f"{{{case.key(source)!r}: Reliability({reliability:.6g})}}"
-    return f"If it is in the scaled units, error_variance={statement} says the same. "
+    spec = f"{{{context.key(predictor)!r}: Reliability({reliability:.6g})}}"
+    return f"If it is in the scaled units, error_variance={spec} says the same. "
 
 
-def _sign_of_scaler(case: Case, tally: Tally, tallies: list[Tally]) -> str | None:
-    if case.steps and tally.given.source:
-        position = tally.given.source.positions[tally.given.place]
-        if scaler := case.arrivals[position].scaler:
+def _sign_of_scaler(context: CheckContext, tally: Tally, tallies: list[Tally]) -> str | None:
+    if context.steps and tally.given.predictor:
+        position = tally.given.predictor.positions[tally.given.place]
+        if scaler := context.arrivals[position].scaler:
             return f"has been through {scaler}"
     if (mark := _fingerprint(tally)) is None:
         return None
     # Rounded readings meet such a mark by chance, but not in two columns at once.
     rounded = _decimals(_some(tally.values), 3).mean() > 0.8
     if rounded and mark != _UNIT_SD:
-        others = (t for t in tallies if t.given.source is not tally.given.source)
+        others = (t for t in tallies if t.given.predictor is not tally.given.predictor)
         marks = {_fingerprint(each) for each in others if len(each.values) > 10}
         return f"has {mark}" if marks == {mark} else None
     return f"has {mark}"

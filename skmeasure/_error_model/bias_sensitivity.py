@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._input.model_spec import Statement
+from .._input.model_spec import ModelSpec
 from .._model.family import Outcome
 from .._numerics.batched import Array
 from .measurement import Measurements
 
 
 @dataclass(frozen=True)
-class Stakes:
+class BiasSensitivity:
     #: The error's part of the readings' variance, given the other variables.
     unreliability: float
     #: Of the naive effect: its z-score, and its size in logits for each SD.
@@ -22,27 +22,27 @@ class Stakes:
 
     @classmethod
     def of(
-        cls, statement: Statement, measured: Measurements, j: int, outcome: Outcome, weights: Array
-    ) -> "Stakes":
+        cls, spec: ModelSpec, measured: Measurements, j: int, outcome: Outcome, weights: Array
+    ) -> "BiasSensitivity":
         """For the j-th noisy variable."""
         variable, formula, y = (
-            statement.noisy_variables[j],
-            statement.formula,
+            spec.noisy_variables[j],
+            spec.formula,
             outcome.signal(weights),
         )
         if measured.missing is not None:
             weights = weights * ~measured.missing[j]
-        weights, source = weights / weights.sum(), statement.owners[variable]
+        weights, predictor = weights / weights.sum(), spec.owners[variable]
         values = measured.values - (measured.values @ weights)[:, None]
         values /= (sds := np.sqrt(values**2 @ weights) + 1e-300)[:, None]
         others = np.vstack([np.ones(len(weights)), np.delete(values, variable, axis=0)])
         noisy = (
-            all(statement.sources[f.source].noisy for f in p) or (source, 2) in p
+            all(spec.predictors[f.predictor].noisy for f in p) or (predictor, 2) in p
             for p in formula.interactions
-            if source in (p[0].source, p[1].source)
+            if predictor in (p[0].predictor, p[1].predictor)
         )
-        squared = formula.squares is True or source in (formula.squares or ())
-        curved = squared or source in formula.curves or any(noisy)
+        squared = formula.squares is True or predictor in (formula.squares or ())
+        curved = squared or predictor in formula.curves or any(noisy)
         slope, z, left = last_slope(np.vstack([others, values[variable]]), y, weights)
         if curved:
             design = np.vstack([others, values[variable], values[variable] ** 2])

@@ -9,10 +9,10 @@ import numpy as np
 from .._input.error_specs import KnownReliability, Role
 from .._input.readings import Readings
 from .._input.sampling import Sampling
-from .._model.error_distribution import ErrorLaw
+from .._model.error_distribution import ErrorDistribution
 from .._model.family import Outcome
 from .._numerics.batched import Array
-from .bias_sensitivity import Stakes
+from .bias_sensitivity import BiasSensitivity
 from .measurement import differs_by_row, measure
 from .misclassification.estimation import Matrices
 from .misclassification.true_levels import refuse_too_many
@@ -25,7 +25,8 @@ from .substudies.rows import Rows
 MAX_SUBSTUDIES = 20
 #: Growth is believed from a z-score of this many times the bias that is worth modelling.
 _GROWS = 9.0
-#: The ``worth`` at which no shape or growth of an error is modelled, though its variance is.
+#: The ``bias_tolerance`` at which no shape or growth of an error is modelled, though its
+#: variance is.
 SHAPELESS = 1e100
 
 
@@ -44,63 +45,68 @@ class Estimation:
 
 def stated_error(readings: Readings, weights: Array) -> Estimation:
     """All that needs no sub-study. ``weights`` sum to one."""
-    statement, size, estimated = readings.statement, len(readings.noisy), []
+    spec, size, estimated = readings.spec, len(readings.noisy), []
     stated, (centres, scales) = (
-        np.diag([s.error.variance for s in statement.noisy]),
+        np.diag([s.error.variance for s in spec.noisy]),
         np.zeros((2, size)),
     )
-    for j, (source, columns) in enumerate(readings.noisy):
-        error, own = source.error, weights * np.isfinite(columns[0])
+    for j, (predictor, columns) in enumerate(readings.noisy):
+        error, own = predictor.error, weights * np.isfinite(columns[0])
         if error.has_substudy:
             continue
         if not own.any():
-            raise ValueError(f"Column {source.name!r} holds only NaN. Drop it.")
+            raise ValueError(f"Column {predictor.name!r} holds only NaN. Drop it.")
         own, values = own / own.sum(), np.nan_to_num(columns[0]) - error.mean
         centres[j] = own @ values
         scales[j] = np.sqrt(own @ (squares := (values - centres[j]) ** 2)) or 1.0
         if isinstance(error, KnownReliability):
-            stated[j, j] = (1 - error.statement.value) * (own @ squares)
+            stated[j, j] = (1 - error.reliability.value) * (own @ squares)
             # A published figure is one more independent unit.
-            published = np.eye(size)[j] * error.statement.se * (own @ squares)
-            influence = own * ((1 - error.statement.value) * squares - stated[j, j])
+            published = np.eye(size)[j] * error.reliability.se * (own @ squares)
+            influence = own * ((1 - error.reliability.value) * squares - stated[j, j])
             entry = Entry("error variance", j, "stated", (j, j), scales[j] ** 2)
             estimated.append(Estimated(entry, np.flatnonzero(own), np.append(influence, published)))
-    stated = stated if statement.covariance is None else statement.covariance
+    stated = stated if spec.covariance is None else spec.covariance
     return Estimation(ErrorParameters(stated.reshape(size, size), centres, scales), estimated)
 
 
 def estimate_error(
-    readings: Readings, outcome: Outcome, weights: Array, worth: float
+    readings: Readings, outcome: Outcome, weights: Array, bias_tolerance: float
 ) -> Estimation:
-    """An error's growth and its law are modelled if they could move a slope by ``worth`` SEs.
+    """An error's growth and its law are modelled if they could move a slope by "
+    "``bias_tolerance`` SEs.
 
     If that is infinite, the error does not follow y either.
     """
-    found, statement, y = stated_error(readings, weights), readings.statement, outcome.y
-    if (count := sum(source.error.has_substudy for source in statement.noisy)) > MAX_SUBSTUDIES:
+    found, spec, y = stated_error(readings, weights), readings.spec, outcome.y
+    if (count := sum(predictor.error.has_substudy for predictor in spec.noisy)) > MAX_SUBSTUDIES:
         raise ValueError(
             f"{count} noisy columns have a sub-study; the limit is {MAX_SUBSTUDIES}. Select fewer, "
             "state the others' variances or, with validated rows, use TwoPhaseClassifier."
         )
     if differs_by_row(readings) and count:
-        found = _with_substudies(found, readings, outcome, weights, worth)
-    laws = dict[int, ErrorLaw]()
-    for j, source in enumerate(statement.noisy):
-        if law := source.error.law:
-            stakes = Stakes.of(
-                statement, measure(readings, found.parameters, y), j, outcome, weights
+        found = _with_substudies(found, readings, outcome, weights, bias_tolerance)
+    distributions = dict[int, ErrorDistribution]()
+    for j, predictor in enumerate(spec.noisy):
+        if law := predictor.error.mixture:
+            bias_sensitivity = BiasSensitivity.of(
+                spec, measure(readings, found.parameters, y), j, outcome, weights
             )
-            laws |= {j: law} if shape.shape_bias(stakes, *law.cumulants) > worth else {}
-    return replace(found, parameters=replace(found.parameters, stated_laws=laws))
+            distributions |= (
+                {j: law}
+                if shape.shape_bias(bias_sensitivity, *law.cumulants) > bias_tolerance
+                else {}
+            )
+    return replace(found, parameters=replace(found.parameters, stated_distributions=distributions))
 
 
 def with_matrices(
     found: Estimation, readings: Readings, y: Array, sampling: Sampling
 ) -> Estimation:
     """Add the misclassification. Each part's units outside the sample are its own."""
-    if not (readings.statement.misclassified and readings.pairs):
+    if not (readings.spec.misclassified and readings.pairs):
         return found
-    refuse_too_many(readings.statement)
+    refuse_too_many(readings.spec)
     matrices, count = Matrices.of(readings, y, sampling), len(readings)
     parts = [part for part in (found.estimated, *matrices.estimated) if part]
     edges, estimated = np.cumsum([0, *(len(part[0].influence) - count for part in parts)]), []
@@ -114,9 +120,9 @@ def with_matrices(
 
 
 def _with_substudies(
-    stated: Estimation, readings: Readings, outcome: Outcome, weights: Array, worth: float
+    stated: Estimation, readings: Readings, outcome: Outcome, weights: Array, bias_tolerance: float
 ) -> Estimation:
-    statement, correct, y = readings.statement, worth < np.inf, outcome.y
+    spec, correct, y = readings.spec, bias_tolerance < np.inf, outcome.y
     rows = Rows.of(readings, y, weights).with_outside()
     by_outcome = correct and bool(y.min() < y.max())
     found = partial(
@@ -125,13 +131,13 @@ def _with_substudies(
         starting_parameters(rows, stated.parameters),
         outcome.time_at_risk(weights),
         by_outcome,
-        worth == SHAPELESS,
+        bias_tolerance == SHAPELESS,
     )
     stack, errors, by_reading = found(set())
 
     @cache
-    def stakes(j: int) -> Stakes:
-        return Stakes.of(statement, measure(readings, stack.parameters, y), j, outcome, weights)
+    def bias_sensitivity(j: int) -> BiasSensitivity:
+        return BiasSensitivity.of(spec, measure(readings, stack.parameters, y), j, outcome, weights)
 
     # Beside noisy references, a reading's own errors are not seen.
     seen = {j: e for j, e in errors.items() if e.paired or len(rows.layout.columns(j, Role.TRUE))}
@@ -140,8 +146,10 @@ def _with_substudies(
     for j, each in modelled.items():
         slope, z = each.growth(stack.parameters)
         alone = np.count_nonzero(stack.parameters.correlations[rows.layout.columns(j)[0]]) == 1
-        if alone and not each.paired and abs(z) > _GROWS * worth:
-            growing |= {j} if shape.growth_bias(stakes(j), slope) > worth else set()
+        if alone and not each.paired and abs(z) > _GROWS * bias_tolerance:
+            growing |= (
+                {j} if shape.growth_bias(bias_sensitivity(j), slope) > bias_tolerance else set()
+            )
     if growing:
         stack, errors, _ = found(growing)
     for j in modelled:
@@ -149,10 +157,10 @@ def _with_substudies(
         count = int(
             np.isfinite(rows.values[rows.layout.columns(j, Role.UNBIASED)]).sum(axis=0).max()
         )
-        if kurtosis and shape.shape_bias(stakes(j), skew, kurtosis) > worth:
-            shape.fit_law(stack, j, errors[j], shape.MOST_COMPONENTS - (count > 2))
+        if kurtosis and shape.shape_bias(bias_sensitivity(j), skew, kurtosis) > bias_tolerance:
+            shape.fit_error_distribution(stack, j, errors[j], shape.MOST_COMPONENTS - (count > 2))
     # The units outside the sample are the published figures, and then the other samples' rows.
-    own, size = len(readings), len(statement.noisy)
+    own, size = len(readings), len(spec.noisy)
     estimated = [
         *(
             replace(e, influence=np.pad(e.influence, (0, len(rows) - own)))

@@ -9,7 +9,7 @@ from .._input.model_spec import OUTCOME
 from .._input.readings import Readings
 from .._numerics import batched
 from .._numerics.batched import Array
-from .._numerics.multinomial import Multinomial, log_chances
+from .._numerics.multinomial import Multinomial, log_probabilities
 from .recorded import Recorded, Regressor
 
 #: The precision of a prior on the slopes; and the rows that each further slope needs.
@@ -25,7 +25,7 @@ class _Levels:
 
     def law(self, design: Array) -> tuple[Array, Array]:
         """A few values, (values, variables, rows or 1), with their chances, (values, rows or 1)."""
-        return self.values[:, :, None], np.exp(log_chances(self.coef, design))
+        return self.values[:, :, None], np.exp(log_probabilities(self.coef, design))
 
 
 @dataclass(frozen=True)
@@ -41,23 +41,25 @@ class _Quantity:
 
 
 @dataclass(frozen=True)
-class Guess:
+class ImputationModel:
     regressors: list[Regressor]
     #: By source.
     parts: dict[int, _Levels | _Quantity]
 
     @classmethod
-    def of(cls, readings: Readings, recorded: Recorded, rows: Array, weights: Array) -> "Guess":
+    def of(
+        cls, readings: Readings, recorded: Recorded, rows: Array, weights: Array
+    ) -> "ImputationModel":
         """``recorded`` and ``weights`` are those of these rows, which are validated."""
-        statement, regressors, parts = (
-            readings.statement,
+        spec, regressors, parts = (
+            readings.spec,
             _regressors(readings, recorded),
             dict[int, _Levels | _Quantity](),
         )
         design, counts = recorded.design(regressors), weights / weights.mean()
         for j, pair in readings.pairs.items():
-            true, variables = pair[1, rows], [] if j == OUTCOME else list(statement.variables_of(j))
-            if error := statement.misclassified.get(j):
+            true, variables = pair[1, rows], [] if j == OUTCOME else list(spec.variables_of(j))
+            if error := spec.misclassified.get(j):
                 levels = np.arange(len(error.labels))
                 coef = Multinomial.of(
                     design, counts * (true == levels[:, None]), _ridge(design)
@@ -80,8 +82,8 @@ class Guess:
         """The mean of the true outcome."""
         if OUTCOME not in self.parts:
             return recorded.values[-1]
-        points, chances = self.parts[OUTCOME].law(recorded.design(self.regressors))
-        return np.sum(points[:, 0] * chances, axis=0)
+        points, probabilities = self.parts[OUTCOME].law(recorded.design(self.regressors))
+        return np.sum(points[:, 0] * probabilities, axis=0)
 
     def versions(self, recorded: Recorded, values: Array) -> Iterator[tuple[Array, Array]]:
         """Weights, and the variables in place of these recorded ones, whose sum is a row's mean.
@@ -89,17 +91,17 @@ class Guess:
         One source varies at a time about the means, so the work grows only with their number.
         """
         design, means = recorded.design(self.regressors), values.copy()
-        laws = [
+        distributions = [
             (part.variables, *part.law(design)) for j, part in self.parts.items() if j != OUTCOME
         ]
-        for variables, points, chances in laws:
-            means[variables] = (points * chances[:, None]).sum(axis=0)
-        yield np.array([1.0 - len(laws)]), means
-        for variables, points, chances in laws:
-            for point, chance in zip(points, chances, strict=True):
+        for variables, points, probabilities in distributions:
+            means[variables] = (points * probabilities[:, None]).sum(axis=0)
+        yield np.array([1.0 - len(distributions)]), means
+        for variables, points, probabilities in distributions:
+            for point, probability in zip(points, probabilities, strict=True):
                 own = means.copy()
                 own[variables] = point
-                yield chance, own
+                yield probability, own
 
 
 def _ridge(design: Array) -> Array:

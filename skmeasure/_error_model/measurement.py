@@ -9,7 +9,7 @@ import numpy as np
 from .._input.error_specs import Role
 from .._input.readings import Readings
 from .._numerics.batched import Array
-from .misclassification.true_levels import Candidates
+from .misclassification.true_levels import TrueLevels
 from .parameters import ErrorParameters
 from .substudies.rows import Rows
 
@@ -32,13 +32,13 @@ class Measurements:
     missing: Array | None = None
     #: Where something is misclassified; ``values`` has the recorded levels. They are large, so
     #: they wait until the size limits have been checked.
-    candidates: Callable[[], Candidates] | None = None
+    candidates: Callable[[], TrueLevels] | None = None
     offset: Array | None = None
 
 
 def differs_by_row(readings: Readings) -> bool:
     """Whether each row needs its own error covariance. Too many are refused."""
-    errors = [source.error for source in readings.statement.noisy]
+    errors = [predictor.error for predictor in readings.spec.noisy]
     differs = any(error.has_bars or error.has_substudy for error in errors)
     if differs and 8 * len(readings) * len(errors) ** 2 > MAX_ERROR_BYTES:
         raise ValueError(
@@ -55,18 +55,18 @@ def measure(
     first_only: tuple[int, ...] = (),
 ) -> Measurements:
     """``first_only`` lists the noisy variables whose later measurements are to be left out."""
-    statement, size = readings.statement, len(readings.noisy)
-    noisy, pairs = statement.noisy_variables, zip(statement.sources, readings.columns, strict=True)
-    first_columns = [c[:1] if source.noisy else c for source, c in pairs]
+    spec, size = readings.spec, len(readings.noisy)
+    noisy, pairs = spec.noisy_variables, zip(spec.predictors, readings.columns, strict=True)
+    first_columns = [c[:1] if predictor.noisy else c for predictor, c in pairs]
     values = np.vstack([np.empty((0, len(readings))), *first_columns])
-    for variable, source in zip(noisy, statement.noisy, strict=True):
-        if source.error.mean:
-            values[variable] -= source.error.mean
+    for variable, predictor in zip(noisy, spec.noisy, strict=True):
+        if predictor.error.mean:
+            values[variable] -= predictor.error.mean
     error, counts = parameters.stated[None], None
     if differs_by_row(readings):
         error = np.repeat(error, len(readings), axis=0)
-        for j, (source, columns) in enumerate(readings.noisy):
-            if source.error.has_bars:
+        for j, (predictor, columns) in enumerate(readings.noisy):
+            if predictor.error.has_bars:
                 error[:, j, j] *= np.nan_to_num(columns[-1])
     if len(parameters.shifts):
         rows = Rows.of(readings, parameters.standards[0, -1] if y is None else y)
@@ -82,11 +82,11 @@ def measure(
         error = error * ~(missing.T[:, :, None] | missing.T[:, None])
     return Measurements(
         values,
-        statement.factor * (error[:1] if (error == error[0]).all() else error),
-        statement.factor * np.array([source.error.berkson for source in statement.noisy]),
+        spec.factor * (error[:1] if (error == error[0]).all() else error),
+        spec.factor * np.array([predictor.error.berkson for predictor in spec.noisy]),
         counts,
         missing if missing.any() else None,
-        cache(partial(Candidates.of, readings, parameters, y)) if parameters.matrices else None,
+        cache(partial(TrueLevels.of, readings, parameters, y)) if parameters.matrices else None,
         readings.offset,
     )
 

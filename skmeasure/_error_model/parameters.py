@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._model.error_distribution import ErrorLaw
+from .._model.error_distribution import ErrorDistribution
 from .._numerics.batched import Array
 from .misclassification.matrix import Matrix
 
@@ -47,7 +47,7 @@ class ErrorParameters:
     #: A mask of the columns that enter a row's value. A lone reference does not.
     used: Array = field(default_factory=lambda: np.zeros(0, bool))
     #: The variables that have such a reference.
-    lone: tuple[int, ...] = ()
+    single_reference: tuple[int, ...] = ()
     #: Shape (k,): how much that logarithm rises with each SD of the true value.
     growth: Array = field(default_factory=lambda: np.zeros(0))
     #: By variable: quantiles of the true value, in SDs, over which the growth averages to nothing.
@@ -56,7 +56,7 @@ class ErrorParameters:
     mixtures: Array = field(default_factory=lambda: np.zeros((0, 3, 0)))
     mixed: dict[int, tuple[int, float]] = field(default_factory=dict)
     #: By variable, those of the stated laws that matter.
-    stated_laws: dict[int, ErrorLaw] = field(default_factory=dict)
+    stated_distributions: dict[int, ErrorDistribution] = field(default_factory=dict)
     #: For the misclassified columns and then the outcome, with all their estimated coefficients.
     matrices: tuple[Matrix, ...] = ()
     logits: Array = field(default_factory=lambda: np.zeros(0))
@@ -68,9 +68,9 @@ class ErrorParameters:
         return replace(self, **{name: values})
 
     @property
-    def laws(self) -> dict[int, ErrorLaw]:
-        return self.stated_laws | {
-            j: ErrorLaw.of(self.mixtures[j, :, :size], floor)
+    def distributions(self) -> dict[int, ErrorDistribution]:
+        return self.stated_distributions | {
+            j: ErrorDistribution.of(self.mixtures[j, :, :size], floor)
             for j, (size, floor) in self.mixed.items()
         }
 
@@ -86,12 +86,12 @@ class ErrorParameters:
         return own / usual.mean()
 
     @property
-    def reads_by_class(self) -> bool:
+    def depends_on_outcome(self) -> bool:
         """Whether what a row records means something else under each outcome."""
-        return self.follows_outcome or any(matrix.follows_outcome for matrix in self.matrices)
+        return self.is_differential or any(matrix.is_differential for matrix in self.matrices)
 
     @property
-    def follows_outcome(self) -> bool:
+    def is_differential(self) -> bool:
         """The outcome is the last covariate, and the events are the last group."""
         return bool(self.shifts[:, -1].any() or self.log_variances[:, -1].any())
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._input.model_spec import OUTCOME, Statement
+from .._input.model_spec import OUTCOME, ModelSpec
 from .._input.readings import Readings, read_if_there
 from .._input.table import Table
 from .._numerics.batched import Array
@@ -16,7 +16,7 @@ AUXILIARY = -2
 _FARTHEST = 1.5
 
 
-class Factor(NamedTuple):
+class RegressorFactor(NamedTuple):
     column: int
     centre: float = 0.0
     scale: float = 1.0
@@ -25,7 +25,7 @@ class Factor(NamedTuple):
 
 
 #: A product of factors; the constant has none.
-Regressor = tuple[Factor, ...]
+Regressor = tuple[RegressorFactor, ...]
 
 
 class Column(NamedTuple):
@@ -47,44 +47,44 @@ class Recorded:
 
     @classmethod
     def of(cls, readings: Readings, y: Array | float | None) -> "Recorded":
-        statement, count = readings.statement, len(readings)
+        spec, count = readings.spec, len(readings)
         codes = {j: pair[0] for j, pair in readings.pairs.items()}
         y = np.broadcast_to(np.nan if y is None else 1.0 * y, count)
-        return cls._built(statement, [*readings.columns, *readings.auxiliary], codes, y)
+        return cls._built(spec, [*readings.columns, *readings.auxiliary], codes, y)
 
     @classmethod
-    def outside(cls, statement: Statement, table: Table, owner: int, codes: Array) -> "Recorded":
+    def outside(cls, spec: ModelSpec, table: Table, owner: int, codes: Array) -> "Recorded":
         """Another sample, in which one source has these recorded levels."""
-        gaps, doubtful = np.full(table.shape[0], np.nan), statement.doubtful
+        gaps, doubtful = np.full(table.shape[0], np.nan), spec.validated_predictors
         columns = [
-            gaps[None] if j in doubtful or source.noisy else read_if_there(table, source)
-            for j, source in enumerate((*statement.sources, *statement.auxiliary))
+            gaps[None] if j in doubtful or predictor.noisy else read_if_there(table, predictor)
+            for j, predictor in enumerate((*spec.predictors, *spec.auxiliary))
         ]
         levels = dict.fromkeys(doubtful, gaps) | {owner: codes}
-        return cls._built(statement, columns, levels, codes if owner == OUTCOME else gaps)
+        return cls._built(spec, columns, levels, codes if owner == OUTCOME else gaps)
 
     @classmethod
     def _built(
-        cls, statement: Statement, columns: list[Array], codes: dict[int, Array], y: Array
+        cls, spec: ModelSpec, columns: list[Array], codes: dict[int, Array], y: Array
     ) -> "Recorded":
-        found, misclassified = list[tuple[Column, Array]](), statement.misclassified
-        sources = zip((*statement.sources, *statement.auxiliary), columns, strict=True)
-        for j, (source, own) in enumerate(sources):
-            owner = j if j < len(statement.sources) else AUXILIARY
+        found, misclassified = list[tuple[Column, Array]](), spec.misclassified
+        predictors = zip((*spec.predictors, *spec.auxiliary), columns, strict=True)
+        for j, (predictor, own) in enumerate(predictors):
+            owner = j if j < len(spec.predictors) else AUXILIARY
             if error := misclassified.get(j):
                 gaps = 0 * codes[j]
                 found += [
-                    (Column(f"{source.name}[{label}]", j, k), (codes[j] == k) + gaps)
+                    (Column(f"{predictor.name}[{label}]", j, k), (codes[j] == k) + gaps)
                     for k, label in enumerate(error.labels)
                     if k
                 ]
                 continue
-            names = source.variables
+            names = predictor.variables
             found += [
                 (Column(name, owner), 1.0 * row) for name, row in zip(names, own, strict=False)
             ]
-            if source.levels and len(names) > 1:
-                first = Column(f"{source.name}[{source.levels[0]}]", owner, spare=True)
+            if predictor.levels and len(names) > 1:
+                first = Column(f"{predictor.name}[{predictor.levels[0]}]", owner, spare=True)
                 found.append((first, 1.0 - own.sum(axis=0)))
         found.append((Column("the outcome", OUTCOME, 1), y))
         return cls([column for column, _ in found], [values for _, values in found])
@@ -114,7 +114,7 @@ class Recorded:
             for own in self.values
         ]
 
-    def factors(self, weights: Array) -> dict[int, Factor]:
+    def factors(self, weights: Array) -> dict[int, RegressorFactor]:
         """Each column that varies, standardised."""
         result = {}
         for j, values in enumerate(self.values):
@@ -122,7 +122,7 @@ class Recorded:
             if known.any() and (spread := np.ptp(own := values[known])):
                 centre = float(np.average(own, weights=weights[known]))
                 sd = np.sqrt(np.average((own - centre) ** 2, weights=weights[known]))
-                result[j] = Factor(j, centre, float(spread if self.flags[j] else 2 * sd))
+                result[j] = RegressorFactor(j, centre, float(spread if self.flags[j] else 2 * sd))
         return result
 
     def design(self, regressors: list[Regressor] | tuple[Regressor, ...]) -> Array:

@@ -12,7 +12,7 @@ from .._progress import report
 from .parameters import Entry, ErrorParameters, Estimated
 from .substudies.rows import Rows
 
-_NUDGE = 1e-4
+_DIFFERENCE_STEP = 1e-4
 #: Each row's scores, with shape (entries, rows).
 Scores = Callable[[ErrorParameters], Array]
 
@@ -91,7 +91,7 @@ class Stack:
         report("Estimating the error", f"parameter {len(self.estimated) + 1:,}")
 
         def slopes(entry: Entry) -> Array:
-            step = _NUDGE * entry.unit
+            step = _DIFFERENCE_STEP * entry.unit
             above, below = (scores(entry.moved(self.parameters, s)) for s in (step, -step))
             return (above - below) @ members.rows.weights / (2 * step)
 
@@ -113,7 +113,7 @@ class Stack:
         for entry, influence in pairs:
             # Raking ties a variance to the line beside it, so that it no longer acts alone. Beside
             # a lone reference, it largely cancels with the reading's variance in the same rows.
-            cancels = entry.variable in self.parameters.lone and members.rows.own.all()
+            cancels = entry.variable in self.parameters.single_reference and members.rows.own.all()
             tied = cancels or members.moments is not None
             alone = entry.is_logarithm and entry.index[1] == 0 and not tied
             self.estimated.append(Estimated(entry, members.positions, influence, alone))

@@ -15,7 +15,7 @@ from .._input.sampling import Sampling
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.multinomial import Multinomial
-from .recorded import Factor, Recorded, Regressor
+from .recorded import Recorded, Regressor, RegressorFactor
 
 #: It keeps the logit of a group finite if all its rows were validated, or none.
 _RIDGE = 1e-4
@@ -28,7 +28,7 @@ _MOST_ENTERED = 15
 
 
 @dataclass(frozen=True)
-class Chances:
+class ValidationPropensity:
     regressors: tuple[Regressor, ...]
     fit: Multinomial
     #: How many of the first regressors were not tested.
@@ -37,7 +37,7 @@ class Chances:
     @classmethod
     def of(
         cls, recorded: Recorded, validated: Array, sampling: Sampling, owners: Collection[int]
-    ) -> "Chances":
+    ) -> "ValidationPropensity":
         """``owners`` are the validated sources. Every row has weight."""
         counts = sampling.weights / sampling.weights.mean()
         factors = recorded.factors(counts)
@@ -47,8 +47,14 @@ class Chances:
             design = recorded.design(regressors)
             labels = counts * np.array([~validated, validated])
             fit = Multinomial.of(design, labels, np.full(len(design), _RIDGE))
-            chances = special.expit(fit.coef[0] @ design)
-            search = _Search(recorded, design, counts, validated - chances, chances * (1 - chances))
+            probabilities = special.expit(fit.coef[0] @ design)
+            search = _Search(
+                recorded,
+                design,
+                counts,
+                validated - probabilities,
+                probabilities * (1 - probabilities),
+            )
             best = search.best(factors, regressors[:n_cells], sampling)
             if best is None or len(regressors) == n_cells + _MOST_ENTERED:
                 return cls(tuple(regressors), fit, n_cells)
@@ -59,7 +65,10 @@ class Chances:
 
 
 def cells(
-    recorded: Recorded, validated: Array, factors: dict[int, Factor], owners: Collection[int]
+    recorded: Recorded,
+    validated: Array,
+    factors: dict[int, RegressorFactor],
+    owners: Collection[int],
 ) -> list[Regressor]:
     """The constant, y, the recorded levels, and their products with y if no cell is sparse."""
     y = len(recorded.columns) - 1
@@ -91,7 +100,7 @@ class _Search:
     variances: Array
 
     def best(
-        self, factors: dict[int, Factor], cells: list[Regressor], sampling: Sampling
+        self, factors: dict[int, RegressorFactor], cells: list[Regressor], sampling: Sampling
     ) -> Regressor | None:
         if self.variances.sum() < 1:
             return None
@@ -132,7 +141,10 @@ class _Search:
         values, y = self.recorded.values[column], len(self.recorded.columns) - 1
         order = np.argsort(-values)[: np.isfinite(values).sum()]
         events = self.recorded.values[y][order] > 0
-        classes = [(order[events], (Factor(y),)), (order[~events], (Factor(y, 1, -1),))]
+        classes = [
+            (order[events], (RegressorFactor(y),)),
+            (order[~events], (RegressorFactor(y, 1, -1),)),
+        ]
         for rows, within in [
             (order, ()),
             *classes * bool(np.isin(self.recorded.values[y], (0, 1)).all()),
@@ -145,4 +157,7 @@ class _Search:
             statistics = np.cumsum((self.counts * self.residuals)[rows]) ** 2 / np.abs(noise)
             statistics[:-1] *= np.diff(values[rows]) < 0
             place = _LEAST_CUT_OFF - 1 + statistics[_LEAST_CUT_OFF - 1 : -_LEAST_CUT_OFF].argmax()
-            yield Factor(column, cut=float(values[rows[place : place + 2]].mean())), *within
+            yield (
+                RegressorFactor(column, cut=float(values[rows[place : place + 2]].mean())),
+                *within,
+            )

@@ -10,16 +10,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import read_waived, run_checks
-from .._checks.context import Case
+from .._checks.context import CheckContext
 from .._docstrings import documented
-from .._inference.differential_error import with_ties
+from .._inference.differential_error import with_differential_error
 from .._inference.fit import Fit, fit_study
 from .._inference.importances import column_importances
 from .._input.beside import COV_TYPES, read_outcome, read_sampling, unfold_counts
 from .._input.formula import StatedTerms
-from .._input.model_spec import Statement
+from .._input.model_spec import ModelSpec
 from .._input.readings import Readings, read_predictors
-from .._input.resolve import Aside, allows_gaps, references, resolve
+from .._input.resolve import SpecialColumns, allows_gaps, references, resolve
 from .._input.sampling import Sampling
 from .._input.table import PipelineTable, Table, read_table
 from .._input.weights import read_weights
@@ -47,7 +47,7 @@ from .support import (
     needs,
     refuse_unsupported,
     stated_needs,
-    worth_modelling,
+    tolerated_bias,
 )
 from .wrappers import SelectorGuard
 
@@ -153,7 +153,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
         validate_data(self, X, y, skip_check_array=True)
         return self._fit_table(
             table,
-            self._statement(table, sample_weight),
+            self._spec(table, sample_weight),
             y,
             sample_weight=sample_weight,
             clusters=clusters,
@@ -161,25 +161,25 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
         )
 
     def _read_table(self, X: Any, sample_weight: Any, lenient: bool = False) -> Table:
-        return read_table(X, sample_weight, lenient=lenient, labels=self._aside().labels)
+        return read_table(X, sample_weight, lenient=lenient, labels=self._special_columns().labels)
 
     def _references(self) -> list[Any]:
-        return references(self.error_variance, self._stated_terms(), self._aside())
+        return references(self.error_variance, self._stated_terms(), self._special_columns())
 
-    def _aside(self) -> Aside:
-        return Aside(self.auxiliary, self.outcome_error, offset=self.offset)
+    def _special_columns(self) -> SpecialColumns:
+        return SpecialColumns(self.auxiliary, self.outcome_error, offset=self.offset)
 
     def _stated_terms(self) -> StatedTerms:
         return StatedTerms(self.quadratic, self.interactions, self.curves)
 
-    def _fit_table(self, table: Table, statement: Statement, y: Any, **design: Any) -> Self:
+    def _fit_table(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> Self:
         method, self.n_features_in_ = self._method(), len(table.names)
         with shown(self.verbose), messages.speaking_of(self._kind):
-            study, cautions = self._study(table, statement, y, **design)
+            study, cautions = self._study(table, spec, y, **design)
             self._fit, self._header = self._solve(study, method), table.header
         self._in_pipeline = isinstance(table, PipelineTable)
-        encoder = study.encoder
-        all_corrected = len(encoder.terms.corrected) == len(encoder.statement.noisy)
+        builder = study.builder
+        all_corrected = len(builder.terms.corrected) == len(builder.spec.noisy)
         self._takes_gaps = Feature.NO_READING in method.features and all_corrected
         self._set_attributes(study, self._fit)
         self._description = describe(study, self._fit, method, self.alpha, read_waived(self.waive))
@@ -197,11 +197,11 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
         require(is_number(self.tol) and self.tol > 0, "tol", self.tol, "a positive number")
         require(is_count(self.max_iter, 1), "max_iter", self.max_iter, "a positive integer")
 
-    def _statement(self, table: Table, sample_weight: Any = None) -> Statement:
+    def _spec(self, table: Table, sample_weight: Any = None) -> ModelSpec:
         self._check_parameters()
         if isinstance(table, PipelineTable):
             check_is_fitted(self)
-            return self._fit.encoder.statement
+            return self._fit.builder.spec
         if self.error_variance is None and self.outcome_error is None and self._method().corrects():
             raise ValueError(
                 f"{type(self).__name__} needs error_variance, such as {{'bmi': 0.3}} for a known "
@@ -210,23 +210,23 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
             )
         error = 0.0 if self.error_variance is None else self.error_variance
         with without_stand_ins(read_weights(table.shape[0], sample_weight)):
-            statement = self._resolve(table, error)
-        refuse_unsupported(self._method(), stated_needs(statement, self._family()), self._kind)
-        return statement
+            spec = self._resolve(table, error)
+        refuse_unsupported(self._method(), stated_needs(spec, self._family()), self._kind)
+        return spec
 
-    def _resolve(self, table: Table, error_variance: Any) -> Statement:
-        return resolve(table, error_variance, self._stated_terms(), self._aside())
+    def _resolve(self, table: Table, error_variance: Any) -> ModelSpec:
+        return resolve(table, error_variance, self._stated_terms(), self._special_columns())
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         family = outcome.family or self._family()
-        worth = worth_modelling(self._method(), readings.statement, family)
-        return prepare(readings, outcome, sampling, family, self.alpha, worth)
+        bias_tolerance = tolerated_bias(self._method(), readings.spec, family)
+        return prepare(readings, outcome, sampling, family, self.alpha, bias_tolerance)
 
-    def _sampling(self, table: Table, statement: Statement, *design: Any) -> Sampling:
+    def _sampling(self, table: Table, spec: ModelSpec, *design: Any) -> Sampling:
         weights, clusters, strata = design
         return read_sampling(table.shape[0], weights, clusters, strata, self.cov_type)
 
-    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         return read_outcome(y, self._family(), sampling.weights)
 
     def _sets(self, X: Any, sample_weight: Any) -> Array | None:
@@ -241,17 +241,17 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
     def _study(
         self,
         table: Table,
-        statement: Statement,
+        spec: ModelSpec,
         y: Any,
         sample_weight: Any = None,
         clusters: Any = None,
         strata: Any = None,
     ) -> tuple[Study, list[str]]:
         """A study that this method can fit, and any cautions about it."""
-        with self._reading(table, statement, y, sample_weight, clusters, strata) as case:
-            run_checks(case)
-            refuse_infeasible(case.study)
-        study = with_ties(case.study)
+        with self._reading(table, spec, y, sample_weight, clusters, strata) as context:
+            run_checks(context)
+            refuse_infeasible(context.study)
+        study = with_differential_error(context.study)
         refuse_unsupported(self._method(), needs(study), self._kind)
         return study, substudy_cautions(study)
 
@@ -259,29 +259,29 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
     def _reading(
         self,
         table: Table,
-        statement: Statement,
+        spec: ModelSpec,
         y: Any,
         sample_weight: Any = None,
         clusters: Any = None,
         strata: Any = None,
-    ) -> Iterator[Case]:
+    ) -> Iterator[CheckContext]:
         """Within this, refusals count only the rows with weight."""
-        sampling = self._sampling(table, statement, sample_weight, clusters, strata)
+        sampling = self._sampling(table, spec, sample_weight, clusters, strata)
         beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
         with without_stand_ins(sampling.weights):
-            yield self._case(table, statement, sampling, beside)
+            yield self._check_context(table, spec, sampling, beside)
 
-    def _case(
-        self, table: Table, statement: Statement, sampling: Sampling, beside: dict[str, Any]
-    ) -> Case:
+    def _check_context(
+        self, table: Table, spec: ModelSpec, sampling: Sampling, beside: dict[str, Any]
+    ) -> CheckContext:
         """The input as the checks see it, which prepares its study when first asked."""
         method, family = self._method(), self._family()
         y, sample_weight = beside["y"], beside["sample_weight"]
-        outcome = self._outcome(y, sampling, table, statement)
-        statement = statement.for_classes(outcome.classes)
+        outcome = self._outcome(y, sampling, table, spec)
+        spec = spec.for_classes(outcome.classes)
         if self.cov_type == "frequency" and sample_weight is not None:
             # Read first as it came, so that a refusal counts the user's own rows.
-            read_predictors(table, statement)
+            read_predictors(table, spec)
             copies, sampling = unfold_counts(sampling, sample_weight)
             table, outcome = table.take(copies), outcome[copies]
 
@@ -289,12 +289,10 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
             kept = sampling if rows is True else sampling.among(rows)
             used = kept.weights > 0
             # A fit to some of the rows is compared with the whole one, so it keeps those knots.
-            whole = statement if rows is True else case.study.encoder.statement
+            whole = spec if rows is True else context.study.builder.spec
             readings = read_predictors(table, whole.for_rows(table, used), used)
             if Feature.NO_READING not in method.features:
-                able = alternatives(
-                    [Feature.NO_READING, *stated_needs(statement, family)], self._kind
-                )
+                able = alternatives([Feature.NO_READING, *stated_needs(spec, family)], self._kind)
                 readings.refuse_gaps(
                     table.header,
                     used,
@@ -305,9 +303,9 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
             method.refuse_too_large(study.problem)
             return study
 
-        case = Case(
+        context = CheckContext(
             table,
-            statement,
+            spec,
             outcome,
             beside,
             self._references(),
@@ -317,7 +315,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
             read_waived(self.waive),
             self._is_calibrator,
         )
-        return case
+        return context
 
     def _control(self) -> Control:
         return Control(self.max_iter, self.tol)
@@ -330,9 +328,9 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
             raise NoSolutionError(f"{error} {advice}", error.bearable) from None
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
-        terms, statement = fit.encoder.terms, fit.encoder.statement
-        noisy = [source.name for source in statement.noisy]
-        single = all(len(source.positions) == 1 for source in statement.sources)
+        terms, spec = fit.builder.terms, fit.builder.spec
+        noisy = [predictor.name for predictor in spec.noisy]
+        single = all(len(predictor.positions) == 1 for predictor in spec.predictors)
         plain = terms.is_linear and len(terms.variables) == self.n_features_in_
         self._one_term_a_column = single and plain
         self.feature_importances_ = column_importances(study, fit)
@@ -342,7 +340,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
         self.standard_errors_ = np.sqrt(wald.variances)
         self.naive_estimates_ = fit.units.estimates(fit.naive)[fit.units.reported]
         self.variable_names_ = list(terms.variables)
-        self.levels_ = {s.name: list(s.levels) for s in statement.sources if s.levels}
+        self.levels_ = {s.name: list(s.levels) for s in spec.predictors if s.levels}
         self.knots_ = {
             terms.variables[j]: np.array(curve.stated.knots)
             for j, curve in terms.curves.items()

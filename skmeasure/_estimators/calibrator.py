@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._docstrings import documented
 from .._error_model.measurement import measure
 from .._input.column import as_array, common_type
-from .._input.model_spec import Statement
+from .._input.model_spec import ModelSpec
 from .._input.readings import read_predictors
 from .._input.sampling import Sampling
 from .._input.table import Table, read_table, with_gaps
@@ -36,7 +36,7 @@ class _Reader(RegressionCalibrationRegressor):
     def _take_earlier_steps(self) -> list[Any]:
         return self.steps
 
-    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         values = as_array(y)
         values = common_type(values) if values.ndim == 1 else values
         plain = values.ndim == 1 and not values.dtype.names
@@ -44,7 +44,7 @@ class _Reader(RegressionCalibrationRegressor):
             plain = type_of_target(values := values.astype(str)) == "binary"
             values = values == values[0]
         if plain and len(np.unique(values[sampling.weights > 0])) > 1:
-            return super()._outcome(values, sampling, table, statement)
+            return super()._outcome(values, sampling, table, spec)
         return Outcome(np.zeros(len(sampling.weights)))
 
 
@@ -113,23 +113,23 @@ class Calibrator(TransformerMixin, WrapperGuard):
         validate_data(self, X, skip_check_array=True)
         try:
             with shown(reader.verbose):
-                statement = reader._statement(table, sample_weight)
-                study, cautions = reader._study(table, statement, y, sample_weight)
+                spec = reader._spec(table, sample_weight)
+                study, cautions = reader._study(table, spec, y, sample_weight)
         except ValueError as error:
             error.args = (
                 str(error).replace("RegressionCalibrationRegressor does", "Calibrator does"),
                 *error.args[1:],
             )
             raise
-        if study.encoder.parameters.reads_by_class:
+        if study.builder.parameters.depends_on_outcome:
             raise ValueError(
                 "The error follows the outcome, which a transformer does not see in new rows. Use "
                 "one of skmeasure's own estimators."
             )
         messages.warn([], cautions)
-        self._encoder, self._header = study.encoder, table.header
-        self._true_values = fit_normal(study.problem) if study.encoder.corrects else None
-        names = (source.name for source in study.encoder.statement.noisy)
+        self._encoder, self._header = study.builder, table.header
+        self._true_values = fit_normal(study.problem) if study.builder.corrects else None
+        names = (predictor.name for predictor in study.builder.spec.noisy)
         self.error_variance_ = dict(zip(names, study.error_variances.tolist(), strict=True))
         return self
 
@@ -149,14 +149,14 @@ class Calibrator(TransformerMixin, WrapperGuard):
             dummies. The columns that serve only the error are left out.
         """
         check_is_fitted(self)
-        encoder, terms = self._encoder, self._encoder.terms
-        table = read_table(X := with_gaps(X, self._header, encoder.statement.optional))
+        builder, terms = self._encoder, self._encoder.terms
+        table = read_table(X := with_gaps(X, self._header, builder.spec.optional))
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
-        measured = measure(read_predictors(table, encoder.statement), encoder.parameters)
+        measured = measure(read_predictors(table, builder.spec), builder.parameters)
         values = measured.values
         if self._true_values:
-            (x,) = self._true_values.posteriors(encoder.unlabelled(measured))
+            (x,) = self._true_values.posteriors(builder.unlabelled(measured))
             values[terms.noisy] = (
                 terms.centre[terms.noisy, None] + terms.scale[terms.noisy, None] * x.mean
             )

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._input.beside import read_probabilities, read_y
-from .._input.model_spec import Statement
+from .._input.model_spec import ModelSpec
 from .._input.sampling import Sampling
 from .._input.table import Table
 from .._model.binomial import LINKS, LOGIT
@@ -68,14 +68,14 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         require_one_of(LINKS, "link", self.link)
         return LINKS[self.link]
 
-    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
-        probabilities = read_probabilities(y, sampling.weights) if statement.outcome else None
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
+        probabilities = read_probabilities(y, sampling.weights) if spec.outcome else None
         if probabilities is None:
-            return super()._outcome(y, sampling, table, statement)
-        return self._outcome_of_probabilities(probabilities, table, statement)
+            return super()._outcome(y, sampling, table, spec)
+        return self._outcome_of_probabilities(probabilities, table, spec)
 
     def _outcome_of_probabilities(
-        self, probabilities: Array, table: Table, statement: Statement
+        self, probabilities: Array, table: Table, spec: ModelSpec
     ) -> Outcome:
         raise ValueError(
             f"y holds probabilities, but {type(self).__name__} corrects recorded classes. With "
@@ -89,7 +89,7 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         super()._set_attributes(study, fit)
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
-        labels = read_y(y, self._fit.encoder.family, weights)
+        labels = read_y(y, self._fit.builder.family, weights)
         if not np.isin(labels, self.classes_).all():
             raise ValueError(
                 f"y needs one label a row of X, each in {self.classes_.tolist()}. Score against "

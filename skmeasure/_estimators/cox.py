@@ -11,9 +11,9 @@ from .._inference.fit import Fit
 from .._inference.survival import Baseline, risks_given_readings
 from .._input.beside import read_sampling
 from .._input.follow_up import read_groups, read_times, times_and_events
-from .._input.model_spec import Statement
-from .._input.readings import find_aside
-from .._input.resolve import Aside
+from .._input.model_spec import ModelSpec
+from .._input.readings import find_special_column
+from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.table import Table, read_table
 from .._model.family import Family, Outcome
@@ -92,9 +92,12 @@ class CoxRegressor(RiskSetModel):
     def _family(self) -> Family:
         return COX
 
-    def _aside(self) -> Aside:
+    def _special_columns(self) -> SpecialColumns:
         return replace(
-            super()._aside(), entry=self.entry, baseline=self.baseline, has_intercept=False
+            super()._special_columns(),
+            entry=self.entry,
+            baseline=self.baseline,
+            has_intercept=False,
         )
 
     def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array | None:
@@ -103,8 +106,8 @@ class CoxRegressor(RiskSetModel):
         small = count >= _MANY_GROUPS and rows < _SMALL_GROUP * count
         return groups if small and self.cov_type != "frequency" else None
 
-    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
-        entry, groups = (s.positions[0] if s else None for s in (statement.entry, statement.groups))
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
+        entry, groups = (s.positions[0] if s else None for s in (spec.entry, spec.groups))
         return read_times(y, sampling, table, entry, groups)
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
@@ -115,19 +118,21 @@ class CoxRegressor(RiskSetModel):
         self.unique_times_ = self._baseline.times
         super()._set_attributes(study, fit)
 
-    def _curves(self, table: Table, laws: Iterator[tuple[Array, Array]], as_array: bool) -> Array:
-        source = self._fit.encoder.statement.groups
-        position = find_aside(table, source, self._header) if source else None
-        if source and position is None:
+    def _curves(
+        self, table: Table, distributions: Iterator[tuple[Array, Array]], as_array: bool
+    ) -> Array:
+        predictor = self._fit.builder.spec.groups
+        position = find_special_column(table, predictor, self._header) if predictor else None
+        if predictor and position is None:
             raise ValueError(
-                f"X lacks {source.name!r}, which says whose baseline a row has. Add it."
+                f"X lacks {predictor.name!r}, which says whose baseline a row has. Add it."
             )
         if as_array and 8 * table.shape[0] * len(self.unique_times_) > _MOST_BYTES:
             raise ValueError(
                 f"{table.shape[0]:,} rows at {len(self.unique_times_):,} times would pass the "
                 "limit of 2 GB. Without return_array, call each curve at the times that you need."
             )
-        curves = self._baseline.curves(*read_groups(table, position), laws)
+        curves = self._baseline.curves(*read_groups(table, position), distributions)
         return np.array([curve.y for curve in curves]) if as_array else curves
 
     @documented
@@ -146,10 +151,10 @@ class CoxRegressor(RiskSetModel):
             its ``x`` and ``y``.
         """
         table, fit = self._new_rows(X), self._fit
-        if fit.predictor is None:
+        if fit.prediction_rule is None:
             return self._curves(table, _certain(self._predictions(self._read(table))), return_array)
-        laws = risks_given_readings(fit, fit.encoder.unlabelled(self._measure(table)))
-        return self._curves(table, laws, return_array)
+        distributions = risks_given_readings(fit, fit.builder.unlabelled(self._measure(table)))
+        return self._curves(table, distributions, return_array)
 
     @documented
     def predict_survival_function_exact(self, X: Any, return_array: bool = False) -> Array:
@@ -166,7 +171,7 @@ class CoxRegressor(RiskSetModel):
             As :meth:`predict_survival_function` gives.
         """
         risks = self._exact_predictions(X)
-        table = read_table(X, labels=self._fit.encoder.statement.labels)
+        table = read_table(X, labels=self._fit.builder.spec.labels)
         return self._curves(table, _certain(risks), return_array)
 
 

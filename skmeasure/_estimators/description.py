@@ -11,7 +11,7 @@ from .._input.error_specs import Role
 from .._methods.method import Consistency, Method
 from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
-from .._study.design_builder import Encoder
+from .._study.design_builder import DesignBuilder
 from .._study.study import Study
 from .._text import listing
 from ..curves import Spline, Steps
@@ -36,26 +36,26 @@ def _title(method: Method[Any]) -> str:
     return f"{method.title} ({approximate}{about_x})"
 
 
-def reference_names(encoder: Encoder) -> dict[str, str]:
+def reference_names(builder: DesignBuilder) -> dict[str, str]:
     """For each reading that is the instrument of one reference, that reference's name."""
-    layout = Layout(encoder.statement)
+    layout = Layout(builder.spec)
     names = {}
-    for j in encoder.parameters.lone if encoder.corrects else ():
-        source = layout.noisy[j]
+    for j in builder.parameters.single_reference if builder.corrects else ():
+        predictor = layout.noisy[j]
         reference = layout.labels[layout.columns(j, Role.UNBIASED)[0]]
         # A name that the user invented is already the true value's. A pipeline rescales the
         # reference with the reading, and numbers it after that.
-        if source.name in source.labels and not reference.startswith(f"{source.name} ("):
-            names[source.name] = reference
+        if predictor.name in predictor.labels and not reference.startswith(f"{predictor.name} ("):
+            names[predictor.name] = reference
     return names
 
 
 def _misclassification(study: Study) -> list[str]:
-    statement, found, lines = study.encoder.statement, study.estimation.categories, list[str]()
-    if found is None or not study.encoder.has_states:
+    spec, found, lines = study.builder.spec, study.estimation.categories, list[str]()
+    if found is None or not study.builder.has_states:
         return lines
-    for j, error in statement.misclassified.items():
-        name, stated = statement.doubtful[j].name, error.stated
+    for j, error in spec.misclassified.items():
+        name, stated = spec.validated_predictors[j].name, error.stated
         origin = "as stated" if stated else "as the validated rows show"
         if error.matrix is not None and len(error.labels) == 2:
             specificity, sensitivity = np.diag(error.matrix)
@@ -66,9 +66,9 @@ def _misclassification(study: Study) -> list[str]:
         alike = ", alike in every row" * bool(stated)
         lines.append(f"{name}: misclassified, {origin}{alike}{positive}.")
         lines += [f"{name}: {note}" for owner, note in found.notes if owner == j]
-    if statement.outcome:
+    if spec.outcome:
         lines.append("The coefficients and predictions are for the true outcome.")
-    if statement.outcome and not statement.outcome.error.is_internal:
+    if spec.outcome and not spec.outcome.error.is_internal:
         lines.append(
             "If the rows were sampled by the recorded outcome, as cases and controls are, that "
             "needs their sampling weights."
@@ -85,12 +85,8 @@ def _outcome(study: Study) -> str:
     total = (
         f"{subjects[problem.rows].sum():,.0f} {'rows' if sampling.subjects is None else 'subjects'}"
     )
-    statement, name = study.encoder.statement, study.encoder.family.name
-    offset = (
-        ""
-        if statement.offset is None
-        else f" Offset: {statement.auxiliary[statement.offset].name}."
-    )
+    spec, name = study.builder.spec, study.builder.family.name
+    offset = "" if spec.offset is None else f" Offset: {spec.auxiliary[spec.offset].name}."
     if sets := problem.risk_sets:
         return f"{_risk_sets(study, sets, subjects[problem.rows], total)}{offset}"
     if study.outcome.classes is None:
@@ -101,7 +97,7 @@ def _outcome(study: Study) -> str:
 
 
 def _risk_sets(study: Study, sets: RiskSets, subjects: Array, total: str) -> str:
-    statement, count = study.encoder.statement, len(np.unique(sets.follow_up.groups))
+    spec, count = study.builder.spec, len(np.unique(sets.follow_up.groups))
     if study.outcome.classes is not None:
         (other, case), telling = (
             study.outcome.classes.tolist(),
@@ -116,10 +112,8 @@ def _risk_sets(study: Study, sets: RiskSets, subjects: Array, total: str) -> str
         time, event = study.outcome.names
         parts.append(f"Event: {event} = 1. Time: {time}.")
     parts += ["Ties follow Efron's rule."] * bool(sets.tied.max() > 1)
-    parts += [f"Entry: {statement.entry.name}."] if statement.entry else []
-    parts += (
-        [f"{count:,} baseline hazards, by {statement.groups.name}."] if statement.groups else []
-    )
+    parts += [f"Entry: {spec.entry.name}."] if spec.entry else []
+    parts += [f"{count:,} baseline hazards, by {spec.groups.name}."] if spec.groups else []
     return " ".join(parts)
 
 
@@ -141,7 +135,7 @@ def describe(
     study: Study, fit: Fit[Any], method: Method[Any], alpha: float, waived: tuple[str, ...]
 ) -> Description:
     """The method, the data, the error model and the penalty."""
-    statement = study.encoder.statement
+    spec = study.builder.spec
     header = [_title(method), _outcome(study), _standard_errors(study)]
     lines = []
     if (df := fit.wald.df[np.isfinite(fit.wald.variances)]).min(initial=np.inf) < _NEARLY_NORMAL:
@@ -149,58 +143,62 @@ def describe(
             f"{each:,.0f}" if each < 1e4 else "over 10,000" for each in (df.min(), df.max())
         )
         lines.append(f"Intervals and tests use t on {' to '.join(ends)} degrees of freedom.")
-    for source, error, reliability in zip(
-        statement.noisy, study.error_variances, study.reliabilities, strict=True
+    for predictor, error, reliability in zip(
+        spec.noisy, study.error_variances, study.reliabilities, strict=True
     ):
         lines.append(
-            f"{source.name}: error variance {error:.4g} ({source.error.origin}), "
+            f"{predictor.name}: error variance {error:.4g} ({predictor.error.origin}), "
             f"reliability {reliability:.3f}."
         )
-    for reading, reference in reference_names(study.encoder).items():
+    for reading, reference in reference_names(study.builder).items():
         lines.append(
             f"{reference}: the estimate is per unit of true {reference}, with {reading} as its "
             f"instrument. The naive one is per unit of {reading}. Elsewhere the term is named "
             f"{reading!r}."
         )
-    if statement.factor != 1:
-        lines.append(f"Every stated error was multiplied by {statement.factor:g}.")
+    if spec.factor != 1:
+        lines.append(f"Every stated error was multiplied by {spec.factor:g}.")
     lines += _misclassification(study)
     if study.first_phase:
         lines += ["Error model: none is assumed.", *study.first_phase.notes]
-    elif not study.encoder.corrects:
+    elif not study.builder.corrects:
         lines.append("Error model: none; every column is taken as exact.")
-    elif study.encoder.terms.corrected:
-        berkson = study.encoder.model.berkson > 0
-        biased = "bias + scale × " * any(Role.BIASED in s.error.roles for s in statement.noisy)
+    elif study.builder.terms.corrected:
+        berkson = study.builder.model.berkson > 0
+        biased = "bias + scale × " * any(Role.BIASED in s.error.roles for s in spec.noisy)
         kinds = [f"classical (reading = {biased}truth + error)"] * bool((~berkson).any())
         kinds += ["Berkson (truth = recorded value + error)"] * bool(berkson.any())
-        model, parameters = study.encoder.model, study.encoder.parameters
-        mixed = [statement.noisy[study.encoder.places[j]].name for j in model.laws]
+        model, parameters = study.builder.model, study.builder.parameters
+        mixed = [spec.noisy[study.builder.places[j]].name for j in model.distributions]
         law = f"a mixture of normals for {listing(mixed)}" if mixed else "taken as normal"
-        tie = "following" if study.tied or parameters.follows_outcome else "taken as unrelated to"
+        tie = (
+            "following"
+            if study.differential_variables or parameters.is_differential
+            else "taken as unrelated to"
+        )
         lines.append(f"Error model: {' and '.join(kinds)}, {law}, {tie} the outcome.")
     if method.corrects():
-        lines += [f"{statement.noisy[j].name}: {note}" for j, note in study.estimation.notes]
+        lines += [f"{spec.noisy[j].name}: {note}" for j, note in study.estimation.notes]
     for j in study.estimation.by_reading:
         lines.append(
-            f"{statement.noisy[j].name}: the sub-study is taken to be chosen by the first reading, "
+            f"{spec.noisy[j].name}: the sub-study is taken to be chosen by the first reading, "
             "so its error is estimated with a mixture of normals for the true values."
         )
     for j, mask in study.variables.missing.items():
         lines.append(
             f"{study.variables.names[j]}: {mask.sum():,} rows have no reading, and are used."
         )
-    lines += [f"{s.name}: reference level {s.levels[0]!r}." for s in statement.sources if s.levels]
-    for j, curve in study.encoder.terms.curves.items():
+    lines += [f"{s.name}: reference level {s.levels[0]!r}." for s in spec.predictors if s.levels]
+    for j, curve in study.builder.terms.curves.items():
         if isinstance(curve.stated, Spline):
             knots = ", ".join(f"{knot:.5g}" for knot in np.asarray(curve.stated.knots))
             lines.append(f"{study.variables.names[j]}: natural cubic spline, knots at {knots}.")
-        elif isinstance(curve.stated, Steps) and j in study.encoder.terms.corrected:
+        elif isinstance(curve.stated, Steps) and j in study.builder.terms.corrected:
             lines.append(
                 f"{study.variables.names[j]}: the risk is taken as level within each band. If it "
                 "rises smoothly, these effects are overstated: fit a Spline."
             )
-    for j in study.encoder.bar_curves:
+    for j in study.builder.error_curves:
         lines.append(
             f"{study.variables.names[j]}: the error bars were computed from the readings, so they "
             "are taken to show how the error follows the true value."

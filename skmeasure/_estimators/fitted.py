@@ -19,7 +19,7 @@ from .._methods.corrected_score import true_loss
 from .._model.binomial import Logit
 from .._model.block import Block
 from .._model.family import Outcome
-from .._model.latent_classes import unfolded
+from .._model.latent_classes import expanded
 from .._model.quantities import Quantity
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
@@ -50,17 +50,19 @@ class FittedModel(BaseEstimator):
     def _new_rows(self, X: Any, sample_weight: Any = None) -> Table:
         check_is_fitted(self)
         if not isinstance(X, Table):
-            X = with_gaps(X, self._header, self._fit.encoder.statement.optional)
-        table = read_table(X, sample_weight, labels=self._fit.encoder.statement.labels)
+            X = with_gaps(X, self._header, self._fit.builder.spec.optional)
+        table = read_table(X, sample_weight, labels=self._fit.builder.spec.labels)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
         self._refuse_bypassed_pipeline(table)
         return table
 
     def _refuse_bypassed_pipeline(self, table: Table) -> None:
-        statement = self._fit.encoder.statement
-        several = [s.name for s in statement.sources if len(s.positions) > 1]
-        several += [source.name for source in (*statement.aside, *statement.doubtful.values())]
+        spec = self._fit.builder.spec
+        several = [s.name for s in spec.predictors if len(s.positions) > 1]
+        several += [
+            predictor.name for predictor in (*spec.special, *spec.validated_predictors.values())
+        ]
         if several and self._in_pipeline and not isinstance(table, PipelineTable):
             raise ValueError(
                 f"This model was fitted in a pipeline, which hands it the columns of "
@@ -85,13 +87,13 @@ class FittedModel(BaseEstimator):
         return hasattr(self, "term_names_")
 
     def _read(self, table: Table, gaps: bool = False) -> Readings:
-        readings = read_predictors(table, self._fit.encoder.statement)
+        readings = read_predictors(table, self._fit.builder.spec)
         if not gaps:
             readings.refuse_gaps(table.header, True, "This needs one in every row. Drop the rest")
         return readings
 
     def _measure(self, table: Table) -> Measurements:
-        return measure(self._read(table, gaps=self._takes_gaps), self._fit.encoder.parameters)
+        return measure(self._read(table, gaps=self._takes_gaps), self._fit.builder.parameters)
 
     def _predictions(self, readings: Readings) -> Array:
         """As ``Family.predict`` gives them."""
@@ -99,12 +101,12 @@ class FittedModel(BaseEstimator):
 
     def _exact_predictions(self, X: Any) -> Array:
         check_is_fitted(self)
-        statement = self._fit.encoder.statement
-        table = read_table(X, labels=statement.labels)
+        spec = self._fit.builder.spec
+        table = read_table(X, labels=spec.labels)
         if len(table.header) == len(self._header):
             self._refuse_bypassed_pipeline(table)
-        values = read_true_values(table, statement, self._header)
-        return self._fit.predict_exact(values, read_offset(table, statement, self._header))
+        values = read_true_values(table, spec, self._header)
+        return self._fit.predict_exact(values, read_offset(table, spec, self._header))
 
     @abstractmethod
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
@@ -184,9 +186,9 @@ class FittedModel(BaseEstimator):
             Infinite where no unbiased estimate exists. See :func:`corrected_loss_scorer`.
         """
         check_is_fitted(self)
-        encoder = self._fit.encoder.correcting_all()
-        berkson = any(source.error.berkson for source in encoder.statement.noisy)
-        model = encoder.model
+        builder = self._fit.builder.correcting_all()
+        berkson = any(predictor.error.berkson for predictor in builder.spec.noisy)
+        model = builder.model
         if berkson or not (model.has_corrected_loss and isinstance(model.family, Logit | Quantity)):
             raise ValueError(
                 "The corrected loss exists only for the logit link or a regressor, with normal "
@@ -202,7 +204,7 @@ class FittedModel(BaseEstimator):
         with speaking_of(self._kind), np.errstate(over="ignore"):
             for block in self._held_out(*self._rows_to_score(X, y, sample_weight, gaps=False)):
                 try:
-                    eta = encoder.model.eta(self._fit.coef, block)
+                    eta = builder.model.eta(self._fit.coef, block)
                     total += float(block.weights @ true_loss(model.family, eta, block))
                 except OutOfRegion:
                     return np.inf
@@ -210,10 +212,10 @@ class FittedModel(BaseEstimator):
 
     def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> Iterator[Block]:
         """Blocks whose weighted losses sum to an unbiased estimate."""
-        encoder = self._fit.encoder.correcting_all()
-        measured = measure(readings, encoder.parameters, outcomes)
-        for group in encoder.problem(measured, Outcome(outcomes), weights).groups:
-            yield from (each for block in unfolded(group) for each in block.split())
+        builder = self._fit.builder.correcting_all()
+        measured = measure(readings, builder.parameters, outcomes)
+        for group in builder.problem(measured, Outcome(outcomes), weights).groups:
+            yield from (each for block in expanded(group) for each in block.split())
 
     @documented
     def readings(self, X: Any) -> Array:
@@ -234,7 +236,7 @@ class FittedModel(BaseEstimator):
     def _readings(self, table: Table) -> Array:
         measured = self._measure(table)
         if measured.missing is not None:
-            noisy = self._fit.encoder.statement.noisy_variables
+            noisy = self._fit.builder.spec.noisy_variables
             measured.values[noisy] = np.where(measured.missing, np.nan, measured.values[noisy])
         return measured.values.T
 
@@ -268,20 +270,23 @@ class FittedModel(BaseEstimator):
 
     def _true_density(self, table: Table, variable: str, values: Any, sample_weight: Any) -> Array:
         with without_stand_ins(weights := read_weights(table.shape[0], sample_weight)):
-            measured, terms = self._measure(table), self._fit.encoder.terms
+            measured, terms = self._measure(table), self._fit.builder.terms
         corrected = [terms.variables[j] for j in terms.noisy]
-        if self._fit.predictor is None or variable not in corrected:
+        if self._fit.prediction_rule is None or variable not in corrected:
             raise ValueError(
                 f"{variable!r} has no deconvolved density. This fit corrected: "
-                f"{listing(corrected) if self._fit.predictor else 'nothing'}."
+                f"{listing(corrected) if self._fit.prediction_rule else 'nothing'}."
             )
-        j, block = corrected.index(variable), self._fit.encoder.unlabelled(measured)
+        j, block = corrected.index(variable), self._fit.builder.unlabelled(measured)
         centre, scale = terms.centre[terms.noisy[j]], terms.scale[terms.noisy[j]]
         points = (np.asarray(values, dtype=float) - centre) / scale
         if len(block.regressors) > 1:
             self._require_design(EQUAL_ROWS, sample_weight=sample_weight)
         rows, shares = systematic_sample(weights, _DENSITY_ROWS)
-        return self._fit.predictor.true_values.density(block[rows], shares, j, points) / scale
+        return (
+            self._fit.prediction_rule.covariate_model.density(block[rows], shares, j, points)
+            / scale
+        )
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:
@@ -311,5 +316,5 @@ class FittedModel(BaseEstimator):
         fit, own = self._fit, self._description
         description = Description([*self.notes_, *own.header], own.footer)
         return summarise(
-            fit.encoder.terms.names, fit.wald, fit.as_naive.wald.estimates, fit, description, level
+            fit.builder.terms.names, fit.wald, fit.as_naive.wald.estimates, fit, description, level
         )

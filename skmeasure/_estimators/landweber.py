@@ -65,7 +65,7 @@ class _LandweberFridman(MeasurementErrorEstimator):
             line += f" This finite t leaves an estimated bias of up to {worst:.2f} SE."
         if fit.details.widened:
             line += " No steady root has less, so the standard errors include it."
-        if fit.encoder.model.basis.curves:
+        if fit.builder.model.basis.curves:
             line += " The curves assume that the true values have a smooth density, with no heap."
         if fit.details.corrected:
             line += (

@@ -11,7 +11,7 @@ from scipy import stats
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._input.table import read_table
-from .._methods.likelihood.method import Likelihood, Maximum
+from .._methods.likelihood.method import Likelihood, LikelihoodDetails
 from .._model.problem import NO_READING
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._progress import shown
@@ -75,10 +75,10 @@ class _Likelihood(MeasurementErrorEstimator):
         require(valid, "n_components", size, f"'auto' or an integer from 1 to {MAX_COMPONENTS}")
         return Likelihood(None if size == "auto" else int(size))
 
-    def _set_attributes(self, study: Study, fit: Fit[Maximum]) -> None:
+    def _set_attributes(self, study: Study, fit: Fit[LikelihoodDetails]) -> None:
         super()._set_attributes(study, fit)
-        terms = fit.encoder.terms
-        units = np.log(terms.scale[terms.noisy][fit.encoder.model.classical]).sum()
+        terms = fit.builder.terms
+        units = np.log(terms.scale[terms.noisy][fit.builder.model.classical]).sum()
         units += np.log(fit.units.scale)
         # A missing reading stands in the likelihood as one with a huge error.
         for j, mask in study.variables.missing.items():
@@ -88,7 +88,7 @@ class _Likelihood(MeasurementErrorEstimator):
         self.log_likelihood_ = float(len(study.problem) * (fit.details.mean_log_likelihood - units))
         self.n_components_ = fit.details.n_components
 
-    def _remarks(self, fit: Fit[Maximum]) -> list[str]:
+    def _remarks(self, fit: Fit[LikelihoodDetails]) -> list[str]:
         return [
             f"Mixture components: {self.n_components_}. Log-likelihood: {self.log_likelihood_:.2f}."
         ]
@@ -135,9 +135,9 @@ class _Likelihood(MeasurementErrorEstimator):
         table, method = read_table(X, sample_weight), self._method()
         with shown(self.verbose):
             study, cautions = self._study(
-                table, self._statement(table, sample_weight), y, sample_weight, clusters, strata
+                table, self._spec(table, sample_weight), y, sample_weight, clusters, strata
             )
-            nested = replace(method, fixed=_dropped(study.encoder.terms, drop))
+            nested = replace(method, fixed=_dropped(study.builder.terms, drop))
             full, null = self._solve(study, method), self._solve(study, nested)
         tested = null.details.fixed
         if failures := [text for f in (full, null) for text in messages.failures(f, self.max_iter)]:

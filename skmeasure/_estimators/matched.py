@@ -7,8 +7,8 @@ from typing import Any
 from .._docstrings import documented
 from .._input.beside import read_sampling
 from .._input.follow_up import read_cases, read_groups, read_sets, refuse_split_sets
-from .._input.model_spec import Statement
-from .._input.resolve import Aside
+from .._input.model_spec import ModelSpec
+from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.table import Table
 from .._model.family import Family, Outcome
@@ -83,17 +83,17 @@ class ConditionalLogit(RiskSetModel):
             "'auto' or 'linearized', so repeat a counted set under new labels",
         )
 
-    def _aside(self) -> Aside:
-        return replace(super()._aside(), sets=self.sets, has_intercept=False)
+    def _special_columns(self) -> SpecialColumns:
+        return replace(super()._special_columns(), sets=self.sets, has_intercept=False)
 
     def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array:
         sets = read_groups(table, position)[0]
         refuse_split_sets(sets, sampling)
         return sets
 
-    def _outcome(self, y: Any, sampling: Sampling, table: Table, statement: Statement) -> Outcome:
-        assert statement.groups
-        return read_sets(y, sampling, table, statement.groups.positions[0])
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
+        assert spec.groups
+        return read_sets(y, sampling, table, spec.groups.positions[0])
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         return read_cases(y, read_sampling(len(weights), weights)).y

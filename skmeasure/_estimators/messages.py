@@ -61,9 +61,9 @@ def failures(fit: Fit[Any], max_iter: int) -> list[str]:
     """Why the fit did not converge, if it did not."""
     found = []
     if separation := fit.separation:
-        parted = "the classes" if isinstance(fit.encoder.family, Binomial) else "the zero counts"
+        parted = "the classes" if isinstance(fit.builder.family, Binomial) else "the zero counts"
         parted = parted if fit.units.has_intercept else "the events from the rest"
-        uncorrected = separation.complete and fit.encoder.corrects
+        uncorrected = separation.complete and fit.builder.corrects
         found.append(
             f"Not converged: {listing(separation.terms)} "
             f"separate{'s' * (len(separation.terms) == 1)} {parted}, so there is no finite "
@@ -101,12 +101,13 @@ def lost_root(study: Study, method: Method[Any]) -> str:
         np.cov(study.outcome.signal(study.sampling.weights), aweights=study.sampling.weights) / 100
     )
     remedies.append(f"shrink the effects with a penalty no larger than alpha={penalty:.0e}")
-    if not (study.encoder.statement.unvalidated or study.problem.risk_sets):
+    if not (study.builder.spec.unvalidated or study.problem.risk_sets):
         remedies.append("use TwoPhaseClassifier")
-    if study.encoder.statement.doubtful and not study.encoder.statement.noisy:
+    if study.builder.spec.validated_predictors and not study.builder.spec.noisy:
         return (
             "The misclassification of "
-            f"{listing(s.name for s in study.encoder.statement.doubtful.values())} leaves some "
+            f"{listing(s.name for s in study.builder.spec.validated_predictors.values())} leaves "
+            f"some "
             "group of rows no true events, or no true members of a level. Check the order of the "
             "levels, and its chances. Otherwise merge rare levels, drop interactions, "
             f"{either(remedies)}."
@@ -114,7 +115,7 @@ def lost_root(study: Study, method: Method[Any]) -> str:
     curves = study.problem.model.basis.curves
     first = "by fewer knots or wider bands" if curves else "interactions with rare categories"
     lines = [
-        f"The noisy columns are {listing(s.name for s in study.encoder.statement.noisy)}. Check "
+        f"The noisy columns are {listing(s.name for s in study.builder.spec.noisy)}. Check "
         "that the error is a variance in the column's own units. Otherwise drop terms (first, "
         f"{first}), {either(remedies)}."
     ]
@@ -122,7 +123,7 @@ def lost_root(study: Study, method: Method[Any]) -> str:
         study.problem.penalty
     ):
         lines.append(f"The number of events, {len(sets.cases)}, may be too small for a correction.")
-    problem = study.problem.for_x
+    problem = study.problem.covariate_sample
     if not problem.shares_error:
         sizes = np.concatenate([group.error.trace(axis1=1, axis2=2) for group in problem.groups])
         if sizes.max() > 5 * sizes.mean():

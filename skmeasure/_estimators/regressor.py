@@ -11,8 +11,8 @@ from sklearn.utils import Tags
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._input.beside import read_y
-from .._input.model_spec import Statement
-from .._input.resolve import Aside
+from .._input.model_spec import ModelSpec
+from .._input.resolve import SpecialColumns
 from .._input.table import Table
 from .._methods.method import Feature
 from .._model.family import Family
@@ -75,17 +75,17 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
         require_one_of(FAMILIES, "family", self.family)
         return FAMILIES[self.family]
 
-    def _aside(self) -> Aside:
-        return replace(super()._aside(), has_classes=False)
+    def _special_columns(self) -> SpecialColumns:
+        return replace(super()._special_columns(), has_classes=False)
 
-    def _resolve(self, table: Table, error_variance: Any) -> Statement:
-        statement, method = super()._resolve(table, error_variance), self._method()
-        if statement.outcome and method.corrects() and Feature.UNVALIDATED in method.features:
+    def _resolve(self, table: Table, error_variance: Any) -> ModelSpec:
+        spec, method = super()._resolve(table, error_variance), self._method()
+        if spec.outcome and method.corrects() and Feature.UNVALIDATED in method.features:
             raise ValueError(
                 f"{type(self).__name__} has no model for an error in y. Use TwoPhaseRegressor, "
                 "which needs none. Unbiased noise in y needs no correction."
             )
-        return statement
+        return spec
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         estimates = fit.wald.estimates.copy()
@@ -93,7 +93,7 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
         super()._set_attributes(study, fit)
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
-        family = self._fit.encoder.family
+        family = self._fit.builder.family
         assert isinstance(family, Quantity)
         return (family.numbers(read_y(y, family, weights)) - family.centre) / family.scale
 

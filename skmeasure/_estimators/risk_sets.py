@@ -12,7 +12,7 @@ from .._checks.rows import marks_censoring
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._input.beside import read_sampling
-from .._input.model_spec import Statement
+from .._input.model_spec import ModelSpec
 from .._input.sampling import Sampling
 from .._input.table import Table
 from .._methods import METHODS
@@ -66,17 +66,17 @@ class RiskSetModel(MeasurementErrorEstimator):
     def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array | None:
         """The groups in this column, if it is they that are independent, and not the rows."""
 
-    def _sampling(self, table: Table, statement: Statement, *design: Any) -> Sampling:
-        (weights, clusters, strata), sampling = design, super()._sampling(table, statement, *design)
-        groups = statement.groups
+    def _sampling(self, table: Table, spec: ModelSpec, *design: Any) -> Sampling:
+        (weights, clusters, strata), sampling = design, super()._sampling(table, spec, *design)
+        groups = spec.groups
         with without_stand_ins(sampling.weights):
             units = self._as_units(table, groups.positions[0], sampling) if groups else None
         if units is None or clusters is not None:
             return sampling
-        return replace(super()._sampling(table, statement, weights, units, strata), by_sets=True)
+        return replace(super()._sampling(table, spec, weights, units, strata), by_sets=True)
 
     def _sets(self, X: Any, sample_weight: Any) -> Array | None:
-        if not (labels := self._aside().labels):
+        if not (labels := self._special_columns().labels):
             return None
         table = self._read_table(X, sample_weight, lenient=True)
         sampling = read_sampling(table.shape[0], sample_weight)
@@ -155,7 +155,7 @@ class RiskSetModel(MeasurementErrorEstimator):
         table = self._new_rows(X, sample_weight)
         sampling = read_sampling(table.shape[0], sample_weight)
         with without_stand_ins(sampling.weights):
-            outcome = self._outcome(y, sampling, table, self._fit.encoder.statement)
+            outcome = self._outcome(y, sampling, table, self._fit.builder.spec)
             readings = self._read(table, gaps=self._takes_gaps)
         waived = read_waived(self.waive)
         if "censored" not in waived and (finding := marks_censoring(outcome)):

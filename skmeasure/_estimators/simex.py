@@ -50,7 +50,7 @@ class _Simex(Randomised):
     def _remarks(self, fit: Fit[SimexPath]) -> list[str]:
         line = f"Extrapolant: {self.extrapolant}."
         if fit.details.poles:
-            names = (fit.encoder.terms.names[fit.units.kept[j]] for j in fit.details.poles)
+            names = (fit.builder.terms.names[fit.units.kept[j]] for j in fit.details.poles)
             line += f" It has a pole for {listing(names)}, where the quadratic is used instead."
         return [line, *super()._remarks(fit)]
 

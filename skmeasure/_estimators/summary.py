@@ -36,7 +36,7 @@ def summarise(
     level: float,
 ) -> Report:
     """``names`` begin with the intercept's. ``fit`` gives the form of the model."""
-    family, footer = fit.encoder.family, list(description.footer)
+    family, footer = fit.builder.family, list(description.footer)
     estimates, errors, (lower, upper) = (
         wald.estimates,
         np.sqrt(wald.variances),
@@ -44,7 +44,7 @@ def summarise(
     )
     has_ratio = (np.arange(len(names)) > 0) & np.isfinite(errors) & family.is_ratio
     huge = has_ratio & (np.abs(estimates) > _HUGE * np.log(10))
-    scales = reference_names(fit.encoder)
+    scales = reference_names(fit.builder)
     columns: dict[str, Any] = {
         "term": [":".join(scales.get(part, part) for part in name.split(":")) for name in names],
         "estimate": estimates,
@@ -68,7 +68,7 @@ def summarise(
             f"One unit of {listing(terms)} is too large or too small a step to "
             "read. Choose another with skmeasure.effect_table(model, per={column: step})."
         )
-    if family.is_ratio and not fit.encoder.terms.is_linear:
+    if family.is_ratio and not fit.builder.terms.is_linear:
         footer.append(
             "For a column with a square, a curve or an interaction, report skmeasure.effect_table"
             + " or skmeasure.odds_ratio" * (family.effect == "odds ratio")
@@ -80,8 +80,8 @@ def summarise(
 
 
 def error_model(study: Study, errors: Array) -> Report:
-    rows, statement = [], study.encoder.statement
-    noisy, doubtful = statement.noisy, statement.doubtful
+    rows, spec = [], study.builder.spec
+    noisy, doubtful = spec.noisy, spec.validated_predictors
     for estimated, error in zip(study.estimation.estimated, errors, strict=True):
         entry, count = estimated.entry, len(estimated.rows)
         if estimated.value is not None:
@@ -89,13 +89,13 @@ def error_model(study: Study, errors: Array) -> Report:
         if estimated.value is not None or not entry.name:
             continue
         value, slope = (
-            (entry.value(study.encoder.parameters) - entry.zero) * entry.factor,
+            (entry.value(study.builder.parameters) - entry.zero) * entry.factor,
             entry.factor,
         )
         if entry.is_logarithm:
             value = slope = float(np.exp(value))
         rows.append((noisy[entry.variable].name, entry.name, value, float(slope * error), count))
-    order = [source.name for source in (*noisy, *doubtful.values())]
+    order = [predictor.name for predictor in (*noisy, *doubtful.values())]
     rows.sort(key=lambda row: order.index(row[0]))
     names = ("variable", "part", "estimate", "se", "rows")
     columns = {name: [row[j] for row in rows] for j, name in enumerate(names)}
@@ -103,15 +103,15 @@ def error_model(study: Study, errors: Array) -> Report:
 
 
 def misclassification(study: Study) -> dict[str, Report]:
-    statement, parameters, result = study.encoder.statement, study.encoder.parameters, {}
+    spec, parameters, result = study.builder.spec, study.builder.parameters, {}
     for matrix in parameters.matrices:
         recorded = Recorded.of(study.readings, study.outcome.y)
-        chances = matrix.chances(parameters.logits, recorded, statement.factor)
+        probabilities = matrix.probabilities(parameters.logits, recorded, spec.factor)
         name, labels = (
-            statement.doubtful[matrix.owner].name,
-            statement.misclassified[matrix.owner].labels,
+            spec.validated_predictors[matrix.owner].name,
+            spec.misclassified[matrix.owner].labels,
         )
-        columns = zip(labels, batched.average(chances, study.sampling.weights).T, strict=True)
+        columns = zip(labels, batched.average(probabilities, study.sampling.weights).T, strict=True)
         header = f"The chance of each recorded level of {name}."
         result[name] = Report([header], {"true level": list(labels), **dict(columns)})
     return result

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._error_model.estimation import SHAPELESS
-from .._input.model_spec import Statement
+from .._input.model_spec import ModelSpec
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
 from .._model.family import Family
@@ -23,13 +23,13 @@ def estimator_name(method: type[Method[Any]], kind: str) -> str:
     return f"method={method.label!r}" if kind == "Cox" else f"{method.__name__}{kind}"
 
 
-def worth_modelling(method: Method[Any], statement: Statement, family: Family) -> float:
+def tolerated_bias(method: Method[Any], spec: ModelSpec, family: Family) -> float:
     """The bias, in SEs, from which an error's shape counts. Less will do where it is no refusal."""
     if not method.corrects():
         return math.inf
-    if family.is_location and not method.needs_law and not statement.bends_noisy:
+    if family.is_location and not method.needs_outcome_distribution and not spec.is_curved_in_noisy:
         return SHAPELESS
-    return 0.25 if Feature.ERROR_LAW in method.features else 0.5
+    return 0.25 if Feature.NON_NORMAL_ERROR in method.features else 0.5
 
 
 def alternatives(features: Iterable[Feature], kind: str) -> str:
@@ -43,24 +43,24 @@ def alternatives(features: Iterable[Feature], kind: str) -> str:
     return either(right or rough) if able else ""
 
 
-def stated_needs(statement: Statement, family: Family) -> dict[Feature, str]:
+def stated_needs(spec: ModelSpec, family: Family) -> dict[Feature, str]:
     """The features that the parameters alone ask for, each with where it shows."""
     link = {"probit": Feature.PROBIT, "cloglog": Feature.CLOGLOG}.get(family.name)
     needed = {link: f"link={family.name!r}"} if link else {}
-    if berkson := [source.name for source in statement.noisy if source.error.berkson]:
+    if berkson := [predictor.name for predictor in spec.noisy if predictor.error.berkson]:
         needed[Feature.BERKSON] = f"it is stated for {listing(berkson)}"
-    doubtful = statement.doubtful
-    if misclassified := [doubtful[j].name for j in statement.misclassified]:
+    doubtful = spec.validated_predictors
+    if misclassified := [doubtful[j].name for j in spec.misclassified]:
         needed[Feature.MISCLASSIFICATION] = f"that of {listing(misclassified)}"
-    if rest := [source.name for source in statement.unvalidated]:
+    if rest := [predictor.name for predictor in spec.unvalidated]:
         needed[Feature.UNVALIDATED] = f"X has no column of true values for {listing(rest)}"
     return needed
 
 
 def needs(study: Study) -> dict[Feature, str]:
     """Those, and the ones that show in the data."""
-    terms, model = study.encoder.terms, study.encoder.model
-    needed, linear = stated_needs(study.encoder.statement, model.family), 1 + len(terms.noisy)
+    terms, model = study.builder.terms, study.builder.model
+    needed, linear = stated_needs(study.builder.spec, model.family), 1 + len(terms.noisy)
     pairs = zip(terms.names, terms.function_of, strict=True)
     if products := [name for name, function in pairs if function >= linear]:
         feature = Feature.NOISY_CURVES if model.basis.curves else Feature.NOISY_PRODUCTS
@@ -69,41 +69,48 @@ def needs(study: Study) -> dict[Feature, str]:
 
 
 def _error_needs(study: Study) -> dict[Feature, str]:
-    encoder, noisy = study.encoder, study.encoder.statement.noisy
-    names = [noisy[place].name for place in encoder.places]
-    unused = [source.name for j, source in enumerate(noisy) if j in encoder.parameters.lone]
-    if unused and encoder.model.basis.n_curved:
+    builder, noisy = study.builder, study.builder.spec.noisy
+    names = [noisy[place].name for place in builder.places]
+    unused = [
+        predictor.name
+        for j, predictor in enumerate(noisy)
+        if j in builder.parameters.single_reference
+    ]
+    if unused and builder.model.basis.n_curved:
         raise ValueError(
             f"{listing(unused)} has one reference, which shows only the true value's mean given "
             "the reading. A square, curve or product of it needs two references in some rows."
         )
-    if encoder.has_states and encoder.statement.outcome and encoder.parameters.shifts[:, -1].any():
+    if builder.has_states and builder.spec.outcome and builder.parameters.shifts[:, -1].any():
         raise ValueError(
             "A reading's bias follows the outcome, which is itself misclassified, so it cannot be "
             "taken out. With both validated in the same rows, use TwoPhaseClassifier."
         )
-    with_bars = {encoder.terms.variables[variable] for variable, _ in encoder.bars}
+    with_bars = {builder.terms.variables[variable] for variable, _ in builder.bars}
     found = {
-        Feature.ERROR_LAW: (
-            [names[j] for j in encoder.model.laws],
+        Feature.NON_NORMAL_ERROR: (
+            [names[j] for j in builder.model.distributions],
             "that of {} is far enough from it to bias this method",
         ),
-        Feature.GROWING_ERROR: (
+        Feature.HETEROSCEDASTIC_ERROR: (
             [names[j] for j in biasing_curves(study.problem)],
             "{} has error bars that were computed from the readings, or a sub-study that shows it",
         ),
-        Feature.SIZE_BY_OUTCOME: (
-            study.tied,
+        Feature.DIFFERENTIAL_VARIANCE: (
+            study.differential_variables,
             "for {}, that size or the chance of a reading differs with the outcome",
         ),
-        Feature.BARS_BY_BOTH: (with_bars.intersection(study.tied), "those of {} do"),
+        Feature.DIFFERENTIAL_INFORMATIVE_BARS: (
+            with_bars.intersection(study.differential_variables),
+            "those of {} do",
+        ),
         Feature.SUBSTUDY_BY_READING: (
             [noisy[j].name for j in study.estimation.by_reading if noisy[j].name in names],
             "the rows with a second measurement of {} differ from the rest in their first. If "
             "something else chose them, pass them as data= and leave the second out of X",
         ),
         Feature.NO_READING: (
-            [encoder.terms.variables[j] for j in study.variables.missing],
+            [builder.terms.variables[j] for j in study.variables.missing],
             "{} has some",
         ),
         Feature.ONE_REFERENCE: (

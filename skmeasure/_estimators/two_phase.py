@@ -11,10 +11,10 @@ from .._error_model.measurement import measure
 from .._inference.fit import Fit
 from .._input.column import Text
 from .._input.error_specs import EXACT, KnownVariance
-from .._input.model_spec import OUTCOME, Statement
-from .._input.predictor import Source
+from .._input.model_spec import OUTCOME, ModelSpec
+from .._input.predictor import Predictor
 from .._input.readings import Readings
-from .._input.resolve import Aside
+from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.table import Table
 from .._methods.method import Method
@@ -23,7 +23,7 @@ from .._model.block import Block
 from .._model.family import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
-from .._study.two_phase import Selection, in_outcome_units, prepare_phases, true_outcome
+from .._study.two_phase import ValidationDesign, in_outcome_units, prepare_phases, true_outcome
 from .._study.variables import NEGLIGIBLE
 from .._text import listing
 from .base import MeasurementErrorEstimator
@@ -40,30 +40,30 @@ class _TwoPhase(MeasurementErrorEstimator):
     def _method(self) -> TwoPhase:
         return TwoPhase()
 
-    def _aside(self) -> Aside:
-        return replace(super()._aside(), probability=self.probability)
+    def _special_columns(self) -> SpecialColumns:
+        return replace(super()._special_columns(), probability=self.probability)
 
-    def _resolve(self, table: Table, error_variance: Any) -> Statement:
-        def needs_no_correction(source: Source) -> bool:
-            if not (source.noisy and isinstance(source.error, KnownVariance)):
+    def _resolve(self, table: Table, error_variance: Any) -> ModelSpec:
+        def needs_no_correction(predictor: Predictor) -> bool:
+            if not (predictor.noisy and isinstance(predictor.error, KnownVariance)):
                 return False
-            spread = np.var(table.numbers(source.positions[0]))
-            return not spread or bool(source.error.variance < NEGLIGIBLE * spread)
+            spread = np.var(table.numbers(predictor.positions[0]))
+            return not spread or bool(predictor.error.variance < NEGLIGIBLE * spread)
 
-        statement = super()._resolve(table, error_variance)
-        if statement.factor != 1:
+        spec = super()._resolve(table, error_variance)
+        if spec.factor != 1:
             raise ValueError(
                 "A two-phase fit assumes no error, so there is none to scale or to vary."
             )
-        sources = (
-            replace(s, error=EXACT) if needs_no_correction(s) else s for s in statement.sources
+        predictors = (
+            replace(s, error=EXACT) if needs_no_correction(s) else s for s in spec.predictors
         )
-        return replace(statement, sources=tuple(sources))
+        return replace(spec, predictors=tuple(predictors))
 
     def _study(
-        self, table: Table, statement: Statement, y: Any, *design: Any, **named: Any
+        self, table: Table, spec: ModelSpec, y: Any, *design: Any, **named: Any
     ) -> tuple[Study, list[str]]:
-        return super()._study(table, statement.for_two_phases(), y, *design, **named)
+        return super()._study(table, spec.for_two_phases(), y, *design, **named)
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         return prepare_phases(
@@ -74,12 +74,12 @@ class _TwoPhase(MeasurementErrorEstimator):
         return super()._solve(study, TwoPhase(study.first_phase))
 
     def _predictions(self, readings: Readings) -> Array:
-        fit, parameters = self._fit, self._fit.encoder.parameters
+        fit, parameters = self._fit, self._fit.builder.parameters
         values = measure(readings, parameters).values
         if (plugin := fit.details) is None:
             return fit.predict_exact(values, readings.offset)
         eta = fit.with_offset(plugin.coef @ fit.design(plugin.rescaling(values)), readings.offset)
-        result = fit.encoder.family.predict(eta)
+        result = fit.builder.family.predict(eta)
         known = np.ones(len(readings), bool)
         for j, pair in readings.pairs.items():
             known &= np.isfinite(pair[1]) | (j == OUTCOME)
@@ -91,8 +91,8 @@ class _TwoPhase(MeasurementErrorEstimator):
     def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> Iterator[Block]:
         if readings.pairs:
             sampling = Sampling(weights, False, None)
-            readings = in_outcome_units(readings, self._fit.encoder.family)
-            weights = Selection.of(readings, outcomes, sampling).weighted(sampling).weights
+            readings = in_outcome_units(readings, self._fit.builder.family)
+            weights = ValidationDesign.of(readings, outcomes, sampling).weighted(sampling).weights
             readings, outcomes = readings.as_validated(), true_outcome(readings, outcomes)
         return super()._held_out(readings, outcomes, weights)
 
@@ -165,11 +165,11 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
         store_parameters(self, locals())
 
     def _outcome_of_probabilities(
-        self, probabilities: Array, table: Table, statement: Statement
+        self, probabilities: Array, table: Table, spec: ModelSpec
     ) -> Outcome:
         """They are the surrogate for the true outcome, whose column gives the classes."""
-        assert statement.outcome
-        column = table.columns[statement.outcome.positions[0]]
+        assert spec.outcome
+        column = table.columns[spec.outcome.positions[0]]
         if isinstance(column, Text):
             true = np.array([*column.levels, ""], dtype=object)[column.codes]
             classes = np.array(sorted(filter(str.strip, set(true))), dtype=object)
@@ -179,7 +179,7 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
             classes = classes if (classes % 1).any() else classes.astype(int)
         if len(classes) != 2:
             raise ValueError(
-                f"y holds probabilities, so {statement.outcome.labels[0]!r} must hold two true "
+                f"y holds probabilities, so {spec.outcome.labels[0]!r} must hold two true "
                 f"classes, but it holds {listing(classes.tolist()) or 'none'}. Validate rows of "
                 "both, and leave NaN in the rest."
             )

@@ -13,10 +13,10 @@ from .._progress import counted, report
 from .._solve.identifiability import Identified
 from .._solve.solution import Solution, Start
 from .._study.study import Study
-from .few_units import poisson_shortfall, shortfall
+from .few_units import poisson_variance_floor, variance_floor
 from .leverage import Leverage
 
-_FEW_CLUSTERS, _NUDGE = 20, 1e-4
+_FEW_CLUSTERS, _DIFFERENCE_STEP = 20, 1e-4
 #: From this many rows, a sub-study leaves Student's t as good as normal.
 _LARGE_SUBSTUDY = 500
 
@@ -76,7 +76,7 @@ class Design:
         deviations = self.deviations(solution.influence, problem.rows)
         covariance = deviations @ deviations.T
         if self.has_floor(problem, solution):
-            covariance += poisson_shortfall(deviations, problem, solution)
+            covariance += poisson_variance_floor(deviations, problem, solution)
         return Sandwich(covariance, self.df, np.zeros((len(deviations), 0)))
 
     def has_floor(self, problem: Problem, solution: Solution) -> bool:
@@ -91,7 +91,7 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
     report("Standard errors")
     sampling, parameters, estimates = (
         design.sampling,
-        study.encoder.parameters,
+        study.builder.parameters,
         study.estimation.estimated,
     )
     problem, count, plain = (
@@ -103,7 +103,7 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
     deviations = design.deviations(solution.influence, rows, in_order=bool(estimates))
     has_floor = design.has_floor(problem, solution)
     # An estimated error adds its uncertainty on top of the counts'.
-    raised = poisson_shortfall(deviations, problem, solution) if has_floor else 0.0
+    raised = poisson_variance_floor(deviations, problem, solution) if has_floor else 0.0
 
     def response(entry: Entry, step: float) -> Array:
         problem = study.with_parameters(entry.moved(parameters, step))
@@ -117,7 +117,10 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
         independent = np.append(outside, _missing_between_clusters(sampling, own, estimated.rows))
         own = sampling.deviations(own[None])[0]
         errors.append(error := float(np.hypot(np.linalg.norm(own), np.linalg.norm(independent))))
-        if not (step := (solution.probe or _NUDGE) * min(error, entry.unit)) > 1e-14 * entry.unit:
+        if (
+            not (step := (solution.probe or _DIFFERENCE_STEP) * min(error, entry.unit))
+            > 1e-14 * entry.unit
+        ):
             continue
         if solution.probe:
             slope = (response(entry, step) - response(entry, -step)) / (2 * step)
@@ -133,15 +136,15 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
             parts = substudies.setdefault(len(estimated.rows), [])
             parts.append((design.to_user @ slope, np.append(own, independent)))
     covariance, df = deviations @ deviations.T + apart @ apart.T + raised, design.df
-    if solution.widening is not None:
-        covariance += solution.widening @ solution.widening.T
+    if solution.extra_variance is not None:
+        covariance += solution.extra_variance @ solution.extra_variance.T
     if solution.rows is not None and not plain:
         # The residuals are those of the second phase.
         second = Leverage.of(problem, identified.ordinary.start, study.sampling)
         df = np.minimum(df, second.degrees(design.to_user))
     elif has_floor:
-        names = [study.encoder.terms.names[j] for j in identified.kept]
-        covariance += shortfall(covariance, identified, sampling, solution.coef, names)
+        names = [study.builder.terms.names[j] for j in identified.kept]
+        covariance += variance_floor(covariance, identified, sampling, solution.coef, names)
     if substudies and not plain:
         df = _with_substudies(
             df,

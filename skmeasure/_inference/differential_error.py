@@ -19,10 +19,14 @@ from .._study.study import Study
 _BELIEVED, _MATERIAL = 3.5, 0.25
 
 
-def with_ties(study: Study) -> Study:
+def with_differential_error(study: Study) -> Study:
     if not (tied := (*measured_by_outcome(study), *_bars_by_outcome(study))):
         return study
-    return replace(study, tied=tied, problem=replace(study.problem, error_follows_outcome=True))
+    return replace(
+        study,
+        differential_variables=tied,
+        problem=replace(study.problem, has_differential_error=True),
+    )
 
 
 def _bars_by_outcome(study: Study) -> list[str]:
@@ -46,7 +50,7 @@ def _bars_by_outcome(study: Study) -> list[str]:
         terms = np.hstack([design for _, design in problem.designs])
         sds, y = np.sqrt(error), study.outcome.y[problem.rows]
         z = last_slope(np.vstack([terms, y]), sds, problem.weights)[1]
-        if z > 3 and any(v == study.encoder.terms.noisy[j] for v, _ in study.encoder.bars):
+        if z > 3 and any(v == study.builder.terms.noisy[j] for v, _ in study.builder.bars):
             # A bar that follows X predicts y through X too, which a corrected score takes out.
             if (scores := influences()) is not None:
                 tested = scores[0] * (

@@ -22,7 +22,7 @@ FEW_UNITS = 30
 _COLLAPSED = 1e-4
 
 
-def shortfall(
+def variance_floor(
     covariance: Array, identified: Identified, sampling: Sampling, coef: Array, names: list[str]
 ) -> Array:
     """What to add to the sandwich of the terms with these names.
@@ -55,7 +55,7 @@ def shortfall(
     return result
 
 
-def poisson_shortfall(deviations: Array, problem: Problem, solution: Solution) -> Array:
+def poisson_variance_floor(deviations: Array, problem: Problem, solution: Solution) -> Array:
     """What raises the sandwich of a short table of counts to the Poisson model's covariance.
 
     Such a table has too few residuals to show a variance, and a saturated fit has none. The

@@ -14,21 +14,21 @@ def column_importances(study: Study, fit: Fit[Any]) -> Array:
 
     A column that has no coefficient is always kept.
     """
-    statement, terms, gram = fit.encoder.statement, fit.encoder.terms, study.problem.gram
-    owners = statement.owners
-    holding: list[list[int]] = [[] for _ in statement.sources]
+    spec, terms, gram = fit.builder.spec, fit.builder.terms, study.problem.gram
+    owners = spec.owners
+    holding: list[list[int]] = [[] for _ in spec.predictors]
     for term, product in enumerate(terms.products):
         for j in {owners[terms.parents[feature]] for feature in product}:
             holding[j].append(term)
     result = np.zeros(
-        1 + max(max(source.positions) for source in (*statement.sources, *statement.aside))
+        1 + max(max(predictor.positions) for predictor in (*spec.predictors, *spec.special))
     )
     scales = dict(zip(owners, study.variables.scale, strict=True))
-    for j, (source, own) in enumerate(zip(statement.sources, holding, strict=True)):
+    for j, (predictor, own) in enumerate(zip(spec.predictors, holding, strict=True)):
         coef = fit.coef[own] * fit.units.scale
         variance = coef @ gram[np.ix_(own, own)] @ coef - (coef @ gram[0, own]) ** 2
-        size = np.sqrt(np.maximum(variance, 0)) / (scales[j] if source.levels is None else 1)
-        positions = list(source.positions)
+        size = np.sqrt(np.maximum(variance, 0)) / (scales[j] if predictor.levels is None else 1)
+        positions = list(predictor.positions)
         result[positions] = np.maximum(result[positions], size)
-    result[[source.positions[0] for source in statement.aside]] = result.max()
+    result[[predictor.positions[0] for predictor in spec.special]] = result.max()
     return result

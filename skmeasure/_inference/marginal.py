@@ -16,7 +16,7 @@ from .._numerics.batched import Array
 from .fit import Fit
 
 #: Where other columns must be integrated out, this many rows give the gradient.
-_GRADIENT_ROWS, _NUDGE = 1500, 1e-5
+_GRADIENT_ROWS, _DIFFERENCE_STEP = 1500, 1e-5
 
 
 @dataclass(frozen=True)
@@ -29,26 +29,28 @@ class Intervention:
 
     @cached_property
     def _others_in_doubt(self) -> bool:
-        statement = self.fit.encoder.statement
-        doubtful = (statement.variables_of(j) for j in statement.doubtful if j != OUTCOME)
-        return bool({*self.fit.encoder.terms.corrected}.union(*doubtful) - self.variables)
+        spec = self.fit.builder.spec
+        doubtful = (spec.variables_of(j) for j in spec.validated_predictors if j != OUTCOME)
+        return bool({*self.fit.builder.terms.corrected}.union(*doubtful) - self.variables)
 
     def risks(self, settings: dict[int, float]) -> tuple[Array, Array]:
         """And the gradient of their weighted mean in the standardised coefficients."""
         fit = self.fit
-        if self._others_in_doubt and fit.predictor:
+        if self._others_in_doubt and fit.prediction_rule:
             return self._integrated(settings)
         risks, gradient, family = (
             np.zeros(len(self.weights)),
             np.zeros(len(fit.coef)),
-            fit.encoder.family,
+            fit.builder.family,
         )
-        for chance, values in self._versions:
+        for probability, values in self._versions:
             values[list(settings)] = np.array(list(settings.values()))[:, None]
             eta = fit.with_offset(fit.coef @ (design := fit.design(values)), self.readings.offset)
-            slopes = (family.mean(eta + _NUDGE) - family.mean(eta - _NUDGE)) / (2 * _NUDGE)
-            risks += chance * family.mean(eta)
-            gradient += design @ (self.weights * chance * slopes)
+            slopes = (family.mean(eta + _DIFFERENCE_STEP) - family.mean(eta - _DIFFERENCE_STEP)) / (
+                2 * _DIFFERENCE_STEP
+            )
+            risks += probability * family.mean(eta)
+            gradient += design @ (self.weights * probability * slopes)
         return risks, gradient
 
     def shared_error(self, risks: Array, gradients: Array) -> Array:
@@ -61,8 +63,8 @@ class Intervention:
         if (training := fit.sandwich.training) is None:
             return none
         block, model = (
-            fit.encoder.unlabelled(measure(self.readings, fit.encoder.parameters)),
-            fit.encoder.model,
+            fit.builder.unlabelled(measure(self.readings, fit.builder.parameters)),
+            fit.builder.model,
         )
         design = model.per_term(model.basis.expected(block.readings), block.factors)[fit.units.kept]
         if not np.allclose(design @ self.weights, training[0], rtol=0, atol=1e-6):
@@ -73,14 +75,14 @@ class Intervention:
 
     @cached_property
     def _versions(self) -> list[tuple[Array, Array]]:
-        values = measure(self.readings, self.fit.encoder.parameters).values
+        values = measure(self.readings, self.fit.builder.parameters).values
         if self._others_in_doubt and self.fit.guess:
             return list(self.fit.guess.versions(Recorded.of(self.readings, None), values))
         return [(np.ones(1), values)]
 
     def _fixing(self, settings: dict[int, float]) -> Array:
         """Takes the coefficients to those of the other variables' terms, with these ones fixed."""
-        terms = self.fit.encoder.terms
+        terms = self.fit.builder.terms
         values = terms.centre[: len(terms.variables), None].copy()
         values[list(settings), 0] = list(settings.values())
         kept = tuple(j for j in terms.curves if j not in settings)
@@ -97,32 +99,35 @@ class Intervention:
     @cached_property
     def _blocks(self) -> list[tuple[Array, Any]]:
         """The rows as read under each outcome, if that matters, each with its chance."""
-        fit, parameters = self.fit, self.fit.encoder.parameters
-        if not parameters.reads_by_class:
+        fit, parameters = self.fit, self.fit.builder.parameters
+        if not parameters.depends_on_outcome:
             return [
                 (
                     np.ones(len(self.weights)),
-                    fit.encoder.unlabelled(measure(self.readings, parameters)),
+                    fit.builder.unlabelled(measure(self.readings, parameters)),
                 )
             ]
-        chances = special.softmax(fit.outcome_logs(self.readings), axis=0)
+        probabilities = special.softmax(fit.outcome_logs(self.readings), axis=0)
         return [
-            (chance, fit.encoder.unlabelled(measure(self.readings, parameters, y)))
-            for y, chance in zip(fit.outcomes, chances, strict=True)
+            (probability, fit.builder.unlabelled(measure(self.readings, parameters, y)))
+            for y, probability in zip(fit.outcomes, probabilities, strict=True)
         ]
 
     def _risks(self, coef: Array, rows: slice | Array) -> Array:
-        predictor = self.fit.predictor
-        assert predictor
+        prediction_rule = self.fit.prediction_rule
+        assert prediction_rule
         return np.sum(
             [
-                chance[rows]
-                * self.fit.encoder.family.expected(
+                probability[rows]
+                * self.fit.builder.family.expected(
                     np.hstack(
-                        [predictor.predict(coef, b) for b in block[rows].split(predictor.nodes)]
+                        [
+                            prediction_rule.predict(coef, b)
+                            for b in block[rows].split(prediction_rule.nodes)
+                        ]
                     )
                 )
-                for chance, block in self._blocks
+                for probability, block in self._blocks
             ],
             axis=0,
         )
@@ -135,7 +140,7 @@ class Intervention:
         rows = order[places]
         for j in np.flatnonzero(fixing.any(axis=1)):
             # A one-sided difference is too coarse to cancel over a full set of dummies.
-            step = _NUDGE * (np.arange(len(coef)) == j)
+            step = _DIFFERENCE_STEP * (np.arange(len(coef)) == j)
             rise = self._risks(coef + step, rows) - self._risks(coef - step, rows)
-            gradient[j] = weights @ rise / (2 * _NUDGE)
+            gradient[j] = weights @ rise / (2 * _DIFFERENCE_STEP)
         return risks, gradient @ fixing

@@ -9,7 +9,7 @@ import numpy as np
 from .._input.column import label_text
 from .._methods.cox.conditional_score import conditional
 from .._model.block import Block
-from .._model.partial_likelihood import Partial
+from .._model.partial_likelihood import PartialLikelihood
 from .._model.prediction import PosteriorAverage
 from .._numerics.batched import Array
 from .._study.study import Study
@@ -27,7 +27,7 @@ class SurvivalFunction:
     _hazards: Array
     #: The values that the row's relative risk may have, and their chances.
     _risks: Array
-    _chances: Array
+    _probabilities: Array
 
     @property
     def domain(self) -> tuple[float, float]:
@@ -42,7 +42,7 @@ class SurvivalFunction:
         if not ((times >= 0) & (times <= self.x[-1] * (1 + 1e-11))).all():
             raise ValueError(f"The times must be within the follow-up, from 0 to {self.x[-1]:g}.")
         hazards = self._hazards[np.searchsorted(self._times, times * (1 + 1e-11), "right")]
-        return np.minimum(np.exp(-np.multiply.outer(hazards, self._risks)) @ self._chances, 1)
+        return np.minimum(np.exp(-np.multiply.outer(hazards, self._risks)) @ self._probabilities, 1)
 
     def __repr__(self) -> str:
         return f"SurvivalFunction({self.y[-1]:.3g} at time {self.x[-1]:g})"
@@ -70,39 +70,45 @@ class Baseline:
         }
         return cls(np.unique(follow_up.exit), steps)
 
-    def curves(self, groups: Array, labels: Array, laws: Iterator[tuple[Array, Array]]) -> Array:
-        """``laws`` has each row's relative risks and their chances."""
+    def curves(
+        self, groups: Array, labels: Array, distributions: Iterator[tuple[Array, Array]]
+    ) -> Array:
+        """``distributions`` has each row's relative risks and their chances."""
         keys = {j: label_text(labels[j]) for j in np.unique(groups)}
         if unseen := [key for key in keys.values() if key not in self.steps]:
             raise ValueError(
                 f"The fit has no baseline hazard for {listing(unseen)}, only for "
                 f"{listing(self.steps)}. Leave out those rows."
             )
-        pairs = zip(groups, laws, strict=True)
+        pairs = zip(groups, distributions, strict=True)
         curves = (SurvivalFunction(self.times, *self.steps[keys[j]], *law) for j, law in pairs)
         return np.fromiter(curves, object, len(groups))
 
 
-def _with_mean_risks(study: Study, fit: Fit[Any]) -> Partial:
+def _with_mean_risks(study: Study, fit: Fit[Any]) -> PartialLikelihood:
     """Breslow's estimate needs risks whose sum over a set is that of the true ones."""
     problem, model = study.problem, study.problem.model
-    if fit.predictor is None:
+    if fit.prediction_rule is None:
         return problem.partial(fit.coef)
     if len(model.basis) == 1 + len(model.classical) and not problem.marginal:
         return conditional(problem.with_stated_bars(), fit.coef)
     assert problem.risk_sets
-    risks = [fit.predictor.predict(fit.coef, b) for b in problem.blocks(fit.predictor.nodes)]
-    return Partial(problem.risk_sets, fit.coef, problem.design, np.log(np.hstack(risks) + 1e-300))
+    risks = [
+        fit.prediction_rule.predict(fit.coef, b) for b in problem.blocks(fit.prediction_rule.nodes)
+    ]
+    return PartialLikelihood(
+        problem.risk_sets, fit.coef, problem.design, np.log(np.hstack(risks) + 1e-300)
+    )
 
 
 def risks_given_readings(fit: Fit[Any], rows: Block) -> Iterator[tuple[Array, Array]]:
     """Each row's quadrature over its true values."""
-    assert isinstance(fit.predictor, PosteriorAverage)
-    for block in rows.split(fit.predictor.nodes):
-        risks, chances = [], []
-        for chance, law in fit.predictor.integrals(fit.coef, block):
-            risks.append(fit.encoder.family.mean(law.eta()))
-            chances.append(
-                law.nodes.weights[:, None] * chance * (1 if law.mass is None else law.mass)
+    assert isinstance(fit.prediction_rule, PosteriorAverage)
+    for block in rows.split(fit.prediction_rule.nodes):
+        risks, probabilities = [], []
+        for probability, law in fit.prediction_rule.integrals(fit.coef, block):
+            risks.append(fit.builder.family.mean(law.eta()))
+            probabilities.append(
+                law.nodes.weights[:, None] * probability * (1 if law.mass is None else law.mass)
             )
-        yield from zip(np.vstack(risks).T, np.vstack(chances).T, strict=True)
+        yield from zip(np.vstack(risks).T, np.vstack(probabilities).T, strict=True)

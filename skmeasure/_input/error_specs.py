@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import stats
 
-from .._model.error_distribution import ErrorLaw
+from .._model.error_distribution import ErrorDistribution
 from .._numerics.batched import Array
 from .._text import refuse_rows
 from ..error_statements import (
@@ -33,7 +33,7 @@ class Role(IntEnum):
     BIASED, UNBIASED, TRUE = range(3)
 
 
-class ErrorModel:
+class ErrorSpec:
     """The defaults are those of a single column with one error variance for all its rows."""
 
     #: Where the variance comes from, for the summary.
@@ -47,7 +47,7 @@ class ErrorModel:
     present: tuple[int, ...] = (0,)
     #: The variance of one reading, where it is stated, and the shape of its error.
     variance: float = 0.0
-    law: ErrorLaw | None = None
+    mixture: ErrorDistribution | None = None
 
     @property
     def noisy(self) -> bool:
@@ -104,25 +104,25 @@ class ErrorModel:
             result = np.where(np.ma.getmaskarray(own), result, np.ma.getdata(own))
         return result
 
-    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> "ErrorModel":
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> "ErrorSpec":
         """For columns with these labels, which hold intercept + slope × the values."""
         return self
 
 
 @dataclass(frozen=True)
-class KnownVariance(ErrorModel):
+class KnownVariance(ErrorSpec):
     variance: float = 0.0
 
     @property
     def noisy(self) -> bool:
         return self.variance > 0
 
-    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
         return replace(self, variance=self.variance * slope**2)
 
 
 @dataclass(frozen=True)
-class BerksonError(ErrorModel):
+class BerksonError(ErrorSpec):
     origin = "Berkson, as stated"
     scatter: float
 
@@ -134,18 +134,18 @@ class BerksonError(ErrorModel):
     def berkson(self) -> float:
         return self.scatter
 
-    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
         return BerksonError(self.scatter * slope**2)
 
 
 @dataclass(frozen=True)
-class KnownLaw(ErrorModel):
+class KnownDistribution(ErrorSpec):
     origin = "that of the stated law"
     distribution: Any = field(compare=False)
     #: What a pipeline multiplies the error by.
     slope: float = 1.0
     variance: float = 0.0
-    law: ErrorLaw | None = field(default=None, compare=False)
+    mixture: ErrorDistribution | None = field(default=None, compare=False)
 
     def bound(self, key: Any, header: Header) -> Self:
         continuous = isinstance(self.distribution.dist, stats.rv_continuous)
@@ -156,29 +156,29 @@ class KnownLaw(ErrorModel):
                 f"The error law of {key!r} must be one continuous distribution with a finite "
                 "variance, such as stats.laplace(scale=0.4) or stats.t(4, scale=0.3)."
             )
-        law = ErrorLaw.approximating(self.distribution, np.sign(self.slope))
-        return replace(self, variance=float(variance) * self.slope**2, law=law)
+        mixture = ErrorDistribution.approximating(self.distribution, np.sign(self.slope))
+        return replace(self, variance=float(variance) * self.slope**2, mixture=mixture)
 
     @property
     def mean(self) -> float:
         return self.slope * float(self.distribution.mean())
 
-    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
-        return KnownLaw(self.distribution, slope)
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
+        return KnownDistribution(self.distribution, slope)
 
 
 @dataclass(frozen=True)
-class KnownReliability(ErrorModel):
+class KnownReliability(ErrorSpec):
     origin, has_units = "from the stated reliability", False
-    statement: Reliability
+    reliability: Reliability
 
     @property
     def noisy(self) -> bool:
-        return self.statement.value < 1
+        return self.reliability.value < 1
 
 
 @dataclass(frozen=True)
-class RowVariances(ErrorModel):
+class RowVariances(ErrorSpec):
     origin, has_bars, variance = "mean of the rows' own", True, 1.0
     column: Any
 
@@ -199,12 +199,12 @@ class RowVariances(ErrorModel):
         )
         return np.where(np.isnan(columns[0]), np.nan, columns)
 
-    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
         return RowVariances(labels[1])
 
 
 @dataclass(frozen=True, eq=False)
-class Outside:
+class ExternalSample:
     """A sub-study in another sample."""
 
     #: One row for each role.
@@ -215,7 +215,7 @@ class Outside:
 
 
 @dataclass(frozen=True)
-class Substudy(ErrorModel):
+class Substudy(ErrorSpec):
     """Replicates, validated rows or references: several columns, whose error is estimated."""
 
     has_units = False
@@ -229,7 +229,7 @@ class Substudy(ErrorModel):
     transport: str = "error"
     present: tuple[int, ...] = ()
     differential: bool = False
-    outside: Outside | None = None
+    outside: ExternalSample | None = None
 
     @property
     def is_internal(self) -> bool:
@@ -248,10 +248,10 @@ class Substudy(ErrorModel):
         # X may call its one reading by the variable's name.
         own = (references[0] if present or header.find(key) is None else key, *references[1:])
         numbers = (c if isinstance(c, np.ndarray) else c.codes for c in table.columns)
-        outside = Outside(readings, table, hash(tuple(each.tobytes() for each in numbers)))
+        outside = ExternalSample(readings, table, hash(tuple(each.tobytes() for each in numbers)))
         return replace(self, references=own, data=None, present=present or (0,), outside=outside)
 
-    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
         own = dict(zip(self.present, labels, strict=True))
         references = tuple(own.get(j, column) for j, column in enumerate(self.references))
         outside = self.outside and replace(
@@ -282,10 +282,10 @@ def _substudy(
     )
 
 
-def parse_error(stated: Any) -> ErrorModel | None:
+def parse_error(stated: Any) -> ErrorSpec | None:
     """The one place that tells the kinds of statement apart. None if it is not one."""
     match stated:
-        case ErrorModel():
+        case ErrorSpec():
             return stated
         case Reliability():
             return KnownReliability(stated)
@@ -305,4 +305,4 @@ def parse_error(stated: Any) -> ErrorModel | None:
             return BerksonError(stated.variance)
         case Real() if not isinstance(stated, bool) and 0 <= float(stated) < np.inf:
             return KnownVariance(float(stated))
-    return KnownLaw(stated) if isinstance(stated, stats.distributions.rv_frozen) else None
+    return KnownDistribution(stated) if isinstance(stated, stats.distributions.rv_frozen) else None

@@ -11,13 +11,13 @@ import numpy as np
 from ..curves import Spline, Steps
 from .curves import Curve
 from .header import Header
-from .predictor import Source, find_source
+from .predictor import Predictor, find_predictor
 
 
-class Factor(NamedTuple):
+class InteractionFactor(NamedTuple):
     """One side of an interaction: a source, or its square."""
 
-    source: int
+    predictor: int
     power: int = 1
 
 
@@ -27,14 +27,14 @@ class Formula:
 
     #: Or True for every variable with more than two values and no curve.
     squares: tuple[int, ...] | bool = ()
-    interactions: tuple[tuple[Factor, Factor], ...] = ()
+    interactions: tuple[tuple[InteractionFactor, InteractionFactor], ...] = ()
     curves: dict[int, Curve] = field(default_factory=dict)
 
     @property
-    def sources(self) -> set[int]:
+    def predictors(self) -> set[int]:
         """Those that it singles out."""
         squares = () if isinstance(self.squares, bool) else self.squares
-        return {*squares, *self.curves, *(f.source for pair in self.interactions for f in pair)}
+        return {*squares, *self.curves, *(f.predictor for pair in self.interactions for f in pair)}
 
 
 @dataclass(frozen=True)
@@ -55,27 +55,28 @@ class StatedTerms:
         found += [_root(c) for pair in pairs if isinstance(pair, Iterable) for c in pair]
         return found + list(self.curves if isinstance(self.curves, Mapping) else ())
 
-    def resolve(self, header: Header, sources: tuple[Source, ...]) -> Formula:
+    def resolve(self, header: Header, predictors: tuple[Predictor, ...]) -> Formula:
         def find(column: Any, parameter: str, numeric: bool = True) -> int:
-            j = find_source(header, sources, column, parameter)
-            if numeric and sources[j].levels is not None:
-                raise ValueError(f"{sources[j].name!r} holds text. Remove it from {parameter}.")
+            j = find_predictor(header, predictors, column, parameter)
+            if numeric and predictors[j].levels is not None:
+                raise ValueError(f"{predictors[j].name!r} holds text. Remove it from {parameter}.")
             return j
 
-        def factor(column: Any) -> Factor:
-            named = header.find(column) is not None or any(s.name == column for s in sources)
+        def factor(column: Any) -> InteractionFactor:
+            named = header.find(column) is not None or any(s.name == column for s in predictors)
             if named or _root(column) is column:
-                return Factor(find(column, "interactions", numeric=False))
+                return InteractionFactor(find(column, "interactions", numeric=False))
             labelled = header.find(root := column.removesuffix("^2")) is not None
-            return Factor(find(root if labelled else _root(column), "interactions"), 2)
+            return InteractionFactor(find(root if labelled else _root(column), "interactions"), 2)
 
         squares, pairs = self._squares(header, find), self._interactions(factor)
         curves = self._curves(find)
-        squared = {f.source for pair in pairs for f in pair if f.power == 2}
+        squared = {f.predictor for pair in pairs for f in pair if f.power == 2}
         squared.update(() if isinstance(squares, bool) else squares)
         if both := squared & set(curves):
             raise ValueError(
-                f"{sources[min(both)].name!r} has a curve and a square. The curve replaces all its "
+                f"{predictors[min(both)].name!r} has a curve and a square. The curve replaces all "
+                f"its "
                 "terms: drop the square, or make it a term of the curve's function."
             )
         return Formula(squares, pairs, curves)
@@ -87,20 +88,25 @@ class StatedTerms:
         alone = isinstance(quadratic, str | Integral) or header.find(quadratic) is not None
         return tuple(find(column, "quadratic") for column in ([quadratic] if alone else quadratic))
 
-    def _interactions(self, factor: Callable[[Any], Factor]) -> tuple[tuple[Factor, Factor], ...]:
-        pairs: dict[frozenset[Factor], tuple[Factor, Factor]] = {}
+    def _interactions(
+        self, factor: Callable[[Any], InteractionFactor]
+    ) -> tuple[tuple[InteractionFactor, InteractionFactor], ...]:
+        pairs: dict[frozenset[InteractionFactor], tuple[InteractionFactor, InteractionFactor]] = {}
         for pair in () if self.interactions is None else self.interactions:
             if isinstance(pair, str) or not isinstance(pair, Collection) or len(pair) != 2:
                 raise ValueError(f"interactions takes pairs, such as [('a', 'b')]; got {pair!r}.")
             first, second = map(factor, pair)
-            if first.source == second.source:
+            if first.predictor == second.predictor:
                 raise ValueError(
                     f"{pair!r} pairs a column with itself. List it in quadratic instead, or give "
                     "it a function in curves for a higher power."
                 )
             # Without the lower powers, the model would depend on where a column's zero lies.
             for a, b in product(range(1, first.power + 1), range(1, second.power + 1)):
-                lower = Factor(first.source, a), Factor(second.source, b)
+                lower = (
+                    InteractionFactor(first.predictor, a),
+                    InteractionFactor(second.predictor, b),
+                )
                 pairs.setdefault(frozenset(lower), lower)
         return tuple(pairs.values())
 

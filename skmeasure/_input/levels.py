@@ -10,7 +10,7 @@ from .._text import level_key, listing
 from ..error_statements import Validation
 from ..misclassified import Misclassified
 from .column import MOST_ORDINAL_LEVELS, Text
-from .error_specs import Outside
+from .error_specs import ExternalSample
 from .header import Header
 from .table import Table, read_table
 from .validated import Misclassification
@@ -41,14 +41,14 @@ def as_category(table: Table, key: Any, stated: Any) -> Misclassification | None
         return _matched(Misclassification(stated=stated), name, every, is_text or len(every) > 2)
     if not (labels := _labels(table, position, _MOST_CODES)):
         return None
-    source = table if stated.data is None else read_table(stated.data, lenient=True)
+    predictor = table if stated.data is None else read_table(stated.data, lenient=True)
     where = "X" if stated.data is None else "data"
-    gold = source.header.position(stated.column, "error_variance", where)
-    true = _labels(source, gold, _MOST_CODES)
+    gold = predictor.header.position(stated.column, "error_variance", where)
+    true = _labels(predictor, gold, _MOST_CODES)
     has_words = is_text and any(not label[-1:].isdigit() for label in labels)
     if true is None and not has_words:
         return None
-    if source is table and gold == position:
+    if predictor is table and gold == position:
         raise ValueError(f"{stated!r} uses a column twice. Give each column one role.")
     if is_text:
         # A level that is never true, such as "unsure", must not be the reference.
@@ -58,9 +58,9 @@ def as_category(table: Table, key: Any, stated: Any) -> Misclassification | None
     if stated.data is None:
         return error
     own = table.header.key(position)
-    positions = source.header.position(own, "error_variance", "data"), gold
-    codes = np.array([error.codes(source, each) for each in positions])
-    return replace(error, outside=Outside(codes, source, 0))
+    positions = predictor.header.position(own, "error_variance", "data"), gold
+    codes = np.array([error.codes(predictor, each) for each in positions])
+    return replace(error, outside=ExternalSample(codes, predictor, 0))
 
 
 def outcome_error(table: Table, stated: Any) -> Misclassification:
@@ -90,7 +90,7 @@ def outcome_error(table: Table, stated: Any) -> Misclassification:
         Header((other.names[rest[0]], other.names[gold])),
         (other.columns[rest[0]], other.columns[gold]),
     )
-    return replace(error, outside=Outside(np.zeros((2, 0)), other, 0), unread=unread)
+    return replace(error, outside=ExternalSample(np.zeros((2, 0)), other, 0), unread=unread)
 
 
 def with_classes(error: Misclassification, classes: Array) -> Misclassification:

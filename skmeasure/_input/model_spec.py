@@ -13,7 +13,7 @@ from .error_specs import EXACT
 from .formula import Formula
 from .header import At, Header
 from .levels import with_classes
-from .predictor import Source, find_source
+from .predictor import Predictor, find_predictor
 from .table import Table
 from .validated import Misclassification, Validated
 
@@ -22,31 +22,34 @@ OUTCOME = -1
 
 
 @dataclass(frozen=True)
-class Statement:
+class ModelSpec:
     """The predictors of a table, with their errors and the products among them."""
 
-    sources: tuple[Source, ...]
+    predictors: tuple[Predictor, ...]
     #: The error covariance of the noisy sources, if the user gave a matrix.
     covariance: Array | None = None
     factor: float = 1.0
     formula: Formula = field(default_factory=Formula)
     #: The columns that serve only the error model.
-    auxiliary: tuple[Source, ...] = ()
+    auxiliary: tuple[Predictor, ...] = ()
     #: The outcome, if it is misclassified. Its one column, if any, holds the true outcomes.
-    outcome: Source | None = None
+    outcome: Predictor | None = None
     #: The column of each row's chance of validation.
-    probability: Source | None = None
+    probability: Predictor | None = None
     #: The position of the offset among the auxiliary columns.
     offset: int | None = None
     #: The columns of entry times, and of the groups within which rows are compared.
-    entry: Source | None = None
-    groups: Source | None = None
+    entry: Predictor | None = None
+    groups: Predictor | None = None
 
     @property
-    def aside(self) -> list[Source]:
+    def special(self) -> list[Predictor]:
         """All that has a column of X and no coefficient."""
         others = (self.outcome, self.probability, self.entry, self.groups)
-        return [*self.auxiliary, *(source for source in others if source and source.positions)]
+        return [
+            *self.auxiliary,
+            *(predictor for predictor in others if predictor and predictor.positions),
+        ]
 
     @property
     def labels(self) -> list[Any]:
@@ -54,104 +57,114 @@ class Statement:
         return [self.groups.name, self.groups.positions[0]] if self.groups else []
 
     @property
-    def doubtful(self) -> dict[int, Source]:
+    def validated_predictors(self) -> dict[int, Predictor]:
         """By position, the sources that are read as recorded beside their true values."""
-        every = [*enumerate(self.sources), (OUTCOME, self.outcome)]
+        every = [*enumerate(self.predictors), (OUTCOME, self.outcome)]
         return {j: s for j, s in every if s and isinstance(s.error, Validated)}
 
     @property
     def misclassified(self) -> dict[int, Misclassification]:
-        errors = {j: source.error for j, source in self.doubtful.items()}
+        errors = {j: predictor.error for j, predictor in self.validated_predictors.items()}
         return {j: error for j, error in errors.items() if isinstance(error, Misclassification)}
 
     @property
-    def bends_noisy(self) -> bool:
+    def is_curved_in_noisy(self) -> bool:
         """Whether some term is not linear in the noisy columns."""
-        formula, noisy = self.formula, {j for j, source in enumerate(self.sources) if source.noisy}
+        formula, noisy = (
+            self.formula,
+            {j for j, predictor in enumerate(self.predictors) if predictor.noisy},
+        )
         squared = noisy if formula.squares is True else set(formula.squares or ())
         crossed = (
-            sum(f.power for f in pair if f.source in noisy) > 1 for pair in formula.interactions
+            sum(f.power for f in pair if f.predictor in noisy) > 1 for pair in formula.interactions
         )
         return bool(noisy & (squared | set(formula.curves))) or any(crossed)
 
     @property
     def crosses_noisy(self) -> bool:
         """Whether some interaction holds a noisy column."""
-        return any(self.sources[f.source].noisy for pair in self.formula.interactions for f in pair)
+        return any(
+            self.predictors[f.predictor].noisy for pair in self.formula.interactions for f in pair
+        )
 
     @property
-    def unvalidated(self) -> list[Source]:
+    def unvalidated(self) -> list[Predictor]:
         """Those with an error that X's own rows do not validate."""
-        return [s for s in (*self.noisy, *self.doubtful.values()) if not s.error.is_internal]
+        return [
+            s for s in (*self.noisy, *self.validated_predictors.values()) if not s.error.is_internal
+        ]
 
     @property
     def optional(self) -> list[int]:
         """The positions of the columns that a prediction can do without."""
-        gold = (s.positions[-1] for s in self.sources if s.error.is_internal)
-        return sorted([*gold, *(s.positions[0] for s in self.aside[len(self.auxiliary) :])])
+        gold = (s.positions[-1] for s in self.predictors if s.error.is_internal)
+        return sorted([*gold, *(s.positions[0] for s in self.special[len(self.auxiliary) :])])
 
-    def for_classes(self, classes: Array | None) -> "Statement":
+    def for_classes(self, classes: Array | None) -> "ModelSpec":
         if self.outcome is None or classes is None:
             return self
         error = with_classes(self.misclassified[OUTCOME], classes)
         return replace(self, outcome=replace(self.outcome, error=error))
 
-    def for_two_phases(self) -> "Statement":
+    def for_two_phases(self) -> "ModelSpec":
         """With no model for the error of the validated numbers."""
-        sources = (
+        predictors = (
             replace(s, error=Validated((At(s.positions[1]),)))
             if s.noisy and s.error.is_internal
             else s
-            for s in self.sources
+            for s in self.predictors
         )
-        return replace(self, sources=tuple(sources))
+        return replace(self, predictors=tuple(predictors))
 
     @cached_property
-    def noisy(self) -> list[Source]:
-        return [source for source in self.sources if source.noisy]
+    def noisy(self) -> list[Predictor]:
+        return [predictor for predictor in self.predictors if predictor.noisy]
 
     @cached_property
     def places(self) -> dict[str, int]:
         """By name, each noisy source's position among those."""
-        return {source.name: j for j, source in enumerate(self.noisy)}
+        return {predictor.name: j for j, predictor in enumerate(self.noisy)}
 
     @cached_property
     def variables(self) -> list[str]:
-        return [name for source in self.sources for name in source.variables]
+        return [name for predictor in self.predictors for name in predictor.variables]
 
     @cached_property
     def owners(self) -> list[int]:
         """For each variable, the position of its source."""
-        return [j for j, source in enumerate(self.sources) for _ in source.variables]
+        return [j for j, predictor in enumerate(self.predictors) for _ in predictor.variables]
 
-    def for_rows(self, table: Table, used: Array) -> "Statement":
+    def for_rows(self, table: Table, used: Array) -> "ModelSpec":
         """Without the levels that only unused rows hold, so that none of them is a reference."""
 
-        def trimmed(source: Source) -> Source:
-            column = table.columns[source.positions[0]]
-            if source.levels is None or source.error != EXACT or not isinstance(column, Text):
-                return source
+        def trimmed(predictor: Predictor) -> Predictor:
+            column = table.columns[predictor.positions[0]]
+            if predictor.levels is None or predictor.error != EXACT or not isinstance(column, Text):
+                return predictor
             seen = {column.levels[code] for code in np.unique(column.codes[used]) if code >= 0}
-            return replace(source, levels=tuple(filter(seen.__contains__, source.levels)))
+            return replace(predictor, levels=tuple(filter(seen.__contains__, predictor.levels)))
 
-        return self if used.all() else replace(self, sources=tuple(map(trimmed, self.sources)))
-
-    def source(self, header: Header, column: Any) -> Source:
-        """The predictor that a user means, who may also use a name that the fit invented."""
-        named = (source for source in self.sources if source.name == column)
         return (
-            next(named, None) or self.sources[find_source(header, self.sources, column, "column")]
+            self if used.all() else replace(self, predictors=tuple(map(trimmed, self.predictors)))
         )
 
-    def with_curves(self, curves: dict[int, Curve]) -> "Statement":
+    def predictor(self, header: Header, column: Any) -> Predictor:
+        """The predictor that a user means, who may also use a name that the fit invented."""
+        named = (predictor for predictor in self.predictors if predictor.name == column)
+        return (
+            next(named, None)
+            or self.predictors[find_predictor(header, self.predictors, column, "column")]
+        )
+
+    def with_curves(self, curves: dict[int, Curve]) -> "ModelSpec":
         return replace(self, formula=replace(self.formula, curves=curves))
 
-    def variables_of(self, source: int) -> range:
+    def variables_of(self, predictor: int) -> range:
         """The positions, among the variables, of one source's number or dummies."""
-        start = sum(len(earlier.variables) for earlier in self.sources[:source])
-        return range(start, start + len(self.sources[source].variables))
+        start = sum(len(earlier.variables) for earlier in self.predictors[:predictor])
+        return range(start, start + len(self.predictors[predictor].variables))
 
     @cached_property
     def noisy_variables(self) -> list[int]:
-        flags = [source.noisy for source in self.sources for _ in source.variables]
+        flags = [predictor.noisy for predictor in self.predictors for _ in predictor.variables]
         return [j for j, flag in enumerate(flags) if flag]

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._text import listing
-from .error_specs import EXACT, ErrorModel
+from .error_specs import EXACT, ErrorSpec
 from .header import Header
 
 
 @dataclass(frozen=True)
-class Source:
+class Predictor:
     """One predictor as the user thinks of it: a column, or a set of readings."""
 
     name: str
@@ -17,7 +17,7 @@ class Source:
     positions: tuple[int, ...]
     #: The names of those columns.
     labels: tuple[str, ...]
-    error: ErrorModel = EXACT
+    error: ErrorSpec = EXACT
     #: The levels of a text column; the first is the reference.
     levels: tuple[str, ...] | None = None
 
@@ -37,16 +37,18 @@ class Source:
         return [f"{self.name}[{level}]" for level in self.levels[1:]]
 
 
-def find_source(header: Header, sources: tuple[Source, ...], column: Any, parameter: str) -> int:
-    for j, source in enumerate(sources):
+def find_predictor(
+    header: Header, predictors: tuple[Predictor, ...], column: Any, parameter: str
+) -> int:
+    for j, predictor in enumerate(predictors):
         # A set of replicates goes by the name that it was given.
-        if source.name == column and source.name not in source.labels:
+        if predictor.name == column and predictor.name not in predictor.labels:
             return j
     position = header.position(column, parameter)
-    for j, source in enumerate(sources):
-        if position == source.positions[0]:
+    for j, predictor in enumerate(predictors):
+        if position == predictor.positions[0]:
             return j
     raise ValueError(
         f"{parameter} refers to {column!r}, which has no coefficient of its own. "
-        f"The predictors are {listing((source.name for source in sources), 40)}."
+        f"The predictors are {listing((predictor.name for predictor in predictors), 40)}."
     )

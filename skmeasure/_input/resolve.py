@@ -15,8 +15,8 @@ from .error_specs import EXACT, parse_error
 from .formula import StatedTerms
 from .header import At
 from .levels import as_category, outcome_error
-from .model_spec import Statement
-from .predictor import Source
+from .model_spec import ModelSpec
+from .predictor import Predictor
 from .table import MAX_LEVELS, Table
 from .validated import Misclassification, Validated
 
@@ -44,7 +44,7 @@ def allows_gaps(error_variance: Any, in_readings: bool) -> bool:
 
 
 @dataclass(frozen=True)
-class Aside:
+class SpecialColumns:
     """The parameters that name columns with no coefficient, as they came."""
 
     auxiliary: Any = None
@@ -71,7 +71,7 @@ class Aside:
         return [column for each in (self.auxiliary, *single) for column in _listed(each)]
 
 
-def references(error_variance: Any, terms: StatedTerms, aside: Aside) -> list[Any]:
+def references(error_variance: Any, terms: StatedTerms, special: SpecialColumns) -> list[Any]:
     """The columns that the parameters single out. There are none if all are treated alike."""
     stated, found = _unscaled(error_variance)[0], list[Any]()
     if isinstance(stated, Mapping) or hasattr(stated, "loc"):
@@ -79,7 +79,7 @@ def references(error_variance: Any, terms: StatedTerms, aside: Aside) -> list[An
             found += (parse_error(error) or EXACT).columns(key)
     elif np.ndim(np.array(stated, object)):
         found += map(At, range(len(stated)))
-    return found + terms.references + aside.references
+    return found + terms.references + special.references
 
 
 def _listed(columns: Any) -> list[Any]:
@@ -93,63 +93,72 @@ def _unscaled(stated: Any) -> tuple[Any, float]:
     return stated, factor
 
 
-def resolve(table: Table, error_variance: Any, terms: StatedTerms, aside: Aside) -> Statement:
+def resolve(
+    table: Table, error_variance: Any, terms: StatedTerms, special: SpecialColumns
+) -> ModelSpec:
     error_variance, factor = _unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
-    auxiliary = {table.header.position(column, "auxiliary") for column in _listed(aside.auxiliary)}
-    outcome = _outcome(table, aside)
+    auxiliary = {
+        table.header.position(column, "auxiliary") for column in _listed(special.auxiliary)
+    }
+    outcome = _outcome(table, special)
     probability, entry, baseline, sets = (
-        _lone(table, getattr(aside, name), name, holds) for name, holds in _LONE.items()
+        _lone(table, getattr(special, name), name, holds) for name, holds in _LONE.items()
     )
     groups = baseline or sets
     if (
-        offset := _column(table, aside.offset, "offset", "what is added to the linear predictor")
+        offset := _column(table, special.offset, "offset", "what is added to the linear predictor")
     ) is not None:
         table.numbers(offset)  # It refuses text and gaps by name.
         auxiliary.add(offset)
     own = [
-        p for source in (outcome, probability, entry, groups) if source for p in source.positions
+        p
+        for predictor in (outcome, probability, entry, groups)
+        if predictor
+        for p in predictor.positions
     ]
     apart = auxiliary.union(own)
     # One error for all the columns is for those that have a coefficient.
     entries = [e for e in entries if not (isinstance(e[0], At) and e[0].position in apart)]
-    every = _sources(table, entries, groups.positions if groups else ())
-    sources = tuple(source for source in every if not apart.intersection(source.positions))
+    every = _predictors(table, entries, groups.positions if groups else ())
+    predictors = tuple(
+        predictor for predictor in every if not apart.intersection(predictor.positions)
+    )
     free = {s.positions[0]: s for s in every if s.error == EXACT and s.positions[0] in apart}
     # A model of risk sets has no intercept, and so nothing to estimate without a predictor.
-    if len(free) < len(auxiliary) + len(own) or not (sources or aside.has_intercept):
+    if len(free) < len(auxiliary) + len(own) or not (predictors or special.has_intercept):
         named = " and ".join(
-            f"{name}={v!r}" for name, v in vars(aside).items() if not isinstance(v, bool | None)
+            f"{name}={v!r}" for name, v in vars(special).items() if not isinstance(v, bool | None)
         )
         raise ValueError(
             f"{named} must name exact columns that have no other role"
-            + ("." if aside.has_intercept else ", and must leave a predictor.")
+            + ("." if special.has_intercept else ", and must leave a predictor.")
         )
-    others = tuple(source for position, source in free.items() if position in auxiliary)
-    noisy = [source.positions[0] for source in sources if source.noisy]
+    others = tuple(predictor for position, predictor in free.items() if position in auxiliary)
+    noisy = [predictor.positions[0] for predictor in predictors if predictor.noisy]
     if len(noisy) > MAX_NOISY:
         raise ValueError(
             f"{len(noisy)} columns are noisy; the limit is {MAX_NOISY}. Select fewer columns."
         )
-    return Statement(
-        sources,
+    return ModelSpec(
+        predictors,
         None if matrix is None else matrix[np.ix_(noisy, noisy)],
         factor,
-        terms.resolve(table.header, sources),
+        terms.resolve(table.header, predictors),
         others,
         outcome,
         probability,
-        None if offset is None else [source.positions[0] for source in others].index(offset),
+        None if offset is None else [predictor.positions[0] for predictor in others].index(offset),
         entry,
         groups,
     )
 
 
-def _outcome(table: Table, aside: Aside) -> Source | None:
-    if (stated := aside.outcome_error) is None:
+def _outcome(table: Table, special: SpecialColumns) -> Predictor | None:
+    if (stated := special.outcome_error) is None:
         return None
     error: Validated
-    if aside.has_classes:
+    if special.has_classes:
         error = outcome_error(table, stated)
     elif isinstance(stated, Validation) and stated.data is None:
         error = Validated((stated.column,))
@@ -161,7 +170,7 @@ def _outcome(table: Table, aside: Aside) -> Source | None:
             f"TwoPhaseRegressor; got {stated!r}. Unbiased noise in y needs no correction."
         )
     positions = tuple(table.header.position(column, "outcome_error") for column in error.gold)
-    return Source("the outcome", positions, tuple(table.names[p] for p in positions), error)
+    return Predictor("the outcome", positions, tuple(table.names[p] for p in positions), error)
 
 
 def _column(table: Table, column: Any, parameter: str, holds: str) -> int | None:
@@ -170,12 +179,12 @@ def _column(table: Table, column: Any, parameter: str, holds: str) -> int | None
     return None if column is None else table.header.position(column, parameter)
 
 
-def _lone(table: Table, column: Any, parameter: str, holds: str) -> Source | None:
+def _lone(table: Table, column: Any, parameter: str, holds: str) -> Predictor | None:
     position = _column(table, column, parameter, holds)
     return (
         None
         if position is None
-        else Source(table.names[position], (position,), (table.names[position],))
+        else Predictor(table.names[position], (position,), (table.names[position],))
     )
 
 
@@ -235,7 +244,7 @@ def _checked_covariance(matrix: Array) -> Array:
     return (matrix + matrix.T) / 2
 
 
-def _source(table: Table, key: Any, stated: Any) -> Source:
+def _predictor(table: Table, key: Any, stated: Any) -> Predictor:
     error = as_category(table, key, stated) or parse_error(stated)
     error = error and error.bound(
         table.names[key.position] if isinstance(key, At) else key, table.header
@@ -252,57 +261,59 @@ def _source(table: Table, key: Any, stated: Any) -> Source:
             "Validation, Reference, Berkson or Misclassified."
         )
     levels = error.labels if isinstance(error, Misclassification) and error.dummies else None
-    return Source(name, positions, tuple(table.names[p] for p in positions), error, levels)
+    return Predictor(name, positions, tuple(table.names[p] for p in positions), error, levels)
 
 
-def _sources(
+def _predictors(
     table: Table, entries: list[tuple[Any, Any]], labels: tuple[int, ...]
-) -> tuple[Source, ...]:
+) -> tuple[Predictor, ...]:
     """The columns of ``labels`` get no dummies."""
-    stated = [_source(table, key, error) for key, error in entries]
-    variance_columns = {p for source in stated for p in source.positions[len(source.readings) :]}
-    owners: dict[int, Source] = {}
-    for source in (s for s in stated if s.noisy or isinstance(s.error, Validated)):
+    stated = [_predictor(table, key, error) for key, error in entries]
+    variance_columns = {
+        p for predictor in stated for p in predictor.positions[len(predictor.readings) :]
+    }
+    owners: dict[int, Predictor] = {}
+    for predictor in (s for s in stated if s.noisy or isinstance(s.error, Validated)):
         # Several variables may share one column of variances, but not a reading.
-        for position in source.readings:
+        for position in predictor.readings:
             if position in owners or position in variance_columns:
                 raise ValueError(
                     f"error_variance uses column {table.names[position]!r} twice. "
                     "Give each column one role."
                 )
-            owners[position] = source
-    sources = []
+            owners[position] = predictor
+    predictors = []
     for position, (name, column) in enumerate(zip(table.names, table.columns, strict=True)):
-        source = owners.get(position, Source(name, (position,), (name,)))
-        if position in variance_columns or position != source.positions[0]:
+        predictor = owners.get(position, Predictor(name, (position,), (name,)))
+        if position in variance_columns or position != predictor.positions[0]:
             continue
-        plain = len(source.positions) == 1 and not isinstance(source.error, Validated)
+        plain = len(predictor.positions) == 1 and not isinstance(predictor.error, Validated)
         if isinstance(column, Text) and column.levels and plain and position not in labels:
             # Only a quantity can have an error variance.
             numbers = len(column.levels) > MOST_ORDINAL_LEVELS and not column.words
-            if not (source.noisy and numbers):
-                _check_text(table, source, column)
-                source = replace(source, levels=column.levels)
-        sources.append(source)
-    names = [source.name for source in sources]
+            if not (predictor.noisy and numbers):
+                _check_text(table, predictor, column)
+                predictor = replace(predictor, levels=column.levels)
+        predictors.append(predictor)
+    names = [predictor.name for predictor in predictors]
     if len(set(names)) < len(names):
         clash = next(name for name in names if names.count(name) > 1)
         raise ValueError(
             f"{clash!r} names both a set of Replicates and another column of X. "
             "Drop that column, or give the replicated variable another name."
         )
-    return tuple(sources)
+    return tuple(predictors)
 
 
-def _check_text(table: Table, source: Source, column: Text) -> None:
-    if source.noisy:
+def _check_text(table: Table, predictor: Predictor, column: Text) -> None:
+    if predictor.noisy:
         if len(column.levels) - len(column.words) > MOST_ORDINAL_LEVELS:
-            table.numbers(source.positions[0])  # It names the label that is in the way.
+            table.numbers(predictor.positions[0])  # It names the label that is in the way.
         numeric = (j for j, other in enumerate(table.columns) if not isinstance(other, Text))
-        raise misclassification_error(source.name, "holds text", map(table.header.key, numeric))
+        raise misclassification_error(predictor.name, "holds text", map(table.header.key, numeric))
     if len(column.levels) > MAX_LEVELS:
         raise ValueError(
-            f"Text column {source.name!r} has {len(column.levels)} levels, such as "
+            f"Text column {predictor.name!r} has {len(column.levels)} levels, such as "
             f"{column.levels[0]!r}; the limit is {MAX_LEVELS}. Drop it if it is an identifier, "
             "convert it if it holds numbers, or merge its levels."
         )

@@ -10,12 +10,12 @@ from .._numerics.batched import Array
 from .._text import level_key, listing, refuse_rows
 from ..misclassified import Misclassified
 from .column import Text
-from .error_specs import ErrorModel, Outside
+from .error_specs import ErrorSpec, ExternalSample
 from .table import Table
 
 
 @dataclass(frozen=True)
-class Validated(ErrorModel):
+class Validated(ErrorSpec):
     """A column that the model for the noisy variables takes as exact, beside its true values."""
 
     has_units = False
@@ -41,7 +41,7 @@ class Validated(ErrorModel):
         """The predictor's variables, from one row of a pair."""
         return values[None]
 
-    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorModel:
+    def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
         return replace(self, gold=tuple(labels[len(labels) - len(self.gold) :]))
 
 
@@ -57,7 +57,7 @@ class Misclassification(Validated):
     dummies: bool = True
     #: As stated, in the order of the labels.
     matrix: Array | None = field(default=None, compare=False)
-    outside: Outside | None = None
+    outside: ExternalSample | None = None
     #: That sample's recorded and true outcomes, until y's classes are known.
     unread: Table | None = field(default=None, compare=False)
 

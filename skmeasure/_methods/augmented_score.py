@@ -27,14 +27,14 @@ def augmented_scores(rule: Rule, eta: Eta, block: Block) -> Array:
     """
     s = -sign_of(block.y) / 2
     integral = NormalIntegral.of(eta, block.readings, block.error_factor, rule, block.rows)
-    slope, bend = integral.slope, integral.bend
-    determinant = determinants(bend, 2 * s)
+    slope, curvature = integral.slope, integral.curvature
+    determinant = determinants(curvature, 2 * s)
     log_residual = integral.nodes.polynomial(
         s * integral.level - (slope**2 / (4 * determinant) + 0.5 * np.log(determinant)).sum(axis=0),
-        slope * (s - bend / (2 * determinant)),
-        bend * (s - bend / (2 * determinant)),
+        slope * (s - curvature / (2 * determinant)),
+        curvature * (s - curvature / (2 * determinant)),
     )
-    other = np.abs(integral.nodes.polynomial(integral.level, -slope, bend))
+    other = np.abs(integral.nodes.polynomial(integral.level, -slope, curvature))
     values = np.exp(log_residual - 0.5 * other) / (1 + np.exp(-other))
     moments = WeightedMoments.of(values, integral.nodes, -integral.loadings)
     return sign_of(block.y) * moments.times_basis(eta.basis, block.readings, block.error)

@@ -19,7 +19,7 @@ from scipy.linalg import subspace_angles
 from .._model.binomial import LOGIT, sign_of
 from .._model.block import Block
 from .._model.covariate_fit import fit_normal, true_covariance
-from .._model.covariate_model import TrueValues
+from .._model.covariate_model import CovariateModel
 from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.basis import Eta, PrincipalAxes
@@ -33,27 +33,29 @@ from .._solve.solution import Control, Start
 from .method import Feature, PlainMethod, Result
 
 #: Past this bend at the average error, the scores fade to zero and would show false roots.
-MAX_BEND = 0.95
+MAX_CURVATURE = 0.95
 #: A single row's weight falls to zero between this bend and 1. Any such weight is unbiased.
 _FADE_FROM = 0.8
 _SAMPLE_ROWS = 2000
 
 
-def largest_bend(eta: Eta, error: Array) -> float:
+def largest_curvature(eta: Eta, error: Array) -> float:
     """max |λⱼ|; in one dimension, 2 |β₂| σ²."""
-    return float(np.abs(PrincipalAxes.of(eta, batched.cholesky(error[None])).bend).max(initial=0))
+    return float(
+        np.abs(PrincipalAxes.of(eta, batched.cholesky(error[None])).curvature).max(initial=0)
+    )
 
 
-def shape_loss(problem: Problem, true_values: TrueValues, coef: Array) -> float:
+def shape_loss(problem: Problem, covariate_model: CovariateModel, coef: Array) -> float:
     """The fraction of some contrast's information that g loses by taking this X as normal."""
-    model, block = problem.model, problem.for_x.pilot.merged()
+    model, block = problem.model, problem.covariate_sample.pilot.merged()
     block = block[:: 1 + len(block) // _SAMPLE_ROWS]
     best, used = (
         model.per_term(law.expected(model.basis, block), block.factors)
-        for law in (true_values, fit_normal(problem))
+        for law in (covariate_model, fit_normal(problem))
     )
-    chance = LOGIT.cdf(block.with_offset(coef @ best))
-    root = np.sqrt(block.weights * chance * (1 - chance))
+    probability = LOGIT.cdf(block.with_offset(coef @ best))
+    root = np.sqrt(block.weights * probability * (1 - probability))
     return float(np.sin(subspace_angles((best * root).T, (used * root).T)[0]) ** 2)
 
 
@@ -64,16 +66,19 @@ class _Statistic:
         self.block, self.hessian = block, eta.hessian
         self.principal = principal = PrincipalAxes.of(eta, block.error_factor)
         sign, curved, axes = sign_of(block.y), eta.basis.n_curved, principal.axes
-        strength = np.abs(principal.bend).max(axis=0)
-        if strength.max() > MAX_BEND and largest_bend(eta, scores.mean_error) > MAX_BEND:
+        strength = np.abs(principal.curvature).max(axis=0)
+        if (
+            strength.max() > MAX_CURVATURE
+            and largest_curvature(eta, scores.mean_error) > MAX_CURVATURE
+        ):
             raise OutOfRegion
         self.fade = sign * (
             np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1
         )
-        bend = sign * np.clip(principal.bend, -0.999, 0.999)
-        own, self.other = 1 + np.minimum(bend, 0), 1 - np.maximum(bend, 0)
+        curvature = sign * np.clip(principal.curvature, -0.999, 0.999)
+        own, self.other = 1 + np.minimum(curvature, 0), 1 - np.maximum(curvature, 0)
         self.level = -0.5 * np.log(own / self.other).sum(axis=0)
-        self.sd, self.bend = np.sqrt(own * (1 - own))[:curved], -((1 - own[:curved]) ** 2)
+        self.sd, self.curvature = np.sqrt(own * (1 - own))[:curved], -((1 - own[:curved]) ** 2)
 
         # X given Δ, if X given the exact terms is normal.
         kept = np.eye(len(own)) * ((own + self.other) / 2).T[:, None]
@@ -112,7 +117,7 @@ class ConditionalScores:
             scores *= given.fade * LOGIT.log_cdf_slope(margin)
             return scores
         nodes = self.rule.nodes(curved, given.principal.rotation, block.rows)
-        margins = nodes.polynomial(margin, sign * given.sd * slope[:curved], given.bend)
+        margins = nodes.polynomial(margin, sign * given.sd * slope[:curved], given.curvature)
         moments = WeightedMoments.of(
             given.fade * LOGIT.log_cdf_slope(margins), nodes, loadings.transpose(1, 2, 0)
         )

@@ -140,8 +140,8 @@ class CorrectedScore(PlainMethod):
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,
-            Feature.SIZE_BY_OUTCOME,
-            Feature.BARS_BY_BOTH,
+            Feature.DIFFERENTIAL_VARIANCE,
+            Feature.DIFFERENTIAL_INFORMATIVE_BARS,
             Feature.MISCLASSIFICATION,
             Feature.UNVALIDATED,
         }

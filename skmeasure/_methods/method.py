@@ -11,10 +11,10 @@ import numpy as np
 
 from .._model.block import Block
 from .._model.covariate_fit import fit_mixture
-from .._model.covariate_model import TrueValues
+from .._model.covariate_model import CovariateModel
 from .._model.family import Family
-from .._model.latent_classes import Imputed, Unfolded
-from .._model.prediction import PosteriorAverage, Predictor, rule_for
+from .._model.latent_classes import ExpandedProblem, Imputed
+from .._model.prediction import PosteriorAverage, PredictionRule, rule_for
 from .._model.problem import Problem
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
@@ -35,10 +35,10 @@ class Feature(Enum):
     PROBIT = "the probit link"
     CLOGLOG = "the complementary log-log link"
     BERKSON = "Berkson error"
-    ERROR_LAW = "an error that is not normal"
-    GROWING_ERROR = "an error that grows with the true value"
-    SIZE_BY_OUTCOME = "an error whose size follows the outcome"
-    BARS_BY_BOTH = "error bars that follow both the value and the outcome"
+    NON_NORMAL_ERROR = "an error that is not normal"
+    HETEROSCEDASTIC_ERROR = "an error that grows with the true value"
+    DIFFERENTIAL_VARIANCE = "an error whose size follows the outcome"
+    DIFFERENTIAL_INFORMATIVE_BARS = "error bars that follow both the value and the outcome"
     SUBSTUDY_BY_READING = "a sub-study chosen by the reading"
     NO_READING = "rows with no reading"
     ONE_REFERENCE = "a single reference"
@@ -61,7 +61,7 @@ class Result(Generic[Details]):
     #: What only this method reports.
     details: Details
     #: The law of X, where the method has fitted its own.
-    true_values: TrueValues | None = None
+    covariate_model: CovariateModel | None = None
     #: And that of the true levels, where some are misclassified.
     prevalence: Array | None = None
 
@@ -79,7 +79,7 @@ class Method(ABC, Generic[Details]):
     #: The kinds of estimator that it has. For "Cox", its label is a value of ``method``.
     kinds: ClassVar[tuple[str, ...]] = ("Classifier", "Regressor")
     #: Whether it needs the whole law of y, and not only the mean.
-    needs_law: ClassVar[bool] = False
+    needs_outcome_distribution: ClassVar[bool] = False
     #: Whether it solves its own equation even when no column is noisy.
     solves_without_error: ClassVar[bool] = False
 
@@ -101,7 +101,7 @@ class Method(ABC, Generic[Details]):
         return Result(solution, self.uncorrected(solution.coef))
 
     def _solve(self, problem: Problem, start: Start, control: Control) -> Result[Details]:
-        if Feature.GROWING_ERROR in self.features:
+        if Feature.HETEROSCEDASTIC_ERROR in self.features:
             return self.solve(problem, start, control)
         return with_stated_bars(self.solve, problem, start, control)
 
@@ -109,12 +109,12 @@ class Method(ABC, Generic[Details]):
         self, problem: Problem, imputed: Imputed, start: Start, control: Control
     ) -> Result[Details]:
         """Correct a problem with misclassification. This serves any unbiased score."""
-        unfolded = Unfolded.of(problem, imputed.problem)
+        expanded = ExpandedProblem.of(problem, imputed.problem)
         if problem.model.basis.n_noisy or self.solves_without_error:
-            result = self._solve(unfolded, start, control)
+            result = self._solve(expanded, start, control)
         else:
             own = solve(
-                lambda _: partial(_ordinary, problem.model.family), unfolded, start, control
+                lambda _: partial(_ordinary, problem.model.family), expanded, start, control
             )
             result = Result(own, self.uncorrected(own.coef))
         if start.ran_away((own := result.solution).coef):
@@ -124,11 +124,11 @@ class Method(ABC, Generic[Details]):
             )
         solution = replace(
             own,
-            influence=unfolded.fold(own.influence),
-            response=lambda other: own.response(Unfolded.of(other, imputed.problem)),
+            influence=expanded.fold(own.influence),
+            response=lambda other: own.response(ExpandedProblem.of(other, imputed.problem)),
         )
-        true_values = result.true_values or fit_mixture(imputed.problem)
-        return Result(solution, result.details, true_values, imputed.prevalence)
+        covariate_model = result.covariate_model or fit_mixture(imputed.problem)
+        return Result(solution, result.details, covariate_model, imputed.prevalence)
 
     @abstractmethod
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Details]:
@@ -142,16 +142,18 @@ class Method(ABC, Generic[Details]):
         """What the method itself can tell that it may have left in each coefficient."""
         return 0 * result.solution.coef
 
-    def predictor(self, problem: Problem, true_values: TrueValues | None, coef: Array) -> Predictor:
+    def prediction_rule(
+        self, problem: Problem, covariate_model: CovariateModel | None, coef: Array
+    ) -> PredictionRule:
         """How the fit predicts for noisy rows."""
-        true_values = true_values or fit_mixture(problem)
+        covariate_model = covariate_model or fit_mixture(problem)
         if problem.model.error_may_rise:
             # The quadrature must serve a reading whose error is as large as the readings' spread.
             added = np.diag(problem.model.berkson == 0)
             samples = (group[:: 1 + len(group) // 500] for group in problem.groups)
             problem = problem.with_groups(replace(g, error=g.error + added) for g in samples)
         return PosteriorAverage(
-            problem.model, true_values, rule_for(true_values, problem, coef, of_mean=True)
+            problem.model, covariate_model, rule_for(covariate_model, problem, coef, of_mean=True)
         )
 
 

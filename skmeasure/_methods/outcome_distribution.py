@@ -14,7 +14,7 @@ from scipy import linalg, special
 
 from .._model.block import Block
 from .._model.covariate_fit import fit_normal
-from .._model.covariate_model import TrueValues
+from .._model.covariate_model import CovariateModel
 from .._model.prediction import LevelAverage, PosteriorAverage, rule_for
 from .._model.problem import Problem
 from .._model.quantities import Quantity
@@ -40,7 +40,7 @@ _RESOLVED = 1.6
 
 
 @dataclass(frozen=True)
-class Law:
+class OutcomeDistribution:
     identified: Identified
     control: Control
 
@@ -148,7 +148,9 @@ class Law:
             coef=solution.coef[:count],
             influence=solution.influence[:count],
             response=response,
-            widening=None if solution.widening is None else solution.widening[:count],
+            extra_variance=None
+            if solution.extra_variance is None
+            else solution.extra_variance[:count],
         )
 
     def breach(self, result: Result[Any]) -> str | None:
@@ -179,9 +181,9 @@ class Law:
         """The rows to test, and the mean and central moments of y given what each records."""
         problem, count = self.identified.problem, len(self.identified.kept)
         family = self.family.at(coef[-1]) if len(coef) > count else self.family
-        assert result.true_values
+        assert result.covariate_model
         rows = problem.groups[0][:: 1 + len(problem) // _TESTED_ROWS]
-        parts = _parts(problem, result.true_values, result.prevalence, coef[:count], rows)
+        parts = _parts(problem, result.covariate_model, result.prevalence, coef[:count], rows)
         return rows, _central_moments(parts, family, with_noise=True)
 
     def _overdispersion(self, result: Result[Any], coef: Array) -> float:
@@ -227,28 +229,34 @@ class Law:
 
 
 def _parts(
-    problem: Problem, true_values: TrueValues, prevalence: Array | None, coef: Array, rows: Block
+    problem: Problem,
+    covariate_model: CovariateModel,
+    prevalence: Array | None,
+    coef: Array,
+    rows: Block,
 ) -> Iterator[tuple[Array, NormalIntegral]]:
     """The law of η given what is recorded, as a mixture."""
     average = PosteriorAverage(
-        problem.model, true_values, rule_for(true_values, problem, coef, of_mean=True)
+        problem.model, covariate_model, rule_for(covariate_model, problem, coef, of_mean=True)
     )
     if prevalence is None:
         yield from average.integrals(coef, rows)
         return
     shares = special.softmax(LevelAverage(problem.model, average, prevalence).joint(rows), axis=0)
     for share, own in zip(shares, rows.at_levels(), strict=True):
-        yield from ((share * chance, law) for chance, law in average.integrals(coef, own))
+        yield from ((share * probability, law) for probability, law in average.integrals(coef, own))
 
 
 def _central_moments(
     parts: Iterator[tuple[Array, NormalIntegral]], family: Quantity, with_noise: bool = False
 ) -> list[Array]:
     """The mean and the next three central moments of E[y | η], or with its noise of y."""
-    means = [(chance, law, family.mean(np.minimum(law.eta(), 40))) for chance, law in parts]
-    centre = np.sum([chance * law.mean(own) for chance, law, own in means], axis=0)
+    means = [
+        (probability, law, family.mean(np.minimum(law.eta(), 40))) for probability, law in parts
+    ]
+    centre = np.sum([probability * law.mean(own) for probability, law, own in means], axis=0)
     totals = np.zeros((3, len(centre)))
-    for chance, law, own in means:
+    for probability, law, own in means:
         second, third, fourth = family.cumulants(own) if with_noise else (0.0, 0.0, 0.0)
         square = (gap := own - centre) * gap
         powers = (
@@ -256,5 +264,5 @@ def _central_moments(
             gap * (square + 3 * second) + third,
             square * (square + 6 * second) + 4 * gap * third + fourth + 3 * second * second,
         )
-        totals += chance * np.array([law.mean(each) for each in powers])
+        totals += probability * np.array([law.mean(each) for each in powers])
     return [centre, *totals]

@@ -84,8 +84,8 @@ class Simex(Method[SimexPath]):
             Feature.PROBIT,
             Feature.CLOGLOG,
             Feature.UNVALIDATED,
-            Feature.SIZE_BY_OUTCOME,
-            Feature.BARS_BY_BOTH,
+            Feature.DIFFERENTIAL_VARIANCE,
+            Feature.DIFFERENTIAL_INFORMATIVE_BARS,
         }
     )
     consistency = Consistency.APPROXIMATE

@@ -47,7 +47,7 @@ class TwoPhase(Method[Plugin | None]):
         Feature.BERKSON,
         Feature.NO_READING,
         Feature.ONE_REFERENCE,
-        Feature.BARS_BY_BOTH,
+        Feature.DIFFERENTIAL_INFORMATIVE_BARS,
     }
 
     first: FirstPhase | None = None
@@ -81,12 +81,12 @@ class _SecondPhase:
             self.problem.merged(),
             np.searchsorted(first.rows, self.problem.rows),
         )
-        self.weights = first.weights * first.validated / first.chances
+        self.weights = first.weights * first.validated / first.probabilities
         design, root = np.vstack([self.block.factors, self.block.y]), np.sqrt(self.block.weights)
         #: Of log π, on the true terms and then y.
-        self.slopes = np.linalg.lstsq((design * root).T, np.log(first.chances[self.places]) * root)[
-            0
-        ]
+        self.slopes = np.linalg.lstsq(
+            (design * root).T, np.log(first.probabilities[self.places]) * root
+        )[0]
 
     def solve(self) -> Solution:
         """Without steadying, the fit estimates what all the rows would give, whatever the model."""
@@ -101,7 +101,7 @@ class _SecondPhase:
         totals = influence if clusters is None else sums_by(clusters, influence)
         return np.sum(np.square(totals), axis=1) + 1e-300
 
-    def _steadying(self, design: Array, eta: Array, power: float) -> Array:
+    def _weight_stabilization(self, design: Array, eta: Array, power: float) -> Array:
         """A function of the true terms, which may multiply the scores.
 
         At the power 1 it is the best for the validated rows alone: if y chose them, it gives the
@@ -123,7 +123,7 @@ class _SecondPhase:
         """
         problem, control, design = self.problem, self.control, self.block.factors
         eta, family = self.block.with_offset(self.coef @ design), problem.model.family
-        own = weights[self.places] * self._steadying(design, eta, power)
+        own = weights[self.places] * self._weight_stabilization(design, eta, power)
         parts = zip(problem.groups, problem.by_group(own / own.sum()), strict=True)
         problem = problem.with_groups(replace(group, weights=each) for group, each in parts)
         fit = maximise(problem, family.expansion, control.tol, control.max_iter)
@@ -135,7 +135,7 @@ class _SecondPhase:
         ]
         pulls = np.linalg.pinv(fit.information, hermitian=True) @ design
         reach, flips = batched.dot(design, pulls), pulls * problem.weights
-        flips *= np.sqrt(1 - self.first.chances[self.places])
+        flips *= np.sqrt(1 - self.first.probabilities[self.places])
         classes = self.first.doubtful_classes[:, self.places]
         unseen = flips @ classes.T / np.maximum(classes.sum(axis=1), 1)
         leverage = np.bincount(self.places, np.concatenate(curvatures) * reach, len(weights))
@@ -144,19 +144,21 @@ class _SecondPhase:
     def _guessed_scores(self, power: float) -> Array:
         first, family = self.first, self.problem.model.family
         total = np.zeros((len(self.coef), len(first.rows)))
-        for chance, design in first.guesses():
+        for probability, design in first.guesses():
             eta = self.coef @ (design := design[self.kept]) + first.offset
-            scores = family.row_scores(first.means, eta) * self._steadying(design, eta, power)
-            total += design * (chance * scores)
+            scores = family.row_scores(first.means, eta) * self._weight_stabilization(
+                design, eta, power
+            )
+            total += design * (probability * scores)
         return total
 
     def _calibrated(self, power: float) -> Solution:
         first, weights, seen = self.first, self.weights, self.first.validated
         # Each row's part in the second phase's variance.
-        doubt = np.maximum(1 / first.chances - 1, 1e-9)
+        doubt = np.maximum(1 / first.probabilities - 1, 1e-9)
         doubt /= weights @ doubt
         # With the second part among them, it does not matter that the chances were estimated.
-        controls = first.chances * first.strata
+        controls = first.probabilities * first.strata
         if min(map(len, self.problem.groups)) >= _ROWS_A_TERM * len(self.coef):
             controls = np.vstack([self._guessed_scores(power), controls])
         plain = (controls * first.weights) @ controls.T
@@ -175,7 +177,7 @@ class _SecondPhase:
         influence += (
             (tilted - first.weights) * residuals / (1 - np.minimum(leverage, _MOST_LEVERAGE))
         )
-        return replace(solution, influence=influence, rows=first.rows, widening=unseen)
+        return replace(solution, influence=influence, rows=first.rows, extra_variance=unseen)
 
 
 def _raked(controls: Array, weights: Array, doubt: Array, totals: Array) -> Array:

@@ -22,9 +22,9 @@ from .._solve.solution import Control, Start
 from .method import Feature, PlainMethod, Result
 
 
-def determinants(bend: Array, scale: float) -> Array:
+def determinants(curvature: Array, scale: float) -> Array:
     """Rⱼ on each axis."""
-    determinant = 1 + scale * bend
+    determinant = 1 + scale * curvature
     if determinant.size and determinant.min() <= 0:
         raise OutOfRegion
     return determinant
@@ -44,7 +44,7 @@ def corrected_loss(eta: Eta, block: Block) -> tuple[Array, Array, Array]:
 def corrected_exponential(eta: Eta, block: Block, s: float) -> tuple[Array, Array, Array]:
     """The same for exp(s η)."""
     principal = PrincipalAxes.of(eta, block.error_factor)
-    determinant = determinants(principal.bend, s)
+    determinant = determinants(principal.curvature, s)
     value, gradient = eta.quadratic(block.readings)
     slope = principal.slope(gradient)
     shift = slope * (-s / determinant)
@@ -69,8 +69,8 @@ class WeightedCorrectedScore(PlainMethod):
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,
-            Feature.SIZE_BY_OUTCOME,
-            Feature.BARS_BY_BOTH,
+            Feature.DIFFERENTIAL_VARIANCE,
+            Feature.DIFFERENTIAL_INFORMATIVE_BARS,
             Feature.MISCLASSIFICATION,
             Feature.UNVALIDATED,
         }

@@ -60,8 +60,8 @@ class Binomial(Family):
 
     def tabulated(self, outcomes: Axis, eta: Array) -> tuple[Array, Array]:
         pairs = np.array([self.likelihood(y, eta) for y in outcomes.nodes])
-        chances = np.maximum(pairs[:, 0], 1e-100)
-        return chances, pairs[:, 1] / chances
+        probabilities = np.maximum(pairs[:, 0], 1e-100)
+        return probabilities, pairs[:, 1] / probabilities
 
     def row_scores(self, y: Array, eta: Array) -> Array:
         return y * self.score(1.0, eta) + (1 - y) * self.score(0.0, eta)
@@ -121,13 +121,13 @@ class Symmetric(Binomial):
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
         event, other = np.zeros(1), np.zeros(1)
-        for chance, law in mixture:
+        for probability, law in mixture:
             # Integrating the smaller of the two probabilities keeps both precise.
             likely = law.level > 0
             smaller = law.mean(self.cdf(law.eta(1 - 2.0 * likely)))
             larger = law.total - smaller
-            event = event + chance * np.where(likely, larger, smaller)
-            other = other + chance * np.where(likely, smaller, larger)
+            event = event + probability * np.where(likely, larger, smaller)
+            other = other + probability * np.where(likely, smaller, larger)
         return np.log((event + 1e-300) / (other + 1e-300))
 
 
@@ -167,8 +167,8 @@ class Logit(Symmetric):
         return np.log(miss) + margin, miss if y else -miss, miss * (1 - miss)
 
     def likelihood(self, y: Y, eta: Array) -> tuple[Array, Array]:
-        chance = _reciprocal_logistic(-eta if y else eta)
-        return chance, chance * (1 - chance if y else chance - 1)
+        probability = _reciprocal_logistic(-eta if y else eta)
+        return probability, probability * (1 - probability if y else probability - 1)
 
     def predict(self, eta: Array) -> Array:
         return eta
@@ -219,9 +219,9 @@ class Cloglog(Binomial):
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
         totals = np.zeros((2, 1))
-        for chance, law in mixture:
+        for probability, law in mixture:
             both = (self.likelihood(y, law.eta())[0] for y in (1.0, 0.0))
-            totals = totals + chance * np.array([law.mean(each) for each in both])
+            totals = totals + probability * np.array([law.mean(each) for each in both])
         return np.log(totals[0] / totals[1])
 
 

@@ -16,7 +16,7 @@ BLOCK_VALUES = 65536
 
 
 @dataclass(frozen=True)
-class States:
+class LatentClasses:
     """What a row may truly be, if some of its categories or its outcome are misclassified.
 
     In the shapes, c counts the combinations of true levels and n the rows. o is 2 where the outcome
@@ -31,12 +31,12 @@ class States:
     #: Shape (c, o, n): an unbiased estimate of the true state's indicator, which may be negative.
     indicators: Array
     #: The same shape: the log chance of what was recorded.
-    log_chances: Array
+    log_probabilities: Array
     #: Shape (n,): the recorded combination.
     recorded: Array
 
-    def __getitem__(self, index: slice | Array) -> "States":
-        return States(*(each[..., index] for each in vars(self).values()))
+    def __getitem__(self, index: slice | Array) -> "LatentClasses":
+        return LatentClasses(*(each[..., index] for each in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Block:
     regressors: Array
     #: Where some error is not normal: of how many readings each variable's is the mean.
     counts: Array | None = None
-    states: States | None = None
+    states: LatentClasses | None = None
     #: A part of η that has no coefficient.
     offset: Array | None = None
 

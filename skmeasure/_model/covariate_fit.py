@@ -6,14 +6,14 @@ from scipy.special import softmax
 
 from .._numerics import batched
 from .._numerics.batched import Array
-from .._numerics.deconvolution import Components, deconvolve, floored
+from .._numerics.deconvolution import NormalMixture, deconvolve, floored
 from .._numerics.normal_integral import WeightedMoments
 from .._numerics.quadrature import FixedRule
 from .block import Block
-from .covariate_model import TrueValues
+from .covariate_model import CovariateModel
 from .problem import Problem
 from .proposal import least_order, proposals
-from .variance_function import Spread, constant_spread, fit_spread
+from .variance_function import VarianceFunction, constant_spread, fit_spread
 
 #: No component has less than this fraction of the overall variance, in any direction.
 VARIANCE_FLOOR = 0.01
@@ -27,13 +27,13 @@ _EM_ROWS, _EM_STEPS, _ERROR_KEPT = 3000, 30, 0.05
 
 def true_covariance(problem: Problem) -> Array:
     """Var(X given the exact terms), for the classical variables."""
-    classical, problem = problem.model.classical, problem.for_x
+    classical, problem = problem.model.classical, problem.covariate_sample
     return problem.regression.spread - problem.mean_error[np.ix_(classical, classical)]
 
 
 def residual_covariance(problem: Problem) -> Array:
     """The same given the error bars too, which may leave nothing but sampling error."""
-    covariance, problem = true_covariance(problem), problem.for_x
+    covariance, problem = true_covariance(problem), problem.covariate_sample
     if not problem.model.bars:
         return covariance
     explained = problem.regression.spread - problem.regression_with_bars.spread
@@ -41,19 +41,26 @@ def residual_covariance(problem: Problem) -> Array:
     return covariance @ axes * np.maximum(fractions, _LEFT_BY_BARS) @ axes.T @ covariance
 
 
-def fit_normal(problem: Problem) -> TrueValues:
-    covariance, slopes = residual_covariance(problem), problem.for_x.regression_with_bars.slopes
-    single = Components(np.ones(1), np.zeros((1, len(covariance))), covariance[None])
-    return TrueValues.of(problem, slopes, single, constant_spread(len(covariance)))
+def fit_normal(problem: Problem) -> CovariateModel:
+    covariance, slopes = (
+        residual_covariance(problem),
+        problem.covariate_sample.regression_with_bars.slopes,
+    )
+    single = NormalMixture(np.ones(1), np.zeros((1, len(covariance))), covariance[None])
+    return CovariateModel.of(problem, slopes, single, constant_spread(len(covariance)))
 
 
-def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) -> TrueValues:
+def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) -> CovariateModel:
     """``size`` components, or as many as the readings support.
 
     Unless ``sharp``, none is much narrower than the error: the readings cannot resolve such
     detail, predictions do not need it, and it would show as false peaks in a plot.
     """
-    normal, classical, problem = fit_normal(problem), problem.model.classical, problem.for_x
+    normal, classical, problem = (
+        fit_normal(problem),
+        problem.model.classical,
+        problem.covariate_sample,
+    )
     if not len(classical) or (size is None and len(classical) > _MAX_MIXTURE_DIMENSION):
         return normal
     groups, weights = problem.groups, problem.weights
@@ -75,7 +82,9 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
     if not problem.model.is_normal:
         # These errors are not normal in x, so the start is the shape of the readings themselves.
         kept = np.where(
-            np.isin(classical, [*problem.model.error_curves, *problem.model.laws]), _ERROR_KEPT, 1
+            np.isin(classical, [*problem.model.error_curves, *problem.model.distributions]),
+            _ERROR_KEPT,
+            1,
         )
         variances = np.diag(problem.mean_error)[classical]
         shrink = (np.diag(covariance) + kept * variances) / (np.diag(covariance) + variances)
@@ -88,23 +97,29 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
     components = deconvolve(
         residuals, error, weights, covariance, size=size, price=price, floor=floor
     )
-    fitted = TrueValues.of(problem, problem.regression_with_bars.slopes, components, spread)
+    fitted = CovariateModel.of(problem, problem.regression_with_bars.slopes, components, spread)
     if not problem.model.is_normal:
         sample = problem.pilot.merged()
         sample = sample[:: 1 + len(sample) // _EM_ROWS]
         for _ in range(_EM_STEPS):
             components = _em_step(problem, fitted, sample, floor * covariance)
-            fitted = TrueValues.of(problem, problem.regression_with_bars.slopes, components, spread)
+            fitted = CovariateModel.of(
+                problem, problem.regression_with_bars.slopes, components, spread
+            )
     return fitted
 
 
-def _em_step(problem: Problem, true_values: TrueValues, block: Block, floor: Array) -> Components:
+def _em_step(
+    problem: Problem, covariate_model: CovariateModel, block: Block, floor: Array
+) -> NormalMixture:
     """For errors that are not normal in x, by quadrature over the curved variables."""
-    model, size = problem.model, len(true_values.components.means)
+    model, size = problem.model, len(covariate_model.components.means)
     nodes, classical = FixedRule(least_order(model)).fixed(model.basis.n_curved), model.classical
-    scales = true_values.spread.scales(block.regressors)[classical]
-    centres, logs, firsts, seconds = true_values.slopes @ block.regressors, [], [], []
-    for proposal, x in ((p, x) for p in proposals(model, block) for x in p.posteriors(true_values)):
+    scales = covariate_model.spread.scales(block.regressors)[classical]
+    centres, logs, firsts, seconds = covariate_model.slopes @ block.regressors, [], [], []
+    for proposal, x in (
+        (p, x) for p in proposals(model, block) for x in p.posteriors(covariate_model)
+    ):
         loadings = batched.cholesky(x.covariance)[:, :, : model.basis.n_curved].transpose(1, 2, 0)
         moments = WeightedMoments.of(proposal.mass(nodes, x.mean, loadings), nodes, loadings)
         shift = moments.shift[classical] / moments.total
@@ -124,14 +139,14 @@ def _em_step(problem: Problem, true_values: TrueValues, block: Block, floor: Arr
     covariances -= means[:, :, None] * means[:, None]
     root = np.linalg.cholesky(floor)
     white = np.linalg.solve(root, np.linalg.solve(root, covariances).mT)
-    return Components(totals / totals.sum(), means, root @ floored(white, 1) @ root.T)
+    return NormalMixture(totals / totals.sum(), means, root @ floored(white, 1) @ root.T)
 
 
 def _errors(block: Block) -> Array:
     return np.broadcast_to(block.error, (len(block), *block.error.shape[1:]))
 
 
-def _spread(problem: Problem, normal: TrueValues, covariance: Array) -> Spread:
+def _spread(problem: Problem, normal: CovariateModel, covariance: Array) -> VarianceFunction:
     groups, classical = problem.groups, problem.model.classical
     return fit_spread(
         np.hstack([normal.residuals(group)[classical] for group in groups]),

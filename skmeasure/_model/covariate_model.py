@@ -9,10 +9,10 @@ from scipy import stats
 from .._numerics import batched
 from .._numerics.basis import Basis
 from .._numerics.batched import Array
-from .._numerics.deconvolution import Components
+from .._numerics.deconvolution import NormalMixture
 from .block import Block
 from .problem import Problem
-from .variance_function import Spread
+from .variance_function import VarianceFunction
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Posterior:
 
 
 @dataclass(frozen=True)
-class TrueValues:
+class CovariateModel:
     """X = slopes × regressors + scales × a mixture of normals.
 
     A Berkson variable's slope picks out its own reading, which leaves it no residual. Its
@@ -34,14 +34,14 @@ class TrueValues:
     """
 
     slopes: Array
-    components: Components
-    spread: Spread
+    components: NormalMixture
+    spread: VarianceFunction
     berkson: Array
 
     @classmethod
     def of(
-        cls, problem: Problem, slopes: Array, components: Components, spread: Spread
-    ) -> "TrueValues":
+        cls, problem: Problem, slopes: Array, components: NormalMixture, spread: VarianceFunction
+    ) -> "CovariateModel":
         """Pad a model of the classical variables with the Berkson ones."""
         berkson, classical = problem.model.berkson, problem.model.classical
         if len(classical) == len(berkson):
@@ -50,11 +50,11 @@ class TrueValues:
         slopes = place @ slopes
         slopes[berkson > 0, len(classical) - len(berkson) :] = np.eye(len(berkson) - len(classical))
         covariances = place @ components.covariances @ place.T + np.diag(berkson > 0)
-        padded = Components(components.proportions, components.means @ place.T, covariances)
+        padded = NormalMixture(components.proportions, components.means @ place.T, covariances)
         return cls(
             slopes,
             padded,
-            Spread(spread.used, place @ spread.slopes, place @ spread.offsets),
+            VarianceFunction(spread.used, place @ spread.slopes, place @ spread.offsets),
             berkson,
         )
 
@@ -79,27 +79,27 @@ class TrueValues:
                 block.error @ precision @ covariance + np.diag(self.berkson),
             )
 
-    def tiled(self, rows: int) -> "TrueValues":
+    def tiled(self, rows: int) -> "CovariateModel":
         """As one component, for a block that has so many rows once for each of these."""
         proportions, means, covariances = (
             np.repeat(a, rows, axis=0) for a in vars(self.components).values()
         )
         return replace(
-            self, components=Components(proportions[None], means.T[None], covariances[None])
+            self, components=NormalMixture(proportions[None], means.T[None], covariances[None])
         )
 
     def weighted_posteriors(self, block: Block) -> tuple[Array, list[Posterior]]:
         """Each component's probability given the readings, and its posterior."""
         posteriors = list(self.posteriors(block))
         logs = np.array([posterior.log_density for posterior in posteriors])
-        chances = np.exp(logs - logs.max(axis=0))
-        return chances / chances.sum(axis=0), posteriors
+        probabilities = np.exp(logs - logs.max(axis=0))
+        return probabilities / probabilities.sum(axis=0), posteriors
 
     def expected(self, basis: Basis, block: Block) -> Array:
         """The basis functions' means given the readings."""
         pairs = zip(*self.weighted_posteriors(block), strict=True)
         return np.sum(
-            [chance * basis.expected(x.mean, x.covariance) for chance, x in pairs], axis=0
+            [probability * basis.expected(x.mean, x.covariance) for probability, x in pairs], axis=0
         )
 
     def density(self, block: Block, shares: Array, variable: int, points: Array) -> Array:

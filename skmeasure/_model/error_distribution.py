@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from .._numerics.batched import Array
-from .._numerics.maximum import Maximum
+from .._numerics.maximum import MaximumLikelihood
 
 #: The mean of more readings than this is taken as normal.
 MOST_READINGS = 6
@@ -18,26 +18,26 @@ _STATED_COMPONENTS, _STATED_FLOOR, _NEGLIGIBLE = 5, 0.08, 1e-6
 
 
 @dataclass(frozen=True)
-class ErrorLaw:
+class ErrorDistribution:
     proportions: Array
     means: Array
     sds: Array
 
     @classmethod
-    def of(cls, parameters: Array, floor: float) -> "ErrorLaw":
+    def of(cls, parameters: Array, floor: float) -> "ErrorDistribution":
         """From rows of logits, means and SDs beyond a floor."""
         logits, means, roots = parameters
         return cls(special.softmax(logits), means, np.hypot(floor, roots))
 
     @classmethod
-    def approximating(cls, distribution: Any, sign: float) -> "ErrorLaw | None":
+    def approximating(cls, distribution: Any, sign: float) -> "ErrorDistribution | None":
         """None for a normal one."""
         scores = np.linspace(-4.5, 4.5, 181)
         errors = (distribution.ppf(special.ndtr(scores)) - distribution.mean()) / distribution.std()
         if np.allclose(errors, scores, atol=1e-6):
             return None
 
-        def law(flat: Array) -> "ErrorLaw":
+        def law(flat: Array) -> "ErrorDistribution":
             return cls.of(flat.reshape(3, -1), _STATED_FLOOR)
 
         places = np.linspace(-1, 1, _STATED_COMPONENTS)
@@ -47,7 +47,7 @@ class ErrorLaw:
         )
         maxima = [
             # The weights stand for many rows, so that the search is precise.
-            Maximum.of(
+            MaximumLikelihood.of(
                 lambda flat: law(flat).log_density(errors), np.exp(-(scores**2) / 2), start, 1e5
             )
             for start in map(np.concatenate, starts)
@@ -81,25 +81,32 @@ class ErrorLaw:
         below = special.ndtr((errors[:, None] - self.means) / self.sds) @ self.proportions
         return np.interp(levels, below, errors)
 
-    def of_mean(self, count: int) -> "ErrorLaw":
+    def of_mean(self, count: int) -> "ErrorDistribution":
         """For the mean of this many errors, in units of its own SD."""
         if not 0 < count <= MOST_READINGS:
             return NORMAL
         draws = np.array(list(combinations_with_replacement(range(len(self.sds)), count)))
         orders = [factorial(count) / prod(map(factorial, Counter(d).values())) for d in draws]
-        chances = orders * self.proportions[draws].prod(axis=1)
-        draws, chances = draws[chances > _NEGLIGIBLE], chances[chances > _NEGLIGIBLE]
+        probabilities = orders * self.proportions[draws].prod(axis=1)
+        draws, probabilities = (
+            draws[probabilities > _NEGLIGIBLE],
+            probabilities[probabilities > _NEGLIGIBLE],
+        )
         means, variances = self.means[draws].mean(axis=1), (self.sds[draws] ** 2).mean(axis=1)
-        return ErrorLaw(chances / chances.sum(), means * count**0.5, np.sqrt(variances))
+        return ErrorDistribution(
+            probabilities / probabilities.sum(), means * count**0.5, np.sqrt(variances)
+        )
 
     def by_row(self, counts: Array) -> Array:
         """Each row's proportions, means and SDs, with shape (components, 3, rows)."""
-        laws = {int(count): self.of_mean(int(count)) for count in np.unique(counts)}
-        table = np.zeros((max(len(law.sds) for law in laws.values()), 3, 1 + max(laws)))
+        distributions = {int(count): self.of_mean(int(count)) for count in np.unique(counts)}
+        table = np.zeros(
+            (max(len(law.sds) for law in distributions.values()), 3, 1 + max(distributions))
+        )
         table[:, 2] = 1
-        for count, law in laws.items():
+        for count, law in distributions.items():
             table[: len(law.sds), :, count] = np.transpose([law.proportions, law.means, law.sds])
         return table[:, :, counts]
 
 
-NORMAL = ErrorLaw(np.ones(1), np.zeros(1), np.ones(1))
+NORMAL = ErrorDistribution(np.ones(1), np.zeros(1), np.ones(1))

@@ -142,8 +142,8 @@ class Family(ABC):
             each.reshape(-1, *[1] * eta.ndim) for each in (outcomes.nodes, outcomes.weights)
         )
         logs = self.log_likelihood(y, eta)
-        chances = masses * np.exp(np.maximum(logs - logs.max(axis=0), -200))
-        return chances / chances.sum(axis=0), self.score(y, eta)
+        probabilities = masses * np.exp(np.maximum(logs - logs.max(axis=0), -200))
+        return probabilities / probabilities.sum(axis=0), self.score(y, eta)
 
     def perfect_fit(self, y: Y) -> Y:
         """+1 or −1 where an infinite η of that sign fits a row perfectly, and 0 elsewhere."""
@@ -179,5 +179,5 @@ class Family(ABC):
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
         """The prediction where X has a mixture of normal laws, each with its probability."""
-        means = [chance * law.mean(self.mean(law.eta())) for chance, law in mixture]
+        means = [probability * law.mean(self.mean(law.eta())) for probability, law in mixture]
         return np.sum(means, axis=0)

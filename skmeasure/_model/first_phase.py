@@ -33,7 +33,7 @@ class FirstPhase:
     weights: Array
     clusters: Array | None
     validated: Array
-    chances: Array
+    probabilities: Array
     #: Shape (size, rows): the regressors of the chance of validation.
     strata: Array
     #: Guesses at the true terms, each with its weight in a row's guess at its score.

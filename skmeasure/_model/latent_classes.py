@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from .._numerics.batched import Array, sums_by
-from .._numerics.multinomial import Multinomial, fit_latent, log_chances, log_total
+from .._numerics.multinomial import Multinomial, fit_latent, log_probabilities, log_total
 from ..exceptions import NoSolutionError
-from .block import Block, States, joined
+from .block import Block, LatentClasses, joined
 from .covariate_fit import true_covariance
 from .problem import NO_READING, Problem
 
@@ -22,7 +22,7 @@ _RIDGE = 0.05
 _MOST_ROWS, _FARTHEST, _LEAST_CHANCE = 20_000, 6.0, 1e-4
 
 
-def states_of(block: Block) -> States:
+def states_of(block: Block) -> LatentClasses:
     assert block.states
     return block.states
 
@@ -35,7 +35,7 @@ def _regrouped(blocks: Iterable[Block]) -> tuple[Block, ...]:
     return tuple(joined([b for b in weighted if b.y == y], y) for y in (0.0, 1.0))
 
 
-def unfolded(group: Block, reach: float = 1.0) -> list[Block]:
+def expanded(group: Block, reach: float = 1.0) -> list[Block]:
     """The rows at each state, with weights that move by ``reach`` from the recorded one."""
     if not (states := group.states):
         return [group]
@@ -57,12 +57,14 @@ class Imputed:
 
     @classmethod
     def of(cls, problem: Problem) -> "Imputed":
-        whole = problem.for_x
+        whole = problem.covariate_sample
         exact = np.hstack([states_of(group).exact for group in whole.groups])
         if len(states_of(whole.groups[0]).factors) == 1:
             groups = tuple(replace(group, states=None) for group in whole.groups)
             return cls(replace(whole, groups=groups), np.zeros((0, len(exact))))
-        logs = np.hstack([log_total(states_of(g).log_chances.swapaxes(0, 1)) for g in whole.groups])
+        logs = np.hstack(
+            [log_total(states_of(g).log_probabilities.swapaxes(0, 1)) for g in whole.groups]
+        )
         rows = whole.merged()
         read = rows.readings * (np.diagonal(rows.error, 0, 1, 2).T < NO_READING)
         y = (rows.y - np.mean(rows.y)) / (2 * np.std(rows.y))
@@ -70,13 +72,13 @@ class Imputed:
         some = slice(None, None, 1 + len(rows) // _MOST_ROWS)
         counts = rows.weights[some] * rows.weights[some].sum() / np.sum(rows.weights[some] ** 2)
         coef = fit_latent(design[:, some], logs[:, some], counts, np.full(len(design), _RIDGE))
-        logs += log_chances(coef, design)
-        chances = np.exp(logs - log_total(logs))
+        logs += log_probabilities(coef, design)
+        probabilities = np.exp(logs - log_total(logs))
         ridge = np.full(len(exact), _RIDGE)
-        prevalence = Multinomial.of(exact[:, some], chances[:, some] * counts, ridge).coef
+        prevalence = Multinomial.of(exact[:, some], probabilities[:, some] * counts, ridge).coef
 
-        chances *= chances > _LEAST_CHANCE
-        weights = whole.by_group((rows.weights * chances / chances.sum(axis=0)).T)
+        probabilities *= probabilities > _LEAST_CHANCE
+        weights = whole.by_group((rows.weights * probabilities / probabilities.sum(axis=0)).T)
         imputed = whole.with_groups(
             _regrouped(
                 replace(block, weights=each)
@@ -95,7 +97,7 @@ class Imputed:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unfolded(Problem):
+class ExpandedProblem(Problem):
     """Its weights may be negative. Those of ``marginal`` are not."""
 
     folded: Problem
@@ -103,8 +105,8 @@ class Unfolded(Problem):
     reach: float
 
     @classmethod
-    def of(cls, folded: Problem, imputed: Problem, reach: float = 1.0) -> "Unfolded":
-        groups = _regrouped(block for group in folded.groups for block in unfolded(group, reach))
+    def of(cls, folded: Problem, imputed: Problem, reach: float = 1.0) -> "ExpandedProblem":
+        groups = _regrouped(block for group in folded.groups for block in expanded(group, reach))
         return cls(
             folded.model,
             groups,
@@ -113,7 +115,7 @@ class Unfolded(Problem):
             folded.design_effect,
             same_readings=imputed,
             marginal=imputed,
-            error_follows_outcome=folded.error_follows_outcome,
+            has_differential_error=folded.has_differential_error,
             folded=folded,
             reach=reach,
         )
@@ -136,17 +138,20 @@ class Unfolded(Problem):
         pilot = self.folded.pilot
         if pilot is self.folded:
             return None
-        return Unfolded.of(pilot, self.for_x.pilot, self.reach)
+        return ExpandedProblem.of(pilot, self.covariate_sample.pilot, self.reach)
 
     def with_stated_bars(self) -> Problem:
-        parts = self.folded.with_stated_bars(), self.for_x.with_stated_bars()
-        return Unfolded.of(*parts, self.reach)
+        parts = self.folded.with_stated_bars(), self.covariate_sample.with_stated_bars()
+        return ExpandedProblem.of(*parts, self.reach)
 
     def with_error_scaled(self, factor: float) -> Problem:
         if factor == 1:
             return self
-        parts = self.folded.with_error_scaled(factor), self.for_x.with_error_scaled(factor)
-        return Unfolded.of(*parts, self.reach * factor)
+        parts = (
+            self.folded.with_error_scaled(factor),
+            self.covariate_sample.with_error_scaled(factor),
+        )
+        return ExpandedProblem.of(*parts, self.reach * factor)
 
     def fold(self, values: Array) -> Array:
         """Sum each row's states, from the order of ``rows`` to that of the folded problem's."""

@@ -10,7 +10,7 @@ from .._numerics.batched import Array
 from .binomial import Symmetric
 from .block import Block
 from .error_bars import ErrorCurve
-from .error_distribution import ErrorLaw
+from .error_distribution import ErrorDistribution
 from .family import Family
 
 
@@ -27,7 +27,7 @@ class Model:
     #: By variable, where the error's SD follows the true value. A block has each row's level.
     error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
     #: By variable, where the error is not normal.
-    laws: dict[int, ErrorLaw] = field(default_factory=dict)
+    distributions: dict[int, ErrorDistribution] = field(default_factory=dict)
     #: The positions, among the regressors, of those that come from error bars.
     bars: tuple[int, ...] = ()
     #: Whether a new row may have a larger error than any training row, as it states its own
@@ -41,7 +41,7 @@ class Model:
     @property
     def is_normal(self) -> bool:
         """Whether p(w | x) is a normal density in x."""
-        return not (self.error_curves or self.laws)
+        return not (self.error_curves or self.distributions)
 
     @property
     def has_corrected_loss(self) -> bool:

@@ -15,7 +15,7 @@ from .risk_sets import RiskSets
 
 
 @dataclass(frozen=True)
-class Partial:
+class PartialLikelihood:
     sets: RiskSets
     coef: Array
     #: Shape (terms, rows): at the readings.
@@ -61,15 +61,15 @@ class Partial:
         sets = self.sets
         tied = sets.over_cases(waiting[..., sets.cases])
         whole = sets.over_rows(waiting, self.tiers) + (sets.over_cases(failing) - tied) / sets.tied
-        return whole.take(sets.own, axis=-1) - sets.gone * tied.take(sets.own, axis=-1)
+        return whole.take(sets.own, axis=-1) - sets.efron_fraction * tied.take(sets.own, axis=-1)
 
     def _shares(self, values: Array) -> tuple[Array, Array]:
         """The transpose of ``_sums``: what the cases' values bring to each row, and each case."""
         sets = self.sets
         waiting = sets.over_sets(sets.over_cases(values), self._set_tiers)
         failing = sets.tied_mean(values)
-        gone = sets.over_cases(values * sets.gone).take(sets.own, axis=-1)
-        waiting[..., sets.cases] -= gone + failing
+        efron_fraction = sets.over_cases(values * sets.efron_fraction).take(sets.own, axis=-1)
+        waiting[..., sets.cases] -= efron_fraction + failing
         return waiting, failing
 
     @cached_property
@@ -101,7 +101,7 @@ class Partial:
         return np.maximum(result, 0)
 
     @cached_property
-    def pull(self) -> Array:
+    def compensator_score(self) -> Array:
         """The same, with each event counted by how far the row's terms were from the set's."""
         (risks, terms), (own_risks, own_terms) = self._waiting, self._failing
         means, own_means = self._shares(self.jumps * self.means)
@@ -112,7 +112,7 @@ class Partial:
     @property
     def centred(self) -> Array:
         """Each row's terms, less the mean of those that it was at risk beside."""
-        result = self.pull / np.where(self.expected > 1e-200, self.expected, np.inf)
+        result = self.compensator_score / np.where(self.expected > 1e-200, self.expected, np.inf)
         result[0] = 1
         return result
 
@@ -137,14 +137,16 @@ class Partial:
 
     @property
     def information(self) -> Array:
-        """Minus the score's Jacobian, but for Σ itself, which counts against it by ``waited``."""
+        """Minus the score's Jacobian, but for Σ itself, which counts against it by
+        ``expected_before_event``.
+        """
         (_, terms), (own_risks, own_terms), sets = self._waiting, self._failing, self.sets
         slopes, own_slopes = self.means, own_terms
         if self.shift is not None:
             shift = self.shift[:, sets.cases]
             slopes = slopes + sets.tied_mean(own_risks * shift) / self._totals
             own_slopes = own_terms + shift
-        result = (terms * self.waited) @ terms.T
+        result = (terms * self.expected_before_event) @ terms.T
         result += (own_terms * (own_risks * self._exposures[1])) @ own_slopes.T
         result -= (self.means * sets.case_weights) @ slopes.T
         result[0] = result[:, 0] = 0
@@ -152,7 +154,7 @@ class Partial:
         return result
 
     @property
-    def waited(self) -> Array:
+    def expected_before_event(self) -> Array:
         """The part of ``expected`` before a row's own event."""
         return self._waiting[0] * self._exposures[0]
 
@@ -164,7 +166,7 @@ class Partial:
     @property
     def residuals(self) -> Array:
         """Each row's part in the score, as the derivative in its weight."""
-        sets, result = self.sets, -self.pull
+        sets, result = self.sets, -self.compensator_score
         own = self._failing[1] - sets.tied_mean(self.means)
         result[:, sets.cases] += sets.weights[sets.cases] * own
         result[0] = self.martingale

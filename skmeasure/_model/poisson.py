@@ -65,11 +65,11 @@ class Poisson(Quantity):
 
     def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
         # The negative binomial whose variance is the dispersion times its mean.
-        chance = 1 / max(dispersion, 1.001)
-        size = np.maximum(predictions, 1e-100) * chance / (1 - chance)
+        probability = 1 / max(dispersion, 1.001)
+        size = np.maximum(predictions, 1e-100) * probability / (1 - probability)
         return (
-            size * np.log(chance)
-            + y * np.log1p(-chance)
+            size * np.log(probability)
+            + y * np.log1p(-probability)
             - special.betaln(size, y + 1)
             - np.log(size + y)
         )

@@ -10,11 +10,11 @@ from scipy.special import logsumexp, softmax
 from .._numerics import batched
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
-from .._numerics.multinomial import log_chances, log_total
+from .._numerics.multinomial import log_probabilities, log_total
 from .._numerics.normal_integral import NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
 from .block import Block
-from .covariate_model import Posterior, TrueValues
+from .covariate_model import CovariateModel, Posterior
 from .latent_classes import states_of
 from .model import Model
 from .problem import Problem
@@ -26,9 +26,9 @@ _LEAST_FOR_CURVES = 12
 _MEAN_STEEPNESS = 1.7
 
 
-class Predictor(Protocol):
+class PredictionRule(Protocol):
     @property
-    def true_values(self) -> TrueValues:
+    def covariate_model(self) -> CovariateModel:
         """The law of X that it averages over."""
 
     @property
@@ -42,7 +42,7 @@ class Predictor(Protocol):
 @dataclass(frozen=True)
 class PosteriorAverage:
     model: Model
-    true_values: TrueValues
+    covariate_model: CovariateModel
     rule: FixedRule
 
     @property
@@ -55,11 +55,11 @@ class PosteriorAverage:
     def integrals(self, coef: Array, block: Block) -> Iterator[tuple[Array, NormalIntegral]]:
         """What each component's integral is multiplied by, so that a constant has the mean 1."""
         eta = self.model.eta(coef, block)
-        pairs = list(posterior_integrals(self.model, self.true_values, eta, block, self.rule))
-        chances = softmax([posterior.log_density for posterior, _ in pairs], axis=0)
+        pairs = list(posterior_integrals(self.model, self.covariate_model, eta, block, self.rule))
+        probabilities = softmax([posterior.log_density for posterior, _ in pairs], axis=0)
         if self.model.error_curves:
-            chances /= (chances * [law.total for _, law in pairs]).sum(axis=0)
-        return zip(chances, (law for _, law in pairs), strict=True)
+            probabilities /= (probabilities * [law.total for _, law in pairs]).sum(axis=0)
+        return zip(probabilities, (law for _, law in pairs), strict=True)
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,13 @@ class LevelAverage:
     """Another predictor, averaged over the true levels given all that a row records."""
 
     model: Model
-    given_levels: Predictor
+    given_levels: PredictionRule
     #: Of the multinomial logit of the true levels on the exact terms.
     prevalence: Array
 
     @property
-    def true_values(self) -> TrueValues:
-        return self.given_levels.true_values
+    def covariate_model(self) -> CovariateModel:
+        return self.given_levels.covariate_model
 
     @property
     def nodes(self) -> int:
@@ -82,8 +82,8 @@ class LevelAverage:
     def joint(self, block: Block) -> Array:
         """The log density of each combination of true levels, with what was recorded."""
         states = states_of(block)
-        readings = [log_density(self.model, self.true_values, b) for b in block.at_levels()]
-        prior = log_chances(self.prevalence, states.exact) + states.log_chances[:, 0]
+        readings = [log_density(self.model, self.covariate_model, b) for b in block.at_levels()]
+        prior = log_probabilities(self.prevalence, states.exact) + states.log_probabilities[:, 0]
         return prior + readings
 
     def predict(self, coef: Array, block: Block) -> Array:
@@ -91,19 +91,19 @@ class LevelAverage:
         return self.model.family.mixed(self.joint(block), parts)
 
 
-def log_evidence(model: Model, predictor: Predictor, block: Block) -> Array:
+def log_evidence(model: Model, prediction_rule: PredictionRule, block: Block) -> Array:
     """The log density of all that is recorded with error, given the exact columns."""
-    if isinstance(predictor, LevelAverage):
-        return log_total(predictor.joint(block))
-    return log_density(model, predictor.true_values, block)
+    if isinstance(prediction_rule, LevelAverage):
+        return log_total(prediction_rule.joint(block))
+    return log_density(model, prediction_rule.covariate_model, block)
 
 
 def posterior_integrals(
-    model: Model, true_values: TrueValues, eta: Eta, block: Block, rule: FixedRule
+    model: Model, covariate_model: CovariateModel, eta: Eta, block: Block, rule: FixedRule
 ) -> Iterator[tuple[Posterior, NormalIntegral]]:
     """For each component of the error, then of X: X given the readings, and η over it."""
     for proposal in proposals(model, block):
-        for posterior in proposal.posteriors(true_values):
+        for posterior in proposal.posteriors(covariate_model):
             factor = batched.cholesky(posterior.covariance)
             law = NormalIntegral.of(eta, posterior.mean, factor, rule, block.rows)
             if model.error_curves:
@@ -112,18 +112,18 @@ def posterior_integrals(
             yield posterior, law
 
 
-def log_density(model: Model, true_values: TrueValues, block: Block) -> Array:
+def log_density(model: Model, covariate_model: CovariateModel, block: Block) -> Array:
     """Of the readings given the exact columns, up to a constant."""
     eta = model.eta(np.zeros(len(block.factors)), block)
-    pairs = posterior_integrals(model, true_values, eta, block, FixedRule(least_order(model)))
+    pairs = posterior_integrals(model, covariate_model, eta, block, FixedRule(least_order(model)))
     return logsumexp([x.log_density + np.log(law.total) for x, law in pairs], axis=0)
 
 
 def rule_for(
-    true_values: TrueValues, problem: Problem, coef: Array, of_mean: bool = False
+    covariate_model: CovariateModel, problem: Problem, coef: Array, of_mean: bool = False
 ) -> FixedRule:
     """A rule fine enough for the likelihood, or for the mean, in all but a few rows."""
-    average, spreads = PosteriorAverage(problem.model, true_values, FixedRule(3)), []
+    average, spreads = PosteriorAverage(problem.model, covariate_model, FixedRule(3)), []
     for group in problem.groups:
         mixture = average.integrals(coef, group[:: 1 + len(group) // 500])
         variance = sum(p * _roughness(law) for p, law in mixture)
@@ -141,4 +141,4 @@ def _roughness(law: NormalIntegral) -> Array:
     """About the variance of η."""
     if law.rest is not None:
         return law.mean((law.eta() - law.level) ** 2)
-    return (law.slope**2 + 3 * law.bend**2).sum(axis=0)
+    return (law.slope**2 + 3 * law.curvature**2).sum(axis=0)

@@ -12,7 +12,7 @@ from .._numerics.batched import Array
 from .._numerics.binning import binned
 from .block import Block, joined, share_error
 from .model import Model
-from .partial_likelihood import Partial
+from .partial_likelihood import PartialLikelihood
 from .poisson import Poisson
 from .quantities import Quantity
 from .risk_sets import RiskSets
@@ -44,14 +44,14 @@ class Problem:
     #: Where some readings are missing, or were taken because of others: the rest of them.
     marginal: "Problem | None" = None
     #: Whether the size of a row's error says something about its outcome.
-    error_follows_outcome: bool = False
+    has_differential_error: bool = False
     #: If the rows are compared within those, and not fitted one by one.
     risk_sets: RiskSets | None = None
     #: Under frequency weights, for how many subjects the rows stand.
     n_subjects: float | None = None
 
     @property
-    def for_x(self) -> "Problem":
+    def covariate_sample(self) -> "Problem":
         """The problem whose readings' moments are those of the population."""
         return self.marginal or self
 
@@ -191,10 +191,10 @@ class Problem:
     def design(self) -> Array:
         return np.hstack([design for _, design in self.designs])
 
-    def partial(self, coef: Array, shift: Array | None = None) -> Partial:
+    def partial(self, coef: Array, shift: Array | None = None) -> PartialLikelihood:
         assert self.risk_sets
         eta = self.groups[0].with_offset(coef @ self.design)
-        return Partial(self.risk_sets, coef, self.design, eta, shift)
+        return PartialLikelihood(self.risk_sets, coef, self.design, eta, shift)
 
     def curvatures(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
         """Blocks, with the terms and weights whose weighted products are the information."""

@@ -16,7 +16,7 @@ from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.quadrature import Nodes
 from .block import Block
-from .covariate_model import Posterior, TrueValues
+from .covariate_model import CovariateModel, Posterior
 from .model import Model
 
 #: For each unit of the SD's slope, the stand-in moves up that slope and widens by these many SDs.
@@ -42,8 +42,8 @@ class Proposal:
     means: Array
     sds: Array
 
-    def posteriors(self, true_values: TrueValues) -> Iterator[Posterior]:
-        for each in true_values.posteriors(self.block):
+    def posteriors(self, covariate_model: CovariateModel) -> Iterator[Posterior]:
+        for each in covariate_model.posteriors(self.block):
             yield replace(each, log_density=each.log_density + self.log_chance)
 
     def mass(self, nodes: Nodes, centre: Array, loadings: Array) -> Array:
@@ -62,13 +62,15 @@ class Proposal:
 
 def count_stand_ins(model: Model, block: Block) -> int:
     """The combinations of the errors' components. Too many are refused."""
-    counts = {j: np.unique(np.asarray(block.counts)[j]).tolist() for j in model.laws}
+    counts = {j: np.unique(np.asarray(block.counts)[j]).tolist() for j in model.distributions}
     count = math.prod(
-        max(len(law.of_mean(each).sds) for each in counts[j]) for j, law in model.laws.items()
+        max(len(law.of_mean(each).sds) for each in counts[j])
+        for j, law in model.distributions.items()
     )
     if count > MAX_STAND_INS:
         raise ValueError(
-            f"The errors of {len(model.laws)} variables are far from normal, and their mixtures "
+            f"The errors of {len(model.distributions)} variables are far from normal, and their "
+            f"mixtures "
             f"combine in {count:,} ways; the limit is {MAX_STAND_INS}. Transform some of them, as "
             "with a logarithm."
         )
@@ -79,12 +81,12 @@ def proposals(model: Model, block: Block) -> Iterator[Proposal]:
     if model.is_normal:
         yield Proposal(model, block, block, 0.0, np.zeros(0), np.zeros(0))
         return
-    tables = {j: law.by_row(np.asarray(block.counts)[j]) for j, law in model.laws.items()}
+    tables = {j: law.by_row(np.asarray(block.counts)[j]) for j, law in model.distributions.items()}
     for choice in product(*tables.values()):
         log_chance, (means, sds) = np.zeros(len(block)), np.zeros((2, *block.readings.shape))
         sds += 1
-        for j, (chance, mean, sd) in zip(tables, choice, strict=True):
-            log_chance, means[j], sds[j] = log_chance + np.log(chance + 1e-100), mean, sd
+        for j, (probability, mean, sd) in zip(tables, choice, strict=True):
+            log_chance, means[j], sds[j] = log_chance + np.log(probability + 1e-100), mean, sd
         # Errors that are correlated have these laws on the axes where they are not.
         factor = block.error_factor * sds.T[:, None]
         readings = block.readings - batched.apply(block.error_factor, means)

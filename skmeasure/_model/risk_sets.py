@@ -92,7 +92,7 @@ class RiskSets:
         return np.bincount(self.own, minlength=self.size)
 
     @cached_property
-    def gone(self) -> Array:
+    def efron_fraction(self) -> Array:
         """By Efron's rule, the k-th of d tied cases finds the share k / d of them gone."""
         order, ranks = np.argsort(self.own), np.empty(len(self.own))
         ranks[order] = np.arange(len(order)) - (self.tied.cumsum() - self.tied)[self.own[order]]

@@ -14,7 +14,7 @@ _ENTRY = 6.0
 
 
 @dataclass(frozen=True)
-class Spread:
+class VarianceFunction:
     """Each variable's SD is multiplied by exp(offset + slopes × some of the regressors)."""
 
     #: Positions among the regressors.
@@ -40,8 +40,10 @@ class Spread:
         return np.abs(self.slopes @ self.design(regressors)) < _WIDEST
 
 
-def constant_spread(n_variables: int) -> Spread:
-    return Spread(np.zeros(0, dtype=int), np.zeros((n_variables, 0)), np.zeros((n_variables, 1)))
+def constant_spread(n_variables: int) -> VarianceFunction:
+    return VarianceFunction(
+        np.zeros(0, dtype=int), np.zeros((n_variables, 0)), np.zeros((n_variables, 1))
+    )
 
 
 def fit_spread(
@@ -51,7 +53,7 @@ def fit_spread(
     weights: Array,
     variances: Array,
     design_effect: float,
-) -> Spread:
+) -> VarianceFunction:
     """The scales that leave the true values with their overall variances.
 
     ``residuals`` are the readings', with the error variances ``errors``. The first regressor is
@@ -66,7 +68,7 @@ def fit_spread(
         ]
     )
     used = 1 + np.flatnonzero(coef[:, 1:].any(axis=0))
-    return Spread(used, coef[:, used] / 2, (coef[:, :1] - np.log(variances)[:, None]) / 2)
+    return VarianceFunction(used, coef[:, used] / 2, (coef[:, :1] - np.log(variances)[:, None]) / 2)
 
 
 def _select(

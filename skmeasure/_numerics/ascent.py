@@ -26,7 +26,7 @@ def positive_inverse(information: Array, least: float) -> Array:
     return axes / np.maximum(np.abs(values), least) @ axes.T
 
 
-def steadied(information: Array, outer: Array) -> Array:
+def stabilized_information(information: Array, outer: Array) -> Array:
     """Keep the curvature at half the scores' variance or more, in every direction.
 
     The two agree in large samples. Where components nearly merge, the curvature can be close to

@@ -95,10 +95,10 @@ class Eta:
         value = self.level + batched.dot(slope, point)
         if self.basis.pairs:
             curved = self.basis.n_curved
-            bend = batched.apply(self.hessian, point[:curved])
-            value += 0.5 * batched.dot(bend, point[:curved])
+            curvature = batched.apply(self.hessian, point[:curved])
+            value += 0.5 * batched.dot(curvature, point[:curved])
             slope = np.empty(point.shape)
-            slope[:curved], slope[curved:] = self.slopes[:curved] + bend, self.slopes[curved:]
+            slope[:curved], slope[curved:] = self.slopes[:curved] + curvature, self.slopes[curved:]
         return value, slope
 
     def coefficient(self, function: int) -> Array:
@@ -110,7 +110,7 @@ class Eta:
         value = self.level * functions[0] + batched.dot(self.slopes, functions[1:size])
         return value + batched.dot(self.higher, functions[size:]) if len(self.higher) else value
 
-    def nudged(self, function: int, step: float) -> "Eta":
+    def perturbed(self, function: int, step: float) -> "Eta":
         """With ``step`` added to one basis function's coefficient."""
         if function == 0:
             return replace(self, level=self.level + step)
@@ -131,7 +131,7 @@ class PrincipalAxes:
 
     axes: Array
     #: Shape (noisy variables, rows or 1).
-    bend: Array
+    curvature: Array
     #: Turns the curved axes of the Cholesky factor into these.
     rotation: Array
 
@@ -143,11 +143,11 @@ class PrincipalAxes:
             return cls(factor, np.zeros((factor.shape[1], 1)), np.eye(curved)[None])
         corner = factor[:, :curved, :curved]
         values, rotation = batched.eigh(corner.mT @ eta.hessian @ corner)
-        bend = np.zeros((factor.shape[1], len(values)))
-        bend[:curved] = values.T
+        curvature = np.zeros((factor.shape[1], len(values)))
+        curvature[:curved] = values.T
         axes = np.broadcast_to(factor, (len(values), *factor.shape[1:])).copy()
         axes[:, :, :curved] = factor[:, :, :curved] @ rotation
-        return cls(axes, bend, rotation)
+        return cls(axes, curvature, rotation)
 
     def slope(self, gradient: Array) -> Array:
         return batched.apply(self.axes.mT, gradient)

@@ -15,7 +15,7 @@ from .quadrature import FixedRule, Nodes
 
 #: It gives a spline's expectation to about 1e-4 of its size.
 _RULE = FixedRule(14)
-_NUDGE = 1e-6
+_DIFFERENCE_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Curves:
         for a, b in combinations_with_replacement(range(len(self.functions)), 2):
             held = [j for j, p in enumerate(self.products) if {a, b} <= {v for v, _ in p}]
             if held:
-                step, moved = _NUDGE * sd[a] * sd[b] + 1e-200, covariance.copy()
+                step, moved = _DIFFERENCE_STEP * sd[a] * sd[b] + 1e-200, covariance.copy()
                 moved[:, a, b] = moved[:, b, a] = covariance[:, a, b] + step
                 slopes = (self.expected(mean, moved) - base) / step
                 yield from ((j, a, b, slopes[j]) for j in held)

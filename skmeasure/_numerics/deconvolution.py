@@ -16,7 +16,7 @@ _CYCLES = 12
 
 
 @dataclass(frozen=True)
-class Components:
+class NormalMixture:
     proportions: Array
     means: Array
     covariances: Array
@@ -31,7 +31,7 @@ def deconvolve(
     size: int | None,
     price: float,
     floor: float,
-) -> Components:
+) -> NormalMixture:
     """Components for centred readings whose true values have the given overall covariance.
 
     Components are split one at a time: ``size`` of them, or else for as long as the
@@ -44,7 +44,7 @@ def deconvolve(
     data = _Grouped(
         batched.apply(whiten[None], readings), whiten @ error @ whiten.T, weights, floor
     )
-    best = Components(np.ones(1), np.zeros((1, dimension)), np.eye(dimension)[None])
+    best = NormalMixture(np.ones(1), np.zeros((1, dimension)), np.eye(dimension)[None])
     score = data.step(best)[1]
     cost = price * (dimension + 1) * (dimension + 2) / 2
     while len(best.proportions) < (size or MAX_COMPONENTS):
@@ -52,7 +52,9 @@ def deconvolve(
         if size is None and not (candidate_score - score) * data.count > cost:
             break
         best, score = candidate, candidate_score
-    return Components(best.proportions, best.means @ colour.T, colour @ best.covariances @ colour.T)
+    return NormalMixture(
+        best.proportions, best.means @ colour.T, colour @ best.covariances @ colour.T
+    )
 
 
 class _Grouped:
@@ -85,7 +87,7 @@ class _Grouped:
         self.moments = self.features.mT.copy()
         self.moments[:, :, 1 + dimension :] -= self.error.reshape(len(groups), 1, -1)
 
-    def _responsibilities(self, mixture: Components) -> tuple[Array, Array, float]:
+    def _responsibilities(self, mixture: NormalMixture) -> tuple[Array, Array, float]:
         total = mixture.covariances + self.error[:, None]
         precision = batched.inverse(total)
         linear = (precision @ mixture.means[:, :, None])[..., 0]
@@ -100,7 +102,7 @@ class _Grouped:
         score = float(np.vdot(self.weights, top + np.log(density)))
         return joint * (self.weights / density), total, score
 
-    def step(self, mixture: Components) -> tuple[Components, float]:
+    def step(self, mixture: NormalMixture) -> tuple[NormalMixture, float]:
         """The next mixture, and this one's mean log-likelihood."""
         responsibilities, total, score = self._responsibilities(mixture)
         dimension = mixture.means.shape[1]
@@ -117,9 +119,9 @@ class _Grouped:
         means, centres = first[:, 1 : 1 + dimension], second[:, 1 : 1 + dimension]
         cross = (means / 2 - centres)[:, :, None] * means[:, None]
         covariances = second[:, 1 + dimension :].reshape(cross.shape) + cross + cross.mT
-        return Components(counts, means, floored(covariances, self.floor)), score
+        return NormalMixture(counts, means, floored(covariances, self.floor)), score
 
-    def maximise(self, mixture: Components) -> tuple[Components, float]:
+    def maximise(self, mixture: NormalMixture) -> tuple[NormalMixture, float]:
         """EM, accelerated by squared extrapolation (SQUAREM)."""
         previous = -np.inf
         for _ in range(_CYCLES):
@@ -131,7 +133,7 @@ class _Grouped:
             mixture, previous = (leap if leap_score > to_beat else twice), score
         return mixture, score
 
-    def split(self, mixture: Components) -> Components:
+    def split(self, mixture: NormalMixture) -> NormalMixture:
         """Split the least normal component into a core and a wider tail on its skewed side."""
         responsibilities, total, _ = self._responsibilities(mixture)
         offsets = self.values[:, None] - mixture.means[:, :, None]
@@ -148,7 +150,7 @@ class _Grouped:
         )
         shift = np.linalg.cholesky(covariance) @ skew[j] / (np.linalg.norm(skew[j]) + 1e-200)
         along = np.outer(shift, shift)
-        return Components(
+        return NormalMixture(
             np.append(np.delete(mixture.proportions, j), [0.65 * proportion, 0.35 * proportion]),
             np.vstack([np.delete(mixture.means, j, 0), mean - 0.4 * shift, mean + 0.75 * shift]),
             np.vstack(
@@ -172,8 +174,8 @@ def floored(covariances: Array, floor: float) -> Array:
 
 
 def _extrapolated(
-    start: Components, once: Components, twice: Components, floor: float
-) -> Components:
+    start: NormalMixture, once: NormalMixture, twice: NormalMixture, floor: float
+) -> NormalMixture:
     a, b, c = (
         np.concatenate([np.log(m.proportions), m.means.ravel(), m.covariances.ravel()])
         for m in (start, once, twice)
@@ -184,4 +186,4 @@ def _extrapolated(
     logs, means = point[:count], point[count:end].reshape(count, dimension)
     covariances = point[end:].reshape(count, dimension, dimension)
     proportions = np.exp(logs - logs.max()) + 1e-200
-    return Components(proportions / proportions.sum(), means, floored(covariances, floor))
+    return NormalMixture(proportions / proportions.sum(), means, floored(covariances, floor))

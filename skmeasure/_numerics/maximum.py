@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .ascent import FLAT, ascend, positive_inverse, steadied
+from .ascent import FLAT, ascend, positive_inverse, stabilized_information
 from .batched import Array
 
-_NUDGE, _WIDE_NUDGE, _TOL, _MAX_ITER = 1e-7, 1e-4, 1e-5, 150
+_DIFFERENCE_STEP, _WIDE_NUDGE, _TOL, _MAX_ITER = 1e-7, 1e-4, 1e-5, 150
 
 
 @dataclass(frozen=True)
-class Maximum:
+class MaximumLikelihood:
     #: From parameters with scales near 1, to each row's log-likelihood.
     logs: Callable[[Array], Array]
     #: They sum to one.
@@ -24,7 +24,7 @@ class Maximum:
     @classmethod
     def of(
         cls, logs: Callable[[Array], Array], weights: Array, start: Array, size: float = 0
-    ) -> "Maximum":
+    ) -> "MaximumLikelihood":
         """By default the size is Kish's effective number of rows."""
         size = size or float(weights.sum() ** 2 / (weights @ weights))
         first = cls(logs, weights / weights.sum(), start, size)
@@ -41,8 +41,10 @@ class Maximum:
     def scores(self, point: Array) -> tuple[Array, Array]:
         """Each row's log-likelihood and its gradient."""
         base = self.logs(point)
-        moved = np.array([self.logs(point + step) for step in _NUDGE * np.eye(len(point))])
-        return base, (moved - base) / _NUDGE
+        moved = np.array(
+            [self.logs(point + step) for step in _DIFFERENCE_STEP * np.eye(len(point))]
+        )
+        return base, (moved - base) / _DIFFERENCE_STEP
 
     def _evaluate(self, point: Array) -> tuple[float, Array]:
         base, scores = self.scores(point)
@@ -56,5 +58,5 @@ class Maximum:
         scores, steps = self.scores(self.point)[1], _WIDE_NUDGE * np.eye(len(self.point))
         moved = np.array([self._evaluate(self.point + step)[1] for step in steps])
         information = (scores @ self.weights - moved) / _WIDE_NUDGE
-        information = steadied((information + information.T) / 2, self._outer(scores))
+        information = stabilized_information((information + information.T) / 2, self._outer(scores))
         return positive_inverse(information, FLAT)

@@ -19,22 +19,22 @@ def log_total(logs: Array) -> Array:
     return top + np.log(np.exp(logs - top).sum(axis=0))
 
 
-def log_chances(coef: Array, design: Array) -> Array:
+def log_probabilities(coef: Array, design: Array) -> Array:
     logits = np.vstack([np.zeros(design.shape[1]), coef @ design])
     return logits - log_total(logits)
 
 
 def row_scores(coef: Array, design: Array, counts: Array) -> Array:
     """Each row's gradient, in the order of the flattened coefficients."""
-    residuals = counts - counts.sum(axis=0) * np.exp(log_chances(coef, design))
+    residuals = counts - counts.sum(axis=0) * np.exp(log_probabilities(coef, design))
     return (residuals[1:, None] * design).reshape(-1, design.shape[1])
 
 
-def _information(chances: Array, design: Array, totals: Array, ridge: Array) -> Array:
-    spread, size = (chances[1:, None] * design).reshape(-1, len(totals)), len(design)
-    result = np.diag(np.tile(ridge, len(chances) - 1))
-    if len(chances) == 2:
-        return result + (spread * (totals * chances[0])) @ design.T
+def _information(probabilities: Array, design: Array, totals: Array, ridge: Array) -> Array:
+    spread, size = (probabilities[1:, None] * design).reshape(-1, len(totals)), len(design)
+    result = np.diag(np.tile(ridge, len(probabilities) - 1))
+    if len(probabilities) == 2:
+        return result + (spread * (totals * probabilities[0])) @ design.T
     result -= (spread * totals) @ spread.T
     for start in range(0, len(result), size):
         own = slice(start, start + size)
@@ -55,20 +55,20 @@ class Multinomial:
         totals, coef = counts.sum(axis=0), np.zeros((len(counts) - 1, len(design)))
 
         def evaluate(coef: Array) -> tuple[float, Array]:
-            logs = log_chances(coef, design)
+            logs = log_probabilities(coef, design)
             return float(np.vdot(counts, logs) - np.sum(ridge * coef**2) / 2), np.exp(logs)
 
-        value, chances = evaluate(coef)
+        value, probabilities = evaluate(coef)
         for _ in range(_MAX_ITER):
-            gradient = (counts - totals * chances)[1:] @ design.T - ridge * coef
-            information = _information(chances, design, totals, ridge)
+            gradient = (counts - totals * probabilities)[1:] @ design.T - ridge * coef
+            information = _information(probabilities, design, totals, ridge)
             step = np.linalg.solve(information, gradient.ravel()).reshape(coef.shape)
             if np.vdot(gradient, step) < _TOL:
                 return cls(coef + step, value, information)
             step /= max(1, np.abs(step).max() / _LONGEST_STEP)
             while (trial := evaluate(coef + step))[0] < value - _TOL * (1 + abs(value)):
                 step /= 2
-            coef, (value, chances) = coef + step, trial
+            coef, (value, probabilities) = coef + step, trial
         return cls(coef, value, information)
 
 
@@ -78,7 +78,7 @@ def fit_latent(design: Array, logs: Array, weights: Array, ridge: Array) -> Arra
 
     def evaluate(point: Array) -> tuple[float, Array]:
         coef = point.reshape(shape)
-        prior = log_chances(coef, design)
+        prior = log_probabilities(coef, design)
         evidence = log_total(prior + logs)
         residuals = (np.exp(prior + logs - evidence) - np.exp(prior))[1:] * weights
         value = weights @ evidence - np.sum(ridge * coef**2) / 2

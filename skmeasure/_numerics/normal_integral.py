@@ -30,7 +30,7 @@ class NormalIntegral:
     #: η = level + Σⱼ (slopeⱼ ξⱼ + ½ bendⱼ ξⱼ²) + rest.
     level: Array
     slope: Array
-    bend: Array
+    curvature: Array
     #: Shape (noisy variables, dimension, rows or 1).
     loadings: Array
     nodes: Nodes
@@ -57,7 +57,7 @@ class NormalIntegral:
             loadings = np.concatenate([bent, direction[:, None]], axis=1)
             slope = np.vstack([slope[:curved], length])
         nodes = rule.nodes(dimension, principal.rotation, rows)
-        result = cls(basis, centre, level, slope, principal.bend[:dimension], loadings, nodes)
+        result = cls(basis, centre, level, slope, principal.curvature[:dimension], loadings, nodes)
         if not basis.curves:
             return result
         nodes, mass, curves = basis.curves.place(centre, factor, nodes)
@@ -69,7 +69,7 @@ class NormalIntegral:
 
     def eta(self, sign: float | Array = 1.0) -> Array:
         """sign × η at each node, with shape (nodes, rows)."""
-        values = self.nodes.polynomial(sign * self.level, sign * self.slope, sign * self.bend)
+        values = self.nodes.polynomial(sign * self.level, sign * self.slope, sign * self.curvature)
         return values if self.rest is None else values + sign * self.rest
 
     @cached_property

@@ -22,14 +22,18 @@ class Nodes:
     points: Array
     weights: Array
 
-    def polynomial(self, level: Array, slope: Array, bend: Array) -> Array:
+    def polynomial(self, level: Array, slope: Array, curvature: Array) -> Array:
         """level + Σⱼ (slopeⱼ ξⱼ + ½ bendⱼ ξⱼ²) at each node, with shape (nodes, rows)."""
         if self.points.ndim == 3:
-            terms = (slope[:, None] + 0.5 * bend[:, None] * self.points) * self.points
+            terms = (slope[:, None] + 0.5 * curvature[:, None] * self.points) * self.points
             return level + terms.sum(axis=0)
         size = len(slope)
         coefficients = np.empty((1 + 2 * size, len(level)))
-        coefficients[0], coefficients[1 : 1 + size], coefficients[1 + size :] = level, slope, bend
+        coefficients[0], coefficients[1 : 1 + size], coefficients[1 + size :] = (
+            level,
+            slope,
+            curvature,
+        )
         return self._powers @ coefficients
 
     def placed(self, centre: Array, loadings: Array) -> Array:

@@ -16,7 +16,7 @@ from .._docstrings import documented
 from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.wrappers import holds_classifier
 from .._input.error_specs import EXACT
-from .._input.model_spec import Statement
+from .._input.model_spec import ModelSpec
 from .._input.table import Table, read_table, with_gaps
 from .._input.weights import read_weights
 from .._text import listing, without_stand_ins
@@ -137,7 +137,7 @@ class MeasurementPipeline(Forwarding):
         model._forget()
         raw = model._read_table(X, sample_weight, lenient=True)
         self._header = raw.header
-        statement = model._statement(raw, sample_weight)
+        spec = model._spec(raw, sample_weight)
 
         weights = read_weights(raw.shape[0], sample_weight)
         rows = read_weights(raw.shape[0], weights_for_steps(sample_weight)) > 0
@@ -145,8 +145,8 @@ class MeasurementPipeline(Forwarding):
         params = {key: among(value, rows) for key, value in params.items()}
         transformed = self._fit_steps(X, among(y, rows), params, context)
         seen = raw if weights.all() else read_table(X, lenient=True)
-        routes = trace(self._through_steps, X, seen, _worth_tracing(statement, raw))
-        self._translation = Translation.of(statement, routes, self._output_names(transformed))
+        routes = trace(self._through_steps, X, seen, _worth_tracing(spec, raw))
+        self._translation = Translation.of(spec, routes, self._output_names(transformed))
         self.levels_ = self._translation.levels(transformed, seen)
 
         with without_stand_ins(weights):
@@ -220,9 +220,9 @@ class MeasurementPipeline(Forwarding):
         check_is_fitted(self)
         if not self._carries():
             return X
-        statement, trained = self._translation.statement, self._header
-        X = with_gaps(X, trained, statement.optional)
-        raw = read_table(X, sample_weight, lenient=True, labels=statement.labels)
+        spec, trained = self._translation.spec, self._header
+        X = with_gaps(X, trained, spec.optional)
+        raw = read_table(X, sample_weight, lenient=True, labels=spec.labels)
         if trained.labels and raw.header.labels:
             raw, X = self._by_label(raw, X)
         rows = (weights := read_weights(raw.shape[0], sample_weight)) > 0
@@ -233,9 +233,9 @@ class MeasurementPipeline(Forwarding):
         """The training columns in their order. One that the steps drop need not be there."""
         trained, routes = self._header, self._translation.routes
         found = [raw.header.find(label) for label in trained.labels or ()]
-        statement = self._translation.statement
-        needed = {p for s in (*statement.noisy, *statement.auxiliary) for p in s.positions}
-        needed -= set(statement.optional)
+        spec = self._translation.spec
+        needed = {p for s in (*spec.noisy, *spec.auxiliary) for p in s.positions}
+        needed -= set(spec.optional)
         needed |= {p for p in range(len(trained)) if p not in routes or routes[p].outputs}
         if missing := [trained.key(p) for p in sorted(needed) if found[p] is None]:
             raise ValueError(f"X lacks {listing(missing)}, which the fit had. Add the columns.")
@@ -263,24 +263,24 @@ class MeasurementPipeline(Forwarding):
         check_is_fitted(self)
         rescaled = self._translation.rescaled.values()
         for each in rescaled:
-            if each.source is self._translation.statement.source(self._header, column):
+            if each.predictor is self._translation.spec.predictor(self._header, column):
                 return self._translation.names[each.output], each.intercept, each.slope
         raise ValueError(
             f"{column!r} is not a raw column that reaches the model through scalers only. "
-            f"Those are {listing((each.source.name for each in rescaled), 40)}."
+            f"Those are {listing((each.predictor.name for each in rescaled), 40)}."
         )
 
 
-def _worth_tracing(statement: Statement, raw: Table) -> list[int]:
-    with_terms = statement.formula.sources
+def _worth_tracing(spec: ModelSpec, raw: Table) -> list[int]:
+    with_terms = spec.formula.predictors
     return sorted(
         {
             position
-            for j, source in enumerate(statement.sources)
-            if source.error != EXACT or j in with_terms or len(raw.names) <= _TRACE_ALL
-            for position in source.positions
+            for j, predictor in enumerate(spec.predictors)
+            if predictor.error != EXACT or j in with_terms or len(raw.names) <= _TRACE_ALL
+            for position in predictor.positions
         }
-        | {source.positions[0] for source in statement.aside}
+        | {predictor.positions[0] for predictor in spec.special}
     )
 
 

@@ -49,11 +49,11 @@ def trace(
         values = None if isinstance(column, Text) else column[chosen]
         order = np.arange(len(chosen))
         present = order.copy() if values is None else np.flatnonzero(np.isfinite(values))
-        source, probe, base = chosen, sample, before
+        predictor, probe, base = chosen, sample, before
         if values is None:
             # A rare category may be missing from the sample, so text is shuffled in full.
-            source, probe, base = np.arange(raw.shape[0]), X, _as_numbers(transform(X))
-            order = present = source.copy()
+            predictor, probe, base = np.arange(raw.shape[0]), X, _as_numbers(transform(X))
+            order = present = predictor.copy()
         cycle = np.random.default_rng(0).permutation(present)
         order[cycle] = np.roll(cycle, 1)
         after = _as_numbers(transform(_shuffled(probe, position, order)))

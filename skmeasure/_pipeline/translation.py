@@ -8,13 +8,13 @@ import numpy as np
 
 from .._error_model.estimation import stated_error
 from .._input.column import Text
-from .._input.error_specs import EXACT, ErrorModel, KnownReliability, KnownVariance, Substudy
-from .._input.formula import Factor, StatedTerms
+from .._input.error_specs import EXACT, ErrorSpec, KnownReliability, KnownVariance, Substudy
+from .._input.formula import InteractionFactor, StatedTerms
 from .._input.header import Header
-from .._input.model_spec import OUTCOME, Statement
-from .._input.predictor import Source
+from .._input.model_spec import OUTCOME, ModelSpec
+from .._input.predictor import Predictor
 from .._input.readings import read_predictors
-from .._input.resolve import Aside, resolve
+from .._input.resolve import SpecialColumns, resolve
 from .._input.table import PipelineTable, Table
 from .._input.validated import Misclassification
 from .._numerics.batched import Array
@@ -30,7 +30,7 @@ Levels = dict[str, dict[str, dict[str, Any]]]
 class Rescaled:
     """A raw predictor that reaches the model as intercept + slope × itself."""
 
-    source: Source
+    predictor: Predictor
     output: int
     intercept: float
     slope: float
@@ -38,14 +38,14 @@ class Rescaled:
     def labels(self, names: tuple[str, ...]) -> list[str]:
         """Its own name among the outputs, then names for its other columns."""
         own = names[self.output]
-        return [own, *(f"{own} ({j})" for j in range(2, len(self.source.positions) + 1))]
+        return [own, *(f"{own} ({j})" for j in range(2, len(self.predictor.positions) + 1))]
 
     def column(self, raw: Table, position: int, is_reading: bool = False) -> Array | Text:
         """All its columns take its one change of units, whatever the steps did to them."""
-        if isinstance(self.source.error, Misclassification):
+        if isinstance(self.predictor.error, Misclassification):
             return raw.columns[position]
         values = raw.numbers(position, gaps=True)
-        if is_reading or position in self.source.readings:
+        if is_reading or position in self.predictor.readings:
             return self.intercept + self.slope * values
         return self.slope**2 * values
 
@@ -55,75 +55,73 @@ class Translation:
     """What the fitted steps do with the raw predictors."""
 
     #: For the raw columns, as are the keys of ``routes``.
-    statement: Statement
+    spec: ModelSpec
     routes: dict[int, Route]
     #: Of the outputs.
     names: tuple[str, ...]
-    #: By their positions in ``statement.sources``.
+    #: By their positions in ``spec.predictors``.
     rescaled: dict[int, Rescaled]
     #: The noisy sources that the steps mix with others, or copy.
-    mixed: tuple[Source, ...]
+    mixed: tuple[Predictor, ...]
 
     @classmethod
-    def of(
-        cls, statement: Statement, routes: dict[int, Route], names: tuple[str, ...]
-    ) -> "Translation":
-        rescaled, mixed = dict[int, Rescaled](), list[Source]()
-        _refuse_mixing(statement, routes)
-        for j, source in enumerate(statement.sources):
-            reached = [routes[p] for p in source.readings if p in routes and routes[p].outputs]
-            if source.noisy:
-                _refuse_lost_error(source, routes)
-            if j in statement.misclassified:
+    def of(cls, spec: ModelSpec, routes: dict[int, Route], names: tuple[str, ...]) -> "Translation":
+        rescaled, mixed = dict[int, Rescaled](), list[Predictor]()
+        _refuse_mixing(spec, routes)
+        for j, predictor in enumerate(spec.predictors):
+            reached = [routes[p] for p in predictor.readings if p in routes and routes[p].outputs]
+            if predictor.noisy:
+                _refuse_lost_error(predictor, routes)
+            if j in spec.misclassified:
                 # The model makes its dummies at each true level, so it needs the raw column.
-                outputs = routes[source.positions[0]].outputs
-                rescaled |= {j: Rescaled(source, outputs[0], 0.0, 1.0)} if outputs else {}
+                outputs = routes[predictor.positions[0]].outputs
+                rescaled |= {j: Rescaled(predictor, outputs[0], 0.0, 1.0)} if outputs else {}
             elif any(not route.line for route in reached):
-                mixed += [source] * source.noisy
+                mixed += [predictor] * predictor.noisy
             elif reached:
-                rescaled[j] = Rescaled(source, reached[0].outputs[0], *reached[0].line)
-        own = {e.output: e.source.name for e in rescaled.values() if _is_handed(e.source)}
+                rescaled[j] = Rescaled(predictor, reached[0].outputs[0], *reached[0].line)
+        own = {e.output: e.predictor.name for e in rescaled.values() if _is_handed(e.predictor)}
         names = tuple(own.get(j, name) for j, name in enumerate(names))
-        return cls(statement, routes, names, rescaled, tuple(mixed))
+        return cls(spec, routes, names, rescaled, tuple(mixed))
 
     def table(self, transformed: Table, raw: Table) -> PipelineTable:
         """The outputs, with a variable's further readings or variances taken from the raw rows."""
         self._refuse_imputation(transformed, raw)
-        several = list(filter(_is_handed, self.statement.sources))
+        several = list(filter(_is_handed, self.spec.predictors))
         spare = {j for s in several for p in s.positions for j in self.routes[p].outputs}
-        spare |= {j for s in self.statement.aside for j in self.routes[s.positions[0]].outputs}
+        spare |= {j for s in self.spec.special for j in self.routes[s.positions[0]].outputs}
         spare -= {each.output for each in self.rescaled.values()}
         columns = {
             self.names[j]: column for j, column in enumerate(transformed.columns) if j not in spare
         }
         for j, each in self.rescaled.items():
-            values = (each.column(raw, position) for position in each.source.positions)
-            if each.source in several:
+            values = (each.column(raw, position) for position in each.predictor.positions)
+            if each.predictor in several:
                 columns.update(zip(each.labels(self.names), values, strict=True))
-            elif j in self.statement.formula.curves:
+            elif j in self.spec.formula.curves:
                 # A step in single precision would move the values that lie on a cut.
                 precise, name = np.asarray(next(values)), self.names[each.output]
                 stepped = transformed.numbers(each.output, gaps=True)
                 columns[name] = np.where(np.isnan(precise), stepped, precise)
-        columns |= {s.labels[0]: raw.columns[s.positions[0]] for s in self.statement.aside}
+        columns |= {s.labels[0]: raw.columns[s.positions[0]] for s in self.spec.special}
         names = tuple(columns)
         header, own = Header(names, names), tuple(columns.values())
         labels = {}
-        if (groups := self.statement.groups) and groups.positions[0] in raw.labels:
+        if (groups := self.spec.groups) and groups.positions[0] in raw.labels:
             labels[names.index(groups.name)] = raw.labels[groups.positions[0]]
         reached = self._reached(names)
         return PipelineTable(header, own, raw.index, labels=labels, raw=raw, reached=reached)
 
     def restated(
         self, table: PipelineTable, raw: Table, weights: Array, levels: Levels
-    ) -> Statement:
+    ) -> ModelSpec:
         """The statement for the model's table."""
-        statement, formula = self.statement, self.statement.formula
+        spec, formula = self.spec, self.spec.formula
         squares = formula.squares
         error: Any
-        if self.mixed or statement.covariance is not None:
+        if self.mixed or spec.covariance is not None:
             if categories := [
-                s.name for s in statement.doubtful.values() if s in statement.sources
+                s.name for s in spec.validated_predictors.values() if s in spec.predictors
             ]:
                 raise ValueError(
                     f"A step mixes or copies the noisy column {self.mixed[0].name!r}, which cannot "
@@ -151,37 +149,37 @@ class Translation:
             for j, curve in formula.curves.items()
             for name in self._outputs(j, "curves")
         }
-        auxiliary = [source.name for source in statement.auxiliary]
+        auxiliary = [predictor.name for predictor in spec.auxiliary]
         terms = StatedTerms(quadratic, interactions, curves)
-        outcome, chance = statement.outcome, statement.probability
-        aside = Aside(
+        outcome, probability_column = spec.outcome, spec.probability
+        special = SpecialColumns(
             auxiliary,
             outcome and self._carried(outcome.error.restated(0, 1, outcome.labels), levels),
-            chance and chance.name,
-            None if statement.offset is None else auxiliary[statement.offset],
-            OUTCOME in statement.misclassified,
-            statement.entry and statement.entry.name,
-            statement.groups and statement.groups.name,
+            probability_column and probability_column.name,
+            None if spec.offset is None else auxiliary[spec.offset],
+            OUTCOME in spec.misclassified,
+            spec.entry and spec.entry.name,
+            spec.groups and spec.groups.name,
         )
-        return resolve(table, ScaledError(error, statement.factor), terms, aside)
+        return resolve(table, ScaledError(error, spec.factor), terms, special)
 
-    def _error(self, each: Rescaled, levels: Levels) -> ErrorModel:
-        error = each.source.error.restated(each.intercept, each.slope, each.labels(self.names))
+    def _error(self, each: Rescaled, levels: Levels) -> ErrorSpec:
+        error = each.predictor.error.restated(each.intercept, each.slope, each.labels(self.names))
         return self._carried(error, levels)
 
-    def _carried(self, error: ErrorModel, levels: Levels) -> ErrorModel:
+    def _carried(self, error: ErrorSpec, levels: Levels) -> ErrorSpec:
         """With the exact columns of another sample as the steps would give them."""
         if not (isinstance(error, Substudy | Misclassification) and error.outside):
             return error
         raw, columns = error.outside.table, dict[str, Array | Text]()
-        for source in (*self.statement.sources, *self.statement.auxiliary):
-            if source.error != EXACT or (position := raw.header.find(source.name)) is None:
+        for predictor in (*self.spec.predictors, *self.spec.auxiliary):
+            if predictor.error != EXACT or (position := raw.header.find(predictor.name)) is None:
                 continue
-            if source in self.statement.auxiliary:
-                columns[source.name] = raw.columns[position]
+            if predictor in self.spec.auxiliary:
+                columns[predictor.name] = raw.columns[position]
             elif isinstance(column := raw.columns[position], Text):
-                columns |= _encoded(column, levels.get(source.name, {}))
-            for own in (e for e in self.rescaled.values() if e.source is source):
+                columns |= _encoded(column, levels.get(predictor.name, {}))
+            for own in (e for e in self.rescaled.values() if e.predictor is predictor):
                 columns[self.names[own.output]] = own.column(raw, position, is_reading=True)
         names = (*columns, "")
         table = Table(Header(names, names), (*columns.values(), np.zeros(raw.shape[0])))
@@ -209,32 +207,32 @@ class Translation:
         }
         for each in self.rescaled.values():
             places = map(names.index, each.labels(self.names))
-            reached.update(zip(each.source.positions, places, strict=True))
+            reached.update(zip(each.predictor.positions, places, strict=True))
         return reached
 
-    def _crossed(self, factor: Factor) -> list[str]:
+    def _crossed(self, factor: InteractionFactor) -> list[str]:
         if factor.power == 1:
-            return self._outputs(factor.source, "interactions")
-        return [f"{name}^2" for name in self._outputs(factor.source, "a crossed square")]
+            return self._outputs(factor.predictor, "interactions")
+        return [f"{name}^2" for name in self._outputs(factor.predictor, "a crossed square")]
 
     def _outputs(self, j: int, parameter: str) -> list[str]:
         """What stands for a source in a square, a curve or an interaction."""
-        source = self.statement.sources[j]
-        route = self.routes[source.positions[0]]
+        predictor = self.spec.predictors[j]
+        route = self.routes[predictor.positions[0]]
         if j in self.rescaled:
             return [self.names[self.rescaled[j].output]]
-        encoded = parameter == "interactions" and not source.noisy and route.slopes is None
+        encoded = parameter == "interactions" and not predictor.noisy and route.slopes is None
         if route.outputs and not encoded:
-            raise _reshaped(source, parameter)
+            raise _reshaped(predictor, parameter)
         return [self.names[output] for output in route.outputs]
 
     def _covariance(self, raw: Table, weights: Array) -> Array:
         """The outputs' error covariance, J Σ Jᵀ."""
-        noisy = self.statement.noisy
+        noisy = self.spec.noisy
         jacobian = np.zeros((len(self.names), len(noisy)))
-        for j, source in enumerate(noisy):
-            error = source.error
-            exactly = isinstance(error, KnownReliability) and not error.statement.se
+        for j, predictor in enumerate(noisy):
+            error = predictor.error
+            exactly = isinstance(error, KnownReliability) and not error.reliability.se
             if not (exactly or isinstance(error, KnownVariance)):
                 raise ValueError(
                     f"A step mixes or copies the noisy column {self.mixed[0].name!r}. That can be "
@@ -242,13 +240,13 @@ class Translation:
                     "Reliability without an se. Let the noisy columns reach the model through "
                     "scalers only."
                 )
-            route = self.routes[source.positions[0]]
+            route = self.routes[predictor.positions[0]]
             jacobian[list(route.outputs), j] = route.slopes
-        readings = read_predictors(raw, replace(self.statement, sources=tuple(noisy), auxiliary=()))
+        readings = read_predictors(raw, replace(self.spec, predictors=tuple(noisy), auxiliary=()))
         return jacobian @ stated_error(readings, weights).parameters.stated @ jacobian.T
 
     def _refuse_imputation(self, transformed: Table, raw: Table) -> None:
-        for position in (p for source in self.statement.noisy for p in source.readings):
+        for position in (p for predictor in self.spec.noisy for p in predictor.readings):
             gaps = np.isnan(raw.numbers(position, gaps=True))
             outputs = (transformed.numbers(j, gaps=True) for j in self.routes[position].outputs)
             if any(np.isfinite(output[gaps]).any() for output in outputs):
@@ -259,24 +257,24 @@ class Translation:
                 )
 
 
-def _is_handed(source: Source) -> bool:
+def _is_handed(predictor: Predictor) -> bool:
     """Whether the model gets its columns from the raw rows, and not from the steps."""
-    return len(source.positions) > 1 or isinstance(source.error, Misclassification)
+    return len(predictor.positions) > 1 or isinstance(predictor.error, Misclassification)
 
 
-def _refuse_mixing(statement: Statement, routes: dict[int, Route]) -> None:
+def _refuse_mixing(spec: ModelSpec, routes: dict[int, Route]) -> None:
     """What the model gets raw must be in no other predictor."""
-    for source in (*statement.aside, *statement.doubtful.values()):
-        others = (p for s in statement.sources if s is not source for p in s.positions)
+    for predictor in (*spec.special, *spec.validated_predictors.values()):
+        others = (p for s in spec.predictors if s is not predictor for p in s.positions)
         taken = {j for p in others if p in routes for j in routes[p].outputs}
-        for position, label in zip(source.positions, source.labels, strict=True):
+        for position, label in zip(predictor.positions, predictor.labels, strict=True):
             if taken.intersection(routes[position].outputs):
                 raise ValueError(
-                    f"A step mixes the {'auxiliary ' * (source in statement.auxiliary)}column "
+                    f"A step mixes the {'auxiliary ' * (predictor in spec.auxiliary)}column "
                     f"{label!r} into the predictors. "
                     + (
                         "Let it pass alone, and state any product in interactions."
-                        if source in statement.sources
+                        if predictor in spec.predictors
                         else "Leave it out of that step; the model still receives it."
                     )
                 )
@@ -296,24 +294,24 @@ def _encoded(column: Text, levels: dict[str, dict[str, Any]]) -> dict[str, Array
     return result
 
 
-def _refuse_lost_error(source: Source, routes: dict[int, Route]) -> None:
-    for position in source.positions:
+def _refuse_lost_error(predictor: Predictor, routes: dict[int, Route]) -> None:
+    for position in predictor.positions:
         route = routes[position]
-        if position in source.readings and route.slopes is None:
+        if position in predictor.readings and route.slopes is None:
             raise ValueError(
-                f"A step is not affine in the noisy column {source.name!r}, so its error would "
+                f"A step is not affine in the noisy column {predictor.name!r}, so its error would "
                 "no longer be normal. Transform the column beforehand and state the error on "
                 "that scale; for squares and products, use quadratic and interactions."
             )
-        if position not in source.readings and not route.line and len(route.outputs) > 1:
+        if position not in predictor.readings and not route.line and len(route.outputs) > 1:
             raise ValueError(
-                f"A step mixes the variances of {source.name!r} into the predictors. "
+                f"A step mixes the variances of {predictor.name!r} into the predictors. "
                 "Leave that column out of the step; the model still receives it."
             )
 
 
-def _reshaped(source: Source, parameter: str) -> ValueError:
+def _reshaped(predictor: Predictor, parameter: str) -> ValueError:
     return ValueError(
-        f"{parameter} names {source.name!r}, but the steps mix or reshape that column. "
+        f"{parameter} names {predictor.name!r}, but the steps mix or reshape that column. "
         "Let it reach the model through scalers only."
     )

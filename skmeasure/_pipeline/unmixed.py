@@ -9,7 +9,7 @@ from .._checks import OF_READINGS, run_checks
 from .._estimators.base import MeasurementErrorEstimator
 from .._input.column import Text
 from .._input.formula import Formula
-from .._input.predictor import Source
+from .._input.predictor import Predictor
 from .._input.table import Table
 from ..exceptions import FailedCheckError
 from .translation import Translation
@@ -20,19 +20,19 @@ def check_unmixed(
 ) -> None:
     """As if the raw columns that reach the model, and need no step, went to it straight."""
 
-    def serves(source: Source) -> bool:
-        route, column = translation.routes.get(p := source.positions[0]), raw.columns[p]
+    def serves(predictor: Predictor) -> bool:
+        route, column = translation.routes.get(p := predictor.positions[0]), raw.columns[p]
         if isinstance(column, Text):
             whole = not column.is_placeholder and column.codes.min() >= 0
         else:
             whole = bool(np.isfinite(column).all())
-        return source.noisy or bool(route and route.outputs and whole)
+        return predictor.noisy or bool(route and route.outputs and whole)
 
-    stated = translation.statement
-    statement = replace(stated, sources=tuple(filter(serves, stated.sources)), formula=Formula())
+    stated = translation.spec
+    spec = replace(stated, predictors=tuple(filter(serves, stated.predictors)), formula=Formula())
     try:
-        with model._reading(raw, statement, y, **design) as case:
-            run_checks(case, OF_READINGS)
+        with model._reading(raw, spec, y, **design) as context:
+            run_checks(context, OF_READINGS)
     except FailedCheckError:
         raise
     except ValueError:

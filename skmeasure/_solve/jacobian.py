@@ -19,7 +19,7 @@ from .._numerics import batched
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 
-_NUDGE = 1e-7
+_DIFFERENCE_STEP = 1e-7
 #: With fewer straight variables than this beyond the directions, each takes its own difference.
 _WORTHWHILE = 2
 
@@ -51,8 +51,8 @@ def linearised(model: Model, scores: Scores, coef: Array, block: Block) -> tuple
     shared = straight.sum() > 2 * basis.n_curved + 2 + _WORTHWHILE
     for function in functions[~(straight & shared)]:
         terms = model.function_of == function
-        step = _NUDGE * max(1, np.abs(coef[terms]).max())
-        change = scores(eta.nudged(function, step), block) - base
+        step = _DIFFERENCE_STEP * max(1, np.abs(coef[terms]).max())
+        change = scores(eta.perturbed(function, step), block) - base
         weights = block.factors[terms] * (block.weights / step)
         jacobian[:, terms] = model.sums(change, block.factors, weights)
         if shared and function == 0:
@@ -105,11 +105,11 @@ class _Straight:
     def _beyond_level(self, tilt: Tilt, direction: Array) -> Array:
         """The derivative along a direction of the straight slopes, with η held at the centre."""
         eta, curved = self.eta, self.model.basis.n_curved
-        step = _NUDGE * np.pad(direction, ((curved, 0), (0, 0)))
+        step = _DIFFERENCE_STEP * np.pad(direction, ((curved, 0), (0, 0)))
         level = eta.level - batched.dot(step, tilt.centre)
         moved = self.scores(replace(eta, level=level, slopes=eta.slopes + step), self.block)
         moved -= self.base
-        return np.multiply(moved, 1 / _NUDGE, out=moved)
+        return np.multiply(moved, 1 / _DIFFERENCE_STEP, out=moved)
 
     def _directions(self, tilt: Tilt) -> Iterator[Array]:
         """Orthonormal in each row: those that the weight or a curve feels, then a free one."""

@@ -62,7 +62,7 @@ class Solution:
     #: The covariance that random draws add to ``coef``.
     monte_carlo: Array | None = None
     #: Its columns are errors of ``coef`` that the influences miss, and so widen the intervals.
-    widening: Array | None = None
+    extra_variance: Array | None = None
     #: The rows that ``influence`` is of, if they are more than the problem's.
     rows: Array | None = None
 

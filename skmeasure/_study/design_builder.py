@@ -7,8 +7,8 @@ import numpy as np
 
 from .._error_model.measurement import Measurements
 from .._error_model.parameters import GROWS_WITHIN, ErrorParameters
-from .._input.model_spec import Statement
-from .._model.block import Block, States
+from .._input.model_spec import ModelSpec
+from .._model.block import Block, LatentClasses
 from .._model.error_bars import (
     Bar,
     ErrorCurve,
@@ -26,16 +26,16 @@ from .terms import Terms
 
 
 @dataclass(frozen=True)
-class Encoder:
+class DesignBuilder:
     """All that is needed to read new rows as the training rows were read."""
 
-    statement: Statement
+    spec: ModelSpec
     parameters: ErrorParameters
     terms: Terms
     family: Family
     #: By variable: the regressors that its error bars give, or the curve that they trace.
     bars: tuple[tuple[int, Bar], ...] = ()
-    bar_curves: dict[int, ErrorCurve] = field(default_factory=dict)
+    error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
     #: Whether the blocks have states, as they do if the method corrects misclassification.
     has_states: bool = False
     #: The offset's centre and scale, as a regressor of the noisy variables, and its range.
@@ -48,20 +48,18 @@ class Encoder:
     @cached_property
     def places(self) -> Array:
         """Of the corrected variables, in the methods' order, among the statement's noisy ones."""
-        return np.searchsorted(self.statement.noisy_variables, self.terms.noisy).astype(int)
+        return np.searchsorted(self.spec.noisy_variables, self.terms.noisy).astype(int)
 
     @cached_property
     def model(self) -> Model:
-        statement, terms, parameters, laws = (
-            self.statement,
+        spec, terms, parameters, distributions = (
+            self.spec,
             self.terms,
             self.parameters,
-            self.parameters.laws,
+            self.parameters.distributions,
         )
-        berkson = statement.factor * np.array(
-            [statement.noisy[j].error.berkson for j in self.places]
-        )
-        curves = {terms.noisy.index(variable): c for variable, c in self.bar_curves.items()}
+        berkson = spec.factor * np.array([spec.noisy[j].error.berkson for j in self.places])
+        curves = {terms.noisy.index(variable): c for variable, c in self.error_curves.items()}
         own, first = list(enumerate(self.places)), int(np.sum(terms.function_of == 0))
         curves |= {j: self._growth(j) for j, place in own if place in parameters.grown_over}
         return Model(
@@ -70,9 +68,11 @@ class Encoder:
             terms.function_of,
             berkson / terms.scale[terms.noisy] ** 2,
             curves,
-            {j: laws[place] for j, place in own if place in laws},
+            {j: distributions[place] for j, place in own if place in distributions},
             tuple(range(first, first + len(self.bars))),
-            any(source.error.has_bars or source.error.is_internal for source in statement.noisy),
+            any(
+                predictor.error.has_bars or predictor.error.is_internal for predictor in spec.noisy
+            ),
         )
 
     def _growth(self, j: int) -> ErrorCurve:
@@ -86,7 +86,7 @@ class Encoder:
     def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
         terms, places = self.terms, self.places
         # An error that was scaled to zero stays zero when that is undone.
-        factor = self.statement.factor or 1.0
+        factor = self.spec.factor or 1.0
         standardised = terms.standardised(measured.values.take(rows, axis=1), terms.corrected)
         readings, scale = standardised[terms.noisy], terms.scale[terms.noisy]
         factors = terms.design(standardised, leave_out=terms.corrected)
@@ -103,9 +103,9 @@ class Encoder:
             else measured.missing[places][:, rows]
         )
         bars = [bar(variances(variable)) for variable, bar in self.bars]
-        if self.bar_curves or missing.size:
+        if self.error_curves or missing.size:
             diagonal = np.array([variances(variable) for variable in terms.noisy])
-            for variable, curve in self.bar_curves.items():
+            for variable, curve in self.error_curves.items():
                 diagonal[terms.noisy.index(variable)] = curve.level(
                     standardised[variable], variances(variable)
                 )
@@ -123,7 +123,7 @@ class Encoder:
         regressors = np.vstack([factors[terms.function_of == 0], *bars, *further, berkson])
         offset = None if offset is None else offset / self.family.scale
         counts = None
-        if self.model.laws:
+        if self.model.distributions:
             counts = (
                 np.ones(readings.shape, int)
                 if measured.counts is None
@@ -137,7 +137,7 @@ class Encoder:
         centre, scale, low, high = self.offset
         return (offset - centre) / scale * ((low - scale <= offset) & (offset <= high + scale))
 
-    def _states(self, measured: Measurements, block: Block) -> States:
+    def _states(self, measured: Measurements, block: Block) -> LatentClasses:
         assert measured.candidates
         terms, rows, candidates = self.terms, block.rows, measured.candidates()
         values, exact = measured.values.take(rows, axis=1), terms.function_of == 0
@@ -150,27 +150,27 @@ class Encoder:
         doubtful = set(candidates.variables)
         further = [] if block.offset is None else [block.regressors[exact.sum() + len(self.bars)]]
         certain = [doubtful.isdisjoint(terms.parents[f] for f in term) for term in terms.products]
-        return States(
+        return LatentClasses(
             factors,
             regressors,
             np.vstack([block.factors[exact & certain], *further, candidates.auxiliary[:, rows]]),
             candidates.indicators[..., rows],
-            candidates.log_chances[..., rows],
+            candidates.log_probabilities[..., rows],
             candidates.recorded[rows],
         )
 
-    def with_error_bars(self, problem: Problem) -> "Encoder":
+    def with_error_bars(self, problem: Problem) -> "DesignBuilder":
         """The encoder that knows how this problem's error bars follow the value, if they do."""
-        statement, terms, bars, curves = self.statement, self.terms, [], {}
+        spec, terms, bars, curves = self.spec, self.terms, [], {}
         for j, (variable, place) in enumerate(zip(terms.noisy, self.places, strict=True)):
-            if problem.shares_error or not statement.noisy[place].error.has_bars:
+            if problem.shares_error or not spec.noisy[place].error.has_bars:
                 continue
-            block = problem.for_x.pilot.merged()
+            block = problem.covariate_sample.pilot.merged()
             readings = block.readings[j]
             variances = np.broadcast_to(block.error[:, j, j], len(block))
             if not variances.any():
                 continue
-            variances = variances / statement.factor
+            variances = variances / spec.factor
             # A bar that y decides would seem to follow whatever y does.
             y, weights, found = np.asarray(block.y), block.weights, list[Bar]()
             if not (computed := are_functions(readings, variances)):
@@ -182,23 +182,23 @@ class Encoder:
             if computed:
                 curves[variable] = error_curve(readings, variances)
             # A row without a reading has no bar to regress on.
-            elif len(problem.for_x) == len(problem):
+            elif len(problem.covariate_sample) == len(problem):
                 bars += [(variable, bar) for bar in found]
         if not (bars or curves):
             return self
         terms = replace(terms, own_axes=(*terms.own_axes, *curves))
-        return replace(self, terms=terms, bars=tuple(bars), bar_curves=curves)
+        return replace(self, terms=terms, bars=tuple(bars), error_curves=curves)
 
     def unlabelled(self, measured: Measurements) -> Block:
         count = measured.values.shape[1]
         return self.block(measured, np.arange(count), np.ones(count))
 
-    def correcting_all(self) -> "Encoder":
+    def correcting_all(self) -> "DesignBuilder":
         """The encoder that corrects every error as it was stated, even if the fit ignored it."""
-        terms = replace(self.terms, corrected=tuple(self.statement.noisy_variables))
+        terms = replace(self.terms, corrected=tuple(self.spec.noisy_variables))
         has_states = bool(self.parameters.matrices)
-        return Encoder(
-            self.statement,
+        return DesignBuilder(
+            self.spec,
             self.parameters,
             terms,
             self.family,

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from .._error_model.misclassification.true_levels import Candidates
+from .._error_model.misclassification.true_levels import TrueLevels
 from .._error_model.recorded import Recorded
 from .._input.error_specs import Role
 from .._input.model_spec import OUTCOME
@@ -21,7 +21,7 @@ _IMPOSSIBLE = 4.0
 
 
 def refuse_infeasible(study: Study) -> None:
-    variables, terms, problem = study.variables, study.encoder.terms, study.problem
+    variables, terms, problem = study.variables, study.builder.terms, study.problem
     two_valued = ~variables.many_valued & (variables.ranges[0] < variables.ranges[1])
     categories = two_valued & (variables.error_ratios >= NEGLIGIBLE) & (variables.berkson == 0)
     if categories.any():
@@ -29,13 +29,13 @@ def refuse_infeasible(study: Study) -> None:
         raise misclassification_error(
             name, "has only two values", others[variables.many_valued].tolist()
         )
-    for source, columns in study.readings.noisy if terms.corrected else ():
-        true = columns[: len(source.readings)][
-            np.take(source.error.roles, source.error.present) == Role.TRUE
+    for predictor, columns in study.readings.noisy if terms.corrected else ():
+        true = columns[: len(predictor.readings)][
+            np.take(predictor.error.roles, predictor.error.present) == Role.TRUE
         ]
         if len(np.unique(true[np.isfinite(true)])) == 2:
             raise ValueError(
-                f"{source.name!r} has only two true values, but its readings have more, so its "
+                f"{predictor.name!r} has only two true values, but its readings have more, so its "
                 "error is neither a variance nor misclassification. Use TwoPhaseClassifier, or cut "
                 "the readings into the two levels."
             )
@@ -46,31 +46,32 @@ def refuse_infeasible(study: Study) -> None:
             f"The model has {len(terms.products)} terms but only {len(problem)} rows. "
             "Set alpha > 0, or use fewer terms."
         )
-    _refuse_impossible_error(problem.for_x, terms)
+    _refuse_impossible_error(problem.covariate_sample, terms)
 
 
 def _refuse_impossible_levels(study: Study) -> None:
     """The matrix must leave each true level some rows: in all, and within each plain group."""
     readings, weights, y = study.readings, study.sampling.weights, study.outcome.y
-    statement, recorded = readings.statement, Recorded.of(readings, y)
-    candidates = Candidates.of(readings, study.encoder.parameters, y)
+    spec, recorded = readings.spec, Recorded.of(readings, y)
+    candidates = TrueLevels.of(readings, study.builder.parameters, y)
     groups = {"all rows": weights}
     for column, values, is_flag in zip(
         recorded.columns, recorded.values, recorded.flags, strict=True
     ):
         for value in (
-            np.unique(values) if is_flag and column.owner not in statement.doubtful else ()
+            np.unique(values) if is_flag and column.owner not in spec.validated_predictors else ()
         ):
             groups[f"the rows where {column.name} is {value:g}"] = weights * (values == value)
-    for j, indicators in candidates.by_source.items():
-        error, codes = statement.misclassified[j], y if j == OUTCOME else readings.pairs[j][0]
+    for j, indicators in candidates.by_predictor.items():
+        error, codes = spec.misclassified[j], y if j == OUTCOME else readings.pairs[j][0]
         for (name, own), level in product(groups.items(), range(len(indicators))):
             parts = study.sampling.totals(own * indicators[level])
             # Chance can take a group below zero, and so can the error of an estimated matrix.
             allowed = 0 if own is weights else _IMPOSSIBLE * np.linalg.norm(parts) + 1e-12
             if parts.sum() <= -allowed and (own is weights or error.stated):
                 raise NoSolutionError(
-                    f"The misclassification of {statement.doubtful[j].name!r} cannot give what "
+                    f"The misclassification of {spec.validated_predictors[j].name!r} cannot give "
+                    f"what "
                     f"was recorded: {error.labels[level]!r} in "
                     f"{own @ (codes == level) / own.sum():.1%} of {name}, which implies a true "
                     f"{parts.sum() / own.sum():.1%}. The errors alone would record it more often. "

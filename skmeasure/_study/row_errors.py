@@ -29,17 +29,17 @@ def row_errors(study: Study, bars: bool) -> Iterator[tuple[str, int, Array]]:
 
     ``bars`` picks those with error bars, or else the rest. No reading counts as a poor one.
     """
-    encoder, problem = study.encoder, study.problem
-    for j, place in () if problem.shares_error else enumerate(encoder.places):
-        source = encoder.statement.noisy[place]
+    builder, problem = study.builder, study.problem
+    for j, place in () if problem.shares_error else enumerate(builder.places):
+        predictor = builder.spec.noisy[place]
         error = np.hstack([np.broadcast_to(g.error[:, j, j], len(g)) for g in problem.groups])
         # Rows that were chosen by their reading seem to be chosen by y too.
         if (
-            source.error.has_bars == bars
+            predictor.error.has_bars == bars
             and np.ptp(error)
             and place not in study.estimation.by_reading
         ):
-            yield source.name, j, np.minimum(error, 1 if error.max() > 1e3 else np.inf)
+            yield predictor.name, j, np.minimum(error, 1 if error.max() > 1e3 else np.inf)
 
 
 def measured_by_outcome(study: Study) -> list[str]:
@@ -50,7 +50,7 @@ def measured_by_outcome(study: Study) -> list[str]:
         y = study.outcome.y[problem.rows]
         # The filler of a missing reading would give its row away.
         own = (
-            [] if study.encoder.terms.noisy[j] in study.variables.missing else [reading, reading**2]
+            [] if study.builder.terms.noisy[j] in study.variables.missing else [reading, reading**2]
         )
         design = np.vstack([exact_regressors(problem), *own, y])
         designs = [design]
@@ -72,7 +72,7 @@ def biasing_curves(problem: Problem) -> list[int]:
     """The noisy variables whose error follows the value by enough to bias a corrected score."""
     found = []
     for j, curve in problem.model.error_curves.items():
-        block, error = problem.merged(), problem.for_x.mean_error[j, j]
+        block, error = problem.merged(), problem.covariate_sample.mean_error[j, j]
         powers = (1, 2) if problem.model.basis.pairs else (1,)
         designs = (np.vstack([exact_regressors(problem), block.readings[j] ** p]) for p in powers)
         z = max(last_slope(design, np.asarray(block.y), block.weights)[1] for design in designs)
@@ -82,7 +82,7 @@ def biasing_curves(problem: Problem) -> list[int]:
 
 
 def substudy_cautions(study: Study) -> list[str]:
-    sizes, noisy = dict[int, int](), study.encoder.statement.noisy
+    sizes, noisy = dict[int, int](), study.builder.spec.noisy
     for each in study.estimation.estimated:
         if each.entry.is_logarithm and noisy[j := each.entry.variable].error.has_substudy:
             sizes[j] = min(sizes.get(j, len(each.rows)), len(each.rows))
@@ -101,5 +101,5 @@ def substudy_cautions(study: Study) -> list[str]:
         f"The error of {noisy[j].name!r} rests on {size} of the rows, too few for its uncertainty "
         "to be estimated. The standard errors may be far too small."
         for j, size in sizes.items()
-        if size < _FEW_ROWS and study.encoder.terms.corrected
+        if size < _FEW_ROWS and study.builder.terms.corrected
     ]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._error_model.bias_sensitivity import Stakes
+from .._error_model.bias_sensitivity import BiasSensitivity
 from .._error_model.estimation import SHAPELESS, Estimation, estimate_error, with_matrices
-from .._error_model.imputation import Guess
+from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import Measurements, measure
 from .._error_model.misclassification.true_levels import refuse_too_many
 from .._error_model.parameters import ErrorParameters
@@ -20,7 +20,7 @@ from .._model.family import Family, Outcome
 from .._model.first_phase import FirstPhase
 from .._model.problem import Problem
 from .._numerics.batched import Array
-from .design_builder import Encoder
+from .design_builder import DesignBuilder
 from .terms import Terms, fit_curves
 from .variables import Variables
 
@@ -33,19 +33,19 @@ class Study:
     outcome: Outcome
     sampling: Sampling
     variables: Variables
-    encoder: Encoder
+    builder: DesignBuilder
     problem: Problem
     estimation: Estimation
     #: The noisy variables' classical error covariances in the user's units, as a stack.
     error: Array
     #: The noisy variables whose error has a size that follows the outcome.
-    tied: tuple[str, ...] = ()
+    differential_variables: tuple[str, ...] = ()
     #: For a two-phase fit, whose other parts are of the validated rows and their true values.
     first_phase: FirstPhase | None = None
     #: The design of all its rows.
     whole: Sampling | None = None
     #: The law of its true values given what a new row records.
-    guess: Guess | None = None
+    guess: ImputationModel | None = None
     #: Whether the error's mean variance is all that matters of its law.
     shapeless: bool = False
     #: What a plain fit would be given, where that is not the problem's own readings.
@@ -54,45 +54,47 @@ class Study:
     @property
     def needs_leverage(self) -> bool:
         """In a corrected least squares, a few far rows decide a bend, even in a plain sample."""
-        own = self.encoder.family.is_location and self.encoder.corrects
+        own = self.builder.family.is_location and self.builder.corrects
         own = (own and len(self.problem) < _MANY_ROWS) or self.problem.is_crowded
         return own or not (self.whole or self.sampling).is_plain
 
     @property
     def reliabilities(self) -> Array:
         """Var(X) / Var(W) of the noisy variables, or its reciprocal under Berkson error."""
-        statement = self.encoder.statement
-        ratios = self.variables.error_ratios[statement.noisy_variables]
-        berkson = [source.error.berkson > 0 for source in statement.noisy]
+        spec = self.builder.spec
+        ratios = self.variables.error_ratios[spec.noisy_variables]
+        berkson = [predictor.error.berkson > 0 for predictor in spec.noisy]
         return np.where(berkson, 1 / (1 + ratios), 1 - ratios)
 
     @cached_property
     def error_variances(self) -> Array:
         """Of the noisy variables, in the user's units, averaged over the rows."""
-        return self.variables.error_variances[self.encoder.statement.noisy_variables]
+        return self.variables.error_variances[self.builder.spec.noisy_variables]
 
     def single_variance(self, j: int, place: int) -> float:
         """The mean error variance of one column of the j-th noisy variable, in its own units."""
-        source, parameters = self.encoder.statement.noisy[j], self.encoder.parameters
-        if not source.error.has_substudy:
+        predictor, parameters = self.builder.spec.noisy[j], self.builder.parameters
+        if not predictor.error.has_substudy:
             return float(self.error_variances[j])
         rows = Rows.of(self.readings, self.outcome.y)
-        column = rows.layout.columns(j)[[source.error.present[place]]]
+        column = rows.layout.columns(j)[[predictor.error.present[place]]]
         return (
             float(rows.variances(parameters, column)[0] @ self.sampling.weights)
-            * self.encoder.statement.factor
+            * self.builder.spec.factor
         )
 
-    def stakes(self, j: int) -> Stakes:
+    def bias_sensitivity(self, j: int) -> BiasSensitivity:
         """Of the j-th noisy variable."""
-        measured = measure(self.readings, self.encoder.parameters, self.outcome.y)
-        return Stakes.of(self.encoder.statement, measured, j, self.outcome, self.sampling.weights)
+        measured = measure(self.readings, self.builder.parameters, self.outcome.y)
+        return BiasSensitivity.of(
+            self.builder.spec, measured, j, self.outcome, self.sampling.weights
+        )
 
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
-        encoder, own = replace(self.encoder, parameters=parameters), self.problem
+        builder, own = replace(self.builder, parameters=parameters), self.problem
         measured = measure(self.readings, parameters, self.outcome.y)
         problem = _problem(
-            encoder, self.readings, measured, self.outcome, self.sampling, self.estimation
+            builder, self.readings, measured, self.outcome, self.sampling, self.estimation
         )
         return _like(problem, penalty=own.penalty, shrinkage=own.shrinkage)
 
@@ -103,57 +105,61 @@ def prepare(
     sampling: Sampling,
     family: Family,
     alpha: float = 0.0,
-    worth: float = 0.5,
+    bias_tolerance: float = 0.5,
 ) -> Study:
-    """``worth`` is as in ``estimate_error``. If it is infinite, the problem ignores the error."""
-    estimation = estimate_error(readings, outcome, sampling.weights, worth)
+    """``bias_tolerance`` is as in ``estimate_error``. If it is infinite, the problem ignores the
+    error.
+    """
+    estimation = estimate_error(readings, outcome, sampling.weights, bias_tolerance)
     estimation = with_matrices(estimation, readings, outcome.y, sampling)
     parameters = estimation.parameters
     measured = measure(readings, parameters, outcome.y)
-    variables = Variables.of(readings.statement, measured, sampling.weights)
-    statement = fit_curves(readings.statement, variables)
+    variables = Variables.of(readings.spec, measured, sampling.weights)
+    spec = fit_curves(readings.spec, variables)
 
-    terms = Terms.of(statement, variables)
+    terms = Terms.of(spec, variables)
     wide = alpha == 0 and len(terms.products) > len(variables.weights)
-    corrected = variables.correctable(statement, wide) if worth < np.inf else ()
-    not_normal = {statement.noisy_variables[j] for j in (*parameters.laws, *parameters.grown_over)}
+    corrected = variables.correctable(spec, wide) if bias_tolerance < np.inf else ()
+    not_normal = {
+        spec.noisy_variables[j] for j in (*parameters.distributions, *parameters.grown_over)
+    }
     terms = replace(terms, corrected=corrected, own_axes=tuple(not_normal.intersection(corrected)))
     terms.refuse_too_many()
-    has_states = worth < np.inf and bool(parameters.matrices)
+    has_states = bias_tolerance < np.inf and bool(parameters.matrices)
     if has_states:
-        refuse_too_many(statement, len(readings), len(terms.products))
-    encoder = Encoder(statement, parameters, terms, family, has_states=has_states)
+        refuse_too_many(spec, len(readings), len(terms.products))
+    builder = DesignBuilder(spec, parameters, terms, family, has_states=has_states)
     if (offset := readings.offset) is not None:
-        encoder = replace(
-            encoder, offset=(offset.mean(), offset.std() or 1.0, offset.min(), offset.max())
+        builder = replace(
+            builder, offset=(offset.mean(), offset.std() or 1.0, offset.min(), offset.max())
         )
 
-    problem = _problem(encoder, readings, measured, outcome, sampling, estimation)
+    problem = _problem(builder, readings, measured, outcome, sampling, estimation)
     if sampling.clusters is not None and corrected:
         problem = _like(problem, design_effect=_design_effect(problem, sampling.clusters))
-    if (with_bars := encoder.with_error_bars(problem)) is not encoder:
-        encoder, effect = with_bars, problem.design_effect
-        problem = _problem(encoder, readings, measured, outcome, sampling, estimation)
+    if (with_bars := builder.with_error_bars(problem)) is not builder:
+        builder, effect = with_bars, problem.design_effect
+        problem = _problem(builder, readings, measured, outcome, sampling, estimation)
         problem = _like(problem, design_effect=effect)
     if alpha:
         problem = _penalised(problem, alpha)
     study = Study(
-        readings, outcome, sampling, variables, encoder, problem, estimation, measured.error
+        readings, outcome, sampling, variables, builder, problem, estimation, measured.error
     )
-    return replace(study, plain=_plain(study, measured), shapeless=worth == SHAPELESS)
+    return replace(study, plain=_plain(study, measured), shapeless=bias_tolerance == SHAPELESS)
 
 
 def _plain(study: Study, measured: Measurements) -> Problem | None:
     """The readings as they came, with their bias, in the rows that have them."""
-    statement, raw = study.encoder.statement, dict[int, Array]()
-    for variable, (source, columns) in zip(
-        statement.noisy_variables, study.readings.noisy, strict=True
+    spec, raw = study.builder.spec, dict[int, Array]()
+    for variable, (predictor, columns) in zip(
+        spec.noisy_variables, study.readings.noisy, strict=True
     ):
-        biased = np.take(source.error.roles, source.error.present) == Role.BIASED
+        biased = np.take(predictor.error.roles, predictor.error.present) == Role.BIASED
         if biased.any():
             own = np.ma.masked_invalid(columns[biased]).mean(axis=0).filled(np.nan)
             scale = study.variables.centre[variable], study.variables.scale[variable]
-            if variable not in study.encoder.terms.curves or on_one_scale(own, *scale):
+            if variable not in study.builder.terms.curves or on_one_scale(own, *scale):
                 raw[variable] = own
     if not raw and measured.missing is None:
         return None
@@ -162,8 +168,8 @@ def _plain(study: Study, measured: Measurements) -> Problem | None:
         weights = weights * ~measured.missing.any(axis=0)
     for variable, own in raw.items():
         values[variable], weights = np.nan_to_num(own), weights * np.isfinite(own)
-    encoder = replace(study.encoder, has_states=False)
-    problem = encoder.problem(
+    builder = replace(study.builder, has_states=False)
+    problem = builder.problem(
         replace(measured, values=values), study.outcome, weights / weights.sum()
     )
     return replace(problem, penalty=study.problem.penalty)
@@ -175,16 +181,16 @@ def on_one_scale(readings: Array, centre: float, scale: float) -> bool:
 
 
 def _problem(
-    encoder: Encoder,
+    builder: DesignBuilder,
     readings: Readings,
     measured: Measurements,
     outcome: Outcome,
     sampling: Sampling,
     estimation: Estimation,
 ) -> Problem:
-    problem, weights = encoder.problem(measured, outcome, sampling.weights), sampling.weights
+    problem, weights = builder.problem(measured, outcome, sampling.weights), sampling.weights
     if estimation.by_reading:
-        measured = measure(readings, encoder.parameters, outcome.y, estimation.by_reading)
+        measured = measure(readings, builder.parameters, outcome.y, estimation.by_reading)
     if measured.missing is not None:
         weights = weights * ~measured.missing.any(axis=0)
         if np.count_nonzero(weights) < _LEAST_COMPLETE:
@@ -193,7 +199,7 @@ def _problem(
                 "too few to show how those vary together. Drop the variable with the most gaps."
             )
     if estimation.by_reading or (weights != sampling.weights).any():
-        marginal = encoder.problem(measured, outcome, weights / weights.sum())
+        marginal = builder.problem(measured, outcome, weights / weights.sum())
         problem = replace(problem, marginal=marginal)
     return _like(problem, n_subjects=sampling.n_subjects)
 

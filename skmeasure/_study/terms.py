@@ -11,8 +11,8 @@ from itertools import groupby, product
 import numpy as np
 
 from .._input.curves import Curve
-from .._input.formula import Factor
-from .._input.model_spec import Statement
+from .._input.formula import InteractionFactor
+from .._input.model_spec import ModelSpec
 from .._numerics.basis import Basis
 from .._numerics.batched import Array
 from .._numerics.curves import Curves
@@ -28,14 +28,14 @@ _FARTHEST = 30
 Term = tuple[int, ...]
 
 
-def fit_curves(statement: Statement, variables: Variables) -> Statement:
+def fit_curves(spec: ModelSpec, variables: Variables) -> ModelSpec:
     curves = {}
-    for j, curve in statement.formula.curves.items():
-        source, variable = statement.sources[j], statement.variables_of(j)[0]
+    for j, curve in spec.formula.curves.items():
+        predictor, variable = spec.predictors[j], spec.variables_of(j)[0]
         seen = ~variables.missing.get(variable, variables.weights == 0)
         values, weights = variables.values[variable, seen], variables.weights[seen]
-        curves[j] = curve.fitted(source.name, values, weights, source.noisy)
-    return statement.with_curves(curves)
+        curves[j] = curve.fitted(predictor.name, values, weights, predictor.noisy)
+    return spec.with_curves(curves)
 
 
 def _as_row(standardised: Array) -> Array:
@@ -70,9 +70,9 @@ class Terms:
     own_axes: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, statement: Statement, variables: Variables) -> "Terms":
-        """``statement`` has its curves fitted."""
-        curves = {statement.variables_of(j)[0]: c for j, c in statement.formula.curves.items()}
+    def of(cls, spec: ModelSpec, variables: Variables) -> "Terms":
+        """``spec`` has its curves fitted."""
+        curves = {spec.variables_of(j)[0]: c for j, c in spec.formula.curves.items()}
         centres, scales = [variables.centre], [variables.scale]
         for j, curve in curves.items():
             values = curve(variables.values[j])
@@ -88,7 +88,7 @@ class Terms:
             centres.append(values @ variables.weights)
             sd = np.sqrt((values - centres[-1][:, None]) ** 2 @ variables.weights)
             scales.append(np.where(sd > 1e-13 * np.abs(centres[-1]), sd, max(size, 1)))
-        products = _products(statement, _parents(len(variables.names), curves), variables)
+        products = _products(spec, _parents(len(variables.names), curves), variables)
         centre, scale = np.concatenate(centres), np.concatenate(scales)
         return cls(variables.names, curves, products, centre, scale)
 
@@ -236,21 +236,21 @@ def _parents(n_variables: int, curves: dict[int, Curve]) -> list[int]:
     return [*range(n_variables), *(j for j, curve in curves.items() for _ in curve.names)]
 
 
-def _products(statement: Statement, parents: list[int], variables: Variables) -> tuple[Term, ...]:
+def _products(spec: ModelSpec, parents: list[int], variables: Variables) -> tuple[Term, ...]:
     """The intercept, the variables or their curves, the squares, then the interactions."""
-    formula, count = statement.formula, len(variables.names)
+    formula, count = spec.formula, len(variables.names)
     features: dict[int, list[int]] = {}
     for feature, variable in enumerate(parents[count:], count):
         features.setdefault(variable, []).append(feature)
 
-    def of(factor: Factor) -> list[Term]:
-        own = statement.variables_of(factor.source)
+    def of(factor: InteractionFactor) -> list[Term]:
+        own = spec.variables_of(factor.predictor)
         return [(f,) * factor.power for j in own for f in features.get(j, [j])]
 
     if isinstance(formula.squares, bool):
         squared = set(np.flatnonzero(variables.many_valued).tolist()) - set(features)
     else:
-        squared = {statement.variables_of(source)[0] for source in formula.squares}
+        squared = {spec.variables_of(predictor)[0] for predictor in formula.squares}
     factors = (factor for pair in formula.interactions for factor in pair)
     squared.update(of(factor)[0][0] for factor in factors if factor.power == 2)
     terms: list[Term] = [(), *((f,) for j in range(count) for f in features.get(j, [j]))]

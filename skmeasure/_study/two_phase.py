@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._error_model.imputation import Guess
+from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import measure
 from .._error_model.recorded import AUXILIARY, Recorded, Regressor
-from .._error_model.validation_propensity import Chances, cells
+from .._error_model.validation_propensity import ValidationPropensity, cells
 from .._input.model_spec import OUTCOME
 from .._input.readings import Readings
 from .._input.sampling import Sampling
@@ -26,31 +26,38 @@ _MISMATCH = 4.5
 
 
 @dataclass(frozen=True)
-class Selection:
+class ValidationDesign:
     """Which of the rows with weight were validated, and with what chance."""
 
     rows: Array
     recorded: Recorded
     validated: Array
-    chances: Array
+    probabilities: Array
     regressors: tuple[Regressor, ...]
     note: str
 
     @classmethod
-    def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "Selection":
+    def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "ValidationDesign":
         rows, owners = np.flatnonzero(sampling.weights), list(readings.pairs)
         recorded, own = Recorded.of(readings, y)[rows], sampling[rows]
         validated = np.all([np.isfinite(pair[1, rows]) for pair in readings.pairs.values()], axis=0)
         _refuse_empty_groups(readings, recorded, validated)
         if readings.probability is not None:
-            chances = _stated(readings, sampling, rows, validated, y[rows])
+            probabilities = _stated(readings, sampling, rows, validated, y[rows])
             regressors = tuple(cells(recorded, validated, recorded.factors(own.weights), owners))
-            return cls(rows, recorded, validated, chances, regressors, _range(chances, "as stated"))
+            return cls(
+                rows,
+                recorded,
+                validated,
+                probabilities,
+                regressors,
+                _range(probabilities, "as stated"),
+            )
         if validated.all():
             return cls(rows, recorded, validated, np.ones(len(rows)), (), "")
-        model = Chances.of(recorded, validated, own, owners)
-        chances, names = model.at(recorded), list(map(recorded.name, model.regressors[1:]))
-        unseen = chances < _NO_CHANCE * chances[validated].min()
+        model = ValidationPropensity.of(recorded, validated, own, owners)
+        probabilities, names = model.at(recorded), list(map(recorded.name, model.regressors[1:]))
+        unseen = probabilities < _NO_CHANCE * probabilities[validated].min()
         if own.weights @ unseen > _MANY:
             raise ValueError(
                 f"Nothing was validated in a group of {unseen.sum():,} rows (the first is row "
@@ -59,22 +66,23 @@ class Selection:
                 "Validate some of those, or use LikelihoodClassifier, whose error model reaches "
                 "them."
             )
-        note = _range(chances, f"estimated from {listing(names, 20)}")
-        return cls(rows, recorded, validated, chances, model.regressors, note)
+        note = _range(probabilities, f"estimated from {listing(names, 20)}")
+        return cls(rows, recorded, validated, probabilities, model.regressors, note)
 
     def weighted(self, sampling: Sampling) -> Sampling:
         weights = np.zeros(len(sampling.weights))
-        weights[self.rows] = sampling.weights[self.rows] * self.validated / self.chances
+        weights[self.rows] = sampling.weights[self.rows] * self.validated / self.probabilities
         return replace(sampling, weights=weights / weights.sum())
 
 
-def _range(chances: Array, origin: str) -> str:
-    return f" The sampling probabilities, {chances.min():.2g} to {chances.max():.2g}, are {origin}."
+def _range(probabilities: Array, origin: str) -> str:
+    low, high = probabilities.min(), probabilities.max()
+    return f" The sampling probabilities, {low:.2g} to {high:.2g}, are {origin}."
 
 
 def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Array) -> None:
     if validated.sum() < min(_LEAST_VALIDATED, len(validated)):
-        names = [source.labels[-1] for source in readings.statement.doubtful.values()]
+        names = [predictor.labels[-1] for predictor in readings.spec.validated_predictors.values()]
         raise ValueError(
             f"{validated.sum()} rows hold a true value in all of {listing(names)}, and a two-phase "
             f"fit needs at least {_LEAST_VALIDATED}. Validate the columns in the same rows, or use "
@@ -87,7 +95,7 @@ def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Arra
         if is_flag and column.owner != AUXILIARY and np.ptp(values) and not np.ptp(seen):
             group = values != seen[0]
             other = "LikelihoodClassifier, whose error model reaches it"
-            if column.owner in readings.statement.misclassified:
+            if column.owner in readings.spec.misclassified:
                 other = "LikelihoodClassifier with the chances stated as Misclassified"
             raise ValueError(
                 f"Nothing was validated among the {group.sum():,} rows where {column.name} is "
@@ -99,8 +107,8 @@ def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Arra
 def _stated(
     readings: Readings, sampling: Sampling, rows: Array, validated: Array, y: Array
 ) -> Array:
-    assert readings.statement.probability
-    name, every = readings.statement.probability.name, np.asarray(readings.probability)
+    assert readings.spec.probability
+    name, every = readings.spec.probability.name, np.asarray(readings.probability)
     refuse_rows(
         ~((every > 0) & (every <= 1 + 1e-9)) & (sampling.weights > 0),
         f"The chance of validation, {name!r}, is not above 0 and at most 1",
@@ -108,20 +116,20 @@ def _stated(
         "the chance was 0, nothing was validated, and only LikelihoodClassifier reaches those "
         "rows.",
     )
-    chances = np.minimum(every[rows], 1)
+    probabilities = np.minimum(every[rows], 1)
     high = y > np.mean(y)
     names = ("events", "non-events") if y.dtype == bool else ("high outcomes", "low outcomes")
     for label, group in zip(("rows", *names), (y == y, high, ~high), strict=True):
-        parts = sampling[rows].totals((validated - chances) * group)
-        noise = (chances * (1 - chances)) @ group
+        parts = sampling[rows].totals((validated - probabilities) * group)
+        noise = (probabilities * (1 - probabilities)) @ group
         noise = noise if sampling.clusters is None else max(noise, parts @ parts)
         if parts.sum() ** 2 > _MISMATCH**2 * (noise + 1):
             raise ValueError(
-                f"The chances in {name!r} would have validated about {chances @ group:,.0f} "
+                f"The chances in {name!r} would have validated about {probabilities @ group:,.0f} "
                 f"{label}, but {(validated & group).sum():,} are. Correct them, or leave out "
                 "probability to have them estimated."
             )
-    return chances
+    return probabilities
 
 
 def in_outcome_units(readings: Readings, family: Family) -> Readings:
@@ -145,7 +153,7 @@ def prepare_phases(
         return prepare(readings, outcome, sampling, family, alpha, np.inf)
     readings = in_outcome_units(readings, family)
     surrogate = outcome.y if outcome.probabilities is None else outcome.probabilities
-    selection = Selection.of(readings, surrogate, sampling)
+    selection = ValidationDesign.of(readings, surrogate, sampling)
     y = true_outcome(readings, outcome.y)
     second, rows = selection.weighted(sampling), selection.rows
     family.read(y, second.weights)  # It refuses true outcomes that the family cannot take.
@@ -155,23 +163,25 @@ def prepare_phases(
     true = replace(true, columns=tuple(each[:, example] for each in true.columns), pairs={})
     study = prepare(true, replace(outcome, y=y), second, family, alpha, np.inf)
 
-    encoder, weights = study.encoder, sampling.weights
-    measured = measure(readings, encoder.parameters)
+    builder, weights = study.builder, sampling.weights
+    measured = measure(readings, builder.parameters)
     rescaling = _rescaling(study, measured.values[:, second.weights > 0])
     seen, leverage = rows[selection.validated], np.zeros(len(rows))
-    guess = Guess.of(readings, own := selection.recorded[selection.validated], seen, weights[seen])
+    guess = ImputationModel.of(
+        readings, own := selection.recorded[selection.validated], seen, weights[seen]
+    )
     leverage[selection.validated] = guess.leverage(own, weights[seen])
     measured = replace(measured, values=rescaling(measured.values))
     means = guess.outcomes(selection.recorded)
 
     def guesses() -> Iterator[tuple[Array, Array]]:
-        for chance, values in guess.versions(selection.recorded, measured.values[:, rows]):
-            yield chance, encoder.terms.design(encoder.terms.standardised(values))
+        for probability, values in guess.versions(selection.recorded, measured.values[:, rows]):
+            yield probability, builder.terms.design(builder.terms.standardised(values))
 
     classes = family.soft_groups(np.where(selection.validated, y[rows], means))
     in_doubt = OUTCOME in readings.pairs and outcome.classes is not None
-    expected = (encoder.block(measured, rows, weights[rows] * each, k) for k, each in classes)
-    recorded = replace(encoder.problem(measured, outcome, weights), penalty=study.problem.penalty)
+    expected = (builder.block(measured, rows, weights[rows] * each, k) for k, each in classes)
+    recorded = replace(builder.problem(measured, outcome, weights), penalty=study.problem.penalty)
     note = f"{selection.validated.sum():,} of {len(rows):,} rows are validated"
     note += (
         "" if outcome.classes is None else f", with {len(study.problem.groups[1]):,} true events"
@@ -181,7 +191,7 @@ def prepare_phases(
         weights[rows],
         sampling[rows].clusters,
         selection.validated,
-        selection.chances,
+        selection.probabilities,
         selection.recorded.design(selection.regressors),
         guesses,
         0.0 if measured.offset is None else measured.offset[rows] / family.scale,
@@ -193,16 +203,18 @@ def prepare_phases(
         [f"{note}.{selection.note}"],
     )
     # New rows have no outcome. Without it, only the weights make the validated rows like the rest.
-    blind = Guess.of(readings, Recorded.of(readings, None)[seen], seen, second.weights[seen])
+    blind = ImputationModel.of(
+        readings, Recorded.of(readings, None)[seen], seen, second.weights[seen]
+    )
     return replace(
         study, readings=readings, first_phase=first, plain=recorded, whole=sampling, guess=blind
     )
 
 
 def _rescaling(study: Study, recorded: Array) -> Rescaling:
-    variables, statement, lines = study.variables, study.encoder.statement, {}
-    for j in set(statement.doubtful) & set(statement.formula.curves):
-        k, weights = statement.variables_of(j)[0], variables.weights
+    variables, spec, lines = study.variables, study.builder.spec, {}
+    for j in set(spec.validated_predictors) & set(spec.formula.curves):
+        k, weights = spec.variables_of(j)[0], variables.weights
         offsets = recorded[k] - (centre := weights @ recorded[k])
         slope = weights @ (offsets * variables.values[k]) / (weights @ offsets**2 + 1e-300)
         low, high = variables.ranges[:, k]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._error_model.measurement import Measurements
-from .._input.model_spec import Statement
+from .._input.model_spec import ModelSpec
 from .._numerics import batched
 from .._numerics.batched import Array
 
@@ -38,13 +38,13 @@ class Variables:
     missing: dict[int, Array]
 
     @classmethod
-    def of(cls, statement: Statement, measured: Measurements, weights: Array) -> "Variables":
-        names, values = tuple(statement.variables), measured.values
+    def of(cls, spec: ModelSpec, measured: Measurements, weights: Array) -> "Variables":
+        names, values = tuple(spec.variables), measured.values
         classical, berkson = np.zeros((2, len(names)))
-        classical[statement.noisy_variables] = np.diag(batched.average(measured.error, weights))
-        berkson[statement.noisy_variables] = measured.berkson
+        classical[spec.noisy_variables] = np.diag(batched.average(measured.error, weights))
+        berkson[spec.noisy_variables] = measured.berkson
         gaps = zip(
-            statement.noisy_variables,
+            spec.noisy_variables,
             [] if measured.missing is None else measured.missing,
             strict=False,
         )
@@ -84,13 +84,13 @@ class Variables:
         """The error variance over the variable's own."""
         return self.error_variances / self.scale**2
 
-    def correctable(self, statement: Statement, wide: bool) -> tuple[int, ...]:
+    def correctable(self, spec: ModelSpec, wide: bool) -> tuple[int, ...]:
         """The noisy variables, less those whose negligible error would stop a fit.
 
         One whose error is zero in all these rows is among them, as new rows may have some.
         """
         noisy = np.zeros(len(self.names), dtype=bool)
-        noisy[statement.noisy_variables] = statement.factor > 0
+        noisy[spec.noisy_variables] = spec.factor > 0
         negligible = self.error_ratios < NEGLIGIBLE
         if (noisy & negligible).any():
             noisy &= ~(negligible & (wide | ~self.many_valued | self._collinear()))

@@ -78,7 +78,7 @@ def bootstrap(
     # The table has passed the checks, and a resample of it is no new evidence.
     model.set_params(**addressed(model, waive=NAMES, verbose=False))
     # With other knots, a refit's coefficients would mean something else.
-    if curves := original._fit.encoder.terms.curves.values():
+    if curves := original._fit.builder.terms.curves.values():
         model.set_params(**addressed(model, curves={c.key: c.stated for c in curves}))
     clusters = original._sets(X, sample_weight) if clusters is None else clusters
     sampling, results = read_sampling(len(y), sample_weight, clusters, strata), []
@@ -166,11 +166,11 @@ def _refit(
 
 def _against_another_level(original: Any, refit: Any) -> Array:
     """A mask of the terms that change their meaning, as the resample lacks a reference level."""
-    statement, products = original._fit.encoder.statement, original._fit.encoder.terms.products
+    spec, products = original._fit.builder.spec, original._fit.builder.terms.products
     changed = set()
-    for j, source in enumerate(statement.sources):
-        if source.levels and refit.levels_.get(source.name, [None])[0] != source.levels[0]:
-            dummies = set(statement.variables_of(j))
+    for j, predictor in enumerate(spec.predictors):
+        if predictor.levels and refit.levels_.get(predictor.name, [None])[0] != predictor.levels[0]:
+            dummies = set(spec.variables_of(j))
             for term in filter(dummies.intersection, products):
                 changed |= {term, tuple(v for v in term if v not in dummies)}
     return np.array([term in changed for term in products])[original._fit.units.reported]

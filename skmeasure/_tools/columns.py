@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.error_specs import EXACT
-from .._input.predictor import Source
+from .._input.predictor import Predictor
 from .._input.table import Table
 from .._input.weights import read_weights
 from .._numerics.batched import Array
@@ -35,18 +35,18 @@ class Variable:
         return (np.asarray(values) - self.intercept) / self.slope
 
 
-def source_of(model: Any, column: Column) -> tuple[Source, bool]:
+def predictor_of(model: Any, column: Column) -> tuple[Predictor, bool]:
     """The predictor as the user gave it, and whether steps stand between it and the model."""
     check_is_fitted(model)
     last = final_step(model)
     if not (isinstance(model, Pipeline) and len(model) > 1):
-        return last._fit.encoder.statement.source(last._header, column), False
+        return last._fit.builder.spec.predictor(last._header, column), False
     if not isinstance(model, MeasurementPipeline):
         raise ValueError(
             "A plain Pipeline does not know its columns' raw units. Build it with "
             "skmeasure.make_pipeline, or pass its last step and use the transformed units."
         )
-    return model._translation.statement.source(model._header, column), True
+    return model._translation.spec.predictor(model._header, column), True
 
 
 def locate(model: Any, column: Column) -> Variable:
@@ -54,41 +54,42 @@ def locate(model: Any, column: Column) -> Variable:
     names = final_step(model).variable_names_
     if column in names and not isinstance(model, Pipeline):
         return Variable(str(column), names.index(column))
-    source, piped = source_of(model, column)
-    if source.levels is not None:
-        raise ValueError(f"{source.name!r} holds text. Compare its levels with odds_ratio.")
-    name, intercept, slope = model.locate(column) if piped else (source.name, 0.0, 1.0)
-    return Variable(source.name, names.index(name), intercept, slope)
+    predictor, piped = predictor_of(model, column)
+    if predictor.levels is not None:
+        raise ValueError(f"{predictor.name!r} holds text. Compare its levels with odds_ratio.")
+    name, intercept, slope = model.locate(column) if piped else (predictor.name, 0.0, 1.0)
+    return Variable(predictor.name, names.index(name), intercept, slope)
 
 
 def settings_at(model: Any, column: Column, value: Any) -> dict[int, float]:
     """The values that the model's variables take when a user's column has this value or level."""
-    statement = final_step(model)._fit.encoder.statement
-    is_dummy = column in statement.variables and all(column != s.name for s in statement.sources)
-    if is_dummy or (found := source_of(model, column))[0].levels is None:
+    spec = final_step(model)._fit.builder.spec
+    is_dummy = column in spec.variables and all(column != s.name for s in spec.predictors)
+    if is_dummy or (found := predictor_of(model, column))[0].levels is None:
         variable = locate(model, column)
         return {variable.position: float(variable.to_model(value))}
-    source, piped = found
-    level, settings = _level(source, value), dict[int, float]()
+    predictor, piped = found
+    level, settings = _level(predictor, value), dict[int, float]()
     outputs = (
-        model.levels_[source.name][level]
-        if piped and source.error == EXACT
-        else {source.name: level}
+        model.levels_[predictor.name][level]
+        if piped and predictor.error == EXACT
+        else {predictor.name: level}
     )
-    for j, own in enumerate(statement.sources):
+    for j, own in enumerate(spec.predictors):
         if own.name in outputs:
             new = outputs[own.name]
             values = [each == _level(own, new) for each in own.levels[1:]] if own.levels else [new]
-            settings.update(zip(statement.variables_of(j), map(float, values), strict=True))
+            settings.update(zip(spec.variables_of(j), map(float, values), strict=True))
     return settings
 
 
-def _level(source: Source, value: Any) -> str:
-    known = {level_key(level): level for level in source.levels or ()}
-    if str(value) not in (source.levels or ()) and level_key(value) not in known:
+def _level(predictor: Predictor, value: Any) -> str:
+    known = {level_key(level): level for level in predictor.levels or ()}
+    if str(value) not in (predictor.levels or ()) and level_key(value) not in known:
         raise ValueError(
-            f"{value!r} is not a level of {source.name!r} in the rows with weight, so its effect "
-            f"is not estimable. Use {listing(source.levels or (), 20)}."
+            f"{value!r} is not a level of {predictor.name!r} in the rows with weight, so its "
+            f"effect "
+            f"is not estimable. Use {listing(predictor.levels or (), 20)}."
         )
     return str(value) if str(value) in known.values() else known[level_key(value)]
 
@@ -110,35 +111,35 @@ def points_at(model: Any, column: Column, values: Any, at: Mapping[Column, Any] 
     return points
 
 
-def predictors(model: Any) -> tuple[Source, ...]:
+def stated_predictors(model: Any) -> tuple[Predictor, ...]:
     """As the user gave them. Those of a plain pipeline are the columns that reach its last step."""
     if isinstance(model, MeasurementPipeline) and len(model) > 1:
-        return model._translation.statement.sources
-    return final_step(model)._fit.encoder.statement.sources
+        return model._translation.spec.predictors
+    return final_step(model)._fit.builder.spec.predictors
 
 
 def variables_of(model: Any, column: Column) -> set[int]:
     """The positions of the model's variables that a column decides."""
-    source = source_of(model, column)[0]
-    if source.levels is None:
+    predictor = predictor_of(model, column)[0]
+    if predictor.levels is None:
         return {locate(model, column).position}
-    return set(settings_at(model, column, source.levels[0]))
+    return set(settings_at(model, column, predictor.levels[0]))
 
 
 def is_flag(model: Any, variable: Variable) -> bool:
     """Whether it takes two values only, which gives it the largest spread that its range allows."""
     last, j = final_step(model), variable.position
     low, high = last.variable_ranges_[:, j] - last.variable_means_[j]
-    return bool(np.isclose(last._fit.encoder.terms.scale[j] ** 2, -low * high, atol=0))
+    return bool(np.isclose(last._fit.builder.terms.scale[j] ** 2, -low * high, atol=0))
 
 
 def true_sd(model: Any, variable: Variable) -> float:
     """In the user's units."""
     last, j = final_step(model), variable.position
-    encoder = last._fit.encoder
-    source = encoder.statement.sources[encoder.statement.owners[j]]
-    ratio = last.reliability_.get(source.name, 1.0) ** (-1 if source.error.berkson else 1)
-    return float(encoder.terms.scale[j] * np.sqrt(max(ratio, 0)) / abs(variable.slope))
+    builder = last._fit.builder
+    predictor = builder.spec.predictors[builder.spec.owners[j]]
+    ratio = last.reliability_.get(predictor.name, 1.0) ** (-1 if predictor.error.berkson else 1)
+    return float(builder.terms.scale[j] * np.sqrt(max(ratio, 0)) / abs(variable.slope))
 
 
 def rows_for(model: Any, X: Any, sample_weight: Any) -> Table:

@@ -95,7 +95,7 @@ def effect_curve(
     reference = reference_for(first, variable, reference)
     values = np.atleast_1d(np.asarray(along(first, variable) if values is None else values, float))
 
-    def predictor(some: Array, member: Any) -> Wald:
+    def linear_predictor(some: Array, member: Any) -> Wald:
         last = final_step(member)
         return last._contrast(last._fit.design(points_at(member, column, some, at).T).T)
 
@@ -103,11 +103,14 @@ def effect_curve(
         points = points_at(member, column, [*some, reference], at)
         return _contrast(member, points, np.hstack([np.eye(len(some)), -np.ones((len(some), 1))]))
 
-    quantity, batches = predictor if reference is None else ratios, gen_batches(len(values), _BATCH)
+    quantity, batches = (
+        linear_predictor if reference is None else ratios,
+        gen_batches(len(values), _BATCH),
+    )
     each = [pooled(model, partial(quantity, values[batch])) for batch in batches]
     found = np.hstack([[wald.estimates, *wald.interval(level).T] for wald in each])
     band = f"along true {variable.name}, with a pointwise {100 * level:g}% band."
-    family = final_step(first)._fit.encoder.family
+    family = final_step(first)._fit.builder.family
     if reference is not None:
         name, title = "estimate", f"{effect_name(family).capitalize()} against {reference:g},"
         found = ratio_of(found) if is_ratio(family) else found
@@ -143,7 +146,7 @@ def effect_name(family: Family) -> str:
 def along(model: Any, variable: Variable, count: int = 100) -> Array:
     """Values across the training range, and on both sides of each jump to keep risers upright."""
     values = np.linspace(*value_range(model, variable), count)
-    curve = final_step(model)._fit.encoder.terms.curves.get(variable.position)
+    curve = final_step(model)._fit.builder.terms.curves.get(variable.position)
     for jump in (j for j in (curve.jumps if curve else ()) if values[0] < j < values[-1]):
         values = np.sort(np.append(values, [jump - 1e-6 * np.ptp(values), jump]))
     return values
@@ -157,7 +160,7 @@ def ratio_of(logs: Array) -> Array:
 def _contrast(model: Any, points: Array, weights: Array) -> Wald:
     """Weighted sums of η at these points; under the probit, of the log-odds."""
     last = final_step(model)
-    design, family = last._fit.design(points.T), last._fit.encoder.family
+    design, family = last._fit.design(points.T), last._fit.builder.family
     if not isinstance(family, Probit):
         return last._contrast(weights @ design.T)
     eta = last._fit.coef @ design
@@ -201,7 +204,7 @@ def odds_ratio(
     >>> round(sm.odds_ratio(model, 0, 1, 0).estimate, 2)
     2.06
     """
-    if (kind := effect_name(final_step(members(model)[0])._fit.encoder.family)) != "odds ratio":
+    if (kind := effect_name(final_step(members(model)[0])._fit.builder.family)) != "odds ratio":
         raise TypeError(
             f"This model has no odds. For a {kind}, use effect_table, or effect_curve with a "
             "reference."

@@ -87,7 +87,7 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
     """
     fits = members(model)
     last, each = final_step(fits[0]), [final_step(fit)._fit.wald for fit in fits]
-    names, variances = last._fit.encoder.terms.names, combined(each).variances
+    names, variances = last._fit.builder.terms.names, combined(each).variances
     chosen = set[int]()
     listed = isinstance(terms, list | np.ndarray | set) or (
         isinstance(terms, tuple) and last._header.find(terms) is None
@@ -96,7 +96,7 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
         is_column = not listed and term in (*last.variable_names_, *last.levels_)
         alone = term in names and not (is_column or nonlinear)
         chosen |= (
-            {last._fit.encoder.terms.position(term)}
+            {last._fit.builder.terms.position(term)}
             if alone
             else _holding(fits[0], term, nonlinear)
         )
@@ -116,7 +116,7 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
 
 
 def _holding(model: Any, column: Any, nonlinear: bool) -> set[int]:
-    terms, variables = final_step(model)._fit.encoder.terms, variables_of(model, column)
+    terms, variables = final_step(model)._fit.builder.terms, variables_of(model, column)
     # A spline's first feature is the variable itself.
     lines = {
         terms.parents.index(j, len(terms.variables)) if j in terms.curves else j

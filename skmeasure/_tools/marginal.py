@@ -18,7 +18,7 @@ from .._numerics.intervals import Wald
 from .._text import without_stand_ins
 from ..error_statements import Column
 from ..report import Report
-from .columns import Variable, is_flag, locate, rows_for, settings_at, source_of, value_range
+from .columns import Variable, is_flag, locate, predictor_of, rows_for, settings_at, value_range
 from .effects import along
 from .models import final_step
 from .pooling import members
@@ -80,9 +80,9 @@ def marginal_curve(
             "This model has only ratios: use effect_curve. For a Cox model's absolute risks, use "
             "its predict_survival_function_exact."
         )
-    source = source_of(fits[0], column)[0]
+    predictor = predictor_of(fits[0], column)[0]
     if values is None:
-        values = source.levels or _across(fits[0], locate(fits[0], column))
+        values = predictor.levels or _across(fits[0], locate(fits[0], column))
     values = np.atleast_1d(values).tolist()
     several = len(fits) > 1 and isinstance(X, list | tuple) and np.ndim(X[0]) == 2
     if several and len(X) != len(fits):
@@ -98,13 +98,13 @@ def marginal_curve(
         ]
     )
     middle, (lower, upper) = wald.estimates, wald.interval(level).T
-    family = final_step(fits[0])._fit.encoder.family
+    family = final_step(fits[0])._fit.builder.family
     if reference is None:
         lower, upper = family.link_interval(middle, np.array([lower, upper]) - middle)
     classes = getattr(final_step(fits[0]), "classes_", None)
     what = "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
     what += "" if reference is None else f", less that at {reference},"
-    header = f"{what} if every row had this true {source.name}, with {100 * level:g}% intervals."
+    header = f"{what} if every row had this true {predictor.name}, with {100 * level:g}% intervals."
     return Report([header], {"value": values, "estimate": middle, "lower": lower, "upper": upper})
 
 

@@ -127,7 +127,7 @@ class PooledModel:
             ],
         )
         fit, wald = lasts[0]._fit, combined([last._fit.wald for last in lasts])
-        return summarise(fit.encoder.terms.names, wald, naive, fit, description, level)
+        return summarise(fit.builder.terms.names, wald, naive, fit, description, level)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -174,7 +174,7 @@ def pool(models: Iterable[Any]) -> PooledModel:
             "methods": tuple(
                 getattr(each, "method", type(each).__name__) for each in (first, last)
             ),
-            "links": (first._fit.encoder.family.name, last._fit.encoder.family.name),
+            "links": (first._fit.builder.family.name, last._fit.builder.family.name),
             "classes": tuple(list(getattr(each, "classes_", ())) for each in (first, last)),
             "numbers of rows": (first._fit.n_rows, last._fit.n_rows),
             "designs": tuple((each.cov_type, *each._fit.design_given) for each in (first, last)),

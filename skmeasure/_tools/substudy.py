@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._error_model.substudies.measurement_regression import Line
+from .._error_model.substudies.measurement_regression import MeasurementRegression
 from .._error_model.substudies.rows import Rows
 from .._error_model.substudies.variances import pair_errors
 from .._input.error_specs import Role
@@ -38,10 +38,10 @@ class Agreement:
 
 def agreement(model: Any, X: Any, column: Column, y: Any, sample_weight: Any) -> Agreement:
     variable, last = locate(model, column), final_step(model)
-    encoder = last._fit.encoder
-    statement, parameters = encoder.statement, encoder.parameters
-    source = statement.sources[statement.owners[variable.position]]
-    if not source.error.has_substudy:
+    builder = last._fit.builder
+    spec, parameters = builder.spec, builder.parameters
+    predictor = spec.predictors[spec.owners[variable.position]]
+    if not predictor.error.has_substudy:
         raise ValueError(
             f"{variable.name!r} has no sub-study. This needs Replicates, Validation or Reference."
         )
@@ -53,26 +53,32 @@ def agreement(model: Any, X: Any, column: Column, y: Any, sample_weight: Any) ->
         events = last._held_out_outcomes(y, weights)[used]
     rows, j = (
         Rows.of(last._read(table.take(used), gaps=True), events).with_outside(),
-        statement.noisy.index(source),
+        spec.noisy.index(predictor),
     )
-    layout, law, centre = rows.layout, parameters.laws.get(j, NORMAL), parameters.centres[j]
-    if source.error.interchangeable:
+    layout, law, centre = (
+        rows.layout,
+        parameters.distributions.get(j, NORMAL),
+        parameters.centres[j],
+    )
+    if predictor.error.interchangeable:
         errors, x = pair_errors(rows, parameters, j)
         sds = np.sqrt(2 * rows.variances(parameters, layout.columns(j)[:1])[0])
         shifts = parameters.shifts[layout.columns(j), 0]
         line, law = np.full(len(x), shifts[1] - shifts[0]), law.of_mean(2)
         labels, origin = (f"mean reading of {variable.name}", "second reading less first"), 0.0
     else:
-        r, x = layout.columns(j)[0], rows.anchor(parameters, j)[0]
+        r, x = layout.columns(j)[0], rows.reference_mean(parameters, j)[0]
         others = [int(each) for each in np.flatnonzero(parameters.loadings[r]) if each != j]
-        own = Line(r, (j, *others), (0, *(1 + np.flatnonzero(parameters.shifts[r, 1:]))))
+        own = MeasurementRegression(
+            r, (j, *others), (0, *(1 + np.flatnonzero(parameters.shifts[r, 1:])))
+        )
         variances = rows.variances(parameters, np.array([r]))[0] * parameters.grown(j, centre + x)
         sds = np.sqrt(
             variances + own.coefficients(parameters) ** 2 @ own.terms(rows, parameters)[1]
         )
         errors = own.residuals(rows, parameters) / sds
         line = parameters.shifts[r, 0] + parameters.loadings[r, j] * x
-        kind = "true" if Role.TRUE in source.error.roles else "reference for"
+        kind = "true" if Role.TRUE in predictor.error.roles else "reference for"
         adjusted = ", at the other columns' means" * (len(own.variables) + len(own.covariates) > 2)
         labels, origin = (f"{kind} {variable.name}", f"reading{adjusted}"), variable.intercept
     kept = np.flatnonzero(np.isfinite(errors + x))

@@ -16,18 +16,18 @@ from .._pipeline.pipeline import MeasurementPipeline
 from .._text import listing
 from ..error_statements import Column
 from ..report import Report, p_value_text
-from .columns import settings_at, source_of
+from .columns import predictor_of, settings_at
 from .effects import ratio_of
 from .models import final_step
 from .pooling import as_naive, members, pooled
-from .table_rows import Predictor, crossed_pairs, table_predictors
+from .table_rows import Comparisons, crossed_pairs, table_predictors
 
 #: Each predictor in it, with the value that it is moved to.
-Row = tuple[tuple[Predictor, tuple[str, str, Any]], ...]
+Row = tuple[tuple[Comparisons, tuple[str, str, Any]], ...]
 
 
 def _estimates(
-    found: list[Predictor], rows: list[Row], at: Mapping[Column, Any], model: Any
+    found: list[Comparisons], rows: list[Row], at: Mapping[Column, Any], model: Any
 ) -> Wald:
     """Each row is a difference in η; for two predictors, a difference of those."""
     last = final_step(model)
@@ -107,7 +107,7 @@ def effect_table(
         and not isinstance(model, MeasurementPipeline)
         and len(model) > 1
     ):
-        source_of(model, 0)  # It says why a plain pipeline will not do.
+        predictor_of(model, 0)  # It says why a plain pipeline will not do.
     fits = members(model)
     last, found = final_step(fits[0]), table_predictors(fits, per or {})
     if not found:
@@ -121,7 +121,7 @@ def effect_table(
         pooled(each, partial(_estimates, found, rows, at or {}))
         for each in (model, as_naive(model))
     )
-    is_ratio, kind = last._fit.encoder.family.is_ratio, last._fit.encoder.family.effect
+    is_ratio, kind = last._fit.builder.family.is_ratio, last._fit.builder.family.effect
     numbers = np.array(
         [each for wald in (ours, naive) for each in (wald.estimates, *wald.interval(level).T)]
     )
@@ -158,8 +158,10 @@ def effect_table(
     )
 
 
-def _held(model: Any, pairs: list[tuple[Predictor, Predictor]], at: Mapping[Column, Any]) -> str:
-    given = {source_of(model, column)[0].name: value for column, value in at.items()}
+def _held(
+    model: Any, pairs: list[tuple[Comparisons, Comparisons]], at: Mapping[Column, Any]
+) -> str:
+    given = {predictor_of(model, column)[0].name: value for column, value in at.items()}
     places = {
         each.name: given.get(each.name, each.heading or each.reference)
         for pair in pairs

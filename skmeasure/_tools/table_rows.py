@@ -12,14 +12,22 @@ import numpy as np
 from .._estimators.description import reference_names
 from ..curves import Steps
 from ..error_statements import Column
-from .columns import is_flag, locate, predictors, settings_at, source_of, true_sd, variables_of
+from .columns import (
+    is_flag,
+    locate,
+    predictor_of,
+    settings_at,
+    stated_predictors,
+    true_sd,
+    variables_of,
+)
 from .models import final_step
 
 _FLAG = (0.0, 1.0)
 
 
 @dataclass(frozen=True)
-class Predictor:
+class Comparisons:
     """The comparisons that the table makes of one column."""
 
     name: str
@@ -47,15 +55,15 @@ def _band(interval: str) -> str:
     return f"{low} or more" if high == "inf" else f"{low} to under {high}"
 
 
-def _quantity(fits: tuple[Any, ...], name: str, key: Any, step: Any) -> Predictor:
+def _quantity(fits: tuple[Any, ...], name: str, key: Any, step: Any) -> Comparisons:
     model, last = fits[0], final_step(fits[0])
-    variable, terms = locate(model, key), last._fit.encoder.terms
+    variable, terms = locate(model, key), last._fit.builder.terms
     j, sd = variable.position, float(np.mean([true_sd(fit, locate(fit, key)) for fit in fits]))
     mean, ends = (
         variable.to_user(last.variable_means_[j]),
         np.sort(variable.to_user(last.variable_ranges_[:, j])),
     )
-    own = partial(Predictor, name, key, frozenset({j}))
+    own = partial(Comparisons, name, key, frozenset({j}))
     curve = terms.curves.get(j)
     is_curved = curve is not None or (j, j) in terms.products
     if isinstance(step, list | tuple | np.ndarray) and len(step) > 1:
@@ -81,7 +89,7 @@ def _quantity(fits: tuple[Any, ...], name: str, key: Any, step: Any) -> Predicto
         words = (
             f"per SD ({size:.3g})" if step == "sd" else "1 against 0" if flag else f"per {size:g}"
         )
-        if reference := reference_names(last._fit.encoder).get(name):
+        if reference := reference_names(last._fit.builder).get(name):
             words += f" of true {reference}"
         return own(start, "", [(name, words + f" from {start:g}" * is_curved, start + float(size))])
     rows = [
@@ -92,12 +100,12 @@ def _quantity(fits: tuple[Any, ...], name: str, key: Any, step: Any) -> Predicto
     return own(values[0], f"{values[0]:g}", rows)
 
 
-def table_predictors(fits: tuple[Any, ...], per: Mapping[Column, Any]) -> list[Predictor]:
-    model, last, found = fits[0], final_step(fits[0]), list[Predictor]()
-    steps = {source_of(model, column)[0].name: step for column, step in per.items()}
-    for source in predictors(model):
-        name, step = source.name, steps.get(source.name)
-        if source.levels is None:
+def table_predictors(fits: tuple[Any, ...], per: Mapping[Column, Any]) -> list[Comparisons]:
+    model, last, found = fits[0], final_step(fits[0]), list[Comparisons]()
+    steps = {predictor_of(model, column)[0].name: step for column, step in per.items()}
+    for predictor in stated_predictors(model):
+        name, step = predictor.name, steps.get(predictor.name)
+        if predictor.levels is None:
             # Steps may have dropped, mixed or encoded it. Its outputs then have rows of their own.
             with suppress(*[ValueError] * (step is None)):
                 found.append(_quantity(fits, name, name, step))
@@ -106,19 +114,19 @@ def table_predictors(fits: tuple[Any, ...], per: Mapping[Column, Any]) -> list[P
                 f"{name!r} is a category, which has a row for each level. Take it out of per."
             )
         elif variables := variables_of(model, name):
-            first, *others = source.levels
+            first, *others = predictor.levels
             rows = [(f"{name}[{level}]", level, level) for level in others]
-            found.append(Predictor(name, name, frozenset(variables), first, first, rows))
+            found.append(Comparisons(name, name, frozenset(variables), first, first, rows))
     shown = {j for each in found for j in each.variables}
     for j, name in enumerate(last.variable_names_):
         if j not in shown:
             unit = (name, "per 1, as transformed", 1.0)
-            found.append(Predictor(name, j, frozenset({j}), 0.0, "", [unit], is_raw=False))
+            found.append(Comparisons(name, j, frozenset({j}), 0.0, "", [unit], is_raw=False))
     return found
 
 
-def crossed_pairs(last: Any, found: list[Predictor]) -> Iterator[tuple[Predictor, Predictor]]:
-    terms = last._fit.encoder.terms
+def crossed_pairs(last: Any, found: list[Comparisons]) -> Iterator[tuple[Comparisons, Comparisons]]:
+    terms = last._fit.builder.terms
     owners = {j: place for place, each in enumerate(found) for j in each.variables}
     places = (
         tuple(dict.fromkeys(owners[terms.parents[f]] for f in term)) for term in terms.products

@@ -75,7 +75,7 @@ def turning_point(
     """
     first = members(model)[0]
     variable, last = locate(first, column), final_step(first)
-    terms = last._fit.encoder.terms
+    terms = last._fit.builder.terms
 
     def contrast(values: Array, weights: Any) -> Wald:
         def own(member: Any) -> Wald:
@@ -95,15 +95,15 @@ def turning_point(
     centre = variable.to_user(last.variable_means_[variable.position])
     step = np.ptp(value_range(first, variable)) / 4
     wald = contrast(centre + step * np.array([-1, 0, 1]), [[-0.5, 0, 0.5], [1, -2, 1]])
-    (slope, bend), covariance = wald.estimates, wald.covariance
+    (slope, curvature), covariance = wald.estimates, wald.covariance
     critical = critical_value(level, wald.df.min())
     # The interval holds each u at which slope + bend × u does not differ from zero.
-    (c, b), (_, a) = np.outer([slope, bend], [slope, bend]) - critical**2 * covariance
+    (c, b), (_, a) = np.outer([slope, curvature], [slope, curvature]) - critical**2 * covariance
     ends = np.array([-np.inf, np.inf])
     if a > 0:
         ends = (-b + np.array([-1, 1]) * np.sqrt(b * b - a * c)) / a
-    place, lower, upper = (centre + step * np.append(-slope / bend, ends)).tolist()
-    return TurningPoint(place, lower, upper, "maximum" if bend < 0 else "minimum")
+    place, lower, upper = (centre + step * np.append(-slope / curvature, ends)).tolist()
+    return TurningPoint(place, lower, upper, "maximum" if curvature < 0 else "minimum")
 
 
 def _turn_of_curve(values: Array, wald: Wald, level: float) -> TurningPoint:

@@ -109,7 +109,7 @@ class EffectCurveDisplay(Display):
             column = cast(Column, y)
         first, rug = members(model)[0], None
         variable, last = locate(first, column), final_step(first)
-        j, terms = variable.position, last._fit.encoder.terms
+        j, terms = variable.position, last._fit.builder.terms
         reference = reference_for(first, variable, reference)
         if unknown := set(fit_params) - {"sample_weight", "clusters", "strata"}:
             raise TypeError(f"from_estimator got unexpected arguments: {listing(sorted(unknown))}.")
@@ -133,7 +133,7 @@ class EffectCurveDisplay(Display):
             effect_curve(each, column, values, reference=reference, at=at, level=level)
             for each in (model, as_naive(model))
         )
-        family = last._fit.encoder.family
+        family = last._fit.builder.family
         label = "probability of the event" if "probability" in corrected.columns else "mean outcome"
         label += " at an offset of zero" * (last.offset is not None)
         label = label if reference is None else f"{effect_name(family)} against {reference:g}"

@@ -10,7 +10,7 @@ from sklearn.preprocessing import (
 
 import skmeasure as sm
 
-from ..data.test_frames import through_stata
+from ..input.test_frames import through_stata
 from ..support import assert_same_fit, z_scores
 from .support import ERROR, LF, TRUTH, mended, refused, survey
 

@@ -133,12 +133,14 @@ def test_the_chains_carry_an_estimated_error_into_the_standard_errors():
 @pytest.mark.parametrize(
     ("level", "slope", "bend"), [(0.5, 1, -0.3), (-25, 1, 0.2), (-25, 8, 0), (-12, 0.3, 1.5)]
 )
-def test_the_sampler_is_exact_however_improbable_the_outcome(link, level, slope, bend):
+def test_the_sampler_is_exact_however_improbable_the_outcome(link, level, slope, curvature):
     rng, n, link = np.random.default_rng(0), 20_000, LINKS[link]
-    envelope = Envelope.of(link, np.full(n, level), np.full((1, n), slope), np.full((1, 1), bend))
+    envelope = Envelope.of(
+        link, np.full(n, level), np.full((1, n), slope), np.full((1, 1), curvature)
+    )
     draws = envelope.draw(rng.standard_normal((1, n)), rng.random(n))[0]
     grid = np.linspace(-30, 30, 60_001)
-    logs = link.log_cdf(level + slope * grid + bend * grid**2 / 2) - grid**2 / 2
+    logs = link.log_cdf(level + slope * grid + curvature * grid**2 / 2) - grid**2 / 2
     cdf = integrate.cumulative_trapezoid(np.exp(logs - logs.max()), initial=0)
     assert stats.kstest(draws[::4], lambda x: np.interp(x, grid, cdf / cdf[-1])).pvalue > 1e-3
 

@@ -11,7 +11,7 @@ from skmeasure._methods.augmented_score import augmented_scores
 from skmeasure._methods.calibration.scores import Calibration
 from skmeasure._methods.conditional_score import ConditionalScores
 from skmeasure._methods.landweber.grid import Grid
-from skmeasure._methods.landweber.grid_rows import Part
+from skmeasure._methods.landweber.grid_rows import GridRows
 from skmeasure._methods.landweber.working_model import NormalModel
 from skmeasure._methods.weighted_corrected_score import weighted_corrected_scores
 from skmeasure._model.binomial import LINKS
@@ -83,7 +83,7 @@ def on_grid(t):
         def scores(eta, rows):
             rows = replace(rows, y=np.full(len(rows), rows.y))
             grid = Grid(problem.model, NormalModel.fitted(problem, 2), eta.basis.n_curved, rows)
-            return Part(grid, rows.rows, np.ones(len(rows))).scores(eta, 0.99, [t])[0]
+            return GridRows(grid, rows.rows, np.ones(len(rows))).scores(eta, 0.99, [t])[0]
 
         return scores
 

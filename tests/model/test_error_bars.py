@@ -92,7 +92,7 @@ def test_a_corrected_score_refuses_such_bars_only_where_they_matter(correcting):
 def test_unrelated_bars_are_left_out_of_the_model_for_x():
     for seed in range(30):
         model = fit(sm.RegressionCalibrationClassifier, designs.stated_by("per row", 300, seed))
-        assert (model._fit.encoder.bars, model._fit.encoder.bar_curves) == ((), {})
+        assert (model._fit.builder.bars, model._fit.builder.bar_curves) == ((), {})
 
 
 @pytest.mark.parametrize("variance", [0, 1e-12])

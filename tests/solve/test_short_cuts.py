@@ -8,7 +8,7 @@ from benchmarks.common import designs, regression_designs
 from benchmarks.common.harness import fit
 from skmeasure._methods.landweber import grid
 from skmeasure._methods.landweber import iteration_selector as ladder
-from skmeasure._methods.landweber.grid_rows import Part
+from skmeasure._methods.landweber.grid_rows import GridRows
 from skmeasure._methods.likelihood import method as likelihood
 from skmeasure._model import problem
 from skmeasure._solve import refinement
@@ -52,7 +52,7 @@ def test_interpolating_between_offsets_and_variances(link, monkeypatch):
 )
 def test_summing_rows_that_are_alike(cls, study, monkeypatch):
     quick = fit(cls, study)
-    monkeypatch.setattr(Part, "is_alike", False)
+    monkeypatch.setattr(GridRows, "is_alike", False)
     assert_unmoved(quick, fit(cls, study))
 
 
@@ -76,14 +76,14 @@ def test_a_coarse_grid_gives_up_only_where_the_fine_one_does(monkeypatch):
         except sm.NoSolutionError:
             return None
 
-    def screen(*given, refuse=ladder.Ladder._refuse_hopeless):
+    def screen(*given, refuse=ladder.IterationSelector._refuse_hopeless):
         passed.append(False)
         refuse(*given)
         passed[-1] = True
 
     careful, passed = list(map(answer, range(6))), []
     monkeypatch.setattr(ladder, "_MANY_ROWS", 0)
-    monkeypatch.setattr(ladder.Ladder, "_refuse_hopeless", screen)
+    monkeypatch.setattr(ladder.IterationSelector, "_refuse_hopeless", screen)
     assert list(map(answer, range(6))) == careful
     assert set(passed) == {True, False}
 

@@ -12,12 +12,12 @@ from ..._input.sampling import Sampling
 from ..._input.validated import Misclassification
 from ..._numerics import batched
 from ..._numerics.batched import Array
-from ..._numerics.multinomial import Multinomial, log_chances, row_scores
+from ..._numerics.multinomial import Multinomial, log_probabilities, row_scores
 from ..._text import listing
 from ...misclassified import LEAST_SIGNAL
 from ..parameters import Entry, Estimated
-from ..recorded import Factor, Recorded, Regressor
-from ..validation_propensity import Chances
+from ..recorded import Recorded, Regressor, RegressorFactor
+from ..validation_propensity import ValidationPropensity
 from .matrix import Matrix, right_first
 
 #: The precision of a prior on the change in a logit across a flag, or over two SDs.
@@ -28,7 +28,7 @@ _ENTRY, _FREE_TRIES = 0.01, 5
 _LINKED = 1e-4
 #: The outcome's errors follow every column, untested, if each has this many of the rarer class.
 _ROWS_A_COLUMN = 5
-_MOST_ENTERED, _NUDGE, _LEAST_ROWS = 8, 1e-5, 5
+_MOST_ENTERED, _DIFFERENCE_STEP, _LEAST_ROWS = 8, 1e-5, 5
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Matrices:
     @classmethod
     def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "Matrices":
         found = cls([], [], [], [], [])
-        for owner, error in readings.statement.misclassified.items():
+        for owner, error in readings.spec.misclassified.items():
             if error.matrix is None:
                 _estimate(found, _Sample.of(readings, y, sampling, owner))
             else:
@@ -73,13 +73,13 @@ class _Sample:
 
     @classmethod
     def of(cls, readings: Readings, y: Array, sampling: Sampling, owner: int) -> "_Sample":
-        statement, recorded = readings.statement, Recorded.of(readings, y)
+        spec, recorded = readings.spec, Recorded.of(readings, y)
         codes = np.array(
             [y if owner == OUTCOME else readings.pairs[owner][0], readings.pairs[owner][1]]
         )
         weights = sampling.weights / sampling.weights[sampling.weights > 0].mean()
-        if outside := statement.misclassified[owner].outside:
-            other = Recorded.outside(statement, outside.table, owner, outside.readings[0])
+        if outside := spec.misclassified[owner].outside:
+            other = Recorded.outside(spec, outside.table, owner, outside.readings[0])
             recorded, codes = recorded.then(other), np.hstack([codes, outside.readings])
             weights = np.append(weights, np.isfinite(outside.readings).all(axis=0))
         clusters = None if outside else sampling.clusters
@@ -87,12 +87,12 @@ class _Sample:
 
     @property
     def error(self) -> Misclassification:
-        return self.readings.statement.misclassified[self.owner]
+        return self.readings.spec.misclassified[self.owner]
 
     @property
     def name(self) -> str:
         return (
-            "y" if self.owner == OUTCOME else repr(self.readings.statement.sources[self.owner].name)
+            "y" if self.owner == OUTCOME else repr(self.readings.spec.predictors[self.owner].name)
         )
 
     @property
@@ -117,7 +117,7 @@ class _Sample:
                     f"misclassification cannot be estimated. {remedy}"
                 )
 
-    def chances(self) -> tuple[Chances, Array] | None:
+    def probabilities(self) -> tuple[ValidationPropensity, Array] | None:
         """The model of validation and the rows that it is for, if some of those were left out."""
         rows, recorded, error = np.flatnonzero(self.sampling.weights), self.recorded, self.error
         if error.transport == "calibration":
@@ -131,7 +131,9 @@ class _Sample:
             return None
         if (validated := np.isfinite(self.codes[1, rows])).all():
             return None
-        return Chances.of(recorded[rows], validated, self.sampling[rows], [self.owner]), rows
+        return ValidationPropensity.of(
+            recorded[rows], validated, self.sampling[rows], [self.owner]
+        ), rows
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,7 @@ class _Regression:
     def is_steady(self, regressors: list[Regressor], rows: Recorded) -> bool:
         """Whether, in all these rows, the level is recorded rightly more often than by chance."""
         design = rows.design(regressors)
-        right = sum(np.exp(log_chances(fit.coef, design)[0]) for fit in self.fit(regressors))
+        right = sum(np.exp(log_probabilities(fit.coef, design)[0]) for fit in self.fit(regressors))
         return bool(np.min(right) > 1 + LEAST_SIGNAL)
 
     def p_values(self, regressors: list[Regressor], others: list[Regressor]) -> Array:
@@ -185,8 +187,8 @@ def _independent(recorded: Recorded, regressors: list[Regressor]) -> list[Regres
 
 def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[Regressor]:
     """What the errors follow."""
-    recorded, owner, statement = regression.recorded, sample.owner, sample.readings.statement
-    columns, doubtful = recorded.columns, statement.misclassified
+    recorded, owner, spec = regression.recorded, sample.owner, sample.readings.spec
+    columns, doubtful = recorded.columns, spec.misclassified
     factors = {
         j: factor
         for j, factor in recorded.factors(regression.weights).items()
@@ -245,24 +247,27 @@ def _estimate(found: Matrices, sample: _Sample) -> None:
     members, size, count = sample.members, len(sample.error.labels), len(sample.recorded)
     recorded, matrix = sample.recorded[members], Matrix(sample.owner, size)
     first, moves = len(found.logits), np.zeros((0, count))
-    if selection := sample.chances():
-        chances, rows = selection
-        places = found.placed(chances.fit.coef[0])
-        matrix = replace(matrix, selection=chances.regressors, selection_places=places)
+    if selection := sample.probabilities():
+        probabilities, rows = selection
+        places = found.placed(probabilities.fit.coef[0])
+        matrix = replace(matrix, selection=probabilities.regressors, selection_places=places)
         validated, own = np.isfinite(sample.codes[1, rows]), sample.sampling.weights[rows]
         labels = own / own.mean() * np.array([~validated, validated])
         scores = row_scores(
-            chances.fit.coef, sample.recorded[rows].design(chances.regressors), labels
+            probabilities.fit.coef, sample.recorded[rows].design(probabilities.regressors), labels
         )
         moves = np.zeros((len(places), count))
-        moves[:, rows] = np.linalg.solve(chances.fit.information, scores)
+        moves[:, rows] = np.linalg.solve(probabilities.fit.information, scores)
 
     logits = np.array(found.logits)
     balance = matrix.balance(logits, recorded)
     # The relative change in each row's weight with each coefficient of the chance of validation.
-    nudged = _NUDGE * np.eye(len(logits))[first:]
+    perturbed = _DIFFERENCE_STEP * np.eye(len(logits))[first:]
     slopes = np.reshape(
-        [np.log(matrix.balance(logits + step, recorded) / balance) / _NUDGE for step in nudged],
+        [
+            np.log(matrix.balance(logits + step, recorded) / balance) / _DIFFERENCE_STEP
+            for step in perturbed
+        ],
         (-1, len(members)),
     )
     weights = sample.sampling.weights[members] * balance
@@ -271,7 +276,7 @@ def _estimate(found: Matrices, sample: _Sample) -> None:
     fits = regression.fit(regressors)
     places = found.placed(np.array([fit.coef for fit in fits]))
     by_y = any(recorded.columns[f.column].owner == OUTCOME for each in regressors for f in each)
-    matrix = replace(matrix, regressors=tuple(regressors), places=places, follows_outcome=by_y)
+    matrix = replace(matrix, regressors=tuple(regressors), places=places, is_differential=by_y)
 
     # Each true level's prior is so many units of its own: a row at each level, and the ridge.
     width = size + places[0].size
@@ -293,7 +298,7 @@ def _estimate(found: Matrices, sample: _Sample) -> None:
     ]
     found.matrices.append(matrix)
     found.estimated.append(hidden + _shown(sample, matrix, np.array(found.logits), influence))
-    if selection and (entered := chances.regressors[chances.n_cells :]):
+    if selection and (entered := probabilities.regressors[probabilities.n_cells :]):
         note = f"the chance of validation follows {listing(map(recorded.name, entered))}."
         found.notes.append((sample.owner, note))
 
@@ -304,17 +309,17 @@ def _shown(sample: _Sample, matrix: Matrix, logits: Array, influence: Array) -> 
     result = []
     for level, places in enumerate(matrix.places):
         rows, order = members[sample.codes[1, members] == level], right_first(matrix.size, level)
-        chances = special.softmax(np.append(0, logits[places[:, 0]]))
-        moves = (np.diag(chances) - np.outer(chances, chances))[:, 1:] @ influence[
-            places[:, 0] - first
-        ]
+        probabilities = special.softmax(np.append(0, logits[places[:, 0]]))
+        moves = (np.diag(probabilities) - np.outer(probabilities, probabilities))[
+            :, 1:
+        ] @ influence[places[:, 0] - first]
         names = [f"chance that {labels[level]} is recorded as {labels[j]}" for j in order]
-        parts = list(zip(names, chances, moves, strict=True))[1:]
+        parts = list(zip(names, probabilities, moves, strict=True))[1:]
         if matrix.size == 2:
-            parts = [(("specificity", "sensitivity")[level], chances[0], moves[0])]
+            parts = [(("specificity", "sensitivity")[level], probabilities[0], moves[0])]
         for name, own in zip(names[1:], places, strict=True):
             for regressor, place in zip(matrix.regressors[1:], own[1:], strict=True):
-                factor: Factor = regressor[0]
+                factor: RegressorFactor = regressor[0]
                 part = f"rise in the log-odds of the {name}, by {sample.recorded.name(regressor)}"
                 parts.append(
                     (part, logits[place] / factor.scale, influence[place - first] / factor.scale)

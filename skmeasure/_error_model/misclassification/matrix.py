@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from ..._numerics.batched import Array
-from ..._numerics.multinomial import log_chances
+from ..._numerics.multinomial import log_probabilities
 from ...exceptions import NoSolutionError
 from ..recorded import Recorded, Regressor
 
@@ -29,9 +29,9 @@ class Matrix:
     #: The same two for the chance of validation, unless that is equal in all the rows.
     selection: tuple[Regressor, ...] = ()
     selection_places: Array = field(default_factory=lambda: np.zeros(0, int))
-    follows_outcome: bool = False
+    is_differential: bool = False
 
-    def chances(self, logits: Array, recorded: Recorded, factor: float = 1.0) -> Array:
+    def probabilities(self, logits: Array, recorded: Recorded, factor: float = 1.0) -> Array:
         """Shape (rows or 1, true, recorded), with each chance of an error times a factor."""
         if self.stated is not None:
             result = self.stated[None]
@@ -40,7 +40,7 @@ class Matrix:
             result = np.zeros((design.shape[1], self.size, self.size))
             for level, coef in enumerate(logits[self.places]):
                 result[:, level, right_first(self.size, level)] = np.exp(
-                    log_chances(coef, design)
+                    log_probabilities(coef, design)
                 ).T
         result = np.eye(self.size) + factor * (result - np.eye(self.size))
         if result.min() < 0:

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from ..._input.model_spec import OUTCOME, Statement
+from ..._input.model_spec import OUTCOME, ModelSpec
 from ..._input.readings import Readings
 from ..._numerics.batched import Array
 from ...exceptions import NoSolutionError
@@ -20,8 +20,8 @@ MAX_STATES, MAX_STATE_TERMS, MAX_STATE_BYTES = 32, 3000, 2**31
 _NEVER = -1e30
 
 
-def refuse_too_many(statement: Statement, n_rows: int = 0, n_terms: int = 0) -> None:
-    count = math.prod(len(error.labels) or 2 for error in statement.misclassified.values())
+def refuse_too_many(spec: ModelSpec, n_rows: int = 0, n_terms: int = 0) -> None:
+    count = math.prod(len(error.labels) or 2 for error in spec.misclassified.values())
     if count > MAX_STATES:
         raise ValueError(
             f"The misclassified levels combine in {count:,} ways; the limit is {MAX_STATES}. Merge "
@@ -40,33 +40,33 @@ def refuse_too_many(statement: Statement, n_rows: int = 0, n_terms: int = 0) -> 
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """The shapes are those of ``States``."""
+class TrueLevels:
+    """The shapes are those of ``LatentClasses``."""
 
     #: The positions of the misclassified variables, and their values in each combination.
     variables: list[int]
     values: Array
     indicators: Array
-    log_chances: Array
+    log_probabilities: Array
     recorded: Array
     #: The auxiliary columns that the errors follow.
     auxiliary: Array
     #: By source, with shape (levels, rows): its own indicators.
-    by_source: dict[int, Array]
+    by_predictor: dict[int, Array]
 
     @classmethod
     def of(
         cls, readings: Readings, parameters: ErrorParameters, y: Array | float | None
-    ) -> "Candidates":
+    ) -> "TrueLevels":
         """The outcome is in doubt only if ``y`` holds each row's recorded one."""
-        statement, recorded, count = readings.statement, Recorded.of(readings, y), len(readings)
-        indicators, chances, combination = dict[int, Array](), [], np.zeros(count, int)
+        spec, recorded, count = readings.spec, Recorded.of(readings, y), len(readings)
+        indicators, probabilities, combination = dict[int, Array](), [], np.zeros(count, int)
         by_row = isinstance(y, np.ndarray)
         for matrix in (m for m in parameters.matrices if m.owner != OUTCOME or by_row):
             codes, true = readings.pairs[matrix.owner]
             codes = (recorded.values[-1] if matrix.owner == OUTCOME else codes).astype(int)
-            own = matrix.chances(parameters.logits, recorded, statement.factor)
-            _refuse_singular(own, statement.doubtful[matrix.owner].name)
+            own = matrix.probabilities(parameters.logits, recorded, spec.factor)
+            _refuse_singular(own, spec.validated_predictors[matrix.owner].name)
             rows = np.arange(count) % len(own)
             unbiased, likelihood = np.linalg.inv(own)[rows, codes].T, own[rows, :, codes].T
             if len(known := np.flatnonzero(np.isfinite(true))):
@@ -75,16 +75,16 @@ class Candidates:
                 unbiased[:, known] += balance * (truth - unbiased[:, known])
                 likelihood[:, known] = truth * np.maximum(likelihood[:, known], 1e-100)
             indicators[matrix.owner] = unbiased
-            chances.append(likelihood)
+            probabilities.append(likelihood)
             combination = (
                 combination if matrix.owner == OUTCOME else combination * matrix.size + codes
             )
 
-        errors = {j: error for j, error in statement.misclassified.items() if j != OUTCOME}
+        errors = {j: error for j, error in spec.misclassified.items() if j != OUTCOME}
         settings = (e.variables(np.arange(len(e.labels))).T for e in errors.values())
         values = np.array([np.concatenate([[], *each]) for each in product(*settings)])
         shape = len(values), -1, count
-        joint = _combined(chances, count).reshape(shape)
+        joint = _combined(probabilities, count).reshape(shape)
         followed = [
             each
             for matrix in parameters.matrices
@@ -92,7 +92,7 @@ class Candidates:
             if recorded.columns[each[0].column].owner == AUXILIARY
         ]
         return cls(
-            [variable for j in errors for variable in statement.variables_of(j)],
+            [variable for j in errors for variable in spec.variables_of(j)],
             values,
             _combined(list(indicators.values()), count).reshape(shape),
             np.log(joint, where=joint > 0, out=np.full(joint.shape, _NEVER)),
@@ -107,13 +107,14 @@ def _combined(parts: list[Array], count: int) -> Array:
     return reduce(lambda a, b: (a[:, None] * b).reshape(-1, count), parts, np.ones((1, count)))
 
 
-def _refuse_singular(chances: Array, name: str) -> None:
+def _refuse_singular(probabilities: Array, name: str) -> None:
     # No singular value is less than twice the least diagonal entry, less one, over root size.
-    doubtful = chances[np.diagonal(chances, 0, 1, 2).min(axis=1) < 0.75]
+    doubtful = probabilities[np.diagonal(probabilities, 0, 1, 2).min(axis=1) < 0.75]
     if np.linalg.svd(doubtful, compute_uv=False).min(initial=1) < LEAST_SIGNAL / 2:
         raise NoSolutionError(
             f"The misclassification matrix of {name!r} is nearly "
-            f"singular{' in some rows' * (len(chances) > 1)}: what is recorded hardly depends on "
+            f"singular{' in some rows' * (len(probabilities) > 1)}: what is recorded hardly "
+            f"depends on "
             "the true level. With validated rows, use TwoPhaseClassifier; or merge any levels "
             "that are confused."
         )

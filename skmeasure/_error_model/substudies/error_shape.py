@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._model.error_distribution import ErrorLaw
+from ..._model.error_distribution import ErrorDistribution
 from ..._numerics.batched import Array
-from ..._numerics.maximum import Maximum
-from ..bias_sensitivity import Stakes
+from ..._numerics.maximum import MaximumLikelihood
+from ..bias_sensitivity import BiasSensitivity
 from ..parameters import GROWS_WITHIN, Entry, ErrorParameters
 from ..stack import Members, Stack
 from .variances import score_test
@@ -60,21 +60,21 @@ class Errors:
         return float(slope), score_test(sizes, ones, ones[None], levels, weights)
 
 
-def shape_bias(stakes: Stakes, skew: float, kurtosis: float) -> float:
+def shape_bias(bias_sensitivity: BiasSensitivity, skew: float, kurtosis: float) -> float:
     """In SEs, about what taking such an error as normal does to a slope. Fitted to simulations."""
-    steep = max(1.0, stakes.slope)
-    by_skew, by_tails = (0.6, 0.3) if stakes.curved else (0.2 * steep, 0.05 * steep**2)
-    tails = by_tails * stakes.unreliability**2 * min(abs(kurtosis), _MOST_KURTOSIS)
-    return (by_skew * stakes.unreliability**1.5 * abs(skew) + tails) * stakes.z
+    steep = max(1.0, bias_sensitivity.slope)
+    by_skew, by_tails = (0.6, 0.3) if bias_sensitivity.curved else (0.2 * steep, 0.05 * steep**2)
+    tails = by_tails * bias_sensitivity.unreliability**2 * min(abs(kurtosis), _MOST_KURTOSIS)
+    return (by_skew * bias_sensitivity.unreliability**1.5 * abs(skew) + tails) * bias_sensitivity.z
 
 
-def growth_bias(stakes: Stakes, growth: float) -> float:
+def growth_bias(bias_sensitivity: BiasSensitivity, growth: float) -> float:
     """The same for an error that grows with the value, taken as constant."""
-    factor = 1.0 if stakes.curved else 0.25 * max(1.0, stakes.slope)
-    return factor * stakes.unreliability * abs(growth) * stakes.z
+    factor = 1.0 if bias_sensitivity.curved else 0.25 * max(1.0, bias_sensitivity.slope)
+    return factor * bias_sensitivity.unreliability * abs(growth) * bias_sensitivity.z
 
 
-def fit_law(stack: Stack, variable: int, errors: Errors, most: int) -> None:
+def fit_error_distribution(stack: Stack, variable: int, errors: Errors, most: int) -> None:
     """A mixture of up to ``most`` normals. Differences show only its symmetric part."""
     floor, weights = max(_FLOOR, errors.resolution / 2), errors.members.rows.weights
     values, free = errors.standardised(stack.parameters), [0, 2] if errors.paired else [0, 1, 2]
@@ -82,11 +82,13 @@ def fit_law(stack: Stack, variable: int, errors: Errors, most: int) -> None:
     def logs(values: Array, point: Array) -> Array:
         mixture = np.zeros((3, (len(point) + 1) // len(free)))
         mixture[free] = np.append(0, point).reshape(len(free), -1)
-        law = ErrorLaw.of(mixture, floor)
+        law = ErrorDistribution.of(mixture, floor)
         return (law.of_mean(2) if errors.paired else law).log_density(values)
 
-    def fitted(*start: list[float]) -> Maximum:
-        return Maximum.of(lambda p: logs(values, p), weights, np.array(start)[free].ravel()[1:])
+    def fitted(*start: list[float]) -> MaximumLikelihood:
+        return MaximumLikelihood.of(
+            lambda p: logs(values, p), weights, np.array(start)[free].ravel()[1:]
+        )
 
     core = float(np.median(np.abs(values))) / 0.6745 + 0.05
     side = float(np.sign(weights @ values**3))

@@ -20,7 +20,7 @@ def starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
     layout, used = rows.layout, rows.weights > 0
     centres, scales = stated.centres.copy(), stated.scales.copy()
     for j in layout.studied:
-        values = rows.values[layout.anchors(j)][:, used]
+        values = rows.values[layout.reference_columns(j)][:, used]
         if (values := values[np.isfinite(values)]).size:
             centres[j], scales[j] = values.mean(), values.std() or 1.0
     main = used & rows.own
@@ -32,10 +32,12 @@ def starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
     shifts = np.zeros((count, len(rows.covariates)))
     shifts[:, 0] = centres[layout.variables]
     repeated = [
-        np.isfinite(rows.values[layout.anchors(j)][:, used]).sum(axis=0).max() > 1
+        np.isfinite(rows.values[layout.reference_columns(j)][:, used]).sum(axis=0).max() > 1
         for j in range(size)
     ]
-    lone = [j for j in layout.studied if len(layout.columns(j, Role.BIASED)) and not repeated[j]]
+    single_reference = [
+        j for j in layout.studied if len(layout.columns(j, Role.BIASED)) and not repeated[j]
+    ]
     return replace(
         stated,
         centres=centres,
@@ -46,8 +48,10 @@ def starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
         groups=groups,
         log_variances=np.zeros((count, 1 + len(groups))),
         correlations=np.eye(count),
-        used=~(np.isin(layout.variables, lone) & (layout.roles == Role.UNBIASED)),
-        lone=tuple(j for j in lone if len(layout.columns(j, Role.UNBIASED))),
+        used=~(np.isin(layout.variables, single_reference) & (layout.roles == Role.UNBIASED)),
+        single_reference=tuple(
+            j for j in single_reference if len(layout.columns(j, Role.UNBIASED))
+        ),
         growth=np.zeros(size),
         mixtures=np.zeros((size, 3, shape.MOST_COMPONENTS)),
     )
@@ -64,21 +68,21 @@ def fit_substudies(
     """``least_squares`` says that the fit is by those, and linear in the noisy variables."""
     stack, layout, taken = Stack(rows, start, least_squares), rows.layout, np.isfinite(rows.values)
     # A plane needs only the mean variance.
-    pooled = least_squares and not layout.statement.crosses_noisy
+    pooled = least_squares and not layout.spec.crosses_noisy
     chosen = {j: how_chosen(rows, start, j, _again(rows, j), time) for j in layout.studied}
     by_reading = tuple(j for j, selection in chosen.items() if selection.by_reading)
     by_likelihood = {
         j for j, e in layout.studied.items() if j in by_reading or e.transport == "calibration"
     }
-    errors, fitted = {}, list[tuple[lines.Line, Members]]()
+    errors, fitted = {}, list[tuple[lines.MeasurementRegression, Members]]()
 
     def by_outcome(j: int) -> bool:
         # Beside a lone reference, whose error is not taken out, y always seems to add something.
-        return follows_y and j not in start.lone
+        return follows_y and j not in start.single_reference
 
     def groups(j: int) -> list[int]:
         """Those that a variance may differ by. The last is that of the events."""
-        if j in by_likelihood or j in start.lone:
+        if j in by_likelihood or j in start.single_reference:
             return []
         return list(range(len(start.groups) - (not by_outcome(j))))
 
@@ -95,7 +99,7 @@ def fit_substudies(
         if error.interchangeable:
             errors[j] = _paired_errors(stack, j, members)
     for j in layout.studied:
-        anchored = taken[layout.anchors(j)].any(axis=0)
+        anchored = taken[layout.reference_columns(j)].any(axis=0)
         for column in layout.columns(j, Role.BIASED):
             members = stack.members(taken[column] & anchored)
             line, members = lines.choose_line(
@@ -131,7 +135,7 @@ def fit_substudies(
 
 def _again(rows: Rows, variable: int) -> Array:
     """A mask of the rows that are in a variable's sub-study."""
-    counts = np.isfinite(rows.values[rows.layout.anchors(variable)]).sum(axis=0)
+    counts = np.isfinite(rows.values[rows.layout.reference_columns(variable)]).sum(axis=0)
     return counts > rows.layout.studied[variable].interchangeable
 
 
@@ -149,9 +153,9 @@ def _paired_errors(stack: Stack, variable: int, members: Members) -> shape.Error
     )
 
 
-def _line_errors(stack: Stack, line: lines.Line, members: Members) -> shape.Errors:
+def _line_errors(stack: Stack, line: lines.MeasurementRegression, members: Members) -> shape.Errors:
     rows, parameters, variable = members.rows, stack.parameters, line.variables[0]
-    true, column = rows.anchor(parameters, variable)[0], np.array([line.column])
+    true, column = rows.reference_mean(parameters, variable)[0], np.array([line.column])
 
     def standardised(each: ErrorParameters) -> Array:
         variances = rows.variances(each, column)[0] * each.grown(

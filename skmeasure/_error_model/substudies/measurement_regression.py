@@ -28,7 +28,7 @@ _MOST_ROWS = 0.7
 
 
 @dataclass(frozen=True)
-class Line:
+class MeasurementRegression:
     column: int
     #: The first is the column's own.
     variables: tuple[int, ...]
@@ -37,9 +37,9 @@ class Line:
     def terms(self, rows: Rows, parameters: ErrorParameters) -> tuple[Array, Array]:
         """Its regressors, and their error variances."""
         scales = parameters.scales[list(self.variables), None]
-        means, variances = np.array([rows.anchor(parameters, j) for j in self.variables]).swapaxes(
-            0, 1
-        )
+        means, variances = np.array(
+            [rows.reference_mean(parameters, j) for j in self.variables]
+        ).swapaxes(0, 1)
         design = rows.design(parameters, list(self.covariates))
         return np.vstack([means / scales, design]), np.vstack([variances / scales**2, 0 * design])
 
@@ -102,10 +102,12 @@ class Line:
         return [*slopes, Entry(name, own, "shifts", (r, 0), unit, parameters.centres[own]), *shifts]
 
 
-def usual_covariates(rows: Rows, parameters: ErrorParameters, lone: bool = False) -> list[int]:
+def usual_covariates(
+    rows: Rows, parameters: ErrorParameters, single_reference: bool = False
+) -> list[int]:
     """The exact covariates that a bias follows without being tested: all of them, or none.
 
-    Beside a ``lone`` reference the line is the first stage of an instrumental-variable fit,
+    Beside a single reference the line is the first stage of an instrumental-variable fit,
     reversed. It must then hold every covariate that the rows allow.
     """
     known = [c for c, each in enumerate(rows.covariates[:-1]) if c and np.isfinite(each).all()]
@@ -113,7 +115,7 @@ def usual_covariates(rows: Rows, parameters: ErrorParameters, lone: bool = False
     common = [
         c for c in known if np.sum(rows.covariates[c] != np.median(rows.covariates[c])) >= MIN_ROWS
     ]
-    if lone and len(known) < _MOST_ROWS * len(rows) - MIN_ROWS:
+    if single_reference and len(known) < _MOST_ROWS * len(rows) - MIN_ROWS:
         common = known
     elif len(common) > min(_MOST_COLUMNS, len(rows) / _ROWS_A_COLUMN - 2):
         return []
@@ -124,20 +126,20 @@ def usual_covariates(rows: Rows, parameters: ErrorParameters, lone: bool = False
 
 def choose_line(
     stack: Stack, column: int, members: Members, by_outcome: bool, plain: bool
-) -> tuple[Line, Members]:
+) -> tuple[MeasurementRegression, Members]:
     """The line, and the rows that hold all its terms. A ``plain`` one has none that was tested."""
     members = _complete(stack, int(stack.rows.layout.variables[column]), members)
     rows, parameters, layout = members.rows, stack.parameters, stack.rows.layout
     variable, outcome = int(layout.variables[column]), len(rows.covariates) - 1
-    line = Line(column, (variable,))
+    line = MeasurementRegression(column, (variable,))
     if len(rows) < MIN_ROWS or not np.ptp(rows.values[column]) or not line.solve(rows, parameters):
         raise ValueError(
             f"{len(rows)} rows hold both the reading {layout.labels[column]!r} and its true value "
             f"or a reference. That needs at least {MIN_ROWS}, with values that vary by more than "
             "the references' error."
         )
-    lone = variable in parameters.lone
-    usual = replace(line, covariates=(0, *usual_covariates(rows, parameters, lone)))
+    single_reference = variable in parameters.single_reference
+    usual = replace(line, covariates=(0, *usual_covariates(rows, parameters, single_reference)))
     line = usual if usual.solve(rows, parameters) else line
     if by_outcome and layout.studied[variable].differential:
         line = _with(line, None, outcome)
@@ -152,14 +154,14 @@ def choose_line(
     main = stack.rows.own & (stack.rows.weights > 0)
     others = [
         j
-        for j, source in enumerate(layout.noisy)
+        for j, predictor in enumerate(layout.noisy)
         if j != variable
-        and not source.error.berkson
+        and not predictor.error.berkson
         and np.isfinite(stack.rows.values[layout.columns(j)][:, main]).any(axis=0).all()
-        and np.isfinite(rows.anchor(parameters, j)[0]).all()
+        and np.isfinite(rows.reference_mean(parameters, j)[0]).all()
     ]
     for j in others if len(rows) / _ROWS_A_COLUMN > 1 + len(others) + len(line.covariates) else ():
-        if (lone or len(layout.columns(j, Role.TRUE))) and _with(line, j, None).solve(
+        if (single_reference or len(layout.columns(j, Role.TRUE))) and _with(line, j, None).solve(
             rows, parameters
         ):
             line = _with(line, j, None)
@@ -183,7 +185,9 @@ def _complete(stack: Stack, variable: int, members: Members) -> Members:
     """Without the few rows that lack a covariate or another variable which most of them hold."""
     rows, kept = members.rows, np.ones(len(members), dtype=bool)
     others = (
-        rows.anchor(stack.parameters, j)[0] for j in range(len(rows.layout.noisy)) if j != variable
+        rows.reference_mean(stack.parameters, j)[0]
+        for j in range(len(rows.layout.noisy))
+        if j != variable
     )
     for values in (*rows.covariates[:-1], *others):
         if np.sum(both := kept & np.isfinite(values)) >= _MOST_ROWS * len(members):
@@ -191,7 +195,7 @@ def _complete(stack: Stack, variable: int, members: Members) -> Members:
     return members if kept.all() else Members(members.positions[kept], rows[kept])
 
 
-def left_out(line: Line, rows: Rows, parameters: ErrorParameters) -> list[str]:
+def left_out(line: MeasurementRegression, rows: Rows, parameters: ErrorParameters) -> list[str]:
     """In words, what the line could not learn, and what it says of a bias by the outcome."""
     layout, outcome = rows.layout, len(rows.covariates) - 1
     label, notes = layout.labels[line.column], []
@@ -208,7 +212,7 @@ def left_out(line: Line, rows: Rows, parameters: ErrorParameters) -> list[str]:
     testable = (
         outcome not in line.covariates
         and rows.own.all()
-        and line.variables[0] not in parameters.lone
+        and line.variables[0] not in parameters.single_reference
     )
     if testable and (found := _with(line, None, outcome).solve(rows, parameters)):
         estimate, error = (
@@ -221,20 +225,22 @@ def left_out(line: Line, rows: Rows, parameters: ErrorParameters) -> list[str]:
     return notes
 
 
-def _with(line: Line, variable: int | None, covariate: int | None) -> Line:
+def _with(
+    line: MeasurementRegression, variable: int | None, covariate: int | None
+) -> MeasurementRegression:
     if variable is not None:
         return replace(line, variables=(*line.variables, variable))
     return replace(line, covariates=(*line.covariates, covariate or 0))
 
 
-def _inflation(stack: Stack, line: Line, rows: Rows) -> float:
+def _inflation(stack: Stack, line: MeasurementRegression, rows: Rows) -> float:
     """What multiplies the squared residuals about a line, for their degrees of freedom.
 
     Beside a lone reference, calibration subtracts their mean from the reading's variance, which may
     be barely larger. So both must have the same divisor, and the fit is then two-stage least
     squares. Only for a continuous y does the reading's allow for the covariates.
     """
-    if line.variables[0] not in stack.parameters.lone:
+    if line.variables[0] not in stack.parameters.single_reference:
         return len(rows) / (len(rows) - len(line.variables) - len(line.covariates))
 
     def residual_share(own: Rows) -> float:
@@ -245,7 +251,9 @@ def _inflation(stack: Stack, line: Line, rows: Rows) -> float:
     return (1.0 if stack.least_squares else residual_share(main)) / residual_share(rows)
 
 
-def fit_line(stack: Stack, line: Line, members: Members, groups: list[int], grows: bool) -> None:
+def fit_line(
+    stack: Stack, line: MeasurementRegression, members: Members, groups: list[int], grows: bool
+) -> None:
     """The line, and the variance of the reading's own error about it."""
     rows, layout, variable = members.rows, stack.rows.layout, line.variables[0]
     found, involved = line.solve(rows, stack.parameters), set(line.variables)
@@ -268,7 +276,7 @@ def fit_line(stack: Stack, line: Line, members: Members, groups: list[int], grow
 
     scatter, theirs = (np.average(each, weights=rows.weights) for each in parts(stack.parameters))
     top_up = max(0.0, theirs - (1 - _LEAST_OWN) * scatter)
-    true = rows.anchor(stack.parameters, variable)[0] + stack.parameters.centres[variable]
+    true = rows.reference_mean(stack.parameters, variable)[0] + stack.parameters.centres[variable]
 
     def squares(parameters: ErrorParameters) -> tuple[Array, Array, Array]:
         own = np.subtract(*parts(parameters)) + top_up
@@ -287,17 +295,21 @@ def fit_line(stack: Stack, line: Line, members: Members, groups: list[int], grow
     fit_variance(stack, name, variable, columns, squares, members, involved, groups, levels, grows)
 
 
-def fit_shared_error(stack: Stack, first: Line, second: Line, members: Members) -> None:
+def fit_shared_error(
+    stack: Stack, first: MeasurementRegression, second: MeasurementRegression, members: Members
+) -> None:
     """The correlation of two biased readings' errors, such as a person's own bias gives them."""
     rows, layout = members.rows, stack.rows.layout
     columns = np.array([first.column, second.column])
-    both_lone = {first.variables[0], second.variables[0]} <= set(stack.parameters.lone)
-    inflation = _inflation(stack, first, rows) if both_lone else 1.0
+    both_single = {first.variables[0], second.variables[0]} <= set(
+        stack.parameters.single_reference
+    )
+    inflation = _inflation(stack, first, rows) if both_single else 1.0
 
     def products(parameters: ErrorParameters) -> tuple[Array, Array]:
         own = inflation * first.residuals(rows, parameters) * second.residuals(rows, parameters)
         for j in set(first.variables) & set(second.variables):
-            own -= parameters.loadings[columns, j].prod() * rows.anchor(parameters, j)[1]
+            own -= parameters.loadings[columns, j].prod() * rows.reference_mean(parameters, j)[1]
         return own / np.sqrt(rows.variances(parameters, columns).prod(axis=0)), np.ones(len(rows))
 
     labels = [layout.labels[r] for r in columns]

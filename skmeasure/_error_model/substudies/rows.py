@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._input.error_specs import Outside, Role, Substudy
-from ..._input.model_spec import Statement
-from ..._input.predictor import Source
+from ..._input.error_specs import ExternalSample, Role, Substudy
+from ..._input.model_spec import ModelSpec
+from ..._input.predictor import Predictor
 from ..._input.readings import Readings, read_if_there
 from ..._numerics.batched import Array
 from ..parameters import ErrorParameters, Group
@@ -17,19 +17,21 @@ from ..parameters import ErrorParameters, Group
 class Layout:
     """The columns, including those that only another sample holds."""
 
-    statement: Statement
+    spec: ModelSpec
 
     @cached_property
-    def noisy(self) -> list[Source]:
-        return self.statement.noisy
+    def noisy(self) -> list[Predictor]:
+        return self.spec.noisy
 
     @cached_property
     def variables(self) -> Array:
-        return np.array([j for j, source in enumerate(self.noisy) for _ in source.error.roles])
+        return np.array(
+            [j for j, predictor in enumerate(self.noisy) for _ in predictor.error.roles]
+        )
 
     @cached_property
     def roles(self) -> Array:
-        return np.array([role for source in self.noisy for role in source.error.roles])
+        return np.array([role for predictor in self.noisy for role in predictor.error.roles])
 
     @cached_property
     def studied(self) -> dict[int, Substudy]:
@@ -38,20 +40,24 @@ class Layout:
     @cached_property
     def labels(self) -> list[str]:
         labels = []
-        for source in self.noisy:
-            own = dict(zip(source.error.present, source.labels, strict=False))
-            references = getattr(source.error, "references", [None])
+        for predictor in self.noisy:
+            own = dict(zip(predictor.error.present, predictor.labels, strict=False))
+            references = getattr(predictor.error, "references", [None])
             labels += [own.get(j, str(column)) for j, column in enumerate(references)]
         return labels
 
     @cached_property
-    def exact(self) -> list[Source]:
-        sources = (*self.statement.sources, *self.statement.auxiliary)
-        return [source for source in sources if not source.noisy]
+    def exact(self) -> list[Predictor]:
+        predictors = (*self.spec.predictors, *self.spec.auxiliary)
+        return [predictor for predictor in predictors if not predictor.noisy]
 
     @cached_property
     def covariates(self) -> list[str]:
-        return ["1", *(name for source in self.exact for name in source.variables), "the outcome"]
+        return [
+            "1",
+            *(name for predictor in self.exact for name in predictor.variables),
+            "the outcome",
+        ]
 
     @cached_property
     def _columns(self) -> dict[tuple[int, tuple[Role, ...]], Array]:
@@ -63,7 +69,7 @@ class Layout:
             self._columns[key] = np.flatnonzero(own)
         return self._columns[key]
 
-    def anchors(self, variable: int) -> Array:
+    def reference_columns(self, variable: int) -> Array:
         return self.columns(variable, Role.UNBIASED, Role.TRUE)
 
 
@@ -84,21 +90,24 @@ class Rows:
 
     @classmethod
     def of(cls, readings: Readings, y: Array | float, weights: Array | None = None) -> "Rows":
-        layout, count = Layout(readings.statement), len(readings)
+        layout, count = Layout(readings.spec), len(readings)
         values, bars = np.full((len(layout.roles), count), np.nan), dict[int, Array]()
-        for j, (source, columns) in enumerate(readings.noisy):
-            present = list(source.error.present)
-            values[layout.columns(j)[present]] = columns[: len(present)] - source.error.mean
-            bars |= {j: columns[-1]} if source.error.has_bars else {}
-        pairs = zip(readings.statement.sources, readings.columns, strict=True)
-        exact = [*(columns for source, columns in pairs if not source.noisy), *readings.auxiliary]
+        for j, (predictor, columns) in enumerate(readings.noisy):
+            present = list(predictor.error.present)
+            values[layout.columns(j)[present]] = columns[: len(present)] - predictor.error.mean
+            bars |= {j: columns[-1]} if predictor.error.has_bars else {}
+        pairs = zip(readings.spec.predictors, readings.columns, strict=True)
+        exact = [
+            *(columns for predictor, columns in pairs if not predictor.noisy),
+            *readings.auxiliary,
+        ]
         ones = np.ones(count)
         covariates = [ones, *(row for columns in exact for row in columns), y * ones]
         return cls(layout, values, bars, covariates, ones if weights is None else weights, ones > 0)
 
     def with_outside(self) -> "Rows":
         """Then the rows of each other sample, which weigh as much as one of these."""
-        layout, samples, rows = self.layout, dict[int, dict[int, Outside]](), self
+        layout, samples, rows = self.layout, dict[int, dict[int, ExternalSample]](), self
         for j, error in layout.studied.items():
             if error.outside:
                 samples.setdefault(error.outside.fingerprint, {})[j] = error.outside
@@ -108,7 +117,7 @@ class Rows:
             values = np.tile(gaps, (len(layout.roles), 1))
             for j, outside in held.items():
                 values[layout.columns(j)] = outside.readings
-            exact = [row for source in layout.exact for row in read_if_there(table, source)]
+            exact = [row for predictor in layout.exact for row in read_if_there(table, predictor)]
             for name, ours, theirs in zip(
                 layout.covariates[1:], self.covariates[1:], exact, strict=False
             ):
@@ -174,9 +183,9 @@ class Rows:
                 row[:] = parameters.stated[j, j] * self.bars.get(j, 1.0)
         return result
 
-    def anchor(self, parameters: ErrorParameters, variable: int) -> tuple[Array, Array]:
+    def reference_mean(self, parameters: ErrorParameters, variable: int) -> tuple[Array, Array]:
         """The mean of a variable's unbiased readings, less its centre, and that mean's variance."""
-        columns = self.layout.anchors(variable)
+        columns = self.layout.reference_columns(variable)
         # Most differences in the error model move none of this.
         key = (
             parameters.shifts[columns].tobytes(),
@@ -201,15 +210,19 @@ class Rows:
     def groups(self) -> tuple[Group, ...]:
         """Each level of the categorical covariates, and the events."""
         groups, start = [], 1
-        for source in self.layout.exact:
-            own = tuple(range(start, start := start + len(source.variables)))
-            if source.levels is not None:
-                groups += [Group(f"{source.name}[{source.levels[0]}]", own, 0.0)] * (len(own) > 1)
-                groups += [Group(n, (j,), 1.0) for n, j in zip(source.variables, own, strict=True)]
+        for predictor in self.layout.exact:
+            own = tuple(range(start, start := start + len(predictor.variables)))
+            if predictor.levels is not None:
+                groups += [Group(f"{predictor.name}[{predictor.levels[0]}]", own, 0.0)] * (
+                    len(own) > 1
+                )
+                groups += [
+                    Group(n, (j,), 1.0) for n, j in zip(predictor.variables, own, strict=True)
+                ]
                 continue
             values = self.covariates[own[0]][self.own]
             if len(np.unique(values[:200])) <= 2 == len(levels := np.unique(values)):
-                groups.append(Group(f"{source.name} = {levels[1]:g}", own, float(levels[1])))
+                groups.append(Group(f"{predictor.name} = {levels[1]:g}", own, float(levels[1])))
         # A count or a continuous y has no events, so the last group is then empty.
         is_class = np.isin(self.covariates[start][self.own], (0, 1)).all()
         return (*groups, Group("the events", (start,), 1.0 if is_class else np.inf))

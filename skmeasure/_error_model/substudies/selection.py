@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from ..._numerics.batched import Array
-from ..._numerics.maximum import Maximum
+from ..._numerics.maximum import MaximumLikelihood
 from ..parameters import ErrorParameters
 from ..stack import Members, Stack, leverage
 from .rows import Rows
@@ -26,7 +26,7 @@ _LEAST_TO_RAKE, _RAKING_STEPS, _MOST_COMPONENTS, _PRICE = 30, 20, 4, 2.0
 
 
 @dataclass(frozen=True)
-class Selection:
+class SubstudySelection:
     by_reading: bool
     #: If it looks random: the constant, and the first reading's residual and its square.
     moments: Array | None = None
@@ -34,7 +34,7 @@ class Selection:
 
 def how_chosen(
     rows: Rows, parameters: ErrorParameters, variable: int, chosen: Array, time: Array | None
-) -> Selection:
+) -> SubstudySelection:
     """``chosen`` is a mask of the rows measured again. ``time`` is any time at risk."""
     values = rows.values[rows.layout.columns(variable)]
     first = values[0]
@@ -43,7 +43,7 @@ def how_chosen(
     usable = rows.own & (rows.weights > 0) & np.isfinite(first)
     weights, inside = rows.weights[usable] / rows.weights[usable].sum(), chosen[usable]
     if min(inside.sum(), (~inside).sum()) < 5:
-        return Selection(False)
+        return SubstudySelection(False)
     design = rows[usable].design(parameters, list(range(len(rows.covariates))))
     design = design if time is None else np.vstack([design, time[usable[: len(time)]]])
     design = np.vstack([design, *_telling_bands(design[-1], inside, weights)])
@@ -60,14 +60,14 @@ def how_chosen(
         noise = max(parts @ parts, np.sum((weights * choice) ** 2) * (weights @ each**2))
         scores.append(abs(parts.sum()) / np.sqrt(noise + 1e-300))
         if scores[-1] > _BY_READING and abs(parts.sum()) > _MATERIAL * share:
-            return Selection(True)
+            return SubstudySelection(True)
     explained = (1 - weights @ choice**2 / (share * (1 - share))) / (weights @ weights)
     tie = special.chdtrc(len(design) - 1, max(explained, 0))
     if min(tie, 2 * special.ndtr(-max(scores))) < _RANDOM:
-        return Selection(False)
+        return SubstudySelection(False)
     moments = np.zeros((3, len(rows)))
     moments[:, usable] = reading ** np.arange(3)[:, None]
-    return Selection(False, moments)
+    return SubstudySelection(False, moments)
 
 
 def _telling_bands(y: Array, inside: Array, weights: Array) -> list[Array]:
@@ -143,13 +143,13 @@ def refit_by_likelihood(stack: Stack, variable: int, carried: bool) -> None:
         return joint - sum(first)
 
     size = len(entries) + len(regressors)
-    best = Maximum.of(logs, rows.weights, np.append(np.zeros(size), [0, 0, 1]))
+    best = MaximumLikelihood.of(logs, rows.weights, np.append(np.zeros(size), [0, 0, 1]))
     # The tail most likely lies on the side of the first readings' skew.
     side = np.sign(
         np.sum((rows.values[columns[0]] - index)[seen] ** 3) * start.loadings[columns[0], variable]
     )
     while not carried and len(best.point) < size + 3 * _MOST_COMPONENTS:
-        larger = Maximum.of(logs, rows.weights, _split(best.point, size, side or 1))
+        larger = MaximumLikelihood.of(logs, rows.weights, _split(best.point, size, side or 1))
         if larger.total - best.total < 3 * _PRICE:
             break
         best = larger

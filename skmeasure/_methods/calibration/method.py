@@ -7,8 +7,8 @@ import numpy as np
 
 from ..._model.block import Block
 from ..._model.covariate_fit import fit_normal
-from ..._model.covariate_model import TrueValues
-from ..._model.prediction import Predictor
+from ..._model.covariate_model import CovariateModel
+from ..._model.prediction import PredictionRule
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_dimension
@@ -32,11 +32,11 @@ class _Calibrated(Problem):
 
     @cached_property
     def designs(self) -> list[tuple[Block, Array]]:
-        true_values, model = fit_normal(self), self.model
+        covariate_model, model = fit_normal(self), self.model
         return [
             (block, model.per_term(model.basis.expected(x.mean, x.covariance), block.factors))
             for block in self.blocks()
-            for x in true_values.posteriors(block)
+            for x in covariate_model.posteriors(block)
         ]
 
 
@@ -45,7 +45,7 @@ class _CalibrationMethod(PlainMethod):
         {
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
-            Feature.GROWING_ERROR,
+            Feature.HETEROSCEDASTIC_ERROR,
             Feature.PROBIT,
             Feature.UNVALIDATED,
             Feature.BERKSON,
@@ -64,7 +64,7 @@ def _result(
 ) -> Result[None]:
     bread = np.linalg.pinv(information, rtol=1e-15)
     solution = add_calibration_influence(calibration, problem, solution, bread)
-    return Result(solution, None, calibration.true_values)
+    return Result(solution, None, calibration.covariate_model)
 
 
 class RegressionCalibration(_CalibrationMethod):
@@ -79,8 +79,10 @@ class RegressionCalibration(_CalibrationMethod):
         calibration = Calibration(problem.model, fit_normal(problem))
         return _result(calibration, problem, solution, fit.information)
 
-    def predictor(self, problem: Problem, true_values: TrueValues | None, coef: Array) -> Predictor:
-        return Calibration(problem.model, true_values or fit_normal(problem))
+    def prediction_rule(
+        self, problem: Problem, covariate_model: CovariateModel | None, coef: Array
+    ) -> PredictionRule:
+        return Calibration(problem.model, covariate_model or fit_normal(problem))
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,12 @@ class RefinedCalibration(_CalibrationMethod):
         solution, rule, jacobian = refine(self._scores, dimension, problem, start, control)
         return _result(self._scores(rule, problem), problem, solution, -jacobian)
 
-    def predictor(self, problem: Problem, true_values: TrueValues | None, coef: Array) -> Predictor:
+    def prediction_rule(
+        self, problem: Problem, covariate_model: CovariateModel | None, coef: Array
+    ) -> PredictionRule:
         if self.approximate:
-            return ApproximateRefinement(problem.model, true_values or fit_normal(problem))
-        return super().predictor(problem, true_values, coef)
+            return ApproximateRefinement(problem.model, covariate_model or fit_normal(problem))
+        return super().prediction_rule(problem, covariate_model, coef)
 
     def _scores(self, rule: Rule, problem: Problem) -> Calibration:
         if self.approximate:

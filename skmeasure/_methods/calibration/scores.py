@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.covariate_model import Posterior, TrueValues
+from ..._model.covariate_model import CovariateModel, Posterior
 from ..._model.model import Model
 from ..._numerics import batched
 from ..._numerics.basis import Eta
@@ -25,16 +25,16 @@ class Calibration:
     """Plain calibration: η̃ = E[η]."""
 
     model: Model
-    true_values: TrueValues
+    covariate_model: CovariateModel
 
     def __call__(self, eta: Eta, block: Block) -> Array:
-        (posterior,) = self.true_values.posteriors(block)
+        (posterior,) = self.covariate_model.posteriors(block)
         functions = eta.basis.expected(posterior.mean, posterior.covariance)
-        functions *= self.model.family.score(block.y, self.predictor(eta, posterior, block))
+        functions *= self.model.family.score(block.y, self.linear_predictor(eta, posterior, block))
         return functions
 
     def tilt(self, eta: Eta, block: Block) -> Tilt:
-        (posterior,) = self.true_values.posteriors(block)
+        (posterior,) = self.covariate_model.posteriors(block)
         return Tilt(posterior.mean, posterior.covariance, 0 * posterior.covariance)
 
     @property
@@ -42,10 +42,10 @@ class Calibration:
         return 1
 
     def predict(self, coef: Array, block: Block) -> Array:
-        eta, (posterior,) = self.model.eta(coef, block), self.true_values.posteriors(block)
-        return self.model.family.predict(self.predictor(eta, posterior, block))
+        eta, (posterior,) = self.model.eta(coef, block), self.covariate_model.posteriors(block)
+        return self.model.family.predict(self.linear_predictor(eta, posterior, block))
 
-    def predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
+    def linear_predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
         return eta.of(eta.basis.expected(posterior.mean, posterior.covariance))
 
     def by_covariance(
@@ -62,15 +62,15 @@ class Calibration:
 class ApproximateRefinement(Calibration):
     """The slides' formula: η̃ = E[η] / √(1 + Var(η) / c²), where F(u) ≈ Φ(u / c)."""
 
-    def predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
-        return super().predictor(eta, posterior, block) / self._divisor(eta, posterior)
+    def linear_predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
+        return super().linear_predictor(eta, posterior, block) / self._divisor(eta, posterior)
 
     def by_covariance(
         self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
         curved, divisor = eta.basis.n_curved, self._divisor(eta, posterior)
         result = super().by_covariance(eta, posterior, block, gain, weights / divisor)
-        by_variance = -weights * self.predictor(eta, posterior, block)
+        by_variance = -weights * self.linear_predictor(eta, posterior, block)
         by_variance /= 2 * (divisor * self.model.link.normal_scale) ** 2
         gradient = batched.apply(gain.mT, eta.quadratic(posterior.mean)[1])
         result += batched.average(batched.outer(gradient), by_variance)
@@ -79,9 +79,9 @@ class ApproximateRefinement(Calibration):
 
     def _divisor(self, eta: Eta, posterior: Posterior) -> Array:
         # Var(η) = gᵀ V g + ½ tr(H V H V), where g is η's gradient.
-        gradient, bend = eta.quadratic(posterior.mean)[1], _bend(eta, posterior)
+        gradient, curvature = eta.quadratic(posterior.mean)[1], _curvature(eta, posterior)
         variance = batched.dot(gradient, batched.apply(posterior.covariance, gradient))
-        variance += 0.5 * (bend * bend.mT).sum(axis=(1, 2))
+        variance += 0.5 * (curvature * curvature.mT).sum(axis=(1, 2))
         return np.sqrt(1 + variance / self.model.link.normal_scale**2)
 
 
@@ -95,26 +95,26 @@ class Refinement(Calibration):
     def nodes(self) -> int:
         return integral_size(self.model.basis, self.rule)
 
-    def predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
-        integral, sign, chances = self._chances(eta, posterior, block)
-        return sign * self.model.link.quantile(_inside(integral.mean(chances)))
+    def linear_predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
+        integral, sign, probabilities = self._probabilities(eta, posterior, block)
+        return sign * self.model.link.quantile(_inside(integral.mean(probabilities)))
 
     def by_covariance(
         self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
         # By Stein's identity, ∂E[f]/∂V = ½ V⁻¹ E[f ((X − m)(X − m)ᵀ − V)] V⁻¹. And V⁻¹ G = C⁻¹.
         link, classical = self.model.link, self.model.classical
-        integral, sign, chances = self._chances(eta, posterior, block)
-        moments = integral.moments(chances)
-        chance = _inside(moments.total)
-        density = chance * link.log_cdf_slope(link.quantile(chance))
+        integral, sign, probabilities = self._probabilities(eta, posterior, block)
+        moments = integral.moments(probabilities)
+        probability = _inside(moments.total)
+        density = probability * link.log_cdf_slope(link.quantile(probability))
         excess = np.tensordot(
             weights * (sign / density), moments.excess_covariance(classical), (1, 2)
         )
-        precision = batched.inverse(self.true_values.components.covariances)[0][:, classical]
+        precision = batched.inverse(self.covariate_model.components.covariances)[0][:, classical]
         return 0.5 * precision @ excess @ precision.T
 
-    def _chances(
+    def _probabilities(
         self, eta: Eta, posterior: Posterior, block: Block
     ) -> tuple[NormalIntegral, Array, Array]:
         """F(sign × η) at the nodes. The sign picks the less likely class, for precision."""
@@ -129,7 +129,7 @@ def through_gain(gain: Array, a: int, b: int, weights: Array) -> Array:
     return batched.average(gain[:, a, :, None] * gain[:, b, None, :], weights)
 
 
-def _bend(eta: Eta, posterior: Posterior) -> Array:
+def _curvature(eta: Eta, posterior: Posterior) -> Array:
     """H V, in the curved variables."""
     curved = eta.basis.n_curved
     return eta.hessian @ posterior.covariance[:, :curved, :curved]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._model.block import Block
 from ..._model.covariate_fit import fit_normal
-from ..._model.covariate_model import TrueValues
+from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
 from ..._solve.ordinary import maximise, ordinary_solution
@@ -66,13 +66,13 @@ def _within_groups(problem: Problem) -> Problem:
 
 @dataclass(frozen=True)
 class _Calibrated(Problem):
-    true_values: TrueValues | None = None
+    covariate_model: CovariateModel | None = None
     #: The rows that give each group its mean.
     read: Problem | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> "_Calibrated":
-        own, read = _with_entry(problem, problem), _with_entry(problem.for_x, problem)
+        own, read = _with_entry(problem, problem), _with_entry(problem.covariate_sample, problem)
         within = _within_groups(read)
         if (
             not len(within)
@@ -83,20 +83,20 @@ class _Calibrated(Problem):
                 "among the rows that are compared with each other."
             )
         parts = own.model, own.groups, own.penalty
-        return cls(*parts, marginal=within, risk_sets=own.risk_sets, true_values=law, read=read)
+        return cls(*parts, marginal=within, risk_sets=own.risk_sets, covariate_model=law, read=read)
 
     @cached_property
-    def _about_groups(self) -> tuple[TrueValues, Block]:
+    def _about_groups(self) -> tuple[CovariateModel, Block]:
         """X's law about its group's mean reading, and the rows with the regressors for that."""
-        assert self.true_values
+        assert self.covariate_model
         assert self.read
-        (rows,), (read,), slopes = self.groups, self.read.groups, self.true_values.slopes
+        (rows,), (read,), slopes = self.groups, self.read.groups, self.covariate_model.slopes
         readings, regressors = (
             _group_means(self.read, each)[:, _groups(self)]
             for each in (read.readings, read.regressors)
         )
         return (
-            replace(self.true_values, slopes=np.hstack([slopes, np.eye(len(slopes))])),
+            replace(self.covariate_model, slopes=np.hstack([slopes, np.eye(len(slopes))])),
             replace(rows, regressors=np.vstack([rows.regressors - regressors, readings])),
         )
 
@@ -112,7 +112,7 @@ class _Calibrated(Problem):
         (law, rows), partial = self._about_groups, self.partial(coef)
         calibration, rows = Calibration(self.model, law), replace(rows, rows=np.arange(len(rows)))
         parts = (
-            (block, partial.martingale[block.rows], partial.pull[:, block.rows])
+            (block, partial.martingale[block.rows], partial.compensator_score[:, block.rows])
             for block in blocks_for(calibration, self.with_groups([rows]))
         )
         by_slopes, by_covariance = score_derivatives(calibration, coef, parts)
@@ -123,7 +123,7 @@ class CoxCalibration(PlainMethod):
     title, label = "Regression calibration for risk sets", "calibration"
     kinds = ("Cox",)
     features = RegressionCalibration.features - {
-        Feature.GROWING_ERROR,
+        Feature.HETEROSCEDASTIC_ERROR,
         Feature.PROBIT,
         Feature.CLOGLOG,
     }
@@ -140,6 +140,6 @@ class CoxCalibration(PlainMethod):
             np.linalg.pinv(fit.information, rtol=1e-15),
         )
         solution = replace(plain, response=lambda other: plain.response(_Calibrated.of(other)))
-        law, derivatives = calibrated.true_values, calibrated.derivatives(fit.coef)
+        law, derivatives = calibrated.covariate_model, calibrated.derivatives(fit.coef)
         assert law
         return Result(through_the_law(law, calibrated, solution, bread, *derivatives), None)

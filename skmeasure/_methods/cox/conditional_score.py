@@ -6,7 +6,7 @@ its hazard is free of X.
 
 import numpy as np
 
-from ..._model.partial_likelihood import Partial
+from ..._model.partial_likelihood import PartialLikelihood
 from ..._model.problem import Problem
 from ..._model.risk_sets import RiskSets
 from ..._numerics import batched
@@ -21,7 +21,7 @@ from .pairwise import pairwise
 _MATERIAL = 0.5
 
 
-def conditional(problem: Problem, coef: Array) -> Partial:
+def conditional(problem: Problem, coef: Array) -> PartialLikelihood:
     """Every term must be linear in the noisy variables."""
     model, (rows,) = problem.model, problem.groups
     per_function = np.zeros((len(model.basis), len(rows)))
@@ -33,12 +33,12 @@ class _Conditional(Equation):
     def __init__(self, problem: Problem) -> None:
         self.problem, self.blocks = problem, list(problem.groups)
 
-    def _score(self, partial: Partial) -> Array:
+    def _score(self, partial: PartialLikelihood) -> Array:
         return partial.score
 
-    def _parts(self, partial: Partial) -> tuple[Array, Array, Array, Array]:
+    def _parts(self, partial: PartialLikelihood) -> tuple[Array, Array, Array, Array]:
         """The score, the rows' influences, the information, and their weights on Σ in that."""
-        return partial.score, partial.residuals, partial.information, partial.waited
+        return partial.score, partial.residuals, partial.information, partial.expected_before_event
 
     def _penalised(self, score: Array, coef: Array) -> Array:
         if not np.isfinite(score).all():
@@ -66,10 +66,10 @@ class _Conditional(Equation):
 class _Pairwise(_Conditional):
     """The intercept is held as the partial likelihood holds it."""
 
-    def _score(self, partial: Partial) -> Array:
+    def _score(self, partial: PartialLikelihood) -> Array:
         return self._parts(partial)[0]
 
-    def _parts(self, partial: Partial) -> tuple[Array, Array, Array, Array]:
+    def _parts(self, partial: PartialLikelihood) -> tuple[Array, Array, Array, Array]:
         sets, (parts, information, masses) = partial.sets, pairwise(partial)
         score = np.append(-partial.rate * partial.coef[0], parts[1:].sum(axis=1) / 2)
         # Each pair is in two rows' parts, and must count once in the total of their group.
@@ -91,13 +91,15 @@ class CoxConditionalScore(Method[bool]):
 
     title, label = "Conditional score for risk sets", "conditional_score"
     kinds = ("Cox",)
-    features = frozenset({Feature.UNVALIDATED, Feature.SIZE_BY_OUTCOME, Feature.BARS_BY_BOTH})
+    features = frozenset(
+        {Feature.UNVALIDATED, Feature.DIFFERENTIAL_VARIANCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS}
+    )
 
     def uncorrected(self, coef: Array) -> bool:
         return False
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[bool]:
         assert problem.risk_sets
-        by_pairs = problem.error_follows_outcome and _own_row_matters(problem.risk_sets)
+        by_pairs = problem.has_differential_error and _own_row_matters(problem.risk_sets)
         finder, build = RootFinder(start, control), _Pairwise if by_pairs else _Conditional
         return Result(finder.solution(build, finder.solve(build, problem)), by_pairs)

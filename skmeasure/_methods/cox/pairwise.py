@@ -6,11 +6,11 @@ form is unbiased given the outcomes too, so it holds whatever decided the size o
 
 import numpy as np
 
-from ..._model.partial_likelihood import Partial
+from ..._model.partial_likelihood import PartialLikelihood
 from ..._numerics.batched import Array
 
 
-def pairwise(partial: Partial) -> tuple[Array, Array, Array]:
+def pairwise(partial: PartialLikelihood) -> tuple[Array, Array, Array]:
     """Each row's two parts in the score; minus the Jacobian; and the rows' weights on Σ in that."""
     sets, shift, cases = partial.sets, partial.shift, partial.sets.cases
     assert shift is not None

@@ -14,7 +14,7 @@ from scipy import special
 from scipy.stats import qmc
 
 from ..._model.block import Block
-from ..._model.covariate_model import TrueValues
+from ..._model.covariate_model import CovariateModel
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from .grid_scores import Grids
@@ -53,13 +53,18 @@ class Bias:
 
 
 def truncation_bias(
-    grids: Grids, true_values: TrueValues, coef: Array, theta: float, ts: Sequence[int], size: float
+    grids: Grids,
+    covariate_model: CovariateModel,
+    coef: Array,
+    theta: float,
+    ts: Sequence[int],
+    size: float,
 ) -> list[tuple[Bias, Array]]:
     """For each t, the bias of the mean score of ``size`` rows, and that score's covariance."""
     problem, model = grids.problem, grids.problem.model
     block = problem.merged()
     draws = _DRAWS * (4 if size > 25 * _DRAWS else 1)
-    positions, x = _draw(true_values, block, draws)
+    positions, x = _draw(covariate_model, block, draws)
     drawn = block[positions]
     drawn_eta = model.eta(coef, drawn)
     eta = drawn_eta.of(model.basis.expected(x))
@@ -87,7 +92,7 @@ def truncation_bias(
     means = biases.mean(axis=2)
     centred = (biases - means[..., None]).reshape(-1, draws) / draws
     spreads = np.hstack(
-        [_spread(true_values, drawn, x, each, size, centred) for each in directions]
+        [_spread(covariate_model, drawn, x, each, size, centred) for each in directions]
     )
     result = []
     for mean, spread, score in zip(means, np.split(spreads, len(ts)), scores, strict=True):
@@ -109,18 +114,18 @@ def _sobol(size: int, count: int) -> tuple[Array, Array]:
     return np.array(rest[:2]), special.ndtri(np.clip([first, *rest[2:]], 1e-9, 1 - 1e-9))
 
 
-def _draw(true_values: TrueValues, block: Block, count: int) -> tuple[Array, Array]:
+def _draw(covariate_model: CovariateModel, block: Block, count: int) -> tuple[Array, Array]:
     """Rows by their weights, and true values for them. Sobol' points leave little noise."""
-    mixture, size = true_values.components, len(block.readings)
+    mixture, size = covariate_model.components, len(block.readings)
     (component, row), normals = _sobol(size, count)
-    means = true_values.slopes @ block.regressors
+    means = covariate_model.slopes @ block.regressors
     order = np.argsort(means[0], kind="stable")
     totals = np.maximum(block.weights[order], 0).cumsum()
     positions = order[np.searchsorted(totals[:-1], row * totals[-1])]
     chosen = np.searchsorted(mixture.proportions.cumsum()[:-1], component)
     roots = batched.cholesky(mixture.covariances)
     residuals = mixture.means[chosen].T + np.einsum("nab,bn->an", roots[chosen], normals)
-    scales = true_values.spread.scales(block.regressors[:, positions])
+    scales = covariate_model.spread.scales(block.regressors[:, positions])
     return positions, means[:, positions] + scales * residuals
 
 
@@ -131,11 +136,16 @@ def _waves(values: Array) -> Array:
 
 
 def _spread(
-    true_values: TrueValues, drawn: Block, x: Array, direction: Array, size: float, biases: Array
+    covariate_model: CovariateModel,
+    drawn: Block,
+    x: Array,
+    direction: Array,
+    size: float,
+    biases: Array,
 ) -> Array:
     """What independent moves of d, of one SD each, do to sums of these values at the draws."""
-    scales = np.broadcast_to(true_values.spread.scales(drawn.regressors), x.shape)
-    centres = true_values.slopes @ drawn.regressors
+    scales = np.broadcast_to(covariate_model.spread.scales(drawn.regressors), x.shape)
+    centres = covariate_model.slopes @ drawn.regressors
     along = direction[:, None] / scales
     along = along / np.std(batched.dot(along, x - centres))
     by_wave = biases.astype(np.float32) @ _waves(batched.dot(along, x - centres)).T
@@ -145,11 +155,11 @@ def _spread(
     # A reading's score for each wave is that wave's mean given the reading.
     some, seen = drawn[:_READINGS], np.zeros((len(sds), _READINGS))
     along, centres = along[:, :_READINGS], centres[:, :_READINGS]
-    for chance, posterior in zip(*true_values.weighted_posteriors(some), strict=True):
+    for probability, posterior in zip(*covariate_model.weighted_posteriors(some), strict=True):
         mean = batched.dot(along, posterior.mean - centres)
         variance = batched.dot(along, batched.apply(posterior.covariance, along))
         damping = np.exp(-0.5 * np.tile(_FREQUENCIES, 2)[:, None] ** 2 * variance)
-        seen += _waves(mean) * (chance * damping)
+        seen += _waves(mean) * (probability * damping)
     information = size / _ALLOWED**2 * np.cov(sds * seen)
     values, axes = np.linalg.eigh(information)
     return by_wave @ (sds * axes / np.sqrt(1 + np.abs(values)))

@@ -19,7 +19,7 @@ import numpy as np
 
 from ..._model.binomial import sign_of
 from ..._model.block import Block
-from ..._model.covariate_model import TrueValues
+from ..._model.covariate_model import CovariateModel
 from ..._model.model import Model
 from ..._numerics import batched
 from ..._numerics.basis import PrincipalAxes
@@ -56,12 +56,12 @@ class Chains:
         return (self.run(coef + step, lanes, seed) - self.run(coef - step, lanes, seed)) / 2
 
     def truncation_bias(
-        self, true_values: TrueValues, coef: Array, lanes: Block, seed: list[int]
+        self, covariate_model: CovariateModel, coef: Array, lanes: Block, seed: list[int]
     ) -> Array:
         """An estimate of E[M | X], which t leaves short of zero, for X drawn from this law."""
         generator = np.random.default_rng(seed)
-        chances, posteriors = true_values.weighted_posteriors(lanes)
-        chosen = (chances.cumsum(axis=0)[:-1] < generator.random(len(lanes))).sum(axis=0)
+        probabilities, posteriors = covariate_model.weighted_posteriors(lanes)
+        chosen = (probabilities.cumsum(axis=0)[:-1] < generator.random(len(lanes))).sum(axis=0)
         noise = generator.standard_normal(lanes.readings.shape)
         draws = [p.mean + batched.apply(batched.cholesky(p.covariance), noise) for p in posteriors]
         walk, x = _Walk(self, coef, lanes, generator), np.choose(chosen, draws)
@@ -103,7 +103,7 @@ class _Walk:
     def envelope(self, sign: Array, mean: Array) -> Envelope:
         level, gradient = self.eta.quadratic(mean)
         slope = self.principal.slope(gradient)
-        return Envelope.of(self.link, sign * level, sign * slope, sign * self.principal.bend)
+        return Envelope.of(self.link, sign * level, sign * slope, sign * self.principal.curvature)
 
     def point(self, mean: Array, draws: Array) -> Array:
         return mean + batched.apply(self.principal.axes, draws)
@@ -124,17 +124,17 @@ class _Walk:
         total = np.zeros((len(self.eta.basis), len(eta)))
         jitter, normals = batched.apply(self.jitter, normal(x.shape)), self.normals()
         for weight in weights:
-            chance = link.cdf(eta)
+            risk = link.cdf(eta)
             expected = x + batched.apply(self.shrink, self.centre - x)
             for mean, half in ((expected + jitter, normals), (expected - jitter, -normals)):
                 level, gradient = self.eta.quadratic(mean)
                 slope = self.principal.slope(gradient)
-                for s, probability in ((1.0, chance), (-1.0, 1 - chance)):
-                    envelope = Envelope.of(link, s * level, s * slope, s * self.principal.bend)
+                for s, probability in ((1.0, risk), (-1.0, 1 - risk)):
+                    envelope = Envelope.of(link, s * level, s * slope, s * self.principal.curvature)
                     score = self.score(s, self.point(mean, envelope.propose(half)))[0]
                     score *= weight / 2 * probability
                     total += score
-            sign = 2.0 * (self.generator.random(len(eta)) < chance) - 1
+            sign = 2.0 * (self.generator.random(len(eta)) < risk) - 1
             x, eta, small = self.draw(sign, expected + batched.apply(self.jitter, normal(x.shape)))
             total += weight * small
         return total

@@ -15,12 +15,12 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.error_distribution import NORMAL, ErrorLaw
+from ..._model.error_distribution import NORMAL, ErrorDistribution
 from ..._model.model import Model
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
-from ..._numerics.deconvolution import Components
+from ..._numerics.deconvolution import NormalMixture
 from ..._numerics.lattice import ORDER, Axis, chebyshev_stencil
 from .operators import Operators, operations
 from .working_model import WorkingModel
@@ -95,14 +95,16 @@ class Grid:
         self.loadings = root / np.where(sds > 0, sds, 1) + np.eye(*root.shape) * (sds == 0)
         self.to_axes = np.linalg.inv(self.loadings[:size])
         #: The regression of the other variables' errors on these.
-        self.pull = self.loadings[size:] @ self.to_axes
+        self.compensator_score = self.loadings[size:] @ self.to_axes
         self.own_error = block.error[:, size:, size:] - root[size:] @ root[size:].T
         self.noisy_index = bool(self.own_error.any())
         self.error_sds = [partial(model.error_sd, j, sd) for j, sd in enumerate(sds)]
         self.noisy = [self.noisy_index, *(sds > 0)]
         #: Each axis's error, in units of its SD.
-        self.laws = [
-            model.laws[j].of_mean(np.asarray(block.counts)[j, 0]) if j in model.laws else NORMAL
+        self.distributions = [
+            model.distributions[j].of_mean(np.asarray(block.counts)[j, 0])
+            if j in model.distributions
+            else NORMAL
             for j in range(size)
         ]
         self._coarseness = _ROUGH if model.is_rough else 1.0
@@ -128,7 +130,7 @@ class Grid:
         usual = _STEP if sum(self.noisy) == 1 else _COARSE_STEP
         usual *= self._coarseness / (self.model.fineness or self.model.family.steepness**0.5)
 
-        law = self.laws[j]
+        law = self.distributions[j]
 
         def step(x: Array) -> Array:
             sd = self.error_sds[j](x) * min(1, law.sds[law.proportions > _RARE].min())
@@ -148,11 +150,11 @@ class Grid:
 
     @cached_property
     def _errors(self) -> list[Array | None]:
-        def matrix(axis: Axis, law: ErrorLaw, sd: Array) -> Array:
+        def matrix(axis: Axis, law: ErrorDistribution, sd: Array) -> Array:
             parts = zip(law.proportions, law.means, law.sds, strict=True)
             return reduce(np.add, (p * axis.normal((s * sd) ** 2, m * sd) for p, m, s in parts))
 
-        axes = zip(self.axes, self.laws, self.error_sds, self.noisy[1:], strict=True)
+        axes = zip(self.axes, self.distributions, self.error_sds, self.noisy[1:], strict=True)
         return [matrix(a, law, sd(a.nodes)) if noisy else None for a, law, sd, noisy in axes]
 
     @cached_property
@@ -168,7 +170,12 @@ class Grid:
         slopes = eta.slopes[self.size :]
         covariances = batched.apply(self.own_error, slopes) if len(slopes) else slopes
         variances = np.einsum("an,an->n", slopes, covariances)
-        return Index(eta.level, np.vstack([-self.pull.T @ slopes, slopes]), variances, covariances)
+        return Index(
+            eta.level,
+            np.vstack([-self.compensator_score.T @ slopes, slopes]),
+            variances,
+            covariances,
+        )
 
     @property
     def _slides(self) -> bool:
@@ -246,7 +253,7 @@ class Grid:
                 continue
             axes, along = [axis, *self.axes], along_index(axis, size)
             level = np.clip(along + curve, *support.limits)
-            chances, score = family.tabulated(support.axis, level)
+            probabilities, score = family.tabulated(support.axis, level)
             full = self._functions[:, None, None] * score
             if self.model.has_dispersion:
                 outcomes = along_index(support.axis, 1 + size)
@@ -254,9 +261,9 @@ class Grid:
             if self.noisy_index:
                 full, error = np.concatenate([full, [along * score]]), axis.normal(variance)
                 density = near.operators.density if near else self._density(axes, index)
-                operators = Operators(chances, [error, *self._errors], density)
+                operators = Operators(probabilities, [error, *self._errors], density)
             else:
-                operators = Operators(chances, [None, *self._errors], self._fixed_density)
+                operators = Operators(probabilities, [None, *self._errors], self._fixed_density)
             scores = np.array(operators.scores(full, theta, ts))
             if self.noisy_index:
                 scores[:, -1] = (scores[:, -1] - along * scores[:, 0]) / variance
@@ -279,7 +286,7 @@ class Grid:
         covariances = to_axes @ own.covariances @ to_axes.T + (offsets * weights) @ offsets.T
         # At slopes near zero the index would have no spread.
         covariances[:, 0, 0] += _INDEX_STEP**2 / 16 if index else 0
-        mixture = Components(own.proportions, centre + own.means @ to_axes.T, covariances)
+        mixture = NormalMixture(own.proportions, centre + own.means @ to_axes.T, covariances)
         steps = [np.interp(x, a.nodes, a.widths) for x, a in zip(centre, axes, strict=True)]
         masses = math.prod(np.ix_(*(axis.weights for axis in axes)))
         return (

@@ -20,7 +20,7 @@ from .grid import UNMOVED, Grid, Tables, along_index
 _CHUNK, _KEPT = 2**16, 2**24
 
 
-class Part:
+class GridRows:
     """A grid, its rows' positions in ``Problem.rows``, and its fraction of each."""
 
     def __init__(self, grid: Grid, positions: Array, fractions: Array) -> None:
@@ -139,20 +139,22 @@ class Part:
             moved = smooth(along * tables.scores[:, 0]) - along * means[:, 0]
             means[:, -1] += moved / tables.variance
         # Near an axis's end the error is cut short, and nothing is known.
-        axes = zip(grid.axes, grid.laws, grid.error_sds, strict=True)
+        axes = zip(grid.axes, grid.distributions, grid.error_sds, strict=True)
         inside = [axis.inside(law.reach * sd(axis.nodes)) for axis, law, sd in axes]
         inside.insert(0, tables.axes[0].inside(tables.variance**0.5))
         means *= math.prod(np.ix_(*(1.0 * each for each in inside)))
         places = np.vstack([tables.index.at(x, rows), grid.to_axes @ x[: grid.size]])
         if len(tables.outcomes) > 2:
             # Summing over many outcomes first is far cheaper, though less exact beside a jump.
-            means = (means * tables.operators.chances).sum(2, keepdims=True)
-            chances = np.ones((1, len(rows)))
+            means = (means * tables.operators.probabilities).sum(2, keepdims=True)
+            probabilities = np.ones((1, len(rows)))
         else:
-            chances = grid.model.family.tabulated(tables.outcomes, eta)[0]
+            probabilities = grid.model.family.tabulated(tables.outcomes, eta)[0]
 
         def matrix(some: slice) -> csr_array:
-            outcomes = Stencil(np.zeros(len(rows[some]), np.intp), chances[:, some], len(chances))
+            outcomes = Stencil(
+                np.zeros(len(rows[some]), np.intp), probabilities[:, some], len(probabilities)
+            )
             pairs = zip(tables.axes, places[:, some], strict=True)
             return reader([outcomes, *(axis.stencil(each) for axis, each in pairs)])
 
@@ -176,8 +178,8 @@ class Part:
             return values
         constant, own = values[:, :1], values[:, 1 : 1 + size]
         held = x[size:] * constant
-        if self.grid.pull.any():
-            held += self.grid.pull @ (own - x[:size] * constant)
+        if self.grid.compensator_score.any():
+            held += self.grid.compensator_score @ (own - x[:size] * constant)
         if self.grid.noisy_index:
             held += batched.columns(tables.index.covariances, rows) * values[:, -1:]
             values = values[:, :-1]

@@ -19,7 +19,7 @@ from ..._numerics.lattice import chebyshev_stencil
 from ..._solve.equation import Equation, OutOfRegion
 from ..._solve.jacobian import linearised
 from .grid import Grid, Tables, variance_stencil
-from .grid_rows import Part
+from .grid_rows import GridRows
 from .working_model import WorkingModel
 
 MAX_AXES, MAX_GRIDS = 3, 1000
@@ -63,7 +63,7 @@ class Share:
 @dataclass(frozen=True)
 class Grids:
     problem: Problem
-    parts: list[Part]
+    parts: list[GridRows]
 
     @classmethod
     def of(cls, working: WorkingModel, size: int, problem: Problem) -> "Grids":
@@ -71,7 +71,7 @@ class Grids:
         model, shares = problem.model, list[Share]()
         refuse_many_axes(size, model)
         whole = Share(np.arange(len(problem)), np.broadcast_to(1.0, len(problem)), problem.merged())
-        counts = [np.asarray(whole.block.counts)[j] for j in model.laws]
+        counts = [np.asarray(whole.block.counts)[j] for j in model.distributions]
         for alike in _alike(whole, np.vstack([working.labels(whole.block, size), *counts])):
             for one_error in _by_error(alike, size):
                 for share in _by_factors(one_error, _modifiers(one_error.block, size, model)):
@@ -79,7 +79,7 @@ class Grids:
                     if len(shares) > MAX_GRIDS:
                         raise GridTooLarge.since(f"the rows differ in over {MAX_GRIDS:,} ways")
         parts = (
-            Part(Grid(model, working, size, s.block), s.positions, s.fractions) for s in shares
+            GridRows(Grid(model, working, size, s.block), s.positions, s.fractions) for s in shares
         )
         return cls(problem, list(parts))
 
@@ -88,9 +88,9 @@ class Grids:
         if pilot is not self.problem.binned or [part.is_alike for part in self.parts] != [True]:
             return Grids.of(working, size, pilot)
         grid = self.parts[0].grid.with_rows(pilot.merged())
-        return Grids(pilot, [Part(grid, np.arange(len(pilot)), np.ones(len(pilot)))])
+        return Grids(pilot, [GridRows(grid, np.arange(len(pilot)), np.ones(len(pilot)))])
 
-    def etas(self, coef: Array) -> Iterator[tuple[Part, Eta]]:
+    def etas(self, coef: Array) -> Iterator[tuple[GridRows, Eta]]:
         """Rows that are alike have one η."""
         for part in self.parts:
             yield (
@@ -109,7 +109,7 @@ class GridEquation(Equation):
         self.problem, self.blocks = grids.problem, list(grids.problem.groups)
         self.grids, self.theta, self.t = grids, theta, t
 
-    def _etas(self, coef: Array) -> Iterator[tuple[Part, Eta]]:
+    def _etas(self, coef: Array) -> Iterator[tuple[GridRows, Eta]]:
         for part, eta in self.grids.etas(coef):
             # A wild step of the search could ask for any length of the index's axis.
             grid = part.grid
@@ -117,7 +117,7 @@ class GridEquation(Equation):
                 raise OutOfRegion
             yield part, eta
 
-    def _tables(self, part: Part, eta: Eta, like: Sequence[Tables] = ()) -> Tables:
+    def _tables(self, part: GridRows, eta: Eta, like: Sequence[Tables] = ()) -> Tables:
         """Of rows that are alike."""
         return next(part.grid.tables(eta, self.theta, [self.t], like))
 
@@ -143,7 +143,7 @@ class GridEquation(Equation):
             value, jacobian = value + total[:, 0], jacobian + slope
         return value, jacobian
 
-    def _summed(self, part: Part, base: Tables, coef: Array) -> tuple[Array, Array]:
+    def _summed(self, part: GridRows, base: Tables, coef: Array) -> tuple[Array, Array]:
         def total(eta: Eta, _: Block) -> Array:
             return part.total(self._tables(part, eta, [base]))
 
@@ -164,7 +164,7 @@ class GridEquation(Equation):
             jacobian -= np.diag(problem.penalty)
         return rows.sum(axis=1), jacobian, [part.T for part in problem.by_group(rows.T)]
 
-    def _linearised(self, part: Part, eta: Eta, coef: Array) -> tuple[Array, Array]:
+    def _linearised(self, part: GridRows, eta: Eta, coef: Array) -> tuple[Array, Array]:
         model = self.problem.model
         if not part.is_alike:
             block = replace(part.block, weights=part.weights)

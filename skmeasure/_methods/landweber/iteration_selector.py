@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._model.covariate_model import TrueValues
+from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._numerics import batched
 from ..._numerics.batched import Array
@@ -17,7 +17,7 @@ from .grid_scores import MAX_OPERATIONS, MAX_TABLE_BYTES, GridEquation, Grids, G
 from .working_model import WorkingModel
 
 #: The values of t to choose among, and how many of them are judged at once.
-LADDER, _IN_VIEW = [2**k - 1 for k in range(6, 21)], 6
+ITERATION_COUNTS, _IN_VIEW = [2**k - 1 for k in range(6, 21)], 6
 #: In standard errors of the worst contrast. Where a curve jumps, a larger t costs much precision.
 SMALL_BIAS, SMALL_AT_JUMPS = 0.2, 0.45
 #: This many SEs from its root, the equation must have risen by this much of what its slope says.
@@ -36,16 +36,21 @@ class OnGrid:
     worst: float
 
 
-class Ladder:
+class IterationSelector:
     def __init__(
         self,
         working: WorkingModel,
         size: int,
         theta: float,
-        true_values: TrueValues,
+        covariate_model: CovariateModel,
         problem: Problem,
     ) -> None:
-        self.working, self.size, self.theta, self.true_values = working, size, theta, true_values
+        self.working, self.size, self.theta, self.covariate_model = (
+            working,
+            size,
+            theta,
+            covariate_model,
+        )
         self.problem, self.grids = problem, Grids.of(working, size, problem)
         # Whether a root is steady is a matter of its own rows, which a sample of them cannot show.
         pilot = problem.pilot if problem.model.basis.n_pieces == 1 else problem.binned or problem
@@ -68,7 +73,7 @@ class Ladder:
     def judge(self, coef: Array, ts: list[int]) -> list[tuple[Bias, float]]:
         """For each t, the scores' bias, and that of the worst contrast in standard errors."""
         size = self.problem.effective_size
-        pairs = truncation_bias(self.pilot, self.true_values, coef, self.theta, ts, size)
+        pairs = truncation_bias(self.pilot, self.covariate_model, coef, self.theta, ts, size)
         return [(bias, bias.in_standard_errors(covariance)) for bias, covariance in pairs]
 
     def solve(
@@ -80,7 +85,7 @@ class Ladder:
         doubtful: bool = False,
     ) -> OnGrid:
         """If it is ``doubtful`` that a root exists, a coarse grid is asked first."""
-        load = self.pilot.load(start.coef, self.theta, LADDER[2] if t is None else t)
+        load = self.pilot.load(start.coef, self.theta, ITERATION_COUNTS[2] if t is None else t)
         if load > budget:
             raise GridTooLarge.since(
                 f"a pass needs {load * MAX_OPERATIONS:.2g} operations, over {MAX_OPERATIONS:.0e}"
@@ -93,21 +98,21 @@ class Ladder:
         final = self.climbed is self.grids
         if t is None:
             rough = RootFinder(start, replace(control, tol=_ROUGH_TOL))
-            build, own = partial(self.build, LADDER[0]), self.climbed.problem
+            build, own = partial(self.build, ITERATION_COUNTS[0]), self.climbed.problem
             if self.quick:
                 first = finder.follow(build, own, control.tol)
             else:
                 first = (finder if final else rough).solve(build, own)
             t, root, judged = self._climb(rough, first, budget)
         build = partial(self.build, t)
-        if not (root and final and t == LADDER[0]):
+        if not (root and final and t == ITERATION_COUNTS[0]):
             root = finder.solve(build, self.problem, root)
         bias, worst = judged or self.judge(root.coef, [t])[0]
         bias = bias.through(-np.linalg.pinv(root.jacobian, rtol=1e-15))
         # Another error gets other grids, and a short step would see only that.
         solution = replace(finder.solution(build, root), probe=0.1)
         if judged and worst > self.small:
-            solution = replace(solution, widening=np.column_stack([bias.mean, bias.spread]))
+            solution = replace(solution, extra_variance=np.column_stack([bias.mean, bias.spread]))
         return OnGrid(solution, t, bias, worst)
 
     def _refuse_hopeless(self, start: Start, control: Control) -> None:
@@ -118,7 +123,9 @@ class Ladder:
             return
         coarse = replace(pilot, model=replace(pilot.model, is_rough=True))
         try:
-            RootFinder(start, control).follow(partial(self.build, LADDER[0]), coarse, _ROUGH_TOL)
+            RootFinder(start, control).follow(
+                partial(self.build, ITERATION_COUNTS[0]), coarse, _ROUGH_TOL
+            )
         except LostRoot as lost:
             if lost.bearable < _WELL_SHORT:
                 raise
@@ -131,12 +138,14 @@ class Ladder:
         self, finder: RootFinder, first: Root, budget: float
     ) -> tuple[int, Root, tuple[Bias, float]]:
         """From the first t's root. The roots on the way only say where to judge the next t."""
-        t, root = LADDER[0], first
+        t, root = ITERATION_COUNTS[0], first
         # The first t is the quickest to judge, and most often enough.
         if (alone := self.judge(root.coef, [t])[0])[1] < self.small:
             return t, root, alone
         while True:
-            ts = self.affordable(root.coef, LADDER[LADDER.index(t) :][:_IN_VIEW], budget) or [t]
+            ts = self.affordable(
+                root.coef, ITERATION_COUNTS[ITERATION_COUNTS.index(t) :][:_IN_VIEW], budget
+            ) or [t]
             report("Raising t", f"from {t:,}")
             judged = self.judge(root.coef, ts)
             sizes = np.array([size for _, size in judged])

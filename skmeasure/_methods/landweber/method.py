@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._model.binomial import Logit, Symmetric
 from ..._model.covariate_fit import fit_mixture
-from ..._model.covariate_model import TrueValues
+from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._model.proposal import count_stand_ins
 from ..._model.quantities import Quantity
@@ -21,15 +21,15 @@ from ..._solve.refinement import solve_by_draws, solve_by_quadrature
 from ..._solve.solution import Control, Start
 from ..._study.row_errors import biasing_curves
 from ...exceptions import NoSolutionError
-from ..conditional_score import ConditionalScores, largest_bend, shape_loss
+from ..conditional_score import ConditionalScores, largest_curvature, shape_loss
 from ..limits import refuse_many_curved
 from ..method import Feature, Method, Result, with_stated_bars
-from ..outcome_distribution import Law
+from ..outcome_distribution import OutcomeDistribution
 from ..weighted_corrected_score import WeightedCorrectedScore
 from .bias import Bias
 from .chains import Chains
 from .grid_scores import MAX_AXES, GridTooLarge, refuse_many_axes
-from .iteration_selector import LADDER, Ladder
+from .iteration_selector import ITERATION_COUNTS, IterationSelector
 from .stochastic_approximation import solve_by_chains
 from .working_model import DeconvolvedModel, NormalModel, WorkingModel
 
@@ -71,10 +71,10 @@ class LandweberFridman(Method[Iteration]):
         {
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
-            Feature.GROWING_ERROR,
-            Feature.ERROR_LAW,
-            Feature.SIZE_BY_OUTCOME,
-            Feature.BARS_BY_BOTH,
+            Feature.HETEROSCEDASTIC_ERROR,
+            Feature.NON_NORMAL_ERROR,
+            Feature.DIFFERENTIAL_VARIANCE,
+            Feature.DIFFERENTIAL_INFORMATIVE_BARS,
             Feature.PROBIT,
             Feature.CLOGLOG,
             Feature.MISCLASSIFICATION,
@@ -82,7 +82,7 @@ class LandweberFridman(Method[Iteration]):
         }
     )
 
-    needs_law = True
+    needs_outcome_distribution = True
 
     theta: float = 0.6
     #: None for the limit.
@@ -101,7 +101,7 @@ class LandweberFridman(Method[Iteration]):
         model = problem.model
         if not isinstance(model.family, Quantity):
             refuse_many_curved(problem)
-        if model.basis.curves or model.laws:
+        if model.basis.curves or model.distributions:
             refuse_many_axes(model.basis.n_curved, model)
             count_stand_ins(model, problem.groups[0])
 
@@ -110,7 +110,7 @@ class LandweberFridman(Method[Iteration]):
         numbers = isinstance(problem.model.family, Quantity) and problem.model.basis.n_noisy
         if not numbers or identified.has_nothing_to_correct:
             return super().fit(identified, control)
-        law = Law(identified, control)
+        law = OutcomeDistribution(identified, control)
         try:
             result, reason = self._under_law(law, control)
         except (GridTooLarge, NoSolutionError):
@@ -128,14 +128,16 @@ class LandweberFridman(Method[Iteration]):
             )
         own = law.corrected
         details = replace(self.uncorrected(own.solution.coef), reason=reason)
-        return Result(own.solution, details, own.true_values, own.prevalence)
+        return Result(own.solution, details, own.covariate_model, own.prevalence)
 
-    def _under_law(self, law: Law, control: Control) -> tuple[Result[Iteration] | None, str]:
+    def _under_law(
+        self, law: OutcomeDistribution, control: Control
+    ) -> tuple[Result[Iteration] | None, str]:
         """The fit that takes y's law as right, and any evidence against that."""
         problem, count = law.identified.problem, len(law.identified.kept)
         if not law.is_possible:
             return None, "the counts are not whole numbers"
-        if problem.error_follows_outcome:
+        if problem.has_differential_error:
             return None, "the error's size follows the outcome"
         if reason := law.crowding:
             return None, reason
@@ -155,10 +157,10 @@ class LandweberFridman(Method[Iteration]):
         model = problem.model
         if model.error_curves and not (model.basis.curves or biasing_curves(problem)):
             return with_stated_bars(self.solve, problem, start, control)
-        if problem.error_follows_outcome:
+        if problem.has_differential_error:
             return self._corrected(problem, start, control)
-        true_values = fit_mixture(problem)
-        by_grid = partial(self._by_grid, problem, true_values, start, control)
+        covariate_model = fit_mixture(problem)
+        by_grid = partial(self._by_grid, problem, covariate_model, start, control)
         if (
             not isinstance(model.family, Symmetric)
             or model.basis.curves
@@ -173,14 +175,14 @@ class LandweberFridman(Method[Iteration]):
                 )
             return by_grid()
         if self.t is None and isinstance(model.family, Logit):
-            return self._limit(problem, true_values, start, control)
+            return self._limit(problem, covariate_model, start, control)
         if self.solver != "monte_carlo":
             try:
                 return by_grid()
             except GridTooLarge:
                 if self.solver == "quadrature":
                     raise
-        return self._by_chains(problem, true_values, start, control)
+        return self._by_chains(problem, covariate_model, start, control)
 
     def _corrected(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
         """The fixed point that is unbiased given y too, whatever decided the error's size."""
@@ -197,7 +199,7 @@ class LandweberFridman(Method[Iteration]):
         return Result(solution, replace(self.uncorrected(solution.coef), corrected=True))
 
     def _limit(
-        self, problem: Problem, true_values: TrueValues, start: Start, control: Control
+        self, problem: Problem, covariate_model: CovariateModel, start: Start, control: Control
     ) -> Result[Iteration]:
         """The closed form, unless the grid does better."""
         curved = problem.model.basis.n_curved
@@ -206,69 +208,77 @@ class LandweberFridman(Method[Iteration]):
         if self.solver == "monte_carlo" or curved > MAX_QUADRATURE_CURVED:
             solution = solve_by_draws(ConditionalScores, curved, problem, start, control)
             return Result(
-                solution, Iteration(math.inf, True, _known(0 * solution.coef)), true_values
+                solution, Iteration(math.inf, True, _known(0 * solution.coef)), covariate_model
             )
 
         @cache
         def by_grid(budget: float, doubtful: bool = False) -> Result[Iteration] | None:
             with suppress(GridTooLarge, NoSolutionError):
-                return self._by_grid(problem, true_values, start, control, budget, doubtful)
+                return self._by_grid(problem, covariate_model, start, control, budget, doubtful)
             return None
 
-        wasteful = curved and shape_loss(problem, true_values, start.coef) > _LOSS
+        wasteful = curved and shape_loss(problem, covariate_model, start.coef) > _LOSS
         if wasteful and (result := by_grid(_CHEAP)) and not result.details.widened:
             return result
         try:
             solution = solve_by_quadrature(ConditionalScores, curved, problem, start, control)
         except LostRoot as lost:
-            if lost.bearable * _bend(problem, lost.coef) > _STRONG_BEND and (
+            if lost.bearable * _curvature(problem, lost.coef) > _STRONG_BEND and (
                 result := by_grid(1, doubtful=True)
             ):
                 return result
             raise
-        bend = _bend(problem, solution.coef)
-        result = by_grid(1 if bend > _EXTREME_BEND else _CHEAP) if bend > _STRONG_BEND else None
-        if result and not (result.details.widened and bend < _EXTREME_BEND):
+        curvature = _curvature(problem, solution.coef)
+        result = (
+            by_grid(1 if curvature > _EXTREME_BEND else _CHEAP)
+            if curvature > _STRONG_BEND
+            else None
+        )
+        if result and not (result.details.widened and curvature < _EXTREME_BEND):
             return result
-        return Result(solution, self.uncorrected(solution.coef), true_values)
+        return Result(solution, self.uncorrected(solution.coef), covariate_model)
 
-    def ladder(self, problem: Problem, true_values: TrueValues) -> Ladder:
+    def ladder(self, problem: Problem, covariate_model: CovariateModel) -> IterationSelector:
         basis, size = problem.model.basis, problem.model.basis.n_curved
         working: WorkingModel
         if self.working_model == "deconvolved" or (self.working_model, self.t) == ("fitted", None):
-            working = DeconvolvedModel.of(true_values, problem, min(size + 1, basis.n_noisy))
+            working = DeconvolvedModel.of(covariate_model, problem, min(size + 1, basis.n_noisy))
         else:
-            working = self._normal(problem, LADDER[0] if self.t is None else self.t)
+            working = self._normal(problem, ITERATION_COUNTS[0] if self.t is None else self.t)
             # One axis for the linear columns changes the working model, and so a stated t's result.
             as_chains = basis.n_noisy <= MAX_AXES or (self.solver == "auto" and not basis.curves)
             size = basis.n_noisy if self.t is not None and as_chains else size
-        return Ladder(working, size, self.theta, true_values, problem)
+        return IterationSelector(working, size, self.theta, covariate_model, problem)
 
     def _by_grid(
         self,
         problem: Problem,
-        true_values: TrueValues,
+        covariate_model: CovariateModel,
         start: Start,
         control: Control,
         budget: float = 1.0,
         doubtful: bool = False,
     ) -> Result[Iteration]:
-        found = self.ladder(problem, true_values).solve(self.t, start, control, budget, doubtful)
+        found = self.ladder(problem, covariate_model).solve(
+            self.t, start, control, budget, doubtful
+        )
         if self.t is None and found.worst > _UNUSABLE and found.solution.status is Status.CONVERGED:
             raise NoSolutionError(
                 f"The data cannot bear the stated error: t={found.t} could leave a bias of "
                 f"{found.worst:.1f} SEs, and no larger t within reach leaves less. To accept that, "
                 "pass that t with working_model='deconvolved'."
             )
-        details = Iteration(found.t, False, found.bias, widened=found.solution.widening is not None)
-        return Result(found.solution, details, true_values)
+        details = Iteration(
+            found.t, False, found.bias, widened=found.solution.extra_variance is not None
+        )
+        return Result(found.solution, details, covariate_model)
 
     def _by_chains(
-        self, problem: Problem, true_values: TrueValues, start: Start, control: Control
+        self, problem: Problem, covariate_model: CovariateModel, start: Start, control: Control
     ) -> Result[Iteration]:
         t = _CHAIN_T if self.t is None else self.t
         chains = Chains(problem.model, self._normal(problem, t), self.theta, t)
-        solution, bias = solve_by_chains(chains, true_values, problem, start, control)
+        solution, bias = solve_by_chains(chains, covariate_model, problem, start, control)
         worst = np.max(np.abs(bias) / solution.standard_errors)
         if self.t is None and worst > _MATERIAL:
             raise ValueError(
@@ -276,7 +286,7 @@ class LandweberFridman(Method[Iteration]):
                 f"about {worst:.1f} SEs. Use LikelihoodClassifier or the logit link, or pass t={t} "
                 "to accept that bias."
             )
-        return Result(solution, Iteration(t, True, _known(bias)), true_values)
+        return Result(solution, Iteration(t, True, _known(bias)), covariate_model)
 
     def _normal(self, problem: Problem, t: int) -> NormalModel:
         if self.working_model == "independent":
@@ -288,6 +298,6 @@ def _known(bias: Array) -> Bias:
     return Bias(bias, np.zeros((len(bias), 0)))
 
 
-def _bend(problem: Problem, coef: Array) -> float:
+def _curvature(problem: Problem, coef: Array) -> float:
     etas = (problem.model.eta(coef, group) for group in problem.pilot.groups)
-    return max(largest_bend(eta, problem.mean_error) for eta in etas)
+    return max(largest_curvature(eta, problem.mean_error) for eta in etas)

@@ -51,7 +51,7 @@ class Operators:
     """A averages over X given (y, w), and A* over (y, w) given X. Both share the grid."""
 
     #: p(y | x).
-    chances: Array
+    probabilities: Array
     #: For each axis, p(w | x) with a row for each x. None stands for no error.
     errors: Sequence[Array | None]
     #: The working model's mass at each point.
@@ -59,7 +59,7 @@ class Operators:
 
     @cached_property
     def _joint(self) -> Array:
-        return self.chances * self.density
+        return self.probabilities * self.density
 
     @cached_property
     def _evidence(self) -> Array:
@@ -87,12 +87,16 @@ class Operators:
 
     def _round_trip(self, values: Array) -> Array:
         """A*A, which keeps an axis of length one for the outcomes."""
-        return (self.chances * self.given_truth(self.given_data(values))).sum(1, keepdims=True)
+        return (self.probabilities * self.given_truth(self.given_data(values))).sum(
+            1, keepdims=True
+        )
 
     def scores(self, full_scores: Array, theta: float, ts: Sequence[int]) -> list[Array]:
         """M = A (I − θ A*A)^(t + 1) S* at each t, which must rise."""
         noisy = [error is not None for error in self.errors]
-        series, squaring = operations(self.chances.shape, noisy, len(full_scores), theta, ts[-1])
+        series, squaring = operations(
+            self.probabilities.shape, noisy, len(full_scores), theta, ts[-1]
+        )
         series += _OVERHEAD * _degree(theta, ts[-1])
         iterate = self._by_series if series < squaring else self._by_squaring
         alphas = iterate(self._round_trip(full_scores), theta, ts)
@@ -116,7 +120,9 @@ class Operators:
         assert error is not None
         forth = error * (1 / self._evidence)[..., None, :]
         trip = (forth.reshape(-1, len(error)) @ error.T).reshape(forth.shape)
-        power = np.einsum("y...a,y...ab,y...b->...ab", -theta * self.chances, trip, self._joint)
+        power = np.einsum(
+            "y...a,y...ab,y...b->...ab", -theta * self.probabilities, trip, self._joint
+        )
         # The tiny term keeps the powers' corners from becoming subnormal, which is slow.
         power += np.eye(len(error)) + 1e-60
         total = theta * np.moveaxis(first[:, 0], 0, -1)

@@ -25,30 +25,30 @@ class Envelope:
     link: Symmetric
     level: Array
     slope: Array
-    bend: Array
+    curvature: Array
     #: The margin at which the tangent touches, and its slope.
     touch: Array
     tangent: Array
 
     @classmethod
-    def of(cls, link: Symmetric, level: Array, slope: Array, bend: Array) -> "Envelope":
+    def of(cls, link: Symmetric, level: Array, slope: Array, curvature: Array) -> "Envelope":
         """One Newton step towards the tightest tangent."""
-        centre, variance = level + 0.5 * bend.sum(axis=0), dot(slope, slope)
+        centre, variance = level + 0.5 * curvature.sum(axis=0), dot(slope, slope)
         tangent = link.log_cdf_slope(centre)
         touch = centre + tangent * variance / (1 + link.curvature(1.0, centre, tangent) * variance)
-        touch[tangent * bend.max(axis=0) > 0.7] = _CERTAIN
-        return cls(link, level, slope, bend, touch, link.log_cdf_slope(touch))
+        touch[tangent * curvature.max(axis=0) > 0.7] = _CERTAIN
+        return cls(link, level, slope, curvature, touch, link.log_cdf_slope(touch))
 
     def __getitem__(self, lanes: Array) -> "Envelope":
-        margin = self.level[lanes], columns(self.slope, lanes), columns(self.bend, lanes)
+        margin = self.level[lanes], columns(self.slope, lanes), columns(self.curvature, lanes)
         return Envelope(self.link, *margin, self.touch[lanes], self.tangent[lanes])
 
     def propose(self, normals: Array) -> Array:
-        variance = 1 / (1 - self.tangent * self.bend)
+        variance = 1 / (1 - self.tangent * self.curvature)
         return np.sqrt(variance) * normals + variance * self.tangent * self.slope
 
     def acceptance(self, draws: Array) -> Array:
-        margin = self.level + dot(self.slope + 0.5 * self.bend * draws, draws)
+        margin = self.level + dot(self.slope + 0.5 * self.curvature * draws, draws)
         logs = self.link.log_cdf(margin) - self.tangent * (margin - self.touch)
         return np.exp(logs - self._log_at_touch)
 
@@ -76,7 +76,7 @@ class Envelope:
         draws, left, envelope = np.empty(self.slope.shape), np.arange(len(self.level)), self
         for attempt in range(_DOUBLINGS):
             if attempt == 2:
-                touch = _best_touch(self.link, self.level, self.slope, self.bend)
+                touch = _best_touch(self.link, self.level, self.slope, self.curvature)
                 envelope = replace(self, touch=touch, tangent=self.link.log_cdf_slope(touch))
             lanes = np.repeat(left, max(2, min(8 * 2**attempt, 2**20 // len(left))))
             tries = envelope[lanes]
@@ -88,17 +88,17 @@ class Envelope:
         raise FloatingPointError("The outcome is a step function of X at these coefficients.")
 
 
-def _best_touch(link: Symmetric, level: Array, slope: Array, bend: Array) -> Array:
+def _best_touch(link: Symmetric, level: Array, slope: Array, curvature: Array) -> Array:
     """The tightest tangent touches at the envelope's own mean margin. Found by bisection."""
-    low = level + 0.5 * bend.sum(axis=0)
+    low = level + 0.5 * curvature.sum(axis=0)
     high = np.maximum(low, 0) + _CERTAIN
     for _ in range(25):
         touch = (low + high) / 2
         tangent = link.log_cdf_slope(touch)
-        precision = 1 - tangent * bend
+        precision = 1 - tangent * curvature
         variance = 1 / np.maximum(precision, 1e-9)
         shift = tangent * slope * variance
-        mean = level + (slope * shift + 0.5 * bend * (shift**2 + variance)).sum(axis=0)
+        mean = level + (slope * shift + 0.5 * curvature * (shift**2 + variance)).sum(axis=0)
         too_low = (mean > touch) | (precision.min(axis=0) < 1e-9)
         low, high = np.where(too_low, touch, low), np.where(too_low, high, touch)
     return high

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._model.covariate_model import TrueValues
+from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
 from ..._numerics.status import Status
@@ -154,9 +154,13 @@ class _Search:
 
 
 def solve_by_chains(
-    chains: Chains, true_values: TrueValues, problem: Problem, start: Start, control: Control
+    chains: Chains,
+    covariate_model: CovariateModel,
+    problem: Problem,
+    start: Start,
+    control: Control,
 ) -> tuple[Solution, Array]:
-    """The solution, and the bias that the finite t leaves if X has the law ``true_values``."""
+    """The solution, and the bias that the finite t leaves if X has the law ``covariate_model``."""
     if chains.t > 200 or max(map(abs, chains.weights)) > 200:
         raise _too_noisy(chains)
     search = _Search(chains, Simulator(problem, control), start)
@@ -164,7 +168,7 @@ def solve_by_chains(
         with np.errstate(over="raise", invalid="raise", divide="raise"):
             coef, slope, pooled, converged = search.second_stage(search.first_stage())
             remainder = search.run(
-                partial(chains.truncation_bias, true_values), coef, pooled.chains / 8
+                partial(chains.truncation_bias, covariate_model), coef, pooled.chains / 8
             )
     except (FloatingPointError, np.linalg.LinAlgError) as error:
         raise _no_root() from error

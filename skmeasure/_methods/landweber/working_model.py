@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.covariate_model import TrueValues
+from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
-from ..._numerics.deconvolution import Components
+from ..._numerics.deconvolution import NormalMixture
 
 #: Means are rounded to this many SDs, in this many steps at most, and scales to this logarithm.
 _MEAN_STEP, _MOST_STEPS, _SCALE_STEP = 0.7, 10, 0.6
@@ -45,11 +45,11 @@ class NormalModel:
         """For a grid with an axis for each of the first ``size`` variables."""
         return self.mean(block)[:size]
 
-    def components(self, block: Block) -> Components:
+    def components(self, block: Block) -> NormalMixture:
         """Of X about the rows' means."""
-        return Components(np.ones(1), np.zeros((1, len(self.covariance))), self.covariance[None])
+        return NormalMixture(np.ones(1), np.zeros((1, len(self.covariance))), self.covariance[None])
 
-    def density(self, mixture: Components, points: Array, steps: Array) -> Array:
+    def density(self, mixture: NormalMixture, points: Array, steps: Array) -> Array:
         return _mixture_density(mixture, points)
 
 
@@ -57,37 +57,39 @@ class NormalModel:
 class DeconvolvedModel:
     """The fitted law of X, with heavy tails mixed in."""
 
-    true_values: TrueValues
+    covariate_model: CovariateModel
     #: Shape (variables, 1): the step to which each mean is rounded, and its limits.
     step: Array
     limits: Array
 
     @classmethod
-    def of(cls, true_values: TrueValues, problem: Problem, n_axes: int) -> "DeconvolvedModel":
-        means = true_values.slopes @ np.hstack([g.regressors for g in problem.pilot.groups])
+    def of(
+        cls, covariate_model: CovariateModel, problem: Problem, n_axes: int
+    ) -> "DeconvolvedModel":
+        means = covariate_model.slopes @ np.hstack([g.regressors for g in problem.pilot.groups])
         limits = np.quantile(means, [0.02, 0.98], axis=1, keepdims=True)
         # Each further axis multiplies the grids, and makes each dearer.
         step = _MEAN_STEP * np.sqrt(np.diag(problem.regression.spread))[:, None] * n_axes**1.5
-        return cls(true_values, np.maximum(step, np.ptp(limits, axis=0) / _MOST_STEPS), limits)
+        return cls(covariate_model, np.maximum(step, np.ptp(limits, axis=0) / _MOST_STEPS), limits)
 
     def mean(self, block: Block) -> Array:
-        return self.true_values.slopes @ block.regressors
+        return self.covariate_model.slopes @ block.regressors
 
     def labels(self, block: Block, size: int) -> Array:
         means = np.clip(self.mean(block), *self.limits) / self.step
-        logs = np.log(self.true_values.spread.scales(block.regressors)) / _SCALE_STEP
+        logs = np.log(self.covariate_model.spread.scales(block.regressors)) / _SCALE_STEP
         return np.rint(np.vstack([means[:size], np.broadcast_to(logs, means.shape)[:size]])) + 0.0
 
-    def components(self, block: Block) -> Components:
+    def components(self, block: Block) -> NormalMixture:
         mixture, squares = (
-            self.true_values.components,
-            self.true_values.spread.scales(block.regressors) ** 2,
+            self.covariate_model.components,
+            self.covariate_model.spread.scales(block.regressors) ** 2,
         )
         scales = np.sqrt(squares.mean(axis=1))
         covariances = mixture.covariances * np.outer(scales, scales)
-        return Components(mixture.proportions, mixture.means * scales, covariances)
+        return NormalMixture(mixture.proportions, mixture.means * scales, covariances)
 
-    def density(self, mixture: Components, points: Array, steps: Array) -> Array:
+    def density(self, mixture: NormalMixture, points: Array, steps: Array) -> Array:
         """Blurred by the grid's steps, so that the grid resolves it."""
         proportions, means = mixture.proportions, mixture.means
         covariances = mixture.covariances + np.diag(steps**2)
@@ -96,7 +98,7 @@ class DeconvolvedModel:
         spread += ((means - centre).T * proportions) @ (means - centre)
         distance, _ = _distance(points, centre, spread)
         tails = (1 + distance / _TAIL_DEGREES) ** (-(_TAIL_DEGREES + len(points)) / 2)
-        body = _mixture_density(Components(proportions, means, covariances), points)
+        body = _mixture_density(NormalMixture(proportions, means, covariances), points)
         return (1 - _TAIL_SHARE) * body + _TAIL_SHARE * tails / np.sqrt(np.linalg.det(spread))
 
 
@@ -110,7 +112,7 @@ def _distance(points: Array, mean: Array, covariance: Array) -> tuple[Array, flo
     return np.einsum("an,an->n", scaled, scaled), float(np.diag(root).prod())
 
 
-def _mixture_density(mixture: Components, points: Array) -> Array:
+def _mixture_density(mixture: NormalMixture, points: Array) -> Array:
     """Without the constant in 2π, and kept clear of underflow."""
     total = np.zeros(points.shape[1])
     for share, *moments in zip(

@@ -14,7 +14,7 @@ from ..._model.block import Block
 from ..._model.covariate_model import Posterior
 from ..._model.family import Family
 from ..._model.model import Model
-from ..._model.variance_function import Spread
+from ..._model.variance_function import VarianceFunction
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import NormalIntegral
@@ -52,9 +52,9 @@ class ByRow(Sums):
 
 
 @dataclass(frozen=True)
-class Given:
+class ComponentPosterior:
     model: Model
-    spread: Spread
+    spread: VarianceFunction
     block: Block
     n_rows: int
     centre: Array
@@ -62,8 +62,8 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Part:
-    given: Given
+class Component:
+    given: ComponentPosterior
     #: Shape (m, n).
     logs: Array
     by_function: Array
@@ -77,8 +77,12 @@ class Part:
 
     @classmethod
     def of(
-        cls, given: Given, family: Family, posterior: Posterior, integral: NormalIntegral
-    ) -> "Part":
+        cls,
+        given: ComponentPosterior,
+        family: Family,
+        posterior: Posterior,
+        integral: NormalIntegral,
+    ) -> "Component":
         """``posterior`` is X given the readings alone."""
         model, y, classical, scales = (
             given.model,

@@ -11,16 +11,16 @@ from itertools import accumulate, cycle
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.covariate_model import TrueValues
+from ..._model.covariate_model import CovariateModel
 from ..._model.prediction import posterior_integrals
 from ..._model.problem import Problem
-from ..._model.variance_function import Spread
+from ..._model.variance_function import VarianceFunction
 from ..._numerics import batched
 from ..._numerics.batched import Array
-from ..._numerics.deconvolution import Components
-from ..._numerics.multinomial import log_chances, log_total
+from ..._numerics.deconvolution import NormalMixture
+from ..._numerics.multinomial import log_probabilities, log_total
 from ..._numerics.quadrature import FixedRule
-from .component import Given, Part, Sums
+from .component import Component, ComponentPosterior, Sums
 
 _TILED_ROWS = 4096
 
@@ -62,7 +62,7 @@ class Density:
     #: The least covariance of a component. Without it, rows measured exactly could each take one.
     floor: Array
     #: Where the search starts. It fixes the regression's intercept, and the spread's regressors.
-    start: TrueValues
+    start: CovariateModel
 
     @cached_property
     def triangle(self) -> Array:
@@ -84,31 +84,33 @@ class Density:
         roots[:, self.triangle] = parameters.roots
         return roots
 
-    def true_values(self, parameters: Parameters) -> TrueValues:
+    def covariate_model(self, parameters: Parameters) -> CovariateModel:
         logits, roots = np.append(0, parameters.logits), self._roots(parameters)
         odds = np.exp(logits - logits.max()) + 1e-200
-        mixture = Components(odds / odds.sum(), parameters.means, roots @ roots.mT + self.floor)
+        mixture = NormalMixture(odds / odds.sum(), parameters.means, roots @ roots.mT + self.floor)
         classical, first = self.problem.model.classical, self.start.spread
         slopes = np.hstack([self.start.slopes[classical, :1], parameters.slopes])
-        spread = Spread(first.used, parameters.spread, first.offsets[classical])
-        return TrueValues.of(self.problem, slopes, mixture, spread)
+        spread = VarianceFunction(first.used, parameters.spread, first.offsets[classical])
+        return CovariateModel.of(self.problem, slopes, mixture, spread)
 
     def _weighed(
-        self, parameters: Parameters, true_values: TrueValues, block: Block
-    ) -> tuple[Array, Array, list[tuple[Part, slice, Array]]]:
+        self, parameters: Parameters, covariate_model: CovariateModel, block: Block
+    ) -> tuple[Array, Array, list[tuple[Component, slice, Array]]]:
         """The rows' log-likelihoods, and the weighted shares of those that their terms have.
 
         The shares come whole, with the shape (states, the error's components, c, n), and by part,
         with its components.
         """
         versions, size = block.at_states() if block.states else [block], len(parameters.means)
-        parts = [part for each in versions for part in self._parts(parameters, true_values, each)]
+        parts = [
+            part for each in versions for part in self._parts(parameters, covariate_model, each)
+        ]
         joint = np.concatenate([part.logs for part in parts]).reshape(
             len(versions), -1, size, len(block)
         )
         if states := block.states:
-            prior = log_chances(parameters.prevalence, states.exact)  # (levels, n)
-            joint += (states.log_chances + prior[:, None]).reshape(-1, 1, 1, len(block))
+            prior = log_probabilities(parameters.prevalence, states.exact)  # (levels, n)
+            joint += (states.log_probabilities + prior[:, None]).reshape(-1, 1, 1, len(block))
         logs = log_total(joint.reshape(-1, len(block)))
         shares, width = np.exp(joint - logs) * block.weights, len(parts[0].logs)
         members = cycle(slice(start, start + width) for start in range(0, size, width))
@@ -121,7 +123,7 @@ class Density:
     def rows(
         self,
         parameters: Parameters,
-        true_values: TrueValues,
+        covariate_model: CovariateModel,
         block: Block,
         sums: type[Sums],
     ) -> tuple[Array, Array]:
@@ -129,11 +131,13 @@ class Density:
 
         The gradient is the complete data's, averaged over X given the row (Fisher's identity).
         """
-        logs, shares, parts = self._weighed(parameters, true_values, block)
+        logs, shares, parts = self._weighed(parameters, covariate_model, block)
         roots, precisions = self._precisions(parameters)
         whole, by_component = sums(np.ones((1, len(block)))), shares.sum(axis=(0, 1))
         total, prevalence = block.weights, np.zeros(0)
-        logits = whole.of((by_component - true_values.components.proportions[:, None] * total)[1:])
+        logits = whole.of(
+            (by_component - covariate_model.components.proportions[:, None] * total)[1:]
+        )
         means, by_root = (
             np.zeros((*shape, logits.shape[-1])) for shape in (roots.shape[:2], roots.shape)
         )
@@ -147,7 +151,7 @@ class Density:
             by_root[own] += gradients[1]
         coef, slopes, spread = (reduce(np.add, each) for each in zip(*shared, strict=True))
         if states := block.states:
-            prior = np.exp(log_chances(parameters.prevalence, states.exact))
+            prior = np.exp(log_probabilities(parameters.prevalence, states.exact))
             by_level = shares.reshape(len(prior), -1, len(block)).sum(axis=1)
             prevalence = whole.products((by_level - prior * total)[1:], states.exact)
         gradient = Parameters(
@@ -160,7 +164,9 @@ class Density:
         roots, precisions = self._precisions(parameters)
         count, size = parameters.of_components().shape
         result = np.zeros((count, size, size))
-        for part, own, weights in self._weighed(parameters, self.true_values(parameters), block)[2]:
+        for part, own, weights in self._weighed(
+            parameters, self.covariate_model(parameters), block
+        )[2]:
             result[own] += part.own_curvatures(weights, precisions[own], roots[own])
         return result
 
@@ -170,20 +176,22 @@ class Density:
         return roots, batched.inverse(roots @ roots.mT + self.floor)
 
     def _parts(
-        self, parameters: Parameters, true_values: TrueValues, block: Block
-    ) -> Iterator[Part]:
+        self, parameters: Parameters, covariate_model: CovariateModel, block: Block
+    ) -> Iterator[Component]:
         """By the error's component, then by X's. A few rows take all of the latter at once."""
         model, means, count = self.problem.model, parameters.means[:, :, None], len(block)
         if len(block.readings) == 1 < len(means) and len(means) * count <= _TILED_ROWS:
-            block, true_values = (
+            block, covariate_model = (
                 block[np.tile(np.arange(count), len(means))],
-                true_values.tiled(count),
+                covariate_model.tiled(count),
             )
             means = np.repeat(parameters.means.T, count, axis=1)[None]
         eta, classical = model.eta(parameters.coef, block), model.classical
-        fitted = batched.apply(true_values.slopes[None, classical], block.regressors)
-        scales = true_values.spread.scales(block.regressors)[classical]
-        integrals = posterior_integrals(model, true_values, eta, block, self.rule)
+        fitted = batched.apply(covariate_model.slopes[None, classical], block.regressors)
+        scales = covariate_model.spread.scales(block.regressors)[classical]
+        integrals = posterior_integrals(model, covariate_model, eta, block, self.rule)
         for (posterior, integral), mean in zip(integrals, cycle(means)):
-            given = Given(model, true_values.spread, block, count, fitted + scales * mean, scales)
-            yield Part.of(given, model.family.at(eta.log_dispersion), posterior, integral)
+            given = ComponentPosterior(
+                model, covariate_model.spread, block, count, fitted + scales * mean, scales
+            )
+            yield Component.of(given, model.family.at(eta.log_dispersion), posterior, integral)

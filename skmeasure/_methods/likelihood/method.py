@@ -10,7 +10,7 @@ from ..._model.poisson import Poisson
 from ..._model.prediction import rule_for
 from ..._model.problem import Problem
 from ..._model.quantities import Quantity
-from ..._numerics.ascent import FLAT, ascend, positive_inverse, steadied
+from ..._numerics.ascent import FLAT, ascend, positive_inverse, stabilized_information
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_dimension
 from ..._numerics.quadrature import FixedRule
@@ -20,7 +20,7 @@ from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
 from ..limits import refuse_large_integral
 from ..method import Consistency, Feature, Method, Result
-from ..outcome_distribution import Law
+from ..outcome_distribution import OutcomeDistribution
 from .density import Density
 from .objective import Objective
 
@@ -62,7 +62,7 @@ def _climb(objective: Objective, point: Array, control: Control) -> tuple[Array,
 
 
 @dataclass(frozen=True)
-class Maximum:
+class LikelihoodDetails:
     #: Of the standardised readings and the outcomes.
     mean_log_likelihood: float
     n_components: int
@@ -73,12 +73,12 @@ class Maximum:
 
 
 @dataclass(frozen=True)
-class Likelihood(Method[Maximum]):
+class Likelihood(Method[LikelihoodDetails]):
     title, label = "Maximum likelihood", "likelihood"
-    features = frozenset(Feature) - {Feature.ONE_REFERENCE, Feature.BARS_BY_BOTH}
+    features = frozenset(Feature) - {Feature.ONE_REFERENCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS}
     assumes, consistency = "a mixture of normals", Consistency.IF_X_FITS
     # Even then, this route gives the log-likelihood and its test.
-    solves_without_error = needs_law = True
+    solves_without_error = needs_outcome_distribution = True
 
     #: None for as many as the readings support.
     n_components: int | None = None
@@ -91,13 +91,13 @@ class Likelihood(Method[Maximum]):
         own = count * (size + 1) * (size + 2) // 2 - 1
         _refuse_many(len(problem.penalty) + size * (len(problem.groups[0].regressors) - 1) + own)
 
-    def fit(self, identified: Identified, control: Control) -> Result[Maximum]:
+    def fit(self, identified: Identified, control: Control) -> Result[LikelihoodDetails]:
         among_kept = tuple(np.flatnonzero(np.isin(identified.kept, self.fixed)).tolist())
         method, model = replace(self, fixed=among_kept), identified.problem.model
         if not isinstance(model.family, Quantity) or identified.has_nothing_to_correct:
             return Method.fit(method, identified, control)
         _refuse_summed_counts(identified.problem)
-        law, count = Law(identified, control), len(identified.kept)
+        law, count = OutcomeDistribution(identified, control), len(identified.kept)
         if law.sharpness[1] > _SHARPEST:
             raise ValueError(
                 "y says so much more about the true values than their readings do that the "
@@ -124,21 +124,23 @@ class Likelihood(Method[Maximum]):
             result, solution=law.trimmed(result.solution, extended.problem), details=details
         )
 
-    def uncorrected(self, coef: Array) -> Maximum:
-        return Maximum(np.nan, 1, np.full((len(coef),) * 2, np.nan), np.zeros(len(coef), bool))
+    def uncorrected(self, coef: Array) -> LikelihoodDetails:
+        return LikelihoodDetails(
+            np.nan, 1, np.full((len(coef),) * 2, np.nan), np.zeros(len(coef), bool)
+        )
 
-    def solve(self, problem: Problem, start: Start, control: Control) -> Result[Maximum]:
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[LikelihoodDetails]:
         return self._maximise(problem, np.zeros((0, 0)), start, control)
 
     def over_states(
         self, problem: Problem, imputed: Imputed, start: Start, control: Control
-    ) -> Result[Maximum]:
+    ) -> Result[LikelihoodDetails]:
         problem = replace(problem, marginal=imputed.problem)
         return self._maximise(problem, imputed.prevalence, start, control)
 
     def _maximise(
         self, problem: Problem, prevalence: Array, start: Start, control: Control
-    ) -> Result[Maximum]:
+    ) -> Result[LikelihoodDetails]:
         objective = self._objective(problem, prevalence, start)
         point, n_iter = objective.template.flat()[objective.free], 0
         while True:
@@ -151,7 +153,7 @@ class Likelihood(Method[Maximum]):
                     "coefficients grow."
                 )
             density = objective.density
-            rule = rule_for(density.true_values(parameters), problem, parameters.coef)
+            rule = rule_for(density.covariate_model(parameters), problem, parameters.coef)
             if status is Status.IMPRECISE and density.rule.order < _FINEST:
                 # The search stalls where the rule's error sets the value against the gradient.
                 rule = FixedRule(max(rule.order, 2 * density.rule.order))
@@ -161,13 +163,15 @@ class Likelihood(Method[Maximum]):
 
     def _objective(self, problem: Problem, prevalence: Array, start: Start) -> Objective:
         """Its template holds the starting values."""
-        true_values = fit_mixture(problem, self.n_components, sharp=True)
+        covariate_model = fit_mixture(problem, self.n_components, sharp=True)
         counts = isinstance(problem.model.family, Poisson)
-        if counts and self.n_components is None and len(true_values.components.means) == 2:
+        if counts and self.n_components is None and len(covariate_model.components.means) == 2:
             # Counts show more of a skewed X than the readings do, and two would bias a bend.
-            true_values = fit_mixture(problem, 3, sharp=True)
+            covariate_model = fit_mixture(problem, 3, sharp=True)
         floor = VARIANCE_FLOOR * residual_covariance(problem)
-        density = Density(problem, rule_for(true_values, problem, start.coef), floor, true_values)
+        density = Density(
+            problem, rule_for(covariate_model, problem, start.coef), floor, covariate_model
+        )
         parameters = density.parameters(start.coef, prevalence)
         free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)
         _refuse_many(len(free))
@@ -198,12 +202,16 @@ def _refuse_many(count: int) -> None:
         )
 
 
-def _result(objective: Objective, point: Array, status: Status, n_iter: int) -> Result[Maximum]:
+def _result(
+    objective: Objective, point: Array, status: Status, n_iter: int
+) -> Result[LikelihoodDetails]:
     problem, parameters = objective.density.problem, objective.parameters(point)
     value, contributions = objective.contributions(point)
     information = objective.on(problem.binned or problem).information(point)
     if len(parameters.logits):
-        information = steadied(information, objective.outer_information(contributions))
+        information = stabilized_information(
+            information, objective.outer_information(contributions)
+        )
     free = objective.free[: len(parameters.coef)]
     bread = np.zeros((len(free), len(point)))
     bread[free] = positive_inverse(information, FLAT)[: free.sum()]
@@ -214,6 +222,6 @@ def _result(objective: Objective, point: Array, status: Status, n_iter: int) -> 
         status,
         n_iter,
     )
-    details = Maximum(value, len(parameters.means), bread[:, : free.sum()], ~free)
+    details = LikelihoodDetails(value, len(parameters.means), bread[:, : free.sum()], ~free)
     prevalence = parameters.prevalence if problem.misclassified else None
-    return Result(solution, details, objective.density.true_values(parameters), prevalence)
+    return Result(solution, details, objective.density.covariate_model(parameters), prevalence)

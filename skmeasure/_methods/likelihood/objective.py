@@ -14,7 +14,7 @@ from ..._progress import counted
 from .component import ByRow, Sums
 from .density import Density, Parameters
 
-_NUDGE, _AGREED = 1e-6, 3e-4
+_DIFFERENCE_STEP, _AGREED = 1e-6, 3e-4
 
 
 class Objective:
@@ -38,9 +38,9 @@ class Objective:
 
     def _rows(self, point: Array, sums: type[Sums]) -> Iterator[tuple[Array, Array]]:
         parameters = self.parameters(point)
-        true_values = self.density.true_values(parameters)
+        covariate_model = self.density.covariate_model(parameters)
         for block in self.blocks:
-            logs, gradients = self.density.rows(parameters, true_values, block, sums)
+            logs, gradients = self.density.rows(parameters, covariate_model, block, sums)
             yield logs, gradients[self.free]
 
     def evaluate(self, point: Array) -> tuple[float, Array]:
@@ -80,7 +80,7 @@ class Objective:
             )
 
         def along(direction: Array) -> Array:
-            step = _NUDGE / np.linalg.norm(direction)
+            step = _DIFFERENCE_STEP / np.linalg.norm(direction)
             return (gradient - self.evaluate(point + step * direction)[1]) / step
 
         shared, own = np.setdiff1d(np.arange(len(point)), own), own.ravel()
