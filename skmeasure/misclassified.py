@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 
 from ._docstrings import documented
 from ._text import level_key
+from ._thresholds import MIN_SINGULAR_VALUE
 
-#: The least singular value of a misclassification matrix. It is about sensitivity + specificity
-#: − 1, and a correction multiplies the standard errors by about its reciprocal.
-LEAST_SIGNAL = 0.1
 #: A published matrix has two digits.
 _ROUNDING = 0.0101
 
@@ -77,7 +75,7 @@ class Misclassified:
                 "Misclassified takes both sensitivity= and specificity=, or else a pandas data "
                 "frame with the true levels as its index and the recorded ones as its columns."
             )
-        if np.linalg.svd(chances, compute_uv=False)[-1] < LEAST_SIGNAL:
+        if np.linalg.svd(chances, compute_uv=False)[-1] < MIN_SINGULAR_VALUE:
             raise ValueError(
                 "The misclassification matrix is nearly singular: what is recorded hardly depends "
                 "on the true level, so it cannot be corrected. For two levels, sensitivity + "
@@ -106,7 +104,7 @@ def _two_levels(sensitivity: float, specificity: float) -> NDArray[np.float64]:
     for name, value in (("sensitivity", sensitivity), ("specificity", specificity)):
         if not (isinstance(value, Real) and 0 <= value <= 1):
             raise ValueError(f"{name} must lie in [0, 1]; got {value!r}. Write 80% as 0.8.")
-    if sensitivity + specificity <= 1 - LEAST_SIGNAL:
+    if sensitivity + specificity <= 1 - MIN_SINGULAR_VALUE:
         raise ValueError(
             f"A sensitivity of {sensitivity} and a specificity of {specificity} are worse than "
             "chance. Give the chances of a right record, not those of an error."

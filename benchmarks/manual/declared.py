@@ -1,5 +1,8 @@
 """Write the manual's tables that follow from declarations in the package."""
 
+import inspect
+
+from skmeasure import _thresholds
 from skmeasure._checks import CHECKS
 from skmeasure._estimators.support import estimator_name
 from skmeasure._methods import METHODS, CoxConditionalScore
@@ -89,7 +92,25 @@ def checks():
     return markdown("", rows)
 
 
-TABLES = {"choices": choices, "methods": methods, "checks": checks}
+def thresholds():
+    """From the module's headings, its comments and its values."""
+    rows, topic, meaning = [], "", []
+    for line in inspect.getsource(_thresholds).splitlines():
+        if line.startswith("#: "):
+            meaning.append(line.removeprefix("#: "))
+        elif line.startswith("# "):
+            topic = line.removeprefix("# ")
+        elif meaning:
+            name, value = line.split(" = ")
+            value = value.strip("()").replace("_", ",")
+            rows.append(
+                {"Topic": topic, "Meaning": " ".join(meaning), "Value": value, "Name": f"`{name}`"}
+            )
+            topic, meaning = "", []
+    return markdown("", rows)
+
+
+TABLES = {"choices": choices, "methods": methods, "checks": checks, "thresholds": thresholds}
 
 if __name__ == "__main__":
     for name, table in TABLES.items():

@@ -14,11 +14,12 @@ from .._methods.method import Feature, Method
 from .._model.problem import Problem
 from .._solve.identifiability import identify
 from .._solve.solution import Control
+from .._thresholds import MATERIAL_BIAS, SLOPE_WITHIN_BANDS_Z
 from ..curves import Steps
-from .context import MATERIAL, CheckContext, Finding
+from .context import CheckContext, Finding
 
 #: The z-scores of a slope within the bands from which it is tested in earnest, and believed.
-_WORTH_TESTING, _SIGNIFICANT = 2.0, 3.3
+_WORTH_TESTING = 2.0
 
 
 def bands(context: CheckContext) -> Finding | None:
@@ -32,7 +33,7 @@ def bands(context: CheckContext) -> Finding | None:
         moves = (
             np.abs(fit.wald.estimates - fit.units.estimates(fit.naive)) / fit.wald.variances**0.5
         )
-        if not (moves[own] > 2 * MATERIAL).any():
+        if not (moves[own] > 2 * MATERIAL_BIAS).any():
             continue
         sloped = _with_slope(
             study.problem if study.problem.model.berkson.any() else study.problem.covariate_sample,
@@ -40,7 +41,7 @@ def bands(context: CheckContext) -> Finding | None:
         )
         if _z(context, context.calibration, sloped) < _WORTH_TESTING:
             continue
-        if (z := _z(context, _careful(context), sloped)) > _SIGNIFICANT:
+        if (z := _z(context, _careful(context), sloped)) > SLOPE_WITHIN_BANDS_Z:
             return Finding(
                 f"The risk is not level within the bands of {curve.key!r}: in "
                 f"{len(study.problem):,} rows, a slope beside them has z = {z:.1f}. The correction "

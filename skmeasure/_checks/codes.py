@@ -6,14 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._numerics.batched import Array
+from .._thresholds import CODE_GAP_P, OUTLIER_GAP_P
 from .context import CheckContext, Finding, Tally
 from .suspect_rows import SuspectRows, is_spike
 from .tails import Outer, outer_values
 
 #: 9, 99, 99.9, 7777, 997 and their like, with either sign.
 _CODE = re.compile(r"-?([789]|([789])\2+(\.\2+)?|555+|666+|9\.99+|9+[78]|99+\d)")
-#: The chance of so wide a gap, below which a value is suspect if it looks like a code, or if not.
-_CODE_CHANCE, _WILD_CHANCE = 1e-2, 1e-4
 _SHORT_COLUMN = 800
 #: A gap is no accident if as wide a stretch just inside it holds this many rows.
 _CROWD = 12
@@ -101,7 +100,7 @@ def _are_codes(outer: Outer, noisy: bool) -> bool:
         return False
     # Many rows may be a ceiling. A negative whole number among fractions is evidence of its own.
     factor = 0.1 if outer.n_rows > 2 else 10 if fractions and below_zero else 1
-    return outer.probability(outer.n_rows) < _CODE_CHANCE * factor
+    return outer.probability(outer.n_rows) < CODE_GAP_P * factor
 
 
 def _heaped_codes(context: CheckContext, tally: Tally) -> Array:
@@ -139,7 +138,7 @@ def _wild_values(tally: Tally) -> Iterator[Outer]:
     """Codes are left to their own check, so that one waiver serves for one fault."""
     noisy = tally.given.is_noisy
     # A short column's tail looks heavier than it is, and one reading rules its variance.
-    limit = _WILD_CHANCE * (5 if noisy and len(tally.numbers) < _SHORT_COLUMN else 1)
+    limit = OUTLIER_GAP_P * (5 if noisy and len(tally.numbers) < _SHORT_COLUMN else 1)
     for outer in outer_values(tally):
         probability = outer.probability(
             min(outer.n_rows // len(outer.values), 3) if outer.few else 3

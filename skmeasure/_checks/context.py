@@ -24,8 +24,6 @@ from .._study.feasibility import refuse_infeasible
 from .._study.study import Study
 from .pipeline_columns import Arrival, arrivals
 
-#: A breach matters if it would move a coefficient by this many standard errors.
-MATERIAL = 0.5
 CONVERT_PIPELINE = "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)"
 TWO_PHASES = (
     "model = skmeasure.TwoPhaseClassifier(error_variance=model.error_variance, "

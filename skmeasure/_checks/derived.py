@@ -17,24 +17,24 @@ from .._input.column import Text
 from .._input.predictor import Predictor
 from .._numerics import batched
 from .._numerics.batched import Array
+from .._thresholds import (
+    DERIVED_RESIDUAL_P,
+    DERIVED_RESIDUAL_RATIO,
+    DERIVED_ROUGHNESS,
+    DERIVED_ROWS_AT_END,
+)
 from ..curves import MAX_CUTS
 from .context import CheckContext, Finding, dropping
 from .sample import MOST_GROUPS, Sample, samples
 
 #: The groupings within which a column may follow the reading.
 _MOST_GROUPINGS = 6
-#: A function of the true value differs at most 1.5 times as much at an error's width as at none.
-_ROUGHNESS_RATIO = 8
 #: A cut of the true value separates this many rows on either side with a chance of 1 in 10,000.
 _LEAST_PAIRS = 14
-#: A relation is too close if it leaves this fraction of the error, with this chance or less.
-_CLOSE, _CHANCE = 0.4, 1e-9
 #: The partial R² of a product from which that is tested.
 _WORTH_TESTING = 0.3
 #: The partial correlation with the reading from which a rule for a column is looked for.
 _WORTH_LEARNING = 0.25
-#: A normal tail has this many rows in its last quarter of an SD with a chance of 1 in 100,000.
-_CROWD_AT_END = 20
 
 
 def derived(context: CheckContext) -> Finding | None:
@@ -109,7 +109,7 @@ def _follows(sample: Sample) -> tuple[int, ...] | None:
         distance = place[far] - place[:-1]
         paired = ((distance >= width) & (distance < 2 * width)).astype(np.float32)
         near, apart = np.diff(ranks, axis=1) ** 2, (ranks.take(far, axis=1) - ranks[:, :-1]) ** 2
-        for j in np.flatnonzero(apart @ paired > _ROUGHNESS_RATIO * (near @ paired)):
+        for j in np.flatnonzero(apart @ paired > DERIVED_ROUGHNESS * (near @ paired)):
             ends = (_between_modes(place, end, width) for end in (place[:-1], place[far]))
             between = np.logical_or(*ends)
             telling = (apart[j] * paired)[~between].astype(float)
@@ -134,10 +134,13 @@ def _ends(sample: Sample) -> tuple[int, ...] | None:
         return None
     for j, level in product(flags.tolist(), (0, 1)):
         own = sample.reading[sample.others.groups[j] == level]
-        for sign in (1, -1) if len(own) >= _CROWD_AT_END else ():
+        for sign in (1, -1) if len(own) >= DERIVED_ROWS_AT_END else ():
             rising = own[::sign]
-            crowded = abs(rising[-1] - rising[-_CROWD_AT_END]) < width
-            if crowded and 2 * np.sum(sign * sample.reading > sign * rising[-1]) >= _CROWD_AT_END:
+            crowded = abs(rising[-1] - rising[-DERIVED_ROWS_AT_END]) < width
+            if (
+                crowded
+                and 2 * np.sum(sign * sample.reading > sign * rising[-1]) >= DERIVED_ROWS_AT_END
+            ):
                 return (j,)
     return None
 
@@ -246,5 +249,7 @@ def _too_close(sample: Sample, c: Array, z: Array) -> bool:
     degrees = parts.sum() ** 2 / (parts @ parts) - len(slopes)
     ratio = max(ratios[0], sample.resolution**2 / (24 * sample.variances.mean()), 1e-12)
     return bool(
-        degrees > 2 and ratio < _CLOSE and special.chdtr(degrees, degrees * ratio) < _CHANCE
+        degrees > 2
+        and ratio < DERIVED_RESIDUAL_RATIO
+        and special.chdtr(degrees, degrees * ratio) < DERIVED_RESIDUAL_P
     )

@@ -11,17 +11,21 @@ from .._error_model.substudies.fitting import resolution
 from .._input.error_specs import Role, Substudy
 from .._input.predictor import Predictor
 from .._numerics.batched import Array
-from .context import MATERIAL, CheckContext, Finding, InputColumn
+from .._thresholds import (
+    HETEROSCEDASTIC_REPLICATES_Z,
+    MATERIAL_BIAS,
+    TRUNCATION_P,
+    UNEQUAL_REPLICATES_Z,
+)
+from .context import CheckContext, Finding, InputColumn
 from .filled import error_sd
 from .suspect_rows import is_spike
 
-#: The z-scores from which a growing error, and unequal variances, are believed.
-_SIGNIFICANT, _UNEQUAL = 4.5, 3.5
 _LEAST_PAIRS, _SAMPLE_ROWS = 20, 5000
 #: Rounding and a liking for round numbers can make ties this many times as common as a step.
 _HEAPING = 2.0
 #: The end of a column is this many SDs of the error wide, and too full at this chance.
-_END, _CHANCE = 0.25, 1e-6
+_END = 0.25
 # The share of the study's readings past the end of another sample's that makes it a cut.
 _BEYOND = 0.02
 
@@ -63,7 +67,7 @@ def copied(context: CheckContext) -> Finding | None:
                 context.study.bias_sensitivity(j),
                 (ties - allowed) / (len(gaps) - ties + allowed),
             )
-            if 2 * odds * bias_sensitivity.unreliability * bias_sensitivity.z < MATERIAL:
+            if 2 * odds * bias_sensitivity.unreliability * bias_sensitivity.z < MATERIAL_BIAS:
                 continue
         return _copies(first, second, ties, len(gaps), "far more than rounding explains")
     for first, true, (reading, values) in context.validated():
@@ -136,14 +140,14 @@ def cut_off(context: CheckContext) -> Finding | None:
             near = np.flatnonzero(np.abs(values - end) <= _END * sd)
             # Rows that share an unrounded reading, or a cluster, may be one unit.
             units = values[near] if not step else near if clusters is None else clusters[near]
-            if (1 - fall) ** (len(np.unique(units)) - 1) > _CHANCE:
+            if (1 - fall) ** (len(np.unique(units)) - 1) > TRUNCATION_P:
                 continue
             # A cut takes this fraction of the error out of the readings' variance.
             lost = len(near) / len(values) / (_END * sd + step / 2) * abs(end - values.mean())
             bias_sensitivity = context.study.bias_sensitivity(j)
             bias = min(lost, 1) * bias_sensitivity.unreliability * bias_sensitivity.z
             # An error that leaves the true value no variance has a refusal of its own.
-            if 0 < 1 - bias_sensitivity.unreliability < bias / MATERIAL:
+            if 0 < 1 - bias_sensitivity.unreliability < bias / MATERIAL_BIAS:
                 return context.uncut(
                     f"{name} ends more sharply than an error with SD {sd:.3g} allows: "
                     f"{len(near):,} rows lie within {_END * sd:.3g} of its {side} reading, "
@@ -161,12 +165,16 @@ def rescaled(context: CheckContext) -> Finding | None:
         ours, theirs = values - (values @ weights)[:, None]
         parts = weights * (theirs**2 - ours**2)
         z = abs(parts.sum()) / (np.linalg.norm(parts - weights * parts.sum()) + 1e-300)
-        if j in study.estimation.by_reading or j not in study.builder.places or z < _UNEQUAL:
+        if (
+            j in study.estimation.by_reading
+            or j not in study.builder.places
+            or z < UNEQUAL_REPLICATES_Z
+        ):
             continue
         ratio = np.sqrt(weights @ theirs**2 / (weights @ ours**2 + 1e-300))
         # Either their mean is on a scale between the two, or the rows with only the first have
         # another error than the pairs show.
-        if abs(ratio - 1) * (1 - share / 2) * study.bias_sensitivity(j).z > MATERIAL:
+        if abs(ratio - 1) * (1 - share / 2) * study.bias_sensitivity(j).z > MATERIAL_BIAS:
             key = context.key(context.spec.noisy[j])
             reference = f"Reference([{first.key!r}], readings=[{second.key!r}])"
             return Finding(
@@ -187,7 +195,10 @@ def growing(context: CheckContext) -> Finding | None:
         if errors is None or j in parameters.grown_over or j in study.estimation.by_reading:
             continue
         slope, z = errors.growth(parameters)
-        if abs(z) > _SIGNIFICANT and growth_bias(study.bias_sensitivity(j), slope) > MATERIAL:
+        if (
+            abs(z) > HETEROSCEDASTIC_REPLICATES_Z
+            and growth_bias(study.bias_sensitivity(j), slope) > MATERIAL_BIAS
+        ):
             keys = [each.key for each in context.given if each.predictor is predictor]
             code = f"X[{keys}]" if context.first(predictor).header.labels else f"X[:, {keys}]"
             return Finding(

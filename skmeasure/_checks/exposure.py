@@ -6,12 +6,11 @@ import numpy as np
 
 from .._model.problem import Problem
 from .._solve.ordinary import maximise
+from .._thresholds import OFFSET_LOG_LIKELIHOOD_GAIN
 from .context import CheckContext, Finding
 
 #: An offset with a smaller SD does little harm either way.
 _SPREAD = 0.3
-#: The rise in the log-likelihood, over the dispersion, from which the logarithm is believed.
-_BELIEVED = 10.0
 
 
 def exposure(context: CheckContext) -> Finding | None:
@@ -25,7 +24,9 @@ def exposure(context: CheckContext) -> Finding | None:
         return None
     logged = problem.with_groups([replace(rows, offset=np.log(rows.offset))])
     (given, _), (other, dispersion) = map(_fitted, (problem, logged))
-    if (other - given) * problem.effective_size / problem.design_effect < _BELIEVED * dispersion:
+    if (
+        other - given
+    ) * problem.effective_size / problem.design_effect < OFFSET_LOG_LIKELIHOOD_GAIN * dispersion:
         return None
     name = spec.auxiliary[spec.offset].name
     column = next(given for given in context.given if given.name == name)

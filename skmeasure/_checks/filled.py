@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from .._numerics.batched import Array
-from .._study.variables import NEGLIGIBLE
+from .._thresholds import NEGLIGIBLE_ERROR
 from .codes import stand_apart
 from .context import CheckContext, Finding, Tally, rows_text
 from .suspect_rows import SuspectRows, is_spike
@@ -55,7 +55,9 @@ def error_sd(context: CheckContext, tally: Tally) -> float:
     # Distinct values give a spread that no spike inflates.
     lower, upper = tally.values[[len(tally.values) // 4, 3 * len(tally.values) // 4]]
     return (
-        float(np.sqrt(variance)) if variance > NEGLIGIBLE * ((upper - lower) / 1.35) ** 2 else 0.0
+        float(np.sqrt(variance))
+        if variance > NEGLIGIBLE_ERROR * ((upper - lower) / 1.35) ** 2
+        else 0.0
     )
 
 

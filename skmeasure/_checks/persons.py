@@ -10,11 +10,10 @@ from .._input.model_spec import OUTCOME
 from .._input.predictor import Predictor
 from .._numerics.batched import Array
 from .._study.study import Study
+from .._thresholds import MATERIAL_BIAS, REPEATED_READINGS_SHARE
 from ..error_statements import Reliability
-from .context import MATERIAL, CheckContext, Finding
+from .context import CheckContext, Finding
 
-#: The share of repeated rows from which people are told from rows.
-_REPEATED = 0.2
 #: How often chance must put rows with equal numbers after an event, before their lack tells.
 _TELLING = 10
 #: The share of exceptions that is put down to people whose numbers are equal by chance.
@@ -30,13 +29,13 @@ def persons(context: CheckContext) -> Finding | None:
     weights = study.sampling.weights * np.isfinite(readings).all(axis=0)
     used = weights > 0
     readings, weights, events = readings[:, used], weights[used], y[used] > 0
-    if len(np.unique(readings[0])) > (1 - _REPEATED) * len(weights):
+    if len(np.unique(readings[0])) > (1 - REPEATED_READINGS_SHARE) * len(weights):
         return None
     again = _later_rows(study, readings, used, events)
-    if again.mean() < _REPEATED and events.mean() > 0.5:
+    if again.mean() < REPEATED_READINGS_SHARE and events.mean() > 0.5:
         # The event's label may sort first.
         again = _later_rows(study, readings, used, ~events)
-    if again.mean() < _REPEATED:
+    if again.mean() < REPEATED_READINGS_SHARE:
         return None
     people, rows = (
         np.atleast_2d(np.cov(readings[:, w > 0], aweights=w[w > 0])).diagonal()
@@ -85,7 +84,7 @@ def _matters(study: Study, j: int, change: float) -> bool:
     bias_sensitivity = study.bias_sensitivity(j)
     return bool(
         change * bias_sensitivity.unreliability * bias_sensitivity.z
-        > MATERIAL * (1 - bias_sensitivity.unreliability)
+        > MATERIAL_BIAS * (1 - bias_sensitivity.unreliability)
     )
 
 
@@ -122,7 +121,11 @@ def _people_in_order(keys: Array, values: Array, events: Array) -> Array | None:
     """Runs of equal keys, if events end them, and their rows change in few ways, as periods do."""
     same, ended = ~np.diff(keys).any(axis=0), events[:-1]
     by_chance = same.mean() * ended.sum()
-    if same.mean() < _REPEATED or by_chance < _TELLING or 2 * np.sum(same & ended) > by_chance:
+    if (
+        same.mean() < REPEATED_READINGS_SHARE
+        or by_chance < _TELLING
+        or 2 * np.sum(same & ended) > by_chance
+    ):
         return None
     later = same & ~ended
     changes = np.diff(values)[:, later]

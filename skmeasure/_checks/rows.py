@@ -9,10 +9,9 @@ import numpy as np
 from .._input.column import Text, as_series, columns_of, declared_categories
 from .._input.weights import read_unscaled_weights
 from .._model.family import Outcome
+from .._thresholds import AGGREGATED_PAIRS
 from .context import CheckContext, Finding
 
-#: Among raw rows, so many pairs would all differ in y with a chance of 1 in 4,000 at most.
-_TWINS = 12
 #: A bare "cens" marks the event in the published tables that have it, such as GBSG2.
 _CENSORING = re.compile(
     r"cnsr|censor|^(is.|still.)?(alive|survived|survivor|event.?free|no.?event)$"
@@ -78,7 +77,7 @@ def aggregated(context: CheckContext) -> Finding | None:
             return None
     twins = len(keys) - 1 - keys.max()
     repeats = np.unique([keys, context.outcome.y], axis=1).shape[1] < len(keys)
-    if repeats or twins < min(_TWINS, len(keys) / 4):
+    if repeats or twins < min(AGGREGATED_PAIRS, len(keys) / 4):
         return None
     return Finding(
         f"The table looks aggregated: none of its {len(keys):,} rows repeats, {twins:,} come again "

@@ -10,7 +10,7 @@ from .._input.predictor import Predictor
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._study.study import Study
-from .._study.variables import NEGLIGIBLE
+from .._thresholds import NEGLIGIBLE_ERROR
 from .context import CheckContext
 
 #: The rows examined: this many, or one in 100.
@@ -120,7 +120,7 @@ def _readings(
     pairs = zip(study.readings.noisy, spec.noisy_variables, strict=True)
     for j, ((predictor, columns), variable) in enumerate(pairs):
         corrected = variable in study.builder.terms.corrected
-        if not corrected or variables.error_ratios[variable] < NEGLIGIBLE:
+        if not corrected or variables.error_ratios[variable] < NEGLIGIBLE_ERROR:
             continue
         if predictor.error.interchangeable or not predictor.error.has_substudy:
             variances = errors[:, j, j] + variables.berkson[variable]

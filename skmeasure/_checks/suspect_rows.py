@@ -8,17 +8,14 @@ import numpy as np
 from .._inference.fit import Fit
 from .._model.partial_likelihood import PartialLikelihood
 from .._numerics.batched import Array
-from .context import CONVERT_PIPELINE, MATERIAL, CheckContext, Finding, Tally, rows_text
+from .._thresholds import MATERIAL_BIAS, SPIKE_RATIO, SPIKE_Z, SUSPECT_OUTCOME_Z
+from .context import CONVERT_PIPELINE, CheckContext, Finding, Tally, rows_text
 from .tails import FEW_VALUES
-
-#: A spike has this many times the rows that it could have, and this many Poisson SDs more.
-_SPIKE_RATIO, _SPIKE_Z = 1.5, 6.0
-_MISFIT_Z = 3.5
 
 
 def is_spike(count: float, allowed: float) -> bool:
     excess = (count - allowed) / (np.sqrt(count + allowed) / 2)
-    return count > _SPIKE_RATIO * allowed and excess > _SPIKE_Z
+    return count > SPIKE_RATIO * allowed and excess > SPIKE_Z
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,9 @@ class SuspectRows:
             return True
         errors = np.sqrt([every.wald.variances[1:], rest.wald.variances[1:]])
         moves = np.abs(every.wald.estimates - rest.wald.estimates)[1:]
-        return bool(((moves > MATERIAL * errors.min(axis=0)) | (2 * errors[0] < errors[1])).any())
+        return bool(
+            ((moves > MATERIAL_BIAS * errors.min(axis=0)) | (2 * errors[0] < errors[1])).any()
+        )
 
     def misfit(self) -> bool:
         """A score test of a dummy for these rows."""
@@ -75,7 +74,7 @@ class SuspectRows:
         score = self._score_in_sets if study.problem.risk_sets else self._score
         total, variance, gradient = score(rest, design, eta)
         variance += rest.contrast(gradient[None] / family.scale).variances[0]
-        return bool(total**2 > _MISFIT_Z**2 * variance)
+        return bool(total**2 > SUSPECT_OUTCOME_Z**2 * variance)
 
     def _score(self, rest: Fit[None], design: Array, eta: Array) -> tuple[float, float, Array]:
         """The dummy's score, its variance, and its slope in the other coefficients."""

@@ -10,7 +10,8 @@ from .._input.column import MOST_ORDINAL_LEVELS, Text
 from .._methods import CorrectedScore
 from .._model.quantities import Quantity
 from .._text import listing
-from .context import MATERIAL, CheckContext, Finding, InputColumn, dropping, rows_text
+from .._thresholds import MANY_SPARSE_LEVELS, MATERIAL_BIAS, SPARSE_LEVEL_ROWS
+from .context import CheckContext, Finding, InputColumn, dropping, rows_text
 
 #: Up to this many levels, dummies are a sound model even of a quantity.
 _FEW_LEVELS = 12
@@ -28,8 +29,6 @@ _DATE = re.compile(
 #: Two numbers, as in 120/80 and 5'11".
 _PAIR = re.compile(r"""\s*(\d+)\s*(?:/|['’]|ft)\s*(\d\d?\d?)\s*(?:"|”|''|in)?\s*""")
 _THOUSANDS = re.compile(r"['’]\d{3}\b")
-#: Each dummy with fewer rows than this costs the other coefficients some bias.
-_SPARSE_ROWS, _MANY_SPARSE = 50, 15
 
 
 def _holding(column: Text, levels: list[str]) -> str:
@@ -158,11 +157,15 @@ def sparse_levels(context: CheckContext) -> Finding | None:
     study = context.study
     variables, n_rows = study.variables, len(study.problem)
     dummies = np.flatnonzero(~variables.many_valued)
-    if len(dummies) < _MANY_SPARSE or study.problem.penalty.any() or _bears_group_effects(context):
+    if (
+        len(dummies) < MANY_SPARSE_LEVELS
+        or study.problem.penalty.any()
+        or _bears_group_effects(context)
+    ):
         return None
     sizes = (variables.values[dummies] > variables.ranges[0, dummies, None]).sum(axis=1)
-    sparse = dummies[(sizes > 0) & (sizes < _SPARSE_ROWS)]
-    if len(sparse) < _MANY_SPARSE:
+    sparse = dummies[(sizes > 0) & (sizes < SPARSE_LEVEL_ROWS)]
+    if len(sparse) < MANY_SPARSE_LEVELS:
         return None
     inflation = len(sparse) / max(n_rows - len(sparse), 1)
     # In pairs and triples even a null effect has too small a standard error.
@@ -170,7 +173,7 @@ def sparse_levels(context: CheckContext) -> Finding | None:
         if (fit := context.whole_fit) is None:
             return None
         z = np.delete(np.abs(fit.wald.estimates) / np.sqrt(fit.wald.variances), [0, *(1 + sparse)])
-        if inflation * np.nanmax(z, initial=0) < MATERIAL:
+        if inflation * np.nanmax(z, initial=0) < MATERIAL_BIAS:
             return None
     owners = list(map(context.first, dict.fromkeys(context.predictors_of(sparse))))
     effect = (

@@ -11,19 +11,15 @@ from .._input.column import Text
 from .._model.partial_likelihood import PartialLikelihood
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
-from .context import MATERIAL, CheckContext, Finding
+from .._thresholds import MANY_TIED_EVENTS, MATERIAL_BIAS, NAIVE_TIES_BIAS
+from .context import CheckContext, Finding
 from .persons import reliabilities, restating
-
-#: With fewer tied cases, the exact model's own intercept for a set would bias it.
-_MANY_TIED = 5
-#: In SEs. The corrected slope is steeper than the naive one, and so loses more.
-_MATERIAL = 0.35
 
 
 def ties(context: CheckContext) -> Finding | None:
     study, spec = context.study, context.spec
     sets = study.problem.risk_sets
-    if not sets or context.naive or sets.tied.max() < _MANY_TIED:
+    if not sets or context.naive or sets.tied.max() < MANY_TIED_EVENTS:
         return None
     identified = identify(study.problem, 1e-6, 100)
     if identified.completely_separated:
@@ -32,7 +28,7 @@ def ties(context: CheckContext) -> Finding | None:
     moves = inverse @ _score_gap(problem.partial(identified.ordinary.coef))
     errors = np.sqrt(np.diag(inverse) * problem.design_effect / problem.effective_size)
     if (bias := np.abs(moves / errors)[1:].max(initial=0)) < (
-        _MATERIAL if study.builder.corrects else MATERIAL
+        NAIVE_TIES_BIAS if study.builder.corrects else MATERIAL_BIAS
     ):
         return None
     columns = {"entry": spec.entry, "baseline": spec.groups}
@@ -97,4 +93,4 @@ def _score_gap(partial: PartialLikelihood) -> Array:
         hazards = np.where(too_low, trial, hazards)
     exact = own_terms * weights / special.exprel(hazards[sets.own] * own)
     efron = own_terms * weights - partial.means * sets.case_weights
-    return (sets.over_cases(exact - efron) - hazards * rest_terms) @ (sets.tied >= _MANY_TIED)
+    return (sets.over_cases(exact - efron) - hazards * rest_terms) @ (sets.tied >= MANY_TIED_EVENTS)

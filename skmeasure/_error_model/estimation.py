@@ -12,6 +12,7 @@ from .._input.sampling import Sampling
 from .._model.error_distribution import ErrorDistribution
 from .._model.family import Outcome
 from .._numerics.batched import Array
+from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS
 from .bias_sensitivity import BiasSensitivity
 from .measurement import differs_by_row, measure
 from .misclassification.estimation import Matrices
@@ -23,8 +24,6 @@ from .substudies.rows import Rows
 
 #: Their errors may be correlated, so the work grows as the fourth power of this.
 MAX_SUBSTUDIES = 20
-#: Growth is believed from a z-score of this many times the bias that is worth modelling.
-_GROWS = 9.0
 #: The ``bias_tolerance`` at which no shape or growth of an error is modelled, though its
 #: variance is.
 SHAPELESS = 1e100
@@ -146,7 +145,7 @@ def _with_substudies(
     for j, each in modelled.items():
         slope, z = each.growth(stack.parameters)
         alone = np.count_nonzero(stack.parameters.correlations[rows.layout.columns(j)[0]]) == 1
-        if alone and not each.paired and abs(z) > _GROWS * bias_tolerance:
+        if alone and not each.paired and abs(z) > HETEROSCEDASTIC_Z_PER_BIAS * bias_tolerance:
             growing |= (
                 {j} if shape.growth_bias(bias_sensitivity(j), slope) > bias_tolerance else set()
             )

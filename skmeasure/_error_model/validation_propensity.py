@@ -15,15 +15,16 @@ from .._input.sampling import Sampling
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.multinomial import Multinomial
+from .._thresholds import MIN_VALIDATED_IN_CELL, SELECTION_CHI2
 from .recorded import Recorded, Regressor, RegressorFactor
 
 #: It keeps the logit of a group finite if all its rows were validated, or none.
 _RIDGE = 1e-4
 #: A regressor enters at this squared z-score, plus twice the log of the number tried. A search for
 #: a cut-off counts as this many tries.
-_ENTRY, _CUT_TRIES = 6.0, 30
+_CUT_TRIES = 30
 #: A cell has its own chance if it has this many validated rows. A cut-off leaves this many.
-_LEAST_IN_CELL, _LEAST_CUT_OFF = 5, 20
+_LEAST_CUT_OFF = 20
 _MOST_ENTERED = 15
 
 
@@ -84,7 +85,7 @@ def cells(
             rows, seen = (
                 np.bincount(cell.astype(int), each, 2 * len(own) + 2) for each in (None, validated)
             )
-            if rows.all() and (seen >= np.minimum(rows, _LEAST_IN_CELL)).all():
+            if rows.all() and (seen >= np.minimum(rows, MIN_VALIDATED_IN_CELL)).all():
                 result += [(factors[j], factors[y]) for j in own]
     return result
 
@@ -121,7 +122,7 @@ class _Search:
             for regressor, tries in family
         }
         best = max(margins, key=margins.__getitem__, default=None)
-        return best if best and margins[best] > _ENTRY else None
+        return best if best and margins[best] > SELECTION_CHI2 else None
 
     def _whitened(self) -> Array:
         information = (self.design * (self.counts * self.variances)) @ self.design.T

@@ -12,6 +12,7 @@ from .._model.family import Family
 from .._study.row_errors import biasing_curves
 from .._study.study import Study
 from .._text import either, listing
+from .._thresholds import CORRECTABLE_BIAS, MATERIAL_BIAS
 
 _BY_PERIODS = (
     "No method for risk sets does. For a cohort, group the times into periods, and fit a "
@@ -29,7 +30,7 @@ def tolerated_bias(method: Method[Any], spec: ModelSpec, family: Family) -> floa
         return math.inf
     if family.is_location and not method.needs_outcome_distribution and not spec.is_curved_in_noisy:
         return SHAPELESS
-    return 0.25 if Feature.NON_NORMAL_ERROR in method.features else 0.5
+    return CORRECTABLE_BIAS if Feature.NON_NORMAL_ERROR in method.features else MATERIAL_BIAS
 
 
 def alternatives(features: Iterable[Feature], kind: str) -> str:

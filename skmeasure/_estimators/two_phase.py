@@ -24,8 +24,8 @@ from .._model.family import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .._study.two_phase import ValidationDesign, in_outcome_units, prepare_phases, true_outcome
-from .._study.variables import NEGLIGIBLE
 from .._text import listing
+from .._thresholds import NEGLIGIBLE_ERROR
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
 from .parameters import store_parameters
@@ -48,7 +48,7 @@ class _TwoPhase(MeasurementErrorEstimator):
             if not (predictor.noisy and isinstance(predictor.error, KnownVariance)):
                 return False
             spread = np.var(table.numbers(predictor.positions[0]))
-            return not spread or bool(predictor.error.variance < NEGLIGIBLE * spread)
+            return not spread or bool(predictor.error.variance < NEGLIGIBLE_ERROR * spread)
 
         spec = super()._resolve(table, error_variance)
         if spec.factor != 1:

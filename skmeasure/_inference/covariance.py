@@ -13,12 +13,11 @@ from .._progress import counted, report
 from .._solve.identifiability import Identified
 from .._solve.solution import Solution, Start
 from .._study.study import Study
+from .._thresholds import FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
 from .few_units import poisson_variance_floor, variance_floor
 from .leverage import Leverage
 
-_FEW_CLUSTERS, _DIFFERENCE_STEP = 20, 1e-4
-#: From this many rows, a sub-study leaves Student's t as good as normal.
-_LARGE_SUBSTUDY = 500
+_DIFFERENCE_STEP = 1e-4
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
         if estimated.chi_squared and not plain:
             shifts.append(slope * error)
             degrees.append(2 / error**2)
-        elif len(estimated.rows) < _LARGE_SUBSTUDY:
+        elif len(estimated.rows) < LARGE_SUBSTUDY_ROWS:
             parts = substudies.setdefault(len(estimated.rows), [])
             parts.append((design.to_user @ slope, np.append(own, independent)))
     covariance, df = deviations @ deviations.T + apart @ apart.T + raised, design.df
@@ -183,6 +182,6 @@ def _missing_between_clusters(sampling: Sampling, influence: Array, rows: Array)
     if sampling.clusters is None:
         return np.zeros(0)
     rows, result = rows[rows < len(influence)], np.zeros_like(influence)
-    if 0 < (count := len(np.unique(sampling.clusters[rows]))) < _FEW_CLUSTERS:
+    if 0 < (count := len(np.unique(sampling.clusters[rows]))) < FEW_SUBSTUDY_CLUSTERS:
         result[rows] = influence[rows] / np.sqrt(count)
     return result

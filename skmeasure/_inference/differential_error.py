@@ -14,9 +14,7 @@ from .._solve.identifiability import identify
 from .._solve.solution import Control
 from .._study.row_errors import measured_by_outcome, row_errors
 from .._study.study import Study
-
-#: The z-score of bars that predict y, times their variances' SD, is about the bias in SEs.
-_BELIEVED, _MATERIAL = 3.5, 0.25
+from .._thresholds import CORRECTABLE_BIAS, DIFFERENTIAL_BARS_Z
 
 
 def with_differential_error(study: Study) -> Study:
@@ -63,7 +61,7 @@ def _bars_by_outcome(study: Study) -> list[str]:
             else:
                 z = 0.0
         spread = np.sqrt(np.cov(error, aweights=problem.weights))
-        found += [name] * bool(z > _BELIEVED and z * spread > _MATERIAL)
+        found += [name] * bool(z > DIFFERENTIAL_BARS_Z and z * spread > CORRECTABLE_BIAS)
     return found
 
 

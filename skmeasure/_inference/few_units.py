@@ -14,12 +14,8 @@ from .._numerics.batched import Array, apply, dot, gram, relative_eigh
 from .._solve.identifiability import Identified
 from .._solve.ordinary import maximise
 from .._solve.solution import Solution
+from .._thresholds import COLLAPSED_INFORMATION, FEW_EFFECTIVE_UNITS
 from ..exceptions import NoSolutionError
-
-#: With more effective units than this, a small sandwich is believed.
-FEW_UNITS = 30
-#: A correction that leaves this little of the naive fit's information has separated some rows.
-_COLLAPSED = 1e-4
 
 
 def variance_floor(
@@ -43,7 +39,11 @@ def variance_floor(
     fractions, directions = relative_eigh(information @ covariance @ information, meat)
     result = np.zeros_like(covariance)
     # A few clusters in all are met by the t distribution.
-    few = FEW_UNITS if sampling.clusters is None else min(FEW_UNITS, sampling.n_clusters / 3)
+    few = (
+        FEW_EFFECTIVE_UNITS
+        if sampling.clusters is None
+        else min(FEW_EFFECTIVE_UNITS, sampling.n_clusters / 3)
+    )
     for fraction, direction in zip(fractions[fractions < 0.5], directions.T, strict=False):
         parts = np.zeros(len(sampling.weights))
         along = np.concatenate([direction @ design for _, design, _ in blocks])
@@ -62,7 +62,7 @@ def poisson_variance_floor(deviations: Array, problem: Problem, solution: Soluti
     method's response to one more event in each row carries the counts' variance to the estimates.
     """
     covariance = deviations @ deviations.T
-    if not problem.has_counts or len(problem) - len(solution.coef) >= FEW_UNITS:
+    if not problem.has_counts or len(problem) - len(solution.coef) >= FEW_EFFECTIVE_UNITS:
         return np.zeros_like(covariance)
     (rows,) = problem.groups
     family = problem.model.family
@@ -83,7 +83,7 @@ def poisson_variance_floor(deviations: Array, problem: Problem, solution: Soluti
 
 def _refuse_collapse(information: Array, naive: Array, names: list[str]) -> None:
     ratios, directions = relative_eigh(information, naive)
-    if ratios[0] < _COLLAPSED:
+    if ratios[0] < COLLAPSED_INFORMATION:
         term = names[int(np.argmax(np.abs(directions[1:, 0]))) + 1]
         raise NoSolutionError(
             f"The data cannot bear the stated error: once it is corrected, {term!r} separates the "

@@ -19,14 +19,13 @@ from .._numerics.status import Status
 from .._solve.equation import Equation
 from .._solve.refinement import solve
 from .._solve.solution import Control, Solution, Start
+from .._thresholds import NEGATIVE_RESIDUAL_VARIANCE
 from ..exceptions import NoSolutionError
 from .method import Feature, PlainMethod, Result
 from .weighted_corrected_score import corrected_exponential, corrected_loss
 
 #: Fuller's constant. With it the estimates have finite moments, and about the least squared error.
 _FULLER = 4
-#: An error that leaves less than nothing by this many times 1 / √n is not put down to chance.
-_IMPOSSIBLE = 8.0
 
 
 def _moments(eta: Eta, block: Block) -> tuple[Array, Array, Array]:
@@ -109,7 +108,7 @@ def _least_squares(problem: Problem) -> Solution:
     )
     # The share of the correction at which the terms and y would lose all their scatter.
     bearable = 1 / max(batched.relative_eigh(plain - corrected, plain)[0][-1], 1e-300)
-    if bearable < 1 - _IMPOSSIBLE / size**0.5:
+    if bearable < 1 - NEGATIVE_RESIDUAL_VARIANCE / size**0.5:
         raise NoSolutionError(
             f"The data cannot bear the stated error: at about {bearable:.0%} of it, the true "
             "values would explain y perfectly.",

@@ -23,15 +23,12 @@ from .._numerics.normal_integral import NormalIntegral
 from .._numerics.status import Status
 from .._solve.identifiability import Identified
 from .._solve.solution import Control, Solution
+from .._thresholds import MATERIAL_BIAS, OUTCOME_DISTRIBUTION_Z, OVERDISPERSION_Z
 from ..exceptions import NoSolutionError
 from .calibration.method import RegressionCalibration
 from .corrected_score import CorrectedScore
 from .method import Result
 
-#: The z-score from which a breach is believed, and the move, in SEs, from which it matters.
-_BELIEVED, _MATERIAL = 3.5, 0.5
-#: The same for the test that is not studentised, whose null distribution has a long right tail.
-_OVERDISPERSED = 6.0
 #: A fit is suspect this many times as far from calibration as that is from the naive one.
 _FAR = 2.0
 _TESTED_ROWS, _SIZING_ROWS = 20_000, 1000
@@ -81,7 +78,7 @@ class OutcomeDistribution:
         excess = 1 / problem.residual_share - 1
         correction = np.abs(self.reference.coef - self.identified.ordinary.coef)
         # The bias is this much and more, by a factor of one over the reliability.
-        if (excess * correction <= _MATERIAL / 2 * self.reference.standard_errors).all():
+        if (excess * correction <= MATERIAL_BIAS / 2 * self.reference.standard_errors).all():
             return None
         return (
             f"the exact terms, such as group effects, absorb {1 - problem.residual_share:.0%} of "
@@ -160,7 +157,7 @@ class OutcomeDistribution:
         # A fit can pass off overdispersion as a steeper slope, which the reference does not.
         if counts and (self.corrected or self._is_far(coef)):
             reference = self.reference.coef
-            if (excess := self._overdispersion(result, reference)) > _OVERDISPERSED:
+            if (excess := self._overdispersion(result, reference)) > OVERDISPERSION_Z:
                 return f"the residuals have more variance than Poisson counts (z = {excess:.1f})"
             others = self._tests(result, reference)
             if self.corrected:
@@ -169,7 +166,7 @@ class OutcomeDistribution:
         worst = max(scores, key=scores.__getitem__)
         return (
             f"the residuals have {worst} (z = {scores[worst]:.1f})"
-            if scores[worst] > _BELIEVED
+            if scores[worst] > OUTCOME_DISTRIBUTION_Z
             else None
         )
 
@@ -225,7 +222,7 @@ class OutcomeDistribution:
     def matters(self, solution: Solution) -> bool:
         reference = self.reference
         gaps = np.abs(solution.coef[: len(reference.coef)] - reference.coef)
-        return bool((gaps > _MATERIAL * reference.standard_errors).any())
+        return bool((gaps > MATERIAL_BIAS * reference.standard_errors).any())
 
 
 def _parts(

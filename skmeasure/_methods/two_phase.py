@@ -18,6 +18,7 @@ from .._numerics.batched import Array, sums_by
 from .._solve.identifiability import Identified
 from .._solve.ordinary import maximise, ordinary_solution
 from .._solve.solution import Control, Solution, Start
+from .._thresholds import ROWS_PER_AUGMENTED_TERM, STABILIZED_VARIANCE_RATIO
 from .method import Feature, Method, Result
 
 _RAKING_STEPS, _MOST_LEVERAGE = 50, 0.75
@@ -25,10 +26,6 @@ _RAKING_STEPS, _MOST_LEVERAGE = 50, 0.75
 _CERTAIN = 1e-4
 #: The least and the most that raking multiplies a weight by.
 _BOUNDS = (0.2, 5.0)
-#: The guess is used if the rarer class has this many validated rows for each term.
-_ROWS_A_TERM = 4
-#: The scores are steadied once a variance passes this fraction of the validated rows' own.
-_CLEAR_GAIN = 0.85
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,9 @@ class _SecondPhase:
         plain = self._calibrated(0.0)
         alone = self._fit(self.weights, 1.0)[1] * self.weights
         ratio = np.max(self._variances(plain.influence)[1:] / self._variances(alone)[1:], initial=0)
-        power = float(np.clip((ratio - _CLEAR_GAIN) / (1 - _CLEAR_GAIN), 0, 1))
+        power = float(
+            np.clip((ratio - STABILIZED_VARIANCE_RATIO) / (1 - STABILIZED_VARIANCE_RATIO), 0, 1)
+        )
         return self._calibrated(power) if power else plain
 
     def _variances(self, influence: Array) -> Array:
@@ -159,7 +158,7 @@ class _SecondPhase:
         doubt /= weights @ doubt
         # With the second part among them, it does not matter that the chances were estimated.
         controls = first.probabilities * first.strata
-        if min(map(len, self.problem.groups)) >= _ROWS_A_TERM * len(self.coef):
+        if min(map(len, self.problem.groups)) >= ROWS_PER_AUGMENTED_TERM * len(self.coef):
             controls = np.vstack([self._guessed_scores(power), controls])
         plain = (controls * first.weights) @ controls.T
         ratios, axes = batched.relative_eigh((controls * (weights * doubt)) @ controls.T, plain)

@@ -9,6 +9,7 @@ from .._numerics.batched import Array
 from .._numerics.deconvolution import NormalMixture, deconvolve, floored
 from .._numerics.normal_integral import WeightedMoments
 from .._numerics.quadrature import FixedRule
+from .._thresholds import MIXTURE_GAIN
 from .block import Block
 from .covariate_model import CovariateModel
 from .problem import Problem
@@ -20,8 +21,6 @@ VARIANCE_FLOOR = 0.01
 #: What error bars are taken to leave of X's variance, at least.
 _LEFT_BY_BARS = 0.005
 _MAX_MIXTURE_DIMENSION = 12
-#: The log-likelihood that each further parameter must earn: between AIC's price and BIC's.
-_PRICE = 2.0
 _EM_ROWS, _EM_STEPS, _ERROR_KEPT = 3000, 30, 0.05
 
 
@@ -78,7 +77,7 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
         residuals, error = residuals / scales, error / batched.outer(scales)
 
     floor = VARIANCE_FLOOR if sharp else float(np.clip(0.4 * blur, VARIANCE_FLOOR, 0.15))
-    price = _PRICE * problem.design_effect
+    price = MIXTURE_GAIN * problem.design_effect
     if not problem.model.is_normal:
         # These errors are not normal in x, so the start is the shape of the readings themselves.
         kept = np.where(

@@ -10,15 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.batched import Array
+from .._thresholds import ERROR_BAR_CHI2, ERROR_BAR_R2, ERROR_BAR_ROUGHNESS, ERROR_BAR_SHORTFALL_Z
 
 #: With these powers of the variance, 0 for its logarithm, any power law is nearly linear.
 _POWERS = (0.5, 0.0, 1.0)
-#: A power enters with this squared z-score, if it also explains this fraction of what is left.
-_ENTRY, _EXPLAINS = 16.0, 0.005
-#: Bars that follow the true value differ at most 1.5 times as much at an error's width as at none.
-_ROUGHNESS_RATIO = 4.0
-#: Bars that y leans on this many SEs too little, and by under half their due, came from readings.
-_SHORT = 2.0
 _LOW, _LEAST_VALUES = 0.4, 6
 _LEAST_ROWS, _SAMPLE_ROWS, _MOST_KNOTS = 20, 20_000, 30
 
@@ -67,7 +62,11 @@ def _gain(column: Array, response: Array, count: float) -> float:
     explained = products.sum() ** 2 / (size * (response @ response) + 1e-300)
     # The sandwich, since a row's bar sets how far its reading scatters.
     z2 = products.sum() ** 2 / (products @ products + 1e-300) * min(1, count / len(column))
-    return float(explained) if size > 1e-6 and explained > _EXPLAINS and z2 > _ENTRY else 0.0
+    return (
+        float(explained)
+        if size > 1e-6 and explained > ERROR_BAR_R2 and z2 > ERROR_BAR_CHI2
+        else 0.0
+    )
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,7 @@ def are_functions(readings: Array, variances: Array) -> bool:
     near = (logs[1:-1] - logs[:-2] - share * (logs[2:] - logs[:-2]))[paired] ** 2 / 0.8
     apart = (logs[far] - logs[1:-1])[paired] ** 2
     # Few values are believed only if the bars are very smooth in them.
-    ratio = _ROUGHNESS_RATIO * max(1, _LEAST_ROWS / max(int(np.sum(apart > 0)), 1)) ** 2
+    ratio = ERROR_BAR_ROUGHNESS * max(1, _LEAST_ROWS / max(int(np.sum(apart > 0)), 1)) ** 2
     return bool(apart.sum() > ratio * near.sum())
 
 
@@ -177,4 +176,8 @@ def say_nothing_more(
     shortfall = -np.sign(slopes.sum()) * gap @ slopes
     # Bars that y leans against predict it in their own right.
     whole = due * abs(slopes.sum())
-    return bool(max(_SHORT * error, whole / 2) < shortfall < whole + max(_SHORT * error, whole / 2))
+    return bool(
+        max(ERROR_BAR_SHORTFALL_Z * error, whole / 2)
+        < shortfall
+        < whole + max(ERROR_BAR_SHORTFALL_Z * error, whole / 2)
+    )

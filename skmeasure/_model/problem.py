@@ -10,6 +10,7 @@ import numpy as np
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.binning import binned
+from .._thresholds import CROWDED_LEVERAGE, MANY_EXACT_TERMS
 from .block import Block, joined, share_error
 from .model import Model
 from .partial_likelihood import PartialLikelihood
@@ -21,8 +22,6 @@ _PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
 _FULLEST_BIN, _LEAST_SAMPLED = 0.08, 30
 #: Below this mean leverage, every row is given the mean.
 _EVEN_LEVERAGE = 0.002
-#: This many exact terms are many, and with this mean leverage they crowd the rows.
-_MANY_TERMS, _CROWDED = 15, 0.05
 #: The error variance of a standardised variable in a row that has no reading of it.
 NO_READING = 1e6
 
@@ -118,13 +117,13 @@ class Problem:
 
     @property
     def has_many_exact_terms(self) -> bool:
-        return bool(np.sum(self.model.function_of == 0) >= _MANY_TERMS)
+        return bool(np.sum(self.model.function_of == 0) >= MANY_EXACT_TERMS)
 
     @property
     def is_crowded(self) -> bool:
         """Whether the terms, such as group effects, fit much of each count or continuous y."""
         rows = self.n_subjects or len(self)
-        crowded = self.has_many_exact_terms and len(self.penalty) > _CROWDED * rows
+        crowded = self.has_many_exact_terms and len(self.penalty) > CROWDED_LEVERAGE * rows
         return crowded and isinstance(self.model.family, Quantity) and not self.penalty.any()
 
     @property

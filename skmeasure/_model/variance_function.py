@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.batched import Array
+from .._thresholds import SELECTION_CHI2
 
 #: A far row's regressors count as this many SDs out, and no scale passes e to this power.
 _FARTHEST, _WIDEST = 4.0, 3.0
 _MOST_REGRESSORS, _SCORING_STEPS = 20, 30
-#: A regressor enters if its squared z-score passes this, plus twice the log of the number tried.
-_ENTRY = 6.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def fit_spread(
     the constant, and ``variances`` are those overall variances.
     """
     design = np.clip(regressors, -_FARTHEST, _FARTHEST)
-    entry = design_effect * (_ENTRY + 2 * np.log(len(residuals) * (len(design) - 1)))
+    entry = design_effect * (SELECTION_CHI2 + 2 * np.log(len(residuals) * (len(design) - 1)))
     coef = np.array(
         [
             _select(squares, error, design, weights, variance, entry)

@@ -9,9 +9,7 @@ import numpy as np
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.status import Status
-
-#: No correction that the data can bear multiplies the naive predictor by this much.
-_RUNAWAY = 10
+from .._thresholds import RUNAWAY_RATIO
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Start:
 
     def ran_away(self, coef: Array) -> bool:
         """Whether η has moved by many times its own size, as it does towards infinity."""
-        return self.size(coef - self.coef) > _RUNAWAY * (1 + self.size(self.coef))
+        return self.size(coef - self.coef) > RUNAWAY_RATIO * (1 + self.size(self.coef))
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,18 @@ from .._input.model_spec import OUTCOME
 from .._input.resolve import misclassification_error
 from .._model.problem import Problem
 from .._text import listing
+from .._thresholds import NEGATIVE_PREVALENCE_Z, NEGLIGIBLE_ERROR
 from ..exceptions import NoSolutionError
 from .study import Study
 from .terms import Terms
-from .variables import NEGLIGIBLE
-
-#: The z-score from which a negative number of rows in a group is not put down to chance.
-_IMPOSSIBLE = 4.0
 
 
 def refuse_infeasible(study: Study) -> None:
     variables, terms, problem = study.variables, study.builder.terms, study.problem
     two_valued = ~variables.many_valued & (variables.ranges[0] < variables.ranges[1])
-    categories = two_valued & (variables.error_ratios >= NEGLIGIBLE) & (variables.berkson == 0)
+    categories = (
+        two_valued & (variables.error_ratios >= NEGLIGIBLE_ERROR) & (variables.berkson == 0)
+    )
     if categories.any():
         name, others = variables.names[categories.argmax()], np.array(variables.names)
         raise misclassification_error(
@@ -67,7 +66,7 @@ def _refuse_impossible_levels(study: Study) -> None:
         for (name, own), level in product(groups.items(), range(len(indicators))):
             parts = study.sampling.totals(own * indicators[level])
             # Chance can take a group below zero, and so can the error of an estimated matrix.
-            allowed = 0 if own is weights else _IMPOSSIBLE * np.linalg.norm(parts) + 1e-12
+            allowed = 0 if own is weights else NEGATIVE_PREVALENCE_Z * np.linalg.norm(parts) + 1e-12
             if parts.sum() <= -allowed and (own is weights or error.stated):
                 raise NoSolutionError(
                     f"The misclassification of {spec.validated_predictors[j].name!r} cannot give "

@@ -8,13 +8,14 @@ from scipy import stats
 from .._error_model.bias_sensitivity import last_slope
 from .._model.problem import Problem
 from .._numerics.batched import Array
+from .._thresholds import (
+    DIFFERENTIAL_DESIGN_SHARE,
+    DIFFERENTIAL_DESIGN_Z,
+    FEW_SUBSTUDY_ROWS,
+    MATERIAL_BIAS,
+)
 from .study import Study
 
-_FEW_ROWS = 10
-#: A pattern counts if it is this many standard errors from none, and large enough to matter.
-SIGNIFICANT = 4.5
-#: A difference of errors matters from this fraction of the readings' variance.
-_MATERIAL = 0.03
 #: Taken as the variances, bars of a fraction c of the reading bias a slope by about this many
 #: times c² Var(U) / Var(X) of itself: without a square, and with one. Measured at c = 0.15 and 0.3.
 _BIAS_OF_BARS = (5, 25)
@@ -63,7 +64,9 @@ def measured_by_outcome(study: Study) -> list[str]:
             effect, z, _ = last_slope(each, error, problem.weights)
             effect *= max(1 if each is design else 0, 2 * np.std(each[-1]))
             found += [name] * bool(
-                abs(effect) > _MATERIAL and z > SIGNIFICANT and name not in found
+                abs(effect) > DIFFERENTIAL_DESIGN_SHARE
+                and z > DIFFERENTIAL_DESIGN_Z
+                and name not in found
             )
     return found
 
@@ -77,7 +80,7 @@ def biasing_curves(problem: Problem) -> list[int]:
         designs = (np.vstack([exact_regressors(problem), block.readings[j] ** p]) for p in powers)
         z = max(last_slope(design, np.asarray(block.y), block.weights)[1] for design in designs)
         bias = _BIAS_OF_BARS[len(powers) - 1] * curve.slope**2 * error * z
-        found += [j] * bool(bias > 0.5 * (1 - error) or not curve.from_bars)
+        found += [j] * bool(bias > MATERIAL_BIAS * (1 - error) or not curve.from_bars)
     return found
 
 
@@ -90,7 +93,7 @@ def substudy_cautions(study: Study) -> list[str]:
     if (
         (first := study.first_phase)
         and study.outcome.classes is not None
-        and rarer < _FEW_ROWS
+        and rarer < FEW_SUBSTUDY_ROWS
         and not first.validated.all()
     ):
         return [
@@ -101,5 +104,5 @@ def substudy_cautions(study: Study) -> list[str]:
         f"The error of {noisy[j].name!r} rests on {size} of the rows, too few for its uncertainty "
         "to be estimated. The standard errors may be far too small."
         for j, size in sizes.items()
-        if size < _FEW_ROWS and study.builder.terms.corrected
+        if size < FEW_SUBSTUDY_ROWS and study.builder.terms.corrected
     ]

@@ -20,11 +20,12 @@ from .._model.family import Family, Outcome
 from .._model.first_phase import FirstPhase
 from .._model.problem import Problem
 from .._numerics.batched import Array
+from .._thresholds import LARGE_LEAST_SQUARES_ROWS
 from .design_builder import DesignBuilder
 from .terms import Terms, fit_curves
 from .variables import Variables
 
-_LEAST_COMPLETE, _MANY_ROWS = 5, 50_000
+_LEAST_COMPLETE = 5
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Study:
     def needs_leverage(self) -> bool:
         """In a corrected least squares, a few far rows decide a bend, even in a plain sample."""
         own = self.builder.family.is_location and self.builder.corrects
-        own = (own and len(self.problem) < _MANY_ROWS) or self.problem.is_crowded
+        own = (own and len(self.problem) < LARGE_LEAST_SQUARES_ROWS) or self.problem.is_crowded
         return own or not (self.whole or self.sampling).is_plain
 
     @property
@@ -104,8 +105,8 @@ def prepare(
     outcome: Outcome,
     sampling: Sampling,
     family: Family,
-    alpha: float = 0.0,
-    bias_tolerance: float = 0.5,
+    alpha: float,
+    bias_tolerance: float,
 ) -> Study:
     """``bias_tolerance`` is as in ``estimate_error``. If it is infinite, the problem ignores the
     error.

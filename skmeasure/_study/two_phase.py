@@ -16,13 +16,13 @@ from .._model.family import Family, Outcome
 from .._model.first_phase import FirstPhase, Rescaling
 from .._numerics.batched import Array
 from .._text import listing, refuse_rows
+from .._thresholds import (
+    MIN_VALIDATED_ROWS,
+    POSITIVITY_RATIO,
+    POSITIVITY_SHARE,
+    STATED_PROBABILITY_Z,
+)
 from .study import Study, on_one_scale, prepare
-
-_LEAST_VALIDATED = 10
-#: Rows had no chance if theirs is this fraction of any validated row's. So many of them matter.
-_NO_CHANCE, _MANY = 0.2, 0.01
-#: Stated chances are wrong if the validated rows' number is this many SDs from what they give.
-_MISMATCH = 4.5
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class ValidationDesign:
             return cls(rows, recorded, validated, np.ones(len(rows)), (), "")
         model = ValidationPropensity.of(recorded, validated, own, owners)
         probabilities, names = model.at(recorded), list(map(recorded.name, model.regressors[1:]))
-        unseen = probabilities < _NO_CHANCE * probabilities[validated].min()
-        if own.weights @ unseen > _MANY:
+        unseen = probabilities < POSITIVITY_RATIO * probabilities[validated].min()
+        if own.weights @ unseen > POSITIVITY_SHARE:
             raise ValueError(
                 f"Nothing was validated in a group of {unseen.sum():,} rows (the first is row "
                 f"{rows[unseen.argmax()]}, counting from 0), as the choice followed "
@@ -81,11 +81,12 @@ def _range(probabilities: Array, origin: str) -> str:
 
 
 def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Array) -> None:
-    if validated.sum() < min(_LEAST_VALIDATED, len(validated)):
+    if validated.sum() < min(MIN_VALIDATED_ROWS, len(validated)):
         names = [predictor.labels[-1] for predictor in readings.spec.validated_predictors.values()]
         raise ValueError(
             f"{validated.sum()} rows hold a true value in all of {listing(names)}, and a two-phase "
-            f"fit needs at least {_LEAST_VALIDATED}. Validate the columns in the same rows, or use "
+            f"fit needs at least {MIN_VALIDATED_ROWS}. Validate the columns in the same rows, or "
+            f"use "
             "LikelihoodClassifier."
         )
     for column, values, is_flag in zip(
@@ -123,7 +124,7 @@ def _stated(
         parts = sampling[rows].totals((validated - probabilities) * group)
         noise = (probabilities * (1 - probabilities)) @ group
         noise = noise if sampling.clusters is None else max(noise, parts @ parts)
-        if parts.sum() ** 2 > _MISMATCH**2 * (noise + 1):
+        if parts.sum() ** 2 > STATED_PROBABILITY_Z**2 * (noise + 1):
             raise ValueError(
                 f"The chances in {name!r} would have validated about {probabilities @ group:,.0f} "
                 f"{label}, but {(validated & group).sum():,} are. Correct them, or leave out "

@@ -8,9 +8,8 @@ from .._error_model.measurement import Measurements
 from .._input.model_spec import ModelSpec
 from .._numerics import batched
 from .._numerics.batched import Array
+from .._thresholds import NEGLIGIBLE_ERROR
 
-#: An error under this fraction of a column's variance is dropped where it could not be corrected.
-NEGLIGIBLE = 1e-3
 #: Squares and products of larger or smaller numbers would leave floating point's range.
 MAX_MAGNITUDE = 1e60
 _FIRST_ROWS = 200
@@ -91,7 +90,7 @@ class Variables:
         """
         noisy = np.zeros(len(self.names), dtype=bool)
         noisy[spec.noisy_variables] = spec.factor > 0
-        negligible = self.error_ratios < NEGLIGIBLE
+        negligible = self.error_ratios < NEGLIGIBLE_ERROR
         if (noisy & negligible).any():
             noisy &= ~(negligible & (wide | ~self.many_valued | self._collinear()))
         noisy[list(self.missing)] = True

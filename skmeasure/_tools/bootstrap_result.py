@@ -8,10 +8,8 @@ from scipy import special
 from .._docstrings import documented
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
+from .._thresholds import MAX_FAILED_REFITS
 from ..report import Report
-
-#: Failed refits beyond this fraction could hide most of the spread.
-_MOST_FAILED = 0.025
 
 
 @documented
@@ -64,7 +62,7 @@ class BootstrapResult:
     def standard_errors(self) -> Array:
         """The SD of each term's refits. It is NaN if over 2.5% of them failed."""
         spread = np.ma.masked_invalid(self.samples).std(axis=0, ddof=1).filled(np.nan)
-        trusted = np.isnan(self.samples).mean(axis=0) <= _MOST_FAILED
+        trusted = np.isnan(self.samples).mean(axis=0) <= MAX_FAILED_REFITS
         return np.where(trusted, spread * np.sqrt(self.factor), np.nan)
 
     @documented

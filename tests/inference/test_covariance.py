@@ -17,7 +17,7 @@ from ..support import estimates, sample
 @pytest.fixture(autouse=True)
 def _the_sandwich_alone(monkeypatch):
     """Samples this small would bring in the guard and leverage, which have their own tests."""
-    monkeypatch.setattr(few_units, "FEW_UNITS", 0.5)
+    monkeypatch.setattr(few_units, "FEW_EFFECTIVE_UNITS", 0.5)
     monkeypatch.setattr(stack, "leverage", lambda *_: 0)
 
 

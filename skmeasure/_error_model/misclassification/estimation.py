@@ -14,7 +14,13 @@ from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.multinomial import Multinomial, log_probabilities, row_scores
 from ..._text import listing
-from ...misclassified import LEAST_SIGNAL
+from ..._thresholds import (
+    DEPENDENT_ERRORS_P,
+    MIN_SINGULAR_VALUE,
+    MIN_SUBSTUDY_ROWS,
+    MISCLASSIFICATION_P,
+    ROWS_PER_OUTCOME_ERROR_TERM,
+)
 from ..parameters import Entry, Estimated
 from ..recorded import Recorded, Regressor, RegressorFactor
 from ..validation_propensity import ValidationPropensity
@@ -23,12 +29,8 @@ from .matrix import Matrix, right_first
 #: The precision of a prior on the change in a logit across a flag, or over two SDs.
 _RIDGE = 0.25
 #: The p-value at which the errors follow a column. It is shared out beyond this many columns.
-_ENTRY, _FREE_TRIES = 0.01, 5
-#: The p-value from which two columns' errors are believed to be linked.
-_LINKED = 1e-4
-#: The outcome's errors follow every column, untested, if each has this many of the rarer class.
-_ROWS_A_COLUMN = 5
-_MOST_ENTERED, _DIFFERENCE_STEP, _LEAST_ROWS = 8, 1e-5, 5
+_FREE_TRIES = 5
+_MOST_ENTERED, _DIFFERENCE_STEP = 8, 1e-5
 
 
 @dataclass(frozen=True)
@@ -101,10 +103,11 @@ class _Sample:
 
     def refuse_unseen(self) -> None:
         labels, members = self.error.labels, self.members
-        if len(members) < _LEAST_ROWS:
+        if len(members) < MIN_SUBSTUDY_ROWS:
             raise ValueError(
                 f"{len(members)} rows hold the true level of {self.name}, and its "
-                f"misclassification needs at least {_LEAST_ROWS}. Check the column of true levels, "
+                f"misclassification needs at least {MIN_SUBSTUDY_ROWS}. Check the column of true "
+                f"levels, "
                 "or state the matrix with Misclassified."
             )
         for kind, codes in zip(("recorded as", "truly"), self.codes[:, members], strict=True):
@@ -166,7 +169,7 @@ class _Regression:
         """Whether, in all these rows, the level is recorded rightly more often than by chance."""
         design = rows.design(regressors)
         right = sum(np.exp(log_probabilities(fit.coef, design)[0]) for fit in self.fit(regressors))
-        return bool(np.min(right) > 1 + LEAST_SIGNAL)
+        return bool(np.min(right) > 1 + MIN_SINGULAR_VALUE)
 
     def p_values(self, regressors: list[Regressor], others: list[Regressor]) -> Array:
         """Of each further regressor, by the likelihood ratio."""
@@ -209,11 +212,11 @@ def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[R
         # An error that follows a predictor passes straight into its coefficient, however slight.
         usual = _independent(recorded, free)
         rarer = np.bincount(regression.codes[1].astype(int)).min()
-        if len(usual) <= rarer / _ROWS_A_COLUMN and regression.is_steady(
+        if len(usual) <= rarer / ROWS_PER_OUTCOME_ERROR_TERM and regression.is_steady(
             [(), *usual], sample.recorded
         ):
             chosen += usual
-    bar = _ENTRY * min(1, _FREE_TRIES / max(len(free), 1))
+    bar = MISCLASSIFICATION_P * min(1, _FREE_TRIES / max(len(free), 1))
     if len(chosen) > 1 and owner == OUTCOME:
         free = []
     while others := [each for each in free if each not in chosen]:
@@ -237,7 +240,7 @@ def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[R
         chosen.append(best)
     if linked := [(f,) for j, f in factors.items() if columns[j].owner in doubtful]:
         p_values = regression.p_values(chosen, list(linked))
-        if p_values.min() < _LINKED:
+        if p_values.min() < DEPENDENT_ERRORS_P:
             found.links.append((owner, recorded.name(linked[p_values.argmin()])))
     return chosen
 

@@ -10,8 +10,8 @@ import numpy as np
 from ..._input.model_spec import OUTCOME, ModelSpec
 from ..._input.readings import Readings
 from ..._numerics.batched import Array
+from ..._thresholds import MIN_SINGULAR_VALUE
 from ...exceptions import NoSolutionError
-from ...misclassified import LEAST_SIGNAL
 from ..parameters import ErrorParameters
 from ..recorded import AUXILIARY, Recorded
 
@@ -110,7 +110,7 @@ def _combined(parts: list[Array], count: int) -> Array:
 def _refuse_singular(probabilities: Array, name: str) -> None:
     # No singular value is less than twice the least diagonal entry, less one, over root size.
     doubtful = probabilities[np.diagonal(probabilities, 0, 1, 2).min(axis=1) < 0.75]
-    if np.linalg.svd(doubtful, compute_uv=False).min(initial=1) < LEAST_SIGNAL / 2:
+    if np.linalg.svd(doubtful, compute_uv=False).min(initial=1) < MIN_SINGULAR_VALUE / 2:
         raise NoSolutionError(
             f"The misclassification matrix of {name!r} is nearly "
             f"singular{' in some rows' * (len(probabilities) > 1)}: what is recorded hardly "

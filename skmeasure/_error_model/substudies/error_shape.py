@@ -8,6 +8,7 @@ import numpy as np
 from ..._model.error_distribution import ErrorDistribution
 from ..._numerics.batched import Array
 from ..._numerics.maximum import MaximumLikelihood
+from ..._thresholds import ERROR_MIXTURE_GAINS, NON_NORMAL_ERROR_Z
 from ..bias_sensitivity import BiasSensitivity
 from ..parameters import GROWS_WITHIN, Entry, ErrorParameters
 from ..stack import Members, Stack
@@ -17,10 +18,6 @@ MOST_COMPONENTS = 3
 _PARTS = ("log odds, against the first,", "mean, in SDs,", "spread, in SDs,")
 #: No component is narrower than this many SDs of the error.
 _FLOOR = 0.05
-#: The log-likelihood that a second component must earn, and a third.
-_PRICES = (8.0, 6.0)
-#: The z-score from which a skew or a kurtosis is believed.
-_NOT_NORMAL = 4.0
 #: Beyond this the rare errors are so far out that their size no longer adds to the bias.
 _MOST_KURTOSIS = 30.0
 
@@ -44,7 +41,7 @@ class Errors:
         size, weights = weights.sum() ** 2 / (weights @ weights), weights / weights.sum()
         errors = errors / np.sqrt(weights @ errors**2 + 1e-300)
         skew, kurtosis = weights @ errors**3 * (not self.paired), weights @ errors**4 - 3
-        if max(abs(skew) / 6**0.5, kurtosis / 24**0.5) * size**0.5 < _NOT_NORMAL:
+        if max(abs(skew) / 6**0.5, kurtosis / 24**0.5) * size**0.5 < NON_NORMAL_ERROR_Z:
             return 0.0, 0.0
         return float(skew), float(kurtosis * (1 + self.paired))
 
@@ -100,7 +97,9 @@ def fit_error_distribution(stack: Stack, variable: int, errors: Errors, most: in
         ),
         ([[0, -0.7, -3.5], [-0.2 * side, 0.2 * side, 0.5 * side], [0.6 * core, 1.2, 3.5]],),
     ]
-    for size, price, starts in zip(range(2, most + 1), _PRICES, candidates, strict=False):
+    for size, price, starts in zip(
+        range(2, most + 1), ERROR_MIXTURE_GAINS, candidates, strict=False
+    ):
         larger = max((fitted(*start) for start in starts), key=lambda maximum: maximum.total)
         if larger.total - best.total < price:
             break

@@ -12,16 +12,19 @@ from ..._input.error_specs import Role
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._text import listing
+from ..._thresholds import (
+    DIFFERENTIAL_BIAS_CHI2,
+    MIN_SUBSTUDY_ROWS,
+    ROWS_PER_BIAS_TERM,
+    SELECTION_CHI2,
+)
 from ..parameters import GROWS_WITHIN, Entry, ErrorParameters
 from ..stack import Members, Stack, leverage
 from .rows import Rows
 from .variances import fit_correlation, fit_variance
 
-MIN_ROWS = 5
 #: The bias follows all the exact columns if each has this many rows, up to this many columns.
-_ROWS_A_COLUMN, _MOST_COLUMNS = 10, 25
-#: Any other enters at this squared z-score, plus twice the log of the number tried; and y at this.
-_ENTRY, _OUTCOME_ENTRY = 6.0, 6.6
+_MOST_COLUMNS = 25
 #: The reading's own error is taken as at least this fraction of its scatter about a reference.
 _LEAST_OWN = 0.02
 _MOST_ROWS = 0.7
@@ -113,11 +116,13 @@ def usual_covariates(
     known = [c for c, each in enumerate(rows.covariates[:-1]) if c and np.isfinite(each).all()]
     # A rare level would be fitted to its few rows' errors.
     common = [
-        c for c in known if np.sum(rows.covariates[c] != np.median(rows.covariates[c])) >= MIN_ROWS
+        c
+        for c in known
+        if np.sum(rows.covariates[c] != np.median(rows.covariates[c])) >= MIN_SUBSTUDY_ROWS
     ]
-    if single_reference and len(known) < _MOST_ROWS * len(rows) - MIN_ROWS:
+    if single_reference and len(known) < _MOST_ROWS * len(rows) - MIN_SUBSTUDY_ROWS:
         common = known
-    elif len(common) > min(_MOST_COLUMNS, len(rows) / _ROWS_A_COLUMN - 2):
+    elif len(common) > min(_MOST_COLUMNS, len(rows) / ROWS_PER_BIAS_TERM - 2):
         return []
     design = rows.design(parameters, [0, *common])
     new = np.diag(batched.cholesky((design @ design.T)[None], 1e-8)[0])[1:]
@@ -132,10 +137,15 @@ def choose_line(
     rows, parameters, layout = members.rows, stack.parameters, stack.rows.layout
     variable, outcome = int(layout.variables[column]), len(rows.covariates) - 1
     line = MeasurementRegression(column, (variable,))
-    if len(rows) < MIN_ROWS or not np.ptp(rows.values[column]) or not line.solve(rows, parameters):
+    if (
+        len(rows) < MIN_SUBSTUDY_ROWS
+        or not np.ptp(rows.values[column])
+        or not line.solve(rows, parameters)
+    ):
         raise ValueError(
             f"{len(rows)} rows hold both the reading {layout.labels[column]!r} and its true value "
-            f"or a reference. That needs at least {MIN_ROWS}, with values that vary by more than "
+            f"or a reference. That needs at least {MIN_SUBSTUDY_ROWS}, with values that vary by "
+            f"more than "
             "the references' error."
         )
     single_reference = variable in parameters.single_reference
@@ -160,21 +170,23 @@ def choose_line(
         and np.isfinite(stack.rows.values[layout.columns(j)][:, main]).any(axis=0).all()
         and np.isfinite(rows.reference_mean(parameters, j)[0]).all()
     ]
-    for j in others if len(rows) / _ROWS_A_COLUMN > 1 + len(others) + len(line.covariates) else ():
+    for j in (
+        others if len(rows) / ROWS_PER_BIAS_TERM > 1 + len(others) + len(line.covariates) else ()
+    ):
         if (single_reference or len(layout.columns(j, Role.TRUE))) and _with(line, j, None).solve(
             rows, parameters
         ):
             line = _with(line, j, None)
     known = [c for c in range(1, outcome + by_outcome) if np.isfinite(rows.covariates[c]).all()]
-    while len(line.variables) + len(line.covariates) < len(rows) / MIN_ROWS:
+    while len(line.variables) + len(line.covariates) < len(rows) / MIN_SUBSTUDY_ROWS:
         new = [(j, None) for j in others if j not in line.variables]
         candidates = [*new, *((None, c) for c in known if c not in line.covariates)]
-        bar, margins = _ENTRY + 2 * np.log(max(1, len(candidates) - by_outcome)), {}
+        bar, margins = SELECTION_CHI2 + 2 * np.log(max(1, len(candidates) - by_outcome)), {}
         for other, c in candidates:
             if found := (longer := _with(line, other, c)).solve(rows, parameters):
                 at = -1 if other is None else len(line.variables)
                 z2 = found[0][at] ** 2 / (found[1][at] + 1e-18 * found[0][0] ** 2)
-                margins[longer] = z2 - (_OUTCOME_ENTRY if c == outcome else bar)
+                margins[longer] = z2 - (DIFFERENTIAL_BIAS_CHI2 if c == outcome else bar)
         if max(margins.values(), default=0) <= 0:
             break
         line = max(margins, key=margins.__getitem__)

@@ -13,16 +13,19 @@ from scipy import special
 
 from ..._numerics.batched import Array
 from ..._numerics.maximum import MaximumLikelihood
+from ..._thresholds import (
+    MIN_ROWS_TO_RAKE,
+    MIXTURE_GAIN,
+    RANDOM_SUBSTUDY_P,
+    SELECTED_BY_READING_SHIFT,
+    SELECTED_BY_READING_Z,
+)
 from ..parameters import ErrorParameters
 from ..stack import Members, Stack, leverage
 from .rows import Rows
 
-#: Rows were chosen by their reading at this z-score, if they lie this many SDs from all the rows.
-_BY_READING, _MATERIAL = 4.0, 0.1
-#: They count as random unless this is the chance of so close a tie to the covariates or readings.
-_RANDOM = 0.003
 _BANDS = 40
-_LEAST_TO_RAKE, _RAKING_STEPS, _MOST_COMPONENTS, _PRICE = 30, 20, 4, 2.0
+_RAKING_STEPS, _MOST_COMPONENTS = 20, 4
 
 
 @dataclass(frozen=True)
@@ -59,11 +62,14 @@ def how_chosen(
         parts = weights * choice * each
         noise = max(parts @ parts, np.sum((weights * choice) ** 2) * (weights @ each**2))
         scores.append(abs(parts.sum()) / np.sqrt(noise + 1e-300))
-        if scores[-1] > _BY_READING and abs(parts.sum()) > _MATERIAL * share:
+        if (
+            scores[-1] > SELECTED_BY_READING_Z
+            and abs(parts.sum()) > SELECTED_BY_READING_SHIFT * share
+        ):
             return SubstudySelection(True)
     explained = (1 - weights @ choice**2 / (share * (1 - share))) / (weights @ weights)
     tie = special.chdtrc(len(design) - 1, max(explained, 0))
-    if min(tie, 2 * special.ndtr(-max(scores))) < _RANDOM:
+    if min(tie, 2 * special.ndtr(-max(scores))) < RANDOM_SUBSTUDY_P:
         return SubstudySelection(False)
     moments = np.zeros((3, len(rows)))
     moments[:, usable] = reading ** np.arange(3)[:, None]
@@ -79,7 +85,7 @@ def _telling_bands(y: Array, inside: Array, weights: Array) -> list[Array]:
     share, y = weights @ inside, y - weights @ y
     rest = inside - share - y * (weights @ (inside * y)) / (weights @ y**2)
     statistic = np.bincount(bands, weights * rest) ** 2 @ (1 / np.bincount(bands, weights**2))
-    if special.chdtrc(bands.max() - 1, statistic / (share * (1 - share))) > _RANDOM:
+    if special.chdtrc(bands.max() - 1, statistic / (share * (1 - share))) > RANDOM_SUBSTUDY_P:
         return []
     return [bands == band for band in range(1, bands.max() + 1)]
 
@@ -90,7 +96,7 @@ def raked(members: Members, moments: Array | None, weights: Array) -> Members:
     That ties the reading's line to its variance in all the rows, which makes the calibration line
     the regression of the truth on the reading. It matters most for a poor instrument.
     """
-    if moments is None or len(members) < _LEAST_TO_RAKE or not members.rows.own.all():
+    if moments is None or len(members) < MIN_ROWS_TO_RAKE or not members.rows.own.all():
         return members
     own, base = moments[:, members.positions], members.rows.weights
     target, tilt = moments @ weights * base.sum() / (moments[0] @ weights), np.zeros(len(own))
@@ -150,7 +156,7 @@ def refit_by_likelihood(stack: Stack, variable: int, carried: bool) -> None:
     )
     while not carried and len(best.point) < size + 3 * _MOST_COMPONENTS:
         larger = MaximumLikelihood.of(logs, rows.weights, _split(best.point, size, side or 1))
-        if larger.total - best.total < 3 * _PRICE:
+        if larger.total - best.total < 3 * MIXTURE_GAIN:
             break
         best = larger
     influences = np.zeros((len(entries), len(stack.rows)))

@@ -8,15 +8,11 @@ import numpy as np
 from ..._input.error_specs import Role
 from ..._numerics import batched
 from ..._numerics.batched import Array
+from ..._thresholds import DIFFERENTIAL_VARIANCE_CHI2, GROUP_VARIANCE_CHI2, GROUP_VARIANCE_DEGREES
 from ..parameters import Entry, ErrorParameters
 from ..stack import Members, Stack
 from .rows import Rows
 
-#: A group needs this many degrees of freedom, and so do the other rows, for a variance of its own.
-_LEAST_DEGREES = 10
-#: It gets one at this squared z-score, plus twice the log of the number tried. A variance that
-#: follows the outcome rules out most methods, so it needs more.
-_ENTRY, _OUTCOME_ENTRY = 6.6, 12.0
 _MOST_GROUPS, _SCORING_STEPS, _LEAST_EIGENVALUE = 20, 50, 1e-3
 
 #: Each row's sum of squared errors, its degrees of freedom, and what multiplies its variance.
@@ -105,9 +101,9 @@ def fit_variance(
     held = {
         g: h
         for g, h in held.items()
-        if g in known and min(degrees @ h, degrees @ ~h) >= _LEAST_DEGREES
+        if g in known and min(degrees @ h, degrees @ ~h) >= GROUP_VARIANCE_DEGREES
     }
-    bar = _ENTRY + 2 * np.log(max(1, len(held) - 1))
+    bar = GROUP_VARIANCE_CHI2 + 2 * np.log(max(1, len(held) - 1))
     while True:
         matrix = np.array(design, dtype=float)
         for _ in range(_SCORING_STEPS if len(entries) > 1 else 0):
@@ -124,7 +120,7 @@ def fit_variance(
         margins = {
             g: score_test(misfit, degrees, beside if g == len(groups) - 1 else matrix, own, weights)
             ** 2
-            - (_OUTCOME_ENTRY if g == len(groups) - 1 else bar)
+            - (DIFFERENTIAL_VARIANCE_CHI2 if g == len(groups) - 1 else bar)
             for g, own in held.items()
         }
         if max(margins.values(), default=0) <= 0 or len(entries) > _MOST_GROUPS:

@@ -14,11 +14,9 @@ from ..._numerics.batched import Array
 from ..._solve.continuation import RootFinder
 from ..._solve.equation import Equation, OutOfRegion
 from ..._solve.solution import Control, Start
+from ..._thresholds import MATERIAL_BIAS
 from ..method import Feature, Method, Result
 from .pairwise import pairwise
-
-#: About the bias, in SEs.
-_MATERIAL = 0.5
 
 
 def conditional(problem: Problem, coef: Array) -> PartialLikelihood:
@@ -83,7 +81,7 @@ class _Pairwise(_Conditional):
 def _own_row_matters(sets: RiskSets) -> bool:
     """Whether an event is so much of its set that an error which follows it biases the score."""
     shares = sets.weights[sets.cases] / (sets.outlasting + sets.weights[sets.cases])
-    return bool(shares.sum() / len(shares) ** 0.5 > _MATERIAL)
+    return bool(shares.sum() / len(shares) ** 0.5 > MATERIAL_BIAS)
 
 
 class CoxConditionalScore(Method[bool]):

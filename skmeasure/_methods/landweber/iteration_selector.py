@@ -12,14 +12,13 @@ from ..._numerics.batched import Array
 from ..._progress import report
 from ..._solve.continuation import LostRoot, Root, RootFinder
 from ..._solve.solution import Control, Solution, Start
+from ..._thresholds import TRUNCATION_BIAS, TRUNCATION_BIAS_AT_JUMPS
 from .bias import Bias, truncation_bias
 from .grid_scores import MAX_OPERATIONS, MAX_TABLE_BYTES, GridEquation, Grids, GridTooLarge
 from .working_model import WorkingModel
 
 #: The values of t to choose among, and how many of them are judged at once.
 ITERATION_COUNTS, _IN_VIEW = [2**k - 1 for k in range(6, 21)], 6
-#: In standard errors of the worst contrast. Where a curve jumps, a larger t costs much precision.
-SMALL_BIAS, SMALL_AT_JUMPS = 0.2, 0.45
 #: This many SEs from its root, the equation must have risen by this much of what its slope says.
 _PROBED, _STRAIGHT = 2.0, 0.75
 _FEW_ROWS, _ROUGH_TOL = 20_000, 1e-3
@@ -132,7 +131,9 @@ class IterationSelector:
 
     @property
     def small(self) -> float:
-        return SMALL_AT_JUMPS if self.problem.model.basis.n_pieces > 1 else SMALL_BIAS
+        return (
+            TRUNCATION_BIAS_AT_JUMPS if self.problem.model.basis.n_pieces > 1 else TRUNCATION_BIAS
+        )
 
     def _climb(
         self, finder: RootFinder, first: Root, budget: float

@@ -20,6 +20,14 @@ from ..._solve.identifiability import Identified
 from ..._solve.refinement import solve_by_draws, solve_by_quadrature
 from ..._solve.solution import Control, Start
 from ..._study.row_errors import biasing_curves
+from ..._thresholds import (
+    CLOSED_FORM_INFORMATION_LOSS,
+    EXTREME_CURVATURE,
+    INFORMATIVE_OUTCOME_RATIO,
+    MATERIAL_BIAS,
+    STRONG_CURVATURE,
+    UNUSABLE_TRUNCATION_BIAS,
+)
 from ...exceptions import NoSolutionError
 from ..conditional_score import ConditionalScores, largest_curvature, shape_loss
 from ..limits import refuse_many_curved
@@ -36,15 +44,8 @@ from .working_model import DeconvolvedModel, NormalModel, WorkingModel
 MAX_QUADRATURE_CURVED = 2
 #: The closed form loses precision as the bend grows. Past the first value the grid takes over if
 #: it costs under _CHEAP of its limit; past the second, wherever it fits.
-_STRONG_BEND, _EXTREME_BEND, _CHEAP = 0.4, 0.65, 0.02
-#: The same, where X's shape would cost the closed form this fraction of the information.
-_LOSS = 0.02
+_CHEAP = 0.02
 _CHAIN_T = 4
-#: Where y narrows X given its reading by less than this factor, its law is of no use.
-_LITTLE_TO_GAIN = 1.005
-#: ``t="auto"`` refuses to leave a bias of this many standard errors in the chains, and of this
-#: many on the grid, which adds it to them.
-_MATERIAL, _UNUSABLE = 0.5, 3.0
 #: A large t is stable only if the working model has heavier tails than the data.
 _WIDE = 4.0
 
@@ -141,7 +142,7 @@ class LandweberFridman(Method[Iteration]):
             return None, "the error's size follows the outcome"
         if reason := law.crowding:
             return None, reason
-        if law.corrected and self.t is None and law.sharpness[1] < _LITTLE_TO_GAIN:
+        if law.corrected and self.t is None and law.sharpness[1] < INFORMATIVE_OUTCOME_RATIO:
             return None, "y says next to nothing about the true values beyond their readings"
         result = super().fit(extended := law.extended(), control)
         details = replace(
@@ -217,24 +218,27 @@ class LandweberFridman(Method[Iteration]):
                 return self._by_grid(problem, covariate_model, start, control, budget, doubtful)
             return None
 
-        wasteful = curved and shape_loss(problem, covariate_model, start.coef) > _LOSS
+        wasteful = (
+            curved
+            and shape_loss(problem, covariate_model, start.coef) > CLOSED_FORM_INFORMATION_LOSS
+        )
         if wasteful and (result := by_grid(_CHEAP)) and not result.details.widened:
             return result
         try:
             solution = solve_by_quadrature(ConditionalScores, curved, problem, start, control)
         except LostRoot as lost:
-            if lost.bearable * _curvature(problem, lost.coef) > _STRONG_BEND and (
+            if lost.bearable * _curvature(problem, lost.coef) > STRONG_CURVATURE and (
                 result := by_grid(1, doubtful=True)
             ):
                 return result
             raise
         curvature = _curvature(problem, solution.coef)
         result = (
-            by_grid(1 if curvature > _EXTREME_BEND else _CHEAP)
-            if curvature > _STRONG_BEND
+            by_grid(1 if curvature > EXTREME_CURVATURE else _CHEAP)
+            if curvature > STRONG_CURVATURE
             else None
         )
-        if result and not (result.details.widened and curvature < _EXTREME_BEND):
+        if result and not (result.details.widened and curvature < EXTREME_CURVATURE):
             return result
         return Result(solution, self.uncorrected(solution.coef), covariate_model)
 
@@ -262,7 +266,11 @@ class LandweberFridman(Method[Iteration]):
         found = self.ladder(problem, covariate_model).solve(
             self.t, start, control, budget, doubtful
         )
-        if self.t is None and found.worst > _UNUSABLE and found.solution.status is Status.CONVERGED:
+        if (
+            self.t is None
+            and found.worst > UNUSABLE_TRUNCATION_BIAS
+            and found.solution.status is Status.CONVERGED
+        ):
             raise NoSolutionError(
                 f"The data cannot bear the stated error: t={found.t} could leave a bias of "
                 f"{found.worst:.1f} SEs, and no larger t within reach leaves less. To accept that, "
@@ -280,7 +288,7 @@ class LandweberFridman(Method[Iteration]):
         chains = Chains(problem.model, self._normal(problem, t), self.theta, t)
         solution, bias = solve_by_chains(chains, covariate_model, problem, start, control)
         worst = np.max(np.abs(bias) / solution.standard_errors)
-        if self.t is None and worst > _MATERIAL:
+        if self.t is None and worst > MATERIAL_BIAS:
             raise ValueError(
                 f"This model is too large for the grid, and the chains' t={t} leaves a bias of "
                 f"about {worst:.1f} SEs. Use LikelihoodClassifier or the logit link, or pass t={t} "
