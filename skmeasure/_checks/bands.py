@@ -11,6 +11,7 @@ import numpy as np
 from .._methods import LandweberFridman, RefinedCalibration
 from .._methods.landweber.iteration_selector import ITERATION_COUNTS
 from .._methods.method import Feature, Method
+from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._solve.identifiability import identify
 from .._solve.solution import Control
@@ -70,10 +71,8 @@ def _careful(context: CheckContext) -> Method[Any]:
 def _with_slope(problem: Problem, j: int) -> Problem:
     """With a last term that is the j-th noisy variable itself."""
     model = replace(problem.model, function_of=np.append(problem.model.function_of, 1 + j))
-    groups = (
-        group.with_terms(np.append(range(len(problem.penalty)), 0)) for group in problem.groups
-    )
-    return problem.with_groups(groups, model=model, penalty=np.zeros(len(model.function_of)))
+    groups = (group.with_terms(np.append(range(problem.n_terms), 0)) for group in problem.groups)
+    return problem.with_groups(groups, model=model, penalty=Penalty.none(len(model.function_of)))
 
 
 def _z(context: CheckContext, method: Method[Any], problem: Problem) -> float:
@@ -83,7 +82,7 @@ def _z(context: CheckContext, method: Method[Any], problem: Problem) -> float:
         result = method.fit(identified, Control(100, 1e-4))
     except ValueError:
         return 0.0
-    if identified.kept[-1] != len(problem.penalty) - 1:
+    if identified.kept[-1] != problem.n_terms - 1:
         return 0.0
     solution, sampling = result.solution, context.study.sampling
     influence = np.bincount(identified.problem.rows, solution.influence[-1], len(sampling.weights))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._model.problem import Problem
+from .._solve.loss import Loss
 from .._solve.ordinary import maximise
 from .._thresholds import OFFSET_LOG_LIKELIHOOD_GAIN
 from .context import CheckContext, Finding
@@ -40,11 +41,6 @@ def exposure(context: CheckContext) -> Finding | None:
 
 def _fitted(problem: Problem) -> tuple[float, float]:
     """The naive fit's mean log-likelihood, and its dispersion."""
-    family = problem.model.family
     with np.errstate(all="ignore"):
-        fit = maximise(problem, family.expansion, 1e-4, 15)
-    logs = (
-        block.weights @ family.expansion(block.y, block.with_offset(fit.coef @ design))[0]
-        for block, design in problem.designs
-    )
-    return float(sum(logs)), max(fit.dispersion, 1.0)
+        fit = maximise(problem, 1e-4, 15)
+    return Loss.of(problem).evaluate(fit.coef)[0], max(fit.dispersion, 1.0)

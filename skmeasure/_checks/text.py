@@ -157,11 +157,7 @@ def sparse_levels(context: CheckContext) -> Finding | None:
     study = context.study
     variables, n_rows = study.variables, len(study.problem)
     dummies = np.flatnonzero(~variables.many_valued)
-    if (
-        len(dummies) < MANY_SPARSE_LEVELS
-        or study.problem.penalty.any()
-        or _bears_group_effects(context)
-    ):
+    if len(dummies) < MANY_SPARSE_LEVELS or study.problem.penalty or _bears_group_effects(context):
         return None
     sizes = (variables.values[dummies] > variables.ranges[0, dummies, None]).sum(axis=1)
     sparse = dummies[(sizes > 0) & (sizes < SPARSE_LEVEL_ROWS)]

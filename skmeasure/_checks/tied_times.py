@@ -11,6 +11,7 @@ from .._input.column import Text
 from .._model.partial_likelihood import PartialLikelihood
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
+from .._solve.loss import partial_likelihood
 from .._thresholds import MANY_TIED_EVENTS, MATERIAL_BIAS, NAIVE_TIES_BIAS
 from .context import CheckContext, Finding
 from .persons import reliabilities, restating
@@ -25,7 +26,7 @@ def ties(context: CheckContext) -> Finding | None:
     if identified.completely_separated:
         return None
     problem, inverse = identified.problem, np.linalg.pinv(identified.ordinary.information)
-    moves = inverse @ _score_gap(problem.partial(identified.ordinary.coef))
+    moves = inverse @ _score_gap(partial_likelihood(problem, identified.ordinary.coef))
     errors = np.sqrt(np.diag(inverse) * problem.design_effect / problem.effective_size)
     if (bias := np.abs(moves / errors)[1:].max(initial=0)) < (
         NAIVE_TIES_BIAS if study.builder.corrects else MATERIAL_BIAS

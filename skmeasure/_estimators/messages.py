@@ -119,9 +119,7 @@ def lost_root(study: Study, method: Method[Any]) -> str:
         "that the error is a variance in the column's own units. Otherwise drop terms (first, "
         f"{first}), {either(remedies)}."
     ]
-    if (sets := study.problem.risk_sets) and len(sets.cases) < _FEW_EVENTS * len(
-        study.problem.penalty
-    ):
+    if (sets := study.problem.risk_sets) and len(sets.cases) < _FEW_EVENTS * study.problem.n_terms:
         lines.append(f"The number of events, {len(sets.cases)}, may be too small for a correction.")
     problem = study.problem.covariate_sample
     if not problem.shares_error:

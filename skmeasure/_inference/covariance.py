@@ -82,7 +82,7 @@ class Design:
         """Whether the model-based variance is a lower bound for this solution's sandwich."""
         at_root = solution.status in (Status.CONVERGED, Status.IMPRECISE)
         as_stated = self.sampling.cov_type == "linearized" or self.sampling.is_aggregated
-        return at_root and solution.rows is None and not (as_stated or problem.penalty.any())
+        return at_root and solution.rows is None and not (as_stated or bool(problem.penalty))
 
 
 def sandwich(study: Study, design: Design, identified: Identified, solution: Solution) -> Sandwich:

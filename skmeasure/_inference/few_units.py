@@ -12,6 +12,7 @@ from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics.batched import Array, apply, dot, gram, relative_eigh
 from .._solve.identifiability import Identified
+from .._solve.loss import Loss
 from .._solve.ordinary import maximise
 from .._solve.solution import Solution
 from .._thresholds import COLLAPSED_INFORMATION, FEW_EFFECTIVE_UNITS
@@ -26,7 +27,7 @@ def variance_floor(
     In a direction where it is a fraction f < ½ of the model-based variance, it is raised to the
     fraction 1 − f.
     """
-    problem, blocks = identified.problem, list(identified.problem.curvatures(coef))
+    problem, blocks = identified.problem, list(Loss.of(identified.problem).curvatures(coef))
     information, meat = np.zeros((2, *covariance.shape))
     variances, dispersion = [], identified.ordinary.dispersion
     for block, design, curvature in blocks:
@@ -67,7 +68,7 @@ def poisson_variance_floor(deviations: Array, problem: Problem, solution: Soluti
     (rows,) = problem.groups
     family = problem.model.family
     # The naive fit gives a count's mean given what was recorded.
-    naive = maximise(problem, family.expansion)
+    naive = maximise(problem)
     means = family.mean(rows.with_offset(naive.coef @ problem.design))
     variances = means
     if not (problem.model.basis.curves or problem.marginal):

@@ -17,7 +17,8 @@ from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._numerics.status import Status
-from .._solve.identifiability import Identified, identify, lone_separators
+from .._solve.identifiability import Identified, identify
+from .._solve.loss import Loss
 from .._solve.ordinary import MAX_ITER, maximise, ordinary_solution
 from .._solve.solution import Control
 from .._study.design_builder import DesignBuilder
@@ -171,7 +172,7 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         plain = study.plain.restricted(
             identified.kept, _unseparated(study.plain, study.problem, identified)
         )
-        naive = maximise(plain, plain.model.family.expansion)
+        naive = maximise(plain)
     basis = (plain, naive) if study.whole else (identified.problem, identified.ordinary)
     to_user = units.shift(np.eye(len(solution.coef)))
     design = Design.of(study, basis[0], basis[1].start, to_user)
@@ -232,7 +233,7 @@ def _separation(study: Study, identified: Identified, units: Coefficients) -> Se
     if not identified.unbounded.size:
         return None
     involved, complete = units.separating[units.separating > 0], identified.completely_separated
-    if complete and (alone := lone_separators(study.problem)).any():
+    if complete and (alone := Loss.of(study.problem).separating_terms()).any():
         involved = np.flatnonzero(alone)
     spec, terms = study.builder.spec, units.terms
     references, sound = list[str](), set[int]()

@@ -13,6 +13,7 @@ from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.batched import Array, sums_by
+from .._solve.loss import Loss
 from .._solve.solution import Start
 
 #: A unit that alone decides a direction has no residual there, and would be divided by zero.
@@ -38,7 +39,7 @@ class Leverage:
     def of(cls, problem: Problem, fit: Start, sampling: Sampling) -> "Leverage":
         colour = batched.relative_eigh(*[fit.information] * 2)[1]
         roots = np.zeros((colour.shape[1], len(sampling.weights)))
-        for block, design, curvature in problem.curvatures(fit.coef):
+        for block, design, curvature in Loss.of(problem).curvatures(fit.coef):
             roots[:, block.rows] = colour.T @ design * np.sqrt(np.abs(curvature))
         return cls(sampling, colour, colour.T @ fit.information, roots, problem.is_crowded)
 

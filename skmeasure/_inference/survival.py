@@ -12,6 +12,7 @@ from .._model.block import Block
 from .._model.partial_likelihood import PartialLikelihood
 from .._model.prediction import PosteriorAverage
 from .._numerics.batched import Array
+from .._solve.loss import partial_likelihood
 from .._study.study import Study
 from .._text import listing
 from .fit import Fit
@@ -89,7 +90,7 @@ def _with_mean_risks(study: Study, fit: Fit[Any]) -> PartialLikelihood:
     """Breslow's estimate needs risks whose sum over a set is that of the true ones."""
     problem, model = study.problem, study.problem.model
     if fit.prediction_rule is None:
-        return problem.partial(fit.coef)
+        return partial_likelihood(problem, fit.coef)
     if len(model.basis) == 1 + len(model.classical) and not problem.marginal:
         return conditional(problem.with_stated_bars(), fit.coef)
     assert problem.risk_sets

@@ -78,7 +78,7 @@ def _normal_equations(problem: Problem, leverages: Array) -> tuple[Array, Array]
     model = problem.model
     groups = (replace(g, weights=g.weights * (1 - leverages[g.rows])) for g in problem.groups)
     equation = Equation(problem.with_groups(groups), partial(least_squares_scores, 1.0))
-    right, slope = equation.slope(np.zeros(len(problem.penalty)))
+    right, slope = equation.slope(np.zeros(problem.n_terms))
     matrix = -(slope + slope.T) / 2
     # The rest of each row's weight goes to the products of its unbiased terms, as they stand.
     for block in problem.blocks():
@@ -102,7 +102,7 @@ def _least_squares(problem: Problem) -> Solution:
     plain, corrected = (
         np.block([[gram, cross[:, None]], [cross, squares]])
         for gram, cross in (
-            (problem.gram + np.diag(problem.penalty), crossed),
+            (problem.gram + problem.penalty.hessian, crossed),
             (matrix, right),
         )
     )
@@ -120,8 +120,7 @@ def _least_squares(problem: Problem) -> Solution:
     coef = bread @ moments[-1, :-1]
     scores = partial(least_squares_scores, share, leverages=recorded.leverages)
     rows = Equation(problem, scores).contributions(coef)
-    if problem.penalty.any():
-        rows -= np.outer(problem.penalty * coef, problem.weights)
+    rows = problem.penalty.apply_to_rows(rows, coef, problem.weights)
     # One step on all the rows takes out what binning left.
     coef = coef + bread @ rows.sum(axis=1)
     return Solution(

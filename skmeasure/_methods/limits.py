@@ -49,7 +49,7 @@ def refuse_large_integral(problem: Problem, by_states: bool = False) -> None:
 
 def refuse_many_derivatives(problem: Problem) -> None:
     """For calibration, whose standard errors need each score's in every parameter of X's law."""
-    terms, size = len(problem.penalty), problem.model.basis.n_noisy
+    terms, size = problem.n_terms, problem.model.basis.n_noisy
     if terms**2 * size > MAX_DERIVATIVES:
         raise ValueError(
             f"Calibration has {terms:,} terms and {size} noisy columns; its limit is "

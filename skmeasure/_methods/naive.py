@@ -13,5 +13,5 @@ class Naive(PlainMethod):
     consistency = Consistency.NEVER
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        fit = maximise(problem, problem.model.family.expansion, control.tol, control.max_iter)
+        fit = maximise(problem, control.tol, control.max_iter)
         return Result(ordinary_solution(problem, fit), None)

@@ -112,7 +112,7 @@ class OutcomeDistribution:
             problem,
             model=replace(model, family=self.family.at(np.log(dispersion)), function_of=functions),
             groups=tuple(group.with_terms(np.append(range(count), 0)) for group in problem.groups),
-            penalty=np.append(problem.penalty / fit.dispersion, 0),
+            penalty=problem.penalty.scaled(1 / fit.dispersion).padded(count + 1),
             same_readings=problem,
         )
         ordinary = replace(

@@ -53,15 +53,15 @@ class TwoPhase(Method[Plugin | None]):
         return None
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Plugin | None]:
-        fit = maximise(problem, problem.model.family.expansion, control.tol, control.max_iter)
+        fit = maximise(problem, control.tol, control.max_iter)
         return Result(ordinary_solution(problem, fit), None)
 
     def fit(self, identified: Identified, control: Control) -> Result[Plugin | None]:
         if (first := self.first) is None:
             return super().fit(identified, control)
         problem, kept = identified.problem, identified.kept
-        expected = maximise(first.expected.restricted(kept), problem.model.family.expansion).coef
-        plugin = Plugin(np.bincount(kept, expected, len(first.expected.penalty)), first.rescaling)
+        expected = maximise(first.expected.restricted(kept)).coef
+        plugin = Plugin(np.bincount(kept, expected, first.expected.n_terms), first.rescaling)
         solution = ordinary_solution(problem, identified.ordinary)
         if not (identified.completely_separated or first.validated.all()):
             solution = _SecondPhase(first, identified, control).solve()
@@ -125,7 +125,7 @@ class _SecondPhase:
         own = weights[self.places] * self._weight_stabilization(design, eta, power)
         parts = zip(problem.groups, problem.by_group(own / own.sum()), strict=True)
         problem = problem.with_groups(replace(group, weights=each) for group, each in parts)
-        fit = maximise(problem, family.expansion, control.tol, control.max_iter)
+        fit = maximise(problem, control.tol, control.max_iter)
         solution, per_unit = ordinary_solution(problem, fit), np.zeros((len(design), len(weights)))
         per_unit[:, self.places] = solution.influence / weights[self.places]
         curvatures = [

@@ -16,6 +16,7 @@ from .._numerics import batched
 from .._numerics.basis import Eta, PrincipalAxes
 from .._numerics.batched import Array
 from .._solve.equation import OutOfRegion
+from .._solve.loss import RowLoss
 from .._solve.ordinary import maximise
 from .._solve.refinement import solve
 from .._solve.solution import Control, Start
@@ -78,5 +79,7 @@ class WeightedCorrectedScore(PlainMethod):
     solves_without_error = True
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        start = replace(start, coef=maximise(problem.recorded.pilot, exponential_expansion).coef)
+        pilot = problem.recorded.pilot
+        at_zero_error = maximise(pilot, loss=RowLoss(pilot, exponential_expansion))
+        start = replace(start, coef=at_zero_error.coef)
         return Result(solve(lambda _: weighted_corrected_scores, problem, start, control), None)

@@ -1,6 +1,6 @@
 """The frozen, standardised problem that every method solves."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from .._numerics.binning import binned
 from .._thresholds import CROWDED_LEVERAGE, MANY_EXACT_TERMS
 from .block import Block, joined, share_error
 from .model import Model
-from .partial_likelihood import PartialLikelihood
+from .penalty import Penalty
 from .poisson import Poisson
 from .quantities import Quantity
 from .risk_sets import RiskSets
@@ -31,8 +31,7 @@ class Problem:
     model: Model
     #: The rows as the family groups them. All their weights sum to one.
     groups: tuple[Block, ...]
-    #: The ridge penalty is ½ Σ penalty × coef².
-    penalty: Array
+    penalty: Penalty
     #: Makes the regressors' Gram matrix invertible when the data are wide.
     shrinkage: float = 0.0
     #: How many clustered rows say as much about the readings' distribution as one free row.
@@ -67,6 +66,10 @@ class Problem:
     def has_counts(self) -> bool:
         """Whether y is in the Poisson family and whole, as rates and amounts are not."""
         return isinstance(self.model.family, Poisson) and not np.any(self.groups[0].y % 1)
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.model.function_of)
 
     def __len__(self) -> int:
         return sum(map(len, self.groups))
@@ -105,7 +108,7 @@ class Problem:
         if (mean := exact.sum() / (self.n_subjects or self.effective_size)) < _EVEN_LEVERAGE:
             return result + mean
         terms = np.hstack([group.factors[exact] for group in self.groups])  # (terms, rows)
-        gram = batched.gram(terms, self.weights) + np.diag(self.penalty[exact])
+        gram = batched.gram(terms, self.weights) + self.penalty[exact].hessian
         distances = batched.dot(terms, np.linalg.pinv(gram, rtol=1e-11, hermitian=True) @ terms)
         result[self.rows] = distances * (1 / self.n_subjects if self.n_subjects else self.weights)
         return result
@@ -123,8 +126,8 @@ class Problem:
     def is_crowded(self) -> bool:
         """Whether the terms, such as group effects, fit much of each count or continuous y."""
         rows = self.n_subjects or len(self)
-        crowded = self.has_many_exact_terms and len(self.penalty) > CROWDED_LEVERAGE * rows
-        return crowded and isinstance(self.model.family, Quantity) and not self.penalty.any()
+        crowded = self.has_many_exact_terms and self.n_terms > CROWDED_LEVERAGE * rows
+        return crowded and isinstance(self.model.family, Quantity) and not self.penalty
 
     @property
     def shares_error(self) -> bool:
@@ -190,23 +193,6 @@ class Problem:
     def design(self) -> Array:
         return np.hstack([design for _, design in self.designs])
 
-    def partial(self, coef: Array, shift: Array | None = None) -> PartialLikelihood:
-        assert self.risk_sets
-        eta = self.groups[0].with_offset(coef @ self.design)
-        return PartialLikelihood(self.risk_sets, coef, self.design, eta, shift)
-
-    def curvatures(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
-        """Blocks, with the terms and weights whose weighted products are the information."""
-        if self.risk_sets:
-            partial = self.partial(coef)
-            yield self.groups[0], partial.centred, partial.expected
-            return
-        family = self.model.family
-        for block, design in self.designs:
-            eta = block.with_offset(coef @ design)
-            curvature = family.curvature(block.y, eta, family.score(block.y, eta))
-            yield block, design, block.weights * curvature
-
     def by_group(self, values: Array) -> list[Array]:
         """Split values that are in the order of ``rows``."""
         return np.split(values, np.cumsum([len(group) for group in self.groups[:-1]], dtype=int))
@@ -223,7 +209,7 @@ class Problem:
             total = sum(group.weights.sum() for group in groups)
             groups = tuple(replace(group, weights=group.weights / total) for group in groups)
             sets = sets and sets.among(rows, groups[0].weights)
-        elif len(terms) == len(self.penalty):
+        elif len(terms) == self.n_terms:
             return self
         return self.with_groups(
             (group.with_terms(terms) for group in groups),

@@ -158,7 +158,7 @@ def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -
     model = equation.problem.model
     # The scores of least squares cannot fade, though a small group's residuals can all be zero.
     is_least_squares = model.family.is_location and not model.has_dispersion
-    if is_least_squares or equation.problem.penalty.any():
+    if is_least_squares or equation.problem.penalty:
         return False
     pairs = zip(contributions, equation.blocks, strict=True)
     variance = sum(gram(rows, 1 / np.abs(block.weights)) for rows, block in pairs)

@@ -38,20 +38,41 @@ class Equation:
         return parallel(delayed(task)(block) for block in self.blocks)
 
     def value(self, coef: Array) -> Array:
-        return sum(self._map(_total, coef), -self.problem.penalty * coef)
+        return self._total(coef) - self.problem.penalty.gradient(coef)
 
     def slope(self, coef: Array) -> tuple[Array, Array]:
         """The value and the Jacobian."""
-        return self.linearise(coef)[:2]
+        return self._penalised(coef, *self._total_and_jacobian(coef))
 
     def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
-        """The value, the Jacobian, and each block's weighted per-row contributions."""
-        shrink = self.problem.penalty * coef
-        value, jacobian, contributions = -shrink, -np.diag(self.problem.penalty), []
-        for block, (rows, slope) in zip(self.blocks, self._map(linearised, coef), strict=True):
-            value, jacobian = value + rows.sum(axis=1), jacobian + slope
-            contributions.append(rows - np.outer(shrink, block.weights) if shrink.any() else rows)
-        return value, jacobian, contributions
+        """The value, the Jacobian, and each block's weighted scores: (terms, rows)."""
+        total, jacobian, scores = self._linearise(coef)
+        contributions = [
+            self.problem.penalty.apply_to_rows(rows, coef, block.weights)
+            for block, rows in zip(self.blocks, scores, strict=True)
+        ]
+        return *self._penalised(coef, total, jacobian), contributions
+
+    def _penalised(self, coef: Array, total: Array, jacobian: Array) -> tuple[Array, Array]:
+        penalty = self.problem.penalty
+        return total - penalty.gradient(coef), jacobian - penalty.hessian
+
+    # A subclass whose scores are not computed block by block overrides these three. They leave out
+    # the penalty.
+
+    def _total(self, coef: Array) -> Array:
+        return np.sum(list(self._map(_total, coef)), axis=0)
+
+    def _total_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
+        return self._linearise(coef)[:2]
+
+    def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
+        total, jacobian, scores = np.zeros(len(coef)), np.zeros((len(coef), len(coef))), []
+        for rows, slope in self._map(linearised, coef):
+            total += rows.sum(axis=1)
+            jacobian += slope
+            scores.append(rows)
+        return total, jacobian, scores
 
     def contributions(self, coef: Array) -> Array:
         """Each row's weighted scores, without the penalty."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._model.problem import Problem
-from .._model.risk_sets import RiskSets
 from .._numerics import batched
 from .._numerics.batched import Array
+from .loss import Loss
 from .ordinary import OrdinaryFit, maximise
 
 _EXACT, _SLIGHT = 1e-10, 1e-4
@@ -44,10 +44,10 @@ class Identified:
 
 
 def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
-    size = len(problem.penalty)
+    size = problem.n_terms
     kept, aliased, null_space = _independent(problem, np.arange(size))
     reduced = problem.restricted(kept)
-    ordinary = maximise(reduced, problem.model.family.expansion, tol, max_iter)
+    ordinary = maximise(reduced, tol, max_iter)
     if ordinary.separated is None:
         return Identified(
             reduced, ordinary, kept, aliased, null_space, null_space[:, :0], np.zeros(size)
@@ -57,7 +57,7 @@ def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
     if all(mask.any() for mask in problem.by_group(rows)):
         left, lost, unbounded = _independent(problem.restricted(np.arange(size), rows), kept)
         rest = problem.restricted(left, rows)
-        refit = maximise(rest, problem.model.family.expansion, tol, max_iter)
+        refit = maximise(rest, tol, max_iter)
         intact = set(rest.model.function_of) == set(reduced.model.function_of)
         if len(lost) and intact and refit.separated is None:
             at_infinity = unbounded @ ordinary.coef[np.isin(kept, lost)]
@@ -77,42 +77,8 @@ def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
 
 def _independent(problem: Problem, terms: Array) -> tuple[Array, Array, Array]:
     """Split terms into those that add something to the earlier ones and those that do not."""
-    gram = (_spread(problem) + np.diag(problem.penalty))[np.ix_(terms, terms)]
+    gram = (Loss.of(problem).identifying_gram() + problem.penalty.hessian)[np.ix_(terms, terms)]
     new = np.diag(batched.cholesky(gram[None], 1e-11)[0]) > 1e-10
-    directions = np.eye(len(problem.penalty))[:, terms[~new]]
+    directions = np.eye(problem.n_terms)[:, terms[~new]]
     directions[terms[new]] = -np.linalg.solve(gram[np.ix_(new, new)], gram[np.ix_(new, ~new)])
     return terms[new], terms[~new], directions
-
-
-def _spread(problem: Problem) -> Array:
-    """The terms' Gram matrix; with risk sets, of what varies within them."""
-    if not problem.risk_sets:
-        return problem.gram
-    gram = problem.partial(np.zeros(len(problem.penalty))).information
-    varies = np.diag(gram) > 1e-10 * gram[0, 0] * np.diag(problem.gram)
-    return gram * np.outer(varies, varies) / gram[0, 0]
-
-
-def lone_separators(problem: Problem) -> Array:
-    """A mask of the terms that separate the rows on their own."""
-
-    if sets := problem.risk_sets:
-        return np.array([_ranks_cases(sets, row) for row in problem.design])
-
-    def extent(side: int) -> tuple[Array, Array]:
-        """Each term's range over the rows that η can move to this side without a perfect fit."""
-        fits = problem.model.family.perfect_fit
-        parts = [(design, np.not_equal(fits(b.y), side)) for b, design in problem.designs]
-        low = np.min([d.min(axis=1, where=rows, initial=np.inf) for d, rows in parts], axis=0)
-        high = np.max([d.max(axis=1, where=rows, initial=-np.inf) for d, rows in parts], axis=0)
-        return low, high
-
-    (low0, high0), (low1, high1) = extent(1), extent(-1)
-    varies = np.minimum(low0, low1) < np.maximum(high0, high1)
-    return varies & ((high0 <= low1) | (high1 <= low0))
-
-
-def _ranks_cases(sets: RiskSets, values: Array) -> bool:
-    """Whether every case has the largest value in its risk set, or every one the least."""
-    below, above = (side > sets.weights.min() / 2 for side in sets.ranked(values))
-    return bool(below.any() != above.any())

@@ -1,29 +1,21 @@
 """The fit that takes the readings as true, and the diagnosis of separation."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._model.family import Y
 from .._model.problem import Problem
-from .._model.risk_sets import RiskSets
-from .._numerics.batched import Array, gram
+from .._numerics.batched import Array
 from .._numerics.status import Status
 from .._progress import report
+from .loss import SEPARATING_STEP, Loss
 from .solution import Solution, Start
 
 MAX_ITER = 200
-#: A Newton step that gains less log-likelihood than the first, yet moves some row's η towards a
-#: perfect fit by the second and none away by the third, shows separation.
-_NO_GAIN, _TOWARDS, _AWAY = 1e-10, 0.03, 1e-5
+#: A gain in the mean log-likelihood, and a move of a row's η, that count as none.
+_NO_GAIN, _NO_MOVE = 1e-10, 1e-5
 #: From zero, a row with a standardised term this large would pass for a separated one.
-_WILD = 1e4
-#: Log hazards this far apart are on their way to infinity, and soon past a float's range.
-_ENDLESS = 250.0
-
-#: A concave objective in η, with its score and curvature, as ``Family.expansion`` gives them.
-Expansion = Callable[[Y, Array], tuple[Array, Array, Array]]
+_EXTREME_TERM = 1e4
 
 
 @dataclass(frozen=True)
@@ -41,83 +33,52 @@ class OrdinaryFit:
         return Start(self.coef, self.information, self.dispersion)
 
 
-def _evaluate(problem: Problem, expansion: Expansion, coef: Array) -> tuple[float, Array, Array]:
-    gradient, information = -problem.penalty * coef, np.diag(problem.penalty)
-    objective = 0.5 * gradient @ coef
-    if problem.risk_sets:
-        own = problem.partial(coef)
-        return objective + own.log_likelihood, gradient + own.score, information + own.information
-    for block, design in problem.designs:
-        logs, score, curvature = expansion(block.y, block.with_offset(coef @ design))
-        objective += block.weights @ logs
-        gradient += design @ (block.weights * score)
-        information += gram(design, block.weights * curvature)
-    return float(objective), gradient, information
-
-
-def _start(problem: Problem, expansion: Expansion) -> Array:
-    zero, easier, first = np.zeros(len(problem.penalty)), problem.pilot, problem.groups[0]
-    if problem.risk_sets:
-        return zero
-    if np.ndim(first.y):
-        offset = 0.0 if first.offset is None else np.quantile(first.offset, 0.9)
-        zero[0] = problem.model.family.start(float(np.mean(first.y))) - offset
-    if problem.gram.max() > _WILD:
-        tame = np.concatenate([np.abs(design).max(axis=0) < _WILD for _, design in problem.designs])
-        if not tame.all() and all(mask.any() for mask in problem.by_group(tame)):
-            easier = problem.restricted(np.arange(len(zero)), tame)
-    if easier is problem or (fit := maximise(easier, expansion)).status is not Status.CONVERGED:
-        return zero
-    if easier is problem.pilot:
-        return fit.coef
-    return max(zero, fit.coef, key=lambda coef: _evaluate(problem, expansion, coef)[0])
-
-
 def maximise(
     problem: Problem,
-    expansion: Expansion,
     tol: float = 1e-8,
     max_iter: int = MAX_ITER,
     start: Array | None = None,
+    loss: Loss | None = None,
 ) -> OrdinaryFit:
-    """Newton's method with step halving."""
-    fit, family = (
-        _newton(
-            problem,
-            expansion,
-            tol,
-            max_iter,
-            _start(problem, expansion) if start is None else start,
-        ),
-        problem.model.family,
-    )
-    if problem.risk_sets or not np.ndim(problem.groups[0].y):
-        return fit
-    scores = (
-        (b, family.score(b.y, b.with_offset(fit.coef @ design))) for b, design in problem.designs
-    )
-    squares = sum(block.weights @ own**2 for block, own in scores)
-    return replace(fit, dispersion=max(squares / fit.information[0, 0], 1e-12))
+    """Maximise the problem's penalised likelihood, or else another loss for its rows."""
+    loss = loss or Loss.of(problem)
+    fit = _newton(loss, tol, max_iter, _start(loss) if start is None else start)
+    return replace(fit, dispersion=loss.dispersion(fit.coef, fit.information))
 
 
-def _newton(
-    problem: Problem, expansion: Expansion, tol: float, max_iter: int, coef: Array
-) -> OrdinaryFit:
-    objective, gradient, information = _evaluate(problem, expansion, coef)
+def _start(loss: Loss) -> Array:
+    """The fit to the pilot's rows, or to those without an extreme term, if there are such."""
+    problem, initial = loss.problem, loss.initial()
+    if problem.risk_sets:
+        # A sample of the rows would have other risk sets.
+        return initial
+    easier = problem.pilot
+    if problem.gram.max() > _EXTREME_TERM:
+        sizes = np.concatenate([np.abs(design).max(axis=0) for _, design in problem.designs])
+        usual = sizes < _EXTREME_TERM
+        if not usual.all() and all(mask.any() for mask in problem.by_group(usual)):
+            easier = problem.restricted(np.arange(problem.n_terms), usual)
+    if easier is problem:
+        return initial
+    fit = maximise(easier, loss=loss.on(easier))
+    if fit.status is not Status.CONVERGED:
+        return initial
+    if easier is problem.pilot:
+        return fit.coef
+    return max(initial, fit.coef, key=lambda coef: loss.penalised(coef)[0])
+
+
+def _newton(loss: Loss, tol: float, max_iter: int, coef: Array) -> OrdinaryFit:
+    objective, gradient, information = loss.penalised(coef)
     for iteration in range(1, max_iter + 1):
         report("Ordinary fit", f"step {iteration}")
         step = np.linalg.lstsq(information, gradient, rcond=1e-15)[0]
         if np.abs(step).max() < tol * max(1, np.abs(coef).max()):
             return OrdinaryFit(coef + step, information, Status.CONVERGED, iteration)
-        if gradient @ step < _NO_GAIN and not problem.penalty.any():
-            gains = _towards_perfect_fit(problem, step)
-            if gains.max() > _TOWARDS and gains.min() > -_AWAY:
-                return OrdinaryFit(coef, information, Status.SEPARATED, iteration, gains > 1e-3)
-        if (sets := problem.risk_sets) and np.ptp((coef @ problem.design)[sets.cases]) > _ENDLESS:
-            every = np.ones(len(problem), bool)
-            return OrdinaryFit(coef, information, Status.SEPARATED, iteration, every)
+        if (separated := _separated_rows(loss, coef, gradient, step)) is not None:
+            return OrdinaryFit(coef, information, Status.SEPARATED, iteration, separated)
         for _ in range(50):
-            trial = _evaluate(problem, expansion, coef + step)
+            trial = loss.penalised(coef + step)
             if trial[0] >= objective - 1e-13 * max(1, abs(objective)):
                 break
             step /= 2
@@ -125,40 +86,29 @@ def _newton(
     return OrdinaryFit(coef, information, Status.MAX_ITER, max_iter)
 
 
-def _towards_perfect_fit(problem: Problem, step: Array) -> Array:
-    """How far a step moves each row's η that way. Where no way is perfect, any move is away."""
-    if sets := problem.risk_sets:
-        return _towards_certain_cases(sets, step @ problem.design)
-    gains = []
-    for block, design in problem.designs:
-        side, change = problem.model.family.perfect_fit(block.y), step @ design
-        gains.append(np.where(side, side * change, -np.abs(change)))
-    return np.concatenate(gains)
+def _separated_rows(loss: Loss, coef: Array, gradient: Array, step: Array) -> Array | None:
+    """A mask of the rows that the terms fit perfectly, if this Newton step shows separation.
 
-
-def _towards_certain_cases(sets: RiskSets, change: Array) -> Array:
-    """Rows that fall behind all their group's cases can be set aside. No other move can."""
-    behind = np.where(sets.start < sets.stop, sets.largest(change, sets.cases) - change, 0)
-    if np.abs(behind[sets.cases]).max() > _TOWARDS or behind.min() < -_TOWARDS:
-        return np.ones(len(change))
-    return np.maximum(behind, 0)
+    Such a step gains no likelihood, yet moves some rows towards a perfect fit and none away.
+    """
+    if gradient @ step < _NO_GAIN and not loss.problem.penalty:
+        gains = loss.gains(step)
+        if gains.max() > SEPARATING_STEP and gains.min() > -_NO_MOVE:
+            return gains > 1e-3
+    return np.ones(len(loss.problem), bool) if loss.has_diverged(coef) else None
 
 
 def ordinary_solution(problem: Problem, fit: OrdinaryFit) -> Solution:
-    family = problem.model.family
+    """The fit with each row's influence on it."""
     inverse = np.linalg.pinv(fit.information, rtol=1e-15, hermitian=True)
-    shrink = (problem.penalty * fit.coef)[:, None]
-    scores: Iterable[Array] = (
-        block.weights
-        * (family.score(block.y, block.with_offset(fit.coef @ design)) * design - shrink)
-        for block, design in problem.designs
-    )
-    if problem.risk_sets:
-        scores = [problem.partial(fit.coef).residuals - shrink * problem.weights]
+    influences = [
+        inverse @ problem.penalty.apply_to_rows(scores, fit.coef, block.weights)
+        for block, scores in Loss.of(problem).row_scores(fit.coef)
+    ]
     return Solution(
         fit.coef,
-        np.hstack([inverse @ each for each in scores]),
-        lambda other: inverse @ _evaluate(other, family.expansion, fit.coef)[1],
+        np.hstack(influences),
+        lambda other: inverse @ Loss.of(other).penalised(fit.coef)[1],
         fit.status,
         fit.n_iter,
     )

@@ -19,6 +19,7 @@ from .._model.error_bars import (
 )
 from .._model.family import Family, Outcome, Y
 from .._model.model import Model
+from .._model.penalty import Penalty
 from .._model.problem import NO_READING, Problem
 from .._numerics import batched
 from .._numerics.batched import Array
@@ -212,5 +213,5 @@ class DesignBuilder:
             [(1.0 * sets.events, sets.rows)] if sets else self.family.groups(outcome.y, weights > 0)
         )
         groups = (self.block(measured, rows, weights[rows], y) for y, rows in parts if len(rows))
-        penalty = np.zeros(len(self.terms.products))
+        penalty = Penalty.none(len(self.terms.products))
         return Problem(self.model, tuple(groups), penalty, risk_sets=sets)

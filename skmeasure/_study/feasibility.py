@@ -40,7 +40,7 @@ def refuse_infeasible(study: Study) -> None:
             )
     if problem.misclassified:
         _refuse_impossible_levels(study)
-    if terms.corrected and len(terms.products) > len(problem) and not problem.penalty.any():
+    if terms.corrected and len(terms.products) > len(problem) and not problem.penalty:
         raise ValueError(
             f"The model has {len(terms.products)} terms but only {len(problem)} rows. "
             "Set alpha > 0, or use fewer terms."

@@ -18,6 +18,7 @@ from .._input.readings import Readings
 from .._input.sampling import Sampling
 from .._model.family import Family, Outcome
 from .._model.first_phase import FirstPhase
+from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._thresholds import LARGE_LEAST_SQUARES_ROWS
@@ -224,4 +225,4 @@ def _penalised(problem: Problem, alpha: float) -> Problem:
     # With under ten rows a term, sample correlations understate every conditional variance.
     crowding = len(variances) / len(problem)
     shrinkage = crowding / (1 + crowding) if crowding > 0.1 else 0.0
-    return _like(problem, penalty=alpha * np.maximum(variances, 0), shrinkage=shrinkage)
+    return _like(problem, penalty=Penalty(alpha * np.maximum(variances, 0)), shrinkage=shrinkage)

@@ -18,6 +18,7 @@ from skmeasure._model.binomial import LINKS
 from skmeasure._model.block import Block
 from skmeasure._model.covariate_fit import fit_normal
 from skmeasure._model.model import Model
+from skmeasure._model.penalty import Penalty
 from skmeasure._model.problem import Problem
 from skmeasure._numerics.basis import Basis
 from skmeasure._numerics.quadrature import FixedRule
@@ -51,7 +52,9 @@ def conditional_bias(method, case, link="logit"):
         )
 
     training = 1.6 * np.random.default_rng(0).standard_normal((size, 400))
-    scores = method(Problem(model, (block(-1.0, training), block(1.0, training)), 0 * coef))
+    scores = method(
+        Problem(model, (block(-1.0, training), block(1.0, training)), Penalty.none(len(coef)))
+    )
     nodes, weights = roots_hermitenorm(40 if size == 1 else 24)
     index = np.indices((len(nodes),) * size).reshape(size, -1)
     weights = (weights / weights.sum())[index].prod(axis=0)

@@ -73,7 +73,7 @@ class RegressionCalibration(_CalibrationMethod):
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         calibrated = _Calibrated.of(problem)
-        fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
+        fit = maximise(calibrated, control.tol, control.max_iter)
         plain = ordinary_solution(calibrated, fit)
         solution = replace(plain, response=lambda other: plain.response(_Calibrated.of(other)))
         calibration = Calibration(problem.model, fit_normal(problem))

@@ -14,6 +14,7 @@ from ..._model.covariate_fit import fit_normal
 from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
+from ..._solve.loss import partial_likelihood
 from ..._solve.ordinary import maximise, ordinary_solution
 from ..._solve.solution import Control, Start
 from ...exceptions import NoSolutionError
@@ -109,7 +110,7 @@ class _Calibrated(Problem):
 
     def derivatives(self, coef: Array) -> tuple[Array, Array]:
         """The score's, in the slopes of X and in its covariance."""
-        (law, rows), partial = self._about_groups, self.partial(coef)
+        (law, rows), partial = self._about_groups, partial_likelihood(self, coef)
         calibration, rows = Calibration(self.model, law), replace(rows, rows=np.arange(len(rows)))
         parts = (
             (block, partial.martingale[block.rows], partial.compensator_score[:, block.rows])
@@ -134,7 +135,7 @@ class CoxCalibration(PlainMethod):
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         calibrated = _Calibrated.of(problem)
-        fit = maximise(calibrated, problem.model.family.expansion, control.tol, control.max_iter)
+        fit = maximise(calibrated, control.tol, control.max_iter)
         plain, bread = (
             ordinary_solution(calibrated, fit),
             np.linalg.pinv(fit.information, rtol=1e-15),

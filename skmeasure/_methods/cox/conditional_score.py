@@ -13,6 +13,7 @@ from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._solve.continuation import RootFinder
 from ..._solve.equation import Equation, OutOfRegion
+from ..._solve.loss import partial_likelihood
 from ..._solve.solution import Control, Start
 from ..._thresholds import MATERIAL_BIAS
 from ..method import Feature, Method, Result
@@ -24,7 +25,13 @@ def conditional(problem: Problem, coef: Array) -> PartialLikelihood:
     model, (rows,) = problem.model, problem.groups
     per_function = np.zeros((len(model.basis), len(rows)))
     per_function[1:] = batched.apply(rows.error, model.eta(coef, rows).slopes)
-    return problem.partial(coef, model.per_term(per_function, rows.factors))
+    return partial_likelihood(problem, coef, model.per_term(per_function, rows.factors))
+
+
+def _finite(score: Array) -> Array:
+    if not np.isfinite(score).all():
+        raise OutOfRegion
+    return score
 
 
 class _Conditional(Equation):
@@ -38,19 +45,14 @@ class _Conditional(Equation):
         """The score, the rows' influences, the information, and their weights on Σ in that."""
         return partial.score, partial.residuals, partial.information, partial.expected_before_event
 
-    def _penalised(self, score: Array, coef: Array) -> Array:
-        if not np.isfinite(score).all():
-            raise OutOfRegion
-        return score - self.problem.penalty * coef
+    def _total(self, coef: Array) -> Array:
+        return _finite(self._score(conditional(self.problem, coef)))
 
-    def value(self, coef: Array) -> Array:
-        return self._penalised(self._score(conditional(self.problem, coef)), coef)
-
-    def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
+    def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
         problem, (rows,) = self.problem, self.blocks
         score, residuals, information, masses = self._parts(conditional(problem, coef))
-        value, noisy = self._penalised(score, coef), np.flatnonzero(problem.model.function_of)
-        jacobian = -information - np.diag(problem.penalty)
+        value, noisy = _finite(score), np.flatnonzero(problem.model.function_of)
+        jacobian = -information
         variables, factors = problem.model.function_of[noisy] - 1, rows.factors[noisy]
         for j in np.unique(variables):
             own, covariances = (
@@ -58,7 +60,7 @@ class _Conditional(Equation):
                 factors * rows.error[:, j, variables].T,
             )
             jacobian[np.ix_(noisy[variables == j], noisy)] += own @ covariances.T
-        return value, jacobian, [residuals - np.outer(problem.penalty * coef, rows.weights)]
+        return value, jacobian, [residuals]
 
 
 class _Pairwise(_Conditional):

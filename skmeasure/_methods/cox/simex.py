@@ -40,7 +40,7 @@ class CoxSimex(PlainMethod):
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         """Each draw serves every λ, and with both signs, which cancels most of its noise."""
-        lambdas, expansion = np.array(Simex.lambdas), problem.model.family.expansion
+        lambdas = np.array(Simex.lambdas)
         first, *weights = polynomial_weights(lambdas, np.array([-1.0]), 3)[0]
         naive = ordinary_solution(
             problem, OrdinaryFit(start.coef, start.information, Status.CONVERGED, 1)
@@ -59,7 +59,7 @@ class CoxSimex(PlainMethod):
             for (weight, added), sign in product(zip(weights, lambdas[1:], strict=True), (-1, 1)):
                 noisier = _noisier(problem, *(draw := (seed, sign * added**0.5)))
                 own = ordinary_solution(
-                    noisier, maximise(noisier, expansion, control.tol, control.max_iter, start.coef)
+                    noisier, maximise(noisier, control.tol, control.max_iter, start.coef)
                 )
                 if own.status is not Status.CONVERGED:
                     return Result(replace(naive, status=Status.MAX_ITER), None)

@@ -121,8 +121,8 @@ class GridEquation(Equation):
         """Of rows that are alike."""
         return next(part.grid.tables(eta, self.theta, [self.t], like))
 
-    def value(self, coef: Array) -> Array:
-        total, model = -self.problem.penalty * coef, self.problem.model
+    def _total(self, coef: Array) -> Array:
+        total, model = np.zeros(len(coef)), self.problem.model
         for part, eta in self._etas(coef):
             if part.is_alike:
                 total += model.sums(
@@ -134,10 +134,10 @@ class GridEquation(Equation):
                 )
         return total
 
-    def slope(self, coef: Array) -> tuple[Array, Array]:
+    def _total_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
         if not all(part.is_alike for part in self.grids.parts):
-            return super().slope(coef)
-        value, jacobian = -self.problem.penalty * coef, -np.diag(self.problem.penalty)
+            return super()._total_and_jacobian(coef)
+        value, jacobian = np.zeros(len(coef)), np.zeros((len(coef), len(coef)))
         for part, eta in self._etas(coef):
             total, slope = self._summed(part, self._tables(part, eta), coef)
             value, jacobian = value + total[:, 0], jacobian + slope
@@ -149,7 +149,7 @@ class GridEquation(Equation):
 
         return linearised(self.problem.model, total, coef, part.whole)
 
-    def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
+    def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
         problem, parts = self.problem, self.grids.parts
         pairs = (self._linearised(part, eta, coef) for part, eta in self._etas(coef))
         if len(parts) == 1:
@@ -159,9 +159,6 @@ class GridEquation(Equation):
             for part, (own, slope) in zip(parts, pairs, strict=True):
                 rows[:, part.positions] += own
                 jacobian += slope
-        if problem.penalty.any():
-            rows -= np.outer(problem.penalty * coef, problem.weights)
-            jacobian -= np.diag(problem.penalty)
         return rows.sum(axis=1), jacobian, [part.T for part in problem.by_group(rows.T)]
 
     def _linearised(self, part: GridRows, eta: Eta, coef: Array) -> tuple[Array, Array]:

@@ -58,7 +58,7 @@ class _Search:
         self.chains, self.run, self.start = chains, run, start
         self.penalty, self.lanes = run.problem.penalty, LANES / len(run.problem)
         self.n_iter = 0
-        values = (chains.t + 2) * len(chains.model.basis) + len(self.penalty)
+        values = (chains.t + 2) * len(chains.model.basis) + run.problem.n_terms
         self.most = MAX_VALUES / values / counted_rows(run.problem)
 
     def value(self, coef: Array, number: float) -> ChainAverages:
@@ -66,7 +66,7 @@ class _Search:
         result = self.run(self.chains.run, coef, number)
         weights = self.run.problem.weights
         return ChainAverages(
-            result.chains, result.rows - np.outer(self.penalty * coef, weights), result.noise
+            result.chains, self.penalty.apply_to_rows(result.rows, coef, weights), result.noise
         )
 
     def limited(self, step: Array) -> Array:
@@ -96,7 +96,7 @@ class _Search:
             differences: list[Simulate] = [partial(self.chains.difference, d) for d in directions]
             passes = self.run.several(differences, coef, number)
             changes = np.array([each.total for each in passes]).T
-            bread = -np.linalg.inv(changes @ root.T / _PERTURBATION - np.diag(self.penalty))
+            bread = -np.linalg.inv(changes @ root.T / _PERTURBATION - self.penalty.hessian)
             # How the noise of each direction's pass moves each standard error.
             covariance = bread @ self.start.information @ bread.T
             noise = np.array([np.diag(bread @ each.noise @ bread.T) for each in passes]).T

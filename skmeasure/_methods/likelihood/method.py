@@ -89,7 +89,7 @@ class Likelihood(Method[LikelihoodDetails]):
         refuse_large_integral(problem, by_states=True)
         size, count = len(problem.model.classical), self.n_components or 1
         own = count * (size + 1) * (size + 2) // 2 - 1
-        _refuse_many(len(problem.penalty) + size * (len(problem.groups[0].regressors) - 1) + own)
+        _refuse_many(problem.n_terms + size * (len(problem.groups[0].regressors) - 1) + own)
 
     def fit(self, identified: Identified, control: Control) -> Result[LikelihoodDetails]:
         among_kept = tuple(np.flatnonzero(np.isin(identified.kept, self.fixed)).tolist())

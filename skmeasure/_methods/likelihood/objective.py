@@ -21,7 +21,7 @@ class Objective:
     def __init__(self, density: Density, template: Parameters, free: Array) -> None:
         self.density, self.template, self.free = density, template, free
         problem = density.problem
-        self.penalty = np.append(problem.penalty, np.zeros(len(free) - len(problem.penalty)))[free]
+        self.penalty = problem.penalty.padded(len(free))[free]
         self.blocks = problem.blocks(integral_size(problem.model.basis, density.rule))
 
     def on(self, problem: Problem, rule: FixedRule | None = None) -> "Objective":
@@ -45,24 +45,24 @@ class Objective:
 
     def evaluate(self, point: Array) -> tuple[float, Array]:
         """The value and the gradient."""
-        gradient = -self.penalty * point
-        value = 0.5 * gradient @ point
+        gradient = -self.penalty.gradient(point)
+        value = -self.penalty.value(point)
         for block, (logs, own) in zip(self.blocks, self._rows(point, Sums), strict=True):
             value, gradient = value + block.weights @ logs, gradient + own[:, 0]
         return float(value), gradient
 
     def contributions(self, point: Array) -> tuple[float, list[Array]]:
         """The mean log-likelihood without the penalty, and each block's weighted gradients."""
-        value, gradients, shrink = 0.0, [], self.penalty * point
+        value, gradients = 0.0, []
         for block, (logs, own) in zip(self.blocks, self._rows(point, ByRow), strict=True):
             value += float(block.weights @ logs)
-            gradients.append(own - np.outer(shrink, block.weights) if shrink.any() else own)
+            gradients.append(self.penalty.apply_to_rows(own, point, block.weights))
         return value, gradients
 
     def outer_information(self, contributions: list[Array]) -> Array:
         """The information as the variance of the scores."""
         pairs = zip(contributions, self.blocks, strict=True)
-        return sum((gram(c, 1 / block.weights) for c, block in pairs), np.diag(self.penalty))
+        return sum((gram(c, 1 / block.weights) for c, block in pairs), self.penalty.hessian)
 
     def information(self, point: Array) -> Array:
         """Most parameters are the components' own, and as a rule only the rest need differences.
@@ -73,7 +73,7 @@ class Objective:
         own = (self.free.cumsum() - 1)[self.template.of_components()]
         scores = [each for _, each in self._rows(point, ByRow)]
         result, steps = self.outer_information(scores), np.eye(len(point))
-        gradient = sum((each.sum(axis=1) for each in scores), -self.penalty * point)
+        gradient = sum((each.sum(axis=1) for each in scores), -self.penalty.gradient(point))
         for block in self.blocks if own.size else ():
             result[own[:, :, None], own[:, None]] -= self.density.own_curvatures(
                 self.parameters(point), block

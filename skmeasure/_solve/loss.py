@@ -1,0 +1,221 @@
+"""The objective of a fit that takes the readings as true.
+
+It is a sum over the rows, or else the partial likelihood of their risk sets. The ordinary fit,
+the diagnosis of aliasing and separation, and the leverages know only this interface.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._model.block import Block
+from .._model.family import Y
+from .._model.partial_likelihood import PartialLikelihood
+from .._model.problem import Problem
+from .._model.quantities import Quantity
+from .._model.risk_sets import RiskSets
+from .._numerics.batched import Array, gram
+
+#: A step shows separation if it moves some row's η this far towards a perfect fit.
+SEPARATING_STEP = 0.03
+#: Log hazards this far apart are on their way to infinity, and soon past a float's range.
+_DIVERGED_LOG_HAZARD = 250.0
+
+#: A concave objective in η, with its score and curvature, as ``Family.expansion`` gives them.
+Expansion = Callable[[Y, Array], tuple[Array, Array, Array]]
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    """Its values are those of a weighted mean log-likelihood, so a fit maximises it."""
+
+    problem: Problem
+
+    @staticmethod
+    def of(problem: Problem) -> "Loss":
+        if problem.risk_sets:
+            return RiskSetLoss(problem, problem.risk_sets)
+        return RowLoss(problem, problem.model.family.expansion)
+
+    @abstractmethod
+    def evaluate(self, coef: Array) -> tuple[float, Array, Array]:
+        """The value, the gradient and the information, without the penalty."""
+
+    @abstractmethod
+    def row_scores(self, coef: Array) -> Iterable[tuple[Block, Array]]:
+        """Each block, with its rows' weighted contributions to the gradient: (terms, rows)."""
+
+    @abstractmethod
+    def curvatures(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
+        """Each block, with the terms and the weights whose Gram matrix is its information."""
+
+    @abstractmethod
+    def identifying_gram(self) -> Array:
+        """A Gram matrix of the terms, which is singular in the directions that are aliased."""
+
+    @abstractmethod
+    def gains(self, step: Array) -> Array:
+        """How far a step in the coefficients moves each row's η towards a perfect fit."""
+
+    @abstractmethod
+    def separating_terms(self) -> Array:
+        """A mask of the terms that separate the rows on their own."""
+
+    def on(self, problem: Problem) -> "Loss":
+        """The same kind of loss for other rows."""
+        return Loss.of(problem)
+
+    def initial(self) -> Array:
+        """Coefficients from which to search."""
+        return np.zeros(self.problem.n_terms)
+
+    def has_diverged(self, coef: Array) -> bool:
+        """Whether a search must stop here, before its values overflow."""
+        return False
+
+    def dispersion(self, coef: Array, information: Array) -> float:
+        """The variance of the score over its information."""
+        return 1.0
+
+    def penalised(self, coef: Array) -> tuple[float, Array, Array]:
+        """The value, the gradient and the information, with the problem's penalty."""
+        value, gradient, information = self.evaluate(coef)
+        penalty = self.problem.penalty
+        return (
+            value - penalty.value(coef),
+            gradient - penalty.gradient(coef),
+            information + penalty.hessian,
+        )
+
+
+@dataclass(frozen=True)
+class RowLoss(Loss):
+    """The sum of the rows' objectives."""
+
+    expansion: Expansion
+
+    def on(self, problem: Problem) -> Loss:
+        return RowLoss(problem, self.expansion)
+
+    def _linear_predictors(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
+        for block, design in self.problem.designs:
+            yield block, design, block.with_offset(coef @ design)
+
+    def evaluate(self, coef: Array) -> tuple[float, Array, Array]:
+        value, gradient, information = 0.0, np.zeros(len(coef)), np.zeros((len(coef), len(coef)))
+        for block, design, eta in self._linear_predictors(coef):
+            logs, score, curvature = self.expansion(block.y, eta)
+            value += block.weights @ logs
+            gradient += design @ (block.weights * score)
+            information += gram(design, block.weights * curvature)
+        return float(value), gradient, information
+
+    def row_scores(self, coef: Array) -> Iterable[tuple[Block, Array]]:
+        family = self.problem.model.family
+        for block, design, eta in self._linear_predictors(coef):
+            yield block, design * (block.weights * family.score(block.y, eta))
+
+    def curvatures(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
+        family = self.problem.model.family
+        for block, design, eta in self._linear_predictors(coef):
+            curvature = family.curvature(block.y, eta, family.score(block.y, eta))
+            yield block, design, block.weights * curvature
+
+    def identifying_gram(self) -> Array:
+        return self.problem.gram
+
+    def gains(self, step: Array) -> Array:
+        gains = []
+        for block, design in self.problem.designs:
+            side = self.problem.model.family.perfect_fit(block.y)
+            change = step @ design
+            # A row that no η fits perfectly loses by any move.
+            gains.append(np.where(side, side * change, -np.abs(change)))
+        return np.concatenate(gains)
+
+    def separating_terms(self) -> Array:
+        low0, high0 = self._ranges(side=1)
+        low1, high1 = self._ranges(side=-1)
+        varies = np.minimum(low0, low1) < np.maximum(high0, high1)
+        return varies & ((high0 <= low1) | (high1 <= low0))
+
+    def _ranges(self, side: int) -> tuple[Array, Array]:
+        """Each term's range over the rows that an infinite η of this sign would not fit."""
+        lows, highs = [], []
+        for block, design in self.problem.designs:
+            rows = np.not_equal(self.problem.model.family.perfect_fit(block.y), side)
+            lows.append(design.min(axis=1, where=rows, initial=np.inf))
+            highs.append(design.max(axis=1, where=rows, initial=-np.inf))
+        return np.min(lows, axis=0), np.max(highs, axis=0)
+
+    def initial(self) -> Array:
+        coef, family, rows = super().initial(), self.problem.model.family, self.problem.groups[0]
+        if isinstance(family, Quantity):
+            offset = 0.0 if rows.offset is None else np.quantile(rows.offset, 0.9)
+            coef[0] = family.start(float(np.mean(rows.y))) - offset
+        return coef
+
+    def dispersion(self, coef: Array, information: Array) -> float:
+        family = self.problem.model.family
+        if not isinstance(family, Quantity):
+            return 1.0
+        squares = sum(
+            block.weights @ family.score(block.y, eta) ** 2
+            for block, _, eta in self._linear_predictors(coef)
+        )
+        return max(squares / information[0, 0], 1e-12)
+
+
+@dataclass(frozen=True)
+class RiskSetLoss(Loss):
+    """Cox's partial likelihood, which is also the conditional likelihood of matched sets."""
+
+    sets: RiskSets
+
+    def evaluate(self, coef: Array) -> tuple[float, Array, Array]:
+        likelihood = partial_likelihood(self.problem, coef)
+        return likelihood.log_likelihood, likelihood.score, likelihood.information
+
+    def row_scores(self, coef: Array) -> Iterable[tuple[Block, Array]]:
+        return [(self.problem.groups[0], partial_likelihood(self.problem, coef).residuals)]
+
+    def curvatures(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
+        likelihood = partial_likelihood(self.problem, coef)
+        yield self.problem.groups[0], likelihood.centred, likelihood.expected
+
+    def identifying_gram(self) -> Array:
+        # Only what varies within the risk sets is identified.
+        information = partial_likelihood(self.problem, self.initial()).information
+        varies = np.diag(information) > 1e-10 * information[0, 0] * np.diag(self.problem.gram)
+        return information * np.outer(varies, varies) / information[0, 0]
+
+    def gains(self, step: Array) -> Array:
+        sets, change = self.sets, step @ self.problem.design
+        # A row that falls behind all its group's events can be set aside. No other move allows
+        # that, so any other counts as separating every row.
+        behind = np.where(sets.start < sets.stop, sets.largest(change, sets.cases) - change, 0)
+        if np.abs(behind[sets.cases]).max() > SEPARATING_STEP or behind.min() < -SEPARATING_STEP:
+            return np.ones(len(change))
+        return np.maximum(behind, 0)
+
+    def separating_terms(self) -> Array:
+        return np.array([self._ranks_every_event(values) for values in self.problem.design])
+
+    def _ranks_every_event(self, values: Array) -> bool:
+        """Whether every event has the largest value in its risk set, or every one the least."""
+        below, above = (side > self.sets.weights.min() / 2 for side in self.sets.ranked(values))
+        return bool(below.any() != above.any())
+
+    def has_diverged(self, coef: Array) -> bool:
+        return bool(np.ptp((coef @ self.problem.design)[self.sets.cases]) > _DIVERGED_LOG_HAZARD)
+
+
+def partial_likelihood(
+    problem: Problem, coef: Array, shift: Array | None = None
+) -> PartialLikelihood:
+    """For a problem with risk sets. ``shift`` is as in ``PartialLikelihood``."""
+    assert problem.risk_sets
+    eta = problem.groups[0].with_offset(coef @ problem.design)
+    return PartialLikelihood(problem.risk_sets, coef, problem.design, eta, shift)
