@@ -1,11 +1,13 @@
 """The fit that takes the readings as true, and the diagnosis of separation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
 from .._model.problem import Problem
 from .._numerics.batched import Array
+from .._numerics.newton import newton
 from .._numerics.status import Status
 from .._progress import report
 from .loss import SEPARATING_STEP, Loss
@@ -42,8 +44,19 @@ def maximise(
 ) -> OrdinaryFit:
     """Maximise the problem's penalised likelihood, or else another loss for its rows."""
     loss = loss or Loss.of(problem)
-    fit = _newton(loss, tol, max_iter, _start(loss) if start is None else start)
-    return replace(fit, dispersion=loss.dispersion(fit.coef, fit.information))
+    steps, separated = count(1), None
+
+    def is_separated(coef: Array, gradient: Array, step: Array) -> bool:
+        nonlocal separated
+        report("Ordinary fit", f"step {next(steps)}")
+        separated = _separated_rows(loss, coef, gradient, step)
+        return separated is not None
+
+    start = _start(loss) if start is None else start
+    result = newton(loss.penalised, start, tol=tol, max_iter=max_iter, is_unbounded=is_separated)
+    coef, information = result.point, result.information
+    dispersion = loss.dispersion(coef, information)
+    return OrdinaryFit(coef, information, result.status, result.n_iter, separated, dispersion)
 
 
 def _start(loss: Loss) -> Array:
@@ -66,24 +79,6 @@ def _start(loss: Loss) -> Array:
     if easier is problem.pilot:
         return fit.coef
     return max(initial, fit.coef, key=lambda coef: loss.penalised(coef)[0])
-
-
-def _newton(loss: Loss, tol: float, max_iter: int, coef: Array) -> OrdinaryFit:
-    objective, gradient, information = loss.penalised(coef)
-    for iteration in range(1, max_iter + 1):
-        report("Ordinary fit", f"step {iteration}")
-        step = np.linalg.lstsq(information, gradient, rcond=1e-15)[0]
-        if np.abs(step).max() < tol * max(1, np.abs(coef).max()):
-            return OrdinaryFit(coef + step, information, Status.CONVERGED, iteration)
-        if (separated := _separated_rows(loss, coef, gradient, step)) is not None:
-            return OrdinaryFit(coef, information, Status.SEPARATED, iteration, separated)
-        for _ in range(50):
-            trial = loss.penalised(coef + step)
-            if trial[0] >= objective - 1e-13 * max(1, abs(objective)):
-                break
-            step /= 2
-        coef, (objective, gradient, information) = coef + step, trial
-    return OrdinaryFit(coef, information, Status.MAX_ITER, max_iter)
 
 
 def _separated_rows(loss: Loss, coef: Array, gradient: Array, step: Array) -> Array | None:
