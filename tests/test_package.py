@@ -13,6 +13,8 @@ ROOT = Path(__file__).parents[1]
 #: Each may import only from those before it.
 LAYERS = [
     "_thresholds",
+    "_decision",
+    "_refusal",
     "_docstrings",
     "_progress",
     "exceptions",

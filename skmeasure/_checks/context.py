@@ -25,10 +25,6 @@ from .._study.study import Study
 from .pipeline_columns import Arrival, arrivals
 
 CONVERT_PIPELINE = "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)"
-TWO_PHASES = (
-    "model = skmeasure.TwoPhaseClassifier(error_variance=model.error_variance, "
-    "outcome_error=model.outcome_error)"
-)
 _TALLY_ROWS, _LONGEST_STRIDE = 5000, 25
 
 
@@ -95,6 +91,8 @@ class CheckContext:
     waived: tuple[str, ...]
     #: Whether the rows are for ``Calibrator``, which cannot end one of skmeasure's pipelines.
     in_calibrator: bool
+    #: "Classifier", "Regressor" or "Cox", for the estimator that a line of advice names.
+    kind: str
 
     @property
     def naive(self) -> bool:
@@ -163,6 +161,13 @@ class CheckContext:
                     values = [c.as_numbers() if isinstance(c, Text) else c for c in pair]
                     yield self.first(predictor), true, np.array(values)
 
+    @property
+    def two_phase_line(self) -> str:
+        return (
+            f"model = skmeasure.TwoPhase{self.kind}(error_variance=model.error_variance, "
+            "outcome_error=model.outcome_error)"
+        )
+
     def uncut(self, saw: str) -> Finding:
         """For readings that stop short of where their error would take them."""
         advice = (
@@ -171,12 +176,14 @@ class CheckContext:
         )
         if self.spec.unvalidated or self.outcome.follow_up:
             advice += "only the effect of the reading itself can be fitted"
-            naive = "model = skmeasure.NaiveClassifier()"
+            naive = f"model = skmeasure.Naive{self.kind}()"
             return Finding(
                 saw, advice, "model.set_params(method='naive')" if self.outcome.follow_up else naive
             )
         return Finding(
-            saw, advice + "assume nothing about the error; add your terms to this", TWO_PHASES
+            saw,
+            advice + "assume nothing about the error; add your terms to this",
+            self.two_phase_line,
         )
 
     def predictors_of(self, variables: Array) -> list[Predictor]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._input.model_spec import OUTCOME
 from .._text import reads_backwards
-from .context import TWO_PHASES, CheckContext, Finding
+from .context import CheckContext, Finding
 
 _LEAST_ROWS = 20
 
@@ -63,5 +63,5 @@ def linked(context: CheckContext) -> Finding | None:
     return Finding(
         saw,
         "With both validated in the same rows, assume nothing of them; add your terms to this",
-        TWO_PHASES,
+        context.two_phase_line,
     )

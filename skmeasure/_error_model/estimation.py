@@ -6,12 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from .._decision import Decision
 from .._input.error_specs import KnownReliability, Role
 from .._input.readings import Readings
 from .._input.sampling import Sampling
 from .._model.error_distribution import ErrorDistribution
 from .._model.family import Outcome
 from .._numerics.batched import Array
+from .._refusal import Refusal
 from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS
 from .bias_sensitivity import BiasSensitivity
 from .measurement import differs_by_row, measure
@@ -40,6 +42,7 @@ class Estimation:
     #: For the summary, each with its noisy variable.
     notes: list[tuple[int, str]] = field(default_factory=list)
     categories: Matrices | None = None
+    decisions: tuple[Decision, ...] = ()
 
 
 def stated_error(readings: Readings, weights: Array) -> Estimation:
@@ -79,9 +82,9 @@ def estimate_error(
     """
     found, spec, y = stated_error(readings, weights), readings.spec, outcome.y
     if (count := sum(predictor.error.has_substudy for predictor in spec.noisy)) > MAX_SUBSTUDIES:
-        raise ValueError(
-            f"{count} noisy columns have a sub-study; the limit is {MAX_SUBSTUDIES}. Select fewer, "
-            "state the others' variances or, with validated rows, use TwoPhaseClassifier."
+        raise Refusal(
+            f"{count} noisy columns have a sub-study; the limit is {MAX_SUBSTUDIES}.",
+            "Select fewer, state the others' variances or, with validated rows, use {TwoPhase}.",
         )
     if differs_by_row(readings) and count:
         found = _with_substudies(found, readings, outcome, weights, bias_tolerance)

@@ -40,7 +40,7 @@ from . import messages
 from .description import describe
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of
-from .summary import error_lines, error_model, misclassification
+from .summary import decision_table, error_lines, error_model, misclassification
 from .support import (
     alternatives,
     estimator_name,
@@ -95,6 +95,9 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
     misclassification_ : dict
         For each misclassified column, and for ``"the outcome"``, a :class:`Report` with a row for
         each true level and a column for each recorded one. It is averaged over the rows.
+    decisions_ : Report
+        Each choice that the fit made from the data, with the columns subject, question, answer,
+        test, statistic, threshold and override.
     converged_ : bool
         False if the search stopped short, or a term separates the classes.
     n_iter_ : int
@@ -174,7 +177,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
 
     def _fit_table(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> Self:
         method, self.n_features_in_ = self._method(), len(table.names)
-        with shown(self.verbose), messages.speaking_of(self._kind):
+        with shown(self.verbose):
             study, cautions = self._study(table, spec, y, **design)
             self._fit, self._header = self._solve(study, method), table.header
         self._in_pipeline = isinstance(table, PipelineTable)
@@ -268,7 +271,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
         """Within this, refusals count only the rows with weight."""
         sampling = self._sampling(table, spec, sample_weight, clusters, strata)
         beside = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
-        with without_stand_ins(sampling.weights):
+        with without_stand_ins(sampling.weights), messages.naming_estimators(self._kind):
             yield self._check_context(table, spec, sampling, beside)
 
     def _check_context(
@@ -314,6 +317,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
             method,
             read_waived(self.waive),
             self._is_calibrator,
+            self._kind,
         )
         return context
 
@@ -322,9 +326,10 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
 
     def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
         try:
-            return fit_study(study, method, self._control())
+            with messages.naming_estimators(self._kind):
+                return fit_study(study, method, self._control())
         except NoSolutionError as error:
-            advice = messages.lost_root(study, method)
+            advice = messages.lost_root(study, method, self._kind)
             raise NoSolutionError(f"{error} {advice}", error.bearable) from None
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
@@ -350,6 +355,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
         self.error_model_ = error_model(study, fit.sandwich.errors)
+        self.decisions_ = decision_table(fit.decisions)
         self.misclassification_ = misclassification(study)
         self.n_iter_ = fit.n_iter
 

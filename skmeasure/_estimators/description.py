@@ -27,13 +27,13 @@ class Description:
     footer: list[str]
 
 
-def _title(method: Method[Any]) -> str:
+def _title(method: Method[Any], equation: str) -> str:
     if not method.corrects():
         return f"{method.title} (the measurement error is ignored)"
     about_x = f"X {method.assumes} given the exact columns"
     about_x = "no assumption about X" if method.assumes == "nothing" else about_x
     approximate = "approximate; " * (method.consistency is Consistency.APPROXIMATE)
-    return f"{method.title} ({approximate}{about_x})"
+    return f"{equation} ({approximate}{about_x})"
 
 
 def reference_names(builder: DesignBuilder) -> dict[str, str]:
@@ -136,7 +136,7 @@ def describe(
 ) -> Description:
     """The method, the data, the error model and the penalty."""
     spec = study.builder.spec
-    header = [_title(method), _outcome(study), _standard_errors(study)]
+    header = [_title(method, fit.equation), _outcome(study), _standard_errors(study)]
     lines = []
     if (df := fit.wald.df[np.isfinite(fit.wald.variances)]).min(initial=np.inf) < _NEARLY_NORMAL:
         ends = dict.fromkeys(

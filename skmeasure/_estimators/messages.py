@@ -1,11 +1,9 @@
 """A fit's warnings, and its advice when it fails."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +14,10 @@ from .._methods import METHODS, CoxCalibration
 from .._methods.method import Consistency, Method
 from .._model.binomial import Binomial
 from .._numerics.status import Status
+from .._refusal import Refusal
 from .._study.study import Study
 from .._text import either, listing
-from ..exceptions import FailedCheckError, MeasurementWarning
+from ..exceptions import MeasurementWarning
 from .support import estimator_name
 
 _FEW_EVENTS = 10
@@ -36,17 +35,16 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
-def speaking_of(kind: str) -> Iterator[None]:
-    """The layers below advise by the classifiers' names, which a regressor changes to its own."""
-    names = "|".join(method.__name__ for method in METHODS if kind in method.kinds)
+def naming_estimators(kind: str) -> Iterator[None]:
+    """Complete a lower layer's refusal with the classes of the methods that it recommends."""
     try:
         yield
-    except ValueError as error:
-        rename = partial(re.compile(rf"\b({names})Classifier\b").sub, rf"\1{kind}")
-        error.args = tuple(rename(each) if isinstance(each, str) else each for each in error.args)
-        if isinstance(error, FailedCheckError):
-            error.mend = rename(error.mend)
-        raise
+    except Refusal as refusal:
+        # A method that has no estimator of this kind is named by one that it has.
+        names = {
+            m.__name__: estimator_name(m, kind if kind in m.kinds else m.kinds[0]) for m in METHODS
+        }
+        raise ValueError(f"{refusal.facts} {refusal.remedy.format_map(names)}") from None
 
 
 def warn(failures: list[str], cautions: list[str]) -> None:
@@ -87,13 +85,13 @@ def failures(fit: Fit[Any], max_iter: int) -> list[str]:
     return found
 
 
-def lost_root(study: Study, method: Method[Any]) -> str:
+def lost_root(study: Study, method: Method[Any], kind: str) -> str:
     """What to try when a method finds no solution."""
     # A model for X supplies what the data lack.
     modelled = [
         m for m in METHODS if m.consistency is Consistency.IF_X_FITS and m is not type(method)
     ]
-    remedies = [f"try {estimator_name(m, 'Classifier')}" for m in modelled]
+    remedies = [f"try {estimator_name(m, kind)}" for m in modelled if kind in m.kinds]
     if study.problem.risk_sets:
         remedies = ["try method='calibration'"] * (not isinstance(method, CoxCalibration))
     # A penalty is on the mean loss, whose curvature is small if the events are rare.
@@ -102,7 +100,7 @@ def lost_root(study: Study, method: Method[Any]) -> str:
     )
     remedies.append(f"shrink the effects with a penalty no larger than alpha={penalty:.0e}")
     if not (study.builder.spec.unvalidated or study.problem.risk_sets):
-        remedies.append("use TwoPhaseClassifier")
+        remedies.append(f"use TwoPhase{kind}")
     if study.builder.spec.validated_predictors and not study.builder.spec.noisy:
         return (
             "The misclassification of "

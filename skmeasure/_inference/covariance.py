@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._decision import Decision
 from .._error_model.parameters import Entry
 from .._input.sampling import Sampling
 from .._model.problem import Problem
@@ -33,6 +34,7 @@ class Sandwich:
     errors: Array = field(default_factory=lambda: np.zeros(0))
     #: With weights: the terms' means, and the coefficients' covariance with those.
     training: tuple[Array, Array] | None = None
+    decisions: tuple[Decision, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Generic
 import numpy as np
 from scipy import special
 
+from .._decision import Decision
 from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import Measurements, measure
 from .._input.readings import Readings
@@ -67,6 +68,9 @@ class Fit(Generic[Details]):
     #: Of the naive fit; and values that span y, where a reading follows it.
     dispersion: float
     outcomes: Array
+    #: The name of the equation that was solved.
+    equation: str
+    decisions: tuple[Decision, ...]
 
     @cached_property
     def as_naive(self) -> "Fit[Details]":
@@ -191,6 +195,14 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         n_iter=solution.n_iter,
         separation=_separation(study, identified, units),
         details=result.details,
+        equation=result.equation or method.title,
+        decisions=(
+            *study.estimation.decisions,
+            *study.decisions,
+            *(prediction_rule.covariate_model.decisions if prediction_rule else ()),
+            *result.decisions,
+            *own.decisions,
+        ),
         guess=study.guess,
         dispersion=identified.ordinary.dispersion,
         outcomes=_spanning(study),

@@ -167,7 +167,7 @@ def _outcome(table: Table, special: SpecialColumns) -> Predictor | None:
     else:
         raise ValueError(
             "For a regressor, outcome_error must be Validation('column of true outcomes'), in "
-            f"TwoPhaseRegressor; got {stated!r}. Unbiased noise in y needs no correction."
+            f"the two-phase estimator; got {stated!r}. Unbiased noise in y needs no correction."
         )
     positions = tuple(table.header.position(column, "outcome_error") for column in error.gold)
     return Predictor("the outcome", positions, tuple(table.names[p] for p in positions), error)

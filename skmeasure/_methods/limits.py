@@ -5,6 +5,7 @@ import math
 from .._model.problem import Problem
 from .._model.proposal import count_stand_ins
 from .._numerics.normal_integral import integral_dimension
+from .._refusal import Refusal
 
 #: Time is linear in the rows, which have no limit. Fewer than this leave room for a larger model.
 COUNTED_ROWS = 10_000
@@ -20,10 +21,11 @@ def counted_rows(problem: Problem) -> int:
 def refuse_many_curved(problem: Problem) -> None:
     """For a method with an axis of integration for each."""
     if (count := problem.model.basis.n_curved) > MAX_CURVED:
-        raise ValueError(
+        raise Refusal(
             f"{count} noisy columns are squared or multiplied together; this method's limit is "
-            f"{MAX_CURVED}. Keep fewer, or use RegressionCalibrationClassifier or, with the logit "
-            "link, WeightedCorrectedScoreClassifier."
+            f"{MAX_CURVED}.",
+            "Keep fewer, or use {RegressionCalibration} or, with the logit link, "
+            "{WeightedCorrectedScore}.",
         )
 
 
@@ -39,11 +41,11 @@ def refuse_large_integral(problem: Problem, by_states: bool = False) -> None:
         nodes *= states * count_stand_ins(problem.model, first)
     higher = len(basis) - 1 - basis.n_noisy
     if (size := counted_rows(problem) * nodes * (higher + 1) * (higher + 4)) > MAX_INTEGRAL:
-        raise ValueError(
+        raise Refusal(
             f"The integral over the noisy columns has the size {size:.2g}; the limit is "
-            f"{MAX_INTEGRAL:.0e}. It has about {nodes:,} nodes a row, and {higher} terms that are "
-            "not linear. Use fewer curves, knots, bands or squares, or "
-            "RegressionCalibrationClassifier."
+            f"{MAX_INTEGRAL:.0e}. It has about {nodes:,} nodes a row, and {higher} terms that "
+            "are not linear.",
+            "Use fewer curves, knots, bands or squares, or {RegressionCalibration}.",
         )
 
 

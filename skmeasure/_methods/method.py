@@ -9,6 +9,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from .._decision import Decision
 from .._model.block import Block
 from .._model.covariate_fit import fit_mixture
 from .._model.covariate_model import CovariateModel
@@ -64,6 +65,9 @@ class Result(Generic[Details]):
     covariate_model: CovariateModel | None = None
     #: And that of the true levels, where some are misclassified.
     prevalence: Array | None = None
+    decisions: tuple[Decision, ...] = ()
+    #: The name of the equation that was solved, where it is not the method's own title.
+    equation: str | None = None
 
 
 class Method(ABC, Generic[Details]):
@@ -128,7 +132,12 @@ class Method(ABC, Generic[Details]):
             response=lambda other: own.response(ExpandedProblem.of(other, imputed.problem)),
         )
         covariate_model = result.covariate_model or fit_mixture(imputed.problem)
-        return Result(solution, result.details, covariate_model, imputed.prevalence)
+        return replace(
+            result,
+            solution=solution,
+            covariate_model=covariate_model,
+            prevalence=imputed.prevalence,
+        )
 
     @abstractmethod
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Details]:
@@ -173,7 +182,7 @@ def with_stated_bars(
     result = method(problem.with_stated_bars(), start, control)
     own = result.solution
     solution = replace(own, response=lambda other: own.response(other.with_stated_bars()))
-    return Result(solution, result.details)
+    return replace(result, solution=solution, covariate_model=None)
 
 
 class PlainMethod(Method[None]):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
+from .._decision import Decision
 from .._numerics import batched
 from .._numerics.basis import Basis
 from .._numerics.batched import Array
@@ -37,6 +38,7 @@ class CovariateModel:
     components: NormalMixture
     spread: VarianceFunction
     berkson: Array
+    decisions: tuple[Decision, ...] = ()
 
     @classmethod
     def of(

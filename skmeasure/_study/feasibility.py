@@ -10,6 +10,7 @@ from .._input.error_specs import Role
 from .._input.model_spec import OUTCOME
 from .._input.resolve import misclassification_error
 from .._model.problem import Problem
+from .._refusal import Refusal
 from .._text import listing
 from .._thresholds import NEGATIVE_PREVALENCE_Z, NEGLIGIBLE_ERROR
 from ..exceptions import NoSolutionError
@@ -33,10 +34,10 @@ def refuse_infeasible(study: Study) -> None:
             np.take(predictor.error.roles, predictor.error.present) == Role.TRUE
         ]
         if len(np.unique(true[np.isfinite(true)])) == 2:
-            raise ValueError(
-                f"{predictor.name!r} has only two true values, but its readings have more, so its "
-                "error is neither a variance nor misclassification. Use TwoPhaseClassifier, or cut "
-                "the readings into the two levels."
+            raise Refusal(
+                f"{predictor.name!r} has only two true values, but its readings have more, so "
+                "its error is neither a variance nor misclassification.",
+                "Use {TwoPhase}, or cut the readings into the two levels.",
             )
     if problem.misclassified:
         _refuse_impossible_levels(study)

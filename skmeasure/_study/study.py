@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._decision import Decision
 from .._error_model.bias_sensitivity import BiasSensitivity
 from .._error_model.estimation import SHAPELESS, Estimation, estimate_error, with_matrices
 from .._error_model.imputation import ImputationModel
@@ -52,6 +53,8 @@ class Study:
     shapeless: bool = False
     #: What a plain fit would be given, where that is not the problem's own readings.
     plain: Problem | None = None
+    #: Those that were made after the error model's own.
+    decisions: tuple[Decision, ...] = ()
 
     @property
     def needs_leverage(self) -> bool:

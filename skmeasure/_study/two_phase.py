@@ -15,6 +15,7 @@ from .._input.sampling import Sampling
 from .._model.family import Family, Outcome
 from .._model.first_phase import FirstPhase, Rescaling
 from .._numerics.batched import Array
+from .._refusal import Refusal
 from .._text import listing, refuse_rows
 from .._thresholds import (
     MIN_VALIDATED_ROWS,
@@ -59,12 +60,11 @@ class ValidationDesign:
         probabilities, names = model.at(recorded), list(map(recorded.name, model.regressors[1:]))
         unseen = probabilities < POSITIVITY_RATIO * probabilities[validated].min()
         if own.weights @ unseen > POSITIVITY_SHARE:
-            raise ValueError(
+            raise Refusal(
                 f"Nothing was validated in a group of {unseen.sum():,} rows (the first is row "
                 f"{rows[unseen.argmax()]}, counting from 0), as the choice followed "
-                f"{listing(names)}. A two-phase fit needs a chance of validation in every row. "
-                "Validate some of those, or use LikelihoodClassifier, whose error model reaches "
-                "them."
+                f"{listing(names)}. A two-phase fit needs a chance of validation in every row.",
+                "Validate some of those, or use {Likelihood}, whose error model reaches them.",
             )
         note = _range(probabilities, f"estimated from {listing(names, 20)}")
         return cls(rows, recorded, validated, probabilities, model.regressors, note)
@@ -83,11 +83,10 @@ def _range(probabilities: Array, origin: str) -> str:
 def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Array) -> None:
     if validated.sum() < min(MIN_VALIDATED_ROWS, len(validated)):
         names = [predictor.labels[-1] for predictor in readings.spec.validated_predictors.values()]
-        raise ValueError(
-            f"{validated.sum()} rows hold a true value in all of {listing(names)}, and a two-phase "
-            f"fit needs at least {MIN_VALIDATED_ROWS}. Validate the columns in the same rows, or "
-            f"use "
-            "LikelihoodClassifier."
+        raise Refusal(
+            f"{validated.sum()} rows hold a true value in all of {listing(names)}, and a "
+            f"two-phase fit needs at least {MIN_VALIDATED_ROWS}.",
+            "Validate the columns in the same rows, or use {Likelihood}.",
         )
     for column, values, is_flag in zip(
         recorded.columns, recorded.values, recorded.flags, strict=True
@@ -95,13 +94,13 @@ def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Arra
         seen = values[validated]
         if is_flag and column.owner != AUXILIARY and np.ptp(values) and not np.ptp(seen):
             group = values != seen[0]
-            other = "LikelihoodClassifier, whose error model reaches it"
+            other = "{Likelihood}, whose error model reaches it"
             if column.owner in readings.spec.misclassified:
-                other = "LikelihoodClassifier with the chances stated as Misclassified"
-            raise ValueError(
+                other = "{Likelihood} with the chances stated as Misclassified"
+            raise Refusal(
                 f"Nothing was validated among the {group.sum():,} rows where {column.name} is "
-                f"{values[group][0]:g}. A two-phase fit needs validated rows in every group. "
-                f"Validate some, merge the group with another, or use {other}."
+                f"{values[group][0]:g}. A two-phase fit needs validated rows in every group.",
+                f"Validate some, merge the group with another, or use {other}.",
             )
 
 
@@ -114,7 +113,7 @@ def _stated(
         ~((every > 0) & (every <= 1 + 1e-9)) & (sampling.weights > 0),
         f"The chance of validation, {name!r}, is not above 0 and at most 1",
         "Give every row its chance, validated or not; a weight is the reciprocal of one. Where "
-        "the chance was 0, nothing was validated, and only LikelihoodClassifier reaches those "
+        "the chance was 0, nothing was validated, and only the likelihood reaches those "
         "rows.",
     )
     probabilities = np.minimum(every[rows], 1)

@@ -13,6 +13,7 @@ from ..._input.validated import Misclassification
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.multinomial import Multinomial, log_probabilities, row_scores
+from ..._refusal import Refusal
 from ..._text import listing
 from ..._thresholds import (
     DEPENDENT_ERRORS_P,
@@ -114,10 +115,11 @@ class _Sample:
             if unseen := [label for k, label in enumerate(labels) if k not in codes]:
                 remedy = "Validate some such rows, merge the level, or state the matrix."
                 if kind == "truly":
-                    remedy += " If it is never true, as 'unsure' is not, use TwoPhaseClassifier."
-                raise ValueError(
+                    remedy += " If it is never true, as 'unsure' is not, use {TwoPhase}."
+                raise Refusal(
                     f"Nothing was validated where {self.name} is {kind} {listing(unseen)}, so its "
-                    f"misclassification cannot be estimated. {remedy}"
+                    "misclassification cannot be estimated.",
+                    remedy,
                 )
 
     def probabilities(self) -> tuple[ValidationPropensity, Array] | None:
@@ -202,10 +204,10 @@ def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[R
     if sample.error.differential:
         wanted = [j for j in factors if OUTCOME in (owner, columns[j].owner)]
         if not wanted or any(columns[j].owner in doubtful for j in wanted):
-            raise ValueError(
-                f"differential=True for {sample.name} needs validated rows of both classes, and "
-                "nothing else misclassified that its errors could follow. Where several things "
-                "are, use TwoPhaseClassifier."
+            raise Refusal(
+                f"differential=True for {sample.name} needs validated rows of both classes, "
+                "and nothing else misclassified that its errors could follow.",
+                "Where several things are, use {TwoPhase}.",
             )
         chosen += _independent(recorded, [(factors[j],) for j in wanted])
     elif owner == OUTCOME:

@@ -10,6 +10,7 @@ import numpy as np
 from ..._input.model_spec import OUTCOME, ModelSpec
 from ..._input.readings import Readings
 from ..._numerics.batched import Array
+from ..._refusal import Refusal
 from ..._thresholds import MIN_SINGULAR_VALUE
 from ...exceptions import NoSolutionError
 from ..parameters import ErrorParameters
@@ -23,9 +24,9 @@ _NEVER = -1e30
 def refuse_too_many(spec: ModelSpec, n_rows: int = 0, n_terms: int = 0) -> None:
     count = math.prod(len(error.labels) or 2 for error in spec.misclassified.values())
     if count > MAX_STATES:
-        raise ValueError(
-            f"The misclassified levels combine in {count:,} ways; the limit is {MAX_STATES}. Merge "
-            "levels or, with validated rows, use TwoPhaseClassifier."
+        raise Refusal(
+            f"The misclassified levels combine in {count:,} ways; the limit is {MAX_STATES}.",
+            "Merge levels or, with validated rows, use {TwoPhase}.",
         )
     if (count - 1) * n_terms > MAX_STATE_TERMS:
         raise ValueError(
@@ -114,7 +115,6 @@ def _refuse_singular(probabilities: Array, name: str) -> None:
         raise NoSolutionError(
             f"The misclassification matrix of {name!r} is nearly "
             f"singular{' in some rows' * (len(probabilities) > 1)}: what is recorded hardly "
-            f"depends on "
-            "the true level. With validated rows, use TwoPhaseClassifier; or merge any levels "
-            "that are confused."
+            "depends on the true level. With validated rows, use the two-phase estimator; or merge "
+            "any levels that are confused."
         )

@@ -11,6 +11,7 @@ import numpy as np
 from ..._input.error_specs import Role
 from ..._numerics import batched
 from ..._numerics.batched import Array
+from ..._refusal import Refusal
 from ..._text import listing
 from ..._thresholds import (
     DIFFERENTIAL_BIAS_CHI2,
@@ -154,10 +155,10 @@ def choose_line(
     if by_outcome and layout.studied[variable].differential:
         line = _with(line, None, outcome)
         if plain or not line.solve(rows, parameters):
-            raise ValueError(
-                f"A bias of {layout.labels[column]!r} that follows the outcome needs a sub-study "
-                "of both classes that was not chosen by the reading. Add such rows or, if true "
-                "values were chosen by the reading, use TwoPhaseClassifier."
+            raise Refusal(
+                f"A bias of {layout.labels[column]!r} that follows the outcome needs a "
+                "sub-study of both classes that was not chosen by the reading.",
+                "Add such rows or, if true values were chosen by the reading, use {TwoPhase}.",
             )
     if plain:
         return line, members

@@ -15,6 +15,7 @@ from ..._model.proposal import count_stand_ins
 from ..._model.quantities import Quantity
 from ..._numerics.batched import Array
 from ..._numerics.status import Status
+from ..._refusal import Refusal
 from ..._solve.continuation import LostRoot
 from ..._solve.identifiability import Identified
 from ..._solve.refinement import solve_by_draws, solve_by_quadrature
@@ -121,11 +122,12 @@ class LandweberFridman(Method[Iteration]):
         if result and (not reason or (law.corrected is None and not law.matters(result.solution))):
             return result
         if self.t is not None or law.corrected is None:
-            raise ValueError(
-                f"LandweberFridmanRegressor needs the whole law of y, but {reason}. With t='auto', "
-                "normal error and no curve of a noisy column, it then gives the corrected score. "
-                "So use a square in CorrectedScoreRegressor or, for an approximate curve, "
-                "RegressionCalibrationRegressor."
+            raise Refusal(
+                f"Landweber-Fridman needs the whole law of y, but {reason}. With t='auto', "
+                "normal error and no curve of a noisy column, it then gives the corrected "
+                "score.",
+                "So use a square in {CorrectedScore} or, for an approximate curve, "
+                "{RegressionCalibration}.",
             )
         own = law.corrected
         details = replace(self.uncorrected(own.solution.coef), reason=reason)
@@ -190,11 +192,12 @@ class LandweberFridman(Method[Iteration]):
         model = problem.model
         closed = isinstance(model.family, Logit) and model.is_normal and not model.basis.curves
         if self.t is not None or not closed:
-            raise ValueError(
-                "The size of the error follows the outcome. LandweberFridmanClassifier corrects "
-                "for that only with t='auto', the logit link, normal error and no curves of noisy "
-                "columns. Use LikelihoodClassifier; with validated rows, TwoPhaseClassifier; or, "
-                "for an approximate answer, SimexClassifier."
+            raise Refusal(
+                "The size of the error follows the outcome. Landweber-Fridman corrects for "
+                "that only with t='auto', the logit link, normal error and no curves of noisy "
+                "columns.",
+                "Use {Likelihood}; with validated rows, {TwoPhase}; or, for an approximate "
+                "answer, {Simex}.",
             )
         solution = WeightedCorrectedScore().solve(problem, start, control).solution
         return Result(solution, replace(self.uncorrected(solution.coef), corrected=True))
@@ -289,10 +292,10 @@ class LandweberFridman(Method[Iteration]):
         solution, bias = solve_by_chains(chains, covariate_model, problem, start, control)
         worst = np.max(np.abs(bias) / solution.standard_errors)
         if self.t is None and worst > MATERIAL_BIAS:
-            raise ValueError(
+            raise Refusal(
                 f"This model is too large for the grid, and the chains' t={t} leaves a bias of "
-                f"about {worst:.1f} SEs. Use LikelihoodClassifier or the logit link, or pass t={t} "
-                "to accept that bias."
+                f"about {worst:.1f} SEs.",
+                f"Use {{Likelihood}} or the logit link, or pass t={t} to accept that bias.",
             )
         return Result(solution, Iteration(t, True, _known(bias)), covariate_model)
 

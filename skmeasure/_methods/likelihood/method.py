@@ -15,6 +15,7 @@ from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_dimension
 from ..._numerics.quadrature import FixedRule
 from ..._numerics.status import Status
+from ..._refusal import Refusal
 from ..._solve.identifiability import Identified
 from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
@@ -33,8 +34,8 @@ _SHARPEST = 7.0
 #: More rows than this are not searched for the pattern of a table.
 _MOST_CELLS = 20_000
 _USE = (
-    "Use CorrectedScoreRegressor, which needs only the mean; or, where it does not apply, "
-    "RegressionCalibrationRegressor."
+    "Use {CorrectedScore}, which needs only the mean; or, where it does not apply, "
+    "{RegressionCalibration}."
 )
 
 
@@ -99,20 +100,22 @@ class Likelihood(Method[LikelihoodDetails]):
         _refuse_summed_counts(identified.problem)
         law, count = OutcomeDistribution(identified, control), len(identified.kept)
         if law.sharpness[1] > _SHARPEST:
-            raise ValueError(
+            raise Refusal(
                 "y says so much more about the true values than their readings do that the "
-                "likelihood's quadrature cannot follow it. Use CorrectedScoreRegressor."
+                "likelihood's quadrature cannot follow it.",
+                "Use {CorrectedScore}.",
             )
         if model.basis.n_noisy and not self.fixed and (reason := law.crowding):
-            raise ValueError(f"LikelihoodRegressor needs the whole law of y, but {reason}. {_USE}")
+            raise Refusal(f"The likelihood needs the whole law of y, but {reason}.", _USE)
         result = Method.fit(method, extended := law.extended(), control)
         # Without an error the coefficients need only the mean. A null model is wrong on purpose.
         if (model.basis.n_noisy or identified.problem.misclassified) and not self.fixed:
             reason = law.breach(result) if law.is_possible else "the counts are not whole numbers"
             if reason and law.matters(result.solution):
-                raise ValueError(
-                    f"LikelihoodRegressor needs the whole law of y, but {reason}, and that moves "
-                    f"the estimates. {_USE}"
+                raise Refusal(
+                    f"The likelihood needs the whole law of y, but {reason}, and that moves "
+                    "the estimates.",
+                    _USE,
                 )
         own = result.details
         details = replace(
@@ -186,19 +189,19 @@ def _refuse_summed_counts(problem: Problem) -> None:
     kinds = np.unique(rows.factors, axis=1).shape[1]
     kinds_at_one_level = np.unique(rows.states.factors[0], axis=1).shape[1]
     if kinds == len(rows) and kinds_at_one_level <= 0.75 * kinds:
-        raise ValueError(
-            f"The {len(rows):,} rows look like a table of summed counts: each combination of the "
-            "columns occurs once. Such a row mixes the true levels of a misclassified column, but "
-            "LikelihoodRegressor gives each row one. Use CorrectedScoreRegressor, or one row a "
-            "subject."
+        raise Refusal(
+            f"The {len(rows):,} rows look like a table of summed counts: each combination of "
+            "the columns occurs once. Such a row mixes the true levels of a misclassified "
+            "column, but the likelihood gives each row one.",
+            "Use {CorrectedScore}, or one row a subject.",
         )
 
 
 def _refuse_many(count: int) -> None:
     if count > MAX_PARAMETERS:
-        raise ValueError(
-            f"The likelihood has {count:,} parameters; the limit is {MAX_PARAMETERS}. "
-            "Use fewer columns or components, or LandweberFridmanClassifier."
+        raise Refusal(
+            f"The likelihood has {count:,} parameters; the limit is {MAX_PARAMETERS}.",
+            "Use fewer columns or components, or {LandweberFridman}.",
         )
 
 

@@ -1,0 +1,22 @@
+"""A choice that a fit made from the data."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One row of an estimator's ``decisions_``. Its text is for the user."""
+
+    #: A predictor's name, or the part of the fit that it concerns.
+    subject: str
+    #: Such as "Does the error variance differ by group?"
+    question: str
+    #: Such as "No", or "Yes, by 'sex'".
+    answer: str
+    #: What was compared with the threshold, such as "squared z-score".
+    test: str = ""
+    statistic: float = math.nan
+    threshold: float = math.nan
+    #: What the user can pass to settle the question, if anything.
+    override: str = ""
