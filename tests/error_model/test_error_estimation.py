@@ -21,9 +21,9 @@ from ..support import Feature, assert_same_fit, estimates, sample, takes, z_scor
 
 LF, RC = sm.LandweberFridmanClassifier, sm.RegressionCalibrationClassifier
 NEEDS = {
-    "mostly exact": Feature.ERROR_LAW,
-    "slips": Feature.ERROR_LAW,
-    "growing": Feature.GROWING_ERROR,
+    "mostly exact": Feature.NON_NORMAL_ERROR,
+    "slips": Feature.NON_NORMAL_ERROR,
+    "growing": Feature.HETEROSCEDASTIC_ERROR,
     "chosen by the reading": Feature.SUBSTUDY_BY_READING,
 }
 

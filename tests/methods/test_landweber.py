@@ -131,7 +131,7 @@ def test_the_chains_carry_an_estimated_error_into_the_standard_errors():
 
 @pytest.mark.parametrize("link", ["logit", "probit"])
 @pytest.mark.parametrize(
-    ("level", "slope", "bend"), [(0.5, 1, -0.3), (-25, 1, 0.2), (-25, 8, 0), (-12, 0.3, 1.5)]
+    ("level", "slope", "curvature"), [(0.5, 1, -0.3), (-25, 1, 0.2), (-25, 8, 0), (-12, 0.3, 1.5)]
 )
 def test_the_sampler_is_exact_however_improbable_the_outcome(link, level, slope, curvature):
     rng, n, link = np.random.default_rng(0), 20_000, LINKS[link]

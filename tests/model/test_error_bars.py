@@ -84,7 +84,7 @@ def test_a_few_counts_are_known_for_what_they_are():
 def test_a_corrected_score_refuses_such_bars_only_where_they_matter(correcting):
     slight = designs.error_bars(5000, 0, "reading", fraction=0.1)
     assert z_scores(fit(correcting, slight), slight.coef).max() < 3.5
-    if not takes(correcting, Feature.GROWING_ERROR):
+    if not takes(correcting, Feature.HETEROSCEDASTIC_ERROR):
         with pytest.raises(ValueError, match=r"'x'.*computed from the readings.*Use Landweber"):
             fit(correcting, designs.error_bars(5000, 0, "reading"))
 
@@ -92,7 +92,7 @@ def test_a_corrected_score_refuses_such_bars_only_where_they_matter(correcting):
 def test_unrelated_bars_are_left_out_of_the_model_for_x():
     for seed in range(30):
         model = fit(sm.RegressionCalibrationClassifier, designs.stated_by("per row", 300, seed))
-        assert (model._fit.builder.bars, model._fit.builder.bar_curves) == ((), {})
+        assert (model._fit.builder.bars, model._fit.builder.error_curves) == ((), {})
 
 
 @pytest.mark.parametrize("variance", [0, 1e-12])

@@ -26,7 +26,7 @@ def table(chosen, second):
 @pytest.mark.parametrize(("error", "second"), ROUTES)
 def test_remeasuring_only_the_cases_is_handled_or_refused(consistent, error, second):
     model = consistent(error_variance=error)
-    if takes(consistent, Feature.SIZE_BY_OUTCOME):
+    if takes(consistent, Feature.DIFFERENTIAL_VARIANCE):
         assert z_scores(model.fit(table(Y, second), Y), [-2, 1]).max() < 3.5
     else:
         with pytest.raises(ValueError, match="differs with the outcome"):
@@ -38,7 +38,10 @@ def test_error_bars_that_predict_the_outcome_are_handled_or_refused(consistent, 
     variances = np.where(Y, 0.1, 0.6) * np.exp(0.5 * np.tanh(TRUTH) * with_value)
     X = np.column_stack([np.random.default_rng(1).normal(TRUTH, variances**0.5), variances])
     model = consistent(error_variance={0: sm.PerRow(1)})
-    if takes(consistent, Feature.BARS_BY_BOTH if with_value else Feature.SIZE_BY_OUTCOME):
+    if takes(
+        consistent,
+        Feature.DIFFERENTIAL_INFORMATIVE_BARS if with_value else Feature.DIFFERENTIAL_VARIANCE,
+    ):
         assert z_scores(model.fit(X, Y), [-2, 1]).max() < 3.5
     else:
         with pytest.raises(ValueError, match=r"outcome.*Use Landweber"):
