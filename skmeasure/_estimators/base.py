@@ -15,12 +15,13 @@ from .._docstrings import documented
 from .._inference.differential_error import with_differential_error
 from .._inference.fit import Fit, fit_study
 from .._inference.importances import column_importances
-from .._input.beside import COV_TYPES, read_outcome, read_sampling, unfold_counts
 from .._input.formula import StatedTerms
 from .._input.model_spec import ModelSpec
+from .._input.outcome import read_outcome
 from .._input.readings import Readings, read_predictors
 from .._input.resolve import SpecialColumns, allows_gaps, references, resolve
 from .._input.sampling import Sampling
+from .._input.survey_design import COV_TYPES, read_sampling, unfold_counts
 from .._input.table import PipelineTable, Table, read_table
 from .._input.weights import read_weights
 from .._methods.method import Feature, Method

@@ -9,12 +9,12 @@ import numpy as np
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._inference.survival import Baseline, risks_given_readings
-from .._input.beside import read_sampling
 from .._input.follow_up import read_groups, read_times, times_and_events
 from .._input.model_spec import ModelSpec
 from .._input.readings import find_special_column
 from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
+from .._input.survey_design import read_sampling
 from .._input.table import Table, read_table
 from .._model.family import Family, Outcome
 from .._model.hazards import COX

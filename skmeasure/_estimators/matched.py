@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from .._docstrings import documented
-from .._input.beside import read_sampling
 from .._input.follow_up import read_cases, read_groups, read_sets, refuse_split_sets
 from .._input.model_spec import ModelSpec
 from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
+from .._input.survey_design import read_sampling
 from .._input.table import Table
 from .._model.family import Family, Outcome
 from .._model.hazards import MATCHED

@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 
 from .._docstrings import documented
 from .._inference.fit import Fit
-from .._input.beside import read_y
 from .._input.model_spec import ModelSpec
+from .._input.outcome import read_y
 from .._input.resolve import SpecialColumns
 from .._input.table import Table
 from .._methods.method import Feature

@@ -11,9 +11,9 @@ from .._checks import read_waived, refusal
 from .._checks.rows import marks_censoring
 from .._docstrings import documented
 from .._inference.fit import Fit
-from .._input.beside import read_sampling
 from .._input.model_spec import ModelSpec
 from .._input.sampling import Sampling
+from .._input.survey_design import read_sampling
 from .._input.table import Table
 from .._methods import METHODS
 from .._methods.method import Feature, Method

@@ -11,8 +11,8 @@ from .._model.family import Outcome
 from .._model.risk_sets import FollowUp
 from .._numerics.batched import Array
 from .._text import listing, or_no_weight, reads_backwards, refuse_rows
-from .beside import read_outcome
 from .column import label_text, read_labels
+from .outcome import read_outcome
 from .sampling import Sampling
 from .table import Table, read_table
 

@@ -14,8 +14,8 @@ from tqdm import tqdm
 from .._checks import NAMES
 from .._docstrings import documented
 from .._estimators.parameters import is_count, require, require_jobs
-from .._input.beside import read_sampling
 from .._input.sampling import Sampling
+from .._input.survey_design import read_sampling
 from .._input.weights import read_unscaled_weights
 from .._numerics.batched import Array
 from .._pipeline.learning import resampling

@@ -11,7 +11,7 @@ from .._docstrings import documented
 from .._estimators.fitted import EQUAL_ROWS
 from .._inference.marginal import Intervention
 from .._inference.rubin import combined
-from .._input.beside import read_sampling
+from .._input.survey_design import read_sampling
 from .._input.weights import read_unscaled_weights
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._checks.rows import marks_censoring
 from .._docstrings import documented
-from .._input.beside import read_sampling
 from .._input.column import label_text
 from .._input.follow_up import read_times
+from .._input.survey_design import read_sampling
 from .._input.table import MAX_LEVELS, read_table
 from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array

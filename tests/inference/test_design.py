@@ -17,7 +17,7 @@ from benchmarks.accuracy import few_units
 from benchmarks.common import designs
 from benchmarks.common.category_designs import misclassified, two_phases
 from benchmarks.common.harness import fit
-from skmeasure._input import beside
+from skmeasure._input import survey_design
 
 from ..checks.support import refused
 from ..support import assert_same_fit, estimates, sample
@@ -242,7 +242,7 @@ def test_counts_give_the_fit_of_the_subjects(cls):
 
 
 def test_counts_beyond_what_is_repeated(monkeypatch):
-    monkeypatch.setattr(beside, "_MOST_COPIES", 1000)
+    monkeypatch.setattr(survey_design, "_MOST_COPIES", 1000)
     X, y, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], np.array([7e8, 2e8, 3e5, 40])
     model = sm.NaiveClassifier(cov_type="frequency").fit(X, y, sample_weight=counts)
     assert model.standard_errors_[1] == pytest.approx(np.sqrt(np.sum(1 / counts)))

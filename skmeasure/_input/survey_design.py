@@ -3,24 +3,16 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
-from .._model.binomial import LOGIT
-from .._model.family import Family, Outcome
-from .._model.quantities import Quantity
 from .._numerics.batched import Array
-from .._text import listing, one_a_row, or_no_weight, refuse_rows
+from .._text import listing, one_a_row, refuse_rows
 from .column import (
     as_array,
-    as_numbers,
     columns_of,
-    common_type,
-    is_missing,
-    read_column,
     read_labels,
 )
 from .sampling import Sampling
-from .weights import read_unscaled_weights, read_weights, stand_ins_of, without_sas_zero
+from .weights import read_unscaled_weights, read_weights
 
 COV_TYPES = ("auto", "linearized", "frequency")
 _MOST_COPIES = 1_000_000
@@ -75,40 +67,6 @@ def unfold_counts(sampling: Sampling, sample_weight: Any) -> tuple[Array, Sampli
         None if each is None else _combined([each]) for each in (repeated.clusters, repeated.strata)
     )
     return rows, Sampling(subjects / subjects.sum(), False, clusters, strata, subjects, "frequency")
-
-
-def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
-    return family.read(read_y(y, family, weights), weights)
-
-
-def read_probabilities(y: Any, weights: Array) -> Array | None:
-    """y, if it holds probabilities of an event and not two classes."""
-    values = read_y(y, LOGIT, weights)
-    if values.dtype.kind != "f" or values.min() < 0 or values.max() > 1 or not np.ptp(values):
-        return None
-    return values if (values % 1).any() else None
-
-
-def read_y(y: Any, family: Family, weights: Array) -> Array:
-    """A label or a number in every row, with a stand-in where there is no weight."""
-    y = one_a_row(column_or_1d(as_array(y), warn=True), len(weights), "y")
-    y = y if weights.all() else y[stand_ins_of(weights)]
-    if isinstance(family, Quantity):
-        y = as_numbers("y", read_column("y", y))
-    missing = is_missing(y)
-    if not missing.any():
-        y = common_type(y)
-        missing = np.isinf(y) if y.dtype.kind == "f" else missing
-    refuse_rows(
-        missing,
-        "Input y contains NaN or infinity",
-        f"Drop the rows without an outcome{or_no_weight()}.",
-    )
-    if y.dtype == object and len({isinstance(value, str) for value in y}) > 1:
-        raise ValueError(
-            "y mixes numbers with text. Give each class one label, or every row a number."
-        )
-    return without_sas_zero(y)
 
 
 def _read_clusters(clusters: Any, n_rows: int) -> Array | None:
