@@ -37,7 +37,9 @@ def bands(context: CheckContext) -> Finding | None:
         if not (moves[own] > 2 * MATERIAL_BIAS).any():
             continue
         sloped = _with_slope(
-            study.problem if study.problem.model.berkson.any() else study.problem.covariate_sample,
+            study.problem
+            if study.problem.model.measurement.berkson.any()
+            else study.problem.covariate_sample,
             j,
         )
         if _z(context, context.calibration, sloped) < _WORTH_TESTING:
@@ -56,7 +58,10 @@ def bands(context: CheckContext) -> Finding | None:
 def _careful(context: CheckContext) -> Method[Any]:
     """The best method that takes the study. A skewed X would give calibration a false slope."""
     model = context.study.problem.model
-    needed = {Feature.BERKSON: model.berkson.any(), Feature.CLOGLOG: model.family.name == "cloglog"}
+    needed = {
+        Feature.BERKSON: model.measurement.berkson.any(),
+        Feature.CLOGLOG: model.family.name == "cloglog",
+    }
     kind = "Regressor" if context.outcome.classes is None else "Classifier"
     better: list[Method[Any]] = [
         LandweberFridman(t=ITERATION_COUNTS[0], working_model="deconvolved"),

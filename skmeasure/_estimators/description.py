@@ -164,12 +164,12 @@ def describe(
     elif not study.builder.corrects:
         lines.append("Error model: none; every column is taken as exact.")
     elif study.builder.terms.corrected:
-        berkson = study.builder.model.berkson > 0
+        berkson = study.builder.model.measurement.berkson > 0
         biased = "bias + scale × " * any(Role.BIASED in s.error.roles for s in spec.noisy)
         kinds = [f"classical (reading = {biased}truth + error)"] * bool((~berkson).any())
         kinds += ["Berkson (truth = recorded value + error)"] * bool(berkson.any())
         model, parameters = study.builder.model, study.builder.parameters
-        mixed = [spec.noisy[study.builder.places[j]].name for j in model.distributions]
+        mixed = [spec.noisy[study.builder.places[j]].name for j in model.measurement.distributions]
         law = f"a mixture of normals for {listing(mixed)}" if mixed else "taken as normal"
         tie = (
             "following"

@@ -12,7 +12,7 @@ from .._docstrings import documented
 from .._inference.fit import Fit
 from .._input.table import read_table
 from .._methods.likelihood.method import Likelihood, LikelihoodDetails
-from .._model.problem import NO_READING
+from .._model.measurement_model import MISSING_READING_VARIANCE
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._progress import shown
 from .._study.study import Study
@@ -78,12 +78,12 @@ class _Likelihood(MeasurementErrorEstimator):
     def _set_attributes(self, study: Study, fit: Fit[LikelihoodDetails]) -> None:
         super()._set_attributes(study, fit)
         terms = fit.builder.terms
-        units = np.log(terms.scale[terms.noisy][fit.builder.model.classical]).sum()
+        units = np.log(terms.scale[terms.noisy][fit.builder.model.measurement.classical]).sum()
         units += np.log(fit.units.scale)
         # A missing reading stands in the likelihood as one with a huge error.
         for j, mask in study.variables.missing.items():
             units -= (study.variables.weights @ mask) * np.log(
-                terms.scale[j] * np.sqrt(2 * np.pi * NO_READING)
+                terms.scale[j] * np.sqrt(2 * np.pi * MISSING_READING_VARIANCE)
             )
         self.log_likelihood_ = float(len(study.problem) * (fit.details.mean_log_likelihood - units))
         self.n_components_ = fit.details.n_components

@@ -90,7 +90,7 @@ def _error_needs(study: Study) -> dict[Feature, str]:
     with_bars = {builder.terms.variables[variable] for variable, _ in builder.bars}
     found = {
         Feature.NON_NORMAL_ERROR: (
-            [names[j] for j in builder.model.distributions],
+            [names[j] for j in builder.model.measurement.distributions],
             "that of {} is far enough from it to bias this method",
         ),
         Feature.HETEROSCEDASTIC_ERROR: (

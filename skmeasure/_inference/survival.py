@@ -91,7 +91,7 @@ def _with_mean_risks(study: Study, fit: Fit[Any]) -> PartialLikelihood:
     problem, model = study.problem, study.problem.model
     if fit.prediction_rule is None:
         return partial_likelihood(problem, fit.coef)
-    if len(model.basis) == 1 + len(model.classical) and not problem.marginal:
+    if len(model.basis) == 1 + len(model.measurement.classical) and not problem.marginal:
         return conditional(problem.with_stated_bars(), fit.coef)
     assert problem.risk_sets
     risks = [

@@ -148,7 +148,9 @@ class CorrectedScore(PlainMethod):
     @staticmethod
     def takes(problem: Problem) -> bool:
         model = problem.model
-        return model.has_corrected_loss and not (problem.marginal or model.berkson.any())
+        return model.has_corrected_loss and not (
+            problem.marginal or model.measurement.berkson.any()
+        )
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         if problem.model.family.is_location:

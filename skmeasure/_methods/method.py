@@ -156,9 +156,9 @@ class Method(ABC, Generic[Details]):
     ) -> PredictionRule:
         """How the fit predicts for noisy rows."""
         covariate_model = covariate_model or fit_mixture(problem)
-        if problem.model.error_may_rise:
+        if problem.model.measurement.error_may_rise:
             # The quadrature must serve a reading whose error is as large as the readings' spread.
-            added = np.diag(problem.model.berkson == 0)
+            added = np.diag(problem.model.measurement.berkson == 0)
             samples = (group[:: 1 + len(group) // 500] for group in problem.groups)
             problem = problem.with_groups(replace(g, error=g.error + added) for g in samples)
         return PosteriorAverage(
@@ -177,7 +177,7 @@ def with_stated_bars(
     control: Control,
 ) -> Result[Details]:
     """Solve as if each row's bar were its variance, although it was computed from the reading."""
-    if not problem.model.error_curves:
+    if not problem.model.measurement.error_curves:
         return method(problem, start, control)
     result = method(problem.with_stated_bars(), start, control)
     own = result.solution

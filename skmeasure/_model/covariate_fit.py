@@ -26,14 +26,14 @@ _EM_ROWS, _EM_STEPS, _ERROR_KEPT = 3000, 30, 0.05
 
 def true_covariance(problem: Problem) -> Array:
     """Var(X given the exact terms), for the classical variables."""
-    classical, problem = problem.model.classical, problem.covariate_sample
+    classical, problem = problem.model.measurement.classical, problem.covariate_sample
     return problem.regression.spread - problem.mean_error[np.ix_(classical, classical)]
 
 
 def residual_covariance(problem: Problem) -> Array:
     """The same given the error bars too, which may leave nothing but sampling error."""
     covariance, problem = true_covariance(problem), problem.covariate_sample
-    if not problem.model.bars:
+    if not problem.model.measurement.bars:
         return covariance
     explained = problem.regression.spread - problem.regression_with_bars.spread
     fractions, axes = batched.relative_eigh(covariance - explained, covariance)
@@ -57,7 +57,7 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
     """
     normal, classical, problem = (
         fit_normal(problem),
-        problem.model.classical,
+        problem.model.measurement.classical,
         problem.covariate_sample,
     )
     if not len(classical) or (size is None and len(classical) > _MAX_MIXTURE_DIMENSION):
@@ -78,10 +78,13 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
 
     floor = VARIANCE_FLOOR if sharp else float(np.clip(0.4 * blur, VARIANCE_FLOOR, 0.15))
     price = MIXTURE_GAIN * problem.design_effect
-    if not problem.model.is_normal:
+    if not problem.model.measurement.is_normal:
         # These errors are not normal in x, so the start is the shape of the readings themselves.
         kept = np.where(
-            np.isin(classical, [*problem.model.error_curves, *problem.model.distributions]),
+            np.isin(
+                classical,
+                [*problem.model.measurement.error_curves, *problem.model.measurement.distributions],
+            ),
             _ERROR_KEPT,
             1,
         )
@@ -97,7 +100,7 @@ def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) 
         residuals, error, weights, covariance, size=size, price=price, floor=floor
     )
     fitted = CovariateModel.of(problem, problem.regression_with_bars.slopes, components, spread)
-    if not problem.model.is_normal:
+    if not problem.model.measurement.is_normal:
         sample = problem.pilot.merged()
         sample = sample[:: 1 + len(sample) // _EM_ROWS]
         for _ in range(_EM_STEPS):
@@ -113,7 +116,10 @@ def _em_step(
 ) -> NormalMixture:
     """For errors that are not normal in x, by quadrature over the curved variables."""
     model, size = problem.model, len(covariate_model.components.means)
-    nodes, classical = FixedRule(least_order(model)).fixed(model.basis.n_curved), model.classical
+    nodes, classical = (
+        FixedRule(least_order(model)).fixed(model.basis.n_curved),
+        model.measurement.classical,
+    )
     scales = covariate_model.spread.scales(block.regressors)[classical]
     centres, logs, firsts, seconds = covariate_model.slopes @ block.regressors, [], [], []
     for proposal, x in (
@@ -146,7 +152,7 @@ def _errors(block: Block) -> Array:
 
 
 def _spread(problem: Problem, normal: CovariateModel, covariance: Array) -> VarianceFunction:
-    groups, classical = problem.groups, problem.model.classical
+    groups, classical = problem.groups, problem.model.measurement.classical
     return fit_spread(
         np.hstack([normal.residuals(group)[classical] for group in groups]),
         np.hstack([_errors(group)[:, classical, classical].T for group in groups]),

@@ -45,7 +45,7 @@ class CovariateModel:
         cls, problem: Problem, slopes: Array, components: NormalMixture, spread: VarianceFunction
     ) -> "CovariateModel":
         """Pad a model of the classical variables with the Berkson ones."""
-        berkson, classical = problem.model.berkson, problem.model.classical
+        berkson, classical = problem.model.measurement.berkson, problem.model.measurement.classical
         if len(classical) == len(berkson):
             return cls(slopes, components, spread, berkson)
         place = np.eye(len(berkson))[:, classical]

@@ -15,7 +15,8 @@ from .._numerics.multinomial import Multinomial, fit_latent, log_probabilities, 
 from ..exceptions import NoSolutionError
 from .block import Block, LatentClasses, joined
 from .covariate_fit import true_covariance
-from .problem import NO_READING, Problem
+from .measurement_model import MISSING_READING_VARIANCE
+from .problem import Problem
 
 #: The precision of a prior on each logit, which keeps that of a level absent from a group finite.
 _RIDGE = 0.05
@@ -66,7 +67,7 @@ class Imputed:
             [log_total(states_of(g).log_probabilities.swapaxes(0, 1)) for g in whole.groups]
         )
         rows = whole.merged()
-        read = rows.readings * (np.diagonal(rows.error, 0, 1, 2).T < NO_READING)
+        read = rows.readings * (np.diagonal(rows.error, 0, 1, 2).T < MISSING_READING_VARIANCE)
         y = (rows.y - np.mean(rows.y)) / (2 * np.std(rows.y))
         design = np.vstack([exact, np.clip(read, -_FARTHEST, _FARTHEST), y])
         some = slice(None, None, 1 + len(rows) // _MOST_ROWS)

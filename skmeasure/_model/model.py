@@ -1,7 +1,8 @@
 """The form of the outcome model: its family, its terms and the kinds of error."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,8 @@ from .._numerics.basis import Basis, Eta
 from .._numerics.batched import Array
 from .binomial import Symmetric
 from .block import Block
-from .error_bars import ErrorCurve
-from .error_distribution import ErrorDistribution
 from .family import Family
+from .measurement_model import MeasurementModel
 
 
 @dataclass(frozen=True)
@@ -22,37 +22,17 @@ class Model:
     basis: Basis
     #: Each term's basis function.
     function_of: Array
-    #: Berkson variances of the noisy variables; the others have classical error.
-    berkson: Array
-    #: By variable, where the error's SD follows the true value. A block has each row's level.
-    error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
-    #: By variable, where the error is not normal.
-    distributions: dict[int, ErrorDistribution] = field(default_factory=dict)
-    #: The positions, among the regressors, of those that come from error bars.
-    bars: tuple[int, ...] = ()
-    #: Whether a new row may have a larger error than any training row, as it states its own
-    #: variance, or lacks the true value.
-    error_may_rise: bool = False
+    measurement: MeasurementModel
     #: How many times finer than usual a grid must be, if the family's steepness does not say.
     fineness: float | None = None
     #: Whether it only shows if a root exists, so that a coarse grid will do.
     is_rough: bool = False
 
     @property
-    def is_normal(self) -> bool:
-        """Whether p(w | x) is a normal density in x."""
-        return not (self.error_curves or self.distributions)
-
-    @property
     def has_corrected_loss(self) -> bool:
         """Whether its terms and errors allow an unbiased estimate of the loss on true values."""
         plane = self.family.is_location and not self.basis.pairs
-        return not self.basis.curves and (self.is_normal or plane)
-
-    def error_sd(self, variable: int, level: float, x: Array) -> Array:
-        """At these true values."""
-        curve = self.error_curves.get(variable)
-        return level * curve(x) if curve else np.full(x.shape, level)
+        return not self.basis.curves and (self.measurement.is_normal or plane)
 
     @property
     def link(self) -> Symmetric:
@@ -60,9 +40,8 @@ class Model:
         assert isinstance(self.family, Symmetric)
         return self.family
 
-    @cached_property
-    def classical(self) -> Array:
-        return np.flatnonzero(self.berkson == 0)
+    def with_measurement(self, **changes: Any) -> "Model":
+        return replace(self, measurement=replace(self.measurement, **changes))
 
     @cached_property
     def _parts(self) -> list[tuple[Array, bool]]:

@@ -57,7 +57,7 @@ class PosteriorAverage:
         eta = self.model.eta(coef, block)
         pairs = list(posterior_integrals(self.model, self.covariate_model, eta, block, self.rule))
         probabilities = softmax([posterior.log_density for posterior, _ in pairs], axis=0)
-        if self.model.error_curves:
+        if self.model.measurement.error_curves:
             probabilities /= (probabilities * [law.total for _, law in pairs]).sum(axis=0)
         return zip(probabilities, (law for _, law in pairs), strict=True)
 
@@ -106,7 +106,7 @@ def posterior_integrals(
         for posterior in proposal.posteriors(covariate_model):
             factor = batched.cholesky(posterior.covariance)
             law = NormalIntegral.of(eta, posterior.mean, factor, rule, block.rows)
-            if model.error_curves:
+            if model.measurement.error_curves:
                 mass = proposal.mass(law.nodes, law.centre, law.loadings)
                 law = replace(law, mass=mass if law.mass is None else mass * law.mass)
             yield posterior, law

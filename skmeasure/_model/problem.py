@@ -22,8 +22,6 @@ _PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
 _FULLEST_BIN, _LEAST_SAMPLED = 0.08, 30
 #: Below this mean leverage, every row is given the mean.
 _EVEN_LEVERAGE = 0.002
-#: The error variance of a standardised variable in a row that has no reading of it.
-NO_READING = 1e6
 
 
 @dataclass(frozen=True)
@@ -142,17 +140,19 @@ class Problem:
         if self.same_readings is not None:
             return self.same_readings._regressions
         size = len(self.groups[0].regressors)
-        gram = np.zeros((size + len(self.model.classical),) * 2)
+        gram = np.zeros((size + len(self.model.measurement.classical),) * 2)
         for block in self.blocks():
-            columns = np.vstack([block.regressors, block.readings[self.model.classical]])
+            columns = np.vstack(
+                [block.regressors, block.readings[self.model.measurement.classical]]
+            )
             gram += batched.gram(columns, block.weights)
         gram = (1 - self.shrinkage) * gram + self.shrinkage * np.diag(np.diag(gram))
         # Shrinkage has already made up for the degrees of freedom that the regressors take.
         share = 1.0 if self.shrinkage else self.residual_share
         whole = Regression.of(gram, size, share)
-        if not self.model.bars:
+        if not self.model.measurement.bars:
             return whole, whole
-        kept = ~np.isin(np.arange(len(gram)), self.model.bars)
+        kept = ~np.isin(np.arange(len(gram)), self.model.measurement.bars)
         return Regression.of(gram * np.outer(kept, kept), size, share), whole
 
     @property
@@ -169,10 +169,10 @@ class Problem:
         groups = []
         for group in self.groups:
             error = np.broadcast_to(group.error, (len(group), *group.error.shape[1:])).copy()
-            for j, curve in self.model.error_curves.items():
+            for j, curve in self.model.measurement.error_curves.items():
                 error[:, j, j] *= curve(group.readings[j]) ** 2
             groups.append(replace(group, error=error))
-        model = replace(self.model, error_curves={})
+        model = self.model.with_measurement(error_curves={})
         return replace(self, model=model, groups=tuple(groups), same_readings=self)
 
     @cached_property
@@ -222,7 +222,7 @@ class Problem:
         if factor == 1:
             return self
         groups = tuple(replace(group, error=factor * group.error) for group in self.groups)
-        model = replace(self.model, berkson=factor * self.model.berkson)
+        model = self.model.with_measurement(berkson=factor * self.model.measurement.berkson)
         marginal = self.marginal and self.marginal.with_error_scaled(factor)
         return replace(self, model=model, groups=groups, same_readings=self, marginal=marginal)
 

@@ -28,7 +28,10 @@ MAX_STAND_INS = 100
 
 def least_order(model: Model) -> int:
     """Of a Gauss-Hermite rule for the weights: 30 for an error of 30%."""
-    return max((round(9 + 70 * curve.slope) for curve in model.error_curves.values()), default=2)
+    return max(
+        (round(9 + 70 * curve.slope) for curve in model.measurement.error_curves.values()),
+        default=2,
+    )
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Proposal:
         """At the nodes of X = centre + loadings ξ, with shape (nodes, rows)."""
         curved, logs = self.model.basis.n_curved, np.zeros((len(nodes.weights), len(self.block)))
         x = nodes.placed(centre[:curved], loadings[:curved, :curved])
-        for j, curve in self.model.error_curves.items():
+        for j, curve in self.model.measurement.error_curves.items():
             level = np.sqrt(self.true.error[:, j, j])
             sd = np.where(level, level * curve(x[j]), 1)
             own = ((self.true.readings[j] - x[j]) / sd - self.means[j]) / self.sds[j]
@@ -62,15 +65,16 @@ class Proposal:
 
 def count_stand_ins(model: Model, block: Block) -> int:
     """The combinations of the errors' components. Too many are refused."""
-    counts = {j: np.unique(np.asarray(block.counts)[j]).tolist() for j in model.distributions}
+    counts = {
+        j: np.unique(np.asarray(block.counts)[j]).tolist() for j in model.measurement.distributions
+    }
     count = math.prod(
         max(len(law.of_mean(each).sds) for each in counts[j])
-        for j, law in model.distributions.items()
+        for j, law in model.measurement.distributions.items()
     )
     if count > MAX_STAND_INS:
         raise ValueError(
-            f"The errors of {len(model.distributions)} variables are far from normal, and their "
-            f"mixtures "
+            f"The errors of {len(counts)} variables are far from normal, and their mixtures "
             f"combine in {count:,} ways; the limit is {MAX_STAND_INS}. Transform some of them, as "
             "with a logarithm."
         )
@@ -78,10 +82,13 @@ def count_stand_ins(model: Model, block: Block) -> int:
 
 
 def proposals(model: Model, block: Block) -> Iterator[Proposal]:
-    if model.is_normal:
+    if model.measurement.is_normal:
         yield Proposal(model, block, block, 0.0, np.zeros(0), np.zeros(0))
         return
-    tables = {j: law.by_row(np.asarray(block.counts)[j]) for j, law in model.distributions.items()}
+    tables = {
+        j: law.by_row(np.asarray(block.counts)[j])
+        for j, law in model.measurement.distributions.items()
+    }
     for choice in product(*tables.values()):
         log_chance, (means, sds) = np.zeros(len(block)), np.zeros((2, *block.readings.shape))
         sds += 1
@@ -91,7 +98,7 @@ def proposals(model: Model, block: Block) -> Iterator[Proposal]:
         factor = block.error_factor * sds.T[:, None]
         readings = block.readings - batched.apply(block.error_factor, means)
         error = factor @ factor.mT
-        for j, curve in model.error_curves.items():
+        for j, curve in model.measurement.error_curves.items():
             w, level = block.readings[j], np.sqrt(block.error[:, j, j])
             w, level = w - means[j] * level * curve(w), level * sds[j]
             below, above = (level * curve(w + side * level * curve(w)) for side in (-1, 1))

@@ -18,9 +18,10 @@ from .._model.error_bars import (
     telling_bars,
 )
 from .._model.family import Family, Outcome, Y
+from .._model.measurement_model import MISSING_READING_VARIANCE, MeasurementModel
 from .._model.model import Model
 from .._model.penalty import Penalty
-from .._model.problem import NO_READING, Problem
+from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.batched import Array
 from .terms import Terms
@@ -63,10 +64,7 @@ class DesignBuilder:
         curves = {terms.noisy.index(variable): c for variable, c in self.error_curves.items()}
         own, first = list(enumerate(self.places)), int(np.sum(terms.function_of == 0))
         curves |= {j: self._growth(j) for j, place in own if place in parameters.grown_over}
-        return Model(
-            self.family,
-            terms.basis,
-            terms.function_of,
+        measurement = MeasurementModel(
             berkson / terms.scale[terms.noisy] ** 2,
             curves,
             {j: distributions[place] for j, place in own if place in distributions},
@@ -75,6 +73,7 @@ class DesignBuilder:
                 predictor.error.has_bars or predictor.error.is_internal for predictor in spec.noisy
             ),
         )
+        return Model(self.family, terms.basis, terms.function_of, measurement)
 
     def _growth(self, j: int) -> ErrorCurve:
         parameters, place, variable = self.parameters, self.places[j], self.terms.noisy[j]
@@ -115,16 +114,16 @@ class DesignBuilder:
                 range(len(scale)),
             )
             error[:, own, own] = np.where(
-                missing if missing.size else False, NO_READING, factor * diagonal
+                missing if missing.size else False, MISSING_READING_VARIANCE, factor * diagonal
             ).T
             error = error[:1] if (error == error[0]).all() else error
-        berkson = readings[self.model.berkson > 0]
+        berkson = readings[self.model.measurement.berkson > 0]
         offset = None if measured.offset is None else measured.offset[rows]
         further = [] if offset is None else [self._as_regressor(offset)]
         regressors = np.vstack([factors[terms.function_of == 0], *bars, *further, berkson])
         offset = None if offset is None else offset / self.family.scale
         counts = None
-        if self.model.distributions:
+        if self.model.measurement.distributions:
             counts = (
                 np.ones(readings.shape, int)
                 if measured.counts is None

@@ -82,7 +82,7 @@ def _refuse_impossible_levels(study: Study) -> None:
 
 def _refuse_impossible_error(problem: Problem, terms: Terms) -> None:
     """The error must leave the true values some variance, given all the other columns."""
-    classical = problem.model.classical
+    classical = problem.model.measurement.classical
     if not len(classical):
         return
     error = problem.mean_error[np.ix_(classical, classical)]

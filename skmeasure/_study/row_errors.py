@@ -22,7 +22,9 @@ _BIAS_OF_BARS = (5, 25)
 
 
 def exact_regressors(problem: Problem) -> Array:
-    return np.delete(np.hstack([g.regressors for g in problem.groups]), problem.model.bars, axis=0)
+    return np.delete(
+        np.hstack([g.regressors for g in problem.groups]), problem.model.measurement.bars, axis=0
+    )
 
 
 def row_errors(study: Study, bars: bool) -> Iterator[tuple[str, int, Array]]:
@@ -74,7 +76,7 @@ def measured_by_outcome(study: Study) -> list[str]:
 def biasing_curves(problem: Problem) -> list[int]:
     """The noisy variables whose error follows the value by enough to bias a corrected score."""
     found = []
-    for j, curve in problem.model.error_curves.items():
+    for j, curve in problem.model.measurement.error_curves.items():
         block, error = problem.merged(), problem.covariate_sample.mean_error[j, j]
         powers = (1, 2) if problem.model.basis.pairs else (1,)
         designs = (np.vstack([exact_regressors(problem), block.readings[j] ** p]) for p in powers)

@@ -17,6 +17,7 @@ from skmeasure._methods.weighted_corrected_score import weighted_corrected_score
 from skmeasure._model.binomial import LINKS
 from skmeasure._model.block import Block
 from skmeasure._model.covariate_fit import fit_normal
+from skmeasure._model.measurement_model import MeasurementModel
 from skmeasure._model.model import Model
 from skmeasure._model.penalty import Penalty
 from skmeasure._model.problem import Problem
@@ -42,7 +43,7 @@ CASES = {
 def conditional_bias(method, case, link="logit"):
     basis, coef, error = CASES[case]
     coef, error, size = np.array(coef, float), np.array(error), basis.n_noisy
-    model = Model(LINKS[link], basis, np.arange(len(coef)), np.zeros(size))
+    model = Model(LINKS[link], basis, np.arange(len(coef)), MeasurementModel(np.zeros(size)))
 
     def block(sign, readings):
         n = readings.shape[1]

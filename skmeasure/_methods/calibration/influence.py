@@ -100,7 +100,7 @@ def score_derivatives(
         functions = model.basis.expected(x.mean, x.covariance)
         linear_predictor = calibration.linear_predictor(eta, x, block)
         scaled_residuals = batched.apply(precision, covariate_model.residuals(block))  # (k, n)
-        for j in model.classical:
+        for j in model.measurement.classical:
             moved = replace(x, mean=x.mean + _DIFFERENCE_STEP * gain[:, :, j].T)
             change = model.basis.expected(moved.mean, x.covariance) - functions
             by_mean = model.per_term(change * score, block.factors)  # (q, n)

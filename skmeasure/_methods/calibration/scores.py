@@ -103,7 +103,7 @@ class Refinement(Calibration):
         self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
         # By Stein's identity, ∂E[f]/∂V = ½ V⁻¹ E[f ((X − m)(X − m)ᵀ − V)] V⁻¹. And V⁻¹ G = C⁻¹.
-        link, classical = self.model.link, self.model.classical
+        link, classical = self.model.link, self.model.measurement.classical
         integral, sign, probabilities = self._probabilities(eta, posterior, block)
         moments = integral.moments(probabilities)
         probability = _inside(moments.total)

@@ -44,7 +44,7 @@ def _with_entry(problem: Problem, whole: Problem) -> Problem:
         return problem
     entry = (problem.risk_sets.follow_up.entry - every.mean()) / every.std()
     # The Berkson readings stay last.
-    place = len(rows.regressors) - np.count_nonzero(problem.model.berkson)
+    place = len(rows.regressors) - np.count_nonzero(problem.model.measurement.berkson)
     return problem.with_groups(
         [replace(rows, regressors=np.insert(rows.regressors, place, entry, 0))]
     )

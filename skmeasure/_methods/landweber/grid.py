@@ -98,12 +98,12 @@ class Grid:
         self.compensator_score = self.loadings[size:] @ self.to_axes
         self.own_error = block.error[:, size:, size:] - root[size:] @ root[size:].T
         self.noisy_index = bool(self.own_error.any())
-        self.error_sds = [partial(model.error_sd, j, sd) for j, sd in enumerate(sds)]
+        self.error_sds = [partial(model.measurement.error_sd, j, sd) for j, sd in enumerate(sds)]
         self.noisy = [self.noisy_index, *(sds > 0)]
         #: Each axis's error, in units of its SD.
         self.distributions = [
-            model.distributions[j].of_mean(np.asarray(block.counts)[j, 0])
-            if j in model.distributions
+            model.measurement.distributions[j].of_mean(np.asarray(block.counts)[j, 0])
+            if j in model.measurement.distributions
             else NORMAL
             for j in range(size)
         ]

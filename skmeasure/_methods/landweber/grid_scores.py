@@ -71,7 +71,7 @@ class Grids:
         model, shares = problem.model, list[Share]()
         refuse_many_axes(size, model)
         whole = Share(np.arange(len(problem)), np.broadcast_to(1.0, len(problem)), problem.merged())
-        counts = [np.asarray(whole.block.counts)[j] for j in model.distributions]
+        counts = [np.asarray(whole.block.counts)[j] for j in model.measurement.distributions]
         for alike in _alike(whole, np.vstack([working.labels(whole.block, size), *counts])):
             for one_error in _by_error(alike, size):
                 for share in _by_factors(one_error, _modifiers(one_error.block, size, model)):

@@ -103,7 +103,7 @@ class LandweberFridman(Method[Iteration]):
         model = problem.model
         if not isinstance(model.family, Quantity):
             refuse_many_curved(problem)
-        if model.basis.curves or model.distributions:
+        if model.basis.curves or model.measurement.distributions:
             refuse_many_axes(model.basis.n_curved, model)
             count_stand_ins(model, problem.groups[0])
 
@@ -158,7 +158,7 @@ class LandweberFridman(Method[Iteration]):
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
         model = problem.model
-        if model.error_curves and not (model.basis.curves or biasing_curves(problem)):
+        if model.measurement.error_curves and not (model.basis.curves or biasing_curves(problem)):
             return with_stated_bars(self.solve, problem, start, control)
         if problem.has_differential_error:
             return self._corrected(problem, start, control)
@@ -167,7 +167,7 @@ class LandweberFridman(Method[Iteration]):
         if (
             not isinstance(model.family, Symmetric)
             or model.basis.curves
-            or not model.is_normal
+            or not model.measurement.is_normal
             or self.working_model == "deconvolved"
         ):
             if self.solver == "monte_carlo":
@@ -190,7 +190,11 @@ class LandweberFridman(Method[Iteration]):
     def _corrected(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
         """The fixed point that is unbiased given y too, whatever decided the error's size."""
         model = problem.model
-        closed = isinstance(model.family, Logit) and model.is_normal and not model.basis.curves
+        closed = (
+            isinstance(model.family, Logit)
+            and model.measurement.is_normal
+            and not model.basis.curves
+        )
         if self.t is not None or not closed:
             raise Refusal(
                 "The size of the error follows the outcome. Landweber-Fridman corrects for "

@@ -87,7 +87,7 @@ class Component:
         model, y, classical, scales = (
             given.model,
             given.block.y,
-            given.model.classical,
+            given.model.measurement.classical,
             given.scales,
         )
         likelihood, slope = family.likelihood(y, eta := integral.eta())
@@ -139,12 +139,16 @@ class Component:
             return coef, slopes, np.zeros(0)
         by_scale = means.T * by_mean + (precisions * self.stack).sum(axis=2).T - 1
         by_scale += sum(batched.apply(precisions, a) * b for a, b in self.pairs)
-        by_scale *= given.spread.is_free(regressors)[given.model.classical]
+        by_scale *= given.spread.is_free(regressors)[given.model.measurement.classical]
         return coef, slopes, sums.products(by_scale, given.spread.design(regressors)).sum(axis=0)
 
     def own_curvatures(self, shares: Array, precisions: Array, roots: Array) -> Array:
         """For each component, the summed second derivatives of its likelihood, over that."""
-        integral, given, classical = self.integral, self.given, self.given.model.classical
+        integral, given, classical = (
+            self.integral,
+            self.given,
+            self.given.model.measurement.classical,
+        )
         loadings = integral.loadings[classical] / given.scales[:, None]
         nodes = integral.nodes.placed(
             (integral.centre[classical] - given.centre) / given.scales, loadings

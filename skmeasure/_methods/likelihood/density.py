@@ -69,7 +69,7 @@ class Density:
         return np.tri(len(self.floor), dtype=bool)
 
     def parameters(self, coef: Array, prevalence: Array) -> Parameters:
-        classical, mixture = self.problem.model.classical, self.start.components
+        classical, mixture = self.problem.model.measurement.classical, self.start.components
         slopes, spread = self.start.slopes[classical], self.start.spread.slopes[classical]
         covariances = mixture.covariances[:, classical[:, None], classical]
         # Starting on the floor would leave L at a stationary point.
@@ -88,7 +88,7 @@ class Density:
         logits, roots = np.append(0, parameters.logits), self._roots(parameters)
         odds = np.exp(logits - logits.max()) + 1e-200
         mixture = NormalMixture(odds / odds.sum(), parameters.means, roots @ roots.mT + self.floor)
-        classical, first = self.problem.model.classical, self.start.spread
+        classical, first = self.problem.model.measurement.classical, self.start.spread
         slopes = np.hstack([self.start.slopes[classical, :1], parameters.slopes])
         spread = VarianceFunction(first.used, parameters.spread, first.offsets[classical])
         return CovariateModel.of(self.problem, slopes, mixture, spread)
@@ -186,7 +186,7 @@ class Density:
                 covariate_model.tiled(count),
             )
             means = np.repeat(parameters.means.T, count, axis=1)[None]
-        eta, classical = model.eta(parameters.coef, block), model.classical
+        eta, classical = model.eta(parameters.coef, block), model.measurement.classical
         fitted = batched.apply(covariate_model.slopes[None, classical], block.regressors)
         scales = covariate_model.spread.scales(block.regressors)[classical]
         integrals = posterior_integrals(model, covariate_model, eta, block, self.rule)

@@ -43,7 +43,8 @@ def _climb(objective: Objective, point: Array, control: Control) -> tuple[Array,
     """Most of the way on the pilot's rows and on fewer nodes, whose information guides the rest."""
     problem, rule = objective.density.problem, objective.density.rule
     coarse = (
-        rule.size(integral_dimension(problem.model.basis)) > _MANY_NODES and problem.model.is_normal
+        rule.size(integral_dimension(problem.model.basis)) > _MANY_NODES
+        and problem.model.measurement.is_normal
     )
     pilot = objective.on(problem.pilot, FixedRule((rule.order + 1) // 2) if coarse else rule)
     size = problem.effective_size
@@ -88,7 +89,7 @@ class Likelihood(Method[LikelihoodDetails]):
 
     def refuse_too_large(self, problem: Problem) -> None:
         refuse_large_integral(problem, by_states=True)
-        size, count = len(problem.model.classical), self.n_components or 1
+        size, count = len(problem.model.measurement.classical), self.n_components or 1
         own = count * (size + 1) * (size + 2) // 2 - 1
         _refuse_many(problem.n_terms + size * (len(problem.groups[0].regressors) - 1) + own)
 
