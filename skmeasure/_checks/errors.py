@@ -125,7 +125,7 @@ def _tails(context: CheckContext) -> Iterator[_Tails]:
             # The cut itself can pass for a growing error, so the study's readings judge it.
             beyond = {"lowest": ours < values.min(), "highest": ours > values.max()}
             sides = tuple(side for side, rows in beyond.items() if rows.mean() > _BEYOND)
-            yield _Tails(j, name, values, study.single_variance(j, 0) ** 0.5, None, sides)
+            yield _Tails(j, name, values, study.reading_variance(j, 0) ** 0.5, None, sides)
 
 
 def cut_off(context: CheckContext) -> Finding | None:

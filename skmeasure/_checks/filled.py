@@ -49,7 +49,7 @@ def error_sd(context: CheckContext, tally: Tally) -> float:
         return 0.0
     j = context.spec.places[predictor.name]
     own = study.readings.noisy[j][1][tally.given.place]
-    variance = study.single_variance(j, tally.given.place)
+    variance = study.reading_variance(j, tally.given.place)
     if not (own is tally.numbers or np.array_equal(own[:100], tally.numbers[:100], equal_nan=True)):
         variance = variance * np.nanvar(tally.numbers) / np.nanvar(own)
     # Distinct values give a spread that no spike inflates.

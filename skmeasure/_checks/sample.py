@@ -112,7 +112,7 @@ def _readings(
 ) -> Iterator[tuple[int, int, Array, Array]]:
     """Each noisy column and each mean of replicates: its source, variable, values and variances."""
     spec, variables = study.builder.spec, study.variables
-    errors = batched.select(study.error, rows)
+    errors = batched.select(study.error_covariances, rows)
     mean_error = errors.mean(axis=0) + np.diag(variables.berkson[spec.noisy_variables])
     sd = np.sqrt(np.diag(mean_error)) + 1e-150
     # The part of each error that the other columns' errors do not reveal.
@@ -127,7 +127,7 @@ def _readings(
             yield j, variable, variables.values[variable, among_used], own[j] * variances
         if predictor.error.has_substudy:
             for place, reading in enumerate(columns[: predictor.error.n_noisy_columns, rows]):
-                yield j, variable, reading, own[j] * study.single_variance(j, place)
+                yield j, variable, reading, own[j] * study.reading_variance(j, place)
 
 
 def _standardised(rows: Array) -> Array:

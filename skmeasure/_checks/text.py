@@ -9,6 +9,7 @@ import numpy as np
 from .._input.column import MOST_ORDINAL_LEVELS, Text
 from .._methods import CorrectedScore
 from .._model.quantities import Quantity
+from .._study.two_phase import TwoPhaseStudy
 from .._text import listing
 from .._thresholds import MANY_SPARSE_LEVELS, MATERIAL_BIAS, SPARSE_LEVEL_ROWS
 from .context import CheckContext, Finding, InputColumn, dropping, rows_text
@@ -142,7 +143,7 @@ def _bears_group_effects(context: CheckContext) -> bool:
     score does in a polynomial too.
     """
     builder = context.study.builder
-    if not isinstance(builder.family, Quantity) or context.study.first_phase:
+    if not isinstance(builder.family, Quantity) or isinstance(context.study, TwoPhaseStudy):
         return False
     if not builder.corrects:
         return True

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._model.error_distribution import ErrorDistribution
 from .._numerics.batched import Array
-from .misclassification.matrix import Matrix
+from .misclassification.matrix import MisclassificationMatrix
 
 #: An error grows with the true value only within this many SDs of its mean.
 GROWS_WITHIN = (-2.5, 3.0)
@@ -58,7 +58,7 @@ class ErrorParameters:
     #: By variable, those of the stated laws that matter.
     stated_distributions: dict[int, ErrorDistribution] = field(default_factory=dict)
     #: For the misclassified columns and then the outcome, with all their estimated coefficients.
-    matrices: tuple[Matrix, ...] = ()
+    matrices: tuple[MisclassificationMatrix, ...] = ()
     logits: Array = field(default_factory=lambda: np.zeros(0))
 
     def changed(self, name: str, index: Any, change: Any) -> "ErrorParameters":

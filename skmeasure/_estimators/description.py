@@ -13,6 +13,7 @@ from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
 from .._study.design_builder import DesignBuilder
 from .._study.study import Study
+from .._study.two_phase import TwoPhaseStudy
 from .._text import listing
 from ..curves import Spline, Steps
 
@@ -77,10 +78,8 @@ def _misclassification(study: Study) -> list[str]:
 
 
 def _outcome(study: Study) -> str:
-    problem, sampling = (
-        (study.whole and study.plain) or study.problem,
-        study.whole or study.sampling,
-    )
+    problem = study.full_problem
+    sampling = study.full_sampling
     subjects = np.ones(len(sampling.weights)) if sampling.subjects is None else sampling.subjects
     total = (
         f"{subjects[problem.rows].sum():,.0f} {'rows' if sampling.subjects is None else 'subjects'}"
@@ -118,7 +117,7 @@ def _risk_sets(study: Study, sets: RiskSets, subjects: Array, total: str) -> str
 
 
 def _standard_errors(study: Study) -> str:
-    sampling = study.whole or study.sampling
+    sampling = study.full_sampling
     counts = (
         (sampling.n_clusters, "sets" if sampling.by_sets else "clusters"),
         (sampling.n_strata, "strata"),
@@ -159,8 +158,8 @@ def describe(
     if spec.factor != 1:
         lines.append(f"Every stated error was multiplied by {spec.factor:g}.")
     lines += _misclassification(study)
-    if study.first_phase:
-        lines += ["Error model: none is assumed.", *study.first_phase.notes]
+    if isinstance(study, TwoPhaseStudy):
+        lines += ["Error model: none is assumed.", study.validation_summary]
     elif not study.builder.corrects:
         lines.append("Error model: none; every column is taken as exact.")
     elif study.builder.terms.corrected:

@@ -19,7 +19,7 @@ from .._methods.corrected_score import true_loss
 from .._model.binomial import Logit
 from .._model.block import Block
 from .._model.family import Outcome
-from .._model.latent_classes import expanded
+from .._model.latent_classes import expand_states
 from .._model.quantities import Quantity
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
@@ -215,7 +215,7 @@ class FittedModel(BaseEstimator):
         builder = self._fit.builder.correcting_all()
         measured = measure(readings, builder.parameters, outcomes)
         for group in builder.problem(measured, Outcome(outcomes), weights).groups:
-            yield from (each for block in expanded(group) for each in block.split())
+            yield from (each for block in expand_states(group) for each in block.split())
 
     @documented
     def readings(self, X: Any) -> Array:

@@ -23,7 +23,13 @@ from .._model.block import Block
 from .._model.family import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
-from .._study.two_phase import ValidationDesign, in_outcome_units, prepare_phases, true_outcome
+from .._study.two_phase import (
+    TwoPhaseStudy,
+    ValidationDesign,
+    in_outcome_units,
+    prepare_phases,
+    true_outcome,
+)
 from .._text import listing
 from .._thresholds import NEGLIGIBLE_ERROR
 from .base import MeasurementErrorEstimator
@@ -71,7 +77,9 @@ class _TwoPhase(MeasurementErrorEstimator):
         )
 
     def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
-        return super()._solve(study, TwoPhase(study.first_phase))
+        if isinstance(study, TwoPhaseStudy):
+            method = TwoPhase(study.first_phase)
+        return super()._solve(study, method)
 
     def _predictions(self, readings: Readings) -> Array:
         fit, parameters = self._fit, self._fit.builder.parameters

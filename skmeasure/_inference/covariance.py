@@ -49,7 +49,7 @@ class Design:
 
     @classmethod
     def of(cls, study: Study, problem: Problem, fit: Start, to_user: Array) -> "Design":
-        sampling = study.whole or study.sampling
+        sampling = study.full_sampling
         if sampling.cov_type == "linearized":
             # A model of risk sets holds an intercept at zero, which is no coefficient.
             n_coef = len(fit.coef) - (not problem.model.family.has_intercept)

@@ -24,6 +24,7 @@ from .._solve.ordinary import MAX_ITER, maximise, ordinary_solution
 from .._solve.solution import Control
 from .._study.design_builder import DesignBuilder
 from .._study.study import Study
+from .._study.two_phase import TwoPhaseStudy
 from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
 from .covariance import Design, Sandwich, sandwich
@@ -60,7 +61,7 @@ class Fit(Generic[Details]):
     separation: Separation | None
     details: Details
     #: In a two-phase fit, the true values given what is recorded.
-    guess: ImputationModel | None
+    imputation: ImputationModel | None
     linearized: bool
     #: How many rows had weight, and which of fit's arguments gave the design.
     n_rows: int
@@ -80,7 +81,7 @@ class Fit(Generic[Details]):
             estimated=self.naive,
             sandwich=self.naive_sandwich,
             prediction_rule=None,
-            guess=None,
+            imputation=None,
         )
 
     @cached_property
@@ -172,12 +173,16 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         if result.prevalence is not None:
             prediction_rule = LevelAverage(study.problem.model, prediction_rule, result.prevalence)
     plain, naive = identified.problem, identified.ordinary
-    if study.plain is not None:
-        plain = study.plain.restricted(
-            identified.kept, _unseparated(study.plain, study.problem, identified)
+    if study.naive_problem is not None:
+        plain = study.naive_problem.restricted(
+            identified.kept, _unseparated(study.naive_problem, study.problem, identified)
         )
         naive = maximise(plain)
-    basis = (plain, naive) if study.whole else (identified.problem, identified.ordinary)
+    basis = (
+        (plain, naive)
+        if isinstance(study, TwoPhaseStudy)
+        else (identified.problem, identified.ordinary)
+    )
     to_user = units.shift(np.eye(len(solution.coef)))
     design = Design.of(study, basis[0], basis[1].start, to_user)
     own = sandwich(study, design, identified, solution)
@@ -203,7 +208,7 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
             *result.decisions,
             *own.decisions,
         ),
-        guess=study.guess,
+        imputation=study.imputation if isinstance(study, TwoPhaseStudy) else None,
         dispersion=identified.ordinary.dispersion,
         outcomes=_spanning(study),
         n_rows=int(np.count_nonzero(design.sampling.weights)),

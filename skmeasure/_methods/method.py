@@ -14,7 +14,7 @@ from .._model.block import Block
 from .._model.covariate_fit import fit_mixture
 from .._model.covariate_model import CovariateModel
 from .._model.family import Family
-from .._model.latent_classes import ExpandedProblem, Imputed
+from .._model.latent_classes import ExpandedProblem, ImputedLevels
 from .._model.prediction import PosteriorAverage, PredictionRule, rule_for
 from .._model.problem import Problem
 from .._numerics.basis import Eta
@@ -98,7 +98,7 @@ class Method(ABC, Generic[Details]):
         problem, start = identified.problem, identified.ordinary.start
         if not identified.has_nothing_to_correct:
             if problem.misclassified and Feature.MISCLASSIFICATION in self.features:
-                return self.over_states(problem, Imputed.of(problem), start, control)
+                return self.over_states(problem, ImputedLevels.of(problem), start, control)
             if problem.model.basis.n_noisy or self.solves_without_error:
                 return self._solve(problem, start, control)
         solution = ordinary_solution(problem, identified.ordinary)
@@ -110,7 +110,7 @@ class Method(ABC, Generic[Details]):
         return with_stated_bars(self.solve, problem, start, control)
 
     def over_states(
-        self, problem: Problem, imputed: Imputed, start: Start, control: Control
+        self, problem: Problem, imputed: ImputedLevels, start: Start, control: Control
     ) -> Result[Details]:
         """Correct a problem with misclassification. This serves any unbiased score."""
         expanded = ExpandedProblem.of(problem, imputed.problem)

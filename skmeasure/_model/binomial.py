@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._numerics.batched import Array
 from .._numerics.lattice import Axis
-from .._numerics.multinomial import log_total
+from .._numerics.multinomial import log_sum_exp
 from .._numerics.normal_integral import NormalIntegral
 from .._text import listing
 from .family import Family, Outcome, Support, Y
@@ -78,7 +78,7 @@ class Binomial(Family):
 
     def mixed(self, logs: Array, predictions: Array) -> Array:
         logs = logs - logs.max(axis=0)
-        event, other = (log_total(logs + LOGIT.log_cdf(side * predictions)) for side in (1, -1))
+        event, other = (log_sum_exp(logs + LOGIT.log_cdf(side * predictions)) for side in (1, -1))
         return event - other
 
     def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:

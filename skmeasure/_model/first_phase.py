@@ -48,5 +48,3 @@ class FirstPhase:
     #: The recorded terms, with the likely true outcomes.
     expected: Problem
     rescaling: Rescaling
-    #: For the summary.
-    notes: list[str]

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from .._numerics.batched import Array, sums_by
-from .._numerics.multinomial import Multinomial, fit_latent, log_probabilities, log_total
+from .._numerics.multinomial import Multinomial, fit_latent, log_probabilities, log_sum_exp
 from ..exceptions import NoSolutionError
 from .block import Block, LatentClasses, joined
 from .covariate_fit import true_covariance
@@ -36,7 +36,7 @@ def _regrouped(blocks: Iterable[Block]) -> tuple[Block, ...]:
     return tuple(joined([b for b in weighted if b.y == y], y) for y in (0.0, 1.0))
 
 
-def expanded(group: Block, reach: float = 1.0) -> list[Block]:
+def expand_states(group: Block, reach: float = 1.0) -> list[Block]:
     """The rows at each state, with weights that move by ``reach`` from the recorded one."""
     if not (states := group.states):
         return [group]
@@ -49,7 +49,7 @@ def expanded(group: Block, reach: float = 1.0) -> list[Block]:
 
 
 @dataclass(frozen=True)
-class Imputed:
+class ImputedLevels:
     #: Each row at each combination of levels, weighted by its chance given all that was recorded.
     #: The law of the noisy variables is fitted to it.
     problem: Problem
@@ -57,14 +57,14 @@ class Imputed:
     prevalence: Array
 
     @classmethod
-    def of(cls, problem: Problem) -> "Imputed":
+    def of(cls, problem: Problem) -> "ImputedLevels":
         whole = problem.covariate_sample
         exact = np.hstack([states_of(group).exact for group in whole.groups])
         if len(states_of(whole.groups[0]).factors) == 1:
             groups = tuple(replace(group, states=None) for group in whole.groups)
             return cls(replace(whole, groups=groups), np.zeros((0, len(exact))))
         logs = np.hstack(
-            [log_total(states_of(g).log_probabilities.swapaxes(0, 1)) for g in whole.groups]
+            [log_sum_exp(states_of(g).log_probabilities.swapaxes(0, 1)) for g in whole.groups]
         )
         rows = whole.merged()
         read = rows.readings * (np.diagonal(rows.error, 0, 1, 2).T < MISSING_READING_VARIANCE)
@@ -74,7 +74,7 @@ class Imputed:
         counts = rows.weights[some] * rows.weights[some].sum() / np.sum(rows.weights[some] ** 2)
         coef = fit_latent(design[:, some], logs[:, some], counts, np.full(len(design), _RIDGE))
         logs += log_probabilities(coef, design)
-        probabilities = np.exp(logs - log_total(logs))
+        probabilities = np.exp(logs - log_sum_exp(logs))
         ridge = np.full(len(exact), _RIDGE)
         prevalence = Multinomial.of(exact[:, some], probabilities[:, some] * counts, ridge).coef
 
@@ -107,7 +107,9 @@ class ExpandedProblem(Problem):
 
     @classmethod
     def of(cls, folded: Problem, imputed: Problem, reach: float = 1.0) -> "ExpandedProblem":
-        groups = _regrouped(block for group in folded.groups for block in expanded(group, reach))
+        groups = _regrouped(
+            block for group in folded.groups for block in expand_states(group, reach)
+        )
         return cls(
             folded.model,
             groups,

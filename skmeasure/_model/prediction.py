@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 from .._numerics import batched
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
-from .._numerics.multinomial import log_probabilities, log_total
+from .._numerics.multinomial import log_probabilities, log_sum_exp
 from .._numerics.normal_integral import NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
 from .block import Block
@@ -94,7 +94,7 @@ class LevelAverage:
 def log_evidence(model: Model, prediction_rule: PredictionRule, block: Block) -> Array:
     """The log density of all that is recorded with error, given the exact columns."""
     if isinstance(prediction_rule, LevelAverage):
-        return log_total(prediction_rule.joint(block))
+        return log_sum_exp(prediction_rule.joint(block))
     return log_density(model, prediction_rule.covariate_model, block)
 
 

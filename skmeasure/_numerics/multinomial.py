@@ -13,7 +13,7 @@ from .batched import Array
 _TOL, _MAX_ITER, _LONGEST_STEP = 1e-9, 100, 4.0
 
 
-def log_total(logs: Array) -> Array:
+def log_sum_exp(logs: Array) -> Array:
     """log Σ exp over the first axis."""
     top = logs.max(axis=0)
     return top + np.log(np.exp(logs - top).sum(axis=0))
@@ -21,7 +21,7 @@ def log_total(logs: Array) -> Array:
 
 def log_probabilities(coef: Array, design: Array) -> Array:
     logits = np.vstack([np.zeros(design.shape[1]), coef @ design])
-    return logits - log_total(logits)
+    return logits - log_sum_exp(logits)
 
 
 def row_scores(coef: Array, design: Array, counts: Array) -> Array:
@@ -79,11 +79,11 @@ def fit_latent(design: Array, logs: Array, weights: Array, ridge: Array) -> Arra
     def evaluate(point: Array) -> tuple[float, Array]:
         coef = point.reshape(shape)
         prior = log_probabilities(coef, design)
-        evidence = log_total(prior + logs)
+        evidence = log_sum_exp(prior + logs)
         residuals = (np.exp(prior + logs - evidence) - np.exp(prior))[1:] * weights
         value = weights @ evidence - np.sum(ridge * coef**2) / 2
         return float(value / size), (residuals @ design.T - ridge * coef).ravel() / size
 
-    start = Multinomial.of(design, weights * np.exp(logs - log_total(logs)), ridge)
+    start = Multinomial.of(design, weights * np.exp(logs - log_sum_exp(logs)), ridge)
     inverse = size * np.linalg.inv(start.information)
     return ascend(evaluate, start.coef.ravel(), inverse, size, 1e-7, _MAX_ITER)[0].reshape(shape)

@@ -15,6 +15,7 @@ from .._thresholds import (
     MATERIAL_BIAS,
 )
 from .study import Study
+from .two_phase import TwoPhaseStudy
 
 #: Taken as the variances, bars of a fraction c of the reading bias a slope by about this many
 #: times c² Var(U) / Var(X) of itself: without a square, and with one. Measured at c = 0.15 and 0.3.
@@ -93,10 +94,10 @@ def substudy_cautions(study: Study) -> list[str]:
             sizes[j] = min(sizes.get(j, len(each.rows)), len(each.rows))
     rarer = min(map(len, study.problem.groups))
     if (
-        (first := study.first_phase)
+        isinstance(study, TwoPhaseStudy)
         and study.outcome.classes is not None
         and rarer < FEW_SUBSTUDY_ROWS
-        and not first.validated.all()
+        and not study.first_phase.validated.all()
     ):
         return [
             f"Only {rarer} validated rows are of the rarer class, too few for a two-phase fit. The "

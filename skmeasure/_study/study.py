@@ -9,7 +9,6 @@ import numpy as np
 from .._decision import Decision
 from .._error_model.bias_sensitivity import BiasSensitivity
 from .._error_model.estimation import SHAPELESS, Estimation, estimate_error, with_matrices
-from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import Measurements, measure
 from .._error_model.misclassification.true_levels import refuse_too_many
 from .._error_model.parameters import ErrorParameters
@@ -18,7 +17,6 @@ from .._input.error_specs import Role
 from .._input.readings import Readings
 from .._input.sampling import Sampling
 from .._model.family import Family, Outcome
-from .._model.first_phase import FirstPhase
 from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._numerics.batched import Array
@@ -40,28 +38,32 @@ class Study:
     problem: Problem
     estimation: Estimation
     #: The noisy variables' classical error covariances in the user's units, as a stack.
-    error: Array
+    error_covariances: Array
     #: The noisy variables whose error has a size that follows the outcome.
     differential_variables: tuple[str, ...] = ()
-    #: For a two-phase fit, whose other parts are of the validated rows and their true values.
-    first_phase: FirstPhase | None = None
-    #: The design of all its rows.
-    whole: Sampling | None = None
-    #: The law of its true values given what a new row records.
-    guess: ImputationModel | None = None
     #: Whether the error's mean variance is all that matters of its law.
     shapeless: bool = False
     #: What a plain fit would be given, where that is not the problem's own readings.
-    plain: Problem | None = None
+    naive_problem: Problem | None = None
     #: Those that were made after the error model's own.
     decisions: tuple[Decision, ...] = ()
+
+    @property
+    def full_sampling(self) -> Sampling:
+        """The design of all the rows. It differs from ``sampling`` only in a two-phase study."""
+        return self.sampling
+
+    @property
+    def full_problem(self) -> Problem:
+        """The problem that holds all the rows, likewise."""
+        return self.problem
 
     @property
     def needs_leverage(self) -> bool:
         """In a corrected least squares, a few far rows decide a bend, even in a plain sample."""
         own = self.builder.family.is_location and self.builder.corrects
         own = (own and len(self.problem) < LARGE_LEAST_SQUARES_ROWS) or self.problem.is_crowded
-        return own or not (self.whole or self.sampling).is_plain
+        return own or not self.full_sampling.is_plain
 
     @property
     def reliabilities(self) -> Array:
@@ -76,7 +78,7 @@ class Study:
         """Of the noisy variables, in the user's units, averaged over the rows."""
         return self.variables.error_variances[self.builder.spec.noisy_variables]
 
-    def single_variance(self, j: int, place: int) -> float:
+    def reading_variance(self, j: int, place: int) -> float:
         """The mean error variance of one column of the j-th noisy variable, in its own units."""
         predictor, parameters = self.builder.spec.noisy[j], self.builder.parameters
         if not predictor.error.has_substudy:
@@ -151,7 +153,9 @@ def prepare(
     study = Study(
         readings, outcome, sampling, variables, builder, problem, estimation, measured.error
     )
-    return replace(study, plain=_plain(study, measured), shapeless=bias_tolerance == SHAPELESS)
+    return replace(
+        study, naive_problem=_plain(study, measured), shapeless=bias_tolerance == SHAPELESS
+    )
 
 
 def _plain(study: Study, measured: Measurements) -> Problem | None:

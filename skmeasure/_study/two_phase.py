@@ -1,7 +1,7 @@
 """Prepare a two-phase study: the validated rows, each weighted by the rows that it stands for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .._input.readings import Readings
 from .._input.sampling import Sampling
 from .._model.family import Family, Outcome
 from .._model.first_phase import FirstPhase, Rescaling
+from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._refusal import Refusal
 from .._text import listing, refuse_rows
@@ -24,6 +25,27 @@ from .._thresholds import (
     STATED_PROBABILITY_Z,
 )
 from .study import Study, on_one_scale, prepare
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoPhaseStudy(Study):
+    """A study whose ``problem`` and ``sampling`` are those of the validated rows' true values."""
+
+    first_phase: FirstPhase
+    first_phase_sampling: Sampling
+    #: All the rows, as they were recorded.
+    naive_problem: Problem
+    #: The distribution of the true values given what a new row records, which excludes y.
+    imputation: ImputationModel
+    validation_summary: str
+
+    @property
+    def full_sampling(self) -> Sampling:
+        return self.first_phase_sampling
+
+    @property
+    def full_problem(self) -> Problem:
+        return self.naive_problem
 
 
 @dataclass(frozen=True)
@@ -200,14 +222,19 @@ def prepare_phases(
         leverage,
         recorded.with_groups(block[block.weights > 0] for block in expected),
         rescaling,
-        [f"{note}.{selection.note}"],
     )
     # New rows have no outcome. Without it, only the weights make the validated rows like the rest.
     blind = ImputationModel.of(
         readings, Recorded.of(readings, None)[seen], seen, second.weights[seen]
     )
-    return replace(
-        study, readings=readings, first_phase=first, plain=recorded, whole=sampling, guess=blind
+    inherited = {field.name: getattr(study, field.name) for field in fields(Study)}
+    inherited.update(readings=readings, naive_problem=recorded)
+    return TwoPhaseStudy(
+        **inherited,
+        first_phase=first,
+        first_phase_sampling=sampling,
+        imputation=blind,
+        validation_summary=f"{note}.{selection.note}",
     )
 
 

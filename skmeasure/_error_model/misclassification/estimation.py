@@ -25,7 +25,7 @@ from ..._thresholds import (
 from ..parameters import Entry, Estimated
 from ..recorded import Recorded, Regressor, RegressorFactor
 from ..validation_propensity import ValidationPropensity
-from .matrix import Matrix, right_first
+from .matrix import MisclassificationMatrix, right_first
 
 #: The precision of a prior on the change in a logit across a flag, or over two SDs.
 _RIDGE = 0.25
@@ -38,7 +38,7 @@ _MOST_ENTERED, _DIFFERENCE_STEP = 8, 1e-5
 class Matrices:
     """Each influence has one entry for each row of X, and then for units of its own."""
 
-    matrices: list[Matrix]
+    matrices: list[MisclassificationMatrix]
     logits: list[float]
     #: By matrix.
     estimated: list[list[Estimated]]
@@ -54,7 +54,9 @@ class Matrices:
             if error.matrix is None:
                 _estimate(found, _Sample.of(readings, y, sampling, owner))
             else:
-                found.matrices.append(Matrix(owner, len(error.labels), error.matrix))
+                found.matrices.append(
+                    MisclassificationMatrix(owner, len(error.labels), error.matrix)
+                )
         return found
 
     def placed(self, coef: Array) -> Array:
@@ -250,7 +252,7 @@ def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[R
 def _estimate(found: Matrices, sample: _Sample) -> None:
     sample.refuse_unseen()
     members, size, count = sample.members, len(sample.error.labels), len(sample.recorded)
-    recorded, matrix = sample.recorded[members], Matrix(sample.owner, size)
+    recorded, matrix = sample.recorded[members], MisclassificationMatrix(sample.owner, size)
     first, moves = len(found.logits), np.zeros((0, count))
     if selection := sample.probabilities():
         probabilities, rows = selection
@@ -308,7 +310,9 @@ def _estimate(found: Matrices, sample: _Sample) -> None:
         found.notes.append((sample.owner, note))
 
 
-def _shown(sample: _Sample, matrix: Matrix, logits: Array, influence: Array) -> list[Estimated]:
+def _shown(
+    sample: _Sample, matrix: MisclassificationMatrix, logits: Array, influence: Array
+) -> list[Estimated]:
     """For the summary: the chances in an average validated row, and what changes their odds."""
     labels, members, first = sample.error.labels, sample.members, len(logits) - len(influence)
     result = []

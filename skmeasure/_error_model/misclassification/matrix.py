@@ -17,7 +17,7 @@ def right_first(size: int, level: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Matrix:
+class MisclassificationMatrix:
     """Its estimated coefficients are among ``ErrorParameters.logits``."""
 
     owner: int

@@ -18,7 +18,7 @@ from ..._model.variance_function import VarianceFunction
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import NormalMixture
-from ..._numerics.multinomial import log_probabilities, log_total
+from ..._numerics.multinomial import log_probabilities, log_sum_exp
 from ..._numerics.quadrature import FixedRule
 from .component import Component, ComponentPosterior, Sums
 
@@ -111,7 +111,7 @@ class Density:
         if states := block.states:
             prior = log_probabilities(parameters.prevalence, states.exact)  # (levels, n)
             joint += (states.log_probabilities + prior[:, None]).reshape(-1, 1, 1, len(block))
-        logs = log_total(joint.reshape(-1, len(block)))
+        logs = log_sum_exp(joint.reshape(-1, len(block)))
         shares, width = np.exp(joint - logs) * block.weights, len(parts[0].logs)
         members = cycle(slice(start, start + width) for start in range(0, size, width))
         return (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._model.covariate_fit import VARIANCE_FLOOR, fit_mixture, residual_covariance
-from ..._model.latent_classes import Imputed
+from ..._model.latent_classes import ImputedLevels
 from ..._model.poisson import Poisson
 from ..._model.prediction import rule_for
 from ..._model.problem import Problem
@@ -137,7 +137,7 @@ class Likelihood(Method[LikelihoodDetails]):
         return self._maximise(problem, np.zeros((0, 0)), start, control)
 
     def over_states(
-        self, problem: Problem, imputed: Imputed, start: Start, control: Control
+        self, problem: Problem, imputed: ImputedLevels, start: Start, control: Control
     ) -> Result[LikelihoodDetails]:
         problem = replace(problem, marginal=imputed.problem)
         return self._maximise(problem, imputed.prevalence, start, control)
