@@ -27,15 +27,15 @@ from ._pipeline.pipeline import MeasurementPipeline, make_pipeline
 from ._tools.bootstrap import bootstrap
 from ._tools.bootstrap_result import BootstrapResult
 from ._tools.comparison import compare
+from ._tools.effect_table import effect_table
 from ._tools.effects import Effect, effect_curve, odds_ratio
-from ._tools.joint import WaldTest, wald_test
-from ._tools.marginal import marginal_curve
-from ._tools.periods import person_periods
+from ._tools.marginal_curve import marginal_curve
+from ._tools.person_periods import person_periods
 from ._tools.pooling import PooledModel, pool
 from ._tools.scoring import corrected_loss_scorer
 from ._tools.sensitivity import sensitivity
-from ._tools.table import effect_table
-from ._tools.turning import TurningPoint, turning_point
+from ._tools.turning_point import TurningPoint, turning_point
+from ._tools.wald_test import WaldTest, wald_test
 from .curves import Spline, Steps
 from .error_statements import (
     Berkson,

@@ -23,7 +23,7 @@ from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
 from .bootstrap_result import BootstrapResult
 from .comparison import try_fit
-from .models import addressed, estimates_of, final_step, fitted_copy, require_design, task
+from .refitting import addressed, estimates_of, final_step, fitted_copy, require_design, task
 from .resampling import redrawn_error, resampled
 
 

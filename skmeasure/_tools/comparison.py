@@ -12,7 +12,7 @@ from .._estimators.messages import quietly
 from .._estimators.parameters import require_jobs
 from ..exceptions import NoSolutionError
 from ..report import Report
-from .models import estimates_of, final_step, fitted_copy, require_design, task
+from .refitting import estimates_of, final_step, fitted_copy, require_design, task
 
 _NUMBERS = ("estimate", "se", "lower", "upper")
 

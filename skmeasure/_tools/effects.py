@@ -15,9 +15,9 @@ from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from ..error_statements import Column
 from ..report import Report
-from .columns import Variable, locate, points_at, value_range
-from .models import final_step
 from .pooling import members, pooled
+from .refitting import final_step
+from .results import Variable, locate, points_at, value_range
 
 #: A curve's values are taken this many at a time, as each batch has a covariance matrix.
 _BATCH = 200

@@ -20,7 +20,7 @@ from .._numerics.intervals import Wald
 from .._text import listing
 from ..error_statements import ScaledError
 from ..report import Report
-from .models import final_step
+from .refitting import final_step
 
 
 @documented

@@ -16,7 +16,7 @@ from ..exceptions import NoSolutionError
 from ..misclassified import Misclassified
 from ..report import Report
 from .comparison import notes, tabulate, try_fit
-from .models import addressed, final_step, require_design, task
+from .refitting import addressed, final_step, require_design, task
 
 _HALVINGS = 5
 _SCALES = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)

@@ -11,11 +11,11 @@ from .._docstrings import documented
 from .._numerics.batched import Array
 from .._study.study import on_one_scale
 from .._text import listing
-from .._tools.columns import locate, readings_of, rows_for
+from .._tools.effect_table import effect_table
 from .._tools.effects import along, effect_curve, effect_name, reference_for
-from .._tools.models import final_step
 from .._tools.pooling import as_naive, members
-from .._tools.table import effect_table
+from .._tools.refitting import final_step
+from .._tools.results import locate, readings_of, rows_for
 from ..error_statements import Column
 from ..report import Report
 from .display import CORRECTED, NAIVE, Display, band

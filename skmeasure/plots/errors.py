@@ -8,9 +8,9 @@ import numpy as np
 from .._docstrings import documented
 from .._estimators.fitted import EQUAL_ROWS
 from .._numerics.batched import Array
-from .._tools.columns import locate, readings_of, rows_for
-from .._tools.models import final_step
-from .._tools.substudy import Agreement, agreement
+from .._tools.refitting import final_step
+from .._tools.results import locate, readings_of, rows_for
+from .._tools.substudy_agreement import Agreement, agreement
 from ..error_statements import Column
 from .display import CORRECTED, NAIVE, Display, band
 

@@ -11,7 +11,7 @@ from .._docstrings import documented
 from .._numerics.batched import Array
 from .._text import listing
 from .._tools.comparison import compare
-from .._tools.models import addressed, final_step, require_design
+from .._tools.refitting import addressed, final_step, require_design
 from .._tools.sensitivity import sensitivity
 from ..report import Report
 from .display import CORRECTED, FAILED, NAIVE, Display, band

@@ -18,10 +18,10 @@ from .._numerics.intervals import Wald
 from .._text import without_stand_ins
 from ..error_statements import Column
 from ..report import Report
-from .columns import Variable, is_flag, locate, predictor_of, rows_for, settings_at, value_range
 from .effects import along
-from .models import final_step
 from .pooling import members
+from .refitting import final_step
+from .results import Variable, is_flag, locate, predictor_of, rows_for, settings_at, value_range
 
 _INDEPENDENT_ROWS = (
     "If the rows of X are a simple random sample, say so with clusters=np.arange(len(X)) and "

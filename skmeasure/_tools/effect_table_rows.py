@@ -12,7 +12,8 @@ import numpy as np
 from .._estimators.description import reference_names
 from ..curves import Steps
 from ..error_statements import Column
-from .columns import (
+from .refitting import final_step
+from .results import (
     is_flag,
     locate,
     predictor_of,
@@ -21,7 +22,6 @@ from .columns import (
     true_sd,
     variables_of,
 )
-from .models import final_step
 
 _FLAG = (0.0, 1.0)
 

@@ -14,8 +14,8 @@ from .._input.weights import read_weights
 from .._model.error_distribution import NORMAL
 from .._numerics.batched import Array
 from ..error_statements import Column
-from .columns import locate, rows_for
-from .models import final_step
+from .refitting import final_step
+from .results import locate, rows_for
 
 
 @dataclass(frozen=True)

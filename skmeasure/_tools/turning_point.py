@@ -12,10 +12,10 @@ from .._numerics.batched import Array
 from .._numerics.intervals import Wald, critical_value
 from ..curves import Steps
 from ..error_statements import Column
-from .columns import locate, points_at, value_range
 from .effects import Effect
-from .models import final_step
 from .pooling import members, pooled
+from .refitting import final_step
+from .results import locate, points_at, value_range
 
 #: A curve's turning point is looked for at this many values.
 _SEARCHED = 1000

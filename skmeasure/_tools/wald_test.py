@@ -14,9 +14,9 @@ from .._numerics.intervals import Wald
 from .._text import listing
 from ..curves import Spline
 from ..error_statements import Column
-from .columns import variables_of
-from .models import final_step
 from .pooling import members
+from .refitting import final_step
+from .results import variables_of
 
 #: Beyond this many degrees of freedom, a covariance counts as known.
 _KNOWN = 1e6

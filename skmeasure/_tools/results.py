@@ -16,7 +16,7 @@ from .._numerics.batched import Array
 from .._pipeline.pipeline import MeasurementPipeline
 from .._text import level_key, listing, without_stand_ins
 from ..error_statements import Column
-from .models import final_step
+from .refitting import final_step
 
 
 @dataclass(frozen=True)

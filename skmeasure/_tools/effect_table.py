@@ -16,11 +16,11 @@ from .._pipeline.pipeline import MeasurementPipeline
 from .._text import listing
 from ..error_statements import Column
 from ..report import Report, p_value_text
-from .columns import predictor_of, settings_at
+from .effect_table_rows import Comparisons, crossed_pairs, table_predictors
 from .effects import ratio_of
-from .models import final_step
 from .pooling import as_naive, members, pooled
-from .table_rows import Comparisons, crossed_pairs, table_predictors
+from .refitting import final_step
+from .results import predictor_of, settings_at
 
 #: Each predictor in it, with the value that it is moved to.
 Row = tuple[tuple[Comparisons, tuple[str, str, Any]], ...]
