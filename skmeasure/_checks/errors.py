@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._error_model.substudies.error_shape import growth_bias
+from .._error_model.substudies.error_shape import heteroscedastic_bias
 from .._error_model.substudies.fitting import resolution
 from .._input.error_specs import Role, Substudy
 from .._input.predictor import Predictor
@@ -32,7 +32,7 @@ _BEYOND = 0.02
 
 def _corrected(context: CheckContext) -> Iterator[tuple[int, Predictor]]:
     study = context.study
-    return ((j, context.spec.noisy[j]) for j in sorted(study.builder.places))
+    return ((j, context.spec.noisy[j]) for j in sorted(study.builder.noisy_indices))
 
 
 def _columns(context: CheckContext, predictor: Predictor, role: Role) -> list[InputColumn]:
@@ -61,7 +61,7 @@ def copied(context: CheckContext) -> Finding | None:
         fall = np.exp(min(step**2 / (np.mean(gaps**2) + 1e-300) / 2, 20))
         allowed = _HEAPING * fall * (1 + np.sum((gaps > 0) & (gaps < 1.5 * step)) / 2)
         if ties < len(gaps):
-            if not (is_spike(ties, allowed) and j in context.study.builder.places):
+            if not (is_spike(ties, allowed) and j in context.study.builder.noisy_indices):
                 continue
             bias_sensitivity, odds = (
                 context.study.bias_sensitivity(j),
@@ -167,7 +167,7 @@ def rescaled(context: CheckContext) -> Finding | None:
         z = abs(parts.sum()) / (np.linalg.norm(parts - weights * parts.sum()) + 1e-300)
         if (
             j in study.estimation.by_reading
-            or j not in study.builder.places
+            or j not in study.builder.noisy_indices
             or z < UNEQUAL_REPLICATES_Z
         ):
             continue
@@ -194,10 +194,10 @@ def growing(context: CheckContext) -> Finding | None:
         parameters, errors = study.builder.parameters, study.estimation.errors.get(j)
         if errors is None or j in parameters.grown_over or j in study.estimation.by_reading:
             continue
-        slope, z = errors.growth(parameters)
+        slope, z = errors.heteroscedasticity(parameters)
         if (
             abs(z) > HETEROSCEDASTIC_REPLICATES_Z
-            and growth_bias(study.bias_sensitivity(j), slope) > MATERIAL_BIAS
+            and heteroscedastic_bias(study.bias_sensitivity(j), slope) > MATERIAL_BIAS
         ):
             keys = [each.key for each in context.given if each.predictor is predictor]
             code = f"X[{keys}]" if context.first(predictor).header.labels else f"X[:, {keys}]"

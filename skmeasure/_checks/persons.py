@@ -79,7 +79,7 @@ def restating(context: CheckContext, errors: dict[Any, str]) -> str:
 
 def _matters(study: Study, j: int, change: float) -> bool:
     """Whether so large a relative change in its error's variance would move a variable's slope."""
-    if j not in study.builder.places:
+    if j not in study.builder.noisy_indices:
         return False
     bias_sensitivity = study.bias_sensitivity(j)
     return bool(

@@ -14,7 +14,7 @@ from .._model.error_distribution import ErrorDistribution
 from .._model.family import Outcome
 from .._numerics.batched import Array
 from .._refusal import Refusal
-from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS
+from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS, NON_NORMAL_ERROR_Z
 from .bias_sensitivity import BiasSensitivity
 from .measurement import differs_by_row, measure
 from .misclassification.estimation import Matrices
@@ -36,7 +36,7 @@ class Estimation:
     parameters: ErrorParameters
     estimated: list[Estimated]
     #: By noisy variable, for those with a sub-study.
-    errors: dict[int, shape.Errors] = field(default_factory=dict)
+    errors: dict[int, shape.ObservedErrors] = field(default_factory=dict)
     #: The noisy variables whose sub-studies were chosen by the reading.
     by_reading: tuple[int, ...] = ()
     #: For the summary, each with its noisy variable.
@@ -96,7 +96,7 @@ def estimate_error(
             )
             distributions |= (
                 {j: law}
-                if shape.shape_bias(bias_sensitivity, *law.cumulants) > bias_tolerance
+                if shape.non_normal_bias(bias_sensitivity, *law.cumulants) > bias_tolerance
                 else {}
             )
     return replace(found, parameters=replace(found.parameters, stated_distributions=distributions))
@@ -146,21 +146,28 @@ def _with_substudies(
     modelled = {j: each for j, each in seen.items() if correct and j not in by_reading}
     growing = set()
     for j, each in modelled.items():
-        slope, z = each.growth(stack.parameters)
+        slope, z = each.heteroscedasticity(stack.parameters)
         alone = np.count_nonzero(stack.parameters.correlations[rows.layout.columns(j)[0]]) == 1
         if alone and not each.paired and abs(z) > HETEROSCEDASTIC_Z_PER_BIAS * bias_tolerance:
             growing |= (
-                {j} if shape.growth_bias(bias_sensitivity(j), slope) > bias_tolerance else set()
+                {j}
+                if shape.heteroscedastic_bias(bias_sensitivity(j), slope) > bias_tolerance
+                else set()
             )
     if growing:
         stack, errors, _ = found(growing)
     for j in modelled:
-        skew, kurtosis = errors[j].cumulants(stack.parameters)
+        skew, kurtosis, z = errors[j].cumulants(stack.parameters)
         count = int(
             np.isfinite(rows.values[rows.layout.columns(j, Role.UNBIASED)]).sum(axis=0).max()
         )
-        if kurtosis and shape.shape_bias(bias_sensitivity(j), skew, kurtosis) > bias_tolerance:
-            shape.fit_error_distribution(stack, j, errors[j], shape.MOST_COMPONENTS - (count > 2))
+        if (
+            z >= NON_NORMAL_ERROR_Z
+            and shape.non_normal_bias(bias_sensitivity(j), skew, kurtosis) > bias_tolerance
+        ):
+            shape.fit_error_distribution(
+                stack, j, errors[j], shape.MAX_ERROR_COMPONENTS - (count > 2)
+            )
     # The units outside the sample are the published figures, and then the other samples' rows.
     own, size = len(readings), len(spec.noisy)
     estimated = [

@@ -156,7 +156,7 @@ class Calibrator(TransformerMixin, WrapperGuard):
         measured = measure(read_predictors(table, builder.spec), builder.parameters)
         values = measured.values
         if self._true_values:
-            (x,) = self._true_values.posteriors(builder.unlabelled(measured))
+            (x,) = self._true_values.posteriors(builder.prediction_block(measured))
             values[terms.noisy] = (
                 terms.centre[terms.noisy, None] + terms.scale[terms.noisy, None] * x.mean
             )

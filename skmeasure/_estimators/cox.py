@@ -153,7 +153,9 @@ class CoxRegressor(RiskSetModel):
         table, fit = self._new_rows(X), self._fit
         if fit.prediction_rule is None:
             return self._curves(table, _certain(self._predictions(self._read(table))), return_array)
-        distributions = risks_given_readings(fit, fit.builder.unlabelled(self._measure(table)))
+        distributions = risks_given_readings(
+            fit, fit.builder.prediction_block(self._measure(table))
+        )
         return self._curves(table, distributions, return_array)
 
     @documented

@@ -168,7 +168,9 @@ def describe(
         kinds = [f"classical (reading = {biased}truth + error)"] * bool((~berkson).any())
         kinds += ["Berkson (truth = recorded value + error)"] * bool(berkson.any())
         model, parameters = study.builder.model, study.builder.parameters
-        mixed = [spec.noisy[study.builder.places[j]].name for j in model.measurement.distributions]
+        mixed = [
+            spec.noisy[study.builder.noisy_indices[j]].name for j in model.measurement.distributions
+        ]
         law = f"a mixture of normals for {listing(mixed)}" if mixed else "taken as normal"
         tie = (
             "following"

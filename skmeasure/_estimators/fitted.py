@@ -277,7 +277,7 @@ class FittedModel(BaseEstimator):
                 f"{variable!r} has no deconvolved density. This fit corrected: "
                 f"{listing(corrected) if self._fit.prediction_rule else 'nothing'}."
             )
-        j, block = corrected.index(variable), self._fit.builder.unlabelled(measured)
+        j, block = corrected.index(variable), self._fit.builder.prediction_block(measured)
         centre, scale = terms.centre[terms.noisy[j]], terms.scale[terms.noisy[j]]
         points = (np.asarray(values, dtype=float) - centre) / scale
         if len(block.regressors) > 1:

@@ -71,7 +71,7 @@ def needs(study: Study) -> dict[Feature, str]:
 
 def _error_needs(study: Study) -> dict[Feature, str]:
     builder, noisy = study.builder, study.builder.spec.noisy
-    names = [noisy[place].name for place in builder.places]
+    names = [noisy[place].name for place in builder.noisy_indices]
     unused = [
         predictor.name
         for j, predictor in enumerate(noisy)

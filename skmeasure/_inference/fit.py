@@ -13,7 +13,7 @@ from .._error_model.measurement import Measurements, measure
 from .._input.readings import Readings
 from .._methods.method import Details, Method
 from .._model.binomial import Binomial
-from .._model.prediction import LevelAverage, PredictionRule, log_evidence
+from .._model.prediction import LevelAverage, PredictionRule, log_recorded_density
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
@@ -122,8 +122,10 @@ class Fit(Generic[Details]):
         logs, family = [], self.builder.family
         for y in self.outcomes:
             measured, model = measure(readings, self.builder.parameters, y), self.builder.model
-            blocks = self.builder.unlabelled(measured).split(self.prediction_rule.nodes)
-            density = np.hstack([log_evidence(model, self.prediction_rule, b) for b in blocks])
+            blocks = self.builder.prediction_block(measured).split(self.prediction_rule.nodes)
+            density = np.hstack(
+                [log_recorded_density(model, self.prediction_rule, b) for b in blocks]
+            )
             logs.append(
                 density + family.log_predictive(y, self._predict(measured), self.dispersion)
             )
@@ -132,7 +134,7 @@ class Fit(Generic[Details]):
     def _predict(self, measured: Measurements) -> Array:
         if self.prediction_rule is None:
             return self.predict_exact(measured.values, measured.offset)
-        blocks = self.builder.unlabelled(measured).split(self.prediction_rule.nodes)
+        blocks = self.builder.prediction_block(measured).split(self.prediction_rule.nodes)
         return np.concatenate([self.prediction_rule.predict(self.coef, block) for block in blocks])
 
     def predict_exact(self, values: Array, offset: Array | float | None) -> Array:

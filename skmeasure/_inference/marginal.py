@@ -63,7 +63,7 @@ class Intervention:
         if (training := fit.sandwich.training) is None:
             return none
         block, model = (
-            fit.builder.unlabelled(measure(self.readings, fit.builder.parameters)),
+            fit.builder.prediction_block(measure(self.readings, fit.builder.parameters)),
             fit.builder.model,
         )
         design = model.per_term(model.basis.expected(block.readings), block.factors)[fit.units.kept]
@@ -104,12 +104,12 @@ class Intervention:
             return [
                 (
                     np.ones(len(self.weights)),
-                    fit.builder.unlabelled(measure(self.readings, parameters)),
+                    fit.builder.prediction_block(measure(self.readings, parameters)),
                 )
             ]
         probabilities = special.softmax(fit.outcome_logs(self.readings), axis=0)
         return [
-            (probability, fit.builder.unlabelled(measure(self.readings, parameters, y)))
+            (probability, fit.builder.prediction_block(measure(self.readings, parameters, y)))
             for y, probability in zip(fit.outcomes, probabilities, strict=True)
         ]
 

@@ -3,7 +3,7 @@
 import math
 
 from .._model.problem import Problem
-from .._model.proposal import count_stand_ins
+from .._model.proposal import count_error_components
 from .._numerics.normal_integral import integral_dimension
 from .._refusal import Refusal
 
@@ -38,7 +38,7 @@ def refuse_large_integral(problem: Problem, by_states: bool = False) -> None:
     nodes = _NODES[min(integral_dimension(basis), len(_NODES) - 1)] * basis.n_pieces
     if by_states:
         states = math.prod(first.states.indicators.shape[:2]) if first.states else 1
-        nodes *= states * count_stand_ins(problem.model, first)
+        nodes *= states * count_error_components(problem.model, first)
     higher = len(basis) - 1 - basis.n_noisy
     if (size := counted_rows(problem) * nodes * (higher + 1) * (higher + 4)) > MAX_INTEGRAL:
         raise Refusal(

@@ -15,7 +15,7 @@ from .._model.covariate_fit import fit_mixture
 from .._model.covariate_model import CovariateModel
 from .._model.family import Family
 from .._model.latent_classes import ExpandedProblem, ImputedLevels
-from .._model.prediction import PosteriorAverage, PredictionRule, rule_for
+from .._model.prediction import PosteriorAverage, PredictionRule, quadrature_rule
 from .._model.problem import Problem
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
@@ -162,7 +162,9 @@ class Method(ABC, Generic[Details]):
             samples = (group[:: 1 + len(group) // 500] for group in problem.groups)
             problem = problem.with_groups(replace(g, error=g.error + added) for g in samples)
         return PosteriorAverage(
-            problem.model, covariate_model, rule_for(covariate_model, problem, coef, of_mean=True)
+            problem.model,
+            covariate_model,
+            quadrature_rule(covariate_model, problem, coef, of_mean=True),
         )
 
 

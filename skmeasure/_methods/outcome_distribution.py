@@ -15,7 +15,7 @@ from scipy import linalg, special
 from .._model.block import Block
 from .._model.covariate_fit import fit_normal
 from .._model.covariate_model import CovariateModel
-from .._model.prediction import LevelAverage, PosteriorAverage, rule_for
+from .._model.prediction import LevelAverage, PosteriorAverage, quadrature_rule
 from .._model.problem import Problem
 from .._model.quantities import Quantity
 from .._numerics.batched import Array
@@ -102,7 +102,7 @@ class OutcomeDistribution:
         """With the grid's fineness, and with any dispersion as a last coefficient."""
         (dispersion, narrowing), fit = self.sharpness, self.identified.ordinary
         problem, count = self.identified.problem, len(fit.coef)
-        model = replace(problem.model, fineness=max(1.0, narrowing / _RESOLVED))
+        model = replace(problem.model, grid_refinement=max(1.0, narrowing / _RESOLVED))
         if not self.family.has_dispersion:
             return replace(
                 self.identified, problem=replace(problem, model=model, same_readings=problem)
@@ -133,7 +133,7 @@ class OutcomeDistribution:
                 other.model,
                 family=extended.model.family,
                 function_of=extended.model.function_of,
-                fineness=extended.model.fineness,
+                grid_refinement=extended.model.grid_refinement,
             )
             groups = tuple(group.with_terms(terms) for group in other.groups)
             return solution.response(
@@ -234,7 +234,9 @@ def _parts(
 ) -> Iterator[tuple[Array, NormalIntegral]]:
     """The law of η given what is recorded, as a mixture."""
     average = PosteriorAverage(
-        problem.model, covariate_model, rule_for(covariate_model, problem, coef, of_mean=True)
+        problem.model,
+        covariate_model,
+        quadrature_rule(covariate_model, problem, coef, of_mean=True),
     )
     if prevalence is None:
         yield from average.integrals(coef, rows)

@@ -120,7 +120,7 @@ def _em_step(
         FixedRule(least_order(model)).fixed(model.basis.n_curved),
         model.measurement.classical,
     )
-    scales = covariate_model.spread.scales(block.regressors)[classical]
+    scales = covariate_model.variance_function.scales(block.regressors)[classical]
     centres, logs, firsts, seconds = covariate_model.slopes @ block.regressors, [], [], []
     for proposal, x in (
         (p, x) for p in proposals(model, block) for x in p.posteriors(covariate_model)

@@ -36,7 +36,7 @@ class CovariateModel:
 
     slopes: Array
     components: NormalMixture
-    spread: VarianceFunction
+    variance_function: VarianceFunction
     berkson: Array
     decisions: tuple[Decision, ...] = ()
 
@@ -65,7 +65,7 @@ class CovariateModel:
 
     def posteriors(self, block: Block) -> Iterator[Posterior]:
         residuals, mixture = self.residuals(block), self.components
-        scales = self.spread.scales(block.regressors)
+        scales = self.variance_function.scales(block.regressors)
         for proportion, mean, covariance in zip(
             mixture.proportions, mixture.means, mixture.covariances, strict=True
         ):
@@ -109,7 +109,7 @@ class CovariateModel:
         mixture, scatter = self.components, self.berkson[variable]
         offsets = points[:, None] - self.slopes[variable] @ block.regressors
         variances = np.where(scatter, scatter, mixture.covariances[:, variable, variable])
-        scales = self.spread.scales(block.regressors)[variable]
+        scales = self.variance_function.scales(block.regressors)[variable]
         densities = [
             stats.norm.pdf(offsets, mean * scales, np.sqrt(variance) * scales) @ shares
             for mean, variance in zip(mixture.means[:, variable], variances, strict=True)

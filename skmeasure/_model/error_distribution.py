@@ -56,7 +56,11 @@ class ErrorDistribution:
         return cls(best.proportions, sign * best.means, best.sds)
 
     @property
-    def reach(self) -> float:
+    def centres(self) -> Array:
+        return self.means
+
+    @property
+    def tail_sd(self) -> float:
         """The SD of a normal error that is as seldom far out."""
         beyond = np.sqrt(np.maximum(1 + np.log(self.proportions) / 8, 0))
         return float(np.max(self.sds * beyond + np.abs(self.means) / 4))

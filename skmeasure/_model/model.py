@@ -24,9 +24,9 @@ class Model:
     function_of: Array
     measurement: MeasurementModel
     #: How many times finer than usual a grid must be, if the family's steepness does not say.
-    fineness: float | None = None
+    grid_refinement: float | None = None
     #: Whether it only shows if a root exists, so that a coarse grid will do.
-    is_rough: bool = False
+    is_screening: bool = False
 
     @property
     def has_corrected_loss(self) -> bool:

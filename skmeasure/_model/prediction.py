@@ -91,7 +91,7 @@ class LevelAverage:
         return self.model.family.mixed(self.joint(block), parts)
 
 
-def log_evidence(model: Model, prediction_rule: PredictionRule, block: Block) -> Array:
+def log_recorded_density(model: Model, prediction_rule: PredictionRule, block: Block) -> Array:
     """The log density of all that is recorded with error, given the exact columns."""
     if isinstance(prediction_rule, LevelAverage):
         return log_sum_exp(prediction_rule.joint(block))
@@ -119,7 +119,7 @@ def log_density(model: Model, covariate_model: CovariateModel, block: Block) -> 
     return logsumexp([x.log_density + np.log(law.total) for x, law in pairs], axis=0)
 
 
-def rule_for(
+def quadrature_rule(
     covariate_model: CovariateModel, problem: Problem, coef: Array, of_mean: bool = False
 ) -> FixedRule:
     """A rule fine enough for the likelihood, or for the mean, in all but a few rows."""

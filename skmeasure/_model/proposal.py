@@ -63,7 +63,7 @@ class Proposal:
         return np.exp(np.clip(logs / 2, -100, 100))
 
 
-def count_stand_ins(model: Model, block: Block) -> int:
+def count_error_components(model: Model, block: Block) -> int:
     """The combinations of the errors' components. Too many are refused."""
     counts = {
         j: np.unique(np.asarray(block.counts)[j]).tolist() for j in model.measurement.distributions

@@ -48,7 +48,7 @@ class DesignBuilder:
         return bool(self.terms.corrected) or self.has_states
 
     @cached_property
-    def places(self) -> Array:
+    def noisy_indices(self) -> Array:
         """Of the corrected variables, in the methods' order, among the statement's noisy ones."""
         return np.searchsorted(self.spec.noisy_variables, self.terms.noisy).astype(int)
 
@@ -60,9 +60,9 @@ class DesignBuilder:
             self.parameters,
             self.parameters.distributions,
         )
-        berkson = spec.factor * np.array([spec.noisy[j].error.berkson for j in self.places])
+        berkson = spec.factor * np.array([spec.noisy[j].error.berkson for j in self.noisy_indices])
         curves = {terms.noisy.index(variable): c for variable, c in self.error_curves.items()}
-        own, first = list(enumerate(self.places)), int(np.sum(terms.function_of == 0))
+        own, first = list(enumerate(self.noisy_indices)), int(np.sum(terms.function_of == 0))
         curves |= {j: self._growth(j) for j, place in own if place in parameters.grown_over}
         measurement = MeasurementModel(
             berkson / terms.scale[terms.noisy] ** 2,
@@ -76,7 +76,7 @@ class DesignBuilder:
         return Model(self.family, terms.basis, terms.function_of, measurement)
 
     def _growth(self, j: int) -> ErrorCurve:
-        parameters, place, variable = self.parameters, self.places[j], self.terms.noisy[j]
+        parameters, place, variable = self.parameters, self.noisy_indices[j], self.terms.noisy[j]
         true = parameters.centres[place] + parameters.scales[place] * np.linspace(*GROWS_WITHIN, 50)
         values = (true - self.terms.centre[variable]) / self.terms.scale[variable]
         # With the error's SD at about half the readings'.
@@ -84,7 +84,7 @@ class DesignBuilder:
         return ErrorCurve(values, np.sqrt(parameters.grown(place, true)), (0, 0), slope, False)
 
     def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
-        terms, places = self.terms, self.places
+        terms, places = self.terms, self.noisy_indices
         # An error that was scaled to zero stays zero when that is undone.
         factor = self.spec.factor or 1.0
         standardised = terms.standardised(measured.values.take(rows, axis=1), terms.corrected)
@@ -162,7 +162,7 @@ class DesignBuilder:
     def with_error_bars(self, problem: Problem) -> "DesignBuilder":
         """The encoder that knows how this problem's error bars follow the value, if they do."""
         spec, terms, bars, curves = self.spec, self.terms, [], {}
-        for j, (variable, place) in enumerate(zip(terms.noisy, self.places, strict=True)):
+        for j, (variable, place) in enumerate(zip(terms.noisy, self.noisy_indices, strict=True)):
             if problem.shares_error or not spec.noisy[place].error.has_bars:
                 continue
             block = problem.covariate_sample.pilot.merged()
@@ -189,7 +189,7 @@ class DesignBuilder:
         terms = replace(terms, own_axes=(*terms.own_axes, *curves))
         return replace(self, terms=terms, bars=tuple(bars), error_curves=curves)
 
-    def unlabelled(self, measured: Measurements) -> Block:
+    def prediction_block(self, measured: Measurements) -> Block:
         count = measured.values.shape[1]
         return self.block(measured, np.arange(count), np.ones(count))
 

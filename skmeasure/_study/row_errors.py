@@ -34,7 +34,7 @@ def row_errors(study: Study, bars: bool) -> Iterator[tuple[str, int, Array]]:
     ``bars`` picks those with error bars, or else the rest. No reading counts as a poor one.
     """
     builder, problem = study.builder, study.problem
-    for j, place in () if problem.shares_error else enumerate(builder.places):
+    for j, place in () if problem.shares_error else enumerate(builder.noisy_indices):
         predictor = builder.spec.noisy[place]
         error = np.hstack([np.broadcast_to(g.error[:, j, j], len(g)) for g in problem.groups])
         # Rows that were chosen by their reading seem to be chosen by y too.

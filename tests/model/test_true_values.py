@@ -50,7 +50,10 @@ def test_the_density_has_each_groups_own_variance():
 def test_an_equal_spread_is_left_equal():
     """Each sample has a chance of 0.014 to show a spread, so four in 40 have one of 0.002."""
     fits = (LF(error_variance={"w": 0.25}).fit(*sample(seed=seed)) for seed in range(40))
-    assert sum(len(each._fit.prediction_rule.covariate_model.spread.used) for each in fits) < 4
+    assert (
+        sum(len(each._fit.prediction_rule.covariate_model.variance_function.used) for each in fits)
+        < 4
+    )
 
 
 def test_the_likelihoods_gradient_with_a_spread_two_variables_and_berkson_error():

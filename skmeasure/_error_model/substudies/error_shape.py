@@ -7,14 +7,15 @@ import numpy as np
 
 from ..._model.error_distribution import ErrorDistribution
 from ..._numerics.batched import Array
+from ..._numerics.forward_selection import Evidence
 from ..._numerics.maximum import MaximumLikelihood
-from ..._thresholds import ERROR_MIXTURE_GAINS, NON_NORMAL_ERROR_Z
+from ..._thresholds import ERROR_MIXTURE_GAINS
 from ..bias_sensitivity import BiasSensitivity
 from ..parameters import GROWS_WITHIN, Entry, ErrorParameters
 from ..stack import Members, Stack
 from .variances import score_test
 
-MOST_COMPONENTS = 3
+MAX_ERROR_COMPONENTS = 3
 _PARTS = ("log odds, against the first,", "mean, in SDs,", "spread, in SDs,")
 #: No component is narrower than this many SDs of the error.
 _FLOOR = 0.05
@@ -23,7 +24,7 @@ _MOST_KURTOSIS = 30.0
 
 
 @dataclass(frozen=True)
-class Errors:
+class ObservedErrors:
     """What a sub-study shows of one variable's error."""
 
     members: Members
@@ -35,17 +36,16 @@ class Errors:
     #: The step to which the errors are rounded, in SDs.
     resolution: float
 
-    def cumulants(self, parameters: ErrorParameters) -> tuple[float, float]:
-        """The skew and the excess kurtosis of one error. Zeros unless one of them is clear."""
+    def cumulants(self, parameters: ErrorParameters) -> tuple[float, float, float]:
+        """Return one error's skewness and excess kurtosis, and the larger of their z-scores."""
         errors, weights = self.standardised(parameters), self.members.rows.weights
         size, weights = weights.sum() ** 2 / (weights @ weights), weights / weights.sum()
         errors = errors / np.sqrt(weights @ errors**2 + 1e-300)
         skew, kurtosis = weights @ errors**3 * (not self.paired), weights @ errors**4 - 3
-        if max(abs(skew) / 6**0.5, kurtosis / 24**0.5) * size**0.5 < NON_NORMAL_ERROR_Z:
-            return 0.0, 0.0
-        return float(skew), float(kurtosis * (1 + self.paired))
+        z = max(abs(skew) / 6**0.5, kurtosis / 24**0.5) * size**0.5
+        return float(skew), float(kurtosis * (1 + self.paired)), float(z)
 
-    def growth(self, parameters: ErrorParameters) -> tuple[float, float]:
+    def heteroscedasticity(self, parameters: ErrorParameters) -> tuple[float, float]:
         """About the rise in the variance's logarithm for each SD of the level, and its z-score."""
         weights, ones = self.members.rows.weights, np.ones(len(self.levels))
         squares, levels = self.standardised(parameters) ** 2, np.clip(self.levels, *GROWS_WITHIN)
@@ -57,7 +57,7 @@ class Errors:
         return float(slope), score_test(sizes, ones, ones[None], levels, weights)
 
 
-def shape_bias(bias_sensitivity: BiasSensitivity, skew: float, kurtosis: float) -> float:
+def non_normal_bias(bias_sensitivity: BiasSensitivity, skew: float, kurtosis: float) -> float:
     """In SEs, about what taking such an error as normal does to a slope. Fitted to simulations."""
     steep = max(1.0, bias_sensitivity.slope)
     by_skew, by_tails = (0.6, 0.3) if bias_sensitivity.curved else (0.2 * steep, 0.05 * steep**2)
@@ -65,14 +65,19 @@ def shape_bias(bias_sensitivity: BiasSensitivity, skew: float, kurtosis: float) 
     return (by_skew * bias_sensitivity.unreliability**1.5 * abs(skew) + tails) * bias_sensitivity.z
 
 
-def growth_bias(bias_sensitivity: BiasSensitivity, growth: float) -> float:
+def heteroscedastic_bias(bias_sensitivity: BiasSensitivity, growth: float) -> float:
     """The same for an error that grows with the value, taken as constant."""
     factor = 1.0 if bias_sensitivity.curved else 0.25 * max(1.0, bias_sensitivity.slope)
     return factor * bias_sensitivity.unreliability * abs(growth) * bias_sensitivity.z
 
 
-def fit_error_distribution(stack: Stack, variable: int, errors: Errors, most: int) -> None:
-    """A mixture of up to ``most`` normals. Differences show only its symmetric part."""
+def fit_error_distribution(
+    stack: Stack, variable: int, errors: ObservedErrors, most: int
+) -> Evidence:
+    """Add a mixture of up to ``most`` normals to the stack, if it fits better than one normal.
+
+    The result is the gain in log-likelihood from a second component, with the gain required.
+    """
     floor, weights = max(_FLOOR, errors.resolution / 2), errors.members.rows.weights
     values, free = errors.standardised(stack.parameters), [0, 2] if errors.paired else [0, 1, 2]
 
@@ -97,15 +102,17 @@ def fit_error_distribution(stack: Stack, variable: int, errors: Errors, most: in
         ),
         ([[0, -0.7, -3.5], [-0.2 * side, 0.2 * side, 0.5 * side], [0.6 * core, 1.2, 3.5]],),
     ]
+    gains = []
     for size, price, starts in zip(
         range(2, most + 1), ERROR_MIXTURE_GAINS, candidates, strict=False
     ):
         larger = max((fitted(*start) for start in starts), key=lambda maximum: maximum.total)
-        if larger.total - best.total < price:
+        gains.append(Evidence(larger.total - best.total, price))
+        if gains[-1].margin < 0:
             break
         best, kept = larger, size
     if kept == 1:
-        return
+        return gains[0]
     entries = [
         Entry(
             f"{_PARTS[part]} of the error's component {c + 1}",
@@ -127,3 +134,4 @@ def fit_error_distribution(stack: Stack, variable: int, errors: Errors, most: in
         return replace(best, logs=lambda p: logs(own, p)).scores(best.point)[1]
 
     stack.add(entries, scores, errors.members, {variable}, best.bread() / weights.sum())
+    return gains[0]

@@ -13,7 +13,7 @@ from . import error_shape as shape
 from . import measurement_regression as lines
 from . import variances as scatter
 from .rows import Rows
-from .selection import how_chosen, raked, refit_by_likelihood
+from .selection import examine_selection, rake_substudy, refit_by_likelihood
 
 
 def starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
@@ -53,7 +53,7 @@ def starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
             j for j in single_reference if len(layout.columns(j, Role.UNBIASED))
         ),
         growth=np.zeros(size),
-        mixtures=np.zeros((size, 3, shape.MOST_COMPONENTS)),
+        mixtures=np.zeros((size, 3, shape.MAX_ERROR_COMPONENTS)),
     )
 
 
@@ -64,12 +64,12 @@ def fit_substudies(
     follows_y: bool,
     least_squares: bool,
     growing: set[int],
-) -> tuple[Stack, dict[int, shape.Errors], tuple[int, ...]]:
+) -> tuple[Stack, dict[int, shape.ObservedErrors], tuple[int, ...]]:
     """``least_squares`` says that the fit is by those, and linear in the noisy variables."""
     stack, layout, taken = Stack(rows, start, least_squares), rows.layout, np.isfinite(rows.values)
     # A plane needs only the mean variance.
     pooled = least_squares and not layout.spec.crosses_noisy
-    chosen = {j: how_chosen(rows, start, j, _again(rows, j), time) for j in layout.studied}
+    chosen = {j: examine_selection(rows, start, j, _again(rows, j), time) for j in layout.studied}
     by_reading = tuple(j for j, selection in chosen.items() if selection.by_reading)
     by_likelihood = {
         j for j, e in layout.studied.items() if j in by_reading or e.transport == "calibration"
@@ -106,7 +106,7 @@ def fit_substudies(
                 stack, int(column), members, by_outcome(j), j in by_likelihood
             )
             if j not in by_likelihood:
-                members = raked(members, chosen[j].moments, rows.weights)
+                members = rake_substudy(members, chosen[j].moments, rows.weights)
             # One calibration line is then exact. One for each group needs X's spread in each too.
             alike = pooled and members.moments is not None
             lines.fit_line(stack, line, members, [] if alike else groups(j), j in growing)
@@ -139,12 +139,12 @@ def _again(rows: Rows, variable: int) -> Array:
     return counts > rows.layout.studied[variable].interchangeable
 
 
-def _paired_errors(stack: Stack, variable: int, members: Members) -> shape.Errors:
+def _paired_errors(stack: Stack, variable: int, members: Members) -> shape.ObservedErrors:
     rows, parameters = members.rows, stack.parameters
     means = scatter.pair_errors(rows, parameters, variable)[1]
     step = resolution(rows.values[rows.layout.columns(variable)])
     sd = np.sqrt(rows.variances(parameters, rows.layout.columns(variable)[:1]).mean())
-    return shape.Errors(
+    return shape.ObservedErrors(
         members,
         lambda each: scatter.pair_errors(rows, each, variable)[0],
         True,
@@ -153,7 +153,9 @@ def _paired_errors(stack: Stack, variable: int, members: Members) -> shape.Error
     )
 
 
-def _line_errors(stack: Stack, line: lines.MeasurementRegression, members: Members) -> shape.Errors:
+def _line_errors(
+    stack: Stack, line: lines.MeasurementRegression, members: Members
+) -> shape.ObservedErrors:
     rows, parameters, variable = members.rows, stack.parameters, line.variables[0]
     true, column = rows.reference_mean(parameters, variable)[0], np.array([line.column])
 
@@ -164,7 +166,9 @@ def _line_errors(stack: Stack, line: lines.MeasurementRegression, members: Membe
         return line.residuals(rows, each) / np.sqrt(variances)
 
     step = resolution(rows.values[column]) / np.sqrt(rows.variances(parameters, column).mean())
-    return shape.Errors(members, standardised, False, true / parameters.scales[variable], step)
+    return shape.ObservedErrors(
+        members, standardised, False, true / parameters.scales[variable], step
+    )
 
 
 def resolution(values: Array) -> float:

@@ -33,9 +33,13 @@ class SubstudySelection:
     by_reading: bool
     #: If it looks random: the constant, and the first reading's residual and its square.
     moments: Array | None = None
+    #: The z-score that was compared with ``SELECTED_BY_READING_Z``. NaN if nothing was tested.
+    z: float = np.nan
+    #: The p-value that was compared with ``RANDOM_SUBSTUDY_P``. NaN if that test was not reached.
+    p_value: float = np.nan
 
 
-def how_chosen(
+def examine_selection(
     rows: Rows, parameters: ErrorParameters, variable: int, chosen: Array, time: Array | None
 ) -> SubstudySelection:
     """``chosen`` is a mask of the rows measured again. ``time`` is any time at risk."""
@@ -66,14 +70,15 @@ def how_chosen(
             scores[-1] > SELECTED_BY_READING_Z
             and abs(parts.sum()) > SELECTED_BY_READING_SHIFT * share
         ):
-            return SubstudySelection(True)
+            return SubstudySelection(True, z=scores[-1])
     explained = (1 - weights @ choice**2 / (share * (1 - share))) / (weights @ weights)
     tie = special.chdtrc(len(design) - 1, max(explained, 0))
-    if min(tie, 2 * special.ndtr(-max(scores))) < RANDOM_SUBSTUDY_P:
-        return SubstudySelection(False)
+    p_value = min(tie, 2 * special.ndtr(-max(scores)))
+    if p_value < RANDOM_SUBSTUDY_P:
+        return SubstudySelection(False, None, max(scores), p_value)
     moments = np.zeros((3, len(rows)))
     moments[:, usable] = reading ** np.arange(3)[:, None]
-    return SubstudySelection(False, moments)
+    return SubstudySelection(False, moments, max(scores), p_value)
 
 
 def _telling_bands(y: Array, inside: Array, weights: Array) -> list[Array]:
@@ -90,7 +95,7 @@ def _telling_bands(y: Array, inside: Array, weights: Array) -> list[Array]:
     return [bands == band for band in range(1, bands.max() + 1)]
 
 
-def raked(members: Members, moments: Array | None, weights: Array) -> Members:
+def rake_substudy(members: Members, moments: Array | None, weights: Array) -> Members:
     """With the weights that give the sub-study all the rows' moments, if there are such.
 
     That ties the reading's line to its variance in all the rows, which makes the calibration line

@@ -125,7 +125,7 @@ def _draw(covariate_model: CovariateModel, block: Block, count: int) -> tuple[Ar
     chosen = np.searchsorted(mixture.proportions.cumsum()[:-1], component)
     roots = batched.cholesky(mixture.covariances)
     residuals = mixture.means[chosen].T + np.einsum("nab,bn->an", roots[chosen], normals)
-    scales = covariate_model.spread.scales(block.regressors[:, positions])
+    scales = covariate_model.variance_function.scales(block.regressors[:, positions])
     return positions, means[:, positions] + scales * residuals
 
 
@@ -144,7 +144,7 @@ def _spread(
     biases: Array,
 ) -> Array:
     """What independent moves of d, of one SD each, do to sums of these values at the draws."""
-    scales = np.broadcast_to(covariate_model.spread.scales(drawn.regressors), x.shape)
+    scales = np.broadcast_to(covariate_model.variance_function.scales(drawn.regressors), x.shape)
     centres = covariate_model.slopes @ drawn.regressors
     along = direction[:, None] / scales
     along = along / np.std(batched.dot(along, x - centres))

@@ -107,7 +107,7 @@ class Grid:
             else NORMAL
             for j in range(size)
         ]
-        self._coarseness = _ROUGH if model.is_rough else 1.0
+        self._coarseness = _ROUGH if model.is_screening else 1.0
         values = self.to_axes @ block.readings[:size]
         self.axes = [self._axis(j, values[j]) for j in range(size)]
 
@@ -128,7 +128,7 @@ class Grid:
             )
         )
         usual = _STEP if sum(self.noisy) == 1 else _COARSE_STEP
-        usual *= self._coarseness / (self.model.fineness or self.model.family.steepness**0.5)
+        usual *= self._coarseness / (self.model.grid_refinement or self.model.family.steepness**0.5)
 
         law = self.distributions[j]
 
@@ -136,7 +136,7 @@ class Grid:
             sd = self.error_sds[j](x) * min(1, law.sds[law.proportions > _RARE].min())
             blur = sd / np.sqrt(1 + sd**2)
             near = np.maximum(_STEP_AT_JUMP / _STEP * usual * blur, _LEAST_AT_JUMP)
-            far = np.maximum(usual * blur, _LEAST_STEP * bulk / (self.model.fineness or 1))
+            far = np.maximum(usual * blur, _LEAST_STEP * bulk / (self.model.grid_refinement or 1))
             # A large t would mistake any kink in the steps for information about the jump.
             closeness = (1 / (near**2 + (_GROWTH * (x - jumps[:, None])) ** 2)).sum(axis=0)
             return (far**-2 + closeness) ** -0.5
@@ -144,14 +144,14 @@ class Grid:
         values = _widened(values, 1.0)
         ends = np.array([values.min(), values.max()])
         margin = np.maximum(
-            _MARGIN * law.reach * self.error_sds[j](ends), ORDER / 2 * _LEAST_STEP
+            _MARGIN * law.tail_sd * self.error_sds[j](ends), ORDER / 2 * _LEAST_STEP
         ).max()
         return Axis.graded(values, margin, step, jumps)
 
     @cached_property
     def _errors(self) -> list[Array | None]:
         def matrix(axis: Axis, law: ErrorDistribution, sd: Array) -> Array:
-            parts = zip(law.proportions, law.means, law.sds, strict=True)
+            parts = zip(law.proportions, law.centres, law.sds, strict=True)
             return reduce(np.add, (p * axis.normal((s * sd) ** 2, m * sd) for p, m, s in parts))
 
         axes = zip(self.axes, self.distributions, self.error_sds, self.noisy[1:], strict=True)
@@ -196,7 +196,7 @@ class Grid:
         """For each tabulated variance of the index: an axis, that, and the rows' weights."""
         values, steepness = self._values(index), self.model.family.steepness
         # A peak needs fewer nodes to interpolate it than to integrate over it.
-        steepness = steepness if self.model.fineness is None else max(1.0, steepness / 2)
+        steepness = steepness if self.model.grid_refinement is None else max(1.0, steepness / 2)
         steepness /= self._coarseness
         if not self.noisy_index:
             step = _EXACT_INDEX_STEP / steepness

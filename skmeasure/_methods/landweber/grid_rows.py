@@ -31,7 +31,7 @@ class GridRows:
             fractions,
         )
         self.weights = fractions * grid.block.weights
-        self._width = ORDER ** (1 + grid.size + (grid.model.fineness is not None))
+        self._width = ORDER ** (1 + grid.size + (grid.model.grid_refinement is not None))
 
     @cached_property
     def is_alike(self) -> bool:
@@ -140,7 +140,7 @@ class GridRows:
             means[:, -1] += moved / tables.variance
         # Near an axis's end the error is cut short, and nothing is known.
         axes = zip(grid.axes, grid.distributions, grid.error_sds, strict=True)
-        inside = [axis.inside(law.reach * sd(axis.nodes)) for axis, law, sd in axes]
+        inside = [axis.inside(law.tail_sd * sd(axis.nodes)) for axis, law, sd in axes]
         inside.insert(0, tables.axes[0].inside(tables.variance**0.5))
         means *= math.prod(np.ix_(*(1.0 * each for each in inside)))
         places = np.vstack([tables.index.at(x, rows), grid.to_axes @ x[: grid.size]])

@@ -120,7 +120,7 @@ class IterationSelector:
         if len(pilot) < _MANY_ROWS:
             # A small sample's path turns on finer detail, and is cheap to follow.
             return
-        coarse = replace(pilot, model=replace(pilot.model, is_rough=True))
+        coarse = replace(pilot, model=replace(pilot.model, is_screening=True))
         try:
             RootFinder(start, control).follow(
                 partial(self.build, ITERATION_COUNTS[0]), coarse, _ROUGH_TOL

@@ -11,7 +11,7 @@ from ..._model.binomial import Logit, Symmetric
 from ..._model.covariate_fit import fit_mixture
 from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
-from ..._model.proposal import count_stand_ins
+from ..._model.proposal import count_error_components
 from ..._model.quantities import Quantity
 from ..._numerics.batched import Array
 from ..._numerics.status import Status
@@ -105,7 +105,7 @@ class LandweberFridman(Method[Iteration]):
             refuse_many_curved(problem)
         if model.basis.curves or model.measurement.distributions:
             refuse_many_axes(model.basis.n_curved, model)
-            count_stand_ins(model, problem.groups[0])
+            count_error_components(model, problem.groups[0])
 
     def fit(self, identified: Identified, control: Control) -> Result[Iteration]:
         problem = identified.problem

@@ -77,13 +77,13 @@ class DeconvolvedModel:
 
     def labels(self, block: Block, size: int) -> Array:
         means = np.clip(self.mean(block), *self.limits) / self.step
-        logs = np.log(self.covariate_model.spread.scales(block.regressors)) / _SCALE_STEP
+        logs = np.log(self.covariate_model.variance_function.scales(block.regressors)) / _SCALE_STEP
         return np.rint(np.vstack([means[:size], np.broadcast_to(logs, means.shape)[:size]])) + 0.0
 
     def components(self, block: Block) -> NormalMixture:
         mixture, squares = (
             self.covariate_model.components,
-            self.covariate_model.spread.scales(block.regressors) ** 2,
+            self.covariate_model.variance_function.scales(block.regressors) ** 2,
         )
         scales = np.sqrt(squares.mean(axis=1))
         covariances = mixture.covariances * np.outer(scales, scales)

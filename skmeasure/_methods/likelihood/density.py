@@ -70,7 +70,10 @@ class Density:
 
     def parameters(self, coef: Array, prevalence: Array) -> Parameters:
         classical, mixture = self.problem.model.measurement.classical, self.start.components
-        slopes, spread = self.start.slopes[classical], self.start.spread.slopes[classical]
+        slopes, spread = (
+            self.start.slopes[classical],
+            self.start.variance_function.slopes[classical],
+        )
         covariances = mixture.covariances[:, classical[:, None], classical]
         # Starting on the floor would leave L at a stationary point.
         roots = np.linalg.cholesky(covariances - self.floor / 2)
@@ -88,7 +91,7 @@ class Density:
         logits, roots = np.append(0, parameters.logits), self._roots(parameters)
         odds = np.exp(logits - logits.max()) + 1e-200
         mixture = NormalMixture(odds / odds.sum(), parameters.means, roots @ roots.mT + self.floor)
-        classical, first = self.problem.model.measurement.classical, self.start.spread
+        classical, first = self.problem.model.measurement.classical, self.start.variance_function
         slopes = np.hstack([self.start.slopes[classical, :1], parameters.slopes])
         spread = VarianceFunction(first.used, parameters.spread, first.offsets[classical])
         return CovariateModel.of(self.problem, slopes, mixture, spread)
@@ -188,10 +191,15 @@ class Density:
             means = np.repeat(parameters.means.T, count, axis=1)[None]
         eta, classical = model.eta(parameters.coef, block), model.measurement.classical
         fitted = batched.apply(covariate_model.slopes[None, classical], block.regressors)
-        scales = covariate_model.spread.scales(block.regressors)[classical]
+        scales = covariate_model.variance_function.scales(block.regressors)[classical]
         integrals = posterior_integrals(model, covariate_model, eta, block, self.rule)
         for (posterior, integral), mean in zip(integrals, cycle(means)):
             given = ComponentPosterior(
-                model, covariate_model.spread, block, count, fitted + scales * mean, scales
+                model,
+                covariate_model.variance_function,
+                block,
+                count,
+                fitted + scales * mean,
+                scales,
             )
             yield Component.of(given, model.family.at(eta.log_dispersion), posterior, integral)

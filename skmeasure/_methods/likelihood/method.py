@@ -7,7 +7,7 @@ import numpy as np
 from ..._model.covariate_fit import VARIANCE_FLOOR, fit_mixture, residual_covariance
 from ..._model.latent_classes import ImputedLevels
 from ..._model.poisson import Poisson
-from ..._model.prediction import rule_for
+from ..._model.prediction import quadrature_rule
 from ..._model.problem import Problem
 from ..._model.quantities import Quantity
 from ..._numerics.ascent import FLAT, ascend, positive_inverse, stabilized_information
@@ -157,7 +157,7 @@ class Likelihood(Method[LikelihoodDetails]):
                     "coefficients grow."
                 )
             density = objective.density
-            rule = rule_for(density.covariate_model(parameters), problem, parameters.coef)
+            rule = quadrature_rule(density.covariate_model(parameters), problem, parameters.coef)
             if status is Status.IMPRECISE and density.rule.order < _FINEST:
                 # The search stalls where the rule's error sets the value against the gradient.
                 rule = FixedRule(max(rule.order, 2 * density.rule.order))
@@ -174,7 +174,7 @@ class Likelihood(Method[LikelihoodDetails]):
             covariate_model = fit_mixture(problem, 3, sharp=True)
         floor = VARIANCE_FLOOR * residual_covariance(problem)
         density = Density(
-            problem, rule_for(covariate_model, problem, start.coef), floor, covariate_model
+            problem, quadrature_rule(covariate_model, problem, start.coef), floor, covariate_model
         )
         parameters = density.parameters(start.coef, prevalence)
         free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)
