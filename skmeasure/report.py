@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Report:
     n_labels: int = 1
     formatted: Mapping[str, Sequence[str]] | None = None
 
+    _html_cell_attributes: ClassVar[str] = ""
+
     def __getitem__(self, column: str) -> Any:
         return np.asarray(self.columns[column])
 
@@ -62,53 +64,67 @@ class Report:
         """
         import pandas as pd
 
-        head, *body = self._rows()
-        frame = pd.DataFrame(body, columns=head) if formatted else pd.DataFrame(dict(self.columns))
+        if formatted:
+            names, *rows = self._printed_rows()
+            frame = pd.DataFrame(rows, columns=names)
+        else:
+            frame = pd.DataFrame(dict(self.columns))
         return frame.set_index(list(frame)[: self.n_labels])
 
-    def _rows(self) -> list[Sequence[str]]:
-        cells = [
-            [name, *map(p_value_text if name == "p_value" else _cell, values)]
-            for name, values in (self.formatted or self.columns).items()
-        ]
-        return list(
-            zip(*(column for column in cells if any(column[1:]) or len(column) == 1), strict=True)
-        )
+    def _printed_rows(self) -> list[Sequence[str]]:
+        """Return the row of names and then the rows of text, without the columns that are blank."""
+        columns = []
+        for name, values in (self.formatted or self.columns).items():
+            to_text = p_value_text if name == "p_value" else cell_text
+            cells = [to_text(value) for value in values]
+            if any(cells) or not cells:
+                columns.append([name, *cells])
+        return list(zip(*columns, strict=True))
 
-    def __repr__(self) -> str:
-        rows = self._rows()
+    def _table_lines(self) -> list[str]:
+        rows = self._printed_rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = [
+        return [
             "  ".join(
                 cell.ljust(width) if j < self.n_labels else cell.rjust(width)
                 for j, (cell, width) in enumerate(zip(row, widths, strict=True))
             ).rstrip()
             for row in rows
         ]
-        return "\n".join([*self.header, "", *table, "", *self.footer]).strip()
+
+    def _table_html(self) -> str:
+        names, *rows = self._printed_rows()
+        head = _elements("th", names, self._html_cell_attributes)
+        body = "".join(
+            f"<tr>{_elements('td', row, self._html_cell_attributes)}</tr>" for row in rows
+        )
+        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.header, "", *self._table_lines(), "", *self.footer]).strip()
 
     def _repr_html_(self) -> str:
-        def tagged(tag: str, texts: Sequence[str]) -> str:
-            return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
-
-        head, *body = self._rows()
-        rows = "".join(f"<tr>{tagged('td', row)}</tr>" for row in body)
+        content = _elements("p", self.header) + self._table_html() + _elements("p", self.footer)
         # The classes stop a notebook from reading $ in a column name as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore">{tagged("p", self.header)}<table>'
-            f"<thead><tr>{tagged('th', head)}</tr></thead><tbody>{rows}</tbody></table>"
-            f"{tagged('p', self.footer)}</div>"
-        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+def _elements(tag: str, texts: Sequence[str], attributes: str = "") -> str:
+    """Return an HTML element for each text, which is escaped so that it stays text."""
+    return "".join(f"<{tag}{attributes}>{escape(text)}</{tag}>" for text in texts)
 
 
 def p_value_text(value: Any) -> str:
-    """As journals print it."""
+    """Format a p-value as journals print it."""
     if np.isnan(value):
         return ""
-    return "<0.001" if value < 0.001 else f"{value:.{3 if value < 0.1 else 2}f}"
+    if value < 0.001:
+        return "<0.001"
+    return f"{value:.3f}" if value < 0.1 else f"{value:.2f}"
 
 
-def _cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    """Format a value on one line. NaN is left blank."""
     if isinstance(value, float):
         return "" if np.isnan(value) else f"{value:.4g}"
     return " ".join(str(value).splitlines())

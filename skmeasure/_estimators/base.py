@@ -38,10 +38,11 @@ from ..curves import Spline
 from ..error_statements import Validation
 from ..exceptions import NoSolutionError
 from . import messages
+from .decision_report import DecisionReport
 from .description import describe
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of
-from .summary import decision_table, error_lines, error_model, misclassification
+from .summary import error_lines, error_model, misclassification
 from .support import (
     alternatives,
     estimator_name,
@@ -356,7 +357,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
         self.error_model_ = error_model(study, fit.sandwich.errors)
-        self.decisions_ = decision_table(fit.decisions)
+        self.decisions_ = DecisionReport.of(fit.decisions)
         self.misclassification_ = misclassification(study)
         self.n_iter_ = fit.n_iter
 

@@ -1,12 +1,10 @@
 """The table that ``summary()`` returns."""
 
-from dataclasses import fields
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from .._decision import Decision
 from .._error_model.recorded import Recorded
 from .._inference.fit import Fit
 from .._model.gaussian import Gaussian
@@ -124,9 +122,3 @@ def error_lines(report: Report) -> list[str]:
         f"{variable}: {part} is {estimate:.4g} (SE {error:.2g}, from {count:,} rows)."
         for variable, part, estimate, error, count in zip(*report.columns.values(), strict=True)
     ]
-
-
-def decision_table(decisions: tuple[Decision, ...]) -> Report:
-    names = [field.name for field in fields(Decision)]
-    columns = {name: [getattr(decision, name) for decision in decisions] for name in names}
-    return Report(["The choices that this fit made from the data."], columns, n_labels=4)
