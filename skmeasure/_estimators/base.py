@@ -1,7 +1,7 @@
 """What all the estimators share: their parameters and the flow of a fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -41,7 +41,7 @@ from . import messages
 from .decision_report import DecisionReport
 from .description import describe
 from .fitted import FittedModel
-from .parameters import is_count, is_number, require, require_one_of
+from .parameters import is_count, is_number, require, require_one_of, with_parameters
 from .summary import error_lines, error_model, misclassification
 from .support import (
     alternatives,
@@ -54,6 +54,7 @@ from .support import (
 from .wrappers import SelectorGuard
 
 
+@with_parameters
 class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
     """What the classifiers and the regressors share.
 
@@ -114,18 +115,20 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
 
     _is_calibrator: ClassVar[bool] = False
 
-    error_variance: Any
-    quadratic: Any
-    interactions: Any
-    curves: Any
-    outcome_error: Any
-    auxiliary: Any
-    offset: Any
-    alpha: float
-    cov_type: str
-    max_iter: int
-    tol: float
-    verbose: bool
+    error_variance: Any = None
+    auxiliary: Any = None
+    offset: Any = None
+    quadratic: Any = False
+    interactions: Any = None
+    curves: Any = None
+    alpha: float = 0.0
+    cov_type: str = "auto"
+    max_iter: int = 500
+    tol: float = 1e-8
+    waive: Sequence[str] | None = None
+    verbose: bool = False
+    # The classifiers and the regressors make this a parameter.
+    outcome_error = None
 
     @abstractmethod
     def _family(self) -> Family:

@@ -1,13 +1,10 @@
 """Regression calibration, plain and refined."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.calibration.method import RefinedCalibration, RegressionCalibration
 from .classifier import MeasurementErrorClassifier
-from .parameters import require, store_parameters
+from .parameters import require, with_parameters
 from .regressor import MeasurementErrorRegressor
 
 
@@ -42,6 +39,7 @@ class RegressionCalibrationClassifier(MeasurementErrorClassifier):
 
 
 @documented
+@with_parameters
 class RefinedCalibrationClassifier(MeasurementErrorClassifier):
     """Refined regression calibration (RRC), which allows for the spread of η given the readings.
 
@@ -73,28 +71,7 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
     array([[ 1.02, -0.31]])
     """
 
-    approximate: bool
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        approximate: bool = False,
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
+    approximate: bool = False
 
     def _method(self) -> RefinedCalibration:
         require(self.approximate in (True, False), "approximate", self.approximate, "True or False")

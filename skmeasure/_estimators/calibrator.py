@@ -22,7 +22,7 @@ from .._numerics.batched import Array
 from .._progress import shown
 from . import messages
 from .calibration import RegressionCalibrationRegressor
-from .parameters import require, store_parameters
+from .parameters import require, with_parameters
 from .wrappers import WrapperGuard
 
 
@@ -49,6 +49,7 @@ class _Reader(RegressionCalibrationRegressor):
 
 
 @documented
+@with_parameters
 class Calibrator(TransformerMixin, WrapperGuard):
     """Replace each noisy variable by its mean given the readings and the exact columns.
 
@@ -78,17 +79,10 @@ class Calibrator(TransformerMixin, WrapperGuard):
     (array([1.39]), array([0.85]))
     """
 
-    error_variance: Any
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        auxiliary: Any = None,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
+    error_variance: Any = None
+    auxiliary: Any = None
+    waive: Sequence[str] | None = None
+    verbose: bool = False
 
     @documented
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

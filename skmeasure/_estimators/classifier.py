@@ -1,6 +1,5 @@
 """What the classifiers add: two classes, a link, and probabilities."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,11 @@ from .._model.family import Family, Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .base import MeasurementErrorEstimator
-from .parameters import require_one_of, store_parameters
+from .parameters import require_one_of, with_parameters
 
 
 @documented
+@with_parameters
 class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
     """The abstract base of skmeasure's classifiers.
 
@@ -42,27 +42,9 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
     """
 
     _kind = "Classifier"
-    link: str
 
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
+    outcome_error: Any = None
+    link: str = "logit"
 
     def _family(self) -> Family:
         require_one_of(LINKS, "link", self.link)

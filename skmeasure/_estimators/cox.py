@@ -1,6 +1,6 @@
 """Cox's proportional hazards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from .._model.family import Family, Outcome
 from .._model.hazards import COX
 from .._numerics.batched import Array
 from .._study.study import Study
-from .parameters import store_parameters
+from .parameters import with_parameters
 from .risk_sets import RiskSetModel
 
 _MOST_BYTES = 2**31
@@ -29,6 +29,7 @@ _MANY_GROUPS, _SMALL_GROUP = 10, 20
 
 
 @documented
+@with_parameters
 class CoxRegressor(RiskSetModel):
     """Cox regression on covariates that were measured with error.
 
@@ -65,29 +66,8 @@ class CoxRegressor(RiskSetModel):
     (array([1.  , 0.48]), array([0.77, 0.49]))
     """
 
-    entry: Any
-    baseline: Any
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        method: str = "conditional_score",
-        entry: Any = None,
-        baseline: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
+    entry: Any = None
+    baseline: Any = None
 
     def _family(self) -> Family:
         return COX

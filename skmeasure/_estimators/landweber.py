@@ -1,8 +1,6 @@
 """The flagship: Tsiatis's Landweber-Fridman estimator."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +9,12 @@ from .._inference.fit import Fit
 from .._methods.landweber.method import Iteration, LandweberFridman
 from .._study.study import Study
 from .base import MeasurementErrorEstimator
-from .parameters import is_count, is_number, require, require_one_of, store_parameters
+from .parameters import is_count, is_number, require, require_one_of, with_parameters
 from .randomised import RandomisedClassifier
 from .regressor import MeasurementErrorRegressor
 
 
+@with_parameters
 class _LandweberFridman(MeasurementErrorEstimator):
     """The options of the iteration, and what it reports.
 
@@ -30,10 +29,11 @@ class _LandweberFridman(MeasurementErrorEstimator):
         the smooth laws of X that fit the readings, so read its size rather than its sign.
     """
 
-    theta: float
-    t: int | str
-    solver: str
-    working_model: str
+    theta: float = 0.6
+    t: int | str = "auto"
+    working_model: str = "fitted"
+    # The classifier makes this a parameter.
+    solver = "quadrature"
 
     def _method(self) -> LandweberFridman:
         require(is_number(self.theta) and 0 < self.theta <= 1, "theta", self.theta, "in (0, 1]")
@@ -76,6 +76,7 @@ class _LandweberFridman(MeasurementErrorEstimator):
 
 
 @documented
+@with_parameters
 class LandweberFridmanClassifier(_LandweberFridman, RandomisedClassifier):
     """The locally efficient semiparametric estimator, which assumes nothing about X.
 
@@ -119,35 +120,11 @@ class LandweberFridmanClassifier(_LandweberFridman, RandomisedClassifier):
     array([ 0.55, -0.13])
     """
 
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        theta: float = 0.6,
-        t: int | str = "auto",
-        solver: str = "auto",
-        working_model: str = "fitted",
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        monte_carlo_tol: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
+    solver: str = "auto"
 
 
 @documented
+@with_parameters
 class LandweberFridmanRegressor(_LandweberFridman, MeasurementErrorRegressor):
     """The locally efficient estimator for a normal or a Poisson outcome, and any law of X.
 
@@ -182,28 +159,3 @@ class LandweberFridmanRegressor(_LandweberFridman, MeasurementErrorRegressor):
     >>> model.fit(data.data, data.target).coef_.round(2)
     array([ 1.01, -0.3 ])
     """
-
-    solver = "quadrature"
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        theta: float = 0.6,
-        t: int | str = "auto",
-        working_model: str = "fitted",
-        alpha: float = 0.0,
-        family: str = "gaussian",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())

@@ -22,7 +22,7 @@ from . import messages
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
 from .fitted import REFIT_WITHOUT_DESIGN
-from .parameters import is_count, require, store_parameters
+from .parameters import is_count, require, with_parameters
 from .regressor import MeasurementErrorRegressor
 
 
@@ -56,6 +56,7 @@ class LikelihoodRatioTest:
     p_value: float
 
 
+@with_parameters
 class _Likelihood(MeasurementErrorEstimator):
     """The mixture's size, the log-likelihood and its test.
 
@@ -67,7 +68,7 @@ class _Likelihood(MeasurementErrorEstimator):
         The size of the mixture.
     """
 
-    n_components: int | str
+    n_components: int | str = "auto"
 
     def _method(self) -> Likelihood:
         size = self.n_components
@@ -161,6 +162,7 @@ class _Likelihood(MeasurementErrorEstimator):
 
 
 @documented
+@with_parameters
 class LikelihoodClassifier(_Likelihood, MeasurementErrorClassifier):
     """Maximum likelihood, with the true values integrated out by quadrature.
 
@@ -191,29 +193,9 @@ class LikelihoodClassifier(_Likelihood, MeasurementErrorClassifier):
     array([[ 1.02, -0.31]])
     """
 
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        n_components: int | str = "auto",
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
-
 
 @documented
+@with_parameters
 class LikelihoodRegressor(_Likelihood, MeasurementErrorRegressor):
     """Maximum likelihood for a normal or a Poisson outcome, with a mixture of normals for X.
 
@@ -243,27 +225,6 @@ class LikelihoodRegressor(_Likelihood, MeasurementErrorRegressor):
     >>> model.fit(data.data, data.target).coef_.round(2)
     array([ 0.99, -0.29])
     """
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        n_components: int | str = "auto",
-        alpha: float = 0.0,
-        family: str = "gaussian",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
 
 
 def _dropped(terms: Terms, drop: str | Sequence[str]) -> tuple[int, ...]:

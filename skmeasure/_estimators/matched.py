@@ -1,6 +1,5 @@
 """Conditional logistic regression."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +13,12 @@ from .._input.table import Table
 from .._model.family import Family, Outcome
 from .._model.hazards import MATCHED
 from .._numerics.batched import Array
-from .parameters import require, store_parameters
+from .parameters import require, with_parameters
 from .risk_sets import RiskSetModel
 
 
 @documented
+@with_parameters
 class ConditionalLogit(RiskSetModel):
     """Conditional logistic regression, for matched and nested case-control studies.
 
@@ -48,27 +48,7 @@ class ConditionalLogit(RiskSetModel):
     (array([0.98, 0.48]), array([0.71, 0.51]))
     """
 
-    sets: Any
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        method: str = "conditional_score",
-        sets: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
+    sets: Any = None
 
     def _family(self) -> Family:
         return MATCHED

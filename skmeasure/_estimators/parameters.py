@@ -1,18 +1,37 @@
-"""Store and check an estimator's parameters."""
+"""Declare an estimator's parameters, and check their values."""
 
+import inspect
 from collections.abc import Iterable
+from dataclasses import make_dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
-from sklearn.base import BaseEstimator
+
+T = TypeVar("T")
+
+#: A signature opens with the measurement error and closes with the settings of the computation.
+_FIRST = ("error_variance", "outcome_error")
+_LAST = ("max_iter", "tol", "waive", "monte_carlo_tol", "n_jobs", "random_state", "verbose")
 
 
-def store_parameters(estimator: BaseEstimator, arguments: dict[str, Any]) -> None:
-    """scikit-learn wants every parameter in each signature, and stored as it came."""
-    for name, value in arguments.items():
-        if name != "self":
-            setattr(estimator, name, value)
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def with_parameters(cls: type[T]) -> type[T]:
+    """Give a class the keyword-only constructor of its fields and those of its bases.
+
+    A field is a public, annotated attribute with a default. The class does not itself become a
+    dataclass, because Dask would then take two fits with equal parameters for the same object.
+    """
+    fields = {}
+    for base in reversed(cls.__mro__):
+        for name, annotation in inspect.get_annotations(base).items():
+            if name in vars(base) and not name.startswith("_"):
+                fields[name] = (name, annotation, vars(base)[name])
+    middle = [name for name in fields if name not in _FIRST + _LAST]
+    ordered = [fields[name] for name in (*_FIRST, *middle, *_LAST) if name in fields]
+    constructor = vars(make_dataclass(cls.__name__, ordered, kw_only=True))["__init__"]
+    cls.__init__ = constructor  # type: ignore[method-assign]
+    return cls
 
 
 def require(condition: Any, name: str, value: Any, expected: str) -> None:

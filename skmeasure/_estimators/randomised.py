@@ -1,6 +1,5 @@
 """What the estimators that may use random draws share."""
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -13,9 +12,10 @@ from .._solve.solution import Control
 from .._study.study import Study
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
-from .parameters import is_number, require, require_jobs, store_parameters
+from .parameters import is_number, require, require_jobs, with_parameters
 
 
+@with_parameters
 class Randomised(MeasurementErrorEstimator):
     """For a method that uses random draws where quadrature does not reach.
 
@@ -25,9 +25,9 @@ class Randomised(MeasurementErrorEstimator):
         The standard error that the draws add, intercept first. Zero under quadrature.
     """
 
-    monte_carlo_tol: float
-    n_jobs: int | None
-    random_state: Any
+    monte_carlo_tol: float = 0.05
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -57,6 +57,7 @@ class Randomised(MeasurementErrorEstimator):
 
 
 @documented
+@with_parameters
 class RandomisedClassifier(Randomised, MeasurementErrorClassifier):
     """The abstract base of the classifiers that use random draws where quadrature does not reach.
 
@@ -66,26 +67,3 @@ class RandomisedClassifier(Randomised, MeasurementErrorClassifier):
     >>> isinstance(sm.SimexClassifier(), sm.RandomisedClassifier)
     True
     """
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        monte_carlo_tol: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())

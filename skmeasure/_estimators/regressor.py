@@ -1,6 +1,5 @@
 """What the regressors add: a family of numbers, and predicted means."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,12 +21,13 @@ from .._model.quantities import Quantity
 from .._numerics.batched import Array
 from .._study.study import Study
 from .base import MeasurementErrorEstimator
-from .parameters import require_one_of, store_parameters
+from .parameters import require_one_of, with_parameters
 
 FAMILIES: dict[str, Family] = {"gaussian": Gaussian(), "poisson": Poisson()}
 
 
 @documented
+@with_parameters
 class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
     """The abstract base of skmeasure's regressors.
 
@@ -49,27 +49,9 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
     """
 
     _kind = "Regressor"
-    family: str
 
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        family: str = "gaussian",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
+    outcome_error: Any = None
+    family: str = "gaussian"
 
     def _family(self) -> Family:
         require_one_of(FAMILIES, "family", self.family)

@@ -21,11 +21,12 @@ from .._numerics.batched import Array
 from .._study.study import Study
 from .._text import without_stand_ins
 from .base import MeasurementErrorEstimator
-from .parameters import require_one_of
+from .parameters import require_one_of, with_parameters
 
 _METHODS = {method.label: method for method in METHODS if "Cox" in method.kinds}
 
 
+@with_parameters
 class RiskSetModel(MeasurementErrorEstimator):
     """Each event is compared with the rows that were at risk beside it.
 
@@ -46,8 +47,9 @@ class RiskSetModel(MeasurementErrorEstimator):
         The plain fit to the readings as they came.
     """
 
-    _kind, outcome_error = "Cox", None
-    method: str
+    _kind = "Cox"
+
+    method: str = "conditional_score"
 
     def _method(self) -> Method[Any]:
         require_one_of(_METHODS, "method", self.method)

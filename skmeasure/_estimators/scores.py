@@ -1,6 +1,5 @@
 """The corrected and conditional scores, which assume nothing about X."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from .._docstrings import documented
@@ -9,7 +8,7 @@ from .._methods.conditional_score import ConditionalScore
 from .._methods.corrected_score import CorrectedScore
 from .._methods.weighted_corrected_score import WeightedCorrectedScore
 from .classifier import MeasurementErrorClassifier
-from .parameters import store_parameters
+from .parameters import with_parameters
 from .randomised import RandomisedClassifier
 from .regressor import MeasurementErrorRegressor
 
@@ -51,6 +50,7 @@ class WeightedCorrectedScoreClassifier(MeasurementErrorClassifier):
 
 
 @documented
+@with_parameters
 class AugmentedScoreClassifier(RandomisedClassifier):
     """A corrected score on pseudo-replicates, which assumes nothing about X.
 
@@ -86,28 +86,7 @@ class AugmentedScoreClassifier(RandomisedClassifier):
     array([[ 0.99, -0.3 ]])
     """
 
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        monte_carlo_tol: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
+    random_state: Any = 0
 
     def _method(self) -> AugmentedScore:
         return AugmentedScore()

@@ -1,7 +1,6 @@
 """Simulation-extrapolation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,11 +9,12 @@ from .._inference.fit import Fit
 from .._methods.simex import EXTRAPOLANTS, Simex, SimexPath
 from .._study.study import Study
 from .._text import listing
-from .parameters import is_number, require, require_one_of, store_parameters
+from .parameters import is_number, require, require_one_of, with_parameters
 from .randomised import Randomised, RandomisedClassifier
 from .regressor import MeasurementErrorRegressor
 
 
+@with_parameters
 class _Simex(Randomised):
     """The options and the path of SIMEX.
 
@@ -30,8 +30,8 @@ class _Simex(Randomised):
         The fitted extrapolant at those.
     """
 
-    extrapolant: str
-    lambdas: Sequence[float]
+    extrapolant: str = "quadratic"
+    lambdas: Sequence[float] = (0.5, 1.0, 1.5, 2.0)
 
     def _method(self) -> Simex:
         require_one_of(EXTRAPOLANTS, "extrapolant", self.extrapolant)
@@ -56,6 +56,7 @@ class _Simex(Randomised):
 
 
 @documented
+@with_parameters
 class SimexClassifier(_Simex, RandomisedClassifier):
     """Simulation-extrapolation (SIMEX): add λ times the error, and extrapolate to λ = −1.
 
@@ -90,33 +91,9 @@ class SimexClassifier(_Simex, RandomisedClassifier):
     array([0.73, 0.64, 0.57, 0.51, 0.47])
     """
 
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        extrapolant: str = "quadratic",
-        lambdas: Sequence[float] = (0.5, 1.0, 1.5, 2.0),
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        monte_carlo_tol: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
-
 
 @documented
+@with_parameters
 class SimexRegressor(_Simex, MeasurementErrorRegressor):
     """Simulation-extrapolation (SIMEX) for a continuous outcome or counts.
 
@@ -147,28 +124,3 @@ class SimexRegressor(_Simex, MeasurementErrorRegressor):
     >>> model.fit(data.data, data.target).coef_.round(2)
     array([ 0.82, -0.23])
     """
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        extrapolant: str = "quadratic",
-        lambdas: Sequence[float] = (0.5, 1.0, 1.5, 2.0),
-        alpha: float = 0.0,
-        family: str = "gaussian",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        monte_carlo_tol: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())

@@ -1,6 +1,6 @@
 """The two-phase estimator, which needs validated rows and no model for the error."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -34,14 +34,15 @@ from .._text import listing
 from .._thresholds import NEGLIGIBLE_ERROR
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
-from .parameters import store_parameters
+from .parameters import with_parameters
 from .regressor import MeasurementErrorRegressor
 
 
+@with_parameters
 class _TwoPhase(MeasurementErrorEstimator):
     """The validated rows stand for all, so every step of a fit differs a little."""
 
-    probability: Any
+    probability: Any = None
 
     def _method(self) -> TwoPhase:
         return TwoPhase()
@@ -106,6 +107,7 @@ class _TwoPhase(MeasurementErrorEstimator):
 
 
 @documented
+@with_parameters
 class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
     """The two-phase estimator, which assumes nothing about the error.
 
@@ -151,27 +153,6 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
     (array([[1.04]]), array([1.67]))
     """
 
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        probability: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        link: str = "logit",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
-
     def _outcome_of_probabilities(
         self, probabilities: Array, table: Table, spec: ModelSpec
     ) -> Outcome:
@@ -199,6 +180,7 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
 
 
 @documented
+@with_parameters
 class TwoPhaseRegressor(_TwoPhase, MeasurementErrorRegressor):
     """The two-phase estimator for a continuous outcome or counts, which may itself be validated.
 
@@ -234,24 +216,3 @@ class TwoPhaseRegressor(_TwoPhase, MeasurementErrorRegressor):
     >>> sm.TwoPhaseRegressor(outcome_error=sm.Validation(1)).fit(X, y).coef_.round(2)
     array([1.02])
     """
-
-    def __init__(
-        self,
-        *,
-        error_variance: Any = None,
-        outcome_error: Any = None,
-        probability: Any = None,
-        auxiliary: Any = None,
-        offset: Any = None,
-        quadratic: Any = False,
-        interactions: Any = None,
-        curves: Any = None,
-        alpha: float = 0.0,
-        family: str = "gaussian",
-        cov_type: str = "auto",
-        max_iter: int = 500,
-        tol: float = 1e-8,
-        waive: Sequence[str] | None = None,
-        verbose: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
