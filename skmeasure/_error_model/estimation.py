@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import pairwise
+from itertools import chain
 
 import numpy as np
+from scipy import linalg
 
 from .._decision import Decision
 from .._input.error_specs import KnownReliability, Role
@@ -17,7 +18,7 @@ from .._refusal import Refusal
 from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS, NON_NORMAL_ERROR_Z
 from .bias_sensitivity import BiasSensitivity
 from .measurement import differs_by_row, measure
-from .misclassification.estimation import Matrices
+from .misclassification.estimation import FittedMatrices
 from .misclassification.true_levels import refuse_too_many
 from .parameters import Entry, ErrorParameters, Estimated
 from .substudies import error_shape as shape
@@ -41,7 +42,7 @@ class Estimation:
     by_reading: tuple[int, ...] = ()
     #: For the summary, each with its noisy variable.
     notes: list[tuple[int, str]] = field(default_factory=list)
-    categories: Matrices | None = None
+    categories: FittedMatrices | None = None
     decisions: tuple[Decision, ...] = ()
 
 
@@ -105,20 +106,33 @@ def estimate_error(
 def with_matrices(
     found: Estimation, readings: Readings, y: Array, sampling: Sampling
 ) -> Estimation:
-    """Add the misclassification. Each part's units outside the sample are its own."""
+    """Add the misclassification matrices to an estimate of the error model."""
     if not (readings.spec.misclassified and readings.pairs):
         return found
     refuse_too_many(readings.spec)
-    matrices, count = Matrices.of(readings, y, sampling), len(readings)
-    parts = [part for part in (found.estimated, *matrices.estimated) if part]
-    edges, estimated = np.cumsum([0, *(len(part[0].influence) - count for part in parts)]), []
-    for part, (start, stop) in zip(parts, pairwise(edges), strict=True):
-        for each in part:
-            outside = np.pad(each.influence[count:], (start, edges[-1] - stop))
-            estimated.append(replace(each, influence=np.append(each.influence[:count], outside)))
-    logits = np.array(matrices.logits)
-    parameters = replace(found.parameters, matrices=tuple(matrices.matrices), logits=logits)
-    return replace(found, parameters=parameters, estimated=estimated, categories=matrices)
+    fitted = FittedMatrices.of(readings, y, sampling)
+    logits = np.array(fitted.logits)
+    return replace(
+        found,
+        parameters=replace(found.parameters, matrices=tuple(fitted.matrices), logits=logits),
+        estimated=_join_influences([found.estimated, *fitted.estimated], len(readings)),
+        categories=fitted,
+        decisions=(*found.decisions, *fitted.decisions),
+    )
+
+
+def _join_influences(groups: list[list[Estimated]], n_rows: int) -> list[Estimated]:
+    """Put on common units the influences of groups of parameters that were estimated separately.
+
+    The groups share X's rows. Their other units, such as published figures, the rows of external
+    samples and priors, are independent from group to group.
+    """
+    groups = [group for group in groups if group]
+    blocks = ([estimate.influence[n_rows:] for estimate in group] for group in groups)
+    return [
+        replace(estimate, influence=np.append(estimate.influence[:n_rows], external))
+        for estimate, external in zip(chain(*groups), linalg.block_diag(*blocks), strict=False)
+    ]
 
 
 def _with_substudies(
@@ -168,16 +182,5 @@ def _with_substudies(
             shape.fit_error_distribution(
                 stack, j, errors[j], shape.MAX_ERROR_COMPONENTS - (count > 2)
             )
-    # The units outside the sample are the published figures, and then the other samples' rows.
-    own, size = len(readings), len(spec.noisy)
-    estimated = [
-        *(
-            replace(e, influence=np.pad(e.influence, (0, len(rows) - own)))
-            for e in stated.estimated
-        ),
-        *(
-            replace(e, influence=np.insert(e.influence, own, np.zeros(size)))
-            for e in stack.estimated
-        ),
-    ]
+    estimated = _join_influences([stated.estimated, stack.estimated], len(readings))
     return Estimation(stack.parameters, estimated, errors, by_reading, stack.notes)

@@ -119,5 +119,5 @@ def _regressors(readings: Readings, recorded: Recorded) -> list[Regressor]:
     result: list[Regressor] = [(), *((f,) for j, f in factors.items() if not columns[j].spare)]
     own = [f for j, f in factors.items() if j != y and columns[j].owner in readings.pairs]
     further: list[Regressor] = [(f, factors[y]) for f in own if y in factors]
-    further += [(f, f) for f in own if not recorded.flags[f.column]]
+    further += [(f, f) for f in own if not recorded.is_binary[f.column]]
     return result + further * (len(recorded) > _ROWS_A_SLOPE * (len(result) + len(further)))

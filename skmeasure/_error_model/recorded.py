@@ -107,7 +107,7 @@ class Recorded:
         return Recorded(self.columns, values)
 
     @cached_property
-    def flags(self) -> list[bool]:
+    def is_binary(self) -> list[bool]:
         """Which columns have no third value."""
         return [
             not ((own > np.fmin.reduce(own)) & (own < np.fmax.reduce(own))).any()
@@ -122,7 +122,9 @@ class Recorded:
             if known.any() and (spread := np.ptp(own := values[known])):
                 centre = float(np.average(own, weights=weights[known]))
                 sd = np.sqrt(np.average((own - centre) ** 2, weights=weights[known]))
-                result[j] = RegressorFactor(j, centre, float(spread if self.flags[j] else 2 * sd))
+                result[j] = RegressorFactor(
+                    j, centre, float(spread if self.is_binary[j] else 2 * sd)
+                )
         return result
 
     def design(self, regressors: list[Regressor] | tuple[Regressor, ...]) -> Array:

@@ -73,10 +73,10 @@ def cells(
 ) -> list[Regressor]:
     """The constant, y, the recorded levels, and their products with y if no cell is sparse."""
     y = len(recorded.columns) - 1
-    is_class = y in factors and recorded.flags[y]
+    is_class = y in factors and recorded.is_binary[y]
     result: list[Regressor] = [(), *([(factors[y],)] if y in factors else [])]
     for owner in (each for each in owners if each != OUTCOME):
-        own = [j for j in factors if recorded.columns[j].owner == owner and recorded.flags[j]]
+        own = [j for j in factors if recorded.columns[j].owner == owner and recorded.is_binary[j]]
         result += [(factors[j],) for j in own]
         if own and is_class:
             cell = (recorded.values[y] > factors[y].centre) + sum(
@@ -107,7 +107,7 @@ class _Search:
             return None
         whitened = self._whitened()
         simple = [((f,), 1) for f in factors.values()]
-        quantities = [f for j, f in factors.items() if not self.recorded.flags[j]]
+        quantities = [f for j, f in factors.items() if not self.recorded.is_binary[j]]
         # Rows are often chosen within the classes, or within a recorded level.
         groups = [cell for cell in cells if len(cell) == 1]
         further = [((f, f), 1) for f in quantities]

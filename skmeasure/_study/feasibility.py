@@ -56,7 +56,7 @@ def _refuse_impossible_levels(study: Study) -> None:
     candidates = TrueLevels.of(readings, study.builder.parameters, y)
     groups = {"all rows": weights}
     for column, values, is_flag in zip(
-        recorded.columns, recorded.values, recorded.flags, strict=True
+        recorded.columns, recorded.values, recorded.is_binary, strict=True
     ):
         for value in (
             np.unique(values) if is_flag and column.owner not in spec.validated_predictors else ()

@@ -111,7 +111,7 @@ def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Arra
             "Validate the columns in the same rows, or use {Likelihood}.",
         )
     for column, values, is_flag in zip(
-        recorded.columns, recorded.values, recorded.flags, strict=True
+        recorded.columns, recorded.values, recorded.is_binary, strict=True
     ):
         seen = values[validated]
         if is_flag and column.owner != AUXILIARY and np.ptp(values) and not np.ptp(seen):

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 from scipy import special
 
+from ..._decision import Decision
 from ..._input.model_spec import OUTCOME
 from ..._input.readings import Readings
 from ..._input.sampling import Sampling
@@ -35,7 +36,7 @@ _MOST_ENTERED, _DIFFERENCE_STEP = 8, 1e-5
 
 
 @dataclass(frozen=True)
-class Matrices:
+class FittedMatrices:
     """Each influence has one entry for each row of X, and then for units of its own."""
 
     matrices: list[MisclassificationMatrix]
@@ -46,10 +47,11 @@ class Matrices:
     notes: list[tuple[int, str]]
     #: Each source whose errors follow another misclassified one, with that one's name.
     links: list[tuple[int, str]]
+    decisions: list[Decision]
 
     @classmethod
-    def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "Matrices":
-        found = cls([], [], [], [], [])
+    def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "FittedMatrices":
+        found = cls([], [], [], [], [], [])
         for owner, error in readings.spec.misclassified.items():
             if error.matrix is None:
                 _estimate(found, _Sample.of(readings, y, sampling, owner))
@@ -192,7 +194,7 @@ def _independent(recorded: Recorded, regressors: list[Regressor]) -> list[Regres
     return list(compress(regressors, new))
 
 
-def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[Regressor]:
+def _choose(found: FittedMatrices, sample: _Sample, regression: _Regression) -> list[Regressor]:
     """What the errors follow."""
     recorded, owner, spec = regression.recorded, sample.owner, sample.readings.spec
     columns, doubtful = recorded.columns, spec.misclassified
@@ -249,7 +251,7 @@ def _choose(found: Matrices, sample: _Sample, regression: _Regression) -> list[R
     return chosen
 
 
-def _estimate(found: Matrices, sample: _Sample) -> None:
+def _estimate(found: FittedMatrices, sample: _Sample) -> None:
     sample.refuse_unseen()
     members, size, count = sample.members, len(sample.error.labels), len(sample.recorded)
     recorded, matrix = sample.recorded[members], MisclassificationMatrix(sample.owner, size)
