@@ -105,7 +105,7 @@ def _tails(context: CheckContext) -> Iterator[_Tails]:
         predictor.name: j
         for j, predictor in _corrected(context)
         if not (predictor.error.has_bars or predictor.error.mixture)
-        and j not in {*parameters.distributions, *parameters.grown_over}
+        and j not in {*parameters.distributions, *parameters.heteroscedastic}
     }
     for tally in context.tallies:
         predictor = tally.given.predictor
@@ -190,9 +190,9 @@ def rescaled(context: CheckContext) -> Finding | None:
 
 def growing(context: CheckContext) -> Finding | None:
     study = context.study
-    for j, predictor in () if study.shapeless else _corrected(context):
+    for j, predictor in () if study.variance_only else _corrected(context):
         parameters, errors = study.builder.parameters, study.estimation.errors.get(j)
-        if errors is None or j in parameters.grown_over or j in study.estimation.by_reading:
+        if errors is None or j in parameters.heteroscedastic or j in study.estimation.by_reading:
             continue
         slope, z = errors.heteroscedasticity(parameters)
         if (

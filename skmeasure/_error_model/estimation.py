@@ -27,9 +27,22 @@ from .substudies.rows import Rows
 
 #: Their errors may be correlated, so the work grows as the fourth power of this.
 MAX_SUBSTUDIES = 20
-#: The ``bias_tolerance`` at which no shape or growth of an error is modelled, though its
-#: variance is.
-SHAPELESS = 1e100
+
+
+@dataclass(frozen=True)
+class ErrorUse:
+    """How much of the error model a method uses."""
+
+    corrects: bool
+    #: Heteroscedastic or non-normal error is modelled if ignoring it could bias a slope by this
+    #: many standard errors. None means that neither is ever modelled.
+    bias_tolerance: float | None = None
+
+
+#: For a naive or a two-phase fit.
+ERROR_IGNORED = ErrorUse(corrects=False)
+#: For least squares that is linear in the noisy variables, which needs only the error's variance.
+VARIANCE_ONLY = ErrorUse(corrects=True)
 
 
 @dataclass(frozen=True)
@@ -74,7 +87,7 @@ def stated_error(readings: Readings, weights: Array) -> Estimation:
 
 
 def estimate_error(
-    readings: Readings, outcome: Outcome, weights: Array, bias_tolerance: float
+    readings: Readings, outcome: Outcome, weights: Array, use: ErrorUse
 ) -> Estimation:
     """An error's growth and its law are modelled if they could move a slope by "
     "``bias_tolerance`` SEs.
@@ -88,16 +101,16 @@ def estimate_error(
             "Select fewer, state the others' variances or, with validated rows, use {TwoPhase}.",
         )
     if differs_by_row(readings) and count:
-        found = _with_substudies(found, readings, outcome, weights, bias_tolerance)
+        found = _with_substudies(found, readings, outcome, weights, use)
     distributions = dict[int, ErrorDistribution]()
     for j, predictor in enumerate(spec.noisy):
-        if law := predictor.error.mixture:
+        if (law := predictor.error.mixture) and use.bias_tolerance is not None:
             bias_sensitivity = BiasSensitivity.of(
                 spec, measure(readings, found.parameters, y), j, outcome, weights
             )
             distributions |= (
                 {j: law}
-                if shape.non_normal_bias(bias_sensitivity, *law.cumulants) > bias_tolerance
+                if shape.non_normal_bias(bias_sensitivity, *law.cumulants) > use.bias_tolerance
                 else {}
             )
     return replace(found, parameters=replace(found.parameters, stated_distributions=distributions))
@@ -136,10 +149,11 @@ def _join_influences(groups: list[list[Estimated]], n_rows: int) -> list[Estimat
 
 
 def _with_substudies(
-    stated: Estimation, readings: Readings, outcome: Outcome, weights: Array, bias_tolerance: float
+    stated: Estimation, readings: Readings, outcome: Outcome, weights: Array, use: ErrorUse
 ) -> Estimation:
-    spec, correct, y = readings.spec, bias_tolerance < np.inf, outcome.y
-    rows = Rows.of(readings, y, weights).with_outside()
+    spec, correct, y = readings.spec, use.corrects, outcome.y
+    bias_tolerance = use.bias_tolerance or np.inf
+    rows = Rows.of(readings, y, weights).with_external_samples()
     by_outcome = correct and bool(y.min() < y.max())
     found = partial(
         fit_substudies,
@@ -147,7 +161,7 @@ def _with_substudies(
         starting_parameters(rows, stated.parameters),
         outcome.time_at_risk(weights),
         by_outcome,
-        bias_tolerance == SHAPELESS,
+        use == VARIANCE_ONLY,
     )
     stack, errors, by_reading = found(set())
 

@@ -32,7 +32,7 @@ class Measurements:
     missing: Array | None = None
     #: Where something is misclassified; ``values`` has the recorded levels. They are large, so
     #: they wait until the size limits have been checked.
-    candidates: Callable[[], TrueLevels] | None = None
+    true_levels: Callable[[], TrueLevels] | None = None
     offset: Array | None = None
 
 
@@ -69,7 +69,7 @@ def measure(
             if predictor.error.has_bars:
                 error[:, j, j] *= np.nan_to_num(columns[-1])
     if len(parameters.shifts):
-        rows = Rows.of(readings, parameters.standards[0, -1] if y is None else y)
+        rows = Rows.of(readings, parameters.covariate_means[-1] if y is None else y)
         for j in first_only:
             rows.values[rows.layout.columns(j)[1:]] = np.nan
         joint, own, covariances = _combine(rows, parameters)

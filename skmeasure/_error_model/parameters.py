@@ -18,7 +18,7 @@ from .._numerics.batched import Array
 from .misclassification.matrix import MisclassificationMatrix
 
 #: An error grows with the true value only within this many SDs of its mean.
-GROWS_WITHIN = (-2.5, 3.0)
+HETEROSCEDASTIC_RANGE = (-2.5, 3.0)
 
 
 class Group(NamedTuple):
@@ -37,7 +37,8 @@ class ErrorParameters:
     centres: Array
     scales: Array
     #: The rest is empty unless there is a sub-study. Shape (2, covariates): their means and SDs.
-    standards: Array = field(default_factory=lambda: np.zeros((2, 0)))
+    covariate_means: Array = field(default_factory=lambda: np.zeros(0))
+    covariate_sds: Array = field(default_factory=lambda: np.zeros(0))
     shifts: Array = field(default_factory=lambda: np.zeros((0, 1)))
     loadings: Array = field(default_factory=lambda: np.zeros((0, 0)))
     groups: tuple[Group, ...] = ()
@@ -49,12 +50,12 @@ class ErrorParameters:
     #: The variables that have such a reference.
     single_reference: tuple[int, ...] = ()
     #: Shape (k,): how much that logarithm rises with each SD of the true value.
-    growth: Array = field(default_factory=lambda: np.zeros(0))
+    log_variance_slope: Array = field(default_factory=lambda: np.zeros(0))
     #: By variable: quantiles of the true value, in SDs, over which the growth averages to nothing.
-    grown_over: dict[int, Array] = field(default_factory=dict)
+    heteroscedastic: dict[int, Array] = field(default_factory=dict)
     #: Shape (k, 3, most components), and by variable its number of those and its floor.
     mixtures: Array = field(default_factory=lambda: np.zeros((0, 3, 0)))
-    mixed: dict[int, tuple[int, float]] = field(default_factory=dict)
+    mixture_forms: dict[int, tuple[int, float]] = field(default_factory=dict)
     #: By variable, those of the stated laws that matter.
     stated_distributions: dict[int, ErrorDistribution] = field(default_factory=dict)
     #: For the misclassified columns and then the outcome, with all their estimated coefficients.
@@ -71,17 +72,17 @@ class ErrorParameters:
     def distributions(self) -> dict[int, ErrorDistribution]:
         return self.stated_distributions | {
             j: ErrorDistribution.of(self.mixtures[j, :, :size], floor)
-            for j, (size, floor) in self.mixed.items()
+            for j, (size, floor) in self.mixture_forms.items()
         }
 
-    def grown(self, variable: int, true: Array) -> Array:
+    def variance_multiplier(self, variable: int, true: Array) -> Array:
         """What multiplies the error's variance at these true values."""
-        if variable not in self.grown_over:
+        if variable not in self.heteroscedastic:
             return np.ones(len(true))
         sds = (true - self.centres[variable]) / self.scales[variable]
         own, usual = (
-            np.exp(self.growth[variable] * np.clip(each, *GROWS_WITHIN))
-            for each in (sds, self.grown_over[variable])
+            np.exp(self.log_variance_slope[variable] * np.clip(each, *HETEROSCEDASTIC_RANGE))
+            for each in (sds, self.heteroscedastic[variable])
         )
         return own / usual.mean()
 

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._input.error_specs import Role
-from .._numerics import batched
 from .._numerics.batched import Array
+from .._numerics.regression import hat_values
 from .._progress import report
 from .parameters import Entry, ErrorParameters, Estimated
 from .substudies.rows import Rows
 
 _DIFFERENCE_STEP = 1e-4
+#: A row that is fitted exactly would otherwise be divided by zero.
+_MAX_LEVERAGE = 0.75
 #: Each row's scores, with shape (entries, rows).
 Scores = Callable[[ErrorParameters], Array]
 
@@ -38,24 +40,21 @@ class Members:
             slopes = np.linalg.lstsq((own * root).T, (scores * root).T)[0].T
             share = self.rows.weights.sum() / (weights @ self.moments[0])
             result = share * slopes @ (self.moments * weights)
-            scores = (scores - slopes @ own) / (1 - leverage(own, self.rows.weights))
+            scores = adjust_for_leverage(scores - slopes @ own, own, self.rows.weights)
         result[:, self.positions] += scores * self.rows.weights
         return result
 
 
-def leverage(terms: Array, weights: Array, most: float = 0.75) -> Array:
-    """A residual is smaller than its error by this fraction, which matters in a small sub-study."""
-    own = weights * batched.dot(terms, np.linalg.pinv((terms * weights) @ terms.T) @ terms)
-    return np.minimum(own, most)
+def adjust_for_leverage(residuals: Array, design: Array, weights: Array) -> Array:
+    """Inflate residuals by 1 / (1 − h), as HC3 does. That matters in a small sub-study."""
+    return residuals / (1 - np.minimum(hat_values(design, weights), _MAX_LEVERAGE))
 
 
 class Stack:
     """Each step solves for its own entries, given those before it."""
 
-    def __init__(self, rows: Rows, parameters: ErrorParameters, least_squares: bool) -> None:
+    def __init__(self, rows: Rows, parameters: ErrorParameters) -> None:
         self.rows, self.parameters, self.estimated = rows, parameters, list[Estimated]()
-        #: Whether the outcome model is a plane that is fitted by least squares.
-        self.least_squares = least_squares
         #: For the summary, each with its variable.
         self.notes: list[tuple[int, str]] = []
 
@@ -96,7 +95,7 @@ class Stack:
             return (above - below) @ members.rows.weights / (2 * step)
 
         own = scores(self.parameters)
-        own = own if terms is None else own / (1 - leverage(terms, members.rows.weights))
+        own = own if terms is None else adjust_for_leverage(own, terms, members.rows.weights)
         total = members.contributions(own, self.rows.weights)
         for earlier in self.estimated:
             if (
@@ -113,7 +112,9 @@ class Stack:
         for entry, influence in pairs:
             # Raking ties a variance to the line beside it, so that it no longer acts alone. Beside
             # a lone reference, it largely cancels with the reading's variance in the same rows.
-            cancels = entry.variable in self.parameters.single_reference and members.rows.own.all()
+            cancels = (
+                entry.variable in self.parameters.single_reference and members.rows.internal.all()
+            )
             tied = cancels or members.moments is not None
             alone = entry.is_logarithm and entry.index[1] == 0 and not tied
             self.estimated.append(Estimated(entry, members.positions, influence, alone))

@@ -30,8 +30,8 @@ from .._model.family import Family, Outcome
 from .._numerics.batched import Array
 from .._progress import shown
 from .._solve.solution import Control
+from .._study.cautions import substudy_cautions
 from .._study.feasibility import refuse_infeasible
-from .._study.row_errors import substudy_cautions
 from .._study.study import Study, prepare
 from .._text import without_stand_ins
 from ..curves import Spline
@@ -45,11 +45,11 @@ from .parameters import is_count, is_number, require, require_one_of, with_param
 from .summary import error_lines, error_model, misclassification
 from .support import (
     alternatives,
+    error_use,
     estimator_name,
     needs,
     refuse_unsupported,
     stated_needs,
-    tolerated_bias,
 )
 from .wrappers import SelectorGuard
 
@@ -227,8 +227,8 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         family = outcome.family or self._family()
-        bias_tolerance = tolerated_bias(self._method(), readings.spec, family)
-        return prepare(readings, outcome, sampling, family, self.alpha, bias_tolerance)
+        use = error_use(self._method(), readings.spec, family)
+        return prepare(readings, outcome, sampling, family, self.alpha, use)
 
     def _sampling(self, table: Table, spec: ModelSpec, *design: Any) -> Sampling:
         weights, clusters, strata = design

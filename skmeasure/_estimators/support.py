@@ -1,15 +1,14 @@
 """Refuse what a method does not support, and name the methods that do."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._error_model.estimation import SHAPELESS
+from .._error_model.estimation import ERROR_IGNORED, VARIANCE_ONLY, ErrorUse
 from .._input.model_spec import ModelSpec
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
 from .._model.family import Family
-from .._study.row_errors import biasing_curves
+from .._study.heteroscedastic_error import materially_heteroscedastic
 from .._study.study import Study
 from .._text import either, listing
 from .._thresholds import CORRECTABLE_BIAS, MATERIAL_BIAS
@@ -24,13 +23,14 @@ def estimator_name(method: type[Method[Any]], kind: str) -> str:
     return f"method={method.label!r}" if kind == "Cox" else f"{method.__name__}{kind}"
 
 
-def tolerated_bias(method: Method[Any], spec: ModelSpec, family: Family) -> float:
-    """The bias, in SEs, from which an error's shape counts. Less will do where it is no refusal."""
+def error_use(method: Method[Any], spec: ModelSpec, family: Family) -> ErrorUse:
+    """A method that can model non-normal error tolerates less bias than one that must refuse."""
     if not method.corrects():
-        return math.inf
+        return ERROR_IGNORED
     if family.is_location and not method.needs_outcome_distribution and not spec.is_curved_in_noisy:
-        return SHAPELESS
-    return CORRECTABLE_BIAS if Feature.NON_NORMAL_ERROR in method.features else MATERIAL_BIAS
+        return VARIANCE_ONLY
+    tolerance = CORRECTABLE_BIAS if Feature.NON_NORMAL_ERROR in method.features else MATERIAL_BIAS
+    return ErrorUse(corrects=True, bias_tolerance=tolerance)
 
 
 def alternatives(features: Iterable[Feature], kind: str) -> str:
@@ -94,7 +94,7 @@ def _error_needs(study: Study) -> dict[Feature, str]:
             "that of {} is far enough from it to bias this method",
         ),
         Feature.HETEROSCEDASTIC_ERROR: (
-            [names[j] for j in biasing_curves(study.problem)],
+            [names[j] for j in materially_heteroscedastic(study.problem)],
             "{} has error bars that were computed from the readings, or a sub-study that shows it",
         ),
         Feature.DIFFERENTIAL_VARIANCE: (

@@ -1,10 +1,12 @@
 """Find errors whose size follows the outcome, which biases every score that conditions on it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from .._error_model.bias_sensitivity import last_slope
 from .._methods import CorrectedScore, CoxConditionalScore, LandweberFridman
@@ -12,9 +14,14 @@ from .._methods.method import Method
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
 from .._solve.solution import Control
-from .._study.row_errors import measured_by_outcome, row_errors
+from .._study.heteroscedastic_error import exact_regressors
 from .._study.study import Study
-from .._thresholds import CORRECTABLE_BIAS, DIFFERENTIAL_BARS_Z
+from .._thresholds import (
+    CORRECTABLE_BIAS,
+    DIFFERENTIAL_BARS_Z,
+    DIFFERENTIAL_DESIGN_SHARE,
+    DIFFERENTIAL_DESIGN_Z,
+)
 
 
 def with_differential_error(study: Study) -> Study:
@@ -25,6 +32,52 @@ def with_differential_error(study: Study) -> Study:
         differential_variables=tied,
         problem=replace(study.problem, has_differential_error=True),
     )
+
+
+def row_errors(study: Study, bars: bool) -> Iterator[tuple[str, int, Array]]:
+    """For each variable whose error differs by row: its name, its place, and those variances.
+
+    ``bars`` picks those with error bars, or else the rest. No reading counts as a poor one.
+    """
+    builder, problem = study.builder, study.problem
+    for j, place in () if problem.shares_error else enumerate(builder.noisy_indices):
+        predictor = builder.spec.noisy[place]
+        error = np.hstack([np.broadcast_to(g.error[:, j, j], len(g)) for g in problem.groups])
+        # Rows that were chosen by their reading seem to be chosen by y too.
+        if (
+            predictor.error.has_bars == bars
+            and np.ptp(error)
+            and place not in study.estimation.by_reading
+        ):
+            yield predictor.name, j, np.minimum(error, 1 if error.max() > 1e3 else np.inf)
+
+
+def measured_by_outcome(study: Study) -> list[str]:
+    """The variables whose rows have a smaller or larger error by their outcome, bars apart."""
+    problem, found = study.problem, []
+    for name, j, error in row_errors(study, bars=False):
+        reading = np.concatenate([group.readings[j] for group in problem.groups])
+        y = study.outcome.y[problem.rows]
+        # The filler of a missing reading would give its row away.
+        own = (
+            [] if study.builder.terms.noisy[j] in study.variables.missing else [reading, reading**2]
+        )
+        design = np.vstack([exact_regressors(problem), *own, y])
+        designs = [design]
+        if problem.risk_sets:
+            designs.append(np.vstack([design, problem.risk_sets.null_hazards]))
+        elif study.outcome.classes is None:
+            # Both tails of y may have been chosen.
+            designs.append(np.vstack([design, np.abs(stats.rankdata(y) / len(y) - 0.5)]))
+        for each in designs:
+            effect, z, _ = last_slope(each, error, problem.weights)
+            effect *= max(1 if each is design else 0, 2 * np.std(each[-1]))
+            found += [name] * bool(
+                abs(effect) > DIFFERENTIAL_DESIGN_SHARE
+                and z > DIFFERENTIAL_DESIGN_Z
+                and name not in found
+            )
+    return found
 
 
 def _bars_by_outcome(study: Study) -> list[str]:

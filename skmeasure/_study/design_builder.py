@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._error_model.measurement import Measurements
-from .._error_model.parameters import GROWS_WITHIN, ErrorParameters
+from .._error_model.parameters import HETEROSCEDASTIC_RANGE, ErrorParameters
 from .._input.model_spec import ModelSpec
 from .._model.block import Block, LatentClasses
 from .._model.error_bars import (
@@ -63,7 +63,11 @@ class DesignBuilder:
         berkson = spec.factor * np.array([spec.noisy[j].error.berkson for j in self.noisy_indices])
         curves = {terms.noisy.index(variable): c for variable, c in self.error_curves.items()}
         own, first = list(enumerate(self.noisy_indices)), int(np.sum(terms.function_of == 0))
-        curves |= {j: self._growth(j) for j, place in own if place in parameters.grown_over}
+        curves |= {
+            j: self._heteroscedastic_curve(j)
+            for j, place in own
+            if place in parameters.heteroscedastic
+        }
         measurement = MeasurementModel(
             berkson / terms.scale[terms.noisy] ** 2,
             curves,
@@ -75,13 +79,17 @@ class DesignBuilder:
         )
         return Model(self.family, terms.basis, terms.function_of, measurement)
 
-    def _growth(self, j: int) -> ErrorCurve:
+    def _heteroscedastic_curve(self, j: int) -> ErrorCurve:
         parameters, place, variable = self.parameters, self.noisy_indices[j], self.terms.noisy[j]
-        true = parameters.centres[place] + parameters.scales[place] * np.linspace(*GROWS_WITHIN, 50)
+        true = parameters.centres[place] + parameters.scales[place] * np.linspace(
+            *HETEROSCEDASTIC_RANGE, 50
+        )
         values = (true - self.terms.centre[variable]) / self.terms.scale[variable]
         # With the error's SD at about half the readings'.
-        slope = abs(parameters.growth[place]) / 4
-        return ErrorCurve(values, np.sqrt(parameters.grown(place, true)), (0, 0), slope, False)
+        slope = abs(parameters.log_variance_slope[place]) / 4
+        return ErrorCurve(
+            values, np.sqrt(parameters.variance_multiplier(place, true)), (0, 0), slope, False
+        )
 
     def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
         terms, places = self.terms, self.noisy_indices
@@ -138,8 +146,8 @@ class DesignBuilder:
         return (offset - centre) / scale * ((low - scale <= offset) & (offset <= high + scale))
 
     def _states(self, measured: Measurements, block: Block) -> LatentClasses:
-        assert measured.candidates
-        terms, rows, candidates = self.terms, block.rows, measured.candidates()
+        assert measured.true_levels
+        terms, rows, candidates = self.terms, block.rows, measured.true_levels()
         values, exact = measured.values.take(rows, axis=1), terms.function_of == 0
         factors = np.empty((len(candidates.values), *block.factors.shape))
         for own, setting in zip(factors, candidates.values, strict=True):
@@ -186,7 +194,7 @@ class DesignBuilder:
                 bars += [(variable, bar) for bar in found]
         if not (bars or curves):
             return self
-        terms = replace(terms, own_axes=(*terms.own_axes, *curves))
+        terms = replace(terms, treated_as_curved=(*terms.treated_as_curved, *curves))
         return replace(self, terms=terms, bars=tuple(bars), error_curves=curves)
 
     def prediction_block(self, measured: Measurements) -> Block:

@@ -8,7 +8,13 @@ import numpy as np
 
 from .._decision import Decision
 from .._error_model.bias_sensitivity import BiasSensitivity
-from .._error_model.estimation import SHAPELESS, Estimation, estimate_error, with_matrices
+from .._error_model.estimation import (
+    VARIANCE_ONLY,
+    ErrorUse,
+    Estimation,
+    estimate_error,
+    with_matrices,
+)
 from .._error_model.measurement import Measurements, measure
 from .._error_model.misclassification.true_levels import refuse_too_many
 from .._error_model.parameters import ErrorParameters
@@ -42,7 +48,7 @@ class Study:
     #: The noisy variables whose error has a size that follows the outcome.
     differential_variables: tuple[str, ...] = ()
     #: Whether the error's mean variance is all that matters of its law.
-    shapeless: bool = False
+    variance_only: bool = False
     #: What a plain fit would be given, where that is not the problem's own readings.
     naive_problem: Problem | None = None
     #: Those that were made after the error model's own.
@@ -112,12 +118,9 @@ def prepare(
     sampling: Sampling,
     family: Family,
     alpha: float,
-    bias_tolerance: float,
+    error_use: ErrorUse,
 ) -> Study:
-    """``bias_tolerance`` is as in ``estimate_error``. If it is infinite, the problem ignores the
-    error.
-    """
-    estimation = estimate_error(readings, outcome, sampling.weights, bias_tolerance)
+    estimation = estimate_error(readings, outcome, sampling.weights, error_use)
     estimation = with_matrices(estimation, readings, outcome.y, sampling)
     parameters = estimation.parameters
     measured = measure(readings, parameters, outcome.y)
@@ -126,13 +129,15 @@ def prepare(
 
     terms = Terms.of(spec, variables)
     wide = alpha == 0 and len(terms.products) > len(variables.weights)
-    corrected = variables.correctable(spec, wide) if bias_tolerance < np.inf else ()
+    corrected = variables.correctable(spec, wide) if error_use.corrects else ()
     not_normal = {
-        spec.noisy_variables[j] for j in (*parameters.distributions, *parameters.grown_over)
+        spec.noisy_variables[j] for j in (*parameters.distributions, *parameters.heteroscedastic)
     }
-    terms = replace(terms, corrected=corrected, own_axes=tuple(not_normal.intersection(corrected)))
+    terms = replace(
+        terms, corrected=corrected, treated_as_curved=tuple(not_normal.intersection(corrected))
+    )
     terms.refuse_too_many()
-    has_states = bias_tolerance < np.inf and bool(parameters.matrices)
+    has_states = error_use.corrects and bool(parameters.matrices)
     if has_states:
         refuse_too_many(spec, len(readings), len(terms.products))
     builder = DesignBuilder(spec, parameters, terms, family, has_states=has_states)
@@ -154,7 +159,7 @@ def prepare(
         readings, outcome, sampling, variables, builder, problem, estimation, measured.error
     )
     return replace(
-        study, naive_problem=_plain(study, measured), shapeless=bias_tolerance == SHAPELESS
+        study, naive_problem=_plain(study, measured), variance_only=error_use == VARIANCE_ONLY
     )
 
 

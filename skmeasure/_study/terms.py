@@ -67,7 +67,7 @@ class Terms:
     #: The variables whose error the method corrects.
     corrected: tuple[int, ...] = ()
     #: Those of them that count as curved whatever their terms, as their error is not normal.
-    own_axes: tuple[int, ...] = ()
+    treated_as_curved: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, spec: ModelSpec, variables: Variables) -> "Terms":
@@ -151,7 +151,9 @@ class Terms:
 
     @cached_property
     def _curved(self) -> set[int]:
-        return {self.parents[j] for part in self._higher for j in part} | set(self.own_axes)
+        return {self.parents[j] for part in self._higher for j in part} | set(
+            self.treated_as_curved
+        )
 
     @cached_property
     def noisy(self) -> list[int]:

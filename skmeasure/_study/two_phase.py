@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from .._error_model.estimation import ERROR_IGNORED
 from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import measure
 from .._error_model.recorded import AUXILIARY, Recorded, Regressor
@@ -172,7 +173,7 @@ def prepare_phases(
     readings: Readings, outcome: Outcome, sampling: Sampling, family: Family, alpha: float
 ) -> Study:
     if not readings.pairs:
-        return prepare(readings, outcome, sampling, family, alpha, np.inf)
+        return prepare(readings, outcome, sampling, family, alpha, ERROR_IGNORED)
     readings = in_outcome_units(readings, family)
     surrogate = outcome.y if outcome.probabilities is None else outcome.probabilities
     selection = ValidationDesign.of(readings, surrogate, sampling)
@@ -183,7 +184,7 @@ def prepare_phases(
     # A row that lacks a true value has no weight, but must hold one that the curves can take.
     example = np.where(second.weights > 0, np.arange(len(y)), second.weights.argmax())
     true = replace(true, columns=tuple(each[:, example] for each in true.columns), pairs={})
-    study = prepare(true, replace(outcome, y=y), second, family, alpha, np.inf)
+    study = prepare(true, replace(outcome, y=y), second, family, alpha, ERROR_IGNORED)
 
     builder, weights = study.builder, sampling.weights
     measured = measure(readings, builder.parameters)

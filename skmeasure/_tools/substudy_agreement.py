@@ -48,11 +48,11 @@ def agreement(model: Any, X: Any, column: Column, y: Any, sample_weight: Any) ->
     table = rows_for(model, X, sample_weight)
     weights = read_weights(table.shape[0], sample_weight)
     used = weights > 0
-    events = parameters.standards[0, -1]
+    events = parameters.covariate_means[-1]
     if y is not None:
         events = last._held_out_outcomes(y, weights)[used]
     rows, j = (
-        Rows.of(last._read(table.take(used), gaps=True), events).with_outside(),
+        Rows.of(last._read(table.take(used), gaps=True), events).with_external_samples(),
         spec.noisy.index(predictor),
     )
     layout, law, centre = (
@@ -72,7 +72,9 @@ def agreement(model: Any, X: Any, column: Column, y: Any, sample_weight: Any) ->
         own = MeasurementRegression(
             r, (j, *others), (0, *(1 + np.flatnonzero(parameters.shifts[r, 1:])))
         )
-        variances = rows.variances(parameters, np.array([r]))[0] * parameters.grown(j, centre + x)
+        variances = rows.variances(parameters, np.array([r]))[0] * parameters.variance_multiplier(
+            j, centre + x
+        )
         sds = np.sqrt(
             variances + own.coefficients(parameters) ** 2 @ own.terms(rows, parameters)[1]
         )
@@ -87,7 +89,7 @@ def agreement(model: Any, X: Any, column: Column, y: Any, sample_weight: Any) ->
     kept = kept[np.argsort(variable.to_user(centre + x[kept]))]
     levels = (np.arange(len(kept)) + 0.5) / len(kept)
     # Groups with their own variances share one band.
-    grown = np.sqrt(parameters.grown(j, centre + x[kept]))
+    grown = np.sqrt(parameters.variance_multiplier(j, centre + x[kept]))
     limits = np.outer(law.quantiles(np.array([0.025, 0.975])), grown) * np.sqrt(
         np.mean((sds[kept] / grown) ** 2)
     )

@@ -18,7 +18,7 @@ from ..support import estimates, sample
 def _the_sandwich_alone(monkeypatch):
     """Samples this small would bring in the guard and leverage, which have their own tests."""
     monkeypatch.setattr(few_units, "FEW_EFFECTIVE_UNITS", 0.5)
-    monkeypatch.setattr(stack, "leverage", lambda *_: 0)
+    monkeypatch.setattr(stack, "hat_values", lambda *_: 0)
 
 
 def jackknife(model, X, y, weights):

@@ -9,11 +9,11 @@ from ..._model.error_distribution import ErrorDistribution
 from ..._numerics.batched import Array
 from ..._numerics.forward_selection import Evidence
 from ..._numerics.maximum import MaximumLikelihood
+from ..._numerics.regression import score_test
 from ..._thresholds import ERROR_MIXTURE_GAINS
 from ..bias_sensitivity import BiasSensitivity
-from ..parameters import GROWS_WITHIN, Entry, ErrorParameters
+from ..parameters import HETEROSCEDASTIC_RANGE, Entry, ErrorParameters
 from ..stack import Members, Stack
-from .variances import score_test
 
 MAX_ERROR_COMPONENTS = 3
 _PARTS = ("log odds, against the first,", "mean, in SDs,", "spread, in SDs,")
@@ -48,7 +48,10 @@ class ObservedErrors:
     def heteroscedasticity(self, parameters: ErrorParameters) -> tuple[float, float]:
         """About the rise in the variance's logarithm for each SD of the level, and its z-score."""
         weights, ones = self.members.rows.weights, np.ones(len(self.levels))
-        squares, levels = self.standardised(parameters) ** 2, np.clip(self.levels, *GROWS_WITHIN)
+        squares, levels = (
+            self.standardised(parameters) ** 2,
+            np.clip(self.levels, *HETEROSCEDASTIC_RANGE),
+        )
         misfit = squares / (np.average(squares, weights=weights) + 1e-300) - 1
         levels -= np.average(levels, weights=weights)
         slope = weights @ (levels * misfit) / (weights @ levels**2 + 1e-300)
@@ -65,10 +68,10 @@ def non_normal_bias(bias_sensitivity: BiasSensitivity, skew: float, kurtosis: fl
     return (by_skew * bias_sensitivity.unreliability**1.5 * abs(skew) + tails) * bias_sensitivity.z
 
 
-def heteroscedastic_bias(bias_sensitivity: BiasSensitivity, growth: float) -> float:
+def heteroscedastic_bias(bias_sensitivity: BiasSensitivity, log_variance_slope: float) -> float:
     """The same for an error that grows with the value, taken as constant."""
     factor = 1.0 if bias_sensitivity.curved else 0.25 * max(1.0, bias_sensitivity.slope)
-    return factor * bias_sensitivity.unreliability * abs(growth) * bias_sensitivity.z
+    return factor * bias_sensitivity.unreliability * abs(log_variance_slope) * bias_sensitivity.z
 
 
 def fit_error_distribution(
@@ -124,7 +127,7 @@ def fit_error_distribution(
         for c in range(kept)
     ][1:]
     stack.parameters = replace(
-        stack.parameters, mixed=stack.parameters.mixed | {variable: (kept, floor)}
+        stack.parameters, mixture_forms=stack.parameters.mixture_forms | {variable: (kept, floor)}
     )
     best = replace(best, point=np.append(best.point[:-kept], np.abs(best.point[-kept:])))
     stack.assign(entries, best.point)

@@ -23,7 +23,7 @@ def starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
         values = rows.values[layout.reference_columns(j)][:, used]
         if (values := values[np.isfinite(values)]).size:
             centres[j], scales[j] = values.mean(), values.std() or 1.0
-    main = used & rows.own
+    main = used & rows.internal
     standards = np.transpose(
         [(each[main].mean(), each[main].std() or 1.0) for each in rows.covariates]
     )
@@ -42,7 +42,8 @@ def starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
         stated,
         centres=centres,
         scales=scales,
-        standards=standards,
+        covariate_means=standards[0],
+        covariate_sds=standards[1],
         shifts=shifts,
         loadings=np.eye(size)[layout.variables] * ~biased[:, None],
         groups=groups,
@@ -52,7 +53,7 @@ def starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters:
         single_reference=tuple(
             j for j in single_reference if len(layout.columns(j, Role.UNBIASED))
         ),
-        growth=np.zeros(size),
+        log_variance_slope=np.zeros(size),
         mixtures=np.zeros((size, 3, shape.MAX_ERROR_COMPONENTS)),
     )
 
@@ -66,7 +67,7 @@ def fit_substudies(
     growing: set[int],
 ) -> tuple[Stack, dict[int, shape.ObservedErrors], tuple[int, ...]]:
     """``least_squares`` says that the fit is by those, and linear in the noisy variables."""
-    stack, layout, taken = Stack(rows, start, least_squares), rows.layout, np.isfinite(rows.values)
+    stack, layout, taken = Stack(rows, start), rows.layout, np.isfinite(rows.values)
     # A plane needs only the mean variance.
     pooled = least_squares and not layout.spec.crosses_noisy
     chosen = {j: examine_selection(rows, start, j, _again(rows, j), time) for j in layout.studied}
@@ -109,7 +110,9 @@ def fit_substudies(
                 members = rake_substudy(members, chosen[j].moments, rows.weights)
             # One calibration line is then exact. One for each group needs X's spread in each too.
             alike = pooled and members.moments is not None
-            lines.fit_line(stack, line, members, [] if alike else groups(j), j in growing)
+            lines.fit_line(
+                stack, line, members, [] if alike else groups(j), j in growing, least_squares
+            )
             fitted.append((line, members))
             stack.notes += [
                 (j, note) for note in lines.left_out(line, members.rows, stack.parameters)
@@ -120,7 +123,7 @@ def fit_substudies(
         if len(pair) == 1 or not pair & by_likelihood:
             both = np.isin(np.arange(len(rows)), np.intersect1d(ours.positions, theirs.positions))
             members = ours if both.sum() == len(ours) else stack.members(both)
-            lines.fit_shared_error(stack, first, second, members)
+            lines.fit_shared_error(stack, first, second, members, least_squares)
     stack.parameters = replace(
         stack.parameters, correlations=scatter.possible(stack.parameters.correlations)
     )
@@ -160,7 +163,7 @@ def _line_errors(
     true, column = rows.reference_mean(parameters, variable)[0], np.array([line.column])
 
     def standardised(each: ErrorParameters) -> Array:
-        variances = rows.variances(each, column)[0] * each.grown(
+        variances = rows.variances(each, column)[0] * each.variance_multiplier(
             variable, true + each.centres[variable]
         )
         return line.residuals(rows, each) / np.sqrt(variances)

@@ -11,6 +11,7 @@ import numpy as np
 from ..._input.error_specs import Role
 from ..._numerics import batched
 from ..._numerics.batched import Array
+from ..._numerics.regression import hat_values
 from ..._refusal import Refusal
 from ..._text import listing
 from ..._thresholds import (
@@ -19,8 +20,8 @@ from ..._thresholds import (
     ROWS_PER_BIAS_TERM,
     SELECTION_CHI2,
 )
-from ..parameters import GROWS_WITHIN, Entry, ErrorParameters
-from ..stack import Members, Stack, leverage
+from ..parameters import HETEROSCEDASTIC_RANGE, Entry, ErrorParameters
+from ..stack import Members, Stack
 from .rows import Rows
 from .variances import fit_correlation, fit_variance
 
@@ -79,7 +80,7 @@ class MeasurementRegression:
     def entries(self, rows: Rows, parameters: ErrorParameters) -> list[Entry]:
         layout, r, own = rows.layout, self.column, self.variables[0]
         label, unit = layout.labels[r], float(np.nanstd(rows.values[r]))
-        scales, sds = parameters.scales, parameters.standards[1]
+        scales, sds = parameters.scales, parameters.covariate_sds
         slopes = [
             Entry(
                 f"rise in {label} for a unit of true {layout.noisy[j].name}",
@@ -162,7 +163,7 @@ def choose_line(
             )
     if plain:
         return line, members
-    main = stack.rows.own & (stack.rows.weights > 0)
+    main = stack.rows.internal & (stack.rows.weights > 0)
     others = [
         j
         for j, predictor in enumerate(layout.noisy)
@@ -224,12 +225,12 @@ def left_out(line: MeasurementRegression, rows: Rows, parameters: ErrorParameter
         )
     testable = (
         outcome not in line.covariates
-        and rows.own.all()
+        and rows.internal.all()
         and line.variables[0] not in parameters.single_reference
     )
     if testable and (found := _with(line, None, outcome).solve(rows, parameters)):
         estimate, error = (
-            np.array([found[0][-1], found[1][-1] ** 0.5]) / parameters.standards[1, -1]
+            np.array([found[0][-1], found[1][-1] ** 0.5]) / parameters.covariate_sds[-1]
         )
         notes.append(
             f"a bias of {label} by the outcome, estimated as {estimate:.3g} (SE {error:.2g}), is "
@@ -246,7 +247,7 @@ def _with(
     return replace(line, covariates=(*line.covariates, covariate or 0))
 
 
-def _inflation(stack: Stack, line: MeasurementRegression, rows: Rows) -> float:
+def _inflation(stack: Stack, line: MeasurementRegression, rows: Rows, least_squares: bool) -> float:
     """What multiplies the squared residuals about a line, for their degrees of freedom.
 
     Beside a lone reference, calibration subtracts their mean from the reading's variance, which may
@@ -258,14 +259,19 @@ def _inflation(stack: Stack, line: MeasurementRegression, rows: Rows) -> float:
 
     def residual_share(own: Rows) -> float:
         design = own.design(stack.parameters, list(line.covariates))
-        return 1 - float(np.average(leverage(design, own.weights, 1.0), weights=own.weights))
+        return 1 - float(np.average(hat_values(design, own.weights), weights=own.weights))
 
-    main = stack.rows[stack.rows.own & (stack.rows.weights > 0)]
-    return (1.0 if stack.least_squares else residual_share(main)) / residual_share(rows)
+    main = stack.rows[stack.rows.internal & (stack.rows.weights > 0)]
+    return (1.0 if least_squares else residual_share(main)) / residual_share(rows)
 
 
 def fit_line(
-    stack: Stack, line: MeasurementRegression, members: Members, groups: list[int], grows: bool
+    stack: Stack,
+    line: MeasurementRegression,
+    members: Members,
+    groups: list[int],
+    grows: bool,
+    least_squares: bool,
 ) -> None:
     """The line, and the variance of the reading's own error about it."""
     rows, layout, variable = members.rows, stack.rows.layout, line.variables[0]
@@ -280,7 +286,7 @@ def fit_line(
     stack.assign(entries, coef)
     terms = line.terms(rows, stack.parameters)[0]
     stack.add(entries, partial(line.scores, rows), members, involved, terms=terms)
-    inflation = _inflation(stack, line, rows)
+    inflation = _inflation(stack, line, rows, least_squares)
 
     def parts(parameters: ErrorParameters) -> tuple[Array, Array]:
         """The squared residuals, and what the references' errors put into them."""
@@ -293,23 +299,27 @@ def fit_line(
 
     def squares(parameters: ErrorParameters) -> tuple[Array, Array, Array]:
         own = np.subtract(*parts(parameters)) + top_up
-        return own, np.ones(len(rows)), parameters.grown(variable, true)
+        return own, np.ones(len(rows)), parameters.variance_multiplier(variable, true)
 
     sds = (true - stack.parameters.centres[variable]) / stack.parameters.scales[variable]
     if grows:
         quantiles = np.quantile(
             sds, (np.arange(100) + 0.5) / 100, weights=rows.weights, method="inverted_cdf"
         )
-        grown_over = stack.parameters.grown_over | {variable: quantiles}
-        stack.parameters = replace(stack.parameters, grown_over=grown_over)
+        heteroscedastic = stack.parameters.heteroscedastic | {variable: quantiles}
+        stack.parameters = replace(stack.parameters, heteroscedastic=heteroscedastic)
     name, columns = f"error variance of {layout.labels[line.column]}", np.array([line.column])
     # Where the references' errors are most of the scatter, a group's own part could be negative.
-    groups, levels = groups * bool(theirs < 0.2 * scatter), np.clip(sds, *GROWS_WITHIN)
+    groups, levels = groups * bool(theirs < 0.2 * scatter), np.clip(sds, *HETEROSCEDASTIC_RANGE)
     fit_variance(stack, name, variable, columns, squares, members, involved, groups, levels, grows)
 
 
 def fit_shared_error(
-    stack: Stack, first: MeasurementRegression, second: MeasurementRegression, members: Members
+    stack: Stack,
+    first: MeasurementRegression,
+    second: MeasurementRegression,
+    members: Members,
+    least_squares: bool,
 ) -> None:
     """The correlation of two biased readings' errors, such as a person's own bias gives them."""
     rows, layout = members.rows, stack.rows.layout
@@ -317,7 +327,7 @@ def fit_shared_error(
     both_single = {first.variables[0], second.variables[0]} <= set(
         stack.parameters.single_reference
     )
-    inflation = _inflation(stack, first, rows) if both_single else 1.0
+    inflation = _inflation(stack, first, rows, least_squares) if both_single else 1.0
 
     def products(parameters: ErrorParameters) -> tuple[Array, Array]:
         own = inflation * first.residuals(rows, parameters) * second.residuals(rows, parameters)

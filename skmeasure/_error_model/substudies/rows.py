@@ -86,7 +86,7 @@ class Rows:
     covariates: list[Array]
     weights: Array
     #: A mask of those that are rows of X, and not of another sample.
-    own: Array
+    internal: Array
 
     @classmethod
     def of(cls, readings: Readings, y: Array | float, weights: Array | None = None) -> "Rows":
@@ -105,7 +105,7 @@ class Rows:
         covariates = [ones, *(row for columns in exact for row in columns), y * ones]
         return cls(layout, values, bars, covariates, ones if weights is None else weights, ones > 0)
 
-    def with_outside(self) -> "Rows":
+    def with_external_samples(self) -> "Rows":
         """Then the rows of each other sample, which weigh as much as one of these."""
         layout, samples, rows = self.layout, dict[int, dict[int, ExternalSample]](), self
         for j, error in layout.studied.items():
@@ -134,7 +134,7 @@ class Rows:
                 {j: np.append(bars, gaps) for j, bars in rows.bars.items()},
                 [np.append(*pair) for pair in covariates],
                 np.append(rows.weights, gaps**0 * self.weights[self.weights > 0].mean()),
-                np.append(rows.own, gaps > 0),
+                np.append(rows.internal, gaps > 0),
             )
         return rows
 
@@ -148,11 +148,12 @@ class Rows:
             bars={j: bars[rows] for j, bars in self.bars.items()},
             covariates=[each[rows] for each in self.covariates],
             weights=self.weights[rows],
-            own=self.own[rows],
+            internal=self.internal[rows],
         )
 
     def design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
-        means, sds = parameters.standards[:, covariates, None]
+        means = parameters.covariate_means[covariates, None]
+        sds = parameters.covariate_sds[covariates, None]
         chosen = np.reshape([self.covariates[j] for j in covariates], (-1, len(self)))
         return (chosen - means) / sds
 
@@ -220,9 +221,9 @@ class Rows:
                     Group(n, (j,), 1.0) for n, j in zip(predictor.variables, own, strict=True)
                 ]
                 continue
-            values = self.covariates[own[0]][self.own]
+            values = self.covariates[own[0]][self.internal]
             if len(np.unique(values[:200])) <= 2 == len(levels := np.unique(values)):
                 groups.append(Group(f"{predictor.name} = {levels[1]:g}", own, float(levels[1])))
         # A count or a continuous y has no events, so the last group is then empty.
-        is_class = np.isin(self.covariates[start][self.own], (0, 1)).all()
+        is_class = np.isin(self.covariates[start][self.internal], (0, 1)).all()
         return (*groups, Group("the events", (start,), 1.0 if is_class else np.inf))

@@ -21,7 +21,7 @@ from ..._thresholds import (
     SELECTED_BY_READING_Z,
 )
 from ..parameters import ErrorParameters
-from ..stack import Members, Stack, leverage
+from ..stack import Members, Stack, adjust_for_leverage
 from .rows import Rows
 
 _BANDS = 40
@@ -47,7 +47,7 @@ def examine_selection(
     first = values[0]
     if rows.layout.studied[variable].interchangeable:
         first = np.take_along_axis(values, np.isfinite(values).argmax(axis=0)[None], 0)[0]
-    usable = rows.own & (rows.weights > 0) & np.isfinite(first)
+    usable = rows.internal & (rows.weights > 0) & np.isfinite(first)
     weights, inside = rows.weights[usable] / rows.weights[usable].sum(), chosen[usable]
     if min(inside.sum(), (~inside).sum()) < 5:
         return SubstudySelection(False)
@@ -101,7 +101,7 @@ def rake_substudy(members: Members, moments: Array | None, weights: Array) -> Me
     That ties the reading's line to its variance in all the rows, which makes the calibration line
     the regression of the truth on the reading. It matters most for a poor instrument.
     """
-    if moments is None or len(members) < MIN_ROWS_TO_RAKE or not members.rows.own.all():
+    if moments is None or len(members) < MIN_ROWS_TO_RAKE or not members.rows.internal.all():
         return members
     own, base = moments[:, members.positions], members.rows.weights
     target, tilt = moments @ weights * base.sum() / (moments[0] @ weights), np.zeros(len(own))
@@ -124,14 +124,16 @@ def refit_by_likelihood(stack: Stack, variable: int, carried: bool) -> None:
     columns = layout.columns(variable)
     entries = [each.entry for each in stack.estimated if each.entry.variable == variable]
     members = stack.members(np.isfinite(stack.rows.centred(start, columns)).sum(axis=0) > 0)
-    rows, given = members.rows, ~members.rows.own & carried
+    rows, given = members.rows, ~members.rows.internal & carried
     if not carried:
-        members = stack.members(np.isin(np.arange(len(stack.rows)), members.positions[rows.own]))
-        rows, given = members.rows, given[rows.own]
+        members = stack.members(
+            np.isin(np.arange(len(stack.rows)), members.positions[rows.internal])
+        )
+        rows, given = members.rows, given[rows.internal]
     known = [c for c, each in enumerate(rows.covariates[:-1]) if np.isfinite(each).all()]
     design, scale = rows.design(start, known), start.scales[variable]
     # X's mean has the slopes of the first reading in all the rows, apart from those of its bias.
-    seen: Array = np.isfinite(rows.values[columns[0]]) & rows.own
+    seen: Array = np.isfinite(rows.values[columns[0]]) & rows.internal
     index = np.linalg.lstsq(design[:, seen].T, rows.values[columns[0]][seen])[0] @ design
     followed = np.flatnonzero(start.shifts[columns][:, known[1:]].any(axis=0)) + 1
     regressors = np.vstack([design[followed], (index - index.mean()) / scale])
@@ -166,7 +168,7 @@ def refit_by_likelihood(stack: Stack, variable: int, carried: bool) -> None:
         best = larger
     influences = np.zeros((len(entries), len(stack.rows)))
     scores = best.scores(best.point)[1] * best.weights
-    scores /= 1 - leverage(scores, np.ones(len(rows)))
+    scores = adjust_for_leverage(scores, scores, np.ones(len(rows)))
     influences[:, members.positions] = best.bread()[: len(entries)] @ scores
     new = {id(e): e.unit * influence for e, influence in zip(entries, influences, strict=True)}
     stack.parameters = parameters(best.point)

@@ -8,6 +8,7 @@ import numpy as np
 from ..._input.error_specs import Role
 from ..._numerics import batched
 from ..._numerics.batched import Array
+from ..._numerics.regression import score_test
 from ..._thresholds import DIFFERENTIAL_VARIANCE_CHI2, GROUP_VARIANCE_CHI2, GROUP_VARIANCE_DEGREES
 from ..parameters import Entry, ErrorParameters
 from ..stack import Members, Stack
@@ -91,7 +92,9 @@ def fit_variance(
     stack.assign(entries, [np.log(floor + weights @ sums / (weights @ degrees))])
     if grows:
         entries.append(
-            Entry("rise in its logarithm for each true SD", variable, "growth", variable)
+            Entry(
+                "rise in its logarithm for each true SD", variable, "log_variance_slope", variable
+            )
         )
         design.append(levels)
     held = {g: rows.holds(groups[g]) for g in candidates}
@@ -130,17 +133,6 @@ def fit_variance(
         entries.append(Entry(own, variable, "log_variances", (columns, 1 + g)))
         design.append(held.pop(g))
     stack.add(entries, lambda parameters: matrix * misfits(parameters), members, involved)
-
-
-def score_test(misfit: Array, degrees: Array, design: Array, new: Array, weights: Array) -> float:
-    """The z-score of one more column in a log-variance. Heavy tails do not inflate it."""
-    root = np.sqrt(weights * degrees)
-    own = new - np.linalg.lstsq((design * root).T, new * root)[0] @ design
-    if np.abs(own).max() < 1e-6:
-        return 0.0
-    parts, pooled = weights * own, weights @ misfit**2 / (weights @ degrees)
-    variance = max(pooled * (parts**2 @ degrees), np.sum((parts * misfit) ** 2))
-    return float(parts @ misfit / np.sqrt(variance + 1e-300))
 
 
 def fit_occasions(stack: Stack) -> None:

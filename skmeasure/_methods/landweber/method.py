@@ -20,7 +20,7 @@ from ..._solve.continuation import LostRoot
 from ..._solve.identifiability import Identified
 from ..._solve.refinement import solve_by_draws, solve_by_quadrature
 from ..._solve.solution import Control, Start
-from ..._study.row_errors import biasing_curves
+from ..._study.heteroscedastic_error import materially_heteroscedastic
 from ..._thresholds import (
     CLOSED_FORM_INFORMATION_LOSS,
     EXTREME_CURVATURE,
@@ -158,7 +158,9 @@ class LandweberFridman(Method[Iteration]):
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
         model = problem.model
-        if model.measurement.error_curves and not (model.basis.curves or biasing_curves(problem)):
+        if model.measurement.error_curves and not (
+            model.basis.curves or materially_heteroscedastic(problem)
+        ):
             return with_stated_bars(self.solve, problem, start, control)
         if problem.has_differential_error:
             return self._corrected(problem, start, control)
