@@ -1,6 +1,6 @@
-"""One model for each way of stating an error: which columns it takes, and what each of them is.
+"""One specification for each way of stating an error: which columns it takes, and their roles.
 
-``columns`` is always one predictor's columns as numbers, with shape (columns, rows).
+Nothing is estimated here. ``parse_error`` turns a user's statement into its specification.
 """
 
 from collections.abc import Hashable, Sequence
@@ -28,25 +28,31 @@ from .table import Table, read_table
 
 
 class Role(IntEnum):
-    """What a column is to its variable."""
+    """How a column measures its predictor."""
 
-    BIASED, UNBIASED, TRUE = range(3)
+    #: A surrogate, whose mean is some linear function of the true value.
+    BIASED = 0
+    #: The true value plus an error of mean zero: a replicate, or a reference.
+    UNBIASED = 1
+    TRUE = 2
 
 
 class ErrorSpec:
-    """The defaults are those of a single column with one error variance for all its rows."""
+    """The error of one predictor. By default it has one column, and one variance for all rows."""
 
     #: Where the variance comes from, for the summary.
     origin: str = "as stated"
-    #: Whether each row states its own variance.
+    #: Whether each row has an error bar, that is, a variance of its own.
     has_bars: ClassVar[bool] = False
     #: Whether the statement is in the column's units, and so is wrong once they change.
     has_units: ClassVar[bool] = True
-    #: Of its readings, of which X holds those in ``present``.
+    #: The role of each column that measures the predictor, in X or in an external sample.
     roles: tuple[Role, ...] = (Role.UNBIASED,)
+    #: The positions, in ``roles``, of the columns that X holds.
     present: tuple[int, ...] = (0,)
-    #: The variance of one reading, where it is stated, and the shape of its error.
+    #: The error variance of one reading, where it is stated.
     variance: float = 0.0
+    #: The mixture of normals that approximates a stated distribution.
     mixture: ErrorDistribution | None = None
 
     @property
@@ -60,52 +66,54 @@ class ErrorSpec:
 
     @property
     def is_internal(self) -> bool:
-        """Whether some of X's own rows hold the true value, and nothing else is known."""
+        """Whether it has an internal validation sample: rows of X that hold the true value."""
         return False
 
     @property
     def interchangeable(self) -> bool:
-        """Whether its columns are like readings, none of them better than the rest."""
+        """Whether its columns are replicates, none of which is better than the rest."""
         return self.has_substudy and set(self.roles) == {Role.UNBIASED}
 
     @property
     def n_noisy_columns(self) -> int:
-        """How many of its first columns carry an error."""
+        """How many of its columns in X carry an error. They come first."""
         return sum(self.roles[j] != Role.TRUE for j in self.present)
 
     @property
     def berkson(self) -> float:
-        """The variance of the truth around the recorded value."""
+        """The Berkson variance: that of the true value around the recorded one."""
         return 0.0
 
     @property
     def mean(self) -> float:
-        """Of the error, where it is stated."""
+        """The mean of the error, which only a stated distribution can make other than zero."""
         return 0.0
 
     def bound(self, key: Any, header: Header) -> Self:
-        """The model for a table with this header."""
+        """Complete the specification for the column ``key`` of a table with this header."""
         return self
 
     def columns(self, key: Any) -> Sequence[Any]:
-        """The columns that it takes when it is stated for ``key``, its own first."""
+        """List the columns of X that it takes when it is stated for ``key``, the reading first."""
         return [key]
 
     def read(self, table: Table, positions: tuple[int, ...]) -> Array:
+        """Read those columns as numbers, with shape (columns, rows)."""
         gaps = self.noisy and not self.berkson
         columns = [table.numbers(position, gaps=gaps) for position in positions]
         return columns[0][None] if len(columns) == 1 else np.array(columns)
 
     def best(self, columns: Array) -> Array:
-        """For columns that are taken as true: the mean of the best that each row has."""
-        result, roles = np.full(columns.shape[1], np.nan), np.take(self.roles, self.present)
+        """Average each row's columns of the best role that it has, to stand for the truth."""
+        result = np.full(columns.shape[1], np.nan)
+        roles = np.take(self.roles, self.present)
         for role in np.unique(roles):
-            own = np.ma.masked_invalid(columns[: len(roles)][roles == role]).mean(axis=0)
-            result = np.where(np.ma.getmaskarray(own), result, np.ma.getdata(own))
+            means = np.ma.masked_invalid(columns[: len(roles)][roles == role]).mean(axis=0)
+            result = np.where(np.ma.getmaskarray(means), result, np.ma.getdata(means))
         return result
 
     def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> "ErrorSpec":
-        """For columns with these labels, which hold intercept + slope × the values."""
+        """Carry it through a pipeline, whose ``labels`` hold intercept + slope × the raw values."""
         return self
 
 
@@ -140,7 +148,7 @@ class BerksonError(ErrorSpec):
 
 @dataclass(frozen=True)
 class KnownDistribution(ErrorSpec):
-    origin = "that of the stated law"
+    origin = "that of the stated distribution"
     distribution: Any = field(compare=False)
     #: What a pipeline multiplies the error by.
     slope: float = 1.0
@@ -148,12 +156,11 @@ class KnownDistribution(ErrorSpec):
     mixture: ErrorDistribution | None = field(default=None, compare=False)
 
     def bound(self, key: Any, header: Header) -> Self:
-        continuous = isinstance(self.distribution.dist, stats.rv_continuous)
-        if not (
-            continuous and np.ndim(variance := self.distribution.var()) == 0 < variance < np.inf
-        ):
+        is_continuous = isinstance(self.distribution.dist, stats.rv_continuous)
+        variance = self.distribution.var()
+        if not (is_continuous and np.ndim(variance) == 0 and 0 < variance < np.inf):
             raise ValueError(
-                f"The error law of {key!r} must be one continuous distribution with a finite "
+                f"The error of {key!r} must have one continuous distribution with a finite "
                 "variance, such as stats.laplace(scale=0.4) or stats.t(4, scale=0.3)."
             )
         mixture = ErrorDistribution.approximating(self.distribution, np.sign(self.slope))
@@ -169,7 +176,8 @@ class KnownDistribution(ErrorSpec):
 
 @dataclass(frozen=True)
 class KnownReliability(ErrorSpec):
-    origin, has_units = "from the stated reliability", False
+    origin = "from the stated reliability"
+    has_units = False
     reliability: Reliability
 
     @property
@@ -179,21 +187,28 @@ class KnownReliability(ErrorSpec):
 
 @dataclass(frozen=True)
 class RowVariances(ErrorSpec):
-    origin, has_bars, variance = "mean of the rows' own", True, 1.0
+    origin = "mean of the rows' own"
+    has_bars = True
+    #: Each row's error bar multiplies this.
+    variance = 1.0
     column: Any
 
     def columns(self, key: Any) -> Sequence[Any]:
         return [key, self.column]
 
     def read(self, table: Table, positions: tuple[int, ...]) -> Array:
-        columns, name = super().read(table, positions), table.names[positions[-1]]
+        columns = super().read(table, positions)
+        if len(positions) == 1:
+            # A table of true values needs no variances.
+            return columns
+        name = table.names[positions[1]]
         refuse_rows(
-            np.isnan(columns[-1]) & ~np.isnan(columns[0]),
+            np.isnan(columns[1]) & ~np.isnan(columns[0]),
             f"Column {name!r} holds NaN for a reading's variance",
             "Fill in those variances, or drop the rows.",
         )
         refuse_rows(
-            columns[1:].min(axis=0, initial=0) < 0,
+            columns[1] < 0,
             f"Column {name!r} holds a negative variance",
             "Correct it. If a scaler has centred this column, use skmeasure.make_pipeline.",
         )
@@ -205,12 +220,12 @@ class RowVariances(ErrorSpec):
 
 @dataclass(frozen=True, eq=False)
 class ExternalSample:
-    """A sub-study in another sample."""
+    """A sub-study that was passed as ``data=``, whose rows are not those of X."""
 
-    #: One row for each role.
+    #: Shape (roles, rows of that sample).
     readings: Array
     table: Table
-    #: Variables whose samples have the same fingerprint were studied in the same rows.
+    #: Predictors whose samples have the same fingerprint were studied in the same rows.
     fingerprint: int
 
 
@@ -221,9 +236,9 @@ class Substudy(ErrorSpec):
     has_units = False
     origin: str = ""
     roles: tuple[Role, ...] = ()
-    #: How the user refers to each; None stands for the column for which this is stated.
+    #: How the user refers to each column. None is the one for which the error is stated.
     references: tuple[Any, ...] = ()
-    #: Unbiased readings of different variables may have correlated errors if these are equal.
+    #: Unbiased readings of different predictors may have correlated errors if these are equal.
     occasions: tuple[Hashable, ...] = ()
     data: Any = field(default=None, compare=False, repr=False)
     transport: str = "error"
@@ -241,22 +256,27 @@ class Substudy(ErrorSpec):
     def bound(self, key: Any, header: Header) -> Self:
         if self.data is None:
             return self
-        table, references = read_table(self.data, lenient=True), self.columns(key)
+        table = read_table(self.data, lenient=True)
+        references = list(self.columns(key))
         positions = [table.header.position(c, "error_variance", "data") for c in references]
         readings = np.array([table.numbers(position, gaps=True) for position in positions])
         present = tuple(j for j, column in enumerate(references) if header.find(column) is not None)
-        # X may call its one reading by the variable's name.
-        own = (references[0] if present or header.find(key) is None else key, *references[1:])
-        numbers = (c if isinstance(c, np.ndarray) else c.codes for c in table.columns)
-        outside = ExternalSample(readings, table, hash(tuple(each.tobytes() for each in numbers)))
-        return replace(self, references=own, data=None, present=present or (0,), outside=outside)
+        if not present:
+            # X has one reading, which may go by the predictor's name.
+            present = (0,)
+            references[0] = references[0] if header.find(key) is None else key
+        arrays = (c if isinstance(c, np.ndarray) else c.codes for c in table.columns)
+        sample = ExternalSample(readings, table, hash(tuple(array.tobytes() for array in arrays)))
+        return replace(
+            self, references=tuple(references), data=None, present=present, outside=sample
+        )
 
     def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
-        own = dict(zip(self.present, labels, strict=True))
-        references = tuple(own.get(j, column) for j, column in enumerate(self.references))
-        outside = self.outside and replace(
-            self.outside, readings=intercept + slope * self.outside.readings
-        )
+        renamed = dict(zip(self.present, labels, strict=True))
+        references = tuple(renamed.get(j, column) for j, column in enumerate(self.references))
+        outside = self.outside
+        if outside:
+            outside = replace(outside, readings=intercept + slope * outside.readings)
         return replace(self, references=references, outside=outside)
 
 
@@ -266,10 +286,10 @@ EXACT = KnownVariance()
 def _substudy(
     origin: str, stated: Replicates | Validation | Reference, roles: dict[Any, Role], count: int
 ) -> Substudy:
+    """Build a sub-study from the role of each of its ``count`` columns."""
     if len(roles) < count:
         raise ValueError(f"{stated!r} uses a column twice. Give each column one role.")
-    own = [(origin, j) for j in range(count)]
-    occasions = tuple(getattr(stated, "occasions", None) or own)
+    occasions = tuple(getattr(stated, "occasions", None) or ((origin, j) for j in range(count)))
     return Substudy(
         f"mean over rows, estimated from {origin}",
         tuple(roles.values()),
@@ -283,7 +303,7 @@ def _substudy(
 
 
 def parse_error(stated: Any) -> ErrorSpec | None:
-    """The one place that tells the kinds of statement apart. None if it is not one."""
+    """Give the specification of a user's statement, or None if it is no statement of an error."""
     match stated:
         case ErrorSpec():
             return stated
@@ -305,4 +325,6 @@ def parse_error(stated: Any) -> ErrorSpec | None:
             return BerksonError(stated.variance)
         case Real() if not isinstance(stated, bool) and 0 <= float(stated) < np.inf:
             return KnownVariance(float(stated))
-    return KnownDistribution(stated) if isinstance(stated, stats.distributions.rv_frozen) else None
+        case stats.distributions.rv_frozen():
+            return KnownDistribution(stated)
+    return None

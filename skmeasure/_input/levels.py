@@ -15,56 +15,61 @@ from .header import Header
 from .table import Table, read_table
 from .validated import Misclassification
 
-#: Validated numbers are levels if the readings and the true values share this many at most.
-_MOST_CODES = 5
+#: A validated column of numbers is a category if it and its true values have at most this many.
+THRESHOLD_CATEGORY_VALUES = 5
 
 
 def _labels(table: Table, position: int, most: float = np.inf) -> tuple[str, ...] | None:
-    """A column's levels in their order, unless it is a quantity with more than ``most`` values."""
-    if isinstance(column := table.columns[position], Text):
-        quantity = len(column.levels) - len(column.words) > MOST_ORDINAL_LEVELS
-        return None if quantity and most < np.inf else column.levels
-    for some in (column[:200], column):
-        if len(values := np.unique(some[~np.isnan(some)])) > most:
+    """List a column's levels in order. None if it is a quantity with more than ``most`` values."""
+    column = table.columns[position]
+    if isinstance(column, Text):
+        is_quantity = len(column.levels) - len(column.words) > MOST_ORDINAL_LEVELS
+        return None if is_quantity and most < np.inf else column.levels
+    # The first rows usually show a quantity, which saves sorting the whole column.
+    for rows in (column[:200], column):
+        values = np.unique(rows[~np.isnan(rows)])
+        if len(values) > most:
             return None
     return tuple(map(level_key, values))
 
 
 def as_category(table: Table, key: Any, stated: Any) -> Misclassification | None:
-    """The model of a column's misclassification, if that is what was stated for it."""
+    """Specify a column's misclassification. None if the statement is of a quantity's error."""
     if not isinstance(stated, Misclassified | Validation):
         return None
     position = table.header.position(key, "error_variance")
-    name, is_text = repr(table.names[position]), isinstance(table.columns[position], Text)
+    name = repr(table.names[position])
+    is_text = isinstance(table.columns[position], Text)
     if isinstance(stated, Misclassified):
-        every = _labels(table, position) or ()
-        return _matched(Misclassification(stated=stated), name, every, is_text or len(every) > 2)
-    if not (labels := _labels(table, position, _MOST_CODES)):
+        levels = _labels(table, position) or ()
+        return _matched(Misclassification(stated=stated), name, levels, is_text or len(levels) > 2)
+
+    labels = _labels(table, position, THRESHOLD_CATEGORY_VALUES)
+    if not labels:
         return None
-    predictor = table if stated.data is None else read_table(stated.data, lenient=True)
-    where = "X" if stated.data is None else "data"
-    gold = predictor.header.position(stated.column, "error_variance", where)
-    true = _labels(predictor, gold, _MOST_CODES)
+    is_internal = stated.data is None
+    sample = table if is_internal else read_table(stated.data, lenient=True)
+    gold = sample.header.position(stated.column, "error_variance", "X" if is_internal else "data")
+    true_labels = _labels(sample, gold, THRESHOLD_CATEGORY_VALUES)
     has_words = is_text and any(not label[-1:].isdigit() for label in labels)
-    if true is None and not has_words:
+    if true_labels is None and not has_words:
         return None
-    if predictor is table and gold == position:
+    if is_internal and gold == position:
         raise ValueError(f"{stated!r} uses a column twice. Give each column one role.")
     if is_text:
         # A level that is never true, such as "unsure", must not be the reference.
-        seen = set(map(level_key, true or labels))
-        labels = tuple(sorted(labels, key=lambda label: level_key(label) not in seen))
+        ever_true = set(map(level_key, true_labels or labels))
+        labels = tuple(sorted(labels, key=lambda label: level_key(label) not in ever_true))
     error = _matched(_validated(table, stated), name, labels, is_text)
-    if stated.data is None:
+    if is_internal:
         return error
-    own = table.header.key(position)
-    positions = predictor.header.position(own, "error_variance", "data"), gold
-    codes = np.array([error.codes(predictor, each) for each in positions])
-    return replace(error, outside=ExternalSample(codes, predictor, 0))
+    recorded = sample.header.position(table.header.key(position), "error_variance", "data")
+    codes = np.array([error.codes(sample, recorded), error.codes(sample, gold)])
+    return replace(error, outside=ExternalSample(codes, sample, 0))
 
 
 def outcome_error(table: Table, stated: Any) -> Misclassification:
-    """Its levels are matched once y has been read."""
+    """Specify the outcome's misclassification. ``with_classes`` completes it once y is read."""
     if isinstance(stated, Misclassification):
         return stated
     if isinstance(stated, Misclassified):
@@ -77,23 +82,24 @@ def outcome_error(table: Table, stated: Any) -> Misclassification:
     error = _validated(table, stated)
     if stated.data is None:
         return error
-    other = read_table(stated.data, lenient=True)
-    gold = other.header.position(stated.column, "outcome_error", "data")
-    rest = [j for j, name in enumerate(other.names) if j != gold and name not in table.names]
-    if len(rest) != 1:
+    sample = read_table(stated.data, lenient=True)
+    gold = sample.header.position(stated.column, "outcome_error", "data")
+    recorded = [j for j, name in enumerate(sample.names) if j != gold and name not in table.names]
+    if len(recorded) != 1:
         raise ValueError(
             "For outcome_error, data must hold the true outcome, the recorded one, and otherwise "
             "only columns of X. Beside those it has "
-            f"{listing(other.names[j] for j in rest) or 'none'}."
+            f"{listing(sample.names[j] for j in recorded) or 'none'}."
         )
     unread = Table(
-        Header((other.names[rest[0]], other.names[gold])),
-        (other.columns[rest[0]], other.columns[gold]),
+        Header((sample.names[recorded[0]], sample.names[gold])),
+        (sample.columns[recorded[0]], sample.columns[gold]),
     )
-    return replace(error, outside=ExternalSample(np.zeros((2, 0)), other, 0), unread=unread)
+    return replace(error, outside=ExternalSample(np.zeros((2, 0)), sample, 0), unread=unread)
 
 
 def with_classes(error: Misclassification, classes: Array) -> Misclassification:
+    """Match the outcome's misclassification, and any external sample, to y's classes."""
     if error.labels:
         return error
     error = _matched(error, "y", tuple(map(str, classes.tolist())), True)
@@ -104,31 +110,34 @@ def with_classes(error: Misclassification, classes: Array) -> Misclassification:
 
 
 def _validated(table: Table, stated: Validation) -> Misclassification:
-    inside = stated.data is None or table.header.find(stated.column) is not None
-    gold = (stated.column,) * inside
+    is_in_table = stated.data is None or table.header.find(stated.column) is not None
+    gold = (stated.column,) if is_in_table else ()
     return Misclassification(gold, None, stated.differential, stated.transport)
 
 
 def _matched(
     error: Misclassification, name: str, labels: tuple[str, ...], dummies: bool
 ) -> Misclassification:
-    keys, stated = list(map(level_key, labels)), error.stated
-    given = [] if stated is None else list(map(level_key, stated.levels or ()))
-    if given and set(given) != set(keys):
+    """Give the error these recorded levels, and put any stated matrix in their order."""
+    keys = list(map(level_key, labels))
+    stated = error.stated
+    stated_keys = [] if stated is None else list(map(level_key, stated.levels or ()))
+    if stated_keys and set(stated_keys) != set(keys):
         raise ValueError(
-            f"The misclassification matrix has the levels {listing(given, 20)}, but {name} holds "
-            f"{listing(labels, 20)}. Label the matrix with exactly the levels that are recorded."
+            f"The misclassification matrix has the levels {listing(stated_keys, 20)}, but {name} "
+            f"holds {listing(labels, 20)}. Label the matrix with exactly the levels that are "
+            "recorded."
         )
     if len(keys) < 2:
         raise ValueError(
             f"{name} has only the level {listing(labels)}, so it has no effect. Drop it."
         )
-    if stated and not given and len(keys) != 2:
+    if stated and not stated_keys and len(keys) != 2:
         raise ValueError(
             f"A sensitivity and a specificity describe two levels, but {name} holds {len(keys):,}: "
             f"{listing(labels)}. For a category, give Misclassified a matrix; for a quantity, "
             "state a variance."
         )
-    order = [given.index(key) for key in keys] if given else [0, 1]
+    order = [stated_keys.index(key) for key in keys] if stated_keys else [0, 1]
     matrix = None if stated is None else np.array(stated.chances)[np.ix_(order, order)]
     return replace(error, labels=labels, dummies=dummies, matrix=matrix)

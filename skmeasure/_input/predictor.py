@@ -10,10 +10,10 @@ from .header import Header
 
 @dataclass(frozen=True)
 class Predictor:
-    """One predictor as the user thinks of it: a column, or a set of readings."""
+    """One covariate, with the columns of X that it takes and its stated error."""
 
     name: str
-    #: Its own column, then its other readings, variances or true values.
+    #: The positions in X of its first reading, and then of its other readings, variances or truths.
     positions: tuple[int, ...]
     #: The names of those columns.
     labels: tuple[str, ...]
@@ -27,11 +27,12 @@ class Predictor:
 
     @property
     def readings(self) -> tuple[int, ...]:
-        """The positions of its own values, without a column of variances."""
+        """The positions of the columns that hold its values, and not their variances."""
         return self.positions[:1] if self.error.has_bars else self.positions
 
     @property
     def variables(self) -> list[str]:
+        """The names of its variables."""
         if self.levels is None:
             return [self.name]
         return [f"{self.name}[{level}]" for level in self.levels[1:]]
@@ -40,6 +41,7 @@ class Predictor:
 def find_predictor(
     header: Header, predictors: tuple[Predictor, ...], column: Any, parameter: str
 ) -> int:
+    """Give the position of the predictor that ``parameter`` refers to by this column."""
     for j, predictor in enumerate(predictors):
         # A set of replicates goes by the name that it was given.
         if predictor.name == column and predictor.name not in predictor.labels:

@@ -14,20 +14,23 @@ from .predictor import Predictor
 from .table import Table
 from .validated import Validated
 
-#: Another sample may have levels of its own, but X must know this fraction of its rows'.
-_MOSTLY = 0.7
+#: An external sample is refused unless this share of its rows hold levels that X has too.
+THRESHOLD_SHARED_LEVELS = 0.7
 
 
 @dataclass(frozen=True)
 class Readings:
+    """The numbers of each predictor, as they stand in the table."""
+
     spec: ModelSpec
     n_rows: int
-    #: For each source, its columns or its dummies, with shape (columns, rows).
+    #: For each predictor, its columns or its dummies, with shape (columns, rows).
     columns: tuple[Array, ...]
     #: The same for the auxiliary columns.
     auxiliary: tuple[Array, ...] = ()
-    #: For the statement's doubtful sources: what was recorded, and the truth or NaN.
+    #: For each of ``spec.validated_predictors``: the recorded values, and the true ones or NaN.
     pairs: dict[int, Array] = field(default_factory=dict)
+    #: Each row's stated probability of validation.
     probability: Array | None = None
 
     def __len__(self) -> int:
@@ -35,32 +38,31 @@ class Readings:
 
     @cached_property
     def noisy(self) -> list[tuple[Predictor, Array]]:
-        return [
-            pair for pair in zip(self.spec.predictors, self.columns, strict=True) if pair[0].noisy
-        ]
+        """Each noisy predictor, with its columns."""
+        pairs = zip(self.spec.predictors, self.columns, strict=True)
+        return [(predictor, columns) for predictor, columns in pairs if predictor.noisy]
 
     @property
     def offset(self) -> Array | None:
         return None if self.spec.offset is None else self.auxiliary[self.spec.offset][0]
 
     def as_validated(self) -> "Readings":
-        """With the true values in place of the recorded ones, where they are known."""
+        """Put the true values in place of the recorded ones, where they are known."""
         columns = list(self.columns)
         for j, predictor in self.spec.validated_predictors.items():
             if j != OUTCOME:
-                columns[j] = _best(predictor, self.pairs[j])
+                columns[j] = _true_where_known(predictor, self.pairs[j])
         return replace(self, columns=tuple(columns))
 
     def refuse_gaps(self, header: Header, used: Array | bool, remedy: str) -> None:
-        """For a method that needs a reading in every row."""
+        """Refuse the used rows that have no reading of some noisy predictor."""
         for predictor, columns in self.noisy:
             gaps = np.asarray(np.isnan(columns[: len(predictor.readings)]).all(axis=0) & used)
             labels = list(predictor.labels[: len(predictor.readings)])
-            keep = (
-                f"X[{labels}].notna().any(axis=1)"
-                if header.labels
-                else f"~np.isnan(X[:, {list(predictor.readings)}]).all(axis=1)"
-            )
+            if header.labels:
+                keep = f"X[{labels}].notna().any(axis=1)"
+            else:
+                keep = f"~np.isnan(X[:, {list(predictor.readings)}]).all(axis=1)"
             line = f"keep = {keep}; X, y = X[keep], y[keep]"
             refuse_rows(
                 gaps, f"{predictor.name!r} has no reading, only NaN,", f"{remedy}:\n    {line}"
@@ -68,87 +70,85 @@ class Readings:
 
 
 def read_predictors(table: Table, spec: ModelSpec, used: Array | bool = True) -> Readings:
-    """Rows that are not ``used`` may hold levels that the statement lacks."""
-    pairs, columns = dict[int, Array](), list[Array]()
+    """Read every column that has a role. Rows that are not ``used`` may hold unknown levels."""
+    pairs = dict[int, Array]()
+    columns = list[Array]()
     for j, predictor in enumerate(spec.predictors):
-        if isinstance(error := predictor.error, Validated):
-            pairs[j] = error.pair(table, predictor.positions, used)
-            columns.append(error.variables(pairs[j][0]))
+        if isinstance(predictor.error, Validated):
+            pairs[j] = predictor.error.pair(table, predictor.positions, used)
+            columns.append(predictor.error.variables(pairs[j][0]))
         else:
             columns.append(_read(table, predictor, predictor.positions, used))
     if spec.outcome:
+        # The recorded outcome is y, which is not in the table.
         pairs[OUTCOME] = np.full((2, table.shape[0]), np.nan)
         for position in spec.outcome.positions:
-            classes = spec.misclassified.get(OUTCOME)
-            pairs[OUTCOME][1] = (
-                classes.codes(table, position, used)
-                if classes
-                else table.numbers(position, gaps=True)
-            )
+            if OUTCOME in spec.misclassified:
+                pairs[OUTCOME][1] = spec.misclassified[OUTCOME].codes(table, position, used)
+            else:
+                pairs[OUTCOME][1] = table.numbers(position, gaps=True)
     stated = spec.probability
-    probability_column = table.numbers(stated.positions[0], gaps=True) if stated else None
-    auxiliary = (_read(table, predictor, predictor.positions, used) for predictor in spec.auxiliary)
-    return Readings(
-        spec, table.shape[0], tuple(columns), tuple(auxiliary), pairs, probability_column
-    )
+    probability = table.numbers(stated.positions[0], gaps=True) if stated else None
+    auxiliary = tuple(_read(table, column, column.positions, used) for column in spec.auxiliary)
+    return Readings(spec, table.shape[0], tuple(columns), auxiliary, pairs, probability)
 
 
-def _best(predictor: Predictor, pair: Array) -> Array:
+def _true_where_known(predictor: Predictor, pair: Array) -> Array:
     assert isinstance(predictor.error, Validated)
-    return predictor.error.variables(np.where(np.isnan(pair[1]), pair[0], pair[1]))
+    recorded, true = pair
+    return predictor.error.variables(np.where(np.isnan(true), recorded, true))
 
 
 def read_if_there(table: Table, predictor: Predictor) -> Array:
-    """An exact source's variables in another sample, with NaN wherever they are not known."""
+    """Read an exact predictor's variables in an external sample, with NaN where it lacks them."""
     result = np.full((len(predictor.variables), table.shape[0]), np.nan)
     if (position := table.header.find(predictor.name)) is None:
         return result
     if predictor.levels is None:
         return table.numbers(position, gaps=True)[None]
     column = _as_text(table, predictor, position)
-    known = np.isin(
-        column.codes, [j for j, each in enumerate(column.levels) if each in predictor.levels]
-    )
-    if known.sum() < _MOSTLY * np.sum(column.codes >= 0):
+    codes = _level_codes(column, predictor.levels)
+    known = codes >= 0
+    if known.sum() < THRESHOLD_SHARED_LEVELS * np.sum(column.codes >= 0):
         raise ValueError(
             f"In data, {predictor.name!r} holds {listing(column.levels)}, but in X it holds "
             f"{listing(predictor.levels)}. Code it alike in both."
         )
-    for row, level in zip(result, predictor.levels[1:], strict=True):
-        row[known] = np.array([each == level for each in column.levels])[column.codes[known]]
+    result[:, known] = codes[known] == np.arange(1, len(predictor.levels))[:, None]
     return result
 
 
 def read_true_values(table: Table, spec: ModelSpec, trained: Header) -> Array:
-    """Variables from a table that has the training columns, or one for each predictor."""
-    rows = [np.empty((0, table.shape[0]))]
-    for predictor, positions in zip(
-        spec.predictors, _true_columns(table.header, spec, trained), strict=True
-    ):
+    """Read the variables, of shape (variables, rows), from a table of true values.
+
+    It has the training columns, or one column for each predictor.
+    """
+    variables = [np.empty((0, table.shape[0]))]
+    located = _true_columns(table.header, spec, trained)
+    for predictor, positions in zip(spec.predictors, located, strict=True):
         if isinstance(predictor.error, Validated):
-            # One column alone is the truth.
-            rows.append(
-                _best(predictor, predictor.error.pair(table, (*positions, *positions)[:2], True))
-            )
+            # A single column serves as both the recorded and the true one.
+            pair = predictor.error.pair(table, (positions[0], positions[-1]), True)
+            variables.append(_true_where_known(predictor, pair))
             continue
-        columns = _read(table, predictor, positions, True)
-        rows.append(
-            columns if predictor.levels or len(columns) == 1 else predictor.error.best(columns)
-        )
-        gaps = np.asarray(np.isnan(np.atleast_2d(rows[-1])).any(axis=0))
-        refuse_rows(gaps, f"{predictor.name!r} is NaN", "Give every row its true value.")
-    return np.vstack(rows, dtype=float)
+        values = _read(table, predictor, positions, True)
+        if len(positions) > 1:
+            values = predictor.error.best(values)[None]
+        missing = np.asarray(np.isnan(values).any(axis=0))
+        refuse_rows(missing, f"{predictor.name!r} is NaN", "Give every row its true value.")
+        variables.append(values)
+    return np.vstack(variables, dtype=float)
 
 
 def find_special_column(table: Table, predictor: Predictor, trained: Header) -> int | None:
-    """Where a table of true values has a column with no coefficient."""
+    """Find a column with no coefficient in a table of true values. None if it is absent."""
     if table.header.labels is not None:
         return table.names.index(predictor.name) if predictor.name in table.names else None
     return predictor.positions[0] if len(table.header) == len(trained) else None
 
 
 def read_offset(table: Table, spec: ModelSpec, trained: Header) -> Array | float:
-    """From a table of true values, which must hold it if the fit had one."""
+    """Read the offset from a table of true values, which must hold it if the fit had one."""
     if spec.offset is None:
         return 0.0
     predictor = spec.auxiliary[spec.offset]
@@ -160,9 +160,11 @@ def read_offset(table: Table, spec: ModelSpec, trained: Header) -> Array | float
 
 
 def _true_columns(header: Header, spec: ModelSpec, trained: Header) -> list[tuple[int, ...]]:
-    predictors, names = spec.predictors, [predictor.name for predictor in spec.predictors]
+    """Give the positions of each predictor's columns in a table of true values."""
+    predictors = spec.predictors
+    names = [predictor.name for predictor in predictors]
     if header.labels is not None and set(trained.names) <= set(header.names):
-        return [tuple(header.names.index(trained.names[p]) for p in s.readings) for s in predictors]
+        return [tuple(header.names.index(trained.names[j]) for j in p.readings) for p in predictors]
     if header.labels is not None and set(names) <= set(header.names):
         return [(header.names.index(name),) for name in names]
     if header.labels is None and len(header) == len(trained):
@@ -192,6 +194,12 @@ def _as_text(table: Table, predictor: Predictor, position: int) -> Text:
     return Text(codes, tuple(str(v) if str(v) in known else f"{v:.15g}" for v in values.tolist()))
 
 
+def _level_codes(column: Text, levels: tuple[str, ...]) -> Array:
+    """Give each row's position among these levels, or −1 if it is missing or holds another."""
+    known = {level: j for j, level in enumerate(levels)}
+    return np.array([*(known.get(level, -1) for level in column.levels), -1])[column.codes]
+
+
 def _dummies(table: Table, predictor: Predictor, position: int, used: Array | bool) -> Array:
     assert predictor.levels is not None
     column = _as_text(table, predictor, position)
@@ -200,14 +208,11 @@ def _dummies(table: Table, predictor: Predictor, position: int, used: Array | bo
         f"Text column {predictor.name!r} is missing (NaN)",
         "Drop those rows, or give them a level such as 'unknown'.",
     )
-    known = {level: j for j, level in enumerate(predictor.levels)}
-    codes = np.array([known.get(level, -1) for level in column.levels])[column.codes]
+    codes = _level_codes(column, predictor.levels)
     if len(unseen := np.unique(column.codes[(codes < 0) & used])):
         raise ValueError(
             f"Column {predictor.name!r} holds {listing(column.levels[j] for j in unseen)}, which "
-            f"the "
-            f"fit did not see in a row with weight. Its levels are "
-            f"{listing(predictor.levels, 20)}. "
-            "Leave out the other rows."
+            "the fit did not see in a row with weight. Its levels are "
+            f"{listing(predictor.levels, 20)}. Leave out the other rows."
         )
     return codes == np.arange(1, len(predictor.levels))[:, None]

@@ -1,7 +1,7 @@
 """Match what the user said about the error and the terms to the columns of a table."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -21,42 +21,32 @@ from .table import MAX_LEVELS, Table
 from .validated import Misclassification, Validated
 
 MAX_NOISY = 300
-_LONE = {
-    "probability": "each row's chance of validation",
+#: The parameters that name one column with no coefficient, and what that column holds.
+_SINGLE_COLUMNS = {
+    "probability": "each row's probability of validation",
     "entry": "each row's time of entry",
     "baseline": "each row's group",
     "sets": "each row's matched set",
+    "offset": "what is added to the linear predictor",
 }
-
-
-def allows_gaps(error_variance: Any, in_readings: bool) -> bool:
-    """scikit-learn's ``allow_nan``, for a method that does or does not need a reading.
-
-    An exact column may not hold NaN. So the tag is true only if every column is noisy, or if a
-    sub-study cannot do without its gaps.
-    """
-    stated = _unscaled(error_variance)[0]
-    errors = stated.values() if isinstance(stated, Mapping) else np.array(stated, object).ravel()
-    models = [model for model in map(parse_error, errors) if model]
-    names_columns = isinstance(stated, Mapping) or hasattr(stated, "loc")
-    all_noisy = not names_columns and all(m.noisy and not m.berkson for m in models)
-    return any(m.has_substudy for m in models) or (in_readings and all_noisy and bool(models))
 
 
 @dataclass(frozen=True)
 class SpecialColumns:
-    """The parameters that name columns with no coefficient, as they came."""
+    """The parameters that name columns with no coefficient, as the user gave them."""
 
     auxiliary: Any = None
     outcome_error: Any = None
     probability: Any = None
     offset: Any = None
-    has_classes: bool = field(default=True, repr=False)
+    #: Whether y holds classes, and so may be misclassified.
+    has_classes: bool = True
     entry: Any = None
-    #: The second is the name that matched sets give the first.
+    #: The groups within which rows are compared: a Cox model's, or a conditional logit's.
     baseline: Any = None
     sets: Any = None
-    has_intercept: bool = field(default=True, repr=False)
+    #: Without an intercept, a model needs a predictor.
+    has_intercept: bool = True
 
     @property
     def labels(self) -> list[Any]:
@@ -65,76 +55,87 @@ class SpecialColumns:
 
     @property
     def references(self) -> list[Any]:
-        outcome = self.outcome_error
-        gold = outcome.column if isinstance(outcome, Validation) and outcome.data is None else None
-        single = gold, self.probability, self.offset, self.entry, self.baseline, self.sets
-        return [column for each in (self.auxiliary, *single) for column in _listed(each)]
+        """All the columns of X that these parameters name."""
+        parameters = [self.auxiliary, *(getattr(self, name) for name in _SINGLE_COLUMNS)]
+        if isinstance(self.outcome_error, Validation) and self.outcome_error.data is None:
+            parameters.append(self.outcome_error.column)
+        return [column for parameter in parameters for column in _listed(parameter)]
+
+
+def allows_gaps(error_variance: Any, in_readings: bool) -> bool:
+    """Give scikit-learn's ``allow_nan``, for a method that does or does not take missing readings.
+
+    An exact column may not hold NaN. So the tag is true only if every column is noisy, or if there
+    is a sub-study, whose columns are missing in most rows.
+    """
+    stated = _unscaled(error_variance)[0]
+    values = stated.values() if isinstance(stated, Mapping) else np.array(stated, object).ravel()
+    errors = [error for error in map(parse_error, values) if error]
+    if any(error.has_substudy for error in errors):
+        return True
+    covers_every_column = bool(errors) and not _is_keyed(stated)
+    return in_readings and covers_every_column and all(e.noisy and not e.berkson for e in errors)
 
 
 def references(error_variance: Any, terms: StatedTerms, special: SpecialColumns) -> list[Any]:
-    """The columns that the parameters single out. There are none if all are treated alike."""
-    stated, found = _unscaled(error_variance)[0], list[Any]()
-    if isinstance(stated, Mapping) or hasattr(stated, "loc"):
+    """List the columns that the parameters single out. It is empty if all are treated alike."""
+    stated = _unscaled(error_variance)[0]
+    columns = list[Any]()
+    if _is_keyed(stated):
         for key, error in stated.items():
-            found += (parse_error(error) or EXACT).columns(key)
+            columns += (parse_error(error) or EXACT).columns(key)
     elif np.ndim(np.array(stated, object)):
-        found += map(At, range(len(stated)))
-    return found + terms.references + special.references
+        columns += map(At, range(len(stated)))
+    return columns + terms.references + special.references
+
+
+def _is_keyed(stated: Any) -> bool:
+    """Whether it names its columns, as a dict or a pandas object does."""
+    return isinstance(stated, Mapping) or hasattr(stated, "loc")
 
 
 def _listed(columns: Any) -> list[Any]:
-    return [] if columns is None else [columns] if np.isscalar(columns) else list(columns)
+    if columns is None:
+        return []
+    return [columns] if np.isscalar(columns) else list(columns)
 
 
 def _unscaled(stated: Any) -> tuple[Any, float]:
+    """Take the statement out of any ``ScaledError``, and give the product of their factors."""
     factor = 1.0
     while isinstance(stated, ScaledError):
-        stated, factor = stated.error_variance, factor * stated.factor
+        factor *= stated.factor
+        stated = stated.error_variance
     return stated, factor
 
 
 def resolve(
     table: Table, error_variance: Any, terms: StatedTerms, special: SpecialColumns
 ) -> ModelSpec:
+    """Give every column of the table its role, and refuse parameters that conflict."""
     error_variance, factor = _unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
-    auxiliary = {
-        table.header.position(column, "auxiliary") for column in _listed(special.auxiliary)
-    }
+    auxiliary = {table.header.position(c, "auxiliary") for c in _listed(special.auxiliary)}
     outcome = _outcome(table, special)
-    probability, entry, baseline, sets = (
-        _lone(table, getattr(special, name), name, holds) for name, holds in _LONE.items()
+    probability, entry, baseline, sets, offset = (
+        _single_column(table, special, parameter) for parameter in _SINGLE_COLUMNS
     )
     groups = baseline or sets
-    if (
-        offset := _column(table, special.offset, "offset", "what is added to the linear predictor")
-    ) is not None:
-        table.numbers(offset)  # It refuses text and gaps by name.
-        auxiliary.add(offset)
-    own = [
-        p
-        for predictor in (outcome, probability, entry, groups)
-        if predictor
-        for p in predictor.positions
-    ]
-    apart = auxiliary.union(own)
-    # One error for all the columns is for those that have a coefficient.
-    entries = [e for e in entries if not (isinstance(e[0], At) and e[0].position in apart)]
-    every = _predictors(table, entries, groups.positions if groups else ())
-    predictors = tuple(
-        predictor for predictor in every if not apart.intersection(predictor.positions)
-    )
-    free = {s.positions[0]: s for s in every if s.error == EXACT and s.positions[0] in apart}
-    # A model of risk sets has no intercept, and so nothing to estimate without a predictor.
-    if len(free) < len(auxiliary) + len(own) or not (predictors or special.has_intercept):
-        named = " and ".join(
-            f"{name}={v!r}" for name, v in vars(special).items() if not isinstance(v, bool | None)
-        )
-        raise ValueError(
-            f"{named} must name exact columns that have no other role"
-            + ("." if special.has_intercept else ", and must leave a predictor.")
-        )
-    others = tuple(predictor for position, predictor in free.items() if position in auxiliary)
+    if offset:
+        table.numbers(offset.positions[0])  # It refuses text and missing values by name.
+        auxiliary.add(offset.positions[0])
+    reserved = [*auxiliary]
+    for column in filter(None, (outcome, probability, entry, groups)):
+        reserved += column.positions
+
+    # One error for all the columns applies only to those that have a coefficient.
+    entries = [(c, e) for c, e in entries if not (isinstance(c, At) and c.position in reserved)]
+    candidates = _predictors(table, entries, groups.positions if groups else ())
+    predictors = tuple(p for p in candidates if set(reserved).isdisjoint(p.positions))
+    exact = {p.positions[0]: p for p in candidates if p.error == EXACT}
+    has_conflict = len(exact.keys() & reserved) < len(reserved)
+    if has_conflict or not (predictors or special.has_intercept):
+        raise _conflict(special)
     noisy = [predictor.positions[0] for predictor in predictors if predictor.noisy]
     if len(noisy) > MAX_NOISY:
         raise ValueError(
@@ -142,19 +143,27 @@ def resolve(
         )
     return ModelSpec(
         predictors,
-        None if matrix is None else matrix[np.ix_(noisy, noisy)],
-        factor,
-        terms.resolve(table.header, predictors),
-        others,
-        outcome,
-        probability,
-        None if offset is None else [predictor.positions[0] for predictor in others].index(offset),
-        entry,
-        groups,
+        covariance=None if matrix is None else matrix[np.ix_(noisy, noisy)],
+        factor=factor,
+        formula=terms.resolve(table.header, predictors),
+        auxiliary=tuple(exact[position] for position in sorted(auxiliary)),
+        outcome=outcome,
+        probability=probability,
+        offset=sorted(auxiliary).index(offset.positions[0]) if offset else None,
+        entry=entry,
+        groups=groups,
     )
 
 
+def _conflict(special: SpecialColumns) -> ValueError:
+    given = {name: v for name, v in vars(special).items() if not isinstance(v, bool | None)}
+    named = " and ".join(f"{name}={value!r}" for name, value in given.items())
+    ending = "." if special.has_intercept else ", and must leave a predictor."
+    return ValueError(f"{named} must name exact columns that have no other role{ending}")
+
+
 def _outcome(table: Table, special: SpecialColumns) -> Predictor | None:
+    """Read ``outcome_error``, which a pipeline may already have turned into a specification."""
     if (stated := special.outcome_error) is None:
         return None
     error: Validated
@@ -173,22 +182,20 @@ def _outcome(table: Table, special: SpecialColumns) -> Predictor | None:
     return Predictor("the outcome", positions, tuple(table.names[p] for p in positions), error)
 
 
-def _column(table: Table, column: Any, parameter: str, holds: str) -> int | None:
-    if column is not None and not isinstance(column, str | Integral | tuple):
-        raise ValueError(f"{parameter} names the column of X that holds {holds}. Put it in one.")
-    return None if column is None else table.header.position(column, parameter)
-
-
-def _lone(table: Table, column: Any, parameter: str, holds: str) -> Predictor | None:
-    position = _column(table, column, parameter, holds)
-    return (
-        None
-        if position is None
-        else Predictor(table.names[position], (position,), (table.names[position],))
-    )
+def _single_column(table: Table, special: SpecialColumns, parameter: str) -> Predictor | None:
+    if (column := getattr(special, parameter)) is None:
+        return None
+    if not isinstance(column, str | Integral | tuple):
+        raise ValueError(
+            f"{parameter} names the column of X that holds {_SINGLE_COLUMNS[parameter]}. Put it in "
+            "one."
+        )
+    position = table.header.position(column, parameter)
+    return Predictor(table.names[position], (position,), (table.names[position],))
 
 
 def misclassification_error(name: str, kind: str, others: Iterable[Any]) -> ValueError:
+    """Build the refusal of a variance for a category. ``others`` could have a variance."""
     example = next(iter(others), "column")
     return ValueError(
         f"Column {name!r} {kind}, yet is declared noisy. An error in a category is "
@@ -198,9 +205,9 @@ def misclassification_error(name: str, kind: str, others: Iterable[Any]) -> Valu
 
 
 def _entries(table: Table, stated: Any) -> tuple[list[tuple[Any, Any]], Array | None]:
-    """(column, error) pairs, and the full matrix if there is one."""
+    """Turn any form of ``error_variance`` into (column, error) pairs, and any full matrix."""
     width = len(table.names)
-    if (model := parse_error(stated)) and len(model.columns(0)) > 1:
+    if (single := parse_error(stated)) and len(single.columns(0)) > 1:
         raise ValueError(
             f"Say which variable {stated!r} belongs to: error_variance={{'name': {stated!r}}}."
         )
@@ -209,9 +216,10 @@ def _entries(table: Table, stated: Any) -> tuple[list[tuple[Any, Any]], Array | 
         if set(stated.index) != set(stated.columns):
             raise ValueError("error_variance needs the same labels on its rows and its columns.")
         positions = [table.header.position(label, "error_variance") for label in stated.columns]
-        labelled, stated = stated.loc[stated.columns], np.zeros((width, width))
+        labelled = stated.loc[stated.columns]
+        stated = np.zeros((width, width))
         stated[np.ix_(positions, positions)] = labelled
-    elif isinstance(stated, Mapping) or hasattr(stated, "loc"):
+    elif _is_keyed(stated):
         return list(stated.items()), None
     array = np.asarray(stated, dtype=object)
     if array.ndim == 0:
@@ -245,13 +253,13 @@ def _checked_covariance(matrix: Array) -> Array:
 
 
 def _predictor(table: Table, key: Any, stated: Any) -> Predictor:
+    """Build the predictor of one entry of ``error_variance``."""
     error = as_category(table, key, stated) or parse_error(stated)
-    error = error and error.bound(
-        table.names[key.position] if isinstance(key, At) else key, table.header
-    )
+    if error:
+        error = error.bound(table.names[key.position] if isinstance(key, At) else key, table.header)
     columns = (error or EXACT).columns(key)
     positions = tuple(table.header.position(column, "error_variance") for column in columns)
-    # A variable that is not one column, as a set of replicates is not, may take a new name.
+    # A predictor of several columns, such as a set of replicates, may take a new name.
     named = isinstance(key, str) and key not in columns
     name = key if named else table.names[table.header.position(key, "error_variance")]
     if error is None:
@@ -267,14 +275,15 @@ def _predictor(table: Table, key: Any, stated: Any) -> Predictor:
 def _predictors(
     table: Table, entries: list[tuple[Any, Any]], labels: tuple[int, ...]
 ) -> tuple[Predictor, ...]:
-    """The columns of ``labels`` get no dummies."""
+    """Build the predictors in the table's order. A column with no stated error is exact.
+
+    Text becomes a categorical predictor, except in the columns of group ``labels``.
+    """
     stated = [_predictor(table, key, error) for key, error in entries]
-    variance_columns = {
-        p for predictor in stated for p in predictor.positions[len(predictor.readings) :]
-    }
+    variance_columns = {p.positions[-1] for p in stated if p.error.has_bars}
     owners: dict[int, Predictor] = {}
-    for predictor in (s for s in stated if s.noisy or isinstance(s.error, Validated)):
-        # Several variables may share one column of variances, but not a reading.
+    for predictor in (p for p in stated if p.noisy or isinstance(p.error, Validated)):
+        # Several predictors may share one column of variances, but not a reading.
         for position in predictor.readings:
             if position in owners or position in variance_columns:
                 raise ValueError(
@@ -287,11 +296,11 @@ def _predictors(
         predictor = owners.get(position, Predictor(name, (position,), (name,)))
         if position in variance_columns or position != predictor.positions[0]:
             continue
-        plain = len(predictor.positions) == 1 and not isinstance(predictor.error, Validated)
-        if isinstance(column, Text) and column.levels and plain and position not in labels:
-            # Only a quantity can have an error variance.
-            numbers = len(column.levels) > MOST_ORDINAL_LEVELS and not column.words
-            if not (predictor.noisy and numbers):
+        is_single = len(predictor.positions) == 1 and not isinstance(predictor.error, Validated)
+        if isinstance(column, Text) and column.levels and is_single and position not in labels:
+            # A categorical of many numbers is taken as a quantity if it has an error variance.
+            is_numeric = len(column.levels) > MOST_ORDINAL_LEVELS and not column.words
+            if not (predictor.noisy and is_numeric):
                 _check_text(table, predictor, column)
                 predictor = replace(predictor, levels=column.levels)
         predictors.append(predictor)
@@ -306,6 +315,7 @@ def _predictors(
 
 
 def _check_text(table: Table, predictor: Predictor, column: Text) -> None:
+    """Refuse text that has an error variance, or too many levels."""
     if predictor.noisy:
         if len(column.levels) - len(column.words) > MOST_ORDINAL_LEVELS:
             table.numbers(predictor.positions[0])  # It names the label that is in the way.

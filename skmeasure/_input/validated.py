@@ -1,4 +1,7 @@
-"""The models of a column that is read as recorded, beside its true values in some rows."""
+"""The specifications of a column whose error is not additive: a category, or any surrogate.
+
+Such a column is read as recorded, beside its true values where the rows have them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +19,7 @@ from .table import Table
 
 @dataclass(frozen=True)
 class Validated(ErrorSpec):
-    """A column that the model for the noisy variables takes as exact, beside its true values."""
+    """A surrogate with no error model, as a two-phase fit has. It does not count as noisy."""
 
     has_units = False
     #: The column of X that holds the true values, if there is one.
@@ -34,11 +37,11 @@ class Validated(ErrorSpec):
         return [key, *self.gold]
 
     def pair(self, table: Table, positions: tuple[int, ...], used: Array | bool) -> Array:
-        """What was recorded, and the truth, which is NaN where it is not known."""
+        """Read the recorded and the true values, with shape (2, rows) and NaN where unknown."""
         return np.array([table.numbers(positions[0]), table.numbers(positions[1], gaps=True)])
 
     def variables(self, values: Array) -> Array:
-        """The predictor's variables, from one row of a pair."""
+        """Turn the recorded or the true values into variables, of shape (variables, rows)."""
         return values[None]
 
     def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
@@ -47,18 +50,19 @@ class Validated(ErrorSpec):
 
 @dataclass(frozen=True)
 class Misclassification(Validated):
-    """Its values are positions in ``labels``."""
+    """A misclassified category. Its values are positions in ``labels``."""
 
+    #: None if the matrix is to be estimated from validated rows.
     stated: Misclassified | None = None
     differential: bool = False
     transport: str = "error"
     labels: tuple[str, ...] = ()
-    #: If not, the labels are numbers, and the column keeps its one slope.
+    #: Whether it becomes dummies. If not, the labels are numbers, and it keeps one slope.
     dummies: bool = True
-    #: As stated, in the order of the labels.
+    #: Shape (true levels, recorded levels): the stated matrix, in the order of the labels.
     matrix: Array | None = field(default=None, compare=False)
     outside: ExternalSample | None = None
-    #: That sample's recorded and true outcomes, until y's classes are known.
+    #: The external sample's recorded and true outcomes, until y's classes are known.
     unread: Table | None = field(default=None, compare=False)
 
     @property
@@ -66,14 +70,15 @@ class Misclassification(Validated):
         return bool(self.gold) and self.outside is None
 
     def codes(self, table: Table, position: int, used: Array | bool = True) -> Array:
-        """NaN for a gap."""
+        """Give each row's position in ``labels``, or NaN. An unused row may hold any level."""
         if isinstance(column := table.columns[position], Text):
             labels, codes = column.levels, column.codes
         else:
             values, codes = np.unique(column, return_inverse=True)
             labels = tuple(map(level_key, values[~np.isnan(values)]))
         known = {level_key(label): j for j, label in enumerate(self.labels)}
-        places = (known.get(level_key(each), -1 if each.strip() else np.nan) for each in labels)
+        # Blank text is missing, and any other unknown level is marked by −1.
+        places = (known.get(level_key(label), -1 if label.strip() else np.nan) for label in labels)
         result = np.array([*places, np.nan])[codes]
         if len(unknown := np.unique(codes[(result < 0) & used])):
             raise ValueError(
@@ -90,7 +95,8 @@ class Misclassification(Validated):
             f"Column {table.names[positions[0]]!r} is missing (NaN)",
             "Drop those rows: a misclassified column needs a recorded level in each.",
         )
-        return np.array([*codes, codes[0] * np.nan][:2])
+        true = codes[1] if len(codes) > 1 else np.full(len(codes[0]), np.nan)
+        return np.array([codes[0], true])
 
     def variables(self, values: Array) -> Array:
         if self.dummies:
