@@ -1,4 +1,4 @@
-"""Pieces of error messages."""
+"""Helpers for the words of messages, and for refusals that count rows."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 from ._numerics.batched import Array
 
+#: Labels that name the absence of an event or an exposure.
 _NEGATIVE = re.compile(
     r"controls?|ctrl|referent|never|normal|none|healthy|neg(ative)?|absent|false"
     r"|no[nt]?([-_ ].*)?|non.+|un(exposed|treated|vaccinated|infected|affected)",
@@ -17,14 +18,14 @@ _WEIGHTS = ContextVar[Array | None]("weights", default=None)
 
 
 def listing(names: Iterable[Any], most: int = 8) -> str:
-    """Quoted names for a message."""
+    """Quote the first few names, and count the rest."""
     quoted = [repr(name) for name in names]
     more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
 
 
 def level_key(level: Any) -> str:
-    """One spelling for a level, so that 1, 1.0, "1" and True are the same."""
+    """Spell a level of a category, so that 1, 1.0, "1" and True are the same."""
     text = str(level)
     try:
         return f"{float({'True': '1', 'False': '0'}.get(text, text)) + 0:.15g}"
@@ -38,13 +39,16 @@ def reads_backwards(first: str, second: str) -> bool:
 
 
 def either(names: Sequence[str]) -> str:
-    """Alternatives for a message: a, b or c."""
+    """Join alternatives as "a, b or c"."""
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 @contextmanager
 def without_stand_ins(weights: Array) -> Iterator[None]:
-    """Rows without weight hold copies of the first that has some. Refusals leave those out."""
+    """Within this, ``refuse_rows`` does not count the rows without weight.
+
+    Those hold copies of the first row with weight, and so would repeat any fault of that row.
+    """
     token = _WEIGHTS.set(weights)
     try:
         yield
@@ -53,11 +57,12 @@ def without_stand_ins(weights: Array) -> Iterator[None]:
 
 
 def or_no_weight() -> str:
-    """The other way to leave rows out, where the call takes weights."""
-    return ", or give them a weight of 0" * (_WEIGHTS.get() is not None)
+    """Offer zero weights in a remedy, if the running call takes weights."""
+    return "" if _WEIGHTS.get() is None else ", or give them a weight of 0"
 
 
 def one_a_row(values: Array, n_rows: int, name: str) -> Array:
+    """Return the values, or refuse them unless there is one for each row of X."""
     if values.shape != (n_rows,):
         raise ValueError(
             f"X has {n_rows} rows, but {name} has shape {values.shape}. Give one value a row."
@@ -67,12 +72,14 @@ def one_a_row(values: Array, n_rows: int, name: str) -> Array:
 
 def refuse_rows(bad: Array, problem: str, remedy: str) -> None:
     """Raise, counting the bad rows and naming the first, if there are any."""
-    if bad.any():
-        if (weights := _WEIGHTS.get()) is not None and len(weights) == len(bad):
-            used = weights > 0
-            bad = bad & used if bad[used.argmax()] and bad[~used].all() else bad
-        count = int(bad.sum())
-        raise ValueError(
-            f"{problem} in {count} row{'s' * (count > 1)} (the first is row {bad.argmax()}, "
-            f"counting from 0). {remedy}"
-        )
+    if not bad.any():
+        return
+    weights = _WEIGHTS.get()
+    if weights is not None and len(weights) == len(bad):
+        used = weights > 0
+        repeats_first_row = bad[used.argmax()] and bad[~used].all()
+        bad = bad & used if repeats_first_row else bad
+    count = "1 row" if bad.sum() == 1 else f"{bad.sum()} rows"
+    raise ValueError(
+        f"{problem} in {count} (the first is row {bad.argmax()}, counting from 0). {remedy}"
+    )

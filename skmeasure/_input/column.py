@@ -56,7 +56,7 @@ class Text:
 
 
 def as_series(values: Any) -> nw.Series[Any] | None:
-    """The column of a data-frame library, with its type. None for anything else."""
+    """Wrap a column of pandas, polars or Arrow. None for anything else."""
     if isinstance(values, np.ndarray):
         return None
     pandas, pyarrow = nw.dependencies.get_pandas(), nw.dependencies.get_pyarrow()
@@ -69,7 +69,7 @@ def as_series(values: Any) -> nw.Series[Any] | None:
 
 
 def columns_of(values: Any, name: str) -> list[Any]:
-    """The columns of an argument, which may be one column or a table. Each keeps its own type."""
+    """Split an argument, which may be one column or a table. Each column keeps its type."""
     if isinstance(values, str):
         raise ValueError(f"{name} takes the values themselves, such as table[{values!r}].")
     frame = nw.from_native(values, eager_only=True, pass_through=True)
@@ -81,7 +81,7 @@ def columns_of(values: Any, name: str) -> list[Any]:
 
 
 def as_array(values: Any) -> Array:
-    """The values in their own shape and type, with NaN or None where one is missing."""
+    """Convert values, keeping their shape and type, with NaN or None where one is missing."""
     if (series := as_series(values)) is not None:
         plain = series.dtype.is_integer() or series.dtype == nw.Boolean
         if series.dtype.is_float() or (plain and not series.null_count()):
@@ -99,7 +99,7 @@ def as_array(values: Any) -> Array:
 
 
 def is_missing(values: Array) -> Array:
-    """A mask of the missing or infinite values in one column from ``as_array``."""
+    """Mark the missing or infinite values in one column from ``as_array``."""
     if values.dtype.kind in "fmM":
         return ~np.isfinite(values)
     if values.dtype != object:
@@ -108,7 +108,7 @@ def is_missing(values: Array) -> Array:
 
 
 def common_type(values: Array) -> Array:
-    """Objects as NumPy's numbers if they are all numbers, and otherwise with bytes as text."""
+    """Convert objects to NumPy's numbers if all are numbers, and otherwise decode any bytes."""
     if values.dtype != object:
         return values
     kinds = set(map(type, values))
@@ -122,7 +122,7 @@ def common_type(values: Array) -> Array:
 
 
 def read_column(name: str, column: Any) -> Array | Text:
-    """Floats, with NaN where one is missing, or else text. ``name`` starts a refusal."""
+    """Read floats, with NaN where one is missing, or else text. ``name`` is for a refusal."""
     if (series := as_series(column)) is not None:
         if series.dtype.is_numeric() or series.dtype == nw.Boolean:
             return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float)
@@ -147,7 +147,7 @@ def as_numbers(name: str, column: Array | Text) -> Array:
 
 
 def read_labels(name: str, values: Array) -> tuple[Array, Array]:
-    """Each row's position among the sorted labels, and those labels.
+    """Give each row's position among the sorted labels, and those labels.
 
     Text is never read as a number, so "1.1" and "1.10" name different groups.
     """
@@ -170,7 +170,7 @@ def read_labels(name: str, values: Array) -> tuple[Array, Array]:
 
 
 def label_text(label: Any) -> str:
-    """One spelling for each label, in which the numbers 1, 1.0 and True are all "1"."""
+    """Spell a label, so that the numbers 1, 1.0 and True are all "1"."""
     is_whole_float = isinstance(label, float | np.floating) and float(label).is_integer()
     if is_whole_float or isinstance(label, Integral | np.bool_):
         return str(int(label))
@@ -178,7 +178,7 @@ def label_text(label: Any) -> str:
 
 
 def declared_categories(series: nw.Series[Any]) -> tuple[list[Any], bool]:
-    """A categorical's own levels, if it has chosen their order, and whether that is a ranking."""
+    """Give a categorical's levels, if the user chose their order, and whether it is ordinal."""
     native = series.to_native()
     if series.implementation.is_pandas() and hasattr(native, "cat"):
         return list(native.cat.categories), native.cat.ordered

@@ -10,8 +10,8 @@ import numpy as np
 from .._numerics.batched import Array
 from ..curves import MAX_CUTS, Spline, Steps
 
-#: A function is looked at in this many places, out to this many of the readings' ranges beyond.
-_PROBES, _BEYOND = 6001, 1.0
+#: A user's function is evaluated at this many values, to find its domain and its jumps.
+_PROBES = 6001
 
 
 @dataclass(frozen=True)
@@ -20,75 +20,79 @@ class Curve:
 
     #: The column, as ``curves`` refers to it.
     key: Any
+    #: A ``Spline``, ``Steps`` or the user's function.
     stated: Callable[[Array], Any]
     #: The model's value is intercept + slope × the user's.
     intercept: float = 0.0
     slope: float = 1.0
+    #: The names of the terms. There are none until the curve is fitted.
     names: tuple[str, ...] = ()
-    #: For a noisy column: where its terms jump, and the range beyond which they are held level.
+    #: For a noisy column: where its terms jump, and the range beyond which they stay constant.
     jumps: tuple[float, ...] = ()
     domain: tuple[float, float] = (-np.inf, np.inf)
 
     def __call__(self, values: Array) -> Array:
-        """The terms at the model's values, with shape (terms, n)."""
-        own = self._to_user(values)
-        terms = self._terms(own)
+        """Evaluate the terms at the model's values, with shape (terms, n)."""
+        raw = self._to_user(values)
+        terms = self._terms(raw)
         finite = np.isfinite(terms).all(axis=0)
-        if self.names and not finite.all():
-            raise ValueError(
-                f"The curve of {self.key!r} is not finite at {own[~finite][0]:g}. Correct that "
-                "value, or leave it out."
+        if finite.all():
+            return terms
+        remedy = "Correct that value, or leave it out."
+        if not self.names:
+            remedy = (
+                "Give a function that is finite at every value, such as lambda x: "
+                "np.log(np.maximum(x, 0.1)). For an error that multiplies, log the reading and "
+                "state the error on that scale."
             )
-        if not finite.all():
-            raise ValueError(
-                f"The curve of {self.key!r} is not finite at {own[~finite][0]:g}. Give a function "
-                "that is finite at every value, such as lambda x: np.log(np.maximum(x, 0.1)). For "
-                "an error that multiplies, log the reading and state the error on that scale."
-            )
-        return terms
+        raise ValueError(
+            f"The curve of {self.key!r} is not finite at {raw[~finite][0]:g}. {remedy}"
+        )
 
     def held(self, centre: float, scale: float, standardised: Array) -> Array:
-        """The terms at any true value that an integral may try."""
-        own = (centre - self.intercept) / self.slope + scale / self.slope * standardised
-        return self._terms(np.clip(own, *self.domain))
+        """Evaluate the terms at the nodes of an integral, which are clipped to the domain."""
+        raw = (centre - self.intercept) / self.slope + scale / self.slope * standardised
+        return self._terms(np.clip(raw, *self.domain))
 
     def _to_user(self, values: Array) -> Array:
-        own = (values - self.intercept) / self.slope
+        raw = (values - self.intercept) / self.slope
         if (self.intercept, self.slope) == (0, 1):
-            return own
-        # The way back from a scaler must not take a value off a cut.
+            return raw
+        # Undoing a scaler must not move a value that lies exactly on a cut.
         digits = 12 - np.log10(abs(self.intercept / self.slope) + abs(1 / self.slope))
-        return np.round(own, int(digits))
+        return np.round(raw, int(digits))
 
-    def _terms(self, own: Array) -> Array:
+    def _terms(self, raw: Array) -> Array:
         try:
             with np.errstate(all="ignore"):
-                terms = np.asarray(self.stated(own.copy())).astype(float, casting="same_kind")
+                terms = np.asarray(self.stated(raw.copy())).astype(float, casting="same_kind")
         except (TypeError, ValueError) as error:
             raise ValueError(
-                f"The curve of {self.key!r} failed on an array of {len(own):,} values: {error}. "
+                f"The curve of {self.key!r} failed on an array of {len(raw):,} values: {error}. "
                 "Give a function of NumPy arrays, such as np.exp, that returns numbers."
             ) from error
-        if terms.ndim not in (1, 2) or len(terms) != len(own) or not terms.size:
+        if terms.ndim not in (1, 2) or len(terms) != len(raw) or not terms.size:
             raise ValueError(
-                f"The curve of {self.key!r} gave the shape {terms.shape} for {len(own):,} values. "
+                f"The curve of {self.key!r} gave the shape {terms.shape} for {len(raw):,} values. "
                 "Return one row a value: (n,) or (n, k), as np.column_stack does."
             )
         return terms.T if terms.ndim == 2 else terms[None]
 
     def fitted(self, name: str, values: Array, weights: Array, noisy: bool) -> "Curve":
-        own = self._to_user(values)
+        """Fix the knots or the cuts from the training values, and name the terms."""
+        raw = self._to_user(values)
         match self.stated:
             case Spline() as spline:
-                knots = _knots(name, spline, own, weights)
+                knots = _knots(name, spline, raw, weights)
                 names = tuple(name + "'" * j for j in range(len(knots) - 1))
                 return replace(self, stated=Spline(knots), names=names)
             case Steps() as steps:
-                cuts = _cuts(name, steps, own)
+                cuts = _cuts(name, steps, raw)
                 names = tuple(f"{name}[{a:.15g}, {b:.15g})" for a, b in pairwise([*cuts, np.inf]))
                 return replace(self, names=names, jumps=cuts)
         terms = self(values)
-        half = np.flatnonzero(own <= np.median(own))[::-1]
+        # A function that looks at the other values gives a part of them other terms.
+        half = np.flatnonzero(raw <= np.median(raw))[::-1]
         if not np.allclose(self(values[half]), terms[:, half], 1e-5, 1e-9 * np.abs(terms).max()):
             raise ValueError(
                 f"The curve of {name!r} gives a value other terms among other values, as "
@@ -97,16 +101,20 @@ class Curve:
         label = getattr(self.stated, "__name__", "")
         label = f"{label if label.isidentifier() else 'f'}({name})"
         names = tuple(f"{label}[{j}]" for j in range(len(terms))) if len(terms) > 1 else (label,)
-        if columns := list(getattr(self.stated(own[:2].copy()), "columns", [])):
+        if columns := list(getattr(self.stated(raw[:2].copy()), "columns", [])):
             names = tuple(f"{name}[{column}]" for column in columns)
-        return replace(self._explored(own.min(), own.max()) if noisy else self, names=names)
+        return replace(self._explored(raw.min(), raw.max()) if noisy else self, names=names)
 
     def _explored(self, low: float, high: float) -> "Curve":
-        x = np.linspace(low - _BEYOND * (high - low), high + _BEYOND * (high - low), _PROBES)
+        """Find the function's domain and jumps, as true values may lie beyond the readings."""
+        x = np.linspace(low - (high - low), high + (high - low), _PROBES)
         undefined = x[~np.isfinite(self._terms(x)).all(axis=0)]
+        # This refuses a function that is not finite somewhere between the readings.
         self(self.intercept + self.slope * x[(low < x) & (x < high)])
         # Stopping halfway to the edge keeps clear of a pole there, such as the logarithm's.
-        step, below, above = x[1] - x[0], undefined[undefined < low], undefined[undefined > high]
+        step = x[1] - x[0]
+        below = undefined[undefined < low]
+        above = undefined[undefined > high]
         first = min(low, (low + below[-1] + step) / 2) if len(below) else x[0]
         last = max(high, (high + above[0] - step) / 2) if len(above) else x[-1]
         jumps = _jumps(self._terms, np.linspace(first, last, _PROBES))
@@ -119,8 +127,10 @@ class Curve:
 
 
 def _knots(name: str, spline: Spline, values: Array, weights: Array) -> list[float]:
-    knots, low, high = np.asarray(spline.knots, dtype=float), values.min(), values.max()
+    """Check the stated knots, or place a stated number of them at Harrell's quantiles."""
+    knots = np.asarray(spline.knots, dtype=float)
     if knots.ndim:
+        low, high = values.min(), values.max()
         if not (low < knots[1] and knots[-2] < high):
             raise ValueError(
                 f"The spline of {name!r} has the knots {knots.tolist()}, but the values run from "
@@ -128,8 +138,8 @@ def _knots(name: str, spline: Spline, values: Array, weights: Array) -> list[flo
             )
         return knots.tolist()
     count = int(knots)
-    tail = 0.1 if count == 3 else 0.05 if count < 7 else 0.025
-    # The nudge keeps the rounding of the weights' sums from deciding a tie.
+    tail = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05}.get(count, 0.025)
+    # The small offset keeps the rounding of the weights' sums from deciding a tie.
     levels = np.linspace(tail, 1 - tail, count) - 1e-10
     knots = np.unique(np.quantile(values, levels, weights=weights, method="inverted_cdf"))
     if len(knots) < count:
@@ -154,7 +164,7 @@ def _cuts(name: str, steps: Steps, values: Array) -> tuple[float, ...]:
 
 
 def _jumps(terms: Callable[[Array], Array], x: Array) -> Array:
-    """Where a change between two probes dwarfs the changes on either side."""
+    """Find where the change between two probes dwarfs those on either side, by bisection."""
     values = terms(x)
     size = np.ptp(values, axis=1, keepdims=True) + 1e-300
     change = np.abs(np.diff(values)) / size

@@ -22,7 +22,7 @@ _LAYOUT = "Give y two columns: the time, then 1 for an event or 0 for a censored
 
 
 def read_groups(table: Table, position: int | None) -> tuple[Array, Array]:
-    """Each row's position among the labels, and those. With no column there is one group."""
+    """Give each row's position among the labels, and the labels. With no column, all are one."""
     if position is None:
         return np.zeros(table.shape[0], int), np.zeros(1)
     name = f"Column {table.names[position]!r}"
@@ -32,7 +32,7 @@ def read_groups(table: Table, position: int | None) -> tuple[Array, Array]:
 
 
 def _column_names(y: Any) -> tuple[str, ...] | None:
-    """Of a table or a structured array, with the time's first."""
+    """Name the columns of a table or a structured array, the time's first."""
     if fields := getattr(getattr(y, "dtype", None), "names", None):
         # scikit-survival has the event first, as the only boolean.
         return tuple(sorted(fields, key=lambda field: y.dtype[field].kind == "b"))
@@ -42,6 +42,7 @@ def _column_names(y: Any) -> tuple[str, ...] | None:
 
 
 def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
+    """Read a survival y as its times, and 1 or 0 for an event or a censored row."""
     if isinstance(y, np.ndarray) and (fields := _column_names(y)):
         y = np.ma.column_stack([y[field] for field in fields])
     shape = y.shape if hasattr(y, "shape") else np.shape(y)
@@ -49,7 +50,8 @@ def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
         raise ValueError(f"X has {len(sampling.weights)} rows, and y the shape {shape}. {_LAYOUT}")
     try:
         table = read_table(y, sampling.weights)
-        times, events = table.numbers(0, gaps=True), table.numbers(1, gaps=True)
+        times = table.numbers(0, gaps=True)
+        events = table.numbers(1, gaps=True)
     except ValueError as error:
         raise ValueError(f"In y: {error} {_LAYOUT}") from None
     refuse_rows(
@@ -59,7 +61,8 @@ def times_and_events(y: Any, sampling: Sampling) -> tuple[Array, Array]:
     )
     if not np.isin(events, (0, 1)).all():
         values = np.unique(events).tolist()
-        if np.isin(times, (0, 1)).all() or len(np.unique(times)) <= 3 < len(values):
+        times_are_codes = len(np.unique(times)) <= 3 and len(values) > 3
+        if np.isin(times, (0, 1)).all() or times_are_codes:
             raise ValueError(f"The time and the event seem to be swapped. {_LAYOUT}")
         raise ValueError(
             f"The event column holds {listing(values)}. {_LAYOUT} If the numbers are causes or "
@@ -84,9 +87,10 @@ def _merge_near_ties(times: Array) -> Array:
 def read_times(
     y: Any, sampling: Sampling, table: Table, entry: int | None, groups: int | None
 ) -> Outcome:
-    """``entry`` and ``groups`` are positions in the table."""
+    """Read a cohort's outcome. ``entry`` and ``groups`` are positions of columns in the table."""
     times, events = times_and_events(y, sampling)
     if entry is None:
+        # An event at time 0 must come after the entry.
         start = np.full(len(times), -1.0)
         times = _merge_near_ties(times)
     else:
@@ -107,6 +111,7 @@ def read_times(
 
 
 def read_cases(y: Any, sampling: Sampling) -> Outcome:
+    """Read which rows are cases: the later class, unless that is a word such as "control"."""
     outcome = read_outcome(y, LOGIT, sampling.weights)
     assert outcome.classes is not None
     backwards = reads_backwards(*map(str, outcome.classes))
@@ -114,7 +119,9 @@ def read_cases(y: Any, sampling: Sampling) -> Outcome:
 
 
 def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcome:
-    outcome, used = read_cases(y, sampling), sampling.weights > 0
+    """Read the cases of matched sets, whose labels are in the column at this position."""
+    outcome = read_cases(y, sampling)
+    used = sampling.weights > 0
     sets, labels = read_groups(table, position)
     cases = np.bincount(sets, outcome.y & used)
     if (several := np.flatnonzero(cases > 1)).size:
@@ -131,18 +138,20 @@ def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcom
             f"No set of {table.names[position]!r} has both a case and a control. Name the column "
             "that a case shares with its controls."
         )
-    return replace(outcome, follow_up=FollowUp(0.0 * sets, 0.0 * sets + 1, sets, labels, True))
+    # A matched set is one risk set, whose rows all enter at time 0 and leave at time 1.
+    follow_up = FollowUp(np.zeros(len(sets)), np.ones(len(sets)), sets, labels, True)
+    return replace(outcome, follow_up=follow_up)
 
 
 def refuse_split_sets(sets: Array, sampling: Sampling) -> None:
-    """A matched set is sampled as a whole."""
+    """Refuse a design that differs within a matched set, as a set is sampled as a whole."""
     used = sampling.weights > 0
-    parts = {
+    design = {
         "sample_weight": sampling.weights,
         "clusters": sampling.clusters,
         "strata": sampling.strata,
     }
-    for name, values in parts.items():
+    for name, values in design.items():
         if values is not None:
             shared = np.zeros(sets.max() + 1)
             shared[sets[used]] = values[used]

@@ -20,7 +20,7 @@ def is_position(column: Any) -> bool:
 
 @dataclass(frozen=True)
 class Header:
-    #: For messages and terms. Those of an array are invented, and a reference never matches them.
+    #: For messages and terms. An array's are invented, and no parameter can refer to those.
     names: tuple[str, ...]
     #: A data frame's own column labels, which need not be strings.
     labels: tuple[Any, ...] | None = None
@@ -29,26 +29,26 @@ class Header:
         return len(self.names)
 
     def find(self, column: Any) -> int | None:
-        """The position of the column with this label."""
+        """Give the position of the column with this label, or None."""
         if self.labels is None or not isinstance(column, str | tuple | Real) or column is True:
             return None
-        among = self.labels if column in self.labels else self.names
-        return among.index(column) if column in among else None
+        known = self.labels if column in self.labels else self.names
+        return known.index(column) if column in known else None
 
     def position(self, column: Any, parameter: str, table: str = "X") -> int:
-        """The position of a column that ``parameter`` gives by label or position."""
+        """Give the position of a column that ``parameter`` refers to by label or by position."""
         if isinstance(column, At):
             return column.position
         labelled = self.find(column)
-        counted = (
-            column % len(self) if is_position(column) and -len(self) <= column < len(self) else None
-        )
+        in_range = is_position(column) and -len(self) <= column < len(self)
+        counted = column % len(self) if in_range else None
         if labelled is not None and counted not in (None, labelled):
             raise ValueError(
                 f"{parameter} refers to column {column}, which is the label of one column and "
                 "could be the position of another. Give the columns text names."
             )
-        if (position := counted if labelled is None else labelled) is not None:
+        position = counted if labelled is None else labelled
+        if position is not None:
             return int(position)
         if self.labels is not None:
             known = f"The columns are {listing(self.labels, 40)}."
@@ -65,7 +65,7 @@ class Header:
         )
 
     def refuse_other_labels(self, new: "Header") -> None:
-        """scikit-learn compares labels only if they are all strings."""
+        """Refuse new rows with other labels, which scikit-learn does only if all are strings."""
         if self.labels and new.labels and self.labels != new.labels:
             raise ValueError(
                 f"X has the columns {listing(new.labels, 40)}, but the fit had "
@@ -73,9 +73,9 @@ class Header:
             )
 
     def code(self, position: int) -> str:
-        """The column as an expression, for a line of advice."""
+        """Write the column as Python code, for a line of advice."""
         return f"X[:, {position}]" if self.labels is None else f"X[{self.labels[position]!r}]"
 
     def key(self, position: int) -> Any:
-        """How a parameter refers to the column."""
+        """Give the label or the position by which a parameter refers to the column."""
         return position if self.labels is None else self.labels[position]

@@ -19,7 +19,7 @@ def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
 
 
 def read_probabilities(y: Any, weights: Array) -> Array | None:
-    """y, if it holds probabilities of an event and not two classes."""
+    """Read y if it holds probabilities of an event. None if it holds classes."""
     values = read_y(y, LOGIT, weights)
     if values.dtype.kind != "f" or values.min() < 0 or values.max() > 1 or not np.ptp(values):
         return None
@@ -27,17 +27,14 @@ def read_probabilities(y: Any, weights: Array) -> Array | None:
 
 
 def read_y(y: Any, family: Family, weights: Array) -> Array:
-    """A label or a number in every row, with a stand-in where there is no weight."""
+    """Read a class or a number in each row. A row with no weight copies one that has some."""
     y = one_a_row(column_or_1d(as_array(y), warn=True), len(weights), "y")
     y = y if weights.all() else y[stand_ins_of(weights)]
     if isinstance(family, Quantity):
         y = as_numbers("y", read_column("y", y))
-    missing = is_missing(y)
-    if not missing.any():
-        y = common_type(y)
-        missing = np.isinf(y) if y.dtype.kind == "f" else missing
+    y = common_type(y)
     refuse_rows(
-        missing,
+        is_missing(y),
         "Input y contains NaN or infinity",
         f"Drop the rows without an outcome{or_no_weight()}.",
     )

@@ -10,13 +10,16 @@ from .._numerics.batched import Array, sums_by
 
 @dataclass(frozen=True)
 class Sampling:
-    #: They sum to one.
+    """How the rows were sampled. The independent *units* are the clusters, or else the rows."""
+
+    #: Shape (rows,). They sum to one.
     weights: Array
+    #: Whether they are sampling weights that differ, among the rows with any weight.
     weighted: bool
     #: Each row's cluster, and its stratum, numbered from 0. A cluster lies in one stratum.
     clusters: Array | None
     strata: Array | None = None
-    #: For how many independent subjects each row stands, where that is not one.
+    #: Under frequency weights, the number of subjects that each row stands for.
     subjects: Array | None = None
     cov_type: str = "auto"
     #: Whether the clusters are matched sets, which X names.
@@ -24,21 +27,22 @@ class Sampling:
 
     @cached_property
     def n_clusters(self) -> int:
-        """How many have weight; 0 if the rows are independent."""
+        """The number of clusters with weight, or 0 if the rows are independent."""
         return 0 if self.clusters is None else len(np.flatnonzero(self.totals(self.weights)))
 
     @cached_property
     def n_strata(self) -> int:
-        """The same."""
+        """The number of strata with weight, or 0 if there are none."""
         return 0 if self.strata is None else len(np.unique(self.strata[self.weights > 0]))
 
     @property
     def is_plain(self) -> bool:
+        """Whether it is a simple random sample."""
         return not self.weighted and self.clusters is None and self.strata is None
 
     @property
     def given(self) -> tuple[str, ...]:
-        """The arguments that shaped it."""
+        """The arguments of ``fit`` without which the design would be another."""
         shaped = {
             "sample_weight": self.weighted or self.subjects is not None or not self.weights.all(),
             "clusters": self.clusters is not None and not self.by_sets,
@@ -48,16 +52,17 @@ class Sampling:
 
     @property
     def is_aggregated(self) -> bool:
+        """Whether some row stands for several subjects."""
         return self.subjects is not None and bool(self.subjects.max() > 1)
 
     @property
     def n_subjects(self) -> float | None:
-        """For how many the rows with weight stand, under frequency weights."""
+        """Under frequency weights, the number of subjects in the rows with weight."""
         return None if self.subjects is None else float(self.subjects @ (self.weights > 0))
 
     @property
     def design_degrees(self) -> int:
-        """The units with weight, less their strata."""
+        """The design's degrees of freedom: the units with weight, less the strata."""
         return (self.n_clusters or int(np.count_nonzero(self.weights))) - (self.n_strata or 1)
 
     @cached_property
@@ -72,44 +77,49 @@ class Sampling:
 
     @cached_property
     def counted(self) -> Array:
-        """A mask of the units that a variance counts: the whole design, if there is one."""
-        whole = self.strata is not None or self.cov_type == "linearized"
-        return (self.totals(self.weights) > 0) | whole
+        """A mask of the units that a variance counts. In a survey, those with no weight do too."""
+        is_survey = self.strata is not None or self.cov_type == "linearized"
+        return (self.totals(self.weights) > 0) | is_survey
 
     @cached_property
     def stratum_sizes(self) -> Array:
+        """The number of counted units in each stratum."""
         return np.bincount(self.unit_strata, self.counted)
 
     def __getitem__(self, rows: Array) -> "Sampling":
         clusters, strata = (
-            None if each is None else each[rows] for each in (self.clusters, self.strata)
+            None if codes is None else codes[rows] for codes in (self.clusters, self.strata)
         )
         return Sampling(self.weights[rows], self.weighted, clusters, strata, None, self.cov_type)
 
     def among(self, rows: Array | bool) -> "Sampling":
-        """With no weight outside these rows."""
+        """Give no weight to the rows outside this mask."""
         if not (weights := self.weights * rows).any():
             raise ValueError("Every sample weight is zero. At least one must be positive.")
         return replace(self, weights=weights / weights.sum())
 
     def totals(self, values: Array) -> Array:
-        """The sum of the values in each independent unit, along the last axis."""
+        """Sum the rows' values in each unit, along the last axis."""
         return values if self.clusters is None else sums_by(self.clusters, values)
 
     def by_stratum(self, totals: Array) -> Array:
-        """Each row's sums of the units' values."""
+        """Sum an array of shape (quantities, units) in each stratum."""
         if len(self.stratum_sizes) == 1:
             return totals.sum(axis=1, keepdims=True)
         return sums_by(self.unit_strata, totals)
 
     def deviations(self, influence: Array) -> Array:
-        """One column a unit, from one a row. Their products sum to the design-based covariance."""
+        """Turn influences of shape (quantities, rows) into D, of shape (quantities, units).
+
+        D Dᵀ is the design-based covariance: each unit's total is centred in its stratum, and
+        multiplied by √(m / (m − 1)) for the m units there.
+        """
         if self.subjects is not None and self.clusters is None:
             influence = influence / np.sqrt(self.subjects)
         if self.is_plain and self.cov_type != "linearized":
             return influence
-        totals, strata, sizes = self.totals(influence), self.unit_strata, self.stratum_sizes
+        totals = self.totals(influence)
+        sizes = self.stratum_sizes
         means = self.by_stratum(totals) / sizes
-        return (totals - (means if len(sizes) == 1 else means[:, strata])) * (
-            self.counted * np.sqrt(sizes / (sizes - 1))[strata]
-        )
+        centred = totals - (means if len(sizes) == 1 else means[:, self.unit_strata])
+        return centred * (self.counted * np.sqrt(sizes / (sizes - 1))[self.unit_strata])

@@ -20,6 +20,8 @@ MAX_LEVELS = 200
 
 @dataclass(frozen=True)
 class Table:
+    """The columns of X, each as floats or as text."""
+
     header: Header
     columns: tuple[Array | Text, ...]
     #: The row labels, where the frame has any.
@@ -38,13 +40,13 @@ class Table:
         return len(self.columns[0]), len(self.columns)
 
     def take(self, rows: Array) -> Self:
-        """Its index stays that of the user's rows."""
+        """Select rows. The index stays that of the user's table."""
         columns = (c.take(rows) if isinstance(c, Text) else c[rows] for c in self.columns)
         labels = {position: values[rows] for position, values in self.labels.items()}
         return replace(self, columns=tuple(columns), labels=labels)
 
     def numbers(self, position: int, *, gaps: bool = False) -> Array:
-        """A numeric column, checked to be finite. With ``gaps`` it may hold NaN."""
+        """Give a numeric column, which must be finite. With ``gaps`` it may hold NaN."""
         name = f"Column {self.names[position]!r}"
         column = as_numbers(name, self.columns[position])
         refuse_rows(
@@ -61,8 +63,8 @@ class PipelineTable(Table):
 
     #: The rows as the user gave them, which are the ones that the checks should speak of.
     raw: Table | None = None
-    #: For each raw column that reaches the model as it was or rescaled: its position here, or
-    #: None if it arrives mixed or encoded.
+    #: By the position of each raw column that the steps keep: its position here if they only
+    #: rescale it, and None if they mix or encode it.
     reached: dict[int, int | None] = field(default_factory=dict)
 
     def take(self, rows: Array) -> Self:
@@ -72,9 +74,10 @@ class PipelineTable(Table):
 def read_table(
     X: Any, sample_weight: Any = None, *, lenient: bool = False, labels: Sequence[Any] = ()
 ) -> Table:
-    """A row without weight is not read: it gets a copy of the first that has some.
+    """Read X. A row without weight is not read: it gets a copy of the first that has some.
 
-    With ``lenient``, a column that no fit could take is a placeholder: a step may mend it.
+    With ``lenient``, a column that no fit could take becomes a placeholder, as a pipeline's step
+    may yet mend or drop it.
     ``labels`` refers to the columns that name groups of rows, which may hold anything.
     """
     if isinstance(X, Table):
@@ -99,17 +102,17 @@ def _stand_ins(n_rows: int, sample_weight: Any) -> Array | None:
 
 
 def with_gaps(X: Any, trained: Header, optional: list[int]) -> Any:
-    """X with NaN in those of these training columns that it lacks, if it lacks no other."""
+    """Add the ``optional`` training columns that X lacks, as NaN, unless it lacks others too."""
     if not optional:
         return X
-    frame, width = nw.from_native(X, eager_only=True, pass_through=True), len(trained)
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame) and (labels := trained.labels):
         absent = [labels[p] for p in optional if labels[p] not in frame.columns]
         if not absent or frame.columns != [label for label in labels if label not in absent]:
             return X
         gaps = (nw.lit(np.nan).alias(label) for label in absent)
         return frame.with_columns(gaps).select(nw.col(*labels)).to_native()
-    if isinstance(frame, nw.DataFrame) or np.shape(X)[1:] != (width - len(optional),):
+    if isinstance(frame, nw.DataFrame) or np.shape(X)[1:] != (len(trained) - len(optional),):
         return X
     array = np.asarray(X)
     array = array.astype(float if array.dtype.kind in "biuf" else object)
@@ -130,10 +133,10 @@ def _read_frame(
     table = _read_columns(header, series, lenient, labels)
     parsed = tuple(
         j
-        for j, (each, column) in enumerate(zip(series, table.columns, strict=True))
-        if not (each.dtype.is_numeric() or isinstance(column, Text))
-        and each.dtype not in (nw.Categorical, nw.Enum)
-        and any(isinstance(value, str | bytes) for value in each.drop_nulls().head(1).to_list())
+        for j, (original, column) in enumerate(zip(series, table.columns, strict=True))
+        if not (original.dtype.is_numeric() or isinstance(column, Text))
+        and original.dtype not in (nw.Categorical, nw.Enum)
+        and any(isinstance(value, str | bytes) for value in original.drop_nulls().head(1).to_list())
     )
     return replace(table, index=nw.maybe_get_index(frame), parsed=parsed)
 

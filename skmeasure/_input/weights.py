@@ -40,12 +40,15 @@ def read_unscaled_weights(n_rows: int, sample_weight: Any) -> Array:
 
 
 def stand_ins_of(weights: Array) -> Array:
-    """Each row; for one without weight, which may hold anything, the first that has some."""
+    """Give each row's position or, for a row without weight, that of the first that has some.
+
+    A row without weight may hold anything, so it is never read.
+    """
     return np.where(weights > 0, np.arange(len(weights)), np.argmax(weights > 0))
 
 
 def systematic_sample(weights: Array, size: int) -> tuple[Array, Array]:
-    """At most so many rows, spread evenly by weight, and the share that each stands for."""
+    """Choose up to ``size`` rows evenly by weight, and give the share that each stands for."""
     if len(used := np.flatnonzero(weights)) <= size:
         return used, weights[used]
     steps = (np.arange(size) + 0.5) / size
