@@ -178,7 +178,7 @@ CHECKS = (
 )
 NAMES = tuple(check.name for check in CHECKS)
 #: Those that need each reading by itself, which a step such as PCA does not leave.
-OF_READINGS = ("derived", "filled", "cut_off", "persons")
+READING_CHECKS = ("derived", "filled", "cut_off", "persons")
 
 
 def read_waived(waive: Any) -> tuple[str, ...]:

@@ -128,7 +128,7 @@ def _em_step(
         loadings = batched.cholesky(x.covariance)[:, :, : model.basis.n_curved].transpose(1, 2, 0)
         moments = WeightedMoments.of(proposal.mass(nodes, x.mean, loadings), nodes, loadings)
         shift = moments.shift[classical] / moments.total
-        variance = sum((a[:, None] * b for a, b in moments.narrowing()), x.covariance.T)
+        variance = sum((a[:, None] * b for a, b in moments.covariance_change()), x.covariance.T)
         variance = variance[classical[:, None], classical]
         logs.append(x.log_density + np.log(moments.total))
         firsts.append(((x.mean - centres)[classical] + shift) / scales)

@@ -130,7 +130,7 @@ def quadrature_rule(
         spreads.append(np.quantile(variance, 0.95) ** 0.5)
     model = problem.model
     steepness = (model.family.at(coef[-1]) if model.has_dispersion else model.family).steepness
-    rule = FixedRule.for_spread(
+    rule = FixedRule.for_sd(
         max(spreads) * (min(steepness, _MEAN_STEEPNESS) if of_mean else steepness)
     )
     for_curves = _LEAST_FOR_CURVES if model.basis.curves else 0
@@ -139,6 +139,6 @@ def quadrature_rule(
 
 def _roughness(law: NormalIntegral) -> Array:
     """About the variance of η."""
-    if law.rest is not None:
+    if law.curve_terms is not None:
         return law.mean((law.eta() - law.level) ** 2)
     return (law.slope**2 + 3 * law.curvature**2).sum(axis=0)

@@ -12,7 +12,7 @@ from scipy import sparse
 from .batched import Array
 
 #: Six nodes interpolate a quintic.
-ORDER = 6
+STENCIL_NODES = 6
 #: Gaps in the values are looked for once their range holds this many nodes.
 _DENSE = 200
 #: Between the nodes, the sizes of a quintic's weights sum to less than this.
@@ -75,7 +75,7 @@ class Axis:
                 weights.append(widths[-1] * (1 + ends + ends[::-1]))
         return cls(*map(np.concatenate, (nodes, widths, weights)))
 
-    def normal(self, variance: Array | float, mean: Array | float = 0.0) -> Array:
+    def normal_kernel(self, variance: Array | float, mean: Array | float = 0.0) -> Array:
         """P(w | x) for normal error, with a row for each x.
 
         An error narrower than the cells is resolved by no nodes. Moving a little mass to the two
@@ -113,7 +113,7 @@ class Axis:
     @cached_property
     def _windows(self) -> tuple[Array, Array]:
         """Each run of neighbouring nodes, and the factors of its Lagrange polynomials."""
-        runs = np.lib.stride_tricks.sliding_window_view(self.nodes, min(ORDER, len(self))).T
+        runs = np.lib.stride_tricks.sliding_window_view(self.nodes, min(STENCIL_NODES, len(self))).T
         return runs.copy(), _lagrange_factors(runs)
 
     def at(self, values: Array) -> Stencil:
@@ -124,7 +124,9 @@ class Axis:
 
     def stencil(self, values: Array) -> Stencil:
         runs, factors = self._windows
-        first = np.clip(np.searchsorted(self.nodes, values) - ORDER // 2, 0, runs.shape[1] - 1)
+        first = np.clip(
+            np.searchsorted(self.nodes, values) - STENCIL_NODES // 2, 0, runs.shape[1] - 1
+        )
         gaps = values - runs.take(first, axis=1)
         # Beyond the nodes or in a gap, a polynomial would run away. The nearest node serves there.
         weights = _others(gaps) * factors.take(first, axis=1)
@@ -133,7 +135,7 @@ class Axis:
         return Stencil(first, weights, len(self))
 
 
-def reader(stencils: list[Stencil]) -> sparse.csr_array:
+def interpolation_matrix(stencils: list[Stencil]) -> sparse.csr_array:
     """The matrix that takes a flattened grid to the places."""
     first, offsets, weights = np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones((1, 1))
     for stencil in stencils:
@@ -152,7 +154,7 @@ def _spans(values: Array, margin: float, step: float) -> Sequence[tuple[float, f
     if high - low < _DENSE * step:
         return [(low - margin, high + margin)]
     ordered = np.sort(values)
-    gaps = np.flatnonzero(np.diff(ordered) > 2 * margin + ORDER * step)
+    gaps = np.flatnonzero(np.diff(ordered) > 2 * margin + STENCIL_NODES * step)
     starts, ends = ordered[np.append(0, gaps + 1)], ordered[np.append(gaps, -1)]
     return list(zip(starts - margin, ends + margin, strict=True))
 

@@ -36,7 +36,7 @@ class NormalIntegral:
     nodes: Nodes
     #: The curves at the nodes, and their part of η, less its mean.
     curves: Array | None = None
-    rest: Array | None = None
+    curve_terms: Array | None = None
     #: What multiplies the nodes' weights: (nodes or 1, rows or 1).
     mass: Array | None = None
 
@@ -64,13 +64,18 @@ class NormalIntegral:
         rest = np.einsum("cmn,cn->mn", curves, eta.higher)
         mean = nodes.weights @ (mass * rest)
         return replace(
-            result, level=level + mean, nodes=nodes, curves=curves, rest=rest - mean, mass=mass
+            result,
+            level=level + mean,
+            nodes=nodes,
+            curves=curves,
+            curve_terms=rest - mean,
+            mass=mass,
         )
 
     def eta(self, sign: float | Array = 1.0) -> Array:
         """sign × η at each node, with shape (nodes, rows)."""
         values = self.nodes.polynomial(sign * self.level, sign * self.slope, sign * self.curvature)
-        return values if self.rest is None else values + sign * self.rest
+        return values if self.curve_terms is None else values + sign * self.curve_terms
 
     @cached_property
     def total(self) -> Array | float:
@@ -118,7 +123,7 @@ class WeightedMoments:
         """E[f (X − centre)]."""
         return batched.apply(self._loadings.transpose(2, 0, 1), self._first)
 
-    def narrowing(self) -> list[tuple[Array, Array]]:
+    def covariance_change(self) -> list[tuple[Array, Array]]:
         """Pairs of vectors, whose products sum to what f, as a density, adds to X's covariance."""
         mean, stack = self._first / self.total, self._loadings.transpose(2, 0, 1)
         change = self._excess / self.total - mean[:, None] * mean

@@ -71,7 +71,7 @@ class FixedRule:
     order: int
 
     @classmethod
-    def for_spread(cls, spread: float) -> "FixedRule":
+    def for_sd(cls, spread: float) -> "FixedRule":
         """A rule good to about 1e-5 for a logistic function of a normal with this SD."""
         return cls(5 + math.ceil(3 * min(spread, 10.0) ** 2))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import OF_READINGS, run_checks
+from .._checks import READING_CHECKS, run_checks
 from .._estimators.base import MeasurementErrorEstimator
 from .._input.column import Text
 from .._input.formula import Formula
@@ -32,7 +32,7 @@ def check_unmixed(
     spec = replace(stated, predictors=tuple(filter(serves, stated.predictors)), formula=Formula())
     try:
         with model._reading(raw, spec, y, **design) as context:
-            run_checks(context, OF_READINGS)
+            run_checks(context, READING_CHECKS)
     except FailedCheckError:
         raise
     except ValueError:

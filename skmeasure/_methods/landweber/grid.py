@@ -21,7 +21,7 @@ from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.deconvolution import NormalMixture
-from ..._numerics.lattice import ORDER, Axis, chebyshev_stencil
+from ..._numerics.lattice import STENCIL_NODES, Axis, chebyshev_stencil
 from .operators import Operators, operations
 from .working_model import WorkingModel
 
@@ -144,7 +144,7 @@ class Grid:
         values = _widened(values, 1.0)
         ends = np.array([values.min(), values.max()])
         margin = np.maximum(
-            _MARGIN * law.tail_sd * self.error_sds[j](ends), ORDER / 2 * _LEAST_STEP
+            _MARGIN * law.tail_sd * self.error_sds[j](ends), STENCIL_NODES / 2 * _LEAST_STEP
         ).max()
         return Axis.graded(values, margin, step, jumps)
 
@@ -152,7 +152,9 @@ class Grid:
     def _errors(self) -> list[Array | None]:
         def matrix(axis: Axis, law: ErrorDistribution, sd: Array) -> Array:
             parts = zip(law.proportions, law.centres, law.sds, strict=True)
-            return reduce(np.add, (p * axis.normal((s * sd) ** 2, m * sd) for p, m, s in parts))
+            return reduce(
+                np.add, (p * axis.normal_kernel((s * sd) ** 2, m * sd) for p, m, s in parts)
+            )
 
         axes = zip(self.axes, self.distributions, self.error_sds, self.noisy[1:], strict=True)
         return [matrix(a, law, sd(a.nodes)) if noisy else None for a, law, sd, noisy in axes]
@@ -201,13 +203,15 @@ class Grid:
         if not self.noisy_index:
             step = _EXACT_INDEX_STEP / steepness
             axis, flat = Axis(values[:1], *np.ones((2, 1))), self._slides or not np.ptp(values)
-            axis = axis if flat else Axis.even(values, (ORDER / 2 - 1) * step, step)
+            axis = axis if flat else Axis.even(values, (STENCIL_NODES / 2 - 1) * step, step)
             yield axis, 0.0, np.ones(1)
             return
         step = _INDEX_STEP / steepness
         values = _widened(values, float(np.linalg.norm(index.slopes.mean(axis=1))))
         for variance, weights in zip(*variance_stencil(index.variances), strict=True):
-            axis = Axis.even(values, max(_MARGIN * math.sqrt(variance), ORDER / 2 * step), step)
+            axis = Axis.even(
+                values, max(_MARGIN * math.sqrt(variance), STENCIL_NODES / 2 * step), step
+            )
             yield axis, max(variance, _LEAST_VARIANCE), weights
 
     def cost(self, eta: Eta, theta: float, t: int) -> tuple[float, float]:
@@ -220,8 +224,8 @@ class Grid:
         for axis, _, _ in self._index_axes(index) if any(self.noisy) else ():
             shape = [len(axis), *map(len, self.axes)]
             series, squaring = operations([count, *shape], self.noisy, functions, theta, t)
-            stencil = math.prod(min(ORDER, length) for length in shape) * (
-                ORDER if count > 2 else 1
+            stencil = math.prod(min(STENCIL_NODES, length) for length in shape) * (
+                STENCIL_NODES if count > 2 else 1
             )
             work += min(series, squaring) + 30.0 * stencil * functions * len(self.block)
             width = max(functions, shape[-1] * (squaring < series))
@@ -259,7 +263,7 @@ class Grid:
                 outcomes = along_index(support.axis, 1 + size)
                 full = np.concatenate([full, family.dispersion_scores(outcomes, level)])
             if self.noisy_index:
-                full, error = np.concatenate([full, [along * score]]), axis.normal(variance)
+                full, error = np.concatenate([full, [along * score]]), axis.normal_kernel(variance)
                 density = near.operators.density if near else self._density(axes, index)
                 operators = Operators(probabilities, [error, *self._errors], density)
             else:

@@ -12,7 +12,7 @@ from ..._model.block import Block
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
-from ..._numerics.lattice import ORDER, Axis, Stencil, reader
+from ..._numerics.lattice import STENCIL_NODES, Axis, Stencil, interpolation_matrix
 from ..._solve.jacobian import Scores
 from .grid import UNMOVED, Grid, Tables, along_index
 
@@ -31,7 +31,7 @@ class GridRows:
             fractions,
         )
         self.weights = fractions * grid.block.weights
-        self._width = ORDER ** (1 + grid.size + (grid.model.grid_refinement is not None))
+        self._width = STENCIL_NODES ** (1 + grid.size + (grid.model.grid_refinement is not None))
 
     @cached_property
     def is_alike(self) -> bool:
@@ -46,7 +46,7 @@ class GridRows:
         return replace(self.block[:1], weights=np.ones(1))
 
     def _chunks(self, count: int) -> list[slice]:
-        step = max(256, min(8192, ORDER * _CHUNK // self._width))
+        step = max(256, min(8192, STENCIL_NODES * _CHUNK // self._width))
         return [slice(start, start + step) for start in range(0, count, step)]
 
     def _on_axes(self, rows: slice) -> list[Stencil]:
@@ -67,7 +67,7 @@ class GridRows:
         return [self._on_axes(rows) for rows in self._chunks(len(self.block))]
 
     def _flat_readers(self) -> Iterator[csr_array]:
-        return (reader(self._on_axes(rows)) for rows in self._chunks(len(self.block)))
+        return (interpolation_matrix(self._on_axes(rows)) for rows in self._chunks(len(self.block)))
 
     @cached_property
     def _fixed_readers(self) -> list[csr_array]:
@@ -81,7 +81,7 @@ class GridRows:
         values = tables.index.at(self.block.readings)
         for rows, (outcomes, *rest) in zip(self._chunks(len(y)), self._stencils, strict=True):
             outcomes = outcomes if y is self.block.y else tables.outcomes.at(y[rows])
-            yield reader([outcomes, axis.stencil(values[rows]), *rest])
+            yield interpolation_matrix([outcomes, axis.stencil(values[rows]), *rest])
 
     @cached_property
     def _masses(self) -> Array:
@@ -156,7 +156,7 @@ class GridRows:
                 np.zeros(len(rows[some]), np.intp), probabilities[:, some], len(probabilities)
             )
             pairs = zip(tables.axes, places[:, some], strict=True)
-            return reader([outcomes, *(axis.stencil(each) for axis, each in pairs)])
+            return interpolation_matrix([outcomes, *(axis.stencil(each) for axis, each in pairs)])
 
         return self._read(tables, means, map(matrix, self._chunks(len(rows))), rows, x)
 

@@ -96,7 +96,9 @@ class Component:
         for scores in family.dispersion_scores(y, eta) if model.has_dispersion else ():
             by_function = np.vstack([by_function, integral.mean(likelihood * scores)])
         mean = ((posterior.mean + given_y.shift / given_y.total)[classical] - given.centre) / scales
-        pairs = [(a[classical] / scales, b[classical] / scales) for a, b in given_y.narrowing()]
+        pairs = [
+            (a[classical] / scales, b[classical] / scales) for a, b in given_y.covariance_change()
+        ]
         logs = (
             posterior.log_density + np.log(given_y.total) - len(classical) / 2 * np.log(2 * np.pi)
         )
