@@ -10,12 +10,16 @@ from joblib import Parallel, delayed
 
 import skmeasure as sm
 from skmeasure import _methods
-from skmeasure._estimators.support import estimator_name
+from skmeasure._estimators.support import estimator_kinds, estimator_name
 
 from .tables import joined
 
 EVERY, REGRESSORS = (
-    {m.label: getattr(sm, estimator_name(m, kind)) for m in _methods.METHODS if kind in m.kinds}
+    {
+        m.label: getattr(sm, estimator_name(m, kind))
+        for m in _methods.METHODS
+        if kind in estimator_kinds(m)
+    }
     for kind in ("Classifier", "Regressor")
 )
 #: Those that take a stated error.

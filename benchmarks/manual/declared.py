@@ -4,13 +4,25 @@ import inspect
 
 from skmeasure import _thresholds
 from skmeasure._checks import CHECKS
-from skmeasure._estimators.support import estimator_name
+from skmeasure._estimators.support import estimator_kind, estimator_name
 from skmeasure._methods import METHODS, CoxConditionalScore
 from skmeasure._methods.method import Consistency, Feature
+from skmeasure._model.binomial import Cloglog, Logit, Probit
+from skmeasure._model.gaussian import Gaussian
+from skmeasure._model.hazards import Hazards
+from skmeasure._model.poisson import Poisson
 
 from ..common.tables import markdown, publish
 
-TERMS_AND_LINKS = (Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES, Feature.PROBIT, Feature.CLOGLOG)
+TERMS = (Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES)
+FAMILIES = {
+    Logit: "logit",
+    Probit: "probit",
+    Cloglog: "cloglog",
+    Gaussian: "Gaussian",
+    Poisson: "Poisson",
+    Hazards: "risk sets",
+}
 
 
 #: What a study has, how that is stated, and what it asks of a method.
@@ -28,14 +40,15 @@ STUDIES = [
     ("A misclassified category", "`Misclassified`, `Validation`", {Feature.MISCLASSIFICATION}),
 ]
 OUTCOMES = {
-    "Two classes": "Classifier",
-    "Continuous, or counts": "Regressor",
-    "Survival, or matched sets": "Cox",
+    "Two classes": Logit,
+    "Continuous, or counts": Gaussian,
+    "Survival, or matched sets": Hazards,
 }
 
 
-def first_choice(needed, kind):
-    able = (m for m in METHODS if kind in m.kinds and m.corrects() and m.features >= needed)
+def first_choice(needed, family):
+    kind = estimator_kind(family)
+    able = (m for m in METHODS if m.corrects() and m.supports(family, needed))
     if (method := next(able, None)) is None:
         return "`person_periods`, for a cohort"
     risk_sets = "`CoxRegressor` or `ConditionalLogit`"
@@ -53,8 +66,8 @@ def choices():
     rows = [
         {"You have": has, "State it with": stated}
         | {
-            name: first_choice(needed | {Feature.UNVALIDATED}, kind)
-            for name, kind in OUTCOMES.items()
+            name: first_choice(needed | {Feature.UNVALIDATED}, family)
+            for name, family in OUTCOMES.items()
         }
         for has, stated, needed in STUDIES
     ]
@@ -73,11 +86,12 @@ def methods():
     def takes(method, feature):
         if feature not in method.features:
             return "no"
-        return "yes" if method.corrects() or feature in TERMS_AND_LINKS else "ignores it"
+        return "yes" if method.corrects() or feature in TERMS else "ignores it"
 
     rows = [
         {
             "Method": method.title,
+            "Families": ", ".join(FAMILIES[family] for family in method.families),
             **{f.value[0].upper() + f.value[1:]: takes(method, f) for f in Feature},
             "Assumes about X": method.assumes,
             "Consistent": method.consistency.value,

@@ -58,19 +58,13 @@ def bands(context: CheckContext) -> Finding | None:
 def _careful(context: CheckContext) -> Method[Any]:
     """The best method that takes the study. A skewed X would give calibration a false slope."""
     model = context.study.problem.model
-    needed = {
-        Feature.BERKSON: model.measurement.berkson.any(),
-        Feature.CLOGLOG: model.family.name == "cloglog",
-    }
-    kind = "Regressor" if context.outcome.classes is None else "Classifier"
+    needed = [Feature.BERKSON] if model.measurement.berkson.any() else []
     better: list[Method[Any]] = [
         LandweberFridman(t=ITERATION_COUNTS[0], working_model="deconvolved"),
         RefinedCalibration(),
     ]
-    able = (
-        m for m in better if kind in m.kinds and all(f in m.features for f in needed if needed[f])
-    )
-    return context.calibration if context.outcome.follow_up else next(able, context.calibration)
+    able = (method for method in better if method.supports(type(model.family), needed))
+    return next(able, context.calibration)
 
 
 def _with_slope(problem: Problem, j: int) -> Problem:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._model.poisson import Poisson
 from .._model.problem import Problem
 from .._solve.loss import Loss
 from .._solve.ordinary import maximise
@@ -16,7 +17,7 @@ _SPREAD = 0.3
 
 def exposure(context: CheckContext) -> Finding | None:
     study, spec = context.study, context.spec
-    if study.builder.family.name != "poisson" or spec.offset is None:
+    if type(study.builder.family) is not Poisson or spec.offset is None:
         return None
     problem = study.problem.pilot
     rows = problem.merged()

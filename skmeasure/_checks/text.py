@@ -148,7 +148,7 @@ def _bears_group_effects(context: CheckContext) -> bool:
     if not builder.corrects:
         return True
     basis = builder.model.basis
-    if not builder.family.is_location or builder.has_states or basis.curves:
+    if not builder.family.is_least_squares or builder.has_states or basis.curves:
         return False
     return not basis.pairs or isinstance(context.method, CorrectedScore)
 

@@ -219,7 +219,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
         error = 0.0 if self.error_variance is None else self.error_variance
         with without_stand_ins(read_weights(table.shape[0], sample_weight)):
             spec = self._resolve(table, error)
-        refuse_unsupported(self._method(), stated_needs(spec, self._family()), self._kind)
+        refuse_unsupported(self._method(), self._family(), stated_needs(spec))
         return spec
 
     def _resolve(self, table: Table, error_variance: Any) -> ModelSpec:
@@ -260,7 +260,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
             run_checks(context)
             refuse_infeasible(context.study)
         study = with_differential_error(context.study)
-        refuse_unsupported(self._method(), needs(study), self._kind)
+        refuse_unsupported(self._method(), self._family(), needs(study))
         return study, substudy_cautions(study)
 
     @contextmanager
@@ -300,7 +300,7 @@ class MeasurementErrorEstimator(SelectorGuard, FittedModel, ABC):
             whole = spec if rows is True else context.study.builder.spec
             readings = read_predictors(table, whole.for_rows(table, used), used)
             if Feature.NO_READING not in method.features:
-                able = alternatives([Feature.NO_READING, *stated_needs(spec, family)], self._kind)
+                able = alternatives(family, [Feature.NO_READING, *stated_needs(spec)])
                 readings.refuse_gaps(
                     table.header,
                     used,

@@ -18,7 +18,7 @@ from .._refusal import Refusal
 from .._study.study import Study
 from .._text import either, listing
 from ..exceptions import MeasurementWarning
-from .support import estimator_name
+from .support import estimator_kinds, estimator_name
 
 _FEW_EVENTS = 10
 _QUIET = ContextVar("quiet", default=False)
@@ -41,9 +41,10 @@ def naming_estimators(kind: str) -> Iterator[None]:
         yield
     except Refusal as refusal:
         # A method that has no estimator of this kind is named by one that it has.
-        names = {
-            m.__name__: estimator_name(m, kind if kind in m.kinds else m.kinds[0]) for m in METHODS
-        }
+        names = {}
+        for method in METHODS:
+            kinds = estimator_kinds(method)
+            names[method.__name__] = estimator_name(method, kind if kind in kinds else kinds[0])
         raise ValueError(f"{refusal.facts} {refusal.remedy.format_map(names)}") from None
 
 
@@ -91,7 +92,9 @@ def lost_root(study: Study, method: Method[Any], kind: str) -> str:
     modelled = [
         m for m in METHODS if m.consistency is Consistency.IF_X_FITS and m is not type(method)
     ]
-    remedies = [f"try {estimator_name(m, kind)}" for m in modelled if kind in m.kinds]
+    remedies = [
+        f"try {estimator_name(m, kind)}" for m in modelled if m.supports(type(study.builder.family))
+    ]
     if study.problem.risk_sets:
         remedies = ["try method='calibration'"] * (not isinstance(method, CoxCalibration))
     # A penalty is on the mean loss, whose curvature is small if the events are rare.

@@ -17,13 +17,14 @@ from .._input.survey_design import read_sampling
 from .._input.table import Table
 from .._methods import METHODS
 from .._methods.method import Feature, Method
+from .._model.hazards import Hazards
 from .._numerics.batched import Array
 from .._study.study import Study
 from .._text import without_stand_ins
 from .base import MeasurementErrorEstimator
 from .parameters import require_one_of, with_parameters
 
-_METHODS = {method.label: method for method in METHODS if "Cox" in method.kinds}
+_METHODS = {method.label: method for method in METHODS if method.supports(Hazards)}
 
 
 @with_parameters

@@ -1,13 +1,15 @@
 """Refuse what a method does not support, and name the methods that do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._error_model.estimation import ERROR_IGNORED, VARIANCE_ONLY, ErrorUse
 from .._input.model_spec import ModelSpec
 from .._methods import METHODS
 from .._methods.method import Consistency, Feature, Method
+from .._model.binomial import Binomial
 from .._model.family import Family
+from .._model.hazards import Hazards
 from .._study.heteroscedastic_error import materially_heteroscedastic
 from .._study.study import Study
 from .._text import either, listing
@@ -19,6 +21,17 @@ _BY_PERIODS = (
 )
 
 
+def estimator_kind(family: type[Family]) -> str:
+    """Give the suffix of the estimators that fit a family, or "Cox" for the risk-set models."""
+    if issubclass(family, Hazards):
+        return "Cox"
+    return "Classifier" if issubclass(family, Binomial) else "Regressor"
+
+
+def estimator_kinds(method: type[Method[Any]]) -> list[str]:
+    return list(dict.fromkeys(map(estimator_kind, method.families)))
+
+
 def estimator_name(method: type[Method[Any]], kind: str) -> str:
     return f"method={method.label!r}" if kind == "Cox" else f"{method.__name__}{kind}"
 
@@ -27,16 +40,20 @@ def error_use(method: Method[Any], spec: ModelSpec, family: Family) -> ErrorUse:
     """A method that can model non-normal error tolerates less bias than one that must refuse."""
     if not method.corrects():
         return ERROR_IGNORED
-    if family.is_location and not method.needs_outcome_distribution and not spec.is_curved_in_noisy:
+    if (
+        family.is_least_squares
+        and not method.needs_outcome_distribution
+        and not spec.is_curved_in_noisy
+    ):
         return VARIANCE_ONLY
     tolerance = CORRECTABLE_BIAS if Feature.NON_NORMAL_ERROR in method.features else MATERIAL_BIAS
     return ErrorUse(corrects=True, bias_tolerance=tolerance)
 
 
-def alternatives(features: Iterable[Feature], kind: str) -> str:
-    """The corrections that support all these features, as a phrase. It is empty if none does."""
-    needed = set(features)
-    able = [m for m in METHODS if m.corrects() and kind in m.kinds and m.features >= needed]
+def alternatives(family: Family, features: Collection[Feature]) -> str:
+    """Name the corrections that take this family and all these features. It may be empty."""
+    kind = estimator_kind(type(family))
+    able = [m for m in METHODS if m.corrects() and m.supports(type(family), features)]
     rough = [estimator_name(m, kind) for m in able if m.consistency is Consistency.APPROXIMATE]
     right = [estimator_name(m, kind) for m in able if m.consistency is not Consistency.APPROXIMATE]
     if rough and right:
@@ -44,10 +61,9 @@ def alternatives(features: Iterable[Feature], kind: str) -> str:
     return either(right or rough) if able else ""
 
 
-def stated_needs(spec: ModelSpec, family: Family) -> dict[Feature, str]:
-    """The features that the parameters alone ask for, each with where it shows."""
-    link = {"probit": Feature.PROBIT, "cloglog": Feature.CLOGLOG}.get(family.name)
-    needed = {link: f"link={family.name!r}"} if link else {}
+def stated_needs(spec: ModelSpec) -> dict[Feature, str]:
+    """Find the features that the parameters alone ask for, each with its evidence."""
+    needed = {}
     if berkson := [predictor.name for predictor in spec.noisy if predictor.error.berkson]:
         needed[Feature.BERKSON] = f"it is stated for {listing(berkson)}"
     doubtful = spec.validated_predictors
@@ -61,7 +77,7 @@ def stated_needs(spec: ModelSpec, family: Family) -> dict[Feature, str]:
 def needs(study: Study) -> dict[Feature, str]:
     """Those, and the ones that show in the data."""
     terms, model = study.builder.terms, study.builder.model
-    needed, linear = stated_needs(study.builder.spec, model.family), 1 + len(terms.noisy)
+    needed, linear = stated_needs(study.builder.spec), 1 + len(terms.noisy)
     pairs = zip(terms.names, terms.function_of, strict=True)
     if products := [name for name, function in pairs if function >= linear]:
         feature = Feature.NOISY_CURVES if model.basis.curves else Feature.NOISY_PRODUCTS
@@ -122,18 +138,29 @@ def _error_needs(study: Study) -> dict[Feature, str]:
     return {f: text.format(listing(own)) for f, (own, text) in found.items() if own}
 
 
-def refuse_unsupported(method: Method[Any], needed: Mapping[Feature, str], kind: str) -> None:
+def refuse_unsupported(method: Method[Any], family: Family, needed: Mapping[Feature, str]) -> None:
+    name = estimator_name(type(method), estimator_kind(type(family)))
+    if not method.supports(type(family)):
+        parameter = "link" if isinstance(family, Binomial) else "family"
+        raise ValueError(
+            f"{name} does not take the {family.name} {parameter}: {parameter}={family.name!r}. "
+            f"{_remedy(family, needed, set())}"
+        )
     for feature, evidence in needed.items():
-        if feature not in method.features:
-            remedy = f"Use {alternatives(needed, kind)}."
-            if not alternatives(needed, kind):
-                given = [f for f in needed if f is Feature.UNVALIDATED is not feature]
-                others = (f for f in needed if f not in (feature, *given))
-                rest = "; ".join(f"{f.value}: {needed[f]}" for f in others)
-                alone = alternatives([feature, *given], kind)
-                remedy = f"No method takes that beside {rest}. For that alone, use {alone}."
-                remedy = remedy if alone else _BY_PERIODS
+        if not method.supports(type(family), [feature]):
             raise ValueError(
-                f"{estimator_name(type(method), kind)} does not take {feature.value}: {evidence}. "
-                f"{remedy}"
+                f"{name} does not take {feature.value}: {evidence}. "
+                f"{_remedy(family, needed, {feature})}"
             )
+
+
+def _remedy(family: Family, needed: Mapping[Feature, str], refused: set[Feature]) -> str:
+    """Name the methods that take the whole study, or else those that take what was refused."""
+    if able := alternatives(family, needed):
+        return f"Use {able}."
+    # Dropping a column or a term cannot give the study a validation sample.
+    essential = refused | (needed.keys() & {Feature.UNVALIDATED})
+    if able := alternatives(family, essential):
+        rest = "; ".join(f"{f.value}: {needed[f]}" for f in needed if f not in essential)
+        return f"No method takes that beside {rest}. For that alone, use {able}."
+    return _BY_PERIODS if type(family) is Hazards else "No method does."

@@ -224,7 +224,7 @@ def _spanning(study: Study) -> Array:
     if study.outcome.classes is not None or not study.builder.parameters.depends_on_outcome:
         return np.arange(2.0)
     low, high = np.quantile(study.outcome.y[study.problem.rows], [0.001, 0.999])
-    whole = not study.builder.family.is_location and high - low < _OUTCOMES
+    whole = study.builder.family.is_count and high - low < _OUTCOMES
     return np.arange(np.floor(low), high + 1) if whole else np.linspace(low, high, _OUTCOMES)
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from .._model.binomial import sign_of
+from .._model.binomial import Logit, sign_of
 from .._model.block import Block
 from .._model.problem import Problem
 from .._numerics.basis import Eta
@@ -42,7 +42,7 @@ def augmented_scores(rule: Rule, eta: Eta, block: Block) -> Array:
 
 class AugmentedScore(PlainMethod):
     title, label = "Augmented score", "augmented"
-    kinds = ("Classifier",)
+    families = (Logit,)
     features = frozenset({Feature.NOISY_PRODUCTS, Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
 
     def refuse_too_large(self, problem: Problem) -> None:

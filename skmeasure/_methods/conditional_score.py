@@ -16,7 +16,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import subspace_angles
 
-from .._model.binomial import LOGIT, sign_of
+from .._model.binomial import LOGIT, Logit, sign_of
 from .._model.block import Block
 from .._model.covariate_fit import fit_normal, true_covariance
 from .._model.covariate_model import CovariateModel
@@ -126,7 +126,7 @@ class ConditionalScores:
 
 class ConditionalScore(PlainMethod):
     title, label = "Conditional score", "conditional"
-    kinds = ("Classifier",)
+    families = (Logit,)
     features = frozenset({Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

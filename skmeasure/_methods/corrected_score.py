@@ -9,8 +9,11 @@ from functools import partial
 
 import numpy as np
 
+from .._model.binomial import Binomial
 from .._model.block import Block
 from .._model.family import Family
+from .._model.gaussian import Gaussian
+from .._model.poisson import Poisson
 from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.basis import Eta
@@ -65,10 +68,10 @@ def poisson_scores(eta: Eta, block: Block) -> Array:
 
 def true_loss(family: Family, eta: Eta, block: Block) -> Array:
     """An unbiased estimate of each row's loss on its true values."""
-    if not np.ndim(block.y):
+    if isinstance(family, Binomial):
         return corrected_loss(eta, block)[0]
     _, value, excess = _moments(eta, block)
-    if family.is_location:
+    if family.is_least_squares:
         return ((block.y - value) ** 2 + eta.of(excess)) * family.scale**2
     return corrected_exponential(eta, block, 1.0)[0] - block.y * value
 
@@ -134,7 +137,7 @@ def _least_squares(problem: Problem) -> Solution:
 
 class CorrectedScore(PlainMethod):
     title, label = "Corrected score", "corrected score"
-    kinds = ("Regressor",)
+    families = (Gaussian, Poisson)
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,
@@ -153,6 +156,6 @@ class CorrectedScore(PlainMethod):
         )
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        if problem.model.family.is_location:
+        if problem.model.family.is_least_squares:
             return Result(_least_squares(problem), None)
         return Result(solve(lambda _: poisson_scores, problem, start, control), None)

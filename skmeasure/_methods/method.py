@@ -1,7 +1,7 @@
 """What a correction method is: its options, what it supports, and how it solves a problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import partial
@@ -10,11 +10,14 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from .._decision import Decision
+from .._model.binomial import Cloglog, Logit, Probit
 from .._model.block import Block
 from .._model.covariate_fit import fit_mixture
 from .._model.covariate_model import CovariateModel
 from .._model.family import Family
+from .._model.gaussian import Gaussian
 from .._model.latent_classes import ExpandedProblem, ImputedLevels
+from .._model.poisson import Poisson
 from .._model.prediction import PosteriorAverage, PredictionRule, quadrature_rule
 from .._model.problem import Problem
 from .._numerics.basis import Eta
@@ -27,14 +30,14 @@ from ..exceptions import NoSolutionError
 
 Details = TypeVar("Details")
 
+GLM_FAMILIES: tuple[type[Family], ...] = (Logit, Probit, Cloglog, Gaussian, Poisson)
+
 
 class Feature(Enum):
     """What a study may need, and not every method has."""
 
     NOISY_PRODUCTS = "squares and products of noisy columns"
     NOISY_CURVES = "curves of noisy columns"
-    PROBIT = "the probit link"
-    CLOGLOG = "the complementary log-log link"
     BERKSON = "Berkson error"
     NON_NORMAL_ERROR = "an error that is not normal"
     HETEROSCEDASTIC_ERROR = "an error that grows with the true value"
@@ -76,12 +79,12 @@ class Method(ABC, Generic[Details]):
     #: In running text, and in tables.
     title: ClassVar[str]
     label: ClassVar[str]
-    #: The refusals, the manual's table of methods and the shared tests all follow these three.
+    #: The refusals, the manual's table of methods and the shared tests all read these four.
+    #: A family is matched by exact type, since a subclass may have another likelihood.
+    families: ClassVar[tuple[type[Family], ...]]
     features: ClassVar[frozenset[Feature]]
     assumes: ClassVar[str] = "nothing"
     consistency: ClassVar[Consistency] = Consistency.ALWAYS
-    #: The kinds of estimator that it has. For "Cox", its label is a value of ``method``.
-    kinds: ClassVar[tuple[str, ...]] = ("Classifier", "Regressor")
     #: Whether it needs the whole law of y, and not only the mean.
     needs_outcome_distribution: ClassVar[bool] = False
     #: Whether it solves its own equation even when no column is noisy.
@@ -90,6 +93,10 @@ class Method(ABC, Generic[Details]):
     @classmethod
     def corrects(cls) -> bool:
         return cls.consistency is not Consistency.NEVER
+
+    @classmethod
+    def supports(cls, family: type[Family], features: Iterable[Feature] = ()) -> bool:
+        return family in cls.families and cls.features.issuperset(features)
 
     def refuse_too_large(self, problem: Problem) -> None:
         """Past the method's own limits, before any work."""
@@ -105,7 +112,7 @@ class Method(ABC, Generic[Details]):
         return Result(solution, self.uncorrected(solution.coef))
 
     def _solve(self, problem: Problem, start: Start, control: Control) -> Result[Details]:
-        if Feature.HETEROSCEDASTIC_ERROR in self.features:
+        if self.supports(type(problem.model.family), [Feature.HETEROSCEDASTIC_ERROR]):
             return self.solve(problem, start, control)
         return with_stated_bars(self.solve, problem, start, control)
 

@@ -1,14 +1,15 @@
 """The baseline that ignores the error."""
 
+from .._model.hazards import Hazards
 from .._model.problem import Problem
 from .._solve.ordinary import maximise, ordinary_solution
 from .._solve.solution import Control, Start
-from .method import Consistency, Feature, PlainMethod, Result
+from .method import GLM_FAMILIES, Consistency, Feature, PlainMethod, Result
 
 
 class Naive(PlainMethod):
     title, label = "Naive fit", "naive"
-    kinds = ("Classifier", "Regressor", "Cox")
+    families = (*GLM_FAMILIES, Hazards)
     features = frozenset(Feature) - {Feature.NO_READING}
     consistency = Consistency.NEVER
 

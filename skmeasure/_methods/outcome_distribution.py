@@ -67,13 +67,13 @@ class OutcomeDistribution:
     @property
     def is_possible(self) -> bool:
         """Whether the law could give these outcomes at all."""
-        return self.family.is_location or self.identified.problem.has_counts
+        return self.family.is_least_squares or self.identified.problem.has_counts
 
     @property
     def crowding(self) -> str | None:
         """Many exact terms leave the dispersion and X's variance too small in a likelihood."""
         problem = self.identified.problem
-        if not (self.family.is_location and problem.has_many_exact_terms):
+        if not (self.family.is_least_squares and problem.has_many_exact_terms):
             return None
         excess = 1 / problem.residual_share - 1
         correction = np.abs(self.reference.coef - self.identified.ordinary.coef)
@@ -152,7 +152,7 @@ class OutcomeDistribution:
 
     def breach(self, result: Result[Any]) -> str | None:
         """What is wrong with the law, from a result that still has its dispersion."""
-        coef, counts = result.solution.coef, not self.family.is_location
+        coef, counts = result.solution.coef, self.family.is_count
         scores = self._tests(result, coef)
         # A fit can pass off overdispersion as a steeper slope, which the reference does not.
         if counts and (self.corrected or self._is_far(coef)):
@@ -210,7 +210,7 @@ class OutcomeDistribution:
             "a skew that is not that of the law": r**3 - skew - kurtosis * r,
             "heavier or lighter tails than the law's": r**4 - kurtosis - 6 * (r**2 - 1),
         }
-        if not self.family.is_location:
+        if self.family.is_count:
             # Those of small counts rest on a few rows.
             tests = dict(list(tests.items())[:2])
         return {

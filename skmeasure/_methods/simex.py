@@ -19,7 +19,7 @@ from .._solve.ordinary import OrdinaryFit, ordinary_solution
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Solution, Start
 from .limits import refuse_large_integral
-from .method import Consistency, Feature, Method, Result
+from .method import GLM_FAMILIES, Consistency, Feature, Method, Result
 
 #: How many parameters each curve has.
 EXTRAPOLANTS = {"linear": 2, "quadratic": 3, "rational": 3}
@@ -77,12 +77,11 @@ class SimexPath:
 @dataclass(frozen=True)
 class Simex(Method[SimexPath]):
     title, label = "Simulation-extrapolation", "SIMEX"
+    families = GLM_FAMILIES
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
-            Feature.PROBIT,
-            Feature.CLOGLOG,
             Feature.UNVALIDATED,
             Feature.DIFFERENTIAL_VARIANCE,
             Feature.DIFFERENTIAL_INFORMATIVE_BARS,

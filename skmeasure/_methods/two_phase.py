@@ -19,7 +19,7 @@ from .._solve.identifiability import Identified
 from .._solve.ordinary import maximise, ordinary_solution
 from .._solve.solution import Control, Solution, Start
 from .._thresholds import ROWS_PER_AUGMENTED_TERM, STABILIZED_VARIANCE_RATIO
-from .method import Feature, Method, Result
+from .method import GLM_FAMILIES, Feature, Method, Result
 
 _RAKING_STEPS, _MOST_LEVERAGE = 50, 0.75
 #: A total that has less than this fraction of its variance in doubt needs no calibration.
@@ -39,6 +39,7 @@ class Plugin:
 @dataclass(frozen=True)
 class TwoPhase(Method[Plugin | None]):
     title, label = "Two-phase estimator", "two-phase"
+    families = GLM_FAMILIES
     features = frozenset(Feature) - {
         Feature.UNVALIDATED,
         Feature.BERKSON,

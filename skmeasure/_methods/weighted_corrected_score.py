@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._model.binomial import sign_of
+from .._model.binomial import Logit, sign_of
 from .._model.block import Block
 from .._model.family import Y
 from .._model.problem import Problem
@@ -66,7 +66,7 @@ def weighted_corrected_scores(eta: Eta, block: Block) -> Array:
 
 class WeightedCorrectedScore(PlainMethod):
     title, label = "Weighted corrected score", "WCS"
-    kinds = ("Classifier",)
+    families = (Logit,)
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,

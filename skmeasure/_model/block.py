@@ -77,6 +77,11 @@ class Block:
             None if self.offset is None else self.offset[index],
         )
 
+    @property
+    def shares_outcome(self) -> bool:
+        """Whether y is one number for all the rows, as it is in a block of one class."""
+        return not isinstance(self.y, np.ndarray)
+
     def with_offset(self, eta: Array) -> Array:
         return eta if self.offset is None else eta + self.offset
 

@@ -82,9 +82,11 @@ class Family(ABC):
     #: The methods see (y − centre) / scale, and η in those units.
     centre: float = 0.0
     scale: float = 1.0
-    #: Whether y's variance is a parameter of its own; and whether y less η has one law.
+    #: Whether y's variance is a nuisance parameter.
     has_dispersion: bool = False
-    is_location: bool = False
+    #: Whether y is η plus a residual, so that the ordinary fit is least squares.
+    is_least_squares: bool = False
+    is_count: bool = False
     has_intercept: bool = True
 
     @abstractmethod

@@ -17,7 +17,7 @@ _STEP, _REACH = 0.6, 4.5
 @dataclass(frozen=True)
 class Gaussian(Quantity):
     name, effect, is_ratio = "gaussian", "difference", False
-    has_dispersion = is_location = True
+    has_dispersion = is_least_squares = True
 
     centre: float = 0.0
     scale: float = 1.0

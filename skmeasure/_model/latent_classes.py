@@ -31,7 +31,7 @@ def states_of(block: Block) -> LatentClasses:
 def _regrouped(blocks: Iterable[Block]) -> tuple[Block, ...]:
     """One group for each outcome, without the rows that have no weight."""
     weighted = [block[block.weights != 0] for block in blocks]
-    if np.ndim(weighted[0].y):
+    if not weighted[0].shares_outcome:
         return (joined(weighted),)
     return tuple(joined([b for b in weighted if b.y == y], y) for y in (0.0, 1.0))
 

@@ -31,7 +31,7 @@ class Model:
     @property
     def has_corrected_loss(self) -> bool:
         """Whether its terms and errors allow an unbiased estimate of the loss on true values."""
-        plane = self.family.is_location and not self.basis.pairs
+        plane = self.family.is_least_squares and not self.basis.pairs
         return not self.basis.curves and (self.measurement.is_normal or plane)
 
     @property

@@ -21,6 +21,7 @@ _EVERY_COUNT, _STEP = 12, 0.6
 @dataclass(frozen=True)
 class Poisson(Quantity):
     name, effect = "poisson", "rate ratio"
+    is_count = True
 
     steepness: float = NORMAL_STEEPNESS
 

@@ -101,7 +101,7 @@ class Problem:
         """
         exact = self.model.function_of == 0
         result = np.zeros(self.rows.max() + 1)
-        if not self.model.family.is_location or self.is_pilot:
+        if not self.model.family.is_least_squares or self.is_pilot:
             return result
         if (mean := exact.sum() / (self.n_subjects or self.effective_size)) < _EVEN_LEVERAGE:
             return result + mean
@@ -229,7 +229,7 @@ class Problem:
     @cached_property
     def binned(self) -> "Problem | None":
         """A few hundred weighted rows that stand for all, if rows differ only in one reading."""
-        return None if np.ndim(self.groups[0].y) else self.with_mean_outcomes
+        return self.with_mean_outcomes if self.groups[0].shares_outcome else None
 
     @cached_property
     def with_mean_outcomes(self) -> "Problem | None":
@@ -240,13 +240,15 @@ class Problem:
             return None
         groups = []
         for group in self.groups:
-            values = np.vstack([group.readings, group.y]) if np.ndim(group.y) else group.readings
+            values = (
+                group.readings if group.shares_outcome else np.vstack([group.readings, group.y])
+            )
             means, weights = binned(values, group.weights, _BINS_PER_SD)
             if weights.max() > _FULLEST_BIN * weights.sum():
                 # An outlier has inflated the SD, so the bins are too coarse for the other rows.
                 return None
             rows = group[: len(weights)]
-            y = means[1] if np.ndim(group.y) else group.y
+            y = group.y if group.shares_outcome else means[1]
             groups.append(replace(rows, y=y, readings=means[:1], weights=weights))
         return self.with_groups(groups, is_pilot=True)
 

@@ -157,7 +157,7 @@ def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -
     """Whether, in some direction, the equation holds only because every row's score is zero."""
     model = equation.problem.model
     # The scores of least squares cannot fade, though a small group's residuals can all be zero.
-    is_least_squares = model.family.is_location and not model.has_dispersion
+    is_least_squares = model.family.is_least_squares and not model.has_dispersion
     if is_least_squares or equation.problem.penalty:
         return False
     pairs = zip(contributions, equation.blocks, strict=True)

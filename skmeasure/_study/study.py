@@ -67,7 +67,7 @@ class Study:
     @property
     def needs_leverage(self) -> bool:
         """In a corrected least squares, a few far rows decide a bend, even in a plain sample."""
-        own = self.builder.family.is_location and self.builder.corrects
+        own = self.builder.family.is_least_squares and self.builder.corrects
         own = (own and len(self.problem) < LARGE_LEAST_SQUARES_ROWS) or self.problem.is_crowded
         return own or not self.full_sampling.is_plain
 

@@ -12,8 +12,9 @@ from sklearn.preprocessing import (
 
 import skmeasure as sm
 from skmeasure._checks import NAMES
+from skmeasure._model.binomial import Probit
 
-from ..support import Feature, assert_same_fit, sample, squares, takes, z_scores
+from ..support import assert_same_fit, method_of, sample, squares, z_scores
 from .support import ERROR, LF, TRUTH, mended, read_again, refused, survey
 
 
@@ -164,7 +165,7 @@ def test_one_wild_value(estimator, column, value):
 def test_a_waived_wild_reading_gives_a_finite_fit_or_a_refusal(estimator, value, link):
     X, y = sample()
     X.loc[17, "w"] = value
-    link = link if takes(estimator, Feature.PROBIT) else "logit"
+    link = link if method_of(estimator).supports(Probit) else "logit"
     model = estimator(error_variance={"w": 0.25}, quadratic=squares(estimator, "w"), link=link)
     if "random_state" in model.get_params():
         model.set_params(random_state=0)

@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimators_pickle, parametrize_with_checks
 
 import skmeasure as sm
-from skmeasure._estimators.support import estimator_name
+from skmeasure._estimators.support import estimator_kinds, estimator_name
 from skmeasure._methods import METHODS
 from skmeasure._methods.landweber.grid_scores import GridTooLarge
 from skmeasure._solve.continuation import LostRoot
@@ -35,7 +35,7 @@ def test_each_method_has_the_estimators_that_its_refusals_name():
     assert {cls.__name__: method_of(cls) for cls in (*EVERY, *REGRESSORS)} == {
         estimator_name(method, kind): method
         for method in METHODS
-        for kind in method.kinds
+        for kind in estimator_kinds(method)
         if kind != "Cox"
     }
 

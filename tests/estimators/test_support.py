@@ -5,8 +5,11 @@ import pytest
 import skmeasure as sm
 from benchmarks.common import designs
 from benchmarks.common.harness import fit
+from skmeasure._estimators.regressor import FAMILIES
+from skmeasure._model.binomial import LINKS, Probit
+from skmeasure._model.poisson import Poisson
 
-from ..support import Feature, sample, squares, takes, z_scores
+from ..support import EVERY, REGRESSORS, Feature, method_of, sample, squares, takes, z_scores
 
 
 def test_conditional_score_refuses_a_noisy_square_but_takes_an_exact_one():
@@ -29,9 +32,42 @@ def test_berkson_is_refused_by_name_where_it_does_not_apply(correcting):
 def test_probit_is_fitted_or_refused(correcting):
     study = designs.quadratic(10_000, 0, "normal", variance=0.1, link="probit")
     study.params["quadratic"] = squares(correcting, "x")
-    if not takes(correcting, Feature.PROBIT):
+    if not method_of(correcting).supports(Probit):
         with pytest.raises(ValueError, match=r"probit link.*Use LandweberFridman"):
             fit(correcting, study)
     else:
         naive = z_scores(fit(sm.NaiveClassifier, study), study.coef)[1]
         assert z_scores(fit(correcting, study), study.coef)[1] < 0.6 * naive
+
+
+class Normit(Probit):
+    name = "normit"
+
+
+class Gamma(Poisson):
+    name = "gamma"
+
+    def score(self, y, eta):
+        return y / self.mean(eta) - 1
+
+
+@pytest.mark.parametrize("cls", [*EVERY, *REGRESSORS])
+def test_a_new_family_is_refused_and_not_fitted_as_its_parent(cls, monkeypatch):
+    monkeypatch.setitem(LINKS, "normit", Normit())
+    monkeypatch.setitem(FAMILIES, "gamma", Gamma())
+    parameter, name = ("link", "normit") if cls in EVERY else ("family", "gamma")
+    X, y = sample()
+    model = cls(error_variance={"w": sm.Validation("x")}, **{parameter: name})
+    message = rf"{cls.__name__} does not take the {name} {parameter}.*No method does"
+    with pytest.raises(ValueError, match=message):
+        model.fit(X.assign(x=X.w.where(X.index < 200) + X.z / 2), y)
+
+
+def test_a_method_that_lists_a_new_family_fits_it_and_is_recommended(monkeypatch):
+    calibration = method_of(sm.RegressionCalibrationClassifier)
+    monkeypatch.setitem(LINKS, "normit", Normit())
+    monkeypatch.setattr(calibration, "families", (*calibration.families, Normit))
+    params = {"error_variance": {"w": 0.25}, "link": "normit"}
+    assert sm.RegressionCalibrationClassifier(**params).fit(*sample()).converged_
+    with pytest.raises(ValueError, match=r"normit link.*Use RegressionCalibrationClassifier\.$"):
+        sm.ConditionalScoreClassifier(**params).fit(*sample())

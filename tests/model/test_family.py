@@ -30,7 +30,7 @@ def test_derivatives(family, y):
 def test_a_grids_outcomes_have_the_laws_moments(family, y):
     means = np.linspace(y[0] + 0.1, y[1], 9)
     axis = family.support(np.array(y, float)).axis
-    chances = family.tabulated(axis, means if family.is_location else np.log(means))[0]
+    chances = family.tabulated(axis, means if family.is_least_squares else np.log(means))[0]
     variance, third, _ = family.cumulants(means)
     gaps = (axis.nodes[:, None] - means) / np.sqrt(variance)
     for power, expected in enumerate([0, 1, third / variance**1.5], 1):

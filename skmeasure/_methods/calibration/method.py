@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._model.binomial import Logit, Probit
 from ..._model.block import Block
 from ..._model.covariate_fit import fit_normal
 from ..._model.covariate_model import CovariateModel
@@ -17,7 +18,7 @@ from ..._solve.ordinary import maximise, ordinary_solution
 from ..._solve.refinement import refine
 from ..._solve.solution import Control, Solution, Start
 from ..limits import refuse_large_integral, refuse_many_curved, refuse_many_derivatives
-from ..method import Consistency, Feature, PlainMethod, Result
+from ..method import GLM_FAMILIES, Consistency, Feature, PlainMethod, Result
 from .influence import add_calibration_influence
 from .scores import ApproximateRefinement, Calibration, Refinement
 
@@ -46,7 +47,6 @@ class _CalibrationMethod(PlainMethod):
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
             Feature.HETEROSCEDASTIC_ERROR,
-            Feature.PROBIT,
             Feature.UNVALIDATED,
             Feature.BERKSON,
             Feature.SUBSTUDY_BY_READING,
@@ -68,7 +68,8 @@ def _result(
 
 
 class RegressionCalibration(_CalibrationMethod):
-    features = _CalibrationMethod.features | {Feature.ONE_REFERENCE, Feature.CLOGLOG}
+    families = GLM_FAMILIES
+    features = _CalibrationMethod.features | {Feature.ONE_REFERENCE}
     title, label = "Regression calibration", "RC"
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
@@ -88,7 +89,7 @@ class RegressionCalibration(_CalibrationMethod):
 @dataclass(frozen=True)
 class RefinedCalibration(_CalibrationMethod):
     title, label = "Refined regression calibration", "RRC"
-    kinds = ("Classifier",)
+    families = (Logit, Probit)
 
     approximate: bool = False
 

@@ -12,6 +12,7 @@ import numpy as np
 from ..._model.block import Block
 from ..._model.covariate_fit import fit_normal
 from ..._model.covariate_model import CovariateModel
+from ..._model.hazards import Hazards
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
 from ..._solve.loss import partial_likelihood
@@ -122,11 +123,9 @@ class _Calibrated(Problem):
 
 class CoxCalibration(PlainMethod):
     title, label = "Regression calibration for risk sets", "calibration"
-    kinds = ("Cox",)
+    families = (Hazards,)
     features = RegressionCalibration.features - {
         Feature.HETEROSCEDASTIC_ERROR,
-        Feature.PROBIT,
-        Feature.CLOGLOG,
     }
     assumes, consistency = "normal", Consistency.APPROXIMATE
 

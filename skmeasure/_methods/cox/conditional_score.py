@@ -6,6 +6,7 @@ its hazard is free of X.
 
 import numpy as np
 
+from ..._model.hazards import Hazards
 from ..._model.partial_likelihood import PartialLikelihood
 from ..._model.problem import Problem
 from ..._model.risk_sets import RiskSets
@@ -90,7 +91,7 @@ class CoxConditionalScore(Method[bool]):
     """Its details say whether it took the pairwise score."""
 
     title, label = "Conditional score for risk sets", "conditional_score"
-    kinds = ("Cox",)
+    families = (Hazards,)
     features = frozenset(
         {Feature.UNVALIDATED, Feature.DIFFERENTIAL_VARIANCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS}
     )

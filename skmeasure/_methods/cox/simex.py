@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from ..._model.hazards import Hazards
 from ..._model.problem import Problem
 from ..._numerics import batched
 from ..._numerics.batched import Array
@@ -13,7 +14,7 @@ from ..._numerics.status import Status
 from ..._progress import report
 from ..._solve.ordinary import OrdinaryFit, maximise, ordinary_solution
 from ..._solve.solution import Control, Start
-from ..method import Feature, PlainMethod, Result
+from ..method import PlainMethod, Result
 from ..simex import Simex, polynomial_weights
 
 _LEAST_PAIRS, _MOST_PAIRS = 5, 200
@@ -34,8 +35,8 @@ def _noisier(problem: Problem, seed: int, factor: float) -> Problem:
 
 class CoxSimex(PlainMethod):
     title, label = "Simulation-extrapolation for risk sets", "simex"
-    kinds = ("Cox",)
-    features = Simex.features - {Feature.PROBIT, Feature.CLOGLOG}
+    families = (Hazards,)
+    features = Simex.features
     consistency = Simex.consistency
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

@@ -182,7 +182,7 @@ class Grid:
     @property
     def _slides(self) -> bool:
         """Whether an exact index needs no axis, as it can be taken off the outcome."""
-        return self.model.family.is_location and not self.noisy_index
+        return self.model.family.is_least_squares and not self.noisy_index
 
     def _values(self, index: Index) -> Array:
         """At the readings: one, if the rows share it."""

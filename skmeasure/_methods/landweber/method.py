@@ -32,7 +32,7 @@ from ..._thresholds import (
 from ...exceptions import NoSolutionError
 from ..conditional_score import ConditionalScores, largest_curvature, shape_loss
 from ..limits import refuse_many_curved
-from ..method import Feature, Method, Result, with_stated_bars
+from ..method import GLM_FAMILIES, Feature, Method, Result, with_stated_bars
 from ..outcome_distribution import OutcomeDistribution
 from ..weighted_corrected_score import WeightedCorrectedScore
 from .bias import Bias
@@ -69,6 +69,7 @@ class Iteration:
 @dataclass(frozen=True)
 class LandweberFridman(Method[Iteration]):
     title, label = "Landweber-Fridman estimator", "Landweber-Fridman"
+    families = GLM_FAMILIES
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,
@@ -77,8 +78,6 @@ class LandweberFridman(Method[Iteration]):
             Feature.NON_NORMAL_ERROR,
             Feature.DIFFERENTIAL_VARIANCE,
             Feature.DIFFERENTIAL_INFORMATIVE_BARS,
-            Feature.PROBIT,
-            Feature.CLOGLOG,
             Feature.MISCLASSIFICATION,
             Feature.UNVALIDATED,
         }

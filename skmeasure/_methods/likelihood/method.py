@@ -20,7 +20,7 @@ from ..._solve.identifiability import Identified
 from ..._solve.solution import Control, Solution, Start
 from ...exceptions import NoSolutionError
 from ..limits import refuse_large_integral
-from ..method import Consistency, Feature, Method, Result
+from ..method import GLM_FAMILIES, Consistency, Feature, Method, Result
 from ..outcome_distribution import OutcomeDistribution
 from .density import Density
 from .objective import Objective
@@ -77,6 +77,7 @@ class LikelihoodDetails:
 @dataclass(frozen=True)
 class Likelihood(Method[LikelihoodDetails]):
     title, label = "Maximum likelihood", "likelihood"
+    families = GLM_FAMILIES
     features = frozenset(Feature) - {Feature.ONE_REFERENCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS}
     assumes, consistency = "a mixture of normals", Consistency.IF_X_FITS
     # Even then, this route gives the log-likelihood and its test.
