@@ -14,7 +14,7 @@ from sklearn.utils import Bunch
 
 import skmeasure as sm
 from skmeasure._checks import NAMES, run_checks
-from skmeasure._estimators import base
+from skmeasure._estimators import study_reader
 
 from ..common.designs import confounded, many_columns, outcomes
 from ..common.harness import fit, option, seconds
@@ -157,7 +157,7 @@ def split_time(study):
         assert case.study
         inside.extend(seconds(partial(run_checks, case), repeats=1))
 
-    with mock.patch.object(base, "run_checks", timed):
+    with mock.patch.object(study_reader, "run_checks", timed):
         (whole,) = seconds(partial(fit, sm.LandweberFridmanClassifier, study), repeats=1)
     return inside[0], whole - inside[0]
 

@@ -1,11 +1,9 @@
 """Regression calibration as a transformer, for a model that skmeasure does not have."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -14,43 +12,24 @@ from .._error_model.measurement import measure
 from .._input.column import as_array, common_type
 from .._input.model_spec import ModelSpec
 from .._input.readings import read_predictors
+from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.table import Table, read_table, with_gaps
+from .._methods import RegressionCalibration
 from .._model.covariate_fit import fit_normal
 from .._model.family import Outcome
+from .._model.gaussian import Gaussian
 from .._numerics.batched import Array
 from .._progress import shown
+from .._study.cautions import substudy_cautions
 from . import messages
-from .calibration import RegressionCalibrationRegressor
 from .parameters import require, with_parameters
-from .wrappers import WrapperGuard
-
-
-class _Reader(RegressionCalibrationRegressor):
-    """Reads and checks a table as the regressor does, whatever the outcome is."""
-
-    _is_calibrator = True
-    #: Those that a pipeline applied ahead of the calibrator.
-    steps: list[Any]
-
-    def _take_earlier_steps(self) -> list[Any]:
-        return self.steps
-
-    def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
-        values = as_array(y)
-        values = common_type(values) if values.ndim == 1 else values
-        plain = values.ndim == 1 and not values.dtype.names
-        if plain and values.dtype.kind not in "biuf":
-            plain = type_of_target(values := values.astype(str)) == "binary"
-            values = values == values[0]
-        if plain and len(np.unique(values[sampling.weights > 0])) > 1:
-            return super()._outcome(values, sampling, table, spec)
-        return Outcome(np.zeros(len(sampling.weights)))
+from .study_reader import StudyReader
 
 
 @documented
 @with_parameters
-class Calibrator(TransformerMixin, WrapperGuard):
+class Calibrator(TransformerMixin, StudyReader):
     """Replace each noisy variable by its mean given the readings and the exact columns.
 
     A model fitted to the result is regression calibration. That is consistent for least squares on
@@ -79,10 +58,8 @@ class Calibrator(TransformerMixin, WrapperGuard):
     (array([1.39]), array([0.85]))
     """
 
-    error_variance: Any = None
-    auxiliary: Any = None
-    waive: Sequence[str] | None = None
-    verbose: bool = False
+    _kind = "Regressor"
+    _is_calibrator = True
 
     @documented
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -102,25 +79,17 @@ class Calibrator(TransformerMixin, WrapperGuard):
         self._forget()
         stated = self.error_variance
         require(stated is not None, "error_variance", stated, "stated, such as {'bmi': 0.3}")
-        reader, table = self._reader(), read_table(X, sample_weight)
-        reader.steps = self._take_earlier_steps()
+        table = self._read_table(X, sample_weight)
         validate_data(self, X, skip_check_array=True)
-        try:
-            with shown(reader.verbose):
-                spec = reader._spec(table, sample_weight)
-                study, cautions = reader._study(table, spec, y, sample_weight)
-        except ValueError as error:
-            error.args = (
-                str(error).replace("RegressionCalibrationRegressor does", "Calibrator does"),
-                *error.args[1:],
-            )
-            raise
+        with shown(self.verbose):
+            spec = self._spec(table, sample_weight)
+            study = self._study(table, spec, y, sample_weight=sample_weight)
         if study.builder.parameters.depends_on_outcome:
             raise ValueError(
                 "The error follows the outcome, which a transformer does not see in new rows. Use "
                 "one of skmeasure's own estimators."
             )
-        messages.warn([], cautions)
+        messages.warn([], substudy_cautions(study))
         self._encoder, self._header = study.builder, table.header
         self._true_values = fit_normal(study.problem) if study.builder.corrects else None
         names = (predictor.name for predictor in study.builder.spec.noisy)
@@ -177,16 +146,33 @@ class Calibrator(TransformerMixin, WrapperGuard):
         renamed = dict(zip(self._header.names, given, strict=True))
         return np.array([renamed.get(name, name) for name in self._encoder.terms.variables], object)
 
-    def _reader(self) -> _Reader:
-        return _Reader(**self.get_params(deep=False))
+    def _family(self) -> Gaussian:
+        return Gaussian()
 
-    def _references(self) -> list[Any]:
-        return self._reader()._references()
+    def _method(self) -> RegressionCalibration:
+        return RegressionCalibration()
+
+    def _special_columns(self) -> SpecialColumns:
+        return SpecialColumns(self.auxiliary, has_classes=False)
+
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
+        """Read y as a continuous outcome, or as a constant if the checks cannot use it."""
+        values = _as_numbers(y)
+        if values is None or len(np.unique(values[sampling.weights > 0])) < 2:
+            return Outcome(np.zeros(len(sampling.weights)))
+        return super()._outcome(values, sampling, table, spec)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "error_variance_")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = get_tags(self._reader()).input_tags.allow_nan
-        return tags
+
+def _as_numbers(y: Any) -> Array | None:
+    """Give y as numbers if it is one column of numbers or of two classes, and otherwise None."""
+    values = as_array(y)
+    if values.ndim != 1 or values.dtype.names:
+        return None
+    values = common_type(values)
+    if values.dtype.kind in "biuf":
+        return values
+    labels = values.astype(str)
+    return labels == labels[0] if type_of_target(labels) == "binary" else None

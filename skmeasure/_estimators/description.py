@@ -17,24 +17,72 @@ from .._study.two_phase import TwoPhaseStudy
 from .._text import listing
 from ..curves import Spline, Steps
 
-_NEARLY_NORMAL = 200
+#: With this many degrees of freedom, t is too close to the normal distribution to mention.
+_NEARLY_NORMAL_DF = 200
 
 
 @dataclass(frozen=True)
 class Description:
-    """The lines above and below a summary's table."""
+    """The sentences above and below a summary's table. One that does not apply is empty."""
 
-    header: list[str]
-    footer: list[str]
+    #: The equation that was solved, and what it assumes.
+    title: str
+    #: The outcome, the number of rows and the family or link.
+    outcome: str
+    #: The kind of standard errors, and the sampling design.
+    standard_errors: str
+    degrees_of_freedom: str
+    error_model: list[str]
+    #: The reference levels, the knots and the bands.
+    coding: list[str]
+    penalty: str
+    #: The waived checks, the estimates of the error model, the method's lines and the decisions.
+    remarks: list[str]
+
+    @property
+    def header(self) -> list[str]:
+        return [self.title, self.outcome, self.standard_errors]
+
+    @property
+    def footer(self) -> list[str]:
+        lines = [self.degrees_of_freedom, *self.error_model, *self.coding, self.penalty]
+        return [line for line in lines if line] + self.remarks
 
 
-def _title(method: Method[Any], equation: str) -> str:
+def describe(
+    study: Study,
+    fit: Fit[Any],
+    method: Method[Any],
+    alpha: float,
+    waived: tuple[str, ...],
+    remarks: list[str],
+) -> Description:
+    if waived:
+        remarks = [f"Checks waived: {listing(waived, 40)}.", *remarks]
+    if fit.decisions:
+        remarks = [*remarks, "The choices that this fit made from the data are in decisions_."]
+    return Description(
+        title=_title(fit, method),
+        outcome=_outcome(study),
+        standard_errors=_standard_errors(study),
+        degrees_of_freedom=_degrees_of_freedom(fit),
+        error_model=_error_model(study, method),
+        coding=_coding(study),
+        penalty=_penalty(alpha),
+        remarks=remarks,
+    )
+
+
+def _title(fit: Fit[Any], method: Method[Any]) -> str:
     if not method.corrects():
-        return f"{method.title} (the measurement error is ignored)"
-    about_x = f"X {method.assumes} given the exact columns"
-    about_x = "no assumption about X" if method.assumes == "nothing" else about_x
-    approximate = "approximate; " * (method.consistency is Consistency.APPROXIMATE)
-    return f"{equation} ({approximate}{about_x})"
+        assumptions = "the measurement error is ignored"
+    elif method.assumes == "nothing":
+        assumptions = "no assumption about X"
+    else:
+        assumptions = f"X {method.assumes} given the exact columns"
+    if method.consistency is Consistency.APPROXIMATE:
+        assumptions = f"approximate; {assumptions}"
+    return f"{fit.equation} ({assumptions})"
 
 
 def reference_names(builder: DesignBuilder) -> dict[str, str]:
@@ -130,18 +178,19 @@ def _standard_errors(study: Study) -> str:
     return f"{kind} standard errors{', with ' * bool(design)}{listed}."
 
 
-def describe(
-    study: Study, fit: Fit[Any], method: Method[Any], alpha: float, waived: tuple[str, ...]
-) -> Description:
-    """The method, the data, the error model and the penalty."""
+def _degrees_of_freedom(fit: Fit[Any]) -> str:
+    df = fit.wald.df[np.isfinite(fit.wald.variances)]
+    if not df.min(initial=np.inf) < _NEARLY_NORMAL_DF:
+        return ""
+    ends = dict.fromkeys(
+        f"{end:,.0f}" if end < 1e4 else "over 10,000" for end in (df.min(), df.max())
+    )
+    return f"Intervals and tests use t on {' to '.join(ends)} degrees of freedom."
+
+
+def _error_model(study: Study, method: Method[Any]) -> list[str]:
     spec = study.builder.spec
-    header = [_title(method, fit.equation), _outcome(study), _standard_errors(study)]
     lines = []
-    if (df := fit.wald.df[np.isfinite(fit.wald.variances)]).min(initial=np.inf) < _NEARLY_NORMAL:
-        ends = dict.fromkeys(
-            f"{each:,.0f}" if each < 1e4 else "over 10,000" for each in (df.min(), df.max())
-        )
-        lines.append(f"Intervals and tests use t on {' to '.join(ends)} degrees of freedom.")
     for predictor, error, reliability in zip(
         spec.noisy, study.error_variances, study.reliabilities, strict=True
     ):
@@ -189,7 +238,17 @@ def describe(
         lines.append(
             f"{study.variables.names[j]}: {mask.sum():,} rows have no reading, and are used."
         )
-    lines += [f"{s.name}: reference level {s.levels[0]!r}." for s in spec.predictors if s.levels]
+    for j in study.builder.error_curves:
+        lines.append(
+            f"{study.variables.names[j]}: the error bars were computed from the readings, so they "
+            "are taken to show how the error follows the true value."
+        )
+    return lines
+
+
+def _coding(study: Study) -> list[str]:
+    predictors = study.builder.spec.predictors
+    lines = [f"{s.name}: reference level {s.levels[0]!r}." for s in predictors if s.levels]
     for j, curve in study.builder.terms.curves.items():
         if isinstance(curve.stated, Spline):
             knots = ", ".join(f"{knot:.5g}" for knot in np.asarray(curve.stated.knots))
@@ -199,16 +258,14 @@ def describe(
                 f"{study.variables.names[j]}: the risk is taken as level within each band. If it "
                 "rises smoothly, these effects are overstated: fit a Spline."
             )
-    for j in study.builder.error_curves:
-        lines.append(
-            f"{study.variables.names[j]}: the error bars were computed from the readings, so they "
-            "are taken to show how the error follows the true value."
-        )
-    if alpha:
-        lines.append(
-            f"Ridge penalty alpha={alpha:g}: the estimates are shrunk towards zero. The intervals "
-            "show their sampling spread but not that bias, so they cover the true values less "
-            "often than stated, and the p-values are not valid tests."
-        )
-    lines += [f"Checks waived: {listing(waived, 40)}."] * bool(waived)
-    return Description(header, lines)
+    return lines
+
+
+def _penalty(alpha: float) -> str:
+    if not alpha:
+        return ""
+    return (
+        f"Ridge penalty alpha={alpha:g}: the estimates are shrunk towards zero. The intervals "
+        "show their sampling variation but not that bias, so they cover the true values less "
+        "often than stated, and the p-values are not valid tests."
+    )

@@ -2,10 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._docstrings import documented
@@ -16,6 +15,7 @@ from .._input.readings import Readings, read_offset, read_predictors, read_true_
 from .._input.table import PipelineTable, Table, read_table, with_gaps
 from .._input.weights import read_weights, systematic_sample
 from .._methods.corrected_score import true_loss
+from .._methods.method import Feature, Method
 from .._model.binomial import Logit
 from .._model.block import Block
 from .._model.family import Outcome
@@ -28,6 +28,7 @@ from .._text import listing, without_stand_ins
 from ..report import Report
 from .description import Description
 from .messages import naming_estimators
+from .study_reader import StudyReader
 from .summary import summarise
 
 _DENSITY_ROWS = 2000
@@ -36,9 +37,7 @@ REFIT_WITHOUT_DESIGN = "To refit without, use an unfitted copy: sklearn.base.clo
 EQUAL_ROWS = "If the rows of X stand for equal numbers, pass sample_weight=1."
 
 
-class FittedModel(BaseEstimator):
-    #: "Classifier", "Regressor" or "Cox".
-    _kind: ClassVar[str]
+class FittedModel(StudyReader):
     _fit: Fit[Any]
     _header: Header
     _in_pipeline: bool
@@ -46,6 +45,15 @@ class FittedModel(BaseEstimator):
     _takes_gaps: bool
     _description: Description
     notes_: list[str]
+
+    def _remember(self, table: Table, fit: Fit[Any], method: Method[Any]) -> None:
+        """Keep what is needed to read new rows and to predict for them."""
+        self._fit = fit
+        self._header = table.header
+        self.n_features_in_ = len(table.names)
+        self._in_pipeline = isinstance(table, PipelineTable)
+        all_corrected = len(fit.builder.terms.corrected) == len(fit.builder.spec.noisy)
+        self._takes_gaps = Feature.NO_READING in method.features and all_corrected
 
     def _new_rows(self, X: Any, sample_weight: Any = None) -> Table:
         check_is_fitted(self)
@@ -313,8 +321,7 @@ class FittedModel(BaseEstimator):
             A rate_ratio or a hazard_ratio may take that ratio's place, and a continuous y has none.
         """
         check_is_fitted(self)
-        fit, own = self._fit, self._description
-        description = Description([*self.notes_, *own.header], own.footer)
-        return summarise(
-            fit.builder.terms.names, fit.wald, fit.as_naive.wald.estimates, fit, description, level
-        )
+        fit = self._fit
+        header = [*self.notes_, *self._description.header]
+        naive = fit.as_naive.wald.estimates
+        return summarise(fit, fit.wald, naive, header, self._description.footer, level)

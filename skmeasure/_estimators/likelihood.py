@@ -10,11 +10,11 @@ from scipy import stats
 
 from .._docstrings import documented
 from .._inference.fit import Fit
-from .._input.table import read_table
 from .._methods.likelihood.method import Likelihood, LikelihoodDetails
 from .._model.measurement_model import MISSING_READING_VARIANCE
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._progress import shown
+from .._study.cautions import substudy_cautions
 from .._study.study import Study
 from .._study.terms import Terms
 from .._text import listing
@@ -130,14 +130,12 @@ class _Likelihood(MeasurementErrorEstimator):
         """
         if self.alpha:
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
-        self._require_design(
-            REFIT_WITHOUT_DESIGN, sample_weight=sample_weight, clusters=clusters, strata=strata
-        )
-        table, method = read_table(X, sample_weight), self._method()
+        design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+        self._require_design(REFIT_WITHOUT_DESIGN, **design)
+        table = self._read_table(X, sample_weight)
+        method = self._method()
         with shown(self.verbose):
-            study, cautions = self._study(
-                table, self._spec(table, sample_weight), y, sample_weight, clusters, strata
-            )
+            study = self._study(table, self._spec(table, sample_weight), y, **design)
             nested = replace(method, fixed=_dropped(study.builder.terms, drop))
             full, null = self._solve(study, method), self._solve(study, nested)
         tested = null.details.fixed
@@ -145,7 +143,7 @@ class _Likelihood(MeasurementErrorEstimator):
             raise ValueError(f"The test needs two converged fits. {failures[0]}")
         if not tested.any():
             raise ValueError("The dropped terms are redundant. Test one that has an estimate.")
-        messages.warn([], cautions)
+        messages.warn([], substudy_cautions(study))
         count, df, sampling = len(study.problem), int(tested.sum()), study.sampling
         gain = full.details.mean_log_likelihood - null.details.mean_log_likelihood
         statistic = max(0.0, 2 * count * gain)

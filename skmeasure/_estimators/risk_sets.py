@@ -69,14 +69,17 @@ class RiskSetModel(MeasurementErrorEstimator):
     def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array | None:
         """The groups in this column, if it is they that are independent, and not the rows."""
 
-    def _sampling(self, table: Table, spec: ModelSpec, *design: Any) -> Sampling:
-        (weights, clusters, strata), sampling = design, super()._sampling(table, spec, *design)
-        groups = spec.groups
+    def _sampling(
+        self, table: Table, spec: ModelSpec, sample_weight: Any, clusters: Any, strata: Any
+    ) -> Sampling:
+        sampling = super()._sampling(table, spec, sample_weight, clusters, strata)
+        if not spec.groups:
+            return sampling
         with without_stand_ins(sampling.weights):
-            units = self._as_units(table, groups.positions[0], sampling) if groups else None
+            units = self._as_units(table, spec.groups.positions[0], sampling)
         if units is None or clusters is not None:
             return sampling
-        return replace(super()._sampling(table, spec, weights, units, strata), by_sets=True)
+        return replace(super()._sampling(table, spec, sample_weight, units, strata), by_sets=True)
 
     def _sets(self, X: Any, sample_weight: Any) -> Array | None:
         if not (labels := self._special_columns().labels):

@@ -14,7 +14,7 @@ from .._numerics.intervals import Wald
 from .._study.study import Study
 from .._text import listing
 from ..report import Report
-from .description import Description, reference_names
+from .description import reference_names
 
 #: An odds ratio beyond this many powers of ten, or within the second of 1, says little as printed.
 _HUGE, _TINY = 4.0, 0.002
@@ -28,15 +28,12 @@ def awkward(names: list[str], wald: Wald) -> list[str]:
 
 
 def summarise(
-    names: list[str],
-    wald: Wald,
-    naive: Array,
-    fit: Fit[Any],
-    description: Description,
-    level: float,
+    fit: Fit[Any], wald: Wald, naive: Array, header: list[str], footer: list[str], level: float
 ) -> Report:
-    """``names`` begin with the intercept's. ``fit`` gives the form of the model."""
-    family, footer = fit.builder.family, list(description.footer)
+    """Tabulate ``wald``, which may be pooled over several fits with the terms of ``fit``."""
+    family = fit.builder.family
+    names = fit.builder.terms.names
+    footer = list(footer)
     estimates, errors, (lower, upper) = (
         wald.estimates,
         np.sqrt(wald.variances),
@@ -76,7 +73,7 @@ def summarise(
         )
     if not family.has_intercept:
         columns = {name: values[1:] for name, values in columns.items()}
-    return Report(description.header, columns, footer)
+    return Report(header, columns, footer)
 
 
 def error_model(study: Study, errors: Array) -> Report:

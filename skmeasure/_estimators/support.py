@@ -138,8 +138,10 @@ def _error_needs(study: Study) -> dict[Feature, str]:
     return {f: text.format(listing(own)) for f, (own, text) in found.items() if own}
 
 
-def refuse_unsupported(method: Method[Any], family: Family, needed: Mapping[Feature, str]) -> None:
-    name = estimator_name(type(method), estimator_kind(type(family)))
+def refuse_unsupported(
+    method: Method[Any], family: Family, needed: Mapping[Feature, str], name: str | None = None
+) -> None:
+    name = name or estimator_name(type(method), estimator_kind(type(family)))
     if not method.supports(type(family)):
         parameter = "link" if isinstance(family, Binomial) else "family"
         raise ValueError(

@@ -67,10 +67,8 @@ class _TwoPhase(MeasurementErrorEstimator):
         )
         return replace(spec, predictors=tuple(predictors))
 
-    def _study(
-        self, table: Table, spec: ModelSpec, y: Any, *design: Any, **named: Any
-    ) -> tuple[Study, list[str]]:
-        return super()._study(table, spec.for_two_phases(), y, *design, **named)
+    def _study(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> Study:
+        return super()._study(table, spec.for_two_phases(), y, **design)
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         return prepare_phases(

@@ -7,7 +7,7 @@ the one file that inspects the call stack.
 import sys
 import traceback
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, takewhile
 from types import FrameType
 from typing import Any, Self
@@ -107,7 +107,7 @@ def _asked_by_selector() -> bool:
 class WrapperGuard(BaseEstimator):
     """Keeps a wrapper from applying the parameters to the wrong columns."""
 
-    waive: Any
+    waive: Sequence[str] | None
 
     @abstractmethod
     def _references(self) -> list[Any]:

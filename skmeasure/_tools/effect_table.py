@@ -137,11 +137,7 @@ def effect_table(
     header = [*dict.fromkeys(note for fit in fits for note in final_step(fit).notes_)]
     footer = [f"{last._description.header[0]}.", *last._description.header[1:]]
     footer += [f"Pooled over {len(fits)} imputed tables."] * (len(fits) > 1)
-    footer += [
-        line
-        for line in last._description.footer
-        if line.startswith(("Ridge penalty", "Intervals and tests"))
-    ]
+    footer += filter(None, [last._description.degrees_of_freedom, last._description.penalty])
     if is_ratio and (names := awkward(columns["term"], ours)):
         footer.append(
             f"The step of {listing(names)} is too large or too small to read. Choose one with per=."

@@ -12,7 +12,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._docstrings import documented
-from .._estimators.description import Description
 from .._estimators.summary import summarise
 from .._inference.rubin import combined, variance_parts
 from .._numerics.batched import Array
@@ -114,20 +113,14 @@ class PooledModel:
         naive = np.mean([last._fit.as_naive.wald.estimates for last in lasts], axis=0)
         notes = dict.fromkeys(note for last in lasts for note in last.notes_)
         first = lasts[0]._description
-        shared = [line for line in first.footer if "reference level" in line or "knots at" in line]
-        description = Description(
-            [
-                *notes,
-                f"Pooled over {len(lasts)} imputed tables by Rubin's rules.",
-                *first.header[::2],
-            ],
-            [
-                f"Imputing gives up to {np.nanmax(self.missing_information_):.0%} of a variance.",
-                *shared,
-            ],
-        )
-        fit, wald = lasts[0]._fit, combined([last._fit.wald for last in lasts])
-        return summarise(fit.builder.terms.names, wald, naive, fit, description, level)
+        pooled = f"Pooled over {len(lasts)} imputed tables by Rubin's rules."
+        header = [*notes, pooled, first.title, first.standard_errors]
+        footer = [
+            f"Imputing gives up to {np.nanmax(self.missing_information_):.0%} of a variance.",
+            *first.coding,
+        ]
+        wald = combined([last._fit.wald for last in lasts])
+        return summarise(lasts[0]._fit, wald, naive, header, footer, level)
 
     def __repr__(self) -> str:
         return repr(self.summary())

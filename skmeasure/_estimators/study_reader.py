@@ -1,0 +1,202 @@
+"""From an estimator's parameters and the arguments of ``fit`` to a checked ``Study``."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from sklearn.utils import Tags
+
+from .._checks import read_waived, run_checks
+from .._checks.context import CheckContext
+from .._inference.differential_error import with_differential_error
+from .._input.formula import StatedTerms
+from .._input.model_spec import ModelSpec
+from .._input.outcome import read_outcome
+from .._input.readings import Readings, read_predictors
+from .._input.resolve import SpecialColumns, allows_gaps, references, resolve
+from .._input.sampling import Sampling
+from .._input.survey_design import read_sampling, unfold_counts
+from .._input.table import Table, read_table
+from .._input.weights import read_weights
+from .._methods.method import Feature, Method
+from .._model.family import Family, Outcome
+from .._numerics.batched import Array
+from .._study.feasibility import refuse_infeasible
+from .._study.study import Study, prepare
+from .._text import without_stand_ins
+from ..error_statements import Validation
+from .messages import naming_estimators
+from .parameters import with_parameters
+from .support import (
+    alternatives,
+    error_use,
+    needs,
+    refuse_unsupported,
+    stated_needs,
+)
+from .wrappers import WrapperGuard
+
+
+@with_parameters
+class StudyReader(WrapperGuard, ABC):
+    """Reads and checks the input, and estimates its error model, for an estimator or a Calibrator.
+
+    ``_read_table``, ``_spec`` and ``_study`` are the three steps. A subclass adapts them through
+    the methods that follow those.
+    """
+
+    #: "Classifier", "Regressor" or "Cox": the kind of estimator that advice names.
+    _kind: ClassVar[str]
+    _is_calibrator: ClassVar[bool] = False
+
+    error_variance: Any = None
+    auxiliary: Any = None
+    waive: Sequence[str] | None = None
+    verbose: bool = False
+    # These are fixed here. A subclass that annotates one makes it a parameter.
+    outcome_error = None
+    alpha = 0.0
+    cov_type = "auto"
+
+    def _read_table(self, X: Any, sample_weight: Any, lenient: bool = False) -> Table:
+        return read_table(X, sample_weight, lenient=lenient, labels=self._special_columns().labels)
+
+    def _spec(self, table: Table, sample_weight: Any = None) -> ModelSpec:
+        """Check the parameters, and match the columns that they name with the table's."""
+        self._check_parameters()
+        error_variance = 0.0 if self.error_variance is None else self.error_variance
+        with without_stand_ins(read_weights(table.shape[0], sample_weight)):
+            spec = self._resolve(table, error_variance)
+        self._refuse_unsupported(stated_needs(spec))
+        return spec
+
+    def _study(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> Study:
+        """Prepare the study, and refuse it if it fails a check or the method cannot fit it.
+
+        ``design`` holds any of ``sample_weight``, ``clusters`` and ``strata``.
+        """
+        with self._reading(table, spec, y, **design) as context:
+            run_checks(context)
+            refuse_infeasible(context.study)
+        study = with_differential_error(context.study)
+        self._refuse_unsupported(needs(study))
+        return study
+
+    @abstractmethod
+    def _family(self) -> Family:
+        """Check the parameter that names the outcome's family, and return that family."""
+
+    @abstractmethod
+    def _method(self) -> Method[Any]:
+        """Check the options of the correction method, and return the method with them."""
+
+    def _check_parameters(self) -> None:
+        read_waived(self.waive)
+        self._family()
+
+    def _stated_terms(self) -> StatedTerms:
+        return StatedTerms()
+
+    def _special_columns(self) -> SpecialColumns:
+        return SpecialColumns(self.auxiliary, self.outcome_error)
+
+    def _references(self) -> list[Any]:
+        return references(self.error_variance, self._stated_terms(), self._special_columns())
+
+    def _resolve(self, table: Table, error_variance: Any) -> ModelSpec:
+        return resolve(table, error_variance, self._stated_terms(), self._special_columns())
+
+    def _sampling(
+        self, table: Table, spec: ModelSpec, sample_weight: Any, clusters: Any, strata: Any
+    ) -> Sampling:
+        return read_sampling(table.shape[0], sample_weight, clusters, strata, self.cov_type)
+
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
+        return read_outcome(y, self._family(), sampling.weights)
+
+    def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
+        family = outcome.family or self._family()
+        use = error_use(self._method(), readings.spec, family)
+        return prepare(readings, outcome, sampling, family, self.alpha, use)
+
+    def _refuse_unsupported(self, needed: Mapping[Feature, str]) -> None:
+        name = "Calibrator" if self._is_calibrator else None
+        refuse_unsupported(self._method(), self._family(), needed, name)
+
+    def _refuse_missing_readings(self, readings: Readings, table: Table, used: Array) -> None:
+        if Feature.NO_READING in self._method().features:
+            return
+        needed = [Feature.NO_READING, *stated_needs(readings.spec)]
+        remedy = (
+            f"Use {alternatives(self._family(), needed)} for such rows. Or drop them, with weights if "
+            "they were sampled out by y"
+        )
+        readings.refuse_gaps(table.header, used, remedy)
+
+    @contextmanager
+    def _reading(
+        self,
+        table: Table,
+        spec: ModelSpec,
+        y: Any,
+        sample_weight: Any = None,
+        clusters: Any = None,
+        strata: Any = None,
+    ) -> Iterator[CheckContext]:
+        """Yield the input as the checks see it. Refusals within count only the rows with weight."""
+        sampling = self._sampling(table, spec, sample_weight, clusters, strata)
+        arguments = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+        with without_stand_ins(sampling.weights), naming_estimators(self._kind):
+            yield self._check_context(table, spec, sampling, arguments)
+
+    def _check_context(
+        self, table: Table, spec: ModelSpec, sampling: Sampling, arguments: dict[str, Any]
+    ) -> CheckContext:
+        """Gather the input for the checks. The study is prepared when a check first needs it."""
+        method = self._method()
+        outcome = self._outcome(arguments["y"], sampling, table, spec)
+        spec = spec.for_classes(outcome.classes)
+        if self.cov_type == "frequency" and arguments["sample_weight"] is not None:
+            # Read the table before its rows are repeated, so that a refusal counts the user's rows.
+            read_predictors(table, spec)
+            copies, sampling = unfold_counts(sampling, arguments["sample_weight"])
+            table = table.take(copies)
+            outcome = outcome[copies]
+
+        def prepare_rows(rows: Array | bool) -> Study:
+            """Prepare the study of the rows in a mask, or of all the rows if it is True."""
+            kept = sampling if rows is True else sampling.among(rows)
+            used = kept.weights > 0
+            # A fit to a subset is compared with the full fit, so it keeps the full fit's knots.
+            full_spec = spec if rows is True else context.study.builder.spec
+            readings = read_predictors(table, full_spec.for_rows(table, used), used)
+            self._refuse_missing_readings(readings, table, used)
+            study = self._prepare(readings, outcome, kept)
+            method.refuse_too_large(study.problem)
+            return study
+
+        context = CheckContext(
+            table,
+            spec,
+            outcome,
+            arguments,
+            self._references(),
+            self._take_earlier_steps(),
+            prepare_rows,
+            method,
+            read_waived(self.waive),
+            self._is_calibrator,
+            self._kind,
+        )
+        return context
+
+    def _method_takes_gaps(self) -> bool:
+        # The tags are read before any parameter is checked, so this uses the default options.
+        return Feature.NO_READING in type(self)()._method().features
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = allows_gaps(self.error_variance, self._method_takes_gaps())
+        tags.input_tags.allow_nan |= isinstance(self.outcome_error, Validation)
+        return tags
