@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from skmeasure._error_model.measurement import Measurements
 from skmeasure._input.table import read_table
-from skmeasure._model.family import Outcome
+from skmeasure._model.outcome import Outcome
 
 from ..common.designs import LOGNORMAL_SD, curve_terms
 

@@ -17,7 +17,7 @@ from .._input.table import PipelineTable, Table
 from .._input.validated import Misclassification
 from .._methods import CoxCalibration, RegressionCalibration
 from .._methods.method import Method
-from .._model.family import Outcome
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._solve.solution import Control
 from .._study.feasibility import refuse_infeasible

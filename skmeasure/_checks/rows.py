@@ -8,7 +8,7 @@ import numpy as np
 
 from .._input.column import Text, as_series, columns_of, declared_categories
 from .._input.weights import read_unscaled_weights
-from .._model.family import Outcome
+from .._model.outcome import Outcome
 from .._thresholds import AGGREGATED_PAIRS
 from .context import CheckContext, Finding
 

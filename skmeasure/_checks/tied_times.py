@@ -20,7 +20,7 @@ from .persons import reliabilities, restating
 def ties(context: CheckContext) -> Finding | None:
     study, spec = context.study, context.spec
     sets = study.problem.risk_sets
-    if not sets or context.naive or sets.tied.max() < MANY_TIED_EVENTS:
+    if not sets or context.naive or sets.n_tied.max() < MANY_TIED_EVENTS:
         return None
     identified = identify(study.problem, 1e-6, 100)
     if identified.completely_separated:
@@ -52,7 +52,8 @@ def ties(context: CheckContext) -> Finding | None:
     }
     arguments = ", ".join(f"{name}={value}" for name, value in design.items())
     return Finding(
-        f"The {len(sets.cases):,} events fall at {sets.size:,} times, up to {sets.tied.max():,} at "
+        f"The {len(sets.cases):,} events fall at {sets.size:,} times, "
+        f"up to {sets.n_tied.max():,} at "
         f"one. Efron's rule for so many ties would leave a bias of {bias:.1f} SEs or more.",
         "Use finer times if you have them. Otherwise fit the same hazards to each period",
         f"rows, events, persons = skmeasure.person_periods(X, y{named}); "
@@ -90,8 +91,12 @@ def _score_gap(partial: PartialLikelihood) -> Array:
     hazards = sets.over_cases(weights) / (np.abs(every) + 1e-150)
     for step in np.exp(8 / 2 ** np.arange(30)):
         trial = hazards * step
-        too_low = sets.over_cases(weights / special.exprel(trial[sets.own] * own)) > trial * rest
+        too_low = (
+            sets.over_cases(weights / special.exprel(trial[sets.case_sets] * own)) > trial * rest
+        )
         hazards = np.where(too_low, trial, hazards)
-    exact = own_terms * weights / special.exprel(hazards[sets.own] * own)
+    exact = own_terms * weights / special.exprel(hazards[sets.case_sets] * own)
     efron = own_terms * weights - partial.means * sets.case_weights
-    return (sets.over_cases(exact - efron) - hazards * rest_terms) @ (sets.tied >= MANY_TIED_EVENTS)
+    return (sets.over_cases(exact - efron) - hazards * rest_terms) @ (
+        sets.n_tied >= MANY_TIED_EVENTS
+    )

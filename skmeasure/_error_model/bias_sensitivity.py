@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._input.model_spec import ModelSpec
-from .._model.family import Outcome
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .measurement import Measurements
 

@@ -12,7 +12,7 @@ from .._input.error_specs import KnownReliability, Role
 from .._input.readings import Readings
 from .._input.sampling import Sampling
 from .._model.error_distribution import ErrorDistribution
-from .._model.family import Outcome
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._refusal import Refusal
 from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS, NON_NORMAL_ERROR_Z

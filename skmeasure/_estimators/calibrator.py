@@ -17,8 +17,8 @@ from .._input.sampling import Sampling
 from .._input.table import Table, read_table, with_gaps
 from .._methods import RegressionCalibration
 from .._model.covariate_fit import fit_normal
-from .._model.family import Outcome
 from .._model.gaussian import Gaussian
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._progress import shown
 from .._study.cautions import substudy_cautions

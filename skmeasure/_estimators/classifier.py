@@ -14,7 +14,8 @@ from .._input.outcome import read_probabilities, read_y
 from .._input.sampling import Sampling
 from .._input.table import Table
 from .._model.binomial import LINKS, LOGIT
-from .._model.family import Family, Outcome
+from .._model.family import Family
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .base import MeasurementErrorEstimator

@@ -16,8 +16,9 @@ from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
 from .._input.table import Table, read_table
-from .._model.family import Family, Outcome
+from .._model.family import Family
 from .._model.hazards import COX
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .parameters import with_parameters

@@ -158,7 +158,7 @@ def _risk_sets(study: Study, sets: RiskSets, subjects: Array, total: str) -> str
     if study.outcome.names:
         time, event = study.outcome.names
         parts.append(f"Event: {event} = 1. Time: {time}.")
-    parts += ["Ties follow Efron's rule."] * bool(sets.tied.max() > 1)
+    parts += ["Ties follow Efron's rule."] * bool(sets.n_tied.max() > 1)
     parts += [f"Entry: {spec.entry.name}."] if spec.entry else []
     parts += [f"{count:,} baseline hazards, by {spec.groups.name}."] if spec.groups else []
     return " ".join(parts)

@@ -18,8 +18,8 @@ from .._methods.corrected_score import true_loss
 from .._methods.method import Feature, Method
 from .._model.binomial import Logit
 from .._model.block import Block
-from .._model.family import Outcome
 from .._model.latent_classes import expand_states
+from .._model.outcome import Outcome
 from .._model.quantities import Quantity
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald

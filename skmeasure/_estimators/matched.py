@@ -10,8 +10,9 @@ from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
 from .._input.table import Table
-from .._model.family import Family, Outcome
+from .._model.family import Family
 from .._model.hazards import MATCHED
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .parameters import require, with_parameters
 from .risk_sets import RiskSetModel

@@ -10,14 +10,13 @@ from sklearn.utils import Tags
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._input.model_spec import ModelSpec
-from .._input.outcome import read_y
+from .._input.outcome import checked_numbers, read_y
 from .._input.resolve import SpecialColumns
 from .._input.table import Table
 from .._methods.method import Feature
 from .._model.family import Family
 from .._model.gaussian import Gaussian
 from .._model.poisson import Poisson
-from .._model.quantities import Quantity
 from .._numerics.batched import Array
 from .._study.study import Study
 from .base import MeasurementErrorEstimator
@@ -76,8 +75,7 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         family = self._fit.builder.family
-        assert isinstance(family, Quantity)
-        return (family.numbers(read_y(y, family, weights)) - family.centre) / family.scale
+        return (checked_numbers(read_y(y, family, weights), family) - family.centre) / family.scale
 
     def _in_user_units(self, predictions: Array) -> Array:
         return self._fit.units.centre + self._fit.units.scale * predictions

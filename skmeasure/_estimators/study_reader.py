@@ -20,7 +20,8 @@ from .._input.survey_design import read_sampling, unfold_counts
 from .._input.table import Table, read_table
 from .._input.weights import read_weights
 from .._methods.method import Feature, Method
-from .._model.family import Family, Outcome
+from .._model.family import Family
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.feasibility import refuse_infeasible
 from .._study.study import Study, prepare

@@ -20,7 +20,7 @@ from .._input.table import Table
 from .._methods.method import Method
 from .._methods.two_phase import TwoPhase
 from .._model.block import Block
-from .._model.family import Outcome
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .._study.two_phase import (

@@ -61,8 +61,10 @@ class Baseline:
     def of(cls, study: Study, fit: Fit[Any]) -> "Baseline":
         partial = _with_mean_risks(study, fit)
         sets, follow_up = partial.sets, partial.sets.follow_up
-        jumps = sets.over_cases(partial.jumps * np.exp(np.minimum(-partial.level[sets.cases], 300)))
-        first = sets.examples
+        jumps = sets.over_cases(
+            partial.hazard_increments * np.exp(np.minimum(-partial.level[sets.cases], 300))
+        )
+        first = sets.example_cases
         edges = np.searchsorted(follow_up.groups[first], np.arange(1, len(follow_up.labels)))
         times, jumps_by_group = np.split(follow_up.exit[first], edges), np.split(jumps, edges)
         steps = {

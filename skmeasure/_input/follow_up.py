@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from .._model.binomial import LOGIT
-from .._model.family import Outcome
+from .._model.outcome import Outcome
 from .._model.risk_sets import FollowUp
 from .._numerics.batched import Array
 from .._text import listing, or_no_weight, reads_backwards, refuse_rows

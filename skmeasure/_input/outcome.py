@@ -4,18 +4,69 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 
 from .._model.binomial import LOGIT
-from .._model.family import Family, Outcome
+from .._model.family import Family
+from .._model.outcome import Outcome
 from .._model.quantities import Quantity
 from .._numerics.batched import Array
-from .._text import one_a_row, or_no_weight, refuse_rows
+from .._text import listing, one_a_row, or_no_weight, refuse_rows
 from .column import as_array, as_numbers, common_type, is_missing, read_column
 from .weights import stand_ins_of, without_sas_zero
 
 
 def read_outcome(y: Any, family: Family, weights: Array) -> Outcome:
-    return family.read(read_y(y, family, weights), weights)
+    return checked_outcome(read_y(y, family, weights), family, weights)
+
+
+def checked_outcome(y: Array, family: Family, weights: Array) -> Outcome:
+    """Refuse values that the family cannot take, and code or standardise the rest."""
+    if not isinstance(family, Quantity):
+        return _two_classes(y, weights)
+    y = checked_numbers(y, family)
+    used = y[weights > 0]
+    if not np.ptp(used):
+        raise ValueError(
+            f"y is constant: it is {used[0]:g} in every row with weight "
+            f"(n_samples={len(used)}). A fit needs outcomes that vary."
+        )
+    family = family.adapted_to(y, weights)
+    return Outcome((y - family.centre) / family.scale, family=family)
+
+
+def checked_numbers(y: Array, family: Family) -> Array:
+    y = np.asarray(y, dtype=float)
+    if family.is_count:
+        refuse_rows(
+            y < 0,
+            "y is negative",
+            "Counts cannot be: drop any code for a missing one, or use family='gaussian'.",
+        )
+    return y
+
+
+def _two_classes(y: Array, weights: Array) -> Outcome:
+    # Two comparisons find two classes much faster than sorting does.
+    differs = y != y[0]
+    pair = y[[0, differs.argmax()]]
+    if pair.dtype.kind not in "biu":
+        check_classification_targets(pair)
+    if (differs & (y != pair[1])).any():
+        check_classification_targets(y)
+        raise ValueError(
+            "Only binary classification is supported, but y holds "
+            f"{listing(np.unique(y).tolist())}. Merge classes, or wrap the model in "
+            "OneVsRestClassifier."
+        )
+    classes = np.unique(pair)
+    events = y == classes[-1]
+    if not (weights @ events > 0 and weights @ ~events > 0):
+        raise ValueError(
+            "y holds only one class (among the rows with positive weight). "
+            "A fit needs both events and non-events."
+        )
+    return Outcome(events, classes)
 
 
 def read_probabilities(y: Any, weights: Array) -> Array | None:

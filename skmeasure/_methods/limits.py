@@ -29,14 +29,14 @@ def refuse_many_curved(problem: Problem) -> None:
         )
 
 
-def refuse_large_integral(problem: Problem, by_states: bool = False) -> None:
+def refuse_large_integral(problem: Problem, with_latent_classes: bool = False) -> None:
     """For a method that integrates η over all the noisy columns in every pass.
 
     Both a pass and the number of passes grow with the terms that are not linear.
     """
     basis, first = problem.model.basis, problem.groups[0]
     nodes = _NODES[min(integral_dimension(basis), len(_NODES) - 1)] * basis.n_pieces
-    if by_states:
+    if with_latent_classes:
         states = math.prod(first.states.indicators.shape[:2]) if first.states else 1
         nodes *= states * count_error_components(problem.model, first)
     higher = len(basis) - 1 - basis.n_noisy

@@ -105,7 +105,7 @@ class Method(ABC, Generic[Details]):
         problem, start = identified.problem, identified.ordinary.start
         if not identified.has_nothing_to_correct:
             if problem.misclassified and Feature.MISCLASSIFICATION in self.features:
-                return self.over_states(problem, ImputedLevels.of(problem), start, control)
+                return self.solve_misclassified(problem, ImputedLevels.of(problem), start, control)
             if problem.model.basis.n_noisy or self.solves_without_error:
                 return self._solve(problem, start, control)
         solution = ordinary_solution(problem, identified.ordinary)
@@ -116,7 +116,7 @@ class Method(ABC, Generic[Details]):
             return self.solve(problem, start, control)
         return with_stated_bars(self.solve, problem, start, control)
 
-    def over_states(
+    def solve_misclassified(
         self, problem: Problem, imputed: ImputedLevels, start: Start, control: Control
     ) -> Result[Details]:
         """Correct a problem with misclassification. This serves any unbiased score."""

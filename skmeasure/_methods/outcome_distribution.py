@@ -95,7 +95,7 @@ class OutcomeDistribution:
         )
         dispersion = self.identified.ordinary.dispersion
         dispersion = max(dispersion - np.average(variance, weights=block.weights), dispersion / 20)
-        own = self.family.at(np.log(dispersion)).cumulants(mean)[0]
+        own = self.family.with_log_dispersion(np.log(dispersion)).cumulants(mean)[0]
         return dispersion, float(np.sqrt(1 + np.quantile(variance / (own + 1e-300), 0.95)))
 
     def extended(self) -> Identified:
@@ -110,7 +110,11 @@ class OutcomeDistribution:
         functions = np.append(model.function_of, len(model.basis))
         problem = replace(
             problem,
-            model=replace(model, family=self.family.at(np.log(dispersion)), function_of=functions),
+            model=replace(
+                model,
+                family=self.family.with_log_dispersion(np.log(dispersion)),
+                function_of=functions,
+            ),
             groups=tuple(group.with_terms(np.append(range(count), 0)) for group in problem.groups),
             penalty=problem.penalty.scaled(1 / fit.dispersion).padded(count + 1),
             same_readings=problem,
@@ -177,7 +181,7 @@ class OutcomeDistribution:
     def _moments(self, result: Result[Any], coef: Array) -> tuple[Block, list[Array]]:
         """The rows to test, and the mean and central moments of y given what each records."""
         problem, count = self.identified.problem, len(self.identified.kept)
-        family = self.family.at(coef[-1]) if len(coef) > count else self.family
+        family = self.family.with_log_dispersion(coef[-1]) if len(coef) > count else self.family
         assert result.covariate_model
         rows = problem.groups[0][:: 1 + len(problem) // _TESTED_ROWS]
         parts = _parts(problem, result.covariate_model, result.prevalence, coef[:count], rows)

@@ -5,14 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 from scipy import special
-from sklearn.utils.multiclass import check_classification_targets
 
 from .._numerics.batched import Array
 from .._numerics.lattice import Axis
 from .._numerics.multinomial import log_sum_exp
 from .._numerics.normal_integral import NormalIntegral
-from .._text import listing
-from .family import Family, Outcome, Support, Y
+from .family import Family, Support, Y
 
 _LARGEST_EXPONENT = 700.0
 _CLASSES = Axis(np.arange(2.0), *np.ones((2, 2)))
@@ -25,28 +23,6 @@ def sign_of(y: Y) -> float:
 
 class Binomial(Family):
     """Two classes."""
-
-    def read(self, y: Array, weights: Array) -> Outcome:
-        # Two comparisons find two classes much faster than sorting does.
-        differs = y != y[0]
-        pair = y[[0, differs.argmax()]]
-        if pair.dtype.kind not in "biu":
-            check_classification_targets(pair)
-        if (differs & (y != pair[1])).any():
-            check_classification_targets(y)
-            raise ValueError(
-                "Only binary classification is supported, but y holds "
-                f"{listing(np.unique(y).tolist())}. Merge classes, or wrap the model in "
-                "OneVsRestClassifier."
-            )
-        classes = np.unique(pair)
-        events = y == classes[-1]
-        if not (weights @ events > 0 and weights @ ~events > 0):
-            raise ValueError(
-                "y holds only one class (among the rows with positive weight). "
-                "A fit needs both events and non-events."
-            )
-        return Outcome(events, classes)
 
     def groups(self, y: Array, used: Array) -> list[tuple[Y, Array]]:
         # One y for a whole block is faster than one a row.

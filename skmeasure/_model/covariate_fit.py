@@ -27,7 +27,7 @@ _EM_ROWS, _EM_STEPS, _ERROR_KEPT = 3000, 30, 0.05
 def true_covariance(problem: Problem) -> Array:
     """Var(X given the exact terms), for the classical variables."""
     classical, problem = problem.model.measurement.classical, problem.covariate_sample
-    return problem.regression.spread - problem.mean_error[np.ix_(classical, classical)]
+    return problem.regression.residual_covariance - problem.mean_error[np.ix_(classical, classical)]
 
 
 def residual_covariance(problem: Problem) -> Array:
@@ -35,7 +35,9 @@ def residual_covariance(problem: Problem) -> Array:
     covariance, problem = true_covariance(problem), problem.covariate_sample
     if not problem.model.measurement.bars:
         return covariance
-    explained = problem.regression.spread - problem.regression_with_bars.spread
+    explained = (
+        problem.regression.residual_covariance - problem.regression_with_bars.residual_covariance
+    )
     fractions, axes = batched.relative_eigh(covariance - explained, covariance)
     return covariance @ axes * np.maximum(fractions, _LEFT_BY_BARS) @ axes.T @ covariance
 

@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,53 +11,9 @@ from scipy import special
 from .._numerics.batched import Array
 from .._numerics.lattice import Axis
 from .._numerics.normal_integral import NormalIntegral
-from .risk_sets import FollowUp, RiskSets
 
 #: One value a row, or one number for rows that share their outcome.
 Y = float | Array
-
-
-@dataclass(frozen=True)
-class Outcome:
-    y: Array
-    #: The labels that 0 and 1 stand for, if y has classes.
-    classes: Array | None = None
-    #: The family as fitted to this y's units, if it depends on them.
-    family: "Family | None" = None
-    #: If y marks events in risk sets.
-    follow_up: FollowUp | None = None
-    #: Of the columns of the time and the event, if y had names.
-    names: tuple[str, ...] | None = None
-    #: What was recorded, if that was a probability of the event and y is only a cut of it.
-    probabilities: Array | None = None
-
-    def __getitem__(self, rows: Array) -> "Outcome":
-        follow_up = self.follow_up and self.follow_up[rows]
-        probabilities = None if self.probabilities is None else self.probabilities[rows]
-        return replace(self, y=self.y[rows], follow_up=follow_up, probabilities=probabilities)
-
-    def risk_sets(self, weights: Array) -> RiskSets | None:
-        """Of the rows with weight."""
-        if self.follow_up is None:
-            return None
-        # Each difference in the error model builds its problem anew, with the same weights.
-        if id(weights) not in self._sets:
-            self._sets[id(weights)] = weights, RiskSets.of(self.follow_up, self.y, weights)
-        return self._sets[id(weights)][1]
-
-    @cached_property
-    def _sets(self) -> dict[int, tuple[Array, RiskSets]]:
-        return {}
-
-    def time_at_risk(self, weights: Array) -> Array | None:
-        """In a cohort or a matched set: each row's chance of an event, if no covariate mattered."""
-        sets = self.risk_sets(weights)
-        return None if sets is None else np.bincount(sets.rows, sets.null_hazards, len(weights))
-
-    def signal(self, weights: Array) -> Array:
-        """One number a row, whose regression on a covariate shows its effect."""
-        time = self.time_at_risk(weights)
-        return self.y if time is None else self.y - time
 
 
 @dataclass(frozen=True)
@@ -90,10 +45,6 @@ class Family(ABC):
     has_intercept: bool = True
 
     @abstractmethod
-    def read(self, y: Array, weights: Array) -> Outcome:
-        """Refuse values that the family cannot take, and turn the rest into numbers."""
-
-    @abstractmethod
     def mean(self, eta: Array) -> Array:
         """E[Y | η]."""
 
@@ -123,7 +74,7 @@ class Family(ABC):
         value = np.exp(self.log_likelihood(y, eta)) + 1e-300
         return value, value * self.score(y, eta)
 
-    def at(self, log_dispersion: float) -> Self:
+    def with_log_dispersion(self, log_dispersion: float) -> Self:
         return self
 
     def dispersion_scores(self, y: Y, eta: Array) -> list[Array]:

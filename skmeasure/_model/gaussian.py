@@ -7,7 +7,7 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .._numerics.lattice import Axis
-from .family import Outcome, Support, Y
+from .family import Support, Y
 from .quantities import NORMAL_STEEPNESS, Quantity
 
 #: In residual SDs: a grid's step in y, and how far η and then y reach beyond the rows.
@@ -24,13 +24,11 @@ class Gaussian(Quantity):
     dispersion: float = 1.0
     steepness: float = NORMAL_STEEPNESS
 
-    def read(self, y: Array, weights: Array) -> Outcome:
-        y = self.varying(y, weights)
-        residuals = y - (centre := float(weights @ y))
-        scale = float(np.sqrt(weights @ residuals**2))
-        return Outcome(residuals / scale, None, Gaussian(centre, scale))
+    def adapted_to(self, y: Array, weights: Array) -> Self:
+        centre = float(weights @ y)
+        return replace(self, centre=centre, scale=float(np.sqrt(weights @ (y - centre) ** 2)))
 
-    def at(self, log_dispersion: float) -> Self:
+    def with_log_dispersion(self, log_dispersion: float) -> Self:
         dispersion = float(np.exp(np.clip(log_dispersion, -25, 25)))
         return replace(self, dispersion=dispersion, steepness=NORMAL_STEEPNESS / dispersion**0.5)
 

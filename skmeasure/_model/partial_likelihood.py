@@ -27,7 +27,7 @@ class PartialLikelihood:
     @cached_property
     def level(self) -> Array:
         """What is taken from η, so that no risk overflows. It is one number in a group."""
-        return self.sets.largest(self.eta)
+        return self.sets.group_max(self.eta)
 
     @cached_property
     def _waiting(self) -> tuple[Array, Array]:
@@ -54,21 +54,25 @@ class PartialLikelihood:
 
     @cached_property
     def _set_tiers(self) -> list[Array]:
-        return self.sets.tiers(self.sets.over_cases(self.jumps))
+        return self.sets.tiers(self.sets.over_cases(self.hazard_increments))
 
     def _sums(self, waiting: Array, failing: Array) -> Array:
         """For each case, over those at risk at its event."""
         sets = self.sets
         tied = sets.over_cases(waiting[..., sets.cases])
-        whole = sets.over_rows(waiting, self.tiers) + (sets.over_cases(failing) - tied) / sets.tied
-        return whole.take(sets.own, axis=-1) - sets.efron_fraction * tied.take(sets.own, axis=-1)
+        whole = (
+            sets.over_rows(waiting, self.tiers) + (sets.over_cases(failing) - tied) / sets.n_tied
+        )
+        return whole.take(sets.case_sets, axis=-1) - sets.efron_fraction * tied.take(
+            sets.case_sets, axis=-1
+        )
 
     def _shares(self, values: Array) -> tuple[Array, Array]:
         """The transpose of ``_sums``: what the cases' values bring to each row, and each case."""
         sets = self.sets
         waiting = sets.over_sets(sets.over_cases(values), self._set_tiers)
         failing = sets.tied_mean(values)
-        efron_fraction = sets.over_cases(values * sets.efron_fraction).take(sets.own, axis=-1)
+        efron_fraction = sets.over_cases(values * sets.efron_fraction).take(sets.case_sets, axis=-1)
         waiting[..., sets.cases] -= efron_fraction + failing
         return waiting, failing
 
@@ -79,7 +83,7 @@ class PartialLikelihood:
         return np.maximum(self._sums(self._waiting[0], self._failing[0]), own)
 
     @cached_property
-    def jumps(self) -> Array:
+    def hazard_increments(self) -> Array:
         """Each case's step in the cumulative hazard of a row whose η is the level."""
         return self.sets.case_weights / self._totals
 
@@ -91,7 +95,7 @@ class PartialLikelihood:
 
     @cached_property
     def _exposures(self) -> tuple[Array, Array]:
-        return self._shares(self.jumps)
+        return self._shares(self.hazard_increments)
 
     @cached_property
     def expected(self) -> Array:
@@ -104,7 +108,7 @@ class PartialLikelihood:
     def compensator_score(self) -> Array:
         """The same, with each event counted by how far the row's terms were from the set's."""
         (risks, terms), (own_risks, own_terms) = self._waiting, self._failing
-        means, own_means = self._shares(self.jumps * self.means)
+        means, own_means = self._shares(self.hazard_increments * self.means)
         result = risks * (self._exposures[0] * terms - means)
         result[:, self.sets.cases] += own_risks * (self._exposures[1] * own_terms - own_means)
         return result

@@ -1,14 +1,14 @@
 """Counts, under the log link."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from .._numerics.batched import Array
 from .._numerics.lattice import Axis
-from .._text import refuse_rows
-from .family import Outcome, Support, Y
+from .family import Support, Y
 from .quantities import NORMAL_STEEPNESS, Quantity
 
 _LARGEST_ETA = 200.0
@@ -25,18 +25,10 @@ class Poisson(Quantity):
 
     steepness: float = NORMAL_STEEPNESS
 
-    def numbers(self, y: Array) -> Array:
-        refuse_rows(
-            (y := super().numbers(y)) < 0,
-            "y is negative",
-            "Counts cannot be: drop any code for a missing one, or use family='gaussian'.",
-        )
-        return y
-
-    def read(self, y: Array, weights: Array) -> Outcome:
-        y = self.varying(y, weights)
-        high = np.quantile(y[:: 1 + len(y) // 10_000], 0.9)
-        return Outcome(y, None, Poisson(NORMAL_STEEPNESS * float(np.sqrt(max(high, 0.5)))))
+    def adapted_to(self, y: Array, weights: Array) -> Self:
+        # In η, the likelihood of a count y has a width of about 1 / √y.
+        large_count = np.quantile(y[:: 1 + len(y) // 10_000], 0.9)
+        return replace(self, steepness=NORMAL_STEEPNESS * float(np.sqrt(max(large_count, 0.5))))
 
     def start(self, y: float) -> float:
         return float(np.log(max(y, 1e-10)))

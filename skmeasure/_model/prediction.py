@@ -129,7 +129,9 @@ def quadrature_rule(
         variance = sum(p * _roughness(law) for p, law in mixture)
         spreads.append(np.quantile(variance, 0.95) ** 0.5)
     model = problem.model
-    steepness = (model.family.at(coef[-1]) if model.has_dispersion else model.family).steepness
+    steepness = (
+        model.family.with_log_dispersion(coef[-1]) if model.has_dispersion else model.family
+    ).steepness
     rule = FixedRule.for_sd(
         max(spreads) * (min(steepness, _MEAN_STEEPNESS) if of_mean else steepness)
     )

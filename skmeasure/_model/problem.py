@@ -289,7 +289,7 @@ class Regression:
 
     slopes: Array
     #: The residual covariance, Var(W given the exact terms).
-    spread: Array
+    residual_covariance: Array
     #: The inverse of the regressors' Gram matrix.
     precision: Array
     #: What the residuals' mean square was divided by, for their degrees of freedom.

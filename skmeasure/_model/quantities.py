@@ -1,8 +1,7 @@
 """What the families of numbers share."""
 
 from abc import abstractmethod
-
-import numpy as np
+from typing import Self
 
 from .._numerics.batched import Array
 from .family import Family
@@ -18,14 +17,6 @@ class Quantity(Family):
     def cumulants(self, mean: Array) -> tuple[Array | float, ...]:
         """The second, third and fourth of y."""
 
-    def numbers(self, y: Array) -> Array:
-        """Checked to be values that this family can have."""
-        return y.astype(float)
-
-    def varying(self, y: Array, weights: Array) -> Array:
-        if not np.ptp(used := (y := self.numbers(y))[weights > 0]):
-            raise ValueError(
-                f"y is constant: it is {used[0]:g} in every row with weight "
-                f"(n_samples={len(used)}). A fit needs outcomes that vary."
-            )
-        return y
+    @abstractmethod
+    def adapted_to(self, y: Array, weights: Array) -> Self:
+        """Return the family with the centre, scale and steepness that suit these outcomes."""

@@ -66,6 +66,11 @@ class RiskSets:
         start, stop = (_count_up_to(sets, each) for each in (entry, exit))
         return cls(rows, follow_up, weights[rows], cases, start, stop, len(sets))
 
+    def has_weights(self, weights: Array) -> bool:
+        """Tell whether these weights of the source rows are those that the sets were built with."""
+        same_rows = np.count_nonzero(weights) == len(self.rows)
+        return bool(same_rows) and np.array_equal(weights[self.rows], self.weights)
+
     def among(self, rows: Array, weights: Array) -> "RiskSets":
         """Of these rows, which keep their order."""
         return RiskSets.of(self.follow_up[rows], self.events[rows], weights)
@@ -75,28 +80,30 @@ class RiskSets:
         return np.bincount(self.cases, minlength=len(self.weights)) > 0
 
     @cached_property
-    def own(self) -> Array:
+    def case_sets(self) -> Array:
         """Each case's set."""
         return self.stop[self.cases] - 1
 
     @cached_property
-    def examples(self) -> Array:
+    def example_cases(self) -> Array:
         """For each set, one of its cases."""
         result = np.empty(self.size, int)
-        result[self.own] = self.cases
+        result[self.case_sets] = self.cases
         return result
 
     @cached_property
-    def tied(self) -> Array:
+    def n_tied(self) -> Array:
         """Each set's number of cases."""
-        return np.bincount(self.own, minlength=self.size)
+        return np.bincount(self.case_sets, minlength=self.size)
 
     @cached_property
     def efron_fraction(self) -> Array:
         """By Efron's rule, the k-th of d tied cases finds the share k / d of them gone."""
-        order, ranks = np.argsort(self.own), np.empty(len(self.own))
-        ranks[order] = np.arange(len(order)) - (self.tied.cumsum() - self.tied)[self.own[order]]
-        return ranks / self.tied[self.own]
+        order, ranks = np.argsort(self.case_sets), np.empty(len(self.case_sets))
+        ranks[order] = (
+            np.arange(len(order)) - (self.n_tied.cumsum() - self.n_tied)[self.case_sets[order]]
+        )
+        return ranks / self.n_tied[self.case_sets]
 
     @cached_property
     def case_weights(self) -> Array:
@@ -104,11 +111,11 @@ class RiskSets:
 
     def over_cases(self, values: Array) -> Array:
         """For each set, the sum of its cases' values."""
-        return sums_by(self.own, values, self.size)
+        return sums_by(self.case_sets, values, self.size)
 
     def tied_mean(self, values: Array) -> Array:
         """For each case, the mean value of those tied with it."""
-        return (self.over_cases(values) / self.tied).take(self.own, axis=-1)
+        return (self.over_cases(values) / self.n_tied).take(self.case_sets, axis=-1)
 
     @cached_property
     def nested(self) -> bool:
@@ -148,7 +155,7 @@ class RiskSets:
         groups, size = self.follow_up.groups, len(self.follow_up.labels)
         return sums_by(groups, values, size) / (sums_by(groups, self.weights, size) + 1e-300)
 
-    def largest(self, values: Array, rows: Array | slice = slice(None)) -> Array:
+    def group_max(self, values: Array, rows: Array | slice = slice(None)) -> Array:
         """For each row, the largest value among these rows of its group."""
         groups = self.follow_up.groups
         result = np.full(len(self.follow_up.labels), -np.inf)
@@ -161,7 +168,7 @@ class RiskSets:
         # A row counts from the last set that it outlasts, and stops counting before its first.
         ends = np.append(self.stop - self.events, self.start)
         order = np.argsort(-ends)
-        lengths = np.searchsorted(-ends[order], -self.own)
+        lengths = np.searchsorted(-ends[order], -self.case_sets)
         weights = np.append(self.weights, -self.weights)[order]
         bounds = np.append(ranks[self.cases], ranks[self.cases] + 1)
         below = weight_below(np.tile(ranks, 2)[order], weights, np.tile(lengths, 2), bounds)
@@ -170,7 +177,9 @@ class RiskSets:
     @cached_property
     def outlasting(self) -> Array:
         """For each case, the weight of the rest of its set, apart from those tied with it."""
-        return (self.over_rows(self.weights) - self.over_cases(self.weights[self.cases]))[self.own]
+        return (self.over_rows(self.weights) - self.over_cases(self.weights[self.cases]))[
+            self.case_sets
+        ]
 
     @cached_property
     def null_hazards(self) -> Array:

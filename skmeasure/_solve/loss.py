@@ -195,7 +195,7 @@ class RiskSetLoss(Loss):
         sets, change = self.sets, step @ self.problem.design
         # A row that falls behind all its group's events can be set aside. No other move allows
         # that, so any other counts as separating every row.
-        behind = np.where(sets.start < sets.stop, sets.largest(change, sets.cases) - change, 0)
+        behind = np.where(sets.start < sets.stop, sets.group_max(change, sets.cases) - change, 0)
         if np.abs(behind[sets.cases]).max() > SEPARATING_STEP or behind.min() < -SEPARATING_STEP:
             return np.ones(len(change))
         return np.maximum(behind, 0)

@@ -17,9 +17,10 @@ from .._model.error_bars import (
     say_nothing_more,
     telling_bars,
 )
-from .._model.family import Family, Outcome, Y
+from .._model.family import Family, Y
 from .._model.measurement_model import MISSING_READING_VARIANCE, MeasurementModel
 from .._model.model import Model
+from .._model.outcome import Outcome
 from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._numerics import batched

@@ -86,7 +86,7 @@ def _refuse_impossible_error(problem: Problem, terms: Terms) -> None:
     if not len(classical):
         return
     error = problem.mean_error[np.ix_(classical, classical)]
-    variances, axes = np.linalg.eigh(problem.regression.spread)
+    variances, axes = np.linalg.eigh(problem.regression.residual_covariance)
     whiten = axes / np.sqrt(np.maximum(variances, 1e-14))
     excess = np.linalg.eigvalsh(whiten.T @ error @ whiten)[-1]
     if excess < 1 - 1e-9:

@@ -22,7 +22,8 @@ from .._error_model.substudies.rows import Rows
 from .._input.error_specs import Role
 from .._input.readings import Readings
 from .._input.sampling import Sampling
-from .._model.family import Family, Outcome
+from .._model.family import Family
+from .._model.outcome import Outcome
 from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._numerics.batched import Array
@@ -120,6 +121,7 @@ def prepare(
     alpha: float,
     error_use: ErrorUse,
 ) -> Study:
+    outcome = outcome.prepared_for(sampling.weights)
     estimation = estimate_error(readings, outcome, sampling.weights, error_use)
     estimation = with_matrices(estimation, readings, outcome.y, sampling)
     parameters = estimation.parameters

@@ -11,10 +11,12 @@ from .._error_model.measurement import measure
 from .._error_model.recorded import AUXILIARY, Recorded, Regressor
 from .._error_model.validation_propensity import ValidationPropensity, cells
 from .._input.model_spec import OUTCOME
+from .._input.outcome import checked_outcome
 from .._input.readings import Readings
 from .._input.sampling import Sampling
-from .._model.family import Family, Outcome
+from .._model.family import Family
 from .._model.first_phase import FirstPhase, Rescaling
+from .._model.outcome import Outcome
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._refusal import Refusal
@@ -179,7 +181,9 @@ def prepare_phases(
     selection = ValidationDesign.of(readings, surrogate, sampling)
     y = true_outcome(readings, outcome.y)
     second, rows = selection.weighted(sampling), selection.rows
-    family.read(y, second.weights)  # It refuses true outcomes that the family cannot take.
+    checked_outcome(
+        y, family, second.weights
+    )  # It refuses true outcomes that the family cannot take.
     true = readings.as_validated()
     # A row that lacks a true value has no weight, but must hold one that the curves can take.
     example = np.where(second.weights > 0, np.arange(len(y)), second.weights.argmax())

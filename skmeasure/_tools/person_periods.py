@@ -95,7 +95,7 @@ def person_periods(
     if "period" in frame.columns:
         raise ValueError("X already has a column 'period'. Rename it.")
     follow_up, names = sets.follow_up, np.empty(sets.size, object)
-    for own, row in enumerate(sets.examples):
+    for own, row in enumerate(sets.example_cases):
         label = "" if group is None else f"{label_text(follow_up.labels[follow_up.groups[row]])} "
         names[own] = f"{label}to {follow_up.exit[row]:.10g}"
     labels = nw.new_series(
@@ -106,9 +106,9 @@ def person_periods(
 
 def _whole(sets: RiskSets, persons: Array, periods: Array) -> Array:
     """Whether each person was at risk from each period's start."""
-    follow_up, cases = sets.follow_up, sets.examples
+    follow_up, cases = sets.follow_up, sets.example_cases
     first = np.diff(follow_up.groups[cases], prepend=-1) > 0
     starts = np.where(
-        first, -sets.largest(-follow_up.entry)[cases], np.roll(follow_up.exit[cases], 1)
+        first, -sets.group_max(-follow_up.entry)[cases], np.roll(follow_up.exit[cases], 1)
     )
     return follow_up.entry[persons] <= starts[periods]

@@ -7,7 +7,7 @@ from skmeasure._model.binomial import LINKS
 from skmeasure._model.gaussian import Gaussian
 from skmeasure._model.poisson import Poisson
 
-QUANTITIES = [Gaussian().at(-0.5), Poisson()]
+QUANTITIES = [Gaussian().with_log_dispersion(-0.5), Poisson()]
 
 
 @pytest.mark.parametrize("family", [*LINKS.values(), *QUANTITIES], ids=lambda family: family.name)

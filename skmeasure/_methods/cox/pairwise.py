@@ -17,7 +17,7 @@ def pairwise(partial: PartialLikelihood) -> tuple[Array, Array, Array]:
     half, spread = (partial.eta - partial.level) / 2, partial.coef @ shift / 8
     waiting, terms = sets.weights * np.exp(half - spread), partial.terms - shift / 2
     # Each event shares one weight among its pairs.
-    shares = sets.weights[cases] / sets.over_rows(sets.weights)[sets.own]
+    shares = sets.weights[cases] / sets.over_rows(sets.weights)[sets.case_sets]
     failing, own_terms = (
         shares * np.exp(-half - spread)[cases],
         (partial.terms + shift / 2)[:, cases],
@@ -26,11 +26,11 @@ def pairwise(partial: PartialLikelihood) -> tuple[Array, Array, Array]:
 
     def outlasting(values: Array) -> Array:
         sums = sets.over_rows(values, row_tiers) - sets.over_cases(values[..., cases])
-        return sums.take(sets.own, axis=-1)
+        return sums.take(sets.case_sets, axis=-1)
 
     def outlasted(values: Array) -> Array:
         sums = sets.over_sets(by_set := sets.over_cases(values), set_tiers)
-        sums[..., cases] -= by_set.take(sets.own, axis=-1)
+        sums[..., cases] -= by_set.take(sets.case_sets, axis=-1)
         return sums
 
     as_case, others = failing * outlasting(waiting), failing * outlasting(waiting * terms)

@@ -242,7 +242,9 @@ class Grid:
         """
         family, index, size = self.model.family, self.index(eta), self.size
         support = family.support(self.outcomes(index))
-        family = family.at(eta.log_dispersion) if self.model.has_dispersion else family
+        family = (
+            family.with_log_dispersion(eta.log_dispersion) if self.model.has_dispersion else family
+        )
         slopes = eta.slopes[:size, 0] - index.slopes[:size, 0]
         coefficients = np.concatenate([[0], slopes, eta.higher[:, 0]])
         shape = (*coefficients.tolist(), eta.log_dispersion)

@@ -105,7 +105,7 @@ class GridRows:
         if any(self.grid.noisy):
             return reduce(np.add, map(self.at_rows, self.grid.tables(eta, theta, ts)))
         functions, y = eta.basis.expected(self.block.readings), np.asarray(self.block.y)
-        family, value = model.family.at(eta.log_dispersion), eta.of(functions)
+        family, value = model.family.with_log_dispersion(eta.log_dispersion), eta.of(functions)
         further = family.dispersion_scores(y, value) if model.has_dispersion else []
         return np.array([[*(functions * family.row_scores(y, value)), *further]] * len(ts))
 

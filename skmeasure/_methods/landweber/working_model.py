@@ -35,7 +35,7 @@ class NormalModel:
     @classmethod
     def fitted(cls, problem: Problem, width: float) -> "NormalModel":
         """The readings' regression on the exact terms, with ``width`` times their variance."""
-        return cls(problem.regression.slopes, width * problem.regression.spread)
+        return cls(problem.regression.slopes, width * problem.regression.residual_covariance)
 
     def mean(self, block: Block) -> Array:
         step = np.sqrt(np.diag(self.covariance))[:, None] * min(len(self.covariance), 2) / 2
@@ -69,7 +69,11 @@ class DeconvolvedModel:
         means = covariate_model.slopes @ np.hstack([g.regressors for g in problem.pilot.groups])
         limits = np.quantile(means, [0.02, 0.98], axis=1, keepdims=True)
         # Each further axis multiplies the grids, and makes each dearer.
-        step = _MEAN_STEP * np.sqrt(np.diag(problem.regression.spread))[:, None] * n_axes**1.5
+        step = (
+            _MEAN_STEP
+            * np.sqrt(np.diag(problem.regression.residual_covariance))[:, None]
+            * n_axes**1.5
+        )
         return cls(covariate_model, np.maximum(step, np.ptp(limits, axis=0) / _MOST_STEPS), limits)
 
     def mean(self, block: Block) -> Array:

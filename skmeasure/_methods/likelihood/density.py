@@ -202,4 +202,6 @@ class Density:
                 fitted + scales * mean,
                 scales,
             )
-            yield Component.of(given, model.family.at(eta.log_dispersion), posterior, integral)
+            yield Component.of(
+                given, model.family.with_log_dispersion(eta.log_dispersion), posterior, integral
+            )

@@ -89,7 +89,7 @@ class Likelihood(Method[LikelihoodDetails]):
     fixed: tuple[int, ...] = ()
 
     def refuse_too_large(self, problem: Problem) -> None:
-        refuse_large_integral(problem, by_states=True)
+        refuse_large_integral(problem, with_latent_classes=True)
         size, count = len(problem.model.measurement.classical), self.n_components or 1
         own = count * (size + 1) * (size + 2) // 2 - 1
         _refuse_many(problem.n_terms + size * (len(problem.groups[0].regressors) - 1) + own)
@@ -137,7 +137,7 @@ class Likelihood(Method[LikelihoodDetails]):
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[LikelihoodDetails]:
         return self._maximise(problem, np.zeros((0, 0)), start, control)
 
-    def over_states(
+    def solve_misclassified(
         self, problem: Problem, imputed: ImputedLevels, start: Start, control: Control
     ) -> Result[LikelihoodDetails]:
         problem = replace(problem, marginal=imputed.problem)

@@ -1,0 +1,58 @@
+"""The outcome y as it was read, with any follow-up that places its events in risk sets."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._numerics.batched import Array
+from .family import Family
+from .risk_sets import FollowUp, RiskSets
+
+
+@dataclass(frozen=True)
+class Outcome:
+    #: Shape (rows,): the indicator of an event, a count, or a standardised continuous value.
+    y: Array
+    #: The labels that 0 and 1 stand for, if y has classes.
+    classes: Array | None = None
+    #: The family with this y's centre and scale, if y is a count or continuous.
+    family: Family | None = None
+    #: When each row was at risk, in a cohort or in matched sets.
+    follow_up: FollowUp | None = None
+    #: The names of the columns of the time and the event, if y had names.
+    names: tuple[str, ...] | None = None
+    #: The recorded probabilities of the event, if y was made by thresholding them.
+    probabilities: Array | None = None
+    #: The risk sets under the study's weights. Differencing in the error parameters rebuilds the
+    #: problem many times, and should not sort the rows each time.
+    prepared_sets: RiskSets | None = None
+
+    def __getitem__(self, rows: Array) -> "Outcome":
+        return replace(
+            self,
+            y=self.y[rows],
+            follow_up=None if self.follow_up is None else self.follow_up[rows],
+            probabilities=None if self.probabilities is None else self.probabilities[rows],
+            prepared_sets=None,
+        )
+
+    def prepared_for(self, weights: Array) -> "Outcome":
+        return replace(self, prepared_sets=self.risk_sets(weights))
+
+    def risk_sets(self, weights: Array) -> RiskSets | None:
+        """Return the risk sets of the rows with positive weight, or None without follow-up."""
+        if self.follow_up is None:
+            return None
+        if self.prepared_sets and self.prepared_sets.has_weights(weights):
+            return self.prepared_sets
+        return RiskSets.of(self.follow_up, self.y, weights)
+
+    def time_at_risk(self, weights: Array) -> Array | None:
+        """Measure each row's follow-up by its cumulative hazard under the null model."""
+        sets = self.risk_sets(weights)
+        return None if sets is None else np.bincount(sets.rows, sets.null_hazards, len(weights))
+
+    def signal(self, weights: Array) -> Array:
+        """Return y, or the null model's martingale residuals, to regress on a covariate."""
+        time = self.time_at_risk(weights)
+        return self.y if time is None else self.y - time
