@@ -1,4 +1,4 @@
-"""One line that says what a fit is doing. Any layer may report to it, and is silent by default."""
+"""Show the progress of a fit on one line. Reports are ignored outside ``shown(True)``."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,11 +13,9 @@ _LINE: ContextVar[tqdm | None] = ContextVar("progress", default=None)
 
 @contextmanager
 def shown(verbose: bool) -> Iterator[None]:
-    line = (
-        tqdm(desc="Reading", bar_format="[{elapsed}] {desc}{postfix}", miniters=1)
-        if verbose
-        else None
-    )
+    line = None
+    if verbose:
+        line = tqdm(desc="Reading", bar_format="[{elapsed}] {desc}{postfix}", miniters=1)
     token = _LINE.set(line)
     try:
         yield
@@ -29,7 +27,7 @@ def shown(verbose: bool) -> Iterator[None]:
 
 
 def report(stage: str, detail: str = "") -> None:
-    """A new stage shows at once, and its details a few times a second."""
+    """Show a new stage at once, and refresh its detail a few times a second."""
     if (line := _LINE.get()) is not None:
         line.set_postfix_str(detail, refresh=False)
         line.set_description_str(stage, refresh=stage != line.desc)

@@ -1,8 +1,8 @@
-"""The linear predictor as a function of the noisy variables.
+"""The linear predictor η as a function of the noisy variables x.
 
-Every term of the model is an exact factor times a basis function of the noisy variables. Given a
-row's exact columns, a method therefore sees only those functions, with that row's own
-coefficients, and returns one score for each.
+Every term of the model is a function of the exact columns times a basis function hⱼ(x). Within a
+row the exact columns are constants, so η(x) = Σⱼ cⱼ hⱼ(x), with coefficients cⱼ for that row. A
+method therefore needs only the basis functions, and returns one score for each of them.
 """
 
 import math
@@ -19,9 +19,9 @@ from .curves import Curves
 
 @dataclass(frozen=True)
 class Basis:
-    """The constant, each noisy variable, then the products in ``pairs`` or else the ``curves``.
+    """The functions 1 and xⱼ, then either the products xₐ x_b in ``pairs`` or the ``curves``.
 
-    Only the first ``n_curved`` variables appear in those.
+    The first ``n_curved`` variables are "curved": only they appear in products or curves.
     """
 
     n_noisy: int
@@ -34,7 +34,7 @@ class Basis:
 
     @property
     def jumps(self) -> tuple[Array, ...]:
-        """For each curved variable, the values at which a function jumps."""
+        """For each curved variable, the values at which a basis function is discontinuous."""
         return self.curves.jumps if self.curves else (np.zeros(0),) * self.n_curved
 
     @property
@@ -42,13 +42,12 @@ class Basis:
         return math.prod(1 + len(jumps) for jumps in self.jumps)
 
     def expected(self, mean: Array, covariance: Array | None = None) -> Array:
-        """The functions' expectations for a normal X, or their values without a covariance."""
+        """Return E[h(X)] for a normal X, or h(mean) without a covariance: (functions, rows)."""
         result = np.empty((len(self), *mean.shape[1:]))
         result[0] = 1
         result[1 : 1 + self.n_noisy] = mean
         higher = result[1 + self.n_noisy :]
-        if self.curves:
-            curves = self.curves
+        if curves := self.curves:
             higher[:] = curves(mean) if covariance is None else curves.expected(mean, covariance)
         for row, (a, b) in zip(higher, self.pairs, strict=False):
             np.multiply(mean[a], mean[b], out=row)
@@ -59,11 +58,12 @@ class Basis:
     def by_covariance(
         self, mean: Array, covariance: Array
     ) -> Iterator[tuple[int, int, int, Array | float]]:
-        """(j, a, b, slope), wherever function j's expectation moves with covariance[a, b]."""
+        """Yield (j, a, b, ∂E[hⱼ(X)] / ∂covariance[a, b]) wherever that derivative is not zero."""
         for j, (a, b) in enumerate(self.pairs):
             yield 1 + self.n_noisy + j, a, b, 1.0
-        for j, a, b, slope in self.curves.by_covariance(mean, covariance) if self.curves else ():
-            yield 1 + self.n_noisy + j, a, b, slope
+        if self.curves:
+            for j, a, b, derivative in self.curves.by_covariance(mean, covariance):
+                yield 1 + self.n_noisy + j, a, b, derivative
 
 
 @dataclass(frozen=True)
@@ -77,41 +77,43 @@ class Eta:
     #: the last axis has length one.
     slopes: Array
     higher: Array
-    #: Of the outcome, where that is estimated. It counts as the function after the last.
+    #: The outcome's log dispersion, if it is estimated. ``perturbed`` numbers it ``len(basis)``.
     log_dispersion: float = 0.0
 
     @cached_property
     def hessian(self) -> Array:
-        """The products' second derivatives in the curved variables, as a stack."""
-        pairs, size = self.basis.pairs, self.basis.n_curved
+        """The Hessian of the products' part of η, with shape (rows or 1, n_curved, n_curved)."""
+        pairs = self.basis.pairs
+        size = self.basis.n_curved
         half = np.zeros((self.higher.shape[1] if pairs else 1, size, size))
         for (a, b), coefficients in zip(pairs, self.higher, strict=False):
             half[:, a, b] = coefficients
         return half + half.mT
 
     def quadratic(self, point: Array) -> tuple[Array, Array]:
-        """The value and the gradient of all but the curves."""
-        slope = self.slopes
-        value = self.level + batched.dot(slope, point)
-        if self.basis.pairs:
-            curved = self.basis.n_curved
-            curvature = batched.apply(self.hessian, point[:curved])
-            value += 0.5 * batched.dot(curvature, point[:curved])
-            slope = np.empty(point.shape)
-            slope[:curved], slope[curved:] = self.slopes[:curved] + curvature, self.slopes[curved:]
-        return value, slope
+        """Return η and its gradient at a point of shape (variables, rows), omitting curves."""
+        value = self.level + batched.dot(self.slopes, point)
+        if not self.basis.pairs:
+            return value, self.slopes
+        curved = self.basis.n_curved
+        product_gradient = batched.apply(self.hessian, point[:curved])
+        value += 0.5 * batched.dot(product_gradient, point[:curved])
+        gradient = np.empty(point.shape)
+        gradient[:curved] = self.slopes[:curved] + product_gradient
+        gradient[curved:] = self.slopes[curved:]
+        return value, gradient
 
     def coefficient(self, function: int) -> Array:
         return (self.level, *self.slopes, *self.higher)[function]
 
     def of(self, functions: Array) -> Array:
-        """The value, from the basis functions' values."""
+        """Return η from the basis functions' values, which have shape (functions, rows)."""
         size = 1 + len(self.slopes)
         value = self.level * functions[0] + batched.dot(self.slopes, functions[1:size])
         return value + batched.dot(self.higher, functions[size:]) if len(self.higher) else value
 
     def perturbed(self, function: int, step: float) -> "Eta":
-        """With ``step`` added to one basis function's coefficient."""
+        """Add ``step`` to one basis function's coefficient, for a finite difference."""
         if function == 0:
             return replace(self, level=self.level + step)
         if function == len(self.basis):
@@ -123,21 +125,22 @@ class Eta:
 
 @dataclass(frozen=True)
 class PrincipalAxes:
-    """Axes in which a normal vector is standard and the quadratic has no cross terms.
+    """Coordinates ξ in which a normal X is standard normal and a quadratic η has no cross terms.
 
-    With x = centre + axes ξ, η = η(centre) + Σⱼ (slopeⱼ ξⱼ + ½ bendⱼ ξⱼ²). Only the first
-    ``n_curved`` axes bend.
+    With x = centre + axes ξ, η = η(centre) + Σⱼ (slopeⱼ ξⱼ + ½ curvatureⱼ ξⱼ²). Only the first
+    ``n_curved`` axes have curvature.
     """
 
+    #: Shape (rows or 1, noisy variables, noisy variables).
     axes: Array
     #: Shape (noisy variables, rows or 1).
     curvature: Array
-    #: Turns the curved axes of the Cholesky factor into these.
+    #: The rotation from the first ``n_curved`` columns of the Cholesky factor to those of ``axes``.
     rotation: Array
 
     @classmethod
     def of(cls, eta: Eta, factor: Array) -> "PrincipalAxes":
-        """``factor`` holds lower-triangular factors of the covariances."""
+        """``factor`` is the stack of Cholesky factors of X's covariance."""
         curved = eta.basis.n_curved
         if not eta.basis.pairs:
             return cls(factor, np.zeros((factor.shape[1], 1)), np.eye(curved)[None])

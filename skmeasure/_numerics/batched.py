@@ -1,7 +1,7 @@
-"""Linear algebra on one small matrix a row.
+"""Linear algebra with one small vector or matrix for each row of the data.
 
 Vectors have shape (size, rows), so that NumPy's inner loops run along the rows. A stack of
-matrices has shape (rows, size, size). What all the rows share has one row.
+matrices has shape (rows, size, size). If all the rows share a value, that axis has length one.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+#: From this many terms, the symmetric matrix product repays the square roots that it needs.
 _WIDE = 30
+#: A pivot or an eigenvalue of this relative size is rounding error.
+_ROUNDING = 1e-12
 
 
 def apply(stack: Array, vectors: Array) -> Array:
@@ -25,7 +28,7 @@ def apply(stack: Array, vectors: Array) -> Array:
 
 
 def dot(left: Array, right: Array) -> Array:
-    """Each row's inner product."""
+    """Return the inner product of each row's two vectors."""
     if len(left) == 1:
         return left[0] * right[0]
     if left.shape[1] == 1:
@@ -34,41 +37,42 @@ def dot(left: Array, right: Array) -> Array:
 
 
 def outer(vectors: Array) -> Array:
-    """Each row's vector times itself, as a stack."""
+    """Return the stack of each row's v vᵀ."""
     return vectors.T[:, :, None] * vectors.T[:, None, :]
 
 
 def select(stack: Array, rows: slice | Array) -> Array:
-    """The matrices of some rows."""
+    """Select some rows' matrices, unless all the rows share one."""
     return stack if len(stack) == 1 else stack[rows]
 
 
 def columns(vectors: Array, rows: slice | Array) -> Array:
-    """The vectors of some rows."""
+    """Select some rows' vectors, unless all the rows share one."""
     return vectors if vectors.shape[1] == 1 else vectors[:, rows]
 
 
 def average(stack: Array, weights: Array) -> Array:
-    """The weighted sum of the rows' matrices, for each set of weights."""
+    """Sum the rows' matrices with weights of shape (..., rows), which are not normalised."""
     if len(stack) == 1:
         return np.multiply.outer(weights.sum(axis=-1), stack[0])
     return np.tensordot(weights, stack, 1)
 
 
 def gram(vectors: Array, weights: Array) -> Array:
-    """The weighted sum of each row's vector times itself."""
+    """Return Σᵢ weightᵢ vᵢ vᵢᵀ."""
     if len(vectors) < _WIDE or weights.min(initial=0) < 0:
         return (vectors * weights) @ vectors.T
     # NumPy computes only half of a matrix times its own transpose.
-    return (halves := vectors * np.sqrt(weights)) @ halves.T
+    scaled = vectors * np.sqrt(weights)
+    return scaled @ scaled.T
 
 
-def times_joined(matrix: Array, parts: Sequence[Array]) -> Array:
-    """One matrix times the vectors of several blocks, with no copy between."""
-    ends = np.cumsum([part.shape[1] for part in parts])
+def times_joined(matrix: Array, blocks: Sequence[Array]) -> Array:
+    """Return ``matrix @ np.hstack(blocks)``, without copying the blocks."""
+    ends = np.cumsum([block.shape[1] for block in blocks])
     result = np.empty((len(matrix), ends[-1]))
-    for part, end in zip(parts, ends, strict=True):
-        np.matmul(matrix, part, out=result[:, end - part.shape[1] : end])
+    for block, end in zip(blocks, ends, strict=True):
+        np.matmul(matrix, block, out=result[:, end - block.shape[1] : end])
     return result
 
 
@@ -83,12 +87,11 @@ def log_determinant(stack: Array) -> Array:
 def eigh(stack: Array) -> tuple[Array, Array]:
     if stack.shape[-1] == 1:
         return stack[..., 0], np.ones_like(stack)
-    values, vectors = np.linalg.eigh(stack)
-    return values, vectors
+    return np.linalg.eigh(stack)
 
 
-def cholesky(stack: Array, tolerance: float = 1e-12) -> Array:
-    """Lower-triangular factors that allow singular matrices, as zero variances make them."""
+def cholesky(stack: Array, tolerance: float = _ROUNDING) -> Array:
+    """Return lower-triangular factors. A singular matrix gets a zero column for each zero pivot."""
     if stack.shape[-1] == 1:
         return np.sqrt(np.maximum(stack, 0))
     with suppress(np.linalg.LinAlgError):
@@ -105,15 +108,15 @@ def cholesky(stack: Array, tolerance: float = 1e-12) -> Array:
 
 
 def relative_eigh(matrix: Array, reference: Array) -> tuple[Array, Array]:
-    """Rising eigenvalues of one matrix beside another, where rounding leaves that one positive."""
+    """Solve matrix v = λ reference v within the range of ``reference``, with λ increasing."""
     values, axes = np.linalg.eigh(reference)
-    usable = values > 1e-12 * abs(values[-1])
+    usable = values > _ROUNDING * abs(values[-1])
     whiten = axes[:, usable] / np.sqrt(values[usable])
     ratios, rotation = np.linalg.eigh(whiten.T @ matrix @ whiten)
     return ratios, whiten @ rotation
 
 
 def sums_by(codes: Array, values: Array, size: int = 0) -> Array:
-    """Along the last axis, the sum for each code, and for at least ``size`` codes."""
+    """Sum the last axis within the groups that ``codes`` number, giving at least ``size`` sums."""
     sums = [np.bincount(codes, row, size) for row in np.atleast_2d(values)]
     return np.reshape(sums, (*values.shape[:-1], max(size, codes.max(initial=-1) + 1)))

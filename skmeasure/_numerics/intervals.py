@@ -1,38 +1,45 @@
-"""Wald intervals, skewed where an estimate leans on a variance with few degrees of freedom."""
+"""Wald intervals, made asymmetric where an estimate depends on an imprecise variance.
+
+An estimate's error is split into a normal part and one part for each estimated variance s² with ν
+degrees of freedom. The latter take their size, on each side, from the chi-squared confidence limit
+ν s² / χ². The half-width is the root of the sum of the parts' squares, as in the method of variance
+estimates recovery (MOVER).
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from .batched import Array
+from .roots import bounded_roots
+
+#: The normal tail underflows soon after this z-score.
+_MAX_Z = 37.0
 
 
-def _student(z: Array, df: Array | float) -> Array:
-    """The t quantile with the same tail as this normal one."""
+def _t_quantile(z: Array, df: Array | float) -> Array:
+    """Return the t quantile that has the same tail probability as the normal quantile z."""
     return np.where(np.isinf(df), z, -special.stdtrit(np.minimum(df, 1e10), special.ndtr(-z)))
 
 
 def critical_value(level: float, df: float = np.inf) -> float:
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
-    return float(_student(special.ndtri((1 + level) / 2), df))
+    return float(_t_quantile(special.ndtri((1 + level) / 2), df))
 
 
 @dataclass(frozen=True)
 class Wald:
-    """Estimates whose errors are normal, apart from the parts that chi-squared variances cause.
-
-    On each side, those parts take their size from the variance's own chi-squared limit, and all
-    parts add in quadrature.
-    """
+    """Estimates, with what their confidence intervals and p-values need."""
 
     estimates: Array
     covariance: Array
-    #: Shape (estimates, chi-squared variances): the effect of one standard error of each.
+    #: Shape (estimates, chi-squared variances): the effect of one standard error of each variance.
     shifts: Array
+    #: Shape (chi-squared variances,): their degrees of freedom.
     degrees: Array
-    #: Of the variances themselves; the normal part is then Student's t.
+    #: Shape (estimates,): the degrees of freedom of Student's t for the normal part.
     df: Array
 
     @property
@@ -45,24 +52,37 @@ class Wald:
             self.estimates[index], covariance, self.shifts[index], self.degrees, self.df[index]
         )
 
-    def _reach(self, z: Array, side: Array | float) -> Array:
-        tail, degrees = special.ndtr(-z)[:, None], self.degrees
-        above = np.maximum(degrees / np.maximum(stats.chi2.ppf(tail, degrees), 1e-100) - 1, 0)
-        below = 1 - degrees / stats.chi2.isf(tail, degrees)
-        limits = np.where((self.shifts.T * side).T > 0, above, below) * np.sqrt(degrees / 2)
-        normal = np.maximum(self.variances - (self.shifts**2).sum(axis=1), 0)
-        skewed = np.sqrt(((self.shifts * limits) ** 2).sum(axis=1))
-        return np.hypot(np.minimum(_student(z, self.df), 1e100) * np.sqrt(normal), skewed)
+    def _half_width(self, z: Array, side: Array | float, index: Array | slice) -> Array:
+        """Return the distance to the lower (side −1) or upper (+1) limit of some estimates."""
+        shifts = self.shifts[index]
+        degrees = self.degrees
+        tail = special.ndtr(-z)[:, None]
+        lower_quantile = np.maximum(2 * special.gammaincinv(degrees / 2, tail), 1e-100)
+        above = np.maximum(degrees / lower_quantile - 1, 0)
+        below = 1 - degrees / special.chdtri(degrees, tail)
+        # A variance's relative standard error is √(2 / ν).
+        limits = np.where((shifts.T * side).T > 0, above, below) * np.sqrt(degrees / 2)
+        skewed_part = np.sqrt(((shifts * limits) ** 2).sum(axis=1))
+        normal_variance = np.maximum(self.variances[index] - (shifts**2).sum(axis=1), 0)
+        # In the far tail, SciPy's t quantile overflows to an infinity of either sign.
+        quantile = np.minimum(np.abs(_t_quantile(z, self.df[index])), 1e100)
+        return np.hypot(quantile * np.sqrt(normal_variance), skewed_part)
 
     def interval(self, level: float) -> Array:
         z = np.array([critical_value(level)])
-        return np.column_stack([self.estimates + side * self._reach(z, side) for side in (-1, 1)])
+        lower = self.estimates - self._half_width(z, -1, slice(None))
+        upper = self.estimates + self._half_width(z, 1, slice(None))
+        return np.column_stack([lower, upper])
 
     def p_values(self) -> Array:
-        """One less the level at which each interval reaches zero."""
-        low, high = np.zeros(len(self.estimates)), np.full(len(self.estimates), 37.0)
-        for _ in range(50):
-            z = (low + high) / 2
-            short = self._reach(z, -np.sign(self.estimates)) < np.abs(self.estimates)
-            low, high = np.where(short, z, low), np.where(short, high, z)
-        return np.where(np.isfinite(self.variances), 2 * special.ndtr(-low), np.nan)
+        """Return one minus the confidence level at which each interval ends at zero."""
+        is_finite = np.isfinite(self.variances)
+        finite = self[np.flatnonzero(is_finite)]
+
+        def overshoot(z: Array, index: Array) -> Array:
+            estimates = finite.estimates[index]
+            return finite._half_width(z, -np.sign(estimates), index) - np.abs(estimates)
+
+        z = np.full(len(is_finite), np.nan)
+        z[is_finite] = bounded_roots(overshoot, len(finite.estimates), _MAX_Z)
+        return 2 * special.ndtr(-z)

@@ -1,4 +1,4 @@
-"""The nodes of one axis of a grid: normal error between them, and interpolation."""
+"""One axis of a grid: its nodes, normal error discretised on them, and Lagrange interpolation."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,33 +15,37 @@ from .batched import Array
 STENCIL_NODES = 6
 #: Gaps in the values are looked for once their range holds this many nodes.
 _DENSE = 200
-#: Between the nodes, the sizes of a quintic's weights sum to less than this.
-_WILD_WEIGHTS = 4.0
+#: Between the nodes, the absolute weights of a quintic sum to less than this.
+_MAX_WEIGHT_SUM = 4.0
 #: The Euler-Maclaurin correction to the midpoint rule, for the first cells of a piece.
 _END = np.array([2, -3, 1]) / 24
+#: A normal density is set to zero below this exponent, which is 8 SDs out.
+_MIN_EXPONENT = -32
+#: An error's SD must be this many cells for the nodes alone to reproduce its variance.
+_RESOLVED_SD = 1.2
+#: An error is taken to stay within this many SDs.
+_ERROR_RANGE = 3.5
 
 
 @dataclass(frozen=True)
 class Stencil:
-    """For each of some places, weights on a run of the nodes of an axis of this size."""
+    """For each of some points, interpolation weights on consecutive nodes of an axis."""
 
+    #: Shape (points,): the index of the first of those nodes.
     first: Array
-    #: Shape (nodes in a run, places).
+    #: Shape (consecutive nodes, points).
     weights: Array
+    #: The number of nodes on the axis.
     size: int
-
-    @classmethod
-    def exactly(cls, nodes: Array, size: int) -> "Stencil":
-        return cls(nodes, np.broadcast_to(1.0, (1, len(nodes))), size)
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Each node stands for the cell of this width around it."""
+    """Increasing nodes, each at the middle of a cell of the given width."""
 
     nodes: Array
     widths: Array
-    #: Those, as the weights of an integral whose integrand may jump at the cuts.
+    #: Quadrature weights: the widths, corrected beside the cuts at which an integrand may jump.
     weights: Array
 
     def __len__(self) -> int:
@@ -49,7 +53,7 @@ class Axis:
 
     @classmethod
     def even(cls, values: Array, margin: float, step: float) -> "Axis":
-        """Multiples of ``step``, so that the nodes stay where they are while the values move."""
+        """Cover the values with multiples of ``step``, which stay fixed if the values change."""
         spans = _spans(values, margin, step)
         index = [np.arange(math.floor(a / step), math.ceil(b / step) + 1) for a, b in spans]
         nodes = step * np.unique(np.concatenate(index))
@@ -59,15 +63,17 @@ class Axis:
     def graded(
         cls, values: Array, margin: float, step: Callable[[Array], Array], cuts: Array
     ) -> "Axis":
-        """Cells about ``step(x)`` wide, none of which straddles a cut."""
-        nodes, widths, weights = [], [], []
+        """Cover the values with cells about ``step(x)`` wide, none of which straddles a cut."""
+        nodes = []
+        widths = []
+        weights = []
         for low, high in _spans(values, margin, float(step(values[:1])[0])):
             for a, b in pairwise([low, *cuts[(low < cuts) & (cuts < high)], high]):
-                # The cells are narrowest at a piece's ends, and so are these.
+                # Count cells by integrating 1 / step, on points that crowd at the ends as cells do.
                 x = a + (b - a) * np.sin(np.linspace(0, np.pi / 2, 400)) ** 2
                 count = np.append(0, np.cumsum(np.diff(x) / step((x[1:] + x[:-1]) / 2)))
-                places = np.linspace(0, count[-1], 1 + 2 * math.ceil(count[-1]))
-                points = np.interp(places, count, x)
+                half_cells = np.linspace(0, count[-1], 1 + 2 * math.ceil(count[-1]))
+                points = np.interp(half_cells, count, x)
                 nodes.append(points[1::2])
                 widths.append(np.diff(points[::2]))
                 ends = np.zeros(len(nodes[-1]))
@@ -76,39 +82,46 @@ class Axis:
         return cls(*map(np.concatenate, (nodes, widths, weights)))
 
     def normal_kernel(self, variance: Array | float, mean: Array | float = 0.0) -> Array:
-        """P(w | x) for normal error, with a row for each x.
+        """Return P(w | x) for w = x + normal error, with a row for each x and a column for each w.
 
-        An error narrower than the cells is resolved by no nodes. Moving a little mass to the two
-        neighbours gives it the right mean and variance, which is all that smooth functions see.
+        The nodes cannot resolve an error that is narrower than the cells. Moving a little mass to
+        the two neighbours restores its mean and variance, which suffices for smooth integrands.
         """
         variance = np.broadcast_to(variance, len(self))
-        gaps = self.nodes - (self.nodes + mean)[:, None]
-        nearest, squares = np.abs(gaps).argmin(axis=1), gaps**2
+        errors = self.nodes - (self.nodes + mean)[:, None]
+        nearest = np.abs(errors).argmin(axis=1)
+        squares = errors**2
         exponent = -0.5 * (squares - squares.min(axis=1, keepdims=True)) / variance[:, None]
-        kernel = np.where(exponent > -32, np.exp(np.maximum(exponent, -32)), 0) * self.widths
+        density = np.where(exponent > _MIN_EXPONENT, np.exp(np.maximum(exponent, _MIN_EXPONENT)), 0)
+        kernel = density * self.widths
         kernel /= kernel.sum(axis=1, keepdims=True)
-        sds, inner = np.sqrt(variance), self.inside(self.widths / 4)[nearest]
-        x = np.flatnonzero(inner & self.inside(sds) & (sds < 1.2 * self.widths[nearest]))
-        j, own = nearest[x], gaps[x, nearest[x]]
-        first = -(kernel * gaps).sum(axis=1)[x]
-        second = variance[x] - (kernel * squares).sum(axis=1)[x] - 2 * own * first
-        left, right = gaps[x, j - 1] - own, gaps[x, j + 1] - own
+
+        sds = np.sqrt(variance)
+        has_neighbours = self.inside(self.widths / 4)[nearest]
+        is_narrow = sds < _RESOLVED_SD * self.widths[nearest]
+        x = np.flatnonzero(has_neighbours & self.inside(sds) & is_narrow)
+        j = nearest[x]
+        offset = errors[x, j]
+        # These are the shortfalls in the first two moments about the nearest node.
+        first = -(kernel * errors).sum(axis=1)[x]
+        second = variance[x] - (kernel * squares).sum(axis=1)[x] - 2 * offset * first
+        left = errors[x, j - 1] - offset
+        right = errors[x, j + 1] - offset
         to_left = (second - first * right) / (left * (left - right))
         to_right = (second - first * left) / (right * (right - left))
         kernel[x, j - 1] += to_left
         kernel[x, j + 1] += to_right
         kernel[x, j] -= to_left + to_right
-        # Between two nodes, a very narrow error cannot have so small a variance.
+        # A very narrow error that is centred between two nodes would need negative mass.
         kernel = np.maximum(kernel, 0)
         return kernel / kernel.sum(axis=1, keepdims=True)
 
     def inside(self, sd: Array | float) -> Array:
-        """A mask of the nodes whose error does not reach an end or a gap."""
-        breaks = np.flatnonzero(
-            np.diff(self.nodes) > 1.5 * (self.widths[1:] + self.widths[:-1]) / 2
-        )
+        """Mark the nodes from which an error with this SD reaches no end of the axis, or gap."""
+        usual_spacing = (self.widths[1:] + self.widths[:-1]) / 2
+        breaks = np.flatnonzero(np.diff(self.nodes) > 1.5 * usual_spacing)
         ends = self.nodes[np.concatenate([[0, -1], breaks, breaks + 1])]
-        return np.abs(self.nodes - ends[:, None]).min(axis=0) >= 3.5 * sd
+        return np.abs(self.nodes - ends[:, None]).min(axis=0) >= _ERROR_RANGE * sd
 
     @cached_property
     def _windows(self) -> tuple[Array, Array]:
@@ -117,10 +130,10 @@ class Axis:
         return runs.copy(), _lagrange_factors(runs)
 
     def at(self, values: Array) -> Stencil:
-        """For outcomes: two classes are nodes, and numbers are interpolated."""
-        return (
-            Stencil.exactly(values.astype(np.intp), 2) if len(self) == 2 else self.stencil(values)
-        )
+        """Return the stencil of outcomes. Two classes are nodes; numbers are interpolated."""
+        if len(self) == 2:
+            return Stencil(values.astype(np.intp), np.broadcast_to(1.0, (1, len(values))), 2)
+        return self.stencil(values)
 
     def stencil(self, values: Array) -> Stencil:
         runs, factors = self._windows
@@ -128,16 +141,18 @@ class Axis:
             np.searchsorted(self.nodes, values) - STENCIL_NODES // 2, 0, runs.shape[1] - 1
         )
         gaps = values - runs.take(first, axis=1)
-        # Beyond the nodes or in a gap, a polynomial would run away. The nearest node serves there.
-        weights = _others(gaps) * factors.take(first, axis=1)
-        far = np.flatnonzero(np.abs(weights).sum(axis=0) > _WILD_WEIGHTS)
+        # Beyond the nodes or in a gap, a polynomial diverges, so the nearest node is used.
+        weights = _product_of_others(gaps) * factors.take(first, axis=1)
+        far = np.flatnonzero(np.abs(weights).sum(axis=0) > _MAX_WEIGHT_SUM)
         weights[:, far] = np.abs(gaps[:, far]).argmin(axis=0) == np.arange(len(runs))[:, None]
         return Stencil(first, weights, len(self))
 
 
 def interpolation_matrix(stencils: list[Stencil]) -> sparse.csr_array:
-    """The matrix that takes a flattened grid to the places."""
-    first, offsets, weights = np.zeros(1, np.intp), np.zeros(1, np.intp), np.ones((1, 1))
+    """Return the matrix that interpolates a flattened grid, from one stencil for each axis."""
+    first = np.zeros(1, np.intp)
+    offsets = np.zeros(1, np.intp)
+    weights = np.ones((1, 1))
     for stencil in stencils:
         first = first * stencil.size + stencil.first
         offsets = np.add.outer(offsets * stencil.size, range(len(stencil.weights))).ravel()
@@ -149,19 +164,22 @@ def interpolation_matrix(stencils: list[Stencil]) -> sparse.csr_array:
 
 
 def _spans(values: Array, margin: float, step: float) -> Sequence[tuple[float, float]]:
-    """Intervals that hold the values with a margin. A far value gets one of its own."""
-    low, high = values.min(), values.max()
+    """Cover the values with intervals that have a margin, leaving out wide gaps."""
+    low = values.min()
+    high = values.max()
     if high - low < _DENSE * step:
         return [(low - margin, high + margin)]
     ordered = np.sort(values)
     gaps = np.flatnonzero(np.diff(ordered) > 2 * margin + STENCIL_NODES * step)
-    starts, ends = ordered[np.append(0, gaps + 1)], ordered[np.append(gaps, -1)]
+    starts = ordered[np.append(0, gaps + 1)]
+    ends = ordered[np.append(gaps, -1)]
     return list(zip(starts - margin, ends + margin, strict=True))
 
 
-def _others(gaps: Array) -> Array:
-    """For each row, the product of all the others."""
-    result, after = np.ones_like(gaps), np.ones_like(gaps[0])
+def _product_of_others(gaps: Array) -> Array:
+    """Return, for each j, the product of ``gaps[k]`` over k ≠ j."""
+    result = np.ones_like(gaps)
+    after = np.ones_like(gaps[0])
     for j in range(1, len(gaps)):
         result[j] = result[j - 1] * gaps[j - 1]
     for j in range(len(gaps) - 1, 0, -1):
@@ -171,21 +189,26 @@ def _others(gaps: Array) -> Array:
 
 
 def _lagrange_factors(nodes: Array) -> Array:
-    return 1 / np.array([_others(node - nodes)[j] for j, node in enumerate(nodes)])
+    """Return the barycentric weights, 1 / Π (nodeⱼ − nodeₖ) over k ≠ j."""
+    return 1 / np.array([_product_of_others(node - nodes)[j] for j, node in enumerate(nodes)])
 
 
 def chebyshev_stencil(values: Array, step: float) -> tuple[Array, Array]:
-    """Nodes from which a function that is smooth over ``step`` can be had at all these values.
+    """Return nodes and weights that interpolate, at the values, a function smooth over ``step``.
 
     The weights have the shape (nodes, values). If the values are few, they are the nodes.
     """
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     if high - low <= 1e-12 * abs(high):
         return values[:1], np.ones((1, len(values)))
     count = 3 + math.ceil((high - low) / step)
-    if len(np.unique(values[: 20 * count])) <= count >= len(distinct := np.unique(values)):
-        return distinct, (values == distinct[:, None]).astype(float)
+    # The first few values usually show that there are many, which saves sorting them all.
+    if len(np.unique(values[: 20 * count])) <= count:
+        distinct = np.unique(values)
+        if len(distinct) <= count:
+            return distinct, (values == distinct[:, None]).astype(float)
     nodes = np.cos(np.pi * (np.arange(count) + 0.5) / count)
     gaps = (2 * values - low - high) / (high - low) - nodes[:, None]
-    weights = _others(gaps) * _lagrange_factors(nodes)[:, None]
+    weights = _product_of_others(gaps) * _lagrange_factors(nodes)[:, None]
     return (low + high + nodes * (high - low)) / 2, weights

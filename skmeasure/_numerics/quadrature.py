@@ -1,4 +1,4 @@
-"""Rules for integrating against a standard normal vector."""
+"""Quadrature rules for E[f(ξ)] ≈ Σₖ weightₖ f(pointₖ), where ξ is a standard normal vector."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,34 +10,40 @@ from scipy.stats import qmc
 
 from .batched import Array
 
+#: Beyond this dimension, a product of Gauss-Hermite rules has too many nodes.
 MAX_PRODUCT_DIMENSION = 3
-_MAX_ORDER = {0: 1, 1: 200, 2: 48, 3: 16}
+#: For each dimension, the most nodes on one axis. A product then has 4,096 nodes at most.
+_MAX_ORDER = {1: 200, 2: 48, 3: 16}
+#: The number of antithetic pairs of Sobol' points that replace a product.
 _SOBOL_PAIRS = 256
+#: The corners of a product, whose weights are under this, are dropped.
+_NEGLIGIBLE_WEIGHT = 1e-13
 
 
 @dataclass(frozen=True)
 class Nodes:
-    """Points of shape (dimension, nodes), or (dimension, nodes, rows) when rows have their own."""
+    """Points of shape (dimension, nodes), or (dimension, nodes, rows) if they vary by row."""
 
     points: Array
     weights: Array
 
     def polynomial(self, level: Array, slope: Array, curvature: Array) -> Array:
-        """level + Σⱼ (slopeⱼ ξⱼ + ½ bendⱼ ξⱼ²) at each node, with shape (nodes, rows)."""
+        """Return level + Σⱼ (slopeⱼ ξⱼ + ½ curvatureⱼ ξⱼ²), with shape (nodes, rows)."""
         if self.points.ndim == 3:
             terms = (slope[:, None] + 0.5 * curvature[:, None] * self.points) * self.points
             return level + terms.sum(axis=0)
         size = len(slope)
         coefficients = np.empty((1 + 2 * size, len(level)))
-        coefficients[0], coefficients[1 : 1 + size], coefficients[1 + size :] = (
-            level,
-            slope,
-            curvature,
-        )
+        coefficients[0] = level
+        coefficients[1 : 1 + size] = slope
+        coefficients[1 + size :] = curvature
         return self._powers @ coefficients
 
     def placed(self, centre: Array, loadings: Array) -> Array:
-        """centre + loadings ξ: (size, nodes, rows). Loadings are (size, first axes, rows or 1)."""
+        """Return centre + loadings ξ, with shape (variables, nodes, rows).
+
+        ``loadings`` has shape (variables, k, rows or 1), and multiplies the first k entries of ξ.
+        """
         points = self.points if self.points.ndim == 3 else self.points[:, :, None]
         axes = range(loadings.shape[1])
         return sum((loadings[:, j, None] * points[j] for j in axes), centre[:, None])
@@ -53,15 +59,15 @@ class Nodes:
         return np.vstack([np.ones_like(self.weights), self.points, flat]) * self.weights
 
     def moments(self, values: Array) -> tuple[Array, Array, Array]:
-        """E[f], E[f ξ] and E[f (ξξᵀ − I)] of the function f with these values at the nodes."""
-        size, rows = len(self.points), values.shape[1]
+        """Return E[f], E[f ξ] and E[f (ξξᵀ − I)], from f's values of shape (nodes, rows)."""
+        size = len(self.points)
         if self.points.ndim == 3:
             weighted = self.points * (values * self.weights[:, None])
-            total, first = self.weights @ values, weighted.sum(axis=1)
+            total = self.weights @ values
             second = (weighted.transpose(2, 0, 1) @ self.points.T).transpose(1, 2, 0)
-            return total, first, second - np.eye(size)[:, :, None] * total
+            return total, weighted.sum(axis=1), second - np.eye(size)[:, :, None] * total
         sums = self._weighted_hermites @ values
-        return sums[0], sums[1 : 1 + size], sums[1 + size :].reshape(size, size, rows)
+        return sums[0], sums[1 : 1 + size], sums[1 + size :].reshape(size, size, values.shape[1])
 
 
 @dataclass(frozen=True)
@@ -71,9 +77,9 @@ class FixedRule:
     order: int
 
     @classmethod
-    def for_sd(cls, spread: float) -> "FixedRule":
-        """A rule good to about 1e-5 for a logistic function of a normal with this SD."""
-        return cls(5 + math.ceil(3 * min(spread, 10.0) ** 2))
+    def for_sd(cls, sd: float) -> "FixedRule":
+        """Choose a rule accurate to about 1e-5 for the expit of a normal variable with this SD."""
+        return cls(5 + math.ceil(3 * min(sd, 10.0) ** 2))
 
     def size(self, dimension: int) -> int:
         return len(self.fixed(dimension).weights)
@@ -96,6 +102,7 @@ class RandomRule:
         return 2 * self.pairs
 
     def twin(self) -> "RandomRule":
+        """Return an independent rule of the same size, to estimate the Monte-Carlo error."""
         return replace(self, seed=self.seed + 1)
 
     def nodes(self, dimension: int, rotation: Array, rows: Array) -> Nodes:
@@ -128,5 +135,5 @@ def _fixed_nodes(dimension: int, order: int) -> Nodes:
     points, weights = special.roots_hermitenorm(min(order, _MAX_ORDER[dimension]))
     index = np.indices((len(points),) * dimension).reshape(dimension, -1)
     product = (weights / weights.sum())[index].prod(axis=0)
-    kept = product > 1e-13
+    kept = product > _NEGLIGIBLE_WEIGHT
     return Nodes(points[index][:, kept], product[kept] / product[kept].sum())

@@ -1,15 +1,14 @@
-"""The ways in which a search ends."""
+"""The reasons for which an iterative solver stops."""
 
 from enum import Enum, auto
 
 
 class Status(Enum):
-    """Why a search ended."""
-
     CONVERGED = auto()
     MAX_ITER = auto()
-    #: Short of the precision asked for, with nothing left to try.
+    #: The solver can make no more progress, but has not reached the requested precision.
     IMPRECISE = auto()
+    #: The classes are separated, so the likelihood has no finite maximum.
     SEPARATED = auto()
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
