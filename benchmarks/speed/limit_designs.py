@@ -18,12 +18,14 @@ LF, LIKELIHOOD = sm.LandweberFridmanClassifier, sm.LikelihoodClassifier
 
 
 class Limit(NamedTuple):
-    #: With a place for the size.
+    #: A description, with a placeholder for the size.
     job: str
-    #: From a size and a number of rows to the task.
+    #: A function of the size and the number of rows, which returns the job as a callable.
     build: Callable
     under: int
     past: int
+    #: A pattern that only this limit's refusal matches.
+    refusal: str
     rows: int = ROWS
 
 
@@ -34,28 +36,27 @@ def table(n, noisy, exact=0, variance=0.2, again=None):
     y = outcomes(
         generator, np.hstack([x, z]) @ (-1.0) ** np.arange(noisy + exact) / (noisy + exact) ** 0.5
     )
-    parts = {"x": generator.normal(x, variance**0.5), "z": z}
+    blocks = {"x": generator.normal(x, variance**0.5), "z": z}
     if again is not None:
-        parts["again"] = np.where(
+        blocks["again"] = np.where(
             np.arange(n)[:, None] % 4, np.nan, generator.normal(x, again**0.5)
         )
-    return pd.concat(
-        [pd.DataFrame(part).add_prefix(name) for name, part in parts.items()], axis=1
-    ), y
+    frames = [pd.DataFrame(values).add_prefix(name) for name, values in blocks.items()]
+    return pd.concat(frames, axis=1), y
 
 
 def job(method, n, noisy, exact=0, variance=0.2, error=None, again=None, **columns):
     """``columns`` are parameters, or new columns if they are arrays."""
     X, y = table(n, noisy, exact, variance, again)
-    X = X.assign(**{name: each for name, each in columns.items() if isinstance(each, np.ndarray)})
-    params = {name: each for name, each in columns.items() if name not in X}
+    X = X.assign(**{name: v for name, v in columns.items() if isinstance(v, np.ndarray)})
+    params = {name: v for name, v in columns.items() if name not in X}
     stated = {f"x{j}": error(j) if error else variance for j in range(noisy)}
     return partial(method(error_variance=stated, **params).fit, X, y)
 
 
 def curves(method, curve, count, n, linear=0, variance=0.2):
-    own = {f"x{j}": curve for j in range(count)}
-    return job(method, n, count + linear, variance=variance, curves=own)
+    stated = {f"x{j}": curve for j in range(count)}
+    return job(method, n, count + linear, variance=variance, curves=stated)
 
 
 def products(count, n):
@@ -97,46 +98,62 @@ def survival_curves(count, n):
 
 
 def skewed_errors(count, n):
-    law = stats.expon(scale=0.6)
+    distribution = stats.expon(scale=0.6)
     X, y = table(n, count, variance=0)
-    X += law.rvs(X.shape, random_state=1)
-    model = LIKELIHOOD(error_variance=dict.fromkeys(X, law), quadratic=True, n_components=2)
+    X += distribution.rvs(X.shape, random_state=1)
+    model = LIKELIHOOD(
+        error_variance=dict.fromkeys(X, distribution), quadratic=True, n_components=2
+    )
     return partial(model.fit, X, y)
 
 
 LIMITS = [
-    Limit("{:,} terms", lambda k, n: job(LF, n, 1, k - 2), 2000, 2001),
-    Limit("{} linear noisy columns", lambda k, n: job(LF, n, k), 300, 301),
+    Limit("{:,} terms", lambda k, n: job(LF, n, 1, k - 2), 2000, 2001, r"2,001 terms.* 2,000"),
+    Limit("{} linear noisy columns", lambda k, n: job(LF, n, k), 300, 301, r"301 .*noisy.* 300"),
     Limit(
         "{} of them, each with a `Reliability`",
         lambda k, n: job(LF, n, k, error=lambda _: sm.Reliability(0.85)),
         300,
         301,
+        r"301 .*noisy.* 300",
     ),
-    Limit("{} of them, Cox SIMEX", cox_simex, 300, 301),
+    Limit("{} of them, Cox SIMEX", cox_simex, 300, 301, r"301 .*noisy.* 300"),
     Limit(
         "{} of them, with error bars",
         lambda k, n: job(LF, n, k, error=lambda _: sm.PerRow("bar"), bar=np.linspace(0.1, 0.3, n)),
         115,
         116,
+        r"116 noisy columns.* 1 GB",
     ),
     Limit(
         "{} validated columns",
         lambda k, n: job(LF, n, k, error=lambda j: sm.Validation(f"again{j}"), again=0),
         20,
         21,
+        r"21 noisy columns.*sub-study.* 20\b",
     ),
     Limit(
         "{} squares",
         lambda k, n: job(LF, n, k, variance=0.1, quadratic=True, random_state=0),
         30,
         31,
+        r"31 noisy columns.*squared.* 30\b",
     ),
-    Limit("{} products, WCS", products, 200, 201),
+    Limit("{} products, WCS", products, 200, 201, r"201 squares.* 200"),
     Limit(
-        "{} splines, RC", partial(curves, sm.RegressionCalibrationClassifier, sm.Spline(5)), 6, 7
+        "{} splines, RC",
+        partial(curves, sm.RegressionCalibrationClassifier, sm.Spline(5)),
+        6,
+        7,
+        r"7 noisy columns.*curve.* 6\b",
     ),
-    Limit("{} knots", lambda k, n: curves(LF, sm.Spline(k), 1, n, variance=0.01), 12, 13),
+    Limit(
+        "{} knots",
+        lambda k, n: curves(LF, sm.Spline(k), 1, n, variance=0.01),
+        12,
+        13,
+        r"3 to 12 knots; got 13",
+    ),
     Limit(
         "{} jumps, RC",
         lambda k, n: curves(
@@ -144,44 +161,70 @@ LIMITS = [
         ),
         20,
         21,
+        r"cuts of Steps.* 1 to 20 ",
     ),
     Limit(
         "{} levels",
         lambda k, n: job(LF, n, 1, site=np.char.add("s", (np.arange(n) % k).astype(str))),
         200,
         201,
+        r"201 levels.* 200",
     ),
-    Limit("{} periods", periods, 200, 201, 1000),
-    Limit("{:,} survival curves as an array", survival_curves, 26_843, 26_844),
-    Limit("{} misclassified flags, likelihood", misclassified, 5, 6),
-    Limit("five such flags in {} terms", many_states, 96, 97),
-    Limit("five such flags in {:,} rows", lambda k, _: many_states(7, k), 599_186, 599_187),
+    Limit("{} periods", periods, 200, 201, r"201 periods.* 200", 1000),
+    Limit(
+        "{:,} survival curves as an array", survival_curves, 26_843, 26_844, r"26,844 rows.* 2 GB"
+    ),
+    Limit("{} misclassified flags, likelihood", misclassified, 5, 6, r"64 ways.* 32\b"),
+    Limit("five such flags in {} terms", many_states, 96, 97, r"97 terms.* 3,000"),
+    Limit(
+        "five such flags in {:,} rows",
+        lambda k, _: many_states(7, k),
+        599_186,
+        599_187,
+        r"32 combinations.* 2 GB",
+    ),
     Limit(
         "200 noisy and {} exact columns, RC",
         lambda k, n: job(sm.RegressionCalibrationClassifier, n, 200, k),
         186,
         187,
+        r"388 terms.* 30,000,000",
     ),
-    Limit("{} linear noisy columns, likelihood", lambda k, n: job(LIKELIHOOD, n, k), 32, 33),
-    Limit("{} squares, likelihood", lambda k, n: job(LIKELIHOOD, n, k, quadratic=True), 10, 11),
+    Limit(
+        "{} linear noisy columns, likelihood",
+        lambda k, n: job(LIKELIHOOD, n, k),
+        32,
+        33,
+        r"628 parameters.* 600",
+    ),
+    Limit(
+        "{} squares, likelihood",
+        lambda k, n: job(LIKELIHOOD, n, k, quadratic=True),
+        10,
+        11,
+        r"integral.* 3.1e\+09.* 3e\+09",
+    ),
     Limit(
         "{} squares, SIMEX",
         lambda k, n: job(sm.SimexClassifier, n, k, quadratic=True, random_state=0),
         10,
         11,
+        r"integral.* 3.1e\+09.* 3e\+09",
     ),
     Limit(
         "two splines of {} knots and a linear column, likelihood",
         lambda k, n: curves(LIKELIHOOD, sm.Spline(k), 2, n, 1, 0.1),
         6,
         7,
+        r"integral.* 3.6e\+09.* 3e\+09",
     ),
-    Limit("{} squares with skewed errors, likelihood", skewed_errors, 2, 3),
+    Limit("{} squares with skewed errors, likelihood", skewed_errors, 2, 3, r"125 ways.* 100"),
     Limit(
         "a grid of three axes at t = {}",
         lambda k, n: job(LF, n, 3, quadratic=["x0", "x1"], t=k, solver="quadrature"),
         16,
         17,
+        r"grid.*operations.* 4e\+10",
     ),
     Limit(
         "chains to a Monte-Carlo error of 1/{} SE",
@@ -197,5 +240,6 @@ LIMITS = [
         ),
         125,
         170,
+        r"chains.* 2e\+09",
     ),
 ]

@@ -3,6 +3,7 @@
 Each has a process and a core of its own, and caps on its time and memory.
 """
 
+import re
 import resource
 import signal
 import time
@@ -36,8 +37,7 @@ def run(place, side):
         start = time.perf_counter()
         outcome = "answered" if getattr(task(), "converged_", True) else "not converged"
     except (ValueError, MemoryError, TimeoutError) as error:
-        names_it = "limit" in str(error) or f"to {limit.under} " in str(error)
-        outcome = "refused" if names_it else repr(error)
+        outcome = "refused" if re.search(limit.refusal, str(error)) else repr(error)
     took, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"{limit.job.format(getattr(limit, side))}: {outcome} in {took:.2f} s", flush=True)
     return took, peak / 2**20, outcome

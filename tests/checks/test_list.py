@@ -1,23 +1,54 @@
 """What all the checks have in common."""
 
+import itertools
+import math
 import pickle
+from collections import Counter
 
 import pytest
 
 import skmeasure as sm
 from benchmarks.accuracy import clean_samples
-from skmeasure._checks import NAMES
+from skmeasure._checks import run_checks
+from skmeasure._estimators import base
 
-from .support import ERROR, survey
+from .support import ERROR, LF, survey
 
 
-def test_clean_samples_pass():
-    """At the most that is allowed, 1 in 500, three refusals in 200 have a chance of 0.008."""
-    studies = (clean_samples.clean(seed) for seed in range(230))
-    seeds = [seed for seed, study in enumerate(studies) if len(study.y) <= 3000][:200]
-    verdicts = [clean_samples.verdict(seed)[1] for seed in seeds]
-    assert verdicts.count("fitted") > 150
-    assert sum(verdict in NAMES for verdict in verdicts) <= 2
+class ChecksPassed(Exception):
+    """Stops a fit once its checks have run."""
+
+
+def run_checks_and_stop(context):
+    run_checks(context)
+    raise ChecksPassed
+
+
+def test_clean_samples_pass(monkeypatch):
+    """Wald's sequential test of the manual's refusal rate, 1 in 500, against five times that.
+
+    It fails 1% of the time at the promised rate, and 95% of the time at the higher one. It needs
+    about 370 samples if none is refused, and 200 more for each refusal.
+    """
+    promised, excessive = 1 / 500, 5 / 500
+    size, power = 0.01, 0.95
+    monkeypatch.setattr(base, "run_checks", run_checks_and_stop)
+    endings = Counter()
+    log_ratio = 0.0
+    studies = map(clean_samples.clean, itertools.count())
+    for study in (study for study in studies if len(study.y) <= 3000):
+        with pytest.raises((ChecksPassed, ValueError)) as caught:
+            LF(**study.params).fit(study.X, study.y)
+        ending = getattr(caught.value, "check", caught.typename)
+        endings[ending] += 1
+        # A sample that ends in any other way, such as a plain ValueError, counts as a refusal.
+        if ending == "ChecksPassed":
+            log_ratio += math.log((1 - excessive) / (1 - promised))
+        else:
+            log_ratio += math.log(excessive / promised)
+        assert log_ratio < math.log(power / size), endings
+        if log_ratio < math.log((1 - power) / (1 - size)):
+            break
 
 
 def test_a_waiver_turns_off_only_its_check(estimator):
