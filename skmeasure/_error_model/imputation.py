@@ -1,4 +1,8 @@
-"""The law of each validated value given what was recorded, by regression in the validated rows."""
+"""A working model for each true value given what was recorded, fitted to the validated rows.
+
+A category has a multinomial logit, and a continuous variable a linear regression. A two-phase fit
+uses it to impute the scores, and is consistent even if this model is wrong.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,35 +11,42 @@ import numpy as np
 
 from .._input.model_spec import OUTCOME
 from .._input.readings import Readings
-from .._numerics import batched
-from .._numerics.batched import Array
+from .._numerics.batched import Array, gram
 from .._numerics.multinomial import Multinomial, log_probabilities
+from .._numerics.regression import hat_values
 from .recorded import Recorded, Regressor
 
-#: The precision of a prior on the slopes; and the rows that each further slope needs.
-_RIDGE, _ROWS_A_SLOPE = 0.25, 20
+#: A two-phase fit imputes from the readings' squares and products with y too, if it has over this
+#: many validated rows for each term.
+THRESHOLD_ROWS_PER_IMPUTATION_TERM = 20
+
+#: The precision of a normal prior on a logit's slopes, which keeps them finite.
+_RIDGE = 0.25
 
 
 @dataclass(frozen=True)
-class _Levels:
+class _CategoricalImputation:
+    #: The positions of the predictor's variables, such as its dummies.
     variables: list[int]
-    #: Shape (levels, variables).
+    #: Shape (levels, variables): their values at each level.
     values: Array
     coef: Array
 
-    def law(self, design: Array) -> tuple[Array, Array]:
-        """A few values, (values, variables, rows or 1), with their chances, (values, rows or 1)."""
+    def distribution(self, design: Array) -> tuple[Array, Array]:
+        """Return points, of shape (points, variables, rows or 1), and their probabilities."""
         return self.values[:, :, None], np.exp(log_probabilities(self.coef, design))
 
 
 @dataclass(frozen=True)
-class _Quantity:
+class _ContinuousImputation:
     variables: list[int]
     coef: Array
     sd: float
+    #: The range of the validated true values.
     limits: tuple[float, float]
 
-    def law(self, design: Array) -> tuple[Array, Array]:
+    def distribution(self, design: Array) -> tuple[Array, Array]:
+        """Return two equally likely points that have the regression's mean and variance."""
         mean = self.coef @ design
         return np.clip([[mean - self.sd], [mean + self.sd]], *self.limits), np.full((2, 1), 0.5)
 
@@ -43,81 +54,92 @@ class _Quantity:
 @dataclass(frozen=True)
 class ImputationModel:
     regressors: list[Regressor]
-    #: By source.
-    parts: dict[int, _Levels | _Quantity]
+    #: By the position of the validated predictor, or OUTCOME.
+    regressions: dict[int, _CategoricalImputation | _ContinuousImputation]
 
     @classmethod
     def of(
         cls, readings: Readings, recorded: Recorded, rows: Array, weights: Array
     ) -> "ImputationModel":
-        """``recorded`` and ``weights`` are those of these rows, which are validated."""
-        spec, regressors, parts = (
-            readings.spec,
-            _regressors(readings, recorded),
-            dict[int, _Levels | _Quantity](),
-        )
-        design, counts = recorded.design(regressors), weights / weights.mean()
+        """Fit it to these validated rows. ``recorded`` and ``weights`` hold those rows alone."""
+        spec = readings.spec
+        model = cls(_regressors(readings, recorded), {})
+        design = recorded.design(model.regressors)
+        weights = weights / weights.mean()
         for j, pair in readings.pairs.items():
-            true, variables = pair[1, rows], [] if j == OUTCOME else list(spec.variables_of(j))
+            true = pair[1, rows]
+            variables = [] if j == OUTCOME else list(spec.variables_of(j))
             if error := spec.misclassified.get(j):
                 levels = np.arange(len(error.labels))
-                coef = Multinomial.of(
-                    design, counts * (true == levels[:, None]), _ridge(design)
-                ).coef
-                parts[j] = _Levels(variables, error.variables(levels).T, coef)
-                continue
-            centre = counts @ true / len(true)
-            coef = np.linalg.solve(_gram(design, counts), design @ (counts * (true - centre)))
-            coef[0] += centre
-            sd = np.sqrt(counts @ (true - coef @ design) ** 2 / len(true))
-            parts[j] = _Quantity(variables, coef, sd, (true.min(), true.max()))
-        return cls(regressors, parts)
+                counts = weights * (true == levels[:, None])
+                coef = Multinomial.of(design, counts, _logit_ridge(design)).coef
+                values = error.variables(levels).T
+                model.regressions[j] = _CategoricalImputation(variables, values, coef)
+            else:
+                centre = np.average(true, weights=weights)
+                information = gram(design, weights) + _linear_ridge(design)
+                coef = np.linalg.solve(information, design @ (weights * (true - centre)))
+                coef[0] += centre
+                sd = np.sqrt(np.average((true - coef @ design) ** 2, weights=weights))
+                limits = true.min(), true.max()
+                model.regressions[j] = _ContinuousImputation(variables, coef, sd, limits)
+        return model
 
     def leverage(self, recorded: Recorded, weights: Array) -> Array:
-        """Each fitted row's pull on its own guess."""
-        design, counts = recorded.design(self.regressors), weights / weights.mean()
-        return counts * batched.dot(design, np.linalg.solve(_gram(design, counts), design))
+        """Return the leverage of each of the rows that the model was fitted to."""
+        design = recorded.design(self.regressors)
+        return hat_values(design, weights / weights.mean(), _linear_ridge(design))
 
-    def outcomes(self, recorded: Recorded) -> Array:
-        """The mean of the true outcome."""
-        if OUTCOME not in self.parts:
+    def outcome_means(self, recorded: Recorded) -> Array:
+        """Return each row's mean of the true outcome, which is y if that has no error."""
+        if OUTCOME not in self.regressions:
             return recorded.values[-1]
-        points, probabilities = self.parts[OUTCOME].law(recorded.design(self.regressors))
+        design = recorded.design(self.regressors)
+        points, probabilities = self.regressions[OUTCOME].distribution(design)
         return np.sum(points[:, 0] * probabilities, axis=0)
 
-    def versions(self, recorded: Recorded, values: Array) -> Iterator[tuple[Array, Array]]:
-        """Weights, and the variables in place of these recorded ones, whose sum is a row's mean.
+    def quadrature(self, recorded: Recorded, values: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield weights and nodes for each row's expectation over its true predictors.
 
-        One source varies at a time about the means, so the work grows only with their number.
+        A node is ``values``, of shape (variables, rows), with the validated variables imputed.
+        With k validated predictors, the rule is E f ≈ (1 − k) f(means) + Σⱼ Eⱼ f, where Eⱼ varies
+        the j-th alone about the means. So the number of nodes is linear in k.
         """
-        design, means = recorded.design(self.regressors), values.copy()
+        design = recorded.design(self.regressors)
         distributions = [
-            (part.variables, *part.law(design)) for j, part in self.parts.items() if j != OUTCOME
+            (regression.variables, *regression.distribution(design))
+            for j, regression in self.regressions.items()
+            if j != OUTCOME
         ]
+        means = values.copy()
         for variables, points, probabilities in distributions:
             means[variables] = (points * probabilities[:, None]).sum(axis=0)
         yield np.array([1.0 - len(distributions)]), means
         for variables, points, probabilities in distributions:
             for point, probability in zip(points, probabilities, strict=True):
-                own = means.copy()
-                own[variables] = point
-                yield probability, own
+                node = means.copy()
+                node[variables] = point
+                yield probability, node
 
 
-def _ridge(design: Array) -> Array:
-    return np.where(np.arange(len(design)), _RIDGE, 1e-3)
+def _logit_ridge(design: Array) -> Array:
+    return np.append(1e-3, np.full(len(design) - 1, _RIDGE))
 
 
-def _gram(design: Array, counts: Array) -> Array:
-    return (design * counts) @ design.T + np.diag(_ridge(design)) / 10
+def _linear_ridge(design: Array) -> Array:
+    """Return a weaker ridge, as a matrix, since a linear regression cannot be separated."""
+    return np.diag(_logit_ridge(design)) / 10
 
 
 def _regressors(readings: Readings, recorded: Recorded) -> list[Regressor]:
-    """Every recorded column; and, given the rows, each reading's square and product with y."""
-    columns, y = recorded.columns, len(recorded.columns) - 1
+    """List every column and, with enough rows, each reading's square and its product with y."""
+    columns = recorded.columns
     factors = recorded.factors(np.ones(len(recorded)))
-    result: list[Regressor] = [(), *((f,) for j, f in factors.items() if not columns[j].spare)]
-    own = [f for j, f in factors.items() if j != y and columns[j].owner in readings.pairs]
-    further: list[Regressor] = [(f, factors[y]) for f in own if y in factors]
-    further += [(f, f) for f in own if not recorded.is_binary[f.column]]
-    return result + further * (len(recorded) > _ROWS_A_SLOPE * (len(result) + len(further)))
+    linear = [(), *((factor,) for j, factor in factors.items() if not columns[j].is_reference)]
+    y = factors.pop(recorded.y_column, None)
+    surrogates = [factor for j, factor in factors.items() if columns[j].owner in readings.pairs]
+    products = [] if y is None else [(factor, y) for factor in surrogates]
+    products += [(factor, factor) for factor in surrogates if not recorded.is_binary[factor.column]]
+    if len(recorded) > THRESHOLD_ROWS_PER_IMPUTATION_TERM * (len(linear) + len(products)):
+        return [*linear, *products]
+    return [*linear]

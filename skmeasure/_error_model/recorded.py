@@ -1,5 +1,10 @@
-"""Everything that each row records, as regressors for the models of its validation."""
+"""The columns that every row records, validated or not, and regressors that are built from them.
 
+They serve the models of misclassification, of the probability of validation, and of imputation.
+A column's *owner* is the position of the predictor that it comes from, or OUTCOME or AUXILIARY.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,82 +17,80 @@ from .._input.table import Table
 from .._numerics.batched import Array
 
 AUXILIARY = -2
-#: A quantity is measured in units of two SDs, like a flag's range, and counts to this many.
-_FARTHEST = 1.5
+#: Standardised values are clipped here, at three SDs, so that no outlier decides a fit.
+_CLIP = 1.5
 
 
 class RegressorFactor(NamedTuple):
+    """A column as (value − centre) / scale or, with a cut-off, as the indicator of value > cut."""
+
     column: int
     centre: float = 0.0
     scale: float = 1.0
-    #: For an indicator of the values above this.
     cut: float | None = None
 
 
-#: A product of factors; the constant has none.
+#: A regressor is a product of factors. The constant is the empty product.
 Regressor = tuple[RegressorFactor, ...]
 
 
-class Column(NamedTuple):
+class RecordedColumn(NamedTuple):
     name: str
-    #: The position of its source, or else OUTCOME or AUXILIARY.
     owner: int
-    #: Of a misclassified source, the level that it marks.
+    #: For a dummy of a misclassified predictor or outcome, the level that it indicates.
     level: int = 0
-    #: Whether it marks a reference level, and so repeats its source's other columns.
-    spare: bool = False
+    #: Whether it indicates a reference level, and so is collinear with the other dummies.
+    is_reference: bool = False
 
 
 @dataclass(frozen=True)
 class Recorded:
-    """The columns depend on the statement alone, and y is the last. NaN counts as a mean."""
+    """A table whose last column is y. All samples for one model have the same columns."""
 
-    columns: list[Column]
+    columns: list[RecordedColumn]
+    #: Each has shape (rows,), with NaN for a missing value.
     values: list[Array]
 
     @classmethod
     def of(cls, readings: Readings, y: Array | float | None) -> "Recorded":
-        spec, count = readings.spec, len(readings)
         codes = {j: pair[0] for j, pair in readings.pairs.items()}
-        y = np.broadcast_to(np.nan if y is None else 1.0 * y, count)
-        return cls._built(spec, [*readings.columns, *readings.auxiliary], codes, y)
+        y = np.broadcast_to(np.nan if y is None else 1.0 * y, len(readings))
+        return cls._build(readings.spec, [*readings.columns, *readings.auxiliary], codes, y)
 
     @classmethod
-    def outside(cls, spec: ModelSpec, table: Table, owner: int, codes: Array) -> "Recorded":
-        """Another sample, in which one source has these recorded levels."""
-        gaps, doubtful = np.full(table.shape[0], np.nan), spec.validated_predictors
-        columns = [
-            gaps[None] if j in doubtful or predictor.noisy else read_if_there(table, predictor)
+    def external(cls, spec: ModelSpec, table: Table, owner: int, codes: Array) -> "Recorded":
+        """Read an external validation sample's exact columns, beside these recorded levels."""
+        missing = np.full(table.shape[0], np.nan)
+        validated = spec.validated_predictors
+        variables = [
+            missing[None] if j in validated or predictor.noisy else read_if_there(table, predictor)
             for j, predictor in enumerate((*spec.predictors, *spec.auxiliary))
         ]
-        levels = dict.fromkeys(doubtful, gaps) | {owner: codes}
-        return cls._built(spec, columns, levels, codes if owner == OUTCOME else gaps)
+        levels = dict.fromkeys(validated, missing) | {owner: codes}
+        return cls._build(spec, variables, levels, codes if owner == OUTCOME else missing)
 
     @classmethod
-    def _built(
-        cls, spec: ModelSpec, columns: list[Array], codes: dict[int, Array], y: Array
+    def _build(
+        cls, spec: ModelSpec, variables: list[Array], codes: dict[int, Array], y: Array
     ) -> "Recorded":
-        found, misclassified = list[tuple[Column, Array]](), spec.misclassified
-        predictors = zip((*spec.predictors, *spec.auxiliary), columns, strict=True)
-        for j, (predictor, own) in enumerate(predictors):
+        """Build it from each predictor's variables or, if it is misclassified, its level codes."""
+        columns = list[RecordedColumn]()
+        values = list[Array]()
+        for j, predictor in enumerate((*spec.predictors, *spec.auxiliary)):
             owner = j if j < len(spec.predictors) else AUXILIARY
-            if error := misclassified.get(j):
-                gaps = 0 * codes[j]
-                found += [
-                    (Column(f"{predictor.name}[{label}]", j, k), (codes[j] == k) + gaps)
-                    for k, label in enumerate(error.labels)
-                    if k
-                ]
+            if error := spec.misclassified.get(j):
+                for level, label in enumerate(error.labels[1:], 1):
+                    columns.append(RecordedColumn(f"{predictor.name}[{label}]", owner, level))
+                    values.append(np.where(np.isnan(codes[j]), np.nan, codes[j] == level))
                 continue
-            names = predictor.variables
-            found += [
-                (Column(name, owner), 1.0 * row) for name, row in zip(names, own, strict=False)
-            ]
-            if predictor.levels and len(names) > 1:
-                first = Column(f"{predictor.name}[{predictor.levels[0]}]", owner, spare=True)
-                found.append((first, 1.0 - own.sum(axis=0)))
-        found.append((Column("the outcome", OUTCOME, 1), y))
-        return cls([column for column, _ in found], [values for _, values in found])
+            for name, variable in zip(predictor.variables, variables[j], strict=False):
+                columns.append(RecordedColumn(name, owner))
+                values.append(1.0 * variable)
+            if predictor.levels and len(predictor.variables) > 1:
+                name = f"{predictor.name}[{predictor.levels[0]}]"
+                columns.append(RecordedColumn(name, owner, is_reference=True))
+                values.append(1.0 - variables[j].sum(axis=0))
+        return cls([*columns, RecordedColumn("the outcome", OUTCOME, level=1)], [*values, y])
 
     def __len__(self) -> int:
         return len(self.values[-1])
@@ -95,51 +98,58 @@ class Recorded:
     def __getitem__(self, rows: Array) -> "Recorded":
         return Recorded(self.columns, [values[rows] for values in self.values])
 
-    def then(self, other: "Recorded") -> "Recorded":
+    @property
+    def y_column(self) -> int:
+        return len(self.columns) - 1
+
+    def concatenate(self, other: "Recorded") -> "Recorded":
         return Recorded(self.columns, list(map(np.append, self.values, other.values)))
 
     def at_level(self, owner: int, level: int) -> "Recorded":
-        """As if every row had recorded this level of a misclassified source."""
-        values = [
-            np.full(len(self), float(column.level == level)) if column.owner == owner else own
-            for column, own in zip(self.columns, self.values, strict=True)
+        """Return the table as if every row had recorded this level of a misclassified variable."""
+        changed = [
+            np.full(len(self), float(column.level == level)) if column.owner == owner else values
+            for column, values in zip(self.columns, self.values, strict=True)
         ]
-        return Recorded(self.columns, values)
+        return Recorded(self.columns, changed)
 
     @cached_property
     def is_binary(self) -> list[bool]:
-        """Which columns have no third value."""
+        """Whether each column takes at most two values."""
         return [
-            not ((own > np.fmin.reduce(own)) & (own < np.fmax.reduce(own))).any()
-            for own in self.values
+            not ((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any()
+            for values in self.values
         ]
 
     def factors(self, weights: Array) -> dict[int, RegressorFactor]:
-        """Each column that varies, standardised."""
+        """Standardise each column that varies: a binary one by its range, others by two SDs."""
         result = {}
-        for j, values in enumerate(self.values):
-            known = np.isfinite(values)
-            if known.any() and (spread := np.ptp(own := values[known])):
-                centre = float(np.average(own, weights=weights[known]))
-                sd = np.sqrt(np.average((own - centre) ** 2, weights=weights[known]))
-                result[j] = RegressorFactor(
-                    j, centre, float(spread if self.is_binary[j] else 2 * sd)
-                )
+        for j, column in enumerate(self.values):
+            known = np.isfinite(column)
+            values = column[known]
+            span = np.ptp(values) if known.any() else 0
+            if span:
+                centre = np.average(values, weights=weights[known])
+                sd = np.sqrt(np.average((values - centre) ** 2, weights=weights[known]))
+                scale = span if self.is_binary[j] else 2 * sd
+                result[j] = RegressorFactor(j, float(centre), float(scale))
         return result
 
-    def design(self, regressors: list[Regressor] | tuple[Regressor, ...]) -> Array:
+    def design(self, regressors: Sequence[Regressor]) -> Array:
+        """Return shape (regressors, rows). A missing value counts as its column's centre."""
         result = np.ones((len(regressors), len(self)))
-        for row, regressor in zip(result, regressors, strict=True):
+        for product, regressor in zip(result, regressors, strict=True):
             for column, centre, scale, cut in regressor:
                 values = self.values[column]
                 if cut is None:
-                    row *= np.nan_to_num(np.clip((values - centre) / scale, -_FARTHEST, _FARTHEST))
+                    product *= np.nan_to_num(np.clip((values - centre) / scale, -_CLIP, _CLIP))
                 else:
-                    row *= values > cut
+                    product *= values > cut
         return result
 
     def name(self, regressor: Regressor) -> str:
         return " × ".join(
-            self.columns[f.column].name + ("" if f.cut is None else f" > {f.cut:.4g}")
-            for f in regressor
+            self.columns[factor.column].name
+            + ("" if factor.cut is None else f" > {factor.cut:.4g}")
+            for factor in regressor
         )

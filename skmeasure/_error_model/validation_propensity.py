@@ -1,164 +1,182 @@
-"""Each row's chance of having been validated, from the outcome and what was recorded.
+"""A logistic regression for each row's probability of validation, given what the row recorded.
 
-The logistic model always has the cells of the outcome and the validated categories. Other columns,
-their squares, their products with those and cut-offs enter where the rows show them.
+It always has the terms of the likely sampling strata: the outcome, and the recorded levels of the
+validated categories. Other columns, their squares, their products with those terms, and cut-offs
+enter by forward selection with score tests.
 """
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
+from .._decision import Decision
 from .._input.model_spec import OUTCOME
 from .._input.sampling import Sampling
 from .._numerics import batched
 from .._numerics.batched import Array
+from .._numerics.forward_selection import Evidence, Selection, forward_select
 from .._numerics.multinomial import Multinomial
+from .._text import listing
 from .._thresholds import MIN_VALIDATED_IN_CELL, SELECTION_CHI2
 from .recorded import Recorded, Regressor, RegressorFactor
 
-#: It keeps the logit of a group finite if all its rows were validated, or none.
+#: In the model for the probability of validation, the search for a column's best cut-off counts as
+#: this many regressors tried.
+THRESHOLD_TRIES_PER_CUT_OFF = 30
+#: Such a cut-off must leave this many rows on each side.
+THRESHOLD_ROWS_BESIDE_CUT_OFF = 20
+
+#: This keeps the logit of a group finite if all its rows were validated, or none.
 _RIDGE = 1e-4
-#: A regressor enters at this squared z-score, plus twice the log of the number tried. A search for
-#: a cut-off counts as this many tries.
-_CUT_TRIES = 30
-#: A cell has its own chance if it has this many validated rows. A cut-off leaves this many.
-_LEAST_CUT_OFF = 20
-_MOST_ENTERED = 15
+_MAX_SELECTED = 15
 
 
 @dataclass(frozen=True)
 class ValidationPropensity:
+    #: The terms of the strata, and then those that were selected.
     regressors: tuple[Regressor, ...]
     fit: Multinomial
-    #: How many of the first regressors were not tested.
-    n_cells: int
+    selection: Selection[Regressor]
 
     @classmethod
     def of(
         cls, recorded: Recorded, validated: Array, sampling: Sampling, owners: Collection[int]
     ) -> "ValidationPropensity":
-        """``owners`` are the validated sources. Every row has weight."""
-        counts = sampling.weights / sampling.weights.mean()
-        factors = recorded.factors(counts)
-        regressors = cells(recorded, validated, factors, owners)
-        n_cells = len(regressors)
-        while True:
-            design = recorded.design(regressors)
-            labels = counts * np.array([~validated, validated])
-            fit = Multinomial.of(design, labels, np.full(len(design), _RIDGE))
-            probabilities = special.expit(fit.coef[0] @ design)
-            search = _Search(
-                recorded,
-                design,
-                counts,
-                validated - probabilities,
-                probabilities * (1 - probabilities),
-            )
-            best = search.best(factors, regressors[:n_cells], sampling)
-            if best is None or len(regressors) == n_cells + _MOST_ENTERED:
-                return cls(tuple(regressors), fit, n_cells)
-            regressors.append(best)
+        """Fit it to rows with positive weights. ``owners`` are the validated variables."""
+        weights = sampling.weights / sampling.weights.mean()
+        counts = weights * np.array([~validated, validated])
+        factors = recorded.factors(weights)
+        strata = stratum_terms(recorded, validated, factors, owners)
+        fits = []
 
-    def at(self, recorded: Recorded) -> Array:
+        def test(entered: list[Regressor]) -> dict[Regressor, Evidence]:
+            design = recorded.design([*strata, *entered])
+            fits.append(Multinomial.of(design, counts, np.full(len(design), _RIDGE)))
+            fitted = special.expit(fits[-1].coef[0] @ design)
+            variances = fitted * (1 - fitted)
+            if variances.sum() < 1:  # The model already separates the validated rows.
+                return {}
+            tests = _ScoreTests(recorded, sampling, design, weights, validated - fitted, variances)
+            return {
+                term: Evidence(tests.statistic(term), SELECTION_CHI2 + 2 * np.log(n_tried))
+                for term, n_tried in tests.candidates(factors, strata)
+                if term not in entered
+            }
+
+        selection = forward_select(test, _MAX_SELECTED)
+        return cls((*strata, *selection.entered), fits[-1], selection)
+
+    def probabilities(self, recorded: Recorded) -> Array:
         return special.expit(self.fit.coef[0] @ recorded.design(self.regressors))
 
+    def decision(self, recorded: Recorded, subject: str, override: str = "") -> Decision:
+        question = "Does the probability of validation depend on more than y and recorded levels?"
+        names = listing(map(recorded.name, self.selection.entered))
+        answer = f"Yes, on {names}" if names else "No"
+        if self.selection.strongest is None:
+            return Decision(subject, question, answer, override=override)
+        statistic, threshold = self.selection.strongest
+        return Decision(subject, question, answer, "score χ²", statistic, threshold, override)
 
-def cells(
+
+def stratum_terms(
     recorded: Recorded,
     validated: Array,
     factors: dict[int, RegressorFactor],
     owners: Collection[int],
 ) -> list[Regressor]:
-    """The constant, y, the recorded levels, and their products with y if no cell is sparse."""
-    y = len(recorded.columns) - 1
-    is_class = y in factors and recorded.is_binary[y]
-    result: list[Regressor] = [(), *([(factors[y],)] if y in factors else [])]
-    for owner in (each for each in owners if each != OUTCOME):
-        own = [j for j in factors if recorded.columns[j].owner == owner and recorded.is_binary[j]]
-        result += [(factors[j],) for j in own]
-        if own and is_class:
-            cell = (recorded.values[y] > factors[y].centre) + sum(
-                2 * k * (recorded.values[j] > factors[j].centre) for k, j in enumerate(own, 1)
-            )
-            rows, seen = (
-                np.bincount(cell.astype(int), each, 2 * len(own) + 2) for each in (None, validated)
-            )
-            if rows.all() and (seen >= np.minimum(rows, MIN_VALIDATED_IN_CELL)).all():
-                result += [(factors[j], factors[y]) for j in own]
-    return result
+    """List the constant, y, the recorded levels, and their products with y if no cell is sparse."""
+    y = factors.get(recorded.y_column)
+    terms: list[Regressor] = [()] if y is None else [(), (y,)]
+    for owner in owners:
+        dummies = [
+            factor
+            for j, factor in factors.items()
+            if recorded.columns[j].owner == owner and recorded.is_binary[j]
+        ]
+        if owner == OUTCOME or not dummies:
+            continue
+        terms += [(dummy,) for dummy in dummies]
+        if y is None or not recorded.is_binary[y.column]:
+            continue
+        is_set = [recorded.values[factor.column] > factor.centre for factor in (y, *dummies)]
+        levels = np.arange(1, len(is_set)) @ is_set[1:]
+        cells = 2 * levels + is_set[0]
+        sizes = np.bincount(cells, minlength=2 * len(is_set))
+        n_validated = np.bincount(cells, validated, len(sizes))
+        if sizes.all() and (n_validated >= np.minimum(sizes, MIN_VALIDATED_IN_CELL)).all():
+            terms += [(dummy, y) for dummy in dummies]
+    return terms
 
 
 @dataclass(frozen=True)
-class _Search:
-    """Score tests of further regressors."""
+class _ScoreTests:
+    """Score tests of further terms, at a fitted logistic regression with this design."""
 
     recorded: Recorded
+    sampling: Sampling
     design: Array
-    counts: Array
+    #: Shape (rows,), as are the next two. They have the mean 1.
+    weights: Array
     residuals: Array
     variances: Array
 
-    def best(
-        self, factors: dict[int, RegressorFactor], cells: list[Regressor], sampling: Sampling
-    ) -> Regressor | None:
-        if self.variances.sum() < 1:
-            return None
-        whitened = self._whitened()
-        simple = [((f,), 1) for f in factors.values()]
-        quantities = [f for j, f in factors.items() if not self.recorded.is_binary[j]]
-        # Rows are often chosen within the classes, or within a recorded level.
-        groups = [cell for cell in cells if len(cell) == 1]
-        further = [((f, f), 1) for f in quantities]
-        further += [
-            ((f, *g), 1) for f in factors.values() for g in groups if g[0].column != f.column
-        ]
-        cuts = [(cut, _CUT_TRIES) for f in quantities for cut in self._cuts(f.column, whitened)]
-        margins = {
-            regressor: self._statistic(regressor, whitened, sampling)
-            - 2 * np.log(len(family) * tries)
-            for family in (simple, further, cuts)
-            for regressor, tries in family
-        }
-        best = max(margins, key=margins.__getitem__, default=None)
-        return best if best and margins[best] > SELECTION_CHI2 else None
-
+    @cached_property
     def _whitened(self) -> Array:
-        information = (self.design * (self.counts * self.variances)) @ self.design.T
+        """The design, in coordinates in which its information is the identity."""
+        information = batched.gram(self.design, self.weights * self.variances)
         return batched.relative_eigh(information, information)[1].T @ self.design
 
-    def _statistic(self, regressor: Regressor, whitened: Array, sampling: Sampling) -> float:
-        own = self.recorded.design([regressor])[0]
-        own = self.counts * (own - whitened @ (own * self.counts * self.variances) @ whitened)
-        # The model's variance is too small for a few rows, and for clusters validated as wholes.
-        parts = sampling.totals(own * self.residuals)
-        observed = parts @ parts if sampling.clusters is not None else 0.0
-        noise = max(own**2 @ self.variances, observed) + 2 * np.abs(own).max() ** 2 / 3
-        return float(parts.sum() ** 2 / (noise + 1e-6))
+    def candidates(
+        self, factors: dict[int, RegressorFactor], strata: list[Regressor]
+    ) -> Iterator[tuple[Regressor, int]]:
+        """Yield each term to test, with the number that are tried of its kind."""
+        continuous = [factor for j, factor in factors.items() if not self.recorded.is_binary[j]]
+        # Rows are often chosen within the classes, or within a recorded level.
+        groups = [term[0] for term in strata if len(term) == 1]
+        products = [(factor, factor) for factor in continuous]
+        products += [(factor, by) for factor in factors.values() for by in groups if by != factor]
+        cut_offs = [term for factor in continuous for term in self._best_cut_offs(factor.column)]
+        yield from (((factor,), len(factors)) for factor in factors.values())
+        yield from ((term, len(products)) for term in products)
+        yield from ((term, len(cut_offs) * THRESHOLD_TRIES_PER_CUT_OFF) for term in cut_offs)
 
-    def _cuts(self, column: int, whitened: Array) -> Iterator[Regressor]:
-        """The best cut-off of a column in all the rows, and in each class."""
-        values, y = self.recorded.values[column], len(self.recorded.columns) - 1
+    def statistic(self, term: Regressor) -> float:
+        """Return the squared z-score of one further term."""
+        values = self.recorded.design([term])[0]
+        explained = self._whitened @ (values * self.weights * self.variances) @ self._whitened
+        adjusted = self.weights * (values - explained)
+        scores = self.sampling.totals(adjusted * self.residuals)
+        variance = adjusted**2 @ self.variances
+        if self.sampling.clusters is not None:  # They may have been validated as wholes.
+            variance = max(variance, scores @ scores)
+        # A score that a few rows decide has heavier tails than a normal one.
+        variance += 2 * np.abs(adjusted).max() ** 2 / 3
+        return float(scores.sum() ** 2 / (variance + 1e-6))
+
+    def _best_cut_offs(self, column: int) -> Iterator[Regressor]:
+        """Yield a column's best cut-off in all the rows and, if y is binary, in each class."""
+        values = self.recorded.values[column]
+        y = self.recorded.values[-1]
         order = np.argsort(-values)[: np.isfinite(values).sum()]
-        events = self.recorded.values[y][order] > 0
-        classes = [
-            (order[events], (RegressorFactor(y),)),
-            (order[~events], (RegressorFactor(y, 1, -1),)),
-        ]
-        for rows, within in [
-            (order, ()),
-            *classes * bool(np.isin(self.recorded.values[y], (0, 1)).all()),
-        ]:
-            if len(rows) < 2 * _LEAST_CUT_OFF:
+        groups: dict[Regressor, Array] = {(): order}
+        if np.isin(y, (0, 1)).all():
+            is_event = RegressorFactor(self.recorded.y_column)
+            is_non_event = is_event._replace(centre=1, scale=-1)
+            groups[is_event,] = order[y[order] == 1]
+            groups[is_non_event,] = order[y[order] == 0]
+        margin = THRESHOLD_ROWS_BESIDE_CUT_OFF
+        for group, rows in groups.items():
+            if len(rows) < 2 * margin:
                 continue
-            information = (self.counts * self.variances)[rows]
-            explained = np.cumsum(whitened[:, rows] * information, axis=1)
-            noise = np.cumsum(information) - batched.dot(explained, explained) + 1
-            statistics = np.cumsum((self.counts * self.residuals)[rows]) ** 2 / np.abs(noise)
-            statistics[:-1] *= np.diff(values[rows]) < 0
-            place = _LEAST_CUT_OFF - 1 + statistics[_LEAST_CUT_OFF - 1 : -_LEAST_CUT_OFF].argmax()
-            yield (
-                RegressorFactor(column, cut=float(values[rows[place : place + 2]].mean())),
-                *within,
-            )
+            # Cumulative sums down the sorted rows give the score test of every cut-off at once.
+            information = (self.weights * self.variances)[rows]
+            explained = np.cumsum(self._whitened[:, rows] * information, axis=1)
+            variances = np.cumsum(information) - batched.dot(explained, explained) + 1
+            statistics = np.cumsum((self.weights * self.residuals)[rows]) ** 2 / np.abs(variances)
+            statistics[:-1] *= np.diff(values[rows]) < 0  # No cut-off parts equal values.
+            best = margin - 1 + statistics[margin - 1 : -margin].argmax()
+            yield RegressorFactor(column, cut=float(values[rows[best : best + 2]].mean())), *group

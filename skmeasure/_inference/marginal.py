@@ -77,7 +77,7 @@ class Intervention:
     def _versions(self) -> list[tuple[Array, Array]]:
         values = measure(self.readings, self.fit.builder.parameters).values
         if self._others_in_doubt and self.fit.imputation:
-            return list(self.fit.imputation.versions(Recorded.of(self.readings, None), values))
+            return list(self.fit.imputation.quadrature(Recorded.of(self.readings, None), values))
         return [(np.ones(1), values)]
 
     def _fixing(self, settings: dict[int, float]) -> Array:

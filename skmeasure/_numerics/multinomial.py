@@ -1,6 +1,7 @@
-"""Multinomial logistic regression, whose first class has the logit zero.
+"""Multinomial logistic regression with a ridge penalty. The first class has the logit zero.
 
-Coefficients have the shape (classes − 1, terms), and a design (terms, rows).
+Coefficients have the shape (classes − 1, terms), a design (terms, rows), and counts
+(classes, rows). The penalty is ½ Σ ridge × coef², where ``ridge`` has an entry for each term.
 """
 
 from dataclasses import dataclass
@@ -9,12 +10,17 @@ import numpy as np
 
 from .ascent import ascend
 from .batched import Array
+from .newton import newton
 
-_TOL, _MAX_ITER, _LONGEST_STEP = 1e-9, 100, 4.0
+#: The search ends with a Newton step, which leaves an error of about the square of this.
+_TOL = 1e-5
+_MAX_ITER = 100
+#: A longer step in a logit could overshoot to where the information vanishes.
+_MAX_STEP = 4.0
 
 
 def log_sum_exp(logs: Array) -> Array:
-    """log Σ exp over the first axis."""
+    """Compute log Σ exp over the first axis, without the overhead of SciPy's checks."""
     top = logs.max(axis=0)
     return top + np.log(np.exp(logs - top).sum(axis=0))
 
@@ -25,65 +31,74 @@ def log_probabilities(coef: Array, design: Array) -> Array:
 
 
 def row_scores(coef: Array, design: Array, counts: Array) -> Array:
-    """Each row's gradient, in the order of the flattened coefficients."""
+    """Return each row's score, with shape (flattened coefficients, rows)."""
     residuals = counts - counts.sum(axis=0) * np.exp(log_probabilities(coef, design))
     return (residuals[1:, None] * design).reshape(-1, design.shape[1])
 
 
 def _information(probabilities: Array, design: Array, totals: Array, ridge: Array) -> Array:
-    spread, size = (probabilities[1:, None] * design).reshape(-1, len(totals)), len(design)
+    """Sum total × (diag(p) − ppᵀ) ⊗ xxᵀ over the rows, and add the ridge."""
+    products = (probabilities[1:, None] * design).reshape(-1, len(totals))  # p ⊗ x
     result = np.diag(np.tile(ridge, len(probabilities) - 1))
     if len(probabilities) == 2:
-        return result + (spread * (totals * probabilities[0])) @ design.T
-    result -= (spread * totals) @ spread.T
-    for start in range(0, len(result), size):
-        own = slice(start, start + size)
-        result[own, own] += (spread[own] * totals) @ design.T
+        return result + (products * (totals * probabilities[0])) @ design.T
+    result -= (products * totals) @ products.T
+    for start in range(0, len(result), len(design)):
+        block = slice(start, start + len(design))
+        result[block, block] += (products[block] * totals) @ design.T
     return result
 
 
 @dataclass(frozen=True)
 class Multinomial:
+    """A fitted regression. Its log-likelihood and its information include the penalty."""
+
     coef: Array
-    #: Less the penalty, ½ Σ ridge × coef².
     log_likelihood: float
     information: Array
 
     @classmethod
     def of(cls, design: Array, counts: Array, ridge: Array) -> "Multinomial":
-        """``counts`` has the shape (classes, rows), and may hold fractions."""
-        totals, coef = counts.sum(axis=0), np.zeros((len(counts) - 1, len(design)))
+        """Fit the regression to counts, which may be fractions."""
+        totals = counts.sum(axis=0)
+        start = np.zeros((len(counts) - 1, len(design)))
 
-        def evaluate(coef: Array) -> tuple[float, Array]:
+        def evaluate(point: Array) -> tuple[float, Array, Array]:
+            coef = point.reshape(start.shape)
             logs = log_probabilities(coef, design)
-            return float(np.vdot(counts, logs) - np.sum(ridge * coef**2) / 2), np.exp(logs)
-
-        value, probabilities = evaluate(coef)
-        for _ in range(_MAX_ITER):
+            probabilities = np.exp(logs)
+            value = np.vdot(counts, logs) - np.sum(ridge * coef**2) / 2
             gradient = (counts - totals * probabilities)[1:] @ design.T - ridge * coef
-            information = _information(probabilities, design, totals, ridge)
-            step = np.linalg.solve(information, gradient.ravel()).reshape(coef.shape)
-            if np.vdot(gradient, step) < _TOL:
-                return cls(coef + step, value, information)
-            step /= max(1, np.abs(step).max() / _LONGEST_STEP)
-            while (trial := evaluate(coef + step))[0] < value - _TOL * (1 + abs(value)):
-                step /= 2
-            coef, (value, probabilities) = coef + step, trial
-        return cls(coef, value, information)
+            return value, gradient.ravel(), _information(probabilities, design, totals, ridge)
+
+        result = newton(
+            evaluate,
+            start.ravel(),
+            tol=_TOL,
+            max_iter=_MAX_ITER,
+            step_size=lambda step: np.abs(step).max() / _MAX_STEP,
+            solve=np.linalg.solve,
+        )
+        assert result.value is not None
+        return cls(result.point.reshape(start.shape), result.value, result.information)
 
 
-def fit_latent(design: Array, logs: Array, weights: Array, ridge: Array) -> Array:
-    """The coefficients where no class is seen, only each row's log-likelihood under each."""
-    size, shape = weights.sum(), (len(logs) - 1, len(design))
+def fit_latent(design: Array, log_likelihoods: Array, weights: Array, ridge: Array) -> Array:
+    """Return the coefficients for a latent class, from each row's log-likelihood in each class."""
+    total = weights.sum()
+    shape = len(log_likelihoods) - 1, len(design)
 
     def evaluate(point: Array) -> tuple[float, Array]:
         coef = point.reshape(shape)
-        prior = log_probabilities(coef, design)
-        evidence = log_sum_exp(prior + logs)
-        residuals = (np.exp(prior + logs - evidence) - np.exp(prior))[1:] * weights
-        value = weights @ evidence - np.sum(ridge * coef**2) / 2
-        return float(value / size), (residuals @ design.T - ridge * coef).ravel() / size
+        log_prior = log_probabilities(coef, design)
+        log_joint = log_prior + log_likelihoods
+        log_marginal = log_sum_exp(log_joint)
+        residuals = (np.exp(log_joint - log_marginal) - np.exp(log_prior))[1:] * weights
+        value = weights @ log_marginal - np.sum(ridge * coef**2) / 2
+        return float(value / total), (residuals @ design.T - ridge * coef).ravel() / total
 
-    start = Multinomial.of(design, weights * np.exp(logs - log_sum_exp(logs)), ridge)
-    inverse = size * np.linalg.inv(start.information)
-    return ascend(evaluate, start.coef.ravel(), inverse, size, 1e-7, _MAX_ITER)[0].reshape(shape)
+    # One step of EM from equal prior probabilities gives the start.
+    posterior = np.exp(log_likelihoods - log_sum_exp(log_likelihoods))
+    start = Multinomial.of(design, weights * posterior, ridge)
+    inverse = total * np.linalg.inv(start.information)
+    return ascend(evaluate, start.coef.ravel(), inverse, total, 1e-7, _MAX_ITER)[0].reshape(shape)

@@ -9,7 +9,7 @@ from .._error_model.estimation import ERROR_IGNORED
 from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import measure
 from .._error_model.recorded import AUXILIARY, Recorded, Regressor
-from .._error_model.validation_propensity import ValidationPropensity, cells
+from .._error_model.validation_propensity import ValidationPropensity, stratum_terms
 from .._input.model_spec import OUTCOME
 from .._input.outcome import checked_outcome
 from .._input.readings import Readings
@@ -70,7 +70,9 @@ class ValidationDesign:
         _refuse_empty_groups(readings, recorded, validated)
         if readings.probability is not None:
             probabilities = _stated(readings, sampling, rows, validated, y[rows])
-            regressors = tuple(cells(recorded, validated, recorded.factors(own.weights), owners))
+            regressors = tuple(
+                stratum_terms(recorded, validated, recorded.factors(own.weights), owners)
+            )
             return cls(
                 rows,
                 recorded,
@@ -82,7 +84,10 @@ class ValidationDesign:
         if validated.all():
             return cls(rows, recorded, validated, np.ones(len(rows)), (), "")
         model = ValidationPropensity.of(recorded, validated, own, owners)
-        probabilities, names = model.at(recorded), list(map(recorded.name, model.regressors[1:]))
+        probabilities, names = (
+            model.probabilities(recorded),
+            list(map(recorded.name, model.regressors[1:])),
+        )
         unseen = probabilities < POSITIVITY_RATIO * probabilities[validated].min()
         if own.weights @ unseen > POSITIVITY_SHARE:
             raise Refusal(
@@ -199,10 +204,10 @@ def prepare_phases(
     )
     leverage[selection.validated] = guess.leverage(own, weights[seen])
     measured = replace(measured, values=rescaling(measured.values))
-    means = guess.outcomes(selection.recorded)
+    means = guess.outcome_means(selection.recorded)
 
     def guesses() -> Iterator[tuple[Array, Array]]:
-        for probability, values in guess.versions(selection.recorded, measured.values[:, rows]):
+        for probability, values in guess.quadrature(selection.recorded, measured.values[:, rows]):
             yield probability, builder.terms.design(builder.terms.standardised(values))
 
     classes = family.soft_groups(np.where(selection.validated, y[rows], means))

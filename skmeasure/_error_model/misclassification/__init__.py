@@ -1,1 +1,1 @@
-"""Categories, and outcomes, that are recorded wrongly."""
+"""The error model of misclassified categories and outcomes."""

@@ -1,4 +1,4 @@
-"""The chance of each recorded level given each true one, which may differ from row to row."""
+"""The misclassification matrix, P(recorded level | true level), which may differ by row."""
 
 from dataclasses import dataclass, field
 
@@ -11,52 +11,61 @@ from ...exceptions import NoSolutionError
 from ..recorded import Recorded, Regressor
 
 
-def right_first(size: int, level: int) -> Array:
-    """The recorded levels in the order of a true level's multinomial logit."""
-    return np.append(level, np.delete(np.arange(size), level))
+def correct_first(n_levels: int, true_level: int) -> Array:
+    """Order the recorded levels as the classes of a true level's logit: the correct one first."""
+    return np.append(true_level, np.delete(np.arange(n_levels), true_level))
 
 
 @dataclass(frozen=True)
 class MisclassificationMatrix:
-    """Its estimated coefficients are among ``ErrorParameters.logits``."""
+    """A stated matrix, or a multinomial logit of the recorded level at each true level.
 
+    The coefficients stand in ``ErrorParameters.logits``, where the sandwich can perturb them.
+    """
+
+    #: The position of the misclassified predictor, or OUTCOME.
     owner: int
-    size: int
+    n_levels: int
     stated: Array | None = None
     regressors: tuple[Regressor, ...] = ()
-    #: Shape (true levels, wrong levels, regressors): the coefficients' positions.
-    places: Array = field(default_factory=lambda: np.zeros(0, int))
-    #: The same two for the chance of validation, unless that is equal in all the rows.
-    selection: tuple[Regressor, ...] = ()
-    selection_places: Array = field(default_factory=lambda: np.zeros(0, int))
+    #: Shape (true levels, wrong levels, regressors): the coefficients' positions in ``logits``.
+    positions: Array = field(default_factory=lambda: np.zeros(0, int))
+    #: The same two for the probability of validation, if that is modelled.
+    propensity_regressors: tuple[Regressor, ...] = ()
+    propensity_positions: Array = field(default_factory=lambda: np.zeros(0, int))
     is_differential: bool = False
 
     def probabilities(self, logits: Array, recorded: Recorded, factor: float = 1.0) -> Array:
-        """Shape (rows or 1, true, recorded), with each chance of an error times a factor."""
+        """Return shape (rows or 1, true, recorded), with each error's probability times a factor."""
         if self.stated is not None:
             result = self.stated[None]
         else:
             design = recorded.design(self.regressors) if self.regressors[1:] else np.ones((1, 1))
-            result = np.zeros((design.shape[1], self.size, self.size))
-            for level, coef in enumerate(logits[self.places]):
-                result[:, level, right_first(self.size, level)] = np.exp(
-                    log_probabilities(coef, design)
-                ).T
-        result = np.eye(self.size) + factor * (result - np.eye(self.size))
+            result = np.zeros((design.shape[1], self.n_levels, self.n_levels))
+            for level, coef in enumerate(logits[self.positions]):
+                order = correct_first(self.n_levels, level)
+                result[:, level, order] = np.exp(log_probabilities(coef, design)).T
+        identity = np.eye(self.n_levels)
+        result = identity + factor * (result - identity)
         if result.min() < 0:
-            raise NoSolutionError(f"Multiplied by {factor:g}, a chance of an error passes 1.")
+            raise NoSolutionError(
+                f"Multiplied by {factor:g}, the probability of an error passes 1."
+            )
         return result
 
-    def balance(self, logits: Array, recorded: Recorded) -> Array:
-        """Weights for the validated rows, under which their choice ignores the recorded level.
+    def balancing_weights(self, logits: Array, recorded: Recorded) -> Array:
+        """Weight the validated rows so that their selection is independent of the recorded level.
 
-        They are the harmonic mean of a row's chances at each level, over its own chance.
+        A row's weight is 1 / π, over the mean of 1 / π at each level that it might have recorded.
+        Here π is its probability of validation.
         """
-        if not self.selection:
+        if not self.propensity_regressors:
             return np.ones(len(recorded))
+        coef = logits[self.propensity_positions]
 
-        def rarity(rows: Recorded) -> Array:
-            return 1 / special.expit(logits[self.selection_places] @ rows.design(self.selection))
+        def inverse_propensity(rows: Recorded) -> Array:
+            return 1 / special.expit(coef @ rows.design(self.propensity_regressors))
 
-        each = [rarity(recorded.at_level(self.owner, level)) for level in range(self.size)]
-        return rarity(recorded) / np.mean(each, axis=0)
+        at_levels = (recorded.at_level(self.owner, level) for level in range(self.n_levels))
+        mean = np.mean([inverse_propensity(rows) for rows in at_levels], axis=0)
+        return inverse_propensity(recorded) / mean

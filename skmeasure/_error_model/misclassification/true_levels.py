@@ -1,8 +1,13 @@
-"""What each row may truly be, given the levels that it records."""
+"""What each row's recorded levels say about its true ones.
+
+If a row records level j, and Π is its misclassification matrix, then true level k has the
+likelihood Π[k, j], and Π⁻¹[j, k] is an unbiased estimate of its indicator. A *state* is a
+combination of true levels. Variables are misclassified independently, so both multiply over them.
+"""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -16,105 +21,122 @@ from ...exceptions import NoSolutionError
 from ..parameters import ErrorParameters
 from ..recorded import AUXILIARY, Recorded
 
-MAX_STATES, MAX_STATE_TERMS, MAX_STATE_BYTES = 32, 3000, 2**31
-#: The log chance of what cannot be. Unlike minus infinity, it can be subtracted from itself.
-_NEVER = -1e30
+#: Time and memory grow with the states, as every row is repeated at each.
+MAX_STATES = 32
+MAX_STATE_TERMS = 3000
+MAX_STATE_BYTES = 2**31
+#: Unlike minus infinity, this can be subtracted from itself.
+_LOG_ZERO = -1e30
 
 
 def refuse_too_many(spec: ModelSpec, n_rows: int = 0, n_terms: int = 0) -> None:
-    count = math.prod(len(error.labels) or 2 for error in spec.misclassified.values())
-    if count > MAX_STATES:
+    # A misclassified outcome has two levels, though they may not be labelled yet.
+    n_states = math.prod(len(error.labels) or 2 for error in spec.misclassified.values())
+    if n_states > MAX_STATES:
         raise Refusal(
-            f"The misclassified levels combine in {count:,} ways; the limit is {MAX_STATES}.",
+            f"The misclassified levels combine in {n_states:,} ways; the limit is {MAX_STATES}.",
             "Merge levels or, with validated rows, use {TwoPhase}.",
         )
-    if (count - 1) * n_terms > MAX_STATE_TERMS:
+    if (n_states - 1) * n_terms > MAX_STATE_TERMS:
         raise ValueError(
-            f"The true levels combine in {count} ways, and each is regressed on {n_terms:,} terms; "
-            f"the limit is {MAX_STATE_TERMS:,} such coefficients. Use fewer terms or levels."
+            f"The true levels combine in {n_states} ways, and each is regressed on {n_terms:,} "
+            f"terms; the limit is {MAX_STATE_TERMS:,} such coefficients. Use fewer terms or levels."
         )
-    if count > 1 and 16 * count * n_rows * n_terms > MAX_STATE_BYTES:
+    if n_states > 1 and 16 * n_states * n_rows * n_terms > MAX_STATE_BYTES:
         raise ValueError(
-            f"Every row's terms at {count} combinations of levels would pass the limit of "
+            f"Every row's terms at {n_states} combinations of levels would pass the limit of "
             f"{MAX_STATE_BYTES / 2**30:.0f} GB. Use fewer rows, terms or levels."
         )
 
 
 @dataclass(frozen=True)
 class TrueLevels:
-    """The shapes are those of ``LatentClasses``."""
-
-    #: The positions of the misclassified variables, and their values in each combination.
+    #: The positions of the misclassified predictors' variables.
     variables: list[int]
+    #: Shape (combinations of the predictors' levels, variables): their values in each.
     values: Array
+    #: Shape (combinations, true outcomes or 1, rows): unbiased estimates of the states' indicators.
     indicators: Array
+    #: The same shape: log P(what was recorded | state).
     log_probabilities: Array
+    #: Shape (rows,): the combination that was recorded.
     recorded: Array
-    #: The auxiliary columns that the errors follow.
+    #: Shape (columns, rows): the auxiliary columns that misclassification depends on.
     auxiliary: Array
-    #: By source, with shape (levels, rows): its own indicators.
+    #: For each misclassified variable alone: the unbiased indicators, of shape (levels, rows).
     by_predictor: dict[int, Array]
 
     @classmethod
     def of(
         cls, readings: Readings, parameters: ErrorParameters, y: Array | float | None
     ) -> "TrueLevels":
-        """The outcome is in doubt only if ``y`` holds each row's recorded one."""
-        spec, recorded, count = readings.spec, Recorded.of(readings, y), len(readings)
-        indicators, probabilities, combination = dict[int, Array](), [], np.zeros(count, int)
-        by_row = isinstance(y, np.ndarray)
-        for matrix in (m for m in parameters.matrices if m.owner != OUTCOME or by_row):
+        """Build them. The outcome counts as misclassified only if ``y`` is the recorded array."""
+        spec = readings.spec
+        recorded = Recorded.of(readings, y)
+        n_rows = len(readings)
+        indicators = dict[int, Array]()
+        likelihoods = []
+        combination = np.zeros(n_rows, int)
+        for matrix in parameters.matrices:
             codes, true = readings.pairs[matrix.owner]
-            codes = (recorded.values[-1] if matrix.owner == OUTCOME else codes).astype(int)
-            own = matrix.probabilities(parameters.logits, recorded, spec.factor)
-            _refuse_singular(own, spec.validated_predictors[matrix.owner].name)
-            rows = np.arange(count) % len(own)
-            unbiased, likelihood = np.linalg.inv(own)[rows, codes].T, own[rows, :, codes].T
-            if len(known := np.flatnonzero(np.isfinite(true))):
-                truth = true[known] == np.arange(matrix.size)[:, None]
-                balance = matrix.balance(parameters.logits, recorded[known])
-                unbiased[:, known] += balance * (truth - unbiased[:, known])
-                likelihood[:, known] = truth * np.maximum(likelihood[:, known], 1e-100)
+            if matrix.owner != OUTCOME:
+                codes = codes.astype(int)
+                combination = combination * matrix.n_levels + codes
+            elif isinstance(y, np.ndarray):
+                codes = y.astype(int)
+            else:
+                continue
+            probabilities = matrix.probabilities(parameters.logits, recorded, spec.factor)
+            _refuse_singular(probabilities, spec.validated_predictors[matrix.owner].name)
+            rows = np.arange(n_rows) % len(probabilities)  # All zero, if the rows share a matrix.
+            unbiased = np.linalg.inv(probabilities)[rows, codes].T
+            likelihood = probabilities[rows, :, codes].T
+            validated = np.flatnonzero(np.isfinite(true))
+            if len(validated):
+                is_true = true[validated] == np.arange(matrix.n_levels)[:, None]
+                weights = matrix.balancing_weights(parameters.logits, recorded[validated])
+                unbiased[:, validated] += weights * (is_true - unbiased[:, validated])
+                likelihood[:, validated] = is_true * np.maximum(likelihood[:, validated], 1e-100)
             indicators[matrix.owner] = unbiased
-            probabilities.append(likelihood)
-            combination = (
-                combination if matrix.owner == OUTCOME else combination * matrix.size + codes
-            )
+            likelihoods.append(likelihood)
 
         errors = {j: error for j, error in spec.misclassified.items() if j != OUTCOME}
-        settings = (e.variables(np.arange(len(e.labels))).T for e in errors.values())
-        values = np.array([np.concatenate([[], *each]) for each in product(*settings)])
-        shape = len(values), -1, count
-        joint = _combined(probabilities, count).reshape(shape)
-        followed = [
-            each
+        at_levels = (error.variables(np.arange(len(error.labels))).T for error in errors.values())
+        values = np.array([np.concatenate([[], *levels]) for levels in product(*at_levels)])
+        shape = len(values), -1, n_rows
+        joint = _by_state(likelihoods, n_rows).reshape(shape)
+        auxiliary = [
+            regressor
             for matrix in parameters.matrices
-            for each in matrix.regressors[1:]
-            if recorded.columns[each[0].column].owner == AUXILIARY
+            for regressor in matrix.regressors[1:]
+            if recorded.columns[regressor[0].column].owner == AUXILIARY
         ]
         return cls(
             [variable for j in errors for variable in spec.variables_of(j)],
             values,
-            _combined(list(indicators.values()), count).reshape(shape),
-            np.log(joint, where=joint > 0, out=np.full(joint.shape, _NEVER)),
+            _by_state(indicators.values(), n_rows).reshape(shape),
+            np.log(joint, where=joint > 0, out=np.full(joint.shape, _LOG_ZERO)),
             combination,
-            recorded.design(followed),
+            recorded.design(auxiliary),
             indicators,
         )
 
 
-def _combined(parts: list[Array], count: int) -> Array:
-    """The columns are misclassified independently. The last changes fastest."""
-    return reduce(lambda a, b: (a[:, None] * b).reshape(-1, count), parts, np.ones((1, count)))
+def _by_state(factors: Iterable[Array], n_rows: int) -> Array:
+    """Multiply arrays of shape (levels, rows) into (states, rows). The last changes fastest."""
+    result = np.ones((1, n_rows))
+    for factor in factors:
+        result = (result[:, None] * factor).reshape(-1, n_rows)
+    return result
 
 
-def _refuse_singular(probabilities: Array, name: str) -> None:
-    # No singular value is less than twice the least diagonal entry, less one, over root size.
-    doubtful = probabilities[np.diagonal(probabilities, 0, 1, 2).min(axis=1) < 0.75]
-    if np.linalg.svd(doubtful, compute_uv=False).min(initial=1) < MIN_SINGULAR_VALUE / 2:
+def _refuse_singular(matrices: Array, name: str) -> None:
+    # A matrix with a dominant diagonal is far from singular, and needs no decomposition.
+    suspect = matrices[np.diagonal(matrices, 0, 1, 2).min(axis=1) < 0.75]
+    if np.linalg.svd(suspect, compute_uv=False).min(initial=1) < MIN_SINGULAR_VALUE / 2:
+        where = " in some rows" if len(matrices) > 1 else ""
         raise NoSolutionError(
-            f"The misclassification matrix of {name!r} is nearly "
-            f"singular{' in some rows' * (len(probabilities) > 1)}: what is recorded hardly "
-            "depends on the true level. With validated rows, use the two-phase estimator; or merge "
-            "any levels that are confused."
+            f"The misclassification matrix of {name!r} is nearly singular{where}: what is recorded "
+            "hardly depends on the true level. With validated rows, use the two-phase estimator; "
+            "or merge any levels that are confused."
         )
