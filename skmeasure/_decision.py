@@ -20,3 +20,24 @@ class Decision:
     threshold: float = math.nan
     #: What the user can pass to settle the question, if anything.
     override: str = ""
+
+
+class DecisionLog(list[Decision]):
+    """The decisions of a fit that is under way, in the order in which it made them."""
+
+    def exceeds(
+        self,
+        subject: str,
+        question: str,
+        test: str,
+        statistic: float,
+        threshold: float,
+        override: str = "",
+    ) -> bool:
+        """Answer a question by whether the statistic is over the threshold, and log that."""
+        is_over = bool(statistic > threshold)
+        answer = "Yes" if is_over else "No"
+        self.append(
+            Decision(subject, question, answer, test, float(statistic), threshold, override)
+        )
+        return is_over

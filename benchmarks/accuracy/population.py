@@ -56,8 +56,8 @@ def true_bias(model, study, curve, shape, confounder):
     measured = Measurements(columns, np.full((1, 1, 1), variance), np.zeros(1))
     whole = own.builder.problem(measured, Outcome(y), weights)
     to_user = own.builder.terms.to_user_units
-    ladder = model._method().ladder(own.problem, model._fit.prediction_rule.covariate_model)
-    equation = ladder.build(model.t_, whole)
+    routes = model._method().routes(own.problem, start=None, control=None)
+    equation = routes.iteration_selector().equation(model.t_, whole)
     value, jacobian, _ = equation.linearise(np.linalg.solve(to_user, study.coef))
     return -to_user @ np.linalg.solve(jacobian, value)
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._docstrings import documented
 from .._inference.fit import Fit
-from .._methods.landweber.method import Iteration, LandweberFridman
+from .._methods.landweber.method import LandweberFridman
+from .._methods.landweber.routes import IS_BIAS_IN_SES, WHICH_ROUTE, Iteration
 from .._study.study import Study
 from .base import MeasurementErrorEstimator
 from .parameters import is_count, is_number, require, require_one_of, with_parameters
@@ -49,29 +50,26 @@ class _LandweberFridman(MeasurementErrorEstimator):
     def _set_attributes(self, study: Study, fit: Fit[Iteration]) -> None:
         super()._set_attributes(study, fit)
         self.t_ = fit.details.t
-        self.solver_ = "monte_carlo" if fit.details.by_draws else "quadrature"
-        self.truncation_bias_ = fit.details.bias.through(
-            fit.units.shift(np.eye(len(fit.estimated)))
-        ).worst
+        self.solver_ = fit.details.solver
+        to_user_units = fit.units.shift(np.eye(len(fit.estimated)))
+        self.truncation_bias_ = fit.details.bias.through(to_user_units).worst
 
     def _remarks(self, fit: Fit[Iteration]) -> list[str]:
-        line = f"Solver: {self.solver_}, theta={self.theta:g}, t={self.t_}."
-        if fit.details.reason:
-            line = f"This is the corrected score, which needs only the mean: {fit.details.reason}."
+        answers = {decision.question: decision.answer for decision in fit.decisions}
+        if fit.equation != LandweberFridman.title:
+            line = f"Route: {answers[WHICH_ROUTE]}."
         elif self.t_ == math.inf:
             line = f"Solver: {self.solver_}, in closed form (t=inf); no truncation bias."
         else:
             worst = np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_)
-            line += f" This finite t leaves an estimated bias of up to {worst:.2f} SE."
-        if fit.details.widened:
-            line += " No steady root has less, so the standard errors include it."
-        if fit.builder.model.basis.curves:
-            line += " The curves assume that the true values have a smooth density, with no heap."
-        if fit.details.corrected:
-            line += (
-                " The error's size follows the outcome, so this is the fixed point that allows "
-                "that: the weighted corrected score."
+            line = (
+                f"Solver: {self.solver_}, theta={self.theta:g}, t={self.t_}. This finite t leaves "
+                f"an estimated bias of up to {worst:.2f} SE."
             )
+        if answers.get(IS_BIAS_IN_SES) == "Yes":
+            line += " No stable root has less, so the standard errors include it."
+        if fit.builder.model.basis.curves:
+            line += " The curves assume that the true values have a smooth density, with no spike."
         return [*super()._remarks(fit), line]
 
 

@@ -119,11 +119,11 @@ def sandwich(study: Study, design: Design, identified: Identified, solution: Sol
         own = sampling.deviations(own[None])[0]
         errors.append(error := float(np.hypot(np.linalg.norm(own), np.linalg.norm(independent))))
         if (
-            not (step := (solution.probe or _DIFFERENCE_STEP) * min(error, entry.unit))
+            not (step := (solution.difference_step or _DIFFERENCE_STEP) * min(error, entry.unit))
             > 1e-14 * entry.unit
         ):
             continue
-        if solution.probe:
+        if solution.difference_step:
             slope = (response(entry, step) - response(entry, -step)) / (2 * step)
         else:
             unmoved = response(entry, 0) if unmoved is None else unmoved

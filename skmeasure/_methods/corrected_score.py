@@ -81,7 +81,7 @@ def _normal_equations(problem: Problem, leverages: Array) -> tuple[Array, Array]
     model = problem.model
     groups = (replace(g, weights=g.weights * (1 - leverages[g.rows])) for g in problem.groups)
     equation = Equation(problem.with_groups(groups), partial(least_squares_scores, 1.0))
-    right, slope = equation.slope(np.zeros(problem.n_terms))
+    right, slope = equation.value_and_jacobian(np.zeros(problem.n_terms))
     matrix = -(slope + slope.T) / 2
     # The rest of each row's weight goes to the products of its unbiased terms, as they stand.
     for block in problem.blocks():

@@ -1,20 +1,23 @@
-"""For the methods that need the whole law of a count or a continuous y.
+"""Test the distribution of a count or a continuous y, for the methods that need all of it.
 
-They estimate its dispersion as one more coefficient, and are badly biased if the law is wrong. So
-the residuals are tested, and a breach is judged beside a fit that needs only the mean.
+Landweber-Fridman and the likelihood take y given X as Poisson or normal, and are badly biased if it
+is not. So the moments of the standardised residuals, r = (y − E[y | W, Z]) / SD(y | W, Z), are
+compared with those that the fit implies. A violation is material if the fit is far from a
+reference fit that needs only the mean of y.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
+from .._decision import DecisionLog
 from .._model.block import Block
 from .._model.covariate_fit import fit_normal
 from .._model.covariate_model import CovariateModel
+from .._model.family import Family
 from .._model.prediction import LevelAverage, PosteriorAverage, quadrature_rule
 from .._model.problem import Problem
 from .._model.quantities import Quantity
@@ -27,29 +30,50 @@ from .._thresholds import MATERIAL_BIAS, OUTCOME_DISTRIBUTION_Z, OVERDISPERSION_
 from ..exceptions import NoSolutionError
 from .calibration.method import RegressionCalibration
 from .corrected_score import CorrectedScore
-from .method import Result
+from .dispersion import fit_with_dispersion
+from .method import Details, Method, Result
 
-#: A fit is suspect this many times as far from calibration as that is from the naive one.
-_FAR = 2.0
-_TESTED_ROWS, _SIZING_ROWS = 20_000, 1000
+#: Counts are tested at calibration's coefficients if the fit is this many times as far from those
+#: as they are from the naive ones.
+THRESHOLD_DISTANCE_FROM_CALIBRATION = 2.0
+
+SUBJECT = "distribution of y"
+#: The residuals of this many rows are tested, at most.
+_TESTED_ROWS = 20_000
+#: This many rows are enough to size the quadrature.
+_SIZING_ROWS = 1000
 #: A grid's usual steps resolve an outcome that narrows X given its reading by this factor.
-_RESOLVED = 1.6
+_RESOLVED_NARROWING = 1.6
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    """Standardised residuals, with the moments of y given (W, Z) that a fit implies: (rows,)."""
+
+    values: Array
+    weights: Array
+    mean: Array
+    sd: Array
+    skewness: Array
+    kurtosis: Array
+
+    @property
+    def excess_square(self) -> Array:
+        """r² − 1, made orthogonal to r so that its mean does not move with the coefficients."""
+        return self.values**2 - 1 - self.skewness * self.values
 
 
 @dataclass(frozen=True)
 class OutcomeDistribution:
+    """It fits a regressor under its family's distribution, and logs each test in ``decisions``."""
+
     identified: Identified
     control: Control
-
-    @property
-    def family(self) -> Quantity:
-        family = self.identified.problem.model.family
-        assert isinstance(family, Quantity)
-        return family
+    decisions: DecisionLog = field(default_factory=DecisionLog)
 
     @cached_property
-    def corrected(self) -> Result[None] | None:
-        """By the corrected score, if that applies and has a root."""
+    def corrected_score(self) -> Result[None] | None:
+        """The fit by the corrected score, if that applies and has a root."""
         if not CorrectedScore.takes(self.identified.problem):
             return None
         try:
@@ -59,213 +83,190 @@ class OutcomeDistribution:
         return result if result.solution.status is Status.CONVERGED else None
 
     @cached_property
-    def reference(self) -> Solution:
-        return (
-            self.corrected or RegressionCalibration().fit(self.identified, self.control)
-        ).solution
+    def _reference(self) -> Solution:
+        """A fit that needs only the mean of y: the corrected score, or else calibration."""
+        if self.corrected_score:
+            return self.corrected_score.solution
+        return RegressionCalibration().fit(self.identified, self.control).solution
 
-    @property
-    def is_possible(self) -> bool:
-        """Whether the law could give these outcomes at all."""
-        return self.family.is_least_squares or self.identified.problem.has_counts
-
-    @property
-    def crowding(self) -> str | None:
-        """Many exact terms leave the dispersion and X's variance too small in a likelihood."""
+    @cached_property
+    def _sizing(self) -> tuple[float, float]:
+        """A rough dispersion, and a high quantile of Var(E[y | X] | W, Z) / Var(y | X)."""
         problem = self.identified.problem
-        if not (self.family.is_least_squares and problem.has_many_exact_terms):
+        family = problem.model.family
+        assert isinstance(family, Quantity)
+        rows = replace(problem.groups[0][:: 1 + len(problem) // _SIZING_ROWS], states=None)
+        mixture = _eta_mixture(problem, fit_normal(problem), None, self._reference.coef, rows)
+        mean, variance_from_x, *_ = _central_moments(mixture, family, of_y=False)
+        total = self.identified.ordinary.dispersion
+        dispersion = max(total - np.average(variance_from_x, weights=rows.weights), total / 20)
+        variance_given_x = family.with_log_dispersion(np.log(dispersion)).cumulants(mean)[0]
+        return dispersion, np.quantile(variance_from_x / (variance_given_x + 1e-300), 0.95)
+
+    @property
+    def narrowing(self) -> float:
+        """The factor by which y narrows the SD of X given its reading, at its 95th percentile."""
+        return float(np.sqrt(1 + self._sizing[1]))
+
+    def fit(self, method: Method[Details]) -> tuple[Result[Details], Family]:
+        """Return the method's result, and the family at the estimated dispersion."""
+        return fit_with_dispersion(
+            # The method's override of ``fit`` is the caller.
+            lambda extended: Method.fit(method, extended, self.control),
+            self.identified,
+            rough_dispersion=self._sizing[0],
+            grid_refinement=max(1.0, self.narrowing / _RESOLVED_NARROWING),
+        )
+
+    def fractional_counts(self) -> str | None:
+        """Say so if y is taken as Poisson but is not whole."""
+        problem = self.identified.problem
+        if problem.model.family.is_least_squares or problem.has_counts:
             return None
-        excess = 1 / problem.residual_share - 1
-        correction = np.abs(self.reference.coef - self.identified.ordinary.coef)
-        # The bias is this much and more, by a factor of one over the reliability.
-        if (excess * correction <= MATERIAL_BIAS / 2 * self.reference.standard_errors).all():
+        return "the counts are not whole numbers"
+
+    def incidental_parameter_bias(self) -> str | None:
+        """Say so if many exact terms would leave the variances of y and of X far too small."""
+        problem = self.identified.problem
+        if not (problem.model.family.is_least_squares and problem.has_many_exact_terms):
+            return None
+        correction = np.abs(self._reference.coef - self.identified.ordinary.coef)
+        bias = (1 / problem.residual_share - 1) * correction
+        if not self.decisions.exceeds(
+            SUBJECT,
+            "Would the many exact terms bias a fit that uses it?",
+            "least bias, in SEs",
+            np.max(bias / self._reference.standard_errors),
+            # The true bias is larger, by a factor of one over the reliability.
+            MATERIAL_BIAS / 2,
+        ):
             return None
         return (
             f"the exact terms, such as group effects, absorb {1 - problem.residual_share:.0%} of "
-            "the variances, so a fit of that law would overstate the correction"
+            "the variances, so a fit of that distribution would overstate the correction"
         )
 
-    @cached_property
-    def sharpness(self) -> tuple[float, float]:
-        """About the dispersion, and how many times narrower y makes X given its reading."""
-        problem, coef = self.identified.problem, self.reference.coef
-        block = replace(problem.groups[0][:: 1 + len(problem) // _SIZING_ROWS], states=None)
-        mean, variance, *_ = _central_moments(
-            _parts(problem, fit_normal(problem), None, coef, block), self.family
-        )
-        dispersion = self.identified.ordinary.dispersion
-        dispersion = max(dispersion - np.average(variance, weights=block.weights), dispersion / 20)
-        own = self.family.with_log_dispersion(np.log(dispersion)).cumulants(mean)[0]
-        return dispersion, float(np.sqrt(1 + np.quantile(variance / (own + 1e-300), 0.95)))
-
-    def extended(self) -> Identified:
-        """With the grid's fineness, and with any dispersion as a last coefficient."""
-        (dispersion, narrowing), fit = self.sharpness, self.identified.ordinary
-        problem, count = self.identified.problem, len(fit.coef)
-        model = replace(problem.model, grid_refinement=max(1.0, narrowing / _RESOLVED))
-        if not self.family.has_dispersion:
-            return replace(
-                self.identified, problem=replace(problem, model=model, same_readings=problem)
-            )
-        functions = np.append(model.function_of, len(model.basis))
-        problem = replace(
-            problem,
-            model=replace(
-                model,
-                family=self.family.with_log_dispersion(np.log(dispersion)),
-                function_of=functions,
-            ),
-            groups=tuple(group.with_terms(np.append(range(count), 0)) for group in problem.groups),
-            penalty=problem.penalty.scaled(1 / fit.dispersion).padded(count + 1),
-            same_readings=problem,
-        )
-        ordinary = replace(
-            fit,
-            coef=np.append(fit.coef, np.log(fit.dispersion)),
-            information=linalg.block_diag(fit.information / fit.dispersion, 0.5),
-            dispersion=1.0,
-        )
-        return replace(self.identified, problem=problem, ordinary=ordinary)
-
-    def trimmed(self, solution: Solution, extended: Problem) -> Solution:
-        """Without the dispersion."""
-        count = len(self.identified.kept)
-        terms = np.resize(np.arange(count), len(solution.coef))
-
-        def response(other: Problem) -> Array:
-            model = replace(
-                other.model,
-                family=extended.model.family,
-                function_of=extended.model.function_of,
-                grid_refinement=extended.model.grid_refinement,
-            )
-            groups = tuple(group.with_terms(terms) for group in other.groups)
-            return solution.response(
-                replace(other, model=model, groups=groups, penalty=extended.penalty)
-            )[:count]
-
-        return replace(
-            solution,
-            coef=solution.coef[:count],
-            influence=solution.influence[:count],
-            response=response,
-            extra_variance=None
-            if solution.extra_variance is None
-            else solution.extra_variance[:count],
-        )
-
-    def breach(self, result: Result[Any]) -> str | None:
-        """What is wrong with the law, from a result that still has its dispersion."""
-        coef, counts = result.solution.coef, self.family.is_count
-        scores = self._tests(result, coef)
+    def violation(self, result: Result[Any], family: Family) -> str | None:
+        """Say how the residuals of ``fit``'s result contradict the distribution, if they do."""
+        coef = result.solution.coef
+        z_scores = self._moment_tests(self._residuals(result, family, coef))
         # A fit can pass off overdispersion as a steeper slope, which the reference does not.
-        if counts and (self.corrected or self._is_far(coef)):
-            reference = self.reference.coef
-            if (excess := self._overdispersion(result, reference)) > OVERDISPERSION_Z:
-                return f"the residuals have more variance than Poisson counts (z = {excess:.1f})"
-            others = self._tests(result, reference)
-            if self.corrected:
-                others = {name: max(z, scores[name]) for name, z in others.items()}
-            scores = others
-        worst = max(scores, key=scores.__getitem__)
-        return (
-            f"the residuals have {worst} (z = {scores[worst]:.1f})"
-            if scores[worst] > OUTCOME_DISTRIBUTION_Z
-            else None
+        if family.is_count and (self.corrected_score or self._is_far_from_reference(coef)):
+            residuals = self._residuals(result, family, self._reference.coef)
+            z = self._overdispersion_test(residuals)
+            question = "Are the counts overdispersed?"
+            if self.decisions.exceeds(SUBJECT, question, "z-score", z, OVERDISPERSION_Z):
+                return f"the residuals have more variance than Poisson counts (z = {z:.1f})"
+            at_reference = self._moment_tests(residuals)
+            if self.corrected_score:
+                z_scores = {name: max(z, z_scores[name]) for name, z in at_reference.items()}
+            else:
+                z_scores = at_reference
+        worst = max(z_scores, key=z_scores.__getitem__)
+        z = z_scores[worst]
+        question = "Do the residuals' moments contradict it?"
+        if self.decisions.exceeds(SUBJECT, question, "largest z-score", z, OUTCOME_DISTRIBUTION_Z):
+            name = "normal" if family.is_least_squares else "Poisson"
+            return f"the residuals have {worst} that a {name} y would not give (z = {z:.1f})"
+        return None
+
+    def is_material(self, solution: Solution) -> bool:
+        """Whether a solution is far enough from the reference for a violation to matter."""
+        return self.decisions.exceeds(
+            SUBJECT,
+            "Does the violation move the estimates?",
+            "distance from a fit of the mean, in SEs",
+            np.max(np.abs(solution.coef - self._reference.coef) / self._reference.standard_errors),
+            MATERIAL_BIAS,
         )
 
-    def _is_far(self, coef: Array) -> bool:
-        start, reference = self.identified.ordinary.start, self.reference.coef
-        return start.size(coef - reference) > _FAR * start.size(reference - start.coef)
+    def _is_far_from_reference(self, coef: Array) -> bool:
+        start, reference = self.identified.ordinary.start, self._reference.coef
+        correction = start.length(reference - start.coef)
+        return start.length(coef - reference) > THRESHOLD_DISTANCE_FROM_CALIBRATION * correction
 
-    def _moments(self, result: Result[Any], coef: Array) -> tuple[Block, list[Array]]:
-        """The rows to test, and the mean and central moments of y given what each records."""
-        problem, count = self.identified.problem, len(self.identified.kept)
-        family = self.family.with_log_dispersion(coef[-1]) if len(coef) > count else self.family
+    def _residuals(self, result: Result[Any], family: Family, coef: Array) -> _Residuals:
+        """Compute the residuals at ``coef``, under the result's distribution of X."""
         assert result.covariate_model
+        assert isinstance(family, Quantity)
+        problem = self.identified.problem
         rows = problem.groups[0][:: 1 + len(problem) // _TESTED_ROWS]
-        parts = _parts(problem, result.covariate_model, result.prevalence, coef[:count], rows)
-        return rows, _central_moments(parts, family, with_noise=True)
+        mixture = _eta_mixture(problem, result.covariate_model, result.prevalence, coef, rows)
+        mean, variance, third, fourth = _central_moments(mixture, family, of_y=True)
+        sd = np.sqrt(variance) + 1e-50
+        weights = rows.weights / rows.weights.sum()
+        return _Residuals((rows.y - mean) / sd, weights, mean, sd, third / sd**3, fourth / sd**4)
 
-    def _overdispersion(self, result: Result[Any], coef: Array) -> float:
-        """The z-score of the score test against a negative binomial.
+    def _overdispersion_test(self, residuals: _Residuals) -> float:
+        """Return the z-score of the score test against a negative binomial.
 
-        Its variance is the law's own. A studentised test has little power here, because the large
+        Its variance is model-based. A studentised test has little power here, because the large
         counts that show overdispersion also inflate its denominator.
         """
-        rows, (mean, *moments) = self._moments(result, coef)
-        sd = np.sqrt(moments[0]) + 1e-50
-        r, skew, kurtosis = (rows.y - mean) / sd, moments[1] / sd**3, moments[2] / sd**4
-        weights = rows.weights * (mean / sd) ** 2
-        variance = self.identified.problem.design_effect * weights**2 @ (kurtosis - 1 - skew**2)
-        return float(weights @ (r**2 - 1 - skew * r) / np.sqrt(variance + 1e-300))
+        weights = residuals.weights * (residuals.mean / residuals.sd) ** 2
+        variance = weights**2 @ (residuals.kurtosis - 1 - residuals.skewness**2)
+        variance *= self.identified.problem.design_effect
+        return float(weights @ residuals.excess_square / np.sqrt(variance + 1e-300))
 
-    def _tests(self, result: Result[Any], coef: Array) -> dict[str, float]:
-        """Each departure's z-score, at these coefficients."""
+    def _moment_tests(self, residuals: _Residuals) -> dict[str, float]:
+        """Return the studentised z-score of each kind of violation, by its description."""
         problem = self.identified.problem
-        rows, (mean, *moments) = self._moments(result, coef)
-        sd, weights = np.sqrt(moments[0]) + 1e-150, rows.weights / rows.weights.sum()
-        r, skew, kurtosis = (rows.y - mean) / sd, moments[1] / sd**3, moments[2] / sd**4
-        # Without their parts along the residual, these do not move with the coefficients.
-        spread, level = r**2 - 1 - skew * r, np.argsort(np.argsort(mean)) / len(r) - 0.5
-        tests = {
-            "a variance that is not that of the law": spread,
-            "a variance that follows the mean in another way than the law's": spread * level,
-            "a skew that is not that of the law": r**3 - skew - kurtosis * r,
-            "heavier or lighter tails than the law's": r**4 - kurtosis - 6 * (r**2 - 1),
+        r, skewness, kurtosis = residuals.values, residuals.skewness, residuals.kurtosis
+        rank_of_mean = np.argsort(np.argsort(residuals.mean)) / len(r) - 0.5
+        moments = {
+            "a variance": residuals.excess_square,
+            "a trend of the variance with the mean": residuals.excess_square * rank_of_mean,
         }
-        if self.family.is_count:
-            # Those of small counts rest on a few rows.
-            tests = dict(list(tests.items())[:2])
-        return {
-            name: abs(weights @ own)
-            / np.sqrt(problem.design_effect * np.sum((weights * own) ** 2) + 1e-300)
-            for name, own in tests.items()
-        }
-
-    def matters(self, solution: Solution) -> bool:
-        reference = self.reference
-        gaps = np.abs(solution.coef[: len(reference.coef)] - reference.coef)
-        return bool((gaps > MATERIAL_BIAS * reference.standard_errors).any())
+        # The higher moments of small counts rest on a few rows.
+        if problem.model.family.is_least_squares:
+            moments["a skewness"] = r**3 - skewness - kurtosis * r
+            moments["tails"] = r**4 - kurtosis - 6 * (r**2 - 1)
+        z_scores = {}
+        for name, values in moments.items():
+            variance = problem.design_effect * np.sum((residuals.weights * values) ** 2)
+            z_scores[name] = abs(residuals.weights @ values) / np.sqrt(variance + 1e-300)
+        return z_scores
 
 
-def _parts(
+def _eta_mixture(
     problem: Problem,
     covariate_model: CovariateModel,
     prevalence: Array | None,
     coef: Array,
     rows: Block,
-) -> Iterator[tuple[Array, NormalIntegral]]:
-    """The law of η given what is recorded, as a mixture."""
-    average = PosteriorAverage(
-        problem.model,
-        covariate_model,
-        quadrature_rule(covariate_model, problem, coef, of_mean=True),
-    )
+) -> list[tuple[Array, NormalIntegral]]:
+    """Return the distribution of η given (W, Z), as components with their probabilities."""
+    rule = quadrature_rule(covariate_model, problem, coef, of_mean=True)
+    average = PosteriorAverage(problem.model, covariate_model, rule)
     if prevalence is None:
-        yield from average.integrals(coef, rows)
-        return
-    shares = special.softmax(LevelAverage(problem.model, average, prevalence).joint(rows), axis=0)
-    for share, own in zip(shares, rows.at_levels(), strict=True):
-        yield from ((share * probability, law) for probability, law in average.integrals(coef, own))
+        return list(average.integrals(coef, rows))
+    log_joint = LevelAverage(problem.model, average, prevalence).joint(rows)  # (levels, rows)
+    levels = zip(special.softmax(log_joint, axis=0), rows.at_levels(), strict=True)
+    return [
+        (level_probability * probability, component)
+        for level_probability, at_level in levels
+        for probability, component in average.integrals(coef, at_level)
+    ]
 
 
 def _central_moments(
-    parts: Iterator[tuple[Array, NormalIntegral]], family: Quantity, with_noise: bool = False
+    mixture: list[tuple[Array, NormalIntegral]], family: Quantity, of_y: bool
 ) -> list[Array]:
-    """The mean and the next three central moments of E[y | η], or with its noise of y."""
-    means = [
-        (probability, law, family.mean(np.minimum(law.eta(), 40))) for probability, law in parts
+    """Return the mean and the next three central moments of y, or else of μ = E[y | η]."""
+    components = [
+        (probability, integral, family.mean(np.minimum(integral.eta(), 40)))
+        for probability, integral in mixture
     ]
-    centre = np.sum([probability * law.mean(own) for probability, law, own in means], axis=0)
-    totals = np.zeros((3, len(centre)))
-    for probability, law, own in means:
-        second, third, fourth = family.cumulants(own) if with_noise else (0.0, 0.0, 0.0)
-        square = (gap := own - centre) * gap
-        powers = (
+    mean = np.sum([p * integral.mean(mu) for p, integral, mu in components], axis=0)
+    moments = np.zeros((3, len(mean)))
+    for probability, integral, mu in components:
+        second, third, fourth = family.cumulants(mu) if of_y else (0.0, 0.0, 0.0)
+        deviation = mu - mean
+        square = deviation * deviation
+        given_eta = (
             square + second,
-            gap * (square + 3 * second) + third,
-            square * (square + 6 * second) + 4 * gap * third + fourth + 3 * second * second,
+            deviation * (square + 3 * second) + third,
+            square * (square + 6 * second) + 4 * deviation * third + fourth + 3 * second * second,
         )
-        totals += probability * np.array([law.mean(each) for each in powers])
-    return [centre, *totals]
+        moments += probability * np.array([integral.mean(moment) for moment in given_eta])
+    return [mean, *moments]

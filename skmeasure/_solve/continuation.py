@@ -122,15 +122,15 @@ class RootFinder:
     def _iterate(
         self, equation: Equation, coef: Array, tol: float, jacobian: Array | None
     ) -> tuple[Array, bool] | None:
-        fresh, longest = jacobian is None, max(1.0, self.start.size(coef) / 3)
+        fresh, longest = jacobian is None, max(1.0, self.start.length(coef) / 3)
         if jacobian is None:
-            value, jacobian = equation.slope(coef)
+            value, jacobian = equation.value_and_jacobian(coef)
         else:
             value = equation.value(coef)
         length = 0.0
         while True:
             step = -np.linalg.solve(jacobian, value)
-            last, length = length, self.start.size(step)
+            last, length = length, self.start.length(step)
             # The error after this step is about its length times the rate of contraction.
             if length < tol or length**2 < tol * last:
                 self.n_iter = max(self.n_iter, 1)
@@ -141,7 +141,7 @@ class RootFinder:
             report("Solving", f"step {self.n_iter}")
             if length < longest:
                 moved = equation.value(coef + step)
-                if self.start.size(np.linalg.solve(jacobian, moved)) < _CONTRACTION * length:
+                if self.start.length(np.linalg.solve(jacobian, moved)) < _CONTRACTION * length:
                     direction = self.start.metric @ step / length**2
                     jacobian = jacobian + np.outer(moved, direction)
                     coef, value, fresh = coef + step, moved, False
@@ -150,7 +150,7 @@ class RootFinder:
                 return coef, True
             if fresh:
                 return None
-            (value, jacobian), fresh, length = equation.slope(coef), True, 0.0
+            (value, jacobian), fresh, length = equation.value_and_jacobian(coef), True, 0.0
 
 
 def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -> bool:

@@ -40,7 +40,7 @@ class Equation:
     def value(self, coef: Array) -> Array:
         return self._total(coef) - self.problem.penalty.gradient(coef)
 
-    def slope(self, coef: Array) -> tuple[Array, Array]:
+    def value_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
         """The value and the Jacobian."""
         return self._penalised(coef, *self._total_and_jacobian(coef))
 

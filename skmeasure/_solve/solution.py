@@ -36,13 +36,13 @@ class Start:
     def metric(self) -> Array:
         return self.information / self.information[0, 0]
 
-    def size(self, step: Array) -> float:
+    def length(self, step: Array) -> float:
         """The root mean square change that a step makes in the informative rows' η."""
         return float(abs(step @ self.metric @ step) ** 0.5)
 
     def ran_away(self, coef: Array) -> bool:
         """Whether η has moved by many times its own size, as it does towards infinity."""
-        return self.size(coef - self.coef) > RUNAWAY_RATIO * (1 + self.size(self.coef))
+        return self.length(coef - self.coef) > RUNAWAY_RATIO * (1 + self.length(self.coef))
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Solution:
     n_iter: int
     #: If ``response`` is not smooth: the step each way, in SEs of an error parameter, that shows
     #: its slope.
-    probe: float | None = None
+    difference_step: float | None = None
     #: The covariance that random draws add to ``coef``.
     monte_carlo: Array | None = None
     #: Its columns are errors of ``coef`` that the influences miss, and so widen the intervals.

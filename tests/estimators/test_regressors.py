@@ -73,9 +73,9 @@ def test_a_breach_of_the_law_gets_the_corrected_score_or_a_refusal(kind):
     corrected = fit(CS, study)
     assert z_scores(corrected, study.coef).max() < 3.5
     assert_same_fit(fit(LF, study), corrected)
-    with pytest.raises(ValueError, match=r"whole law of y.*CorrectedScoreRegressor"):
+    with pytest.raises(ValueError, match=r"whole distribution of y.*CorrectedScoreRegressor"):
         fit(ML, study)
-    with pytest.raises(ValueError, match=r"whole law of y.*CorrectedScoreRegressor"):
+    with pytest.raises(ValueError, match=r"whole distribution of y.*CorrectedScoreRegressor"):
         fit(LF, study, t=63)
 
 

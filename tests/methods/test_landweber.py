@@ -165,3 +165,54 @@ def test_quick_refusals(params, message):
     study = designs.many_columns(500, 0, squared=0, linear=5)
     with pytest.raises(ValueError, match=message):
         LF(error_variance=0.1, **params).fit(study.X, study.y)
+
+
+def answers(model):
+    """Landweber-Fridman's decisions, by their questions."""
+    table = model.decisions_
+    return dict(zip(table["question"], table["answer"], strict=True))
+
+
+ROUTE = "Which route solves the equation?"
+
+
+@pytest.mark.parametrize(
+    ("square", "route", "is_strong"), [(-0.1, "Closed form", "No"), (-1.0, "Grid", "Yes")]
+)
+def test_the_curvature_decides_between_the_closed_form_and_the_grid(square, route, is_strong):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((3000, 1))
+    y = designs.outcomes(rng, 1 + x[:, 0] + square * x[:, 0] ** 2)
+    model = LF(error_variance=0.25, quadratic=True).fit(rng.normal(x, 0.5), y)
+    assert answers(model)["Is the curvature too strong for the closed form?"] == is_strong
+    assert answers(model)[ROUTE].startswith(route)
+    assert answers(model).get("How many iterations?", "t=inf") == f"t={model.t_}"
+    assert model.summary().header[0].startswith("Landweber-Fridman estimator")
+
+
+def test_the_title_names_the_weighted_corrected_score_where_that_was_solved():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(2000)
+    y = designs.outcomes(rng, x)
+    variance = rng.uniform(0.1, 0.2, len(x)) + 0.3 * y
+    X = np.column_stack([rng.normal(x, variance**0.5), variance])
+    error = {0: sm.PerRow(1)}
+    model = LF(error_variance=error).fit(X, y)
+    assert_same_fit(model, sm.WeightedCorrectedScoreClassifier(error_variance=error).fit(X, y))
+    title = model.summary().header[0]
+    assert title.startswith("Weighted corrected score, chosen by Landweber-Fridman")
+    assert answers(model)[ROUTE].endswith("the error variance depends on the outcome")
+
+
+@pytest.mark.parametrize(
+    ("noise", "violated", "route"),
+    [("standard_normal", "No", "Grid"), ("standard_exponential", "Yes", "Corrected score")],
+)
+def test_the_residuals_decide_a_regressors_route(noise, violated, route):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((3000, 1))
+    y = x[:, 0] + getattr(rng, noise)(len(x))
+    model = sm.LandweberFridmanRegressor(error_variance=0.25).fit(rng.normal(x, 0.5), y)
+    assert answers(model)["Do the residuals' moments contradict it?"] == violated
+    assert answers(model)[ROUTE].startswith(route)
+    assert model.summary().header[0].startswith("Corrected score") == (violated == "Yes")

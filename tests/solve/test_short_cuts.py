@@ -6,8 +6,7 @@ import pytest
 import skmeasure as sm
 from benchmarks.common import designs, regression_designs
 from benchmarks.common.harness import fit
-from skmeasure._methods.landweber import grid
-from skmeasure._methods.landweber import iteration_selector as ladder
+from skmeasure._methods.landweber import grid, iteration_selector
 from skmeasure._methods.landweber.grid_rows import GridRows
 from skmeasure._methods.likelihood import method as likelihood
 from skmeasure._model import problem
@@ -76,14 +75,14 @@ def test_a_coarse_grid_gives_up_only_where_the_fine_one_does(monkeypatch):
         except sm.NoSolutionError:
             return None
 
-    def screen(*given, refuse=ladder.IterationSelector._refuse_hopeless):
+    def screen(*given, refuse=iteration_selector.IterationSelector._refuse_without_coarse_root):
         passed.append(False)
         refuse(*given)
         passed[-1] = True
 
     careful, passed = list(map(answer, range(6))), []
-    monkeypatch.setattr(ladder, "_MANY_ROWS", 0)
-    monkeypatch.setattr(ladder.IterationSelector, "_refuse_hopeless", screen)
+    monkeypatch.setattr(iteration_selector, "_MIN_ROWS_TO_SCREEN", 0)
+    monkeypatch.setattr(iteration_selector.IterationSelector, "_refuse_without_coarse_root", screen)
     assert list(map(answer, range(6))) == careful
     assert set(passed) == {True, False}
 

@@ -48,7 +48,7 @@ class CoxSimex(PlainMethod):
         )
         pairs, influence = list[Array](), 0 * naive.influence
         responses: list[tuple[float, Callable[[Problem], Array], tuple[int, float]]] = []
-        solution = replace(naive, status=Status.IMPRECISE, probe=_PROBE)
+        solution = replace(naive, status=Status.IMPRECISE, difference_step=_PROBE)
 
         def response(other: Problem) -> Array:
             changes = (w * own(_noisier(other, *draw)) for w, own, draw in responses)

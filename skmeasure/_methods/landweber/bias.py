@@ -37,6 +37,10 @@ class Bias:
     #: Its columns are independent moves of one SD.
     spread: Array
 
+    @classmethod
+    def known(cls, mean: Array) -> "Bias":
+        return cls(mean, np.zeros((len(mean), 0)))
+
     def through(self, matrix: Array) -> "Bias":
         return Bias(matrix @ self.mean, matrix @ self.spread)
 

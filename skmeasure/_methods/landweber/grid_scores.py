@@ -83,8 +83,15 @@ class Grids:
         )
         return cls(problem, list(parts))
 
-    def like(self, working: WorkingModel, size: int, pilot: Problem) -> "Grids":
+    @property
+    def share_eta(self) -> bool:
+        return all(part.is_alike for part in self.parts)
+
+    def for_pilot(self, pilot: Problem) -> "Grids":
         """A pilot's. One whose rows are bins of these needs no grid of its own."""
+        if pilot is self.problem:
+            return self
+        working, size = self.parts[0].grid.working, self.parts[0].grid.size
         if pilot is not self.problem.binned or [part.is_alike for part in self.parts] != [True]:
             return Grids.of(working, size, pilot)
         grid = self.parts[0].grid.with_rows(pilot.merged())
@@ -98,7 +105,7 @@ class Grids:
                 self.problem.model.eta(coef, part.whole if part.is_alike else part.block),
             )
 
-    def load(self, coef: Array, theta: float, t: int) -> float:
+    def cost(self, coef: Array, theta: float, t: int) -> float:
         """The fraction of the limits that a pass needs."""
         work, memory = np.array([p.grid.cost(eta, theta, t) for p, eta in self.etas(coef)]).T
         return float(work.sum() / MAX_OPERATIONS if memory.max() <= MAX_TABLE_BYTES else np.inf)

@@ -1,4 +1,8 @@
-"""Solve on the grid, at a stated t or at the first whose bias is small beside the SE."""
+"""Solve on the grid, at a stated t or at the first whose truncation bias is negligible.
+
+A larger t has less bias, but costs more and can flatten the equation near its root. So t is doubled
+only while the grid is affordable and the root is stable.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,174 +21,201 @@ from .bias import Bias, truncation_bias
 from .grid_scores import MAX_OPERATIONS, MAX_TABLE_BYTES, GridEquation, Grids, GridTooLarge
 from .working_model import WorkingModel
 
-#: The values of t to choose among, and how many of them are judged at once.
-ITERATION_COUNTS, _IN_VIEW = [2**k - 1 for k in range(6, 21)], 6
-#: This many SEs from its root, the equation must have risen by this much of what its slope says.
-_PROBED, _STRAIGHT = 2.0, 0.75
-_FEW_ROWS, _ROUGH_TOL = 20_000, 1e-3
-_MANY_ROWS, _WELL_SHORT = 5000, 0.8
+#: On the grid, a larger t is taken only if, two standard errors from its root, the equation has
+#: changed by this fraction of what its slope predicts.
+THRESHOLD_GRID_LINEARITY = 0.75
+#: Where the closed form has no root, a coarse grid is tried first. The fit is refused if that loses
+#: its root before this fraction of the error.
+THRESHOLD_SCREENED_ERROR = 0.8
+
+#: The values of t to choose among.
+ITERATION_COUNTS = [2**k - 1 for k in range(6, 21)]
+#: One pass estimates the bias of this many values of t.
+_CANDIDATES_AT_ONCE = 6
+#: The equation's linearity is tested this many standard errors from its root.
+_LINEAR_RANGE = 2.0
+#: The tolerance for roots that only say where to estimate the bias.
+_ROUGH_TOL = 1e-3
+#: With fewer rows than this, sums over rows that share η are as quick as a pilot's.
+_FEW_ROWS = 20_000
+#: With fewer rows than this, the path of roots turns on finer detail than a coarse grid shows.
+_MIN_ROWS_TO_SCREEN = 5000
+#: In SEs of an error parameter. Another error gets other grids, and a shorter difference would see
+#: only that.
+_DIFFERENCE_STEP = 0.1
 
 
 @dataclass(frozen=True)
-class OnGrid:
+class GridFit:
     solution: Solution
     t: int
-    #: Of the coefficients.
+    #: The truncation bias of the coefficients, and its largest size in any contrast.
     bias: Bias
-    #: That of the worst contrast, in standard errors.
-    worst: float
+    bias_in_ses: float
 
 
 class IterationSelector:
+    """The first ``n_separate`` noisy variables get an axis each, and the rest share one."""
+
     def __init__(
         self,
         working: WorkingModel,
-        size: int,
+        n_separate: int,
         theta: float,
         covariate_model: CovariateModel,
         problem: Problem,
     ) -> None:
-        self.working, self.size, self.theta, self.covariate_model = (
-            working,
-            size,
-            theta,
-            covariate_model,
-        )
-        self.problem, self.grids = problem, Grids.of(working, size, problem)
-        # Whether a root is steady is a matter of its own rows, which a sample of them cannot show.
-        pilot = problem.pilot if problem.model.basis.n_pieces == 1 else problem.binned or problem
-        self.pilot = self.grids if pilot is problem else self.grids.like(working, size, pilot)
-        # Sums over rows that are alike are as quick as a pilot's.
-        self.quick = len(problem) < _FEW_ROWS and all(part.is_alike for part in self.grids.parts)
-        self.climbed = self.grids if self.quick else self.pilot
+        self.make_grids = partial(Grids.of, working, n_separate)
+        self.theta = theta
+        self.covariate_model = covariate_model
+        self.problem = problem
+        self.grids = self.make_grids(problem)
+        has_jumps = problem.model.basis.n_pieces > 1
+        self.bias_tolerance = TRUNCATION_BIAS_AT_JUMPS if has_jumps else TRUNCATION_BIAS
+        # Beside a jump, a root's stability depends on the very rows, which a sample cannot show.
+        pilot = (problem.binned or problem) if has_jumps else problem.pilot
+        #: These estimate the cost and the bias.
+        self.pilot_grids = self.grids.for_pilot(pilot)
+        self.is_quick = len(problem) < _FEW_ROWS and self.grids.share_eta
+        #: These give the roots on the way to the chosen t.
+        self.search_grids = self.grids if self.is_quick else self.pilot_grids
 
-    def build(self, t: int, problem: Problem) -> GridEquation:
-        known = (each for each in (self.grids, self.pilot) if each.problem is problem)
-        grids = next(known, None) or Grids.of(self.working, self.size, problem)
-        return GridEquation(grids, self.theta, t)
-
-    def affordable(self, coef: Array, ts: list[int], budget: float) -> list[int]:
-        """Those whose pass needs no more than this fraction of the limits."""
-        while ts and self.pilot.load(coef, self.theta, ts[-1]) > budget:
-            ts = ts[:-1]
-        return ts
-
-    def judge(self, coef: Array, ts: list[int]) -> list[tuple[Bias, float]]:
-        """For each t, the scores' bias, and that of the worst contrast in standard errors."""
-        size = self.problem.effective_size
-        pairs = truncation_bias(self.pilot, self.covariate_model, coef, self.theta, ts, size)
-        return [(bias, bias.in_standard_errors(covariance)) for bias, covariance in pairs]
+    def equation(self, t: int, problem: Problem) -> GridEquation:
+        for grids in (self.grids, self.pilot_grids):
+            if grids.problem is problem:
+                return GridEquation(grids, self.theta, t)
+        return GridEquation(self.make_grids(problem), self.theta, t)
 
     def solve(
-        self,
-        t: int | None,
-        start: Start,
-        control: Control,
-        budget: float = 1.0,
-        doubtful: bool = False,
-    ) -> OnGrid:
-        """If it is ``doubtful`` that a root exists, a coarse grid is asked first."""
-        load = self.pilot.load(start.coef, self.theta, ITERATION_COUNTS[2] if t is None else t)
-        if load > budget:
-            raise GridTooLarge.since(
-                f"a pass needs {load * MAX_OPERATIONS:.2g} operations, over {MAX_OPERATIONS:.0e}"
-                if np.isfinite(load)
-                else f"a table needs over {MAX_TABLE_BYTES // 2**20} MB"
-            )
-        if doubtful:
-            self._refuse_hopeless(start, control)
-        finder, root, judged = RootFinder(start, control), None, None
-        final = self.climbed is self.grids
-        if t is None:
-            rough = RootFinder(start, replace(control, tol=_ROUGH_TOL))
-            build, own = partial(self.build, ITERATION_COUNTS[0]), self.climbed.problem
-            if self.quick:
-                first = finder.follow(build, own, control.tol)
-            else:
-                first = (finder if final else rough).solve(build, own)
-            t, root, judged = self._climb(rough, first, budget)
-        build = partial(self.build, t)
-        if not (root and final and t == ITERATION_COUNTS[0]):
-            root = finder.solve(build, self.problem, root)
-        bias, worst = judged or self.judge(root.coef, [t])[0]
-        bias = bias.through(-np.linalg.pinv(root.jacobian, rtol=1e-15))
-        # Another error gets other grids, and a short step would see only that.
-        solution = replace(finder.solution(build, root), probe=0.1)
-        if judged and worst > self.small:
-            solution = replace(solution, extra_variance=np.column_stack([bias.mean, bias.spread]))
-        return OnGrid(solution, t, bias, worst)
+        self, t: int | None, start: Start, control: Control, budget: float, screen: bool
+    ) -> GridFit:
+        """Choose t if it is None, and solve on all the rows.
 
-    def _refuse_hopeless(self, start: Start, control: Control) -> None:
-        """If a coarse grid shows the root to end well short of the whole error."""
-        pilot = self.climbed.problem
-        if len(pilot) < _MANY_ROWS:
-            # A small sample's path turns on finer detail, and is cheap to follow.
-            return
-        coarse = replace(pilot, model=replace(pilot.model, is_screening=True))
-        try:
-            RootFinder(start, control).follow(
-                partial(self.build, ITERATION_COUNTS[0]), coarse, _ROUGH_TOL
+        A pass may use the fraction ``budget`` of the size limits. With ``screen``, a coarse grid
+        first checks that a root may exist.
+        """
+        self._refuse_over_budget(start.coef, ITERATION_COUNTS[2] if t is None else t, budget)
+        if screen:
+            self._refuse_without_coarse_root(start, control)
+        finder = RootFinder(start, control)
+        is_chosen = t is None
+        if t is None:
+            t, root, (score_bias, bias_in_ses) = self._choose(finder, budget)
+        else:
+            root = finder.solve(partial(self.equation, t), self.problem)
+            score_bias, bias_in_ses = self._biases(root.coef, [t])[0]
+        bias = score_bias.through(-np.linalg.pinv(root.jacobian, rtol=1e-15))
+        solution = finder.solution(partial(self.equation, t), root)
+        solution = replace(solution, difference_step=_DIFFERENCE_STEP)
+        if is_chosen and bias_in_ses > self.bias_tolerance:
+            solution = replace(solution, extra_variance=np.column_stack([bias.mean, bias.spread]))
+        return GridFit(solution, t, bias, bias_in_ses)
+
+    def _refuse_over_budget(self, coef: Array, t: int, budget: float) -> None:
+        cost = self.pilot_grids.cost(coef, self.theta, t)
+        if np.isinf(cost):
+            raise GridTooLarge.since(f"a table needs over {MAX_TABLE_BYTES // 2**20} MB")
+        if cost > budget:
+            raise GridTooLarge.since(
+                f"a pass needs {cost * MAX_OPERATIONS:.2g} operations, over {MAX_OPERATIONS:.0e}"
             )
+
+    def _refuse_without_coarse_root(self, start: Start, control: Control) -> None:
+        problem = self.search_grids.problem
+        if len(problem) < _MIN_ROWS_TO_SCREEN:
+            return
+        coarse = replace(problem, model=replace(problem.model, is_screening=True))
+        build = partial(self.equation, ITERATION_COUNTS[0])
+        try:
+            RootFinder(start, control).follow(build, coarse, _ROUGH_TOL)
         except LostRoot as lost:
-            if lost.bearable < _WELL_SHORT:
+            if lost.bearable < THRESHOLD_SCREENED_ERROR:
                 raise
 
-    @property
-    def small(self) -> float:
-        return (
-            TRUNCATION_BIAS_AT_JUMPS if self.problem.model.basis.n_pieces > 1 else TRUNCATION_BIAS
+    def _biases(self, coef: Array, ts: list[int]) -> list[tuple[Bias, float]]:
+        """Return each t's bias in the scores, and its largest size in any contrast, in SEs."""
+        n_rows = self.problem.effective_size
+        pairs = truncation_bias(
+            self.pilot_grids, self.covariate_model, coef, self.theta, ts, n_rows
         )
+        return [(bias, bias.in_standard_errors(covariance)) for bias, covariance in pairs]
 
-    def _climb(
+    def _choose(self, finder: RootFinder, budget: float) -> tuple[int, Root, tuple[Bias, float]]:
+        """Return t, its root on all the rows, and its bias."""
+        rough = RootFinder(finder.start, replace(finder.control, tol=_ROUGH_TOL))
+        build = partial(self.equation, ITERATION_COUNTS[0])
+        has_all_rows = self.search_grids is self.grids
+        if self.is_quick:
+            first = finder.follow(build, self.problem, finder.control.tol)
+        elif has_all_rows:
+            first = finder.solve(build, self.problem)
+        else:
+            first = rough.solve(build, self.search_grids.problem)
+        t, root, bias = self._raise_t(rough, first, budget)
+        if not has_all_rows or t > ITERATION_COUNTS[0]:
+            root = finder.solve(partial(self.equation, t), self.problem, root)
+        return t, root, bias
+
+    def _raise_t(
         self, finder: RootFinder, first: Root, budget: float
     ) -> tuple[int, Root, tuple[Bias, float]]:
-        """From the first t's root. The roots on the way only say where to judge the next t."""
-        t, root = ITERATION_COUNTS[0], first
-        # The first t is the quickest to judge, and most often enough.
-        if (alone := self.judge(root.coef, [t])[0])[1] < self.small:
-            return t, root, alone
+        """Return t, a rough root and the bias. ``first`` is the root at the smallest t."""
+        t = ITERATION_COUNTS[0]
+        root = first
+        # The smallest t is the quickest to assess, and most often enough.
+        biases = self._biases(root.coef, [t])
+        if biases[0][1] < self.bias_tolerance:
+            return t, root, biases[0]
         while True:
-            ts = self.affordable(
-                root.coef, ITERATION_COUNTS[ITERATION_COUNTS.index(t) :][:_IN_VIEW], budget
-            ) or [t]
+            ts = ITERATION_COUNTS[ITERATION_COUNTS.index(t) :][:_CANDIDATES_AT_ONCE]
+            while len(ts) > 1 and self.pilot_grids.cost(root.coef, self.theta, ts[-1]) > budget:
+                ts.pop()
             report("Raising t", f"from {t:,}")
-            judged = self.judge(root.coef, ts)
-            sizes = np.array([size for _, size in judged])
-            small = sizes < self.small
-            wanted = best = int(small.argmax() if small.any() else sizes.argmin())
-            while best and not (found := self._steady(finder, ts[best], root, first)):
-                best -= 1
-            t, root = ts[best], found if best and found else root
-            if not best or best < wanted or small.any():
-                return t, root, judged[best]
+            biases = self._biases(root.coef, ts)
+            sizes = np.array([size for _, size in biases])
+            negligible = sizes < self.bias_tolerance
+            wanted = int(negligible.argmax() if negligible.any() else sizes.argmin())
+            # Take the largest t, up to the wanted one, that has a stable root.
+            taken = 0
+            for j in range(wanted, 0, -1):
+                if stable := self._stable_root(finder, ts[j], root, first):
+                    taken = j
+                    root = stable
+                    break
+            t = ts[taken]
+            if taken == 0 or taken < wanted or negligible.any():
+                return t, root, biases[taken]
 
-    def _steady(self, finder: RootFinder, t: int, guess: Root, first: Root) -> Root | None:
-        """The root, if the equation is nearly linear over its interval and that of the first t.
+    def _stable_root(self, finder: RootFinder, t: int, guess: Root, first: Root) -> Root | None:
+        """Return the root, if the equation is nearly linear over its interval and the first t's.
 
         As t grows, the slope at the truth can vanish. Roots then appear on either side of it,
         each with a small SE.
         """
-        equation = self.build(t, self.climbed.problem)
-        if not (root := finder.near(equation, guess)):
+        equation = self.equation(t, self.search_grids.problem)
+        root = finder.near(equation, guess)
+        if root is None:
             return None
-        new, old = self._influences(root), self._influences(first)
-        # The directions in which this t has changed the most.
-        for direction in batched.relative_eigh((new - old) @ (new - old).T, old @ old.T)[1].T[-2:]:
-            error, start = np.linalg.norm(direction @ new), direction @ (first.coef - root.coef)
-            step, reach = (
-                new @ (direction @ new) / error**2,
-                _PROBED * np.linalg.norm(direction @ old),
-            )
-            for moved in (
-                min(start - reach, -_PROBED * error),
-                max(start + reach, _PROBED * error),
-            ):
-                back = np.linalg.solve(root.jacobian, equation.value(root.coef + moved * step))
-                if not direction @ back / moved > _STRAIGHT:
+        new = self._influences(root)
+        old = self._influences(first)
+        # Test the two contrasts whose influences have changed the most since the first t.
+        for contrast in batched.relative_eigh((new - old) @ (new - old).T, old @ old.T)[1].T[-2:]:
+            se = np.linalg.norm(contrast @ new)
+            first_se = np.linalg.norm(contrast @ old)
+            first_offset = contrast @ (first.coef - root.coef)
+            lower = min(first_offset - _LINEAR_RANGE * first_se, -_LINEAR_RANGE * se)
+            upper = max(first_offset + _LINEAR_RANGE * first_se, _LINEAR_RANGE * se)
+            # The likeliest change of the coefficients that raises the contrast by 1.
+            direction = new @ (contrast @ new) / se**2
+            for offset in (lower, upper):
+                value = equation.value(root.coef + offset * direction)
+                linear_offset = contrast @ np.linalg.solve(root.jacobian, value)
+                if not linear_offset / offset > THRESHOLD_GRID_LINEARITY:
                     return None
         return root
 
     def _influences(self, root: Root) -> Array:
-        """Their products sum to the covariance that all the rows would give."""
-        scores = np.linalg.solve(root.jacobian, np.hstack(root.contributions))
-        return scores / np.sqrt(np.abs(self.climbed.problem.weights) * self.problem.effective_size)
+        """Return influences (terms, rows) whose products sum to the whole sample's covariance."""
+        influences = np.linalg.solve(root.jacobian, np.hstack(root.contributions))
+        weights = np.abs(self.search_grids.problem.weights)
+        return influences / np.sqrt(weights * self.problem.effective_size)

@@ -70,7 +70,7 @@ class _Search:
         )
 
     def limited(self, step: Array) -> Array:
-        return step / max(1.0, 2 * self.start.size(step))
+        return step / max(1.0, 2 * self.start.length(step))
 
     def first_stage(self) -> Array:
         coef, iterates, values = self.start.coef, [], []
@@ -141,7 +141,7 @@ class _Search:
             if not step.local:
                 if self.start.ran_away(coef):
                     raise _no_root()
-                if self.start.size(coef - slope.at) > _PERTURBATION:
+                if self.start.length(coef - slope.at) > _PERTURBATION:
                     slope = self.slope(coef)
                 passes = [(coef, self.value(coef, pooled.chains))]
             elif step.shortfall > _FAR_TOO_FEW:
@@ -180,7 +180,7 @@ def solve_by_chains(
         lambda other: bread @ Simulator(other, control)(chains.run, coef, number).total,
         Status.CONVERGED if converged else Status.MAX_ITER,
         search.n_iter,
-        probe=1.0,
+        difference_step=1.0,
         monte_carlo=bread @ pooled.noise @ bread.T,
     )
     return solution, bread @ remainder.total

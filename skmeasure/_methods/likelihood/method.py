@@ -100,23 +100,28 @@ class Likelihood(Method[LikelihoodDetails]):
         if not isinstance(model.family, Quantity) or identified.has_nothing_to_correct:
             return Method.fit(method, identified, control)
         _refuse_summed_counts(identified.problem)
-        law, count = OutcomeDistribution(identified, control), len(identified.kept)
-        if law.sharpness[1] > _SHARPEST:
+        outcome = OutcomeDistribution(identified, control)
+        count = len(identified.kept)
+        if outcome.narrowing > _SHARPEST:
             raise Refusal(
                 "y says so much more about the true values than their readings do that the "
                 "likelihood's quadrature cannot follow it.",
                 "Use {CorrectedScore}.",
             )
-        if model.basis.n_noisy and not self.fixed and (reason := law.crowding):
-            raise Refusal(f"The likelihood needs the whole law of y, but {reason}.", _USE)
-        result = Method.fit(method, extended := law.extended(), control)
+        if (
+            model.basis.n_noisy
+            and not self.fixed
+            and (reason := outcome.incidental_parameter_bias())
+        ):
+            raise Refusal(f"The likelihood needs the whole distribution of y, but {reason}.", _USE)
+        result, family = outcome.fit(method)
         # Without an error the coefficients need only the mean. A null model is wrong on purpose.
         if (model.basis.n_noisy or identified.problem.misclassified) and not self.fixed:
-            reason = law.breach(result) if law.is_possible else "the counts are not whole numbers"
-            if reason and law.matters(result.solution):
+            reason = outcome.fractional_counts() or outcome.violation(result, family)
+            if reason and outcome.is_material(result.solution):
                 raise Refusal(
-                    f"The likelihood needs the whole law of y, but {reason}, and that moves "
-                    "the estimates.",
+                    f"The likelihood needs the whole distribution of y, but {reason}, and that "
+                    "moves the estimates.",
                     _USE,
                 )
         own = result.details
@@ -125,9 +130,7 @@ class Likelihood(Method[LikelihoodDetails]):
             inverse_information=own.inverse_information[:count, : count - len(among_kept)],
             fixed=own.fixed[:count],
         )
-        return replace(
-            result, solution=law.trimmed(result.solution, extended.problem), details=details
-        )
+        return replace(result, details=details, decisions=(*result.decisions, *outcome.decisions))
 
     def uncorrected(self, coef: Array) -> LikelihoodDetails:
         return LikelihoodDetails(
