@@ -6,7 +6,8 @@ from ._input.table import Table
 from .datasets import load_breast_cancer_errors
 
 FEATURES = ("texture", "smoothness")
-#: Smoothness in hundredths, so that its odds ratio is for a step that tumours do differ by.
+#: The factors for the two means and their variances. Smoothness is put in hundredths, so that its
+#: odds ratio is for a step by which tumours do differ.
 UNITS = (1, 100, 1, 100**2)
 
 

@@ -1,4 +1,4 @@
-"""What many public docstrings say alike, written once and filled in, so that help() has it all."""
+"""The text that public docstrings share, and the decorators that fill it in for ``help()``."""
 
 import inspect
 import re
@@ -21,22 +21,23 @@ outcome_error : Misclassified or Validation, optional
 auxiliary : list of columns, optional
     Columns of X, such as a batch, that serve only the error model. They get no coefficient.
 differential : bool, default=False
-    Whether the bias follows the outcome, as recall bias does; for the outcome's own errors, whether
-    they follow every column. If not, that is still modelled where the sub-study shows it clearly.
+    Whether the error is differential: its bias depends on the outcome, as recall bias does. For
+    misclassification of the outcome, whether it depends on every column. With False, that is still
+    modelled where the sub-study shows it clearly.
 data : data frame, optional
-    The sub-study, if it is another sample. It has these columns, and any exact ones, under the
+    The sub-study, if it is an external sample. It has these columns, and any exact ones, under the
     names that X gives them. It needs no outcome.
 transport : {"error", "calibration"}, default="error"
-    What carries over from ``data``: the law of the reading given the truth, or the regression of
-    the truth on the reading. The second is right only for a like population.
+    What is transportable from ``data``: the distribution of the reading given the true value, or
+    the regression of the true value on the reading. The second needs a similar population.
 offset : str or int, optional
     A column of X that is added to the linear predictor as it is, such as the logarithm of a count's
     person-years.
 family : {"gaussian", "poisson"}, default="gaussian"
     For a continuous outcome, whose mean is η; or for counts, whose mean is exp(η).
 method : {"conditional_score", "calibration", "simex", "naive"}, default="conditional_score"
-    The first is consistent for any law of X, and takes no square or curve of a noisy column. The
-    next two take them, and are approximate.
+    The first is consistent for any distribution of X, and takes no square or curve of a noisy
+    column. The next two take them, and are approximate.
 return_array : bool, default=False
     Whether to give the curves' values at ``unique_times_``, and not functions.
 quadratic : bool or list of columns, default=False
@@ -99,6 +100,16 @@ ax : matplotlib Axes, optional
     Metadata, as :class:`~sklearn.pipeline.Pipeline` takes it.
 """
 
+_NEW_ROWS = """
+X : data frame or array of shape (n_rows, n_columns)
+    Rows with the training columns, measured as the training rows were.
+"""
+
+_TRUE_VALUES = """
+X : data frame or array
+    The training columns; or one column for each predictor, any offset and any baseline's group.
+"""
+
 _SOURCES = {
     "Tsiatis": "A. A. Tsiatis, *Robust regression estimator for a semiparametric measurement\n"
     "error model with multiple covariates using Monte-Carlo methods*.",
@@ -110,36 +121,75 @@ _SOURCES = {
     "*Measurement Error in Nonlinear Models*, second edition, Chapman & Hall/CRC.",
 }
 
-_ORDER = ["Parameters", "Attributes", "Returns", "Raises", "Notes", "References", "Examples"]
-
-
-def _sections(text: str | None) -> dict[str, str]:
-    """By title; the opening text has none."""
-    parts = ["", *re.split(r"\n\n(\w+)\n-+\n", inspect.cleandoc(text or ""))]
-    return dict(zip(parts[::2], parts[1::2], strict=True))
-
-
-def _entries(section: str) -> dict[str, str]:
-    return {e.split(" : ")[0].lstrip("*"): e for e in re.split(r"\n(?=\S)", section.strip()) if e}
+_SECTION_ORDER = [
+    "Parameters",
+    "Attributes",
+    "Returns",
+    "Raises",
+    "Notes",
+    "References",
+    "Examples",
+]
 
 
 def documented(target: T) -> T:
-    """Add the parameters that a docstring leaves out, its bases' attributes, and its sources."""
-    subject: Any = target
+    """Complete a docstring, in the order of the signature.
+
+    It gains the parameters that it leaves out, the parameters and attributes that its bases
+    describe, and the full text of each reference that it names in braces.
+    """
+    return _complete(target, _PARAMETERS)
+
+
+def documented_for_new_rows(method: T) -> T:
+    """Complete the docstring of a method whose X holds new readings."""
+    return _complete(method, _PARAMETERS + _NEW_ROWS)
+
+
+def documented_for_true_values(method: T) -> T:
+    """Complete the docstring of a method whose X holds true values."""
+    return _complete(method, _PARAMETERS + _TRUE_VALUES)
+
+
+def documented_like(original: Any, method: T) -> T:
+    """Give a method the opening text and the Returns section of another."""
+    sections = _sections(original.__doc__)
+    method.__doc__ = _joined({"": sections[""], "Returns": sections.get("Returns", "")})
+    return documented(method)
+
+
+def _complete(target: Any, shared_parameters: str) -> Any:
     if sys.flags.optimize > 1:  # There are no docstrings.
         return target
-    sections = _sections(subject.__doc__)
-    known = _entries(_PARAMETERS) | _entries(sections.get("Parameters", ""))
-    names = [name for name in inspect.signature(subject).parameters if name not in ("self", "cls")]
-    sections["Parameters"] = "\n".join(known[name] for name in names)
+    parameters = _entries(shared_parameters)
     attributes: dict[str, str] = {}
-    for each in reversed(getattr(subject, "__mro__", ())):
-        if each.__module__.startswith(__package__):
-            attributes |= _entries(_sections(each.__doc__).get("Attributes", ""))
+    for source in reversed(getattr(target, "__mro__", [target])):
+        if source.__module__.startswith(__package__):
+            inherited = _sections(source.__doc__)
+            parameters |= _entries(inherited.get("Parameters", ""))
+            attributes |= _entries(inherited.get("Attributes", ""))
+    names = [name for name in inspect.signature(target).parameters if name not in ("self", "cls")]
+    sections = _sections(target.__doc__)
+    sections["Parameters"] = "\n".join(parameters[name] for name in names)
     sections["Attributes"] = "\n".join(attributes.values())
     sections["References"] = sections.get("References", "").format(**_SOURCES)
-    titled = [
-        f"{title}\n{'-' * len(title)}\n{sections[title]}" for title in _ORDER if sections.get(title)
-    ]
-    subject.__doc__ = "\n\n".join([sections[""], *titled]) + "\n"
+    target.__doc__ = _joined(sections)
     return target
+
+
+def _sections(docstring: str | None) -> dict[str, str]:
+    """Split a docstring by the titles of its sections. The opening text has the title ""."""
+    pieces = ["", *re.split(r"\n\n(\w+)\n-+\n", inspect.cleandoc(docstring or ""))]
+    return dict(zip(pieces[::2], pieces[1::2], strict=True))
+
+
+def _joined(sections: dict[str, str]) -> str:
+    titles = filter(sections.get, _SECTION_ORDER)
+    titled = [f"{title}\n{'-' * len(title)}\n{sections[title]}" for title in titles]
+    return "\n\n".join([sections[""], *titled]) + "\n"
+
+
+def _entries(section: str) -> dict[str, str]:
+    """Split a list of parameters or attributes by their names."""
+    entries = filter(None, re.split(r"\n(?=\S)", section.strip()))
+    return {entry.split(" : ")[0].lstrip("*"): entry.rstrip() for entry in entries}

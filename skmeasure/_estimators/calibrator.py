@@ -7,7 +7,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._docstrings import documented
+from .._docstrings import documented, documented_for_new_rows
 from .._error_model.measurement import measure
 from .._input.column import as_array, common_type
 from .._input.model_spec import ModelSpec
@@ -96,14 +96,9 @@ class Calibrator(TransformerMixin, StudyReader):
         self.error_variance_ = dict(zip(names, study.error_variances.tolist(), strict=True))
         return self
 
-    @documented
+    @documented_for_new_rows
     def transform(self, X: Any) -> Array:
         """Calibrate noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------

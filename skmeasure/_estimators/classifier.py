@@ -7,7 +7,7 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from .._docstrings import documented
+from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
 from .._inference.fit import Fit
 from .._input.model_spec import ModelSpec
 from .._input.outcome import read_probabilities, read_y
@@ -80,14 +80,9 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
             )
         return np.asarray(labels == self.classes_[1])
 
-    @documented
+    @documented_for_new_rows
     def decision_function(self, X: Any) -> Array:
         """Predict the log-odds of the event for noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------
@@ -96,14 +91,9 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         """
         return self._predictions(self._read(self._new_rows(X), gaps=self._takes_gaps))
 
-    @documented
+    @documented_for_new_rows
     def predict_proba(self, X: Any) -> Array:
         """Predict the probability of each class for noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------
@@ -113,14 +103,9 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         """
         return _both_classes(self.decision_function(X))
 
-    @documented
+    @documented_for_new_rows
     def predict_log_proba(self, X: Any) -> Array:
         """Predict the log-probability of each class for noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------
@@ -129,14 +114,9 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         """
         return LOGIT.log_cdf(np.outer(self.decision_function(X), [-1, 1]))
 
-    @documented
+    @documented_for_new_rows
     def predict(self, X: Any) -> Array:
         """Predict the class of noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------
@@ -146,14 +126,9 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         events = self.decision_function(X) > 0
         return self.classes_[events.astype(int)]
 
-    @documented
+    @documented_for_true_values
     def predict_proba_exact(self, X: Any) -> Array:
         """Predict the probability of each class for rows of true values.
-
-        Parameters
-        ----------
-        X : data frame or array
-            The training columns, or one column for each predictor.
 
         Returns
         -------
@@ -162,14 +137,9 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         """
         return _both_classes(self._exact_predictions(X))
 
-    @documented
+    @documented_for_new_rows
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy for noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------

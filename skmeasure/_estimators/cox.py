@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._docstrings import documented
+from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
 from .._inference.fit import Fit
 from .._inference.survival import Baseline, risks_given_readings
 from .._input.follow_up import read_groups, read_times, times_and_events
@@ -116,14 +116,9 @@ class CoxRegressor(RiskSetModel):
         curves = self._baseline.curves(*read_groups(table, position), distributions)
         return np.array([curve.y for curve in curves]) if as_array else curves
 
-    @documented
+    @documented_for_new_rows
     def predict_survival_function(self, X: Any, return_array: bool = False) -> Array:
         """Predict the survival curves of noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------
@@ -139,14 +134,9 @@ class CoxRegressor(RiskSetModel):
         )
         return self._curves(table, distributions, return_array)
 
-    @documented
+    @documented_for_true_values
     def predict_survival_function_exact(self, X: Any, return_array: bool = False) -> Array:
         """Predict the survival curves for rows of true values.
-
-        Parameters
-        ----------
-        X : data frame or array
-            The training columns, or one column for each predictor, any offset and any group.
 
         Returns
         -------

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._docstrings import documented
+from .._docstrings import documented, documented_for_new_rows
 from .._error_model.measurement import Measurements, measure
 from .._inference.fit import Fit
 from .._input.header import Header
@@ -176,17 +176,12 @@ class FittedModel(StudyReader):
             )
         return self._fit.contrast(combinations)
 
-    @documented
+    @documented_for_new_rows
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Estimate, from noisy rows, the mean loss on their true values.
 
         The loss is exp(−(y − ½) η) for classes, (y − η)² for a continuous y, and exp(η) − y η for
         counts.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------
@@ -225,14 +220,9 @@ class FittedModel(StudyReader):
         for group in builder.problem(measured, Outcome(outcomes), weights).groups:
             yield from (each for block in expand_states(group) for each in block.split())
 
-    @documented
+    @documented_for_new_rows
     def readings(self, X: Any) -> Array:
         """Give the variables as the fit reads them.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from .._docstrings import documented
+from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
 from .._inference.fit import Fit
 from .._input.model_spec import ModelSpec
 from .._input.outcome import checked_numbers, read_y
@@ -80,14 +80,9 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
     def _in_user_units(self, predictions: Array) -> Array:
         return self._fit.units.centre + self._fit.units.scale * predictions
 
-    @documented
+    @documented_for_new_rows
     def predict(self, X: Any) -> Array:
         """Predict the mean outcome of noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------
@@ -97,14 +92,9 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
         readings = self._read(self._new_rows(X), gaps=self._takes_gaps)
         return self._in_user_units(self._predictions(readings))
 
-    @documented
+    @documented_for_true_values
     def predict_exact(self, X: Any) -> Array:
         """Predict the mean outcome for rows of true values.
-
-        Parameters
-        ----------
-        X : data frame or array
-            The training columns, or one column for each predictor and any offset.
 
         Returns
         -------
@@ -113,14 +103,9 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
         """
         return self._in_user_units(self._exact_predictions(X))
 
-    @documented
+    @documented_for_new_rows
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give R² for noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------

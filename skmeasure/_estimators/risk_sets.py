@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from .._checks import read_waived, refusal
 from .._checks.rows import marks_censoring
-from .._docstrings import documented
+from .._docstrings import documented_for_new_rows, documented_for_true_values
 from .._inference.fit import Fit
 from .._input.model_spec import ModelSpec
 from .._input.sampling import Sampling
@@ -108,14 +108,9 @@ class RiskSetModel(MeasurementErrorEstimator):
         """From the standardised terms' risks to the user's, for which zeros have a risk of 1."""
         return np.log(risks) - self._fit.wald.estimates[0]
 
-    @documented
+    @documented_for_new_rows
     def predict(self, X: Any) -> Array:
         """Give a risk score for noisy rows.
-
-        Parameters
-        ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
 
         Returns
         -------
@@ -125,14 +120,9 @@ class RiskSetModel(MeasurementErrorEstimator):
         readings = self._read(self._new_rows(X), gaps=self._takes_gaps)
         return self._risk_scores(self._predictions(readings))
 
-    @documented
+    @documented_for_true_values
     def predict_exact(self, X: Any) -> Array:
         """Give the risk score for rows of true values.
-
-        Parameters
-        ----------
-        X : data frame or array
-            The training columns, or one column for each predictor and any offset.
 
         Returns
         -------
@@ -141,14 +131,12 @@ class RiskSetModel(MeasurementErrorEstimator):
         """
         return self._risk_scores(self._exact_predictions(X))
 
-    @documented
+    @documented_for_new_rows
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give Harrell's concordance, within the risk sets.
 
         Parameters
         ----------
-        X : data frame or array of shape (n_rows, n_columns)
-            Rows with the training columns, measured as the training rows were.
         y : table or array
             As ``fit`` takes it.
 

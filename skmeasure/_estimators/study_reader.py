@@ -77,7 +77,7 @@ class StudyReader(WrapperGuard, ABC):
 
         ``design`` holds any of ``sample_weight``, ``clusters`` and ``strata``.
         """
-        with self._reading(table, spec, y, **design) as context:
+        with self._checking(table, spec, y, **design) as context:
             run_checks(context)
             refuse_infeasible(context.study)
         study = with_differential_error(context.study)
@@ -129,14 +129,12 @@ class StudyReader(WrapperGuard, ABC):
         if Feature.NO_READING in self._method().features:
             return
         needed = [Feature.NO_READING, *stated_needs(readings.spec)]
-        remedy = (
-            f"Use {alternatives(self._family(), needed)} for such rows. Or drop them, with weights if "
-            "they were sampled out by y"
-        )
+        able = alternatives(self._family(), needed)
+        remedy = f"Use {able} for such rows. Or drop them, with weights if they were sampled by y"
         readings.refuse_gaps(table.header, used, remedy)
 
     @contextmanager
-    def _reading(
+    def _checking(
         self,
         table: Table,
         spec: ModelSpec,
@@ -145,7 +143,7 @@ class StudyReader(WrapperGuard, ABC):
         clusters: Any = None,
         strata: Any = None,
     ) -> Iterator[CheckContext]:
-        """Yield the input as the checks see it. Refusals within count only the rows with weight."""
+        """Yield the input as the checks see it. Refusals then count only rows with weight."""
         sampling = self._sampling(table, spec, sample_weight, clusters, strata)
         arguments = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
         with without_stand_ins(sampling.weights), naming_estimators(self._kind):

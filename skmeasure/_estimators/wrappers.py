@@ -53,7 +53,7 @@ def _nested(estimator: Any) -> list[Any]:
     return [estimator, *parameters]
 
 
-def holds_classifier(estimator: Any) -> bool:
+def holds_estimator(estimator: Any) -> bool:
     """Whether it is, or wraps, one of ours."""
     return any(hasattr(type(each), "_fit_table") for each in _nested(estimator))
 

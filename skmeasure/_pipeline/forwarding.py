@@ -1,36 +1,44 @@
-"""Give a pipeline its last step's predictions and scores, from raw rows."""
+"""The methods that a pipeline forwards to its last step, after it transforms the raw rows."""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from sklearn import get_config, pipeline
 from sklearn.utils.metaestimators import available_if
 
-from .._docstrings import documented
+from .._docstrings import documented, documented_like
 from .._estimators.base import MeasurementErrorEstimator
+from .._estimators.classifier import MeasurementErrorClassifier
+from .._estimators.cox import CoxRegressor
+from .._estimators.regressor import MeasurementErrorRegressor
 from .._numerics.batched import Array
 
+F = TypeVar("F")
 
-def _last_step_has(name: str) -> Callable[[Any], bool]:
-    return lambda own: hasattr(own.steps[-1][1], name)
+
+def _forwards(original: Callable[..., Any]) -> Callable[[F], F]:
+    """Document a method like ``original``, and offer it only if the last step has that method."""
+    if_last_step_has_it = available_if(lambda self: hasattr(self.steps[-1][1], original.__name__))
+    return lambda method: if_last_step_has_it(documented_like(original, method))
 
 
 class Forwarding(pipeline.Pipeline):
     steps: list[tuple[str, Any]]
 
-    def _carries(self) -> bool:
+    def _carries_error(self) -> bool:
+        """Say whether one of our estimators follows other steps. If not, the pipeline is plain."""
         return len(self.steps) > 1 and isinstance(self.steps[-1][1], MeasurementErrorEstimator)
 
     @abstractmethod
     def restate(self, X: Any, sample_weight: Any = None) -> Any:
-        """Raw rows as the last step receives them."""
+        """Transform raw rows into the table that the last step receives."""
 
     def _call(self, method: str, X: Any, *args: Any, **params: Any) -> Any:
-        model = self.steps[-1][1]
-        if not self._carries() and hasattr(pipeline.Pipeline, method):
-            return getattr(pipeline.Pipeline, method).__get__(self)(X, *args, **params)
-        return getattr(model, method)(self.restate(X, params.get("sample_weight")), *args, **params)
+        if not self._carries_error() and hasattr(pipeline.Pipeline, method):
+            return getattr(super(), method)(X, *args, **params)
+        table = self.restate(X, params.get("sample_weight"))
+        return getattr(self.steps[-1][1], method)(table, *args, **params)
 
     @documented
     def predict(self, X: Any, **params: Any) -> Array:
@@ -43,42 +51,6 @@ class Forwarding(pipeline.Pipeline):
         """
         return self._call("predict", X, **params)
 
-    @available_if(_last_step_has("predict_proba"))
-    @documented
-    def predict_proba(self, X: Any, **params: Any) -> Array:
-        """Predict the probability of each class for noisy rows.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, 2)
-            The outcome model, averaged over the true values given each row.
-        """
-        return self._call("predict_proba", X, **params)
-
-    @available_if(_last_step_has("predict_log_proba"))
-    @documented
-    def predict_log_proba(self, X: Any, **params: Any) -> Array:
-        """Predict the log-probability of each class for noisy rows.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, 2)
-            The logarithm of :meth:`predict_proba`.
-        """
-        return self._call("predict_log_proba", X, **params)
-
-    @available_if(_last_step_has("decision_function"))
-    @documented
-    def decision_function(self, X: Any, **params: Any) -> Array:
-        """Predict the log-odds of the event for noisy rows.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The log-odds of :meth:`predict_proba`.
-        """
-        return self._call("decision_function", X, **params)
-
     @documented
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
         """Score the predictions for noisy rows.
@@ -88,7 +60,7 @@ class Forwarding(pipeline.Pipeline):
         float
             The accuracy, R² or the concordance.
         """
-        if self._carries() and get_config()["enable_metadata_routing"]:
+        if self._carries_error() and get_config()["enable_metadata_routing"]:
             router = self.get_metadata_routing()
             router.validate_metadata(method="score", params=params)
             routed = router.route_params(
@@ -97,63 +69,36 @@ class Forwarding(pipeline.Pipeline):
             return self._call("score", X, y, **routed[self.steps[-1][0]].score)
         return self._call("score", X, y, sample_weight=sample_weight, **params)
 
-    @available_if(_last_step_has("predict_proba_exact"))
-    @documented
-    def predict_proba_exact(self, X: Any) -> Array:
-        """Predict the probability of each class for true values in the raw columns.
+    @_forwards(MeasurementErrorClassifier.predict_proba)
+    def predict_proba(self, X: Any, **params: Any) -> Array:
+        return self._call("predict_proba", X, **params)
 
-        Returns
-        -------
-        ndarray of shape (n_rows, 2)
-            The outcome model itself.
-        """
+    @_forwards(MeasurementErrorClassifier.predict_log_proba)
+    def predict_log_proba(self, X: Any, **params: Any) -> Array:
+        return self._call("predict_log_proba", X, **params)
+
+    @_forwards(MeasurementErrorClassifier.decision_function)
+    def decision_function(self, X: Any, **params: Any) -> Array:
+        return self._call("decision_function", X, **params)
+
+    @_forwards(MeasurementErrorClassifier.predict_proba_exact)
+    def predict_proba_exact(self, X: Any) -> Array:
         return self._call("predict_proba_exact", X)
 
-    @available_if(_last_step_has("predict_exact"))
-    @documented
+    @_forwards(MeasurementErrorRegressor.predict_exact)
     def predict_exact(self, X: Any) -> Array:
-        """Predict the mean outcome for true values in the raw columns.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The outcome model itself.
-        """
         return self._call("predict_exact", X)
 
-    @available_if(_last_step_has("predict_survival_function"))
-    @documented
+    @_forwards(CoxRegressor.predict_survival_function)
     def predict_survival_function(self, X: Any, return_array: bool = False) -> Array:
-        """Predict the survival curves of noisy rows.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_times)
-            As :class:`CoxRegressor` gives them.
-        """
         return self._call("predict_survival_function", X, return_array)
 
-    @available_if(_last_step_has("predict_survival_function_exact"))
-    @documented
+    @_forwards(CoxRegressor.predict_survival_function_exact)
     def predict_survival_function_exact(self, X: Any, return_array: bool = False) -> Array:
-        """Predict the survival curves for true values in the raw columns.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_times)
-            As :class:`CoxRegressor` gives them.
-        """
         return self._call("predict_survival_function_exact", X, return_array)
 
-    @documented
+    @_forwards(MeasurementErrorEstimator.corrected_loss)
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Estimate, from noisy rows, the loss on their true values.
-
-        Returns
-        -------
-        float
-            See :func:`corrected_loss_scorer`.
-        """
         return self._call("corrected_loss", X, y, sample_weight=sample_weight)
 
     @documented
@@ -163,6 +108,6 @@ class Forwarding(pipeline.Pipeline):
         Returns
         -------
         Report
-            It is for the transformed columns.
+            Its coefficients are those of the transformed columns.
         """
         return self.steps[-1][1].summary(level)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._docstrings import documented
 from .._estimators.base import MeasurementErrorEstimator
-from .._estimators.wrappers import holds_classifier
+from .._estimators.wrappers import holds_estimator
 from .._input.error_specs import EXACT
 from .._input.model_spec import ModelSpec
 from .._input.table import Table, read_table, with_gaps
@@ -22,22 +22,22 @@ from .._input.weights import read_weights
 from .._text import listing, without_stand_ins
 from ..exceptions import FailedCheckError
 from .forwarding import Forwarding
-from .learning import among, weights_for_steps, with_stand_ins
+from .learning import restore_rows, select_rows, weights_for_steps
 from .tracing import trace
 from .translation import Translation
 from .unmixed import check_unmixed
 
 #: With more columns than this, only those with an error or a term are traced.
-_TRACE_ALL = 200
+_MAX_COLUMNS_TO_TRACE = 200
 _DESIGN = ("sample_weight", "clusters", "strata")
-_WRAPPED = (
+_WRONG_LAST_STEP = (
     "The last step must be one of skmeasure's estimators. Put wrappers such as GridSearchCV or "
     "CalibratedClassifierCV around the whole pipeline."
 )
 
 
 class _Receiver(BaseEstimator):
-    """Takes the model's place, to receive the rows that the steps give it."""
+    """Stands in for the model in a plain pipeline, and keeps the outputs of the steps."""
 
     def __init__(self, model: MeasurementErrorEstimator) -> None:
         self.model = model
@@ -46,7 +46,7 @@ class _Receiver(BaseEstimator):
         return self.model.get_metadata_routing()
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
-        self.rows_ = X
+        self.outputs_ = X
         return self
 
 
@@ -72,7 +72,7 @@ class MeasurementPipeline(Forwarding):
     Attributes
     ----------
     levels_ : dict
-        For each level of each raw text column, the values of the outputs that it decides.
+        For each level of each raw text column, the values of the outputs that encode it.
 
     Examples
     --------
@@ -87,12 +87,11 @@ class MeasurementPipeline(Forwarding):
     """
 
     def __getitem__(self, index: Any) -> Any:
-        part = super().__getitem__(index)
-        if not (
-            isinstance(index, slice) and self._carries() and part.steps[-1:] == self.steps[-1:]
-        ):
-            return part
-        if len(part) < len(self):
+        item = super().__getitem__(index)
+        keeps_model = isinstance(index, slice) and item.steps[-1:] == self.steps[-1:]
+        if not (keeps_model and self._carries_error()):
+            return item
+        if len(item) < len(self):
             raise ValueError(
                 "The model's error is stated for the raw columns, so a slice that keeps the model "
                 "must keep every step. For the model alone, use pipeline[-1] on "
@@ -113,47 +112,44 @@ class MeasurementPipeline(Forwarding):
         self
             The fitted pipeline.
         """
-        if not self._carries():
-            if len(self.steps) > 1 and holds_classifier(self.steps[-1][1]):
-                raise ValueError(_WRAPPED)
+        if not self._carries_error():
+            if len(self.steps) > 1 and holds_estimator(self.steps[-1][1]):
+                raise ValueError(_WRONG_LAST_STEP)
             return super().fit(X, y, **params)
         context = self._init_callback_context(max_subtasks=2)
         context.call_on_fit_task_begin(estimator=self, X=X, y=y)
-        self._fit_carrying(X, y, params, context)
+        self._fit_carrying_error(X, y, params, context)
         context.call_on_fit_task_end(estimator=self, X=X, y=y)
         return self
 
-    def _fit_carrying(
+    def _fit_carrying_error(
         self, X: Any, y: Any, params: dict[str, Any], context: CallbackContext
     ) -> None:
-        name, model = self.steps[-1]
-        if get_config()["enable_metadata_routing"]:
-            design = process_routing(self, "fit", **params)[name].fit
-        else:
-            own = f"{name}__"
-            params = {own * (key in _DESIGN) + key: v for key, v in params.items()}
-            design = {key.removeprefix(own): v for key, v in params.items() if key.startswith(own)}
+        model = self.steps[-1][1]
+        params, design = self._route_fit_params(params)
         sample_weight = design.get("sample_weight")
         model._forget()
         raw = model._read_table(X, sample_weight, lenient=True)
         self._header = raw.header
-        spec = model._spec(raw, sample_weight)
+        raw_spec = model._spec(raw, sample_weight)
 
+        # Fit the steps, and trace each raw column through them.
         weights = read_weights(raw.shape[0], sample_weight)
-        rows = read_weights(raw.shape[0], weights_for_steps(sample_weight)) > 0
-        given, X = X, among(X, rows)
-        params = {key: among(value, rows) for key, value in params.items()}
-        transformed = self._fit_steps(X, among(y, rows), params, context)
-        seen = raw if weights.all() else read_table(X, lenient=True)
-        routes = trace(self._through_steps, X, seen, _worth_tracing(spec, raw))
-        self._translation = Translation.of(spec, routes, self._output_names(transformed))
-        self.levels_ = self._translation.levels(transformed, seen)
+        seen = read_weights(raw.shape[0], weights_for_steps(sample_weight)) > 0
+        seen_X = select_rows(X, seen)
+        seen_raw = raw if weights.all() else read_table(seen_X, lenient=True)
+        seen_params = {key: select_rows(value, seen) for key, value in params.items()}
+        outputs = self._fit_steps(seen_X, select_rows(y, seen), seen_params, context)
+        routes = trace(self._through_steps, seen_X, seen_raw, _columns_to_trace(raw_spec, raw))
+        self._translation = Translation.of(raw_spec, routes, self._output_names(outputs))
+        self.levels_ = self._translation.levels(outputs, seen_raw)
 
+        # Restate the error and the terms for the outputs, and fit the model to those.
         with without_stand_ins(weights):
-            table = self._translation.table(with_stand_ins(transformed, rows, weights), raw)
+            table = self._translation.table(restore_rows(outputs, seen, weights), raw)
             restated = self._translation.restated(table, raw, weights, self.levels_)
         task = context.subcontext(task_name="fit-final-estimator")
-        task.call_on_fit_task_begin(estimator=self, X=given, y=y)
+        task.call_on_fit_task_begin(estimator=self, X=X, y=y)
         try:
             if self._translation.mixed:
                 check_unmixed(model, self._translation, raw, y, **design)
@@ -162,25 +158,36 @@ class MeasurementPipeline(Forwarding):
             if "model." in error.mend:
                 error.add_note("In that line, model is the pipeline's last step: pipeline[-1].")
             raise
-        task.call_on_fit_task_end(estimator=self, X=given, y=y)
+        task.call_on_fit_task_end(estimator=self, X=X, y=y)
+
+    def _route_fit_params(self, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Give the parameters as a plain pipeline takes them, and those that go to the model."""
+        name = self.steps[-1][0]
+        if get_config()["enable_metadata_routing"]:
+            return params, process_routing(self, "fit", **params)[name].fit
+        prefix = f"{name}__"
+        params = {prefix + key if key in _DESIGN else key: value for key, value in params.items()}
+        design = {key.removeprefix(prefix): params[key] for key in params if key.startswith(prefix)}
+        return params, design
 
     def _fit_steps(self, X: Any, y: Any, params: dict[str, Any], context: CallbackContext) -> Table:
-        """Fit all but the model, and return the rows that it would get."""
+        """Fit every step but the model, and return their outputs."""
         name, model = self.steps[-1]
         receiver = _Receiver(model)
-        own = {"steps": [*self.steps[:-1], (name, receiver)], "memory": None}
-        steps = pipeline.Pipeline(**self.get_params(deep=False) | own)
+        changes = {"steps": [*self.steps[:-1], (name, receiver)], "memory": None}
+        steps = pipeline.Pipeline(**self.get_params(deep=False) | changes)
         task = context.subcontext(task_name="fit-transform-steps")
         with task.propagate_callback_context(steps):
             task.call_on_fit_task_begin(estimator=self, X=X, y=y)
             steps.fit(_copied(X), y, **params)
             task.call_on_fit_task_end(estimator=self, X=X, y=y)
-        return _read(receiver.rows_)
+        return _read(receiver.outputs_)
 
     def _through_steps(self, X: Any) -> Table:
         X = _copied(X)
         for _, step in self.steps[:-1]:
-            X = X if step in (None, "passthrough") else step.transform(X)
+            if step not in (None, "passthrough"):
+                X = step.transform(X)
         return _read(X)
 
     def _output_names(self, table: Table) -> tuple[str, ...]:
@@ -195,7 +202,7 @@ class MeasurementPipeline(Forwarding):
     def restate(self, X: Any, sample_weight: Any = None) -> Any:
         """Give raw rows as the last step receives them, for its methods that the pipeline lacks.
 
-        They serve only the fitted last step. To fit again, fit the pipeline.
+        The result can be passed only to the fitted last step. To fit again, fit the pipeline.
 
         Parameters
         ----------
@@ -218,34 +225,35 @@ class MeasurementPipeline(Forwarding):
         array([1.])
         """
         check_is_fitted(self)
-        if not self._carries():
+        if not self._carries_error():
             return X
-        spec, trained = self._translation.spec, self._header
-        X = with_gaps(X, trained, spec.optional)
-        raw = read_table(X, sample_weight, lenient=True, labels=spec.labels)
-        if trained.labels and raw.header.labels:
-            raw, X = self._by_label(raw, X)
-        rows = (weights := read_weights(raw.shape[0], sample_weight)) > 0
-        transformed = with_stand_ins(self._through_steps(among(X, rows)), rows, weights)
-        return self._translation.table(transformed, raw)
-
-    def _by_label(self, raw: Table, X: Any) -> tuple[Table, Any]:
-        """The training columns in their order. One that the steps drop need not be there."""
-        trained, routes = self._header, self._translation.routes
-        found = [raw.header.find(label) for label in trained.labels or ()]
         spec = self._translation.spec
-        needed = {p for s in (*spec.noisy, *spec.auxiliary) for p in s.positions}
+        X = with_gaps(X, self._header, spec.optional)
+        raw = read_table(X, sample_weight, lenient=True, labels=spec.labels)
+        if self._header.labels and raw.header.labels:
+            raw, X = self._in_training_order(raw, X)
+        weights = read_weights(raw.shape[0], sample_weight)
+        seen = weights > 0
+        outputs = self._through_steps(select_rows(X, seen))
+        return self._translation.table(restore_rows(outputs, seen, weights), raw)
+
+    def _in_training_order(self, raw: Table, X: Any) -> tuple[Table, Any]:
+        """Reorder the columns by their labels. A column that the steps drop may be absent."""
+        header = self._header
+        spec = self._translation.spec
+        routes = self._translation.routes
+        new_positions = [raw.header.find(label) for label in header.labels or ()]
+        needed = {p for predictor in (*spec.noisy, *spec.auxiliary) for p in predictor.positions}
         needed -= set(spec.optional)
-        needed |= {p for p in range(len(trained)) if p not in routes or routes[p].outputs}
-        if missing := [trained.key(p) for p in sorted(needed) if found[p] is None]:
+        needed |= {p for p in range(len(header)) if p not in routes or routes[p].outputs}
+        if missing := [header.key(p) for p in sorted(needed) if new_positions[p] is None]:
             raise ValueError(f"X lacks {listing(missing)}, which the fit had. Add the columns.")
         absent = np.full(raw.shape[0], np.nan)
-        columns = tuple(absent if j is None else raw.columns[j] for j in found)
-        present = [j for j in found if j is not None]
-        labels = {p: raw.labels[j] for p, j in enumerate(found) if j in raw.labels}
-        return Table(trained, columns, raw.index, labels=labels), nw.from_native(
-            X, eager_only=True
-        )[:, present].to_native()
+        columns = tuple(absent if j is None else raw.columns[j] for j in new_positions)
+        labels = {p: raw.labels[j] for p, j in enumerate(new_positions) if j in raw.labels}
+        present = [j for j in new_positions if j is not None]
+        frame = nw.from_native(X, eager_only=True)[:, present].to_native()
+        return Table(header, columns, raw.index, labels=labels), frame
 
     @documented
     def locate(self, column: Any) -> tuple[str, float, float]:
@@ -261,31 +269,29 @@ class MeasurementPipeline(Forwarding):
             The change of units.
         """
         check_is_fitted(self)
-        rescaled = self._translation.rescaled.values()
-        for each in rescaled:
-            if each.predictor is self._translation.spec.predictor(self._header, column):
-                return self._translation.names[each.output], each.intercept, each.slope
+        translation = self._translation
+        for rescaled in translation.rescaled.values():
+            if rescaled.predictor is translation.spec.predictor(self._header, column):
+                return translation.names[rescaled.output], rescaled.intercept, rescaled.slope
+        names = [rescaled.predictor.name for rescaled in translation.rescaled.values()]
         raise ValueError(
             f"{column!r} is not a raw column that reaches the model through scalers only. "
-            f"Those are {listing((each.predictor.name for each in rescaled), 40)}."
+            f"Those are {listing(names, 40)}."
         )
 
 
-def _worth_tracing(spec: ModelSpec, raw: Table) -> list[int]:
+def _columns_to_trace(spec: ModelSpec, raw: Table) -> list[int]:
+    trace_all = len(raw.names) <= _MAX_COLUMNS_TO_TRACE
     with_terms = spec.formula.predictors
-    return sorted(
-        {
-            position
-            for j, predictor in enumerate(spec.predictors)
-            if predictor.error != EXACT or j in with_terms or len(raw.names) <= _TRACE_ALL
-            for position in predictor.positions
-        }
-        | {predictor.positions[0] for predictor in spec.special}
-    )
+    positions = {predictor.positions[0] for predictor in spec.special}
+    for j, predictor in enumerate(spec.predictors):
+        if trace_all or predictor.error != EXACT or j in with_terms:
+            positions.update(predictor.positions)
+    return sorted(positions)
 
 
 def _copied(X: Any) -> Any:
-    """A step with ``copy=False`` would otherwise change the user's table."""
+    """Copy X, so that a step with ``copy=False`` cannot change the user's table."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     return frame.clone().to_native() if isinstance(frame, nw.DataFrame) else copy(X)
 
@@ -326,5 +332,5 @@ def make_pipeline(*steps: Any, verbose: bool = False) -> MeasurementPipeline:
     2.06
     """
     if not (steps and isinstance(steps[-1], MeasurementErrorEstimator)):
-        raise ValueError(_WRAPPED)
+        raise ValueError(_WRONG_LAST_STEP)
     return MeasurementPipeline(pipeline.make_pipeline(*steps).steps, verbose=verbose)

@@ -1,6 +1,11 @@
-"""Learn how fitted pipeline steps treat each raw column, by shuffling it and watching."""
+"""Find how the outputs of a pipeline's fitted steps depend on each raw column.
 
-from collections.abc import Callable, Iterable
+The steps are treated as a black box. One raw column is shuffled across the rows, and the change in
+each output is regressed on the change in that column. An exact fit shows that the output is affine
+in the column, and gives the slope.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,60 +17,68 @@ from .._input.column import Text
 from .._input.table import Table
 from .._numerics.batched import Array
 
+#: A numeric column is shuffled within about this many rows, to keep the tracing quick.
 _PROBE_ROWS = 300
-#: Loose enough for steps that work in single precision.
-_TOLERANCE = 1e-4
+#: An affine output may misfit by this share of its range, as steps may work in single precision.
+_AFFINE_TOLERANCE = 1e-4
+#: An output that moves by less than this share of its range has changed only by rounding.
+_CHANGE_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
 class Route:
-    """What the steps do with one raw column."""
+    """How the outputs depend on one raw column."""
 
-    #: The output columns that depend on it.
+    #: The positions of the outputs that depend on it.
     outputs: tuple[int, ...]
     #: Their slopes in it, or None if one of them is not affine in it.
     slopes: tuple[float, ...] | None
-    #: The intercept and slope, if there is one output and nothing else enters it.
-    line: tuple[float, ...] = ()
-    #: For text, whether the outputs tell every level from every other.
+    #: The intercept and slope, if it has one output and that depends on no other column.
+    rescaling: tuple[float, ...] = ()
+    #: For a text column, whether the outputs distinguish every level from every other.
     keeps_levels: bool = False
 
 
 def trace(
-    transform: Callable[[Any], Table], X: Any, raw: Table, positions: Iterable[int]
+    transform: Callable[[Any], Table], X: Any, raw: Table, positions: list[int]
 ) -> dict[int, Route]:
-    positions = list(positions)
-    rows = [np.linspace(0, raw.shape[0] - 1, _PROBE_ROWS).astype(int)]
-    for position in positions:
-        # The extremes expose clipping, and the rare levels of a dummy.
-        if not isinstance(column := raw.columns[position], Text) and np.isfinite(column).any():
-            rows.append(np.array([np.nanargmin(column), np.nanargmax(column)]))
-    chosen = np.unique(np.concatenate(rows))
-    sample = _safe_indexing(X, chosen)
+    """Give the route of the raw column at each position. ``raw`` is X read as a table."""
+    rows = _probe_rows(raw, positions)
+    sample = _safe_indexing(X, rows)
     before = _as_numbers(transform(sample))
     routes = {}
     for position in positions:
         column = raw.columns[position]
-        values = None if isinstance(column, Text) else column[chosen]
-        order = np.arange(len(chosen))
-        present = order.copy() if values is None else np.flatnonzero(np.isfinite(values))
-        predictor, probe, base = chosen, sample, before
-        if values is None:
-            # A rare category may be missing from the sample, so text is shuffled in full.
-            predictor, probe, base = np.arange(raw.shape[0]), X, _as_numbers(transform(X))
-            order = present = predictor.copy()
-        cycle = np.random.default_rng(0).permutation(present)
-        order[cycle] = np.roll(cycle, 1)
-        after = _as_numbers(transform(_shuffled(probe, position, order)))
-        route = routes[position] = _route(base, after, values, order)
-        if isinstance(column, Text) and route.outputs:
-            examples = np.unique(column.codes, return_index=True)[1]
-            distinct = np.unique(base[:, examples][list(route.outputs)], axis=1).shape[1]
-            routes[position] = replace(route, keeps_levels=distinct == len(examples))
+        if isinstance(column, Text):
+            routes[position] = _text_route(transform, X, position, column)
+        else:
+            values = column[rows]
+            order = _cyclic_order(np.isfinite(values))
+            after = _as_numbers(transform(_shuffled(sample, position, order)))
+            routes[position] = _numeric_route(before, after, values, order)
     return routes
 
 
+def _probe_rows(raw: Table, positions: list[int]) -> Array:
+    """Choose evenly spaced rows, and the extremes, which expose clipping and rare dummies."""
+    rows = [np.linspace(0, raw.shape[0] - 1, _PROBE_ROWS).astype(int)]
+    for position in positions:
+        column = raw.columns[position]
+        if not isinstance(column, Text) and np.isfinite(column).any():
+            rows.append(np.array([np.nanargmin(column), np.nanargmax(column)]))
+    return np.unique(np.concatenate(rows))
+
+
+def _cyclic_order(movable: Array) -> Array:
+    """Give a permutation of the rows that moves every row in the mask, and no other."""
+    order = np.arange(len(movable))
+    cycle = np.random.default_rng(0).permutation(np.flatnonzero(movable))
+    order[cycle] = np.roll(cycle, 1)
+    return order
+
+
 def _as_numbers(table: Table) -> Array:
+    """Give an array of shape (n_outputs, n_rows), with text as its codes."""
     return np.array([c.codes if isinstance(c, Text) else c for c in table.columns], dtype=float)
 
 
@@ -78,19 +91,41 @@ def _shuffled(X: Any, position: int, order: Array) -> Any:
     return array
 
 
-def _route(before: Array, after: Array, values: Array | None, order: Array) -> Route:
-    spread = np.nan_to_num(np.fmax.reduce(before, axis=1) - np.fmin.reduce(before, axis=1))
-    change = np.nan_to_num(after - before)
-    outputs = np.flatnonzero(np.abs(change).max(axis=1) > 1e-10 * spread)
-    if values is None or not len(outputs):
-        return Route(tuple(outputs.tolist()), None if len(outputs) else ())
-    moved = np.nan_to_num(values[order] - values)
-    slopes = change[outputs] @ moved / (moved @ moved)
-    allowed = _TOLERANCE * spread[outputs]
-    misfit = np.abs(change[outputs] - np.outer(slopes, moved)).max(axis=1)
-    if (misfit > allowed).any():
+def _ranges(outputs: Array) -> Array:
+    return np.nan_to_num(np.fmax.reduce(outputs, axis=1) - np.fmin.reduce(outputs, axis=1))
+
+
+def _changed_outputs(before: Array, after: Array) -> Array:
+    largest_changes = np.abs(np.nan_to_num(after - before)).max(axis=1)
+    return np.flatnonzero(largest_changes > _CHANGE_TOLERANCE * _ranges(before))
+
+
+def _text_route(transform: Callable[[Any], Table], X: Any, position: int, column: Text) -> Route:
+    # A rare level may be missing from a sample, so all the rows are shuffled.
+    before = _as_numbers(transform(X))
+    order = _cyclic_order(np.ones(len(column.codes), dtype=bool))
+    outputs = _changed_outputs(before, _as_numbers(transform(_shuffled(X, position, order))))
+    if not len(outputs):
+        return Route((), ())
+    row_of_level = np.unique(column.codes, return_index=True)[1]
+    n_distinct = np.unique(before[np.ix_(outputs, row_of_level)], axis=1).shape[1]
+    return Route(tuple(outputs.tolist()), None, keeps_levels=n_distinct == len(row_of_level))
+
+
+def _numeric_route(before: Array, after: Array, values: Array, order: Array) -> Route:
+    outputs = _changed_outputs(before, after)
+    if not len(outputs):
+        return Route((), ())
+    input_change = np.nan_to_num(values[order] - values)
+    output_change = np.nan_to_num(after[outputs] - before[outputs])
+    slopes = output_change @ input_change / (input_change @ input_change)
+    misfit = np.abs(output_change - np.outer(slopes, input_change)).max(axis=1)
+    tolerance = _AFFINE_TOLERANCE * _ranges(before[outputs])
+    if (misfit > tolerance).any():
         return Route(tuple(outputs.tolist()), None)
-    rest = before[outputs[0]] - slopes[0] * values
-    alone = len(outputs) == 1 and np.nanmax(rest) - np.nanmin(rest) <= allowed[0]
-    line = (float(np.nanmean(rest)), float(slopes[0])) if alone else ()
-    return Route(tuple(outputs.tolist()), tuple(slopes.tolist()), line)
+    route = Route(tuple(outputs.tolist()), tuple(slopes.tolist()))
+    # These are constant unless another column enters the output.
+    intercepts = before[outputs[0]] - slopes[0] * values
+    if len(outputs) == 1 and np.nanmax(intercepts) - np.nanmin(intercepts) <= tolerance[0]:
+        return replace(route, rescaling=(float(np.nanmean(intercepts)), float(slopes[0])))
+    return route

@@ -1,4 +1,10 @@
-"""Restate, for a pipeline's transformed columns, an error and terms given for the raw ones."""
+"""Restate, for the outputs of a pipeline's steps, the error and the terms of the raw columns.
+
+A predictor that becomes one output, a + b × itself, is *rescaled*: it keeps its kind of error, and
+a variance is multiplied by b². If instead a step such as PCA *mixes* noisy columns, the outputs
+have the error covariance J Σ Jᵀ, where J holds their slopes in the raw columns and Σ is the raw
+error covariance.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -22,7 +28,7 @@ from .._text import listing
 from ..error_statements import ScaledError
 from .tracing import Route
 
-#: For each level of each raw text column, the values of the outputs that it decides.
+#: For each level of each raw text column, the values of the outputs that encode it.
 Levels = dict[str, dict[str, dict[str, Any]]]
 
 
@@ -36,12 +42,12 @@ class Rescaled:
     slope: float
 
     def labels(self, names: tuple[str, ...]) -> list[str]:
-        """Its own name among the outputs, then names for its other columns."""
-        own = names[self.output]
-        return [own, *(f"{own} ({j})" for j in range(2, len(self.predictor.positions) + 1))]
+        """Name its columns in the model's table: the output's name, then that name numbered."""
+        name = names[self.output]
+        return [name, *(f"{name} ({j})" for j in range(2, len(self.predictor.positions) + 1))]
 
     def column(self, raw: Table, position: int, is_reading: bool = False) -> Array | Text:
-        """All its columns take its one change of units, whatever the steps did to them."""
+        """Put one of its raw columns, a reading or a variance, in the output's units."""
         if isinstance(self.predictor.error, Misclassification):
             return raw.columns[position]
         values = raw.numbers(position, gaps=True)
@@ -52,93 +58,94 @@ class Rescaled:
 
 @dataclass(frozen=True)
 class Translation:
-    """What the fitted steps do with the raw predictors."""
+    """How the raw predictors map to the outputs of the fitted steps."""
 
-    #: For the raw columns, as are the keys of ``routes``.
+    #: The error and the terms, as stated for the raw columns.
     spec: ModelSpec
+    #: The keys are positions of raw columns.
     routes: dict[int, Route]
-    #: Of the outputs.
+    #: The names of the outputs.
     names: tuple[str, ...]
-    #: By their positions in ``spec.predictors``.
+    #: The keys are positions in ``spec.predictors``.
     rescaled: dict[int, Rescaled]
-    #: The noisy sources that the steps mix with others, or copy.
+    #: The noisy predictors that the steps mix with others, or copy.
     mixed: tuple[Predictor, ...]
 
     @classmethod
     def of(cls, spec: ModelSpec, routes: dict[int, Route], names: tuple[str, ...]) -> "Translation":
-        rescaled, mixed = dict[int, Rescaled](), list[Predictor]()
         _refuse_mixing(spec, routes)
+        rescaled = {}
+        mixed = []
         for j, predictor in enumerate(spec.predictors):
-            reached = [routes[p] for p in predictor.readings if p in routes and routes[p].outputs]
+            kept = [routes[p] for p in predictor.readings if p in routes and routes[p].outputs]
             if predictor.noisy:
                 _refuse_lost_error(predictor, routes)
             if j in spec.misclassified:
-                # The model makes its dummies at each true level, so it needs the raw column.
-                outputs = routes[predictor.positions[0]].outputs
-                rescaled |= {j: Rescaled(predictor, outputs[0], 0.0, 1.0)} if outputs else {}
-            elif any(not route.line for route in reached):
-                mixed += [predictor] * predictor.noisy
-            elif reached:
-                rescaled[j] = Rescaled(predictor, reached[0].outputs[0], *reached[0].line)
-        own = {e.output: e.predictor.name for e in rescaled.values() if _is_handed(e.predictor)}
-        names = tuple(own.get(j, name) for j, name in enumerate(names))
+                # The model makes the dummies of each true level, so it needs the raw column.
+                if outputs := routes[predictor.positions[0]].outputs:
+                    rescaled[j] = Rescaled(predictor, outputs[0], 0.0, 1.0)
+            elif kept and all(route.rescaling for route in kept):
+                rescaled[j] = Rescaled(predictor, kept[0].outputs[0], *kept[0].rescaling)
+            elif kept and predictor.noisy:
+                mixed.append(predictor)
+        raw_names = {
+            r.output: r.predictor.name for r in rescaled.values() if _bypasses(r.predictor)
+        }
+        names = tuple(raw_names.get(j, name) for j, name in enumerate(names))
         return cls(spec, routes, names, rescaled, tuple(mixed))
 
-    def table(self, transformed: Table, raw: Table) -> PipelineTable:
-        """The outputs, with a variable's further readings or variances taken from the raw rows."""
-        self._refuse_imputation(transformed, raw)
-        several = list(filter(_is_handed, self.spec.predictors))
-        spare = {j for s in several for p in s.positions for j in self.routes[p].outputs}
-        spare |= {j for s in self.spec.special for j in self.routes[s.positions[0]].outputs}
-        spare -= {each.output for each in self.rescaled.values()}
+    def table(self, outputs: Table, raw: Table) -> PipelineTable:
+        """Build the model's table from the outputs and the raw columns that bypass the steps."""
+        self._refuse_imputation(outputs, raw)
+        bypassing = [p for s in self.spec.predictors if _bypasses(s) for p in s.positions]
+        bypassing += [predictor.positions[0] for predictor in self.spec.special]
+        unused = {j for position in bypassing for j in self.routes[position].outputs}
+        unused -= {rescaled.output for rescaled in self.rescaled.values()}
         columns = {
-            self.names[j]: column for j, column in enumerate(transformed.columns) if j not in spare
+            self.names[j]: column for j, column in enumerate(outputs.columns) if j not in unused
         }
-        for j, each in self.rescaled.items():
-            values = (each.column(raw, position) for position in each.predictor.positions)
-            if each.predictor in several:
-                columns.update(zip(each.labels(self.names), values, strict=True))
+        for j, rescaled in self.rescaled.items():
+            values = (rescaled.column(raw, position) for position in rescaled.predictor.positions)
+            if _bypasses(rescaled.predictor):
+                columns.update(zip(rescaled.labels(self.names), values, strict=True))
             elif j in self.spec.formula.curves:
-                # A step in single precision would move the values that lie on a cut.
-                precise, name = np.asarray(next(values)), self.names[each.output]
-                stepped = transformed.numbers(each.output, gaps=True)
-                columns[name] = np.where(np.isnan(precise), stepped, precise)
+                # A step in single precision would move the values that lie on a cut point.
+                precise = np.asarray(next(values))
+                imputed = outputs.numbers(rescaled.output, gaps=True)
+                columns[self.names[rescaled.output]] = np.where(np.isnan(precise), imputed, precise)
         columns |= {s.labels[0]: raw.columns[s.positions[0]] for s in self.spec.special}
         names = tuple(columns)
-        header, own = Header(names, names), tuple(columns.values())
         labels = {}
-        if (groups := self.spec.groups) and groups.positions[0] in raw.labels:
+        groups = self.spec.groups
+        if groups and groups.positions[0] in raw.labels:
             labels[names.index(groups.name)] = raw.labels[groups.positions[0]]
+        header = Header(names, names)
         reached = self._reached(names)
-        return PipelineTable(header, own, raw.index, labels=labels, raw=raw, reached=reached)
+        values_in_order = tuple(columns.values())
+        return PipelineTable(
+            header, values_in_order, raw.index, labels=labels, raw=raw, reached=reached
+        )
 
     def restated(
         self, table: PipelineTable, raw: Table, weights: Array, levels: Levels
     ) -> ModelSpec:
-        """The statement for the model's table."""
-        spec, formula = self.spec, self.spec.formula
-        squares = formula.squares
+        """Give the error, the terms and the special columns for the model's table."""
         error: Any
-        if self.mixed or spec.covariance is not None:
-            if categories := [
-                s.name for s in spec.validated_predictors.values() if s in spec.predictors
-            ]:
-                raise ValueError(
-                    f"A step mixes or copies the noisy column {self.mixed[0].name!r}, which cannot "
-                    f"be carried beside the misclassified {listing(categories)}. Let the noisy "
-                    "columns reach the model through scalers only."
-                )
-            places = np.equal.outer(np.array(table.names), np.array(self.names))
-            error = places @ self._covariance(raw, weights) @ places.T
+        if self.mixed or self.spec.covariance is not None:
+            selection = np.equal.outer(np.array(table.names), np.array(self.names))
+            error = selection @ self._covariance(raw, weights) @ selection.T
         else:
-            error = {self.names[e.output]: self._error(e, levels) for e in self.rescaled.values()}
-        if squares is True and self.mixed:
+            error = {self.names[r.output]: self._error(r, levels) for r in self.rescaled.values()}
+        scaled = ScaledError(error, self.spec.factor)
+        return resolve(table, scaled, self._terms(), self._special_columns(levels))
+
+    def _terms(self) -> StatedTerms:
+        formula = self.spec.formula
+        if formula.squares is True and self.mixed:
             raise _reshaped(self.mixed[0], "quadratic")
-        quadratic = (
-            squares
-            if isinstance(squares, bool)
-            else [name for j in squares for name in self._outputs(j, "quadratic")]
-        )
+        quadratic: Any = formula.squares
+        if not isinstance(quadratic, bool):
+            quadratic = [name for j in quadratic for name in self._outputs(j, "quadratic")]
         interactions = [
             pair
             for factors in formula.interactions
@@ -149,65 +156,80 @@ class Translation:
             for j, curve in formula.curves.items()
             for name in self._outputs(j, "curves")
         }
+        return StatedTerms(quadratic, interactions, curves)
+
+    def _special_columns(self, levels: Levels) -> SpecialColumns:
+        spec = self.spec
         auxiliary = [predictor.name for predictor in spec.auxiliary]
-        terms = StatedTerms(quadratic, interactions, curves)
-        outcome, probability_column = spec.outcome, spec.probability
-        special = SpecialColumns(
-            auxiliary,
-            outcome and self._carried(outcome.error.restated(0, 1, outcome.labels), levels),
-            probability_column and probability_column.name,
-            None if spec.offset is None else auxiliary[spec.offset],
-            OUTCOME in spec.misclassified,
-            spec.entry and spec.entry.name,
-            spec.groups and spec.groups.name,
+        outcome_error = None
+        if spec.outcome:
+            outcome_error = spec.outcome.error.restated(0, 1, spec.outcome.labels)
+            outcome_error = self._with_transformed_sample(outcome_error, levels)
+        return SpecialColumns(
+            auxiliary=auxiliary,
+            outcome_error=outcome_error,
+            probability=spec.probability.name if spec.probability else None,
+            offset=None if spec.offset is None else auxiliary[spec.offset],
+            has_classes=OUTCOME in spec.misclassified,
+            entry=spec.entry.name if spec.entry else None,
+            baseline=spec.groups.name if spec.groups else None,
         )
-        return resolve(table, ScaledError(error, spec.factor), terms, special)
 
-    def _error(self, each: Rescaled, levels: Levels) -> ErrorSpec:
-        error = each.predictor.error.restated(each.intercept, each.slope, each.labels(self.names))
-        return self._carried(error, levels)
+    def _error(self, rescaled: Rescaled, levels: Levels) -> ErrorSpec:
+        labels = rescaled.labels(self.names)
+        error = rescaled.predictor.error.restated(rescaled.intercept, rescaled.slope, labels)
+        return self._with_transformed_sample(error, levels)
 
-    def _carried(self, error: ErrorSpec, levels: Levels) -> ErrorSpec:
-        """With the exact columns of another sample as the steps would give them."""
+    def _with_transformed_sample(self, error: ErrorSpec, levels: Levels) -> ErrorSpec:
+        """Transform the exact columns of an external sub-study as the steps transform X's."""
         if not (isinstance(error, Substudy | Misclassification) and error.outside):
             return error
-        raw, columns = error.outside.table, dict[str, Array | Text]()
+        raw = error.outside.table
+        columns = dict[str, Array | Text]()
         for predictor in (*self.spec.predictors, *self.spec.auxiliary):
-            if predictor.error != EXACT or (position := raw.header.find(predictor.name)) is None:
+            if predictor.error != EXACT:
                 continue
+            position = raw.header.find(predictor.name)
+            if position is None:
+                continue
+            column = raw.columns[position]
             if predictor in self.spec.auxiliary:
-                columns[predictor.name] = raw.columns[position]
-            elif isinstance(column := raw.columns[position], Text):
+                columns[predictor.name] = column
+            elif isinstance(column, Text):
                 columns |= _encoded(column, levels.get(predictor.name, {}))
-            for own in (e for e in self.rescaled.values() if e.predictor is predictor):
-                columns[self.names[own.output]] = own.column(raw, position, is_reading=True)
+            for rescaled in self.rescaled.values():
+                if rescaled.predictor is predictor:
+                    name = self.names[rescaled.output]
+                    columns[name] = rescaled.column(raw, position, is_reading=True)
+        # An unnamed column keeps the number of rows, even if the sample has no exact column.
         names = (*columns, "")
         table = Table(Header(names, names), (*columns.values(), np.zeros(raw.shape[0])))
         return replace(error, outside=replace(error.outside, table=table))
 
-    def levels(self, transformed: Table, raw: Table) -> Levels:
-        def outputs(position: int, row: int) -> dict[str, Any]:
-            columns = {self.names[j]: transformed.columns[j] for j in self.routes[position].outputs}
-            return {name: column[row] for name, column in columns.items()}
-
-        return {
-            raw.names[position]: {
-                level: outputs(position, int(np.argmax(column.codes == code)))
-                for code, level in enumerate(column.levels)
-            }
-            for position in self.routes
-            if isinstance(column := raw.columns[position], Text)
-        }
+    def levels(self, outputs: Table, raw: Table) -> Levels:
+        """Read the encoding of each level of a text column from the first row that has it."""
+        levels: Levels = {}
+        for position, route in self.routes.items():
+            column = raw.columns[position]
+            if isinstance(column, Text):
+                encodings = levels[raw.names[position]] = {}
+                for code, level in enumerate(column.levels):
+                    row = int(np.argmax(column.codes == code))
+                    encodings[level] = {
+                        self.names[j]: outputs.columns[j][row] for j in route.outputs
+                    }
+        return levels
 
     def _reached(self, names: tuple[str, ...]) -> dict[int, int | None]:
+        """Give ``PipelineTable.reached`` for a table with these names."""
         reached: dict[int, int | None] = {
             position: None
             for position, route in self.routes.items()
             if route.outputs and (route.slopes is not None or route.keeps_levels)
         }
-        for each in self.rescaled.values():
-            places = map(names.index, each.labels(self.names))
-            reached.update(zip(each.predictor.positions, places, strict=True))
+        for rescaled in self.rescaled.values():
+            in_table = map(names.index, rescaled.labels(self.names))
+            reached.update(zip(rescaled.predictor.positions, in_table, strict=True))
         return reached
 
     def _crossed(self, factor: InteractionFactor) -> list[str]:
@@ -216,7 +238,7 @@ class Translation:
         return [f"{name}^2" for name in self._outputs(factor.predictor, "a crossed square")]
 
     def _outputs(self, j: int, parameter: str) -> list[str]:
-        """What stands for a source in a square, a curve or an interaction."""
+        """Name the outputs that stand for predictor j in the terms of this parameter."""
         predictor = self.spec.predictors[j]
         route = self.routes[predictor.positions[0]]
         if j in self.rescaled:
@@ -227,13 +249,20 @@ class Translation:
         return [self.names[output] for output in route.outputs]
 
     def _covariance(self, raw: Table, weights: Array) -> Array:
-        """The outputs' error covariance, J Σ Jᵀ."""
+        """Give the outputs' error covariance J Σ Jᵀ, of shape (n_outputs, n_outputs)."""
+        validated = self.spec.validated_predictors.values()
+        if misclassified := [s.name for s in validated if s in self.spec.predictors]:
+            raise ValueError(
+                f"A step mixes or copies the noisy column {self.mixed[0].name!r}, which cannot "
+                f"be carried beside the misclassified {listing(misclassified)}. Let the noisy "
+                "columns reach the model through scalers only."
+            )
         noisy = self.spec.noisy
         jacobian = np.zeros((len(self.names), len(noisy)))
         for j, predictor in enumerate(noisy):
             error = predictor.error
-            exactly = isinstance(error, KnownReliability) and not error.reliability.se
-            if not (exactly or isinstance(error, KnownVariance)):
+            known_reliability = isinstance(error, KnownReliability) and not error.reliability.se
+            if not (known_reliability or isinstance(error, KnownVariance)):
                 raise ValueError(
                     f"A step mixes or copies the noisy column {self.mixed[0].name!r}. That can be "
                     "carried only when every error is a variance, a covariance matrix or a "
@@ -245,11 +274,11 @@ class Translation:
         readings = read_predictors(raw, replace(self.spec, predictors=tuple(noisy), auxiliary=()))
         return jacobian @ stated_error(readings, weights).parameters.stated @ jacobian.T
 
-    def _refuse_imputation(self, transformed: Table, raw: Table) -> None:
+    def _refuse_imputation(self, outputs: Table, raw: Table) -> None:
         for position in (p for predictor in self.spec.noisy for p in predictor.readings):
             gaps = np.isnan(raw.numbers(position, gaps=True))
-            outputs = (transformed.numbers(j, gaps=True) for j in self.routes[position].outputs)
-            if any(np.isfinite(output[gaps]).any() for output in outputs):
+            columns = (outputs.numbers(j, gaps=True) for j in self.routes[position].outputs)
+            if any(np.isfinite(column[gaps]).any() for column in columns):
                 raise ValueError(
                     f"A step imputes the noisy column {raw.names[position]!r}, and an imputed "
                     "value does not have the stated error. Impute only exact columns, with a "
@@ -257,31 +286,31 @@ class Translation:
                 )
 
 
-def _is_handed(predictor: Predictor) -> bool:
-    """Whether the model gets its columns from the raw rows, and not from the steps."""
+def _bypasses(predictor: Predictor) -> bool:
+    """Say whether the model gets the predictor's columns from the raw rows, not from the steps.
+
+    A scaler would give each replicate, reference or column of variances a different unit.
+    """
     return len(predictor.positions) > 1 or isinstance(predictor.error, Misclassification)
 
 
 def _refuse_mixing(spec: ModelSpec, routes: dict[int, Route]) -> None:
-    """What the model gets raw must be in no other predictor."""
+    """Refuse steps that mix a special or misclassified column into another predictor."""
     for predictor in (*spec.special, *spec.validated_predictors.values()):
         others = (p for s in spec.predictors if s is not predictor for p in s.positions)
-        taken = {j for p in others if p in routes for j in routes[p].outputs}
+        outputs_of_others = {j for p in others if p in routes for j in routes[p].outputs}
         for position, label in zip(predictor.positions, predictor.labels, strict=True):
-            if taken.intersection(routes[position].outputs):
-                raise ValueError(
-                    f"A step mixes the {'auxiliary ' * (predictor in spec.auxiliary)}column "
-                    f"{label!r} into the predictors. "
-                    + (
-                        "Let it pass alone, and state any product in interactions."
-                        if predictor in spec.predictors
-                        else "Leave it out of that step; the model still receives it."
-                    )
-                )
+            if outputs_of_others.isdisjoint(routes[position].outputs):
+                continue
+            kind = "auxiliary column" if predictor in spec.auxiliary else "column"
+            remedy = "Leave it out of that step; the model still receives it."
+            if predictor in spec.predictors:
+                remedy = "Let it pass alone, and state any product in interactions."
+            raise ValueError(f"A step mixes the {kind} {label!r} into the predictors. {remedy}")
 
 
 def _encoded(column: Text, levels: dict[str, dict[str, Any]]) -> dict[str, Array | Text]:
-    """The outputs of a text column in other rows, which are missing for a new level."""
+    """Encode a text column of an external sample as the steps would. A new level becomes NaN."""
     result = dict[str, Array | Text]()
     if levels and not set(levels) & set(column.levels):
         raise ValueError(
@@ -289,12 +318,17 @@ def _encoded(column: Text, levels: dict[str, dict[str, Any]]) -> dict[str, Array
             f"{listing(levels)}. Code it alike in both."
         )
     for name, example in next(iter(levels.values()), {}).items():
-        own = [levels[level][name] if level in levels else np.nan for level in column.levels]
-        result[name] = column if isinstance(example, str) else np.append(own, np.nan)[column.codes]
+        if isinstance(example, str):
+            result[name] = column
+        else:
+            values = [levels[level][name] if level in levels else np.nan for level in column.levels]
+            # The code of a missing value is −1, which selects the last entry.
+            result[name] = np.append(values, np.nan)[column.codes]
     return result
 
 
 def _refuse_lost_error(predictor: Predictor, routes: dict[int, Route]) -> None:
+    """Refuse steps after which the stated error no longer describes a noisy predictor."""
     for position in predictor.positions:
         route = routes[position]
         if position in predictor.readings and route.slopes is None:
@@ -303,7 +337,7 @@ def _refuse_lost_error(predictor: Predictor, routes: dict[int, Route]) -> None:
                 "no longer be normal. Transform the column beforehand and state the error on "
                 "that scale; for squares and products, use quadratic and interactions."
             )
-        if position not in predictor.readings and not route.line and len(route.outputs) > 1:
+        if position not in predictor.readings and not route.rescaling and len(route.outputs) > 1:
             raise ValueError(
                 f"A step mixes the variances of {predictor.name!r} into the predictors. "
                 "Leave that column out of the step; the model still receives it."

@@ -1,4 +1,4 @@
-"""Check the raw readings, where steps mix them before the model sees them."""
+"""Run the checks of readings on the raw columns, where a step such as PCA mixes them."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,23 +18,27 @@ from .translation import Translation
 def check_unmixed(
     model: MeasurementErrorEstimator, translation: Translation, raw: Table, y: Any, **design: Any
 ) -> None:
-    """As if the raw columns that reach the model, and need no step, went to it straight."""
+    """Check the raw columns as if the model received them directly."""
 
-    def serves(predictor: Predictor) -> bool:
-        route, column = translation.routes.get(p := predictor.positions[0]), raw.columns[p]
+    def is_usable_raw(predictor: Predictor) -> bool:
+        """Keep a noisy predictor, or an exact one that is not dropped and needs no imputation."""
+        if predictor.noisy:
+            return True
+        route = translation.routes.get(predictor.positions[0])
+        column = raw.columns[predictor.positions[0]]
+        if route is None or not route.outputs:
+            return False
         if isinstance(column, Text):
-            whole = not column.is_placeholder and column.codes.min() >= 0
-        else:
-            whole = bool(np.isfinite(column).all())
-        return predictor.noisy or bool(route and route.outputs and whole)
+            return not column.is_placeholder and column.codes.min() >= 0
+        return bool(np.isfinite(column).all())
 
-    stated = translation.spec
-    spec = replace(stated, predictors=tuple(filter(serves, stated.predictors)), formula=Formula())
+    predictors = tuple(filter(is_usable_raw, translation.spec.predictors))
+    spec = replace(translation.spec, predictors=predictors, formula=Formula())
     try:
-        with model._reading(raw, spec, y, **design) as context:
+        with model._checking(raw, spec, y, **design) as context:
             run_checks(context, READING_CHECKS)
     except FailedCheckError:
         raise
     except ValueError:
-        # The steps may be what makes the table fit. If not, the model refuses it itself.
+        # The steps may repair what was refused here. If they do not, the model's fit refuses it.
         return
