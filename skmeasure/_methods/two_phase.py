@@ -1,35 +1,42 @@
-"""The ordinary fit of the validated rows, with their weights calibrated to all the rows.
+"""The ordinary fit to the validated rows, with their weights raked to all the rows.
 
-Each weight, the reciprocal of a chance π, is tilted until the validated rows give the totals that
-all the rows give of a guess φ at the score. To first order that solves Σ R S / π − (R / π − 1) B φ
-= 0, where B is the regression of S on φ that leaves the least variance.
+Let R mark the validated rows, π be the probability of validation, S the score at the true values,
+and φ the score imputed from what every row records. The weights 1 / π are adjusted until the
+validated rows reproduce the total of φ. To first order that solves the augmented
+inverse-probability-weighted equation
+
+    Σ R S / π − (R / π − 1) B φ = 0,
+
+where B is the regression of S on φ that leaves the least variance.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
+from .._decision import Decision
 from .._model.binomial import Binomial
 from .._model.first_phase import FirstPhase, Rescaling
 from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.batched import Array, sums_by
+from .._numerics.raking import rake
 from .._solve.identifiability import Identified
 from .._solve.ordinary import maximise, ordinary_solution
 from .._solve.solution import Control, Solution, Start
 from .._thresholds import ROWS_PER_AUGMENTED_TERM, STABILIZED_VARIANCE_RATIO
 from .method import GLM_FAMILIES, Feature, Method, Result
 
-_RAKING_STEPS, _MOST_LEVERAGE = 50, 0.75
-#: A total that has less than this fraction of its variance in doubt needs no calibration.
-_CERTAIN = 1e-4
-#: The least and the most that raking multiplies a weight by.
-_BOUNDS = (0.2, 5.0)
+#: A residual is inflated by at most the reciprocal of one minus this.
+_MAX_LEVERAGE = 0.75
+#: A total needs no raking if the second phase adds under this fraction to its variance.
+_NEGLIGIBLE_VARIANCE = 1e-4
+#: Raking multiplies a weight by a factor between these, as one near zero could separate the rows.
+_RAKING_BOUNDS = (0.2, 5.0)
 
 
 @dataclass(frozen=True)
-class Plugin:
+class PluginRegression:
     """The outcome's regression on the recorded terms, which predicts for rows not validated."""
 
     coef: Array
@@ -37,7 +44,7 @@ class Plugin:
 
 
 @dataclass(frozen=True)
-class TwoPhase(Method[Plugin | None]):
+class TwoPhase(Method[PluginRegression | None]):
     title, label = "Two-phase estimator", "two-phase"
     families = GLM_FAMILIES
     features = frozenset(Feature) - {
@@ -48,53 +55,82 @@ class TwoPhase(Method[Plugin | None]):
         Feature.DIFFERENTIAL_INFORMATIVE_BARS,
     }
 
-    first: FirstPhase | None = None
+    #: None if no column has true values beside it, and the fit is then the ordinary one.
+    first_phase: FirstPhase | None = None
 
     def uncorrected(self, coef: Array) -> None:
         return None
 
-    def solve(self, problem: Problem, start: Start, control: Control) -> Result[Plugin | None]:
+    def solve(
+        self, problem: Problem, start: Start, control: Control
+    ) -> Result[PluginRegression | None]:
         fit = maximise(problem, control.tol, control.max_iter)
         return Result(ordinary_solution(problem, fit), None)
 
-    def fit(self, identified: Identified, control: Control) -> Result[Plugin | None]:
-        if (first := self.first) is None:
+    def fit(self, identified: Identified, control: Control) -> Result[PluginRegression | None]:
+        first = self.first_phase
+        if first is None:
             return super().fit(identified, control)
-        problem, kept = identified.problem, identified.kept
-        expected = maximise(first.expected.restricted(kept)).coef
-        plugin = Plugin(np.bincount(kept, expected, first.expected.n_terms), first.rescaling)
-        solution = ordinary_solution(problem, identified.ordinary)
-        if not (identified.completely_separated or first.validated.all()):
-            solution = _SecondPhase(first, identified, control).solve()
-        return Result(solution, plugin)
+        coef = np.zeros(first.prediction_problem.n_terms)
+        coef[identified.kept] = maximise(first.prediction_problem.restricted(identified.kept)).coef
+        plugin = PluginRegression(coef, first.rescaling)
+        if identified.completely_separated or first.validated.all():
+            return Result(ordinary_solution(identified.problem, identified.ordinary), plugin)
+        solution, decisions = _RakedFit(first, identified, control).solve()
+        return Result(solution, plugin, decisions=decisions)
 
 
-class _SecondPhase:
-    """Arrays have an entry for each of the first phase's rows."""
+class _RakedFit:
+    """Its arrays run over the first phase's rows, except where they belong to ``problem``."""
 
     def __init__(self, first: FirstPhase, identified: Identified, control: Control) -> None:
-        self.first, self.kept, self.control = first, identified.kept, control
-        self.problem, self.coef = identified.problem, identified.ordinary.coef
-        self.block, self.places = (
-            self.problem.merged(),
-            np.searchsorted(first.rows, self.problem.rows),
-        )
+        self.first = first
+        self.control = control
+        self.kept = identified.kept
+        #: The validated rows, their inverse-probability-weighted fit, and their places among all.
+        self.problem = identified.problem
+        self.coef = identified.ordinary.coef
+        self.positions = np.searchsorted(first.rows, self.problem.rows)
+        self.block = self.problem.merged()
         self.weights = first.weights * first.validated / first.probabilities
-        design, root = np.vstack([self.block.factors, self.block.y]), np.sqrt(self.block.weights)
-        #: Of log π, on the true terms and then y.
-        self.slopes = np.linalg.lstsq(
-            (design * root).T, np.log(first.probabilities[self.places]) * root
-        )[0]
+        self.rows_per_term = min(map(len, self.problem.groups)) / len(self.coef)
+        self.is_augmented = self.rows_per_term >= ROWS_PER_AUGMENTED_TERM
+        root = np.sqrt(self.block.weights)
+        design = np.vstack([self.block.factors, self.block.y]) * root
+        log_propensity = np.log(first.probabilities[self.positions]) * root
+        #: The regression of log π on the true terms and then y.
+        self.propensity_slopes = np.linalg.lstsq(design.T, log_propensity)[0]
 
-    def solve(self) -> Solution:
-        """Without steadying, the fit estimates what all the rows would give, whatever the model."""
-        plain = self._calibrated(0.0)
-        alone = self._fit(self.weights, 1.0)[1] * self.weights
-        ratio = np.max(self._variances(plain.influence)[1:] / self._variances(alone)[1:], initial=0)
-        power = float(
-            np.clip((ratio - STABILIZED_VARIANCE_RATIO) / (1 - STABILIZED_VARIANCE_RATIO), 0, 1)
+    def solve(self) -> tuple[Solution, tuple[Decision, ...]]:
+        """Rake, and stabilise the weights if that gains little over the validated rows alone.
+
+        Without stabilisation, the fit estimates what all the rows' true values would give, even if
+        the outcome model is wrong. So it is used only as far as it is needed.
+        """
+        solution = self._raked(power=0.0)
+        validated_alone = self._fit(self.weights, power=1.0)[1] * self.weights
+        ratios = self._variances(solution.influence) / self._variances(validated_alone)
+        ratio = float(ratios[1:].max(initial=0))
+        power = float(np.interp(ratio, (STABILIZED_VARIANCE_RATIO, 1), (0, 1)))
+        if power:
+            solution = self._raked(power)
+        augmentation = Decision(
+            "two-phase fit",
+            "Is the equation augmented by imputed scores?",
+            "Yes" if self.is_augmented else "No",
+            "validated rows (of the rarer class) per term",
+            self.rows_per_term,
+            ROWS_PER_AUGMENTED_TERM,
         )
-        return self._calibrated(power) if power else plain
+        stabilization = Decision(
+            "two-phase fit",
+            "Are the weights stabilised?",
+            f"Yes, to the power {power:.2g}" if power else "No",
+            "largest ratio of a variance to that from the validated rows alone",
+            ratio,
+            STABILIZED_VARIANCE_RATIO,
+        )
+        return solution, (augmentation, stabilization)
 
     def _variances(self, influence: Array) -> Array:
         clusters = self.first.clusters
@@ -102,99 +138,107 @@ class _SecondPhase:
         return np.sum(np.square(totals), axis=1) + 1e-300
 
     def _weight_stabilization(self, design: Array, eta: Array, power: float) -> Array:
-        """A function of the true terms, which may multiply the scores.
+        """Return a power of h = 1 / E(1 / π | true terms), which may multiply the scores.
 
-        At the power 1 it is the best for the validated rows alone: if y chose them, it gives the
-        slopes of an unweighted fit. Calibration can only improve on that.
+        Any function of the true terms leaves them unbiased. h is the best for the validated rows
+        alone: if those were selected by y, it gives the slopes of an unweighted fit.
         """
         family = self.problem.model.family
-        mean, logs = family.mean(eta), self.slopes[:-1] @ design
+        mean = family.mean(eta)
+        y_slope = self.propensity_slopes[-1]
+        log_at_zero = self.propensity_slopes[:-1] @ design  # log π at y = 0
         if isinstance(family, Binomial):
-            return (
-                np.exp(np.minimum(logs, 0)) / (mean + (1 - mean) * np.exp(-self.slopes[-1]))
-            ) ** power
-        return np.exp(power * np.clip(logs + self.slopes[-1] * mean, -10, 0))
+            h = np.exp(np.minimum(log_at_zero, 0)) / (mean + (1 - mean) * np.exp(-y_slope))
+            return h**power
+        return np.exp(power * np.clip(log_at_zero + y_slope * mean, -10, 0))
 
     def _fit(self, weights: Array, power: float) -> tuple[Solution, Array, Array, Array]:
-        """The solution, each row's influence for a unit of weight, and its leverage.
+        """Fit the validated rows with these weights, stabilised to this power.
 
-        Last comes the effect of one more wrong outcome in each recorded class, since a rare kind of
-        error that the validated rows happen to lack leaves no residual.
+        Return the solution, each row's influence per unit of weight, each row's leverage, and the
+        effect of one more misclassified outcome in each recorded class. The last counts towards the
+        variance, since a rare error that the validated rows happen to lack leaves no residual.
         """
-        problem, control, design = self.problem, self.control, self.block.factors
-        eta, family = self.block.with_offset(self.coef @ design), problem.model.family
-        own = weights[self.places] * self._weight_stabilization(design, eta, power)
-        parts = zip(problem.groups, problem.by_group(own / own.sum()), strict=True)
-        problem = problem.with_groups(replace(group, weights=each) for group, each in parts)
-        fit = maximise(problem, control.tol, control.max_iter)
-        solution, per_unit = ordinary_solution(problem, fit), np.zeros((len(design), len(weights)))
-        per_unit[:, self.places] = solution.influence / weights[self.places]
-        curvatures = [
-            g.weights * family.expansion(g.y, g.with_offset(fit.coef @ g.factors))[2]
-            for g in problem.groups
-        ]
-        pulls = np.linalg.pinv(fit.information, hermitian=True) @ design
-        reach, flips = batched.dot(design, pulls), pulls * problem.weights
-        flips *= np.sqrt(1 - self.first.probabilities[self.places])
-        classes = self.first.doubtful_classes[:, self.places]
-        unseen = flips @ classes.T / np.maximum(classes.sum(axis=1), 1)
-        leverage = np.bincount(self.places, np.concatenate(curvatures) * reach, len(weights))
-        return solution, per_unit, leverage, unseen
+        family = self.problem.model.family
+        design = self.block.factors
+        eta = self.block.with_offset(self.coef @ design)
+        stabilized = weights[self.positions] * self._weight_stabilization(design, eta, power)
+        by_group = self.problem.by_group(stabilized / stabilized.sum())
+        problem = self.problem.with_groups(
+            replace(group, weights=group_weights)
+            for group, group_weights in zip(self.problem.groups, by_group, strict=True)
+        )
+        fit = maximise(problem, self.control.tol, self.control.max_iter)
+        solution = ordinary_solution(problem, fit)
+        unit_influence = np.zeros((len(design), len(weights)))
+        unit_influence[:, self.positions] = solution.influence / weights[self.positions]
 
-    def _guessed_scores(self, power: float) -> Array:
-        first, family = self.first, self.problem.model.family
+        curvatures = [
+            group.weights
+            * family.expansion(group.y, group.with_offset(fit.coef @ group.factors))[2]
+            for group in problem.groups
+        ]
+        per_residual = np.linalg.pinv(fit.information, hermitian=True) @ design
+        leverage = np.zeros(len(weights))
+        leverage[self.positions] = np.concatenate(curvatures) * batched.dot(design, per_residual)
+        finite_population = np.sqrt(1 - self.first.probabilities[self.positions])
+        per_error = per_residual * problem.weights * finite_population
+        classes = self.first.recorded_classes[:, self.positions]
+        one_more_error = per_error @ classes.T / np.maximum(classes.sum(axis=1), 1)
+        return solution, unit_influence, leverage, one_more_error
+
+    def _imputed_scores(self, power: float) -> Array:
+        """Return φ, with shape (terms, rows)."""
+        first = self.first
         total = np.zeros((len(self.coef), len(first.rows)))
-        for probability, design in first.guesses():
-            eta = self.coef @ (design := design[self.kept]) + first.offset
-            scores = family.row_scores(first.means, eta) * self._weight_stabilization(
-                design, eta, power
+        for node_weights, all_terms in first.imputed_designs():
+            design = all_terms[self.kept]
+            eta = self.coef @ design + first.offset
+            scores = self.problem.model.family.row_scores(first.outcome_means, eta)
+            total += design * (
+                node_weights * scores * self._weight_stabilization(design, eta, power)
             )
-            total += design * (probability * scores)
         return total
 
-    def _calibrated(self, power: float) -> Solution:
-        first, weights, seen = self.first, self.weights, self.first.validated
-        # Each row's part in the second phase's variance.
-        doubt = np.maximum(1 / first.probabilities - 1, 1e-9)
-        doubt /= weights @ doubt
-        # With the second part among them, it does not matter that the chances were estimated.
-        controls = first.probabilities * first.strata
-        if min(map(len, self.problem.groups)) >= ROWS_PER_AUGMENTED_TERM * len(self.coef):
-            controls = np.vstack([self._guessed_scores(power), controls])
-        plain = (controls * first.weights) @ controls.T
-        ratios, axes = batched.relative_eigh((controls * (weights * doubt)) @ controls.T, plain)
-        controls = (axes[:, ratios > _CERTAIN] / np.sqrt(ratios[ratios > _CERTAIN])).T @ controls
+    def _controls(self, power: float, variance_weights: Array) -> Array:
+        """Return the variables to rake to, made orthonormal under ``variance_weights``."""
+        first = self.first
+        # With the propensity's scores among them, it does not matter that π was estimated.
+        controls = first.probabilities * first.propensity_design
+        if self.is_augmented:
+            controls = np.vstack([self._imputed_scores(power), controls])
+        ratios, axes = batched.relative_eigh(
+            batched.gram(controls, variance_weights), batched.gram(controls, first.weights)
+        )
+        needed = ratios > _NEGLIGIBLE_VARIANCE
+        return (axes[:, needed] / np.sqrt(ratios[needed])).T @ controls
 
-        tilted, totals = np.zeros(len(weights)), controls @ first.weights
-        tilted[seen] = _raked(controls[:, seen], weights[seen], doubt[seen], totals)
-        solution, per_unit, in_fit, unseen = self._fit(tilted, power)
-        explained = (per_unit * (weights * doubt)) @ controls.T @ controls
-        # A residual is smaller than its error, by its pull on the guess, B and the coefficients.
-        in_regression = weights * doubt * batched.dot(controls, controls)
-        leverage = np.maximum(first.leverage, in_regression) + in_fit / 2
-        residuals = (per_unit - explained) * seen
+    def _raked(self, power: float) -> Solution:
+        first = self.first
+        validated = first.validated
+        # A row adds to the second phase's variance in proportion to its odds against validation.
+        odds = np.maximum(1 / first.probabilities - 1, 1e-9)
+        odds /= self.weights @ odds
+        variance_weights = self.weights * odds
+        controls = self._controls(power, variance_weights)
+        raked = np.zeros(len(validated))
+        raked[validated], _ = rake(
+            controls[:, validated],
+            self.weights[validated],
+            controls @ first.weights,
+            bounds=_RAKING_BOUNDS,
+            scales=odds[validated],
+            ridge=1 / validated.sum(),  # One row's worth gives a solution wherever the totals lie.
+        )
+        solution, unit_influence, fit_leverage, one_more_error = self._fit(raked, power)
+
+        explained = (unit_influence * variance_weights) @ controls.T @ controls  # B φ
+        residuals = (unit_influence - explained) * validated
+        # Inflate residuals by 1 / (1 − h), with leverage h from the imputation, raking and fit.
+        raking_leverage = variance_weights * batched.dot(controls, controls)
+        leverage = np.maximum(first.imputation_leverage, raking_leverage) + fit_leverage / 2
         influence = first.weights * (explained + residuals)
-        influence += (
-            (tilted - first.weights) * residuals / (1 - np.minimum(leverage, _MOST_LEVERAGE))
+        influence += (raked - first.weights) * residuals / (1 - np.minimum(leverage, _MAX_LEVERAGE))
+        return replace(
+            solution, influence=influence, rows=first.rows, extra_variance=one_more_error
         )
-        return replace(solution, influence=influence, rows=first.rows, extra_variance=unseen)
-
-
-def _raked(controls: Array, weights: Array, doubt: Array, totals: Array) -> Array:
-    """weights × g(doubt × tilt · controls), with these totals of the controls, which are white.
-
-    g is a logistic curve between the bounds, as a weight near zero could separate the rows. The
-    tilt has a ridge of one row's worth, so there is a solution wherever the totals lie.
-    """
-    ridge, tilt, (low, high) = 1 / len(weights), np.zeros(len(controls)), _BOUNDS
-    for _ in range(_RAKING_STEPS):
-        share = special.expit(doubt * (tilt @ controls) + np.log((1 - low) / (high - 1)))
-        tilted, slopes = weights * (low + (high - low) * share), (high - low) * share * (1 - share)
-        information = (controls * (weights * slopes * doubt)) @ controls.T + ridge * np.eye(
-            len(tilt)
-        )
-        step = np.linalg.solve(information, totals - controls @ tilted - ridge * tilt)
-        if (longest := np.abs(doubt * (step @ controls)).max(initial=0)) < 1e-10:
-            break
-        tilt += step / max(1, longest)
-    return tilted

@@ -1,4 +1,4 @@
-"""What every row of a two-phase study says, validated or not."""
+"""What a two-phase fit needs from all the rows, validated or not."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,40 +11,40 @@ from .problem import Problem
 
 @dataclass(frozen=True)
 class Rescaling:
-    """A curve is defined on the true scale, so a reading is moved there before it enters one."""
+    """Linear maps from readings to the true values' scale, on which the curves are defined."""
 
     #: By variable: an intercept, a slope, and the least and greatest true values.
-    lines: dict[int, tuple[float, float, float, float]]
+    maps: dict[int, tuple[float, float, float, float]]
 
     def __call__(self, values: Array) -> Array:
         values = values.copy()
-        for j, (intercept, slope, *limits) in self.lines.items():
-            values[j] = np.clip(intercept + slope * values[j], limits[0], limits[1])
+        for j, (intercept, slope, low, high) in self.maps.items():
+            values[j] = np.clip(intercept + slope * values[j], low, high)
         return values
 
 
 @dataclass(frozen=True)
 class FirstPhase:
-    """Arrays have an entry for each row with weight."""
+    """The rows with a positive weight. Each array's last axis runs over them."""
 
-    #: Positions in the user's table.
+    #: Their positions in the user's table.
     rows: Array
-    #: They sum to one.
+    #: The sampling weights, which sum to one.
     weights: Array
     clusters: Array | None
     validated: Array
+    #: The probability of validation, and its model's design, of shape (regressors, rows).
     probabilities: Array
-    #: Shape (size, rows): the regressors of the chance of validation.
-    strata: Array
-    #: Guesses at the true terms, each with its weight in a row's guess at its score.
-    guesses: Callable[[], Iterator[tuple[Array, Array]]]
+    propensity_design: Array
+    #: It yields weights and designs, for each row's expectation over its imputed true values.
+    imputed_designs: Callable[[], Iterator[tuple[Array, Array]]]
     offset: Array | float
-    #: The guess at the true outcome.
-    means: Array
-    #: If classes are in doubt, a mask of each recorded one; otherwise it has no rows.
-    doubtful_classes: Array
-    #: Each validated row's pull on its own guess.
-    leverage: Array
-    #: The recorded terms, with the likely true outcomes.
-    expected: Problem
+    #: The mean of the true outcome, given what was recorded.
+    outcome_means: Array
+    #: Shape (2, rows): a mask of each recorded class if y is misclassified. Otherwise (0, rows).
+    recorded_classes: Array
+    #: The leverage in the imputation model, which is zero unless the row was validated.
+    imputation_leverage: Array
+    #: The regression of the true or imputed outcome on the recorded terms, which predicts new rows.
+    prediction_problem: Problem
     rescaling: Rescaling

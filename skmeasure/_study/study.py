@@ -32,11 +32,20 @@ from .design_builder import DesignBuilder
 from .terms import Terms, fit_curves
 from .variables import Variables
 
-_LEAST_COMPLETE = 5
+#: Where readings are missing, this many rows must have a reading of every noisy variable.
+THRESHOLD_COMPLETE_ROWS = 5
+#: With a ridge penalty and under this many rows for each term, the correlations between the columns
+#: are shrunk.
+THRESHOLD_ROWS_PER_TERM_UNSHRUNK = 10
+#: Readings are on the scale of their true values if the means are within an SD of each other, and
+#: the SDs within this factor.
+THRESHOLD_SAME_SCALE_RATIO = 2
 
 
 @dataclass(frozen=True)
 class Study:
+    """The data, the estimated error model, and the problem that a method solves."""
+
     readings: Readings
     outcome: Outcome
     sampling: Sampling
@@ -46,13 +55,13 @@ class Study:
     estimation: Estimation
     #: The noisy variables' classical error covariances in the user's units, as a stack.
     error_covariances: Array
-    #: The noisy variables whose error has a size that follows the outcome.
+    #: The noisy variables whose error variance depends on the outcome.
     differential_variables: tuple[str, ...] = ()
-    #: Whether the error's mean variance is all that matters of its law.
+    #: Whether the method uses only the error's mean variance, and not its distribution.
     variance_only: bool = False
-    #: What a plain fit would be given, where that is not the problem's own readings.
+    #: The problem for the naive fit, where its readings or rows are not those of ``problem``.
     naive_problem: Problem | None = None
-    #: Those that were made after the error model's own.
+    #: The decisions that are not among those of ``estimation``.
     decisions: tuple[Decision, ...] = ()
 
     @property
@@ -62,15 +71,20 @@ class Study:
 
     @property
     def full_problem(self) -> Problem:
-        """The problem that holds all the rows, likewise."""
+        """The problem of all the rows. It differs from ``problem`` only in a two-phase study."""
         return self.problem
 
     @property
     def needs_leverage(self) -> bool:
-        """In a corrected least squares, a few far rows decide a bend, even in a plain sample."""
-        own = self.builder.family.is_least_squares and self.builder.corrects
-        own = (own and len(self.problem) < LARGE_LEAST_SQUARES_ROWS) or self.problem.is_crowded
-        return own or not self.full_sampling.is_plain
+        """Whether the sandwich is corrected for leverage.
+
+        Corrected least squares needs that even in a simple random sample, since a few extreme rows
+        decide its estimates of curvature.
+        """
+        if self.problem.is_crowded or not self.full_sampling.is_plain:
+            return True
+        is_corrected_least_squares = self.builder.family.is_least_squares and self.builder.corrects
+        return is_corrected_least_squares and len(self.problem) < LARGE_LEAST_SQUARES_ROWS
 
     @property
     def reliabilities(self) -> Array:
@@ -82,35 +96,37 @@ class Study:
 
     @cached_property
     def error_variances(self) -> Array:
-        """Of the noisy variables, in the user's units, averaged over the rows."""
+        """The noisy variables' error variances, in the user's units, averaged over the rows."""
         return self.variables.error_variances[self.builder.spec.noisy_variables]
 
-    def reading_variance(self, j: int, place: int) -> float:
-        """The mean error variance of one column of the j-th noisy variable, in its own units."""
-        predictor, parameters = self.builder.spec.noisy[j], self.builder.parameters
-        if not predictor.error.has_substudy:
+    def reading_variance(self, j: int, position: int) -> float:
+        """Return the mean error variance of one column of the j-th noisy variable, in its units."""
+        spec = self.builder.spec
+        error = spec.noisy[j].error
+        if not error.has_substudy:
             return float(self.error_variances[j])
         rows = Rows.of(self.readings, self.outcome.y)
-        column = rows.layout.columns(j)[[predictor.error.present[place]]]
-        return (
-            float(rows.variances(parameters, column)[0] @ self.sampling.weights)
-            * self.builder.spec.factor
-        )
+        column = rows.layout.columns(j)[[error.present[position]]]
+        variances = rows.variances(self.builder.parameters, column)[0]
+        return float(variances @ self.sampling.weights) * spec.factor
 
     def bias_sensitivity(self, j: int) -> BiasSensitivity:
-        """Of the j-th noisy variable."""
+        """Return how far a wrong error model for the j-th noisy variable would move its slope."""
         measured = measure(self.readings, self.builder.parameters, self.outcome.y)
         return BiasSensitivity.of(
             self.builder.spec, measured, j, self.outcome, self.sampling.weights
         )
 
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
-        builder, own = replace(self.builder, parameters=parameters), self.problem
+        """Rebuild the problem at other values of the error model's parameters."""
+        builder = replace(self.builder, parameters=parameters)
         measured = measure(self.readings, parameters, self.outcome.y)
-        problem = _problem(
+        problem = _build_problem(
             builder, self.readings, measured, self.outcome, self.sampling, self.estimation
         )
-        return _like(problem, penalty=own.penalty, shrinkage=own.shrinkage)
+        return _replace_in_both(
+            problem, penalty=self.problem.penalty, shrinkage=self.problem.shrinkage
+        )
 
 
 def prepare(
@@ -121,6 +137,7 @@ def prepare(
     alpha: float,
     error_use: ErrorUse,
 ) -> Study:
+    """Estimate the error model, and build the problem. ``alpha`` is the ridge penalty."""
     outcome = outcome.prepared_for(sampling.weights)
     estimation = estimate_error(readings, outcome, sampling.weights, error_use)
     estimation = with_matrices(estimation, readings, outcome.y, sampling)
@@ -130,8 +147,8 @@ def prepare(
     spec = fit_curves(readings.spec, variables)
 
     terms = Terms.of(spec, variables)
-    wide = alpha == 0 and len(terms.products) > len(variables.weights)
-    corrected = variables.correctable(spec, wide) if error_use.corrects else ()
+    has_more_terms_than_rows = alpha == 0 and len(terms.products) > len(variables.weights)
+    corrected = variables.correctable(spec, has_more_terms_than_rows) if error_use.corrects else ()
     not_normal = {
         spec.noisy_variables[j] for j in (*parameters.distributions, *parameters.heteroscedastic)
     }
@@ -143,60 +160,72 @@ def prepare(
     if has_states:
         refuse_too_many(spec, len(readings), len(terms.products))
     builder = DesignBuilder(spec, parameters, terms, family, has_states=has_states)
-    if (offset := readings.offset) is not None:
+    offset = readings.offset
+    if offset is not None:
         builder = replace(
             builder, offset=(offset.mean(), offset.std() or 1.0, offset.min(), offset.max())
         )
 
-    problem = _problem(builder, readings, measured, outcome, sampling, estimation)
+    problem = _build_problem(builder, readings, measured, outcome, sampling, estimation)
     if sampling.clusters is not None and corrected:
-        problem = _like(problem, design_effect=_design_effect(problem, sampling.clusters))
-    if (with_bars := builder.with_error_bars(problem)) is not builder:
-        builder, effect = with_bars, problem.design_effect
-        problem = _problem(builder, readings, measured, outcome, sampling, estimation)
-        problem = _like(problem, design_effect=effect)
+        problem = _replace_in_both(
+            problem, design_effect=_design_effect(problem, sampling.clusters)
+        )
+    with_bars = builder.with_error_bars(problem)
+    if with_bars is not builder:
+        builder = with_bars
+        rebuilt = _build_problem(builder, readings, measured, outcome, sampling, estimation)
+        problem = _replace_in_both(rebuilt, design_effect=problem.design_effect)
     if alpha:
         problem = _penalised(problem, alpha)
     study = Study(
         readings, outcome, sampling, variables, builder, problem, estimation, measured.error
     )
     return replace(
-        study, naive_problem=_plain(study, measured), variance_only=error_use == VARIANCE_ONLY
+        study,
+        naive_problem=_naive_problem(study, measured),
+        variance_only=error_use == VARIANCE_ONLY,
     )
 
 
-def _plain(study: Study, measured: Measurements) -> Problem | None:
-    """The readings as they came, with their bias, in the rows that have them."""
-    spec, raw = study.builder.spec, dict[int, Array]()
-    for variable, (predictor, columns) in zip(
-        spec.noisy_variables, study.readings.noisy, strict=True
-    ):
+def _naive_problem(study: Study, measured: Measurements) -> Problem | None:
+    """Build the problem of the readings as they came, bias included, in the rows that have them.
+
+    Return None if that is the study's own problem.
+    """
+    uncorrected = dict[int, Array]()
+    noisy = zip(study.builder.spec.noisy_variables, study.readings.noisy, strict=True)
+    for j, (predictor, columns) in noisy:
         biased = np.take(predictor.error.roles, predictor.error.present) == Role.BIASED
         if biased.any():
-            own = np.ma.masked_invalid(columns[biased]).mean(axis=0).filled(np.nan)
-            scale = study.variables.centre[variable], study.variables.scale[variable]
-            if variable not in study.builder.terms.curves or on_one_scale(own, *scale):
-                raw[variable] = own
-    if not raw and measured.missing is None:
+            means = np.ma.masked_invalid(columns[biased]).mean(axis=0).filled(np.nan)
+            has_curve = j in study.builder.terms.curves
+            centre = study.variables.centre[j]
+            if not has_curve or on_one_scale(means, centre, study.variables.scale[j]):
+                uncorrected[j] = means
+    if not uncorrected and measured.missing is None:
         return None
-    values, weights = measured.values.copy(), study.sampling.weights
+    values = measured.values.copy()
+    weights = study.sampling.weights
     if measured.missing is not None:
         weights = weights * ~measured.missing.any(axis=0)
-    for variable, own in raw.items():
-        values[variable], weights = np.nan_to_num(own), weights * np.isfinite(own)
+    for j, means in uncorrected.items():
+        values[j] = np.nan_to_num(means)
+        weights = weights * np.isfinite(means)
     builder = replace(study.builder, has_states=False)
-    problem = builder.problem(
-        replace(measured, values=values), study.outcome, weights / weights.sum()
-    )
+    measured = replace(measured, values=values)
+    problem = builder.problem(measured, study.outcome, weights / weights.sum())
     return replace(problem, penalty=study.problem.penalty)
 
 
 def on_one_scale(readings: Array, centre: float, scale: float) -> bool:
-    """Whether readings are near enough to true values with this centre and scale for one curve."""
-    return bool(abs(np.nanmean(readings) - centre) < scale < 2 * np.nanstd(readings) < 4 * scale)
+    """Tell whether readings can enter a curve fitted to true values with this centre and scale."""
+    ratio = np.nanstd(readings) / scale
+    is_equally_spread = 1 / THRESHOLD_SAME_SCALE_RATIO < ratio < THRESHOLD_SAME_SCALE_RATIO
+    return bool(is_equally_spread and abs(np.nanmean(readings) - centre) < scale)
 
 
-def _problem(
+def _build_problem(
     builder: DesignBuilder,
     readings: Readings,
     measured: Measurements,
@@ -204,12 +233,17 @@ def _problem(
     sampling: Sampling,
     estimation: Estimation,
 ) -> Problem:
-    problem, weights = builder.problem(measured, outcome, sampling.weights), sampling.weights
+    """Build the problem and, where they differ, the rows for fitting the distribution of X.
+
+    Those omit the rows with a missing reading, and the readings that were taken because of others.
+    """
+    weights = sampling.weights
+    problem = builder.problem(measured, outcome, weights)
     if estimation.by_reading:
         measured = measure(readings, builder.parameters, outcome.y, estimation.by_reading)
     if measured.missing is not None:
         weights = weights * ~measured.missing.any(axis=0)
-        if np.count_nonzero(weights) < _LEAST_COMPLETE:
+        if np.count_nonzero(weights) < THRESHOLD_COMPLETE_ROWS:
             raise ValueError(
                 f"Only {np.count_nonzero(weights)} rows have a reading of every noisy variable, "
                 "too few to show how those vary together. Drop the variable with the most gaps."
@@ -217,16 +251,17 @@ def _problem(
     if estimation.by_reading or (weights != sampling.weights).any():
         marginal = builder.problem(measured, outcome, weights / weights.sum())
         problem = replace(problem, marginal=marginal)
-    return _like(problem, n_subjects=sampling.n_subjects)
+    return _replace_in_both(problem, n_subjects=sampling.n_subjects)
 
 
-def _like(problem: Problem, **changes: Any) -> Problem:
-    marginal = problem.marginal and replace(problem.marginal, **changes)
+def _replace_in_both(problem: Problem, **changes: Any) -> Problem:
+    """Change some fields of a problem, and of its rows for fitting the distribution of X."""
+    marginal = None if problem.marginal is None else replace(problem.marginal, **changes)
     return replace(problem, marginal=marginal, **changes)
 
 
 def _design_effect(problem: Problem, clusters: Array) -> float:
-    """For the readings' variances, which stand for the shape of their distribution."""
+    """Estimate it for the readings' variances, as a proxy for the shape of their distribution."""
     squares = np.hstack([group.readings**2 for group in problem.groups]).mean(axis=0)
     influence = (squares - 1) * problem.weights
     totals = np.bincount(clusters[problem.rows], influence)
@@ -234,9 +269,11 @@ def _design_effect(problem: Problem, clusters: Array) -> float:
 
 
 def _penalised(problem: Problem, alpha: float) -> Problem:
+    """Add a ridge penalty on each term but the intercept, in proportion to the term's variance."""
     variances = np.diag(problem.gram) - problem.gram[0] ** 2
     variances[0] = 0
-    # With under ten rows a term, sample correlations understate every conditional variance.
-    crowding = len(variances) / len(problem)
-    shrinkage = crowding / (1 + crowding) if crowding > 0.1 else 0.0
-    return _like(problem, penalty=Penalty(alpha * np.maximum(variances, 0)), shrinkage=shrinkage)
+    penalty = Penalty(alpha * np.maximum(variances, 0))
+    # With few rows for each term, sample correlations understate every conditional variance.
+    has_few_rows = len(problem) < THRESHOLD_ROWS_PER_TERM_UNSHRUNK * len(variances)
+    shrinkage = len(variances) / (len(problem) + len(variances)) if has_few_rows else 0.0
+    return _replace_in_both(problem, penalty=penalty, shrinkage=shrinkage)

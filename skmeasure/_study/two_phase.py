@@ -1,13 +1,18 @@
-"""Prepare a two-phase study: the validated rows, each weighted by the rows that it stands for."""
+"""Prepare a two-phase study.
+
+The first phase is all the rows, as recorded. The second is the validated rows, with their true
+values, each weighted by the reciprocal of its probability of validation.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from .._decision import Decision
 from .._error_model.estimation import ERROR_IGNORED
 from .._error_model.imputation import ImputationModel
-from .._error_model.measurement import measure
+from .._error_model.measurement import Measurements, measure
 from .._error_model.recorded import AUXILIARY, Recorded, Regressor
 from .._error_model.validation_propensity import ValidationPropensity, stratum_terms
 from .._input.model_spec import OUTCOME
@@ -40,6 +45,7 @@ class TwoPhaseStudy(Study):
     naive_problem: Problem
     #: The distribution of the true values given what a new row records, which excludes y.
     imputation: ImputationModel
+    #: For the summary: how many rows were validated, and with what probabilities.
     validation_summary: str
 
     @property
@@ -53,64 +59,64 @@ class TwoPhaseStudy(Study):
 
 @dataclass(frozen=True)
 class ValidationDesign:
-    """Which of the rows with weight were validated, and with what chance."""
+    """Which of the rows with a positive weight were validated, and with what probabilities."""
 
+    #: Their positions in the user's table. The next three have an entry for each.
     rows: Array
     recorded: Recorded
     validated: Array
     probabilities: Array
-    regressors: tuple[Regressor, ...]
-    note: str
+    #: The regressors of the probability of validation, to whose totals the fit is raked.
+    regressors: tuple[Regressor, ...] = ()
+    #: For the summary, how the probabilities were obtained. It is empty if all rows are validated.
+    origin: str = ""
+    decisions: tuple[Decision, ...] = ()
 
     @classmethod
     def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "ValidationDesign":
-        rows, owners = np.flatnonzero(sampling.weights), list(readings.pairs)
-        recorded, own = Recorded.of(readings, y)[rows], sampling[rows]
+        rows = np.flatnonzero(sampling.weights)
+        recorded = Recorded.of(readings, y)[rows]
+        weights = sampling.weights[rows]
         validated = np.all([np.isfinite(pair[1, rows]) for pair in readings.pairs.values()], axis=0)
-        _refuse_empty_groups(readings, recorded, validated)
+        _refuse_unvalidated_groups(readings, recorded, validated)
         if readings.probability is not None:
-            probabilities = _stated(readings, sampling, rows, validated, y[rows])
-            regressors = tuple(
-                stratum_terms(recorded, validated, recorded.factors(own.weights), owners)
-            )
-            return cls(
-                rows,
-                recorded,
-                validated,
-                probabilities,
-                regressors,
-                _range(probabilities, "as stated"),
-            )
+            probabilities = _stated_probabilities(readings, sampling, rows, validated, y[rows])
+            strata = stratum_terms(recorded, validated, recorded.factors(weights), readings.pairs)
+            return cls(rows, recorded, validated, probabilities, tuple(strata), "as stated")
         if validated.all():
-            return cls(rows, recorded, validated, np.ones(len(rows)), (), "")
-        model = ValidationPropensity.of(recorded, validated, own, owners)
-        probabilities, names = (
-            model.probabilities(recorded),
-            list(map(recorded.name, model.regressors[1:])),
-        )
-        unseen = probabilities < POSITIVITY_RATIO * probabilities[validated].min()
-        if own.weights @ unseen > POSITIVITY_SHARE:
+            return cls(rows, recorded, validated, np.ones(len(rows)))
+        model = ValidationPropensity.of(recorded, validated, sampling[rows], readings.pairs)
+        probabilities = model.probabilities(recorded)
+        names = [recorded.name(regressor) for regressor in model.regressors[1:]]
+        excluded = probabilities < POSITIVITY_RATIO * probabilities[validated].min()
+        if weights @ excluded > POSITIVITY_SHARE:
             raise Refusal(
-                f"Nothing was validated in a group of {unseen.sum():,} rows (the first is row "
-                f"{rows[unseen.argmax()]}, counting from 0), as the choice followed "
-                f"{listing(names)}. A two-phase fit needs a chance of validation in every row.",
-                "Validate some of those, or use {Likelihood}, whose error model reaches them.",
+                f"Nothing was validated in a group of {excluded.sum():,} rows (the first is row "
+                f"{rows[excluded.argmax()]}, counting from 0), as the choice depended on "
+                f"{listing(names)}. A two-phase fit needs a positive probability of validation in "
+                "every row.",
+                "Validate some of those, or use {Likelihood}, whose error model extends to them.",
             )
-        note = _range(probabilities, f"estimated from {listing(names, 20)}")
-        return cls(rows, recorded, validated, probabilities, model.regressors, note)
+        origin = f"estimated from {listing(names, 20)}"
+        decision = model.decision(recorded, "validation sample", override="probability=")
+        return cls(rows, recorded, validated, probabilities, model.regressors, origin, (decision,))
 
     def weighted(self, sampling: Sampling) -> Sampling:
+        """Return the second phase's design, in which only the validated rows have weight."""
         weights = np.zeros(len(sampling.weights))
         weights[self.rows] = sampling.weights[self.rows] * self.validated / self.probabilities
         return replace(sampling, weights=weights / weights.sum())
 
+    def summary(self, n_true_events: int | None) -> str:
+        text = f"{self.validated.sum():,} of {len(self.rows):,} rows are validated"
+        text += "." if n_true_events is None else f", with {n_true_events:,} true events."
+        if self.origin:
+            span = f"{self.probabilities.min():.2g} to {self.probabilities.max():.2g}"
+            text += f" The sampling probabilities, {span}, are {self.origin}."
+        return text
 
-def _range(probabilities: Array, origin: str) -> str:
-    low, high = probabilities.min(), probabilities.max()
-    return f" The sampling probabilities, {low:.2g} to {high:.2g}, are {origin}."
 
-
-def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Array) -> None:
+def _refuse_unvalidated_groups(readings: Readings, recorded: Recorded, validated: Array) -> None:
     if validated.sum() < min(MIN_VALIDATED_ROWS, len(validated)):
         names = [predictor.labels[-1] for predictor in readings.spec.validated_predictors.values()]
         raise Refusal(
@@ -118,60 +124,63 @@ def _refuse_empty_groups(readings: Readings, recorded: Recorded, validated: Arra
             f"two-phase fit needs at least {MIN_VALIDATED_ROWS}.",
             "Validate the columns in the same rows, or use {Likelihood}.",
         )
-    for column, values, is_flag in zip(
-        recorded.columns, recorded.values, recorded.is_binary, strict=True
-    ):
-        seen = values[validated]
-        if is_flag and column.owner != AUXILIARY and np.ptp(values) and not np.ptp(seen):
-            group = values != seen[0]
-            other = "{Likelihood}, whose error model reaches it"
+    for j, (column, values) in enumerate(zip(recorded.columns, recorded.values, strict=True)):
+        if not recorded.is_binary[j] or column.owner == AUXILIARY:
+            continue
+        in_validated = values[validated]
+        if np.ptp(values) and not np.ptp(in_validated):
+            group = values != in_validated[0]
+            alternative = "{Likelihood}, whose error model extends to it"
             if column.owner in readings.spec.misclassified:
-                other = "{Likelihood} with the chances stated as Misclassified"
+                alternative = "{Likelihood} with the probabilities stated as Misclassified"
             raise Refusal(
                 f"Nothing was validated among the {group.sum():,} rows where {column.name} is "
                 f"{values[group][0]:g}. A two-phase fit needs validated rows in every group.",
-                f"Validate some, merge the group with another, or use {other}.",
+                f"Validate some, merge the group with another, or use {alternative}.",
             )
 
 
-def _stated(
+def _stated_probabilities(
     readings: Readings, sampling: Sampling, rows: Array, validated: Array, y: Array
 ) -> Array:
+    """Return these rows' stated probabilities, unless the numbers validated contradict them."""
     assert readings.spec.probability
-    name, every = readings.spec.probability.name, np.asarray(readings.probability)
+    name = readings.spec.probability.name
+    stated = np.asarray(readings.probability)
     refuse_rows(
-        ~((every > 0) & (every <= 1 + 1e-9)) & (sampling.weights > 0),
-        f"The chance of validation, {name!r}, is not above 0 and at most 1",
-        "Give every row its chance, validated or not; a weight is the reciprocal of one. Where "
-        "the chance was 0, nothing was validated, and only the likelihood reaches those "
-        "rows.",
+        ~((stated > 0) & (stated <= 1 + 1e-9)) & (sampling.weights > 0),
+        f"The probability of validation, {name!r}, is not above 0 and at most 1",
+        "Give every row its probability, validated or not; a weight is the reciprocal of one. "
+        "Where the probability was 0, nothing was validated, and only the likelihood extends to "
+        "those rows.",
     )
-    probabilities = np.minimum(every[rows], 1)
-    high = y > np.mean(y)
-    names = ("events", "non-events") if y.dtype == bool else ("high outcomes", "low outcomes")
-    for label, group in zip(("rows", *names), (y == y, high, ~high), strict=True):
-        parts = sampling[rows].totals((validated - probabilities) * group)
-        noise = (probabilities * (1 - probabilities)) @ group
-        noise = noise if sampling.clusters is None else max(noise, parts @ parts)
-        if parts.sum() ** 2 > STATED_PROBABILITY_Z**2 * (noise + 1):
+    probabilities = np.minimum(stated[rows], 1)
+    is_high = y > np.mean(y)
+    high, low = ("events", "non-events") if y.dtype == bool else ("high outcomes", "low outcomes")
+    for label, group in {"rows": np.ones(len(y), bool), high: is_high, low: ~is_high}.items():
+        excess = sampling[rows].totals((validated - probabilities) * group)
+        variance = (probabilities * (1 - probabilities)) @ group
+        if sampling.clusters is not None:
+            variance = max(variance, excess @ excess)
+        if excess.sum() ** 2 > STATED_PROBABILITY_Z**2 * (variance + 1):
             raise ValueError(
-                f"The chances in {name!r} would have validated about {probabilities @ group:,.0f} "
-                f"{label}, but {(validated & group).sum():,} are. Correct them, or leave out "
-                "probability to have them estimated."
+                f"The probabilities in {name!r} would have validated about "
+                f"{probabilities @ group:,.0f} {label}, but {(validated & group).sum():,} are. "
+                "Correct them, or leave out probability to have them estimated."
             )
     return probabilities
 
 
 def in_outcome_units(readings: Readings, family: Family) -> Readings:
-    """With any true outcomes standardised as y is."""
+    """Standardise any true outcomes as y is."""
     if OUTCOME not in readings.pairs:
         return readings
-    own = (readings.pairs[OUTCOME] - family.centre) / family.scale
-    return replace(readings, pairs=readings.pairs | {OUTCOME: own})
+    standardised = (readings.pairs[OUTCOME] - family.centre) / family.scale
+    return replace(readings, pairs=readings.pairs | {OUTCOME: standardised})
 
 
 def true_outcome(readings: Readings, y: Array) -> Array:
-    """Where it is known, and elsewhere as recorded."""
+    """Return the true outcome where it is known, and elsewhere the recorded one."""
     true = readings.pairs[OUTCOME][1] if OUTCOME in readings.pairs else 1.0 * y
     return np.where(np.isnan(true), y, true).astype(y.dtype)
 
@@ -179,83 +188,118 @@ def true_outcome(readings: Readings, y: Array) -> Array:
 def prepare_phases(
     readings: Readings, outcome: Outcome, sampling: Sampling, family: Family, alpha: float
 ) -> Study:
+    """Return a two-phase study or, if no column has true values beside it, an ordinary one."""
     if not readings.pairs:
         return prepare(readings, outcome, sampling, family, alpha, ERROR_IGNORED)
     readings = in_outcome_units(readings, family)
     surrogate = outcome.y if outcome.probabilities is None else outcome.probabilities
-    selection = ValidationDesign.of(readings, surrogate, sampling)
-    y = true_outcome(readings, outcome.y)
-    second, rows = selection.weighted(sampling), selection.rows
-    checked_outcome(
-        y, family, second.weights
-    )  # It refuses true outcomes that the family cannot take.
-    true = readings.as_validated()
-    # A row that lacks a true value has no weight, but must hold one that the curves can take.
-    example = np.where(second.weights > 0, np.arange(len(y)), second.weights.argmax())
-    true = replace(true, columns=tuple(each[:, example] for each in true.columns), pairs={})
-    study = prepare(true, replace(outcome, y=y), second, family, alpha, ERROR_IGNORED)
+    design = ValidationDesign.of(readings, surrogate, sampling)
+    second = _second_phase(readings, outcome, design.weighted(sampling), family, alpha)
 
-    builder, weights = study.builder, sampling.weights
-    measured = measure(readings, builder.parameters)
-    rescaling = _rescaling(study, measured.values[:, second.weights > 0])
-    seen, leverage = rows[selection.validated], np.zeros(len(rows))
-    guess = ImputationModel.of(
-        readings, own := selection.recorded[selection.validated], seen, weights[seen]
-    )
-    leverage[selection.validated] = guess.leverage(own, weights[seen])
+    weights = second.sampling.weights
+    measured = measure(readings, second.builder.parameters)
+    rescaling = _rescaling(second, measured.values[:, weights > 0])
     measured = replace(measured, values=rescaling(measured.values))
-    means = guess.outcome_means(selection.recorded)
-
-    def guesses() -> Iterator[tuple[Array, Array]]:
-        for probability, values in guess.quadrature(selection.recorded, measured.values[:, rows]):
-            yield probability, builder.terms.design(builder.terms.standardised(values))
-
-    classes = family.soft_groups(np.where(selection.validated, y[rows], means))
-    in_doubt = OUTCOME in readings.pairs and outcome.classes is not None
-    expected = (builder.block(measured, rows, weights[rows] * each, k) for k, each in classes)
-    recorded = replace(builder.problem(measured, outcome, weights), penalty=study.problem.penalty)
-    note = f"{selection.validated.sum():,} of {len(rows):,} rows are validated"
-    note += (
-        "" if outcome.classes is None else f", with {len(study.problem.groups[1]):,} true events"
-    )
-    first = FirstPhase(
-        rows,
-        weights[rows],
-        sampling[rows].clusters,
-        selection.validated,
-        selection.probabilities,
-        selection.recorded.design(selection.regressors),
-        guesses,
-        0.0 if measured.offset is None else measured.offset[rows] / family.scale,
-        means,
-        (outcome.y[rows] == np.array([[False], [True]]))[: 2 * in_doubt],
-        leverage,
-        recorded.with_groups(block[block.weights > 0] for block in expected),
-        rescaling,
-    )
+    naive = second.builder.problem(measured, outcome, sampling.weights)
+    naive = replace(naive, penalty=second.problem.penalty)
     # New rows have no outcome. Without it, only the weights make the validated rows like the rest.
-    blind = ImputationModel.of(
-        readings, Recorded.of(readings, None)[seen], seen, second.weights[seen]
+    rows = design.rows[design.validated]
+    imputation = ImputationModel.of(
+        readings, Recorded.of(readings, None)[rows], rows, weights[rows]
     )
-    inherited = {field.name: getattr(study, field.name) for field in fields(Study)}
-    inherited.update(readings=readings, naive_problem=recorded)
+    n_true_events = None if outcome.classes is None else len(second.problem.groups[1])
+    second = replace(
+        second,
+        readings=readings,
+        naive_problem=naive,
+        decisions=(*second.decisions, *design.decisions),
+    )
     return TwoPhaseStudy(
-        **inherited,
-        first_phase=first,
+        **{field.name: getattr(second, field.name) for field in fields(Study)},
+        first_phase=_first_phase(second, design, measured, rescaling, outcome.y, sampling),
         first_phase_sampling=sampling,
-        imputation=blind,
-        validation_summary=f"{note}.{selection.note}",
+        imputation=imputation,
+        validation_summary=design.summary(n_true_events),
+    )
+
+
+def _second_phase(
+    readings: Readings, outcome: Outcome, sampling: Sampling, family: Family, alpha: float
+) -> Study:
+    """Prepare the true values of the rows that have weight, as a study without error."""
+    y = true_outcome(readings, outcome.y)
+    checked_outcome(y, family, sampling.weights)
+    true = readings.as_validated()
+    # A row without weight must still hold values that the curves can take, so it copies a row's.
+    donors = np.where(sampling.weights > 0, np.arange(len(y)), sampling.weights.argmax())
+    true = replace(true, columns=tuple(values[:, donors] for values in true.columns), pairs={})
+    return prepare(true, replace(outcome, y=y), sampling, family, alpha, ERROR_IGNORED)
+
+
+def _first_phase(
+    second: Study,
+    design: ValidationDesign,
+    measured: Measurements,
+    rescaling: Rescaling,
+    recorded_y: Array,
+    sampling: Sampling,
+) -> FirstPhase:
+    """Impute every row's true values from all that it recorded, the outcome included."""
+    assert second.naive_problem is not None
+    builder = second.builder
+    rows = design.rows
+    weights = sampling.weights[rows]
+    validated = design.validated
+    training = design.recorded[validated]
+    model = ImputationModel.of(second.readings, training, rows[validated], weights[validated])
+    leverage = np.zeros(len(rows))
+    leverage[validated] = model.leverage(training, weights[validated])
+    outcome_means = model.outcome_means(design.recorded)
+
+    def imputed_designs() -> Iterator[tuple[Array, Array]]:
+        for node_weights, values in model.quadrature(design.recorded, measured.values[:, rows]):
+            yield node_weights, builder.terms.design(builder.terms.standardised(values))
+
+    groups = builder.family.soft_groups(np.where(validated, second.outcome.y[rows], outcome_means))
+    blocks = (builder.block(measured, rows, weights * share, y) for y, share in groups)
+    is_misclassified = OUTCOME in second.readings.pairs and second.outcome.classes is not None
+    classes = [False, True] if is_misclassified else []
+    return FirstPhase(
+        rows=rows,
+        weights=weights,
+        clusters=sampling[rows].clusters,
+        validated=validated,
+        probabilities=design.probabilities,
+        propensity_design=design.recorded.design(design.regressors),
+        imputed_designs=imputed_designs,
+        offset=0.0 if measured.offset is None else measured.offset[rows] / builder.family.scale,
+        outcome_means=outcome_means,
+        recorded_classes=np.equal.outer(classes, recorded_y[rows]),
+        imputation_leverage=leverage,
+        prediction_problem=second.naive_problem.with_groups(
+            block[block.weights > 0] for block in blocks
+        ),
+        rescaling=rescaling,
     )
 
 
 def _rescaling(study: Study, recorded: Array) -> Rescaling:
-    variables, spec, lines = study.variables, study.builder.spec, {}
-    for j in set(spec.validated_predictors) & set(spec.formula.curves):
-        k, weights = spec.variables_of(j)[0], variables.weights
-        offsets = recorded[k] - (centre := weights @ recorded[k])
-        slope = weights @ (offsets * variables.values[k]) / (weights @ offsets**2 + 1e-300)
-        low, high = variables.ranges[:, k]
-        alike = on_one_scale(recorded[k], variables.centre[k], variables.scale[k])
-        line = (0.0, 1.0) if alike else (variables.centre[k] - slope * centre, slope)
-        lines[k] = (*line, low, high)
-    return Rescaling(lines)
+    """Regress each validated variable with a curve on its reading, unless they share a scale.
+
+    ``recorded`` has the shape (variables, validated rows).
+    """
+    variables = study.variables
+    weights = variables.weights
+    spec = study.builder.spec
+    maps = {}
+    for predictor in set(spec.validated_predictors) & set(spec.formula.curves):
+        j = spec.variables_of(predictor)[0]
+        low, high = variables.ranges[:, j]
+        if on_one_scale(recorded[j], variables.centre[j], variables.scale[j]):
+            maps[j] = (0.0, 1.0, low, high)
+            continue
+        mean = weights @ recorded[j]
+        centred = recorded[j] - mean
+        slope = weights @ (centred * variables.values[j]) / (weights @ centred**2 + 1e-300)
+        maps[j] = (variables.centre[j] - slope * mean, slope, low, high)
+    return Rescaling(maps)

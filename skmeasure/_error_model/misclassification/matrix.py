@@ -36,7 +36,7 @@ class MisclassificationMatrix:
     is_differential: bool = False
 
     def probabilities(self, logits: Array, recorded: Recorded, factor: float = 1.0) -> Array:
-        """Return shape (rows or 1, true, recorded), with each error's probability times a factor."""
+        """Return shape (rows or 1, true, recorded), with the errors' probabilities scaled."""
         if self.stated is not None:
             result = self.stated[None]
         else:
