@@ -10,18 +10,18 @@ import numpy as np
 from ._docstrings import documented
 from ._numerics.batched import Array
 
-MAX_KNOTS, MAX_CUTS = 12, 20
+MAX_KNOTS = 12
+MAX_CUTS = 20
 
 
-def _rising(places: Any, least: int, most: int, what: str, example: str) -> Array:
-    values = np.asarray(places)
-    numbers = values.ndim == 1 and values.dtype.kind in "iuf" and np.isfinite(values).all()
-    if not (numbers and least <= len(values) <= most and (values[1:] > values[:-1]).all()):
+def _require_rising(stated: Any, least: int, most: int, name: str, example: str) -> None:
+    values = np.asarray(stated)
+    are_numbers = values.ndim == 1 and values.dtype.kind in "iuf" and np.isfinite(values).all()
+    if not (are_numbers and least <= len(values) <= most and (values[1:] > values[:-1]).all()):
         raise ValueError(
-            f"{what} must be {least} to {most} finite numbers in rising order, such as {example}; "
-            f"got {places!r}."
+            f"{name} must be {least} to {most} finite numbers in rising order, such as {example}; "
+            f"got {stated!r}."
         )
-    return values.astype(float)
 
 
 @documented
@@ -60,23 +60,25 @@ class Spline:
 
     def __post_init__(self) -> None:
         if not isinstance(self.knots, Integral):
-            _rising(self.knots, 3, MAX_KNOTS, "A spline's knots", "[110, 130, 160]")
+            _require_rising(self.knots, 3, MAX_KNOTS, "A spline's knots", "[110, 130, 160]")
         elif not 3 <= int(self.knots) <= MAX_KNOTS:
             raise ValueError(f"A spline has 3 to {MAX_KNOTS} knots; got {self.knots!r}.")
 
     def __call__(self, values: Any) -> Array:
-        knots, x = np.asarray(self.knots, dtype=float), np.asarray(values, dtype=float)
+        knots = np.asarray(self.knots, dtype=float)
+        x = np.asarray(values, dtype=float)
         if not knots.ndim:
             raise ValueError("These knots have no places yet. Use Spline(model.knots_[name]).")
-        # Past the last knot the cubes would cancel, and take the digits with them.
-        span, inside = knots[-1] - knots[0], np.minimum(x, knots[-1])
-        cubes = np.maximum(inside - knots[:-1, None], 0)
+        # Past the last knot the cubes cancel and lose precision, so the linear tail is added apart.
+        clipped = np.minimum(x, knots[-1])
+        cubes = np.maximum(clipped - knots[:-1, None], 0)  # Shape (knots − 1, values).
         cubes *= cubes * cubes
-        reach = knots[-1] - knots[:-1, None]
+        to_last = knots[-1] - knots[:-1, None]
         terms = np.empty_like(cubes)
-        terms[0], terms[1:] = x, cubes[:-1] - reach[:-1] / reach[-1] * cubes[-1]
-        terms[1:] += 3 * reach[:-1] * (reach[:-1] - reach[-1]) * (x - inside)
-        terms[1:] /= span**2
+        terms[0] = x
+        terms[1:] = cubes[:-1] - to_last[:-1] / to_last[-1] * cubes[-1]
+        terms[1:] += 3 * to_last[:-1] * (to_last[:-1] - to_last[-1]) * (x - clipped)
+        terms[1:] /= (knots[-1] - knots[0]) ** 2
         return terms.T
 
 
@@ -85,8 +87,8 @@ class Spline:
 class Steps:
     """Bands of a column, with an indicator for each band above the lowest.
 
-    The risk is taken as level within each band, so do not use bands to summarise a smooth effect.
-    A value at a cut is in the band above it. Call it on values to get the indicators.
+    The risk is taken as constant within each band, so do not use bands to summarise a smooth
+    effect. A value at a cut is in the band above it. Call it on values to get the indicators.
 
     Parameters
     ----------
@@ -107,7 +109,7 @@ class Steps:
     cuts: Sequence[float]
 
     def __post_init__(self) -> None:
-        _rising(self.cuts, 1, MAX_CUTS, "The cuts of Steps", "[25, 30]")
+        _require_rising(self.cuts, 1, MAX_CUTS, "The cuts of Steps", "[25, 30]")
 
     def __call__(self, values: Any) -> Array:
         above = np.asarray(values, dtype=float) >= np.append(self.cuts, np.inf)[:, None]

@@ -1,4 +1,4 @@
-"""Simulated data from the two papers' designs, and a small real table."""
+"""Simulated data sets, two of them from published designs, and a small real one."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ def make_tsiatis(
     n_samples : int, default=500
         The number of rows.
     error_variance : float, default=0.16
-        Of each column's normal error.
+        The variance of each column's normal error.
 
     Returns
     -------
@@ -73,10 +73,10 @@ def make_stoklosa(
     n_samples : int, default=1000
         The number of rows.
     distribution : {"normal", "skewed", "heavy"}, default="normal"
-        Of X, which has mean 0 and variance 1. "skewed" is χ² on 3 degrees of freedom, as in their
-        slides, and "heavy" is Student's t on 5.
+        The distribution of X, which has mean 0 and variance 1. "skewed" is χ² on 3 degrees of
+        freedom, as in their slides, and "heavy" is Student's t on 5.
     error_variance : float, default=0.3
-        Of the normal error.
+        The variance of the normal error.
 
     Returns
     -------
@@ -107,6 +107,7 @@ def make_stoklosa(
 
 
 def _observe(exact: Array, coef: Array, variance: float, generator: np.random.Generator) -> Bunch:
+    """Draw a binary outcome whose last coefficient is that of X₁², and then the readings."""
     if not variance >= 0:
         raise ValueError(f"error_variance must be zero or more; got {variance!r}.")
     eta = coef[0] + exact @ coef[1:-1] + coef[-1] * exact[:, 0] ** 2
@@ -187,17 +188,17 @@ def make_survey(n_samples: int = 6000, *, random_state: Any = None) -> Bunch:
     >>> sm.datasets.make_survey(100, random_state=0).sbp1.shape
     (100,)
     """
-    rng, units = np.random.default_rng(random_state), np.arange(n_samples) * 60 // n_samples
+    rng = np.random.default_rng(random_state)
+    units = np.arange(n_samples) * 60 // n_samples
     age = rng.uniform(20, 80, n_samples).round()
-    sex, region = (
-        rng.choice(levels, n_samples) for levels in (["female", "male"], ["east", "north", "south"])
-    )
+    sex = rng.choice(["female", "male"], n_samples)
+    region = rng.choice(["east", "north", "south"], n_samples)
     sbp = 80 + 0.4 * age + rng.gamma(4, 7, n_samples) + rng.normal(0, 3, 60)[units]
     eta = 0.012 * (sbp - 130) + 0.035 * np.maximum(sbp - 130, 0) + 0.03 * (age - 50) - 2.2
+    eta = eta + 0.3 * (sex == "male") + 0.4 * (region == "south")
     first, second = rng.normal(sbp, 10, (2, n_samples)).round()
     return Bunch(
-        stroke=1
-        * (rng.logistic(size=n_samples) < eta + 0.3 * (sex == "male") + 0.4 * (region == "south")),
+        stroke=(rng.logistic(size=n_samples) < eta).astype(int),
         sbp1=first,
         sbp2=np.where(rng.random(n_samples) < 0.5, second, np.nan),
         age=age,
@@ -227,9 +228,9 @@ def make_curved(
     n_samples : int, default=1000
         The number of rows.
     distribution : {"normal", "skewed"}, default="skewed"
-        That of X, which has mean 0 and variance 1.
+        The distribution of X, which has mean 0 and variance 1.
     error_variance : float, default=0.3
-        Of the readings.
+        The variance of the readings' normal error.
     random_state : int, Generator or None, default=None
         The seed.
 
@@ -263,16 +264,16 @@ def make_cohort(
     error_variance: float = 0.3,
     random_state: Any = None,
 ) -> Bunch:
-    """Simulate times to an event, whose log hazard is X + 0.5 Z. X is noisy, and follows Z.
+    """Simulate times to an event, whose log hazard is X + 0.5 Z. X is noisy, and depends on Z.
 
     Parameters
     ----------
     n_samples : int, default=1000
         The number of rows.
     distribution : {"normal", "skewed"}, default="skewed"
-        That of X given the rest, as in :func:`make_stoklosa`.
+        The distribution of X given the rest, as in :func:`make_stoklosa`.
     error_variance : float, default=0.3
-        Of the readings.
+        The variance of the readings' normal error.
     random_state : int, Generator or None, default=None
         The seed.
 
@@ -291,8 +292,8 @@ def make_cohort(
     generator = np.random.default_rng(random_state)
     data = _confounded(n_samples, distribution, error_variance, generator)
     times = generator.exponential(10 * np.exp(-data.exact @ data.coef))
-    ends = generator.uniform(0, 10, n_samples)
-    data.target = np.column_stack([np.minimum(times, ends), times <= ends])
+    censoring = generator.uniform(0, 10, n_samples)
+    data.target = np.column_stack([np.minimum(times, censoring), times <= censoring])
     return data
 
 
@@ -309,11 +310,11 @@ def make_matched(
     Parameters
     ----------
     n_sets : int, default=1000
-        The number of sets. The rows of each share a part of X.
+        The number of sets. The values of X within a set are correlated.
     distribution : {"normal", "skewed"}, default="skewed"
-        That of X given the rest, as in :func:`make_stoklosa`.
+        The distribution of X given the rest, as in :func:`make_stoklosa`.
     error_variance : float, default=0.3
-        Of the readings.
+        The variance of the readings' normal error.
     random_state : int, Generator or None, default=None
         The seed.
 
@@ -329,21 +330,28 @@ def make_matched(
     >>> sm.datasets.make_matched(100, random_state=0).data.shape
     (300, 3)
     """
-    generator, sets = np.random.default_rng(random_state), np.arange(3 * n_sets) // 3
+    generator = np.random.default_rng(random_state)
+    sets = np.arange(3 * n_sets) // 3
     data = _confounded(len(sets), distribution, error_variance, generator)
-    shared = np.outer(generator.standard_normal(n_sets)[sets], [1, 0])
-    data.exact, data.data = data.exact + shared, np.column_stack([data.data + shared, sets])
-    ranks = generator.gumbel(data.exact @ data.coef).reshape(-1, 3)
-    data.target = (ranks == ranks.max(axis=1, keepdims=True)).ravel()
+    set_effects = np.outer(generator.standard_normal(n_sets)[sets], [1, 0])
+    data.exact = data.exact + set_effects
+    data.data = np.column_stack([data.data + set_effects, sets])
+    # The largest of three Gumbel draws picks the case with the conditional logit's probabilities.
+    draws = generator.gumbel(data.exact @ data.coef).reshape(-1, 3)
+    data.target = (draws == draws.max(axis=1, keepdims=True)).ravel()
     return data
 
 
 def _confounded(
-    count: int, distribution: str, variance: float, generator: np.random.Generator
+    n_samples: int, distribution: str, variance: float, generator: np.random.Generator
 ) -> Bunch:
-    own = make_stoklosa(
-        count, distribution=distribution, error_variance=variance, random_state=generator
+    """Draw an exact Z, and a noisy X that is Stoklosa's covariate plus 0.3 Z."""
+    base = make_stoklosa(
+        n_samples, distribution=distribution, error_variance=variance, random_state=generator
     )
-    z = generator.standard_normal(count)
-    data, exact = (np.column_stack([each[:, 0] + 0.3 * z, z]) for each in (own.data, own.exact))
-    return Bunch(data=data, exact=exact, coef=np.array([1.0, 0.5]))
+    z = generator.standard_normal(n_samples)
+    return Bunch(
+        data=np.column_stack([base.data[:, 0] + 0.3 * z, z]),
+        exact=np.column_stack([base.exact[:, 0] + 0.3 * z, z]),
+        coef=np.array([1.0, 0.5]),
+    )

@@ -2,15 +2,15 @@
 
 
 class NoSolutionError(ValueError):
-    """The data cannot bear the stated measurement error.
+    """The estimating equation has no solution: the stated error is too large for the data.
 
     Parameters
     ----------
     message : str
         The cause, and what to try.
     bearable : float, default=0
-        About what fraction of the stated error variance the data can bear. It is kept as an
-        attribute.
+        About the largest fraction of the stated error variance that has a solution. It is kept as
+        an attribute.
 
     Examples
     --------
@@ -39,7 +39,7 @@ class FailedCheckError(ValueError):
     check : str, default=""
         The check's name, for ``waive``. It is kept as an attribute.
     mend : str, default=""
-        A line of code that mends the input, for pandas or NumPy. It is kept as an attribute.
+        A line of code that repairs the input, for pandas or NumPy. It is kept as an attribute.
 
     Examples
     --------
@@ -56,7 +56,8 @@ class FailedCheckError(ValueError):
 
     def __init__(self, message: str, check: str = "", mend: str = "") -> None:
         super().__init__(message)
-        self.check, self.mend = check, mend
+        self.check = check
+        self.mend = mend
 
 
 class MeasurementWarning(UserWarning):

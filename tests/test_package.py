@@ -2,6 +2,7 @@
 
 import ast
 import importlib.metadata
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -64,3 +65,20 @@ def test_imports_run_one_way(path):
 def test_the_version_is_stated_alike_everywhere():
     assert importlib.metadata.version("skmeasure") == sm.__version__
     assert f"version: {sm.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
+
+
+def test_tools_and_plots_read_a_fit_only_through_results():
+    """They use the private attributes of no object but ``self``."""
+    paths = [path for path in MODULES if path.parts[1] in ("_tools", "plots")]
+    private = {
+        (path.name, node.attr)
+        for path in paths
+        for node in ast.walk(ast.parse((ROOT / path).read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute)
+        and re.match("_[a-z]", node.attr)
+        and ast.unparse(node.value) != "self"
+        # This one is IPython's protocol.
+        and node.attr != "_repr_html_"
+    }
+    assert ("results.py", "_fit") in private
+    assert [(name, attribute) for name, attribute in private if name != "results.py"] == []

@@ -22,7 +22,6 @@ from .._model.latent_classes import expand_states
 from .._model.outcome import Outcome
 from .._model.quantities import Quantity
 from .._numerics.batched import Array
-from .._numerics.intervals import Wald
 from .._solve.equation import OutOfRegion
 from .._text import listing, without_stand_ins
 from ..report import Report
@@ -161,12 +160,12 @@ class FittedModel(StudyReader):
         array([[0.83, 1.12]])
         """
         check_is_fitted(self)
-        wald = self._contrast(
-            np.asarray(weights) @ self._fit.design(np.asarray(points, dtype=float).T).T
-        )
+        combinations = np.asarray(weights) @ self._fit.design(np.asarray(points, dtype=float).T).T
+        self._require_estimable(combinations)
+        wald = self._fit.contrast(combinations)
         return wald.estimates, wald.covariance, wald.interval(level)
 
-    def _contrast(self, combinations: Array) -> Wald:
+    def _require_estimable(self, combinations: Array) -> None:
         if not self._fit.units.estimable(combinations).all():
             raise ValueError(
                 "That effect is not estimable: it rests on a redundant term, or on a combination "
@@ -174,7 +173,6 @@ class FittedModel(StudyReader):
                 "and set the other columns to such values with at=. Of a full set of dummies, "
                 "drop one, or pass the text column itself."
             )
-        return self._fit.contrast(combinations)
 
     @documented_for_new_rows
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:

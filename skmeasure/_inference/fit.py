@@ -94,17 +94,6 @@ class Fit(Generic[Details]):
         """The coefficients in the user's units."""
         return self.units.wald(self.estimated, self.sandwich)
 
-    @property
-    def reported_names(self) -> list[str]:
-        return [self.builder.terms.names[j] for j in self.units.reported]
-
-    @property
-    def reported_keys(self) -> list[tuple[tuple[int, str], ...]]:
-        """What tells a term in another fit of the model. Two terms may share a name."""
-        terms, owners = self.builder.terms, self.builder.spec.owners
-        features = list(zip([owners[j] for j in terms.parents], terms.feature_names, strict=True))
-        return [tuple(features[f] for f in terms.products[j]) for j in self.units.reported]
-
     def predict(self, readings: Readings) -> Array:
         """As ``Family.predict`` does, in the units of the standardised y."""
         # A hazard is no chance of the outcome, by which Bayes's rule could weigh it.

@@ -1,1 +1,1 @@
-"""Workflows built on fitted estimators."""
+"""Functions of fitted estimators: effects, tests, pooling, resampling and sensitivity analysis."""

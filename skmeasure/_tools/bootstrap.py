@@ -1,4 +1,4 @@
-"""Refit a model on resamples."""
+"""The bootstrap, which refits a model on resamples of its rows or clusters."""
 
 import warnings
 from collections import Counter
@@ -22,9 +22,9 @@ from .._pipeline.learning import resampling
 from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
 from .bootstrap_result import BootstrapResult
-from .comparison import try_fit
-from .refitting import addressed, estimates_of, final_step, fitted_copy, require_design, task
-from .resampling import redrawn_error, resampled
+from .refitting import copy_with, fitted_copy, task, try_fit
+from .resampling import redrawn_error, resampled_weights
+from .results import Results, final_step, require_design
 
 
 @documented
@@ -43,10 +43,10 @@ def bootstrap(
 ) -> BootstrapResult:
     """Refit copies of a model on resampled rows or clusters, estimating the error anew each time.
 
-    Within strata, one unit fewer is drawn than there are (Rao and Wu's bootstrap).
-    A resample is passed as weights, so a pipeline's earlier
-    steps keep the same units. An external sub-study is resampled too, and a reliability with an
-    ``se`` is drawn anew. Failed refits are counted, and draw a warning.
+    Within strata, one unit fewer is drawn than there are (Rao and Wu's bootstrap). A resample is
+    passed as weights, so a pipeline's earlier steps keep the same units. An external sub-study is
+    resampled too, and a reliability with an ``se`` is drawn anew. Failed refits are counted, and
+    draw a warning.
 
     Parameters
     ----------
@@ -69,58 +69,70 @@ def bootstrap(
     """
     require(is_count(n_resamples, 2), "n_resamples", n_resamples, "an integer, 2 or more")
     require_jobs(n_jobs)
-    seeds = check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
-    require_design(model, sample_weight=sample_weight, clusters=clusters, strata=strata)
-    model = _seeded(model, seeds[0])
-    original = final_step(
-        fitted_copy(model, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata)
+    model_seed, *seeds = (
+        check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
     )
+    design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+    require_design(model, **design)
+    model = _seeded(model, model_seed)
+    original = Results(final_step(fitted_copy(model, X, y, **design)))
     # The table has passed the checks, and a resample of it is no new evidence.
-    model.set_params(**addressed(model, waive=NAMES, verbose=False))
-    # With other knots, a refit's coefficients would mean something else.
-    if curves := original._fit.builder.terms.curves.values():
-        model.set_params(**addressed(model, curves={c.key: c.stated for c in curves}))
-    clusters = original._sets(X, sample_weight) if clusters is None else clusters
-    sampling, results = read_sampling(len(y), sample_weight, clusters, strata), []
-    if original.cov_type == "frequency" and sample_weight is not None:
+    model = copy_with(model, waive=NAMES, verbose=False)
+    if curves := original.terms.curves.values():
+        # With other knots, a refit's coefficients would mean something else.
+        model = copy_with(model, curves={curve.key: curve.stated for curve in curves})
+    if clusters is None:
+        clusters = original.matched_sets(X, sample_weight)
+    sampling = read_sampling(len(y), sample_weight, clusters, strata)
+    if original.estimator.cov_type == "frequency" and sample_weight is not None:
         sampling = replace(sampling, subjects=read_unscaled_weights(len(y), sample_weight))
     else:
         # Only the estimates are kept, and a resample may leave a design no degrees of freedom.
-        model.set_params(**addressed(model, cov_type="auto"))
+        model = copy_with(model, cov_type="auto")
+    refits = []
     with (
         Parallel(n_jobs) as parallel,
         tqdm(desc="Bootstrap", total=n_resamples, disable=not verbose) as progress,
     ):
-        # In batches, since not every backend can return results as they come.
+        # Batches advance the progress bar, since not every backend returns results as they come.
         for batch in gen_batches(n_resamples, max(50, 4 * effective_n_jobs(n_jobs))):
-            results += parallel(
+            refits += parallel(
                 task(_refit)(model, X, y, sample_weight, sampling, original, seed)
-                for seed in seeds[1:][batch]
+                for seed in seeds[batch]
             )
             progress.update(batch.stop - batch.start)
-    samples = np.array([values for values, _ in results])
-    failures = Counter(cause for _, cause in results if cause)
-    if np.isfinite(samples).sum(axis=0).max() < 2:
-        raise NoSolutionError(
-            f"Nearly every refit failed, most often with: {max(failures, key=failures.__getitem__)}"
-        )
-    if failures:
-        warnings.warn(
-            f"{failures.total()} of {n_resamples} refits failed; see the result's failures. The "
-            "intervals count them as beyond either limit.",
-            MeasurementWarning,
-            stacklevel=2,
-        )
-    terms, df, factor = original._fit.reported_names, original.degrees_of_freedom_, 1.0
+    samples = np.array([estimates for estimates, _ in refits])
+    failures = Counter(cause for _, cause in refits if cause)
+    _report_failures(samples, failures)
+    factor = 1.0
     if strata is None and clusters is not None:
         factor = sampling.n_clusters / (sampling.n_clusters - 1)
     return BootstrapResult(
-        terms, estimates_of(original), samples, dict(failures), df, factor, tuple(original.notes_)
+        original.reported_names,
+        original.reported_estimates,
+        samples,
+        dict(failures),
+        original.estimator.degrees_of_freedom_,
+        factor,
+        tuple(original.estimator.notes_),
     )
 
 
+def _report_failures(samples: Array, failures: Counter[str]) -> None:
+    if np.isfinite(samples).sum(axis=0).max() < 2:
+        cause, _ = failures.most_common(1)[0]
+        raise NoSolutionError(f"Nearly every refit failed, most often with: {cause}")
+    if failures:
+        warnings.warn(
+            f"{failures.total()} of {len(samples)} refits failed; see the result's failures. The "
+            "intervals count them as beyond either limit.",
+            MeasurementWarning,
+            stacklevel=3,
+        )
+
+
 def _seeded(model: Any, seed: int) -> Any:
-    """A copy in which every step that has no seed of its own gets this one."""
+    """Return a copy in which every step that has no seed gets this one."""
     unseeded = [
         name
         for name, value in model.get_params().items()
@@ -130,47 +142,56 @@ def _seeded(model: Any, seed: int) -> Any:
 
 
 def _refit(
-    model: Any, X: Any, y: Any, sample_weight: Any, sampling: Sampling, original: Any, seed: int
+    model: Any, X: Any, y: Any, sample_weight: Any, sampling: Sampling, original: Results, seed: int
 ) -> tuple[Array, str]:
-    """The estimates, and why some or all of them are NaN."""
-    names = original._fit.reported_names
-    missing, generator = np.full(len(names), np.nan), np.random.default_rng([seed, 1])
+    """Fit one resample. Return its estimates, and the reason why any of them are NaN."""
+    generator = np.random.default_rng([seed, 1])
     for name in ("error_variance", "outcome_error"):
-        error = getattr(final_step(model), name)
-        if (redrawn := redrawn_error(error, seed, generator)) is not error:
-            model = clone(model).set_params(**addressed(model, **{name: redrawn}))
+        stated = getattr(final_step(model), name)
+        redrawn = redrawn_error(stated, seed, generator)
+        if redrawn is not stated:
+            model = copy_with(model, **{name: redrawn})
+    no_estimates = np.full(len(original.reported), np.nan)
     try:
         with resampling(sample_weight):
-            fit = try_fit(model, X, y, sample_weight=resampled(sampling, seed))
+            fitted = try_fit(model, X, y, sample_weight=resampled_weights(sampling, seed))
     except ValueError as refusal:
-        return missing, str(refusal)
-    if isinstance(fit, NoSolutionError):
-        return missing, "no solution"
-    last = final_step(fit)
-    finite = np.isfinite(last.standard_errors_)
-    if not finite.any() or not (last.converged_ or np.isinf(last.standard_errors_).any()):
-        return missing, "separation or no convergence"
-    found = dict(
-        zip(
-            last._fit.reported_keys,
-            np.where(finite, estimates_of(last), np.nan),
-            strict=True,
-        )
-    )
-    estimable = np.isfinite(original.standard_errors_)
-    values = np.array([found.get(key, np.nan) for key in original._fit.reported_keys])
-    values[~estimable | _against_another_level(original, last)] = np.nan
-    lost = np.array(names, dtype=object)[estimable & np.isnan(values)]
-    return values, f"no estimate of {listing(lost)}; the other terms are kept" if len(lost) else ""
+        return no_estimates, str(refusal)
+    if isinstance(fitted, NoSolutionError):
+        return no_estimates, "no solution"
+    refit = Results(fitted)
+    errors = refit.estimator.standard_errors_
+    # Where only some terms separate the classes, the others keep their estimates.
+    stopped_short = not refit.estimator.converged_ and not np.isinf(errors).any()
+    if stopped_short or not np.isfinite(errors).any():
+        return no_estimates, "separation or no convergence"
+    finite_estimates = np.where(np.isfinite(errors), refit.reported_estimates, np.nan)
+    by_term = dict(zip(_term_keys(refit), finite_estimates, strict=True))
+    estimates = np.array([by_term.get(key, np.nan) for key in _term_keys(original)])
+    estimable = np.isfinite(original.estimator.standard_errors_)
+    estimates[~estimable | _against_another_level(original, refit)] = np.nan
+    lost = np.array(original.reported_names, dtype=object)[estimable & np.isnan(estimates)]
+    cause = f"no estimate of {listing(lost)}; the other terms are kept" if len(lost) else ""
+    return estimates, cause
 
 
-def _against_another_level(original: Any, refit: Any) -> Array:
-    """A mask of the terms that change their meaning, as the resample lacks a reference level."""
-    spec, products = original._fit.builder.spec, original._fit.builder.terms.products
+def _term_keys(results: Results) -> list[tuple[tuple[int, str], ...]]:
+    """Identify each term by its factors' predictors and names, as two terms may share a name."""
+    terms = results.terms
+    predictors = [results.spec.owners[variable] for variable in terms.parents]
+    features = list(zip(predictors, terms.feature_names, strict=True))
+    return [tuple(features[f] for f in terms.products[j]) for j in results.reported]
+
+
+def _against_another_level(original: Results, refit: Results) -> Array:
+    """Mark the terms whose meaning changed, because the resample lacks a reference level."""
+    products = original.terms.products
     changed = set()
-    for j, predictor in enumerate(spec.predictors):
-        if predictor.levels and refit.levels_.get(predictor.name, [None])[0] != predictor.levels[0]:
-            dummies = set(spec.variables_of(j))
+    for j, predictor in enumerate(original.spec.predictors):
+        reference = refit.estimator.levels_.get(predictor.name, [None])[0]
+        if predictor.levels and reference != predictor.levels[0]:
+            dummies = set(original.spec.variables_of(j))
             for term in filter(dummies.intersection, products):
-                changed |= {term, tuple(v for v in term if v not in dummies)}
-    return np.array([term in changed for term in products])[original._fit.units.reported]
+                other_factors = tuple(factor for factor in term if factor not in dummies)
+                changed |= {term, other_factors}
+    return np.array([term in changed for term in products])[original.reported]

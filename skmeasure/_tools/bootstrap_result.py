@@ -22,15 +22,15 @@ class BootstrapResult:
     terms : list of str
         The names of the coefficients.
     estimates : ndarray of shape (1 + n_terms,)
-        From the original rows.
+        The estimates from the original rows.
     samples : ndarray of shape (n_resamples, 1 + n_terms)
-        NaN where a refit failed, or could not estimate a term.
+        The refits' estimates, with NaN where a refit failed or could not estimate a term.
     failures : dict
         How many refits failed, by cause.
     df : float or ndarray of shape (1 + n_terms,), default=inf
         The degrees of freedom of the fit.
     factor : float, default=1
-        What the refits' variance falls short by: G / (G − 1) for G clusters without strata.
+        The multiplier of the refits' variance: G / (G − 1) for G clusters without strata.
     notes : tuple of str, default=()
         The warnings of the fit to the original rows, which the summary repeats.
 
@@ -61,9 +61,9 @@ class BootstrapResult:
     @property
     def standard_errors(self) -> Array:
         """The SD of each term's refits. It is NaN if over 2.5% of them failed."""
-        spread = np.ma.masked_invalid(self.samples).std(axis=0, ddof=1).filled(np.nan)
-        trusted = np.isnan(self.samples).mean(axis=0) <= MAX_FAILED_REFITS
-        return np.where(trusted, spread * np.sqrt(self.factor), np.nan)
+        sds = np.ma.masked_invalid(self.samples).std(axis=0, ddof=1).filled(np.nan)
+        few_failed = np.isnan(self.samples).mean(axis=0) <= MAX_FAILED_REFITS
+        return np.where(few_failed, sds * np.sqrt(self.factor), np.nan)
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:
@@ -77,14 +77,16 @@ class BootstrapResult:
         ndarray of shape (1 + n_terms, 2)
             The lower and upper limits. They are infinite if the failures fill a tail.
         """
-        result = np.full((len(self.terms), 2), np.nan)
-        degrees = np.broadcast_to(self.df, len(result))
-        for limits, values, df in zip(result, self.samples.T, degrees, strict=True):
+        limits = np.full((len(self.terms), 2), np.nan)
+        for j, df in enumerate(np.broadcast_to(self.df, len(self.terms))):
             tail = special.ndtr(-critical_value(level, df) * np.sqrt(self.factor))
-            if (failed := np.isnan(values).mean()) < 1:
-                own = (tail - failed) / (1 - failed)
-                limits[:] = np.nanquantile(values, [own, 1 - own]) if own > 0 else (-np.inf, np.inf)
-        return result
+            failed = np.isnan(self.samples[:, j]).mean()
+            if failed < tail:
+                tail_of_rest = (tail - failed) / (1 - failed)
+                limits[j] = np.nanquantile(self.samples[:, j], [tail_of_rest, 1 - tail_of_rest])
+            elif failed < 1:
+                limits[j] = -np.inf, np.inf
+        return limits
 
     @documented
     def summary(self, level: float = 0.95) -> Report:
@@ -97,15 +99,10 @@ class BootstrapResult:
         """
         lower, upper = self.conf_int(level).T
         columns = {"term": self.terms, "estimate": self.estimates, "se": self.standard_errors}
-        return Report(
-            [
-                *self.notes,
-                f"Bootstrap: {len(self.samples)} resamples, of which {self.n_failed} failed.",
-            ],
-            {**columns, "lower": lower, "upper": upper},
-            [f"Percentile intervals are {100 * level:g}%."]
-            + [f"{count} failed: {cause}" for cause, count in self.failures.items()],
-        )
+        title = f"Bootstrap: {len(self.samples)} resamples, of which {self.n_failed} failed."
+        footer = [f"Percentile intervals are {100 * level:g}%."]
+        footer += [f"{count} failed: {cause}" for cause, count in self.failures.items()]
+        return Report([*self.notes, title], {**columns, "lower": lower, "upper": upper}, footer)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -1,4 +1,4 @@
-"""Several fits in one table."""
+"""Put the estimates of several fits in one table."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -8,65 +8,11 @@ import numpy as np
 from joblib import Parallel
 
 from .._docstrings import documented
-from .._estimators.messages import quietly
 from .._estimators.parameters import require_jobs
 from ..exceptions import NoSolutionError
 from ..report import Report
-from .refitting import estimates_of, final_step, fitted_copy, require_design, task
-
-_NUMBERS = ("estimate", "se", "lower", "upper")
-
-
-def try_fit(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
-    """A fitted copy, or the NoSolutionError. The fit's warnings stay in its ``notes_``."""
-    try:
-        with quietly():
-            return fitted_copy(model, X, y, **fit_params)
-    except NoSolutionError as error:
-        return error
-
-
-def _fit_or_refusal(model: Any, X: Any, y: Any, **fit_params: Any) -> Any:
-    try:
-        return try_fit(model, X, y, **fit_params)
-    except ValueError as refusal:
-        return refusal
-
-
-def _status(fit: Any) -> str:
-    if isinstance(fit, NoSolutionError):
-        return "no solution"
-    if isinstance(fit, ValueError):
-        return "refused"
-    return "ok" if final_step(fit).converged_ else "not converged"
-
-
-def notes(label: str, fits: Iterable[tuple[Any, Any]]) -> list[str]:
-    return [
-        f"{label} {key}: {note}"
-        for key, fit in fits
-        for note in ([fit] if isinstance(fit, ValueError) else final_step(fit).notes_)
-    ]
-
-
-def tabulate(labels: list[str], fits: Mapping[Any, Any], level: float) -> dict[str, list[Any]]:
-    """With several labels, each fit's key has a value for each."""
-    solved = [final_step(fit) for fit in fits.values() if not isinstance(fit, ValueError)]
-    if not solved:
-        raise next(iter(fits.values()))
-    columns: dict[str, list[Any]] = defaultdict(list)
-    for key, fit in fits.items():
-        failed = isinstance(fit, ValueError)
-        last = solved[0] if failed else final_step(fit)
-        numbers = np.array([estimates_of(last), last.standard_errors_, *last.conf_int(level).T])
-        count = numbers.shape[1]
-        for label, value in zip(labels, key if labels[1:] else [key], strict=True):
-            columns[label] += [value] * count
-        columns["term"] += last._fit.reported_names
-        for name, values in zip(_NUMBERS, numbers * np.nan if failed else numbers, strict=True):
-            columns[name] += values.tolist()
-        columns["status"] += [_status(fit)] * count
-    return dict(columns)
+from .refitting import task, try_fit
+from .results import Results, final_step, method_label, require_design
 
 
 @documented
@@ -108,13 +54,7 @@ def compare(
     """
     require_jobs(n_jobs)
     if not isinstance(models, Mapping):
-        listed = [models] if hasattr(models, "fit") else list(models)
-        names = [final_step(model)._label for model in listed]
-        labels = [
-            f"{name} {names[: j + 1].count(name)}" if names.count(name) > 1 else name
-            for j, name in enumerate(names)
-        ]
-        models = dict(zip(labels, listed, strict=True))
+        models = _labelled([models] if hasattr(models, "fit") else list(models))
     if not models:
         raise ValueError("compare needs at least one model.")
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
@@ -124,5 +64,64 @@ def compare(
         task(_fit_or_refusal)(model, X, y, **design) for model in models.values()
     )
     by_method = dict(zip(models, fits, strict=True))
-    footer = [f"Intervals are {100 * level:g}%.", *notes("method", by_method.items())]
+    footer = [f"Intervals are {100 * level:g}%.", *fit_notes("method", by_method)]
     return Report([], tabulate(["method"], by_method, level), footer, n_labels=2)
+
+
+def _labelled(models: list[Any]) -> dict[str, Any]:
+    """Label each model by its method, with a number if several have that method."""
+    names = [method_label(model) for model in models]
+    labels = [
+        f"{name} {names[: j + 1].count(name)}" if names.count(name) > 1 else name
+        for j, name in enumerate(names)
+    ]
+    return dict(zip(labels, models, strict=True))
+
+
+def _fit_or_refusal(model: Any, X: Any, y: Any, **design: Any) -> Any:
+    try:
+        return try_fit(model, X, y, **design)
+    except ValueError as refusal:
+        return refusal
+
+
+def _status(fit: Any) -> str:
+    if isinstance(fit, NoSolutionError):
+        return "no solution"
+    if isinstance(fit, ValueError):
+        return "refused"
+    return "ok" if final_step(fit).converged_ else "not converged"
+
+
+def fit_notes(label: str, fits: Mapping[Any, Any]) -> list[str]:
+    """Return a line for each warning of a fitted model, and for each error in a model's place."""
+    return [
+        f"{label} {key}: {note}"
+        for key, fit in fits.items()
+        for note in ([fit] if isinstance(fit, ValueError) else final_step(fit).notes_)
+    ]
+
+
+def tabulate(labels: list[str], fits: Mapping[Any, Any], level: float) -> dict[str, list[Any]]:
+    """Return columns with a row for each term of each fitted model, or of the error in its place.
+
+    ``labels`` names the columns that hold the keys of ``fits``, which are tuples if it has several.
+    """
+    solved = [fit for fit in fits.values() if not isinstance(fit, ValueError)]
+    if not solved:
+        raise next(iter(fits.values()))
+    columns: dict[str, list[Any]] = defaultdict(list)
+    for key, fit in fits.items():
+        failed = isinstance(fit, ValueError)
+        # A failed fit gets blank rows for the terms of one that succeeded.
+        results = Results(solved[0] if failed else fit)
+        n_terms = len(results.reported)
+        for label, value in zip(labels, key if len(labels) > 1 else [key], strict=True):
+            columns[label] += [value] * n_terms
+        columns["term"] += results.reported_names
+        lower, upper = results.estimator.conf_int(level).T
+        numbers = results.reported_estimates, results.estimator.standard_errors_, lower, upper
+        for name, values in zip(("estimate", "se", "lower", "upper"), numbers, strict=True):
+            columns[name] += [np.nan] * n_terms if failed else values.tolist()
+        columns["status"] += [_status(fit)] * n_terms
+    return dict(columns)

@@ -1,65 +1,28 @@
-"""A paper's table: each predictor's odds ratios, corrected and naive."""
+"""A table for a paper, with each predictor's effects both corrected and naive."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from .._docstrings import documented
 from .._estimators.summary import awkward
-from .._numerics.batched import Array
+from .._inference.rubin import combined
 from .._numerics.intervals import Wald
-from .._pipeline.pipeline import MeasurementPipeline
 from .._text import listing
 from ..error_statements import Column
 from ..report import Report, p_value_text
-from .effect_table_rows import Comparisons, crossed_pairs, table_predictors
-from .effects import ratio_of
-from .pooling import as_naive, members, pooled
-from .refitting import final_step
-from .results import predictor_of, settings_at
+from .effect_table_rows import Comparison, TablePredictor, interacting_pairs, table_predictors
+from .effects import to_ratios
+from .pooling import distinct_notes, results_of
+from .results import Results, assign
 
-#: Each predictor in it, with the value that it is moved to.
-Row = tuple[tuple[Comparisons, tuple[str, str, Any]], ...]
-
-
-def _estimates(
-    found: list[Comparisons], rows: list[Row], at: Mapping[Column, Any], model: Any
-) -> Wald:
-    """Each row is a difference in η; for two predictors, a difference of those."""
-    last = final_step(model)
-    base = last.variable_means_.copy()
-    held = [each.settings(model, each.reference) for each in found]
-    for settings in [*held, *(settings_at(model, *pair) for pair in at.items())]:
-        base[list(settings)] = list(settings.values())
-    combinations = []
-    for row in rows:
-        points, signs = np.tile(base, (2 ** len(row), 1)), np.ones(2 ** len(row))
-        for corner, moved in enumerate(product([True, False], repeat=len(row))):
-            for (each, (_, _, value)), is_moved in zip(row, moved, strict=True):
-                settings = each.settings(model, value if is_moved else each.reference)
-                points[corner, list(settings)] = list(settings.values())
-                signs[corner] *= 1 if is_moved else -1
-        combinations.append(last._fit.design(points.T) @ signs)
-    wald, known = (
-        last._fit.contrast(np.array(combinations)),
-        last._fit.units.estimable(np.array(combinations)),
-    )
-    wald.estimates[~known] = wald.covariance[~known] = wald.covariance[:, ~known] = np.nan
-    return wald
-
-
-def _with_interval(estimate: float, lower: float, upper: float) -> str:
-    """Two decimals, or as many as the interval needs."""
-    if not np.isfinite([estimate, lower, upper]).all():
-        return "not estimable"
-    size = min(upper - lower, abs(estimate) if lower > 0 else np.inf) + 1e-300
-    digits = max(2, int(np.ceil(np.log10(3 / size)))) if upper < 100 else 1 if lower < 100 else 0
-    form = ".3g" if digits > 6 or upper > 1e6 else f".{digits}f"
-    return f"{estimate:{form}} ({lower:{form}} to {upper:{form}})"
+#: A row of the table compares one predictor with its reference, or two for an interaction.
+Row = tuple[tuple[TablePredictor, Comparison], ...]
+#: The names of the columns of each estimate and its two limits.
+CORRECTED_COLUMNS = ("estimate", "lower", "upper")
+NAIVE_COLUMNS = ("naive", "naive_lower", "naive_upper")
 
 
 @documented
@@ -102,90 +65,126 @@ def effect_table(
     """
     if not isinstance(per, Mapping | None):
         raise ValueError(f"per is a dict from column to step, such as {{'sbp': 10}}; got {per!r}.")
-    if (
-        isinstance(model, Pipeline)
-        and not isinstance(model, MeasurementPipeline)
-        and len(model) > 1
-    ):
-        predictor_of(model, 0)  # It says why a plain pipeline will not do.
-    fits = members(model)
-    last, found = final_step(fits[0]), table_predictors(fits, per or {})
-    if not found:
+    at = at or {}
+    fits = results_of(model)
+    if len(fits) == 1:
+        fits[0].refuse_plain_pipeline()
+    predictors = table_predictors(fits, per or {})
+    if not predictors:
         raise ValueError("The model has only an intercept, and so no effects. Use its summary().")
-    pairs = list(crossed_pairs(last, found))
-    rows: list[Row] = [((each, row),) for each in found for row in each.rows]
-    rows += [
-        ((a, first), (b, second)) for a, b in pairs for first, second in product(a.rows, b.rows)
+    pairs = interacting_pairs(fits[0], predictors)
+    rows: list[Row] = [
+        tuple(zip(group, comparisons, strict=True))
+        for group in [*((predictor,) for predictor in predictors), *pairs]
+        for comparisons in product(*(predictor.comparisons for predictor in group))
     ]
-    ours, naive = (
-        pooled(each, partial(_estimates, found, rows, at or {}))
-        for each in (model, as_naive(model))
-    )
-    is_ratio, kind = last._fit.builder.family.is_ratio, last._fit.builder.family.effect
-    numbers = np.array(
-        [each for wald in (ours, naive) for each in (wald.estimates, *wald.interval(level).T)]
-    )
-    numbers = ratio_of(numbers) if is_ratio else numbers
+    corrected = combined([_contrasts(fit, predictors, rows, at) for fit in fits])
+    naive = combined([_contrasts(fit.as_naive(), predictors, rows, at) for fit in fits])
+    family = fits[0].family
+
+    def with_limits(names: Sequence[str], wald: Wald) -> dict[str, Any]:
+        numbers = np.array([wald.estimates, *wald.interval(level).T])
+        return dict(zip(names, to_ratios(numbers) if family.is_ratio else numbers, strict=True))
+
     columns: dict[str, Any] = {
-        "term": [":".join(own[0] for _, own in row) for row in rows],
-        "comparison": [" × ".join(own[1] for _, own in row) for row in rows],
-        "reference": [" × ".join(each.heading for each, _ in row if each.heading) for row in rows],
-        **dict(zip(("estimate", "lower", "upper"), numbers[:3], strict=True)),
-        "p_value": ours.p_values(),
-        **dict(zip(("naive", "naive_lower", "naive_upper"), numbers[3:], strict=True)),
+        "term": [":".join(comparison.term for _, comparison in row) for row in rows],
+        "comparison": [" × ".join(comparison.words for _, comparison in row) for row in rows],
+        "reference": [" × ".join(p.heading for p, _ in row if p.heading) for row in rows],
+        **with_limits(CORRECTED_COLUMNS, corrected),
+        "p_value": corrected.p_values(),
+        **with_limits(NAIVE_COLUMNS, naive),
     }
-    header = [*dict.fromkeys(note for fit in fits for note in final_step(fit).notes_)]
-    footer = [f"{last._description.header[0]}.", *last._description.header[1:]]
-    footer += [f"Pooled over {len(fits)} imputed tables."] * (len(fits) > 1)
-    footer += filter(None, [last._description.degrees_of_freedom, last._description.penalty])
-    if is_ratio and (names := awkward(columns["term"], ours)):
+    footer = _describe(fits)
+    if family.is_ratio and (names := awkward(columns["term"], corrected)):
         footer.append(
             f"The step of {listing(names)} is too large or too small to read. Choose one with per=."
         )
     if pairs:
-        footer.append(
-            f"A product's row is the {'ratio' if is_ratio else 'difference'} of one column's "
-            f"{kind} across the other's comparison."
-        )
-        footer.append(f"Otherwise, each is held at: {_held(fits[0], pairs, at or {})}.")
-    titles = f"{kind} ({100 * level:g}% CI)", f"naive ({100 * level:g}% CI)"
-    return Report(
-        header, columns, footer, formatted=_formatted(rows, columns, numbers, titles, is_ratio)
-    )
+        footer += [
+            f"A product's row is the {'ratio' if family.is_ratio else 'difference'} of one "
+            f"column's {family.effect} across the other's comparison.",
+            f"Otherwise, each is held at: {_held_values(fits[0], pairs, at)}.",
+        ]
+    interval = f"({100 * level:g}% CI)"
+    titles = "variable", "comparison", f"{family.effect} {interval}", "p", f"naive {interval}"
+    lines = _printed_lines(rows, columns, null_effect=1 if family.is_ratio else 0)
+    formatted = {title: [line[j] for line in lines] for j, title in enumerate(titles)}
+    return Report(distinct_notes(fits), columns, footer, formatted=formatted)
 
 
-def _held(
-    model: Any, pairs: list[tuple[Comparisons, Comparisons]], at: Mapping[Column, Any]
+def _contrasts(
+    fit: Results, predictors: list[TablePredictor], rows: list[Row], at: Mapping[Column, Any]
+) -> Wald:
+    """Estimate each row's difference in η; for an interaction, the difference of differences."""
+    base_point = fit.estimator.variable_means_.copy()
+    for predictor in predictors:
+        assign(base_point, predictor.settings(fit, predictor.reference))
+    for column, value in at.items():
+        assign(base_point, fit.settings(column, value))
+    combinations = []
+    for row in rows:
+        # Each predictor is at its compared value (+1) or at its reference (−1).
+        corners = np.array(list(product([1, -1], repeat=len(row))))
+        points = np.tile(base_point, (len(corners), 1))
+        for point, signs in zip(points, corners, strict=True):
+            for (predictor, comparison), sign in zip(row, signs, strict=True):
+                value = comparison.value if sign > 0 else predictor.reference
+                assign(point, predictor.settings(fit, value))
+        combinations.append(corners.prod(axis=1) @ fit.design(points))
+    return fit.contrast_or_nan(np.array(combinations))
+
+
+def _describe(fits: Sequence[Results]) -> list[str]:
+    """Return the lines of the summary that bear on the effects."""
+    description = fits[0].description
+    lines = [f"{description.title}.", description.outcome, description.standard_errors]
+    if len(fits) > 1:
+        lines.append(f"Pooled over {len(fits)} imputed tables.")
+    return lines + [line for line in (description.degrees_of_freedom, description.penalty) if line]
+
+
+def _held_values(
+    fit: Results, pairs: list[tuple[TablePredictor, TablePredictor]], at: Mapping[Column, Any]
 ) -> str:
-    given = {predictor_of(model, column)[0].name: value for column, value in at.items()}
-    places = {
-        each.name: given.get(each.name, each.heading or each.reference)
+    """Say where each interacting predictor is held while its partner is compared."""
+    stated = {fit.predictor(column).name: value for column, value in at.items()}
+    values = {
+        predictor.name: stated.get(predictor.name, predictor.heading or predictor.reference)
         for pair in pairs
-        for each in pair
+        for predictor in pair
     }
     return ", ".join(
         f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
-        for name, value in places.items()
+        for name, value in values.items()
     )
 
 
-def _formatted(
-    rows: list[Row],
-    columns: dict[str, Any],
-    numbers: Array,
-    titles: tuple[str, str],
-    is_ratio: bool,
-) -> dict[str, list[str]]:
-    lines, null = [], f"{int(is_ratio)} (reference)"
+def _printed_lines(
+    rows: list[Row], columns: dict[str, Any], null_effect: int
+) -> list[tuple[str, ...]]:
+    """Return the cells of each row, with a line for the reference above a predictor's levels."""
+    lines: list[tuple[str, ...]] = []
+    at_reference = f"{null_effect} (reference)"
     for j, row in enumerate(rows):
-        first, own = row[0]
-        if len(row) == 1 and first.heading and own is first.rows[0]:
-            lines.append((first.name, first.heading, null, "", null))
-        name, p_value = (
-            " × ".join(each.name for each, _ in row),
-            p_value_text(columns["p_value"][j]),
-        )
-        ours, naive = _with_interval(*numbers[:3, j]), _with_interval(*numbers[3:, j])
-        lines.append((name, columns["comparison"][j], ours, p_value, naive))
-    names = ("variable", "comparison", titles[0], "p", titles[1])
-    return {name: [line[j] for line in lines] for j, name in enumerate(names)}
+        first, comparison = row[0]
+        if len(row) == 1 and first.heading and comparison is first.comparisons[0]:
+            lines.append((first.name, first.heading, at_reference, "", at_reference))
+        name = " × ".join(predictor.name for predictor, _ in row)
+        corrected = _with_interval(*(columns[column][j] for column in CORRECTED_COLUMNS))
+        naive = _with_interval(*(columns[column][j] for column in NAIVE_COLUMNS))
+        p_value = p_value_text(columns["p_value"][j])
+        lines.append((name, columns["comparison"][j], corrected, p_value, naive))
+    return lines
+
+
+def _with_interval(estimate: float, lower: float, upper: float) -> str:
+    """Format an estimate and its limits to two decimals, or to as many as they need."""
+    if not np.isfinite([estimate, lower, upper]).all():
+        return "not estimable"
+    if upper < 100:
+        smallest = min(upper - lower, abs(estimate)) if lower > 0 else upper - lower
+        decimals = max(2, int(np.ceil(np.log10(3 / (smallest + 1e-300)))))
+    else:
+        decimals = 1 if lower < 100 else 0
+    form = ".3g" if decimals > 6 or upper > 1e6 else f".{decimals}f"
+    return f"{estimate:{form}} ({lower:{form}} to {upper:{form}})"

@@ -1,26 +1,25 @@
-"""Effects of one true covariate, in its own units: its curve and its odds ratios."""
+"""The effect of one true covariate in its own units: its curve and its odds ratios."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import gen_batches
 
 from .._docstrings import documented
+from .._inference.rubin import combined
 from .._model.binomial import Binomial, Probit
 from .._model.family import Family
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from ..error_statements import Column
 from ..report import Report
-from .pooling import members, pooled
-from .refitting import final_step
-from .results import Variable, locate, points_at, value_range
+from .pooling import results_of
+from .results import Results
 
-#: A curve's values are taken this many at a time, as each batch has a covariance matrix.
-_BATCH = 200
+#: A curve is estimated at this many values at a time, which bounds their covariance matrix.
+_BATCH_SIZE = 200
 
 
 @documented
@@ -90,84 +89,43 @@ def effect_curve(
     >>> sm.effect_curve(model, 0, [-1, 0, 1])["probability"].round(2)
     array([0.34, 0.64, 0.78])
     """
-    first = members(model)[0]
-    variable = locate(first, column)
-    reference = reference_for(first, variable, reference)
-    values = np.atleast_1d(np.asarray(along(first, variable) if values is None else values, float))
+    return curve_report(results_of(model), column, values, reference, at, level)
 
-    def linear_predictor(some: Array, member: Any) -> Wald:
-        last = final_step(member)
-        return last._contrast(last._fit.design(points_at(member, column, some, at).T).T)
 
-    def ratios(some: Array, member: Any) -> Wald:
-        points = points_at(member, column, [*some, reference], at)
-        return _contrast(member, points, np.hstack([np.eye(len(some)), -np.ones((len(some), 1))]))
-
-    quantity, batches = (
-        linear_predictor if reference is None else ratios,
-        gen_batches(len(values), _BATCH),
-    )
-    each = [pooled(model, partial(quantity, values[batch])) for batch in batches]
-    found = np.hstack([[wald.estimates, *wald.interval(level).T] for wald in each])
-    band = f"along true {variable.name}, with a pointwise {100 * level:g}% band."
-    family = final_step(first)._fit.builder.family
-    if reference is not None:
-        name, title = "estimate", f"{effect_name(family).capitalize()} against {reference:g},"
-        found = ratio_of(found) if is_ratio(family) else found
+def curve_report(
+    fits: Sequence[Results],
+    column: Column,
+    values: Any,
+    reference: float | None,
+    at: Mapping[Column, Any] | None,
+    level: float,
+) -> Report:
+    """Compute ``effect_curve`` from one fit, or from the fits to several imputed tables."""
+    family = fits[0].family
+    variable = fits[0].variable(column)
+    if reference is None and not family.has_intercept:
+        reference = variable.mean
+    values = variable.grid(100) if values is None else np.atleast_1d(np.asarray(values, float))
+    batches = []
+    for batch in gen_batches(len(values), _BATCH_SIZE):
+        wald = combined([_effects(fit, column, values[batch], reference, at) for fit in fits])
+        batches.append([wald.estimates, *wald.interval(level).T])
+    curve = np.hstack(batches)  # Shape (3, values): the estimates and their two limits.
+    name = "estimate"
+    if reference is None:
+        curve = family.mean(curve)
+        title = "Mean outcome"
+        if isinstance(family, Binomial):
+            name = "probability"
+            title = "P(event)"
+        if fits[0].estimator.offset is not None:
+            title += " at an offset of zero,"
     else:
-        name, title = (
-            ("probability", "P(event)")
-            if isinstance(family, Binomial)
-            else ("estimate", "Mean outcome")
-        )
-        title += " at an offset of zero," * (final_step(first).offset is not None)
-        found = family.mean(found)
-    return Report(
-        [f"{title} {band}"], {"value": values, name: found[0], "lower": found[1], "upper": found[2]}
-    )
-
-
-def reference_for(model: Any, variable: Variable, reference: float | None) -> float | None:
-    """A model with no intercept has only ratios."""
-    if reference is None and not (last := final_step(model))._fit.units.has_intercept:
-        return float(variable.to_user(last.variable_means_[variable.position]))
-    return reference
-
-
-def is_ratio(family: Family) -> bool:
-    """Under the probit too, classes are compared by their odds."""
-    return family.is_ratio or isinstance(family, Probit)
-
-
-def effect_name(family: Family) -> str:
-    return "odds ratio" if isinstance(family, Probit) else family.effect
-
-
-def along(model: Any, variable: Variable, count: int = 100) -> Array:
-    """Values across the training range, and on both sides of each jump to keep risers upright."""
-    values = np.linspace(*value_range(model, variable), count)
-    curve = final_step(model)._fit.builder.terms.curves.get(variable.position)
-    for jump in (j for j in (curve.jumps if curve else ()) if values[0] < j < values[-1]):
-        values = np.sort(np.append(values, [jump - 1e-6 * np.ptp(values), jump]))
-    return values
-
-
-def ratio_of(logs: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return np.exp(logs)
-
-
-def _contrast(model: Any, points: Array, weights: Array) -> Wald:
-    """Weighted sums of η at these points; under the probit, of the log-odds."""
-    last = final_step(model)
-    design, family = last._fit.design(points.T), last._fit.builder.family
-    if not isinstance(family, Probit):
-        return last._contrast(weights @ design.T)
-    eta = last._fit.coef @ design
-    slopes = family.log_cdf_slope(eta) + family.log_cdf_slope(-eta)
-    return replace(
-        last._contrast((weights * slopes) @ design.T), estimates=weights @ family.predict(eta)
-    )
+        title = f"{effect_name(family).capitalize()} against {reference:g},"
+        if family.is_ratio or isinstance(family, Probit):
+            curve = to_ratios(curve)
+    header = f"{title} along true {variable.name}, with a pointwise {100 * level:g}% band."
+    return Report([header], {"value": values, name: curve[0], "lower": curve[1], "upper": curve[2]})
 
 
 @documented
@@ -204,15 +162,45 @@ def odds_ratio(
     >>> round(sm.odds_ratio(model, 0, 1, 0).estimate, 2)
     2.06
     """
-    if (kind := effect_name(final_step(members(model)[0])._fit.builder.family)) != "odds ratio":
+    fits = results_of(model)
+    effect = effect_name(fits[0].family)
+    if effect != "odds ratio":
         raise TypeError(
-            f"This model has no odds. For a {kind}, use effect_table, or effect_curve with a "
+            f"This model has no odds. For a {effect}, use effect_table, or effect_curve with a "
             "reference."
         )
+    wald = combined([_differences(fit, fit.points(column, [value, reference], at)) for fit in fits])
+    return Effect(*to_ratios(np.append(wald.estimates, wald.interval(level))).tolist())
 
-    def ratio(member: Any) -> Wald:
-        points = points_at(member, column, [value, reference], at)
-        return _contrast(member, points, np.array([[1.0, -1.0]]))
 
-    wald = pooled(model, ratio)
-    return Effect(*ratio_of(np.append(wald.estimates, wald.interval(level))).tolist())
+def effect_name(family: Family) -> str:
+    """Name the effect against a reference. Under the probit link too, it is an odds ratio."""
+    return "odds ratio" if isinstance(family, Probit) else family.effect
+
+
+def to_ratios(log_ratios: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.exp(log_ratios)
+
+
+def _effects(
+    fit: Results, column: Column, values: Array, reference: Any, at: Mapping[Column, Any] | None
+) -> Wald:
+    """Estimate η at each value, or its difference from η at the reference if there is one."""
+    if reference is None:
+        return fit.contrast(fit.design(fit.points(column, values, at)))
+    return _differences(fit, fit.points(column, [*values, reference], at))
+
+
+def _differences(fit: Results, points: Array) -> Wald:
+    """Estimate η at each point less η at the last. Under the probit, use the log-odds for η."""
+    design = fit.design(points)
+    if not isinstance(fit.family, Probit):
+        return fit.contrast(design[:-1] - design[-1])
+    # The delta method, for the log-odds log Φ(η) − log Φ(−η).
+    eta = fit.linear_predictor(design)
+    log_odds = fit.family.predict(eta)
+    slopes = fit.family.log_cdf_slope(eta) + fit.family.log_cdf_slope(-eta)
+    gradients = slopes[:, None] * design
+    wald = fit.contrast(gradients[:-1] - gradients[-1])
+    return replace(wald, estimates=log_odds[:-1] - log_odds[-1])

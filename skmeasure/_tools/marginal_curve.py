@@ -1,4 +1,4 @@
-"""The absolute risk of a population if everyone had one true value of a covariate."""
+"""Marginal standardisation: a population's mean risk if all had one true value of a covariate."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,19 +9,16 @@ from .._checks import read_waived, refusal
 from .._checks.rows import misaligned
 from .._docstrings import documented
 from .._estimators.fitted import EQUAL_ROWS
-from .._inference.marginal import Intervention
 from .._inference.rubin import combined
+from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
+from .._input.table import Table
 from .._input.weights import read_unscaled_weights
-from .._numerics.batched import Array
 from .._numerics.intervals import Wald
-from .._text import without_stand_ins
 from ..error_statements import Column
 from ..report import Report
-from .effects import along
-from .pooling import members
-from .refitting import final_step
-from .results import Variable, is_flag, locate, predictor_of, rows_for, settings_at, value_range
+from .pooling import results_of
+from .results import Results, require_design
 
 _INDEPENDENT_ROWS = (
     "If the rows of X are a simple random sample, say so with clusters=np.arange(len(X)) and "
@@ -55,7 +52,7 @@ def marginal_curve(
     values : sequence, optional
         True values, or levels. By default, every level, or 25 points across the training range.
     reference : float or str, optional
-        A value or level whose risk is taken from each, which gives risk differences.
+        A value or level whose risk is subtracted from each, which gives risk differences.
     sample_weight : array of shape (n_rows,), optional
         The rows' weights in the population. A weighted fit needs them; pass 1 for equal ones. A fit
         with clusters or strata needs those too.
@@ -74,76 +71,90 @@ def marginal_curve(
     >>> sm.marginal_curve(model, X, 0, [-1, 1], reference=0)["estimate"].round(2)
     array([-0.3 ,  0.15])
     """
-    fits = members(model)
-    if not final_step(fits[0])._fit.units.has_intercept:
+    fits = results_of(model)
+    first = fits[0]
+    if not first.family.has_intercept:
         raise TypeError(
             "This model has only ratios: use effect_curve. For a Cox model's absolute risks, use "
             "its predict_survival_function_exact."
         )
-    predictor = predictor_of(fits[0], column)[0]
+    predictor = first.predictor(column)
     if values is None:
-        values = predictor.levels or _across(fits[0], locate(fits[0], column))
+        values = predictor.levels
+    if values is None:
+        variable = first.variable(column)
+        values = variable.range.round(12) if variable.is_binary else variable.grid(25)
     values = np.atleast_1d(values).tolist()
-    several = len(fits) > 1 and isinstance(X, list | tuple) and np.ndim(X[0]) == 2
-    if several and len(X) != len(fits):
+    is_list_of_tables = len(fits) > 1 and isinstance(X, list | tuple) and np.ndim(X[0]) == 2
+    tables = X if is_list_of_tables else [X] * len(fits)
+    if len(tables) != len(fits):
         raise ValueError(
             f"X has {len(X)} tables for {len(fits)} fits. Give one for each, in order."
         )
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
-    wanted = [*values, *[reference] * (reference is not None)]
     wald = combined(
         [
-            _risks(fit, table, column, wanted, reference is not None, design)
-            for fit, table in zip(fits, X if several else [X] * len(fits), strict=True)
+            _mean_risks(fit, table, column, values, reference, design)
+            for fit, table in zip(fits, tables, strict=True)
         ]
     )
-    middle, (lower, upper) = wald.estimates, wald.interval(level).T
-    family = final_step(fits[0])._fit.builder.family
+    classes = getattr(first.estimator, "classes_", None)
+    title = "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
+    limits = wald.interval(level).T
     if reference is None:
-        lower, upper = family.link_interval(middle, np.array([lower, upper]) - middle)
-    classes = getattr(final_step(fits[0]), "classes_", None)
-    what = "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
-    what += "" if reference is None else f", less that at {reference},"
-    header = f"{what} if every row had this true {predictor.name}, with {100 * level:g}% intervals."
-    return Report([header], {"value": values, "estimate": middle, "lower": lower, "upper": upper})
+        lower, upper = first.family.link_interval(wald.estimates, limits - wald.estimates)
+    else:
+        lower, upper = limits
+        title += f", less that at {reference},"
+    return Report(
+        [f"{title} if every row had this true {predictor.name}, with {100 * level:g}% intervals."],
+        {"value": values, "estimate": wald.estimates, "lower": lower, "upper": upper},
+    )
 
 
-def _across(model: Any, variable: Variable) -> Array:
-    ends = np.array(value_range(model, variable))
-    return ends.round(12) if is_flag(model, variable) else along(model, variable, 25)
-
-
-def _risks(
-    model: Any, X: Any, column: Column, values: list[Any], less_last: bool, design: dict[str, Any]
-) -> Wald:
-    last = final_step(model)
-    fit, table = last._fit, rows_for(model, X, design["sample_weight"])
-    if (finding := misaligned(table.index, design)) and "alignment" not in read_waived(last.waive):
+def _read_design(fit: Results, table: Table, design: dict[str, Any]) -> Sampling:
+    finding = misaligned(table.index, design)
+    if finding and "alignment" not in read_waived(fit.estimator.waive):
         raise refusal("alignment", finding, ["alignment"])
-    weighted = "sample_weight" in fit.design_given
-    last._require_design(EQUAL_ROWS, sample_weight=design["sample_weight"])
+    require_design(fit.model, EQUAL_ROWS, sample_weight=design["sample_weight"])
     sampling = read_sampling(table.shape[0], **design)
-    if last.cov_type == "frequency" and weighted:
+    if fit.estimator.cov_type == "frequency" and "sample_weight" in fit.design_given:
         counts = read_unscaled_weights(table.shape[0], design["sample_weight"])
-        sampling = replace(sampling, weighted=False, subjects=np.maximum(counts, 1.0))
-    settings = [settings_at(model, column, value) for value in values]
-    if not (settings and np.isfinite([list(each.values()) for each in settings]).all()):
+        return replace(sampling, weighted=False, subjects=np.maximum(counts, 1.0))
+    return sampling
+
+
+def _mean_risks(
+    fit: Results, X: Any, column: Column, values: list[Any], reference: Any, design: dict[str, Any]
+) -> Wald:
+    """Estimate the mean risk at each value, less that at the reference if there is one.
+
+    The covariance has a part from the coefficients, one from the sampling of X's rows, and a cross
+    term where those rows are the training rows.
+    """
+    table = fit.read_rows(X, design["sample_weight"])
+    sampling = _read_design(fit, table, design)
+    if reference is not None:
+        values = [*values, reference]
+    settings = [fit.settings(column, value) for value in values]
+    if not (settings and np.isfinite([list(setting.values()) for setting in settings]).all()):
         raise ValueError("marginal_curve needs one or more values, all finite.")
-    with without_stand_ins(sampling.weights):
-        readings = last._read(table, last._takes_gaps)
-    intervention = Intervention(fit, readings, sampling.weights, frozenset(settings[0]))
-    risks, gradients = map(np.array, zip(*map(intervention.risks, settings), strict=True))
-    risks = fit.units.centre + fit.units.scale * risks
-    if less_last:
-        risks, gradients = risks[:-1] - risks[-1], gradients[:-1] - gradients[-1]
+    intervention = fit.intervention(table, sampling.weights, set(settings[0]))
+    predictions = [intervention.risks(setting) for setting in settings]
+    risks = np.array([risk for risk, _ in predictions])  # Shape (values, rows).
+    gradients = np.array([gradient for _, gradient in predictions])  # Shape (values, terms).
+    risks = fit.family.centre + fit.family.scale * risks
+    if reference is not None:
+        risks = risks[:-1] - risks[-1]
+        gradients = gradients[:-1] - gradients[-1]
     if np.ptp(risks, axis=1).max() > 1e-12 * np.abs(risks).max():
         # The rows' risks differ, so the variance of their mean depends on how they were sampled.
-        last._require_design(_INDEPENDENT_ROWS, **design)
+        require_design(fit.model, _INDEPENDENT_ROWS, **design)
     means = risks @ sampling.weights
-    rows = sampling.deviations((risks - means[:, None]) * sampling.weights)
-    wald, sampled = last._contrast(gradients), rows @ rows.T
-    shared = intervention.shared_error(risks, gradients)
-    # The two parts can cancel, though not by more than the linear guess at that can show.
-    limit = 0.49 * np.diag(wald.covariance + sampled)
-    shared *= np.minimum(1, limit / (np.abs(np.diag(shared)) + 1e-300)).min()
-    return replace(wald, estimates=means, covariance=wald.covariance + sampled + shared + shared.T)
+    deviations = sampling.deviations((risks - means[:, None]) * sampling.weights)
+    wald = fit.contrast(gradients)
+    covariance = wald.covariance + deviations @ deviations.T
+    cross = intervention.shared_error(risks, gradients)
+    # The cross term is a linear approximation. It is added twice, and may cancel at most 98%.
+    cross *= np.minimum(1, 0.49 * np.diag(covariance) / (np.abs(np.diag(cross)) + 1e-300)).min()
+    return replace(wald, estimates=means, covariance=covariance + cross + cross.T)

@@ -1,4 +1,4 @@
-"""Turn times that fall in a few periods into a binary table."""
+"""Expand survival times into person-period rows, for a discrete-time hazard model."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from .._docstrings import documented
 from .._input.column import label_text
 from .._input.follow_up import read_times
 from .._input.survey_design import read_sampling
-from .._input.table import MAX_LEVELS, read_table
+from .._input.table import MAX_LEVELS, Table, read_table
 from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
 from ..error_statements import Column
@@ -54,12 +54,32 @@ def person_periods(
     (array([1, 0, 1, 0, 0]), array([0, 1, 1, 2, 2]))
     """
     table = read_table(X, lenient=True, labels=[baseline])
-    stated = {"entry": entry, "baseline": baseline}
-    first, group = (
-        None if c is None else table.header.position(c, name) for name, c in stated.items()
+    entry_position = None if entry is None else table.header.position(entry, "entry")
+    group_position = None if baseline is None else table.header.position(baseline, "baseline")
+    # Each risk set is one period.
+    sets = _risk_sets(table, y, entry_position, group_position)
+    persons, periods, events = _expand(sets)
+    dropped = [position for position in (entry_position, group_position) if position is not None]
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        rows = np.asarray(X)[persons]
+        rows[:, dropped] = 0
+        dummies = periods[:, None] == np.unique(periods)[1:]
+        return np.hstack([rows, dummies]), events, persons
+    kept = [j for j in range(table.shape[1]) if j not in dropped]
+    frame = nw.maybe_reset_index(frame[persons, kept])
+    if "period" in frame.columns:
+        raise ValueError("X already has a column 'period'. Rename it.")
+    names = _period_names(sets, has_groups=baseline is not None)
+    labels = nw.new_series(
+        "period", names[periods].tolist(), nw.String, backend=frame.implementation
     )
+    return frame.with_columns(labels.cast(nw.Categorical)).to_native(), events, persons
+
+
+def _risk_sets(table: Table, y: Any, entry: int | None, group: int | None) -> RiskSets:
     sampling = read_sampling(table.shape[0])
-    outcome = read_times(y, sampling, table, first, group)
+    outcome = read_times(y, sampling, table, entry, group)
     if finding := marks_censoring(outcome):
         raise FailedCheckError(
             f"{finding.saw} {finding.advice}:\n    {finding.mend}\n"
@@ -74,41 +94,35 @@ def person_periods(
             f"The events fall in {sets.size:,} periods; the limit is {MAX_LEVELS}. Round the "
             "times up to coarser ones, or use CoxRegressor."
         )
-    as_given = np.argsort(sets.rows)
-    counts = (sets.stop - sets.start)[as_given]
-    persons = np.repeat(as_given, counts)
+    return sets
+
+
+def _expand(sets: RiskSets) -> tuple[Array, Array, Array]:
+    """Return each person-period's row of X, its period, and whether it ended in the event."""
+    in_order_of_x = np.argsort(sets.rows)
+    counts = (sets.stop - sets.start)[in_order_of_x]
+    persons = np.repeat(in_order_of_x, counts)
     periods = np.arange(len(persons)) - np.repeat(counts.cumsum(), counts) + sets.stop[persons]
     events = sets.events[persons] & (periods == sets.stop[persons] - 1)
+    kept = sets.follow_up.entry[persons] <= _period_starts(sets)[periods]
     # A period that no one survives says nothing about the covariates.
-    kept = _whole(sets, persons, periods)
-    kept &= np.bincount(periods, kept & ~events)[periods] > 0
-    persons, periods, events = sets.rows[persons[kept]], periods[kept], events[kept]
-    spent = [position for position in (first, group) if position is not None]
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        rows = np.asarray(X)[persons]
-        rows[:, spent] = 0
-        return np.hstack([rows, periods[:, None] == np.unique(periods)[1:]]), events, persons
-    frame = nw.maybe_reset_index(
-        frame[persons, [j for j in range(table.shape[1]) if j not in spent]]
-    )
-    if "period" in frame.columns:
-        raise ValueError("X already has a column 'period'. Rename it.")
-    follow_up, names = sets.follow_up, np.empty(sets.size, object)
-    for own, row in enumerate(sets.example_cases):
-        label = "" if group is None else f"{label_text(follow_up.labels[follow_up.groups[row]])} "
-        names[own] = f"{label}to {follow_up.exit[row]:.10g}"
-    labels = nw.new_series(
-        "period", names[periods].tolist(), nw.String, backend=frame.implementation
-    )
-    return frame.with_columns(labels.cast(nw.Categorical)).to_native(), events, persons
+    survivors = np.bincount(periods, kept & ~events)
+    kept &= survivors[periods] > 0
+    return sets.rows[persons[kept]], periods[kept], events[kept]
 
 
-def _whole(sets: RiskSets, persons: Array, periods: Array) -> Array:
-    """Whether each person was at risk from each period's start."""
-    follow_up, cases = sets.follow_up, sets.example_cases
-    first = np.diff(follow_up.groups[cases], prepend=-1) > 0
-    starts = np.where(
-        first, -sets.group_max(-follow_up.entry)[cases], np.roll(follow_up.exit[cases], 1)
-    )
-    return follow_up.entry[persons] <= starts[periods]
+def _period_starts(sets: RiskSets) -> Array:
+    """Return each period's start: its group's previous event time, or its group's first entry."""
+    follow_up = sets.follow_up
+    is_first = np.diff(follow_up.groups[sets.example_cases], prepend=-1) > 0
+    first_entries = -sets.group_max(-follow_up.entry)[sets.example_cases]
+    return np.where(is_first, first_entries, np.roll(follow_up.exit[sets.example_cases], 1))
+
+
+def _period_names(sets: RiskSets, has_groups: bool) -> Array:
+    follow_up = sets.follow_up
+    names = []
+    for case in sets.example_cases:
+        group = f"{label_text(follow_up.labels[follow_up.groups[case]])} " if has_groups else ""
+        names.append(f"{group}to {follow_up.exit[case]:.10g}")
+    return np.array(names, dtype=object)

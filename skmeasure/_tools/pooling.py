@@ -1,25 +1,21 @@
-"""Fits to several imputed tables, as one."""
+"""Combine the fits to multiply imputed tables by Rubin's rules."""
 
-from collections.abc import Callable, Iterable, Mapping
-from copy import copy
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import stats
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from .._docstrings import documented
-from .._estimators.summary import summarise
 from .._inference.rubin import combined, variance_parts
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
 from ..error_statements import ScaledError
 from ..report import Report
-from .refitting import final_step
+from .results import Results, final_step
 
 
 @documented
@@ -46,13 +42,12 @@ class PooledModel:
     models: tuple[Any, ...]
 
     @cached_property
-    def _each(self) -> list[Wald]:
-        fits = (final_step(model)._fit for model in self.models)
-        return [fit.wald[fit.units.reported] for fit in fits]
+    def _by_table(self) -> list[Wald]:
+        return [fit.coefficients[fit.reported] for fit in results_of(self)]
 
     @cached_property
     def _wald(self) -> Wald:
-        return combined(self._each)
+        return combined(self._by_table)
 
     @property
     def term_names_(self) -> list[str]:
@@ -66,28 +61,29 @@ class PooledModel:
 
     @property
     def coef_(self) -> Array:
-        """The mean of their coefficients, in their shape."""
+        """The mean of the fits' coefficients, in their shape."""
         return np.mean([final_step(model).coef_ for model in self.models], axis=0)
 
     @property
     def covariance_(self) -> Array:
-        """The total covariance. Any intercept is first, here and below."""
+        """The total covariance, within and between the tables, with any intercept first."""
         return self._wald.covariance
 
     @property
     def standard_errors_(self) -> Array:
-        """The square roots of its diagonal."""
+        """The square roots of the diagonal of ``covariance_``."""
         return np.sqrt(self._wald.variances)
 
     @property
     def degrees_of_freedom_(self) -> Array:
-        """Barnard and Rubin's."""
+        """Barnard and Rubin's degrees of freedom for each coefficient."""
         return self._wald.df
 
     @property
     def missing_information_(self) -> Array:
-        """The part of each variance that is due to the imputed values."""
-        return np.diag(variance_parts(self._each)[1]) / self._wald.variances
+        """The fraction of each variance that is due to the imputed values."""
+        _, between = variance_parts(self._by_table)
+        return np.diag(between) / self._wald.variances
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:
@@ -109,18 +105,14 @@ class PooledModel:
         Report
             With the columns of a classifier's summary.
         """
-        lasts = [final_step(model) for model in self.models]
-        naive = np.mean([last._fit.as_naive.wald.estimates for last in lasts], axis=0)
-        notes = dict.fromkeys(note for last in lasts for note in last.notes_)
-        first = lasts[0]._description
-        pooled = f"Pooled over {len(lasts)} imputed tables by Rubin's rules."
-        header = [*notes, pooled, first.title, first.standard_errors]
-        footer = [
-            f"Imputing gives up to {np.nanmax(self.missing_information_):.0%} of a variance.",
-            *first.coding,
-        ]
-        wald = combined([last._fit.wald for last in lasts])
-        return summarise(lasts[0]._fit, wald, naive, header, footer, level)
+        fits = results_of(self)
+        description = fits[0].description
+        pooled = f"Pooled over {len(fits)} imputed tables by Rubin's rules."
+        header = [*distinct_notes(fits), pooled, description.title, description.standard_errors]
+        imputing = f"Imputing gives up to {np.nanmax(self.missing_information_):.0%} of a variance."
+        wald = combined([fit.coefficients for fit in fits])
+        naive = np.mean([fit.as_naive().coefficients.estimates for fit in fits], axis=0)
+        return fits[0].summary(wald, naive, header, [imputing, *description.coding], level)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -153,81 +145,74 @@ def pool(models: Iterable[Any]) -> PooledModel:
     >>> sm.pool(fits).coef_.shape
     (1, 1)
     """
-    fits = (models,) if hasattr(models, "fit") else tuple(models)
-    if len({id(final_step(model)) for model in fits}) < max(len(fits), 2):
+    models = (models,) if hasattr(models, "fit") else tuple(models)
+    if len({id(final_step(model)) for model in models}) < max(len(models), 2):
         raise ValueError(
             "pool needs two or more separate fits. As fit changes a model in place, fit a "
             "sklearn.base.clone of it to each table."
         )
-    first, *others = lasts = [final_step(model) for model in fits]
-    for last in lasts:
-        check_is_fitted(last)
-    for last in others:
-        parts = {
-            "methods": tuple(
-                getattr(each, "method", type(each).__name__) for each in (first, last)
-            ),
-            "links": (first._fit.builder.family.name, last._fit.builder.family.name),
-            "classes": tuple(list(getattr(each, "classes_", ())) for each in (first, last)),
-            "numbers of rows": (first._fit.n_rows, last._fit.n_rows),
-            "designs": tuple((each.cov_type, *each._fit.design_given) for each in (first, last)),
-            "errors": tuple(
-                _in_words([each.error_variance, each.outcome_error]) for each in (first, last)
-            ),
-            "levels": (first.levels_, last.levels_),
-            "terms": (first.term_names_, last.term_names_),
-        }
-        for name, (ours, theirs) in parts.items():
-            if ours != theirs:
-                raise ValueError(
-                    f"The fits differ in their {name}: {ours} and {theirs}. Pool fits of one model."
-                )
-        if moved := [
-            k for k, knots in first.knots_.items() if not np.allclose(knots, last.knots_[k])
-        ]:
-            knots = [float(f"{knot:.4g}") for knot in first.knots_[moved[0]]]
+    first, *others = map(Results, models)
+    for other in others:
+        _refuse_different_models(first, other)
+    return PooledModel(models)
+
+
+def results_of(model: Any) -> list[Results]:
+    """Return the results of each fit behind a pooled model, or of the one fit of any other.
+
+    Each fit may have its own units and means, so compute a quantity in each before combining them.
+    """
+    models = model.models if isinstance(model, PooledModel) else [model]
+    return [Results(member) for member in models]
+
+
+def distinct_notes(fits: Sequence[Results]) -> list[str]:
+    return list(dict.fromkeys(note for fit in fits for note in fit.estimator.notes_))
+
+
+def _refuse_different_models(first: Results, other: Results) -> None:
+    expected = _specification(first)
+    for name, value in _specification(other).items():
+        if value != expected[name]:
             raise ValueError(
-                f"The fits place the knots of {listing(moved)} differently, so their coefficients "
-                f"mean different things. Give all the same ones, such as Spline({knots})."
+                f"The fits differ in their {name}: {expected[name]} and {value}. Pool fits of one "
+                "model."
             )
-    return PooledModel(fits)
+    knots = first.estimator.knots_
+    moved = [name for name in knots if not np.allclose(knots[name], other.estimator.knots_[name])]
+    if moved:
+        example = [float(f"{knot:.4g}") for knot in knots[moved[0]]]
+        raise ValueError(
+            f"The fits place the knots of {listing(moved)} differently, so their coefficients "
+            f"mean different things. Give all the same ones, such as Spline({example})."
+        )
+
+
+def _specification(fit: Results) -> dict[str, Any]:
+    """Return what pooled fits must share, under the names that the refusal uses."""
+    estimator = fit.estimator
+    return {
+        "methods": getattr(estimator, "method", type(estimator).__name__),
+        "links": fit.family.name,
+        "classes": list(getattr(estimator, "classes_", ())),
+        "numbers of rows": fit.n_rows,
+        "designs": (estimator.cov_type, *fit.design_given),
+        "errors": _in_words([estimator.error_variance, estimator.outcome_error]),
+        "levels": estimator.levels_,
+        "terms": estimator.term_names_,
+    }
 
 
 def _in_words(stated: Any) -> str:
-    """A statement of the error. A frozen distribution's own ``repr`` is only its address."""
+    """Describe a stated error. ``repr`` will not do: a frozen distribution's is its address."""
     match stated:
         case stats.distributions.rv_frozen():
-            quantiles = ", ".join(f"{each:g}" for each in stated.ppf([0.01, 0.5, 0.75]))
+            quantiles = ", ".join(f"{quantile:g}" for quantile in stated.ppf([0.01, 0.5, 0.75]))
             return f"{stated.dist.name} with the 1%, 50% and 75% points {quantiles}"
         case ScaledError():
             return f"{stated.factor} × {_in_words(stated.error_variance)}"
         case Mapping():
-            return ", ".join(f"{key!r}: {_in_words(each)}" for key, each in stated.items())
+            return ", ".join(f"{key!r}: {_in_words(error)}" for key, error in stated.items())
         case list() | tuple():
             return f"[{', '.join(map(_in_words, stated))}]"
     return repr(stated)
-
-
-def members(model: Any) -> tuple[Any, ...]:
-    """The fits behind a pooled model, or the one that was given."""
-    if isinstance(model, PooledModel):
-        return model.models
-    check_is_fitted(final_step(model))
-    return (model,)
-
-
-def pooled(model: Any, quantity: Callable[[Any], Wald]) -> Wald:
-    """Each fit may have its own units and means, so each computes the quantity itself."""
-    return combined([quantity(each) for each in members(model)])
-
-
-def as_naive(model: Any) -> Any:
-    """A stand-in that reports the model's own naive fit."""
-    if isinstance(model, PooledModel):
-        return PooledModel(tuple(map(as_naive, model.models)))
-    twin = copy(model)
-    if isinstance(model, Pipeline):
-        twin.steps = [*model.steps[:-1], (model.steps[-1][0], as_naive(model.steps[-1][1]))]
-    else:
-        twin._fit = model._fit.as_naive
-    return twin

@@ -1,4 +1,4 @@
-"""Draw one resample: of the units, and of what the error takes from other studies."""
+"""Draw one bootstrap resample: of the sampling units, and of any external study of the error."""
 
 import operator
 from collections.abc import Mapping
@@ -13,46 +13,52 @@ from .._numerics.batched import Array
 from ..error_statements import Reference, Reliability, Replicates, ScaledError, Validation
 
 
-def resampled(sampling: Sampling, seed: int) -> Array:
-    """The weights of one resample."""
-    generator, weights, subjects = np.random.default_rng(seed), sampling.weights, sampling.subjects
-    counts: Array
+def resampled_weights(sampling: Sampling, seed: int) -> Array:
+    """Return each row's weight in one resample."""
+    generator = np.random.default_rng(seed)
+    subjects = sampling.subjects
     if subjects is not None and sampling.clusters is None:
-        strata, counts = sampling.unit_strata, np.zeros(len(weights))
-        for rows in (strata == stratum for stratum in np.unique(strata[subjects > 0])):
-            counts[rows] = generator.multinomial(
-                subjects[rows].sum(), weights[rows] / weights[rows].sum()
-            )
-        return counts
-    present = np.flatnonzero(sampling.counted)
+        # The weights are frequencies, so the subjects are drawn and not the rows.
+        frequencies = np.zeros(len(subjects))
+        for stratum in np.unique(sampling.unit_strata[subjects > 0]):
+            rows = sampling.unit_strata == stratum
+            probabilities = sampling.weights[rows] / sampling.weights[rows].sum()
+            frequencies[rows] = generator.multinomial(subjects[rows].sum(), probabilities)
+        return frequencies
+    counts = _unit_counts(sampling, generator)
+    if sampling.clusters is not None:
+        counts = counts[sampling.clusters]
+    return sampling.weights * counts if subjects is None else np.round(subjects * counts)
+
+
+def _unit_counts(sampling: Sampling, generator: np.random.Generator) -> Array:
+    """Count each unit's draws. A stratum of n units has n − 1 draws, scaled by n / (n − 1)."""
+    n_units = len(sampling.counted)
     if sampling.strata is None:
-        counts = 1.0 * np.bincount(
-            generator.choice(present, len(present)), minlength=len(sampling.counted)
-        )
-    else:
-        sizes, strata = sampling.stratum_sizes.astype(int), sampling.unit_strata
-        drawn = np.repeat(np.arange(len(sizes)), sizes - 1)
-        places = (sizes.cumsum() - sizes)[drawn] + generator.integers(sizes[drawn])
-        counts = np.bincount(np.argsort(strata, kind="stable")[places], minlength=len(strata))
-        counts = counts * (sizes / (sizes - 1))[strata]
-    counts = counts if sampling.clusters is None else counts[sampling.clusters]
-    return weights * counts if subjects is None else np.round(subjects * counts)
+        units = np.flatnonzero(sampling.counted)
+        return np.bincount(generator.choice(units, len(units)), minlength=n_units).astype(float)
+    sizes = sampling.stratum_sizes.astype(int)
+    starts = sizes.cumsum() - sizes
+    units_by_stratum = np.argsort(sampling.unit_strata, kind="stable")
+    draw_strata = np.repeat(np.arange(len(sizes)), sizes - 1)
+    drawn = units_by_stratum[starts[draw_strata] + generator.integers(sizes[draw_strata])]
+    return np.bincount(drawn, minlength=n_units) * (sizes / (sizes - 1))[sampling.unit_strata]
 
 
 def redrawn_error(stated: Any, seed: int, generator: np.random.Generator) -> Any:
-    """The statement with what it takes from other studies drawn anew; itself if that is nothing."""
+    """Redraw what a stated error takes from other studies. Return the same object if nothing."""
     match stated:
         case Reliability() if stated.se:
             return Reliability(float(np.clip(generator.normal(stated.value, stated.se), 0.01, 1)))
         case Replicates() | Validation() | Reference() if stated.data is not None:
-            # One seed keeps together the variables that share their sample.
+            # With one seed, the variables that share an external sample get the same rows of it.
             return replace(stated, data=resample(stated.data, random_state=seed))
         case ScaledError():
             inner = redrawn_error(stated.error_variance, seed, generator)
             return stated if inner is stated.error_variance else ScaledError(inner, stated.factor)
         case Mapping() | list() | tuple():
             old = list(stated.values() if isinstance(stated, Mapping) else stated)
-            new = [redrawn_error(each, seed, generator) for each in old]
+            new = [redrawn_error(error, seed, generator) for error in old]
             if any(map(operator.is_not, old, new)):
                 return dict(zip(stated, new, strict=True)) if isinstance(stated, Mapping) else new
     return stated

@@ -1,158 +1,289 @@
-"""Find a user's column in a fitted classifier or pipeline, and set it to a value or a level."""
+"""The one interface through which the tools and the plots read a fitted model.
+
+No other module of theirs touches an estimator's or a pipeline's private attributes.
+
+A *column* is how the user refers to a *predictor*: by a label, a position, or the name of a set of
+replicates. A predictor gives the model one *variable*, or one dummy for each level but the first.
+A *point* holds a true value of every variable, and the *terms* are functions of a point.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._error_model.substudies.rows import Rows
+from .._estimators.base import MeasurementErrorEstimator
+from .._estimators.description import reference_names
+from .._estimators.fitted import REFIT_WITHOUT_DESIGN
+from .._estimators.summary import summarise
+from .._inference.marginal import Intervention
 from .._input.error_specs import EXACT
 from .._input.predictor import Predictor
 from .._input.table import Table
 from .._input.weights import read_weights
 from .._numerics.batched import Array
+from .._numerics.intervals import Wald
 from .._pipeline.pipeline import MeasurementPipeline
 from .._text import level_key, listing, without_stand_ins
 from ..error_statements import Column
-from .refitting import final_step
+from ..report import Report
+from .variable import Variable
 
 
-@dataclass(frozen=True)
-class Variable:
-    """Where a user's column is in a model: value there = intercept + slope × value."""
-
-    name: str
-    position: int
-    intercept: float = 0.0
-    slope: float = 1.0
-
-    def to_model(self, values: Any) -> Array:
-        return self.intercept + self.slope * np.asarray(values, dtype=float)
-
-    def to_user(self, values: Any) -> Array:
-        return (np.asarray(values) - self.intercept) / self.slope
-
-
-def predictor_of(model: Any, column: Column) -> tuple[Predictor, bool]:
-    """The predictor as the user gave it, and whether steps stand between it and the model."""
-    check_is_fitted(model)
-    last = final_step(model)
-    if not (isinstance(model, Pipeline) and len(model) > 1):
-        return last._fit.builder.spec.predictor(last._header, column), False
-    if not isinstance(model, MeasurementPipeline):
-        raise ValueError(
-            "A plain Pipeline does not know its columns' raw units. Build it with "
-            "skmeasure.make_pipeline, or pass its last step and use the transformed units."
+def final_step(model: Any) -> Any:
+    """Return the estimator at the end of a pipeline, or the model itself."""
+    if isinstance(model, Pipeline):
+        return final_step(model[-1])
+    if not isinstance(model, MeasurementErrorEstimator):
+        raise TypeError(
+            "This needs one of skmeasure's estimators, or a pipeline that ends in one; got "
+            f"{type(model).__name__}. After a search, pass its best_estimator_."
         )
-    return model._translation.spec.predictor(model._header, column), True
+    return model
 
 
-def locate(model: Any, column: Column) -> Variable:
-    check_is_fitted(model)
-    names = final_step(model).variable_names_
-    if column in names and not isinstance(model, Pipeline):
-        return Variable(str(column), names.index(column))
-    predictor, piped = predictor_of(model, column)
-    if predictor.levels is not None:
-        raise ValueError(f"{predictor.name!r} holds text. Compare its levels with odds_ratio.")
-    name, intercept, slope = model.locate(column) if piped else (predictor.name, 0.0, 1.0)
-    return Variable(predictor.name, names.index(name), intercept, slope)
+def method_label(model: Any) -> str:
+    """Name a model's method, as a table of several models shows it."""
+    return str(final_step(model)._label)
 
 
-def settings_at(model: Any, column: Column, value: Any) -> dict[int, float]:
-    """The values that the model's variables take when a user's column has this value or level."""
-    spec = final_step(model)._fit.builder.spec
-    is_dummy = column in spec.variables and all(column != s.name for s in spec.predictors)
-    if is_dummy or (found := predictor_of(model, column))[0].levels is None:
-        variable = locate(model, column)
-        return {variable.position: float(variable.to_model(value))}
-    predictor, piped = found
-    level, settings = _level(predictor, value), dict[int, float]()
-    outputs = (
-        model.levels_[predictor.name][level]
-        if piped and predictor.error == EXACT
-        else {predictor.name: level}
-    )
-    for j, own in enumerate(spec.predictors):
-        if own.name in outputs:
-            new = outputs[own.name]
-            values = [each == _level(own, new) for each in own.levels[1:]] if own.levels else [new]
-            settings.update(zip(spec.variables_of(j), map(float, values), strict=True))
-    return settings
+def require_design(model: Any, advice: str = REFIT_WITHOUT_DESIGN, /, **design: Any) -> None:
+    """Refuse a call that lacks the weights, clusters or strata of the model's fit, if it has one.
+
+    ``advice`` says how to leave them out on purpose.
+    """
+    final_step(model)._require_design(advice, **design)
+
+
+class Results:
+    """A fitted estimator, or a fitted pipeline that ends in one.
+
+    With ``naive=True``, the estimates are those of its fit that ignores the measurement error.
+    """
+
+    def __init__(self, model: Any, naive: bool = False) -> None:
+        self.model = model
+        self.estimator: MeasurementErrorEstimator = final_step(model)
+        check_is_fitted(model)
+        self._fit = self.estimator._fit.as_naive if naive else self.estimator._fit
+        self._has_steps = isinstance(model, Pipeline) and len(model) > 1
+        self.family = self._fit.builder.family
+        self.terms = self._fit.builder.terms
+        #: The predictors as they reached the estimator, after any steps of a pipeline.
+        self.spec = self._fit.builder.spec
+        self.error_parameters = self._fit.builder.parameters
+        self.description = self.estimator._description
+        self.is_linearized = self._fit.linearized
+        self.n_rows = self._fit.n_rows
+        #: Which of "sample_weight", "clusters" and "strata" the fit had.
+        self.design_given = self._fit.design_given
+
+    def as_naive(self) -> "Results":
+        return Results(self.model, naive=True)
+
+    # Estimates
+
+    @property
+    def coefficients(self) -> Wald:
+        """One estimate for each of ``terms``, which begin with an intercept in every family."""
+        return self._fit.wald
+
+    @property
+    def reported(self) -> Array:
+        """The positions of the terms that the user sees: all but a Cox model's intercept."""
+        return self._fit.units.reported
+
+    @property
+    def reported_names(self) -> list[str]:
+        return [self.terms.names[j] for j in self.reported]
+
+    @property
+    def reported_estimates(self) -> Array:
+        return self.coefficients.estimates[self.reported]
+
+    @property
+    def reference_names(self) -> dict[str, str]:
+        """By predictor, the name of any reference instrument in whose units its effect is."""
+        return reference_names(self._fit.builder)
+
+    def design(self, points: Array) -> Array:
+        """Evaluate the standardised terms, from shape (points, variables) to (points, terms)."""
+        return self._fit.design(points.T).T
+
+    def linear_predictor(self, design: Array) -> Array:
+        return self.family.centre + self.family.scale * (design @ self._fit.coef)
+
+    def contrast(self, combinations: Array) -> Wald:
+        """Estimate η for combinations of the rows of ``design``. Refuse if any is not estimable."""
+        self.estimator._require_estimable(combinations)
+        return self._fit.contrast(combinations)
+
+    def contrast_or_nan(self, combinations: Array) -> Wald:
+        """Do as ``contrast``, but give NaN for the combinations that are not estimable."""
+        wald = self._fit.contrast(combinations)
+        aliased = ~self._fit.units.estimable(combinations)
+        wald.estimates[aliased] = wald.covariance[aliased] = wald.covariance[:, aliased] = np.nan
+        return wald
+
+    def summary(
+        self, wald: Wald, naive: Array, header: list[str], footer: list[str], level: float
+    ) -> Report:
+        """Tabulate other estimates of this model's terms, as its own summary would."""
+        return summarise(self._fit, wald, naive, header, footer, level)
+
+    # The user's columns
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        """The predictors as the user gave them. A plain Pipeline knows only its last step's."""
+        if self._has_steps and isinstance(self.model, MeasurementPipeline):
+            return self.model._translation.spec.predictors
+        return self.spec.predictors
+
+    def has_label(self, label: Any) -> bool:
+        return self.estimator._header.find(label) is not None
+
+    def refuse_plain_pipeline(self) -> None:
+        if self._has_steps and not isinstance(self.model, MeasurementPipeline):
+            raise ValueError(
+                "A plain Pipeline does not know its columns' raw units. Build it with "
+                "skmeasure.make_pipeline, or pass its last step and use the transformed units."
+            )
+
+    def predictor(self, column: Column) -> Predictor:
+        """Find a column among the predictors as the user gave them."""
+        self.refuse_plain_pipeline()
+        if self._has_steps:
+            return self.model._translation.spec.predictor(self.model._header, column)
+        return self.spec.predictor(self.estimator._header, column)
+
+    def variable(self, column: Column) -> Variable:
+        """Find the variable of a numeric column, or a dummy by its name."""
+        names = self.spec.variables
+        name = name_in_model = str(column)
+        intercept, slope = 0.0, 1.0
+        if column not in names or isinstance(self.model, Pipeline):
+            predictor = self.predictor(column)
+            name = name_in_model = predictor.name
+            if predictor.levels is not None:
+                raise ValueError(f"{name!r} holds text. Compare its levels with odds_ratio.")
+            if self._has_steps:
+                name_in_model, intercept, slope = self.model.locate(column)
+        position = names.index(name_in_model)
+        owner = self.spec.predictors[self.spec.owners[position]]
+        return Variable(name, position, intercept, slope, self.estimator, self.terms, owner)
+
+    def variables_of(self, column: Column) -> set[int]:
+        """Return the positions of the variables that a column determines."""
+        levels = self.predictor(column).levels
+        return set(self.settings(column, 0.0 if levels is None else levels[0]))
+
+    def settings(self, column: Column, value: Any) -> dict[int, float]:
+        """Return the variables' values, by position, when a column has this value or level."""
+        is_dummy = column in self.spec.variables and all(
+            column != predictor.name for predictor in self.spec.predictors
+        )
+        if is_dummy or self.predictor(column).levels is None:
+            variable = self.variable(column)
+            return {variable.position: float(variable.to_model(value))}
+        predictor = self.predictor(column)
+        level = _level(predictor, value)
+        # A pipeline's steps may have encoded the category as several columns.
+        is_encoded = self._has_steps and predictor.error == EXACT
+        outputs = (
+            self.model.levels_[predictor.name][level] if is_encoded else {predictor.name: level}
+        )
+        settings: dict[int, float] = {}
+        for j, output in enumerate(self.spec.predictors):
+            if output.name in outputs:
+                values = _coded(output, outputs[output.name])
+                settings.update(zip(self.spec.variables_of(j), values, strict=True))
+        return settings
+
+    def points(self, column: Column, values: Any, at: Mapping[Column, Any] | None) -> Array:
+        """Return a point for each value. Other columns are as in ``at``, or at their means."""
+        points = np.tile(self.estimator.variable_means_, (len(values), 1))
+        for other, value in (at or {}).items():
+            assign(points, self.settings(other, value))
+        for point, value in zip(points, values, strict=True):
+            assign(point, self.settings(column, value))
+        if not np.isfinite(points).all():
+            raise ValueError("The values at which to compute an effect must be finite.")
+        return points
+
+    # New rows
+
+    def read_rows(self, X: Any, sample_weight: Any) -> Table:
+        """Read the user's rows as the estimator receives them."""
+        if isinstance(self.model, MeasurementPipeline):
+            X = self.model.restate(X, sample_weight)
+        return self.estimator._new_rows(X, sample_weight)
+
+    def readings(self, table: Table, variable: Variable, sample_weight: Any) -> tuple[Array, Array]:
+        """Return a variable's readings and their weights, for the rows that have both."""
+        weights = read_weights(table.shape[0], sample_weight)
+        with without_stand_ins(weights):
+            readings = self.estimator._readings(table)[:, variable.position]
+        kept = np.isfinite(readings) & (weights > 0)
+        return variable.to_user(readings[kept]), weights[kept]
+
+    def true_density(
+        self, table: Table, variable: Variable, values: Array, sample_weight: Any
+    ) -> Array:
+        """Return a variable's deconvolved density at these values, in the user's units."""
+        name = self.spec.variables[variable.position]
+        points = variable.to_model(values)
+        return abs(variable.slope) * self.estimator._true_density(
+            table, name, points, sample_weight
+        )
+
+    def intervention(self, table: Table, weights: Array, variables: set[int]) -> Intervention:
+        """Prepare to predict these rows with some variables set to other true values."""
+        with without_stand_ins(weights):
+            readings = self.estimator._read(table, self.estimator._takes_gaps)
+        return Intervention(self._fit, readings, weights, frozenset(variables))
+
+    def substudy_rows(self, table: Table, y: Any, sample_weight: Any) -> Rows:
+        """Return the rows with weight, then any external sample. Without y, all have its mean."""
+        weights = read_weights(table.shape[0], sample_weight)
+        used = weights > 0
+        if y is None:
+            outcomes = self.error_parameters.covariate_means[-1]
+        else:
+            outcomes = self.estimator._held_out_outcomes(y, weights)[used]
+        return Rows.of(
+            self.estimator._read(table.take(used), gaps=True), outcomes
+        ).with_external_samples()
+
+    def matched_sets(self, X: Any, sample_weight: Any) -> Array | None:
+        """Label the rows that belong together whatever the sampling design, if any do."""
+        return self.estimator._sets(X, sample_weight)
+
+
+def assign(points: Array, settings: dict[int, float]) -> None:
+    """Set some variables of one point, or of several, in place."""
+    points[..., list(settings)] = list(settings.values())
+
+
+def _coded(predictor: Predictor, value: Any) -> list[float]:
+    """Return the values of a predictor's variables: its dummies, or the number itself."""
+    if not predictor.levels:
+        return [float(value)]
+    return [float(level == _level(predictor, value)) for level in predictor.levels[1:]]
 
 
 def _level(predictor: Predictor, value: Any) -> str:
-    known = {level_key(level): level for level in predictor.levels or ()}
-    if str(value) not in (predictor.levels or ()) and level_key(value) not in known:
+    """Find the level that a value stands for, where 1, 1.0 and True are the same."""
+    levels = predictor.levels or ()
+    if str(value) in levels:
+        return str(value)
+    by_key = {level_key(level): level for level in levels}
+    if level_key(value) not in by_key:
         raise ValueError(
             f"{value!r} is not a level of {predictor.name!r} in the rows with weight, so its "
-            f"effect "
-            f"is not estimable. Use {listing(predictor.levels or (), 20)}."
+            f"effect is not estimable. Use {listing(levels, 20)}."
         )
-    return str(value) if str(value) in known.values() else known[level_key(value)]
-
-
-def value_range(model: Any, variable: Variable) -> tuple[float, float]:
-    low, high = np.sort(variable.to_user(final_step(model).variable_ranges_[:, variable.position]))
-    return low, high
-
-
-def points_at(model: Any, column: Column, values: Any, at: Mapping[Column, Any] | None) -> Array:
-    check_is_fitted(model)
-    points = np.tile(final_step(model).variable_means_, (len(values), 1))
-    for point, value in zip(points, values, strict=True):
-        for pair in [*(at or {}).items(), (column, value)]:
-            settings = settings_at(model, *pair)
-            point[list(settings)] = list(settings.values())
-    if not np.isfinite(points).all():
-        raise ValueError("The values at which to compute an effect must be finite.")
-    return points
-
-
-def stated_predictors(model: Any) -> tuple[Predictor, ...]:
-    """As the user gave them. Those of a plain pipeline are the columns that reach its last step."""
-    if isinstance(model, MeasurementPipeline) and len(model) > 1:
-        return model._translation.spec.predictors
-    return final_step(model)._fit.builder.spec.predictors
-
-
-def variables_of(model: Any, column: Column) -> set[int]:
-    """The positions of the model's variables that a column decides."""
-    predictor = predictor_of(model, column)[0]
-    if predictor.levels is None:
-        return {locate(model, column).position}
-    return set(settings_at(model, column, predictor.levels[0]))
-
-
-def is_flag(model: Any, variable: Variable) -> bool:
-    """Whether it takes two values only, which gives it the largest spread that its range allows."""
-    last, j = final_step(model), variable.position
-    low, high = last.variable_ranges_[:, j] - last.variable_means_[j]
-    return bool(np.isclose(last._fit.builder.terms.scale[j] ** 2, -low * high, atol=0))
-
-
-def true_sd(model: Any, variable: Variable) -> float:
-    """In the user's units."""
-    last, j = final_step(model), variable.position
-    builder = last._fit.builder
-    predictor = builder.spec.predictors[builder.spec.owners[j]]
-    ratio = last.reliability_.get(predictor.name, 1.0) ** (-1 if predictor.error.berkson else 1)
-    return float(builder.terms.scale[j] * np.sqrt(max(ratio, 0)) / abs(variable.slope))
-
-
-def rows_for(model: Any, X: Any, sample_weight: Any) -> Table:
-    """Raw rows as the last step reads them."""
-    rows = model.restate(X, sample_weight) if isinstance(model, MeasurementPipeline) else X
-    return final_step(model)._new_rows(rows, sample_weight)
-
-
-def readings_of(
-    model: Any, table: Table, variable: Variable, sample_weight: Any
-) -> tuple[Array, Array]:
-    """In the user's units, for the rows that have a reading and a weight; and those weights."""
-    with without_stand_ins(weights := read_weights(table.shape[0], sample_weight)):
-        readings = final_step(model)._readings(table)[:, variable.position]
-    kept = np.isfinite(readings) & (weights > 0)
-    return variable.to_user(readings[kept]), weights[kept]
+    return by_key[level_key(value)]

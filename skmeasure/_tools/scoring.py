@@ -1,4 +1,4 @@
-"""A score that sees bias in the coefficients."""
+"""A scorer for model selection that, unlike predictive scores, penalises biased coefficients."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -59,7 +59,7 @@ def corrected_loss_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = N
 
 @dataclass(frozen=True)
 class _Scorer:
-    """The scorer with its request for weights, in the form that metadata routing takes."""
+    """It holds the scorer's request for weights, in the form that metadata routing takes."""
 
     request: bool | str | None = True
 
@@ -79,6 +79,7 @@ class _Scorer:
         return True
 
 
+# The public scorer is a function, to which metadata routing needs these methods attached.
 corrected_loss_scorer.__dict__.update(
     {
         name: getattr(_Scorer(), name)

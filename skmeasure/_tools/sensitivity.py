@@ -1,12 +1,12 @@
-"""Refit a model along a range of assumed errors."""
+"""Sensitivity analysis, which refits a model under a range of assumed errors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 from joblib import Parallel
-from sklearn.base import clone
 
 from .._docstrings import documented
 from .._estimators.parameters import require_jobs
@@ -15,11 +15,13 @@ from ..error_statements import Column, ScaledError
 from ..exceptions import NoSolutionError
 from ..misclassified import Misclassified
 from ..report import Report
-from .comparison import notes, tabulate, try_fit
-from .refitting import addressed, final_step, require_design, task
+from .comparison import fit_notes, tabulate
+from .refitting import copy_with, task, try_fit
+from .results import final_step, require_design
 
-_HALVINGS = 5
-_SCALES = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)
+_DEFAULT_SCALES = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)
+#: Each step costs a fit, and the scale at which the solution ends is printed to two digits.
+_BISECTION_STEPS = 5
 
 
 @documented
@@ -45,15 +47,15 @@ def sensitivity(
     Parameters
     ----------
     scales : sequence of float, default=0 to 2 in steps of 0.25
-        Multiples of every error variance and covariance, and of every chance of misclassification;
-        1 is the error as stated.
+        Multiples of every error variance and covariance, and of every probability of
+        misclassification; 1 is the error as stated.
     sensitivities : sequence of float, optional
         In place of scales: values for a :class:`Misclassified` that was stated by its sensitivity
         and specificity. Each is tried with each specificity. By default, the stated one.
     specificities : sequence of float, optional
-        The same.
+        Values of the specificity, in the same way.
     column : str or int, optional
-        Whose they are, if several things are stated so. The outcome is "y".
+        The column to vary, if several are stated so. The outcome is "y".
 
     Returns
     -------
@@ -73,87 +75,102 @@ def sensitivity(
     array([0.72, 0.98, 1.61])
     """
     require_jobs(n_jobs)
-    last, intervals = final_step(model), f"Intervals are {100 * level:g}%."
+    design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+    require_design(model, **design)
+    fit_copy = partial(try_fit, X=X, y=y, **design)
+    is_grid = sensitivities is not None or specificities is not None
+    if not is_grid:
+        models = _scaled_models(model, _DEFAULT_SCALES if scales is None else scales)
+    elif scales is None:
+        name, models = _grid_models(model, column, sensitivities, specificities)
+    else:
+        raise ValueError("Give sensitivity either scales, or sensitivities and specificities.")
+    fitted = Parallel(n_jobs)(task(try_fit)(copy, X, y, **design) for copy in models.values())
+    fits = dict(zip(models, fitted, strict=True))
+    intervals = f"Intervals are {100 * level:g}%."
+    if is_grid:
+        header = [f"The sensitivity and specificity are those of {name}."]
+        columns = tabulate(["sensitivity", "specificity"], fits, level)
+        return Report(header, columns, [intervals, *fit_notes("at", fits)], n_labels=3)
+    header = [
+        "The scale multiplies the stated error variance, and any probability of misclassification."
+    ]
+    solved = {scale: fit for scale, fit in fits.items() if not isinstance(fit, NoSolutionError)}
+    if len(solved) < len(fits):
+        unsolved = min(fits.keys() - solved.keys())
+        below = max((scale for scale in solved if scale < unsolved), default=0.0)
+        end = _end_of_solution(model, fit_copy, below, unsolved)
+        header.append(f"The solution ends at a scale of about {end:.2g}.")
+    footer = [intervals, *fit_notes("scale", solved)]
+    return Report(header, tabulate(["scale"], fits, level), footer, n_labels=2)
 
-    require_design(model, sample_weight=sample_weight, clusters=clusters, strata=strata)
 
-    def fitting(copy: Any) -> Any:
-        return task(try_fit)(
-            copy, X, y, sample_weight=sample_weight, clusters=clusters, strata=strata
-        )
+def _scaled(model: Any, scale: float) -> Any:
+    stated = final_step(model).error_variance
+    return copy_with(model, error_variance=ScaledError(0.0 if stated is None else stated, scale))
 
-    if sensitivities is not None or specificities is not None:
-        if scales is not None:
-            raise ValueError("Give sensitivity either scales, or sensitivities and specificities.")
-        name, models = _grid(model, column, sensitivities, specificities)
-        by_pair = dict(zip(models, Parallel(n_jobs)(map(fitting, models.values())), strict=True))
-        return Report(
-            [f"The sensitivity and specificity are those of {name}."],
-            tabulate(["sensitivity", "specificity"], by_pair, level),
-            [intervals, *notes("at", by_pair.items())],
-            n_labels=3,
-        )
-    ordered = sorted({float(scale) for scale in (_SCALES if scales is None else scales)})
-    if (last.error_variance is None and last.outcome_error is None) or not ordered:
+
+def _scaled_models(model: Any, scales: Iterable[float]) -> dict[Any, Any]:
+    """Return a copy of the model for each scale, in rising order."""
+    ordered = sorted({float(scale) for scale in scales})
+    estimator = final_step(model)
+    is_exact = estimator.error_variance is None and estimator.outcome_error is None
+    if is_exact or not ordered:
         raise ValueError(
             "sensitivity needs a model with an error_variance or an outcome_error, and at least "
             "one scale."
         )
-
-    def fit_at(scale: float) -> Any:
-        error = ScaledError(0.0 if last.error_variance is None else last.error_variance, scale)
-        return fitting(clone(model).set_params(**addressed(model, error_variance=error)))
-
-    fits = Parallel(n_jobs)(map(fit_at, ordered))
-    header = [
-        "The scale multiplies the stated error variance, and any chance of misclassification.",
-    ]
-    failures = [j for j, fit in enumerate(fits) if isinstance(fit, NoSolutionError)]
-    if failures:
-        first = failures[0]
-        low, high = ordered[first - 1] if first else 0.0, ordered[first]
-        # A failed fit's own path may end sooner, as its working model is that of its own scale.
-        for _ in range(_HALVINGS):
-            (fit,) = Parallel(1)([fit_at(middle := (low + high) / 2)])
-            low, high = (low, middle) if isinstance(fit, NoSolutionError) else (middle, high)
-        header.append(f"The solution ends at a scale of about {(low + high) / 2:.2g}.")
-    by_scale = dict(zip(ordered, fits, strict=True))
-    solved = (pair for j, pair in enumerate(by_scale.items()) if j not in failures)
-    footer = [intervals, *notes("scale", solved)]
-    return Report(header, tabulate(["scale"], by_scale, level), footer, n_labels=2)
+    return {scale: _scaled(model, scale) for scale in ordered}
 
 
-def _grid(
+def _end_of_solution(model: Any, fit_copy: Callable[[Any], Any], low: float, high: float) -> float:
+    """Bisect between a scale that has a solution and one that has none.
+
+    The failed fit's ``bearable`` may be too small, as it keeps the working model of its own scale.
+    """
+    for _ in range(_BISECTION_STEPS):
+        middle = (low + high) / 2
+        if isinstance(fit_copy(_scaled(model, middle)), NoSolutionError):
+            high = middle
+        else:
+            low = middle
+    return (low + high) / 2
+
+
+def _grid_models(
     model: Any, column: Column | None, sensitivities: Any, specificities: Any
-) -> tuple[str, dict[tuple[float, float], Any]]:
-    """What is varied, and a copy of the model for each pair of chances."""
-    last = final_step(model)
-    stated = dict(last.error_variance) if isinstance(last.error_variance, Mapping) else {}
-    found = {key: each for key, each in stated.items() if isinstance(each, Misclassified)}
-    if isinstance(last.outcome_error, Misclassified) and "y" not in found:
-        found["y"] = last.outcome_error
-    found = {key: each for key, each in found.items() if each.levels is None}
-    keys = [key for key in found if column in (None, key)]
-    if len(keys) != 1:
+) -> tuple[str, dict[Any, Any]]:
+    """Name what is misclassified, and return a copy of the model for each pair of probabilities."""
+    estimator = final_step(model)
+    stated = dict(estimator.error_variance) if isinstance(estimator.error_variance, Mapping) else {}
+    errors = {key: error for key, error in stated.items() if isinstance(error, Misclassified)}
+    if isinstance(estimator.outcome_error, Misclassified):
+        errors.setdefault("y", estimator.outcome_error)
+    binary = [key for key, error in errors.items() if error.levels is None]
+    chosen = [key for key in binary if column in (None, key)]
+    if len(chosen) != 1:
+        advice = (
+            f"Say which with column=, one of {listing(binary)}." if binary else "State one first."
+        )
         raise ValueError(
             "A grid varies one Misclassified(sensitivity=..., specificity=...), in a dict of "
-            "error_variance or as outcome_error. "
-            + (f"Say which with column=, one of {listing(found)}." if found else "State one first.")
+            f"error_variance or as outcome_error. {advice}"
         )
-    key, own = keys[0], found[keys[0]]
-    axes = [
-        sorted(set(np.ravel(np.asarray(default if values is None else values, float)).tolist()))
-        for values, default in ((sensitivities, own.sensitivity), (specificities, own.specificity))
-    ]
+    (key,) = chosen
     models = {}
-    for pair in product(axes[0], axes[1]):
+    for pair in product(
+        _distinct(errors[key].sensitivity if sensitivities is None else sensitivities),
+        _distinct(errors[key].specificity if specificities is None else specificities),
+    ):
         error = Misclassified(sensitivity=pair[0], specificity=pair[1])
-        change = (
-            {"error_variance": stated | {key: error}}
-            if own is stated.get(key)
-            else {"outcome_error": error}
-        )
-        models[pair] = clone(model).set_params(**addressed(model, **change))
+        if errors[key] is stated.get(key):
+            models[pair] = copy_with(model, error_variance=stated | {key: error})
+        else:
+            models[pair] = copy_with(model, outcome_error=error)
     if not models:
         raise ValueError("A grid needs at least one sensitivity and one specificity.")
     return str(key), models
+
+
+def _distinct(values: Any) -> list[float]:
+    return np.unique(np.asarray(values, dtype=float)).tolist()

@@ -1,26 +1,25 @@
-"""A sub-study's rows beside the error model that was fitted to them, for its display."""
+"""Set a sub-study's rows beside the error model that was fitted to them, for its display."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from .._error_model.parameters import ErrorParameters
 from .._error_model.substudies.measurement_regression import MeasurementRegression
 from .._error_model.substudies.rows import Rows
 from .._error_model.substudies.variances import pair_errors
 from .._input.error_specs import Role
-from .._input.weights import read_weights
 from .._model.error_distribution import NORMAL
 from .._numerics.batched import Array
 from ..error_statements import Column
-from .refitting import final_step
-from .results import locate, rows_for
+from .results import Results
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """In the user's units, with the rows in the order of ``x``."""
+    """The points and lines of the display, in the user's units and in the order of ``x``."""
 
     x_label: str
     y_label: str
@@ -30,72 +29,92 @@ class Agreement:
     line: Array
     lower: Array
     upper: Array
-    #: The errors in SDs, in rising order, and the quantiles of the normal and of the fitted law.
+    #: The sorted errors in SDs, and the quantiles of the normal and of the fitted distribution.
     errors: Array
     normal: Array
     fitted: Array
 
 
-def agreement(model: Any, X: Any, column: Column, y: Any, sample_weight: Any) -> Agreement:
-    variable, last = locate(model, column), final_step(model)
-    builder = last._fit.builder
-    spec, parameters = builder.spec, builder.parameters
-    predictor = spec.predictors[spec.owners[variable.position]]
-    if not predictor.error.has_substudy:
+class _Scatter(NamedTuple):
+    """A row's y is ``line + sds × errors``, in the model's units, or NaN outside the sub-study."""
+
+    #: The true value or its unbiased estimate, less the variable's centre.
+    x: Array
+    line: Array
+    sds: Array
+    errors: Array
+    #: Whether the effects of other columns were taken out of y.
+    is_adjusted: bool = False
+
+
+def agreement(fit: Results, X: Any, column: Column, y: Any, sample_weight: Any) -> Agreement:
+    variable = fit.variable(column)
+    stated = variable.predictor.error
+    if not stated.has_substudy:
         raise ValueError(
             f"{variable.name!r} has no sub-study. This needs Replicates, Validation or Reference."
         )
-    table = rows_for(model, X, sample_weight)
-    weights = read_weights(table.shape[0], sample_weight)
-    used = weights > 0
-    events = parameters.covariate_means[-1]
-    if y is not None:
-        events = last._held_out_outcomes(y, weights)[used]
-    rows, j = (
-        Rows.of(last._read(table.take(used), gaps=True), events).with_external_samples(),
-        spec.noisy.index(predictor),
-    )
-    layout, law, centre = (
-        rows.layout,
-        parameters.distributions.get(j, NORMAL),
-        parameters.centres[j],
-    )
-    if predictor.error.interchangeable:
-        errors, x = pair_errors(rows, parameters, j)
-        sds = np.sqrt(2 * rows.variances(parameters, layout.columns(j)[:1])[0])
-        shifts = parameters.shifts[layout.columns(j), 0]
-        line, law = np.full(len(x), shifts[1] - shifts[0]), law.of_mean(2)
-        labels, origin = (f"mean reading of {variable.name}", "second reading less first"), 0.0
+    rows = fit.substudy_rows(fit.read_rows(X, sample_weight), y, sample_weight)
+    parameters = fit.error_parameters
+    j = fit.spec.noisy.index(variable.predictor)
+    distribution = parameters.distributions.get(j, NORMAL)
+    if stated.interchangeable:
+        scatter = _replicate_differences(rows, parameters, j)
+        distribution = distribution.of_mean(2)
+        x_label = f"mean reading of {variable.name}"
+        y_label = "second reading less first"
+        y_origin = 0.0
     else:
-        r, x = layout.columns(j)[0], rows.reference_mean(parameters, j)[0]
-        others = [int(each) for each in np.flatnonzero(parameters.loadings[r]) if each != j]
-        own = MeasurementRegression(
-            r, (j, *others), (0, *(1 + np.flatnonzero(parameters.shifts[r, 1:])))
-        )
-        variances = rows.variances(parameters, np.array([r]))[0] * parameters.variance_multiplier(
-            j, centre + x
-        )
-        sds = np.sqrt(
-            variances + own.coefficients(parameters) ** 2 @ own.terms(rows, parameters)[1]
-        )
-        errors = own.residuals(rows, parameters) / sds
-        line = parameters.shifts[r, 0] + parameters.loadings[r, j] * x
-        kind = "true" if Role.TRUE in predictor.error.roles else "reference for"
-        adjusted = ", at the other columns' means" * (len(own.variables) + len(own.covariates) > 2)
-        labels, origin = (f"{kind} {variable.name}", f"reading{adjusted}"), variable.intercept
-    kept = np.flatnonzero(np.isfinite(errors + x))
+        scatter = _readings_against_reference(rows, parameters, j)
+        x_label = f"{'true' if Role.TRUE in stated.roles else 'reference for'} {variable.name}"
+        y_label = "reading, at the other columns' means" if scatter.is_adjusted else "reading"
+        y_origin = variable.intercept
+    kept = np.flatnonzero(np.isfinite(scatter.errors + scatter.x))
     if len(kept) < 2:
         raise ValueError(f"X holds no sub-study of {variable.name!r}. Pass the training rows.")
-    kept = kept[np.argsort(variable.to_user(centre + x[kept]))]
-    levels = (np.arange(len(kept)) + 0.5) / len(kept)
-    # Groups with their own variances share one band.
-    grown = np.sqrt(parameters.variance_multiplier(j, centre + x[kept]))
-    limits = np.outer(law.quantiles(np.array([0.025, 0.975])), grown) * np.sqrt(
-        np.mean((sds[kept] / grown) ** 2)
-    )
-    vertical = line[kept] + np.vstack([errors[kept] * sds[kept], 0 * grown, limits])
-    shown, middle, lower, upper = (vertical - origin) / variable.slope
-    quantiles = np.sort(errors[kept]), special.ndtri(levels), law.quantiles(levels)
+    true_values = parameters.centres[j] + scatter.x
+    kept = kept[np.argsort(variable.to_user(true_values[kept]))]
+    line = (scatter.line[kept] - y_origin) / variable.slope
+    # The band widens with the true value, but groups with different variances share one band.
+    relative_sds = np.sqrt(parameters.variance_multiplier(j, true_values[kept]))
+    band_sds = relative_sds * np.sqrt(np.mean((scatter.sds[kept] / relative_sds) ** 2))
+    limits = np.outer(distribution.quantiles(np.array([0.025, 0.975])), band_sds)
+    probabilities = (np.arange(len(kept)) + 0.5) / len(kept)
     return Agreement(
-        *labels, variable.to_user(centre + x[kept]), shown, middle, lower, upper, *quantiles
+        x_label,
+        y_label,
+        x=variable.to_user(true_values[kept]),
+        y=line + (scatter.sds * scatter.errors)[kept] / variable.slope,
+        line=line,
+        lower=line + limits[0] / variable.slope,
+        upper=line + limits[1] / variable.slope,
+        errors=np.sort(scatter.errors[kept]),
+        normal=special.ndtri(probabilities),
+        fitted=distribution.quantiles(probabilities),
     )
+
+
+def _replicate_differences(rows: Rows, parameters: ErrorParameters, j: int) -> _Scatter:
+    """Set the difference of noisy variable j's first two replicates against their mean."""
+    columns = rows.layout.columns(j)
+    errors, means = pair_errors(rows, parameters, j)
+    sds = np.sqrt(2 * rows.variances(parameters, columns[:1])[0])
+    shifts = parameters.shifts[columns, 0]
+    return _Scatter(means, np.full(len(means), shifts[1] - shifts[0]), sds, errors)
+
+
+def _readings_against_reference(rows: Rows, parameters: ErrorParameters, j: int) -> _Scatter:
+    """Set noisy variable j's reading against its true value, or the mean of its references."""
+    reading = rows.layout.columns(j)[0]
+    x, _ = rows.reference_mean(parameters, j)
+    others = [int(k) for k in np.flatnonzero(parameters.loadings[reading]) if k != j]
+    covariates = (1 + np.flatnonzero(parameters.shifts[reading, 1:])).tolist()
+    regression = MeasurementRegression(reading, (j, *others), (0, *covariates))
+    variances = rows.variances(parameters, np.array([reading]))[0]
+    variances = variances * parameters.variance_multiplier(j, parameters.centres[j] + x)
+    # The references' own errors add to the scatter about the line.
+    _, regressor_variances = regression.terms(rows, parameters)
+    sds = np.sqrt(variances + regression.coefficients(parameters) ** 2 @ regressor_variances)
+    errors = regression.residuals(rows, parameters) / sds
+    line = parameters.shifts[reading, 0] + parameters.loadings[reading, j] * x
+    return _Scatter(x, line, sds, errors, is_adjusted=bool(others or covariates))

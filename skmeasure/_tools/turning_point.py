@@ -1,4 +1,4 @@
-"""Where a square or a smooth curve of one true covariate turns."""
+"""Find where the square or the smooth curve of one true covariate has its peak or its trough."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,17 +8,20 @@ import numpy as np
 from scipy import signal
 
 from .._docstrings import documented
+from .._inference.rubin import combined
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald, critical_value
 from ..curves import Steps
 from ..error_statements import Column
 from .effects import Effect
-from .pooling import members, pooled
-from .refitting import final_step
-from .results import locate, points_at, value_range
+from .pooling import results_of
 
-#: A curve's turning point is looked for at this many values.
-_SEARCHED = 1000
+#: A curve is searched for its turning point at this many values.
+_GRID_SIZE = 1000
+#: A turn in η of less than this is rounding error.
+_MIN_PROMINENCE = 1e-9
+#: The weights on three evenly spaced values that give a quadratic's slope and its curvature.
+_CENTRAL_DIFFERENCES = np.array([[-0.5, 0, 0.5], [1, -2, 1]])
 
 
 @documented
@@ -35,7 +38,7 @@ class TurningPoint(Effect):
     upper : float
         The upper limit.
     kind : {"maximum", "minimum"}
-        Of the risk.
+        Whether the risk is highest or lowest there.
 
     Examples
     --------
@@ -73,64 +76,69 @@ def turning_point(
     >>> round(sm.turning_point(model, 0).estimate, 1)
     1.9
     """
-    first = members(model)[0]
-    variable, last = locate(first, column), final_step(first)
-    terms = last._fit.builder.terms
+    fits = results_of(model)
+    variable = fits[0].variable(column)
+    low, high = variable.range
 
-    def contrast(values: Array, weights: Any) -> Wald:
-        def own(member: Any) -> Wald:
-            design = final_step(member)._fit.design(points_at(member, column, values, at).T)
-            return final_step(member)._contrast(np.asarray(weights) @ design.T)
+    def contrast(weights: Array, values: Array) -> Wald:
+        return combined(
+            [fit.contrast(weights @ fit.design(fit.points(column, values, at))) for fit in fits]
+        )
 
-        return pooled(model, own)
-
-    if (curve := terms.curves.get(variable.position)) and not isinstance(curve.stated, Steps):
-        values = np.linspace(*value_range(first, variable), _SEARCHED)
-        return _turn_of_curve(values, contrast(values, np.diff(np.eye(_SEARCHED), axis=0)), level)
-    if (variable.position,) * 2 not in terms.products:
+    if variable.curve and not isinstance(variable.curve.stated, Steps):
+        values = np.linspace(low, high, _GRID_SIZE)
+        return _turn_of_curve(values, contrast(np.diff(np.eye(_GRID_SIZE), axis=0), values), level)
+    if not variable.has_square:
         raise ValueError(
             f"{variable.name!r} has no square or smooth curve in the model. List it in quadratic, "
             "or give it a Spline in curves."
         )
-    centre = variable.to_user(last.variable_means_[variable.position])
-    step = np.ptp(value_range(first, variable)) / 4
-    wald = contrast(centre + step * np.array([-1, 0, 1]), [[-0.5, 0, 0.5], [1, -2, 1]])
-    (slope, curvature), covariance = wald.estimates, wald.covariance
-    critical = critical_value(level, wald.df.min())
-    # The interval holds each u at which slope + bend × u does not differ from zero.
-    (c, b), (_, a) = np.outer([slope, curvature], [slope, curvature]) - critical**2 * covariance
-    ends = np.array([-np.inf, np.inf])
+    step = (high - low) / 4
+    derivatives = contrast(_CENTRAL_DIFFERENCES, variable.mean + step * np.array([-1, 0, 1]))
+    slope, curvature = derivatives.estimates
+    in_steps = np.append(-slope / curvature, _fieller_interval(derivatives, level))
+    estimate, lower, upper = (variable.mean + step * in_steps).tolist()
+    return TurningPoint(estimate, lower, upper, "maximum" if curvature < 0 else "minimum")
+
+
+def _fieller_interval(derivatives: Wald, level: float) -> Array:
+    """Return the limits of the u at which slope + curvature × u does not differ from zero."""
+    critical = critical_value(level, derivatives.df.min())
+    products = np.outer(derivatives.estimates, derivatives.estimates)
+    # Those u have a u² + 2 b u + c ≤ 0.
+    (c, b), (_, a) = products - critical**2 * derivatives.covariance
     if a > 0:
-        ends = (-b + np.array([-1, 1]) * np.sqrt(b * b - a * c)) / a
-    place, lower, upper = (centre + step * np.append(-slope / curvature, ends)).tolist()
-    return TurningPoint(place, lower, upper, "maximum" if curvature < 0 else "minimum")
+        return (-b + np.array([-1, 1]) * np.sqrt(b * b - a * c)) / a
+    return np.array([-np.inf, np.inf])
 
 
-def _turn_of_curve(values: Array, wald: Wald, level: float) -> TurningPoint:
-    """``wald`` has the rise from each value to the next."""
-    rises, covariance, critical = (
-        wald.estimates,
-        wald.covariance,
-        critical_value(level, wald.df.min()),
-    )
-    eta, middles = np.append(0, rises.cumsum()), (values[1:] + values[:-1]) / 2
-    found = (signal.find_peaks(sign * eta, prominence=1e-9) for sign in (1, -1))
-    turns = [pair for at, sizes in found for pair in zip(sizes["prominences"], at, strict=True)]
+def _turn_of_curve(values: Array, rises: Wald, level: float) -> TurningPoint:
+    """Find the most prominent turn, from the rises in η between consecutive values."""
+    eta = np.append(0, rises.estimates.cumsum())
+    turns: list[tuple[float, int]] = []
+    for sign in (1, -1):
+        positions, peaks = signal.find_peaks(sign * eta, prominence=_MIN_PROMINENCE)
+        turns += zip(peaks["prominences"], positions, strict=True)
     if not turns:
         raise ValueError(
             f"The fitted curve does not turn between {values[0]:g} and {values[-1]:g}. Report it "
             "with effect_curve or odds_ratio."
         )
-    j, z = max(turns)[1], rises / np.sqrt(np.diag(covariance))
+    _, turn = max(turns)
+    midpoints = (values[1:] + values[:-1]) / 2
 
-    def crossing(gap: Array, before: int) -> float:
-        share = gap[before] / (gap[before] - gap[before + 1])
-        return float(middles[before] + share * (values[1] - values[0]))
+    def root_after(j: int, function: Array) -> float:
+        """Interpolate the zero of a function of the midpoints, between j and j + 1."""
+        fraction = function[j] / (function[j] - function[j + 1])
+        return float(midpoints[j] + fraction * (values[1] - values[0]))
 
-    steep = np.flatnonzero(np.abs(z) > critical)
-    below, above = steep[steep < j], steep[steep >= j]
-    lower = crossing(z - critical * np.sign(z[below[-1]]), below[-1]) if len(below) else -np.inf
-    upper = crossing(z - critical * np.sign(z[above[0]]), above[0] - 1) if len(above) else np.inf
-    return TurningPoint(
-        crossing(rises, j - 1), lower, upper, "maximum" if rises[j] < 0 else "minimum"
-    )
+    # The interval ends on each side where the slope first differs from zero.
+    critical = critical_value(level, rises.df.min())
+    z = rises.estimates / np.sqrt(np.diag(rises.covariance))
+    significant = np.flatnonzero(np.abs(z) > critical)
+    below = significant[significant < turn]
+    above = significant[significant >= turn]
+    lower = root_after(below[-1], z - critical * np.sign(z[below[-1]])) if len(below) else -np.inf
+    upper = root_after(above[0] - 1, z - critical * np.sign(z[above[0]])) if len(above) else np.inf
+    kind = "maximum" if rises.estimates[turn] < 0 else "minimum"
+    return TurningPoint(root_after(turn - 1, rises.estimates), lower, upper, kind)

@@ -1,4 +1,4 @@
-"""A joint test that several coefficients are zero."""
+"""The Wald test that several coefficients b are all zero, by bᵀ V⁻¹ b with V their covariance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,12 +14,13 @@ from .._numerics.intervals import Wald
 from .._text import listing
 from ..curves import Spline
 from ..error_statements import Column
-from .pooling import members
-from .refitting import final_step
-from .results import variables_of
+from .pooling import results_of
+from .results import Results
 
-#: Beyond this many degrees of freedom, a covariance counts as known.
-_KNOWN = 1e6
+#: Beyond this many degrees of freedom, F is as good as chi-squared and is reported as that.
+_CHI_SQUARED_DF = 1e6
+#: A correlation matrix with a smaller eigenvalue is singular but for rounding.
+_SINGULAR = 1e-13
 
 
 @documented
@@ -36,7 +37,7 @@ class WaldTest:
     df_denominator : float
         The degrees of freedom of their covariance.
     p_value : float
-        The chance of a larger statistic if they are all zero.
+        The probability of a larger statistic if they are all zero.
     terms : list of str
         Their names.
 
@@ -85,93 +86,115 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
     >>> test.df, test.p_value < 0.05
     (2, True)
     """
-    fits = members(model)
-    last, each = final_step(fits[0]), [final_step(fit)._fit.wald for fit in fits]
-    names, variances = last._fit.builder.terms.names, combined(each).variances
-    chosen = set[int]()
-    listed = isinstance(terms, list | np.ndarray | set) or (
-        isinstance(terms, tuple) and last._header.find(terms) is None
-    )
-    for term in terms if listed else [terms]:  # type: ignore[union-attr]
-        is_column = not listed and term in (*last.variable_names_, *last.levels_)
-        alone = term in names and not (is_column or nonlinear)
-        chosen |= (
-            {last._fit.builder.terms.position(term)}
-            if alone
-            else _holding(fits[0], term, nonlinear)
-        )
+    fits = results_of(model)
+    names = fits[0].terms.names
+    variances = combined([fit.coefficients for fit in fits]).variances
     # A redundant term has no coefficient to test.
-    tested = np.array([j for j in sorted(chosen) if not np.isnan(variances[j])], dtype=int)
-    if not len(tested):
+    tested = [j for j in _chosen_terms(fits[0], terms, nonlinear) if not np.isnan(variances[j])]
+    if not tested:
         raise ValueError(
             f"{terms!r} gives no term with an estimate. The terms are {listing(names, 40)}."
         )
-    if np.isinf(variances[tested]).any():
+    if separating := [names[j] for j in tested if np.isinf(variances[j])]:
         raise ValueError(
-            f"{listing(names[j] for j in tested if np.isinf(variances[j]))} separates the classes, "
-            "so it has no Wald test. Merge rare levels."
+            f"{listing(separating)} separates the classes, so it has no Wald test. Merge rare "
+            "levels."
         )
-    statistic, within, p_value = _test([wald[tested] for wald in each], last._fit.linearized)
-    return WaldTest(statistic, len(tested), within, p_value, [names[j] for j in tested])
+    estimates = [fit.coefficients[np.array(tested)] for fit in fits]
+    statistic, df, p_value = _test(estimates, fits[0].is_linearized)
+    return WaldTest(statistic, len(tested), df, p_value, [names[j] for j in tested])
 
 
-def _holding(model: Any, column: Any, nonlinear: bool) -> set[int]:
-    terms, variables = final_step(model)._fit.builder.terms, variables_of(model, column)
-    # A spline's first feature is the variable itself.
-    lines = {
+def _chosen_terms(fit: Results, terms: Any, nonlinear: bool) -> list[int]:
+    """Return the positions of the terms that the user's argument stands for."""
+    # A tuple may be the label of one column.
+    is_list = isinstance(terms, list | np.ndarray | set | tuple) and not (
+        isinstance(terms, tuple) and fit.has_label(terms)
+    )
+    column_names = (*fit.estimator.variable_names_, *fit.estimator.levels_)
+    chosen = set()
+    for name in terms if is_list else [terms]:
+        means_column = nonlinear or (not is_list and name in column_names)
+        if name in fit.terms.names and not means_column:
+            chosen.add(fit.terms.position(name))
+        else:
+            chosen |= _terms_of_column(fit, name, nonlinear)
+    return sorted(chosen)
+
+
+def _terms_of_column(fit: Results, column: Column, nonlinear: bool) -> set[int]:
+    """Return the terms that hold a column; if ``nonlinear``, only those not linear in it."""
+    terms = fit.terms
+    variables = fit.variables_of(column)
+    # The features that are a variable itself. A spline's first feature is one.
+    linear_features = {
         terms.parents.index(j, len(terms.variables)) if j in terms.curves else j
         for j in variables
         if j not in terms.curves or isinstance(terms.curves[j].stated, Spline)
     }
-    own = [[f for f in product if terms.parents[f] in variables] for product in terms.products]
-    found = {
-        j
-        for j, part in enumerate(own)
-        if part and not (nonlinear and len(part) == 1 and part[0] in lines)
-    }
-    if nonlinear and not (lines and found):
+    chosen = set()
+    for j, term in enumerate(terms.products):
+        features = [feature for feature in term if terms.parents[feature] in variables]
+        is_linear = len(features) == 1 and features[0] in linear_features
+        if features and not (nonlinear and is_linear):
+            chosen.add(j)
+    if nonlinear and not (linear_features and chosen):
         raise ValueError(
             f"nonlinear=True needs a Spline or a square of {column!r}. For other curves, list the "
             "terms to test."
         )
-    return found
+    return chosen
 
 
-def _test(each: list[Wald], linearized: bool) -> tuple[float, float, float]:
-    """The statistic, the degrees of freedom of its denominator, and the p-value."""
-    wald = combined(each)
-    size, covariance = len(wald.estimates), wald.covariance
-    inverse = float(np.mean([1 / own.df for own in each]))
-    within, factor = 1 / max(inverse, 1e-300), 1.0
+def _test(by_table: list[Wald], linearized: bool) -> tuple[float, float, float]:
+    """Return the statistic, its denominator's degrees of freedom, and the p-value.
+
+    ``by_table`` has the tested coefficients of one fit, or of the fit to each imputed table.
+    """
+    wald = combined(by_table)
+    n_terms = len(wald.estimates)
+    covariance = wald.covariance
+    df = 1 / max(float(np.mean([1 / table.df for table in by_table])), 1e-300)
+    hotelling_factor = 1.0
     if not linearized:
-        # Hotelling's T², as the covariance is estimated in every direction at once.
-        factor, within = max(within - size + 1, 1) / within, max(within - size + 1, 1)
-    if size == 1:
-        within = float(wald.df[0])
-    elif len(each) > 1:
-        covariance, imputed = _pooled_covariance(each)
-        within = 1 / (1 / within + 1 / imputed)
-    scaled, sds = wald.estimates / np.sqrt(wald.variances), np.sqrt(wald.variances)
-    correlation = covariance / np.outer(sds, sds)
-    if np.linalg.eigvalsh(correlation)[0] < 1e-13 or (
-        not linearized and size - 1 > np.max(each[0].df)
-    ):
-        raise ValueError(f"The design has too few units to test {size} terms at once. Test fewer.")
-    statistic = factor * float(scaled @ np.linalg.solve(correlation, scaled))
-    # One term's interval may be skewed, and its test agrees with that.
-    p_value = (
-        wald.p_values()[0] if size == 1 else stats.f.sf(statistic / size, size, min(within, 1e10))
-    )
-    if within > _KNOWN:
-        return statistic, np.inf, float(p_value)
-    return statistic / size, within, float(p_value)
+        # The statistic is Hotelling's T², as the whole covariance matrix is estimated.
+        hotelling_df = max(df - n_terms + 1, 1)
+        hotelling_factor = hotelling_df / df
+        df = hotelling_df
+    if n_terms == 1:
+        df = float(wald.df[0])
+    elif len(by_table) > 1:
+        covariance, imputation_df = _pooled_covariance(by_table)
+        df = 1 / (1 / df + 1 / imputation_df)
+    errors = np.sqrt(wald.variances)
+    correlation = covariance / np.outer(errors, errors)
+    lacks_df = not linearized and n_terms - 1 > np.max(by_table[0].df)
+    if lacks_df or np.linalg.eigvalsh(correlation)[0] < _SINGULAR:
+        raise ValueError(
+            f"The design has too few units to test {n_terms} terms at once. Test fewer."
+        )
+    z = wald.estimates / errors
+    chi_squared = hotelling_factor * float(z @ np.linalg.solve(correlation, z))
+    if n_terms == 1:
+        # One term's interval may be skewed, and its test must agree with that.
+        p_value = float(wald.p_values()[0])
+    else:
+        p_value = float(stats.f.sf(chi_squared / n_terms, n_terms, min(df, 1e10)))
+    if df > _CHI_SQUARED_DF:
+        return chi_squared, np.inf, p_value
+    return chi_squared / n_terms, df, p_value
 
 
-def _pooled_covariance(each: list[Wald]) -> tuple[Array, float]:
-    """Li, Raghunathan and Rubin's: a few tables show only the mean rise of the variances."""
-    within, added = variance_parts(each)
-    rise = max(float(np.trace(np.linalg.solve(within, added))) / len(within), 1e-12)
-    count = len(within) * (len(each) - 1)
-    if count > 4:
-        return (1 + rise) * within, 4 + (count - 4) * (1 + (1 - 2 / count) / rise) ** 2
-    return (1 + rise) * within, count * (1 + 1 / len(within)) * (1 + 1 / rise) ** 2 / 2
+def _pooled_covariance(by_table: list[Wald]) -> tuple[Array, float]:
+    """Return Li, Raghunathan and Rubin's covariance, and its degrees of freedom.
+
+    A few tables cannot estimate the covariance between them. So the covariance within them is
+    multiplied by 1 + r, where r is the mean relative increase in variance due to imputation.
+    """
+    within, between = variance_parts(by_table)
+    n_terms = len(within)
+    r = max(float(np.trace(np.linalg.solve(within, between))) / n_terms, 1e-12)
+    t = n_terms * (len(by_table) - 1)
+    if t > 4:
+        return (1 + r) * within, 4 + (t - 4) * (1 + (1 - 2 / t) / r) ** 2
+    return (1 + r) * within, t * (1 + 1 / n_terms) * (1 + 1 / r) ** 2 / 2

@@ -1,4 +1,4 @@
-"""What the displays share."""
+"""The displays' base class, colours and confidence band."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Self
@@ -9,11 +9,13 @@ from .._numerics.batched import Array
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CORRECTED, NAIVE, FAILED = "#0072B2", "#D55E00", "0.88"
+#: Blue and orange, which colour-blind readers can tell apart.
+CORRECTED = "#0072B2"
+NAIVE = "#D55E00"
 
 
 class Display(ABC):
-    """What the displays share.
+    """The base class of the displays.
 
     Attributes
     ----------
@@ -34,12 +36,15 @@ class Display(ABC):
         """
         import matplotlib.pyplot as plt
 
-        self.ax_ = ax or plt.subplots(figsize=self._figure_size(), layout="constrained")[1]
-        self.figure_ = self.ax_.figure
-        self._draw(self.ax_)
-        self.ax_.spines[["top", "right"]].set_visible(False)
-        if self.ax_.get_legend_handles_labels()[0]:
-            self._legend(self.ax_)
+        if ax is None:
+            _, ax = plt.subplots(figsize=self._figure_size(), layout="constrained")
+        self.ax_ = ax
+        self.figure_ = ax.figure
+        self._draw(ax)
+        ax.spines[["top", "right"]].set_visible(False)
+        handles, _ = ax.get_legend_handles_labels()
+        if handles:
+            self._legend(ax)
         return self
 
     def _figure_size(self) -> tuple[float, float] | None:
@@ -52,6 +57,7 @@ class Display(ABC):
     def _draw(self, ax: "Axes") -> None: ...
 
 
-def band(ax: "Axes", x: Array, rows: Any, middle: str, **style: Any) -> None:
-    ax.fill_between(x, rows["lower"], rows["upper"], color=style["color"], alpha=0.15, lw=0)
-    ax.plot(x, rows[middle], **style)
+def band(ax: "Axes", x: Array, line: Array, lower: Array, upper: Array, **style: Any) -> None:
+    """Draw a corrected line, and shade between its limits."""
+    ax.fill_between(x, lower, upper, color=CORRECTED, alpha=0.15, lw=0)
+    ax.plot(x, line, color=CORRECTED, **style)

@@ -1,4 +1,4 @@
-"""A paper's figures: corrected effects beside the naive ones."""
+"""Displays for a paper, of corrected effects beside the naive ones."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from .._docstrings import documented
 from .._numerics.batched import Array
 from .._study.study import on_one_scale
 from .._text import listing
-from .._tools.effect_table import effect_table
-from .._tools.effects import along, effect_curve, effect_name, reference_for
-from .._tools.pooling import as_naive, members
-from .._tools.refitting import final_step
-from .._tools.results import locate, readings_of, rows_for
+from .._tools.effect_table import CORRECTED_COLUMNS, NAIVE_COLUMNS, effect_table
+from .._tools.effects import curve_report, effect_name
+from .._tools.pooling import results_of
+from .._tools.results import Results
+from .._tools.variable import Variable
 from ..error_statements import Column
 from ..report import Report
 from .display import CORRECTED, NAIVE, Display, band
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+#: A rug with more marks than this would be a solid bar.
 _RUG_ROWS = 400
 
 
@@ -39,7 +40,7 @@ class EffectCurveDisplay(Display):
     corrected : Report
         From :func:`effect_curve`.
     naive : Report
-        The same for the naive fit.
+        The same curve of the naive fit.
     reference : float, optional
         The value against which they are odds ratios, drawn on a logarithmic axis.
     rug : ndarray, optional
@@ -107,81 +108,85 @@ class EffectCurveDisplay(Display):
             if not isinstance(y, str | Integral | tuple):
                 raise TypeError("from_estimator needs the column whose curve it is to draw.")
             column = cast(Column, y)
-        first, rug = members(model)[0], None
-        variable, last = locate(first, column), final_step(first)
-        j, terms = variable.position, last._fit.builder.terms
-        reference = reference_for(first, variable, reference)
         if unknown := set(fit_params) - {"sample_weight", "clusters", "strata"}:
             raise TypeError(f"from_estimator got unexpected arguments: {listing(sorted(unknown))}.")
+        fits = results_of(model)
+        first = fits[0]
+        variable = first.variable(column)
+        if reference is None and not first.family.has_intercept:
+            reference = variable.mean
+        rug = None
         if reference is not None:
             sample_weight = fit_params.get("sample_weight")
-            table = rows_for(first, X, sample_weight)
-            readings = np.sort(readings_of(first, table, variable, sample_weight)[0])
-            whole = np.append(along(first, variable, 400), reference)
-            low, high = np.quantile(readings, [0.005, 0.995])
-            # A two-phase fit's reading may be on a scale of its own.
-            alike = on_one_scale(
-                variable.to_model(readings), last.variable_means_[j], terms.scale[j]
-            )
-            if values is None:
-                inside = (min(low, reference) <= whole) & (whole <= max(high, reference))
-                values = np.sort(whole[inside | (not alike)])
-            if alike:
-                rug = readings[:: 1 + len(readings) // _RUG_ROWS]
-                rug = rug[(np.min(values) <= rug) & (rug <= np.max(values))]
-        corrected, plain = (
-            effect_curve(each, column, values, reference=reference, at=at, level=level)
-            for each in (model, as_naive(model))
-        )
-        family = last._fit.builder.family
-        label = "probability of the event" if "probability" in corrected.columns else "mean outcome"
-        label += " at an offset of zero" * (last.offset is not None)
-        label = label if reference is None else f"{effect_name(family)} against {reference:g}"
-        owners = ({terms.parents[f] for f in term} for term in terms.products)
-        if not at and any(j in own and len(own) > 1 for own in owners):
+            readings, _ = first.readings(first.read_rows(X, sample_weight), variable, sample_weight)
+            values, rug = _values_and_rug(variable, np.sort(readings), values, reference)
+        corrected = curve_report(fits, column, values, reference, at, level)
+        naive = curve_report([fit.as_naive() for fit in fits], column, values, reference, at, level)
+        label = _curve_label(first, corrected, reference)
+        if not at and variable.has_interaction:
             label += "\n(other columns at their means)"
-        return cls(variable.name, corrected, plain, reference, rug, label).plot(ax)
+        return cls(variable.name, corrected, naive, reference, rug, label).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
-        values, middle = self.corrected["value"], list(self.corrected.columns)[1]
-        ax.plot(values, self.naive[middle], color=NAIVE, ls="--", label="naive")
-        # Two shaded bands would merge into one grey.
-        ax.plot(
-            values,
-            np.transpose([self.naive["lower"], self.naive["upper"]]),
-            color=NAIVE,
-            ls=":",
-            lw=0.9,
-        )
-        band(ax, values, self.corrected, middle, color=CORRECTED, label="corrected")
+        values = self.corrected["value"]
+        estimate = list(self.corrected.columns)[1]
+        ax.plot(values, self.naive[estimate], color=NAIVE, ls="--", label="naive")
+        # The naive limits are dotted, as two shaded bands would merge into one grey.
+        for limit in ("lower", "upper"):
+            ax.plot(values, self.naive[limit], color=NAIVE, ls=":", lw=0.9)
+        curve = self.corrected
+        band(ax, values, curve[estimate], curve["lower"], curve["upper"], label="corrected")
         ax.set_xlabel(self.name, parse_math=False)
         ax.set_ylabel(self.label)
         if self.reference is not None:
-            null = float(is_ratio := "ratio" in self.label)
-            ax.axhline(null, color="0.4", lw=0.8, zorder=0)
-            ax.plot(self.reference, null, "o", mfc="white", mec="0.2", zorder=3)
+            is_ratio = "ratio" in self.label
+            null_effect = 1.0 if is_ratio else 0.0
+            ax.axhline(null_effect, color="0.4", lw=0.8, zorder=0)
+            ax.plot(self.reference, null_effect, "o", mfc="white", mec="0.2", zorder=3)
             if is_ratio:
                 ax.set_yscale("log")
                 _log_ticks(ax.yaxis, *ax.get_ylim())
         if self.rug is not None:
-            ax.vlines(
-                self.rug,
-                0,
-                0.025,
-                transform=ax.get_xaxis_transform(),
-                color="0.2",
-                lw=0.6,
-                alpha=0.3,
-            )
+            along_axis = ax.get_xaxis_transform()
+            ax.vlines(self.rug, 0, 0.025, transform=along_axis, color="0.2", lw=0.6, alpha=0.3)
+
+
+def _values_and_rug(
+    variable: Variable, readings: Array, values: Any, reference: float
+) -> tuple[Any, Array | None]:
+    """Choose a ratio curve's values, unless they are given, and a rug of the sorted readings."""
+    # In a two-phase fit the readings may not be in the true values' units.
+    same_units = on_one_scale(readings, variable.mean, variable.sd)
+    if values is None:
+        values = np.sort(np.append(variable.grid(400), reference))
+        if same_units:
+            low, high = np.quantile(readings, [0.005, 0.995])
+            values = values[(min(low, reference) <= values) & (values <= max(high, reference))]
+    if not same_units:
+        return values, None
+    rug = readings[:: 1 + len(readings) // _RUG_ROWS]
+    return values, rug[(np.min(values) <= rug) & (rug <= np.max(values))]
+
+
+def _curve_label(fit: Results, curve: Report, reference: float | None) -> str:
+    if reference is not None:
+        return f"{effect_name(fit.family)} against {reference:g}"
+    label = "probability of the event" if "probability" in curve.columns else "mean outcome"
+    return label if fit.estimator.offset is None else f"{label} at an offset of zero"
 
 
 def _log_ticks(axis: Any, low: float, high: float) -> None:
-    """Plain numbers on a logarithmic axis, which by default has powers of ten or none."""
+    """Mark plain numbers on a logarithmic axis, which by default has powers of ten or none."""
     from matplotlib import ticker
 
-    subs = (1,) if high > 300 * low else (1, 2, 5) if high > 20 * low else (1, 1.5, 2, 3, 5, 7)
-    narrow = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
-    axis.set_major_locator(ticker.LogLocator(subs=subs) if high > 4 * low else narrow)
+    if high > 300 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1,)))
+    elif high > 20 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    elif high > 4 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
+    else:
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -223,7 +228,7 @@ class ForestDisplay(Display):
         Parameters
         ----------
         per : dict, optional
-            From a column to its step, as there.
+            From a column to its step, as in :func:`effect_table`.
 
         Returns
         -------
@@ -236,41 +241,41 @@ class ForestDisplay(Display):
         return 6.4, 1.3 + 0.32 * len((self.report.formatted or {})["variable"])
 
     def _draw(self, ax: "Axes") -> None:
-        report, shown = self.report, self.report.formatted or {}
-        title = list(shown)[2]
-        is_ratio, is_reference = "ratio" in title, np.char.endswith(shown[title], "(reference)")
-        places, null = np.arange(len(is_reference)), float(is_ratio)
+        printed = self.report.formatted or {}
+        title = list(printed)[2]
+        is_ratio = "ratio" in title
+        null_effect = 1.0 if is_ratio else 0.0
+        # The printed table has a line for each reference level, which the columns of numbers lack.
+        is_reference = np.char.endswith(printed[title], "(reference)")
+        lines = np.arange(len(is_reference))
         series = (
-            ("corrected", ("estimate", "lower", "upper"), CORRECTED, -0.15, "o"),
-            ("naive", ("naive", "naive_lower", "naive_upper"), NAIVE, 0.15, "s"),
+            ("corrected", CORRECTED_COLUMNS, CORRECTED, -0.15, "o"),
+            ("naive", NAIVE_COLUMNS, NAIVE, 0.15, "s"),
         )
-        ends = [null]
-        for label, names, colour, nudge, marker in series:
-            numbers = np.array([report[name] for name in names])
-            known = np.isfinite(numbers).all(axis=0)
-            (middle, lower, upper), y = numbers[:, known], places[~is_reference][known] + nudge
+        limits = [null_effect]
+        for label, names, colour, shift, marker in series:
+            numbers = np.array([self.report[name] for name in names])
+            estimable = np.isfinite(numbers).all(axis=0)
+            estimates, lower, upper = numbers[:, estimable]
+            y = lines[~is_reference][estimable] + shift
             ax.hlines(y, lower, upper, color=colour)
-            ax.plot(middle, y, marker, color=colour, ms=4.5, label=label)
-            ends += [*lower, *upper]
-        ax.plot(
-            np.full(is_reference.sum(), null),
-            places[is_reference],
-            "o",
-            mfc="white",
-            mec="0.4",
-            ms=4.5,
-        )
-        ax.axvline(null, color="0.4", lw=0.8, zorder=0)
-        for place in places[np.equal(shown[title], "not estimable")]:
-            ax.text(null, place, " not estimable", va="center", color="0.4")
-        rows = zip(shown["variable"], shown["comparison"], is_reference, strict=True)
-        labels = [f"{name}: {words}{' (reference)' * bool(flag)}" for name, words, flag in rows]
-        ax.set_yticks(places, labels, parse_math=False)
-        ax.set_ylim(len(places) - 0.4, -0.6)
+            ax.plot(estimates, y, marker, color=colour, ms=4.5, label=label)
+            limits += [*lower, *upper]
+        at_null = np.full(is_reference.sum(), null_effect)
+        ax.plot(at_null, lines[is_reference], "o", mfc="white", mec="0.4", ms=4.5)
+        ax.axvline(null_effect, color="0.4", lw=0.8, zorder=0)
+        for line in lines[np.equal(printed[title], "not estimable")]:
+            ax.text(null_effect, line, " not estimable", va="center", color="0.4")
+        cells = zip(printed["variable"], printed["comparison"], strict=True)
+        labels = [f"{name}: {comparison}" for name, comparison in cells]
+        for line in lines[is_reference]:
+            labels[line] += " (reference)"
+        ax.set_yticks(lines, labels, parse_math=False)
+        ax.set_ylim(len(lines) - 0.4, -0.6)
         ax.set_xlabel(title)
         if is_ratio:
             ax.set_xscale("log")
-            _log_ticks(ax.xaxis, min(ends), max(ends))
+            _log_ticks(ax.xaxis, min(limits), max(limits))
 
     def _legend(self, ax: "Axes") -> None:
         ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)

@@ -1,4 +1,4 @@
-"""The readings beside what the fit has learnt of their error."""
+"""Displays of the readings beside the fitted model of their error and their true values."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -8,8 +8,7 @@ import numpy as np
 from .._docstrings import documented
 from .._estimators.fitted import EQUAL_ROWS
 from .._numerics.batched import Array
-from .._tools.refitting import final_step
-from .._tools.results import locate, readings_of, rows_for
+from .._tools.results import Results, require_design
 from .._tools.substudy_agreement import Agreement, agreement
 from ..error_statements import Column
 from .display import CORRECTED, NAIVE, Display, band
@@ -28,13 +27,13 @@ class DeconvolutionDisplay(Display):
     name : str
         The column's name.
     readings : ndarray
-        One for each row.
+        The reading of each row.
     values : ndarray
         A grid of true values.
     density : ndarray
         The density at each.
     weights : ndarray, optional
-        Of the readings.
+        The readings' weights.
 
     Examples
     --------
@@ -73,14 +72,16 @@ class DeconvolutionDisplay(Display):
         DeconvolutionDisplay
             The drawn display.
         """
-        variable, last = locate(model, column), final_step(model)
-        table = rows_for(model, X, sample_weight)
-        last._require_design(EQUAL_ROWS, sample_weight=sample_weight)
-        readings, weights = readings_of(model, table, variable, sample_weight)
-        low, high = np.quantile(readings, [0.001, 0.999]) + readings.std() * np.array([-0.5, 0.5])
-        values, name = np.linspace(low, high, 300), last.variable_names_[variable.position]
-        density = last._true_density(table, name, variable.to_model(values), sample_weight)
-        return cls(variable.name, readings, values, abs(variable.slope) * density, weights).plot(ax)
+        fit = Results(model)
+        variable = fit.variable(column)
+        table = fit.read_rows(X, sample_weight)
+        require_design(model, EQUAL_ROWS, sample_weight=sample_weight)
+        readings, weights = fit.readings(table, variable, sample_weight)
+        low, high = np.quantile(readings, [0.001, 0.999])
+        margin = readings.std() / 2
+        values = np.linspace(low - margin, high + margin, 300)
+        density = fit.true_density(table, variable, values, sample_weight)
+        return cls(variable.name, readings, values, density, weights).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         span = (self.values[0], self.values[-1])
@@ -147,7 +148,7 @@ class SubstudyDisplay(Display):
         Parameters
         ----------
         y : array of shape (n_rows,), optional
-            The outcomes, for an error that was found to follow them.
+            The outcomes, for an error that was found to depend on them.
         sample_weight : array of shape (n_rows,), optional
             Rows without weight are not drawn.
 
@@ -156,7 +157,7 @@ class SubstudyDisplay(Display):
         SubstudyDisplay
             The drawn display.
         """
-        return cls(agreement(model, X, column, y, sample_weight)).plot(ax)
+        return cls(agreement(Results(model), X, column, y, sample_weight)).plot(ax)
 
     @documented
     def plot(self, ax: "Axes | None" = None) -> Self:
@@ -170,19 +171,18 @@ class SubstudyDisplay(Display):
         import matplotlib.pyplot as plt
 
         if ax is None:
-            ax, self.quantile_ax_ = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")[1]
+            _, (ax, self.quantile_ax_) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
         else:
             self.quantile_ax_ = ax.inset_axes((0.72, 0.12, 0.26, 0.26))
         return super().plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
-        own, right = self.agreement, self.quantile_ax_
-        dots: dict[str, Any] = {"color": "0.4", "ms": 3, "alpha": min(1, 0.1 + 200 / len(own.x))}
-        ax.plot(own.x, own.y, ".", **dots)
-        band(ax, own.x, vars(own), "line", color=CORRECTED, label="fitted, with 95% limits")
-        ax.set_xlabel(own.x_label, parse_math=False)
-        ax.set_ylabel(own.y_label)
-        right.plot(own.normal, own.errors, ".", color="0.4", ms=3)
-        right.plot(own.normal, own.fitted, color=CORRECTED)
-        right.set(xlabel="normal quantile", ylabel="error, in SDs")
-        right.spines[["top", "right"]].set_visible(False)
+        rows = self.agreement
+        ax.plot(rows.x, rows.y, ".", color="0.4", ms=3, alpha=min(1, 0.1 + 200 / len(rows.x)))
+        band(ax, rows.x, rows.line, rows.lower, rows.upper, label="fitted, with 95% limits")
+        ax.set_xlabel(rows.x_label, parse_math=False)
+        ax.set_ylabel(rows.y_label)
+        self.quantile_ax_.plot(rows.normal, rows.errors, ".", color="0.4", ms=3)
+        self.quantile_ax_.plot(rows.normal, rows.fitted, color=CORRECTED)
+        self.quantile_ax_.set(xlabel="normal quantile", ylabel="error, in SDs")
+        self.quantile_ax_.spines[["top", "right"]].set_visible(False)

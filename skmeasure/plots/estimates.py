@@ -1,31 +1,31 @@
-"""One coefficient across methods, assumed errors or iterations."""
+"""Displays of one coefficient across methods, assumed errors or iterations."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from .._docstrings import documented
 from .._numerics.batched import Array
 from .._text import listing
 from .._tools.comparison import compare
-from .._tools.refitting import addressed, final_step, require_design
+from .._tools.refitting import copy_with
+from .._tools.results import final_step, require_design
 from .._tools.sensitivity import sensitivity
 from ..report import Report
-from .display import CORRECTED, FAILED, NAIVE, Display, band
+from .display import CORRECTED, NAIVE, Display, band
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 def _term_rows(report: Report, term: str | None) -> tuple[str, dict[str, Array]]:
-    """A term's name, and its row in each fit of a report."""
-    names = report["term"]
-    terms = list(dict.fromkeys(names.tolist()))
+    """Return a term's name, and the columns of a report's rows for it: one row for each fit."""
+    terms = list(dict.fromkeys(report["term"].tolist()))
     term = terms[_term_index(terms, term)]
-    rows = {name: report[name][names == term] for name in report.columns}
+    rows = {name: report[name][report["term"] == term] for name in report.columns}
+    # The columns before "term" identify the fit.
     labels = list(rows)[: list(rows).index("term")]
     fits = list(zip(*(rows[label].tolist() for label in labels), strict=True))
     if len(set(fits)) < len(fits):
@@ -34,10 +34,12 @@ def _term_rows(report: Report, term: str | None) -> tuple[str, dict[str, Array]]
 
 
 def _term_index(terms: list[str], term: str | None) -> int:
-    if term is not None and term not in terms:
+    """Find a term by its name. The default is the first after any intercept."""
+    if term is None:
+        return 1 if terms[0] == "intercept" and len(terms) > 1 else 0
+    if term not in terms:
         raise ValueError(f"{term!r} is not a term of the model: {listing(terms, 40)}.")
-    after_intercept = int(terms[0] == "intercept" and len(terms) > 1)
-    return after_intercept if term is None else terms.index(term)
+    return terms.index(term)
 
 
 @documented
@@ -94,15 +96,14 @@ class ComparisonDisplay(Display):
 
     def _draw(self, ax: "Axes") -> None:
         term, rows = _term_rows(self.report, self.term)
-        places = np.arange(len(rows["method"]))
-        ax.hlines(places, rows["lower"], rows["upper"], color=CORRECTED)
-        ax.plot(rows["estimate"], places, "o", color=CORRECTED)
-        for place in places[rows["status"] != "ok"]:
-            ax.text(
-                0.02, place, rows["status"][place], transform=ax.get_yaxis_transform(), va="bottom"
-            )
-        ax.set_yticks(places, rows["method"].tolist(), parse_math=False)
-        ax.set_ylim(len(places) - 0.5, -0.5)
+        lines = np.arange(len(rows["method"]))
+        ax.hlines(lines, rows["lower"], rows["upper"], color=CORRECTED)
+        ax.plot(rows["estimate"], lines, "o", color=CORRECTED)
+        along_axis = ax.get_yaxis_transform()
+        for line in lines[rows["status"] != "ok"]:
+            ax.text(0.02, line, rows["status"][line], transform=along_axis, va="bottom")
+        ax.set_yticks(lines, rows["method"].tolist(), parse_math=False)
+        ax.set_ylim(len(lines) - 0.5, -0.5)
         ax.set_xlabel(f"coefficient of {term}", parse_math=False)
 
 
@@ -158,37 +159,48 @@ class SensitivityDisplay(Display):
     def _draw(self, ax: "Axes") -> None:
         term, rows = _term_rows(self.report, self.term)
         ax.set_ylabel(f"coefficient of {term}", parse_math=False)
-        if "scale" not in rows:
-            return _draw_grid(ax, rows)
-        band(ax, rows["scale"], rows, "estimate", color=CORRECTED, marker="o")
-        if len(lost := rows["scale"][rows["status"] == "no solution"]):
-            solved = rows["scale"][rows["scale"] < lost[0]]
-            start = (solved.max(initial=0) + lost[0]) / 2
-            ax.axvspan(start, lost[-1], color=FAILED)
-            place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "ha": "center"}
-            ax.text((start + lost[-1]) / 2, 0.5, "no solution", rotation=90, va="center", **place)
-        ax.axvline(1, color="0.4", ls=":")
-        ax.set_xlabel("multiple of the stated error")
-        return None
+        if "scale" in rows:
+            _draw_scales(ax, rows)
+        else:
+            _draw_grid(ax, rows)
+
+
+def _draw_scales(ax: "Axes", rows: dict[str, Array]) -> None:
+    scales = rows["scale"]
+    band(ax, scales, rows["estimate"], rows["lower"], rows["upper"], marker="o")
+    unsolved = scales[rows["status"] == "no solution"]
+    if len(unsolved):
+        last_solved = scales[scales < unsolved[0]].max(initial=0)
+        start = (last_solved + unsolved[0]) / 2
+        ax.axvspan(start, unsolved[-1], color="0.88")
+        _mark_no_solution(ax, (start + unsolved[-1]) / 2)
+    ax.axvline(1, color="0.4", ls=":")
+    ax.set_xlabel("multiple of the stated error")
 
 
 def _draw_grid(ax: "Axes", rows: dict[str, Array]) -> None:
-    """The chance with more values runs along the axis, and the other has a line for each."""
-    across, apart = sorted(["sensitivity", "specificity"], key=lambda name: -len(set(rows[name])))
-    values, places = np.unique(rows[apart]), np.unique(rows[across])
-    nudge = 0.25 * np.diff(places).min(initial=0.1) / len(values)
+    """Put the probability with more values on the axis, and draw a line for each of the other's."""
+    on_axis, by_line = sorted(["sensitivity", "specificity"], key=lambda p: -len(set(rows[p])))
+    ticks = np.unique(rows[on_axis])
+    values = np.unique(rows[by_line])
+    # The lines are moved apart, so that their intervals do not hide one another.
+    gap = 0.25 * np.diff(ticks).min(initial=0.1) / len(values)
     for j, value in enumerate(values):
-        own = {name: column[rows[apart] == value] for name, column in rows.items()}
-        x = own[across] + nudge * (j - (len(values) - 1) / 2)
-        reach = np.abs([own["lower"], own["upper"]] - own["estimate"])
-        ax.errorbar(x, own["estimate"], reach, marker="o", label=f"{apart} {value:g}")
-    for place in places:
-        if (rows["status"][rows[across] == place] == "no solution").all():
-            style: dict[str, Any] = {"ha": "center", "va": "center", "rotation": 90}
-            ax.text(place, 0.5, "no solution", transform=ax.get_xaxis_transform(), **style)
-    ax.set_xticks(places)
-    ax.set_xlim(places[0] - len(values) * nudge, places[-1] + len(values) * nudge)
-    ax.set_xlabel(across)
+        line = {name: column[rows[by_line] == value] for name, column in rows.items()}
+        x = line[on_axis] + gap * (j - (len(values) - 1) / 2)
+        margins = np.abs([line["lower"], line["upper"]] - line["estimate"])
+        ax.errorbar(x, line["estimate"], margins, marker="o", label=f"{by_line} {value:g}")
+    for tick in ticks:
+        if (rows["status"][rows[on_axis] == tick] == "no solution").all():
+            _mark_no_solution(ax, tick)
+    ax.set_xticks(ticks)
+    ax.set_xlim(ticks[0] - len(values) * gap, ticks[-1] + len(values) * gap)
+    ax.set_xlabel(on_axis)
+
+
+def _mark_no_solution(ax: "Axes", x: float) -> None:
+    along_axis = ax.get_xaxis_transform()
+    ax.text(x, 0.5, "no solution", transform=along_axis, ha="center", va="center", rotation=90)
 
 
 @documented
@@ -243,17 +255,16 @@ class IterationDisplay(Display):
         """
         design = {name: options.get(name) for name in ("sample_weight", "clusters", "strata")}
         require_design(model, **design)
-        values: list[Any] = [*sorted(t), "auto"]
-        models = {str(v): clone(model).set_params(**addressed(model, t=v)) for v in values}
+        models = {str(value): copy_with(model, t=value) for value in [*sorted(t), "auto"]}
         return cls(compare(models, X, y, **options), term).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         term, rows = _term_rows(self.report, self.term)
         finite = {name: values[:-1] for name, values in rows.items()}
-        places = np.log1p(finite["method"].astype(float))
-        band(ax, places, finite, "estimate", color=CORRECTED, marker="o")
+        x = np.log1p(finite["method"].astype(float))
+        band(ax, x, finite["estimate"], finite["lower"], finite["upper"], marker="o")
         ax.axhline(rows["estimate"][-1], color="0.4", ls=":", label='t="auto"')
-        ax.set_xticks(places, finite["method"].tolist())
+        ax.set_xticks(x, finite["method"].tolist())
         ax.set_xlabel("t")
         ax.set_ylabel(f"coefficient of {term}", parse_math=False)
 
@@ -304,13 +315,14 @@ class SimexPathDisplay(Display):
         SimexPathDisplay
             The drawn display.
         """
-        last = final_step(model)
-        if not hasattr(last, "path_"):
+        simex = final_step(model)
+        if not hasattr(simex, "path_"):
             raise ValueError("SimexPathDisplay needs a fitted SimexClassifier or SimexRegressor.")
-        terms = ["intercept", *last.term_names_]
+        terms = ["intercept", *simex.term_names_]
         j = _term_index(terms, term)
-        path, curve = last.path_[:, j], last.curve_[:, j]
-        return cls(terms[j], last.lambdas_, path, last.curve_lambdas_, curve).plot(ax)
+        path = simex.path_[:, j]
+        curve = simex.curve_[:, j]
+        return cls(terms[j], simex.lambdas_, path, simex.curve_lambdas_, curve).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         ax.plot(self.curve_lambdas, self.curve, color="0.4", ls=":", label="extrapolant")
