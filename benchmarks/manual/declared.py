@@ -47,19 +47,18 @@ OUTCOMES = {
 
 
 def first_choice(needed, family):
-    kind = estimator_kind(family)
+    """Name the first correction that takes a study, as a cell of the table."""
     able = (m for m in METHODS if m.corrects() and m.supports(family, needed))
-    if (method := next(able, None)) is None:
+    method = next(able, None)
+    if method is None:
         return "`person_periods`, for a cohort"
-    risk_sets = "`CoxRegressor` or `ConditionalLogit`"
+    risk_set_models = "`CoxRegressor` or `ConditionalLogit`"
     if method is CoxConditionalScore:
-        return risk_sets
-    name = f"`{estimator_name(method, kind)}`".replace("'", '"')
-    return (
-        f"{risk_sets}, with " * (kind == "Cox")
-        + name
-        + " (approximate)" * (method.consistency is Consistency.APPROXIMATE)
-    )
+        return risk_set_models
+    name = f"`{estimator_name(method, estimator_kind(family))}`".replace("'", '"')
+    if family is Hazards:
+        name = f"{risk_set_models}, with {name}"
+    return f"{name} (approximate)" if method.consistency is Consistency.APPROXIMATE else name
 
 
 def choices():
@@ -75,19 +74,24 @@ def choices():
     phases = ["`TwoPhaseClassifier`", "`TwoPhaseRegressor`", "none"]
     outcome = [rows[0]["Two classes"], *phases[1:]]
     others = [
-        ["True values, and an error with no simple law", "`Validation`", *phases],
+        ["True values, and an error with no simple distribution", "`Validation`", *phases],
         ["An outcome with error, and its true value in some rows", "`outcome_error`", *outcome],
         ["An outcome's sensitivity and specificity", "`outcome_error`", outcome[0], "none", "none"],
     ]
-    return markdown("", [*rows, *(dict(zip(rows[0], each, strict=True)) for each in others)])
+    return markdown("", [*rows, *(dict(zip(rows[0], row, strict=True)) for row in others)])
+
+
+def takes(method, feature):
+    """Say whether a method takes a feature, as a cell of the table."""
+    if feature not in method.features:
+        return "no"
+    if not method.corrects() and feature not in TERMS:
+        return "ignores it"
+    exceptions = [FAMILIES[f] for f in method.families if not method.supports(f, [feature])]
+    return f"yes, except for {', '.join(exceptions)}" if exceptions else "yes"
 
 
 def methods():
-    def takes(method, feature):
-        if feature not in method.features:
-            return "no"
-        return "yes" if method.corrects() or feature in TERMS else "ignores it"
-
     rows = [
         {
             "Method": method.title,
@@ -107,7 +111,7 @@ def checks():
 
 
 def thresholds():
-    """From the module's headings, its comments and its values."""
+    """Read the table from the headings, comments and values of the thresholds' module."""
     rows, topic, meaning = [], "", []
     for line in inspect.getsource(_thresholds).splitlines():
         if line.startswith("#: "):

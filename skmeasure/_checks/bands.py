@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._methods import LandweberFridman, RefinedCalibration
+from .._methods import LandweberFridman, RefinedCalibration, RegressionCalibration
 from .._methods.landweber.iteration_selector import ITERATION_COUNTS
 from .._methods.method import Feature, Method
 from .._model.penalty import Penalty
@@ -42,7 +42,7 @@ def bands(context: CheckContext) -> Finding | None:
             else study.problem.covariate_sample,
             j,
         )
-        if _z(context, context.calibration, sloped) < _WORTH_TESTING:
+        if _z(context, RegressionCalibration(), sloped) < _WORTH_TESTING:
             continue
         if (z := _z(context, _careful(context), sloped)) > SLOPE_WITHIN_BANDS_Z:
             return Finding(
@@ -64,7 +64,7 @@ def _careful(context: CheckContext) -> Method[Any]:
         RefinedCalibration(),
     ]
     able = (method for method in better if method.supports(type(model.family), needed))
-    return next(able, context.calibration)
+    return next(able, RegressionCalibration())
 
 
 def _with_slope(problem: Problem, j: int) -> Problem:

@@ -15,7 +15,7 @@ from .._input.model_spec import ModelSpec
 from .._input.predictor import Predictor
 from .._input.table import PipelineTable, Table
 from .._input.validated import Misclassification
-from .._methods import CoxCalibration, RegressionCalibration
+from .._methods import RegressionCalibration
 from .._methods.method import Method
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
@@ -199,10 +199,6 @@ class CheckContext:
     def whole_fit(self) -> Fit[None] | None:
         return self.quick_fit(True)
 
-    @property
-    def calibration(self) -> Method[None]:
-        return CoxCalibration() if self.outcome.follow_up else RegressionCalibration()
-
     def quick_fit(self, rows: Array | bool) -> Fit[None] | None:
         """Regression calibration stands in for every method. None if there is no such fit."""
         if not (self.outcome.follow_up or np.ptp(1.0 * self.outcome.y)):
@@ -210,8 +206,9 @@ class CheckContext:
         try:
             study = self.study if rows is True else self.prepare(rows)
             refuse_infeasible(study)
-            self.calibration.refuse_too_large(study.problem)
-            return fit_study(study, self.calibration, Control(100, 1e-6))
+            calibration = RegressionCalibration()
+            calibration.refuse_too_large(study.problem)
+            return fit_study(study, calibration, Control(100, 1e-6))
         except ValueError:
             return None
 

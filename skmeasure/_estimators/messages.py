@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._inference.fit import Fit
-from .._methods import METHODS, CoxCalibration
+from .._methods import METHODS, RegressionCalibration
 from .._methods.method import Consistency, Method
 from .._model.binomial import Binomial
 from .._numerics.status import Status
@@ -96,7 +96,7 @@ def lost_root(study: Study, method: Method[Any], kind: str) -> str:
         f"try {estimator_name(m, kind)}" for m in modelled if m.supports(type(study.builder.family))
     ]
     if study.problem.risk_sets:
-        remedies = ["try method='calibration'"] * (not isinstance(method, CoxCalibration))
+        remedies = ["try method='calibration'"] * (not isinstance(method, RegressionCalibration))
     # A penalty is on the mean loss, whose curvature is small if the events are rare.
     penalty = (
         np.cov(study.outcome.signal(study.sampling.weights), aweights=study.sampling.weights) / 100

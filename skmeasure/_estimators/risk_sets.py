@@ -15,16 +15,13 @@ from .._input.model_spec import ModelSpec
 from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
 from .._input.table import Table
-from .._methods import METHODS
 from .._methods.method import Feature, Method
-from .._model.hazards import Hazards
 from .._numerics.batched import Array
 from .._study.study import Study
 from .._text import without_stand_ins
 from .base import MeasurementErrorEstimator
 from .parameters import require_one_of, with_parameters
-
-_METHODS = {method.label: method for method in METHODS if method.supports(Hazards)}
+from .support import RISK_SET_METHODS
 
 
 @with_parameters
@@ -53,12 +50,13 @@ class RiskSetModel(MeasurementErrorEstimator):
     method: str = "conditional_score"
 
     def _method(self) -> Method[Any]:
-        require_one_of(_METHODS, "method", self.method)
-        return _METHODS[self.method]()
+        require_one_of(RISK_SET_METHODS, "method", self.method)
+        return RISK_SET_METHODS[self.method]()
 
     def _method_takes_gaps(self) -> bool:
         return any(
-            self.method == m.label and Feature.NO_READING in m.features for m in _METHODS.values()
+            self.method == name and Feature.NO_READING in method.features
+            for name, method in RISK_SET_METHODS.items()
         )
 
     @property
@@ -91,12 +89,6 @@ class RiskSetModel(MeasurementErrorEstimator):
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         self.coef_ = fit.wald.estimates[1:].copy()
         super()._set_attributes(study, fit)
-
-    def _remarks(self, fit: Fit[Any]) -> list[str]:
-        return [
-            "The error's size follows the outcome, and the risk sets are small, so this is the "
-            "corrected score of pairs of rows."
-        ] * bool(fit.details)
 
     def _rows_to_score(self, X: Any, y: Any, sample_weight: Any, gaps: bool) -> NoReturn:
         raise TypeError(

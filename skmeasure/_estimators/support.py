@@ -5,7 +5,7 @@ from typing import Any
 
 from .._error_model.estimation import ERROR_IGNORED, VARIANCE_ONLY, ErrorUse
 from .._input.model_spec import ModelSpec
-from .._methods import METHODS
+from .._methods import METHODS, CoxConditionalScore, Naive, RegressionCalibration, Simex
 from .._methods.method import Consistency, Feature, Method
 from .._model.binomial import Binomial
 from .._model.family import Family
@@ -14,6 +14,14 @@ from .._study.heteroscedastic_error import materially_heteroscedastic
 from .._study.study import Study
 from .._text import either, listing
 from .._thresholds import CORRECTABLE_BIAS, MATERIAL_BIAS
+
+#: The values of ``method`` in the Cox model and the conditional logit.
+RISK_SET_METHODS: dict[str, type[Method[Any]]] = {
+    "conditional_score": CoxConditionalScore,
+    "calibration": RegressionCalibration,
+    "simex": Simex,
+    "naive": Naive,
+}
 
 _BY_PERIODS = (
     "No method for risk sets does. For a cohort, group the times into periods, and fit a "
@@ -33,7 +41,10 @@ def estimator_kinds(method: type[Method[Any]]) -> list[str]:
 
 
 def estimator_name(method: type[Method[Any]], kind: str) -> str:
-    return f"method={method.label!r}" if kind == "Cox" else f"{method.__name__}{kind}"
+    if kind == "Cox":
+        values = {listed: value for value, listed in RISK_SET_METHODS.items()}
+        return f"method={values[method]!r}"
+    return f"{method.__name__}{kind}"
 
 
 def error_use(method: Method[Any], spec: ModelSpec, family: Family) -> ErrorUse:

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from .._error_model.bias_sensitivity import last_slope
-from .._methods import CorrectedScore, CoxConditionalScore, LandweberFridman
-from .._methods.method import Method
+from .._methods import METHODS
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
 from .._solve.solution import Control
@@ -88,10 +86,7 @@ def _bars_by_outcome(study: Study) -> list[str]:
         """Of a fit whose scores have mean zero given X and the bars, if those are not tied."""
         try:
             identified = identify(problem, 1e-8, 100)
-            method: Method[Any] = (
-                CorrectedScore() if study.outcome.classes is None else LandweberFridman()
-            )
-            method = CoxConditionalScore() if problem.risk_sets else method
+            method = next(m for m in METHODS if m.supports(type(problem.model.family)))()
             result = method.fit(identified, Control(100, 1e-4, monte_carlo_tol=0.3))
         except ValueError:
             return None

@@ -1,4 +1,4 @@
-"""One file or folder for each method."""
+"""The correction methods, one to a file or folder."""
 
 from typing import Any
 
@@ -6,9 +6,7 @@ from .augmented_score import AugmentedScore
 from .calibration.method import RefinedCalibration, RegressionCalibration
 from .conditional_score import ConditionalScore
 from .corrected_score import CorrectedScore
-from .cox.calibration import CoxCalibration
 from .cox.conditional_score import CoxConditionalScore
-from .cox.simex import CoxSimex
 from .landweber.method import LandweberFridman
 from .likelihood.method import Likelihood
 from .method import Method
@@ -17,11 +15,12 @@ from .simex import Simex
 from .two_phase import TwoPhase
 from .weighted_corrected_score import WeightedCorrectedScore
 
-#: In the order in which they are recommended.
+#: Refusals recommend them in this order.
 METHODS: tuple[type[Method[Any]], ...] = (
     CorrectedScore,
     LandweberFridman,
     ConditionalScore,
+    CoxConditionalScore,
     AugmentedScore,
     WeightedCorrectedScore,
     TwoPhase,
@@ -29,8 +28,5 @@ METHODS: tuple[type[Method[Any]], ...] = (
     RefinedCalibration,
     RegressionCalibration,
     Simex,
-    CoxConditionalScore,
-    CoxCalibration,
-    CoxSimex,
     Naive,
 )

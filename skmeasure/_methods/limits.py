@@ -2,25 +2,45 @@
 
 import math
 
+from .._decision import Decision
 from .._model.problem import Problem
 from .._model.proposal import count_error_components
 from .._numerics.normal_integral import integral_dimension
+from .._numerics.quadrature import MAX_PRODUCT_DIMENSION
 from .._refusal import Refusal
 
 #: Time is linear in the rows, which have no limit. Fewer than this leave room for a larger model.
 COUNTED_ROWS = 10_000
-MAX_CURVED, MAX_INTEGRAL, MAX_DERIVATIVES = 30, 3e9, 3e7
-#: What a rule usually needs in no dimension, in one, in two, and in more.
-_NODES = (1, 12, 400, 1728)
+#: Each noisy column in a square or a product adds an axis of integration.
+MAX_CURVED = 30
+#: The limit on rows × nodes × about the square of the number of nonlinear terms.
+MAX_INTEGRAL = 3e9
+#: The limit on the entries of calibration's derivatives, which must fit in memory.
+MAX_DERIVATIVES = 3e7
+#: The usual number of quadrature nodes in 0, 1, 2, and 3 or more dimensions.
+_USUAL_NODES = (1, 12, 400, 1728)
 
 
 def counted_rows(problem: Problem) -> int:
     return min(len(problem), COUNTED_ROWS)
 
 
+def integration_decision(problem: Problem) -> Decision:
+    """Record how ``solve_integral`` averages a score over noise added to the readings."""
+    dimension = integral_dimension(problem.model.basis)
+    return Decision(
+        subject="the added noise",
+        question="How is the score averaged over it?",
+        answer="By Monte-Carlo draws" if dimension > MAX_PRODUCT_DIMENSION else "By quadrature",
+        test="dimension of the integral",
+        statistic=dimension,
+        threshold=MAX_PRODUCT_DIMENSION,
+    )
+
+
 def refuse_many_curved(problem: Problem) -> None:
-    """For a method with an axis of integration for each."""
-    if (count := problem.model.basis.n_curved) > MAX_CURVED:
+    count = problem.model.basis.n_curved
+    if count > MAX_CURVED:
         raise Refusal(
             f"{count} noisy columns are squared or multiplied together; this method's limit is "
             f"{MAX_CURVED}.",
@@ -30,31 +50,34 @@ def refuse_many_curved(problem: Problem) -> None:
 
 
 def refuse_large_integral(problem: Problem, with_latent_classes: bool = False) -> None:
-    """For a method that integrates η over all the noisy columns in every pass.
+    """Limit a method that integrates over the noisy columns in every pass through the rows.
 
-    Both a pass and the number of passes grow with the terms that are not linear.
+    The integral may be repeated for each misclassified state and each component of the error.
     """
-    basis, first = problem.model.basis, problem.groups[0]
-    nodes = _NODES[min(integral_dimension(basis), len(_NODES) - 1)] * basis.n_pieces
+    basis = problem.model.basis
+    nodes = _USUAL_NODES[min(integral_dimension(basis), len(_USUAL_NODES) - 1)] * basis.n_pieces
     if with_latent_classes:
-        states = math.prod(first.states.indicators.shape[:2]) if first.states else 1
-        nodes *= states * count_error_components(problem.model, first)
-    higher = len(basis) - 1 - basis.n_noisy
-    if (size := counted_rows(problem) * nodes * (higher + 1) * (higher + 4)) > MAX_INTEGRAL:
+        block = problem.groups[0]
+        n_states = math.prod(block.states.indicators.shape[:2]) if block.states else 1
+        nodes *= n_states * count_error_components(problem.model, block)
+    # Both the cost of a pass and the number of passes grow with the nonlinear terms.
+    n_nonlinear = len(basis) - 1 - basis.n_noisy
+    size = counted_rows(problem) * nodes * (n_nonlinear + 1) * (n_nonlinear + 4)
+    if size > MAX_INTEGRAL:
         raise Refusal(
             f"The integral over the noisy columns has the size {size:.2g}; the limit is "
-            f"{MAX_INTEGRAL:.0e}. It has about {nodes:,} nodes a row, and {higher} terms that "
-            "are not linear.",
+            f"{MAX_INTEGRAL:.0e}. It has about {nodes:,} nodes a row, and {n_nonlinear} terms "
+            "that are not linear.",
             "Use fewer curves, knots, bands or squares, or {RegressionCalibration}.",
         )
 
 
 def refuse_many_derivatives(problem: Problem) -> None:
-    """For calibration, whose standard errors need each score's in every parameter of X's law."""
-    terms, size = problem.n_terms, problem.model.basis.n_noisy
-    if terms**2 * size > MAX_DERIVATIVES:
+    """Limit calibration, which differentiates each score in every parameter of X's distribution."""
+    n_noisy = problem.model.basis.n_noisy
+    if problem.n_terms**2 * n_noisy > MAX_DERIVATIVES:
         raise ValueError(
-            f"Calibration has {terms:,} terms and {size} noisy columns; its limit is "
+            f"Calibration has {problem.n_terms:,} terms and {n_noisy} noisy columns; its limit is "
             f"{MAX_DERIVATIVES:,.0f} for terms² × noisy columns. Select fewer, or use another "
             "method."
         )

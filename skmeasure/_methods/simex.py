@@ -1,50 +1,61 @@
-"""Simulation-extrapolation: fit with more and more error, then extrapolate back to none."""
+"""Simulation-extrapolation (SIMEX): add λ times the error, refit, and extrapolate to λ = −1.
+
+At each λ the fit solves Σᵢ E[S(Yᵢ, Wᵢ + √λ V)] = 0, where S is the ordinary score and V is
+distributed like the error. Every extrapolant is written as weights on those fits, so the same
+weights give the estimate's influences.
+"""
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from .._decision import Decision
 from .._model.block import Block
 from .._model.family import Family
+from .._model.hazards import Hazards
 from .._model.problem import Problem
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._numerics.normal_integral import NormalIntegral, integral_dimension
 from .._numerics.quadrature import Rule
 from .._numerics.status import Status
+from .._solve.combination import linear_combination, pulled_back
 from .._solve.jacobian import Scores
 from .._solve.ordinary import OrdinaryFit, ordinary_solution
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Solution, Start
-from .limits import refuse_large_integral
+from .cox.simex_draws import fits_with_drawn_noise
+from .limits import integration_decision, refuse_large_integral
 from .method import GLM_FAMILIES, Consistency, Feature, Method, Result
 
-#: How many parameters each curve has.
+#: SIMEX's rational extrapolant a + bλ / (1 + κλ) gives way to the quadratic if −κλ reaches this
+#: anywhere from λ = −1 to the largest λ, since the curve has a pole where it is 1.
+THRESHOLD_RATIONAL_POLE = 0.95
+
+#: The number of parameters of each extrapolant.
 EXTRAPOLANTS = {"linear": 2, "quadratic": 3, "rational": 3}
-#: The rational curve's κ stays below this, which keeps its pole away from λ = −1.
-_MAX_KAPPA = 0.95
 
 
-def polynomial_weights(lambdas: Array, at: Array, size: int) -> Array:
-    """An extrapolant as weights on the path, which also carry its errors: (at, lambdas)."""
-    return np.vander(at, size) @ np.linalg.pinv(np.vander(lambdas, size))
+def polynomial_weights(lambdas: Array, at: Array, n_parameters: int) -> Array:
+    """Return the weights, (at, lambdas), that evaluate a least-squares polynomial."""
+    return np.vander(at, n_parameters) @ np.linalg.pinv(np.vander(lambdas, n_parameters))
 
 
 def rational_weights(lambdas: Array, path: Array, at: Array) -> Array | None:
-    """For a + bλ / (1 + κλ), or None if the best such curve has a pole in or near the range."""
+    """Return the weights for a + bλ / (1 + κλ), or None if its pole is in or near the range."""
 
     def basis(points: Array, kappa: float) -> Array:
         shrunk = points / (1 + kappa * points)
         return np.array([np.ones_like(points), shrunk, shrunk**2]).T
 
-    def misfit(kappa: float) -> float:
+    def residual_norm(kappa: float) -> float:
         columns = basis(lambdas, kappa)[:, :2]
         return float(np.linalg.norm(path - columns @ np.linalg.lstsq(columns, path)[0]))
 
-    bounds = (-_MAX_KAPPA / lambdas.max(), _MAX_KAPPA)
-    kappa = minimize_scalar(misfit, bounds=bounds, options={"xatol": 1e-10}).x
+    bounds = (-THRESHOLD_RATIONAL_POLE / lambdas.max(), THRESHOLD_RATIONAL_POLE)
+    kappa = minimize_scalar(residual_norm, bounds=bounds, options={"xatol": 1e-10}).x
     if min(kappa - bounds[0], bounds[1] - kappa) < 1e-4:
         return None
     # The third column is the curve's derivative in κ. At the optimum its coefficient is zero,
@@ -53,18 +64,59 @@ def rational_weights(lambdas: Array, path: Array, at: Array) -> Array | None:
 
 
 def noise_added_scores(family: Family, rule: Rule, eta: Eta, block: Block) -> Array:
-    """The score averaged over added noise whose covariance is ``block.error``."""
+    """Average the ordinary score over added noise whose covariance is ``block.error``."""
     integral = NormalIntegral.of(eta, block.readings, block.error_factor, rule, block.rows)
     return integral.times_basis(family.score(block.y, integral.eta()), block.error)
 
 
-def _scores(rule: Rule, problem: Problem) -> Scores:
-    return partial(noise_added_scores, problem.model.family, rule)
+def _fit_with_integrated_noise(
+    problem: Problem, multiple: float, start: Start, control: Control
+) -> Solution:
+    def scores(rule: Rule, problem: Problem) -> Scores:
+        return partial(noise_added_scores, problem.model.family, rule)
+
+    dimension = integral_dimension(problem.model.basis)
+    fit = solve_integral(scores, dimension, problem.with_error_scaled(multiple), start, control)
+    return pulled_back(fit, lambda other: other.with_error_scaled(multiple))
+
+
+def _simulate(
+    problem: Problem, lambdas: Array, weights: Array, start: Start, control: Control
+) -> list[Solution]:
+    """Fit at each λ, precisely enough for an extrapolation with these weights."""
+    naive = ordinary_solution(
+        problem, OrdinaryFit(start.coef, start.information, Status.CONVERGED, 1)
+    )
+    if problem.risk_sets:
+        return fits_with_drawn_noise(problem, naive, lambdas, weights, control)
+
+    def seed(j: int) -> int:
+        # Each fit uses two seeds, the second to estimate its Monte-Carlo error.
+        return control.seed() + 2 * j
+
+    # Extrapolation magnifies each fit's Monte-Carlo error.
+    tolerance = float(control.monte_carlo_tol / np.linalg.norm(weights[1:]))
+    fits = [naive]
+    # The exact terms would absorb the same share of drawn noise as they do of the error.
+    for j, multiple in enumerate(lambdas[1:] * problem.residual_share):
+        tighter = replace(control, seed=partial(seed, j), monte_carlo_tol=tolerance)
+        fits.append(_fit_with_integrated_noise(problem, multiple, start, tighter))
+    return fits
+
+
+def _pole_decision(n_poles: int, n_terms: int) -> Decision:
+    fallback = f"Yes, for {n_poles} of {n_terms} coefficients, which take the quadratic"
+    return Decision(
+        subject="the extrapolant",
+        question="Does the rational curve have a pole near the range of λ?",
+        answer=fallback if n_poles else "No",
+        override="extrapolant",
+    )
 
 
 @dataclass(frozen=True)
 class SimexPath:
-    """The estimates at each λ, and the extrapolant from λ = −1. One row a λ."""
+    """The estimates at each λ, and the extrapolant from λ = −1, as (lambdas, coefficients)."""
 
     lambdas: Array
     path: Array
@@ -76,8 +128,9 @@ class SimexPath:
 
 @dataclass(frozen=True)
 class Simex(Method[SimexPath]):
-    title, label = "Simulation-extrapolation", "SIMEX"
-    families = GLM_FAMILIES
+    title = "Simulation-extrapolation"
+    label = "SIMEX"
+    families = (*GLM_FAMILIES, Hazards)
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,
@@ -94,69 +147,32 @@ class Simex(Method[SimexPath]):
     lambdas: tuple[float, ...] = (0.0, 0.5, 1.0, 1.5, 2.0)
 
     def refuse_too_large(self, problem: Problem) -> None:
-        refuse_large_integral(problem)
+        if not problem.risk_sets:
+            refuse_large_integral(problem)
 
     def uncorrected(self, coef: Array) -> SimexPath:
-        lambdas, ends = np.array(self.lambdas), np.array([-1, self.lambdas[-1]])
-        return SimexPath(lambdas, np.tile(coef, (len(lambdas), 1)), ends, np.tile(coef, (2, 1)))
+        path = np.tile(coef, (len(self.lambdas), 1))
+        ends = np.array([-1, self.lambdas[-1]])
+        return SimexPath(np.array(self.lambdas), path, ends, np.tile(coef, (2, 1)))
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[SimexPath]:
-        lambdas, curve_lambdas = np.array(self.lambdas), np.linspace(-1, self.lambdas[-1], 61)
+        lambdas = np.array(self.lambdas)
+        curve_lambdas = np.linspace(-1, lambdas[-1], 61)
         polynomial = polynomial_weights(lambdas, curve_lambdas, EXTRAPOLANTS[self.extrapolant])
-        # Extrapolation magnifies each fit's Monte-Carlo error.
-        tighter = float(control.monte_carlo_tol / np.linalg.norm(polynomial[0, 1:]))
-        # The exact terms would absorb as much of drawn noise as they do of the error itself.
-        added = lambdas * problem.residual_share
-        fits = self._simulate(problem, added, start, replace(control, monte_carlo_tol=tighter))
-        path, poles = np.array([fit.coef for fit in fits]), []
+        fits = _simulate(problem, lambdas, polynomial[0], start, control)
+        decisions = [] if problem.risk_sets else [integration_decision(problem)]
+        path = np.array([fit.coef for fit in fits])
         # Shape (curve_lambdas, lambdas, coefficients).
-        weights = np.repeat(polynomial[:, :, None], path.shape[1], axis=2)
-        for j in range(path.shape[1]) if self.extrapolant == "rational" else ():
-            if (rational := rational_weights(lambdas, path[:, j], curve_lambdas)) is None:
-                poles.append(j)
-            else:
-                weights[:, :, j] = rational
+        weights = np.repeat(polynomial[:, :, None], problem.n_terms, axis=2)
+        poles = []
+        if self.extrapolant == "rational":
+            for j, estimates in enumerate(path.T):
+                rational = rational_weights(lambdas, estimates, curve_lambdas)
+                if rational is None:
+                    poles.append(j)
+                else:
+                    weights[:, :, j] = rational
+            decisions.append(_pole_decision(len(poles), problem.n_terms))
         curve = (weights * path).sum(axis=1)
         details = SimexPath(lambdas, path, curve_lambdas, curve, tuple(poles))
-        return Result(self._extrapolate(fits, added, weights[0]), details)
-
-    def _simulate(
-        self, problem: Problem, lambdas: Array, start: Start, control: Control
-    ) -> list[Solution]:
-        dimension = integral_dimension(problem.model.basis)
-        naive = OrdinaryFit(start.coef, start.information, Status.CONVERGED, 1)
-        fits = [ordinary_solution(problem, naive)]
-
-        def seed(j: int) -> int:
-            # Each fit takes two: its own and its twin's.
-            return control.seed() + 2 * j
-
-        for j, added in enumerate(lambdas[1:]):
-            noisier, own = (
-                problem.with_error_scaled(added),
-                replace(control, seed=partial(seed, j)),
-            )
-            fits.append(solve_integral(_scores, dimension, noisier, start, own))
-        return fits
-
-    def _extrapolate(self, fits: list[Solution], lambdas: Array, weights: Array) -> Solution:
-        """The weighted sum of the fits, and of all that describes their errors."""
-        weighted = list(zip(weights, fits, strict=True))
-
-        def response(other: Problem) -> Array:
-            changes = [
-                fit.response(other.with_error_scaled(added))
-                for fit, added in zip(fits, lambdas, strict=True)
-            ]
-            return (weights * changes).sum(axis=0)
-
-        noise = [np.outer(w, w) * f.monte_carlo for w, f in weighted if f.monte_carlo is not None]
-        failed = (fit.status for fit in fits if fit.status is not Status.CONVERGED)
-        return Solution(
-            (weights * [fit.coef for fit in fits]).sum(axis=0),
-            reduce(np.add, (w[:, None] * fit.influence for w, fit in weighted)),
-            response,
-            next(failed, Status.CONVERGED),
-            max(fit.n_iter for fit in fits),
-            monte_carlo=np.sum(noise, axis=0) if noise else None,
-        )
+        return Result(linear_combination(weights[0], fits), details, decisions=tuple(decisions))

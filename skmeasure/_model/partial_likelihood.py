@@ -136,8 +136,19 @@ class PartialLikelihood:
         (risks, terms), (own_risks, own_terms) = self._waiting, self._failing
         own = self.sets.weights[self.sets.cases] - own_risks * self._exposures[1]
         result = own_terms @ own - terms @ (risks * self._exposures[0])
-        result[0] = -self.rate * self.coef[0]
-        return result
+        return self.pin_score(result)
+
+    def pin_score(self, score: Array) -> Array:
+        """Overwrite the intercept's entry, in place, with one that holds the intercept at zero."""
+        score[0] = -self.rate * self.coef[0]
+        return score
+
+    def pin_information(self, information: Array) -> Array:
+        """Overwrite the intercept's row and column, in place, to match ``pin_score``."""
+        information[0] = 0
+        information[:, 0] = 0
+        information[0, 0] = self.rate
+        return information
 
     @property
     def information(self) -> Array:
@@ -153,9 +164,7 @@ class PartialLikelihood:
         result = (terms * self.expected_before_event) @ terms.T
         result += (own_terms * (own_risks * self._exposures[1])) @ own_slopes.T
         result -= (self.means * sets.case_weights) @ slopes.T
-        result[0] = result[:, 0] = 0
-        result[0, 0] = self.rate
-        return result
+        return self.pin_information(result)
 
     @property
     def expected_before_event(self) -> Array:

@@ -293,7 +293,7 @@ class Regression:
     #: The inverse of the regressors' Gram matrix.
     precision: Array
     #: What the residuals' mean square was divided by, for their degrees of freedom.
-    share: float
+    residual_share: float
 
     @classmethod
     def of(cls, gram: Array, size: int, share: float) -> "Regression":

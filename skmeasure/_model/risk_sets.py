@@ -150,7 +150,7 @@ class RiskSets:
         totals = np.insert(values, 0, 0, axis=-1).cumsum(axis=-1)
         return totals.take(self.stop, axis=-1) - totals.take(self.start, axis=-1)
 
-    def per_weight(self, values: Array) -> Array:
+    def per_group_weight(self, values: Array) -> Array:
         """For each group, the sum of its rows' values over that of their weights."""
         groups, size = self.follow_up.groups, len(self.follow_up.labels)
         return sums_by(groups, values, size) / (sums_by(groups, self.weights, size) + 1e-300)

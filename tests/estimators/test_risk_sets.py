@@ -346,7 +346,7 @@ def test_matched_sets_whose_cases_are_measured_better(replicated):
         model = sm.ConditionalLogit(error_variance={"x": error}, sets="set").fit(study.X, study.y)
         scores.append((model.coef_ - COEF) / model.standard_errors_)
     assert np.abs(np.sum(scores, axis=0) / 2).max() < 3.5
-    assert "corrected score of pairs" in str(model.summary())
+    assert "Pairwise corrected score" in str(model.summary())
 
 
 def test_small_baseline_groups_are_the_independent_units():

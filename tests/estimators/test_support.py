@@ -6,7 +6,10 @@ import skmeasure as sm
 from benchmarks.common import designs
 from benchmarks.common.harness import fit
 from skmeasure._estimators.regressor import FAMILIES
+from skmeasure._estimators.support import RISK_SET_METHODS
+from skmeasure._methods import METHODS
 from skmeasure._model.binomial import LINKS, Probit
+from skmeasure._model.hazards import Hazards
 from skmeasure._model.poisson import Poisson
 
 from ..support import EVERY, REGRESSORS, Feature, method_of, sample, squares, takes, z_scores
@@ -71,3 +74,7 @@ def test_a_method_that_lists_a_new_family_fits_it_and_is_recommended(monkeypatch
     assert sm.RegressionCalibrationClassifier(**params).fit(*sample()).converged_
     with pytest.raises(ValueError, match=r"normit link.*Use RegressionCalibrationClassifier\.$"):
         sm.ConditionalScoreClassifier(**params).fit(*sample())
+
+
+def test_every_method_for_risk_sets_can_be_chosen():
+    assert set(RISK_SET_METHODS.values()) == {m for m in METHODS if m.supports(Hazards)}

@@ -1,47 +1,68 @@
-"""Solve the calibration equation."""
+"""Regression calibration: replace each term by its expectation given the readings, and fit."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-
-import numpy as np
 
 from ..._model.binomial import Logit, Probit
 from ..._model.block import Block
 from ..._model.covariate_fit import fit_normal
 from ..._model.covariate_model import CovariateModel
+from ..._model.family import Family
+from ..._model.hazards import Hazards
 from ..._model.prediction import PredictionRule
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import integral_dimension
 from ..._numerics.quadrature import Rule
+from ..._solve.combination import pulled_back
 from ..._solve.ordinary import maximise, ordinary_solution
 from ..._solve.refinement import refine
-from ..._solve.solution import Control, Solution, Start
+from ..._solve.solution import Control, Start
+from ..cox.centring import centred_within_groups
 from ..limits import refuse_large_integral, refuse_many_curved, refuse_many_derivatives
 from ..method import GLM_FAMILIES, Consistency, Feature, PlainMethod, Result
-from .influence import add_calibration_influence
+from .influence import add_calibration_influence, risk_set_sensitivities, row_sensitivities
 from .scores import ApproximateRefinement, Calibration, Refinement
 
 
-class _Calibrated(Problem):
-    """Plain calibration is the ordinary fit on expected terms, which has one root."""
+@dataclass(frozen=True, kw_only=True)
+class _CalibratedProblem(Problem):
+    """A problem whose terms are E[terms | W, Z], so that its ordinary fit is the calibrated one."""
+
+    covariate_model: CovariateModel
+    #: The same rows with their terms at the readings.
+    uncalibrated: Problem
 
     @classmethod
-    def of(cls, problem: Problem) -> "_Calibrated":
-        parts = problem.model, problem.groups, problem.penalty, problem.shrinkage
-        return cls(*parts, same_readings=problem, marginal=problem.marginal)
+    def of(cls, problem: Problem) -> "_CalibratedProblem":
+        if problem.risk_sets:
+            problem, covariate_model = centred_within_groups(problem)
+        else:
+            covariate_model = fit_normal(problem)
+        return cls(
+            problem.model,
+            problem.groups,
+            problem.penalty,
+            risk_sets=problem.risk_sets,
+            covariate_model=covariate_model,
+            uncalibrated=problem,
+        )
 
     @cached_property
     def designs(self) -> list[tuple[Block, Array]]:
-        covariate_model, model = fit_normal(self), self.model
+        model = self.model
         return [
             (block, model.per_term(model.basis.expected(x.mean, x.covariance), block.factors))
             for block in self.blocks()
-            for x in covariate_model.posteriors(block)
+            for x in self.covariate_model.posteriors(block)
         ]
 
 
-class _CalibrationMethod(PlainMethod):
+class RegressionCalibration(PlainMethod):
+    title = "Regression calibration"
+    label = "RC"
+    families = (*GLM_FAMILIES, Hazards)
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,
@@ -51,50 +72,62 @@ class _CalibrationMethod(PlainMethod):
             Feature.BERKSON,
             Feature.SUBSTUDY_BY_READING,
             Feature.NO_READING,
+            Feature.ONE_REFERENCE,
         }
     )
-    assumes, consistency = "normal", Consistency.APPROXIMATE
+    assumes = "normal"
+    consistency = Consistency.APPROXIMATE
+
+    @classmethod
+    def supports(cls, family: type[Family], features: Iterable[Feature] = ()) -> bool:
+        # The model that is centred within groups has no form for heteroscedastic error.
+        needed = set(features)
+        if family is Hazards and Feature.HETEROSCEDASTIC_ERROR in needed:
+            return False
+        return super().supports(family, needed)
 
     def refuse_too_large(self, problem: Problem) -> None:
         refuse_many_derivatives(problem)
 
-
-def _result(
-    calibration: Calibration, problem: Problem, solution: Solution, information: Array
-) -> Result[None]:
-    bread = np.linalg.pinv(information, rtol=1e-15)
-    solution = add_calibration_influence(calibration, problem, solution, bread)
-    return Result(solution, None, calibration.covariate_model)
-
-
-class RegressionCalibration(_CalibrationMethod):
-    families = GLM_FAMILIES
-    features = _CalibrationMethod.features | {Feature.ONE_REFERENCE}
-    title, label = "Regression calibration", "RC"
-
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        calibrated = _Calibrated.of(problem)
+        calibrated = _CalibratedProblem.of(problem)
         fit = maximise(calibrated, control.tol, control.max_iter)
-        plain = ordinary_solution(calibrated, fit)
-        solution = replace(plain, response=lambda other: plain.response(_Calibrated.of(other)))
-        calibration = Calibration(problem.model, fit_normal(problem))
-        return _result(calibration, problem, solution, fit.information)
+        solution = pulled_back(ordinary_solution(calibrated, fit), _CalibratedProblem.of)
+        calibration = Calibration(problem.model, calibrated.covariate_model)
+        if problem.risk_sets:
+            sensitivities = risk_set_sensitivities(calibrated, fit.coef)
+        else:
+            sensitivities = row_sensitivities(calibration, problem, fit.coef)
+        solution = add_calibration_influence(
+            solution, fit.information, calibration, calibrated.uncalibrated, sensitivities
+        )
+        return Result(solution, None, calibration.covariate_model)
 
     def prediction_rule(
         self, problem: Problem, covariate_model: CovariateModel | None, coef: Array
     ) -> PredictionRule:
+        if problem.risk_sets:
+            # A new row has no group to be centred in, so it takes its posterior mean risk.
+            return super().prediction_rule(problem, None, coef)
         return Calibration(problem.model, covariate_model or fit_normal(problem))
 
 
 @dataclass(frozen=True)
-class RefinedCalibration(_CalibrationMethod):
-    title, label = "Refined regression calibration", "RRC"
-    families = (Logit, Probit)
+class RefinedCalibration(PlainMethod):
+    """Calibrate the probability of an event, and not only the linear predictor."""
 
+    title = "Refined regression calibration"
+    label = "RRC"
+    families = (Logit, Probit)
+    features = RegressionCalibration.features - {Feature.ONE_REFERENCE}
+    assumes = "normal"
+    consistency = Consistency.APPROXIMATE
+
+    #: Whether to use the closed-form approximation in place of quadrature.
     approximate: bool = False
 
     def refuse_too_large(self, problem: Problem) -> None:
-        super().refuse_too_large(problem)
+        refuse_many_derivatives(problem)
         if problem.model.basis.curves:
             refuse_large_integral(problem)
         elif not self.approximate:
@@ -106,10 +139,12 @@ class RefinedCalibration(_CalibrationMethod):
                 "approximate=True is a formula for squares and products, and does not take curves "
                 "of noisy columns. Use approximate=False."
             )
-        # The formula has no integral, which is one in no dimensions.
         dimension = 0 if self.approximate else integral_dimension(problem.model.basis)
         solution, rule, jacobian = refine(self._scores, dimension, problem, start, control)
-        return _result(self._scores(rule, problem), problem, solution, -jacobian)
+        scores = self._scores(rule, problem)
+        sensitivities = row_sensitivities(scores, problem, solution.coef)
+        solution = add_calibration_influence(solution, -jacobian, scores, problem, sensitivities)
+        return Result(solution, None, scores.covariate_model)
 
     def prediction_rule(
         self, problem: Problem, covariate_model: CovariateModel | None, coef: Array

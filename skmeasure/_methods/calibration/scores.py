@@ -54,7 +54,7 @@ class Calibration:
         """For each of q sets of weights on the rows, the weighted sum of ∂η̃/∂C: (q, k, k)."""
         result = np.zeros((len(weights), *gain.shape[1:]))
         for j, a, b, slope in eta.basis.by_covariance(posterior.mean, posterior.covariance):
-            result += through_gain(gain, a, b, weights * (slope * eta.coefficient(j)))
+            result += covariance_derivative(gain, a, b, weights * (slope * eta.coefficient(j)))
         return result
 
 
@@ -124,7 +124,7 @@ class Refinement(Calibration):
         return integral, sign, self.model.link.cdf(integral.eta(sign))
 
 
-def through_gain(gain: Array, a: int, b: int, weights: Array) -> Array:
+def covariance_derivative(gain: Array, a: int, b: int, weights: Array) -> Array:
     """The weighted sum of ∂V[a, b]/∂C over the rows, for each set of weights."""
     return batched.average(gain[:, a, :, None] * gain[:, b, None, :], weights)
 

@@ -1,1 +1,1 @@
-"""The methods for rows that are compared within risk sets: a cohort's, or matched ones."""
+"""What the corrections need where rows are compared within risk sets or matched sets."""

@@ -1,11 +1,12 @@
-"""The conditional score of Tsiatis and Davidian, for any error covariance in each row.
+"""The conditional score of Tsiatis and Davidian, for any error covariance Σ in each row.
 
-A row's statistic at an event time is W + Σb if the event is its own, and W otherwise. Given that,
-its hazard is free of X.
+At an event time, W + Σb is sufficient for the X of the row that fails, and W for that of any other
+row at risk, where b holds the slopes. Given that statistic, a row's hazard does not depend on X.
 """
 
 import numpy as np
 
+from ..._decision import Decision
 from ..._model.hazards import Hazards
 from ..._model.partial_likelihood import PartialLikelihood
 from ..._model.problem import Problem
@@ -17,16 +18,17 @@ from ..._solve.equation import Equation, OutOfRegion
 from ..._solve.loss import partial_likelihood
 from ..._solve.solution import Control, Start
 from ..._thresholds import MATERIAL_BIAS
-from ..method import Feature, Method, Result
-from .pairwise import pairwise
+from ..method import Feature, PlainMethod, Result
+from .pairwise import pairwise_score
 
 
 def conditional(problem: Problem, coef: Array) -> PartialLikelihood:
-    """Every term must be linear in the noisy variables."""
-    model, (rows,) = problem.model, problem.groups
-    per_function = np.zeros((len(model.basis), len(rows)))
-    per_function[1:] = batched.apply(rows.error, model.eta(coef, rows).slopes)
-    return partial_likelihood(problem, coef, model.per_term(per_function, rows.factors))
+    """Condition the partial likelihood on that statistic. η must be linear in X."""
+    (block,) = problem.groups
+    model = problem.model
+    shifts = np.zeros((len(model.basis), len(block)))  # (basis functions, rows)
+    shifts[1:] = batched.apply(block.error, model.eta(coef, block).slopes)
+    return partial_likelihood(problem, coef, model.per_term(shifts, block.factors))
 
 
 def _finite(score: Array) -> Array:
@@ -35,72 +37,92 @@ def _finite(score: Array) -> Array:
     return score
 
 
-class _Conditional(Equation):
+class _ConditionalEquation(Equation):
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.blocks = problem, list(problem.groups)
+        self.problem = problem
+        self.blocks = list(problem.groups)
 
     def _score(self, partial: PartialLikelihood) -> Array:
         return partial.score
 
-    def _parts(self, partial: PartialLikelihood) -> tuple[Array, Array, Array, Array]:
-        """The score, the rows' influences, the information, and their weights on Σ in that."""
+    def _expansion(self, partial: PartialLikelihood) -> tuple[Array, Array, Array, Array]:
+        """Return the score, the score residuals, a matrix I and row weights m.
+
+        The score's Jacobian is −I + Σᵢ mᵢ Σᵢ, where Σᵢ is the error covariance of row i's terms.
+        """
         return partial.score, partial.residuals, partial.information, partial.expected_before_event
 
     def _total(self, coef: Array) -> Array:
         return _finite(self._score(conditional(self.problem, coef)))
 
     def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
-        problem, (rows,) = self.problem, self.blocks
-        score, residuals, information, masses = self._parts(conditional(problem, coef))
-        value, noisy = _finite(score), np.flatnonzero(problem.model.function_of)
+        (block,) = self.blocks
+        function_of = self.problem.model.function_of
+        score, residuals, information, row_weights = self._expansion(
+            conditional(self.problem, coef)
+        )
+        score = _finite(score)
         jacobian = -information
-        variables, factors = problem.model.function_of[noisy] - 1, rows.factors[noisy]
+        noisy_terms = np.flatnonzero(function_of)
+        variables = function_of[noisy_terms] - 1
+        factors = block.factors[noisy_terms]
         for j in np.unique(variables):
-            own, covariances = (
-                factors[variables == j] * masses,
-                factors * rows.error[:, j, variables].T,
-            )
-            jacobian[np.ix_(noisy[variables == j], noisy)] += own @ covariances.T
-        return value, jacobian, [residuals]
+            weighted = factors[variables == j] * row_weights
+            covariances = factors * block.error[:, j, variables].T
+            jacobian[np.ix_(noisy_terms[variables == j], noisy_terms)] += weighted @ covariances.T
+        return score, jacobian, [residuals]
 
 
-class _Pairwise(_Conditional):
-    """The intercept is held as the partial likelihood holds it."""
-
+class _PairwiseEquation(_ConditionalEquation):
     def _score(self, partial: PartialLikelihood) -> Array:
-        return self._parts(partial)[0]
+        return self._expansion(partial)[0]
 
-    def _parts(self, partial: PartialLikelihood) -> tuple[Array, Array, Array, Array]:
-        sets, (parts, information, masses) = partial.sets, pairwise(partial)
-        score = np.append(-partial.rate * partial.coef[0], parts[1:].sum(axis=1) / 2)
-        # Each pair is in two rows' parts, and must count once in the total of their group.
-        parts -= sets.per_weight(parts)[:, sets.follow_up.groups] * sets.weights / 2
-        parts[0] = sets.weights * (sets.events - sets.null_hazards)
-        information[0] = information[:, 0] = 0
-        information[0, 0] = partial.rate
-        return score, parts, information, masses
-
-
-def _own_row_matters(sets: RiskSets) -> bool:
-    """Whether an event is so much of its set that an error which follows it biases the score."""
-    shares = sets.weights[sets.cases] / (sets.outlasting + sets.weights[sets.cases])
-    return bool(shares.sum() / len(shares) ** 0.5 > MATERIAL_BIAS)
+    def _expansion(self, partial: PartialLikelihood) -> tuple[Array, Array, Array, Array]:
+        sets = partial.sets
+        residuals, information, row_weights = pairwise_score(partial)
+        # Each pair is in two rows' residuals, and must count once in its group's total.
+        score = residuals.sum(axis=1) / 2
+        residuals -= sets.per_group_weight(residuals)[:, sets.follow_up.groups] * sets.weights / 2
+        residuals[0] = sets.weights * (sets.events - sets.null_hazards)
+        return (
+            partial.pin_score(score),
+            residuals,
+            partial.pin_information(information),
+            row_weights,
+        )
 
 
-class CoxConditionalScore(Method[bool]):
-    """Its details say whether it took the pairwise score."""
+def _pairwise_decision(sets: RiskSets) -> Decision:
+    """Under differential error, the conditional score's bias is each case's share of its set."""
+    case_weights = sets.weights[sets.cases]
+    shares = case_weights / (sets.outlasting + case_weights)
+    bias = float(shares.sum() / len(shares) ** 0.5)
+    return Decision(
+        subject="the estimating equation",
+        question="Are the risk sets so small that differential error biases the conditional score?",
+        answer="Yes, so the pairwise score is used" if bias > MATERIAL_BIAS else "No",
+        test="order of the bias, in SEs",
+        statistic=bias,
+        threshold=MATERIAL_BIAS,
+    )
 
-    title, label = "Conditional score for risk sets", "conditional_score"
+
+class CoxConditionalScore(PlainMethod):
+    title = "Conditional score for risk sets"
+    label = "conditional_score"
     families = (Hazards,)
     features = frozenset(
         {Feature.UNVALIDATED, Feature.DIFFERENTIAL_VARIANCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS}
     )
 
-    def uncorrected(self, coef: Array) -> bool:
-        return False
-
-    def solve(self, problem: Problem, start: Start, control: Control) -> Result[bool]:
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         assert problem.risk_sets
-        by_pairs = problem.has_differential_error and _own_row_matters(problem.risk_sets)
-        finder, build = RootFinder(start, control), _Pairwise if by_pairs else _Conditional
-        return Result(finder.solution(build, finder.solve(build, problem)), by_pairs)
+        decisions = (
+            [_pairwise_decision(problem.risk_sets)] if problem.has_differential_error else []
+        )
+        by_pairs = any(decision.statistic > decision.threshold for decision in decisions)
+        equation = _PairwiseEquation if by_pairs else _ConditionalEquation
+        finder = RootFinder(start, control)
+        solution = finder.solution(equation, finder.solve(equation, problem))
+        name = "Pairwise corrected score for risk sets" if by_pairs else None
+        return Result(solution, None, decisions=tuple(decisions), equation=name)

@@ -1,7 +1,8 @@
-"""A corrected score of the pairs of an event and a row that outlasted it.
+"""A corrected score that sums over the pairs of a case and a row that outlasted it.
 
-Given both rows' true values, whose terms differ by d, d exp(−bᵀd / 2) has mean zero. Its corrected
-form is unbiased given the outcomes too, so it holds whatever decided the size of each row's error.
+Let d be the case's true terms less the other row's, and b the coefficients. Given the two rows,
+d exp(−bᵀd / 2) has mean zero. Its corrected form is unbiased given the outcomes too, so it stays
+valid when the error variance depends on the outcome.
 """
 
 import numpy as np
@@ -10,34 +11,47 @@ from ..._model.partial_likelihood import PartialLikelihood
 from ..._numerics.batched import Array
 
 
-def pairwise(partial: PartialLikelihood) -> tuple[Array, Array, Array]:
-    """Each row's two parts in the score; minus the Jacobian; and the rows' weights on Σ in that."""
-    sets, shift, cases = partial.sets, partial.shift, partial.sets.cases
-    assert shift is not None
-    half, spread = (partial.eta - partial.level) / 2, partial.coef @ shift / 8
-    waiting, terms = sets.weights * np.exp(half - spread), partial.terms - shift / 2
-    # Each event shares one weight among its pairs.
-    shares = sets.weights[cases] / sets.over_rows(sets.weights)[sets.case_sets]
-    failing, own_terms = (
-        shares * np.exp(-half - spread)[cases],
-        (partial.terms + shift / 2)[:, cases],
-    )
-    row_tiers, set_tiers = sets.row_tiers(waiting), sets.tiers(sets.over_cases(failing))
+def pairwise_score(partial: PartialLikelihood) -> tuple[Array, Array, Array]:
+    """Return each row's sum over its pairs, (terms, rows), then a matrix I and row weights m.
 
-    def outlasting(values: Array) -> Array:
+    The score's Jacobian is −I + Σᵢ mᵢ Σᵢ, where Σᵢ is the error covariance of row i's terms.
+    """
+    sets = partial.sets
+    cases = sets.cases
+    assert partial.shift is not None
+    half_eta = (partial.eta - partial.level) / 2
+    correction = partial.coef @ partial.shift / 8
+    # A pair's exponential is a product of a factor for the case and a factor for the control.
+    control_factors = sets.weights * np.exp(half_eta - correction)
+    control_terms = partial.terms - partial.shift / 2
+    # A case's weight is divided by that of its risk set, so that large sets do not dominate.
+    shares = sets.weights[cases] / sets.over_rows(sets.weights)[sets.case_sets]
+    case_factors = shares * np.exp(-half_eta - correction)[cases]
+    case_terms = (partial.terms + partial.shift / 2)[:, cases]
+    row_tiers = sets.row_tiers(control_factors)
+    set_tiers = sets.tiers(sets.over_cases(case_factors))
+
+    def over_controls(values: Array) -> Array:
+        """For each case, sum the values of the rows that outlasted it."""
         sums = sets.over_rows(values, row_tiers) - sets.over_cases(values[..., cases])
         return sums.take(sets.case_sets, axis=-1)
 
-    def outlasted(values: Array) -> Array:
-        sums = sets.over_sets(by_set := sets.over_cases(values), set_tiers)
+    def over_earlier_cases(values: Array) -> Array:
+        """For each row, sum the values of the cases that it outlasted."""
+        by_set = sets.over_cases(values)
+        sums = sets.over_sets(by_set, set_tiers)
         sums[..., cases] -= by_set.take(sets.case_sets, axis=-1)
         return sums
 
-    as_case, others = failing * outlasting(waiting), failing * outlasting(waiting * terms)
-    masses = waiting * outlasted(failing)
-    parts = waiting * outlasted(failing * own_terms) - masses * terms
-    information = (terms * masses) @ terms.T + (own_terms * as_case) @ own_terms.T
-    information -= (crossed := own_terms @ others.T) + crossed.T
-    parts[:, cases] += as_case * own_terms - others
-    masses[cases] += as_case
-    return parts, information / 2, masses / 2
+    as_case = case_factors * over_controls(control_factors)  # (cases,)
+    partner_terms = case_factors * over_controls(control_factors * control_terms)  # (terms, cases)
+    as_control = control_factors * over_earlier_cases(case_factors)  # (rows,)
+    sums = control_factors * over_earlier_cases(case_factors * case_terms)
+    sums -= as_control * control_terms
+    sums[:, cases] += as_case * case_terms - partner_terms
+    cross_products = case_terms @ partner_terms.T
+    information = (control_terms * as_control) @ control_terms.T
+    information += (case_terms * as_case) @ case_terms.T
+    information -= cross_products + cross_products.T
+    row_weights = as_control + np.bincount(cases, as_case, len(as_control))
+    return sums, information / 2, row_weights / 2

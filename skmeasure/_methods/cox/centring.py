@@ -1,0 +1,83 @@
+"""The calibration model for risk sets, which is fitted within the groups of compared rows.
+
+Matching, or age as the time scale, removes part of X's variance and none of the error's. So X is
+regressed on the entry time too, and is centred in its matched set or baseline group g:
+
+    X = mean of W in g + B (z − mean of z in g) + N(0, C).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._model.covariate_fit import fit_normal
+from ..._model.covariate_model import CovariateModel
+from ..._model.problem import Problem
+from ..._model.risk_sets import FollowUp
+from ..._numerics.batched import Array
+from ...exceptions import NoSolutionError
+
+
+def centred_within_groups(problem: Problem) -> tuple[Problem, CovariateModel]:
+    """Return the problem with that model's regressors, and the model.
+
+    The groups' mean readings are the last regressors, and have the fixed slope 1. The problem's
+    covariate sample holds the deviations from the groups' means, from which B and C are fitted.
+    """
+    entry = _follow_up(problem).entry
+    sample = _with_entry_time(problem.covariate_sample, entry)
+    deviations = _deviations(sample)
+    model = fit_normal(deviations) if len(deviations) else None
+    if model is None or np.linalg.eigvalsh(model.components.covariances).min() <= 0:
+        raise NoSolutionError(
+            "The data cannot bear the stated error: it is more than the readings' variance "
+            "among the rows that are compared with each other."
+        )
+    (block,) = _with_entry_time(problem, entry).groups
+    mean_readings, mean_regressors = _group_means(sample, _follow_up(problem).groups)
+    regressors = np.vstack([block.regressors - mean_regressors, mean_readings])
+    centred = problem.with_groups([replace(block, regressors=regressors)], marginal=deviations)
+    return centred, replace(model, slopes=np.hstack([model.slopes, np.eye(len(model.slopes))]))
+
+
+def _follow_up(problem: Problem) -> FollowUp:
+    assert problem.risk_sets
+    return problem.risk_sets.follow_up
+
+
+def _group_means(sample: Problem, groups: Array) -> list[Array]:
+    """Return the sample's mean readings and mean regressors in each of the listed groups."""
+    (block,) = sample.groups
+    sets = sample.risk_sets
+    assert sets
+    columns = (block.readings, block.regressors)
+    return [sets.per_group_weight(values * sets.weights)[:, groups] for values in columns]
+
+
+def _with_entry_time(problem: Problem, all_entries: Array) -> Problem:
+    """Add the standardised entry time to the regressors, if it varies."""
+    if not np.ptp(all_entries):
+        return problem
+    (block,) = problem.groups
+    entry = (_follow_up(problem).entry - all_entries.mean()) / all_entries.std()
+    # The Berkson readings must stay last.
+    position = len(block.regressors) - np.count_nonzero(problem.model.measurement.berkson)
+    regressors = np.insert(block.regressors, position, entry, axis=0)
+    return problem.with_groups([replace(block, regressors=regressors)])
+
+
+def _deviations(sample: Problem) -> Problem:
+    """Subtract the groups' means, and drop the rows that are alone in their group."""
+    groups = _follow_up(sample).groups
+    if not np.ptp(groups):
+        return sample
+    (block,) = sample.groups
+    sizes = np.bincount(groups)[groups]
+    # This restores the degree of freedom that each group's mean takes.
+    inflation = np.sqrt(sizes / np.maximum(sizes - 1, 1))
+    mean_readings, mean_regressors = _group_means(sample, groups)
+    readings = (block.readings - mean_readings) * inflation
+    regressors = (block.regressors - mean_regressors) * inflation
+    regressors[0] = 1
+    block = replace(block, readings=readings, regressors=regressors)[sizes > 1]
+    return sample.with_groups([replace(block, weights=block.weights / block.weights.sum())])
