@@ -69,12 +69,10 @@ def bootstrap(
     """
     require(is_count(n_resamples, 2), "n_resamples", n_resamples, "an integer, 2 or more")
     require_jobs(n_jobs)
-    model_seed, *seeds = (
-        check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
-    )
+    seeds = check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
     require_design(model, **design)
-    model = _seeded(model, model_seed)
+    model = _seeded(model, seeds.pop(0))
     original = Results(final_step(fitted_copy(model, X, y, **design)))
     # The table has passed the checks, and a resample of it is no new evidence.
     model = copy_with(model, waive=NAMES, verbose=False)

@@ -91,48 +91,42 @@ def _numeric_predictor(fits: Sequence[Results], name: str, step: Any) -> TablePr
     sd = float(np.mean([fit.variable(name).true_sd for fit in fits]))
     is_curved = variable.curve is not None or variable.has_square
     if isinstance(step, list | tuple | np.ndarray) and len(step) > 1:
-        return _at_values(name, variable, [float(value) for value in step])
+        return _at_values(variable, [float(value) for value in step])
     if step is None and variable.curve and isinstance(variable.curve.stated, Steps):
-        return _by_bands(name, variable)
+        return _by_bands(variable)
     if step is None and is_curved:
         values = np.clip(variable.mean + sd * np.array([0, -1, 1]), *variable.range)
-        return _at_values(name, variable, [_rounded(value, sd) for value in values])
-    start = variable.mean
-    if step is None:
+        return _at_values(variable, [_rounded(value, sd) for value in values])
+    size = sd if step == "sd" else step
+    if size is None:
         size = 1.0
-        words = "per 1"
-        if np.allclose(variable.range, (0, 1)) and variable.is_binary:
-            start = 0.0
-            words = "1 against 0"
-    else:
-        size = _step_size(name, sd if step == "sd" else step, step)
-        words = f"per SD ({size:.3g})" if step == "sd" else f"per {size:g}"
+    if not (isinstance(size, Real) and np.isfinite(float(size)) and size):
+        raise ValueError(
+            f"per for {name!r} must be a number that is not zero, 'sd', or a list of values "
+            f"with the reference first; got {step!r}."
+        )
+    start = variable.mean
+    words = f"per SD ({size:.3g})" if step == "sd" else f"per {size:g}"
+    if step is None and np.allclose(variable.range, (0, 1)) and variable.is_binary:
+        start = 0.0
+        words = "1 against 0"
     if reference_name := fits[0].reference_names.get(name):
         words += f" of true {reference_name}"
     if is_curved:
         start = _rounded(start, sd)
         words += f" from {start:g}"
-    return TablePredictor(
-        name, {variable.position}, start, "", [Comparison(name, words, start + size)]
-    )
+    comparison = Comparison(name, words, start + float(size))
+    return TablePredictor(name, {variable.position}, start, "", [comparison])
 
 
-def _step_size(name: str, size: Any, stated: Any) -> float:
-    if not (isinstance(size, Real) and np.isfinite(float(size)) and size):
-        raise ValueError(
-            f"per for {name!r} must be a number that is not zero, 'sd', or a list of values "
-            f"with the reference first; got {stated!r}."
-        )
-    return float(size)
-
-
-def _at_values(name: str, variable: Variable, values: list[float]) -> TablePredictor:
+def _at_values(variable: Variable, values: list[float]) -> TablePredictor:
     reference, *others = dict.fromkeys(values)
+    name = variable.name
     comparisons = [Comparison(f"{name}[{value:g}]", f"{value:g}", value) for value in others]
     return TablePredictor(name, {variable.position}, reference, f"{reference:g}", comparisons)
 
 
-def _by_bands(name: str, variable: Variable) -> TablePredictor:
+def _by_bands(variable: Variable) -> TablePredictor:
     """Compare each band of a ``Steps`` curve with the lowest."""
     cuts = variable.curve.jumps
     comparisons = []
@@ -140,9 +134,11 @@ def _by_bands(name: str, variable: Variable) -> TablePredictor:
         interval = term[term.rindex("[") :]  # Such as "[25, 30)".
         low, high = interval[1:-1].split(", ")
         words = f"{low} or more" if high == "inf" else f"{low} to under {high}"
-        comparisons.append(Comparison(name + interval, words, cut))
+        comparisons.append(Comparison(variable.name + interval, words, cut))
     heading = f"under {cuts[0]:g}"
-    return TablePredictor(name, {variable.position}, variable.range[0], heading, comparisons)
+    return TablePredictor(
+        variable.name, {variable.position}, variable.range[0], heading, comparisons
+    )
 
 
 def _rounded(value: float, sd: float) -> float:

@@ -114,6 +114,7 @@ class Results:
         return self._fit.design(points.T).T
 
     def linear_predictor(self, design: Array) -> Array:
+        """Return η for each row of ``design``, without an offset."""
         return self.family.centre + self.family.scale * (design @ self._fit.coef)
 
     def contrast(self, combinations: Array) -> Wald:

@@ -1,7 +1,6 @@
 """Sensitivity analysis, which refits a model under a range of assumed errors."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
@@ -77,7 +76,6 @@ def sensitivity(
     require_jobs(n_jobs)
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
     require_design(model, **design)
-    fit_copy = partial(try_fit, X=X, y=y, **design)
     is_grid = sensitivities is not None or specificities is not None
     if not is_grid:
         models = _scaled_models(model, _DEFAULT_SCALES if scales is None else scales)
@@ -99,7 +97,7 @@ def sensitivity(
     if len(solved) < len(fits):
         unsolved = min(fits.keys() - solved.keys())
         below = max((scale for scale in solved if scale < unsolved), default=0.0)
-        end = _end_of_solution(model, fit_copy, below, unsolved)
+        end = _end_of_solution(model, X, y, design, below, unsolved)
         header.append(f"The solution ends at a scale of about {end:.2g}.")
     footer = [intervals, *fit_notes("scale", solved)]
     return Report(header, tabulate(["scale"], fits, level), footer, n_labels=2)
@@ -123,14 +121,16 @@ def _scaled_models(model: Any, scales: Iterable[float]) -> dict[Any, Any]:
     return {scale: _scaled(model, scale) for scale in ordered}
 
 
-def _end_of_solution(model: Any, fit_copy: Callable[[Any], Any], low: float, high: float) -> float:
+def _end_of_solution(
+    model: Any, X: Any, y: Any, design: dict[str, Any], low: float, high: float
+) -> float:
     """Bisect between a scale that has a solution and one that has none.
 
     The failed fit's ``bearable`` may be too small, as it keeps the working model of its own scale.
     """
     for _ in range(_BISECTION_STEPS):
         middle = (low + high) / 2
-        if isinstance(fit_copy(_scaled(model, middle)), NoSolutionError):
+        if isinstance(try_fit(_scaled(model, middle), X, y, **design), NoSolutionError):
             high = middle
         else:
             low = middle

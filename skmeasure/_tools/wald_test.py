@@ -107,10 +107,8 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
 
 def _chosen_terms(fit: Results, terms: Any, nonlinear: bool) -> list[int]:
     """Return the positions of the terms that the user's argument stands for."""
-    # A tuple may be the label of one column.
-    is_list = isinstance(terms, list | np.ndarray | set | tuple) and not (
-        isinstance(terms, tuple) and fit.has_label(terms)
-    )
+    is_one_label = isinstance(terms, tuple) and fit.has_label(terms)
+    is_list = isinstance(terms, list | np.ndarray | set | tuple) and not is_one_label
     column_names = (*fit.estimator.variable_names_, *fit.estimator.levels_)
     chosen = set()
     for name in terms if is_list else [terms]:

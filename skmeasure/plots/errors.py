@@ -31,7 +31,7 @@ class DeconvolutionDisplay(Display):
     values : ndarray
         A grid of true values.
     density : ndarray
-        The density at each.
+        The fitted density at each.
     weights : ndarray, optional
         The readings' weights.
 
