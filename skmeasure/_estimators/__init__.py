@@ -1,1 +1,1 @@
-"""scikit-learn classes that report in the user's units and predict."""
+"""The public scikit-learn estimators. ``base`` has the flow of a fit, which they all share."""

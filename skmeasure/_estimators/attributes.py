@@ -21,21 +21,22 @@ class FittedAttributes(SelectorGuard):
     intercept_ : ndarray of shape (1,)
         The value of η where every variable is zero.
     coef_ : ndarray of shape (1, n_terms)
-        In the covariates' own units: columns or their curves, squares, then interactions.
-    feature_importances_ : ndarray of shape (n_columns,)
-        For scikit-learn's selectors: the SD of the terms that hold a column, over the column's
-        own. It is the size of the coefficient if there is one such term.
+        The coefficients, in the covariates' units: columns or their curves, squares, then
+        interactions.
     term_names_ : list of str
         The names of those terms.
+    feature_importances_ : ndarray of shape (n_columns,)
+        For scikit-learn's selectors: the SD of the fitted terms that hold a column, divided by the
+        column's SD. It is the size of the coefficient if there is one such term.
     covariance_ : ndarray of shape (1 + n_terms, 1 + n_terms)
-        The sandwich covariance, intercept first, with everything estimated on the way. A
-        redundant term has NaN, and a term that separates the classes an infinite variance.
+        The sandwich covariance, intercept first. It allows for every estimated nuisance parameter.
+        A redundant term has NaN, and a term that separates the classes an infinite variance.
     standard_errors_ : ndarray of shape (1 + n_terms,)
         The square roots of its diagonal.
     degrees_of_freedom_ : ndarray of shape (1 + n_terms,)
-        Of the t distribution in each coefficient's interval and test, or infinite.
+        Those of the t distribution in each coefficient's interval and test. They may be infinite.
     naive_estimates_ : ndarray of shape (1 + n_terms,)
-        The plain fit to the readings as they came, intercept first.
+        The estimates that ignore the error, intercept first.
     variable_names_ : list of str
         The predictors, with replicates merged and text expanded into dummies.
     levels_ : dict
@@ -43,16 +44,16 @@ class FittedAttributes(SelectorGuard):
     knots_ : dict
         The knots of each :class:`Spline`.
     variable_means_ : ndarray of shape (n_variables,)
-        Their weighted means.
+        The variables' weighted means.
     variable_ranges_ : ndarray of shape (2, n_variables)
         Their least and greatest values.
     error_variance_ : dict
-        Of each noisy variable, averaged over the rows.
+        The error variance of each noisy variable, averaged over the rows.
     reliability_ : dict
-        Var(X) / Var(W) of each noisy variable.
+        The reliability ratio Var(X) / Var(W) of each noisy variable.
     error_model_ : Report
-        Each estimated part of the error model, with the columns variable, part, estimate, se and
-        rows.
+        The estimated parameters of the error model, with the columns variable, part, estimate, se
+        and rows.
     misclassification_ : dict
         For each misclassified column, and for ``"the outcome"``, a :class:`Report` with a row for
         each true level and a column for each recorded one. It is averaged over the rows.
@@ -60,9 +61,9 @@ class FittedAttributes(SelectorGuard):
         Each choice that the fit made from the data, with the columns subject, question, answer,
         test, statistic, threshold and override.
     converged_ : bool
-        False if the search stopped short, or a term separates the classes.
+        False if the solver stopped before it converged, or a term separates the classes.
     n_iter_ : int
-        The iterations of the last search.
+        The number of iterations in the last search for a root.
     notes_ : list of str
         The warnings of the fit, which :meth:`summary` repeats.
     n_features_in_ : int
@@ -74,15 +75,19 @@ class FittedAttributes(SelectorGuard):
     n_features_in_: int
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
-        terms, spec = fit.builder.terms, fit.builder.spec
+        terms = fit.builder.terms
+        spec = fit.builder.spec
         noisy = [predictor.name for predictor in spec.noisy]
-        single = all(len(predictor.positions) == 1 for predictor in spec.predictors)
-        plain = terms.is_linear and len(terms.variables) == self.n_features_in_
-        self._one_term_a_column = single and plain
+        self._one_term_a_column = (
+            terms.is_linear
+            and len(terms.variables) == self.n_features_in_
+            and all(len(predictor.positions) == 1 for predictor in spec.predictors)
+        )
         self.feature_importances_ = column_importances(study, fit)
         self.term_names_ = terms.names[1:]
         wald = fit.wald[fit.units.reported]
-        self.covariance_, self.degrees_of_freedom_ = wald.covariance, wald.df
+        self.covariance_ = wald.covariance
+        self.degrees_of_freedom_ = wald.df
         self.standard_errors_ = np.sqrt(wald.variances)
         self.naive_estimates_ = fit.units.estimates(fit.naive)[fit.units.reported]
         self.variable_names_ = list(terms.variables)
@@ -92,7 +97,8 @@ class FittedAttributes(SelectorGuard):
             for j, curve in terms.curves.items()
             if isinstance(curve.stated, Spline)
         }
-        self.variable_means_, self.variable_ranges_ = study.variables.centre, study.variables.ranges
+        self.variable_means_ = study.variables.centre
+        self.variable_ranges_ = study.variables.ranges
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
         self.error_model_ = error_model(study, fit.sandwich.errors)

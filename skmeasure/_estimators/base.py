@@ -27,9 +27,7 @@ from .description import describe
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of, with_parameters
 from .summary import error_lines
-from .support import (
-    estimator_name,
-)
+from .support import estimator_name
 
 
 @with_parameters
@@ -63,7 +61,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         Raises
         ------
         NoSolutionError
-            If the data cannot bear the stated error.
+            If the stated error is too large for these data, so that the equation has no root.
         """
         if isinstance(X, PipelineTable):
             raise ValueError("These rows came from a pipeline's restate. Fit the pipeline instead.")
@@ -97,6 +95,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         return self
 
     def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
+        """Solve the method's equation. If it has no root, add advice to the error."""
         try:
             with messages.naming_estimators(self._kind):
                 return fit_study(study, method, self._control())

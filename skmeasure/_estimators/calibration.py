@@ -41,7 +41,7 @@ class RegressionCalibrationClassifier(MeasurementErrorClassifier):
 @documented
 @with_parameters
 class RefinedCalibrationClassifier(MeasurementErrorClassifier):
-    """Refined regression calibration (RRC), which allows for the spread of η given the readings.
+    """Refined regression calibration (RRC), which allows for the variance of η given the readings.
 
     With X normal given the exact columns Z, it solves::
 
@@ -53,8 +53,8 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
     Parameters
     ----------
     approximate : bool, default=False
-        Whether to use the slides' formula H(E[η] / √(1 + Var(η) / 1.7²)) for the expectation, in
-        place of quadrature. The formula overstates the effects on a rare outcome.
+        Whether to use the approximation H(E[η] / √(1 + Var(η) / 1.7²)) of the reference for the
+        expectation, in place of quadrature. It overstates the effects on a rare outcome.
 
     References
     ----------
@@ -78,7 +78,7 @@ class RefinedCalibrationClassifier(MeasurementErrorClassifier):
         return RefinedCalibration(bool(self.approximate))
 
     def _remarks(self, fit: Fit[None]) -> list[str]:
-        return ["The expectation is by the logit-to-normal formula."] * bool(self.approximate)
+        return ["The expectation is by the logit-to-normal formula."] if self.approximate else []
 
 
 @documented

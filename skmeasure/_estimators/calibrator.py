@@ -23,6 +23,7 @@ from .._numerics.batched import Array
 from .._progress import shown
 from .._study.cautions import substudy_cautions
 from . import messages
+from .decision_report import DecisionReport
 from .parameters import require, with_parameters
 from .study_reader import StudyReader
 
@@ -39,7 +40,9 @@ class Calibrator(TransformerMixin, StudyReader):
     Attributes
     ----------
     error_variance_ : dict
-        Of each noisy variable, averaged over the rows.
+        The error variance of each noisy variable, averaged over the rows.
+    decisions_ : Report
+        Each choice that the fit made from the data, as the estimators report it.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_columns,)
@@ -68,8 +71,8 @@ class Calibrator(TransformerMixin, StudyReader):
         Parameters
         ----------
         y : array, optional
-            If it is one column of numbers or two classes, the checks use it, as does the judgement
-            of how a sub-study was chosen. It is no part of the calibration.
+            If it is one column of numbers or two classes, the checks use it, as does the model for
+            selection into a sub-study. It does not enter the calibration.
 
         Returns
         -------
@@ -77,8 +80,8 @@ class Calibrator(TransformerMixin, StudyReader):
             The fitted transformer.
         """
         self._forget()
-        stated = self.error_variance
-        require(stated is not None, "error_variance", stated, "stated, such as {'bmi': 0.3}")
+        error = self.error_variance
+        require(error is not None, "error_variance", error, "stated, such as {'bmi': 0.3}")
         table = self._read_table(X, sample_weight)
         validate_data(self, X, skip_check_array=True)
         with shown(self.verbose):
@@ -86,12 +89,17 @@ class Calibrator(TransformerMixin, StudyReader):
             study = self._study(table, spec, y, sample_weight=sample_weight)
         if study.builder.parameters.depends_on_outcome:
             raise ValueError(
-                "The error follows the outcome, which a transformer does not see in new rows. Use "
-                "one of skmeasure's own estimators."
+                "The error is differential: it depends on the outcome, which a transformer does "
+                "not see in new rows. Use one of skmeasure's estimators."
             )
         messages.warn([], substudy_cautions(study))
-        self._encoder, self._header = study.builder, table.header
-        self._true_values = fit_normal(study.problem) if study.builder.corrects else None
+        self._builder = study.builder
+        self._header = table.header
+        self._covariate_model = fit_normal(study.problem) if study.builder.corrects else None
+        decisions = [*study.estimation.decisions, *study.decisions]
+        if self._covariate_model:
+            decisions += self._covariate_model.decisions
+        self.decisions_ = DecisionReport.of(decisions)
         names = (predictor.name for predictor in study.builder.spec.noisy)
         self.error_variance_ = dict(zip(names, study.error_variances.tolist(), strict=True))
         return self
@@ -104,20 +112,21 @@ class Calibrator(TransformerMixin, StudyReader):
         -------
         ndarray of shape (n_rows, n_variables)
             One column for each noisy variable, and the exact ones as they were, with text as
-            dummies. The columns that serve only the error are left out.
+            dummies. The columns that serve only the error model are left out.
         """
         check_is_fitted(self)
-        builder, terms = self._encoder, self._encoder.terms
-        table = read_table(X := with_gaps(X, self._header, builder.spec.optional))
+        builder = self._builder
+        X = with_gaps(X, self._header, builder.spec.optional)
+        table = read_table(X)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
         measured = measure(read_predictors(table, builder.spec), builder.parameters)
         values = measured.values
-        if self._true_values:
-            (x,) = self._true_values.posteriors(builder.prediction_block(measured))
-            values[terms.noisy] = (
-                terms.centre[terms.noisy, None] + terms.scale[terms.noisy, None] * x.mean
-            )
+        if self._covariate_model:
+            (posterior,) = self._covariate_model.posteriors(builder.prediction_block(measured))
+            noisy = builder.terms.noisy
+            scales = builder.terms.scale[noisy, None]
+            values[noisy] = builder.terms.centre[noisy, None] + scales * posterior.mean
         return values.T
 
     @documented
@@ -135,11 +144,11 @@ class Calibrator(TransformerMixin, StudyReader):
             The names.
         """
         check_is_fitted(self)
-        given = self._header.names
+        names = self._header.names
         if input_features is not None:
-            given = tuple(OneToOneFeatureMixin.get_feature_names_out(self, input_features))
-        renamed = dict(zip(self._header.names, given, strict=True))
-        return np.array([renamed.get(name, name) for name in self._encoder.terms.variables], object)
+            names = tuple(OneToOneFeatureMixin.get_feature_names_out(self, input_features))
+        renamed = dict(zip(self._header.names, names, strict=True))
+        return np.array([renamed.get(name, name) for name in self._builder.terms.variables], object)
 
     def _family(self) -> Gaussian:
         return Gaussian()

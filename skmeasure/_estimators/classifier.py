@@ -1,4 +1,4 @@
-"""What the classifiers add: two classes, a link, and probabilities."""
+"""The base of the classifiers: a binary outcome, a link function and predicted probabilities."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (2,)
-        The second is the event.
+        The two labels. The second is the event.
 
     Examples
     --------
@@ -68,7 +68,8 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         estimates = fit.wald.estimates.copy()
         self.classes_ = np.asarray(study.outcome.classes)
-        self.intercept_, self.coef_ = estimates[:1], estimates[None, 1:]
+        self.intercept_ = estimates[:1]
+        self.coef_ = estimates[None, 1:]
         super()._set_attributes(study, fit)
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
@@ -89,7 +90,7 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         ndarray of shape (n_rows,)
             The log-odds of :meth:`predict_proba`.
         """
-        return self._predictions(self._read(self._new_rows(X), gaps=self._takes_gaps))
+        return self._noisy_predictions(X)
 
     @documented_for_new_rows
     def predict_proba(self, X: Any) -> Array:
@@ -99,7 +100,7 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         -------
         ndarray of shape (n_rows, 2)
             The outcome model, averaged over the true values given each row. With
-            ``outcome_error``, it is the chance of the true outcome, not of the recorded one.
+            ``outcome_error``, it is the probability of the true outcome, not of the recorded one.
         """
         return _both_classes(self.decision_function(X))
 
@@ -133,7 +134,7 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
         Returns
         -------
         ndarray of shape (n_rows, 2)
-            The outcome model itself.
+            The outcome model, evaluated at those values.
         """
         return _both_classes(self._exact_predictions(X))
 

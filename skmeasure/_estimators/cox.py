@@ -1,4 +1,4 @@
-"""Cox's proportional hazards."""
+"""Cox's proportional hazards model, and its predicted survival curves."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._decision import Decision
 from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
 from .._inference.fit import Fit
 from .._inference.survival import Baseline, risks_given_readings
@@ -16,6 +17,7 @@ from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
 from .._input.table import Table, read_table
+from .._methods.method import Method
 from .._model.family import Family
 from .._model.hazards import COX
 from .._model.outcome import Outcome
@@ -24,9 +26,14 @@ from .._study.study import Study
 from .parameters import with_parameters
 from .risk_sets import RiskSetModel
 
-_MOST_BYTES = 2**31
-#: In so many groups, with fewer rows each than this, the rows' residuals are not independent.
-_MANY_GROUPS, _SMALL_GROUP = 10, 20
+#: The groups of ``baseline`` become clusters in the standard errors if there are at least this many
+#: of them, and they are small.
+THRESHOLD_MANY_BASELINES = 10
+#: A group of ``baseline`` counts as small under this mean number of rows. The residuals of its rows
+#: are then not independent.
+THRESHOLD_SMALL_BASELINE_GROUP = 20
+#: The largest array of survival curves that is returned.
+_MAX_BYTES = 2**31
 
 
 @documented
@@ -36,7 +43,8 @@ class CoxRegressor(RiskSetModel):
 
     The hazard is λ₀(t) exp(η). y has two columns, the time and then the event as 0 or 1, or is
     scikit-survival's structured array. The default is Tsiatis and Davidian's conditional score,
-    which assumes nothing about X. With Δ = W + Σβ at a row's own event, and W before it::
+    which assumes nothing about X. With δ the event indicator, Σ the error covariance, and
+    Δ = W + Σβ at a row's event but W before it, it solves::
 
         Σᵢ δᵢ (Wᵢ − the mean of Δ − Σβ over those at risk, by exp(βᵀΔ − ½ βᵀΣβ)) = 0
 
@@ -45,7 +53,7 @@ class CoxRegressor(RiskSetModel):
     entry : str or int, optional
         A column of X with the time after which each row was at risk, on the scale of y's time.
     baseline : str or int, optional
-        A column of X whose groups each have their own baseline hazard.
+        A column of X whose groups each have a separate baseline hazard.
 
     Attributes
     ----------
@@ -81,14 +89,24 @@ class CoxRegressor(RiskSetModel):
             has_intercept=False,
         )
 
-    def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array | None:
+    def _groups_as_clusters(self, table: Table, position: int, sampling: Sampling) -> Array | None:
         groups = read_groups(table, position)[0]
-        count, rows = len(np.unique(groups)), np.count_nonzero(sampling.weights)
-        small = count >= _MANY_GROUPS and rows < _SMALL_GROUP * count
-        return groups if small and self.cov_type != "frequency" else None
+        n_groups = len(np.unique(groups))
+        many = n_groups >= THRESHOLD_MANY_BASELINES
+        small = np.count_nonzero(sampling.weights) < THRESHOLD_SMALL_BASELINE_GROUP * n_groups
+        return groups if many and small and self.cov_type != "frequency" else None
+
+    def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
+        fit = super()._solve(study, method)
+        sampling = study.sampling
+        has_user_clusters = sampling.clusters is not None and not sampling.by_sets
+        if self.baseline is None or has_user_clusters or self.cov_type == "frequency":
+            return fit
+        return replace(fit, decisions=(*fit.decisions, _clustering_decision(study)))
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
-        entry, groups = (s.positions[0] if s else None for s in (spec.entry, spec.groups))
+        entry = spec.entry.positions[0] if spec.entry else None
+        groups = spec.groups.positions[0] if spec.groups else None
         return read_times(y, sampling, table, entry, groups)
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
@@ -102,13 +120,14 @@ class CoxRegressor(RiskSetModel):
     def _curves(
         self, table: Table, distributions: Iterator[tuple[Array, Array]], as_array: bool
     ) -> Array:
+        """Average each row's curve over its distribution of exp(η): values and their weights."""
         predictor = self._fit.builder.spec.groups
         position = find_special_column(table, predictor, self._header) if predictor else None
         if predictor and position is None:
             raise ValueError(
-                f"X lacks {predictor.name!r}, which says whose baseline a row has. Add it."
+                f"X lacks {predictor.name!r}, which says which baseline a row has. Add it."
             )
-        if as_array and 8 * table.shape[0] * len(self.unique_times_) > _MOST_BYTES:
+        if as_array and 8 * table.shape[0] * len(self.unique_times_) > _MAX_BYTES:
             raise ValueError(
                 f"{table.shape[0]:,} rows at {len(self.unique_times_):,} times would pass the "
                 "limit of 2 GB. Without return_array, call each curve at the times that you need."
@@ -126,12 +145,14 @@ class CoxRegressor(RiskSetModel):
             Each curve is averaged over the true values given its row. Call one with times, or read
             its ``x`` and ``y``.
         """
-        table, fit = self._new_rows(X), self._fit
+        table = self._new_rows(X)
+        fit = self._fit
         if fit.prediction_rule is None:
-            return self._curves(table, _certain(self._predictions(self._read(table))), return_array)
-        distributions = risks_given_readings(
-            fit, fit.builder.prediction_block(self._measure(table))
-        )
+            distributions = _point_masses(self._predictions(self._read(table)))
+        else:
+            distributions = risks_given_readings(
+                fit, fit.builder.prediction_block(self._measure(table))
+            )
         return self._curves(table, distributions, return_array)
 
     @documented_for_true_values
@@ -145,8 +166,29 @@ class CoxRegressor(RiskSetModel):
         """
         risks = self._exact_predictions(X)
         table = read_table(X, labels=self._fit.builder.spec.labels)
-        return self._curves(table, _certain(risks), return_array)
+        return self._curves(table, _point_masses(risks), return_array)
 
 
-def _certain(risks: Array) -> Iterator[tuple[Array, Array]]:
+def _clustering_decision(study: Study) -> Decision:
+    """Record whether the groups that share a baseline hazard were taken as clusters."""
+    assert study.builder.spec.groups
+    assert study.outcome.follow_up
+    n_groups = len(study.outcome.follow_up.labels)
+    decision = Decision(
+        study.builder.spec.groups.name,
+        "Are its groups the clusters of the standard errors?",
+        "Yes" if study.sampling.by_sets else "No",
+        override="clusters",
+    )
+    if n_groups < THRESHOLD_MANY_BASELINES:
+        return replace(
+            decision, test="groups", statistic=n_groups, threshold=THRESHOLD_MANY_BASELINES
+        )
+    size = len(study.problem) / n_groups
+    return replace(
+        decision, test="rows a group", statistic=size, threshold=THRESHOLD_SMALL_BASELINE_GROUP
+    )
+
+
+def _point_masses(risks: Array) -> Iterator[tuple[Array, Array]]:
     return zip(risks[:, None], np.ones((len(risks), 1)), strict=True)

@@ -1,4 +1,4 @@
-"""What a fitted estimator can do: read new rows, score and report."""
+"""The methods of a fitted estimator that read new rows, score them and report the fit."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -30,17 +30,20 @@ from .messages import naming_estimators
 from .study_reader import StudyReader
 from .summary import summarise
 
+#: A density is averaged over at most this many rows' exact columns, to bound its cost.
 _DENSITY_ROWS = 2000
-#: How to leave the fit's design out on purpose: of a refit, and of an average over rows.
+#: Advice on how to leave out the sampling design on purpose, from a refit or from an average.
 REFIT_WITHOUT_DESIGN = "To refit without, use an unfitted copy: sklearn.base.clone(model)."
 EQUAL_ROWS = "If the rows of X stand for equal numbers, pass sample_weight=1."
 
 
 class FittedModel(StudyReader):
+    """The predictions, scores and reports that do not depend on the kind of outcome."""
+
     _fit: Fit[Any]
     _header: Header
     _in_pipeline: bool
-    #: Whether it predicts for a row with no reading.
+    #: Whether it can predict for a row with a missing reading.
     _takes_gaps: bool
     _description: Description
     notes_: list[str]
@@ -55,6 +58,7 @@ class FittedModel(StudyReader):
         self._takes_gaps = Feature.NO_READING in method.features and all_corrected
 
     def _new_rows(self, X: Any, sample_weight: Any = None) -> Table:
+        """Read X, and check that it has the training columns."""
         check_is_fitted(self)
         if not isinstance(X, Table):
             X = with_gaps(X, self._header, self._fit.builder.spec.optional)
@@ -65,15 +69,16 @@ class FittedModel(StudyReader):
         return table
 
     def _refuse_bypassed_pipeline(self, table: Table) -> None:
+        """Refuse rows that lack the columns that only the pipeline can put in the right units."""
+        if not self._in_pipeline or isinstance(table, PipelineTable):
+            return
         spec = self._fit.builder.spec
-        several = [s.name for s in spec.predictors if len(s.positions) > 1]
-        several += [
-            predictor.name for predictor in (*spec.special, *spec.validated_predictors.values())
-        ]
-        if several and self._in_pipeline and not isinstance(table, PipelineTable):
+        names = [predictor.name for predictor in spec.predictors if len(predictor.positions) > 1]
+        names += [s.name for s in (*spec.special, *spec.validated_predictors.values())]
+        if names:
             raise ValueError(
                 f"This model was fitted in a pipeline, which hands it the columns of "
-                f"{listing(several)} in one unit. Call the pipeline, or pass pipeline.restate(X)."
+                f"{listing(names)} in one unit. Call the pipeline, or pass pipeline.restate(X)."
             )
 
     def _require_design(self, otherwise: str, **design: Any) -> None:
@@ -94,6 +99,7 @@ class FittedModel(StudyReader):
         return hasattr(self, "term_names_")
 
     def _read(self, table: Table, gaps: bool = False) -> Readings:
+        """Read the predictors. Missing readings are refused unless ``gaps`` is true."""
         readings = read_predictors(table, self._fit.builder.spec)
         if not gaps:
             readings.refuse_gaps(table.header, True, "This needs one in every row. Drop the rest")
@@ -103,8 +109,12 @@ class FittedModel(StudyReader):
         return measure(self._read(table, gaps=self._takes_gaps), self._fit.builder.parameters)
 
     def _predictions(self, readings: Readings) -> Array:
-        """As ``Family.predict`` gives them."""
+        """Predict on the scale of ``Family.predict``, such as the log-odds for a classifier."""
         return self._fit.predict(readings)
+
+    def _noisy_predictions(self, X: Any) -> Array:
+        table = self._new_rows(X)
+        return self._predictions(self._read(table, gaps=self._takes_gaps))
 
     def _exact_predictions(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -117,12 +127,12 @@ class FittedModel(StudyReader):
 
     @abstractmethod
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
-        """As the fit read its own."""
+        """Code a new y as the training y was coded."""
 
     def _rows_to_score(
         self, X: Any, y: Any, sample_weight: Any, gaps: bool
     ) -> tuple[Readings, Array, Array]:
-        """With their outcomes and weights. As in a fit, a row without weight may hold anything."""
+        """Give the readings, outcomes and weights. A row without weight may hold anything."""
         table = self._new_rows(X, sample_weight)
         weights = read_weights(table.shape[0], sample_weight)
         with without_stand_ins(weights):
@@ -160,7 +170,8 @@ class FittedModel(StudyReader):
         array([[0.83, 1.12]])
         """
         check_is_fitted(self)
-        combinations = np.asarray(weights) @ self._fit.design(np.asarray(points, dtype=float).T).T
+        design = self._fit.design(np.asarray(points, dtype=float).T)
+        combinations = np.asarray(weights) @ design.T
         self._require_estimable(combinations)
         wald = self._fit.contrast(combinations)
         return wald.estimates, wald.covariance, wald.interval(level)
@@ -212,11 +223,12 @@ class FittedModel(StudyReader):
         return total
 
     def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> Iterator[Block]:
-        """Blocks whose weighted losses sum to an unbiased estimate."""
+        """Yield blocks of rows whose weighted losses sum to an unbiased estimate."""
         builder = self._fit.builder.correcting_all()
         measured = measure(readings, builder.parameters, outcomes)
         for group in builder.problem(measured, Outcome(outcomes), weights).groups:
-            yield from (each for block in expand_states(group) for each in block.split())
+            for block in expand_states(group):
+                yield from block.split()
 
     @documented_for_new_rows
     def readings(self, X: Any) -> Array:
@@ -265,24 +277,27 @@ class FittedModel(StudyReader):
         return self._true_density(self._new_rows(X, sample_weight), variable, values, sample_weight)
 
     def _true_density(self, table: Table, variable: str, values: Any, sample_weight: Any) -> Array:
-        with without_stand_ins(weights := read_weights(table.shape[0], sample_weight)):
-            measured, terms = self._measure(table), self._fit.builder.terms
+        weights = read_weights(table.shape[0], sample_weight)
+        with without_stand_ins(weights):
+            measured = self._measure(table)
+        terms = self._fit.builder.terms
         corrected = [terms.variables[j] for j in terms.noisy]
         if self._fit.prediction_rule is None or variable not in corrected:
             raise ValueError(
                 f"{variable!r} has no deconvolved density. This fit corrected: "
                 f"{listing(corrected) if self._fit.prediction_rule else 'nothing'}."
             )
-        j, block = corrected.index(variable), self._fit.builder.prediction_block(measured)
-        centre, scale = terms.centre[terms.noisy[j]], terms.scale[terms.noisy[j]]
+        j = corrected.index(variable)
+        block = self._fit.builder.prediction_block(measured)
+        centre = terms.centre[terms.noisy[j]]
+        scale = terms.scale[terms.noisy[j]]
         points = (np.asarray(values, dtype=float) - centre) / scale
         if len(block.regressors) > 1:
+            # The density depends on the exact columns, and so on the weights of the rows.
             self._require_design(EQUAL_ROWS, sample_weight=sample_weight)
         rows, shares = systematic_sample(weights, _DENSITY_ROWS)
-        return (
-            self._fit.prediction_rule.covariate_model.density(block[rows], shares, j, points)
-            / scale
-        )
+        covariate_model = self._fit.prediction_rule.covariate_model
+        return covariate_model.density(block[rows], shares, j, points) / scale
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:

@@ -1,4 +1,4 @@
-"""The flagship: Tsiatis's Landweber-Fridman estimator."""
+"""Tsiatis's semiparametric estimator, computed by the Landweber-Fridman iteration."""
 
 import math
 
@@ -19,15 +19,20 @@ from .regressor import MeasurementErrorRegressor
 class _LandweberFridman(MeasurementErrorEstimator):
     """The options of the iteration, and what it reports.
 
+    Parameters
+    ----------
+    theta : float, default=0.6
+        The step size θ of the iteration, above 0 and at most 1.
+
     Attributes
     ----------
     t_ : int or float
-        The t used; infinity for the closed form.
+        The number of iterations t that was used; infinity for the closed form.
     solver_ : {"quadrature", "monte_carlo"}
         The solver used.
     truncation_bias_ : ndarray of shape (1 + n_terms,)
         The bias that a finite t leaves, and zero for the closed form. On the grid it allows for
-        the smooth laws of X that fit the readings, so read its size rather than its sign.
+        every smooth distribution of X that fits the readings, so read its size, not its sign.
     """
 
     theta: float = 0.6
@@ -87,8 +92,6 @@ class LandweberFridmanClassifier(_LandweberFridman, RandomisedClassifier):
 
     Parameters
     ----------
-    theta : float, default=0.6
-        The step of the iteration, above 0 and at most 1.
     t : int or "auto", default="auto"
         An integer is the paper's estimator, which is biased for a small t. "auto" takes a fixed
         point of the iteration in closed form, where there is an efficient one. Otherwise it
@@ -96,10 +99,10 @@ class LandweberFridmanClassifier(_LandweberFridman, RandomisedClassifier):
     solver : {"auto", "quadrature", "monte_carlo"}, default="auto"
         How to integrate. "auto" takes quadrature wherever it applies.
     working_model : {"fitted", "independent", "deconvolved"}, default="fitted"
-        The model for X at a finite t. "deconvolved" is the fitted law of X, with heavier tails.
-        "independent" is the paper's: each column is normal, with the mean and variance of its
-        readings. "fitted" is the deconvolved one for ``t="auto"``, and for an integer t a normal
-        regression on the exact columns.
+        The working model for X at a finite t. "deconvolved" is the fitted distribution of X, with
+        heavier tails. "independent" is the paper's: each column is normal, with the mean and
+        variance of its readings. "fitted" is the deconvolved one for ``t="auto"``, and for an
+        integer t a normal regression on the exact columns.
 
     References
     ----------
@@ -124,24 +127,22 @@ class LandweberFridmanClassifier(_LandweberFridman, RandomisedClassifier):
 @documented
 @with_parameters
 class LandweberFridmanRegressor(_LandweberFridman, MeasurementErrorRegressor):
-    """The locally efficient estimator for a normal or a Poisson outcome, and any law of X.
+    """The locally efficient estimator for a normal or a Poisson outcome, with no model for X.
 
     It solves the equation of :class:`LandweberFridmanClassifier` on a grid::
 
         Σᵢ Aᵢ (I − θ A*A)^(t+1) S* = 0
 
-    That needs the whole law of y, and is more precise than the corrected score where the law is
-    right. So the residuals are tested. If they are overdispersed, skewed or unequal, ``t="auto"``
-    gives the corrected score, and refuses where that does not apply.
+    That needs the whole distribution of y, and is more precise than the corrected score where the
+    distribution is right. So the residuals are tested. If they are overdispersed, skewed or
+    heteroscedastic, ``t="auto"`` gives the corrected score, and refuses where that does not apply.
 
     Parameters
     ----------
-    theta : float, default=0.6
-        The step of the iteration, above 0 and at most 1.
     t : int or "auto", default="auto"
         "auto" raises t until the bias that is left is small beside the standard errors.
     working_model : {"fitted", "independent", "deconvolved"}, default="fitted"
-        The model for X, as in :class:`LandweberFridmanClassifier`.
+        The working model for X, as in :class:`LandweberFridmanClassifier`.
 
     References
     ----------

@@ -12,6 +12,7 @@ from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.likelihood.method import Likelihood, LikelihoodDetails
 from .._model.measurement_model import MISSING_READING_VARIANCE
+from .._numerics.batched import Array
 from .._numerics.deconvolution import MAX_COMPONENTS
 from .._progress import shown
 from .._study.cautions import substudy_cautions
@@ -34,11 +35,11 @@ class LikelihoodRatioTest:
     Parameters
     ----------
     statistic : float
-        Twice the gain in log-likelihood, over any design effect.
+        Twice the gain in log-likelihood, divided by any design effect.
     df : int
         The number of terms tested.
     p_value : float
-        The chance of a larger statistic if they are all zero.
+        The probability of a larger statistic if they are all zero.
 
     Examples
     --------
@@ -58,14 +59,19 @@ class LikelihoodRatioTest:
 
 @with_parameters
 class _Likelihood(MeasurementErrorEstimator):
-    """The mixture's size, the log-likelihood and its test.
+    """The options and the results of maximum likelihood.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The size of the mixture, up to 6. "auto" adds components while the readings support them.
 
     Attributes
     ----------
     log_likelihood_ : float
-        Of the outcomes and the readings given the exact columns, with weights scaled to mean 1.
+        That of the outcomes and the readings given the exact columns, with weights of mean 1.
     n_components_ : int
-        The size of the mixture.
+        The number of normal components in the mixture for X.
     """
 
     n_components: int | str = "auto"
@@ -79,14 +85,15 @@ class _Likelihood(MeasurementErrorEstimator):
     def _set_attributes(self, study: Study, fit: Fit[LikelihoodDetails]) -> None:
         super()._set_attributes(study, fit)
         terms = fit.builder.terms
-        units = np.log(terms.scale[terms.noisy][fit.builder.model.measurement.classical]).sum()
-        units += np.log(fit.units.scale)
-        # A missing reading stands in the likelihood as one with a huge error.
-        for j, mask in study.variables.missing.items():
-            units -= (study.variables.weights @ mask) * np.log(
-                terms.scale[j] * np.sqrt(2 * np.pi * MISSING_READING_VARIANCE)
-            )
-        self.log_likelihood_ = float(len(study.problem) * (fit.details.mean_log_likelihood - units))
+        # The fit is to standardised readings and outcomes, and this converts to the user's units.
+        classical = fit.builder.model.measurement.classical
+        log_jacobian = np.log(terms.scale[terms.noisy][classical]).sum() + np.log(fit.units.scale)
+        # A missing reading enters as one with a huge error variance, whose density is removed here.
+        for j, missing in study.variables.missing.items():
+            normaliser = terms.scale[j] * np.sqrt(2 * np.pi * MISSING_READING_VARIANCE)
+            log_jacobian -= (study.variables.weights @ missing) * np.log(normaliser)
+        mean_log_likelihood = fit.details.mean_log_likelihood - log_jacobian
+        self.log_likelihood_ = float(len(study.problem) * mean_log_likelihood)
         self.n_components_ = fit.details.n_components
 
     def _remarks(self, fit: Fit[LikelihoodDetails]) -> list[str]:
@@ -107,7 +114,7 @@ class _Likelihood(MeasurementErrorEstimator):
     ) -> LikelihoodRatioTest:
         """Test this model against the one without some terms. The estimator is not changed.
 
-        The two fits have one form of model for X, so only the coefficients are tested. With
+        The two fits have the same model for X, so only the coefficients are tested. With
         weights, clusters or an estimated error, the statistic is divided by its mean design effect.
 
         Parameters
@@ -137,26 +144,22 @@ class _Likelihood(MeasurementErrorEstimator):
         with shown(self.verbose):
             study = self._study(table, self._spec(table, sample_weight), y, **design)
             nested = replace(method, fixed=_dropped(study.builder.terms, drop))
-            full, null = self._solve(study, method), self._solve(study, nested)
+            full = self._solve(study, method)
+            null = self._solve(study, nested)
         tested = null.details.fixed
-        if failures := [text for f in (full, null) for text in messages.failures(f, self.max_iter)]:
+        failures = messages.failures(full, self.max_iter) + messages.failures(null, self.max_iter)
+        if failures:
             raise ValueError(f"The test needs two converged fits. {failures[0]}")
         if not tested.any():
             raise ValueError("The dropped terms are redundant. Test one that has an estimate.")
         messages.warn([], substudy_cautions(study))
-        count, df, sampling = len(study.problem), int(tested.sum()), study.sampling
+        df = int(tested.sum())
         gain = full.details.mean_log_likelihood - null.details.mean_log_likelihood
-        statistic = max(0.0, 2 * count * gain)
-        # A count or a continuous y may not have the law that the likelihood gives it.
-        robust = study.outcome.classes is None or bool(study.estimation.estimated)
-        if robust or not sampling.is_plain or sampling.is_aggregated:
-            block = np.ix_(tested, tested)
-            model_based = full.details.inverse_information[block] / count
-            design_effects = np.linalg.solve(model_based, full.sandwich.covariance[block])
-            statistic /= float(design_effects.trace()) / df
-        # F with infinite degrees of freedom is the chi-squared, but SciPy does not take it.
-        within = min(full.wald.df[list(nested.fixed)].min(), 1e10)
-        return LikelihoodRatioTest(statistic, df, float(stats.f.sf(statistic / df, df, within)))
+        statistic = max(0.0, 2 * len(study.problem) * gain) / _design_effect(study, full, tested)
+        # F with infinite degrees of freedom is the chi-squared, but SciPy does not take infinity.
+        denominator_df = min(full.wald.df[list(nested.fixed)].min(), 1e10)
+        p_value = float(stats.f.sf(statistic / df, df, denominator_df))
+        return LikelihoodRatioTest(statistic, df, p_value)
 
 
 @documented
@@ -165,16 +168,11 @@ class LikelihoodClassifier(_Likelihood, MeasurementErrorClassifier):
     """Maximum likelihood, with the true values integrated out by quadrature.
 
     X is a linear function of the exact terms Z plus a mixture of normals, whose scale D may
-    follow Z too. Over the coefficients and that model together, it maximises::
+    depend on Z too. Over the coefficients and that model together, it maximises::
 
         Σᵢ log Σₖ πₖ ∫ P(Yᵢ | x, Zᵢ) N(Wᵢ; x, Σᵢ) N(x; B Zᵢ + Dᵢ mₖ, Dᵢ Sₖ Dᵢ) dx
 
     It is efficient if that model fits, and takes Berkson error.
-
-    Parameters
-    ----------
-    n_components : int or "auto", default="auto"
-        The size of the mixture, up to 6. "auto" adds components while the readings support them.
 
     References
     ----------
@@ -201,13 +199,8 @@ class LikelihoodRegressor(_Likelihood, MeasurementErrorRegressor):
 
         Σᵢ log Σₖ πₖ ∫ p(Yᵢ | x, Zᵢ) N(Wᵢ; x, Σᵢ) N(x; B Zᵢ + Dᵢ mₖ, Dᵢ Sₖ Dᵢ) dx
 
-    That needs the whole law of y. It refuses if the residuals are overdispersed, skewed or unequal,
-    and that moves the estimates.
-
-    Parameters
-    ----------
-    n_components : int or "auto", default="auto"
-        The size of the mixture, up to 6. "auto" adds components while the readings support them.
+    That needs the whole distribution of y. It refuses if the residuals are overdispersed, skewed or
+    heteroscedastic, and that moves the estimates.
 
     References
     ----------
@@ -225,14 +218,28 @@ class LikelihoodRegressor(_Likelihood, MeasurementErrorRegressor):
     """
 
 
+def _design_effect(study: Study, fit: Fit[LikelihoodDetails], tested: Array) -> float:
+    """Give Rao and Scott's mean ratio of the sandwich to the model-based variance of some terms."""
+    # A count or a continuous y may not have the distribution that the likelihood assumes.
+    is_binary = study.outcome.classes is not None
+    is_simple_sample = study.sampling.is_plain and not study.sampling.is_aggregated
+    if is_binary and is_simple_sample and not study.estimation.estimated:
+        return 1.0
+    block = np.ix_(tested, tested)
+    model_based = fit.details.inverse_information[block] / len(study.problem)
+    ratios = np.linalg.solve(model_based, fit.sandwich.covariance[block])
+    return float(ratios.trace() / tested.sum())
+
+
 def _dropped(terms: Terms, drop: str | Sequence[str]) -> tuple[int, ...]:
+    """Give the positions of the terms to drop. No product that holds one of them may remain."""
     names = [drop] if isinstance(drop, str) else list(drop)
     if not names or not set(names) <= set(terms.names[1:]):
         raise ValueError(f"drop takes names among {listing(terms.names[1:], 40)}; got {drop!r}.")
     dropped = tuple(map(terms.position, names))
-    parts = [Counter(terms.products[j]) for j in dropped]
+    factors = [Counter(terms.products[j]) for j in dropped]
     for j, product in enumerate(terms.products):
-        if j not in dropped and any(part <= Counter(product) for part in parts):
+        if j not in dropped and any(factor <= Counter(product) for factor in factors):
             raise ValueError(
                 f"{terms.names[j]!r} holds a dropped column, so the test would depend on where "
                 "a column's zero lies. Drop it too."

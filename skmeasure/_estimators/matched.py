@@ -24,8 +24,8 @@ class ConditionalLogit(RiskSetModel):
     """Conditional logistic regression, for matched and nested case-control studies.
 
     y marks the cases, as the class that sorts last, unless that is a word such as "control". A set
-    has at most one. It is the model of
-    :class:`CoxRegressor` with one risk set for each matched set, and has the same methods::
+    has at most one case. This is the model of :class:`CoxRegressor` with one risk set for each
+    matched set, and has the same methods. In that class's notation, the default solves::
 
         Σᵢ (the case's W − the mean of Δ − Σβ over set i, by exp(βᵀΔ − ½ βᵀΣβ)) = 0
 
@@ -67,7 +67,7 @@ class ConditionalLogit(RiskSetModel):
     def _special_columns(self) -> SpecialColumns:
         return replace(super()._special_columns(), sets=self.sets, has_intercept=False)
 
-    def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array:
+    def _groups_as_clusters(self, table: Table, position: int, sampling: Sampling) -> Array:
         sets = read_groups(table, position)[0]
         refuse_split_sets(sets, sampling)
         return sets

@@ -1,4 +1,4 @@
-"""What the estimators that may use random draws share."""
+"""The base of the estimators that may integrate by Monte Carlo."""
 
 from functools import cache
 from typing import Any
@@ -17,7 +17,7 @@ from .parameters import is_number, require, require_jobs, with_parameters
 
 @with_parameters
 class Randomised(MeasurementErrorEstimator):
-    """For a method that uses random draws where quadrature does not reach.
+    """An estimator that integrates by Monte Carlo where quadrature would be too large.
 
     Attributes
     ----------
@@ -37,6 +37,7 @@ class Randomised(MeasurementErrorEstimator):
 
     def _control(self) -> Control:
         generator = check_random_state(self.random_state)
+        # The seed is drawn on first use, so a fit by quadrature leaves the generator untouched.
         seed = cache(lambda: int(generator.randint(2**31)))
         return Control(self.max_iter, self.tol, seed, self.n_jobs, self.monte_carlo_tol)
 
@@ -59,7 +60,7 @@ class Randomised(MeasurementErrorEstimator):
 @documented
 @with_parameters
 class RandomisedClassifier(Randomised, MeasurementErrorClassifier):
-    """The abstract base of the classifiers that use random draws where quadrature does not reach.
+    """The abstract base of the classifiers that use Monte Carlo where quadrature is too large.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""What the regressors add: a family of numbers, and predicted means."""
+"""The base of the regressors: a continuous or count outcome, and predicted means."""
 
 from dataclasses import replace
 from typing import Any
@@ -38,7 +38,8 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
     intercept_ : float
         The value of η where every variable, and any offset, is zero.
     coef_ : ndarray of shape (n_terms,)
-        In the covariates' own units: columns or their curves, squares, then interactions.
+        The coefficients, in the covariates' units: columns or their curves, squares, then
+        interactions.
 
     Examples
     --------
@@ -60,7 +61,8 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
         return replace(super()._special_columns(), has_classes=False)
 
     def _resolve(self, table: Table, error_variance: Any) -> ModelSpec:
-        spec, method = super()._resolve(table, error_variance), self._method()
+        spec = super()._resolve(table, error_variance)
+        method = self._method()
         if spec.outcome and method.corrects() and Feature.UNVALIDATED in method.features:
             raise ValueError(
                 f"{type(self).__name__} has no model for an error in y. Use TwoPhaseRegressor, "
@@ -70,7 +72,8 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         estimates = fit.wald.estimates.copy()
-        self.intercept_, self.coef_ = float(estimates[0]), estimates[1:]
+        self.intercept_ = float(estimates[0])
+        self.coef_ = estimates[1:]
         super()._set_attributes(study, fit)
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
@@ -89,8 +92,7 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
         ndarray of shape (n_rows,)
             The outcome model, averaged over the true values given each row.
         """
-        readings = self._read(self._new_rows(X), gaps=self._takes_gaps)
-        return self._in_user_units(self._predictions(readings))
+        return self._in_user_units(self._noisy_predictions(X))
 
     @documented_for_true_values
     def predict_exact(self, X: Any) -> Array:
@@ -99,7 +101,7 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
         Returns
         -------
         ndarray of shape (n_rows,)
-            The outcome model itself.
+            The outcome model, evaluated at those values.
         """
         return self._in_user_units(self._exact_predictions(X))
 

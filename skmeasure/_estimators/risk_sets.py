@@ -1,4 +1,4 @@
-"""What the Cox model and the conditional logit share: a risk score, and its concordance."""
+"""The base of the Cox model and the conditional logit, which maximise a partial likelihood."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -26,23 +26,25 @@ from .support import RISK_SET_METHODS
 
 @with_parameters
 class RiskSetModel(MeasurementErrorEstimator):
-    """Each event is compared with the rows that were at risk beside it.
+    """A model that compares each event with its risk set: the rows then at risk, or its controls.
 
     Attributes
     ----------
     intercept_ : absent
-        The baseline takes its place.
+        The baseline hazard takes its place.
     coef_ : ndarray of shape (n_terms,)
-        In the covariates' own units: columns or their curves, squares, then interactions.
+        The coefficients, in the covariates' units: columns or their curves, squares, then
+        interactions.
     covariance_ : ndarray of shape (n_terms, n_terms)
-        The sandwich covariance, with everything estimated on the way. A redundant term, such as one
-        that is constant in each group, has NaN, and a term that separates an infinite variance.
+        The sandwich covariance, which allows for every estimated nuisance parameter. A redundant
+        term, such as one that is constant in each group, has NaN. A term that separates the events
+        from the rest has an infinite variance.
     standard_errors_ : ndarray of shape (n_terms,)
         The square roots of its diagonal.
     degrees_of_freedom_ : ndarray of shape (n_terms,)
-        Of the t distribution in each coefficient's interval and test, or infinite.
+        Those of the t distribution in each coefficient's interval and test. They may be infinite.
     naive_estimates_ : ndarray of shape (n_terms,)
-        The plain fit to the readings as they came.
+        The estimates that ignore the error.
     """
 
     _kind = "Cox"
@@ -64,8 +66,8 @@ class RiskSetModel(MeasurementErrorEstimator):
         return self.method
 
     @abstractmethod
-    def _as_units(self, table: Table, position: int, sampling: Sampling) -> Array | None:
-        """The groups in this column, if it is they that are independent, and not the rows."""
+    def _groups_as_clusters(self, table: Table, position: int, sampling: Sampling) -> Array | None:
+        """Give the groups in this column if they, not the rows, are the independent units."""
 
     def _sampling(
         self, table: Table, spec: ModelSpec, sample_weight: Any, clusters: Any, strata: Any
@@ -74,17 +76,18 @@ class RiskSetModel(MeasurementErrorEstimator):
         if not spec.groups:
             return sampling
         with without_stand_ins(sampling.weights):
-            units = self._as_units(table, spec.groups.positions[0], sampling)
-        if units is None or clusters is not None:
+            groups = self._groups_as_clusters(table, spec.groups.positions[0], sampling)
+        if groups is None or clusters is not None:
             return sampling
-        return replace(super()._sampling(table, spec, sample_weight, units, strata), by_sets=True)
+        return replace(super()._sampling(table, spec, sample_weight, groups, strata), by_sets=True)
 
     def _sets(self, X: Any, sample_weight: Any) -> Array | None:
-        if not (labels := self._special_columns().labels):
+        labels = self._special_columns().labels
+        if not labels:
             return None
         table = self._read_table(X, sample_weight, lenient=True)
         sampling = read_sampling(table.shape[0], sample_weight)
-        return self._as_units(table, table.header.position(labels[0], "sets"), sampling)
+        return self._groups_as_clusters(table, table.header.position(labels[0], "sets"), sampling)
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         self.coef_ = fit.wald.estimates[1:].copy()
@@ -92,12 +95,12 @@ class RiskSetModel(MeasurementErrorEstimator):
 
     def _rows_to_score(self, X: Any, y: Any, sample_weight: Any, gaps: bool) -> NoReturn:
         raise TypeError(
-            f"{type(self).__name__} has no loss for a single row. To compare models, use its own "
+            f"{type(self).__name__} has no loss for a single row. To compare models, use its "
             "score, the concordance."
         )
 
     def _risk_scores(self, risks: Array) -> Array:
-        """From the standardised terms' risks to the user's, for which zeros have a risk of 1."""
+        """Turn exp(η) of the standardised terms into η, which is 0 where the raw terms are."""
         return np.log(risks) - self._fit.wald.estimates[0]
 
     @documented_for_new_rows
@@ -107,10 +110,10 @@ class RiskSetModel(MeasurementErrorEstimator):
         Returns
         -------
         ndarray of shape (n_rows,)
-            The log of the mean of exp(η) over the true values given each row. Higher is worse.
+            The log of the mean of exp(η) over the true values given each row. A higher score
+            means a higher hazard.
         """
-        readings = self._read(self._new_rows(X), gaps=self._takes_gaps)
-        return self._risk_scores(self._predictions(readings))
+        return self._risk_scores(self._noisy_predictions(X))
 
     @documented_for_true_values
     def predict_exact(self, X: Any) -> Array:
@@ -148,6 +151,7 @@ class RiskSetModel(MeasurementErrorEstimator):
             raise refusal("censored", finding, [*waived, "censored"])
         sets = outcome.risk_sets(sampling.weights)
         assert sets
+        # Rounding makes scores that differ only by floating-point error count as equal.
         scores = self._risk_scores(self._predictions(readings)).round(10)
         below, above = sets.ranked(scores[sets.rows])
         weights = sets.weights[sets.cases]

@@ -17,13 +17,14 @@ from .regressor import MeasurementErrorRegressor
 class WeightedCorrectedScoreClassifier(MeasurementErrorClassifier):
     """The weighted corrected score (WCS), which assumes nothing about X.
 
-    It takes the local minimum, continued from zero error, of::
+    By continuation from zero error, it finds a local minimum of::
 
         Σᵢ Yᵢ E(−½; Wᵢ) + (1 − Yᵢ) E(½; Wᵢ)
 
     ``E(s; W)`` is the unbiased estimate of exp(s η(X)), which exists while β₂σ² lies between −1
-    and 1. The method is consistent, but less precise than :class:`LandweberFridmanClassifier`. At
-    zero error it is close to the ordinary fit, not equal to it.
+    and 1, for a square's coefficient β₂ and an error variance σ². The method is consistent, but
+    less precise than :class:`LandweberFridmanClassifier`. At zero error it is close to the ordinary
+    fit, not equal to it.
 
     Parameters
     ----------
@@ -59,8 +60,8 @@ class AugmentedScoreClassifier(RandomisedClassifier):
         Σᵢ mean over V of terms(Wᵢ − V) rᵢ(Wᵢ + V) / (2 cosh(η(Wᵢ − V) / 2)) = 0
 
     ``r`` is the unbiased estimate of Y exp(−η / 2) − (1 − Y) exp(η / 2). The method is consistent
-    while β₂σ² lies between −½ and ½, and nearly efficient. The mean is by quadrature in up to three
-    dimensions, and by draws beyond.
+    while a square's coefficient times the error variance lies between −½ and ½, and nearly
+    efficient. The mean is by quadrature in up to three dimensions, and by Monte Carlo beyond.
 
     Parameters
     ----------
@@ -96,7 +97,8 @@ class AugmentedScoreClassifier(RandomisedClassifier):
 class ConditionalScoreClassifier(MeasurementErrorClassifier):
     """The conditional score, for noisy columns that enter linearly.
 
-    Given Δ = W + (Y − ½) Σb the model is logistic and free of X, so it solves::
+    With slopes b and error covariance Σ, Δ = W + (Y − ½) Σb is sufficient for X. Given Δ the model
+    is logistic and free of X, so it solves::
 
         Σᵢ (1, Δᵢ) (Yᵢ − H(a + bᵀΔᵢ)) = 0
 
@@ -137,8 +139,9 @@ class CorrectedScoreRegressor(MeasurementErrorRegressor):
 
         Σᵢ Yᵢ (terms)~ − (terms × mean)~ = 0
 
-    It stays right for skewed, unequal or overdispersed outcomes, so it is the first choice. Least
-    squares has Fuller's modification. For counts, the root is followed up from zero error.
+    It stays consistent for skewed, heteroscedastic or overdispersed outcomes, so it is the first
+    choice. Least squares has Fuller's modification. For counts, the root is found by continuation
+    from zero error.
 
     References
     ----------

@@ -1,4 +1,4 @@
-"""Simulation-extrapolation."""
+"""The estimators that use simulation-extrapolation (SIMEX)."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,13 @@ from .regressor import MeasurementErrorRegressor
 class _Simex(Randomised):
     """The options and the path of SIMEX.
 
+    Parameters
+    ----------
+    extrapolant : {"linear", "quadratic", "rational"}, default="quadratic"
+        The curve that is fitted to each coefficient's path.
+    lambdas : sequence of float, default=(0.5, 1, 1.5, 2)
+        The positive multiples λ of the error variance to add.
+
     Attributes
     ----------
     lambdas_ : ndarray of shape (1 + n_lambdas,)
@@ -25,9 +32,9 @@ class _Simex(Randomised):
     path_ : ndarray of shape (1 + n_lambdas, 1 + n_terms)
         The estimates at each λ, intercept first.
     curve_lambdas_ : ndarray of shape (n_points,)
-        Even steps from λ = −1.
+        Evenly spaced values of λ, from −1.
     curve_ : ndarray of shape (n_points, 1 + n_terms)
-        The fitted extrapolant at those.
+        The fitted extrapolant at those values.
     """
 
     extrapolant: str = "quadratic"
@@ -35,15 +42,16 @@ class _Simex(Randomised):
 
     def _method(self) -> Simex:
         require_one_of(EXTRAPOLANTS, "extrapolant", self.extrapolant)
-        least = EXTRAPOLANTS[self.extrapolant] - 1
+        minimum = EXTRAPOLANTS[self.extrapolant] - 1
         positive = np.ndim(self.lambdas) == 1 and all(is_number(x) and x > 0 for x in self.lambdas)
-        enough = positive and len(set(self.lambdas)) >= least
-        require(enough, "lambdas", self.lambdas, f"{least} or more different positive numbers")
+        enough = positive and len(set(self.lambdas)) >= minimum
+        require(enough, "lambdas", self.lambdas, f"{minimum} or more different positive numbers")
         return Simex(self.extrapolant, (0.0, *np.unique(self.lambdas).tolist()))
 
     def _set_attributes(self, study: Study, fit: Fit[SimexPath]) -> None:
         super()._set_attributes(study, fit)
-        self.lambdas_, self.curve_lambdas_ = fit.details.lambdas, fit.details.curve_lambdas
+        self.lambdas_ = fit.details.lambdas
+        self.curve_lambdas_ = fit.details.curve_lambdas
         self.path_ = np.array([fit.units.estimates(coef) for coef in fit.details.path])
         self.curve_ = np.array([fit.units.estimates(coef) for coef in fit.details.curve])
 
@@ -66,13 +74,6 @@ class SimexClassifier(_Simex, RandomisedClassifier):
 
     The mean is by quadrature in up to three dimensions, so the seed does not matter there. The
     extrapolant is an approximation, and usually corrects too little.
-
-    Parameters
-    ----------
-    extrapolant : {"linear", "quadratic", "rational"}, default="quadratic"
-        The curve that is fitted to each coefficient's path.
-    lambdas : sequence of float, default=(0.5, 1, 1.5, 2)
-        The positive multiples of the error to add.
 
     References
     ----------
@@ -102,13 +103,6 @@ class SimexRegressor(_Simex, MeasurementErrorRegressor):
         Σᵢ mean over V of S*(Yᵢ, Wᵢ + √λ V) = 0
 
     It then extrapolates to λ = −1. That is an approximation, and usually corrects too little.
-
-    Parameters
-    ----------
-    extrapolant : {"linear", "quadratic", "rational"}, default="quadratic"
-        The curve that is fitted to each coefficient's path.
-    lambdas : sequence of float, default=(0.5, 1, 1.5, 2)
-        The positive multiples of the error to add.
 
     References
     ----------

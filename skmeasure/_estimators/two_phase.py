@@ -40,7 +40,16 @@ from .regressor import MeasurementErrorRegressor
 
 @with_parameters
 class _TwoPhase(MeasurementErrorEstimator):
-    """The validated rows stand for all, so every step of a fit differs a little."""
+    """The fit to the validation sample, weighted to stand for all the rows.
+
+    Parameters
+    ----------
+    error_variance : dict
+        A :class:`Validation` for each error-prone column, whether it holds numbers or categories.
+    probability : str or int, optional
+        The column of X that holds every row's probability of validation. By default that is
+        estimated from the outcome and all that was recorded, with the auxiliary columns.
+    """
 
     probability: Any = None
 
@@ -51,19 +60,19 @@ class _TwoPhase(MeasurementErrorEstimator):
         return replace(super()._special_columns(), probability=self.probability)
 
     def _resolve(self, table: Table, error_variance: Any) -> ModelSpec:
-        def needs_no_correction(predictor: Predictor) -> bool:
+        def has_negligible_error(predictor: Predictor) -> bool:
             if not (predictor.noisy and isinstance(predictor.error, KnownVariance)):
                 return False
-            spread = np.var(table.numbers(predictor.positions[0]))
-            return not spread or bool(predictor.error.variance < NEGLIGIBLE_ERROR * spread)
+            variance = np.var(table.numbers(predictor.positions[0]))
+            return not variance or bool(predictor.error.variance < NEGLIGIBLE_ERROR * variance)
 
         spec = super()._resolve(table, error_variance)
         if spec.factor != 1:
             raise ValueError(
-                "A two-phase fit assumes no error, so there is none to scale or to vary."
+                "A two-phase fit assumes no error model, so there is none to scale or to vary."
             )
         predictors = (
-            replace(s, error=EXACT) if needs_no_correction(s) else s for s in spec.predictors
+            replace(s, error=EXACT) if has_negligible_error(s) else s for s in spec.predictors
         )
         return replace(spec, predictors=tuple(predictors))
 
@@ -81,26 +90,33 @@ class _TwoPhase(MeasurementErrorEstimator):
         return super()._solve(study, method)
 
     def _predictions(self, readings: Readings) -> Array:
-        fit, parameters = self._fit, self._fit.builder.parameters
-        values = measure(readings, parameters).values
-        if (plugin := fit.details) is None:
-            return fit.predict_exact(values, readings.offset)
-        eta = fit.with_offset(plugin.coef @ fit.design(plugin.rescaling(values)), readings.offset)
-        result = fit.builder.family.predict(eta)
-        known = np.ones(len(readings), bool)
-        for j, pair in readings.pairs.items():
-            known &= np.isfinite(pair[1]) | (j == OUTCOME)
-        true = measure(readings.as_validated(), parameters).values
+        """Use the true values where a row has them all, and elsewhere a fit to the surrogates."""
+        fit = self._fit
         offset = readings.offset
-        result[known] = fit.predict_exact(true[:, known], None if offset is None else offset[known])
-        return result
+        values = measure(readings, fit.builder.parameters).values
+        plug_in = fit.details
+        if plug_in is None:
+            return fit.predict_exact(values, offset)
+        eta = fit.with_offset(plug_in.coef @ fit.design(plug_in.rescaling(values)), offset)
+        predictions = fit.builder.family.predict(eta)
+        validated = np.ones(len(readings), bool)
+        for j, (_, true_column) in readings.pairs.items():
+            if j != OUTCOME:
+                validated &= np.isfinite(true_column)
+        true_values = measure(readings.as_validated(), fit.builder.parameters).values
+        if offset is not None:
+            offset = offset[validated]
+        predictions[validated] = fit.predict_exact(true_values[:, validated], offset)
+        return predictions
 
     def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> Iterator[Block]:
+        """Score the validated rows, weighted by the inverse of their probability of validation."""
         if readings.pairs:
             sampling = Sampling(weights, False, None)
             readings = in_outcome_units(readings, self._fit.builder.family)
             weights = ValidationDesign.of(readings, outcomes, sampling).weighted(sampling).weights
-            readings, outcomes = readings.as_validated(), true_outcome(readings, outcomes)
+            outcomes = true_outcome(readings, outcomes)
+            readings = readings.as_validated()
         return super()._held_out(readings, outcomes, weights)
 
 
@@ -109,27 +125,22 @@ class _TwoPhase(MeasurementErrorEstimator):
 class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
     """The two-phase estimator, which assumes nothing about the error.
 
-    Some rows hold the true values of every doubtful column, and of the outcome if that is in doubt.
-    With R marking those rows and π their chance of validation, it solves::
+    Some rows hold the true values of every error-prone column, and of the outcome if it has error.
+    With R marking those rows and π their probability of validation, it solves::
 
         Σᵢ Rᵢ S*ᵢ / πᵢ − (Rᵢ / πᵢ − 1) B φᵢ = 0
 
-    ``S*`` is the ordinary score on the true values, ``φ`` a guess at it from what every row
-    records, and ``B`` the regression of the one on the other. The error may be of any shape, and
-    follow the outcome. The estimates are at least as precise as those of any fit to the validated
-    rows alone that assumes as little.
+    ``S*`` is the ordinary score on the true values, ``φ`` its imputation from what every row
+    records, and ``B`` the regression of the one on the other. The error may have any distribution,
+    and may be differential. The estimates are at least as precise as those of any fit to the
+    validated rows alone that assumes as little.
 
     Parameters
     ----------
-    error_variance : dict
-        A :class:`Validation` for each doubtful column, whether it holds numbers or categories.
     outcome_error : Validation, optional
         Names the column of X that holds the true outcome in the validated rows.
-        :meth:`predict_proba` then gives the chance of the true outcome. y may then be a model's
-        probability of the event.
-    probability : str or int, optional
-        The column of X that holds every row's chance of validation. By default the chances are
-        estimated from the outcome and all that was recorded, with the auxiliary columns.
+        :meth:`predict_proba` then gives the probability of the true outcome. y may then be a
+        model's probability of the event.
 
     References
     ----------
@@ -154,7 +165,7 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
     def _outcome_of_probabilities(
         self, probabilities: Array, table: Table, spec: ModelSpec
     ) -> Outcome:
-        """They are the surrogate for the true outcome, whose column gives the classes."""
+        """Take y as a surrogate for the true outcome, whose column gives the classes."""
         assert spec.outcome
         column = table.columns[spec.outcome.positions[0]]
         if isinstance(column, Text):
@@ -163,7 +174,8 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
         else:
             true = column
             classes = np.unique(column[np.isfinite(column)])
-            classes = classes if (classes % 1).any() else classes.astype(int)
+            if not (classes % 1).any():
+                classes = classes.astype(int)
         if len(classes) != 2:
             raise ValueError(
                 f"y holds probabilities, so {spec.outcome.labels[0]!r} must hold two true "
@@ -171,9 +183,9 @@ class TwoPhaseClassifier(_TwoPhase, MeasurementErrorClassifier):
                 "both, and leave NaN in the rest."
             )
         # Only the naive fit needs recorded classes. The probability may be that of either one.
-        first, second = (probabilities[true == label].mean() for label in classes)
+        class_means = [probabilities[true == label].mean() for label in classes]
         is_high = probabilities > (probabilities.min() + probabilities.max()) / 2
-        events = is_high if second >= first else ~is_high
+        events = is_high if class_means[1] >= class_means[0] else ~is_high
         return Outcome(events, classes, probabilities=probabilities)
 
 
@@ -188,13 +200,8 @@ class TwoPhaseRegressor(_TwoPhase, MeasurementErrorRegressor):
 
     Parameters
     ----------
-    error_variance : dict
-        A :class:`Validation` for each doubtful column, whether it holds numbers or categories.
     outcome_error : Validation, optional
         Names the column of X that holds the true outcome in the validated rows.
-    probability : str or int, optional
-        The column of X that holds every row's chance of validation. By default the chances are
-        estimated from the outcome and all that was recorded, with the auxiliary columns.
 
     References
     ----------

@@ -22,23 +22,24 @@ from .._checks import read_waived, refusal
 from .._checks.wrappers import subsets
 from .._numerics.batched import Array
 
+#: The attribute in which a pickled estimator carries its pipeline's steps to a worker process.
 _PARENT_STEPS = "_steps_in_parent_process"
 
 
 def _frames(innermost: FrameType | None = None) -> list[FrameType]:
-    """From this function's caller, or from another thread's frame, outwards."""
+    """List the frames from this function's caller, or from another thread's frame, outwards."""
     return [frame for frame, _ in traceback.walk_stack(innermost or sys._getframe(1))]
 
 
 def _callers(innermost: FrameType | None = None) -> Iterator[Any]:
-    """The scikit-learn objects whose methods are running, the nearest first."""
+    """Yield the scikit-learn objects whose methods are running, the nearest first."""
     for frame in _frames(innermost):
         if frame.f_globals.get("__name__", "").startswith("sklearn."):
             yield frame.f_locals.get("self")
 
 
 def _waiting_callers() -> Iterator[Any]:
-    """The callers, in any thread, that are waiting for joblib's workers."""
+    """Yield the callers, in any thread, that are waiting for joblib's workers."""
 
     def is_nearer_than_workers(caller: Any) -> bool:
         return not (isinstance(caller, Parallel) and caller.n_jobs != 1)
@@ -48,34 +49,32 @@ def _waiting_callers() -> Iterator[Any]:
 
 
 def _nested(estimator: Any) -> list[Any]:
-    """An estimator, and all its parameters at any depth."""
+    """List an estimator and all its parameters at any depth."""
     parameters = estimator.get_params().values() if isinstance(estimator, BaseEstimator) else ()
     return [estimator, *parameters]
 
 
 def holds_estimator(estimator: Any) -> bool:
-    """Whether it is, or wraps, one of ours."""
-    return any(hasattr(type(each), "_fit_table") for each in _nested(estimator))
+    """Say whether this is, or wraps, one of skmeasure's estimators."""
+    return any(hasattr(type(inner), "_fit_table") for inner in _nested(estimator))
 
 
 def _column_dropper() -> BaseEstimator | None:
-    """The running wrapper that fits its model to subsets of the columns."""
+    """Find a running wrapper that fits its model to subsets of the columns."""
     for caller in _callers():
         if isinstance(caller, RFE | SequentialFeatureSelector):
             return caller
         if isinstance(caller, BaggingClassifier | BaggingRegressor):
-            every = (
-                1.0
-                if isinstance(caller.max_features, float)
-                else getattr(caller, "n_features_in_", None)
-            )
-            if caller.bootstrap_features or caller.max_features != every:
+            # max_features is either a fraction or a count.
+            is_fraction = isinstance(caller.max_features, float)
+            all_features = 1.0 if is_fraction else getattr(caller, "n_features_in_", None)
+            if caller.bootstrap_features or caller.max_features != all_features:
                 return caller
     return None
 
 
 def _steps_before(estimator: "WrapperGuard", callers: Iterable[Any]) -> list[Any]:
-    """The steps that the pipelines among these callers apply ahead of an estimator, in order."""
+    """List, in order, the steps that pipelines among these callers apply before an estimator."""
 
     def is_alike(other: Any) -> bool:
         # A wrapper fits clones, and a search may put another method in the estimator's place.
@@ -90,15 +89,15 @@ def _steps_before(estimator: "WrapperGuard", callers: Iterable[Any]) -> list[Any
     steps: list[Any] = []
     for pipeline in pipelines.values():
         active = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
-        places = [j for j, step in enumerate(active) if step is estimator]
-        places += [j for j, step in enumerate(active) if any(map(is_alike, _nested(step)))]
-        if places:
-            steps = active[: places[0]] + steps
+        positions = [j for j, step in enumerate(active) if step is estimator]
+        positions += [j for j, step in enumerate(active) if any(map(is_alike, _nested(step)))]
+        if positions:
+            steps = active[: positions[0]] + steps
     return steps
 
 
 def _asked_by_selector() -> bool:
-    """Whether it is one of scikit-learn's selectors that reads the calling property."""
+    """Say whether the calling property is being read by one of scikit-learn's selectors."""
     modules = (frame.f_globals.get("__name__", "") for frame in _frames()[2:])
     readers = takewhile(lambda module: module.startswith("sklearn."), modules)
     return any(module.startswith("sklearn.feature_selection") for module in readers)
@@ -111,11 +110,11 @@ class WrapperGuard(BaseEstimator):
 
     @abstractmethod
     def _references(self) -> list[Any]:
-        """The columns that the parameters single out."""
+        """List the columns that the parameters name, by label or by position."""
 
     def _take_earlier_steps(self) -> list[Any]:
-        """The steps that running pipelines have applied to the rows, for any ``n_jobs``."""
-        # Those of the parent process hold for this fit only.
+        """List the steps that running pipelines have applied to the rows, for any ``n_jobs``."""
+        # The steps that came from the parent process hold for this fit only.
         in_parent = self.__dict__.pop(_PARENT_STEPS, [])
         return in_parent + _steps_before(self, [*_callers(), *_waiting_callers()])
 
@@ -128,7 +127,8 @@ class WrapperGuard(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         # Here the wrapper is still among the callers; a fit may run in another process.
-        if (wrapper := _column_dropper()) is not None and self._references():
+        wrapper = _column_dropper()
+        if wrapper is not None and self._references():
             waived = read_waived(self.waive)
             if "positions" not in waived:
                 raise refusal("positions", subsets(wrapper), [*waived, "positions"])
@@ -138,7 +138,7 @@ class WrapperGuard(BaseEstimator):
         return copy
 
     def _forget(self) -> None:
-        """A failed fit must not leave the last fit's results beside the new column names."""
+        """Delete the fitted attributes, so that a failed refit leaves no stale results."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             del self.__dict__[name]
 

@@ -50,7 +50,7 @@ def test_refusals():
     X = study.X.assign(
         x=study.X.x + study.y.event, gold=np.where(study.X.index < 900, study.exact, np.nan)
     )
-    with pytest.raises(ValueError, match="follows the outcome"):
+    with pytest.raises(ValueError, match="depends on the outcome"):
         sm.Calibrator(error_variance={"x": sm.Validation("gold")}).fit(X, study.y.event)
 
 

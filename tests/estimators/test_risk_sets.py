@@ -318,7 +318,7 @@ def test_tools_and_pipelines():
     pooled = sm.pool([model, clone(model).fit(X, y)])
     assert pooled.summary()["term"].tolist() == ["x", "z"]
     np.testing.assert_allclose(pooled.standard_errors_, model.standard_errors_)
-    with pytest.raises(TypeError, match="use its own score"):
+    with pytest.raises(TypeError, match="use its score"):
         sm.corrected_loss_scorer(model, X, y)
     search = GridSearchCV(model, {"interactions": [None, [("x", "z")]]}, cv=2, error_score="raise")
     assert search.fit(X, y).best_score_ > 0.7
@@ -586,3 +586,23 @@ def test_linearized_degrees_of_freedom_are_those_of_svycoxph():
     model = sm.CoxRegressor(error_variance=[0.3, 0], cov_type="linearized")
     model.fit(data.data, data.target, clusters=clusters, strata=clusters // 3)
     np.testing.assert_array_equal(model.degrees_of_freedom_, 30 - 10 - 2 + 1)
+
+
+@pytest.mark.parametrize(("n_groups", "answer"), [(4, "No"), (15, "No"), (100, "Yes")])
+def test_many_small_baseline_groups_become_clusters(n_groups, answer):
+    data = sm.datasets.make_cohort(600, random_state=0)
+    groups = np.arange(600) % n_groups
+    X = np.column_stack([data.data, groups])
+    model = sm.CoxRegressor(error_variance={0: 0.1}, baseline=2)
+
+    def answers():
+        columns = model.decisions_.columns
+        rows = zip(columns["answer"], columns["override"], strict=True)
+        return [answer for answer, override in rows if override == "clusters"]
+
+    model.fit(X, data.target)
+    assert answers() == [answer]
+    assert ("100 sets" in str(model.summary())) == (answer == "Yes")
+    assert "decisions_" in str(model.summary())
+    model.fit(X, data.target, clusters=groups % 50)
+    assert answers() == []
