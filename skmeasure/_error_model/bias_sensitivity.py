@@ -1,71 +1,85 @@
-"""How much a fit has riding on one variable's error, judged without making the fit."""
+"""Judge, without a corrected fit, how far a wrong model for one error could bias its slope."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .._input.model_spec import ModelSpec
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
+from .._numerics.regression import residualize
 from .measurement import Measurements
 
 
 @dataclass(frozen=True)
 class BiasSensitivity:
-    #: The error's part of the readings' variance, given the other variables.
+    """What sets that bias in standard errors, from a linear regression of y on the readings."""
+
+    #: Var(U) / Var(W | the other variables), which is one minus the attenuation factor.
     unreliability: float
-    #: Of the naive effect: its z-score, and its size in logits for each SD.
+    #: The z-score of the naive effect, and its rough size in logits for each SD of the reading.
     z: float
     slope: float
-    #: Whether it has a square, a curve or a product with another noisy variable.
+    #: Whether the variable has a square, a curve or a product with another noisy variable.
     curved: bool
 
     @classmethod
     def of(
         cls, spec: ModelSpec, measured: Measurements, j: int, outcome: Outcome, weights: Array
     ) -> "BiasSensitivity":
-        """For the j-th noisy variable."""
-        variable, formula, y = (
-            spec.noisy_variables[j],
-            spec.formula,
-            outcome.signal(weights),
-        )
+        """Compute it for the j-th noisy variable."""
+        variable = spec.noisy_variables[j]
+        y = outcome.signal(weights)
         if measured.missing is not None:
             weights = weights * ~measured.missing[j]
-        weights, predictor = weights / weights.sum(), spec.owners[variable]
+        weights = weights / weights.sum()
         values = measured.values - (measured.values @ weights)[:, None]
-        values /= (sds := np.sqrt(values**2 @ weights) + 1e-300)[:, None]
-        others = np.vstack([np.ones(len(weights)), np.delete(values, variable, axis=0)])
-        noisy = (
-            all(spec.predictors[f.predictor].noisy for f in p) or (predictor, 2) in p
-            for p in formula.interactions
-            if predictor in (p[0].predictor, p[1].predictor)
-        )
-        squared = formula.squares is True or predictor in (formula.squares or ())
-        curved = squared or predictor in formula.curves or any(noisy)
-        slope, z, left = last_slope(np.vstack([others, values[variable]]), y, weights)
+        sds = np.sqrt(values**2 @ weights) + 1e-300
+        values /= sds[:, None]
+        reading = values[variable]
+        design = np.vstack([np.ones(len(weights)), np.delete(values, variable, axis=0), reading])
+        slope, z, variance = last_slope(design, y, weights)
+        curved = _is_curved(spec, spec.owners[variable])
         if curved:
-            design = np.vstack([others, values[variable], values[variable] ** 2])
-            z = float(np.hypot(z, last_slope(design, y, weights)[1]))
-        error = (
-            weights @ np.broadcast_to(measured.error[:, j, j], len(weights)) / sds[variable] ** 2
-        )
-        spread = weights @ (y - weights @ y) ** 2 + 1e-300
-        return cls(
-            float(min(error / (left + 1e-300), 1)), z, abs(slope) * left**0.5 / spread, curved
-        )
+            z = float(np.hypot(z, last_slope(np.vstack([design, reading**2]), y, weights).z))
+        error = weights @ np.broadcast_to(measured.error[:, j, j], len(weights))
+        unreliability = min(error / sds[variable] ** 2 / (variance + 1e-300), 1)
+        y_variance = weights @ (y - weights @ y) ** 2 + 1e-300
+        return cls(float(unreliability), z, abs(slope) * variance**0.5 / y_variance, curved)
 
 
-def last_slope(design: Array, response: Array, weights: Array) -> tuple[float, float, float]:
-    """A weighted regression's last coefficient, its z-score, and that column's own variance."""
-    others, pair = design[:-1], np.array([design[-1], response], dtype=float)
-    precision = np.linalg.pinv((others * weights) @ others.T, rtol=1e-11)
-    last, rest = pair - (pair * weights) @ others.T @ precision @ others
-    if (spread := weights @ last**2) < 1e-9 * weights.sum():
-        return 0.0, 0.0, 0.0
-    slope = weights @ (last * rest) / spread
-    parts, misfit = (weights * last) ** 2, (rest - slope * last) ** 2
+def _is_curved(spec: ModelSpec, predictor: int) -> bool:
+    formula = spec.formula
+    if formula.squares is True or predictor in (*(formula.squares or ()), *formula.curves):
+        return True
+    return any(
+        all(spec.predictors[factor.predictor].noisy for factor in pair) or (predictor, 2) in pair
+        for pair in formula.interactions
+        if predictor in (pair[0].predictor, pair[1].predictor)
+    )
+
+
+class Slope(NamedTuple):
+    estimate: float
+    #: The absolute z-score.
+    z: float
+    #: The variance of the term, given the other terms.
+    term_variance: float
+
+
+def last_slope(design: Array, response: Array, weights: Array) -> Slope:
+    """Estimate the last coefficient of a weighted regression on a design of shape (terms, rows)."""
+    pair = np.array([design[-1], response], dtype=float)
+    term, adjusted_response = residualize(pair, design[:-1], weights)
+    sum_of_squares = weights @ term**2
+    if sum_of_squares < 1e-9 * weights.sum():
+        return Slope(0.0, 0.0, 0.0)
+    slope = weights @ (term * adjusted_response) / sum_of_squares
+    multipliers = (weights * term) ** 2
+    squares = (adjusted_response - slope * term) ** 2
     # The sandwich alone is too small where a few rows decide the slope.
-    error = np.sqrt(max(parts @ misfit, parts.sum() * np.average(misfit, weights=weights))) / spread
-    z = abs(slope) / (error + 1e-12 * np.abs(response).max() + 1e-300)
-    return float(slope), float(z), float(spread / weights.sum())
+    model_based = multipliers.sum() * np.average(squares, weights=weights)
+    se = np.sqrt(max(multipliers @ squares, model_based)) / sum_of_squares
+    z = abs(slope) / (se + 1e-12 * np.abs(response).max() + 1e-300)
+    return Slope(float(slope), float(z), float(sum_of_squares / weights.sum()))

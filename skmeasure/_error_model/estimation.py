@@ -1,7 +1,12 @@
-"""Estimate the error model, with whatever growth and shape are worth modelling."""
+"""Estimate the error model from what the user stated and from any sub-studies.
 
+An error is taken as homoscedastic and normal unless the data clearly show otherwise, and the
+departure could also bias a slope by more than the method tolerates.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -11,9 +16,9 @@ from .._decision import Decision
 from .._input.error_specs import KnownReliability, Role
 from .._input.readings import Readings
 from .._input.sampling import Sampling
-from .._model.error_distribution import ErrorDistribution
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
+from .._numerics.forward_selection import Evidence
 from .._refusal import Refusal
 from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS, NON_NORMAL_ERROR_Z
 from .bias_sensitivity import BiasSensitivity
@@ -21,12 +26,14 @@ from .measurement import differs_by_row, measure
 from .misclassification.estimation import FittedMatrices
 from .misclassification.true_levels import refuse_too_many
 from .parameters import Entry, ErrorParameters, Estimated
+from .stack import Stack
 from .substudies import error_shape as shape
-from .substudies.fitting import fit_substudies, starting_parameters
+from .substudies.fitting import Substudies
 from .substudies.rows import Rows
 
-#: Their errors may be correlated, so the work grows as the fourth power of this.
+#: The sub-studies' errors may be correlated, so the work grows as the fourth power of their number.
 MAX_SUBSTUDIES = 20
+_BIAS_TEST = "bias from ignoring it, in SEs"
 
 
 @dataclass(frozen=True)
@@ -47,90 +54,196 @@ VARIANCE_ONLY = ErrorUse(corrects=True)
 
 @dataclass(frozen=True)
 class Estimation:
+    """The fitted error model, with what inference and the checks need to know of its fit."""
+
     parameters: ErrorParameters
     estimated: list[Estimated]
-    #: By noisy variable, for those with a sub-study.
+    #: By noisy variable with a sub-study: the errors that its rows show.
     errors: dict[int, shape.ObservedErrors] = field(default_factory=dict)
-    #: The noisy variables whose sub-studies were chosen by the reading.
+    #: The noisy variables whose sub-studies were selected by the first reading.
     by_reading: tuple[int, ...] = ()
-    #: For the summary, each with its noisy variable.
+    #: Assumptions for the summary to state, each with its noisy variable.
     notes: list[tuple[int, str]] = field(default_factory=list)
     categories: FittedMatrices | None = None
     decisions: tuple[Decision, ...] = ()
 
 
-def stated_error(readings: Readings, weights: Array) -> Estimation:
-    """All that needs no sub-study. ``weights`` sum to one."""
-    spec, size, estimated = readings.spec, len(readings.noisy), []
-    stated, (centres, scales) = (
-        np.diag([s.error.variance for s in spec.noisy]),
-        np.zeros((2, size)),
-    )
-    for j, (predictor, columns) in enumerate(readings.noisy):
-        error, own = predictor.error, weights * np.isfinite(columns[0])
-        if error.has_substudy:
-            continue
-        if not own.any():
-            raise ValueError(f"Column {predictor.name!r} holds only NaN. Drop it.")
-        own, values = own / own.sum(), np.nan_to_num(columns[0]) - error.mean
-        centres[j] = own @ values
-        scales[j] = np.sqrt(own @ (squares := (values - centres[j]) ** 2)) or 1.0
-        if isinstance(error, KnownReliability):
-            stated[j, j] = (1 - error.reliability.value) * (own @ squares)
-            # A published figure is one more independent unit.
-            published = np.eye(size)[j] * error.reliability.se * (own @ squares)
-            influence = own * ((1 - error.reliability.value) * squares - stated[j, j])
-            entry = Entry("error variance", j, "stated", (j, j), scales[j] ** 2)
-            estimated.append(Estimated(entry, np.flatnonzero(own), np.append(influence, published)))
-    stated = stated if spec.covariance is None else spec.covariance
-    return Estimation(ErrorParameters(stated.reshape(size, size), centres, scales), estimated)
-
-
 def estimate_error(
     readings: Readings, outcome: Outcome, weights: Array, use: ErrorUse
 ) -> Estimation:
-    """An error's growth and its law are modelled if they could move a slope by "
-    "``bias_tolerance`` SEs.
-
-    If that is infinite, the error does not follow y either.
-    """
-    found, spec, y = stated_error(readings, weights), readings.spec, outcome.y
-    if (count := sum(predictor.error.has_substudy for predictor in spec.noisy)) > MAX_SUBSTUDIES:
+    """Estimate the errors of the continuous variables. ``weights`` sum to one."""
+    estimation = stated_error(readings, weights)
+    count = sum(predictor.error.has_substudy for predictor in readings.spec.noisy)
+    if count > MAX_SUBSTUDIES:
         raise Refusal(
             f"{count} noisy columns have a sub-study; the limit is {MAX_SUBSTUDIES}.",
             "Select fewer, state the others' variances or, with validated rows, use {TwoPhase}.",
         )
     if differs_by_row(readings) and count:
-        found = _with_substudies(found, readings, outcome, weights, use)
-    distributions = dict[int, ErrorDistribution]()
-    for j, predictor in enumerate(spec.noisy):
-        if (law := predictor.error.mixture) and use.bias_tolerance is not None:
-            bias_sensitivity = BiasSensitivity.of(
-                spec, measure(readings, found.parameters, y), j, outcome, weights
+        estimation = _with_substudies(estimation, readings, outcome, weights, use)
+    if use.bias_tolerance is None:
+        return estimation
+    return _with_stated_distributions(estimation, readings, outcome, weights, use.bias_tolerance)
+
+
+def stated_error(readings: Readings, weights: Array) -> Estimation:
+    """Collect the stated variances, and turn each stated reliability into one."""
+    spec = readings.spec
+    size = len(spec.noisy)
+    stated = np.diag([predictor.error.variance for predictor in spec.noisy])
+    centres, scales = np.zeros((2, size))
+    estimated = []
+    for j, (predictor, columns) in enumerate(readings.noisy):
+        error = predictor.error
+        if error.has_substudy:
+            continue
+        shares = weights * np.isfinite(columns[0])
+        if not shares.any():
+            raise ValueError(f"Column {predictor.name!r} holds only NaN. Drop it.")
+        shares /= shares.sum()
+        values = np.nan_to_num(columns[0]) - error.mean
+        centres[j] = shares @ values
+        squares = (values - centres[j]) ** 2
+        variance = shares @ squares
+        scales[j] = np.sqrt(variance) or 1.0
+        if isinstance(error, KnownReliability):
+            unreliability = 1 - error.reliability.value
+            stated[j, j] = unreliability * variance
+            of_rows = shares * (unreliability * squares - stated[j, j])
+            # A published reliability is one more independent unit.
+            of_published = np.eye(size)[j] * error.reliability.se * variance
+            entry = Entry("error variance", j, "stated", (j, j), scales[j] ** 2)
+            influence = np.append(of_rows, of_published)
+            estimated.append(Estimated(entry, np.flatnonzero(shares), influence))
+    if spec.covariance is not None:
+        stated = spec.covariance
+    return Estimation(ErrorParameters(stated.reshape(size, size), centres, scales), estimated)
+
+
+def _with_stated_distributions(
+    estimation: Estimation, readings: Readings, outcome: Outcome, weights: Array, tolerance: float
+) -> Estimation:
+    """Keep each stated distribution that would bias a slope if it were taken as normal."""
+    distributions = {}
+    decisions = list(estimation.decisions)
+    for j, predictor in enumerate(readings.spec.noisy):
+        if not predictor.error.mixture:
+            continue
+        measured = measure(readings, estimation.parameters, outcome.y)
+        sensitivity = BiasSensitivity.of(readings.spec, measured, j, outcome, weights)
+        bias = shape.non_normal_bias(sensitivity, *predictor.error.mixture.cumulants)
+        if bias > tolerance:
+            distributions[j] = predictor.error.mixture
+        question = "Is the error modelled as non-normal?"
+        answer = "Yes, as stated" if j in distributions else "No"
+        decisions.append(Decision(predictor.name, question, answer, _BIAS_TEST, bias, tolerance))
+    parameters = replace(estimation.parameters, stated_distributions=distributions)
+    return replace(estimation, parameters=parameters, decisions=tuple(decisions))
+
+
+def _with_substudies(
+    stated: Estimation, readings: Readings, outcome: Outcome, weights: Array, use: ErrorUse
+) -> Estimation:
+    substudies = Substudies.of(
+        Rows.of(readings, outcome.y, weights).with_external_samples(),
+        stated.parameters,
+        outcome.time_at_risk(weights),
+        differential=use.corrects and bool(outcome.y.min() < outcome.y.max()),
+        least_squares=use == VARIANCE_ONLY,
+    )
+    stack, errors = substudies.fit(heteroscedastic=set())
+
+    @cache
+    def sensitivity(j: int) -> BiasSensitivity:
+        measured = measure(readings, stack.parameters, outcome.y)
+        return BiasSensitivity.of(readings.spec, measured, j, outcome, weights)
+
+    decisions: list[Decision] = []
+    if use.bias_tolerance is not None:
+        tests = _DepartureTests(sensitivity, use.bias_tolerance, decisions)
+        layout = stack.rows.layout
+        # A residual from noisy references mixes their errors with the reading's.
+        observable = [j for j in errors if errors[j].paired or len(layout.columns(j, Role.TRUE))]
+        testable = [j for j in observable if j not in substudies.by_reading]
+        heteroscedastic = {j for j in testable if tests.is_heteroscedastic(stack, j, errors[j])}
+        if heteroscedastic:
+            stack, errors = substudies.fit(heteroscedastic)
+        for j in testable:
+            tests.fit_distribution(stack, j, errors[j])
+    return Estimation(
+        stack.parameters,
+        _join_influences([stated.estimated, stack.estimated], len(readings)),
+        errors,
+        substudies.by_reading,
+        stack.notes,
+        decisions=(*stack.decisions, *decisions),
+    )
+
+
+@dataclass(frozen=True)
+class _DepartureTests:
+    """Tests of constant variance and of normality. Each records the criterion that decided it."""
+
+    sensitivity: Callable[[int], BiasSensitivity]
+    tolerance: float
+    decisions: list[Decision]
+
+    def is_heteroscedastic(self, stack: Stack, j: int, errors: shape.ObservedErrors) -> bool:
+        layout = stack.rows.layout
+        is_correlated = np.count_nonzero(stack.parameters.correlations[layout.columns(j)[0]]) > 1
+        if errors.paired or is_correlated:
+            return False
+        slope, z = errors.heteroscedasticity(stack.parameters)
+        test = "z-score"
+        evidence = Evidence(abs(z), HETEROSCEDASTIC_Z_PER_BIAS * self.tolerance)
+        if evidence.margin > 0:
+            test = _BIAS_TEST
+            evidence = Evidence(
+                shape.heteroscedastic_bias(self.sensitivity(j), slope), self.tolerance
             )
-            distributions |= (
-                {j: law}
-                if shape.non_normal_bias(bias_sensitivity, *law.cumulants) > use.bias_tolerance
-                else {}
-            )
-    return replace(found, parameters=replace(found.parameters, stated_distributions=distributions))
+        question = "Is the error variance modelled as depending on the true value?"
+        answer = "Yes" if evidence.margin > 0 else "No"
+        self.decisions.append(Decision(layout.noisy[j].name, question, answer, test, *evidence))
+        return evidence.margin > 0
+
+    def fit_distribution(self, stack: Stack, j: int, errors: shape.ObservedErrors) -> None:
+        """Add a normal mixture for an error to the stack, if one normal will not do."""
+        layout = stack.rows.layout
+        skewness, kurtosis, z = errors.cumulants(stack.parameters)
+        test = "z-score of skewness or kurtosis"
+        evidence = Evidence(z, NON_NORMAL_ERROR_Z)
+        if evidence.margin > 0:
+            test = _BIAS_TEST
+            bias = shape.non_normal_bias(self.sensitivity(j), skewness, kurtosis)
+            evidence = Evidence(bias, self.tolerance)
+        if evidence.margin > 0:
+            test = "gain in log-likelihood from a second component"
+            # The mean of many replicates has a mixture with many more components.
+            many_replicates = stack.rows.count(layout.columns(j, Role.UNBIASED)).max() > 2
+            max_components = shape.MAX_ERROR_COMPONENTS - int(many_replicates)
+            evidence = shape.fit_error_distribution(stack, j, errors, max_components)
+        answer = "No"
+        if j in stack.parameters.mixture_forms:
+            answer = f"Yes, as a mixture of {stack.parameters.mixture_forms[j][0]} normals"
+        question = "Is the error modelled as non-normal?"
+        self.decisions.append(Decision(layout.noisy[j].name, question, answer, test, *evidence))
 
 
 def with_matrices(
-    found: Estimation, readings: Readings, y: Array, sampling: Sampling
+    estimation: Estimation, readings: Readings, y: Array, sampling: Sampling
 ) -> Estimation:
     """Add the misclassification matrices to an estimate of the error model."""
     if not (readings.spec.misclassified and readings.pairs):
-        return found
+        return estimation
     refuse_too_many(readings.spec)
     fitted = FittedMatrices.of(readings, y, sampling)
     logits = np.array(fitted.logits)
     return replace(
-        found,
-        parameters=replace(found.parameters, matrices=tuple(fitted.matrices), logits=logits),
-        estimated=_join_influences([found.estimated, *fitted.estimated], len(readings)),
+        estimation,
+        parameters=replace(estimation.parameters, matrices=tuple(fitted.matrices), logits=logits),
+        estimated=_join_influences([estimation.estimated, *fitted.estimated], len(readings)),
         categories=fitted,
-        decisions=(*found.decisions, *fitted.decisions),
+        decisions=(*estimation.decisions, *fitted.decisions),
     )
 
 
@@ -146,55 +259,3 @@ def _join_influences(groups: list[list[Estimated]], n_rows: int) -> list[Estimat
         replace(estimate, influence=np.append(estimate.influence[:n_rows], external))
         for estimate, external in zip(chain(*groups), linalg.block_diag(*blocks), strict=False)
     ]
-
-
-def _with_substudies(
-    stated: Estimation, readings: Readings, outcome: Outcome, weights: Array, use: ErrorUse
-) -> Estimation:
-    spec, correct, y = readings.spec, use.corrects, outcome.y
-    bias_tolerance = use.bias_tolerance or np.inf
-    rows = Rows.of(readings, y, weights).with_external_samples()
-    by_outcome = correct and bool(y.min() < y.max())
-    found = partial(
-        fit_substudies,
-        rows,
-        starting_parameters(rows, stated.parameters),
-        outcome.time_at_risk(weights),
-        by_outcome,
-        use == VARIANCE_ONLY,
-    )
-    stack, errors, by_reading = found(set())
-
-    @cache
-    def bias_sensitivity(j: int) -> BiasSensitivity:
-        return BiasSensitivity.of(spec, measure(readings, stack.parameters, y), j, outcome, weights)
-
-    # Beside noisy references, a reading's own errors are not seen.
-    seen = {j: e for j, e in errors.items() if e.paired or len(rows.layout.columns(j, Role.TRUE))}
-    modelled = {j: each for j, each in seen.items() if correct and j not in by_reading}
-    growing = set()
-    for j, each in modelled.items():
-        slope, z = each.heteroscedasticity(stack.parameters)
-        alone = np.count_nonzero(stack.parameters.correlations[rows.layout.columns(j)[0]]) == 1
-        if alone and not each.paired and abs(z) > HETEROSCEDASTIC_Z_PER_BIAS * bias_tolerance:
-            growing |= (
-                {j}
-                if shape.heteroscedastic_bias(bias_sensitivity(j), slope) > bias_tolerance
-                else set()
-            )
-    if growing:
-        stack, errors, _ = found(growing)
-    for j in modelled:
-        skew, kurtosis, z = errors[j].cumulants(stack.parameters)
-        count = int(
-            np.isfinite(rows.values[rows.layout.columns(j, Role.UNBIASED)]).sum(axis=0).max()
-        )
-        if (
-            z >= NON_NORMAL_ERROR_Z
-            and shape.non_normal_bias(bias_sensitivity(j), skew, kurtosis) > bias_tolerance
-        ):
-            shape.fit_error_distribution(
-                stack, j, errors[j], shape.MAX_ERROR_COMPONENTS - (count > 2)
-            )
-    estimated = _join_influences([stated.estimated, stack.estimated], len(readings))
-    return Estimation(stack.parameters, estimated, errors, by_reading, stack.notes)

@@ -1,4 +1,8 @@
-"""Combine each row's readings into one unbiased reading a variable, with its error covariance."""
+"""Combine each row's readings into one unbiased reading a variable, with its error covariance.
+
+Less their shifts, a row's readings are W = Λ (X − centres) + U, with Cov(U) = Σ. Generalised least
+squares estimates X with the error covariance (Λᵀ Σ⁻¹ Λ)⁻¹, and loses nothing if U is normal.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,30 +18,32 @@ from .parameters import ErrorParameters
 from .substudies.rows import Rows
 
 MAX_ERROR_BYTES = 2**30
-#: In SDs of the true value, squared: a variance below this is rounding.
-_TINY = 1e-11
+#: An error variance under this fraction of the true value's variance is only rounding.
+_ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
 class Measurements:
-    #: Shape (variables, rows).
+    """All that the methods see of the table, in the user's units. It has k noisy variables."""
+
+    #: Shape (variables, rows), with the exact variables too.
     values: Array
-    #: The noisy variables' classical error covariances, as a stack.
+    #: Shape (rows, k, k), or (1, k, k) if the rows share one: the classical errors' covariances.
     error: Array
-    #: The noisy variables' Berkson variances.
+    #: Shape (k,): the variances of the Berkson errors.
     berkson: Array
-    #: Shape (noisy variables, rows): how many noisy readings each value rests on.
+    #: Shape (k, rows): how many readings were combined into each value.
     counts: Array | None = None
-    #: The same shape: where there is no reading at all. The value is then the centre.
+    #: Shape (k, rows): where there is no reading at all. The value is then the variable's centre.
     missing: Array | None = None
-    #: Where something is misclassified; ``values`` has the recorded levels. They are large, so
-    #: they wait until the size limits have been checked.
+    #: The possible true levels of what is misclassified; ``values`` has the recorded ones. They are
+    #: large, so they are not computed until the size limits have been checked.
     true_levels: Callable[[], TrueLevels] | None = None
     offset: Array | None = None
 
 
 def differs_by_row(readings: Readings) -> bool:
-    """Whether each row needs its own error covariance. Too many are refused."""
+    """Whether each row needs a separate error covariance. Too many of those are refused."""
     errors = [predictor.error for predictor in readings.spec.noisy]
     differs = any(error.has_bars or error.has_substudy for error in errors)
     if differs and 8 * len(readings) * len(errors) ** 2 > MAX_ERROR_BYTES:
@@ -54,28 +60,32 @@ def measure(
     y: Array | float | None = None,
     first_only: tuple[int, ...] = (),
 ) -> Measurements:
-    """``first_only`` lists the noisy variables whose later measurements are to be left out."""
-    spec, size = readings.spec, len(readings.noisy)
-    noisy, pairs = spec.noisy_variables, zip(spec.predictors, readings.columns, strict=True)
-    first_columns = [c[:1] if predictor.noisy else c for predictor, c in pairs]
+    """Apply the error model to the readings. Only a differential error needs y.
+
+    ``first_only`` lists the noisy variables whose later measurements are to be left out.
+    """
+    spec = readings.spec
+    noisy = spec.noisy_variables
+    pairs = zip(spec.predictors, readings.columns, strict=True)
+    first_columns = [columns[:1] if predictor.noisy else columns for predictor, columns in pairs]
     values = np.vstack([np.empty((0, len(readings))), *first_columns])
-    for variable, predictor in zip(noisy, spec.noisy, strict=True):
-        if predictor.error.mean:
-            values[variable] -= predictor.error.mean
-    error, counts = parameters.stated[None], None
+    error = parameters.stated[None]
     if differs_by_row(readings):
         error = np.repeat(error, len(readings), axis=0)
-        for j, (predictor, columns) in enumerate(readings.noisy):
-            if predictor.error.has_bars:
-                error[:, j, j] *= np.nan_to_num(columns[-1])
+    for j, (predictor, columns) in enumerate(readings.noisy):
+        if predictor.error.mean:
+            values[noisy[j]] -= predictor.error.mean
+        if predictor.error.has_bars:
+            error[:, j, j] *= np.nan_to_num(columns[-1])
+    counts = None
     if len(parameters.shifts):
         rows = Rows.of(readings, parameters.covariate_means[-1] if y is None else y)
         for j in first_only:
             rows.values[rows.layout.columns(j)[1:]] = np.nan
-        joint, own, covariances = _combine(rows, parameters)
-        values[np.array(noisy)[joint]], error[:, joint[:, None], joint] = own, covariances
-        taken = np.isfinite(rows.values)
-        counts = np.array([taken[rows.layout.columns(j)].sum(axis=0) for j in range(size)])
+        joint, combined, covariances = _combine(rows, parameters)
+        values[np.array(noisy)[joint]] = combined
+        error[:, joint[:, None], joint] = covariances
+        counts = np.array([rows.count(rows.layout.columns(j)) for j in range(len(noisy))])
     missing = np.isnan(values[noisy])
     if missing.any():
         values[noisy] = np.where(missing, parameters.centres[:, None], values[noisy])
@@ -92,47 +102,61 @@ def measure(
 
 
 def _combine(rows: Rows, parameters: ErrorParameters) -> tuple[Array, Array, Array]:
-    """Generalised least squares, which loses nothing if the errors are normal.
-
-    It gives the variables that the sub-studies involve, their values and their covariances.
-    """
+    """Return the variables that the sub-studies involve, their values and their covariances."""
     layout = rows.layout
     studied = np.isin(layout.variables, list(layout.studied))
     joint = np.flatnonzero(parameters.loadings[studied].any(axis=0))
     columns = np.flatnonzero(np.isin(layout.variables, joint) & parameters.used)
-    owners, scales = layout.variables[columns], parameters.scales[joint]
-    units = np.abs(parameters.loadings[columns, owners]) * parameters.scales[owners]
-    loadings = parameters.loadings[np.ix_(columns, joint)] * scales / units[:, None]
-    centred = rows.centred(parameters, columns) / units[:, None]
-    taken = np.isfinite(centred)
-    sds = np.where(taken, np.sqrt(rows.variances(parameters, columns)) / units[:, None], -1.0)
+    variables = layout.variables[columns]
+    measures = variables[:, None] == joint  # (columns, joint)
 
-    # Most rows are alike, and one number tells their kinds apart.
+    # Put every column in SDs of its variable's true value.
+    scales = parameters.scales[joint]
+    units = (np.abs(parameters.loadings[columns, variables]) * parameters.scales[variables])[
+        :, None
+    ]
+    loadings = parameters.loadings[np.ix_(columns, joint)] * scales / units
+    centred = rows.centred(parameters, columns) / units
+    observed = np.isfinite(centred)
+    sds = np.where(observed, np.sqrt(rows.variances(parameters, columns)) / units, -1.0)
+
+    # Rows with the same gaps and variances share one system. A scalar key sorts faster than a row.
     keys = sum(sd * np.log(2.0 + j) for j, sd in enumerate(sds))
-    _, examples, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    held, sds, size = taken[:, examples].T, np.maximum(sds[:, examples].T, 0), len(columns)
-    lacking = ~(held @ (owners[:, None] == joint))
-    system = np.zeros((len(examples), *[size + len(joint)] * 2))
-    system[:, :size, :size] = (
-        sds[:, :, None] * sds[:, None] * parameters.correlations[np.ix_(columns, columns)]
-    )
-    system[:, :size, size:] = held[:, :, None] * loadings
-    system[:, size:, :size] = system[:, :size, size:].mT
-    diagonal = np.arange(system.shape[1])
-    system[:, diagonal, diagonal] += np.hstack([~held + _TINY / 100, -1.0 * lacking])
-    inverse = np.linalg.inv(system)[:, size:]
-    gains, covariances = inverse[:, :, :size], -inverse[:, :, size:]
-    covariances = np.where(np.abs(covariances) > _TINY, covariances + covariances.mT, 0) / 2
+    _, examples, patterns = np.unique(keys, return_index=True, return_inverse=True)
+    held = observed[:, examples].T  # (patterns, columns)
+    unmeasured = ~(held @ measures)  # (patterns, joint)
+    sds = np.maximum(sds[:, examples].T, 0)
+    errors = sds[:, :, None] * sds[:, None] * parameters.correlations[np.ix_(columns, columns)]
+    gains, covariances = _least_squares(errors, loadings, held, unmeasured)
 
-    values = np.einsum("nkm,mn->kn", gains[kinds], np.where(taken, centred, 0))
+    values = np.einsum("nkm,mn->kn", gains[patterns], np.where(observed, centred, 0))
     values = parameters.centres[joint, None] + scales[:, None] * values
-    # A reading that follows another variable says little without that one.
-    follows = (owners[:, None] == joint).T @ (loadings != 0)
-    values[(lacking @ follows.T)[kinds].T] = np.nan
+    # A reading whose bias depends on another variable says little without a reading of that one.
+    needs = measures.T @ (loadings != 0)  # (joint, joint)
+    values[(unmeasured @ needs.T)[patterns].T] = np.nan
     for column in columns[layout.roles[columns] == Role.TRUE]:
-        known, j = (
-            np.isfinite(rows.values[column]),
-            np.searchsorted(joint, layout.variables[column]),
-        )
-        values[j, known] = rows.values[column, known]
-    return joint, values, (covariances * np.outer(scales, scales))[kinds]
+        known = np.isfinite(rows.values[column])
+        values[np.searchsorted(joint, layout.variables[column]), known] = rows.values[column, known]
+    return joint, values, (covariances * np.outer(scales, scales))[patterns]
+
+
+def _least_squares(
+    errors: Array, loadings: Array, held: Array, unmeasured: Array
+) -> tuple[Array, Array]:
+    """Return, for each pattern, the weights of the readings and the covariance of the estimate.
+
+    Both are blocks of the inverse of [[Σ, Λ], [Λᵀ, 0]]. That exists even where Σ is singular, as it
+    is in a row with a true value.
+    """
+    m, k = loadings.shape
+    system = np.zeros((len(held), m + k, m + k))
+    system[:, :m, :m] = errors
+    system[:, :m, m:] = held[:, :, None] * loadings
+    system[:, m:, :m] = system[:, :m, m:].mT
+    # A missing column, or a variable that no column measures, would leave a row of zeros.
+    diagonal = np.arange(m + k)
+    system[:, diagonal, diagonal] += np.hstack([~held + _ROUNDING / 100, -1.0 * unmeasured])
+    inverse = np.linalg.inv(system)[:, m:]
+    covariances = -inverse[:, :, m:]
+    symmetric = np.where(np.abs(covariances) > _ROUNDING, covariances + covariances.mT, 0) / 2
+    return inverse[:, :, :m], symmetric

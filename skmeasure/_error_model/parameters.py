@@ -1,11 +1,14 @@
-"""The one model behind every statement of an error, and the parts of it that are estimated.
+"""The parameters of the error model, and a way to address one of them.
 
-Each column that measures a noisy variable is
+Each column W that measures a noisy variable has the linear measurement model
 
-    reading = shifts × covariates + loadings × (X − centres) + error.
+    W = shifts × covariates + loadings × (X − centres) + U,
 
-The covariates are the constant, the standardised exact and auxiliary variables, and y. In the
-shapes, m counts those columns and k the noisy variables.
+where X holds the true values of all the noisy variables. The covariates are the constant, the
+standardised exact and auxiliary columns, and y, in that order. The error U has a variance that is
+log-linear in groups of rows and, if it is heteroscedastic, in the true value.
+
+In the shapes, m counts the measuring columns and k the noisy variables.
 """
 
 from dataclasses import dataclass, field, replace
@@ -17,12 +20,12 @@ from .._model.error_distribution import ErrorDistribution
 from .._numerics.batched import Array
 from .misclassification.matrix import MisclassificationMatrix
 
-#: An error grows with the true value only within this many SDs of its mean.
+#: A heteroscedastic error's variance is held constant beyond these SDs of the true value.
 HETEROSCEDASTIC_RANGE = (-2.5, 3.0)
 
 
 class Group(NamedTuple):
-    """The rows in which these covariates have this value."""
+    """The rows in which all these covariates equal ``value``. They may share an error variance."""
 
     name: str
     covariates: tuple[int, ...]
@@ -31,99 +34,109 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class ErrorParameters:
+    """Everything that is known of the errors, whether it was stated or estimated."""
+
     #: Shape (k, k): the covariance of the errors that no sub-study estimates.
     stated: Array
-    #: Shape (k,): about the true values' means and SDs.
+    #: Shape (k,): rough means and SDs of the true values, which only standardise them.
     centres: Array
     scales: Array
-    #: The rest is empty unless there is a sub-study. Shape (2, covariates): their means and SDs.
+    #: By variable, the stated distributions that are too far from normal to be taken as such.
+    stated_distributions: dict[int, ErrorDistribution] = field(default_factory=dict)
+
+    # These are empty unless some variable has a sub-study.
     covariate_means: Array = field(default_factory=lambda: np.zeros(0))
     covariate_sds: Array = field(default_factory=lambda: np.zeros(0))
+    #: Shapes (m, covariates) and (m, k).
     shifts: Array = field(default_factory=lambda: np.zeros((0, 1)))
     loadings: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    #: The last group is the events.
     groups: tuple[Group, ...] = ()
-    #: Shape (m, 1 + groups): the logarithm of the error's variance, and what each group adds.
+    #: Shape (m, 1 + groups): the logarithm of the error variance, then what each group adds to it.
     log_variances: Array = field(default_factory=lambda: np.zeros((0, 1)))
+    #: Shape (m, m): the correlations of the errors.
     correlations: Array = field(default_factory=lambda: np.zeros((0, 0)))
-    #: A mask of the columns that enter a row's value. A lone reference does not.
-    used: Array = field(default_factory=lambda: np.zeros(0, bool))
-    #: The variables that have such a reference.
+    #: The variables that have a reference, but never two in a row. Its error variance is then not
+    #: identified, and the biased reading serves as its instrument.
     single_reference: tuple[int, ...] = ()
-    #: Shape (k,): how much that logarithm rises with each SD of the true value.
+    #: Shape (m,): whether a column enters a row's combined reading. A single reference does not.
+    used: Array = field(default_factory=lambda: np.zeros(0))
+    #: Shape (k,): the rise in the log error variance for each SD of the true value.
     log_variance_slope: Array = field(default_factory=lambda: np.zeros(0))
-    #: By variable: quantiles of the true value, in SDs, over which the growth averages to nothing.
+    #: For each variable that has such a slope: quantiles of its standardised true value.
     heteroscedastic: dict[int, Array] = field(default_factory=dict)
-    #: Shape (k, 3, most components), and by variable its number of those and its floor.
+    #: Shape (k, 3, components): the log odds, means and SDs of a normal mixture for each error.
     mixtures: Array = field(default_factory=lambda: np.zeros((0, 3, 0)))
+    #: For each variable that has such a mixture: its number of components, and their least SD.
     mixture_forms: dict[int, tuple[int, float]] = field(default_factory=dict)
-    #: By variable, those of the stated laws that matter.
-    stated_distributions: dict[int, ErrorDistribution] = field(default_factory=dict)
-    #: For the misclassified columns and then the outcome, with all their estimated coefficients.
+
+    #: The misclassification of the columns and then of the outcome, and its estimated coefficients.
     matrices: tuple[MisclassificationMatrix, ...] = ()
     logits: Array = field(default_factory=lambda: np.zeros(0))
 
-    def changed(self, name: str, index: Any, change: Any) -> "ErrorParameters":
-        """With this added to some entries of an array."""
-        values = getattr(self, name).copy()
-        values[index] += change
-        return replace(self, **{name: values})
-
     @property
     def distributions(self) -> dict[int, ErrorDistribution]:
+        """The distributions of the errors that are not normal, by variable."""
         return self.stated_distributions | {
             j: ErrorDistribution.of(self.mixtures[j, :, :size], floor)
             for j, (size, floor) in self.mixture_forms.items()
         }
 
     def variance_multiplier(self, variable: int, true: Array) -> Array:
-        """What multiplies the error's variance at these true values."""
+        """Return the error variance at these true values, over its mean in the sub-study."""
         if variable not in self.heteroscedastic:
             return np.ones(len(true))
-        sds = (true - self.centres[variable]) / self.scales[variable]
-        own, usual = (
-            np.exp(self.log_variance_slope[variable] * np.clip(each, *HETEROSCEDASTIC_RANGE))
-            for each in (sds, self.heteroscedastic[variable])
-        )
-        return own / usual.mean()
 
-    @property
-    def depends_on_outcome(self) -> bool:
-        """Whether what a row records means something else under each outcome."""
-        return self.is_differential or any(matrix.is_differential for matrix in self.matrices)
+        def multiplier(sds: Array) -> Array:
+            return np.exp(self.log_variance_slope[variable] * np.clip(sds, *HETEROSCEDASTIC_RANGE))
+
+        standardised = (true - self.centres[variable]) / self.scales[variable]
+        return multiplier(standardised) / multiplier(self.heteroscedastic[variable]).mean()
 
     @property
     def is_differential(self) -> bool:
-        """The outcome is the last covariate, and the events are the last group."""
+        """Whether some reading's bias or error variance depends on the outcome."""
         return bool(self.shifts[:, -1].any() or self.log_variances[:, -1].any())
+
+    @property
+    def depends_on_outcome(self) -> bool:
+        """Whether any error or misclassification is differential."""
+        return self.is_differential or any(matrix.is_differential for matrix in self.matrices)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One parameter: its place among the arrays, and how the summary shows it."""
+    """The address of one scalar parameter: ``ErrorParameters.<array>[index]``.
 
-    #: Empty for one that is not shown.
+    The index may pick several cells that share a value, as replicates share a variance.
+    """
+
+    #: Its label in ``error_model_``. An entry without one is not shown.
     name: str
-    #: Among the noisy variables; or, for misclassification, among the sources.
+    #: An index among the noisy variables or, for misclassification, among the predictors.
     variable: int
     array: str
     index: Any
-    #: The size of a large change in it.
+    #: The size of a large change in it, which scales the steps of finite differences.
     unit: float = 1.0
-    #: It is shown as (value − zero) × factor, or a logarithm as its exponential.
+    #: It is shown as (value − zero) × factor. A logarithm is shown as its exponential.
     zero: float = 0.0
     factor: float = 1.0
-
-    @property
-    def columns(self) -> set[int]:
-        """The measuring columns that it belongs to, if it is not the variable's as a whole."""
-        by_column = self.array in ("shifts", "loadings", "log_variances", "correlations")
-        return set(np.ravel(self.index[0]).tolist()) if by_column else set()
 
     def value(self, parameters: ErrorParameters) -> float:
         return float(np.ravel(getattr(parameters, self.array)[self.index])[0])
 
     def moved(self, parameters: ErrorParameters, step: float) -> ErrorParameters:
-        return parameters.changed(self.array, self.index, step)
+        """Return a copy of the parameters, with a step added to this one."""
+        values = getattr(parameters, self.array).copy()
+        values[self.index] += step
+        return replace(parameters, **{self.array: values})
+
+    @property
+    def columns(self) -> set[int]:
+        """The measuring columns that it describes. It has none if it describes a whole variable."""
+        by_column = self.array in ("shifts", "loadings", "log_variances", "correlations")
+        return set(np.ravel(self.index[0]).tolist()) if by_column else set()
 
     @property
     def is_logarithm(self) -> bool:
@@ -132,12 +145,14 @@ class Entry:
 
 @dataclass(frozen=True)
 class Estimated:
+    """An estimated nuisance parameter, with what the sandwich needs to allow for it."""
+
     entry: Entry
-    #: The rows that it rests on. Those of other samples come after X's.
+    #: The positions of the rows that estimate it. Those of external samples come after X's.
     rows: Array
-    #: Each row's contribution to its error, and then that of each unit outside the sample.
+    #: The contribution to its sampling error of each row of X, then of each external unit.
     influence: Array
-    #: Whether it is a variance whose own sampling error skews the coefficients' intervals.
+    #: Whether it is a variance whose chi-squared sampling error skews the coefficients' intervals.
     chi_squared: bool = False
-    #: Of a part that is only shown, as it follows from others.
+    #: The estimate, if this is only a function of other parameters that is shown to the user.
     value: float | None = None

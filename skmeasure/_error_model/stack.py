@@ -1,10 +1,19 @@
-"""Stack the error model's estimating equations, to get each row's influence on each parameter."""
+"""Stack the error model's estimating equations, to get each row's influence on each parameter.
+
+The equations are solved in blocks. Block b solves Σᵢ wᵢ ψᵢ(θ_b, θ_a) = 0, given the estimates θ_a
+of the blocks before it. The system is triangular, so row i's influence on θ_b is
+
+    −A_bb⁻¹ (wᵢ ψᵢ + A_ba × its influence on θ_a),   where A_ba = Σᵢ wᵢ ∂ψᵢ/∂θ_a.
+
+The derivatives are central differences.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._decision import Decision
 from .._input.error_specs import Role
 from .._numerics.batched import Array
 from .._numerics.regression import hat_values
@@ -15,33 +24,36 @@ from .substudies.rows import Rows
 _DIFFERENCE_STEP = 1e-4
 #: A row that is fitted exactly would otherwise be divided by zero.
 _MAX_LEVERAGE = 0.75
-#: Each row's scores, with shape (entries, rows).
+#: A block's estimating function ψ, whose values have shape (entries, rows).
 Scores = Callable[[ErrorParameters], Array]
 
 
 @dataclass(frozen=True)
 class Members:
-    """The rows of one sub-study."""
+    """The rows of one sub-study, and their positions among all the rows."""
 
     positions: Array
     rows: Rows
-    #: If its weights were raked to all the rows' moments: those functions of every row.
+    #: Shape (controls, all rows): the controls to whose totals the weights were raked, if any.
     moments: Array | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def contributions(self, scores: Array, weights: Array) -> Array:
-        """Of every row, which has these weights, to the sum of the scores."""
-        result = np.zeros((len(scores), len(weights)))
+    def contributions(self, scores: Array, all_weights: Array) -> Array:
+        """Return what each row, in the sub-study or not, adds to the weighted sum of the scores."""
+        weights = self.rows.weights
+        result = np.zeros((len(scores), len(all_weights)))
         if self.moments is not None:
-            # What the moments predict of the scores is known for every row.
-            own, root = self.moments[:, self.positions], np.sqrt(self.rows.weights)
-            slopes = np.linalg.lstsq((own * root).T, (scores * root).T)[0].T
-            share = self.rows.weights.sum() / (weights @ self.moments[0])
-            result = share * slopes @ (self.moments * weights)
-            scores = adjust_for_leverage(scores - slopes @ own, own, self.rows.weights)
-        result[:, self.positions] += scores * self.rows.weights
+            # Raking is a regression estimator: every row contributes its predicted score, and the
+            # members add their residuals.
+            controls = self.moments[:, self.positions]
+            root = np.sqrt(weights)
+            slopes = np.linalg.lstsq((controls * root).T, (scores * root).T)[0].T
+            share = weights.sum() / (all_weights @ self.moments[0])
+            result = share * slopes @ (self.moments * all_weights)
+            scores = adjust_for_leverage(scores - slopes @ controls, controls, weights)
+        result[:, self.positions] += scores * weights
         return result
 
 
@@ -51,11 +63,14 @@ def adjust_for_leverage(residuals: Array, design: Array, weights: Array) -> Arra
 
 
 class Stack:
-    """Each step solves for its own entries, given those before it."""
+    """The error model as fitted so far. A step calls ``assign`` with its root, and then ``add``."""
 
     def __init__(self, rows: Rows, parameters: ErrorParameters) -> None:
-        self.rows, self.parameters, self.estimated = rows, parameters, list[Estimated]()
-        #: For the summary, each with its variable.
+        self.rows = rows
+        self.parameters = parameters
+        self.estimated: list[Estimated] = []
+        self.decisions: list[Decision] = []
+        #: Assumptions for the summary to state, each with its noisy variable.
         self.notes: list[tuple[int, str]] = []
 
     def members(self, mask: Array) -> Members:
@@ -66,12 +81,6 @@ class Stack:
         for entry, value in zip(entries, values, strict=True):
             self.parameters = entry.moved(self.parameters, value - entry.value(self.parameters))
 
-    def _reaches(self, earlier: Entry, variables: set[int], later: Entry) -> bool:
-        """A biased reading's parameters enter only equations for parameters of that reading."""
-        roles, others = self.rows.layout.roles, earlier.columns - later.columns
-        apart = later.columns and any(roles[r] == Role.BIASED for r in others)
-        return earlier.variable in variables and not apart
-
     def add(
         self,
         entries: list[Entry],
@@ -81,40 +90,52 @@ class Stack:
         bread: Array | None = None,
         terms: Array | None = None,
     ) -> None:
-        """For entries that are already at their root. The scores involve these variables.
+        """Record the influences on a block of entries, which must already be at their root.
 
-        If they are those of a regression, ``terms`` are its regressors.
+        The scores depend on no earlier parameters but those of ``variables``. ``bread`` is −A_bb⁻¹,
+        if that is known. For a regression, ``terms`` is its design, which gives the rows' leverage.
         """
-        if not entries:
-            return
         report("Estimating the error", f"parameter {len(self.estimated) + 1:,}")
 
-        def slopes(entry: Entry) -> Array:
+        def derivative(entry: Entry) -> Array:
             step = _DIFFERENCE_STEP * entry.unit
-            above, below = (scores(entry.moved(self.parameters, s)) for s in (step, -step))
+            above = scores(entry.moved(self.parameters, step))
+            below = scores(entry.moved(self.parameters, -step))
             return (above - below) @ members.rows.weights / (2 * step)
 
-        own = scores(self.parameters)
-        own = own if terms is None else adjust_for_leverage(own, terms, members.rows.weights)
-        total = members.contributions(own, self.rows.weights)
+        row_scores = scores(self.parameters)
+        if terms is not None:
+            row_scores = adjust_for_leverage(row_scores, terms, members.rows.weights)
+        total = members.contributions(row_scores, self.rows.weights)
         for earlier in self.estimated:
-            if (
-                self._reaches(earlier.entry, variables, entries[0])
-                and (own := slopes(earlier.entry)).any()
-            ):
-                total += np.outer(own, earlier.influence)
+            if earlier.entry.variable in variables and self._can_affect(earlier.entry, entries[0]):
+                slopes = derivative(earlier.entry)
+                if slopes.any():
+                    total += np.outer(slopes, earlier.influence)
         if bread is None:
-            jacobian = np.transpose([slopes(entry) * entry.unit for entry in entries])
-            sizes = np.linalg.norm(jacobian, axis=1) + 1e-300
+            # Scale the rows and the columns, so that the rank does not depend on the units.
             units = np.array([entry.unit for entry in entries])
-            bread = -units[:, None] * np.linalg.pinv(jacobian / sizes[:, None], rtol=1e-9) / sizes
-        pairs = zip(entries, bread @ total, strict=True)
-        for entry, influence in pairs:
-            # Raking ties a variance to the line beside it, so that it no longer acts alone. Beside
-            # a lone reference, it largely cancels with the reading's variance in the same rows.
-            cancels = (
-                entry.variable in self.parameters.single_reference and members.rows.internal.all()
-            )
-            tied = cancels or members.moments is not None
-            alone = entry.is_logarithm and entry.index[1] == 0 and not tied
-            self.estimated.append(Estimated(entry, members.positions, influence, alone))
+            jacobian = np.transpose([derivative(entry) for entry in entries]) * units
+            norms = np.linalg.norm(jacobian, axis=1) + 1e-300
+            bread = -units[:, None] * np.linalg.pinv(jacobian / norms[:, None], rtol=1e-9) / norms
+        for entry, influence in zip(entries, bread @ total, strict=True):
+            chi_squared = self._is_chi_squared(entry, members)
+            self.estimated.append(Estimated(entry, members.positions, influence, chi_squared))
+
+    def _can_affect(self, earlier: Entry, later: Entry) -> bool:
+        """A biased reading's parameters enter no equation for other columns' parameters."""
+        if not later.columns:
+            return True
+        roles = self.rows.layout.roles
+        return all(roles[column] != Role.BIASED for column in earlier.columns - later.columns)
+
+    def _is_chi_squared(self, entry: Entry, members: Members) -> bool:
+        """Whether an entry is a baseline variance whose sampling error nothing else offsets.
+
+        Raking makes the regression beside it offset that error. With a single reference in X's own
+        rows, the reading's variance in those rows does.
+        """
+        if not entry.is_logarithm or entry.index[1] != 0 or members.moments is not None:
+            return False
+        is_instrumented = entry.variable in self.parameters.single_reference
+        return not (is_instrumented and members.rows.internal.all())

@@ -98,8 +98,9 @@ def test_another_sample_must_be_coded_alike(recode):
     as_text = study.X.assign(sex=study.X.sex.map({0: "f", 1: "m"}))
     with pytest.raises(ValueError, match="Code it alike"):
         model.fit(study.X if recode(other.sex).dtype.kind == "i" else as_text, study.y)
-    model.set_params(error_variance={"x": sm.Validation("true", data=other[other.sex == 0])})
-    assert "shows no bias of x by 'sex'" in str(model.fit(study.X, study.y).summary())
+    for partial in (other[other.sex == 0], other.drop(columns="sex")):
+        model.set_params(error_variance={"x": sm.Validation("true", data=partial)})
+        assert "shows no bias of x by 'sex'" in str(model.fit(study.X, study.y).summary())
 
 
 def test_a_shift_is_the_mean_difference():

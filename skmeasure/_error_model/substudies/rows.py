@@ -1,142 +1,128 @@
-"""Every column that measures a noisy variable, beside the covariates that its error may follow."""
+"""The table that the error model is fitted to: the measuring columns, beside the covariates.
 
-from dataclasses import dataclass, replace
+A measuring column is a biased reading, an unbiased reading or reference, or a true value, of one
+noisy variable. The covariates are the constant, the exact and auxiliary columns, and last y.
+"""
+
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from ..._input.error_specs import ExternalSample, Role, Substudy
 from ..._input.model_spec import ModelSpec
-from ..._input.predictor import Predictor
 from ..._input.readings import Readings, read_if_there
 from ..._numerics.batched import Array
 from ..parameters import ErrorParameters, Group
 
+#: So many rows usually show that a covariate has over two values, without a sort of them all.
+_FIRST_ROWS = 200
 
-@dataclass(frozen=True)
+
 class Layout:
-    """The columns, including those that only another sample holds."""
+    """What each measuring column and covariate is. Some may be in an external sample only."""
 
-    spec: ModelSpec
-
-    @cached_property
-    def noisy(self) -> list[Predictor]:
-        return self.spec.noisy
-
-    @cached_property
-    def variables(self) -> Array:
-        return np.array(
-            [j for j, predictor in enumerate(self.noisy) for _ in predictor.error.roles]
-        )
-
-    @cached_property
-    def roles(self) -> Array:
-        return np.array([role for predictor in self.noisy for role in predictor.error.roles])
-
-    @cached_property
-    def studied(self) -> dict[int, Substudy]:
-        return {j: s.error for j, s in enumerate(self.noisy) if isinstance(s.error, Substudy)}
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        self.noisy = spec.noisy
+        self.exact = [each for each in (*spec.predictors, *spec.auxiliary) if not each.noisy]
+        errors = [predictor.error for predictor in self.noisy]
+        #: Each measuring column's noisy variable, and its role.
+        self.variables = np.array([j for j, error in enumerate(errors) for _ in error.roles])
+        self.roles = np.array([role for error in errors for role in error.roles])
+        #: The noisy variables that have a sub-study.
+        self.studied = {j: error for j, error in enumerate(errors) if isinstance(error, Substudy)}
+        names = (name for predictor in self.exact for name in predictor.variables)
+        self.covariates = ["1", *names, "the outcome"]
+        self._columns: dict[tuple[int, tuple[Role, ...]], Array] = {}
 
     @cached_property
     def labels(self) -> list[str]:
+        """The measuring columns' names: in X, or else in the external sample."""
         labels = []
         for predictor in self.noisy:
-            own = dict(zip(predictor.error.present, predictor.labels, strict=False))
+            in_table = dict(zip(predictor.error.present, predictor.labels, strict=False))
             references = getattr(predictor.error, "references", [None])
-            labels += [own.get(j, str(column)) for j, column in enumerate(references)]
+            labels += [in_table.get(j, str(column)) for j, column in enumerate(references)]
         return labels
 
-    @cached_property
-    def exact(self) -> list[Predictor]:
-        predictors = (*self.spec.predictors, *self.spec.auxiliary)
-        return [predictor for predictor in predictors if not predictor.noisy]
-
-    @cached_property
-    def covariates(self) -> list[str]:
-        return [
-            "1",
-            *(name for predictor in self.exact for name in predictor.variables),
-            "the outcome",
-        ]
-
-    @cached_property
-    def _columns(self) -> dict[tuple[int, tuple[Role, ...]], Array]:
-        return {}
-
     def columns(self, variable: int, *roles: Role) -> Array:
-        if (key := (variable, roles)) not in self._columns:
-            own = (self.variables == variable) & np.isin(self.roles, roles or list(Role))
-            self._columns[key] = np.flatnonzero(own)
+        """Return a variable's measuring columns: those with these roles, or else all of them."""
+        key = variable, roles
+        if key not in self._columns:
+            has_role = np.isin(self.roles, roles or list(Role))
+            self._columns[key] = np.flatnonzero((self.variables == variable) & has_role)
         return self._columns[key]
 
     def reference_columns(self, variable: int) -> Array:
+        """Return the columns whose mean is the variable's true value."""
         return self.columns(variable, Role.UNBIASED, Role.TRUE)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """NaN stands for what a row lacks."""
+    """The rows of X, then any of external samples, in the user's units. NaN marks a gap."""
 
     layout: Layout
-    #: Shape (columns, rows).
+    #: Shape (measuring columns, rows).
     values: Array
-    #: By variable, the variances that the rows state.
+    #: By variable with error bars: each row's stated error variance.
     bars: dict[int, Array]
-    #: In the user's units.
     covariates: list[Array]
     weights: Array
-    #: A mask of those that are rows of X, and not of another sample.
+    #: A mask of the rows of X.
     internal: Array
+    #: By variable: the parameters at which ``reference_mean`` was last called, and its result.
+    _means: dict[int, tuple[object, tuple[Array, Array]]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, readings: Readings, y: Array | float, weights: Array | None = None) -> "Rows":
-        layout, count = Layout(readings.spec), len(readings)
-        values, bars = np.full((len(layout.roles), count), np.nan), dict[int, Array]()
+        layout = Layout(readings.spec)
+        values = np.full((len(layout.roles), len(readings)), np.nan)
+        bars = {}
         for j, (predictor, columns) in enumerate(readings.noisy):
             present = list(predictor.error.present)
             values[layout.columns(j)[present]] = columns[: len(present)] - predictor.error.mean
-            bars |= {j: columns[-1]} if predictor.error.has_bars else {}
+            if predictor.error.has_bars:
+                bars[j] = columns[-1]
         pairs = zip(readings.spec.predictors, readings.columns, strict=True)
-        exact = [
-            *(columns for predictor, columns in pairs if not predictor.noisy),
-            *readings.auxiliary,
-        ]
-        ones = np.ones(count)
-        covariates = [ones, *(row for columns in exact for row in columns), y * ones]
+        exact = [columns for predictor, columns in pairs if not predictor.noisy]
+        ones = np.ones(len(readings))
+        covariates = [ones, *chain(*exact, *readings.auxiliary), y * ones]
         return cls(layout, values, bars, covariates, ones if weights is None else weights, ones > 0)
 
     def with_external_samples(self) -> "Rows":
-        """Then the rows of each other sample, which weigh as much as one of these."""
-        layout, samples, rows = self.layout, dict[int, dict[int, ExternalSample]](), self
-        for j, error in layout.studied.items():
+        """Append the rows of each external sample, once even if several variables share it."""
+        samples: dict[int, dict[int, ExternalSample]] = {}
+        for j, error in self.layout.studied.items():
             if error.outside:
                 samples.setdefault(error.outside.fingerprint, {})[j] = error.outside
-        for held in samples.values():
-            table = next(iter(held.values())).table
-            gaps = np.full(table.shape[0], np.nan)
-            values = np.tile(gaps, (len(layout.roles), 1))
-            for j, outside in held.items():
-                values[layout.columns(j)] = outside.readings
-            exact = [row for predictor in layout.exact for row in read_if_there(table, predictor)]
-            for name, ours, theirs in zip(
-                layout.covariates[1:], self.covariates[1:], exact, strict=False
-            ):
-                levels, others = np.unique(ours), np.unique(theirs[np.isfinite(theirs)])
-                if len(levels) == 2 == len(others) and not np.allclose(levels, others):
-                    raise ValueError(
-                        f"In data, {name!r} holds {others.tolist()}, but in X it holds "
-                        f"{levels.tolist()}. Code it alike in both."
-                    )
-            covariates = zip(rows.covariates, [gaps**0, *exact, gaps], strict=True)
-            rows = Rows(
-                layout,
-                np.hstack([rows.values, values]),
-                {j: np.append(bars, gaps) for j, bars in rows.bars.items()},
-                [np.append(*pair) for pair in covariates],
-                np.append(rows.weights, gaps**0 * self.weights[self.weights > 0].mean()),
-                np.append(rows.internal, gaps > 0),
-            )
+        rows = self
+        for by_variable in samples.values():
+            rows = rows._with_sample(by_variable)
         return rows
+
+    def _with_sample(self, by_variable: dict[int, ExternalSample]) -> "Rows":
+        """Append one sample. It has no outcome, and its rows get the mean weight of those of X."""
+        layout = self.layout
+        table = next(iter(by_variable.values())).table
+        ones = np.ones(table.shape[0])
+        gaps = np.full_like(ones, np.nan)
+        values = np.tile(gaps, (len(layout.roles), 1))
+        for j, sample in by_variable.items():
+            values[layout.columns(j)] = sample.readings
+        exact = [row for predictor in layout.exact for row in read_if_there(table, predictor)]
+        for c, external in enumerate(exact, 1):
+            _refuse_recoded(layout.covariates[c], self.covariates[c][self.internal], external)
+        return Rows(
+            layout,
+            np.hstack([self.values, values]),
+            {j: np.append(bars, gaps) for j, bars in self.bars.items()},
+            [np.append(*pair) for pair in zip(self.covariates, [ones, *exact, gaps], strict=True)],
+            np.append(self.weights, ones * self.weights[self.main_study].mean()),
+            np.append(self.internal, np.zeros(len(ones), dtype=bool)),
+        )
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -146,38 +132,50 @@ class Rows:
             self,
             values=self.values[:, rows],
             bars={j: bars[rows] for j, bars in self.bars.items()},
-            covariates=[each[rows] for each in self.covariates],
+            covariates=[covariate[rows] for covariate in self.covariates],
             weights=self.weights[rows],
             internal=self.internal[rows],
         )
 
-    def design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
-        means = parameters.covariate_means[covariates, None]
-        sds = parameters.covariate_sds[covariates, None]
-        chosen = np.reshape([self.covariates[j] for j in covariates], (-1, len(self)))
-        return (chosen - means) / sds
+    @property
+    def main_study(self) -> Array:
+        """A mask of the rows of X that have weight."""
+        return self.internal & (self.weights > 0)
 
-    def holds(self, group: Group) -> Array:
-        close = (np.isclose(self.covariates[j], group.value, 1e-9, 1e-12) for j in group.covariates)
-        return np.all(list(close), axis=0)
+    def count(self, columns: Array) -> Array:
+        """Return how many of these measuring columns each row holds."""
+        return np.asarray(np.isfinite(self.values[columns]).sum(axis=0))
+
+    def is_complete(self, covariate: int) -> bool:
+        return bool(np.isfinite(self.covariates[covariate]).all())
+
+    def design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
+        """Return these covariates standardised, with shape (covariates, rows)."""
+        values = np.reshape([self.covariates[c] for c in covariates], (-1, len(self)))
+        centred = values - parameters.covariate_means[covariates, None]
+        return centred / parameters.covariate_sds[covariates, None]
+
+    def in_group(self, group: Group) -> Array:
+        close = [np.isclose(self.covariates[c], group.value, 1e-9, 1e-12) for c in group.covariates]
+        return np.all(close, axis=0)
 
     def centred(self, parameters: ErrorParameters, columns: Array) -> Array:
-        """The readings less their shifts."""
+        """Return these columns less their shifts, which leaves loadings × (X − centres) + error."""
         shifts = parameters.shifts[columns]
         used = np.flatnonzero(shifts.any(axis=0))
         design = self.design(parameters, used)
-        # A row may lack a covariate that only other columns follow.
+        # A gap in a covariate spoils only the columns whose bias depends on it.
         unknown = (shifts[:, used] != 0) @ np.isnan(design)
-        return np.where(
-            unknown, np.nan, self.values[columns] - shifts[:, used] @ np.nan_to_num(design)
-        )
+        centred = self.values[columns] - shifts[:, used] @ np.nan_to_num(design)
+        return np.where(unknown, np.nan, centred)
 
     def variances(self, parameters: ErrorParameters, columns: Array) -> Array:
-        """Of single readings, averaged over the true values: (columns, rows)."""
-        layout, slopes = self.layout, parameters.log_variances[columns]
-        logs = np.repeat(slopes[:, :1], len(self), axis=1)
-        for g in np.flatnonzero(slopes[:, 1:].any(axis=0)):
-            logs += slopes[:, 1 + g, None] * self.holds(parameters.groups[g])
+        """Return the error variances, of shape (columns, rows), averaged over the true values."""
+        layout = self.layout
+        coef = parameters.log_variances[columns]
+        logs = np.repeat(coef[:, :1], len(self), axis=1)
+        for g in np.flatnonzero(coef[:, 1:].any(axis=0)):
+            logs += coef[:, 1 + g, None] * self.in_group(parameters.groups[g])
         result = np.exp(logs) * (layout.roles[columns, None] != Role.TRUE)
         for row, j in zip(result, layout.variables[columns], strict=True):
             if j not in layout.studied:
@@ -185,45 +183,55 @@ class Rows:
         return result
 
     def reference_mean(self, parameters: ErrorParameters, variable: int) -> tuple[Array, Array]:
-        """The mean of a variable's unbiased readings, less its centre, and that mean's variance."""
+        """Return each row's unbiased estimate of X − centre, and that estimate's error variance.
+
+        It is the mean of the reference columns. A single reference is given a variance of zero.
+        """
         columns = self.layout.reference_columns(variable)
-        # Most differences in the error model move none of this.
+        # The stack's finite differences call this often, and most move none of these parameters.
         key = (
             parameters.shifts[columns].tobytes(),
             parameters.log_variances[columns].tobytes(),
             parameters.stated[variable, variable],
         )
-        known, result = self._anchors.get(variable, (None, None))
-        if known == key and result:
-            return result
-        values = self.centred(parameters, columns)
-        count = np.isfinite(values).sum(axis=0)
-        per_count = 1 / np.where(count, count, np.nan)
-        variance = self.variances(parameters, columns[:1])[0] * parameters.used[columns[0]]
-        result = np.nansum(values, axis=0) * per_count, variance * per_count
-        self._anchors[variable] = key, result
-        return result
-
-    @cached_property
-    def _anchors(self) -> dict[int, tuple[object, tuple[Array, Array]]]:
-        return {}
+        if variable not in self._means or self._means[variable][0] != key:
+            values = self.centred(parameters, columns)
+            count = np.isfinite(values).sum(axis=0)
+            share = 1 / np.where(count, count, np.nan)
+            variance = self.variances(parameters, columns[:1])[0] * parameters.used[columns[0]]
+            self._means[variable] = key, (np.nansum(values, axis=0) * share, variance * share)
+        return self._means[variable][1]
 
     def groups(self) -> tuple[Group, ...]:
-        """Each level of the categorical covariates, and the events."""
-        groups, start = [], 1
+        """List the levels of the categorical and binary covariates, and last the events."""
+        groups = []
+        start = 1
         for predictor in self.layout.exact:
-            own = tuple(range(start, start := start + len(predictor.variables)))
+            covariates = tuple(range(start, start + len(predictor.variables)))
+            start += len(covariates)
             if predictor.levels is not None:
-                groups += [Group(f"{predictor.name}[{predictor.levels[0]}]", own, 0.0)] * (
-                    len(own) > 1
-                )
-                groups += [
-                    Group(n, (j,), 1.0) for n, j in zip(predictor.variables, own, strict=True)
-                ]
+                if len(covariates) > 1:
+                    groups.append(
+                        Group(f"{predictor.name}[{predictor.levels[0]}]", covariates, 0.0)
+                    )
+                dummies = zip(predictor.variables, covariates, strict=True)
+                groups += [Group(name, (c,), 1.0) for name, c in dummies]
                 continue
-            values = self.covariates[own[0]][self.internal]
-            if len(np.unique(values[:200])) <= 2 == len(levels := np.unique(values)):
-                groups.append(Group(f"{predictor.name} = {levels[1]:g}", own, float(levels[1])))
+            values = self.covariates[covariates[0]][self.internal]
+            if len(np.unique(values[:_FIRST_ROWS])) <= 2 and len(np.unique(values)) == 2:
+                level = float(values.max())
+                groups.append(Group(f"{predictor.name} = {level:g}", covariates, level))
         # A count or a continuous y has no events, so the last group is then empty.
-        is_class = np.isin(self.covariates[start][self.internal], (0, 1)).all()
-        return (*groups, Group("the events", (start,), 1.0 if is_class else np.inf))
+        is_binary = np.isin(self.covariates[start][self.internal], (0, 1)).all()
+        return (*groups, Group("the events", (start,), 1.0 if is_binary else np.inf))
+
+
+def _refuse_recoded(name: str, internal: Array, external: Array) -> None:
+    """Refuse a binary covariate that an external sample codes with other values."""
+    levels = np.unique(internal)
+    external_levels = np.unique(external[np.isfinite(external)])
+    if len(levels) == 2 == len(external_levels) and not np.allclose(levels, external_levels):
+        raise ValueError(
+            f"In data, {name!r} holds {external_levels.tolist()}, but in X it holds "
+            f"{levels.tolist()}. Code it alike in both."
+        )
