@@ -78,7 +78,7 @@ class ErrorParameters:
     def distributions(self) -> dict[int, ErrorDistribution]:
         """The distributions of the errors that are not normal, by variable."""
         return self.stated_distributions | {
-            j: ErrorDistribution.of(self.mixtures[j, :, :size], floor)
+            j: ErrorDistribution.univariate(self.mixtures[j, :, :size], floor)
             for j, (size, floor) in self.mixture_forms.items()
         }
 

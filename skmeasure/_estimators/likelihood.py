@@ -11,9 +11,9 @@ from scipy import stats
 from .._docstrings import documented
 from .._inference.fit import Fit
 from .._methods.likelihood.method import Likelihood, LikelihoodDetails
+from .._model.covariate_fit import MAX_COMPONENTS
 from .._model.measurement_model import MISSING_READING_VARIANCE
 from .._numerics.batched import Array
-from .._numerics.deconvolution import MAX_COMPONENTS
 from .._progress import shown
 from .._study.cautions import substudy_cautions
 from .._study.study import Study

@@ -1,165 +1,223 @@
-"""Fit the law of the true values to the readings."""
+"""Fit the distribution of the true values to the readings, without using the outcome.
+
+The slopes are by least squares. The variance function is fitted to the squared residuals, and the
+mixture to the scaled residuals. In the shapes, k counts the variables with classical error.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import eigvalsh
 from scipy.special import softmax
 
+from .._decision import Decision
 from .._numerics import batched
 from .._numerics.batched import Array
-from .._numerics.deconvolution import NormalMixture, deconvolve, floored
+from .._numerics.deconvolution import deconvolve
+from .._numerics.mixture import NormalMixture
 from .._numerics.normal_integral import WeightedMoments
 from .._numerics.quadrature import FixedRule
+from .._text import listing
 from .._thresholds import MIXTURE_GAIN
 from .block import Block
 from .covariate_model import CovariateModel
 from .problem import Problem
 from .proposal import least_order, proposals
-from .variance_function import VarianceFunction, constant_spread, fit_spread
+from .variance_function import VarianceFunction, fit_variance_function
 
+#: Where an error is heteroscedastic or not normal, a further component for the true values must
+#: gain this many times as much, as it is judged on readings that keep little of their error.
+THRESHOLD_NON_NORMAL_GAIN_FACTOR = 5
+
+#: The subject of the decisions on X's distribution.
+TRUE_VALUES = "true values"
+MAX_COMPONENTS = 6
 #: No component has less than this fraction of the overall variance, in any direction.
 VARIANCE_FLOOR = 0.01
-#: What error bars are taken to leave of X's variance, at least.
-_LEFT_BY_BARS = 0.005
+#: The error bars are taken to leave at least this fraction of X's variance unexplained.
+_MIN_LEFT_BY_BARS = 0.005
+#: In more dimensions a component has too many parameters, so X is taken as normal.
 _MAX_MIXTURE_DIMENSION = 12
-_EM_ROWS, _EM_STEPS, _ERROR_KEPT = 3000, 30, 0.05
+#: EM by quadrature is slow, so it takes this many steps on about this many rows.
+_EM_STEPS = 30
+_EM_ROWS = 3000
+#: Its start treats the readings as having this fraction of their error variance.
+_START_ERROR = 0.05
 
 
 def true_covariance(problem: Problem) -> Array:
-    """Var(X given the exact terms), for the classical variables."""
-    classical, problem = problem.model.measurement.classical, problem.covariate_sample
-    return problem.regression.residual_covariance - problem.mean_error[np.ix_(classical, classical)]
+    """Return Var(X given the exact terms), with shape (k, k)."""
+    classical = problem.model.measurement.classical
+    sample = problem.covariate_sample
+    return sample.regression.residual_covariance - sample.mean_error[np.ix_(classical, classical)]
 
 
 def residual_covariance(problem: Problem) -> Array:
-    """The same given the error bars too, which may leave nothing but sampling error."""
-    covariance, problem = true_covariance(problem), problem.covariate_sample
-    if not problem.model.measurement.bars:
+    """Return Var(X given the exact terms and the error bars), kept positive definite."""
+    covariance = true_covariance(problem)
+    sample = problem.covariate_sample
+    if not sample.model.measurement.bars:
         return covariance
     explained = (
-        problem.regression.residual_covariance - problem.regression_with_bars.residual_covariance
+        sample.regression.residual_covariance - sample.regression_with_bars.residual_covariance
     )
     fractions, axes = batched.relative_eigh(covariance - explained, covariance)
-    return covariance @ axes * np.maximum(fractions, _LEFT_BY_BARS) @ axes.T @ covariance
+    return covariance @ axes * np.maximum(fractions, _MIN_LEFT_BY_BARS) @ axes.T @ covariance
 
 
 def fit_normal(problem: Problem) -> CovariateModel:
-    covariance, slopes = (
-        residual_covariance(problem),
-        problem.covariate_sample.regression_with_bars.slopes,
-    )
-    single = NormalMixture(np.ones(1), np.zeros((1, len(covariance))), covariance[None])
-    return CovariateModel.of(problem, slopes, single, constant_spread(len(covariance)))
+    covariance = residual_covariance(problem)
+    slopes = problem.covariate_sample.regression_with_bars.slopes
+    constant = VarianceFunction.constant(len(covariance))
+    return CovariateModel.of(problem, slopes, NormalMixture.normal(covariance), constant)
 
 
-def fit_mixture(problem: Problem, size: int | None = None, sharp: bool = False) -> CovariateModel:
-    """``size`` components, or as many as the readings support.
+def fit_mixture(
+    problem: Problem, n_components: int | None = None, for_likelihood: bool = False
+) -> CovariateModel:
+    """Fit ``n_components`` components, or as many as the readings support.
 
-    Unless ``sharp``, none is much narrower than the error: the readings cannot resolve such
-    detail, predictions do not need it, and it would show as false peaks in a plot.
+    Unless the fit is to start the likelihood, none is much narrower than the error. The readings
+    cannot resolve such detail, predictions do not need it, and a plot would show false peaks.
     """
-    normal, classical, problem = (
-        fit_normal(problem),
-        problem.model.measurement.classical,
-        problem.covariate_sample,
-    )
-    if not len(classical) or (size is None and len(classical) > _MAX_MIXTURE_DIMENSION):
+    normal = fit_normal(problem)
+    problem = problem.covariate_sample
+    measurement = problem.model.measurement
+    classical = measurement.classical
+    if not len(classical) or (n_components is None and len(classical) > _MAX_MIXTURE_DIMENSION):
         return normal
-    groups, weights = problem.groups, problem.weights
-    residuals = np.hstack([normal.residuals(group)[classical] for group in groups])
-    error = groups[0].error if problem.shares_error else np.vstack([_errors(g) for g in groups])
-    error, covariance = error[:, classical[:, None], classical], residual_covariance(problem)
-    blur = eigvalsh(problem.mean_error[np.ix_(classical, classical)], covariance)[0]
-
-    spread = constant_spread(len(classical))
-    if len(groups[0].regressors) > 1:
-        # Predictions need no more of the spread than the pilot's rows show.
-        spread = _spread(problem if sharp else problem.pilot, normal, covariance)
-    if len(spread.used):
-        scales = np.hstack([spread.scales(group.regressors) for group in groups])
-        residuals, error = residuals / scales, error / batched.outer(scales)
-
-    floor = VARIANCE_FLOOR if sharp else float(np.clip(0.4 * blur, VARIANCE_FLOOR, 0.15))
-    price = MIXTURE_GAIN * problem.design_effect
-    if not problem.model.measurement.is_normal:
-        # These errors are not normal in x, so the start is the shape of the readings themselves.
-        kept = np.where(
-            np.isin(
-                classical,
-                [*problem.model.measurement.error_curves, *problem.model.measurement.distributions],
-            ),
-            _ERROR_KEPT,
-            1,
-        )
-        variances = np.diag(problem.mean_error)[classical]
-        shrink = (np.diag(covariance) + kept * variances) / (np.diag(covariance) + variances)
-        residuals, error = (
-            residuals * np.sqrt(shrink)[:, None],
-            error * np.sqrt(np.outer(kept, kept)),
-        )
-        # With so little error left, they would show more detail than the true errors allow.
-        floor, price = VARIANCE_FLOOR, 5 * price
-    components = deconvolve(
-        residuals, error, weights, covariance, size=size, price=price, floor=floor
+    covariance = residual_covariance(problem)
+    variance_function, decisions = _variance_function(
+        problem if for_likelihood else problem.pilot, normal, covariance
     )
-    fitted = CovariateModel.of(problem, problem.regression_with_bars.slopes, components, spread)
-    if not problem.model.measurement.is_normal:
+    residuals, error = _scaled_residuals(problem, normal, variance_function)
+
+    floor = VARIANCE_FLOOR
+    n_parameters = (len(classical) + 1) * (len(classical) + 2) / 2
+    required_gain = MIXTURE_GAIN * problem.design_effect * n_parameters
+    if not measurement.is_normal:
+        residuals, error = _as_nearly_exact(problem, residuals, error, covariance)
+        required_gain *= THRESHOLD_NON_NORMAL_GAIN_FACTOR
+    elif not for_likelihood:
+        error_ratio = eigvalsh(problem.mean_error[np.ix_(classical, classical)], covariance)[0]
+        floor = float(np.clip(0.4 * error_ratio, VARIANCE_FLOOR, 0.15))
+    if n_components is None:
+        required_gains = [required_gain] * (MAX_COMPONENTS - 1)
+    else:
+        required_gains = [-np.inf] * (n_components - 1)
+    mixture, gains = deconvolve(
+        residuals, error, problem.weights, covariance, required_gains, floor
+    )
+    if n_components is None:
+        decisions.append(
+            Decision(
+                TRUE_VALUES,
+                "Do they need a mixture of normals?",
+                f"Yes, of {mixture.n_components}" if mixture.n_components > 1 else "No",
+                "log-likelihood gain of a second component",
+                *gains[0],
+                override="n_components" if for_likelihood else "",
+            )
+        )
+
+    slopes = problem.regression_with_bars.slopes
+    fitted = CovariateModel.of(problem, slopes, mixture, variance_function)
+    if not measurement.is_normal:
         sample = problem.pilot.merged()
         sample = sample[:: 1 + len(sample) // _EM_ROWS]
+        root = np.linalg.cholesky(covariance)
         for _ in range(_EM_STEPS):
-            components = _em_step(problem, fitted, sample, floor * covariance)
-            fitted = CovariateModel.of(
-                problem, problem.regression_with_bars.slopes, components, spread
-            )
-    return fitted
+            whitened = _em_step(problem, fitted, sample).transformed(np.linalg.inv(root))
+            mixture = whitened.floored(floor).transformed(root)
+            fitted = CovariateModel.of(problem, slopes, mixture, variance_function)
+    return replace(fitted, decisions=tuple(decisions))
 
 
-def _em_step(
-    problem: Problem, covariate_model: CovariateModel, block: Block, floor: Array
-) -> NormalMixture:
-    """For errors that are not normal in x, by quadrature over the curved variables."""
-    model, size = problem.model, len(covariate_model.components.means)
-    nodes, classical = (
-        FixedRule(least_order(model)).fixed(model.basis.n_curved),
-        model.measurement.classical,
-    )
-    scales = covariate_model.variance_function.scales(block.regressors)[classical]
-    centres, logs, firsts, seconds = covariate_model.slopes @ block.regressors, [], [], []
-    for proposal, x in (
-        (p, x) for p in proposals(model, block) for x in p.posteriors(covariate_model)
-    ):
-        loadings = batched.cholesky(x.covariance)[:, :, : model.basis.n_curved].transpose(1, 2, 0)
-        moments = WeightedMoments.of(proposal.mass(nodes, x.mean, loadings), nodes, loadings)
-        shift = moments.shift[classical] / moments.total
-        variance = sum((a[:, None] * b for a, b in moments.covariance_change()), x.covariance.T)
-        variance = variance[classical[:, None], classical]
-        logs.append(x.log_density + np.log(moments.total))
-        firsts.append(((x.mean - centres)[classical] + shift) / scales)
-        seconds.append(variance / (scales[:, None] * scales) + firsts[-1][:, None] * firsts[-1])
-    shares = softmax(logs, axis=0) * block.weights + 1e-200
-    # The sums run over the rows, and over the error's components.
-    totals = shares.reshape(-1, size, len(block)).sum(axis=(0, 2))
-    shares /= np.resize(totals, len(shares))[:, None]
-    means, covariances = (
-        np.einsum("c...n,cn->c...", each, shares).reshape(-1, size, *each[0].shape[:-1]).sum(axis=0)
-        for each in (firsts, seconds)
-    )
-    covariances -= means[:, :, None] * means[:, None]
-    root = np.linalg.cholesky(floor)
-    white = np.linalg.solve(root, np.linalg.solve(root, covariances).mT)
-    return NormalMixture(totals / totals.sum(), means, root @ floored(white, 1) @ root.T)
-
-
-def _errors(block: Block) -> Array:
-    return np.broadcast_to(block.error, (len(block), *block.error.shape[1:]))
-
-
-def _spread(problem: Problem, normal: CovariateModel, covariance: Array) -> VarianceFunction:
-    groups, classical = problem.groups, problem.model.measurement.classical
-    return fit_spread(
+def _variance_function(
+    problem: Problem, normal: CovariateModel, covariance: Array
+) -> tuple[VarianceFunction, list[Decision]]:
+    groups = problem.groups
+    classical = problem.model.measurement.classical
+    if len(groups[0].regressors) == 1:
+        return VarianceFunction.constant(len(classical)), []
+    function, evidence = fit_variance_function(
         np.hstack([normal.residuals(group)[classical] for group in groups]),
-        np.hstack([_errors(group)[:, classical, classical].T for group in groups]),
+        np.hstack([_row_errors(group)[:, classical, classical].T for group in groups]),
         np.hstack([group.regressors for group in groups]),
         problem.weights,
         np.diag(covariance),
         problem.design_effect,
     )
+    names = [problem.model.regressor_names[j] for j in function.used]
+    answer = f"Yes, on {listing(names)}" if names else "No"
+    question = "Does their variance depend on exact columns?"
+    return function, [Decision(TRUE_VALUES, question, answer, "squared z-score", *evidence)]
+
+
+def _row_errors(block: Block) -> Array:
+    return np.broadcast_to(block.error, (len(block), *block.error.shape[1:]))
+
+
+def _scaled_residuals(
+    problem: Problem, normal: CovariateModel, variance_function: VarianceFunction
+) -> tuple[Array, Array]:
+    """Return the residuals (k, rows) and their error covariances, in units of each row's scales."""
+    groups = problem.groups
+    classical = problem.model.measurement.classical
+    residuals = np.hstack([normal.residuals(group)[classical] for group in groups])
+    error = groups[0].error if problem.shares_error else np.vstack([_row_errors(g) for g in groups])
+    error = error[:, classical[:, None], classical]
+    if not len(variance_function.used):
+        return residuals, error
+    scales = np.hstack([variance_function.scales(group.regressors) for group in groups])
+    return residuals / scales, error / batched.outer(scales)
+
+
+def _as_nearly_exact(
+    problem: Problem, residuals: Array, error: Array, covariance: Array
+) -> tuple[Array, Array]:
+    """Shrink the readings whose error is not normal in x to about X's variance.
+
+    Deconvolution cannot handle such error, so EM starts from the shape of the readings themselves.
+    """
+    measurement = problem.model.measurement
+    not_normal = [*measurement.error_curves, *measurement.distributions]
+    kept = np.where(np.isin(measurement.classical, not_normal), _START_ERROR, 1)
+    variances = np.diag(problem.mean_error)[measurement.classical]
+    shrinkage = (np.diag(covariance) + kept * variances) / (np.diag(covariance) + variances)
+    return residuals * np.sqrt(shrinkage)[:, None], error * np.sqrt(np.outer(kept, kept))
+
+
+def _em_step(problem: Problem, covariate_model: CovariateModel, block: Block) -> NormalMixture:
+    """Take one step of EM for errors that are not normal in x, with an E-step by quadrature."""
+    model = problem.model
+    classical = model.measurement.classical
+    n_curved = model.basis.n_curved
+    nodes = FixedRule(least_order(model)).fixed(n_curved)
+    scales = covariate_model.variance_function.scales(block.regressors)[classical]
+    centres = covariate_model.slopes @ block.regressors
+    # For each component of the error, and then of X: the log density, E[D] and E[DDᵀ].
+    logs, firsts, seconds = [], [], []
+    for proposal in proposals(model, block):
+        for x in proposal.posteriors(covariate_model):
+            loadings = batched.cholesky(x.covariance)[:, :, :n_curved].transpose(1, 2, 0)
+            ratios = proposal.importance_ratios(nodes, x.mean, loadings)
+            moments = WeightedMoments.of(ratios, nodes, loadings)
+            mean = (x.mean - centres + moments.shift / moments.total)[classical] / scales
+            variance = sum((a[:, None] * b for a, b in moments.covariance_change()), x.covariance.T)
+            variance = variance[classical[:, None], classical] / (scales[:, None] * scales)
+            logs.append(x.log_density + np.log(moments.total))
+            firsts.append(mean)
+            seconds.append(variance + mean[:, None] * mean)
+    shape = (-1, covariate_model.components.n_components, len(block))
+    responsibilities = (softmax(logs, axis=0) * block.weights + 1e-200).reshape(shape)
+    totals = responsibilities.sum(axis=(0, 2))
+    responsibilities /= totals[:, None]
+
+    def average(moments: list[Array]) -> Array:
+        by_component = np.reshape(moments, (*shape[:2], *moments[0].shape))
+        return np.einsum("ec...n,ecn->c...", by_component, responsibilities)
+
+    means = average(firsts)
+    covariances = average(seconds) - means[:, :, None] * means[:, None]
+    return NormalMixture(totals / totals.sum(), means, covariances)

@@ -1,16 +1,22 @@
-"""The law of the true values given the exact columns: a regression with scaled, mixed errors."""
+"""The distribution of the true values X given the regressors z, and given the readings too.
+
+    X = slopes × z + scales(z) × D,
+
+where D is a mixture of normals. With normal error, X given its readings is again such a mixture.
+In the shapes, k counts the noisy variables and n the rows.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from .._decision import Decision
 from .._numerics import batched
 from .._numerics.basis import Basis
 from .._numerics.batched import Array
-from .._numerics.deconvolution import NormalMixture
+from .._numerics.mixture import NormalMixture
 from .block import Block
 from .problem import Problem
 from .variance_function import VarianceFunction
@@ -18,100 +24,101 @@ from .variance_function import VarianceFunction
 
 @dataclass(frozen=True)
 class Posterior:
-    """One component's X given a row's readings."""
+    """The normal distribution of X given a row's readings and one component."""
 
-    #: Of the component and the readings together, less the constant in 2π.
+    #: Shape (n,): of the component and the readings jointly, without the constant in 2π.
     log_density: Array
+    #: Their shapes are (k, n) and (n or 1, k, k).
     mean: Array
     covariance: Array
 
 
 @dataclass(frozen=True)
 class CovariateModel:
-    """X = slopes × regressors + scales × a mixture of normals.
+    """A variable with Berkson error is regressed on its reading alone, with a slope of 1.
 
-    A Berkson variable's slope picks out its own reading, which leaves it no residual. Its
-    scatter is added to each posterior.
+    That leaves it no residual, and its error variance is added to each posterior instead.
     """
 
+    #: Shape (k, regressors).
     slopes: Array
+    #: The distribution of D.
     components: NormalMixture
     variance_function: VarianceFunction
+    #: Shape (k,): the Berkson error variances.
     berkson: Array
     decisions: tuple[Decision, ...] = ()
 
     @classmethod
     def of(
-        cls, problem: Problem, slopes: Array, components: NormalMixture, spread: VarianceFunction
+        cls, problem: Problem, slopes: Array, components: NormalMixture, scales: VarianceFunction
     ) -> "CovariateModel":
-        """Pad a model of the classical variables with the Berkson ones."""
-        berkson, classical = problem.model.measurement.berkson, problem.model.measurement.classical
-        if len(classical) == len(berkson):
-            return cls(slopes, components, spread, berkson)
-        place = np.eye(len(berkson))[:, classical]
-        slopes = place @ slopes
-        slopes[berkson > 0, len(classical) - len(berkson) :] = np.eye(len(berkson) - len(classical))
-        covariances = place @ components.covariances @ place.T + np.diag(berkson > 0)
-        padded = NormalMixture(components.proportions, components.means @ place.T, covariances)
-        return cls(
-            slopes,
-            padded,
-            VarianceFunction(spread.used, place @ spread.slopes, place @ spread.offsets),
-            berkson,
-        )
+        """Extend a model of the variables with classical error to those with Berkson error."""
+        berkson = problem.model.measurement.berkson
+        n_berkson = int(np.count_nonzero(berkson))
+        if n_berkson:
+            embed = np.eye(len(berkson))[:, problem.model.measurement.classical]
+            slopes = embed @ slopes
+            # The Berkson readings are the last regressors.
+            slopes[berkson > 0, -n_berkson:] = np.eye(n_berkson)
+            # Their unit variance only keeps the covariances invertible.
+            components = components.transformed(embed, np.diag(berkson > 0))
+            scales = VarianceFunction(scales.used, embed @ scales.slopes, embed @ scales.offsets)
+        return cls(slopes, components, scales, berkson)
 
     def residuals(self, block: Block) -> Array:
         return block.readings - batched.apply(self.slopes[None], block.regressors)
 
     def posteriors(self, block: Block) -> Iterator[Posterior]:
-        residuals, mixture = self.residuals(block), self.components
+        residuals = self.residuals(block)
+        mixture = self.components
         scales = self.variance_function.scales(block.regressors)
-        for proportion, mean, covariance in zip(
+        for proportion, mean, unscaled in zip(
             mixture.proportions, mixture.means, mixture.covariances, strict=True
         ):
-            covariance = covariance * batched.outer(scales)
+            covariance = unscaled * batched.outer(scales)
             total = covariance + block.error
             precision = batched.inverse(total)
-            offset = residuals - np.atleast_2d(mean.T).T * scales
-            scaled = batched.apply(precision, offset)
-            level = np.log(proportion) - 0.5 * batched.log_determinant(total)
+            deviation = residuals - np.atleast_2d(mean.T).T * scales
+            scaled = batched.apply(precision, deviation)
+            log_peak = np.log(proportion) - 0.5 * batched.log_determinant(total)
             yield Posterior(
-                level - 0.5 * batched.dot(offset, scaled),
+                log_peak - 0.5 * batched.dot(deviation, scaled),
                 block.readings - batched.apply(block.error, scaled),
                 block.error @ precision @ covariance + np.diag(self.berkson),
             )
 
-    def tiled(self, rows: int) -> "CovariateModel":
-        """As one component, for a block that has so many rows once for each of these."""
+    def tiled(self, n_rows: int) -> "CovariateModel":
+        """Recast the mixture as one component whose parameters differ by row.
+
+        For a block that repeats its ``n_rows`` rows once for each component, ``posteriors`` then
+        gives them all in one pass.
+        """
         proportions, means, covariances = (
-            np.repeat(a, rows, axis=0) for a in vars(self.components).values()
+            np.repeat(values, n_rows, axis=0) for values in vars(self.components).values()
         )
-        return replace(
-            self, components=NormalMixture(proportions[None], means.T[None], covariances[None])
-        )
+        by_row = NormalMixture(proportions[None], means.T[None], covariances[None])
+        return replace(self, components=by_row)
 
     def weighted_posteriors(self, block: Block) -> tuple[Array, list[Posterior]]:
-        """Each component's probability given the readings, and its posterior."""
+        """Return each component's probability given the readings, and its posterior."""
         posteriors = list(self.posteriors(block))
-        logs = np.array([posterior.log_density for posterior in posteriors])
-        probabilities = np.exp(logs - logs.max(axis=0))
-        return probabilities / probabilities.sum(axis=0), posteriors
+        return special.softmax([x.log_density for x in posteriors], axis=0), posteriors
 
     def expected(self, basis: Basis, block: Block) -> Array:
-        """The basis functions' means given the readings."""
+        """Return the basis functions' means given the readings."""
         pairs = zip(*self.weighted_posteriors(block), strict=True)
-        return np.sum(
-            [probability * basis.expected(x.mean, x.covariance) for probability, x in pairs], axis=0
-        )
+        return np.sum([p * basis.expected(x.mean, x.covariance) for p, x in pairs], axis=0)
 
-    def density(self, block: Block, shares: Array, variable: int, points: Array) -> Array:
-        """Of one variable, averaged over the rows' regressors."""
-        mixture, scatter = self.components, self.berkson[variable]
-        offsets = points[:, None] - self.slopes[variable] @ block.regressors
-        variances = np.where(scatter, scatter, mixture.covariances[:, variable, variable])
+    def density(self, block: Block, weights: Array, variable: int, points: Array) -> Array:
+        """Return one variable's density at these points, averaged over the rows' regressors."""
+        mixture = self.components
+        berkson = self.berkson[variable]
+        deviations = points[:, None] - self.slopes[variable] @ block.regressors
+        variances = np.where(berkson, berkson, mixture.covariances[:, variable, variable])
         scales = self.variance_function.scales(block.regressors)[variable]
         densities = [
-            stats.norm.pdf(offsets, mean * scales, np.sqrt(variance) * scales) @ shares
+            stats.norm.pdf(deviations, mean * scales, np.sqrt(variance) * scales) @ weights
             for mean, variance in zip(mixture.means[:, variable], variances, strict=True)
         ]
         return mixture.proportions @ densities

@@ -1,7 +1,6 @@
-"""An error that is not normal, as a mixture of normals in units of its SD."""
+"""The distribution of a non-normal error, as a mixture of normals in units of its SD."""
 
 from collections import Counter
-from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from math import factorial, prod
 from typing import Any
@@ -11,106 +10,102 @@ from scipy import special
 
 from .._numerics.batched import Array
 from .._numerics.maximum import MaximumLikelihood
+from .._numerics.mixture import NormalMixture
 
 #: The mean of more readings than this is taken as normal.
-MOST_READINGS = 6
-_STATED_COMPONENTS, _STATED_FLOOR, _NEGLIGIBLE = 5, 0.08, 1e-6
+_MAX_READINGS = 6
+#: A stated distribution is approximated by this many components, none narrower than this SD.
+_STATED_COMPONENTS = 5
+_STATED_MIN_SD = 0.08
+#: Components with a smaller proportion are dropped from the distribution of a mean.
+_NEGLIGIBLE = 1e-6
 
 
-@dataclass(frozen=True)
-class ErrorDistribution:
-    proportions: Array
-    means: Array
-    sds: Array
-
-    @classmethod
-    def of(cls, parameters: Array, floor: float) -> "ErrorDistribution":
-        """From rows of logits, means and SDs beyond a floor."""
-        logits, means, roots = parameters
-        return cls(special.softmax(logits), means, np.hypot(floor, roots))
+class ErrorDistribution(NormalMixture):
+    """A mixture for one variable."""
 
     @classmethod
     def approximating(cls, distribution: Any, sign: float) -> "ErrorDistribution | None":
-        """None for a normal one."""
-        scores = np.linspace(-4.5, 4.5, 181)
-        errors = (distribution.ppf(special.ndtr(scores)) - distribution.mean()) / distribution.std()
-        if np.allclose(errors, scores, atol=1e-6):
+        """Fit sign × a SciPy distribution, once standardised. Return None if that is normal."""
+        z = np.linspace(-4.5, 4.5, 181)
+        errors = (distribution.ppf(special.ndtr(z)) - distribution.mean()) / distribution.std()
+        if np.allclose(errors, z, atol=1e-6):
             return None
 
-        def law(flat: Array) -> "ErrorDistribution":
-            return cls.of(flat.reshape(3, -1), _STATED_FLOOR)
+        def mixture(point: Array) -> "ErrorDistribution":
+            return cls.univariate(point.reshape(3, -1), _STATED_MIN_SD)
 
-        places = np.linspace(-1, 1, _STATED_COMPONENTS)
-        starts = (
-            [0 * places, np.interp(1.5 * places, scores, errors), 0.2 + 0.5 * places**2],
-            [-2 * (places + 1), 0.1 * places, 3**places * 1.2],
-        )
-        maxima = [
-            # The weights stand for many rows, so that the search is precise.
-            MaximumLikelihood.of(
-                lambda flat: law(flat).log_density(errors), np.exp(-(scores**2) / 2), start, 1e5
-            )
-            for start in map(np.concatenate, starts)
+        def log_densities(point: Array) -> Array:
+            return mixture(point).log_density(errors[None])
+
+        grid = np.linspace(-1, 1, _STATED_COMPONENTS)
+        skewed = [np.zeros(len(grid)), np.interp(1.5 * grid, z, errors), 0.2 + 0.5 * grid**2]
+        heavy_tailed = [-2 * (grid + 1), 0.1 * grid, 3**grid * 1.2]
+        # The quantiles stand for a large sample, so that the search is precise.
+        fits = [
+            MaximumLikelihood.of(log_densities, np.exp(-(z**2) / 2), np.ravel(start), size=1e5)
+            for start in (skewed, heavy_tailed)
         ]
-        best = law(max(maxima, key=lambda maximum: maximum.total).point)
-        return cls(best.proportions, sign * best.means, best.sds)
+        best = max(fits, key=lambda fit: fit.log_likelihood)
+        return mixture(best.point).transformed(np.array([[sign]]))
 
     @property
     def centres(self) -> Array:
-        return self.means
+        """The components' means, with shape (components,)."""
+        return self.means[:, 0]
+
+    @property
+    def sds(self) -> Array:
+        return np.sqrt(self.covariances[:, 0, 0])
 
     @property
     def tail_sd(self) -> float:
-        """The SD of a normal error that is as seldom far out."""
-        beyond = np.sqrt(np.maximum(1 + np.log(self.proportions) / 8, 0))
-        return float(np.max(self.sds * beyond + np.abs(self.means) / 4))
+        """The SD of a normal error whose tails extend as far, judged at four SDs."""
+        rarity = np.sqrt(np.maximum(1 + np.log(self.proportions) / 8, 0))
+        return float(np.max(self.sds * rarity + np.abs(self.centres) / 4))
 
     @property
     def cumulants(self) -> tuple[float, float]:
-        """About the skew and the excess kurtosis."""
-        m, v = self.means, self.sds**2
-        second, third, fourth = (
-            self.proportions @ each
-            for each in (m**2 + v, m**3 + 3 * m * v, m**4 + 6 * m**2 * v + 3 * v**2)
-        )
+        """The skewness and the excess kurtosis, taking the mean as zero."""
+        m = self.centres
+        v = self.sds**2
+        second = self.proportions @ (m**2 + v)
+        third = self.proportions @ (m**3 + 3 * m * v)
+        fourth = self.proportions @ (m**4 + 6 * m**2 * v + 3 * v**2)
         return float(third / second**1.5), float(fourth / second**2 - 3)
 
-    def log_density(self, errors: Array) -> Array:
-        logs = -0.5 * ((errors - self.means[:, None]) / self.sds[:, None]) ** 2
-        top = logs.max(axis=0)
-        return top + np.log((self.proportions / self.sds) @ np.exp(logs - top) + 1e-300)
-
     def quantiles(self, levels: Array) -> Array:
-        errors = np.sort((self.means + np.linspace(-6, 6, 601)[:, None] * self.sds).ravel())
-        below = special.ndtr((errors[:, None] - self.means) / self.sds) @ self.proportions
-        return np.interp(levels, below, errors)
+        errors = np.sort((self.centres + np.linspace(-6, 6, 601)[:, None] * self.sds).ravel())
+        cdf = special.ndtr((errors[:, None] - self.centres) / self.sds) @ self.proportions
+        return np.interp(levels, cdf, errors)
 
     def of_mean(self, count: int) -> "ErrorDistribution":
-        """For the mean of this many errors, in units of its own SD."""
-        if not 0 < count <= MOST_READINGS:
+        """Return the distribution of the mean of this many errors, in units of that mean's SD."""
+        if not 0 < count <= _MAX_READINGS:
             return NORMAL
-        draws = np.array(list(combinations_with_replacement(range(len(self.sds)), count)))
-        orders = [factorial(count) / prod(map(factorial, Counter(d).values())) for d in draws]
-        probabilities = orders * self.proportions[draws].prod(axis=1)
-        draws, probabilities = (
-            draws[probabilities > _NEGLIGIBLE],
-            probabilities[probabilities > _NEGLIGIBLE],
-        )
-        means, variances = self.means[draws].mean(axis=1), (self.sds[draws] ** 2).mean(axis=1)
+        draws = np.array(list(combinations_with_replacement(range(self.n_components), count)))
+        orderings = [factorial(count) / prod(map(factorial, Counter(d).values())) for d in draws]
+        probabilities = orderings * self.proportions[draws].prod(axis=1)
+        kept = probabilities > _NEGLIGIBLE
         return ErrorDistribution(
-            probabilities / probabilities.sum(), means * count**0.5, np.sqrt(variances)
+            probabilities[kept] / probabilities[kept].sum(),
+            self.means[draws[kept]].mean(axis=1) * count**0.5,
+            self.covariances[draws[kept]].mean(axis=1),
         )
 
     def by_row(self, counts: Array) -> Array:
-        """Each row's proportions, means and SDs, with shape (components, 3, rows)."""
-        distributions = {int(count): self.of_mean(int(count)) for count in np.unique(counts)}
-        table = np.zeros(
-            (max(len(law.sds) for law in distributions.values()), 3, 1 + max(distributions))
-        )
+        """Tabulate ``of_mean`` for each row's count of readings.
+
+        The shape is (components, 3, rows), for the proportions, the means and the SDs.
+        """
+        mixtures = {count: self.of_mean(count) for count in np.unique(counts).tolist()}
+        size = max(mixture.n_components for mixture in mixtures.values())
+        table = np.zeros((size, 3, 1 + max(mixtures)))
         table[:, 2] = 1
-        for count, law in distributions.items():
-            table[: len(law.sds), :, count] = np.transpose([law.proportions, law.means, law.sds])
+        for count, mixture in mixtures.items():
+            columns = [mixture.proportions, mixture.centres, mixture.sds]
+            table[: mixture.n_components, :, count] = np.transpose(columns)
         return table[:, :, counts]
 
 
-NORMAL = ErrorDistribution(np.ones(1), np.zeros(1), np.ones(1))
+NORMAL = ErrorDistribution.normal(np.eye(1))

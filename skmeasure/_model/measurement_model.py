@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from .._numerics.batched import Array
-from .error_bars import ErrorCurve
+from .error_curve import ErrorCurve
 from .error_distribution import ErrorDistribution
 
 #: A row with no reading of a variable is given this error variance. Its p(w | x) is then flat in

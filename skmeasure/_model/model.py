@@ -1,4 +1,8 @@
-"""The form of the outcome model: its family, its terms and the kinds of error."""
+"""The form of the outcome model, without any data.
+
+The linear predictor is η = Σⱼ βⱼ fⱼ(z) gⱼ(x). A term's factor f depends only on the exact columns,
+and its basis function g only on the noisy variables. Basis function 0 is the constant.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,23 +20,23 @@ from .measurement_model import MeasurementModel
 
 @dataclass(frozen=True)
 class Model:
-    """The form of the outcome model, apart from any data."""
-
     family: Family
     basis: Basis
-    #: Each term's basis function.
+    #: Shape (terms,): the position of each term's basis function.
     function_of: Array
     measurement: MeasurementModel
-    #: How many times finer than usual a grid must be, if the family's steepness does not say.
+    #: The names of a block's regressors.
+    regressor_names: tuple[str, ...] = ()
+    #: A grid's usual step is divided by this. By default the family's steepness sets it.
     grid_refinement: float | None = None
-    #: Whether it only shows if a root exists, so that a coarse grid will do.
+    #: Whether the fit only screens for the existence of a root, for which a coarse grid will do.
     is_screening: bool = False
 
     @property
     def has_corrected_loss(self) -> bool:
         """Whether its terms and errors allow an unbiased estimate of the loss on true values."""
-        plane = self.family.is_least_squares and not self.basis.pairs
-        return not self.basis.curves and (self.measurement.is_normal or plane)
+        is_linear = self.family.is_least_squares and not self.basis.pairs
+        return not self.basis.curves and (self.measurement.is_normal or is_linear)
 
     @property
     def link(self) -> Symmetric:
@@ -44,16 +48,19 @@ class Model:
         return replace(self, measurement=replace(self.measurement, **changes))
 
     @cached_property
-    def _parts(self) -> list[tuple[Array, bool]]:
-        """For the slopes, then the higher functions: their terms, and whether any is crossed."""
+    def _membership(self) -> list[tuple[Array, bool]]:
+        """A mask of shape (functions, terms) for the linear functions, and one for the others.
+
+        Each comes with whether some function has several terms, so that its slope differs by row.
+        """
         membership = self.function_of == np.arange(1, len(self.basis))[:, None]
-        parts = np.split(membership, [self.basis.n_noisy])
-        return [(part, bool((part.sum(axis=1) > 1).any())) for part in parts]
+        masks = np.split(membership, [self.basis.n_noisy])
+        return [(mask, bool((mask.sum(axis=1) > 1).any())) for mask in masks]
 
     def eta(self, coef: Array, block: Block) -> Eta:
         slopes, higher = (
-            (terms * coef) @ block.factors if crossed else (terms @ coef)[:, None]
-            for terms, crossed in self._parts
+            (terms * coef) @ block.factors if differs_by_row else (terms @ coef)[:, None]
+            for terms, differs_by_row in self._membership
         )
         level = block.with_offset((coef * (self.function_of == 0)) @ block.factors)
         log_dispersion = float(coef[-1]) if self.has_dispersion else 0.0
@@ -61,10 +68,11 @@ class Model:
 
     @property
     def has_dispersion(self) -> bool:
-        """Whether the last coefficient is the logarithm of that, with a score after the basis's."""
+        """Whether the last coefficient is the log dispersion, which counts as one more function."""
         return bool(self.function_of[-1] == len(self.basis))
 
     def per_term(self, per_function: Array, factors: Array) -> Array:
+        """Turn scores of shape (functions, rows) into the terms' scores, (terms, rows)."""
         result = per_function[self.function_of]
         result *= factors
         return result
@@ -72,11 +80,11 @@ class Model:
     @cached_property
     def _factored(self) -> Array:
         """The terms whose factor may be other than 1."""
-        crossed = np.bincount(self.function_of)[self.function_of] > 1
-        return np.flatnonzero(crossed | (self.function_of == 0))
+        interacts = np.bincount(self.function_of)[self.function_of] > 1
+        return np.flatnonzero(interacts | (self.function_of == 0))
 
     def sums(self, per_function: Array, factors: Array, weights: Array) -> Array:
-        """Of ``per_term`` over the rows, with one set of weights or with a column for each."""
+        """Sum ``per_term`` over the rows, with weights of shape (rows,) or (sets, rows)."""
         terms = self._factored
         if 2 * len(terms) > len(factors):
             return self.per_term(per_function, factors) @ weights.T

@@ -1,4 +1,4 @@
-"""Predictions for noisy rows: the outcome model averaged over X given the readings."""
+"""Predict for noisy rows: E[Y | w, z] is the outcome's mean, averaged over X given w and z."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -20,27 +20,29 @@ from .model import Model
 from .problem import Problem
 from .proposal import least_order, proposals
 
-#: A spline has kinks and a piece between jumps is not normal, however little η varies.
-_LEAST_FOR_CURVES = 12
-#: No mean turns faster than the probit does, however sharp the likelihood is.
+#: Splines and steps are not smooth, so they need this order however little η varies.
+_MIN_ORDER_FOR_CURVES = 12
+#: No family's mean is steeper in η than the probit's, however sharp its likelihood is.
 _MEAN_STEEPNESS = 1.7
 
 
 class PredictionRule(Protocol):
     @property
     def covariate_model(self) -> CovariateModel:
-        """The law of X that it averages over."""
+        """The distribution of X over which it averages."""
 
     @property
     def nodes(self) -> int:
-        """How many values it holds for each row."""
+        """The number of values that it holds in memory for each row."""
 
     def predict(self, coef: Array, block: Block) -> Array:
-        """On the scale of ``Family.predict``."""
+        """Predict on the scale of ``Family.predict``."""
 
 
 @dataclass(frozen=True)
 class PosteriorAverage:
+    """Average the outcome's mean over each component's posterior, by quadrature."""
+
     model: Model
     covariate_model: CovariateModel
     rule: FixedRule
@@ -53,94 +55,98 @@ class PosteriorAverage:
         return self.model.family.predict_average(self.integrals(coef, block))
 
     def integrals(self, coef: Array, block: Block) -> Iterator[tuple[Array, NormalIntegral]]:
-        """What each component's integral is multiplied by, so that a constant has the mean 1."""
+        """Pair each component's integral with row weights under which a constant averages to 1."""
         eta = self.model.eta(coef, block)
-        pairs = list(posterior_integrals(self.model, self.covariate_model, eta, block, self.rule))
-        probabilities = softmax([posterior.log_density for posterior, _ in pairs], axis=0)
+        pairs = posterior_integrals(self.model, self.covariate_model, eta, block, self.rule)
+        posteriors, integrals = zip(*pairs, strict=True)
+        weights = softmax([posterior.log_density for posterior in posteriors], axis=0)
         if self.model.measurement.error_curves:
-            probabilities /= (probabilities * [law.total for _, law in pairs]).sum(axis=0)
-        return zip(probabilities, (law for _, law in pairs), strict=True)
+            weights /= (weights * [integral.total for integral in integrals]).sum(axis=0)
+        return zip(weights, integrals, strict=True)
 
 
 @dataclass(frozen=True)
 class LevelAverage:
-    """Another predictor, averaged over the true levels given all that a row records."""
+    """Average another rule over the true levels of the misclassified columns, given the row."""
 
     model: Model
-    given_levels: PredictionRule
-    #: Of the multinomial logit of the true levels on the exact terms.
+    at_true_levels: PredictionRule
+    #: The coefficients of the multinomial logit of the true levels on the exact terms.
     prevalence: Array
 
     @property
     def covariate_model(self) -> CovariateModel:
-        return self.given_levels.covariate_model
+        return self.at_true_levels.covariate_model
 
     @property
     def nodes(self) -> int:
-        return self.given_levels.nodes
+        return self.at_true_levels.nodes
 
     def joint(self, block: Block) -> Array:
-        """The log density of each combination of true levels, with what was recorded."""
+        """Return the joint log density of each combination of true levels and what was recorded."""
         states = states_of(block)
-        readings = [log_density(self.model, self.covariate_model, b) for b in block.at_levels()]
-        prior = log_probabilities(self.prevalence, states.exact) + states.log_probabilities[:, 0]
-        return prior + readings
+        readings = [_log_density(self.model, self.covariate_model, b) for b in block.at_levels()]
+        prior = log_probabilities(self.prevalence, states.exact)
+        return prior + states.log_probabilities[:, 0] + readings
 
     def predict(self, coef: Array, block: Block) -> Array:
-        parts = np.array([self.given_levels.predict(coef, each) for each in block.at_levels()])
-        return self.model.family.mixed(self.joint(block), parts)
+        predictions = np.array([self.at_true_levels.predict(coef, b) for b in block.at_levels()])
+        return self.model.family.mixed(self.joint(block), predictions)
 
 
 def log_recorded_density(model: Model, prediction_rule: PredictionRule, block: Block) -> Array:
-    """The log density of all that is recorded with error, given the exact columns."""
+    """Return the log density of all that is recorded with error, given the exact columns."""
     if isinstance(prediction_rule, LevelAverage):
         return log_sum_exp(prediction_rule.joint(block))
-    return log_density(model, prediction_rule.covariate_model, block)
+    return _log_density(model, prediction_rule.covariate_model, block)
 
 
 def posterior_integrals(
     model: Model, covariate_model: CovariateModel, eta: Eta, block: Block, rule: FixedRule
 ) -> Iterator[tuple[Posterior, NormalIntegral]]:
-    """For each component of the error, then of X: X given the readings, and η over it."""
+    """Yield X's posterior and the quadrature over it, by component of the error and then of X."""
     for proposal in proposals(model, block):
         for posterior in proposal.posteriors(covariate_model):
             factor = batched.cholesky(posterior.covariance)
-            law = NormalIntegral.of(eta, posterior.mean, factor, rule, block.rows)
+            integral = NormalIntegral.of(eta, posterior.mean, factor, rule, block.rows)
             if model.measurement.error_curves:
-                mass = proposal.mass(law.nodes, law.centre, law.loadings)
-                law = replace(law, mass=mass if law.mass is None else mass * law.mass)
-            yield posterior, law
+                mass = proposal.importance_ratios(
+                    integral.nodes, integral.centre, integral.loadings
+                )
+                if integral.mass is not None:
+                    mass = mass * integral.mass
+                integral = replace(integral, mass=mass)
+            yield posterior, integral
 
 
-def log_density(model: Model, covariate_model: CovariateModel, block: Block) -> Array:
-    """Of the readings given the exact columns, up to a constant."""
+def _log_density(model: Model, covariate_model: CovariateModel, block: Block) -> Array:
+    """Return that of the readings given the exact columns, up to a constant."""
     eta = model.eta(np.zeros(len(block.factors)), block)
     pairs = posterior_integrals(model, covariate_model, eta, block, FixedRule(least_order(model)))
-    return logsumexp([x.log_density + np.log(law.total) for x, law in pairs], axis=0)
+    return logsumexp([x.log_density + np.log(integral.total) for x, integral in pairs], axis=0)
 
 
 def quadrature_rule(
     covariate_model: CovariateModel, problem: Problem, coef: Array, of_mean: bool = False
 ) -> FixedRule:
-    """A rule fine enough for the likelihood, or for the mean, in all but a few rows."""
-    average, spreads = PosteriorAverage(problem.model, covariate_model, FixedRule(3)), []
-    for group in problem.groups:
-        mixture = average.integrals(coef, group[:: 1 + len(group) // 500])
-        variance = sum(p * _roughness(law) for p, law in mixture)
-        spreads.append(np.quantile(variance, 0.95) ** 0.5)
+    """Choose a rule that resolves the likelihood, or only the mean, in 95% of the rows."""
     model = problem.model
-    steepness = (
-        model.family.with_log_dispersion(coef[-1]) if model.has_dispersion else model.family
-    ).steepness
-    rule = FixedRule.for_sd(
-        max(spreads) * (min(steepness, _MEAN_STEEPNESS) if of_mean else steepness)
+    coarse = PosteriorAverage(model, covariate_model, FixedRule(3))
+    sds = []
+    for group in problem.groups:
+        integrals = coarse.integrals(coef, group[:: 1 + len(group) // 500])
+        variances = sum(weight * _eta_variance(integral) for weight, integral in integrals)
+        sds.append(np.quantile(variances, 0.95) ** 0.5)
+    family = model.family.with_log_dispersion(coef[-1]) if model.has_dispersion else model.family
+    steepness = min(family.steepness, _MEAN_STEEPNESS) if of_mean else family.steepness
+    for_curves = _MIN_ORDER_FOR_CURVES if model.basis.curves else 0
+    return FixedRule(
+        max(FixedRule.for_sd(max(sds) * steepness).order, for_curves, least_order(model))
     )
-    for_curves = _LEAST_FOR_CURVES if model.basis.curves else 0
-    return FixedRule(max(rule.order, for_curves, least_order(model)))
 
 
-def _roughness(law: NormalIntegral) -> Array:
-    """About the variance of η."""
-    if law.curve_terms is not None:
-        return law.mean((law.eta() - law.level) ** 2)
-    return (law.slope**2 + 3 * law.curvature**2).sum(axis=0)
+def _eta_variance(integral: NormalIntegral) -> Array:
+    """Approximate each row's variance of η, with extra weight on a quadratic's long tail."""
+    if integral.curve_terms is not None:
+        return integral.mean((integral.eta() - integral.level) ** 2)
+    return (integral.slope**2 + 3 * integral.curvature**2).sum(axis=0)

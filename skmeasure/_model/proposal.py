@@ -1,8 +1,9 @@
-"""Integrate over X given a reading whose error is not normal in x.
+"""Integrate over X given a reading whose p(w | x) is not a normal density in x.
 
-Normal errors stand in for it, which keeps each posterior normal: one for each component of the
-error's law. Where the error's SD follows x, the stand-in is wider, and the nodes' weights are
-multiplied by the true p(w | x) over the stand-in's.
+Each component of the error's mixture gives one proposal: a normal error, under which X's posterior
+is normal. For a heteroscedastic error the proposal is only approximate, and is made wide. As in
+importance sampling, the quadrature's weights are then multiplied by the true p(w | x) over the
+proposal's.
 """
 
 import math
@@ -17,94 +18,106 @@ from .._numerics.batched import Array
 from .._numerics.quadrature import Nodes
 from .block import Block
 from .covariate_model import CovariateModel, Posterior
+from .error_curve import ErrorCurve
 from .model import Model
 
-#: For each unit of the SD's slope, the stand-in moves up that slope and widens by these many SDs.
-_SHIFT, _WIDENING = 1.0, 1.5
-#: And its SD is at least this many of the row's average.
-_FLOOR = 2.0
-MAX_STAND_INS = 100
+#: For each unit of the error curve's slope, the proposal widens by this many SDs.
+_WIDENING = 1.5
+#: For each unit of that slope, its SD is at least this many times the row's average SD.
+_MIN_SD_PER_SLOPE = 2.0
+#: Every integral is repeated for each combination of the errors' components.
+_MAX_ERROR_COMPONENTS = 100
 
 
 def least_order(model: Model) -> int:
-    """Of a Gauss-Hermite rule for the weights: 30 for an error of 30%."""
-    return max(
-        (round(9 + 70 * curve.slope) for curve in model.measurement.error_curves.values()),
-        default=2,
-    )
+    """Return the Gauss-Hermite order that the importance ratios need: 30 for an error of 30%."""
+    curves = model.measurement.error_curves.values()
+    return max((round(9 + 70 * curve.slope) for curve in curves), default=2)
 
 
 @dataclass(frozen=True)
 class Proposal:
     model: Model
-    true: Block
-    #: With the stand-in's readings and error.
-    block: Block
-    #: Of this component of the errors: its log probability, and each error's mean and SD in SDs.
-    log_chance: Array | float
+    observed: Block
+    #: The same rows, with the proposal's readings and normal error.
+    proposed: Block
+    #: Of this component of the errors. Its means and SDs, in error SDs, are (variables, rows).
+    log_probability: Array | float
     means: Array
     sds: Array
 
     def posteriors(self, covariate_model: CovariateModel) -> Iterator[Posterior]:
-        for each in covariate_model.posteriors(self.block):
-            yield replace(each, log_density=each.log_density + self.log_chance)
+        for x in covariate_model.posteriors(self.proposed):
+            yield replace(x, log_density=x.log_density + self.log_probability)
 
-    def mass(self, nodes: Nodes, centre: Array, loadings: Array) -> Array:
-        """At the nodes of X = centre + loadings ξ, with shape (nodes, rows)."""
-        curved, logs = self.model.basis.n_curved, np.zeros((len(nodes.weights), len(self.block)))
+    def importance_ratios(self, nodes: Nodes, centre: Array, loadings: Array) -> Array:
+        """Evaluate them at the nodes ξ of X = centre + loadings ξ, with shape (nodes, rows)."""
+        curved = self.model.basis.n_curved
         x = nodes.placed(centre[:curved], loadings[:curved, :curved])
+        twice_log = np.zeros((len(nodes.weights), len(self.observed)))
         for j, curve in self.model.measurement.error_curves.items():
-            level = np.sqrt(self.true.error[:, j, j])
-            sd = np.where(level, level * curve(x[j]), 1)
-            own = ((self.true.readings[j] - x[j]) / sd - self.means[j]) / self.sds[j]
-            other = np.where(level, self.block.error[:, j, j], 1)
-            gap = np.log(other / (sd * self.sds[j]) ** 2) - own**2
-            logs += (level > 0) * (gap + (self.block.readings[j] - x[j]) ** 2 / other)
-        return np.exp(np.clip(logs / 2, -100, 100))
+            row_sd = np.sqrt(self.observed.error[:, j, j])
+            # A row without error has a ratio of 1, and only needs to avoid division by zero.
+            sd = np.where(row_sd, row_sd * curve(x[j]), 1)
+            proposed_variance = np.where(row_sd, self.proposed.error[:, j, j], 1)
+            z = ((self.observed.readings[j] - x[j]) / sd - self.means[j]) / self.sds[j]
+            proposed_z2 = (self.proposed.readings[j] - x[j]) ** 2 / proposed_variance
+            log_variance_ratio = np.log(proposed_variance / (sd * self.sds[j]) ** 2)
+            twice_log += (row_sd > 0) * (log_variance_ratio - z**2 + proposed_z2)
+        return np.exp(np.clip(twice_log / 2, -100, 100))
 
 
 def count_error_components(model: Model, block: Block) -> int:
-    """The combinations of the errors' components. Too many are refused."""
-    counts = {
-        j: np.unique(np.asarray(block.counts)[j]).tolist() for j in model.measurement.distributions
-    }
-    count = math.prod(
-        max(len(law.of_mean(each).sds) for each in counts[j])
-        for j, law in model.measurement.distributions.items()
-    )
-    if count > MAX_STAND_INS:
+    """Count the combinations of the errors' components, and refuse too many."""
+    sizes = []
+    for j, distribution in model.measurement.distributions.items():
+        counts = np.unique(np.asarray(block.counts)[j]).tolist()
+        sizes.append(max(distribution.of_mean(count).n_components for count in counts))
+    total = math.prod(sizes)
+    if total > _MAX_ERROR_COMPONENTS:
         raise ValueError(
-            f"The errors of {len(counts)} variables are far from normal, and their mixtures "
-            f"combine in {count:,} ways; the limit is {MAX_STAND_INS}. Transform some of them, as "
-            "with a logarithm."
+            f"The errors of {len(sizes)} variables are far from normal, and their mixtures "
+            f"combine in {total:,} ways; the limit is {_MAX_ERROR_COMPONENTS}. Transform some of "
+            "them, as with a logarithm."
         )
-    return count
+    return total
 
 
 def proposals(model: Model, block: Block) -> Iterator[Proposal]:
-    if model.measurement.is_normal:
+    measurement = model.measurement
+    if measurement.is_normal:
         yield Proposal(model, block, block, 0.0, np.zeros(0), np.zeros(0))
         return
-    tables = {
-        j: law.by_row(np.asarray(block.counts)[j])
-        for j, law in model.measurement.distributions.items()
-    }
-    for choice in product(*tables.values()):
-        log_chance, (means, sds) = np.zeros(len(block)), np.zeros((2, *block.readings.shape))
-        sds += 1
-        for j, (probability, mean, sd) in zip(tables, choice, strict=True):
-            log_chance, means[j], sds[j] = log_chance + np.log(probability + 1e-100), mean, sd
-        # Errors that are correlated have these laws on the axes where they are not.
+    counts = np.asarray(block.counts)
+    tables = {j: mixture.by_row(counts[j]) for j, mixture in measurement.distributions.items()}
+    for components in product(*tables.values()):
+        log_probability = np.zeros(len(block))
+        means = np.zeros(block.readings.shape)
+        sds = np.ones(block.readings.shape)
+        for j, (probability, mean, sd) in zip(tables, components, strict=True):
+            log_probability += np.log(probability + 1e-100)
+            means[j] = mean
+            sds[j] = sd
+        # Correlated errors are the Cholesky factor times independent ones with these mixtures.
         factor = block.error_factor * sds.T[:, None]
         readings = block.readings - batched.apply(block.error_factor, means)
         error = factor @ factor.mT
-        for j, curve in model.measurement.error_curves.items():
-            w, level = block.readings[j], np.sqrt(block.error[:, j, j])
-            w, level = w - means[j] * level * curve(w), level * sds[j]
-            below, above = (level * curve(w + side * level * curve(w)) for side in (-1, 1))
-            readings[j], sd = w + _SHIFT * (above - below) / 2, (below + above) / 2
-            # A low reading's small bar hides that it may come from a far higher value.
-            sd = np.maximum(np.maximum(level * curve(w), sd), level * min(1, _FLOOR * curve.slope))
-            error[:, j, j] = (sd + _WIDENING * np.abs(above - below) / 2) ** 2
-        stand_in = replace(block, readings=readings, error=error)
-        yield Proposal(model, block, stand_in, log_chance, means, sds)
+        for j, curve in measurement.error_curves.items():
+            row_sd = np.sqrt(block.error[:, j, j])
+            w = block.readings[j] - means[j] * row_sd * curve(block.readings[j])
+            readings[j], error[:, j, j] = _normal_approximation(curve, w, row_sd * sds[j])
+        proposed = replace(block, readings=readings, error=error)
+        yield Proposal(model, block, proposed, log_probability, means, sds)
+
+
+def _normal_approximation(curve: ErrorCurve, w: Array, row_sd: Array) -> tuple[Array, Array]:
+    """Return the mean and variance of a normal density in x that covers p(w | x)."""
+    sd = row_sd * curve(w)
+    below = row_sd * curve(w - sd)
+    above = row_sd * curve(w + sd)
+    # p(w | x) is skewed towards the side on which the error is larger.
+    shift = (above - below) / 2
+    # A low reading's small bar hides that it may come from a far higher value.
+    min_sd = row_sd * min(1, _MIN_SD_PER_SLOPE * curve.slope)
+    sd = np.maximum(np.maximum(sd, (below + above) / 2), min_sd)
+    return w + shift, (sd + _WIDENING * np.abs(shift)) ** 2

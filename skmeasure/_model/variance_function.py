@@ -1,114 +1,131 @@
-"""How the spread of the true values follows the exact columns: a log-linear scale."""
+"""A log-linear model for how the variance of the true values depends on the regressors z.
+
+A reading's residual r has E[r²] = exp(γᵀz) + σ², where σ² is its error variance. γ is fitted to
+the squared residuals by Fisher scoring, and its regressors are chosen by forward selection.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._numerics.batched import Array
+from .._numerics.forward_selection import Evidence, Selection, forward_select
+from .._numerics.newton import newton
+from .._numerics.regression import residualize
 from .._thresholds import SELECTION_CHI2
 
-#: A far row's regressors count as this many SDs out, and no scale passes e to this power.
-_FARTHEST, _WIDEST = 4.0, 3.0
-_MOST_REGRESSORS, _SCORING_STEPS = 20, 30
+#: The regressors are clipped at this many SDs, so that an outlier gets no extreme variance.
+_MAX_REGRESSOR = 4.0
+#: No SD is multiplied or divided by more than e to this power.
+_MAX_LOG_SCALE = 3.0
+_MAX_SELECTED = 20
+_MAX_SCORING_STEPS = 30
 
 
 @dataclass(frozen=True)
 class VarianceFunction:
     """Each variable's SD is multiplied by exp(offset + slopes × some of the regressors)."""
 
-    #: Positions among the regressors.
+    #: The positions of those regressors.
     used: Array
     #: Shape (variables, used).
     slopes: Array
     #: Shape (variables, 1).
     offsets: Array
 
+    @classmethod
+    def constant(cls, n_variables: int) -> "VarianceFunction":
+        return cls(np.zeros(0, dtype=int), np.zeros((n_variables, 0)), np.zeros((n_variables, 1)))
+
     def design(self, regressors: Array) -> Array:
-        return np.clip(regressors[self.used], -_FARTHEST, _FARTHEST)
+        return np.clip(regressors[self.used], -_MAX_REGRESSOR, _MAX_REGRESSOR)
 
     def scales(self, regressors: Array) -> Array:
-        """Shape (variables, rows), or (variables, 1) if the rows do not differ."""
+        """Return the multipliers, of shape (variables, rows) or, if constant, (variables, 1)."""
         if not len(self.used):
             return np.ones((len(self.slopes), 1))
-        return np.exp(
-            self.offsets + np.clip(self.slopes @ self.design(regressors), -_WIDEST, _WIDEST)
-        )
+        logs = np.clip(self.slopes @ self.design(regressors), -_MAX_LOG_SCALE, _MAX_LOG_SCALE)
+        return np.exp(self.offsets + logs)
 
-    def is_free(self, regressors: Array) -> Array:
-        """Where a scale still moves with the slopes."""
-        return np.abs(self.slopes @ self.design(regressors)) < _WIDEST
-
-
-def constant_spread(n_variables: int) -> VarianceFunction:
-    return VarianceFunction(
-        np.zeros(0, dtype=int), np.zeros((n_variables, 0)), np.zeros((n_variables, 1))
-    )
+    def is_unclipped(self, regressors: Array) -> Array:
+        """Return a mask of the scales that have a derivative in the slopes."""
+        return np.abs(self.slopes @ self.design(regressors)) < _MAX_LOG_SCALE
 
 
-def fit_spread(
+def fit_variance_function(
     residuals: Array,
     errors: Array,
     regressors: Array,
     weights: Array,
     variances: Array,
     design_effect: float,
-) -> VarianceFunction:
-    """The scales that leave the true values with their overall variances.
+) -> tuple[VarianceFunction, Evidence]:
+    """Fit the scales, and return them with the strongest evidence for any regressor.
 
-    ``residuals`` are the readings', with the error variances ``errors``. The first regressor is
-    the constant, and ``variances`` are those overall variances.
+    ``residuals`` and their error variances ``errors`` have shape (variables, rows). The first
+    regressor is the constant. The scales are relative to the true values' overall ``variances``.
     """
-    design = np.clip(regressors, -_FARTHEST, _FARTHEST)
-    entry = design_effect * (SELECTION_CHI2 + 2 * np.log(len(residuals) * (len(design) - 1)))
-    coef = np.array(
-        [
-            _select(squares, error, design, weights, variance, entry)
-            for squares, error, variance in zip(residuals**2, errors, variances, strict=True)
-        ]
-    )
+    design = np.clip(regressors, -_MAX_REGRESSOR, _MAX_REGRESSOR)
+    threshold = design_effect * (SELECTION_CHI2 + 2 * np.log(len(residuals) * (len(design) - 1)))
+    fits = [
+        _select(squares, error, design, weights, variance, float(threshold))
+        for squares, error, variance in zip(residuals**2, errors, variances, strict=True)
+    ]
+    coef = np.array([gamma for gamma, _ in fits])
     used = 1 + np.flatnonzero(coef[:, 1:].any(axis=0))
-    return VarianceFunction(used, coef[:, used] / 2, (coef[:, :1] - np.log(variances)[:, None]) / 2)
+    offsets = (coef[:, :1] - np.log(variances)[:, None]) / 2
+    strongest = max(selection.strongest for _, selection in fits if selection.strongest)
+    return VarianceFunction(used, coef[:, used] / 2, offsets), strongest
 
 
 def _select(
-    squares: Array, error: Array, design: Array, weights: Array, variance: float, entry: float
-) -> Array:
-    """Forward selection in E[squares] = exp(coef × design) + error, by studentised score tests."""
-    coef, chosen = np.zeros(len(design)), [0]
+    squares: Array, error: Array, design: Array, weights: Array, variance: float, threshold: float
+) -> tuple[Array, Selection[int]]:
+    """Choose one variable's regressors by studentised score tests, and return γ."""
+    coef = np.zeros(len(design))
     coef[0] = np.log(variance)
-    while len(chosen) < min(len(design), 1 + _MOST_REGRESSORS):
-        misfit, reliability = _working(squares, error, coef[chosen] @ design[chosen], coef[0])
-        # The information, less the part that the chosen regressors already hold.
-        information = weights * reliability**2
-        cross = (design[chosen] * information) @ design.T
-        explained = np.linalg.lstsq(cross[:, chosen], cross)[0]
-        own = (design - explained.T @ design[chosen]) * (weights * reliability)
-        noise = np.einsum("rn,rn->r", own, own) * (weights @ misfit**2)
-        statistics = (own @ misfit) ** 2 / np.maximum(noise, 1e-10 * (weights @ weights))
-        if statistics.max() < entry:
-            break
-        chosen.append(int(statistics.argmax()))
-        coef[chosen] = _score(squares, error, design[chosen], weights, coef[chosen])
-    return coef
+
+    def test(entered: list[int]) -> dict[int, Evidence]:
+        chosen = [0, *entered]
+        if entered:
+            coef[chosen] = _fisher_scoring(squares, error, design[chosen], weights, coef[chosen])
+        others = [j for j in range(len(design)) if j not in chosen]
+        if not others:
+            return {}
+        misfit, reliability = _misfit(squares, error, coef[chosen], design[chosen])
+        multipliers = residualize(design[others], design[chosen], weights * reliability**2)
+        multipliers *= weights * reliability
+        score_variances = np.einsum("rn,rn->r", multipliers, multipliers) * (weights @ misfit**2)
+        score_variances = np.maximum(score_variances, 1e-10 * (weights @ weights))
+        statistics = (multipliers @ misfit) ** 2 / score_variances
+        return {j: Evidence(float(z2), threshold) for j, z2 in zip(others, statistics, strict=True)}
+
+    return coef, forward_select(test, _MAX_SELECTED)
 
 
-def _working(
-    squares: Array, error: Array, log_variance: Array, centre: float
-) -> tuple[Array, Array]:
-    """Each row's relative residual, and the part of its variance that is the true value's."""
-    variance = np.exp(np.clip(log_variance, centre - 2 * _WIDEST, centre + 2 * _WIDEST))
+def _misfit(squares: Array, error: Array, coef: Array, design: Array) -> tuple[Array, Array]:
+    """Return each row's r² / E[r²] − 1, and its reliability."""
+    limit = 2 * _MAX_LOG_SCALE
+    variance = np.exp(np.clip(coef @ design, coef[0] - limit, coef[0] + limit))
     return squares / (variance + error) - 1, variance / (variance + error)
 
 
-def _score(squares: Array, error: Array, design: Array, weights: Array, coef: Array) -> Array:
-    """Fisher scoring. A slight ridge holds a group whose readings vary less than their error."""
-    ridge = weights @ weights * np.diag(np.arange(len(coef)) > 0)
-    for _ in range(_SCORING_STEPS):
-        misfit, reliability = _working(squares, error, coef @ design, coef[0])
+def _fisher_scoring(
+    squares: Array, error: Array, design: Array, weights: Array, start: Array
+) -> Array:
+    # A slight ridge keeps γ finite for a group whose readings vary less than their error.
+    ridge = weights @ weights * np.diag(np.arange(len(start)) > 0)
+
+    def evaluate(coef: Array) -> tuple[None, Array, Array]:
+        misfit, reliability = _misfit(squares, error, coef, design)
         slopes = design * reliability
         gradient = slopes @ (weights * misfit) - ridge @ coef
-        step = np.linalg.lstsq((slopes * weights) @ slopes.T + ridge, gradient)[0]
-        coef = coef + step / max(1.0, np.abs(step @ design).max())
-        if np.abs(step).max() < 1e-7:
-            break
-    return coef
+        return None, gradient, (slopes * weights) @ slopes.T + ridge
+
+    return newton(
+        evaluate,
+        start,
+        tol=1e-7,
+        max_iter=_MAX_SCORING_STEPS,
+        step_size=lambda step: np.abs(step @ design).max(),
+    ).point

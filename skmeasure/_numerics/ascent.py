@@ -1,4 +1,4 @@
-"""Climb a mean log-likelihood of about ``size`` rows, whose parameters have scales near 1."""
+"""Maximise a mean log-likelihood by BFGS, a quasi-Newton method. Parameters have scales near 1."""
 
 from collections.abc import Callable
 
@@ -9,61 +9,72 @@ from .._progress import report
 from .batched import Array
 from .status import Status
 
-#: The value and the gradient.
+#: It maps a point to the value and the gradient.
 Evaluate = Callable[[Array], tuple[float, Array]]
 
-#: A direction with less than this information a row is one the data do not see.
-FLAT = 1e-7
-#: A search that stalls within a tenth of an SE of the top has reached it.
-_NEAR_TOP = 1e-2
+#: A direction with less information than this, for each row, is not identified.
+MIN_INFORMATION = 1e-7
+#: A search that stalls within this squared distance of the maximum, in SEs, has converged.
+_NEAR_MAXIMUM = 1e-2
 #: The error that quadrature may leave in a change of the whole log-likelihood.
 _VALUE_ERROR = 2.0
+_MAX_HALVINGS = 20
 
 
 def positive_inverse(information: Array, least: float) -> Array:
-    """The inverse, with every direction given positive curvature of at least ``least``."""
+    """Invert it after making every eigenvalue positive, and at least ``least``."""
     values, axes = np.linalg.eigh(information)
     return axes / np.maximum(np.abs(values), least) @ axes.T
 
 
-def stabilized_information(information: Array, outer: Array) -> Array:
-    """Keep the curvature at half the scores' variance or more, in every direction.
+def stabilized_information(information: Array, score_variance: Array) -> Array:
+    """Keep the observed information at half the scores' variance or more, in every direction.
 
-    The two agree in large samples. Where components nearly merge, the curvature can be close to
-    zero by chance, and would blow up the sandwich.
+    The two agree in large samples. Where a mixture's components nearly merge, the observed
+    information can be close to zero by accident, and would blow up the sandwich.
     """
-    outer = outer + FLAT * np.eye(len(outer))
-    ratios, axes = linalg.eigh(information, outer)
-    return outer @ (axes * np.maximum(np.abs(ratios), 0.5)) @ axes.T @ outer
+    variance = score_variance + MIN_INFORMATION * np.eye(len(information))
+    ratios, axes = linalg.eigh(information, variance)
+    return variance @ (axes * np.maximum(np.abs(ratios), 0.5)) @ axes.T @ variance
 
 
 def ascend(
     evaluate: Evaluate, point: Array, inverse: Array, size: float, tol: float, max_iter: int
 ) -> tuple[Array, Array, Status, int]:
-    """BFGS with step halving, which also refines the guess at the inverse information."""
+    """Return the maximum, the updated ``inverse``, the status and the number of steps.
+
+    ``inverse`` approximates the inverse information of one row, and there are ``size`` rows.
+    """
     value, gradient = evaluate(point)
     for iteration in range(1, max_iter + 1):
         report("Maximising a likelihood", f"step {iteration}")
         step = inverse @ gradient
-        # This is the squared distance to the top, in standard errors.
+        # This is the squared distance to the maximum, in standard errors.
         distance = size * gradient @ step
         if distance < 100 * tol:
             return point + step, inverse, Status.CONVERGED, iteration
         step /= max(1.0, np.abs(step).max())
-        for _ in range(20):
+        for _ in range(_MAX_HALVINGS):
             new_value, new_gradient = evaluate(point + step)
-            change = gradient - new_gradient
-            # Near the top, the quadrature's error in the value hides gains that the slope shows.
-            levelling = abs(new_gradient @ step) < 0.9 * gradient @ step
-            if new_value > value or (levelling and size * (value - new_value) < _VALUE_ERROR):
+            # Near the maximum, quadrature error in the value hides gains that the gradient shows.
+            is_flatter = abs(new_gradient @ step) < 0.9 * gradient @ step
+            if new_value > value or (is_flatter and size * (value - new_value) < _VALUE_ERROR):
                 break
             step /= 2
         else:
-            status = Status.CONVERGED if distance < _NEAR_TOP else Status.IMPRECISE
+            status = Status.CONVERGED if distance < _NEAR_MAXIMUM else Status.IMPRECISE
             return point, inverse, status, iteration
-        if (curvature := change @ step) > 0:
-            moved = inverse @ change / curvature
-            half = np.outer(step, step * (1 + change @ moved) / (2 * curvature) - moved)
-            inverse = inverse + half + half.T
-        point, value, gradient = point + step, new_value, new_gradient
+        inverse = _bfgs_update(inverse, step, gradient - new_gradient)
+        point = point + step
+        value = new_value
+        gradient = new_gradient
     return point, inverse, Status.MAX_ITER, max_iter
+
+
+def _bfgs_update(inverse: Array, step: Array, gradient_fall: Array) -> Array:
+    curvature = gradient_fall @ step
+    if not curvature > 0:
+        return inverse
+    moved = inverse @ gradient_fall / curvature
+    half = np.outer(step, step * (1 + gradient_fall @ moved) / (2 * curvature) - moved)
+    return inverse + half + half.T

@@ -1,25 +1,29 @@
-"""Fit a mixture of normals to values that are seen only through normal error."""
+"""Fit a mixture of normals for X by EM, from readings W = X + U with normal error U.
 
-from dataclasses import dataclass
+Within a component, W has the covariance V + Σ, where Σ is the error's. The M-step therefore takes
+weighted moments of W and subtracts Σ. In the shapes, g counts groups of rows with similar Σ, c the
+components, k the variables and n the rows of a group.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from . import batched
 from .batched import Array
 from .binning import binned
+from .forward_selection import Evidence
+from .mixture import NormalMixture, add_components
 
-MAX_COMPONENTS = 6
+#: For speed, rows are pooled into this many groups by the size of their error.
 _ERROR_GROUPS = 8
+#: One variable's readings are binned this finely. Several variables are subsampled instead.
 _BINS_PER_SD = 10
 _SAMPLE_ROWS = 4000
-_CYCLES = 12
-
-
-@dataclass(frozen=True)
-class NormalMixture:
-    proportions: Array
-    means: Array
-    covariances: Array
+#: EM stops after this many accelerated cycles, or once a cycle gains this little log-likelihood.
+_MAX_CYCLES = 12
+_TOL = 0.02
 
 
 def deconvolve(
@@ -27,47 +31,46 @@ def deconvolve(
     error: Array,
     weights: Array,
     covariance: Array,
-    *,
-    size: int | None,
-    price: float,
+    required_gains: Sequence[float],
     floor: float,
-) -> NormalMixture:
-    """Components for centred readings whose true values have the given overall covariance.
+) -> tuple[NormalMixture, list[Evidence]]:
+    """Fit centred readings, of shape (k, rows), whose true values have this overall covariance.
 
-    Components are split one at a time: ``size`` of them, or else for as long as the
-    log-likelihood gains ``price`` for each new parameter. In every direction, each has at least
-    ``floor`` times the overall variance.
+    ``required_gains`` and the second result are as in ``add_components``. In every direction, a
+    component has at least ``floor`` times the overall variance.
     """
-    dimension = len(covariance)
-    colour = np.linalg.cholesky(covariance)
-    whiten = np.linalg.inv(colour)
-    data = _Grouped(
+    root = np.linalg.cholesky(covariance)
+    whiten = np.linalg.inv(root)
+    em = _GroupedEM(
         batched.apply(whiten[None], readings), whiten @ error @ whiten.T, weights, floor
     )
-    best = NormalMixture(np.ones(1), np.zeros((1, dimension)), np.eye(dimension)[None])
-    score = data.step(best)[1]
-    cost = price * (dimension + 1) * (dimension + 2) / 2
-    while len(best.proportions) < (size or MAX_COMPONENTS):
-        candidate, candidate_score = data.maximise(data.split(best))
-        if size is None and not (candidate_score - score) * data.count > cost:
-            break
-        best, score = candidate, candidate_score
-    return NormalMixture(
-        best.proportions, best.means @ colour.T, colour @ best.covariances @ colour.T
+    normal = NormalMixture.normal(np.eye(len(covariance)))
+    start = _EMFit(normal, em.step(normal)[1])
+    fit, gains = add_components(
+        start, lambda fit: em.maximise(em.split(fit.mixture)), required_gains
     )
+    return fit.mixture.transformed(root), gains
 
 
-class _Grouped:
-    """Readings in a few groups of like error, so that an EM step is two matrix products."""
+class _EMFit(NamedTuple):
+    mixture: NormalMixture
+    log_likelihood: float
+
+
+class _GroupedEM:
+    """The rows of a group share one error covariance, so an EM step is two matrix products."""
 
     def __init__(self, readings: Array, error: Array, weights: Array, floor: float) -> None:
-        dimension, self.floor = len(readings), floor
+        dimension = len(readings)
         if dimension > 1:
             rows = np.linspace(0, len(weights) - 1, min(len(weights), _SAMPLE_ROWS)).astype(int)
-            readings, error, weights = readings[:, rows], batched.select(error, rows), weights[rows]
-        self.count = weights.sum() ** 2 / (weights @ weights)
-        members = [slice(None)] if len(error) == 1 else _like_errors(error)
-        self.error = np.array(
+            readings = readings[:, rows]
+            error = batched.select(error, rows)
+            weights = weights[rows]
+        self.floor = floor
+        self.effective_size = weights.sum() ** 2 / (weights @ weights)
+        members = [slice(None)] if len(error) == 1 else _group_by_error(error)
+        self.error = np.array(  # (g, k, k)
             [
                 batched.average(batched.select(error, m), weights[m] / weights[m].sum())
                 for m in members
@@ -76,19 +79,23 @@ class _Grouped:
         groups = [(readings[:, m], weights[m] / weights.sum()) for m in members]
         if dimension == 1:
             groups = [binned(values, mass, _BINS_PER_SD) for values, mass in groups]
+        # Short groups are padded with rows of no weight.
         length = max(len(mass) for _, mass in groups)
         self.weights = np.zeros((len(groups), 1, length))
         self.values = np.zeros((len(groups), dimension, length))
         for j, (values, mass) in enumerate(groups):
-            self.values[j, :, : len(mass)], self.weights[j, 0, : len(mass)] = values, mass
+            self.values[j, :, : len(mass)] = values
+            self.weights[j, 0, : len(mass)] = mass
         products = (self.values[:, :, None] * self.values[:, None]).reshape(len(groups), -1, length)
+        #: Shape (g, 1 + k + k², n): 1, w and wwᵀ, in which a normal log density is linear.
         self.features = np.concatenate([np.ones_like(self.weights), self.values, products], axis=1)
-        #: The same, as estimates for the true values: (groups, rows, moments).
+        #: Shape (g, n, 1 + k + k²): unbiased estimates of 1, x and xxᵀ.
         self.moments = self.features.mT.copy()
         self.moments[:, :, 1 + dimension :] -= self.error.reshape(len(groups), 1, -1)
 
-    def _responsibilities(self, mixture: NormalMixture) -> tuple[Array, Array, float]:
-        total = mixture.covariances + self.error[:, None]
+    def _e_step(self, mixture: NormalMixture) -> tuple[Array, Array, float]:
+        """Return the weighted responsibilities (g, c, n), V + Σ, and the log-likelihood."""
+        total = mixture.covariances + self.error[:, None]  # (g, c, k, k)
         precision = batched.inverse(total)
         linear = (precision @ mixture.means[:, :, None])[..., 0]
         constant = np.log(mixture.proportions) - 0.5 * (
@@ -99,91 +106,77 @@ class _Grouped:
         top = logs.max(axis=1, keepdims=True)
         joint = np.exp(logs - top)
         density = joint.sum(axis=1, keepdims=True)
-        score = float(np.vdot(self.weights, top + np.log(density)))
-        return joint * (self.weights / density), total, score
+        log_likelihood = self.effective_size * np.vdot(self.weights, top + np.log(density))
+        return joint * (self.weights / density), total, log_likelihood
 
     def step(self, mixture: NormalMixture) -> tuple[NormalMixture, float]:
-        """The next mixture, and this one's mean log-likelihood."""
-        responsibilities, total, score = self._responsibilities(mixture)
+        """Return the next mixture, and this one's log-likelihood."""
+        responsibilities, total, log_likelihood = self._e_step(mixture)
         dimension = mixture.means.shape[1]
-        sums = responsibilities @ self.moments  # (groups, components, moments)
+        sums = responsibilities @ self.moments  # (g, c, 1 + k + k²)
         sums[..., 0] += 1e-200
-        counts = sums[..., 0].sum(axis=0)
+        proportions = sums[..., 0].sum(axis=0)
         if len(sums) == 1:
-            first = second = sums[0] / counts[:, None]
+            for_mean = for_covariance = sums[0] / proportions[:, None]
         else:
             # Precise groups count for more; in one dimension this is Fisher scoring.
-            trust = 1 / total.trace(axis1=2, axis2=3)
-            pooled = np.einsum("pgc,gcm->pcm", [trust, trust**2], sums)
-            first, second = pooled / pooled[..., :1]
-        means, centres = first[:, 1 : 1 + dimension], second[:, 1 : 1 + dimension]
-        cross = (means / 2 - centres)[:, :, None] * means[:, None]
-        covariances = second[:, 1 + dimension :].reshape(cross.shape) + cross + cross.mT
-        return NormalMixture(counts, means, floored(covariances, self.floor)), score
+            precision = 1 / total.trace(axis1=2, axis2=3)
+            pooled = np.einsum("pgc,gcm->pcm", [precision, precision**2], sums)
+            for_mean, for_covariance = pooled / pooled[..., :1]
+        means = for_mean[:, 1 : 1 + dimension]
+        # E[(x − μ)(x − μ)ᵀ] = E[xxᵀ] + C + Cᵀ, with C = (μ / 2 − E[x]) μᵀ.
+        cross = (means / 2 - for_covariance[:, 1 : 1 + dimension])[:, :, None] * means[:, None]
+        covariances = for_covariance[:, 1 + dimension :].reshape(cross.shape) + cross + cross.mT
+        return NormalMixture(proportions, means, covariances).floored(self.floor), log_likelihood
 
-    def maximise(self, mixture: NormalMixture) -> tuple[NormalMixture, float]:
-        """EM, accelerated by squared extrapolation (SQUAREM)."""
+    def maximise(self, mixture: NormalMixture) -> _EMFit:
+        """Run EM, accelerated by squared extrapolation (SQUAREM)."""
         previous = -np.inf
-        for _ in range(_CYCLES):
-            once, score = self.step(mixture)
-            if (score - previous) * self.count < 0.02:
+        for _ in range(_MAX_CYCLES):
+            once, log_likelihood = self.step(mixture)
+            if log_likelihood - previous < _TOL:
                 break
-            twice, to_beat = self.step(once)
-            leap, leap_score = self.step(_extrapolated(mixture, once, twice, self.floor))
-            mixture, previous = (leap if leap_score > to_beat else twice), score
-        return mixture, score
+            previous = log_likelihood
+            twice, plain_value = self.step(once)
+            leap, leap_value = self.step(_extrapolated(mixture, once, twice).floored(self.floor))
+            mixture = leap if leap_value > plain_value else twice
+        return _EMFit(mixture, log_likelihood)
 
     def split(self, mixture: NormalMixture) -> NormalMixture:
-        """Split the least normal component into a core and a wider tail on its skewed side."""
-        responsibilities, total, _ = self._responsibilities(mixture)
-        offsets = self.values[:, None] - mixture.means[:, :, None]
-        scaled = np.linalg.solve(np.linalg.cholesky(total), offsets)
-        radius, dimension = (scaled**2).sum(axis=2), mixture.means.shape[1]
+        """Split the component whose readings have the most skewness and kurtosis."""
+        responsibilities, total, _ = self._e_step(mixture)
+        dimension = mixture.means.shape[1]
+        deviations = self.values[:, None] - mixture.means[:, :, None]
+        whitened = np.linalg.solve(np.linalg.cholesky(total), deviations)  # (g, c, k, n)
+        distances = (whitened**2).sum(axis=2)
         mass = responsibilities.sum(axis=(0, 2)) + 1e-200
-        skew = np.einsum("gcn,gcan->ca", responsibilities * (radius - dimension - 2), scaled)
-        tails = (responsibilities * (radius**2 - dimension * (dimension + 2))).sum(axis=(0, 2))
+        skew = np.einsum("gcn,gckn->ck", responsibilities * (distances - dimension - 2), whitened)
+        tails = (responsibilities * (distances**2 - dimension * (dimension + 2))).sum(axis=(0, 2))
         j = int(np.argmax(((skew**2).sum(axis=1) + tails**2 / (4 * dimension)) / mass))
-        mean, covariance, proportion = (
-            mixture.means[j],
-            mixture.covariances[j],
-            mixture.proportions[j],
-        )
-        shift = np.linalg.cholesky(covariance) @ skew[j] / (np.linalg.norm(skew[j]) + 1e-200)
-        along = np.outer(shift, shift)
-        return NormalMixture(
-            np.append(np.delete(mixture.proportions, j), [0.65 * proportion, 0.35 * proportion]),
-            np.vstack([np.delete(mixture.means, j, 0), mean - 0.4 * shift, mean + 0.75 * shift]),
-            np.vstack(
-                [np.delete(mixture.covariances, j, 0), [covariance - 0.55 * along, covariance]]
-            ),
-        )
+        return mixture.split(j, skew[j])
 
 
-def _like_errors(error: Array) -> list[Array]:
-    size = error.trace(axis1=1, axis2=2)
-    band = np.log(size + 0.05)
-    group = np.round((band - band.min()) / (np.ptp(band) + 1e-12) * (_ERROR_GROUPS - 1))
+def _group_by_error(error: Array) -> list[Array]:
+    """Return the rows in each of some equal bands of the log error variance."""
+    logs = np.log(error.trace(axis1=1, axis2=2) + 0.05)
+    group = np.round((logs - logs.min()) / (np.ptp(logs) + 1e-12) * (_ERROR_GROUPS - 1))
     return [np.flatnonzero(group == j) for j in np.unique(group)]
 
 
-def floored(covariances: Array, floor: float) -> Array:
-    if covariances.shape[-1] == 1:
-        return np.maximum(covariances, floor)
-    variances, axes = np.linalg.eigh(covariances)
-    return (axes * np.maximum(variances, floor)[:, None]) @ axes.mT
-
-
-def _extrapolated(
-    start: NormalMixture, once: NormalMixture, twice: NormalMixture, floor: float
-) -> NormalMixture:
+def _extrapolated(start: NormalMixture, once: NormalMixture, twice: NormalMixture) -> NormalMixture:
+    """Take SQUAREM's step, from three successive iterates of EM."""
     a, b, c = (
         np.concatenate([np.log(m.proportions), m.means.ravel(), m.covariances.ravel()])
         for m in (start, once, twice)
     )
-    speed, turn, (count, dimension) = b - a, c - 2 * b + a, start.means.shape
-    leap = min(max(np.sqrt(speed @ speed / (turn @ turn + 1e-200)), 1.0), 20.0)
-    point, end = a + 2 * leap * speed + leap**2 * turn, count * (1 + dimension)
-    logs, means = point[:count], point[count:end].reshape(count, dimension)
-    covariances = point[end:].reshape(count, dimension, dimension)
-    proportions = np.exp(logs - logs.max()) + 1e-200
-    return NormalMixture(proportions / proportions.sum(), means, floored(covariances, floor))
+    velocity = b - a
+    acceleration = c - 2 * b + a
+    length = np.sqrt(velocity @ velocity / (acceleration @ acceleration + 1e-200))
+    length = min(max(length, 1.0), 20.0)
+    point = a + 2 * length * velocity + length**2 * acceleration
+    count, dimension = start.means.shape
+    end = count * (1 + dimension)
+    means = point[count:end].reshape(count, dimension)
+    return NormalMixture.from_logits(
+        point[:count], means, point[end:].reshape(start.covariances.shape)
+    )

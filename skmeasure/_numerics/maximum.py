@@ -1,62 +1,71 @@
-"""Maximum likelihood for a few parameters, from each row's log-likelihood alone."""
+"""Maximum likelihood for a few parameters, by BFGS with finite differences for the scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from .ascent import FLAT, ascend, positive_inverse, stabilized_information
+from .ascent import MIN_INFORMATION, ascend, positive_inverse, stabilized_information
 from .batched import Array
 
-_DIFFERENCE_STEP, _WIDE_NUDGE, _TOL, _MAX_ITER = 1e-7, 1e-4, 1e-5, 150
+_SCORE_STEP = 1e-7
+#: The information is a difference of differences, so it needs a wider step.
+_INFORMATION_STEP = 1e-4
+#: The search stops about 0.03 standard errors from the maximum, and takes one more step.
+_TOL = 1e-5
+_MAX_ITER = 150
 
 
 @dataclass(frozen=True)
 class MaximumLikelihood:
-    #: From parameters with scales near 1, to each row's log-likelihood.
-    logs: Callable[[Array], Array]
-    #: They sum to one.
+    #: It maps parameters, whose scales are near 1, to each row's log-likelihood.
+    log_densities: Callable[[Array], Array]
+    #: The rows' weights, which sum to one.
     weights: Array
     point: Array
-    #: How many rows they stand for.
-    size: float
+    effective_size: float
 
     @classmethod
     def of(
-        cls, logs: Callable[[Array], Array], weights: Array, start: Array, size: float = 0
+        cls, log_densities: Callable[[Array], Array], weights: Array, start: Array, size: float = 0
     ) -> "MaximumLikelihood":
-        """By default the size is Kish's effective number of rows."""
-        size = size or float(weights.sum() ** 2 / (weights @ weights))
-        first = cls(logs, weights / weights.sum(), start, size)
+        """Maximise from ``start``. By default the size is Kish's effective number of rows."""
+        if not size:
+            size = float(weights.sum() ** 2 / (weights @ weights))
+        initial = cls(log_densities, weights / weights.sum(), start, size)
         with np.errstate(all="ignore"):
-            inverse = positive_inverse(first._outer(first.scores(start)[1]), 0.1 / first.size)
-            point = ascend(first._evaluate, start, inverse, first.size, _TOL, _MAX_ITER)[0]
-            return max(first, replace(first, point=point), key=lambda m: np.fmax(m.total, -np.inf))
+            inverse = positive_inverse(initial._outer_product(initial.scores(start)), 0.1 / size)
+            point = ascend(initial._evaluate, start, inverse, size, _TOL, _MAX_ITER)[0]
+            # A search that ends at NaN loses to its start.
+            final = replace(initial, point=point)
+            return max(initial, final, key=lambda fit: np.fmax(fit.log_likelihood, -np.inf))
 
-    @property
-    def total(self) -> float:
-        """The log-likelihood of that many."""
-        return self.size * float(self.weights @ self.logs(self.point))
+    @cached_property
+    def log_likelihood(self) -> float:
+        return self.effective_size * float(self.weights @ self.log_densities(self.point))
 
-    def scores(self, point: Array) -> tuple[Array, Array]:
-        """Each row's log-likelihood and its gradient."""
-        base = self.logs(point)
-        moved = np.array(
-            [self.logs(point + step) for step in _DIFFERENCE_STEP * np.eye(len(point))]
-        )
-        return base, (moved - base) / _DIFFERENCE_STEP
+    def scores(self, point: Array, at_point: Array | None = None) -> Array:
+        """Return shape (parameters, rows). ``at_point`` are the log densities, if already known."""
+        if at_point is None:
+            at_point = self.log_densities(point)
+        moved = [self.log_densities(point + step) for step in _SCORE_STEP * np.eye(len(point))]
+        return (np.array(moved) - at_point) / _SCORE_STEP
 
     def _evaluate(self, point: Array) -> tuple[float, Array]:
-        base, scores = self.scores(point)
-        return float(self.weights @ base), scores @ self.weights
+        logs = self.log_densities(point)
+        return float(self.weights @ logs), self.scores(point, logs) @ self.weights
 
-    def _outer(self, scores: Array) -> Array:
+    def _outer_product(self, scores: Array) -> Array:
         return (scores * self.weights) @ scores.T
 
-    def bread(self) -> Array:
-        """The inverse information, kept steady where components nearly merge."""
-        scores, steps = self.scores(self.point)[1], _WIDE_NUDGE * np.eye(len(self.point))
+    def inverse_information(self) -> Array:
+        """Invert one row's observed information, after ``stabilized_information``."""
+        scores = self.scores(self.point)
+        steps = _INFORMATION_STEP * np.eye(len(self.point))
         moved = np.array([self._evaluate(self.point + step)[1] for step in steps])
-        information = (scores @ self.weights - moved) / _WIDE_NUDGE
-        information = stabilized_information((information + information.T) / 2, self._outer(scores))
-        return positive_inverse(information, FLAT)
+        observed = (scores @ self.weights - moved) / _INFORMATION_STEP
+        information = stabilized_information(
+            (observed + observed.T) / 2, self._outer_product(scores)
+        )
+        return positive_inverse(information, MIN_INFORMATION)

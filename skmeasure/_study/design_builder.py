@@ -5,18 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from .._decision import Decision
 from .._error_model.measurement import Measurements
 from .._error_model.parameters import HETEROSCEDASTIC_RANGE, ErrorParameters
 from .._input.model_spec import ModelSpec
 from .._model.block import Block, LatentClasses
-from .._model.error_bars import (
-    Bar,
-    ErrorCurve,
-    are_functions,
-    error_curve,
-    say_nothing_more,
-    telling_bars,
-)
+from .._model.error_bars import BarRegressor, examine_error_bars
+from .._model.error_curve import ErrorCurve
 from .._model.family import Family, Y
 from .._model.measurement_model import MISSING_READING_VARIANCE, MeasurementModel
 from .._model.model import Model
@@ -30,18 +25,22 @@ from .terms import Terms
 
 @dataclass(frozen=True)
 class DesignBuilder:
-    """All that is needed to read new rows as the training rows were read."""
+    """It holds all that is needed to read new rows as the training rows were read.
+
+    A ``variable`` is a position among all the variables, and ``j`` one among a block's readings.
+    """
 
     spec: ModelSpec
     parameters: ErrorParameters
     terms: Terms
     family: Family
-    #: By variable: the regressors that its error bars give, or the curve that they trace.
-    bars: tuple[tuple[int, Bar], ...] = ()
+    #: The regressors that come from error bars, each with its variable.
+    bars: tuple[tuple[int, BarRegressor], ...] = ()
+    #: By variable, where the error bars were computed from the readings.
     error_curves: dict[int, ErrorCurve] = field(default_factory=dict)
-    #: Whether the blocks have states, as they do if the method corrects misclassification.
+    #: Whether the blocks have latent classes, as they do if misclassification is corrected.
     has_states: bool = False
-    #: The offset's centre and scale, as a regressor of the noisy variables, and its range.
+    #: The training offset's mean, SD, minimum and maximum, if there is an offset.
     offset: tuple[float, ...] = ()
 
     @property
@@ -50,176 +49,181 @@ class DesignBuilder:
 
     @cached_property
     def noisy_indices(self) -> Array:
-        """Of the corrected variables, in the methods' order, among the statement's noisy ones."""
+        """For each of a block's readings, its position in ``spec.noisy``."""
         return np.searchsorted(self.spec.noisy_variables, self.terms.noisy).astype(int)
 
     @cached_property
     def model(self) -> Model:
-        spec, terms, parameters, distributions = (
-            self.spec,
-            self.terms,
-            self.parameters,
-            self.parameters.distributions,
-        )
-        berkson = spec.factor * np.array([spec.noisy[j].error.berkson for j in self.noisy_indices])
+        terms = self.terms
+        measurement = self._measurement_model()
+        names = [terms.names[term] for term in np.flatnonzero(terms.function_of == 0)]
+        names += [f"error bars of {terms.variables[variable]}" for variable, _ in self.bars]
+        if self.offset:
+            names.append("offset")
+        names += [terms.variables[terms.noisy[j]] for j in np.flatnonzero(measurement.berkson)]
+        return Model(self.family, terms.basis, terms.function_of, measurement, tuple(names))
+
+    def _measurement_model(self) -> MeasurementModel:
+        terms = self.terms
+        errors = [predictor.error for predictor in self.spec.noisy]
+        berkson = self.spec.factor * np.array([errors[i].berkson for i in self.noisy_indices])
         curves = {terms.noisy.index(variable): c for variable, c in self.error_curves.items()}
-        own, first = list(enumerate(self.noisy_indices)), int(np.sum(terms.function_of == 0))
-        curves |= {
-            j: self._heteroscedastic_curve(j)
-            for j, place in own
-            if place in parameters.heteroscedastic
-        }
-        measurement = MeasurementModel(
+        mixtures = self.parameters.distributions
+        distributions = {}
+        for j, index in enumerate(self.noisy_indices):
+            if index in self.parameters.heteroscedastic:
+                curves[j] = self._heteroscedastic_curve(terms.noisy[j], index)
+            if index in mixtures:
+                distributions[j] = mixtures[index]
+        n_exact = int(np.sum(terms.function_of == 0))
+        return MeasurementModel(
             berkson / terms.scale[terms.noisy] ** 2,
             curves,
-            {j: distributions[place] for j, place in own if place in distributions},
-            tuple(range(first, first + len(self.bars))),
-            any(
-                predictor.error.has_bars or predictor.error.is_internal for predictor in spec.noisy
-            ),
+            distributions,
+            bars=tuple(range(n_exact, n_exact + len(self.bars))),
+            error_may_rise=any(error.has_bars or error.is_internal for error in errors),
         )
-        return Model(self.family, terms.basis, terms.function_of, measurement)
 
-    def _heteroscedastic_curve(self, j: int) -> ErrorCurve:
-        parameters, place, variable = self.parameters, self.noisy_indices[j], self.terms.noisy[j]
-        true = parameters.centres[place] + parameters.scales[place] * np.linspace(
-            *HETEROSCEDASTIC_RANGE, 50
-        )
-        values = (true - self.terms.centre[variable]) / self.terms.scale[variable]
-        # With the error's SD at about half the readings'.
-        slope = abs(parameters.log_variance_slope[place]) / 4
-        return ErrorCurve(
-            values, np.sqrt(parameters.variance_multiplier(place, true)), (0, 0), slope, False
-        )
+    def _heteroscedastic_curve(self, variable: int, index: int) -> ErrorCurve:
+        """Tabulate the error curve that a sub-study estimated."""
+        parameters = self.parameters
+        in_sds = np.linspace(*HETEROSCEDASTIC_RANGE, 50)
+        true = parameters.centres[index] + parameters.scales[index] * in_sds
+        knots = (true - self.terms.centre[variable]) / self.terms.scale[variable]
+        # The log SD has half the log variance's slope, and the SD is about half the readings'.
+        slope = abs(parameters.log_variance_slope[index]) / 4
+        return ErrorCurve(knots, np.sqrt(parameters.variance_multiplier(index, true)), slope)
 
     def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
-        terms, places = self.terms, self.noisy_indices
-        # An error that was scaled to zero stays zero when that is undone.
-        factor = self.spec.factor or 1.0
+        terms = self.terms
+        indices = self.noisy_indices
+        measurement = self.model.measurement
         standardised = terms.standardised(measured.values.take(rows, axis=1), terms.corrected)
-        readings, scale = standardised[terms.noisy], terms.scale[terms.noisy]
+        readings = standardised[terms.noisy]
         factors = terms.design(standardised, leave_out=terms.corrected)
-        error = batched.select(measured.error, rows)[:, places[:, None], places]
+        scale = terms.scale[terms.noisy]
+        error = batched.select(measured.error, rows)[:, indices[:, None], indices]
         error = error / np.outer(scale, scale)
 
-        def variances(variable: int) -> Array:
-            j = terms.noisy.index(variable)
-            return np.broadcast_to(error[:, j, j], len(rows)) / factor
+        regressors = [factors[terms.function_of == 0]]
+        regressors += [bar(self._stated_bars(error, v, len(rows))) for v, bar in self.bars]
+        offset = None
+        if measured.offset is not None:
+            regressors.append(self._offset_regressor(measured.offset[rows]))
+            offset = measured.offset[rows] / self.family.scale
+        regressors.append(readings[measurement.berkson > 0])
 
-        missing = (
-            np.zeros((0, 0), bool)
-            if measured.missing is None
-            else measured.missing[places][:, rows]
-        )
-        bars = [bar(variances(variable)) for variable, bar in self.bars]
-        if self.error_curves or missing.size:
-            diagonal = np.array([variances(variable) for variable in terms.noisy])
-            for variable, curve in self.error_curves.items():
-                diagonal[terms.noisy.index(variable)] = curve.level(
-                    standardised[variable], variances(variable)
-                )
-            error, own = (
-                np.broadcast_to(error, (len(rows), *error.shape[1:])).copy(),
-                range(len(scale)),
-            )
-            error[:, own, own] = np.where(
-                missing if missing.size else False, MISSING_READING_VARIANCE, factor * diagonal
-            ).T
-            error = error[:1] if (error == error[0]).all() else error
-        berkson = readings[self.model.measurement.berkson > 0]
-        offset = None if measured.offset is None else measured.offset[rows]
-        further = [] if offset is None else [self._as_regressor(offset)]
-        regressors = np.vstack([factors[terms.function_of == 0], *bars, *further, berkson])
-        offset = None if offset is None else offset / self.family.scale
+        missing = None if measured.missing is None else measured.missing[indices][:, rows]
+        if self.error_curves or missing is not None:
+            error = self._modelled_error(error, readings, missing)
         counts = None
-        if self.model.measurement.distributions:
-            counts = (
-                np.ones(readings.shape, int)
-                if measured.counts is None
-                else measured.counts[places][:, rows]
-            )
-        block = Block(y, rows, weights, readings, error, factors, regressors, counts, None, offset)
+        if measurement.distributions:
+            counts = np.ones(readings.shape, int)
+            if measured.counts is not None:
+                counts = measured.counts[indices][:, rows]
+        block = Block(
+            y, rows, weights, readings, error, factors, np.vstack(regressors), counts, None, offset
+        )
         return replace(block, states=self._states(measured, block)) if self.has_states else block
 
-    def _as_regressor(self, offset: Array) -> Array:
-        """The true values may follow it. One that no row came near only sets a rate's unit."""
-        centre, scale, low, high = self.offset
-        return (offset - centre) / scale * ((low - scale <= offset) & (offset <= high + scale))
+    def _stated_bars(self, error: Array, variable: int, n_rows: int) -> Array:
+        """Return each row's error variance, without the factor by which the user scaled it."""
+        j = self.terms.noisy.index(variable)
+        return np.broadcast_to(error[:, j, j], n_rows) / (self.spec.factor or 1.0)
+
+    def _modelled_error(self, error: Array, readings: Array, missing: Array | None) -> Array:
+        """Give the variances the meanings that ``MeasurementModel`` describes."""
+        n_variables, n_rows = readings.shape
+        result = np.broadcast_to(error, (n_rows, n_variables, n_variables)).copy()
+        for variable, curve in self.error_curves.items():
+            j = self.terms.noisy.index(variable)
+            variances = curve.row_variances(readings[j], self._stated_bars(error, variable, n_rows))
+            result[:, j, j] = (self.spec.factor or 1.0) * variances
+        if missing is not None:
+            variables, rows = np.nonzero(missing)
+            result[rows, variables, variables] = MISSING_READING_VARIANCE
+        return result[:1] if (result == result[0]).all() else result
+
+    def _offset_regressor(self, offset: Array) -> Array:
+        """Standardise the offset, as X may depend on it.
+
+        One that is far outside the training range only sets a rate's unit, and counts as average.
+        """
+        mean, sd, low, high = self.offset
+        return np.where((low - sd <= offset) & (offset <= high + sd), (offset - mean) / sd, 0)
 
     def _states(self, measured: Measurements, block: Block) -> LatentClasses:
+        """Build the block's terms at each combination of true levels."""
         assert measured.true_levels
-        terms, rows, candidates = self.terms, block.rows, measured.true_levels()
-        values, exact = measured.values.take(rows, axis=1), terms.function_of == 0
-        factors = np.empty((len(candidates.values), *block.factors.shape))
-        for own, setting in zip(factors, candidates.values, strict=True):
-            values[candidates.variables] = setting[:, None]
-            own[:] = terms.design(terms.standardised(values, terms.corrected), terms.corrected)
+        terms = self.terms
+        rows = block.rows
+        levels = measured.true_levels()
+        values = measured.values.take(rows, axis=1)
+        factors = np.empty((len(levels.values), *block.factors.shape))
+        for c, combination in enumerate(levels.values):
+            values[levels.variables] = combination[:, None]
+            factors[c] = terms.design(terms.standardised(values, terms.corrected), terms.corrected)
+        has_no_reading = terms.function_of == 0
         regressors = np.repeat(block.regressors[None], len(factors), axis=0)
-        regressors[:, : exact.sum()] = factors[:, exact]
-        doubtful = set(candidates.variables)
-        further = [] if block.offset is None else [block.regressors[exact.sum() + len(self.bars)]]
-        certain = [doubtful.isdisjoint(terms.parents[f] for f in term) for term in terms.products]
+        regressors[:, : has_no_reading.sum()] = factors[:, has_no_reading]
+        misclassified = set(levels.variables)
+        has_no_level = [
+            misclassified.isdisjoint(terms.parents[f] for f in t) for t in terms.products
+        ]
+        exact = [block.factors[has_no_reading & has_no_level]]
+        if block.offset is not None:
+            exact.append(block.regressors[has_no_reading.sum() + len(self.bars)])
         return LatentClasses(
             factors,
             regressors,
-            np.vstack([block.factors[exact & certain], *further, candidates.auxiliary[:, rows]]),
-            candidates.indicators[..., rows],
-            candidates.log_probabilities[..., rows],
-            candidates.recorded[rows],
+            np.vstack([*exact, levels.auxiliary[:, rows]]),
+            levels.indicators[..., rows],
+            levels.log_probabilities[..., rows],
+            levels.recorded[rows],
         )
 
-    def with_error_bars(self, problem: Problem) -> "DesignBuilder":
-        """The encoder that knows how this problem's error bars follow the value, if they do."""
-        spec, terms, bars, curves = self.spec, self.terms, [], {}
-        for j, (variable, place) in enumerate(zip(terms.noisy, self.noisy_indices, strict=True)):
-            if problem.shares_error or not spec.noisy[place].error.has_bars:
+    def with_error_bars(self, problem: Problem) -> tuple["DesignBuilder", tuple[Decision, ...]]:
+        """Model how the problem's error bars depend on the value. Return itself if they do not."""
+        bars, curves, decisions = [], {}, []
+        for j, variable in enumerate(self.terms.noisy):
+            predictor = self.spec.noisy[self.noisy_indices[j]]
+            if problem.shares_error or not predictor.error.has_bars:
                 continue
             block = problem.covariate_sample.pilot.merged()
-            readings = block.readings[j]
-            variances = np.broadcast_to(block.error[:, j, j], len(block))
+            variances = self._stated_bars(block.error, variable, len(block))
             if not variances.any():
                 continue
-            variances = variances / spec.factor
-            # A bar that y decides would seem to follow whatever y does.
-            y, weights, found = np.asarray(block.y), block.weights, list[Bar]()
-            if not (computed := are_functions(readings, variances)):
-                beside = np.vstack([block.regressors, y])
-                found = telling_bars(readings, variances, beside, weights, problem.design_effect)
-            if found:
-                own = np.array([bar(variances) for bar in found])
-                computed = say_nothing_more(readings, own, variances, block.regressors, y, weights)
-            if computed:
-                curves[variable] = error_curve(readings, variances)
-            # A row without a reading has no bar to regress on.
+            curve, regressors, made = examine_error_bars(
+                predictor.name, block, block.readings[j], variances, problem.design_effect
+            )
+            decisions += made
+            if curve:
+                curves[variable] = curve
             elif len(problem.covariate_sample) == len(problem):
-                bars += [(variable, bar) for bar in found]
+                bars += [(variable, regressor) for regressor in regressors]
+            elif regressors:
+                decisions[-1] = replace(made[-1], answer="Yes, but unused: some rows have none")
         if not (bars or curves):
-            return self
-        terms = replace(terms, treated_as_curved=(*terms.treated_as_curved, *curves))
-        return replace(self, terms=terms, bars=tuple(bars), error_curves=curves)
+            return self, tuple(decisions)
+        terms = replace(self.terms, treated_as_curved=(*self.terms.treated_as_curved, *curves))
+        return replace(self, terms=terms, bars=tuple(bars), error_curves=curves), tuple(decisions)
 
     def prediction_block(self, measured: Measurements) -> Block:
+        """Build a block of all the rows, with no outcome."""
         count = measured.values.shape[1]
         return self.block(measured, np.arange(count), np.ones(count))
 
     def correcting_all(self) -> "DesignBuilder":
-        """The encoder that corrects every error as it was stated, even if the fit ignored it."""
+        """Return the builder that corrects every error as stated, even if the fit ignored it."""
         terms = replace(self.terms, corrected=tuple(self.spec.noisy_variables))
         has_states = bool(self.parameters.matrices)
-        return DesignBuilder(
-            self.spec,
-            self.parameters,
-            terms,
-            self.family,
-            has_states=has_states,
-            offset=self.offset,
-        )
+        return replace(self, terms=terms, bars=(), error_curves={}, has_states=has_states)
 
     def problem(self, measured: Measurements, outcome: Outcome, weights: Array) -> Problem:
         sets = outcome.risk_sets(weights)
-        parts = (
+        groups = (
             [(1.0 * sets.events, sets.rows)] if sets else self.family.groups(outcome.y, weights > 0)
         )
-        groups = (self.block(measured, rows, weights[rows], y) for y, rows in parts if len(rows))
+        blocks = (self.block(measured, rows, weights[rows], y) for y, rows in groups if len(rows))
         penalty = Penalty.none(len(self.terms.products))
-        return Problem(self.model, tuple(groups), penalty, risk_sets=sets)
+        return Problem(self.model, tuple(blocks), penalty, risk_sets=sets)

@@ -171,7 +171,7 @@ def prepare(
         problem = _replace_in_both(
             problem, design_effect=_design_effect(problem, sampling.clusters)
         )
-    with_bars = builder.with_error_bars(problem)
+    with_bars, bar_decisions = builder.with_error_bars(problem)
     if with_bars is not builder:
         builder = with_bars
         rebuilt = _build_problem(builder, readings, measured, outcome, sampling, estimation)
@@ -185,6 +185,7 @@ def prepare(
         study,
         naive_problem=_naive_problem(study, measured),
         variance_only=error_use == VARIANCE_ONLY,
+        decisions=bar_decisions,
     )
 
 

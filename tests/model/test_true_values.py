@@ -68,8 +68,8 @@ def test_the_likelihoods_gradient_with_a_spread_two_variables_and_berkson_error(
     objective = Likelihood(2)._objective(
         identified.problem, np.zeros((0, 0)), identified.ordinary.start
     )
-    assert objective.template.spread.size
-    point = objective.template.flat()
+    assert objective.start.scale_slopes.size
+    point = objective.start.flat()
     differences = [
         (objective.evaluate(point + step)[0] - objective.evaluate(point - step)[0]) / 2e-5
         for step in 1e-5 * np.eye(len(point))

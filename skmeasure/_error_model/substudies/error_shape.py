@@ -1,7 +1,8 @@
-"""Errors that are not normal, or that grow with the value: whether that matters, and their law."""
+"""Test a sub-study's errors for non-normality and heteroscedasticity, and fit a mixture to them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ..._model.error_distribution import ErrorDistribution
 from ..._numerics.batched import Array
 from ..._numerics.forward_selection import Evidence
 from ..._numerics.maximum import MaximumLikelihood
+from ..._numerics.mixture import add_components
 from ..._numerics.regression import score_test
 from ..._thresholds import ERROR_MIXTURE_GAINS
 from ..bias_sensitivity import BiasSensitivity
@@ -16,20 +18,22 @@ from ..parameters import HETEROSCEDASTIC_RANGE, Entry, ErrorParameters
 from ..stack import Members, Stack
 
 MAX_ERROR_COMPONENTS = 3
-_PARTS = ("log odds, against the first,", "mean, in SDs,", "spread, in SDs,")
+#: The labels of a component's logit, mean and root.
+_LABELS = ("log odds, against the first,", "mean, in SDs,", "spread, in SDs,")
 #: No component is narrower than this many SDs of the error.
-_FLOOR = 0.05
+_MIN_SD = 0.05
 #: Beyond this the rare errors are so far out that their size no longer adds to the bias.
-_MOST_KURTOSIS = 30.0
+_MAX_KURTOSIS = 30.0
 
 
 @dataclass(frozen=True)
 class ObservedErrors:
-    """What a sub-study shows of one variable's error."""
+    """One variable's errors in the rows of a sub-study."""
 
     members: Members
-    #: From the parameters to each row's error in SDs; for replicates, that of a difference.
+    #: It maps the parameters to each row's error in SDs.
     standardised: Callable[[ErrorParameters], Array]
+    #: Whether those are differences of two replicates, which hide any skewness.
     paired: bool
     #: Each row's true value, or its mean reading, in SDs.
     levels: Array
@@ -38,103 +42,120 @@ class ObservedErrors:
 
     def cumulants(self, parameters: ErrorParameters) -> tuple[float, float, float]:
         """Return one error's skewness and excess kurtosis, and the larger of their z-scores."""
-        errors, weights = self.standardised(parameters), self.members.rows.weights
-        size, weights = weights.sum() ** 2 / (weights @ weights), weights / weights.sum()
+        weights = self.members.rows.weights / self.members.rows.weights.sum()
+        errors = self.standardised(parameters)
         errors = errors / np.sqrt(weights @ errors**2 + 1e-300)
-        skew, kurtosis = weights @ errors**3 * (not self.paired), weights @ errors**4 - 3
-        z = max(abs(skew) / 6**0.5, kurtosis / 24**0.5) * size**0.5
-        return float(skew), float(kurtosis * (1 + self.paired)), float(z)
+        skew = 0.0 if self.paired else weights @ errors**3
+        kurtosis = weights @ errors**4 - 3
+        z = max(abs(skew) / 6**0.5, kurtosis / 24**0.5) / np.sqrt(weights @ weights)
+        if self.paired:
+            # A difference of two errors has half the excess kurtosis of one.
+            kurtosis *= 2
+        return float(skew), float(kurtosis), float(z)
 
     def heteroscedasticity(self, parameters: ErrorParameters) -> tuple[float, float]:
-        """About the rise in the variance's logarithm for each SD of the level, and its z-score."""
-        weights, ones = self.members.rows.weights, np.ones(len(self.levels))
-        squares, levels = (
-            self.standardised(parameters) ** 2,
-            np.clip(self.levels, *HETEROSCEDASTIC_RANGE),
-        )
-        misfit = squares / (np.average(squares, weights=weights) + 1e-300) - 1
+        """Return the approximate slope of the log variance in the true value, and a z-score."""
+        weights = self.members.rows.weights
+        levels = np.clip(self.levels, *HETEROSCEDASTIC_RANGE)
         levels -= np.average(levels, weights=weights)
-        slope = weights @ (levels * misfit) / (weights @ levels**2 + 1e-300)
-        # The errors' sizes show a trend more surely than their squares, which a few rows rule.
-        sizes = np.sqrt(squares) / (np.average(np.sqrt(squares), weights=weights) + 1e-300) - 1
-        return float(slope), score_test(sizes, ones, ones[None], levels, weights)
+        sizes = np.abs(self.standardised(parameters))
+
+        def relative(values: Array) -> Array:
+            return values / (np.average(values, weights=weights) + 1e-300) - 1
+
+        slope = weights @ (levels * relative(sizes**2)) / (weights @ levels**2 + 1e-300)
+        # Absolute errors give a more powerful test than squares, which a few rows dominate.
+        ones = np.ones(len(levels))
+        return float(slope), score_test(relative(sizes), ones, ones[None], levels, weights)
 
 
-def non_normal_bias(bias_sensitivity: BiasSensitivity, skew: float, kurtosis: float) -> float:
-    """In SEs, about what taking such an error as normal does to a slope. Fitted to simulations."""
-    steep = max(1.0, bias_sensitivity.slope)
-    by_skew, by_tails = (0.6, 0.3) if bias_sensitivity.curved else (0.2 * steep, 0.05 * steep**2)
-    tails = by_tails * bias_sensitivity.unreliability**2 * min(abs(kurtosis), _MOST_KURTOSIS)
-    return (by_skew * bias_sensitivity.unreliability**1.5 * abs(skew) + tails) * bias_sensitivity.z
+def non_normal_bias(sensitivity: BiasSensitivity, skew: float, kurtosis: float) -> float:
+    """Approximate a slope's bias, in SEs, if such an error is taken as normal.
+
+    The constants were fitted to simulations.
+    """
+    steepness = max(1.0, sensitivity.slope)
+    skew_factor = 0.6 if sensitivity.curved else 0.2 * steepness
+    tail_factor = 0.3 if sensitivity.curved else 0.05 * steepness**2
+    from_skew = skew_factor * sensitivity.unreliability**1.5 * abs(skew)
+    from_tails = tail_factor * sensitivity.unreliability**2 * min(abs(kurtosis), _MAX_KURTOSIS)
+    return (from_skew + from_tails) * sensitivity.z
 
 
-def heteroscedastic_bias(bias_sensitivity: BiasSensitivity, log_variance_slope: float) -> float:
-    """The same for an error that grows with the value, taken as constant."""
-    factor = 1.0 if bias_sensitivity.curved else 0.25 * max(1.0, bias_sensitivity.slope)
-    return factor * bias_sensitivity.unreliability * abs(log_variance_slope) * bias_sensitivity.z
+def heteroscedastic_bias(sensitivity: BiasSensitivity, log_variance_slope: float) -> float:
+    """Approximate a slope's bias, in SEs, if such an error's variance is taken as constant."""
+    factor = 1.0 if sensitivity.curved else 0.25 * max(1.0, sensitivity.slope)
+    return factor * sensitivity.unreliability * abs(log_variance_slope) * sensitivity.z
 
 
 def fit_error_distribution(
-    stack: Stack, variable: int, errors: ObservedErrors, most: int
+    stack: Stack, variable: int, errors: ObservedErrors, max_components: int
 ) -> Evidence:
-    """Add a mixture of up to ``most`` normals to the stack, if it fits better than one normal.
+    """Add a mixture for the error to the stack, if it fits better than one normal.
 
-    The result is the gain in log-likelihood from a second component, with the gain required.
+    Return the gain in log-likelihood from a second component, with the gain required.
     """
-    floor, weights = max(_FLOOR, errors.resolution / 2), errors.members.rows.weights
-    values, free = errors.standardised(stack.parameters), [0, 2] if errors.paired else [0, 1, 2]
+    min_sd = max(_MIN_SD, errors.resolution / 2)
+    weights = errors.members.rows.weights
+    observed = errors.standardised(stack.parameters)
+    # A point holds these rows of the logits, means and roots, without the first logit.
+    # Differences do not identify the means, which stay at zero.
+    free = [0, 2] if errors.paired else [0, 1, 2]
 
-    def logs(values: Array, point: Array) -> Array:
-        mixture = np.zeros((3, (len(point) + 1) // len(free)))
-        mixture[free] = np.append(0, point).reshape(len(free), -1)
-        law = ErrorDistribution.of(mixture, floor)
-        return (law.of_mean(2) if errors.paired else law).log_density(values)
+    def n_components(point: Array) -> int:
+        return (len(point) + 1) // len(free)
 
-    def fitted(*start: list[float]) -> MaximumLikelihood:
-        return MaximumLikelihood.of(
-            lambda p: logs(values, p), weights, np.array(start)[free].ravel()[1:]
-        )
+    def log_densities(values: Array, point: Array) -> Array:
+        table = np.zeros((3, n_components(point)))
+        table[free] = np.append(0, point).reshape(len(free), -1)
+        mixture = ErrorDistribution.univariate(table, min_sd)
+        return (mixture.of_mean(2) if errors.paired else mixture).log_density(values[None])
 
-    core = float(np.median(np.abs(values))) / 0.6745 + 0.05
-    side = float(np.sign(weights @ values**3))
-    best, kept = fitted([0], [0], [1]), 1
-    candidates = [
-        (
-            [[0, -2.5], [0, 0.5 * side], [core, 3]],
-            [[0, -0.5], [-0.3 * side, 0.5 * side], [0.5, 1.3]],
-        ),
-        ([[0, -0.7, -3.5], [-0.2 * side, 0.2 * side, 0.5 * side], [0.6 * core, 1.2, 3.5]],),
-    ]
-    gains = []
-    for size, price, starts in zip(
-        range(2, most + 1), ERROR_MIXTURE_GAINS, candidates, strict=False
-    ):
-        larger = max((fitted(*start) for start in starts), key=lambda maximum: maximum.total)
-        gains.append(Evidence(larger.total - best.total, price))
-        if gains[-1].margin < 0:
-            break
-        best, kept = larger, size
-    if kept == 1:
+    def best_fit(size: int) -> MaximumLikelihood:
+        starts = (table[free].ravel()[1:] for table in _starts(observed, weights, size))
+        fits = (MaximumLikelihood.of(partial(log_densities, observed), weights, s) for s in starts)
+        return max(fits, key=lambda fit: fit.log_likelihood)
+
+    best, gains = add_components(
+        best_fit(1),
+        lambda fit: best_fit(n_components(fit.point) + 1),
+        ERROR_MIXTURE_GAINS[: max_components - 1],
+    )
+    size = n_components(best.point)
+    if size == 1:
         return gains[0]
     entries = [
         Entry(
-            f"{_PARTS[part]} of the error's component {c + 1}",
+            f"{_LABELS[row]} of the error's component {c + 1}",
             variable,
             "mixtures",
-            (variable, part, c),
+            (variable, row, c),
         )
-        for part in free
-        for c in range(kept)
+        for row in free
+        for c in range(size)
     ][1:]
-    stack.parameters = replace(
-        stack.parameters, mixture_forms=stack.parameters.mixture_forms | {variable: (kept, floor)}
-    )
-    best = replace(best, point=np.append(best.point[:-kept], np.abs(best.point[-kept:])))
+    forms = stack.parameters.mixture_forms | {variable: (size, min_sd)}
+    stack.parameters = replace(stack.parameters, mixture_forms=forms)
+    # A root's sign is arbitrary, and it is reported as positive.
+    best = replace(best, point=np.append(best.point[:-size], np.abs(best.point[-size:])))
     stack.assign(entries, best.point)
 
     def scores(parameters: ErrorParameters) -> Array:
-        own = errors.standardised(parameters)
-        return replace(best, logs=lambda p: logs(own, p)).scores(best.point)[1]
+        moved = partial(log_densities, errors.standardised(parameters))
+        return replace(best, log_densities=moved).scores(best.point)
 
-    stack.add(entries, scores, errors.members, {variable}, best.bread() / weights.sum())
+    stack.add(
+        entries, scores, errors.members, {variable}, best.inverse_information() / weights.sum()
+    )
     return gains[0]
+
+
+def _starts(errors: Array, weights: Array, n_components: int) -> Array:
+    """Return starting logits, means and roots, with shape (starts, 3, components)."""
+    robust_sd = float(np.median(np.abs(errors))) / 0.6745 + 0.05
+    side = float(np.sign(weights @ errors**3))
+    normal = [[0], [0], [1]]
+    outliers = [[0, -2.5], [0, 0.5 * side], [robust_sd, 3]]
+    skewed = [[0, -0.5], [-0.3 * side, 0.5 * side], [0.5, 1.3]]
+    both = [[0, -0.7, -3.5], [-0.2 * side, 0.2 * side, 0.5 * side], [0.6 * robust_sd, 1.2, 3.5]]
+    return np.array([[normal], [outliers, skewed], [both]][n_components - 1])

@@ -13,6 +13,7 @@ from ..parameters import ErrorParameters
 from ..stack import Members, Stack
 from .bias_terms import choose_regression, complete_rows, note_omissions
 from .error_shape import MAX_ERROR_COMPONENTS, ObservedErrors
+from .joint_likelihood import refit_by_likelihood
 from .measurement_regression import (
     MeasurementRegression,
     fit_coefficients,
@@ -20,7 +21,7 @@ from .measurement_regression import (
     fit_error_variance,
 )
 from .rows import Rows
-from .selection import SubstudySelection, examine_selection, rake_substudy, refit_by_likelihood
+from .selection import SubstudySelection, examine_selection, rake_substudy
 from .variances import fit_occasions, fit_replicates, pair_errors, shrink_correlations
 
 

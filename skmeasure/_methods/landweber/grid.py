@@ -20,8 +20,8 @@ from ..._model.model import Model
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
-from ..._numerics.deconvolution import NormalMixture
 from ..._numerics.lattice import STENCIL_NODES, Axis, chebyshev_stencil
+from ..._numerics.mixture import NormalMixture
 from .operators import Operators, operations
 from .working_model import WorkingModel
 

@@ -11,7 +11,7 @@ from ..._model.block import Block
 from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
-from ..._numerics.deconvolution import NormalMixture
+from ..._numerics.mixture import NormalMixture
 
 #: Means are rounded to this many SDs, in this many steps at most, and scales to this logarithm.
 _MEAN_STEP, _MOST_STEPS, _SCALE_STEP = 0.7, 10, 0.6

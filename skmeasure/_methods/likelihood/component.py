@@ -1,8 +1,8 @@
-"""One term of a row's likelihood, for a state and for components of the error and of X.
+"""One term of the rows' likelihoods, for one true state and one component of the error and of X.
 
-There X = centre + scales × d, and d has the covariance V = LLᵀ + floor and the precision P. In the
-shapes, k counts the classical variables and n the rows. A part may hold m of X's components, and
-its vectors then run over those and then the rows.
+Within it X = centre + scales × d, where d is normal with mean zero, covariance V = LLᵀ + floor and
+precision P. In the shapes, k counts the variables with classical error and n the rows. A term may
+cover m of X's components at once, and its vectors then have m × n columns.
 """
 
 from dataclasses import dataclass
@@ -21,102 +21,106 @@ from ..._numerics.normal_integral import NormalIntegral
 
 
 @dataclass(frozen=True)
-class Sums:
-    """Weighted sums over the rows, for each component. A last axis of length one is left."""
+class RowSums:
+    """Weighted sums over the rows, for each component. They keep a last axis of length one."""
 
     #: Shape (m, n).
     weights: Array
 
-    def _split(self, vectors: Array) -> Array:
+    def _by_component(self, vectors: Array) -> Array:
         count = len(self.weights)
         return vectors.reshape(len(vectors), count, vectors.shape[1] // count).swapaxes(0, 1)
 
     def of(self, vectors: Array) -> Array:
         weights = self.weights if vectors.shape[1] > 1 else self.weights.sum(axis=1, keepdims=True)
-        return self._split(vectors) @ weights[:, :, None]
+        return self._by_component(vectors) @ weights[:, :, None]
 
     def products(self, left: Array, right: Array) -> Array:
+        """Sum each row's outer product of two vectors."""
         if right.shape[1] == 1:
             return self.of(left)[:, :, None] * right
-        return ((self._split(left) * self.weights[:, None]) @ self._split(right).mT)[..., None]
+        weighted = self._by_component(left) * self.weights[:, None]
+        return (weighted @ self._by_component(right).mT)[..., None]
 
 
-class ByRow(Sums):
-    """The same, with each row's term kept apart on that axis."""
+class RowContributions(RowSums):
+    """The terms of those sums, one for each row along the last axis."""
 
     def of(self, vectors: Array) -> Array:
-        return self._split(vectors) * self.weights[:, None]
+        return self._by_component(vectors) * self.weights[:, None]
 
     def products(self, left: Array, right: Array) -> Array:
-        return self.of(left)[:, :, None] * self._split(right)[:, None]
+        return self.of(left)[:, :, None] * self._by_component(right)[:, None]
 
 
 @dataclass(frozen=True)
-class ComponentPosterior:
+class ComponentPrior:
+    """A block's rows, with a component's centre and scales given their regressors."""
+
     model: Model
-    spread: VarianceFunction
+    variance_function: VarianceFunction
     block: Block
+    #: n. The block repeats those rows m times.
     n_rows: int
     centre: Array
     scales: Array
 
 
 @dataclass(frozen=True)
-class Component:
-    given: ComponentPosterior
-    #: Shape (m, n).
+class LikelihoodTerm:
+    prior: ComponentPrior
+    #: Shape (m, n): the term's logarithm.
     logs: Array
-    by_function: Array
-    #: E[d] given the row. E[d dᵀ] is the stack plus the sum of the pairs' products.
+    #: The score of each basis function's coefficient, averaged over X given y and the readings.
+    basis_scores: Array
+    #: E[d] given y and the readings.
     mean: Array
-    stack: Array
+    #: Var(d) given the readings alone. With the outer products of the pairs, it sums to E[d dᵀ]
+    #: given y too. That form avoids a k × k matrix for each row.
+    covariance: Array
     pairs: list[tuple[Array, Array]]
-    #: X given the readings, and y's likelihood at its nodes over that of the row.
+    #: The quadrature over X given the readings, and y's likelihood at its nodes over its mean.
     integral: NormalIntegral
-    ratios: Array
+    likelihood_ratios: Array
 
     @classmethod
     def of(
-        cls,
-        given: ComponentPosterior,
-        family: Family,
-        posterior: Posterior,
-        integral: NormalIntegral,
-    ) -> "Component":
-        """``posterior`` is X given the readings alone."""
-        model, y, classical, scales = (
-            given.model,
-            given.block.y,
-            given.model.measurement.classical,
-            given.scales,
-        )
-        likelihood, slope = family.likelihood(y, eta := integral.eta())
-        given_y = integral.moments(likelihood)
-        by_function = integral.times_basis(slope, posterior.covariance)
-        for scores in family.dispersion_scores(y, eta) if model.has_dispersion else ():
-            by_function = np.vstack([by_function, integral.mean(likelihood * scores)])
-        mean = ((posterior.mean + given_y.shift / given_y.total)[classical] - given.centre) / scales
+        cls, prior: ComponentPrior, family: Family, posterior: Posterior, integral: NormalIntegral
+    ) -> "LikelihoodTerm":
+        """Condition ``posterior``, which is X given the readings, on y too."""
+        classical = prior.model.measurement.classical
+        scales = prior.scales
+        eta = integral.eta()
+        likelihood, derivative = family.likelihood(prior.block.y, eta)
+        moments = integral.moments(likelihood)
+        scores = integral.times_basis(derivative, posterior.covariance)
+        if prior.model.has_dispersion:
+            for score in family.dispersion_scores(prior.block.y, eta):
+                scores = np.vstack([scores, integral.mean(likelihood * score)])
+        mean = ((posterior.mean + moments.shift / moments.total)[classical] - prior.centre) / scales
         pairs = [
-            (a[classical] / scales, b[classical] / scales) for a, b in given_y.covariance_change()
+            (a[classical] / scales, b[classical] / scales) for a, b in moments.covariance_change()
         ]
         logs = (
-            posterior.log_density + np.log(given_y.total) - len(classical) / 2 * np.log(2 * np.pi)
+            posterior.log_density + np.log(moments.total) - len(classical) / 2 * np.log(2 * np.pi)
         )
         return cls(
-            given,
-            logs.reshape(-1, given.n_rows),
-            by_function / given_y.total,
+            prior,
+            logs.reshape(-1, prior.n_rows),
+            scores / moments.total,
             mean,
             posterior.covariance[:, classical[:, None], classical] / batched.outer(scales),
             [(mean, mean), *pairs],
             integral,
-            likelihood / given_y.total,
+            likelihood / moments.total,
         )
 
-    def own_gradients(self, sums: Sums, precisions: Array, roots: Array) -> tuple[Array, Array]:
-        """The mean's is P E[d], and L's is P (E[d dᵀ] − V) P L."""
+    def component_gradients(
+        self, sums: RowSums, precisions: Array, roots: Array
+    ) -> tuple[Array, Array]:
+        """Return the gradient in the mean, P E[d], and that in L, P (E[d dᵀ] − V) P L."""
         count, size = roots.shape[:2]
-        second = sums.of(self.stack.reshape(len(self.stack), size**2).T)
+        second = sums.of(self.covariance.reshape(len(self.covariance), size**2).T)
         width = second.shape[-1]
         second = second.reshape(count, size, size, width)
         for pair in self.pairs:
@@ -126,70 +130,76 @@ class Component:
         return precisions @ sums.of(self.mean), (precisions @ roots).mT[:, None] @ excess
 
     def shared_gradients(
-        self, sums: Sums, precisions: Array, means: Array
+        self, sums: RowSums, precisions: Array, means: Array
     ) -> tuple[Array, Array, Array]:
-        """Of the coefficients, of X's slopes, and of those of the logarithms of its scales."""
-        given, regressors = self.given, self.given.block.regressors
-        coef = sums.of(given.model.per_term(self.by_function, given.block.factors)).sum(axis=0)
+        """Return the gradients in the coefficients, X's slopes, and the variance function's."""
+        prior = self.prior
+        regressors = prior.block.regressors
+        function = prior.variance_function
+        coef = sums.of(prior.model.per_term(self.basis_scores, prior.block.factors)).sum(axis=0)
         if len(regressors) == 1:
             return coef, np.zeros(0), np.zeros(0)
-        repeats = given.n_rows if len(means) > 1 else 1
-        precisions, means = (np.repeat(each, repeats, axis=0) for each in (precisions, means))
+        repeats = prior.n_rows if len(means) > 1 else 1
+        precisions = np.repeat(precisions, repeats, axis=0)
         by_mean = batched.apply(precisions, self.mean)
-        slopes = sums.products(by_mean / given.scales, regressors[1:]).sum(axis=0)
-        if not len(given.spread.used):
+        slopes = sums.products(by_mean / prior.scales, regressors[1:]).sum(axis=0)
+        if not len(function.used):
             return coef, slopes, np.zeros(0)
-        by_scale = means.T * by_mean + (precisions * self.stack).sum(axis=2).T - 1
+        # The score of a log scale is the diagonal of P E[d (μ + d)ᵀ], less 1.
+        by_scale = np.repeat(means, repeats, axis=0).T * by_mean
+        by_scale += (precisions * self.covariance).sum(axis=2).T - 1
         by_scale += sum(batched.apply(precisions, a) * b for a, b in self.pairs)
-        by_scale *= given.spread.is_free(regressors)[given.model.measurement.classical]
-        return coef, slopes, sums.products(by_scale, given.spread.design(regressors)).sum(axis=0)
+        by_scale *= function.is_unclipped(regressors)[prior.model.measurement.classical]
+        return coef, slopes, sums.products(by_scale, function.design(regressors)).sum(axis=0)
 
-    def own_curvatures(self, shares: Array, precisions: Array, roots: Array) -> Array:
-        """For each component, the summed second derivatives of its likelihood, over that."""
-        integral, given, classical = (
-            self.integral,
-            self.given,
-            self.given.model.measurement.classical,
-        )
-        loadings = integral.loadings[classical] / given.scales[:, None]
-        nodes = integral.nodes.placed(
-            (integral.centre[classical] - given.centre) / given.scales, loadings
-        )
-        remainder = self.stack - np.einsum("adn,bdn->nab", loadings, loadings)
-        weights, result = integral.weights(self.ratios) * shares.ravel(), []
-        for rows, precision, root in zip(
-            gen_even_slices(shares.size, len(shares)), precisions, roots, strict=True
-        ):
-            curvature = precision - precision @ batched.select(remainder, rows) @ precision
-            z = np.tensordot(precision, nodes[:, :, rows], 1)
-            result.append(_second_derivatives(z, curvature, weights[:, rows], root))
+    def component_hessians(self, responsibilities: Array, precisions: Array, roots: Array) -> Array:
+        """Sum f″ / f over the rows, in each component's mean and root. f is this term."""
+        integral = self.integral
+        prior = self.prior
+        classical = prior.model.measurement.classical
+        loadings = integral.loadings[classical] / prior.scales[:, None]
+        centre = (integral.centre[classical] - prior.centre) / prior.scales
+        # At each node, d is still normal in the directions on which η does not depend.
+        means = integral.nodes.placed(centre, loadings)
+        remainder = self.covariance - np.einsum("adn,bdn->nab", loadings, loadings)
+        weights = integral.weights(self.likelihood_ratios) * responsibilities.ravel()
+        slices = gen_even_slices(responsibilities.size, len(responsibilities))
+        result = []
+        for rows, precision, root in zip(slices, precisions, roots, strict=True):
+            q = precision - precision @ batched.select(remainder, rows) @ precision
+            z = np.tensordot(precision, means[:, :, rows], 1)
+            result.append(_second_derivatives(z, q, weights[:, rows], root))
         return np.array(result)
 
 
-def _second_derivatives(z: Array, curvature: Array, weights: Array, root: Array) -> Array:
-    """In the mean and L. At each node d is normal, with z = P E[d] and Q = P − P Var(d) P.
+def _second_derivatives(z: Array, q: Array, weights: Array, root: Array) -> Array:
+    """Sum f″ / f in the mean μ and in L, over nodes at which d is normal.
 
-    A move (δμ, δV) has the score s = δμᵀz + ½ (zᵀ δV z − tr δV Q). Two of them have the second
-    derivative s₁s₂ − (δμ₁ + δV₁z)ᵀ Q (δμ₂ + δV₂z) + ½ tr(δV₁ Q δV₂ Q), and V's own in L.
+    z = P E[d] has shape (k, nodes, n), and Q = P − P Var(d) P has (n or 1, k, k). A change
+    (δμ, δV) has the score s = δμᵀz + ½ (zᵀ δV z − tr δV Q). For two changes, f″ / f is
+
+        s₁s₂ − (δμ₁ + δV₁z)ᵀ Q (δμ₂ + δV₂z) + ½ tr(δV₁ Q δV₂ Q),
+
+    plus the score of V's second derivative in L.
     """
-    size, (i, j), totals = len(root), np.tril_indices(len(root)), weights.sum(axis=0)
-    by_root = z[i] * np.tensordot(root.T, z, 1)[j] - (curvature @ root)[:, i, j].T[:, None]
-    result = batched.gram(
-        np.concatenate([z, by_root]).reshape(size + len(i), weights.size), weights.ravel()
-    )
+    size = len(root)
+    i, j = np.tril_indices(size)
+    totals = weights.sum(axis=0)
+    root_scores = z[i] * np.tensordot(root.T, z, 1)[j] - (q @ root)[:, i, j].T[:, None]
+    scores = np.concatenate([z, root_scores]).reshape(size + len(i), weights.size)
+    result = batched.gram(scores, weights.ravel())
 
-    # Each move, as a matrix that multiplies (1, z).
-    moves, half = (
-        np.zeros((len(result), size, 1 + size)),
-        np.eye(size)[i, :, None] * root.T[j, None],
-    )
-    moves[:size, :, 0], moves[size:, :, 1:] = np.eye(size), half + half.mT
+    # For each parameter, δμ + δV z is this matrix times (1, z).
+    changes = np.zeros((len(result), size, 1 + size))
+    changes[:size, :, 0] = np.eye(size)
+    half = np.eye(size)[i, :, None] * root.T[j, None]
+    changes[size:, :, 1:] = half + half.mT
     padded = np.concatenate([np.ones((1, *weights.shape)), z])
     products = ((padded * weights).transpose(2, 0, 1) @ padded.T).T
-    products[1:, 1:] -= curvature.T * totals / 2
+    products[1:, 1:] -= q.T * totals / 2
     result -= np.einsum(
-        "iac,cdab,jbd->ij", moves, batched.average(curvature, products), moves, optimize=True
+        "iac,cdab,jbd->ij", changes, batched.average(q, products), changes, optimize=True
     )
-    by_covariance = products[1:, 1:].sum(axis=2) - batched.average(curvature, totals) / 2
+    by_covariance = products[1:, 1:].sum(axis=2) - batched.average(q, totals) / 2
     result[size:, size:] += by_covariance[np.ix_(i, i)] * (j[:, None] == j)
     return result

@@ -1,6 +1,10 @@
-"""The likelihood of (Y, W) given the exact columns, with X integrated out over a mixture.
+"""Each row's likelihood of y and the readings w, given the exact columns z, and its gradient.
 
-In the shapes, k counts the classical variables, c the components and n the rows of a block.
+    f(y, w | z) = ∫ f(y | x, z) p(w | x) f(x | z) dx.
+
+f(x | z) is a mixture of normals, and so may p(w | x) be. The integral is a sum of one term for each
+pair of their components, and for each true state of whatever is misclassified. In the shapes, k
+counts the variables with classical error, c X's components and n the rows of a block.
 """
 
 from collections.abc import Iterator
@@ -17,191 +21,181 @@ from ..._model.problem import Problem
 from ..._model.variance_function import VarianceFunction
 from ..._numerics import batched
 from ..._numerics.batched import Array
-from ..._numerics.deconvolution import NormalMixture
+from ..._numerics.mixture import NormalMixture
 from ..._numerics.multinomial import log_probabilities, log_sum_exp
 from ..._numerics.quadrature import FixedRule
-from .component import Component, ComponentPosterior, Sums
+from .component import ComponentPrior, LikelihoodTerm, RowSums
 
+#: Up to this many rows × components, one pass over all the components saves NumPy's overhead.
 _TILED_ROWS = 4096
 
 
 @dataclass(frozen=True)
 class Parameters:
-    """The model in unconstrained form. The means stand for the intercept of X's regression."""
+    """The unconstrained parameters of the outcome model and of the covariate model."""
 
     coef: Array
+    #: Of X's regression, without the intercept, for which the components' means stand.
     slopes: Array
-    #: Of each component's proportion against the first's.
+    #: The mixture's parameters, without the first logit, which is zero.
     logits: Array
     means: Array
-    #: Lower triangles of L, where a component's covariance is LLᵀ plus a floor.
+    #: Shape (c, k (k + 1) / 2): the lower triangle of each root L.
     roots: Array
-    #: The slopes of the logarithms of the scales.
-    spread: Array
+    #: Of the variance function.
+    scale_slopes: Array
     #: Of the multinomial logit of the true levels, where some are misclassified.
     prevalence: Array
 
     def flat(self) -> Array:
-        return np.concatenate([part.ravel() for part in vars(self).values()])
+        return np.concatenate([array.ravel() for array in vars(self).values()])
 
-    def of_components(self) -> Array:
-        """Shape (c, parameters of one): where each component's own are in ``flat``."""
-        places = self.like(np.arange(len(self.flat())))
-        return np.hstack([places.means, places.roots])
+    def from_flat(self, flat: Array) -> "Parameters":
+        """Return parameters with these shapes and those values."""
+        arrays = vars(self).values()
+        pairs = zip(arrays, accumulate(array.size for array in arrays), strict=True)
+        return Parameters(*(flat[end - a.size : end].reshape(a.shape) for a, end in pairs))
 
-    def like(self, flat: Array) -> "Parameters":
-        parts = vars(self).values()
-        pairs = zip(parts, accumulate(part.size for part in parts), strict=True)
-        return Parameters(*(flat[end - part.size : end].reshape(part.shape) for part, end in pairs))
+    def component_positions(self) -> Array:
+        """Return a row for each component, with the positions of its mean and root in ``flat``."""
+        positions = self.from_flat(np.arange(len(self.flat())))
+        return np.hstack([positions.means, positions.roots])
 
 
 @dataclass(frozen=True)
 class Density:
     problem: Problem
     rule: FixedRule
-    #: The least covariance of a component. Without it, rows measured exactly could each take one.
+    #: The least covariance of a component. Without it, one could collapse onto an exact row.
     floor: Array
-    #: Where the search starts. It fixes the regression's intercept, and the spread's regressors.
+    #: The starting values. They also fix X's intercept, and the variance function's regressors.
     start: CovariateModel
 
     @cached_property
-    def triangle(self) -> Array:
+    def _triangle(self) -> Array:
         return np.tri(len(self.floor), dtype=bool)
 
-    def parameters(self, coef: Array, prevalence: Array) -> Parameters:
-        classical, mixture = self.problem.model.measurement.classical, self.start.components
-        slopes, spread = (
-            self.start.slopes[classical],
-            self.start.variance_function.slopes[classical],
-        )
-        covariances = mixture.covariances[:, classical[:, None], classical]
-        # Starting on the floor would leave L at a stationary point.
-        roots = np.linalg.cholesky(covariances - self.floor / 2)
-        means = mixture.means[:, classical]
-        logits = np.log(mixture.proportions[1:] / mixture.proportions[0])
-        roots = roots[:, self.triangle]
-        return Parameters(coef, slopes[:, 1:], logits, means, roots, spread, prevalence)
+    def starting_parameters(self, coef: Array, prevalence: Array) -> Parameters:
+        classical = self.problem.model.measurement.classical
+        mixture = self.start.components.transformed(np.eye(len(self.start.slopes))[classical])
+        logits, means, roots = mixture.starting_values(self.floor)
+        slopes = self.start.slopes[classical, 1:]
+        scale_slopes = self.start.variance_function.slopes[classical]
+        roots = roots[:, self._triangle]
+        return Parameters(coef, slopes, logits[1:], means, roots, scale_slopes, prevalence)
 
     def _roots(self, parameters: Parameters) -> Array:
         roots = np.zeros((len(parameters.means), *self.floor.shape))
-        roots[:, self.triangle] = parameters.roots
+        roots[:, self._triangle] = parameters.roots
         return roots
 
+    def _precisions(self, roots: Array) -> Array:
+        return batched.inverse(roots @ roots.mT + self.floor)
+
     def covariate_model(self, parameters: Parameters) -> CovariateModel:
-        logits, roots = np.append(0, parameters.logits), self._roots(parameters)
-        odds = np.exp(logits - logits.max()) + 1e-200
-        mixture = NormalMixture(odds / odds.sum(), parameters.means, roots @ roots.mT + self.floor)
-        classical, first = self.problem.model.measurement.classical, self.start.variance_function
+        classical = self.problem.model.measurement.classical
+        mixture = NormalMixture.from_unconstrained(
+            np.append(0, parameters.logits), parameters.means, self._roots(parameters), self.floor
+        )
         slopes = np.hstack([self.start.slopes[classical, :1], parameters.slopes])
-        spread = VarianceFunction(first.used, parameters.spread, first.offsets[classical])
-        return CovariateModel.of(self.problem, slopes, mixture, spread)
+        initial = self.start.variance_function
+        scales = VarianceFunction(initial.used, parameters.scale_slopes, initial.offsets[classical])
+        return CovariateModel.of(self.problem, slopes, mixture, scales)
 
-    def _weighed(
-        self, parameters: Parameters, covariate_model: CovariateModel, block: Block
-    ) -> tuple[Array, Array, list[tuple[Component, slice, Array]]]:
-        """The rows' log-likelihoods, and the weighted shares of those that their terms have.
-
-        The shares come whole, with the shape (states, the error's components, c, n), and by part,
-        with its components.
-        """
-        versions, size = block.at_states() if block.states else [block], len(parameters.means)
-        parts = [
-            part for each in versions for part in self._parts(parameters, covariate_model, each)
-        ]
-        joint = np.concatenate([part.logs for part in parts]).reshape(
-            len(versions), -1, size, len(block)
-        )
-        if states := block.states:
-            prior = log_probabilities(parameters.prevalence, states.exact)  # (levels, n)
-            joint += (states.log_probabilities + prior[:, None]).reshape(-1, 1, 1, len(block))
-        logs = log_sum_exp(joint.reshape(-1, len(block)))
-        shares, width = np.exp(joint - logs) * block.weights, len(parts[0].logs)
-        members = cycle(slice(start, start + width) for start in range(0, size, width))
-        return (
-            logs,
-            shares,
-            list(zip(parts, members, shares.reshape(len(parts), width, -1), strict=False)),
-        )
-
-    def rows(
+    def evaluate(
         self,
         parameters: Parameters,
         covariate_model: CovariateModel,
         block: Block,
-        sums: type[Sums],
+        sums: type[RowSums],
     ) -> tuple[Array, Array]:
-        """Each row's log-likelihood, and weighted gradients in the order of ``Parameters.flat``.
+        """Return each row's log-likelihood, and the weighted gradient as ``sums`` gathers it.
 
-        The gradient is the complete data's, averaged over X given the row (Fisher's identity).
+        The gradient is the complete data's, averaged over X given the row (Fisher's identity). It
+        has shape (parameters, 1 or n), in the order of ``Parameters.flat``.
         """
-        logs, shares, parts = self._weighed(parameters, covariate_model, block)
-        roots, precisions = self._precisions(parameters)
-        whole, by_component = sums(np.ones((1, len(block)))), shares.sum(axis=(0, 1))
-        total, prevalence = block.weights, np.zeros(0)
-        logits = whole.of(
-            (by_component - covariate_model.components.proportions[:, None] * total)[1:]
-        )
-        means, by_root = (
-            np.zeros((*shape, logits.shape[-1])) for shape in (roots.shape[:2], roots.shape)
-        )
+        logs, responsibilities, terms = self._e_step(parameters, covariate_model, block)
+        roots = self._roots(parameters)
+        precisions = self._precisions(roots)
+        unweighted = sums(np.ones((1, len(block))))
+        expected = covariate_model.components.proportions[:, None] * block.weights
+        by_logit = unweighted.of((responsibilities.sum(axis=(0, 1)) - expected)[1:])
+        by_mean = np.zeros((*roots.shape[:2], by_logit.shape[-1]))
+        by_root = np.zeros((*roots.shape, by_logit.shape[-1]))
         shared = []
-        for part, own, weights in parts:
-            shared.append(
-                part.shared_gradients(sums(weights), precisions[own], parameters.means[own])
-            )
-            gradients = part.own_gradients(sums(weights), precisions[own], roots[own])
-            means[own] += gradients[0]
-            by_root[own] += gradients[1]
-        coef, slopes, spread = (reduce(np.add, each) for each in zip(*shared, strict=True))
-        if states := block.states:
-            prior = np.exp(log_probabilities(parameters.prevalence, states.exact))
-            by_level = shares.reshape(len(prior), -1, len(block)).sum(axis=1)
-            prevalence = whole.products((by_level - prior * total)[1:], states.exact)
+        for term, c, weights in terms:
+            shared.append(term.shared_gradients(sums(weights), precisions[c], parameters.means[c]))
+            of_mean, of_root = term.component_gradients(sums(weights), precisions[c], roots[c])
+            by_mean[c] += of_mean
+            by_root[c] += of_root
+        by_coef, by_slope, by_scale = (reduce(np.add, g) for g in zip(*shared, strict=True))
+        by_prevalence = np.zeros(0)
+        if block.states:
+            prior = np.exp(log_probabilities(parameters.prevalence, block.states.exact))
+            posterior = responsibilities.reshape(len(prior), -1, len(block)).sum(axis=1)
+            residuals = posterior - prior * block.weights
+            by_prevalence = unweighted.products(residuals[1:], block.states.exact)
+        by_root = by_root[:, self._triangle]
         gradient = Parameters(
-            coef, slopes, logits, means, by_root[:, self.triangle], spread, prevalence
+            by_coef, by_slope, by_logit, by_mean, by_root, by_scale, by_prevalence
         )
-        return logs, gradient.flat().reshape(-1, coef.shape[-1])
+        return logs, gradient.flat().reshape(-1, by_coef.shape[-1])
 
-    def own_curvatures(self, parameters: Parameters, block: Block) -> Array:
-        """For each component's own parameters, the likelihood's second derivatives over itself."""
-        roots, precisions = self._precisions(parameters)
-        count, size = parameters.of_components().shape
+    def component_hessians(self, parameters: Parameters, block: Block) -> Array:
+        """Sum f″ / f over the rows, in each component's mean and root. f is the likelihood."""
+        roots = self._roots(parameters)
+        precisions = self._precisions(roots)
+        count, size = parameters.component_positions().shape
         result = np.zeros((count, size, size))
-        for part, own, weights in self._weighed(
-            parameters, self.covariate_model(parameters), block
-        )[2]:
-            result[own] += part.own_curvatures(weights, precisions[own], roots[own])
+        _, _, terms = self._e_step(parameters, self.covariate_model(parameters), block)
+        for term, c, weights in terms:
+            result[c] += term.component_hessians(weights, precisions[c], roots[c])
         return result
 
-    def _precisions(self, parameters: Parameters) -> tuple[Array, Array]:
-        """Each component's L, and its precision."""
-        roots = self._roots(parameters)
-        return roots, batched.inverse(roots @ roots.mT + self.floor)
-
-    def _parts(
+    def _e_step(
         self, parameters: Parameters, covariate_model: CovariateModel, block: Block
-    ) -> Iterator[Component]:
-        """By the error's component, then by X's. A few rows take all of the latter at once."""
-        model, means, count = self.problem.model, parameters.means[:, :, None], len(block)
-        if len(block.readings) == 1 < len(means) and len(means) * count <= _TILED_ROWS:
-            block, covariate_model = (
-                block[np.tile(np.arange(count), len(means))],
-                covariate_model.tiled(count),
-            )
-            means = np.repeat(parameters.means.T, count, axis=1)[None]
-        eta, classical = model.eta(parameters.coef, block), model.measurement.classical
+    ) -> tuple[Array, Array, list[tuple[LikelihoodTerm, slice, Array]]]:
+        """Return the rows' log-likelihoods, the responsibilities, and the likelihood's terms.
+
+        A responsibility is a term's fraction of a row's likelihood, times the row's weight. They
+        have shape (states, the error's components, c, n). Each term comes with the slice of X's
+        components that it covers, and with its responsibilities.
+        """
+        size = len(parameters.means)
+        states = block.at_states() if block.states else [block]
+        terms = [t for state in states for t in self._terms(parameters, covariate_model, state)]
+        joint = np.concatenate([term.logs for term in terms]).reshape(
+            len(states), -1, size, len(block)
+        )
+        if block.states:
+            prior = log_probabilities(parameters.prevalence, block.states.exact)  # (levels, n)
+            joint += (block.states.log_probabilities + prior[:, None]).reshape(-1, 1, 1, len(block))
+        logs = log_sum_exp(joint.reshape(-1, len(block)))
+        responsibilities = np.exp(joint - logs) * block.weights
+        width = len(terms[0].logs)
+        components = cycle(slice(start, start + width) for start in range(0, size, width))
+        by_term = responsibilities.reshape(len(terms), width, -1)
+        return logs, responsibilities, list(zip(terms, components, by_term, strict=False))
+
+    def _terms(
+        self, parameters: Parameters, covariate_model: CovariateModel, block: Block
+    ) -> Iterator[LikelihoodTerm]:
+        """Yield them by the error's component and then by X's, or for all of X's at once."""
+        model = self.problem.model
+        classical = model.measurement.classical
+        means = parameters.means[:, :, None]
+        n_rows = len(block)
+        if len(block.readings) == 1 and n_rows < len(means) * n_rows <= _TILED_ROWS:
+            block = block[np.tile(np.arange(n_rows), len(means))]
+            covariate_model = covariate_model.tiled(n_rows)
+            means = np.repeat(parameters.means.T, n_rows, axis=1)[None]
+        eta = model.eta(parameters.coef, block)
+        family = model.family.with_log_dispersion(eta.log_dispersion)
+        variance_function = covariate_model.variance_function
         fitted = batched.apply(covariate_model.slopes[None, classical], block.regressors)
-        scales = covariate_model.variance_function.scales(block.regressors)[classical]
+        scales = variance_function.scales(block.regressors)[classical]
         integrals = posterior_integrals(model, covariate_model, eta, block, self.rule)
         for (posterior, integral), mean in zip(integrals, cycle(means)):
-            given = ComponentPosterior(
-                model,
-                covariate_model.variance_function,
-                block,
-                count,
-                fitted + scales * mean,
-                scales,
-            )
-            yield Component.of(
-                given, model.family.with_log_dispersion(eta.log_dispersion), posterior, integral
-            )
+            centre = fitted + scales * mean
+            prior = ComponentPrior(model, variance_function, block, n_rows, centre, scales)
+            yield LikelihoodTerm.of(prior, family, posterior, integral)

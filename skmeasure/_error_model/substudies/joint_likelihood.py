@@ -1,0 +1,130 @@
+"""Estimate one variable's error from the joint likelihood of all its readings in all the rows.
+
+    readings = shifts + loadings × X + normal error,
+    X = slopes × regressors + a mixture of normals.
+
+Unlike moments, the likelihood stays valid if the first reading decided which rows were measured
+again. It also transports a calibration from an external sample: X is then normal, and that sample
+contributes only the distribution of its other readings given the first.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._numerics.batched import Array
+from ..._numerics.maximum import MaximumLikelihood
+from ..._numerics.mixture import NormalMixture, add_components
+from ..._thresholds import MIXTURE_GAIN
+from ..parameters import ErrorParameters
+from ..stack import Stack, adjust_for_leverage
+from .rows import Rows
+
+#: Each component costs three finite differences over all the rows in every step.
+_MAX_COMPONENTS = 4
+#: No component is narrower than this many SDs of X.
+_MIN_SD = 0.1
+
+
+def refit_by_likelihood(stack: Stack, variable: int, transported: bool) -> None:
+    """Replace the stack's estimates and influences for a variable, starting from those it has."""
+    start = stack.parameters
+    columns = stack.rows.layout.columns(variable)
+    positions = [j for j, e in enumerate(stack.estimated) if e.entry.variable == variable]
+    entries = [stack.estimated[j].entry for j in positions]
+    observed: Array = np.isfinite(stack.rows.centred(start, columns))  # (columns, rows)
+    members = stack.members(observed.any(axis=0) & (stack.rows.internal | transported))
+    rows = members.rows
+    observed = observed[:, members.positions]
+    regressors, skew = _regressors(rows, start, variable)
+    joint = _ReadingsDensity(rows, variable, observed)
+    is_first = (columns == columns[0])[:, None]
+    external_first = _ReadingsDensity(rows, variable, observed & is_first & ~rows.internal)
+    # A point holds the entries' changes, X's slopes, and then the mixture's parameters.
+    n_shared = len(entries) + len(regressors)
+
+    def unpack(point: Array) -> tuple[ErrorParameters, Array, NormalMixture]:
+        parameters = start
+        for entry, change in zip(entries, point, strict=False):
+            parameters = entry.moved(parameters, change * entry.unit)
+        mixture = NormalMixture.univariate(point[n_shared:].reshape(3, -1), _MIN_SD)
+        return parameters, point[len(entries) : n_shared] @ regressors, mixture
+
+    def log_densities(point: Array) -> Array:
+        model = unpack(point)
+        return joint(*model) - external_first(*model) if external_first.patterns else joint(*model)
+
+    def enlarge(fit: MaximumLikelihood) -> MaximumLikelihood:
+        mixture = unpack(fit.point)[2]
+        widest = int(np.argmax(mixture.proportions * mixture.covariances[:, 0, 0]))
+        larger = mixture.split(widest, np.array([-1.0 if skew < 0 else 1.0])).floored(_MIN_SD**2)
+        point = np.concatenate(
+            [fit.point[:n_shared], *larger.starting_values(_MIN_SD**2)], axis=None
+        )
+        return MaximumLikelihood.of(log_densities, rows.weights, point)
+
+    best = MaximumLikelihood.of(
+        log_densities, rows.weights, np.append(np.zeros(n_shared), [0, 0, 1])
+    )
+    if not transported:
+        best, _ = add_components(best, enlarge, [3 * MIXTURE_GAIN] * (_MAX_COMPONENTS - 1))
+    scores = best.scores(best.point) * best.weights
+    scores = adjust_for_leverage(scores, scores, np.ones(len(rows)))
+    influences = np.zeros((len(entries), len(stack.rows)))
+    influences[:, members.positions] = best.inverse_information()[: len(entries)] @ scores
+    stack.parameters = unpack(best.point)[0]
+    for j, entry, influence in zip(positions, entries, influences, strict=True):
+        stack.estimated[j] = replace(stack.estimated[j], influence=entry.unit * influence)
+
+
+def _regressors(rows: Rows, parameters: ErrorParameters, variable: int) -> tuple[Array, float]:
+    """Return orthonormal regressors for X's mean, and a number with the sign of its skewness.
+
+    They span the first reading's fitted values, and the covariates on which some bias depends.
+    """
+    columns = rows.layout.columns(variable)
+    first = rows.values[columns[0]]
+    complete = [c for c, values in enumerate(rows.covariates[:-1]) if np.isfinite(values).all()]
+    design = rows.design(parameters, complete)
+    usable: Array = np.isfinite(first) & rows.internal
+    fitted = np.linalg.lstsq(design[:, usable].T, first[usable])[0] @ design
+    in_bias = 1 + np.flatnonzero(parameters.shifts[columns][:, complete[1:]].any(axis=0))
+    spanning = np.vstack([design[in_bias], (fitted - fitted.mean()) / parameters.scales[variable]])
+    basis, singular_values, _ = np.linalg.svd(spanning.T, full_matrices=False)
+    regressors = basis.T[singular_values > 1e-6 * np.sqrt(len(rows))] * np.sqrt(len(rows))
+    skew = np.sum((first - fitted)[usable] ** 3) * parameters.loadings[columns[0], variable]
+    return regressors, float(skew)
+
+
+class _ReadingsDensity:
+    """Each row's log density of the readings in a mask, which has shape (columns, rows)."""
+
+    def __init__(self, rows: Rows, variable: int, mask: Array) -> None:
+        self.rows = rows
+        self.variable = variable
+        # The error variances are the same in every row.
+        self.first_row = rows[np.zeros(1, int)]
+        distinct, codes = np.unique(mask, axis=1, return_inverse=True)
+        #: Each set of readings that occurs, with the rows that have it.
+        self.patterns = [
+            (np.flatnonzero(pattern), np.flatnonzero(codes == j))
+            for j, pattern in enumerate(distinct.T)
+            if pattern.any()
+        ]
+
+    def __call__(self, parameters: ErrorParameters, mean: Array, mixture: NormalMixture) -> Array:
+        """X, in SDs, is each row's ``mean`` plus the mixture."""
+        columns = self.rows.layout.columns(self.variable)
+        loadings = parameters.loadings[columns, self.variable] * parameters.scales[self.variable]
+        residuals = self.rows.centred(parameters, columns) - np.outer(loadings, mean)
+        sds = (
+            np.sqrt(self.first_row.variances(parameters, columns)[:, 0]) * parameters.used[columns]
+        )
+        error = np.clip(parameters.correlations[columns][:, columns], -0.999, 1) * np.outer(
+            sds, sds
+        )
+        result = np.zeros(len(self.rows))
+        for taken, members in self.patterns:
+            readings = mixture.transformed(loadings[taken, None], error[taken][:, taken])
+            result[members] = readings.log_density(residuals[taken].take(members, axis=1))
+        return result
