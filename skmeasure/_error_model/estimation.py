@@ -78,6 +78,7 @@ def estimate_error(
         raise Refusal(
             f"{count} noisy columns have a sub-study; the limit is {MAX_SUBSTUDIES}.",
             "Select fewer, state the others' variances or, with validated rows, use {TwoPhase}.",
+            fallback="Select fewer, or state the others' variances.",
         )
     if differs_by_row(readings) and count:
         estimation = _with_substudies(estimation, readings, outcome, weights, use)

@@ -9,7 +9,7 @@ from .._inference.importances import column_importances
 from .._study.study import Study
 from ..curves import Spline
 from .decision_report import DecisionReport
-from .summary import error_model, misclassification
+from .error_reports import error_model, misclassification
 from .wrappers import SelectorGuard
 
 

@@ -24,9 +24,9 @@ from ..exceptions import NoSolutionError
 from . import messages
 from .attributes import FittedAttributes
 from .description import describe
+from .error_reports import error_lines
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of, with_parameters
-from .summary import error_lines
 from .support import estimator_name
 
 
@@ -100,7 +100,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
             with messages.naming_estimators(self._kind):
                 return fit_study(study, method, self._control())
         except NoSolutionError as error:
-            advice = messages.lost_root(study, method, self._kind)
+            advice = messages.no_solution_advice(study, method, self._kind)
             raise NoSolutionError(f"{error} {advice}", error.bearable) from None
 
     def _control(self) -> Control:

@@ -1,4 +1,4 @@
-"""The lines of a summary: the method, the data, the design and the error model."""
+"""The sentences of a summary: the method, the data, the design and the error model."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -86,35 +86,43 @@ def _title(fit: Fit[Any], method: Method[Any]) -> str:
 
 
 def reference_names(builder: DesignBuilder) -> dict[str, str]:
-    """For each reading that is the instrument of one reference, that reference's name."""
+    """Map each reading that is the instrument of a single reference to that reference's name."""
+    if not builder.corrects:
+        return {}
     layout = Layout(builder.spec)
     names = {}
-    for j in builder.parameters.single_reference if builder.corrects else ():
+    for j in builder.parameters.single_reference:
         predictor = layout.noisy[j]
         reference = layout.labels[layout.columns(j, Role.UNBIASED)[0]]
-        # A name that the user invented is already the true value's. A pipeline rescales the
-        # reference with the reading, and numbers it after that.
-        if predictor.name in predictor.labels and not reference.startswith(f"{predictor.name} ("):
+        # A name that is not a column's was chosen by the user, and already means the true value.
+        named_after_reading = predictor.name in predictor.labels
+        # A pipeline puts the reference in the reading's units, and names it "reading (2)".
+        renamed_by_pipeline = reference.startswith(f"{predictor.name} (")
+        if named_after_reading and not renamed_by_pipeline:
             names[predictor.name] = reference
     return names
 
 
 def _misclassification(study: Study) -> list[str]:
-    spec, found, lines = study.builder.spec, study.estimation.categories, list[str]()
-    if found is None or not study.builder.has_states:
-        return lines
+    spec = study.builder.spec
+    estimated = study.estimation.categories
+    if estimated is None or not study.builder.has_states:
+        return []
+    lines = []
     for j, error in spec.misclassified.items():
-        name, stated = spec.validated_predictors[j].name, error.stated
-        origin = "as stated" if stated else "as the validated rows show"
-        if error.matrix is not None and len(error.labels) == 2:
+        name = spec.validated_predictors[j].name
+        is_binary = len(error.labels) == 2
+        if is_binary and error.matrix is not None:
             specificity, sensitivity = np.diag(error.matrix)
-            origin = (
-                f"with sensitivity {sensitivity:.4g} and specificity {specificity:.4g} as stated"
-            )
-        positive = f"; the positive level is {error.labels[1]!r}" * (len(error.labels) == 2)
-        alike = ", alike in every row" * bool(stated)
-        lines.append(f"{name}: misclassified, {origin}{alike}{positive}.")
-        lines += [f"{name}: {note}" for owner, note in found.notes if owner == j]
+            text = f"with sensitivity {sensitivity:.4g} and specificity {specificity:.4g} as stated"
+        else:
+            text = "as stated" if error.stated else "as the validated rows show"
+        if error.stated:
+            text += ", alike in every row"
+        if is_binary:
+            text += f"; the positive level is {error.labels[1]!r}"
+        lines.append(f"{name}: misclassified, {text}.")
+        lines += [f"{name}: {note}" for owner, note in estimated.notes if owner == j]
     if spec.outcome:
         lines.append("The coefficients and predictions are for the true outcome.")
     if spec.outcome and not spec.outcome.error.is_internal:
@@ -128,54 +136,70 @@ def _misclassification(study: Study) -> list[str]:
 def _outcome(study: Study) -> str:
     problem = study.full_problem
     sampling = study.full_sampling
-    subjects = np.ones(len(sampling.weights)) if sampling.subjects is None else sampling.subjects
-    total = (
-        f"{subjects[problem.rows].sum():,.0f} {'rows' if sampling.subjects is None else 'subjects'}"
+    family = study.builder.family
+    counts = np.ones(len(sampling.weights)) if sampling.subjects is None else sampling.subjects
+    unit = "rows" if sampling.subjects is None else "subjects"
+    total = f"{counts[problem.rows].sum():,.0f} {unit}"
+    if problem.risk_sets and study.outcome.classes is None:
+        text = _cohort(study, problem.risk_sets, counts[problem.rows], total)
+    elif problem.risk_sets:
+        text = _matched_sets(study, problem.risk_sets, total)
+    elif study.outcome.classes is None:
+        text = f"{total}. Family: {family.name}."
+    else:
+        other, event = study.outcome.classes.tolist()
+        n_events = counts[problem.groups[1].rows].sum()
+        text = (
+            f"Event: y = {event!r} (against {other!r}), in {n_events:,.0f} of {total}. "
+            f"Link: {family.name}."
+        )
+    spec = study.builder.spec
+    if spec.offset is not None:
+        text += f" Offset: {spec.auxiliary[spec.offset].name}."
+    return text
+
+
+def _matched_sets(study: Study, sets: RiskSets, total: str) -> str:
+    control, case = np.asarray(study.outcome.classes).tolist()
+    n_sets = len(np.unique(sets.follow_up.groups))
+    has_control = sets.outlasting > sets.weights.min() / 2
+    return (
+        f"Conditional logit. Case: y = {case!r} (against {control!r}). {total} in {n_sets:,} "
+        f"sets, of which {has_control.sum():,} have a case and a control."
     )
-    spec, name = study.builder.spec, study.builder.family.name
-    offset = "" if spec.offset is None else f" Offset: {spec.auxiliary[spec.offset].name}."
-    if sets := problem.risk_sets:
-        return f"{_risk_sets(study, sets, subjects[problem.rows], total)}{offset}"
-    if study.outcome.classes is None:
-        return f"{total}. Family: {name}.{offset}"
-    (other, event), events = study.outcome.classes.tolist(), subjects[problem.groups[1].rows].sum()
-    count = f"{events:,.0f} of {total}"
-    return f"Event: y = {event!r} (against {other!r}), in {count}. Link: {name}.{offset}"
 
 
-def _risk_sets(study: Study, sets: RiskSets, subjects: Array, total: str) -> str:
-    spec, count = study.builder.spec, len(np.unique(sets.follow_up.groups))
-    if study.outcome.classes is not None:
-        (other, case), telling = (
-            study.outcome.classes.tolist(),
-            sets.outlasting > sets.weights.min() / 2,
-        )
-        return (
-            f"Conditional logit. Case: y = {case!r} (against {other!r}). {total} in {count:,} "
-            f"sets, of which {telling.sum():,} have a case and a control."
-        )
-    parts = [f"Cox model. {subjects[sets.cases].sum():,.0f} events in {total}."]
+def _cohort(study: Study, sets: RiskSets, counts: Array, total: str) -> str:
+    spec = study.builder.spec
+    text = f"Cox model. {counts[sets.cases].sum():,.0f} events in {total}."
     if study.outcome.names:
         time, event = study.outcome.names
-        parts.append(f"Event: {event} = 1. Time: {time}.")
-    parts += ["Ties follow Efron's rule."] * bool(sets.n_tied.max() > 1)
-    parts += [f"Entry: {spec.entry.name}."] if spec.entry else []
-    parts += [f"{count:,} baseline hazards, by {spec.groups.name}."] if spec.groups else []
-    return " ".join(parts)
+        text += f" Event: {event} = 1. Time: {time}."
+    if sets.n_tied.max() > 1:
+        text += " Ties follow Efron's rule."
+    if spec.entry:
+        text += f" Entry: {spec.entry.name}."
+    if spec.groups:
+        n_groups = len(np.unique(sets.follow_up.groups))
+        text += f" {n_groups:,} baseline hazards, by {spec.groups.name}."
+    return text
 
 
 def _standard_errors(study: Study) -> str:
     sampling = study.full_sampling
-    counts = (
-        (sampling.n_clusters, "sets" if sampling.by_sets else "clusters"),
-        (sampling.n_strata, "strata"),
-    )
-    design = ["sampling weights"] * sampling.weighted
-    design += [f"{count:,} {name}" for count, name in counts if count]
-    kind = "Leverage-corrected sandwich" if study.needs_leverage else "Sandwich"
-    kind = "Linearized" if sampling.cov_type == "linearized" else kind
-    listed = " and ".join(filter(None, [", ".join(design[:-1]), *design[-1:]]))
-    return f"{kind} standard errors{', with ' * bool(design)}{listed}."
+    if sampling.cov_type == "linearized":
+        kind = "Linearized"
+    else:
+        kind = "Leverage-corrected sandwich" if study.needs_leverage else "Sandwich"
+    design = ["sampling weights"] if sampling.weighted else []
+    if sampling.n_clusters:
+        design.append(f"{sampling.n_clusters:,} {'sets' if sampling.by_sets else 'clusters'}")
+    if sampling.n_strata:
+        design.append(f"{sampling.n_strata:,} strata")
+    if not design:
+        return f"{kind} standard errors."
+    listed = " and ".join(filter(None, [", ".join(design[:-1]), design[-1]]))
+    return f"{kind} standard errors, with {listed}."
 
 
 def _degrees_of_freedom(fit: Fit[Any]) -> str:
@@ -212,21 +236,7 @@ def _error_model(study: Study, method: Method[Any]) -> list[str]:
     elif not study.builder.corrects:
         lines.append("Error model: none; every column is taken as exact.")
     elif study.builder.terms.corrected:
-        berkson = study.builder.model.measurement.berkson > 0
-        biased = "bias + scale × " * any(Role.BIASED in s.error.roles for s in spec.noisy)
-        kinds = [f"classical (reading = {biased}truth + error)"] * bool((~berkson).any())
-        kinds += ["Berkson (truth = recorded value + error)"] * bool(berkson.any())
-        model, parameters = study.builder.model, study.builder.parameters
-        mixed = [
-            spec.noisy[study.builder.noisy_indices[j]].name for j in model.measurement.distributions
-        ]
-        law = f"a mixture of normals for {listing(mixed)}" if mixed else "taken as normal"
-        tie = (
-            "following"
-            if study.differential_variables or parameters.is_differential
-            else "taken as unrelated to"
-        )
-        lines.append(f"Error model: {' and '.join(kinds)}, {law}, {tie} the outcome.")
+        lines.append(_error_assumptions(study))
     if method.corrects():
         lines += [f"{spec.noisy[j].name}: {note}" for j, note in study.estimation.notes]
     for j in study.estimation.by_reading:
@@ -241,9 +251,30 @@ def _error_model(study: Study, method: Method[Any]) -> list[str]:
     for j in study.builder.error_curves:
         lines.append(
             f"{study.variables.names[j]}: the error bars were computed from the readings, so they "
-            "are taken to show how the error follows the true value."
+            "are taken to show how the error variance depends on the true value."
         )
     return lines
+
+
+def _error_assumptions(study: Study) -> str:
+    builder = study.builder
+    noisy = builder.spec.noisy
+    measurement = builder.model.measurement
+    is_berkson = measurement.berkson > 0
+    kinds = []
+    if not is_berkson.all():
+        is_biased = any(Role.BIASED in predictor.error.roles for predictor in noisy)
+        mean = "bias + scale × truth" if is_biased else "truth"
+        kinds.append(f"classical (reading = {mean} + error)")
+    if is_berkson.any():
+        kinds.append("Berkson (truth = recorded value + error)")
+    distribution = "taken as normal"
+    if names := [noisy[builder.noisy_indices[j]].name for j in measurement.distributions]:
+        distribution = f"a mixture of normals for {listing(names)}"
+    dependence = "taken as unrelated to the outcome (nondifferential)"
+    if study.differential_variables or builder.parameters.is_differential:
+        dependence = "depending on the outcome (differential)"
+    return f"Error model: {' and '.join(kinds)}, {distribution}, {dependence}."
 
 
 def _coding(study: Study) -> list[str]:
@@ -255,8 +286,8 @@ def _coding(study: Study) -> list[str]:
             lines.append(f"{study.variables.names[j]}: natural cubic spline, knots at {knots}.")
         elif isinstance(curve.stated, Steps) and j in study.builder.terms.corrected:
             lines.append(
-                f"{study.variables.names[j]}: the risk is taken as level within each band. If it "
-                "rises smoothly, these effects are overstated: fit a Spline."
+                f"{study.variables.names[j]}: the risk is taken as constant within each band. If "
+                "it rises smoothly, these effects are overstated: fit a Spline."
             )
     return lines
 

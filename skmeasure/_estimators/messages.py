@@ -1,4 +1,4 @@
-"""A fit's warnings, and its advice when it fails."""
+"""The warnings of a fit, and its advice when it fails."""
 
 import warnings
 from collections.abc import Iterator
@@ -20,13 +20,16 @@ from .._text import either, listing
 from ..exceptions import MeasurementWarning
 from .support import estimator_kinds, estimator_name
 
-_FEW_EVENTS = 10
+#: Advice mentions the number of events if there are fewer than this many for each term.
+_FEW_EVENTS_PER_TERM = 10
+#: Advice mentions a row whose error variance is more than this many times the mean.
+_OUTLYING_VARIANCE_RATIO = 5
 _QUIET = ContextVar("quiet", default=False)
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Fits keep their warnings in ``notes_``. Unlike a filter, this holds in one thread only."""
+    """Keep the warnings of fits in ``notes_`` only. Unlike a filter, this affects one thread."""
     token = _QUIET.set(True)
     try:
         yield
@@ -40,12 +43,12 @@ def naming_estimators(kind: str) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        # A method that has no estimator of this kind is named by one that it has.
-        names = {}
-        for method in METHODS:
-            kinds = estimator_kinds(method)
-            names[method.__name__] = estimator_name(method, kind if kind in kinds else kinds[0])
-        raise ValueError(f"{refusal.facts} {refusal.remedy.format_map(names)}") from None
+        names = {m.__name__: estimator_name(m, kind) for m in METHODS if kind in estimator_kinds(m)}
+        try:
+            remedy = refusal.remedy.format_map(names)
+        except KeyError:
+            remedy = refusal.fallback.format_map(names)
+        raise ValueError(f"{refusal.facts} {remedy}".rstrip()) from None
 
 
 def warn(failures: list[str], cautions: list[str]) -> None:
@@ -57,77 +60,95 @@ def warn(failures: list[str], cautions: list[str]) -> None:
 
 
 def failures(fit: Fit[Any], max_iter: int) -> list[str]:
-    """Why the fit did not converge, if it did not."""
-    found = []
-    if separation := fit.separation:
-        parted = "the classes" if isinstance(fit.builder.family, Binomial) else "the zero counts"
-        parted = parted if fit.units.has_intercept else "the events from the rest"
-        uncorrected = separation.complete and fit.builder.corrects
-        found.append(
-            f"Not converged: {listing(separation.terms)} "
-            f"separate{'s' * (len(separation.terms) == 1)} {parted}, so there is no finite "
-            f"estimate or standard error{', and the error was not corrected' * uncorrected}. "
-            "Set alpha > 0, merge rare categories, or drop the column."
-        )
-        if separation.references:
-            found[-1] += (
-                f" As {listing(separation.references)} is a reference level, the other levels' "
-                "coefficients are not finite either, though the contrasts between them stand."
-            )
+    """Say why the fit did not converge. The list is empty if it did."""
+    notes = [_separation_note(fit)] if fit.separation else []
     reasons = {
         Status.MAX_ITER: f"in max_iter={max_iter} iterations",
         Status.IMPRECISE: "to the precision asked for",
     }
     if fit.status in reasons:
-        found.append(
+        notes.append(
             f"Not converged {reasons[fit.status]}; do not report these estimates. Raise max_iter, "
             "use fewer terms, or set alpha > 0."
         )
-    return found
+    return notes
 
 
-def lost_root(study: Study, method: Method[Any], kind: str) -> str:
-    """What to try when a method finds no solution."""
-    # A model for X supplies what the data lack.
-    modelled = [
-        m for m in METHODS if m.consistency is Consistency.IF_X_FITS and m is not type(method)
-    ]
-    remedies = [
-        f"try {estimator_name(m, kind)}" for m in modelled if m.supports(type(study.builder.family))
-    ]
-    if study.problem.risk_sets:
-        remedies = ["try method='calibration'"] * (not isinstance(method, RegressionCalibration))
-    # A penalty is on the mean loss, whose curvature is small if the events are rare.
-    penalty = (
-        np.cov(study.outcome.signal(study.sampling.weights), aweights=study.sampling.weights) / 100
+def _separation_note(fit: Fit[Any]) -> str:
+    separation = fit.separation
+    assert separation
+    if not fit.units.has_intercept:
+        separated = "the events from the rest"
+    elif isinstance(fit.builder.family, Binomial):
+        separated = "the classes"
+    else:
+        separated = "the zero counts"
+    verb = "separates" if len(separation.terms) == 1 else "separate"
+    note = (
+        f"Not converged: {listing(separation.terms)} {verb} {separated}, so there is no finite "
+        "estimate or standard error"
     )
-    remedies.append(f"shrink the effects with a penalty no larger than alpha={penalty:.0e}")
-    if not (study.builder.spec.unvalidated or study.problem.risk_sets):
-        remedies.append(f"use TwoPhase{kind}")
-    if study.builder.spec.validated_predictors and not study.builder.spec.noisy:
+    if separation.complete and fit.builder.corrects:
+        note += ", and the error was not corrected"
+    note += ". Set alpha > 0, merge rare categories, or drop the column."
+    if separation.references:
+        note += (
+            f" As {listing(separation.references)} is a reference level, the other levels' "
+            "coefficients are not finite either, though the contrasts between them stand."
+        )
+    return note
+
+
+def no_solution_advice(study: Study, method: Method[Any], kind: str) -> str:
+    """Say what to try when a method's equation has no root."""
+    spec = study.builder.spec
+    remedies = either(_remedies(study, method, kind))
+    if spec.validated_predictors and not spec.noisy:
+        names = listing(predictor.name for predictor in spec.validated_predictors.values())
         return (
-            "The misclassification of "
-            f"{listing(s.name for s in study.builder.spec.validated_predictors.values())} leaves "
-            f"some "
-            "group of rows no true events, or no true members of a level. Check the order of the "
-            "levels, and its chances. Otherwise merge rare levels, drop interactions, "
-            f"{either(remedies)}."
+            f"The misclassification of {names} leaves some group of rows no true events, or no "
+            "true members of a level. Check the order of the levels, and the misclassification "
+            f"probabilities. Otherwise merge rare levels, drop interactions, {remedies}."
         )
     curves = study.problem.model.basis.curves
     first = "by fewer knots or wider bands" if curves else "interactions with rare categories"
     lines = [
-        f"The noisy columns are {listing(s.name for s in study.builder.spec.noisy)}. Check "
-        "that the error is a variance in the column's own units. Otherwise drop terms (first, "
-        f"{first}), {either(remedies)}."
+        f"The noisy columns are {listing(predictor.name for predictor in spec.noisy)}. Check that "
+        f"the error is a variance in the column's own units. Otherwise drop terms (first, "
+        f"{first}), {remedies}."
     ]
-    if (sets := study.problem.risk_sets) and len(sets.cases) < _FEW_EVENTS * study.problem.n_terms:
+    sets = study.problem.risk_sets
+    if sets and len(sets.cases) < _FEW_EVENTS_PER_TERM * study.problem.n_terms:
         lines.append(f"The number of events, {len(sets.cases)}, may be too small for a correction.")
     problem = study.problem.covariate_sample
     if not problem.shares_error:
-        sizes = np.concatenate([group.error.trace(axis1=1, axis2=2) for group in problem.groups])
-        if sizes.max() > 5 * sizes.mean():
+        variances = np.concatenate(
+            [group.error.trace(axis1=1, axis2=2) for group in problem.groups]
+        )
+        if variances.max() > _OUTLYING_VARIANCE_RATIO * variances.mean():
             lines.append(
-                f"Row {problem.rows[sizes.argmax()]} has {sizes.max() / sizes.mean():.0f} times "
-                "the mean error variance; the corrected scores fail if any one row's is too large."
+                f"Row {problem.rows[variances.argmax()]} has "
+                f"{variances.max() / variances.mean():.0f} times the mean error variance; the "
+                "corrected scores fail if any one row's is too large."
             )
     return " ".join(lines)
+
+
+def _remedies(study: Study, method: Method[Any], kind: str) -> list[str]:
+    # A method with a model for X can supply the information that the data lack.
+    if study.problem.risk_sets:
+        structural: list[type[Method[Any]]] = [RegressionCalibration]
+    else:
+        structural = [m for m in METHODS if m.consistency is Consistency.IF_X_FITS]
+    remedies = [
+        f"try {estimator_name(other, kind)}"
+        for other in structural
+        if other is not type(method) and other.supports(type(study.builder.family))
+    ]
+    # The penalty is added to the mean loss, whose curvature is about the outcome's variance.
+    weights = study.sampling.weights
+    penalty = np.cov(study.outcome.signal(weights), aweights=weights) / 100
+    remedies.append(f"shrink the effects with a penalty no larger than alpha={penalty:.0e}")
+    if not (study.builder.spec.unvalidated or study.problem.risk_sets):
+        remedies.append(f"use TwoPhase{kind}")
+    return remedies

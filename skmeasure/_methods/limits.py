@@ -46,6 +46,7 @@ def refuse_many_curved(problem: Problem) -> None:
             f"{MAX_CURVED}.",
             "Keep fewer, or use {RegressionCalibration} or, with the logit link, "
             "{WeightedCorrectedScore}.",
+            fallback="Keep fewer, or use {RegressionCalibration}.",
         )
 
 

@@ -38,6 +38,7 @@ def refuse_infeasible(study: Study) -> None:
                 f"{predictor.name!r} has only two true values, but its readings have more, so "
                 "its error is neither a variance nor misclassification.",
                 "Use {TwoPhase}, or cut the readings into the two levels.",
+                fallback="Cut the readings into the two levels.",
             )
     if problem.misclassified:
         _refuse_impossible_levels(study)

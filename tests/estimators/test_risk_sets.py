@@ -606,3 +606,15 @@ def test_many_small_baseline_groups_become_clusters(n_groups, answer):
     assert "decisions_" in str(model.summary())
     model.fit(X, data.target, clusters=groups % 50)
     assert answers() == []
+
+
+def test_advice_names_no_estimator_that_lacks_survival_times():
+    data = sm.datasets.make_cohort(400, random_state=0)
+    rng = np.random.default_rng(0)
+    true = rng.integers(0, 2, 400).astype(float)
+    X = np.column_stack([rng.normal(true, 0.3), np.where(np.arange(400) < 150, true, np.nan)])
+    error = {0: sm.Validation(1)}
+    with pytest.raises(ValueError, match=r"misclassification\. Cut the readings into the two"):
+        sm.CoxRegressor(error_variance=error).fit(X, data.target)
+    with pytest.raises(ValueError, match="Use TwoPhaseRegressor, or cut"):
+        sm.CorrectedScoreRegressor(error_variance=error).fit(X, rng.normal(true))

@@ -95,6 +95,7 @@ def choose_regression(
                 f"A bias of {label!r} that depends on the outcome needs a sub-study of both "
                 "classes that was not chosen by the reading.",
                 "Add such rows or, if true values were chosen by the reading, use {TwoPhase}.",
+                fallback="Add such rows.",
             )
     evidence: dict[_Term, Evidence] = {}
     if can_test:

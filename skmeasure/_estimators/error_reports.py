@@ -1,0 +1,59 @@
+"""The tables of the estimated error model: ``error_model_`` and ``misclassification_``."""
+
+import numpy as np
+
+from .._error_model.recorded import Recorded
+from .._numerics import batched
+from .._numerics.batched import Array
+from .._study.study import Study
+from ..report import Report
+
+
+def error_model(study: Study, standard_errors: Array) -> Report:
+    """Tabulate the estimated parameters of the error model, grouped by variable."""
+    noisy = study.builder.spec.noisy
+    validated = study.builder.spec.validated_predictors
+    rows = []
+    for estimated, se in zip(study.estimation.estimated, standard_errors, strict=True):
+        entry = estimated.entry
+        n_rows = len(estimated.rows)
+        if estimated.value is not None:
+            rows.append((validated[entry.variable].name, entry.name, estimated.value, se, n_rows))
+        elif entry.name:
+            value = (entry.value(study.builder.parameters) - entry.zero) * entry.factor
+            # The derivative of the reported value carries the standard error, by the delta method.
+            derivative = entry.factor
+            if entry.is_logarithm:
+                value = float(np.exp(value))
+                derivative = value
+            name = noisy[entry.variable].name
+            rows.append((name, entry.name, value, float(derivative * se), n_rows))
+    order = [predictor.name for predictor in (*noisy, *validated.values())]
+    rows.sort(key=lambda row: order.index(row[0]))
+    names = ("variable", "part", "estimate", "se", "rows")
+    columns = {name: [row[j] for row in rows] for j, name in enumerate(names)}
+    return Report(["The estimated parts of the error model."], columns, n_labels=2)
+
+
+def misclassification(study: Study) -> dict[str, Report]:
+    """Tabulate P(recorded level | true level), averaged over the rows, for each such variable."""
+    spec = study.builder.spec
+    parameters = study.builder.parameters
+    reports = {}
+    for matrix in parameters.matrices:
+        recorded = Recorded.of(study.readings, study.outcome.y)
+        by_row = matrix.probabilities(parameters.logits, recorded, spec.factor)
+        probabilities = batched.average(by_row, study.sampling.weights)
+        name = spec.validated_predictors[matrix.owner].name
+        labels = spec.misclassified[matrix.owner].labels
+        columns = {"true level": list(labels), **dict(zip(labels, probabilities.T, strict=True))}
+        reports[name] = Report([f"The probability of each recorded level of {name}."], columns)
+    return reports
+
+
+def error_lines(report: Report) -> list[str]:
+    """Write each row of ``error_model_`` as a sentence for the summary."""
+    return [
+        f"{variable}: {part} is {estimate:.4g} (SE {error:.2g}, from {count:,} rows)."
+        for variable, part, estimate, error, count in zip(*report.columns.values(), strict=True)
+    ]
