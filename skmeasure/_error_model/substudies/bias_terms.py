@@ -205,8 +205,9 @@ def note_omissions(stack: Stack, regression: MeasurementRegression, rows: Rows) 
     variable = regression.variables[0]
     label = layout.labels[regression.column]
     outcome = len(rows.covariates) - 1
-    # The range of a covariate with gaps is NaN.
-    unseen = [c for c in range(1, outcome) if not np.ptp(rows.covariates[c]) > 0]
+    # The least and the greatest value of a covariate with gaps are NaN.
+    varies = [values.min() < values.max() for values in rows.covariates]
+    unseen = [c for c in range(1, outcome) if not varies[c]]
     if unseen:
         note = (
             f"the sub-study shows no bias of {label} by "
