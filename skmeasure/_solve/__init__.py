@@ -1,1 +1,1 @@
-"""Roots of estimating equations. Nothing here knows a method."""
+"""Find the roots of estimating equations. Nothing here depends on a particular method."""

@@ -1,11 +1,12 @@
 """Follow the root of an estimating equation from zero error up to the stated error.
 
 These equations have false roots far out. A step along the path counts only if Newton's method
-contracts quickly from the last root, the new root is stable as the first one was, and the rows'
-scores cancel there rather than vanish.
+contracts quickly from the last root, the new root's Jacobian is negative in every direction as the
+ordinary fit's is, and the rows' scores cancel there rather than vanish.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,18 +19,25 @@ from ..exceptions import NoSolutionError
 from .equation import Equation, OutOfRegion
 from .solution import Control, Solution, Start
 
+#: A root is false if, in some direction, the scores' variance is under this fraction of their
+#: slope. At a true root that ratio is near 1, or down to a tenth in small groups.
+THRESHOLD_VANISHED_SCORES = 0.01
+
 Build = Callable[[Problem], Equation]
 
-_SHORTEST_STRIDE = 1 / 200
+#: The path ends where it cannot advance by this fraction of the error.
+_MIN_STRIDE = 1 / 200
+#: Each Newton step must be under this fraction of the one before.
 _CONTRACTION = 0.6
-#: How well the roots on the way are found, and the rounding noise of a step.
-_WAYPOINT_TOL, _NOISE = 1e-3, 1e-7
-#: At a true root the scores' variance is near their slope. In small groups it can fall to a tenth
-#: of that; where all the rows' weights have decayed, it falls as they do.
-_VANISHED = 0.01
+#: The roots on the way are only starting points, so this tolerance is enough.
+_WAYPOINT_TOL = 1e-3
+#: A step this short that fails to contract is rounding noise.
+_ROUNDING_STEP = 1e-7
 
 
 class LostRoot(NoSolutionError):
+    """The path ends at the fraction ``bearable`` of the stated error."""
+
     def __init__(self, bearable: float, coef: Array) -> None:
         super().__init__(
             "The data cannot bear the stated error: followed up from zero error, the solution "
@@ -47,26 +55,30 @@ class LostRoot(NoSolutionError):
 class Root:
     coef: Array
     jacobian: Array
+    #: Each block's weighted scores: (terms, rows).
     contributions: list[Array]
     converged: bool
 
 
 class RootFinder:
+    """It counts the steps of all its searches against one ``max_iter``."""
+
     def __init__(self, start: Start, control: Control) -> None:
-        self.start, self.control, self.n_iter = start, control, 0
+        self.start = start
+        self.control = control
+        self.n_iter = 0
 
     def solve(self, build: Build, problem: Problem, guess: Root | None = None) -> Root:
-        """``guess`` is the root of nearly the same equation."""
+        """Start from ``guess`` or from the pilot's root, and failing that from zero error."""
         if guess is None and problem.pilot is not problem and not problem.risk_sets:
-            try:
+            with suppress(LostRoot):
                 guess = self.follow(build, problem.pilot, _WAYPOINT_TOL)
-            except LostRoot:
-                guess = None
-        root = guess and self.near(build(problem), guess)
-        return root or self.follow(build, problem, self.control.tol)
+        if guess and (root := self.near(build(problem), guess)):
+            return root
+        return self.follow(build, problem, self.control.tol)
 
     def near(self, equation: Equation, guess: Root) -> Root | None:
-        """The root that Newton's method reaches from that of nearly the same equation, if any."""
+        """Return the root that Newton's method reaches from a similar equation's root, if any."""
         return self._newton(equation, guess.coef, self.control.tol, guess.jacobian)
 
     def solution(self, build: Build, root: Root) -> Solution:
@@ -80,9 +92,12 @@ class RootFinder:
         )
 
     def follow(self, build: Build, problem: Problem, tol: float) -> Root:
-        """From zero error."""
-        reached, stride, coef, velocity = 0.0, 1.0, self.start.coef, 0 * self.start.coef
-        while stride >= _SHORTEST_STRIDE:
+        """Raise the fraction of the error from 0 to 1, extrapolating each root from the last."""
+        reached = 0.0
+        stride = 1.0
+        coef = self.start.coef
+        velocity = np.zeros_like(coef)
+        while stride >= _MIN_STRIDE:
             target = min(1.0, reached + stride)
             root = self._newton(
                 build(problem.with_error_scaled(target)),
@@ -95,65 +110,75 @@ class RootFinder:
                 return root
             else:
                 velocity = (root.coef - coef) / (target - reached)
-                reached, stride, coef = target, 1.5 * stride, root.coef
+                reached = target
+                stride *= 1.5
+                coef = root.coef
         raise LostRoot(reached, coef)
 
     def _newton(
         self, equation: Equation, coef: Array, tol: float, jacobian: Array | None = None
     ) -> Root | None:
-        """Newton's method with Broyden's updates. None if it does not contract."""
+        """Return the root near ``coef``, or None if there is none or it is false."""
         report("Solving", f"step {self.n_iter}")
         try:
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                found = self._iterate(equation, coef, tol, jacobian)
-                if found is None:
+                end = self._iterate(equation, coef, tol, jacobian)
+                if end is None:
                     return None
-                _, jacobian, contributions = equation.linearise(found[0])
-                growth = np.linalg.eigvals(np.linalg.solve(self.start.metric, jacobian)).real
-                if found[1] and (
-                    growth.max() >= 0
-                    or _vanishes(equation, self.start.dispersion * jacobian, contributions)
-                ):
+                coef, converged = end
+                _, jacobian, contributions = equation.linearise(coef)
+                slopes = np.linalg.eigvals(np.linalg.solve(self.start.metric, jacobian)).real
+                if converged and slopes.max() >= 0:
+                    return None
+                if converged and _vanish(equation, self.start.dispersion * jacobian, contributions):
                     return None
         except (OutOfRegion, np.linalg.LinAlgError):
             return None
-        return Root(found[0], jacobian, contributions, found[1])
+        return Root(coef, jacobian, contributions, converged)
 
     def _iterate(
         self, equation: Equation, coef: Array, tol: float, jacobian: Array | None
     ) -> tuple[Array, bool] | None:
-        fresh, longest = jacobian is None, max(1.0, self.start.length(coef) / 3)
+        """Take Newton steps with Broyden's updates. Return the point and whether it converged.
+
+        A step that does not contract is tried again with a fresh Jacobian, and then gives None.
+        """
+        is_fresh = jacobian is None
+        max_length = max(1.0, self.start.length(coef) / 3)
         if jacobian is None:
             value, jacobian = equation.value_and_jacobian(coef)
         else:
             value = equation.value(coef)
-        length = 0.0
+        last_length = 0.0
         while True:
             step = -np.linalg.solve(jacobian, value)
-            last, length = length, self.start.length(step)
+            length = self.start.length(step)
             # The error after this step is about its length times the rate of contraction.
-            if length < tol or length**2 < tol * last:
+            if length < tol or length**2 < tol * last_length:
                 self.n_iter = max(self.n_iter, 1)
                 return coef + step, True
             if self.n_iter >= self.control.max_iter:
                 return coef, False
             self.n_iter += 1
             report("Solving", f"step {self.n_iter}")
-            if length < longest:
-                moved = equation.value(coef + step)
-                if self.start.length(np.linalg.solve(jacobian, moved)) < _CONTRACTION * length:
-                    direction = self.start.metric @ step / length**2
-                    jacobian = jacobian + np.outer(moved, direction)
-                    coef, value, fresh = coef + step, moved, False
+            if length < max_length:
+                value = equation.value(coef + step)
+                if self.start.length(np.linalg.solve(jacobian, value)) < _CONTRACTION * length:
+                    jacobian = jacobian + np.outer(value, self.start.metric @ step / length**2)
+                    coef = coef + step
+                    last_length = length
+                    is_fresh = False
                     continue
-            if length < _NOISE:
+            if length < _ROUNDING_STEP:
                 return coef, True
-            if fresh:
+            if is_fresh:
                 return None
-            (value, jacobian), fresh, length = equation.value_and_jacobian(coef), True, 0.0
+            value, jacobian = equation.value_and_jacobian(coef)
+            last_length = 0.0
+            is_fresh = True
 
 
-def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -> bool:
+def _vanish(equation: Equation, jacobian: Array, contributions: list[Array]) -> bool:
     """Whether, in some direction, the equation holds only because every row's score is zero."""
     model = equation.problem.model
     # The scores of least squares cannot fade, though a small group's residuals can all be zero.
@@ -162,4 +187,5 @@ def _vanishes(equation: Equation, jacobian: Array, contributions: list[Array]) -
         return False
     pairs = zip(contributions, equation.blocks, strict=True)
     variance = sum(gram(rows, 1 / np.abs(block.weights)) for rows, block in pairs)
-    return bool(np.abs(np.linalg.eigvals(np.linalg.solve(jacobian, variance))).min() < _VANISHED)
+    ratios = np.abs(np.linalg.eigvals(np.linalg.solve(jacobian, variance)))
+    return bool(ratios.min() < THRESHOLD_VANISHED_SCORES)

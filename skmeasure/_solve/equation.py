@@ -1,4 +1,4 @@
-"""Sum a method's scores over the rows: the estimating equation and its Jacobian."""
+"""Sum a method's scores over the rows, to give the estimating equation and its Jacobian."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -21,12 +21,17 @@ class OutOfRegion(ArithmeticError):
 
 
 class Equation:
-    """The weighted mean of the scores, less the penalty's gradient."""
+    """The weighted mean of the scores, less the penalty's gradient.
+
+    ``nodes`` is the number of values that the scores compute for a row, which sizes the blocks.
+    """
 
     def __init__(
         self, problem: Problem, scores: Scores, nodes: int = 1, n_jobs: int | None = 1
     ) -> None:
-        self.problem, self.scores, self.n_jobs = problem, scores, n_jobs
+        self.problem = problem
+        self.scores = scores
+        self.n_jobs = n_jobs
         self.blocks = problem.blocks(nodes)
 
     def _map(self, work: Callable[..., T], coef: Array) -> Iterable[T]:
@@ -41,11 +46,10 @@ class Equation:
         return self._total(coef) - self.problem.penalty.gradient(coef)
 
     def value_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
-        """The value and the Jacobian."""
         return self._penalised(coef, *self._total_and_jacobian(coef))
 
     def linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
-        """The value, the Jacobian, and each block's weighted scores: (terms, rows)."""
+        """Return the value, the Jacobian, and each block's weighted scores: (terms, rows)."""
         total, jacobian, scores = self._linearise(coef)
         contributions = [
             self.problem.penalty.apply_to_rows(rows, coef, block.weights)
@@ -67,15 +71,17 @@ class Equation:
         return self._linearise(coef)[:2]
 
     def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
-        total, jacobian, scores = np.zeros(len(coef)), np.zeros((len(coef), len(coef))), []
-        for rows, slope in self._map(linearised, coef):
-            total += rows.sum(axis=1)
-            jacobian += slope
-            scores.append(rows)
+        total = np.zeros(len(coef))
+        jacobian = np.zeros((len(coef), len(coef)))
+        scores = []
+        for block_scores, block_jacobian in self._map(linearised, coef):
+            total += block_scores.sum(axis=1)
+            jacobian += block_jacobian
+            scores.append(block_scores)
         return total, jacobian, scores
 
     def contributions(self, coef: Array) -> Array:
-        """Each row's weighted scores, without the penalty."""
+        """Return the weighted scores, without the penalty: (terms, rows)."""
         return np.hstack(list(self._map(_contributions, coef)))
 
 

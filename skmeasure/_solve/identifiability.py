@@ -1,6 +1,6 @@
 """Set aside what the data cannot determine: aliased terms, and rows that are separated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,23 +10,26 @@ from .._numerics.batched import Array
 from .loss import Loss
 from .ordinary import OrdinaryFit, maximise
 
-_EXACT, _SLIGHT = 1e-10, 1e-4
+#: A residual variance of the standardised y under this is rounding.
+_EXACT_FIT = 1e-10
+#: An exact fit does not contradict a standardised error variance under this.
+_SLIGHT_ERROR = 1e-4
 
 
 @dataclass(frozen=True)
 class Identified:
-    """The part of a problem that the data determine, and the way back to the whole."""
+    """A problem without the terms and rows that were set aside, and a record of those."""
 
     problem: Problem
     ordinary: OrdinaryFit
+    #: The positions of the terms that are left, and of those that are combinations of earlier ones.
     kept: Array
-    #: The terms that repeat earlier ones.
     aliased: Array
-    #: Columns: directions of the coefficients that change no row's η. One for each aliased term.
+    #: Shape (all terms, aliased terms): directions of the coefficients that change no row's η.
     null_space: Array
-    #: Columns: directions along which the likelihood rises for ever.
+    #: Shape (all terms, any): directions along which the likelihood rises for ever.
     unbounded: Array
-    #: A finite stand-in for infinity along those directions.
+    #: Large finite coefficients that stand for infinity along those directions.
     at_infinity: Array
     #: A mask of the rows that are not separated, or None if none is set aside.
     rows: Array | None = None
@@ -35,48 +38,48 @@ class Identified:
 
     @property
     def has_nothing_to_correct(self) -> bool:
-        """So too if the terms give y exactly, beside an error too slight to contradict that."""
-        slight = self.problem.mean_error.trace() < _SLIGHT and not self.problem.misclassified
-        return self.completely_separated or bool(self.ordinary.dispersion < _EXACT and slight)
+        """Whether the readings separate the classes, or give y exactly with hardly any error."""
+        if self.completely_separated:
+            return True
+        is_slight = self.problem.mean_error.trace() < _SLIGHT_ERROR
+        is_exact = self.ordinary.dispersion < _EXACT_FIT
+        return bool(is_exact and is_slight and not self.problem.misclassified)
 
     def apply(self, problem: Problem) -> Problem:
+        """Set the same terms and rows aside in another problem."""
         return problem.restricted(self.kept, self.rows)
 
 
 def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
-    size = problem.n_terms
-    kept, aliased, null_space = _independent(problem, np.arange(size))
+    n_terms = problem.n_terms
+    kept, aliased, null_space = _independent(problem, np.arange(n_terms))
     reduced = problem.restricted(kept)
     ordinary = maximise(reduced, tol, max_iter)
+    whole = Identified(
+        reduced, ordinary, kept, aliased, null_space, null_space[:, :0], np.zeros(n_terms)
+    )
     if ordinary.separated is None:
-        return Identified(
-            reduced, ordinary, kept, aliased, null_space, null_space[:, :0], np.zeros(size)
-        )
+        return whole
 
+    # The separation is partial if the other rows have a finite fit with every basis function.
     rows = ~ordinary.separated
     if all(mask.any() for mask in problem.by_group(rows)):
-        left, lost, unbounded = _independent(problem.restricted(np.arange(size), rows), kept)
-        rest = problem.restricted(left, rows)
+        finite, infinite, unbounded = _independent(
+            problem.restricted(np.arange(n_terms), rows), kept
+        )
+        rest = problem.restricted(finite, rows)
         refit = maximise(rest, tol, max_iter)
-        intact = set(rest.model.function_of) == set(reduced.model.function_of)
-        if len(lost) and intact and refit.separated is None:
-            at_infinity = unbounded @ ordinary.coef[np.isin(kept, lost)]
-            return Identified(rest, refit, left, aliased, null_space, unbounded, at_infinity, rows)
-    everywhere = np.eye(size)[:, kept]
-    return Identified(
-        reduced,
-        ordinary,
-        kept,
-        aliased,
-        null_space,
-        everywhere,
-        np.zeros(size),
-        completely_separated=True,
-    )
+        has_all_functions = set(rest.model.function_of) == set(reduced.model.function_of)
+        if len(infinite) and has_all_functions and refit.separated is None:
+            at_infinity = unbounded @ ordinary.coef[np.isin(kept, infinite)]
+            return Identified(
+                rest, refit, finite, aliased, null_space, unbounded, at_infinity, rows
+            )
+    return replace(whole, unbounded=np.eye(n_terms)[:, kept], completely_separated=True)
 
 
 def _independent(problem: Problem, terms: Array) -> tuple[Array, Array, Array]:
-    """Split terms into those that add something to the earlier ones and those that do not."""
+    """Return the terms that add to the earlier ones, the rest, and the null space of the rest."""
     gram = (Loss.of(problem).identifying_gram() + problem.penalty.hessian)[np.ix_(terms, terms)]
     new = np.diag(batched.cholesky(gram[None], 1e-11)[0]) > 1e-10
     directions = np.eye(problem.n_terms)[:, terms[~new]]

@@ -1,13 +1,17 @@
-"""Difference a method's scores, with few evaluations however many columns there are.
+"""Find the Jacobian of a method's scores by finite differences, with few evaluations.
 
-One difference for a basis function serves all its terms, so exact columns cost nothing. Nor do
-straight noisy variables, those outside every product and curve. A method's scores are moments of X
-under a tilted normal law, with a centre m and a covariance C. Move the straight slopes b by e,
-where e is orthogonal to Cb and to the curved variables' covariances. Then every score moves as if
-the level had, by e·m, and the straight variables' own scores move by a multiple of Ce too.
+One difference for a basis function serves all its terms, so exact columns cost nothing. The linear
+noisy variables, those outside every product and curve, also need only a few differences in all.
+
+That is because a method's scores are moments of X under a normal distribution, with a mean m and a
+covariance C, that is tilted by a function of η. Move the linear variables' slopes b by e, where e
+is orthogonal to Cb and to their covariances with the non-linear variables. Then every score changes
+as if the intercept had moved by e·m, and the linear variables' scores also change by a multiple of
+De, where D is usually C. That multiple is the same for every such e. So one such e, and the few
+directions that it is orthogonal to, give the derivatives in all of b.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
@@ -19,110 +23,128 @@ from .._numerics import batched
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 
+#: It is near the square root of the rounding error, as suits a forward difference.
 _DIFFERENCE_STEP = 1e-7
-#: With fewer straight variables than this beyond the directions, each takes its own difference.
-_WORTHWHILE = 2
+#: The linear variables share their differences only if that saves more than this many.
+_MIN_SAVING = 2
 
-#: One score for each basis function and row. Without error it is about the ordinary score.
+#: From η and some rows to their scores: (basis functions, rows).
 Scores = Callable[[Eta, Block], Array]
 
 
 @dataclass(frozen=True)
 class Tilt:
-    """The law that the scores tilt. Unless they give their own, it is the reading's error."""
+    """The distribution that the scores tilt. By default it is the error's, about the reading."""
 
-    centre: Array
+    #: m, with shape (variables, rows); and C and D, as stacks.
+    mean: Array
     covariance: Array
-    #: The C of the scores' own move, which may differ from that in the weight.
-    reach: Array
+    score_covariance: Array
 
 
 @runtime_checkable
 class Tilted(Protocol):
+    """Scores that state which distribution they tilt."""
+
     def tilt(self, eta: Eta, block: Block) -> Tilt: ...
 
 
 def linearised(model: Model, scores: Scores, coef: Array, block: Block) -> tuple[Array, Array]:
-    """Each row's weighted scores, and the Jacobian of their sum."""
-    eta, basis = model.eta(coef, block), model.basis
+    """Return the weighted scores (terms, rows), and the Jacobian of their sum."""
+    basis = model.basis
+    eta = model.eta(coef, block)
     base = scores(eta, block)
-    jacobian, functions = np.zeros((len(coef),) * 2), np.unique(model.function_of)
-    straight = (basis.n_curved < functions) & (functions <= basis.n_noisy)
-    shared = straight.sum() > 2 * basis.n_curved + 2 + _WORTHWHILE
-    for function in functions[~(straight & shared)]:
+    jacobian = np.zeros((len(coef), len(coef)))
+    functions = np.unique(model.function_of)
+    is_linear = (basis.n_curved < functions) & (functions <= basis.n_noisy)
+    n_directions = 2 * basis.n_curved + 2
+    shares_differences = is_linear.sum() > n_directions + _MIN_SAVING
+    for function in functions[~is_linear] if shares_differences else functions:
         terms = model.function_of == function
         step = _DIFFERENCE_STEP * max(1, np.abs(coef[terms]).max())
         change = scores(eta.perturbed(function, step), block) - base
         weights = block.factors[terms] * (block.weights / step)
         jacobian[:, terms] = model.sums(change, block.factors, weights)
-        if shared and function == 0:
-            own = np.isin(model.function_of, functions[straight])
-            moves = _Straight(model, scores, eta, block, base, change / step)
-            jacobian[:, own] = moves.jacobian(own)
+        if shares_differences and function == 0:
+            linear_terms = np.isin(model.function_of, functions[is_linear])
+            differences = _SharedDifferences(model, scores, eta, block, base, change / step)
+            jacobian[:, linear_terms] = differences.jacobian(linear_terms)
     base *= block.weights
     return model.per_term(base, block.factors), jacobian
 
 
 @dataclass(frozen=True)
-class _Straight:
+class _SharedDifferences:
     model: Model
     scores: Scores
     eta: Eta
     block: Block
+    #: The scores at η, and their derivative in the intercept: (basis functions, rows).
     base: Array
-    #: The scores' derivative in the level.
-    by_level: Array
+    by_intercept: Array
 
     def jacobian(self, terms: Array) -> Array:
-        """Its columns for the straight variables' terms."""
-        model, block, curved = self.model, self.block, self.model.basis.n_curved
-        tilt = Tilt(block.readings, block.error, block.error)
-        tilt = self.scores.tilt(self.eta, block) if isinstance(self.scores, Tilted) else tilt
-        *felt, free = self._directions(tilt)
-        own, reach = slice(1 + curved, 1 + len(tilt.centre)), tilt.reach[:, curved:, curved:]
-        # The multiple of Ce, which is the same for every e.
-        size = batched.dot(free, batched.apply(reach, free))
-        multiple = batched.dot(free, self._beyond_level(tilt, free)[own]) / (size + 1e-100)
+        """Return the Jacobian's columns for the linear variables' terms, which are a mask."""
+        model, block = self.model, self.block
+        n_curved = model.basis.n_curved
+        if isinstance(self.scores, Tilted):
+            tilt = self.scores.tilt(self.eta, block)
+        else:
+            tilt = Tilt(block.readings, block.error, block.error)
+        *special_directions, e = self._directions(tilt)
+        linear = slice(1 + n_curved, 1 + len(tilt.mean))
+        d = tilt.score_covariance[:, n_curved:, n_curved:]
+        multiple = batched.dot(e, self._derivative(tilt, e)[linear])
+        multiple = multiple / (batched.dot(e, batched.apply(d, e)) + 1e-100)
 
-        variables = model.function_of[terms] - 1 - curved
+        variables = model.function_of[terms] - 1 - n_curved
         factors = block.factors[terms] if self.eta.slopes.shape[1] > 1 else block.factors[:1]
         weights = factors * block.weights
-        result = model.sums(self.by_level, block.factors, tilt.centre[curved + variables] * weights)
-        for direction in filter(np.any, felt):
-            change, along = self._beyond_level(tilt, direction), direction[variables]
-            change[own] -= multiple * batched.apply(reach, direction)
-            if along.shape[1] == 1:
-                result += model.sums(change, block.factors, weights) * along.T
+        # First the part that acts through the intercept.
+        means = tilt.mean[n_curved + variables]
+        result = model.sums(self.by_intercept, block.factors, means * weights)
+        # Then what each special direction adds to that and to the multiple of De.
+        for direction in filter(np.any, special_directions):
+            change = self._derivative(tilt, direction)
+            change[linear] -= multiple * batched.apply(d, direction)
+            loadings = direction[variables]
+            if loadings.shape[1] == 1:
+                result += model.sums(change, block.factors, weights) * loadings.T
             else:
-                result += model.sums(change, block.factors, weights * along)
-        left, reach = weights * multiple, reach[:, variables[:, None], variables]
-        if len(reach) == 1:
-            result[terms] += left @ factors.T * reach[0]
+                result += model.sums(change, block.factors, weights * loadings)
+        # Last the multiple of De.
+        d_by_term = d[:, variables[:, None], variables]
+        if len(d_by_term) == 1:
+            result[terms] += (weights * multiple) @ factors.T * d_by_term[0]
         else:
-            result[terms] += np.einsum("an,bn,nab->ab", left, factors, reach)
+            result[terms] += np.einsum("an,bn,nab->ab", weights * multiple, factors, d_by_term)
         return result
 
-    def _beyond_level(self, tilt: Tilt, direction: Array) -> Array:
-        """The derivative along a direction of the straight slopes, with η held at the centre."""
-        eta, curved = self.eta, self.model.basis.n_curved
-        step = _DIFFERENCE_STEP * np.pad(direction, ((curved, 0), (0, 0)))
-        level = eta.level - batched.dot(step, tilt.centre)
-        moved = self.scores(replace(eta, level=level, slopes=eta.slopes + step), self.block)
-        moved -= self.base
-        return np.multiply(moved, 1 / _DIFFERENCE_STEP, out=moved)
+    def _derivative(self, tilt: Tilt, direction: Array) -> Array:
+        """Differentiate along a direction of the linear variables' slopes, holding η(m) fixed."""
+        eta = self.eta
+        step = _DIFFERENCE_STEP * np.pad(direction, ((eta.basis.n_curved, 0), (0, 0)))
+        level = eta.level - batched.dot(step, tilt.mean)
+        change = self.scores(replace(eta, level=level, slopes=eta.slopes + step), self.block)
+        change -= self.base
+        change *= 1 / _DIFFERENCE_STEP
+        return change
 
-    def _directions(self, tilt: Tilt) -> Iterator[Array]:
-        """Orthonormal in each row: those that the weight or a curve feels, then a free one."""
-        curved, slopes = self.model.basis.n_curved, self.eta.slopes
-        vectors = [batched.apply(tilt.covariance[:, curved:, curved:], slopes[curved:])]
-        vectors += [
-            c[:, curved:, j].T for c in (tilt.covariance, tilt.reach) for j in range(curved)
-        ]
-        found = list[Array]()
-        for vector in (*vectors, np.cos(np.arange(len(slopes) - curved))[:, None]):
-            least = 1e-16 * batched.dot(vector, vector)
-            for other in found:
-                vector = vector - other * batched.dot(other, vector)
+    def _directions(self, tilt: Tilt) -> list[Array]:
+        """Return each row's orthonormal basis for Cb and those covariances, and then an e."""
+        n_curved = self.model.basis.n_curved
+        slopes = self.eta.slopes[n_curved:]
+        vectors = [batched.apply(tilt.covariance[:, n_curved:, n_curved:], slopes)]
+        for covariance in (tilt.covariance, tilt.score_covariance):
+            vectors += [covariance[:, n_curved:, j].T for j in range(n_curved)]
+        # Any vector outside their span will do for e.
+        vectors.append(np.cos(np.arange(len(slopes)))[:, None])
+        directions = list[Array]()
+        for vector in vectors:
+            rounding = 1e-16 * batched.dot(vector, vector)
+            for earlier in directions:
+                vector = vector - earlier * batched.dot(earlier, vector)
             squares = batched.dot(vector, vector)
-            found.append(vector / np.sqrt(np.where(squares > least, squares, np.inf)))
-            yield found[-1]
+            # A vector in the span of the earlier ones becomes zero.
+            directions.append(vector / np.sqrt(np.where(squares > rounding, squares, np.inf)))
+        return directions

@@ -1,4 +1,4 @@
-"""The fit that takes the readings as true, and the diagnosis of separation."""
+"""Make the ordinary fit, which takes the readings as true, and diagnose separation."""
 
 from dataclasses import dataclass
 from itertools import count
@@ -14,9 +14,11 @@ from .loss import SEPARATING_STEP, Loss
 from .solution import Solution, Start
 
 MAX_ITER = 200
-#: A gain in the mean log-likelihood, and a move of a row's η, that count as none.
-_NO_GAIN, _NO_MOVE = 1e-10, 1e-5
-#: From zero, a row with a standardised term this large would pass for a separated one.
+#: A gain in the mean log-likelihood under this counts as none.
+_NO_GAIN = 1e-10
+#: So does a move of a row's η under this.
+_NO_MOVE = 1e-5
+#: In a search from zero, a row with a standardised term this large would look separated.
 _EXTREME_TERM = 1e4
 
 
@@ -44,7 +46,8 @@ def maximise(
 ) -> OrdinaryFit:
     """Maximise the problem's penalised likelihood, or else another loss for its rows."""
     loss = loss or Loss.of(problem)
-    steps, separated = count(1), None
+    steps = count(1)
+    separated = None
 
     def is_separated(coef: Array, gradient: Array, step: Array) -> bool:
         nonlocal separated
@@ -60,8 +63,9 @@ def maximise(
 
 
 def _start(loss: Loss) -> Array:
-    """The fit to the pilot's rows, or to those without an extreme term, if there are such."""
-    problem, initial = loss.problem, loss.initial()
+    """Start from the fit to the rows without an extreme term, or else to the pilot's."""
+    problem = loss.problem
+    initial = loss.initial()
     if problem.risk_sets:
         # A sample of the rows would have other risk sets.
         return initial
@@ -82,7 +86,7 @@ def _start(loss: Loss) -> Array:
 
 
 def _separated_rows(loss: Loss, coef: Array, gradient: Array, step: Array) -> Array | None:
-    """A mask of the rows that the terms fit perfectly, if this Newton step shows separation.
+    """Return a mask of the rows that the terms fit perfectly, if this Newton step shows separation.
 
     Such a step gains no likelihood, yet moves some rows towards a perfect fit and none away.
     """
@@ -94,7 +98,7 @@ def _separated_rows(loss: Loss, coef: Array, gradient: Array, step: Array) -> Ar
 
 
 def ordinary_solution(problem: Problem, fit: OrdinaryFit) -> Solution:
-    """The fit with each row's influence on it."""
+    """Add each row's influence to an ordinary fit."""
     inverse = np.linalg.pinv(fit.information, rtol=1e-15, hermitian=True)
     influences = [
         inverse @ problem.penalty.apply_to_rows(scores, fit.coef, block.weights)

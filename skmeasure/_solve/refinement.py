@@ -1,4 +1,4 @@
-"""Solve an equation that holds an integral, refining the rule until its error is negligible."""
+"""Solve an estimating equation, refining any integral in it until its error is negligible."""
 
 import math
 from collections.abc import Callable
@@ -21,13 +21,19 @@ IntegralScores = Callable[[Rule, Problem], Scores]
 
 #: How far, in standard errors, a finer quadrature rule may still move a coefficient.
 _QUADRATURE_TOL = 0.003
-_FIRST_ORDER, _FIRST_PAIRS, _MAX_PAIRS = 6, 2, 2048
+#: Nor may it move a standardised coefficient by more than this, unless a curve makes digits dear.
+_ABSOLUTE_TOL = 1e-4
+#: The first quadrature rule has this many nodes an axis, and each later one twice as many.
+_FIRST_ORDER = 6
+#: Monte Carlo starts with this many antithetic pairs of draws a row, and stops at the second.
+_FIRST_PAIRS = 2
+_MAX_PAIRS = 2048
 
 
 def solve(
     scores: Callable[[Problem], Scores], problem: Problem, start: Start, control: Control
 ) -> Solution:
-    """For scores without an integral."""
+    """Solve with scores that hold no integral."""
 
     def build(problem: Problem) -> Equation:
         return Equation(problem, scores(problem))
@@ -59,17 +65,18 @@ def solve_by_quadrature(
 def refine(
     scores: IntegralScores, dimension: int, problem: Problem, start: Start, control: Control
 ) -> tuple[Solution, FixedRule, Array]:
-    """The solution, the rule that it needed, and its Jacobian.
+    """Return the solution by quadrature, the rule that it needed, and its Jacobian.
 
     The rule is chosen on the small pilot problem, so all the rows are solved only once.
     """
-    finder, rule, root = RootFinder(start, control), FixedRule(_FIRST_ORDER), None
-    naive_errors = np.sqrt(
-        np.diag(np.linalg.pinv(start.information)) * start.dispersion / problem.effective_size
-    )
-    # A spline's kinks make further digits dear.
-    most = np.inf if problem.model.basis.curves else 1e-4
-    allowed, sample = np.minimum(_QUADRATURE_TOL * naive_errors, most), problem.pilot
+    variances = np.diag(np.linalg.pinv(start.information)) * start.dispersion
+    tolerance = _QUADRATURE_TOL * np.sqrt(variances / problem.effective_size)
+    if not problem.model.basis.curves:
+        tolerance = np.minimum(tolerance, _ABSOLUTE_TOL)
+    finder = RootFinder(start, control)
+    rule = FixedRule(_FIRST_ORDER)
+    sample = problem.pilot
+    root = None
     while True:
         build = partial(_equation, scores, rule, dimension, 1)
         try:
@@ -77,22 +84,27 @@ def refine(
         except LostRoot:
             if sample is problem:
                 raise
-            sample, root = problem, finder.follow(build, problem, control.tol)
+            sample = problem
+            root = finder.follow(build, problem, control.tol)
         finer = FixedRule(2 * rule.order)
         if not root.converged or finer.size(dimension) == rule.size(dimension):
             break
         change = _equation(scores, finer, dimension, 1, sample).value(root.coef)
-        if (np.abs(np.linalg.solve(root.jacobian, change)) < allowed).all():
+        if (np.abs(np.linalg.solve(root.jacobian, change)) < tolerance).all():
             break
         rule = finer
-    root = root if sample is problem else finder.solve(build, problem, root)
+    if sample is not problem:
+        root = finder.solve(build, problem, root)
     return finder.solution(build, root), rule, root.jacobian
 
 
 def solve_by_draws(
     scores: IntegralScores, dimension: int, problem: Problem, start: Start, control: Control
 ) -> Solution:
-    finder, rule, root = RootFinder(start, control), RandomRule(_FIRST_PAIRS, control.seed()), None
+    """Add draws until the Monte-Carlo error, judged from a second set of draws, is small."""
+    finder = RootFinder(start, control)
+    rule = RandomRule(_FIRST_PAIRS, control.seed())
+    root = None
     while True:
         build = partial(_equation, scores, rule, dimension, control.n_jobs)
         root = finder.solve(build, problem, root)

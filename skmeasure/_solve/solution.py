@@ -1,4 +1,4 @@
-"""What a solver is told, and what it returns."""
+"""A solver's settings, its starting point and its result."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from .._thresholds import RUNAWAY_RATIO
 class Control:
     max_iter: int
     tol: float
-    #: Called only where there are draws, so that other fits leave the generator alone.
+    #: It returns a seed. Only a fit that draws calls it, so others leave the generator alone.
     seed: Callable[[], int] = int
     n_jobs: int | None = None
     #: The Monte-Carlo error to stop at, in standard errors.
@@ -25,19 +25,20 @@ class Control:
 
 @dataclass(frozen=True)
 class Start:
-    """The solution at zero error."""
+    """The ordinary fit, which is the solution at zero error."""
 
     coef: Array
     information: Array
-    #: The variance of the ordinary score over its information. It is 1 for classes.
+    #: The variance of the ordinary score over its information. It is 1 for a binary y.
     dispersion: float = 1.0
 
     @cached_property
     def metric(self) -> Array:
+        """The mean of the terms' products, weighted by each row's information about η."""
         return self.information / self.information[0, 0]
 
     def length(self, step: Array) -> float:
-        """The root mean square change that a step makes in the informative rows' η."""
+        """Return the root mean square change that a step makes in η, under those weights."""
         return float(abs(step @ self.metric @ step) ** 0.5)
 
     def ran_away(self, coef: Array) -> bool:
@@ -48,23 +49,24 @@ class Start:
 @dataclass(frozen=True)
 class Solution:
     coef: Array
-    #: Each row's contribution to the error of ``coef``, in the order of ``Problem.rows``.
+    #: Shape (terms, rows): each row's share of the error of ``coef``, as in ``Problem.rows``.
     influence: Array
-    #: The first-order change in ``coef`` if the problem were this one instead.
+    #: The first-order change in ``coef`` if the problem were this one instead. Differencing it
+    #: carries the uncertainty of an estimated error into the standard errors.
     response: Callable[[Problem], Array]
     status: Status
     n_iter: int
-    #: If ``response`` is not smooth: the step each way, in SEs of an error parameter, that shows
-    #: its slope.
+    #: If ``response`` is not smooth: the step of a central difference, in SEs of an error
+    #: parameter.
     difference_step: float | None = None
     #: The covariance that random draws add to ``coef``.
     monte_carlo: Array | None = None
-    #: Its columns are errors of ``coef`` that the influences miss, and so widen the intervals.
+    #: Shape (terms, any): a factor F, where FFᵀ is a covariance that the influences miss.
     extra_variance: Array | None = None
-    #: The rows that ``influence`` is of, if they are more than the problem's.
+    #: The table's rows that ``influence`` covers, if they are more than the problem's.
     rows: Array | None = None
 
     @property
     def standard_errors(self) -> Array:
-        """Those that independent rows and a known error would give."""
+        """The standard errors for independent rows and a known measurement error."""
         return np.sqrt(np.einsum("an,an->a", self.influence, self.influence))

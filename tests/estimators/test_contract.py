@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimators_pickle, parametrize_
 import skmeasure as sm
 from skmeasure._estimators.support import estimator_kinds, estimator_name
 from skmeasure._methods import METHODS
-from skmeasure._methods.landweber.grid_scores import GridTooLarge
+from skmeasure._methods.landweber.grid_equation import GridTooLarge
 from skmeasure._solve.continuation import LostRoot
 
 from ..support import (

@@ -6,7 +6,7 @@ import pytest
 import skmeasure as sm
 from benchmarks.common import designs, regression_designs
 from benchmarks.common.harness import fit
-from skmeasure._methods.landweber import grid, iteration_selector
+from skmeasure._methods.landweber import grid_axes, iteration_selector
 from skmeasure._methods.landweber.grid_rows import GridRows
 from skmeasure._methods.likelihood import method as likelihood
 from skmeasure._model import problem
@@ -37,8 +37,8 @@ def test_interpolating_between_offsets_and_variances(link, monkeypatch):
     study = designs.stated_by("per row", 20_000, 0)
     study.X["z"] = study.y + 1.5 * designs.quadratic(20_000, 1, "normal").X.x
     quick = fit(sm.LandweberFridmanClassifier, study, t=4, link=link)
-    for name in ("_STEP", "_LEAST_STEP", "_EXACT_INDEX_STEP", "VARIANCE_STEP"):
-        monkeypatch.setattr(grid, name, getattr(grid, name) / 2)
+    for name in ("_STEP", "_MIN_STEP", "_EXACT_INDEX_STEP", "_VARIANCE_STEP"):
+        monkeypatch.setattr(grid_axes, name, getattr(grid_axes, name) / 2)
     assert_unmoved(quick, fit(sm.LandweberFridmanClassifier, study, t=4, link=link))
 
 
@@ -49,9 +49,9 @@ def test_interpolating_between_offsets_and_variances(link, monkeypatch):
         (sm.LandweberFridmanRegressor, regression_designs.curved("normal", "skewed", 2000, 0)),
     ],
 )
-def test_summing_rows_that_are_alike(cls, study, monkeypatch):
+def test_summing_rows_that_share_eta(cls, study, monkeypatch):
     quick = fit(cls, study)
-    monkeypatch.setattr(GridRows, "is_alike", False)
+    monkeypatch.setattr(GridRows, "shares_eta", False)
     assert_unmoved(quick, fit(cls, study))
 
 

@@ -1,4 +1,4 @@
-"""Read a grid's tables at the rows that it serves."""
+"""Interpolate M from a grid's tables, at the rows that the grid serves."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,136 +14,156 @@ from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.lattice import STENCIL_NODES, Axis, Stencil, interpolation_matrix
 from ..._solve.jacobian import Scores
-from .grid import UNMOVED, Grid, Tables, along_index
+from .grid import UNCHANGED, Grid, Tables, leading_nodes
 
-#: The interpolation weights that are built at once, and the most that a Jacobian keeps.
-_CHUNK, _KEPT = 2**16, 2**24
+#: About this many interpolation weights are built at once, so that they stay in the cache.
+_CHUNK_WEIGHTS = STENCIL_NODES * 2**16
+#: A Jacobian keeps no more than this many between its differences, to limit memory.
+_MAX_KEPT_WEIGHTS = 2**24
 
 
 class GridRows:
-    """A grid, its rows' positions in ``Problem.rows``, and its fraction of each."""
+    """A grid, its rows' positions in ``Problem.rows``, and the fraction of each that it serves.
+
+    Interpolation is by sparse matrices, one for each chunk of the rows.
+    """
 
     def __init__(self, grid: Grid, positions: Array, fractions: Array) -> None:
-        self.grid, self.block, self.positions, self.fractions = (
-            grid,
-            grid.block,
-            positions,
-            fractions,
-        )
+        self.grid = grid
+        self.block = grid.block
+        self.positions = positions
+        self.fractions = fractions
         self.weights = fractions * grid.block.weights
-        self._width = STENCIL_NODES ** (1 + grid.size + (grid.model.grid_refinement is not None))
+        interpolates_y = grid.model.grid_refinement is not None
+        self._weights_per_row = STENCIL_NODES ** (1 + grid.n_separate + interpolates_y)
 
     @cached_property
-    def is_alike(self) -> bool:
-        """Whether the rows differ only on the axes, so that a sum over them needs no pass."""
+    def shares_eta(self) -> bool:
+        """Whether η is one function of the axes in every row, so that sums need no pass."""
         block, grid = self.block, self.grid
-        exact = np.ptp(block.factors, axis=1).any() or block.offset is not None
-        return grid.size == len(block.readings) and any(grid.noisy) and not exact
+        has_exact_terms = np.ptp(block.factors, axis=1).any() or block.offset is not None
+        return grid.n_separate == len(block.readings) and any(grid.is_noisy) and not has_exact_terms
 
     @cached_property
-    def whole(self) -> Block:
-        """One row that stands for those that are alike, beside ``total``."""
+    def representative(self) -> Block:
+        """One row of weight 1, which stands for rows that share η."""
         return replace(self.block[:1], weights=np.ones(1))
 
-    def _chunks(self, count: int) -> list[slice]:
-        step = max(256, min(8192, STENCIL_NODES * _CHUNK // self._width))
-        return [slice(start, start + step) for start in range(0, count, step)]
-
-    def _on_axes(self, rows: slice) -> list[Stencil]:
-        """Of the rows' outcomes, and of their readings on all axes but the index."""
-        grid, y = self.grid, np.asarray(self.block.y)[rows]
-        places = grid.to_axes @ self.block.readings[: grid.size, rows]
-        return [
-            self._outcomes.at(y),
-            *(a.stencil(x) for a, x in zip(grid.axes, places, strict=True)),
-        ]
+    def _chunks(self, n_rows: int) -> list[slice]:
+        step = max(256, min(8192, _CHUNK_WEIGHTS // self._weights_per_row))
+        return [slice(start, start + step) for start in range(0, n_rows, step)]
 
     @cached_property
-    def _outcomes(self) -> Axis:
+    def _outcome_axis(self) -> Axis:
         return self.grid.model.family.support(np.asarray(self.block.y)).axis
 
+    def _stencils(self) -> Iterator[list[Stencil]]:
+        """Yield each chunk's stencils for y and for the readings, on all axes but the index's."""
+        grid = self.grid
+        for rows in self._chunks(len(self.block)):
+            readings = grid.to_axes @ self.block.readings[: grid.n_separate, rows]
+            on_axes = (axis.stencil(w) for axis, w in zip(grid.axes, readings, strict=True))
+            yield [self._outcome_axis.at(np.asarray(self.block.y)[rows]), *on_axes]
+
     @cached_property
-    def _stencils(self) -> list[list[Stencil]]:
-        return [self._on_axes(rows) for rows in self._chunks(len(self.block))]
-
-    def _flat_readers(self) -> Iterator[csr_array]:
-        return (interpolation_matrix(self._on_axes(rows)) for rows in self._chunks(len(self.block)))
+    def _kept_stencils(self) -> list[list[Stencil]]:
+        return list(self._stencils())
 
     @cached_property
-    def _fixed_readers(self) -> list[csr_array]:
-        return list(self._flat_readers())
+    def _kept_matrices(self) -> list[csr_array]:
+        return list(map(interpolation_matrix, self._stencils()))
 
-    def _readers(self, tables: Tables) -> Iterator[csr_array]:
-        axis, y = tables.axes[0], self.grid.outcomes(tables.index)
-        if len(axis) == 1 and y is self.block.y:
-            yield from self._fixed_readers if self.grid.size == 1 else self._flat_readers()
+    def _matrices_without_index(self) -> Iterable[csr_array]:
+        """Return matrices that no coefficient enters. Only one axis's are small enough to keep."""
+        if self.grid.n_separate == 1:
+            return self._kept_matrices
+        return map(interpolation_matrix, self._stencils())
+
+    def _matrices(self, tables: Tables) -> Iterator[csr_array]:
+        index_axis = tables.axes[0]
+        y = self.grid.outcomes(tables.index)
+        is_y_moved = y is not self.block.y
+        if len(index_axis) == 1 and not is_y_moved:
+            yield from self._matrices_without_index()
             return
-        values = tables.index.at(self.block.readings)
-        for rows, (outcomes, *rest) in zip(self._chunks(len(y)), self._stencils, strict=True):
-            outcomes = outcomes if y is self.block.y else tables.outcomes.at(y[rows])
-            yield interpolation_matrix([outcomes, axis.stencil(values[rows]), *rest])
+        index = tables.index.at(self.block.readings)
+        for rows, (outcome, *on_axes) in zip(
+            self._chunks(len(y)), self._kept_stencils, strict=True
+        ):
+            if is_y_moved:
+                outcome = tables.outcomes.at(y[rows])
+            yield interpolation_matrix([outcome, index_axis.stencil(index[rows]), *on_axes])
 
     @cached_property
-    def _masses(self) -> Array:
-        """The rows' weights, spread over the grid."""
-        matrices = self._fixed_readers if self.grid.size == 1 else self._flat_readers()
-        pairs = zip(self._chunks(len(self.block)), matrices, strict=True)
+    def _node_weights(self) -> Array:
+        """The rows' weights, spread over the nodes."""
+        pairs = zip(self._chunks(len(self.block)), self._matrices_without_index(), strict=True)
         return reduce(np.add, (matrix.T @ self.weights[rows] for rows, matrix in pairs))
 
     def total(self, tables: Tables) -> Array:
-        """The weighted sum of M over rows that are alike, as a column."""
-        return tables.scores.reshape(-1, len(self._masses)) @ self._masses[:, None]
+        """Return the weighted sum of M over rows that share η: (functions, 1)."""
+        return tables.scores.reshape(-1, len(self._node_weights)) @ self._node_weights[:, None]
 
-    def at_rows(self, tables: Tables, matrices: Iterable[csr_array] = ()) -> Array:
-        """The tables' part of M, for each t, basis function and row."""
-        matrices = matrices or self._readers(tables)
-        return self._read(tables, tables.scores, matrices, slice(None), self.block.readings)
+    def at_rows(self, tables: Tables, matrices: Iterable[csr_array] | None = None) -> Array:
+        """Return these tables' contribution to M: (ts, functions, rows)."""
+        if matrices is None:
+            matrices = self._matrices(tables)
+        return self._interpolate(tables, tables.scores, matrices, slice(None), self.block.readings)
 
     def scores(self, eta: Eta, theta: float, ts: Sequence[int]) -> Array:
-        """M for each t, basis function and row."""
-        model = self.grid.model
-        if any(self.grid.noisy):
+        """Return M: (ts, functions, rows). Without an error it is the ordinary score."""
+        if any(self.grid.is_noisy):
             return reduce(np.add, map(self.at_rows, self.grid.tables(eta, theta, ts)))
-        functions, y = eta.basis.expected(self.block.readings), np.asarray(self.block.y)
-        family, value = model.family.with_log_dispersion(eta.log_dispersion), eta.of(functions)
-        further = family.dispersion_scores(y, value) if model.has_dispersion else []
-        return np.array([[*(functions * family.row_scores(y, value)), *further]] * len(ts))
+        model = self.grid.model
+        family = model.family.with_log_dispersion(eta.log_dispersion)
+        y = np.asarray(self.block.y)
+        functions = eta.basis.expected(self.block.readings)
+        value = eta.of(functions)
+        nuisance = family.dispersion_scores(y, value) if model.has_dispersion else []
+        return np.array([[*(functions * family.row_scores(y, value)), *nuisance]] * len(ts))
 
-    def near(self, eta: Eta, theta: float, t: int) -> Scores:
-        """M for differences from this η. Most move either the tables or the rows, not both."""
-        if not any(self.grid.noisy):
+    def scores_near(self, eta: Eta, theta: float, t: int) -> Scores:
+        """Return M as a function of η, for finite differences from this η.
+
+        Most differences change either the tables or the rows' index, and the other is reused.
+        """
+        if not any(self.grid.is_noisy):
             return lambda moved, _: self.scores(moved, theta, [t])[0]
-        base, readings = list(self.grid.tables(eta, theta, [t])), self.block.readings
-        few = len(base) * len(self.block) * self._width <= _KEPT
-        kept = {id(each.axes[0]): list(self._readers(each)) for each in base if few}
-        values = base[0].index.at(readings)
+        base = list(self.grid.tables(eta, theta, [t]))
+        base_index = base[0].index.at(self.block.readings)
+        kept = []
+        if len(base) * len(self.block) * self._weights_per_row <= _MAX_KEPT_WEIGHTS:
+            kept = [(tables.axes[0], list(self._matrices(tables))) for tables in base]
 
         def scores(moved: Eta, _: Block) -> Array:
-            tables = list(self.grid.tables(moved, theta, [t], base))
-            still = np.abs(tables[0].index.at(readings) - values).max() < UNMOVED
-            own = (
-                self.at_rows(each, kept.get(id(each.axes[0]), ()) if still else ())
-                for each in tables
-            )
-            return reduce(np.add, own)[0]
+            all_tables = list(self.grid.tables(moved, theta, [t], base))
+            index = all_tables[0].index.at(self.block.readings)
+            reusable = kept if np.abs(index - base_index).max() < UNCHANGED else []
+
+            def at_rows(tables: Tables) -> Array:
+                same_axis = (matrices for axis, matrices in reusable if axis is tables.axes[0])
+                return self.at_rows(tables, next(same_axis, None))
+
+            return reduce(np.add, map(at_rows, all_tables))[0]
 
         return scores
 
     def bias(self, tables: Tables, rows: Array, x: Array, eta: Array) -> Array:
-        """The tables' part of E[M | X] for some rows, at these true values and their η."""
+        """Return these tables' contribution to E[M | X], at some rows' true values and their η."""
         grid = self.grid
-        smooth, along = tables.operators.given_truth, along_index(tables.axes[0], grid.size)
-        means = smooth(tables.scores)
-        if grid.noisy_index:
-            # The reading that was taken off must be the true value now.
-            moved = smooth(along * tables.scores[:, 0]) - along * means[:, 0]
-            means[:, -1] += moved / tables.variance
-        # Near an axis's end the error is cut short, and nothing is known.
-        axes = zip(grid.axes, grid.distributions, grid.error_sds, strict=True)
-        inside = [axis.inside(law.tail_sd * sd(axis.nodes)) for axis, law, sd in axes]
-        inside.insert(0, tables.axes[0].inside(tables.variance**0.5))
-        means *= math.prod(np.ix_(*(1.0 * each for each in inside)))
-        places = np.vstack([tables.index.at(x, rows), grid.to_axes @ x[: grid.size]])
+        average = tables.operators.average_over_readings
+        means = average(tables.scores)
+        if grid.has_noisy_index:
+            # The last function was centred on the index's reading. Centre it on the true index.
+            index_nodes = leading_nodes(tables.axes[0], grid.n_separate)
+            shift = average(index_nodes * tables.scores[:, 0]) - index_nodes * means[:, 0]
+            means[:, -1] += shift / tables.variance
+        # Near an axis's end the error is truncated, so the bias there is unknown and left out.
+        inside = [tables.axes[0].inside(tables.variance**0.5)]
+        for axis, error, sd in zip(grid.axes, grid.distributions, grid.error_sds, strict=True):
+            inside.append(axis.inside(error.tail_sd * sd(axis.nodes)))
+        means *= math.prod(np.ix_(*(mask.astype(float) for mask in inside)))
+        coordinates = np.vstack([tables.index.at(x, rows), grid.to_axes @ x[: grid.n_separate]])
         if len(tables.outcomes) > 2:
             # Summing over many outcomes first is far cheaper, though less exact beside a jump.
             means = (means * tables.operators.probabilities).sum(2, keepdims=True)
@@ -151,38 +171,43 @@ class GridRows:
         else:
             probabilities = grid.model.family.tabulated(tables.outcomes, eta)[0]
 
-        def matrix(some: slice) -> csr_array:
-            outcomes = Stencil(
-                np.zeros(len(rows[some]), np.intp), probabilities[:, some], len(probabilities)
-            )
-            pairs = zip(tables.axes, places[:, some], strict=True)
-            return interpolation_matrix([outcomes, *(axis.stencil(each) for axis, each in pairs)])
+        def matrix(chunk: slice) -> csr_array:
+            first_node = np.zeros(len(rows[chunk]), np.intp)
+            over_y = Stencil(first_node, probabilities[:, chunk], len(probabilities))
+            pairs = zip(tables.axes, coordinates[:, chunk], strict=True)
+            return interpolation_matrix([over_y, *(axis.stencil(values) for axis, values in pairs)])
 
-        return self._read(tables, means, map(matrix, self._chunks(len(rows))), rows, x)
+        return self._interpolate(tables, means, map(matrix, self._chunks(len(rows))), rows, x)
 
-    def _read(
+    def _interpolate(
         self,
         tables: Tables,
-        table: Array,
+        at_nodes: Array,
         matrices: Iterable[csr_array],
         rows: Array | slice,
         x: Array,
     ) -> Array:
-        """Interpolate, and share the index's score out among the variables that it holds."""
-        size, flat = self.grid.size, table.reshape(math.prod(table.shape[:2]), -1).T.copy()
+        """Interpolate at the points x, and derive the scores of the variables in the index."""
+        grid = self.grid
+        n_separate = grid.n_separate
+        flat = at_nodes.reshape(math.prod(at_nodes.shape[:2]), -1).T.copy()
         values = np.empty((flat.shape[1], x.shape[1]))
-        for some, matrix in zip(self._chunks(x.shape[1]), matrices, strict=True):
-            values[:, some] = (matrix @ flat).T
-        values = values.reshape(*table.shape[:2], -1)
-        if size == len(x):
+        for chunk, matrix in zip(self._chunks(x.shape[1]), matrices, strict=True):
+            values[:, chunk] = (matrix @ flat).T
+        values = values.reshape(*at_nodes.shape[:2], -1)  # (ts, functions, rows)
+        if n_separate == len(x):
             return values
-        constant, own = values[:, :1], values[:, 1 : 1 + size]
-        held = x[size:] * constant
-        if self.grid.compensator_score.any():
-            held += self.grid.compensator_score @ (own - x[:size] * constant)
-        if self.grid.noisy_index:
-            held += batched.columns(tables.index.covariances, rows) * values[:, -1:]
+        # Such a variable's score is its value times the intercept's, as an exact column's is, plus
+        # the regression of its error on the errors that have an axis.
+        intercept = values[:, :1]
+        in_index = x[n_separate:] * intercept
+        if grid.error_slopes.any():
+            separate = values[:, 1 : 1 + n_separate]
+            in_index += grid.error_slopes @ (separate - x[:n_separate] * intercept)
+        if grid.has_noisy_index:
+            in_index += batched.columns(tables.index.covariances, rows) * values[:, -1:]
             values = values[:, :-1]
-        values = np.concatenate([values[:, : 1 + size], held, values[:, 1 + size :]], axis=1)
+        linear, higher = np.split(values, [1 + n_separate], axis=1)
+        values = np.concatenate([linear, in_index, higher], axis=1)
         values *= batched.columns(tables.weights[None], rows)
         return values

@@ -18,7 +18,7 @@ from ..._solve.continuation import LostRoot, Root, RootFinder
 from ..._solve.solution import Control, Solution, Start
 from ..._thresholds import TRUNCATION_BIAS, TRUNCATION_BIAS_AT_JUMPS
 from .bias import Bias, truncation_bias
-from .grid_scores import MAX_OPERATIONS, MAX_TABLE_BYTES, GridEquation, Grids, GridTooLarge
+from .grid_equation import MAX_OPERATIONS, MAX_TABLE_BYTES, GridEquation, Grids, GridTooLarge
 from .working_model import WorkingModel
 
 #: On the grid, a larger t is taken only if, two standard errors from its root, the equation has

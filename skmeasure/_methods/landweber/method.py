@@ -30,7 +30,7 @@ from ..corrected_score import CorrectedScore
 from ..limits import refuse_many_curved
 from ..method import GLM_FAMILIES, Feature, Method, Result, with_stated_bars
 from ..outcome_distribution import OutcomeDistribution
-from .grid_scores import GridTooLarge, refuse_many_axes
+from .grid_equation import GridTooLarge, refuse_many_axes
 from .routes import SUBJECT, WHICH_ROUTE, Iteration, Routes, as_substitute
 
 #: The closed form integrates over this many non-linear noisy columns at most by quadrature.

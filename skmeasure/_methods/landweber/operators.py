@@ -1,139 +1,157 @@
-"""The Landweber-Fridman iteration on a grid, from p(y | x), p(w | x) and a working density.
+"""Apply the Landweber-Fridman iteration on a grid, from p(y | x), p(w | x) and a working density.
 
-Arrays have the shape (functions, outcomes, *grid), or the last part of that.
+    M = A (S* − α),    α = θ Σₖ (I − θ A*A)ᵏ A*A S*,    k = 0, …, t.
+
+The sum is a polynomial in A*A, whose eigenvalues lie in [0, 1]. So a short Chebyshev series, or
+repeated squaring, takes all t steps. Arrays have the shape (functions, outcomes, *axes), or the
+last part of that.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..._numerics.batched import Array
 
-#: The operations that take as long as NumPy's calls in one term of the series.
-_OVERHEAD = 4e5
+#: Handling one value outside a matrix product takes as long as this many operations within one.
+OPERATIONS_PER_VALUE = 30
+#: NumPy's calls in one term of the series take as long as this many operations.
+_OPERATIONS_PER_TERM = 4e5
 
 
 @cache
 def _series(theta: float, t: int) -> Array:
-    """θ Σₖ (1 − θx)ᵏ for k ≤ t, on [0, 1], as Chebyshev coefficients."""
+    """Return the Chebyshev coefficients on [0, 1] of θ Σₖ (1 − θx)ᵏ, for k ≤ t."""
 
-    def function(u: Array) -> Array:
+    def polynomial(u: Array) -> Array:
         x = (u + 1) / 2
         return -np.expm1((t + 1) * np.log1p(-theta * x)) / x
 
-    return chebyshev.chebinterpolate(function, _degree(theta, t))
+    return chebyshev.chebinterpolate(polynomial, _degree(theta, t))
 
 
 def _degree(theta: float, t: int) -> int:
-    """It leaves an error of about 1e-7."""
+    """Return the degree at which the series has an error of about 1e-7."""
     return min(t, 5 + math.ceil(math.sqrt(16 * theta * t)))
 
 
-def operations(
-    shape: Sequence[int], noisy: Sequence[bool], functions: int, theta: float, t: int
+def operation_counts(
+    shape: Sequence[int], is_noisy: Sequence[bool], n_functions: int, theta: float, t: int
 ) -> tuple[float, float]:
-    """By a series in A*A, and by squaring its matrix if it can be formed. Outcomes come first."""
-    outcomes, *shape = shape
-    points = math.prod(shape)
-    # The 30 stands for the work between the products.
-    along = 30 + sum(length for length, has_error in zip(shape, noisy, strict=True) if has_error)
-    series = 4.0 * outcomes * functions * points * along * (1 + _degree(theta, t))
-    squaring = 2.0 * points * shape[-1] ** 2 * (outcomes + math.log2(t + 1))
-    return series, math.inf if any(noisy[:-1]) else squaring
+    """Return the cost of the series and that of squaring, for the shape (outcomes, *axes)."""
+    n_outcomes, *lengths = shape
+    n_nodes = math.prod(lengths)
+    per_value = OPERATIONS_PER_VALUE + sum(compress(lengths, is_noisy))
+    series = 4.0 * n_outcomes * n_functions * n_nodes * per_value * (1 + _degree(theta, t))
+    if any(is_noisy[:-1]):
+        return series, math.inf
+    return series, 2.0 * n_nodes * lengths[-1] ** 2 * (n_outcomes + math.log2(t + 1))
 
 
 @dataclass(frozen=True)
 class Operators:
-    """A averages over X given (y, w), and A* over (y, w) given X. Both share the grid."""
+    """A averages over X given (y, w), and A* over (y, w) given X. Both w and X are on the grid."""
 
     #: p(y | x).
     probabilities: Array
     #: For each axis, p(w | x) with a row for each x. None stands for no error.
-    errors: Sequence[Array | None]
-    #: The working model's mass at each point.
+    kernels: Sequence[Array | None]
+    #: The working model's mass at each node.
     density: Array
 
     @cached_property
     def _joint(self) -> Array:
+        """p(y, x)."""
         return self.probabilities * self.density
 
     @cached_property
-    def _evidence(self) -> Array:
-        return self._along(self._joint, forward=False)
+    def _marginal(self) -> Array:
+        """p(y, w)."""
+        return self._convolve(self._joint, over_x=True)
 
-    def _along(self, values: Array, forward: bool) -> Array:
+    def _convolve(self, values: Array, over_x: bool) -> Array:
+        """Multiply by p(w | x), and sum over x or else over w."""
         shape = values.shape
-        for axis, error in enumerate(self.errors, -len(self.errors)):
-            if error is None:
+        for axis, kernel in enumerate(self.kernels, -len(self.kernels)):
+            if kernel is None:
                 continue
-            matrix = error if forward else error.T
+            matrix = kernel.T if over_x else kernel
             if axis == -1:
                 values = values.reshape(-1, shape[-1]) @ matrix.T
             else:
                 values = matrix @ values.reshape(-1, shape[axis], math.prod(shape[axis + 1 :]))
         return values.reshape(shape)
 
-    def given_data(self, values: Array) -> Array:
-        """A."""
-        return self._along(self._joint * values, forward=False) / self._evidence
+    def _posterior_mean(self, values: Array) -> Array:
+        """Apply A."""
+        return self._convolve(self._joint * values, over_x=True) / self._marginal
 
-    def given_truth(self, values: Array) -> Array:
-        """The mean over w given x, for each outcome. A* is its mean over the outcomes."""
-        return self._along(values, forward=True)
+    def average_over_readings(self, values: Array) -> Array:
+        """Average over w given x, for each outcome. A* then averages over the outcomes."""
+        return self._convolve(values, over_x=False)
 
     def _round_trip(self, values: Array) -> Array:
-        """A*A, which keeps an axis of length one for the outcomes."""
-        return (self.probabilities * self.given_truth(self.given_data(values))).sum(
-            1, keepdims=True
-        )
+        """Apply A*A. The result keeps an axis of length one for the outcomes."""
+        by_outcome = self.average_over_readings(self._posterior_mean(values))
+        return (self.probabilities * by_outcome).sum(1, keepdims=True)
 
-    def scores(self, full_scores: Array, theta: float, ts: Sequence[int]) -> list[Array]:
-        """M = A (I − θ A*A)^(t + 1) S* at each t, which must rise."""
-        noisy = [error is not None for error in self.errors]
-        series, squaring = operations(
-            self.probabilities.shape, noisy, len(full_scores), theta, ts[-1]
-        )
-        series += _OVERHEAD * _degree(theta, ts[-1])
+    def scores(self, ordinary: Array, theta: float, ts: Sequence[int]) -> list[Array]:
+        """Return M from the ordinary scores S*, for each t. The values of t must increase."""
+        is_noisy = [kernel is not None for kernel in self.kernels]
+        shape = self.probabilities.shape
+        series, squaring = operation_counts(shape, is_noisy, len(ordinary), theta, ts[-1])
+        series += _OPERATIONS_PER_TERM * _degree(theta, ts[-1])
         iterate = self._by_series if series < squaring else self._by_squaring
-        alphas = iterate(self._round_trip(full_scores), theta, ts)
-        return [self.given_data(full_scores - alpha) for alpha in alphas]
+        alphas = iterate(self._round_trip(ordinary), theta, ts)
+        return [self._posterior_mean(ordinary - alpha) for alpha in alphas]
 
     def _by_series(self, first: Array, theta: float, ts: Sequence[int]) -> list[Array]:
-        """α = θ Σₖ (I − θ A*A)ᵏ first, for k ≤ t."""
-        series = [_series(theta, t) for t in ts]
-        current, previous, alphas = first, first, [each[0] * first for each in series]
-        for degree in range(1, len(series[-1])):
-            moved = 2 * self._round_trip(current) - current
-            current, previous = (moved if degree == 1 else 2 * moved - previous), current
-            for alpha, each in zip(alphas, series, strict=True):
-                if degree < len(each):
-                    alpha += each[degree] * current
+        """Return each t's α from ``first`` = A*A S*, by Chebyshev's recurrence in 2 A*A − I."""
+        all_series = [_series(theta, t) for t in ts]
+        alphas = [series[0] * first for series in all_series]
+        current = previous = first
+        for degree in range(1, len(all_series[-1])):
+            following = 2 * self._round_trip(current) - current
+            if degree > 1:
+                following = 2 * following - previous
+            previous = current
+            current = following
+            for alpha, series in zip(alphas, all_series, strict=True):
+                if degree < len(series):
+                    alpha += series[degree] * current
         return alphas
 
     def _by_squaring(self, first: Array, theta: float, ts: Sequence[int]) -> list[Array]:
-        """The same, where only the last axis has an error: A*A is then a stack of matrices."""
-        error = self.errors[-1]
-        assert error is not None
-        forth = error * (1 / self._evidence)[..., None, :]
-        trip = (forth.reshape(-1, len(error)) @ error.T).reshape(forth.shape)
+        """Return the same if only the last axis has an error. A*A is then a stack of matrices.
+
+        At each bit, ``power`` is (I − θ A*A)^(2^bit) and ``partial_sum`` has α's first 2^bit terms.
+        Each α is assembled from the binary digits of its t + 1.
+        """
+        kernel = self.kernels[-1]
+        assert kernel is not None
+        scaled = kernel * (1 / self._marginal)[..., None, :]
+        over_w = (scaled.reshape(-1, len(kernel)) @ kernel.T).reshape(scaled.shape)
         power = np.einsum(
-            "y...a,y...ab,y...b->...ab", -theta * self.probabilities, trip, self._joint
+            "y...a,y...ab,y...b->...ab", -theta * self.probabilities, over_w, self._joint
         )
         # The tiny term keeps the powers' corners from becoming subnormal, which is slow.
-        power += np.eye(len(error)) + 1e-60
-        total = theta * np.moveaxis(first[:, 0], 0, -1)
+        power += np.eye(len(kernel)) + 1e-60
+        partial_sum = theta * np.moveaxis(first[:, 0], 0, -1)
         alphas: list[Array | None] = [None] * len(ts)
-        for bit in range((ts[-1] + 1).bit_length()):
+        last_bit = (ts[-1] + 1).bit_length() - 1
+        # A t + 1 that is a power of two needs only the partial sum of its bit.
+        needs_last_power = any((t + 1) > 2**last_bit for t in ts)
+        for bit in range(last_bit + 1):
             if bit:
-                total = total + power @ total
-                # The last square is of no use where every t + 1 is a power of two.
-                if any((t + 1) >> bit > ((t + 1).bit_count() == 1) for t in ts):
+                partial_sum = partial_sum + power @ partial_sum
+                if bit < last_bit or needs_last_power:
                     power = power @ power
             for j, (t, alpha) in enumerate(zip(ts, alphas, strict=True)):
                 if (t + 1) >> bit & 1:
-                    alphas[j] = total if alpha is None else total + power @ alpha
+                    alphas[j] = partial_sum if alpha is None else partial_sum + power @ alpha
         return [np.moveaxis(np.asarray(alpha), -1, 0)[:, None] for alpha in alphas]

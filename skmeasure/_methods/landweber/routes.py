@@ -23,7 +23,7 @@ from ..method import Result
 from ..weighted_corrected_score import WeightedCorrectedScore
 from .bias import Bias
 from .chains import Chains
-from .grid_scores import MAX_AXES, GridTooLarge
+from .grid_equation import MAX_AXES, GridTooLarge
 from .iteration_selector import ITERATION_COUNTS, IterationSelector
 from .stochastic_approximation import solve_by_chains
 from .working_model import DeconvolvedModel, NormalModel, WorkingModel

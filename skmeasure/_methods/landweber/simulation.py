@@ -1,10 +1,9 @@
-"""Average chains over every subject, in blocks that joblib spreads over its workers."""
+"""Average chains over every row, in blocks that joblib spreads over its workers."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice, product, starmap
-from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -16,24 +15,29 @@ from ..._numerics.batched import Array
 from ..._progress import counted
 from ..._solve.solution import Control
 
-#: One chain's result for each row of a block, given coefficients and a seed.
+#: From coefficients, rows and a seed to one chain's result for each row: (terms, rows).
 Simulate = Callable[[Array, Block, list[int]], Array]
+#: The arguments of ``_sums``.
+_Task = tuple[Simulate, Array, Block, int, list[int]]
 
-#: The most chains, and the most of their values, that are advanced together, within the cache.
-LANES, _LANE_VALUES = 8192, 40_000
-#: So few tasks take less time than sending them; and the most that a worker is sent at once.
-_FEW_TASKS, _LONGEST_SHARE = 2, 64
+#: So many chains advance together at most, with so many values, to stay in the processor's cache.
+BATCH_CHAINS = 8192
+_BATCH_VALUES = 40_000
+#: So few tasks take less time to run than to send to a worker.
+_FEW_TASKS = 2
+#: A worker is sent no more tasks than this at once, so that progress is reported.
+_MAX_TASKS_SENT = 64
 
 
 @dataclass(frozen=True)
 class ChainAverages:
-    """Averages over ``chains`` chains a row."""
+    """The result of a pass, which runs ``n_chains`` chains for every row."""
 
-    chains: int
-    #: Each row's weighted average.
+    n_chains: int
+    #: Shape (terms, rows): each row's weighted average.
     rows: Array
     #: The Monte-Carlo covariance of their sum.
-    noise: Array
+    covariance: Array
 
     @property
     def total(self) -> Array:
@@ -41,70 +45,75 @@ class ChainAverages:
 
 
 class Simulator:
-    """Blocks and seeds depend on the data alone, never on the number of workers."""
+    """It runs passes. Blocks and seeds depend on the data alone, never on the number of workers."""
 
     def __init__(self, problem: Problem, control: Control) -> None:
-        self.problem, self.control, self.index = problem, control, count()
+        self.problem = problem
+        self.control = control
+        self._streams = count()
 
-    def __call__(self, simulate: Simulate, coef: Array, chains: float) -> ChainAverages:
-        return self.several([simulate], coef, chains)[0]
+    def run(self, simulate: Simulate, coef: Array, n_chains: float) -> ChainAverages:
+        return self.run_all([simulate], coef, n_chains)[0]
 
-    def several(
-        self, simulations: list[Simulate], coef: Array, chains: float
+    def run_all(
+        self, simulations: list[Simulate], coef: Array, n_chains: float
     ) -> list[ChainAverages]:
-        """One pass of each, all queued at once so that no worker waits."""
-        chains, problem = max(2, math.ceil(chains)), self.problem
-        lanes = min(LANES, _LANE_VALUES // len(problem.model.basis))
-        size = lanes * int(np.clip(len(problem) * chains * len(simulations) / lanes / 16, 1, 6))
-        blocks = [
-            group[rows]
-            for group in problem.groups
-            for rows in gen_even_slices(len(group), math.ceil(len(group) * chains / size))
-        ]
-        seed, tasks, counts = self.control.seed(), [], []
+        """Run a pass of each simulation, all queued at once so that no worker waits."""
+        n_chains = max(2, math.ceil(n_chains))
+        batch = min(BATCH_CHAINS, _BATCH_VALUES // len(self.problem.model.basis))
+        n_batches = len(self.problem) * n_chains * len(simulations) / batch
+        chains_per_block = batch * int(np.clip(n_batches / 16, 1, 6))
+        blocks = []
+        for group in self.problem.groups:
+            n_blocks = math.ceil(len(group) * n_chains / chains_per_block)
+            blocks += [group[rows] for rows in gen_even_slices(len(group), n_blocks)]
+
+        # A block's chains are divided among tasks of about one batch each.
+        seed = self.control.seed()
+        tasks = list[_Task]()
+        task_counts = []
         for simulate, block in product(simulations, blocks):
-            counts.append(min(chains, math.ceil(chains * len(block) / (1.1 * lanes))))
-            place, slices = next(self.index), gen_even_slices(chains, counts[-1])
-            tasks += [
-                (simulate, coef, block, s.stop - s.start, [seed, place, j])
-                for j, s in enumerate(slices)
-            ]
-        workers = effective_n_jobs(self.control.n_jobs) if len(tasks) > _FEW_TASKS else 1
-        shares = counted(
-            "Monte Carlo", list(_shares(tasks, workers)), f"{chains:,} chains a row, part"
-        )
-        sums = chain(*Parallel(workers, batch_size=1)(map(delayed(_each), shares)))
-        parts = [_average(list(islice(sums, number)), chains) for number in counts]
-        return [
-            ChainAverages(
-                chains, np.hstack([m for m, _ in own]), np.sum([c for _, c in own], axis=0)
-            )
-            for own in (parts[j : j + len(blocks)] for j in range(0, len(parts), len(blocks)))
-        ]
+            n_tasks = min(n_chains, math.ceil(n_chains * len(block) / (1.1 * batch)))
+            stream = next(self._streams)
+            for j, chains in enumerate(gen_even_slices(n_chains, n_tasks)):
+                tasks.append((simulate, coef, block, chains.stop - chains.start, [seed, stream, j]))
+            task_counts.append(n_tasks)
+
+        n_workers = effective_n_jobs(self.control.n_jobs) if len(tasks) > _FEW_TASKS else 1
+        bundles = list(_bundles(tasks, n_workers))
+        shown = counted("Monte Carlo", bundles, f"{n_chains:,} chains a row, part")
+        sums = chain(*Parallel(n_workers, batch_size=1)(map(delayed(_run_bundle), shown)))
+        by_block = (_average(islice(sums, n_tasks), n_chains) for n_tasks in task_counts)
+        passes = []
+        for _ in simulations:
+            means, covariances = zip(*islice(by_block, len(blocks)), strict=True)
+            passes.append(ChainAverages(n_chains, np.hstack(means), np.sum(covariances, axis=0)))
+        return passes
 
 
-def _shares(tasks: list[Any], workers: int) -> Iterator[list[Any]]:
-    """Long at first, to spare messages, and short at the end, so that no worker waits."""
+def _bundles(tasks: list[_Task], n_workers: int) -> Iterator[list[_Task]]:
+    """Yield long bundles at first, to spare messages, and then short ones, so that none waits."""
     while tasks:
-        size = min(math.ceil(len(tasks) / (1.5 * workers)), _LONGEST_SHARE)
+        size = min(math.ceil(len(tasks) / (1.5 * n_workers)), _MAX_TASKS_SENT)
         yield tasks[:size]
         tasks = tasks[size:]
 
 
-def _each(tasks: list[Any]) -> list[tuple[Array, Array]]:
+def _run_bundle(tasks: list[_Task]) -> list[tuple[Array, Array]]:
     return list(starmap(_sums, tasks))
 
 
 @np.errstate(over="raise", invalid="raise", divide="raise")
 def _sums(
-    simulate: Simulate, coef: Array, block: Block, chains: int, seed: list[int]
+    simulate: Simulate, coef: Array, block: Block, n_chains: int, seed: list[int]
 ) -> tuple[Array, Array]:
-    """Each row's sum over this many chains, and the sum of all the chains' products."""
-    lanes = block[np.tile(np.arange(len(block)), chains)]
-    values = simulate(coef, lanes, seed) * lanes.weights
-    return values.reshape(len(coef), chains, -1).sum(axis=1), values @ values.T
+    """Return each row's sum over this many chains, and the sum of all the chains' products."""
+    repeated = block[np.tile(np.arange(len(block)), n_chains)]
+    values = simulate(coef, repeated, seed) * repeated.weights
+    return values.reshape(len(coef), n_chains, -1).sum(axis=1), values @ values.T
 
 
-def _average(parts: list[tuple[Array, Array]], chains: int) -> tuple[Array, Array]:
-    sums, squares = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
-    return sums / chains, (squares - sums @ sums.T / chains) / (chains * (chains - 1))
+def _average(task_sums: Iterator[tuple[Array, Array]], n_chains: int) -> tuple[Array, Array]:
+    """Return a block's averages, and the Monte-Carlo covariance of their sum."""
+    sums, products = (np.sum(values, axis=0) for values in zip(*task_sums, strict=True))
+    return sums / n_chains, (products - sums @ sums.T / n_chains) / (n_chains * (n_chains - 1))

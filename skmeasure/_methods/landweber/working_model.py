@@ -1,9 +1,12 @@
-"""The working model of Landweber-Fridman at a finite t: any will do, but some do better.
+"""Working models for X given the exact columns. Any is valid, but a good one is more efficient.
 
-Rows that share a label share one working density, and so one grid.
+Both kinds have four methods. ``mean`` gives each row's mean of X, and ``components`` the
+distribution about that mean. ``labels`` rounds what differs among the rows, in the variables that
+have a separate axis, so that rows with equal labels can share a grid. ``density`` evaluates the
+mixture that a grid has made of those, given its points (axes, nodes) and its steps.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,40 +16,46 @@ from ..._model.problem import Problem
 from ..._numerics.batched import Array
 from ..._numerics.mixture import NormalMixture
 
-#: Means are rounded to this many SDs, in this many steps at most, and scales to this logarithm.
-_MEAN_STEP, _MOST_STEPS, _SCALE_STEP = 0.7, 10, 0.6
-#: A large t is stable only if the working model has heavier tails than the data.
-_TAIL_SHARE, _TAIL_DEGREES = 0.05, 3
+#: Means are rounded to this many SDs of the readings' residuals.
+_MEAN_STEP = 0.7
+#: Their range has no more steps than this, as each needs a grid.
+_MAX_MEAN_STEPS = 10
+#: The logarithm of X's SD is rounded to this.
+_LOG_SCALE_STEP = 0.6
+#: A large t is stable only if the working model has heavier tails than the data. So this much of a
+#: Student's t density, with these degrees of freedom, is mixed in.
+_TAIL_PROPORTION = 0.05
+_TAIL_DEGREES = 3
 
 
 @dataclass(frozen=True)
 class NormalModel:
     """The paper's kind: a normal X, whose mean is rounded to a few values."""
 
+    #: Shape (noisy variables, regressors).
     slopes: Array
     covariance: Array
 
     @classmethod
     def independent(cls, problem: Problem) -> "NormalModel":
-        """Each variable on its own, with the mean and variance of its readings."""
+        """Give each variable the mean and variance of its readings, which are 0 and 1."""
         slopes = problem.regression.slopes
         return cls(np.zeros_like(slopes), np.eye(len(slopes)))
 
     @classmethod
-    def fitted(cls, problem: Problem, width: float) -> "NormalModel":
-        """The readings' regression on the exact terms, with ``width`` times their variance."""
-        return cls(problem.regression.slopes, width * problem.regression.residual_covariance)
+    def fitted(cls, problem: Problem, inflation: float) -> "NormalModel":
+        """Take the readings' regression on the exact terms, and inflate its residual variance."""
+        return cls(problem.regression.slopes, inflation * problem.regression.residual_covariance)
 
     def mean(self, block: Block) -> Array:
-        step = np.sqrt(np.diag(self.covariance))[:, None] * min(len(self.covariance), 2) / 2
-        return np.rint(self.slopes @ block.regressors / step) * step + 0.0
+        sds = np.sqrt(np.diag(self.covariance))[:, None]
+        step = sds / 2 if len(sds) == 1 else sds
+        return _rounded(self.slopes @ block.regressors / step) * step
 
-    def labels(self, block: Block, size: int) -> Array:
-        """For a grid with an axis for each of the first ``size`` variables."""
-        return self.mean(block)[:size]
+    def labels(self, block: Block, n_separate: int) -> Array:
+        return self.mean(block)[:n_separate]
 
     def components(self, block: Block) -> NormalMixture:
-        """Of X about the rows' means."""
         return NormalMixture(np.ones(1), np.zeros((1, len(self.covariance))), self.covariance[None])
 
     def density(self, mixture: NormalMixture, points: Array, steps: Array) -> Array:
@@ -55,10 +64,10 @@ class NormalModel:
 
 @dataclass(frozen=True)
 class DeconvolvedModel:
-    """The fitted law of X, with heavy tails mixed in."""
+    """The fitted distribution of X, with heavy tails mixed in."""
 
     covariate_model: CovariateModel
-    #: Shape (variables, 1): the step to which each mean is rounded, and its limits.
+    #: The step to which each mean is rounded (variables, 1), and its limits (2, variables, 1).
     step: Array
     limits: Array
 
@@ -68,60 +77,60 @@ class DeconvolvedModel:
     ) -> "DeconvolvedModel":
         means = covariate_model.slopes @ np.hstack([g.regressors for g in problem.pilot.groups])
         limits = np.quantile(means, [0.02, 0.98], axis=1, keepdims=True)
-        # Each further axis multiplies the grids, and makes each dearer.
-        step = (
-            _MEAN_STEP
-            * np.sqrt(np.diag(problem.regression.residual_covariance))[:, None]
-            * n_axes**1.5
-        )
-        return cls(covariate_model, np.maximum(step, np.ptp(limits, axis=0) / _MOST_STEPS), limits)
+        sds = np.sqrt(np.diag(problem.regression.residual_covariance))[:, None]
+        # Each further axis multiplies the number of grids, and the cost of each.
+        step = np.maximum(_MEAN_STEP * sds * n_axes**1.5, np.ptp(limits, axis=0) / _MAX_MEAN_STEPS)
+        return cls(covariate_model, step, limits)
 
     def mean(self, block: Block) -> Array:
         return self.covariate_model.slopes @ block.regressors
 
-    def labels(self, block: Block, size: int) -> Array:
+    def labels(self, block: Block, n_separate: int) -> Array:
         means = np.clip(self.mean(block), *self.limits) / self.step
-        logs = np.log(self.covariate_model.variance_function.scales(block.regressors)) / _SCALE_STEP
-        return np.rint(np.vstack([means[:size], np.broadcast_to(logs, means.shape)[:size]])) + 0.0
+        scales = self.covariate_model.variance_function.scales(block.regressors)
+        log_scales = np.broadcast_to(np.log(scales) / _LOG_SCALE_STEP, means.shape)
+        return _rounded(np.vstack([means[:n_separate], log_scales[:n_separate]]))
 
     def components(self, block: Block) -> NormalMixture:
-        mixture, squares = (
-            self.covariate_model.components,
-            self.covariate_model.variance_function.scales(block.regressors) ** 2,
-        )
-        scales = np.sqrt(squares.mean(axis=1))
+        mixture = self.covariate_model.components
+        row_scales = self.covariate_model.variance_function.scales(block.regressors)
+        scales = np.sqrt((row_scales**2).mean(axis=1))
         covariances = mixture.covariances * np.outer(scales, scales)
         return NormalMixture(mixture.proportions, mixture.means * scales, covariances)
 
     def density(self, mixture: NormalMixture, points: Array, steps: Array) -> Array:
-        """Blurred by the grid's steps, so that the grid resolves it."""
-        proportions, means = mixture.proportions, mixture.means
+        # Widening each component by the grid's steps lets the grid resolve it.
         covariances = mixture.covariances + np.diag(steps**2)
-        centre = proportions @ means
-        spread = np.tensordot(proportions, covariances, 1)
-        spread += ((means - centre).T * proportions) @ (means - centre)
-        distance, _ = _distance(points, centre, spread)
+        body = _mixture_density(replace(mixture, covariances=covariances), points)
+        mean = mixture.proportions @ mixture.means
+        offsets = mixture.means - mean
+        covariance = np.tensordot(mixture.proportions, covariances, 1)
+        covariance += (offsets.T * mixture.proportions) @ offsets
+        distance, volume = _mahalanobis(points, mean, covariance)
         tails = (1 + distance / _TAIL_DEGREES) ** (-(_TAIL_DEGREES + len(points)) / 2)
-        body = _mixture_density(NormalMixture(proportions, means, covariances), points)
-        return (1 - _TAIL_SHARE) * body + _TAIL_SHARE * tails / np.sqrt(np.linalg.det(spread))
+        return (1 - _TAIL_PROPORTION) * body + _TAIL_PROPORTION * tails / volume
 
 
 WorkingModel = NormalModel | DeconvolvedModel
 
 
-def _distance(points: Array, mean: Array, covariance: Array) -> tuple[Array, float]:
-    """The squared Mahalanobis distances, and the root of the determinant."""
+def _rounded(values: Array) -> Array:
+    # Adding zero turns −0.0 into 0.0.
+    return np.rint(values) + 0.0
+
+
+def _mahalanobis(points: Array, mean: Array, covariance: Array) -> tuple[Array, float]:
+    """Return the squared distances, and the square root of the covariance's determinant."""
     root = np.linalg.cholesky(covariance)
     scaled = np.linalg.inv(root) @ (points - mean[:, None])
     return np.einsum("an,an->n", scaled, scaled), float(np.diag(root).prod())
 
 
 def _mixture_density(mixture: NormalMixture, points: Array) -> Array:
-    """Without the constant in 2π, and kept clear of underflow."""
+    """Return the density without its constant in 2π, and kept clear of underflow."""
     total = np.zeros(points.shape[1])
-    for share, *moments in zip(
-        mixture.proportions, mixture.means, mixture.covariances, strict=True
-    ):
-        distance, volume = _distance(points, *moments)
-        total += share / volume * np.exp(-0.5 * np.minimum(distance, 400))
+    components = zip(mixture.proportions, mixture.means, mixture.covariances, strict=True)
+    for proportion, mean, covariance in components:
+        distance, volume = _mahalanobis(points, mean, covariance)
+        total += proportion / volume * np.exp(-0.5 * np.minimum(distance, 400))
     return total

@@ -1,0 +1,267 @@
+"""Divide the rows among grids, and sum their M into the estimating equation at a finite t.
+
+A row whose error variance, or whose coefficient of a curve, is not one of a few is interpolated
+between grids. It appears in each, with that grid's values and with a fraction of its weight.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from ..._model.block import Block
+from ..._model.model import Model
+from ..._model.problem import Problem
+from ..._numerics import batched
+from ..._numerics.basis import Eta
+from ..._numerics.batched import Array
+from ..._numerics.lattice import chebyshev_stencil
+from ..._solve.equation import Equation, OutOfRegion
+from ..._solve.jacobian import linearised
+from .grid import Grid, Tables
+from .grid_axes import variance_stencil
+from .grid_rows import GridRows
+from .working_model import WorkingModel
+
+#: The size limits. Past them a fit would take more than minutes, or too much memory.
+MAX_AXES = 3
+MAX_GRIDS = 1000
+MAX_TABLE_BYTES = 2**26
+MAX_OPERATIONS = 4e10
+#: Up to this many distinct error covariances get a grid each. More are interpolated.
+_MAX_ERROR_PATTERNS = 12
+#: Scores are smooth over this many SDs of an exact column that interacts with a curve.
+_FACTOR_STEP = 1.0
+
+
+class GridTooLarge(ValueError):
+    @classmethod
+    def since(cls, cause: str) -> "GridTooLarge":
+        return cls(
+            f"The model is past a limit of the quadrature grid: {cause}. Use fewer curves or "
+            "interactions, a lower t or solver='auto' if you set either, or a method without a "
+            "grid, such as the likelihood or calibration."
+        )
+
+
+def refuse_many_axes(n_separate: int, model: Model) -> None:
+    n_axes = min(n_separate + 1, model.basis.n_noisy)
+    if n_axes > MAX_AXES:
+        raise GridTooLarge.since(f"the noisy columns need {n_axes} axes, and it has {MAX_AXES}")
+
+
+@dataclass(frozen=True)
+class _Subset:
+    """Fractions of some rows, on their way to one grid. ``GridRows`` explains the fields."""
+
+    block: Block
+    positions: Array
+    fractions: Array
+
+    def times(self, fractions: Array) -> "_Subset":
+        rows = np.flatnonzero(fractions)
+        fractions = self.fractions[rows] * fractions[rows]
+        return _Subset(self.block[rows], self.positions[rows], fractions)
+
+
+@dataclass(frozen=True)
+class Grids:
+    """All of a problem's rows, in subsets that share a grid."""
+
+    problem: Problem
+    subsets: list[GridRows]
+
+    @classmethod
+    def of(cls, working: WorkingModel, n_separate: int, problem: Problem) -> "Grids":
+        model = problem.model
+        refuse_many_axes(n_separate, model)
+        block = problem.merged()
+        everyone = _Subset(block, np.arange(len(block)), np.broadcast_to(1.0, len(block)))
+        n_readings = [np.asarray(block.counts)[j] for j in model.measurement.distributions]
+        labels = np.vstack([working.labels(block, n_separate), *n_readings])
+        subsets = list[_Subset]()
+        for one_label in _split_by_labels(everyone, labels):
+            for one_error in _split_by_error(one_label, n_separate):
+                modifiers = _effect_modifiers(one_error.block, n_separate, model)
+                for subset in _split_by_factors(one_error, modifiers):
+                    subsets.append(subset)
+                    if len(subsets) > MAX_GRIDS:
+                        raise GridTooLarge.since(f"the rows differ in over {MAX_GRIDS:,} ways")
+        with_grids = [
+            GridRows(Grid(model, working, n_separate, s.block), s.positions, s.fractions)
+            for s in subsets
+        ]
+        return cls(problem, with_grids)
+
+    @property
+    def share_eta(self) -> bool:
+        """Whether the rows of each grid share η."""
+        return all(subset.shares_eta for subset in self.subsets)
+
+    def for_pilot(self, pilot: Problem) -> "Grids":
+        """Return a pilot's grids. Bins of rows that have one grid and one η can use that grid."""
+        if pilot is self.problem:
+            return self
+        grid = self.subsets[0].grid
+        if pilot is self.problem.binned and len(self.subsets) == 1 and self.share_eta:
+            grid = grid.with_rows(pilot.merged())
+            return Grids(pilot, [GridRows(grid, np.arange(len(pilot)), np.ones(len(pilot)))])
+        return Grids.of(grid.working, grid.n_separate, pilot)
+
+    def etas(self, coef: Array) -> Iterator[tuple[GridRows, Eta]]:
+        for subset in self.subsets:
+            block = subset.representative if subset.shares_eta else subset.block
+            yield subset, self.problem.model.eta(coef, block)
+
+    def cost(self, coef: Array, theta: float, t: int) -> float:
+        """Return a pass's fraction of the limit on operations, or infinity if memory is short."""
+        costs = [subset.grid.cost(eta, theta, t) for subset, eta in self.etas(coef)]
+        operations, memory = np.transpose(costs)
+        return np.inf if memory.max() > MAX_TABLE_BYTES else operations.sum() / MAX_OPERATIONS
+
+
+class GridEquation(Equation):
+    """Where rows share η, their sum and its Jacobian come from the tables without a pass."""
+
+    def __init__(self, grids: Grids, theta: float, t: int) -> None:
+        self.problem = grids.problem
+        self.blocks = list(grids.problem.groups)
+        self.grids = grids
+        self.theta = theta
+        self.t = t
+
+    def _etas(self, coef: Array) -> Iterator[tuple[GridRows, Eta]]:
+        for subset, eta in self.grids.etas(coef):
+            # A wild step of the search could ask for any length of the index's axis.
+            grid = subset.grid
+            if grid.has_noisy_index and grid.cost(eta, self.theta, self.t)[0] > 4 * MAX_OPERATIONS:
+                raise OutOfRegion
+            yield subset, eta
+
+    def _shared_tables(self, subset: GridRows, eta: Eta, base: Sequence[Tables] = ()) -> Tables:
+        return next(subset.grid.tables(eta, self.theta, [self.t], base))
+
+    def _shared_linearised(
+        self, subset: GridRows, base: Tables, coef: Array
+    ) -> tuple[Array, Array]:
+        """Return the sum (terms, 1) and the Jacobian of rows that share η."""
+
+        def total(eta: Eta, _: Block) -> Array:
+            return subset.total(self._shared_tables(subset, eta, [base]))
+
+        return linearised(self.problem.model, total, coef, subset.representative)
+
+    def _total(self, coef: Array) -> Array:
+        model = self.problem.model
+        total = np.zeros(len(coef))
+        for subset, eta in self._etas(coef):
+            if subset.shares_eta:
+                sums = subset.total(self._shared_tables(subset, eta))
+                total += model.sums(sums, subset.representative.factors, np.ones(1))
+            else:
+                scores = subset.scores(eta, self.theta, [self.t])[0]
+                total += model.sums(scores, subset.block.factors, subset.weights)
+        return total
+
+    def _total_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
+        if not self.grids.share_eta:
+            return super()._total_and_jacobian(coef)
+        pairs = [
+            self._shared_linearised(subset, self._shared_tables(subset, eta), coef)
+            for subset, eta in self._etas(coef)
+        ]
+        totals, jacobians = zip(*pairs, strict=True)
+        return reduce(np.add, totals)[:, 0], reduce(np.add, jacobians)
+
+    def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
+        pairs = (self._linearise_subset(subset, eta, coef) for subset, eta in self._etas(coef))
+        if len(self.grids.subsets) == 1:
+            scores, jacobian = next(pairs)
+        else:
+            scores = np.zeros((len(coef), len(self.problem)))
+            jacobian = np.zeros((len(coef), len(coef)))
+            for subset, (its_scores, its_jacobian) in zip(self.grids.subsets, pairs, strict=True):
+                scores[:, subset.positions] += its_scores
+                jacobian += its_jacobian
+        return scores.sum(axis=1), jacobian, [rows.T for rows in self.problem.by_group(scores.T)]
+
+    def _linearise_subset(self, subset: GridRows, eta: Eta, coef: Array) -> tuple[Array, Array]:
+        """Return the weighted scores (terms, rows) and the Jacobian of their sum."""
+        model = self.problem.model
+        if not subset.shares_eta:
+            block = replace(subset.block, weights=subset.weights)
+            return linearised(model, subset.scores_near(eta, self.theta, self.t), coef, block)
+        tables = self._shared_tables(subset, eta)
+        scores = model.per_term(subset.at_rows(tables)[0], subset.representative.factors)
+        scores *= subset.weights
+        return scores, self._shared_linearised(subset, tables, coef)[1]
+
+
+def _split_by_labels(subset: _Subset, labels: Array) -> Iterator[_Subset]:
+    """Group the rows that are equal in ``labels``, of shape (labels, rows)."""
+    codes = np.zeros(labels.shape[1], dtype=np.intp)
+    for label in labels[np.ptp(labels, axis=1) > 0]:
+        values, inverse = np.unique(label, return_inverse=True)
+        codes = np.unique(codes * len(values) + inverse, return_inverse=True)[1]
+    if not codes.any():
+        yield subset
+    else:
+        yield from (subset.times(codes == code) for code in range(codes.max() + 1))
+
+
+def _split_by_error(subset: _Subset, n_separate: int) -> Iterator[_Subset]:
+    """Give each subset one error in the variables that have a separate axis."""
+    entries = subset.block.error[:, :n_separate]
+    labels = entries.reshape(len(entries), -1).T
+    if len(entries) == 1 or not labels.size:
+        yield subset
+    # The first rows are quick to sort, and usually show that the patterns are many.
+    elif _has_few_patterns(labels[:, :1000]) and _has_few_patterns(labels):
+        yield from _split_by_labels(subset, labels)
+    elif (entries * (1 - np.eye(*entries.shape[1:]))).any():
+        raise GridTooLarge.since(
+            "the noisy columns' errors are correlated, and differ from row to row"
+        )
+    else:
+        yield from _split_by_variances(subset, range(n_separate))
+
+
+def _has_few_patterns(labels: Array) -> bool:
+    return np.unique(labels, axis=1).shape[1] <= _MAX_ERROR_PATTERNS
+
+
+def _split_by_variances(subset: _Subset, variables: range) -> Iterator[_Subset]:
+    if not variables:
+        yield subset
+        return
+    j = variables[0]
+    for variance, fractions in zip(*variance_stencil(subset.block.error[:, j, j]), strict=True):
+        at_node = subset.times(fractions)
+        at_node.block.error[:, j, j] = variance
+        yield from _split_by_variances(at_node, variables[1:])
+
+
+def _effect_modifiers(block: Block, n_separate: int, model: Model) -> list[list[int]]:
+    """List the terms whose factors change the shape of η on the axes, grouped by equal factors."""
+    on_axes = model.function_of > 0
+    # Where the errors are correlated, the shear carries the index's slopes onto the other axes.
+    if not batched.select(block.error, slice(1))[0, :n_separate, n_separate:].any():
+        on_axes &= (model.function_of <= n_separate) | (model.function_of > model.basis.n_noisy)
+    groups: dict[bytes, list[int]] = {}
+    for term in np.flatnonzero(on_axes):
+        if np.ptp(block.factors[term]):
+            groups.setdefault(block.factors[term].tobytes(), []).append(int(term))
+    return list(groups.values())
+
+
+def _split_by_factors(subset: _Subset, modifiers: list[list[int]]) -> Iterator[_Subset]:
+    if not modifiers:
+        yield subset
+        return
+    terms, *rest = modifiers
+    stencil = chebyshev_stencil(subset.block.factors[terms[0]], _FACTOR_STEP)
+    for value, fractions in zip(*stencil, strict=True):
+        at_node = subset.times(fractions)
+        at_node.block.factors[terms] = value
+        yield from _split_by_factors(at_node, rest)
