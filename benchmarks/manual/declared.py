@@ -106,7 +106,10 @@ def methods():
 
 
 def checks():
-    rows = [{"Name": f"`{c.name}`", "Refuses": c.refuses, "Passes": c.passes} for c in CHECKS]
+    rows = [
+        {"Name": f"`{name}`", "Refuses": c.refuses, "Passes": c.passes}
+        for name, c in CHECKS.items()
+    ]
     return markdown("", rows)
 
 

@@ -1,6 +1,7 @@
-"""Find bands of a noisy column within which the risk is not level.
+"""Find ``Steps`` of a noisy column whose risk is not constant within the bands.
 
-A correction then sharpens a slope into steps, and overstates the bands' effects.
+A correction would then sharpen the slope into steps, and overstate the bands' effects. The check
+adds a linear term in that column to the model, and tests its coefficient.
 """
 
 from dataclasses import replace
@@ -19,35 +20,32 @@ from .._thresholds import MATERIAL_BIAS, SLOPE_WITHIN_BANDS_Z
 from ..curves import Steps
 from .context import CheckContext, Finding
 
-#: The z-scores of a slope within the bands from which it is tested in earnest, and believed.
-_WORTH_TESTING = 2.0
+#: Calibration screens the slope at this z-score, before a slower and less biased method tests it.
+_SCREENING_Z = 2.0
 
 
-def bands(context: CheckContext) -> Finding | None:
-    study, terms = context.study, context.study.builder.terms
+def find_slope_within_bands(context: CheckContext) -> Finding | None:
+    study = context.study
+    terms = study.builder.terms
     for j, variable in enumerate(terms.noisy):
-        if not (curve := terms.curves.get(variable)) or not isinstance(curve.stated, Steps):
+        curve = terms.curves.get(variable)
+        if not curve or not isinstance(curve.stated, Steps):
             continue
-        if (fit := context.whole_fit) is None:
+        if (fit := context.full_fit) is None:
             return None
-        own = [[terms.parents[f] for f in product] == [variable] for product in terms.products]
-        moves = (
-            np.abs(fit.wald.estimates - fit.units.estimates(fit.naive)) / fit.wald.variances**0.5
-        )
-        if not (moves[own] > 2 * MATERIAL_BIAS).any():
+        is_band = [[terms.parents[f] for f in product] == [variable] for product in terms.products]
+        correction = np.abs(fit.wald.estimates - fit.units.estimates(fit.naive))
+        if not (correction / fit.wald.variances**0.5 > 2 * MATERIAL_BIAS)[is_band].any():
             continue
-        sloped = _with_slope(
-            study.problem
-            if study.problem.model.measurement.berkson.any()
-            else study.problem.covariate_sample,
-            j,
-        )
-        if _z(context, RegressionCalibration(), sloped) < _WORTH_TESTING:
+        has_berkson = study.problem.model.measurement.berkson.any()
+        problem = _with_slope(study.problem if has_berkson else study.problem.covariate_sample, j)
+        if _last_z_score(context, RegressionCalibration(), problem) < _SCREENING_Z:
             continue
-        if (z := _z(context, _careful(context), sloped)) > SLOPE_WITHIN_BANDS_Z:
+        z = _last_z_score(context, _least_biased_method(context), problem)
+        if z > SLOPE_WITHIN_BANDS_Z:
             return Finding(
-                f"The risk is not level within the bands of {curve.key!r}: in "
-                f"{len(study.problem):,} rows, a slope beside them has z = {z:.1f}. The correction "
+                f"The risk is not constant within the bands of {curve.key!r}: in "
+                f"{len(study.problem):,} rows, an added slope has z = {z:.1f}. The correction "
                 "would turn that slope into steps, and overstate the bands' effects.",
                 "Fit a spline, and compare values with skmeasure.effect_table",
                 f"curves = {{{curve.key!r}: skmeasure.Spline(4)}}",
@@ -55,27 +53,27 @@ def bands(context: CheckContext) -> Finding | None:
     return None
 
 
-def _careful(context: CheckContext) -> Method[Any]:
-    """The best method that takes the study. A skewed X would give calibration a false slope."""
+def _least_biased_method(context: CheckContext) -> Method[Any]:
+    """Avoid linear calibration if possible, as a skewed X gives it a spurious slope."""
     model = context.study.problem.model
     needed = [Feature.BERKSON] if model.measurement.berkson.any() else []
-    better: list[Method[Any]] = [
+    preferred: list[Method[Any]] = [
         LandweberFridman(t=ITERATION_COUNTS[0], working_model="deconvolved"),
         RefinedCalibration(),
     ]
-    able = (method for method in better if method.supports(type(model.family), needed))
-    return next(able, RegressionCalibration())
+    supported = (method for method in preferred if method.supports(type(model.family), needed))
+    return next(supported, RegressionCalibration())
 
 
 def _with_slope(problem: Problem, j: int) -> Problem:
-    """With a last term that is the j-th noisy variable itself."""
+    """Append a term that is the j-th noisy variable itself."""
     model = replace(problem.model, function_of=np.append(problem.model.function_of, 1 + j))
     groups = (group.with_terms(np.append(range(problem.n_terms), 0)) for group in problem.groups)
     return problem.with_groups(groups, model=model, penalty=Penalty.none(len(model.function_of)))
 
 
-def _z(context: CheckContext, method: Method[Any], problem: Problem) -> float:
-    """Of the last term. It is zero if there is no such fit."""
+def _last_z_score(context: CheckContext, method: Method[Any], problem: Problem) -> float:
+    """Return the absolute z-score of the last term, or zero if it cannot be estimated."""
     try:
         identified = identify(problem, 1e-8, 100)
         result = method.fit(identified, Control(100, 1e-4))
@@ -83,10 +81,9 @@ def _z(context: CheckContext, method: Method[Any], problem: Problem) -> float:
         return 0.0
     if identified.kept[-1] != problem.n_terms - 1:
         return 0.0
-    solution, sampling = result.solution, context.study.sampling
+    solution = result.solution
+    sampling = context.study.sampling
     influence = np.bincount(identified.problem.rows, solution.influence[-1], len(sampling.weights))
-    # In millions of rows, stopping at t leaves more slope than chance does.
-    bias = method.known_bias(result)[-1]
-    return float(
-        abs(solution.coef[-1]) / np.hypot(np.linalg.norm(sampling.totals(influence)), bias)
-    )
+    standard_error = np.linalg.norm(sampling.totals(influence))
+    # In millions of rows, the bias from stopping the iteration exceeds the standard error.
+    return float(abs(solution.coef[-1]) / np.hypot(standard_error, method.known_bias(result)[-1]))

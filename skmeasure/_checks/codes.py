@@ -1,4 +1,4 @@
-"""Checks of values that stand apart from a column's own: codes for missing, and slips."""
+"""Find codes for missing values, such as 999, and gross outliers, such as slips of a unit."""
 
 import re
 from collections.abc import Iterator
@@ -7,145 +7,186 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .._thresholds import CODE_GAP_P, OUTLIER_GAP_P
-from .context import CheckContext, Finding, Tally
-from .suspect_rows import SuspectRows, is_spike
-from .tails import Outer, outer_values
+from .columns import Tally
+from .context import CheckContext, Finding
+from .extremes import Extremes, candidate_extremes, resolution_near_gap
+from .suspect_rows import NO_VALUES, SuspectRows, is_spike
 
 #: 9, 99, 99.9, 7777, 997 and their like, with either sign.
 _CODE = re.compile(r"-?([789]|([789])\2+(\.\2+)?|555+|666+|9\.99+|9+[78]|99+\d)")
-_SHORT_COLUMN = 800
+#: Questionnaires use these as codes, but they are common true values too.
+_ONE_DIGIT_CODES = (7, 8, 9)
+#: A column with this many distinct values is a quantity, and not a set of answers.
+_MANY_VALUES = 10
+#: A one-digit code in over this share of the rows may be true, as 7 days a week is.
+_COMMON_DIGIT_SHARE = 0.1
+#: A −1 beside 0 and 1 in this share of the rows is taken for a third level.
+_THIRD_LEVEL_SHARE = 0.15
 #: A gap is no accident if as wide a stretch just inside it holds this many rows.
-_CROWD = 12
+_CROWDED_ROWS = 12
+#: A column of fewer rows looks heavier-tailed than it is, and one reading dominates its variance.
+_SHORT_COLUMN = 800
+#: A gap's p-value counts at most this many rows beyond it, since one cause may produce them all.
+_MAX_INDEPENDENT_ROWS = 3
 
 
-def codes(context: CheckContext) -> Finding | None:
+def find_missing_value_codes(context: CheckContext) -> Finding | None:
     for tally in context.tallies:
-        cuts = _codes_beyond(tally)
-        found = np.unique(
-            np.concatenate([*(o.values for o in cuts), _heaped_codes(context, tally)])
-        )
-        if not (len(found) and (suspects := SuspectRows.at(context, tally, found)).matter()):
+        cuts = _codes_beyond_gaps(tally)
+        values = np.concatenate([*(cut.values for cut in cuts), _heaped_codes(context, tally)])
+        if not len(values):
             continue
-        if not (cuts and all(map(_could_be_true, cuts))) or suspects.misfit():
+        suspects = SuspectRows.at(context, tally, np.unique(values))
+        could_be_true = bool(cuts) and all(map(_could_be_true, cuts))
+        if suspects.are_influential() and (not could_be_true or suspects.outcomes_differ()):
             return suspects.finding("That looks like a code for a missing value.")
     return None
 
 
-def wild(context: CheckContext) -> Finding | None:
+def find_outliers(context: CheckContext) -> Finding | None:
     for tally in context.tallies:
-        for outer in _wild_values(tally):
-            suspects = (
-                SuspectRows.at(context, tally, outer.values)
-                if outer.few
-                else SuspectRows.beyond(context, tally, outer.inner[-1], outer.values[-1])
-            )
-            # Many such values may be a second kind of subject, and then their outcomes fit.
-            if suspects.matter() and ((outer.few and outer.share <= 0.5) or suspects.misfit()):
-                low, high = sorted(outer.inner[[0, -1]])
+        for cut in _outliers(tally):
+            if cut.are_few:
+                suspects = SuspectRows.at(context, tally, cut.values)
+            else:
+                suspects = SuspectRows.beyond(context, tally, cut.inner[-1], cut.values[-1])
+            # Many such values or rows may be a second population, whose outcomes would fit.
+            could_be_true = not cut.are_few or cut.share > 0.5
+            if suspects.are_influential() and (not could_be_true or suspects.outcomes_differ()):
+                low, high = sorted(cut.inner[[0, -1]])
                 return suspects.finding(
-                    f"The rest lie between {low:.4g} and {high:.4g}, and so it rules the fit."
+                    f"The rest lie between {low:.4g} and {high:.4g}, and so it dominates the fit."
                 )
     return None
 
 
-def stand_apart(tally: Tally, values: Array) -> bool:
-    """Whether one of these two checks is the judge of the values."""
-    return _among(values, [*_codes_beyond(tally), *_wild_values(tally)])
+def are_codes_or_outliers(tally: Tally, values: Array) -> bool:
+    return _are_among(values, [*_codes_beyond_gaps(tally), *_outliers(tally)])
 
 
-def _among(values: Array, cuts: list[Outer]) -> bool:
-    return bool(np.isin(values, np.concatenate([[], *(outer.values for outer in cuts)])).all())
+def _are_among(values: Array, cuts: list[Extremes]) -> bool:
+    return bool(np.isin(values, np.concatenate([[], *(cut.values for cut in cuts)])).all())
 
 
 def _is_code(value: float) -> bool:
     return bool(_CODE.fullmatch(f"{value:.7g}"))
 
 
-def _priced(value: float, others: Array) -> bool:
-    """Whether most values end as this one does, as prices do in 99."""
+def _is_price(value: float, others: Array) -> bool:
+    """Whether most values have the same decimals as this one, as prices that end in .99 do."""
     return bool(value % 1 and np.median(np.abs(others % 1 - value % 1)) < 1e-4)
 
 
-def _could_be_true(outer: Outer) -> bool:
-    """A reading may be zero, a common 7 may be the days in a week, and −1 may be a third level."""
-    digits = outer.share > 0.1 and np.isin(outer.values, [7, 8, 9]).all()
-    return bool(digits or not outer.values.any() or _beside_a_flag(outer))
+def _could_be_true(cut: Extremes) -> bool:
+    is_common_digit = (
+        cut.share > _COMMON_DIGIT_SHARE and np.isin(cut.values, _ONE_DIGIT_CODES).all()
+    )
+    is_zero = not cut.values.any()
+    return bool(is_common_digit or is_zero or _is_minus_one_in_binary(cut))
 
 
-def _beside_a_flag(outer: Outer) -> bool:
-    return outer.share < 0.15 and [*outer.values, *outer.inner[:3]] == [-1, 1, 0]
+def _is_minus_one_in_binary(cut: Extremes) -> bool:
+    return cut.share < _THIRD_LEVEL_SHARE and [*cut.values, *cut.inner[:3]] == [-1, 1, 0]
 
 
-def _codes_beyond(tally: Tally) -> list[Outer]:
-    return [outer for outer in outer_values(tally) if _are_codes(outer, tally.given.is_noisy)]
+def _codes_beyond_gaps(tally: Tally) -> list[Extremes]:
+    return [cut for cut in candidate_extremes(tally) if _are_codes(cut, tally.column.is_noisy)]
 
 
-def _are_codes(outer: Outer, noisy: bool) -> bool:
-    values, inner = outer.values, outer.inner
-    if abs(values[-1] - inner[-1]) < 1.5 * np.abs(np.diff(inner[-100:])).min():
-        return _beside_a_flag(outer)
-    # Most rows may hold a code, if the others show a range of their own.
-    if outer.share > 0.5 and len(inner) < 10:
+def _are_codes(cut: Extremes, is_noisy: bool) -> bool:
+    values = cut.values
+    inner = cut.inner
+    continues_the_scale = abs(values[-1] - inner[-1]) < 1.5 * resolution_near_gap(inner)
+    if continues_the_scale:
+        return _is_minus_one_in_binary(cut)
+    # Most rows may hold a code, but only if the others look like a quantity.
+    is_quantity = len(inner) >= _MANY_VALUES
+    if cut.share > 0.5 and not is_quantity:
         return False
-    below_zero = values.max() < 0 <= inner.min() or (noisy and values.max() <= 0 < inner.min())
-    below_zero &= not (values % 1).any()
-    if below_zero and outer.n_rows >= 3 * len(values):
+
+    # Negative whole numbers below a non-negative column are codes, as is 0 below positive readings.
+    wrong_sign = values.max() < 0 <= inner.min() or (is_noisy and values.max() <= 0 < inner.min())
+    are_sign_codes = wrong_sign and not (values % 1).any()
+    are_repeated = cut.n_rows >= 3 * len(values)
+    if are_sign_codes and are_repeated:
         return True
-    # Among whole numbers, a 7, an 8 or a 9 stands out only beside answers such as 1 to 5.
-    fractions = len(inner) >= 10 and bool((inner[-100:] % 1).any())
-    answers = len(inner) < 7 and np.ptp(inner) == len(inner) - 1
-    telling = [abs(value) > 9.5 or below_zero for value in values]
-    typical = all(_is_code(value) or (below_zero and value in (0, -1)) for value in values)
-    if _priced(values[-1], inner) or not (typical and (all(telling) or answers or fractions)):
+    look_like_codes = all(_is_code(v) or (are_sign_codes and v in (0, -1)) for v in values)
+    if not look_like_codes or _is_price(values[-1], inner):
         return False
-    # Many rows may be a ceiling. A negative whole number among fractions is evidence of its own.
-    factor = 0.1 if outer.n_rows > 2 else 10 if fractions and below_zero else 1
-    return outer.probability(outer.n_rows) < CODE_GAP_P * factor
+
+    # A 7, an 8 or a 9 stands out only among fractions, or beside answers such as 1 to 5.
+    has_fractions = is_quantity and bool((inner[-100:] % 1).any())
+    is_rating_scale = len(inner) < 7 and np.ptp(inner) == len(inner) - 1
+    has_one_digit = np.abs(values).min() <= 9.5
+    if has_one_digit and not (are_sign_codes or has_fractions or is_rating_scale):
+        return False
+
+    level = CODE_GAP_P
+    if cut.n_rows > 2:
+        # Several equal rows may be a ceiling, so they need stronger evidence.
+        level = CODE_GAP_P / 10
+    elif has_fractions and are_sign_codes:
+        # A negative whole number among fractions is itself evidence.
+        level = CODE_GAP_P * 10
+    return cut.p_value(cut.n_rows) < level
 
 
 def _heaped_codes(context: CheckContext, tally: Tally) -> Array:
-    """Codes close to the range or within it, as 99 is for an age. `filled` sees a reading's."""
-    values, counts = tally.values, tally.counts
-    if tally.given.is_noisy or not 10 < len(counts) < len(tally.ordered):
-        return values[:0]
-    heaped = np.flatnonzero(counts >= max(5, counts.max() / 10))
-    heaped = heaped[~np.isin(values[heaped], [7, 8, 9])]
+    """Find codes in or near an exact column's range, as 99 is for an age.
+
+    Spikes in a noisy column are left to the check ``filled``.
+    """
+    values = tally.values
+    counts = tally.counts
+    if tally.column.is_noisy or not _MANY_VALUES < len(counts) < len(tally.ordered):
+        return NO_VALUES
+    frequent = np.flatnonzero(counts >= max(5, counts.max() / 10))
+    heaped = frequent[~np.isin(values[frequent], _ONE_DIGIT_CODES)]
     heaped = heaped[[_is_code(v) or v in range(-9, 0) for v in values[heaped].tolist()]]
-    heaped = heaped[[not _priced(value, values) for value in values[heaped]]]
-    # Codes such as 98 and 99 come side by side.
+    heaped = heaped[[not _is_price(value, values) for value in values[heaped]]]
+    # Two or three codes, such as 98 and 99, may be adjacent, and would then hide each other.
     runs = np.split(heaped, 1 + np.flatnonzero(np.diff(heaped) > 1))
-    for run in [*(run for run in runs if 1 < len(run) < 4), *heaped[:, None]]:
-        others = np.delete(counts, run)
-        distances = np.abs(np.delete(values, run) - values[run, None]).min(axis=0)
-        allowed = others[max(run[0] - 2, 0) : run[0] + 2].max()
+    for run in [*(run for run in runs if len(run) in (2, 3)), *heaped[:, None]]:
+        other_counts = np.delete(counts, run)
+        # A true value could be as frequent as any of the two values on either side.
+        plausible = other_counts[max(run[0] - 2, 0) : run[0] + 2].max()
         if run[0] == 0 or run[-1] == len(counts) - 1:
-            # The values run up to a ceiling, and the tail below it accounts for its rows.
-            gap = distances.min()
-            crowd = others[distances < 2 * gap].sum()
-            if gap > 2.5 * np.diff(np.sort(distances)[:5]).max() and crowd >= _CROWD:
+            distances = np.abs(np.delete(values, run) - values[run, None]).min(axis=0)
+            if _is_detached(distances, other_counts):
                 return values[run]
-            tail = others[distances < np.average(distances, weights=others) / 6].sum()
-            allowed = max(allowed, 6 * (2 + tail) / len(run))
-        if (
-            is_spike(counts[run].min(), allowed)
-            and SuspectRows.at(context, tally, values[run]).misfit()
-        ):
+            # A ceiling holds the whole tail beyond it, which is extrapolated from the rows that
+            # lie within a sixth of the mean distance.
+            nearby = other_counts[distances < np.average(distances, weights=other_counts) / 6]
+            plausible = max(plausible, 6 * (2 + nearby.sum()) / len(run))
+        is_heap = is_spike(counts[run].min(), plausible)
+        if is_heap and SuspectRows.at(context, tally, values[run]).outcomes_differ():
             return values[run]
-    return values[:0]
+    return NO_VALUES
 
 
-def _wild_values(tally: Tally) -> Iterator[Outer]:
-    """Codes are left to their own check, so that one waiver serves for one fault."""
-    noisy = tally.given.is_noisy
-    # A short column's tail looks heavier than it is, and one reading rules its variance.
-    limit = OUTLIER_GAP_P * (5 if noisy and len(tally.numbers) < _SHORT_COLUMN else 1)
-    for outer in outer_values(tally):
-        probability = outer.probability(
-            min(outer.n_rows // len(outer.values), 3) if outer.few else 3
-        )
-        # In an exact column, a zero well below the rest may mean "none".
-        none = not (noisy or outer.values.all())
-        apart = probability < limit and outer.ratio > (20 if none else 3 if outer.few else 2)
-        apart &= outer.share <= (0.5 if none else 1 if outer.few else 0.1)
-        if apart and len(outer.inner) >= 10 and not _among(outer.values, _codes_beyond(tally)):
-            yield outer
+def _is_detached(distances: Array, counts: Array) -> bool:
+    """Whether the other values, at these distances and frequencies, stop well short of an end."""
+    gap = distances.min()
+    usual_spacing = np.diff(np.sort(distances)[:5]).max()
+    return gap > 2.5 * usual_spacing and counts[distances < 2 * gap].sum() >= _CROWDED_ROWS
+
+
+def _outliers(tally: Tally) -> Iterator[Extremes]:
+    """Yield gross outliers other than codes, so that one fault needs only one waiver."""
+    is_noisy = tally.column.is_noisy
+    level = 5 * OUTLIER_GAP_P if is_noisy and len(tally.numbers) < _SHORT_COLUMN else OUTLIER_GAP_P
+    for cut in candidate_extremes(tally):
+        n_rows = _MAX_INDEPENDENT_ROWS
+        if cut.are_few:
+            n_rows = min(cut.n_rows // len(cut.values), n_rows)
+        if not is_noisy and not cut.values.all():
+            # In an exact column, a zero well below the rest may mean "none".
+            is_apart = cut.ratio > 20 and cut.share <= 0.5
+        elif cut.are_few:
+            is_apart = cut.ratio > 3
+        else:
+            # Many values beyond a gap are a second mode, unless few rows hold them.
+            is_apart = cut.ratio > 2 and cut.share <= 0.1
+        is_outlying = is_apart and len(cut.inner) >= _MANY_VALUES and cut.p_value(n_rows) < level
+        if is_outlying and not _are_among(cut.values, _codes_beyond_gaps(tally)):
+            yield cut

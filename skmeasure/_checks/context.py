@@ -1,4 +1,4 @@
-"""What a check may look at, and what it returns."""
+"""The input that every check receives, and the finding that it may return."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,8 +9,6 @@ import numpy as np
 
 from .._inference.fit import Fit, fit_study
 from .._input.column import Text
-from .._input.error_specs import EXACT
-from .._input.header import Header
 from .._input.model_spec import ModelSpec
 from .._input.predictor import Predictor
 from .._input.table import PipelineTable, Table
@@ -22,70 +20,37 @@ from .._numerics.batched import Array
 from .._solve.solution import Control
 from .._study.feasibility import refuse_infeasible
 from .._study.study import Study
-from .pipeline_columns import Arrival, arrivals
+from .columns import InputColumn, Tally, as_numbers
+from .pipeline_columns import TracedColumn, trace_columns
 
 CONVERT_PIPELINE = "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)"
-_TALLY_ROWS, _LONGEST_STRIDE = 5000, 25
 
 
 @dataclass(frozen=True)
 class Finding:
     #: What was seen, in which column and in how many rows.
-    saw: str
-    #: What to do, leading up to ``mend``.
+    evidence: str
+    #: What to do, as a sentence that leads up to ``mend``.
     advice: str
-    #: One line of code, for pandas or NumPy.
+    #: One line of code that repairs the input, for pandas or NumPy.
     mend: str
 
 
 @dataclass(frozen=True)
-class InputColumn:
-    """A column as the user gave it, before any pipeline's steps."""
-
-    header: Header
-    position: int
-    column: Array | Text
-    #: Its predictor in the model, and its place among that one's columns, unless steps mixed it.
-    predictor: Predictor | None
-    place: int
-    #: Whether it was text that has been read as numbers.
-    parsed: bool
-
-    @property
-    def name(self) -> str:
-        return self.header.names[self.position]
-
-    @property
-    def is_noisy(self) -> bool:
-        """Whether it is a reading with classical error."""
-        error = self.predictor.error if self.predictor else EXACT
-        return error.noisy and not error.berkson and self.place < error.n_noisy_columns
-
-    @property
-    def key(self) -> Any:
-        return self.header.key(self.position)
-
-    @property
-    def code(self) -> str:
-        return self.header.code(self.position)
-
-    @property
-    def numeric_code(self) -> str:
-        return self.code + ".astype(float)" * (self.parsed or isinstance(self.column, Text))
-
-
-@dataclass(frozen=True)
 class CheckContext:
+    """The arguments of one fit. Whatever several checks derive from them is computed once."""
+
     table: Table
     spec: ModelSpec
     outcome: Outcome
-    #: y, sample_weight, clusters and strata, as they came.
-    beside: dict[str, Any]
-    #: The columns that the parameters single out.
-    references: list[Any]
-    #: The steps of scikit-learn's pipelines that the rows have been through.
+    #: y, sample_weight, clusters and strata, as the user passed them.
+    fit_arguments: dict[str, Any]
+    #: The names and positions of the columns that the estimator's parameters mention.
+    mentioned_columns: list[Any]
+    #: The fitted steps of scikit-learn's pipelines that the rows have been through.
     steps: list[Any]
-    #: The study of the rows in a mask. Checks of the table alone come before it is needed.
+    #: Builds the study of the rows in a mask, or of all rows for True. It refuses some tables, so
+    #: the checks that can name a clearer cause run before the first use of ``study``.
     prepare: Callable[[Array | bool], Study]
     method: Method[Any]
     waived: tuple[str, ...]
@@ -94,169 +59,121 @@ class CheckContext:
     #: "Classifier", "Regressor" or "Cox", for the estimator that a line of advice names.
     kind: str
 
-    @property
-    def naive(self) -> bool:
-        """Whether the user asked for the fit that ignores the error."""
-        return not self.method.corrects()
-
     @cached_property
     def study(self) -> Study:
         return self.prepare(True)
 
     @cached_property
-    def arrivals(self) -> list[Arrival]:
-        return arrivals(self.steps, len(self.table.names))
+    def traced_columns(self) -> list[TracedColumn]:
+        return trace_columns(self.steps, len(self.table.names))
+
+    def scaler_of(self, position: int) -> str | None:
+        return self.traced_columns[position].scaler if self.steps else None
 
     @cached_property
-    def used(self) -> Array:
+    def has_weight(self) -> Array:
         return self.study.sampling.weights > 0
 
     @cached_property
-    def given(self) -> list[InputColumn]:
-        table, predictors = self.table, self.spec.predictors
+    def columns(self) -> list[InputColumn]:
+        """The columns to examine. Raw columns replace what skmeasure's pipeline made of them."""
+        table = self.table
         owners: dict[int | None, tuple[Predictor | None, int]] = {
-            p: (predictor, j) for predictor in predictors for j, p in enumerate(predictor.positions)
+            position: (predictor, index)
+            for predictor in self.spec.predictors
+            for index, position in enumerate(predictor.positions)
         }
-        origins = [(table, position, position) for position in range(len(table.names))]
-        raw: list[tuple[Table, int, int | None]] = []
+        # An origin is a table, a position in it, and that column's position in the model's table.
+        origins: list[tuple[Table, int, int | None]] = []
         if isinstance(table, PipelineTable) and table.raw is not None:
-            raw = [(table.raw, position, own) for position, own in table.reached.items()]
-            origins = [each for each in origins if each[2] not in table.reached.values()]
+            origins = [(table.raw, raw, final) for raw, final in table.reached.items()]
+        replaced = {final for _, _, final in origins}
+        origins += [(table, j, j) for j in range(len(table.names)) if j not in replaced]
         labels = [predictor.name for predictor in (self.spec.entry, self.spec.groups) if predictor]
         return [
-            InputColumn(t.header, p, t.columns[p], *owners.get(own, (None, 0)), p in t.parsed)
-            for t, p, own in (*raw, *origins)
-            if t.names[p] not in labels
+            InputColumn(t.header, j, t.columns[j], *owners.get(final, (None, 0)), j in t.parsed)
+            for t, j, final in origins
+            if t.names[j] not in labels
         ]
 
-    def texts(self) -> Iterator[tuple[InputColumn, Text]]:
-        """The columns that become dummies."""
-        for given in self.given:
-            if isinstance(given.column, Text) and (not given.predictor or given.predictor.levels):
-                yield given, given.column
+    def text_columns(self) -> Iterator[tuple[InputColumn, Text]]:
+        """Yield the columns that become dummies."""
+        for column in self.columns:
+            has_levels = not column.predictor or column.predictor.levels
+            if isinstance(column.values, Text) and has_levels:
+                yield column, column.values
 
     @cached_property
-    def tallies(self) -> list["Tally"]:
+    def tallies(self) -> list[Tally]:
+        """The frequency tables of the columns that enter the model as numbers."""
         return [
-            Tally.of(
-                given,
-                given.column.as_numbers() if isinstance(given.column, Text) else given.column,
-                self.used,
-            )
-            for given in self.given
-            if not isinstance(given.column, Text)
-            or (given.predictor and given.predictor.levels is None)
+            Tally.of(column, self.has_weight)
+            for column in self.columns
+            if not isinstance(column.values, Text)
+            or (column.predictor and column.predictor.levels is None)
         ]
 
-    def first(self, predictor: Predictor) -> InputColumn:
-        """A predictor's own column."""
-        return next(each for each in self.given if each.predictor is predictor and not each.place)
+    def first_column(self, predictor: Predictor) -> InputColumn:
+        return next(c for c in self.columns if c.predictor is predictor and c.index == 0)
 
-    def validated(self) -> Iterator[tuple[InputColumn, InputColumn, Array]]:
-        """Each validated quantity's reading and true column, and their values in every row."""
-        for true in self.given:
-            if (predictor := true.predictor) and predictor.error.is_internal and true.place:
-                pair = [self.table.columns[position] for position in predictor.positions]
-                if not isinstance(predictor.error, Misclassification):
-                    values = [c.as_numbers() if isinstance(c, Text) else c for c in pair]
-                    yield self.first(predictor), true, np.array(values)
+    def validated_pairs(self) -> Iterator[tuple[InputColumn, InputColumn, Array]]:
+        """Yield each validated quantity's reading and true column, with values (2, rows)."""
+        for column in self.columns:
+            predictor = column.predictor
+            if not predictor or isinstance(predictor.error, Misclassification):
+                continue
+            if predictor.error.is_internal and column.index > 0:
+                values = [as_numbers(self.table.columns[j]) for j in predictor.positions]
+                yield self.first_column(predictor), column, np.array(values)
 
-    @property
-    def two_phase_line(self) -> str:
-        return (
-            f"model = skmeasure.TwoPhase{self.kind}(error_variance=model.error_variance, "
-            "outcome_error=model.outcome_error)"
-        )
-
-    def uncut(self, saw: str) -> Finding:
-        """For readings that stop short of where their error would take them."""
-        advice = (
-            "Dropping those rows would not help. Use the readings as they were before any cut-off "
-            "or limit, even if some are negative. Without those, "
-        )
-        if self.spec.unvalidated or self.outcome.follow_up:
-            advice += "only the effect of the reading itself can be fitted"
-            naive = f"model = skmeasure.Naive{self.kind}()"
-            return Finding(
-                saw, advice, "model.set_params(method='naive')" if self.outcome.follow_up else naive
-            )
-        return Finding(
-            saw,
-            advice + "assume nothing about the error; add your terms to this",
-            self.two_phase_line,
-        )
+    def corrected_predictors(self) -> list[tuple[int, Predictor]]:
+        """List the predictors whose error is corrected, with their indices among the noisy ones."""
+        return [(j, self.spec.noisy[j]) for j in sorted(self.study.builder.noisy_indices)]
 
     def predictors_of(self, variables: Array) -> list[Predictor]:
         owners = self.study.builder.spec.owners
         return [self.spec.predictors[owners[variable]] for variable in variables]
 
     def key(self, predictor: Predictor) -> Any:
-        """How the user's parameters refer to a predictor."""
-        named = predictor.error.interchangeable or predictor.name not in predictor.labels
-        return predictor.name if named else self.first(predictor).key
+        """Return the name or position by which the user's parameters refer to a predictor."""
+        is_named = predictor.error.interchangeable or predictor.name not in predictor.labels
+        return predictor.name if is_named else self.first_column(predictor).key
+
+    @property
+    def two_phase_code(self) -> str:
+        return (
+            f"model = skmeasure.TwoPhase{self.kind}(error_variance=model.error_variance, "
+            "outcome_error=model.outcome_error)"
+        )
+
+    def truncation_finding(self, evidence: str) -> Finding:
+        """Add the advice for readings that were truncated or censored."""
+        advice = (
+            "Dropping those rows would not help. Use the readings as they were before any cut-off "
+            "or limit, even if some are negative. Without those, "
+        )
+        if not (self.spec.unvalidated or self.outcome.follow_up):
+            advice += "assume nothing about the error; add your terms to this"
+            return Finding(evidence, advice, self.two_phase_code)
+        advice += "only the effect of the reading itself can be fitted"
+        if self.outcome.follow_up:
+            return Finding(evidence, advice, "model.set_params(method='naive')")
+        return Finding(evidence, advice, f"model = skmeasure.Naive{self.kind}()")
 
     @cached_property
-    def whole_fit(self) -> Fit[None] | None:
-        return self.quick_fit(True)
+    def full_fit(self) -> Fit[None] | None:
+        return self.calibration_fit(True)
 
-    def quick_fit(self, rows: Array | bool) -> Fit[None] | None:
-        """Regression calibration stands in for every method. None if there is no such fit."""
-        if not (self.outcome.follow_up or np.ptp(1.0 * self.outcome.y)):
+    def calibration_fit(self, rows: Array | bool) -> Fit[None] | None:
+        """Fit the rows in a mask, or all rows for True. Return None if they cannot be fitted."""
+        if not self.outcome.follow_up and self.outcome.y.min() == self.outcome.y.max():
             return None
         try:
             study = self.study if rows is True else self.prepare(rows)
             refuse_infeasible(study)
+            # Regression calibration is cheap, so in the checks it stands in for every method.
             calibration = RegressionCalibration()
             calibration.refuse_too_large(study.problem)
             return fit_study(study, calibration, Control(100, 1e-6))
         except ValueError:
             return None
-
-
-@dataclass(frozen=True)
-class Tally:
-    """The distinct values of a column in the rows with weight, rising, and their counts.
-
-    A long column is represented by a sample, and by every row outside that sample's range.
-    """
-
-    given: InputColumn
-    #: Every row's number.
-    numbers: Array
-    values: Array
-    counts: Array
-    #: The same values, each as often as it is counted.
-    ordered: Array
-
-    @classmethod
-    def of(cls, given: InputColumn, numbers: Array, used: Array) -> "Tally":
-        rows = numbers if used.all() else numbers[used]
-        stride = max(1, min(len(rows) // _TALLY_ROWS, _LONGEST_STRIDE))
-        ordered = np.sort(rows[::stride])
-        ordered = ordered[: np.searchsorted(ordered, np.inf)]
-        if stride > 1 and len(ordered):
-            below, above = np.sort(rows[rows < ordered[0]]), np.sort(rows[rows > ordered[-1]])
-            ordered = np.concatenate([below, ordered, above[np.isfinite(above)]])
-        # Arithmetic can reach one rounded value by two routes.
-        changes = ordered[1:] - ordered[:-1] > 1e-13 * np.abs(ordered[1:])
-        if changes.all():
-            return cls(given, numbers, ordered, np.ones(len(ordered), dtype=int), ordered)
-        starts = np.append(0, 1 + np.flatnonzero(changes))
-        counts = np.diff(starts, append=len(ordered))
-        return cls(given, numbers, ordered[starts], counts, ordered)
-
-
-def dropping(columns: list[InputColumn]) -> str:
-    """The line that drops these columns."""
-    keys = [given.key for given in columns]
-    return (
-        f"X = X.drop(columns={keys})"
-        if columns[0].header.labels
-        else f"X = np.delete(X, {keys}, 1)"
-    )
-
-
-def rows_text(mask: Array) -> str:
-    """How many rows, and the first of them."""
-    count = int(mask.sum())
-    return f"row {mask.argmax()}" if count == 1 else f"{count:,} rows, from row {mask.argmax()}"

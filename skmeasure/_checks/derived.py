@@ -1,15 +1,16 @@
 """Find a column that was computed from a noisy reading, and so shares its error.
 
-A column that follows only the true value cannot know the error. So it differs between rows with
-equal readings about as much as between rows an error's width apart, and no relation holds between
-it and the reading more closely than the error allows. A derived column breaks one or the other.
+An exact column depends on the reading only through the true value. So it differs between rows with
+equal readings about as much as between rows an error SD apart, and no relation with the reading
+holds more closely than the error allows. Each search below looks for one violation of that. It
+returns the index of the derived column in ``sample.others``, then that of any partner column that
+it was computed with, or nothing.
 """
 
 from itertools import product
-from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
@@ -17,6 +18,7 @@ from .._input.column import Text
 from .._input.predictor import Predictor
 from .._numerics import batched
 from .._numerics.batched import Array
+from .._numerics.regression import hat_values, residualize
 from .._thresholds import (
     DERIVED_RESIDUAL_P,
     DERIVED_RESIDUAL_RATIO,
@@ -24,232 +26,281 @@ from .._thresholds import (
     DERIVED_ROWS_AT_END,
 )
 from ..curves import MAX_CUTS
-from .context import CheckContext, Finding, dropping
-from .sample import MOST_GROUPS, Sample, samples
+from .columns import code_to_drop
+from .context import CheckContext, Finding
+from .reading_sample import MAX_GROUPS, ReadingSample, partial_correlations, reading_samples
 
-#: The groupings within which a column may follow the reading.
-_MOST_GROUPINGS = 6
-#: A cut of the true value separates this many rows on either side with a chance of 1 in 10,000.
-_LEAST_PAIRS = 14
-#: The partial R² of a product from which that is tested.
-_WORTH_TESTING = 0.3
-#: The partial correlation with the reading from which a rule for a column is looked for.
-_WORTH_LEARNING = 0.25
+#: `derived` also finds a category that a learnt rule predicts better than the error allows, at this
+#: p-value.
+THRESHOLD_DERIVED_RULE_P = 1e-3
+
+#: A function of the reading is sought within the groups of at most this many other columns.
+_MAX_GROUPINGS = 6
+#: A cut of the true value separates this many rows on either side with a probability of 1e-4.
+_MIN_EFFECTIVE_PAIRS = 14
+#: A product is tested only from this partial R², which saves time.
+_SCREENING_R2 = 0.3
+#: A rule for a category is learnt only from this partial correlation with the reading.
+_SCREENING_CORRELATION = 0.25
+#: Learning a rule, and testing it on other rows, takes this many rows.
+_MIN_ROWS_TO_LEARN = 200
+#: A column that varies in fewer rows leaves the test of a relation too few degrees of freedom.
+_MIN_VARYING_ROWS = 7
 
 
-def derived(context: CheckContext) -> Finding | None:
-    for predictor, sample in samples(context) if len(context.study.variables.names) > 1 else ():
-        classical = () if predictor.error.berkson else (_ends, _decided)
-        looks = (look(sample) for look in (_follows, _relates, _switches, *classical))
-        if (found := next(filter(None, looks), None)) is None:
-            continue
-        column, *rest = context.predictors_of(sample.others.variables[list(found)])
-        partners = [context.key(each) for each in rest if each is not column]
-        key, others = context.key(predictor), "".join(f" and {each!r}" for each in partners)
-        return Finding(
-            f"Column {context.key(column)!r} was computed from the noisy column {key!r}{others}: "
-            f"in "
-            f"the {len(sample.reading):,} rows examined, it follows the reading more closely than "
-            "the true value could. So it shares that error, and is not exact.",
-            f"Have the model build it from the true value: "
-            f"{_built(context, predictor, column, partners)}"
-            ". Then drop it",
-            dropping([context.first(column)]),
-        )
+def find_derived_column(context: CheckContext) -> Finding | None:
+    if len(context.study.variables.names) <= 1:
+        return None
+    for predictor, sample in reading_samples(context):
+        searches = [_function_of_reading, _product_with_reading, _reading_in_few_rows]
+        if not predictor.error.berkson:
+            searches += [_group_with_sharp_end, _category_from_rule]
+        for search in searches:
+            if indices := search(sample):
+                return _finding(context, predictor, sample, indices)
     return None
 
 
-def _built(
-    context: CheckContext, predictor: Predictor, column: Predictor, partners: list[Any]
-) -> str:
-    """The parameter that puts such a column in the model."""
-    key = context.key(predictor)
+def _finding(
+    context: CheckContext, noisy: Predictor, sample: ReadingSample, indices: list[int]
+) -> Finding:
+    derived, *others = context.predictors_of(sample.others.indices[indices])
+    column = context.first_column(derived)
+    key = context.key(noisy)
+    partners = [context.key(other) for other in others if other is not derived]
     if partners:
-        return (
+        parameter = (
             f"interactions=[{(key, *partners)}] for a product, which also crosses any "
             f"curves={{{key!r}: ...}}"
         )
-    if cuts := _cuts(context.first(predictor).column, context.first(column).column):
-        return f"curves={{{key!r}: skmeasure.Steps({cuts})}}"
-    return (
-        f"curves={{{key!r}: skmeasure.Spline(4)}}, or its function in place of the spline, or "
-        f"quadratic=[{key!r}] for a square"
+    elif cuts := _cut_points(context.first_column(noisy).values, column.values):
+        parameter = f"curves={{{key!r}: skmeasure.Steps({cuts})}}"
+    else:
+        parameter = (
+            f"curves={{{key!r}: skmeasure.Spline(4)}}, or its function in place of the spline, or "
+            f"quadratic=[{key!r}] for a square"
+        )
+    inputs = " and ".join(map(repr, [key, *partners]))
+    return Finding(
+        f"Column {context.key(derived)!r} was computed from the noisy column {inputs}: in the "
+        f"{len(sample.reading):,} rows examined, it depends on the reading more closely than the "
+        "true value could. So it shares that error, and is not exact.",
+        f"Have the model build it from the true value: {parameter}. Then drop it",
+        code_to_drop([column]),
     )
 
 
-def _cuts(reading: Array | Text, column: Array | Text) -> list[float]:
-    """The roundest numbers at which the column changes, if it is a few bands of the reading."""
+def _cut_points(reading: Array | Text, column: Array | Text) -> list[float]:
+    """Return the roundest readings at which the column changes, if it is a few bands of them."""
     if isinstance(reading, Text):
         return []
     order = np.argsort(reading)[: np.isfinite(reading).sum()]
     bands = (column.codes if isinstance(column, Text) else column)[order]
-    changes, cuts = np.flatnonzero(bands[1:] != bands[:-1]), list[float]()
-    for j in changes if len(changes) <= MAX_CUTS else ():
+    changes = np.flatnonzero(bands[1:] != bands[:-1])
+    if len(changes) > MAX_CUTS:
+        return []
+    cuts = set()
+    for j in changes:
         low, high = reading[order[j : j + 2]].tolist()
         rounded = (round((low + high) / 2, digits) for digits in range(-6, 17))
-        cuts.append(next((cut + 0.0 for cut in rounded if low < cut <= high), high))
-    return sorted(set(cuts))
+        cuts.add(next((cut + 0.0 for cut in rounded if low < cut <= high), high))
+    return sorted(cuts)
 
 
-def _follows(sample: Sample) -> tuple[int, ...] | None:
-    """A column that is a function of the reading, perhaps within the groups of another."""
-    reading, others = sample.reading, sample.others
-    # An error beyond what one column leaves is refused anyway; this names the cause.
-    left = 1 - np.max((others.values @ reading / len(reading)) ** 2)
-    width = min(np.sqrt(sample.variances).mean(), np.sqrt(max(left, 0)))
-    grouping = np.flatnonzero(others.groups.any(axis=1))[:_MOST_GROUPINGS].tolist()
-    for partner in [(), *zip(grouping)]:
-        place, ranks = reading, others.ranks
-        if partner:
-            groups = others.groups[partner]
-            order = np.argsort(groups, kind="stable")
-            place = (reading + groups * (np.ptp(reading) + 7 * width))[order]
-            ranks = ranks.take(order, axis=1)
-        far = np.minimum(np.searchsorted(place, place[:-1] + width), len(place) - 1)
-        distance = place[far] - place[:-1]
-        paired = ((distance >= width) & (distance < 2 * width)).astype(np.float32)
-        near, apart = np.diff(ranks, axis=1) ** 2, (ranks.take(far, axis=1) - ranks[:, :-1]) ** 2
-        for j in np.flatnonzero(apart @ paired > DERIVED_ROUGHNESS * (near @ paired)):
-            ends = (_between_modes(place, end, width) for end in (place[:-1], place[far]))
-            between = np.logical_or(*ends)
-            telling = (apart[j] * paired)[~between].astype(float)
-            if telling.sum() ** 2 > _LEAST_PAIRS * (telling @ telling):
-                return (int(j), *partner)
-    return None
+def _function_of_reading(sample: ReadingSample) -> list[int]:
+    """Find a column whose ranks differ far less between adjacent readings than an error SD apart.
+
+    That is tried in all the rows, and then within the groups of each of a few partner columns.
+    """
+    reading = sample.reading
+    others = sample.others
+    # The error variance cannot exceed what any one column leaves unexplained. A larger one is
+    # refused later in any case, but capping it lets this check name the cause.
+    unexplained = 1 - np.max((others.values @ reading / len(reading)) ** 2)
+    sd = min(np.sqrt(sample.error_variances).mean(), np.sqrt(max(unexplained, 0)))
+    if indices := _smooth_column(reading, others.ranks, sd):
+        return indices
+    for partner in np.flatnonzero(others.groups.any(axis=1))[:_MAX_GROUPINGS].tolist():
+        groups = others.groups[partner]
+        order = np.argsort(groups, kind="stable")
+        # The groups are laid end to end, so far apart that no window of rows spans two.
+        positions = (reading + groups * (np.ptp(reading) + 7 * sd))[order]
+        if indices := _smooth_column(positions, others.ranks.take(order, axis=1), sd):
+            return [*indices, partner]
+    return []
 
 
-def _between_modes(ordered: Array, points: Array, width: float) -> Array:
-    """There a reading says much about which mode the true value is in, and steps are natural."""
-    edges = np.searchsorted(ordered, points + width * np.array([-3, -1, 1, 3])[:, None])
+def _smooth_column(positions: Array, ranks: Array, sd: float) -> list[int]:
+    """Compare each row with the next, and with the first that is one to two SDs further on."""
+    far = np.minimum(np.searchsorted(positions, positions[:-1] + sd), len(positions) - 1)
+    distances = positions[far] - positions[:-1]
+    is_paired = ((distances >= sd) & (distances < 2 * sd)).astype(np.float32)
+    near_squares = np.diff(ranks, axis=1) ** 2
+    far_squares = (ranks.take(far, axis=1) - ranks[:, :-1]) ** 2
+    is_smooth = far_squares @ is_paired > DERIVED_ROUGHNESS * (near_squares @ is_paired)
+    for j in np.flatnonzero(is_smooth):
+        # Between two modes, a reading says much about the true value's mode, so steps are natural.
+        in_trough = _in_trough(positions, sd)
+        evidence = (far_squares[j] * is_paired)[~(in_trough[:-1] | in_trough[far])].astype(float)
+        if evidence.sum() ** 2 > _MIN_EFFECTIVE_PAIRS * (evidence @ evidence):
+            return [int(j)]
+    return []
+
+
+def _in_trough(positions: Array, sd: float) -> Array:
+    """Mark the rows at which a window two SDs wide holds far fewer rows than its neighbours."""
+    edges = np.searchsorted(positions, positions + sd * np.array([-3, -1, 1, 3])[:, None])
     left, middle, right = np.diff(edges, axis=0)
     return np.sqrt(left * right) > 1.5 * middle
 
 
-def _ends(sample: Sample) -> tuple[int, ...] | None:
-    """A flag whose rows end at a reading, as those of "high and old" do. Error would blur that."""
-    flags = np.flatnonzero(sample.others.n_values == 2)
-    if not len(flags) or sample.resolution > (
-        width := np.sqrt(np.quantile(sample.variances, 0.1)) / 4
-    ):
-        return None
-    for j, level in product(flags.tolist(), (0, 1)):
-        own = sample.reading[sample.others.groups[j] == level]
-        for sign in (1, -1) if len(own) >= DERIVED_ROWS_AT_END else ():
-            rising = own[::sign]
-            crowded = abs(rising[-1] - rising[-DERIVED_ROWS_AT_END]) < width
-            if (
-                crowded
-                and 2 * np.sum(sign * sample.reading > sign * rising[-1]) >= DERIVED_ROWS_AT_END
-            ):
-                return (j,)
-    return None
+def _group_with_sharp_end(sample: ReadingSample) -> list[int]:
+    """Find a binary column, such as "high and old", with a group that ends at a sharp reading."""
+    binary = np.flatnonzero(sample.others.n_values == 2).tolist()
+    if not binary:
+        return []
+    # Error would blur an end over more than a quarter of an SD, even where that SD is small.
+    width = np.sqrt(np.quantile(sample.error_variances, 0.1)) / 4
+    if sample.resolution > width:
+        return []
+    for j, level, sign in product(binary, (0, 1), (1, -1)):
+        group = sample.reading[sample.others.groups[j] == level][::sign]
+        if len(group) < DERIVED_ROWS_AT_END:
+            continue
+        is_crowded = abs(group[-1] - group[-DERIVED_ROWS_AT_END]) < width
+        if (
+            is_crowded
+            and np.sum(sign * sample.reading > sign * group[-1]) >= DERIVED_ROWS_AT_END / 2
+        ):
+            return [j]
+    return []
 
 
-def _decided(sample: Sample) -> tuple[int, ...] | None:
-    """A flag or score that a rule gives from the reading and other columns.
+def _category_from_rule(sample: ReadingSample) -> list[int]:
+    """Find a category or score that a rule computes from the reading and other columns.
 
     The rule is learnt on half of the rows. For an exact column, it would then be wrong in at least
-    a third as many of the others as lie within half an error's SD of its cuts.
+    a third as many of the others as lie within half an error SD of its boundaries.
     """
-    others, n = sample.others, len(sample.reading)
-    few = np.flatnonzero((others.n_values > 1) & (others.n_values <= MOST_GROUPS))
-    if not len(few) or n < 200:
-        return None
-    table = np.vstack([others.values, sample.reading])
-    precision = np.linalg.inv(table @ table.T / n + 1e-6 * np.eye(len(table)))
-    partial = np.abs(precision) / np.sqrt(np.outer(*[np.diag(precision)] * 2))
-    j = few[partial[few, -1].argmax()]
-    if partial[j, -1] < _WORTH_LEARNING or sample.resolution**2 > sample.variances.mean():
-        return None
-    partners = [k for k in np.argsort(-partial[j, :-1])[:4] if k != j]
-    # In tenths of an SD, the logistic rule's default penalty is slight.
-    X, classes = 10 * table[[-1, *partners]].T, others.groups[j]
-    held = np.random.default_rng(0).random(n) < 0.5
-    shift = np.outer(10 * np.sqrt(sample.variances[held]) / 2, np.eye(X.shape[1])[0])
-    for rule in (
-        DecisionTreeClassifier(max_depth=6, random_state=0),
-        LogisticRegression(max_iter=1000),
-    ):
-        rule.fit(X[~held], classes[~held])
-        low, here, high = (rule.predict(X[held] + sign * shift) for sign in (-1, 0, 1))
-        near, wrong = np.sum(low != high), np.sum(here != classes[held])
-        if near > max(0.03 * held.sum(), 6 * wrong) and special.pdtr(wrong, near / 3) < 1e-3:
-            return (int(j),)
-        if wrong > near or not near:
-            break
-    return None
-
-
-def _switches(sample: Sample) -> tuple[int, ...] | None:
-    """A column that is the reading in a few rows, and constant in the rest."""
     others = sample.others
-    counts = others.groups.sum(axis=1) * (others.n_values > MOST_GROUPS)
-    for j in np.flatnonzero((counts >= 7) & (counts < 0.1 * len(sample.reading))):
-        if _too_close(sample, others.values[j], others.groups[j] * 1.0):
-            return (int(j),)
-    return None
+    n = len(sample.reading)
+    categorical = np.flatnonzero((others.n_values > 1) & (others.n_values <= MAX_GROUPS))
+    is_coarse = sample.resolution**2 > sample.error_variances.mean()
+    if not len(categorical) or n < _MIN_ROWS_TO_LEARN or is_coarse:
+        return []
+    table = np.vstack([others.values, sample.reading])
+    partial = partial_correlations(table @ table.T / n, 1e-6)
+    j = categorical[partial[categorical, -1].argmax()]
+    if partial[j, -1] < _SCREENING_CORRELATION:
+        return []
+    three_closest = [k for k in np.argsort(-partial[j, :-1])[:4] if k != j]
+    # In tenths of an SD, the logistic regression's default penalty is slight.
+    X = 10 * table[[-1, *three_closest]].T
+    classes = others.groups[j]
+    held_out = np.random.default_rng(0).random(n) < 0.5
+    half_sd = np.outer(10 * np.sqrt(sample.error_variances[held_out]) / 2, np.eye(X.shape[1])[0])
+    tree = DecisionTreeClassifier(max_depth=6, random_state=0)
+    for rule in (tree, LogisticRegression(max_iter=1000)):
+        rule.fit(X[~held_out], classes[~held_out])
+        below, predicted, above = (rule.predict(X[held_out] + k * half_sd) for k in (-1, 0, 1))
+        n_near = np.sum(below != above)
+        n_wrong = np.sum(predicted != classes[held_out])
+        # The boundaries must concern some rows, and the mistakes be under half of those expected.
+        is_too_accurate = n_near > max(0.03 * held_out.sum(), 6 * n_wrong)
+        if is_too_accurate and special.pdtr(n_wrong, n_near / 3) < THRESHOLD_DERIVED_RULE_P:
+            return [int(j)]
+        # After so poor a tree, the slower logistic regression would not succeed.
+        if n_wrong > n_near or not n_near:
+            break
+    return []
 
 
-def _relates(sample: Sample) -> tuple[int, ...] | None:
-    """A column and its partner, where one of them or the reading is a product of the other two."""
-    values = sample.others.values
-    for gains in _product_gains(sample.reading, values) if len(values) > 1 else ():
-        pair = np.unravel_index(np.argmax(gains), gains.shape)
-        if gains[pair] > _WORTH_TESTING and _too_close(sample, *values[list(pair)]):
+def _reading_in_few_rows(sample: ReadingSample) -> list[int]:
+    """Find a column that is linear in the reading in a few rows, and constant in the rest."""
+    others = sample.others
+    n_varying = np.where(others.n_values > MAX_GROUPS, others.groups.sum(axis=1), 0)
+    # From a tenth of the rows, the other searches can find it.
+    is_sparse = (n_varying >= _MIN_VARYING_ROWS) & (n_varying < 0.1 * len(sample.reading))
+    for j in np.flatnonzero(is_sparse):
+        if _relation_is_too_close(sample, others.values[j], others.groups[j].astype(float)):
+            return [int(j)]
+    return []
+
+
+def _product_with_reading(sample: ReadingSample) -> list[int]:
+    """Find two columns such that one of them, or the reading, is the product of the other two."""
+    others = sample.others
+    if len(others.values) <= 1:
+        return []
+    for r2 in _product_r2(sample.reading, others.values):
+        pair = [int(j) for j in np.unravel_index(np.argmax(r2), r2.shape)]
+        if r2.max() > _SCREENING_R2 and _relation_is_too_close(sample, *others.values[pair]):
             # Either could come from the other. A computed column has more digits, or comes later.
-            partner, column = sorted(map(int, pair), key=lambda j: (sample.others.n_values[j], j))
-            return column, partner
-    return None
+            return sorted(pair, key=lambda j: (others.n_values[j], j), reverse=True)
+    return []
 
 
-def _product_gains(w: Array, others: Array) -> tuple[Array, Array]:
-    """For columns c (rows) and z (columns): the partial R² of w z for c, and that of c z for w."""
-    n, squares = len(w), others**2
-    r, with_w, three_way = others @ others.T / n, others @ w / n, (others * w) @ others.T / n
-    skew = squares @ others.T / n
+def _product_r2(w: Array, others: Array) -> tuple[Array, Array]:
+    """Return the partial R² of w z for c, and that of c z for w, as matrices over [c, z].
 
-    def gain(ab: Array, at: Array, bt: Array, aab: Array, abb: Array, aabb: Array) -> Array:
-        """The partial R² of a b for t, given a and b, from the moments that the names spell."""
+    The reading w and the other columns c and z are standardised.
+    """
+    n = len(w)
+    squares = others**2
+    # Each name spells a moment: czz is E[c z²].
+    cz = others @ others.T / n
+    zw = others @ w / n
+    cw = zw[:, None]
+    czw = (others * w) @ others.T / n
+    ccz = squares @ others.T / n
 
-        def given_both(xa: Array, xb: Array, ya: Array, yb: Array) -> Array:
+    def partial_r2(ab: Array, at: Array, bt: Array, aab: Array, abb: Array, aabb: Array) -> Array:
+        """Return the partial R² of the product a b for a target t, given a and b."""
+
+        def explained(xa: Array, xb: Array, ya: Array, yb: Array) -> Array:
+            """Return the part of cov(x, y) that the regression on a and b explains."""
             return (xa * ya + xb * yb - ab * (xa * yb + xb * ya)) / np.maximum(1 - ab**2, 1e-12)
 
-        shared = three_way - given_both(aab, abb, at, bt)
-        spread = aabb - ab**2 - given_both(aab, abb, aab, abb)
-        target = 1 - given_both(at, bt, at, bt)
-        usable = (spread > 1e-9) & (target > 1e-10) & (ab**2 < 1 - 1e-9)
-        return np.where(usable, shared**2 / np.where(usable, spread * target, 1), 0)
+        covariance = czw - explained(aab, abb, at, bt)
+        product_variance = aabb - ab**2 - explained(aab, abb, aab, abb)
+        target_variance = 1 - explained(at, bt, at, bt)
+        usable = (product_variance > 1e-9) & (target_variance > 1e-10) & (ab**2 < 1 - 1e-9)
+        return covariance**2 / np.where(usable, product_variance * target_variance, np.inf)
 
-    column = with_w[:, None]
     return (
-        gain(with_w, column, r, others @ w**2 / n, squares @ w / n, squares @ w**2 / n),
-        gain(r, column, with_w, skew, skew.T, squares @ squares.T / n),
+        partial_r2(zw, cw, cz, others @ w**2 / n, squares @ w / n, squares @ w**2 / n),
+        partial_r2(cz, cw, zw, ccz, ccz.T, squares @ squares.T / n),
     )
 
 
-def _too_close(sample: Sample, c: Array, z: Array) -> bool:
-    """For exact c and z, any A(c, z) + w B(c, z) has a mean square of σ² B² or more."""
+def _relation_is_too_close(sample: ReadingSample, c: Array, z: Array) -> bool:
+    """Test whether some A(c, z) + w B(c, z) is nearer to zero than the error in w allows.
+
+    If c and z are exact, its mean square is at least that of σ B. The least ratio of the two, over
+    linear B and polynomial A, is a generalised eigenvalue.
+    """
     one = np.ones_like(c)
+    linear = np.array([one, c, z])
     # Weighting by exact columns keeps the bound, and stops one far row from deciding it.
     damping = 1 / (1 + c**2 + z**2)
-    slopes = np.array([one, c, z]) * damping
-    levels = linalg.orth((np.array([one, c, z, c * z, z**2, c * z**2]) * damping).T, 1e-9)
-    linear = linalg.orth(np.array([one, c, z]).T, 1e-9)
-    left = 1 - np.sum((sample.reading @ linear) ** 2) / len(c)
-    variances = sample.variances * min(1, left / sample.variances.mean())
-    variances = variances * (1 - (levels**2).sum(axis=1))
-    residuals = slopes * sample.reading
-    residuals -= residuals @ levels @ levels.T
+    a_terms = np.array([one, c, z, c * z, z**2, c * z**2]) * damping
+    b_terms = linear * damping
+    # As in _function_of_reading, the error variance is capped at what c and z leave unexplained.
+    unexplained = np.mean(residualize(sample.reading, linear, one) ** 2)
+    mean_variance = sample.error_variances.mean()
+    variances = sample.error_variances * min(1, unexplained / mean_variance)
+    variances = variances * (1 - hat_values(a_terms, one))
+    residuals = residualize(b_terms * sample.reading, a_terms, one)
     ratios, directions = batched.relative_eigh(
-        residuals @ residuals.T, (slopes * variances) @ slopes.T
+        residuals @ residuals.T, batched.gram(b_terms, variances)
     )
     if not len(ratios):
         return False
-    parts = variances * (directions[:, 0] @ slopes) ** 2
-    degrees = parts.sum() ** 2 / (parts @ parts) - len(slopes)
-    ratio = max(ratios[0], sample.resolution**2 / (24 * sample.variances.mean()), 1e-12)
-    return bool(
-        degrees > 2
-        and ratio < DERIVED_RESIDUAL_RATIO
-        and special.chdtr(degrees, degrees * ratio) < DERIVED_RESIDUAL_P
-    )
+    # The degrees of freedom are Satterthwaite's, less those of B.
+    expected_squares = variances * (directions[:, 0] @ b_terms) ** 2
+    degrees = expected_squares.sum() ** 2 / (expected_squares @ expected_squares) - len(b_terms)
+    # Rounding can fake a close relation, so half of its variance, step² / 12, is a floor.
+    ratio = max(ratios[0], sample.resolution**2 / (24 * mean_variance), 1e-12)
+    if degrees <= 2 or ratio >= DERIVED_RESIDUAL_RATIO:
+        return False
+    return bool(special.chdtr(degrees, degrees * ratio) < DERIVED_RESIDUAL_P)

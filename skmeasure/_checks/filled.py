@@ -1,4 +1,8 @@
-"""Find gaps that were filled with a constant, which a reading with error cannot repeat."""
+"""Find gaps that were filled with a constant, and readings that pile up at a detection limit.
+
+Normal error with SD σ smooths the density of the readings, so that a value cannot be more than
+about exp(d² / 2σ²) times as frequent as the values at a distance d. A higher spike is no reading.
+"""
 
 from collections.abc import Iterator
 
@@ -7,103 +11,136 @@ from scipy import special
 
 from .._numerics.batched import Array
 from .._thresholds import NEGLIGIBLE_ERROR
-from .codes import stand_apart
-from .context import CheckContext, Finding, Tally, rows_text
-from .suspect_rows import SuspectRows, is_spike
+from .codes import are_codes_or_outliers
+from .columns import Tally, describe_rows
+from .context import CheckContext, Finding
+from .suspect_rows import NO_VALUES, SuspectRows, is_spike
 
-_MOST_SPIKES = 12
+#: `filled` suspects a common true value if the variance of its readings is this many times the
+#: error's.
+THRESHOLD_FILLER_VARIANCE_RATIO = 1.3
+#: That ratio must also have a p-value under this.
+THRESHOLD_FILLER_VARIANCE_P = 1e-5
+
+#: A value in fewer rows than this cannot be told from a coincidence.
+_MIN_SPIKE_ROWS = 8
+#: Up to this many spikes are sought by their heights. More are left to ``_group_means``.
+_MAX_SPIKES = 12
+#: Observers who prefer round numbers heap readings at these multiples of the usual step.
+_HEAPING_MULTIPLES = (2, 2.5, 5, 10)
+#: The interquartile range of a standard normal.
+_NORMAL_IQR = 1.35
 
 
-def filled(context: CheckContext) -> Finding | None:
+def find_filled_gaps(context: CheckContext) -> Finding | None:
     for tally in context.tallies:
         if sd := error_sd(context, tally):
-            found = _group_means(tally)
-            found = found if len(found) else _spikes(tally, sd)
-            why = (
+            values = _fillers_in_reading(tally, sd)
+            reason = (
                 "Readings with this error cannot pile up so. They look like gaps filled with a "
                 "mean or a code."
             )
         else:
-            found = _spike_in_truth(context, tally)
-            why = "Their readings vary as anyone's do, so it looks like a filler for no value."
-        if not len(found) or stand_apart(tally, found):
+            values = _filler_in_true_values(context, tally)
+            reason = "Their readings vary as much as others do, so it looks like a filled gap."
+        if not len(values) or are_codes_or_outliers(tally, values):
             continue
-        suspects, clusters = SuspectRows.at(context, tally, found), context.study.sampling.clusters
+        suspects = SuspectRows.at(context, tally, values)
+        clusters = context.study.sampling.clusters
         # One reading may serve a whole cluster.
-        shared = clusters is not None and len(np.unique(clusters[suspects.rows])) <= len(found)
-        if not shared and suspects.matter():
-            if sd and np.isin(found, tally.values[[0, -1]]).all():
-                return context.uncut(
-                    f"Column {tally.given.name!r} reads {suspects.shown} in "
-                    f"{rows_text(suspects.rows)}, and never beyond: it looks like a detection "
-                    "limit."
-                )
-            return suspects.finding(why)
+        is_shared = clusters is not None and len(np.unique(clusters[suspects.mask])) <= len(values)
+        if is_shared or not suspects.are_influential():
+            continue
+        if sd and np.isin(values, tally.values[[0, -1]]).all():
+            return context.truncation_finding(
+                f"Column {tally.column.name!r} reads {suspects.description} in "
+                f"{describe_rows(suspects.mask)}, and never beyond: it looks like a detection "
+                "limit."
+            )
+        return suspects.finding(reason)
     return None
 
 
 def error_sd(context: CheckContext, tally: Tally) -> float:
-    """Of one reading, in the units of this column. Zero if it is not a noisy reading."""
-    predictor, study = tally.given.predictor, context.study
-    if predictor is None or not tally.given.is_noisy or len(tally.values) < 3:
+    """Return one reading's error SD in the column's units, or zero if its error is negligible."""
+    column = tally.column
+    if column.predictor is None or not column.is_noisy or len(tally.values) < 3:
         return 0.0
-    j = context.spec.places[predictor.name]
-    own = study.readings.noisy[j][1][tally.given.place]
-    variance = study.reading_variance(j, tally.given.place)
-    if not (own is tally.numbers or np.array_equal(own[:100], tally.numbers[:100], equal_nan=True)):
-        variance = variance * np.nanvar(tally.numbers) / np.nanvar(own)
-    # Distinct values give a spread that no spike inflates.
+    j = context.spec.places[column.predictor.name]
+    variance = context.study.reading_variance(j, column.index)
+    # The variance is that of the model's column, which a pipeline may have rescaled.
+    in_model = context.study.readings.noisy[j][1][column.index]
+    if not np.array_equal(in_model[:100], tally.numbers[:100], equal_nan=True):
+        variance = variance * np.nanvar(tally.numbers) / np.nanvar(in_model)
+    # No spike distorts the quartiles of the distinct values.
     lower, upper = tally.values[[len(tally.values) // 4, 3 * len(tally.values) // 4]]
-    return (
-        float(np.sqrt(variance))
-        if variance > NEGLIGIBLE_ERROR * ((upper - lower) / 1.35) ** 2
-        else 0.0
-    )
+    if variance > NEGLIGIBLE_ERROR * ((upper - lower) / _NORMAL_IQR) ** 2:
+        return float(np.sqrt(variance))
+    return 0.0
+
+
+def _fillers_in_reading(tally: Tally, sd: float) -> Array:
+    if tally.counts.max() < _MIN_SPIKE_ROWS:
+        return NO_VALUES
+    if len(means := _group_means(tally)):
+        return means
+    if len(spikes := _spikes(tally, sd)):
+        return spikes
+    return _value_between_steps(tally)
 
 
 def _spikes(tally: Tally, sd: float) -> Array:
-    """Values with more rows than rounding explains."""
-    values, counts = tally.values, tally.counts
-    if len(counts) == len(tally.ordered) or counts.max() < 8:
-        return values[:0]
+    """Find the most frequent values, if rounding cannot explain their frequencies."""
+    values = tally.values
+    counts = tally.counts
     repeated = np.flatnonzero(counts >= min(2, np.partition(counts, -2)[-2]))
-    order = repeated[np.argsort(-counts[repeated], kind="stable")[: _MOST_SPIKES + 1]]
-    top = np.append(counts[order], 1)
+    order = repeated[np.argsort(-counts[repeated], kind="stable")[: _MAX_SPIKES + 1]]
+    heights = np.append(counts[order], 1)
 
-    # Normal error smooths a density: one step from any value, it falls by this factor at most.
-    step = np.median(np.diff(values[counts >= top[1] / 2]))
-    neighbours = [(step, top[1]), *_neighbouring_heaps(tally, values[order[0]], step)]
-    if is_spike(top[0], max(n * np.exp(min((s / sd) ** 2 / 2, 50)) for s, n in neighbours)):
+    step = np.median(np.diff(values[counts >= heights[1] / 2]))
+    neighbours = [(step, heights[1]), *_neighbouring_heaps(tally, values[order[0]], step)]
+    plausible = max(n * np.exp(min((distance / sd) ** 2 / 2, 50)) for distance, n in neighbours)
+    if is_spike(heights[0], plausible):
         return values[order[:1]]
 
-    # Several means, one a group, among readings that are otherwise hardly ever equal.
-    drops = np.flatnonzero((top[1:] <= 3) & (top[:-1] >= 10 * top[1:]))
-    if len(drops) and drops[0] < _MOST_SPIKES and counts.sum() - top[: drops[0] + 1].sum() > 20:
-        found = np.sort(values[order[: drops[0] + 1]])
-        if not _on_lattice(found):
-            return found
-
-    # A mean among rounded readings lies between their steps.
-    if 10 < len(values) < counts.sum() / 3:
-        j = np.argmin(values[2:] - values[:-2]) + 1
-        if counts[j] >= 8 and _on_lattice(np.delete(values, j)):
-            gaps = np.diff(values[j - 1 : j + 2])
-            if gaps.min() < 0.99 * np.diff(np.delete(values, j)).min():
-                return values[[j]]
-    return values[:0]
+    # The means of a few groups are each ten times as frequent as the readings, which hardly tie.
+    drops = np.flatnonzero((heights[1:] <= 3) & (heights[:-1] >= 10 * heights[1:]))
+    if not len(drops) or drops[0] >= _MAX_SPIKES:
+        return NO_VALUES
+    spikes = np.sort(order[: drops[0] + 1])
+    has_other_readings = counts.sum() - counts[spikes].sum() > 20
+    return values[spikes] if has_other_readings and not _on_lattice(values[spikes]) else NO_VALUES
 
 
 def _neighbouring_heaps(tally: Tally, value: float, step: float) -> Iterator[tuple[float, int]]:
-    """Where observers prefer round numbers, the distance and the count of the next ones."""
-    values, counts = tally.values, tally.counts
-    for coarse in (2 * step, 2.5 * step, 5 * step, 10 * step):
+    """If the value is round, yield the distance and frequency of the next equally round heaps."""
+    for multiple in _HEAPING_MULTIPLES:
+        coarse = multiple * step
         if abs(value / coarse - round(value / coarse)) < 1e-3:
-            for j in np.flatnonzero(np.abs(np.abs(values - value) - coarse) < 1e-3 * step):
-                if counts[j] > 1.2 * counts.take([j - 1, j + 1], mode="clip").mean():
-                    yield coarse, counts[j]
+            for j in np.flatnonzero(np.abs(np.abs(tally.values - value) - coarse) < 1e-3 * step):
+                is_heap = (
+                    tally.counts[j] > 1.2 * tally.counts.take([j - 1, j + 1], mode="clip").mean()
+                )
+                if is_heap:
+                    yield coarse, tally.counts[j]
+
+
+def _value_between_steps(tally: Tally) -> Array:
+    """Find a mean among rounded readings, as the one value that is off their lattice."""
+    values = tally.values
+    is_rounded = 10 < len(values) < tally.counts.sum() / 3
+    if not is_rounded:
+        return NO_VALUES
+    j = np.argmin(values[2:] - values[:-2]) + 1
+    others = np.delete(values, j)
+    is_off_lattice = np.diff(values[j - 1 : j + 2]).min() < 0.99 * np.diff(others).min()
+    if tally.counts[j] >= _MIN_SPIKE_ROWS and is_off_lattice and _on_lattice(others):
+        return values[[j]]
+    return NO_VALUES
 
 
 def _on_lattice(values: Array) -> bool:
+    """Whether all the gaps between sorted values are multiples of the least, as after rounding."""
     if len(values) < 3:
         return False
     steps = np.diff(values) / np.diff(values).min()
@@ -111,37 +148,48 @@ def _on_lattice(values: Array) -> bool:
 
 
 def _group_means(tally: Tally) -> Array:
-    """Many means: values with long decimals that repeat, and that lie closer than the rest do."""
-    values, counts = tally.values, tally.counts
-    if counts.max() < 8:
-        return values[:0]
-    long = np.abs(values - values.round(2)) > 2e-7 * np.abs(values)
-    means = long & (counts >= 5)
-    n_rows, pairs = counts[means].sum(), counts[long & ~means & (counts > 1)].sum()
-    if means.sum() < 2 or not max(50, 5 * pairs) < n_rows < 0.6 * counts.sum():
-        return values[:0]
-    within, rest = (np.repeat(values[part], counts[part]).var() for part in (means, ~means))
-    return values[means] if within < rest / 2 and not _on_lattice(values[means]) else values[:0]
-
-
-def _spike_in_truth(context: CheckContext, tally: Tally) -> Array:
-    """A true value that many rows share leaves their readings only the error's variance."""
-    given, none = tally.given, tally.values[:0]
+    """Find the means of many groups: values with long decimals that repeat, and vary little."""
+    values = tally.values
     counts = tally.counts
-    if not given.place or len(counts) <= 10:
-        return none
-    second, first = np.partition(counts, -2)[-2:]
-    pairs = (pair for _, true, pair in context.validated() if true is given)
-    if not is_spike(first, second) or (pair := next(pairs, None)) is None:
-        return none
-    value, truth, reading = tally.values[counts.argmax()], tally.numbers, pair[0]
-    known = context.used & np.isfinite(truth + reading)
-    spike, rest = reading[known & (truth == value)], known & (truth != value)
-    if len(spike) < 8:
-        return none
-    spread = np.cov(reading[rest], truth[rest])
-    ratio = spike.var(ddof=1) / max(spread[0, 0] - spread[0, 1] ** 2 / spread[1, 1], 1e-300)
-    wide = ratio > 1.3 and special.fdtrc(len(spike) - 1, rest.sum() - 2, ratio) < 1e-5
-    # The validated rows may have been chosen to vary more than the rest.
-    alike = spike.var() > 0.7 * spread[0, 0] or (ratio > 2 and np.isfinite(truth).all())
-    return np.array([value]) if wide and alike else none
+    has_long_decimals = np.abs(values - values.round(2)) > 2e-7 * np.abs(values)
+    is_mean = has_long_decimals & (counts >= 5)
+    n_filled = counts[is_mean].sum()
+    # If such values often tie by coincidence too, or fill most rows, the column is just discrete.
+    n_coincidences = counts[has_long_decimals & ~is_mean & (counts > 1)].sum()
+    if is_mean.sum() < 2 or not max(50, 5 * n_coincidences) < n_filled < 0.6 * counts.sum():
+        return NO_VALUES
+    variance_of_means = np.repeat(values[is_mean], counts[is_mean]).var()
+    variance_of_others = np.repeat(values[~is_mean], counts[~is_mean]).var()
+    if variance_of_means < variance_of_others / 2 and not _on_lattice(values[is_mean]):
+        return values[is_mean]
+    return NO_VALUES
+
+
+def _filler_in_true_values(context: CheckContext, tally: Tally) -> Array:
+    """Find a common true value whose readings vary by more than the error alone would make them."""
+    counts = tally.counts
+    if tally.column.index == 0 or len(counts) <= 10:
+        return NO_VALUES
+    runner_up, highest = np.partition(counts, -2)[-2:]
+    readings = (pair[0] for _, true, pair in context.validated_pairs() if true is tally.column)
+    if not is_spike(highest, runner_up) or (reading := next(readings, None)) is None:
+        return NO_VALUES
+    mode = tally.values[counts.argmax()]
+    truth = tally.numbers
+    is_validated = context.has_weight & np.isfinite(truth + reading)
+    at_mode = reading[is_validated & (truth == mode)]
+    if len(at_mode) < _MIN_SPIKE_ROWS:
+        return NO_VALUES
+    others = is_validated & (truth != mode)
+    covariance = np.cov(reading[others], truth[others])
+    error_variance = covariance[0, 0] - covariance[0, 1] ** 2 / covariance[1, 1]
+    ratio = at_mode.var(ddof=1) / max(error_variance, 1e-300)
+    p_value = special.fdtrc(len(at_mode) - 1, others.sum() - 2, ratio)
+    exceeds_error = (
+        ratio > THRESHOLD_FILLER_VARIANCE_RATIO and p_value < THRESHOLD_FILLER_VARIANCE_P
+    )
+    # A filler's readings vary about as much as the others, unless those were validated for being
+    # extreme. So a column with no gaps at all needs only twice the error variance.
+    vary_as_others = at_mode.var() > 0.7 * covariance[0, 0]
+    is_filler = vary_as_others or (ratio > 2 and np.isfinite(truth).all())
+    return np.array([mode]) if exceeds_error and is_filler else NO_VALUES

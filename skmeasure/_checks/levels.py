@@ -6,10 +6,12 @@ from .._input.model_spec import OUTCOME
 from .._text import reads_backwards
 from .context import CheckContext, Finding
 
-_LEAST_ROWS = 20
+#: A majority among fewer rows than this could be an accident.
+_MIN_ROWS = 20
 
 
-def positive(context: CheckContext) -> Finding | None:
+def find_reversed_levels(context: CheckContext) -> Finding | None:
+    """Find a sensitivity that would apply to a level such as "control", which sorts last."""
     for j, error in context.spec.misclassified.items():
         stated = error.stated
         if not stated or stated.sensitivity == stated.specificity:
@@ -17,7 +19,7 @@ def positive(context: CheckContext) -> Finding | None:
         first, second = error.labels
         if reads_backwards(first, second):
             predictor = context.spec.validated_predictors[j]
-            code = "y" if j == OUTCOME else context.first(predictor).code
+            code = "y" if j == OUTCOME else context.first_column(predictor).code
             return Finding(
                 f"The sensitivity of {predictor.name!r} is that of its later level, {second!r}, in "
                 f"all {context.table.shape[0]:,} rows. That reads as the negative one.",
@@ -27,41 +29,38 @@ def positive(context: CheckContext) -> Finding | None:
     return None
 
 
-def unvalidated(context: CheckContext) -> Finding | None:
-    """A column of true levels with no gaps, in which one level has swallowed another's rows."""
+def find_filled_true_levels(context: CheckContext) -> Finding | None:
+    """Find true levels with no gaps, where most rows recorded otherwise hold the commonest one."""
     study = context.study
     for j, error in context.spec.misclassified.items():
         recorded, true = study.readings.pairs[j]
         recorded = context.outcome.y if j == OUTCOME else recorded
         if not error.is_internal or np.isnan(true).any():
             continue
-        filler = int(np.bincount(true.astype(int)).argmax())
-        others = recorded != filler
-        if others.sum() >= _LEAST_ROWS and np.mean(true[others] == filler) > 0.5:
-            name = context.spec.validated_predictors[j].labels[-1]
+        mode = int(np.bincount(true.astype(int)).argmax())
+        others = true[recorded != mode]
+        n_at_mode = np.sum(others == mode)
+        if len(others) >= _MIN_ROWS and n_at_mode > len(others) / 2:
+            predictor = context.spec.validated_predictors[j]
+            code = f"X[{predictor.labels[-1]!r}]"
             return Finding(
-                f"The true levels of {context.spec.validated_predictors[j].name!r} have no gaps, "
-                f"and read "
-                f"{error.labels[filler]!r} in {np.sum(true[others] == filler):,} of the "
-                f"{others.sum():,} rows recorded otherwise. The gaps seem to have been filled.",
+                f"The true levels of {predictor.name!r} have no gaps, and read "
+                f"{error.labels[mode]!r} in {n_at_mode:,} of the {len(others):,} rows recorded "
+                "otherwise. The gaps seem to have been filled.",
                 "Leave NaN wherever a mask, `validated`, is false",
-                f"X[{name!r}] = X[{name!r}].where(validated)",
+                f"{code} = {code}.where(validated)",
             )
     return None
 
 
-def linked(context: CheckContext) -> Finding | None:
-    study = context.study
-    if not (study.builder.has_states and (found := study.estimation.categories) and found.links):
+def find_dependent_errors(context: CheckContext) -> Finding | None:
+    categories = context.study.estimation.categories
+    if not (context.study.builder.has_states and categories and categories.links):
         return None
-    owner, other = found.links[0]
-    saw = (
-        f"In the validated rows, the errors of {context.spec.validated_predictors[owner].name!r} "
-        f"follow "
-        f"{other}, which is misclassified too. This method takes the two as independent."
-    )
+    j, other = categories.links[0]
     return Finding(
-        saw,
+        f"In the validated rows, the errors of {context.spec.validated_predictors[j].name!r} "
+        f"depend on {other}, which is misclassified too. This method takes the two as independent.",
         "With both validated in the same rows, assume nothing of them; add your terms to this",
-        context.two_phase_line,
+        context.two_phase_code,
     )

@@ -1,4 +1,9 @@
-"""Find a reliability that is stated for people, in rows that are their periods."""
+"""Find a reliability that was stated for people, in a table with a row for each person-period.
+
+The error variance is (1 − reliability) times the variance of the readings. Among person-periods,
+that variance counts the survivors many times, so it is not the variance among people. The table
+need not name the people: their rows share their readings, and hold one event at most.
+"""
 
 from typing import Any
 
@@ -14,54 +19,51 @@ from .._thresholds import MATERIAL_BIAS, REPEATED_READINGS_SHARE
 from ..error_statements import Reliability
 from .context import CheckContext, Finding
 
-#: How often chance must put rows with equal numbers after an event, before their lack tells.
-_TELLING = 10
-#: The share of exceptions that is put down to people whose numbers are equal by chance.
-_MERGED = 0.15
+#: The absence of second events is evidence only if unrelated rows would give this many.
+_MIN_EXPECTED = 10
+#: This share of exceptions is put down to different people whose values happen to be equal.
+_COINCIDENCE_SHARE = 0.15
 
 
-def persons(context: CheckContext) -> Finding | None:
-    """A reliability is that among people, but their periods count the survivors many times."""
-    study, stated, y = context.study, reliabilities(context), context.study.outcome.y
-    if not stated or context.naive or study.outcome.follow_up or y.min() != 0:
+def find_person_periods(context: CheckContext) -> Finding | None:
+    study = context.study
+    stated = stated_reliabilities(context)
+    y = study.outcome.y
+    if not stated or not context.method.corrects() or study.outcome.follow_up or y.min() != 0:
         return None
     readings = np.array([columns[0] for _, columns in study.readings.noisy])
-    weights = study.sampling.weights * np.isfinite(readings).all(axis=0)
-    used = weights > 0
-    readings, weights, events = readings[:, used], weights[used], y[used] > 0
+    used = context.has_weight & np.isfinite(readings).all(axis=0)
+    readings = readings[:, used]
+    weights = study.sampling.weights[used]
+    events = y[used] > 0
     if len(np.unique(readings[0])) > (1 - REPEATED_READINGS_SHARE) * len(weights):
         return None
-    again = _later_rows(study, readings, used, events)
-    if again.mean() < REPEATED_READINGS_SHARE and events.mean() > 0.5:
+    is_first = _first_rows(_people(study, readings, used, events))
+    if np.mean(~is_first) < REPEATED_READINGS_SHARE and events.mean() > 0.5:
         # The event's label may sort first.
-        again = _later_rows(study, readings, used, ~events)
-    if again.mean() < REPEATED_READINGS_SHARE:
+        is_first = _first_rows(_people(study, readings, used, ~events))
+    if np.mean(~is_first) < REPEATED_READINGS_SHARE:
         return None
-    people, rows = (
-        np.atleast_2d(np.cov(readings[:, w > 0], aweights=w[w > 0])).diagonal()
-        for w in (weights * ~again, weights)
-    )
-    ratios = people / rows
-    if not any(_matters(study, j, abs(ratios[j] - 1)) for j in stated):
+    ratios = _variances(readings[:, is_first], weights[is_first]) / _variances(readings, weights)
+    if not any(_biases_slope(study, j, abs(ratios[j] - 1)) for j in stated):
         return None
-    # Unlike a variance, this holds in any units that steps give the column, and keeps its SE.
-    among_rows = {
-        context.key(predictor): f"skmeasure.Reliability({1 - (1 - own.value) * ratios[j]:.6g}"
-        + f", se={own.se * ratios[j]:.3g}" * bool(own.se)
-        + ")"
-        for j, (predictor, own) in stated.items()
-    }
+    # Unlike a variance, a reliability holds in any units that steps give the column.
+    among_rows = {}
+    for j, (predictor, reliability) in stated.items():
+        value = 1 - (1 - reliability.value) * ratios[j]
+        se = f", se={reliability.se * ratios[j]:.3g}" if reliability.se else ""
+        among_rows[context.key(predictor)] = f"skmeasure.Reliability({value:.6g}{se})"
     return Finding(
-        f"{again.sum():,} rows repeat the readings of others, as a person's later periods do. The "
-        "Reliability would be applied to the variance of the rows, and not of the people.",
+        f"{np.sum(~is_first):,} rows repeat the readings of others, as a person's later periods "
+        "do. The Reliability would be applied to the variance of the rows, and not of the people.",
         "State the one that it implies among the rows",
-        f"model.set_params(error_variance={restating(context, among_rows)}, "
+        f"model.set_params(error_variance={error_variance_code(context, among_rows)}, "
         f"waive={[*context.waived, 'persons']})",
     )
 
 
-def reliabilities(context: CheckContext) -> dict[int, tuple[Predictor, Reliability]]:
-    """By their places among the noisy variables."""
+def stated_reliabilities(context: CheckContext) -> dict[int, tuple[Predictor, Reliability]]:
+    """Return the predictors that have a ``Reliability``, by their indices among the noisy ones."""
     return {
         j: (predictor, predictor.error.reliability)
         for j, predictor in enumerate(context.spec.noisy)
@@ -69,76 +71,87 @@ def reliabilities(context: CheckContext) -> dict[int, tuple[Predictor, Reliabili
     }
 
 
-def restating(context: CheckContext, errors: dict[Any, str]) -> str:
-    """Code for the user's statement, with these errors in place of some."""
-    own = [f"{key!r}: {error}" for key, error in errors.items()]
-    categories = bool(set(context.spec.validated_predictors) - {OUTCOME})
-    rest = ["**model.error_variance"] * (len(own) < len(context.spec.noisy) or categories)
-    return f"{{{', '.join(rest + own)}}}" if own else "model.error_variance"
+def error_variance_code(context: CheckContext, replacements: dict[Any, str]) -> str:
+    """Write the user's ``error_variance`` as code, with some of its entries replaced."""
+    if not replacements:
+        return "model.error_variance"
+    entries = [f"{key!r}: {error}" for key, error in replacements.items()]
+    has_misclassified = bool(set(context.spec.validated_predictors) - {OUTCOME})
+    if len(entries) < len(context.spec.noisy) or has_misclassified:
+        entries.insert(0, "**model.error_variance")
+    return f"{{{', '.join(entries)}}}"
 
 
-def _matters(study: Study, j: int, change: float) -> bool:
-    """Whether so large a relative change in its error's variance would move a variable's slope."""
+def _variances(readings: Array, weights: Array) -> Array:
+    return np.atleast_2d(np.cov(readings, aweights=weights)).diagonal()
+
+
+def _biases_slope(study: Study, j: int, change: float) -> bool:
+    """Whether this relative change in the j-th error variance would bias the slope materially."""
     if j not in study.builder.noisy_indices:
         return False
-    bias_sensitivity = study.bias_sensitivity(j)
-    return bool(
-        change * bias_sensitivity.unreliability * bias_sensitivity.z
-        > MATERIAL_BIAS * (1 - bias_sensitivity.unreliability)
-    )
+    sensitivity = study.bias_sensitivity(j)
+    reliability = 1 - sensitivity.unreliability
+    return bool(change * sensitivity.unreliability * sensitivity.z > MATERIAL_BIAS * reliability)
 
 
-def _later_rows(study: Study, readings: Array, used: Array, events: Array) -> Array:
-    first = np.unique(_people(study, readings, used, events), return_index=True)[1]
-    return np.bincount(first, minlength=len(events)) == 0
+def _first_rows(people: Array) -> Array:
+    return np.bincount(np.unique(people, return_index=True)[1], minlength=len(people)) > 0
 
 
 def _people(study: Study, readings: Array, used: Array, events: Array) -> Array:
-    """Each row's person. A person's rows share their readings, and hold one event at most."""
+    """Number each row's person: by the clusters, the order of the rows, or their equal values."""
     clusters = study.sampling.clusters
-    values = study.variables.values[:, used[study.sampling.weights > 0]]
     keys = readings if clusters is None else np.vstack([readings, clusters[used]])
-    # The other numbers tell apart people with one rounded reading, but may include the time.
-    every = np.vstack([keys, values[study.variables.many_valued]])
-    groupings = [_kinds(keys), _kinds(every)]
-    are_clusters = clusters is not None and groupings[0].max() + 1 == len(np.unique(clusters[used]))
-    if are_clusters and np.bincount(groupings[0], events).max() <= 1:
-        return groupings[0]
-    if (in_order := _people_in_order(keys, values, events)) is not None:
-        return in_order
-    shares = [_second_events(groups, events) for groups in groupings]
-    return groupings[np.argmin(shares)] if min(shares) < _MERGED else np.arange(len(events))
+    by_keys = _pattern_numbers(keys)
+    are_clusters = clusters is not None and by_keys.max() + 1 == len(np.unique(clusters[used]))
+    if are_clusters and np.bincount(by_keys, events).max() <= 1:
+        return by_keys
+    values = study.variables.values[:, used[study.sampling.weights > 0]]
+    if (by_order := _consecutive_people(keys, values, events)) is not None:
+        return by_order
+    # The other quantities tell apart people with the same rounded reading, but may include time.
+    by_values = _pattern_numbers(np.vstack([keys, values[study.variables.many_valued]]))
+    groupings = [by_keys, by_values]
+    ratios = [_second_event_ratio(groups, events) for groups in groupings]
+    if min(ratios) < _COINCIDENCE_SHARE:
+        return groupings[np.argmin(ratios)]
+    return np.arange(len(events))
 
 
-def _kinds(values: Array) -> Array:
-    """Number the distinct columns, by one mix of their entries: sorting them whole is slow."""
-    mix = np.random.default_rng(0).uniform(1, 2, (len(values), 1))
-    sizes = np.abs(values).max(axis=1, keepdims=True, initial=1e-300)
-    return np.unique((values * (mix / sizes)).sum(axis=0), return_inverse=True)[1]
+def _pattern_numbers(values: Array) -> Array:
+    """Number the distinct patterns in (variables, rows). A random projection sorts quickly."""
+    direction = np.random.default_rng(0).uniform(1, 2, (len(values), 1))
+    scales = np.abs(values).max(axis=1, keepdims=True, initial=1e-300)
+    return np.unique((values * (direction / scales)).sum(axis=0), return_inverse=True)[1]
 
 
-def _people_in_order(keys: Array, values: Array, events: Array) -> Array | None:
-    """Runs of equal keys, if events end them, and their rows change in few ways, as periods do."""
-    same, ended = ~np.diff(keys).any(axis=0), events[:-1]
-    by_chance = same.mean() * ended.sum()
-    if (
-        same.mean() < REPEATED_READINGS_SHARE
-        or by_chance < _TELLING
-        or 2 * np.sum(same & ended) > by_chance
-    ):
+def _consecutive_people(keys: Array, values: Array, events: Array) -> Array | None:
+    """Number the runs of equal keys, if events end them and their rows change as periods do."""
+    next_is_same = ~np.diff(keys).any(axis=0)
+    is_event = events[:-1]
+    # If the rows were unrelated, this many events would be followed by the same keys.
+    expected = next_is_same.mean() * is_event.sum()
+    events_end_runs = expected >= _MIN_EXPECTED and np.sum(next_is_same & is_event) <= expected / 2
+    if next_is_same.mean() < REPEATED_READINGS_SHARE or not events_end_runs:
         return None
-    later = same & ~ended
-    changes = np.diff(values)[:, later]
-    kinds, changed = _kinds(changes), changes.any(axis=0)
-    commonest = np.argsort(-np.bincount(kinds, changed))[: changes.any(axis=1).sum()]
-    usual = np.isin(kinds, commonest) & changed
-    later[np.flatnonzero(later)] = usual
-    return np.append(0, ~later).cumsum() if usual.mean() > 1 - _MERGED else None
+    continues = next_is_same & ~is_event
+    # From one period to the next, rows change in few ways: at most one for each time variable.
+    changes = np.diff(values)[:, continues]
+    patterns = _pattern_numbers(changes)
+    has_changed = changes.any(axis=0)
+    commonest = np.argsort(-np.bincount(patterns, has_changed))[: changes.any(axis=1).sum()]
+    is_next_period = np.isin(patterns, commonest) & has_changed
+    if is_next_period.mean() <= 1 - _COINCIDENCE_SHARE:
+        return None
+    continues[np.flatnonzero(continues)] = is_next_period
+    return np.append(0, ~continues).cumsum()
 
 
-def _second_events(groups: Array, events: Array) -> float:
-    """The groups with several events, over those that chance would give."""
-    sizes, counts = np.bincount(groups), np.bincount(groups, events)
-    sizes, counts = sizes[sizes > 1], counts[sizes > 1]
-    by_chance = special.bdtrc(1, sizes, counts.sum() / max(sizes.sum(), 1)).sum()
-    return np.count_nonzero(counts > 1) / by_chance if by_chance > _TELLING else np.inf
+def _second_event_ratio(groups: Array, events: Array) -> float:
+    """Divide the number of groups with several events by its expectation for unrelated rows."""
+    sizes = np.bincount(groups)
+    counts = np.bincount(groups, events)[sizes > 1]
+    sizes = sizes[sizes > 1]
+    expected = special.bdtrc(1, sizes, counts.sum() / max(sizes.sum(), 1)).sum()
+    return np.count_nonzero(counts > 1) / expected if expected > _MIN_EXPECTED else np.inf

@@ -1,4 +1,4 @@
-"""Follow columns through the fitted steps of scikit-learn's own pipeline."""
+"""Follow columns through the fitted steps of scikit-learn's ``Pipeline``."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,66 +20,70 @@ _SCALERS = (
 
 
 @dataclass(frozen=True)
-class Arrival:
+class TracedColumn:
     """What one column holds after the steps. Nothing is known of it by default."""
 
     name: str | None = None
     #: Its position among the raw columns, if it is one of them.
     origin: int | None = None
+    #: The class of the last scaler that it went through.
     scaler: str | None = None
 
 
-def arrivals(steps: list[Any], width: int) -> list[Arrival]:
-    """The ``width`` columns that the steps give."""
+def trace_columns(steps: list[Any], width: int) -> list[TracedColumn]:
+    """Describe the ``width`` columns that come out of the steps."""
     first = next((step for step in steps if hasattr(step, "n_features_in_")), None)
-    invented = [f"x{j}" for j in range(getattr(first, "n_features_in_", width))]
-    names = getattr(first, "feature_names_in_", invented)
-    columns = [Arrival(name, j) for j, name in enumerate(names)]
-    return _exactly(width, _through_all(steps, columns))
+    default_names = [f"x{j}" for j in range(getattr(first, "n_features_in_", width))]
+    names = getattr(first, "feature_names_in_", default_names)
+    columns = [TracedColumn(name, j) for j, name in enumerate(names)]
+    return _unknown_unless_width(width, _through_all(steps, columns))
 
 
-def _exactly(width: int, columns: list[Arrival]) -> list[Arrival]:
-    return columns if len(columns) == width else [Arrival()] * width
+def _unknown_unless_width(width: int, columns: list[TracedColumn]) -> list[TracedColumn]:
+    return columns if len(columns) == width else [TracedColumn()] * width
 
 
-def _through_all(steps: list[Any], columns: list[Arrival]) -> list[Arrival]:
+def _through_all(steps: list[Any], columns: list[TracedColumn]) -> list[TracedColumn]:
     for step in steps:
-        columns = _through(step, _exactly(getattr(step, "n_features_in_", len(columns)), columns))
+        width = getattr(step, "n_features_in_", len(columns))
+        columns = _through(step, _unknown_unless_width(width, columns))
     return columns
 
 
-def _through(step: Any, columns: list[Arrival]) -> list[Arrival]:
+def _through(step: Any, columns: list[TracedColumn]) -> list[TracedColumn]:
     if step == "drop":
         return []
     if isinstance(step, Pipeline):
-        return _through_all([each for _, each in step.steps], columns)
+        return _through_all([inner for _, inner in step.steps], columns)
     if isinstance(step, FeatureUnion):
-        return [out for _, part in step.transformer_list for out in _through(part, columns)]
+        return [out for _, inner in step.transformer_list for out in _through(inner, columns)]
     if isinstance(step, ColumnTransformer):
-        result: list[Arrival] = []
-        for name, part, key in step.transformers_:
+        result: list[TracedColumn] = []
+        for name, inner, key in step.transformers_:
             if width := step.output_indices_[name].stop - step.output_indices_[name].start:
-                result += _exactly(width, _through(part, [columns[j] for j in _taken(step, key)]))
+                selected = [columns[j] for j in _selected_positions(step, key)]
+                result += _unknown_unless_width(width, _through(inner, selected))
         return result
-    if isinstance(step, _SCALERS) and getattr(step, "with_std", getattr(step, "with_scaling", 1)):
+    only_centres = not getattr(step, "with_std", getattr(step, "with_scaling", True))
+    if isinstance(step, _SCALERS) and not only_centres:
         return [replace(column, scaler=type(step).__name__) for column in columns]
-    invented = [f"x{j}" for j in range(len(columns))]
-    names = list(getattr(step, "feature_names_in_", invented))
+    default_names = [f"x{j}" for j in range(len(columns))]
+    names = list(getattr(step, "feature_names_in_", default_names))
     try:
         produced = step.get_feature_names_out(names)
     except (AttributeError, TypeError, ValueError):
-        # A step that does not say, such as a function, is taken to keep the order.
+        # A step that names no output, such as a function, is taken to keep the order.
         return columns
     known = dict(zip(names, columns, strict=True))
-    return [known.get(name, Arrival(name)) for name in produced]
+    return [known.get(name, TracedColumn(name)) for name in produced]
 
 
-def _taken(step: ColumnTransformer, key: Any) -> list[int]:
-    """The positions that one part of the transformer selects."""
-    places = {name: j for j, name in enumerate(getattr(step, "feature_names_in_", ()))}
+def _selected_positions(step: ColumnTransformer, key: Any) -> list[int]:
+    """Resolve the names, slice or mask that selects one transformer's columns."""
+    positions = {name: j for j, name in enumerate(getattr(step, "feature_names_in_", ()))}
     if isinstance(key, slice):
-        stop = places[key.stop] + 1 if key.stop in places else key.stop
-        key = slice(places.get(key.start, key.start), stop, key.step)
+        stop = positions[key.stop] + 1 if key.stop in positions else key.stop
+        key = slice(positions.get(key.start, key.start), stop, key.step)
     else:
-        key = [places.get(each, each) for each in np.atleast_1d(key).tolist()]
+        key = [positions.get(column, column) for column in np.atleast_1d(key).tolist()]
     return np.arange(step.n_features_in_)[key].tolist()

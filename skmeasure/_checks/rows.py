@@ -1,10 +1,10 @@
-"""Checks of what comes beside X: is it paired with the right rows, and which class is the event?"""
+"""Checks of y and the weights: their order, which class is the event, and what they count."""
 
 import re
 from typing import Any
 
-import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 from .._input.column import Text, as_series, columns_of, declared_categories
 from .._input.weights import read_unscaled_weights
@@ -19,79 +19,80 @@ _CENSORING = re.compile(
 _NOT_CENSORING = re.compile(r"(?<![a-z])(un|non|not)[^a-z]?(cnsr|cens)")
 
 
-def alignment(context: CheckContext) -> Finding | None:
-    return misaligned(context.table.index, context.beside)
+def find_misaligned_rows(context: CheckContext) -> Finding | None:
+    return misaligned(context.table.index, context.fit_arguments)
 
 
-def misaligned(index: Any, beside: dict[str, Any]) -> Finding | None:
-    for name, values in beside.items():
-        labelled = nw.dependencies.is_pandas_series(values) or nw.dependencies.is_pandas_dataframe(
-            values
-        )
-        if labelled and (count := _misplaced(index, values.index)):
-            saw = (
+def misaligned(index: Any, arguments: dict[str, Any]) -> Finding | None:
+    """Find a pandas argument whose index is a permutation of X's."""
+    for name, values in arguments.items():
+        has_index = is_pandas_series(values) or is_pandas_dataframe(values)
+        if has_index and (count := _count_misplaced(index, values.index)):
+            evidence = (
                 f"{name} has X's index labels in another order: {count:,} rows differ, and rows "
                 "are paired by position."
             )
             if values.index.is_unique:
-                return Finding(saw, "To pair them by label", f"{name} = {name}.loc[X.index]")
+                return Finding(evidence, "To pair them by label", f"{name} = {name}.loc[X.index]")
             return Finding(
-                f"{saw} The labels repeat, so they cannot pair them.",
+                f"{evidence} The labels repeat, so they cannot pair them.",
                 "Take both from one table, before it is sorted",
                 f"X, {name} = table[X.columns], table[{getattr(values, 'name', None) or name!r}]",
             )
     return None
 
 
-def _misplaced(ours: Any, theirs: Any) -> int:
-    if ours is None or len(ours) != len(theirs) or ours.equals(theirs):
+def _count_misplaced(index: Any, other: Any) -> int:
+    """Count the rows whose labels differ, or return 0 if the two indexes are unrelated."""
+    if index is None or len(index) != len(other) or index.equals(other):
         return 0
-    ours, theirs = ours.to_flat_index(), theirs.to_flat_index()
-    shared = ours[ours.isin(theirs)], theirs[theirs.isin(ours)]
-    if len(shared[0]) != len(shared[1]) or shared[0].equals(shared[1]):
+    index = index.to_flat_index()
+    other = other.to_flat_index()
+    shared = index[index.isin(other)]
+    shared_in_other = other[other.isin(index)]
+    if len(shared) != len(shared_in_other) or shared.equals(shared_in_other):
         return 0
     # Folds of misaligned tables share most of their labels. So does any index with a reset one.
-    reset = any(index.tolist() == list(range(len(index))) for index in (ours, theirs))
-    enough = len(ours) if reset else len(ours) / 2
-    return int((ours != theirs).sum()) if len(shared[0]) >= enough else 0
+    is_reset = list(range(len(index))) in (index.tolist(), other.tolist())
+    enough = len(index) if is_reset else len(index) / 2
+    return int((index != other).sum()) if len(shared) >= enough else 0
 
 
-def aggregated(context: CheckContext) -> Finding | None:
-    """In a table of counts no row repeats, yet many come with both outcomes."""
-    sampling, given = context.study.sampling, context.beside["sample_weight"]
-    if (
-        sampling.cov_type != "auto"
-        or not sampling.weighted
-        or sampling.n_clusters
-        or sampling.n_strata
-    ):
+def find_aggregated_rows(context: CheckContext) -> Finding | None:
+    """In a table of counts no row repeats, yet many covariate patterns have both outcomes."""
+    sampling = context.study.sampling
+    has_stated_design = sampling.cov_type != "auto" or sampling.n_clusters or sampling.n_strata
+    if has_stated_design or not sampling.weighted:
         return None
-    if ((counts := read_unscaled_weights(context.table.shape[0], given)) % 1).any():
+    n_rows = context.table.shape[0]
+    counts = read_unscaled_weights(n_rows, context.fit_arguments["sample_weight"])
+    if (counts % 1).any():
         return None
-    keys = np.zeros(len(counts), int)
+    patterns = np.zeros(n_rows, int)
     for column in context.table.columns:
         values = column.codes if isinstance(column, Text) else column
-        own = np.unique(values, return_inverse=True)[1]
-        keys = np.unique(keys * len(keys) + own, return_inverse=True)[1]
-        if keys.max() == len(keys) - 1:
+        codes = np.unique(values, return_inverse=True)[1]
+        patterns = np.unique(patterns * n_rows + codes, return_inverse=True)[1]
+        if patterns.max() == n_rows - 1:
             return None
-    twins = len(keys) - 1 - keys.max()
-    repeats = np.unique([keys, context.outcome.y], axis=1).shape[1] < len(keys)
-    if repeats or twins < min(AGGREGATED_PAIRS, len(keys) / 4):
+    n_repeated_patterns = n_rows - 1 - patterns.max()
+    has_repeated_rows = np.unique([patterns, context.outcome.y], axis=1).shape[1] < n_rows
+    if has_repeated_rows or n_repeated_patterns < min(AGGREGATED_PAIRS, n_rows / 4):
         return None
     return Finding(
-        f"The table looks aggregated: none of its {len(keys):,} rows repeats, {twins:,} come again "
-        "with another outcome, and the weights are whole numbers. They could count "
-        f"{counts.sum():,.0f} subjects, or be the sampling weights of {len(keys):,}.",
+        f"The table looks aggregated: none of its {n_rows:,} rows repeats, {n_repeated_patterns:,} "
+        "come again with another outcome, and the weights are whole numbers. They could count "
+        f"{counts.sum():,.0f} subjects, or be the sampling weights of {n_rows:,}.",
         "If they are counts, say so",
         "model.set_params(cov_type='frequency')",
     )
 
 
-def event(context: CheckContext) -> Finding | None:
-    series = as_series(columns_of(context.beside["y"], "y")[0])
+def find_ambiguous_event(context: CheckContext) -> Finding | None:
+    series = as_series(columns_of(context.fit_arguments["y"], "y")[0])
     declared = [] if series is None else declared_categories(series)[0]
-    if not declared or (outcome := context.outcome).classes is None:
+    outcome = context.outcome
+    if not declared or outcome.classes is None:
         return None
     classes = np.asarray(outcome.classes).tolist()
     declared_backwards = [level for level in declared if level in classes] == classes[::-1]
@@ -106,12 +107,12 @@ def event(context: CheckContext) -> Finding | None:
     )
 
 
-def censored(context: CheckContext) -> Finding | None:
+def find_censoring_indicator(context: CheckContext) -> Finding | None:
     return marks_censoring(context.outcome)
 
 
 def marks_censoring(outcome: Outcome) -> Finding | None:
-    """Trial tables mark a censored row with 1, where a Cox model marks an event."""
+    """Find an event column named for censoring, since trial tables mark a censored row with 1."""
     if outcome.names is None:
         return None
     time, name = outcome.names

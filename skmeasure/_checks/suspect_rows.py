@@ -1,4 +1,4 @@
-"""The rows that hold suspect values: whether they matter, and how to be rid of them."""
+"""Judge the rows that hold suspect values, by refitting the model without them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,121 +9,134 @@ from .._inference.fit import Fit
 from .._model.partial_likelihood import PartialLikelihood
 from .._numerics.batched import Array
 from .._thresholds import MATERIAL_BIAS, SPIKE_RATIO, SPIKE_Z, SUSPECT_OUTCOME_Z
-from .context import CONVERT_PIPELINE, CheckContext, Finding, Tally, rows_text
-from .tails import FEW_VALUES
+from .columns import Tally, describe_rows
+from .context import CONVERT_PIPELINE, CheckContext, Finding
+from .extremes import FEW_VALUES
+
+NO_VALUES = np.zeros(0)
 
 
-def is_spike(count: float, allowed: float) -> bool:
-    excess = (count - allowed) / (np.sqrt(count + allowed) / 2)
-    return count > SPIKE_RATIO * allowed and excess > SPIKE_Z
+def is_spike(count: float, plausible: float) -> bool:
+    """Whether a value's frequency is far above the largest plausible one."""
+    excess = (count - plausible) / (np.sqrt(count + plausible) / 2)
+    return count > SPIKE_RATIO * plausible and excess > SPIKE_Z
 
 
 @dataclass(frozen=True)
 class SuspectRows:
     context: CheckContext
     tally: Tally
-    rows: Array
-    #: The values in words, and an expression that finds their rows.
-    shown: str
-    found: str
+    mask: Array
+    #: The suspect values in words, for a message.
+    description: str
+    #: An expression for ``mask`` in the user's program.
+    mask_code: str
 
     @classmethod
     def at(cls, context: CheckContext, tally: Tally, values: Array) -> "SuspectRows":
+        # Adding zero turns −0 into 0 for printing.
         values = np.sort(values) + 0
-        shown = " or ".join(f"{value:.6g}" for value in values)
+        description = " or ".join(f"{value:.6g}" for value in values)
         if len(values) > FEW_VALUES:
-            shown = f"one of {len(values)} values from {values[0]:.6g} to {values[-1]:.6g}"
-        found = f"np.isin({tally.given.numeric_code}, {values.tolist()})"
-        return cls(context, tally, np.isin(tally.numbers, values) & context.used, shown, found)
+            description = f"one of {len(values)} values from {values[0]:.6g} to {values[-1]:.6g}"
+        mask = np.isin(tally.numbers, values) & context.has_weight
+        code = f"np.isin({tally.column.numeric_code}, {values.tolist()})"
+        return cls(context, tally, mask, description, code)
 
     @classmethod
     def beyond(
         cls, context: CheckContext, tally: Tally, inner: float, outer: float
     ) -> "SuspectRows":
-        """Every row past the middle of a gap, as a tally may be a sample."""
-        limit, above = (inner + outer) / 2, outer > inner
-        rows = (tally.numbers > limit if above else tally.numbers < limit) & context.used
-        shown = f"{'over' if above else 'under'} {limit:.6g}"
-        found = f"({tally.given.numeric_code} {'>' if above else '<'} {limit:.9g})"
-        return cls(context, tally, rows, shown, found)
+        """Take every row past the middle of a gap, since a tally may hold only a sample."""
+        limit = (inner + outer) / 2
+        is_upper = outer > inner
+        mask = tally.numbers > limit if is_upper else tally.numbers < limit
+        description = f"{'over' if is_upper else 'under'} {limit:.6g}"
+        code = f"({tally.column.numeric_code} {'>' if is_upper else '<'} {limit:.9g})"
+        return cls(context, tally, mask & context.has_weight, description, code)
 
     @cached_property
-    def _fit_without(self) -> Fit[None] | None:
-        return self.context.quick_fit(~self.rows)
+    def _reduced_fit(self) -> Fit[None] | None:
+        return self.context.calibration_fit(~self.mask)
 
-    def matter(self) -> bool:
-        """Whether the fit depends on these rows: a slope moves, or its precision does."""
-        every, rest = self.context.whole_fit, self._fit_without
-        if every is None or rest is None or every.builder.terms.names != rest.builder.terms.names:
+    def are_influential(self) -> bool:
+        """Whether these rows move a slope materially, or halve its standard error."""
+        full = self.context.full_fit
+        reduced = self._reduced_fit
+        if not full or not reduced or full.builder.terms.names != reduced.builder.terms.names:
             return True
-        errors = np.sqrt([every.wald.variances[1:], rest.wald.variances[1:]])
-        moves = np.abs(every.wald.estimates - rest.wald.estimates)[1:]
-        return bool(
-            ((moves > MATERIAL_BIAS * errors.min(axis=0)) | (2 * errors[0] < errors[1])).any()
-        )
+        full_se = np.sqrt(full.wald.variances[1:])
+        reduced_se = np.sqrt(reduced.wald.variances[1:])
+        change = np.abs(full.wald.estimates - reduced.wald.estimates)[1:]
+        is_moved = change > MATERIAL_BIAS * np.minimum(full_se, reduced_se)
+        return bool((is_moved | (2 * full_se < reduced_se)).any())
 
-    def misfit(self) -> bool:
-        """A score test of a dummy for these rows."""
-        context, study, rest = self.context, self.context.study, self._fit_without
-        if rest is None or len(rest.units.terms.names) != len(study.builder.terms.names):
+    def outcomes_differ(self) -> bool:
+        """Test the score of a dummy for these rows, at the naive fit to the other rows.
+
+        These rows had no part in that fit, so its uncertainty adds to the score's variance.
+        """
+        study = self.context.study
+        reduced = self._reduced_fit
+        if reduced is None or len(reduced.units.terms.names) != len(study.builder.terms.names):
             return False
-        design = rest.design(study.variables.values)
-        eta, family = rest.units.standardised(rest.naive) @ design, study.builder.model.family
-        if (offset := study.readings.offset) is not None:
-            eta += offset[context.used] / family.scale
-        score = self._score_in_sets if study.problem.risk_sets else self._score
-        total, variance, gradient = score(rest, design, eta)
-        variance += rest.contrast(gradient[None] / family.scale).variances[0]
-        return bool(total**2 > SUSPECT_OUTCOME_Z**2 * variance)
+        scale = study.builder.model.family.scale
+        design = reduced.design(study.variables.values)
+        eta = reduced.units.standardised(reduced.naive) @ design
+        if study.readings.offset is not None:
+            eta += study.readings.offset[self.context.has_weight] / scale
+        if study.problem.risk_sets:
+            score, variance, gradient = self._partial_likelihood_score(design, eta)
+        else:
+            score, variance, gradient = self._score(design, eta, reduced.dispersion)
+        variance += reduced.contrast(gradient[None] / scale).variances[0]
+        return bool(score**2 > SUSPECT_OUTCOME_Z**2 * variance)
 
-    def _score(self, rest: Fit[None], design: Array, eta: Array) -> tuple[float, float, Array]:
-        """The dummy's score, its variance, and its slope in the other coefficients."""
-        study, used = self.context.study, self.context.used
-        total, variance, gradient = 0.0, 0.0, np.zeros(len(design))
+    def _score(self, design: Array, eta: Array, dispersion: float) -> tuple[float, float, Array]:
+        """Return the dummy's score, its variance, and its gradient in the other coefficients."""
+        study = self.context.study
+        used = self.context.has_weight
         family = study.builder.model.family
-        for y, members in family.groups(study.outcome.y[used], self.rows[used]):
-            weights, score = study.variables.weights[members], family.score(y, eta[members])
-            information = weights * family.curvature(y, eta[members], score)
-            total, variance = total + weights @ score, variance + weights @ information
+        total = variance = 0.0
+        gradient = np.zeros(len(design))
+        for y, members in family.groups(study.outcome.y[used], self.mask[used]):
+            weights = study.variables.weights[members]
+            scores = family.score(y, eta[members])
+            information = weights * family.curvature(y, eta[members], scores)
+            total += weights @ scores
+            variance += weights @ information
             gradient += design[:, members] @ information
-        return total, variance * rest.dispersion, gradient
+        return total, variance * dispersion, gradient
 
-    def _score_in_sets(
-        self, rest: Fit[None], design: Array, eta: Array
-    ) -> tuple[float, float, Array]:
-        """The same in the partial likelihood, where a row that rules its set varies little."""
+    def _partial_likelihood_score(self, design: Array, eta: Array) -> tuple[float, float, Array]:
+        """Return the same three for a Cox model or matched sets."""
         sets = self.context.study.problem.risk_sets
         assert sets
-        order, dummy = (
-            np.searchsorted(np.flatnonzero(self.context.used), sets.rows),
-            self.rows[sets.rows],
-        )
+        order = np.searchsorted(np.flatnonzero(self.context.has_weight), sets.rows)
+        dummy = self.mask[sets.rows]
         terms = np.vstack([design[:, order], dummy])
         partial = PartialLikelihood(sets, np.zeros(len(terms)), terms, eta[order])
         weight = np.average(sets.weights[dummy], weights=partial.expected[dummy] + 1e-300)
         *gradient, information = partial.information[-1]
         return partial.score[-1], weight * max(information, 0), np.array(gradient)
 
-    def finding(self, why: str) -> Finding:
-        given, predictor = self.tally.given, self.tally.given.predictor
-        saw = f"Column {given.name!r} reads {self.shown} in {rows_text(self.rows)}. {why}"
+    def finding(self, reason: str) -> Finding:
+        column = self.tally.column
+        rows = describe_rows(self.mask)
+        evidence = f"Column {column.name!r} reads {self.description} in {rows}. {reason}"
         if self.context.steps:
             return Finding(
-                f"{saw} That is after the pipeline's steps.",
+                f"{evidence} That is after the pipeline's steps.",
                 "Correct or drop those rows. To have the raw values named",
                 CONVERT_PIPELINE,
             )
-        again = (
-            predictor
-            and (predictor.error.has_substudy or predictor.error.is_internal)
-            and given.place
-        )
-        if again or (predictor and predictor.error.interchangeable):
-            line = f"{given.code} = np.where({self.found}, np.nan, {given.numeric_code})"
-            return Finding(saw, "Mark them as missing", line)
-        beside = {name: each for name, each in self.context.beside.items() if each is not None}
-        kept = (
-            name if hasattr(each, "shape") else f"np.array({name})" for name, each in beside.items()
-        )
-        line = f"{', '.join(['X', *beside])} = {'[keep], '.join(['X', *kept])}[keep]"
-        return Finding(saw, "Correct those rows, or drop them", f"keep = ~{self.found}; {line}")
+        if column.allows_gaps:
+            mend = f"{column.code} = np.where({self.mask_code}, np.nan, {column.numeric_code})"
+            return Finding(evidence, "Mark them as missing", mend)
+        passed = {name: v for name, v in self.context.fit_arguments.items() if v is not None}
+        arrays = [
+            name if hasattr(v, "shape") else f"np.array({name})" for name, v in passed.items()
+        ]
+        subsets = ", ".join(f"{array}[keep]" for array in ["X", *arrays])
+        mend = f"keep = ~{self.mask_code}; {', '.join(['X', *passed])} = {subsets}"
+        return Finding(evidence, "Correct those rows, or drop them", mend)

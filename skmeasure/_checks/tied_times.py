@@ -1,7 +1,7 @@
-"""Checks of times in a few periods, for which Efron's rule for ties is biased.
+"""Find event times so coarse that Efron's rule for ties would bias a Cox model.
 
 The exact model for times that were rounded up is binary, with the complementary log-log link. The
-two models' scores are compared at the naive fit.
+bias is estimated by one Newton step from the naive fit, along the difference of the two scores.
 """
 
 import numpy as np
@@ -10,93 +10,112 @@ from scipy import special
 from .._input.column import Text
 from .._model.partial_likelihood import PartialLikelihood
 from .._numerics.batched import Array
+from .._numerics.roots import bounded_roots
 from .._solve.identifiability import identify
 from .._solve.loss import partial_likelihood
 from .._thresholds import MANY_TIED_EVENTS, MATERIAL_BIAS, NAIVE_TIES_BIAS
 from .context import CheckContext, Finding
-from .persons import reliabilities, restating
+from .persons import error_variance_code, stated_reliabilities
+
+#: If everyone at risk has the event, the exact hazard is infinite. So the logarithm of its ratio to
+#: Breslow's hazard is capped at this.
+_MAX_LOG_HAZARD_RATIO = 16.0
 
 
-def ties(context: CheckContext) -> Finding | None:
-    study, spec = context.study, context.spec
+def find_heavy_ties(context: CheckContext) -> Finding | None:
+    study = context.study
     sets = study.problem.risk_sets
-    if not sets or context.naive or sets.n_tied.max() < MANY_TIED_EVENTS:
+    if not sets or not context.method.corrects() or sets.n_tied.max() < MANY_TIED_EVENTS:
         return None
     identified = identify(study.problem, 1e-6, 100)
     if identified.completely_separated:
         return None
-    problem, inverse = identified.problem, np.linalg.pinv(identified.ordinary.information)
-    moves = inverse @ _score_gap(partial_likelihood(problem, identified.ordinary.coef))
-    errors = np.sqrt(np.diag(inverse) * problem.design_effect / problem.effective_size)
-    if (bias := np.abs(moves / errors)[1:].max(initial=0)) < (
-        NAIVE_TIES_BIAS if study.builder.corrects else MATERIAL_BIAS
-    ):
+    problem = identified.problem
+    inverse = np.linalg.pinv(identified.ordinary.information)
+    step = inverse @ _score_difference(partial_likelihood(problem, identified.ordinary.coef))
+    standard_errors = np.sqrt(np.diag(inverse) * problem.design_effect / problem.effective_size)
+    bias = np.abs(step / standard_errors)[1:].max(initial=0)
+    if bias < (NAIVE_TIES_BIAS if study.builder.corrects else MATERIAL_BIAS):
         return None
+    return Finding(
+        f"The {len(sets.cases):,} events fall at {sets.size:,} times, up to {sets.n_tied.max():,} "
+        f"at one. Efron's rule for so many ties would leave a bias of {bias:.1f} SEs or more.",
+        "Use finer times if you have them. Otherwise fit the same hazards to each period",
+        _discrete_time_code(context),
+    )
+
+
+def _score_difference(partial: PartialLikelihood) -> Array:
+    """Return the exact model's score minus Efron's, over the risk sets with many events.
+
+    A period's exact cumulative hazard h solves Σ weight / exprel(h r) = h S, where the sum is over
+    its cases, r is a case's relative risk, and S is the weighted sum of the survivors' risks.
+    """
+    sets = partial.sets
+    risks = partial.risks
+    weights = sets.weights[sets.cases]
+    case_terms = partial.terms[:, sets.cases]
+    case_risks = risks[sets.cases]
+    total_risk = sets.over_rows(risks, partial.tiers)
+    survivor_risk = total_risk - sets.over_cases(case_risks)
+    survivor_terms = sets.over_rows(risks * partial.terms, partial.tiers)
+    survivor_terms = survivor_terms - sets.over_cases(case_risks * case_terms)
+    breslow = sets.over_cases(weights) / (np.abs(total_risk) + 1e-150)
+
+    def case_scores(hazards: Array) -> Array:
+        return weights / special.exprel(hazards[sets.case_sets] * case_risks / weights)
+
+    def negative_score(log_ratios: Array, indices: Array) -> Array:
+        hazards = breslow.copy()
+        hazards[indices] *= np.exp(log_ratios)
+        return (hazards * survivor_risk - sets.over_cases(case_scores(hazards)))[indices]
+
+    hazards = breslow * np.exp(bounded_roots(negative_score, sets.size, _MAX_LOG_HAZARD_RATIO))
+    exact = sets.over_cases(case_terms * case_scores(hazards)) - hazards * survivor_terms
+    efron = sets.over_cases(case_terms * weights - partial.means * sets.case_weights)
+    return (exact - efron) @ (sets.n_tied >= MANY_TIED_EVENTS)
+
+
+def _discrete_time_code(context: CheckContext) -> str:
+    """Write the code that fits the user's model to person-periods."""
+    spec = context.spec
     columns = {"entry": spec.entry, "baseline": spec.groups}
-    named = "".join(f", {name}=model.{name}" for name, predictor in columns.items() if predictor)
-    formula = spec.formula
-    stated = {
-        "quadratic": formula.squares,
-        "interactions": formula.interactions,
-        "curves": formula.curves,
-        "auxiliary": len(spec.auxiliary) > (spec.offset is not None),
+    expansion = "".join(f", {name}=model.{name}" for name, column in columns.items() if column)
+    in_use = {
+        "quadratic": spec.formula.squares,
+        "interactions": spec.formula.interactions,
+        "curves": spec.formula.curves,
+        # The offset is kept among the auxiliary columns.
+        "auxiliary": len(spec.auxiliary) > (0 if spec.offset is None else 1),
         "offset": spec.offset is not None,
     }
-    settings = f"error_variance={_as_variances(context)}, " + "".join(
-        f"{name}=model.{name}, " for name, given in stated.items() if given
+    parameters = f"error_variance={_as_variances(context)}, " + "".join(
+        f"{name}=model.{name}, " for name, is_used in in_use.items() if is_used
     )
     design = {"clusters": "persons"} | {
         name: f"np.asarray({name})[persons]"
-        for name, given in context.beside.items()
-        if name != "y" and given is not None
+        for name, value in context.fit_arguments.items()
+        if name != "y" and value is not None
     }
     arguments = ", ".join(f"{name}={value}" for name, value in design.items())
-    return Finding(
-        f"The {len(sets.cases):,} events fall at {sets.size:,} times, "
-        f"up to {sets.n_tied.max():,} at "
-        f"one. Efron's rule for so many ties would leave a bias of {bias:.1f} SEs or more.",
-        "Use finer times if you have them. Otherwise fit the same hazards to each period",
-        f"rows, events, persons = skmeasure.person_periods(X, y{named}); "
-        f"model = skmeasure.LandweberFridmanClassifier({settings}link='cloglog'); "
-        f"model.fit(rows, events, {arguments})",
+    return (
+        f"rows, events, persons = skmeasure.person_periods(X, y{expansion}); "
+        f"model = skmeasure.LandweberFridmanClassifier({parameters}link='cloglog'); "
+        f"model.fit(rows, events, {arguments})"
     )
 
 
 def _as_variances(context: CheckContext) -> str:
-    """The user's statement, with the variances that its reliabilities imply in the raw columns.
+    """Write ``error_variance`` with each reliability replaced by the variance that it implies.
 
-    Where a variance cannot say the same, the reliability stays, and the rows' own check mends it.
+    Where a variance cannot say the same, the reliability stays, for the check ``persons`` to mend.
     """
     variances = {}
-    for predictor, stated in reliabilities(context).values():
-        raw = context.first(predictor).column
-        if stated.se or context.steps or isinstance(raw, Text):
+    for predictor, reliability in stated_reliabilities(context).values():
+        raw = context.first_column(predictor).values
+        if reliability.se or context.steps or isinstance(raw, Text):
             return "model.error_variance"
-        weights = context.study.sampling.weights[known := np.isfinite(raw)]
-        variance = (1 - stated.value) * np.cov(raw[known], aweights=weights, ddof=0)
-        variances[context.key(predictor)] = f"{variance:.6g}"
-    return restating(context, variances)
-
-
-def _score_gap(partial: PartialLikelihood) -> Array:
-    """The exact model's score less Efron's, over the sets with many cases."""
-    sets, risks, terms = partial.sets, partial.risks, partial.terms
-    weights, own_terms = sets.weights[sets.cases], terms[:, sets.cases]
-    own, every = risks[sets.cases] / weights, sets.over_rows(risks, partial.tiers)
-    rest = every - sets.over_cases(risks[sets.cases])
-    rest_terms = sets.over_rows(risks * terms, partial.tiers) - sets.over_cases(
-        risks[sets.cases] * own_terms
-    )
-    # Each period's hazard, by bisection up from Breslow's.
-    hazards = sets.over_cases(weights) / (np.abs(every) + 1e-150)
-    for step in np.exp(8 / 2 ** np.arange(30)):
-        trial = hazards * step
-        too_low = (
-            sets.over_cases(weights / special.exprel(trial[sets.case_sets] * own)) > trial * rest
-        )
-        hazards = np.where(too_low, trial, hazards)
-    exact = own_terms * weights / special.exprel(hazards[sets.case_sets] * own)
-    efron = own_terms * weights - partial.means * sets.case_weights
-    return (sets.over_cases(exact - efron) - hazards * rest_terms) @ (
-        sets.n_tied >= MANY_TIED_EVENTS
-    )
+        known = np.isfinite(raw)
+        total = np.cov(raw[known], aweights=context.study.sampling.weights[known], ddof=0)
+        variances[context.key(predictor)] = f"{(1 - reliability.value) * total:.6g}"
+    return error_variance_code(context, variances)

@@ -1,4 +1,4 @@
-"""Checks that the error was stated for the columns that arrived, and in their units."""
+"""Find columns that a pipeline or a scaler has moved or rescaled since their error was stated."""
 
 from typing import Any
 
@@ -7,40 +7,47 @@ import numpy as np
 from .._input.header import is_position
 from .._input.predictor import Predictor
 from .._numerics.batched import Array
-from .context import CONVERT_PIPELINE, CheckContext, Finding, Tally
+from .columns import Tally
+from .context import CONVERT_PIPELINE, CheckContext, Finding
 
 #: A smaller variance is taken as a stand-in for none, whatever the units.
-_LEAST_VARIANCE = 1e-7
-#: Loose enough for single precision.
-_EXACTLY = 2e-6
-#: The tail left out on each side, and the width of the rest. The last is that of N(0, 1).
+_MIN_VARIANCE = 1e-7
+#: Numbers this close are equal. That is loose enough for single precision.
+_TOLERANCE = 2e-6
+#: What a RobustScaler leaves: (tail probability, range between the two quantiles). The last is that
+#: of ``unit_variance=True``.
 _ROBUST_RANGES = [*((tail, 1.0) for tail in (0.25, 0.2, 0.1, 0.05, 0.025, 0.01)), (0.25, 1.3489795)]
 _UNIT_SD = "an SD of exactly 1"
 
 
-def positions(context: CheckContext) -> Finding | None:
+def find_moved_columns(context: CheckContext) -> Finding | None:
     if not context.steps:
         return None
-    header, arrived = context.table.header, context.arrivals
-    if context.references:
-        used = [header.position(c, "error_variance") for c in context.references if is_position(c)]
-        moved = [j for j in used if arrived[j].origin != j]
+    traced = context.traced_columns
+    if mentioned := context.mentioned_columns:
+        header = context.table.header
+        positions = [
+            header.position(key, "error_variance") for key in mentioned if is_position(key)
+        ]
+        moved = [j for j in positions if traced[j].origin != j]
     else:
-        noisy = (predictor.positions[0] for predictor in context.spec.noisy)
-        moved = [j for j in noisy if arrived[j].name and arrived[j].origin is None]
+        # One error for every column survives a change of order, but not new columns.
+        positions = [predictor.positions[0] for predictor in context.spec.noisy]
+        moved = [j for j in positions if traced[j].name and traced[j].origin is None]
     if not moved:
         return None
-    held = repr(name) if (name := arrived[moved[0]].name) else "a column that they do not name"
+    name = traced[moved[0]].name
+    content = repr(name) if name else "a column that they do not name"
     return Finding(
         f"The pipeline's steps have moved or mixed the columns: in all {context.table.shape[0]:,} "
-        f"rows, position {moved[0]} now holds {held}. The parameters could be for the raw columns, "
-        "or for those that arrive.",
-        *_carrying(context, "For the raw columns"),
+        f"rows, position {moved[0]} now holds {content}. The parameters could be for the raw "
+        "columns, or for those that arrive.",
+        *_pipeline_advice(context, "For the raw columns"),
     )
 
 
 def subsets(wrapper: Any) -> Finding:
-    """For parameters that single out a column, under a wrapper that fits subsets of them."""
+    """Report parameters that name a column, under a wrapper that fits subsets of the columns."""
     return Finding(
         f"{type(wrapper).__name__} fits subsets of the columns, in every row and without their "
         "names, so error_variance, quadratic or interactions would fall on the wrong ones.",
@@ -49,8 +56,8 @@ def subsets(wrapper: Any) -> Finding:
     )
 
 
-def _carrying(context: CheckContext, condition: str) -> tuple[str, str]:
-    """The advice, and the line, for a pipeline that takes the raw columns."""
+def _pipeline_advice(context: CheckContext, condition: str) -> tuple[str, str]:
+    """Return the advice and the code with which the model receives the raw columns."""
     if context.in_calibrator and context.steps:
         return (
             f"{condition}, put the calibrator first, and the other steps after it",
@@ -73,38 +80,38 @@ def _carrying(context: CheckContext, condition: str) -> tuple[str, str]:
     )
 
 
-def scaled(context: CheckContext) -> Finding | None:
+def find_scaled_columns(context: CheckContext) -> Finding | None:
     spec = context.spec
     offset = None if spec.offset is None else spec.auxiliary[spec.offset]
-    for predictor in filter(None, (offset, spec.entry) if context.steps else ()):
-        if scaler := context.arrivals[predictor.positions[0]].scaler:
+    for predictor in filter(None, (offset, spec.entry)):
+        if scaler := context.scaler_of(predictor.positions[0]):
             return Finding(
-                f"Column {predictor.name!r} has been through {scaler}, but must keep its own "
-                f"units.",
-                *_carrying(context, "To hand it over as it is"),
+                f"Column {predictor.name!r} has been through {scaler}, but must keep its units.",
+                *_pipeline_advice(context, "To hand it over as it is"),
             )
-    study, tallies = context.study, context.tallies
-    for j, predictor in enumerate(context.spec.noisy):
-        fixed = predictor.error.has_units and study.error_variances[j] > _LEAST_VARIANCE
-        if not (study.builder.terms.corrected and (fixed or predictor.error.interchangeable)):
+    study = context.study
+    if not study.builder.terms.corrected:
+        return None
+    for j, predictor in enumerate(spec.noisy):
+        has_stated_variance = predictor.error.has_units and study.error_variances[j] > _MIN_VARIANCE
+        if not (has_stated_variance or predictor.error.interchangeable):
             continue
-        own = [t for t in tallies if t.given.predictor is predictor][
-            : predictor.error.n_noisy_columns
-        ]
-        signs = [_sign_of_scaler(context, tally, tallies) for tally in own]
+        tallies = [tally for tally in context.tallies if tally.column.predictor is predictor]
+        readings = tallies[: predictor.error.n_noisy_columns]
+        signs = [_sign_of_scaling(context, tally) for tally in readings]
         if not all(signs):
             continue
-        saw = f"Column {own[0].given.name!r} {signs[0]}, over its {len(own[0].numbers):,} rows."
-        if not fixed:
+        first = readings[0]
+        evidence = f"Column {first.column.name!r} {signs[0]}, over its {len(first.numbers):,} rows."
+        if not has_stated_variance:
             return Finding(
-                f"{saw} So has each replicate on its own, and they no longer share a scale.",
-                *_carrying(context, "To scale them together"),
+                f"{evidence} So has each replicate separately, and they no longer share a scale.",
+                *_pipeline_advice(context, "To scale them together"),
             )
+        condition = f"{_if_in_scaled_units(context, predictor, j)}If it is in the raw units"
         return Finding(
-            f"{saw} Its error variance could be in the raw units or in the scaled ones.",
-            *_carrying(
-                context, f"{_if_in_scaled_units(context, predictor, j)}If it is in the raw units"
-            ),
+            f"{evidence} Its error variance could be in the raw units or in the scaled ones.",
+            *_pipeline_advice(context, condition),
         )
     return None
 
@@ -117,38 +124,41 @@ def _if_in_scaled_units(context: CheckContext, predictor: Predictor, j: int) -> 
     return f"If it is in the scaled units, error_variance={spec} says the same. "
 
 
-def _sign_of_scaler(context: CheckContext, tally: Tally, tallies: list[Tally]) -> str | None:
-    if context.steps and tally.given.predictor:
-        position = tally.given.predictor.positions[tally.given.place]
-        if scaler := context.arrivals[position].scaler:
-            return f"has been through {scaler}"
-    if (mark := _fingerprint(tally)) is None:
+def _sign_of_scaling(context: CheckContext, tally: Tally) -> str | None:
+    """Say what shows that a column was scaled, if anything does."""
+    predictor = tally.column.predictor
+    if predictor and (scaler := context.scaler_of(predictor.positions[tally.column.index])):
+        return f"has been through {scaler}"
+    if (fingerprint := _fingerprint(tally)) is None:
         return None
-    # Rounded readings meet such a mark by chance, but not in two columns at once.
-    rounded = _decimals(_some(tally.values), 3).mean() > 0.8
-    if rounded and mark != _UNIT_SD:
-        others = (t for t in tallies if t.given.predictor is not tally.given.predictor)
-        marks = {_fingerprint(each) for each in others if len(each.values) > 10}
-        return f"has {mark}" if marks == {mark} else None
-    return f"has {mark}"
+    # Rounded readings can have a round range by coincidence, but not in every column at once.
+    is_rounded = _is_round(_thinned(tally.values), 3).mean() > 0.8
+    if is_rounded and fingerprint != _UNIT_SD:
+        others = (other for other in context.tallies if other.column.predictor is not predictor)
+        if {_fingerprint(other) for other in others if len(other.values) > 10} != {fingerprint}:
+            return None
+    return f"has {fingerprint}"
 
 
 def _fingerprint(tally: Tally) -> str | None:
-    """What a scaler leaves behind, and data do not have by nature."""
-    values, ordered = tally.values, tally.ordered
+    """Describe a property that a scaler leaves behind, and that raw data hardly ever have."""
+    values = tally.values
+    ordered = tally.ordered
     if len(values) < 5:
         return None
-    low, high, rows = values[0], values[-1], tally.numbers
+    low, high = values[[0, -1]]
+    rows = tally.numbers
     rows = rows[np.isfinite(rows)] if np.isnan(rows.sum()) else rows
     squares = rows @ rows - rows.sum() ** 2 / len(rows)
-    if any(abs(squares / (len(rows) - ddof) - 1) < 2 * _EXACTLY for ddof in (0, 1)):
+    if any(abs(squares / (len(rows) - ddof) - 1) < 2 * _TOLERANCE for ddof in (0, 1)):
         return _UNIT_SD
-    if abs(low) + abs(high - 1) < _EXACTLY:
+    if abs(low) + abs(high - 1) < _TOLERANCE:
         return "a range of exactly 0 to 1"
-    if abs(max(-low, high) - 1) < _EXACTLY:
-        return "a largest size of exactly 1"
-    round_ends = (high - low <= 10 or low == 0) and _decimals(values[[0, -1]], 1).all()
-    if round_ends and _decimals(_some(values[1:-1]), 1).mean() < 0.15:
+    if abs(max(-low, high) - 1) < _TOLERANCE:
+        return "a largest absolute value of exactly 1"
+    # A MinMaxScaler's range is short or starts at 0, and only its ends are round numbers.
+    has_round_ends = (high - low <= 10 or low == 0) and _is_round(values[[0, -1]], 1).all()
+    if has_round_ends and _is_round(_thinned(values[1:-1]), 1).mean() < 0.15:
         return f"a range of exactly {low:g} to {high:g}"
     for tail, width in _ROBUST_RANGES:
         levels = np.array([tail, 1 - tail])
@@ -156,15 +166,14 @@ def _fingerprint(tally: Tally) -> str | None:
         # The tally may be a sample, so it only says where the exact range is worth finding.
         is_near = abs(upper - lower - width) < 4 / np.sqrt(len(ordered) * tail)
         # NumPy sorts faster than it selects.
-        if is_near and abs(np.ptp(np.quantile(np.sort(rows), levels)) - width) < _EXACTLY:
+        if is_near and abs(np.ptp(np.quantile(np.sort(rows), levels)) - width) < _TOLERANCE:
             return f"an interquantile range of exactly {width:.4g}"
     return None
 
 
-def _some(values: Array) -> Array:
+def _thinned(values: Array) -> Array:
     return values[:: 1 + len(values) // 50]
 
 
-def _decimals(values: Array, count: int) -> Array:
-    """Which have at most this many."""
-    return np.abs(values - values.round(count)) < _EXACTLY * np.maximum(np.abs(values), 1)
+def _is_round(values: Array, decimals: int) -> Array:
+    return np.abs(values - values.round(decimals)) < _TOLERANCE * np.maximum(np.abs(values), 1)

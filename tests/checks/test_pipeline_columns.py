@@ -1,4 +1,4 @@
-"""Where the steps leave each column is held against what they do to marked columns."""
+"""The traced origins of columns are compared with what the steps do to marked columns."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
 import skmeasure as sm
-from skmeasure._checks.pipeline_columns import arrivals
+from skmeasure._checks.pipeline_columns import trace_columns
 
 from .support import LF, refused, survey
 
@@ -35,7 +35,7 @@ def test_origins(steps):
     out = np.asarray(
         make_pipeline(*steps).fit_transform(pd.DataFrame([range(4)], columns=[*"abcd"]))
     )
-    assert [each.origin for each in arrivals(steps, out.shape[1])] == out[0].tolist()
+    assert [column.origin for column in trace_columns(steps, out.shape[1])] == out[0].tolist()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,173 @@
+"""Select and rank the rows and columns in which the check ``derived`` looks for a relation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._input.predictor import Predictor
+from .._numerics import batched
+from .._numerics.batched import Array
+from .._study.study import Study
+from .._thresholds import NEGLIGIBLE_ERROR
+from .context import CheckContext
+
+#: This many rows are examined, or one in 100 if that is more.
+_SAMPLE_ROWS = 1200
+#: A reading with fewer usable rows than this is not examined.
+_MIN_ROWS = 20
+#: A reading is compared with at most this many exact variables.
+_MAX_EXACT = 100
+#: It is compared with fewer noisy ones, as the cost grows with the square of their number.
+_MAX_NOISY = 12
+#: A variable with at most this many values is treated as categorical.
+MAX_GROUPS = 6
+
+
+@dataclass(frozen=True)
+class RankedVariables:
+    """Some variables in some rows. The arrays of values have shape (variables, rows)."""
+
+    #: The variables' indices in the study.
+    indices: Array
+    #: Standardised to mean 0 and variance 1.
+    values: Array
+    #: Equal values have equal ranks.
+    ranks: Array
+    #: A categorical variable's levels, counted from 0. For a variable with one dominant value, such
+    #: as a hinge, 0 at that value and 1 elsewhere. Otherwise 0.
+    groups: Array
+    #: Shape (variables,): the numbers of distinct values.
+    n_values: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "RankedVariables":
+        n = values.shape[1]
+        order = np.argsort(values, axis=1)
+        is_new = np.diff(np.take_along_axis(values, order, 1), axis=1, prepend=-np.inf) > 0
+        n_values = is_new.sum(axis=1)
+        ranks = np.zeros(values.shape, np.float32)
+        np.put_along_axis(ranks, order, np.maximum.accumulate(is_new * np.arange(n), axis=1), 1)
+        groups = np.zeros(values.shape, np.int8)
+        has_ties = n_values < 0.98 * n
+        for j in np.flatnonzero(has_ties):
+            counts = np.bincount(ranks[j].astype(int))
+            n_ties = n - n_values[j]
+            if n_values[j] <= MAX_GROUPS:
+                groups[j, order[j]] = is_new[j].cumsum() - 1
+            elif counts.max() > n_ties / 2:
+                groups[j] = ranks[j] != counts.argmax()
+        return cls(np.arange(len(values)), _standardised(values), ranks, groups, n_values)
+
+    @cached_property
+    def _association(self) -> Array:
+        """For each pair, the largest plain or partial correlation of values or absolute values.
+
+        Partial correlations reveal a product's factors, and absolute values reveal centred ones.
+        """
+        n_variables, n = self.values.shape
+        measures = []
+        for values in (self.values, _standardised(np.abs(self.values))):
+            correlations = values @ values.T / n
+            measures += [correlations, partial_correlations(correlations, (n_variables / n) ** 2)]
+        return np.abs(measures).max(axis=0)
+
+    def most_associated(self, variable: int, is_noisy: Array) -> Array:
+        """Return the other variables or, if they are too many, those most associated with it."""
+        chosen = []
+        for mask, limit in ((~is_noisy, _MAX_EXACT), (is_noisy, _MAX_NOISY)):
+            others = np.flatnonzero(mask & (self.indices != variable))
+            if len(others) > limit:
+                others = others[np.argsort(-self._association[variable, others])[:limit]]
+            chosen.append(others)
+        return np.sort(np.concatenate(chosen))
+
+    def subset(self, variables: Array, rows: Array) -> "RankedVariables":
+        values, ranks, groups = (
+            array[variables].take(rows, axis=1) for array in (self.values, self.ranks, self.groups)
+        )
+        if len(rows) < self.values.shape[1]:
+            values = _standardised(values)
+        return RankedVariables(variables, values, ranks, groups, self.n_values[variables])
+
+
+@dataclass(frozen=True)
+class ReadingSample:
+    """One standardised reading and the other variables, sorted by it, with ties in random order."""
+
+    #: Shape (rows,), as are the reading's error variances, in the same units.
+    reading: Array
+    error_variances: Array
+    #: The step to which the readings are rounded, or zero.
+    resolution: float
+    others: RankedVariables
+
+
+def reading_samples(context: CheckContext) -> Iterator[tuple[Predictor, ReadingSample]]:
+    study = context.study
+    used = np.flatnonzero(context.has_weight)
+    size = min(len(used), max(_SAMPLE_ROWS, len(used) // 100))
+    drawn = np.random.default_rng(0).choice(len(used), size, replace=False)
+    ranked = RankedVariables.of(study.variables.values[:, drawn])
+    is_noisy = np.isin(ranked.indices, study.builder.terms.corrected)
+    for j, variable, reading, variances in _readings(study, drawn, used[drawn]):
+        variances = np.broadcast_to(variances, reading.shape)
+        rows, step = _sorted_units(reading, np.flatnonzero(np.isfinite(reading) & (variances > 0)))
+        if len(rows) >= _MIN_ROWS and (sd := reading[rows].std()):
+            standardised = (reading[rows] - reading[rows].mean()) / sd
+            others = ranked.subset(ranked.most_associated(variable, is_noisy), rows)
+            sample = ReadingSample(standardised, variances[rows] / sd**2, step / sd, others)
+            yield context.spec.noisy[j], sample
+
+
+def partial_correlations(correlations: Array, ridge: float) -> Array:
+    """Return the absolute correlation of each pair of variables, given all the others."""
+    precision = np.linalg.inv(correlations + ridge * np.eye(len(correlations)))
+    return np.abs(precision) / np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
+
+
+def _readings(study: Study, drawn: Array, rows: Array) -> Iterator[tuple[int, int, Array, Array]]:
+    """Yield each noisy column, and each mean of replicates, in the sampled rows.
+
+    That is its index among the noisy predictors and among the variables, its values and its error
+    variances. ``drawn`` counts only the rows with weight, and ``rows`` counts all the table's.
+    """
+    spec = study.builder.spec
+    variables = study.variables
+    errors = batched.select(study.error_covariances, rows)
+    mean_error = errors.mean(axis=0) + np.diag(variables.berkson[spec.noisy_variables])
+    sd = np.sqrt(np.diag(mean_error)) + 1e-150
+    # This share of each error's variance cannot be predicted from the other columns' errors.
+    unique = 1 / np.diag(np.linalg.inv(mean_error / np.outer(sd, sd) + 1e-9 * np.eye(len(sd))))
+    pairs = zip(study.readings.noisy, spec.noisy_variables, strict=True)
+    for j, ((predictor, columns), variable) in enumerate(pairs):
+        is_corrected = variable in study.builder.terms.corrected
+        if not is_corrected or variables.error_ratios[variable] < NEGLIGIBLE_ERROR:
+            continue
+        if predictor.error.interchangeable or not predictor.error.has_substudy:
+            variances = errors[:, j, j] + variables.berkson[variable]
+            yield j, variable, variables.values[variable, drawn], unique[j] * variances
+        if predictor.error.has_substudy:
+            for index, reading in enumerate(columns[: predictor.error.n_noisy_columns, rows]):
+                yield j, variable, reading, unique[j] * study.reading_variance(j, index)
+
+
+def _standardised(values: Array) -> Array:
+    """Standardise each variable. A constant one becomes zero."""
+    centred = values - values.mean(axis=1, keepdims=True)
+    sd = np.sqrt(np.einsum("an,an->a", centred, centred) / values.shape[1])[:, None]
+    return centred / np.where(sd > 1e-12 * np.abs(values[:, :1]), sd, np.inf)
+
+
+def _sorted_units(reading: Array, rows: Array) -> tuple[Array, float]:
+    """Return one row for each unit, sorted by the reading, and the step of the rounding.
+
+    Rows with the same reading are one unit, such as a district, unless rounding made them equal.
+    """
+    rows = rows[np.argsort(reading[rows], kind="stable")]
+    gaps = np.diff(reading[rows], prepend=-np.inf)
+    steps = gaps[1:][gaps[1:] > 0]
+    # Rounded readings have ties, and most of their several distinct values are one step apart.
+    is_rounded = 8 <= len(steps) < len(rows) - 1 and np.mean(steps < 1.01 * steps.min()) > 0.6
+    return (rows, float(steps.min())) if is_rounded else (rows[gaps > 0], 0.0)
