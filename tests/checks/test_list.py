@@ -10,7 +10,7 @@ import pytest
 import skmeasure as sm
 from benchmarks.accuracy import clean_samples
 from skmeasure._checks import run_checks
-from skmeasure._estimators import base
+from skmeasure._estimators import study_reader
 
 from .support import ERROR, LF, survey
 
@@ -32,7 +32,7 @@ def test_clean_samples_pass(monkeypatch):
     """
     promised, excessive = 1 / 500, 5 / 500
     size, power = 0.01, 0.95
-    monkeypatch.setattr(base, "run_checks", run_checks_and_stop)
+    monkeypatch.setattr(study_reader, "run_checks", run_checks_and_stop)
     endings = Counter()
     log_ratio = 0.0
     studies = map(clean_samples.clean, itertools.count())

@@ -137,7 +137,7 @@ def test_linked_errors_are_refused_and_mended():
     del study.params["error_variance"]["x"]
     names = {"model": LF(**study.params), "skmeasure": sm}
     with pytest.raises(
-        sm.FailedCheckError, match=r"(?s)errors of 'c' follow the outcome.*'linked'"
+        sm.FailedCheckError, match=r"(?s)errors of 'c' depend on the outcome.*'linked'"
     ) as caught:
         names["model"].fit(study.X, study.y)
     exec(caught.value.mend, names)

@@ -439,7 +439,7 @@ def test_an_offset_in_other_units():
     with pytest.raises(sm.FailedCheckError, match="logarithm") as caught:
         model.fit(X.assign(o=days), y)
     assert caught.value.mend == "X['o'] = np.log(X['o'])"
-    with pytest.raises(sm.FailedCheckError, match="must keep its own units"):
+    with pytest.raises(sm.FailedCheckError, match="must keep its units"):
         make_pipeline(StandardScaler().set_output(transform="pandas"), model).fit(X, y)
 
 

@@ -60,7 +60,7 @@ def test_steps_in_a_gap_between_two_modes_keep_to_a_steady_root():
 def test_bands_over_a_smooth_effect_are_refused(cls):
     X, y = sample(20_000)
     model = cls(error_variance={"w": 0.25}, curves={"w": sm.Steps([-0.67, 0, 0.67])})
-    with pytest.raises(sm.FailedCheckError, match=r"not level within the bands(.|\n)*Spline"):
+    with pytest.raises(sm.FailedCheckError, match=r"not constant within the bands(.|\n)*Spline"):
         model.fit(X, y)
     assert model.set_params(error_variance={"w": 1e-5}).fit(X, y).converged_
 
