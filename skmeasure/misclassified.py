@@ -1,4 +1,4 @@
-"""The statement of a category that is recorded wrongly with known chances."""
+"""The error statement for a category that is recorded wrongly with known probabilities."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -12,17 +12,17 @@ from ._docstrings import documented
 from ._text import level_key
 from ._thresholds import MIN_SINGULAR_VALUE
 
-#: A published matrix has two digits.
+#: A published matrix is rounded to two digits, so its rows may miss 1 by this much.
 _ROUNDING = 0.0101
 
 
 @documented
 @dataclass(frozen=True, init=False, repr=False)
 class Misclassified:
-    """A category, or the outcome, that is recorded wrongly with known chances.
+    """A category, or the outcome, that is recorded wrongly with known probabilities.
 
-    The chances are taken to be the same in every row. Where they may differ, or are uncertain, use
-    :class:`Validation`.
+    The probabilities are taken to be the same in every row. Where they may differ, or are
+    uncertain, use :class:`Validation`.
 
     Parameters
     ----------
@@ -30,8 +30,8 @@ class Misclassified:
         A row for each true level and a column for each recorded one, labelled with the levels.
         Each row sums to one.
     sensitivity : float, optional
-        For two levels, in place of a matrix: the chance that a true positive is recorded as one.
-        The later level is the positive one.
+        For two levels, in place of a matrix: the probability that a true positive is recorded as
+        one. The later level is the positive one.
     specificity : float, optional
         The same for a true negative.
 
@@ -55,8 +55,9 @@ class Misclassified:
     (array([[0.98]]), array([0.77]))
     """
 
-    #: None for two levels in their own order.
+    #: None if the sensitivity and specificity were given, as the column then gives the levels.
     levels: tuple[Hashable, ...] | None
+    #: P(recorded level | true level), with a row for each true level.
     chances: tuple[tuple[float, ...], ...]
 
     def __init__(
@@ -67,31 +68,32 @@ class Misclassified:
         specificity: float | None = None,
     ) -> None:
         if matrix is None and sensitivity is not None and specificity is not None:
-            levels, chances = None, _two_levels(sensitivity, specificity)
+            levels = None
+            probabilities = _two_levels(sensitivity, specificity)
         elif sensitivity is None and specificity is None and hasattr(matrix, "loc"):
-            levels, chances = _labelled(matrix)
+            levels, probabilities = _labelled(matrix)
         else:
             raise ValueError(
                 "Misclassified takes both sensitivity= and specificity=, or else a pandas data "
                 "frame with the true levels as its index and the recorded ones as its columns."
             )
-        if np.linalg.svd(chances, compute_uv=False)[-1] < MIN_SINGULAR_VALUE:
+        if np.linalg.svd(probabilities, compute_uv=False)[-1] < MIN_SINGULAR_VALUE:
             raise ValueError(
                 "The misclassification matrix is nearly singular: what is recorded hardly depends "
                 "on the true level, so it cannot be corrected. For two levels, sensitivity + "
                 "specificity must be well above 1. For more, merge those that are confused."
             )
         object.__setattr__(self, "levels", levels)
-        object.__setattr__(self, "chances", tuple(map(tuple, chances.tolist())))
+        object.__setattr__(self, "chances", tuple(map(tuple, probabilities.tolist())))
 
     @property
     def sensitivity(self) -> float | None:
-        """As given; None for a matrix."""
+        """The stated sensitivity, or None if a matrix was stated."""
         return None if self.levels else self.chances[1][1]
 
     @property
     def specificity(self) -> float | None:
-        """As given; None for a matrix."""
+        """The stated specificity, or None if a matrix was stated."""
         return None if self.levels else self.chances[0][0]
 
     def __repr__(self) -> str:
@@ -107,34 +109,34 @@ def _two_levels(sensitivity: float, specificity: float) -> NDArray[np.float64]:
     if sensitivity + specificity <= 1 - MIN_SINGULAR_VALUE:
         raise ValueError(
             f"A sensitivity of {sensitivity} and a specificity of {specificity} are worse than "
-            "chance. Give the chances of a right record, not those of an error."
+            "chance. Give the probabilities of a correct record, not those of an error."
         )
     return np.array([[specificity, 1 - specificity], [1 - sensitivity, sensitivity]], dtype=float)
 
 
 def _labelled(matrix: Any) -> tuple[tuple[Hashable, ...], NDArray[np.float64]]:
-    true, recorded = (
-        [level_key(each) for each in getattr(matrix, side, ())] for side in ("index", "columns")
-    )
-    if sorted(true) != sorted(recorded) or not 1 < len(set(true)) == len(true):
+    """Return a data frame's levels, and its probabilities with the columns in the rows' order."""
+    true = [level_key(level) for level in getattr(matrix, "index", ())]
+    recorded = [level_key(level) for level in getattr(matrix, "columns", ())]
+    if sorted(true) != sorted(recorded) or len(true) < 2 or len(set(true)) < len(true):
         raise ValueError(
             "A misclassification matrix needs the same two or more levels, once each, as its index "
             f"and its columns; got {true} and {recorded}."
         )
-    chances = np.asarray(matrix, dtype=float)[:, [recorded.index(level) for level in true]]
-    if not (chances >= 0).all():
+    probabilities = np.asarray(matrix, dtype=float)[:, [recorded.index(level) for level in true]]
+    if not (probabilities >= 0).all():
         raise ValueError("The misclassification matrix holds NaN or a negative number.")
-    sums = chances.sum(axis=1)
-    if (wrong := np.abs(sums - 1) > _ROUNDING).any():
-        transposed = (np.abs(chances.sum(axis=0) - 1) <= _ROUNDING).all()
-        raise ValueError(
-            "Each row of the misclassification matrix must sum to one, but that of "
-            f"{true[wrong.argmax()]!r} sums to {sums[wrong][0]:.4g}. "
-            + (
+    sums = probabilities.sum(axis=1)
+    wrong = np.abs(sums - 1) > _ROUNDING
+    if wrong.any():
+        advice = "Divide each true level's row by its total."
+        if (np.abs(probabilities.sum(axis=0) - 1) <= _ROUNDING).all():
+            advice = (
                 "Its columns do, so it looks transposed: pass matrix.T, with a row for each true "
                 "level."
-                if transposed
-                else "Divide each true level's row by its total."
             )
+        raise ValueError(
+            "Each row of the misclassification matrix must sum to one, but that of "
+            f"{true[wrong.argmax()]!r} sums to {sums[wrong][0]:.4g}. {advice}"
         )
-    return tuple(matrix.index), chances / sums[:, None]
+    return tuple(matrix.index), probabilities / sums[:, None]

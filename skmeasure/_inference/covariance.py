@@ -1,11 +1,21 @@
-"""The sandwich covariance, with the estimation of the error stacked in."""
+"""The sandwich covariance of the coefficients, allowing for the estimation of the error model.
+
+A row's *influence* is its contribution to the error of an estimate. The stacked equations for the
+error parameters θ and the coefficients β are triangular, so a row's whole influence on β is
+
+    its influence on β at a known θ + (∂β / ∂θ) × its influence on θ.
+
+The sampling design turns the rows' influences into one *deviation* for each independent unit, a row
+or a cluster. The covariance is the sum of the deviations' outer products.
+"""
 
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
 from .._decision import Decision
-from .._error_model.parameters import Entry
+from .._error_model.parameters import ErrorParameters
 from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics.batched import Array
@@ -18,6 +28,7 @@ from .._thresholds import FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
 from .few_units import poisson_variance_floor, variance_floor
 from .leverage import Leverage
 
+#: In standard errors of the error parameter.
 _DIFFERENCE_STEP = 1e-4
 
 
@@ -26,34 +37,36 @@ class Sandwich:
     covariance: Array
     #: The degrees of freedom of each of the user's coefficients.
     df: Array
-    #: For each error variance estimated from residuals: how far one standard error of it moves
-    #: the coefficients (a column each), and its degrees of freedom.
+    #: Shape (coefficients, variances): the effect of one standard error of each error variance
+    #: whose estimate is chi-squared. These skew the intervals.
     shifts: Array
+    #: Those variances' degrees of freedom.
     degrees: Array = field(default_factory=lambda: np.zeros(0))
-    #: The standard errors of the estimated parts of the error model.
+    #: The standard errors of the error model's estimates.
     errors: Array = field(default_factory=lambda: np.zeros(0))
-    #: With weights: the terms' means, and the coefficients' covariance with those.
-    training: tuple[Array, Array] | None = None
+    #: With sampling weights: the terms' means, and the coefficients' covariance with those.
+    term_means: tuple[Array, Array] | None = None
     decisions: tuple[Decision, ...] = ()
 
 
 @dataclass(frozen=True)
-class Design:
+class VarianceEstimator:
     """How influences become a covariance, for the corrected fit and the naive one alike."""
 
     sampling: Sampling
-    #: From the estimated coefficients to the user's.
+    #: The matrix that takes the estimated coefficients to the user's.
     to_user: Array
     leverage: Leverage | None
     df: Array
 
     @classmethod
-    def of(cls, study: Study, problem: Problem, fit: Start, to_user: Array) -> "Design":
+    def of(cls, study: Study, problem: Problem, fit: Start, to_user: Array) -> "VarianceEstimator":
         sampling = study.full_sampling
         if sampling.cov_type == "linearized":
             # A model of risk sets holds an intercept at zero, which is no coefficient.
-            n_coef = len(fit.coef) - (not problem.model.family.has_intercept)
-            if (df := sampling.design_degrees + 1 - n_coef) < 1:
+            n_coef = len(fit.coef) if problem.model.family.has_intercept else len(fit.coef) - 1
+            df = sampling.design_degrees + 1 - n_coef
+            if df < 1:
                 raise ValueError(
                     f"{n_coef} coefficients leave cov_type='linearized' no degrees of "
                     f"freedom, as the design has {sampling.design_degrees}. Use fewer terms, or "
@@ -65,125 +78,186 @@ class Design:
         leverage = Leverage.of(problem, fit, sampling)
         return cls(sampling, to_user, leverage, leverage.degrees(to_user))
 
-    def deviations(self, influence: Array, rows: Array, in_order: bool = False) -> Array:
-        """Of influences for these rows. They may stay in their order, if nothing is to be added."""
-        if in_order or self.leverage or self.sampling.cov_type != "auto":
+    @property
+    def is_linearized(self) -> bool:
+        """Whether the user asked for the survey estimator, without small-sample corrections."""
+        return self.sampling.cov_type == "linearized"
+
+    def deviations(self, influence: Array, rows: Array, in_table_order: bool = False) -> Array:
+        """Return the units' deviations, from these rows' influences.
+
+        In a simple random sample they keep the order of ``rows``, unless ``in_table_order``.
+        """
+        if in_table_order or self.leverage or self.sampling.cov_type != "auto":
             placed = np.zeros((len(influence), len(self.sampling.weights)))
             placed[:, rows] = influence
             influence = self.sampling.deviations(placed)
-        return self.leverage.jackknife(influence) if self.leverage else influence
+        return self.leverage.corrected(influence) if self.leverage else influence
 
     def ordinary(self, problem: Problem, solution: Solution) -> Sandwich:
+        """Return the sandwich of a fit that has no error model."""
         deviations = self.deviations(solution.influence, problem.rows)
         covariance = deviations @ deviations.T
         if self.has_floor(problem, solution):
-            covariance += poisson_variance_floor(deviations, problem, solution)
+            covariance += poisson_variance_floor(deviations, problem, solution)[0]
         return Sandwich(covariance, self.df, np.zeros((len(deviations), 0)))
 
     def has_floor(self, problem: Problem, solution: Solution) -> bool:
-        """Whether the model-based variance is a lower bound for this solution's sandwich."""
-        at_root = solution.status in (Status.CONVERGED, Status.IMPRECISE)
-        as_stated = self.sampling.cov_type == "linearized" or self.sampling.is_aggregated
-        return at_root and solution.rows is None and not (as_stated or bool(problem.penalty))
+        """Tell whether the model-based variance is a lower bound for this solution's sandwich."""
+        if self.is_linearized or self.sampling.is_aggregated or problem.penalty:
+            return False
+        is_two_phase = solution.rows is not None
+        return solution.status in (Status.CONVERGED, Status.IMPRECISE) and not is_two_phase
 
 
-def sandwich(study: Study, design: Design, identified: Identified, solution: Solution) -> Sandwich:
-    """Stacked equations are triangular, so each row's influences on the coefficients add up."""
+def sandwich(
+    study: Study, estimator: VarianceEstimator, identified: Identified, solution: Solution
+) -> Sandwich:
     report("Standard errors")
-    sampling, parameters, estimates = (
-        design.sampling,
-        study.builder.parameters,
-        study.estimation.estimated,
-    )
-    problem, count, plain = (
-        identified.problem,
-        len(sampling.weights),
-        sampling.cov_type == "linearized",
-    )
+    sampling = estimator.sampling
+    problem = identified.problem
+    is_two_phase = solution.rows is not None
     rows = problem.rows if solution.rows is None else solution.rows
-    deviations = design.deviations(solution.influence, rows, in_order=bool(estimates))
-    has_floor = design.has_floor(problem, solution)
-    # An estimated error adds its uncertainty on top of the counts'.
-    raised = poisson_variance_floor(deviations, problem, solution) if has_floor else 0.0
+    deviations = estimator.deviations(solution.influence, rows, bool(study.estimation.estimated))
+    decisions = [estimator.leverage.decision] if estimator.leverage else []
+    covariance = np.zeros((len(deviations), len(deviations)))
+    has_floor = estimator.has_floor(problem, solution)
+    if has_floor:
+        # This floor comes first, as an estimated error adds its uncertainty to the counts'.
+        covariance, poisson_decisions = poisson_variance_floor(deviations, problem, solution)
+        decisions += poisson_decisions
 
-    def response(entry: Entry, step: float) -> Array:
-        problem = study.with_parameters(entry.moved(parameters, step))
-        return solution.response(identified.apply(problem))
-
-    shifts, degrees, errors, apart = [], [], [], np.zeros((len(solution.coef), 1))
-    substudies, unmoved = dict[int, list[tuple[Array, Array]]](), None
-    for estimated in counted("Standard errors", estimates, "error parameter"):
-        entry, (own, outside) = estimated.entry, np.split(estimated.influence, [count])
-        # These parts are independent of every row's and cluster's.
-        independent = np.append(outside, _missing_between_clusters(sampling, own, estimated.rows))
-        own = sampling.deviations(own[None])[0]
-        errors.append(error := float(np.hypot(np.linalg.norm(own), np.linalg.norm(independent))))
-        if (
-            not (step := (solution.difference_step or _DIFFERENCE_STEP) * min(error, entry.unit))
-            > 1e-14 * entry.unit
-        ):
-            continue
-        if solution.difference_step:
-            slope = (response(entry, step) - response(entry, -step)) / (2 * step)
-        else:
-            unmoved = response(entry, 0) if unmoved is None else unmoved
-            slope = (response(entry, step) - unmoved) / step
-        deviations += np.outer(slope, own)
-        apart = apart + np.outer(slope, independent)
-        if estimated.chi_squared and not plain:
-            shifts.append(slope * error)
-            degrees.append(2 / error**2)
-        elif len(estimated.rows) < LARGE_SUBSTUDY_ROWS:
-            parts = substudies.setdefault(len(estimated.rows), [])
-            parts.append((design.to_user @ slope, np.append(own, independent)))
-    covariance, df = deviations @ deviations.T + apart @ apart.T + raised, design.df
+    nuisance = _NuisanceVariance(deviations)
+    nuisance.add_error_model(study, estimator, identified, solution)
+    decisions += nuisance.decisions
+    covariance += deviations @ deviations.T + nuisance.independent @ nuisance.independent.T
     if solution.extra_variance is not None:
         covariance += solution.extra_variance @ solution.extra_variance.T
-    if solution.rows is not None and not plain:
-        # The residuals are those of the second phase.
-        second = Leverage.of(problem, identified.ordinary.start, study.sampling)
-        df = np.minimum(df, second.degrees(design.to_user))
-    elif has_floor:
+    if has_floor:
         names = [study.builder.terms.names[j] for j in identified.kept]
-        covariance += variance_floor(covariance, identified, sampling, solution.coef, names)
-    if substudies and not plain:
-        df = _with_substudies(
-            df,
-            np.einsum("ab,bc,ac->a", design.to_user, covariance, design.to_user, optimize=True),
-            substudies,
-        )
-    moves = np.reshape(shifts, (-1, len(covariance))).T
-    training = None
-    if sampling.weighted and solution.rows is None:
-        means, centred = problem.gram[0], np.zeros((len(covariance), count))
-        for block, own in problem.designs:
-            centred[:, block.rows] = (own - means[:, None]) * block.weights
-        training = means, deviations @ sampling.deviations(centred).T
-    return Sandwich(covariance, df, moves, np.array(degrees), np.array(errors), training)
+        increase, decision = variance_floor(covariance, identified, sampling, solution.coef, names)
+        covariance += increase
+        decisions.append(decision)
+
+    df = estimator.df
+    if is_two_phase and not estimator.is_linearized:
+        # Only the validated rows have residuals.
+        validated = Leverage.of(problem, identified.ordinary.start, study.sampling)
+        df = np.minimum(df, validated.degrees(estimator.to_user))
+    if nuisance.small_substudies and not estimator.is_linearized:
+        df = nuisance.satterthwaite(df, covariance, estimator.to_user)
+    needs_term_means = sampling.weighted and not is_two_phase
+    return Sandwich(
+        covariance,
+        df,
+        shifts=np.reshape(nuisance.shifts, (-1, len(covariance))).T,
+        degrees=np.array(nuisance.degrees),
+        errors=np.array(nuisance.standard_errors),
+        term_means=_term_means(problem, sampling, deviations) if needs_term_means else None,
+        decisions=tuple(decisions),
+    )
 
 
-def _with_substudies(
-    df: Array, variances: Array, substudies: dict[int, list[tuple[Array, Array]]]
-) -> Array:
-    """Satterthwaite's sum. A sub-study has, by its size, each part's slopes and deviations."""
-    inverse, left = np.zeros(len(df)), np.ones(len(df))
-    for size, parts in substudies.items():
-        slopes, deviations = map(np.array, zip(*parts, strict=True))
-        own = np.sum(slopes * (deviations @ deviations.T @ slopes), axis=0)
-        share = np.minimum(own / (variances + 1e-300), 1)
-        inverse, left = inverse + share**2 / max(size - 2, 1), left - share
-    with np.errstate(divide="ignore"):
-        return np.minimum(df, 1 / (inverse + np.maximum(left, 0) ** 2 / df))
+class _NuisanceVariance:
+    """What estimating the error model adds to the variance of the coefficients."""
+
+    def __init__(self, deviations: Array) -> None:
+        #: The sampling units' deviations, which are added to in place.
+        self.deviations = deviations
+        #: The deviations of units that are independent of those, such as an external sample's rows.
+        self.independent = np.zeros((len(deviations), 1))
+        #: These three are as in ``Sandwich``.
+        self.shifts = list[Array]()
+        self.degrees = list[float]()
+        self.standard_errors = list[float]()
+        #: By a sub-study's number of rows: ∂β / ∂θ and the deviations of each of its parameters θ.
+        self.small_substudies = dict[int, list[tuple[Array, Array]]]()
+        #: In a clustered sample, the number of clusters that each parameter rests on.
+        self.cluster_counts = list[int]()
+
+    def add_error_model(
+        self, study: Study, estimator: VarianceEstimator, identified: Identified, solution: Solution
+    ) -> None:
+        sampling = estimator.sampling
+
+        def response(parameters: ErrorParameters) -> Array:
+            return solution.response(identified.apply(study.with_parameters(parameters)))
+
+        at_estimate = cache(lambda: response(study.builder.parameters))
+        for estimated in counted("Standard errors", study.estimation.estimated, "error parameter"):
+            entry = estimated.entry
+            influence, external = np.split(estimated.influence, [len(sampling.weights)])
+            independent = np.append(
+                external, self._few_clusters(sampling, influence, estimated.rows)
+            )
+            deviations = sampling.deviations(influence[None])[0]
+            se = float(np.hypot(np.linalg.norm(deviations), np.linalg.norm(independent)))
+            self.standard_errors.append(se)
+            step = (solution.difference_step or _DIFFERENCE_STEP) * min(se, entry.unit)
+            if not step > 1e-14 * entry.unit:
+                continue
+            above = response(entry.moved(study.builder.parameters, step))
+            if solution.difference_step:
+                slope = (above - response(entry.moved(study.builder.parameters, -step))) / (
+                    2 * step
+                )
+            else:
+                slope = (above - at_estimate()) / step
+            self.deviations += np.outer(slope, deviations)
+            self.independent = self.independent + np.outer(slope, independent)
+            if estimated.chi_squared and not estimator.is_linearized:
+                self.shifts.append(slope * se)
+                self.degrees.append(2 / se**2)  # A log variance has the variance 2 / df.
+            elif len(estimated.rows) < LARGE_SUBSTUDY_ROWS:
+                parameters = self.small_substudies.setdefault(len(estimated.rows), [])
+                parameters.append((slope, np.append(deviations, independent)))
+
+    def _few_clusters(self, sampling: Sampling, influence: Array, rows: Array) -> Array:
+        """Return further deviations for a parameter that these rows, in few clusters, estimate.
+
+        Residuals sum to zero, so G clusters show only 1 − 1 / G of the variance. The rest is made
+        up from the rows' influences, taken as independent.
+        """
+        if sampling.clusters is None:
+            return np.zeros(0)
+        rows = rows[rows < len(influence)]
+        result = np.zeros_like(influence)
+        if len(rows):
+            self.cluster_counts.append(len(np.unique(sampling.clusters[rows])))
+            if self.cluster_counts[-1] < FEW_SUBSTUDY_CLUSTERS:
+                result[rows] = influence[rows] / np.sqrt(self.cluster_counts[-1])
+        return result
+
+    @property
+    def decisions(self) -> list[Decision]:
+        if not self.cluster_counts:
+            return []
+        fewest = min(self.cluster_counts)
+        question = "Is an error parameter's variance raised, as it rests on few clusters?"
+        answer = "Yes" if fewest < FEW_SUBSTUDY_CLUSTERS else "No"
+        test = "fewest clusters in a sub-study"
+        return [Decision("standard errors", question, answer, test, fewest, FEW_SUBSTUDY_CLUSTERS)]
+
+    def satterthwaite(self, df: Array, covariance: Array, to_user: Array) -> Array:
+        """Lower the degrees of freedom by the small sub-studies' shares of each variance."""
+        variances = np.sum(to_user @ covariance * to_user, axis=1)
+        inverse_df = np.zeros(len(df))
+        main_share = np.ones(len(df))
+        for n_rows, parameters in self.small_substudies.items():
+            slopes, deviations = map(np.array, zip(*parameters, strict=True))
+            slopes = slopes @ to_user.T
+            added = np.sum(slopes * (deviations @ deviations.T @ slopes), axis=0)
+            share = np.minimum(added / (variances + 1e-300), 1)
+            inverse_df += share**2 / max(n_rows - 2, 1)
+            main_share -= share
+        with np.errstate(divide="ignore"):
+            return np.minimum(df, 1 / (inverse_df + np.maximum(main_share, 0) ** 2 / df))
 
 
-def _missing_between_clusters(sampling: Sampling, influence: Array, rows: Array) -> Array:
-    """Residuals sum to zero, so G clusters show only 1 − 1/G of their variance.
-
-    Where the error was studied in few of them, this part of the rows' influence makes up the rest.
-    """
-    if sampling.clusters is None:
-        return np.zeros(0)
-    rows, result = rows[rows < len(influence)], np.zeros_like(influence)
-    if 0 < (count := len(np.unique(sampling.clusters[rows]))) < FEW_SUBSTUDY_CLUSTERS:
-        result[rows] = influence[rows] / np.sqrt(count)
-    return result
+def _term_means(problem: Problem, sampling: Sampling, deviations: Array) -> tuple[Array, Array]:
+    """Return the terms' weighted means, and the coefficients' covariance with them."""
+    means = problem.gram[0]
+    influence = np.zeros((len(means), len(sampling.weights)))
+    for block, design in problem.designs:
+        influence[:, block.rows] = (design - means[:, None]) * block.weights
+    return means, deviations @ sampling.deviations(influence).T

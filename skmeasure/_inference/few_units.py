@@ -1,13 +1,14 @@
-"""Guard the sandwich where few rows or clusters decide a coefficient.
+"""Lower bounds on the sandwich, for where few rows or clusters decide a coefficient.
 
-A few residuals can all be small by chance, and the sandwich then claims any precision. The
-ordinary model's information needs no residuals, and an error in the covariates only loses some.
+A few residuals can all happen to be small, and the sandwich then claims any precision. The ordinary
+model's variance needs no residuals. It is a lower bound, since error only loses information.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
+from .._decision import Decision
 from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics.batched import Array, apply, dot, gram, relative_eigh
@@ -18,72 +19,108 @@ from .._solve.solution import Solution
 from .._thresholds import COLLAPSED_INFORMATION, FEW_EFFECTIVE_UNITS
 from ..exceptions import NoSolutionError
 
+#: A sandwich is far below the model-based variance if it is under this fraction of it in some
+#: direction.
+THRESHOLD_SANDWICH_RATIO = 0.5
+#: In a clustered sample, such a sandwich is raised only if under this share of the clusters decide
+#: it. The t distribution allows for a small number of clusters in all.
+THRESHOLD_DECIDING_CLUSTERS_SHARE = 1 / 3
+
 
 def variance_floor(
     covariance: Array, identified: Identified, sampling: Sampling, coef: Array, names: list[str]
-) -> Array:
-    """What to add to the sandwich of the terms with these names.
+) -> tuple[Array, Decision]:
+    """Return what to add to the sandwich of the terms with these names.
 
-    In a direction where it is a fraction f < ½ of the model-based variance, it is raised to the
-    fraction 1 − f.
+    In a direction that few units decide, and in which the sandwich is a fraction f < ½ of the
+    model-based variance, it is raised to the fraction 1 − f.
     """
-    problem, blocks = identified.problem, list(Loss.of(identified.problem).curvatures(coef))
-    information, meat = np.zeros((2, *covariance.shape))
-    variances, dispersion = [], identified.ordinary.dispersion
+    problem = identified.problem
+    dispersion = identified.ordinary.dispersion
+    blocks = list(Loss.of(problem).curvatures(coef))
+    information = np.zeros_like(covariance)
+    score_covariance = np.zeros_like(covariance)  # As the model has it.
+    score_variances = []
     for block, design, curvature in blocks:
-        variances.append(curvature * block.weights * dispersion)
+        score_variances.append(curvature * block.weights * dispersion)
         information += gram(design, curvature)
-        meat += gram(design, variances[-1]) if sampling.weighted else 0
-    meat = meat if sampling.weighted else information * dispersion / len(problem)
+        if sampling.weighted:
+            score_covariance += gram(design, score_variances[-1])
+    if not sampling.weighted:
+        score_covariance = information * dispersion / len(problem)
     _refuse_collapse(information, identified.ordinary.information, names)
 
-    fractions, directions = relative_eigh(information @ covariance @ information, meat)
-    result = np.zeros_like(covariance)
-    # A few clusters in all are met by the t distribution.
-    few = (
-        FEW_EFFECTIVE_UNITS
-        if sampling.clusters is None
-        else min(FEW_EFFECTIVE_UNITS, sampling.n_clusters / 3)
+    few: float = FEW_EFFECTIVE_UNITS
+    if sampling.clusters is not None:
+        few = min(few, sampling.n_clusters * THRESHOLD_DECIDING_CLUSTERS_SHARE)
+    ratios, directions = relative_eigh(information @ covariance @ information, score_covariance)
+    is_low = ratios < THRESHOLD_SANDWICH_RATIO
+    increase = np.zeros_like(covariance)
+    for ratio, direction in zip(ratios[is_low], directions.T[is_low], strict=True):
+        projections = np.concatenate([direction @ design for _, design, _ in blocks])
+        shares = np.zeros(len(sampling.weights))  # Of the variance in this direction.
+        shares[problem.rows] = np.concatenate(score_variances) * projections**2
+        # The sum of the squared shares is the reciprocal of the effective number of units.
+        if np.sum(sampling.totals(shares) ** 2) > 1 / few:
+            step = np.linalg.lstsq(information, score_covariance @ direction, rcond=1e-15)[0]
+            increase += 2 * (THRESHOLD_SANDWICH_RATIO - ratio) * np.outer(step, step)
+    answer = "No, as many units decide it" if is_low.any() else "No"
+    return increase, Decision(
+        "standard errors",
+        "Is the sandwich raised towards the model-based variance?",
+        "Yes" if increase.any() else answer,
+        "least ratio of the two",
+        float(ratios.min(initial=np.inf)),
+        THRESHOLD_SANDWICH_RATIO,
+        'cov_type="linearized"',
     )
-    for fraction, direction in zip(fractions[fractions < 0.5], directions.T, strict=False):
-        parts = np.zeros(len(sampling.weights))
-        along = np.concatenate([direction @ design for _, design, _ in blocks])
-        parts[problem.rows] = np.concatenate(variances) * along**2
-        # The parts sum to one, so this is the reciprocal of the effective number of units.
-        if np.sum(sampling.totals(parts) ** 2) > 1 / few:
-            step = np.linalg.lstsq(information, meat @ direction, rcond=1e-15)[0]
-            result += (1 - 2 * fraction) * np.outer(step, step)
-    return result
 
 
-def poisson_variance_floor(deviations: Array, problem: Problem, solution: Solution) -> Array:
-    """What raises the sandwich of a short table of counts to the Poisson model's covariance.
+def poisson_variance_floor(
+    deviations: Array, problem: Problem, solution: Solution
+) -> tuple[Array, list[Decision]]:
+    """Return what raises the sandwich of a short table of counts to the Poisson model's covariance.
 
     Such a table has too few residuals to show a variance, and a saturated fit has none. The
     method's response to one more event in each row carries the counts' variance to the estimates.
     """
-    covariance = deviations @ deviations.T
-    if not problem.has_counts or len(problem) - len(solution.coef) >= FEW_EFFECTIVE_UNITS:
-        return np.zeros_like(covariance)
+    increase = np.zeros((len(deviations), len(deviations)))
+    if not problem.has_counts:
+        return increase, []
+    residual_df = len(problem) - len(solution.coef)
+    if residual_df < FEW_EFFECTIVE_UNITS:
+        floor = _poisson_covariance(problem, solution)
+        ratios, directions = relative_eigh(deviations @ deviations.T, floor)
+        increase = gram(floor @ directions, np.maximum(1 - ratios, 0))
+    decision = Decision(
+        "standard errors",
+        "Is the Poisson model's variance a lower bound, as the counts are few?",
+        "Yes" if residual_df < FEW_EFFECTIVE_UNITS else "No",
+        "residual degrees of freedom",
+        residual_df,
+        FEW_EFFECTIVE_UNITS,
+        'cov_type="linearized"',
+    )
+    return increase, [decision]
+
+
+def _poisson_covariance(problem: Problem, solution: Solution) -> Array:
     (rows,) = problem.groups
-    family = problem.model.family
     # The naive fit gives a count's mean given what was recorded.
-    naive = maximise(problem)
-    means = family.mean(rows.with_offset(naive.coef @ problem.design))
+    means = problem.model.family.mean(rows.with_offset(maximise(problem).coef @ problem.design))
     variances = means
     if not (problem.model.basis.curves or problem.marginal):
+        # The error in η overdisperses the counts.
         slopes = problem.model.eta(solution.coef, rows).quadratic(rows.readings)[1]
         variances = means + means**2 * dot(slopes, apply(rows.error, slopes))
     tables = (replace(rows, y=rows.y + event) for event in np.eye(len(rows)))
-    moved = [solution.response(replace(problem, groups=(table,))) for table in tables]
-    slopes = np.transpose(moved - solution.response(problem))  # (coefficients, rows)
-    floor = gram(slopes, variances)
-    fractions, directions = relative_eigh(covariance, floor)
-    return gram(floor @ directions, np.maximum(1 - fractions, 0))
+    responses = [solution.response(replace(problem, groups=(table,))) for table in tables]
+    jacobian = np.transpose(responses - solution.response(problem))  # (coefficients, rows)
+    return gram(jacobian, variances)
 
 
-def _refuse_collapse(information: Array, naive: Array, names: list[str]) -> None:
-    ratios, directions = relative_eigh(information, naive)
+def _refuse_collapse(information: Array, naive_information: Array, names: list[str]) -> None:
+    ratios, directions = relative_eigh(information, naive_information)
     if ratios[0] < COLLAPSED_INFORMATION:
         term = names[int(np.argmax(np.abs(directions[1:, 0]))) + 1]
         raise NoSolutionError(

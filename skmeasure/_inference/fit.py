@@ -1,7 +1,7 @@
 """Solve a study by a method, and keep what prediction and inference need."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Generic
 
 import numpy as np
@@ -20,23 +20,24 @@ from .._numerics.intervals import Wald
 from .._numerics.status import Status
 from .._solve.identifiability import Identified, identify
 from .._solve.loss import Loss
-from .._solve.ordinary import MAX_ITER, maximise, ordinary_solution
+from .._solve.ordinary import MAX_ITER, OrdinaryFit, maximise, ordinary_solution
 from .._solve.solution import Control
 from .._study.design_builder import DesignBuilder
 from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
 from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
-from .covariance import Design, Sandwich, sandwich
+from .covariance import Sandwich, VarianceEstimator, sandwich
 
-_OUTCOMES = 31
+#: The number of values over which a y that is not binary is integrated.
+_OUTCOME_NODES = 31
 
 
 @dataclass(frozen=True)
 class Separation:
     #: The terms that have no finite estimate.
     terms: list[str]
-    #: Nothing was left to correct.
+    #: Whether the noisy terms themselves separate the classes, which leaves nothing to correct.
     complete: bool
     #: The reference levels among them, against which no other level has a finite estimate.
     references: list[str]
@@ -44,11 +45,13 @@ class Separation:
 
 @dataclass(frozen=True)
 class Fit(Generic[Details]):
-    """It holds no row of the training data."""
+    """What a fitted estimator keeps. It holds no row of the training data."""
 
     builder: DesignBuilder
+    #: It translates standardised coefficients into the user's units.
     units: Coefficients
-    #: Of the standardised terms that were estimated, as are the next four.
+    #: The next five are for the standardised terms that are neither aliased nor separating: the
+    #: corrected and the naive coefficients, their sandwiches, and the Monte-Carlo covariance.
     estimated: Array
     naive: Array
     sandwich: Sandwich
@@ -60,14 +63,15 @@ class Fit(Generic[Details]):
     n_iter: int
     separation: Separation | None
     details: Details
-    #: In a two-phase fit, the true values given what is recorded.
+    #: In a two-phase fit, the distribution of the true values given what a new row records.
     imputation: ImputationModel | None
     linearized: bool
     #: How many rows had weight, and which of fit's arguments gave the design.
     n_rows: int
     design_given: tuple[str, ...]
-    #: Of the naive fit; and values that span y, where a reading follows it.
+    #: That of the ordinary fit.
     dispersion: float
+    #: The values of y over which predictions average, if the error is differential.
     outcomes: Array
     #: The name of the equation that was solved.
     equation: str
@@ -86,7 +90,7 @@ class Fit(Generic[Details]):
 
     @cached_property
     def coef(self) -> Array:
-        """Of all the standardised terms."""
+        """The coefficients of all the standardised terms."""
         return self.units.standardised(self.estimated)
 
     @cached_property
@@ -95,29 +99,27 @@ class Fit(Generic[Details]):
         return self.units.wald(self.estimated, self.sandwich)
 
     def predict(self, readings: Readings) -> Array:
-        """As ``Family.predict`` does, in the units of the standardised y."""
-        # A hazard is no chance of the outcome, by which Bayes's rule could weigh it.
-        by_outcome = self.builder.parameters.depends_on_outcome and self.units.has_intercept
-        if not (self.prediction_rule and by_outcome):
+        """Predict on the scale of ``Family.predict``, for the standardised y."""
+        # Bayes's rule needs the outcome's probability, which a model without intercept lacks.
+        uses_bayes_rule = self.builder.parameters.depends_on_outcome and self.units.has_intercept
+        if not (self.prediction_rule and uses_bayes_rule):
             return self._predict(measure(readings, self.builder.parameters))
-        logs = self.outcome_logs(readings)
+        logs = self.outcome_log_densities(readings)
         if isinstance(self.builder.family, Binomial):
             return logs[1] - logs[0]
         return self.outcomes @ special.softmax(logs, axis=0)
 
-    def outcome_logs(self, readings: Readings) -> Array:
-        """A reading means something else under each outcome, so Bayes's rule weighs them."""
+    def outcome_log_densities(self, readings: Readings) -> Array:
+        """Return log p(y, readings) at each of ``outcomes``, for a differential error."""
         assert self.prediction_rule
-        logs, family = [], self.builder.family
+        family = self.builder.family
+        logs = []
         for y in self.outcomes:
-            measured, model = measure(readings, self.builder.parameters, y), self.builder.model
+            measured = measure(readings, self.builder.parameters, y)
             blocks = self.builder.prediction_block(measured).split(self.prediction_rule.nodes)
-            density = np.hstack(
-                [log_recorded_density(model, self.prediction_rule, b) for b in blocks]
-            )
-            logs.append(
-                density + family.log_predictive(y, self._predict(measured), self.dispersion)
-            )
+            density = partial(log_recorded_density, self.builder.model, self.prediction_rule)
+            of_outcome = family.log_predictive(y, self._predict(measured), self.dispersion)
+            logs.append(np.hstack([density(block) for block in blocks]) + of_outcome)
         return np.array(logs)
 
     def _predict(self, measured: Measurements) -> Array:
@@ -127,9 +129,8 @@ class Fit(Generic[Details]):
         return np.concatenate([self.prediction_rule.predict(self.coef, block) for block in blocks])
 
     def predict_exact(self, values: Array, offset: Array | float | None) -> Array:
-        return self.builder.family.predict(
-            self.with_offset(self.coef @ self.design(values), offset)
-        )
+        eta = self.with_offset(self.coef @ self.design(values), offset)
+        return self.builder.family.predict(eta)
 
     def with_offset(self, eta: Array, offset: Array | float | None) -> Array:
         return eta if offset is None else eta + offset / self.builder.family.scale
@@ -138,14 +139,14 @@ class Fit(Generic[Details]):
         return self.builder.terms.design(self.builder.terms.standardised(values))
 
     def contrast(self, combinations: Array) -> Wald:
-        """Linear combinations of the standardised coefficients."""
-        units, sandwich = self.units, self.sandwich
+        """Estimate linear combinations of the standardised coefficients."""
+        units = self.units
         return Wald(
             units.combined(combinations, self.estimated),
-            units.covariance_of(combinations, sandwich.covariance),
-            units.scale * combinations[:, units.kept] @ sandwich.shifts,
-            sandwich.degrees,
-            units.degrees(combinations, sandwich),
+            units.covariance_of(combinations, self.sandwich.covariance),
+            units.scale * combinations[:, units.kept] @ self.sandwich.shifts,
+            self.sandwich.degrees,
+            units.degrees(combinations, self.sandwich),
         )
 
 
@@ -157,34 +158,35 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
     units = Coefficients.of(terms, identified)
     _refuse_separated_levels(study, identified, units)
     result = method.fit(identified, control)
-    solution, prediction_rule = result.solution, None
-    if (terms.corrected or result.prevalence is not None) and not identified.completely_separated:
+    solution = result.solution
+    prediction_rule = None
+    has_latent_values = bool(terms.corrected) or result.prevalence is not None
+    if has_latent_values and not identified.completely_separated:
         coef = units.standardised(solution.coef)
         prediction_rule = method.prediction_rule(study.problem, result.covariate_model, coef)
         if result.prevalence is not None:
             prediction_rule = LevelAverage(study.problem.model, prediction_rule, result.prevalence)
-    plain, naive = identified.problem, identified.ordinary
-    if study.naive_problem is not None:
-        plain = study.naive_problem.restricted(
-            identified.kept, _unseparated(study.naive_problem, study.problem, identified)
-        )
-        naive = maximise(plain)
-    basis = (
-        (plain, naive)
-        if isinstance(study, TwoPhaseStudy)
-        else (identified.problem, identified.ordinary)
-    )
+
+    naive_problem, naive = _naive_fit(study, identified)
     to_user = units.shift(np.eye(len(solution.coef)))
-    design = Design.of(study, basis[0], basis[1].start, to_user)
-    own = sandwich(study, design, identified, solution)
-    same = np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated
+    if isinstance(study, TwoPhaseStudy):  # Only its naive problem holds all the rows.
+        estimator = VarianceEstimator.of(study, naive_problem, naive.start, to_user)
+    else:
+        estimator = VarianceEstimator.of(
+            study, identified.problem, identified.ordinary.start, to_user
+        )
+    corrected_sandwich = sandwich(study, estimator, identified, solution)
+    if np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated:
+        naive_sandwich = corrected_sandwich
+    else:
+        naive_sandwich = estimator.ordinary(naive_problem, ordinary_solution(naive_problem, naive))
     return Fit(
         builder=study.builder,
         units=units,
         estimated=solution.coef,
         naive=naive.coef,
-        sandwich=own,
-        naive_sandwich=own if same else design.ordinary(plain, ordinary_solution(plain, naive)),
+        sandwich=corrected_sandwich,
+        naive_sandwich=naive_sandwich,
         monte_carlo=solution.monte_carlo,
         prediction_rule=prediction_rule,
         status=solution.status,
@@ -197,40 +199,46 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
             *study.decisions,
             *(prediction_rule.covariate_model.decisions if prediction_rule else ()),
             *result.decisions,
-            *own.decisions,
+            *corrected_sandwich.decisions,
         ),
         imputation=study.imputation if isinstance(study, TwoPhaseStudy) else None,
         dispersion=identified.ordinary.dispersion,
-        outcomes=_spanning(study),
-        n_rows=int(np.count_nonzero(design.sampling.weights)),
-        design_given=design.sampling.given,
-        linearized=study.sampling.cov_type == "linearized",
+        outcomes=_outcome_nodes(study),
+        n_rows=int(np.count_nonzero(estimator.sampling.weights)),
+        design_given=estimator.sampling.given,
+        linearized=estimator.is_linearized,
     )
 
 
-def _spanning(study: Study) -> Array:
-    """The outcomes over which to average a reading whose meaning depends on y."""
+def _naive_fit(study: Study, identified: Identified) -> tuple[Problem, OrdinaryFit]:
+    """Fit the readings as they came, without the terms and rows that separation set aside."""
+    if study.naive_problem is None:
+        return identified.problem, identified.ordinary
+    mask = None
+    if identified.rows is not None:
+        mask = ~np.isin(study.naive_problem.rows, study.problem.rows[~identified.rows])
+    problem = study.naive_problem.restricted(identified.kept, mask)
+    return problem, maximise(problem)
+
+
+def _outcome_nodes(study: Study) -> Array:
     if study.outcome.classes is not None or not study.builder.parameters.depends_on_outcome:
         return np.arange(2.0)
     low, high = np.quantile(study.outcome.y[study.problem.rows], [0.001, 0.999])
-    whole = study.builder.family.is_count and high - low < _OUTCOMES
-    return np.arange(np.floor(low), high + 1) if whole else np.linspace(low, high, _OUTCOMES)
-
-
-def _unseparated(plain: Problem, problem: Problem, identified: Identified) -> Array | None:
-    """A mask of the plain problem's rows that the fit did not set aside."""
-    return None if identified.rows is None else ~np.isin(plain.rows, problem.rows[~identified.rows])
+    if study.builder.family.is_count and high - low < _OUTCOME_NODES:
+        return np.arange(np.floor(low), high + 1)
+    return np.linspace(low, high, _OUTCOME_NODES)
 
 
 def _refuse_separated_levels(study: Study, identified: Identified, units: Coefficients) -> None:
-    """Rows that their recorded level separates cannot be set aside, as it may not be their own."""
+    """Refuse to set aside rows that a recorded level separates, as their true level may differ."""
     if identified.rows is None or not study.builder.has_states:
         return
-    spec, terms = study.builder.spec, units.terms
+    spec = study.builder.spec
+    terms = units.terms
     for term in units.separating:
-        if any(
-            spec.owners[terms.parents[f]] in spec.validated_predictors for f in terms.products[term]
-        ):
+        owners = {spec.owners[terms.parents[feature]] for feature in terms.products[term]}
+        if not owners.isdisjoint(spec.validated_predictors):
             raise NoSolutionError(
                 f"The data cannot bear the stated error: as recorded, {terms.names[term]!r} "
                 "already separates the classes."
@@ -238,22 +246,27 @@ def _refuse_separated_levels(study: Study, identified: Identified, units: Coeffi
 
 
 def _separation(study: Study, identified: Identified, units: Coefficients) -> Separation | None:
+    """Name the terms that separate the classes, if any do."""
     if not identified.unbounded.size:
         return None
-    involved, complete = units.separating[units.separating > 0], identified.completely_separated
-    if complete and (alone := Loss.of(study.problem).separating_terms()).any():
-        involved = np.flatnonzero(alone)
-    spec, terms = study.builder.spec, units.terms
-    references, sound = list[str](), set[int]()
+    separating = units.separating[units.separating > 0]
+    if identified.completely_separated:
+        separates_alone = Loss.of(study.problem).separating_terms()
+        if separates_alone.any():
+            separating = np.flatnonzero(separates_alone)
+    # A separated reference level makes the other levels' dummies infinite. Name it in their place.
+    spec = study.builder.spec
+    references = list[str]()
+    blameless = set[int]()
     for j, predictor in enumerate(spec.predictors):
         if predictor.levels is None or identified.rows is None:
             continue
-        # Shape (levels but the first, rows that are not separated).
         dummies = np.array(spec.variables_of(j), dtype=int)
         kept = np.isin(np.flatnonzero(study.sampling.weights), study.problem.rows[identified.rows])
-        values = study.variables.values[np.ix_(dummies, kept)]
+        values = study.variables.values[np.ix_(dummies, kept)]  # (dummies, rows not separated)
         if values.any(axis=0).all():
             references.append(f"{predictor.name}[{predictor.levels[0]}]")
-            sound.update(dummies[values.any(axis=1)].tolist())
-    blamed = [terms.names[j] for j in involved if sound.isdisjoint(terms.products[j])]
-    return Separation(references + blamed, complete, references)
+            blameless.update(dummies[values.any(axis=1)].tolist())
+    terms = units.terms
+    names = [terms.names[j] for j in separating if blameless.isdisjoint(terms.products[j])]
+    return Separation(references + names, identified.completely_separated, references)

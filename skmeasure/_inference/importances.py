@@ -10,25 +10,32 @@ from .fit import Fit
 
 
 def column_importances(study: Study, fit: Fit[Any]) -> Array:
-    """A variable's further readings or variances get its own, so that they are kept together.
+    """Return the SD of the part of η that involves each column, per SD of a numeric column.
 
-    A column that has no coefficient is always kept.
+    For a linear term that is the absolute coefficient. A variable's replicates and error bars share
+    its importance, so that a selector keeps them together. A column that has no coefficient, such
+    as an offset, gets the greatest, so that it is always kept.
     """
-    spec, terms, gram = fit.builder.spec, fit.builder.terms, study.problem.gram
+    spec = fit.builder.spec
+    terms = fit.builder.terms
+    gram = study.problem.gram
     owners = spec.owners
-    holding: list[list[int]] = [[] for _ in spec.predictors]
+    terms_by_predictor: list[list[int]] = [[] for _ in spec.predictors]
     for term, product in enumerate(terms.products):
         for j in {owners[terms.parents[feature]] for feature in product}:
-            holding[j].append(term)
-    result = np.zeros(
-        1 + max(max(predictor.positions) for predictor in (*spec.predictors, *spec.special))
-    )
+            terms_by_predictor[j].append(term)
+    last_column = max(max(predictor.positions) for predictor in (*spec.predictors, *spec.special))
+    result = np.zeros(last_column + 1)
     scales = dict(zip(owners, study.variables.scale, strict=True))
-    for j, (predictor, own) in enumerate(zip(spec.predictors, holding, strict=True)):
-        coef = fit.coef[own] * fit.units.scale
-        variance = coef @ gram[np.ix_(own, own)] @ coef - (coef @ gram[0, own]) ** 2
-        size = np.sqrt(np.maximum(variance, 0)) / (scales[j] if predictor.levels is None else 1)
+    for j, (predictor, involved) in enumerate(
+        zip(spec.predictors, terms_by_predictor, strict=True)
+    ):
+        coef = fit.coef[involved] * fit.units.scale
+        variance = coef @ gram[np.ix_(involved, involved)] @ coef - (coef @ gram[0, involved]) ** 2
+        importance = np.sqrt(np.maximum(variance, 0)) / (
+            scales[j] if predictor.levels is None else 1
+        )
         positions = list(predictor.positions)
-        result[positions] = np.maximum(result[positions], size)
+        result[positions] = np.maximum(result[positions], importance)
     result[[predictor.positions[0] for predictor in spec.special]] = result.max()
     return result

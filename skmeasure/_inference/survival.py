@@ -23,10 +23,10 @@ class SurvivalFunction:
     """A step function, as scikit-survival's: call it with times, or read ``x`` and ``y``."""
 
     x: Array
-    #: The group's event times, and its cumulative hazard before the first and from each.
+    #: The event times in the row's group, and the cumulative baseline hazard: 0, then at each.
     _times: Array
     _hazards: Array
-    #: The values that the row's relative risk may have, and their chances.
+    #: The values that the row's relative risk may have, and their probabilities.
     _risks: Array
     _probabilities: Array
 
@@ -51,24 +51,26 @@ class SurvivalFunction:
 
 @dataclass(frozen=True)
 class Baseline:
-    """For true values at which the standardised η is zero."""
+    """Breslow's cumulative hazard, for true values at which the standardised η is zero."""
 
     times: Array
-    #: By label: as in ``SurvivalFunction``.
+    #: By each group's label: its event times and cumulative hazards, as in ``SurvivalFunction``.
     steps: dict[str, tuple[Array, Array]]
 
     @classmethod
     def of(cls, study: Study, fit: Fit[Any]) -> "Baseline":
-        partial = _with_mean_risks(study, fit)
-        sets, follow_up = partial.sets, partial.sets.follow_up
-        jumps = sets.over_cases(
-            partial.hazard_increments * np.exp(np.minimum(-partial.level[sets.cases], 300))
-        )
-        first = sets.example_cases
-        edges = np.searchsorted(follow_up.groups[first], np.arange(1, len(follow_up.labels)))
-        times, jumps_by_group = np.split(follow_up.exit[first], edges), np.split(jumps, edges)
+        likelihood = _with_mean_risks(study, fit)
+        sets = likelihood.sets
+        follow_up = sets.follow_up
+        # The risks were divided by exp(level) against overflow, so the increments are too large.
+        rescaling = np.exp(np.minimum(-likelihood.level[sets.cases], 300))
+        increments = sets.over_cases(likelihood.hazard_increments * rescaling)
+        cases = sets.example_cases
+        edges = np.searchsorted(follow_up.groups[cases], np.arange(1, len(follow_up.labels)))
+        times = np.split(follow_up.exit[cases], edges)
+        by_group = np.split(increments, edges)
         steps = {
-            label_text(follow_up.labels[j]): (times[j], np.append(0, jumps_by_group[j].cumsum()))
+            label_text(follow_up.labels[j]): (times[j], np.append(0, by_group[j].cumsum()))
             for j in np.unique(follow_up.groups)
         }
         return cls(np.unique(follow_up.exit), steps)
@@ -76,7 +78,7 @@ class Baseline:
     def curves(
         self, groups: Array, labels: Array, distributions: Iterator[tuple[Array, Array]]
     ) -> Array:
-        """``distributions`` has each row's relative risks and their chances."""
+        """Return each row's curve, from its possible relative risks and their probabilities."""
         keys = {j: label_text(labels[j]) for j in np.unique(groups)}
         if unseen := [key for key in keys.values() if key not in self.steps]:
             raise ValueError(
@@ -84,34 +86,33 @@ class Baseline:
                 f"{listing(self.steps)}. Leave out those rows."
             )
         pairs = zip(groups, distributions, strict=True)
-        curves = (SurvivalFunction(self.times, *self.steps[keys[j]], *law) for j, law in pairs)
+        curves = (SurvivalFunction(self.times, *self.steps[keys[j]], *risks) for j, risks in pairs)
         return np.fromiter(curves, object, len(groups))
 
 
 def _with_mean_risks(study: Study, fit: Fit[Any]) -> PartialLikelihood:
-    """Breslow's estimate needs risks whose sum over a set is that of the true ones."""
-    problem, model = study.problem, study.problem.model
-    if fit.prediction_rule is None:
+    """Return a partial likelihood whose sums over the risk sets estimate the true risks' sums."""
+    problem = study.problem
+    rule = fit.prediction_rule
+    if rule is None:
         return partial_likelihood(problem, fit.coef)
-    if len(model.basis) == 1 + len(model.measurement.classical) and not problem.marginal:
+    is_linear = len(problem.model.basis) == 1 + len(problem.model.measurement.classical)
+    if is_linear and not problem.marginal:
         return conditional(problem.with_stated_bars(), fit.coef)
     assert problem.risk_sets
-    risks = [
-        fit.prediction_rule.predict(fit.coef, b) for b in problem.blocks(fit.prediction_rule.nodes)
-    ]
-    return PartialLikelihood(
-        problem.risk_sets, fit.coef, problem.design, np.log(np.hstack(risks) + 1e-300)
-    )
+    risks = np.hstack([rule.predict(fit.coef, block) for block in problem.blocks(rule.nodes)])
+    return PartialLikelihood(problem.risk_sets, fit.coef, problem.design, np.log(risks + 1e-300))
 
 
 def risks_given_readings(fit: Fit[Any], rows: Block) -> Iterator[tuple[Array, Array]]:
-    """Each row's quadrature over its true values."""
-    assert isinstance(fit.prediction_rule, PosteriorAverage)
-    for block in rows.split(fit.prediction_rule.nodes):
-        risks, probabilities = [], []
-        for probability, law in fit.prediction_rule.integrals(fit.coef, block):
-            risks.append(fit.builder.family.mean(law.eta()))
-            probabilities.append(
-                law.nodes.weights[:, None] * probability * (1 if law.mass is None else law.mass)
-            )
-        yield from zip(np.vstack(risks).T, np.vstack(probabilities).T, strict=True)
+    """Yield each row's relative risks at the nodes for its true values, and the nodes' weights."""
+    rule = fit.prediction_rule
+    assert isinstance(rule, PosteriorAverage)
+    for block in rows.split(rule.nodes):
+        risks = []
+        weights = []
+        for probability, integral in rule.integrals(fit.coef, block):
+            risks.append(fit.builder.family.mean(integral.eta()))
+            mass = 1 if integral.mass is None else integral.mass
+            weights.append(integral.nodes.weights[:, None] * probability * mass)
+        yield from zip(np.vstack(risks).T, np.vstack(weights).T, strict=True)
