@@ -135,9 +135,11 @@ def sandwich(
         covariance += solution.extra_variance @ solution.extra_variance.T
     if has_floor:
         names = [study.builder.terms.names[j] for j in identified.kept]
-        increase, decision = variance_floor(covariance, identified, sampling, solution.coef, names)
+        increase, floor_decisions = variance_floor(
+            covariance, identified, sampling, solution.coef, names
+        )
         covariance += increase
-        decisions.append(decision)
+        decisions += floor_decisions
 
     df = estimator.df
     if is_two_phase and not estimator.is_linearized:

@@ -29,7 +29,7 @@ THRESHOLD_DECIDING_CLUSTERS_SHARE = 1 / 3
 
 def variance_floor(
     covariance: Array, identified: Identified, sampling: Sampling, coef: Array, names: list[str]
-) -> tuple[Array, Decision]:
+) -> tuple[Array, list[Decision]]:
     """Return what to add to the sandwich of the terms with these names.
 
     In a direction that few units decide, and in which the sandwich is a fraction f < ½ of the
@@ -56,24 +56,27 @@ def variance_floor(
     ratios, directions = relative_eigh(information @ covariance @ information, score_covariance)
     is_low = ratios < THRESHOLD_SANDWICH_RATIO
     increase = np.zeros_like(covariance)
+    if not is_low.any():
+        return increase, []
+    effective_units = []
     for ratio, direction in zip(ratios[is_low], directions.T[is_low], strict=True):
         projections = np.concatenate([direction @ design for _, design, _ in blocks])
         shares = np.zeros(len(sampling.weights))  # Of the variance in this direction.
         shares[problem.rows] = np.concatenate(score_variances) * projections**2
-        # The sum of the squared shares is the reciprocal of the effective number of units.
-        if np.sum(sampling.totals(shares) ** 2) > 1 / few:
+        effective_units.append(float(1 / np.sum(sampling.totals(shares) ** 2)))
+        if effective_units[-1] < few:
             step = np.linalg.lstsq(information, score_covariance @ direction, rcond=1e-15)[0]
             increase += 2 * (THRESHOLD_SANDWICH_RATIO - ratio) * np.outer(step, step)
-    answer = "No, as many units decide it" if is_low.any() else "No"
-    return increase, Decision(
+    decision = Decision(
         "standard errors",
-        "Is the sandwich raised towards the model-based variance?",
-        "Yes" if increase.any() else answer,
-        "least ratio of the two",
-        float(ratios.min(initial=np.inf)),
-        THRESHOLD_SANDWICH_RATIO,
+        "Is a sandwich that is far below the model-based variance raised?",
+        "Yes" if min(effective_units) < few else "No",
+        "effective rows or clusters that decide it",
+        min(effective_units),
+        few,
         'cov_type="linearized"',
     )
+    return increase, [decision]
 
 
 def poisson_variance_floor(
