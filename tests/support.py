@@ -46,6 +46,11 @@ def estimates(model):
     return np.append(model.intercept_, model.coef_)
 
 
+def answers(model):
+    """A fit's decisions, by their questions."""
+    return dict(zip(model.decisions_["question"], model.decisions_["answer"], strict=True))
+
+
 def z_scores(model, truth):
     return np.abs(estimates(model) - truth) / model.standard_errors_
 

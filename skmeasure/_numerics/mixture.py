@@ -45,7 +45,7 @@ class NormalMixture:
         floor = np.array(min_sd**2)
         return cls.from_unconstrained(logits, means[:, None], roots[:, None, None], floor)
 
-    def starting_values(self, floor: Array | float) -> tuple[Array, Array, Array]:
+    def starting_values(self, floor: Array) -> tuple[Array, Array, Array]:
         """Return the logits, means and roots of a mixture near this one."""
         # Only half the floor is subtracted, as L = 0 is a stationary point of any likelihood.
         roots = np.linalg.cholesky(self.covariances - floor / 2)

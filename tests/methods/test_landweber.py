@@ -15,7 +15,7 @@ from skmeasure._methods.landweber.rejection import Envelope
 from skmeasure._model.binomial import LINKS
 from skmeasure.datasets import make_stoklosa, make_tsiatis
 
-from ..support import assert_same_fit, estimates, sample, z_scores
+from ..support import answers, assert_same_fit, estimates, sample, z_scores
 
 LF = sm.LandweberFridmanClassifier
 QUICK_CHAINS = {"solver": "monte_carlo", "monte_carlo_tol": 0.1, "random_state": 0}
@@ -165,12 +165,6 @@ def test_quick_refusals(params, message):
     study = designs.many_columns(500, 0, squared=0, linear=5)
     with pytest.raises(ValueError, match=message):
         LF(error_variance=0.1, **params).fit(study.X, study.y)
-
-
-def answers(model):
-    """Landweber-Fridman's decisions, by their questions."""
-    table = model.decisions_
-    return dict(zip(table["question"], table["answer"], strict=True))
 
 
 ROUTE = "Which route solves the equation?"

@@ -10,9 +10,11 @@ import skmeasure as sm
 from benchmarks.common import designs
 from benchmarks.common.harness import fit
 
-from ..support import Feature, takes, z_scores
+from ..support import Feature, answers, takes, z_scores
 
 LF = sm.LandweberFridmanClassifier
+COMPUTED = "Were the error bars computed from the readings?"
+PREDICT = "Do the error bars predict the true value?"
 
 
 @pytest.mark.parametrize("of", ["truth", "reading"])
@@ -22,6 +24,9 @@ def test_slopes_are_right_and_predictions_beat_the_naive_ones(cls, of):
     model = fit(cls, study)
     assert z_scores(model, study.coef).max() < 3.5
     assert ("computed from the readings" in str(model.summary())) == (of == "reading")
+    decided = answers(model)
+    expected = ("Yes", None) if of == "reading" else ("No", "Yes")
+    assert (decided[COMPUTED], decided.get(PREDICT)) == expected
     ours, naive = (m.predict_proba(new.X)[:, 1] for m in (model, fit(sm.NaiveClassifier, study)))
     assert log_loss(new.y, ours) < log_loss(new.y, naive)
     top = new.X.x > new.X.x.quantile(0.9)
@@ -92,7 +97,7 @@ def test_a_corrected_score_refuses_such_bars_only_where_they_matter(correcting):
 def test_unrelated_bars_are_left_out_of_the_model_for_x():
     for seed in range(30):
         model = fit(sm.RegressionCalibrationClassifier, designs.stated_by("per row", 300, seed))
-        assert (model._fit.builder.bars, model._fit.builder.error_curves) == ((), {})
+        assert answers(model)[COMPUTED] == answers(model)[PREDICT] == "No"
 
 
 @pytest.mark.parametrize("variance", [0, 1e-12])

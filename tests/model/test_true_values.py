@@ -1,4 +1,4 @@
-"""The law of X may be wider in some rows than in others."""
+"""The distribution of X: its number of components, and a variance that differs by row."""
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,11 @@ from skmeasure._input.table import read_table
 from skmeasure._methods import Likelihood
 from skmeasure._solve.identifiability import identify
 
-from ..support import sample, z_scores
+from ..support import answers, sample, z_scores
 
 LF = sm.LandweberFridmanClassifier
+MIXTURE = "Do they need a mixture of normals?"
+VARIANCE = "Does their variance depend on exact columns?"
 
 
 @pytest.mark.parametrize("shape", ["normal", "skewed"])
@@ -47,13 +49,32 @@ def test_the_density_has_each_groups_own_variance():
         assert variance == pytest.approx(1.6**2 if group else 0.4**2, rel=0.2)
 
 
-def test_an_equal_spread_is_left_equal():
-    """Each sample has a chance of 0.014 to show a spread, so four in 40 have one of 0.002."""
+def test_a_constant_variance_is_left_constant():
+    """Each sample has a probability of 0.014 to show a trend, so four in 40 have one of 0.002."""
     fits = (LF(error_variance={"w": 0.25}).fit(*sample(seed=seed)) for seed in range(40))
-    assert (
-        sum(len(each._fit.prediction_rule.covariate_model.variance_function.used) for each in fits)
-        < 4
-    )
+    assert sum(answers(model)[VARIANCE] != "No" for model in fits) < 4
+
+
+@pytest.mark.parametrize(("shape", "answer"), [("normal", "No"), ("skewed", "Yes")])
+def test_the_mixture_and_the_variance_function_are_decisions(shape, answer):
+    decided = answers(fit(sm.LikelihoodClassifier, unequal_spread(4000, 0, shape)))
+    assert decided[MIXTURE].startswith(answer)
+    assert decided[VARIANCE] == "Yes, on 'z'"
+
+
+def test_a_stated_number_of_components_is_no_decision():
+    model = sm.LikelihoodClassifier(error_variance={"w": 0.25}, n_components=2).fit(*sample())
+    assert MIXTURE not in answers(model)
+
+
+@pytest.mark.parametrize(("modes", "answer"), [([-1, 1], "Yes"), ([-2, 0, 2], "No")])
+def test_counts_get_a_third_component(modes, answer):
+    rng = np.random.default_rng(0)
+    x = rng.normal(rng.choice(modes, 1000), 0.3)
+    model = sm.LikelihoodRegressor(error_variance=0.04, family="poisson")
+    model.fit(rng.normal(x, 0.2)[:, None], rng.poisson(np.exp(0.3 * x)))
+    assert answers(model)["Is a third component added for a count outcome?"].startswith(answer)
+    assert model.n_components_ == 3
 
 
 def test_the_likelihoods_gradient_with_a_spread_two_variables_and_berkson_error():

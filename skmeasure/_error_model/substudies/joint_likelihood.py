@@ -55,12 +55,8 @@ def refit_by_likelihood(stack: Stack, variable: int, transported: bool) -> None:
         return joint(*model) - external_first(*model) if external_first.patterns else joint(*model)
 
     def enlarge(fit: MaximumLikelihood) -> MaximumLikelihood:
-        mixture = unpack(fit.point)[2]
-        widest = int(np.argmax(mixture.proportions * mixture.covariances[:, 0, 0]))
-        larger = mixture.split(widest, np.array([-1.0 if skew < 0 else 1.0])).floored(_MIN_SD**2)
-        point = np.concatenate(
-            [fit.point[:n_shared], *larger.starting_values(_MIN_SD**2)], axis=None
-        )
+        larger = _split_widest(fit.point[n_shared:].reshape(3, -1), -1 if skew < 0 else 1)
+        point = np.append(fit.point[:n_shared], larger)
         return MaximumLikelihood.of(log_densities, rows.weights, point)
 
     best = MaximumLikelihood.of(
@@ -75,6 +71,15 @@ def refit_by_likelihood(stack: Stack, variable: int, transported: bool) -> None:
     stack.parameters = unpack(best.point)[0]
     for j, entry, influence in zip(positions, entries, influences, strict=True):
         stack.estimated[j] = replace(stack.estimated[j], influence=entry.unit * influence)
+
+
+def _split_widest(parameters: Array, side: int) -> Array:
+    """Give the widest component a tail on one side, in the rows of logits, means and roots."""
+    j = np.argmax(np.exp(parameters[0]) * parameters[2] ** 2)
+    logit, mean, root = parameters[:, j]
+    result = np.column_stack([parameters, [logit - 1.1, mean + 0.8 * side * root, root]])
+    result[:, j] = [logit - 0.4, mean - 0.4 * side * root, 0.65 * root]
+    return result
 
 
 def _regressors(rows: Rows, parameters: ErrorParameters, variable: int) -> tuple[Array, float]:
