@@ -1,4 +1,4 @@
-"""Ways to state the error of a number. Each stands where a variance does in ``error_variance``."""
+"""Ways to state a continuous variable's error. Each can replace a number in ``error_variance``."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -26,8 +26,8 @@ def _columns(given: Any, least: int, needs: str) -> tuple[Column, ...]:
 def _check_transport(data: Any, transport: Any, differential: bool = False) -> None:
     if differential and data is not None:
         raise ValueError(
-            "Another sample has no outcome, so it cannot show a bias that follows it. Validate "
-            "some of the study's own rows."
+            "Another sample has no outcome, so it cannot show a bias that depends on it. "
+            "Validate some of the study's own rows."
         )
     if transport not in ("error", "calibration"):
         raise ValueError(f"transport must be 'error' or 'calibration'; got {transport!r}.")
@@ -38,9 +38,9 @@ def _check_transport(data: Any, transport: Any, differential: bool = False) -> N
 @documented
 @dataclass(frozen=True)
 class Reliability:
-    """The fraction of a reading's variance that is real: Var(X) / Var(W).
+    """The reliability ratio Var(X) / Var(W): the true value's share of a reading's variance.
 
-    It survives any rescaling. Given alone, it applies to every column.
+    It does not depend on the column's units. Given alone, it applies to every column.
 
     Parameters
     ----------
@@ -87,8 +87,8 @@ class Replicates:
     """Repeated readings of one variable, NaN where not taken.
 
     The readings become one variable at the first reading's place, and on its scale: the later ones
-    may be shifted. Their scatter estimates the error, which may differ by group, and each row gets
-    the variance of its own mean.
+    may be shifted. The variation within rows estimates the error variance, which may differ by
+    group. Each row's mean then has that variance over its number of readings.
 
     Parameters
     ----------
@@ -96,8 +96,7 @@ class Replicates:
         Two or more columns of X.
     occasions : sequence, optional
         A label for the occasion of each reading. Readings of different variables with the same
-        label may have correlated errors. By default, the variables' readings are
-        paired in order.
+        label may have correlated errors. By default, the variables' readings are paired in order.
 
     References
     ----------
@@ -167,16 +166,17 @@ class PerRow:
 class Validation:
     """Another column holds the true value on some rows, and NaN on the rest.
 
-    The reading may be shifted and scaled, and its bias may follow the exact columns and the other
-    noisy variables. Its error may differ by group, grow with the value, and be far from normal.
+    Those rows are a validation sample. The reading may be shifted and scaled, and its bias may
+    depend on the exact columns and the other noisy variables. Its error need not be normal, and its
+    variance may differ by group and depend on the true value.
 
-    For a category, or as ``outcome_error``, it estimates the chances of misclassification. They
-    follow the other columns where the validated rows show that.
+    For a category, or as ``outcome_error``, it estimates the misclassification probabilities. They
+    depend on the other columns where the validated rows show that.
 
     Parameters
     ----------
     column : str or int
-        The column of true values. It is not a predictor of its own.
+        The column of true values. It does not become a predictor.
 
     References
     ----------
@@ -218,8 +218,8 @@ class Reference:
     columns : sequence of str or int
         The references, such as biomarkers, with NaN where not taken.
     readings : sequence of str or int, optional
-        Several biased readings, which may share a person's own bias. By default there is one: the
-        column for which this is stated.
+        Several biased readings, which may share a person-specific bias. By default there is one:
+        the column for which this is stated.
 
     References
     ----------
@@ -255,14 +255,14 @@ class Reference:
 @documented
 @dataclass(frozen=True)
 class Berkson:
-    """The truth scatters around the recorded value, as a dose does around its setting.
+    """Berkson error: the true value varies about the recorded one, as a dose about its setting.
 
     The likelihood and both forms of calibration take it.
 
     Parameters
     ----------
     variance : float
-        The variance of the truth given the recorded value.
+        The variance of the true value given the recorded value.
 
     References
     ----------
@@ -290,7 +290,7 @@ class Berkson:
 class ScaledError:
     """A whole ``error_variance`` with every variance and covariance multiplied by a factor.
 
-    So is every chance of misclassification, the outcome's too.
+    Every misclassification probability is multiplied too, including the outcome's.
 
     Parameters
     ----------

@@ -1,14 +1,21 @@
-"""Find errors whose size follows the outcome, which biases every score that conditions on it."""
+"""Test whether the error variance of a row's reading depends on its outcome.
 
-from collections.abc import Iterator
+It may do so through error bars, or through the design, as when cases are measured more often or
+have fewer missing readings. Either biases every method that treats that variance as fixed given y.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import stats
 
+from .._decision import Decision
 from .._error_model.bias_sensitivity import last_slope
 from .._methods import METHODS
+from .._model.measurement_model import MISSING_READING_VARIANCE
+from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
 from .._solve.solution import Control
@@ -21,97 +28,115 @@ from .._thresholds import (
     DIFFERENTIAL_DESIGN_Z,
 )
 
+#: Error bars that predict the true value, and that seem to depend on the outcome from this z-score,
+#: are tested again with a corrected fit.
+THRESHOLD_RETEST_BARS_Z = 3.0
+
 
 def with_differential_error(study: Study) -> Study:
-    if not (tied := (*measured_by_outcome(study), *_bars_by_outcome(study))):
+    """Mark the variables whose error variance depends on the outcome, and record the tests."""
+    problem = study.problem
+    if problem.shares_error:
         return study
+    influences = cache(partial(_corrected_influences, problem))
+    differential = []
+    decisions = list(study.decisions)
+    for j, index in enumerate(study.builder.noisy_indices):
+        predictor = study.builder.spec.noisy[index]
+        variances = np.hstack([np.broadcast_to(g.error[:, j, j], len(g)) for g in problem.groups])
+        # Rows that were selected by their reading seem to be selected by y too.
+        if not np.ptp(variances) or index in study.estimation.by_reading:
+            continue
+        # A missing reading counts as one that is all error, and so does not swamp the others.
+        if variances.max() > MISSING_READING_VARIANCE / 1000:
+            variances = np.minimum(variances, 1)
+        if predictor.error.has_bars:
+            threshold = DIFFERENTIAL_BARS_Z
+            z, is_material = _test_error_bars(study, j, variances, influences)
+        else:
+            threshold = DIFFERENTIAL_DESIGN_Z
+            z, is_material = _test_design(study, j, variances)
+        answer = "No"
+        if z > threshold and is_material:
+            answer = "Yes"
+            differential.append(predictor.name)
+        elif z > threshold:
+            answer = "Too slightly to matter"
+        question = "Does the precision of a row's reading depend on its outcome?"
+        decisions.append(Decision(predictor.name, question, answer, "z-score", z, threshold))
+    if differential:
+        problem = replace(problem, has_differential_error=True)
     return replace(
         study,
-        differential_variables=tied,
-        problem=replace(study.problem, has_differential_error=True),
+        problem=problem,
+        differential_variables=tuple(differential),
+        decisions=tuple(decisions),
     )
 
 
-def row_errors(study: Study, bars: bool) -> Iterator[tuple[str, int, Array]]:
-    """For each variable whose error differs by row: its name, its place, and those variances.
-
-    ``bars`` picks those with error bars, or else the rest. No reading counts as a poor one.
-    """
-    builder, problem = study.builder, study.problem
-    for j, place in () if problem.shares_error else enumerate(builder.noisy_indices):
-        predictor = builder.spec.noisy[place]
-        error = np.hstack([np.broadcast_to(g.error[:, j, j], len(g)) for g in problem.groups])
-        # Rows that were chosen by their reading seem to be chosen by y too.
-        if (
-            predictor.error.has_bars == bars
-            and np.ptp(error)
-            and place not in study.estimation.by_reading
-        ):
-            yield predictor.name, j, np.minimum(error, 1 if error.max() > 1e3 else np.inf)
-
-
-def measured_by_outcome(study: Study) -> list[str]:
-    """The variables whose rows have a smaller or larger error by their outcome, bars apart."""
-    problem, found = study.problem, []
-    for name, j, error in row_errors(study, bars=False):
+def _test_design(study: Study, j: int, variances: Array) -> tuple[float, bool]:
+    """Regress the error variances on y. Return the z-score, and whether the effect is material."""
+    problem = study.problem
+    y = study.outcome.y[problem.rows]
+    regressors = [exact_regressors(problem)]
+    # The filler of a missing reading would itself predict the variance.
+    if study.builder.terms.noisy[j] not in study.variables.missing:
         reading = np.concatenate([group.readings[j] for group in problem.groups])
-        y = study.outcome.y[problem.rows]
-        # The filler of a missing reading would give its row away.
-        own = (
-            [] if study.builder.terms.noisy[j] in study.variables.missing else [reading, reading**2]
-        )
-        design = np.vstack([exact_regressors(problem), *own, y])
-        designs = [design]
-        if problem.risk_sets:
-            designs.append(np.vstack([design, problem.risk_sets.null_hazards]))
-        elif study.outcome.classes is None:
-            # Both tails of y may have been chosen.
-            designs.append(np.vstack([design, np.abs(stats.rankdata(y) / len(y) - 0.5)]))
-        for each in designs:
-            effect, z, _ = last_slope(each, error, problem.weights)
-            effect *= max(1 if each is design else 0, 2 * np.std(each[-1]))
-            found += [name] * bool(
-                abs(effect) > DIFFERENTIAL_DESIGN_SHARE
-                and z > DIFFERENTIAL_DESIGN_Z
-                and name not in found
-            )
-    return found
+        regressors += [reading, reading**2]
+    # Each test is of one more regressor, and has the change in it at which the effect is judged.
+    tests = [(y, max(1, 2 * np.std(y)))]
+    if problem.risk_sets:
+        tests.append((problem.risk_sets.null_hazards, 2 * np.std(problem.risk_sets.null_hazards)))
+    elif study.outcome.classes is None:
+        # Rows may have been selected from both tails of y.
+        extremeness = np.abs(stats.rankdata(y) / len(y) - 0.5)
+        tests.append((extremeness, 2 * np.std(extremeness)))
+    largest_z = 0.0
+    for regressor, change in tests:
+        regressors.append(regressor)
+        slope, z, _ = last_slope(np.vstack(regressors), variances, problem.weights)
+        if z > DIFFERENTIAL_DESIGN_Z and abs(slope) * change > DIFFERENTIAL_DESIGN_SHARE:
+            return z, True
+        largest_z = max(largest_z, z)
+    return largest_z, False
 
 
-def _bars_by_outcome(study: Study) -> list[str]:
-    problem, found = study.problem, []
-
-    @cache
-    def influences() -> Array | None:
-        """Of a fit whose scores have mean zero given X and the bars, if those are not tied."""
-        try:
-            identified = identify(problem, 1e-8, 100)
-            method = next(m for m in METHODS if m.supports(type(problem.model.family)))()
-            result = method.fit(identified, Control(100, 1e-4, monte_carlo_tol=0.3))
-        except ValueError:
-            return None
-        return result.solution.influence if identified.rows is None else None
-
-    for name, j, error in row_errors(study, bars=True):
-        terms = np.hstack([design for _, design in problem.designs])
-        sds, y = np.sqrt(error), study.outcome.y[problem.rows]
-        z = last_slope(np.vstack([terms, y]), sds, problem.weights)[1]
-        if z > 3 and any(v == study.builder.terms.noisy[j] for v, _ in study.builder.bars):
-            # A bar that follows X predicts y through X too, which a corrected score takes out.
-            if (scores := influences()) is not None:
-                tested = scores[0] * (
-                    np.minimum(sds, np.quantile(sds, 0.99)) - problem.weights @ sds
-                )
-                tested -= np.linalg.lstsq(scores.T, tested)[0] @ scores
-                z = abs(tested.sum()) / np.linalg.norm(
-                    study.sampling.totals(_placed(study, tested))
-                )
-            else:
-                z = 0.0
-        spread = np.sqrt(np.cov(error, aweights=problem.weights))
-        found += [name] * bool(z > DIFFERENTIAL_BARS_Z and z * spread > CORRECTABLE_BIAS)
-    return found
+def _test_error_bars(
+    study: Study, j: int, variances: Array, influences: Callable[[], Array | None]
+) -> tuple[float, bool]:
+    """Regress the error SDs on y. Return the z-score, and whether the bias is material."""
+    problem = study.problem
+    sds = np.sqrt(variances)
+    terms = np.hstack([design for _, design in problem.designs])
+    z = last_slope(np.vstack([terms, study.outcome.y[problem.rows]]), sds, problem.weights).z
+    # A bar that predicts X also predicts y through X. A corrected score is free of that.
+    predicts_true_value = study.builder.terms.noisy[j] in dict(study.builder.bars)
+    if z > THRESHOLD_RETEST_BARS_Z and predicts_true_value:
+        scores = influences()
+        z = 0.0 if scores is None else _corrected_score_test(study, scores, sds)
+    sd_of_variances = np.sqrt(np.cov(variances, aweights=problem.weights))
+    return z, bool(z * sd_of_variances > CORRECTABLE_BIAS)
 
 
-def _placed(study: Study, values: Array) -> Array:
-    return np.bincount(study.problem.rows, values, len(study.sampling.weights))
+def _corrected_influences(problem: Problem) -> Array | None:
+    """Make a rough consistent fit, and return its influences, as (terms, rows), if it succeeds."""
+    try:
+        identified = identify(problem, 1e-8, 100)
+        method = next(m for m in METHODS if m.supports(type(problem.model.family)))()
+        result = method.fit(identified, Control(100, 1e-4, monte_carlo_tol=0.3))
+    except ValueError:
+        return None
+    return result.solution.influence if identified.rows is None else None
+
+
+def _corrected_score_test(study: Study, influences: Array, sds: Array) -> float:
+    """Return the z-score of the covariance of the bars with the corrected fit's first influence.
+
+    Under nondifferential error, an influence has mean zero given X and the bars.
+    """
+    problem = study.problem
+    products = influences[0] * (np.minimum(sds, np.quantile(sds, 0.99)) - problem.weights @ sds)
+    # Allow for the estimation of the coefficients.
+    products -= np.linalg.lstsq(influences.T, products)[0] @ influences
+    by_row = np.bincount(problem.rows, products, len(study.sampling.weights))
+    return float(abs(products.sum()) / np.linalg.norm(study.sampling.totals(by_row)))

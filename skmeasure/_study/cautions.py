@@ -6,24 +6,23 @@ from .two_phase import TwoPhaseStudy
 
 
 def substudy_cautions(study: Study) -> list[str]:
-    sizes, noisy = dict[int, int](), study.builder.spec.noisy
-    for each in study.estimation.estimated:
-        if each.entry.is_logarithm and noisy[j := each.entry.variable].error.has_substudy:
-            sizes[j] = min(sizes.get(j, len(each.rows)), len(each.rows))
-    rarer = min(map(len, study.problem.groups))
-    if (
-        isinstance(study, TwoPhaseStudy)
-        and study.outcome.classes is not None
-        and rarer < FEW_SUBSTUDY_ROWS
-        and not study.first_phase.validated.all()
-    ):
-        return [
-            f"Only {rarer} validated rows are of the rarer class, too few for a two-phase fit. The "
-            "intervals may be far too short. Validate more of that class."
-        ]
-    return [
-        f"The error of {noisy[j].name!r} rests on {size} of the rows, too few for its uncertainty "
-        "to be estimated. The standard errors may be far too small."
-        for j, size in sizes.items()
-        if size < FEW_SUBSTUDY_ROWS and study.builder.terms.corrected
-    ]
+    if isinstance(study, TwoPhaseStudy):
+        rarer = min(map(len, study.problem.groups))
+        has_few = study.outcome.classes is not None and rarer < FEW_SUBSTUDY_ROWS
+        if has_few and not study.first_phase.validated.all():
+            return [
+                f"Only {rarer} validated rows are of the rarer class, too few for a two-phase fit. "
+                "The intervals may be far too short. Validate more of that class."
+            ]
+    if not study.builder.terms.corrected:
+        return []
+    variances = [each for each in study.estimation.estimated if each.entry.is_logarithm]
+    cautions = []
+    for j, predictor in enumerate(study.builder.spec.noisy):
+        sizes = [len(variance.rows) for variance in variances if variance.entry.variable == j]
+        if sizes and min(sizes) < FEW_SUBSTUDY_ROWS:
+            cautions.append(
+                f"The error of {predictor.name!r} rests on {min(sizes)} of the rows, too few for "
+                "its uncertainty to be estimated. The standard errors may be far too small."
+            )
+    return cautions

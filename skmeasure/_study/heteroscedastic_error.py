@@ -1,33 +1,40 @@
-"""What the rows' errors follow, where that decides which methods are valid."""
+"""Judge whether an error variance that depends on the true value would bias a corrected score."""
 
 import numpy as np
 
 from .._error_model.bias_sensitivity import last_slope
 from .._model.problem import Problem
 from .._numerics.batched import Array
-from .._thresholds import (
-    MATERIAL_BIAS,
-)
+from .._thresholds import MATERIAL_BIAS
 
-#: Taken as the variances, bars of a fraction c of the reading bias a slope by about this many
-#: times c² Var(U) / Var(X) of itself: without a square, and with one. Measured at c = 0.15 and 0.3.
-_BIAS_OF_BARS = (5, 25)
+#: Suppose that error bars are a fraction c of the reading, and are taken as known SDs. A slope's
+#: relative bias is then about this many times c² Var(U) / Var(X), as simulated at c = 0.15 and 0.3.
+_BIAS_IF_LINEAR = 5
+_BIAS_IF_QUADRATIC = 25
 
 
 def exact_regressors(problem: Problem) -> Array:
-    return np.delete(
-        np.hstack([g.regressors for g in problem.groups]), problem.model.measurement.bars, axis=0
-    )
+    """Return the covariate model's regressors, as (regressors, rows), without the error bars."""
+    regressors = np.hstack([group.regressors for group in problem.groups])
+    return np.delete(regressors, problem.model.measurement.bars, axis=0)
 
 
 def materially_heteroscedastic(problem: Problem) -> list[int]:
-    """The noisy variables whose error follows the value by enough to bias a corrected score."""
-    found = []
-    for j, curve in problem.model.measurement.error_curves.items():
-        block, error = problem.merged(), problem.covariate_sample.mean_error[j, j]
-        powers = (1, 2) if problem.model.basis.pairs else (1,)
-        designs = (np.vstack([exact_regressors(problem), block.readings[j] ** p]) for p in powers)
-        z = max(last_slope(design, np.asarray(block.y), block.weights)[1] for design in designs)
-        bias = _BIAS_OF_BARS[len(powers) - 1] * curve.slope**2 * error * z
-        found += [j] * bool(bias > MATERIAL_BIAS * (1 - error) or not curve.from_bars)
-    return found
+    """List the noisy variables for which that bias is material."""
+    curves = problem.model.measurement.error_curves
+    # A curve from a sub-study was fitted only because it was material.
+    return [j for j in curves if not curves[j].from_bars or _bars_are_material(problem, j)]
+
+
+def _bars_are_material(problem: Problem, j: int) -> bool:
+    block = problem.merged()
+    is_quadratic = bool(problem.model.basis.pairs)
+    z = 0.0
+    for power in (1, 2) if is_quadratic else (1,):
+        design = np.vstack([exact_regressors(problem), block.readings[j] ** power])
+        z = max(z, last_slope(design, np.asarray(block.y), block.weights).z)
+    # The readings are standardised, so Var(X) is 1 − Var(U).
+    error_variance = problem.covariate_sample.mean_error[j, j]
+    factor = _BIAS_IF_QUADRATIC if is_quadratic else _BIAS_IF_LINEAR
+    fraction = problem.model.measurement.error_curves[j].slope
+    return bool(factor * fraction**2 * error_variance * z > MATERIAL_BIAS * (1 - error_variance))

@@ -148,7 +148,10 @@ def prepare(
 
     terms = Terms.of(spec, variables)
     has_more_terms_than_rows = alpha == 0 and len(terms.products) > len(variables.weights)
-    corrected = variables.correctable(spec, has_more_terms_than_rows) if error_use.corrects else ()
+    corrected: tuple[int, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    if error_use.corrects:
+        corrected, decisions = variables.correctable(spec, has_more_terms_than_rows)
     not_normal = {
         spec.noisy_variables[j] for j in (*parameters.distributions, *parameters.heteroscedastic)
     }
@@ -185,7 +188,7 @@ def prepare(
         study,
         naive_problem=_naive_problem(study, measured),
         variance_only=error_use == VARIANCE_ONLY,
-        decisions=bar_decisions,
+        decisions=(*decisions, *bar_decisions),
     )
 
 

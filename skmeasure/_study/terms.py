@@ -1,12 +1,15 @@
 """The model's terms: their names, their standardised values, and the way back to user units.
 
-A term is a product of features. The features are the variables, then the terms of their curves.
+A term is a product of features. The features are the variables, then the columns that their curves
+give, such as a spline's basis. A term's noisy part is the product of its features that come from
+corrected variables. The distinct noisy parts are the basis functions that the methods integrate.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, product
+from itertools import product
 
 import numpy as np
 
@@ -19,22 +22,30 @@ from .._numerics.curves import Curves
 from .variables import MAX_MAGNITUDE, Variables
 
 MAX_TERMS = 2000
-#: The squares, products and curves' terms of noisy columns; and the noisy columns with a curve.
-MAX_HIGHER, MAX_CURVES = 200, 6
-#: A curve is standardised as if it went no more than this many times its usual range beyond it.
-_FARTHEST = 30
+#: The most basis functions that are not linear: squares, products and curves of noisy variables.
+MAX_NONLINEAR_PARTS = 200
+#: The most noisy variables with a curve. Each adds a dimension to the methods' integrals.
+MAX_CURVES = 6
+#: To find a curve's centre and scale, it is clipped at this many times its central 90% range.
+_CLIPPING_RANGES = 30
+#: About this many rows give that range.
+_ROWS_FOR_RANGE = 2000
 
 #: The features that a term multiplies; the intercept has none.
 Term = tuple[int, ...]
 
 
 def fit_curves(spec: ModelSpec, variables: Variables) -> ModelSpec:
+    """Fix each curve's knots or cuts from the rows that have a reading."""
     curves = {}
     for j, curve in spec.formula.curves.items():
-        predictor, variable = spec.predictors[j], spec.variables_of(j)[0]
-        seen = ~variables.missing.get(variable, variables.weights == 0)
-        values, weights = variables.values[variable, seen], variables.weights[seen]
-        curves[j] = curve.fitted(predictor.name, values, weights, predictor.noisy)
+        predictor = spec.predictors[j]
+        variable = spec.variables_of(j)[0]
+        observed = ~variables.missing.get(variable, variables.weights == 0)
+        values = variables.values[variable, observed]
+        curves[j] = curve.fitted(
+            predictor.name, values, variables.weights[observed], predictor.noisy
+        )
     return spec.with_curves(curves)
 
 
@@ -44,8 +55,10 @@ def _as_row(standardised: Array) -> Array:
 
 @dataclass(frozen=True)
 class _StandardisedCurve:
+    """A function from a standardised variable to the standardised features of its curve."""
+
     curve: Curve
-    #: Of the variable, and then of the curve's terms.
+    #: The first of each is the variable's, and the rest are the features'.
     centres: Array
     scales: Array
 
@@ -59,42 +72,46 @@ class Terms:
     """Products of the standardised features, (value − centre) / scale."""
 
     variables: tuple[str, ...]
-    #: By variable.
+    #: The variables that have a curve, each with that curve.
     curves: dict[int, Curve]
     products: tuple[Term, ...]
+    #: Shape (features,), both.
     centre: Array
     scale: Array
     #: The variables whose error the method corrects.
     corrected: tuple[int, ...] = ()
-    #: Those of them that count as curved whatever their terms, as their error is not normal.
+    #: Those of them that need numerical integration even if their terms are linear, because their
+    #: error is not normal or is heteroscedastic.
     treated_as_curved: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, spec: ModelSpec, variables: Variables) -> "Terms":
-        """``spec`` has its curves fitted."""
+        """Build the terms of a model whose curves have been through ``fit_curves``."""
         curves = {spec.variables_of(j)[0]: c for j, c in spec.formula.curves.items()}
-        centres, scales = [variables.centre], [variables.scale]
+        centres = [variables.centre]
+        scales = [variables.scale]
         for j, curve in curves.items():
             values = curve(variables.values[j])
-            if (size := np.abs(values).max()) > MAX_MAGNITUDE:
+            size = np.abs(values).max()
+            if size > MAX_MAGNITUDE:
                 raise ValueError(
                     f"The curve of {variables.names[j]!r} reaches {size:.0e}. Check that the "
                     "function suits the column's units."
                 )
-            # A few huge values, as exp gives a long tail, would leave the rest no digits.
-            low, high = np.quantile(values[:, :: 1 + values.shape[1] // 2000], [0.05, 0.95], axis=1)
-            reach = np.where(high > low, _FARTHEST * (high - low), np.inf)
-            values = np.clip(values.T, low - reach, high + reach).T
+            # Standardising by a few huge values, such as exp gives, would round the rest away.
+            sample = values[:, :: 1 + values.shape[1] // _ROWS_FOR_RANGE]
+            low, high = np.quantile(sample, [0.05, 0.95], axis=1)
+            margin = np.where(high > low, _CLIPPING_RANGES * (high - low), np.inf)
+            values = np.clip(values.T, low - margin, high + margin).T
             centres.append(values @ variables.weights)
             sd = np.sqrt((values - centres[-1][:, None]) ** 2 @ variables.weights)
             scales.append(np.where(sd > 1e-13 * np.abs(centres[-1]), sd, max(size, 1)))
         products = _products(spec, _parents(len(variables.names), curves), variables)
-        centre, scale = np.concatenate(centres), np.concatenate(scales)
-        return cls(variables.names, curves, products, centre, scale)
+        return cls(variables.names, curves, products, np.hstack(centres), np.hstack(scales))
 
     @cached_property
     def parents(self) -> list[int]:
-        """Each feature's variable."""
+        """The variable that each feature comes from."""
         return _parents(len(self.variables), self.curves)
 
     @property
@@ -111,20 +128,22 @@ class Terms:
         features = self.feature_names
 
         def name(term: Term) -> str:
-            return ":".join(features[j] + "^2" * (len(list(run)) - 1) for j, run in groupby(term))
+            powers = Counter(term).items()
+            return ":".join(
+                features[j] if power == 1 else f"{features[j]}^2" for j, power in powers
+            )
 
         return [name(term) or "intercept" for term in self.products]
 
     def position(self, name: str) -> int:
-        """Of the term that a user names. A column called "intercept" is not the constant."""
-        found = [j for j, each in enumerate(self.names) if each == name]
-        found = [j for j in found if j > 0] or found
-        if len(found) > 1:
+        """Find a term by its name. A column called "intercept" is chosen over the constant."""
+        matches = [j for j in range(1, len(self.names)) if self.names[j] == name]
+        if len(matches) > 1:
             raise ValueError(
-                f"{len(found)} terms are called {name!r}, as a column has the name of another "
+                f"{len(matches)} terms are called {name!r}, as a column has the name of another "
                 "column's square, product or level. Rename that column."
             )
-        return found[0]
+        return matches[0] if matches else self.names.index(name)
 
     @cached_property
     def _noisy_parts(self) -> list[Term]:
@@ -132,18 +151,19 @@ class Terms:
         return [tuple(j for j in term if self.parents[j] in corrected) for term in self.products]
 
     @cached_property
-    def _higher(self) -> list[Term]:
-        """The noisy parts that are neither the constant nor a variable."""
-        plain = {(), *((j,) for j in self.corrected)}
-        return [part for part in dict.fromkeys(self._noisy_parts) if part not in plain]
+    def _nonlinear_parts(self) -> list[Term]:
+        """The distinct noisy parts that are neither the constant nor a variable."""
+        linear = {(), *((j,) for j in self.corrected)}
+        return [part for part in dict.fromkeys(self._noisy_parts) if part not in linear]
 
     def refuse_too_many(self) -> None:
-        if len(self._higher) > MAX_HIGHER:
+        if len(self._nonlinear_parts) > MAX_NONLINEAR_PARTS:
             raise ValueError(
-                f"The noisy columns have {len(self._higher):,} squares, products and terms of "
-                f"curves; the limit is {MAX_HIGHER}. Keep fewer."
+                f"The noisy columns have {len(self._nonlinear_parts):,} squares, products and "
+                f"terms of curves; the limit is {MAX_NONLINEAR_PARTS}. Keep fewer."
             )
-        if (count := len(set(self.curves) & set(self.corrected))) > MAX_CURVES:
+        count = len(set(self.curves) & set(self.corrected))
+        if count > MAX_CURVES:
             raise ValueError(
                 f"{count} noisy columns have a curve; the limit is {MAX_CURVES}. Give the others "
                 "a square, or keep them linear."
@@ -151,7 +171,7 @@ class Terms:
 
     @cached_property
     def _curved(self) -> set[int]:
-        return {self.parents[j] for part in self._higher for j in part} | set(
+        return {self.parents[j] for part in self._nonlinear_parts for j in part} | set(
             self.treated_as_curved
         )
 
@@ -162,48 +182,56 @@ class Terms:
 
     @cached_property
     def basis(self) -> Basis:
-        place, sizes = self.noisy.index, (len(self.noisy), len(self._curved))
-        if all(len(part) == 2 and max(part) < len(self.variables) for part in self._higher):
-            return Basis(*sizes, tuple((place(a), place(b)) for a, b in self._higher))
+        """The basis functions. If all are at most quadratic, the methods have closed forms."""
+        position = self.noisy.index
+        sizes = len(self.noisy), len(self._curved)
+        if all(
+            len(part) == 2 and max(part) < len(self.variables) for part in self._nonlinear_parts
+        ):
+            return Basis(
+                *sizes, tuple((position(a), position(b)) for a, b in self._nonlinear_parts)
+            )
         curved = self.noisy[: len(self._curved)]
 
         def factor(feature: int) -> tuple[int, int]:
+            """Locate a feature: by its noisy variable, and then among that variable's features."""
             variable = self.parents[feature]
-            among = np.flatnonzero(self._own(variable) == feature) if variable != feature else [0]
-            return place(variable), int(among[0])
+            within = 0 if feature == variable else self._curve_features(variable).index(feature)
+            return position(variable), within
 
         functions = tuple(map(self._functions, curved))
-        products = tuple(tuple(map(factor, part)) for part in self._higher)
+        products = tuple(tuple(map(factor, part)) for part in self._nonlinear_parts)
         return Basis(*sizes, curves=Curves(functions, tuple(map(self._jumps, curved)), products))
 
-    def _own(self, variable: int) -> Array:
-        """The features of a variable's curve."""
-        return np.flatnonzero(np.equal(self.parents, variable))[1:]
+    def _curve_features(self, variable: int) -> list[int]:
+        return [feature for feature, parent in enumerate(self.parents) if parent == variable][1:]
 
     def _functions(self, variable: int) -> Callable[[Array], Array]:
-        """From a standardised variable to its standardised features."""
+        """Return the function from a standardised variable to its standardised features."""
         if variable not in self.curves:
             return _as_row
-        features = np.append(variable, self._own(variable))
+        features = [variable, *self._curve_features(variable)]
         return _StandardisedCurve(
             self.curves[variable], self.centre[features], self.scale[features]
         )
 
     def _jumps(self, variable: int) -> Array:
-        if (curve := self.curves.get(variable)) is None:
+        """Return the standardised values at which a variable's curve is discontinuous."""
+        if variable not in self.curves:
             return np.zeros(0)
+        curve = self.curves[variable]
         jumps = curve.intercept + curve.slope * np.array(curve.jumps)
         return np.sort((jumps - self.centre[variable]) / self.scale[variable])
 
     @cached_property
     def function_of(self) -> Array:
-        """Each term's basis function."""
-        parts = [(), *((j,) for j in self.noisy), *self._higher]
-        place = {part: j for j, part in enumerate(parts)}
-        return np.array([place[part] for part in self._noisy_parts])
+        """The index of each term's noisy part among the basis functions."""
+        parts = [(), *((j,) for j in self.noisy), *self._nonlinear_parts]
+        index = {part: j for j, part in enumerate(parts)}
+        return np.array([index[part] for part in self._noisy_parts])
 
     def standardised(self, values: Array, leave_out: tuple[int, ...] = ()) -> Array:
-        """The features, from the variables. The curves of those to leave out are not computed."""
+        """Compute the standardised features from the variables, but no curve of those left out."""
         curves = [
             np.zeros((len(curve.names), values.shape[1])) if j in leave_out else curve(values[j])
             for j, curve in self.curves.items()
@@ -213,7 +241,7 @@ class Terms:
         return result
 
     def design(self, standardised: Array, leave_out: tuple[int, ...] = ()) -> Array:
-        """The terms' values, with 1 in place of the features of the variables to leave out."""
+        """Compute the terms, as (terms, rows), with 1 for each feature of a variable left out."""
         result = np.ones((len(self.products), standardised.shape[1]))
         for row, term in zip(result, self.products, strict=True):
             for j in term:
@@ -224,13 +252,14 @@ class Terms:
     @cached_property
     def to_user_units(self) -> Array:
         """The matrix that turns coefficients of standardised terms into the user's."""
-        place = {tuple(sorted(term)): j for j, term in enumerate(self.products)}
-        matrix = np.zeros((len(place),) * 2)
-        for term, column in place.items():
+        index = {tuple(sorted(term)): j for j, term in enumerate(self.products)}
+        matrix = np.zeros((len(index),) * 2)
+        for term, column in index.items():
+            # Expand the product of (feature − centre) / scale into its lower-order terms.
             for kept in product([True, False], repeat=len(term)):
                 lower = tuple(j for j, keep in zip(term, kept, strict=True) if keep)
                 shifts = [-self.centre[j] for j, keep in zip(term, kept, strict=True) if not keep]
-                matrix[place[lower], column] += np.prod(shifts) / self.scale[list(term)].prod()
+                matrix[index[lower], column] += np.prod(shifts) / self.scale[list(term)].prod()
         return matrix
 
 
@@ -239,26 +268,28 @@ def _parents(n_variables: int, curves: dict[int, Curve]) -> list[int]:
 
 
 def _products(spec: ModelSpec, parents: list[int], variables: Variables) -> tuple[Term, ...]:
-    """The intercept, the variables or their curves, the squares, then the interactions."""
-    formula, count = spec.formula, len(variables.names)
-    features: dict[int, list[int]] = {}
+    """List the terms: the intercept, the variables or their curves, squares, and interactions."""
+    formula = spec.formula
+    count = len(variables.names)
+    curve_features: dict[int, list[int]] = {}
     for feature, variable in enumerate(parents[count:], count):
-        features.setdefault(variable, []).append(feature)
+        curve_features.setdefault(variable, []).append(feature)
 
-    def of(factor: InteractionFactor) -> list[Term]:
-        own = spec.variables_of(factor.predictor)
-        return [(f,) * factor.power for j in own for f in features.get(j, [j])]
+    def expand(factor: InteractionFactor) -> list[Term]:
+        members = spec.variables_of(factor.predictor)
+        return [(f,) * factor.power for j in members for f in curve_features.get(j, [j])]
 
     if isinstance(formula.squares, bool):
-        squared = set(np.flatnonzero(variables.many_valued).tolist()) - set(features)
+        # quadratic=True squares whatever has over two values and no curve.
+        squared = set(np.flatnonzero(variables.many_valued).tolist()) - set(curve_features)
     else:
         squared = {spec.variables_of(predictor)[0] for predictor in formula.squares}
     factors = (factor for pair in formula.interactions for factor in pair)
-    squared.update(of(factor)[0][0] for factor in factors if factor.power == 2)
-    terms: list[Term] = [(), *((f,) for j in range(count) for f in features.get(j, [j]))]
+    squared.update(expand(factor)[0][0] for factor in factors if factor.power == 2)
+    terms: list[Term] = [(), *((f,) for j in range(count) for f in curve_features.get(j, [j]))]
     terms.extend((j, j) for j in sorted(squared))
     for first, second in formula.interactions:
-        terms.extend(a + b for a, b in product(of(first), of(second)))
+        terms.extend(a + b for a, b in product(expand(first), expand(second)))
     if len(terms) > MAX_TERMS:
         raise ValueError(
             f"The model has {len(terms):,} terms; the limit is {MAX_TERMS:,}. Select fewer columns."

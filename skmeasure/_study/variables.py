@@ -1,9 +1,13 @@
-"""The variables of the rows that have weight, with their centres, scales and errors."""
+"""Summarise the model's variables in the rows that have weight: centres, scales and errors.
+
+A variable is a numeric column, a noisy predictor's combined reading, or one dummy of a category.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._decision import Decision
 from .._error_model.measurement import Measurements
 from .._input.model_spec import ModelSpec
 from .._numerics import batched
@@ -12,17 +16,17 @@ from .._thresholds import NEGLIGIBLE_ERROR
 
 #: Squares and products of larger or smaller numbers would leave floating point's range.
 MAX_MAGNITUDE = 1e60
+#: So many rows usually show that a variable has over two values, without a pass over them all.
 _FIRST_ROWS = 200
 
 
 @dataclass(frozen=True)
 class Variables:
-    """Every array has one entry a variable."""
+    """An array has one entry a variable, unless its shape is given."""
 
     names: tuple[str, ...]
-    #: Shape (variables, rows).
+    #: Shapes (variables, rows) and (rows,).
     values: Array
-    #: Of those rows.
     weights: Array
     #: Shape (2, variables): the least and the greatest values.
     ranges: Array
@@ -30,83 +34,87 @@ class Variables:
     scale: Array
     #: Whether it takes more than two values.
     many_valued: Array
-    #: Averaged over the rows, whether classical or Berkson.
+    #: The variance of its error, classical or Berkson, averaged over the rows with a reading.
     error_variances: Array
     berkson: Array
-    #: By variable, where some rows have no reading: a mask of those, whose value is a filler.
+    #: For each variable that has rows with no reading: a mask of those. Their value is a filler.
     missing: dict[int, Array]
 
     @classmethod
     def of(cls, spec: ModelSpec, measured: Measurements, weights: Array) -> "Variables":
-        names, values = tuple(spec.variables), measured.values
+        names = tuple(spec.variables)
         classical, berkson = np.zeros((2, len(names)))
         classical[spec.noisy_variables] = np.diag(batched.average(measured.error, weights))
         berkson[spec.noisy_variables] = measured.berkson
-        gaps = zip(
-            spec.noisy_variables,
-            [] if measured.missing is None else measured.missing,
-            strict=False,
-        )
-        missing = {j: mask[weights > 0] for j, mask in gaps if mask @ weights}
+        missing = {}
+        if measured.missing is not None:
+            masks = zip(spec.noisy_variables, measured.missing, strict=True)
+            missing = {j: mask[weights > 0] for j, mask in masks if mask @ weights}
+        values = measured.values
         if not weights.all():
-            values, weights = values[:, weights > 0], weights[weights > 0]
-        seen = np.array(
-            [1 - weights @ missing[j] if j in missing else 1 for j in range(len(names))]
-        )
+            values = values[:, weights > 0]
+            weights = weights[weights > 0]
+        observed_share = np.ones(len(names))
+        for j, mask in missing.items():
+            observed_share[j] -= weights @ mask
         ranges = np.array([values.min(axis=1), values.max(axis=1)])
         size = np.abs(ranges).max(axis=0)
         varies = ranges[1] - ranges[0] > 1e-14 * size
-        if (extreme := (size > MAX_MAGNITUDE) | (varies & (size < 1 / MAX_MAGNITUDE))).any():
+        extreme = (size > MAX_MAGNITUDE) | (varies & (size < 1 / MAX_MAGNITUDE))
+        if extreme.any():
             raise ValueError(
                 f"Column {names[extreme.argmax()]!r} holds numbers of size {size[extreme][0]:.0e}, "
                 "beyond 1e±60. Rescale it, or drop the rows that hold a code."
             )
         centre = np.where(varies, values @ weights, ranges[0])
         variance = [(row - mean) ** 2 @ weights for row, mean in zip(values, centre, strict=True)]
-        scale = np.where(varies, np.sqrt(variance / seen), np.maximum(size, 1))
-        many_valued = _many_valued(values, ranges)
+        scale = np.where(varies, np.sqrt(variance / observed_share), np.maximum(size, 1))
+        many_valued = _has_inner_value(values[:, :_FIRST_ROWS], ranges)
+        many_valued[~many_valued] = _has_inner_value(values[~many_valued], ranges[:, ~many_valued])
+        errors = classical / observed_share + berkson
         return cls(
-            names,
-            values,
-            weights,
-            ranges,
-            centre,
-            scale,
-            many_valued,
-            classical / seen + berkson,
-            berkson,
-            missing,
+            names, values, weights, ranges, centre, scale, many_valued, errors, berkson, missing
         )
 
     @property
     def error_ratios(self) -> Array:
-        """The error variance over the variable's own."""
+        """The error variance over the variance of the readings."""
         return self.error_variances / self.scale**2
 
-    def correctable(self, spec: ModelSpec, wide: bool) -> tuple[int, ...]:
-        """The noisy variables, less those whose negligible error would stop a fit.
+    def correctable(
+        self, spec: ModelSpec, has_more_terms_than_rows: bool
+    ) -> tuple[tuple[int, ...], tuple[Decision, ...]]:
+        """Choose the noisy variables to correct, and record the choice for each negligible error.
 
-        One whose error is zero in all these rows is among them, as new rows may have some.
+        Such an error is dropped only if correcting it would stop the fit. Otherwise even an error
+        of zero is kept, as new rows may have a larger one.
         """
-        noisy = np.zeros(len(self.names), dtype=bool)
-        noisy[spec.noisy_variables] = spec.factor > 0
-        negligible = self.error_ratios < NEGLIGIBLE_ERROR
-        if (noisy & negligible).any():
-            noisy &= ~(negligible & (wide | ~self.many_valued | self._collinear()))
-        noisy[list(self.missing)] = True
-        return tuple(np.flatnonzero(noisy).tolist())
+        noisy = spec.noisy_variables if spec.factor > 0 else []
+        ratios = self.error_ratios
+        negligible = [j for j in noisy if ratios[j] < NEGLIGIBLE_ERROR and j not in self.missing]
+        dropped = set()
+        if negligible:
+            stops_fit = has_more_terms_than_rows | ~self.many_valued | self._collinear()
+            dropped = {j for j in negligible if stops_fit[j]}
+        decisions = tuple(
+            Decision(
+                self.names[j],
+                "Is its negligible error dropped?",
+                "Yes, as it could not be corrected" if j in dropped else "No",
+                "error variance over the column's variance",
+                ratios[j],
+                NEGLIGIBLE_ERROR,
+            )
+            for j in negligible
+        )
+        return tuple(sorted({*noisy, *self.missing} - dropped)), decisions
 
     def _collinear(self) -> Array:
-        """Which are constant, or take part in an exact linear relation."""
+        """Return a mask of the variables that are constant, or are in an exact linear relation."""
         standardised = (self.values - self.centre[:, None]) / self.scale[:, None]
         variances, axes = np.linalg.eigh((standardised * self.weights) @ standardised.T)
         return (axes[:, variances < 1e-10] ** 2).sum(axis=1) > 1e-8
 
 
-def _many_valued(values: Array, ranges: Array) -> Array:
-    def has_inner_value(rows: Array, ends: Array) -> Array:
-        return np.asarray(((rows > ends[0, :, None]) & (rows < ends[1, :, None])).any(axis=1))
-
-    result = has_inner_value(values[:, :_FIRST_ROWS], ranges)
-    result[~result] = has_inner_value(values[~result], ranges[:, ~result])
-    return result
+def _has_inner_value(values: Array, ranges: Array) -> Array:
+    return np.asarray(((values > ranges[0, :, None]) & (values < ranges[1, :, None])).any(axis=1))
