@@ -184,6 +184,16 @@ def test_the_curvature_decides_between_the_closed_form_and_the_grid(square, rout
     assert model.summary().header[0].startswith("Landweber-Fridman estimator")
 
 
+@pytest.mark.parametrize(("square", "widened"), [(-0.8, "No"), (-3.0, "Yes")])
+def test_a_bias_that_no_t_removes_widens_the_standard_errors(square, widened):
+    rng = np.random.default_rng(1)
+    x = rng.standard_normal((1500, 1))
+    y = designs.outcomes(rng, 0.5 + x[:, 0] + square * x[:, 0] ** 2)
+    model = LF(error_variance=0.36, quadratic=True).fit(rng.normal(x, 0.6), y)
+    assert answers(model)["Is the truncation bias added to the standard errors?"] == widened
+    assert ("errors include it" in " ".join(model.summary().footer)) == (widened == "Yes")
+
+
 def test_the_title_names_the_weighted_corrected_score_where_that_was_solved():
     rng = np.random.default_rng(0)
     x = rng.standard_normal(2000)

@@ -44,7 +44,7 @@ def test_exactly_where_the_scores_are_moments(method, params, setting, monkeypat
     model = method(**{"error_variance": dict.fromkeys(NAMES, 0.2)} | SETTINGS[setting], **params)
     y = study.y + rng.poisson(1, 500) if "Regressor" in method.__name__ else study.y
     quick = model.fit(X, y).covariance_
-    monkeypatch.setattr(jacobian, "_WORTHWHILE", np.inf)
+    monkeypatch.setattr(jacobian, "_MIN_SAVING", np.inf)
     careful = model.fit(X, y).covariance_
     assert not np.array_equal(quick, careful)
     np.testing.assert_allclose(quick, careful, atol=1e-5 * careful.max())
@@ -53,7 +53,7 @@ def test_exactly_where_the_scores_are_moments(method, params, setting, monkeypat
 def test_nearly_on_the_grid_whose_working_density_follows_the_slopes(monkeypatch):
     study = designs.many_columns(3000, 0, 0, 8, link="probit", slope=0.25)
     quick = sm.LandweberFridmanClassifier(**study.params).fit(study.X, study.y)
-    monkeypatch.setattr(jacobian, "_WORTHWHILE", np.inf)
+    monkeypatch.setattr(jacobian, "_MIN_SAVING", np.inf)
     careful = sm.LandweberFridmanClassifier(**study.params).fit(study.X, study.y)
     assert z_scores(quick, estimates(careful)).max() < 0.01
     assert quick.standard_errors_ == pytest.approx(careful.standard_errors_, rel=0.005)

@@ -49,7 +49,7 @@ def test_error_bars_that_predict_the_outcome_are_handled_or_refused(consistent, 
 
 
 def test_landweber_fridman_refuses_that_beside_a_curve():
-    with pytest.raises(ValueError, match=r"follows the outcome.*Use Likelihood"):
+    with pytest.raises(ValueError, match=r"depends on the outcome.*Use Likelihood"):
         LF(error_variance=VALIDATED, curves={0: sm.Spline(3)}).fit(table(Y, TRUTH), Y)
 
 

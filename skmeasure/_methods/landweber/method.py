@@ -1,4 +1,8 @@
-"""Plan the routes by which to solve the Landweber-Fridman equation, and try them in order."""
+"""Plan the routes by which to solve the Landweber-Fridman equation, and try them in order.
+
+``LandweberFridman.plan`` yields the steps, and ``_follow`` returns the first that succeeds. The
+plan is a generator, so the code after a ``yield`` runs only if that step has failed.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -112,13 +116,14 @@ class LandweberFridman(Method[Iteration]):
         is_regressor = isinstance(model.family, Quantity)
         if not (is_regressor and model.basis.n_noisy) or identified.has_nothing_to_correct:
             return super().fit(identified, control)
-        outcome = OutcomeDistribution(identified, control)
-        return _follow(self._regressor_plan(outcome), outcome.decisions)
+        routes = self.routes(identified.problem, identified.ordinary.start, control)
+        outcome = OutcomeDistribution(identified, control, routes.decisions)
+        return _follow(self.plan(routes, outcome), routes.decisions)
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Iteration]:
         model = problem.model
-        may_simplify = model.measurement.error_curves and not model.basis.curves
-        if may_simplify and not materially_heteroscedastic(problem):
+        is_heteroscedastic = bool(model.measurement.error_curves)
+        if is_heteroscedastic and not (model.basis.curves or materially_heteroscedastic(problem)):
             # The error depends on the true value too little to bias the fit.
             return with_stated_bars(self.solve, problem, start, control)
         routes = self.routes(problem, start, control)
@@ -130,15 +135,17 @@ class LandweberFridman(Method[Iteration]):
     def routes(self, problem: Problem, start: Start, control: Control) -> Routes:
         return Routes(problem, start, control, self.theta, self.t, self.solver, self.working_model)
 
-    def plan(self, routes: Routes) -> Iterator[Step]:
-        """Yield a classifier's routes, best first. Each is reached only if those before it fail."""
+    def plan(self, routes: Routes, outcome: OutcomeDistribution | None = None) -> Iterator[Step]:
+        """Yield the routes to try, best first. Only a regressor has an ``outcome`` to test."""
         model = routes.problem.model
         needs_grid = _why_only_the_grid(model)
         has_fixed_point = self.t is None and isinstance(model.family, Logit) and not needs_grid
         if self.working_model == "deconvolved":
             needs_grid = "the working model is deconvolved"
 
-        if routes.problem.has_differential_error:
+        if outcome:
+            yield from self._regressor_plan(outcome)
+        elif routes.problem.has_differential_error:
             if not has_fixed_point:
                 raise Refusal(
                     "The error variance depends on the outcome. Landweber-Fridman corrects for "
@@ -187,6 +194,7 @@ class LandweberFridman(Method[Iteration]):
             "fraction lost",
             shape_loss(problem, routes.covariate_model, routes.start.coef),
             CLOSED_FORM_INFORMATION_LOSS,
+            override="t",
         )
         if loses_information:
             yield Step("Grid", routes.cheap_grid, "X is far from normal", _GRID_FAILURES)
@@ -195,7 +203,7 @@ class LandweberFridman(Method[Iteration]):
         def is_strong(curvature: float) -> bool:
             question = "Is the curvature too strong for the closed form?"
             return routes.decisions.exceeds(
-                SUBJECT, question, "|2β₂σ²|", curvature, STRONG_CURVATURE
+                SUBJECT, question, "|2β₂σ²|", curvature, STRONG_CURVATURE, override="t"
             )
 
         try:
@@ -219,11 +227,11 @@ class LandweberFridman(Method[Iteration]):
 
     def _regressor_plan(self, outcome: OutcomeDistribution) -> Iterator[Step]:
         """Yield the grid, which needs the distribution of y, and then the corrected score."""
-        problem = outcome.identified.problem
         obstacle = outcome.fractional_counts()
+        if not obstacle and outcome.identified.problem.has_differential_error:
+            obstacle = _DIFFERENTIAL
         if not obstacle:
-            is_differential = problem.has_differential_error
-            obstacle = _DIFFERENTIAL if is_differential else outcome.incidental_parameter_bias()
+            obstacle = outcome.incidental_parameter_bias()
         by_grid = partial(self._fit_regressor_on_grid, outcome)
 
         if self.t is not None or outcome.corrected_score is None:
@@ -241,7 +249,7 @@ class LandweberFridman(Method[Iteration]):
             "SD of X given its reading, over that given y too",
             outcome.narrowing,
             INFORMATIVE_OUTCOME_RATIO,
-            "t",
+            override="t",
         ):
             reason = "the distribution of y adds precision"
             yield Step("Grid", by_grid, reason, (*_GRID_FAILURES, WrongDistribution))
@@ -271,7 +279,7 @@ def _follow(plan: Iterator[Step], tests: DecisionLog) -> Result[Iteration]:
             last_failure = _explain(failure)
             continue
         answer = f"{step.name}, because {step.reason or last_failure}"
-        # Where another method's equation was needed, a stated t would be refused.
+        # A stated t cannot stand in for another method's equation.
         route = Decision(SUBJECT, WHICH_ROUTE, answer, override="" if result.equation else "t")
         return replace(result, decisions=(*tests, route, *result.decisions))
     raise AssertionError("A plan must end in a step that has no fallback.")
