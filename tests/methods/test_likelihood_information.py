@@ -50,5 +50,5 @@ def test_a_sharp_likelihood_has_the_standard_errors_of_plain_differences(monkeyp
     y = rng.poisson(np.exp(2 + x @ [0.5, -0.4, 0.3, 0.3, 0, 0]))
     model = sm.LikelihoodRegressor(error_variance=0.45**2, family="poisson")
     default = model.fit(w, y).standard_errors_
-    monkeypatch.setattr(Parameters, "of_components", lambda _: np.zeros((0, 0), int))
+    monkeypatch.setattr(Parameters, "component_positions", lambda _: np.zeros((0, 0), int))
     np.testing.assert_allclose(default, model.fit(w, y).standard_errors_, rtol=3e-3)
