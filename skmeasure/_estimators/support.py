@@ -23,7 +23,7 @@ RISK_SET_METHODS: dict[str, type[Method[Any]]] = {
     "naive": Naive,
 }
 
-_BY_PERIODS = (
+_USE_PERSON_PERIODS = (
     "No method for risk sets does. For a cohort, group the times into periods, and fit a "
     "classifier with link='cloglog' to the rows of skmeasure.person_periods."
 )
@@ -48,15 +48,13 @@ def estimator_name(method: type[Method[Any]], kind: str) -> str:
 
 
 def error_use(method: Method[Any], spec: ModelSpec, family: Family) -> ErrorUse:
-    """A method that can model non-normal error tolerates less bias than one that must refuse."""
+    """Say how much of the error's distribution the method depends on."""
     if not method.corrects():
         return ERROR_IGNORED
-    if (
-        family.is_least_squares
-        and not method.needs_outcome_distribution
-        and not spec.is_curved_in_noisy
-    ):
+    is_linear_regression = family.is_least_squares and not spec.is_curved_in_noisy
+    if is_linear_regression and not method.needs_outcome_distribution:
         return VARIANCE_ONLY
+    # A method that can model non-normal error tolerates less bias than one that must refuse it.
     tolerance = CORRECTABLE_BIAS if Feature.NON_NORMAL_ERROR in method.features else MATERIAL_BIAS
     return ErrorUse(corrects=True, bias_tolerance=tolerance)
 
@@ -65,11 +63,14 @@ def alternatives(family: Family, features: Collection[Feature]) -> str:
     """Name the corrections that take this family and all these features. It may be empty."""
     kind = estimator_kind(type(family))
     able = [m for m in METHODS if m.corrects() and m.supports(type(family), features)]
-    rough = [estimator_name(m, kind) for m in able if m.consistency is Consistency.APPROXIMATE]
-    right = [estimator_name(m, kind) for m in able if m.consistency is not Consistency.APPROXIMATE]
-    if rough and right:
-        return f"{either(right)} (or, for an approximate answer, {either(rough)})"
-    return either(right or rough) if able else ""
+    names = [estimator_name(m, kind) for m in able]
+    approximate = [
+        estimator_name(m, kind) for m in able if m.consistency is Consistency.APPROXIMATE
+    ]
+    consistent = [name for name in names if name not in approximate]
+    if approximate and consistent:
+        return f"{either(consistent)} (or, for an approximate answer, {either(approximate)})"
+    return either(names) if names else ""
 
 
 def stated_needs(spec: ModelSpec) -> dict[Feature, str]:
@@ -77,45 +78,48 @@ def stated_needs(spec: ModelSpec) -> dict[Feature, str]:
     needed = {}
     if berkson := [predictor.name for predictor in spec.noisy if predictor.error.berkson]:
         needed[Feature.BERKSON] = f"it is stated for {listing(berkson)}"
-    doubtful = spec.validated_predictors
-    if misclassified := [doubtful[j].name for j in spec.misclassified]:
+    if misclassified := [spec.validated_predictors[j].name for j in spec.misclassified]:
         needed[Feature.MISCLASSIFICATION] = f"that of {listing(misclassified)}"
-    if rest := [predictor.name for predictor in spec.unvalidated]:
-        needed[Feature.UNVALIDATED] = f"X has no column of true values for {listing(rest)}"
+    if unvalidated := [predictor.name for predictor in spec.unvalidated]:
+        needed[Feature.UNVALIDATED] = f"X has no column of true values for {listing(unvalidated)}"
     return needed
 
 
 def needs(study: Study) -> dict[Feature, str]:
-    """Those, and the ones that show in the data."""
-    terms, model = study.builder.terms, study.builder.model
-    needed, linear = stated_needs(study.builder.spec), 1 + len(terms.noisy)
+    """Find the features that the parameters or the data ask for, each with its evidence."""
+    terms = study.builder.terms
+    needed = stated_needs(study.builder.spec)
     pairs = zip(terms.names, terms.function_of, strict=True)
-    if products := [name for name, function in pairs if function >= linear]:
-        feature = Feature.NOISY_CURVES if model.basis.curves else Feature.NOISY_PRODUCTS
-        needed[feature] = f"the model has {listing(products)}"
+    if nonlinear := [name for name, function in pairs if function > len(terms.noisy)]:
+        feature = (
+            Feature.NOISY_CURVES if study.builder.model.basis.curves else Feature.NOISY_PRODUCTS
+        )
+        needed[feature] = f"the model has {listing(nonlinear)}"
     return needed | _error_needs(study)
 
 
 def _error_needs(study: Study) -> dict[Feature, str]:
-    builder, noisy = study.builder, study.builder.spec.noisy
+    builder = study.builder
+    noisy = builder.spec.noisy
     names = [noisy[place].name for place in builder.noisy_indices]
-    unused = [
+    single_reference = [
         predictor.name
         for j, predictor in enumerate(noisy)
         if j in builder.parameters.single_reference
     ]
-    if unused and builder.model.basis.n_curved:
+    if single_reference and builder.model.basis.n_curved:
         raise ValueError(
-            f"{listing(unused)} has one reference, which shows only the true value's mean given "
+            f"{listing(single_reference)} has one reference, which shows only the true value's mean given "
             "the reading. A square, curve or product of it needs two references in some rows."
         )
     if builder.has_states and builder.spec.outcome and builder.parameters.shifts[:, -1].any():
         raise ValueError(
-            "A reading's bias follows the outcome, which is itself misclassified, so it cannot be "
-            "taken out. With both validated in the same rows, use TwoPhaseClassifier."
+            "A reading's bias depends on the outcome, which is itself misclassified, so it cannot "
+            "be removed. With both validated in the same rows, use TwoPhaseClassifier."
         )
     with_bars = {builder.terms.variables[variable] for variable, _ in builder.bars}
-    found = {
+    # For each feature: the variables that show it, and a template for the evidence.
+    evidence = {
         Feature.NON_NORMAL_ERROR: (
             [names[j] for j in builder.model.measurement.distributions],
             "that of {} is far enough from it to bias this method",
@@ -126,7 +130,7 @@ def _error_needs(study: Study) -> dict[Feature, str]:
         ),
         Feature.DIFFERENTIAL_VARIANCE: (
             study.differential_variables,
-            "for {}, that size or the chance of a reading differs with the outcome",
+            "for {}, that variance or the probability of a reading differs with the outcome",
         ),
         Feature.DIFFERENTIAL_INFORMATIVE_BARS: (
             with_bars.intersection(study.differential_variables),
@@ -142,16 +146,21 @@ def _error_needs(study: Study) -> dict[Feature, str]:
             "{} has some",
         ),
         Feature.ONE_REFERENCE: (
-            unused,
+            single_reference,
             "no row has two of {}, so only its calibration is identified",
         ),
     }
-    return {f: text.format(listing(own)) for f, (own, text) in found.items() if own}
+    return {
+        feature: template.format(listing(variables))
+        for feature, (variables, template) in evidence.items()
+        if variables
+    }
 
 
 def refuse_unsupported(
     method: Method[Any], family: Family, needed: Mapping[Feature, str], name: str | None = None
 ) -> None:
+    """Refuse the first need that the method lacks. ``name`` overrides its estimator's."""
     name = name or estimator_name(type(method), estimator_kind(type(family)))
     if not method.supports(type(family)):
         parameter = "link" if isinstance(family, Binomial) else "family"
@@ -176,4 +185,4 @@ def _remedy(family: Family, needed: Mapping[Feature, str], refused: set[Feature]
     if able := alternatives(family, essential):
         rest = "; ".join(f"{f.value}: {needed[f]}" for f in needed if f not in essential)
         return f"No method takes that beside {rest}. For that alone, use {able}."
-    return _BY_PERIODS if type(family) is Hazards else "No method does."
+    return _USE_PERSON_PERIODS if type(family) is Hazards else "No method does."

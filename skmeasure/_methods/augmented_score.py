@@ -1,4 +1,10 @@
-"""A corrected score on pseudo-replicates, averaged over the added noise."""
+"""The augmented score: a corrected logistic score on pseudo-replicates.
+
+If V is drawn like the error, W + V and W − V are independent given X, each with twice the error
+variance. The first gives an unbiased estimate of the residual ±exp(∓η / 2). The second gives the
+terms and the weight 1 / (2 cosh(η / 2)), with which that residual is y − P(y = 1) at zero error.
+The product is averaged over V.
+"""
 
 from functools import partial
 
@@ -14,34 +20,32 @@ from .._numerics.quadrature import Rule
 from .._solve.jacobian import Scores
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Start
-from .limits import refuse_many_curved
+from .limits import integration_decision, refuse_many_curved
 from .method import Feature, PlainMethod, Result
 from .weighted_corrected_score import determinants
 
 
 def augmented_scores(rule: Rule, eta: Eta, block: Block) -> Array:
-    """Split W into W + V and W − V, which are independent given X, and average over V.
-
-    The first half, with twice the error, estimates the residual; the second gives the terms and
-    the weight 1 / (2 cosh(η / 2)).
-    """
     s = -sign_of(block.y) / 2
     integral = NormalIntegral.of(eta, block.readings, block.error_factor, rule, block.rows)
-    slope, curvature = integral.slope, integral.curvature
+    slope = integral.slope
+    curvature = integral.curvature
+    # The corrected exp(s η) at W + V, whose logarithm is quadratic in V.
     determinant = determinants(curvature, 2 * s)
     log_residual = integral.nodes.polynomial(
         s * integral.level - (slope**2 / (4 * determinant) + 0.5 * np.log(determinant)).sum(axis=0),
         slope * (s - curvature / (2 * determinant)),
         curvature * (s - curvature / (2 * determinant)),
     )
-    other = np.abs(integral.nodes.polynomial(integral.level, -slope, curvature))
-    values = np.exp(log_residual - 0.5 * other) / (1 + np.exp(-other))
+    abs_eta = np.abs(integral.nodes.polynomial(integral.level, -slope, curvature))  # At W − V.
+    values = np.exp(log_residual - 0.5 * abs_eta) / (1 + np.exp(-abs_eta))
     moments = WeightedMoments.of(values, integral.nodes, -integral.loadings)
     return sign_of(block.y) * moments.times_basis(eta.basis, block.readings, block.error)
 
 
 class AugmentedScore(PlainMethod):
-    title, label = "Augmented score", "augmented"
+    title = "Augmented score"
+    label = "augmented"
     families = (Logit,)
     features = frozenset({Feature.NOISY_PRODUCTS, Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
 
@@ -53,4 +57,5 @@ class AugmentedScore(PlainMethod):
             return partial(augmented_scores, rule)
 
         dimension = integral_dimension(problem.model.basis)
-        return Result(solve_integral(scores, dimension, problem, start, control), None)
+        solution = solve_integral(scores, dimension, problem, start, control)
+        return Result(solution, None, decisions=(integration_decision(problem),))

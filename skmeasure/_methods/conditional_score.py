@@ -1,14 +1,14 @@
 """Scores built on a statistic Δ that is sufficient for X, under the logit link.
 
-Take axes in which the error is standard normal and η has slopes bⱼ and bends λⱼ at W. Let
-ρⱼ = 1 − max(−sλⱼ, 0), where s = ±1 is the outcome, and
+Take axes in which the error is standard normal and η has slopes bⱼ and curvatures λⱼ at W. Let
+ρⱼ = 1 − max(−sλⱼ, 0), where s = ±1 is the outcome, and measure Δ from W:
 
-    Δⱼ = s bⱼ / 2 + √(ρⱼ (1 − ρⱼ)) εⱼ,    ε standard normal, measured from W.
+    Δⱼ = s bⱼ / 2 + √(ρⱼ (1 − ρⱼ)) εⱼ,    ε standard normal.
 
 While every |λⱼ| < 1, P(Y | Δ, X) is logistic and free of X. So g(Δ) (Y − P(Y = 1 | Δ)),
 averaged over ε, has mean zero given X for any g: it is a fixed point of the Landweber-Fridman
-iteration. Taking g = E[terms | Δ] makes it the efficient score given (Y, Δ). With no bend this
-is the conditional score. docs/methods/landweber-fridman.md has the derivation.
+iteration. Taking g = E[terms | Δ] makes it the efficient score given (Y, Δ). If η is linear, this
+is the conditional score of Stefanski and Carroll. docs/methods/landweber-fridman.md derives it.
 """
 
 from functools import partial
@@ -32,104 +32,122 @@ from .._solve.refinement import solve
 from .._solve.solution import Control, Start
 from .method import Feature, PlainMethod, Result
 
-#: Past this bend at the average error, the scores fade to zero and would show false roots.
-MAX_CURVATURE = 0.95
-#: A single row's weight falls to zero between this bend and 1. Any such weight is unbiased.
-_FADE_FROM = 0.8
+#: The closed-form logistic score is abandoned once η's curvature, in units of the mean error
+#: variance, passes this. Near 1 the scores fade to zero, and would show false roots.
+THRESHOLD_CLOSED_FORM_CURVATURE = 0.95
+#: A single row's weight tapers to zero between this curvature and 1. Any such weight is unbiased.
+_TAPER_FROM = 0.8
+#: This many rows are enough to compare two choices of g.
 _SAMPLE_ROWS = 2000
 
 
 def largest_curvature(eta: Eta, error: Array) -> float:
-    """max |λⱼ|; in one dimension, 2 |β₂| σ²."""
-    return float(
-        np.abs(PrincipalAxes.of(eta, batched.cholesky(error[None])).curvature).max(initial=0)
-    )
+    """Return max |λⱼ| for this error covariance. In one dimension it is 2 |β₂| σ²."""
+    curvature = PrincipalAxes.of(eta, batched.cholesky(error[None])).curvature
+    return float(np.abs(curvature).max(initial=0))
 
 
 def shape_loss(problem: Problem, covariate_model: CovariateModel, coef: Array) -> float:
-    """The fraction of some contrast's information that g loses by taking this X as normal."""
-    model, block = problem.model, problem.covariate_sample.pilot.merged()
+    """Find the largest fraction of a contrast's information that g loses by taking X as normal."""
+    model = problem.model
+    block = problem.covariate_sample.pilot.merged()
     block = block[:: 1 + len(block) // _SAMPLE_ROWS]
-    best, used = (
-        model.per_term(law.expected(model.basis, block), block.factors)
-        for law in (covariate_model, fit_normal(problem))
-    )
+    best = model.per_term(covariate_model.expected(model.basis, block), block.factors)
+    normal = model.per_term(fit_normal(problem).expected(model.basis, block), block.factors)
     probability = LOGIT.cdf(block.with_offset(coef @ best))
-    root = np.sqrt(block.weights * probability * (1 - probability))
-    return float(np.sin(subspace_angles((best * root).T, (used * root).T)[0]) ** 2)
+    root_weights = np.sqrt(block.weights * probability * (1 - probability))
+    return float(
+        np.sin(subspace_angles((best * root_weights).T, (normal * root_weights).T)[0]) ** 2
+    )
 
 
 class _Statistic:
-    """All that a block's Δ has from the error and the bends. The slopes of η only shift it."""
+    """The parts of a block's Δ that depend on the error and on η's Hessian, but not its slopes."""
 
     def __init__(self, scores: "ConditionalScores", eta: Eta, block: Block) -> None:
-        self.block, self.hessian = block, eta.hessian
-        self.principal = principal = PrincipalAxes.of(eta, block.error_factor)
-        sign, curved, axes = sign_of(block.y), eta.basis.n_curved, principal.axes
-        strength = np.abs(principal.curvature).max(axis=0)
+        self.hessian = eta.hessian
+        self.principal = PrincipalAxes.of(eta, block.error_factor)
+        sign = sign_of(block.y)
+        n_curved = eta.basis.n_curved
+        row_curvature = np.abs(self.principal.curvature).max(axis=0)  # (rows or 1,)
         if (
-            strength.max() > MAX_CURVATURE
-            and largest_curvature(eta, scores.mean_error) > MAX_CURVATURE
+            row_curvature.max() > THRESHOLD_CLOSED_FORM_CURVATURE
+            and largest_curvature(eta, scores.mean_error) > THRESHOLD_CLOSED_FORM_CURVATURE
         ):
             raise OutOfRegion
-        self.fade = sign * (
-            np.clip((1 - strength) / (1 - _FADE_FROM), 0, 1) if len(strength) > 1 else 1
-        )
-        curvature = sign * np.clip(principal.curvature, -0.999, 0.999)
-        own, self.other = 1 + np.minimum(curvature, 0), 1 - np.maximum(curvature, 0)
-        self.level = -0.5 * np.log(own / self.other).sum(axis=0)
-        self.sd, self.curvature = np.sqrt(own * (1 - own))[:curved], -((1 - own[:curved]) ** 2)
+        taper = np.clip((1 - row_curvature) / (1 - _TAPER_FROM), 0, 1)
+        self.signed_weight = sign * taper if len(taper) > 1 else sign
 
-        # X given Δ, if X given the exact terms is normal.
-        kept = np.eye(len(own)) * ((own + self.other) / 2).T[:, None]
-        gain = axes @ batched.inverse(axes.mT @ scores.precision @ axes + kept)
+        # ρ for the observed outcome and for the opposite one: (noisy variables, rows or 1).
+        curvature = sign * np.clip(self.principal.curvature, -0.999, 0.999)
+        rho = 1 + np.minimum(curvature, 0)
+        self.opposite_rho = 1 - np.maximum(curvature, 0)
+        # The constant in the log odds of the observed outcome given Δ, and their curvature in ε.
+        self.constant = -0.5 * np.log(rho / self.opposite_rho).sum(axis=0)
+        self.noise_curvature = -((1 - rho[:n_curved]) ** 2)
+        self.noise_sd = np.sqrt(rho * (1 - rho))[:n_curved]
+
+        # The posterior of X given Δ, under a normal working model for X given the exact terms.
+        axes = self.principal.axes
+        delta_precision = np.eye(len(rho)) * ((rho + self.opposite_rho) / 2).T[:, None]
+        gain = axes @ batched.inverse(axes.mT @ scores.precision @ axes + delta_precision)
         self.covariance = gain @ axes.mT
-        offset = batched.apply(scores.slopes[None], block.regressors) - block.readings
-        self.centre = block.readings + batched.apply(self.covariance @ scores.precision, offset)
-        self.loadings = gain[:, :, :curved] * self.sd.T[:, None]
+        to_prior = batched.apply(scores.slopes[None], block.regressors) - block.readings
+        self.centre = block.readings + batched.apply(self.covariance @ scores.precision, to_prior)
+        self.loadings = gain[:, :, :n_curved] * self.noise_sd.T[:, None]
 
 
 class ConditionalScores:
+    """g(Δ) (Y − P(Y = 1 | Δ)) for each basis function, averaged over ε by ``rule``."""
+
     def __init__(self, rule: Rule, problem: Problem) -> None:
         self.rule = rule
         self.slopes = problem.regression.slopes
         self.precision = np.linalg.inv(true_covariance(problem))
         self.mean_error = problem.mean_error
-        self._statistics = dict[int, _Statistic]()
+        # Most steps and differences leave η's Hessian alone, and a linear η has none.
+        self._statistics: dict[Block, _Statistic] = {}
 
     def _statistic(self, eta: Eta, block: Block) -> _Statistic:
-        known = self._statistics.get(id(block))
-        if not (known and (known.hessian == eta.hessian).all()):
-            known = self._statistics[id(block)] = _Statistic(self, eta, block)
-        return known
+        statistic = self._statistics.get(block)
+        if statistic is None or (statistic.hessian != eta.hessian).any():
+            statistic = _Statistic(self, eta, block)
+            self._statistics[block] = statistic
+        return statistic
 
     def tilt(self, eta: Eta, block: Block) -> Tilt:
         return Tilt(block.readings, block.error, self._statistic(eta, block).covariance)
 
     def __call__(self, eta: Eta, block: Block) -> Array:
-        sign, curved, given = sign_of(block.y), eta.basis.n_curved, self._statistic(eta, block)
+        sign = sign_of(block.y)
+        delta = self._statistic(eta, block)
         value, gradient = eta.quadratic(block.readings)
-        slope, loadings = given.principal.slope(gradient), given.loadings
-        margin = sign * value + batched.dot(slope, slope * (0.5 / given.other)) + given.level
-        mean = given.centre + batched.apply(given.covariance, sign / 2 * gradient)
-        if not given.sd.any():
-            scores = eta.basis.expected(mean, given.covariance)
-            scores *= given.fade * LOGIT.log_cdf_slope(margin)
+        slope = delta.principal.slope(gradient)
+        # The log odds of the observed outcome, and the mean of X, given Δ at ε = 0.
+        margin = sign * value + batched.dot(slope, slope * (0.5 / delta.opposite_rho))
+        margin += delta.constant
+        mean = delta.centre + batched.apply(delta.covariance, sign / 2 * gradient)
+        if not delta.noise_sd.any():
+            scores = eta.basis.expected(mean, delta.covariance)
+            scores *= delta.signed_weight * LOGIT.log_cdf_slope(margin)
             return scores
-        nodes = self.rule.nodes(curved, given.principal.rotation, block.rows)
-        margins = nodes.polynomial(margin, sign * given.sd * slope[:curved], given.curvature)
-        moments = WeightedMoments.of(
-            given.fade * LOGIT.log_cdf_slope(margins), nodes, loadings.transpose(1, 2, 0)
-        )
-        return moments.times_basis(eta.basis, mean, given.covariance + loadings @ loadings.mT)
+        n_curved = eta.basis.n_curved
+        nodes = self.rule.nodes(n_curved, delta.principal.rotation, block.rows)
+        noise_slope = sign * delta.noise_sd * slope[:n_curved]
+        margins = nodes.polynomial(margin, noise_slope, delta.noise_curvature)  # (nodes, rows)
+        residuals = delta.signed_weight * LOGIT.log_cdf_slope(margins)
+        moments = WeightedMoments.of(residuals, nodes, delta.loadings.transpose(1, 2, 0))
+        covariance = delta.covariance + delta.loadings @ delta.loadings.mT
+        return moments.times_basis(eta.basis, mean, covariance)
 
 
 class ConditionalScore(PlainMethod):
-    title, label = "Conditional score", "conditional"
+    title = "Conditional score"
+    label = "conditional"
     families = (Logit,)
     features = frozenset({Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        # Without a bend there is no ε to integrate over.
+        # A linear η leaves no ε to integrate over.
         scores = partial(ConditionalScores, FixedRule(1))
         return Result(solve(scores, problem, start, control), None)

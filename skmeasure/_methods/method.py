@@ -22,6 +22,7 @@ from .._model.prediction import PosteriorAverage, PredictionRule, quadrature_rul
 from .._model.problem import Problem
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
+from .._solve.combination import pulled_back
 from .._solve.identifiability import Identified
 from .._solve.ordinary import ordinary_solution
 from .._solve.refinement import solve
@@ -34,15 +35,15 @@ GLM_FAMILIES: tuple[type[Family], ...] = (Logit, Probit, Cloglog, Gaussian, Pois
 
 
 class Feature(Enum):
-    """What a study may need, and not every method has."""
+    """A feature of a study that only some methods support. The value is its name in a refusal."""
 
     NOISY_PRODUCTS = "squares and products of noisy columns"
     NOISY_CURVES = "curves of noisy columns"
     BERKSON = "Berkson error"
     NON_NORMAL_ERROR = "an error that is not normal"
-    HETEROSCEDASTIC_ERROR = "an error that grows with the true value"
-    DIFFERENTIAL_VARIANCE = "an error whose size follows the outcome"
-    DIFFERENTIAL_INFORMATIVE_BARS = "error bars that follow both the value and the outcome"
+    HETEROSCEDASTIC_ERROR = "an error variance that depends on the true value"
+    DIFFERENTIAL_VARIANCE = "an error variance that depends on the outcome"
+    DIFFERENTIAL_INFORMATIVE_BARS = "error bars that depend on both the true value and the outcome"
     SUBSTUDY_BY_READING = "a sub-study chosen by the reading"
     NO_READING = "rows with no reading"
     ONE_REFERENCE = "a single reference"
@@ -62,11 +63,11 @@ class Consistency(Enum):
 @dataclass(frozen=True)
 class Result(Generic[Details]):
     solution: Solution
-    #: What only this method reports.
+    #: The results that are particular to the method.
     details: Details
-    #: The law of X, where the method has fitted its own.
+    #: The distribution of X given the exact columns, if the method fitted one.
     covariate_model: CovariateModel | None = None
-    #: And that of the true levels, where some are misclassified.
+    #: The coefficients of the true levels' distribution, if some levels are misclassified.
     prevalence: Array | None = None
     decisions: tuple[Decision, ...] = ()
     #: The name of the equation that was solved, where it is not the method's own title.
@@ -74,18 +75,20 @@ class Result(Generic[Details]):
 
 
 class Method(ABC, Generic[Details]):
-    """A subclass's fields are its options. Its estimators are named after it."""
+    """A correction. A subclass's fields are its options, and its estimators are named after it."""
 
-    #: In running text, and in tables.
+    #: The name in a summary.
     title: ClassVar[str]
+    #: The short name in the benchmarks' tables.
     label: ClassVar[str]
-    #: The refusals, the manual's table of methods and the shared tests all read these four.
-    #: A family is matched by exact type, since a subclass may have another likelihood.
+    #: The families that it takes, by exact type, since a subclass may have another likelihood.
+    #: The refusals, the manual's tables and the shared tests read this and the next three.
     families: ClassVar[tuple[type[Family], ...]]
     features: ClassVar[frozenset[Feature]]
+    #: Its assumption about the distribution of X.
     assumes: ClassVar[str] = "nothing"
     consistency: ClassVar[Consistency] = Consistency.ALWAYS
-    #: Whether it needs the whole law of y, and not only the mean.
+    #: Whether it needs the whole distribution of y, and not only the mean.
     needs_outcome_distribution: ClassVar[bool] = False
     #: Whether it solves its own equation even when no column is noisy.
     solves_without_error: ClassVar[bool] = False
@@ -99,10 +102,12 @@ class Method(ABC, Generic[Details]):
         return family in cls.families and cls.features.issuperset(features)
 
     def refuse_too_large(self, problem: Problem) -> None:
-        """Past the method's own limits, before any work."""
+        """Raise an error, before any work, if the problem is beyond the method's size limits."""
 
     def fit(self, identified: Identified, control: Control) -> Result[Details]:
-        problem, start = identified.problem, identified.ordinary.start
+        """Correct the ordinary fit, or return it if there is nothing to correct."""
+        problem = identified.problem
+        start = identified.ordinary.start
         if not identified.has_nothing_to_correct:
             if problem.misclassified and Feature.MISCLASSIFICATION in self.features:
                 return self.solve_misclassified(problem, ImputedLevels.of(problem), start, control)
@@ -119,25 +124,25 @@ class Method(ABC, Generic[Details]):
     def solve_misclassified(
         self, problem: Problem, imputed: ImputedLevels, start: Start, control: Control
     ) -> Result[Details]:
-        """Correct a problem with misclassification. This serves any unbiased score."""
-        expanded = ExpandedProblem.of(problem, imputed.problem)
+        """Solve on weighted copies of each row, one for each state that it may truly have.
+
+        The weights are unbiased for the true state's indicator, so an unbiased score stays so.
+        """
+        expand = partial(ExpandedProblem.of, imputed=imputed.problem)
+        expanded = expand(problem)
         if problem.model.basis.n_noisy or self.solves_without_error:
             result = self._solve(expanded, start, control)
         else:
-            own = solve(
-                lambda _: partial(_ordinary, problem.model.family), expanded, start, control
-            )
-            result = Result(own, self.uncorrected(own.coef))
-        if start.ran_away((own := result.solution).coef):
+            scores = partial(_ordinary_scores, problem.model.family)
+            solution = solve(lambda _: scores, expanded, start, control)
+            result = Result(solution, self.uncorrected(solution.coef))
+        if start.ran_away(result.solution.coef):
             raise NoSolutionError(
                 "The data cannot bear the stated error: corrected for it, some terms separate the "
                 "classes."
             )
-        solution = replace(
-            own,
-            influence=expanded.fold(own.influence),
-            response=lambda other: own.response(ExpandedProblem.of(other, imputed.problem)),
-        )
+        solution = pulled_back(result.solution, expand)
+        solution = replace(solution, influence=expanded.fold(solution.influence))
         covariate_model = result.covariate_model or fit_mixture(imputed.problem)
         return replace(
             result,
@@ -152,16 +157,16 @@ class Method(ABC, Generic[Details]):
 
     @abstractmethod
     def uncorrected(self, coef: Array) -> Details:
-        """The details of a fit that had nothing to correct."""
+        """Return the details of a fit that had nothing to correct."""
 
     def known_bias(self, result: Result[Details]) -> Array:
-        """What the method itself can tell that it may have left in each coefficient."""
-        return 0 * result.solution.coef
+        """Return the method's estimate of the bias that it leaves in each coefficient."""
+        return np.zeros_like(result.solution.coef)
 
     def prediction_rule(
         self, problem: Problem, covariate_model: CovariateModel | None, coef: Array
     ) -> PredictionRule:
-        """How the fit predicts for noisy rows."""
+        """Return the rule for noisy rows. This one averages over X given the readings."""
         covariate_model = covariate_model or fit_mixture(problem)
         if problem.model.measurement.error_may_rise:
             # The quadrature must serve a reading whose error is as large as the readings' spread.
@@ -175,7 +180,7 @@ class Method(ABC, Generic[Details]):
         )
 
 
-def _ordinary(family: Family, eta: Eta, block: Block) -> Array:
+def _ordinary_scores(family: Family, eta: Eta, block: Block) -> Array:
     return family.score(block.y, eta.level[None])
 
 
@@ -185,17 +190,16 @@ def with_stated_bars(
     start: Start,
     control: Control,
 ) -> Result[Details]:
-    """Solve as if each row's bar were its variance, although it was computed from the reading."""
+    """Solve as if each row's error variance were fixed, though it depends on the reading."""
     if not problem.model.measurement.error_curves:
         return method(problem, start, control)
     result = method(problem.with_stated_bars(), start, control)
-    own = result.solution
-    solution = replace(own, response=lambda other: own.response(other.with_stated_bars()))
+    solution = pulled_back(result.solution, lambda other: other.with_stated_bars())
     return replace(result, solution=solution, covariate_model=None)
 
 
 class PlainMethod(Method[None]):
-    """A method that reports nothing of its own."""
+    """A method whose results have no details."""
 
     def uncorrected(self, coef: Array) -> None:
         return None

@@ -1,4 +1,4 @@
-"""The baseline that ignores the error."""
+"""The naive fit, which takes the readings as the true values."""
 
 from .._model.hazards import Hazards
 from .._model.problem import Problem
@@ -8,7 +8,8 @@ from .method import GLM_FAMILIES, Consistency, Feature, PlainMethod, Result
 
 
 class Naive(PlainMethod):
-    title, label = "Naive fit", "naive"
+    title = "Naive fit"
+    label = "naive"
     families = (*GLM_FAMILIES, Hazards)
     features = frozenset(Feature) - {Feature.NO_READING}
     consistency = Consistency.NEVER

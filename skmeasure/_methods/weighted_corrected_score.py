@@ -1,7 +1,11 @@
-"""The weighted corrected score, which rests on an unbiased estimate of exp(s η(X)) from W.
+"""The weighted corrected score for the logit link, which minimises a corrected exp(∓η / 2).
 
-On axes where the error has variance v and η has slopes bⱼ and bends λⱼ at W, that estimate is
-exp(s η(W)) Πⱼ Rⱼ^(−½) exp(−½ s² v bⱼ² / Rⱼ), with Rⱼ = 1 + s v λⱼ > 0.
+It rests on an unbiased estimate of exp(s η(X)) from W. Take axes in which the error is standard
+normal and η has slopes bⱼ and curvatures λⱼ at W. The estimate is
+
+    exp(s η(W)) Πⱼ Rⱼ^(−½) exp(−½ s² bⱼ² / Rⱼ),    where Rⱼ = 1 + s λⱼ must be positive.
+
+The margin is η for an event, and −η otherwise.
 """
 
 from dataclasses import replace
@@ -24,7 +28,7 @@ from .method import Feature, PlainMethod, Result
 
 
 def determinants(curvature: Array, scale: float) -> Array:
-    """Rⱼ on each axis."""
+    """Return Rⱼ on each axis, where ``scale`` is s."""
     determinant = 1 + scale * curvature
     if determinant.size and determinant.min() <= 0:
         raise OutOfRegion
@@ -32,32 +36,36 @@ def determinants(curvature: Array, scale: float) -> Array:
 
 
 def exponential_expansion(y: Y, eta: Array) -> tuple[Array, Array, Array]:
-    """Minus the loss exp(−margin / 2), which WCS minimises at zero error, and its derivatives."""
+    """Return −exp(−margin / 2), the objective at zero error, with its score and curvature."""
     loss = np.exp(np.minimum(-sign_of(y) * eta / 2, 300.0))
     return -loss, sign_of(y) * loss / 2, loss / 4
 
 
 def corrected_loss(eta: Eta, block: Block) -> tuple[Array, Array, Array]:
-    """An unbiased estimate of exp(−margin / 2), and the mean and covariance in its gradient."""
+    """Estimate exp(−margin / 2), as ``corrected_exponential`` does."""
     return corrected_exponential(eta, block, -sign_of(block.y) / 2)
 
 
 def corrected_exponential(eta: Eta, block: Block, s: float) -> tuple[Array, Array, Array]:
-    """The same for exp(s η)."""
+    """Return an unbiased estimate of exp(s η(X)) in each row, a mean and a covariance.
+
+    That estimate times the normal expectation of h, with that mean and (negative) covariance, is
+    unbiased for h(X) exp(s η(X)), where h is any basis function.
+    """
     principal = PrincipalAxes.of(eta, block.error_factor)
     determinant = determinants(principal.curvature, s)
     value, gradient = eta.quadratic(block.readings)
     slope = principal.slope(gradient)
     shift = slope * (-s / determinant)
-    loss = np.exp(
+    estimate = np.exp(
         s * (value + 0.5 * batched.dot(slope, shift)) - 0.5 * np.log(determinant).sum(axis=0)
     )
     covariance = -(principal.axes / determinant.T[:, None]) @ principal.axes.mT
-    return loss, block.readings + batched.apply(principal.axes, shift), covariance
+    return estimate, block.readings + batched.apply(principal.axes, shift), covariance
 
 
 def weighted_corrected_scores(eta: Eta, block: Block) -> Array:
-    """Minus the gradient of the corrected loss."""
+    """Return minus the gradient of the corrected loss."""
     loss, mean, covariance = corrected_loss(eta, block)
     scores = eta.basis.expected(mean, covariance)
     scores *= sign_of(block.y) / 2 * loss
@@ -65,7 +73,8 @@ def weighted_corrected_scores(eta: Eta, block: Block) -> Array:
 
 
 class WeightedCorrectedScore(PlainMethod):
-    title, label = "Weighted corrected score", "WCS"
+    title = "Weighted corrected score"
+    label = "WCS"
     families = (Logit,)
     features = frozenset(
         {

@@ -12,20 +12,20 @@ from .._numerics.multinomial import log_sum_exp
 from .._numerics.normal_integral import NormalIntegral
 from .family import Family, Support, Y
 
+#: A larger exponent would overflow.
 _LARGEST_EXPONENT = 700.0
 _CLASSES = Axis(np.arange(2.0), *np.ones((2, 2)))
 
 
 def sign_of(y: Y) -> float:
-    """+1 for a group of events, and −1 for a group of the rest."""
+    """Return +1 for a block of events, and −1 for a block of non-events."""
     return 2 * float(y) - 1
 
 
 class Binomial(Family):
-    """Two classes."""
+    """A binary y. Each block holds one class, so ``y`` is a single number, 0 or 1."""
 
     def groups(self, y: Array, used: Array) -> list[tuple[Y, Array]]:
-        # One y for a whole block is faster than one a row.
         return [(0.0, np.flatnonzero(used & ~y)), (1.0, np.flatnonzero(used & y))]
 
     def soft_groups(self, means: Array) -> list[tuple[Y, Array]]:
@@ -46,7 +46,7 @@ class Binomial(Family):
         return sign_of(y)
 
     def predict(self, eta: Array) -> Array:
-        """The log-odds, which keep both classes' probabilities precise."""
+        """Return the log odds, which keep both classes' probabilities precise."""
         return self.log_likelihood(1.0, eta) - self.log_likelihood(0.0, eta)
 
     def expected(self, predictions: Array) -> Array:
@@ -60,8 +60,8 @@ class Binomial(Family):
     def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
         return LOGIT.log_likelihood(y, predictions)
 
-    def link_interval(self, mean: Array, reach: Array) -> Array:
-        return special.expit(special.logit(mean) + reach / np.maximum(mean * (1 - mean), 1e-300))
+    def link_interval(self, mean: Array, margin: Array) -> Array:
+        return special.expit(special.logit(mean) + margin / np.maximum(mean * (1 - mean), 1e-300))
 
 
 class Symmetric(Binomial):
@@ -72,19 +72,19 @@ class Symmetric(Binomial):
 
     @abstractmethod
     def cdf(self, margin: Array) -> Array:
-        """F."""
+        """Evaluate F."""
 
     @abstractmethod
     def log_cdf(self, margin: Array) -> Array:
-        """log F."""
+        """Evaluate log F."""
 
     @abstractmethod
     def log_cdf_slope(self, margin: Array) -> Array:
-        """The derivative of log F."""
+        """Evaluate the derivative of log F."""
 
     @abstractmethod
     def quantile(self, probability: Array) -> Array:
-        """The inverse of F."""
+        """Invert F."""
 
     def mean(self, eta: Array) -> Array:
         return self.cdf(eta)
@@ -96,19 +96,20 @@ class Symmetric(Binomial):
         return sign_of(y) * self.log_cdf_slope(sign_of(y) * eta)
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
-        event, other = np.zeros(1), np.zeros(1)
-        for probability, law in mixture:
+        event = np.zeros(1)
+        non_event = np.zeros(1)
+        for probability, integral in mixture:
             # Integrating the smaller of the two probabilities keeps both precise.
-            likely = law.level > 0
-            smaller = law.mean(self.cdf(law.eta(1 - 2.0 * likely)))
-            larger = law.total - smaller
+            likely = integral.level > 0
+            smaller = integral.mean(self.cdf(integral.eta(1 - 2.0 * likely)))
+            larger = integral.total - smaller
             event = event + probability * np.where(likely, larger, smaller)
-            other = other + probability * np.where(likely, smaller, larger)
-        return np.log((event + 1e-300) / (other + 1e-300))
+            non_event = non_event + probability * np.where(likely, smaller, larger)
+        return np.log((event + 1e-300) / (non_event + 1e-300))
 
 
 def _reciprocal_logistic(exponent: Array, numerator: float = 1.0) -> Array:
-    """numerator / (1 + exp(exponent)), in one array: twice as fast as SciPy's expit."""
+    """Compute numerator / (1 + exp(exponent)) in one array, twice as fast as SciPy's expit."""
     result = np.minimum(exponent, _LARGEST_EXPONENT)
     np.exp(result, out=result)
     result += 1
@@ -116,7 +117,8 @@ def _reciprocal_logistic(exponent: Array, numerator: float = 1.0) -> Array:
 
 
 class Logit(Symmetric):
-    name, effect = "logit", "odds ratio"
+    name = "logit"
+    effect = "odds ratio"
     normal_scale = 1.7
 
     def cdf(self, margin: Array) -> Array:
@@ -139,8 +141,8 @@ class Logit(Symmetric):
 
     def expansion(self, y: Y, eta: Array) -> tuple[Array, Array, Array]:
         margin = np.minimum(eta if y else -eta, _LARGEST_EXPONENT)
-        miss = 1 / (1 + np.exp(margin))
-        return np.log(miss) + margin, miss if y else -miss, miss * (1 - miss)
+        residual = 1 / (1 + np.exp(margin))  # |y − P(event)|
+        return np.log(residual) + margin, residual if y else -residual, residual * (1 - residual)
 
     def likelihood(self, y: Y, eta: Array) -> tuple[Array, Array]:
         probability = _reciprocal_logistic(-eta if y else eta)
@@ -151,7 +153,9 @@ class Logit(Symmetric):
 
 
 class Probit(Symmetric):
-    name, effect, is_ratio = "probit", "probit difference", False
+    name = "probit"
+    effect = "probit difference"
+    is_ratio = False
     normal_scale = 1.0
     steepness = 1.7
 
@@ -176,9 +180,10 @@ class Probit(Symmetric):
 
 
 class Cloglog(Binomial):
-    """P(event) = 1 − exp(−exp(η)): proportional hazards, seen over one period."""
+    """P(event) = 1 − exp(−exp(η)): proportional hazards over one period."""
 
-    name, effect = "cloglog", "hazard ratio"
+    name = "cloglog"
+    effect = "hazard ratio"
     steepness = 1.7
 
     def mean(self, eta: Array) -> Array:
@@ -195,9 +200,11 @@ class Cloglog(Binomial):
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
         totals = np.zeros((2, 1))
-        for probability, law in mixture:
-            both = (self.likelihood(y, law.eta())[0] for y in (1.0, 0.0))
-            totals = totals + probability * np.array([law.mean(each) for each in both])
+        for probability, integral in mixture:
+            likelihoods = (self.likelihood(y, integral.eta())[0] for y in (1.0, 0.0))
+            totals = totals + probability * np.array(
+                [integral.mean(values) for values in likelihoods]
+            )
         return np.log(totals[0] / totals[1])
 
 

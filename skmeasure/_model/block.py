@@ -1,4 +1,4 @@
-"""Rows that are computed together."""
+"""The arrays of a block of rows, which the scores take one block at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,51 +10,53 @@ from .._numerics import batched
 from .._numerics.batched import Array
 from .family import Y
 
-#: Rows in a block, and values in a block × nodes array: both stay within the processor's cache.
+#: The most rows in a block, so that its arrays stay within the processor's cache.
 BLOCK_ROWS = 8192
+#: The most values in an array of shape (nodes, rows), for the same reason.
 BLOCK_VALUES = 65536
 
 
 @dataclass(frozen=True)
 class LatentClasses:
-    """What a row may truly be, if some of its categories or its outcome are misclassified.
+    """The true states that a row may have, if its categories or its outcome are misclassified.
 
     In the shapes, c counts the combinations of true levels and n the rows. o is 2 where the outcome
-    is in doubt, and otherwise 1.
+    is misclassified, and otherwise 1.
     """
 
-    #: Shape (c, size, n): as in a block.
+    #: Shape (c, size, n): a block's factors and regressors at each combination.
     factors: Array
     regressors: Array
-    #: Shape (size, n): what the true levels are regressed on.
+    #: Shape (size, n): the regressors in the model for the true levels.
     exact: Array
     #: Shape (c, o, n): an unbiased estimate of the true state's indicator, which may be negative.
     indicators: Array
-    #: The same shape: the log chance of what was recorded.
+    #: Shape (c, o, n): the log probability of the recorded state, given each true one.
     log_probabilities: Array
     #: Shape (n,): the recorded combination.
     recorded: Array
 
     def __getitem__(self, index: slice | Array) -> "LatentClasses":
-        return LatentClasses(*(each[..., index] for each in vars(self).values()))
+        return LatentClasses(*(array[..., index] for array in vars(self).values()))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
-    """Rows that are computed together. Vectors have shape (size, rows)."""
+    """Rows that are computed together. They run along the last axis, except in ``error``."""
 
     y: Y
     #: Positions in the user's table.
     rows: Array
     weights: Array
+    #: Shape (noisy variables, rows).
     readings: Array
-    #: Classical error covariances of the readings, as a stack.
+    #: Shape (rows or 1, noisy variables, noisy variables): the classical error's covariance.
     error: Array
-    #: The exact factor of each term.
+    #: Shape (terms, rows): the function of the exact columns that multiplies each basis function.
     factors: Array
-    #: What the noisy variables are regressed on: exact terms, error bars, Berkson readings.
+    #: Shape (regressors, rows): the exact terms, error bars and Berkson readings that predict X.
     regressors: Array
-    #: Where some error is not normal: of how many readings each variable's is the mean.
+    #: Shape (noisy variables, rows): the replicates in each mean, if some error is not normal.
     counts: Array | None = None
     states: LatentClasses | None = None
     #: A part of η that has no coefficient.
@@ -73,7 +75,7 @@ class Block:
             self.factors[:, index],
             self.regressors[:, index],
             None if self.counts is None else self.counts[:, index],
-            self.states and self.states[index],
+            None if self.states is None else self.states[index],
             None if self.offset is None else self.offset[index],
         )
 
@@ -86,27 +88,31 @@ class Block:
         return eta if self.offset is None else eta + self.offset
 
     def at_levels(self) -> list["Block"]:
-        """The rows as they would be with each combination of true levels."""
+        """Return the rows as they would be with each combination of true levels."""
         assert self.states
         pairs = zip(self.states.factors, self.states.regressors, strict=True)
         return [replace(self, factors=f, regressors=r, states=None) for f, r in pairs]
 
     def at_states(self) -> list["Block"]:
-        """The same with each true outcome, in the order of the flattened states."""
+        """Return the rows in each true state of the levels and the outcome, the outcome fastest."""
         assert self.states
         outcomes = (0.0, 1.0) if self.states.indicators.shape[1] > 1 else (self.y,)
         return [replace(block, y=y) for block in self.at_levels() for y in outcomes]
 
     def with_terms(self, terms: Array) -> "Block":
-        states = self.states and replace(self.states, factors=self.states.factors[:, terms])
+        states = self.states
+        if states is not None:
+            states = replace(states, factors=states.factors[:, terms])
         return replace(self, factors=self.factors[terms], states=states)
 
     @cached_property
     def error_factor(self) -> Array:
+        """The Cholesky factors of ``error``."""
         return batched.cholesky(self.error)
 
-    def split(self, nodes: int = 1, least: int = 16) -> Iterator["Block"]:
-        size = max(least, min(BLOCK_ROWS, BLOCK_VALUES // nodes))
+    def split(self, nodes: int = 1, min_rows: int = 16) -> Iterator["Block"]:
+        """Split into blocks that fit in the cache with this many values for each row."""
+        size = max(min_rows, min(BLOCK_ROWS, BLOCK_VALUES // nodes))
         return (self[start : start + size] for start in range(0, len(self), size))
 
 
@@ -115,7 +121,7 @@ def share_error(blocks: Sequence[Block]) -> bool:
 
 
 def joined(blocks: Sequence[Block], y: Y | None = None) -> Block:
-    """The rows of several blocks, without their states. By default each keeps its own y."""
+    """Join several blocks, without their states. Each row keeps its y unless one is given."""
     errors = [np.broadcast_to(b.error, (len(b), *b.error.shape[1:])) for b in blocks]
     return Block(
         np.concatenate([np.broadcast_to(b.y, len(b)) for b in blocks]) if y is None else y,

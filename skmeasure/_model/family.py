@@ -1,4 +1,4 @@
-"""The law of the outcome given its linear predictor η."""
+"""The distribution of the outcome y given its linear predictor η."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -18,18 +18,21 @@ Y = float | Array
 
 @dataclass(frozen=True)
 class Support:
-    """The outcomes that a grid sums over."""
+    """The values of y that a grid sums over."""
 
     axis: Axis
-    #: Beyond these values of η, the outcome would leave the axis. No row lies there.
+    #: The range of η within which y stays on the axis. It covers every row.
     limits: tuple[float, float] = (-np.inf, np.inf)
 
 
 class Family(ABC):
-    """A log-likelihood that is concave in η. Rows run along the last axis of ``eta``."""
+    """A log-likelihood that is concave in η. Rows run along the last axis of ``eta``.
+
+    A "prediction" is the mean of y, except for a binary y, where it is the log odds.
+    """
 
     name: str
-    #: How fast the likelihood turns with η, beside the logistic function. It sizes quadrature.
+    #: How fast the likelihood changes with η, relative to the logit's. It sizes quadrature rules.
     steepness: float = 1.0
     #: What a change in η is called, and whether it is reported as its exponential.
     effect: str
@@ -42,35 +45,36 @@ class Family(ABC):
     #: Whether y is η plus a residual, so that the ordinary fit is least squares.
     is_least_squares: bool = False
     is_count: bool = False
+    #: Without one, the first term is still present, and its coefficient is held at zero.
     has_intercept: bool = True
 
     @abstractmethod
     def mean(self, eta: Array) -> Array:
-        """E[Y | η]."""
+        """Return E[Y | η]."""
 
     @abstractmethod
     def support(self, y: Array) -> Support:
-        """For rows with these outcomes."""
+        """Return a grid in y that covers rows with these outcomes."""
 
     @abstractmethod
     def log_likelihood(self, y: Y, eta: Array) -> Array:
-        """Of each row."""
+        """Return each row's log-likelihood."""
 
     @abstractmethod
     def score(self, y: Y, eta: Array) -> Array:
-        """The log-likelihood's derivative in η."""
+        """Return the log-likelihood's derivative in η."""
 
     @abstractmethod
     def curvature(self, y: Y, eta: Array, score: Array) -> Array:
-        """Minus its second derivative."""
+        """Return minus the log-likelihood's second derivative in η."""
 
     def expansion(self, y: Y, eta: Array) -> tuple[Array, Array, Array]:
-        """The log-likelihood, the score and the curvature."""
+        """Return the log-likelihood, up to a term in y alone, the score and the curvature."""
         score = self.score(y, eta)
         return self.log_likelihood(y, eta), score, self.curvature(y, eta, score)
 
     def likelihood(self, y: Y, eta: Array) -> tuple[Array, Array]:
-        """The likelihood, kept above zero, and its derivative in η."""
+        """Return the likelihood, kept above zero, and its derivative in η."""
         value = np.exp(self.log_likelihood(y, eta)) + 1e-300
         return value, value * self.score(y, eta)
 
@@ -78,59 +82,60 @@ class Family(ABC):
         return self
 
     def dispersion_scores(self, y: Y, eta: Array) -> list[Array]:
-        """The log-likelihood's derivative in the logarithm of the dispersion, if there is one."""
+        """List the log-likelihood's derivative in the log dispersion, if there is one."""
         return []
 
     def start(self, y: float) -> float:
-        """An intercept from which to search, given the mean outcome."""
+        """Return an intercept from which to search, given the mean outcome."""
         return 0.0
 
     def row_scores(self, y: Array, eta: Array) -> Array:
-        """The score where each row has its own y, or its own mean of y."""
+        """Return the score where y differs by row, and may be an expected value."""
         return self.score(y, eta)
 
     def tabulated(self, outcomes: Axis, eta: Array) -> tuple[Array, Array]:
-        """The chance of each outcome, and its score, along a first axis."""
-        y, masses = (
-            each.reshape(-1, *[1] * eta.ndim) for each in (outcomes.nodes, outcomes.weights)
-        )
+        """Return the probability and the score of each y on the grid, along a new first axis."""
+        shape = (-1, *[1] * eta.ndim)
+        y = outcomes.nodes.reshape(shape)
         logs = self.log_likelihood(y, eta)
-        probabilities = masses * np.exp(np.maximum(logs - logs.max(axis=0), -200))
+        probabilities = outcomes.weights.reshape(shape) * np.exp(
+            np.maximum(logs - logs.max(axis=0), -200)
+        )
         return probabilities / probabilities.sum(axis=0), self.score(y, eta)
 
     def perfect_fit(self, y: Y) -> Y:
-        """+1 or −1 where an infinite η of that sign fits a row perfectly, and 0 elsewhere."""
+        """Return ±1 where an infinite η of that sign fits a row perfectly, and 0 elsewhere."""
         return 0.0
 
     def groups(self, y: Array, used: Array) -> list[tuple[Y, Array]]:
-        """The used rows, in the groups that are computed together, each with its outcome."""
+        """Split the used rows into groups that are computed together, as pairs (y, rows)."""
         return [(y[used], np.flatnonzero(used))]
 
     def soft_groups(self, means: Array) -> list[tuple[Y, Array]]:
-        """Outcomes, each with every row's share, whose fit is that of these means of y."""
+        """Represent expected values of y as pairs (y, each row's weight) with the same score."""
         return [(means, np.ones(len(means)))]
 
     def predict(self, eta: Array) -> Array:
-        """The prediction for a known η."""
+        """Return the prediction for a known η."""
         return self.mean(eta)
 
     def expected(self, predictions: Array) -> Array:
-        """The mean of y that predictions stand for."""
+        """Convert predictions to means of y."""
         return predictions
 
     def mixed(self, logs: Array, predictions: Array) -> Array:
-        """The prediction for a mixture, from its parts' and their log weights on a first axis."""
+        """Mix predictions along the first axis, with weights proportional to exp(``logs``)."""
         return np.sum(special.softmax(logs, axis=0) * predictions, axis=0)
 
     @abstractmethod
     def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
-        """About the log chance of y given a prediction, up to what depends on neither."""
+        """Approximate the log probability of y given a prediction, up to a constant."""
 
-    def link_interval(self, mean: Array, reach: Array) -> Array:
-        """mean + reach, made to keep within the range of a mean."""
-        return mean + reach
+    def link_interval(self, mean: Array, margin: Array) -> Array:
+        """Add a margin of error to a mean, on a scale that keeps the result in range."""
+        return mean + margin
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
-        """The prediction where X has a mixture of normal laws, each with its probability."""
-        means = [probability * law.mean(self.mean(law.eta())) for probability, law in mixture]
+        """Predict where X is a normal mixture, given as pairs (probability, integral)."""
+        means = [weight * integral.mean(self.mean(integral.eta())) for weight, integral in mixture]
         return np.sum(means, axis=0)

@@ -10,14 +10,19 @@ from .._numerics.lattice import Axis
 from .family import Support, Y
 from .quantities import NORMAL_STEEPNESS, Quantity
 
-#: In residual SDs: a grid's step in y, and how far η and then y reach beyond the rows.
-_STEP, _REACH = 0.6, 4.5
+#: A grid's step in y, in residual SDs.
+_STEP = 0.6
+#: On a grid, η goes this many residual SDs beyond the observed y, and y as far again.
+_MARGIN = 4.5
 
 
 @dataclass(frozen=True)
 class Gaussian(Quantity):
-    name, effect, is_ratio = "gaussian", "difference", False
-    has_dispersion = is_least_squares = True
+    name = "gaussian"
+    effect = "difference"
+    is_ratio = False
+    has_dispersion = True
+    is_least_squares = True
 
     centre: float = 0.0
     scale: float = 1.0
@@ -55,8 +60,8 @@ class Gaussian(Quantity):
 
     def support(self, y: Array) -> Support:
         sd = self.dispersion**0.5
-        limits = y.min() - _REACH * sd, y.max() + _REACH * sd
-        first, last = np.array(limits) / sd + [-_REACH, _REACH]
+        limits = y.min() - _MARGIN * sd, y.max() + _MARGIN * sd
+        first, last = np.array(limits) / sd + [-_MARGIN, _MARGIN]
         # Multiples of the step, so that the nodes stay where they are while y moves.
         nodes = _STEP * sd * np.arange(np.floor(first / _STEP), last / _STEP + 1)
         return Support(Axis(nodes, *np.full((2, len(nodes)), _STEP * sd)), limits)

@@ -7,7 +7,10 @@ from .poisson import Poisson
 
 @dataclass(frozen=True)
 class Hazards(Poisson):
-    """Given the baseline hazard, which the risk sets give, a row's event is a Poisson count."""
+    """Given the baseline hazard, a row's likelihood is that of a Poisson count.
+
+    The risk sets profile out that baseline, which takes the intercept's place.
+    """
 
     has_intercept = False
 
@@ -15,4 +18,5 @@ class Hazards(Poisson):
     effect: str = "hazard ratio"
 
 
-COX, MATCHED = Hazards(), Hazards(name="conditional logit", effect="odds ratio")
+COX = Hazards()
+MATCHED = Hazards(name="conditional logit", effect="odds ratio")

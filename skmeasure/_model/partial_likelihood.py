@@ -1,12 +1,16 @@
-"""Cox's partial likelihood with Efron's rule for ties, widened to the conditional score.
+"""Cox's partial likelihood with Efron's rule for ties, extended to the conditional score.
 
-In the conditional score a row has other terms, and another risk, at its own event than while it
-waits. The intercept has no estimate. It is held at zero, with the information that the events have
-on a common rate, so that the layers above need not set it apart.
+Let a row have terms t, whose errors have covariance Σ, and let b hold the coefficients. In the
+conditional score the row has the terms t − Σb and the risk exp(η − bᵀΣb / 2) before its event, and
+the terms t and the risk exp(η + bᵀΣb / 2) at its event. With Σ = 0 this is the usual likelihood.
+
+The intercept has no estimate. It is pinned at zero, with the information that the events have
+about a common rate, so that other code can treat it like any other term.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,39 +18,46 @@ from .._numerics.batched import Array
 from .risk_sets import RiskSets
 
 
+class _AtRisk(NamedTuple):
+    #: Shape (rows,): the sampling weight times the relative risk.
+    risks: Array
+    #: Shape (terms, rows).
+    terms: Array
+
+
 @dataclass(frozen=True)
 class PartialLikelihood:
     sets: RiskSets
     coef: Array
-    #: Shape (terms, rows): at the readings.
+    #: Shape (terms, rows): the terms at the readings.
     terms: Array
     eta: Array
-    #: The same shape: Σb, where Σ is the covariance of the terms' errors. None without error.
+    #: Shape (terms, rows): Σb. It is None for the ordinary partial likelihood.
     shift: Array | None = None
 
     @cached_property
     def level(self) -> Array:
-        """What is taken from η, so that no risk overflows. It is one number in a group."""
+        """The largest η in each row's group, which is subtracted so that no risk overflows."""
         return self.sets.group_max(self.eta)
 
     @cached_property
-    def _waiting(self) -> tuple[Array, Array]:
-        """Each row's weighted risk, and its terms."""
+    def _before_event(self) -> _AtRisk:
+        """Every row's risk and terms, at any time but that of its own event."""
         if self.shift is None:
-            return self.sets.weights * np.exp(self.eta - self.level), self.terms
+            return _AtRisk(self.sets.weights * np.exp(self.eta - self.level), self.terms)
         logs = self.eta - self.level - self.coef @ self.shift / 2
-        return self.sets.weights * np.exp(logs), self.terms - self.shift
+        return _AtRisk(self.sets.weights * np.exp(logs), self.terms - self.shift)
 
     @cached_property
-    def _failing(self) -> tuple[Array, Array]:
-        """The same of each case, at its event."""
+    def _at_event(self) -> _AtRisk:
+        """Each case's risk and terms at its own event."""
         cases = self.sets.cases
         factor = 1 if self.shift is None else np.exp(self.coef @ self.shift[:, cases])
-        return self._waiting[0][cases] * factor, self.terms[:, cases]
+        return _AtRisk(self.risks[cases] * factor, self.terms[:, cases])
 
     @property
     def risks(self) -> Array:
-        return self._waiting[0]
+        return self._before_event.risks
 
     @cached_property
     def tiers(self) -> list[tuple[Array, Array]]:
@@ -56,87 +67,99 @@ class PartialLikelihood:
     def _set_tiers(self) -> list[Array]:
         return self.sets.tiers(self.sets.over_cases(self.hazard_increments))
 
-    def _sums(self, waiting: Array, failing: Array) -> Array:
-        """For each case, over those at risk at its event."""
+    def _over_risk_set(self, before_event: Array, at_event: Array) -> Array:
+        """For each case, sum over its risk set by Efron's rule, given rows' and cases' values."""
         sets = self.sets
-        tied = sets.over_cases(waiting[..., sets.cases])
-        whole = (
-            sets.over_rows(waiting, self.tiers) + (sets.over_cases(failing) - tied) / sets.n_tied
-        )
-        return whole.take(sets.case_sets, axis=-1) - sets.efron_fraction * tied.take(
-            sets.case_sets, axis=-1
-        )
+        tied = sets.over_cases(before_event[..., sets.cases])
+        totals = sets.over_rows(before_event, self.tiers)
+        totals = totals + (sets.over_cases(at_event) - tied) / sets.n_tied
+        departed = sets.efron_fraction * tied.take(sets.case_sets, axis=-1)
+        return totals.take(sets.case_sets, axis=-1) - departed
 
-    def _shares(self, values: Array) -> tuple[Array, Array]:
-        """The transpose of ``_sums``: what the cases' values bring to each row, and each case."""
+    def _over_time_at_risk(self, values: Array) -> tuple[Array, Array]:
+        """Sum the cases' values over each row's time before its event, and at each case's event.
+
+        This is the transpose of ``_over_risk_set``.
+        """
         sets = self.sets
-        waiting = sets.over_sets(sets.over_cases(values), self._set_tiers)
-        failing = sets.tied_mean(values)
-        efron_fraction = sets.over_cases(values * sets.efron_fraction).take(sets.case_sets, axis=-1)
-        waiting[..., sets.cases] -= efron_fraction + failing
-        return waiting, failing
+        before_event = sets.over_sets(sets.over_cases(values), self._set_tiers)
+        at_event = sets.tied_mean(values)
+        departed = sets.over_cases(values * sets.efron_fraction).take(sets.case_sets, axis=-1)
+        before_event[..., sets.cases] -= departed + at_event
+        return before_event, at_event
 
     @cached_property
-    def _totals(self) -> Array:
-        # Rounding in the running sums must not leave less than the case's own risk.
-        own = self.sets.tied_mean(self._failing[0]) + 1e-150
-        return np.maximum(self._sums(self._waiting[0], self._failing[0]), own)
+    def _total_risks(self) -> Array:
+        # Rounding in the cumulative sums must not leave less than the case's own risk.
+        floor = self.sets.tied_mean(self._at_event.risks) + 1e-150
+        return np.maximum(self._over_risk_set(self.risks, self._at_event.risks), floor)
 
     @cached_property
     def hazard_increments(self) -> Array:
-        """Each case's step in the cumulative hazard of a row whose η is the level."""
-        return self.sets.case_weights / self._totals
+        """Each case's step in the cumulative hazard of a row whose η is ``level``."""
+        return self.sets.case_weights / self._total_risks
 
     @cached_property
     def means(self) -> Array:
-        """Shape (terms, cases): of those at risk, by their risks."""
-        sums = self._sums(*(risks * terms for risks, terms in (self._waiting, self._failing)))
-        return sums / self._totals
+        """Shape (terms, cases): the risk-weighted mean of the terms in each case's set."""
+        before_event = self.risks * self._before_event.terms
+        at_event = self._at_event.risks * self._at_event.terms
+        return self._over_risk_set(before_event, at_event) / self._total_risks
 
     @cached_property
-    def _exposures(self) -> tuple[Array, Array]:
-        return self._shares(self.hazard_increments)
+    def _cumulative_hazards(self) -> tuple[Array, Array]:
+        return self._over_time_at_risk(self.hazard_increments)
+
+    @property
+    def expected_before_event(self) -> Array:
+        """The part of ``expected`` before a row's own event."""
+        return self.risks * self._cumulative_hazards[0]
+
+    @property
+    def _expected_at_event(self) -> Array:
+        return self._at_event.risks * self._cumulative_hazards[1]
 
     @cached_property
     def expected(self) -> Array:
         """Each row's weight times its expected number of events."""
-        result = self._waiting[0] * self._exposures[0]
-        result[self.sets.cases] += self._failing[0] * self._exposures[1]
+        result = self.expected_before_event
+        result[self.sets.cases] += self._expected_at_event
         return np.maximum(result, 0)
 
     @cached_property
     def compensator_score(self) -> Array:
-        """The same, with each event counted by how far the row's terms were from the set's."""
-        (risks, terms), (own_risks, own_terms) = self._waiting, self._failing
-        means, own_means = self._shares(self.hazard_increments * self.means)
-        result = risks * (self._exposures[0] * terms - means)
-        result[:, self.sets.cases] += own_risks * (self._exposures[1] * own_terms - own_means)
+        """Shape (terms, rows): the integral of a row's terms less the set's mean, by its hazard."""
+        hazard, event_hazard = self._cumulative_hazards
+        means, event_means = self._over_time_at_risk(self.hazard_increments * self.means)
+        result = self.risks * (hazard * self._before_event.terms - means)
+        event_risks, event_terms = self._at_event
+        result[:, self.sets.cases] += event_risks * (event_hazard * event_terms - event_means)
         return result
 
     @property
     def centred(self) -> Array:
-        """Each row's terms, less the mean of those that it was at risk beside."""
+        """Each row's terms, less the mean of the terms in the risk sets that it was in."""
         result = self.compensator_score / np.where(self.expected > 1e-200, self.expected, np.inf)
         result[0] = 1
         return result
 
     @property
     def rate(self) -> float:
+        """The weighted proportion of events, which is the intercept's information."""
         return float(self.sets.case_weights.sum())
 
     @property
     def log_likelihood(self) -> float:
         sets = self.sets
-        own = sets.weights[sets.cases] @ (self.eta - self.level)[sets.cases]
+        numerator = sets.weights[sets.cases] @ (self.eta - self.level)[sets.cases]
         pin = self.rate * self.coef[0] ** 2 / 2
-        return float(own - sets.case_weights @ np.log(self._totals) - pin)
+        return float(numerator - sets.case_weights @ np.log(self._total_risks) - pin)
 
     @property
     def score(self) -> Array:
-        (risks, terms), (own_risks, own_terms) = self._waiting, self._failing
-        own = self.sets.weights[self.sets.cases] - own_risks * self._exposures[1]
-        result = own_terms @ own - terms @ (risks * self._exposures[0])
-        return self.pin_score(result)
+        at_event = self.sets.weights[self.sets.cases] - self._expected_at_event
+        before_event = self._before_event.terms @ self.expected_before_event
+        return self.pin_score(self._at_event.terms @ at_event - before_event)
 
     def pin_score(self, score: Array) -> Array:
         """Overwrite the intercept's entry, in place, with one that holds the intercept at zero."""
@@ -152,35 +175,33 @@ class PartialLikelihood:
 
     @property
     def information(self) -> Array:
-        """Minus the score's Jacobian, but for Σ itself, which counts against it by
-        ``expected_before_event``.
-        """
-        (_, terms), (own_risks, own_terms), sets = self._waiting, self._failing, self.sets
-        slopes, own_slopes = self.means, own_terms
+        """Minus the score's Jacobian, except for the term −Σ × ``expected_before_event``."""
+        sets = self.sets
+        terms = self._before_event.terms
+        event_risks, event_terms = self._at_event
+        # The gradients in b of the log risk: of each case's set, and of the case at its event.
+        set_gradients = self.means
+        event_gradients = event_terms
         if self.shift is not None:
             shift = self.shift[:, sets.cases]
-            slopes = slopes + sets.tied_mean(own_risks * shift) / self._totals
-            own_slopes = own_terms + shift
+            set_gradients = self.means + sets.tied_mean(event_risks * shift) / self._total_risks
+            event_gradients = event_terms + shift
         result = (terms * self.expected_before_event) @ terms.T
-        result += (own_terms * (own_risks * self._exposures[1])) @ own_slopes.T
-        result -= (self.means * sets.case_weights) @ slopes.T
+        result += (event_terms * self._expected_at_event) @ event_gradients.T
+        result -= (self.means * sets.case_weights) @ set_gradients.T
         return self.pin_information(result)
-
-    @property
-    def expected_before_event(self) -> Array:
-        """The part of ``expected`` before a row's own event."""
-        return self._waiting[0] * self._exposures[0]
 
     @cached_property
     def martingale(self) -> Array:
-        """Each row's weighted events, less those expected."""
+        """Each row's weighted martingale residual: its events less those expected."""
         return self.sets.weights * self.sets.events - self.expected
 
     @property
     def residuals(self) -> Array:
-        """Each row's part in the score, as the derivative in its weight."""
-        sets, result = self.sets, -self.compensator_score
-        own = self._failing[1] - sets.tied_mean(self.means)
-        result[:, sets.cases] += sets.weights[sets.cases] * own
+        """Shape (terms, rows): each row's weight times its score residual."""
+        sets = self.sets
+        result = -self.compensator_score
+        schoenfeld = self._at_event.terms - sets.tied_mean(self.means)
+        result[:, sets.cases] += sets.weights[sets.cases] * schoenfeld
         result[0] = self.martingale
         return result

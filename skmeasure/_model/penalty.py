@@ -19,14 +19,14 @@ class Penalty:
         return cls(np.zeros(n_terms))
 
     def __bool__(self) -> bool:
-        """Whether it penalises any term."""
+        """Tell whether it penalises any term."""
         return bool(self.strengths.any())
 
     def __getitem__(self, terms: Array) -> "Penalty":
         return Penalty(self.strengths[terms])
 
     def padded(self, size: int) -> "Penalty":
-        """For a longer vector of parameters, whose further entries are not penalised."""
+        """Extend it to a longer vector of parameters, whose further entries are not penalised."""
         return Penalty(np.pad(self.strengths, (0, size - len(self.strengths))))
 
     def scaled(self, factor: float) -> "Penalty":

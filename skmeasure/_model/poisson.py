@@ -1,4 +1,4 @@
-"""Counts, under the log link."""
+"""A count with a Poisson distribution, under the log link."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,16 +11,20 @@ from .._numerics.lattice import Axis
 from .family import Support, Y
 from .quantities import NORMAL_STEEPNESS, Quantity
 
+#: The mean is capped here, so that its square does not overflow.
 _LARGEST_ETA = 200.0
-#: In SDs: how far the mean, and then y, reach beyond the rows.
-_REACH = 4.5
-#: A grid has every count up to about the first of these, and beyond it steps of the second × √y.
-_EVERY_COUNT, _STEP = 12, 0.6
+#: On a grid, the mean goes this many SDs beyond the observed y, and y as far again.
+_MARGIN = 4.5
+#: A grid has a node at every count up to about this.
+_EVERY_COUNT = 12
+#: Beyond that, its step is this many SDs, √y.
+_STEP = 0.6
 
 
 @dataclass(frozen=True)
 class Poisson(Quantity):
-    name, effect = "poisson", "rate ratio"
+    name = "poisson"
+    effect = "rate ratio"
     is_count = True
 
     steepness: float = NORMAL_STEEPNESS
@@ -49,7 +53,6 @@ class Poisson(Quantity):
         return self.mean(eta)
 
     def expansion(self, y: Y, eta: Array) -> tuple[Array, Array, Array]:
-        """Without the term in y alone, which a search has no use for."""
         mean = self.mean(eta)
         return y * eta - mean, y - mean, mean
 
@@ -67,16 +70,19 @@ class Poisson(Quantity):
             - np.log(size + y)
         )
 
-    def link_interval(self, mean: Array, reach: Array) -> Array:
-        return mean * np.exp(reach / np.maximum(mean, 1e-300))
+    def link_interval(self, mean: Array, margin: Array) -> Array:
+        return mean * np.exp(margin / np.maximum(mean, 1e-300))
 
     def support(self, y: Array) -> Support:
-        """A sum over the counts is a smooth sum over fewer nodes, each with its spacing."""
-        roots = np.sqrt([y.min(), y.max()]) + np.outer([0.5, 1], [-_REACH, _REACH])
+        """Thin the large counts, and weight each node by its spacing."""
+        # The square root of a count has an SD of about ½.
+        roots = np.sqrt([y.min(), y.max()]) + np.outer([0.5, 1], [-_MARGIN, _MARGIN])
         (low, high), (first, last) = np.maximum(roots, 0) ** 2
         steps = np.arange(_EVERY_COUNT + 2 * np.sqrt(last) / _STEP)
-        beyond, rate = np.logaddexp(0, steps - _EVERY_COUNT), _STEP**2 / 4
-        nodes, widths = steps + rate * beyond**2, 1 - 2 * rate * beyond * np.expm1(-beyond)
+        beyond = np.logaddexp(0, steps - _EVERY_COUNT)
+        rate = _STEP**2 / 4
+        nodes = steps + rate * beyond**2
+        widths = 1 - 2 * rate * beyond * np.expm1(-beyond)  # The nodes' derivative in the step.
         kept = (first <= nodes) & (nodes <= last)
         axis = Axis(nodes[kept], widths[kept], widths[kept])
         return Support(axis, (np.log(low) if low else -np.inf, np.log(high)))

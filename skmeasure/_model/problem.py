@@ -10,40 +10,50 @@ import numpy as np
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.binning import binned
+from .._numerics.regression import hat_values
 from .._thresholds import CROWDED_LEVERAGE, MANY_EXACT_TERMS
 from .block import Block, joined, share_error
 from .model import Model
 from .penalty import Penalty
-from .poisson import Poisson
 from .quantities import Quantity
 from .risk_sets import RiskSets
 
-_PILOT_ROWS, _BIN_ROWS, _BINS_PER_SD = 10_000, 3000, 40
-_FULLEST_BIN, _LEAST_SAMPLED = 0.08, 30
+#: A pilot sample has this many rows of each group. It is used from five times as many.
+_PILOT_ROWS = 10_000
+#: A category is taken whole into the pilot sample if sampling would leave fewer rows than this.
+_MIN_SAMPLED_ROWS = 30
+#: Binning saves little with fewer rows than this.
+_MIN_BINNED_ROWS = 3000
+#: Bins this narrow lose a negligible part of the reading's variance.
+_BINS_PER_SD = 40
+#: A bin with more than this share of the weight shows that an outlier has inflated the SD.
+_MAX_BIN_SHARE = 0.08
 #: Below this mean leverage, every row is given the mean.
-_EVEN_LEVERAGE = 0.002
+_NEGLIGIBLE_LEVERAGE = 0.002
 
 
 @dataclass(frozen=True)
 class Problem:
     model: Model
-    #: The rows as the family groups them. All their weights sum to one.
+    #: The rows: one group for each class of a binary y, and otherwise one in all.
+    #: All their weights sum to one.
     groups: tuple[Block, ...]
     penalty: Penalty
-    #: Makes the regressors' Gram matrix invertible when the data are wide.
+    #: How far the correlations of the regressors and readings are shrunk to zero, for wide data.
     shrinkage: float = 0.0
-    #: How many clustered rows say as much about the readings' distribution as one free row.
+    #: The number of clustered rows that inform the readings' distribution as one independent row.
     design_effect: float = 1.0
+    #: Whether the rows are bins or a sample that stand in for a larger problem.
     is_pilot: bool = False
     #: A problem with the same readings, whose regression need not be fitted again.
     same_readings: "Problem | None" = None
-    #: Where some readings are missing, or were taken because of others: the rest of them.
+    #: The rows for fitting X's distribution, without missing or selectively repeated readings.
     marginal: "Problem | None" = None
-    #: Whether the size of a row's error says something about its outcome.
+    #: Whether a row's error variance depends on its outcome.
     has_differential_error: bool = False
-    #: If the rows are compared within those, and not fitted one by one.
+    #: The risk sets, if the loss is a partial likelihood and not a sum over the rows.
     risk_sets: RiskSets | None = None
-    #: Under frequency weights, for how many subjects the rows stand.
+    #: The total of the frequency weights, if there are any.
     n_subjects: float | None = None
 
     @property
@@ -53,7 +63,7 @@ class Problem:
 
     @property
     def recorded(self) -> "Problem":
-        """The problem with one row for each of the user's."""
+        """The problem before any row was expanded into its possible true states."""
         return self
 
     @property
@@ -62,8 +72,8 @@ class Problem:
 
     @property
     def has_counts(self) -> bool:
-        """Whether y is in the Poisson family and whole, as rates and amounts are not."""
-        return isinstance(self.model.family, Poisson) and not np.any(self.groups[0].y % 1)
+        """Whether y is a whole-number count. The Poisson family also takes rates and amounts."""
+        return self.model.family.is_count and not np.any(self.groups[0].y % 1)
 
     @property
     def n_terms(self) -> int:
@@ -76,11 +86,12 @@ class Problem:
         return [block for group in self.groups for block in group.split(nodes)]
 
     def merged(self) -> Block:
-        """All the rows as one block, in the order of ``rows``."""
+        """Join all the rows into one block, in the order of ``rows``."""
         return joined(self.groups)
 
     @cached_property
     def rows(self) -> Array:
+        """Each row's position in the user's table."""
         return np.concatenate([group.rows for group in self.groups])
 
     @property
@@ -103,17 +114,20 @@ class Problem:
         result = np.zeros(self.rows.max() + 1)
         if not self.model.family.is_least_squares or self.is_pilot:
             return result
-        if (mean := exact.sum() / (self.n_subjects or self.effective_size)) < _EVEN_LEVERAGE:
+        mean = exact.sum() / (self.n_subjects or self.effective_size)
+        if mean < _NEGLIGIBLE_LEVERAGE:
             return result + mean
         terms = np.hstack([group.factors[exact] for group in self.groups])  # (terms, rows)
-        gram = batched.gram(terms, self.weights) + self.penalty[exact].hessian
-        distances = batched.dot(terms, np.linalg.pinv(gram, rtol=1e-11, hermitian=True) @ terms)
-        result[self.rows] = distances * (1 / self.n_subjects if self.n_subjects else self.weights)
+        weights = self.weights
+        result[self.rows] = hat_values(terms, weights, self.penalty[exact].hessian)
+        if self.n_subjects:
+            # A row's leverage is shared among the subjects that it counts.
+            result[self.rows] /= np.where(weights, weights * self.n_subjects, 1)
         return result
 
     @cached_property
     def residual_share(self) -> float:
-        """One less the mean leverage: (n − p) / n, with equal weights."""
+        """One minus the mean leverage, which is (n − p) / n under equal weights."""
         return max(1 - float(self.weights @ self.leverages[self.rows]), 1 / len(self))
 
     @property
@@ -122,9 +136,9 @@ class Problem:
 
     @property
     def is_crowded(self) -> bool:
-        """Whether the terms, such as group effects, fit much of each count or continuous y."""
-        rows = self.n_subjects or len(self)
-        crowded = self.has_many_exact_terms and self.n_terms > CROWDED_LEVERAGE * rows
+        """Whether a count or a continuous y has so many terms that leverages are large."""
+        n_rows = self.n_subjects or len(self)
+        crowded = self.has_many_exact_terms and self.n_terms > CROWDED_LEVERAGE * n_rows
         return crowded and isinstance(self.model.family, Quantity) and not self.penalty
 
     @property
@@ -140,24 +154,23 @@ class Problem:
         if self.same_readings is not None:
             return self.same_readings._regressions
         size = len(self.groups[0].regressors)
-        gram = np.zeros((size + len(self.model.measurement.classical),) * 2)
+        classical = self.model.measurement.classical
+        gram = np.zeros((size + len(classical),) * 2)
         for block in self.blocks():
-            columns = np.vstack(
-                [block.regressors, block.readings[self.model.measurement.classical]]
-            )
+            columns = np.vstack([block.regressors, block.readings[classical]])
             gram += batched.gram(columns, block.weights)
         gram = (1 - self.shrinkage) * gram + self.shrinkage * np.diag(np.diag(gram))
         # Shrinkage has already made up for the degrees of freedom that the regressors take.
         share = 1.0 if self.shrinkage else self.residual_share
-        whole = Regression.of(gram, size, share)
+        with_bars = Regression.of(gram, size, share)
         if not self.model.measurement.bars:
-            return whole, whole
+            return with_bars, with_bars
         kept = ~np.isin(np.arange(len(gram)), self.model.measurement.bars)
-        return Regression.of(gram * np.outer(kept, kept), size, share), whole
+        return Regression.of(gram * np.outer(kept, kept), size, share), with_bars
 
     @property
     def regression(self) -> "Regression":
-        """It gives the error bars no slope."""
+        """The regression of the readings on the regressors other than the error bars."""
         return self._regressions[0]
 
     @property
@@ -165,7 +178,7 @@ class Problem:
         return self._regressions[1]
 
     def with_stated_bars(self) -> "Problem":
-        """Each row's variance is the error curve's at its reading."""
+        """Fix each row's error variance at the error curve's value at its reading."""
         groups = []
         for group in self.groups:
             error = np.broadcast_to(group.error, (len(group), *group.error.shape[1:])).copy()
@@ -177,7 +190,7 @@ class Problem:
 
     @cached_property
     def designs(self) -> list[tuple[Block, Array]]:
-        """Each block with its terms' values, taking the readings as true."""
+        """Each block with its terms at the readings, which have shape (terms, rows)."""
         model = self.model
         return [
             (block, model.per_term(model.basis.expected(block.readings), block.factors))
@@ -201,14 +214,15 @@ class Problem:
         return replace(self, groups=tuple(groups), same_readings=None, **changes)
 
     def restricted(self, terms: Array, rows: Array | None = None) -> "Problem":
-        """The problem with only these terms and, given a mask over ``self.rows``, these rows."""
-        groups, sets = self.groups, self.risk_sets
+        """Keep only these terms and, given a mask over ``self.rows``, these rows."""
+        groups = self.groups
+        sets = self.risk_sets
         if rows is not None:
             masks = self.by_group(rows)
             groups = tuple(group[mask] for group, mask in zip(groups, masks, strict=True))
             total = sum(group.weights.sum() for group in groups)
             groups = tuple(replace(group, weights=group.weights / total) for group in groups)
-            sets = sets and sets.among(rows, groups[0].weights)
+            sets = None if sets is None else sets.among(rows, groups[0].weights)
         elif len(terms) == self.n_terms:
             return self
         return self.with_groups(
@@ -223,33 +237,37 @@ class Problem:
             return self
         groups = tuple(replace(group, error=factor * group.error) for group in self.groups)
         model = self.model.with_measurement(berkson=factor * self.model.measurement.berkson)
-        marginal = self.marginal and self.marginal.with_error_scaled(factor)
+        marginal = None if self.marginal is None else self.marginal.with_error_scaled(factor)
         return replace(self, model=model, groups=groups, same_readings=self, marginal=marginal)
 
     @cached_property
     def binned(self) -> "Problem | None":
-        """A few hundred weighted rows that stand for all, if rows differ only in one reading."""
+        """The rows in a few hundred bins, if within a class they differ only in one reading."""
         return self.with_mean_outcomes if self.groups[0].shares_outcome else None
 
     @cached_property
     def with_mean_outcomes(self) -> "Problem | None":
-        """The same with each bin's mean of y, for what is linear in that."""
+        """The rows in bins of their one reading, with mean outcomes, for sums linear in y."""
         first = self.groups[0]
-        alike = len(first.readings) == len(first.regressors) == 1 and self.shares_error
-        if self.is_pilot or self.misclassified or not alike or len(self) < _BIN_ROWS:
+        has_one_column = len(first.readings) == len(first.regressors) == 1 and self.shares_error
+        if (
+            self.is_pilot
+            or self.misclassified
+            or not has_one_column
+            or len(self) < _MIN_BINNED_ROWS
+        ):
             return None
         groups = []
         for group in self.groups:
-            values = (
-                group.readings if group.shares_outcome else np.vstack([group.readings, group.y])
-            )
+            values = group.readings
+            if not group.shares_outcome:
+                values = np.vstack([values, group.y])
             means, weights = binned(values, group.weights, _BINS_PER_SD)
-            if weights.max() > _FULLEST_BIN * weights.sum():
-                # An outlier has inflated the SD, so the bins are too coarse for the other rows.
+            if weights.max() > _MAX_BIN_SHARE * weights.sum():
                 return None
-            rows = group[: len(weights)]
+            template = group[: len(weights)]
             y = group.y if group.shares_outcome else means[1]
-            groups.append(replace(rows, y=y, readings=means[:1], weights=weights))
+            groups.append(replace(template, y=y, readings=means[:1], weights=weights))
         return self.with_groups(groups, is_pilot=True)
 
     @property
@@ -268,16 +286,16 @@ class Problem:
 
 
 def _sample(group: Block) -> Block:
-    """Evenly spaced rows, and all those of a rare category, without which it could separate."""
+    """Take evenly spaced rows, and all those of any rare category, which could else separate."""
     if len(group) <= _PILOT_ROWS:
         return group
-    rare, exact = np.zeros(len(group), bool), group.regressors
-    if len(exact) > 1:
+    rare = np.zeros(len(group), bool)
+    if len(group.regressors) > 1:
         # A row's leverage is one over the size of its category.
-        leverage = batched.dot(exact, np.linalg.pinv(exact @ exact.T, hermitian=True) @ exact)
-        rare = leverage * _LEAST_SAMPLED * len(group) > _PILOT_ROWS
-    rest = np.flatnonzero(~rare)
-    drawn = rest[np.linspace(0, len(rest) - 1, min(len(rest), _PILOT_ROWS)).astype(int)]
+        leverage = hat_values(group.regressors, np.ones(len(group)))
+        rare = leverage * _MIN_SAMPLED_ROWS * len(group) > _PILOT_ROWS
+    common = np.flatnonzero(~rare)
+    drawn = common[np.linspace(0, len(common) - 1, min(len(common), _PILOT_ROWS)).astype(int)]
     sample = group[np.append(drawn, np.flatnonzero(rare))]
     sample.weights[: len(drawn)] *= group.weights @ ~rare / (group.weights[drawn].sum() or 1)
     return sample
@@ -287,18 +305,19 @@ def _sample(group: Block) -> Block:
 class Regression:
     """Least squares of the classical readings on the regressors."""
 
+    #: Shape (classical variables, regressors).
     slopes: Array
-    #: The residual covariance, Var(W given the exact terms).
+    #: Var(W given the regressors).
     residual_covariance: Array
     #: The inverse of the regressors' Gram matrix.
     precision: Array
-    #: What the residuals' mean square was divided by, for their degrees of freedom.
+    #: The divisor of the residuals' mean square, which allows for their degrees of freedom.
     residual_share: float
 
     @classmethod
     def of(cls, gram: Array, size: int, share: float) -> "Regression":
-        """From the Gram matrix of ``size`` regressors, and then the readings."""
+        """Fit from the Gram matrix of ``size`` regressors followed by the readings."""
         precision = np.linalg.pinv(gram[:size, :size], rtol=1e-11, hermitian=True)
         slopes = gram[size:, :size] @ precision
-        spread = (gram[size:, size:] - slopes @ gram[:size, size:]) / share
-        return cls(slopes, spread, precision, share)
+        covariance = (gram[size:, size:] - slopes @ gram[:size, size:]) / share
+        return cls(slopes, covariance, precision, share)

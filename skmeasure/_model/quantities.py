@@ -1,4 +1,4 @@
-"""What the families of numbers share."""
+"""What the families of counts and of continuous outcomes share."""
 
 from abc import abstractmethod
 from typing import Self
@@ -6,16 +6,16 @@ from typing import Self
 from .._numerics.batched import Array
 from .family import Family
 
-#: Gauss-Hermite rules find a normal likelihood as hard as a logistic one this many times as steep.
+#: A standard normal likelihood needs the same Gauss-Hermite rule as a logit with this slope.
 NORMAL_STEEPNESS = 1.45
 
 
 class Quantity(Family):
-    """Its link is canonical, so the score is linear in y and needs only the mean to be right."""
+    """A numeric y under its canonical link. The score is unbiased whenever the mean is right."""
 
     @abstractmethod
     def cumulants(self, mean: Array) -> tuple[Array | float, ...]:
-        """The second, third and fourth of y."""
+        """Return the second, third and fourth cumulants of y."""
 
     @abstractmethod
     def adapted_to(self, y: Array, weights: Array) -> Self:

@@ -20,7 +20,7 @@ from .._numerics.batched import Array, gram
 
 #: A step shows separation if it moves some row's η this far towards a perfect fit.
 SEPARATING_STEP = 0.03
-#: Log hazards this far apart are on their way to infinity, and soon past a float's range.
+#: Log hazards this far apart are diverging, and would soon overflow.
 _DIVERGED_LOG_HAZARD = 250.0
 
 #: A concave objective in η, with its score and curvature, as ``Family.expansion`` gives them.
@@ -29,7 +29,7 @@ Expansion = Callable[[Y, Array], tuple[Array, Array, Array]]
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """Its values are those of a weighted mean log-likelihood, so a fit maximises it."""
+    """It has the sign and scale of a weighted mean log-likelihood, so a fit maximises it."""
 
     problem: Problem
 
@@ -41,46 +41,46 @@ class Loss(ABC):
 
     @abstractmethod
     def evaluate(self, coef: Array) -> tuple[float, Array, Array]:
-        """The value, the gradient and the information, without the penalty."""
+        """Return the value, the gradient and the information, without the penalty."""
 
     @abstractmethod
     def row_scores(self, coef: Array) -> Iterable[tuple[Block, Array]]:
-        """Each block, with its rows' weighted contributions to the gradient: (terms, rows)."""
+        """Give each block, with its rows' weighted contributions to the gradient: (terms, rows)."""
 
     @abstractmethod
     def curvatures(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
-        """Each block, with the terms and the weights whose Gram matrix is its information."""
+        """Yield each block, with the terms and the weights whose Gram matrix is its information."""
 
     @abstractmethod
     def identifying_gram(self) -> Array:
-        """A Gram matrix of the terms, which is singular in the directions that are aliased."""
+        """Return a Gram matrix of the terms that is singular in the aliased directions."""
 
     @abstractmethod
     def gains(self, step: Array) -> Array:
-        """How far a step in the coefficients moves each row's η towards a perfect fit."""
+        """Measure how far a step in the coefficients moves each row's η towards a perfect fit."""
 
     @abstractmethod
     def separating_terms(self) -> Array:
-        """A mask of the terms that separate the rows on their own."""
+        """Return a mask of the terms that each separate the outcomes without the others."""
 
     def on(self, problem: Problem) -> "Loss":
-        """The same kind of loss for other rows."""
+        """Return the same kind of loss for other rows."""
         return Loss.of(problem)
 
     def initial(self) -> Array:
-        """Coefficients from which to search."""
+        """Return coefficients from which to search."""
         return np.zeros(self.problem.n_terms)
 
     def has_diverged(self, coef: Array) -> bool:
-        """Whether a search must stop here, before its values overflow."""
+        """Tell whether a search must stop here, before its values overflow."""
         return False
 
     def dispersion(self, coef: Array, information: Array) -> float:
-        """The variance of the score over its information."""
+        """Estimate the ratio of the score's variance to its information."""
         return 1.0
 
     def penalised(self, coef: Array) -> tuple[float, Array, Array]:
-        """The value, the gradient and the information, with the problem's penalty."""
+        """Return the value, the gradient and the information, with the problem's penalty."""
         value, gradient, information = self.evaluate(coef)
         penalty = self.problem.penalty
         return (
@@ -104,7 +104,9 @@ class RowLoss(Loss):
             yield block, design, block.with_offset(coef @ design)
 
     def evaluate(self, coef: Array) -> tuple[float, Array, Array]:
-        value, gradient, information = 0.0, np.zeros(len(coef)), np.zeros((len(coef), len(coef)))
+        value = 0.0
+        gradient = np.zeros(len(coef))
+        information = np.zeros((len(coef), len(coef)))
         for block, design, eta in self._linear_predictors(coef):
             logs, score, curvature = self.expansion(block.y, eta)
             value += block.weights @ logs
@@ -142,8 +144,9 @@ class RowLoss(Loss):
         return varies & ((high0 <= low1) | (high1 <= low0))
 
     def _ranges(self, side: int) -> tuple[Array, Array]:
-        """Each term's range over the rows that an infinite η of this sign would not fit."""
-        lows, highs = [], []
+        """Find each term's range over the rows that an infinite η of this sign would not fit."""
+        lows = []
+        highs = []
         for block, design in self.problem.designs:
             rows = np.not_equal(self.problem.model.family.perfect_fit(block.y), side)
             lows.append(design.min(axis=1, where=rows, initial=np.inf))
@@ -151,8 +154,10 @@ class RowLoss(Loss):
         return np.min(lows, axis=0), np.max(highs, axis=0)
 
     def initial(self) -> Array:
-        coef, family, rows = super().initial(), self.problem.model.family, self.problem.groups[0]
+        coef = super().initial()
+        family = self.problem.model.family
         if isinstance(family, Quantity):
+            rows = self.problem.groups[0]
             offset = 0.0 if rows.offset is None else np.quantile(rows.offset, 0.9)
             coef[0] = family.start(float(np.mean(rows.y))) - offset
         return coef
@@ -192,9 +197,10 @@ class RiskSetLoss(Loss):
         return information * np.outer(varies, varies) / information[0, 0]
 
     def gains(self, step: Array) -> Array:
-        sets, change = self.sets, step @ self.problem.design
-        # A row that falls behind all its group's events can be set aside. No other move allows
-        # that, so any other counts as separating every row.
+        sets = self.sets
+        change = step @ self.problem.design
+        # A row whose hazard falls to zero relative to all its group's cases can be dropped. No
+        # other kind of separation leaves a fit to the rest, so any other counts for every row.
         behind = np.where(sets.start < sets.stop, sets.group_max(change, sets.cases) - change, 0)
         if np.abs(behind[sets.cases]).max() > SEPARATING_STEP or behind.min() < -SEPARATING_STEP:
             return np.ones(len(change))
@@ -204,7 +210,7 @@ class RiskSetLoss(Loss):
         return np.array([self._ranks_every_event(values) for values in self.problem.design])
 
     def _ranks_every_event(self, values: Array) -> bool:
-        """Whether every event has the largest value in its risk set, or every one the least."""
+        """Tell whether every case has the largest value in its risk set, or every one the least."""
         below, above = (side > self.sets.weights.min() / 2 for side in self.sets.ranked(values))
         return bool(below.any() != above.any())
 
@@ -215,7 +221,7 @@ class RiskSetLoss(Loss):
 def partial_likelihood(
     problem: Problem, coef: Array, shift: Array | None = None
 ) -> PartialLikelihood:
-    """For a problem with risk sets. ``shift`` is as in ``PartialLikelihood``."""
+    """Evaluate the partial likelihood. ``shift`` is as in ``PartialLikelihood``."""
     assert problem.risk_sets
     eta = problem.groups[0].with_offset(coef @ problem.design)
     return PartialLikelihood(problem.risk_sets, coef, problem.design, eta, shift)

@@ -321,7 +321,7 @@ def test_the_likelihood_takes_gaps_that_follow_the_outcome():
     X["w"] = X.w.mask(np.random.default_rng(1).random(10_000) < 0.1 + 0.5 * y)
     model = sm.LikelihoodClassifier(error_variance={"w": 0.25}).fit(X, y)
     assert z_scores(model, [0, 1, 0.5]).max() < 3.5
-    with pytest.raises(ValueError, match=r"follows the outcome.*Use LikelihoodClassifier"):
+    with pytest.raises(ValueError, match=r"depends on the outcome.*Use LikelihoodClassifier"):
         RC(error_variance={"w": 0.25}).fit(X, y)
 
 

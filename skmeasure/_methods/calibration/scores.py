@@ -1,8 +1,9 @@
-"""The calibrated score: Σ E[terms | W, Z] S(Y, η̃) = 0, for a normal X given Z.
+"""The calibrated score, Σ E[terms | W, Z] S(Y, η̃), where X given the exact columns Z is normal.
 
-The three forms differ in η̃, the one linear predictor that stands for a row's uncertain η. Each
-also gives η̃'s derivative in C, the covariance of X, by way of V = Var(X | W). That moves by
-G dC Gᵀ, where G is the gain. In the shapes, q counts the terms and k the noisy variables.
+S is the ordinary score, and η̃ is the one value that stands for a row's uncertain η. The three
+forms differ in η̃. Each also gives η̃'s derivative in C = Var(X | Z). That acts through
+V = Var(X | W, Z), which moves by G dC Gᵀ, where the gain G is Σ (C + Σ)⁻¹ for the error covariance
+Σ. F is the inverse link. In the shapes, q counts the terms and k the noisy variables.
 """
 
 from dataclasses import dataclass
@@ -35,14 +36,16 @@ class Calibration:
 
     def tilt(self, eta: Eta, block: Block) -> Tilt:
         (posterior,) = self.covariate_model.posteriors(block)
-        return Tilt(posterior.mean, posterior.covariance, 0 * posterior.covariance)
+        return Tilt(posterior.mean, posterior.covariance, np.zeros_like(posterior.covariance))
 
     @property
     def nodes(self) -> int:
+        """The number of quadrature nodes in each row."""
         return 1
 
     def predict(self, coef: Array, block: Block) -> Array:
-        eta, (posterior,) = self.model.eta(coef, block), self.covariate_model.posteriors(block)
+        eta = self.model.eta(coef, block)
+        (posterior,) = self.covariate_model.posteriors(block)
         return self.model.family.predict(self.linear_predictor(eta, posterior, block))
 
     def linear_predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
@@ -51,7 +54,7 @@ class Calibration:
     def by_covariance(
         self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
-        """For each of q sets of weights on the rows, the weighted sum of ∂η̃/∂C: (q, k, k)."""
+        """Sum ∂η̃/∂C over the rows, with weights of shape (q, rows), to give (q, k, k)."""
         result = np.zeros((len(weights), *gain.shape[1:]))
         for j, a, b, slope in eta.basis.by_covariance(posterior.mean, posterior.covariance):
             result += covariance_derivative(gain, a, b, weights * (slope * eta.coefficient(j)))
@@ -60,7 +63,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class ApproximateRefinement(Calibration):
-    """The slides' formula: η̃ = E[η] / √(1 + Var(η) / c²), where F(u) ≈ Φ(u / c)."""
+    """Refined calibration in closed form: η̃ = E[η] / √(1 + Var(η) / c²), where F(u) ≈ Φ(u / c)."""
 
     def linear_predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
         return super().linear_predictor(eta, posterior, block) / self._divisor(eta, posterior)
@@ -68,18 +71,22 @@ class ApproximateRefinement(Calibration):
     def by_covariance(
         self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
-        curved, divisor = eta.basis.n_curved, self._divisor(eta, posterior)
+        curved = eta.basis.n_curved
+        divisor = self._divisor(eta, posterior)
         result = super().by_covariance(eta, posterior, block, gain, weights / divisor)
         by_variance = -weights * self.linear_predictor(eta, posterior, block)
         by_variance /= 2 * (divisor * self.model.link.normal_scale) ** 2
         gradient = batched.apply(gain.mT, eta.quadratic(posterior.mean)[1])
         result += batched.average(batched.outer(gradient), by_variance)
-        bent, variance = eta.hessian @ gain[:, :curved], posterior.covariance[:, :curved, :curved]
-        return result + batched.average(bent.mT @ variance @ bent, by_variance)
+        hessian_gain = eta.hessian @ gain[:, :curved]
+        variance = posterior.covariance[:, :curved, :curved]
+        return result + batched.average(hessian_gain.mT @ variance @ hessian_gain, by_variance)
 
     def _divisor(self, eta: Eta, posterior: Posterior) -> Array:
-        # Var(η) = gᵀ V g + ½ tr(H V H V), where g is η's gradient.
-        gradient, curvature = eta.quadratic(posterior.mean)[1], _curvature(eta, posterior)
+        # Var(η) = gᵀ V g + ½ tr(H V H V), where η has the gradient g and the Hessian H.
+        curved = eta.basis.n_curved
+        gradient = eta.quadratic(posterior.mean)[1]
+        curvature = eta.hessian @ posterior.covariance[:, :curved, :curved]
         variance = batched.dot(gradient, batched.apply(posterior.covariance, gradient))
         variance += 0.5 * (curvature * curvature.mT).sum(axis=(1, 2))
         return np.sqrt(1 + variance / self.model.link.normal_scale**2)
@@ -87,7 +94,7 @@ class ApproximateRefinement(Calibration):
 
 @dataclass(frozen=True)
 class Refinement(Calibration):
-    """F(η̃) = E[F(η)], by quadrature."""
+    """Refined calibration by quadrature: F(η̃) = E[F(η)]."""
 
     rule: Rule
 
@@ -97,16 +104,17 @@ class Refinement(Calibration):
 
     def linear_predictor(self, eta: Eta, posterior: Posterior, block: Block) -> Array:
         integral, sign, probabilities = self._probabilities(eta, posterior, block)
-        return sign * self.model.link.quantile(_inside(integral.mean(probabilities)))
+        return sign * self.model.link.quantile(_clipped(integral.mean(probabilities)))
 
     def by_covariance(
         self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
         # By Stein's identity, ∂E[f]/∂V = ½ V⁻¹ E[f ((X − m)(X − m)ᵀ − V)] V⁻¹. And V⁻¹ G = C⁻¹.
-        link, classical = self.model.link, self.model.measurement.classical
+        link = self.model.link
+        classical = self.model.measurement.classical
         integral, sign, probabilities = self._probabilities(eta, posterior, block)
         moments = integral.moments(probabilities)
-        probability = _inside(moments.total)
+        probability = _clipped(moments.total)
         density = probability * link.log_cdf_slope(link.quantile(probability))
         excess = np.tensordot(
             weights * (sign / density), moments.excess_covariance(classical), (1, 2)
@@ -117,7 +125,10 @@ class Refinement(Calibration):
     def _probabilities(
         self, eta: Eta, posterior: Posterior, block: Block
     ) -> tuple[NormalIntegral, Array, Array]:
-        """F(sign × η) at the nodes. The sign picks the less likely class, for precision."""
+        """Return the rule, a sign and F(sign × η) at the nodes.
+
+        The sign picks the less likely class, whose probability keeps its precision.
+        """
         factor = batched.cholesky(posterior.covariance)
         integral = NormalIntegral.of(eta, posterior.mean, factor, self.rule, block.rows)
         sign = 1 - 2.0 * (integral.level > 0)
@@ -125,15 +136,9 @@ class Refinement(Calibration):
 
 
 def covariance_derivative(gain: Array, a: int, b: int, weights: Array) -> Array:
-    """The weighted sum of ∂V[a, b]/∂C over the rows, for each set of weights."""
+    """Sum ∂V[a, b]/∂C over the rows, with each set of weights."""
     return batched.average(gain[:, a, :, None] * gain[:, b, None, :], weights)
 
 
-def _curvature(eta: Eta, posterior: Posterior) -> Array:
-    """H V, in the curved variables."""
-    curved = eta.basis.n_curved
-    return eta.hessian @ posterior.covariance[:, :curved, :curved]
-
-
-def _inside(probability: Array) -> Array:
+def _clipped(probability: Array) -> Array:
     return np.clip(probability, 1e-300, 1 - 1e-16)
