@@ -109,8 +109,9 @@ def _error_needs(study: Study) -> dict[Feature, str]:
     ]
     if single_reference and builder.model.basis.n_curved:
         raise ValueError(
-            f"{listing(single_reference)} has one reference, which shows only the true value's mean given "
-            "the reading. A square, curve or product of it needs two references in some rows."
+            f"{listing(single_reference)} has one reference, which shows only the true value's "
+            "mean given the reading. A square, curve or product of it needs two references in "
+            "some rows."
         )
     if builder.has_states and builder.spec.outcome and builder.parameters.shifts[:, -1].any():
         raise ValueError(

@@ -54,8 +54,8 @@ class Binomial(Family):
 
     def mixed(self, logs: Array, predictions: Array) -> Array:
         logs = logs - logs.max(axis=0)
-        event, other = (log_sum_exp(logs + LOGIT.log_cdf(side * predictions)) for side in (1, -1))
-        return event - other
+        log_event = log_sum_exp(logs + LOGIT.log_cdf(predictions))
+        return log_event - log_sum_exp(logs + LOGIT.log_cdf(-predictions))
 
     def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
         return LOGIT.log_likelihood(y, predictions)
