@@ -181,6 +181,8 @@ def prepare(
         problem = _replace_in_both(rebuilt, design_effect=problem.design_effect)
     if alpha:
         problem = _penalised(problem, alpha)
+        if corrected:
+            decisions = (*decisions, _shrinkage_decision(problem))
     study = Study(
         readings, outcome, sampling, variables, builder, problem, estimation, measured.error
     )
@@ -270,6 +272,17 @@ def _design_effect(problem: Problem, clusters: Array) -> float:
     influence = (squares - 1) * problem.weights
     totals = np.bincount(clusters[problem.rows], influence)
     return max(1.0, float(totals @ totals / (influence @ influence + 1e-300)))
+
+
+def _shrinkage_decision(problem: Problem) -> Decision:
+    return Decision(
+        subject="the covariates",
+        question="Are the rows so few that their correlations are shrunk?",
+        answer=f"Yes, by {problem.shrinkage:.0%}" if problem.shrinkage else "No",
+        test="rows for each term",
+        statistic=len(problem) / problem.n_terms,
+        threshold=THRESHOLD_ROWS_PER_TERM_UNSHRUNK,
+    )
 
 
 def _penalised(problem: Problem, alpha: float) -> Problem:
