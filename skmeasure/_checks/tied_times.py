@@ -17,9 +17,9 @@ from .._thresholds import MANY_TIED_EVENTS, MATERIAL_BIAS, NAIVE_TIES_BIAS
 from .context import CheckContext, Finding
 from .persons import error_variance_code, stated_reliabilities
 
-#: If everyone at risk has the event, the exact hazard is infinite. So the logarithm of its ratio to
-#: Breslow's hazard is capped at this.
-_MAX_LOG_HAZARD_RATIO = 16.0
+#: If everyone at risk has the event, the exact hazard is infinite. So its ratio to Breslow's
+#: hazard is capped at this.
+_MAX_HAZARD_RATIO = 1e7
 
 
 def find_heavy_ties(context: CheckContext) -> Finding | None:
@@ -70,7 +70,9 @@ def _score_difference(partial: PartialLikelihood) -> Array:
         hazards[indices] *= np.exp(log_ratios)
         return (hazards * survivor_risk - sets.over_cases(case_scores(hazards)))[indices]
 
-    hazards = breslow * np.exp(bounded_roots(negative_score, sets.size, _MAX_LOG_HAZARD_RATIO))
+    # Breslow's hazard is too low, and one that counts only the survivors as at risk is too high.
+    survival = np.clip(survivor_risk / (np.abs(total_risk) + 1e-150), 1 / _MAX_HAZARD_RATIO, 1)
+    hazards = breslow * np.exp(bounded_roots(negative_score, -np.log(survival), 1e-6))
     exact = sets.over_cases(case_terms * case_scores(hazards)) - hazards * survivor_terms
     efron = sets.over_cases(case_terms * weights - partial.means * sets.case_weights)
     return (exact - efron) @ (sets.n_tied >= MANY_TIED_EVENTS)

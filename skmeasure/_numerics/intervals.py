@@ -84,5 +84,5 @@ class Wald:
             return finite._half_width(z, -np.sign(estimates), index) - np.abs(estimates)
 
         z = np.full(len(is_finite), np.nan)
-        z[is_finite] = bounded_roots(overshoot, len(finite.estimates), _MAX_Z)
+        z[is_finite] = bounded_roots(overshoot, np.full(len(finite.estimates), _MAX_Z), 1e-13)
         return 2 * special.ndtr(-z)

@@ -1,4 +1,4 @@
-"""A health survey, and the two ways out of a refusal."""
+"""A health survey, and helpers that expect a refusal and run the code that it offers."""
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,12 @@ def survey(n=2000, seed=0):
 
 
 def read_again(bmi, seed=1):
-    """A second reading of the survey's true values, drawn given the first."""
+    """Draw a second reading of the survey's true values, conditionally on the first."""
     return np.random.default_rng(seed).normal(27 + (bmi - 27) / 1.3, np.sqrt(7.5 + 7.5 / 1.3))
 
 
 def refused(check, model, X, y, says=None, **design):
-    """The refusal, which must leave the table as it was."""
+    """Return the refusal, which must leave the table as it was."""
     before = X.copy()
     with pytest.raises(sm.FailedCheckError, match=says) as caught:
         clone(model).fit(X, y, **design)
@@ -38,7 +38,7 @@ def refused(check, model, X, y, says=None, **design):
 
 
 def mended(check, model, X, y, says=None, **design):
-    """The fit after the refusal's own line has been run."""
+    """Run the refusal's line of code, and then fit again."""
     names = {"X": X.copy(), "y": y, "np": np, "pd": pd, **design}
     exec(refused(check, model, X, y, says, **design).mend, names)
     return clone(model).fit(names["X"], names["y"], **{name: names[name] for name in design})

@@ -1,12 +1,9 @@
-"""A column computed from a noisy reading is refused; one that follows the truth is not."""
+"""A column computed from a noisy reading is refused; one computed from the true value is not."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.preprocessing import (
-    PolynomialFeatures,
-    StandardScaler,
-)
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import skmeasure as sm
 
@@ -69,7 +66,7 @@ def test_a_flag_of_one_replicate_or_of_their_mean(origin):
     refused("derived", LF(error_variance={"bmi": sm.Replicates(list(readings))}), X, y, "'high'")
 
 
-def test_columns_of_a_district_follow_its_reading_by_nature():
+def test_columns_that_are_constant_within_a_district_pass():
     X, y = survey()
     district = np.arange(len(y)) // 40
     X = X.groupby(district).transform("first")

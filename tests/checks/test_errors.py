@@ -1,4 +1,4 @@
-"""Readings that contradict the error model are refused, and their near misses fit."""
+"""Readings that contradict the error model are refused, and similar valid ones are fitted."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from .support import LF, mended, refused
 REPLICATED = {"w": sm.Replicates(["a", "b"])}
 
 
-def twice(n=20_000):
+def two_readings(n=20_000):
     rng = np.random.default_rng(0)
     x = rng.normal(size=n)
     X = pd.DataFrame(rng.normal(x, 0.55, (2, n)).T, columns=["a", "b"])
@@ -23,7 +23,7 @@ def twice(n=20_000):
 @pytest.mark.parametrize("digits", [1, 8])
 @pytest.mark.parametrize("share", [0.3, 0.8])
 def test_copied_readings(share, digits):
-    X, y, _ = twice()
+    X, y, _ = two_readings()
     X = X.round(digits)
     copied = X.assign(b=X.b.mask(X.index < share * len(y), X.a))
     model = mended("copied", LF(error_variance=REPLICATED), copied, y, "'b' equals 'a'")
@@ -32,7 +32,7 @@ def test_copied_readings(share, digits):
 
 @pytest.mark.parametrize("step", [0.1, 0.5, 1])
 def test_rounded_readings_fit(step):
-    X, y, _ = twice()
+    X, y, _ = two_readings()
     model = LF(error_variance=REPLICATED).fit((X / step).round() * step, y)
     assert z_scores(model, [-1, 1]).max() < 3.5
 
@@ -40,49 +40,49 @@ def test_rounded_readings_fit(step):
 @pytest.mark.parametrize("digits", [1, 8])
 @pytest.mark.parametrize("kept", ["a > -1", "a > 0", "-2.2 < a < 2.2"])
 def test_rows_kept_by_their_reading(correcting, kept, digits):
-    X, y, _ = twice()
+    X, y, _ = two_readings()
     X = X.round(digits).query(kept)
     refused("cut_off", correcting(error_variance=0.3), X[["a"]], y[X.index], "more sharply")
 
 
 def test_rows_kept_by_their_true_value_fit():
-    X, y, x = twice()
+    X, y, x = two_readings()
     assert z_scores(LF(error_variance=0.3).fit(X[["a"]][x > 0], y[x > 0]), [-1, 1]).max() < 3.5
 
 
 @pytest.mark.parametrize("error", [REPLICATED, 0.3])
 @pytest.mark.parametrize("share", [0.15, 0.4])
 def test_a_detection_limit(error, share):
-    X, y, _ = twice()
+    X, y, _ = two_readings()
     X = X.clip(X.a.quantile(share))[["a", "b"] if error is REPLICATED else ["a"]]
     refused("filled", LF(error_variance=error), X, y, "detection limit")
 
 
 def test_replicates_on_another_scale():
-    X, y, _ = twice()
+    X, y, _ = two_readings()
     X["b"] *= 1.25
     error = refused("rescaled", LF(error_variance=REPLICATED), X, y, r"1\.2\d times")
     names = {"skmeasure": sm}
     exec(error.mend, names)
     model = sm.RegressionCalibrationClassifier(error_variance=names["error_variance"]).fit(X, y)
-    # Calibration corrects a little too little.
+    # Calibration leaves a little attenuation.
     assert model.coef_[0, 0] == pytest.approx(0.96, abs=3.5 * model.standard_errors_[1])
 
 
-def test_replicates_whose_error_multiplies():
-    X, y, _ = twice()
+def test_replicates_with_multiplicative_error():
+    X, y, _ = two_readings()
     model = mended("growing", LF(error_variance=REPLICATED), np.exp(X / 3), y, "logarithm")
     assert z_scores(model, [-1, 3]).max() < 3.5
 
 
 def test_skewed_replicates():
-    X, y, x = twice()
+    X, y, x = two_readings()
     X[:] = x[:, None] + 0.7 * np.random.default_rng(1).exponential(size=X.shape)
     refused("growing", LF(error_variance=REPLICATED, quadratic=True), X, y, "skewed")
 
 
 def test_true_values_filled_from_the_reading():
-    X, y, x = twice()
+    X, y, x = two_readings()
     X["b"] = np.where(X.index < 2000, x, X.a)
     model = mended("copied", LF(error_variance={"a": sm.Validation("b")}), X, y, "has no gaps")
     assert z_scores(model, [-1, 1]).max() < 3.5
@@ -106,7 +106,7 @@ def test_references_get_the_same_checks(check, change):
 
 
 def test_another_sample_that_was_chosen_by_its_reading():
-    X, y, x = twice()
+    X, y, x = two_readings()
     other = X.assign(true=x)[:3000].query("a > 0")
     model = LF(error_variance={"a": sm.Validation("true", data=other)})
     refused("cut_off", model, X[["a"]][3000:], y[3000:], "In data")

@@ -27,11 +27,13 @@ def run_checks_and_stop(context):
 def test_clean_samples_pass(monkeypatch):
     """Wald's sequential test of the manual's refusal rate, 1 in 500, against five times that.
 
-    It fails 1% of the time at the promised rate, and 95% of the time at the higher one. It needs
-    about 370 samples if none is refused, and 200 more for each refusal.
+    It fails at most 1% of the time at the promised rate, and 95% of the time at the higher one. It
+    needs about 370 samples if none is refused, and 200 more for each refusal.
     """
-    promised, excessive = 1 / 500, 5 / 500
-    size, power = 0.01, 0.95
+    promised = 1 / 500
+    excessive = 5 / 500
+    size = 0.01
+    power = 0.95
     monkeypatch.setattr(study_reader, "run_checks", run_checks_and_stop)
     endings = Counter()
     log_ratio = 0.0

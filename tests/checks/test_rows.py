@@ -7,9 +7,7 @@ import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
-from sklearn.preprocessing import (
-    StandardScaler,
-)
+from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
 
@@ -21,18 +19,18 @@ from .support import ERROR, LF, mended, refused, survey
 @pytest.mark.parametrize("piped", [False, True])
 def test_misaligned_labels(estimator, name, piped):
     X, y = survey(600)
-    beside = {"y": y, "sample_weight": 1.0 + X.index % 3, "clusters": X.index // 5}
-    beside = {key: pd.Series(values) for key, values in beside.items()}
-    expected = estimator(error_variance=ERROR).fit(X, **beside)
-    beside[name] = beside[name].sample(frac=1, random_state=0)
+    arguments = {"y": y, "sample_weight": 1.0 + X.index % 3, "clusters": X.index // 5}
+    arguments = {key: pd.Series(values) for key, values in arguments.items()}
+    expected = estimator(error_variance=ERROR).fit(X, **arguments)
+    arguments[name] = arguments[name].sample(frac=1, random_state=0)
     model = estimator(error_variance=ERROR)
     if piped:
-        routed = {key if key == "y" else f"model__{key}": value for key, value in beside.items()}
+        routed = {key if key == "y" else f"model__{key}": value for key, value in arguments.items()}
         steps = [("scale", StandardScaler()), ("model", model)]
         refused("alignment", sm.MeasurementPipeline(steps), X, says=f"^{name} has", **routed)
     else:
         assert_same_fit(
-            mended("alignment", model, X, says=f"^{name} has", **beside), expected, 1e-9
+            mended("alignment", model, X, says=f"^{name} has", **arguments), expected, 1e-9
         )
 
 
@@ -57,8 +55,10 @@ def test_a_declared_order(estimator):
     X, y = survey(600)
     model, labels = estimator(error_variance=ERROR), np.where(y, "case", "control")
     declared = pd.Categorical(labels, ["control", "case"], ordered=True)
-    for held in (declared, pd.Series(declared), pd.Series(declared).cat.as_unordered()):
-        assert_same_fit(mended("event", model, X, held, "'case'.*'control'"), model.fit(X, y), 1e-9)
+    for categorical in (declared, pd.Series(declared), pd.Series(declared).cat.as_unordered()):
+        assert_same_fit(
+            mended("event", model, X, categorical, "'case'.*'control'"), model.fit(X, y), 1e-9
+        )
     refused("event", model, X, pl.Series(labels, dtype=pl.Enum(["control", "case"])))
     refused("event", model, X, pa.array(declared))
     waived = clone(model).set_params(waive="event").fit(X, declared)

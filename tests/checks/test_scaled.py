@@ -35,8 +35,8 @@ SCALERS = [
 ]
 
 
-def ratios(dtype=float):
-    """In units so small that the raw variance is also a possible one after scaling."""
+def small_units(dtype=float):
+    """Return the survey in units so small that the raw error variance is possible after scaling."""
     X, y = survey()
     return X.assign(bmi=X.bmi / 60).astype(dtype), y
 
@@ -44,7 +44,7 @@ def ratios(dtype=float):
 @pytest.mark.parametrize("scaler", SCALERS, ids=str)
 @pytest.mark.parametrize("dtype", [float, "float32"])
 def test_a_scaled_column_is_ambiguous(scaler, dtype):
-    X, y = ratios(dtype)
+    X, y = small_units(dtype)
     model = LF(error_variance={0: 7.5 / 3600})
     refused(
         "scaled", pipeline.make_pipeline(scaler, model), X, y, r"(?s)Reliability.*make_pipeline"
@@ -53,7 +53,7 @@ def test_a_scaled_column_is_ambiguous(scaler, dtype):
 
 
 def test_both_answers_in_the_message_are_right(correcting):
-    X, y = ratios()
+    X, y = small_units()
     model = correcting(error_variance={0: 7.5 / 3600})
     names = {"pipeline": pipeline.make_pipeline(RobustScaler(), model), "skmeasure": sm}
     exec(refused("scaled", names["pipeline"], X, y).mend, names)
@@ -69,7 +69,7 @@ def test_both_answers_in_the_message_are_right(correcting):
 
 
 def test_centring_and_a_reliability_are_right_as_they_stand():
-    X, y = ratios()
+    X, y = small_units()
     for step, error in (
         (StandardScaler(with_std=False), 0.002),
         (MinMaxScaler(), sm.Reliability(0.8)),
@@ -94,11 +94,11 @@ def test_centring_and_a_reliability_are_right_as_they_stand():
 )
 def test_a_scaler_that_leaves_no_mark_on_a_fold(step):
     model = CalibratedClassifierCV(LF(error_variance={0: 7.5 / 3600}), cv=2)
-    refused("scaled", pipeline.make_pipeline(step, model), *ratios(), "has been through")
+    refused("scaled", pipeline.make_pipeline(step, model), *small_units(), "has been through")
 
 
 def test_a_scaler_of_other_columns_and_a_proportion_pass():
-    X, y = ratios()
+    X, y = small_units()
     step = make_column_transformer(("passthrough", ["bmi"]), (StandardScaler(), ["age"]))
     model = LF(error_variance={0: 7.5 / 3600})
     piped = pipeline.make_pipeline(step, clone(model)).fit(X, y)

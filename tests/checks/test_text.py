@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.preprocessing import (
-    OneHotEncoder,
-)
+from sklearn.preprocessing import OneHotEncoder
 
 import skmeasure as sm
 
@@ -45,9 +43,9 @@ def test_formatted_numbers_and_dates(kind):
 def test_pairs_of_numbers(form):
     X, y = survey(600)
     parts = dict(zip(["age 1", "age 2"], divmod(X.age.astype(int), 12), strict=True))
-    held, model = X.assign(age=list(map(form.format, *parts.values()))), LF(error_variance=ERROR)
+    faulty, model = X.assign(age=list(map(form.format, *parts.values()))), LF(error_variance=ERROR)
     expected = LF(error_variance=ERROR).fit(X[["bmi"]].assign(**parts), y)
-    assert_same_fit(mended("formatted", model, held, y, "pairs of numbers"), expected, 1e-9)
+    assert_same_fit(mended("formatted", model, faulty, y, "pairs of numbers"), expected, 1e-9)
 
 
 def test_months_and_quarters():
@@ -81,20 +79,22 @@ def test_true_categories_pass(levels):
 def test_spelling(estimator, variant):
     X, y = survey(600)
     X["site"] = ["north", "south"] * 300
-    held = X.assign(site=X.site.mask((X.index < 40) & (X.site == "north"), variant))
+    faulty = X.assign(site=X.site.mask((X.index < 40) & (X.site == "north"), variant))
     model = estimator(error_variance=ERROR)
-    assert_same_fit(mended("spelling", model, held, y, "'site'.* 20 rows"), model.fit(X, y), 1e-9)
+    assert_same_fit(mended("spelling", model, faulty, y, "'site'.* 20 rows"), model.fit(X, y), 1e-9)
     encoded = make_column_transformer((OneHotEncoder(), ["site"]), remainder="passthrough")
-    refused("spelling", sm.make_pipeline(encoded, model), held, y)
+    refused("spelling", sm.make_pipeline(encoded, model), faulty, y)
 
 
 def test_a_value_label_in_use():
     X, y = survey()
     X["age"] = X.age.clip(upper=75).astype(int)
-    model, held = LF(error_variance=ERROR), through_stata(X, {"age": {75: "75 and over"}})
-    assert_same_fit(mended("value_labels", model, held, y, "'75 and over'"), model.fit(X, y), 1e-9)
+    model, faulty = LF(error_variance=ERROR), through_stata(X, {"age": {75: "75 and over"}})
+    assert_same_fit(
+        mended("value_labels", model, faulty, y, "'75 and over'"), model.fit(X, y), 1e-9
+    )
     with pytest.raises(ValueError, match=r"'age' must hold numbers.*'75 and over'"):
-        LF(error_variance={"age": 4}).fit(held, y)
+        LF(error_variance={"age": 4}).fit(faulty, y)
 
 
 @pytest.mark.parametrize("codes", [["01", "02", "17"], [b"01", b"02", b"17"]])

@@ -1,4 +1,4 @@
-"""Codes, slips and filled gaps are refused, and the refusal's line gives the right fit."""
+"""Codes, outliers and filled gaps are refused, and the refusal's code gives the right fit."""
 
 import warnings
 
@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.preprocessing import (
-    StandardScaler,
-)
+from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
 from skmeasure._checks import NAMES
@@ -87,17 +85,17 @@ def test_a_filler_among_validated_values(filler):
     rng = np.random.default_rng(1)
     X["truth"], X["bmi"] = X.bmi[:500] - 27, rng.normal(X.bmi - 27, 3)
     model = LF(error_variance={"bmi": sm.Validation("truth")})
-    held = X.fillna({"truth": float(np.mean(filler(X.truth)))})
-    assert_same_fit(mended("filled", model, held, y, "1,500 rows"), model.fit(X, y), 1e-9)
+    faulty = X.fillna({"truth": float(np.mean(filler(X.truth)))})
+    assert_same_fit(mended("filled", model, faulty, y, "1,500 rows"), model.fit(X, y), 1e-9)
     truth = rng.gamma(2, size=len(y)) * (rng.random(len(y)) < 0.5)
     assert model.fit(X.assign(truth=pd.Series(truth[:500]), bmi=rng.normal(truth)), y).converged_
 
 
-def test_the_line_serves_weights_lists_and_numbers_as_text():
+def test_the_mend_handles_weights_lists_and_numbers_as_text():
     X, y = survey()
     weights, model = 1 + np.arange(len(y)) % 3, LF(error_variance=ERROR)
-    held = spoiled(X, "bmi", 999, 20).astype({"bmi": str})
-    fitted = mended("codes", model, held, y.tolist(), sample_weight=weights)
+    faulty = spoiled(X, "bmi", 999, 20).astype({"bmi": str})
+    fitted = mended("codes", model, faulty, y.tolist(), sample_weight=weights)
     assert_same_fit(fitted, model.fit(X[20:], y[20:], sample_weight=weights[20:]), 1e-9)
 
 
@@ -114,13 +112,13 @@ def test_values_that_may_be_true_need_outcomes_that_do_not_fit():
 
 
 @pytest.mark.parametrize("count", [10, 40, 150])
-def test_many_slips(count):
+def test_many_outliers(count):
     X, y = survey()
     model = LF(error_variance=ERROR)
     expected = LF(error_variance=ERROR).fit(X[count:], y[count:])
     for column, values in (("bmi", 10 * X.bmi[:count]), ("age", 2015 - X.age[:count])):
-        held = spoiled(X, column, values, count)
-        assert_same_fit(mended("wild", model, held, y, f"in {count} rows"), expected, 1e-9)
+        faulty = spoiled(X, column, values, count)
+        assert_same_fit(mended("wild", model, faulty, y, f"in {count} rows"), expected, 1e-9)
 
 
 @pytest.mark.parametrize("decimals", [0, 1, 12])
@@ -133,7 +131,7 @@ def test_gaps_filled_with_many_means(decimals, n_groups):
     assert z_scores(mended("filled", LF(error_variance=ERROR), X, y), TRUTH).max() < 3.5
 
 
-def test_a_pipeline_speaks_of_the_raw_value():
+def test_a_pipeline_reports_the_raw_value():
     X, y = survey()
     model = sm.make_pipeline(StandardScaler(), LF(error_variance=ERROR))
     fitted = mended("codes", model, spoiled(X, "age", 999, 8), y, "'age' reads 999 in 8 rows")
@@ -149,7 +147,7 @@ def test_a_code_in_a_row_without_weight_is_harmless():
 @pytest.mark.parametrize(
     ("column", "value"), [("bmi", 270.4), ("bmi", -3e4), ("age", 4512), ("age", 32767)]
 )
-def test_one_wild_value(estimator, column, value):
+def test_one_outlier(estimator, column, value):
     X, y = survey(600)
     row = y.argmin() if value > 0 else y.argmax()
     X.loc[row, column] = value
@@ -162,7 +160,7 @@ def test_one_wild_value(estimator, column, value):
 
 @pytest.mark.parametrize("value", [56, 9999, -1e9])
 @pytest.mark.parametrize("link", ["logit", "probit"])
-def test_a_waived_wild_reading_gives_a_finite_fit_or_a_refusal(estimator, value, link):
+def test_a_waived_outlier_gives_a_finite_fit_or_a_refusal(estimator, value, link):
     X, y = sample()
     X.loc[17, "w"] = value
     link = link if method_of(estimator).supports(Probit) else "logit"
@@ -187,8 +185,10 @@ def test_a_waived_wild_reading_gives_a_finite_fit_or_a_refusal(estimator, value,
 def test_filled_gaps(decimals, filler):
     X, y = survey(10_000)
     X = X.round(decimals)
-    held = spoiled(X, "bmi", filler(X.bmi[2000:]), 2000)
-    model = mended("filled", LF(error_variance=ERROR), held, y, r"'bmi' reads 2\d.* in 2,... rows")
+    faulty = spoiled(X, "bmi", filler(X.bmi[2000:]), 2000)
+    model = mended(
+        "filled", LF(error_variance=ERROR), faulty, y, r"'bmi' reads 2\d.* in 2,... rows"
+    )
     assert z_scores(model, TRUTH).max() < 3.5
 
 
