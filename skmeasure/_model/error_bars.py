@@ -53,19 +53,14 @@ def examine_error_bars(
     if not evidence.margin > 0:
         selection = _select_powers(block, readings, variances, design_effect)
         regressors = list(selection.entered)
-        shortfall = (
-            _outcome_shortfall(block, readings, variances, regressors) if regressors else None
-        )
+        shortfall = _outcome_shortfall(block, readings, variances, regressors)
         if shortfall is None:
-            decisions = [Decision(name, question, "No", test, *evidence)]
-            return None, regressors, decisions + _prediction_decision(name, selection)
+            not_computed = Decision(name, question, "No", test, *evidence)
+            return None, regressors, [not_computed, *_prediction_decision(name, selection)]
         test = "z-score of the outcome's shortfall"
         evidence = shortfall
-    return (
-        fit_error_curve(readings, variances),
-        [],
-        [Decision(name, question, "Yes", test, *evidence)],
-    )
+    curve = fit_error_curve(readings, variances)
+    return curve, [], [Decision(name, question, "Yes", test, *evidence)]
 
 
 def _prediction_decision(name: str, selection: Selection[BarRegressor]) -> list[Decision]:
@@ -165,6 +160,8 @@ def _outcome_shortfall(
     E[X | w, bars] = (1 − a) w + a v, and y's slopes on w and v would be in those proportions. If
     each bar is a row's particular fraction of its reading, v has no slope.
     """
+    if not bars:
+        return None
     root = np.sqrt(block.weights)
     columns = np.vstack([readings, block.y, *(bar(variances) for bar in bars)])
     adjusted = root * residualize(columns, block.regressors, block.weights)

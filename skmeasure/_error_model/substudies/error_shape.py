@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -124,16 +125,10 @@ def fit_error_distribution(
     size = n_components(best.point)
     if size == 1:
         return gains[0]
-    entries = [
-        Entry(
-            f"{_LABELS[row]} of the error's component {c + 1}",
-            variable,
-            "mixtures",
-            (variable, row, c),
-        )
-        for row in free
-        for c in range(size)
-    ][1:]
+    entries = []
+    for row, c in list(product(free, range(size)))[1:]:
+        label = f"{_LABELS[row]} of the error's component {c + 1}"
+        entries.append(Entry(label, variable, "mixtures", (variable, row, c)))
     forms = stack.parameters.mixture_forms | {variable: (size, min_sd)}
     stack.parameters = replace(stack.parameters, mixture_forms=forms)
     # A root's sign is arbitrary, and it is reported as positive.
@@ -144,9 +139,8 @@ def fit_error_distribution(
         moved = partial(log_densities, errors.standardised(parameters))
         return replace(best, log_densities=moved).scores(best.point)
 
-    stack.add(
-        entries, scores, errors.members, {variable}, best.inverse_information() / weights.sum()
-    )
+    bread = best.inverse_information() / weights.sum()
+    stack.add(entries, scores, errors.members, {variable}, bread)
     return gains[0]
 
 

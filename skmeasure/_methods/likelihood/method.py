@@ -87,12 +87,15 @@ class LikelihoodDetails:
 
 @dataclass(frozen=True)
 class Likelihood(Method[LikelihoodDetails]):
-    title, label = "Maximum likelihood", "likelihood"
+    title = "Maximum likelihood"
+    label = "likelihood"
     families = GLM_FAMILIES
     features = frozenset(Feature) - {Feature.ONE_REFERENCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS}
-    assumes, consistency = "a mixture of normals", Consistency.IF_X_FITS
+    assumes = "a mixture of normals"
+    consistency = Consistency.IF_X_FITS
+    needs_outcome_distribution = True
     # Even without error, the likelihood-ratio test needs the log-likelihood.
-    solves_without_error = needs_outcome_distribution = True
+    solves_without_error = True
 
     #: The number of components for X. None means as many as the readings support.
     n_components: int | None = None
@@ -183,9 +186,8 @@ class Likelihood(Method[LikelihoodDetails]):
     def _objective(self, problem: Problem, prevalence: Array, start: Start) -> Objective:
         covariate_model = self._starting_covariate_model(problem)
         rule = quadrature_rule(covariate_model, problem, start.coef)
-        density = Density(
-            problem, rule, VARIANCE_FLOOR * residual_covariance(problem), covariate_model
-        )
+        floor = VARIANCE_FLOOR * residual_covariance(problem)
+        density = Density(problem, rule, floor, covariate_model)
         parameters = density.starting_parameters(start.coef, prevalence)
         free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)
         _refuse_many_parameters(len(free))
@@ -199,23 +201,17 @@ class Likelihood(Method[LikelihoodDetails]):
         # Counts reveal more of a skewed X than the readings do, and two components bias a square.
         question = "Is a third component added for a count outcome?"
         answer = "Yes" if size == 2 else f"No, there are already {size}"
-        decisions = (
-            *fitted.decisions,
-            Decision(TRUE_VALUES, question, answer, override="n_components"),
-        )
-        if size == 2:
-            fitted = fit_mixture(problem, 3, for_likelihood=True)
-        return replace(fitted, decisions=decisions)
+        decision = Decision(TRUE_VALUES, question, answer, override="n_components")
+        final = fit_mixture(problem, 3, for_likelihood=True) if size == 2 else fitted
+        return replace(final, decisions=(*fitted.decisions, decision))
 
 
 def _refuse_summed_counts(problem: Problem) -> None:
     """In such a table no two rows are alike, and many differ only in a misclassified level."""
     rows = problem.groups[0]
-    if (
-        not (rows.states and problem.has_counts)
-        or rows.offset is None
-        or len(rows) > _MAX_TABLE_ROWS
-    ):
+    if rows.states is None or rows.offset is None or len(rows) > _MAX_TABLE_ROWS:
+        return
+    if not problem.has_counts:
         return
     distinct = np.unique(rows.factors, axis=1).shape[1]
     distinct_at_one_level = np.unique(rows.states.factors[0], axis=1).shape[1]
@@ -245,9 +241,8 @@ def _result(
     value, contributions = objective.contributions(point)
     information = objective.on(problem.binned or problem).information(point)
     if len(parameters.logits):
-        information = stabilized_information(
-            information, objective.outer_information(contributions)
-        )
+        score_variance = objective.outer_information(contributions)
+        information = stabilized_information(information, score_variance)
     free = objective.free[: len(parameters.coef)]
     bread = np.zeros((len(free), len(point)))
     bread[free] = positive_inverse(information, MIN_INFORMATION)[: free.sum()]
@@ -260,7 +255,5 @@ def _result(
     )
     details = LikelihoodDetails(value, len(parameters.means), bread[:, : free.sum()], ~free)
     prevalence = parameters.prevalence if problem.misclassified else None
-    covariate_model = replace(
-        density.covariate_model(parameters), decisions=density.start.decisions
-    )
-    return Result(solution, details, covariate_model, prevalence)
+    fitted = replace(density.covariate_model(parameters), decisions=density.start.decisions)
+    return Result(solution, details, fitted, prevalence)
