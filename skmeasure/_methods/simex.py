@@ -23,6 +23,7 @@ from .._numerics.quadrature import Rule
 from .._numerics.status import Status
 from .._solve.combination import linear_combination, pulled_back
 from .._solve.jacobian import Scores
+from .._solve.loss import Loss
 from .._solve.ordinary import OrdinaryFit, ordinary_solution
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Solution, Start
@@ -87,7 +88,7 @@ def _simulate(
     naive = ordinary_solution(
         problem, OrdinaryFit(start.coef, start.information, Status.CONVERGED, 1)
     )
-    if problem.risk_sets:
+    if not Loss.of(problem).is_sum_over_rows:
         return fits_with_drawn_noise(problem, naive, lambdas, weights, control)
 
     def seed(j: int) -> int:
@@ -147,7 +148,7 @@ class Simex(Method[SimexPath]):
     lambdas: tuple[float, ...] = (0.0, 0.5, 1.0, 1.5, 2.0)
 
     def refuse_too_large(self, problem: Problem) -> None:
-        if not problem.risk_sets:
+        if Loss.of(problem).is_sum_over_rows:
             refuse_large_integral(problem)
 
     def uncorrected(self, coef: Array) -> SimexPath:
@@ -160,7 +161,7 @@ class Simex(Method[SimexPath]):
         curve_lambdas = np.linspace(-1, lambdas[-1], 61)
         polynomial = polynomial_weights(lambdas, curve_lambdas, EXTRAPOLANTS[self.extrapolant])
         fits = _simulate(problem, lambdas, polynomial[0], start, control)
-        decisions = [] if problem.risk_sets else [integration_decision(problem)]
+        decisions = [integration_decision(problem)] if Loss.of(problem).is_sum_over_rows else []
         path = np.array([fit.coef for fit in fits])
         # Shape (curve_lambdas, lambdas, coefficients).
         weights = np.repeat(polynomial[:, :, None], problem.n_terms, axis=2)

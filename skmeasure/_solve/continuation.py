@@ -17,6 +17,7 @@ from .._numerics.status import Status
 from .._progress import report
 from ..exceptions import NoSolutionError
 from .equation import Equation, OutOfRegion
+from .loss import Loss
 from .solution import Control, Solution, Start
 
 #: A root is false if, in some direction, the scores' variance is under this fraction of their
@@ -70,7 +71,7 @@ class RootFinder:
 
     def solve(self, build: Build, problem: Problem, guess: Root | None = None) -> Root:
         """Start from ``guess`` or from the pilot's root, and failing that from zero error."""
-        if guess is None and problem.pilot is not problem and not problem.risk_sets:
+        if guess is None and problem.pilot is not problem and Loss.of(problem).is_sum_over_rows:
             with suppress(LostRoot):
                 guess = self.follow(build, problem.pilot, _WAYPOINT_TOL)
         if guess and (root := self.near(build(problem), guess)):

@@ -7,6 +7,7 @@ the diagnosis of aliasing and separation, and the leverages know only this inter
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -30,6 +31,9 @@ Expansion = Callable[[Y, Array], tuple[Array, Array, Array]]
 @dataclass(frozen=True)
 class Loss(ABC):
     """It has the sign and scale of a weighted mean log-likelihood, so a fit maximises it."""
+
+    #: If so, a sample of the rows approximates it, and noise can be integrated out row by row.
+    is_sum_over_rows: ClassVar[bool] = True
 
     problem: Problem
 
@@ -176,6 +180,8 @@ class RowLoss(Loss):
 @dataclass(frozen=True)
 class RiskSetLoss(Loss):
     """Cox's partial likelihood, which is also the conditional likelihood of matched sets."""
+
+    is_sum_over_rows = False
 
     sets: RiskSets
 

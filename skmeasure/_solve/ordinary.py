@@ -66,7 +66,7 @@ def _start(loss: Loss) -> Array:
     """Start from the fit to the rows without an extreme term, or else to the pilot's."""
     problem = loss.problem
     initial = loss.initial()
-    if problem.risk_sets:
+    if not loss.is_sum_over_rows:
         # A sample of the rows would have other risk sets.
         return initial
     easier = problem.pilot
