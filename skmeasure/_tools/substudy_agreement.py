@@ -113,8 +113,7 @@ def _readings_against_reference(rows: Rows, parameters: ErrorParameters, j: int)
     variances = rows.variances(parameters, np.array([reading]))[0]
     variances = variances * parameters.variance_multiplier(j, parameters.centres[j] + x)
     # The references' own errors add to the scatter about the line.
-    _, regressor_variances = regression.terms(rows, parameters)
-    sds = np.sqrt(variances + regression.coefficients(parameters) ** 2 @ regressor_variances)
+    sds = np.sqrt(variances + regression.reference_variance(rows, parameters))
     errors = regression.residuals(rows, parameters) / sds
     line = parameters.shifts[reading, 0] + parameters.loadings[reading, j] * x
     return _Scatter(x, line, sds, errors, is_adjusted=bool(others or covariates))

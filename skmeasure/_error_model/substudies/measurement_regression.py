@@ -30,7 +30,7 @@ THRESHOLD_REFERENCE_ERROR_SHARE = 0.2
 _MIN_ERROR_SHARE = 0.02
 
 
-class Coefficients(NamedTuple):
+class RegressionEstimate(NamedTuple):
     estimates: Array
     variances: Array
 
@@ -73,7 +73,7 @@ class MeasurementRegression:
         coef = self.coefficients(parameters)
         return design * (rows.values[self.column] - coef @ design) + variances * coef[:, None]
 
-    def solve(self, rows: Rows, parameters: ErrorParameters) -> Coefficients | None:
+    def solve(self, rows: Rows, parameters: ErrorParameters) -> RegressionEstimate | None:
         """Estimate the standardised coefficients, or return None if they are not identified."""
         design, variances = self.terms(rows, parameters)
         weights = rows.weights / rows.weights.sum()
@@ -87,7 +87,7 @@ class MeasurementRegression:
         sandwich = (inverse @ (design * residuals + variances * coef[:, None])) ** 2 @ weights**2
         pooled = np.diag(inverse @ gram @ inverse) * (weights @ residuals**2) * (weights @ weights)
         inflation = len(rows) / max(len(rows) - len(coef), 1)
-        return Coefficients(coef, np.maximum(sandwich, pooled) * inflation)
+        return RegressionEstimate(coef, np.maximum(sandwich, pooled) * inflation)
 
     def entries(self, rows: Rows, parameters: ErrorParameters) -> list[Entry]:
         """Address the coefficients, in the order of the terms."""
