@@ -27,7 +27,7 @@ def test_starting_from_binned_or_sampled_rows(estimator, design, monkeypatch):
     monkeypatch.setattr(problem, "_PILOT_ROWS", 1000)
     quick = fit(estimator, study)
     monkeypatch.setattr(problem, "_PILOT_ROWS", 10**9)
-    monkeypatch.setattr(problem, "_BIN_ROWS", 10**9)
+    monkeypatch.setattr(problem, "_MIN_BINNED_ROWS", 10**9)
     monkeypatch.setattr(refinement, "_FIRST_ORDER", 40)
     assert_unmoved(quick, fit(estimator, study))
 
