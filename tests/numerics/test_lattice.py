@@ -46,13 +46,15 @@ def test_a_stencil_gives_a_smooth_function(values):
 def test_both_short_cuts_are_the_plain_iteration(costs, monkeypatch):
     axis = Axis.even(ENDS, 0, 0.3)
     x, error = axis.nodes, axis.normal_kernel(0.3)
-    chances = 1 / (1 + np.exp(np.outer([1, -1], x)))
-    full = (np.array([[0], [1]]) - chances[1]) * np.array([x**0, x > 0])[:, None]
-    grid, ts = operators.Operators(chances, [error], np.exp(-(x**2))), [0, 5, 300]
+    probabilities = 1 / (1 + np.exp(np.outer([1, -1], x)))
+    full = (np.array([[0], [1]]) - probabilities[1]) * np.array([x**0, x > 0])[:, None]
+    grid, ts = operators.Operators(probabilities, [error], np.exp(-(x**2))), [0, 5, 300]
     residual, expected = full, []
     for t in range(301):
-        back = (chances * grid.given_truth(grid.given_data(residual))).sum(axis=1, keepdims=True)
+        back = (probabilities * grid.average_over_readings(grid._posterior_mean(residual))).sum(
+            axis=1, keepdims=True
+        )
         residual = residual - 0.6 * back
-        expected += [grid.given_data(residual)] * (t in ts)
+        expected += [grid._posterior_mean(residual)] * (t in ts)
     monkeypatch.setattr(operators, "operations", lambda *_: costs)
     np.testing.assert_allclose(grid.scores(full, 0.6, ts), expected, atol=1e-6)
