@@ -56,5 +56,5 @@ def test_both_short_cuts_are_the_plain_iteration(costs, monkeypatch):
         )
         residual = residual - 0.6 * back
         expected += [grid._posterior_mean(residual)] * (t in ts)
-    monkeypatch.setattr(operators, "operations", lambda *_: costs)
+    monkeypatch.setattr(operators, "operation_counts", lambda *_: costs)
     np.testing.assert_allclose(grid.scores(full, 0.6, ts), expected, atol=1e-6)
