@@ -24,6 +24,9 @@ SELECTION_CHI2 = 6.0
 #: A mixture for the true values gets another component if that raises the log-likelihood by this
 #: much for each new parameter. That lies between AIC and BIC.
 MIXTURE_GAIN = 2.0
+#: Where an error is heteroscedastic or not normal, a further component for the true values must
+#: gain this many times as much, as it is judged on readings that keep little of their error.
+NON_NORMAL_GAIN_FACTOR = 5
 #: A power of the error bars predicts the true value from this squared z-score.
 ERROR_BAR_CHI2 = 16.0
 #: Such a power must also have this partial R².
@@ -32,9 +35,23 @@ ERROR_BAR_R2 = 0.005
 #: as large between readings an error SD apart as between equal ones. Bars that follow the true
 #: value give 1.5 at most.
 ERROR_BAR_ROUGHNESS = 4.0
+#: With fewer pairs of unequal bars than this, the ratio that is required grows as the square of
+#: the shortage.
+ERROR_BAR_PAIRS = 20
 #: They were also computed from the readings if the outcome depends on them this many standard
 #: errors less than it would if they followed the true value.
 ERROR_BAR_SHORTFALL_Z = 2.0
+#: Error bars are tested for being a smooth function of the readings if there are this many
+#: distinct pairs of a reading and a bar.
+ERROR_BAR_VALUES = 6
+#: Where readings are missing, this many rows must have a reading of every noisy variable.
+COMPLETE_ROWS = 5
+#: With a ridge penalty and under this many rows for each term, the correlations between the columns
+#: are shrunk.
+ROWS_PER_TERM_UNSHRUNK = 10
+#: Readings are on the scale of their true values if the means are within an SD of each other, and
+#: the SDs within this factor.
+SAME_SCALE_RATIO = 2
 
 # The error model from a sub-study
 
@@ -46,6 +63,8 @@ FEW_SUBSTUDY_ROWS = 10
 #: A reading's bias depends on every exact column, without a test, if the sub-study has this many
 #: rows for each.
 ROWS_PER_BIAS_TERM = 10
+#: A reading's bias depends on every exact column, without a test, only up to this many columns.
+UNTESTED_BIAS_TERMS = 25
 #: A reading's bias depends on the outcome from this squared z-score (p = 0.01).
 DIFFERENTIAL_BIAS_CHI2 = 6.6
 #: A group of rows gets a separate error variance at this squared z-score, plus twice the logarithm
@@ -73,21 +92,40 @@ SELECTED_BY_READING_SHIFT = 0.1
 RANDOM_SUBSTUDY_P = 0.003
 #: A sub-study needs this many rows to be raked.
 MIN_ROWS_TO_RAKE = 30
+#: A sub-study is not raked if that would multiply some row's weight by this much.
+RAKING_RATIO = 10
 #: The number of readings in a row depends on its outcome from this z-score.
 DIFFERENTIAL_DESIGN_Z = 4.5
 #: That must also change the error variance by this fraction of the readings' variance.
 DIFFERENTIAL_DESIGN_SHARE = 0.03
 #: Error bars depend on the outcome from this z-score.
 DIFFERENTIAL_BARS_Z = 3.5
+#: Error bars that predict the true value, and that seem to depend on the outcome from this z-score,
+#: are tested again with a corrected fit.
+RETEST_BARS_Z = 3.0
+#: A reading's bias can depend on a column only if this share of the sub-study's rows hold it. The
+#: other rows are then left out.
+COMPLETE_SHARE = 0.7
+#: With a single reference, the bias depends on every exact column if they number under this share
+#: of the sub-study's rows, less five.
+FIRST_STAGE_SHARE = 0.7
+#: A reading's error variance may differ by group only if the references' errors are under this
+#: share of its residual variance. Otherwise a group's estimate could be negative.
+REFERENCE_ERROR_SHARE = 0.2
+#: A sub-study's selection is tested if it has this many rows, and as many are outside it.
+ROWS_TO_TEST_SELECTION = 5
+#: A correlation of two errors is taken as zero unless this many rows show both.
+CORRELATION_ROWS = 3
 
 # Misclassification and two phases
 
 #: A misclassification matrix needs this least singular value, which is about sensitivity +
 #: specificity − 1. A correction multiplies the standard errors by about its reciprocal.
 MIN_SINGULAR_VALUE = 0.1
-#: Misclassification depends on a column at this p-value, with a Bonferroni correction beyond five
-#: columns.
+#: Misclassification depends on a column at this p-value.
 MISCLASSIFICATION_P = 0.01
+#: Those tests get a Bonferroni correction beyond this many columns.
+UNCORRECTED_TESTS = 5
 #: The outcome's misclassification depends on every column, without a test, if the rarer class has
 #: this many validated rows for each.
 ROWS_PER_OUTCOME_ERROR_TERM = 5
@@ -115,6 +153,20 @@ ROWS_PER_AUGMENTED_TERM = 4
 #: A two-phase fit stabilises its weights once some variance passes this fraction of that from the
 #: validated rows alone.
 STABILIZED_VARIANCE_RATIO = 0.85
+#: A two-phase fit imputes from the readings' squares and products with y too, if it has over this
+#: many validated rows for each term.
+ROWS_PER_IMPUTATION_TERM = 20
+#: Misclassification can depend on a column only if over this share of the validated rows hold it.
+OBSERVED_SHARE = 0.7
+#: In the model for the probability of validation, the search for a column's best cut-off counts as
+#: this many regressors tried.
+TRIES_PER_CUT_OFF = 30
+#: Such a cut-off must leave this many rows on each side.
+ROWS_BESIDE_CUT_OFF = 20
+#: A validated column of numbers is a category if it and its true values have at most this many.
+CATEGORY_VALUES = 5
+#: An external sample is refused unless this share of its rows hold levels that X has too.
+SHARED_LEVELS = 0.7
 
 # The equation that is solved
 
@@ -145,12 +197,45 @@ NEGATIVE_RESIDUAL_VARIANCE = 8.0
 #: A root is taken to be at infinity if the correction moves the linear predictor by this many
 #: times its size.
 RUNAWAY_RATIO = 10
+#: The closed-form logistic score is abandoned once η's curvature, in units of the mean error
+#: variance, passes this. Near 1 the scores fade to zero, and would show false roots.
+CLOSED_FORM_CURVATURE = 0.95
+#: The readings rule out a distribution of X that is this many standard errors from the fitted one,
+#: when the truncation bias is estimated.
+PLAUSIBLE_DENSITY_Z = 5.0
+#: On the grid, a larger t is taken only if, two standard errors from its root, the equation has
+#: changed by this fraction of what its slope predicts.
+GRID_LINEARITY = 0.75
+#: Where the closed form has no root, a coarse grid is tried first. The fit is refused if that loses
+#: its root before this fraction of the error.
+SCREENED_ERROR = 0.8
+#: The likelihood is refused if y narrows the SD of X given its reading by over this factor, which
+#: is as much as the finest quadrature resolves.
+SHARP_OUTCOME_RATIO = 7.0
+#: Distinct rows of counts are taken for a table of sums if ignoring the misclassified levels leaves
+#: at most this fraction of them distinct.
+SUMMED_COUNTS_SHARE = 0.75
+#: Counts are tested at calibration's coefficients if the fit is this many times as far from those
+#: as they are from the naive ones.
+DISTANCE_FROM_CALIBRATION = 2.0
+#: SIMEX's rational extrapolant a + bλ / (1 + κλ) gives way to the quadratic if −κλ reaches this
+#: anywhere from λ = −1 to the largest λ, since the curve has a pole where it is 1.
+RATIONAL_POLE = 0.95
+#: A root is false if, in some direction, the scores' variance is under this fraction of their
+#: slope. At a true root that ratio is near 1, or down to a tenth in small groups.
+VANISHED_SCORES = 0.01
 
 # Standard errors
 
 #: A sandwich far below the model-based variance is raised if under this many effective rows or
 #: clusters decide it.
 FEW_EFFECTIVE_UNITS = 30
+#: A sandwich is far below the model-based variance if it is under this fraction of it in some
+#: direction.
+SANDWICH_RATIO = 0.5
+#: In a clustered sample, such a sandwich is raised only if under this share of the clusters decide
+#: it. The t distribution allows for a small number of clusters in all.
+DECIDING_CLUSTERS_SHARE = 1 / 3
 #: The variance of an error parameter is raised if its sub-study lies in fewer clusters than this.
 FEW_SUBSTUDY_CLUSTERS = 20
 #: A sub-study of fewer rows than this lowers the degrees of freedom.
@@ -166,6 +251,15 @@ LARGE_LEAST_SQUARES_ROWS = 50_000
 COLLAPSED_INFORMATION = 1e-4
 #: A bootstrap gives no standard error if over this share of its refits failed.
 MAX_FAILED_REFITS = 0.025
+#: The groups of ``baseline`` become clusters in the standard errors if there are at least this many
+#: of them, and they are small.
+MANY_BASELINES = 10
+#: A group of ``baseline`` counts as small under this mean number of rows. The residuals of its rows
+#: are then not independent.
+SMALL_BASELINE_GROUP = 20
+#: Residuals are not corrected for leverage if no row or cluster has this much of it, as no standard
+#: error would move by more than that fraction.
+NEGLIGIBLE_LEVERAGE = 0.005
 
 # The checks
 
@@ -183,6 +277,9 @@ DERIVED_RESIDUAL_P = 1e-9
 #: `derived` also finds a group with this many rows in the last quarter of an error SD of its
 #: readings.
 DERIVED_ROWS_AT_END = 20
+#: `derived` also finds a category that a learnt rule predicts better than the error allows, at this
+#: p-value.
+DERIVED_RULE_P = 1e-3
 #: `exposure` needs the offset's logarithm to raise the log-likelihood by this many times the
 #: dispersion.
 OFFSET_LOG_LIKELIHOOD_GAIN = 10.0
@@ -199,6 +296,11 @@ SUSPECT_OUTCOME_Z = 3.5
 SPIKE_RATIO = 1.5
 #: That excess must also be this many Poisson SDs.
 SPIKE_Z = 6.0
+#: `filled` suspects a common true value if the variance of its readings is this many times the
+#: error's.
+FILLER_VARIANCE_RATIO = 1.3
+#: That ratio must also have a p-value under this.
+FILLER_VARIANCE_P = 1e-5
 #: `cut_off` finds readings whose end is sharper than normal error allows, at this p-value.
 TRUNCATION_P = 1e-6
 #: `rescaled` finds replicates whose variances differ by this z-score.

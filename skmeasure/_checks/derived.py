@@ -24,15 +24,12 @@ from .._thresholds import (
     DERIVED_RESIDUAL_RATIO,
     DERIVED_ROUGHNESS,
     DERIVED_ROWS_AT_END,
+    DERIVED_RULE_P,
 )
 from ..curves import MAX_CUTS
 from .columns import code_to_drop
 from .context import CheckContext, Finding
 from .reading_sample import MAX_GROUPS, ReadingSample, partial_correlations, reading_samples
-
-#: `derived` also finds a category that a learnt rule predicts better than the error allows, at this
-#: p-value.
-THRESHOLD_DERIVED_RULE_P = 1e-3
 
 #: A function of the reading is sought within the groups of at most this many other columns.
 _MAX_GROUPINGS = 6
@@ -207,7 +204,7 @@ def _category_from_rule(sample: ReadingSample) -> list[int]:
         n_wrong = np.sum(predicted != classes[held_out])
         # The boundaries must concern some rows, and the mistakes be under half of those expected.
         is_too_accurate = n_near > max(0.03 * held_out.sum(), 6 * n_wrong)
-        if is_too_accurate and special.pdtr(n_wrong, n_near / 3) < THRESHOLD_DERIVED_RULE_P:
+        if is_too_accurate and special.pdtr(n_wrong, n_near / 3) < DERIVED_RULE_P:
             return [int(j)]
         # After so poor a tree, the slower logistic regression would not succeed.
         if n_wrong > n_near or not n_near:

@@ -10,17 +10,11 @@ import numpy as np
 from scipy import special
 
 from .._numerics.batched import Array
-from .._thresholds import NEGLIGIBLE_ERROR
+from .._thresholds import FILLER_VARIANCE_P, FILLER_VARIANCE_RATIO, NEGLIGIBLE_ERROR
 from .codes import are_codes_or_outliers
 from .columns import Tally, describe_rows
 from .context import CheckContext, Finding
 from .suspect_rows import NO_VALUES, SuspectRows, is_spike
-
-#: `filled` suspects a common true value if the variance of its readings is this many times the
-#: error's.
-THRESHOLD_FILLER_VARIANCE_RATIO = 1.3
-#: That ratio must also have a p-value under this.
-THRESHOLD_FILLER_VARIANCE_P = 1e-5
 
 #: A value in fewer rows than this cannot be told from a coincidence.
 _MIN_SPIKE_ROWS = 8
@@ -185,9 +179,7 @@ def _filler_in_true_values(context: CheckContext, tally: Tally) -> Array:
     error_variance = covariance[0, 0] - covariance[0, 1] ** 2 / covariance[1, 1]
     ratio = at_mode.var(ddof=1) / max(error_variance, 1e-300)
     p_value = special.fdtrc(len(at_mode) - 1, others.sum() - 2, ratio)
-    exceeds_error = (
-        ratio > THRESHOLD_FILLER_VARIANCE_RATIO and p_value < THRESHOLD_FILLER_VARIANCE_P
-    )
+    exceeds_error = ratio > FILLER_VARIANCE_RATIO and p_value < FILLER_VARIANCE_P
     # A filler's readings vary about as much as the others, unless those were validated for being
     # extreme. So a column with no gaps at all needs only twice the error variance.
     vary_as_others = at_mode.var() > 0.7 * covariance[0, 0]

@@ -14,11 +14,8 @@ from .._input.readings import Readings
 from .._numerics.batched import Array, gram
 from .._numerics.multinomial import Multinomial, log_probabilities
 from .._numerics.regression import hat_values
+from .._thresholds import ROWS_PER_IMPUTATION_TERM
 from .recorded import Recorded, Regressor
-
-#: A two-phase fit imputes from the readings' squares and products with y too, if it has over this
-#: many validated rows for each term.
-THRESHOLD_ROWS_PER_IMPUTATION_TERM = 20
 
 #: The precision of a normal prior on a logit's slopes, which keeps them finite.
 _RIDGE = 0.25
@@ -140,6 +137,6 @@ def _regressors(readings: Readings, recorded: Recorded) -> list[Regressor]:
     surrogates = [factor for j, factor in factors.items() if columns[j].owner in readings.pairs]
     products = [] if y is None else [(factor, y) for factor in surrogates]
     products += [(factor, factor) for factor in surrogates if not recorded.is_binary[factor.column]]
-    if len(recorded) > THRESHOLD_ROWS_PER_IMPUTATION_TERM * (len(linear) + len(products)):
+    if len(recorded) > ROWS_PER_IMPUTATION_TERM * (len(linear) + len(products)):
         return [*linear, *products]
     return [*linear]

@@ -20,14 +20,13 @@ from .._numerics.batched import Array
 from .._numerics.forward_selection import Evidence, Selection, forward_select
 from .._numerics.multinomial import Multinomial
 from .._text import listing
-from .._thresholds import MIN_VALIDATED_IN_CELL, SELECTION_CHI2
+from .._thresholds import (
+    MIN_VALIDATED_IN_CELL,
+    ROWS_BESIDE_CUT_OFF,
+    SELECTION_CHI2,
+    TRIES_PER_CUT_OFF,
+)
 from .recorded import Recorded, Regressor, RegressorFactor
-
-#: In the model for the probability of validation, the search for a column's best cut-off counts as
-#: this many regressors tried.
-THRESHOLD_TRIES_PER_CUT_OFF = 30
-#: Such a cut-off must leave this many rows on each side.
-THRESHOLD_ROWS_BESIDE_CUT_OFF = 20
 
 #: This keeps the logit of a group finite if all its rows were validated, or none.
 _RIDGE = 1e-4
@@ -142,7 +141,7 @@ class _ScoreTests:
         cut_offs = [term for factor in continuous for term in self._best_cut_offs(factor.column)]
         yield from (((factor,), len(factors)) for factor in factors.values())
         yield from ((term, len(products)) for term in products)
-        yield from ((term, len(cut_offs) * THRESHOLD_TRIES_PER_CUT_OFF) for term in cut_offs)
+        yield from ((term, len(cut_offs) * TRIES_PER_CUT_OFF) for term in cut_offs)
 
     def statistic(self, term: Regressor) -> float:
         """Return the squared z-score of one further term."""
@@ -168,7 +167,7 @@ class _ScoreTests:
             is_non_event = is_event._replace(centre=1, scale=-1)
             groups[is_event,] = order[y[order] == 1]
             groups[is_non_event,] = order[y[order] == 0]
-        margin = THRESHOLD_ROWS_BESIDE_CUT_OFF
+        margin = ROWS_BESIDE_CUT_OFF
         for group, rows in groups.items():
             if len(rows) < 2 * margin:
                 continue

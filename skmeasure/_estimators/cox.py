@@ -23,15 +23,10 @@ from .._model.hazards import COX
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
+from .._thresholds import MANY_BASELINES, SMALL_BASELINE_GROUP
 from .parameters import with_parameters
 from .risk_sets import RiskSetModel
 
-#: The groups of ``baseline`` become clusters in the standard errors if there are at least this many
-#: of them, and they are small.
-THRESHOLD_MANY_BASELINES = 10
-#: A group of ``baseline`` counts as small under this mean number of rows. The residuals of its rows
-#: are then not independent.
-THRESHOLD_SMALL_BASELINE_GROUP = 20
 #: The largest array of survival curves that is returned.
 _MAX_BYTES = 2**31
 
@@ -92,8 +87,8 @@ class CoxRegressor(RiskSetModel):
     def _groups_as_clusters(self, table: Table, position: int, sampling: Sampling) -> Array | None:
         groups = read_groups(table, position)[0]
         n_groups = len(np.unique(groups))
-        many = n_groups >= THRESHOLD_MANY_BASELINES
-        small = np.count_nonzero(sampling.weights) < THRESHOLD_SMALL_BASELINE_GROUP * n_groups
+        many = n_groups >= MANY_BASELINES
+        small = np.count_nonzero(sampling.weights) < SMALL_BASELINE_GROUP * n_groups
         return groups if many and small and self.cov_type != "frequency" else None
 
     def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
@@ -180,14 +175,10 @@ def _clustering_decision(study: Study) -> Decision:
         "Yes" if study.sampling.by_sets else "No",
         override="clusters",
     )
-    if n_groups < THRESHOLD_MANY_BASELINES:
-        return replace(
-            decision, test="groups", statistic=n_groups, threshold=THRESHOLD_MANY_BASELINES
-        )
+    if n_groups < MANY_BASELINES:
+        return replace(decision, test="groups", statistic=n_groups, threshold=MANY_BASELINES)
     size = len(study.problem) / n_groups
-    return replace(
-        decision, test="rows a group", statistic=size, threshold=THRESHOLD_SMALL_BASELINE_GROUP
-    )
+    return replace(decision, test="rows a group", statistic=size, threshold=SMALL_BASELINE_GROUP)
 
 
 def _point_masses(risks: Array) -> Iterator[tuple[Array, Array]]:

@@ -26,11 +26,8 @@ from .._thresholds import (
     DIFFERENTIAL_BARS_Z,
     DIFFERENTIAL_DESIGN_SHARE,
     DIFFERENTIAL_DESIGN_Z,
+    RETEST_BARS_Z,
 )
-
-#: Error bars that predict the true value, and that seem to depend on the outcome from this z-score,
-#: are tested again with a corrected fit.
-THRESHOLD_RETEST_BARS_Z = 3.0
 
 
 def with_differential_error(study: Study) -> Study:
@@ -111,7 +108,7 @@ def _test_error_bars(
     z = last_slope(np.vstack([terms, study.outcome.y[problem.rows]]), sds, problem.weights).z
     # A bar that predicts X also predicts y through X. A corrected score is free of that.
     predicts_true_value = study.builder.terms.noisy[j] in dict(study.builder.bars)
-    if z > THRESHOLD_RETEST_BARS_Z and predicts_true_value:
+    if z > RETEST_BARS_Z and predicts_true_value:
         scores = influences()
         z = 0.0 if scores is None else _corrected_score_test(study, scores, sds)
     sd_of_variances = np.sqrt(np.cov(variances, aweights=problem.weights))

@@ -16,15 +16,13 @@ from .._solve.identifiability import Identified
 from .._solve.loss import Loss
 from .._solve.ordinary import maximise
 from .._solve.solution import Solution
-from .._thresholds import COLLAPSED_INFORMATION, FEW_EFFECTIVE_UNITS
+from .._thresholds import (
+    COLLAPSED_INFORMATION,
+    DECIDING_CLUSTERS_SHARE,
+    FEW_EFFECTIVE_UNITS,
+    SANDWICH_RATIO,
+)
 from ..exceptions import NoSolutionError
-
-#: A sandwich is far below the model-based variance if it is under this fraction of it in some
-#: direction.
-THRESHOLD_SANDWICH_RATIO = 0.5
-#: In a clustered sample, such a sandwich is raised only if under this share of the clusters decide
-#: it. The t distribution allows for a small number of clusters in all.
-THRESHOLD_DECIDING_CLUSTERS_SHARE = 1 / 3
 
 
 def variance_floor(
@@ -52,9 +50,9 @@ def variance_floor(
 
     few: float = FEW_EFFECTIVE_UNITS
     if sampling.clusters is not None:
-        few = min(few, sampling.n_clusters * THRESHOLD_DECIDING_CLUSTERS_SHARE)
+        few = min(few, sampling.n_clusters * DECIDING_CLUSTERS_SHARE)
     ratios, directions = relative_eigh(information @ covariance @ information, score_covariance)
-    is_low = ratios < THRESHOLD_SANDWICH_RATIO
+    is_low = ratios < SANDWICH_RATIO
     increase = np.zeros_like(covariance)
     if not is_low.any():
         return increase, []
@@ -66,7 +64,7 @@ def variance_floor(
         effective_units.append(float(1 / np.sum(sampling.totals(shares) ** 2)))
         if effective_units[-1] < few:
             step = np.linalg.lstsq(information, score_covariance @ direction, rcond=1e-15)[0]
-            increase += 2 * (THRESHOLD_SANDWICH_RATIO - ratio) * np.outer(step, step)
+            increase += 2 * (SANDWICH_RATIO - ratio) * np.outer(step, step)
     decision = Decision(
         "standard errors",
         "Is a sandwich that is far below the model-based variance raised?",

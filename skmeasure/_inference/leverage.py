@@ -17,11 +17,7 @@ from .._numerics import batched
 from .._numerics.batched import Array, sums_by
 from .._solve.loss import Loss
 from .._solve.solution import Start
-from .._thresholds import CROWDED_LEVERAGE
-
-#: Residuals are not corrected for leverage if no row or cluster has this much of it, as no standard
-#: error would move by more than that fraction.
-THRESHOLD_NEGLIGIBLE_LEVERAGE = 0.005
+from .._thresholds import CROWDED_LEVERAGE, NEGLIGIBLE_LEVERAGE
 
 #: A unit that alone decides a direction has no residual there, and would be divided by zero.
 _MAX_LEVERAGE = 0.85
@@ -64,8 +60,8 @@ class Leverage:
 
     @property
     def decision(self) -> Decision:
-        evidence = "largest leverage", self._largest, THRESHOLD_NEGLIGIBLE_LEVERAGE
-        if self._largest < THRESHOLD_NEGLIGIBLE_LEVERAGE:
+        evidence = "largest leverage", self._largest, NEGLIGIBLE_LEVERAGE
+        if self._largest < NEGLIGIBLE_LEVERAGE:
             answer = "No"
         elif self._uses_hc2:
             answer = "Yes, by HC2"
@@ -98,7 +94,7 @@ class Leverage:
 
     def corrected(self, deviations: Array) -> Array:
         """Inflate the units' deviations, as ``Sampling.deviations`` gives them."""
-        if self._largest < THRESHOLD_NEGLIGIBLE_LEVERAGE:
+        if self._largest < NEGLIGIBLE_LEVERAGE:
             return deviations
         if self._uses_hc2:
             return deviations / np.sqrt(1 - np.minimum(self._hat_values, _MAX_LEVERAGE))

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .._text import level_key, listing
+from .._thresholds import CATEGORY_VALUES
 from ..error_statements import Validation
 from ..misclassified import Misclassified
 from .column import MOST_ORDINAL_LEVELS, Text
@@ -14,9 +15,6 @@ from .error_specs import ExternalSample
 from .header import Header
 from .table import Table, read_table
 from .validated import Misclassification
-
-#: A validated column of numbers is a category if it and its true values have at most this many.
-THRESHOLD_CATEGORY_VALUES = 5
 
 
 def _labels(table: Table, position: int, most: float = np.inf) -> tuple[str, ...] | None:
@@ -44,13 +42,13 @@ def as_category(table: Table, key: Any, stated: Any) -> Misclassification | None
         levels = _labels(table, position) or ()
         return _matched(Misclassification(stated=stated), name, levels, is_text or len(levels) > 2)
 
-    labels = _labels(table, position, THRESHOLD_CATEGORY_VALUES)
+    labels = _labels(table, position, CATEGORY_VALUES)
     if not labels:
         return None
     is_internal = stated.data is None
     sample = table if is_internal else read_table(stated.data, lenient=True)
     gold = sample.header.position(stated.column, "error_variance", "X" if is_internal else "data")
-    true_labels = _labels(sample, gold, THRESHOLD_CATEGORY_VALUES)
+    true_labels = _labels(sample, gold, CATEGORY_VALUES)
     has_words = is_text and any(not label[-1:].isdigit() for label in labels)
     if true_labels is None and not has_words:
         return None

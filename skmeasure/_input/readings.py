@@ -7,15 +7,13 @@ import numpy as np
 
 from .._numerics.batched import Array
 from .._text import listing, refuse_rows
+from .._thresholds import SHARED_LEVELS
 from .column import Text
 from .header import Header
 from .model_spec import OUTCOME, ModelSpec
 from .predictor import Predictor
 from .table import Table
 from .validated import Validated
-
-#: An external sample is refused unless this share of its rows hold levels that X has too.
-THRESHOLD_SHARED_LEVELS = 0.7
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,7 @@ def read_if_there(table: Table, predictor: Predictor) -> Array:
     column = _as_text(table, predictor, position)
     codes = _level_codes(column, predictor.levels)
     known = codes >= 0
-    if known.sum() < THRESHOLD_SHARED_LEVELS * np.sum(column.codes >= 0):
+    if known.sum() < SHARED_LEVELS * np.sum(column.codes >= 0):
         raise ValueError(
             f"In data, {predictor.name!r} holds {listing(column.levels)}, but in X it holds "
             f"{listing(predictor.levels)}. Code it alike in both."

@@ -30,11 +30,9 @@ from .._solve.equation import OutOfRegion
 from .._solve.jacobian import Tilt
 from .._solve.refinement import solve
 from .._solve.solution import Control, Start
+from .._thresholds import CLOSED_FORM_CURVATURE
 from .method import Feature, PlainMethod, Result
 
-#: The closed-form logistic score is abandoned once η's curvature, in units of the mean error
-#: variance, passes this. Near 1 the scores fade to zero, and would show false roots.
-THRESHOLD_CLOSED_FORM_CURVATURE = 0.95
 #: A single row's weight tapers to zero between this curvature and 1. Any such weight is unbiased.
 _TAPER_FROM = 0.8
 #: This many rows are enough to compare two choices of g.
@@ -71,8 +69,8 @@ class _Statistic:
         n_curved = eta.basis.n_curved
         row_curvature = np.abs(self.principal.curvature).max(axis=0)  # (rows or 1,)
         if (
-            row_curvature.max() > THRESHOLD_CLOSED_FORM_CURVATURE
-            and largest_curvature(eta, scores.mean_error) > THRESHOLD_CLOSED_FORM_CURVATURE
+            row_curvature.max() > CLOSED_FORM_CURVATURE
+            and largest_curvature(eta, scores.mean_error) > CLOSED_FORM_CURVATURE
         ):
             raise OutOfRegion
         taper = np.clip((1 - row_curvature) / (1 - _TAPER_FROM), 0, 1)

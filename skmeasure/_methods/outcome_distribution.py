@@ -26,16 +26,17 @@ from .._numerics.normal_integral import NormalIntegral
 from .._numerics.status import Status
 from .._solve.identifiability import Identified
 from .._solve.solution import Control, Solution
-from .._thresholds import MATERIAL_BIAS, OUTCOME_DISTRIBUTION_Z, OVERDISPERSION_Z
+from .._thresholds import (
+    DISTANCE_FROM_CALIBRATION,
+    MATERIAL_BIAS,
+    OUTCOME_DISTRIBUTION_Z,
+    OVERDISPERSION_Z,
+)
 from ..exceptions import NoSolutionError
 from .calibration.method import RegressionCalibration
 from .corrected_score import CorrectedScore
 from .dispersion import fit_with_dispersion
 from .method import Details, Method, Result
-
-#: Counts are tested at calibration's coefficients if the fit is this many times as far from those
-#: as they are from the naive ones.
-THRESHOLD_DISTANCE_FROM_CALIBRATION = 2.0
 
 SUBJECT = "distribution of y"
 #: The residuals of this many rows are tested, at most.
@@ -183,7 +184,7 @@ class OutcomeDistribution:
     def _is_far_from_reference(self, coef: Array) -> bool:
         start, reference = self.identified.ordinary.start, self._reference.coef
         correction = start.length(reference - start.coef)
-        return start.length(coef - reference) > THRESHOLD_DISTANCE_FROM_CALIBRATION * correction
+        return start.length(coef - reference) > DISTANCE_FROM_CALIBRATION * correction
 
     def _residuals(self, result: Result[Any], family: Family, coef: Array) -> _Residuals:
         """Compute the residuals at ``coef``, under the result's distribution of X."""

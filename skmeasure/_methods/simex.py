@@ -27,13 +27,10 @@ from .._solve.loss import Loss
 from .._solve.ordinary import OrdinaryFit, ordinary_solution
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Solution, Start
+from .._thresholds import RATIONAL_POLE
 from .cox.simex_draws import fits_with_drawn_noise
 from .limits import integration_decision, refuse_large_integral
 from .method import GLM_FAMILIES, Consistency, Feature, Method, Result
-
-#: SIMEX's rational extrapolant a + bλ / (1 + κλ) gives way to the quadratic if −κλ reaches this
-#: anywhere from λ = −1 to the largest λ, since the curve has a pole where it is 1.
-THRESHOLD_RATIONAL_POLE = 0.95
 
 #: The number of parameters of each extrapolant.
 EXTRAPOLANTS = {"linear": 2, "quadratic": 3, "rational": 3}
@@ -55,7 +52,7 @@ def rational_weights(lambdas: Array, path: Array, at: Array) -> Array | None:
         columns = basis(lambdas, kappa)[:, :2]
         return float(np.linalg.norm(path - columns @ np.linalg.lstsq(columns, path)[0]))
 
-    bounds = (-THRESHOLD_RATIONAL_POLE / lambdas.max(), THRESHOLD_RATIONAL_POLE)
+    bounds = (-RATIONAL_POLE / lambdas.max(), RATIONAL_POLE)
     kappa = minimize_scalar(residual_norm, bounds=bounds, options={"xatol": 1e-10}).x
     if min(kappa - bounds[0], bounds[1] - kappa) < 1e-4:
         return None

@@ -18,16 +18,12 @@ from .._numerics.mixture import NormalMixture
 from .._numerics.normal_integral import WeightedMoments
 from .._numerics.quadrature import FixedRule
 from .._text import listing
-from .._thresholds import MIXTURE_GAIN
+from .._thresholds import MIXTURE_GAIN, NON_NORMAL_GAIN_FACTOR
 from .block import Block
 from .covariate_model import CovariateModel
 from .problem import Problem
 from .proposal import least_order, proposals
 from .variance_function import VarianceFunction, fit_variance_function
-
-#: Where an error is heteroscedastic or not normal, a further component for the true values must
-#: gain this many times as much, as it is judged on readings that keep little of their error.
-THRESHOLD_NON_NORMAL_GAIN_FACTOR = 5
 
 #: The subject of the decisions on X's distribution.
 TRUE_VALUES = "true values"
@@ -97,7 +93,7 @@ def fit_mixture(
     required_gain = MIXTURE_GAIN * problem.design_effect * n_parameters
     if not measurement.is_normal:
         residuals, error = _as_nearly_exact(problem, residuals, error, covariance)
-        required_gain *= THRESHOLD_NON_NORMAL_GAIN_FACTOR
+        required_gain *= NON_NORMAL_GAIN_FACTOR
     elif not for_likelihood:
         error_ratio = eigvalsh(problem.mean_error[np.ix_(classical, classical)], covariance)[0]
         floor = float(np.clip(0.4 * error_ratio, VARIANCE_FLOOR, 0.15))

@@ -13,16 +13,16 @@ from .._decision import Decision
 from .._numerics.batched import Array
 from .._numerics.forward_selection import Evidence, Selection, forward_select
 from .._numerics.regression import residualize
-from .._thresholds import ERROR_BAR_CHI2, ERROR_BAR_R2, ERROR_BAR_ROUGHNESS, ERROR_BAR_SHORTFALL_Z
+from .._thresholds import (
+    ERROR_BAR_CHI2,
+    ERROR_BAR_PAIRS,
+    ERROR_BAR_R2,
+    ERROR_BAR_ROUGHNESS,
+    ERROR_BAR_SHORTFALL_Z,
+    ERROR_BAR_VALUES,
+)
 from .block import Block
 from .error_curve import ErrorCurve, fit_error_curve, sorted_bars
-
-#: Error bars are tested for being a smooth function of the readings if there are this many
-#: distinct pairs of a reading and a bar.
-THRESHOLD_ERROR_BAR_VALUES = 6
-#: With fewer pairs of unequal bars than this, the ratio that is required grows as the square of
-#: the shortage.
-THRESHOLD_ERROR_BAR_PAIRS = 20
 
 #: With these powers of the variance, 0 for its logarithm, any power law is nearly linear.
 _POWERS = (0.5, 0.0, 1.0)
@@ -133,7 +133,7 @@ def _smoothness(readings: Array, variances: Array) -> Evidence:
     distinct = np.sort(np.unique([w, sds], axis=1, return_index=True)[1])
     w = w[distinct]
     sds = sds[distinct]
-    if len(w) < THRESHOLD_ERROR_BAR_VALUES:
+    if len(w) < ERROR_BAR_VALUES:
         return Evidence(np.nan, ERROR_BAR_ROUGHNESS)
     # Counts have few values, each with its one bar.
     if np.diff(w).all() and (np.diff(sds) > 0).all():
@@ -146,7 +146,7 @@ def _smoothness(readings: Array, variances: Array) -> Evidence:
     # Rounding keeps adjacent readings apart, so a bar is compared with its neighbours' line.
     position = (w[1:-1] - w[:-2] + 1e-12) / (w[2:] - w[:-2] + 2e-12)
     adjacent = (logs[1:-1] - logs[:-2] - position * (logs[2:] - logs[:-2]))[has_partner] ** 2 / 0.8
-    shortage = max(1, THRESHOLD_ERROR_BAR_PAIRS / max(int(np.sum(distant > 0)), 1))
+    shortage = max(1, ERROR_BAR_PAIRS / max(int(np.sum(distant > 0)), 1))
     with np.errstate(divide="ignore", invalid="ignore"):
         return Evidence(float(distant.sum() / adjacent.sum()), ERROR_BAR_ROUGHNESS * shortage**2)
 

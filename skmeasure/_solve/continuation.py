@@ -15,14 +15,11 @@ from .._model.problem import Problem
 from .._numerics.batched import Array, gram, times_joined
 from .._numerics.status import Status
 from .._progress import report
+from .._thresholds import VANISHED_SCORES
 from ..exceptions import NoSolutionError
 from .equation import Equation, OutOfRegion
 from .loss import Loss
 from .solution import Control, Solution, Start
-
-#: A root is false if, in some direction, the scores' variance is under this fraction of their
-#: slope. At a true root that ratio is near 1, or down to a tenth in small groups.
-THRESHOLD_VANISHED_SCORES = 0.01
 
 Build = Callable[[Problem], Equation]
 
@@ -189,4 +186,4 @@ def _vanish(equation: Equation, jacobian: Array, contributions: list[Array]) -> 
     pairs = zip(contributions, equation.blocks, strict=True)
     variance = sum(gram(rows, 1 / np.abs(block.weights)) for rows, block in pairs)
     ratios = np.abs(np.linalg.eigvals(np.linalg.solve(jacobian, variance)))
-    return bool(ratios.min() < THRESHOLD_VANISHED_SCORES)
+    return bool(ratios.min() < VANISHED_SCORES)

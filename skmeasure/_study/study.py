@@ -27,19 +27,15 @@ from .._model.outcome import Outcome
 from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._numerics.batched import Array
-from .._thresholds import LARGE_LEAST_SQUARES_ROWS
+from .._thresholds import (
+    COMPLETE_ROWS,
+    LARGE_LEAST_SQUARES_ROWS,
+    ROWS_PER_TERM_UNSHRUNK,
+    SAME_SCALE_RATIO,
+)
 from .design_builder import DesignBuilder
 from .terms import Terms, fit_curves
 from .variables import Variables
-
-#: Where readings are missing, this many rows must have a reading of every noisy variable.
-THRESHOLD_COMPLETE_ROWS = 5
-#: With a ridge penalty and under this many rows for each term, the correlations between the columns
-#: are shrunk.
-THRESHOLD_ROWS_PER_TERM_UNSHRUNK = 10
-#: Readings are on the scale of their true values if the means are within an SD of each other, and
-#: the SDs within this factor.
-THRESHOLD_SAME_SCALE_RATIO = 2
 
 
 @dataclass(frozen=True)
@@ -227,7 +223,7 @@ def _naive_problem(study: Study, measured: Measurements) -> Problem | None:
 def on_one_scale(readings: Array, centre: float, scale: float) -> bool:
     """Tell whether readings can enter a curve fitted to true values with this centre and scale."""
     ratio = np.nanstd(readings) / scale
-    is_equally_spread = 1 / THRESHOLD_SAME_SCALE_RATIO < ratio < THRESHOLD_SAME_SCALE_RATIO
+    is_equally_spread = 1 / SAME_SCALE_RATIO < ratio < SAME_SCALE_RATIO
     return bool(is_equally_spread and abs(np.nanmean(readings) - centre) < scale)
 
 
@@ -249,7 +245,7 @@ def _build_problem(
         measured = measure(readings, builder.parameters, outcome.y, estimation.by_reading)
     if measured.missing is not None:
         weights = weights * ~measured.missing.any(axis=0)
-        if np.count_nonzero(weights) < THRESHOLD_COMPLETE_ROWS:
+        if np.count_nonzero(weights) < COMPLETE_ROWS:
             raise ValueError(
                 f"Only {np.count_nonzero(weights)} rows have a reading of every noisy variable, "
                 "too few to show how those vary together. Drop the variable with the most gaps."
@@ -281,7 +277,7 @@ def _shrinkage_decision(problem: Problem) -> Decision:
         answer=f"Yes, by {problem.shrinkage:.0%}" if problem.shrinkage else "No",
         test="rows for each term",
         statistic=len(problem) / problem.n_terms,
-        threshold=THRESHOLD_ROWS_PER_TERM_UNSHRUNK,
+        threshold=ROWS_PER_TERM_UNSHRUNK,
     )
 
 
@@ -291,6 +287,6 @@ def _penalised(problem: Problem, alpha: float) -> Problem:
     variances[0] = 0
     penalty = Penalty(alpha * np.maximum(variances, 0))
     # With few rows for each term, sample correlations understate every conditional variance.
-    has_few_rows = len(problem) < THRESHOLD_ROWS_PER_TERM_UNSHRUNK * len(variances)
+    has_few_rows = len(problem) < ROWS_PER_TERM_UNSHRUNK * len(variances)
     shrinkage = len(variances) / (len(problem) + len(variances)) if has_few_rows else 0.0
     return _replace_in_both(problem, penalty=penalty, shrinkage=shrinkage)

@@ -19,16 +19,12 @@ from ..._thresholds import (
     DEPENDENT_ERRORS_P,
     MIN_SINGULAR_VALUE,
     MISCLASSIFICATION_P,
+    OBSERVED_SHARE,
     ROWS_PER_OUTCOME_ERROR_TERM,
+    UNCORRECTED_TESTS,
 )
 from ..recorded import Recorded, Regressor
 from .matrix import correct_first
-
-#: The tests of what misclassification depends on get a Bonferroni correction beyond this many
-#: columns.
-THRESHOLD_UNCORRECTED_TESTS = 5
-#: Misclassification can depend on a column only if over this share of the validated rows hold it.
-THRESHOLD_OBSERVED_SHARE = 0.7
 
 #: The precision of a normal prior on each standardised slope, which keeps it finite.
 _RIDGE = 0.25
@@ -149,7 +145,7 @@ class Dependence:
             (factor,): recorded.columns[j].owner
             for j, factor in recorded.factors(regression.weights).items()
             if recorded.columns[j].owner != owner
-            and np.isfinite(recorded.values[j]).mean() > THRESHOLD_OBSERVED_SHARE
+            and np.isfinite(recorded.values[j]).mean() > OBSERVED_SHARE
         }
         misclassified = [term for term in owners if owners[term] in spec.misclassified]
         candidates = [term for term in owners if term not in misclassified]
@@ -205,7 +201,7 @@ class Dependence:
     def _select(self, regression: LevelRegression, candidates: list[Regressor], name: str) -> None:
         """Add the columns that likelihood-ratio tests find, and record what was left out."""
         recorded = regression.recorded
-        level = MISCLASSIFICATION_P * min(1, THRESHOLD_UNCORRECTED_TESTS / len(candidates))
+        level = MISCLASSIFICATION_P * min(1, UNCORRECTED_TESTS / len(candidates))
         limit = _MAX_REGRESSORS - len(self.regressors)
         selection = regression.select(self.regressors, candidates, level, limit)
         self.regressors += selection.entered

@@ -17,24 +17,18 @@ from ..._numerics.regression import independent_terms
 from ..._refusal import Refusal
 from ..._text import listing
 from ..._thresholds import (
+    COMPLETE_SHARE,
     DIFFERENTIAL_BIAS_CHI2,
+    FIRST_STAGE_SHARE,
     MIN_SUBSTUDY_ROWS,
     ROWS_PER_BIAS_TERM,
     SELECTION_CHI2,
+    UNTESTED_BIAS_TERMS,
 )
 from ..parameters import ErrorParameters
 from ..stack import Members, Stack
 from .measurement_regression import MeasurementRegression
 from .rows import Rows
-
-#: A reading's bias depends on every exact column, without a test, only up to this many columns.
-THRESHOLD_UNTESTED_BIAS_TERMS = 25
-#: A reading's bias can depend on a column only if this share of the sub-study's rows hold it. The
-#: other rows are then left out.
-THRESHOLD_COMPLETE_SHARE = 0.7
-#: With a single reference, the bias depends on every exact column if they number under this share
-#: of the sub-study's rows, less five.
-THRESHOLD_FIRST_STAGE_SHARE = 0.7
 
 
 class _Term(NamedTuple):
@@ -60,7 +54,7 @@ def complete_rows(stack: Stack, variable: int, members: Members) -> Members:
     kept = np.ones(len(members), dtype=bool)
     for values in (*rows.covariates[:-1], *references):
         complete = kept & np.isfinite(values)
-        if complete.sum() >= THRESHOLD_COMPLETE_SHARE * len(members):
+        if complete.sum() >= COMPLETE_SHARE * len(members):
             kept = complete
     return members if kept.all() else Members(members.positions[kept], rows[kept])
 
@@ -111,12 +105,12 @@ def _untested_covariates(rows: Rows, parameters: ErrorParameters, variable: int)
     reversed. It must then hold every covariate that the rows allow.
     """
     covariates = [c for c in range(1, len(rows.covariates) - 1) if rows.is_complete(c)]
-    has_room = len(covariates) < THRESHOLD_FIRST_STAGE_SHARE * len(rows) - MIN_SUBSTUDY_ROWS
+    has_room = len(covariates) < FIRST_STAGE_SHARE * len(rows) - MIN_SUBSTUDY_ROWS
     if not (variable in parameters.single_reference and has_room):
         # A rare level would be fitted to its few rows' errors.
         off_median = {c: rows.covariates[c] != np.median(rows.covariates[c]) for c in covariates}
         covariates = [c for c in covariates if off_median[c].sum() >= MIN_SUBSTUDY_ROWS]
-        if len(covariates) > min(THRESHOLD_UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM - 2):
+        if len(covariates) > min(UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM - 2):
             return []
     is_independent = independent_terms(rows.design(parameters, [0, *covariates]))[1:]
     return [_Term(c) for c in compress(covariates, is_independent)]

@@ -17,14 +17,11 @@ import numpy as np
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.regression import hat_values
+from ..._thresholds import REFERENCE_ERROR_SHARE
 from ..parameters import HETEROSCEDASTIC_RANGE, Entry, ErrorParameters
 from ..stack import Members, Stack
 from .rows import Rows
 from .variances import SquaredErrors, fit_correlation, fit_variance
-
-#: A reading's error variance may differ by group only if the references' errors are under this
-#: share of its residual variance. Otherwise a group's estimate could be negative.
-THRESHOLD_REFERENCE_ERROR_SHARE = 0.2
 
 #: The reading's error variance is kept above this share of its residual variance, and so positive.
 _MIN_ERROR_SHARE = 0.02
@@ -146,7 +143,7 @@ def fit_error_variance(
     total = inflation * np.average(regression.residuals(rows, start) ** 2, weights=rows.weights)
     from_references = np.average(regression.reference_variance(rows, start), weights=rows.weights)
     top_up = max(0.0, from_references - (1 - _MIN_ERROR_SHARE) * total)
-    if not from_references < THRESHOLD_REFERENCE_ERROR_SHARE * total:
+    if not from_references < REFERENCE_ERROR_SHARE * total:
         groups = []
     true = rows.reference_mean(start, variable)[0] + start.centres[variable]
     standardised = (true - start.centres[variable]) / start.scales[variable]

@@ -13,18 +13,15 @@ from ..._numerics.raking import rake
 from ..._numerics.regression import residualize
 from ..._thresholds import (
     MIN_ROWS_TO_RAKE,
+    RAKING_RATIO,
     RANDOM_SUBSTUDY_P,
+    ROWS_TO_TEST_SELECTION,
     SELECTED_BY_READING_SHIFT,
     SELECTED_BY_READING_Z,
 )
 from ..parameters import ErrorParameters
 from ..stack import Members
 from .rows import Rows
-
-#: A sub-study's selection is tested if it has this many rows, and as many are outside it.
-THRESHOLD_ROWS_TO_TEST_SELECTION = 5
-#: A sub-study is not raked if that would multiply some row's weight by this much.
-THRESHOLD_RAKING_RATIO = 10
 
 #: y is cut into a band for every hundred rows, up to this many.
 _MAX_BANDS = 40
@@ -51,7 +48,7 @@ def examine_selection(
         first = np.take_along_axis(values, np.isfinite(values).argmax(axis=0)[None], 0)[0]
     usable = rows.internal & (rows.weights > 0) & np.isfinite(first)
     selected = selected[usable]
-    if min(selected.sum(), (~selected).sum()) < THRESHOLD_ROWS_TO_TEST_SELECTION:
+    if min(selected.sum(), (~selected).sum()) < ROWS_TO_TEST_SELECTION:
         return SubstudySelection(False)
     weights = rows.weights[usable] / rows.weights[usable].sum()
     design = rows[usable].design(parameters, list(range(len(rows.covariates))))
@@ -108,6 +105,6 @@ def rake_substudy(members: Members, moments: Array | None, weights: Array) -> Me
     initial = members.rows.weights
     totals = moments @ weights * initial.sum() / (moments[0] @ weights)
     raked, converged = rake(moments[:, members.positions], initial, totals)
-    if not converged or (raked / initial).max() >= THRESHOLD_RAKING_RATIO:
+    if not converged or (raked / initial).max() >= RAKING_RATIO:
         return members
     return Members(members.positions, replace(members.rows, weights=raked), moments)

@@ -19,13 +19,15 @@ from ..._numerics.forward_selection import Evidence, Selection, forward_select
 from ..._numerics.newton import newton
 from ..._numerics.regression import score_test
 from ..._text import listing
-from ..._thresholds import DIFFERENTIAL_VARIANCE_CHI2, GROUP_VARIANCE_CHI2, GROUP_VARIANCE_DEGREES
+from ..._thresholds import (
+    CORRELATION_ROWS,
+    DIFFERENTIAL_VARIANCE_CHI2,
+    GROUP_VARIANCE_CHI2,
+    GROUP_VARIANCE_DEGREES,
+)
 from ..parameters import Entry, ErrorParameters, Group
 from ..stack import Members, Stack
 from .rows import Rows
-
-#: A correlation of two errors is taken as zero unless this many rows show both.
-THRESHOLD_CORRELATION_ROWS = 3
 
 #: Each group costs a finite difference of the whole fit.
 _MAX_GROUPS = 20
@@ -245,7 +247,7 @@ def fit_correlation(
 
     ``products`` gives each row's sum of products of standardised errors, and its d.
     """
-    if len(members) < THRESHOLD_CORRELATION_ROWS:
+    if len(members) < CORRELATION_ROWS:
         return
     variable = int(stack.rows.layout.variables[columns[0, 0]])
     entry = Entry(name, variable, "correlations", (columns.ravel(), columns[::-1].ravel()))

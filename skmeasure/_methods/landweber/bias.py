@@ -18,11 +18,8 @@ from ..._model.block import Block
 from ..._model.covariate_model import CovariateModel
 from ..._numerics import batched
 from ..._numerics.batched import Array
+from ..._thresholds import PLAUSIBLE_DENSITY_Z
 from .grid_equation import Grids
-
-#: The readings rule out a distribution of X that is this many standard errors from the fitted one,
-#: when the truncation bias is estimated.
-THRESHOLD_PLAUSIBLE_DENSITY_Z = 5.0
 
 #: The frequencies of d, per SD of the residual.
 _FREQUENCIES = 0.5 * np.arange(1, 25)
@@ -179,6 +176,6 @@ def _spread(
         variance = batched.dot(loadings, batched.apply(posterior.covariance, loadings))
         damping = np.exp(-0.5 * np.tile(_FREQUENCIES, 2)[:, None] ** 2 * variance)
         wave_scores += _waves(mean) * (probability * damping)
-    information = n_rows / THRESHOLD_PLAUSIBLE_DENSITY_Z**2 * np.cov(_WAVE_SDS * wave_scores)
+    information = n_rows / PLAUSIBLE_DENSITY_Z**2 * np.cov(_WAVE_SDS * wave_scores)
     eigenvalues, axes = np.linalg.eigh(information)
     return bias_by_wave @ (_WAVE_SDS * axes / np.sqrt(1 + np.abs(eigenvalues)))

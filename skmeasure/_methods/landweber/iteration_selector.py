@@ -16,17 +16,10 @@ from ..._numerics.batched import Array
 from ..._progress import report
 from ..._solve.continuation import LostRoot, Root, RootFinder
 from ..._solve.solution import Control, Solution, Start
-from ..._thresholds import TRUNCATION_BIAS, TRUNCATION_BIAS_AT_JUMPS
+from ..._thresholds import GRID_LINEARITY, SCREENED_ERROR, TRUNCATION_BIAS, TRUNCATION_BIAS_AT_JUMPS
 from .bias import Bias, truncation_bias
 from .grid_equation import MAX_OPERATIONS, MAX_TABLE_BYTES, GridEquation, Grids, GridTooLarge
 from .working_model import WorkingModel
-
-#: On the grid, a larger t is taken only if, two standard errors from its root, the equation has
-#: changed by this fraction of what its slope predicts.
-THRESHOLD_GRID_LINEARITY = 0.75
-#: Where the closed form has no root, a coarse grid is tried first. The fit is refused if that loses
-#: its root before this fraction of the error.
-THRESHOLD_SCREENED_ERROR = 0.8
 
 #: The values of t to choose among.
 ITERATION_COUNTS = [2**k - 1 for k in range(6, 21)]
@@ -129,7 +122,7 @@ class IterationSelector:
         try:
             RootFinder(start, control).follow(build, coarse, _ROUGH_TOL)
         except LostRoot as lost:
-            if lost.bearable < THRESHOLD_SCREENED_ERROR:
+            if lost.bearable < SCREENED_ERROR:
                 raise
 
     def _biases(self, coef: Array, ts: list[int]) -> list[tuple[Bias, float]]:
@@ -210,7 +203,7 @@ class IterationSelector:
             for offset in (lower, upper):
                 value = equation.value(root.coef + offset * direction)
                 linear_offset = contrast @ np.linalg.solve(root.jacobian, value)
-                if not linear_offset / offset > THRESHOLD_GRID_LINEARITY:
+                if not linear_offset / offset > GRID_LINEARITY:
                     return None
         return root
 

@@ -20,19 +20,13 @@ from ..._numerics.status import Status
 from ..._refusal import Refusal
 from ..._solve.identifiability import Identified
 from ..._solve.solution import Control, Solution, Start
+from ..._thresholds import SHARP_OUTCOME_RATIO, SUMMED_COUNTS_SHARE
 from ...exceptions import NoSolutionError
 from ..limits import refuse_large_integral
 from ..method import GLM_FAMILIES, Consistency, Feature, Method, Result
 from ..outcome_distribution import OutcomeDistribution
 from .density import Density
 from .objective import Objective
-
-#: The likelihood is refused if y narrows the SD of X given its reading by over this factor, which
-#: is as much as the finest quadrature resolves.
-THRESHOLD_SHARP_OUTCOME_RATIO = 7.0
-#: Distinct rows of counts are taken for a table of sums if ignoring the misclassified levels leaves
-#: at most this fraction of them distinct.
-THRESHOLD_SUMMED_COUNTS_SHARE = 0.75
 
 #: The information matrix takes about one pass over the rows for each parameter.
 _MAX_PARAMETERS = 600
@@ -117,7 +111,7 @@ class Likelihood(Method[LikelihoodDetails]):
             return Method.fit(method, identified, control)
         _refuse_summed_counts(problem)
         outcome = OutcomeDistribution(identified, control)
-        if outcome.narrowing > THRESHOLD_SHARP_OUTCOME_RATIO:
+        if outcome.narrowing > SHARP_OUTCOME_RATIO:
             raise Refusal(
                 "y says so much more about the true values than their readings do that the "
                 "likelihood's quadrature cannot follow it.",
@@ -215,7 +209,7 @@ def _refuse_summed_counts(problem: Problem) -> None:
         return
     distinct = np.unique(rows.factors, axis=1).shape[1]
     distinct_at_one_level = np.unique(rows.states.factors[0], axis=1).shape[1]
-    if distinct == len(rows) and distinct_at_one_level <= THRESHOLD_SUMMED_COUNTS_SHARE * distinct:
+    if distinct == len(rows) and distinct_at_one_level <= SUMMED_COUNTS_SHARE * distinct:
         raise Refusal(
             f"The {len(rows):,} rows look like a table of summed counts: each combination of "
             "the columns occurs once. Such a row mixes the true levels of a misclassified "
