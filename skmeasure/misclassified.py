@@ -58,7 +58,7 @@ class Misclassified:
     #: None if the sensitivity and specificity were given, as the column then gives the levels.
     levels: tuple[Hashable, ...] | None
     #: P(recorded level | true level), with a row for each true level.
-    chances: tuple[tuple[float, ...], ...]
+    probabilities: tuple[tuple[float, ...], ...]
 
     def __init__(
         self,
@@ -84,17 +84,17 @@ class Misclassified:
                 "specificity must be well above 1. For more, merge those that are confused."
             )
         object.__setattr__(self, "levels", levels)
-        object.__setattr__(self, "chances", tuple(map(tuple, probabilities.tolist())))
+        object.__setattr__(self, "probabilities", tuple(map(tuple, probabilities.tolist())))
 
     @property
     def sensitivity(self) -> float | None:
         """The stated sensitivity, or None if a matrix was stated."""
-        return None if self.levels else self.chances[1][1]
+        return None if self.levels else self.probabilities[1][1]
 
     @property
     def specificity(self) -> float | None:
         """The stated specificity, or None if a matrix was stated."""
-        return None if self.levels else self.chances[0][0]
+        return None if self.levels else self.probabilities[0][0]
 
     def __repr__(self) -> str:
         if self.levels:

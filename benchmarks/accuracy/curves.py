@@ -27,14 +27,14 @@ def large_sample(curve, shape, confounder, seed):
     at = dict.fromkeys(study.X.columns[1:], 1)
     band = effect_curve(model, "x", _VALUES, at=at)
     terms = designs.curve_terms(curve, _VALUES, dict.fromkeys(at, _VALUES**0))[0]
-    chance, reported = (
+    probability, reported = (
         special.expit(terms @ study.coef),
         np.abs(model.truncation_bias_ / errors).max(),
     )
     return {
         "curve": curve,
         "z": np.abs((estimates(model) - study.coef) / errors).max(),
-        "band": np.mean((band["lower"] < chance) & (chance < band["upper"])),
+        "band": np.mean((band["lower"] < probability) & (probability < band["upper"])),
         "true": true,
         "reported": reported,
         "ratio": true / reported if true else np.nan,

@@ -49,7 +49,7 @@ def study(kind, seed):
         design["sample_weight"] = np.exp(generator.normal(generator.normal(0, 0.6, 30)[units], 0.3))
         design |= {"strata": units // 2} if "strata" in kind else {}
     if "clusters" in design:
-        # The shared part leaves each row's own law logistic.
+        # The shared part leaves each row's own distribution logistic.
         luck = 0.5 * generator.standard_normal(40)[design["clusters"]] + 0.75**0.5 * luck
     y = stats.logistic.ppf(stats.norm.cdf(luck)) < x
     X = pd.DataFrame({"x": generator.normal(x, 0.3**0.5), **columns})

@@ -63,16 +63,18 @@ def true_bias(model, study, curve, shape, confounder):
 
 
 def bound(shape, variance):
-    """The least covariance that one row of the square's design allows, whatever X's law is.
+    """The least covariance that one row of the square's design allows, for any distribution of X.
 
-    The efficient score is the ordinary one, less its projection on the scores of that law.
+    The efficient score is the ordinary one, less its projection on the scores of that distribution.
     """
     x, mass = cells(shape, 0.05)
     terms, coef, _ = curve_terms("square", x, {})
     error = 0.05 * stats.norm.pdf(np.arange(-15, 18, 0.05)[:, None], x, variance**0.5)
-    chances = [special.expit(sign * terms @ coef) for sign in (-1, 1)]
-    joint = np.vstack([error * chance * mass for chance in chances])
-    score = np.vstack([error * mass * sign * np.prod(chances, axis=0) @ terms for sign in (-1, 1)])
+    probabilities = [special.expit(sign * terms @ coef) for sign in (-1, 1)]
+    joint = np.vstack([error * probability * mass for probability in probabilities])
+    score = np.vstack(
+        [error * mass * sign * np.prod(probabilities, axis=0) @ terms for sign in (-1, 1)]
+    )
     root = np.sqrt(joint.sum(axis=1, keepdims=True)) + 1e-150
     nuisance, score = joint / root / np.sqrt(mass), score / root
     efficient = score - nuisance @ np.linalg.lstsq(nuisance, score, rcond=1e-6)[0]

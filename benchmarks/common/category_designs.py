@@ -27,7 +27,7 @@ MISCLASSIFIED = (
 )
 TWO_PHASES = (
     "by the outcome",
-    "known chances",
+    "known probabilities",
     "by a cut-off",
     "everything in doubt",
     "useless reading",
@@ -36,8 +36,8 @@ TWO_PHASES = (
 
 def record(generator, true, matrix):
     """``matrix`` is one for all the rows, or one for each."""
-    chances = matrix[true] if matrix.ndim == 2 else matrix[np.arange(len(true)), true]
-    return (generator.random((len(true), 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    probabilities = matrix[true] if matrix.ndim == 2 else matrix[np.arange(len(true)), true]
+    return (generator.random((len(true), 1)) > probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
 
 
 def _by_group(group, shift):
@@ -79,9 +79,9 @@ def misclassified(kind, n, seed, noisy=True):
         other = pd.DataFrame({"c": LEVELS[record(generator, true, TWO)], "gold": LEVELS[true]})
         error["c"] = Validation("gold", data=other)
     elif not kind.startswith("outcome"):
-        chance = 0.1 if kind == "10% validated" else 0.25
-        chance = 0.1 + 0.4 * recorded if kind == "validated by the record" else chance
-        X["gold"] = np.where(generator.random(n) < chance, LEVELS[level], None)
+        probability = 0.1 if kind == "10% validated" else 0.25
+        probability = 0.1 + 0.4 * recorded if kind == "validated by the record" else probability
+        X["gold"] = np.where(generator.random(n) < probability, LEVELS[level], None)
         error["c"] = Validation("gold", differential=kind == "errors follow the outcome")
     if kind in ("outcome", "category and outcome"):
         params["outcome_error"] = two
@@ -111,13 +111,13 @@ def two_phases(kind, n, seed):
             Validation, ["gold c", "gold y"]
         )
         true |= {"gold c": level, "gold y": y}
-    chance = 0.12 + 0.35 * (w > 1 if kind == "by a cut-off" else seen)
-    if kind == "known chances":
-        X["chance"], params["probability"] = (
-            (chance := chance * (0.5 + special.expit(2 * w))),
-            "chance",
+    probability = 0.12 + 0.35 * (w > 1 if kind == "by a cut-off" else seen)
+    if kind == "known probabilities":
+        X["probability"], params["probability"] = (
+            (probability := probability * (0.5 + special.expit(2 * w))),
+            "probability",
         )
-    validated = generator.random(n) < chance
+    validated = generator.random(n) < probability
     X = X.assign(**{name: np.where(validated, values, np.nan) for name, values in true.items()})
     return Bunch(
         X=X, y=seen, true_y=y, coef=np.array([-2, 1, 0.5, 0.8]), params=params, fit_params={}

@@ -51,8 +51,8 @@ def draw(generator, shape, size):
 
 
 def outcomes(generator, eta, link="logit"):
-    chance = special.expit(eta) if link == "logit" else special.ndtr(eta)
-    return (generator.random(len(eta)) < chance).astype(int)
+    probability = special.expit(eta) if link == "logit" else special.ndtr(eta)
+    return (generator.random(len(eta)) < probability).astype(int)
 
 
 def quadratic(n, seed, shape="skewed", variance=0.3, link="logit", berkson=False):

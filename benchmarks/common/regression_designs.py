@@ -6,7 +6,7 @@ from sklearn.utils import Bunch
 
 from .designs import COEF, draw
 
-#: Each outcome's family. The last three break its law, and keep its mean.
+#: Each outcome's family. The last three break its distribution, and keep its mean.
 OUTCOMES = {
     "normal": "gaussian",
     "Poisson": "poisson",

@@ -289,7 +289,7 @@ def misclassification():
 
 def two_phases():
     for kind in category_designs.TWO_PHASES:
-        label = "stated probabilities" if kind == "known chances" else f"estimated, {kind}"
+        label = "stated probabilities" if kind == "known probabilities" else f"estimated, {kind}"
         study = partial(category_designs.two_phases, kind, 1200, 0)
         yield from fits("binary", label, study, ["two-phase"])
     for outcome in ("binary", "gaussian", "Poisson"):

@@ -41,9 +41,9 @@ def estimate_m(beta, w, y, m, generator):
     w, y, total = np.tile(w, m), np.tile(y, m), 0
     for weight in WEIGHTS:
         x = draw_given(beta, y, centre + gain * (w - centre), np.sqrt(gain * VARIANCE), generator)
-        chance = expit(predictor(beta, x))
-        total += weight * (y - chance) * terms(x)
-        y = (generator.random(len(y)) < chance).astype(int)
+        probability = expit(predictor(beta, x))
+        total += weight * (y - probability) * terms(x)
+        y = (generator.random(len(y)) < probability).astype(int)
         w = x + np.sqrt(VARIANCE) * generator.standard_normal(x.shape)
     return total.reshape(4, m, -1).mean(axis=1)
 
@@ -51,8 +51,8 @@ def estimate_m(beta, w, y, m, generator):
 def fit(X, y, naive, seed):
     """The estimates, their standard errors and their Monte-Carlo errors."""
     generator, w = np.random.default_rng(seed), X.T
-    chance = expit(predictor(naive, w))
-    slope = -(terms(w) * chance * (1 - chance)) @ terms(w).T
+    probability = expit(predictor(naive, w))
+    slope = -(terms(w) * probability * (1 - probability)) @ terms(w).T
     beta, betas, values = naive, [], []
     for _ in range(50):
         betas.append(beta)

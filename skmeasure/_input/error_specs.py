@@ -187,7 +187,7 @@ class KnownReliability(ErrorSpec):
 
 @dataclass(frozen=True)
 class RowVariances(ErrorSpec):
-    origin = "mean of the rows' own"
+    origin = "mean of the error bars"
     has_bars = True
     #: Each row's error bar multiplies this.
     variance = 1.0

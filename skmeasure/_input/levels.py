@@ -137,5 +137,5 @@ def _matched(
             "state a variance."
         )
     order = [stated_keys.index(key) for key in keys] if stated_keys else [0, 1]
-    matrix = None if stated is None else np.array(stated.chances)[np.ix_(order, order)]
+    matrix = None if stated is None else np.array(stated.probabilities)[np.ix_(order, order)]
     return replace(error, labels=labels, dummies=dummies, matrix=matrix)

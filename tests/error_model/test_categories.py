@@ -171,9 +171,9 @@ def test_the_true_outcome_is_neither_needed_nor_used_to_predict(convert):
     study = misclassified("outcome, 15% validated", 2000, 0)
     X = study.X.assign(c=1.0 * (study.X.c == "b"))[["c", "gold", "x", "z"]]
     model = LF(error_variance={2: 0.3}, outcome_error=sm.Validation(1)).fit(convert(X), study.y)
-    chances = pickle.loads(pickle.dumps(model)).predict_proba(convert(X))
+    probabilities = pickle.loads(pickle.dumps(model)).predict_proba(convert(X))
     for other in (X.drop(columns="gold"), X.assign(gold=1.0)):
-        np.testing.assert_array_equal(model.predict_proba(convert(other)), chances)
+        np.testing.assert_array_equal(model.predict_proba(convert(other)), probabilities)
     assert z_scores(model, estimates(fit(LF, study))).max() < 1e-4
 
 
@@ -212,7 +212,7 @@ def _steps(X):
         (LF, misclassified, "validated elsewhere"),
         (LF, misclassified, "errors follow a column"),
         (LF, misclassified, "outcome, 15% validated"),
-        (sm.TwoPhaseClassifier, two_phases, "known chances"),
+        (sm.TwoPhaseClassifier, two_phases, "known probabilities"),
         (sm.TwoPhaseClassifier, two_phases, "everything in doubt"),
     ],
 )
@@ -265,7 +265,7 @@ def test_a_grid_of_sensitivities_and_specificities(column):
     assert sm.SensitivityDisplay(report).plot().ax_.get_xlabel() == "sensitivity"
 
 
-def test_a_scale_multiplies_the_chances_of_an_error():
+def test_a_scale_multiplies_the_probabilities_of_an_error():
     study = misclassified("category and outcome", 3000, 0, noisy=False)
     half = sm.Misclassified(sensitivity=0.9, specificity=0.975)
     table = sm.sensitivity(LF(**study.params), study.X, study.y, scales=[0, 0.5]).to_frame()

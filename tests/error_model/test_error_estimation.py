@@ -258,7 +258,7 @@ def test_recalls_that_share_a_persons_own_bias():
     assert abs(shared.estimate - 0.5) < 3.5 * shared.se
 
 
-LAWS = {
+DISTRIBUTIONS = {
     "Laplace": stats.laplace(scale=0.6),
     "t": stats.t(3, scale=0.45),
     "skewed, with a mean": stats.gamma(2, scale=0.55),
@@ -266,9 +266,9 @@ LAWS = {
 }
 
 
-@pytest.mark.parametrize("law", LAWS)
-def test_a_stated_law(law):
-    study, error = designs.quadratic(30_000, 0, variance=0), LAWS[law]
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+def test_a_stated_distribution(distribution):
+    study, error = designs.quadratic(30_000, 0, variance=0), DISTRIBUTIONS[distribution]
     study.X["x"] += error.rvs(30_000, random_state=1)
     study.params["error_variance"] = {"x": error}
     assert z_scores(fit(LF, study), study.coef).max() < 3.5
@@ -276,8 +276,11 @@ def test_a_stated_law(law):
         fit(sm.AugmentedScoreClassifier, study)
 
 
-def test_a_stated_law_in_the_likelihood_and_in_a_pipeline():
-    study, error = designs.quadratic(6000, 0, "normal", variance=0), LAWS["skewed, with a mean"]
+def test_a_stated_distribution_in_the_likelihood_and_in_a_pipeline():
+    study, error = (
+        designs.quadratic(6000, 0, "normal", variance=0),
+        DISTRIBUTIONS["skewed, with a mean"],
+    )
     X = 10 + 3 * (study.X + error.rvs((6000, 1), random_state=1))
     model = sm.LikelihoodClassifier(
         error_variance={"x": stats.gamma(2, scale=1.65)}, quadratic=True
@@ -288,10 +291,13 @@ def test_a_stated_law_in_the_likelihood_and_in_a_pipeline():
     assert sm.odds_ratio(pipeline, "x", 13, 10).estimate == pytest.approx(ratio.estimate, rel=1e-2)
 
 
-def test_a_law_that_is_normal_or_does_not_matter_is_its_variance(correcting):
+def test_a_distribution_that_is_normal_or_does_not_matter_is_its_variance(correcting):
     X, y = sample()
-    for law in (stats.norm(0, 0.5), stats.laplace(scale=0.1)):
-        stated, plain = (correcting(error_variance={"w": e}).fit(X, y) for e in (law, law.var()))
+    for distribution in (stats.norm(0, 0.5), stats.laplace(scale=0.1)):
+        stated, plain = (
+            correcting(error_variance={"w": e}).fit(X, y)
+            for e in (distribution, distribution.var())
+        )
         assert_same_fit(stated, plain, 1e-9)
 
 

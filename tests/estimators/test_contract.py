@@ -117,12 +117,14 @@ def test_predictions_are_consistent_and_independent_of_other_rows(estimator):
     X, y = sample()
     model = estimator(error_variance={"w": 0.25}, quadratic=squares(estimator, "w")).fit(X, y)
     new = X.head(6).assign(w=[0, 1, -2, 60, -1e6, 1e12])
-    chances = model.predict_proba(new)
+    probabilities = model.predict_proba(new)
     assert np.isfinite(model.decision_function(new)).all()
-    np.testing.assert_allclose(chances.sum(axis=1), 1)
-    np.testing.assert_allclose(np.exp(model.predict_log_proba(new)), chances, atol=1e-12)
-    np.testing.assert_allclose(model.predict_proba(new.iloc[[1]]), chances[[1]], rtol=1e-12)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(new), chances)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    np.testing.assert_allclose(np.exp(model.predict_log_proba(new)), probabilities, atol=1e-12)
+    np.testing.assert_allclose(model.predict_proba(new.iloc[[1]]), probabilities[[1]], rtol=1e-12)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict_proba(new), probabilities
+    )
 
 
 def test_sampling_weights(estimator):

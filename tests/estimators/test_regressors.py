@@ -68,7 +68,7 @@ def test_the_consistent_methods_find_the_truth(cls, shape, kind):
 
 
 @pytest.mark.parametrize("kind", list(OUTCOMES)[2:])
-def test_a_breach_of_the_law_gets_the_corrected_score_or_a_refusal(kind):
+def test_a_breach_of_the_distribution_gets_the_corrected_score_or_a_refusal(kind):
     study = curved(kind, "skewed", 10_000, 1)
     corrected = fit(CS, study)
     assert z_scores(corrected, study.coef).max() < 3.5
@@ -418,9 +418,9 @@ def test_milan(shared_csv):
 def test_validating_both_tails_of_y(kind):
     study = curved(kind, "normal", 20_000, 0, squared=False)
     low, high = np.quantile(study.y, [0.1, 0.9])
-    chance = np.where((study.y <= low) | (study.y > high), 0.5, 0.02)
+    probability = np.where((study.y <= low) | (study.y > high), 0.5, 0.02)
     study.X["gold"] = np.where(
-        np.random.default_rng(1).random(20_000) < chance, study.exact, np.nan
+        np.random.default_rng(1).random(20_000) < probability, study.exact, np.nan
     )
     study.params["error_variance"] = {"x": sm.Validation("gold")}
     assert z_scores(fit(LF, study), study.coef).max() < 3.5

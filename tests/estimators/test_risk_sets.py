@@ -117,7 +117,7 @@ def test_an_error_that_follows_the_outcome_and_an_interaction():
 
 @pytest.mark.parametrize("method", ["conditional_score", "calibration"])
 def test_the_sandwich_is_the_derivative_in_the_weights(method):
-    """Which the delta method gives by refitting, with the error and the law of X estimated anew."""
+    """The reference is the delta method, by refits that estimate the error and X anew."""
     study = cohort("normal", 60, 0)
     study.params |= {"error_variance": {"x": 0.1}, "method": method, "cov_type": "linearized"}
     model = fit(Cox, study).set_params(tol=1e-12)

@@ -29,10 +29,12 @@ def test_refined_calibration_solves_its_equation_by_direct_integration():
     mean, variance = X.w.mean() + reliability * (X.w - X.w.mean()), 0.25 * reliability
     grid = np.linspace(-9, 9, 2001)
     weights = stats.norm.pdf(grid, mean.to_numpy()[:, None], np.sqrt(variance))
-    chances = weights @ expit(estimates(model) @ [grid**0, grid, grid**2]) / weights.sum(axis=1)
+    probabilities = (
+        weights @ expit(estimates(model) @ [grid**0, grid, grid**2]) / weights.sum(axis=1)
+    )
     terms = np.array([mean**0, mean, mean**2 + variance])
-    np.testing.assert_allclose(terms @ (y - chances) / len(y), 0, atol=1e-5)
-    np.testing.assert_allclose(model.predict_proba(X[["w"]])[:, 1], chances, atol=1e-4)
+    np.testing.assert_allclose(terms @ (y - probabilities) / len(y), 0, atol=1e-5)
+    np.testing.assert_allclose(model.predict_proba(X[["w"]])[:, 1], probabilities, atol=1e-4)
 
 
 def test_the_formula_is_exact_for_a_linear_probit():

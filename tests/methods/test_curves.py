@@ -123,13 +123,13 @@ def test_a_square_is_the_same_as_a_curve(cls):
 
 
 @pytest.mark.parametrize("curve", ["4 knots", "two steps"])
-def test_predictions_average_the_curve_over_the_fitted_law(curve):
+def test_predictions_average_the_curve_over_the_fitted_distribution(curve):
     study = designs.curved(3000, 0, curve)
     model, x = fit(LF, study), np.arange(-6, 9, 0.002) + 0.001
     readings = pd.DataFrame({"x": [-1.5, -0.3, 0.6, 3.0]})
     joint = model.true_density(study.X, "x", x) * stats.norm.pdf(readings, x, 0.3**0.5)
-    chance = model.predict_proba_exact(pd.DataFrame({"x": x}))[:, 1]
-    expected = integrate.trapezoid(joint * chance) / integrate.trapezoid(joint)
+    probability = model.predict_proba_exact(pd.DataFrame({"x": x}))[:, 1]
+    expected = integrate.trapezoid(joint * probability) / integrate.trapezoid(joint)
     np.testing.assert_allclose(model.predict_proba(readings)[:, 1], expected, atol=5e-4)
 
 

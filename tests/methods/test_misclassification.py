@@ -130,9 +130,9 @@ def test_the_likelihood_matches_a_direct_maximisation():
 
 
 def assert_calibrated(model, new):
-    chances = model.predict_proba(new.X)[:, 1]
-    bands = np.digitize(chances, np.quantile(chances, [0.2, 0.4, 0.6, 0.8]))
-    gaps = np.bincount(bands, chances - new.true_y) / np.bincount(bands)
+    probabilities = model.predict_proba(new.X)[:, 1]
+    bands = np.digitize(probabilities, np.quantile(probabilities, [0.2, 0.4, 0.6, 0.8]))
+    gaps = np.bincount(bands, probabilities - new.true_y) / np.bincount(bands)
     # The noise of the new outcomes, and twice as much again for the fit's.
     assert np.abs(gaps).max() < 3.5 * np.sqrt(3 * 0.25 / np.bincount(bands).min())
 
@@ -219,9 +219,9 @@ def test_an_empty_cell_leaves_its_uncertainty(cls):
 )
 def test_the_order_of_the_levels_does_not_matter(seed, order, cls):
     study = misclassified("three levels", 1500, seed, noisy=False)
-    chances = fit(cls, study).predict_proba(study.X)
+    probabilities = fit(cls, study).predict_proba(study.X)
     study.X["c"] = pd.Categorical(study.X.c, order)
-    np.testing.assert_allclose(fit(cls, study).predict_proba(study.X), chances, atol=2e-3)
+    np.testing.assert_allclose(fit(cls, study).predict_proba(study.X), probabilities, atol=2e-3)
 
 
 def test_weights_are_repeated_rows_and_clusters_undo_them(consistent):

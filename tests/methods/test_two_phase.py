@@ -1,4 +1,4 @@
-"""The two-phase fit needs no model for the error, only a chance of validation in every row."""
+"""The two-phase fit needs no model for the error, only a probability of validation in every row."""
 
 import numpy as np
 import pandas as pd
@@ -68,12 +68,12 @@ def test_curves_take_the_true_scale_whatever_the_readings_is():
     study = two_phases("by the outcome", 40_000, 0)
     model = fit(TwoPhase, study, curves={"x": sm.Spline(4)}, interactions=[("z", "c")])
     assert z_scores(model, [-2, 1, 0, 0, 0.5, 0.8, 0]).max() < 3.5
-    chances = model.predict_proba(study.X)[:, 1]
+    probabilities = model.predict_proba(study.X)[:, 1]
     study.X["x"] = 100 - 7 * study.X.x
     other = fit(TwoPhase, study, curves={"x": sm.Spline(4)}, interactions=[("z", "c")])
     assert_same_fit(model, other)
     # The knots now fall at slightly other readings.
-    np.testing.assert_allclose(other.predict_proba(study.X)[:, 1], chances, atol=0.01)
+    np.testing.assert_allclose(other.predict_proba(study.X)[:, 1], probabilities, atol=0.01)
 
 
 def test_a_score_may_stand_for_a_flag():
@@ -86,7 +86,7 @@ def test_a_score_may_stand_for_a_flag():
 
 
 def test_weights_are_repeated_rows_and_clusters_undo_them():
-    study = two_phases("known chances", 8000, 0)
+    study = two_phases("known probabilities", 8000, 0)
     counts = np.random.default_rng(0).integers(0, 4, 8000)
     rows, model = study.X.index.repeat(counts), TwoPhase(**study.params)
     weighted = TwoPhase(**study.params).fit(study.X, study.y, sample_weight=counts)
@@ -167,10 +167,12 @@ def test_what_cannot_stand_for_all_the_rows_is_refused(change, says):
         (lambda p: 0 * p + p.mean(), r"would have validated about [\d,]+ events"),
     ],
 )
-def test_chances_that_cannot_be_right_are_refused(change, says):
-    study = two_phases("known chances", 4000, 0)
+def test_probabilities_that_cannot_be_right_are_refused(change, says):
+    study = two_phases("known probabilities", 4000, 0)
     with pytest.raises(ValueError, match=says):
-        TwoPhase(**study.params).fit(study.X.assign(chance=change(study.X.chance)), study.y)
+        TwoPhase(**study.params).fit(
+            study.X.assign(probability=change(study.X.probability)), study.y
+        )
 
 
 @pytest.mark.parametrize("error", [0.3, sm.Reliability(0.8), sm.Berkson(0.3)])

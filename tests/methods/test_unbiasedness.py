@@ -64,8 +64,8 @@ def conditional_bias(method, case, link="logit"):
     for sign in (-1.0, 1.0):
         rows = block(sign, (truths[:, :, None] + noise[:, None]).reshape(size, -1))
         values = scores(model.eta(coef, rows), rows).reshape(len(coef), 3, -1)
-        chances = model.link.cdf(sign * coef @ basis.expected(truths))
-        means += chances * (values @ weights[weights > 1e-12])
+        probabilities = model.link.cdf(sign * coef @ basis.expected(truths))
+        means += probabilities * (values @ weights[weights > 1e-12])
     return np.abs(means).max()
 
 

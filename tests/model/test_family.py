@@ -27,11 +27,11 @@ def test_derivatives(family, y):
 
 @pytest.mark.parametrize("family", QUANTITIES, ids=lambda family: family.name)
 @pytest.mark.parametrize("y", [[0, 5], [0, 60], [2000, 9000]])
-def test_a_grids_outcomes_have_the_laws_moments(family, y):
+def test_a_grids_outcomes_have_the_distributions_moments(family, y):
     means = np.linspace(y[0] + 0.1, y[1], 9)
     axis = family.support(np.array(y, float)).axis
-    chances = family.tabulated(axis, means if family.is_least_squares else np.log(means))[0]
+    probabilities = family.tabulated(axis, means if family.is_least_squares else np.log(means))[0]
     variance, third, _ = family.cumulants(means)
     gaps = (axis.nodes[:, None] - means) / np.sqrt(variance)
     for power, expected in enumerate([0, 1, third / variance**1.5], 1):
-        np.testing.assert_allclose(np.sum(chances * gaps**power, axis=0), expected, atol=2e-3)
+        np.testing.assert_allclose(np.sum(probabilities * gaps**power, axis=0), expected, atol=2e-3)

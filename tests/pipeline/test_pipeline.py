@@ -196,8 +196,8 @@ def test_a_plain_pipeline_takes_a_reliability_and_refuses_a_variance():
 def test_scikit_learns_tools(route, piped):
     X, y, params = study(route)
     model = sm.make_pipeline(StandardScaler(), LF(**params)) if piped else LF(**params)
-    chances = cross_val_predict(model, X, y, cv=2, method="predict_proba")
-    assert roc_auc_score(y, chances[:, 1]) > 0.7
+    probabilities = cross_val_predict(model, X, y, cv=2, method="predict_proba")
+    assert roc_auc_score(y, probabilities[:, 1]) > 0.7
     assert cross_val_score(model, X, y, cv=2).min() > 0.6
     assert CalibratedClassifierCV(model, cv=2).fit(X, y).score(X, y) > 0.6
     three = y + (y & (X.age > 50))

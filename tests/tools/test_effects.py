@@ -50,6 +50,6 @@ def test_effects_at_a_level_of_another_column(link):
     X, y = sample()
     X["g"] = list("abc") * 200
     model = sm.SimexClassifier(error_variance=ERROR, interactions=[("w", "g")], link=link).fit(X, y)
-    chances = model.predict_proba_exact(X.head(2).assign(w=[1, 0], z=2, g="c"))[:, 1]
+    probabilities = model.predict_proba_exact(X.head(2).assign(w=[1, 0], z=2, g="c"))[:, 1]
     ratio = sm.odds_ratio(model, "w", 1, 0, at={"g": "c", "z": 2})
-    assert np.log(ratio.estimate) == pytest.approx(-np.diff(logit(chances))[0])
+    assert np.log(ratio.estimate) == pytest.approx(-np.diff(logit(probabilities))[0])

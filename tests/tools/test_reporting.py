@@ -216,9 +216,9 @@ def test_a_risks_interval_allows_for_weights_that_follow_the_outcome():
     for _ in range(150):
         X = pd.DataFrame(rng.normal(size=(600, 2)))
         y = rng.normal(X[1], 1)
-        chances = np.where(y > 1, 1, 0.25)
-        kept = rng.random(600) < chances
-        X, y, weights = X[kept].rename(columns=str), y[kept], 1 / chances[kept]
+        probabilities = np.where(y > 1, 1, 0.25)
+        kept = rng.random(600) < probabilities
+        X, y, weights = X[kept].rename(columns=str), y[kept], 1 / probabilities[kept]
         row = sm.marginal_curve(
             sm.NaiveRegressor().fit(X, y, weights), X, "0", [0], sample_weight=weights
         )

@@ -229,7 +229,9 @@ def _reported_parts(
         jacobian = np.diag(probabilities) - np.outer(probabilities, probabilities)
         probability_influence = jacobian[:, 1:] @ coef_influence[:, 0]
         wrong_levels = correct_first(matrix.n_levels, level)[1:]
-        names = [f"chance that {labels[level]} is recorded as {labels[j]}" for j in wrong_levels]
+        names = [
+            f"probability that {labels[level]} is recorded as {labels[j]}" for j in wrong_levels
+        ]
         if matrix.n_levels == 2:
             name = ("specificity", "sensitivity")[level]
             parts = [(name, probabilities[0], probability_influence[0])]
