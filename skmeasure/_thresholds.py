@@ -270,6 +270,12 @@ AGGREGATED_PAIRS = 12
 #: readings an error SD apart as between equal ones. A function of the true value gives 1.5 at
 #: most.
 DERIVED_ROUGHNESS = 8
+#: Those differences must come from this many pairs of rows, in effect. If the true value was cut,
+#: each row near the cut falls on either side of it, so that has a probability of about 2⁻¹⁴.
+DERIVED_EFFECTIVE_PAIRS = 14
+#: They must also hold outside any trough between modes, where the readings on either side are this
+#: many times as dense.
+DERIVED_TROUGH_RATIO = 1.5
 #: `derived` also finds a relation that leaves under this fraction of the error variance.
 DERIVED_RESIDUAL_RATIO = 0.4
 #: That relation must also have a p-value under this.
@@ -277,9 +283,13 @@ DERIVED_RESIDUAL_P = 1e-9
 #: `derived` also finds a group with this many rows in the last quarter of an error SD of its
 #: readings.
 DERIVED_ROWS_AT_END = 20
+#: This many other rows must have readings past that end.
+DERIVED_ROWS_PAST_END = 10
 #: `derived` also finds a category that a learnt rule predicts better than the error allows, at this
 #: p-value.
 DERIVED_RULE_P = 1e-3
+#: Over this share of the rows must lie within half an error SD of that rule's boundaries.
+DERIVED_BOUNDARY_SHARE = 0.03
 #: `exposure` needs the offset's logarithm to raise the log-likelihood by this many times the
 #: dispersion.
 OFFSET_LOG_LIKELIHOOD_GAIN = 10.0

@@ -20,11 +20,15 @@ from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.regression import hat_values, residualize
 from .._thresholds import (
+    DERIVED_BOUNDARY_SHARE,
+    DERIVED_EFFECTIVE_PAIRS,
     DERIVED_RESIDUAL_P,
     DERIVED_RESIDUAL_RATIO,
     DERIVED_ROUGHNESS,
     DERIVED_ROWS_AT_END,
+    DERIVED_ROWS_PAST_END,
     DERIVED_RULE_P,
+    DERIVED_TROUGH_RATIO,
 )
 from ..curves import MAX_CUTS
 from .columns import code_to_drop
@@ -33,8 +37,17 @@ from .reading_sample import MAX_GROUPS, ReadingSample, partial_correlations, rea
 
 #: A function of the reading is sought within the groups of at most this many other columns.
 _MAX_GROUPINGS = 6
-#: A cut of the true value separates this many rows on either side with a probability of 1e-4.
-_MIN_EFFECTIVE_PAIRS = 14
+#: A trough is sought in a window two error SDs wide, and its two neighbours. These are their edges.
+_WINDOW_EDGES = np.array([-3, -1, 1, 3])
+#: Where error variances differ by row, this quantile of them bounds how sharp an end can be.
+_SMALL_ERROR_QUANTILE = 0.1
+#: A row within half an error SD of a boundary was moved across it by its error with a probability
+#: of at least Φ(−½), and about 0.4 on average. This is a cautious value for that average.
+_CROSSING_PROBABILITY = 1 / 3
+#: A tree this deep can learn a rule on the reading and three other columns.
+_TREE_DEPTH = 6
+#: From this share of the rows, a column that varies is left to the other searches.
+_SPARSE_SHARE = 0.1
 #: A product is tested only from this partial R², which saves time.
 _SCREENING_R2 = 0.3
 #: A rule for a category is learnt only from this partial correlation with the reading.
@@ -50,6 +63,8 @@ def find_derived_column(context: CheckContext) -> Finding | None:
         return None
     for predictor, sample in reading_samples(context):
         searches = [_function_of_reading, _product_with_reading, _reading_in_few_rows]
+        # A Berkson reading is often assigned by group or by a rule, so those relations are natural.
+        # Its square or product is still not that of the true value.
         if not predictor.error.berkson:
             searches += [_group_with_sharp_end, _category_from_rule]
         for search in searches:
@@ -77,7 +92,7 @@ def _finding(
             f"curves={{{key!r}: skmeasure.Spline(4)}}, or its function in place of the spline, or "
             f"quadratic=[{key!r}] for a square"
         )
-    inputs = " and ".join(map(repr, [key, *partners]))
+    inputs = " and the column ".join(map(repr, [key, *partners]))
     return Finding(
         f"Column {context.key(derived)!r} was computed from the noisy column {inputs}: in the "
         f"{len(sample.reading):,} rows examined, it depends on the reading more closely than the "
@@ -100,6 +115,7 @@ def _cut_points(reading: Array | Text, column: Array | Text) -> list[float]:
     for j in changes:
         low, high = reading[order[j : j + 2]].tolist()
         rounded = (round((low + high) / 2, digits) for digits in range(-6, 17))
+        # Adding 0.0 turns −0.0 into 0.0.
         cuts.add(next((cut + 0.0 for cut in rounded if low < cut <= high), high))
     return sorted(cuts)
 
@@ -115,13 +131,14 @@ def _function_of_reading(sample: ReadingSample) -> list[int]:
     # refused later in any case, but capping it lets this check name the cause.
     unexplained = 1 - np.max((others.values @ reading / len(reading)) ** 2)
     sd = min(np.sqrt(sample.error_variances).mean(), np.sqrt(max(unexplained, 0)))
+    gap = (np.ptp(_WINDOW_EDGES) + 1) * sd
     if indices := _smooth_column(reading, others.ranks, sd):
         return indices
     for partner in np.flatnonzero(others.groups.any(axis=1))[:_MAX_GROUPINGS].tolist():
         groups = others.groups[partner]
         order = np.argsort(groups, kind="stable")
         # The groups are laid end to end, so far apart that no window of rows spans two.
-        positions = (reading + groups * (np.ptp(reading) + 7 * sd))[order]
+        positions = (reading + groups * (np.ptp(reading) + gap))[order]
         if indices := _smooth_column(positions, others.ranks.take(order, axis=1), sd):
             return [*indices, partner]
     return []
@@ -131,24 +148,30 @@ def _smooth_column(positions: Array, ranks: Array, sd: float) -> list[int]:
     """Compare each row with the next, and with the first that is one to two SDs further on."""
     far = np.minimum(np.searchsorted(positions, positions[:-1] + sd), len(positions) - 1)
     distances = positions[far] - positions[:-1]
-    is_paired = ((distances >= sd) & (distances < 2 * sd)).astype(np.float32)
+    # Between two modes, a reading says much about the true value's mode, so steps are natural.
+    in_trough = _in_trough(positions, sd)
+    is_paired = (distances >= sd) & (distances < 2 * sd)
     near_squares = np.diff(ranks, axis=1) ** 2
     far_squares = (ranks.take(far, axis=1) - ranks[:, :-1]) ** 2
-    is_smooth = far_squares @ is_paired > DERIVED_ROUGHNESS * (near_squares @ is_paired)
-    for j in np.flatnonzero(is_smooth):
-        # Between two modes, a reading says much about the true value's mode, so steps are natural.
-        in_trough = _in_trough(positions, sd)
-        evidence = (far_squares[j] * is_paired)[~(in_trough[:-1] | in_trough[far])].astype(float)
-        if evidence.sum() ** 2 > _MIN_EFFECTIVE_PAIRS * (evidence @ evidence):
+
+    def is_smooth(pairs: Array) -> Array:
+        weights = pairs.astype(np.float32)
+        return far_squares @ weights > DERIVED_ROUGHNESS * (near_squares @ weights)
+
+    outside = is_paired & ~in_trough[:-1] & ~in_trough[far]
+    for j in np.flatnonzero(is_smooth(is_paired) & is_smooth(outside)):
+        evidence = far_squares[j, outside].astype(float)
+        # This is Kish's effective number of the pairs that differ.
+        if evidence.sum() ** 2 > DERIVED_EFFECTIVE_PAIRS * (evidence @ evidence):
             return [int(j)]
     return []
 
 
 def _in_trough(positions: Array, sd: float) -> Array:
     """Mark the rows at which a window two SDs wide holds far fewer rows than its neighbours."""
-    edges = np.searchsorted(positions, positions + sd * np.array([-3, -1, 1, 3])[:, None])
+    edges = np.searchsorted(positions, positions + sd * _WINDOW_EDGES[:, None])
     left, middle, right = np.diff(edges, axis=0)
-    return np.sqrt(left * right) > 1.5 * middle
+    return np.sqrt(left * right) > DERIVED_TROUGH_RATIO * middle
 
 
 def _group_with_sharp_end(sample: ReadingSample) -> list[int]:
@@ -157,7 +180,7 @@ def _group_with_sharp_end(sample: ReadingSample) -> list[int]:
     if not binary:
         return []
     # Error would blur an end over more than a quarter of an SD, even where that SD is small.
-    width = np.sqrt(np.quantile(sample.error_variances, 0.1)) / 4
+    width = np.sqrt(np.quantile(sample.error_variances, _SMALL_ERROR_QUANTILE)) / 4
     if sample.resolution > width:
         return []
     for j, level, sign in product(binary, (0, 1), (1, -1)):
@@ -165,10 +188,8 @@ def _group_with_sharp_end(sample: ReadingSample) -> list[int]:
         if len(group) < DERIVED_ROWS_AT_END:
             continue
         is_crowded = abs(group[-1] - group[-DERIVED_ROWS_AT_END]) < width
-        if (
-            is_crowded
-            and np.sum(sign * sample.reading > sign * group[-1]) >= DERIVED_ROWS_AT_END / 2
-        ):
+        n_past_end = np.sum(sign * sample.reading > sign * group[-1])
+        if is_crowded and n_past_end >= DERIVED_ROWS_PAST_END:
             return [j]
     return []
 
@@ -176,8 +197,8 @@ def _group_with_sharp_end(sample: ReadingSample) -> list[int]:
 def _category_from_rule(sample: ReadingSample) -> list[int]:
     """Find a category or score that a rule computes from the reading and other columns.
 
-    The rule is learnt on half of the rows. For an exact column, it would then be wrong in at least
-    a third as many of the others as lie within half an error SD of its boundaries.
+    The rule is learnt on half of the rows. For an exact column, it would then be wrong in many of
+    the others that lie within half an error SD of its boundaries.
     """
     others = sample.others
     n = len(sample.reading)
@@ -190,21 +211,22 @@ def _category_from_rule(sample: ReadingSample) -> list[int]:
     j = categorical[partial[categorical, -1].argmax()]
     if partial[j, -1] < _SCREENING_CORRELATION:
         return []
-    three_closest = [k for k in np.argsort(-partial[j, :-1])[:4] if k != j]
+    three_closest = [k for k in np.argsort(-partial[j, :-1]) if k != j][:3]
     # In tenths of an SD, the logistic regression's default penalty is slight.
     X = 10 * table[[-1, *three_closest]].T
     classes = others.groups[j]
     held_out = np.random.default_rng(0).random(n) < 0.5
     half_sd = np.outer(10 * np.sqrt(sample.error_variances[held_out]) / 2, np.eye(X.shape[1])[0])
-    tree = DecisionTreeClassifier(max_depth=6, random_state=0)
+    tree = DecisionTreeClassifier(max_depth=_TREE_DEPTH, random_state=0)
     for rule in (tree, LogisticRegression(max_iter=1000)):
         rule.fit(X[~held_out], classes[~held_out])
         below, predicted, above = (rule.predict(X[held_out] + k * half_sd) for k in (-1, 0, 1))
         n_near = np.sum(below != above)
         n_wrong = np.sum(predicted != classes[held_out])
-        # The boundaries must concern some rows, and the mistakes be under half of those expected.
-        is_too_accurate = n_near > max(0.03 * held_out.sum(), 6 * n_wrong)
-        if is_too_accurate and special.pdtr(n_wrong, n_near / 3) < DERIVED_RULE_P:
+        n_expected = _CROSSING_PROBABILITY * n_near
+        concerns_rows = n_near > DERIVED_BOUNDARY_SHARE * held_out.sum()
+        is_too_accurate = n_wrong < n_expected / 2
+        if concerns_rows and is_too_accurate and special.pdtr(n_wrong, n_expected) < DERIVED_RULE_P:
             return [int(j)]
         # After so poor a tree, the slower logistic regression would not succeed.
         if n_wrong > n_near or not n_near:
@@ -215,9 +237,9 @@ def _category_from_rule(sample: ReadingSample) -> list[int]:
 def _reading_in_few_rows(sample: ReadingSample) -> list[int]:
     """Find a column that is linear in the reading in a few rows, and constant in the rest."""
     others = sample.others
+    # In a column that is not categorical, ``groups`` marks the rows off its dominant value.
     n_varying = np.where(others.n_values > MAX_GROUPS, others.groups.sum(axis=1), 0)
-    # From a tenth of the rows, the other searches can find it.
-    is_sparse = (n_varying >= _MIN_VARYING_ROWS) & (n_varying < 0.1 * len(sample.reading))
+    is_sparse = (n_varying >= _MIN_VARYING_ROWS) & (n_varying < _SPARSE_SHARE * len(sample.reading))
     for j in np.flatnonzero(is_sparse):
         if _relation_is_too_close(sample, others.values[j], others.groups[j].astype(float)):
             return [int(j)]
@@ -274,7 +296,8 @@ def _relation_is_too_close(sample: ReadingSample, c: Array, z: Array) -> bool:
     """Test whether some A(c, z) + w B(c, z) is nearer to zero than the error in w allows.
 
     If c and z are exact, its mean square is at least that of σ B. The least ratio of the two, over
-    linear B and polynomial A, is a generalised eigenvalue.
+    linear B and polynomial A, is a generalised eigenvalue. The terms of A cover c = w z, w = c z,
+    c = w / z, c = z / w and, as in a body-mass index, c = w / z², all with any origins.
     """
     one = np.ones_like(c)
     linear = np.array([one, c, z])

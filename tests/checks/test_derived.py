@@ -110,3 +110,21 @@ def test_a_product_is_found_among_many_noisy_columns(partner, mean):
     X["made"] = X.v7 * X[partner]
     model = LF(error_variance={name: 0.2 for name in X if name != "sex"})
     refused("derived", model, X, rng.random(1500) < 0.5, "'made'")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_exact_column_may_mark_the_mode_of_the_true_value(seed):
+    rng = np.random.default_rng(seed)
+    is_exposed = rng.random(1200) < 0.5
+    x = rng.normal(6.5 * is_exposed, 0.3)
+    # A rare third level spreads small differences among the exposed rows.
+    grade = is_exposed * np.where(rng.random(1200) < 0.04, 1, 2)
+    X = pd.DataFrame({"w": rng.normal(x), "grade": grade})
+    model = sm.CorrectedScoreRegressor(error_variance={"w": 1.0}).fit(X, rng.normal(x, 3))
+    assert z_scores(model, [0, 1, 0]).max() < 3.5
+
+
+def test_only_the_reading_of_a_product_is_called_noisy():
+    X, y = table()
+    X["made"] = DERIVED["product"](X)
+    refused("derived", LF(error_variance=ERROR), X, y, "noisy column 'bmi' and the column 'age'")
