@@ -1,5 +1,22 @@
 """scikit-learn estimators for regression on covariates measured with error."""
 
+# For a reader of the source. As in Carroll, Ruppert, Stefanski and Crainiceanu (2006), X is a true
+# value, W = X + U its measurement, Z the columns without error, and η the linear predictor.
+#
+#   reading        One measurement W.
+#   noisy, exact   Measured with a continuous error, or with none.
+#   predictor      What the user names. Its numeric columns, such as dummies, are its variables. A
+#                  term has a coefficient: it is a variable, a product of them, or a curve of one.
+#   influence      A row's first-order contribution to an estimate.
+#   block          Rows whose scores are computed together.
+#   group          In a Problem, the rows of one class of y. In the error model, rows that share a
+#                  variance. In risk sets, a baseline stratum or a matched set.
+#
+# _estimators/base.py runs a fit. The table becomes Readings (each predictor's numbers), and then
+# Measurements (one unbiased reading of each variable, with its error covariance). A Study adds the
+# outcome, the sampling design and the estimated error. It holds the standardised Problem, which is
+# all that a Method needs to give a Solution. The Fit adds the covariance and predicts.
+
 from . import datasets
 from ._estimators.calibration import (
     RefinedCalibrationClassifier,

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._docstrings import documented
 from .._inference.fit import Fit
-from .._methods.simex import EXTRAPOLANTS, Simex, SimexPath
+from .._methods.simex import DEFAULT_LAMBDAS, EXTRAPOLANTS, Simex, SimexPath
 from .._study.study import Study
 from .._text import listing
 from .parameters import is_number, require, require_one_of, with_parameters
@@ -38,7 +38,7 @@ class _Simex(Randomised):
     """
 
     extrapolant: str = "quadratic"
-    lambdas: Sequence[float] = (0.5, 1.0, 1.5, 2.0)
+    lambdas: Sequence[float] = DEFAULT_LAMBDAS
 
     def _method(self) -> Simex:
         require_one_of(EXTRAPOLANTS, "extrapolant", self.extrapolant)

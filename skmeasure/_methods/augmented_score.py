@@ -3,7 +3,7 @@
 If V is drawn like the error, W + V and W − V are independent given X, each with twice the error
 variance. The first gives an unbiased estimate of the residual ±exp(∓η / 2). The second gives the
 terms and the weight 1 / (2 cosh(η / 2)), with which that residual is y − P(y = 1) at zero error.
-The product is averaged over V.
+The product is averaged over V. The derivation is this project's own.
 """
 
 from functools import partial

@@ -1,14 +1,18 @@
-"""Scores built on a statistic Δ that is sufficient for X, under the logit link.
+"""The conditional score of Stefanski and Carroll (1987), extended to an η that is quadratic in X.
 
-Take axes in which the error is standard normal and η has slopes bⱼ and curvatures λⱼ at W. Let
-ρⱼ = 1 − max(−sλⱼ, 0), where s = ±1 is the outcome, and measure Δ from W:
+Under the logit link and a linear η, Δ = W + (Y − ½) Σβ is sufficient for X, where Σ is the error's
+covariance. The extension is this project's own. Take axes in which the error is standard normal
+and η has slopes bⱼ and curvatures λⱼ at W. Let s = ±1 be the outcome, ρⱼ = 1 − max(−sλⱼ, 0), and
+ρ′ⱼ be the same for the opposite outcome. With the origin at W, the statistic is
 
     Δⱼ = s bⱼ / 2 + √(ρⱼ (1 − ρⱼ)) εⱼ,    ε standard normal.
 
-While every |λⱼ| < 1, P(Y | Δ, X) is logistic and free of X. So g(Δ) (Y − P(Y = 1 | Δ)),
-averaged over ε, has mean zero given X for any g: it is a fixed point of the Landweber-Fridman
-iteration. Taking g = E[terms | Δ] makes it the efficient score given (Y, Δ). If η is linear, this
-is the conditional score of Stefanski and Carroll. docs/methods/landweber-fridman.md derives it.
+While every |λⱼ| < 1, the log odds of the observed outcome given Δ and X are free of X:
+
+    s η(W) + Σⱼ [bⱼ² / (2ρ′ⱼ) − ½ log(ρⱼ / ρ′ⱼ) + s bⱼ √(ρⱼ (1 − ρⱼ)) εⱼ − ½ (1 − ρⱼ)² εⱼ²].
+
+So g(Δ) (Y − P(Y = 1 | Δ)), averaged over ε, has mean zero given X for any g: it is a fixed point of
+the Landweber-Fridman iteration. Taking g = E[terms | Δ] makes it the efficient score given (Y, Δ).
 """
 
 from functools import partial
@@ -33,8 +37,11 @@ from .._solve.solution import Control, Start
 from .._thresholds import CLOSED_FORM_CURVATURE
 from .method import Feature, PlainMethod, Result
 
-#: A single row's weight tapers to zero between this curvature and 1. Any such weight is unbiased.
+#: Where |λ| differs by row, each row's weight tapers to zero as |λ| goes from this to 1. The weight
+#: depends on neither W nor Y, so the score stays unbiased.
 _TAPER_FROM = 0.8
+#: This cap on |λ| keeps log ρ finite in the rows whose weight has tapered away.
+_FINITE_CURVATURE = 0.999
 #: This many rows are enough to compare two choices of g.
 _SAMPLE_ROWS = 2000
 
@@ -45,8 +52,11 @@ def largest_curvature(eta: Eta, error: Array) -> float:
     return float(np.abs(curvature).max(initial=0))
 
 
-def shape_loss(problem: Problem, covariate_model: CovariateModel, coef: Array) -> float:
-    """Find the largest fraction of a contrast's information that g loses by taking X as normal."""
+def information_lost(problem: Problem, covariate_model: CovariateModel, coef: Array) -> float:
+    """Return one minus the least relative efficiency, in any contrast, of taking X as normal in g.
+
+    That efficiency is cos² of the largest principal angle between the spans of the two g's.
+    """
     model = problem.model
     block = problem.covariate_sample.pilot.merged()
     block = block[:: 1 + len(block) // _SAMPLE_ROWS]
@@ -59,25 +69,26 @@ def shape_loss(problem: Problem, covariate_model: CovariateModel, coef: Array) -
     )
 
 
-class _Statistic:
-    """The parts of a block's Δ that depend on the error and on η's Hessian, but not its slopes."""
+class _HessianParts:
+    """The parts of a block's scores that depend on the error and η's Hessian, not its slopes."""
 
-    def __init__(self, scores: "ConditionalScores", eta: Eta, block: Block) -> None:
+    def __init__(self, scores: "SufficiencyScores", eta: Eta, block: Block) -> None:
         self.hessian = eta.hessian
         self.principal = PrincipalAxes.of(eta, block.error_factor)
         sign = sign_of(block.y)
         n_curved = eta.basis.n_curved
         row_curvature = np.abs(self.principal.curvature).max(axis=0)  # (rows or 1,)
+        # The first test is a cheap screen for the second, which decides.
         if (
             row_curvature.max() > CLOSED_FORM_CURVATURE
             and largest_curvature(eta, scores.mean_error) > CLOSED_FORM_CURVATURE
         ):
             raise OutOfRegion
         taper = np.clip((1 - row_curvature) / (1 - _TAPER_FROM), 0, 1)
-        self.signed_weight = sign * taper if len(taper) > 1 else sign
+        self.signed_weight = sign * taper if scores.tapers else sign
 
         # ρ for the observed outcome and for the opposite one: (noisy variables, rows or 1).
-        curvature = sign * np.clip(self.principal.curvature, -0.999, 0.999)
+        curvature = sign * np.clip(self.principal.curvature, -_FINITE_CURVATURE, _FINITE_CURVATURE)
         rho = 1 + np.minimum(curvature, 0)
         self.opposite_rho = 1 - np.maximum(curvature, 0)
         # The constant in the log odds of the observed outcome given Δ, and their curvature in ε.
@@ -86,6 +97,8 @@ class _Statistic:
         self.noise_sd = np.sqrt(rho * (1 - rho))[:n_curved]
 
         # The posterior of X given Δ, under a normal working model for X given the exact terms.
+        # Δ is taken as a normal reading of X with the mean precision of the two outcomes. That is
+        # exact only for a linear η, but any g is unbiased.
         axes = self.principal.axes
         delta_precision = np.eye(len(rho)) * ((rho + self.opposite_rho) / 2).T[:, None]
         gain = axes @ batched.inverse(axes.mT @ scores.precision @ axes + delta_precision)
@@ -95,7 +108,7 @@ class _Statistic:
         self.loadings = gain[:, :, :n_curved] * self.noise_sd.T[:, None]
 
 
-class ConditionalScores:
+class SufficiencyScores:
     """g(Δ) (Y − P(Y = 1 | Δ)) for each basis function, averaged over ε by ``rule``."""
 
     def __init__(self, rule: Rule, problem: Problem) -> None:
@@ -103,39 +116,41 @@ class ConditionalScores:
         self.slopes = problem.regression.slopes
         self.precision = np.linalg.inv(true_covariance(problem))
         self.mean_error = problem.mean_error
+        self.tapers = problem.model.curvature_differs_by_row or not problem.shares_error
         # Most steps and differences leave η's Hessian alone, and a linear η has none.
-        self._statistics: dict[Block, _Statistic] = {}
+        self._cache: dict[Block, _HessianParts] = {}
 
-    def _statistic(self, eta: Eta, block: Block) -> _Statistic:
-        statistic = self._statistics.get(block)
-        if statistic is None or (statistic.hessian != eta.hessian).any():
-            statistic = _Statistic(self, eta, block)
-            self._statistics[block] = statistic
-        return statistic
+    def _parts(self, eta: Eta, block: Block) -> _HessianParts:
+        parts = self._cache.get(block)
+        if parts is None or (parts.hessian != eta.hessian).any():
+            parts = _HessianParts(self, eta, block)
+            self._cache[block] = parts
+        return parts
 
     def tilt(self, eta: Eta, block: Block) -> Tilt:
-        return Tilt(block.readings, block.error, self._statistic(eta, block).covariance)
+        posterior = self._parts(eta, block).covariance
+        return Tilt(mean=block.readings, covariance=block.error, score_covariance=posterior)
 
     def __call__(self, eta: Eta, block: Block) -> Array:
         sign = sign_of(block.y)
-        delta = self._statistic(eta, block)
+        parts = self._parts(eta, block)
         value, gradient = eta.quadratic(block.readings)
-        slope = delta.principal.slope(gradient)
+        slope = parts.principal.slope(gradient)
         # The log odds of the observed outcome, and the mean of X, given Δ at ε = 0.
-        margin = sign * value + batched.dot(slope, slope * (0.5 / delta.opposite_rho))
-        margin += delta.constant
-        mean = delta.centre + batched.apply(delta.covariance, sign / 2 * gradient)
-        if not delta.noise_sd.any():
-            scores = eta.basis.expected(mean, delta.covariance)
-            scores *= delta.signed_weight * LOGIT.log_cdf_slope(margin)
+        margin = sign * value + batched.dot(slope, slope * (0.5 / parts.opposite_rho))
+        margin += parts.constant
+        mean = parts.centre + batched.apply(parts.covariance, sign / 2 * gradient)
+        if not parts.noise_sd.any():
+            scores = eta.basis.expected(mean, parts.covariance)
+            scores *= parts.signed_weight * LOGIT.log_cdf_slope(margin)
             return scores
         n_curved = eta.basis.n_curved
-        nodes = self.rule.nodes(n_curved, delta.principal.rotation, block.rows)
-        noise_slope = sign * delta.noise_sd * slope[:n_curved]
-        margins = nodes.polynomial(margin, noise_slope, delta.noise_curvature)  # (nodes, rows)
-        residuals = delta.signed_weight * LOGIT.log_cdf_slope(margins)
-        moments = WeightedMoments.of(residuals, nodes, delta.loadings.transpose(1, 2, 0))
-        covariance = delta.covariance + delta.loadings @ delta.loadings.mT
+        nodes = self.rule.nodes(n_curved, parts.principal.rotation, block.rows)
+        noise_slope = sign * parts.noise_sd * slope[:n_curved]
+        margins = nodes.polynomial(margin, noise_slope, parts.noise_curvature)  # (nodes, rows)
+        residuals = parts.signed_weight * LOGIT.log_cdf_slope(margins)
+        moments = WeightedMoments.of(residuals, nodes, parts.loadings.transpose(1, 2, 0))
+        covariance = parts.covariance + parts.loadings @ parts.loadings.mT
         return moments.times_basis(eta.basis, mean, covariance)
 
 
@@ -147,5 +162,5 @@ class ConditionalScore(PlainMethod):
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         # A linear η leaves no ε to integrate over.
-        scores = partial(ConditionalScores, FixedRule(1))
+        scores = partial(SufficiencyScores, FixedRule(1))
         return Result(solve(scores, problem, start, control), None)

@@ -1,4 +1,4 @@
-"""The corrected scores of linear and Poisson regression, which assume only the mean of y.
+"""Corrected scores (Nakamura, 1990) for linear and Poisson regression, given only the mean of y.
 
 Let U be drawn like the error, with covariance Σ. For a polynomial or an exponential f,
 E[f(W + iU) | W] is unbiased for f(X). That is a normal expectation with the covariance −Σ, so
@@ -21,7 +21,7 @@ from .._numerics import batched
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._numerics.status import Status
-from .._solve.equation import Equation
+from .._solve.equation import BlockwiseEquation
 from .._solve.refinement import solve
 from .._solve.solution import Control, Solution, Start
 from .._thresholds import NEGATIVE_RESIDUAL_VARIANCE
@@ -92,7 +92,7 @@ def _normal_equations(problem: Problem, leverages: Array) -> tuple[Array, Array]
     """Return the corrected XᵀX and Xᵀy. A row with leverage h is corrected for 1 − h of its Σ."""
     model = problem.model
     groups = (replace(g, weights=g.weights * (1 - leverages[g.rows])) for g in problem.groups)
-    equation = Equation(problem.with_groups(groups), partial(least_squares_scores, 1.0))
+    equation = BlockwiseEquation(problem.with_groups(groups), partial(least_squares_scores, 1.0))
     cross_products, jacobian = equation.value_and_jacobian(np.zeros(problem.n_terms))
     gram = -(jacobian + jacobian.T) / 2
     # The share h of each row's weight goes to the uncorrected products of its unbiased terms.
@@ -154,13 +154,13 @@ def _least_squares(problem: Problem) -> Result[None]:
     bread = np.linalg.pinv(moments[:-1, :-1], rtol=1e-15, hermitian=True)
     coef = bread @ moments[-1, :-1]
     scores = partial(least_squares_scores, share, leverages=recorded.leverages)
-    contributions = Equation(problem, scores).contributions(coef)
+    contributions = BlockwiseEquation(problem, scores).contributions(coef)
     contributions = problem.penalty.apply_to_rows(contributions, coef, problem.weights)
     # One Newton step on all the rows removes the error of binning.
     coef = coef + bread @ contributions.sum(axis=1)
 
     def response(other: Problem) -> Array:
-        return bread @ Equation(other, scores).value(coef)
+        return bread @ BlockwiseEquation(other, scores).value(coef)
 
     solution = Solution(coef, bread @ contributions, response, Status.CONVERGED, 1)
     return Result(solution, None, decisions=(decision,))

@@ -1,8 +1,10 @@
-"""Simulation-extrapolation (SIMEX): add λ times the error, refit, and extrapolate to λ = −1.
+"""SIMEX (Cook and Stefanski, 1994): add λ times the error, refit, and extrapolate to λ = −1.
 
-At each λ the fit solves Σᵢ E[S(Yᵢ, Wᵢ + √λ V)] = 0, where S is the ordinary score and V is
-distributed like the error. Every extrapolant is written as weights on those fits, so the same
-weights give the estimate's influences.
+In place of the mean of many refits, the fit at each λ solves Σᵢ E[S(Yᵢ, Wᵢ + √λ V)] = 0, where S is
+the ordinary score and V is distributed like the error. The expectation is by quadrature or, in
+many dimensions, by Monte Carlo. Risk sets have no such sum over rows, so they are refitted to drawn
+noise. Every extrapolant is written as weights on the fits, so the same weights give the estimate's
+influences.
 """
 
 from dataclasses import dataclass, replace
@@ -34,6 +36,11 @@ from .method import GLM_FAMILIES, Consistency, Feature, Method, Result
 
 #: The number of parameters of each extrapolant.
 EXTRAPOLANTS = {"linear": 2, "quadratic": 3, "rational": 3}
+DEFAULT_LAMBDAS = (0.5, 1.0, 1.5, 2.0)
+#: The extrapolant is reported at this many values of λ, for plotting.
+_CURVE_POINTS = 61
+#: A κ this near a bound of its search has stopped at that bound.
+_AT_BOUND = 1e-4
 
 
 def polynomial_weights(lambdas: Array, at: Array, n_parameters: int) -> Array:
@@ -42,7 +49,10 @@ def polynomial_weights(lambdas: Array, at: Array, n_parameters: int) -> Array:
 
 
 def rational_weights(lambdas: Array, path: Array, at: Array) -> Array | None:
-    """Return the weights for a + bλ / (1 + κλ), or None if its pole is in or near the range."""
+    """Return the weights for a + bλ / (1 + κλ), or None if its pole is in or near the range.
+
+    That is the usual a + b / (c + λ) with κ = 1 / c, so that a straight line is κ = 0.
+    """
 
     def basis(points: Array, kappa: float) -> Array:
         shrunk = points / (1 + kappa * points)
@@ -54,7 +64,7 @@ def rational_weights(lambdas: Array, path: Array, at: Array) -> Array | None:
 
     bounds = (-RATIONAL_POLE / lambdas.max(), RATIONAL_POLE)
     kappa = minimize_scalar(residual_norm, bounds=bounds, options={"xatol": 1e-10}).x
-    if min(kappa - bounds[0], bounds[1] - kappa) < 1e-4:
+    if min(kappa - bounds[0], bounds[1] - kappa) < _AT_BOUND:
         return None
     # The third column is the curve's derivative in κ. At the optimum its coefficient is zero,
     # so these weights give the curve itself, and to first order its response to the path.
@@ -78,10 +88,10 @@ def _fit_with_integrated_noise(
     return pulled_back(fit, lambda other: other.with_error_scaled(multiple))
 
 
-def _simulate(
+def _fit_at_each_lambda(
     problem: Problem, lambdas: Array, weights: Array, start: Start, control: Control
 ) -> list[Solution]:
-    """Fit at each λ, precisely enough for an extrapolation with these weights."""
+    """Fit at each λ, with a Monte-Carlo error that stays small under these weights."""
     naive = ordinary_solution(
         problem, OrdinaryFit(start.coef, start.information, Status.CONVERGED, 1)
     )
@@ -89,13 +99,15 @@ def _simulate(
         return fits_with_drawn_noise(problem, naive, lambdas, weights, control)
 
     def seed(j: int) -> int:
-        # Each fit uses two seeds, the second to estimate its Monte-Carlo error.
+        # control.seed() is the same at every call. A fit that draws also uses the next seed, to
+        # estimate its Monte-Carlo error.
         return control.seed() + 2 * j
 
     # Extrapolation magnifies each fit's Monte-Carlo error.
     tolerance = float(control.monte_carlo_tol / np.linalg.norm(weights[1:]))
     fits = [naive]
-    # The exact terms would absorb the same share of drawn noise as they do of the error.
+    # In least squares, p exact terms would absorb p / n of any drawn noise, as they do of the
+    # error. So λ is multiplied by (n − p) / n. In other families that factor is 1.
     for j, multiple in enumerate(lambdas[1:] * problem.residual_share):
         tighter = replace(control, seed=partial(seed, j), monte_carlo_tol=tolerance)
         fits.append(_fit_with_integrated_noise(problem, multiple, start, tighter))
@@ -108,7 +120,6 @@ def _pole_decision(n_poles: int, n_terms: int) -> Decision:
         subject="the extrapolant",
         question="Does the rational curve have a pole near the range of λ?",
         answer=fallback if n_poles else "No",
-        override="extrapolant",
     )
 
 
@@ -142,7 +153,7 @@ class Simex(Method[SimexPath]):
 
     extrapolant: str = "quadratic"
     #: Zero, then the multiples of the error to add, in rising order.
-    lambdas: tuple[float, ...] = (0.0, 0.5, 1.0, 1.5, 2.0)
+    lambdas: tuple[float, ...] = (0.0, *DEFAULT_LAMBDAS)
 
     def refuse_too_large(self, problem: Problem) -> None:
         if Loss.of(problem).is_sum_over_rows:
@@ -155,9 +166,13 @@ class Simex(Method[SimexPath]):
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[SimexPath]:
         lambdas = np.array(self.lambdas)
-        curve_lambdas = np.linspace(-1, lambdas[-1], 61)
-        polynomial = polynomial_weights(lambdas, curve_lambdas, EXTRAPOLANTS[self.extrapolant])
-        fits = _simulate(problem, lambdas, polynomial[0], start, control)
+        curve_lambdas = np.linspace(-1, lambdas[-1], _CURVE_POINTS)
+        at_minus_one = 0  # The estimate's position in curve_lambdas.
+        # The rational weights depend on the fits. So the quadratic's set the number of draws, and
+        # are kept for any coefficient with a pole.
+        name = "quadratic" if self.extrapolant == "rational" else self.extrapolant
+        polynomial = polynomial_weights(lambdas, curve_lambdas, EXTRAPOLANTS[name])
+        fits = _fit_at_each_lambda(problem, lambdas, polynomial[at_minus_one], start, control)
         decisions = [integration_decision(problem)] if Loss.of(problem).is_sum_over_rows else []
         path = np.array([fit.coef for fit in fits])
         # Shape (curve_lambdas, lambdas, coefficients).
@@ -173,4 +188,5 @@ class Simex(Method[SimexPath]):
             decisions.append(_pole_decision(len(poles), problem.n_terms))
         curve = (weights * path).sum(axis=1)
         details = SimexPath(lambdas, path, curve_lambdas, curve, tuple(poles))
-        return Result(linear_combination(weights[0], fits), details, decisions=tuple(decisions))
+        solution = linear_combination(weights[at_minus_one], fits)
+        return Result(solution, details, decisions=tuple(decisions))

@@ -3,7 +3,7 @@
 Let R mark the validated rows, π be the probability of validation, S the score at the true values,
 and φ the score imputed from what every row records. The weights 1 / π are adjusted until the
 validated rows reproduce the total of φ. To first order that solves the augmented
-inverse-probability-weighted equation
+inverse-probability-weighted (AIPW) equation of Robins, Rotnitzky and Zhao (1994),
 
     Σ R S / π − (R / π − 1) B φ = 0,
 

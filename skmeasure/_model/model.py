@@ -22,7 +22,7 @@ from .measurement_model import MeasurementModel
 class Model:
     family: Family
     basis: Basis
-    #: Shape (terms,): the position of each term's basis function.
+    #: Shape (terms,): the position of each term's basis function, in the order of ``Basis``.
     function_of: Array
     measurement: MeasurementModel
     #: The names of a block's regressors.
@@ -56,6 +56,17 @@ class Model:
         membership = self.function_of == np.arange(1, len(self.basis))[:, None]
         masks = np.split(membership, [self.basis.n_noisy])
         return [(mask, bool((mask.sum(axis=1) > 1).any())) for mask in masks]
+
+    @property
+    def curvature_differs_by_row(self) -> bool:
+        """Whether an exact column multiplies a product or a curve of the noisy variables."""
+        _, (_, differs_by_row) = self._membership
+        return differs_by_row
+
+    @property
+    def linear_variable_of(self) -> Array:
+        """Shape (terms,): the noisy variable that is each term's basis function, or else −1."""
+        return np.where(self.function_of <= self.basis.n_noisy, self.function_of - 1, -1)
 
     def eta(self, coef: Array, block: Block) -> Eta:
         slopes, higher = (

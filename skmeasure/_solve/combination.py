@@ -1,4 +1,4 @@
-"""Build a solution from others, together with everything that describes its errors."""
+"""Build a solution from others, with its influences, response and Monte-Carlo covariance."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,6 +20,7 @@ def pulled_back(solution: Solution, transform: Callable[[Problem], Problem]) -> 
 
 def linear_combination(weights: Array, fits: Sequence[Solution]) -> Solution:
     """Sum fits to the same rows, with weights of shape (fits, coefficients or 1)."""
+    assert all(fit.extra_variance is None for fit in fits)
     responses = [fit.response for fit in fits]
     weighted = list(zip(weights, fits, strict=True))
     noise = [np.outer(w, w) * fit.monte_carlo for w, fit in weighted if fit.monte_carlo is not None]

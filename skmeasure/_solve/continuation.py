@@ -1,8 +1,8 @@
-"""Follow the root of an estimating equation from zero error up to the stated error.
+"""Follow the root of an estimating equation by homotopy, from zero error up to the stated error.
 
 These equations have false roots far out. A step along the path counts only if Newton's method
-contracts quickly from the last root, the new root's Jacobian is negative in every direction as the
-ordinary fit's is, and the rows' scores cancel there rather than vanish.
+contracts quickly from the last root, every eigenvalue of the new root's Jacobian has a negative
+real part as at the ordinary fit, and the rows' scores cancel there rather than vanish.
 """
 
 from collections.abc import Callable
@@ -25,6 +25,10 @@ Build = Callable[[Problem], Equation]
 
 #: The path ends where it cannot advance by this fraction of the error.
 _MIN_STRIDE = 1 / 200
+#: The stride is multiplied by this after a success, and halved after a failure.
+_STRIDE_GROWTH = 1.5
+#: The trust radius: a Newton step may change η by 1, or by this fraction of its size if more.
+_TRUST_FRACTION = 1 / 3
 #: Each Newton step must be under this fraction of the one before.
 _CONTRACTION = 0.6
 #: The roots on the way are only starting points, so this tolerance is enough.
@@ -55,6 +59,7 @@ class Root:
     jacobian: Array
     #: Each block's weighted scores: (terms, rows).
     contributions: list[Array]
+    #: If not, ``max_iter`` ran out, and the point may be for only a fraction of the error.
     converged: bool
 
 
@@ -109,7 +114,7 @@ class RootFinder:
             else:
                 velocity = (root.coef - coef) / (target - reached)
                 reached = target
-                stride *= 1.5
+                stride *= _STRIDE_GROWTH
                 coef = root.coef
         raise LostRoot(reached, coef)
 
@@ -128,7 +133,7 @@ class RootFinder:
                 slopes = np.linalg.eigvals(np.linalg.solve(self.start.metric, jacobian)).real
                 if converged and slopes.max() >= 0:
                     return None
-                if converged and _vanish(equation, self.start.dispersion * jacobian, contributions):
+                if converged and _vanish(equation, jacobian, contributions, self.start.dispersion):
                     return None
         except (OutOfRegion, np.linalg.LinAlgError):
             return None
@@ -142,7 +147,7 @@ class RootFinder:
         A step that does not contract is tried again with a fresh Jacobian, and then gives None.
         """
         is_fresh = jacobian is None
-        max_length = max(1.0, self.start.length(coef) / 3)
+        max_length = max(1.0, _TRUST_FRACTION * self.start.length(coef))
         if jacobian is None:
             value, jacobian = equation.value_and_jacobian(coef)
         else:
@@ -153,7 +158,7 @@ class RootFinder:
             length = self.start.length(step)
             # The error after this step is about its length times the rate of contraction.
             if length < tol or length**2 < tol * last_length:
-                self.n_iter = max(self.n_iter, 1)
+                self.n_iter = max(self.n_iter, 1)  # scikit-learn requires n_iter_ >= 1.
                 return coef + step, True
             if self.n_iter >= self.control.max_iter:
                 return coef, False
@@ -162,6 +167,7 @@ class RootFinder:
             if length < max_length:
                 value = equation.value(coef + step)
                 if self.start.length(np.linalg.solve(jacobian, value)) < _CONTRACTION * length:
+                    # After a full Newton step, the secant equation's residual is the new value.
                     jacobian = jacobian + np.outer(value, self.start.metric @ step / length**2)
                     coef = coef + step
                     last_length = length
@@ -176,14 +182,20 @@ class RootFinder:
             is_fresh = True
 
 
-def _vanish(equation: Equation, jacobian: Array, contributions: list[Array]) -> bool:
+def _vanish(
+    equation: Equation, jacobian: Array, contributions: list[Array], dispersion: float
+) -> bool:
     """Whether, in some direction, the equation holds only because every row's score is zero."""
     model = equation.problem.model
     # The scores of least squares cannot fade, though a small group's residuals can all be zero.
+    # A penalty's gradient does not fade either, so it leaves no root at infinity.
     is_least_squares = model.family.is_least_squares and not model.has_dispersion
     if is_least_squares or equation.problem.penalty:
         return False
     pairs = zip(contributions, equation.blocks, strict=True)
+    # A contribution holds its row's weight, so its square holds it once too often. A weight is
+    # negative where it undoes misclassification.
     variance = sum(gram(rows, 1 / np.abs(block.weights)) for rows, block in pairs)
-    ratios = np.abs(np.linalg.eigvals(np.linalg.solve(jacobian, variance)))
+    # By the information identity, these ratios are about 1 at a true root.
+    ratios = np.abs(np.linalg.eigvals(np.linalg.solve(dispersion * jacobian, variance)))
     return bool(ratios.min() < VANISHED_SCORES)

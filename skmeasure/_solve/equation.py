@@ -1,5 +1,6 @@
 """Sum a method's scores over the rows, to give the estimating equation and its Jacobian."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
@@ -20,27 +21,12 @@ class OutOfRegion(ArithmeticError):
     """The scores do not exist at these coefficients."""
 
 
-class Equation:
-    """The weighted mean of the scores, less the penalty's gradient.
+class Equation(ABC):
+    """The weighted mean of the scores, less the penalty's gradient."""
 
-    ``nodes`` is the number of values that the scores compute for a row, which sizes the blocks.
-    """
-
-    def __init__(
-        self, problem: Problem, scores: Scores, nodes: int = 1, n_jobs: int | None = 1
-    ) -> None:
+    def __init__(self, problem: Problem, blocks: Iterable[Block]) -> None:
         self.problem = problem
-        self.scores = scores
-        self.n_jobs = n_jobs
-        self.blocks = problem.blocks(nodes)
-
-    def _map(self, work: Callable[..., T], coef: Array) -> Iterable[T]:
-        task = partial(work, self.problem.model, self.scores, coef)
-        if self.n_jobs == 1:
-            return map(task, self.blocks)
-        # NumPy releases the interpreter lock here, and threads need no copy of the rows.
-        parallel = Parallel(self.n_jobs, prefer="threads", return_as="list")
-        return parallel(delayed(task)(block) for block in self.blocks)
+        self.blocks = list(blocks)
 
     def value(self, coef: Array) -> Array:
         return self._total(coef) - self.problem.penalty.gradient(coef)
@@ -61,14 +47,41 @@ class Equation:
         penalty = self.problem.penalty
         return total - penalty.gradient(coef), jacobian - penalty.hessian
 
-    # A subclass whose scores are not computed block by block overrides these three. They leave out
-    # the penalty.
-
+    @abstractmethod
     def _total(self, coef: Array) -> Array:
-        return np.sum(list(self._map(_total, coef)), axis=0)
+        """Return ``value`` without the penalty."""
+
+    @abstractmethod
+    def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
+        """Return what ``linearise`` does, without the penalty."""
 
     def _total_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
         return self._linearise(coef)[:2]
+
+
+class BlockwiseEquation(Equation):
+    """An equation in which a row's score needs no other row.
+
+    ``nodes`` is the number of values that the scores compute for a row, which sizes the blocks.
+    """
+
+    def __init__(
+        self, problem: Problem, scores: Scores, nodes: int = 1, n_jobs: int | None = 1
+    ) -> None:
+        super().__init__(problem, problem.blocks(nodes))
+        self.scores = scores
+        self.n_jobs = n_jobs
+
+    def _map(self, work: Callable[..., T], coef: Array) -> Iterable[T]:
+        task = partial(work, self.problem.model, self.scores, coef)
+        if self.n_jobs == 1:
+            return map(task, self.blocks)
+        # NumPy releases the interpreter lock here, and threads need no copy of the rows.
+        parallel = Parallel(self.n_jobs, prefer="threads", return_as="list")
+        return parallel(delayed(task)(block) for block in self.blocks)
+
+    def _total(self, coef: Array) -> Array:
+        return np.sum(list(self._map(_total, coef)), axis=0)
 
     def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
         total = np.zeros(len(coef))

@@ -32,12 +32,13 @@ _MIN_SAVING = 2
 Scores = Callable[[Eta, Block], Array]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tilt:
     """The distribution that the scores tilt. By default it is the error's, about the reading."""
 
-    #: m, with shape (variables, rows); and C and D, as stacks.
+    #: m in the module's docstring: (variables, rows).
     mean: Array
+    #: C and D there: (rows or 1, variables, variables).
     covariance: Array
     score_covariance: Array
 
@@ -90,7 +91,7 @@ class _SharedDifferences:
         if isinstance(self.scores, Tilted):
             tilt = self.scores.tilt(self.eta, block)
         else:
-            tilt = Tilt(block.readings, block.error, block.error)
+            tilt = Tilt(mean=block.readings, covariance=block.error, score_covariance=block.error)
         *special_directions, e = self._directions(tilt)
         linear = slice(1 + n_curved, 1 + len(tilt.mean))
         d = tilt.score_covariance[:, n_curved:, n_curved:]

@@ -13,7 +13,7 @@ from .._numerics.quadrature import MAX_PRODUCT_DIMENSION, FixedRule, RandomRule,
 from .._numerics.status import Status
 from .._progress import report
 from .continuation import LostRoot, RootFinder
-from .equation import Equation
+from .equation import BlockwiseEquation
 from .jacobian import Scores
 from .solution import Control, Solution, Start
 
@@ -35,8 +35,8 @@ def solve(
 ) -> Solution:
     """Solve with scores that hold no integral."""
 
-    def build(problem: Problem) -> Equation:
-        return Equation(problem, scores(problem))
+    def build(problem: Problem) -> BlockwiseEquation:
+        return BlockwiseEquation(problem, scores(problem))
 
     finder = RootFinder(start, control)
     return finder.solution(build, finder.solve(build, problem))
@@ -51,9 +51,9 @@ def solve_integral(
 
 def _equation(
     scores: IntegralScores, rule: Rule, dimension: int, n_jobs: int | None, problem: Problem
-) -> Equation:
+) -> BlockwiseEquation:
     pieces = problem.model.basis.n_pieces
-    return Equation(problem, scores(rule, problem), rule.size(dimension) * pieces, n_jobs)
+    return BlockwiseEquation(problem, scores(rule, problem), rule.size(dimension) * pieces, n_jobs)
 
 
 def solve_by_quadrature(

@@ -1,4 +1,4 @@
-"""Prepare a two-phase study.
+"""Prepare a two-phase study for the raked (AIPW) estimator of ``_methods/two_phase.py``.
 
 The first phase is all the rows, as recorded. The second is the validated rows, with their true
 values, each weighted by the reciprocal of its probability of validation.
@@ -77,7 +77,7 @@ class ValidationDesign:
         rows = np.flatnonzero(sampling.weights)
         recorded = Recorded.of(readings, y)[rows]
         weights = sampling.weights[rows]
-        validated = np.all([np.isfinite(pair[1, rows]) for pair in readings.pairs.values()], axis=0)
+        validated = np.all([np.isfinite(true[rows]) for _, true in readings.pairs.values()], axis=0)
         _refuse_unvalidated_groups(readings, recorded, validated)
         if readings.probability is not None:
             probabilities = _stated_probabilities(readings, sampling, rows, validated, y[rows])
@@ -98,7 +98,8 @@ class ValidationDesign:
                 "Validate some of those, or use {Likelihood}, whose error model extends to them.",
             )
         origin = f"estimated from {listing(names, 20)}"
-        decision = model.decision(recorded, "validation sample", override="probability=")
+        override = "put the known probabilities in a column 'p', and pass probability='p'"
+        decision = model.decision(recorded, "validation sample", override)
         return cls(rows, recorded, validated, probabilities, model.regressors, origin, (decision,))
 
     def weighted(self, sampling: Sampling) -> Sampling:
@@ -143,7 +144,10 @@ def _refuse_unvalidated_groups(readings: Readings, recorded: Recorded, validated
 def _stated_probabilities(
     readings: Readings, sampling: Sampling, rows: Array, validated: Array, y: Array
 ) -> Array:
-    """Return these rows' stated probabilities, unless the numbers validated contradict them."""
+    """Return these rows' stated probabilities, unless the numbers validated contradict them.
+
+    They are compared in all the rows and on each side of y's mean, but not by covariate.
+    """
     assert readings.spec.probability
     name = readings.spec.probability.name
     stated = np.asarray(readings.probability)
@@ -160,8 +164,10 @@ def _stated_probabilities(
     for label, group in {"rows": np.ones(len(y), bool), high: is_high, low: ~is_high}.items():
         excess = sampling[rows].totals((validated - probabilities) * group)
         variance = (probabilities * (1 - probabilities)) @ group
+        # Take the larger of the binomial and the cluster-robust variance.
         if sampling.clusters is not None:
             variance = max(variance, excess @ excess)
+        # Adding 1 guards the normal approximation where the probabilities are near 0 or 1.
         if excess.sum() ** 2 > STATED_PROBABILITY_Z**2 * (variance + 1):
             raise ValueError(
                 f"The probabilities in {name!r} would have validated about "
@@ -181,7 +187,9 @@ def in_outcome_units(readings: Readings, family: Family) -> Readings:
 
 def true_outcome(readings: Readings, y: Array) -> Array:
     """Return the true outcome where it is known, and elsewhere the recorded one."""
-    true = readings.pairs[OUTCOME][1] if OUTCOME in readings.pairs else 1.0 * y
+    if OUTCOME not in readings.pairs:
+        return y
+    _, true = readings.pairs[OUTCOME]
     return np.where(np.isnan(true), y, true).astype(y.dtype)
 
 
@@ -192,6 +200,7 @@ def prepare_phases(
     if not readings.pairs:
         return prepare(readings, outcome, sampling, family, alpha, ERROR_IGNORED)
     readings = in_outcome_units(readings, family)
+    # If y was recorded as a probability of the event, that says more than its class does.
     surrogate = outcome.y if outcome.probabilities is None else outcome.probabilities
     design = ValidationDesign.of(readings, surrogate, sampling)
     second = _second_phase(readings, outcome, design.weighted(sampling), family, alpha)
@@ -207,16 +216,18 @@ def prepare_phases(
     imputation = ImputationModel.of(
         readings, Recorded.of(readings, None)[rows], rows, weights[rows]
     )
-    n_true_events = None if outcome.classes is None else len(second.problem.groups[1])
-    second = replace(
-        second,
-        readings=readings,
-        naive_problem=naive,
-        decisions=(*second.decisions, *design.decisions),
+    n_true_events = None
+    if outcome.classes is not None:
+        _, events = second.problem.groups
+        n_true_events = len(events)
+    first = _first_phase(second, readings, naive, design, measured, rescaling, outcome.y, sampling)
+    inherited = {field.name: getattr(second, field.name) for field in fields(Study)}
+    inherited.update(
+        readings=readings, naive_problem=naive, decisions=(*second.decisions, *design.decisions)
     )
     return TwoPhaseStudy(
-        **{field.name: getattr(second, field.name) for field in fields(Study)},
-        first_phase=_first_phase(second, design, measured, rescaling, outcome.y, sampling),
+        **inherited,
+        first_phase=first,
         first_phase_sampling=sampling,
         imputation=imputation,
         validation_summary=design.summary(n_true_events),
@@ -238,6 +249,8 @@ def _second_phase(
 
 def _first_phase(
     second: Study,
+    readings: Readings,
+    naive: Problem,
     design: ValidationDesign,
     measured: Measurements,
     rescaling: Rescaling,
@@ -245,13 +258,13 @@ def _first_phase(
     sampling: Sampling,
 ) -> FirstPhase:
     """Impute every row's true values from all that it recorded, the outcome included."""
-    assert second.naive_problem is not None
     builder = second.builder
     rows = design.rows
     weights = sampling.weights[rows]
     validated = design.validated
     training = design.recorded[validated]
-    model = ImputationModel.of(second.readings, training, rows[validated], weights[validated])
+    # Validation is at random given what was recorded, y included, so this fit needs no 1 / π.
+    model = ImputationModel.of(readings, training, rows[validated], weights[validated])
     leverage = np.zeros(len(rows))
     leverage[validated] = model.leverage(training, weights[validated])
     outcome_means = model.outcome_means(design.recorded)
@@ -260,10 +273,14 @@ def _first_phase(
         for node_weights, values in model.quadrature(design.recorded, measured.values[:, rows]):
             yield node_weights, builder.terms.design(builder.terms.standardised(values))
 
+    # A row with an imputed binary outcome is split between the classes, by its probability.
     groups = builder.family.soft_groups(np.where(validated, second.outcome.y[rows], outcome_means))
     blocks = (builder.block(measured, rows, weights * share, y) for y, share in groups)
-    is_misclassified = OUTCOME in second.readings.pairs and second.outcome.classes is not None
+    is_misclassified = OUTCOME in readings.pairs and second.outcome.classes is not None
     classes = [False, True] if is_misclassified else []
+    standardised_offset: Array | float = 0.0
+    if measured.offset is not None:
+        standardised_offset = measured.offset[rows] / builder.family.scale
     return FirstPhase(
         rows=rows,
         weights=weights,
@@ -272,20 +289,19 @@ def _first_phase(
         probabilities=design.probabilities,
         propensity_design=design.recorded.design(design.regressors),
         imputed_designs=imputed_designs,
-        offset=0.0 if measured.offset is None else measured.offset[rows] / builder.family.scale,
+        offset=standardised_offset,
         outcome_means=outcome_means,
         recorded_classes=np.equal.outer(classes, recorded_y[rows]),
         imputation_leverage=leverage,
-        prediction_problem=second.naive_problem.with_groups(
-            block[block.weights > 0] for block in blocks
-        ),
+        prediction_problem=naive.with_groups(block[block.weights > 0] for block in blocks),
         rescaling=rescaling,
     )
 
 
 def _rescaling(study: Study, recorded: Array) -> Rescaling:
-    """Regress each validated variable with a curve on its reading, unless they share a scale.
+    """Map linearly onto the true values' scale each reading whose variable has a curve.
 
+    The map is by least squares, unless they share a scale.
     ``recorded`` has the shape (variables, validated rows).
     """
     variables = study.variables

@@ -220,3 +220,18 @@ def test_the_residuals_decide_a_regressors_route(noise, violated, route):
     assert answers(model)["Do the residuals' moments contradict it?"] == violated
     assert answers(model)[ROUTE].startswith(route)
     assert model.summary().header[0].startswith("Corrected score") == (violated == "Yes")
+
+
+def test_a_row_alone_in_its_block_keeps_its_taper(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    y = rng.logistic(size=600) < 0.6 * x**2 - 0.6
+    bars = np.full(600, 0.1)
+    # The last row of its class has a curvature 2β₂σ² past 1, where its score is not valid.
+    bars[-1] = 2.0
+    X = np.column_stack([rng.normal(x, np.sqrt(bars)), bars])
+    model = sm.LandweberFridmanClassifier(error_variance={0: sm.PerRow(1)}, quadratic=[0])
+    in_one_block = model.fit(X, y).coef_
+    monkeypatch.setattr("skmeasure._model.block.BLOCK_ROWS", np.sum(y == y[-1]) - 1)
+    assert model.fit(X, y).t_ == np.inf
+    np.testing.assert_allclose(model.coef_, in_one_block, atol=1e-6)

@@ -9,7 +9,7 @@ from scipy.special import roots_hermitenorm
 
 from skmeasure._methods.augmented_score import augmented_scores
 from skmeasure._methods.calibration.scores import Calibration
-from skmeasure._methods.conditional_score import ConditionalScores
+from skmeasure._methods.conditional_score import SufficiencyScores
 from skmeasure._methods.landweber.grid import Grid
 from skmeasure._methods.landweber.grid_rows import GridRows
 from skmeasure._methods.landweber.working_model import NormalModel
@@ -72,7 +72,7 @@ def conditional_bias(method, case, link="logit"):
 EXACT = {
     "WCS": lambda problem: weighted_corrected_scores,
     "augmented": lambda problem: partial(augmented_scores, FixedRule(24)),
-    "closed form and conditional score": partial(ConditionalScores, FixedRule(24)),
+    "closed form and conditional score": partial(SufficiencyScores, FixedRule(24)),
 }
 
 

@@ -1,4 +1,7 @@
-"""Regression calibration: replace each term by its expectation given the readings, and fit."""
+"""Regression calibration: replace each term by its expectation given the readings, and fit.
+
+See Carroll et al. (2006), chapter 4. The refinement is that of Stoklosa, Hwang, Huang and Furlan.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -36,7 +36,11 @@ class Calibration:
 
     def tilt(self, eta: Eta, block: Block) -> Tilt:
         (posterior,) = self.covariate_model.posteriors(block)
-        return Tilt(posterior.mean, posterior.covariance, np.zeros_like(posterior.covariance))
+        return Tilt(
+            mean=posterior.mean,
+            covariance=posterior.covariance,
+            score_covariance=np.zeros_like(posterior.covariance),
+        )
 
     @property
     def nodes(self) -> int:

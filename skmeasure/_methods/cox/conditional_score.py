@@ -1,7 +1,14 @@
-"""The conditional score of Tsiatis and Davidian, for any error covariance Σ in each row.
+"""The conditional score of Tsiatis and Davidian (2001), for any error covariance Σ in each row.
 
 At an event time, W + Σb is sufficient for the X of the row that fails, and W for that of any other
 row at risk, where b holds the slopes. Given that statistic, a row's hazard does not depend on X.
+
+Any function of the statistic gives an unbiased score. The paper's is the statistic itself. This
+one is the statistic less the row's Σb, which is the same where Σ is shared, and otherwise removes
+a shift that says nothing about X. That form is this project's own.
+
+An error variance that depends on the outcome biases the score in small risk sets. The fit then
+solves the equation of ``pairwise`` instead.
 """
 
 import numpy as np
@@ -26,7 +33,8 @@ def conditional(problem: Problem, coef: Array) -> PartialLikelihood:
     """Condition the partial likelihood on that statistic. η must be linear in X."""
     (block,) = problem.groups
     model = problem.model
-    shifts = np.zeros((len(model.basis), len(block)))  # (basis functions, rows)
+    # Σb for each basis function, (functions, rows). The first is the constant, which has no error.
+    shifts = np.zeros((len(model.basis), len(block)))
     shifts[1:] = batched.apply(block.error, model.eta(coef, block).slopes)
     return partial_likelihood(problem, coef, model.per_term(shifts, block.factors))
 
@@ -39,8 +47,7 @@ def _finite(score: Array) -> Array:
 
 class _ConditionalEquation(Equation):
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.blocks = list(problem.groups)
+        super().__init__(problem, problem.groups)
 
     def _score(self, partial: PartialLikelihood) -> Array:
         return partial.score
@@ -57,14 +64,14 @@ class _ConditionalEquation(Equation):
 
     def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
         (block,) = self.blocks
-        function_of = self.problem.model.function_of
+        variable_of = self.problem.model.linear_variable_of
         score, residuals, information, row_weights = self._expansion(
             conditional(self.problem, coef)
         )
         score = _finite(score)
         jacobian = -information
-        noisy_terms = np.flatnonzero(function_of)
-        variables = function_of[noisy_terms] - 1
+        noisy_terms = np.flatnonzero(variable_of >= 0)
+        variables = variable_of[noisy_terms]
         factors = block.factors[noisy_terms]
         for j in np.unique(variables):
             weighted = factors[variables == j] * row_weights
@@ -80,9 +87,12 @@ class _PairwiseEquation(_ConditionalEquation):
     def _expansion(self, partial: PartialLikelihood) -> tuple[Array, Array, Array, Array]:
         sets = partial.sets
         residuals, information, row_weights = pairwise_score(partial)
-        # Each pair is in two rows' residuals, and must count once in its group's total.
+        # Each pair is in two rows' sums, and must count once.
         score = residuals.sum(axis=1) / 2
+        # The score is a U-statistic. Centring the sums within each baseline stratum or matched set
+        # gives its Hájek projection, whose total there is the stratum's score.
         residuals -= sets.per_group_weight(residuals)[:, sets.follow_up.groups] * sets.weights / 2
+        # The pinned intercept's row holds martingale residuals, as in ``PartialLikelihood``.
         residuals[0] = sets.weights * (sets.events - sets.null_hazards)
         return (
             partial.pin_score(score),
@@ -93,15 +103,19 @@ class _PairwiseEquation(_ConditionalEquation):
 
 
 def _pairwise_decision(sets: RiskSets) -> Decision:
-    """Under differential error, the conditional score's bias is each case's share of its set."""
+    """Judge the bias that differential error could cause, from the sizes of the risk sets alone.
+
+    Each case biases the score by about its share of its risk set, and the score's SD is about the
+    root of the number of cases. Both constants are taken as 1, however slight the differential is.
+    """
     case_weights = sets.weights[sets.cases]
     shares = case_weights / (sets.outlasting + case_weights)
     bias = float(shares.sum() / len(shares) ** 0.5)
     return Decision(
         subject="the estimating equation",
-        question="Are the risk sets so small that differential error biases the conditional score?",
+        question="Are the risk sets so small that differential error could bias the score?",
         answer="Yes, so the pairwise score is used" if bias > MATERIAL_BIAS else "No",
-        test="order of the bias, in SEs",
+        test="bias that sets of these sizes would allow, in SEs",
         statistic=bias,
         threshold=MATERIAL_BIAS,
     )

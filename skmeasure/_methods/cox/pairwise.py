@@ -2,7 +2,7 @@
 
 Let d be the case's true terms less the other row's, and b the coefficients. Given the two rows,
 d exp(−bᵀd / 2) has mean zero. Its corrected form is unbiased given the outcomes too, so it stays
-valid when the error variance depends on the outcome.
+valid when the error variance depends on the outcome. The derivation is this project's own.
 """
 
 import numpy as np
@@ -12,10 +12,7 @@ from ..._numerics.batched import Array
 
 
 def pairwise_score(partial: PartialLikelihood) -> tuple[Array, Array, Array]:
-    """Return each row's sum over its pairs, (terms, rows), then a matrix I and row weights m.
-
-    The score's Jacobian is −I + Σᵢ mᵢ Σᵢ, where Σᵢ is the error covariance of row i's terms.
-    """
+    """Return each row's sum over its pairs, (terms, rows), and the two parts of the Jacobian."""
     sets = partial.sets
     cases = sets.cases
     assert partial.shift is not None

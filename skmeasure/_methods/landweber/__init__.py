@@ -6,4 +6,8 @@ so M is unbiased even if the working model is wrong. What a finite t leaves is t
 
 ``method`` plans which of the ``routes`` to take. The closed form, for an infinite t, is in
 ``conditional_score``. The grid computes M by quadrature, and the chains by Monte Carlo.
+
+The equation and the chains are from Tsiatis, "Robust regression estimator for a semiparametric
+measurement error model with multiple covariates using Monte-Carlo methods". The closed form, the
+grid and the choice of t are this project's own.
 """

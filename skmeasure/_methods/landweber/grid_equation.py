@@ -1,19 +1,22 @@
 """Divide the rows among grids, and sum their M into the estimating equation at a finite t.
 
+This folder's ``__init__`` defines M, θ and t, and ``grid`` defines ``n_separate`` and the index.
+
 A row whose error variance, or whose coefficient of a curve, is not one of a few is interpolated
-between grids. It appears in each, with that grid's values and with a fraction of its weight.
+between grids. It appears in each, with that grid's values, and its weight is multiplied by a
+Lagrange weight. Those "fractions" sum to 1 for each row, but can be negative.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from ..._model.block import Block
 from ..._model.model import Model
 from ..._model.problem import Problem
-from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.lattice import chebyshev_stencil
@@ -28,7 +31,10 @@ from .working_model import WorkingModel
 MAX_AXES = 3
 MAX_GRIDS = 1000
 MAX_TABLE_BYTES = 2**26
+#: The arithmetic operations in one pass over all the grids, at the start of a search.
 MAX_OPERATIONS = 4e10
+#: A trial step of the search is rejected if a single grid would need this many.
+_MAX_TRIAL_OPERATIONS = 4 * MAX_OPERATIONS
 #: Up to this many distinct error covariances get a grid each. More are interpolated.
 _MAX_ERROR_PATTERNS = 12
 #: Scores are smooth over this many SDs of an exact column that interacts with a curve.
@@ -59,10 +65,14 @@ class _Subset:
     positions: Array
     fractions: Array
 
-    def times(self, fractions: Array) -> "_Subset":
+    def weighted_by(self, fractions: Array) -> "_Subset":
+        """Multiply by these fractions, or by a mask, and drop the rows that get zero."""
         rows = np.flatnonzero(fractions)
         fractions = self.fractions[rows] * fractions[rows]
         return _Subset(self.block[rows], self.positions[rows], fractions)
+
+    def with_block(self, **changes: Any) -> "_Subset":
+        return replace(self, block=replace(self.block, **changes))
 
 
 @dataclass(frozen=True)
@@ -125,21 +135,24 @@ class GridEquation(Equation):
     """Where rows share η, their sum and its Jacobian come from the tables without a pass."""
 
     def __init__(self, grids: Grids, theta: float, t: int) -> None:
-        self.problem = grids.problem
-        self.blocks = list(grids.problem.groups)
+        super().__init__(grids.problem, grids.problem.groups)
         self.grids = grids
         self.theta = theta
         self.t = t
 
     def _etas(self, coef: Array) -> Iterator[tuple[GridRows, Eta]]:
         for subset, eta in self.grids.etas(coef):
-            # A wild step of the search could ask for any length of the index's axis.
+            # A wild step of the search could ask for any length of the linear index's axis.
             grid = subset.grid
-            if grid.has_noisy_index and grid.cost(eta, self.theta, self.t)[0] > 4 * MAX_OPERATIONS:
+            if (
+                grid.has_noisy_index
+                and grid.cost(eta, self.theta, self.t)[0] > _MAX_TRIAL_OPERATIONS
+            ):
                 raise OutOfRegion
             yield subset, eta
 
     def _shared_tables(self, subset: GridRows, eta: Eta, base: Sequence[Tables] = ()) -> Tables:
+        """Tabulate M. For a finite difference, ``base`` holds the tables at the unperturbed η."""
         return next(subset.grid.tables(eta, self.theta, [self.t], base))
 
     def _shared_linearised(
@@ -207,7 +220,7 @@ def _split_by_labels(subset: _Subset, labels: Array) -> Iterator[_Subset]:
     if not codes.any():
         yield subset
     else:
-        yield from (subset.times(codes == code) for code in range(codes.max() + 1))
+        yield from (subset.weighted_by(codes == code) for code in range(codes.max() + 1))
 
 
 def _split_by_error(subset: _Subset, n_separate: int) -> Iterator[_Subset]:
@@ -237,17 +250,20 @@ def _split_by_variances(subset: _Subset, variables: range) -> Iterator[_Subset]:
         return
     j = variables[0]
     for variance, fractions in zip(*variance_stencil(subset.block.error[:, j, j]), strict=True):
-        at_node = subset.times(fractions)
-        at_node.block.error[:, j, j] = variance
-        yield from _split_by_variances(at_node, variables[1:])
+        at_node = subset.weighted_by(fractions)
+        error = at_node.block.error.copy()
+        error[:, j, j] = variance
+        yield from _split_by_variances(at_node.with_block(error=error), variables[1:])
 
 
 def _effect_modifiers(block: Block, n_separate: int, model: Model) -> list[list[int]]:
     """List the terms whose factors change the shape of η on the axes, grouped by equal factors."""
     on_axes = model.function_of > 0
     # Where the errors are correlated, the shear carries the index's slopes onto the other axes.
-    if not batched.select(block.error, slice(1))[0, :n_separate, n_separate:].any():
-        on_axes &= (model.function_of <= n_separate) | (model.function_of > model.basis.n_noisy)
+    # ``_split_by_error`` has made those covariances equal in all the rows.
+    if not block.error[0, :n_separate, n_separate:].any():
+        is_in_index = model.linear_variable_of >= n_separate
+        on_axes &= ~is_in_index
     groups: dict[bytes, list[int]] = {}
     for term in np.flatnonzero(on_axes):
         if np.ptp(block.factors[term]):
@@ -262,6 +278,7 @@ def _split_by_factors(subset: _Subset, modifiers: list[list[int]]) -> Iterator[_
     terms, *rest = modifiers
     stencil = chebyshev_stencil(subset.block.factors[terms[0]], _FACTOR_STEP)
     for value, fractions in zip(*stencil, strict=True):
-        at_node = subset.times(fractions)
-        at_node.block.factors[terms] = value
-        yield from _split_by_factors(at_node, rest)
+        at_node = subset.weighted_by(fractions)
+        factors = at_node.block.factors.copy()
+        factors[terms] = value
+        yield from _split_by_factors(at_node.with_block(factors=factors), rest)

@@ -29,7 +29,7 @@ from ..._thresholds import (
     STRONG_CURVATURE,
 )
 from ...exceptions import NoSolutionError
-from ..conditional_score import shape_loss
+from ..conditional_score import information_lost
 from ..corrected_score import CorrectedScore
 from ..limits import refuse_many_curved
 from ..method import GLM_FAMILIES, Feature, Method, Result, with_stated_bars
@@ -192,7 +192,7 @@ class LandweberFridman(Method[Iteration]):
             SUBJECT,
             "Would the closed form lose information by treating X as normal?",
             "fraction lost",
-            shape_loss(problem, routes.covariate_model, routes.start.coef),
+            information_lost(problem, routes.covariate_model, routes.start.coef),
             CLOSED_FORM_INFORMATION_LOSS,
             override="t",
         )

@@ -18,7 +18,7 @@ from ..._solve.refinement import solve_by_draws, solve_by_quadrature
 from ..._solve.solution import Control, Start
 from ..._thresholds import MATERIAL_BIAS, UNUSABLE_TRUNCATION_BIAS
 from ...exceptions import NoSolutionError
-from ..conditional_score import ConditionalScores, largest_curvature
+from ..conditional_score import SufficiencyScores, largest_curvature
 from ..method import Result
 from ..weighted_corrected_score import WeightedCorrectedScore
 from .bias import Bias
@@ -100,7 +100,7 @@ class Routes:
         covariate_model = self.covariate_model
         solve = solve_by_draws if solver == "monte_carlo" else solve_by_quadrature
         n_curved = self.problem.model.basis.n_curved
-        solution = solve(ConditionalScores, n_curved, self.problem, self.start, self.control)
+        solution = solve(SufficiencyScores, n_curved, self.problem, self.start, self.control)
         return Result(solution, Iteration.fixed_point(solution.coef, solver), covariate_model)
 
     def grid(self, budget: float = 1.0, screen: bool = False) -> Result[Iteration]:

@@ -1,4 +1,7 @@
-"""Maximise the likelihood of y and the readings, over the coefficients and X's distribution."""
+"""Maximise the likelihood of y and the readings, over the coefficients and X's distribution.
+
+See Carroll et al. (2006), chapter 8.
+"""
 
 from dataclasses import dataclass, replace
 
