@@ -18,7 +18,7 @@ class Decision:
     test: str = ""
     statistic: float = math.nan
     threshold: float = math.nan
-    #: What the user can pass to settle the question, if anything.
+    #: How the user can get another answer, if that is possible, such as "pass t=63".
     override: str = ""
 
 
@@ -26,18 +26,10 @@ class DecisionLog(list[Decision]):
     """The decisions of a fit that is under way, in the order in which it made them."""
 
     def exceeds(
-        self,
-        subject: str,
-        question: str,
-        test: str,
-        statistic: float,
-        threshold: float,
-        override: str = "",
+        self, subject: str, question: str, test: str, statistic: float, threshold: float
     ) -> bool:
         """Answer a question by whether the statistic is over the threshold, and log that."""
         is_over = bool(statistic > threshold)
         answer = "Yes" if is_over else "No"
-        self.append(
-            Decision(subject, question, answer, test, float(statistic), threshold, override)
-        )
+        self.append(Decision(subject, question, answer, test, float(statistic), threshold))
         return is_over

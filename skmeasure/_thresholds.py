@@ -13,7 +13,8 @@ MATERIAL_BIAS = 0.5
 #: A bias that the method can correct, so that nothing is refused, is corrected from this many
 #: standard errors.
 CORRECTABLE_BIAS = 0.25
-#: An error under this fraction of a column's variance is dropped where it could not be corrected.
+#: An error under this fraction of a column's variance is dropped if the column is binary,
+#: constant or redundant, or the terms outnumber the rows. Otherwise it counts as any error does.
 NEGLIGIBLE_ERROR = 0.001
 
 # The model for the true values
@@ -228,7 +229,8 @@ VANISHED_SCORES = 0.01
 # Standard errors
 
 #: A sandwich far below the model-based variance is raised if under this many effective rows or
-#: clusters decide it.
+#: clusters decide it. Counts with under this many residual degrees of freedom get at least the
+#: Poisson model's variance.
 FEW_EFFECTIVE_UNITS = 30
 #: A sandwich is far below the model-based variance if it is under this fraction of it in some
 #: direction.

@@ -58,8 +58,8 @@ class FittedAttributes(SelectorGuard):
         For each misclassified column, and for ``"the outcome"``, a :class:`Report` with a row for
         each true level and a column for each recorded one. It is averaged over the rows.
     decisions_ : Report
-        Each choice that the fit made from the data, with the columns subject, question, answer,
-        test, statistic, threshold and override.
+        The choices of model, equation and standard errors that the fit made from the data, with the
+        columns subject, question, answer, test, statistic, threshold and override.
     converged_ : bool
         False if the solver stopped before it converged, or a term separates the classes.
     n_iter_ : int

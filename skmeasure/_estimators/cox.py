@@ -166,19 +166,22 @@ class CoxRegressor(RiskSetModel):
 
 def _clustering_decision(study: Study) -> Decision:
     """Record whether the groups that share a baseline hazard were taken as clusters."""
-    assert study.builder.spec.groups
+    groups = study.builder.spec.groups
+    assert groups
     assert study.outcome.follow_up
     n_groups = len(study.outcome.follow_up.labels)
-    decision = Decision(
-        study.builder.spec.groups.name,
-        "Are its groups the clusters of the standard errors?",
-        "Yes" if study.sampling.by_sets else "No",
-        override="clusters",
-    )
+    question = "Are its groups so many and so small that they are taken as clusters?"
+    decision = Decision(groups.name, question, "Yes" if study.sampling.by_sets else "No")
+    if n_groups > 1 and not study.sampling.by_sets:
+        position = groups.positions[0]
+        column = f"X[:, {position}]" if groups.name == f"x{position}" else f"X[{groups.name!r}]"
+        decision = replace(decision, override=f"pass clusters={column} to fit")
     if n_groups < MANY_BASELINES:
         return replace(decision, test="groups", statistic=n_groups, threshold=MANY_BASELINES)
     size = len(study.problem) / n_groups
-    return replace(decision, test="rows a group", statistic=size, threshold=SMALL_BASELINE_GROUP)
+    return replace(
+        decision, test="mean rows in a group", statistic=size, threshold=SMALL_BASELINE_GROUP
+    )
 
 
 def _point_masses(risks: Array) -> Iterator[tuple[Array, Array]]:

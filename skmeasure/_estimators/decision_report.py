@@ -1,5 +1,6 @@
 """The report of the choices that a fit made from the data, which is ``decisions_``."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import fields
 from textwrap import wrap
@@ -9,6 +10,9 @@ from ..report import Report, cell_text
 
 #: The width of the terminal that the report must fit.
 _WIDTH = 100
+#: A statistic outside this range is rounding error, or a ratio to rounding error.
+_SMALLEST = 1e-9
+_LARGEST = 1e6
 
 
 class DecisionReport(Report):
@@ -24,24 +28,46 @@ class DecisionReport(Report):
             title = "The choices that this fit made from the data."
         else:
             title = "This fit made no choices from the data."
-        return cls([title], columns, n_labels=2)
+        formatted = columns | {"statistic": [_statistic_text(decision) for decision in decisions]}
+        return cls([title], columns, n_labels=2, formatted=formatted)
 
     def _table_lines(self) -> list[str]:
         by_subject: dict[str, list[str]] = {}
         for row in zip(*self.columns.values(), strict=True):
-            subject, question, answer, test, statistic, threshold, override = map(cell_text, row)
+            decision = Decision(*row)
+            subject = cell_text(decision.subject)
             lines = by_subject.setdefault(subject, _wrapped(subject, indent=0))
-            lines += _wrapped(f"{question} {answer}", indent=2)
-            evidence = ": ".join(filter(None, [test, statistic]))
-            if threshold:
-                evidence += f" (threshold {threshold})"
-            lines += _wrapped(evidence.strip(), indent=6)
-            if override:
-                lines += _wrapped(f"override: {override}", indent=6)
+            lines += _wrapped(f"{decision.question} {decision.answer}", indent=2)
+            lines += _wrapped(_evidence(decision), indent=6)
+            if decision.override:
+                lines += _wrapped(f"To change that, {decision.override}.", indent=6)
         return [line for lines in by_subject.values() for line in (*lines, "")]
 
     def _table_html(self) -> str:
         return super()._table_html() if self.columns["subject"] else ""
+
+
+def _statistic_text(decision: Decision) -> str:
+    statistic = float(decision.statistic)
+    if abs(statistic) < _SMALLEST:
+        return f"under {_SMALLEST:g}" if "p-value" in decision.test else "0"
+    if statistic > _LARGEST:
+        return f"over {_LARGEST:,.0f}"
+    if statistic < -_LARGEST:
+        return f"under {-_LARGEST:,.0f}"
+    return f"{statistic:,.0f}" if abs(statistic) >= 1000 else cell_text(statistic)
+
+
+def _evidence(decision: Decision) -> str:
+    """Give the statistic, and say on which side of its threshold it fell."""
+    text = ": ".join(filter(None, [decision.test, _statistic_text(decision)]))
+    excess = decision.statistic - decision.threshold
+    if math.isnan(excess):
+        return text
+    if not excess:
+        return f"{text} (at the threshold)"
+    side = "above" if excess > 0 else "below"
+    return f"{text} ({side} the threshold of {decision.threshold:.4g})"
 
 
 def _wrapped(text: str, indent: int) -> list[str]:

@@ -62,6 +62,8 @@ class _LandweberFridman(MeasurementErrorEstimator):
     def _remarks(self, fit: Fit[Iteration]) -> list[str]:
         answers = {decision.question: decision.answer for decision in fit.decisions}
         if fit.equation != LandweberFridman.title:
+            if WHICH_ROUTE not in answers:  # There is misclassification, but no noisy column.
+                return super()._remarks(fit)
             line = f"Route: {answers[WHICH_ROUTE]}."
         elif self.t_ == math.inf:
             line = f"Solver: {self.solver_}, in closed form (t=inf); no truncation bias."
@@ -69,7 +71,7 @@ class _LandweberFridman(MeasurementErrorEstimator):
             worst = np.nanmax(np.abs(self.truncation_bias_) / self.standard_errors_)
             line = (
                 f"Solver: {self.solver_}, theta={self.theta:g}, t={self.t_}. This finite t leaves "
-                f"an estimated bias of up to {worst:.2f} SE."
+                f"an estimated bias of up to {worst:.2f} SE in any one coefficient."
             )
         if answers.get(IS_BIAS_IN_SES) == "Yes":
             line += " No stable root has less, so the standard errors include it."

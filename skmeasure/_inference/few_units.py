@@ -24,6 +24,9 @@ from .._thresholds import (
 )
 from ..exceptions import NoSolutionError
 
+#: The override of every small-sample correction.
+WITHOUT_CORRECTIONS = "pass cov_type='linearized'"
+
 
 def variance_floor(
     covariance: Array, identified: Identified, sampling: Sampling, coef: Array, names: list[str]
@@ -72,7 +75,7 @@ def variance_floor(
         "effective rows or clusters that decide it",
         min(effective_units),
         few,
-        'cov_type="linearized"',
+        WITHOUT_CORRECTIONS if min(effective_units) < few else "",
     )
     return increase, [decision]
 
@@ -86,7 +89,7 @@ def poisson_variance_floor(
     method's response to one more event in each row carries the counts' variance to the estimates.
     """
     increase = np.zeros((len(deviations), len(deviations)))
-    if not problem.has_counts:
+    if problem.risk_sets or not problem.has_counts:
         return increase, []
     residual_df = len(problem) - len(solution.coef)
     if residual_df < FEW_EFFECTIVE_UNITS:
@@ -100,7 +103,7 @@ def poisson_variance_floor(
         "residual degrees of freedom",
         residual_df,
         FEW_EFFECTIVE_UNITS,
-        'cov_type="linearized"',
+        WITHOUT_CORRECTIONS if residual_df < FEW_EFFECTIVE_UNITS else "",
     )
     return increase, [decision]
 

@@ -10,7 +10,7 @@ from scipy import special
 from .._decision import Decision
 from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import Measurements, measure
-from .._input.readings import Readings
+from .._input.readings import Readings, category_decisions
 from .._methods.method import Details, Method
 from .._model.binomial import Binomial
 from .._model.prediction import LevelAverage, PredictionRule, log_recorded_density
@@ -195,6 +195,7 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         details=result.details,
         equation=result.equation or method.title,
         decisions=(
+            *(category_decisions(study.readings) if study.builder.corrects else ()),
             *study.estimation.decisions,
             *study.decisions,
             *(prediction_rule.covariate_model.decisions if prediction_rule else ()),

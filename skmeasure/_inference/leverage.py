@@ -18,6 +18,7 @@ from .._numerics.batched import Array, sums_by
 from .._solve.loss import Loss
 from .._solve.solution import Start
 from .._thresholds import CROWDED_LEVERAGE, NEGLIGIBLE_LEVERAGE
+from .few_units import WITHOUT_CORRECTIONS
 
 #: A unit that alone decides a direction has no residual there, and would be divided by zero.
 _MAX_LEVERAGE = 0.85
@@ -60,7 +61,8 @@ class Leverage:
 
     @property
     def decision(self) -> Decision:
-        evidence = "largest leverage", self._largest, NEGLIGIBLE_LEVERAGE
+        unit = "of a row" if self.sampling.clusters is None else "summed over a cluster"
+        evidence = f"largest leverage {unit}", self._largest, NEGLIGIBLE_LEVERAGE
         if self._largest < NEGLIGIBLE_LEVERAGE:
             answer = "No"
         elif self._uses_hc2:
@@ -70,7 +72,8 @@ class Leverage:
         else:
             answer = "Yes, by the jackknife"
         question = "Are the residuals corrected for leverage?"
-        return Decision("standard errors", question, answer, *evidence, 'cov_type="linearized"')
+        override = "" if answer == "No" else WITHOUT_CORRECTIONS
+        return Decision("standard errors", question, answer, *evidence, override)
 
     @cached_property
     def _strata(self) -> list[tuple[Array | slice, Array, Array]]:

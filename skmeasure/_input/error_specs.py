@@ -120,13 +120,15 @@ class ErrorSpec:
 @dataclass(frozen=True)
 class KnownVariance(ErrorSpec):
     variance: float = 0.0
+    origin: str = field(default="as stated", compare=False)
 
     @property
     def noisy(self) -> bool:
         return self.variance > 0
 
     def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
-        return replace(self, variance=self.variance * slope**2)
+        origin = self.origin if np.isclose(slope**2, 1) else "as stated, in the transformed units"
+        return replace(self, variance=self.variance * slope**2, origin=origin)
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
+from .._decision import Decision
 from .._numerics.batched import Array
 from .._text import listing, refuse_rows
-from .._thresholds import SHARED_LEVELS
-from .column import Text
+from .._thresholds import CATEGORY_VALUES, SHARED_LEVELS
+from .column import MOST_ORDINAL_LEVELS, Text
+from .error_specs import Role, Substudy
 from .header import Header
 from .model_spec import OUTCOME, ModelSpec
 from .predictor import Predictor
 from .table import Table
-from .validated import Validated
+from .validated import Misclassification, Validated
 
 
 @dataclass(frozen=True)
@@ -214,3 +216,33 @@ def _dummies(table: Table, predictor: Predictor, position: int, used: Array | bo
             f"{listing(predictor.levels, 20)}. Leave out the other rows."
         )
     return codes == np.arange(1, len(predictor.levels))[:, None]
+
+
+def category_decisions(readings: Readings) -> list[Decision]:
+    """Record how ``as_category`` took each validated column that holds a few numbers."""
+    question = "Is it a misclassified category, or a quantity with error?"
+    decisions = []
+    for predictor, columns in zip(readings.spec.predictors, readings.columns, strict=True):
+        error = predictor.error
+        if isinstance(error, Misclassification) and not (error.stated or error.dummies):
+            n_values = len(error.labels)
+            answer = "A category"
+            override = ""
+        elif isinstance(error, Substudy) and Role.TRUE in error.roles:
+            samples = [*columns, *(error.outside.readings if error.outside else ())]
+            n_values = max(map(_count_values, samples))
+            answer = "A quantity, whose reading is linear in its true value"
+            override = "give it and its true values the dtype 'category', which makes it dummies"
+        else:
+            continue
+        if 2 < n_values <= MOST_ORDINAL_LEVELS:
+            evidence = "distinct values", n_values, CATEGORY_VALUES
+            decisions.append(Decision(predictor.name, question, answer, *evidence, override))
+    return decisions
+
+
+def _count_values(column: Array) -> int:
+    """Count the distinct values. The first rows are enough to show that they are many."""
+    observed = column[~np.isnan(column)]
+    count = len(np.unique(observed[:200]))
+    return count if count > MOST_ORDINAL_LEVELS else len(np.unique(observed))

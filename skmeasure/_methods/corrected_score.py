@@ -138,7 +138,7 @@ def _fuller_share(naive: Array, corrected: Array, n: float) -> tuple[float, Deci
         subject="Fuller's modification",
         question="Must the correction be cut to leave a positive residual variance?",
         answer=f"Yes, to {share:.1%}" if limit < threshold else "No",
-        test="multiple of the error that would leave none",
+        test="multiple of the error variance at which X would explain y perfectly",
         statistic=limit,
         threshold=threshold,
     )

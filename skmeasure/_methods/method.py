@@ -135,7 +135,8 @@ class Method(ABC, Generic[Details]):
         else:
             scores = partial(_ordinary_scores, problem.model.family)
             solution = solve(lambda _: scores, expanded, start, control)
-            result = Result(solution, self.uncorrected(solution.coef))
+            equation = "Ordinary score, weighted to undo the misclassification"
+            result = Result(solution, self.uncorrected(solution.coef), equation=equation)
         if start.ran_away(result.solution.coef):
             raise NoSolutionError(
                 "The data cannot bear the stated error: corrected for it, some terms separate the "
@@ -143,7 +144,7 @@ class Method(ABC, Generic[Details]):
             )
         solution = pulled_back(result.solution, expand)
         solution = replace(solution, influence=expanded.fold(solution.influence))
-        covariate_model = result.covariate_model or fit_mixture(imputed.problem)
+        covariate_model = result.covariate_model or for_predictions(fit_mixture(imputed.problem))
         return replace(
             result,
             solution=solution,
@@ -167,7 +168,7 @@ class Method(ABC, Generic[Details]):
         self, problem: Problem, covariate_model: CovariateModel | None, coef: Array
     ) -> PredictionRule:
         """Return the rule for noisy rows. This one averages over X given the readings."""
-        covariate_model = covariate_model or fit_mixture(problem)
+        covariate_model = covariate_model or for_predictions(fit_mixture(problem))
         if problem.model.measurement.error_may_rise:
             # The quadrature must serve a reading whose error is as large as the readings' spread.
             added = np.diag(problem.model.measurement.berkson == 0)
@@ -182,6 +183,15 @@ class Method(ABC, Generic[Details]):
 
 def _ordinary_scores(family: Family, eta: Eta, block: Block) -> Array:
     return family.score(block.y, eta.level[None])
+
+
+def for_predictions(covariate_model: CovariateModel) -> CovariateModel:
+    """Mark the decisions on a distribution of X that the coefficients do not depend on."""
+    decisions = tuple(
+        replace(decision, subject=f"{decision.subject} (for predictions, not for the coefficients)")
+        for decision in covariate_model.decisions
+    )
+    return replace(covariate_model, decisions=decisions)
 
 
 def with_stated_bars(

@@ -114,11 +114,13 @@ class _RakedFit:
         power = float(np.interp(ratio, (STABILIZED_VARIANCE_RATIO, 1), (0, 1)))
         if power:
             solution = self._raked(power)
+        has_classes = len(self.problem.groups) > 1
+        rows = "validated rows of the rarer class" if has_classes else "validated rows"
         augmentation = Decision(
             "two-phase fit",
             "Is the equation augmented by imputed scores?",
             "Yes" if self.is_augmented else "No",
-            "validated rows (of the rarer class) per term",
+            f"{rows} per term",
             self.rows_per_term,
             ROWS_PER_AUGMENTED_TERM,
         )

@@ -112,7 +112,9 @@ def fit_mixture(
                 f"Yes, of {mixture.n_components}" if mixture.n_components > 1 else "No",
                 "log-likelihood gain of a second component",
                 *gains[0],
-                override="n_components" if for_likelihood else "",
+                override=f"pass n_components={2 if mixture.n_components == 1 else 1}"
+                if for_likelihood
+                else "",
             )
         )
 

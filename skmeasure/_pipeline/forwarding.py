@@ -101,6 +101,11 @@ class Forwarding(pipeline.Pipeline):
     def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         return self._call("corrected_loss", X, y, sample_weight=sample_weight)
 
+    @property
+    def decisions_(self) -> Any:
+        """The choices that the last step made from the data."""
+        return self.steps[-1][1].decisions_
+
     @documented
     def summary(self, level: float = 0.95) -> Any:
         """Give the last step's summary.

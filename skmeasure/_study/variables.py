@@ -18,6 +18,7 @@ from .._thresholds import NEGLIGIBLE_ERROR
 MAX_MAGNITUDE = 1e60
 #: So many rows usually show that a variable has over two values, without a pass over them all.
 _FIRST_ROWS = 200
+_KEPT = "No, as the column is neither binary nor redundant, and the rows outnumber the terms"
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,11 @@ class Variables:
             Decision(
                 self.names[j],
                 "Is its negligible error dropped?",
-                "Yes, as it could not be corrected" if j in dropped else "No",
+                "Yes, as it could not be corrected" if j in dropped else _KEPT,
                 "error variance over the column's variance",
                 ratios[j],
                 NEGLIGIBLE_ERROR,
+                "" if j in dropped else f"leave {self.names[j]!r} out of error_variance",
             )
             for j in negligible
         )

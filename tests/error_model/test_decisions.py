@@ -82,5 +82,5 @@ def test_a_stated_distribution_is_kept_if_it_matters(scale, expected):
 def test_a_negligible_error_is_dropped_only_where_it_cannot_be_corrected():
     X, y = sample()
     X["flag"] = 1.0 * (X.z > 0)
-    assert answer(RC(error_variance={"w": 1e-6}).fit(X, y), "negligible") == "No"
+    assert answer(RC(error_variance={"w": 1e-6}).fit(X, y), "negligible").startswith("No, as")
     assert answer(RC(error_variance={"flag": 1e-6}).fit(X, y), "negligible").startswith("Yes")

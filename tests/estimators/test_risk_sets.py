@@ -597,13 +597,15 @@ def test_many_small_baseline_groups_become_clusters(n_groups, answer):
 
     def answers():
         columns = model.decisions_.columns
-        rows = zip(columns["answer"], columns["override"], strict=True)
-        return [answer for answer, override in rows if override == "clusters"]
+        rows = zip(columns["answer"], columns["question"], strict=True)
+        return [answer for answer, question in rows if "taken as clusters" in question]
 
     model.fit(X, data.target)
     assert answers() == [answer]
     assert ("100 sets" in str(model.summary())) == (answer == "Yes")
     assert "decisions_" in str(model.summary())
+    assert ("pass clusters=X[:, 2] to fit" in model.decisions_["override"]) == (answer == "No")
+    assert "Poisson" not in str(model.decisions_)
     model.fit(X, data.target, clusters=groups % 50)
     assert answers() == []
 

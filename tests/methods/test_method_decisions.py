@@ -8,7 +8,7 @@ import skmeasure as sm
 from benchmarks.common import designs
 from benchmarks.common.harness import fit
 
-from ..support import sample
+from ..support import answers, sample
 
 
 def answer(model, words):
@@ -61,3 +61,61 @@ def test_a_correction_that_leaves_no_residual_variance_is_cut(variance, expected
 def test_a_penalised_fit_to_few_rows_shrinks_the_correlations(n, expected):
     model = sm.RegressionCalibrationClassifier(error_variance={"w": 0.1}, alpha=0.1)
     assert answer(model.fit(*sample(n)), "shrunk").startswith(expected)
+
+
+def square(curvature=0.0, n=1500):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(n, 1))
+    return rng.normal(x, 0.6), rng.logistic(size=n) < x[:, 0] + curvature * (x[:, 0] ** 2 - 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "curvature", "words"),
+    [
+        (sm.LandweberFridmanClassifier(), 0, "route"),
+        (sm.LandweberFridmanClassifier(quadratic=True, random_state=0), 0.8, "route"),
+        (sm.LikelihoodClassifier(), 0, "mixture"),
+        (sm.CorrectedScoreRegressor(), 0, "leverage"),
+    ],
+)
+def test_an_override_runs_as_it_is_written_and_changes_the_answer(model, curvature, words):
+    X, y = square(curvature, 200 if words == "leverage" else 1500)
+    rows = model.set_params(error_variance=0.36).fit(X, y).decisions_.to_frame().reset_index()
+    (row,) = rows[rows.question.str.contains(words)].itertuples()
+    arguments = row.override.removeprefix("pass ").partition(", which")[0]
+    model.set_params(**eval(f"dict({arguments})")).fit(X, y)
+    assert answers(model).get(row.question, "").split(",")[0] != row.answer.split(",")[0]
+
+
+@pytest.mark.parametrize(
+    ("cls", "is_for_predictions"),
+    [
+        (sm.ConditionalScoreClassifier, True),
+        (sm.LandweberFridmanClassifier, True),
+        (sm.LikelihoodClassifier, False),
+    ],
+)
+def test_a_mixture_that_serves_only_predictions_says_so(cls, is_for_predictions):
+    model = cls(error_variance=0.36).fit(*square())
+    assert answer(model, "mixture") == "No"
+    assert ("for predictions" in str(model.decisions_)) == is_for_predictions
+
+
+@pytest.mark.parametrize(("n_levels", "expected"), [(5, "A category"), (6, "A quantity")])
+def test_a_few_validated_numbers_are_a_category_or_a_quantity(n_levels, expected):
+    rng = np.random.default_rng(0)
+    true = rng.integers(0, n_levels, 1500)
+    recorded = np.where(rng.random(1500) < 0.9, true, rng.integers(0, n_levels, 1500))
+    X = pd.DataFrame({"k": recorded, "true": np.where(np.arange(1500) < 600, true, np.nan)})
+    y = rng.normal(true)
+    model = sm.CorrectedScoreRegressor(error_variance={"k": sm.Validation("true")})
+    assert answer(model.fit(X, y), "category").startswith(expected)
+    assert ("dtype 'category'" in str(model.decisions_)) == (expected == "A quantity")
+    assert "k" in model.fit(X.astype("category"), y).misclassification_
+
+
+@pytest.mark.parametrize("cls", [sm.LandweberFridmanClassifier, sm.ConditionalScoreClassifier])
+def test_misclassification_alone_names_its_equation(cls):
+    model = cls(outcome_error=sm.Misclassified(sensitivity=0.95, specificity=0.95)).fit(*square())
+    assert model.summary().header[0].startswith("Ordinary score, weighted")
+    assert "Solver" not in str(model.summary())

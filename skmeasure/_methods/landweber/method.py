@@ -34,7 +34,7 @@ from ..corrected_score import CorrectedScore
 from ..limits import refuse_many_curved
 from ..method import GLM_FAMILIES, Feature, Method, Result, with_stated_bars
 from ..outcome_distribution import OutcomeDistribution
-from .grid_equation import GridTooLarge, refuse_many_axes
+from .grid_equation import MAX_AXES, GridTooLarge, refuse_many_axes
 from .routes import SUBJECT, WHICH_ROUTE, Iteration, Routes, as_substitute
 
 #: The closed form integrates over this many non-linear noisy columns at most by quadrature.
@@ -42,6 +42,7 @@ MAX_QUADRATURE_CURVED = 2
 
 _GRID_FAILURES = (GridTooLarge, NoSolutionError)
 _DIFFERENTIAL = "the error variance depends on the outcome"
+_TO_CLOSED_FORM = "pass solver='monte_carlo', which takes the closed form"
 
 
 class WrongDistribution(Refusal):
@@ -67,6 +68,8 @@ class Step:
     reason: str | None = None
     #: The failures after which the plan goes on to its next step. Any other ends the fit.
     fall_back_on: tuple[type[Exception], ...] = ()
+    #: How the user can get another route, if that is possible.
+    override: str = ""
 
 
 @dataclass(frozen=True)
@@ -188,22 +191,22 @@ class LandweberFridman(Method[Iteration]):
             yield Step("Closed form by Monte Carlo", by_draws, cause)
             return
 
+        on_grid = partial(Step, "Grid", fall_back_on=_GRID_FAILURES, override=_TO_CLOSED_FORM)
         loses_information = n_curved > 0 and routes.decisions.exceeds(
             SUBJECT,
             "Would the closed form lose information by treating X as normal?",
             "fraction lost",
             information_lost(problem, routes.covariate_model, routes.start.coef),
             CLOSED_FORM_INFORMATION_LOSS,
-            override="t",
         )
         if loses_information:
-            yield Step("Grid", routes.cheap_grid, "X is far from normal", _GRID_FAILURES)
+            yield on_grid(routes.cheap_grid, "X is far from normal")
 
         # Only the closed form's root, or the last one on the path to it, shows the curvature.
         def is_strong(curvature: float) -> bool:
             question = "Is the curvature too strong for the closed form?"
             return routes.decisions.exceeds(
-                SUBJECT, question, "|2β₂σ²|", curvature, STRONG_CURVATURE, override="t"
+                SUBJECT, question, "|2β₂σ²|", curvature, STRONG_CURVATURE
             )
 
         try:
@@ -216,14 +219,16 @@ class LandweberFridman(Method[Iteration]):
         curvature = routes.curvature(closed_form.solution.coef)
         is_curved = n_curved > 0 and is_strong(curvature)
         if curvature > EXTREME_CURVATURE:
-            yield Step("Grid", routes.grid, "the curvature is extreme", _GRID_FAILURES)
+            yield on_grid(routes.grid, "the curvature is extreme")
         elif is_curved and not loses_information:
-            yield Step("Grid", routes.cheap_grid, "the curvature is strong", _GRID_FAILURES)
+            yield on_grid(routes.cheap_grid, "the curvature is strong")
         if is_curved or loses_information:
-            reason = "the grid is too costly or does no better"
-        else:
-            reason = "it is unbiased and loses little information"
-        yield Step("Closed form", lambda: closed_form, reason)
+            yield Step(
+                "Closed form", lambda: closed_form, "the grid is too costly or does no better"
+            )
+            return
+        reason = "it loses little information" if n_curved else "η is linear in the noisy columns"
+        yield Step("Closed form", lambda: closed_form, reason, override=_to_grid(problem.model))
 
     def _regressor_plan(self, outcome: OutcomeDistribution) -> Iterator[Step]:
         """Yield the grid, which needs the distribution of y, and then the corrected score."""
@@ -249,14 +254,14 @@ class LandweberFridman(Method[Iteration]):
             "SD of X given its reading, over that given y too",
             outcome.narrowing,
             INFORMATIVE_OUTCOME_RATIO,
-            override="t",
         ):
             reason = "the distribution of y adds precision"
             yield Step("Grid", by_grid, reason, (*_GRID_FAILURES, WrongDistribution))
             yield Step("Corrected score", corrected)
         else:
             reason = "y says next to nothing about the true values beyond their readings"
-            yield Step("Corrected score", corrected, reason)
+            override = _to_grid(outcome.identified.problem.model)
+            yield Step("Corrected score", corrected, reason, override=override)
 
     def _fit_regressor_on_grid(self, outcome: OutcomeDistribution) -> Result[Iteration]:
         result, family = outcome.fit(self)
@@ -279,10 +284,14 @@ def _follow(plan: Iterator[Step], tests: DecisionLog) -> Result[Iteration]:
             last_failure = _explain(failure)
             continue
         answer = f"{step.name}, because {step.reason or last_failure}"
-        # A stated t cannot stand in for another method's equation.
-        route = Decision(SUBJECT, WHICH_ROUTE, answer, override="" if result.equation else "t")
+        route = Decision(SUBJECT, WHICH_ROUTE, answer, override=step.override)
         return replace(result, decisions=(*tests, route, *result.decisions))
     raise AssertionError("A plan must end in a step that has no fallback.")
+
+
+def _to_grid(model: Model) -> str:
+    """Give the override that takes the grid. A stated t needs an axis for each noisy variable."""
+    return "pass t=63, which takes the grid" if model.basis.n_noisy <= MAX_AXES else ""
 
 
 def _explain(failure: Exception) -> str:
@@ -299,6 +308,8 @@ def _why_only_the_grid(model: Model) -> str | None:
         return "the link is not symmetric"
     if model.basis.curves:
         return "a noisy column has a curve"
-    if not model.measurement.is_normal:
-        return "the error is not normal, or depends on the true value"
+    if model.measurement.distributions:
+        return "the error is not normal"
+    if model.measurement.error_curves:
+        return "the error variance depends on the true value"
     return None

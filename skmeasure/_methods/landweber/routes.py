@@ -19,7 +19,7 @@ from ..._solve.solution import Control, Start
 from ..._thresholds import MATERIAL_BIAS, UNUSABLE_TRUNCATION_BIAS
 from ...exceptions import NoSolutionError
 from ..conditional_score import SufficiencyScores, largest_curvature
-from ..method import Result
+from ..method import Result, for_predictions
 from ..weighted_corrected_score import WeightedCorrectedScore
 from .bias import Bias
 from .chains import Chains
@@ -101,6 +101,9 @@ class Routes:
         solve = solve_by_draws if solver == "monte_carlo" else solve_by_quadrature
         n_curved = self.problem.model.basis.n_curved
         solution = solve(SufficiencyScores, n_curved, self.problem, self.start, self.control)
+        # With a square or a product, the distribution of X helps to choose between the routes.
+        if not n_curved:
+            covariate_model = for_predictions(covariate_model)
         return Result(solution, Iteration.fixed_point(solution.coef, solver), covariate_model)
 
     def grid(self, budget: float = 1.0, screen: bool = False) -> Result[Iteration]:
@@ -117,8 +120,13 @@ class Routes:
                 "less. To accept that, pass that t with working_model='deconvolved'."
             )
         choice = _choice_of_t(fit.t, fit.bias_in_ses, selector.bias_tolerance)
-        answer = "No" if fit.solution.extra_variance is None else "Yes"
-        widening = replace(choice, question=IS_BIAS_IN_SES, answer=answer)
+        widening = replace(choice, question=IS_BIAS_IN_SES, answer="No")
+        # A stated t keeps this working model only if that is stated too.
+        stated = "pass t={}, working_model='deconvolved'"
+        if fit.solution.extra_variance is None:
+            choice = replace(choice, override=stated.format(2 * fit.t + 1))
+        else:
+            widening = replace(widening, answer="Yes", override=stated.format(fit.t))
         return replace(result, decisions=(choice, widening))
 
     def cheap_grid(self) -> Result[Iteration]:
@@ -177,5 +185,5 @@ class Routes:
 
 
 def _choice_of_t(t: int, bias_in_ses: float, tolerance: float) -> Decision:
-    test = "truncation bias, in SEs"
-    return Decision(SUBJECT, "How many iterations?", f"t={t}", test, bias_in_ses, tolerance, "t")
+    test = "truncation bias of the worst contrast, in SEs that do not include it"
+    return Decision(SUBJECT, "How many iterations?", f"t={t}", test, bias_in_ses, tolerance)

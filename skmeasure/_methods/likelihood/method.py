@@ -198,7 +198,8 @@ class Likelihood(Method[LikelihoodDetails]):
         # Counts reveal more of a skewed X than the readings do, and two components bias a square.
         question = "Is a third component added for a count outcome?"
         answer = "Yes" if size == 2 else f"No, there are already {size}"
-        decision = Decision(TRUE_VALUES, question, answer, override="n_components")
+        override = "pass n_components=2" if size == 2 else ""
+        decision = Decision(TRUE_VALUES, question, answer, override=override)
         final = fit_mixture(problem, 3, for_likelihood=True) if size == 2 else fitted
         return replace(final, decisions=(*fitted.decisions, decision))
 
