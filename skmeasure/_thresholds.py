@@ -22,6 +22,11 @@ NEGLIGIBLE_ERROR = 0.001
 #: A regressor enters a forward selection at this squared z-score, plus twice the logarithm of the
 #: number tried.
 SELECTION_CHI2 = 6.0
+#: Where readings are missing, a square or product enters the true values' mean at this squared
+#: z-score instead, plus the same logarithm. That mean is then all that is known of some rows.
+GAPS_SELECTION_CHI2 = 2.0
+#: Each such square or product needs this many rows, beyond one for each exact term.
+ROWS_PER_PRODUCT = 20
 #: A mixture for the true values gets another component if that raises the log-likelihood by this
 #: much for each new parameter. That lies between AIC and BIC.
 MIXTURE_GAIN = 2.0
@@ -45,6 +50,9 @@ ERROR_BAR_SHORTFALL_Z = 2.0
 #: Error bars are tested for being a smooth function of the readings if there are this many
 #: distinct pairs of a reading and a bar.
 ERROR_BAR_VALUES = 6
+#: Where the readings are counts, taking their error as normal is judged to bias a slope by this
+#: many times the share of zeros, as a fraction of itself.
+BIAS_PER_ZERO_COUNT = 1.5
 #: Where readings are missing, this many rows must have a reading of every noisy variable.
 COMPLETE_ROWS = 5
 #: With a ridge penalty and under this many rows for each term, the correlations between the columns

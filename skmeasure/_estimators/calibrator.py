@@ -16,7 +16,7 @@ from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.table import Table, read_table, with_gaps
 from .._methods import RegressionCalibration
-from .._model.covariate_fit import fit_normal
+from .._model.covariate_fit import fit_calibration
 from .._model.gaussian import Gaussian
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
@@ -95,7 +95,7 @@ class Calibrator(TransformerMixin, StudyReader):
         messages.warn([], substudy_cautions(study))
         self._builder = study.builder
         self._header = table.header
-        self._covariate_model = fit_normal(study.problem) if study.builder.corrects else None
+        self._covariate_model = fit_calibration(study.problem) if study.builder.corrects else None
         decisions = [*study.estimation.decisions, *study.decisions]
         if self._covariate_model:
             decisions += self._covariate_model.decisions

@@ -23,6 +23,7 @@ from .._methods.method import Feature, Method
 from .._model.family import Family
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
+from .._study.covariate_terms import with_covariate_terms
 from .._study.feasibility import refuse_infeasible
 from .._study.study import Study, prepare
 from .._text import without_stand_ins
@@ -82,6 +83,10 @@ class StudyReader(WrapperGuard, ABC):
             refuse_infeasible(context.study)
         study = with_differential_error(context.study)
         self._refuse_unsupported(needs(study))
+        method = self._method()
+        # A Calibrator cannot know the terms of the model that follows it.
+        if self._is_calibrator or method.needs_covariate_terms(study.problem):
+            return with_covariate_terms(study, is_calibration=method.assumes == "normal")
         return study
 
     @abstractmethod

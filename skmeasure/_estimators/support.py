@@ -10,7 +10,7 @@ from .._methods.method import Consistency, Feature, Method
 from .._model.binomial import Binomial
 from .._model.family import Family
 from .._model.hazards import Hazards
-from .._study.heteroscedastic_error import materially_heteroscedastic
+from .._study.heteroscedastic_error import materially_heteroscedastic, small_counts
 from .._study.study import Study
 from .._text import either, listing
 from .._thresholds import CORRECTABLE_BIAS, MATERIAL_BIAS
@@ -119,11 +119,17 @@ def _error_needs(study: Study) -> dict[Feature, str]:
             "be removed. With both validated in the same rows, use TwoPhaseClassifier."
         )
     with_bars = {builder.terms.variables[variable] for variable, _ in builder.bars}
+    counts = small_counts(study.problem)
     # For each feature: the variables that show it, and a template for the evidence.
     evidence = {
         Feature.NON_NORMAL_ERROR: (
             [names[j] for j in builder.model.measurement.distributions],
             "that of {} is far enough from it to bias this method",
+        ),
+        Feature.SMALL_COUNTS: (
+            [names[j] for j in counts],
+            f"{{}} has the error bars of counts, and {max(counts.values(), default=0):.0%} of "
+            "its readings are at the lowest value, where the error is far from normal",
         ),
         Feature.HETEROSCEDASTIC_ERROR: (
             [names[j] for j in materially_heteroscedastic(study.problem)],

@@ -176,6 +176,7 @@ class CorrectedScore(PlainMethod):
             Feature.DIFFERENTIAL_VARIANCE,
             Feature.DIFFERENTIAL_INFORMATIVE_BARS,
             Feature.MISCLASSIFICATION,
+            Feature.SMALL_COUNTS,
             Feature.UNVALIDATED,
         }
     )

@@ -42,6 +42,7 @@ class Feature(Enum):
     BERKSON = "Berkson error"
     NON_NORMAL_ERROR = "an error that is not normal"
     HETEROSCEDASTIC_ERROR = "an error variance that depends on the true value"
+    SMALL_COUNTS = "readings that are small counts"
     DIFFERENTIAL_VARIANCE = "an error variance that depends on the outcome"
     DIFFERENTIAL_INFORMATIVE_BARS = "error bars that depend on both the true value and the outcome"
     SUBSTUDY_BY_READING = "a sub-study chosen by the reading"
@@ -103,6 +104,10 @@ class Method(ABC, Generic[Details]):
 
     def refuse_too_large(self, problem: Problem) -> None:
         """Raise an error, before any work, if the problem is beyond the method's size limits."""
+
+    def needs_covariate_terms(self, problem: Problem) -> bool:
+        """Tell whether the estimates rely on the form of X's mean and variance."""
+        return self.assumes != "nothing"
 
     def fit(self, identified: Identified, control: Control) -> Result[Details]:
         """Correct the ordinary fit, or return it if there is nothing to correct."""

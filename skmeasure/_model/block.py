@@ -54,7 +54,8 @@ class Block:
     error: Array
     #: Shape (terms, rows): the function of the exact columns that multiplies each basis function.
     factors: Array
-    #: Shape (regressors, rows): the exact terms, error bars and Berkson readings that predict X.
+    #: Shape (regressors, rows): what predicts X. In order, those are the exact terms, the error
+    #: bars, the offset, the selected products of exact terms, and the Berkson readings.
     regressors: Array
     #: Shape (noisy variables, rows): the replicates in each mean, if some error is not normal.
     counts: Array | None = None

@@ -23,7 +23,12 @@ from .block import Block
 from .covariate_model import CovariateModel
 from .problem import Problem
 from .proposal import least_order, proposals
-from .variance_function import VarianceFunction, fit_variance_function
+from .variance_function import (
+    VarianceEquation,
+    VarianceFunction,
+    fit_variance_function,
+    variance_design,
+)
 
 #: The subject of the decisions on X's distribution.
 TRUE_VALUES = "true values"
@@ -66,6 +71,70 @@ def fit_normal(problem: Problem) -> CovariateModel:
     slopes = problem.covariate_sample.regression_with_bars.slopes
     constant = VarianceFunction.constant(len(covariance))
     return CovariateModel.of(problem, slopes, NormalMixture.normal(covariance), constant)
+
+
+def select_variance_regressors(problem: Problem) -> tuple[dict[int, Array], list[Decision]]:
+    """Choose calibration's ``variance_regressors``, as the likelihood chooses its own."""
+    sample = problem.covariate_sample
+    measurement = problem.model.measurement
+    classical = measurement.classical
+    # Calibration takes an error curve at its mean, and would read its variation as X's.
+    if measurement.error_curves or len(classical) > _MAX_MIXTURE_DIMENSION:
+        return {}, []
+    function, decisions = _variance_function(
+        sample, fit_normal(problem), residual_covariance(problem)
+    )
+    pairs = zip(classical.tolist(), function.slopes, strict=True)
+    selected = {j: function.used[slopes != 0] for j, slopes in pairs if slopes.any()}
+    question = "Does the calibration's variance depend on exact columns?"
+    return selected, [replace(decision, question=question) for decision in decisions]
+
+
+def fit_calibration(problem: Problem) -> CovariateModel:
+    """Fit a normal X, whose variance depends on the model's ``variance_regressors``."""
+    return with_variance_function(fit_normal(problem), problem.covariate_sample)
+
+
+def with_variance_function(normal: CovariateModel, sample: Problem) -> CovariateModel:
+    """Fit the scales, and then the covariances that keep each pair's mean product."""
+    selected = sample.model.variance_regressors
+    if not selected:
+        return normal
+    (covariance,) = normal.components.covariances
+    variances = np.diag(covariance)
+    coef = np.zeros(normal.slopes.shape)
+    coef[:, 0] = np.log(variances)
+    for j, equation in variance_equations(normal, sample).items():
+        coef[j, [0, *selected[j]]] = equation.solve(variances[j])
+    function = VarianceFunction.of(coef, variances)
+    scaled = covariance / mean_scale_products(function, sample)
+    np.fill_diagonal(scaled, variances)
+    fractions, axes = batched.relative_eigh(scaled, covariance)
+    if fractions[0] < VARIANCE_FLOOR:
+        scaled = covariance @ axes * np.maximum(fractions, VARIANCE_FLOOR) @ axes.T @ covariance
+    return replace(normal, components=NormalMixture.normal(scaled), variance_function=function)
+
+
+def variance_equations(normal: CovariateModel, sample: Problem) -> dict[int, VarianceEquation]:
+    """Return the equation of each variable whose variance is not constant."""
+    groups = sample.groups
+    residuals = np.hstack([normal.residuals(group) for group in groups])
+    residuals /= np.sqrt(sample.regression.residual_share)
+    return {
+        j: VarianceEquation(
+            residuals[j],
+            np.hstack([_row_errors(group)[:, j, j] for group in groups]),
+            sample.weights,
+            np.hstack([variance_design(group.regressors, selected) for group in groups]),
+        )
+        for j, selected in sample.model.variance_regressors.items()
+    }
+
+
+def mean_scale_products(function: VarianceFunction, sample: Problem) -> Array:
+    """Return the mean of s sᵀ over the rows, where s holds the variables' scales."""
+    scales = np.hstack([function.scales(group.regressors) for group in sample.groups])
+    return batched.gram(scales, sample.weights)
 
 
 def fit_mixture(

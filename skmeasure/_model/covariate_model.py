@@ -69,10 +69,14 @@ class CovariateModel:
     def residuals(self, block: Block) -> Array:
         return block.readings - batched.apply(self.slopes[None], block.regressors)
 
+    def scales(self, block: Block) -> Array:
+        """Return the multipliers of D, of shape (k, n) or, if they are constant, (k, 1)."""
+        return self.variance_function.scales(block.regressors)
+
     def posteriors(self, block: Block) -> Iterator[Posterior]:
         residuals = self.residuals(block)
         mixture = self.components
-        scales = self.variance_function.scales(block.regressors)
+        scales = self.scales(block)
         for proportion, mean, unscaled in zip(
             mixture.proportions, mixture.means, mixture.covariances, strict=True
         ):

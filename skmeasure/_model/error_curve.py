@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.batched import Array
+from .._numerics.regression import residualize
 
 #: Where the curve is under this, a bar says little of s, as its reading may be low by accident.
 _LOW_CURVE = 0.4
@@ -16,6 +17,10 @@ _SAMPLE_ROWS = 20_000
 _MAX_KNOTS = 30
 #: The curve is continued linearly for this many SDs beyond its outer knots.
 _EXTENSION = 5
+#: Variances are linear in the reading if a line misses them by under this fraction of their mean.
+_LINEAR_MISFIT = 0.01
+#: In units of the step between counts, a count of 1 has a variance of 1. Some users add to that.
+_VARIANCE_OF_ONE = (0.5, 2.5)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,11 @@ class ErrorCurve:
     slope: float
     #: The usual range of s² in the training rows. None if the curve came from a sub-study.
     variance_range: tuple[float, float] | None = None
+    #: Whether the bars' variances are linear in the reading, as those of counts are. Each is then
+    #: unbiased for its row's error variance.
+    has_unbiased_bars: bool = False
+    #: If the readings are counts, the share of them that are zero.
+    zero_share: float = 0.0
 
     @property
     def from_bars(self) -> bool:
@@ -61,7 +71,29 @@ def fit_error_curve(readings: Array, variances: Array) -> ErrorCurve:
     slope = np.sqrt(np.mean(rises**2) * np.clip(row_variances, low, high).mean()) / 0.2
     mean_square = np.mean(np.interp(x, knots, heights) ** 2)
     variance_range = (mean_square * low, mean_square * high)
-    return ErrorCurve(knots, heights / mean_square**0.5, float(slope), variance_range)
+    return ErrorCurve(
+        knots,
+        heights / mean_square**0.5,
+        float(slope),
+        variance_range,
+        _is_linear(w, sds**2),
+        _zero_share(w, sds**2),
+    )
+
+
+def _is_linear(w: Array, variances: Array) -> bool:
+    misfit = residualize(variances, np.vstack([np.ones(len(w)), w]), np.ones(len(w)))
+    return bool(misfit.std() < _LINEAR_MISFIT * variances.mean())
+
+
+def _zero_share(w: Array, variances: Array) -> float:
+    """Return the lowest reading's share, if the next has the bar of a count of 1. w is sorted."""
+    n_lowest = int(np.searchsorted(w, w[0], side="right"))
+    if n_lowest == len(w):
+        return 0.0
+    low, high = _VARIANCE_OF_ONE
+    is_count = low < variances[n_lowest] / (w[n_lowest] - w[0]) ** 2 < high
+    return n_lowest / len(w) if is_count else 0.0
 
 
 def _binned_curve(w: Array, sds: Array) -> tuple[Array, Array]:

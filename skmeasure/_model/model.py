@@ -4,7 +4,7 @@ The linear predictor is η = Σⱼ βⱼ fⱼ(z) gⱼ(x). A term's factor f depe
 and its basis function g only on the noisy variables. Basis function 0 is the constant.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,9 @@ class Model:
     measurement: MeasurementModel
     #: The names of a block's regressors.
     regressor_names: tuple[str, ...] = ()
+    #: For calibration: the noisy variables whose variance is not constant, each with the positions
+    #: of the regressors that it depends on.
+    variance_regressors: dict[int, Array] = field(default_factory=dict)
     #: A grid's usual step is divided by this. By default the family's steepness sets it.
     grid_refinement: float | None = None
     #: Whether the fit only screens for the existence of a root, for which a coarse grid will do.

@@ -20,6 +20,9 @@ _MAX_REGRESSOR = 4.0
 _MAX_LOG_SCALE = 3.0
 _MAX_SELECTED = 20
 _MAX_SCORING_STEPS = 30
+#: A final fit is differenced in the error's parameters, so it needs more digits than a selection.
+_FINAL_TOL = 1e-11
+_MAX_FINAL_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,12 @@ class VarianceFunction:
     @classmethod
     def constant(cls, n_variables: int) -> "VarianceFunction":
         return cls(np.zeros(0, dtype=int), np.zeros((n_variables, 0)), np.zeros((n_variables, 1)))
+
+    @classmethod
+    def of(cls, coef: Array, variances: Array) -> "VarianceFunction":
+        """Turn each variable's γ into scales that are relative to its overall variance."""
+        used = 1 + np.flatnonzero(coef[:, 1:].any(axis=0))
+        return cls(used, coef[:, used] / 2, (coef[:, :1] - np.log(variances)[:, None]) / 2)
 
     def design(self, regressors: Array) -> Array:
         return np.clip(regressors[self.used], -_MAX_REGRESSOR, _MAX_REGRESSOR)
@@ -72,10 +81,43 @@ def fit_variance_function(
         for squares, error, variance in zip(residuals**2, errors, variances, strict=True)
     ]
     coef = np.array([gamma for gamma, _ in fits])
-    used = 1 + np.flatnonzero(coef[:, 1:].any(axis=0))
-    offsets = (coef[:, :1] - np.log(variances)[:, None]) / 2
     strongest = max(selection.strongest for _, selection in fits if selection.strongest)
-    return VarianceFunction(used, coef[:, used] / 2, offsets), strongest
+    return VarianceFunction.of(coef, variances), strongest
+
+
+def variance_design(regressors: Array, selected: Array) -> Array:
+    """Return the constant and the selected regressors, as the variance function takes them."""
+    clipped = np.clip(regressors[selected], -_MAX_REGRESSOR, _MAX_REGRESSOR)
+    return np.vstack([np.ones(regressors.shape[1]), clipped])
+
+
+@dataclass(frozen=True)
+class VarianceEquation:
+    """The estimating equation for one variable's γ, once its regressors have been selected."""
+
+    #: Shape (rows,), all three.
+    residuals: Array
+    error: Array
+    weights: Array
+    #: Shape (1 + selected, rows).
+    design: Array
+
+    def solve(self, variance: float) -> Array:
+        """Return γ, starting from this constant variance."""
+        start = np.log(variance) * np.eye(len(self.design))[0]
+        arguments = (self.residuals**2, self.error, self.design, self.weights, start)
+        return _fisher_scoring(*arguments, _FINAL_TOL, _MAX_FINAL_STEPS)
+
+    def derivatives(self, coef: Array) -> tuple[Array, Array]:
+        """Return γ's derivatives in each row's log weight and residual, as (γ, rows) both."""
+        misfit, reliability = _misfit(self.residuals**2, self.error, coef, self.design)
+        slopes = self.design * (self.weights * reliability)
+        curvature = reliability * (misfit + 1) - (1 - reliability) * misfit
+        curvature *= np.abs(coef[1:] @ self.design[1:]) < 2 * _MAX_LOG_SCALE
+        information = (slopes * curvature) @ self.design.T + _ridge(self.weights, len(coef))
+        by_misfit = np.linalg.pinv(information) @ slopes
+        total = _true_variance(coef, self.design) + self.error
+        return by_misfit * misfit, by_misfit * (2 * self.residuals / total)
 
 
 def _select(
@@ -103,18 +145,32 @@ def _select(
     return coef, forward_select(test, _MAX_SELECTED)
 
 
+def _true_variance(coef: Array, design: Array) -> Array:
+    limit = 2 * _MAX_LOG_SCALE
+    return np.asarray(np.exp(np.clip(coef @ design, coef[0] - limit, coef[0] + limit)))
+
+
 def _misfit(squares: Array, error: Array, coef: Array, design: Array) -> tuple[Array, Array]:
     """Return each row's r² / E[r²] − 1, and its reliability."""
-    limit = 2 * _MAX_LOG_SCALE
-    variance = np.exp(np.clip(coef @ design, coef[0] - limit, coef[0] + limit))
+    variance = _true_variance(coef, design)
     return squares / (variance + error) - 1, variance / (variance + error)
 
 
+def _ridge(weights: Array, size: int) -> Array:
+    """A slight ridge keeps γ finite for a group whose readings vary less than their error."""
+    return np.asarray(weights @ weights * np.diag(np.arange(size) > 0))
+
+
 def _fisher_scoring(
-    squares: Array, error: Array, design: Array, weights: Array, start: Array
+    squares: Array,
+    error: Array,
+    design: Array,
+    weights: Array,
+    start: Array,
+    tol: float = 1e-7,
+    max_iter: int = _MAX_SCORING_STEPS,
 ) -> Array:
-    # A slight ridge keeps γ finite for a group whose readings vary less than their error.
-    ridge = weights @ weights * np.diag(np.arange(len(start)) > 0)
+    ridge = _ridge(weights, len(start))
 
     def evaluate(coef: Array) -> tuple[None, Array, Array]:
         misfit, reliability = _misfit(squares, error, coef, design)
@@ -125,7 +181,7 @@ def _fisher_scoring(
     return newton(
         evaluate,
         start,
-        tol=1e-7,
-        max_iter=_MAX_SCORING_STEPS,
+        tol=tol,
+        max_iter=max_iter,
         step_size=lambda step: np.abs(step @ design).max(),
     ).point

@@ -10,6 +10,7 @@ from .._error_model.measurement import Measurements
 from .._error_model.parameters import HETEROSCEDASTIC_RANGE, ErrorParameters
 from .._input.model_spec import ModelSpec
 from .._model.block import Block, LatentClasses
+from .._model.covariate_products import ProductRegressor
 from .._model.error_bars import BarRegressor, examine_error_bars
 from .._model.error_curve import ErrorCurve
 from .._model.family import Family, Y
@@ -42,6 +43,10 @@ class DesignBuilder:
     has_states: bool = False
     #: The training offset's mean, SD, minimum and maximum, if there is an offset.
     offset: tuple[float, ...] = ()
+    #: The squares and products of exact terms that were selected for X's mean.
+    products: tuple[ProductRegressor, ...] = ()
+    #: As in ``Model``.
+    variance_regressors: dict[int, Array] = field(default_factory=dict)
 
     @property
     def corrects(self) -> bool:
@@ -52,16 +57,34 @@ class DesignBuilder:
         """For each of a block's readings, its position in ``spec.noisy``."""
         return np.searchsorted(self.spec.noisy_variables, self.terms.noisy).astype(int)
 
+    @property
+    def _exact_names(self) -> list[str]:
+        return [self.terms.names[term] for term in np.flatnonzero(self.terms.function_of == 0)]
+
+    @property
+    def product_names(self) -> list[str]:
+        names = self._exact_names
+        pairs = (product.pair for product in self.products)
+        return [f"{names[a]}^2" if a == b else f"{names[a]}:{names[b]}" for a, b in pairs]
+
     @cached_property
     def model(self) -> Model:
         terms = self.terms
         measurement = self._measurement_model()
-        names = [terms.names[term] for term in np.flatnonzero(terms.function_of == 0)]
+        names = self._exact_names
         names += [f"error bars of {terms.variables[variable]}" for variable, _ in self.bars]
         if self.offset:
             names.append("offset")
+        names += self.product_names
         names += [terms.variables[terms.noisy[j]] for j in np.flatnonzero(measurement.berkson)]
-        return Model(self.family, terms.basis, terms.function_of, measurement, tuple(names))
+        return Model(
+            self.family,
+            terms.basis,
+            terms.function_of,
+            measurement,
+            tuple(names),
+            self.variance_regressors,
+        )
 
     def _measurement_model(self) -> MeasurementModel:
         terms = self.terms
@@ -111,6 +134,7 @@ class DesignBuilder:
         if measured.offset is not None:
             regressors.append(self._offset_regressor(measured.offset[rows]))
             offset = measured.offset[rows] / self.family.scale
+        regressors += [product(regressors[0]) for product in self.products]
         regressors.append(readings[measurement.berkson > 0])
 
         missing = None if measured.missing is None else measured.missing[indices][:, rows]
@@ -166,6 +190,9 @@ class DesignBuilder:
         has_no_reading = terms.function_of == 0
         regressors = np.repeat(block.regressors[None], len(factors), axis=0)
         regressors[:, : has_no_reading.sum()] = factors[:, has_no_reading]
+        first_product = has_no_reading.sum() + len(self.bars) + bool(self.offset)
+        for position, product in enumerate(self.products, first_product):
+            regressors[:, position] = [product(at_levels) for at_levels in regressors]
         misclassified = set(levels.variables)
         has_no_level = [
             misclassified.isdisjoint(terms.parents[f] for f in t) for t in terms.products
@@ -217,7 +244,14 @@ class DesignBuilder:
         """Return the builder that corrects every error as stated, even if the fit ignored it."""
         terms = replace(self.terms, corrected=tuple(self.spec.noisy_variables))
         has_states = bool(self.parameters.matrices)
-        return replace(self, terms=terms, bars=(), error_curves={}, has_states=has_states)
+        return DesignBuilder(
+            self.spec,
+            self.parameters,
+            terms,
+            self.family,
+            has_states=has_states,
+            offset=self.offset,
+        )
 
     def problem(self, measured: Measurements, outcome: Outcome, weights: Array) -> Problem:
         sets = outcome.risk_sets(weights)

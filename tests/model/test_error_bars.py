@@ -77,13 +77,47 @@ def test_bars_of_the_truth_are_not_taken_for_those_of_the_reading(digits):
         assert "from the readings" not in str(fit(LF, study).summary())
 
 
-def test_a_few_counts_are_known_for_what_they_are():
+def _counts(n, mean):
+    """Poisson readings beside their variances, η = −2 + 2 x / mean, and its coefficients."""
     rng = np.random.default_rng(0)
-    x = rng.gamma(4, 1, 1000)
-    X, y = np.tile(rng.poisson(x), (2, 1)).T, rng.logistic(size=1000) < x / 2 - 2
-    model = LF(error_variance={0: sm.PerRow(1)}).fit(X, y)
+    x = rng.gamma(4, mean / 4, n)
+    return rng, np.tile(rng.poisson(x), (2, 1)).T, 2 * x / mean - 2, [-2, 2 / mean]
+
+
+def test_a_few_counts_are_known_for_what_they_are():
+    rng, X, eta, coef = _counts(1000, 6)
+    model = LF(error_variance={0: sm.PerRow(1)}).fit(X, rng.logistic(size=1000) < eta)
     assert "from the readings" in str(model.summary())
-    assert z_scores(model, [-2, 0.5]).max() < 3.5
+    assert z_scores(model, coef).max() < 3.5
+
+
+@pytest.mark.parametrize("cls", [LF, sm.LikelihoodClassifier, sm.ConditionalScoreClassifier])
+def test_small_counts_are_refused_for_a_method_that_fits_them(cls):
+    rng, X, eta, coef = _counts(5000, 2)
+    y = rng.logistic(size=5000) < eta
+    error = {0: sm.PerRow(1)}
+    with pytest.raises(ValueError, match=r"small counts.*'x0'.*% of.*RefinedCalibrationClassifier"):
+        cls(error_variance=error).fit(X, y)
+    model = sm.RefinedCalibrationClassifier(error_variance=error).fit(X, y)
+    assert z_scores(model, coef).max() < 3
+
+
+def test_small_counts_without_an_effect_are_fitted():
+    rng, X, _, _ = _counts(500, 3)
+    model = LF(error_variance={0: sm.PerRow(1)}).fit(X, rng.integers(2, size=500))
+    assert z_scores(model, [0, 0]).max() < 3
+
+
+@pytest.mark.parametrize("mean", [2, 30])
+def test_corrected_least_squares_takes_counts_in_a_straight_line(mean):
+    rng, X, eta, coef = _counts(20_000, mean)
+    y = eta + rng.standard_normal(20_000)
+    model = sm.CorrectedScoreRegressor(error_variance={0: sm.PerRow(1)}).fit(X, y)
+    by_moments = np.cov(X[:, 0], y)[0, 1] / (X[:, 0].var(ddof=1) - X[:, 0].mean())
+    assert abs(model.coef_[0] - by_moments) < 0.1 * model.standard_errors_[1]
+    assert z_scores(model, coef).max() < 3
+    with pytest.raises(ValueError, match="depends on the true value"):
+        model.set_params(quadratic=True).fit(X, y)
 
 
 def test_a_corrected_score_refuses_such_bars_only_where_they_matter(correcting):

@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from ..._model.binomial import Logit, Probit
 from ..._model.block import Block
-from ..._model.covariate_fit import fit_normal
+from ..._model.covariate_fit import fit_calibration
 from ..._model.covariate_model import CovariateModel
 from ..._model.family import Family
 from ..._model.hazards import Hazards
@@ -42,7 +44,7 @@ class _CalibratedProblem(Problem):
         if problem.risk_sets:
             problem, covariate_model = centred_within_groups(problem)
         else:
-            covariate_model = fit_normal(problem)
+            covariate_model = fit_calibration(problem)
         return cls(
             problem.model,
             problem.groups,
@@ -71,6 +73,7 @@ class RegressionCalibration(PlainMethod):
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
             Feature.HETEROSCEDASTIC_ERROR,
+            Feature.SMALL_COUNTS,
             Feature.UNVALIDATED,
             Feature.BERKSON,
             Feature.SUBSTUDY_BY_READING,
@@ -92,6 +95,14 @@ class RegressionCalibration(PlainMethod):
     def refuse_too_large(self, problem: Problem) -> None:
         refuse_many_derivatives(problem)
 
+    def needs_covariate_terms(self, problem: Problem) -> bool:
+        # With one slope for each variable and one error for all the rows, the best linear predictor
+        # of X leaves a residual that is uncorrelated with every term, whatever X's distribution.
+        model = problem.model
+        has_only_slopes = np.count_nonzero(model.function_of) == model.basis.n_noisy
+        is_linear = len(model.basis) == 1 + model.basis.n_noisy
+        return not (has_only_slopes and is_linear and problem.shares_error)
+
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         calibrated = _CalibratedProblem.of(problem)
         fit = maximise(calibrated, control.tol, control.max_iter)
@@ -112,7 +123,7 @@ class RegressionCalibration(PlainMethod):
         if problem.risk_sets:
             # A new row has no group to be centred in, so it takes its posterior mean risk.
             return super().prediction_rule(problem, None, coef)
-        return Calibration(problem.model, covariate_model or fit_normal(problem))
+        return Calibration(problem.model, covariate_model or fit_calibration(problem))
 
 
 @dataclass(frozen=True)
@@ -153,10 +164,10 @@ class RefinedCalibration(PlainMethod):
         self, problem: Problem, covariate_model: CovariateModel | None, coef: Array
     ) -> PredictionRule:
         if self.approximate:
-            return ApproximateRefinement(problem.model, covariate_model or fit_normal(problem))
+            return ApproximateRefinement(problem.model, covariate_model or fit_calibration(problem))
         return super().prediction_rule(problem, covariate_model, coef)
 
     def _scores(self, rule: Rule, problem: Problem) -> Calibration:
         if self.approximate:
-            return ApproximateRefinement(problem.model, fit_normal(problem))
-        return Refinement(problem.model, fit_normal(problem), rule)
+            return ApproximateRefinement(problem.model, fit_calibration(problem))
+        return Refinement(problem.model, fit_calibration(problem), rule)

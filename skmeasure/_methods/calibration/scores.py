@@ -1,9 +1,10 @@
 """The calibrated score, Σ E[terms | W, Z] S(Y, η̃), where X given the exact columns Z is normal.
 
 S is the ordinary score, and η̃ is the one value that stands for a row's uncertain η. The three
-forms differ in η̃. Each also gives η̃'s derivative in C = Var(X | Z). That acts through
-V = Var(X | W, Z), which moves by G dC Gᵀ, where the gain G is Σ (C + Σ)⁻¹ for the error covariance
-Σ. F is the inverse link. In the shapes, q counts the terms and k the noisy variables.
+forms differ in η̃. Each also gives η̃'s derivative in C, where Var(X | Z) = D C D and D is diagonal
+with the row's scales. That acts through V = Var(X | W, Z), which moves by G dC Gᵀ, where the gain
+G is Σ (D C D + Σ)⁻¹ D for the error covariance Σ. F is the inverse link. In the shapes, q counts
+the terms and k the noisy variables.
 """
 
 from dataclasses import dataclass
@@ -113,16 +114,17 @@ class Refinement(Calibration):
     def by_covariance(
         self, eta: Eta, posterior: Posterior, block: Block, gain: Array, weights: Array
     ) -> Array:
-        # By Stein's identity, ∂E[f]/∂V = ½ V⁻¹ E[f ((X − m)(X − m)ᵀ − V)] V⁻¹. And V⁻¹ G = C⁻¹.
+        # By Stein's identity, ∂E[f]/∂V = ½ V⁻¹ E[f ((X − m)(X − m)ᵀ − V)] V⁻¹.
+        # And V⁻¹ G = D⁻¹ C⁻¹.
         link = self.model.link
         classical = self.model.measurement.classical
         integral, sign, probabilities = self._probabilities(eta, posterior, block)
         moments = integral.moments(probabilities)
         probability = _clipped(moments.total)
         density = probability * link.log_cdf_slope(link.quantile(probability))
-        excess = np.tensordot(
-            weights * (sign / density), moments.excess_covariance(classical), (1, 2)
-        )
+        scales = self.covariate_model.scales(block)[classical]
+        by_row = moments.excess_covariance(classical) / (scales[:, None] * scales)
+        excess = np.tensordot(weights * (sign / density), by_row, (1, 2))
         precision = batched.inverse(self.covariate_model.components.covariances)[0][:, classical]
         return 0.5 * precision @ excess @ precision.T
 

@@ -3,14 +3,15 @@
 Matching, or age as the time scale, removes part of X's variance and none of the error's. So X is
 regressed on the entry time too, and is centred in its matched set or baseline group g:
 
-    X = mean of W in g + B (z − mean of z in g) + N(0, C).
+    X = mean of W in g + B (z − mean of z in g) + scales(z) N(0, C).
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..._model.covariate_fit import fit_normal
+from ..._model.block import Block
+from ..._model.covariate_fit import fit_normal, with_variance_function
 from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._model.risk_sets import FollowUp
@@ -21,8 +22,9 @@ from ...exceptions import NoSolutionError
 def centred_within_groups(problem: Problem) -> tuple[Problem, CovariateModel]:
     """Return the problem with that model's regressors, and the model.
 
-    The groups' mean readings are the last regressors, and have the fixed slope 1. The problem's
-    covariate sample holds the deviations from the groups' means, from which B and C are fitted.
+    Two sets of regressors with fixed slopes follow the centred ones. Those of the variance function
+    are not centred, and have the slope 0. The groups' mean readings have the slope 1. The problem's
+    covariate sample holds the deviations from the groups' means, from which the model is fitted.
     """
     entry = _follow_up(problem).entry
     sample = _with_entry_time(problem.covariate_sample, entry)
@@ -35,9 +37,30 @@ def centred_within_groups(problem: Problem) -> tuple[Problem, CovariateModel]:
         )
     (block,) = _with_entry_time(problem, entry).groups
     mean_readings, mean_regressors = _group_means(sample, _follow_up(problem).groups)
-    regressors = np.vstack([block.regressors - mean_regressors, mean_readings])
-    centred = problem.with_groups([replace(block, regressors=regressors)], marginal=deviations)
-    return centred, replace(model, slopes=np.hstack([model.slopes, np.eye(len(model.slopes))]))
+    if deviations is sample:
+        # The intercept stands for a single group's means, and the standard errors allow for it.
+        mean_readings = np.zeros_like(mean_readings)
+        mean_regressors = np.zeros_like(mean_regressors)
+    selected = problem.model.variance_regressors
+    used = np.unique([position for each in selected.values() for position in each]).astype(int)
+    shifted = {j: len(block.regressors) + used.searchsorted(each) for j, each in selected.items()}
+    shifted_model = replace(problem.model, variance_regressors=shifted)
+    uncentred = np.zeros((len(used), 1 + block.rows.max()))
+    uncentred[:, block.rows] = problem.groups[0].regressors[used]
+
+    def extended(rows: Block, centred: Array, means: Array) -> tuple[Block]:
+        return (replace(rows, regressors=np.vstack([centred, uncentred[:, rows.rows], means])),)
+
+    (within,) = deviations.groups
+    groups = extended(within, within.regressors, np.zeros(within.readings.shape))
+    marginal = replace(deviations, model=shifted_model, groups=groups, same_readings=deviations)
+    groups = extended(block, block.regressors - mean_regressors, mean_readings)
+    n_noisy = len(model.slopes)
+    slopes = np.hstack([model.slopes, np.zeros((n_noisy, len(used))), np.eye(n_noisy)])
+    return (
+        problem.with_groups(groups, model=shifted_model, marginal=marginal),
+        with_variance_function(replace(model, slopes=slopes), marginal),
+    )
 
 
 def _follow_up(problem: Problem) -> FollowUp:

@@ -87,7 +87,11 @@ class Likelihood(Method[LikelihoodDetails]):
     title = "Maximum likelihood"
     label = "likelihood"
     families = GLM_FAMILIES
-    features = frozenset(Feature) - {Feature.ONE_REFERENCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS}
+    features = frozenset(Feature) - {
+        Feature.SMALL_COUNTS,
+        Feature.ONE_REFERENCE,
+        Feature.DIFFERENTIAL_INFORMATIVE_BARS,
+    }
     assumes = "a mixture of normals"
     consistency = Consistency.IF_X_FITS
     needs_outcome_distribution = True
