@@ -1,13 +1,14 @@
 """Widen the model for X as far as the readings support, for a method that relies on that model."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from .._decision import Decision
 from .._model.covariate_fit import TRUE_VALUES, select_variance_regressors, true_covariance
 from .._model.covariate_products import Pair, ProductRegressor, select_products
+from .._model.model import Model
+from .._model.problem import Problem
 from .._text import listing
 from .study import Study
 
@@ -29,7 +30,8 @@ def with_covariate_terms(study: Study, is_calibration: bool) -> Study:
         return study
     selected, decisions = select_variance_regressors(study.problem)
     if selected:
-        study = _rebuilt(study, variance_regressors=selected)
+        builder = replace(study.builder, variance_regressors=selected)
+        study = replace(study, builder=builder, problem=_with_model(study.problem, builder.model))
     return replace(study, decisions=(*study.decisions, *decisions))
 
 
@@ -57,7 +59,7 @@ def _with_products(study: Study) -> Study:
     products = tuple(ProductRegressor.of(pair, sample) for pair in selection.entered)
     answer = "No"
     while products:
-        widened = _rebuilt(study, products=products)
+        widened = _rebuilt(study, products)
         if np.linalg.eigvalsh(true_covariance(widened.problem)).min() > 0:
             study = widened
             answer = f"Yes, on {listing(study.builder.product_names)}"
@@ -69,9 +71,15 @@ def _with_products(study: Study) -> Study:
     return replace(study, decisions=(*study.decisions, decision))
 
 
-def _rebuilt(study: Study, **changes: Any) -> Study:
-    """Change the builder's regressors, and keep all else that is known about the problem."""
-    builder = replace(study.builder, **changes)
+def _with_model(problem: Problem, model: Model) -> Problem:
+    """Change the model of the same rows, without fitting their regression again."""
+    marginal = None if problem.marginal is None else _with_model(problem.marginal, model)
+    return replace(problem, model=model, marginal=marginal, same_readings=problem)
+
+
+def _rebuilt(study: Study, products: tuple[ProductRegressor, ...]) -> Study:
+    """Add these regressors, and keep all else that is known about the problem."""
+    builder = replace(study.builder, products=products)
     study = replace(study, builder=builder)
     problem = study.with_parameters(builder.parameters)
     design_effect = study.problem.design_effect
