@@ -20,10 +20,11 @@ outcome_error : Misclassified or Validation, optional
     and is not needed to predict. Predictions are then for the true outcome.
 auxiliary : list of columns, optional
     Columns of X, such as a batch, that serve only the error model. They get no coefficient.
-differential : bool, default=False
-    Whether the error is differential: its bias depends on the outcome, as recall bias does. For
-    misclassification of the outcome, whether it depends on every column. With False, that is still
-    modelled where the sub-study shows it clearly.
+differential : {"auto", True, False}, default="auto"
+    Whether the reading's bias may depend on the outcome, as recall bias does; for misclassification
+    of the outcome, on every column. "auto" allows that wherever the sub-study can estimate it,
+    except in calibration and for survival times. False states that it does not, which narrows the
+    intervals, and is right if the reading was taken before the outcome. It is still tested.
 data : data frame, optional
     The sub-study, if it is an external sample. It has these columns, and any exact ones, under the
     names that X gives them. It needs no outcome.

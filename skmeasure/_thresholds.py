@@ -10,6 +10,10 @@ their code.
 #: A bias is material from this many standard errors, at which a 95% interval covers 92% of the
 #: time.
 MATERIAL_BIAS = 0.5
+#: `two_phase` also asks that the bias be this share of the coefficient.
+MATERIAL_SHARE = 0.1
+#: From this many standard errors it refuses a bias, whatever the coefficient's size.
+GROSS_BIAS = 2.0
 #: A bias that the method can correct, so that nothing is refused, is corrected from this many
 #: standard errors.
 CORRECTABLE_BIAS = 0.25
@@ -76,19 +80,35 @@ ROWS_PER_BIAS_TERM = 10
 UNTESTED_BIAS_TERMS = 25
 #: A reading's bias depends on the outcome from this squared z-score (p = 0.01).
 DIFFERENTIAL_BIAS_CHI2 = 6.6
-#: A group of rows gets a separate error variance at this squared z-score, plus twice the logarithm
-#: of the number tried.
-GROUP_VARIANCE_CHI2 = 6.6
-#: That group needs this many degrees of freedom, and so do the other rows.
-GROUP_VARIANCE_DEGREES = 10
-#: The events get a separate error variance at this squared z-score. It is higher, as most methods
-#: then refuse.
+#: A column enters the log error variance at this squared z-score, plus twice the logarithm of the
+#: number tried, or sooner if leaving it out would cause a material bias.
+VARIANCE_TERM_CHI2 = 6.6
+#: Each such term needs this many degrees of freedom, and so does each side of a group.
+VARIANCE_TERM_DEGREES = 10
+#: The outcome enters the log error variance, or a replicate's drift, at this squared z-score if
+#: the method would then have to refuse.
 DIFFERENTIAL_VARIANCE_CHI2 = 12.0
+#: An occasion gets its own error variance at this squared z-score, plus twice the logarithm of the
+#: number tried, or sooner if a pooled one would cause a material bias.
+OCCASION_CHI2 = 12.0
+#: That test goes beyond the 5% level only to have a power of 90% against a variance that is this
+#: fraction from the pooled one, as it is where one of two replicates has twice the other's.
+OCCASION_DIFFERENCE = 1 / 3
+#: That test needs this many rows with the occasion.
+OCCASION_ROWS = 20
+#: No occasion's error variance is more than this many times another's. Beyond that, they are
+#: likelier to be on different scales.
+MAX_OCCASION_RATIO = 9.0
+#: A reading's slope may differ between rows until, in some, it is this fraction of the mean slope.
+MIN_SLOPE_SHARE = 0.15
+#: A continuous column stops changing a reading's slope or error variance at this many SDs.
+EXTRAPOLATION_SDS = 3.0
 #: The error variance depends on the true value from a z-score of this many times the bias, in
 #: standard errors, that the fit tolerates.
 HETEROSCEDASTIC_Z_PER_BIAS = 9.0
-#: The error is not normal from this z-score of its skewness or its kurtosis.
-NON_NORMAL_ERROR_Z = 4.0
+#: The error is not normal from this z-score of its skewness or its kurtosis: the first in a method
+#: that can model it, and the second in one that must refuse it.
+NON_NORMAL_ERROR_Z = (3.0, 4.0)
 #: A mixture for the error gets a second component, and a third, if they raise the log-likelihood
 #: by this much.
 ERROR_MIXTURE_GAINS = (8.0, 6.0)
@@ -325,8 +345,20 @@ FILLER_VARIANCE_P = 1e-5
 TRUNCATION_P = 1e-6
 #: `rescaled` finds replicates whose variances differ by this z-score.
 UNEQUAL_REPLICATES_Z = 3.5
+#: It refuses those that the error model explains only if another scale explains them better, by
+#: this difference in χ².
+SCALE_EVIDENCE = 6.0
 #: `growing` finds replicates whose difference depends on their mean at this z-score.
 HETEROSCEDASTIC_REPLICATES_Z = 4.5
+#: `stray` suspects a true value this many robust SDs from the median of the true values.
+STRAY_TRUE_VALUE_SDS = 4.0
+#: Its row's squared error must also be this many times that of all the other validated rows.
+STRAY_RECORD_RATIO = 1.0
+#: `curved` finds a reading that is not linear in its true value at this z-score (p = 0.001).
+CURVED_READING_Z = 3.3
+#: `two_phase` finds a fit that differs from the two-phase fit at this p-value, with a Bonferroni
+#: correction for the terms.
+TWO_PHASE_DISTANCE_P = 0.002
 #: `bands` finds a slope within the bands at this z-score (p = 0.001).
 SLOPE_WITHIN_BANDS_Z = 3.3
 #: `ties` looks at the times with at least this many events.

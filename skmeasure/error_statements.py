@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from ._docstrings import documented
 
@@ -23,12 +23,20 @@ def _columns(given: Any, least: int, needs: str) -> tuple[Column, ...]:
     return columns
 
 
-def _check_transport(data: Any, transport: Any, differential: bool = False) -> None:
-    if differential and data is not None:
+def _differential(given: Any, data: Any) -> bool | Literal["auto"]:
+    if given not in ("auto", True, False):
+        raise ValueError(f"differential must be 'auto', True or False; got {given!r}.")
+    if given == "auto":
+        return "auto"
+    if given and data is not None:
         raise ValueError(
             "Another sample has no outcome, so it cannot show a bias that depends on it. "
             "Validate some of the study's own rows."
         )
+    return bool(given)
+
+
+def _check_transport(data: Any, transport: Any) -> None:
     if transport not in ("error", "calibration"):
         raise ValueError(f"transport must be 'error' or 'calibration'; got {transport!r}.")
     if transport == "calibration" and data is None:
@@ -86,9 +94,9 @@ class Reliability:
 class Replicates:
     """Repeated readings of one variable, NaN where not taken.
 
-    The readings become one variable at the first reading's place, and on its scale: the later ones
-    may be shifted. The variation within rows estimates the error variance, which may differ by
-    group. Each row's mean then has that variance over its number of readings.
+    The readings become one variable at the first reading's place, and on its scale. A later one may
+    drift from it, by an amount that depends on the exact columns and the outcome. The variation
+    within rows estimates the error variance, which may depend on those and on the occasion.
 
     Parameters
     ----------
@@ -97,6 +105,9 @@ class Replicates:
     occasions : sequence, optional
         A label for the occasion of each reading. Readings of different variables with the same
         label may have correlated errors. By default, the variables' readings are paired in order.
+    exchangeable : bool, default=False
+        True states that a row's readings share one variance, and differ by a constant shift at
+        most.
 
     References
     ----------
@@ -116,6 +127,7 @@ class Replicates:
 
     columns: Sequence[Column]
     occasions: Sequence[Hashable] | None = None
+    exchangeable: bool = field(default=False, repr=False, kw_only=True)
     data: Any = field(default=None, repr=False, compare=False, kw_only=True)
     transport: str = field(default="error", repr=False, kw_only=True)
 
@@ -167,11 +179,11 @@ class Validation:
     """Another column holds the true value on some rows, and NaN on the rest.
 
     Those rows are a validation sample. The reading may be shifted and scaled, and its bias may
-    depend on the exact columns and the other noisy variables. Its error need not be normal, and its
-    variance may differ by group and depend on the true value.
+    depend on the exact columns, the other noisy variables and the outcome. Its error need not be
+    normal, and its variance may depend on the exact columns and on the true value.
 
     For a category, or as ``outcome_error``, it estimates the misclassification probabilities. They
-    depend on the other columns where the validated rows show that.
+    may depend on the outcome, and on the other columns where the validated rows show that.
 
     Parameters
     ----------
@@ -196,12 +208,13 @@ class Validation:
     """
 
     column: Column
-    differential: bool = field(default=False, repr=False, kw_only=True)
+    differential: bool | Literal["auto"] = field(default="auto", repr=False, kw_only=True)
     data: Any = field(default=None, repr=False, compare=False, kw_only=True)
     transport: str = field(default="error", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        _check_transport(self.data, self.transport, self.differential)
+        _check_transport(self.data, self.transport)
+        object.__setattr__(self, "differential", _differential(self.differential, self.data))
 
 
 @documented
@@ -239,12 +252,13 @@ class Reference:
 
     columns: Sequence[Column]
     readings: Sequence[Column] | None = None
-    differential: bool = field(default=False, repr=False, kw_only=True)
+    differential: bool | Literal["auto"] = field(default="auto", repr=False, kw_only=True)
     data: Any = field(default=None, repr=False, compare=False, kw_only=True)
     transport: str = field(default="error", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        _check_transport(self.data, self.transport, self.differential)
+        _check_transport(self.data, self.transport)
+        object.__setattr__(self, "differential", _differential(self.differential, self.data))
         for name in ("columns", "readings"):
             if (given := getattr(self, name)) is not None:
                 listed = [given] if isinstance(given, str | int) else given

@@ -51,7 +51,7 @@ def population(curve, shape, confounder, variance):
 def true_bias(model, study, curve, shape, confounder):
     """The root of a fit's own equation, with its t and working density, less the truth."""
     table, variance = read_table(study.X), study.params["error_variance"]["x"]
-    own = model._study(table, model._spec(table), study.y)
+    own, _ = model._study(table, model._spec(table), study.y)
     columns, y, weights = population(curve, shape, confounder, variance)
     measured = Measurements(columns, np.full((1, 1, 1), variance), np.zeros(1))
     whole = own.builder.problem(measured, Outcome(y), weights)

@@ -8,7 +8,7 @@ from typing import Any
 from .._progress import counted
 from .._text import listing
 from ..exceptions import FailedCheckError
-from . import levels, replicates, rows, text, wrappers
+from . import levels, replicates, rows, text, validated_rows, wrappers
 from .bands import find_slope_within_bands
 from .codes import find_missing_value_codes, find_outliers
 from .context import CheckContext, Finding
@@ -129,6 +129,11 @@ CHECKS = {
         "true values whose gaps were filled from the reading.",
         "Ties of rounded readings, and copies too few to move a slope.",
     ),
+    "stray": Check(
+        validated_rows.find_stray_record,
+        "One true value, far from the others and from its reading, that holds most of the error.",
+        "Slips in the readings, which are part of the error.",
+    ),
     "cut_off": Check(
         find_truncation,
         "Readings that end more sharply than their error allows, as when rows are kept by them.",
@@ -136,14 +141,19 @@ CHECKS = {
     ),
     "rescaled": Check(
         replicates.find_unequal_variances,
-        "Replicates or references of which one varies more than another.",
-        "A shift between them, which is corrected.",
+        "Replicates or references whose spreads differ as they would on different scales.",
+        "A drift between them, and unequal error variances, which are corrected.",
     ),
     "growing": Check(
         replicates.find_heteroscedasticity,
         "Replicates whose difference depends on their mean, as with heteroscedastic or skewed "
         "error, and a reading whose error depends on its references.",
         "The same in validated rows, where it is corrected.",
+    ),
+    "curved": Check(
+        validated_rows.find_curved_reading,
+        "A reading that is not linear in its true value or its references, if that moves a slope.",
+        "Corrected least squares with a straight line, and the two-phase fit.",
     ),
     "linked": Check(
         levels.find_dependent_errors,
@@ -173,10 +183,17 @@ CHECKS = {
         "Any number of well-filled levels, a fit with `alpha`, a regressor that corrects nothing, "
         "and corrected least squares.",
     ),
+    "two_phase": Check(
+        validated_rows.find_distance_from_two_phases,
+        "A consistent method's fit that is far from the two-phase fit to the same validated rows.",
+        "Approximate methods, penalised fits, and studies that the two-phase fit cannot take.",
+    ),
 }
 NAMES = tuple(CHECKS)
 #: These need the raw readings, so a pipeline runs them before a step such as PCA mixes those.
 READING_CHECKS = ("derived", "filled", "cut_off", "persons")
+#: These run after the fit, which they examine.
+FIT_CHECKS = ("two_phase",)
 
 
 def read_waived(waive: Any) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.fit import Fit, fit_study
+from .._inference.fit import Fit, Solved, solve_study
 from .._input.column import Text
 from .._input.model_spec import ModelSpec
 from .._input.predictor import Predictor
@@ -58,6 +58,8 @@ class CheckContext:
     in_calibrator: bool
     #: "Classifier", "Regressor" or "Cox", for the estimator that a line of advice names.
     kind: str
+    #: The method's fit, for the checks that run after it.
+    solved: Solved | None = None
 
     @cached_property
     def study(self) -> Study:
@@ -140,11 +142,26 @@ class CheckContext:
         return predictor.name if is_named else self.first_column(predictor).key
 
     @property
+    def has_two_phases(self) -> bool:
+        """Whether X holds true values of all that has an error, and y has no risk sets."""
+        return not (self.spec.unvalidated or self.outcome.follow_up)
+
+    @property
     def two_phase_code(self) -> str:
-        return (
-            f"model = skmeasure.TwoPhase{self.kind}(error_variance=model.error_variance, "
-            "outcome_error=model.outcome_error)"
-        )
+        """A line that makes the two-phase estimator of the same model."""
+        spec = self.spec
+        is_stated = {
+            "error_variance": True,
+            "outcome_error": spec.outcome,
+            "auxiliary": len(spec.auxiliary) > (spec.offset is not None),
+            "offset": spec.offset is not None,
+            "quadratic": spec.formula.squares,
+            "interactions": spec.formula.interactions,
+            "curves": spec.formula.curves,
+            "link" if self.kind == "Classifier" else "family": not self.in_calibrator,
+        }
+        parameters = ", ".join(f"{name}=model.{name}" for name in is_stated if is_stated[name])
+        return f"model = skmeasure.TwoPhase{self.kind}({parameters})"
 
     def truncation_finding(self, evidence: str) -> Finding:
         """Add the advice for readings that were truncated or censored."""
@@ -152,8 +169,8 @@ class CheckContext:
             "Dropping those rows would not help. Use the readings as they were before any cut-off "
             "or limit, even if some are negative. Without those, "
         )
-        if not (self.spec.unvalidated or self.outcome.follow_up):
-            advice += "assume nothing about the error; add your terms to this"
+        if self.has_two_phases:
+            advice += "assume nothing about the error"
             return Finding(evidence, advice, self.two_phase_code)
         advice += "only the effect of the reading itself can be fitted"
         if self.outcome.follow_up:
@@ -174,6 +191,6 @@ class CheckContext:
             # Regression calibration is cheap, so in the checks it stands in for every method.
             calibration = RegressionCalibration()
             calibration.refuse_too_large(study.problem)
-            return fit_study(study, calibration, Control(100, 1e-6))
+            return solve_study(study, calibration, Control(100, 1e-6)).fit
         except ValueError:
             return None

@@ -61,6 +61,6 @@ def find_dependent_errors(context: CheckContext) -> Finding | None:
     return Finding(
         f"In the validated rows, the errors of {context.spec.validated_predictors[j].name!r} "
         f"depend on {other}, which is misclassified too. This method takes the two as independent.",
-        "With both validated in the same rows, assume nothing of them; add your terms to this",
+        "With both validated in the same rows, assume nothing of them",
         context.two_phase_code,
     )

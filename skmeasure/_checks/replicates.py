@@ -5,13 +5,17 @@ from itertools import combinations
 
 import numpy as np
 
+from .._error_model.parameters import ErrorParameters
 from .._error_model.substudies.error_shape import heteroscedastic_bias
-from .._error_model.substudies.fitting import resolution
+from .._error_model.substudies.observed_errors import resolution
+from .._error_model.substudies.rows import Rows
 from .._input.error_specs import Role
 from .._numerics.batched import Array
+from .._numerics.regression import residualize
 from .._thresholds import (
     HETEROSCEDASTIC_REPLICATES_Z,
     MATERIAL_BIAS,
+    SCALE_EVIDENCE,
     UNEQUAL_REPLICATES_Z,
 )
 from .columns import InputColumn
@@ -91,10 +95,15 @@ def find_unequal_variances(context: CheckContext) -> Finding | None:
         share = study.sampling.weights[complete].sum()
         weights = study.sampling.weights[complete] / share
         first_squares, second_squares = (values - (values @ weights)[:, None]) ** 2
-        differences = second_squares - first_squares
-        difference = weights @ differences
-        z = abs(difference) / (np.linalg.norm(weights * (differences - difference)) + 1e-300)
-        if z < UNEQUAL_REPLICATES_Z:
+        if _z_score(second_squares - first_squares, weights) < UNEQUAL_REPLICATES_Z:
+            continue
+        rows = Rows.of(study.readings, study.outcome.y, study.sampling.weights)[complete]
+        present = context.spec.noisy[j].error.present
+        columns = rows.layout.columns(j)[[present[first.index], present[second.index]]]
+        parameters = study.builder.parameters
+        if _is_explained(rows, parameters, columns) and not _follows_scale(
+            rows, parameters, columns
+        ):
             continue
         sd_ratio = np.sqrt(weights @ second_squares / (weights @ first_squares + 1e-300))
         # The mean of a pair lies halfway between the two scales. A row with only the first reading
@@ -104,8 +113,8 @@ def find_unequal_variances(context: CheckContext) -> Finding | None:
             reference = f"Reference([{first.key!r}], readings=[{second.key!r}])"
             return Finding(
                 f"Column {second.name!r} varies {sd_ratio:.2f} times as much as {first.name!r}, in "
-                f"the {complete.sum():,} rows that hold both. They are on different scales, their "
-                "errors differ in size, or one is shifted in some rows, so they are no replicates.",
+                f"the {complete.sum():,} rows that hold both. A drift or unequal errors do not "
+                "explain that. They may be on different scales, or from two instruments.",
                 "Put them in the same units. If they are different instruments, name the unbiased "
                 "one as the reference, in regression calibration",
                 f"error_variance = {{{key!r}: skmeasure.{reference}}}",
@@ -113,9 +122,47 @@ def find_unequal_variances(context: CheckContext) -> Finding | None:
     return None
 
 
+def _z_score(values: Array, weights: Array) -> float:
+    """Return the absolute z-score of a weighted mean."""
+    mean = np.average(values, weights=weights)
+    return float(abs(mean) * weights.sum() / (np.linalg.norm(weights * (values - mean)) + 1e-300))
+
+
+def _is_explained(rows: Rows, parameters: ErrorParameters, columns: Array) -> bool:
+    """Whether the fitted drift and error variances account for two columns' unequal spreads."""
+    values = rows.centred(parameters, columns)
+    values -= np.average(values, axis=1, weights=rows.weights, keepdims=True)
+    first, second = values**2 - rows.variances(parameters, columns)
+    return _z_score(second - first, rows.weights) < UNEQUAL_REPLICATES_Z
+
+
+def _follows_scale(rows: Rows, parameters: ErrorParameters, columns: Array) -> bool:
+    """Whether a difference of scale fits two columns clearly better than a drift or unequal errors.
+
+    Split their mean into its regression on the covariates and y, and the residual. Under another
+    scale their difference has one slope on both parts. Under a drift it has none on the residual,
+    and under unequal errors none on the regression.
+    """
+    weights = rows.weights / rows.weights.sum()
+    first, second = rows.values[columns] - (rows.values[columns] @ weights)[:, None]
+    difference = second - first
+    mean = (first + second) / 2
+    design = rows.design(parameters, list(range(rows.layout.outcome + 1)))
+    residual = residualize(mean, design, weights)
+    parts = np.array([mean - residual, residual])
+    # The true values' variance in each part. The residual also holds the mean's error.
+    variances = parts**2 @ weights - [0, weights @ difference**2 / 4]
+    if not (variances > 1e-9 * weights @ mean**2).all():
+        return False
+    slopes = parts @ (weights * difference) / variances
+    slope_variances = (parts * difference) ** 2 @ weights**2 / variances**2
+    against_scale = (slopes[0] - slopes[1]) ** 2 / slope_variances.sum()
+    return bool(np.min(slopes**2 / slope_variances) - against_scale > SCALE_EVIDENCE)
+
+
 def find_heteroscedasticity(context: CheckContext) -> Finding | None:
     study = context.study
-    if study.variance_only:
+    if study.error_use.variance_only:
         return None
     parameters = study.builder.parameters
     for j, predictor in context.corrected_predictors():

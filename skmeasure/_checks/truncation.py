@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._error_model.substudies.fitting import resolution
+from .._error_model.substudies.observed_errors import resolution
 from .._input.error_specs import Substudy
 from .._numerics.batched import Array
 from .._thresholds import MATERIAL_BIAS, TRUNCATION_P

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._input.model_spec import ModelSpec
+from .._input.readings import Readings
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._numerics.regression import residualize
-from .measurement import Measurements
+from .measurement import measure
+from .parameters import ErrorParameters
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,16 @@ class BiasSensitivity:
 
     @classmethod
     def of(
-        cls, spec: ModelSpec, measured: Measurements, j: int, outcome: Outcome, weights: Array
+        cls,
+        readings: Readings,
+        parameters: ErrorParameters,
+        j: int,
+        outcome: Outcome,
+        weights: Array,
     ) -> "BiasSensitivity":
         """Compute it for the j-th noisy variable."""
+        spec = readings.spec
+        measured = measure(readings, parameters, outcome.y)
         variable = spec.noisy_variables[j]
         y = outcome.signal(weights)
         if measured.missing is not None:

@@ -6,7 +6,7 @@ departure could also bias a slope by more than the method tolerates.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
@@ -20,36 +20,23 @@ from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._numerics.forward_selection import Evidence
 from .._refusal import Refusal
-from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS, NON_NORMAL_ERROR_Z
+from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS, MATERIAL_BIAS, NON_NORMAL_ERROR_Z
 from .bias_sensitivity import BiasSensitivity
-from .measurement import differs_by_row, measure
+from .error_use import ErrorUse
+from .measurement import refuse_large_covariances
 from .misclassification.estimation import FittedMatrices
 from .misclassification.true_levels import refuse_too_many
 from .parameters import Entry, ErrorParameters, Estimated
 from .stack import Stack
 from .substudies import error_shape as shape
 from .substudies.fitting import Substudies
+from .substudies.observed_errors import ObservedErrors
 from .substudies.rows import Rows
 
 #: The sub-studies' errors may be correlated, so the work grows as the fourth power of their number.
 MAX_SUBSTUDIES = 20
+_NON_NORMAL = "Is the error modelled as non-normal?"
 _BIAS_TEST = "bias from ignoring it, in SEs"
-
-
-@dataclass(frozen=True)
-class ErrorUse:
-    """How much of the error model a method uses."""
-
-    corrects: bool
-    #: Heteroscedastic or non-normal error is modelled if ignoring it could bias a slope by this
-    #: many standard errors. None means that neither is ever modelled.
-    bias_tolerance: float | None = None
-
-
-#: For a naive or a two-phase fit.
-ERROR_IGNORED = ErrorUse(corrects=False)
-#: For least squares that is linear in the noisy variables, which needs only the error's variance.
-VARIANCE_ONLY = ErrorUse(corrects=True)
 
 
 @dataclass(frozen=True)
@@ -59,13 +46,15 @@ class Estimation:
     parameters: ErrorParameters
     estimated: list[Estimated]
     #: By noisy variable with a sub-study: the errors that its rows show.
-    errors: dict[int, shape.ObservedErrors] = field(default_factory=dict)
+    errors: dict[int, ObservedErrors] = field(default_factory=dict)
     #: The noisy variables whose sub-studies were selected by the first reading.
     by_reading: tuple[int, ...] = ()
     #: Assumptions for the summary to state, each with its noisy variable.
     notes: list[tuple[int, str]] = field(default_factory=list)
     categories: FittedMatrices | None = None
     decisions: tuple[Decision, ...] = ()
+    #: Whether some error depends on the outcome only by default, without evidence that it does.
+    has_precaution: bool = False
 
 
 def estimate_error(
@@ -80,7 +69,8 @@ def estimate_error(
             "Select fewer, state the others' variances or, with validated rows, use {TwoPhase}.",
             fallback="Select fewer, or state the others' variances.",
         )
-    if differs_by_row(readings) and count:
+    refuse_large_covariances(readings)
+    if count:
         estimation = _with_substudies(estimation, readings, outcome, weights, use)
     if use.bias_tolerance is None:
         return estimation
@@ -111,9 +101,9 @@ def stated_error(readings: Readings, weights: Array) -> Estimation:
             unreliability = 1 - error.reliability.value
             stated[j, j] = unreliability * variance
             of_rows = shares * (unreliability * squares - stated[j, j])
-            # A published reliability is one more independent unit.
+            # Each variable's published reliability is one more independent unit.
             of_published = np.eye(size)[j] * error.reliability.se * variance
-            entry = Entry("error variance", j, "stated", (j, j), scales[j] ** 2)
+            entry = Entry("error variance", j, array="stated", index=(j, j), unit=scales[j] ** 2)
             influence = np.append(of_rows, of_published)
             estimated.append(Estimated(entry, np.flatnonzero(shares), influence))
     if spec.covariance is not None:
@@ -130,14 +120,12 @@ def _with_stated_distributions(
     for j, predictor in enumerate(readings.spec.noisy):
         if not predictor.error.mixture:
             continue
-        measured = measure(readings, estimation.parameters, outcome.y)
-        sensitivity = BiasSensitivity.of(readings.spec, measured, j, outcome, weights)
+        sensitivity = BiasSensitivity.of(readings, estimation.parameters, j, outcome, weights)
         bias = shape.non_normal_bias(sensitivity, *predictor.error.mixture.cumulants)
         if bias > tolerance:
             distributions[j] = predictor.error.mixture
-        question = "Is the error modelled as non-normal?"
         answer = "Yes, as stated" if j in distributions else "No"
-        decisions.append(Decision(predictor.name, question, answer, _BIAS_TEST, bias, tolerance))
+        decisions.append(Decision(predictor.name, _NON_NORMAL, answer, _BIAS_TEST, bias, tolerance))
     parameters = replace(estimation.parameters, stated_distributions=distributions)
     return replace(estimation, parameters=parameters, decisions=tuple(decisions))
 
@@ -145,27 +133,19 @@ def _with_stated_distributions(
 def _with_substudies(
     stated: Estimation, readings: Readings, outcome: Outcome, weights: Array, use: ErrorUse
 ) -> Estimation:
-    substudies = Substudies.of(
-        Rows.of(readings, outcome.y, weights).with_external_samples(),
-        stated.parameters,
-        outcome.time_at_risk(weights),
-        differential=use.corrects and bool(outcome.y.min() < outcome.y.max()),
-        least_squares=use == VARIANCE_ONLY,
-    )
+    rows = Rows.of(readings, outcome.y, weights).with_external_samples()
+    substudies = Substudies.of(rows, stated.parameters, outcome, use)
     stack, errors = substudies.fit(heteroscedastic=set())
-
-    @cache
-    def sensitivity(j: int) -> BiasSensitivity:
-        measured = measure(readings, stack.parameters, outcome.y)
-        return BiasSensitivity.of(readings.spec, measured, j, outcome, weights)
-
     decisions: list[Decision] = []
     if use.bias_tolerance is not None:
-        tests = _DepartureTests(sensitivity, use.bias_tolerance, decisions)
-        layout = stack.rows.layout
-        # A residual from noisy references mixes their errors with the reading's.
-        observable = [j for j in errors if errors[j].paired or len(layout.columns(j, Role.TRUE))]
-        testable = [j for j in observable if j not in substudies.by_reading]
+        # Every departure is judged against this first fit, which has none.
+        sensitivity = partial(
+            BiasSensitivity.of, readings, stack.parameters, outcome=outcome, weights=weights
+        )
+        tests = _DepartureTests(cache(sensitivity), use.bias_tolerance, decisions)
+        # A single reference's error cannot be told from the reading's.
+        untestable = (*substudies.by_reading, *stack.parameters.single_reference)
+        testable = [j for j in errors if j not in untestable]
         heteroscedastic = {j for j in testable if tests.is_heteroscedastic(stack, j, errors[j])}
         if heteroscedastic:
             stack, errors = substudies.fit(heteroscedastic)
@@ -178,6 +158,7 @@ def _with_substudies(
         substudies.by_reading,
         stack.notes,
         decisions=(*stack.decisions, *decisions),
+        has_precaution=stack.has_precaution,
     )
 
 
@@ -189,13 +170,16 @@ class _DepartureTests:
     tolerance: float
     decisions: list[Decision]
 
-    def is_heteroscedastic(self, stack: Stack, j: int, errors: shape.ObservedErrors) -> bool:
+    def is_heteroscedastic(self, stack: Stack, j: int, errors: ObservedErrors) -> bool:
         layout = stack.rows.layout
         is_correlated = np.count_nonzero(stack.parameters.correlations[layout.columns(j)[0]]) > 1
-        if errors.paired or is_correlated:
+        # Only a true value can be regressed on, and an error curve serves one variable alone. The
+        # check `growing` examines the other cases.
+        if errors.paired or is_correlated or not len(layout.columns(j, Role.TRUE)):
             return False
         slope, z = errors.heteroscedasticity(stack.parameters)
         test = "z-score"
+        # A method that must refuse such an error has twice the tolerance, and needs more evidence.
         evidence = Evidence(abs(z), HETEROSCEDASTIC_Z_PER_BIAS * self.tolerance)
         if evidence.margin > 0:
             test = _BIAS_TEST
@@ -207,37 +191,37 @@ class _DepartureTests:
         self.decisions.append(Decision(layout.noisy[j].name, question, answer, test, *evidence))
         return evidence.margin > 0
 
-    def fit_distribution(self, stack: Stack, j: int, errors: shape.ObservedErrors) -> None:
+    def fit_distribution(self, stack: Stack, j: int, errors: ObservedErrors) -> None:
         """Add a normal mixture for an error to the stack, if one normal will not do."""
         layout = stack.rows.layout
         skewness, kurtosis, z = errors.cumulants(stack.parameters)
         test = "z-score of skewness or kurtosis"
-        evidence = Evidence(z, NON_NORMAL_ERROR_Z)
+        if_modelled, if_refused = NON_NORMAL_ERROR_Z
+        evidence = Evidence(z, if_modelled if self.tolerance < MATERIAL_BIAS else if_refused)
         if evidence.margin > 0:
             test = _BIAS_TEST
             bias = shape.non_normal_bias(self.sensitivity(j), skewness, kurtosis)
             evidence = Evidence(bias, self.tolerance)
         if evidence.margin > 0:
             test = "gain in log-likelihood from a second component"
-            # The mean of many replicates has a mixture with many more components.
+            # The mean of many replicates has a mixture with many more components, at a cost.
             many_replicates = stack.rows.count(layout.columns(j, Role.UNBIASED)).max() > 2
             max_components = shape.MAX_ERROR_COMPONENTS - int(many_replicates)
             evidence = shape.fit_error_distribution(stack, j, errors, max_components)
         answer = "No"
         if j in stack.parameters.mixture_forms:
             answer = f"Yes, as a mixture of {stack.parameters.mixture_forms[j][0]} normals"
-        question = "Is the error modelled as non-normal?"
-        self.decisions.append(Decision(layout.noisy[j].name, question, answer, test, *evidence))
+        self.decisions.append(Decision(layout.noisy[j].name, _NON_NORMAL, answer, test, *evidence))
 
 
 def with_matrices(
-    estimation: Estimation, readings: Readings, y: Array, sampling: Sampling
+    estimation: Estimation, readings: Readings, outcome: Outcome, sampling: Sampling, use: ErrorUse
 ) -> Estimation:
     """Add the misclassification matrices to an estimate of the error model."""
     if not (readings.spec.misclassified and readings.pairs):
         return estimation
     refuse_too_many(readings.spec)
-    fitted = FittedMatrices.of(readings, y, sampling)
+    fitted = FittedMatrices.of(readings, outcome.y, sampling, use.allows_differential(outcome))
     logits = np.array(fitted.logits)
     return replace(
         estimation,
@@ -245,6 +229,7 @@ def with_matrices(
         estimated=_join_influences([estimation.estimated, *fitted.estimated], len(readings)),
         categories=fitted,
         decisions=(*estimation.decisions, *fitted.decisions),
+        has_precaution=estimation.has_precaution or fitted.has_precaution,
     )
 
 
@@ -255,6 +240,7 @@ def _join_influences(groups: list[list[Estimated]], n_rows: int) -> list[Estimat
     samples and priors, are independent from group to group.
     """
     groups = [group for group in groups if group]
+    # The block-diagonal matrix of no groups has one empty row, so the lengths may differ.
     blocks = ([estimate.influence[n_rows:] for estimate in group] for group in groups)
     return [
         replace(estimate, influence=np.append(estimate.influence[:n_rows], external))

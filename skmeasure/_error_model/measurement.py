@@ -42,16 +42,18 @@ class Measurements:
     offset: Array | None = None
 
 
-def differs_by_row(readings: Readings) -> bool:
-    """Whether each row needs a separate error covariance. Too many of those are refused."""
-    errors = [predictor.error for predictor in readings.spec.noisy]
-    differs = any(error.has_bars or error.has_substudy for error in errors)
-    if differs and 8 * len(readings) * len(errors) ** 2 > MAX_ERROR_BYTES:
+def _differs_by_row(readings: Readings) -> bool:
+    """Whether each row needs a separate error covariance."""
+    return any(noisy.error.has_bars or noisy.error.has_substudy for noisy in readings.spec.noisy)
+
+
+def refuse_large_covariances(readings: Readings) -> None:
+    n_noisy = len(readings.spec.noisy)
+    if _differs_by_row(readings) and 8 * len(readings) * n_noisy**2 > MAX_ERROR_BYTES:
         raise ValueError(
-            f"Row-by-row errors for {len(errors)} noisy columns and {len(readings):,} rows would "
+            f"Row-by-row errors for {n_noisy} noisy columns and {len(readings):,} rows would "
             f"pass the limit of {MAX_ERROR_BYTES / 2**30:.0f} GB. Use fewer rows or noisy columns."
         )
-    return differs
 
 
 def measure(
@@ -70,7 +72,8 @@ def measure(
     first_columns = [columns[:1] if predictor.noisy else columns for predictor, columns in pairs]
     values = np.vstack([np.empty((0, len(readings))), *first_columns])
     error = parameters.stated[None]
-    if differs_by_row(readings):
+    if _differs_by_row(readings):
+        refuse_large_covariances(readings)
         error = np.repeat(error, len(readings), axis=0)
     for j, (predictor, columns) in enumerate(readings.noisy):
         if predictor.error.mean:
@@ -81,7 +84,9 @@ def measure(
     if len(parameters.shifts):
         rows = Rows.of(readings, parameters.covariate_means[-1] if y is None else y)
         for j in first_only:
-            rows.values[rows.layout.columns(j)[1:]] = np.nan
+            own = rows.layout.columns(j)
+            is_later = np.isfinite(rows.values[own]).cumsum(axis=0) > 1
+            rows.values[own] = np.where(is_later, np.nan, rows.values[own])
         joint, combined, covariances = _combine(rows, parameters)
         values[np.array(noisy)[joint]] = combined
         error[:, joint[:, None], joint] = covariances
@@ -116,18 +121,21 @@ def _combine(rows: Rows, parameters: ErrorParameters) -> tuple[Array, Array, Arr
         :, None
     ]
     loadings = parameters.loadings[np.ix_(columns, joint)] * scales / units
+    slopes = rows.slopes(parameters, columns) * parameters.scales[variables, None] / units
     centred = rows.centred(parameters, columns) / units
     observed = np.isfinite(centred)
     sds = np.where(observed, np.sqrt(rows.variances(parameters, columns)) / units, -1.0)
 
-    # Rows with the same gaps and variances share one system. A scalar key sorts faster than a row.
-    keys = sum(sd * np.log(2.0 + j) for j, sd in enumerate(sds))
+    # Rows with the same gaps, variances and slopes share a system. A scalar key sorts fastest.
+    keys = sum(row * np.log(2.0 + j) for j, row in enumerate([*sds, *slopes]))
     _, examples, patterns = np.unique(keys, return_index=True, return_inverse=True)
     held = observed[:, examples].T  # (patterns, columns)
     unmeasured = ~(held @ measures)  # (patterns, joint)
     sds = np.maximum(sds[:, examples].T, 0)
     errors = sds[:, :, None] * sds[:, None] * parameters.correlations[np.ix_(columns, columns)]
-    gains, covariances = _least_squares(errors, loadings, held, unmeasured)
+    slopes = np.broadcast_to(slopes, observed.shape)[:, examples].T  # (patterns, columns)
+    by_pattern = np.where(measures, slopes[:, :, None], loadings)
+    gains, covariances = _least_squares(errors, by_pattern, held, unmeasured)
 
     values = np.einsum("nkm,mn->kn", gains[patterns], np.where(observed, centred, 0))
     values = parameters.centres[joint, None] + scales[:, None] * values
@@ -148,7 +156,7 @@ def _least_squares(
     Both are blocks of the inverse of [[Σ, Λ], [Λᵀ, 0]]. That exists even where Σ is singular, as it
     is in a row with a true value.
     """
-    m, k = loadings.shape
+    _, m, k = loadings.shape
     system = np.zeros((len(held), m + k, m + k))
     system[:, :m, :m] = errors
     system[:, :m, m:] = held[:, :, None] * loadings

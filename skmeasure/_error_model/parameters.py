@@ -1,12 +1,13 @@
 """The parameters of the error model, and a way to address one of them.
 
-Each column W that measures a noisy variable has the linear measurement model
+Each column W that measures a noisy variable has the measurement regression
 
-    W = shifts × covariates + loadings × (X − centres) + U,
+    W = shifts × z + loadings × (X − centres) + (modifiers × z) (its own X − centre) + U,
 
-where X holds the true values of all the noisy variables. The covariates are the constant, the
-standardised exact and auxiliary columns, and y, in that order. The error U has a variance that is
-log-linear in groups of rows and, if it is heteroscedastic, in the true value.
+where X holds the true values of all the noisy variables. The covariates z are the constant, the
+standardised exact and auxiliary columns, the outcome model's products of those, and y, in that
+order. The variance of the error U is log-linear in the occasion, in the covariates and, if it is
+heteroscedastic, in the true value.
 
 In the shapes, m counts the measuring columns and k the noisy variables.
 """
@@ -22,14 +23,17 @@ from .misclassification.matrix import MisclassificationMatrix
 
 #: A heteroscedastic error's variance is held constant beyond these SDs of the true value.
 HETEROSCEDASTIC_RANGE = (-2.5, 3.0)
+#: The columns of ``log_variances``: the baseline, the occasion's effect, and then the terms'.
+BASELINE, OCCASION, FIRST_TERM = range(3)
 
 
-class Group(NamedTuple):
-    """The rows in which all these covariates equal ``value``. They may share an error variance."""
+class VarianceTerm(NamedTuple):
+    """A term of the log error variance: a group of rows, or one continuous covariate."""
 
     name: str
     covariates: tuple[int, ...]
-    value: float
+    #: The value that all those covariates have in the group. It is None for a continuous one.
+    level: float | None
 
 
 @dataclass(frozen=True)
@@ -47,12 +51,15 @@ class ErrorParameters:
     # These are empty unless some variable has a sub-study.
     covariate_means: Array = field(default_factory=lambda: np.zeros(0))
     covariate_sds: Array = field(default_factory=lambda: np.zeros(0))
-    #: Shapes (m, covariates) and (m, k).
+    #: Shape (covariates,): the SDs beyond which each stops changing a slope or a variance.
+    covariate_limits: Array = field(default_factory=lambda: np.zeros(0))
+    #: Shapes (m, covariates), (m, k) and (m, covariates).
     shifts: Array = field(default_factory=lambda: np.zeros((0, 1)))
     loadings: Array = field(default_factory=lambda: np.zeros((0, 0)))
-    #: The last group is the events.
-    groups: tuple[Group, ...] = ()
-    #: Shape (m, 1 + groups): the logarithm of the error variance, then what each group adds to it.
+    modifiers: Array = field(default_factory=lambda: np.zeros((0, 1)))
+    #: The last of them is the outcome.
+    variance_terms: tuple[VarianceTerm, ...] = ()
+    #: Shape (m, 2 + variance terms): the coefficients of the log error variance.
     log_variances: Array = field(default_factory=lambda: np.zeros((0, 1)))
     #: Shape (m, m): the correlations of the errors.
     correlations: Array = field(default_factory=lambda: np.zeros((0, 0)))
@@ -135,7 +142,13 @@ class Entry:
     @property
     def columns(self) -> set[int]:
         """The measuring columns that it describes. It has none if it describes a whole variable."""
-        by_column = self.array in ("shifts", "loadings", "log_variances", "correlations")
+        by_column = self.array in (
+            "shifts",
+            "loadings",
+            "modifiers",
+            "log_variances",
+            "correlations",
+        )
         return set(np.ravel(self.index[0]).tolist()) if by_column else set()
 
     @property

@@ -102,6 +102,9 @@ class Recorded:
     def y_column(self) -> int:
         return len(self.columns) - 1
 
+    def is_y(self, regressor: Regressor) -> bool:
+        return [factor.column for factor in regressor] == [self.y_column]
+
     def concatenate(self, other: "Recorded") -> "Recorded":
         return Recorded(self.columns, list(map(np.append, self.values, other.values)))
 

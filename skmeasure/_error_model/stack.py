@@ -18,7 +18,7 @@ from .._input.error_specs import Role
 from .._numerics.batched import Array
 from .._numerics.regression import hat_values
 from .._progress import report
-from .parameters import Entry, ErrorParameters, Estimated
+from .parameters import BASELINE, OCCASION, Entry, ErrorParameters, Estimated
 from .substudies.rows import Rows
 
 _DIFFERENCE_STEP = 1e-4
@@ -72,6 +72,8 @@ class Stack:
         self.decisions: list[Decision] = []
         #: Assumptions for the summary to state, each with its noisy variable.
         self.notes: list[tuple[int, str]] = []
+        #: As in ``Estimation``.
+        self.has_precaution = False
 
     def members(self, mask: Array) -> Members:
         positions = np.flatnonzero(mask & (self.rows.weights > 0))
@@ -133,9 +135,12 @@ class Stack:
         """Whether an entry is a baseline variance whose sampling error nothing else offsets.
 
         Raking makes the regression beside it offset that error. With a single reference in X's own
-        rows, the reading's variance in those rows does.
+        rows, the reading's variance in those rows does. Beside an occasion's ratio, it is no longer
+        a mean of squares.
         """
-        if not entry.is_logarithm or entry.index[1] != 0 or members.moments is not None:
+        if not entry.is_logarithm or entry.index[1] != BASELINE or members.moments is not None:
+            return False
+        if self.parameters.log_variances[entry.index[0], OCCASION].any():
             return False
         is_instrumented = entry.variable in self.parameters.single_reference
         return not (is_instrumented and members.rows.internal.all())

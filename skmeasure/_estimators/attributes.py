@@ -101,7 +101,7 @@ class FittedAttributes(SelectorGuard):
         self.variable_ranges_ = study.variables.ranges
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
-        self.error_model_ = error_model(study, fit.sandwich.errors)
+        self.error_model_ = error_model(study, fit.sandwich.error_model_ses)
         self.decisions_ = DecisionReport.of(fit.decisions)
         self.misclassification_ = misclassification(study)
         self.n_iter_ = fit.n_iter

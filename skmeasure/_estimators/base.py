@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import read_waived
+from .._checks import FIT_CHECKS, read_waived, run_checks
 from .._docstrings import documented
-from .._inference.fit import Fit, fit_study
+from .._inference.fit import Fit, Solved, solve_study
 from .._input.formula import StatedTerms
 from .._input.model_spec import ModelSpec
 from .._input.resolve import SpecialColumns
@@ -19,6 +19,7 @@ from .._numerics.batched import Array
 from .._progress import shown
 from .._solve.solution import Control
 from .._study.cautions import substudy_cautions
+from .._study.feasibility import refuse_infeasible
 from .._study.study import Study
 from ..exceptions import NoSolutionError
 from . import messages
@@ -34,7 +35,7 @@ from .support import estimator_name
 class MeasurementErrorEstimator(FittedAttributes, FittedModel):
     """The base of the classifiers, the regressors and the models for risk sets.
 
-    ``StudyReader`` turns the input into a study, ``fit_study`` solves it, ``FittedAttributes``
+    ``StudyReader`` turns the input into a study, ``solve_study`` solves it, ``FittedAttributes``
     stores the results, and ``FittedModel`` predicts and reports from them.
     """
 
@@ -77,15 +78,18 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         """Fit a table whose columns are matched with the parameters. A pipeline enters here."""
         method = self._method()
         with shown(self.verbose):
-            study = self._study(table, spec, y, **design)
+            study, context = self._study(table, spec, y, **design)
             cautions = substudy_cautions(study)
-            fit = self._solve(study, method)
+            solved = self._solve(study, method)
+            run_checks(replace(context, solved=solved), FIT_CHECKS)
+            nondifferential = self._nondifferential_fit(study, method)
 
+        fit = solved.fit
         self._remember(table, fit, method)
         self._set_attributes(study, fit)
         remarks = error_lines(self.error_model_) + self._remarks(fit)
         self._description = describe(
-            study, fit, method, self.alpha, read_waived(self.waive), remarks
+            study, fit, method, self.alpha, read_waived(self.waive), remarks, nondifferential
         )
 
         failures = messages.failures(fit, self.max_iter)
@@ -94,14 +98,26 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         messages.warn(failures, cautions)
         return self
 
-    def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
+    def _solve(self, study: Study, method: Method[Any]) -> Solved[Any]:
         """Solve the method's equation. If it has no root, add advice to the error."""
         try:
             with messages.naming_estimators(self._kind):
-                return fit_study(study, method, self._control())
+                return solve_study(study, method, self._control())
         except NoSolutionError as error:
             advice = messages.no_solution_advice(study, method, self._kind)
             raise NoSolutionError(f"{error} {advice}", error.bearable) from None
+
+    def _nondifferential_fit(self, study: Study, method: Method[Any]) -> Fit[Any] | None:
+        """Fit again under ``differential=False``, if that differs, for the summary's comparison."""
+        # The tools' refits are quiet, and nobody reads their summaries.
+        if not study.estimation.has_precaution or messages.is_quiet():
+            return None
+        try:
+            other = study.prepared_again(without_precautions=True, first_only=())
+            refuse_infeasible(other)
+            return solve_study(self._for_method(other), method, self._control()).fit
+        except ValueError:
+            return None
 
     def _control(self) -> Control:
         return Control(self.max_iter, self.tol)

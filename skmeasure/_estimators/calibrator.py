@@ -86,7 +86,7 @@ class Calibrator(TransformerMixin, StudyReader):
         validate_data(self, X, skip_check_array=True)
         with shown(self.verbose):
             spec = self._spec(table, sample_weight)
-            study = self._study(table, spec, y, sample_weight=sample_weight)
+            study, _ = self._study(table, spec, y, sample_weight=sample_weight)
         if study.builder.parameters.depends_on_outcome:
             raise ValueError(
                 "The error is differential: it depends on the outcome, which a transformer does "

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._decision import Decision
 from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
-from .._inference.fit import Fit
+from .._inference.fit import Fit, Solved
 from .._inference.survival import Baseline, risks_given_readings
 from .._input.follow_up import read_groups, read_times, times_and_events
 from .._input.model_spec import ModelSpec
@@ -91,13 +91,14 @@ class CoxRegressor(RiskSetModel):
         small = np.count_nonzero(sampling.weights) < SMALL_BASELINE_GROUP * n_groups
         return groups if many and small and self.cov_type != "frequency" else None
 
-    def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
-        fit = super()._solve(study, method)
+    def _solve(self, study: Study, method: Method[Any]) -> Solved[Any]:
+        solved = super()._solve(study, method)
         sampling = study.sampling
         has_user_clusters = sampling.clusters is not None and not sampling.by_sets
         if self.baseline is None or has_user_clusters or self.cov_type == "frequency":
-            return fit
-        return replace(fit, decisions=(*fit.decisions, _clustering_decision(study)))
+            return solved
+        decisions = (*solved.fit.decisions, _clustering_decision(study))
+        return replace(solved, fit=replace(solved.fit, decisions=decisions))
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         entry = spec.entry.positions[0] if spec.entry else None

@@ -19,6 +19,8 @@ from ..curves import Spline, Steps
 
 #: With this many degrees of freedom, t is too close to the normal distribution to mention.
 _NEARLY_NORMAL_DF = 200
+#: A standard error is listed if ``differential=False`` would leave under this share of it.
+_NOTICEABLY_NARROWER = 0.95
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ def describe(
     alpha: float,
     waived: tuple[str, ...],
     remarks: list[str],
+    nondifferential: Fit[Any] | None,
 ) -> Description:
     if waived:
         remarks = [f"Checks waived: {listing(waived, 40)}.", *remarks]
@@ -66,7 +69,7 @@ def describe(
         outcome=_outcome(study),
         standard_errors=_standard_errors(study),
         degrees_of_freedom=_degrees_of_freedom(fit),
-        error_model=_error_model(study, method),
+        error_model=[*_error_model(study, method), *_if_nondifferential(fit, nondifferential)],
         coding=_coding(study),
         penalty=_penalty(alpha),
         remarks=remarks,
@@ -256,6 +259,33 @@ def _error_model(study: Study, method: Method[Any]) -> list[str]:
     return lines
 
 
+def _if_nondifferential(fit: Fit[Any], nondifferential: Fit[Any] | None) -> list[str]:
+    """Say what it costs to allow for a differential error that the sub-study does not show."""
+    if nondifferential is None:
+        return []
+    ses = np.sqrt(fit.wald.variances)
+    narrower = np.sqrt(nondifferential.wald.variances)
+    terms = fit.units.terms
+    spec = fit.builder.spec
+    with_error = {j for j, predictor in enumerate(spec.predictors) if predictor.noisy}
+    with_error |= spec.misclassified.keys()
+    concerned = [
+        t
+        for t, features in enumerate(terms.products)
+        if np.isfinite(ses[t])
+        and any(spec.owners[terms.parents[f]] in with_error for f in features)
+    ]
+    narrowed = [t for t in concerned if narrower[t] < _NOTICEABLY_NARROWER * ses[t]]
+    listed = "; ".join(
+        f"{narrower[t]:.2g} for {terms.names[t]} (now {ses[t]:.2g})"
+        for t in narrowed or concerned[:1]
+    )
+    return [
+        f"With differential=False, the SE would be {listed}. You may state that if the "
+        "reading was taken before the outcome."
+    ]
+
+
 def _error_assumptions(study: Study) -> str:
     builder = study.builder
     noisy = builder.spec.noisy
@@ -273,7 +303,7 @@ def _error_assumptions(study: Study) -> str:
         distribution = f"a mixture of normals for {listing(names)}"
     dependence = "taken as unrelated to the outcome (nondifferential)"
     if study.differential_variables or builder.parameters.is_differential:
-        dependence = "depending on the outcome (differential)"
+        dependence = "allowed to depend on the outcome (differential)"
     return f"Error model: {' and '.join(kinds)}, {distribution}, {dependence}."
 
 

@@ -142,10 +142,10 @@ class _Likelihood(MeasurementErrorEstimator):
         table = self._read_table(X, sample_weight)
         method = self._method()
         with shown(self.verbose):
-            study = self._study(table, self._spec(table, sample_weight), y, **design)
+            study, _ = self._study(table, self._spec(table, sample_weight), y, **design)
             nested = replace(method, fixed=_dropped(study.builder.terms, drop))
-            full = self._solve(study, method)
-            null = self._solve(study, nested)
+            full = self._solve(study, method).fit
+            null = self._solve(study, nested).fit
         tested = null.details.fixed
         failures = messages.failures(full, self.max_iter) + messages.failures(null, self.max_iter)
         if failures:

@@ -37,6 +37,10 @@ def quietly() -> Iterator[None]:
         _QUIET.reset(token)
 
 
+def is_quiet() -> bool:
+    return _QUIET.get()
+
+
 @contextmanager
 def naming_estimators(kind: str) -> Iterator[None]:
     """Complete a lower layer's refusal with the classes of the methods that it recommends."""
@@ -52,7 +56,7 @@ def naming_estimators(kind: str) -> Iterator[None]:
 
 
 def warn(failures: list[str], cautions: list[str]) -> None:
-    if _QUIET.get():
+    if is_quiet():
         return
     for category, notes in ((ConvergenceWarning, failures), (MeasurementWarning, cautions)):
         for note in notes:

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from .._checks import read_waived, run_checks
 from .._checks.context import CheckContext
-from .._inference.differential_error import with_differential_error
+from .._inference.differential_error import from_first_readings, with_differential_error
 from .._input.formula import StatedTerms
 from .._input.model_spec import ModelSpec
 from .._input.outcome import read_outcome
@@ -73,21 +73,38 @@ class StudyReader(WrapperGuard, ABC):
         self._refuse_unsupported(stated_needs(spec))
         return spec
 
-    def _study(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> Study:
+    def _study(
+        self, table: Table, spec: ModelSpec, y: Any, **design: Any
+    ) -> tuple[Study, CheckContext]:
         """Prepare the study, and refuse it if it fails a check or the method cannot fit it.
 
-        ``design`` holds any of ``sample_weight``, ``clusters`` and ``strata``.
+        ``design`` holds any of ``sample_weight``, ``clusters`` and ``strata``. The context is for
+        the checks that follow the fit.
         """
         with self._checking(table, spec, y, **design) as context:
             run_checks(context)
             refuse_infeasible(context.study)
-        study = with_differential_error(context.study)
+        return self._for_method(context.study), context
+
+    def _for_method(self, study: Study) -> Study:
+        """Adapt a feasible study to the method, or refuse it if the method lacks what it needs."""
+        study = self._without_outcome_selection(with_differential_error(study))
         self._refuse_unsupported(needs(study))
         method = self._method()
         # A Calibrator cannot know the terms of the model that follows it.
         if self._is_calibrator or method.needs_covariate_terms(study.problem):
-            return with_covariate_terms(study, is_calibration=method.assumes == "normal")
+            study = with_covariate_terms(study, is_calibration=method.assumes == "normal")
         return study
+
+    def _without_outcome_selection(self, study: Study) -> Study:
+        """Keep a sub-study that was chosen by y to the error model, unless the method takes it."""
+        model = study.builder.model
+        needs_integral = bool(model.basis.curves) or not model.measurement.is_normal
+        is_taken = self._method().takes_differential_variance(model.family, needs_integral)
+        # A Calibrator's output must use all of a row's readings.
+        if is_taken or self._is_calibrator:
+            return study
+        return from_first_readings(study)
 
     @abstractmethod
     def _family(self) -> Family:

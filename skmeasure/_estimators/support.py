@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from .._error_model.estimation import ERROR_IGNORED, VARIANCE_ONLY, ErrorUse
+from .._error_model.error_use import ERROR_IGNORED, ErrorUse
 from .._input.model_spec import ModelSpec
 from .._methods import METHODS, CoxConditionalScore, Naive, RegressionCalibration, Simex
 from .._methods.method import Consistency, Feature, Method
@@ -52,11 +52,17 @@ def error_use(method: Method[Any], spec: ModelSpec, family: Family) -> ErrorUse:
     if not method.corrects():
         return ERROR_IGNORED
     is_linear_regression = family.is_least_squares and not spec.is_curved_in_noisy
-    if is_linear_regression and not method.needs_outcome_distribution:
-        return VARIANCE_ONLY
+    variance_only = is_linear_regression and not method.needs_outcome_distribution
     # A method that can model non-normal error tolerates less bias than one that must refuse it.
     tolerance = CORRECTABLE_BIAS if Feature.NON_NORMAL_ERROR in method.features else MATERIAL_BIAS
-    return ErrorUse(corrects=True, bias_tolerance=tolerance)
+    has_curves = any(spec.predictors[j].noisy for j in spec.formula.curves)
+    return ErrorUse(
+        corrects=True,
+        bias_tolerance=None if variance_only else tolerance,
+        variance_only=variance_only,
+        assumes_nondifferential=method.assumes_nondifferential,
+        takes_differential_variance=method.takes_differential_variance(family, has_curves),
+    )
 
 
 def alternatives(family: Family, features: Collection[Feature]) -> str:
@@ -133,7 +139,9 @@ def _error_needs(study: Study) -> dict[Feature, str]:
         ),
         Feature.HETEROSCEDASTIC_ERROR: (
             [names[j] for j in materially_heteroscedastic(study.problem)],
-            "{} has error bars that were computed from the readings, or a sub-study that shows it",
+            "the error bars of {} were computed from the readings"
+            if builder.error_curves
+            else "the sub-study of {} shows that",
         ),
         Feature.DIFFERENTIAL_VARIANCE: (
             study.differential_variables,

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._checks.context import CheckContext
 from .._docstrings import documented
 from .._error_model.measurement import measure
-from .._inference.fit import Fit
+from .._inference.fit import Solved
 from .._input.column import Text
 from .._input.error_specs import EXACT, KnownVariance
 from .._input.model_spec import OUTCOME, ModelSpec
@@ -76,7 +77,9 @@ class _TwoPhase(MeasurementErrorEstimator):
         )
         return replace(spec, predictors=tuple(predictors))
 
-    def _study(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> Study:
+    def _study(
+        self, table: Table, spec: ModelSpec, y: Any, **design: Any
+    ) -> tuple[Study, CheckContext]:
         return super()._study(table, spec.for_two_phases(), y, **design)
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
@@ -84,7 +87,7 @@ class _TwoPhase(MeasurementErrorEstimator):
             readings, outcome, sampling, outcome.family or self._family(), self.alpha
         )
 
-    def _solve(self, study: Study, method: Method[Any]) -> Fit[Any]:
+    def _solve(self, study: Study, method: Method[Any]) -> Solved[Any]:
         if isinstance(study, TwoPhaseStudy):
             method = TwoPhase(study.first_phase)
         return super()._solve(study, method)

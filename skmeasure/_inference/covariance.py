@@ -6,7 +6,8 @@ error parameters θ and the coefficients β are triangular, so a row's whole inf
     its influence on β at a known θ + (∂β / ∂θ) × its influence on θ.
 
 The sampling design turns the rows' influences into one *deviation* for each independent unit, a row
-or a cluster. The covariance is the sum of the deviations' outer products.
+or a cluster. The covariance is the sum of the deviations' outer products. It is conditional on the
+terms that tests chose for the error model.
 """
 
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ from .._progress import counted, report
 from .._solve.identifiability import Identified
 from .._solve.solution import Solution, Start
 from .._study.study import Study
-from .._thresholds import FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
+from .._thresholds import FEW_EFFECTIVE_UNITS, FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
 from .few_units import poisson_variance_floor, variance_floor
 from .leverage import Leverage
 
@@ -38,12 +39,12 @@ class Sandwich:
     #: The degrees of freedom of each of the user's coefficients.
     df: Array
     #: Shape (coefficients, variances): the effect of one standard error of each error variance
-    #: whose estimate is chi-squared. These skew the intervals.
+    #: whose estimate is chi-squared. ``Wald.interval`` skews the intervals by them.
     shifts: Array
-    #: Those variances' degrees of freedom.
+    #: Those variances' degrees of freedom, which are not the coefficients'.
     degrees: Array = field(default_factory=lambda: np.zeros(0))
     #: The standard errors of the error model's estimates.
-    errors: Array = field(default_factory=lambda: np.zeros(0))
+    error_model_ses: Array = field(default_factory=lambda: np.zeros(0))
     #: With sampling weights: the terms' means, and the coefficients' covariance with those.
     term_means: tuple[Array, Array] | None = None
     decisions: tuple[Decision, ...] = ()
@@ -65,6 +66,7 @@ class VarianceEstimator:
         if sampling.cov_type == "linearized":
             # A model of risk sets holds an intercept at zero, which is no coefficient.
             n_coef = len(fit.coef) if problem.model.family.has_intercept else len(fit.coef) - 1
+            # The rest is the rule of R's svyglm.
             df = sampling.design_degrees + 1 - n_coef
             if df < 1:
                 raise ValueError(
@@ -88,7 +90,8 @@ class VarianceEstimator:
 
         In a simple random sample they keep the order of ``rows``, unless ``in_table_order``.
         """
-        if in_table_order or self.leverage or self.sampling.cov_type != "auto":
+        is_simple = self.sampling.is_plain and self.sampling.cov_type == "auto"
+        if in_table_order or self.leverage or not is_simple:
             placed = np.zeros((len(influence), len(self.sampling.weights)))
             placed[:, rows] = influence
             influence = self.sampling.deviations(placed)
@@ -112,13 +115,15 @@ class VarianceEstimator:
 
 def sandwich(
     study: Study, estimator: VarianceEstimator, identified: Identified, solution: Solution
-) -> Sandwich:
+) -> tuple[Sandwich, Array]:
+    """Return the sandwich, and the sampling units' deviations from which most of it comes."""
     report("Standard errors")
     sampling = estimator.sampling
     problem = identified.problem
     is_two_phase = solution.rows is not None
     rows = problem.rows if solution.rows is None else solution.rows
-    deviations = estimator.deviations(solution.influence, rows, bool(study.estimation.estimated))
+    in_table_order = is_two_phase or bool(study.estimation.estimated)
+    deviations = estimator.deviations(solution.influence, rows, in_table_order)
     decisions = [estimator.leverage.decision] if estimator.leverage else []
     covariance = np.zeros((len(deviations), len(deviations)))
     has_floor = estimator.has_floor(problem, solution)
@@ -130,6 +135,7 @@ def sandwich(
     nuisance = _NuisanceVariance(deviations)
     nuisance.add_error_model(study, estimator, identified, solution)
     decisions += nuisance.decisions
+    deviations = nuisance.deviations
     covariance += deviations @ deviations.T + nuisance.independent @ nuisance.independent.T
     if solution.extra_variance is not None:
         covariance += solution.extra_variance @ solution.extra_variance.T
@@ -149,30 +155,33 @@ def sandwich(
     if nuisance.small_substudies and not estimator.is_linearized:
         df = nuisance.satterthwaite(df, covariance, estimator.to_user)
     needs_term_means = sampling.weighted and not is_two_phase
-    return Sandwich(
+    result = Sandwich(
         covariance,
         df,
         shifts=np.reshape(nuisance.shifts, (-1, len(covariance))).T,
         degrees=np.array(nuisance.degrees),
-        errors=np.array(nuisance.standard_errors),
+        error_model_ses=np.array(nuisance.standard_errors),
         term_means=_term_means(problem, sampling, deviations) if needs_term_means else None,
         decisions=tuple(decisions),
     )
+    return result, deviations
 
 
 class _NuisanceVariance:
     """What estimating the error model adds to the variance of the coefficients."""
 
     def __init__(self, deviations: Array) -> None:
-        #: The sampling units' deviations, which are added to in place.
+        #: The sampling units' deviations.
         self.deviations = deviations
         #: The deviations of units that are independent of those, such as an external sample's rows.
+        #: Their number is not yet known, so this starts as a zero that broadcasts.
         self.independent = np.zeros((len(deviations), 1))
         #: These three are as in ``Sandwich``.
         self.shifts = list[Array]()
         self.degrees = list[float]()
         self.standard_errors = list[float]()
         #: By a sub-study's number of rows: ∂β / ∂θ and the deviations of each of its parameters θ.
+        #: Two sub-studies of one size count as one, which errs towards fewer degrees of freedom.
         self.small_substudies = dict[int, list[tuple[Array, Array]]]()
         #: In a clustered sample, the number of clusters that each parameter rests on.
         self.cluster_counts = list[int]()
@@ -196,7 +205,8 @@ class _NuisanceVariance:
             se = float(np.hypot(np.linalg.norm(deviations), np.linalg.norm(independent)))
             self.standard_errors.append(se)
             step = (solution.difference_step or _DIFFERENCE_STEP) * min(se, entry.unit)
-            if not step > 1e-14 * entry.unit:
+            is_only_reported = estimated.value is not None
+            if is_only_reported or not step > 1e-14 * entry.unit:
                 continue
             above = response(entry.moved(study.builder.parameters, step))
             if solution.difference_step:
@@ -205,12 +215,13 @@ class _NuisanceVariance:
                 )
             else:
                 slope = (above - at_estimate()) / step
-            self.deviations += np.outer(slope, deviations)
+            self.deviations = self.deviations + np.outer(slope, deviations)
             self.independent = self.independent + np.outer(slope, independent)
+            rests_on_few = _effective_units(deviations**2, se**2) < FEW_EFFECTIVE_UNITS
             if estimated.chi_squared and not estimator.is_linearized:
                 self.shifts.append(slope * se)
                 self.degrees.append(2 / se**2)  # A log variance has the variance 2 / df.
-            elif len(estimated.rows) < LARGE_SUBSTUDY_ROWS:
+            elif len(estimated.rows) < LARGE_SUBSTUDY_ROWS or rests_on_few:
                 parameters = self.small_substudies.setdefault(len(estimated.rows), [])
                 parameters.append((slope, np.append(deviations, independent)))
 
@@ -218,7 +229,7 @@ class _NuisanceVariance:
         """Return further deviations for a parameter that these rows, in few clusters, estimate.
 
         Residuals sum to zero, so G clusters show only 1 − 1 / G of the variance. The rest is made
-        up from the rows' influences, taken as independent.
+        up from the rows' influences, taken as independent. G is noted in ``cluster_counts``.
         """
         if sampling.clusters is None:
             return np.zeros(0)
@@ -241,19 +252,34 @@ class _NuisanceVariance:
         return [Decision("standard errors", question, answer, test, fewest, FEW_SUBSTUDY_CLUSTERS)]
 
     def satterthwaite(self, df: Array, covariance: Array, to_user: Array) -> Array:
-        """Lower the degrees of freedom by the small sub-studies' shares of each variance."""
+        """Lower the degrees of freedom by the small sub-studies' shares of each variance.
+
+        A sub-study has those of a simple regression, or fewer if a few units carry its share, as
+        the events do for a bias by a rare outcome.
+        """
         variances = np.sum(to_user @ covariance * to_user, axis=1)
         inverse_df = np.zeros(len(df))
         main_share = np.ones(len(df))
         for n_rows, parameters in self.small_substudies.items():
             slopes, deviations = map(np.array, zip(*parameters, strict=True))
             slopes = slopes @ to_user.T
-            added = np.sum(slopes * (deviations @ deviations.T @ slopes), axis=0)
+            squares = (slopes.T @ deviations) ** 2  # (coefficients, units)
+            added = squares.sum(axis=1)
+            effective_units = _effective_units(squares[:, : self.deviations.shape[1]], added)
+            few_units = np.where(effective_units < FEW_EFFECTIVE_UNITS, effective_units, np.inf)
             share = np.minimum(added / (variances + 1e-300), 1)
-            inverse_df += share**2 / max(n_rows - 2, 1)
+            inverse_df += share**2 / np.minimum(max(n_rows - 2, 1), few_units)
             main_share -= share
         with np.errstate(divide="ignore"):
             return np.minimum(df, 1 / (inverse_df + np.maximum(main_share, 0) ** 2 / df))
+
+
+def _effective_units(squares: Array, variance: Array | float) -> Array:
+    """Count the units that a variance rests on, from their squared deviations along the last axis.
+
+    For m equal units with normal errors, the result is about m.
+    """
+    return 3 / (np.sum((squares / (np.expand_dims(variance, -1) + 1e-300)) ** 2, axis=-1) + 1e-30)
 
 
 def _term_means(problem: Problem, sampling: Sampling, deviations: Array) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
 from .._solve.solution import Control
+from .._study.feasibility import refuse_infeasible
 from .._study.heteroscedastic_error import exact_regressors
 from .._study.study import Study
 from .._thresholds import (
@@ -29,11 +30,14 @@ from .._thresholds import (
     RETEST_BARS_Z,
 )
 
+_QUESTION = "Are the rows with one outcome measured more often, or more precisely?"
+
 
 def with_differential_error(study: Study) -> Study:
     """Mark the variables whose error variance depends on the outcome, and record the tests."""
     problem = study.problem
-    if problem.shares_error:
+    # A Calibrator may have been given no outcome.
+    if problem.shares_error or not np.ptp(1.0 * study.outcome.y):
         return study
     influences = cache(partial(_corrected_influences, problem))
     differential = []
@@ -59,8 +63,7 @@ def with_differential_error(study: Study) -> Study:
             differential.append(predictor.name)
         elif z > threshold:
             answer = "Too slightly to matter"
-        question = "Does the precision of a row's reading depend on its outcome?"
-        decisions.append(Decision(predictor.name, question, answer, "z-score", z, threshold))
+        decisions.append(Decision(predictor.name, _QUESTION, answer, "z-score", z, threshold))
     if differential:
         problem = replace(problem, has_differential_error=True)
     return replace(
@@ -69,6 +72,28 @@ def with_differential_error(study: Study) -> Study:
         differential_variables=tuple(differential),
         decisions=tuple(decisions),
     )
+
+
+def from_first_readings(study: Study) -> Study:
+    """Prepare the study again with only each row's first reading, where y chose the later ones.
+
+    Those then serve only the error model, and a row's precision no longer depends on its outcome.
+    """
+    spec = study.builder.spec
+    chosen = [spec.places[name] for name in study.differential_variables]
+    first_only = tuple(j for j in chosen if spec.noisy[j].error.has_substudy)
+    if not first_only:
+        return study
+    reduced = with_differential_error(study.prepared_again(first_only=first_only))
+    if reduced.differential_variables:
+        return study
+    refuse_infeasible(reduced)
+    question = "Do its later measurements serve only the error model?"
+    answer = "Yes, as the outcome decided which rows have them"
+    made = [decision for decision in study.decisions if decision.question == _QUESTION]
+    made += [Decision(spec.noisy[j].name, question, answer) for j in first_only]
+    others = [decision for decision in reduced.decisions if decision.question != _QUESTION]
+    return replace(reduced, decisions=(*others, *made))
 
 
 def _test_design(study: Study, j: int, variances: Array) -> tuple[float, bool]:

@@ -150,7 +150,22 @@ class Fit(Generic[Details]):
         )
 
 
-def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[Details]:
+@dataclass(frozen=True)
+class Solved(Generic[Details]):
+    """A fit, beside the training rows' share in it. An estimator keeps only the fit."""
+
+    study: Study
+    fit: Fit[Details]
+    #: Shape (estimated terms, sampling units): each unit's contribution to the sampling error.
+    deviations: Array
+
+    @property
+    def to_user(self) -> Array:
+        """The matrix that takes a change in the estimated coefficients to the user's."""
+        return self.fit.units.shift(np.eye(len(self.fit.estimated)))
+
+
+def solve_study(study: Study, method: Method[Details], control: Control) -> Solved[Details]:
     terms = study.builder.terms
     # The ordinary fit is either the answer, or a start that max_iter should not cut short.
     max_iter = MAX_ITER if study.builder.corrects else control.max_iter
@@ -175,12 +190,12 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         estimator = VarianceEstimator.of(
             study, identified.problem, identified.ordinary.start, to_user
         )
-    corrected_sandwich = sandwich(study, estimator, identified, solution)
+    corrected_sandwich, deviations = sandwich(study, estimator, identified, solution)
     if np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated:
         naive_sandwich = corrected_sandwich
     else:
         naive_sandwich = estimator.ordinary(naive_problem, ordinary_solution(naive_problem, naive))
-    return Fit(
+    fit = Fit(
         builder=study.builder,
         units=units,
         estimated=solution.coef,
@@ -209,6 +224,7 @@ def fit_study(study: Study, method: Method[Details], control: Control) -> Fit[De
         design_given=estimator.sampling.given,
         linearized=estimator.is_linearized,
     )
+    return Solved(study, fit, deviations)
 
 
 def _naive_fit(study: Study, identified: Identified) -> tuple[Problem, OrdinaryFit]:

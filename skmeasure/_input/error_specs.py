@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import stats
@@ -245,7 +245,9 @@ class Substudy(ErrorSpec):
     data: Any = field(default=None, compare=False, repr=False)
     transport: str = "error"
     present: tuple[int, ...] = ()
-    differential: bool = False
+    differential: bool | Literal["auto"] = False
+    #: Whether the user stated that the replicates differ by no more than a constant shift.
+    exchangeable: bool = False
     outside: ExternalSample | None = None
 
     @property
@@ -301,6 +303,7 @@ def _substudy(
         stated.transport,
         tuple(range(count)),
         getattr(stated, "differential", False),
+        getattr(stated, "exchangeable", False),
     )
 
 

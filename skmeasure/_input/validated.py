@@ -5,7 +5,7 @@ Such a column is read as recorded, beside its true values where the rows have th
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Misclassification(Validated):
 
     #: None if the matrix is to be estimated from validated rows.
     stated: Misclassified | None = None
-    differential: bool = False
+    differential: bool | Literal["auto"] = False
     transport: str = "error"
     labels: tuple[str, ...] = ()
     #: Whether it becomes dummies. If not, the labels are numbers, and it keeps one slope.

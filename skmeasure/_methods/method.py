@@ -91,6 +91,8 @@ class Method(ABC, Generic[Details]):
     consistency: ClassVar[Consistency] = Consistency.ALWAYS
     #: Whether it needs the whole distribution of y, and not only the mean.
     needs_outcome_distribution: ClassVar[bool] = False
+    #: Whether it is defined by the assumption that the error does not depend on the outcome.
+    assumes_nondifferential: ClassVar[bool] = False
     #: Whether it solves its own equation even when no column is noisy.
     solves_without_error: ClassVar[bool] = False
 
@@ -101,6 +103,13 @@ class Method(ABC, Generic[Details]):
     @classmethod
     def supports(cls, family: type[Family], features: Iterable[Feature] = ()) -> bool:
         return family in cls.families and cls.features.issuperset(features)
+
+    def takes_differential_variance(self, family: Family, needs_integral: bool) -> bool:
+        """Whether it corrects for an error variance that depends on the outcome.
+
+        ``needs_integral`` says that a noisy column has a curve, or an error that is not normal.
+        """
+        return self.supports(type(family), [Feature.DIFFERENTIAL_VARIANCE])
 
     def refuse_too_large(self, problem: Problem) -> None:
         """Raise an error, before any work, if the problem is beyond the method's size limits."""

@@ -8,13 +8,8 @@ import numpy as np
 
 from .._decision import Decision
 from .._error_model.bias_sensitivity import BiasSensitivity
-from .._error_model.estimation import (
-    VARIANCE_ONLY,
-    ErrorUse,
-    Estimation,
-    estimate_error,
-    with_matrices,
-)
+from .._error_model.error_use import ERROR_IGNORED, ErrorUse
+from .._error_model.estimation import Estimation, estimate_error, with_matrices
 from .._error_model.measurement import Measurements, measure
 from .._error_model.misclassification.true_levels import refuse_too_many
 from .._error_model.parameters import ErrorParameters
@@ -53,8 +48,9 @@ class Study:
     error_covariances: Array
     #: The noisy variables whose error variance depends on the outcome.
     differential_variables: tuple[str, ...] = ()
-    #: Whether the method uses only the error's mean variance, and not its distribution.
-    variance_only: bool = False
+    error_use: ErrorUse = ERROR_IGNORED
+    #: The ridge penalty, as the user stated it.
+    alpha: float = 0.0
     #: The problem for the naive fit, where its readings or rows are not those of ``problem``.
     naive_problem: Problem | None = None
     #: The decisions that are not among those of ``estimation``.
@@ -108,15 +104,19 @@ class Study:
 
     def bias_sensitivity(self, j: int) -> BiasSensitivity:
         """Return how far a wrong error model for the j-th noisy variable would move its slope."""
-        measured = measure(self.readings, self.builder.parameters, self.outcome.y)
-        return BiasSensitivity.of(
-            self.builder.spec, measured, j, self.outcome, self.sampling.weights
-        )
+        parameters = self.builder.parameters
+        return BiasSensitivity.of(self.readings, parameters, j, self.outcome, self.sampling.weights)
+
+    def prepared_again(self, **changes: Any) -> "Study":
+        """Prepare the same rows anew, with these changes to how the method uses the error."""
+        use = replace(self.error_use, **changes)
+        family = self.builder.family
+        return prepare(self.readings, self.outcome, self.sampling, family, self.alpha, use)
 
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
         """Rebuild the problem at other values of the error model's parameters."""
         builder = replace(self.builder, parameters=parameters)
-        measured = measure(self.readings, parameters, self.outcome.y)
+        measured = measure(self.readings, parameters, self.outcome.y, self.error_use.first_only)
         problem = _build_problem(
             builder, self.readings, measured, self.outcome, self.sampling, self.estimation
         )
@@ -136,9 +136,9 @@ def prepare(
     """Estimate the error model, and build the problem. ``alpha`` is the ridge penalty."""
     outcome = outcome.prepared_for(sampling.weights)
     estimation = estimate_error(readings, outcome, sampling.weights, error_use)
-    estimation = with_matrices(estimation, readings, outcome.y, sampling)
+    estimation = with_matrices(estimation, readings, outcome, sampling, error_use)
     parameters = estimation.parameters
-    measured = measure(readings, parameters, outcome.y)
+    measured = measure(readings, parameters, outcome.y, error_use.first_only)
     variables = Variables.of(readings.spec, measured, sampling.weights)
     spec = fit_curves(readings.spec, variables)
 
@@ -185,7 +185,8 @@ def prepare(
     return replace(
         study,
         naive_problem=_naive_problem(study, measured),
-        variance_only=error_use == VARIANCE_ONLY,
+        error_use=error_use,
+        alpha=alpha,
         decisions=(*decisions, *bar_decisions),
     )
 

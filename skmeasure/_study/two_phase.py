@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from .._decision import Decision
-from .._error_model.estimation import ERROR_IGNORED
+from .._error_model.error_use import ERROR_IGNORED
 from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import Measurements, measure
 from .._error_model.recorded import AUXILIARY, Recorded, Regressor
@@ -79,6 +79,12 @@ class ValidationDesign:
         weights = sampling.weights[rows]
         validated = np.all([np.isfinite(true[rows]) for _, true in readings.pairs.values()], axis=0)
         _refuse_unvalidated_groups(readings, recorded, validated)
+        if sampling.clusters is not None and not np.ptp(sampling.clusters[rows[validated]]):
+            raise Refusal(
+                "All the validated rows are in one cluster, which leaves a two-phase fit no "
+                "standard errors.",
+                "Validate rows in other clusters, or use {Likelihood}.",
+            )
         if readings.probability is not None:
             probabilities = _stated_probabilities(readings, sampling, rows, validated, y[rows])
             strata = stratum_terms(recorded, validated, recorded.factors(weights), readings.pairs)

@@ -8,8 +8,8 @@ from scipy import special
 
 from .._error_model.parameters import ErrorParameters
 from .._error_model.substudies.measurement_regression import MeasurementRegression
+from .._error_model.substudies.replicates import pair_errors
 from .._error_model.substudies.rows import Rows
-from .._error_model.substudies.variances import pair_errors
 from .._input.error_specs import Role
 from .._model.error_distribution import NORMAL
 from .._numerics.batched import Array
@@ -98,7 +98,7 @@ def _replicate_differences(rows: Rows, parameters: ErrorParameters, j: int) -> _
     """Set the difference of noisy variable j's first two replicates against their mean."""
     columns = rows.layout.columns(j)
     errors, means = pair_errors(rows, parameters, j)
-    sds = np.sqrt(2 * rows.variances(parameters, columns[:1])[0])
+    sds = np.sqrt(rows.first_two(parameters, j)[1].sum(axis=0))
     shifts = parameters.shifts[columns, 0]
     return _Scatter(means, np.full(len(means), shifts[1] - shifts[0]), sds, errors)
 
@@ -107,13 +107,10 @@ def _readings_against_reference(rows: Rows, parameters: ErrorParameters, j: int)
     """Set noisy variable j's reading against its true value, or the mean of its references."""
     reading = rows.layout.columns(j)[0]
     x, _ = rows.reference_mean(parameters, j)
-    others = [int(k) for k in np.flatnonzero(parameters.loadings[reading]) if k != j]
-    covariates = (1 + np.flatnonzero(parameters.shifts[reading, 1:])).tolist()
-    regression = MeasurementRegression(reading, (j, *others), (0, *covariates))
-    variances = rows.variances(parameters, np.array([reading]))[0]
-    variances = variances * parameters.variance_multiplier(j, parameters.centres[j] + x)
+    regression = MeasurementRegression.fitted(reading, j, parameters)
     # The references' own errors add to the scatter about the line.
+    variances = regression.error_sds(rows, parameters) ** 2
     sds = np.sqrt(variances + regression.reference_variance(rows, parameters))
     errors = regression.residuals(rows, parameters) / sds
     line = parameters.shifts[reading, 0] + parameters.loadings[reading, j] * x
-    return _Scatter(x, line, sds, errors, is_adjusted=bool(others or covariates))
+    return _Scatter(x, line, sds, errors, is_adjusted=regression.n_terms > 2)

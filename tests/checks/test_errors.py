@@ -58,10 +58,11 @@ def test_a_detection_limit(error, share):
     refused("filled", LF(error_variance=error), X, y, "detection limit")
 
 
-def test_replicates_on_another_scale():
+@pytest.mark.parametrize(("scale", "says"), [(1.25, r"1\.2\d times"), (2.2, r"2\.\d\d times")])
+def test_replicates_on_another_scale(scale, says):
     X, y, _ = two_readings()
-    X["b"] *= 1.25
-    error = refused("rescaled", LF(error_variance=REPLICATED), X, y, r"1\.2\d times")
+    X["b"] *= scale
+    error = refused("rescaled", LF(error_variance=REPLICATED), X, y, says)
     names = {"skmeasure": sm}
     exec(error.mend, names)
     model = sm.RegressionCalibrationClassifier(error_variance=names["error_variance"]).fit(X, y)

@@ -26,7 +26,7 @@ def answer(model, question):
     ("method", "question", "without", "with_it", "expected"),
     [
         (RC, "bias of x depend on the outcome", "simple", "biased by the outcome", "Yes"),
-        (RC, "differ by group", "drift", "unequal by sex", "Yes, in 'sex = 1'"),
+        (RC, "reading depend on other", "drift", "unequal by sex", "Yes, on 'sex = 1'"),
         (LF, "depending on the true value", "simple", "growing", "Yes"),
         (LF, "modelled as non-normal", "simple", "mostly exact", "Yes, as a mixture"),
         (RC, "selected by the reading", "simple", "chosen by the reading", "Yes"),
@@ -40,14 +40,27 @@ def test_a_feature_is_found_only_where_it_is(method, question, without, with_it,
     assert answer(present, question).startswith(expected)
 
 
-@pytest.mark.parametrize(("bias", "expected"), [(0, "No"), (1, "Yes, on 'z3'")])
-def test_a_bias_is_selected_from_many_columns(bias, expected):
+@pytest.mark.parametrize("bias", [0, 1])
+def test_a_bias_is_selected_from_many_columns(bias):
     rng, n = np.random.default_rng(0), 1000
     x = rng.normal(size=n)
     X = pd.DataFrame(rng.normal(size=(n, 12))).add_prefix("z")
     X = X.assign(x=rng.normal(x + bias * X.z3, 0.5), true=pd.Series(x[:100]))
     model = RC(error_variance={"x": sm.Validation("true")}).fit(X, rng.logistic(size=n) < x)
-    assert answer(model, "depend on other columns") == expected
+    assert ("'z3'" in answer(model, "bias of x depend on other columns")) == bool(bias)
+
+
+def test_a_test_is_the_more_lenient_the_more_is_at_stake():
+    """Only the main study grows. The same slight bias by z3 then comes to matter."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    X = pd.DataFrame(rng.normal(size=(20_000, 12))).add_prefix("z")
+    X = X.assign(x=rng.normal(x + 0.08 * X.z3, 0.5), true=pd.Series(x[:100]))
+    y = rng.logistic(size=20_000) < 0.5 * x
+    model = RC(error_variance={"x": sm.Validation("true")})
+    question = "bias of x depend on other columns"
+    assert answer(model.fit(X[:300], y[:300]), question) == "No"
+    assert "'z3'" in answer(model.fit(X, y), question)
 
 
 @pytest.mark.parametrize(("by_z", "expected"), [(0, "Yes"), (1, "No, it is not a random sample")])
@@ -66,8 +79,8 @@ def test_replicates_that_are_noisier_or_commoner_in_the_events(excess, expected)
     commoner = rng.normal(X.w, 0.5, (2, 2000))
     commoner[1, rng.random(2000) > 0.3 + excess * y] = np.nan
     model = sm.LikelihoodClassifier(error_variance={"w": sm.Replicates([0, 1])}, n_components=1)
-    assert answer(model.fit(noisier.T, y), "between events and non-events") == expected
-    assert answer(model.fit(commoner.T, y), "precision of a row's reading") == expected
+    assert answer(model.fit(noisier.T, y), "of one reading depend on the outcome") == expected
+    assert answer(model.fit(commoner.T, y), "measured more often") == expected
 
 
 @pytest.mark.parametrize(("scale", "expected"), [(0.05, "No"), (0.6, "Yes, as stated")])

@@ -47,7 +47,7 @@ def test_the_likelihood_takes_a_growing_error():
     study = designs.substudy("growing", 4000, 0, size=1000)
     model = fit(sm.LikelihoodClassifier, study)
     assert z_scores(model, study.coef).max() < 3.5
-    rise = part(model, "rise in its logarithm")
+    rise = part(model, "rise in the log error variance")
     assert abs(rise.estimate - 0.7) < 3.5 * rise.se
 
 
@@ -81,7 +81,7 @@ def test_a_declared_bias_by_outcome_is_modelled_however_slight():
     rng, n = np.random.default_rng(0), 4000
     x, y = rng.normal(size=n), rng.logistic(size=n) < -1
     X = pd.DataFrame({"x": rng.normal(1 + 0.8 * x + 0.1 * y, 0.6)}).assign(t=pd.Series(x[:300]))
-    tested = LF(error_variance={"x": sm.Validation("t")}).fit(X, y)
+    tested = LF(error_variance={"x": sm.Validation("t", differential=False)}).fit(X, y)
     declared = LF(error_variance={"x": sm.Validation("t", differential=True)}).fit(X, y)
     assert z_scores(declared, [-1, 0]).max() < 3.5
     bias = part(declared, "bias of x by the outcome").estimate
@@ -100,7 +100,7 @@ def test_another_sample_must_be_coded_alike(recode):
         model.fit(study.X if recode(other.sex).dtype.kind == "i" else as_text, study.y)
     for partial in (other[other.sex == 0], other.drop(columns="sex")):
         model.set_params(error_variance={"x": sm.Validation("true", data=partial)})
-        assert "shows no bias of x by 'sex'" in str(model.fit(study.X, study.y).summary())
+        assert "a bias of x by 'sex' is taken as zero" in str(model.fit(study.X, study.y).summary())
 
 
 def test_a_shift_is_the_mean_difference():

@@ -424,8 +424,7 @@ def test_validating_both_tails_of_y(kind):
     )
     study.params["error_variance"] = {"x": sm.Validation("gold")}
     assert z_scores(fit(LF, study), study.coef).max() < 3.5
-    with pytest.raises(ValueError, match="differs with the outcome"):
-        fit(RC, study)
+    assert z_scores(fit(RC, study), study.coef)[1] < 3.5
 
 
 def test_an_offset_in_other_units():

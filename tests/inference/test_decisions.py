@@ -23,15 +23,15 @@ def answer(model, words):
     [
         ("10% validated", "No", "No"),
         ("errors follow a column", "Yes, on 'z'", "No"),
-        ("errors follow the outcome", "Yes, on 'the outcome'", "Yes"),
+        ("errors follow the outcome", "No", "Yes"),
     ],
 )
 def test_what_misclassification_depends_on(kind, depends, differential):
     study = misclassified(kind, 6000, 0, noisy=False)
-    study.params["error_variance"]["c"] = sm.Validation("gold")
+    study.params["error_variance"]["c"] = sm.Validation("gold", differential=False)
     model = fit(sm.LandweberFridmanClassifier, study)
     assert answer(model, "depend on other columns") == depends
-    assert answer(model, "differential") == differential
+    assert answer(model, "depend on the outcome") == differential
 
 
 @pytest.mark.parametrize(("n_rows", "expected"), [(200, "No"), (6000, "Yes")])

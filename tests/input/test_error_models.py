@@ -1,5 +1,7 @@
 """Every way of stating the error, in every estimator."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,10 +80,12 @@ def test_readings_on_the_same_occasions_give_the_error_covariance():
     first, second, y, _ = correlated_readings()
     second[5000:, 0], second[:2000, 1], second[9000:, 1] = np.nan, np.nan, np.nan
     X, model = np.hstack([first, second]), sm.LandweberFridmanClassifier()
-    model.set_params(error_variance={"a": sm.Replicates([0, 2]), "b": sm.Replicates([1, 3])})
+    # Otherwise the first column of each is the one from which the others drift.
+    replicates = partial(sm.Replicates, exchangeable=True)
+    model.set_params(error_variance={"a": replicates([0, 2]), "b": replicates([1, 3])})
     paired = estimates(model.fit(X, y))
     assert z_scores(model, [0, 1, 0]).max() < 3.5
-    error = {"a": sm.Replicates([0, 2], "xy"), "b": sm.Replicates([3, 1], "yx")}
+    error = {"a": replicates([0, 2], "xy"), "b": replicates([3, 1], "yx")}
     np.testing.assert_allclose(
         model.set_params(error_variance=error).fit(X, y).coef_[0], paired[1:]
     )

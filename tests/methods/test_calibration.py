@@ -106,7 +106,7 @@ def _assert_influence_is_the_derivative_in_the_weights(model, X, y):
 
     def solve(weights):
         table = read_table(X)
-        study = model._study(table, model._spec(table), y, sample_weight=weights)
+        study, _ = model._study(table, model._spec(table), y, sample_weight=weights)
         assert len(study.builder.variance_regressors) == 2
         assert study.builder.products
         identified = identify(study.problem, 1e-12, 100)

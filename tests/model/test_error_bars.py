@@ -124,7 +124,7 @@ def test_a_corrected_score_refuses_such_bars_only_where_they_matter(correcting):
     slight = designs.error_bars(5000, 0, "reading", fraction=0.1)
     assert z_scores(fit(correcting, slight), slight.coef).max() < 3.5
     if not takes(correcting, Feature.HETEROSCEDASTIC_ERROR):
-        with pytest.raises(ValueError, match=r"'x'.*computed from the readings.*Use Landweber"):
+        with pytest.raises(ValueError, match=r"'x' were computed from the readings.*Use Landweber"):
             fit(correcting, designs.error_bars(5000, 0, "reading"))
 
 

@@ -85,7 +85,7 @@ def test_the_likelihoods_gradient_with_a_spread_two_variables_and_berkson_error(
     y = rng.random(n) < expit(x[0] - 0.5 * x[1] + 0.3 * setting)
     model = sm.LikelihoodClassifier(error_variance=[0.16, 0.16, sm.Berkson(0.1), 0], quadratic=[0])
     table = read_table(X)
-    identified = identify(model._study(table, model._spec(table), y).problem, 1e-8, 50)
+    identified = identify(model._study(table, model._spec(table), y)[0].problem, 1e-8, 50)
     objective = Likelihood(2)._objective(
         identified.problem, np.zeros((0, 0)), identified.ordinary.start
     )

@@ -24,13 +24,11 @@ def table(chosen, second):
 
 
 @pytest.mark.parametrize(("error", "second"), ROUTES)
-def test_remeasuring_only_the_cases_is_handled_or_refused(consistent, error, second):
-    model = consistent(error_variance=error)
-    if takes(consistent, Feature.DIFFERENTIAL_VARIANCE):
-        assert z_scores(model.fit(table(Y, second), Y), [-2, 1]).max() < 3.5
-    else:
-        with pytest.raises(ValueError, match="differs with the outcome"):
-            model.fit(table(Y, second), Y)
+def test_remeasuring_only_the_cases_is_handled(consistent, error, second):
+    model = consistent(error_variance=error).fit(table(Y, second), Y)
+    assert z_scores(model, [-2, 1]).max() < 3.5
+    is_set_aside = "serve only the error model" in str(model.decisions_)
+    assert is_set_aside != takes(consistent, Feature.DIFFERENTIAL_VARIANCE)
 
 
 @pytest.mark.parametrize("with_value", [False, True])
@@ -48,9 +46,24 @@ def test_error_bars_that_predict_the_outcome_are_handled_or_refused(consistent, 
             model.fit(X, Y)
 
 
-def test_landweber_fridman_refuses_that_beside_a_curve():
+@pytest.mark.parametrize(("error", "second"), ROUTES)
+def test_landweber_fridman_takes_that_beside_a_curve(error, second):
+    chosen = np.where(Y, ROW % 2, ROW % 10) == 0
+    model = LF(error_variance=error, curves={0: sm.Spline(3)}).fit(table(chosen, second), Y)
+    assert z_scores(model, [-2, 1, 0]).max() < 3.5
+
+
+def test_a_variance_by_the_outcome_is_refused_beside_a_curve():
+    readings = np.random.default_rng(1).normal(TRUTH, 0.5 + 0.3 * Y, (2, N))
     with pytest.raises(ValueError, match=r"depends on the outcome.*Use Likelihood"):
-        LF(error_variance=VALIDATED, curves={0: sm.Spline(3)}).fit(table(Y, TRUTH), Y)
+        LF(error_variance=REPLICATED, curves={0: sm.Spline(3)}).fit(readings.T, Y)
+
+
+def test_a_two_phase_fit_needs_validated_rows_in_two_clusters():
+    with pytest.raises(ValueError, match=r"one cluster.*LikelihoodClassifier"):
+        sm.TwoPhaseClassifier(error_variance=VALIDATED).fit(
+            table(ROW < 100, TRUTH), Y, clusters=ROW // 100
+        )
 
 
 @pytest.mark.parametrize(("error", "second"), ROUTES)

@@ -110,7 +110,7 @@ class _Sample:
         return propensity, influence
 
 
-@dataclass(frozen=True)
+@dataclass
 class FittedMatrices:
     """The matrices of all the misclassified variables, whether stated or estimated."""
 
@@ -124,14 +124,19 @@ class FittedMatrices:
     #: Each variable whose errors depend on another misclassified column, with that column's name.
     links: list[tuple[int, str]] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    #: As in ``Estimation``.
+    has_precaution: bool = False
 
     @classmethod
-    def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "FittedMatrices":
+    def of(
+        cls, readings: Readings, y: Array, sampling: Sampling, allows_differential: bool
+    ) -> "FittedMatrices":
         result = cls()
         for owner, error in readings.spec.misclassified.items():
             matrix = MisclassificationMatrix(owner, len(error.labels), error.matrix)
             if matrix.stated is None:
-                matrix = result._estimate(matrix, _Sample.of(readings, y, sampling, owner))
+                sample = _Sample.of(readings, y, sampling, owner)
+                matrix = result._estimate(matrix, sample, allows_differential)
             result.matrices.append(matrix)
         return result
 
@@ -141,7 +146,7 @@ class FittedMatrices:
         return np.arange(len(self.logits) - coef.size, len(self.logits)).reshape(coef.shape)
 
     def _estimate(
-        self, matrix: MisclassificationMatrix, sample: _Sample
+        self, matrix: MisclassificationMatrix, sample: _Sample, allows_differential: bool
     ) -> MisclassificationMatrix:
         """Store one matrix's coefficients, influences and decisions, and return it as fitted."""
         sample.refuse_unvalidated_levels()
@@ -163,8 +168,11 @@ class FittedMatrices:
         weights /= weights.mean()
         regression = LevelRegression(recorded, sample.codes[:, rows], matrix.n_levels, weights)
 
-        dependence = Dependence.of(regression, sample.spec, owner, sample.recorded)
+        dependence = Dependence.of(
+            regression, sample.spec, owner, sample.recorded, allows_differential
+        )
         self.decisions.extend(dependence.decisions)
+        self.has_precaution |= dependence.is_precaution
         self.notes.extend((owner, note) for note in dependence.notes)
         if dependence.linked_to:
             self.links.append((owner, dependence.linked_to))
@@ -174,7 +182,7 @@ class FittedMatrices:
             matrix,
             regressors=tuple(regressors),
             positions=self._append_logits(np.array([fit.coef for fit in fits])),
-            is_differential=any(term[0].column == recorded.y_column for term in regressors[1:]),
+            is_differential=any(map(recorded.is_y, regressors)),
         )
 
         # Every row acts on the matrix through the weights, and a validated row also directly.

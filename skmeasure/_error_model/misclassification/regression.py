@@ -18,6 +18,7 @@ from ..._text import listing
 from ..._thresholds import (
     DEPENDENT_ERRORS_P,
     MIN_SINGULAR_VALUE,
+    MIN_SUBSTUDY_ROWS,
     MISCLASSIFICATION_P,
     OBSERVED_SHARE,
     ROWS_PER_OUTCOME_ERROR_TERM,
@@ -29,6 +30,8 @@ from .matrix import correct_first
 #: The precision of a normal prior on each standardised slope, which keeps it finite.
 _RIDGE = 0.25
 _MAX_REGRESSORS = 9
+_DIFFERENTIAL = "May its misclassification depend on the outcome?"
+_TEST = "likelihood-ratio χ²"
 
 
 def _ridge(regressors: Sequence[Regressor]) -> Array:
@@ -134,10 +137,17 @@ class Dependence:
     notes: list[str]
     #: The name of another misclassified column that it depends on, which cannot be modelled.
     linked_to: str | None = None
+    #: Whether the outcome is a regressor only by default, without evidence for it.
+    is_precaution: bool = False
 
     @classmethod
     def of(
-        cls, regression: LevelRegression, spec: ModelSpec, owner: int, all_rows: Recorded
+        cls,
+        regression: LevelRegression,
+        spec: ModelSpec,
+        owner: int,
+        all_rows: Recorded,
+        allows_differential: bool,
     ) -> "Dependence":
         recorded = regression.recorded
         name = spec.validated_predictors[owner].name
@@ -150,7 +160,9 @@ class Dependence:
         misclassified = [term for term in owners if owners[term] in spec.misclassified]
         candidates = [term for term in owners if term not in misclassified]
         result = cls([()], [], [])
-        if spec.misclassified[owner].differential:
+        differential = spec.misclassified[owner].differential
+        of_outcome = [term for term in candidates if owners[term] == OUTCOME]
+        if differential is True:
             # A predictor's errors then depend on the outcome, and the outcome's on every column.
             stated = [term for term in owners if OUTCOME in (owner, owners[term])]
             if not stated or any(term in misclassified for term in stated):
@@ -160,8 +172,10 @@ class Dependence:
                     "Where several things are, use {TwoPhase}.",
                 )
             result.regressors += regression.without_collinear(stated)
-        elif owner == OUTCOME and candidates:
+        elif differential == "auto" and owner == OUTCOME and candidates:
             result._try_every_column(regression, candidates, all_rows, name)
+        elif differential == "auto" and allows_differential and of_outcome:
+            result._try_outcome(regression, of_outcome[0], all_rows, name)
         has_every_column = owner == OUTCOME and len(result.regressors) > 1
         if candidates and not has_every_column:
             result._select(regression, candidates, name)
@@ -186,6 +200,7 @@ class Dependence:
         else:
             answer = "Yes"
             self.regressors += columns
+        override = f"pass differential={answer != 'Yes'} to Validation"
         self.decisions.append(
             Decision(
                 name,
@@ -194,8 +209,26 @@ class Dependence:
                 "validated rows of the rarer class, per column",
                 rows_per_term,
                 ROWS_PER_OUTCOME_ERROR_TERM,
-                "Validation(differential=True)",
+                override,
             )
+        )
+
+    def _try_outcome(
+        self, regression: LevelRegression, outcome: Regressor, all_rows: Recorded, name: str
+    ) -> None:
+        """Let a predictor's errors depend on the outcome, if the validated rows can show that."""
+        y = regression.recorded.values[outcome[0].column]
+        n_varying = np.sum(y != np.median(y))
+        if n_varying < MIN_SUBSTUDY_ROWS or not regression.is_informative([(), outcome], all_rows):
+            return
+        evidence = regression.select(self.regressors, [outcome], MISCLASSIFICATION_P, limit=0)
+        assert evidence.strongest
+        self.regressors.append(outcome)
+        self.is_precaution = evidence.strongest.margin < 0
+        override = "pass differential=False to Validation" if self.is_precaution else ""
+        statistic = evidence.strongest.statistic
+        self.decisions.append(
+            Decision(name, _DIFFERENTIAL, "Yes, by default", _TEST, statistic, override=override)
         )
 
     def _select(self, regression: LevelRegression, candidates: list[Regressor], name: str) -> None:
@@ -205,12 +238,17 @@ class Dependence:
         limit = _MAX_REGRESSORS - len(self.regressors)
         selection = regression.select(self.regressors, candidates, level, limit)
         self.regressors += selection.entered
-        test = "likelihood-ratio χ²"
-        if selection.strongest:
+        of_columns = Selection(
+            *(
+                {term: evidence for term, evidence in tests.items() if not recorded.is_y(term)}
+                for tests in (selection.entered, selection.rejected)
+            )
+        )
+        if of_columns.strongest:
             question = "Does its misclassification depend on other columns?"
-            entered = listing(map(recorded.name, selection.entered))
+            entered = listing(map(recorded.name, of_columns.entered))
             answer = f"Yes, on {entered}" if entered else "No"
-            self.decisions.append(Decision(name, question, answer, test, *selection.strongest))
+            self.decisions.append(Decision(name, question, answer, _TEST, *of_columns.strongest))
         p_values = {
             recorded.name(term): special.chdtrc(regression.df, evidence.statistic)
             for term, evidence in selection.rejected.items()
@@ -222,12 +260,11 @@ class Dependence:
                 f"among those is {p_values[closest]:.2g}, for {closest}."
             )
         for term, evidence in (selection.entered | selection.rejected).items():
-            if term[0].column != recorded.y_column:
+            if not recorded.is_y(term):
                 continue
-            question = "Is its misclassification differential?"
             answer = "Yes" if term in selection.entered else "No"
-            override = "Validation(differential=True)"
-            self.decisions.append(Decision(name, question, answer, test, *evidence, override))
+            override = "" if term in selection.entered else "pass differential=True to Validation"
+            self.decisions.append(Decision(name, _DIFFERENTIAL, answer, _TEST, *evidence, override))
             if term in selection.rejected:
                 self.notes.append(
                     "its errors are taken as non-differential "

@@ -137,6 +137,6 @@ def _refuse_singular(matrices: Array, name: str) -> None:
         where = " in some rows" if len(matrices) > 1 else ""
         raise NoSolutionError(
             f"The misclassification matrix of {name!r} is nearly singular{where}: what is recorded "
-            "hardly depends on the true level. With validated rows, use the two-phase estimator; "
+            "hardly depends on the true level. With validated rows, use the two-phase fit; "
             "or merge any levels that are confused."
         )

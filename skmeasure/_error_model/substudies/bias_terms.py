@@ -1,11 +1,13 @@
 """Choose the terms of a measurement regression, which are what a reading's bias depends on.
 
-The exact covariates and the other validated variables enter without a test if the sub-study is
-large enough. Forward selection by Wald tests then tries whatever is left, and the outcome.
+What the outcome model could mistake for an effect enters without a test, if the sub-study has the
+rows for it: the exact columns and their products, the other validated variables, a slope for each
+column that interacts with the noisy one, and the outcome. Forward selection by Wald tests then
+tries whatever is left.
 """
 
 from dataclasses import replace
-from itertools import compress
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from ..._thresholds import (
     COMPLETE_SHARE,
     DIFFERENTIAL_BIAS_CHI2,
     FIRST_STAGE_SHARE,
+    MIN_SLOPE_SHARE,
     MIN_SUBSTUDY_ROWS,
     ROWS_PER_BIAS_TERM,
     SELECTION_CHI2,
@@ -29,20 +32,42 @@ from ..parameters import ErrorParameters
 from ..stack import Members, Stack
 from .measurement_regression import MeasurementRegression
 from .rows import Rows
+from .stakes import Stakes, threshold_for
+
+
+class Differential(Enum):
+    """How a bias by the outcome enters a measurement regression."""
+
+    NEVER = auto()
+    IF_TESTED = auto()
+    #: It enters without a test, unless the sub-study cannot estimate it.
+    BY_DEFAULT = auto()
+    AS_STATED = auto()
+
+
+class _Kind(Enum):
+    COVARIATE = auto()
+    #: The true value of another noisy variable.
+    VARIABLE = auto()
+    #: A covariate together with its product with the true value.
+    MODIFIER = auto()
 
 
 class _Term(NamedTuple):
-    """A covariate or, if it ``is_noisy``, the true value of another noisy variable."""
-
     position: int
-    is_noisy: bool = False
+    kind: _Kind = _Kind.COVARIATE
 
 
 def _extended(regression: MeasurementRegression, *terms: _Term) -> MeasurementRegression:
+    def positions(*kinds: _Kind) -> list[int]:
+        return [term.position for term in terms if term.kind in kinds]
+
+    covariates = (*regression.covariates, *positions(_Kind.COVARIATE, _Kind.MODIFIER))
     return replace(
         regression,
-        variables=(*regression.variables, *(t.position for t in terms if t.is_noisy)),
-        covariates=(*regression.covariates, *(t.position for t in terms if not t.is_noisy)),
+        variables=(*regression.variables, *positions(_Kind.VARIABLE)),
+        covariates=tuple(dict.fromkeys(covariates)),
+        modifiers=(*regression.modifiers, *positions(_Kind.MODIFIER)),
     )
 
 
@@ -52,7 +77,7 @@ def complete_rows(stack: Stack, variable: int, members: Members) -> Members:
     others = [j for j in range(len(rows.layout.noisy)) if j != variable]
     references = [rows.reference_mean(stack.parameters, j)[0] for j in others]
     kept = np.ones(len(members), dtype=bool)
-    for values in (*rows.covariates[:-1], *references):
+    for values in (*rows.covariates[: rows.layout.outcome], *references):
         complete = kept & np.isfinite(values)
         if complete.sum() >= COMPLETE_SHARE * len(members):
             kept = complete
@@ -60,66 +85,129 @@ def complete_rows(stack: Stack, variable: int, members: Members) -> Members:
 
 
 def choose_regression(
-    stack: Stack, column: int, rows: Rows, allows_differential: bool, can_test: bool
+    stack: Stack, column: int, rows: Rows, differential: Differential, stakes: Stakes | None
 ) -> MeasurementRegression:
     """Choose the terms for one biased reading, from the rows of its sub-study.
 
-    ``can_test`` is false if those rows only start a likelihood, as when they were selected by their
-    reading.
+    ``stakes`` is None if the sub-study's rows only start a likelihood, as when they were selected
+    by their reading. Nothing is tested then.
     """
     layout = rows.layout
+    parameters = stack.parameters
     variable = int(layout.variables[column])
     label = layout.labels[column]
     regression = MeasurementRegression(column, (variable,))
     is_too_small = len(rows) < MIN_SUBSTUDY_ROWS or not np.ptp(rows.values[column])
-    if is_too_small or not regression.solve(rows, stack.parameters):
+    if is_too_small or not regression.solve(rows, parameters):
         raise ValueError(
             f"{len(rows)} rows hold both the reading {label!r} and its true value or a reference. "
             f"That needs at least {MIN_SUBSTUDY_ROWS}, with values that vary by more than the "
             "references' error."
         )
-    larger = _extended(regression, *_untested_covariates(rows, stack.parameters, variable))
-    if larger.solve(rows, stack.parameters):
-        regression = larger
-    outcome = _Term(len(rows.covariates) - 1)
-    if allows_differential and layout.studied[variable].differential:
-        regression = _extended(regression, outcome)
-        if not (can_test and regression.solve(rows, stack.parameters)):
+
+    def with_untested(terms: list[_Term]) -> MeasurementRegression:
+        larger = _extended(regression, *terms)
+        return larger if terms and _is_usable(stack, larger, rows) else regression
+
+    regression = with_untested(_untested_covariates(rows, parameters, variable))
+    outcome = _Term(layout.outcome)
+    if differential is Differential.AS_STATED:
+        regression = with_untested([outcome] if stakes else [])
+        if layout.outcome not in regression.covariates:
             raise Refusal(
                 f"A bias of {label!r} that depends on the outcome needs a sub-study of both "
                 "classes that was not chosen by the reading.",
                 "Add such rows or, if true values were chosen by the reading, use {TwoPhase}.",
                 fallback="Add such rows.",
             )
-    evidence: dict[_Term, Evidence] = {}
-    if can_test:
-        regression, evidence = _select(stack, regression, rows, allows_differential)
+    if stakes is None:
+        _record(stack, regression, {})
+        return regression
+
+    has_room = len(rows) >= ROWS_PER_BIAS_TERM * 2
+    if differential is Differential.BY_DEFAULT and has_room:
+        regression = with_untested(
+            [outcome] if rows.varies(layout.outcome, MIN_SUBSTUDY_ROWS) else []
+        )
+    is_untested = layout.outcome in regression.covariates
+    modifiers = _modifiers(rows, parameters, variable)
+    if len(rows) >= ROWS_PER_BIAS_TERM * (len(modifiers) + 2):
+        regression = with_untested(modifiers)
+    others = _usable_variables(stack, variable, rows)
+    if len(rows) > ROWS_PER_BIAS_TERM * (len(others) + regression.n_terms):
+        for term in others:
+            is_validated = len(layout.columns(term.position, Role.TRUE)) > 0
+            if is_validated or variable in parameters.single_reference:
+                regression = with_untested([term])
+
+    candidates = [term for term in others if term.position not in regression.variables]
+    candidates += [term for term in modifiers if term.position not in regression.modifiers]
+    last = layout.outcome - 1 if differential is Differential.NEVER else layout.outcome
+    omitted = [c for c in range(1, last + 1) if c not in regression.covariates]
+    candidates += [_Term(c) for c in omitted if rows.is_complete(c)]
+    regression, evidence = _select(stack, regression, rows, candidates, stakes)
+    if not _is_usable(stack, regression, rows):
+        raise Refusal(
+            f"The slope of {label!r} in its true value depends on "
+            f"{listing(layout.covariates[c] for c in regression.modifiers)}, so strongly that the "
+            "reading says next to nothing in some rows.",
+            "Leave out those rows or, with true values, use {TwoPhase}.",
+            fallback="Leave out those rows.",
+        )
+    if is_untested and differential is Differential.BY_DEFAULT:
+        evidence[outcome] = Evidence(_chi2(regression, outcome, rows, parameters) or 0.0, np.nan)
+        stack.has_precaution |= evidence[outcome].statistic < DIFFERENTIAL_BIAS_CHI2
     _record(stack, regression, evidence)
     return regression
 
 
+def _is_usable(stack: Stack, regression: MeasurementRegression, rows: Rows) -> bool:
+    """Whether the regression is identified, with a slope well away from zero in every row of X."""
+    solution = regression.solve(rows, stack.parameters)
+    if solution is None or not regression.modifiers:
+        return solution is not None
+    design = stack.rows.clipped_design(stack.parameters, list(regression.modifiers))
+    changes = solution.estimates[-len(design) :] @ design[:, stack.rows.main_study]
+    return bool(np.min(1 + changes / solution.estimates[0]) > MIN_SLOPE_SHARE)
+
+
+def _independent(rows: Rows, parameters: ErrorParameters, covariates: list[int]) -> list[int]:
+    is_independent = independent_terms(rows.design(parameters, [0, *covariates]))[1:]
+    return np.compress(is_independent, covariates).tolist()
+
+
 def _untested_covariates(rows: Rows, parameters: ErrorParameters, variable: int) -> list[_Term]:
-    """Return the exact covariates that enter without a test: all the usable ones, or none.
+    """Return the exact covariates that enter without a test: all, all but the products, or none.
 
     With a single reference the regression is the first stage of an instrumental-variable fit,
     reversed. It must then hold every covariate that the rows allow.
     """
-    covariates = [c for c in range(1, len(rows.covariates) - 1) if rows.is_complete(c)]
+    covariates = [c for c in range(1, rows.layout.outcome) if rows.is_complete(c)]
     has_room = len(covariates) < FIRST_STAGE_SHARE * len(rows) - MIN_SUBSTUDY_ROWS
     if not (variable in parameters.single_reference and has_room):
         # A rare level would be fitted to its few rows' errors.
-        off_median = {c: rows.covariates[c] != np.median(rows.covariates[c]) for c in covariates}
-        covariates = [c for c in covariates if off_median[c].sum() >= MIN_SUBSTUDY_ROWS]
-        if len(covariates) > min(UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM - 2):
+        covariates = [c for c in covariates if rows.varies(c, MIN_SUBSTUDY_ROWS)]
+        limit = min(UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM - 2)
+        if len(covariates) > limit:
+            covariates = [c for c in covariates if c not in rows.layout.products]
+        if len(covariates) > limit:
             return []
-    is_independent = independent_terms(rows.design(parameters, [0, *covariates]))[1:]
-    return [_Term(c) for c in compress(covariates, is_independent)]
+    return list(map(_Term, _independent(rows, parameters, covariates)))
 
 
-def _usable_variables(stack: Stack, variable: int, rows: Rows) -> list[int]:
+def _modifiers(rows: Rows, parameters: ErrorParameters, variable: int) -> list[_Term]:
+    """Return the covariates by which the reading's slope may differ."""
+    if variable in parameters.single_reference:
+        return []
+    covariates = rows.layout.effect_modifiers(variable)
+    covariates = [c for c in covariates if rows.varies(c, ROWS_PER_BIAS_TERM)]
+    return [_Term(c, _Kind.MODIFIER) for c in _independent(rows, parameters, covariates)]
+
+
+def _usable_variables(stack: Stack, variable: int, rows: Rows) -> list[_Term]:
     """Return the other noisy variables with a reading in all of X and a reference in these rows."""
     return [
-        j
+        _Term(j, _Kind.VARIABLE)
         for j, predictor in enumerate(rows.layout.noisy)
         if j != variable
         and not predictor.error.berkson
@@ -128,40 +216,54 @@ def _usable_variables(stack: Stack, variable: int, rows: Rows) -> list[int]:
     ]
 
 
+def _chi2(
+    regression: MeasurementRegression, term: _Term, rows: Rows, parameters: ErrorParameters
+) -> float | None:
+    """Return the squared Wald z-score of a covariate, or of the last variable or modifier."""
+    solution = regression.solve(rows, parameters)
+    if solution is None:
+        return None
+    position = -1
+    if term.kind is _Kind.VARIABLE:
+        position = len(regression.variables) - 1
+    elif term.kind is _Kind.COVARIATE:
+        position = regression.position(term.position)
+    # The floor keeps rounding from looking significant in an exact fit.
+    variance = solution.variances[position] + 1e-18 * solution.estimates[0] ** 2
+    return float(solution.estimates[position] ** 2 / variance)
+
+
 def _select(
-    stack: Stack, start: MeasurementRegression, rows: Rows, allows_differential: bool
+    stack: Stack, start: MeasurementRegression, rows: Rows, terms: list[_Term], stakes: Stakes
 ) -> tuple[MeasurementRegression, dict[_Term, Evidence]]:
-    """Add other variables, covariates and the outcome. Also return each term's last test."""
+    """Add those of the terms that pass their tests. Also return each term's last test."""
     parameters = stack.parameters
-    others = _usable_variables(stack, start.variables[0], rows)
-    if len(rows) / ROWS_PER_BIAS_TERM > len(others) + start.n_terms:
-        is_first_stage = start.variables[0] in parameters.single_reference
-        for j in others:
-            larger = _extended(start, _Term(j, is_noisy=True))
-            is_validated = len(rows.layout.columns(j, Role.TRUE)) > 0
-            if (is_first_stage or is_validated) and larger.solve(rows, parameters):
-                start = larger
-    outcome = _Term(len(rows.covariates) - 1)
-    covariates = range(1, outcome.position + allows_differential)
-    terms = [_Term(j, is_noisy=True) for j in others if j not in start.variables]
-    terms += [_Term(c) for c in covariates if c not in start.covariates and rows.is_complete(c)]
+    outcome = _Term(rows.layout.outcome)
+    solution = start.solve(rows, parameters)
+    assert solution
     last_tests = {}
+
+    def threshold(term: _Term, n_terms: int, n_tried: int) -> float:
+        if term == outcome:
+            return DIFFERENTIAL_BIAS_CHI2
+        strict = SELECTION_CHI2 + 2 * np.log(max(1, n_tried))
+        has_room = n_terms < min(UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM)
+        if not (has_room and term.kind is _Kind.COVARIATE):
+            return float(strict)
+        stake = stakes.of_bias(term.position, start.column, solution.residual_sd, rows)
+        return threshold_for(stake, strict)
 
     def test(entered: list[_Term]) -> dict[_Term, Evidence]:
         current = _extended(start, *entered)
         if current.n_terms >= len(rows) / MIN_SUBSTUDY_ROWS:
             return {}
-        candidates = [term for term in terms if term not in entered]
-        threshold = SELECTION_CHI2 + 2 * np.log(max(1, len(candidates) - allows_differential))
+        candidates = [term for term in terms if _extended(current, term).n_terms > current.n_terms]
+        candidates = [term for term in candidates if term not in entered]
+        n_tried = len(set(candidates) - {outcome})
         evidence = {}
         for term in candidates:
-            if solution := _extended(current, term).solve(rows, parameters):
-                coef, variances = solution
-                new = len(current.variables) if term.is_noisy else -1
-                # The floor keeps rounding from looking significant in an exact fit.
-                chi2 = coef[new] ** 2 / (variances[new] + 1e-18 * coef[0] ** 2)
-                needed = DIFFERENTIAL_BIAS_CHI2 if term == outcome else threshold
-                evidence[term] = Evidence(chi2, needed)
+            if (chi2 := _chi2(_extended(current, term), term, rows, parameters)) is not None:
+                evidence[term] = Evidence(chi2, threshold(term, current.n_terms, n_tried))
         last_tests.update(evidence)
         return evidence
 
@@ -170,26 +272,43 @@ def _select(
 
 def _record(stack: Stack, regression: MeasurementRegression, tests: dict[_Term, Evidence]) -> None:
     layout = stack.rows.layout
-    subject = layout.noisy[regression.variables[0]].name
+    variable = regression.variables[0]
+    subject = layout.noisy[variable].name
     label = layout.labels[regression.column]
-    outcome = len(layout.covariates) - 1
-    of_outcome = tests.pop(_Term(outcome), None)
+
+    def record(question: str, names: list[str], *kinds: _Kind) -> None:
+        answer = f"Yes, on {listing(names)}" if names else "No"
+        made = [evidence for term, evidence in tests.items() if term.kind in kinds]
+        if made:
+            strongest = max(made, key=lambda evidence: evidence.margin)
+            decision = Decision(subject, question, answer, "largest squared z-score", *strongest)
+        elif names:
+            decision = Decision(subject, question, f"{answer}, without a test")
+        else:
+            decision = Decision(subject, question, "No, as the sub-study cannot show that")
+        stack.decisions.append(decision)
+
+    of_outcome = tests.pop(_Term(layout.outcome), None)
     if layout.exact or len(layout.noisy) > 1:
         names = [layout.noisy[j].name for j in regression.variables[1:]]
-        names += [layout.covariates[c] for c in regression.covariates[1:] if c != outcome]
-        question = f"Does the bias of {label} depend on other columns?"
-        answer = f"Yes, on {listing(names)}" if names else "No"
-        if tests:
-            strongest = max(tests.values(), key=lambda evidence: evidence.margin)
-            decision = Decision(subject, question, answer, "largest squared z-score", *strongest)
-        else:
-            decision = Decision(subject, question, f"{answer}, without a test")
-        stack.decisions.append(decision)
+        names += [layout.covariates[c] for c in regression.covariates[1:] if c != layout.outcome]
+        question = f"May the bias of {label} depend on other columns?"
+        record(question, names, _Kind.COVARIATE, _Kind.VARIABLE)
+    if layout.effect_modifiers(variable):
+        question = f"May the slope of {label} depend on the columns that interact with {subject}?"
+        record(question, [layout.covariates[c] for c in regression.modifiers], _Kind.MODIFIER)
     if of_outcome:
-        question = f"Does the bias of {label} depend on the outcome?"
-        answer = "Yes" if outcome in regression.covariates else "No"
+        statement = "Validation" if len(layout.columns(variable, Role.TRUE)) else "Reference"
+        answer, override = "No", f"pass differential=True to {statement}"
+        if np.isnan(of_outcome.threshold):
+            answer, override = "Yes, by default", f"pass differential=False to {statement}"
+        elif layout.outcome in regression.covariates:
+            answer = "Yes"
+        if of_outcome.statistic > DIFFERENTIAL_BIAS_CHI2:
+            override = ""
+        question = f"May the bias of {label} depend on the outcome?"
         stack.decisions.append(
-            Decision(subject, question, answer, "squared z-score", *of_outcome, "differential=True")
+            Decision(subject, question, answer, "squared z-score", *of_outcome, override)
         )
 
 
@@ -198,23 +317,21 @@ def note_omissions(stack: Stack, regression: MeasurementRegression, rows: Rows) 
     layout = rows.layout
     variable = regression.variables[0]
     label = layout.labels[regression.column]
-    outcome = len(rows.covariates) - 1
-    # The least and the greatest value of a covariate with gaps are NaN.
-    varies = [values.min() < values.max() for values in rows.covariates]
-    unseen = [c for c in range(1, outcome) if not varies[c]]
-    if unseen:
+    columns = [c for c in range(1, layout.outcome) if c not in layout.products]
+    if unseen := [layout.covariates[c] for c in columns if not rows.varies(c, 1)]:
         note = (
-            f"the sub-study shows no bias of {label} by "
-            f"{listing(layout.covariates[c] for c in unseen)}, as it lacks them or they do not "
-            "vary in it. It is taken as zero."
+            f"a bias of {label} by {listing(unseen)} is taken as zero, as the sub-study has no "
+            "values that could show it."
         )
         stack.notes.append((variable, note))
     is_estimable = rows.internal.all() and variable not in stack.parameters.single_reference
-    if outcome in regression.covariates or not is_estimable:
+    if layout.outcome in regression.covariates or not is_estimable:
         return
-    if solution := _extended(regression, _Term(outcome)).solve(rows, stack.parameters):
-        estimate = solution.estimates[-1] / stack.parameters.covariate_sds[-1]
-        se = solution.variances[-1] ** 0.5 / stack.parameters.covariate_sds[-1]
+    larger = _extended(regression, _Term(layout.outcome))
+    if solution := larger.solve(rows, stack.parameters):
+        position = larger.position(layout.outcome)
+        estimate = solution.estimates[position] / stack.parameters.covariate_sds[-1]
+        se = solution.variances[position] ** 0.5 / stack.parameters.covariate_sds[-1]
         note = (
             f"a bias of {label} by the outcome, estimated as {estimate:.3g} (SE {se:.2g}), is "
             "left out. If one is plausible, pass differential=True."

@@ -1,7 +1,6 @@
-"""Test a sub-study's errors for non-normality and heteroscedasticity, and fit a mixture to them."""
+"""Judge the bias that a departure from a normal, linear error would cause, and fit a mixture."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -12,11 +11,11 @@ from ..._numerics.batched import Array
 from ..._numerics.forward_selection import Evidence
 from ..._numerics.maximum import MaximumLikelihood
 from ..._numerics.mixture import add_components
-from ..._numerics.regression import score_test
 from ..._thresholds import ERROR_MIXTURE_GAINS
 from ..bias_sensitivity import BiasSensitivity
-from ..parameters import HETEROSCEDASTIC_RANGE, Entry, ErrorParameters
-from ..stack import Members, Stack
+from ..parameters import Entry, ErrorParameters
+from ..stack import Stack
+from .observed_errors import ObservedErrors
 
 MAX_ERROR_COMPONENTS = 3
 #: The labels of a component's logit, mean and root.
@@ -25,49 +24,6 @@ _LABELS = ("log odds, against the first,", "mean, in SDs,", "spread, in SDs,")
 _MIN_SD = 0.05
 #: Beyond this the rare errors are so far out that their size no longer adds to the bias.
 _MAX_KURTOSIS = 30.0
-
-
-@dataclass(frozen=True)
-class ObservedErrors:
-    """One variable's errors in the rows of a sub-study."""
-
-    members: Members
-    #: It maps the parameters to each row's error in SDs.
-    standardised: Callable[[ErrorParameters], Array]
-    #: Whether those are differences of two replicates, which hide any skewness.
-    paired: bool
-    #: Each row's true value, or its mean reading, in SDs.
-    levels: Array
-    #: The step to which the errors are rounded, in SDs.
-    resolution: float
-
-    def cumulants(self, parameters: ErrorParameters) -> tuple[float, float, float]:
-        """Return one error's skewness and excess kurtosis, and the larger of their z-scores."""
-        weights = self.members.rows.weights / self.members.rows.weights.sum()
-        errors = self.standardised(parameters)
-        errors = errors / np.sqrt(weights @ errors**2 + 1e-300)
-        skew = 0.0 if self.paired else weights @ errors**3
-        kurtosis = weights @ errors**4 - 3
-        z = max(abs(skew) / 6**0.5, kurtosis / 24**0.5) / np.sqrt(weights @ weights)
-        if self.paired:
-            # A difference of two errors has half the excess kurtosis of one.
-            kurtosis *= 2
-        return float(skew), float(kurtosis), float(z)
-
-    def heteroscedasticity(self, parameters: ErrorParameters) -> tuple[float, float]:
-        """Return the approximate slope of the log variance in the true value, and a z-score."""
-        weights = self.members.rows.weights
-        levels = np.clip(self.levels, *HETEROSCEDASTIC_RANGE)
-        levels -= np.average(levels, weights=weights)
-        sizes = np.abs(self.standardised(parameters))
-
-        def relative(values: Array) -> Array:
-            return values / (np.average(values, weights=weights) + 1e-300) - 1
-
-        slope = weights @ (levels * relative(sizes**2)) / (weights @ levels**2 + 1e-300)
-        # Absolute errors give a more powerful test than squares, which a few rows dominate.
-        ones = np.ones(len(levels))
-        return float(slope), score_test(relative(sizes), ones, ones[None], levels, weights)
 
 
 def non_normal_bias(sensitivity: BiasSensitivity, skew: float, kurtosis: float) -> float:
@@ -87,6 +43,16 @@ def heteroscedastic_bias(sensitivity: BiasSensitivity, log_variance_slope: float
     """Approximate a slope's bias, in SEs, if such an error's variance is taken as constant."""
     factor = 1.0 if sensitivity.curved else 0.25 * max(1.0, sensitivity.slope)
     return factor * sensitivity.unreliability * abs(log_variance_slope) * sensitivity.z
+
+
+def curvature_bias(sensitivity: BiasSensitivity, curvature: float) -> float:
+    """Approximate a slope's bias, in SEs, if a reading X + κ X², with X in SDs, is taken as linear.
+
+    The reading's curvature passes into a square of X, whose SD is √2. A straight line in X is
+    biased only through the curvature of the link.
+    """
+    factor = np.sqrt(2) if sensitivity.curved else 0.5 * sensitivity.slope
+    return float(factor * abs(curvature) * sensitivity.z)
 
 
 def fit_error_distribution(
@@ -110,17 +76,22 @@ def fit_error_distribution(
         table = np.zeros((3, n_components(point)))
         table[free] = np.append(0, point).reshape(len(free), -1)
         mixture = ErrorDistribution.univariate(table, min_sd)
-        return (mixture.of_mean(2) if errors.paired else mixture).log_density(values[None])
+        return errors.observed_distribution(mixture).log_density(values[None])
 
     def best_fit(size: int) -> MaximumLikelihood:
         starts = (table[free].ravel()[1:] for table in _starts(observed, weights, size))
         fits = (MaximumLikelihood.of(partial(log_densities, observed), weights, s) for s in starts)
         return max(fits, key=lambda fit: fit.log_likelihood)
 
+    required = list(ERROR_MIXTURE_GAINS)
+    if errors.reference_variance:
+        # The references' errors blur the detail that would justify a third component, but two
+        # understate a skew.
+        required[1] = 0.0
     best, gains = add_components(
         best_fit(1),
         lambda fit: best_fit(n_components(fit.point) + 1),
-        ERROR_MIXTURE_GAINS[: max_components - 1],
+        required[: max_components - 1],
     )
     size = n_components(best.point)
     if size == 1:

@@ -7,12 +7,19 @@ import numpy as np
 
 from ..._decision import Decision
 from ..._input.error_specs import Role
-from ..._numerics.batched import Array
-from ..._thresholds import RANDOM_SUBSTUDY_P, SELECTED_BY_READING_Z
-from ..parameters import ErrorParameters
+from ..._model.outcome import Outcome
+from ..._thresholds import (
+    EXTRAPOLATION_SDS,
+    MIN_ROWS_TO_RAKE,
+    RANDOM_SUBSTUDY_P,
+    SELECTED_BY_READING_Z,
+)
+from ..error_use import ErrorUse
+from ..parameters import FIRST_TERM, ErrorParameters
 from ..stack import Members, Stack
-from .bias_terms import choose_regression, complete_rows, note_omissions
-from .error_shape import MAX_ERROR_COMPONENTS, ObservedErrors
+from .bias_terms import Differential, choose_regression, complete_rows, note_omissions
+from .correlations import fit_occasions, shrink_correlations
+from .error_shape import MAX_ERROR_COMPONENTS
 from .joint_likelihood import refit_by_likelihood
 from .measurement_regression import (
     MeasurementRegression,
@@ -20,9 +27,12 @@ from .measurement_regression import (
     fit_error_correlation,
     fit_error_variance,
 )
+from .observed_errors import ObservedErrors
+from .replicates import ReplicateScope, fit_replicates
 from .rows import Rows
 from .selection import SubstudySelection, examine_selection, rake_substudy
-from .variances import fit_occasions, fit_replicates, pair_errors, shrink_correlations
+from .stakes import Stakes
+from .variance_function import VarianceScope
 
 
 @dataclass(frozen=True)
@@ -31,29 +41,27 @@ class Substudies:
 
     rows: Rows
     start: ErrorParameters
-    #: By variable, how the rows of its sub-study seem to have been selected.
+    outcome: Outcome
+    use: ErrorUse
+    #: By variable: how the rows of its sub-study seem to have been selected, and its stakes.
     selections: dict[int, SubstudySelection]
-    #: Whether an error may depend on the outcome.
-    differential: bool
-    #: Whether the outcome model is fitted by least squares, and is linear in the noisy variables.
-    least_squares: bool
+    stakes: dict[int, Stakes]
 
     @classmethod
     def of(
-        cls,
-        rows: Rows,
-        stated: ErrorParameters,
-        time_at_risk: Array | None,
-        differential: bool,
-        least_squares: bool,
+        cls, rows: Rows, stated: ErrorParameters, outcome: Outcome, use: ErrorUse
     ) -> "Substudies":
         start = _starting_parameters(rows, stated)
+        weights = rows.weights[rows.internal]
+        time_at_risk = outcome.time_at_risk(weights)
         selections = {}
+        stakes = {}
         for j, error in rows.layout.studied.items():
             needed = 2 if error.interchangeable else 1
             in_substudy = rows.count(rows.layout.reference_columns(j)) >= needed
             selections[j] = examine_selection(rows, start, j, in_substudy, time_at_risk)
-        return cls(rows, start, selections, differential, least_squares)
+            stakes[j] = Stakes(rows, start, j, outcome.signal(weights))
+        return cls(rows, start, outcome, use, selections, stakes)
 
     @property
     def by_reading(self) -> tuple[int, ...]:
@@ -74,16 +82,16 @@ class Substudies:
                     "estimated. Add repeated readings, or state the variance or a Reliability."
                 )
             if len(members):
-                fit_replicates(stack, j, members, self._candidate_groups(j))
+                fit_replicates(stack, j, members, self._replicate_scope(j), self._variance_scope(j))
             if error.interchangeable:
-                errors[j] = _replicate_errors(stack, j, members)
+                errors[j] = ObservedErrors.of_replicates(stack.parameters, j, members)
         regressions = []
         for column in np.flatnonzero(layout.roles == Role.BIASED).tolist():
             j = int(layout.variables[column])
             regression, members = self._fit_regression(stack, column, j in heteroscedastic)
             regressions.append((regression, members))
             if j not in errors:
-                errors[j] = _regression_errors(stack, regression, members)
+                errors[j] = ObservedErrors.of_regression(stack.parameters, regression, members)
         self._fit_correlations(stack, regressions)
         shrink_correlations(stack)
         for j in filter(self._needs_likelihood, layout.studied):
@@ -97,16 +105,43 @@ class Substudies:
         is_transported = self.rows.layout.studied[j].transport == "calibration"
         return is_transported or self.selections[j].by_reading
 
-    def _allows_differential(self, j: int) -> bool:
+    def _may_depend_on_outcome(self, j: int) -> bool:
         # A single reference's error is not corrected for, so y always seems to predict the reading.
-        return self.differential and j not in self.start.single_reference
+        y = self.outcome.y
+        return self.use.corrects and y.min() < y.max() and j not in self.start.single_reference
 
-    def _candidate_groups(self, j: int) -> list[int]:
-        """Return the groups by which a variable's error variance may differ."""
-        if self._needs_likelihood(j) or j in self.start.single_reference:
-            return []
-        groups = list(range(len(self.start.groups)))
-        return groups if self.differential else groups[:-1]
+    def _differential(self, j: int) -> Differential:
+        stated = self.rows.layout.studied[j].differential
+        if not self._may_depend_on_outcome(j):
+            return Differential.NEVER
+        if stated is True:
+            return Differential.AS_STATED
+        if stated == "auto" and self.use.allows_differential(self.outcome):
+            return Differential.BY_DEFAULT
+        return Differential.IF_TESTED
+
+    def _has_one_variance(self, j: int) -> bool:
+        return self._needs_likelihood(j) or j in self.start.single_reference
+
+    def _replicate_scope(self, j: int) -> ReplicateScope:
+        is_exchangeable = self.rows.layout.studied[j].exchangeable
+        return ReplicateScope(
+            self.stakes[j],
+            occasions=not (self._has_one_variance(j) or is_exchangeable),
+            outcome=self._may_depend_on_outcome(j),
+            outcome_is_correctable=not self.use.assumes_nondifferential,
+        )
+
+    def _variance_scope(self, j: int) -> VarianceScope:
+        varies = not self._has_one_variance(j)
+        # A continuous y would stand in for the true value, which does not matter to least squares.
+        is_harmless = self.use.variance_only and not self.rows.is_binary[self.rows.layout.outcome]
+        return VarianceScope(
+            self.stakes[j],
+            covariates=varies,
+            outcome=varies and self._may_depend_on_outcome(j) and not is_harmless,
+            outcome_is_correctable=self.use.takes_differential_variance,
+        )
 
     def _fit_regression(
         self, stack: Stack, column: int, is_heteroscedastic: bool
@@ -117,21 +152,18 @@ class Substudies:
         members = stack.members(np.isfinite(self.rows.values[column]) & has_reference)
         members = complete_rows(stack, j, members)
         by_moments = not self._needs_likelihood(j)
-        regression = choose_regression(
-            stack, column, members.rows, self._allows_differential(j), can_test=by_moments
-        )
+        stakes = self.stakes[j] if by_moments else None
+        regression = choose_regression(stack, column, members.rows, self._differential(j), stakes)
         if by_moments:
             members = rake_substudy(members, self.selections[j].moments, self.rows.weights)
             self._record_raking(stack, column, members)
-        groups = self._candidate_groups(j)
+        scope = replace(self._variance_scope(j), true_value=is_heteroscedastic)
         # Least squares needs only the mean error variance, and after raking one calibration line is
         # exact. A line for each group would also need the variance of X in each.
-        if self.least_squares and members.moments is not None and not layout.spec.crosses_noisy:
-            groups = []
+        if self.use.variance_only and members.moments is not None and not layout.spec.crosses_noisy:
+            scope = replace(scope, covariates=False, outcome=False)
         fit_coefficients(stack, regression, members)
-        fit_error_variance(
-            stack, regression, members, groups, is_heteroscedastic, self.least_squares
-        )
+        fit_error_variance(stack, regression, members, scope, self.use.variance_only)
         note_omissions(stack, regression, members.rows)
         return regression, members
 
@@ -146,7 +178,7 @@ class Substudies:
             # Keep any raked weights, unless some of their rows must go.
             if len(shared) < len(members):
                 members = Members(shared, self.rows[shared])
-            fit_error_correlation(stack, first, second, members, self.least_squares)
+            fit_error_correlation(stack, first, second, members, self.use.variance_only)
 
     def _record_selection(self, stack: Stack, j: int) -> None:
         selection = self.selections[j]
@@ -171,7 +203,8 @@ class Substudies:
         elif selection.moments is None:
             answer = "No, it is not a random sample"
         else:
-            answer = "No, it is too small or too unlike them"
+            is_small = len(members) < MIN_ROWS_TO_RAKE
+            answer = "No, it is too small" if is_small else "No, it is too unlike them"
         question = f"Is the sub-study of {layout.labels[column]} raked to all the rows?"
         evidence = "p-value of random selection", selection.p_value, RANDOM_SUBSTUDY_P
         stack.decisions.append(Decision(layout.noisy[j].name, question, answer, *evidence))
@@ -192,22 +225,19 @@ def _starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters
         has_both = {Role.BIASED, Role.UNBIASED} <= set(layout.studied[j].roles)
         if has_both and observed.sum(axis=0).max() <= 1:
             single_reference.append(j)
-    main_study = rows.main_study
-    covariates = [covariate[main_study] for covariate in rows.covariates[1:]]
-    groups = rows.groups()
+    terms = rows.variance_terms()
     n_columns = len(layout.roles)
     shifts = np.zeros((n_columns, len(rows.covariates)))
     shifts[:, 0] = centres[layout.variables]
     return replace(
-        stated,
+        _with_covariate_units(rows, stated),
         centres=centres,
         scales=scales,
-        covariate_means=np.array([0, *(values.mean() for values in covariates)]),
-        covariate_sds=np.array([1, *(values.std() or 1.0 for values in covariates)]),
         shifts=shifts,
         loadings=np.eye(len(centres))[layout.variables] * (layout.roles != Role.BIASED)[:, None],
-        groups=groups,
-        log_variances=np.zeros((n_columns, 1 + len(groups))),
+        modifiers=np.zeros_like(shifts),
+        variance_terms=terms,
+        log_variances=np.zeros((n_columns, FIRST_TERM + len(terms))),
         correlations=np.eye(n_columns),
         single_reference=tuple(single_reference),
         used=~(np.isin(layout.variables, single_reference) & (layout.roles == Role.UNBIASED)),
@@ -216,44 +246,18 @@ def _starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters
     )
 
 
-def _replicate_errors(stack: Stack, variable: int, members: Members) -> ObservedErrors:
-    rows = members.rows
-    columns = rows.layout.columns(variable)
-    means = pair_errors(rows, stack.parameters, variable)[1]
-    sd = np.sqrt(rows.variances(stack.parameters, columns[:1]).mean())
-
-    def standardised(parameters: ErrorParameters) -> Array:
-        return pair_errors(rows, parameters, variable)[0]
-
-    step = resolution(rows.values[columns]) / sd
-    return ObservedErrors(members, standardised, True, means / (means.std() or 1), step)
-
-
-def _regression_errors(
-    stack: Stack, regression: MeasurementRegression, members: Members
-) -> ObservedErrors:
-    rows = members.rows
-    variable = regression.variables[0]
-    column = np.array([regression.column])
-    centred = rows.reference_mean(stack.parameters, variable)[0]
-    sd = np.sqrt(rows.variances(stack.parameters, column).mean())
-
-    def standardised(parameters: ErrorParameters) -> Array:
-        multiplier = parameters.variance_multiplier(
-            variable, centred + parameters.centres[variable]
-        )
-        variances = rows.variances(parameters, column)[0] * multiplier
-        return regression.residuals(rows, parameters) / np.sqrt(variances)
-
-    step = resolution(rows.values[column]) / sd
-    true_values = centred / stack.parameters.scales[variable]
-    return ObservedErrors(members, standardised, False, true_values, step)
-
-
-def resolution(values: Array) -> float:
-    """Return the step to which values were rounded, or 0 unless most of them repeat."""
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    if not 1 < len(distinct) < counts.sum() / 3:
-        return 0.0
-    common = distinct[counts >= np.sort(counts)[-2] / 4]
-    return float(np.median(np.diff(common)))
+def _with_covariate_units(rows: Rows, parameters: ErrorParameters) -> ErrorParameters:
+    """Standardise the covariates in order, so that a product's factors come before it."""
+    count = len(rows.covariates)
+    means = np.zeros(count)
+    sds = np.ones(count)
+    limits = np.where(rows.is_binary, np.inf, EXTRAPOLATION_SDS)
+    parameters = replace(
+        parameters, covariate_means=means, covariate_sds=sds, covariate_limits=limits
+    )
+    main_study = rows.main_study
+    for c in range(1, count):
+        values = rows.design(parameters, [c])[0, main_study]
+        means[c] = values.mean()
+        sds[c] = values.std() or 1.0
+    return parameters

@@ -1,20 +1,22 @@
 """The table that the error model is fitted to: the measuring columns, beside the covariates.
 
 A measuring column is a biased reading, an unbiased reading or reference, or a true value, of one
-noisy variable. The covariates are the constant, the exact and auxiliary columns, and last y.
+noisy variable. The covariates are the constant, the exact and auxiliary columns, the outcome
+model's products of those, and last y.
 """
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 
 from ..._input.error_specs import ExternalSample, Role, Substudy
 from ..._input.model_spec import ModelSpec
+from ..._input.predictor import Predictor
 from ..._input.readings import Readings, read_if_there
 from ..._numerics.batched import Array
-from ..parameters import ErrorParameters, Group
+from ..parameters import FIRST_TERM, ErrorParameters, VarianceTerm
 
 #: So many rows usually show that a covariate has over two values, without a sort of them all.
 _FIRST_ROWS = 200
@@ -33,9 +35,58 @@ class Layout:
         self.roles = np.array([role for error in errors for role in error.roles])
         #: The noisy variables that have a sub-study.
         self.studied = {j: error for j, error in enumerate(errors) if isinstance(error, Substudy)}
-        names = (name for predictor in self.exact for name in predictor.variables)
-        self.covariates = ["1", *names, "the outcome"]
+        names = ["1", *(name for predictor in self.exact for name in predictor.variables)]
+        #: For each covariate that is a product, the two covariates that it multiplies.
+        self.products = dict(enumerate(self._exact_products(), len(names)))
+        names += [
+            f"{names[a]}^2" if a == b else f"{names[a]}:{names[b]}"
+            for a, b in self.products.values()
+        ]
+        self.covariates = [*names, "the outcome"]
+        #: The position of y among the covariates.
+        self.outcome = len(names)
         self._columns: dict[tuple[int, tuple[Role, ...]], Array] = {}
+
+    def covariates_of(self, predictor: Predictor) -> range:
+        """Return the covariates that hold a predictor's variables. A noisy one has none."""
+        start = 1
+        for exact in self.exact:
+            if exact is predictor:
+                return range(start, start + len(exact.variables))
+            start += len(exact.variables)
+        return range(0)
+
+    def _exact_products(self) -> list[tuple[int, int]]:
+        """List the outcome model's products of exact variables. A square stands for any curve."""
+        predictors = self.spec.predictors
+        formula = self.spec.formula
+        if not (formula.squares or formula.curves or formula.interactions):
+            return []
+        if isinstance(formula.squares, bool):
+            squared = [j for j, predictor in enumerate(predictors) if predictor.levels is None]
+        else:
+            squared = list(formula.squares)
+        pairs = [(j, j) for j in (*squared, *formula.curves)]
+        pairs += [(first.predictor, second.predictor) for first, second in formula.interactions]
+        covariates = [self.covariates_of(predictor) for predictor in predictors]
+        return list(
+            dict.fromkeys(chain(*(product(covariates[a], covariates[b]) for a, b in pairs)))
+        )
+
+    def per_unit(self, parameters: ErrorParameters, covariate: int) -> float:
+        """Return the change in a standardised covariate for one of the user's units."""
+        factors = [covariate, *self.products.get(covariate, ())]
+        return float(1 / parameters.covariate_sds[factors].prod())
+
+    def effect_modifiers(self, variable: int) -> list[int]:
+        """List the covariates that interact with a noisy variable in the outcome model."""
+        predictors = self.spec.predictors
+        result = list[int]()
+        for pair in self.spec.formula.interactions:
+            first, second = (predictors[factor.predictor] for factor in pair)
+            if self.noisy[variable] is first or self.noisy[variable] is second:
+                result += [*self.covariates_of(first), *self.covariates_of(second)]
+        return sorted(set(result))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -69,6 +120,7 @@ class Rows:
     values: Array
     #: By variable with error bars: each row's stated error variance.
     bars: dict[int, Array]
+    #: In the user's units. ``design`` standardises a product's factors before it multiplies them.
     covariates: list[Array]
     weights: Array
     #: A mask of the rows of X.
@@ -89,7 +141,7 @@ class Rows:
         pairs = zip(readings.spec.predictors, readings.columns, strict=True)
         exact = [columns for predictor, columns in pairs if not predictor.noisy]
         ones = np.ones(len(readings))
-        covariates = [ones, *chain(*exact, *readings.auxiliary), y * ones]
+        covariates = _covariates(layout, list(chain(*exact, *readings.auxiliary)), y * ones)
         return cls(layout, values, bars, covariates, ones if weights is None else weights, ones > 0)
 
     def with_external_samples(self) -> "Rows":
@@ -119,7 +171,7 @@ class Rows:
             layout,
             np.hstack([self.values, values]),
             {j: np.append(bars, gaps) for j, bars in self.bars.items()},
-            [np.append(*pair) for pair in zip(self.covariates, [ones, *exact, gaps], strict=True)],
+            list(map(np.append, self.covariates, _covariates(layout, exact, gaps))),
             np.append(self.weights, ones * self.weights[self.main_study].mean()),
             np.append(self.internal, np.zeros(len(ones), dtype=bool)),
         )
@@ -146,18 +198,58 @@ class Rows:
         """Return how many of these measuring columns each row holds."""
         return np.asarray(np.isfinite(self.values[columns]).sum(axis=0))
 
+    def first_reading(self, variable: int) -> Array:
+        """Return a variable's first column or, if its columns are replicates, the first held."""
+        values = self.values[self.layout.columns(variable)]
+        if not self.layout.studied[variable].interchangeable:
+            return values[0]
+        return np.take_along_axis(values, np.isfinite(values).argmax(axis=0)[None], 0)[0]
+
     def is_complete(self, covariate: int) -> bool:
         return bool(np.isfinite(self.covariates[covariate]).all())
 
+    def varies(self, covariate: int, n_rows: int) -> bool:
+        """Whether a covariate is known in every row, and is off its median in this many."""
+        values = self.covariates[covariate]
+        return self.is_complete(covariate) and np.sum(values != np.median(values)) >= n_rows
+
+    @cached_property
+    def is_binary(self) -> list[bool]:
+        """Whether each covariate has at most two values in the rows of X."""
+        return [
+            len(np.unique(values[:_FIRST_ROWS])) <= 2 and len(np.unique(values)) <= 2
+            for values in (covariate[self.internal] for covariate in self.covariates)
+        ]
+
     def design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
         """Return these covariates standardised, with shape (covariates, rows)."""
-        values = np.reshape([self.covariates[c] for c in covariates], (-1, len(self)))
+        values = np.reshape([self.covariates[c] for c in covariates], (-1, len(self))).astype(float)
+        for row, c in zip(values, covariates, strict=True):
+            if c in self.layout.products:
+                row[:] = self.design(parameters, list(self.layout.products[c])).prod(axis=0)
         centred = values - parameters.covariate_means[covariates, None]
         return centred / parameters.covariate_sds[covariates, None]
 
-    def in_group(self, group: Group) -> Array:
-        close = [np.isclose(self.covariates[c], group.value, 1e-9, 1e-12) for c in group.covariates]
-        return np.all(close, axis=0)
+    def clipped_design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
+        """Return the design for a slope or a variance, which must not be extrapolated far."""
+        limits = parameters.covariate_limits[covariates, None]
+        return np.clip(np.nan_to_num(self.design(parameters, covariates)), -limits, limits)
+
+    def variance_term(self, parameters: ErrorParameters, term: VarianceTerm) -> Array:
+        if term.level is None:
+            return self.clipped_design(parameters, list(term.covariates))[0]
+        close = [np.isclose(self.covariates[c], term.level, 1e-9, 1e-12) for c in term.covariates]
+        return 1.0 * np.all(close, axis=0)
+
+    def slopes(self, parameters: ErrorParameters, columns: Array) -> Array:
+        """Return each column's slope in its own true value, with shape (columns, rows or 1)."""
+        slopes = parameters.loadings[columns, self.layout.variables[columns], None]
+        used = np.flatnonzero(parameters.modifiers[columns].any(axis=0))
+        if not len(used):
+            return slopes
+        return slopes + parameters.modifiers[columns][:, used] @ self.clipped_design(
+            parameters, used
+        )
 
     def centred(self, parameters: ErrorParameters, columns: Array) -> Array:
         """Return these columns less their shifts, which leaves loadings × (X − centres) + error."""
@@ -173,9 +265,10 @@ class Rows:
         """Return the error variances, of shape (columns, rows), averaged over the true values."""
         layout = self.layout
         coef = parameters.log_variances[columns]
-        logs = np.repeat(coef[:, :1], len(self), axis=1)
-        for g in np.flatnonzero(coef[:, 1:].any(axis=0)):
-            logs += coef[:, 1 + g, None] * self.in_group(parameters.groups[g])
+        logs = np.repeat(coef[:, :FIRST_TERM].sum(axis=1, keepdims=True), len(self), axis=1)
+        for t in np.flatnonzero(coef[:, FIRST_TERM:].any(axis=0)):
+            values = self.variance_term(parameters, parameters.variance_terms[t])
+            logs += coef[:, FIRST_TERM + t, None] * values
         result = np.exp(logs) * (layout.roles[columns, None] != Role.TRUE)
         for row, j in zip(result, layout.variables[columns], strict=True):
             if j not in layout.studied:
@@ -196,34 +289,54 @@ class Rows:
         )
         if variable not in self._means or self._means[variable][0] != key:
             values = self.centred(parameters, columns)
-            count = np.isfinite(values).sum(axis=0)
+            observed = np.isfinite(values)
+            count = observed.sum(axis=0)
             share = 1 / np.where(count, count, np.nan)
-            variance = self.variances(parameters, columns[:1])[0] * parameters.used[columns[0]]
-            self._means[variable] = key, (np.nansum(values, axis=0) * share, variance * share)
+            variances = self.variances(parameters, columns) * parameters.used[columns, None]
+            variance = np.sum(variances, axis=0, where=observed) * share**2
+            self._means[variable] = key, (np.nansum(values, axis=0) * share, variance)
         return self._means[variable][1]
 
-    def groups(self) -> tuple[Group, ...]:
-        """List the levels of the categorical and binary covariates, and last the events."""
-        groups = []
-        start = 1
+    def first_two(self, parameters: ErrorParameters, variable: int) -> tuple[Array, Array]:
+        """Return each row's first two centred reference columns, and their error variances.
+
+        Both have shape (2, rows). A variable's only such column, as a true value is, serves twice.
+        """
+        columns = self.layout.reference_columns(variable)
+        if len(columns) == 1:
+            columns = np.repeat(columns, 2)
+        values = self.centred(parameters, columns)
+        order = np.argsort(np.isnan(values), axis=0, kind="stable")[:2]
+        variances = self.variances(parameters, columns)
+        return np.take_along_axis(values, order, 0), np.take_along_axis(variances, order, 0)
+
+    def variance_terms(self) -> tuple[VarianceTerm, ...]:
+        """List the levels of the categories, the other exact columns, and last the outcome."""
+        terms = []
         for predictor in self.layout.exact:
-            covariates = tuple(range(start, start + len(predictor.variables)))
-            start += len(covariates)
-            if predictor.levels is not None:
-                if len(covariates) > 1:
-                    groups.append(
-                        Group(f"{predictor.name}[{predictor.levels[0]}]", covariates, 0.0)
-                    )
-                dummies = zip(predictor.variables, covariates, strict=True)
-                groups += [Group(name, (c,), 1.0) for name, c in dummies]
+            covariates = tuple(self.layout.covariates_of(predictor))
+            if predictor.levels is None:
+                terms.append(self._term_of(covariates[0], predictor.name))
                 continue
-            values = self.covariates[covariates[0]][self.internal]
-            if len(np.unique(values[:_FIRST_ROWS])) <= 2 and len(np.unique(values)) == 2:
-                level = float(values.max())
-                groups.append(Group(f"{predictor.name} = {level:g}", covariates, level))
-        # A count or a continuous y has no events, so the last group is then empty.
-        is_binary = np.isin(self.covariates[start][self.internal], (0, 1)).all()
-        return (*groups, Group("the events", (start,), 1.0 if is_binary else np.inf))
+            if len(covariates) > 1:
+                terms.append(
+                    VarianceTerm(f"{predictor.name}[{predictor.levels[0]}]", covariates, 0)
+                )
+            dummies = zip(predictor.variables, covariates, strict=True)
+            terms += [VarianceTerm(name, (c,), 1.0) for name, c in dummies]
+        outcome = self._term_of(self.layout.outcome, "the outcome")
+        return (*terms, outcome if outcome.level is None else outcome._replace(name="the events"))
+
+    def _term_of(self, covariate: int, name: str) -> VarianceTerm:
+        if not self.is_binary[covariate]:
+            return VarianceTerm(name, (covariate,), None)
+        level = float(self.covariates[covariate][self.internal].max())
+        return VarianceTerm(f"{name} = {level:g}", (covariate,), level)
+
+
+def _covariates(layout: Layout, exact: list[Array], y: Array) -> list[Array]:
+    columns = [np.ones(len(y)), *exact]
+    return [*columns, *(columns[a] * columns[b] for a, b in layout.products.values()), y]
 
 
 def _refuse_recoded(name: str, internal: Array, external: Array) -> None:

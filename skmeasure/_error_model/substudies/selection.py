@@ -42,10 +42,7 @@ def examine_selection(
     rows: Rows, parameters: ErrorParameters, variable: int, selected: Array, time: Array | None
 ) -> SubstudySelection:
     """Regress the mask ``selected`` on the covariates, y, any time at risk and the reading."""
-    values = rows.values[rows.layout.columns(variable)]
-    first = values[0]
-    if rows.layout.studied[variable].interchangeable:
-        first = np.take_along_axis(values, np.isfinite(values).argmax(axis=0)[None], 0)[0]
+    first = rows.first_reading(variable)
     usable = rows.internal & (rows.weights > 0) & np.isfinite(first)
     selected = selected[usable]
     if min(selected.sum(), (~selected).sum()) < ROWS_TO_TEST_SELECTION:

@@ -82,6 +82,7 @@ class RegressionCalibration(PlainMethod):
         }
     )
     assumes = "normal"
+    assumes_nondifferential = True
     consistency = Consistency.APPROXIMATE
 
     @classmethod
@@ -135,6 +136,7 @@ class RefinedCalibration(PlainMethod):
     families = (Logit, Probit)
     features = RegressionCalibration.features - {Feature.ONE_REFERENCE}
     assumes = "normal"
+    assumes_nondifferential = True
     consistency = Consistency.APPROXIMATE
 
     #: Whether to use the closed-form approximation in place of quadrature.

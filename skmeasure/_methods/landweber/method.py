@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._decision import Decision, DecisionLog
 from ..._model.binomial import Logit, Symmetric
+from ..._model.family import Family
 from ..._model.model import Model
 from ..._model.problem import Problem
 from ..._model.proposal import count_error_components
@@ -105,6 +106,10 @@ class LandweberFridman(Method[Iteration]):
 
     def known_bias(self, result: Result[Iteration]) -> Array:
         return result.details.bias.worst
+
+    def takes_differential_variance(self, family: Family, needs_integral: bool) -> bool:
+        # It does so by way of the weighted corrected score, or a regressor's corrected score.
+        return self.t is None and isinstance(family, Logit | Quantity) and not needs_integral
 
     def refuse_too_large(self, problem: Problem) -> None:
         model = problem.model

@@ -1,0 +1,182 @@
+"""Checks of the error model against the rows that hold true values or references."""
+
+import numpy as np
+from scipy import special
+
+from .._error_model.substudies.error_shape import curvature_bias
+from .._inference.fit import Solved, solve_study
+from .._input.readings import read_predictors
+from .._methods import TwoPhase
+from .._methods.method import Consistency
+from .._numerics.batched import Array
+from .._solve.solution import Control
+from .._study.two_phase import TwoPhaseStudy, prepare_phases
+from .._thresholds import (
+    CURVED_READING_Z,
+    GROSS_BIAS,
+    MATERIAL_BIAS,
+    MATERIAL_SHARE,
+    ROWS_PER_AUGMENTED_TERM,
+    STRAY_RECORD_RATIO,
+    STRAY_TRUE_VALUE_SDS,
+    TWO_PHASE_DISTANCE_P,
+)
+from .context import CheckContext, Finding
+
+#: The median absolute deviation of a normal variable, in SDs.
+_NORMAL_MAD = 0.6745
+#: Fewer validated rows cannot show that one of them is apart from the rest.
+_MIN_ROWS = 20
+#: Two fits may be equal to first order. What is left of their difference is given this SD, in
+#: standard errors of the two-phase fit.
+_SECOND_ORDER = 0.25
+
+
+def find_stray_record(context: CheckContext) -> Finding | None:
+    """Find one true value that is far both from its reading and from the other true values.
+
+    A slip in a reading is part of the error, and is modelled. This one is likelier a slip in the
+    true value, which every part of the error model takes at its word.
+    """
+    for first, true, values in context.validated_pairs():
+        rows = np.flatnonzero(np.isfinite(values).all(axis=0) & context.has_weight)
+        if len(rows) < _MIN_ROWS or not np.ptp(values[:, rows], axis=1).all():
+            continue
+        reading_sds, true_sds = (_robust_scores(column) for column in values[:, rows])
+        worst = int(np.argmax(true_sds))
+        if true_sds[worst] < max(STRAY_TRUE_VALUE_SDS, 2 * reading_sds[worst]):
+            continue
+        reading, truth = values[:, rows]
+        others = np.arange(len(rows)) != worst
+        line = np.polynomial.Polynomial.fit(truth[others], reading[others], 1)
+        squares = (reading - line(truth)) ** 2
+        if squares[worst] > STRAY_RECORD_RATIO * squares[others].sum():
+            row = rows[worst]
+            shown = true.values[row] if isinstance(true.values, np.ndarray) else truth[worst]
+            return Finding(
+                f"In row {row}, counting from 0, {true.name!r} is {shown:g}, which is far from the "
+                f"other true values and from that row's {first.name!r}. That one row holds "
+                f"{squares[worst] / squares.sum():.0%} of the squared error in {len(rows):,} "
+                "validated rows. It may have been swapped with another column, or mistyped.",
+                "Correct it, or mark it as not validated",
+                f"{true.code} = np.where(np.arange(len(X)) == {row}, np.nan, {true.numeric_code})",
+            )
+    return None
+
+
+def _robust_scores(values: Array) -> Array:
+    """Return the distances from the median, in SDs that are estimated without the outliers."""
+    distances = np.abs(values - np.median(values))
+    return distances / max(
+        np.median(distances) / _NORMAL_MAD, np.quantile(distances, 0.9) / 2, 1e-300
+    )
+
+
+def find_curved_reading(context: CheckContext) -> Finding | None:
+    study = context.study
+    # Least squares with a straight line needs only the best linear approximation to the reading.
+    if study.error_use.variance_only:
+        return None
+    parameters = study.builder.parameters
+    for j, predictor in context.corrected_predictors():
+        errors = study.estimation.errors.get(j)
+        untestable = (*study.estimation.by_reading, *parameters.single_reference)
+        if errors is None or errors.paired or j in untestable:
+            continue
+        curvature, z = errors.curvature(parameters)
+        if (
+            z < CURVED_READING_Z
+            or curvature_bias(study.bias_sensitivity(j), curvature) < MATERIAL_BIAS
+        ):
+            continue
+        evidence = (
+            f"The reading of {predictor.name!r} is not linear in its true value: in "
+            f"{len(errors.members):,} rows its slope changes by {2 * curvature:+.0%} for each SD "
+            f"(z = {z:.1f}). That would be mistaken for a curve in the outcome."
+        )
+        if context.has_two_phases:
+            advice = "Use the two-phase fit, which assumes nothing about the error"
+            return Finding(evidence, advice, context.two_phase_code)
+        reading = context.first_column(predictor)
+        advice = (
+            "The two-phase fit would need true values in X's own rows. Without those, put the "
+            "reading on a scale that is linear in the true value, in every sample that holds it"
+        )
+        transform = (
+            "np.sqrt" if curvature * parameters.loadings[errors.column, j] > 0 else "np.square"
+        )
+        return Finding(evidence, advice, f"{reading.code} = {transform}({reading.code})")
+    return None
+
+
+def find_distance_from_two_phases(context: CheckContext) -> Finding | None:
+    """Compare a consistent method's fit with the two-phase fit, as in Hausman's (1978) test.
+
+    Both estimate the same coefficients if the error model is right, but only the first needs it.
+    """
+    solved = context.solved
+    is_consistent = context.method.consistency in (Consistency.ALWAYS, Consistency.IF_X_FITS)
+    if not (solved and is_consistent and solved.fit.builder.corrects and context.has_two_phases):
+        return None
+    # A penalised fit, and one under a scaled error, do not claim to estimate those coefficients.
+    if solved.study.problem.penalty or solved.fit.builder.spec.factor != 1:
+        return None
+    other = _two_phase_fit(context, solved)
+    if other is None:
+        return None
+
+    # The comparison is in the first fit's standardised terms, so that no column's origin matters.
+    units = solved.fit.units
+    to_standard = np.linalg.pinv(solved.to_user)
+    estimates = solved.fit.estimated
+    difference = to_standard @ (other.fit.wald.estimates - solved.fit.wald.estimates)
+    deviations = to_standard @ other.to_user @ other.deviations
+    other_variances = np.diag(
+        to_standard @ np.nan_to_num(other.fit.wald.covariance) @ to_standard.T
+    )
+    variances = np.diag(solved.fit.sandwich.covariance)
+    # Only the part of each variance that comes from the sampling units is shared.
+    shared = np.sum(deviations * solved.deviations, axis=1)
+    least = _SECOND_ORDER**2 * other_variances
+    z = np.abs(difference) / np.sqrt(
+        np.maximum(variances + other_variances - 2 * shared, 0) + least
+    )
+    in_ses = np.abs(difference) / np.sqrt(variances)
+    is_material = (in_ses > MATERIAL_BIAS) & (np.abs(difference / estimates) > MATERIAL_SHARE)
+    is_material |= in_ses > GROSS_BIAS
+    compared = np.arange(1 if len(z) > 1 else 0, len(z))
+    worst = compared[np.argmax((z * is_material)[compared])]
+    threshold = -special.stdtrit(
+        other.fit.sandwich.df.min(), TWO_PHASE_DISTANCE_P / len(compared) / 2
+    )
+    if not (is_material[worst] and z[worst] > threshold):
+        return None
+    term = units.kept[worst]
+    return Finding(
+        f"The validated rows contradict the error model. It gives {units.terms.names[term]!r} the "
+        f"coefficient {solved.fit.wald.estimates[term]:.3g}, where the two-phase fit, which "
+        f"assumes nothing about the error, gives {other.fit.wald.estimates[term]:.3g} (z = "
+        f"{z[worst]:.1f}). The error may depend on other columns, or on the outcome, in a way "
+        "that the model lacks; or the outcome's model may lack a term.",
+        "Use the two-phase fit",
+        context.two_phase_code,
+    )
+
+
+def _two_phase_fit(context: CheckContext, solved: Solved) -> Solved | None:
+    """Fit the same terms in two phases. Return None if that fit is no standard to judge by."""
+    study = solved.study
+    spec = study.builder.spec.for_two_phases()
+    try:
+        readings = read_predictors(context.table, spec, study.sampling.weights > 0)
+        phases = prepare_phases(readings, study.outcome, study.sampling, study.builder.family, 0.0)
+        assert isinstance(phases, TwoPhaseStudy)
+        rows_per_term = min(map(len, phases.problem.groups)) / phases.problem.n_terms
+        if rows_per_term < ROWS_PER_AUGMENTED_TERM or phases.first_phase.validated.all():
+            return None
+        other = solve_study(phases, TwoPhase(phases.first_phase), Control(100, 1e-6))
+    except ValueError:
+        return None
+    has_same_terms = other.fit.units.terms.names == solved.fit.units.terms.names
+    is_comparable = has_same_terms and np.array_equal(other.fit.units.kept, solved.fit.units.kept)
+    return other if is_comparable and not (other.fit.separation or solved.fit.separation) else None

@@ -1,0 +1,223 @@
+"""Estimate an error variance, as a log-linear function of the covariates, by moments.
+
+Row i has a sum of squared errors Sᵢ on dᵢ degrees of freedom: from its replicates about their mean,
+or from its residual in a measurement regression. The variance has the model log σᵢ² = γᵀzᵢ, and γ
+solves Σᵢ wᵢ zᵢ (Sᵢ / σᵢ² − dᵢ) = 0. The columns that interact with the noisy variable are in z
+without a test, and forward selection by score tests chooses among the others and the outcome.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._decision import Decision
+from ..._numerics.batched import Array
+from ..._numerics.forward_selection import Evidence, Selection, forward_select
+from ..._numerics.newton import newton
+from ..._numerics.regression import independent_terms, score_test
+from ..._text import listing
+from ..._thresholds import (
+    DIFFERENTIAL_BIAS_CHI2,
+    DIFFERENTIAL_VARIANCE_CHI2,
+    VARIANCE_TERM_CHI2,
+    VARIANCE_TERM_DEGREES,
+)
+from ..parameters import BASELINE, FIRST_TERM, Entry, ErrorParameters
+from ..stack import Members, Stack
+from .stakes import Stakes, threshold_for
+
+#: Each term costs a finite difference of the whole fit.
+_MAX_TERMS = 20
+_MAX_SCORING_STEPS = 50
+
+
+@dataclass(frozen=True)
+class SquaredErrors:
+    """The data for one error variance, which these measuring columns share."""
+
+    #: The variance's label in ``error_model_``.
+    name: str
+    columns: Array
+    members: Members
+    #: From the parameters to each row's S, its d, and E[S] / d over the first column's variance.
+    sums: Callable[[ErrorParameters], tuple[Array, Array, Array | float]]
+    #: The noisy variables whose parameters enter those sums.
+    variables: set[int]
+    #: An estimate of each row's true value, in SDs from the centre.
+    true_values: Array
+
+
+@dataclass(frozen=True)
+class VarianceScope:
+    """What an error variance may depend on."""
+
+    stakes: Stakes
+    covariates: bool
+    outcome: bool
+    #: Whether the method corrects for a variance that depends on the outcome, or must refuse it.
+    outcome_is_correctable: bool
+    true_value: bool = False
+
+
+def fit_variance(stack: Stack, errors: SquaredErrors, scope: VarianceScope) -> None:
+    """Choose the terms of a variance function, fit it, and add it to the stack."""
+    model = _VarianceModel(stack, errors, scope)
+    candidates = model.candidates()
+    untested = model.effect_modifiers(candidates)
+    outcome = len(stack.parameters.variance_terms) - 1
+    n_tested = len(candidates.keys() - {*untested, outcome})
+    strict = VARIANCE_TERM_CHI2 + 2 * np.log(max(1, n_tested))
+    thresholds = {t: threshold_for(model.stake(t, candidates[t]), strict) for t in candidates}
+    if outcome in candidates:
+        thresholds[outcome] = model.outcome_threshold(outcome, candidates[outcome])
+
+    def test(entered: list[int]) -> dict[int, Evidence]:
+        terms = {t: candidates[t] for t in (*untested, *entered)}
+        design = model.fit(terms)[1]
+        residuals = model.residuals(stack.parameters)
+        evidence = {}
+        for t in candidates.keys() - terms.keys():
+            adjusted = design
+            if t == outcome:
+                # A variance that depends on the true value would seem to depend on the outcome.
+                adjusted = np.vstack([design, errors.true_values, errors.true_values**2])
+            z = score_test(residuals, model.degrees, adjusted, candidates[t], model.weights)
+            evidence[t] = Evidence(z**2, thresholds[t])
+        return evidence
+
+    selection = forward_select(test, model.max_terms - len(untested))
+    entries, design = model.fit({t: candidates[t] for t in (*untested, *selection.entered)})
+    stack.add(
+        entries, lambda moved: design * model.residuals(moved), errors.members, errors.variables
+    )
+    _record(stack, model.variable, errors.name, untested, selection)
+
+
+class _VarianceModel:
+    """One variance's estimating equation. Terms go by their positions in ``variance_terms``."""
+
+    def __init__(self, stack: Stack, errors: SquaredErrors, scope: VarianceScope) -> None:
+        self.stack = stack
+        self.errors = errors
+        self.scope = scope
+        self.rows = errors.members.rows
+        self.weights = self.rows.weights
+        self.variable = int(self.rows.layout.variables[errors.columns[0]])
+        parameters = stack.parameters
+        sums, self.degrees, multiplier = errors.sums(parameters)
+        self.pooled = float(self.weights @ (sums / multiplier) / (self.weights @ self.degrees))
+        self.max_terms = min(_MAX_TERMS, self.degrees.sum() // VARIANCE_TERM_DEGREES - 1)
+        # A variance of zero, in all the rows or in a group, has no logarithm. So each square is
+        # raised by far less than any error that could matter.
+        unit = (
+            parameters.loadings[errors.columns[0], self.variable] * parameters.scales[self.variable]
+        )
+        self.floor = 1e-6 * self.pooled + 1e-13 * unit**2
+        self.baseline = Entry(
+            errors.name, self.variable, "log_variances", (errors.columns, BASELINE)
+        )
+        first_variance = self.rows.variances(parameters, errors.columns[:1])[0, 0]
+        stack.assign([self.baseline], [np.log((self.floor + self.pooled) / first_variance)])
+
+    def residuals(self, parameters: ErrorParameters) -> Array:
+        sums, degrees, multiplier = self.errors.sums(parameters)
+        variances = self.rows.variances(parameters, self.errors.columns[:1])[0] * multiplier
+        return (sums + self.floor * degrees) / variances - degrees
+
+    def candidates(self) -> dict[int, Array]:
+        """Return the values of each term that is in scope, is complete, and varies enough."""
+        parameters = self.stack.parameters
+        result = {}
+        for t, term in enumerate(parameters.variance_terms):
+            is_outcome = self.rows.layout.outcome in term.covariates
+            in_scope = self.scope.outcome if is_outcome else self.scope.covariates
+            if not (in_scope and all(map(self.rows.is_complete, term.covariates))):
+                continue
+            values = self.rows.variance_term(parameters, term)
+            is_typical = values == np.quantile(values, 0.5, method="lower")
+            varying = self.degrees @ ~is_typical
+            if min(varying, self.degrees.sum() / 2) >= VARIANCE_TERM_DEGREES:
+                result[t] = values
+        return result
+
+    def effect_modifiers(self, candidates: dict[int, Array]) -> list[int]:
+        """List the terms that enter without a test: all the modifiers, if the rows suffice."""
+        modifiers = self.rows.layout.effect_modifiers(self.variable)
+        terms = self.stack.parameters.variance_terms
+        chosen = [t for t in candidates if len(terms[t].covariates) == 1]
+        chosen = [t for t in chosen if terms[t].covariates[0] in modifiers]
+        design = np.array([np.ones(len(self.rows)), *(candidates[t] for t in chosen)])
+        chosen = np.compress(independent_terms(design)[1:], chosen).tolist()
+        return chosen if len(chosen) <= self.max_terms else []
+
+    def stake(self, t: int, values: Array) -> float:
+        parameters = self.stack.parameters
+        stakes = self.scope.stakes
+        in_all_rows = self.stack.rows.variance_term(parameters, parameters.variance_terms[t])
+        imbalance = stakes.imbalance(values, self.weights * self.degrees, in_all_rows)
+        return stakes.of_variance(imbalance, self.pooled, self.rows)
+
+    def outcome_threshold(self, t: int, values: Array) -> float:
+        # Such a variance changes the equation that is solved, so its test is never very lenient.
+        if not self.scope.outcome_is_correctable:
+            return DIFFERENTIAL_VARIANCE_CHI2
+        for_curves = self.scope.stakes.of_variance_by_outcome(self.pooled, self.rows)
+        stake = max(self.stake(t, values), for_curves)
+        return threshold_for(stake, DIFFERENTIAL_VARIANCE_CHI2, lenient=DIFFERENTIAL_BIAS_CHI2)
+
+    def fit(self, terms: dict[int, Array]) -> tuple[list[Entry], Array]:
+        """Solve with these terms, in the stack's parameters. Return the entries and the design."""
+        stack = self.stack
+        entries = [self.baseline, *map(self._entry, terms)]
+        design = np.array([np.ones(len(self.rows)), *terms.values()])
+        if self.scope.true_value:
+            name = f"rise in the log {self.errors.name} for each SD of the true value"
+            entries.append(Entry(name, self.variable, "log_variance_slope", self.variable))
+            design = np.vstack([design, self.errors.true_values])
+        information = (design * self.weights * self.degrees) @ design.T
+
+        def evaluate(point: Array) -> tuple[None, Array, Array]:
+            stack.assign(entries, point)
+            return None, design @ (self.weights * self.residuals(stack.parameters)), information
+
+        if len(entries) > 1:
+            start = np.array([entry.value(stack.parameters) for entry in entries])
+            result = newton(evaluate, start, tol=1e-9, max_iter=_MAX_SCORING_STEPS, step_size=_size)
+            stack.assign(entries, result.point)
+        return entries, design
+
+    def _entry(self, t: int) -> Entry:
+        term = self.stack.parameters.variance_terms[t]
+        name = f"ratio of the {self.errors.name} in {term.name} to that elsewhere"
+        if term.level is None:
+            name = f"factor by which the {self.errors.name} rises for each SD of {term.name}"
+        return Entry(name, self.variable, "log_variances", (self.errors.columns, FIRST_TERM + t))
+
+
+def _size(step: Array) -> float:
+    return float(np.abs(step).max())
+
+
+def _record(
+    stack: Stack, variable: int, name: str, untested: list[int], selection: Selection[int]
+) -> None:
+    subject = stack.rows.layout.noisy[variable].name
+    terms = stack.parameters.variance_terms
+    entered = dict(selection.entered)
+    rejected = dict(selection.rejected)
+    outcome = len(terms) - 1
+    of_outcome = entered.pop(outcome, rejected.pop(outcome, None))
+    test = "squared z-score"
+    if untested:
+        question = f"May the {name} depend on the columns that interact with {subject}?"
+        answer = f"Yes, on {listing(terms[t].name for t in untested)}, without a test"
+        stack.decisions.append(Decision(subject, question, answer))
+    if strongest := Selection(entered, rejected).strongest:
+        answer = f"Yes, on {listing(terms[t].name for t in entered)}" if entered else "No"
+        question = f"Does the {name} depend on other columns?"
+        stack.decisions.append(Decision(subject, question, answer, test, *strongest))
+    if of_outcome:
+        answer = "Yes" if outcome in selection.entered else "No"
+        question = f"Does the {name} depend on the outcome?"
+        stack.decisions.append(Decision(subject, question, answer, test, *of_outcome))
