@@ -10,6 +10,7 @@ from joblib import Parallel, delayed
 
 import skmeasure as sm
 from skmeasure import _methods
+from skmeasure._estimators.messages import quietly
 from skmeasure._estimators.support import estimator_kinds, estimator_name
 
 from .tables import joined
@@ -45,7 +46,7 @@ def _one_run(method, design, seed, params):
     study = design(seed)
     if "random_state" in method().get_params():
         params = {"random_state": seed, **params}
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), quietly():
         warnings.simplefilter("ignore")
         try:
             model = fit(method, study, **params)
@@ -61,10 +62,12 @@ def _one_run(method, design, seed, params):
 def simulate(method, design, runs, /, **params):
     """One row a coefficient, over the runs that succeed. ``failed`` is the share that do not."""
     results = Parallel(-1)(delayed(_one_run)(method, design, s, params) for s in range(runs))
-    values, errors, lower, upper = np.array([r for r in results if r is not None]).transpose(
-        1, 0, 2
-    )
     truth = design(0).coef
+    succeeded = [result for result in results if result is not None]
+    if not succeeded:
+        columns = ["truth", "mean", "SD", "SE", "coverage"]
+        return pd.DataFrame({"truth": truth}, columns=columns).assign(failed=1.0)
+    values, errors, lower, upper = np.transpose(succeeded, (1, 0, 2))
     return pd.DataFrame(
         {
             "truth": truth,
