@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._error_model.substudies.observed_errors import ObservedErrors
 from .._inference.fit import Fit, Solved, solve_study
 from .._input.column import Text
 from .._input.model_spec import ModelSpec
@@ -131,6 +132,17 @@ class CheckContext:
     def corrected_predictors(self) -> list[tuple[int, Predictor]]:
         """List the predictors whose error is corrected, with their indices among the noisy ones."""
         return [(j, self.spec.noisy[j]) for j in sorted(self.study.builder.noisy_indices)]
+
+    def observed_errors(self) -> Iterator[tuple[Predictor, ObservedErrors]]:
+        """Yield the sub-studies whose errors could depart from the model in a way that matters."""
+        estimation = self.study.estimation
+        # Least squares with a straight line needs only the best linear approximation to the
+        # reading, and the error's mean variance.
+        if self.study.error_use.variance_only:
+            return
+        for j, predictor in self.corrected_predictors():
+            if j in estimation.errors and j not in estimation.by_reading:
+                yield predictor, estimation.errors[j]
 
     def predictors_of(self, variables: Array) -> list[Predictor]:
         owners = self.study.builder.spec.owners

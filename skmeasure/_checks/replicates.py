@@ -162,12 +162,10 @@ def _follows_scale(rows: Rows, parameters: ErrorParameters, columns: Array) -> b
 
 def find_heteroscedasticity(context: CheckContext) -> Finding | None:
     study = context.study
-    if study.error_use.variance_only:
-        return None
     parameters = study.builder.parameters
-    for j, predictor in context.corrected_predictors():
-        errors = study.estimation.errors.get(j)
-        if errors is None or j in parameters.heteroscedastic or j in study.estimation.by_reading:
+    for predictor, errors in context.observed_errors():
+        j = errors.variable
+        if j in parameters.heteroscedastic:
             continue
         slope, z = errors.heteroscedasticity(parameters)
         is_significant = abs(z) > HETEROSCEDASTIC_REPLICATES_Z

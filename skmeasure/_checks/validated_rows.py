@@ -74,14 +74,10 @@ def _robust_scores(values: Array) -> Array:
 
 def find_curved_reading(context: CheckContext) -> Finding | None:
     study = context.study
-    # Least squares with a straight line needs only the best linear approximation to the reading.
-    if study.error_use.variance_only:
-        return None
     parameters = study.builder.parameters
-    for j, predictor in context.corrected_predictors():
-        errors = study.estimation.errors.get(j)
-        untestable = (*study.estimation.by_reading, *parameters.single_reference)
-        if errors is None or errors.paired or j in untestable:
+    for predictor, errors in context.observed_errors():
+        j = errors.variable
+        if errors.paired or j in parameters.single_reference:
             continue
         curvature, z = errors.curvature(parameters)
         if (

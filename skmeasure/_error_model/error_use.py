@@ -14,7 +14,7 @@ class ErrorUse:
     #: Whether it is least squares that is linear in the noisy variables, and so needs only the
     #: error's mean variance.
     variance_only: bool = False
-    #: Whether the method is defined by nondifferential error, as calibration is.
+    #: Whether the fit rests on nondifferential error, as calibration does by its definition.
     assumes_nondifferential: bool = False
     #: Whether to fit as if ``differential=False`` had been stated in place of the default.
     without_precautions: bool = False

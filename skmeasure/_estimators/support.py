@@ -60,7 +60,8 @@ def error_use(method: Method[Any], spec: ModelSpec, family: Family) -> ErrorUse:
         corrects=True,
         bias_tolerance=None if variance_only else tolerance,
         variance_only=variance_only,
-        assumes_nondifferential=method.assumes_nondifferential,
+        # A bias by the true outcome cannot be removed where only a misclassified one is recorded.
+        assumes_nondifferential=method.assumes_nondifferential or spec.outcome is not None,
         takes_differential_variance=method.takes_differential_variance(family, has_curves),
     )
 

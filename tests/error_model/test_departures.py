@@ -173,6 +173,13 @@ def test_calibration_and_survival_keep_the_test_and_matched_sets_do_not():
             assert ("bias of x by the outcome" in list(model.error_model_["part"])) == expected
 
 
+def test_a_misclassified_outcome_keeps_the_test():
+    study = departure("simple validation", 4000, 0)
+    recorded = np.random.default_rng(0).random(4000) < np.where(study.y, 0.85, 0.05)
+    model = LF(**study.params, outcome_error=sm.Misclassified(sensitivity=0.85, specificity=0.95))
+    assert z_scores(model.fit(study.X, recorded), study.coef).max() < 3.5
+
+
 def test_a_rare_outcome_gives_a_differential_bias_few_degrees_of_freedom():
     rng, n = np.random.default_rng(0), 20_000
     x = rng.normal(size=n)
