@@ -66,86 +66,131 @@ def measure(
 
     ``first_only`` lists the noisy variables whose later measurements are to be left out.
     """
-    spec = readings.spec
-    noisy = spec.noisy_variables
-    pairs = zip(spec.predictors, readings.columns, strict=True)
-    first_columns = [columns[:1] if predictor.noisy else columns for predictor, columns in pairs]
-    values = np.vstack([np.empty((0, len(readings))), *first_columns])
-    error = parameters.stated[None]
-    if _differs_by_row(readings):
-        refuse_large_covariances(readings)
-        error = np.repeat(error, len(readings), axis=0)
-    for j, (predictor, columns) in enumerate(readings.noisy):
-        if predictor.error.mean:
-            values[noisy[j]] -= predictor.error.mean
-        if predictor.error.has_bars:
-            error[:, j, j] *= np.nan_to_num(columns[-1])
-    counts = None
-    if len(parameters.shifts):
-        rows = Rows.of(readings, parameters.covariate_means[-1] if y is None else y)
-        for j in first_only:
-            own = rows.layout.columns(j)
-            is_later = np.isfinite(rows.values[own]).cumsum(axis=0) > 1
-            rows.values[own] = np.where(is_later, np.nan, rows.values[own])
-        joint, combined, covariances = _combine(rows, parameters)
-        values[np.array(noisy)[joint]] = combined
-        error[:, joint[:, None], joint] = covariances
-        counts = np.array([rows.count(rows.layout.columns(j)) for j in range(len(noisy))])
-    missing = np.isnan(values[noisy])
-    if missing.any():
-        values[noisy] = np.where(missing, parameters.centres[:, None], values[noisy])
-        error = error * ~(missing.T[:, :, None] | missing.T[:, None])
-    return Measurements(
-        values,
-        spec.factor * (error[:1] if (error == error[0]).all() else error),
-        spec.factor * np.array([predictor.error.berkson for predictor in spec.noisy]),
-        counts,
-        missing if missing.any() else None,
-        cache(partial(TrueLevels.of, readings, parameters, y)) if parameters.matrices else None,
-        readings.offset,
-    )
+    return Measurer(readings, y, first_only)(parameters)
 
 
-def _combine(rows: Rows, parameters: ErrorParameters) -> tuple[Array, Array, Array]:
-    """Return the variables that the sub-studies involve, their values and their covariances."""
-    layout = rows.layout
-    studied = np.isin(layout.variables, list(layout.studied))
-    joint = np.flatnonzero(parameters.loadings[studied].any(axis=0))
-    columns = np.flatnonzero(np.isin(layout.variables, joint) & parameters.used)
-    variables = layout.variables[columns]
-    measures = variables[:, None] == joint  # (columns, joint)
+@dataclass
+class Measurer:
+    """``measure`` for one table at many values of the parameters, as the sandwich needs it.
 
-    # Put every column in SDs of its variable's true value.
-    scales = parameters.scales[joint]
-    units = (np.abs(parameters.loadings[columns, variables]) * parameters.scales[variables])[
-        :, None
-    ]
-    loadings = parameters.loadings[np.ix_(columns, joint)] * scales / units
-    slopes = rows.slopes(parameters, columns) * parameters.scales[variables, None] / units
-    centred = rows.centred(parameters, columns) / units
-    observed = np.isfinite(centred)
-    sds = np.where(observed, np.sqrt(rows.variances(parameters, columns)) / units, -1.0)
+    Most of those values differ only in a shift, which leaves the readings' weights as they were.
+    """
 
-    # Rows with the same gaps, variances and slopes share a system. A scalar key sorts fastest.
-    keys = sum(row * np.log(2.0 + j) for j, row in enumerate([*sds, *slopes]))
-    _, examples, patterns = np.unique(keys, return_index=True, return_inverse=True)
-    held = observed[:, examples].T  # (patterns, columns)
-    unmeasured = ~(held @ measures)  # (patterns, joint)
-    sds = np.maximum(sds[:, examples].T, 0)
-    errors = sds[:, :, None] * sds[:, None] * parameters.correlations[np.ix_(columns, columns)]
-    slopes = np.broadcast_to(slopes, observed.shape)[:, examples].T  # (patterns, columns)
-    by_pattern = np.where(measures, slopes[:, :, None], loadings)
-    gains, covariances = _least_squares(errors, by_pattern, held, unmeasured)
+    readings: Readings
+    y: Array | float | None
+    first_only: tuple[int, ...]
+    _combination: "_Combination | None" = None
 
-    values = np.einsum("nkm,mn->kn", gains[patterns], np.where(observed, centred, 0))
-    values = parameters.centres[joint, None] + scales[:, None] * values
-    # A reading whose bias depends on another variable says little without a reading of that one.
-    needs = measures.T @ (loadings != 0)  # (joint, joint)
-    values[(unmeasured @ needs.T)[patterns].T] = np.nan
-    for column in columns[layout.roles[columns] == Role.TRUE]:
-        known = np.isfinite(rows.values[column])
-        values[np.searchsorted(joint, layout.variables[column]), known] = rows.values[column, known]
-    return joint, values, (covariances * np.outer(scales, scales))[patterns]
+    def __call__(self, parameters: ErrorParameters) -> Measurements:
+        readings = self.readings
+        spec = readings.spec
+        noisy = spec.noisy_variables
+        pairs = zip(spec.predictors, readings.columns, strict=True)
+        first = [columns[:1] if predictor.noisy else columns for predictor, columns in pairs]
+        values = np.vstack([np.empty((0, len(readings))), *first])
+        error = parameters.stated[None]
+        if _differs_by_row(readings):
+            refuse_large_covariances(readings)
+            error = np.repeat(error, len(readings), axis=0)
+        for j, (predictor, columns) in enumerate(readings.noisy):
+            if predictor.error.mean:
+                values[noisy[j]] -= predictor.error.mean
+            if predictor.error.has_bars:
+                error[:, j, j] *= np.nan_to_num(columns[-1])
+        counts = None
+        if len(parameters.shifts):
+            combination = self._combination_at(parameters)
+            joint = combination.joint
+            values[np.array(noisy)[joint]] = combination.values(parameters)
+            error[:, joint[:, None], joint] = combination.covariances
+            rows = combination.rows
+            counts = np.array([rows.count(rows.layout.columns(j)) for j in range(len(noisy))])
+        missing = np.isnan(values[noisy])
+        if missing.any():
+            values[noisy] = np.where(missing, parameters.centres[:, None], values[noisy])
+            error = error * ~(missing.T[:, :, None] | missing.T[:, None])
+        true_levels = cache(partial(TrueLevels.of, readings, parameters, self.y))
+        return Measurements(
+            values,
+            spec.factor * (error[:1] if (error == error[0]).all() else error),
+            spec.factor * np.array([predictor.error.berkson for predictor in spec.noisy]),
+            counts,
+            missing if missing.any() else None,
+            true_levels if parameters.matrices else None,
+            readings.offset,
+        )
+
+    def _combination_at(self, parameters: ErrorParameters) -> "_Combination":
+        last = self._combination
+        if last and last.serves(parameters):
+            return last
+        rows = Rows.of(self.readings, parameters.covariate_means[-1] if self.y is None else self.y)
+        for j in self.first_only:
+            columns = rows.layout.columns(j)
+            is_later = np.isfinite(rows.values[columns]).cumsum(axis=0) > 1
+            rows.values[columns] = np.where(is_later, np.nan, rows.values[columns])
+        self._combination = _Combination(rows, parameters)
+        return self._combination
+
+
+class _Combination:
+    """Each row's weights for its readings, which do not depend on the shifts."""
+
+    def __init__(self, rows: Rows, parameters: ErrorParameters) -> None:
+        self.rows = rows
+        self.parameters = parameters
+        layout = rows.layout
+        studied = np.isin(layout.variables, list(layout.studied))
+        #: The variables that the sub-studies involve, and the columns that measure them.
+        self.joint = joint = np.flatnonzero(parameters.loadings[studied].any(axis=0))
+        self.columns = columns = np.flatnonzero(np.isin(layout.variables, joint) & parameters.used)
+        variables = layout.variables[columns]
+        measures = variables[:, None] == joint  # (columns, joint)
+
+        # Put every column in SDs of its variable's true value.
+        scales = parameters.scales[joint]
+        own_scales = parameters.scales[variables, None]
+        units = np.abs(parameters.loadings[columns, variables, None]) * own_scales
+        loadings = parameters.loadings[np.ix_(columns, joint)] * scales / units
+        slopes = rows.slopes(parameters, columns) * own_scales / units
+        observed = np.isfinite(rows.values[columns])
+        sds = np.where(observed, np.sqrt(rows.variances(parameters, columns)) / units, -1.0)
+
+        # Rows with the same gaps, variances and slopes share a system. A scalar key sorts fastest.
+        keys = sum(row * np.log(2.0 + j) for j, row in enumerate([*sds, *slopes]))
+        _, examples, patterns = np.unique(keys, return_index=True, return_inverse=True)
+        held = observed[:, examples].T  # (patterns, columns)
+        unmeasured = ~(held @ measures)  # (patterns, joint)
+        sds = np.maximum(sds[:, examples].T, 0)
+        errors = sds[:, :, None] * sds[:, None] * parameters.correlations[np.ix_(columns, columns)]
+        slopes = np.broadcast_to(slopes, observed.shape)[:, examples].T  # (patterns, columns)
+        by_pattern = np.where(measures, slopes[:, :, None], loadings)
+        gains, covariances = _least_squares(errors, by_pattern, held, unmeasured)
+
+        #: Their shapes are (rows, joint, columns) and (rows, joint, joint), in the user's units.
+        self.gains = (gains * scales[:, None] / units.T)[patterns]
+        self.covariances = (covariances * np.outer(scales, scales))[patterns]
+        # A reading whose bias depends on another variable says little without a reading of that
+        # one.
+        needs = measures.T @ (loadings != 0)  # (joint, joint)
+        self.unknown = (unmeasured @ needs.T)[patterns].T
+
+    def serves(self, parameters: ErrorParameters) -> bool:
+        arrays = ("stated", "loadings", "modifiers", "log_variances", "correlations")
+        return all(getattr(parameters, name) is getattr(self.parameters, name) for name in arrays)
+
+    def values(self, parameters: ErrorParameters) -> Array:
+        """Return the combined readings, with shape (joint, rows) and NaN where there is none."""
+        rows = self.rows
+        layout = rows.layout
+        centred = np.nan_to_num(rows.centred(parameters, self.columns))
+        values = parameters.centres[self.joint, None] + np.einsum("nkm,mn->kn", self.gains, centred)
+        values[self.unknown] = np.nan
+        for column in self.columns[layout.roles[self.columns] == Role.TRUE]:
+            known = np.isfinite(rows.values[column])
+            place = np.searchsorted(self.joint, layout.variables[column])
+            values[place, known] = rows.values[column, known]
+        return values
 
 
 def _least_squares(

@@ -10,7 +10,7 @@ from .._decision import Decision
 from .._error_model.bias_sensitivity import BiasSensitivity
 from .._error_model.error_use import ERROR_IGNORED, ErrorUse
 from .._error_model.estimation import Estimation, estimate_error, with_matrices
-from .._error_model.measurement import Measurements, measure
+from .._error_model.measurement import Measurements, Measurer, measure
 from .._error_model.misclassification.true_levels import refuse_too_many
 from .._error_model.parameters import ErrorParameters
 from .._error_model.substudies.rows import Rows
@@ -113,10 +113,14 @@ class Study:
         family = self.builder.family
         return prepare(self.readings, self.outcome, self.sampling, family, self.alpha, use)
 
+    @cached_property
+    def _measurer(self) -> Measurer:
+        return Measurer(self.readings, self.outcome.y, self.error_use.first_only)
+
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
         """Rebuild the problem at other values of the error model's parameters."""
         builder = replace(self.builder, parameters=parameters)
-        measured = measure(self.readings, parameters, self.outcome.y, self.error_use.first_only)
+        measured = self._measurer(parameters)
         problem = _build_problem(
             builder, self.readings, measured, self.outcome, self.sampling, self.estimation
         )

@@ -223,12 +223,13 @@ class Rows:
 
     def design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
         """Return these covariates standardised, with shape (covariates, rows)."""
-        values = np.reshape([self.covariates[c] for c in covariates], (-1, len(self))).astype(float)
+        values = np.array([self.covariates[c] for c in covariates], float).reshape(-1, len(self))
         for row, c in zip(values, covariates, strict=True):
             if c in self.layout.products:
                 row[:] = self.design(parameters, list(self.layout.products[c])).prod(axis=0)
-        centred = values - parameters.covariate_means[covariates, None]
-        return centred / parameters.covariate_sds[covariates, None]
+        values -= parameters.covariate_means[covariates, None]
+        values /= parameters.covariate_sds[covariates, None]
+        return values
 
     def clipped_design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
         """Return the design for a slope or a variance, which must not be extrapolated far."""
@@ -256,10 +257,11 @@ class Rows:
         shifts = parameters.shifts[columns]
         used = np.flatnonzero(shifts.any(axis=0))
         design = self.design(parameters, used)
-        # A gap in a covariate spoils only the columns whose bias depends on it.
-        unknown = (shifts[:, used] != 0) @ np.isnan(design)
-        centred = self.values[columns] - shifts[:, used] @ np.nan_to_num(design)
-        return np.where(unknown, np.nan, centred)
+        result = self.values[columns]
+        # A gap in a covariate must spoil only the columns whose bias depends on it.
+        for row, coef in zip(result, shifts[:, used], strict=True):
+            row -= coef @ design if coef.all() else coef[coef != 0] @ design[coef != 0]
+        return result
 
     def variances(self, parameters: ErrorParameters, columns: Array) -> Array:
         """Return the error variances, of shape (columns, rows), averaged over the true values."""
