@@ -130,8 +130,8 @@ CHECKS = {
         "Ties of rounded readings, and copies too few to move a slope.",
     ),
     "stray": Check(
-        validated_rows.find_stray_record,
-        "One true value, far from the others and from its reading, that holds most of the error.",
+        validated_rows.find_stray_records,
+        "Up to five true values, far from the others and their readings, with most of the error.",
         "Slips in the readings, which are part of the error.",
     ),
     "cut_off": Check(

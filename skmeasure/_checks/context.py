@@ -12,6 +12,7 @@ from .._inference.fit import Fit, Solved, solve_study
 from .._input.column import Text
 from .._input.model_spec import ModelSpec
 from .._input.predictor import Predictor
+from .._input.readings import read_predictors
 from .._input.table import PipelineTable, Table
 from .._input.validated import Misclassification
 from .._methods import RegressionCalibration
@@ -21,6 +22,7 @@ from .._numerics.batched import Array
 from .._solve.solution import Control
 from .._study.feasibility import refuse_infeasible
 from .._study.study import Study
+from .._thresholds import MIN_VALIDATED_ROWS
 from .columns import InputColumn, Tally, as_numbers
 from .pipeline_columns import TracedColumn, trace_columns
 
@@ -153,10 +155,26 @@ class CheckContext:
         is_named = predictor.error.interchangeable or predictor.name not in predictor.labels
         return predictor.name if is_named else self.first_column(predictor).key
 
-    @property
+    @cached_property
     def has_two_phases(self) -> bool:
-        """Whether X holds true values of all that has an error, and y has no risk sets."""
-        return not (self.spec.unvalidated or self.outcome.follow_up)
+        """Whether some rows hold every true value, and the table suits a two-phase fit."""
+        if self.spec.unvalidated or self.outcome.follow_up:
+            return False
+        try:
+            pairs = read_predictors(self.table, self.spec.for_two_phases(), self.has_weight).pairs
+        except ValueError:  # Some rows have no reading.
+            return False
+        validated = np.all([np.isfinite(true) for _, true in pairs.values()], axis=0)
+        return bool(np.sum(validated & self.has_weight) >= MIN_VALIDATED_ROWS)
+
+    @property
+    def model_code(self) -> str:
+        """The expression for the estimator, if the user's ``model`` is what they fitted."""
+        return "model[-1]" if self.steps or isinstance(self.table, PipelineTable) else "model"
+
+    def external_code(self, predictor: Predictor) -> str:
+        """Return a statement that binds ``data`` to a predictor's external sample."""
+        return f"data = {self.model_code}.error_variance[{self.key(predictor)!r}].data"
 
     @property
     def two_phase_code(self) -> str:
@@ -172,8 +190,11 @@ class CheckContext:
             "curves": spec.formula.curves,
             "link" if self.kind == "Classifier" else "family": not self.in_calibrator,
         }
-        parameters = ", ".join(f"{name}=model.{name}" for name in is_stated if is_stated[name])
-        return f"model = skmeasure.TwoPhase{self.kind}({parameters})"
+        stated = (f"{name}={self.model_code}.{name}" for name in is_stated if is_stated[name])
+        estimator = f"skmeasure.TwoPhase{self.kind}({', '.join(stated)})"
+        if self.model_code == "model":
+            return f"model = {estimator}"
+        return f"model.steps[-1] = ('two_phase', {estimator})"
 
     def truncation_finding(self, evidence: str) -> Finding:
         """Add the advice for readings that were truncated or censored."""

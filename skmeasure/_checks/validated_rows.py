@@ -1,10 +1,16 @@
 """Checks of the error model against the rows that hold true values or references."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from scipy import special
 
 from .._error_model.substudies.error_shape import curvature_bias
+from .._error_model.substudies.observed_errors import ObservedErrors
 from .._inference.fit import Solved, solve_study
+from .._input.error_specs import Role, Substudy
+from .._input.predictor import Predictor
 from .._input.readings import read_predictors
 from .._methods import TwoPhase
 from .._methods.method import Consistency
@@ -21,47 +27,70 @@ from .._thresholds import (
     STRAY_TRUE_VALUE_SDS,
     TWO_PHASE_DISTANCE_P,
 )
+from .columns import as_numbers
 from .context import CheckContext, Finding
 
 #: The median absolute deviation of a normal variable, in SDs.
 _NORMAL_MAD = 0.6745
 #: Fewer validated rows cannot show that one of them is apart from the rest.
 _MIN_ROWS = 20
+#: More rows than this are no slips, but a tail of true values that the reading misses.
+_MAX_STRAYS = 5
 #: Two fits may be equal to first order. What is left of their difference is given this SD, in
 #: standard errors of the two-phase fit.
 _SECOND_ORDER = 0.25
 
 
-def find_stray_record(context: CheckContext) -> Finding | None:
-    """Find one true value that is far both from its reading and from the other true values.
+def find_stray_records(context: CheckContext) -> Finding | None:
+    """Find a few true values that are far both from their readings and from the other true values.
 
-    A slip in a reading is part of the error, and is modelled. This one is likelier a slip in the
-    true value, which every part of the error model takes at its word.
+    A slip in a reading is part of the error, and is modelled. These are likelier slips in the true
+    values, which every part of the error model takes at their word.
     """
-    for first, true, values in context.validated_pairs():
-        rows = np.flatnonzero(np.isfinite(values).all(axis=0) & context.has_weight)
-        if len(rows) < _MIN_ROWS or not np.ptp(values[:, rows], axis=1).all():
-            continue
-        reading_sds, true_sds = (_robust_scores(column) for column in values[:, rows])
-        worst = int(np.argmax(true_sds))
-        if true_sds[worst] < max(STRAY_TRUE_VALUE_SDS, 2 * reading_sds[worst]):
+    for label, code, setup, values in _validation_samples(context):
+        rows = np.flatnonzero(np.isfinite(values).all(axis=0))
+        if len(rows) < _MIN_ROWS:
             continue
         reading, truth = values[:, rows]
-        others = np.arange(len(rows)) != worst
-        line = np.polynomial.Polynomial.fit(truth[others], reading[others], 1)
+        is_stray = _robust_scores(truth) > np.maximum(
+            STRAY_TRUE_VALUE_SDS, 2 * _robust_scores(reading)
+        )
+        if not (0 < is_stray.sum() <= _MAX_STRAYS and np.ptp(truth[~is_stray])):
+            continue
+        line = np.polynomial.Polynomial.fit(truth[~is_stray], reading[~is_stray], 1)
         squares = (reading - line(truth)) ** 2
-        if squares[worst] > STRAY_RECORD_RATIO * squares[others].sum():
-            row = rows[worst]
-            shown = true.values[row] if isinstance(true.values, np.ndarray) else truth[worst]
+        if squares[is_stray].sum() > STRAY_RECORD_RATIO * squares[~is_stray].sum():
+            strays = rows[is_stray].tolist()
+            is_marked = f"np.isin(np.arange({values.shape[1]}), {strays})"
             return Finding(
-                f"In row {row}, counting from 0, {true.name!r} is {shown:g}, which is far from the "
-                f"other true values and from that row's {first.name!r}. That one row holds "
-                f"{squares[worst] / squares.sum():.0%} of the squared error in {len(rows):,} "
-                "validated rows. It may have been swapped with another column, or mistyped.",
-                "Correct it, or mark it as not validated",
-                f"{true.code} = np.where(np.arange(len(X)) == {row}, np.nan, {true.numeric_code})",
+                f"{label} is far from the other true values, and from the reading, in these rows, "
+                f"counting from 0: {strays}. They hold {squares @ is_stray / squares.sum():.0%} of "
+                f"the squared error in {len(rows):,} validated rows. A value may have been swapped "
+                "with another column's, or mistyped.",
+                "Correct them, or mark them as not validated",
+                f"{setup}{code} = np.where({is_marked}, np.nan, {code})",
             )
     return None
+
+
+def _validation_samples(context: CheckContext) -> Iterator[tuple[str, str, str, Array]]:
+    """Yield each true column's label, its code, any code before that, and its pairs of values."""
+    for _, true, values in context.validated_pairs():
+        with_weight = np.where(context.has_weight, values, np.nan)
+        yield f"Column {true.name!r}", true.code, "", with_weight
+    for predictor in context.spec.noisy:
+        error = predictor.error
+        if isinstance(error, Substudy) and error.outside and Role.TRUE in error.roles:
+            label = f"Column {error.references[1]!r} of data"
+            setup = f"{context.external_code(predictor)}; "
+            yield label, _in_data(error, error.references[1]), setup, error.outside.readings
+
+
+def _in_data(error: Substudy, column: Any) -> str:
+    """Return the expression for a column of an external sample."""
+    assert error.outside
+    header = error.outside.table.header
+    return "data" + header.code(header.position(column, "error_variance")).removeprefix("X")
 
 
 def _robust_scores(values: Array) -> Array:
@@ -86,23 +115,46 @@ def find_curved_reading(context: CheckContext) -> Finding | None:
         ):
             continue
         evidence = (
-            f"The reading of {predictor.name!r} is not linear in its true value: in "
+            f"The reading of {predictor.name!r} does not follow one line in its true value: in "
             f"{len(errors.members):,} rows its slope changes by {2 * curvature:+.0%} for each SD "
-            f"(z = {z:.1f}). That would be mistaken for a curve in the outcome."
+            f"(z = {z:.1f}). It may be curved, or have another slope in some rows. Either would "
+            "be mistaken for a curve in the outcome."
         )
         if context.has_two_phases:
             advice = "Use the two-phase fit, which assumes nothing about the error"
             return Finding(evidence, advice, context.two_phase_code)
-        reading = context.first_column(predictor)
         advice = (
-            "The two-phase fit would need true values in X's own rows. Without those, put the "
-            "reading on a scale that is linear in the true value, in every sample that holds it"
+            "The two-phase fit needs a binary, continuous or count outcome, a reading in every "
+            "row, and rows with every true value. So straighten the reading instead"
         )
-        transform = (
-            "np.sqrt" if curvature * parameters.loadings[errors.column, j] > 0 else "np.square"
-        )
-        return Finding(evidence, advice, f"{reading.code} = {transform}({reading.code})")
+        return Finding(evidence, advice, _straightening_code(context, predictor, errors, curvature))
     return None
+
+
+def _straightening_code(
+    context: CheckContext, predictor: Predictor, errors: ObservedErrors, curvature: float
+) -> str:
+    """Return the line for an exponential of the reading whose curvature cancels the reading's."""
+    parameters = context.study.builder.parameters
+    j = errors.variable
+    rate = -2 * curvature / (parameters.loadings[errors.column, j] * parameters.scales[j])
+    centre = parameters.shifts[errors.column, 0]
+    reading = context.first_column(predictor)
+    # Behind a pipeline's steps the line is for the raw column, whose units differ.
+    raw = as_numbers(reading.values)
+    held = context.study.readings.noisy[j][1][0]
+    has_reading = np.isfinite(held)
+    intercept, slope = np.polynomial.polynomial.polyfit(held[has_reading], raw[has_reading], 1)
+    codes = [reading.code]
+    error = predictor.error
+    setup = ""
+    if isinstance(error, Substudy) and error.outside:
+        setup = f"{context.external_code(predictor)}; "
+        codes.append(
+            _in_data(error, reading.key if error.references[0] is None else error.references[0])
+        )
+    exponent = f"{rate / slope:.3g} * ({{}} - {intercept + slope * centre:.6g})"
+    return setup + "; ".join(f"{code} = np.exp({exponent.format(code)})" for code in codes)
 
 
 def find_distance_from_two_phases(context: CheckContext) -> Finding | None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
 from benchmarks.common.departure_designs import departure
@@ -54,6 +55,26 @@ def test_a_reading_that_is_curved_in_its_references_is_refused():
     assert z_scores(mended(model, X, y, error), [0, 1, 0]).max() < 3.5
 
 
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_the_line_for_a_curved_reading_straightens_another_sample_too(sign):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=8000)
+    X = pd.DataFrame({"x": sign * np.expm1(sign * 0.3 * rng.normal(x, 0.4)), "true": x})
+    y = rng.normal(x[2000:])
+    error = sm.Validation("true", data=X[:2000].copy())
+    model = LS(error_variance={"x": error}, quadratic=["x"])
+    X = X[2000:][["x"]]
+    assert z_scores(mended(model, X, y, refusal(model, X, y)), [0, 1, 0]).max() < 3.5
+
+
+def test_the_line_for_two_phases_replaces_a_pipelines_last_step():
+    study = departure("curved reading", 6000, 0, size=1000)
+    model = sm.make_pipeline(StandardScaler(), LF(**study.params))
+    fitted = mended(model, study.X, study.y, refusal(model, study.X, study.y))
+    assert isinstance(fitted[-1], sm.TwoPhaseClassifier)
+    assert abs(fitted[-1].coef_[0, 2]) < 3.5 * fitted[-1].standard_errors_[3]
+
+
 def scrambled_levels(seed, n=6000):
     """A count from 0 to 7 that is right in 70% of the rows, and otherwise any of those values."""
     rng = np.random.default_rng(seed)
@@ -89,13 +110,17 @@ def weights_table():
     return X, rng.normal(0.1 * true)
 
 
-def test_a_swapped_true_value_is_named():
+@pytest.mark.parametrize("rows", [[11], [11, 40]])
+@pytest.mark.parametrize("is_external", [False, True])
+def test_swapped_true_values_are_named(rows, is_external):
     X, y = weights_table()
-    model = LS(error_variance={"reported": sm.Validation("measured")})
-    X.loc[11, "measured"] = 135
+    X.loc[rows, "measured"] = 135
+    data = X[:150].copy() if is_external else None
+    model = LS(error_variance={"reported": sm.Validation("measured", data=data)})
+    X = X[["reported"]] if is_external else X
     error = refusal(model, X, y)
     assert error.check == "stray"
-    assert "In row 11, counting from 0, 'measured' is 135" in str(error)
+    assert f"counting from 0: {rows}" in str(error)
     assert mended(model, X, y, error).reliability_["reported"] > 0.96
 
 
