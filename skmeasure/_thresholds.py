@@ -101,6 +101,9 @@ OCCASION_ROWS = 20
 MAX_OCCASION_RATIO = 9.0
 #: A reading's slope may differ between rows until, in some, it is this fraction of the mean slope.
 MIN_SLOPE_SHARE = 0.15
+#: A sub-study that can give only one slope is refused if its slope depends on an interacting column
+#: at this squared z-score, plus twice the logarithm of the number tried.
+ONE_SLOPE_CHI2 = 10.8
 #: A continuous column stops changing a reading's slope or error variance at this many SDs.
 EXTRAPOLATION_SDS = 3.0
 #: The error variance depends on the true value from a z-score of this many times the bias, in
@@ -352,7 +355,7 @@ SCALE_EVIDENCE = 6.0
 HETEROSCEDASTIC_REPLICATES_Z = 4.5
 #: `stray` suspects a true value this many robust SDs from the median of the true values.
 STRAY_TRUE_VALUE_SDS = 4.0
-#: Its row's squared error must also be this many times that of all the other validated rows.
+#: The squared errors of such rows must also sum to this many times those of the rest.
 STRAY_RECORD_RATIO = 1.0
 #: `curved` finds a reading that is not linear in its true value at this z-score (p = 0.001).
 CURVED_READING_Z = 3.3

@@ -130,6 +130,33 @@ def test_the_units_of_the_columns_do_not_matter(kind):
     np.testing.assert_allclose(pipeline.predict(new), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("design", ["transported", "single reference"])
+@pytest.mark.parametrize("slope", [0.5, 1])
+def test_a_substudy_with_one_slope_is_tested_for_several(design, slope):
+    rng, n = np.random.default_rng(0), 3000
+    x, z = rng.normal(size=n), rng.integers(0, 2, n)
+    X = pd.DataFrame({"x": rng.normal(np.where(z, slope, 1) * x, 0.2), "z": z, "true": x})
+    error = sm.Reference(["true"])
+    if design == "transported":
+        error, X = sm.Validation("true", data=X[:1000], transport="calibration"), X[["x", "z"]]
+    model = sm.RegressionCalibrationRegressor(
+        error_variance={"x": error}, interactions=[("x", "z")]
+    )
+    if slope == 1:
+        assert "taken not to depend on 'z'" in str(model.fit(X, rng.normal(x)).summary())
+    else:
+        with pytest.raises(ValueError, match="mistaken for their interaction"):
+            model.fit(X, rng.normal(x))
+
+
+def test_the_summary_names_a_reference_level_that_another_sample_lacks():
+    study = departure("simple validation", 1500, 0)
+    X = study.X.assign(site=np.resize(["a", "b", "c"], 1500))
+    error = sm.Validation("true", data=X[X.site != "a"].dropna())
+    model = LF(error_variance={"x": error}).fit(X.drop(columns="true"), study.y)
+    assert "a bias of x by 'site[a]' is taken as zero" in str(model.summary())
+
+
 def test_a_reading_that_says_nothing_in_one_group_is_refused():
     study = departure("slope by group", 3000, 0, size=1000)
     X = study.X.assign(x=study.X.x.where(study.X.z == 0, study.X.x.to_numpy()[::-1]))

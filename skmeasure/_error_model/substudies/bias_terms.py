@@ -15,7 +15,7 @@ import numpy as np
 from ..._decision import Decision
 from ..._input.error_specs import Role
 from ..._numerics.forward_selection import Evidence, forward_select
-from ..._numerics.regression import independent_terms
+from ..._numerics.regression import independent_terms, residualize, score_test
 from ..._refusal import Refusal
 from ..._text import listing
 from ..._thresholds import (
@@ -24,6 +24,7 @@ from ..._thresholds import (
     FIRST_STAGE_SHARE,
     MIN_SLOPE_SHARE,
     MIN_SUBSTUDY_ROWS,
+    ONE_SLOPE_CHI2,
     ROWS_PER_BIAS_TERM,
     SELECTION_CHI2,
     UNTESTED_BIAS_TERMS,
@@ -120,6 +121,10 @@ def choose_regression(
                 "Add such rows or, if true values were chosen by the reading, use {TwoPhase}.",
                 fallback="Add such rows.",
             )
+    modifiers = _modifiers(rows, parameters, variable)
+    if modifiers and (stakes is None or variable in parameters.single_reference):
+        _require_one_slope(stack, regression, rows, modifiers)
+        modifiers = []
     if stakes is None:
         _record(stack, regression, {})
         return regression
@@ -130,7 +135,6 @@ def choose_regression(
             [outcome] if rows.varies(layout.outcome, MIN_SUBSTUDY_ROWS) else []
         )
     is_untested = layout.outcome in regression.covariates
-    modifiers = _modifiers(rows, parameters, variable)
     if len(rows) >= ROWS_PER_BIAS_TERM * (len(modifiers) + 2):
         regression = with_untested(modifiers)
     others = _usable_variables(stack, variable, rows)
@@ -159,6 +163,42 @@ def choose_regression(
         stack.has_precaution |= evidence[outcome].statistic < DIFFERENTIAL_BIAS_CHI2
     _record(stack, regression, evidence)
     return regression
+
+
+def _require_one_slope(
+    stack: Stack, regression: MeasurementRegression, rows: Rows, modifiers: list[_Term]
+) -> None:
+    """Refuse a sub-study that can give only one slope, if its rows show that they need several.
+
+    The test regresses the reference on the reading, which selection by the reading leaves valid.
+    """
+    layout = rows.layout
+    variable = regression.variables[0]
+    label = layout.labels[regression.column]
+    covariates = [term.position for term in modifiers]
+    exact = rows.design(stack.parameters, list({*regression.covariates, *covariates}))
+    reading = rows.values[regression.column]
+    reading = (reading - reading.mean()) / reading.std()
+    design = np.vstack([exact, reading])
+    residuals = residualize(
+        rows.reference_mean(stack.parameters, variable)[0], design, rows.weights
+    )
+    for c, values in zip(
+        covariates, rows.clipped_design(stack.parameters, covariates), strict=True
+    ):
+        z = abs(score_test(residuals, np.ones(len(rows)), design, values * reading, rows.weights))
+        if z**2 > ONE_SLOPE_CHI2 + 2 * np.log(len(covariates)):
+            raise Refusal(
+                f"The slope of the true value on {label!r} depends on {layout.covariates[c]!r} "
+                f"(z = {z:.1f}), which would be mistaken for their interaction. A sub-study gives "
+                "only one slope if it was chosen by the reading, has a single reference, or has "
+                "transport='calibration'.",
+                "Fit each group separately or, with true values in X, use {TwoPhase}.",
+                fallback="Fit each group separately.",
+            )
+    names = listing(layout.covariates[c] for c in covariates)
+    note = f"the slope of {label} is taken not to depend on {names}, as a test allows."
+    stack.notes.append((variable, note))
 
 
 def _is_usable(stack: Stack, regression: MeasurementRegression, rows: Rows) -> bool:
@@ -197,8 +237,6 @@ def _untested_covariates(rows: Rows, parameters: ErrorParameters, variable: int)
 
 def _modifiers(rows: Rows, parameters: ErrorParameters, variable: int) -> list[_Term]:
     """Return the covariates by which the reading's slope may differ."""
-    if variable in parameters.single_reference:
-        return []
     covariates = rows.layout.effect_modifiers(variable)
     covariates = [c for c in covariates if rows.varies(c, ROWS_PER_BIAS_TERM)]
     return [_Term(c, _Kind.MODIFIER) for c in _independent(rows, parameters, covariates)]
@@ -318,10 +356,16 @@ def note_omissions(stack: Stack, regression: MeasurementRegression, rows: Rows) 
     variable = regression.variables[0]
     label = layout.labels[regression.column]
     columns = [c for c in range(1, layout.outcome) if c not in layout.products]
-    if unseen := [layout.covariates[c] for c in columns if not rows.varies(c, 1)]:
+    unseen = [layout.covariates[c] for c in columns if not rows.varies(c, 1)]
+    # The reference level of a category has no dummy to be missed.
+    for term in stack.parameters.variance_terms:
+        is_known = all(map(rows.is_complete, term.covariates))
+        if term.level == 0 and is_known and not rows.variance_term(stack.parameters, term).any():
+            unseen.append(term.name)
+    if unseen:
         note = (
-            f"a bias of {label} by {listing(unseen)} is taken as zero, as the sub-study has no "
-            "values that could show it."
+            f"a bias of {label} by {listing(unseen)} is taken as zero, and its slope as the same, "
+            "as the sub-study has no values that could show otherwise."
         )
         stack.notes.append((variable, note))
     is_estimable = rows.internal.all() and variable not in stack.parameters.single_reference

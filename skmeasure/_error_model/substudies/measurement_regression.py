@@ -135,6 +135,8 @@ class MeasurementRegression:
         entries = []
         for j in self.variables:
             name = f"rise in {label} for a unit of true {layout.noisy[j].name}"
+            if j == variable and self.modifiers:
+                name += ", at the other columns' means,"
             entries.append(
                 Entry(name, variable, "loadings", (column, j), unit / parameters.scales[j])
             )
