@@ -47,7 +47,7 @@ def study(kind, n, seed):
         error = {"x": sm.Validation("gold")}
     else:
         X["again"] = np.where(np.arange(n) % 5, np.nan, again)
-        error = {"x": sm.Replicates(["x", "again"])}
+        error = {"x": sm.Replicates(["x", "again"], exchangeable=True)}
     if kind == "misclassified":
         X["g"] = np.array(["a", "b"])[record(generator, 1 * (people["g"] == "b"), MATRIX)]
         error["g"] = sm.Misclassified(sensitivity=0.85, specificity=0.9)

@@ -188,9 +188,11 @@ def stated_by(route, n, seed):
         return np.where(np.arange(n) < count, values, np.nan)
 
     if route == "replicates":
-        X, error = {"x1": reading(), "x2": first(100, reading())}, Replicates(["x1", "x2"])
+        X = {"x1": reading(), "x2": first(100, reading())}
+        error = Replicates(["x1", "x2"], exchangeable=True)
     elif route == "validation":
-        X, error = {"x": 2 + 0.9 * reading(), "truth": first(200, x)}, Validation("truth")
+        X = {"x": 2 + 0.9 * reading(), "truth": first(200, x)}
+        error = Validation("truth", differential=False)
     elif route == "per row":
         variances = generator.uniform(0.05, 0.55, n)
         X, error = {"x": reading(variances), "variance": variances}, PerRow("variance")

@@ -17,7 +17,7 @@ def _people(generator, shape, n, replicated, shared=0):
     X, error = pd.DataFrame({"x": generator.normal(x, 0.3**0.5), "z": z}), 0.3
     if replicated:
         X["again"] = np.where(np.arange(n) % 4, np.nan, generator.normal(x, 0.3**0.5))
-        error = sm.Replicates(["x", "again"])
+        error = sm.Replicates(["x", "again"], exchangeable=True)
     return Bunch(X=X, exact=x, coef=COEF, params={"error_variance": {"x": error}}, fit_params={})
 
 

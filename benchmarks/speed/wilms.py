@@ -10,7 +10,7 @@ from ..agreement.from_r import DATA
 from ..common.harness import option, seconds
 from ..common.tables import markdown, publish, two_digits
 
-ERROR = {"error_variance": {"histology": sm.Validation("central")}}
+ERROR = {"error_variance": {"histology": sm.Validation("central", differential=False)}}
 
 
 def study(table, validated):

@@ -248,8 +248,7 @@ def test_wilms_tumour(shared_csv):
     """Against an independent full likelihood, and R's survey package 4.5."""
     table = shared_csv("data/nwtco.csv")
     X = wilms.study(table, table.subcohort == 1)
-    nondifferential = {"histology": sm.Validation("central", differential=False)}
-    model = sm.LikelihoodClassifier(error_variance=nondifferential).fit(X, table.rel)
+    model = sm.LikelihoodClassifier(**wilms.ERROR).fit(X, table.rel)
     assert z_scores(model, [-3.0742, 1.9010, 0.6490, 0.6475, 0.9323, 0.009225]).max() < 0.1
     assert model.standard_errors_[1] == pytest.approx(0.1640, rel=0.02)
     both = wilms.study(table, (table.subcohort == 1) | (table.rel == 1))

@@ -27,9 +27,6 @@ ERROR = {"w": 0.25}
 def test_bootstrap_agrees_with_the_sandwich(route):
     study = designs.stated_by(route, 6000, 0)
     study.params["quadratic"] = False
-    if route == "replicates":
-        # The bootstrap repeats the tests of the error model, but the sandwich takes them as given.
-        study.params["error_variance"] = {"x": sm.Replicates(["x1", "x2"], exchangeable=True)}
     model = fit(sm.RegressionCalibrationClassifier, study)
     result = sm.bootstrap(
         model, study.X, study.y, n_resamples=300, random_state=0, **study.fit_params
