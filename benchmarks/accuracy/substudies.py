@@ -1,4 +1,4 @@
-"""Coverage under each design of sub-study, and what a rich error model costs in precision."""
+"""Coverage under each departure from the simple error model, and what allowing for them costs."""
 
 import io
 import json
@@ -10,7 +10,6 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from ..common import designs
 from ..common.departure_designs import CONTROLS, DEPARTURES, departure
 from ..common.harness import METHODS, REGRESSORS, option, simulate
 from ..common.tables import markdown, publish
@@ -18,15 +17,6 @@ from .interval_widths import FITS, mean_width
 
 LF, SIZES = "Landweber-Fridman", (100, 500)
 RELEASED = "3573345"
-#: Those that need no model for X take all but a sub-study chosen by the reading.
-CASES = [
-    *(
-        (kind, "likelihood" if kind == "chosen by the reading" else LF)
-        for kind in designs.SUBSTUDIES
-    ),
-    ("biased by sex", "likelihood"),
-    *((kind, "WCS") for kind in ("biased by sex", "reference", "drift")),
-]
 #: Each departure with a binary outcome, and then some with other outcomes and methods.
 DEPARTURE_CASES = [
     *((kind, "logit", LF) for kind in (*DEPARTURES, *CONTROLS) if kind != "cases validated more"),
@@ -52,19 +42,6 @@ def coverage(labels, method, design, runs, term):
         row[f"{size}: failed"] = float(table.failed[0])
     print(row, file=sys.stderr, flush=True)
     return row
-
-
-def designs_table(runs):
-    return [
-        coverage(
-            {"design": kind, "method": name},
-            METHODS[name],
-            partial(designs.substudy, kind, 2000),
-            runs,
-            term=1,
-        )
-        for kind, name in CASES
-    ]
 
 
 def departures_table(runs):
@@ -117,7 +94,6 @@ def main():
     caption = f"{runs:,} runs a cell."
     publish("departures", markdown(caption, departures_table(runs)))
     publish("interval_widths", markdown(f"{runs // 3:,} runs a cell.", widths_table(runs // 3)))
-    publish("substudies", markdown(caption, designs_table(runs)))
 
 
 if __name__ == "__main__":
