@@ -173,8 +173,8 @@ class CheckContext:
         return "model[-1]" if self.steps or isinstance(self.table, PipelineTable) else "model"
 
     def external_code(self, predictor: Predictor) -> str:
-        """Return a statement that binds ``data`` to a predictor's external sample."""
-        return f"data = {self.model_code}.error_variance[{self.key(predictor)!r}].data"
+        """Return a statement that binds ``stated`` to a predictor's statement of its error."""
+        return f"stated = {self.model_code}.error_variance[{self.key(predictor)!r}]"
 
     @property
     def two_phase_code(self) -> str:

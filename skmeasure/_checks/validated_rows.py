@@ -1,7 +1,6 @@
 """Checks of the error model against the rows that hold true values or references."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -81,16 +80,16 @@ def _validation_samples(context: CheckContext) -> Iterator[tuple[str, str, str, 
     for predictor in context.spec.noisy:
         error = predictor.error
         if isinstance(error, Substudy) and error.outside and Role.TRUE in error.roles:
-            label = f"Column {error.references[1]!r} of data"
+            label = f"In data, the true value of {predictor.name!r}"
             setup = f"{context.external_code(predictor)}; "
-            yield label, _in_data(error, error.references[1]), setup, error.outside.readings
+            yield label, _in_data(error, "stated.column"), setup, error.outside.readings
 
 
-def _in_data(error: Substudy, column: Any) -> str:
+def _in_data(error: Substudy, column_code: str) -> str:
     """Return the expression for a column of an external sample."""
     assert error.outside
-    header = error.outside.table.header
-    return "data" + header.code(header.position(column, "error_variance")).removeprefix("X")
+    is_frame = error.outside.table.header.labels is not None
+    return f"stated.data[{column_code}]" if is_frame else f"stated.data[:, {column_code}]"
 
 
 def _robust_scores(values: Array) -> Array:
@@ -150,9 +149,7 @@ def _straightening_code(
     setup = ""
     if isinstance(error, Substudy) and error.outside:
         setup = f"{context.external_code(predictor)}; "
-        codes.append(
-            _in_data(error, reading.key if error.references[0] is None else error.references[0])
-        )
+        codes.append(_in_data(error, repr(reading.key)))
     exponent = f"{rate / slope:.3g} * ({{}} - {intercept + slope * centre:.6g})"
     return setup + "; ".join(f"{code} = np.exp({exponent.format(code)})" for code in codes)
 

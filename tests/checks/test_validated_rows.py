@@ -124,6 +124,14 @@ def test_swapped_true_values_are_named(rows, is_external):
     assert mended(model, X, y, error).reliability_["reported"] > 0.96
 
 
+def test_a_swapped_true_value_in_another_sample_is_mended_behind_a_pipeline():
+    X, y = weights_table()
+    X.loc[11, "measured"] = 135
+    error = {"reported": sm.Validation("measured", data=X[:150].copy())}
+    model, X = sm.make_pipeline(StandardScaler(), LS(error_variance=error)), X[["reported"]]
+    assert mended(model, X, y, refusal(model, X, y))[-1].reliability_["reported"] > 0.96
+
+
 def test_a_slip_in_a_reading_is_part_of_the_error():
     X, y = weights_table()
     X.loc[11, "reported"] += 40
