@@ -94,6 +94,9 @@ OCCASION_CHI2 = 12.0
 #: That test goes beyond the 5% level only to have a power of 90% against a variance that is this
 #: fraction from the pooled one, as it is where one of two replicates has twice the other's.
 OCCASION_DIFFERENCE = 1 / 3
+#: It stays strict if the occasion's variance has a standard error over this fraction of the pooled
+#: one, as a separate estimate would then be further from the truth.
+MAX_OCCASION_SE = 0.4
 #: That test needs this many rows with the occasion.
 OCCASION_ROWS = 20
 #: No occasion's error variance is more than this many times another's. Beyond that, they are

@@ -20,6 +20,7 @@ from ..._thresholds import (
     DIFFERENTIAL_BIAS_CHI2,
     DIFFERENTIAL_VARIANCE_CHI2,
     MAX_OCCASION_RATIO,
+    MAX_OCCASION_SE,
     MIN_SUBSTUDY_ROWS,
     OCCASION_CHI2,
     OCCASION_DIFFERENCE,
@@ -294,7 +295,8 @@ def _fit_occasion_variances(stack: Stack, variable: int, members: Members, stake
             # A separate variance costs much precision, so the test is no more lenient than it must
             # be to detect a large difference.
             lenient = np.clip(OCCASION_DIFFERENCE / relative_se - _Z_OF_POWER, 0, _Z_OF_LEVEL) ** 2
-            threshold = threshold_for(stake, strict, lenient)
+            is_hopeless = relative_se > MAX_OCCASION_SE
+            threshold = strict if is_hopeless else threshold_for(stake, strict, lenient)
             evidence[r] = Evidence((scores[r].sum() / sd) ** 2, threshold)
         return evidence
 
