@@ -24,6 +24,7 @@ def run_checks_and_stop(context):
     raise ChecksPassed
 
 
+@pytest.mark.slow
 def test_clean_samples_pass(monkeypatch):
     """Wald's sequential test of the manual's refusal rate, 1 in 500, against five times that.
 

@@ -239,6 +239,7 @@ def test_a_step_that_mixes_a_misclassified_column_is_refused():
         sm.make_pipeline(PCA(2), LF(error_variance={"c": STATED})).fit(X, study.y)
 
 
+@pytest.mark.slow
 def test_a_search_and_the_bootstrap():
     study = misclassified("10% validated", 3000, 0, noisy=False)
     model = LF(**study.params)

@@ -44,6 +44,7 @@ def test_exchangeable_replicates_get_no_drift_and_one_variance(kind):
     assert z_scores(model, study.coef).max() > 3.5
 
 
+@pytest.mark.slow
 def test_a_skewed_reading_beside_references_is_corrected():
     study = departure("skewed reading, references", 12_000, 0, size=2000)
     assert z_scores(fit(LF, study), study.coef).max() < 3.5

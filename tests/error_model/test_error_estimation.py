@@ -141,7 +141,7 @@ def test_auxiliary_columns_serve_the_error_alone():
     model = LF(error_variance={"x": sm.Validation("true")}, auxiliary=["batch"]).fit(X, y)
     assert model.term_names_ == ["x", "age", "site[south]"]
     assert z_scores(model, [-6.25, 0.25, 0, 0]).max() < 3.5
-    ratio = part(model, "error variance of x in batch[c]")
+    ratio = part(model, "ratio of the error variance of x in batch[c]")
     assert abs(ratio.estimate - (0.9 / 0.4) ** 2) < 3.5 * ratio.se
     assert model.predict_proba_exact(X[["x", "age", "site"]]).shape == (len(y), 2)
     assert len(model.feature_importances_) == X.shape[1]
@@ -196,7 +196,7 @@ def test_replicates_in_another_sample(name):
 
 
 @pytest.mark.parametrize("kind", ["external", "published", "reference"])
-@pytest.mark.refits
+@pytest.mark.slow
 def test_the_bootstrap_has_what_the_sandwich_has(kind):
     study = designs.substudy(kind, 6000, 0, size=150)
     model = RC(**study.params).fit(study.X, study.y)

@@ -108,6 +108,7 @@ IN_WORKERS = {
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 @pytest.mark.parametrize("wrapper", IN_WORKERS)
+@pytest.mark.slow
 def test_the_verdict_on_positions_does_not_depend_on_n_jobs(wrapper, backend):
     X, y = sample()
     wrapped = IN_WORKERS[wrapper](sm.ConditionalScoreClassifier(error_variance={0: 0.25}))

@@ -44,7 +44,7 @@ def jackknife(model, X, y, weights):
     ids=str,
 )
 @pytest.mark.parametrize("route", ["replicates", "validation"])
-@pytest.mark.refits
+@pytest.mark.slow
 def test_standard_errors_include_everything_estimated(model, route):
     X, y = sample(90, variance=0.1)
     rng = np.random.default_rng(1)
@@ -68,7 +68,7 @@ def test_standard_errors_include_everything_estimated(model, route):
     ],
 )
 @pytest.mark.parametrize("other", [0.1, sm.Berkson(0.1)], ids=str)
-@pytest.mark.refits
+@pytest.mark.slow
 def test_the_calibration_step_with_two_noisy_columns(cls, other):
     X, y = sample(100, variance=0.1)
     X["u"], X["v"] = np.random.default_rng(1).uniform(0, 0.3, (2, 100))

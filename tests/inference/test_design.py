@@ -118,7 +118,7 @@ def test_equal_clusters_give_the_usual_t():
 
 
 @pytest.mark.parametrize("kind", few_units.DESIGNS[:-1])
-@pytest.mark.refits
+@pytest.mark.slow
 def test_intervals_cover_where_units_are_few(kind):
     """Below 51 of 60 has a probability of 1 in 1,400 at 95%."""
     found = np.array([few_units.one_run(kind, "auto", seed) for seed in range(60)])

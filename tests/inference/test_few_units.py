@@ -40,7 +40,7 @@ def test_a_null_interaction_in_a_small_group(estimator, seed, size):
         assert lower < 0 < upper
 
 
-@pytest.mark.refits
+@pytest.mark.slow
 def test_no_true_null_lies_far_out(consistent):
     found = [null_z_scores(method_of(consistent).label, seed) for seed in range(40)]
     solved = [z for z in found if z is not None]

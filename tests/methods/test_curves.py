@@ -43,6 +43,7 @@ def test_the_reported_bias_of_a_small_t_is_the_true_one():
     assert 0.5 < model.truncation_bias_[1] / true[1] < 2
 
 
+@pytest.mark.slow
 def test_steps_in_a_gap_between_two_modes_keep_to_a_steady_root():
     """At a large t the slope vanishes at the truth, and false roots with small SEs appear."""
     for seed in (2, 4):
@@ -255,6 +256,7 @@ def test_what_needs_a_quadratic_refuses_a_curve():
         LF(**params).fit(X, y).corrected_loss(X, y)
 
 
+@pytest.mark.slow
 def test_nhanes_pressure_and_age(shared_csv):
     data, readings = shared_csv("data/nhanes_2009_2012_bp.csv"), ["BPSys1", "BPSys2", "BPSys3"]
     X, curves = data[[*readings, "Age", "male"]], {"sbp": sm.Spline(4), "Age": sm.Spline(4)}

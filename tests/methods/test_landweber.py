@@ -91,7 +91,7 @@ def test_both_solvers_solve_one_equation(t, link):
 
 
 @pytest.mark.parametrize("params", [{"t": 1, "solver": "monte_carlo"}, {"t": "auto"}])
-@pytest.mark.refits
+@pytest.mark.slow
 def test_the_stated_monte_carlo_error_is_the_spread_over_seeds(params):
     study = designs.many_columns(400, 0, squared=3, variance=0.1)
     fits = [fit(LF, study, monte_carlo_tol=0.2, random_state=s, **params) for s in range(16)]

@@ -31,6 +31,7 @@ def test_quadrature_on_the_papers_sample(t):
     np.testing.assert_allclose(model.standard_errors_, exact["se"], atol=2e-4)
 
 
+@pytest.mark.slow
 def test_chains_on_the_papers_sample():
     X, y, figures = reference("tsiatis_sample.csv")
     model = sm.LandweberFridmanClassifier(t=4, solver="monte_carlo", random_state=0, **PAPER)

@@ -95,7 +95,7 @@ def test_weights_are_repeated_rows_and_clusters_undo_them():
     np.testing.assert_allclose(weighted.standard_errors_, model.standard_errors_, rtol=0.02)
 
 
-@pytest.mark.refits
+@pytest.mark.slow
 def test_the_bootstrap_agrees_with_the_standard_errors():
     study = two_phases("by the outcome", 4000, 0)
     model = TwoPhase(**study.params)

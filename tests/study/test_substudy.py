@@ -93,6 +93,7 @@ def test_a_substudy_chosen_by_the_reading_is_handled_or_refused(correcting, erro
             model.fit(X, Y)
 
 
+@pytest.mark.slow
 def test_the_likelihood_takes_such_a_substudy_of_a_skewed_x():
     study = designs.substudy("chosen by the reading", 20_000, 0, size=4000)
     assert z_scores(fit(sm.LikelihoodClassifier, study), study.coef).max() < 3.5

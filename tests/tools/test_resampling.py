@@ -23,7 +23,7 @@ ERROR = {"w": 0.25}
 
 
 @pytest.mark.parametrize("route", ["replicates", "clusters"])
-@pytest.mark.refits
+@pytest.mark.slow
 def test_bootstrap_agrees_with_the_sandwich(route):
     study = designs.stated_by(route, 6000, 0)
     study.params["quadratic"] = False
@@ -37,6 +37,7 @@ def test_bootstrap_agrees_with_the_sandwich(route):
     assert (0.7 * model.standard_errors_ > np.abs(result.conf_int() - model.conf_int()).T).all()
 
 
+@pytest.mark.slow
 def test_bootstrap_is_reproducible_and_counts_failures(capsys):
     X, y = sample(100, variance=0.6)
     model = sm.make_pipeline(StandardScaler(), LF(error_variance={"w": 0.6}))
@@ -51,6 +52,7 @@ def test_bootstrap_is_reproducible_and_counts_failures(capsys):
     assert "40/40" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_results():
     X, y = sample()
     model = LF(error_variance=ERROR, quadratic=["w"], random_state=0)
