@@ -9,6 +9,7 @@ import pytest
 from sklearn import config_context, pipeline
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.callback import FitCallback
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
@@ -268,7 +269,7 @@ def test_routed_weights_reach_the_error_and_the_score(key):
         assert piped.score(X, y, weights) == pytest.approx(bare.score(X, y), abs=0.01)
 
 
-class Recorder:
+class Recorder(FitCallback):
     def __init__(self):
         self.calls = []
 
