@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._decision import Decision
-from .._numerics.batched import Array
+from .._numerics.batched import Array, effective_size
 from .._numerics.forward_selection import Evidence, Selection, forward_select
 from .._numerics.regression import residualize
 from .._thresholds import (
@@ -85,7 +85,7 @@ def _select_powers(
             candidates[bar] = bar(variances)
     weights = block.weights
     root = np.sqrt(weights)
-    efficiency = min(1, weights.sum() ** 2 / (weights @ weights) / design_effect / len(block))
+    efficiency = min(1, effective_size(weights) / design_effect / len(block))
     # Without y, a bar that depends only on y would seem to predict X.
     y = (block.y - np.mean(block.y)) / max(np.std(block.y), 1e-300)
 

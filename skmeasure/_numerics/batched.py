@@ -120,3 +120,8 @@ def sums_by(codes: Array, values: Array, size: int = 0) -> Array:
     """Sum the last axis within the groups that ``codes`` number, giving at least ``size`` sums."""
     sums = [np.bincount(codes, row, size) for row in np.atleast_2d(values)]
     return np.reshape(sums, (*values.shape[:-1], max(size, codes.max(initial=-1) + 1)))
+
+
+def effective_size(weights: Array) -> float:
+    """Return Kish's effective number of rows."""
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import batched
-from .batched import Array
+from .batched import Array, effective_size
 from .binning import binned
 from .forward_selection import Evidence
 from .mixture import NormalMixture, add_components
@@ -68,7 +68,7 @@ class _GroupedEM:
             error = batched.select(error, rows)
             weights = weights[rows]
         self.floor = floor
-        self.effective_size = weights.sum() ** 2 / (weights @ weights)
+        self.effective_size = effective_size(weights)
         members = [slice(None)] if len(error) == 1 else _group_by_error(error)
         self.error = np.array(  # (g, k, k)
             [

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .ascent import MIN_INFORMATION, ascend, positive_inverse, stabilized_information
-from .batched import Array
+from .batched import Array, effective_size
 
 _SCORE_STEP = 1e-7
 #: The information is a difference of differences, so it needs a wider step.
@@ -32,7 +32,7 @@ class MaximumLikelihood:
     ) -> "MaximumLikelihood":
         """Maximise from ``start``. By default the size is Kish's effective number of rows."""
         if not size:
-            size = float(weights.sum() ** 2 / (weights @ weights))
+            size = effective_size(weights)
         initial = cls(log_densities, weights / weights.sum(), start, size)
         with np.errstate(all="ignore"):
             inverse = positive_inverse(initial._outer_product(initial.scores(start)), 0.1 / size)

@@ -12,7 +12,7 @@ import numpy as np
 from ..._decision import Decision
 from ..._input.error_specs import Role
 from ..._numerics import batched
-from ..._numerics.batched import Array
+from ..._numerics.batched import Array, effective_size
 from ..._numerics.forward_selection import Evidence, Selection, forward_select
 from ..._numerics.regression import independent_terms, residualize, score_test
 from ..._text import listing
@@ -32,7 +32,7 @@ from ..._thresholds import (
 from ..parameters import OCCASION, Entry, ErrorParameters
 from ..stack import Members, Stack
 from .rows import Rows
-from .stakes import Stakes, effective_size, threshold_for
+from .stakes import Stakes, threshold_for
 from .variance_function import SquaredErrors, VarianceScope, fit_variance
 
 _OVERRIDE = "pass exchangeable=True to Replicates"

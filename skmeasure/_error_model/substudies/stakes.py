@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._numerics.batched import Array
+from ..._numerics.batched import Array, effective_size
 from ..._numerics.regression import residualize
 from ..._thresholds import MATERIAL_BIAS
 from ..parameters import ErrorParameters
@@ -99,8 +99,3 @@ class Stakes:
             return 0.0
         unreliability = error_variance / self._regression[0] ** 2
         return float(unreliability * np.sqrt(self._size / effective_size(substudy.weights)))
-
-
-def effective_size(weights: Array) -> float:
-    """Return Kish's effective number of rows."""
-    return float(weights.sum() ** 2 / (weights @ weights))
