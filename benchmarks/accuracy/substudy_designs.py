@@ -1,14 +1,14 @@
 """Coverage under each design of sub-study."""
 
-import sys
 from dataclasses import replace
 from functools import partial
 
 from skmeasure import Reference, Replicates, Validation
 
 from ..common import designs
-from ..common.harness import METHODS, option, simulate
+from ..common.harness import METHODS, option
 from ..common.tables import markdown, publish
+from .substudies import coverage
 
 LF = "Landweber-Fridman"
 #: Those that need no model for X take all but a sub-study chosen by the reading.
@@ -22,7 +22,7 @@ CASES = [
 ]
 
 
-def with_simple_model(kind, size, seed):
+def with_simple_model(kind, seed, size):
     """The design, with the statement that its error needs no precaution."""
     study = designs.substudy(kind, 2000, seed, size)
     errors = study.params["error_variance"]
@@ -36,14 +36,8 @@ def with_simple_model(kind, size, seed):
 def main():
     runs, rows = option(__doc__, "runs", 1000), []
     for kind, name in CASES:
-        row = {"design": kind, "method": name}
-        for size in (100, 500):
-            table = simulate(METHODS[name], partial(with_simple_model, kind, size), runs)
-            cover = f"{table.coverage.min():.3f} to {table.coverage.max():.3f}"
-            row[f"{size} rows: slope, SE"] = f"{table['mean'][1]:.3f}, {table.SE[1]:.3f}"
-            row[f"{size}: coverage"], row[f"{size}: failed"] = cover, float(table.failed[0])
-        rows.append(row)
-        print(row, file=sys.stderr, flush=True)
+        design = partial(with_simple_model, kind)
+        rows.append(coverage({"design": kind, "method": name}, METHODS[name], design, runs, term=1))
     publish("substudies", markdown(f"{runs:,} runs a cell.", rows))
 
 
