@@ -120,8 +120,8 @@ CHECKS = {
     "filled": Check(
         find_filled_gaps,
         "A value that a noisy column repeats more than its error allows, as after filling gaps "
-        "with the mean or at a detection limit, and a filler among validated values.",
-        "Rounded and heaped readings, and spikes in exact columns.",
+        "with the mean, and a filler among validated values.",
+        "Rounded and heaped readings, a floor or a ceiling, and spikes in exact columns.",
     ),
     "copied": Check(
         replicates.find_copies,

@@ -1,7 +1,8 @@
-"""Find gaps that were filled with a constant, and readings that pile up at a detection limit.
+"""Find gaps that were filled with a constant.
 
 Normal error with SD σ smooths the density of the readings, so that a value cannot be more than
-about exp(d² / 2σ²) times as frequent as the values at a distance d. A higher spike is no reading.
+about exp(d² / 2σ²) times as frequent as the values at a distance d. A higher spike is no reading,
+unless it is the least or the greatest of them: a floor or a ceiling holds a whole tail.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from scipy import special
 from .._numerics.batched import Array
 from .._thresholds import FILLER_VARIANCE_P, FILLER_VARIANCE_RATIO, NEGLIGIBLE_ERROR
 from .codes import are_codes_or_outliers
-from .columns import Tally, describe_rows
+from .columns import Tally
 from .context import CheckContext, Finding
 from .suspect_rows import NO_VALUES, SuspectRows, is_spike
 
@@ -30,6 +31,7 @@ def find_filled_gaps(context: CheckContext) -> Finding | None:
     for tally in context.tallies:
         if sd := error_sd(context, tally):
             values = _fillers_in_reading(tally, sd)
+            values = np.setdiff1d(values, tally.values[[0, -1]])
             reason = (
                 "Readings with this error cannot pile up so. They look like gaps filled with a "
                 "mean or a code."
@@ -45,12 +47,6 @@ def find_filled_gaps(context: CheckContext) -> Finding | None:
         is_shared = clusters is not None and len(np.unique(clusters[suspects.mask])) <= len(values)
         if is_shared or not suspects.are_influential():
             continue
-        if sd and np.isin(values, tally.values[[0, -1]]).all():
-            return context.truncation_finding(
-                f"Column {tally.column.name!r} reads {suspects.description} in "
-                f"{describe_rows(suspects.mask)}, and never beyond: it looks like a detection "
-                "limit."
-            )
         return suspects.finding(reason)
     return None
 

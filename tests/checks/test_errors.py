@@ -50,14 +50,6 @@ def test_rows_kept_by_their_true_value_fit():
     assert z_scores(LF(error_variance=0.3).fit(X[["a"]][x > 0], y[x > 0]), [-1, 1]).max() < 3.5
 
 
-@pytest.mark.parametrize("error", [REPLICATED, 0.3])
-@pytest.mark.parametrize("share", [0.15, 0.4])
-def test_a_detection_limit(error, share):
-    X, y, _ = two_readings()
-    X = X.clip(X.a.quantile(share))[["a", "b"] if error is REPLICATED else ["a"]]
-    refused("filled", LF(error_variance=error), X, y, "detection limit")
-
-
 @pytest.mark.parametrize(("scale", "says"), [(1.25, r"1\.2\d times"), (2.2, r"2\.\d\d times")])
 def test_replicates_on_another_scale(scale, says):
     X, y, _ = two_readings()

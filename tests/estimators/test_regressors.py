@@ -351,9 +351,6 @@ def test_bad_offsets_and_a_group_of_zeros():
 
 def test_the_checks_speak_of_regressors():
     study = curved("normal", "normal", 5000, 0)
-    with pytest.raises(sm.FailedCheckError, match="detection limit") as caught:
-        CS(**study.params).fit(study.X.clip(lower=-0.5), study.y)
-    assert caught.value.mend == "model = skmeasure.NaiveRegressor()"
     with pytest.raises(sm.FailedCheckError, match="999"):
         CS(**study.params).fit(study.X.mask(study.X.index.to_series() < 20, 999, axis=0), study.y)
 

@@ -192,21 +192,6 @@ def test_refusals_name_it_only_where_it_applies():
     assert "TwoPhase" not in str(caught.value)
 
 
-def test_a_detection_limit_is_mended_by_it():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=20_000)
-    X = pd.DataFrame({"w": np.maximum(rng.normal(x, 0.55), -0.5), "gold": x})
-    X.loc[3000:, "gold"], y = np.nan, rng.logistic(size=20_000) < x
-    names = {
-        "model": sm.LikelihoodClassifier(error_variance={"w": sm.Validation("gold")}),
-        "skmeasure": sm,
-    }
-    with pytest.raises(sm.FailedCheckError, match="detection limit") as caught:
-        names["model"].fit(X, y)
-    exec(caught.value.mend, names)
-    assert z_scores(names["model"].fit(X, y), [0, 1]).max() < 3.5
-
-
 def test_a_share_with_no_predictor_is_the_post_stratified_mean():
     rng = np.random.default_rng(0)
     true = rng.random(3000) < 0.3
