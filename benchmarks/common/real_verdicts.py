@@ -1,0 +1,178 @@
+"""Whether each refusal of a model on a real table was needed. The verdicts are model-judged."""
+
+from typing import NamedTuple
+
+NEEDED = "needed"
+NEEDLESS = "needless"
+
+
+class Verdict(NamedTuple):
+    #: The models' names, separated by spaces.
+    models: str
+    #: What refused them. A refusal for any other cause needs its own verdict.
+    cause: str
+    need: str
+    reason: str
+
+
+_JUDGED = [
+    Verdict(
+        "pima_raw_zeros",
+        "codes",
+        NEEDED,
+        "A glucose of zero is impossible, and stands for a missing value.",
+    ),
+    Verdict(
+        "twoyear/test_score twoyear/degree",
+        "filled",
+        NEEDED,
+        "Nearly a quarter of the standardised scores are exactly zero, as gaps filled with the "
+        "mean would be, and without them the slope rises by two SEs.",
+    ),
+    Verdict(
+        "cps91/husband_earnings",
+        "codes",
+        NEEDED,
+        "Half of the husbands with no earnings have hours of work, so their zeros are probably "
+        "gaps, and without them the slope changes sign.",
+    ),
+    Verdict(
+        "injury/medical_costs",
+        "codes",
+        NEEDED,
+        "The table codes the logarithm of a zero cost as 0, and without those rows the slope "
+        "more than doubles.",
+    ),
+    Verdict(
+        "virginia_bp_reps",
+        "ValueError",
+        NEEDED,
+        "Only high readings were repeated, which this method cannot take, and the method that "
+        "the message names fits the model.",
+    ),
+    Verdict(
+        "mroz/two_wages",
+        "ValueError",
+        NEEDED,
+        "The women with a second wage have higher first wages, which this method cannot take, "
+        "and the method that the message names fits the model.",
+    ),
+    Verdict(
+        "wage2/two_tests",
+        "ValueError",
+        NEEDED,
+        "One reference identifies only regression calibration, which the message names and "
+        "which fits the model.",
+    ),
+    Verdict(
+        "wagepan/hours_spline gpa2/test_spline sklearn.diabetes/bmi_spline",
+        "ValueError",
+        NEEDED,
+        "Corrected least squares takes no spline of a noisy column, and the method that the "
+        "message names fits the model.",
+    ),
+    Verdict(
+        "jtrain3/past_earnings jtrain3/participation",
+        "no solution",
+        NEEDED,
+        "Two columns with a correlation of 0.856 cannot both have a reliability of 0.85, if "
+        "their errors are independent.",
+    ),
+    Verdict(
+        "jtrain98/unemployment",
+        "no solution",
+        NEEDLESS,
+        "The stated error is less than the column's variance given the others, and the "
+        "likelihood fits the model.",
+    ),
+    Verdict(
+        "crime1/arrests",
+        "no solution",
+        NEEDLESS,
+        "The stated error is less than the column's variance given the others, so it is the "
+        "method that fails, and not the data.",
+    ),
+    Verdict(
+        "dvisits_ghq nickel_rates wage1/tenure_square big9salary/publications "
+        "jtrain3/past_earnings jtrain3/participation meap01/poverty crime1/income "
+        "crime1/arrests recid/priors",
+        "cut_off",
+        NEEDLESS,
+        "The zeros are true, and no row was left out for its reading.",
+    ),
+    Verdict(
+        "burn1000 statsmodels.grunfeld/value",
+        "cut_off",
+        NEEDLESS,
+        "The column is positive and skewed, and no reading was cut off.",
+    ),
+    Verdict(
+        "401ksubs/income 401ksubs/income_square 401ksubs/log_income_spline",
+        "cut_off",
+        NEEDLESS,
+        "The table leaves out incomes under 10,000 dollars, but that is only their lower tail.",
+    ),
+    Verdict(
+        "airfare/concentration",
+        "cut_off",
+        NEEDLESS,
+        "A market share cannot exceed 1, and no row was left out for its reading.",
+    ),
+    Verdict(
+        "bwght/smoking",
+        "cut_off",
+        NEEDLESS,
+        "The highest income is a top bracket, which a fit could allow for.",
+    ),
+    Verdict(
+        "twoyear/college_years",
+        "codes",
+        NEEDLESS,
+        "The zeros are people who never went to university.",
+    ),
+    Verdict(
+        "htv/parents",
+        "filled",
+        NEEDLESS,
+        "Twelve years of schooling is the end of high school, and a true heap.",
+    ),
+    Verdict(
+        "charity/past_gifts",
+        "filled",
+        NEEDLESS,
+        "People give round sums, so the heap at 10 is true.",
+    ),
+    Verdict(
+        "401ksubs/wealth",
+        "filled",
+        NEEDLESS,
+        "Many households have no financial assets, so the zeros are true.",
+    ),
+    Verdict(
+        "happiness/prestige",
+        "filled",
+        NEEDLESS,
+        "Prestige is a score of the occupation, so common occupations make true heaps.",
+    ),
+    Verdict(
+        "hprice2/crime",
+        "derived",
+        NEEDLESS,
+        "Pollution and crime come from separate records, and neither was computed from the other.",
+    ),
+    Verdict(
+        "statsmodels.randhie/any_visit statsmodels.randhie/visits "
+        "statsmodels.randhie/visits_square",
+        "wild",
+        NEEDLESS,
+        "The column is an indicator with a few fractions, so its ones are true.",
+    ),
+    Verdict(
+        "statsmodels.heart/age",
+        "censored",
+        NEEDLESS,
+        "The table's notes say that 1 marks a death, despite the column's name.",
+    ),
+]
+
+VERDICTS = {(name, v.cause): v for v in _JUDGED for name in v.models.split()}
