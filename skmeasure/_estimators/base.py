@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._checks import FIT_CHECKS, read_waived, run_checks
 from .._docstrings import documented
 from .._inference.fit import Fit, Solved, solve_study
+from .._inference.true_distribution import Distributions
 from .._input.formula import StatedTerms
 from .._input.model_spec import ModelSpec
 from .._input.resolve import SpecialColumns
@@ -87,6 +88,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         fit = solved.fit
         self._remember(table, fit, method)
         self._set_attributes(study, fit)
+        self._distributions = Distributions.of(solved)
         remarks = error_lines(self.error_model_) + self._remarks(fit)
         self._description = describe(
             study, fit, method, self.alpha, read_waived(self.waive), remarks, nondifferential

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._docstrings import documented, documented_for_new_rows
 from .._error_model.measurement import Measurements, measure
 from .._inference.fit import Fit
+from .._inference.true_distribution import Deconvolved
 from .._input.header import Header
 from .._input.readings import Readings, read_offset, read_predictors, read_true_values
 from .._input.table import PipelineTable, Table, read_table, with_gaps
@@ -289,15 +290,11 @@ class FittedModel(StudyReader):
             )
         j = corrected.index(variable)
         block = self._fit.builder.prediction_block(measured)
-        centre = terms.centre[terms.noisy[j]]
-        scale = terms.scale[terms.noisy[j]]
-        points = (np.asarray(values, dtype=float) - centre) / scale
         if len(block.regressors) > 1:
             # The density depends on the exact columns, and so on the weights of the rows.
             self._require_design(EQUAL_ROWS, sample_weight=sample_weight)
         rows, shares = systematic_sample(weights, _DENSITY_ROWS)
-        covariate_model = self._fit.prediction_rule.covariate_model
-        return covariate_model.density(block[rows], shares, j, points) / scale
+        return Deconvolved.of(self._fit, block[rows], shares, j).density(np.asarray(values, float))
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:

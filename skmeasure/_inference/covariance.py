@@ -122,8 +122,7 @@ def sandwich(
     problem = identified.problem
     is_two_phase = solution.rows is not None
     rows = problem.rows if solution.rows is None else solution.rows
-    in_table_order = is_two_phase or bool(study.estimation.estimated)
-    deviations = estimator.deviations(solution.influence, rows, in_table_order)
+    deviations = estimator.deviations(solution.influence, rows, in_table_order=True)
     decisions = [estimator.leverage.decision] if estimator.leverage else []
     covariance = np.zeros((len(deviations), len(deviations)))
     has_floor = estimator.has_floor(problem, solution)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from .._decision import Decision
 from .._numerics import batched
@@ -113,16 +113,3 @@ class CovariateModel:
         """Return the basis functions' means given the readings."""
         pairs = zip(*self.weighted_posteriors(block), strict=True)
         return np.sum([p * basis.expected(x.mean, x.covariance) for p, x in pairs], axis=0)
-
-    def density(self, block: Block, weights: Array, variable: int, points: Array) -> Array:
-        """Return one variable's density at these points, averaged over the rows' regressors."""
-        mixture = self.components
-        berkson = self.berkson[variable]
-        deviations = points[:, None] - self.slopes[variable] @ block.regressors
-        variances = np.where(berkson, berkson, mixture.covariances[:, variable, variable])
-        scales = self.variance_function.scales(block.regressors)[variable]
-        densities = [
-            stats.norm.pdf(deviations, mean * scales, np.sqrt(variance) * scales) @ weights
-            for mean, variance in zip(mixture.means[:, variable], variances, strict=True)
-        ]
-        return mixture.proportions @ densities

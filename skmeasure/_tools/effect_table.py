@@ -9,20 +9,23 @@ import numpy as np
 from .._docstrings import documented
 from .._estimators.summary import awkward
 from .._inference.rubin import combined
+from .._inference.true_distribution import LatentDistribution
+from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
 from ..error_statements import Column
 from ..report import Report, p_value_text
-from .effect_table_rows import Comparison, TablePredictor, interacting_pairs, table_predictors
+from .bands import Bands
+from .effect_table_contrasts import contrasts
+from .effect_table_rows import Comparison, Row, TablePredictor, interacting_pairs, table_predictors
 from .effects import to_ratios
 from .pooling import distinct_notes, results_of
-from .results import Results, assign
+from .results import Results
 
-#: A row of the table compares one predictor with its reference, or two for an interaction.
-Row = tuple[tuple[TablePredictor, Comparison], ...]
 #: The names of the columns of each estimate and its two limits.
 CORRECTED_COLUMNS = ("estimate", "lower", "upper")
 NAIVE_COLUMNS = ("naive", "naive_lower", "naive_upper")
+TREND_TITLE = "p for trend"
 
 
 @documented
@@ -30,6 +33,7 @@ def effect_table(
     model: Any,
     per: Mapping[Column, Any] | None = None,
     *,
+    quantiles: Mapping[Column, Any] | None = None,
     at: Mapping[Column, Any] | None = None,
     level: float = 0.95,
 ) -> Report:
@@ -44,16 +48,22 @@ def effect_table(
     per : dict, optional
         From a column to its step: a number, or "sd" for the SD of the true values. The default is
         1. A list of values, such as ``[120, 100, 140]``, compares each with the first.
+    quantiles : dict, optional
+        From a column to a number of bands, such as 5 for quintiles, or to the probabilities between
+        them. η is averaged within each band of the column's true distribution, and compared with
+        the lowest. The intervals allow for the estimation of that distribution.
     at : dict, optional
         Where a column's partners in interactions are held. By default, categories and 0/1 columns
-        are at their reference, and quantities at their mean.
+        are at their reference, a column with bands is in its lowest, and other quantities are at
+        their mean.
 
     Returns
     -------
     Report
         With the columns term, comparison, reference, estimate, lower, upper, p_value, naive,
         naive_lower and naive_upper. It prints, and ``to_frame(formatted=True)`` converts, as a
-        manuscript's table, with a line for each reference level.
+        manuscript's table, with a line for each reference level. ``quantiles`` adds the columns
+        band_lower, band_upper and p_trend.
 
     Examples
     --------
@@ -62,14 +72,21 @@ def effect_table(
     >>> model = sm.LandweberFridmanClassifier(error_variance=0.3).fit(data.data, data.target)
     >>> sm.effect_table(model, per={0: 2}).to_frame(formatted=True).iloc[0, 1]
     '7.03 (5.30 to 9.34)'
+    >>> sm.effect_table(model, quantiles={0: 3})["estimate"].round(1)
+    array([3. , 8.9])
     """
     if not isinstance(per, Mapping | None):
         raise ValueError(f"per is a dict from column to step, such as {{'sbp': 10}}; got {per!r}.")
+    if not isinstance(quantiles, Mapping | None):
+        raise ValueError(
+            "quantiles is a dict from column to number of bands, such as {'sbp': 5}; got "
+            f"{quantiles!r}."
+        )
     at = at or {}
     fits = results_of(model)
     if len(fits) == 1:
         fits[0].refuse_plain_pipeline()
-    predictors = table_predictors(fits, per or {})
+    predictors = table_predictors(fits, per or {}, quantiles or {})
     if not predictors:
         raise ValueError("The model has only an intercept, and so no effects. Use its summary().")
     pairs = interacting_pairs(fits[0], predictors)
@@ -78,8 +95,8 @@ def effect_table(
         for group in [*((predictor,) for predictor in predictors), *pairs]
         for comparisons in product(*(predictor.comparisons for predictor in group))
     ]
-    corrected = combined([_contrasts(fit, predictors, rows, at) for fit in fits])
-    naive = combined([_contrasts(fit.as_naive(), predictors, rows, at) for fit in fits])
+    corrected = combined([contrasts(fit, predictors, rows, at) for fit in fits])
+    naive = combined([contrasts(fit.as_naive(), predictors, rows, at) for fit in fits])
     family = fits[0].family
 
     def with_limits(names: Sequence[str], wald: Wald) -> dict[str, Any]:
@@ -95,7 +112,13 @@ def effect_table(
         **with_limits(NAIVE_COLUMNS, naive),
     }
     footer = _describe(fits)
-    if family.is_ratio and (names := awkward(columns["term"], corrected)):
+    if quantiles:
+        columns |= _band_columns(fits, predictors, rows, at)
+        footer += [_describe_bands(fits[0], p.bands) for p in predictors if p.bands is not None]
+        footer.append("The test for trend is of the slope of the bands' effects on their medians.")
+    with_step = np.flatnonzero([all(p.bands is None for p, _ in row) for row in rows])
+    terms = [columns["term"][j] for j in with_step]
+    if family.is_ratio and (names := awkward(terms, corrected[with_step])):
         footer.append(
             f"The step of {listing(names)} is too large or too small to read. Choose one with per=."
         )
@@ -109,29 +132,55 @@ def effect_table(
     titles = "variable", "comparison", f"{family.effect} {interval}", "p", f"naive {interval}"
     lines = _printed_lines(rows, columns, null_effect=1 if family.is_ratio else 0)
     formatted = {title: [line[j] for line in lines] for j, title in enumerate(titles)}
+    if quantiles:
+        formatted[TREND_TITLE] = [line[-1] for line in lines]
     return Report(distinct_notes(fits), columns, footer, formatted=formatted)
 
 
-def _contrasts(
-    fit: Results, predictors: list[TablePredictor], rows: list[Row], at: Mapping[Column, Any]
-) -> Wald:
-    """Estimate each row's difference in η; for an interaction, the difference of differences."""
-    base_point = fit.estimator.variable_means_.copy()
+def _band_columns(
+    fits: Sequence[Results],
+    predictors: list[TablePredictor],
+    rows: list[Row],
+    at: Mapping[Column, Any],
+) -> dict[str, Array]:
+    """Give each band's row its limits, and its predictor's test for trend."""
+    lower, upper, p_trend = np.full((3, len(rows)), np.nan)
     for predictor in predictors:
-        assign(base_point, predictor.settings(fit, predictor.reference))
-    for column, value in at.items():
-        assign(base_point, fit.settings(column, value))
-    combinations = []
-    for row in rows:
-        # Each predictor is at its compared value (+1) or at its reference (−1).
-        corners = np.array(list(product([1, -1], repeat=len(row))))
-        points = np.tile(base_point, (len(corners), 1))
-        for point, signs in zip(points, corners, strict=True):
-            for (predictor, comparison), sign in zip(row, signs, strict=True):
-                value = comparison.value if sign > 0 else predictor.reference
-                assign(point, predictor.settings(fit, value))
-        combinations.append(corners.prod(axis=1) @ fit.design(points))
-    return fit.contrast_or_nan(np.array(combinations))
+        bands = predictor.bands
+        if bands is None:
+            continue
+        trend: Row = ((predictor, Comparison("", "", predictor.reference + bands.trend)),)
+        # Where the curve is flat, as the null hypothesis says, the bands' places do not matter.
+        wald = combined(
+            [contrasts(fit, predictors, [trend], at, bands_are_known=True) for fit in fits]
+        )
+        own = [len(row) == 1 and row[0][0] is predictor for row in rows]
+        lower[own] = bands.limits[1:-1]
+        upper[own] = bands.limits[2:]
+        p_trend[own] = wald.p_values()
+    return {"band_lower": lower, "band_upper": upper, "p_trend": p_trend}
+
+
+def _describe_bands(fit: Results, bands: Bands) -> str:
+    variable = fit.variable(bands.name)
+    distribution = fit.distribution(variable)
+    is_latent = isinstance(distribution, LatentDistribution)
+    has_readings = fit.as_naive().distribution(variable) is not distribution
+    values = "true values" if is_latent or has_readings else "values"
+    if reference_name := fit.reference_names.get(bands.name):
+        values += f", in the units of {reference_name}"
+    text = f"{bands.name}: the fitted effect is averaged within {len(bands)} bands of its {values}"
+    if is_latent:
+        text += ", whose distribution is deconvolved"
+    text += "."
+    if bands.has_ties:
+        shares = ", ".join(f"{share:.0%}" for share in bands.shares)
+        text += f" Tied values stay together, so the bands hold {shares}."
+    if has_readings:
+        text += " The naive effect is averaged within the same quantiles of the readings."
+    if variable.curve is None and not variable.has_square:
+        text += " The model makes it a straight line. To let the bands show a bend, fit a Spline."
+    return text
 
 
 def _describe(fits: Sequence[Results]) -> list[str]:
@@ -162,18 +211,22 @@ def _held_values(
 def _printed_lines(
     rows: list[Row], columns: dict[str, Any], null_effect: int
 ) -> list[tuple[str, ...]]:
-    """Return the cells of each row, with a line for the reference above a predictor's levels."""
+    """Return the cells of each row, with a line for the reference above a predictor's levels.
+
+    The last cell is the test for trend, which stands on the line of the lowest band.
+    """
     lines: list[tuple[str, ...]] = []
     at_reference = f"{null_effect} (reference)"
     for j, row in enumerate(rows):
         first, comparison = row[0]
         if len(row) == 1 and first.heading and comparison is first.comparisons[0]:
-            lines.append((first.name, first.heading, at_reference, "", at_reference))
+            trend = "" if first.bands is None else p_value_text(columns["p_trend"][j])
+            lines.append((first.name, first.heading, at_reference, "", at_reference, trend))
         name = " × ".join(predictor.name for predictor, _ in row)
         corrected = _with_interval(*(columns[column][j] for column in CORRECTED_COLUMNS))
         naive = _with_interval(*(columns[column][j] for column in NAIVE_COLUMNS))
         p_value = p_value_text(columns["p_value"][j])
-        lines.append((name, columns["comparison"][j], corrected, p_value, naive))
+        lines.append((name, columns["comparison"][j], corrected, p_value, naive, ""))
     return lines
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..curves import Steps
 from ..error_statements import Column
+from .bands import Bands
 from .results import Results
 from .variable import Variable
 
@@ -36,6 +37,8 @@ class TablePredictor:
     comparisons: list[Comparison]
     #: Whether it is a variable that a pipeline's steps made, and no column of the user's.
     is_transformed: bool = False
+    #: If it has bands, its reference and the comparisons' values are weights on the bands' means.
+    bands: Bands | None = None
 
     def settings(self, fit: Results, value: Any) -> dict[int, float]:
         if self.is_transformed:
@@ -43,14 +46,30 @@ class TablePredictor:
         return fit.settings(self.name, value)
 
 
-def table_predictors(fits: Sequence[Results], per: Mapping[Column, Any]) -> list[TablePredictor]:
+#: A row of the table compares one predictor with its reference, or two for an interaction.
+Row = tuple[tuple[TablePredictor, Comparison], ...]
+
+
+def table_predictors(
+    fits: Sequence[Results], per: Mapping[Column, Any], quantiles: Mapping[Column, Any]
+) -> list[TablePredictor]:
     first = fits[0]
     steps = {first.predictor(column).name: step for column, step in per.items()}
+    banded = {first.predictor(column).name: stated for column, stated in quantiles.items()}
     predictors = []
     for predictor in first.predictors:
         name = predictor.name
         step = steps.get(name)
-        if predictor.levels is None:
+        if name in banded:
+            if predictor.levels is not None:
+                raise ValueError(
+                    f"{name!r} is a category, which has a row for each level. Take it out of "
+                    "quantiles."
+                )
+            if step is not None:
+                raise ValueError(f"{name!r} is in both per and quantiles. Make a table for each.")
+            predictors.append(_by_quantiles(fits, name, banded[name]))
+        elif predictor.levels is None:
             try:
                 predictors.append(_numeric_predictor(fits, name, step))
             except ValueError:
@@ -93,7 +112,7 @@ def _numeric_predictor(fits: Sequence[Results], name: str, step: Any) -> TablePr
     if isinstance(step, list | tuple | np.ndarray) and len(step) > 1:
         return _at_values(variable, [float(value) for value in step])
     if step is None and variable.curve and isinstance(variable.curve.stated, Steps):
-        return _by_bands(variable)
+        return _by_steps(variable)
     if step is None and is_curved:
         values = np.clip(variable.mean + sd * np.array([0, -1, 1]), *variable.range)
         return _at_values(variable, [_rounded(value, sd) for value in values])
@@ -126,7 +145,18 @@ def _at_values(variable: Variable, values: list[float]) -> TablePredictor:
     return TablePredictor(name, {variable.position}, reference, f"{reference:g}", comparisons)
 
 
-def _by_bands(variable: Variable) -> TablePredictor:
+def _by_quantiles(fits: Sequence[Results], name: str, stated: Any) -> TablePredictor:
+    """Compare the mean of η in each band of the true distribution with that in the lowest."""
+    bands = Bands.of(fits, name, stated)
+    weights = np.eye(len(bands))
+    comparisons = [
+        Comparison(f"{name}[Q{k + 1}]", bands.labels[k], weights[k]) for k in range(1, len(bands))
+    ]
+    variables = {fits[0].variable(name).position}
+    return TablePredictor(name, variables, weights[0], bands.labels[0], comparisons, bands=bands)
+
+
+def _by_steps(variable: Variable) -> TablePredictor:
     """Compare each band of a ``Steps`` curve with the lowest."""
     cuts = variable.curve.jumps
     comparisons = []

@@ -8,6 +8,7 @@ A *point* holds a true value of every variable, and the *terms* are functions of
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .._estimators.description import reference_names
 from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._estimators.summary import summarise
 from .._inference.marginal import Intervention
+from .._inference.true_distribution import Distribution, SamplingError
 from .._input.error_specs import EXACT
 from .._input.predictor import Predictor
 from .._input.table import Table
@@ -69,6 +71,8 @@ class Results:
         self.estimator: MeasurementErrorEstimator = final_step(model)
         check_is_fitted(model)
         self._fit = self.estimator._fit.as_naive if naive else self.estimator._fit
+        distributions = self.estimator._distributions
+        self._distributions = distributions.naive if naive else distributions.true
         self._has_steps = isinstance(model, Pipeline) and len(model) > 1
         self.family = self._fit.builder.family
         self.terms = self._fit.builder.terms
@@ -109,9 +113,24 @@ class Results:
         """By predictor, the name of any reference instrument in whose units its effect is."""
         return reference_names(self._fit.builder)
 
-    def design(self, points: Array) -> Array:
-        """Evaluate the standardised terms, from shape (points, variables) to (points, terms)."""
-        return self._fit.design(points.T).T
+    def design(self, points: Array, leave_out: tuple[int, ...] = ()) -> Array:
+        """Evaluate the standardised terms, from shape (points, variables) to (points, terms).
+
+        A term is a product of one factor for each variable. Those of ``leave_out`` are taken as 1.
+        """
+        return self.terms.design(self.terms.standardised(points.T, leave_out), leave_out).T
+
+    def factors(self, variable: Variable, values: Array) -> Array:
+        """Return one variable's factor in each term, with shape (values, terms)."""
+        points = np.tile(self.estimator.variable_means_, (len(values), 1))
+        points[:, variable.position] = variable.to_model(values)
+        others = tuple(j for j in range(points.shape[1]) if j != variable.position)
+        return self.design(points, others)
+
+    @property
+    def slopes(self) -> Array:
+        """The change in η for a unit of each column of ``design``."""
+        return self.family.scale * self._fit.coef
 
     def linear_predictor(self, design: Array) -> Array:
         """Return η for each row of ``design``, without an offset."""
@@ -128,6 +147,15 @@ class Results:
         aliased = ~self._fit.units.estimable(combinations)
         wald.estimates[aliased] = wald.covariance[aliased] = wald.covariance[:, aliased] = np.nan
         return wald
+
+    def with_error(self, wald: Wald, combinations: Array, error: SamplingError) -> Wald:
+        """Add to the contrasts of some combinations the error of having estimated those too."""
+        covariance = wald.covariance + error.covariance
+        if error.with_coefficients is not None:
+            gradients = self.family.scale * combinations[:, self._fit.units.kept]
+            shared = gradients @ error.with_coefficients.T
+            covariance += shared + shared.T
+        return replace(wald, covariance=covariance, shifts=wald.shifts + error.shifts)
 
     def summary(
         self, wald: Wald, naive: Array, header: list[str], footer: list[str], level: float
@@ -214,6 +242,15 @@ class Results:
         if not np.isfinite(points).all():
             raise ValueError("The values at which to compute an effect must be finite.")
         return points
+
+    def distribution(self, variable: Variable) -> Distribution:
+        """Return a variable's distribution in the sampled population, in the model's units."""
+        if variable.position not in self._distributions:
+            raise ValueError(
+                f"{variable.name!r} has no more than two values, so it has no quantiles. Take it "
+                "out of quantiles; its row compares those values."
+            )
+        return self._distributions[variable.position]
 
     # New rows
 

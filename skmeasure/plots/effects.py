@@ -11,7 +11,7 @@ from .._docstrings import documented
 from .._numerics.batched import Array
 from .._study.study import on_one_scale
 from .._text import listing
-from .._tools.effect_table import CORRECTED_COLUMNS, NAIVE_COLUMNS, effect_table
+from .._tools.effect_table import CORRECTED_COLUMNS, NAIVE_COLUMNS, TREND_TITLE, effect_table
 from .._tools.effects import curve_report, effect_name
 from .._tools.pooling import results_of
 from .._tools.results import Results
@@ -219,6 +219,7 @@ class ForestDisplay(Display):
         model: Any,
         per: Mapping[Column, Any] | None = None,
         *,
+        quantiles: Mapping[Column, Any] | None = None,
         at: Mapping[Column, Any] | None = None,
         level: float = 0.95,
         ax: "Axes | None" = None,
@@ -229,13 +230,15 @@ class ForestDisplay(Display):
         ----------
         per : dict, optional
             From a column to its step, as in :func:`effect_table`.
+        quantiles : dict, optional
+            From a column to its number of bands, as in :func:`effect_table`.
 
         Returns
         -------
         ForestDisplay
             The drawn display.
         """
-        return cls(effect_table(model, per, at=at, level=level)).plot(ax)
+        return cls(effect_table(model, per, quantiles=quantiles, at=at, level=level)).plot(ax)
 
     def _figure_size(self) -> tuple[float, float]:
         return 6.4, 1.3 + 0.32 * len((self.report.formatted or {})["variable"])
@@ -266,6 +269,18 @@ class ForestDisplay(Display):
         ax.axvline(null_effect, color="0.4", lw=0.8, zorder=0)
         for line in lines[np.equal(printed[title], "not estimable")]:
             ax.text(null_effect, line, " not estimable", va="center", color="0.4")
+        for line, p_value in enumerate(printed.get(TREND_TITLE, ())):
+            if p_value:
+                ax.annotate(
+                    f"{TREND_TITLE} {p_value}",
+                    (1, line),
+                    xycoords=ax.get_yaxis_transform(),
+                    xytext=(-4, 0),
+                    textcoords="offset points",
+                    ha="right",
+                    va="center",
+                    color="0.4",
+                )
         cells = zip(printed["variable"], printed["comparison"], strict=True)
         labels = [f"{name}: {comparison}" for name, comparison in cells]
         for line in lines[is_reference]:

@@ -1,0 +1,294 @@
+"""Each variable's distribution in the sampled population, with its sampling error.
+
+An estimator keeps these summaries in place of its rows, for effects within bands of a variable. A
+corrected variable's distribution is deconvolved, and any other's is that of the weighted sample.
+
+A quantity computed from a distribution has an *influence function*: the change in that quantity
+for each unit of probability that is added at a true value. Its sampling error follows from that.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import special, stats
+
+from .._error_model.measurement import measure
+from .._input.sampling import Sampling
+from .._model.block import Block
+from .._model.problem import Problem
+from .._numerics.batched import Array, sums_by
+from .._numerics.cells import CELL_ENDS, Cells
+from .._study.study import Study
+from .._study.two_phase import TwoPhaseStudy
+from .fit import Fit, Solved
+
+#: Rows are pooled if their means, in SDs, and the logarithms of their scales are this close.
+_POOLING_WIDTH = 0.1
+#: The distribution function is inverted on this many points, out to this many SDs of every part.
+_GRID_POINTS = 1500
+_GRID_SDS = 6
+#: A larger error variance, in the readings' variances, is taken as this in a bounded moment.
+_MAX_ERROR_RATIO = 2.0
+#: In standard errors of an error parameter.
+_DIFFERENCE_STEP = 1e-3
+
+
+@dataclass(frozen=True)
+class Deconvolved:
+    """The distribution of a noisy variable's true values, averaged over some rows' exact columns.
+
+    In a row, the standardised value is location + scale × D, where D is a mixture of normals.
+    """
+
+    #: Shape (rows,), all three.
+    weights: Array
+    locations: Array
+    scales: Array
+    #: Shape (components,), all three: the mixture.
+    proportions: Array
+    means: Array
+    sds: Array
+    #: The variable is centre + unit × its standardised value.
+    centre: float
+    unit: float
+
+    @classmethod
+    def of(cls, fit: Fit[Any], block: Block, weights: Array, j: int) -> Self:
+        """Take the j-th of the block's variables from the fit's model for the true values."""
+        assert fit.prediction_rule
+        model = fit.prediction_rule.covariate_model
+        mixture = model.components
+        terms = fit.builder.terms
+        variances = np.where(model.berkson[j], model.berkson[j], mixture.covariances[:, j, j])
+        return cls(
+            weights / weights.sum(),
+            model.slopes[j] @ block.regressors,
+            np.broadcast_to(model.scales(block)[j], len(block)),
+            mixture.proportions,
+            mixture.means[:, j],
+            np.sqrt(variances),
+            terms.centre[terms.noisy[j]],
+            terms.scale[terms.noisy[j]],
+        )
+
+    def pooled(self) -> Self:
+        """Replace the rows by a few hundred groups of nearly equal ones."""
+        places = np.array([np.arcsinh(self.locations), np.log(self.scales)]) / _POOLING_WIDTH
+        by_location, by_scale = (places - places.min(axis=1, keepdims=True)).astype(int)
+        groups = by_location * (by_scale.max() + 1) + by_scale
+        sums = sums_by(groups, self.weights * [np.ones(len(groups)), self.locations, self.scales])
+        weights, locations, scales = sums[:, sums[0] > 0]
+        return replace(
+            self, weights=weights, locations=locations / weights, scales=scales / weights
+        )
+
+    def _normals(self) -> tuple[Array, Array, Array]:
+        """Return the probability, standardised mean and SD of each component in each row."""
+        return (
+            np.outer(self.proportions, self.weights).ravel(),
+            (self.locations + np.outer(self.means, self.scales)).ravel(),
+            np.outer(self.sds, self.scales).ravel(),
+        )
+
+    def standardised(self, values: Array) -> Array:
+        return (values - self.centre) / self.unit
+
+    def density(self, values: Array) -> Array:
+        probabilities, means, sds = self._normals()
+        densities = stats.norm.pdf(self.standardised(values)[:, None], means, sds)
+        return densities @ probabilities / self.unit
+
+    def cells(self, cuts: Array) -> Cells:
+        """Divide the distribution into cells, of which some end at the probabilities ``cuts``."""
+        probabilities, means, sds = self._normals()
+        span = np.arcsinh([(means - _GRID_SDS * sds).min(), (means + _GRID_SDS * sds).max()])
+        grid = np.sinh(np.linspace(span[0], span[1], _GRID_POINTS))
+        cumulative = special.ndtr((grid[:, None] - means) / sds) @ probabilities
+        ends = np.unique(np.append(CELL_ENDS, cuts).round(12))
+        starts = np.append(0, ends[:-1])
+        quantiles = np.interp([starts, (starts + ends) / 2, ends], cumulative, grid)
+        lows, middles, highs = self.centre + self.unit * quantiles
+        return Cells(lows, middles, highs, ends)
+
+
+class SamplingError(NamedTuple):
+    """What estimating a distribution adds to the error of some quantities."""
+
+    #: Shape (quantities, quantities).
+    covariance: Array
+    #: Shape (quantities, estimated terms): the covariance with the standardised coefficients.
+    with_coefficients: Array | None = None
+    #: As in ``Wald``.
+    shifts: Array | float = 0.0
+
+
+@dataclass(frozen=True)
+class SampleDistribution:
+    """The weighted distribution of values that were observed."""
+
+    summary: Cells
+    #: The number of independent rows that would estimate its spread as well.
+    effective_size: float
+
+    @classmethod
+    def of(cls, values: Array, weights: Array, rows: Array, sampling: Sampling) -> Self:
+        """Summarise the values of these rows of the user's table."""
+        weights = weights / weights.sum()
+        size = 1 / (weights @ weights)
+        if not sampling.is_plain or sampling.subjects is not None:
+            spread = np.abs(values - weights @ values)
+            spread -= weights @ spread
+            influence = sums_by(rows, weights * spread, len(sampling.weights))
+            if variance := np.sum(sampling.deviations(influence[None]) ** 2):
+                size = weights @ spread**2 / variance
+        return cls(Cells.of_sample(values, weights), float(size))
+
+    def cells(self, cuts: Array) -> Cells:
+        return self.summary
+
+    def sampling_error(self, influence: Array, values: Array, shares: Array) -> SamplingError:
+        """Take influence functions of shape (quantities, values), at values with these shares."""
+        centred = influence - (influence @ shares)[:, None]
+        return SamplingError((centred * shares) @ centred.T / self.effective_size)
+
+
+@dataclass(frozen=True)
+class LatentDistribution:
+    """A deconvolved distribution, whose sampling error is taken from four of its moments.
+
+    They are the means of x, x², sin x and cos x, for the standardised x. They span its location,
+    spread, skewness and kurtosis, and unlike third and fourth powers they are steady in a long
+    tail. Each has an unbiased estimate from the readings, whose influences join the coefficients'.
+    """
+
+    deconvolved: Deconvolved
+    #: That of the estimates of the four moments.
+    moments: SamplingError
+
+    def cells(self, cuts: Array) -> Cells:
+        return self.deconvolved.cells(cuts)
+
+    def sampling_error(self, influence: Array, values: Array, shares: Array) -> SamplingError:
+        """Approximate each influence function by its regression on the moments' functions."""
+        functions = _moment_functions(self.deconvolved.standardised(values), 0.0)
+        design = np.vstack([functions, np.ones(len(values))]) * np.sqrt(shares)
+        slopes = np.linalg.lstsq(design.T, (influence * np.sqrt(shares)).T)[0][:-1].T
+        covariance, with_coefficients, shifts = self.moments
+        return SamplingError(
+            slopes @ covariance @ slopes.T, slopes @ with_coefficients, slopes @ np.asarray(shifts)
+        )
+
+
+Distribution = SampleDistribution | LatentDistribution
+
+
+@dataclass(frozen=True)
+class Distributions:
+    """By position, the distributions of the variables that have more than two values."""
+
+    true: dict[int, Distribution]
+    #: Those of the readings, which the naive fit takes as true.
+    naive: dict[int, Distribution]
+
+    @classmethod
+    def of(cls, solved: Solved[Any]) -> Self:
+        study = solved.study
+        variables = study.variables
+        rows = np.flatnonzero(study.sampling.weights)
+        naive = _readings(study)
+        latent = _latent(solved) if solved.fit.prediction_rule else {}
+        true: dict[int, Distribution] = {
+            j: latent.get(j)
+            or SampleDistribution.of(variables.values[j], variables.weights, rows, study.sampling)
+            for j in np.flatnonzero(variables.many_valued).tolist()
+        }
+        return cls(true, true | naive)
+
+
+def _readings(study: Study) -> dict[int, Distribution]:
+    """Summarise the values in the naive fit, of the variables where they are not the true ones."""
+    problem = study.naive_problem or study.problem
+    terms = study.builder.terms
+    variables = terms.noisy
+    if isinstance(study, TwoPhaseStudy):
+        measured = measure(study.readings, study.builder.parameters)
+        variables = np.flatnonzero(study.variables.many_valued).tolist()
+        values = study.first_phase.rescaling(measured.values)[variables][:, problem.rows]
+    else:
+        readings = np.hstack([group.readings for group in problem.groups])
+        values = terms.centre[variables, None] + terms.scale[variables, None] * readings
+    weights = problem.weights
+    return {
+        j: SampleDistribution.of(row, weights, problem.rows, study.full_sampling)
+        for j, row in zip(variables, values, strict=True)
+    }
+
+
+def _latent(solved: Solved[Any]) -> dict[int, Distribution]:
+    study = solved.study
+    noisy = study.builder.terms.noisy
+    if not noisy:
+        return {}
+    block = study.problem.merged()
+    return {
+        variable: LatentDistribution(
+            Deconvolved.of(solved.fit, block, block.weights, j).pooled(), _moment_error(solved, j)
+        )
+        for j, variable in enumerate(noisy)
+    }
+
+
+def _moment_functions(readings: Array, error: Array | float) -> Array:
+    """Estimate x, x², sin x and cos x without bias, from readings with this normal error."""
+    inflation = np.exp(np.minimum(error, _MAX_ERROR_RATIO) / 2)
+    return np.array(
+        [readings, readings**2 - error, inflation * np.sin(readings), inflation * np.cos(readings)]
+    )
+
+
+def _row_moments(problem: Problem, j: int) -> Array:
+    """Return each row's estimates, of shape (4, rows). A Berkson error counts as a negative one."""
+    berkson = problem.model.measurement.berkson[j]
+    groups = problem.covariate_sample.groups
+    return np.hstack([_moment_functions(g.readings[j], g.error[:, j, j] - berkson) for g in groups])
+
+
+def _moment_error(solved: Solved[Any], j: int) -> SamplingError:
+    """Stack the j-th noisy variable's moments on the error model, as the coefficients are.
+
+    A larger error variance raises a slope but narrows the true values, so the two partly cancel in
+    a contrast between bands. An external sample's part in that is known only for its variances.
+    For its other parameters, the coefficients' error stands uncancelled.
+    """
+    study = solved.study
+    sampling = study.sampling
+    sandwich = solved.fit.sandwich
+    sample = study.problem.covariate_sample
+    weights = sample.weights
+    n_rows = len(sampling.weights)
+    by_row = _row_moments(study.problem, j)
+    moments = by_row @ weights
+    influence = sums_by(sample.rows, (by_row - moments[:, None]) * weights, n_rows)
+    shifts = np.zeros((len(moments), len(sandwich.degrees)))
+    external_shares = np.zeros(len(sandwich.degrees))
+    for estimated, se in zip(study.estimation.estimated, sandwich.error_model_ses, strict=True):
+        entry = estimated.entry
+        step = _DIFFERENCE_STEP * min(se, entry.unit)
+        is_its_own = estimated.value is None and entry.variable == study.builder.noisy_indices[j]
+        if not (is_its_own and step > 1e-12 * entry.unit):
+            continue
+        moved = study.with_parameters(entry.moved(study.builder.parameters, step))
+        slope = (_row_moments(moved, j) @ weights - moments) / step
+        influence += np.outer(slope, estimated.influence[:n_rows])
+        # The sandwich lists its chi-squared variances by their degrees of freedom.
+        for k in np.flatnonzero(sandwich.degrees == 2 / se**2)[:1]:
+            shifts[:, k] = slope * se
+            external_shares[k] = min(np.sum(estimated.influence[n_rows:] ** 2) / se**2, 1)
+    deviations = sampling.deviations(influence)
+    external = shifts * external_shares
+    return SamplingError(
+        deviations @ deviations.T + external @ shifts.T,
+        deviations @ solved.deviations.T + external @ sandwich.shifts.T,
+        shifts,
+    )
