@@ -1,19 +1,17 @@
-"""A refusal whose remedy is another method. Only the estimators know that method's class."""
+"""A refusal that concerns the method, so that another method may take the study."""
 
 
 class Refusal(ValueError):
-    """The facts, which may hold the user's text, and a remedy that names methods in braces.
+    """The facts, and any change to the study or the options that would get past them.
 
-    An estimator turns "Use {TwoPhase}." into "Use TwoPhaseRegressor.", or whichever suits its
-    outcome, and raises a plain ``ValueError``. If a named method does not take that outcome, as
-    most do not take survival times, it gives ``fallback`` in place of the remedy.
+    Neither names a method. An estimator finds the methods that take the study, and raises a plain
+    ``ValueError`` that names them. One that chooses its method moves on to the next.
     """
 
-    def __init__(self, facts: str, remedy: str, fallback: str = "") -> None:
-        super().__init__(facts, remedy, fallback)
+    def __init__(self, facts: str, remedy: str = "") -> None:
+        super().__init__(facts, remedy)
         self.facts = facts
         self.remedy = remedy
-        self.fallback = fallback
 
     def __str__(self) -> str:
-        return f"{self.facts} {self.remedy.replace('{', '').replace('}', '')}"
+        return f"{self.facts} {self.remedy}".rstrip()

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from ._numerics.batched import Array
+from ._refusal import Refusal
 
 #: Labels that name the absence of an event or an exposure.
 _NEGATIVE = re.compile(
@@ -70,8 +71,11 @@ def one_a_row(values: Array, n_rows: int, name: str) -> Array:
     return values
 
 
-def refuse_rows(bad: Array, problem: str, remedy: str) -> None:
-    """Raise, counting the bad rows and naming the first, if there are any."""
+def refuse_rows(bad: Array, problem: str, remedy: str, of_method: bool = False) -> None:
+    """Raise, counting the bad rows and naming the first, if there are any.
+
+    ``of_method`` says that another method may take such rows.
+    """
     if not bad.any():
         return
     weights = _WEIGHTS.get()
@@ -80,6 +84,5 @@ def refuse_rows(bad: Array, problem: str, remedy: str) -> None:
         repeats_first_row = bad[used.argmax()] and bad[~used].all()
         bad = bad & used if repeats_first_row else bad
     count = "1 row" if bad.sum() == 1 else f"{bad.sum()} rows"
-    raise ValueError(
-        f"{problem} in {count} (the first is row {bad.argmax()}, counting from 0). {remedy}"
-    )
+    facts = f"{problem} in {count} (the first is row {bad.argmax()}, counting from 0)."
+    raise Refusal(facts, remedy) if of_method else ValueError(f"{facts} {remedy}")

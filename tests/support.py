@@ -9,18 +9,16 @@ from scipy.special import expit
 import skmeasure as sm
 from skmeasure._methods.method import Consistency, Feature
 
-EVERY = [
-    cls
-    for _, cls in inspect.getmembers(sm, inspect.isclass)
-    if issubclass(cls, sm.MeasurementErrorClassifier) and not inspect.isabstract(cls)
-]
-
-
-REGRESSORS = [
-    cls
-    for _, cls in inspect.getmembers(sm, inspect.isclass)
-    if issubclass(cls, sm.MeasurementErrorRegressor) and not inspect.isabstract(cls)
-]
+CHOOSING = [sm.MeasurementErrorClassifier, sm.MeasurementErrorRegressor]
+#: The classifiers and the regressors that name their method.
+EVERY, REGRESSORS = (
+    [
+        cls
+        for _, cls in inspect.getmembers(sm, inspect.isclass)
+        if issubclass(cls, base) and cls is not base and not inspect.isabstract(cls)
+    ]
+    for base in CHOOSING
+)
 
 
 def method_of(cls):

@@ -22,6 +22,7 @@ from .._numerics.batched import Array
 from .._solve.solution import Control
 from .._study.feasibility import refuse_infeasible
 from .._study.study import Study
+from .._study.two_phase import prepare_phases
 from .._thresholds import MIN_VALIDATED_ROWS
 from .columns import InputColumn, Tally, as_numbers
 from .pipeline_columns import TracedColumn, trace_columns
@@ -167,6 +168,19 @@ class CheckContext:
         validated = np.all([np.isfinite(true) for _, true in pairs.values()], axis=0)
         return bool(np.sum(validated & self.has_weight) >= MIN_VALIDATED_ROWS)
 
+    @cached_property
+    def two_phase_fit_takes_it(self) -> bool:
+        """Whether the two-phase fit also accepts the way in which the rows were validated."""
+        if not self.has_two_phases:
+            return False
+        study = self.study
+        readings = read_predictors(self.table, study.builder.spec.for_two_phases(), self.has_weight)
+        try:
+            prepare_phases(readings, study.outcome, study.sampling, study.builder.family, 0.0)
+        except ValueError:
+            return False
+        return True
+
     @property
     def model_code(self) -> str:
         """The expression for the estimator, if the user's ``model`` is what they fitted."""
@@ -202,7 +216,7 @@ class CheckContext:
             "Dropping those rows would not help. Use the readings as they were before any cut-off "
             "or limit, even if some are negative. Without those, "
         )
-        if self.has_two_phases:
+        if self.two_phase_fit_takes_it:
             advice += "assume nothing about the error"
             return Finding(evidence, advice, self.two_phase_code)
         advice += "only the effect of the reading itself can be fitted"

@@ -119,7 +119,7 @@ def find_curved_reading(context: CheckContext) -> Finding | None:
             f"(z = {z:.1f}). It may be curved, or have another slope in some rows. Either would "
             "be mistaken for a curve in the outcome."
         )
-        if context.has_two_phases:
+        if context.two_phase_fit_takes_it:
             advice = "Use the two-phase fit, which assumes nothing about the error"
             return Finding(evidence, advice, context.two_phase_code)
         advice = (

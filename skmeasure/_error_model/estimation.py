@@ -66,8 +66,7 @@ def estimate_error(
     if count > MAX_SUBSTUDIES:
         raise Refusal(
             f"{count} noisy columns have a sub-study; the limit is {MAX_SUBSTUDIES}.",
-            "Select fewer, state the others' variances or, with validated rows, use {TwoPhase}.",
-            fallback="Select fewer, or state the others' variances.",
+            "Select fewer, or state the others' variances.",
         )
     refuse_large_covariances(readings)
     if count:

@@ -57,6 +57,9 @@ class FittedAttributes(SelectorGuard):
     misclassification_ : dict
         For each misclassified column, and for ``"the outcome"``, a :class:`Report` with a row for
         each true level and a column for each recorded one. It is averaged over the rows.
+    method_ : str
+        The method that was used, such as "landweber_fridman", "corrected_score", "two_phase" or
+        "likelihood".
     decisions_ : Report
         The choices of model, equation and standard errors that the fit made from the data, with the
         columns subject, question, answer, test, statistic, threshold and override.

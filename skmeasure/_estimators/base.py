@@ -1,5 +1,7 @@
 """The flow of a fit, which every estimator shares."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,18 +20,29 @@ from .._methods.method import Method
 from .._methods.naive import Naive
 from .._numerics.batched import Array
 from .._progress import shown
+from .._refusal import Refusal
+from .._solve.identifiability import identify
+from .._solve.ordinary import MAX_ITER
 from .._solve.solution import Control
 from .._study.cautions import substudy_cautions
 from .._study.feasibility import refuse_infeasible
 from .._study.study import Study
 from ..exceptions import NoSolutionError
 from . import messages
+from .alternatives import NoRoot, fallbacks, with_alternatives
 from .attributes import FittedAttributes
 from .description import describe
 from .error_reports import error_lines
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of, with_parameters
-from .support import estimator_name
+from .study_reader import FitInput
+from .support import estimator_name, method_name
+
+#: The notes that a fit did not converge, and its other cautions.
+Warnings = tuple[list[str], list[str]]
+
+#: By name, the classes among which ``estimator_name`` finds a method's estimator.
+_ESTIMATORS: dict[str, type["MeasurementErrorEstimator"]] = {}
 
 
 @with_parameters
@@ -48,6 +61,10 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
     cov_type: str = "auto"
     max_iter: int = 500
     tol: float = 1e-8
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _ESTIMATORS.setdefault(cls.__name__, cls)
 
     @documented
     def fit(
@@ -77,37 +94,71 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
 
     def _fit_table(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> Self:
         """Fit a table whose columns are matched with the parameters. A pipeline enters here."""
-        method = self._method()
         with shown(self.verbose):
-            study, context = self._study(table, spec, y, **design)
-            cautions = substudy_cautions(study)
-            solved = self._solve(study, method)
-            run_checks(replace(context, solved=solved), FIT_CHECKS)
-            nondifferential = self._nondifferential_fit(study, method)
+            failures, cautions = self._fit_input(self._input(table, spec, y, **design))
+        messages.warn(failures, cautions)
+        return self
+
+    def _fit_input(self, given: FitInput) -> Warnings:
+        with self._advising(given):
+            return self._fit_by_method(given)
+
+    def _fit_by_method(self, given: FitInput) -> Warnings:
+        """Fit by this estimator's own method. If that refuses the study, name no other."""
+        method = self._method()
+        study, context = self._admit(given)
+        cautions = substudy_cautions(study)
+        solved = self._solve(study, method)
+        run_checks(replace(context, solved=solved), FIT_CHECKS)
+        nondifferential = self._nondifferential_fit(study, method)
 
         fit = solved.fit
-        self._remember(table, fit, method)
+        self._remember(given.table, fit, method)
+        self.method_ = method_name(type(method), self._kind)
         self._set_attributes(study, fit)
         self._distributions = Distributions.of(solved)
         remarks = error_lines(self.error_model_) + self._remarks(fit)
         self._description = describe(
             study, fit, method, self.alpha, read_waived(self.waive), remarks, nondifferential
         )
-
         failures = messages.failures(fit, self.max_iter)
         self.converged_ = not failures
         self.notes_ = failures + cautions
-        messages.warn(failures, cautions)
-        return self
+        return failures, cautions
 
     def _solve(self, study: Study, method: Method[Any]) -> Solved[Any]:
-        """Solve the method's equation. If it has no root, add advice to the error."""
         try:
-            with messages.naming_estimators(self._kind):
-                return solve_study(study, method, self._control())
+            return solve_study(study, method, self._control())
         except NoSolutionError as error:
-            advice = messages.no_solution_advice(study, method, self._kind)
-            raise NoSolutionError(f"{error} {advice}", error.bearable) from None
+            raise NoRoot(error, study) from None
+
+    @contextmanager
+    def _advising(self, given: FitInput) -> Iterator[None]:
+        """Complete a refusal, or the news that there is no root, with the estimators to use."""
+        try:
+            with super()._advising(given):
+                yield
+        except NoRoot as error:
+            raise error.advised(fallbacks(self, given)) from None
+
+    def _explain(self, refusal: Refusal, given: FitInput) -> str:
+        return with_alternatives(refusal, self, given)
+
+    def _with_method(self, method: type[Method[Any]]) -> "MeasurementErrorEstimator":
+        """Return another method's estimator, with the parameters that it shares with this one."""
+        other = _ESTIMATORS[estimator_name(method, self._kind)]()
+        own = self.get_params(deep=False)
+        return other.set_params(**{name: own[name] for name in other.get_params() if name in own})
+
+    def _rehearse(self, given: FitInput) -> None:
+        """Raise what a fit would, short of an equation without a root, but do not solve."""
+        study, _ = self._admit(given)
+        method = self._method()
+        # Most methods have nothing to rehearse, and are spared the ordinary fit.
+        if type(method).rehearse is not Method.rehearse:
+            identified = identify(study.problem, self.tol, MAX_ITER)
+            if not identified.has_nothing_to_correct:
+                method.rehearse(identified, Control(self.max_iter, self.tol))
 
     def _nondifferential_fit(self, study: Study, method: Method[Any]) -> Fit[Any] | None:
         """Fit again under ``differential=False``, if that differs, for the summary's comparison."""

@@ -1,4 +1,4 @@
-"""The base of the classifiers: a binary outcome, a link function and predicted probabilities."""
+"""The classifier that chooses its method, which is also the base of those that name one."""
 
 from typing import Any
 
@@ -13,22 +13,28 @@ from .._input.model_spec import ModelSpec
 from .._input.outcome import read_probabilities, read_y
 from .._input.sampling import Sampling
 from .._input.table import Table
+from .._methods import LandweberFridman, Likelihood, TwoPhase
 from .._model.binomial import LINKS, LOGIT
 from .._model.family import Family
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
-from .base import MeasurementErrorEstimator
+from .choice import ChoosingEstimator
 from .parameters import require_one_of, with_parameters
+from .support import Unsupported
 
 
 @documented
 @with_parameters
-class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
-    """The abstract base of skmeasure's classifiers.
+class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
+    """Regression of a binary outcome on noisy covariates, by the best method that takes the study.
 
-    Each fits P(Y = 1 | X, Z) = F(η), where η is linear in the terms, Z is exact, and X is seen only
+    It fits P(Y = 1 | X, Z) = F(η), where η is linear in the terms, Z is exact, and X is seen only
     through readings W = X + U with an error U.
+
+    The method is the first of these that takes the study: Landweber-Fridman, the two-phase fit, and
+    the likelihood. If the outcome is validated, the two-phase fit comes first. All are consistent,
+    the last if its model for X fits. Every classifier that names a method is a subclass.
 
     Attributes
     ----------
@@ -37,12 +43,17 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
 
     Examples
     --------
+    The true coefficients are 1 and −0.3.
+
     >>> import skmeasure as sm
-    >>> isinstance(sm.SimexClassifier(), sm.MeasurementErrorClassifier)
-    True
+    >>> data = sm.datasets.make_stoklosa(20_000, distribution="skewed", random_state=0)
+    >>> model = sm.MeasurementErrorClassifier(error_variance=0.3, quadratic=True)
+    >>> model.fit(data.data, data.target).coef_.round(2), model.method_
+    (array([[ 1.01, -0.3 ]]), 'landweber_fridman')
     """
 
     _kind = "Classifier"
+    _preferred = (LandweberFridman, TwoPhase, Likelihood)
 
     outcome_error: Any = None
     link: str = "logit"
@@ -60,10 +71,8 @@ class MeasurementErrorClassifier(ClassifierMixin, MeasurementErrorEstimator):
     def _outcome_of_probabilities(
         self, probabilities: Array, table: Table, spec: ModelSpec
     ) -> Outcome:
-        raise ValueError(
-            f"y holds probabilities, but {type(self).__name__} corrects recorded classes. With "
-            "validated rows, use TwoPhaseClassifier, which takes them as they are. Or pass y > 0.5."
-        )
+        lack = "probabilities as y: it corrects recorded classes"
+        raise Unsupported(self._name, lack, "Pass y > 0.5.")
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         estimates = fit.wald.estimates.copy()

@@ -27,7 +27,6 @@ from .._solve.equation import OutOfRegion
 from .._text import listing, without_stand_ins
 from ..report import Report
 from .description import Description
-from .messages import naming_estimators
 from .study_reader import StudyReader
 from .summary import summarise
 
@@ -214,7 +213,7 @@ class FittedModel(StudyReader):
                 "the same error_variance as the other models; its fit does not change."
             )
         total = 0.0
-        with naming_estimators(self._kind), np.errstate(over="ignore"):
+        with np.errstate(over="ignore"):
             for block in self._held_out(*self._rows_to_score(X, y, sample_weight, gaps=False)):
                 try:
                     eta = builder.model.eta(self._fit.coef, block)

@@ -141,8 +141,9 @@ class _Likelihood(MeasurementErrorEstimator):
         self._require_design(REFIT_WITHOUT_DESIGN, **design)
         table = self._read_table(X, sample_weight)
         method = self._method()
-        with shown(self.verbose):
-            study, _ = self._study(table, self._spec(table, sample_weight), y, **design)
+        given = self._input(table, self._spec(table, sample_weight), y, **design)
+        with shown(self.verbose), self._advising(given):
+            study, _ = self._admit(given)
             nested = replace(method, fixed=_dropped(study.builder.terms, drop))
             full = self._solve(study, method).fit
             null = self._solve(study, nested).fit

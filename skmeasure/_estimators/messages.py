@@ -10,15 +10,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._inference.fit import Fit
-from .._methods import METHODS, RegressionCalibration
-from .._methods.method import Consistency, Method
 from .._model.binomial import Binomial
 from .._numerics.status import Status
-from .._refusal import Refusal
 from .._study.study import Study
 from .._text import either, listing
 from ..exceptions import MeasurementWarning
-from .support import estimator_kinds, estimator_name
 
 #: Advice mentions the number of events if there are fewer than this many for each term.
 _FEW_EVENTS_PER_TERM = 10
@@ -39,20 +35,6 @@ def quietly() -> Iterator[None]:
 
 def is_quiet() -> bool:
     return _QUIET.get()
-
-
-@contextmanager
-def naming_estimators(kind: str) -> Iterator[None]:
-    """Complete a lower layer's refusal with the classes of the methods that it recommends."""
-    try:
-        yield
-    except Refusal as refusal:
-        names = {m.__name__: estimator_name(m, kind) for m in METHODS if kind in estimator_kinds(m)}
-        try:
-            remedy = refusal.remedy.format_map(names)
-        except KeyError:
-            remedy = refusal.fallback.format_map(names)
-        raise ValueError(f"{refusal.facts} {remedy}".rstrip()) from None
 
 
 def warn(failures: list[str], cautions: list[str]) -> None:
@@ -103,10 +85,10 @@ def _separation_note(fit: Fit[Any]) -> str:
     return note
 
 
-def no_solution_advice(study: Study, method: Method[Any], kind: str) -> str:
-    """Say what to try when a method's equation has no root."""
+def no_solution_advice(study: Study, others: list[str]) -> str:
+    """Say what to try when a method's equation has no root. ``others`` name estimators to try."""
     spec = study.builder.spec
-    remedies = either(_remedies(study, method, kind))
+    remedies = either([*(f"try {name}" for name in others), _penalty_advice(study)])
     if spec.validated_predictors and not spec.noisy:
         names = listing(predictor.name for predictor in spec.validated_predictors.values())
         return (
@@ -138,21 +120,8 @@ def no_solution_advice(study: Study, method: Method[Any], kind: str) -> str:
     return " ".join(lines)
 
 
-def _remedies(study: Study, method: Method[Any], kind: str) -> list[str]:
-    # A method with a model for X can supply the information that the data lack.
-    if study.problem.risk_sets:
-        structural: list[type[Method[Any]]] = [RegressionCalibration]
-    else:
-        structural = [m for m in METHODS if m.consistency is Consistency.IF_X_FITS]
-    remedies = [
-        f"try {estimator_name(other, kind)}"
-        for other in structural
-        if other is not type(method) and other.supports(type(study.builder.family))
-    ]
+def _penalty_advice(study: Study) -> str:
     # The penalty is added to the mean loss, whose curvature is about the outcome's variance.
     weights = study.sampling.weights
     penalty = np.cov(study.outcome.signal(weights), aweights=weights) / 100
-    remedies.append(f"shrink the effects with a penalty no larger than alpha={penalty:.0e}")
-    if not (study.builder.spec.unvalidated or study.problem.risk_sets):
-        remedies.append(f"use TwoPhase{kind}")
-    return remedies
+    return f"shrink the effects with a penalty no larger than alpha={penalty:.0e}"

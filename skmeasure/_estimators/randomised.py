@@ -1,5 +1,6 @@
 """The base of the estimators that may integrate by Monte Carlo."""
 
+from abc import abstractmethod
 from functools import cache
 from typing import Any
 
@@ -8,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from .._docstrings import documented
 from .._inference.fit import Fit
+from .._methods.method import Method
 from .._solve.solution import Control
 from .._study.study import Study
 from .base import MeasurementErrorEstimator
@@ -28,6 +30,10 @@ class Randomised(MeasurementErrorEstimator):
     monte_carlo_tol: float = 0.05
     n_jobs: int | None = None
     random_state: Any = None
+
+    @abstractmethod
+    def _method(self) -> Method[Any]:
+        """A subclass names its method, and so does not choose one."""
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -1,4 +1,4 @@
-"""The base of the regressors: a continuous or count outcome, and predicted means."""
+"""The regressor that chooses its method, which is also the base of those that name one."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,26 +12,31 @@ from .._inference.fit import Fit
 from .._input.model_spec import ModelSpec
 from .._input.outcome import checked_numbers, read_y
 from .._input.resolve import SpecialColumns
-from .._input.table import Table
+from .._methods import CorrectedScore, LandweberFridman, Likelihood, TwoPhase
 from .._methods.method import Feature
 from .._model.family import Family
 from .._model.gaussian import Gaussian
 from .._model.poisson import Poisson
 from .._numerics.batched import Array
 from .._study.study import Study
-from .base import MeasurementErrorEstimator
+from .choice import ChoosingEstimator
 from .parameters import require_one_of, with_parameters
+from .support import Unsupported
 
 FAMILIES: dict[str, Family] = {"gaussian": Gaussian(), "poisson": Poisson()}
 
 
 @documented
 @with_parameters
-class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
-    """The abstract base of skmeasure's regressors.
+class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
+    """Linear or Poisson regression on noisy covariates, by the best method that takes the study.
 
-    Each fits E[Y | X, Z] = η, or exp(η) for counts, where η is linear in the terms, Z is exact, and
+    It fits E[Y | X, Z] = η, or exp(η) for counts, where η is linear in the terms, Z is exact, and
     X is seen only through readings W = X + U with an error U.
+
+    The method is the first of these that takes the study: the corrected score, Landweber-Fridman,
+    the two-phase fit, and the likelihood. All are consistent, the last if its model for X fits.
+    Every regressor that names a method is a subclass.
 
     Attributes
     ----------
@@ -43,12 +48,17 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
 
     Examples
     --------
+    The true coefficients are 1 and −0.3.
+
     >>> import skmeasure as sm
-    >>> isinstance(sm.SimexRegressor(), sm.MeasurementErrorRegressor)
-    True
+    >>> data = sm.datasets.make_curved(20_000, family="poisson", random_state=0)
+    >>> model = sm.MeasurementErrorRegressor(error_variance=0.3, quadratic=True, family="poisson")
+    >>> model.fit(data.data, data.target).coef_.round(2), model.method_
+    (array([ 1.01, -0.31]), 'corrected_score')
     """
 
     _kind = "Regressor"
+    _preferred = (CorrectedScore, LandweberFridman, TwoPhase, Likelihood)
 
     outcome_error: Any = None
     family: str = "gaussian"
@@ -60,15 +70,12 @@ class MeasurementErrorRegressor(RegressorMixin, MeasurementErrorEstimator):
     def _special_columns(self) -> SpecialColumns:
         return replace(super()._special_columns(), has_classes=False)
 
-    def _resolve(self, table: Table, error_variance: Any) -> ModelSpec:
-        spec = super()._resolve(table, error_variance)
+    def _refuse_statements(self, spec: ModelSpec) -> None:
         method = self._method()
         if spec.outcome and method.corrects() and Feature.UNVALIDATED in method.features:
-            raise ValueError(
-                f"{type(self).__name__} has no model for an error in y. Use TwoPhaseRegressor, "
-                "which needs none. Unbiased noise in y needs no correction."
-            )
-        return spec
+            note = "Unbiased noise in y needs no correction."
+            raise Unsupported(self._name, "an error in y: it has no model for one", note=note)
+        super()._refuse_statements(spec)
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         estimates = fit.wald.estimates.copy()

@@ -21,7 +21,7 @@ from .._study.study import Study
 from .._text import without_stand_ins
 from .base import MeasurementErrorEstimator
 from .parameters import require_one_of, with_parameters
-from .support import RISK_SET_METHODS
+from .support import RISK_SET_METHODS, method_name
 
 
 @with_parameters
@@ -54,6 +54,10 @@ class RiskSetModel(MeasurementErrorEstimator):
     def _method(self) -> Method[Any]:
         require_one_of(RISK_SET_METHODS, "method", self.method)
         return RISK_SET_METHODS[self.method]()
+
+    def _with_method(self, method: type[Method[Any]]) -> MeasurementErrorEstimator:
+        parameters = self.get_params(deep=False) | {"method": method_name(method, self._kind)}
+        return type(self)(**parameters)
 
     def _method_takes_gaps(self) -> bool:
         return any(

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from sklearn.utils import Tags
 
 from .._checks import read_waived, run_checks
 from .._checks.context import CheckContext
+from .._error_model.error_use import ErrorUse
 from .._inference.differential_error import from_first_readings, with_differential_error
 from .._input.formula import StatedTerms
 from .._input.model_spec import ModelSpec
@@ -23,21 +25,35 @@ from .._methods.method import Feature, Method
 from .._model.family import Family
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
+from .._refusal import Refusal
 from .._study.covariate_terms import with_covariate_terms
 from .._study.feasibility import refuse_infeasible
 from .._study.study import Study, prepare
 from .._text import without_stand_ins
 from ..error_statements import Validation
-from .messages import naming_estimators
 from .parameters import with_parameters
-from .support import (
-    alternatives,
-    error_use,
-    needs,
-    refuse_unsupported,
-    stated_needs,
-)
+from .support import error_use, estimator_name, needs, refuse_unsupported, stated_needs
 from .wrappers import WrapperGuard
+
+
+@dataclass(frozen=True)
+class FitInput:
+    """The arguments of one fit, with the work on them that the methods can share.
+
+    A copy by ``dataclasses.replace`` starts that work afresh.
+    """
+
+    table: Table
+    spec: ModelSpec
+    y: Any
+    #: Any of ``sample_weight``, ``clusters`` and ``strata``.
+    design: dict[str, Any]
+    #: The fitted steps of scikit-learn's pipelines that the rows have been through.
+    steps: list[Any]
+    #: Methods that use the error model alike have the same study.
+    studies: dict[ErrorUse, Study] = field(default_factory=dict, init=False)
+    #: The keys of the studies that have passed the checks.
+    checked: set[ErrorUse] = field(default_factory=set, init=False)
 
 
 @with_parameters
@@ -69,9 +85,10 @@ class StudyReader(WrapperGuard, ABC):
         self._check_parameters()
         error_variance = 0.0 if self.error_variance is None else self.error_variance
         with without_stand_ins(read_weights(table.shape[0], sample_weight)):
-            spec = self._resolve(table, error_variance)
-        self._refuse_unsupported(stated_needs(spec))
-        return spec
+            return self._resolve(table, error_variance)
+
+    def _input(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> FitInput:
+        return FitInput(table, spec, y, design, self._take_earlier_steps())
 
     def _study(
         self, table: Table, spec: ModelSpec, y: Any, **design: Any
@@ -81,10 +98,32 @@ class StudyReader(WrapperGuard, ABC):
         ``design`` holds any of ``sample_weight``, ``clusters`` and ``strata``. The context is for
         the checks that follow the fit.
         """
-        with self._checking(table, spec, y, **design) as context:
-            run_checks(context)
-            refuse_infeasible(context.study)
-        return self._for_method(context.study), context
+        given = self._input(table, spec, y, **design)
+        with self._advising(given):
+            return self._admit(given)
+
+    @contextmanager
+    def _advising(self, given: FitInput) -> Iterator[None]:
+        """Turn a ``Refusal`` into the error that the user sees."""
+        try:
+            yield
+        except Refusal as refusal:
+            raise ValueError(self._explain(refusal, given)) from None
+
+    def _explain(self, refusal: Refusal, given: FitInput) -> str:
+        return str(refusal)
+
+    def _admit(self, given: FitInput) -> tuple[Study, CheckContext]:
+        """Do all that precedes the solver, the cheapest first. Each step may refuse the study."""
+        self._refuse_statements(given.spec)
+        with self._checking(given) as context:
+            use = self._error_use(context.spec, context.outcome)
+            if use not in given.checked:
+                run_checks(context)
+                refuse_infeasible(context.study)
+                given.checked.add(use)
+            study = context.study
+        return self._for_method(study), context
 
     def _for_method(self, study: Study) -> Study:
         """Adapt a feasible study to the method, or refuse it if the method lacks what it needs."""
@@ -140,44 +179,48 @@ class StudyReader(WrapperGuard, ABC):
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         family = outcome.family or self._family()
-        use = error_use(self._method(), readings.spec, family)
+        use = self._error_use(readings.spec, outcome)
         return prepare(readings, outcome, sampling, family, self.alpha, use)
 
+    def _error_use(self, spec: ModelSpec, outcome: Outcome) -> ErrorUse:
+        return error_use(self._method(), spec, outcome.family or self._family())
+
+    @property
+    def _name(self) -> str:
+        """How a refusal refers to this estimator."""
+        if self._is_calibrator:
+            return "Calibrator"
+        return estimator_name(type(self._method()), self._kind)
+
+    def _refuse_statements(self, spec: ModelSpec) -> None:
+        """Refuse what the parameters alone show that the method cannot take."""
+        self._refuse_unsupported(stated_needs(spec))
+
     def _refuse_unsupported(self, needed: Mapping[Feature, str]) -> None:
-        name = "Calibrator" if self._is_calibrator else None
-        refuse_unsupported(self._method(), self._family(), needed, name)
+        refuse_unsupported(self._method(), self._family(), needed, self._name)
 
     def _refuse_missing_readings(self, readings: Readings, table: Table, used: Array) -> None:
-        if Feature.NO_READING in self._method().features:
-            return
-        needed = [Feature.NO_READING, *stated_needs(readings.spec)]
-        able = alternatives(self._family(), needed)
-        remedy = f"Use {able} for such rows. Or drop them, with weights if they were sampled by y"
-        readings.refuse_gaps(table.header, used, remedy)
+        if Feature.NO_READING not in self._method().features:
+            remedy = "Drop those rows, with weights if they were sampled by y"
+            readings.refuse_gaps(table.header, used, remedy, of_method=True)
 
     @contextmanager
-    def _checking(
-        self,
-        table: Table,
-        spec: ModelSpec,
-        y: Any,
-        sample_weight: Any = None,
-        clusters: Any = None,
-        strata: Any = None,
-    ) -> Iterator[CheckContext]:
+    def _checking(self, given: FitInput) -> Iterator[CheckContext]:
         """Yield the input as the checks see it. Refusals then count only rows with weight."""
-        sampling = self._sampling(table, spec, sample_weight, clusters, strata)
-        arguments = {"y": y, "sample_weight": sample_weight, "clusters": clusters, "strata": strata}
-        with without_stand_ins(sampling.weights), naming_estimators(self._kind):
-            yield self._check_context(table, spec, sampling, arguments)
+        design = {name: given.design.get(name) for name in ("sample_weight", "clusters", "strata")}
+        sampling = self._sampling(given.table, given.spec, **design)
+        with without_stand_ins(sampling.weights):
+            yield self._check_context(given, sampling, {"y": given.y, **design})
 
     def _check_context(
-        self, table: Table, spec: ModelSpec, sampling: Sampling, arguments: dict[str, Any]
+        self, given: FitInput, sampling: Sampling, arguments: dict[str, Any]
     ) -> CheckContext:
         """Gather the input for the checks. The study is prepared when a check first needs it."""
         method = self._method()
-        outcome = self._outcome(arguments["y"], sampling, table, spec)
-        spec = spec.for_classes(outcome.classes)
+        table = given.table
+        outcome = self._outcome(given.y, sampling, table, given.spec)
+        spec = given.spec.for_classes(outcome.classes)
+        use = self._error_use(spec, outcome)
         if self.cov_type == "frequency" and arguments["sample_weight"] is not None:
             # Read the table before its rows are repeated, so that a refusal counts the user's rows.
             read_predictors(table, spec)
@@ -193,7 +236,12 @@ class StudyReader(WrapperGuard, ABC):
             full_spec = spec if rows is True else context.study.builder.spec
             readings = read_predictors(table, full_spec.for_rows(table, used), used)
             self._refuse_missing_readings(readings, table, used)
-            study = self._prepare(readings, outcome, kept)
+            if rows is not True:
+                study = self._prepare(readings, outcome, kept)
+            elif use in given.studies:
+                study = given.studies[use]
+            else:
+                study = given.studies[use] = self._prepare(readings, outcome, kept)
             method.refuse_too_large(study.problem)
             return study
 
@@ -203,7 +251,7 @@ class StudyReader(WrapperGuard, ABC):
             outcome,
             arguments,
             self._references(),
-            self._take_earlier_steps(),
+            given.steps,
             prepare_rows,
             method,
             read_waived(self.waive),

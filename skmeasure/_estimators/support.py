@@ -1,18 +1,20 @@
-"""Refuse what a method does not support, and name the methods that do."""
+"""Find what a study asks of a method, and refuse what the method does not declare."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._error_model.error_use import ERROR_IGNORED, ErrorUse
 from .._input.model_spec import ModelSpec
 from .._methods import METHODS, CoxConditionalScore, Naive, RegressionCalibration, Simex
-from .._methods.method import Consistency, Feature, Method
+from .._methods.method import Feature, Method
 from .._model.binomial import Binomial
 from .._model.family import Family
 from .._model.hazards import Hazards
+from .._refusal import Refusal
 from .._study.heteroscedastic_error import materially_heteroscedastic, small_counts
 from .._study.study import Study
-from .._text import either, listing
+from .._text import listing
 from .._thresholds import CORRECTABLE_BIAS, MATERIAL_BIAS
 
 #: The values of ``method`` in the Cox model and the conditional logit.
@@ -29,6 +31,15 @@ _USE_PERSON_PERIODS = (
 )
 
 
+class Unsupported(Refusal):
+    """An estimator does not take something that the study has."""
+
+    def __init__(self, estimator: str, lack: str, remedy: str = "", note: str = "") -> None:
+        super().__init__(f"{estimator} does not take {lack}. {note}".rstrip(), remedy)
+        #: What it does not take, with the evidence that the study has it.
+        self.lack = lack
+
+
 def estimator_kind(family: type[Family]) -> str:
     """Give the suffix of the estimators that fit a family, or "Cox" for the risk-set models."""
     if issubclass(family, Hazards):
@@ -42,9 +53,15 @@ def estimator_kinds(method: type[Method[Any]]) -> list[str]:
 
 def estimator_name(method: type[Method[Any]], kind: str) -> str:
     if kind == "Cox":
-        values = {listed: value for value, listed in RISK_SET_METHODS.items()}
-        return f"method={values[method]!r}"
+        return f"method={method_name(method, kind)!r}"
     return f"{method.__name__}{kind}"
+
+
+def method_name(method: type[Method[Any]], kind: str) -> str:
+    """Give the value of ``method_``, such as "landweber_fridman"."""
+    if kind == "Cox":
+        return next(value for value, listed in RISK_SET_METHODS.items() if listed is method)
+    return re.sub("(?<=.)(?=[A-Z])", "_", method.__name__).lower()
 
 
 def error_use(method: Method[Any], spec: ModelSpec, family: Family) -> ErrorUse:
@@ -66,20 +83,6 @@ def error_use(method: Method[Any], spec: ModelSpec, family: Family) -> ErrorUse:
     )
 
 
-def alternatives(family: Family, features: Collection[Feature]) -> str:
-    """Name the corrections that take this family and all these features. It may be empty."""
-    kind = estimator_kind(type(family))
-    able = [m for m in METHODS if m.corrects() and m.supports(type(family), features)]
-    names = [estimator_name(m, kind) for m in able]
-    approximate = [
-        estimator_name(m, kind) for m in able if m.consistency is Consistency.APPROXIMATE
-    ]
-    consistent = [name for name in names if name not in approximate]
-    if approximate and consistent:
-        return f"{either(consistent)} (or, for an approximate answer, {either(approximate)})"
-    return either(names) if names else ""
-
-
 def stated_needs(spec: ModelSpec) -> dict[Feature, str]:
     """Find the features that the parameters alone ask for, each with its evidence."""
     needed = {}
@@ -90,6 +93,12 @@ def stated_needs(spec: ModelSpec) -> dict[Feature, str]:
     if unvalidated := [predictor.name for predictor in spec.unvalidated]:
         needed[Feature.UNVALIDATED] = f"X has no column of true values for {listing(unvalidated)}"
     return needed
+
+
+def curve_needs(spec: ModelSpec) -> dict[Feature, str]:
+    """Find any curves of the predictors that are stated to be noisy, however small their error."""
+    curved = [spec.predictors[j].name for j in spec.formula.curves if spec.predictors[j].noisy]
+    return {Feature.NOISY_CURVES: f"the model has one of {listing(curved)}"} if curved else {}
 
 
 def needs(study: Study) -> dict[Feature, str]:
@@ -121,9 +130,10 @@ def _error_needs(study: Study) -> dict[Feature, str]:
             "some rows."
         )
     if builder.has_states and builder.spec.outcome and builder.parameters.shifts[:, -1].any():
-        raise ValueError(
+        raise Refusal(
             "A reading's bias depends on the outcome, which is itself misclassified, so it cannot "
-            "be removed. With both validated in the same rows, use TwoPhaseClassifier."
+            "be removed.",
+            "Validate both in the same rows, which a two-phase fit needs.",
         )
     with_bars = {builder.terms.variables[variable] for variable, _ in builder.bars}
     counts = small_counts(study.problem)
@@ -174,31 +184,30 @@ def _error_needs(study: Study) -> dict[Feature, str]:
 
 
 def refuse_unsupported(
-    method: Method[Any], family: Family, needed: Mapping[Feature, str], name: str | None = None
+    method: Method[Any], family: Family, needed: Mapping[Feature, str], name: str
 ) -> None:
-    """Refuse the first need that the method lacks. ``name`` overrides its estimator's."""
-    name = name or estimator_name(type(method), estimator_kind(type(family)))
+    """Refuse the first need that the method lacks. ``name`` is that of its estimator."""
     if not method.supports(type(family)):
         parameter = "link" if isinstance(family, Binomial) else "family"
-        raise ValueError(
-            f"{name} does not take the {family.name} {parameter}: {parameter}={family.name!r}. "
-            f"{_remedy(family, needed, set())}"
-        )
+        lack = f"the {family.name} {parameter}: {parameter}={family.name!r}"
+        raise Unsupported(name, lack, note=_why_no_method(family, needed, set()))
     for feature, evidence in needed.items():
         if not method.supports(type(family), [feature]):
-            raise ValueError(
-                f"{name} does not take {feature.value}: {evidence}. "
-                f"{_remedy(family, needed, {feature})}"
-            )
+            note = _why_no_method(family, needed, {feature})
+            raise Unsupported(name, f"{feature.value}: {evidence}", note=note)
 
 
-def _remedy(family: Family, needed: Mapping[Feature, str], refused: set[Feature]) -> str:
-    """Name the methods that take the whole study, or else those that take what was refused."""
-    if able := alternatives(family, needed):
-        return f"Use {able}."
+def _why_no_method(family: Family, needed: Mapping[Feature, str], refused: set[Feature]) -> str:
+    """Say whether it is what was refused, or the combination, that no method declares, if so."""
+
+    def is_declared(features: Collection[Feature]) -> bool:
+        return any(m.corrects() and m.supports(type(family), features) for m in METHODS)
+
+    if is_declared(needed):
+        return ""
     # Dropping a column or a term cannot give the study a validation sample.
     essential = refused | (needed.keys() & {Feature.UNVALIDATED})
-    if able := alternatives(family, essential):
+    if is_declared(essential):
         rest = "; ".join(f"{f.value}: {needed[f]}" for f in needed if f not in essential)
-        return f"No method takes that beside {rest}. For that alone, use {able}."
+        return f"No method takes that beside {rest}."
     return _USE_PERSON_PERIODS if type(family) is Hazards else "No method does."

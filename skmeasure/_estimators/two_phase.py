@@ -23,6 +23,7 @@ from .._methods.two_phase import TwoPhase
 from .._model.block import Block
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
+from .._refusal import Refusal
 from .._study.study import Study
 from .._study.two_phase import (
     TwoPhaseStudy,
@@ -31,12 +32,13 @@ from .._study.two_phase import (
     prepare_phases,
     true_outcome,
 )
-from .._text import listing
+from .._text import listing, refuse_rows
 from .._thresholds import NEGLIGIBLE_ERROR
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
 from .parameters import with_parameters
 from .regressor import MeasurementErrorRegressor
+from .study_reader import FitInput
 
 
 @with_parameters
@@ -68,19 +70,25 @@ class _TwoPhase(MeasurementErrorEstimator):
             return not variance or bool(predictor.error.variance < NEGLIGIBLE_ERROR * variance)
 
         spec = super()._resolve(table, error_variance)
-        if spec.factor != 1:
-            raise ValueError(
-                "A two-phase fit assumes no error model, so there is none to scale or to vary."
-            )
         predictors = (
             replace(s, error=EXACT) if has_negligible_error(s) else s for s in spec.predictors
         )
         return replace(spec, predictors=tuple(predictors))
 
-    def _study(
-        self, table: Table, spec: ModelSpec, y: Any, **design: Any
-    ) -> tuple[Study, CheckContext]:
-        return super()._study(table, spec.for_two_phases(), y, **design)
+    def _refuse_statements(self, spec: ModelSpec) -> None:
+        super()._refuse_statements(spec)
+        if spec.factor != 1:
+            raise Refusal(
+                "A two-phase fit assumes no error model, so there is none to scale or to vary."
+            )
+
+    def _admit(self, given: FitInput) -> tuple[Study, CheckContext]:
+        for predictor in given.spec.noisy:
+            if predictor.error.is_internal:
+                gaps = np.isnan(given.table.numbers(predictor.positions[0], gaps=True))
+                problem = f"{predictor.name!r} has no reading, only NaN,"
+                refuse_rows(gaps, problem, "Drop those rows.", of_method=True)
+        return super()._admit(replace(given, spec=given.spec.for_two_phases()))
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         return prepare_phases(

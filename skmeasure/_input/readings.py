@@ -54,7 +54,9 @@ class Readings:
                 columns[j] = _true_where_known(predictor, self.pairs[j])
         return replace(self, columns=tuple(columns))
 
-    def refuse_gaps(self, header: Header, used: Array | bool, remedy: str) -> None:
+    def refuse_gaps(
+        self, header: Header, used: Array | bool, remedy: str, of_method: bool = False
+    ) -> None:
         """Refuse the used rows that have no reading of some noisy predictor."""
         for predictor, columns in self.noisy:
             gaps = np.asarray(np.isnan(columns[: len(predictor.readings)]).all(axis=0) & used)
@@ -65,7 +67,10 @@ class Readings:
                 keep = f"~np.isnan(X[:, {list(predictor.readings)}]).all(axis=1)"
             line = f"keep = {keep}; X, y = X[keep], y[keep]"
             refuse_rows(
-                gaps, f"{predictor.name!r} has no reading, only NaN,", f"{remedy}:\n    {line}"
+                gaps,
+                f"{predictor.name!r} has no reading, only NaN,",
+                f"{remedy}:\n    {line}",
+                of_method,
             )
 
 

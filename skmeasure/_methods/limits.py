@@ -44,9 +44,7 @@ def refuse_many_curved(problem: Problem) -> None:
         raise Refusal(
             f"{count} noisy columns are squared or multiplied together; this method's limit is "
             f"{MAX_CURVED}.",
-            "Keep fewer, or use {RegressionCalibration} or, with the logit link, "
-            "{WeightedCorrectedScore}.",
-            fallback="Keep fewer, or use {RegressionCalibration}.",
+            "Keep fewer.",
         )
 
 
@@ -69,7 +67,7 @@ def refuse_large_integral(problem: Problem, with_latent_classes: bool = False) -
             f"The integral over the noisy columns has the size {size:.2g}; the limit is "
             f"{MAX_INTEGRAL:.0e}. It has about {nodes:,} nodes a row, and {n_nonlinear} terms "
             "that are not linear.",
-            "Use fewer curves, knots, bands or squares, or {RegressionCalibration}.",
+            "Use fewer curves, knots, bands or squares.",
         )
 
 
@@ -77,8 +75,8 @@ def refuse_many_derivatives(problem: Problem) -> None:
     """Limit calibration, which differentiates each score in every parameter of X's distribution."""
     n_noisy = problem.model.basis.n_noisy
     if problem.n_terms**2 * n_noisy > MAX_DERIVATIVES:
-        raise ValueError(
+        raise Refusal(
             f"Calibration has {problem.n_terms:,} terms and {n_noisy} noisy columns; its limit is "
-            f"{MAX_DERIVATIVES:,.0f} for terms² × noisy columns. Select fewer, or use another "
-            "method."
+            f"{MAX_DERIVATIVES:,.0f} for terms² × noisy columns.",
+            "Select fewer.",
         )

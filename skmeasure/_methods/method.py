@@ -101,6 +101,10 @@ class Method(ABC, Generic[Details]):
         return cls.consistency is not Consistency.NEVER
 
     @classmethod
+    def is_consistent(cls) -> bool:
+        return cls.consistency in (Consistency.ALWAYS, Consistency.IF_X_FITS)
+
+    @classmethod
     def supports(cls, family: type[Family], features: Iterable[Feature] = ()) -> bool:
         return family in cls.families and cls.features.issuperset(features)
 
@@ -113,6 +117,12 @@ class Method(ABC, Generic[Details]):
 
     def refuse_too_large(self, problem: Problem) -> None:
         """Raise an error, before any work, if the problem is beyond the method's size limits."""
+
+    def rehearse(self, identified: Identified, control: Control) -> None:
+        """Raise any ``Refusal`` that ``fit`` would, doing as little of its work as possible.
+
+        Another method's refusal recommends this one only if that passes.
+        """
 
     def needs_covariate_terms(self, problem: Problem) -> bool:
         """Tell whether the estimates rely on the form of X's mean and variance."""

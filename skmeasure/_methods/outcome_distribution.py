@@ -15,7 +15,7 @@ from scipy import special
 
 from .._decision import DecisionLog
 from .._model.block import Block
-from .._model.covariate_fit import fit_normal
+from .._model.covariate_fit import fit_mixture, fit_normal
 from .._model.covariate_model import CovariateModel
 from .._model.family import Family
 from .._model.prediction import LevelAverage, PosteriorAverage, quadrature_rule
@@ -31,6 +31,7 @@ from .._thresholds import (
     MATERIAL_BIAS,
     OUTCOME_DISTRIBUTION_Z,
     OVERDISPERSION_Z,
+    SHARP_OUTCOME_RATIO,
 )
 from ..exceptions import NoSolutionError
 from .calibration.method import RegressionCalibration
@@ -45,6 +46,8 @@ _TESTED_ROWS = 20_000
 _SIZING_ROWS = 1000
 #: A grid's usual steps resolve an outcome that narrows X given its reading by this factor.
 _RESOLVED_NARROWING = 1.6
+#: The residuals of a rough fit raise a doubt at this z-score, well short of a rejection.
+_DOUBTFUL_Z = 2.5
 
 
 @dataclass(frozen=True)
@@ -170,6 +173,25 @@ class OutcomeDistribution:
             name = "normal" if family.is_least_squares else "Poisson"
             return f"the residuals have {worst} that a {name} y would not give (z = {z:.1f})"
         return None
+
+    def is_doubtful(self) -> bool:
+        """Tell, from the reference fit alone, whether the distribution might be rejected."""
+        problem = self.identified.problem
+        # The reference does not give the distribution of a misclassified level.
+        if problem.misclassified or self.narrowing > SHARP_OUTCOME_RATIO:
+            return True
+        if self.fractional_counts() or self.incidental_parameter_bias():
+            return True
+        family = problem.model.family
+        assert isinstance(family, Quantity)
+        rough = Result(self._reference, None, fit_mixture(problem))
+        residuals = self._residuals(
+            rough, family.with_log_dispersion(np.log(self._sizing[0])), self._reference.coef
+        )
+        z_scores = list(self._moment_tests(residuals).values())
+        if family.is_count:
+            z_scores.append(self._overdispersion_test(residuals))
+        return bool(max(z_scores) > _DOUBTFUL_Z)
 
     def is_material(self, solution: Solution) -> bool:
         """Whether a solution is far enough from the reference for a violation to matter."""

@@ -16,6 +16,7 @@ import numpy as np
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.quadrature import Nodes
+from .._refusal import Refusal
 from .block import Block
 from .covariate_model import CovariateModel, Posterior
 from .error_curve import ErrorCurve
@@ -75,10 +76,10 @@ def count_error_components(model: Model, block: Block) -> int:
         sizes.append(max(distribution.of_mean(count).n_components for count in counts))
     total = math.prod(sizes)
     if total > _MAX_ERROR_COMPONENTS:
-        raise ValueError(
+        raise Refusal(
             f"The errors of {len(sizes)} variables are far from normal, and their mixtures "
-            f"combine in {total:,} ways; the limit is {_MAX_ERROR_COMPONENTS}. Transform some of "
-            "them, as with a logarithm."
+            f"combine in {total:,} ways; the limit is {_MAX_ERROR_COMPONENTS}.",
+            "Transform some of them, as with a logarithm.",
         )
     return total
 

@@ -35,7 +35,7 @@ def check_unmixed(
     predictors = tuple(filter(is_usable_raw, translation.spec.predictors))
     spec = replace(translation.spec, predictors=predictors, formula=Formula())
     try:
-        with model._checking(raw, spec, y, **design) as context:
+        with model._checking(model._input(raw, spec, y, **design)) as context:
             run_checks(context, READING_CHECKS)
     except FailedCheckError:
         raise

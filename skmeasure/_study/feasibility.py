@@ -51,8 +51,7 @@ def _refuse_binary_variables(study: Study) -> None:
             raise Refusal(
                 f"{predictor.name!r} has only two true values, but its readings have more, so "
                 "its error is neither a variance nor misclassification.",
-                "Use {TwoPhase}, or cut the readings into the two levels.",
-                fallback="Cut the readings into the two levels.",
+                "Cut the readings into the two levels.",
             )
 
 

@@ -83,7 +83,7 @@ class ValidationDesign:
             raise Refusal(
                 "All the validated rows are in one cluster, which leaves a two-phase fit no "
                 "standard errors.",
-                "Validate rows in other clusters, or use {Likelihood}.",
+                "Validate rows in other clusters.",
             )
         if readings.probability is not None:
             probabilities = _stated_probabilities(readings, sampling, rows, validated, y[rows])
@@ -101,7 +101,7 @@ class ValidationDesign:
                 f"{rows[excluded.argmax()]}, counting from 0), as the choice depended on "
                 f"{listing(names)}. A two-phase fit needs a positive probability of validation in "
                 "every row.",
-                "Validate some of those, or use {Likelihood}, whose error model extends to them.",
+                "Validate some of those.",
             )
         origin = f"estimated from {listing(names, 20)}"
         override = "put the known probabilities in a column 'p', and pass probability='p'"
@@ -129,7 +129,7 @@ def _refuse_unvalidated_groups(readings: Readings, recorded: Recorded, validated
         raise Refusal(
             f"{validated.sum()} rows hold a true value in all of {listing(names)}, and a "
             f"two-phase fit needs at least {MIN_VALIDATED_ROWS}.",
-            "Validate the columns in the same rows, or use {Likelihood}.",
+            "Validate the columns in the same rows.",
         )
     for j, (column, values) in enumerate(zip(recorded.columns, recorded.values, strict=True)):
         if not recorded.is_binary[j] or column.owner == AUXILIARY:
@@ -137,13 +137,10 @@ def _refuse_unvalidated_groups(readings: Readings, recorded: Recorded, validated
         in_validated = values[validated]
         if np.ptp(values) and not np.ptp(in_validated):
             group = values != in_validated[0]
-            alternative = "{Likelihood}, whose error model extends to it"
-            if column.owner in readings.spec.misclassified:
-                alternative = "{Likelihood} with the probabilities stated as Misclassified"
             raise Refusal(
                 f"Nothing was validated among the {group.sum():,} rows where {column.name} is "
                 f"{values[group][0]:g}. A two-phase fit needs validated rows in every group.",
-                f"Validate some, merge the group with another, or use {alternative}.",
+                "Validate some, or merge the group with another.",
             )
 
 

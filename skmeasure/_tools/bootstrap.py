@@ -22,7 +22,7 @@ from .._pipeline.learning import resampling
 from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
 from .bootstrap_result import BootstrapResult
-from .refitting import copy_with, fitted_copy, task, try_fit
+from .refitting import copy_with, fitted_copy, task, try_fit, with_method_of
 from .resampling import redrawn_error, resampled_weights
 from .results import Results, final_step, require_design
 
@@ -46,7 +46,7 @@ def bootstrap(
     Within strata, one unit fewer is drawn than there are (Rao and Wu's bootstrap). A resample is
     passed as weights, so a pipeline's earlier steps keep the same units. An external sub-study is
     resampled too, and a reliability with an ``se`` is drawn anew. Failed refits are counted, and
-    draw a warning.
+    draw a warning. A model that chooses its method keeps to its choice for the whole sample.
 
     Parameters
     ----------
@@ -74,6 +74,7 @@ def bootstrap(
     require_design(model, **design)
     model = _seeded(model, seeds.pop(0))
     original = Results(final_step(fitted_copy(model, X, y, **design)))
+    model = with_method_of(original.estimator, model)
     # The table has passed the checks, and a resample of it is no new evidence.
     model = copy_with(model, waive=NAMES, verbose=False)
     if curves := original.terms.curves.values():

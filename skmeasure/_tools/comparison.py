@@ -53,29 +53,29 @@ def compare(
     array([0.72, 0.98])
     """
     require_jobs(n_jobs)
-    if not isinstance(models, Mapping):
-        models = _labelled([models] if hasattr(models, "fit") else list(models))
+    labels = list(models) if isinstance(models, Mapping) else None
+    if isinstance(models, Mapping):
+        models = models.values()
+    models = [models] if hasattr(models, "fit") else list(models)
     if not models:
         raise ValueError("compare needs at least one model.")
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
-    for model in models.values():
+    for model in models:
         require_design(model, **design)
-    fits = Parallel(n_jobs)(
-        task(_fit_or_refusal)(model, X, y, **design) for model in models.values()
-    )
-    by_method = dict(zip(models, fits, strict=True))
+    fits = Parallel(n_jobs)(task(_fit_or_refusal)(model, X, y, **design) for model in models)
+    by_method = dict(zip(labels or _labels(models, fits), fits, strict=True))
     footer = [f"Intervals are {100 * level:g}%.", *fit_notes("method", by_method)]
     return Report([], tabulate(["method"], by_method, level), footer, n_labels=2)
 
 
-def _labelled(models: list[Any]) -> dict[str, Any]:
+def _labels(models: list[Any], fits: list[Any]) -> list[str]:
     """Label each model by its method, with a number if several have that method."""
-    names = [method_label(model) for model in models]
-    labels = [
+    pairs = zip(models, fits, strict=True)
+    names = [method_label(model if isinstance(fit, ValueError) else fit) for model, fit in pairs]
+    return [
         f"{name} {names[: j + 1].count(name)}" if names.count(name) > 1 else name
         for j, name in enumerate(names)
     ]
-    return dict(zip(labels, models, strict=True))
 
 
 def _fit_or_refusal(model: Any, X: Any, y: Any, **design: Any) -> Any:

@@ -192,7 +192,7 @@ def _specification(fit: Results) -> dict[str, Any]:
     """Return what pooled fits must share, under the names that the refusal uses."""
     estimator = fit.estimator
     return {
-        "methods": getattr(estimator, "method", type(estimator).__name__),
+        "methods": estimator.method_,
         "links": fit.family.name,
         "classes": list(getattr(estimator, "classes_", ())),
         "numbers of rows": fit.n_rows,

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from .._estimators.messages import quietly
 from .._pipeline.learning import weights_for_steps
 from ..exceptions import NoSolutionError
-from .results import final_step
+from .results import chooses_method, final_step
 
 
 def copy_with(model: Any, **parameters: Any) -> Any:
@@ -40,6 +40,27 @@ def try_fit(model: Any, X: Any, y: Any, **design: Any) -> Any:
             return fitted_copy(model, X, y, **design)
     except NoSolutionError as error:
         return error
+
+
+def with_method_of(fitted: Any, model: Any) -> Any:
+    """Return a copy of a model that keeps to the method that ``fitted`` chose, if it chose one."""
+    chosen = getattr(final_step(fitted), "estimator_", None)
+    if chosen is None:
+        return clone(model)
+    if not isinstance(model, Pipeline):
+        return clone(chosen).set_params(**model.get_params(deep=False))
+    name, last = model.steps[-1]
+    return clone(model).set_params(**{name: with_method_of(fitted, last)})
+
+
+def with_one_method(models: list[Any], X: Any, y: Any, **design: Any) -> list[Any]:
+    """Hold variants of a model that chooses its method to the choice of the first with a root."""
+    if chooses_method(models[0]):
+        for model in models:
+            fitted = try_fit(model, X, y, **design)
+            if not isinstance(fitted, NoSolutionError):
+                return [with_method_of(fitted, variant) for variant in models]
+    return models
 
 
 def task(function: Callable[..., Any]) -> Any:

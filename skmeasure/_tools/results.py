@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._error_model.substudies.rows import Rows
 from .._estimators.base import MeasurementErrorEstimator
+from .._estimators.choice import ChoosingEstimator
 from .._estimators.description import reference_names
 from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._estimators.summary import summarise
@@ -50,6 +51,11 @@ def final_step(model: Any) -> Any:
 def method_label(model: Any) -> str:
     """Name a model's method, as a table of several models shows it."""
     return str(final_step(model)._label)
+
+
+def chooses_method(model: Any) -> bool:
+    estimator = final_step(model)
+    return isinstance(estimator, ChoosingEstimator) and estimator._chooses
 
 
 def require_design(model: Any, advice: str = REFIT_WITHOUT_DESIGN, /, **design: Any) -> None:

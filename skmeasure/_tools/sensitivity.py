@@ -15,7 +15,7 @@ from ..exceptions import NoSolutionError
 from ..misclassified import Misclassified
 from ..report import Report
 from .comparison import fit_notes, tabulate
-from .refitting import copy_with, task, try_fit
+from .refitting import copy_with, task, try_fit, with_one_method
 from .results import final_step, require_design
 
 _DEFAULT_SCALES = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)
@@ -83,6 +83,9 @@ def sensitivity(
         name, models = _grid_models(model, column, sensitivities, specificities)
     else:
         raise ValueError("Give sensitivity either scales, or sensitivities and specificities.")
+    # The stated error decides the method or, if that has no root, the largest error that has one.
+    model, *variants = with_one_method([model, *reversed(models.values())], X, y, **design)
+    models = dict(zip(models, reversed(variants), strict=True))
     fitted = Parallel(n_jobs)(task(try_fit)(copy, X, y, **design) for copy in models.values())
     fits = dict(zip(models, fitted, strict=True))
     intervals = f"Intervals are {100 * level:g}%."

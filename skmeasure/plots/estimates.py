@@ -10,7 +10,7 @@ from .._docstrings import documented
 from .._numerics.batched import Array
 from .._text import listing
 from .._tools.comparison import compare
-from .._tools.refitting import copy_with
+from .._tools.refitting import copy_with, with_one_method
 from .._tools.results import final_step, require_design
 from .._tools.sensitivity import sensitivity
 from ..report import Report
@@ -255,6 +255,7 @@ class IterationDisplay(Display):
         """
         design = {name: options.get(name) for name in ("sample_weight", "clusters", "strata")}
         require_design(model, **design)
+        (model,) = with_one_method([model], X, y, **design)
         models = {str(value): copy_with(model, t=value) for value in [*sorted(t), "auto"]}
         return cls(compare(models, X, y, **options), term).plot(ax)
 

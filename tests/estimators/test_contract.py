@@ -20,6 +20,7 @@ from skmeasure._methods.landweber.grid_equation import GridTooLarge
 from skmeasure._solve.continuation import LostRoot
 
 from ..support import (
+    CHOOSING,
     EVERY,
     REGRESSORS,
     assert_same_fit,
@@ -43,7 +44,7 @@ def test_each_method_has_the_estimators_that_its_refusals_name():
 # The checks fit separable and wide toy data, which rightly warns.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore::skmeasure.MeasurementWarning")
-@parametrize_with_checks([cls(error_variance=1e-8) for cls in (*EVERY, *REGRESSORS)])
+@parametrize_with_checks([cls(error_variance=1e-8) for cls in (*CHOOSING, *EVERY, *REGRESSORS)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

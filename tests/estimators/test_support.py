@@ -72,7 +72,7 @@ def test_a_method_that_lists_a_new_family_fits_it_and_is_recommended(monkeypatch
     monkeypatch.setattr(calibration, "families", (*calibration.families, Normit))
     params = {"error_variance": {"w": 0.25}, "link": "normit"}
     assert sm.RegressionCalibrationClassifier(**params).fit(*sample()).converged_
-    with pytest.raises(ValueError, match=r"normit link.*Use RegressionCalibrationClassifier\.$"):
+    with pytest.raises(ValueError, match=r"normit link.*Use RegressionCalibrationClassifier for"):
         sm.ConditionalScoreClassifier(**params).fit(*sample())
 
 

@@ -226,5 +226,5 @@ def test_probabilities_serve_as_the_recorded_outcome(classes):
     np.testing.assert_allclose(of_the_first_class.naive_estimates_, model.naive_estimates_)
     with pytest.raises(ValueError, match="Score against classes"):
         model.score(X, probabilities)
-    with pytest.raises(ValueError, match=r"y holds probabilities.*use TwoPhaseClassifier"):
+    with pytest.raises(ValueError, match=r"probabilities as y.*Use TwoPhaseClassifier"):
         sm.LandweberFridmanClassifier(**settings).fit(X, probabilities)

@@ -72,13 +72,10 @@ class _Sample:
             )
         for kind, codes in zip(("recorded as", "truly"), self.codes[:, rows], strict=True):
             if absent := [label for level, label in enumerate(labels) if level not in codes]:
-                remedy = "Validate some such rows, merge the level, or state the matrix."
-                if kind == "truly":
-                    remedy += " If it is never true, as 'unsure' is not, use {TwoPhase}."
                 raise Refusal(
                     f"Nothing was validated where {name} is {kind} {listing(absent)}, so its "
                     "misclassification cannot be estimated.",
-                    remedy,
+                    "Validate some such rows, merge the level, or state the matrix.",
                 )
 
     def fit_propensity(self) -> tuple[ValidationPropensity | None, Array]:

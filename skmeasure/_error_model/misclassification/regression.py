@@ -168,8 +168,7 @@ class Dependence:
             if not stated or any(term in misclassified for term in stated):
                 raise Refusal(
                     f"differential=True for {quoted_name(spec, owner)} needs validated rows of "
-                    "both classes, and nothing else misclassified that its errors could depend on.",
-                    "Where several things are, use {TwoPhase}.",
+                    "both classes, and nothing else misclassified that its errors could depend on."
                 )
             result.regressors += regression.without_collinear(stated)
         elif differential == "auto" and owner == OUTCOME and candidates:

@@ -35,7 +35,7 @@ def refuse_too_many(spec: ModelSpec, n_rows: int = 0, n_terms: int = 0) -> None:
     if n_states > MAX_STATES:
         raise Refusal(
             f"The misclassified levels combine in {n_states:,} ways; the limit is {MAX_STATES}.",
-            "Merge levels or, with validated rows, use {TwoPhase}.",
+            "Merge levels.",
         )
     if (n_states - 1) * n_terms > MAX_STATE_TERMS:
         raise ValueError(
@@ -137,6 +137,5 @@ def _refuse_singular(matrices: Array, name: str) -> None:
         where = " in some rows" if len(matrices) > 1 else ""
         raise NoSolutionError(
             f"The misclassification matrix of {name!r} is nearly singular{where}: what is recorded "
-            "hardly depends on the true level. With validated rows, use the two-phase fit; "
-            "or merge any levels that are confused."
+            "hardly depends on the true level. Merge any levels that are confused."
         )

@@ -118,8 +118,7 @@ def choose_regression(
             raise Refusal(
                 f"A bias of {label!r} that depends on the outcome needs a sub-study of both "
                 "classes that was not chosen by the reading.",
-                "Add such rows or, if true values were chosen by the reading, use {TwoPhase}.",
-                fallback="Add such rows.",
+                "Add such rows.",
             )
     modifiers = _modifiers(rows, parameters, variable)
     if modifiers and (stakes is None or variable in parameters.single_reference):
@@ -155,8 +154,7 @@ def choose_regression(
             f"The slope of {label!r} in its true value depends on "
             f"{listing(layout.covariates[c] for c in regression.modifiers)}, so strongly that the "
             "reading says next to nothing in some rows.",
-            "Leave out those rows or, with true values, use {TwoPhase}.",
-            fallback="Leave out those rows.",
+            "Leave out those rows.",
         )
     if is_untested and differential is Differential.BY_DEFAULT:
         evidence[outcome] = Evidence(_chi2(regression, outcome, rows, parameters) or 0.0, np.nan)
@@ -193,8 +191,7 @@ def _require_one_slope(
                 f"(z = {z:.1f}), which would be mistaken for their interaction. A sub-study gives "
                 "only one slope if it was chosen by the reading, has a single reference, or has "
                 "transport='calibration'.",
-                "Fit each group separately or, with true values in X, use {TwoPhase}.",
-                fallback="Fit each group separately.",
+                "Fit each group separately.",
             )
     names = listing(layout.covariates[c] for c in covariates)
     note = f"the slope of {label} is taken not to depend on {names}, as a test allows."

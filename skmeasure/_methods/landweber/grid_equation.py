@@ -20,6 +20,7 @@ from ..._model.problem import Problem
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.lattice import chebyshev_stencil
+from ..._refusal import Refusal
 from ..._solve.equation import Equation, OutOfRegion
 from ..._solve.jacobian import linearised
 from .grid import Grid, Tables
@@ -41,13 +42,12 @@ _MAX_ERROR_PATTERNS = 12
 _FACTOR_STEP = 1.0
 
 
-class GridTooLarge(ValueError):
+class GridTooLarge(Refusal):
     @classmethod
     def since(cls, cause: str) -> "GridTooLarge":
         return cls(
-            f"The model is past a limit of the quadrature grid: {cause}. Use fewer curves or "
-            "interactions, a lower t or solver='auto' if you set either, or a method without a "
-            "grid, such as the likelihood or calibration."
+            f"The model is past a limit of the quadrature grid: {cause}.",
+            "Use fewer curves or interactions, or a lower t or solver='auto' if you set either.",
         )
 
 

@@ -87,7 +87,7 @@ class IterationSelector:
         A pass may use the fraction ``budget`` of the size limits. With ``screen``, a coarse grid
         first checks that a root may exist.
         """
-        self._refuse_over_budget(start.coef, ITERATION_COUNTS[2] if t is None else t, budget)
+        self.refuse_unaffordable(t, start, budget)
         if screen:
             self._refuse_without_coarse_root(start, control)
         finder = RootFinder(start, control)
@@ -104,8 +104,9 @@ class IterationSelector:
             solution = replace(solution, extra_variance=np.column_stack([bias.mean, bias.spread]))
         return GridFit(solution, t, bias, bias_in_ses)
 
-    def _refuse_over_budget(self, coef: Array, t: int, budget: float) -> None:
-        cost = self.pilot_grids.cost(coef, self.theta, t)
+    def refuse_unaffordable(self, t: int | None, start: Start, budget: float = 1.0) -> None:
+        t = ITERATION_COUNTS[2] if t is None else t
+        cost = self.pilot_grids.cost(start.coef, self.theta, t)
         if np.isinf(cost):
             raise GridTooLarge.since(f"a table needs over {MAX_TABLE_BYTES // 2**20} MB")
         if cost > budget:

@@ -53,8 +53,7 @@ class WrongDistribution(Refusal):
         super().__init__(
             f"Landweber-Fridman needs the whole distribution of y, but {reason}. With t='auto', "
             "normal error and no curve of a noisy column, it then gives the corrected score.",
-            "So use a square in {CorrectedScore} or, for an approximate curve, "
-            "{RegressionCalibration}.",
+            "Use a square in place of any curve.",
         )
         self.reason = reason
 
@@ -119,6 +118,19 @@ class LandweberFridman(Method[Iteration]):
             refuse_many_axes(model.basis.n_curved, model)
             count_error_components(model, problem.groups[0])
 
+    def rehearse(self, identified: Identified, control: Control) -> None:
+        problem = identified.problem
+        is_regressor = isinstance(problem.model.family, Quantity)
+        if is_regressor and CorrectedScore.takes(problem):
+            return
+        is_doubtful = is_regressor and OutcomeDistribution(identified, control).is_doubtful()
+        if is_doubtful or problem.has_differential_error:
+            self.fit(identified, control)
+        elif _why_only_the_grid(problem.model):
+            start = identified.ordinary.start
+            selector = self.routes(problem, start, control).iteration_selector()
+            selector.refuse_unaffordable(self.t, start)
+
     def fit(self, identified: Identified, control: Control) -> Result[Iteration]:
         model = identified.problem.model
         is_regressor = isinstance(model.family, Quantity)
@@ -158,9 +170,7 @@ class LandweberFridman(Method[Iteration]):
                 raise Refusal(
                     "The error variance depends on the outcome. Landweber-Fridman corrects for "
                     "that only with t='auto', the logit link, normal error and no curves of noisy "
-                    "columns.",
-                    "Use {Likelihood}; with validated rows, {TwoPhase}; or, for an approximate "
-                    "answer, {Simex}.",
+                    "columns."
                 )
             yield Step("Weighted corrected score", routes.weighted_corrected_score, _DIFFERENTIAL)
         elif needs_grid:

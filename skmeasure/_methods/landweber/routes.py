@@ -153,7 +153,7 @@ class Routes:
             raise Refusal(
                 f"This model is too large for the grid, and the chains' t={t} leaves a bias of "
                 f"about {bias_in_ses:.1f} SEs.",
-                f"Use {{Likelihood}} or the logit link, or pass t={t} to accept that bias.",
+                f"Use the logit link, or pass t={t} to accept that bias.",
             )
         return replace(result, decisions=(_choice_of_t(t, bias_in_ses, MATERIAL_BIAS),))
 

@@ -42,10 +42,6 @@ _MANY_NODES = 100
 #: More rows than this are not examined for being a table of summed counts.
 _MAX_TABLE_ROWS = 20_000
 _NEEDS_DISTRIBUTION = "The likelihood needs the whole distribution of y"
-_ADVICE = (
-    "Use {CorrectedScore}, which needs only the mean; or, where it does not apply, "
-    "{RegressionCalibration}."
-)
 
 
 def _search(objective: Objective, control: Control) -> tuple[Array, Status, int]:
@@ -110,6 +106,11 @@ class Likelihood(Method[LikelihoodDetails]):
         n_mixture = (self.n_components or 1) * (size + 1) * (size + 2) // 2 - 1
         _refuse_many_parameters(problem.n_terms + n_slopes + n_mixture)
 
+    def rehearse(self, identified: Identified, control: Control) -> None:
+        is_regressor = isinstance(identified.problem.model.family, Quantity)
+        if is_regressor and OutcomeDistribution(identified, control).is_doubtful():
+            self.fit(identified, control)
+
     def fit(self, identified: Identified, control: Control) -> Result[LikelihoodDetails]:
         problem = identified.problem
         fixed = tuple(np.flatnonzero(np.isin(identified.kept, self.fixed)).tolist())
@@ -121,22 +122,19 @@ class Likelihood(Method[LikelihoodDetails]):
         if outcome.narrowing > SHARP_OUTCOME_RATIO:
             raise Refusal(
                 "y says so much more about the true values than their readings do that the "
-                "likelihood's quadrature cannot follow it.",
-                "Use {CorrectedScore}.",
+                "likelihood's quadrature cannot follow it."
             )
         # Without an error the coefficients need only the mean. A null model is wrong on purpose.
         has_noisy = problem.model.basis.n_noisy > 0
         if has_noisy and not self.fixed:
             reason = outcome.incidental_parameter_bias()
             if reason:
-                raise Refusal(f"{_NEEDS_DISTRIBUTION}, but {reason}.", _ADVICE)
+                raise Refusal(f"{_NEEDS_DISTRIBUTION}, but {reason}.")
         result, family = outcome.fit(method)
         if (has_noisy or problem.misclassified) and not self.fixed:
             reason = outcome.fractional_counts() or outcome.violation(result, family)
             if reason and outcome.is_material(result.solution):
-                raise Refusal(
-                    f"{_NEEDS_DISTRIBUTION}, but {reason}, and that moves the estimates.", _ADVICE
-                )
+                raise Refusal(f"{_NEEDS_DISTRIBUTION}, but {reason}, and that moves the estimates.")
         # The details leave out the dispersion, which was fitted as a last coefficient.
         count = len(identified.kept)
         details = replace(
@@ -222,7 +220,7 @@ def _refuse_summed_counts(problem: Problem) -> None:
             f"The {len(rows):,} rows look like a table of summed counts: each combination of "
             "the columns occurs once. Such a row mixes the true levels of a misclassified "
             "column, but the likelihood gives each row one.",
-            "Use {CorrectedScore}, or one row a subject.",
+            "Give one row a subject.",
         )
 
 
@@ -230,7 +228,7 @@ def _refuse_many_parameters(count: int) -> None:
     if count > _MAX_PARAMETERS:
         raise Refusal(
             f"The likelihood has {count:,} parameters; the limit is {_MAX_PARAMETERS}.",
-            "Use fewer columns or components, or {LandweberFridman}.",
+            "Use fewer columns or components.",
         )
 
 
