@@ -68,8 +68,11 @@ def with_alternatives(
     refusal: Refusal, estimator: "MeasurementErrorEstimator", given: FitInput
 ) -> str:
     """Word a method's refusal, naming the others that take the study."""
-    others = (method for method in METHODS if method is not type(estimator._method()))
-    objections = rehearsals(estimator, given, others)
+    others = [method for method in METHODS if method is not type(estimator._method())]
+    # Estimating an error model can be slow, so the other methods wait until the best have refused.
+    objections = rehearsals(estimator, given, (m for m in others if m in estimator._preferred))
+    if None not in objections.values():
+        objections |= rehearsals(estimator, given, (m for m in others if m not in objections))
     if advice := recommendation(objections, estimator._kind):
         if not refusal.remedy:
             return f"{refusal.facts} {advice}."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -52,6 +52,9 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
     ``StudyReader`` turns the input into a study, ``solve_study`` solves it, ``FittedAttributes``
     stores the results, and ``FittedModel`` predicts and reports from them.
     """
+
+    #: The methods to choose among, and to recommend, for this kind of outcome. The best is first.
+    _preferred: ClassVar[tuple[type[Method[Any]], ...]] = ()
 
     offset: Any = None
     quadratic: Any = False

@@ -7,7 +7,7 @@ fails a check whose remedy is a later method. Any other error is the input's fau
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 from .._decision import Decision
 from .._input.model_spec import ModelSpec
@@ -36,8 +36,6 @@ class ChoosingEstimator(MeasurementErrorEstimator):
         Only where the method was chosen: that method's own estimator, fitted.
     """
 
-    #: The methods to choose among, the best first.
-    _preferred: ClassVar[tuple[MethodType, ...]]
     estimator_: MeasurementErrorEstimator
 
     def _method(self) -> Method[Any]:

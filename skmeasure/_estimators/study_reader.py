@@ -1,9 +1,10 @@
 """From an estimator's parameters and the arguments of ``fit`` to a checked ``Study``."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 from sklearn.utils import Tags
@@ -50,10 +51,21 @@ class FitInput:
     design: dict[str, Any]
     #: The fitted steps of scikit-learn's pipelines that the rows have been through.
     steps: list[Any]
-    #: Methods that use the error model alike have the same study.
-    studies: dict[ErrorUse, Study] = field(default_factory=dict, init=False)
+    #: Methods that use the error model alike have the same study, or the same refusal of it.
+    studies: dict[ErrorUse, Study | ValueError] = field(default_factory=dict, init=False)
     #: The keys of the studies that have passed the checks.
     checked: set[ErrorUse] = field(default_factory=set, init=False)
+
+    def study(self, use: ErrorUse, prepare_study: Callable[[], Study]) -> Study:
+        if use not in self.studies:
+            try:
+                self.studies[use] = prepare_study()
+            except ValueError as refusal:
+                self.studies[use] = refusal
+        study = self.studies[use]
+        if isinstance(study, ValueError):
+            raise study
+        return study
 
 
 @with_parameters
@@ -236,12 +248,8 @@ class StudyReader(WrapperGuard, ABC):
             full_spec = spec if rows is True else context.study.builder.spec
             readings = read_predictors(table, full_spec.for_rows(table, used), used)
             self._refuse_missing_readings(readings, table, used)
-            if rows is not True:
-                study = self._prepare(readings, outcome, kept)
-            elif use in given.studies:
-                study = given.studies[use]
-            else:
-                study = given.studies[use] = self._prepare(readings, outcome, kept)
+            prepare_kept = partial(self._prepare, readings, outcome, kept)
+            study = given.study(use, prepare_kept) if rows is True else prepare_kept()
             method.refuse_too_large(study.problem)
             return study
 

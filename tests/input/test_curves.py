@@ -56,7 +56,7 @@ def test_without_error_every_method_is_the_fit_to_the_terms(estimator, variance)
         interactions=[("w", "g")],
     )
     if variance and not takes(estimator, Feature.NOISY_CURVES):
-        with pytest.raises(ValueError, match=r"curves of noisy.*Landweber.*Likelihood.*Simex"):
+        with pytest.raises(ValueError, match=r"curves of noisy.*Landweber.*Likelihood"):
             model.fit(X, y)
         return
     dummies, own = np.column_stack([X.g == "b", X.g == "c"]), spline(X.w)
