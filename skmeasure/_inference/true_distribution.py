@@ -30,6 +30,13 @@ _GRID_POINTS = 1500
 _GRID_SDS = 6
 #: A larger error variance, in the readings' variances, is taken as this in a bounded moment.
 _MAX_ERROR_RATIO = 2.0
+#: The true density over the fitted one is taken to vary by this much in each direction that the
+#: readings do not constrain, and by a misfit of this chi-squared in each that they do. Both were
+#: set by simulation, so that intervals cover where X is skewed, uniform or bimodal.
+_SHAPE_SD = 0.2
+_SHAPE_MISFIT = 10.0
+#: The readings' distribution is tabulated in this many bins.
+_READING_BINS = 100
 #: In standard errors of an error parameter.
 _DIFFERENCE_STEP = 1e-3
 
@@ -155,29 +162,63 @@ class SampleDistribution:
 
 @dataclass(frozen=True)
 class LatentDistribution:
-    """A deconvolved distribution, whose sampling error is taken from four of its moments.
+    """A deconvolved distribution, whose error has a part from four moments and one from its shape.
 
-    They are the means of x, x², sin x and cos x, for the standardised x. They span its location,
-    spread, skewness and kurtosis, and unlike third and fourth powers they are steady in a long
+    The moments are the means of x, x², sin x and cos x, for the standardised x. They span its
+    location, spread, skewness and kurtosis, and unlike higher powers they are steady in a long
     tail. Each has an unbiased estimate from the readings, whose influences join the coefficients'.
     """
 
     deconvolved: Deconvolved
     #: That of the estimates of the four moments.
     moments: SamplingError
+    #: The mean SD of the classical error, in standardised units. It is zero under Berkson error.
+    error_sd: float
+    #: The number of independent readings.
+    effective_size: float
+
+    @property
+    def smooths_heaps(self) -> bool:
+        """Whether the measurement model cannot give tied readings, as a Berkson error can."""
+        return self.error_sd > 0
 
     def cells(self, cuts: Array) -> Cells:
         return self.deconvolved.cells(cuts)
 
     def sampling_error(self, influence: Array, values: Array, shares: Array) -> SamplingError:
         """Approximate each influence function by its regression on the moments' functions."""
-        functions = _moment_functions(self.deconvolved.standardised(values), 0.0)
-        design = np.vstack([functions, np.ones(len(values))]) * np.sqrt(shares)
-        slopes = np.linalg.lstsq(design.T, (influence * np.sqrt(shares)).T)[0][:-1].T
+        x = self.deconvolved.standardised(values)
+        design = np.vstack([_moment_functions(x, 0.0), np.ones(len(x))]) * np.sqrt(shares)
+        weighted = influence * np.sqrt(shares)
+        coefficients = np.linalg.lstsq(design.T, weighted.T)[0].T
+        of_shape = self._shape_covariance(weighted - coefficients @ design, x, shares)
+        slopes = coefficients[:, :-1]
         covariance, with_coefficients, shifts = self.moments
         return SamplingError(
-            slopes @ covariance @ slopes.T, slopes @ with_coefficients, slopes @ np.asarray(shifts)
+            slopes @ covariance @ slopes.T + of_shape,
+            slopes @ with_coefficients,
+            slopes @ np.asarray(shifts),
         )
+
+    def _shape_covariance(self, residuals: Array, x: Array, shares: Array) -> Array:
+        """Allow for the detail that the error hides, such as a sharp lower end.
+
+        Let the true density be the fitted one times 1 + h(x). The error damps each direction of h
+        by a singular value s, so the readings have the information n s² about it. The result is
+        the posterior covariance of ∫ residual × h, from independent normal priors on those
+        directions. Unlike a sampling variance, it falls only slowly as n grows.
+        """
+        cumulative = np.cumsum(shares)
+        limits = np.interp(np.arange(1, _READING_BINS) / _READING_BINS, cumulative, x)
+        limits += self.error_sd * special.ndtri(np.arange(1, _READING_BINS) / _READING_BINS)
+        below = special.ndtr((limits - x[:, None]) / (self.error_sd + 1e-9))
+        kernel = np.diff(below, prepend=0, append=1)  # (values, bins): P(bin given the true value)
+        operator = np.sqrt(shares)[:, None] * kernel / np.sqrt(shares @ kernel + 1e-300)
+        directions, damping, _ = np.linalg.svd(operator, full_matrices=False)
+        information = self.effective_size * damping**2 / _SHAPE_MISFIT
+        resolved = information / (information + _SHAPE_SD**-2)
+        along = residuals @ directions
+        return _SHAPE_SD**2 * (residuals @ residuals.T - (along * resolved) @ along.T)
 
 
 Distribution = SampleDistribution | LatentDistribution
@@ -217,6 +258,10 @@ def _readings(study: Study) -> dict[int, Distribution]:
         values = study.first_phase.rescaling(measured.values)[variables][:, problem.rows]
     else:
         readings = np.hstack([group.readings for group in problem.groups])
+        if study.naive_problem and not variables:
+            # A fit that ignores the error still removes a reading's bias, unlike its naive fit.
+            variables = [j for j in study.builder.spec.noisy_variables if (j,) in terms.products]
+            readings = problem.merged().factors[[terms.products.index((j,)) for j in variables]]
         values = terms.centre[variables, None] + terms.scale[variables, None] * readings
     weights = problem.weights
     return {
@@ -231,9 +276,14 @@ def _latent(solved: Solved[Any]) -> dict[int, Distribution]:
     if not noisy:
         return {}
     block = study.problem.merged()
+    sample = study.problem.covariate_sample
+    size = (sample.n_subjects or sample.effective_size) / sample.design_effect
     return {
         variable: LatentDistribution(
-            Deconvolved.of(solved.fit, block, block.weights, j).pooled(), _moment_error(solved, j)
+            Deconvolved.of(solved.fit, block, block.weights, j).pooled(),
+            _moment_error(solved, j),
+            float(np.sqrt(sample.mean_error[j, j])),
+            size,
         )
         for j, variable in enumerate(noisy)
     }

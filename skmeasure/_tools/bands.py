@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._inference.true_distribution import Distribution, SamplingError
+from .._inference.true_distribution import Distribution, LatentDistribution, SamplingError
 from .._numerics.batched import Array
 from .._numerics.cells import ROUNDING, Cells
 from .results import Results
@@ -41,6 +41,7 @@ class Bands:
         """``stated`` is an entry of ``quantiles``. Pooled fits share the first one's edges."""
         cuts = _read_cuts(name, stated)
         first = _cells(fits[0], name, cuts)
+        _refuse_heaped_readings(fits[0], name, first, cuts)
         edges = _edges(name, first, cuts)
         middles = (edges[:-1] + edges[1:]) / 2
         by_fit = [first, *(_cells(fit, name, edges[1:-1]) for fit in fits[1:])]
@@ -161,6 +162,27 @@ def _read_cuts(name: str, stated: Any) -> Array:
         f"probabilities between them, such as [0.25, 0.75], with at least {_MIN_SHARE:.0%} in each "
         f"band; got {stated!r}. To compare values of the column, use per."
     )
+
+
+def _refuse_heaped_readings(fit: Results, name: str, true: Cells, cuts: Array) -> None:
+    """Refuse a cut within a floor or a ceiling of the readings that the fit has smoothed away."""
+    distribution = fit.distribution(fit.variable(name))
+    if not (isinstance(distribution, LatentDistribution) and distribution.smooths_heaps):
+        return
+    readings = _cells(fit.as_naive(), name, cuts)
+    for end, inner in ((0, cuts[0]), (-1, 1 - cuts[-1])):
+        share = readings.shares[end]
+        is_heap = readings.lows[end] == readings.highs[end] and share > inner + _MIN_SHARE
+        if is_heap and true.lows[end] < true.highs[end]:
+            outside = np.array([share + _MIN_SHARE / 2, (1 + share) / 2])
+            example = np.sort(1 - outside if end else outside).round(2).tolist()
+            raise ValueError(
+                f"{name!r} reads {readings.means[end]:.6g} in {share:.0%} of the sample. The fit "
+                "takes its true values to be smooth, so a limit among those ties would mean "
+                "nothing. If they are true zeros, state the error as Multiplicative; if they are "
+                "at a detection limit, as Censored. Or keep them in one band, with "
+                f"quantiles={{{name!r}: {example}}}."
+            )
 
 
 def _edges(name: str, cells: Cells, cuts: Array) -> Array:

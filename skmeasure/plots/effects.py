@@ -269,15 +269,16 @@ class ForestDisplay(Display):
         ax.axvline(null_effect, color="0.4", lw=0.8, zorder=0)
         for line in lines[np.equal(printed[title], "not estimable")]:
             ax.text(null_effect, line, " not estimable", va="center", color="0.4")
+        # The test for trend goes beside the lowest band's marker, on the side with more room.
+        has_room_above = max(limits) * min(limits) > 1 if is_ratio else max(limits) > -min(limits)
         for line, p_value in enumerate(printed.get(TREND_TITLE, ())):
             if p_value:
                 ax.annotate(
                     f"{TREND_TITLE} {p_value}",
-                    (1, line),
-                    xycoords=ax.get_yaxis_transform(),
-                    xytext=(-4, 0),
+                    (null_effect, line),
+                    xytext=(8 if has_room_above else -8, 0),
                     textcoords="offset points",
-                    ha="right",
+                    ha="left" if has_room_above else "right",
                     va="center",
                     color="0.4",
                 )

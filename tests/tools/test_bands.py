@@ -1,5 +1,7 @@
 """effect_table(quantiles=), against formulas and against averages over the true values."""
 
+from ast import literal_eval
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
+from skmeasure._inference import true_distribution
 
 
 def sample(n=4000, seed=0, noise=1.0):
@@ -112,6 +115,17 @@ def test_the_naive_columns_are_the_naive_estimators_table(line):
     assert table["naive_upper"] == pytest.approx(naive["upper"], rel=1e-3)
 
 
+@pytest.mark.parametrize("estimator", [sm.CorrectedScoreRegressor, sm.NaiveRegressor])
+def test_the_naive_bands_of_a_biased_reading_are_in_its_own_units(estimator):
+    X, y, x = sample(1500)
+    X = X.assign(x=3 + 2 * X.x, gold=pd.Series(x[:300]))
+    model = estimator(error_variance={"x": sm.Validation("gold")}).fit(X, y)
+    rows = band_rows(sm.effect_table(model, quantiles={"x": 3}), "x")
+    assert rows.naive.to_numpy() == pytest.approx(
+        model.naive_estimates_[1] * contrasts_of(X.x, X.x, 3)
+    )
+
+
 @pytest.mark.parametrize("column", ["x", "z"])
 def test_weights_count_as_repeated_rows(column):
     X, y, _ = sample(1000)
@@ -131,6 +145,13 @@ def standard_error(table):
     return (table["upper"][0] - table["lower"][0]) / (2 * 1.96)
 
 
+@pytest.fixture
+def without_shape(monkeypatch):
+    """Leave only the sampling error, which can be derived."""
+    monkeypatch.setattr(true_distribution, "_SHAPE_SD", 1e-9)
+
+
+@pytest.mark.usefixtures("without_shape")
 @pytest.mark.parametrize(
     ("error", "variance"), [(0.0, 0.0), (0.3, 0.3), (sm.Reliability(1 / 1.3), 0.3)]
 )
@@ -152,6 +173,7 @@ def test_the_standard_error_allows_for_the_distribution(error, variance):
     assert standard_error(table) == pytest.approx(influence.std() / np.sqrt(n), rel=0.03)
 
 
+@pytest.mark.usefixtures("without_shape")
 def test_an_estimated_error_variance_moves_the_bands_against_the_slope():
     """With few replicates, the contrast's relative error is half the slope's: it is ∝ 1 / SD(X)."""
     generator = np.random.default_rng(0)
@@ -164,6 +186,18 @@ def test_an_estimated_error_variance_moves_the_bands_against_the_slope():
     slope = sm.effect_table(model)
     relative = [standard_error(table) / table["estimate"][0] for table in (bands, slope)]
     assert relative[0] / relative[1] == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_interval_allows_for_a_sharp_end_that_the_error_hides():
+    """So precise a slope leaves the second quintile's contrast a bias of many sampling errors."""
+    generator = np.random.default_rng(0)
+    x = generator.gamma(1.5, 1.5**-0.5, 30_000)
+    model = sm.CorrectedScoreRegressor(error_variance=0.3)
+    model.fit(generator.normal(x, 0.3**0.5)[:, None], generator.normal(x, 0.5))
+    table = sm.effect_table(model, quantiles={0: 5})
+    truth = contrasts_of(x, x, 5)
+    assert ((table["lower"] < truth) & (truth < table["upper"])).all()
+    assert (table["upper"] - table["lower"] < 0.3).all()
 
 
 def test_interactions_hold_the_partner_at_its_reference_or_at_a_value():
@@ -252,6 +286,17 @@ def test_a_heap_that_leaves_two_bands_is_refused_with_advice_that_works():
         sm.effect_table(model, quantiles={"dose": 5})
     table = sm.effect_table(model, quantiles={"dose": [0.425, 0.925]})
     assert list(table["band_lower"][:2]) == [0, 75]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_limit_is_not_put_within_a_heap_of_noisy_readings(sign):
+    X, y = with_floor(0.5)
+    model = sm.CorrectedScoreRegressor(error_variance=50)
+    model.fit(sign * X[["dose"]], y)
+    with pytest.raises(ValueError, match="in 50% of the sample") as caught:
+        sm.effect_table(model, quantiles={"dose": 5})
+    advised = literal_eval(str(caught.value).split("quantiles=")[1].rstrip("."))
+    assert len(sm.effect_table(model, quantiles=advised)["estimate"]) == 2
 
 
 @pytest.mark.parametrize(
