@@ -85,10 +85,13 @@ class Spline:
 @documented
 @dataclass(frozen=True)
 class Steps:
-    """Bands of a column, with an indicator for each band above the lowest.
+    """A risk that jumps at given values of a column, and is constant between them.
 
-    The risk is taken as constant within each band, so do not use bands to summarise a smooth
-    effect. A value at a cut is in the band above it. Call it on values to get the indicators.
+    It does not summarise a smooth effect. For quintiles or other bands of one, fit a
+    :class:`Spline` and call :func:`effect_table` with ``quantiles``.
+
+    Each band above the lowest has an indicator, and a value at a cut is in the band above it. Call
+    it on values to get the indicators.
 
     Parameters
     ----------

@@ -9,7 +9,7 @@ from .._inference.importances import column_importances
 from .._study.study import Study
 from ..curves import Spline
 from .decision_report import DecisionReport
-from .error_reports import error_model, misclassification
+from .error_reports import conditional_reliabilities, error_model, misclassification
 from .wrappers import SelectorGuard
 
 
@@ -51,6 +51,10 @@ class FittedAttributes(SelectorGuard):
         The error variance of each noisy variable, averaged over the rows.
     reliability_ : dict
         The reliability ratio Var(X) / Var(W) of each noisy variable.
+    conditional_reliability_ : dict
+        The reliability of each variable with classical error, given the other columns: one less its
+        error variance over the variance of its reading that they leave. In a linear model, ignoring
+        the error multiplies its slope by that.
     error_model_ : Report
         The estimated parameters of the error model, with the columns variable, part, estimate, se
         and rows.
@@ -104,6 +108,7 @@ class FittedAttributes(SelectorGuard):
         self.variable_ranges_ = study.variables.ranges
         self.error_variance_ = dict(zip(noisy, study.error_variances.tolist(), strict=True))
         self.reliability_ = dict(zip(noisy, study.reliabilities.tolist(), strict=True))
+        self.conditional_reliability_ = conditional_reliabilities(study)
         self.error_model_ = error_model(study, fit.sandwich.error_model_ses)
         self.decisions_ = DecisionReport.of(fit.decisions)
         self.misclassification_ = misclassification(study)

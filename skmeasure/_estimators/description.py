@@ -16,11 +16,14 @@ from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
 from .._text import listing
 from ..curves import Spline, Steps
+from .error_reports import conditional_reliabilities
 
 #: With this many degrees of freedom, t is too close to the normal distribution to mention.
 _NEARLY_NORMAL_DF = 200
 #: A standard error is listed if ``differential=False`` would leave under this share of it.
 _NOTICEABLY_NARROWER = 0.95
+#: A correction that multiplies a slope by more than this gets a sentence.
+_LARGE_CORRECTION = 3
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,18 @@ def describe(
         remarks = [f"Checks waived: {listing(waived, 40)}.", *remarks]
     if fit.decisions:
         remarks = [*remarks, "The choices that this fit made from the data are in decisions_."]
+    conditional = conditional_reliabilities(study)
     return Description(
         title=_title(fit, method),
         outcome=_outcome(study),
         standard_errors=_standard_errors(study),
         degrees_of_freedom=_degrees_of_freedom(fit),
-        error_model=[*_error_model(study, method), *_if_nondifferential(fit, nondifferential)],
+        error_model=[
+            *_reliabilities(study, conditional),
+            *_large_corrections(fit, conditional),
+            *_error_model(study, method),
+            *_if_nondifferential(fit, nondifferential),
+        ],
         coding=_coding(study),
         penalty=_penalty(alpha),
         remarks=remarks,
@@ -215,16 +224,67 @@ def _degrees_of_freedom(fit: Fit[Any]) -> str:
     return f"Intervals and tests use t on {' to '.join(ends)} degrees of freedom."
 
 
-def _error_model(study: Study, method: Method[Any]) -> list[str]:
+def _reliabilities(study: Study, conditional: dict[str, float]) -> list[str]:
     spec = study.builder.spec
     lines = []
     for predictor, error, reliability in zip(
         spec.noisy, study.error_variances, study.reliabilities, strict=True
     ):
-        lines.append(
+        text = (
             f"{predictor.name}: error variance {error:.4g} ({predictor.error.origin}), "
-            f"reliability {reliability:.3f}."
+            f"reliability {reliability:.3f}"
         )
+        if predictor.name in conditional and len(spec.predictors) > 1:
+            text += f", or {conditional[predictor.name]:.3f} given the other columns"
+        lines.append(f"{text}.")
+    return lines
+
+
+def _large_corrections(fit: Fit[Any], conditional: dict[str, float]) -> list[str]:
+    """Name the noisy columns whose slopes the correction more than triples."""
+    terms = fit.builder.terms
+    lines = []
+    for j in np.sort(fit.builder.noisy_indices):
+        predictor = fit.builder.spec.noisy[j]
+        if predictor.name not in conditional:
+            continue
+        reliability = conditional[predictor.name]
+        variable = fit.builder.spec.noisy_variables[j]
+        own = [
+            t
+            for t, term in enumerate(terms.products)
+            if any(terms.parents[f] == variable for f in term)
+        ]
+        is_unreliable = reliability < 1 / _LARGE_CORRECTION
+        # A biased reading's naive slope is in other units, and a curve has no one slope.
+        if len(own) == 1 and Role.BIASED not in predictor.error.roles:
+            corrected = fit.wald.estimates[own[0]]
+            naive = fit.as_naive.wald.estimates[own[0]]
+            # Beside a reliable reading, a ratio of two slopes near zero is only noise.
+            has_moved = abs(corrected - naive) > np.sqrt(fit.wald.variances[own[0]])
+            is_tripled = abs(corrected) > _LARGE_CORRECTION * abs(naive) > 0
+            if not (is_tripled and (is_unreliable or has_moved)):
+                continue
+            verb = (
+                "multiplies its slope"
+                if corrected * naive > 0
+                else "reverses its slope and multiplies it"
+            )
+            text = f"{verb} by {abs(corrected / naive):.1f}, from {naive:.3g} to {corrected:.3g}"
+        elif is_unreliable and reliability > 0:
+            text = f"multiplies a straight line's slope by about {1 / reliability:.1f}"
+        else:
+            continue
+        lines.append(
+            f"{predictor.name}: the correction {text}. So large a correction depends heavily on "
+            "the error variances; skmeasure.sensitivity shows how."
+        )
+    return lines
+
+
+def _error_model(study: Study, method: Method[Any]) -> list[str]:
+    spec = study.builder.spec
+    lines = []
     for reading, reference in reference_names(study.builder).items():
         lines.append(
             f"{reference}: the estimate is per unit of true {reference}, with {reading} as its "
@@ -316,8 +376,10 @@ def _coding(study: Study) -> list[str]:
             lines.append(f"{study.variables.names[j]}: natural cubic spline, knots at {knots}.")
         elif isinstance(curve.stated, Steps) and j in study.builder.terms.corrected:
             lines.append(
-                f"{study.variables.names[j]}: the risk is taken as constant within each band. If "
-                "it rises smoothly, these effects are overstated: fit a Spline."
+                f"{study.variables.names[j]}: the risk is taken to jump at the cuts, and to be "
+                "constant between them. If it rises smoothly, these effects are overstated. To "
+                "compare quintiles or other bands of a smooth risk, fit a Spline and call "
+                "skmeasure.effect_table with quantiles=."
             )
     return lines
 

@@ -1,8 +1,12 @@
-"""The tables of the estimated error model: ``error_model_`` and ``misclassification_``."""
+"""The reports on the error model: its estimates, its matrices and the reliabilities it implies."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from .._error_model.measurement import measure
 from .._error_model.recorded import Recorded
+from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._study.study import Study
@@ -49,6 +53,33 @@ def misclassification(study: Study) -> dict[str, Report]:
         columns = {"true level": list(labels), **dict(zip(labels, probabilities.T, strict=True))}
         reports[name] = Report([f"The probability of each recorded level of {name}."], columns)
     return reports
+
+
+def conditional_reliabilities(study: Study) -> dict[str, float]:
+    """Return the diagonal of the attenuation matrix I − Var(W | Z)⁻¹ Var(U), by variable.
+
+    With independent errors an entry is 1 − Var(U) / Var(W given Z and the other readings). A
+    Berkson error does not attenuate, and has none.
+    """
+    builder = study.builder
+    problem = study.problem.covariate_sample
+    if builder.spec.noisy and not builder.terms.corrected:
+        builder = replace(builder.correcting_all(), has_states=False)
+        measured = measure(study.readings, builder.parameters, study.outcome.y)
+        rows = np.flatnonzero(study.sampling.weights)
+        block = builder.block(measured, rows, study.sampling.weights[rows])
+        problem = Problem(builder.model, (block,), problem.penalty)
+    classical = problem.model.measurement.classical
+    if not len(classical):
+        return {}
+    error = problem.mean_error[np.ix_(classical, classical)]
+    # The readings are standardised. A reading that the other columns determine has no reliability.
+    variances = problem.regression.residual_covariance + 1e-12 * np.eye(len(error))
+    reliabilities = np.maximum(1 - np.diag(np.linalg.solve(variances, error)), 0)
+    indices = builder.noisy_indices[classical]
+    return {
+        builder.spec.noisy[indices[j]].name: float(reliabilities[j]) for j in np.argsort(indices)
+    }
 
 
 def error_lines(report: Report) -> list[str]:
