@@ -59,6 +59,11 @@ ERROR_BAR_VALUES = 6
 BIAS_PER_ZERO_COUNT = 1.5
 #: Where readings are missing, this many rows must have a reading of every noisy variable.
 COMPLETE_ROWS = 5
+#: A censored column, and its sub-study, need this many rows within the limits.
+MIN_UNCENSORED_ROWS = 10
+#: Censored replicates estimate the error in the rows whose mean is within the limits by this many
+#: SDs of a reading about that mean.
+CLEAR_OF_LIMIT_SDS = 2.0
 #: With a ridge penalty and under this many rows for each term, the correlations between the columns
 #: are shrunk.
 ROWS_PER_TERM_UNSHRUNK = 10
@@ -247,6 +252,9 @@ SCREENED_ERROR = 0.8
 #: The likelihood is refused if y narrows the SD of X given its reading by over this factor, which
 #: is as much as the finest quadrature resolves.
 SHARP_OUTCOME_RATIO = 7.0
+#: Under a multiplicative error, a regressor's integrals are sized for the readings up to this
+#: quantile, and its grid gives the higher ones no weight.
+RESOLVED_QUANTILE = 0.99
 #: Distinct rows of counts are taken for a table of sums if ignoring the misclassified levels leaves
 #: at most this fraction of them distinct.
 SUMMED_COUNTS_SHARE = 0.75

@@ -29,6 +29,8 @@ class Curves:
     jumps: tuple[Array, ...]
     #: Each curve is a product of factors. A factor is (variable, index of one of its functions).
     products: tuple[tuple[tuple[int, int], ...], ...]
+    #: Shape (curves, noisy variables): the vectors a, if each curve is a multiple of exp(aᵀx).
+    exponents: Array | None = None
 
     def __len__(self) -> int:
         return len(self.products)
