@@ -1,7 +1,7 @@
 """Ways to state a continuous variable's error. Each can replace a number in ``error_variance``."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal
@@ -297,6 +297,119 @@ class Berkson:
 
     def __post_init__(self) -> None:
         _check_non_negative(self.variance, "A Berkson variance")
+
+
+def _wrappers(stated: Any) -> list[Any]:
+    """List a ``Censored`` or ``Multiplicative`` statement and those that it wraps."""
+    is_wrapper = isinstance(stated, Censored | Multiplicative)
+    return [stated, *_wrappers(stated.error)] if is_wrapper else []
+
+
+def _check_wrapped(wrapper: "Censored | Multiplicative") -> None:
+    wrappers = _wrappers(wrapper)
+    name = type(wrapper).__name__
+    if len(set(map(type, wrappers))) < len(wrappers):
+        raise ValueError(f"{name} is stated twice for one column. State it once.")
+    error = wrappers[-1].error
+    if error is None or isinstance(error, str | Mapping | Sequence | ScaledError):
+        raise ValueError(
+            f"{name} wraps the error of one column, as in error_variance={{'crp': {name}("
+            f"Reliability(0.8){', below=0.1' if isinstance(wrapper, Censored) else ''})}}; got "
+            f"{error!r}."
+        )
+    limits = [x for w in wrappers if isinstance(w, Censored) for x in (w.below, w.above)]
+    if len(wrappers) > 1 and any(isinstance(x, Real) and float(x) <= 0 for x in limits):
+        raise ValueError(
+            "The limits of a multiplicative reading are in its own units, not logarithms, so they "
+            "must be positive. To take zeros as censored, give the detection limit."
+        )
+
+
+@documented
+@dataclass(frozen=True)
+class Censored:
+    """A reading at or beyond a limit is known only to be so, whatever value stands in for it.
+
+    That describes a detection limit, or a top-coded answer. It also serves where rows were left out
+    for having a reading beyond the limit. The limits apply to readings and to replicates, and not
+    to true values or references.
+
+    Parameters
+    ----------
+    error : object
+        Any statement of a numeric column's error. It describes the reading as it would be without
+        the limits.
+    below : float or str, optional
+        The lower limit, in the column's own units, or the name of a column that holds each row's.
+    above : float or str, optional
+        The upper limit, likewise.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+    >>> X = np.where(data.data < -0.5, -9, data.data)
+    >>> model = sm.LandweberFridmanClassifier(error_variance=sm.Censored(0.3, below=-0.5))
+    >>> model.fit(X, data.target).coef_.round(1)
+    array([[1.]])
+    """
+
+    error: Any
+    below: float | str | None = None
+    above: float | str | None = None
+
+    def __post_init__(self) -> None:
+        limits = [limit for limit in (self.below, self.above) if limit is not None]
+        numbers = [x for x in limits if isinstance(x, Real) and math.isfinite(x)]
+        names = [x for x in limits if isinstance(x, str)]
+        if not limits or len(numbers) + len(names) < len(limits):
+            raise ValueError(
+                "Censored needs a limit as below=, above= or both. Each is a finite number or the "
+                f"name of a column; got below={self.below!r} and above={self.above!r}."
+            )
+        if len(numbers) == 2 and float(numbers[0]) >= float(numbers[1]):
+            raise ValueError(
+                f"below={self.below!r} and above={self.above!r} would censor every reading. below "
+                "is the lower limit."
+            )
+        _check_wrapped(self)
+
+
+@documented
+@dataclass(frozen=True)
+class Multiplicative:
+    """The error multiplies the true value: log W = log X + U. A reading of zero is a true zero.
+
+    The terms, the knots and all the results stay in the column's own units. For an effect that is
+    linear in the logarithm, take logarithms of the column yourself, and state an ordinary error.
+
+    Parameters
+    ----------
+    error : object
+        Any statement of a numeric column's error. It describes the error of the natural logarithm,
+        in the rows that are not zero. A coefficient of variation c gives the variance log(1 + c²).
+
+    References
+    ----------
+    {Carroll}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skmeasure as sm
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.lognormal(0, 0.6, 5000) * (rng.random(5000) < 0.7)
+    >>> X = (x * rng.lognormal(0, 0.4, 5000))[:, None]
+    >>> model = sm.CorrectedScoreRegressor(error_variance=sm.Multiplicative(0.4**2))
+    >>> model.fit(X, rng.normal(2 * x)).coef_.round(1)
+    array([2.])
+    """
+
+    error: Any
+
+    def __post_init__(self) -> None:
+        _check_wrapped(self)
 
 
 @documented

@@ -42,12 +42,18 @@ class Curve:
         if not self.names:
             remedy = (
                 "Give a function that is finite at every value, such as lambda x: "
-                "np.log(np.maximum(x, 0.1)). For an error that multiplies, log the reading and "
-                "state the error on that scale."
+                "np.log(np.maximum(x, 0.1)). If the error multiplies the true value, state it "
+                "with Multiplicative."
             )
         raise ValueError(
             f"The curve of {self.key!r} is not finite at {raw[~finite][0]:g}. {remedy}"
         )
+
+    @property
+    def at_zero(self) -> Array | None:
+        """The terms where the user's value is zero, or None if they are not finite there."""
+        terms = self._terms(np.zeros(2))[:, 0]
+        return terms if np.isfinite(terms).all() else None
 
     def held(self, centre: float, scale: float, standardised: Array) -> Array:
         """Evaluate the terms at the nodes of an integral, which are clipped to the domain."""

@@ -24,6 +24,7 @@ from ..error_statements import (
     Validation,
 )
 from .header import Header
+from .recording import Recording, unwrapped
 from .table import Table, read_table
 
 
@@ -103,6 +104,15 @@ class ErrorSpec:
         columns = [table.numbers(position, gaps=gaps) for position in positions]
         return columns[0][None] if len(columns) == 1 else np.array(columns)
 
+    @property
+    def n_limited_columns(self) -> int:
+        """How many of its columns in X are readings or replicates, to which limits apply."""
+        return sum(self.roles[j] == self.roles[0] for j in self.present)
+
+    def with_recording(self, name: str, recording: Recording) -> Self:
+        """Put any external sample on the error's scale."""
+        return self
+
     def best(self, columns: Array) -> Array:
         """Average each row's columns of the best role that it has, to stand for the truth."""
         result = np.full(columns.shape[1], np.nan)
@@ -129,6 +139,11 @@ class KnownVariance(ErrorSpec):
     def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
         origin = self.origin if np.isclose(slope**2, 1) else "as stated, in the transformed units"
         return replace(self, variance=self.variance * slope**2, origin=origin)
+
+
+@dataclass(frozen=True)
+class NoError(ErrorSpec):
+    """A censored reading that is otherwise exact. It is noisy, as its limits need a method."""
 
 
 @dataclass(frozen=True)
@@ -229,6 +244,8 @@ class ExternalSample:
     table: Table
     #: Predictors whose samples have the same fingerprint were studied in the same rows.
     fingerprint: int
+    #: Shape (2, rows of that sample), if the readings are censored.
+    limits: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -275,12 +292,23 @@ class Substudy(ErrorSpec):
             self, references=tuple(references), data=None, present=present, outside=sample
         )
 
+    def with_recording(self, name: str, recording: Recording) -> Self:
+        if self.outside is None:
+            return self
+        n_limited = self.roles.count(self.roles[0])
+        read = recording.read(name, self.outside.readings, n_limited, self.outside.table)
+        return replace(
+            self, outside=replace(self.outside, readings=read.values, limits=read.limits)
+        )
+
     def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
         renamed = dict(zip(self.present, labels, strict=True))
         references = tuple(renamed.get(j, column) for j, column in enumerate(self.references))
         outside = self.outside
         if outside:
             outside = replace(outside, readings=intercept + slope * outside.readings)
+        if outside and outside.limits is not None:
+            outside = replace(outside, limits=np.sort(intercept + slope * outside.limits, axis=0))
         return replace(self, references=references, outside=outside)
 
 
@@ -309,9 +337,12 @@ def _substudy(
 
 def parse_error(stated: Any) -> ErrorSpec | None:
     """Give the specification of a user's statement, or None if it is no statement of an error."""
+    stated, recording = unwrapped(stated)
     match stated:
         case ErrorSpec():
             return stated
+        case Reliability(value=1) | Real(real=0) if recording.is_censored:
+            return NoError()
         case Reliability():
             return KnownReliability(stated)
         case PerRow():

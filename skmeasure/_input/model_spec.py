@@ -14,6 +14,7 @@ from .formula import Formula
 from .header import At, Header
 from .levels import with_classes
 from .predictor import Predictor, find_predictor
+from .recording import PLAIN
 from .table import Table
 from .validated import Misclassification, Validated
 
@@ -100,6 +101,11 @@ class ModelSpec:
         return bool(noisy & (squared | set(formula.curves))) or max(degrees, default=0) > 1
 
     @property
+    def has_plain_readings(self) -> bool:
+        """Whether no reading is censored, or has a multiplicative error."""
+        return all(predictor.recording.is_plain for predictor in self.noisy)
+
+    @property
     def crosses_noisy(self) -> bool:
         """Whether some interaction holds a noisy predictor."""
         factors = (factor for pair in self.formula.interactions for factor in pair)
@@ -149,7 +155,8 @@ class ModelSpec:
         predictors = list(self.predictors)
         for j, predictor in enumerate(predictors):
             if predictor.noisy and predictor.error.is_internal:
-                predictors[j] = replace(predictor, error=Validated((At(predictor.positions[1]),)))
+                error = Validated((At(predictor.positions[1]),))
+                predictors[j] = replace(predictor, error=error, recording=PLAIN)
         return replace(self, predictors=tuple(predictors))
 
     def for_rows(self, table: Table, used: Array) -> "ModelSpec":

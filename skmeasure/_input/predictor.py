@@ -6,6 +6,7 @@ from typing import Any
 from .._text import listing
 from .error_specs import EXACT, ErrorSpec
 from .header import Header
+from .recording import PLAIN, Recording
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Predictor:
     error: ErrorSpec = EXACT
     #: The levels of a text column; the first is the reference.
     levels: tuple[str, ...] | None = None
+    recording: Recording = PLAIN
 
     @property
     def noisy(self) -> bool:

@@ -14,13 +14,14 @@ from .error_specs import Role, Substudy
 from .header import Header
 from .model_spec import OUTCOME, ModelSpec
 from .predictor import Predictor
+from .recording import RecordedValues
 from .table import Table
 from .validated import Misclassification, Validated
 
 
 @dataclass(frozen=True)
 class Readings:
-    """The numbers of each predictor, as they stand in the table."""
+    """The numbers of each predictor. Those of a noisy one are on the scale of its error."""
 
     spec: ModelSpec
     n_rows: int
@@ -32,6 +33,8 @@ class Readings:
     pairs: dict[int, Array] = field(default_factory=dict)
     #: Each row's stated probability of validation.
     probability: Array | None = None
+    #: By position among the noisy predictors, those that are censored or multiplicative.
+    recorded: dict[int, RecordedValues] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.n_rows
@@ -41,6 +44,16 @@ class Readings:
         """Each noisy predictor, with its columns."""
         pairs = zip(self.spec.predictors, self.columns, strict=True)
         return [(predictor, columns) for predictor, columns in pairs if predictor.noisy]
+
+    @property
+    def limits(self) -> dict[int, Array]:
+        """By position among the noisy predictors, the limits of those that are censored."""
+        return {j: each.limits for j, each in self.recorded.items() if each.limits is not None}
+
+    @property
+    def zeros(self) -> dict[int, Array]:
+        """By the same position, the rows in which a multiplicative predictor is zero."""
+        return {j: each.zeros for j, each in self.recorded.items() if each.zeros is not None}
 
     @property
     def offset(self) -> Array | None:
@@ -58,8 +71,10 @@ class Readings:
         self, header: Header, used: Array | bool, remedy: str, of_method: bool = False
     ) -> None:
         """Refuse the used rows that have no reading of some noisy predictor."""
-        for predictor, columns in self.noisy:
+        for j, (predictor, columns) in enumerate(self.noisy):
             gaps = np.asarray(np.isnan(columns[: len(predictor.readings)]).all(axis=0) & used)
+            if j in self.zeros:
+                gaps &= ~self.zeros[j]
             labels = list(predictor.labels[: len(predictor.readings)])
             if header.labels:
                 keep = f"X[{labels}].notna().any(axis=1)"
@@ -78,10 +93,18 @@ def read_predictors(table: Table, spec: ModelSpec, used: Array | bool = True) ->
     """Read every column that has a role. Rows that are not ``used`` may hold unknown levels."""
     pairs = dict[int, Array]()
     columns = list[Array]()
+    recorded = dict[int, RecordedValues]()
     for j, predictor in enumerate(spec.predictors):
         if isinstance(predictor.error, Validated):
             pairs[j] = predictor.error.pair(table, predictor.positions, used)
             columns.append(predictor.error.variables(pairs[j][0]))
+        elif predictor.noisy and not predictor.recording.is_plain:
+            values = predictor.error.read(table, predictor.positions)
+            measuring, bars = np.split(values, [len(predictor.readings)])
+            n_limited = predictor.error.n_limited_columns
+            read = predictor.recording.read(predictor.name, measuring, n_limited, table, used)
+            recorded[spec.places[predictor.name]] = read
+            columns.append(np.vstack([read.values, bars]))
         else:
             columns.append(_read(table, predictor, predictor.positions, used))
     if spec.outcome:
@@ -95,7 +118,7 @@ def read_predictors(table: Table, spec: ModelSpec, used: Array | bool = True) ->
     stated = spec.probability
     probability = table.numbers(stated.positions[0], gaps=True) if stated else None
     auxiliary = tuple(_read(table, column, column.positions, used) for column in spec.auxiliary)
-    return Readings(spec, table.shape[0], tuple(columns), auxiliary, pairs, probability)
+    return Readings(spec, table.shape[0], tuple(columns), auxiliary, pairs, probability, recorded)
 
 
 def _true_where_known(predictor: Predictor, pair: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from .._numerics.batched import Array
 from .._text import listing
 from ..error_statements import ScaledError, Validation
+from ..misclassified import Misclassified
 from .column import MOST_ORDINAL_LEVELS, Text
 from .error_specs import EXACT, parse_error
 from .formula import StatedTerms
@@ -17,6 +18,7 @@ from .header import At
 from .levels import as_category, outcome_error
 from .model_spec import ModelSpec
 from .predictor import Predictor
+from .recording import Restated, unwrapped
 from .table import MAX_LEVELS, Table
 from .validated import Misclassification, Validated
 
@@ -84,6 +86,7 @@ def references(error_variance: Any, terms: StatedTerms, special: SpecialColumns)
     if _is_keyed(stated):
         for key, error in stated.items():
             columns += (parse_error(error) or EXACT).columns(key)
+            columns += unwrapped(error)[1].columns
     elif np.ndim(np.array(stated, object)):
         columns += map(At, range(len(stated)))
     return columns + terms.references + special.references
@@ -116,6 +119,8 @@ def resolve(
     error_variance, factor = _unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
     auxiliary = {table.header.position(c, "auxiliary") for c in _listed(special.auxiliary)}
+    limits = (column for _, error in entries for column in unwrapped(error)[1].columns)
+    auxiliary.update(table.header.position(column, "Censored") for column in limits)
     outcome = _outcome(table, special)
     probability, entry, baseline, sets, offset = (
         _single_column(table, special, parameter) for parameter in _SINGLE_COLUMNS
@@ -254,7 +259,9 @@ def _checked_covariance(matrix: Array) -> Array:
 
 def _predictor(table: Table, key: Any, stated: Any) -> Predictor:
     """Build the predictor of one entry of ``error_variance``."""
-    error = as_category(table, key, stated) or parse_error(stated)
+    inner, recording = unwrapped(stated)
+    is_category = recording.is_plain or isinstance(inner, Misclassified)
+    error = (as_category(table, key, inner) if is_category else None) or parse_error(stated)
     if error:
         error = error.bound(table.names[key.position] if isinstance(key, At) else key, table.header)
     columns = (error or EXACT).columns(key)
@@ -266,10 +273,24 @@ def _predictor(table: Table, key: Any, stated: Any) -> Predictor:
         raise ValueError(
             f"The error variance of {name!r} is {stated!r}. Give a finite number that is not "
             "negative, a frozen SciPy distribution, or a Reliability, Replicates, PerRow, "
-            "Validation, Reference, Berkson or Misclassified."
+            "Validation, Reference, Berkson, Censored, Multiplicative or Misclassified."
         )
-    levels = error.labels if isinstance(error, Misclassification) and error.dummies else None
-    return Predictor(name, positions, tuple(table.names[p] for p in positions), error, levels)
+    labels = tuple(table.names[p] for p in positions)
+    if isinstance(error, Misclassification):
+        if not recording.is_plain:
+            raise ValueError(
+                f"{name!r} is a misclassified category, so it cannot be Censored or Multiplicative."
+            )
+        return Predictor(name, positions, labels, error, error.labels if error.dummies else None)
+    if recording.is_censored and error.berkson:
+        raise ValueError(
+            f"{name!r} has a Berkson error, so its recorded value is taken as given and cannot be "
+            "Censored. Under that error, selecting rows by the recorded value causes no bias: keep "
+            "those within the limits, and state Berkson alone."
+        )
+    if not isinstance(stated, Restated):
+        error = error.with_recording(name, recording)
+    return Predictor(name, positions, labels, error, recording=recording)
 
 
 def _predictors(
