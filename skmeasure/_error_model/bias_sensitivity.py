@@ -40,10 +40,11 @@ class BiasSensitivity:
         measured = measure(readings, parameters, outcome.y)
         variable = spec.noisy_variables[j]
         y = outcome.signal(weights)
-        if measured.missing is not None:
-            weights = weights * ~measured.missing[j]
+        if measured.unmeasured is not None:
+            weights = weights * ~measured.unmeasured[j]
         weights = weights / weights.sum()
-        values = measured.values - (measured.values @ weights)[:, None]
+        values = measured.on_error_scale(spec)
+        values = values - (values @ weights)[:, None]
         sds = np.sqrt(values**2 @ weights) + 1e-300
         values /= sds[:, None]
         reading = values[variable]
@@ -60,6 +61,8 @@ class BiasSensitivity:
 
 def _is_curved(spec: ModelSpec, predictor: int) -> bool:
     formula = spec.formula
+    if spec.predictors[predictor].recording.is_multiplicative:
+        return True
     if formula.squares is True or predictor in (*(formula.squares or ()), *formula.curves):
         return True
     return any(

@@ -18,6 +18,7 @@ from .._input.readings import Readings
 from .._input.sampling import Sampling
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
+from .._numerics.censored_regression import sides
 from .._numerics.forward_selection import Evidence
 from .._refusal import Refusal
 from .._thresholds import HETEROSCEDASTIC_Z_PER_BIAS, MATERIAL_BIAS, NON_NORMAL_ERROR_Z
@@ -29,6 +30,7 @@ from .misclassification.true_levels import refuse_too_many
 from .parameters import Entry, ErrorParameters, Estimated
 from .stack import Stack
 from .substudies import error_shape as shape
+from .substudies.censoring import uncensored_share
 from .substudies.fitting import Substudies
 from .substudies.observed_errors import ObservedErrors
 from .substudies.rows import Rows
@@ -89,7 +91,8 @@ def stated_error(readings: Readings, weights: Array) -> Estimation:
             continue
         shares = weights * np.isfinite(columns[0])
         if not shares.any():
-            raise ValueError(f"Column {predictor.name!r} holds only NaN. Drop it.")
+            held = "zeros" if j in readings.zeros else "NaN"
+            raise ValueError(f"Column {predictor.name!r} holds only {held}. Drop it.")
         shares /= shares.sum()
         values = np.nan_to_num(columns[0]) - error.mean
         centres[j] = shares @ values
@@ -100,6 +103,9 @@ def stated_error(readings: Readings, weights: Array) -> Estimation:
             unreliability = 1 - error.reliability.value
             stated[j, j] = unreliability * variance
             of_rows = shares * (unreliability * squares - stated[j, j])
+            if j in readings.limits:
+                # Completed readings add no information to those that were seen.
+                of_rows /= shares @ (sides(columns[0], readings.limits[j]) == 0)
             # Each variable's published reliability is one more independent unit.
             of_published = np.eye(size)[j] * error.reliability.se * variance
             entry = Entry("error variance", j, array="stated", index=(j, j), unit=scales[j] ** 2)
@@ -150,9 +156,15 @@ def _with_substudies(
             stack, errors = substudies.fit(heteroscedastic)
         for j in testable:
             tests.fit_distribution(stack, j, errors[j])
+    # Completed readings add no information to those that were seen.
+    shares = {j: uncensored_share(rows, j) for j in rows.layout.studied}
+    estimated = [
+        replace(each, influence=each.influence / shares.get(each.entry.variable, 1))
+        for each in stack.estimated
+    ]
     return Estimation(
         stack.parameters,
-        _join_influences([stated.estimated, stack.estimated], len(readings)),
+        _join_influences([stated.estimated, estimated], len(readings)),
         errors,
         substudies.by_reading,
         stack.notes,

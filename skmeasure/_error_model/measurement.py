@@ -5,14 +5,16 @@ squares estimates X with the error covariance (Λᵀ Σ⁻¹ Λ)⁻¹, and loses
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import numpy as np
 
 from .._input.error_specs import Role
+from .._input.model_spec import ModelSpec
 from .._input.readings import Readings
 from .._numerics.batched import Array
+from .completion import first_held, first_reading
 from .misclassification.true_levels import TrueLevels
 from .parameters import ErrorParameters
 from .substudies.rows import Rows
@@ -40,6 +42,47 @@ class Measurements:
     #: large, so they are not computed until the size limits have been checked.
     true_levels: Callable[[], TrueLevels] | None = None
     offset: Array | None = None
+
+    # The keys of these are positions among the noisy variables.
+    #: The logarithms of the readings that have a multiplicative error, which ``error`` describes.
+    logs: dict[int, Array] = field(default_factory=dict)
+    #: Masks of the true zeros. Their logarithms are fillers, as those of missing readings are.
+    zeros: dict[int, Array] = field(default_factory=dict)
+    #: The limits of each censored variable's values or logarithms, with shape (2, rows).
+    limits: dict[int, Array] = field(default_factory=dict)
+
+    @property
+    def unmeasured(self) -> Array | None:
+        """Shape (k, rows): where a reading is missing or a true zero, if any is."""
+        if not self.zeros:
+            return self.missing
+        result = np.zeros((len(self.berkson), self.values.shape[1]), bool)
+        result[list(self.zeros)] = list(self.zeros.values())
+        return result if self.missing is None else result | self.missing
+
+    def on_error_scale(self, spec: ModelSpec) -> Array:
+        """Return ``values``, with the logarithms in place of the multiplicative readings."""
+        if not self.logs:
+            return self.values
+        values = self.values.copy()
+        values[[spec.noisy_variables[j] for j in self.logs]] = list(self.logs.values())
+        return values
+
+    def as_recorded(self, readings: Readings) -> "Measurements":
+        """Put back whatever stood in for the censored readings, as an ordinary fit takes them."""
+        if not self.limits:
+            return self
+        spec = readings.spec
+        values = self.values.copy()
+        logs = dict(self.logs)
+        for j in self.limits:
+            variable = spec.noisy_variables[j]
+            means = np.ma.masked_invalid(readings.recorded[j].as_recorded).mean(axis=0)
+            values[variable] = np.where(means.mask, values[variable], means)
+            if j in logs:
+                recorded = spec.noisy[j].recording.to_error_scale(values[variable])
+                logs[j] = np.where(np.isfinite(recorded), recorded, logs[j])
+        return replace(self, values=values, logs=logs, limits={})
 
 
 def _differs_by_row(readings: Readings) -> bool:
@@ -105,10 +148,20 @@ class Measurer:
             error[:, joint[:, None], joint] = combination.covariances
             rows = combination.rows
             counts = np.array([rows.count(rows.layout.columns(j)) for j in range(len(noisy))])
+        limits = {j: self._limits(j, values[noisy[j]], error, parameters) for j in readings.limits}
         missing = np.isnan(values[noisy])
         if missing.any():
             values[noisy] = np.where(missing, parameters.centres[:, None], values[noisy])
             error = error * ~(missing.T[:, :, None] | missing.T[:, None])
+        logs = {}
+        for j, predictor in enumerate(spec.noisy):
+            if predictor.recording.is_multiplicative:
+                zeros = readings.zeros.get(j, np.False_)
+                logs[j] = values[noisy[j]].copy()
+                values[noisy[j]] = predictor.recording.from_error_scale(
+                    np.where(zeros, -np.inf, logs[j])
+                )
+                missing[j] &= ~zeros
         true_levels = cache(partial(TrueLevels.of, readings, parameters, self.y))
         return Measurements(
             values,
@@ -118,14 +171,42 @@ class Measurer:
             missing if missing.any() else None,
             true_levels if parameters.matrices else None,
             readings.offset,
+            logs,
+            readings.zeros,
+            limits,
         )
+
+    def _limits(self, j: int, values: Array, error: Array, parameters: ErrorParameters) -> Array:
+        """Carry the limits from the first reading to its values, which are linear in it."""
+        readings = self.readings
+        stated = readings.spec.noisy[j].error
+        margins = readings.limits[j] - first_reading(readings, j)
+        combination = self._combination
+        if combination and j in combination.joint:
+            first = combination.rows.layout.columns(j)[list(stated.present)]
+            first = first[first_held(readings.noisy[j][1][: stated.n_limited_columns])]
+            gains = combination.gains[:, np.searchsorted(combination.joint, j)]
+            gains = gains[np.arange(len(readings)), np.searchsorted(combination.columns, first)]
+            # A validated row has its true value, whatever its reading.
+            is_true = (error[:, j, j] == 0) & stated.is_internal
+            margins = np.sort(np.where(is_true, np.nan, gains) * margins, axis=0)
+            # A bias by the outcome would make the limits depend on y. The narrowest serve all rows.
+            y = combination.rows.covariates[-1]
+            by_outcome = gains * parameters.shifts[first, -1] / parameters.covariate_sds[-1]
+            margins += np.sort([by_outcome * (y - y.min()), by_outcome * (y - y.max())], axis=0)[
+                ::-1
+            ]
+        limits = values + margins
+        return np.where(np.isnan(limits), [[-np.inf], [np.inf]], limits)
 
     def _combination_at(self, parameters: ErrorParameters) -> "_Combination":
         last = self._combination
         if last and last.serves(parameters):
             return last
         rows = Rows.of(self.readings, parameters.covariate_means[-1] if self.y is None else self.y)
-        for j in self.first_only:
+        # A mean of readings has no one limit, so the later ones serve only the error model.
+        censored = [j for j in self.readings.limits if not rows.layout.noisy[j].error.is_internal]
+        for j in (*self.first_only, *censored):
             columns = rows.layout.columns(j)
             is_later = np.isfinite(rows.values[columns]).cumsum(axis=0) > 1
             rows.values[columns] = np.where(is_later, np.nan, rows.values[columns])

@@ -18,6 +18,7 @@ from ..error_use import ErrorUse
 from ..parameters import FIRST_TERM, ErrorParameters
 from ..stack import Members, Stack
 from .bias_terms import Differential, choose_regression, complete_rows, note_omissions
+from .censoring import without_censoring
 from .correlations import fit_occasions, shrink_correlations
 from .error_shape import MAX_ERROR_COMPONENTS
 from .joint_likelihood import refit_by_likelihood
@@ -61,7 +62,17 @@ class Substudies:
             in_substudy = rows.count(rows.layout.reference_columns(j)) >= needed
             selections[j] = examine_selection(rows, start, j, in_substudy, time_at_risk)
             stakes[j] = Stakes(rows, start, j, outcome.signal(weights))
-        return cls(rows, start, outcome, use, selections, stakes)
+            if (
+                j in rows.limits
+                and error.interchangeable
+                and (selections[j].by_reading or error.transport == "calibration")
+            ):
+                raise ValueError(
+                    f"The replicates of {rows.layout.noisy[j].name!r} are censored, and were "
+                    "chosen by their first reading or are to carry over a calibration. The error "
+                    "cannot be estimated from such rows. State its variance inside Censored."
+                )
+        return cls(without_censoring(rows), start, outcome, use, selections, stakes)
 
     @property
     def by_reading(self) -> tuple[int, ...]:

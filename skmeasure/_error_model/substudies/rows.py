@@ -125,6 +125,8 @@ class Rows:
     weights: Array
     #: A mask of the rows of X.
     internal: Array
+    #: By censored variable: the limits of its readings, with shape (2, rows).
+    limits: dict[int, Array]
     #: By variable: the parameters at which ``reference_mean`` was last called, and its result.
     _means: dict[int, tuple[object, tuple[Array, Array]]] = field(default_factory=dict, init=False)
 
@@ -142,7 +144,9 @@ class Rows:
         exact = [columns for predictor, columns in pairs if not predictor.noisy]
         ones = np.ones(len(readings))
         covariates = _covariates(layout, list(chain(*exact, *readings.auxiliary)), y * ones)
-        return cls(layout, values, bars, covariates, ones if weights is None else weights, ones > 0)
+        limits = {j: each - layout.noisy[j].error.mean for j, each in readings.limits.items()}
+        weights = ones if weights is None else weights
+        return cls(layout, values, bars, covariates, weights, ones > 0, limits)
 
     def with_external_samples(self) -> "Rows":
         """Append the rows of each external sample, once even if several variables share it."""
@@ -162,8 +166,11 @@ class Rows:
         ones = np.ones(table.shape[0])
         gaps = np.full_like(ones, np.nan)
         values = np.tile(gaps, (len(layout.roles), 1))
+        limits = dict.fromkeys(self.limits, np.outer([-np.inf, np.inf], ones))
         for j, sample in by_variable.items():
             values[layout.columns(j)] = sample.readings
+            if sample.limits is not None:
+                limits[j] = sample.limits
         exact = [row for predictor in layout.exact for row in read_if_there(table, predictor)]
         for c, external in enumerate(exact, 1):
             _refuse_recoded(layout.covariates[c], self.covariates[c][self.internal], external)
@@ -174,6 +181,7 @@ class Rows:
             list(map(np.append, self.covariates, _covariates(layout, exact, gaps))),
             np.append(self.weights, ones * self.weights[self.main_study].mean()),
             np.append(self.internal, np.zeros(len(ones), dtype=bool)),
+            {j: np.hstack([each, limits[j]]) for j, each in self.limits.items()},
         )
 
     def __len__(self) -> int:
@@ -187,6 +195,7 @@ class Rows:
             covariates=[covariate[rows] for covariate in self.covariates],
             weights=self.weights[rows],
             internal=self.internal[rows],
+            limits={j: limits[:, rows] for j, limits in self.limits.items()},
         )
 
     @property
