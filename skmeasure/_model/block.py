@@ -8,6 +8,7 @@ import numpy as np
 
 from .._numerics import batched
 from .._numerics.batched import Array
+from .._numerics.censored_regression import sides
 from .family import Y
 
 #: The most rows in a block, so that its arrays stay within the processor's cache.
@@ -55,13 +56,17 @@ class Block:
     #: Shape (terms, rows): the function of the exact columns that multiplies each basis function.
     factors: Array
     #: Shape (regressors, rows): what predicts X. In order, those are the exact terms, the error
-    #: bars, the offset, the selected products of exact terms, and the Berkson readings.
+    #: bars, the offset, the selected products of exact terms, the indicators of true zeros, and
+    #: the Berkson readings.
     regressors: Array
     #: Shape (noisy variables, rows): the replicates in each mean, if some error is not normal.
     counts: Array | None = None
     states: LatentClasses | None = None
     #: A part of η that has no coefficient.
     offset: Array | None = None
+    #: Shape (2, noisy variables, rows), if some are censored: the lower and the upper limits. A
+    #: reading at or beyond one is only a working value.
+    limits: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -78,7 +83,15 @@ class Block:
             None if self.counts is None else self.counts[:, index],
             None if self.states is None else self.states[index],
             None if self.offset is None else self.offset[index],
+            None if self.limits is None else self.limits[..., index],
         )
+
+    @cached_property
+    def censored(self) -> Array:
+        """Shape (noisy variables, rows): −1 under the lower limit, 1 over the upper, and else 0."""
+        if self.limits is None:
+            return np.zeros(self.readings.shape, int)
+        return sides(self.readings, self.limits)
 
     @property
     def shares_outcome(self) -> bool:
@@ -117,6 +130,10 @@ class Block:
         return (self[start : start + size] for start in range(0, len(self), size))
 
 
+def no_limits(readings: Array) -> Array:
+    return np.multiply.outer([-np.inf, np.inf], np.ones(readings.shape))
+
+
 def share_error(blocks: Sequence[Block]) -> bool:
     return all(len(b.error) == 1 and (b.error == blocks[0].error).all() for b in blocks)
 
@@ -135,4 +152,5 @@ def joined(blocks: Sequence[Block], y: Y | None = None) -> Block:
         None if blocks[0].counts is None else np.hstack([np.asarray(b.counts) for b in blocks]),
         None,
         None if blocks[0].offset is None else np.hstack([np.asarray(b.offset) for b in blocks]),
+        None if blocks[0].limits is None else np.dstack([np.asarray(b.limits) for b in blocks]),
     )

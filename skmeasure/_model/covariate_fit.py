@@ -191,7 +191,8 @@ def fit_mixture(
     fitted = CovariateModel.of(problem, slopes, mixture, variance_function)
     if not measurement.is_normal:
         sample = problem.pilot.merged()
-        sample = sample[:: 1 + len(sample) // _EM_ROWS]
+        # The censored readings have been completed.
+        sample = replace(sample[:: 1 + len(sample) // _EM_ROWS], limits=None)
         root = np.linalg.cholesky(covariance)
         for _ in range(_EM_STEPS):
             whitened = _em_step(problem, fitted, sample).transformed(np.linalg.inv(root))

@@ -16,8 +16,10 @@ from .._decision import Decision
 from .._numerics import batched
 from .._numerics.basis import Basis
 from .._numerics.batched import Array
+from .._numerics.censored_regression import beyond
 from .._numerics.mixture import NormalMixture
 from .block import Block
+from .measurement_model import MISSING_READING_VARIANCE
 from .problem import Problem
 from .variance_function import VarianceFunction
 
@@ -73,7 +75,8 @@ class CovariateModel:
         """Return the multipliers of D, of shape (k, n) or, if they are constant, (k, 1)."""
         return self.variance_function.scales(block.regressors)
 
-    def posteriors(self, block: Block) -> Iterator[Posterior]:
+    def posteriors(self, block: Block, node: Array | None = None) -> Iterator[Posterior]:
+        """Yield one for each component. ``_placed`` explains ``node``."""
         residuals = self.residuals(block)
         mixture = self.components
         scales = self.scales(block)
@@ -84,11 +87,17 @@ class CovariateModel:
             total = covariance + block.error
             precision = batched.inverse(total)
             deviation = residuals - np.atleast_2d(mean.T).T * scales
-            scaled = batched.apply(precision, deviation)
             log_peak = np.log(proportion) - 0.5 * batched.log_determinant(total)
+            readings = block.readings
+            if node is not None:
+                means = readings - deviation
+                readings, log_ratio = _placed(block, means, total, node)
+                deviation = readings - means
+                log_peak = log_peak + log_ratio
+            scaled = batched.apply(precision, deviation)
             yield Posterior(
                 log_peak - 0.5 * batched.dot(deviation, scaled),
-                block.readings - batched.apply(block.error, scaled),
+                readings - batched.apply(block.error, scaled),
                 block.error @ precision @ covariance + np.diag(self.berkson),
             )
 
@@ -113,3 +122,34 @@ class CovariateModel:
         """Return the basis functions' means given the readings."""
         pairs = zip(*self.weighted_posteriors(block), strict=True)
         return np.sum([p * basis.expected(x.mean, x.covariance) for p, x in pairs], axis=0)
+
+
+def _placed(block: Block, means: Array, covariance: Array, node: Array) -> tuple[Array, Array]:
+    """Place the censored readings at one node of an integral over the values beyond their limits.
+
+    The readings are normal, with these means (k, n) and this covariance (n or 1, k, k). One at a
+    time, a censored one is put at a quantile of its distribution given those that are known or
+    placed. ``node`` has that quantile's normal score, for each variable that is censored in some
+    row. Return the readings, and minus the log density of that placing.
+    """
+    assert block.limits is not None
+    readings = block.readings.copy()
+    log_ratio = np.zeros(len(block))
+    is_pending = block.censored != 0
+    covariance = np.broadcast_to(covariance, (len(block), *covariance.shape[1:]))
+    for j, score in zip(np.flatnonzero(is_pending.any(axis=1)), node, strict=True):
+        rows = np.flatnonzero(is_pending[j])
+        is_pending[j] = False
+        unknown = MISSING_READING_VARIANCE * is_pending.T[rows, None] * np.eye(len(means))
+        precision = batched.inverse(covariance[rows] + unknown)[:, j].T  # (k, rows)
+        deviations = readings[:, rows] - means[:, rows]
+        mean = readings[j, rows] - (precision * deviations).sum(axis=0) / precision[j]
+        sd = precision[j] ** -0.5
+        side = block.censored[j, rows]
+        limit = block.limits[1 * (side > 0), j, rows]
+        readings[j, rows] = beyond(limit, side, mean, sd, special.log_ndtr(score))
+        log_ratio[rows] += special.log_ndtr(side * (mean - limit) / sd)
+        log_ratio[rows] += ((readings[j, rows] - mean) / sd) ** 2 / 2 + np.log(
+            sd * np.sqrt(2 * np.pi)
+        )
+    return readings, log_ratio

@@ -4,6 +4,10 @@ A variable with classical error has W = X + s c(X) U, where s² is the error var
 holds for the row. The error curve c is 1 unless the error is heteroscedastic, and U is standard
 normal unless it has a mixture distribution. A variable with Berkson error has X = W + U instead,
 with U normal. Variables are numbered as in a block's readings, and are standardised.
+
+A multiplicative error is such an error of the logarithm. A true zero has no logarithm: its row is
+given a missing reading, and the factor zero in each term of that variable. A censored reading is
+known only to be beyond one of its block's limits.
 """
 
 from dataclasses import dataclass, field
@@ -12,8 +16,10 @@ from functools import cached_property
 import numpy as np
 
 from .._numerics.batched import Array
+from .block import Block
 from .error_curve import ErrorCurve
 from .error_distribution import ErrorDistribution
+from .taper import Taper
 
 #: A row with no reading of a variable is given this error variance. Its p(w | x) is then flat in
 #: x, so X keeps its distribution given the row's other columns.
@@ -33,6 +39,11 @@ class MeasurementModel:
     #: Whether a new row may have a larger error than any training row. That can happen if rows
     #: state their error variances, or if the true value is known in some rows only.
     error_may_rise: bool = False
+    #: The variables whose error is multiplicative, and those that are censored.
+    multiplicative: tuple[int, ...] = ()
+    censored: tuple[int, ...] = ()
+    #: Shape (2, variables, 1): as in ``Taper``.
+    taper_widths: Array = field(default_factory=lambda: np.zeros(0))
 
     @property
     def is_normal(self) -> bool:
@@ -43,6 +54,10 @@ class MeasurementModel:
     def classical(self) -> Array:
         """The positions of the variables whose error is classical."""
         return np.flatnonzero(self.berkson == 0)
+
+    def taper(self, block: Block) -> Taper:
+        assert block.limits is not None
+        return Taper(block.limits, self.taper_widths)
 
     def error_sd(self, variable: int, row_sd: float, x: Array) -> Array:
         """Return s c(x), the error's SD at the true values x in a row whose s is ``row_sd``."""

@@ -39,7 +39,14 @@ class Model:
     def has_corrected_loss(self) -> bool:
         """Whether its terms and errors allow an unbiased estimate of the loss on true values."""
         is_linear = self.family.is_least_squares and not self.basis.pairs
-        return not self.basis.curves and (self.measurement.is_normal or is_linear)
+        if self.basis.curves or self.measurement.censored:
+            return False
+        return self.measurement.is_normal or is_linear
+
+    @property
+    def n_separate(self) -> int:
+        """How many noisy variables need an axis of their own on a grid. They come first."""
+        return len({*range(self.basis.n_curved), *self.measurement.censored})
 
     @property
     def link(self) -> Symmetric:
@@ -58,7 +65,8 @@ class Model:
         """
         membership = self.function_of == np.arange(1, len(self.basis))[:, None]
         masks = np.split(membership, [self.basis.n_noisy])
-        return [(mask, bool((mask.sum(axis=1) > 1).any())) for mask in masks]
+        linear, higher = (bool((mask.sum(axis=1) > 1).any()) for mask in masks)
+        return [(masks[0], linear), (masks[1], higher or bool(self.measurement.multiplicative))]
 
     @property
     def curvature_differs_by_row(self) -> bool:
@@ -95,7 +103,10 @@ class Model:
     def _factored(self) -> Array:
         """The terms whose factor may be other than 1."""
         interacts = np.bincount(self.function_of)[self.function_of] > 1
-        return np.flatnonzero(interacts | (self.function_of == 0))
+        may_be_zero = (
+            self.function_of > self.basis.n_noisy if self.measurement.multiplicative else False
+        )
+        return np.flatnonzero(interacts | (self.function_of == 0) | may_be_zero)
 
     def sums(self, per_function: Array, factors: Array, weights: Array) -> Array:
         """Sum ``per_term`` over the rows, with weights of shape (rows,) or (sets, rows)."""

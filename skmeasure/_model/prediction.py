@@ -52,7 +52,14 @@ class PosteriorAverage:
         return integral_size(self.model.basis, self.rule)
 
     def predict(self, coef: Array, block: Block) -> Array:
-        return self.model.family.predict_average(self.integrals(coef, block))
+        is_censored = block.censored.any(axis=0)
+        if is_censored.all() or not is_censored.any():
+            return self.model.family.predict_average(self.integrals(coef, block))
+        # Only the censored rows need the further integral over their readings.
+        result = np.empty(len(block))
+        for rows in (is_censored, ~is_censored):
+            result[rows] = self.predict(coef, block[np.flatnonzero(rows)])
+        return result
 
     def integrals(self, coef: Array, block: Block) -> Iterator[tuple[Array, NormalIntegral]]:
         """Pair each component's integral with row weights under which a constant averages to 1."""

@@ -12,7 +12,7 @@ from .._numerics.batched import Array
 from .._numerics.binning import binned
 from .._numerics.regression import hat_values
 from .._thresholds import CROWDED_LEVERAGE, MANY_EXACT_TERMS
-from .block import Block, joined, share_error
+from .block import Block, joined, no_limits, share_error
 from .model import Model
 from .penalty import Penalty
 from .quantities import Quantity
@@ -47,8 +47,11 @@ class Problem:
     is_pilot: bool = False
     #: A problem with the same readings, whose regression need not be fitted again.
     same_readings: "Problem | None" = None
-    #: The rows for fitting X's distribution, without missing or selectively repeated readings.
+    #: The rows for fitting X's distribution, without true zeros, and without missing or selectively
+    #: repeated readings.
     marginal: "Problem | None" = None
+    #: Whether that is for missing or selectively repeated readings, and not only for true zeros.
+    lacks_readings: bool = False
     #: Whether a row's error variance depends on its outcome.
     has_differential_error: bool = False
     #: The risk sets, if the loss is a partial likelihood and not a sum over the rows.
@@ -188,6 +191,18 @@ class Problem:
         model = self.model.with_measurement(error_curves={})
         return replace(self, model=model, groups=tuple(groups), same_readings=self)
 
+    def censored_above(self, limits: dict[int, float]) -> "Problem":
+        """Treat these variables' readings as censored above these limits too."""
+        groups = []
+        for group in self.groups:
+            bounds = no_limits(group.readings) if group.limits is None else group.limits.copy()
+            for j, limit in limits.items():
+                bounds[1, j] = np.minimum(bounds[1, j], limit)
+            groups.append(replace(group, limits=bounds))
+        censored = tuple(sorted({*self.model.measurement.censored, *limits}))
+        model = self.model.with_measurement(censored=censored)
+        return replace(self, model=model, groups=tuple(groups), same_readings=self)
+
     @cached_property
     def designs(self) -> list[tuple[Block, Array]]:
         """Each block with its terms at the readings, which have shape (terms, rows)."""
@@ -253,6 +268,7 @@ class Problem:
         if (
             self.is_pilot
             or self.misclassified
+            or first.limits is not None
             or not has_one_column
             or len(self) < _MIN_BINNED_ROWS
         ):

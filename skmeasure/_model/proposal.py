@@ -4,6 +4,9 @@ Each component of the error's mixture gives one proposal: a normal error, under 
 is normal. For a heteroscedastic error the proposal is only approximate, and is made wide. As in
 importance sampling, the quadrature's weights are then multiplied by the true p(w | x) over the
 proposal's.
+
+A censored reading is integrated over the values beyond its limit, and each node of that integral
+gives one more proposal.
 """
 
 import math
@@ -15,8 +18,8 @@ import numpy as np
 
 from .._numerics import batched
 from .._numerics.batched import Array
-from .._numerics.quadrature import Nodes
 from .._refusal import Refusal
+from .._numerics.quadrature import FixedRule, Nodes
 from .block import Block
 from .covariate_model import CovariateModel, Posterior
 from .error_curve import ErrorCurve
@@ -26,6 +29,8 @@ from .model import Model
 _WIDENING = 1.5
 #: For each unit of that slope, its SD is at least this many times the row's average SD.
 _MIN_SD_PER_SLOPE = 2.0
+#: The nodes of the integral over one censored reading. With more of them, each has fewer.
+_CENSORED_ORDER = 6
 #: Every integral is repeated for each combination of the errors' components.
 _MAX_ERROR_COMPONENTS = 100
 
@@ -46,9 +51,11 @@ class Proposal:
     log_probability: Array | float
     means: Array
     sds: Array
+    #: The node at which the censored readings are placed, if there are any.
+    node: Array | None = None
 
     def posteriors(self, covariate_model: CovariateModel) -> Iterator[Posterior]:
-        for x in covariate_model.posteriors(self.proposed):
+        for x in covariate_model.posteriors(self.proposed, self.node):
             yield replace(x, log_density=x.log_density + self.log_probability)
 
     def importance_ratios(self, nodes: Nodes, centre: Array, loadings: Array) -> Array:
@@ -64,7 +71,9 @@ class Proposal:
             z = ((self.observed.readings[j] - x[j]) / sd - self.means[j]) / self.sds[j]
             proposed_z2 = (self.proposed.readings[j] - x[j]) ** 2 / proposed_variance
             log_variance_ratio = np.log(proposed_variance / (sd * self.sds[j]) ** 2)
-            twice_log += (row_sd > 0) * (log_variance_ratio - z**2 + proposed_z2)
+            # A censored reading is given the error of one at its limit.
+            is_seen = (row_sd > 0) & (self.observed.censored[j] == 0)
+            twice_log += is_seen * (log_variance_ratio - z**2 + proposed_z2)
         return np.exp(np.clip(twice_log / 2, -100, 100))
 
 
@@ -84,12 +93,30 @@ def count_error_components(model: Model, block: Block) -> int:
     return total
 
 
+def censoring_nodes(n_censored: int) -> Nodes:
+    """Return the rule for the integral over this many censored readings."""
+    return FixedRule(max(3, _CENSORED_ORDER + 2 - 2 * n_censored)).fixed(n_censored)
+
+
 def proposals(model: Model, block: Block) -> Iterator[Proposal]:
+    n_censored = 0 if block.limits is None else int(block.censored.any(axis=1).sum())
+    for proposal in _by_error_component(model, block):
+        if not n_censored:
+            yield proposal
+            continue
+        nodes = censoring_nodes(n_censored)
+        for node, weight in zip(nodes.points.T, nodes.weights, strict=True):
+            log_probability = proposal.log_probability + np.log(weight)
+            yield replace(proposal, log_probability=log_probability, node=node)
+
+
+def _by_error_component(model: Model, block: Block) -> Iterator[Proposal]:
     measurement = model.measurement
     if measurement.is_normal:
         yield Proposal(model, block, block, 0.0, np.zeros(0), np.zeros(0))
         return
     counts = np.asarray(block.counts)
+    at_limits = block.readings if block.limits is None else np.clip(block.readings, *block.limits)
     tables = {j: mixture.by_row(counts[j]) for j, mixture in measurement.distributions.items()}
     for components in product(*tables.values()):
         log_probability = np.zeros(len(block))
@@ -105,9 +132,13 @@ def proposals(model: Model, block: Block) -> Iterator[Proposal]:
         error = factor @ factor.mT
         for j, curve in measurement.error_curves.items():
             row_sd = np.sqrt(block.error[:, j, j])
-            w = block.readings[j] - means[j] * row_sd * curve(block.readings[j])
-            readings[j], error[:, j, j] = _normal_approximation(curve, w, row_sd * sds[j])
-        proposed = replace(block, readings=readings, error=error)
+            sd = row_sd * curve(at_limits[j])
+            w = block.readings[j] - means[j] * sd
+            centre, variance = _normal_approximation(curve, w, row_sd * sds[j])
+            readings[j] = np.where(block.censored[j], w, centre)
+            error[:, j, j] = np.where(block.censored[j], (sd * sds[j]) ** 2, variance)
+        limits = None if block.limits is None else block.limits - block.readings + readings
+        proposed = replace(block, readings=readings, error=error, limits=limits)
         yield Proposal(model, block, proposed, log_probability, means, sds)
 
 

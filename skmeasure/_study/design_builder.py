@@ -9,7 +9,7 @@ from .._decision import Decision
 from .._error_model.measurement import Measurements
 from .._error_model.parameters import HETEROSCEDASTIC_RANGE, ErrorParameters
 from .._input.model_spec import ModelSpec
-from .._model.block import Block, LatentClasses
+from .._model.block import Block, LatentClasses, no_limits
 from .._model.covariate_products import ProductRegressor
 from .._model.error_bars import BarRegressor, examine_error_bars
 from .._model.error_curve import ErrorCurve
@@ -21,6 +21,7 @@ from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.batched import Array
+from .tapers import LEAST_WIDTH
 from .terms import Terms
 
 
@@ -47,6 +48,10 @@ class DesignBuilder:
     products: tuple[ProductRegressor, ...] = ()
     #: As in ``Model``.
     variance_regressors: dict[int, Array] = field(default_factory=dict)
+    #: The variables whose true zeros may predict the other noisy variables.
+    zero_regressors: tuple[int, ...] = ()
+    #: By censored variable: the standardised widths of its taper, at its lower and upper limits.
+    taper_widths: dict[int, Array] = field(default_factory=dict)
 
     @property
     def corrects(self) -> bool:
@@ -76,6 +81,7 @@ class DesignBuilder:
         if self.offset:
             names.append("offset")
         names += self.product_names
+        names += [f"{terms.variables[variable]} = 0" for variable in self.zero_regressors]
         names += [terms.variables[terms.noisy[j]] for j in np.flatnonzero(measurement.berkson)]
         return Model(
             self.family,
@@ -99,12 +105,18 @@ class DesignBuilder:
             if index in mixtures:
                 distributions[j] = mixtures[index]
         n_exact = int(np.sum(terms.function_of == 0))
+        widths = [
+            self.taper_widths.get(variable, np.full(2, LEAST_WIDTH)) for variable in terms.noisy
+        ]
         return MeasurementModel(
-            berkson / terms.scale[terms.noisy] ** 2,
+            berkson / terms.reading_scale[terms.noisy] ** 2,
             curves,
             distributions,
             bars=tuple(range(n_exact, n_exact + len(self.bars))),
             error_may_rise=any(error.has_bars or error.is_internal for error in errors),
+            multiplicative=tuple(j for j, v in enumerate(terms.noisy) if v in terms.multiplicative),
+            censored=tuple(j for j, v in enumerate(terms.noisy) if v in terms.censored),
+            taper_widths=np.reshape(widths, (-1, 2)).T[:, :, None],
         )
 
     def _heteroscedastic_curve(self, variable: int, index: int) -> ErrorCurve:
@@ -112,7 +124,7 @@ class DesignBuilder:
         parameters = self.parameters
         in_sds = np.linspace(*HETEROSCEDASTIC_RANGE, 50)
         true = parameters.centres[index] + parameters.scales[index] * in_sds
-        knots = (true - self.terms.centre[variable]) / self.terms.scale[variable]
+        knots = (true - self.terms.reading_centre[variable]) / self.terms.reading_scale[variable]
         # The log SD has half the log variance's slope, and the SD is about half the readings'.
         slope = abs(parameters.log_variance_slope[index]) / 4
         return ErrorCurve(knots, np.sqrt(parameters.variance_multiplier(index, true)), slope)
@@ -121,10 +133,12 @@ class DesignBuilder:
         terms = self.terms
         indices = self.noisy_indices
         measurement = self.model.measurement
-        standardised = terms.standardised(measured.values.take(rows, axis=1), terms.corrected)
-        readings = standardised[terms.noisy]
-        factors = terms.design(standardised, leave_out=terms.corrected)
-        scale = terms.scale[terms.noisy]
+        centre = terms.reading_centre[terms.noisy, None]
+        scale = terms.reading_scale[terms.noisy]
+        readings = measured.on_error_scale(self.spec)[terms.noisy].take(rows, axis=1)
+        readings = (readings - centre) / scale[:, None]
+        zeros = self._zeros(measured, rows)
+        factors = self._factors(measured.values.take(rows, axis=1), zeros)
         error = batched.select(measured.error, rows)[:, indices[:, None], indices]
         error = error / np.outer(scale, scale)
 
@@ -135,9 +149,12 @@ class DesignBuilder:
             regressors.append(self._offset_regressor(measured.offset[rows]))
             offset = measured.offset[rows] / self.family.scale
         regressors += [product(regressors[0]) for product in self.products]
+        regressors += [
+            zeros.get(variable, np.zeros(len(rows))) for variable in self.zero_regressors
+        ]
         regressors.append(readings[measurement.berkson > 0])
 
-        missing = None if measured.missing is None else measured.missing[indices][:, rows]
+        missing = None if measured.unmeasured is None else measured.unmeasured[indices][:, rows]
         if self.error_curves or missing is not None:
             error = self._modelled_error(error, readings, missing)
         counts = None
@@ -145,10 +162,42 @@ class DesignBuilder:
             counts = np.ones(readings.shape, int)
             if measured.counts is not None:
                 counts = measured.counts[indices][:, rows]
+        limits = None
+        if measurement.censored:
+            limits = no_limits(readings)
+            for j in measurement.censored:
+                if indices[j] in measured.limits:
+                    limits[:, j] = (measured.limits[indices[j]][:, rows] - centre[j]) / scale[j]
         block = Block(
-            y, rows, weights, readings, error, factors, np.vstack(regressors), counts, None, offset
+            y,
+            rows,
+            weights,
+            readings,
+            error,
+            factors,
+            np.vstack(regressors),
+            counts,
+            None,
+            offset,
+            limits,
         )
         return replace(block, states=self._states(measured, block)) if self.has_states else block
+
+    def _zeros(self, measured: Measurements, rows: Array) -> dict[int, Array]:
+        """Return the masks of these rows' true zeros, by corrected variable."""
+        terms = self.terms
+        masks = {self.spec.noisy_variables[j]: mask[rows] for j, mask in measured.zeros.items()}
+        for variable in masks.keys() & terms.curves.keys():
+            # This refuses a curve that is not finite at zero.
+            terms.curves[variable](np.full(2, terms.multiplicative[variable].intercept))
+        return {variable: mask for variable, mask in masks.items() if variable in terms.corrected}
+
+    def _factors(self, values: Array, zeros: dict[int, Array]) -> Array:
+        terms = self.terms
+        factors = terms.design(terms.standardised(values, terms.corrected), terms.corrected)
+        for variable, mask in zeros.items():
+            factors[terms.holding(variable)] *= ~mask
+        return factors
 
     def _stated_bars(self, error: Array, variable: int, n_rows: int) -> Array:
         """Return each row's error variance, without the factor by which the user scaled it."""
@@ -186,7 +235,7 @@ class DesignBuilder:
         factors = np.empty((len(levels.values), *block.factors.shape))
         for c, combination in enumerate(levels.values):
             values[levels.variables] = combination[:, None]
-            factors[c] = terms.design(terms.standardised(values, terms.corrected), terms.corrected)
+            factors[c] = self._factors(values, self._zeros(measured, rows))
         has_no_reading = terms.function_of == 0
         regressors = np.repeat(block.regressors[None], len(factors), axis=0)
         regressors[:, : has_no_reading.sum()] = factors[:, has_no_reading]
@@ -251,6 +300,7 @@ class DesignBuilder:
             self.family,
             has_states=has_states,
             offset=self.offset,
+            taper_widths=self.taper_widths,
         )
 
     def problem(self, measured: Measurements, outcome: Outcome, weights: Array) -> Problem:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._decision import Decision
 from .._error_model.bias_sensitivity import BiasSensitivity
+from .._error_model.completion import completed
 from .._error_model.error_use import ERROR_IGNORED, ErrorUse
 from .._error_model.estimation import Estimation, estimate_error, with_matrices
 from .._error_model.measurement import Measurements, Measurer, measure
@@ -29,6 +30,7 @@ from .._thresholds import (
     SAME_SCALE_RATIO,
 )
 from .design_builder import DesignBuilder
+from .tapers import taper_widths
 from .terms import Terms, fit_curves
 from .variables import Variables
 
@@ -139,10 +141,13 @@ def prepare(
 ) -> Study:
     """Estimate the error model, and build the problem. ``alpha`` is the ridge penalty."""
     outcome = outcome.prepared_for(sampling.weights)
+    readings = completed(readings, outcome.y, sampling.weights)
     estimation = estimate_error(readings, outcome, sampling.weights, error_use)
     estimation = with_matrices(estimation, readings, outcome, sampling, error_use)
     parameters = estimation.parameters
     measured = measure(readings, parameters, outcome.y, error_use.first_only)
+    if not error_use.corrects:
+        measured = measured.as_recorded(readings)
     variables = Variables.of(readings.spec, measured, sampling.weights)
     spec = fit_curves(readings.spec, variables)
 
@@ -162,7 +167,16 @@ def prepare(
     has_states = error_use.corrects and bool(parameters.matrices)
     if has_states:
         refuse_too_many(spec, len(readings), len(terms.products))
-    builder = DesignBuilder(spec, parameters, terms, family, has_states=has_states)
+    with_zeros = [spec.noisy_variables[j] for j in measured.zeros]
+    builder = DesignBuilder(
+        spec,
+        parameters,
+        terms,
+        family,
+        has_states=has_states,
+        zero_regressors=tuple(j for j in with_zeros if j in corrected and len(corrected) > 1),
+        taper_widths=taper_widths(spec, measured, variables),
+    )
     offset = readings.offset
     if offset is not None:
         builder = replace(
@@ -200,27 +214,34 @@ def _naive_problem(study: Study, measured: Measurements) -> Problem | None:
 
     Return None if that is the study's own problem.
     """
+    is_censored = bool(measured.limits)
+    measured = measured.as_recorded(study.readings)
     uncorrected = dict[int, Array]()
     noisy = zip(study.builder.spec.noisy_variables, study.readings.noisy, strict=True)
     for j, (predictor, columns) in noisy:
         biased = np.take(predictor.error.roles, predictor.error.present) == Role.BIASED
-        if biased.any():
+        if biased.any() and not predictor.recording.is_censored:
             means = np.ma.masked_invalid(columns[biased]).mean(axis=0).filled(np.nan)
             has_curve = j in study.builder.terms.curves
-            centre = study.variables.centre[j]
-            if not has_curve or on_one_scale(means, centre, study.variables.scale[j]):
+            centre = study.variables.reading_centre[j]
+            if not has_curve or on_one_scale(means, centre, study.variables.reading_scale[j]):
                 uncorrected[j] = means
-    if not uncorrected and measured.missing is None:
+    if not (uncorrected or is_censored) and measured.missing is None:
         return None
     values = measured.values.copy()
+    logs = dict(measured.logs)
     weights = study.sampling.weights
     if measured.missing is not None:
         weights = weights * ~measured.missing.any(axis=0)
     for j, means in uncorrected.items():
-        values[j] = np.nan_to_num(means)
-        weights = weights * np.isfinite(means)
+        place = study.builder.spec.noisy_variables.index(j)
+        if place in logs:
+            logs[place] = np.nan_to_num(means)
+        else:
+            values[j] = np.nan_to_num(means)
+        weights = weights * (np.isfinite(means) | measured.zeros.get(place, False))
     builder = replace(study.builder, has_states=False)
-    measured = replace(measured, values=values)
+    measured = replace(measured, values=values, logs=logs)
     problem = builder.problem(measured, study.outcome, weights / weights.sum())
     return replace(problem, penalty=study.problem.penalty)
 
@@ -242,22 +263,25 @@ def _build_problem(
 ) -> Problem:
     """Build the problem and, where they differ, the rows for fitting the distribution of X.
 
-    Those omit the rows with a missing reading, and the readings that were taken because of others.
+    Those omit the rows with a missing reading or a true zero, and the readings that were taken
+    because of others.
     """
     weights = sampling.weights
     problem = builder.problem(measured, outcome, weights)
     if estimation.by_reading:
         measured = measure(readings, builder.parameters, outcome.y, estimation.by_reading)
-    if measured.missing is not None:
-        weights = weights * ~measured.missing.any(axis=0)
+    if measured.unmeasured is not None:
+        weights = weights * ~measured.unmeasured.any(axis=0)
         if np.count_nonzero(weights) < COMPLETE_ROWS:
+            reading = "a reading, other than a true zero," if measured.zeros else "a reading"
             raise ValueError(
-                f"Only {np.count_nonzero(weights)} rows have a reading of every noisy variable, "
+                f"Only {np.count_nonzero(weights)} rows have {reading} of every noisy variable, "
                 "too few to show how those vary together. Drop the variable with the most gaps."
             )
     if estimation.by_reading or (weights != sampling.weights).any():
         marginal = builder.problem(measured, outcome, weights / weights.sum())
-        problem = replace(problem, marginal=marginal)
+        lacks_readings = bool(estimation.by_reading) or measured.missing is not None
+        problem = replace(problem, marginal=marginal, lacks_readings=lacks_readings)
     return _replace_in_both(problem, n_subjects=sampling.n_subjects)
 
 

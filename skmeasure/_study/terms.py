@@ -3,6 +3,9 @@
 A term is a product of features. The features are the variables, then the columns that their curves
 give, such as a spline's basis. A term's noisy part is the product of its features that come from
 corrected variables. The distinct noisy parts are the basis functions that the methods integrate.
+
+The methods see a variable with a multiplicative error as its logarithm, whose error is additive.
+So to them even its linear term is a curve, the exponential.
 """
 
 from collections import Counter
@@ -16,6 +19,7 @@ import numpy as np
 from .._input.curves import Curve
 from .._input.formula import InteractionFactor
 from .._input.model_spec import ModelSpec
+from .._input.recording import PLAIN, Recording
 from .._numerics.basis import Basis
 from .._numerics.batched import Array
 from .._numerics.curves import Curves
@@ -31,6 +35,9 @@ _CLIPPING_RANGES = 30
 #: About this many rows give that range.
 _ROWS_FOR_RANGE = 2000
 
+#: A standardised logarithm is capped here. Only the far nodes of an integral reach it.
+_MAX_LOG_SDS = 30.0
+
 #: The features that a term multiplies; the intercept has none.
 Term = tuple[int, ...]
 
@@ -43,9 +50,9 @@ def fit_curves(spec: ModelSpec, variables: Variables) -> ModelSpec:
         variable = spec.variables_of(j)[0]
         observed = ~variables.missing.get(variable, variables.weights == 0)
         values = variables.values[variable, observed]
-        curves[j] = curve.fitted(
-            predictor.name, values, variables.weights[observed], predictor.noisy
-        )
+        # No knot is placed among true zeros or censored readings.
+        weights = variables.weights * ~variables.heaped.get(variable, np.False_)
+        curves[j] = curve.fitted(predictor.name, values, weights[observed], predictor.noisy)
     return spec.with_curves(curves)
 
 
@@ -68,6 +75,22 @@ class _StandardisedCurve:
 
 
 @dataclass(frozen=True)
+class _OfLogarithm:
+    """The same function for a multiplicative variable, which the methods see as its logarithm."""
+
+    of_variable: Callable[[Array], Array]
+    recording: Recording
+    #: The centres and the scales: of the logarithm, and then of the variable.
+    centres: tuple[float, float]
+    scales: tuple[float, float]
+
+    def __call__(self, standardised: Array) -> Array:
+        logs = self.centres[0] + self.scales[0] * np.minimum(standardised, _MAX_LOG_SDS)
+        values = self.recording.from_error_scale(logs)
+        return self.of_variable((values - self.centres[1]) / self.scales[1])
+
+
+@dataclass(frozen=True)
 class Terms:
     """Products of the standardised features, (value − centre) / scale."""
 
@@ -78,6 +101,13 @@ class Terms:
     #: Shape (features,), both.
     centre: Array
     scale: Array
+    #: Shape (variables,), both. They standardise the readings on the error's scale.
+    reading_centre: Array
+    reading_scale: Array
+    #: The variables whose error is multiplicative. Their features are centred at the value zero, so
+    #: every term that holds one vanishes in the rows with a true zero.
+    multiplicative: dict[int, Recording]
+    censored: tuple[int, ...]
     #: The variables whose error the method corrects.
     corrected: tuple[int, ...] = ()
     #: Those of them that need numerical integration even if their terms are linear, because their
@@ -88,7 +118,11 @@ class Terms:
     def of(cls, spec: ModelSpec, variables: Variables) -> "Terms":
         """Build the terms of a model whose curves have been through ``fit_curves``."""
         curves = {spec.variables_of(j)[0]: c for j, c in spec.formula.curves.items()}
-        centres = [variables.centre]
+        recordings = {j: p.recording for j, p in zip(spec.noisy_variables, spec.noisy, strict=True)}
+        multiplicative = {j: each for j, each in recordings.items() if each.is_multiplicative}
+        censored = tuple(j for j, each in recordings.items() if each.is_censored)
+        centres = [variables.centre.copy()]
+        centres[0][list(multiplicative)] = [each.intercept for each in multiplicative.values()]
         scales = [variables.scale]
         for j, curve in curves.items():
             values = curve(variables.values[j])
@@ -106,8 +140,20 @@ class Terms:
             centres.append(values @ variables.weights)
             sd = np.sqrt((values - centres[-1][:, None]) ** 2 @ variables.weights)
             scales.append(np.where(sd > 1e-13 * np.abs(centres[-1]), sd, max(size, 1)))
+            if j in multiplicative and curve.at_zero is not None:
+                centres[-1] = curve.at_zero
         products = _products(spec, _parents(len(variables.names), curves), variables)
-        return cls(variables.names, curves, products, np.hstack(centres), np.hstack(scales))
+        return cls(
+            variables.names,
+            curves,
+            products,
+            np.hstack(centres),
+            np.hstack(scales),
+            variables.reading_centre,
+            variables.reading_scale,
+            multiplicative,
+            censored,
+        )
 
     @cached_property
     def parents(self) -> list[int]:
@@ -153,8 +199,15 @@ class Terms:
     @cached_property
     def _nonlinear_parts(self) -> list[Term]:
         """The distinct noisy parts that are neither the constant nor a variable."""
-        linear = {(), *((j,) for j in self.corrected)}
+        linear = {(), *((j,) for j in self.corrected if j not in self.multiplicative)}
         return [part for part in dict.fromkeys(self._noisy_parts) if part not in linear]
+
+    @property
+    def nonlinear_names(self) -> list[str]:
+        """The terms that are not linear in the corrected variables, in the user's units."""
+        linear = {(), *((j,) for j in self.corrected)}
+        pairs = zip(self.names, self._noisy_parts, strict=True)
+        return [name for name, part in pairs if part not in linear]
 
     def refuse_too_many(self) -> None:
         if len(self._nonlinear_parts) > MAX_NONLINEAR_PARTS:
@@ -162,11 +215,12 @@ class Terms:
                 f"The noisy columns have {len(self._nonlinear_parts):,} squares, products and "
                 f"terms of curves; the limit is {MAX_NONLINEAR_PARTS}. Keep fewer."
             )
-        count = len(set(self.curves) & set(self.corrected))
+        count = len({*self.curves, *self.multiplicative} & set(self.corrected))
         if count > MAX_CURVES:
             raise ValueError(
-                f"{count} noisy columns have a curve; the limit is {MAX_CURVES}. Give the others "
-                "a square, or keep them linear."
+                f"{count} noisy columns have a curve or a multiplicative error; the limit is "
+                f"{MAX_CURVES}. Give the others a square, keep them linear, or take their "
+                "logarithms."
             )
 
     @cached_property
@@ -177,17 +231,22 @@ class Terms:
 
     @cached_property
     def noisy(self) -> list[int]:
-        """The corrected variables in the methods' order: the curved ones first."""
-        return sorted(self.corrected, key=lambda j: j not in self._curved)
+        """The corrected variables in the methods' order: the curved first, then the censored."""
+        return sorted(self.corrected, key=lambda j: (j not in self._curved, j not in self.censored))
+
+    def holding(self, variable: int) -> list[int]:
+        """List the terms that a variable enters."""
+        parents = ({self.parents[feature] for feature in term} for term in self.products)
+        return [position for position, held in enumerate(parents) if variable in held]
 
     @cached_property
     def basis(self) -> Basis:
         """The basis functions. If all are at most quadratic, the methods have closed forms."""
         position = self.noisy.index
         sizes = len(self.noisy), len(self._curved)
-        if all(
-            len(part) == 2 and max(part) < len(self.variables) for part in self._nonlinear_parts
-        ):
+        features = {feature for part in self._nonlinear_parts for feature in part}
+        additive = set(range(len(self.variables))) - set(self.multiplicative)
+        if features <= additive and all(len(part) == 2 for part in self._nonlinear_parts):
             return Basis(
                 *sizes, tuple((position(a), position(b)) for a, b in self._nonlinear_parts)
             )
@@ -201,19 +260,28 @@ class Terms:
 
         functions = tuple(map(self._functions, curved))
         products = tuple(tuple(map(factor, part)) for part in self._nonlinear_parts)
-        return Basis(*sizes, curves=Curves(functions, tuple(map(self._jumps, curved)), products))
+        exponents = None
+        if features <= set(self.multiplicative):
+            powers = [[part.count(j) for j in self.noisy] for part in self._nonlinear_parts]
+            exponents = np.array(powers) * self.reading_scale[self.noisy]
+        jumps = tuple(map(self._jumps, curved))
+        return Basis(*sizes, curves=Curves(functions, jumps, products, exponents))
 
     def _curve_features(self, variable: int) -> list[int]:
         return [feature for feature, parent in enumerate(self.parents) if parent == variable][1:]
 
     def _functions(self, variable: int) -> Callable[[Array], Array]:
-        """Return the function from a standardised variable to its standardised features."""
-        if variable not in self.curves:
-            return _as_row
-        features = [variable, *self._curve_features(variable)]
-        return _StandardisedCurve(
-            self.curves[variable], self.centre[features], self.scale[features]
-        )
+        """Return the function from a variable, as the methods see it, to its features."""
+        function: Callable[[Array], Array] = _as_row
+        if variable in self.curves:
+            features = [variable, *self._curve_features(variable)]
+            curve = self.curves[variable]
+            function = _StandardisedCurve(curve, self.centre[features], self.scale[features])
+        if variable not in self.multiplicative:
+            return function
+        centres = self.reading_centre[variable], self.centre[variable]
+        scales = self.reading_scale[variable], self.scale[variable]
+        return _OfLogarithm(function, self.multiplicative[variable], centres, scales)
 
     def _jumps(self, variable: int) -> Array:
         """Return the standardised values at which a variable's curve is discontinuous."""
@@ -221,7 +289,17 @@ class Terms:
             return np.zeros(0)
         curve = self.curves[variable]
         jumps = curve.intercept + curve.slope * np.array(curve.jumps)
-        return np.sort((jumps - self.centre[variable]) / self.scale[variable])
+        jumps = self.to_method(variable, jumps)
+        return np.sort(jumps[np.isfinite(jumps)])
+
+    def to_method(self, variable: int, values: Array) -> Array:
+        """Put a noisy variable's values on the error's scale, and standardise them."""
+        values = self.multiplicative.get(variable, PLAIN).to_error_scale(values)
+        return (values - self.reading_centre[variable]) / self.reading_scale[variable]
+
+    def from_method(self, variable: int, standardised: Array) -> Array:
+        values = self.reading_centre[variable] + self.reading_scale[variable] * standardised
+        return self.multiplicative.get(variable, PLAIN).from_error_scale(values)
 
     @cached_property
     def function_of(self) -> Array:

@@ -12,6 +12,7 @@ from .._error_model.measurement import Measurements
 from .._input.model_spec import ModelSpec
 from .._numerics import batched
 from .._numerics.batched import Array
+from .._numerics.censored_regression import sides
 from .._thresholds import NEGLIGIBLE_ERROR
 
 #: Squares and products of larger or smaller numbers would leave floating point's range.
@@ -40,6 +41,12 @@ class Variables:
     berkson: Array
     #: For each variable that has rows with no reading: a mask of those. Their value is a filler.
     missing: dict[int, Array]
+    #: The mean and SD of its readings on the error's scale. They differ from ``centre`` and
+    #: ``scale`` only under a multiplicative error.
+    reading_centre: Array
+    reading_scale: Array
+    #: For each variable that has true zeros or limits: a mask of the zero or censored rows.
+    heaped: dict[int, Array]
 
     @classmethod
     def of(cls, spec: ModelSpec, measured: Measurements, weights: Array) -> "Variables":
@@ -47,14 +54,15 @@ class Variables:
         classical, berkson = np.zeros((2, len(names)))
         classical[spec.noisy_variables] = np.diag(batched.average(measured.error, weights))
         berkson[spec.noisy_variables] = measured.berkson
+        used = weights > 0
         missing = {}
         if measured.missing is not None:
             masks = zip(spec.noisy_variables, measured.missing, strict=True)
-            missing = {j: mask[weights > 0] for j, mask in masks if mask @ weights}
+            missing = {j: mask[used] for j, mask in masks if mask @ weights}
         values = measured.values
         if not weights.all():
-            values = values[:, weights > 0]
-            weights = weights[weights > 0]
+            values = values[:, used]
+            weights = weights[used]
         observed_share = np.ones(len(names))
         for j, mask in missing.items():
             observed_share[j] -= weights @ mask
@@ -72,15 +80,45 @@ class Variables:
         scale = np.where(varies, np.sqrt(variance / observed_share), np.maximum(size, 1))
         many_valued = _has_inner_value(values[:, :_FIRST_ROWS], ranges)
         many_valued[~many_valued] = _has_inner_value(values[~many_valued], ranges[:, ~many_valued])
+
+        heaped = {spec.noisy_variables[j]: mask[used] for j, mask in measured.zeros.items()}
+        reading_centre = centre.copy()
+        reading_scale = scale.copy()
+        for j, logs in measured.logs.items():
+            variable = spec.noisy_variables[j]
+            is_filler = heaped.get(variable, np.False_) | missing.get(variable, np.False_)
+            shares = weights * ~is_filler
+            observed_share[variable] = shares.sum()
+            reading_centre[variable] = np.average(logs[used], weights=shares)
+            squares = (logs[used] - reading_centre[variable]) ** 2
+            reading_scale[variable] = np.sqrt(np.average(squares, weights=shares)) or 1.0
+        for j, limits in measured.limits.items():
+            variable = spec.noisy_variables[j]
+            is_censored = sides(measured.logs.get(j, measured.values[variable]), limits)[used] != 0
+            heaped[variable] = is_censored | heaped.get(variable, np.False_)
+            seen = values[variable, ~is_censored]
+            ranges[:, variable] = seen.min(initial=np.inf), seen.max(initial=-np.inf)
         errors = classical / observed_share + berkson
         return cls(
-            names, values, weights, ranges, centre, scale, many_valued, errors, berkson, missing
+            names,
+            values,
+            weights,
+            ranges,
+            centre,
+            scale,
+            many_valued,
+            errors,
+            berkson,
+            missing,
+            reading_centre,
+            reading_scale,
+            heaped,
         )
 
     @property
     def error_ratios(self) -> Array:
         """The error variance over the variance of the readings."""
-        return self.error_variances / self.scale**2
+        return self.error_variances / self.reading_scale**2
 
     def correctable(
         self, spec: ModelSpec, has_more_terms_than_rows: bool
@@ -92,7 +130,13 @@ class Variables:
         """
         noisy = spec.noisy_variables if spec.factor > 0 else []
         ratios = self.error_ratios
-        negligible = [j for j in noisy if ratios[j] < NEGLIGIBLE_ERROR and j not in self.missing]
+        incomplete = {*self.missing}
+        incomplete.update(
+            j
+            for j, p in zip(spec.noisy_variables, spec.noisy, strict=True)
+            if p.recording.is_censored
+        )
+        negligible = [j for j in noisy if ratios[j] < NEGLIGIBLE_ERROR and j not in incomplete]
         dropped = set()
         if negligible:
             stops_fit = has_more_terms_than_rows | ~self.many_valued | self._collinear()
@@ -109,7 +153,7 @@ class Variables:
             )
             for j in negligible
         )
-        return tuple(sorted({*noisy, *self.missing} - dropped)), decisions
+        return tuple(sorted({*noisy, *incomplete} - dropped)), decisions
 
     def _collinear(self) -> Array:
         """Return a mask of the variables that are constant, or are in an exact linear relation."""
