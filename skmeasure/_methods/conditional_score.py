@@ -13,6 +13,9 @@ While every |λⱼ| < 1, the log odds of the observed outcome given Δ and X are
 
 So g(Δ) (Y − P(Y = 1 | Δ)), averaged over ε, has mean zero given X for any g: it is a fixed point of
 the Landweber-Fridman iteration. Taking g = E[terms | Δ] makes it the efficient score given (Y, Δ).
+
+Where readings are censored and η is linear, g is also tapered. It is zero for every Δ that a
+censored reading could give under either outcome.
 """
 
 from functools import partial
@@ -116,6 +119,7 @@ class SufficiencyScores:
         self.slopes = problem.regression.slopes
         self.precision = np.linalg.inv(true_covariance(problem))
         self.mean_error = problem.mean_error
+        self.measurement = problem.model.measurement
         self.tapers = problem.model.curvature_differs_by_row or not problem.shares_error
         # Most steps and differences leave η's Hessian alone, and a linear η has none.
         self._cache: dict[Block, _HessianParts] = {}
@@ -143,6 +147,10 @@ class SufficiencyScores:
         if not parts.noise_sd.any():
             scores = eta.basis.expected(mean, parts.covariance)
             scores *= parts.signed_weight * LOGIT.log_cdf_slope(margin)
+            if block.limits is not None:
+                shift = batched.apply(block.error, gradient) / 2
+                taper = self.measurement.taper(block).allowing(shift, -shift)
+                scores *= taper(block.readings + sign * shift)
             return scores
         n_curved = eta.basis.n_curved
         nodes = self.rule.nodes(n_curved, parts.principal.rotation, block.rows)
@@ -158,7 +166,7 @@ class ConditionalScore(PlainMethod):
     title = "Conditional score"
     label = "conditional"
     families = (Logit,)
-    features = frozenset({Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
+    features = frozenset({Feature.CENSORING, Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         # A linear η leaves no ε to integrate over.

@@ -2,9 +2,15 @@
 
 Let U be drawn like the error, with covariance Σ. For a polynomial or an exponential f,
 E[f(W + iU) | W] is unbiased for f(X). That is a normal expectation with the covariance −Σ, so
-the usual closed forms give it.
+the usual closed forms give it. Under a multiplicative error the readings are logarithms, and the
+powers of X are exponentials.
+
+Where readings are censored, the score of a function h is that of q h, where q is the taper. For any
+g, the function f(W − Σ∇) g is unbiased for f(X) E[g(W) | X]. So only the multipliers of y and of
+η's parts change, by Leibniz's rule.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -17,8 +23,9 @@ from .._model.family import Family
 from .._model.gaussian import Gaussian
 from .._model.poisson import Poisson
 from .._model.problem import Problem
+from .._model.taper import Taper
 from .._numerics import batched
-from .._numerics.basis import Eta
+from .._numerics.basis import Basis, Eta
 from .._numerics.batched import Array
 from .._numerics.status import Status
 from .._solve.equation import BlockwiseEquation
@@ -34,6 +41,17 @@ from .weighted_corrected_score import corrected_exponential, corrected_loss
 _FULLER_ALPHA = 4
 
 
+def _unbiased_functions(basis: Basis, block: Block) -> Array:
+    """Return unbiased estimates of the basis functions h(X), with shape (functions, rows)."""
+    if not basis.curves:
+        return basis.expected(block.readings, -block.error)
+    exponents = np.asarray(basis.curves.exponents)
+    functions = basis.expected(block.readings)
+    variances = np.einsum("ca,nab,cb->cn", exponents, block.error, exponents)
+    functions[1 + basis.n_noisy :] *= np.exp(-variances / 2)
+    return functions
+
+
 def _unbiased_moments(eta: Eta, block: Block) -> tuple[Array, Array, Array]:
     """Return unbiased estimates of the basis functions h(X) and of η(X), and a correction.
 
@@ -41,15 +59,45 @@ def _unbiased_moments(eta: Eta, block: Block) -> tuple[Array, Array, Array]:
     """
     basis = eta.basis
     readings = block.readings
-    functions = basis.expected(readings, -block.error)  # (basis functions, rows)
+    functions = _unbiased_functions(basis, block)
     shift = batched.apply(block.error, eta.quadratic(readings)[1])  # Σ times η's gradient
     correction = np.zeros_like(functions)
     correction[1 : 1 + basis.n_noisy] = -shift
     curved_error = block.error[:, : basis.n_curved, : basis.n_curved]
     second_order = curved_error @ eta.hessian @ curved_error
-    for row, (a, b) in zip(correction[1 + basis.n_noisy :], basis.pairs, strict=True):
+    for row, (a, b) in zip(correction[1 + basis.n_noisy :], basis.pairs, strict=False):
         row += second_order[:, a, b] - readings[a] * shift[b] - readings[b] * shift[a]
+    if basis.curves:
+        exponents = np.asarray(basis.curves.exponents)
+        exponentials = functions[1 + basis.n_noisy :]
+        parts = eta.higher * exponentials  # Each exponential's part of η.
+        correction[1 : 1 + basis.n_noisy] -= batched.apply(block.error, exponents.T @ parts)
+        overlap = np.expm1(-exponents @ block.error @ exponents.T)
+        correction[1 + basis.n_noisy :] = exponentials * (
+            batched.apply(overlap, parts) - exponents @ shift
+        )
     return functions, eta.of(functions), correction
+
+
+def _tapered(taper: Taper, eta: Eta, block: Block) -> tuple[Eta, Block]:
+    """Return the η and the y whose least-squares scores are the tapered scores of these."""
+    basis = eta.basis
+    readings = block.readings
+    exponents = np.asarray(basis.curves.exponents if basis.curves else [])
+    shifts = [-batched.apply(block.error, a[:, None]) for a in exponents]
+    taper = taper.allowing(np.zeros((basis.n_noisy, 1)), *shifts)
+    weight = taper(readings)
+    gradient, hessian = taper.derivatives(readings)
+    gradient = batched.apply(block.error, gradient)
+    level = weight * eta.level - batched.dot(eta.slopes, gradient)
+    slopes = weight * eta.slopes
+    higher = eta.higher * ([taper(readings + shift) for shift in shifts] or weight)
+    if basis.pairs:
+        curved = slice(basis.n_curved)
+        hessian = (block.error @ hessian @ block.error)[:, curved, curved]
+        level += (eta.hessian * hessian).sum(axis=(1, 2)) / 2
+        slopes[curved] -= batched.apply(eta.hessian, gradient[curved])
+    return Eta(basis, level, slopes, higher), replace(block, y=weight * block.y)
 
 
 def least_squares_scores(
@@ -72,6 +120,19 @@ def poisson_scores(eta: Eta, block: Block) -> Array:
     scores = eta.basis.expected(block.readings, -block.error)
     scores *= block.y
     return scores - mean * eta.basis.expected(centre, covariance)
+
+
+def tapered_scores(problem: Problem, eta: Eta, block: Block) -> Array:
+    """Return the corrected scores of censored readings. For counts, η must be linear."""
+    taper = problem.model.measurement.taper(block)
+    if problem.model.family.is_least_squares:
+        leverages = problem.recorded.leverages
+        return least_squares_scores(1.0, *_tapered(taper, eta, block), leverages=leverages)
+    shift = batched.apply(block.error, eta.slopes) / 2
+    taper = taper.allowing(shift, -shift)
+    mean, centre, _ = corrected_exponential(eta, block, 1.0)
+    observed = block.y * taper(block.readings + shift) * eta.basis.expected(block.readings)
+    return observed - mean * taper(block.readings - shift) * eta.basis.expected(centre)
 
 
 def true_loss(family: Family, eta: Eta, block: Block) -> Array:
@@ -97,7 +158,7 @@ def _normal_equations(problem: Problem, leverages: Array) -> tuple[Array, Array]
     gram = -(jacobian + jacobian.T) / 2
     # The share h of each row's weight goes to the uncorrected products of its unbiased terms.
     for block in problem.blocks():
-        terms = model.per_term(model.basis.expected(block.readings, -block.error), block.factors)
+        terms = model.per_term(_unbiased_functions(model.basis, block), block.factors)
         weights = block.weights * leverages[block.rows]
         gram += batched.gram(terms, weights)
         cross_products += terms @ (weights * _less_offset(block))
@@ -173,6 +234,8 @@ class CorrectedScore(PlainMethod):
     features = frozenset(
         {
             Feature.NOISY_PRODUCTS,
+            Feature.MULTIPLICATIVE_ERROR,
+            Feature.CENSORING,
             Feature.DIFFERENTIAL_VARIANCE,
             Feature.DIFFERENTIAL_INFORMATIVE_BARS,
             Feature.MISCLASSIFICATION,
@@ -181,14 +244,44 @@ class CorrectedScore(PlainMethod):
         }
     )
 
-    @staticmethod
-    def takes(problem: Problem) -> bool:
+    @classmethod
+    def supports(cls, family: type[Family], features: Iterable[Feature] = ()) -> bool:
+        needed = set(features)
+        # A taper's mean depends on the error variance, which must then not depend on y.
+        excluded = [{Feature.CENSORING, Feature.DIFFERENTIAL_VARIANCE}]
+        if family is Poisson:
+            # The mean of exp(exp(W + iU)) does not exist, and a taper has no complex values.
+            excluded += [
+                {Feature.MULTIPLICATIVE_ERROR},
+                {Feature.CENSORING, Feature.NOISY_PRODUCTS},
+            ]
+        return not any(each <= needed for each in excluded) and super().supports(family, needed)
+
+    @classmethod
+    def takes(cls, problem: Problem) -> bool:
         """Tell whether another method can fall back on this one for the problem."""
-        if problem.marginal or problem.model.measurement.berkson.any():
-            return False
-        return problem.model.has_corrected_loss
+        model = problem.model
+        measurement = model.measurement
+        curves = model.basis.curves
+        is_linear = not (model.basis.pairs or curves or measurement.censored)
+        is_straight_line = is_linear and model.family.is_least_squares
+        is_needed = {
+            Feature.NOISY_PRODUCTS: model.basis.pairs,
+            Feature.NOISY_CURVES: curves and curves.exponents is None,
+            Feature.MULTIPLICATIVE_ERROR: measurement.multiplicative,
+            Feature.CENSORING: measurement.censored,
+            Feature.BERKSON: measurement.berkson.any(),
+            Feature.NON_NORMAL_ERROR: not (measurement.is_normal or is_straight_line),
+            Feature.DIFFERENTIAL_VARIANCE: problem.has_differential_error,
+            Feature.NO_READING: problem.lacks_readings,
+        }
+        return cls.supports(type(model.family), filter(is_needed.get, is_needed))
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        if problem.model.measurement.censored:
+            return Result(
+                solve(lambda rows: partial(tapered_scores, rows), problem, start, control), None
+            )
         if problem.model.family.is_least_squares:
             return _least_squares(problem)
         return Result(solve(lambda _: poisson_scores, problem, start, control), None)

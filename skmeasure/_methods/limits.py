@@ -4,7 +4,7 @@ import math
 
 from .._decision import Decision
 from .._model.problem import Problem
-from .._model.proposal import count_error_components
+from .._model.proposal import censoring_nodes, count_error_components
 from .._numerics.normal_integral import integral_dimension
 from .._numerics.quadrature import MAX_PRODUCT_DIMENSION
 from .._refusal import Refusal
@@ -59,6 +59,7 @@ def refuse_large_integral(problem: Problem, with_latent_classes: bool = False) -
         block = problem.groups[0]
         n_states = math.prod(block.states.indicators.shape[:2]) if block.states else 1
         nodes *= n_states * count_error_components(problem.model, block)
+        nodes *= len(censoring_nodes(len(problem.model.measurement.censored)).weights)
     # Both the cost of a pass and the number of passes grow with the nonlinear terms.
     n_nonlinear = len(basis) - 1 - basis.n_noisy
     size = counted_rows(problem) * nodes * (n_nonlinear + 1) * (n_nonlinear + 4)

@@ -42,6 +42,8 @@ class Feature(Enum):
     BERKSON = "Berkson error"
     NON_NORMAL_ERROR = "an error that is not normal"
     HETEROSCEDASTIC_ERROR = "an error variance that depends on the true value"
+    MULTIPLICATIVE_ERROR = "a multiplicative error"
+    CENSORING = "censored readings"
     SMALL_COUNTS = "readings that are small counts"
     DIFFERENTIAL_VARIANCE = "an error variance that depends on the outcome"
     DIFFERENTIAL_INFORMATIVE_BARS = "error bars that depend on both the true value and the outcome"

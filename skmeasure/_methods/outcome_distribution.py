@@ -32,6 +32,7 @@ from .._thresholds import (
     OUTCOME_DISTRIBUTION_Z,
     OVERDISPERSION_Z,
     SHARP_OUTCOME_RATIO,
+    RESOLVED_QUANTILE,
 )
 from ..exceptions import NoSolutionError
 from .calibration.method import RegressionCalibration
@@ -93,24 +94,48 @@ class OutcomeDistribution:
             return self.corrected_score.solution
         return RegressionCalibration().fit(self.identified, self.control).solution
 
-    @cached_property
-    def _sizing(self) -> tuple[float, float]:
-        """A rough dispersion, and a high quantile of Var(E[y | X] | W, Z) / Var(y | X)."""
+    def _variances(self, rows: Block) -> tuple[Array, Array]:
+        """Return the mean of E[y | X] given (W, Z) in these rows, and its variance."""
         problem = self.identified.problem
         family = problem.model.family
         assert isinstance(family, Quantity)
-        rows = replace(problem.groups[0][:: 1 + len(problem) // _SIZING_ROWS], states=None)
+        rows = replace(rows, states=None)
         mixture = _eta_mixture(problem, fit_normal(problem), None, self._reference.coef, rows)
-        mean, variance_from_x, *_ = _central_moments(mixture, family, of_y=False)
-        total = self.identified.ordinary.dispersion
-        dispersion = max(total - np.average(variance_from_x, weights=rows.weights), total / 20)
+        mean, variance, *_ = _central_moments(mixture, family, of_y=False)
+        return mean, variance
+
+    def _narrowing(self, mean: Array, variance: Array, dispersion: float) -> Array:
+        """Return the factor by which y narrows the SD of X given its reading, in each row."""
+        family = self.identified.problem.model.family
+        assert isinstance(family, Quantity)
         variance_given_x = family.with_log_dispersion(np.log(dispersion)).cumulants(mean)[0]
-        return dispersion, np.quantile(variance_from_x / (variance_given_x + 1e-300), 0.95)
+        return np.sqrt(1 + variance / (variance_given_x + 1e-300))
+
+    @cached_property
+    def _sizing(self) -> tuple[float, float]:
+        """A rough dispersion, and a high quantile of the rows' narrowing."""
+        problem = self.identified.problem
+        rows = _uncensored(problem, _SIZING_ROWS)
+        mean, variance = self._variances(rows)
+        total = self.identified.ordinary.dispersion
+        dispersion = max(total - np.average(variance, weights=rows.weights), total / 20)
+        level = RESOLVED_QUANTILE if problem.model.measurement.multiplicative else 0.95
+        return dispersion, float(np.quantile(self._narrowing(mean, variance, dispersion), level))
 
     @property
     def narrowing(self) -> float:
-        """The factor by which y narrows the SD of X given its reading, at its 95th percentile."""
-        return float(np.sqrt(1 + self._sizing[1]))
+        """The factor by which y narrows the SD of X given its reading, at a high percentile."""
+        return self._sizing[1]
+
+    @property
+    def narrowing_in_tails(self) -> float:
+        """The same at the highest multiplicative readings, where it can be many times as large."""
+        (rows,) = self.identified.problem.groups
+        multiplicative = list(self.identified.problem.model.measurement.multiplicative)
+        if not multiplicative:
+            return self.narrowing
+        highest = rows[rows.readings[multiplicative].argmax(axis=1)]
+        return max(self.narrowing, *self._narrowing(*self._variances(highest), self._sizing[0]))
 
     def fit(self, method: Method[Details]) -> tuple[Result[Details], Family]:
         """Return the method's result, and the family at the estimated dispersion."""
@@ -213,7 +238,7 @@ class OutcomeDistribution:
         assert result.covariate_model
         assert isinstance(family, Quantity)
         problem = self.identified.problem
-        rows = problem.groups[0][:: 1 + len(problem) // _TESTED_ROWS]
+        rows = _uncensored(problem, _TESTED_ROWS)
         mixture = _eta_mixture(problem, result.covariate_model, result.prevalence, coef, rows)
         mean, variance, third, fourth = _central_moments(mixture, family, of_y=True)
         sd = np.sqrt(variance) + 1e-50
@@ -249,6 +274,14 @@ class OutcomeDistribution:
             variance = problem.design_effect * np.sum((residuals.weights * values) ** 2)
             z_scores[name] = abs(residuals.weights @ values) / np.sqrt(variance + 1e-300)
         return z_scores
+
+
+def _uncensored(problem: Problem, n_rows: int) -> Block:
+    """Sample up to this many rows. What is implied for a censored one rests on an unseen tail."""
+    (rows,) = problem.groups
+    if rows.limits is not None:
+        rows = rows[np.flatnonzero(~rows.censored.any(axis=0))]
+    return rows[:: 1 + len(rows) // n_rows]
 
 
 def _eta_mixture(

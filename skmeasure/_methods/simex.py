@@ -144,6 +144,7 @@ class Simex(Method[SimexPath]):
         {
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
+            Feature.MULTIPLICATIVE_ERROR,
             Feature.UNVALIDATED,
             Feature.DIFFERENTIAL_VARIANCE,
             Feature.DIFFERENTIAL_INFORMATIVE_BARS,

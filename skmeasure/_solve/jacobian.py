@@ -59,7 +59,9 @@ def linearised(model: Model, scores: Scores, coef: Array, block: Block) -> tuple
     functions = np.unique(model.function_of)
     is_linear = (basis.n_curved < functions) & (functions <= basis.n_noisy)
     n_directions = 2 * basis.n_curved + 2
-    shares_differences = is_linear.sum() > n_directions + _MIN_SAVING
+    # A taper is no function of η alone.
+    is_tilted = not model.measurement.censored
+    shares_differences = is_tilted and is_linear.sum() > n_directions + _MIN_SAVING
     for function in functions[~is_linear] if shares_differences else functions:
         terms = model.function_of == function
         step = _DIFFERENCE_STEP * max(1, np.abs(coef[terms]).max())

@@ -72,6 +72,7 @@ class RegressionCalibration(PlainMethod):
         {
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
+            Feature.MULTIPLICATIVE_ERROR,
             Feature.HETEROSCEDASTIC_ERROR,
             Feature.SMALL_COUNTS,
             Feature.UNVALIDATED,

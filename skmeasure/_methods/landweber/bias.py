@@ -84,7 +84,7 @@ def truncation_bias(
     biases = np.zeros((len(ts), n_functions, n_draws))  # E[M | X]
     for subset, eta in grids.etas(coef):
         if not any(subset.grid.is_noisy):
-            scores[..., subset.positions] += subset.scores(eta, theta, ts) * subset.fractions
+            scores[..., subset.positions] += subset.scores(eta, theta, ts) * subset.shares
             continue
         # Find the draws whose rows this grid serves, and those rows' places in its subset.
         places = np.full(len(block), -1)
@@ -93,7 +93,7 @@ def truncation_bias(
         rows = places[positions[served]]
         draws = served if len(served) < n_draws else slice(None)
         for tables in subset.grid.tables(eta, theta, ts):
-            scores[..., subset.positions] += subset.at_rows(tables) * subset.fractions
+            scores[..., subset.positions] += subset.at_rows(tables) * subset.shares
             if len(rows):
                 bias = subset.bias(tables, rows, x[:, draws], eta_at_x[draws])
                 biases[..., draws] += bias * subset.fractions[rows]

@@ -17,6 +17,7 @@ import numpy as np
 from ..._model.block import Block
 from ..._model.error_distribution import NORMAL
 from ..._model.model import Model
+from ..._model.taper import Taper
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
@@ -34,6 +35,10 @@ from .working_model import WorkingModel
 
 #: Scores are divided by the index's error variance, so that is kept above zero.
 _MIN_VARIANCE = 1e-8
+#: An axis covers the readings up to this many SDs of the error beyond a limit.
+_BEYOND_LIMIT = 2.0
+#: A taper rises over at least this many of an axis's steps, so that the nodes resolve it.
+_TAPER_STEPS = 2.3
 #: A change under this is rounding. A finite difference moves things far more.
 UNCHANGED = 1e-12
 
@@ -103,7 +108,14 @@ class Grid:
             else NORMAL
             for j in range(n_separate)
         ]
-        readings = self.to_axes @ block.readings[:n_separate]
+        readings = block.readings[:n_separate]
+        if block.limits is not None:
+            # The axes need only reach the true values that could give an uncensored reading.
+            limits = block.limits[:, :n_separate, :1]
+            reach = _BEYOND_LIMIT * np.sqrt(np.diag(block.error[0]))[:n_separate, None]
+            is_beyond = block.censored[:n_separate]
+            readings = np.where(is_beyond, np.clip(readings, *limits) + is_beyond * reach, readings)
+        readings = self.to_axes @ readings
         self.axes = [self._axis(j, readings[j]) for j in range(n_separate)]
 
     def with_rows(self, block: Block) -> "Grid":
@@ -134,6 +146,24 @@ class Grid:
             return reduce(np.add, kernels)
 
         return [kernel(j) if is_noisy else None for j, is_noisy in enumerate(self.is_noisy[1:])]
+
+    @cached_property
+    def taper(self) -> Taper | None:
+        """The taper of the separate variables, which the censored ones are among."""
+        if self.block.limits is None:
+            return None
+        limits = self.block.limits[:, : self.n_separate, :1]
+        widths = self.model.measurement.taper_widths[:, : self.n_separate].copy()
+        for j, axis in enumerate(self.axes):
+            steps = np.interp(limits[:, j], axis.nodes, axis.widths) * self.is_noisy[1 + j]
+            widths[:, j] = np.maximum(widths[:, j], _TAPER_STEPS * steps)
+        return Taper(limits, widths)
+
+    @cached_property
+    def _taper_at_nodes(self) -> Array | None:
+        if self.taper is None:
+            return None
+        return self.taper(self.from_axes @ _points(self.axes)).reshape(*map(len, self.axes))
 
     @cached_property
     def _functions(self) -> Array:
@@ -245,7 +275,7 @@ class Grid:
             else:
                 kernels = [None, *self._error_kernels]
                 density = self._fixed_density
-            operators = Operators(probabilities, kernels, density)
+            operators = Operators(probabilities, kernels, density, self._taper_at_nodes)
             scores = np.array(operators.scores(ordinary, theta, ts))
             if self.has_noisy_index:
                 scores[:, -1] = (scores[:, -1] - index_nodes * scores[:, 0]) / variance

@@ -10,11 +10,13 @@ Lagrange weight. Those "fractions" sum to 1 for each row, but can be negative.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ..._model.block import Block
+from ..._model.measurement_model import MISSING_READING_VARIANCE
 from ..._model.model import Model
 from ..._model.problem import Problem
 from ..._numerics.basis import Eta
@@ -38,6 +40,10 @@ MAX_OPERATIONS = 4e10
 _MAX_TRIAL_OPERATIONS = 4 * MAX_OPERATIONS
 #: Up to this many distinct error covariances get a grid each. More are interpolated.
 _MAX_ERROR_PATTERNS = 12
+#: Limits that differ by row are moved to about this many values, as each needs a grid.
+_MAX_LIMITS = 5
+#: The search for a root scales every error variance, by no less than this.
+_LEAST_ERROR_SCALE = 1e-4
 #: Scores are smooth over this many SDs of an exact column that interacts with a curve.
 _FACTOR_STEP = 1.0
 
@@ -86,10 +92,12 @@ class Grids:
     def of(cls, working: WorkingModel, n_separate: int, problem: Problem) -> "Grids":
         model = problem.model
         refuse_many_axes(n_separate, model)
-        block = problem.merged()
+        block = _with_few_limits(_without_error_at_zeros(problem.merged()), model)
         everyone = _Subset(block, np.arange(len(block)), np.broadcast_to(1.0, len(block)))
         n_readings = [np.asarray(block.counts)[j] for j in model.measurement.distributions]
-        labels = np.vstack([working.labels(block, n_separate), *n_readings])
+        labels = np.vstack(
+            [working.labels(block, n_separate), *n_readings, *_patterns(block, model)]
+        )
         subsets = list[_Subset]()
         for one_label in _split_by_labels(everyone, labels):
             for one_error in _split_by_error(one_label, n_separate):
@@ -209,6 +217,38 @@ class GridEquation(Equation):
         scores = model.per_term(subset.at_rows(tables)[0], subset.representative.factors)
         scores *= subset.weights
         return scores, self._shared_linearised(subset, tables, coef)[1]
+
+
+def _without_error_at_zeros(block: Block) -> Block:
+    """Make exact the filler of a true zero, on which η does not depend. No reading is missing."""
+    is_filler = block.error >= MISSING_READING_VARIANCE * _LEAST_ERROR_SCALE
+    return replace(block, error=np.where(is_filler, 0, block.error)) if is_filler.any() else block
+
+
+def _with_few_limits(block: Block, model: Model) -> Block:
+    """Move the rows' limits inwards to a few values. A narrower taper is still unbiased."""
+    if block.limits is None:
+        return block
+    limits = block.limits.copy()
+    for (end, sign), j in product(enumerate((1, -1)), model.measurement.censored):
+        finite = np.isfinite(limits[end, j])
+        if finite.any():
+            inwards = sign * limits[end, j, finite]
+            step = max(model.measurement.taper_widths[end, j, 0] / 2, np.ptp(inwards) / _MAX_LIMITS)
+            n_steps = np.floor((inwards.max() - inwards) / step + 1e-6)
+            limits[end, j, finite] = sign * (inwards.max() - n_steps * step)
+    # A censored row has no weight, so its y need not stretch the axis of outcomes.
+    is_censored = block.censored.any(axis=0)
+    y = np.where(is_censored, np.asarray(block.y)[is_censored.argmin()], block.y)
+    return replace(block, y=y, limits=limits)
+
+
+def _patterns(block: Block, model: Model) -> Iterator[Array]:
+    """Yield labels for the rows' limits, and for which multiplicative readings are exact."""
+    for j in model.measurement.multiplicative:
+        yield np.broadcast_to(block.error[:, j, j] == 0, len(block))
+    for j in model.measurement.censored:
+        yield from np.nan_to_num(np.asarray(block.limits)[:, j], posinf=1e100, neginf=-1e100)
 
 
 def _split_by_labels(subset: _Subset, labels: Array) -> Iterator[_Subset]:

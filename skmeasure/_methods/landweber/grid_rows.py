@@ -33,7 +33,11 @@ class GridRows:
         self.block = grid.block
         self.positions = positions
         self.fractions = fractions
-        self.weights = fractions * grid.block.weights
+        #: Each row's score is its fraction, times its taper if readings are censored, times M.
+        self.shares = fractions
+        if grid.taper:
+            self.shares = fractions * grid.taper(grid.block.readings[: grid.n_separate])
+        self.weights = self.shares * grid.block.weights
         interpolates_y = grid.model.grid_refinement is not None
         self._weights_per_row = STENCIL_NODES ** (1 + grid.n_separate + interpolates_y)
 

@@ -19,6 +19,7 @@ from ..._model.proposal import count_error_components
 from ..._model.quantities import Quantity
 from ..._numerics.batched import Array
 from ..._refusal import Refusal
+from ..._solve.combination import pulled_back
 from ..._solve.continuation import LostRoot
 from ..._solve.identifiability import Identified
 from ..._solve.solution import Control, Start
@@ -27,6 +28,7 @@ from ..._thresholds import (
     CLOSED_FORM_INFORMATION_LOSS,
     EXTREME_CURVATURE,
     INFORMATIVE_OUTCOME_RATIO,
+    RESOLVED_QUANTILE,
     STRONG_CURVATURE,
 )
 from ...exceptions import NoSolutionError
@@ -40,6 +42,9 @@ from .routes import SUBJECT, WHICH_ROUTE, Iteration, Routes, as_substitute
 
 #: The closed form integrates over this many non-linear noisy columns at most by quadrature.
 MAX_QUADRATURE_CURVED = 2
+
+#: A grid's steps shrink as y narrows X. Past this factor even its axes would not fit in memory.
+_MAX_NARROWING = 1000
 
 _GRID_FAILURES = (GridTooLarge, NoSolutionError)
 _DIFFERENTIAL = "the error variance depends on the outcome"
@@ -81,6 +86,8 @@ class LandweberFridman(Method[Iteration]):
         {
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
+            Feature.MULTIPLICATIVE_ERROR,
+            Feature.CENSORING,
             Feature.HETEROSCEDASTIC_ERROR,
             Feature.NON_NORMAL_ERROR,
             Feature.DIFFERENTIAL_VARIANCE,
@@ -115,7 +122,7 @@ class LandweberFridman(Method[Iteration]):
         if not isinstance(model.family, Quantity):
             refuse_many_curved(problem)
         if model.basis.curves or model.measurement.distributions:
-            refuse_many_axes(model.basis.n_curved, model)
+            refuse_many_axes(model.n_separate, model)
             count_error_components(model, problem.groups[0])
 
     def rehearse(self, identified: Identified, control: Control) -> None:
@@ -149,7 +156,9 @@ class LandweberFridman(Method[Iteration]):
         routes = self.routes(problem, start, control)
         if isinstance(model.family, Quantity):
             # This is the grid of a regressor's plan, which ``fit`` is following.
-            return routes.grid()
+            return (
+                _without_long_tails(routes) if model.measurement.multiplicative else routes.grid()
+            )
         return _follow(self.plan(routes), routes.decisions)
 
     def routes(self, problem: Problem, start: Start, control: Control) -> Routes:
@@ -160,27 +169,33 @@ class LandweberFridman(Method[Iteration]):
         model = routes.problem.model
         needs_grid = _why_only_the_grid(model)
         has_fixed_point = self.t is None and isinstance(model.family, Logit) and not needs_grid
+        if model.measurement.censored and (model.basis.pairs or not has_fixed_point):
+            has_fixed_point = False
+            needs_grid = needs_grid or "some readings are censored"
         if self.working_model == "deconvolved":
             needs_grid = "the working model is deconvolved"
 
         if outcome:
             yield from self._regressor_plan(outcome)
         elif routes.problem.has_differential_error:
-            if not has_fixed_point:
+            if model.measurement.censored or not has_fixed_point:
                 raise Refusal(
                     "The error variance depends on the outcome. Landweber-Fridman corrects for "
-                    "that only with t='auto', the logit link, normal error and no curves of noisy "
-                    "columns."
+                    "that only with t='auto', the logit link, normal and uncensored error, and no "
+                    "curves of noisy columns."
                 )
             yield Step("Weighted corrected score", routes.weighted_corrected_score, _DIFFERENTIAL)
         elif needs_grid:
             if self.solver == "monte_carlo":
                 raise ValueError(
-                    "The chains do not take curves, an error that is not normal or that depends "
-                    "on the true value, link='cloglog', or the deconvolved working model. Use "
-                    "solver='auto'."
+                    "The chains do not take curves, censoring, an error that is multiplicative, is "
+                    "not normal or depends on the true value, link='cloglog', or the deconvolved "
+                    "working model. Use solver='auto'."
                 )
             yield Step("Grid", routes.grid, needs_grid)
+        elif has_fixed_point and model.measurement.censored:
+            closed_form = partial(routes.closed_form, "quadrature")
+            yield Step("Closed form", closed_form, "η is linear in the noisy columns")
         elif has_fixed_point:
             yield from self._closed_form_plan(routes)
         elif self.solver == "monte_carlo":
@@ -279,6 +294,8 @@ class LandweberFridman(Method[Iteration]):
             yield Step("Corrected score", corrected, reason, override=override)
 
     def _fit_regressor_on_grid(self, outcome: OutcomeDistribution) -> Result[Iteration]:
+        if not outcome.narrowing < _MAX_NARROWING:
+            raise GridTooLarge.since("y fixes the true values too sharply for its nodes")
         result, family = outcome.fit(self)
         violation = outcome.violation(result, family)
         # Where the corrected score does not apply, a violation that moves nothing is let pass.
@@ -304,6 +321,26 @@ def _follow(plan: Iterator[Step], tests: DecisionLog) -> Result[Iteration]:
     raise AssertionError("A plan must end in a step that has no fallback.")
 
 
+def _without_long_tails(routes: Routes) -> Result[Iteration]:
+    """Solve on the grid, as if the highest readings with a multiplicative error were censored.
+
+    There a step in log X moves a count or a continuous y by far more than its SD, and no grid could
+    follow. The taper keeps the score unbiased.
+    """
+    problem = routes.problem
+    readings = problem.covariate_sample.merged().readings
+    limits = {
+        j: float(np.quantile(readings[j], RESOLVED_QUANTILE))
+        for j in problem.model.measurement.multiplicative
+    }
+    censor = partial(Problem.censored_above, limits=limits)
+    result = replace(routes, problem=censor(problem)).grid()
+    question = "Does the grid give the highest multiplicative readings no weight?"
+    answer = f"Yes, the top {1 - RESOLVED_QUANTILE:.0%}, where it cannot resolve y"
+    decisions = (*result.decisions, Decision(SUBJECT, question, answer))
+    return replace(result, solution=pulled_back(result.solution, censor), decisions=decisions)
+
+
 def _to_grid(model: Model) -> str:
     """Give the override that takes the grid. A stated t needs an axis for each noisy variable."""
     return "pass t=63, which takes the grid" if model.basis.n_noisy <= MAX_AXES else ""
@@ -321,6 +358,8 @@ def _why_only_the_grid(model: Model) -> str | None:
     """Name what the closed forms and the chains cannot take in this model, if anything."""
     if not isinstance(model.family, Symmetric):
         return "the link is not symmetric"
+    if model.measurement.multiplicative:
+        return "an error is multiplicative"
     if model.basis.curves:
         return "a noisy column has a curve"
     if model.measurement.distributions:

@@ -5,6 +5,10 @@
 The sum is a polynomial in A*A, whose eigenvalues lie in [0, 1]. So a short Chebyshev series, or
 repeated squaring, takes all t steps. Arrays have the shape (functions, outcomes, *axes), or the
 last part of that.
+
+Where readings are censored, a row counts with the weight q(w) of a taper. That is as if each were
+kept with the probability q(w), which depends on y only through X. So A is as before, and A*
+averages over the readings that are kept.
 """
 
 import math
@@ -63,6 +67,8 @@ class Operators:
     kernels: Sequence[Array | None]
     #: The working model's mass at each node.
     density: Array
+    #: q(w) at each node, if readings are censored.
+    taper: Array | None = None
 
     @cached_property
     def _joint(self) -> Array:
@@ -93,12 +99,19 @@ class Operators:
 
     def average_over_readings(self, values: Array) -> Array:
         """Average over w given x, for each outcome. A* then averages over the outcomes."""
-        return self._convolve(values, over_x=False)
+        return self._convolve(values if self.taper is None else values * self.taper, over_x=False)
+
+    @cached_property
+    def _kept(self) -> Array | float:
+        """E[q(W) | x]."""
+        if self.taper is None:
+            return 1.0
+        return self.average_over_readings(np.ones(self.probabilities.shape[1:])) + 1e-100
 
     def _round_trip(self, values: Array) -> Array:
         """Apply A*A. The result keeps an axis of length one for the outcomes."""
         by_outcome = self.average_over_readings(self._posterior_mean(values))
-        return (self.probabilities * by_outcome).sum(1, keepdims=True)
+        return (self.probabilities * by_outcome).sum(1, keepdims=True) / self._kept
 
     def scores(self, ordinary: Array, theta: float, ts: Sequence[int]) -> list[Array]:
         """Return M from the ordinary scores S*, for each t. The values of t must increase."""
@@ -134,10 +147,13 @@ class Operators:
         """
         kernel = self.kernels[-1]
         assert kernel is not None
-        scaled = kernel * (1 / self._marginal)[..., None, :]
+        scaled = kernel * ((1 if self.taper is None else self.taper) / self._marginal)[..., None, :]
         over_w = (scaled.reshape(-1, len(kernel)) @ kernel.T).reshape(scaled.shape)
         power = np.einsum(
-            "y...a,y...ab,y...b->...ab", -theta * self.probabilities, over_w, self._joint
+            "y...a,y...ab,y...b->...ab",
+            -theta * self.probabilities / self._kept,
+            over_w,
+            self._joint,
         )
         # The tiny term keeps the powers' corners from becoming subnormal, which is slow.
         power += np.eye(len(kernel)) + 1e-60

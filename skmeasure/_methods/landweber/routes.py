@@ -160,7 +160,7 @@ class Routes:
     def iteration_selector(self) -> IterationSelector:
         """Choose the grid's working model, and how many noisy variables get a separate axis."""
         basis = self.problem.model.basis
-        n_separate = basis.n_curved
+        n_separate = self.problem.model.n_separate
         working: WorkingModel
         is_default = self.working_model == "fitted" and self.t is None
         if is_default or self.working_model == "deconvolved":
@@ -170,7 +170,8 @@ class Routes:
             working = self._normal_model(ITERATION_COUNTS[0] if self.t is None else self.t)
             # A shared axis would change the working model, and so the equation of a stated t. If
             # separate axes are too many, the chains solve that equation instead.
-            has_chains = self.solver == "auto" and not basis.curves
+            is_censored = bool(self.problem.model.measurement.censored)
+            has_chains = self.solver == "auto" and not (basis.curves or is_censored)
             if self.t is not None and (basis.n_noisy <= MAX_AXES or has_chains):
                 n_separate = basis.n_noisy
         return IterationSelector(

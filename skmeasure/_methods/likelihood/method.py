@@ -42,6 +42,10 @@ _MANY_NODES = 100
 #: More rows than this are not examined for being a table of summed counts.
 _MAX_TABLE_ROWS = 20_000
 _NEEDS_DISTRIBUTION = "The likelihood needs the whole distribution of y"
+_TOO_SHARP = (
+    "y says so much more about the true values than their readings do that the likelihood's "
+    "quadrature cannot follow it."
+)
 
 
 def _search(objective: Objective, control: Control) -> tuple[Array, Status, int]:
@@ -119,11 +123,8 @@ class Likelihood(Method[LikelihoodDetails]):
             return Method.fit(method, identified, control)
         _refuse_summed_counts(problem)
         outcome = OutcomeDistribution(identified, control)
-        if outcome.narrowing > SHARP_OUTCOME_RATIO:
-            raise Refusal(
-                "y says so much more about the true values than their readings do that the "
-                "likelihood's quadrature cannot follow it."
-            )
+        if outcome.narrowing_in_tails > SHARP_OUTCOME_RATIO:
+            raise Refusal(_TOO_SHARP)
         # Without an error the coefficients need only the mean. A null model is wrong on purpose.
         has_noisy = problem.model.basis.n_noisy > 0
         if has_noisy and not self.fixed:
@@ -131,6 +132,8 @@ class Likelihood(Method[LikelihoodDetails]):
             if reason:
                 raise Refusal(f"{_NEEDS_DISTRIBUTION}, but {reason}.")
         result, family = outcome.fit(method)
+        if problem.model.measurement.multiplicative and result.solution.status is Status.IMPRECISE:
+            raise Refusal(_TOO_SHARP)
         if (has_noisy or problem.misclassified) and not self.fixed:
             reason = outcome.fractional_counts() or outcome.violation(result, family)
             if reason and outcome.is_material(result.solution):
