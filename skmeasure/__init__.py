@@ -56,6 +56,8 @@ from ._tools.wald_test import WaldTest, wald_test
 from .curves import Spline, Steps
 from .error_statements import (
     Berkson,
+    Censored,
+    Multiplicative,
     PerRow,
     Reference,
     Reliability,
@@ -84,6 +86,7 @@ __all__ = [
     "Berkson",
     "BootstrapResult",
     "Calibrator",
+    "Censored",
     "ComparisonDisplay",
     "ConditionalLogit",
     "ConditionalScoreClassifier",
@@ -105,6 +108,7 @@ __all__ = [
     "MeasurementPipeline",
     "MeasurementWarning",
     "Misclassified",
+    "Multiplicative",
     "NaiveClassifier",
     "NaiveRegressor",
     "NoSolutionError",

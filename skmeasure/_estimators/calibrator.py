@@ -124,9 +124,15 @@ class Calibrator(TransformerMixin, StudyReader):
         values = measured.values
         if self._covariate_model:
             (posterior,) = self._covariate_model.posteriors(builder.prediction_block(measured))
-            noisy = builder.terms.noisy
-            scales = builder.terms.scale[noisy, None]
-            values[noisy] = builder.terms.centre[noisy, None] + scales * posterior.mean
+            terms = builder.terms
+            for j, variable in enumerate(terms.noisy):
+                mean = posterior.mean[j]
+                if variable in terms.multiplicative:
+                    # The mean of a lognormal variable is above its median. A true zero stays.
+                    mean = mean + terms.reading_scale[variable] * posterior.covariance[:, j, j] / 2
+                    is_zero = measured.zeros.get(builder.noisy_indices[j], np.False_)
+                    mean = np.where(is_zero, -np.inf, mean)
+                values[variable] = terms.from_method(variable, mean)
         return values.T
 
     @documented

@@ -204,8 +204,8 @@ class FittedModel(StudyReader):
         if berkson or not (model.has_corrected_loss and isinstance(model.family, Logit | Quantity)):
             raise ValueError(
                 "The corrected loss exists only for the logit link or a regressor, with normal "
-                "classical error and without curves of noisy columns. Compare these models by "
-                "likelihood_ratio_test or by scoring='neg_log_loss'."
+                "additive error, and without censoring or curves of noisy columns. Compare these "
+                "models by likelihood_ratio_test or by scoring='neg_log_loss'."
             )
         if self.error_variance is None and self.outcome_error is None:
             raise ValueError(
@@ -237,7 +237,8 @@ class FittedModel(StudyReader):
         Returns
         -------
         ndarray of shape (n_rows, n_variables)
-            A noisy variable's readings are combined and freed of their bias. Text becomes dummies.
+            A noisy variable's readings are combined and freed of their bias, and a censored one
+            is at its limit. Text becomes dummies.
         """
         return self._readings(self._new_rows(X))
 
@@ -293,7 +294,16 @@ class FittedModel(StudyReader):
             # The density depends on the exact columns, and so on the weights of the rows.
             self._require_design(EQUAL_ROWS, sample_weight=sample_weight)
         rows, shares = systematic_sample(weights, _DENSITY_ROWS)
-        return Deconvolved.of(self._fit, block[rows], shares, j).density(np.asarray(values, float))
+        deconvolved = Deconvolved.of(self._fit, block[rows], shares, j)
+        values = np.asarray(values, dtype=float)
+        recording = terms.multiplicative.get(terms.noisy[j])
+        if recording is None:
+            return deconvolved.density(values)
+        # The density's integral is the probability of a value other than a true zero.
+        zeros = measured.zeros.get(self._fit.builder.noisy_indices[j], False)
+        logs = recording.to_error_scale(values)
+        distances = np.where(np.isfinite(logs), np.abs(values - recording.intercept), np.inf)
+        return (1 - np.sum(weights * zeros)) * deconvolved.density(logs) / distances
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:

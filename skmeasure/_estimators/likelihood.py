@@ -87,11 +87,15 @@ class _Likelihood(MeasurementErrorEstimator):
         terms = fit.builder.terms
         # The fit is to standardised readings and outcomes, and this converts to the user's units.
         classical = fit.builder.model.measurement.classical
-        log_jacobian = np.log(terms.scale[terms.noisy][classical]).sum() + np.log(fit.units.scale)
-        # A missing reading enters as one with a huge error variance, whose density is removed here.
-        for j, missing in study.variables.missing.items():
-            normaliser = terms.scale[j] * np.sqrt(2 * np.pi * MISSING_READING_VARIANCE)
-            log_jacobian -= (study.variables.weights @ missing) * np.log(normaliser)
+        log_jacobian = np.log(fit.units.scale)
+        rows = study.problem.merged()
+        for j in classical:
+            # A missing reading or a true zero enters with a huge error variance, whose density is
+            # removed here. A censored reading has a probability, which has no units.
+            is_filler = rows.error[:, j, j] == MISSING_READING_VARIANCE
+            of_seen = np.where(rows.censored[j], 0, np.log(terms.reading_scale[terms.noisy[j]]))
+            of_filler = -np.log(2 * np.pi * MISSING_READING_VARIANCE) / 2
+            log_jacobian += rows.weights @ np.where(is_filler, of_filler, of_seen)
         mean_log_likelihood = fit.details.mean_log_likelihood - log_jacobian
         self.log_likelihood_ = float(len(study.problem) * mean_log_likelihood)
         self.n_components_ = fit.details.n_components

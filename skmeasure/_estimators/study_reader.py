@@ -152,6 +152,8 @@ class StudyReader(WrapperGuard, ABC):
         model = study.builder.model
         needs_integral = bool(model.basis.curves) or not model.measurement.is_normal
         is_taken = self._method().takes_differential_variance(model.family, needs_integral)
+        # A taper's mean depends on the error variance, which must then not depend on y.
+        is_taken = is_taken and not model.measurement.censored
         # A Calibrator's output must use all of a row's readings.
         if is_taken or self._is_calibrator:
             return study

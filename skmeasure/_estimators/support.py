@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from itertools import combinations
 from typing import Any
 
 from .._error_model.error_use import ERROR_IGNORED, ErrorUse
@@ -69,17 +70,19 @@ def error_use(method: Method[Any], spec: ModelSpec, family: Family) -> ErrorUse:
     if not method.corrects():
         return ERROR_IGNORED
     is_linear_regression = family.is_least_squares and not spec.is_curved_in_noisy
+    is_linear_regression = is_linear_regression and spec.has_plain_readings
     variance_only = is_linear_regression and not method.needs_outcome_distribution
     # A method that can model non-normal error tolerates less bias than one that must refuse it.
     tolerance = CORRECTABLE_BIAS if Feature.NON_NORMAL_ERROR in method.features else MATERIAL_BIAS
     has_curves = any(spec.predictors[j].noisy for j in spec.formula.curves)
+    needs_integral = has_curves or not spec.has_plain_readings
     return ErrorUse(
         corrects=True,
         bias_tolerance=None if variance_only else tolerance,
         variance_only=variance_only,
         # A bias by the true outcome cannot be removed where only a misclassified one is recorded.
         assumes_nondifferential=method.assumes_nondifferential or spec.outcome is not None,
-        takes_differential_variance=method.takes_differential_variance(family, has_curves),
+        takes_differential_variance=method.takes_differential_variance(family, needs_integral),
     )
 
 
@@ -88,6 +91,10 @@ def stated_needs(spec: ModelSpec) -> dict[Feature, str]:
     needed = {}
     if berkson := [predictor.name for predictor in spec.noisy if predictor.error.berkson]:
         needed[Feature.BERKSON] = f"it is stated for {listing(berkson)}"
+    if multiplicative := [p.name for p in spec.noisy if p.recording.is_multiplicative]:
+        needed[Feature.MULTIPLICATIVE_ERROR] = f"it is stated for {listing(multiplicative)}"
+    if censored := [p.name for p in spec.noisy if p.recording.is_censored]:
+        needed[Feature.CENSORING] = f"those of {listing(censored)}"
     if misclassified := [spec.validated_predictors[j].name for j in spec.misclassified]:
         needed[Feature.MISCLASSIFICATION] = f"that of {listing(misclassified)}"
     if unvalidated := [predictor.name for predictor in spec.unvalidated]:
@@ -105,11 +112,11 @@ def needs(study: Study) -> dict[Feature, str]:
     """Find the features that the parameters or the data ask for, each with its evidence."""
     terms = study.builder.terms
     needed = stated_needs(study.builder.spec)
-    pairs = zip(terms.names, terms.function_of, strict=True)
-    if nonlinear := [name for name, function in pairs if function > len(terms.noisy)]:
-        feature = (
-            Feature.NOISY_CURVES if study.builder.model.basis.curves else Feature.NOISY_PRODUCTS
-        )
+    if nonlinear := terms.nonlinear_names:
+        curves = study.builder.model.basis.curves
+        # Powers of multiplicative variables have closed forms, as other products do.
+        is_polynomial = curves is None or curves.exponents is not None
+        feature = Feature.NOISY_PRODUCTS if is_polynomial else Feature.NOISY_CURVES
         needed[feature] = f"the model has {listing(nonlinear)}"
     return needed | _error_needs(study)
 
@@ -195,6 +202,10 @@ def refuse_unsupported(
         if not method.supports(type(family), [feature]):
             note = _why_no_method(family, needed, {feature})
             raise Unsupported(name, f"{feature.value}: {evidence}", note=note)
+    for first, second in combinations(needed, 2):
+        if not method.supports(type(family), [first, second]):
+            lack = f"{first.value} together with {second.value}: {needed[second]}"
+            raise Unsupported(name, lack, note=_why_no_method(family, needed, {first, second}))
 
 
 def _why_no_method(family: Family, needed: Mapping[Feature, str], refused: set[Feature]) -> str:

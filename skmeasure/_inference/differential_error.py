@@ -45,6 +45,10 @@ def with_differential_error(study: Study) -> Study:
     for j, index in enumerate(study.builder.noisy_indices):
         predictor = study.builder.spec.noisy[index]
         variances = np.hstack([np.broadcast_to(g.error[:, j, j], len(g)) for g in problem.groups])
+        if index in study.readings.zeros:
+            # A true zero has no error to compare.
+            is_zero = study.readings.zeros[index][problem.rows]
+            variances = np.where(is_zero, np.median(variances[~is_zero]), variances)
         # Rows that were selected by their reading seem to be selected by y too.
         if not np.ptp(variances) or index in study.estimation.by_reading:
             continue

@@ -103,7 +103,10 @@ class Fit(Generic[Details]):
         # Bayes's rule needs the outcome's probability, which a model without intercept lacks.
         uses_bayes_rule = self.builder.parameters.depends_on_outcome and self.units.has_intercept
         if not (self.prediction_rule and uses_bayes_rule):
-            return self._predict(measure(readings, self.builder.parameters))
+            measured = measure(readings, self.builder.parameters)
+            return self._predict(
+                measured if self.prediction_rule else measured.as_recorded(readings)
+            )
         logs = self.outcome_log_densities(readings)
         if isinstance(self.builder.family, Binomial):
             return logs[1] - logs[0]

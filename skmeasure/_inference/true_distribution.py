@@ -21,6 +21,7 @@ from .._numerics.batched import Array, sums_by
 from .._numerics.cells import CELL_ENDS, Cells
 from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
+from .exponentiated import Exponentiated
 from .fit import Fit, Solved
 
 #: Rows are pooled if their means, in SDs, and the logarithms of their scales are this close.
@@ -75,8 +76,8 @@ class Deconvolved:
             mixture.proportions,
             mixture.means[:, j],
             np.sqrt(variances),
-            terms.centre[terms.noisy[j]],
-            terms.scale[terms.noisy[j]],
+            terms.reading_centre[terms.noisy[j]],
+            terms.reading_scale[terms.noisy[j]],
         )
 
     def pooled(self) -> Self:
@@ -221,7 +222,7 @@ class LatentDistribution:
         return _SHAPE_SD**2 * (residuals @ residuals.T - (along * resolved) @ along.T)
 
 
-Distribution = SampleDistribution | LatentDistribution
+Distribution = SampleDistribution | LatentDistribution | Exponentiated
 
 
 @dataclass(frozen=True)
@@ -239,6 +240,8 @@ class Distributions:
         rows = np.flatnonzero(study.sampling.weights)
         naive = _readings(study)
         latent = _latent(solved) if solved.fit.prediction_rule else {}
+        for j in latent.keys() & study.builder.terms.multiplicative.keys():
+            latent[j] = _exponentiated(study, j, latent[j])
         true: dict[int, Distribution] = {
             j: latent.get(j)
             or SampleDistribution.of(variables.values[j], variables.weights, rows, study.sampling)
@@ -263,6 +266,11 @@ def _readings(study: Study) -> dict[int, Distribution]:
             variables = [j for j in study.builder.spec.noisy_variables if (j,) in terms.products]
             readings = problem.merged().factors[[terms.products.index((j,)) for j in variables]]
         values = terms.centre[variables, None] + terms.scale[variables, None] * readings
+        for j in terms.multiplicative.keys() & terms.noisy:
+            zeros = study.readings.zeros.get(study.builder.spec.noisy_variables.index(j))
+            logs = readings[variables.index(j)]
+            logs = logs if zeros is None else np.where(zeros[problem.rows], -np.inf, logs)
+            values[variables.index(j)] = terms.from_method(j, logs)
     weights = problem.weights
     return {
         j: SampleDistribution.of(row, weights, problem.rows, study.full_sampling)
@@ -287,6 +295,15 @@ def _latent(solved: Solved[Any]) -> dict[int, Distribution]:
         )
         for j, variable in enumerate(noisy)
     }
+
+
+def _exponentiated(study: Study, variable: int, logarithms: Distribution) -> Exponentiated:
+    assert isinstance(logarithms, LatentDistribution)
+    weights = study.sampling.weights
+    zeros = study.readings.zeros.get(study.builder.spec.noisy_variables.index(variable), 0.0)
+    share = float(np.sum(weights * zeros))
+    variance = np.sum(study.sampling.deviations((weights * (zeros - share))[None]) ** 2)
+    return Exponentiated(logarithms, study.builder.terms.multiplicative[variable], share, variance)
 
 
 def _moment_functions(readings: Array, error: Array | float) -> Array:

@@ -31,8 +31,8 @@ from .._thresholds import (
     MATERIAL_BIAS,
     OUTCOME_DISTRIBUTION_Z,
     OVERDISPERSION_Z,
-    SHARP_OUTCOME_RATIO,
     RESOLVED_QUANTILE,
+    SHARP_OUTCOME_RATIO,
 )
 from ..exceptions import NoSolutionError
 from .calibration.method import RegressionCalibration

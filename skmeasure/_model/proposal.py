@@ -18,8 +18,8 @@ import numpy as np
 
 from .._numerics import batched
 from .._numerics.batched import Array
-from .._refusal import Refusal
 from .._numerics.quadrature import FixedRule, Nodes
+from .._refusal import Refusal
 from .block import Block
 from .covariate_model import CovariateModel, Posterior
 from .error_curve import ErrorCurve

@@ -20,6 +20,7 @@ from .._input.header import Header
 from .._input.model_spec import OUTCOME, ModelSpec
 from .._input.predictor import Predictor
 from .._input.readings import read_predictors
+from .._input.recording import Restated
 from .._input.resolve import SpecialColumns, resolve
 from .._input.table import PipelineTable, Table
 from .._input.validated import Misclassification
@@ -53,7 +54,13 @@ class Rescaled:
         values = raw.numbers(position, gaps=True)
         if is_reading or position in self.predictor.readings:
             return self.intercept + self.slope * values
-        return self.slope**2 * values
+        return self.error_scaling[1] ** 2 * values
+
+    @property
+    def error_scaling(self) -> tuple[float, float]:
+        """The intercept and slope on the error's scale. That of a logarithm is never rescaled."""
+        is_logged = self.predictor.recording.is_multiplicative
+        return (0.0, 1.0) if is_logged else (self.intercept, self.slope)
 
 
 @dataclass(frozen=True)
@@ -175,10 +182,11 @@ class Translation:
             baseline=spec.groups.name if spec.groups else None,
         )
 
-    def _error(self, rescaled: Rescaled, levels: Levels) -> ErrorSpec:
+    def _error(self, rescaled: Rescaled, levels: Levels) -> Restated:
         labels = rescaled.labels(self.names)
-        error = rescaled.predictor.error.restated(rescaled.intercept, rescaled.slope, labels)
-        return self._with_transformed_sample(error, levels)
+        error = rescaled.predictor.error.restated(*rescaled.error_scaling, labels)
+        recording = rescaled.predictor.recording.rescaled(rescaled.intercept, rescaled.slope)
+        return Restated(self._with_transformed_sample(error, levels), recording)
 
     def _with_transformed_sample(self, error: ErrorSpec, levels: Levels) -> ErrorSpec:
         """Transform the exact columns of an external sub-study as the steps transform X's."""
@@ -262,12 +270,13 @@ class Translation:
         for j, predictor in enumerate(noisy):
             error = predictor.error
             known_reliability = isinstance(error, KnownReliability) and not error.reliability.se
-            if not (known_reliability or isinstance(error, KnownVariance)):
+            is_variance = known_reliability or isinstance(error, KnownVariance)
+            if not (is_variance and predictor.recording.is_plain):
                 raise ValueError(
                     f"A step mixes or copies the noisy column {self.mixed[0].name!r}. That can be "
                     "carried only when every error is a variance, a covariance matrix or a "
-                    "Reliability without an se. Let the noisy columns reach the model through "
-                    "scalers only."
+                    "Reliability without an se, and none is Censored or Multiplicative. Let the "
+                    "noisy columns reach the model through scalers only."
                 )
             route = self.routes[predictor.positions[0]]
             jacobian[list(route.outputs), j] = route.slopes
@@ -289,8 +298,11 @@ class Translation:
 def _bypasses(predictor: Predictor) -> bool:
     """Say whether the model gets the predictor's columns from the raw rows, not from the steps.
 
-    A scaler would give each replicate, reference or column of variances a different unit.
+    A scaler would give each replicate, reference or column of variances a different unit. One in
+    single precision would move a reading off its limit, or off zero.
     """
+    if not predictor.recording.is_plain:
+        return True
     return len(predictor.positions) > 1 or isinstance(predictor.error, Misclassification)
 
 

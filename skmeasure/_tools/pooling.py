@@ -13,7 +13,7 @@ from .._inference.rubin import combined, variance_parts
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
-from ..error_statements import ScaledError
+from ..error_statements import Censored, Multiplicative, ScaledError
 from ..report import Report
 from .results import Results, final_step
 
@@ -209,6 +209,10 @@ def _in_words(stated: Any) -> str:
         case stats.distributions.rv_frozen():
             quantiles = ", ".join(f"{quantile:g}" for quantile in stated.ppf([0.01, 0.5, 0.75]))
             return f"{stated.dist.name} with the 1%, 50% and 75% points {quantiles}"
+        case Censored():
+            return f"{_in_words(stated.error)}, censored at {stated.below} and {stated.above}"
+        case Multiplicative():
+            return f"{_in_words(stated.error)}, multiplicative"
         case ScaledError():
             return f"{stated.factor} × {_in_words(stated.error_variance)}"
         case Mapping():

@@ -10,7 +10,15 @@ from sklearn.utils import resample
 
 from .._input.sampling import Sampling
 from .._numerics.batched import Array
-from ..error_statements import Reference, Reliability, Replicates, ScaledError, Validation
+from ..error_statements import (
+    Censored,
+    Multiplicative,
+    Reference,
+    Reliability,
+    Replicates,
+    ScaledError,
+    Validation,
+)
 
 
 def resampled_weights(sampling: Sampling, seed: int) -> Array:
@@ -53,6 +61,9 @@ def redrawn_error(stated: Any, seed: int, generator: np.random.Generator) -> Any
         case Replicates() | Validation() | Reference() if stated.data is not None:
             # With one seed, the variables that share an external sample get the same rows of it.
             return replace(stated, data=resample(stated.data, random_state=seed))
+        case Censored() | Multiplicative():
+            inner = redrawn_error(stated.error, seed, generator)
+            return stated if inner is stated.error else replace(stated, error=inner)
         case ScaledError():
             inner = redrawn_error(stated.error_variance, seed, generator)
             return stated if inner is stated.error_variance else ScaledError(inner, stated.factor)

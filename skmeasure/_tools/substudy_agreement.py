@@ -1,6 +1,6 @@
 """Set a sub-study's rows beside the error model that was fitted to them, for its display."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._error_model.substudies.rows import Rows
 from .._input.error_specs import Role
 from .._model.error_distribution import NORMAL
 from .._numerics.batched import Array
+from .._numerics.censored_regression import sides
 from ..error_statements import Column
 from .results import Results
 
@@ -57,17 +58,25 @@ def agreement(fit: Results, X: Any, column: Column, y: Any, sample_weight: Any) 
     rows = fit.substudy_rows(fit.read_rows(X, sample_weight), y, sample_weight)
     parameters = fit.error_parameters
     j = fit.spec.noisy.index(variable.predictor)
+    if j in rows.limits:
+        # A censored reading does not show its error.
+        limited = rows.values[rows.layout.columns(j, stated.roles[0])]
+        rows = rows[np.asarray(~sides(limited, rows.limits[j]).any(axis=0))]
+    reading = "reading"
+    if variable.predictor.recording.is_multiplicative:
+        variable = replace(variable, name=f"log {variable.name}", intercept=0.0, slope=1.0)
+        reading = "log reading"
     distribution = parameters.distributions.get(j, NORMAL)
     if stated.interchangeable:
         scatter = _replicate_differences(rows, parameters, j)
         distribution = distribution.of_mean(2)
         x_label = f"mean reading of {variable.name}"
-        y_label = "second reading less first"
+        y_label = f"second {reading} less first"
         y_origin = 0.0
     else:
         scatter = _readings_against_reference(rows, parameters, j)
         x_label = f"{'true' if Role.TRUE in stated.roles else 'reference for'} {variable.name}"
-        y_label = "reading, at the other columns' means" if scatter.is_adjusted else "reading"
+        y_label = f"{reading}, at the other columns' means" if scatter.is_adjusted else reading
         y_origin = variable.intercept
     kept = np.flatnonzero(np.isfinite(scatter.errors + scatter.x))
     if len(kept) < 2:

@@ -51,9 +51,19 @@ class Variable:
     @property
     def true_sd(self) -> float:
         """The SD of the true values, which a Berkson error makes larger than the readings'."""
+        if self.predictor.recording.is_multiplicative:
+            return self._true_sd_under_multiplicative_error
         reliability = self.estimator.reliability_.get(self.predictor.name, 1.0)
         variance_ratio = 1 / reliability if self.predictor.error.berkson else reliability
         return self.sd * float(np.sqrt(max(variance_ratio, 0)))
+
+    @property
+    def _true_sd_under_multiplicative_error(self) -> float:
+        """A lognormal error with variance σ² multiplies the p-th moment by exp(p² σ² / 2)."""
+        variance = self.estimator.error_variance_[self.predictor.name]
+        factor = np.exp(variance if self.predictor.error.berkson else -variance)
+        square = (self.sd**2 + self.mean**2) * factor**2
+        return float(np.sqrt(max(square - self.mean**2 * factor, 0)))
 
     @property
     def is_binary(self) -> bool:

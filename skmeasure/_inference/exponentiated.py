@@ -1,0 +1,54 @@
+"""The distribution of a variable with a multiplicative error, from that of its logarithm."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._input.recording import Recording
+from .._numerics.batched import Array
+from .._numerics.cells import Cells
+
+if TYPE_CHECKING:
+    from .true_distribution import LatentDistribution, SamplingError
+
+
+@dataclass(frozen=True)
+class Exponentiated:
+    """An atom at zero, and the deconvolved distribution of the other values' logarithms."""
+
+    logarithms: "LatentDistribution"
+    recording: Recording
+    #: The probability of a true zero, and the variance of its estimate.
+    zero_share: float
+    zero_variance: float
+
+    @property
+    def smooths_heaps(self) -> bool:
+        return False
+
+    def cells(self, cuts: Array) -> Cells:
+        recording = self.recording
+        share = self.zero_share
+        # A scaler with a negative slope reverses the order of the values.
+        cuts = cuts if recording.slope > 0 else 1 - cuts
+        logs = self.logarithms.cells((cuts[cuts > share] - share) / (1 - share))
+        values = np.exp([logs.lows, logs.means, logs.highs])
+        ends = share + (1 - share) * logs.ends
+        if share:
+            values = np.pad(values, ((0, 0), (1, 0)))
+            ends = np.append(share, ends)
+        lows, means, highs = values
+        return Cells(lows, means, highs, ends).transformed(recording.intercept, recording.slope)
+
+    def sampling_error(self, influence: Array, values: Array, shares: Array) -> "SamplingError":
+        """Add the error in the share of zeros to that in the other values' distribution."""
+        order = slice(None, None, 1 if self.recording.slope > 0 else -1)
+        positive = np.arange(len(values))[order][bool(self.zero_share) :]
+        share = 1 - self.zero_share
+        logs = self.recording.to_error_scale(values[positive])
+        shares = shares[positive] / share
+        error = self.logarithms.sampling_error(share * influence[:, positive], logs, shares)
+        by_share = influence[:, order][:, 0] - influence[:, positive] @ shares
+        of_zeros = self.zero_variance * np.outer(by_share, by_share)
+        return error._replace(covariance=error.covariance + of_zeros)
