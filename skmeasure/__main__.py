@@ -1,6 +1,6 @@
 """``python -m skmeasure``: naive and corrected estimates on the breast-cancer table."""
 
-from . import LandweberFridmanClassifier, PerRow
+from . import MeasurementErrorClassifier, PerRow
 from ._input.header import Header
 from ._input.table import Table
 from .datasets import load_breast_cancer_errors
@@ -18,7 +18,7 @@ def main() -> None:
     errors = {name: PerRow(f"{name} variance") for name in FEATURES}
     print("Wisconsin breast-cancer data: malignancy (y = 1) against means of nucleus features,")
     print("each corrected with its own row's standard error. Smoothness is in hundredths.\n")
-    print(LandweberFridmanClassifier(error_variance=errors).fit(X, data.target).summary())
+    print(MeasurementErrorClassifier(error_variance=errors).fit(X, data.target).summary())
 
 
 if __name__ == "__main__":

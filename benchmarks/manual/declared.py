@@ -72,11 +72,11 @@ def choices():
     ]
     # These do not follow from the features alone.
     phases = ["`TwoPhaseClassifier`", "`TwoPhaseRegressor`", "none"]
-    outcome = [rows[0]["Two classes"], *phases[1:]]
+    stated = [rows[0]["Two classes"], "none", "none"]
     others = [
         ["True values, and an error with no simple distribution", "`Validation`", *phases],
-        ["An outcome with error, and its true value in some rows", "`outcome_error`", *outcome],
-        ["An outcome's sensitivity and specificity", "`outcome_error`", outcome[0], "none", "none"],
+        ["An outcome with error, and its true value in some rows", "`outcome_error`", *phases],
+        ["An outcome's sensitivity and specificity", "`outcome_error`", *stated],
     ]
     return markdown("", [*rows, *(dict(zip(rows[0], row, strict=True)) for row in others)])
 

@@ -83,12 +83,14 @@ class _TwoPhase(MeasurementErrorEstimator):
             )
 
     def _admit(self, given: FitInput) -> tuple[Study, CheckContext]:
+        spec = given.spec.for_two_phases()
+        self._refuse_statements(spec)
+        # Without its error model, a reading with gaps would be refused as a fault in the input.
         for predictor in given.spec.noisy:
-            if predictor.error.is_internal:
-                gaps = np.isnan(given.table.numbers(predictor.positions[0], gaps=True))
-                problem = f"{predictor.name!r} has no reading, only NaN,"
-                refuse_rows(gaps, problem, "Drop those rows.", of_method=True)
-        return super()._admit(replace(given, spec=given.spec.for_two_phases()))
+            gaps = np.isnan(given.table.numbers(predictor.positions[0], gaps=True))
+            problem = f"{predictor.name!r} has no reading, only NaN,"
+            refuse_rows(gaps, problem, "Drop those rows.", of_method=True)
+        return super()._admit(replace(given, spec=spec))
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         return prepare_phases(
