@@ -10,9 +10,10 @@ their code.
 #: A bias is material from this many standard errors, at which a 95% interval covers 92% of the
 #: time.
 MATERIAL_BIAS = 0.5
-#: `two_phase` also asks that the bias be this share of the coefficient.
+#: A check refuses a bias only if it is also this share of the coefficient, unless a missing-value
+#: code or a filled gap is the cause.
 MATERIAL_SHARE = 0.1
-#: From this many standard errors it refuses a bias, whatever the coefficient's size.
+#: From this many standard errors a check refuses a bias, whatever the coefficient's size.
 GROSS_BIAS = 2.0
 #: A bias that the method can correct, so that nothing is refused, is corrected from this many
 #: standard errors.
@@ -340,7 +341,10 @@ OFFSET_LOG_LIKELIHOOD_GAIN = 10.0
 #: `codes` suspects a value such as 999 if the gap before it has a p-value under this, in a Pareto
 #: tail.
 CODE_GAP_P = 0.01
-#: `wild` suspects any other value at this p-value.
+#: `codes` suspects zeros in a noisy column if 99% of its positive readings are over this many of
+#: their interquartile ranges above zero.
+ZERO_GAP_IQRS = 1.5
+#: `wild` suspects any other value at this p-value, divided by the number of columns.
 OUTLIER_GAP_P = 1e-4
 #: A suspect value that could be true is refused only if its rows' outcomes miss the other rows'
 #: fit by this z-score.
@@ -359,6 +363,8 @@ FILLER_VARIANCE_P = 1e-5
 TRUNCATION_P = 1e-6
 #: `rescaled` finds replicates whose variances differ by this z-score.
 UNEQUAL_REPLICATES_Z = 3.5
+#: Their SDs, and the ranges of their middle 80%, must also differ by this factor.
+RESCALED_RATIO = 1.2
 #: It refuses those that the error model explains only if another scale explains them better, by
 #: this difference in χ².
 SCALE_EVIDENCE = 6.0
@@ -377,9 +383,9 @@ TWO_PHASE_DISTANCE_P = 0.002
 SLOPE_WITHIN_BANDS_Z = 3.3
 #: `ties` looks at the times with at least this many events.
 MANY_TIED_EVENTS = 5
-#: `ties` refuses a corrected fit if Efron's rule biases the naive one by this many standard
-#: errors. The corrected slope is steeper, and so loses more.
-NAIVE_TIES_BIAS = 0.35
+#: `ties` takes the bias of a corrected fit, whose slope is steeper, as this many times that of the
+#: ordinary one, in standard errors.
+CORRECTED_TIES_FACTOR = 1.43
 #: `persons` looks at a table in which this share of the rows repeat the readings of others.
 REPEATED_READINGS_SHARE = 0.2
 #: `sparse_levels` counts the dummies that have fewer rows than this.

@@ -11,10 +11,11 @@ from ..exceptions import FailedCheckError
 from . import levels, replicates, rows, text, validated_rows, wrappers
 from .bands import find_slope_within_bands
 from .codes import find_missing_value_codes, find_outliers
-from .context import CheckContext, Finding
+from .context import CheckContext, ColumnFinding, Finding
 from .derived import find_derived_column
 from .exposure import find_unlogged_exposure
 from .filled import find_filled_gaps
+from .growing import find_heteroscedasticity
 from .persons import find_person_periods
 from .sparse_levels import find_sparse_levels
 from .tied_times import find_heavy_ties
@@ -83,17 +84,11 @@ CHECKS = {
         'A sensitivity for a later level that reads as the negative one, such as "control".',
         "A labelled matrix, and any other labels.",
     ),
-    "unvalidated": Check(
-        levels.find_filled_true_levels,
-        "True levels with no gaps, if most rows recorded otherwise hold the commonest, as after "
-        "`fillna(0)`.",
-        "A study whose every row was validated, if most records are right.",
-    ),
     "derived": Check(
         find_derived_column,
         "A column computed from a noisy one: a flag, score, band, power, log, hinge or spline, "
         "or a product or ratio with another column of X.",
-        "Proxies of the true value, however close.",
+        "Proxies of the true value, however close, and a flag for a floor such as zero.",
     ),
     "scaled": Check(
         wrappers.find_scaled_columns,
@@ -103,31 +98,32 @@ CHECKS = {
     ),
     "exposure": Check(
         find_unlogged_exposure,
-        "A positive offset whose logarithm fits the counts far better than it does.",
-        "Any other offset.",
+        "A positive offset whose logarithm fits the outcome far better than it does.",
+        "Any other offset, such as the logarithm of a follow-up that events have ended.",
     ),
     "codes": Check(
         find_missing_value_codes,
         "Values such as 99, 9999 or −9 that lie apart from the rest, or that are heaped among "
-        "them in rows whose outcomes do not fit.",
-        "Ceilings, codes that move no coefficient, and zeros whose outcomes fit.",
+        "them in rows whose outcomes do not fit; and zeros far below all other readings.",
+        "Ceilings, zeros that the readings come near, and zeros whose outcomes fit.",
     ),
     "wild": Check(
         find_outliers,
-        "Values far beyond what the column's own tail explains, if they dominate the fit.",
-        "Long tails, and a spike at zero in an exact column.",
+        "Values far beyond what the column's own tail explains, if they decide the fit.",
+        "Long tails, second modes, spline bases, and exact values whose outcomes fit.",
     ),
     "filled": Check(
         find_filled_gaps,
-        "A value that a noisy column repeats more than its error allows, as after filling gaps "
-        "with the mean, and a filler among validated values.",
-        "Rounded and heaped readings, a floor or a ceiling, and spikes in exact columns.",
+        "A mean, a median or group means that a noisy column repeats more than its error allows, "
+        "and a filler among validated values.",
+        "Rounding, floors and ceilings, a heap off the centre or among other heaps, and spikes in "
+        "exact columns.",
     ),
     "copied": Check(
         replicates.find_copies,
         "Replicates or references that are equal in far more rows than rounding explains, and "
         "true values whose gaps were filled from the reading.",
-        "Ties of rounded readings, and copies too few to move a slope.",
+        "Ties of rounded readings.",
     ),
     "stray": Check(
         validated_rows.find_stray_records,
@@ -142,21 +138,21 @@ CHECKS = {
     "rescaled": Check(
         replicates.find_unequal_variances,
         "Replicates or references whose spreads differ as they would on different scales.",
-        "A drift between them, and unequal error variances, which are corrected.",
+        "Spreads within a fifth of each other; and a drift or unequal errors, which are corrected.",
     ),
     "growing": Check(
-        replicates.find_heteroscedasticity,
+        find_heteroscedasticity,
         "Replicates whose difference depends on their mean, as with heteroscedastic or skewed "
         "error, and a reading whose error depends on its references.",
         "The same in validated rows, where it is corrected.",
     ),
     "curved": Check(
         validated_rows.find_curved_reading,
-        "A reading that is not linear in its true value or its references, if that moves a slope.",
+        "A reading that is not linear in its true value or its references.",
         "Corrected least squares with a straight line, and the two-phase fit.",
     ),
     "linked": Check(
-        levels.find_dependent_errors,
+        validated_rows.find_dependent_errors,
         "Validated errors of one category, or of the outcome, that depend on another "
         "misclassified one.",
         "Errors that depend on exact columns, which are corrected.",
@@ -164,12 +160,12 @@ CHECKS = {
     "bands": Check(
         find_slope_within_bands,
         "`Steps` of a noisy column whose risk has a slope within the bands.",
-        "The same where the correction is under a standard error.",
+        "Bands within which the risk is level.",
     ),
     "ties": Check(
         find_heavy_ties,
         "Event times so coarse that Efron's rule would bias a Cox model.",
-        "Lighter ties, and `method='naive'`.",
+        "Lighter ties.",
     ),
     "persons": Check(
         find_person_periods,
@@ -179,7 +175,7 @@ CHECKS = {
     ),
     "sparse_levels": Check(
         find_sparse_levels,
-        "Many dummies with few rows each, as matched sets make, if they inflate a coefficient.",
+        "Many dummies with few rows each, as matched sets make, if they bias another coefficient.",
         "Any number of well-filled levels, a fit with `alpha`, a regressor that corrects nothing, "
         "and corrected least squares.",
     ),
@@ -193,22 +189,23 @@ NAMES = tuple(CHECKS)
 #: These need the raw readings, so a pipeline runs them before a step such as PCA mixes those.
 READING_CHECKS = ("derived", "filled", "cut_off", "persons")
 #: These run after the fit, which they examine.
-FIT_CHECKS = ("two_phase",)
+FIT_CHECKS = ("linked", "two_phase")
+#: Earlier releases had these checks. Their names are still accepted, and waive nothing.
+_RETIRED = ("unvalidated",)
 
 
 def read_waived(waive: Any) -> tuple[str, ...]:
     if waive is None:
         return ()
     names = [waive] if isinstance(waive, str) else waive
-    if not (isinstance(names, Iterable) and all(name in NAMES for name in names)):
+    if not (isinstance(names, Iterable) and all(name in NAMES + _RETIRED for name in names)):
         raise ValueError(f"waive takes names of checks: {listing(NAMES, 40)}; got {waive!r}.")
-    return tuple(dict.fromkeys(names))
+    return tuple(name for name in dict.fromkeys(names) if name in NAMES)
 
 
 def refusal(name: str, finding: Finding, to_waive: list[str]) -> FailedCheckError:
     return FailedCheckError(
-        f"{finding.evidence} {finding.advice}:\n    {finding.mend}\n"
-        f"If it is right as it stands, pass waive={to_waive}.",
+        f"{finding}\nIf it is right as it stands, pass waive={to_waive}.",
         name,
         finding.mend,
     )
@@ -218,6 +215,8 @@ def _findings(context: CheckContext, names: tuple[str, ...]) -> Iterator[tuple[s
     wanted = [name for name in CHECKS if name in names and name not in context.waived]
     for name in counted("Checking", wanted, "check"):
         if finding := CHECKS[name].find(context):
+            if context.steps and isinstance(finding, ColumnFinding):
+                finding = wrappers.behind_steps(context, finding)
             yield name, finding
 
 

@@ -16,9 +16,10 @@ from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._solve.identifiability import identify
 from .._solve.solution import Control
-from .._thresholds import MATERIAL_BIAS, SLOPE_WITHIN_BANDS_Z
+from .._thresholds import SLOPE_WITHIN_BANDS_Z
 from ..curves import Steps
 from .context import CheckContext, Finding
+from .materiality import critical_z
 
 #: Calibration screens the slope at this z-score, before a slower and less biased method tests it.
 _SCREENING_Z = 2.0
@@ -27,28 +28,30 @@ _SCREENING_Z = 2.0
 def find_slope_within_bands(context: CheckContext) -> Finding | None:
     study = context.study
     terms = study.builder.terms
-    for j, variable in enumerate(terms.noisy):
-        curve = terms.curves.get(variable)
-        if not curve or not isinstance(curve.stated, Steps):
-            continue
-        if (fit := context.full_fit) is None:
+    banded = {
+        j: curve
+        for j, curve in enumerate(map(terms.curves.get, terms.noisy))
+        if curve and isinstance(curve.stated, Steps)
+    }
+    for j, curve in banded.items():
+        if context.full_fit is None or not context.correction_matters:
             return None
-        is_band = [[terms.parents[f] for f in product] == [variable] for product in terms.products]
-        correction = np.abs(fit.wald.estimates - fit.units.estimates(fit.naive))
-        if not (correction / fit.wald.variances**0.5 > 2 * MATERIAL_BIAS)[is_band].any():
-            continue
         has_berkson = study.problem.model.measurement.berkson.any()
         problem = _with_slope(study.problem if has_berkson else study.problem.covariate_sample, j)
         if _last_z_score(context, RegressionCalibration(), problem) < _SCREENING_Z:
             continue
         z = _last_z_score(context, _least_biased_method(context), problem)
-        if z > SLOPE_WITHIN_BANDS_Z:
+        if z > critical_z(SLOPE_WITHIN_BANDS_Z, len(banded)):
+            model = context.model_code
+            curves = f"{{**{model}.curves, {curve.key!r}: skmeasure.Spline(4)}}"
             return Finding(
                 f"The risk is not constant within the bands of {curve.key!r}: in "
                 f"{len(study.problem):,} rows, an added slope has z = {z:.1f}. The correction "
                 "would turn that slope into steps, and overstate the bands' effects.",
-                "Fit a spline, and compare values with skmeasure.effect_table",
-                f"curves = {{{curve.key!r}: skmeasure.Spline(4)}}",
+                "Fit a spline, after which "
+                f"skmeasure.effect_table(model, quantiles={{{curve.key!r}: 5}}) compares bands of "
+                "the true value",
+                f"{model}.set_params(curves={curves})",
             )
     return None
 

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from .._numerics.batched import Array
-from .._thresholds import CODE_GAP_P, OUTLIER_GAP_P
+from .._thresholds import CODE_GAP_P, OUTLIER_GAP_P, ZERO_GAP_IQRS
 from .columns import Tally
 from .context import CheckContext, Finding
 from .extremes import Extremes, candidate_extremes, resolution_near_gap
-from .suspect_rows import NO_VALUES, SuspectRows, is_spike
+from .suspect_rows import NO_VALUES, SuspectRows, is_spike, judge
 
 #: 9, 99, 99.9, 7777, 997 and their like, with either sign.
 _CODE = re.compile(r"-?([789]|([789])\2+(\.\2+)?|555+|666+|9\.99+|9+[78]|99+\d)")
@@ -24,6 +25,8 @@ _COMMON_DIGIT_SHARE = 0.1
 _THIRD_LEVEL_SHARE = 0.15
 #: A gap is no accident if as wide a stretch just inside it holds this many rows.
 _CROWDED_ROWS = 12
+#: Outliers hold at most this share of the rows, unless they are very far out.
+_OUTLIER_SHARE = 0.1
 #: A column of fewer rows looks heavier-tailed than it is, and one reading dominates its variance.
 _SHORT_COLUMN = 800
 #: A gap's p-value counts at most this many rows beyond it, since one cause may produce them all.
@@ -31,6 +34,7 @@ _MAX_INDEPENDENT_ROWS = 3
 
 
 def find_missing_value_codes(context: CheckContext) -> Finding | None:
+    found = []
     for tally in context.tallies:
         cuts = _codes_beyond_gaps(tally)
         values = np.concatenate([*(cut.values for cut in cuts), _heaped_codes(context, tally)])
@@ -38,30 +42,34 @@ def find_missing_value_codes(context: CheckContext) -> Finding | None:
             continue
         suspects = SuspectRows.at(context, tally, np.unique(values))
         could_be_true = bool(cuts) and all(map(_could_be_true, cuts))
-        if suspects.are_influential() and (not could_be_true or suspects.outcomes_differ()):
-            return suspects.finding("That looks like a code for a missing value.")
-    return None
+        if not could_be_true or suspects.outcomes_differ():
+            found.append(suspects)
+    reason = "Such values stand out from the rest, and may be codes for a missing value."
+    return judge(found, reason, "If they are", are_codes=True)
 
 
 def find_outliers(context: CheckContext) -> Finding | None:
+    found = []
     for tally in context.tallies:
-        for cut in _outliers(tally):
+        for cut in _outliers(tally, len(context.tallies)):
             if cut.are_few:
                 suspects = SuspectRows.at(context, tally, cut.values)
             else:
                 suspects = SuspectRows.beyond(context, tally, cut.inner[-1], cut.values[-1])
-            # Many such values or rows may be a second population, whose outcomes would fit.
-            could_be_true = not cut.are_few or cut.share > 0.5
-            if suspects.are_influential() and (not could_be_true or suspects.outcomes_differ()):
+            # A few wild readings distort the distribution of X, whatever their outcomes. Other
+            # values do no harm if their outcomes fit, and then may well be true.
+            distorts_x = tally.column.is_noisy and cut.are_few and cut.share <= 0.5
+            if distorts_x or suspects.outcomes_differ():
                 low, high = sorted(cut.inner[[0, -1]])
-                return suspects.finding(
-                    f"The rest lie between {low:.4g} and {high:.4g}, and so it dominates the fit."
-                )
-    return None
+                rest = f", and the rest lie between {low:.4g} and {high:.4g}"
+                found.append(replace(suspects, remark=rest))
+                break
+    reason = "Such values decide the fit. They may be slips, in other units, or true."
+    return judge(found, reason, "Only if they are impossible", are_codes=False)
 
 
 def are_codes_or_outliers(tally: Tally, values: Array) -> bool:
-    return _are_among(values, [*_codes_beyond_gaps(tally), *_outliers(tally)])
+    return _are_among(values, [*_codes_beyond_gaps(tally), *_outliers(tally, 1)])
 
 
 def _are_among(values: Array, cuts: list[Extremes]) -> bool:
@@ -90,10 +98,19 @@ def _is_minus_one_in_binary(cut: Extremes) -> bool:
 
 
 def _codes_beyond_gaps(tally: Tally) -> list[Extremes]:
-    return [cut for cut in candidate_extremes(tally) if _are_codes(cut, tally.column.is_noisy)]
+    return [cut for cut in candidate_extremes(tally) if _are_codes(cut, _zero_is_apart(tally))]
 
 
-def _are_codes(cut: Extremes, is_noisy: bool) -> bool:
+def _zero_is_apart(tally: Tally) -> bool:
+    """Whether a noisy column stays far above zero, as a glucose does and an intake does not."""
+    positive = tally.ordered[np.searchsorted(tally.ordered, 0, side="right") :]
+    if not tally.column.is_noisy or len(positive) < _MANY_VALUES:
+        return False
+    low, lower, upper = positive[(len(positive) * np.array([0.01, 0.25, 0.75])).astype(int)]
+    return bool(low > ZERO_GAP_IQRS * (upper - lower) > 0)
+
+
+def _are_codes(cut: Extremes, zero_is_apart: bool) -> bool:
     values = cut.values
     inner = cut.inner
     continues_the_scale = abs(values[-1] - inner[-1]) < 1.5 * resolution_near_gap(inner)
@@ -104,8 +121,9 @@ def _are_codes(cut: Extremes, is_noisy: bool) -> bool:
     if cut.share > 0.5 and not is_quantity:
         return False
 
-    # Negative whole numbers below a non-negative column are codes, as is 0 below positive readings.
-    wrong_sign = values.max() < 0 <= inner.min() or (is_noisy and values.max() <= 0 < inner.min())
+    # Negative whole numbers below a non-negative column are codes, as is 0 far below a reading.
+    wrong_sign = values.max() < 0 <= inner.min()
+    wrong_sign |= zero_is_apart and values.max() <= 0 < inner.min()
     are_sign_codes = wrong_sign and not (values % 1).any()
     are_repeated = cut.n_rows >= 3 * len(values)
     if are_sign_codes and are_repeated:
@@ -132,13 +150,10 @@ def _are_codes(cut: Extremes, is_noisy: bool) -> bool:
 
 
 def _heaped_codes(context: CheckContext, tally: Tally) -> Array:
-    """Find codes in or near an exact column's range, as 99 is for an age.
-
-    Spikes in a noisy column are left to the check ``filled``.
-    """
+    """Find codes in or near a column's range, as 99 is for an age."""
     values = tally.values
     counts = tally.counts
-    if tally.column.is_noisy or not _MANY_VALUES < len(counts) < len(tally.ordered):
+    if not _MANY_VALUES < len(counts) < len(tally.ordered):
         return NO_VALUES
     frequent = np.flatnonzero(counts >= max(5, counts.max() / 10))
     heaped = frequent[~np.isin(values[frequent], _ONE_DIGIT_CODES)]
@@ -171,22 +186,29 @@ def _is_detached(distances: Array, counts: Array) -> bool:
     return gap > 2.5 * usual_spacing and counts[distances < 2 * gap].sum() >= _CROWDED_ROWS
 
 
-def _outliers(tally: Tally) -> Iterator[Extremes]:
+def _outliers(tally: Tally, n_columns: int) -> Iterator[Extremes]:
     """Yield gross outliers other than codes, so that one fault needs only one waiver."""
-    is_noisy = tally.column.is_noisy
-    level = 5 * OUTLIER_GAP_P if is_noisy and len(tally.numbers) < _SHORT_COLUMN else OUTLIER_GAP_P
-    for cut in candidate_extremes(tally):
+    level = OUTLIER_GAP_P / n_columns
+    if tally.column.is_noisy and len(tally.numbers) < _SHORT_COLUMN:
+        level *= 5
+    varying = tally
+    if len(tally.counts) > _MANY_VALUES:
+        mode = int(tally.counts.argmax())
+        # Where most rows are zero, as in a spline's basis, only the others show the tail.
+        if tally.counts[mode] > len(tally.ordered) / 2 and tally.values[mode] == 0:
+            varying = tally.without(mode)
+    for cut in candidate_extremes(varying):
         n_rows = _MAX_INDEPENDENT_ROWS
         if cut.are_few:
             n_rows = min(cut.n_rows // len(cut.values), n_rows)
-        if not is_noisy and not cut.values.all():
-            # In an exact column, a zero well below the rest may mean "none".
+        if not cut.values.all():
+            # A zero well below the rest may mean "none".
             is_apart = cut.ratio > 20 and cut.share <= 0.5
-        elif cut.are_few:
-            is_apart = cut.ratio > 3
+        elif cut.share > _OUTLIER_SHARE:
+            # Many rows beyond a gap may be a second mode.
+            is_apart = cut.ratio > 20 and cut.are_few
         else:
-            # Many values beyond a gap are a second mode, unless few rows hold them.
-            is_apart = cut.ratio > 2 and cut.share <= 0.1
+            is_apart = cut.ratio > (3 if cut.are_few else 2)
         is_outlying = is_apart and len(cut.inner) >= _MANY_VALUES and cut.p_value(n_rows) < level
         if is_outlying and not _are_among(cut.values, _codes_beyond_gaps(tally)):
             yield cut

@@ -1,6 +1,7 @@
 """The columns of X as the user passed them, and the frequencies of their values."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,10 @@ class InputColumn:
     predictor: Predictor | None
     #: Its index among that predictor's columns. Replicates and true values come after the first.
     index: int
-    #: Whether it was text that has been read as numbers.
+    #: Whether it was text that has been read as numbers, or shares an array with text.
     parsed: bool
+    #: Whether a pipeline's steps drop it, or change it other than linearly and so may repair it.
+    is_reshaped: bool = False
 
     @property
     def name(self) -> str:
@@ -61,6 +64,19 @@ class InputColumn:
     def numeric_code(self) -> str:
         was_text = self.parsed or isinstance(self.values, Text)
         return f"{self.code}.astype(float)" if was_text else self.code
+
+    @property
+    def series_code(self) -> str:
+        """The expression for it as a pandas Series, which has the methods for text."""
+        return self.code if self.header.labels else f"pd.Series({self.code})"
+
+    def assignment(self, numbers_code: str) -> str:
+        """Write the statement that replaces it by numbers, which may be fractions or NaN."""
+        statement = f"{self.code} = {numbers_code}"
+        if self.header.labels or (as_numbers(self.values) % 1 != 0).any():
+            return statement
+        # An array of whole numbers may have an integer dtype.
+        return f"X = X.astype(np.result_type(X, float)); {statement}"
 
 
 @dataclass(frozen=True)
@@ -97,16 +113,21 @@ class Tally:
         starts = np.append(0, 1 + np.flatnonzero(is_new))
         return cls(column, numbers, ordered[starts], np.diff(starts, append=len(ordered)), ordered)
 
+    def without(self, j: int) -> "Tally":
+        """Leave out the j-th distinct value."""
+        values = np.delete(self.values, j)
+        counts = np.delete(self.counts, j)
+        return Tally(self.column, self.numbers, values, counts, np.repeat(values, counts))
+
 
 def as_numbers(values: Array | Text) -> Array:
     return values.as_numbers() if isinstance(values, Text) else values
 
 
-def code_to_drop(columns: list[InputColumn]) -> str:
-    keys = [column.key for column in columns]
-    if columns[0].header.labels:
-        return f"X = X.drop(columns={keys})"
-    return f"X = np.delete(X, {keys}, 1)"
+def new_label(header: Header, name: str) -> Any:
+    """Label a new column of a frame. scikit-learn refuses a mixture of integers and text."""
+    numbers = [label for label in header.labels or () if isinstance(label, Integral)]
+    return int(max(numbers)) + 1 if numbers else name
 
 
 def describe_rows(mask: Array) -> str:

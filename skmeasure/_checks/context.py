@@ -1,7 +1,7 @@
 """The input that every check receives, and the finding that it may return."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,19 +25,43 @@ from .._study.study import Study
 from .._study.two_phase import prepare_phases
 from .._thresholds import MIN_VALIDATED_ROWS
 from .columns import InputColumn, Tally, as_numbers
+from .materiality import fits_differ
 from .pipeline_columns import TracedColumn, trace_columns
 
-CONVERT_PIPELINE = "pipeline = skmeasure.MeasurementPipeline(pipeline.steps)"
+#: The parameters that state the model, whatever method fits it, and their defaults.
+_MODEL_PARAMETERS = {
+    "error_variance": None,
+    "outcome_error": None,
+    "auxiliary": None,
+    "offset": None,
+    "quadratic": False,
+    "interactions": None,
+    "curves": None,
+    "link": "logit",
+    "family": "gaussian",
+    "alpha": 0.0,
+    "cov_type": "auto",
+    "waive": None,
+}
 
 
 @dataclass(frozen=True)
 class Finding:
-    #: What was seen, in which column and in how many rows.
+    #: What was seen, in which column and in how many rows, and then what may have caused it.
     evidence: str
     #: What to do, as a sentence that leads up to ``mend``.
     advice: str
-    #: One line of code that repairs the input, for pandas or NumPy.
-    mend: str
+    #: One line of code after which the model fits. It is empty if the repair needs what only the
+    #: user has, such as the raw data.
+    mend: str = ""
+
+    def __str__(self) -> str:
+        ending = f":\n    {self.mend}" if self.mend else "."
+        return f"{self.evidence} {self.advice}{ending}"
+
+
+class ColumnFinding(Finding):
+    """A finding whose line names columns of X, which a plain ``Pipeline`` hides from the model."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +86,8 @@ class CheckContext:
     in_calibrator: bool
     #: "Classifier", "Regressor" or "Cox", for the estimator that a line of advice names.
     kind: str
+    #: The estimator's parameters, as the user gave them.
+    parameters: dict[str, Any]
     #: The method's fit, for the checks that run after it.
     solved: Solved | None = None
 
@@ -89,24 +115,27 @@ class CheckContext:
             for predictor in self.spec.predictors
             for index, position in enumerate(predictor.positions)
         }
-        # An origin is a table, a position in it, and that column's position in the model's table.
-        origins: list[tuple[Table, int, int | None]] = []
-        if isinstance(table, PipelineTable) and table.raw is not None:
-            origins = [(table.raw, raw, final) for raw, final in table.reached.items()]
-        replaced = {final for _, _, final in origins}
-        origins += [(table, j, j) for j in range(len(table.names)) if j not in replaced]
+        if not (isinstance(table, PipelineTable) and table.raw):
+            columns = [_column(table, j, *owners.get(j, (None, 0))) for j in range(table.shape[1])]
+        else:
+            raw = table.raw
+            columns = [_column(raw, j, *owners.get(k, (None, 0))) for j, k in table.reached.items()]
+            special = {j for p in self.spec.special for j in table.sources[p.positions[0]]}
+            for j in sorted(set(range(raw.shape[1])) - set(table.reached)):
+                columns.append(replace(_column(raw, j, None, 0), is_reshaped=j not in special))
         labels = [predictor.name for predictor in (self.spec.entry, self.spec.groups) if predictor]
-        return [
-            InputColumn(t.header, j, t.columns[j], *owners.get(final, (None, 0)), j in t.parsed)
-            for t, j, final in origins
-            if t.names[j] not in labels
-        ]
+        return [column for column in columns if column.name not in labels]
+
+    @property
+    def pipeline_steps(self) -> list[Any]:
+        """The steps before the model, in either kind of pipeline."""
+        return [*self.steps, *getattr(self.table, "steps", ())]
 
     def text_columns(self) -> Iterator[tuple[InputColumn, Text]]:
         """Yield the columns that become dummies."""
         for column in self.columns:
             has_levels = not column.predictor or column.predictor.levels
-            if isinstance(column.values, Text) and has_levels:
+            if isinstance(column.values, Text) and has_levels and not column.is_reshaped:
                 yield column, column.values
 
     @cached_property
@@ -120,7 +149,16 @@ class CheckContext:
         ]
 
     def first_column(self, predictor: Predictor) -> InputColumn:
-        return next(c for c in self.columns if c.predictor is predictor and c.index == 0)
+        """Return the user's column that holds a predictor, or from which the steps made it."""
+        for column in self.columns:
+            if column.predictor is predictor and column.index == 0:
+                return column
+        table = self.table
+        position = predictor.positions[0]
+        if isinstance(table, PipelineTable) and table.raw and position in table.sources:
+            # Of several sources, a computed column is likeliest to come last.
+            return _column(table.raw, max(table.sources[position]), predictor, 0)
+        return _column(table, position, predictor, 0)
 
     def validated_pairs(self) -> Iterator[tuple[InputColumn, InputColumn, Array]]:
         """Yield each validated quantity's reading and true column, with values (2, rows)."""
@@ -159,7 +197,7 @@ class CheckContext:
     @cached_property
     def has_two_phases(self) -> bool:
         """Whether some rows hold every true value, and the table suits a two-phase fit."""
-        if self.spec.unvalidated or self.outcome.follow_up:
+        if self.spec.unvalidated or self.outcome.follow_up or self.in_calibrator:
             return False
         try:
             pairs = read_predictors(self.table, self.spec.for_two_phases(), self.has_weight).pairs
@@ -184,31 +222,26 @@ class CheckContext:
     @property
     def model_code(self) -> str:
         """The expression for the estimator, if the user's ``model`` is what they fitted."""
+        if self.in_calibrator and self.steps:
+            return f"model[{len(self.steps)}]"
         return "model[-1]" if self.steps or isinstance(self.table, PipelineTable) else "model"
 
-    def external_code(self, predictor: Predictor) -> str:
-        """Return a statement that binds ``stated`` to a predictor's statement of its error."""
-        return f"stated = {self.model_code}.error_variance[{self.key(predictor)!r}]"
+    def carried_parameters(self, **changes: str) -> str:
+        """Write the arguments that give another estimator the same model, but for some changes."""
+        codes = {
+            name: f"{self.model_code}.{name}"
+            for name, default in _MODEL_PARAMETERS.items()
+            if repr(self.parameters.get(name, default)) != repr(default)
+        }
+        return ", ".join(f"{name}={code}" for name, code in (codes | changes).items())
 
     @property
     def two_phase_code(self) -> str:
         """A line that makes the two-phase estimator of the same model."""
-        spec = self.spec
-        is_stated = {
-            "error_variance": True,
-            "outcome_error": spec.outcome,
-            "auxiliary": len(spec.auxiliary) > (spec.offset is not None),
-            "offset": spec.offset is not None,
-            "quadratic": spec.formula.squares,
-            "interactions": spec.formula.interactions,
-            "curves": spec.formula.curves,
-            "link" if self.kind == "Classifier" else "family": not self.in_calibrator,
-        }
-        stated = (f"{name}={self.model_code}.{name}" for name in is_stated if is_stated[name])
-        estimator = f"skmeasure.TwoPhase{self.kind}({', '.join(stated)})"
+        estimator = f"skmeasure.TwoPhase{self.kind}({self.carried_parameters()})"
         if self.model_code == "model":
             return f"model = {estimator}"
-        return f"model.steps[-1] = ('two_phase', {estimator})"
+        return f"model.steps[-1] = (model.steps[-1][0], {estimator})"
 
     def truncation_finding(self, evidence: str) -> Finding:
         """Add the advice for readings that were truncated or censored."""
@@ -228,6 +261,12 @@ class CheckContext:
     def full_fit(self) -> Fit[None] | None:
         return self.calibration_fit(True)
 
+    @property
+    def correction_matters(self) -> bool:
+        """Whether the correction moves a slope materially. If not, nor can a fault in it."""
+        fit = self.full_fit
+        return fits_differ(fit and fit.as_naive, fit)
+
     def calibration_fit(self, rows: Array | bool) -> Fit[None] | None:
         """Fit the rows in a mask, or all rows for True. Return None if they cannot be fitted."""
         if not self.outcome.follow_up and self.outcome.y.min() == self.outcome.y.max():
@@ -241,3 +280,9 @@ class CheckContext:
             return solve_study(study, calibration, Control(100, 1e-6)).fit
         except ValueError:
             return None
+
+
+def _column(table: Table, j: int, predictor: Predictor | None, index: int) -> InputColumn:
+    has_text = table.header.labels is None and any(isinstance(c, Text) for c in table.columns)
+    parsed = has_text or j in table.parsed
+    return InputColumn(table.header, j, table.columns[j], predictor, index, parsed)

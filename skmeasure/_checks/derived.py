@@ -31,8 +31,9 @@ from .._thresholds import (
     DERIVED_TROUGH_RATIO,
 )
 from ..curves import MAX_CUTS
-from .columns import code_to_drop
-from .context import CheckContext, Finding
+from . import lines
+from .context import CheckContext, ColumnFinding, Finding
+from .materiality import is_material
 from .reading_sample import MAX_GROUPS, ReadingSample, partial_correlations, reading_samples
 
 #: A function of the reading is sought within the groups of at most this many other columns.
@@ -69,8 +70,23 @@ def find_derived_column(context: CheckContext) -> Finding | None:
             searches += [_group_with_sharp_end, _category_from_rule]
         for search in searches:
             if indices := search(sample):
-                return _finding(context, predictor, sample, indices)
+                if _matters(context, predictor, sample.others.indices[indices[0]]):
+                    return _finding(context, predictor, sample, indices)
+                break
     return None
+
+
+def _matters(context: CheckContext, noisy: Predictor, variable: int) -> bool:
+    """Whether the correction is material, or the one that the derived variable goes without."""
+    fit = context.full_fit
+    if fit is None or context.correction_matters:
+        return True
+    terms = fit.builder.terms
+    has_it = [variable in (terms.parents[f] for f in factors) for factors in terms.products]
+    z = (fit.wald.estimates / (np.sqrt(fit.wald.variances) + 1e-300))[has_it]
+    unreliability = context.study.bias_sensitivity(context.spec.places[noisy.name]).unreliability
+    # A square's coefficient is attenuated twice over, and that stands in for any function's.
+    return bool(is_material(2 * unreliability * z, z).any())
 
 
 def _finding(
@@ -86,19 +102,25 @@ def _finding(
             f"curves={{{key!r}: ...}}"
         )
     elif cuts := _cut_points(context.first_column(noisy).values, column.values):
-        parameter = f"curves={{{key!r}: skmeasure.Steps({cuts})}}"
+        parameter = (
+            f"curves={{{key!r}: skmeasure.Spline(4)}}, after which "
+            f"skmeasure.effect_table(model, quantiles={{{key!r}: 5}}) compares bands of the true "
+            f"value; or, only for a risk that jumps, curves={{{key!r}: skmeasure.Steps({cuts})}}"
+        )
     else:
         parameter = (
             f"curves={{{key!r}: skmeasure.Spline(4)}}, or its function in place of the spline, or "
             f"quadratic=[{key!r}] for a square"
         )
     inputs = " and the column ".join(map(repr, [key, *partners]))
-    return Finding(
-        f"Column {context.key(derived)!r} was computed from the noisy column {inputs}: in the "
-        f"{len(sample.reading):,} rows examined, it depends on the reading more closely than the "
-        "true value could. So it shares that error, and is not exact.",
-        f"Have the model build it from the true value: {parameter}. Then drop it",
-        code_to_drop([column]),
+    verb, line = lines.without_columns(context, [column])
+    return ColumnFinding(
+        f"In the {len(sample.reading):,} rows examined, column {context.key(derived)!r} follows "
+        f"the noisy column {inputs} more closely than it could follow the true value. It may have "
+        "been computed from the reading, and then shares its error. Or that error is overstated.",
+        f"If it was computed, have the model build it from the true value: {parameter}. In any of "
+        f"these cases, {verb} the column",
+        line,
     )
 
 
@@ -226,7 +248,8 @@ def _category_from_rule(sample: ReadingSample) -> list[int]:
         n_expected = _CROSSING_PROBABILITY * n_near
         concerns_rows = n_near > DERIVED_BOUNDARY_SHARE * held_out.sum()
         is_too_accurate = n_wrong < n_expected / 2
-        if concerns_rows and is_too_accurate and special.pdtr(n_wrong, n_expected) < DERIVED_RULE_P:
+        p_value = special.pdtr(n_wrong, n_expected) * sample.n_noisy
+        if concerns_rows and is_too_accurate and p_value < DERIVED_RULE_P:
             return [int(j)]
         # After so poor a tree, the slower logistic regression would not succeed.
         if n_wrong > n_near or not n_near:

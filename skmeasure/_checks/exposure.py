@@ -4,15 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._model.block import Block
 from .._model.poisson import Poisson
 from .._model.problem import Problem
+from .._numerics.batched import Array
 from .._solve.loss import Loss
-from .._solve.ordinary import maximise
+from .._solve.ordinary import OrdinaryFit, maximise
 from .._thresholds import OFFSET_LOG_LIKELIHOOD_GAIN
-from .context import CheckContext, Finding
+from .context import CheckContext, ColumnFinding, Finding
+from .materiality import is_material
 
 #: An offset with a smaller SD does little harm either way.
 _MIN_SD = 0.3
+#: Beyond this an exponential is too large to show whether it is a whole number.
+_MAX_LOGARITHM = 20
 
 
 def find_unlogged_exposure(context: CheckContext) -> Finding | None:
@@ -22,27 +27,47 @@ def find_unlogged_exposure(context: CheckContext) -> Finding | None:
         return None
     problem = study.problem.pilot
     rows = problem.merged()
-    assert rows.offset is not None
-    if rows.offset.min() <= 0 or rows.offset.std() < _MIN_SD:
+    offset = rows.offset
+    assert offset is not None
+    if offset.min() <= 0 or offset.std() < _MIN_SD or _is_logarithm_of_counts(offset):
         return None
-    logged = problem.with_groups([replace(rows, offset=np.log(rows.offset))])
-    as_given, _ = _naive_fit(problem)
-    with_logarithm, dispersion = _naive_fit(logged)
-    gain = (with_logarithm - as_given) * problem.effective_size / problem.design_effect
-    if gain < OFFSET_LOG_LIKELIHOOD_GAIN * dispersion:
+    given, with_given = _ordinary_fit(problem, rows, offset)
+    logged, with_logarithm = _ordinary_fit(problem, rows, np.log(offset))
+    with_none = _ordinary_fit(problem, rows, np.zeros_like(offset))[1]
+    size = problem.effective_size / problem.design_effect / max(logged.dispersion, 1.0)
+    gain = with_logarithm - with_given
+    if with_logarithm < with_none:
+        # The outcome does not rise with the time, so the logarithm wins only by varying less. That
+        # is so where an event ends the follow-up, and then the likelihoods are those of the time.
+        # They can be compared once the Jacobian puts both on the scale of the offset.
+        if len(np.unique(study.outcome.y)) > 2:
+            return None
+        gain -= float(rows.weights @ (rows.y * np.log(offset)))
+    if gain * size < OFFSET_LOG_LIKELIHOOD_GAIN:
+        return None
+    se = np.sqrt(np.diag(np.linalg.pinv(logged.information)) / size) + 1e-300
+    if not is_material((given.coef - logged.coef) / se, logged.coef / se).any():
         return None
     name = spec.auxiliary[spec.offset].name
     column = next(column for column in context.columns if column.name == name)
-    return Finding(
-        f"The offset {column.name!r} is positive in every row, and its logarithm fits the counts "
-        "far better.",
-        "If it is a time at risk or a population, take the logarithm",
-        f"{column.code} = np.log({column.code})",
+    return ColumnFinding(
+        f"The offset {column.name!r} is positive in every row, and its logarithm fits the outcome "
+        "far better. It may be a time at risk or a population that has not been logged.",
+        "If so, take the logarithm",
+        column.assignment(f"np.log({column.numeric_code})"),
     )
 
 
-def _naive_fit(problem: Problem) -> tuple[float, float]:
-    """Return the naive fit's mean log-likelihood, and its dispersion."""
+def _is_logarithm_of_counts(offset: Array) -> bool:
+    """Whether its exponentials are all whole numbers, as days and populations are."""
+    if offset.max() > _MAX_LOGARITHM:
+        return False
+    return np.allclose(offset, np.log(np.exp(offset).round()), rtol=1e-6, atol=0)
+
+
+def _ordinary_fit(problem: Problem, rows: Block, offset: Array) -> tuple[OrdinaryFit, float]:
+    """Return the ordinary fit with this offset, and its mean log-likelihood."""
+    problem = problem.with_groups([replace(rows, offset=offset)])
     with np.errstate(all="ignore"):
         fit = maximise(problem, 1e-4, 15)
-    return Loss.of(problem).evaluate(fit.coef)[0], max(fit.dispersion, 1.0)
+    return fit, Loss.of(problem).evaluate(fit.coef)[0]

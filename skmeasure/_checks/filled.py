@@ -1,54 +1,56 @@
 """Find gaps that were filled with a constant.
 
 Normal error with SD σ smooths the density of the readings, so that a value cannot be more than
-about exp(d² / 2σ²) times as frequent as the values at a distance d. A higher spike is no reading,
-unless it is the least or the greatest of them: a floor or a ceiling holds a whole tail.
+about exp(d² / 2σ²) times as frequent as the values at a distance d. Real readings have higher heaps
+all the same: at a floor, at round numbers, at twelve years of school. So a spike is suspect only
+where a filler would be, at the mean or the median, in a column that has no other heaps.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
 
 from .._numerics.batched import Array
-from .._thresholds import FILLER_VARIANCE_P, FILLER_VARIANCE_RATIO, NEGLIGIBLE_ERROR
+from .._thresholds import FILLER_VARIANCE_P, FILLER_VARIANCE_RATIO, NEGLIGIBLE_ERROR, SPIKE_RATIO
 from .codes import are_codes_or_outliers
 from .columns import Tally
 from .context import CheckContext, Finding
-from .suspect_rows import NO_VALUES, SuspectRows, is_spike
+from .materiality import critical_z
+from .suspect_rows import NO_VALUES, SuspectRows, is_spike, judge
 
 #: A value in fewer rows than this cannot be told from a coincidence.
 _MIN_SPIKE_ROWS = 8
 #: Up to this many spikes are sought by their heights. More are left to ``_group_means``.
 _MAX_SPIKES = 12
-#: Observers who prefer round numbers heap readings at these multiples of the usual step.
-_HEAPING_MULTIPLES = (2, 2.5, 5, 10)
+#: A filler is within this many SDs of the other readings' mean. It need not equal that, as rows may
+#: have been dropped since.
+_MEAN_TOLERANCE = 0.1
+#: Or it is within this share of the rows of their median.
+_MEDIAN_TOLERANCE = 0.04
+#: A value is a heap if it outnumbers its neighbours by this z-score, in a single test.
+_HEAP_Z = 2.5
 #: The interquartile range of a standard normal.
-_NORMAL_IQR = 1.35
+NORMAL_IQR = 1.35
 
 
 def find_filled_gaps(context: CheckContext) -> Finding | None:
+    found = []
+    clusters = context.study.sampling.clusters
     for tally in context.tallies:
         if sd := error_sd(context, tally):
-            values = _fillers_in_reading(tally, sd)
-            values = np.setdiff1d(values, tally.values[[0, -1]])
-            reason = (
-                "Readings with this error cannot pile up so. They look like gaps filled with a "
-                "mean or a code."
-            )
+            values = np.setdiff1d(_fillers_in_reading(tally, sd), tally.values[[0, -1]])
         else:
             values = _filler_in_true_values(context, tally)
-            reason = "Their readings vary as much as others do, so it looks like a filled gap."
         if not len(values) or are_codes_or_outliers(tally, values):
             continue
         suspects = SuspectRows.at(context, tally, values)
-        clusters = context.study.sampling.clusters
         # One reading may serve a whole cluster.
-        is_shared = clusters is not None and len(np.unique(clusters[suspects.mask])) <= len(values)
-        if is_shared or not suspects.are_influential():
-            continue
-        return suspects.finding(reason)
-    return None
+        if clusters is None or len(np.unique(clusters[suspects.mask])) > len(values):
+            found.append(suspects)
+    reason = (
+        "Measurements with this error would not coincide so. They may be gaps that were filled "
+        "with a constant, such as a mean or a median."
+    )
+    return judge(found, reason, "If they are", are_codes=True)
 
 
 def error_sd(context: CheckContext, tally: Tally) -> float:
@@ -64,7 +66,7 @@ def error_sd(context: CheckContext, tally: Tally) -> float:
         variance = variance * np.nanvar(tally.numbers) / np.nanvar(in_model)
     # No spike distorts the quartiles of the distinct values.
     lower, upper = tally.values[[len(tally.values) // 4, 3 * len(tally.values) // 4]]
-    if variance > NEGLIGIBLE_ERROR * ((upper - lower) / _NORMAL_IQR) ** 2:
+    if variance > NEGLIGIBLE_ERROR * ((upper - lower) / NORMAL_IQR) ** 2:
         return float(np.sqrt(variance))
     return 0.0
 
@@ -88,10 +90,10 @@ def _spikes(tally: Tally, sd: float) -> Array:
     heights = np.append(counts[order], 1)
 
     step = np.median(np.diff(values[counts >= heights[1] / 2]))
-    neighbours = [(step, heights[1]), *_neighbouring_heaps(tally, values[order[0]], step)]
-    plausible = max(n * np.exp(min((distance / sd) ** 2 / 2, 50)) for distance, n in neighbours)
-    if is_spike(heights[0], plausible):
-        return values[order[:1]]
+    if is_spike(heights[0], heights[1] * np.exp(min((step / sd) ** 2 / 2, 50))):
+        others = tally.without(order[0])
+        if _is_central(values[order[0]], others) and not _has_heaps(others):
+            return values[order[:1]]
 
     # The means of a few groups are each ten times as frequent as the readings, which hardly tie.
     drops = np.flatnonzero((heights[1:] <= 3) & (heights[:-1] >= 10 * heights[1:]))
@@ -99,20 +101,35 @@ def _spikes(tally: Tally, sd: float) -> Array:
         return NO_VALUES
     spikes = np.sort(order[: drops[0] + 1])
     has_other_readings = counts.sum() - counts[spikes].sum() > 20
-    return values[spikes] if has_other_readings and not _on_lattice(values[spikes]) else NO_VALUES
+    # A mean has long decimals, and a true heap is a round number.
+    are_means = len(spikes) > 1 and _has_long_decimals(values[spikes]).any()
+    is_filler = has_other_readings and are_means and not _on_lattice(values[spikes])
+    return values[spikes] if is_filler else NO_VALUES
 
 
-def _neighbouring_heaps(tally: Tally, value: float, step: float) -> Iterator[tuple[float, int]]:
-    """If the value is round, yield the distance and frequency of the next equally round heaps."""
-    for multiple in _HEAPING_MULTIPLES:
-        coarse = multiple * step
-        if abs(value / coarse - round(value / coarse)) < 1e-3:
-            for j in np.flatnonzero(np.abs(np.abs(tally.values - value) - coarse) < 1e-3 * step):
-                is_heap = (
-                    tally.counts[j] > 1.2 * tally.counts.take([j - 1, j + 1], mode="clip").mean()
-                )
-                if is_heap:
-                    yield coarse, tally.counts[j]
+def _has_long_decimals(values: Array) -> Array:
+    return np.abs(values - values.round(2)) > 2e-7 * np.abs(values)
+
+
+def _is_central(value: float, others: Tally) -> bool:
+    """Whether a value could be the mean or the median of the others, perhaps rounded."""
+    ordered = others.ordered
+    j = int(np.searchsorted(others.values, value))
+    if j in (0, len(others.values)):
+        return False
+    half_step = (others.values[j] - others.values[j - 1]) / 4
+    is_mean = abs(value - ordered.mean()) < _MEAN_TOLERANCE * ordered.std() + half_step
+    # A rounded median has taken with it the readings that truly had its value.
+    tolerance = _MEDIAN_TOLERANCE + others.counts[j - 1 : j + 1].mean() / len(ordered) / 2
+    return bool(is_mean or abs(np.mean(ordered < value) - 0.5) < tolerance)
+
+
+def _has_heaps(tally: Tally) -> bool:
+    """Whether some inner value is far more frequent than its two neighbours."""
+    counts = tally.counts[1:-1]
+    expected = (tally.counts[:-2] + tally.counts[2:]) / 2
+    z = (counts - expected) / np.sqrt(counts + expected / 2)
+    return bool(((counts > SPIKE_RATIO * expected) & (z > critical_z(_HEAP_Z, len(z)))).any())
 
 
 def _value_between_steps(tally: Tally) -> Array:
@@ -141,7 +158,7 @@ def _group_means(tally: Tally) -> Array:
     """Find the means of many groups: values with long decimals that repeat, and vary little."""
     values = tally.values
     counts = tally.counts
-    has_long_decimals = np.abs(values - values.round(2)) > 2e-7 * np.abs(values)
+    has_long_decimals = _has_long_decimals(values)
     is_mean = has_long_decimals & (counts >= 5)
     n_filled = counts[is_mean].sum()
     # If such values often tie by coincidence too, or fill most rows, the column is just discrete.

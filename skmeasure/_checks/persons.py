@@ -5,19 +5,18 @@ that variance counts the survivors many times, so it is not the variance among p
 need not name the people: their rows share their readings, and hold one event at most.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
 from .._input.error_specs import KnownReliability
-from .._input.model_spec import OUTCOME
 from .._input.predictor import Predictor
 from .._numerics.batched import Array
 from .._study.study import Study
-from .._thresholds import MATERIAL_BIAS, REPEATED_READINGS_SHARE
+from .._thresholds import REPEATED_READINGS_SHARE
 from ..error_statements import Reliability
+from . import lines
 from .context import CheckContext, Finding
+from .materiality import variance_matters
 
 #: The absence of second events is evidence only if unrelated rows would give this many.
 _MIN_EXPECTED = 10
@@ -45,20 +44,21 @@ def find_person_periods(context: CheckContext) -> Finding | None:
     if np.mean(~is_first) < REPEATED_READINGS_SHARE:
         return None
     ratios = _variances(readings[:, is_first], weights[is_first]) / _variances(readings, weights)
-    if not any(_biases_slope(study, j, abs(ratios[j] - 1)) for j in stated):
+    if not any(variance_matters(study, j, ratios[j] - 1) for j in stated):
         return None
     # Unlike a variance, a reliability holds in any units that steps give the column.
     among_rows = {}
     for j, (predictor, reliability) in stated.items():
         value = 1 - (1 - reliability.value) * ratios[j]
         se = f", se={reliability.se * ratios[j]:.3g}" if reliability.se else ""
-        among_rows[context.key(predictor)] = f"skmeasure.Reliability({value:.6g}{se})"
+        among_rows[lines.stated_key(context, predictor)] = f"skmeasure.Reliability({value:.6g}{se})"
+    restated = lines.error_variance(context, among_rows)
+    waived = [*context.waived, "persons"]
     return Finding(
         f"{np.sum(~is_first):,} rows repeat the readings of others, as a person's later periods "
-        "do. The Reliability would be applied to the variance of the rows, and not of the people.",
-        "State the one that it implies among the rows",
-        f"model.set_params(error_variance={error_variance_code(context, among_rows)}, "
-        f"waive={[*context.waived, 'persons']})",
+        "would. The Reliability is applied to the variance of the rows, and not of the people.",
+        "If it was meant for the people, state the one that it implies among the rows",
+        f"{context.model_code}.set_params(error_variance={restated}, waive={waived})",
     )
 
 
@@ -71,28 +71,8 @@ def stated_reliabilities(context: CheckContext) -> dict[int, tuple[Predictor, Re
     }
 
 
-def error_variance_code(context: CheckContext, replacements: dict[Any, str]) -> str:
-    """Write the user's ``error_variance`` as code, with some of its entries replaced."""
-    if not replacements:
-        return "model.error_variance"
-    entries = [f"{key!r}: {error}" for key, error in replacements.items()]
-    has_misclassified = bool(set(context.spec.validated_predictors) - {OUTCOME})
-    if len(entries) < len(context.spec.noisy) or has_misclassified:
-        entries.insert(0, "**model.error_variance")
-    return f"{{{', '.join(entries)}}}"
-
-
 def _variances(readings: Array, weights: Array) -> Array:
     return np.atleast_2d(np.cov(readings, aweights=weights)).diagonal()
-
-
-def _biases_slope(study: Study, j: int, change: float) -> bool:
-    """Whether this relative change in the j-th error variance would bias the slope materially."""
-    if j not in study.builder.noisy_indices:
-        return False
-    sensitivity = study.bias_sensitivity(j)
-    reliability = 1 - sensitivity.unreliability
-    return bool(change * sensitivity.unreliability * sensitivity.z > MATERIAL_BIAS * reliability)
 
 
 def _first_rows(people: Array) -> Array:

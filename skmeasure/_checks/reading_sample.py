@@ -12,6 +12,7 @@ from .._numerics.batched import Array
 from .._study.study import Study
 from .._thresholds import NEGLIGIBLE_ERROR
 from .context import CheckContext
+from .filled import NORMAL_IQR
 
 #: This many rows are examined, or one in 100 if that is more.
 _SAMPLE_ROWS = 1200
@@ -102,6 +103,8 @@ class ReadingSample:
     #: The step to which the readings are rounded, or zero.
     resolution: float
     others: RankedVariables
+    #: The number of noisy variables, each of which is tested.
+    n_noisy: int
 
 
 def reading_samples(context: CheckContext) -> Iterator[tuple[Predictor, ReadingSample]]:
@@ -113,12 +116,27 @@ def reading_samples(context: CheckContext) -> Iterator[tuple[Predictor, ReadingS
     is_noisy = np.isin(ranked.indices, study.builder.terms.corrected)
     for j, variable, reading, variances in _readings(study, drawn, used[drawn]):
         variances = np.broadcast_to(variances, reading.shape)
-        rows, step = _sorted_units(reading, np.flatnonzero(np.isfinite(reading) & (variances > 0)))
+        # A floor or a ceiling may be free of error, as a non-smoker's zero is.
+        low, high = np.fmin.reduce(reading), np.fmax.reduce(reading)
+        has_error = (low < reading) & (reading < high) & (variances > 0)
+        rows, step = _sorted_units(reading, np.flatnonzero(has_error))
         if len(rows) >= _MIN_ROWS and (sd := reading[rows].std()):
             standardised = (reading[rows] - reading[rows].mean()) / sd
             others = ranked.subset(ranked.most_associated(variable, is_noisy), rows)
-            sample = ReadingSample(standardised, variances[rows] / sd**2, step / sd, others)
+            variances = _capped(variances[rows] / sd**2, standardised)
+            sample = ReadingSample(standardised, variances, step / sd, others, int(is_noisy.sum()))
             yield context.spec.noisy[j], sample
+
+
+def _capped(variances: Array, reading: Array) -> Array:
+    """Shrink the error variances if half of the sorted readings lie closer than they allow.
+
+    The error of a skewed reading is smaller than the stated one in the crowded part of its range.
+    """
+    half = len(reading) // 2
+    sd = np.min(reading[half:] - reading[:-half]) / NORMAL_IQR
+    # A rounded reading may have one value in half of the rows.
+    return variances * min(1, sd**2 / np.median(variances)) if sd else variances
 
 
 def partial_correlations(correlations: Array, ridge: float) -> Array:

@@ -6,20 +6,19 @@ from itertools import combinations
 import numpy as np
 
 from .._error_model.parameters import ErrorParameters
-from .._error_model.substudies.error_shape import heteroscedastic_bias
 from .._error_model.substudies.observed_errors import resolution
 from .._error_model.substudies.rows import Rows
 from .._input.error_specs import Role
 from .._numerics.batched import Array
 from .._numerics.regression import residualize
 from .._thresholds import (
-    HETEROSCEDASTIC_REPLICATES_Z,
-    MATERIAL_BIAS,
+    RESCALED_RATIO,
     SCALE_EVIDENCE,
     UNEQUAL_REPLICATES_Z,
 )
-from .columns import InputColumn
-from .context import CheckContext, Finding
+from .columns import InputColumn, as_numbers
+from .context import CheckContext, ColumnFinding, Finding
+from .materiality import critical_z, is_material, variance_matters
 from .suspect_rows import is_spike
 
 #: Two columns are compared if this many rows hold both.
@@ -46,6 +45,8 @@ def _pairs(context: CheckContext) -> Iterator[tuple[int, InputColumn, InputColum
 
 
 def find_copies(context: CheckContext) -> Finding | None:
+    if not context.method.corrects():
+        return None
     for j, first, second, values, _ in _pairs(context):
         n_ties = int(np.sum(values[0] == values[1]))
         n_pairs = values.shape[1]
@@ -54,8 +55,7 @@ def find_copies(context: CheckContext) -> Finding | None:
     for first, true, (reading, truth) in context.validated_pairs():
         n_ties = int(np.sum(reading == truth))
         if np.isfinite(truth).all() and n_ties > len(truth) / 2:
-            reason = "and has no gaps, as if they had been filled from the reading"
-            return _copy_finding(first, true, n_ties, len(truth), reason)
+            return _copy_finding(first, true, n_ties, len(truth), "and has no gaps")
     return None
 
 
@@ -67,57 +67,71 @@ def _ties_bias_slope(context: CheckContext, j: int, values: Array, n_ties: int) 
     density_ratio = np.exp(min(step**2 / (np.mean(differences**2) + 1e-300) / 2, 20))
     n_one_step = np.sum((differences > 0) & (differences < 1.5 * step)) / 2
     plausible = _HEAPING * density_ratio * (1 + n_one_step)
-    if not (is_spike(n_ties, plausible) and j in context.study.builder.noisy_indices):
+    if not is_spike(n_ties, plausible):
         return False
     # The true error variance exceeds its estimate by the odds of a copy.
     odds = (n_ties - plausible) / (len(differences) - n_ties + plausible)
-    sensitivity = context.study.bias_sensitivity(j)
-    return bool(2 * odds * sensitivity.unreliability * sensitivity.z >= MATERIAL_BIAS)
+    # In the mean of a pair, a copy also fails to halve the error.
+    return variance_matters(context.study, j, 2 * odds)
 
 
 def _copy_finding(
     first: InputColumn, second: InputColumn, n_ties: int, n_rows: int, reason: str
 ) -> Finding:
-    return Finding(
+    evidence = (
         f"Column {second.name!r} equals {first.name!r} in {n_ties:,} of {n_rows:,} rows, {reason}. "
-        "A copy is no second measurement, and hides the error.",
-        "Mark the copies as missing",
-        f"{second.code} = np.where({second.code} == {first.code}, np.nan, {second.code})",
+        "It may have been copied, or filled from it, which would hide the error."
     )
+    assert first.predictor
+    if n_ties == n_rows and len(first.predictor.positions) <= first.index + 2:
+        return Finding(evidence, "If so, no row shows the error: state it in another way")
+    marked = f"np.where({second.code} == {first.code}, np.nan, {second.numeric_code})"
+    return ColumnFinding(evidence, "If so, mark the copies as missing", second.assignment(marked))
 
 
 def find_unequal_variances(context: CheckContext) -> Finding | None:
     study = context.study
-    for j, first, second, values, complete in _pairs(context):
+    pairs = list(_pairs(context))
+    threshold = critical_z(UNEQUAL_REPLICATES_Z, len(pairs))
+    for j, first, second, values, complete in pairs:
         # Selection by the first reading changes its variance, and is corrected.
         if j in study.estimation.by_reading or j not in study.builder.noisy_indices:
             continue
         share = study.sampling.weights[complete].sum()
         weights = study.sampling.weights[complete] / share
         first_squares, second_squares = (values - (values @ weights)[:, None]) ** 2
-        if _z_score(second_squares - first_squares, weights) < UNEQUAL_REPLICATES_Z:
+        if _z_score(second_squares - first_squares, weights) < threshold:
+            continue
+        sd_ratio = np.sqrt(weights @ second_squares / (weights @ first_squares + 1e-300))
+        # A true value spreads a little between exams, or gains a tail. Other units stretch it all.
+        first_range, second_range = np.ptp(np.quantile(values, [0.1, 0.9], axis=1), axis=0)
+        ratios = np.array([sd_ratio, (second_range + 1e-300) / (first_range + 1e-300)])
+        if not ((ratios > RESCALED_RATIO).all() or (ratios < 1 / RESCALED_RATIO).all()):
             continue
         rows = Rows.of(study.readings, study.outcome.y, study.sampling.weights)[complete]
         present = context.spec.noisy[j].error.present
         columns = rows.layout.columns(j)[[present[first.index], present[second.index]]]
         parameters = study.builder.parameters
-        if _is_explained(rows, parameters, columns) and not _follows_scale(
-            rows, parameters, columns
-        ):
+        is_explained = _unexplained_z(rows, parameters, columns) < threshold
+        if is_explained and not _follows_scale(rows, parameters, columns):
             continue
-        sd_ratio = np.sqrt(weights @ second_squares / (weights @ first_squares + 1e-300))
         # The mean of a pair lies halfway between the two scales. A row with only the first reading
         # has an error unlike the pairs', and counts in full.
-        if abs(sd_ratio - 1) * (1 - share / 2) * study.bias_sensitivity(j).z > MATERIAL_BIAS:
-            key = context.key(context.spec.noisy[j])
-            reference = f"Reference([{first.key!r}], readings=[{second.key!r}])"
-            return Finding(
+        z = study.bias_sensitivity(j).z
+        if is_material((sd_ratio - 1) * (1 - share / 2) * z, z):
+            first_mean, second_mean = (
+                as_numbers(c.values)[complete] @ weights for c in (first, second)
+            )
+            converted = (
+                f"{first_mean:.6g} + ({second.numeric_code} - {second_mean:.6g}) / {sd_ratio:.6g}"
+            )
+            return ColumnFinding(
                 f"Column {second.name!r} varies {sd_ratio:.2f} times as much as {first.name!r}, in "
                 f"the {complete.sum():,} rows that hold both. A drift or unequal errors do not "
-                "explain that. They may be on different scales, or from two instruments.",
-                "Put them in the same units. If they are different instruments, name the unbiased "
-                "one as the reference, in regression calibration",
-                f"error_variance = {{{key!r}: skmeasure.{reference}}}",
+                "explain that. They may be in different units, or from two instruments.",
+                "For two instruments, name the unbiased one in skmeasure.Reference. For units, "
+                "convert them by the known factor, or else match their means and spreads",
+                second.assignment(converted),
             )
     return None
 
@@ -128,12 +142,12 @@ def _z_score(values: Array, weights: Array) -> float:
     return float(abs(mean) * weights.sum() / (np.linalg.norm(weights * (values - mean)) + 1e-300))
 
 
-def _is_explained(rows: Rows, parameters: ErrorParameters, columns: Array) -> bool:
-    """Whether the fitted drift and error variances account for two columns' unequal spreads."""
+def _unexplained_z(rows: Rows, parameters: ErrorParameters, columns: Array) -> float:
+    """Test whether the fitted drift and error variances account for two unequal spreads."""
     values = rows.centred(parameters, columns)
     values -= np.average(values, axis=1, weights=rows.weights, keepdims=True)
     first, second = values**2 - rows.variances(parameters, columns)
-    return _z_score(second - first, rows.weights) < UNEQUAL_REPLICATES_Z
+    return _z_score(second - first, rows.weights)
 
 
 def _follows_scale(rows: Rows, parameters: ErrorParameters, columns: Array) -> bool:
@@ -158,31 +172,3 @@ def _follows_scale(rows: Rows, parameters: ErrorParameters, columns: Array) -> b
     slope_variances = (parts * difference) ** 2 @ weights**2 / variances**2
     against_scale = (slopes[0] - slopes[1]) ** 2 / slope_variances.sum()
     return bool(np.min(slopes**2 / slope_variances) - against_scale > SCALE_EVIDENCE)
-
-
-def find_heteroscedasticity(context: CheckContext) -> Finding | None:
-    study = context.study
-    parameters = study.builder.parameters
-    for predictor, errors in context.observed_errors():
-        j = errors.variable
-        if j in parameters.heteroscedastic:
-            continue
-        slope, z = errors.heteroscedasticity(parameters)
-        is_significant = abs(z) > HETEROSCEDASTIC_REPLICATES_Z
-        if (
-            is_significant
-            and heteroscedastic_bias(study.bias_sensitivity(j), slope) > MATERIAL_BIAS
-        ):
-            keys = [column.key for column in context.columns if column.predictor is predictor]
-            has_labels = context.first_column(predictor).header.labels
-            code = f"X[{keys}]" if has_labels else f"X[:, {keys}]"
-            return Finding(
-                f"The error of {predictor.name!r} is heteroscedastic or skewed: in "
-                f"{len(errors.members):,} rows its variance changes by {slope:+.0%} for each SD of "
-                "the value.",
-                "Use a scale on which that variance is constant, such as the logarithm. With "
-                f"curves={{{context.key(predictor)!r}: np.exp}} the coefficient stays in the raw "
-                "units",
-                f"{code} = np.log({code})",
-            )
-    return None

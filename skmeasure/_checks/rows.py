@@ -37,7 +37,6 @@ def misaligned(index: Any, arguments: dict[str, Any]) -> Finding | None:
             return Finding(
                 f"{evidence} The labels repeat, so they cannot pair them.",
                 "Take both from one table, before it is sorted",
-                f"X, {name} = table[X.columns], table[{getattr(values, 'name', None) or name!r}]",
             )
     return None
 
@@ -80,11 +79,11 @@ def find_aggregated_rows(context: CheckContext) -> Finding | None:
     if has_repeated_rows or n_repeated_patterns < min(AGGREGATED_PAIRS, n_rows / 4):
         return None
     return Finding(
-        f"The table looks aggregated: none of its {n_rows:,} rows repeats, {n_repeated_patterns:,} "
+        f"None of the table's {n_rows:,} rows repeats, {n_repeated_patterns:,} "
         "come again with another outcome, and the weights are whole numbers. They could count "
         f"{counts.sum():,.0f} subjects, or be the sampling weights of {n_rows:,}.",
         "If they are counts, say so",
-        "model.set_params(cov_type='frequency')",
+        f"{context.model_code}.set_params(cov_type='frequency')",
     )
 
 

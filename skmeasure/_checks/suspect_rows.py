@@ -6,12 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from .._inference.fit import Fit
+from .._input.column import Text
+from .._methods.method import Feature
 from .._model.partial_likelihood import PartialLikelihood
 from .._numerics.batched import Array
-from .._thresholds import MATERIAL_BIAS, SPIKE_RATIO, SPIKE_Z, SUSPECT_OUTCOME_Z
+from .._thresholds import SPIKE_RATIO, SPIKE_Z, SUSPECT_OUTCOME_Z
+from . import lines
 from .columns import Tally, describe_rows
-from .context import CONVERT_PIPELINE, CheckContext, Finding
+from .context import CheckContext, ColumnFinding, Finding
 from .extremes import FEW_VALUES
+from .materiality import critical_z, fits_differ
 
 NO_VALUES = np.zeros(0)
 
@@ -31,6 +35,8 @@ class SuspectRows:
     description: str
     #: An expression for ``mask`` in the user's program.
     mask_code: str
+    #: What else was seen, to end the sentence that reports them.
+    remark: str = ""
 
     @classmethod
     def at(cls, context: CheckContext, tally: Tally, values: Array) -> "SuspectRows":
@@ -55,21 +61,25 @@ class SuspectRows:
         code = f"({tally.column.numeric_code} {'>' if is_upper else '<'} {limit:.9g})"
         return cls(context, tally, mask & context.has_weight, description, code)
 
+    @property
+    def evidence(self) -> str:
+        rows = describe_rows(self.mask)
+        return f"Column {self.tally.column.name!r} reads {self.description} in {rows}{self.remark}."
+
     @cached_property
     def _reduced_fit(self) -> Fit[None] | None:
         return self.context.calibration_fit(~self.mask)
 
-    def are_influential(self) -> bool:
-        """Whether these rows move a slope materially, or halve its standard error."""
-        full = self.context.full_fit
-        reduced = self._reduced_fit
-        if not full or not reduced or full.builder.terms.names != reduced.builder.terms.names:
+    def reach_the_model(self) -> bool:
+        """Whether the values still stand out after any steps, which may have imputed them."""
+        if not self.tally.column.is_reshaped:
             return True
-        full_se = np.sqrt(full.wald.variances[1:])
-        reduced_se = np.sqrt(reduced.wald.variances[1:])
-        change = np.abs(full.wald.estimates - reduced.wald.estimates)[1:]
-        is_moved = change > MATERIAL_BIAS * np.minimum(full_se, reduced_se)
-        return bool((is_moved | (2 * full_se < reduced_se)).any())
+        others = ~self.mask & self.context.has_weight
+        columns = (c for c in self.context.table.columns if not isinstance(c, Text))
+        return any(
+            c[self.mask].min() > c[others].max() or c[self.mask].max() < c[others].min()
+            for c in columns
+        )
 
     def outcomes_differ(self) -> bool:
         """Test the score of a dummy for these rows, at the naive fit to the other rows.
@@ -90,7 +100,8 @@ class SuspectRows:
         else:
             score, variance, gradient = self._score(design, eta, reduced.dispersion)
         variance += reduced.contrast(gradient[None] / scale).variances[0]
-        return bool(score**2 > SUSPECT_OUTCOME_Z**2 * variance)
+        z = critical_z(SUSPECT_OUTCOME_Z, len(self.context.tallies))
+        return bool(score**2 > z**2 * variance)
 
     def _score(self, design: Array, eta: Array, dispersion: float) -> tuple[float, float, Array]:
         """Return the dummy's score, its variance, and its gradient in the other coefficients."""
@@ -120,23 +131,49 @@ class SuspectRows:
         *gradient, information = partial.information[-1]
         return partial.score[-1], weight * max(information, 0), np.array(gradient)
 
-    def finding(self, reason: str) -> Finding:
+    def can_be_gaps(self) -> bool:
+        """Whether the model can keep these rows once the values are marked as missing."""
+        context = self.context
         column = self.tally.column
-        rows = describe_rows(self.mask)
-        evidence = f"Column {column.name!r} reads {self.description} in {rows}. {reason}"
-        if self.context.steps:
-            return Finding(
-                f"{evidence} That is after the pipeline's steps.",
-                "Correct or drop those rows. To have the raw values named",
-                CONVERT_PIPELINE,
-            )
-        if column.allows_gaps:
-            mend = f"{column.code} = np.where({self.mask_code}, np.nan, {column.numeric_code})"
-            return Finding(evidence, "Mark them as missing", mend)
-        passed = {name: v for name, v in self.context.fit_arguments.items() if v is not None}
-        arrays = [
-            name if hasattr(v, "shape") else f"np.array({name})" for name, v in passed.items()
+        takes_gaps = Feature.NO_READING in context.method.features
+        if not column.allows_gaps:
+            # A pipeline's steps may not pass NaN.
+            return takes_gaps and column.is_noisy and not context.pipeline_steps
+        others = [
+            tally.numbers[self.mask]
+            for tally in context.tallies
+            if tally.column.predictor is column.predictor and tally is not self.tally
         ]
-        subsets = ", ".join(f"{array}[keep]" for array in ["X", *arrays])
-        mend = f"keep = ~{self.mask_code}; {', '.join(['X', *passed])} = {subsets}"
-        return Finding(evidence, "Correct those rows, or drop them", mend)
+        return takes_gaps or bool(np.isfinite(others).any(axis=0).all())
+
+
+def judge(
+    suspects: list[SuspectRows], reason: str, condition: str, are_codes: bool
+) -> Finding | None:
+    """Report the suspect values of all the columns together, if the fit would differ without them.
+
+    ``condition`` says when the advice applies, as in "If so".
+    """
+    suspects = [each for each in suspects if each.reach_the_model()]
+    if not suspects:
+        return None
+    context = suspects[0].context
+    reduced = context.calibration_fit(~np.any([each.mask for each in suspects], axis=0))
+    if not fits_differ(context.full_fit, reduced, are_codes):
+        return None
+    evidence = " ".join(each.evidence for each in suspects)
+    statements = []
+    dropped = []
+    for each in suspects:
+        column = each.tally.column
+        if each.can_be_gaps():
+            marked = f"np.where({each.mask_code}, np.nan, {column.numeric_code})"
+            statements.append(column.assignment(marked))
+        else:
+            dropped.append(f"~{each.mask_code}")
+    action = "mark them as missing"
+    if dropped:
+        action = "leave out their rows"
+        statements.append(lines.keep_rows(context, " & ".join(dropped)))
+    advice = f"{condition}, recover the true values, or else {action}"
+    return ColumnFinding(f"{evidence} {reason}", advice, "; ".join(statements))

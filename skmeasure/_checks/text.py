@@ -8,8 +8,8 @@ import numpy as np
 
 from .._input.column import MOST_ORDINAL_LEVELS, Text
 from .._text import listing
-from .columns import InputColumn, describe_rows
-from .context import CheckContext, Finding
+from .columns import InputColumn, describe_rows, new_label
+from .context import CheckContext, ColumnFinding, Finding
 
 #: Up to this many levels, dummies are a sound model even of a quantity.
 _FEW_LEVELS = 12
@@ -41,14 +41,14 @@ def find_value_labels(context: CheckContext) -> Finding | None:
     for column, text in context.text_columns():
         words = text.words
         if words and len(text.levels) - len(words) > max(MOST_ORDINAL_LEVELS, len(words)):
-            return Finding(
+            return ColumnFinding(
                 f"Column {column.name!r} holds numbers, and the label {listing(words)} in "
                 f"{_rows_holding(text, words)}. As a category it would have {len(text.levels)} "
                 "levels.",
                 "Read the file with convert_categoricals=False. Or convert it to numbers, taking "
                 "the one that a label starts with, or else NaN",
-                f"{column.code} = {column.code}.astype(str)"
-                r".str.extract(r'^(-?[\d.]+)').astype(float)",
+                f"{column.code} = {column.series_code}.astype(str)"
+                r".str.extract(r'^(-?[\d.]+)')[0].astype(float)",
             )
     return None
 
@@ -61,33 +61,42 @@ def find_formatted_numbers(context: CheckContext) -> Finding | None:
         numbers = [match for level in text.levels if (match := _NUMBER.fullmatch(level))]
         pairs = [level for level in text.levels if _PAIR.fullmatch(level)]
         enough = _FORMAT_SHARE * len(text.levels)
-        target = column.code
         if len(dates) >= enough:
             kind = "dates or times"
             levels = dates
             # In Jan-70, pandas would take the year for a day.
             short = re.fullmatch(r"[a-zA-Z]{3}([-\s])\d\d", dates[-1])
             form = f", format='%b{short[1]}%y'" if short else ""
-            mend = f"(pd.to_datetime({target}{form}) - pd.Timestamp('1970')) / pd.Timedelta(days=1)"
+            parsed = f"pd.to_datetime({column.series_code}{form})"
+            mend = f"{column.code} = ({parsed} - pd.Timestamp('1970')) / pd.Timedelta(days=1)"
         elif len(pairs) >= enough and not all(map(_THOUSANDS.search, pairs)):
             kind = "pairs of numbers"
             levels = pairs
-            mend = rf"X.pop({column.key!r}).str.extract(r'(\d+)\D+(\d+)').astype(float)"
-            target = f"X[{[f'{column.name} {k}' for k in (1, 2)]}]"
+            mend = _splitting_code(column)
         elif len(numbers) >= enough and len({m["unit"] for m in numbers}) == 1:
             kind = "numbers"
             levels = [match.string for match in numbers]
-            mend = _parsing_code(column, [match["digits"] for match in numbers])
+            digits = [match["digits"] for match in numbers]
+            mend = f"{column.code} = {_parsing_code(column, digits)}"
         else:
             continue
-        return Finding(
+        return ColumnFinding(
             f"Column {column.name!r} holds {kind} as text, such as {levels[-1]!r}, in "
             f"{_rows_holding(text, levels)}. It would become {len(text.levels) - 1} dummies.",
             "Give it a categorical dtype if you mean that. Otherwise convert it, and check the "
             "result",
-            f"{target} = {mend}",
+            mend,
         )
     return None
+
+
+def _splitting_code(column: InputColumn) -> str:
+    """Write the code that leaves a pair's first number in place, and appends its second."""
+    parts = rf"{column.series_code}.str.extract(r'(\d+)\D+(\d+)').astype(float)"
+    if column.header.labels:
+        second = new_label(column.header, f"{column.name} 2")
+        return f"X[{[column.key, second]}] = {parts}"
+    return f"parts = {parts}; {column.code} = parts[0]; X = np.column_stack([X, parts[1]])"
 
 
 def _parsing_code(column: InputColumn, digits: list[str]) -> str:
@@ -95,7 +104,7 @@ def _parsing_code(column: InputColumn, digits: list[str]) -> str:
     has_decimal_comma = any(re.search(r",(\d{1,2}|\d{4,})$|^0,", number) for number in digits)
     mark = "," if has_decimal_comma else "."
     replacements = f"{{'^[(−]': '-', r'm[23]|\\.\\s*$|[^-\\d{mark}]': ''}}"
-    code = f"{column.code}.replace({replacements}, regex=True)"
+    code = f"{column.series_code}.replace({replacements}, regex=True)"
     if has_decimal_comma:
         code += ".str.replace(',', '.')"
     return f"pd.to_numeric({code})"
@@ -110,7 +119,7 @@ def find_digit_codes(context: CheckContext) -> Finding | None:
             values = np.unique(table.numbers(position))
             if 2 < len(values) <= _MAX_CODES and not (values % 1).any():
                 code = table.header.code(position)
-                return Finding(
+                return ColumnFinding(
                     f"Column {predictor.name!r} holds {len(values)} whole numbers as text, in all "
                     f"{table.shape[0]:,} rows. They could be codes or a quantity.",
                     "Convert it to numbers for one slope. For dummies",
@@ -135,10 +144,10 @@ def find_spelling_variants(context: CheckContext) -> Finding | None:
         }
         if rare := {level: other for level, other in usual.items() if level != other}:
             example = next(iter(rare))
-            return Finding(
+            return ColumnFinding(
                 f"Column {column.name!r} spells a level in several ways, such as {example!r} and "
                 f"{rare[example]!r}, in {_rows_holding(text, list(rare))}.",
                 "Merge them",
-                f"{column.code} = {column.code}.astype(str).replace({rare!r})",
+                f"{column.code} = {column.series_code}.astype(object).replace({rare!r})",
             )
     return None

@@ -8,14 +8,18 @@ import numpy as np
 from scipy import special
 
 from .._input.column import Text
+from .._input.table import PipelineTable
 from .._model.partial_likelihood import PartialLikelihood
 from .._numerics.batched import Array
 from .._numerics.roots import bounded_roots
 from .._solve.identifiability import identify
 from .._solve.loss import partial_likelihood
-from .._thresholds import MANY_TIED_EVENTS, MATERIAL_BIAS, NAIVE_TIES_BIAS
-from .context import CheckContext, Finding
-from .persons import error_variance_code, stated_reliabilities
+from .._thresholds import CORRECTED_TIES_FACTOR, MANY_TIED_EVENTS
+from . import lines
+from .columns import new_label
+from .context import CheckContext, ColumnFinding, Finding
+from .materiality import is_material
+from .persons import stated_reliabilities
 
 #: If everyone at risk has the event, the exact hazard is infinite. So its ratio to Breslow's
 #: hazard is capped at this.
@@ -34,10 +38,12 @@ def find_heavy_ties(context: CheckContext) -> Finding | None:
     inverse = np.linalg.pinv(identified.ordinary.information)
     step = inverse @ _score_difference(partial_likelihood(problem, identified.ordinary.coef))
     standard_errors = np.sqrt(np.diag(inverse) * problem.design_effect / problem.effective_size)
-    bias = np.abs(step / standard_errors)[1:].max(initial=0)
-    if bias < (NAIVE_TIES_BIAS if study.builder.corrects else MATERIAL_BIAS):
+    biases = np.abs(step / standard_errors)[1:]
+    factor = CORRECTED_TIES_FACTOR if study.builder.corrects else 1
+    if not is_material(factor * biases, (identified.ordinary.coef / standard_errors)[1:]).any():
         return None
-    return Finding(
+    bias = biases.max()
+    return ColumnFinding(
         f"The {len(sets.cases):,} events fall at {sets.size:,} times, up to {sets.n_tied.max():,} "
         f"at one. Efron's rule for so many ties would leave a bias of {bias:.1f} SEs or more.",
         "Use finer times if you have them. Otherwise fit the same hazards to each period",
@@ -82,29 +88,34 @@ def _discrete_time_code(context: CheckContext) -> str:
     """Write the code that fits the user's model to person-periods."""
     spec = context.spec
     columns = {"entry": spec.entry, "baseline": spec.groups}
-    expansion = "".join(f", {name}=model.{name}" for name, column in columns.items() if column)
-    in_use = {
-        "quadratic": spec.formula.squares,
-        "interactions": spec.formula.interactions,
-        "curves": spec.formula.curves,
-        # The offset is kept among the auxiliary columns.
-        "auxiliary": len(spec.auxiliary) > (0 if spec.offset is None else 1),
-        "offset": spec.offset is not None,
-    }
-    parameters = f"error_variance={_as_variances(context)}, " + "".join(
-        f"{name}=model.{name}, " for name, is_used in in_use.items() if is_used
-    )
-    design = {"clusters": "persons"} | {
-        name: f"np.asarray({name})[persons]"
-        for name, value in context.fit_arguments.items()
-        if name != "y" and value is not None
-    }
-    arguments = ", ".join(f"{name}={value}" for name, value in design.items())
-    return (
-        f"rows, events, persons = skmeasure.person_periods(X, y{expansion}); "
-        f"model = skmeasure.LandweberFridmanClassifier({parameters}link='cloglog'); "
-        f"model.fit(rows, events, {arguments})"
-    )
+    used = [name for name, column in columns.items() if column]
+    expansion = "".join(f", {name}={context.model_code}.{name}" for name in used)
+    statements = [f"X, y, persons = skmeasure.person_periods(X, y{expansion})"]
+    parameters = context.carried_parameters(error_variance=_as_variances(context), link="'cloglog'")
+    model = f"skmeasure.LandweberFridmanClassifier({parameters})"
+    header = context.table.header
+    if isinstance(context.table, PipelineTable) and context.table.raw:
+        header = context.table.raw.header
+        if used and header.labels:
+            # The steps would miss the columns that the periods replace.
+            return ""
+        # The steps keep to the columns that they had, and the periods go round them.
+        old = f"(model[:-1], slice({len(header)}))"
+        encoder = "sklearn.preprocessing.OneHotEncoder(drop='first')"
+        periods = encoder if header.labels else "'passthrough'"
+        step = f"sklearn.compose.make_column_transformer({old}, remainder={periods})"
+        model = f"skmeasure.make_pipeline({step}, {model})"
+        statements.append("import sklearn.compose, sklearn.preprocessing")
+    passed = [n for n, value in context.fit_arguments.items() if n != "y" and value is not None]
+    design = {"clusters": "persons"} | {name: f"np.asarray({name})[persons]" for name in passed}
+    if (label := new_label(header, "period")) != "period":
+        statements.append(f"X = X.rename(columns={{'period': {label}}})")
+    statements += [
+        *(f"{name} = {code}" for name, code in design.items()),
+        f"model = {model}",
+        f"model.fit(X, y, {', '.join(f'{name}={name}' for name in design)})",
+    ]
+    return "; ".join(statements)
 
 
 def _as_variances(context: CheckContext) -> str:
@@ -115,9 +126,9 @@ def _as_variances(context: CheckContext) -> str:
     variances = {}
     for predictor, reliability in stated_reliabilities(context).values():
         raw = context.first_column(predictor).values
-        if reliability.se or context.steps or isinstance(raw, Text):
-            return "model.error_variance"
+        if reliability.se or isinstance(raw, Text):
+            continue
         known = np.isfinite(raw)
         total = np.cov(raw[known], aweights=context.study.sampling.weights[known], ddof=0)
-        variances[context.key(predictor)] = f"{(1 - reliability.value) * total:.6g}"
-    return error_variance_code(context, variances)
+        variances[lines.stated_key(context, predictor)] = f"{(1 - reliability.value) * total:.6g}"
+    return lines.error_variance(context, variances)

@@ -1,6 +1,9 @@
 """Checks of the error model against the rows that hold true values or references."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -18,16 +21,15 @@ from .._solve.solution import Control
 from .._study.two_phase import TwoPhaseStudy, prepare_phases
 from .._thresholds import (
     CURVED_READING_Z,
-    GROSS_BIAS,
-    MATERIAL_BIAS,
-    MATERIAL_SHARE,
     ROWS_PER_AUGMENTED_TERM,
     STRAY_RECORD_RATIO,
     STRAY_TRUE_VALUE_SDS,
     TWO_PHASE_DISTANCE_P,
 )
+from . import lines
 from .columns import as_numbers
-from .context import CheckContext, Finding
+from .context import CheckContext, ColumnFinding, Finding
+from .materiality import critical_z, fits_differ, is_material, variance_matters
 
 #: The median absolute deviation of a normal variable, in SDs.
 _NORMAL_MAD = 0.6745
@@ -46,7 +48,10 @@ def find_stray_records(context: CheckContext) -> Finding | None:
     A slip in a reading is part of the error, and is modelled. These are likelier slips in the true
     values, which every part of the error model takes at their word.
     """
-    for label, code, setup, values in _validation_samples(context):
+    if not context.method.corrects():
+        return None
+    for sample in _validation_samples(context):
+        values = sample.values
         rows = np.flatnonzero(np.isfinite(values).all(axis=0))
         if len(rows) < _MIN_ROWS:
             continue
@@ -58,31 +63,61 @@ def find_stray_records(context: CheckContext) -> Finding | None:
             continue
         line = np.polynomial.Polynomial.fit(truth[~is_stray], reading[~is_stray], 1)
         squares = (reading - line(truth)) ** 2
-        if squares[is_stray].sum() > STRAY_RECORD_RATIO * squares[~is_stray].sum():
-            strays = rows[is_stray].tolist()
+        share = squares @ is_stray / (squares.sum() + 1e-300)
+        strays = rows[is_stray].tolist()
+        if share > STRAY_RECORD_RATIO * (1 - share) and _strays_matter(
+            context, sample, strays, share
+        ):
             is_marked = f"np.isin(np.arange({values.shape[1]}), {strays})"
-            return Finding(
-                f"{label} is far from the other true values, and from the reading, in these rows, "
-                f"counting from 0: {strays}. They hold {squares @ is_stray / squares.sum():.0%} of "
-                f"the squared error in {len(rows):,} validated rows. A value may have been swapped "
-                "with another column's, or mistyped.",
-                "Correct them, or mark them as not validated",
-                f"{setup}{code} = np.where({is_marked}, np.nan, {code})",
+            kind = ColumnFinding if sample.predictor.error.is_internal else Finding
+            return kind(
+                f"{sample.label} is far from the other true values, and from the reading, in these "
+                f"rows, counting from 0: {strays}. They hold {share:.0%} of the squared error in "
+                f"{len(rows):,} validated rows. A value may have been swapped with another "
+                "column's, or mistyped.",
+                "If so, correct them, or mark them as not validated",
+                sample.assignment(f"np.where({is_marked}, np.nan, {sample.code})"),
             )
     return None
 
 
-def _validation_samples(context: CheckContext) -> Iterator[tuple[str, str, str, Array]]:
-    """Yield each true column's label, its code, any code before that, and its pairs of values."""
+class _ValidationSample(NamedTuple):
+    predictor: Predictor
+    label: str
+    #: The expression for its true values, and the function that writes their replacement.
+    code: str
+    assignment: Callable[[str], str]
+    #: Shape (2, rows): the readings and the true values.
+    values: Array
+
+
+def _validation_samples(context: CheckContext) -> Iterator[_ValidationSample]:
     for _, true, values in context.validated_pairs():
+        assert true.predictor
         with_weight = np.where(context.has_weight, values, np.nan)
-        yield f"Column {true.name!r}", true.code, "", with_weight
+        label = f"Column {true.name!r}"
+        yield _ValidationSample(
+            true.predictor, label, true.numeric_code, true.assignment, with_weight
+        )
     for predictor in context.spec.noisy:
         error = predictor.error
         if isinstance(error, Substudy) and error.outside and Role.TRUE in error.roles:
             label = f"In data, the true value of {predictor.name!r}"
-            setup = f"{context.external_code(predictor)}; "
-            yield label, _in_data(error, "stated.column"), setup, error.outside.readings
+            code = _in_data(error, "stated.column")
+            start = f"stated = {lines.stated_error(context, predictor)}; {code} = "
+            yield _ValidationSample(
+                predictor, label, code, partial(add, start), error.outside.readings
+            )
+
+
+def _strays_matter(
+    context: CheckContext, sample: _ValidationSample, strays: list[int], share: float
+) -> bool:
+    """Judge rows that hold this share of the squared error."""
+    if not sample.predictor.error.is_internal:
+        return variance_matters(context.study, context.spec.places[sample.predictor.name], share)
+    others = ~np.isin(np.arange(sample.values.shape[1]), strays)
+    return fits_differ(context.full_fit, context.calibration_fit(others))
 
 
 def _in_data(error: Substudy, column_code: str) -> str:
@@ -108,10 +143,10 @@ def find_curved_reading(context: CheckContext) -> Finding | None:
         if errors.paired or j in parameters.single_reference:
             continue
         curvature, z = errors.curvature(parameters)
-        if (
-            z < CURVED_READING_Z
-            or curvature_bias(study.bias_sensitivity(j), curvature) < MATERIAL_BIAS
-        ):
+        if z < critical_z(CURVED_READING_Z, len(context.spec.noisy)):
+            continue
+        sensitivity = study.bias_sensitivity(j)
+        if not is_material(curvature_bias(sensitivity, curvature), sensitivity.z):
             continue
         evidence = (
             f"The reading of {predictor.name!r} does not follow one line in its true value: in "
@@ -126,7 +161,8 @@ def find_curved_reading(context: CheckContext) -> Finding | None:
             "The two-phase fit needs a binary, continuous or count outcome, a reading in every "
             "row, and rows with every true value. So straighten the reading instead"
         )
-        return Finding(evidence, advice, _straightening_code(context, predictor, errors, curvature))
+        line = _straightening_code(context, predictor, errors, curvature)
+        return ColumnFinding(evidence, advice, line)
     return None
 
 
@@ -144,14 +180,33 @@ def _straightening_code(
     held = context.study.readings.noisy[j][1][0]
     has_reading = np.isfinite(held)
     intercept, slope = np.polynomial.polynomial.polyfit(held[has_reading], raw[has_reading], 1)
-    codes = [reading.code]
+    straightened = f"np.exp({rate / slope:.3g} * ({{}} - {intercept + slope * centre:.6g}))"
+    line = reading.assignment(straightened.format(reading.numeric_code))
     error = predictor.error
-    setup = ""
     if isinstance(error, Substudy) and error.outside:
-        setup = f"{context.external_code(predictor)}; "
-        codes.append(_in_data(error, repr(reading.key)))
-    exponent = f"{rate / slope:.3g} * ({{}} - {intercept + slope * centre:.6g})"
-    return setup + "; ".join(f"{code} = np.exp({exponent.format(code)})" for code in codes)
+        code = _in_data(error, repr(reading.key))
+        line += f"; stated = {lines.stated_error(context, predictor)}"
+        line += f"; {code} = {straightened.format(code)}"
+    return line
+
+
+def find_dependent_errors(context: CheckContext) -> Finding | None:
+    solved = context.solved
+    if not (solved and solved.study.builder.has_states):
+        return None
+    categories = solved.study.estimation.categories
+    if not (categories and categories.links):
+        return None
+    other = _two_phase_fit(context, solved) if context.has_two_phases else None
+    if other and not fits_differ(solved.fit, other.fit):
+        return None
+    j, name = categories.links[0]
+    return Finding(
+        f"In the validated rows, the errors of {context.spec.validated_predictors[j].name!r} "
+        f"depend on {name}, which is misclassified too. This method takes the two as independent.",
+        "Use the two-phase fit, which does not. It needs rows that hold every true value",
+        context.two_phase_code if context.two_phase_fit_takes_it else "",
+    )
 
 
 def find_distance_from_two_phases(context: CheckContext) -> Finding | None:
@@ -186,15 +241,13 @@ def find_distance_from_two_phases(context: CheckContext) -> Finding | None:
     z = np.abs(difference) / np.sqrt(
         np.maximum(variances + other_variances - 2 * shared, 0) + least
     )
-    in_ses = np.abs(difference) / np.sqrt(variances)
-    is_material = (in_ses > MATERIAL_BIAS) & (np.abs(difference / estimates) > MATERIAL_SHARE)
-    is_material |= in_ses > GROSS_BIAS
+    matters = is_material(difference / np.sqrt(variances), estimates / np.sqrt(variances))
     compared = np.arange(1 if len(z) > 1 else 0, len(z))
-    worst = compared[np.argmax((z * is_material)[compared])]
+    worst = compared[np.argmax((z * matters)[compared])]
     threshold = -special.stdtrit(
         other.fit.sandwich.df.min(), TWO_PHASE_DISTANCE_P / len(compared) / 2
     )
-    if not (is_material[worst] and z[worst] > threshold):
+    if not (matters[worst] and z[worst] > threshold):
         return None
     term = units.kept[worst]
     return Finding(

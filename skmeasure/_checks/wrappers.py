@@ -7,8 +7,9 @@ import numpy as np
 from .._input.header import is_position
 from .._input.predictor import Predictor
 from .._numerics.batched import Array
+from . import lines
 from .columns import Tally
-from .context import CONVERT_PIPELINE, CheckContext, Finding
+from .context import CheckContext, Finding
 
 #: A smaller variance is taken as a stand-in for none, whatever the units.
 _MIN_VARIANCE = 1e-7
@@ -52,31 +53,28 @@ def subsets(wrapper: Any) -> Finding:
         f"{type(wrapper).__name__} fits subsets of the columns, in every row and without their "
         "names, so error_variance, quadratic or interactions would fall on the wrong ones.",
         "Give every column the same error, or select with one fit to all the columns",
+        "import sklearn.feature_selection; "
         "selector = sklearn.feature_selection.SelectFromModel(model).fit(X, y)",
     )
 
 
+def behind_steps(context: CheckContext, finding: Finding) -> Finding:
+    """Replace a line that would name the outputs of a plain pipeline's steps, which X lacks."""
+    evidence = f"{finding.evidence} That is after the pipeline's steps."
+    return Finding(evidence, *_pipeline_advice(context, "To have the raw columns checked"))
+
+
 def _pipeline_advice(context: CheckContext, condition: str) -> tuple[str, str]:
-    """Return the advice and the code with which the model receives the raw columns."""
-    if context.in_calibrator and context.steps:
-        return (
-            f"{condition}, put the calibrator first, and the other steps after it",
-            "pipeline.steps.sort(key=lambda step: not isinstance(step[1], skmeasure.Calibrator)); "
-            "pipeline[0].set_output(transform='pandas')",
-        )
+    """Return the advice and the code with which the model receives a pipeline's raw columns."""
     if context.in_calibrator:
         return (
-            f"{condition}, pass the raw columns as X, and scale them afterwards",
-            "model = sklearn.pipeline.make_pipeline(model, StandardScaler())",
-        )
-    if context.steps:
-        return (
-            f"{condition}, use skmeasure.make_pipeline in place of scikit-learn's. Or convert it",
-            CONVERT_PIPELINE,
+            f"{condition}, put the calibrator first, and the other steps after it",
+            "model.steps.sort(key=lambda step: not isinstance(step[1], skmeasure.Calibrator)); "
+            "model[0].set_output(transform='pandas')",
         )
     return (
-        f"{condition}, pass the raw columns as X, and let a pipeline scale them",
-        "model = skmeasure.make_pipeline(StandardScaler(), model)",
+        f"{condition}, use skmeasure.make_pipeline in place of scikit-learn's. Or convert it",
+        "model = skmeasure.MeasurementPipeline(model.steps)",
     )
 
 
@@ -99,29 +97,39 @@ def find_scaled_columns(context: CheckContext) -> Finding | None:
         tallies = [tally for tally in context.tallies if tally.column.predictor is predictor]
         readings = tallies[: predictor.error.n_noisy_columns]
         signs = [_sign_of_scaling(context, tally) for tally in readings]
-        if not all(signs):
+        if not (signs and all(signs)):
             continue
         first = readings[0]
         evidence = f"Column {first.column.name!r} {signs[0]}, over its {len(first.numbers):,} rows."
-        if not has_stated_variance:
-            return Finding(
-                f"{evidence} So has each replicate separately, and they no longer share a scale.",
-                *_pipeline_advice(context, "To scale them together"),
-            )
-        condition = f"{_if_in_scaled_units(context, predictor, j)}If it is in the raw units"
-        return Finding(
-            f"{evidence} Its error variance could be in the raw units or in the scaled ones.",
-            *_pipeline_advice(context, condition),
-        )
+        if has_stated_variance:
+            evidence += " Its error variance could be in the raw units or in scaled ones."
+            return Finding(evidence, *_advice_on_units(context, predictor, j))
+        evidence += " So has each other replicate, and they may no longer share a scale."
+        if context.steps:
+            return Finding(evidence, *_pipeline_advice(context, "To scale them together"))
+        return Finding(evidence, "Pass the raw columns as X, and scale them in a pipeline")
     return None
 
 
-def _if_in_scaled_units(context: CheckContext, predictor: Predictor, j: int) -> str:
+def _advice_on_units(context: CheckContext, predictor: Predictor, j: int) -> tuple[str, str]:
+    """Advise on both readings of a variance. The line is for the one that X as it is can serve."""
     reliability = context.study.reliabilities[j]
-    if len(predictor.positions) > 1 or predictor.error.berkson or reliability <= 0:
-        return ""
-    spec = f"{{{context.key(predictor)!r}: Reliability({reliability:.6g})}}"
-    return f"If it is in the scaled units, error_variance={spec} says the same. "
+    has_equivalent = len(predictor.positions) == 1 and not predictor.error.berkson
+    statement = f"Reliability({reliability:.6g})" if has_equivalent and reliability > 0 else ""
+    if context.steps:
+        if_scaled = (
+            f"If it is in the scaled units, {statement} says the same. " if statement else ""
+        )
+        return _pipeline_advice(context, f"{if_scaled}If it is in the raw units")
+    advice = "If it is in the raw units, pass the raw columns as X, and scale them in a pipeline"
+    if not statement or context.spec.covariance is not None:
+        return advice, ""
+    key = lines.stated_key(context, predictor)
+    restated = lines.error_variance(context, {key: f"skmeasure.{statement}"})
+    return (
+        f"{advice}. Only if it is in the units that X has now, state it without units",
+        f"{context.model_code}.set_params(error_variance={restated})",
+    )
 
 
 def _sign_of_scaling(context: CheckContext, tally: Tally) -> str | None:
@@ -160,6 +168,9 @@ def _fingerprint(tally: Tally) -> str | None:
     has_round_ends = (high - low <= 10 or low == 0) and _is_round(values[[0, -1]], 1).all()
     if has_round_ends and _is_round(_thinned(values[1:-1]), 1).mean() < 0.15:
         return f"a range of exactly {low:g} to {high:g}"
+    # Quartiles of raw readings are 1 apart by chance, but then their median is seldom zero too.
+    if not np.mean(rows < -_TOLERANCE) <= 0.5 <= np.mean(rows < _TOLERANCE):
+        return None
     for tail, width in _ROBUST_RANGES:
         levels = np.array([tail, 1 - tail])
         lower, upper = ordered[(levels * (len(ordered) - 1)).round().astype(int)]
@@ -167,7 +178,7 @@ def _fingerprint(tally: Tally) -> str | None:
         is_near = abs(upper - lower - width) < 4 / np.sqrt(len(ordered) * tail)
         # NumPy sorts faster than it selects.
         if is_near and abs(np.ptp(np.quantile(np.sort(rows), levels)) - width) < _TOLERANCE:
-            return f"an interquantile range of exactly {width:.4g}"
+            return f"a median of 0 and an interquantile range of exactly {width:.4g}"
     return None
 
 

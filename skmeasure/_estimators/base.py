@@ -17,7 +17,6 @@ from .._input.resolve import SpecialColumns
 from .._input.survey_design import COV_TYPES
 from .._input.table import PipelineTable, Table
 from .._methods.method import Method
-from .._methods.naive import Naive
 from .._numerics.batched import Array
 from .._progress import shown
 from .._refusal import Refusal
@@ -201,8 +200,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         if self.error_variance is None and self.outcome_error is None and self._method().corrects():
             raise ValueError(
                 f"{type(self).__name__} needs error_variance, such as {{'bmi': 0.3}} for a known "
-                "variance, {'bmi': Reliability(0.8)}, or {'sbp': Replicates(['sbp1', 'sbp2'])}. "
-                f"To ignore the error, use {estimator_name(Naive, self._kind)}."
+                "variance, {'bmi': Reliability(0.8)}, or {'sbp': Replicates(['sbp1', 'sbp2'])}."
             )
         return super()._resolve(table, error_variance)
 

@@ -102,7 +102,7 @@ class FittedModel(StudyReader):
         """Read the predictors. Missing readings are refused unless ``gaps`` is true."""
         readings = read_predictors(table, self._fit.builder.spec)
         if not gaps:
-            readings.refuse_gaps(table.header, True, "This needs one in every row. Drop the rest")
+            readings.refuse_gaps(True, lambda _: "This needs one in every row. Leave out the rest.")
         return readings
 
     def _measure(self, table: Table) -> Measurements:
@@ -209,7 +209,7 @@ class FittedModel(StudyReader):
             )
         if self.error_variance is None and self.outcome_error is None:
             raise ValueError(
-                f"The corrected loss needs the error of the held-out rows. Give Naive{self._kind} "
+                "The corrected loss needs the error of the held-out rows. Give this model "
                 "the same error_variance as the other models; its fit does not change."
             )
         total = 0.0

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from .._checks import read_waived, run_checks
 from .._checks.context import CheckContext
+from .._checks.lines import keep_readings
 from .._error_model.error_use import ErrorUse
 from .._inference.differential_error import from_first_readings, with_differential_error
 from .._input.formula import StatedTerms
@@ -213,10 +214,12 @@ class StudyReader(WrapperGuard, ABC):
     def _refuse_unsupported(self, needed: Mapping[Feature, str]) -> None:
         refuse_unsupported(self._method(), self._family(), needed, self._name)
 
-    def _refuse_missing_readings(self, readings: Readings, table: Table, used: Array) -> None:
+    def _refuse_missing_readings(
+        self, readings: Readings, context: CheckContext, used: Array
+    ) -> None:
         if Feature.NO_READING not in self._method().features:
             remedy = "Drop those rows, with weights if they were sampled by y"
-            readings.refuse_gaps(table.header, used, remedy, of_method=True)
+            readings.refuse_gaps(used, lambda p: remedy + keep_readings(context, p), of_method=True)
 
     @contextmanager
     def _checking(self, given: FitInput) -> Iterator[CheckContext]:
@@ -249,7 +252,7 @@ class StudyReader(WrapperGuard, ABC):
             # A fit to a subset is compared with the full fit, so it keeps the full fit's knots.
             full_spec = spec if rows is True else context.study.builder.spec
             readings = read_predictors(table, full_spec.for_rows(table, used), used)
-            self._refuse_missing_readings(readings, table, used)
+            self._refuse_missing_readings(readings, context, used)
             prepare_kept = partial(self._prepare, readings, outcome, kept)
             study = given.study(use, prepare_kept) if rows is True else prepare_kept()
             method.refuse_too_large(study.problem)
@@ -267,6 +270,7 @@ class StudyReader(WrapperGuard, ABC):
             read_waived(self.waive),
             self._is_calibrator,
             self._kind,
+            self.get_params(deep=False),
         )
         return context
 

@@ -1,5 +1,6 @@
 """Take the predictors' numbers out of a table, which is not needed after that."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -68,25 +69,16 @@ class Readings:
         return replace(self, columns=tuple(columns))
 
     def refuse_gaps(
-        self, header: Header, used: Array | bool, remedy: str, of_method: bool = False
+        self, used: Array | bool, remedy: Callable[[Predictor], str], of_method: bool = False
     ) -> None:
         """Refuse the used rows that have no reading of some noisy predictor."""
         for j, (predictor, columns) in enumerate(self.noisy):
             gaps = np.asarray(np.isnan(columns[: len(predictor.readings)]).all(axis=0) & used)
             if j in self.zeros:
                 gaps &= ~self.zeros[j]
-            labels = list(predictor.labels[: len(predictor.readings)])
-            if header.labels:
-                keep = f"X[{labels}].notna().any(axis=1)"
-            else:
-                keep = f"~np.isnan(X[:, {list(predictor.readings)}]).all(axis=1)"
-            line = f"keep = {keep}; X, y = X[keep], y[keep]"
-            refuse_rows(
-                gaps,
-                f"{predictor.name!r} has no reading, only NaN,",
-                f"{remedy}:\n    {line}",
-                of_method,
-            )
+            if gaps.any():
+                problem = f"{predictor.name!r} has no reading, only NaN,"
+                refuse_rows(gaps, problem, remedy(predictor), of_method)
 
 
 def read_predictors(table: Table, spec: ModelSpec, used: Array | bool = True) -> Readings:

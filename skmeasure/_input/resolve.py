@@ -70,20 +70,20 @@ def allows_gaps(error_variance: Any, in_readings: bool) -> bool:
     An exact column may not hold NaN. So the tag is true only if every column is noisy, or if there
     is a sub-study, whose columns are missing in most rows.
     """
-    stated = _unscaled(error_variance)[0]
+    stated = unscaled(error_variance)[0]
     values = stated.values() if isinstance(stated, Mapping) else np.array(stated, object).ravel()
     errors = [error for error in map(parse_error, values) if error]
     if any(error.has_substudy for error in errors):
         return True
-    covers_every_column = bool(errors) and not _is_keyed(stated)
+    covers_every_column = bool(errors) and not is_keyed(stated)
     return in_readings and covers_every_column and all(e.noisy and not e.berkson for e in errors)
 
 
 def references(error_variance: Any, terms: StatedTerms, special: SpecialColumns) -> list[Any]:
     """List the columns that the parameters single out. It is empty if all are treated alike."""
-    stated = _unscaled(error_variance)[0]
+    stated = unscaled(error_variance)[0]
     columns = list[Any]()
-    if _is_keyed(stated):
+    if is_keyed(stated):
         for key, error in stated.items():
             columns += (parse_error(error) or EXACT).columns(key)
             columns += unwrapped(error)[1].columns
@@ -92,7 +92,7 @@ def references(error_variance: Any, terms: StatedTerms, special: SpecialColumns)
     return columns + terms.references + special.references
 
 
-def _is_keyed(stated: Any) -> bool:
+def is_keyed(stated: Any) -> bool:
     """Whether it names its columns, as a dict or a pandas object does."""
     return isinstance(stated, Mapping) or hasattr(stated, "loc")
 
@@ -103,7 +103,7 @@ def _listed(columns: Any) -> list[Any]:
     return [columns] if np.isscalar(columns) else list(columns)
 
 
-def _unscaled(stated: Any) -> tuple[Any, float]:
+def unscaled(stated: Any) -> tuple[Any, float]:
     """Take the statement out of any ``ScaledError``, and give the product of their factors."""
     factor = 1.0
     while isinstance(stated, ScaledError):
@@ -116,7 +116,7 @@ def resolve(
     table: Table, error_variance: Any, terms: StatedTerms, special: SpecialColumns
 ) -> ModelSpec:
     """Give every column of the table its role, and refuse parameters that conflict."""
-    error_variance, factor = _unscaled(error_variance)
+    error_variance, factor = unscaled(error_variance)
     entries, matrix = _entries(table, error_variance)
     auxiliary = {table.header.position(c, "auxiliary") for c in _listed(special.auxiliary)}
     limits = (column for _, error in entries for column in unwrapped(error)[1].columns)
@@ -224,7 +224,7 @@ def _entries(table: Table, stated: Any) -> tuple[list[tuple[Any, Any]], Array | 
         labelled = stated.loc[stated.columns]
         stated = np.zeros((width, width))
         stated[np.ix_(positions, positions)] = labelled
-    elif _is_keyed(stated):
+    elif is_keyed(stated):
         return list(stated.items()), None
     array = np.asarray(stated, dtype=object)
     if array.ndim == 0:

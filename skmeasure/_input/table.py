@@ -66,6 +66,9 @@ class PipelineTable(Table):
     #: By the position of each raw column that the steps keep: its position here if they only
     #: rescale it, and None if they mix or encode it.
     reached: dict[int, int | None] = field(default_factory=dict)
+    #: By the position of each column here, those of the raw columns that it was made from.
+    sources: dict[int, list[int]] = field(default_factory=dict)
+    steps: tuple[Any, ...] = ()
 
     def take(self, rows: Array) -> Self:
         return replace(Table.take(self, rows), raw=self.raw and self.raw.take(rows))

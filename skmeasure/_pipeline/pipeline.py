@@ -1,6 +1,7 @@
 """A pipeline whose last step's error and terms are stated for the raw columns."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import narwhals as nw
@@ -20,7 +21,6 @@ from .._input.model_spec import ModelSpec
 from .._input.table import Table, read_table, with_gaps
 from .._input.weights import read_weights
 from .._text import listing, without_stand_ins
-from ..exceptions import FailedCheckError
 from .forwarding import Forwarding
 from .learning import restore_rows, select_rows, weights_for_steps
 from .tracing import trace
@@ -150,14 +150,10 @@ class MeasurementPipeline(Forwarding):
             restated = self._translation.restated(table, raw, weights, self.levels_)
         task = context.subcontext(task_name="fit-final-estimator")
         task.call_on_fit_task_begin(estimator=self, X=X, y=y)
-        try:
-            if self._translation.mixed:
-                check_unmixed(model, self._translation, raw, y, **design)
-            model._fit_table(table, restated, y, **design)
-        except FailedCheckError as error:
-            if "model." in error.mend:
-                error.add_note("In that line, model is the pipeline's last step: pipeline[-1].")
-            raise
+        table = replace(table, steps=tuple(step for _, step in self.steps[:-1]))
+        if self._translation.mixed:
+            check_unmixed(model, self._translation, table, y, **design)
+        model._fit_table(table, restated, y, **design)
         task.call_on_fit_task_end(estimator=self, X=X, y=y)
 
     def _route_fit_params(self, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

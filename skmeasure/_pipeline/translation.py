@@ -129,9 +129,10 @@ class Translation:
         header = Header(names, names)
         reached = self._reached(names)
         values_in_order = tuple(columns.values())
-        return PipelineTable(
+        table = PipelineTable(
             header, values_in_order, raw.index, labels=labels, raw=raw, reached=reached
         )
+        return replace(table, sources=self._sources(names))
 
     def restated(
         self, table: PipelineTable, raw: Table, weights: Array, levels: Levels
@@ -239,6 +240,15 @@ class Translation:
             in_table = map(names.index, rescaled.labels(self.names))
             reached.update(zip(rescaled.predictor.positions, in_table, strict=True))
         return reached
+
+    def _sources(self, names: tuple[str, ...]) -> dict[int, list[int]]:
+        """Give ``PipelineTable.sources`` for a table with these names."""
+        by_name = dict[str, list[int]]()
+        for position, route in self.routes.items():
+            for j in route.outputs:
+                by_name.setdefault(self.names[j], []).append(position)
+        by_name |= {s.labels[0]: [s.positions[0]] for s in self.spec.special}
+        return {j: by_name[name] for j, name in enumerate(names) if name in by_name}
 
     def _crossed(self, factor: InteractionFactor) -> list[str]:
         if factor.power == 1:

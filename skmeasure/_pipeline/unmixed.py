@@ -10,15 +10,21 @@ from .._estimators.base import MeasurementErrorEstimator
 from .._input.column import Text
 from .._input.formula import Formula
 from .._input.predictor import Predictor
-from .._input.table import Table
+from .._input.table import PipelineTable
 from ..exceptions import FailedCheckError
 from .translation import Translation
 
 
 def check_unmixed(
-    model: MeasurementErrorEstimator, translation: Translation, raw: Table, y: Any, **design: Any
+    model: MeasurementErrorEstimator,
+    translation: Translation,
+    table: PipelineTable,
+    y: Any,
+    **design: Any,
 ) -> None:
     """Check the raw columns as if the model received them directly."""
+    raw = table.raw
+    assert raw
 
     def is_usable_raw(predictor: Predictor) -> bool:
         """Keep a noisy predictor, or an exact one that is not dropped and needs no imputation."""
@@ -34,8 +40,9 @@ def check_unmixed(
 
     predictors = tuple(filter(is_usable_raw, translation.spec.predictors))
     spec = replace(translation.spec, predictors=predictors, formula=Formula())
+    unmixed = PipelineTable(**vars(raw), steps=table.steps)
     try:
-        with model._checking(model._input(raw, spec, y, **design)) as context:
+        with model._checking(model._input(unmixed, spec, y, **design)) as context:
             run_checks(context, READING_CHECKS)
     except FailedCheckError:
         raise

@@ -82,8 +82,7 @@ def _risk_sets(table: Table, y: Any, entry: int | None, group: int | None) -> Ri
     outcome = read_times(y, sampling, table, entry, group)
     if finding := marks_censoring(outcome):
         raise FailedCheckError(
-            f"{finding.evidence} {finding.advice}:\n    {finding.mend}\n"
-            "If 1 does mark an event, rename the column.",
+            f"{finding}\nIf 1 does mark an event, rename the column.",
             "censored",
             finding.mend,
         )

@@ -37,8 +37,16 @@ def refused(check, model, X, y, says=None, **design):
     return caught.value
 
 
+def run_line(error, **names):
+    """Run a refusal's line as a user would, and return the names that it leaves."""
+    assert error.mend
+    names |= {"np": np, "pd": pd, "skmeasure": sm}
+    exec(error.mend, names)
+    return names
+
+
 def mended(check, model, X, y, says=None, **design):
     """Run the refusal's line of code, and then fit again."""
-    names = {"X": X.copy(), "y": y, "np": np, "pd": pd, **design}
-    exec(refused(check, model, X, y, says, **design).mend, names)
-    return clone(model).fit(names["X"], names["y"], **{name: names[name] for name in design})
+    error = refused(check, model, X, y, says, **design)
+    names = run_line(error, model=clone(model), X=X.copy(), y=y, **design)
+    return names["model"].fit(names["X"], names["y"], **{name: names[name] for name in design})

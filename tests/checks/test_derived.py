@@ -44,7 +44,7 @@ def test_functions_of_the_reading(kind, decimals):
     X, y = table()
     X["bmi"] = X.bmi.round(decimals)
     X["made"] = DERIVED[kind](X)
-    model = mended("derived", LF(error_variance=ERROR), X, y, "'made' was computed from .* 'bmi'")
+    model = mended("derived", LF(error_variance=ERROR), X, y, "'made' follows .* 'bmi'")
     assert z_scores(model, [*TRUTH, 0, 0]).max() < 3.5
 
 
@@ -78,11 +78,11 @@ def test_products_of_a_noisy_column_are_refused(correcting):
     expanded = PolynomialFeatures(include_bias=False).fit_transform(X + 30)
     coarse = np.column_stack([X.w, X.w**2]).round(1)
     for table in (expanded, StandardScaler().fit_transform(expanded), expanded.round(3), coarse):
-        with pytest.raises(ValueError, match=r"computed from the noisy column 0.*quadratic=\[0\]"):
-            correcting(error_variance={0: 0.1}).fit(table, y)
+        with pytest.raises(ValueError, match=r"follows the noisy column 0.*quadratic=\[0\]"):
+            correcting(error_variance={0: 0.2}).fit(table, y)
     with pytest.raises(ValueError, match=r"interactions=\[\('w', 'sex'\)\]"):
         correcting(error_variance={"w": 0.25}).fit(X.assign(sex=X.z > 0, both=X.w * (X.z > 0)), y)
-    with pytest.raises(ValueError, match="'both' was computed from the noisy column 'w'"):
+    with pytest.raises(ValueError, match="'both' follows the noisy column 'w'"):
         correcting(error_variance={"w": 0.25}).fit(X.assign(both=X.w * (X.z > 0)), y)
     assert correcting(error_variance={"w": 0.25}).fit(X.assign(square=X.z**2), y).converged_
 
@@ -91,6 +91,7 @@ def test_products_of_a_noisy_column_are_refused(correcting):
     ("kind", "line"),
     [
         ("band", "curves={'bmi': skmeasure.Steps([18.5, 25.0, 30.0])}"),
+        ("flag", "effect_table(model, quantiles={'bmi': 5})"),
         ("cube", "curves={'bmi': skmeasure.Spline(4)}"),
         ("times sex", "interactions=[('bmi', 'sex')]"),
     ],

@@ -54,18 +54,14 @@ def test_rows_kept_by_their_true_value_fit():
 def test_replicates_on_another_scale(scale, says):
     X, y, _ = two_readings()
     X["b"] *= scale
-    error = refused("rescaled", LF(error_variance=REPLICATED), X, y, says)
-    names = {"skmeasure": sm}
-    exec(error.mend, names)
-    model = sm.RegressionCalibrationClassifier(error_variance=names["error_variance"]).fit(X, y)
-    # Calibration leaves a little attenuation.
-    assert model.coef_[0, 0] == pytest.approx(0.96, abs=3.5 * model.standard_errors_[1])
+    model = mended("rescaled", LF(error_variance=REPLICATED), X, y, says)
+    assert z_scores(model, [-1, 1]).max() < 3.5
 
 
 def test_replicates_with_multiplicative_error():
     X, y, _ = two_readings()
-    model = mended("growing", LF(error_variance=REPLICATED), np.exp(X / 3), y, "logarithm")
-    assert z_scores(model, [-1, 3]).max() < 3.5
+    model = mended("growing", LF(error_variance=REPLICATED), np.exp(X), y, "multiplicative")
+    assert z_scores(model, [-1, 1]).max() < 3.5
 
 
 def test_skewed_replicates():

@@ -19,7 +19,7 @@ from sklearn.preprocessing import (
 import skmeasure as sm
 
 from ..support import estimates
-from .support import LF, refused, survey
+from .support import LF, mended, refused, survey
 
 SCALERS = [
     StandardScaler(),
@@ -55,14 +55,12 @@ def test_a_scaled_column_is_ambiguous(scaler, dtype):
 def test_both_answers_in_the_message_are_right(correcting):
     X, y = small_units()
     model = correcting(error_variance={0: 7.5 / 3600})
-    names = {"pipeline": pipeline.make_pipeline(RobustScaler(), model), "skmeasure": sm}
-    exec(refused("scaled", names["pipeline"], X, y).mend, names)
+    piped = mended("scaled", pipeline.make_pipeline(RobustScaler(), model), X, y)
     expected = clone(model).fit(X, y).predict_proba(X)
-    np.testing.assert_allclose(names["pipeline"].fit(X, y).predict_proba(X), expected, atol=1e-5)
+    np.testing.assert_allclose(piped.predict_proba(X), expected, atol=1e-5)
 
     X, model = (X - X.mean()) / X.std(), correcting(error_variance={"bmi": 0.23})
-    line = str(refused("scaled", model, X, y)).split("error_variance=")[1].split(" says")[0]
-    restated = correcting(error_variance=eval(line, {"Reliability": sm.Reliability})).fit(X, y)
+    restated = mended("scaled", model, X, y)
     waived = model.set_params(waive=["scaled"]).fit(X, y)
     np.testing.assert_allclose(estimates(restated), estimates(waived), atol=1e-5)
     assert "Checks waived: 'scaled'." in str(waived.summary())

@@ -42,7 +42,7 @@ def test_formatted_numbers_and_dates(kind):
 @pytest.mark.parametrize("form", ["{}/{}", "{}'{}\"", "{} ft {} in"])
 def test_pairs_of_numbers(form):
     X, y = survey(600)
-    parts = dict(zip(["age 1", "age 2"], divmod(X.age.astype(int), 12), strict=True))
+    parts = dict(zip(["age", "age 2"], divmod(X.age.astype(int), 12), strict=True))
     faulty, model = X.assign(age=list(map(form.format, *parts.values()))), LF(error_variance=ERROR)
     expected = LF(error_variance=ERROR).fit(X[["bmi"]].assign(**parts), y)
     assert_same_fit(mended("formatted", model, faulty, y, "pairs of numbers"), expected, 1e-9)

@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
 from skmeasure._checks import NAMES
+from skmeasure._methods.method import Feature
 from skmeasure._model.binomial import Probit
 
 from ..support import assert_same_fit, method_of, sample, squares, z_scores
@@ -154,7 +155,11 @@ def test_one_outlier(estimator, column, value):
     model = mended(
         "wild", estimator(error_variance=ERROR), X, y, f"'{column}' reads {value:g} in row"
     )
-    rest = estimator(error_variance=ERROR).fit(X.drop(row), np.delete(y, row))
+    rest = estimator(error_variance=ERROR)
+    if column == "bmi" and Feature.NO_READING in method_of(estimator).features:
+        rest.fit(X.replace(value, np.nan), y)
+    else:
+        rest.fit(X.drop(row), np.delete(y, row))
     assert_same_fit(model, rest, 1e-9)
 
 

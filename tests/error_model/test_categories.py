@@ -17,7 +17,7 @@ import skmeasure as sm
 from benchmarks.common.category_designs import THREE, misclassified, two_phases
 from benchmarks.common.harness import fit
 
-from ..checks.support import mended, refused
+from ..checks.support import mended
 from ..support import estimates, z_scores
 
 LF = sm.LandweberFridmanClassifier
@@ -110,9 +110,10 @@ def test_a_later_level_that_reads_as_negative():
 @pytest.mark.parametrize("cls", [LF, sm.TwoPhaseClassifier])
 def test_true_levels_whose_gaps_were_filled(cls):
     study = misclassified("10% validated", 2000, 0, noisy=False)
-    refused(
-        "unvalidated", cls(**study.params), study.X.fillna("a"), study.y, "seem to have been filled"
-    )
+    model = cls(**study.params, waive=["unvalidated"])
+    with pytest.warns(sm.MeasurementWarning, match="If gaps were filled with that level"):
+        model.fit(study.X.fillna("a"), study.y)
+    assert "waived" not in str(model.summary())
 
 
 def test_a_level_that_is_never_true():
@@ -135,13 +136,8 @@ def test_linked_errors_are_refused_and_mended():
     study = two_phases("everything in doubt", 20_000, 0)
     study.X["x"] = study.X.pop("gold x").fillna(study.X.x)
     del study.params["error_variance"]["x"]
-    names = {"model": LF(**study.params), "skmeasure": sm}
-    with pytest.raises(
-        sm.FailedCheckError, match=r"(?s)errors of 'c' depend on the outcome.*'linked'"
-    ) as caught:
-        names["model"].fit(study.X, study.y)
-    exec(caught.value.mend, names)
-    assert names["model"].fit(study.X, study.y).converged_
+    says = "errors of 'c' depend on the outcome"
+    assert mended("linked", LF(**study.params), study.X, study.y, says).converged_
 
 
 @pytest.mark.parametrize("cls", [LF, sm.TwoPhaseClassifier])

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 import skmeasure as sm
 from benchmarks.common.survival_designs import cohort
 
+from ..checks.support import run_line
 from ..support import sample
 
 
@@ -60,7 +61,7 @@ def test_positions_behind_a_step_that_moves_columns_are_refused_with_a_line_that
     pipeline = make_pipeline(swap, sm.Calibrator(error_variance={0: 0.25}), LinearRegression())
     with pytest.raises(sm.FailedCheckError, match="position 0 now holds 'x1'") as refusal:
         pipeline.fit(X.to_numpy(), y)
-    exec(refusal.value.mend, {"pipeline": pipeline, "skmeasure": sm})
+    run_line(refusal.value, model=pipeline)
     direct = sm.RegressionCalibrationRegressor(error_variance={"w": 0.25}).fit(X, y)
     np.testing.assert_allclose(pipeline.fit(X.to_numpy(), y)[-1].coef_, direct.coef_[::-1])
 

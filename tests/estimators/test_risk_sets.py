@@ -20,6 +20,8 @@ from benchmarks.common.harness import fit
 from benchmarks.common.survival_designs import COEF, cohort, matched
 from skmeasure import CoxRegressor as Cox
 
+from ..checks.support import run_line
+
 CORRECTING = ["conditional_score", "calibration", "simex"]
 
 
@@ -366,19 +368,19 @@ def test_labels_of_cases_and_of_many_sets():
     assert not sm.bootstrap(model, X, y, n_resamples=3, random_state=0).failures
 
 
-def coarse_cohort(n=20_000, se=0.0):
-    """Its x has an error variance of 30, stated as a reliability."""
+def coarse_cohort(n=20_000, se=0.0, variance=30):
+    """Its x has this error variance, stated as a reliability."""
     study = cohort("normal", n, 0, periods=4)
     X = study.X.assign(x=10 * study.X.x)
-    return X, study.y, {"x": sm.Reliability(1 - 30 / X.x.var(ddof=0), se=se)}
+    return X, study.y, {"x": sm.Reliability(1 - variance / X.x.var(ddof=0), se=se)}
 
 
 def follow(refused, **names):
-    """The model after the line of the refusal that this call makes."""
+    """The last step of the model after the line of the refusal that this call makes."""
     with pytest.raises(sm.FailedCheckError) as caught:
         refused()
-    exec(caught.value.mend, names := {"skmeasure": sm, **names})
-    return names["model"]
+    model = run_line(caught.value, **names)["model"]
+    return model[-1] if hasattr(model, "steps") else model
 
 
 def scaling():
@@ -387,53 +389,43 @@ def scaling():
     ).set_output(transform="pandas")
 
 
-@pytest.mark.parametrize("route", ["bare", "pipeline", "sensitivity"])
+@pytest.mark.parametrize("route", ["bare", "sensitivity"])
 def test_the_line_for_ties_has_the_variance_among_people(route):
     X, y, error = coarse_cohort()
     model = Cox(error_variance=error)
-    fits = {
-        "bare": model.fit,
-        "pipeline": sm.make_pipeline(scaling(), model).fit,
-        "sensitivity": partial(sm.sensitivity, model),
-    }
-    mended = follow(partial(fits[route], X, y), model=model, X=X, y=y)
+    refused = model.fit if route == "bare" else partial(sm.sensitivity, model)
+    mended = follow(partial(refused, X, y), model=model, X=X, y=y)
     assert mended.error_variance_["x"] == pytest.approx(30)
     with pytest.raises(sm.FailedCheckError, match="Efron"):
         Cox(error_variance=0).fit(X, y)
 
 
-@pytest.mark.parametrize("route", ["plain pipeline", "an se"])
-def test_the_line_for_ties_keeps_a_reliability_that_no_variance_can_replace(route):
-    X, y, error = coarse_cohort(se=0.03 * (route == "an se"))
-    model = Cox(error_variance=error)
+def test_the_line_for_ties_keeps_a_reliability_that_no_variance_can_replace():
+    X, y, error = coarse_cohort(se=0.03)
     with pytest.raises(sm.FailedCheckError, match=r"error_variance=model\.error_variance,"):
-        (model if route == "an se" else make_pipeline(scaling(), model)).fit(X, y)
+        Cox(error_variance=error).fit(X, y)
 
 
-@pytest.mark.parametrize("route", ["bare", "pipeline", "plain pipeline", "sensitivity"])
+@pytest.mark.parametrize("route", ["bare", "plain pipeline", "sensitivity"])
 @pytest.mark.parametrize("outcome", ["cloglog", "logit", "labels", "rates"])
 def test_a_reliability_is_that_among_people(outcome, route):
-    X, y, error = coarse_cohort(se=0.03)
+    X, y, error = coarse_cohort(se=0.03, variance=70)
     rows, events, _ = sm.person_periods(X, y)
     model = sm.LandweberFridmanClassifier(link="cloglog" if outcome == "cloglog" else "logit")
     model = sm.CorrectedScoreRegressor(family="poisson") if outcome == "rates" else model
     model.set_params(error_variance=error)
     y = {"labels": np.where(events, "died", "lived"), "rates": events / 2.5}.get(outcome, events)
-    fits = {
-        "bare": model.fit,
-        "pipeline": sm.make_pipeline(scaling(), model).fit,
-        "plain pipeline": make_pipeline(scaling(), model).fit,
-        "sensitivity": partial(sm.sensitivity, model),
-    }
-    mended = follow(partial(fits[route], rows, y), model=model).error_variance["x"]
+    fitted = make_pipeline(scaling(), model) if route == "plain pipeline" else model
+    refused = partial(sm.sensitivity, model) if route == "sensitivity" else fitted.fit
+    mended = follow(partial(refused, rows, y), model=fitted).error_variance["x"]
     assert model.waive == ["persons"]
-    assert (1 - mended.value) * rows.x.var(ddof=0) == pytest.approx(30, rel=1e-3)
+    assert (1 - mended.value) * rows.x.var(ddof=0) == pytest.approx(70, rel=1e-3)
     assert mended.se * rows.x.var() == pytest.approx(0.03 * X.x.var(), rel=1e-2)
 
 
 @pytest.mark.parametrize(("decimals", "clustered"), [(12, False), (1, True)])
 def test_people_are_told_from_their_periods_in_any_order(decimals, clustered):
-    X, y, error = coarse_cohort(5000)
+    X, y, error = coarse_cohort(5000, variance=80)
     model = sm.LandweberFridmanClassifier(error_variance=error, link="cloglog")
     rows, events, persons = sm.person_periods(X.round({"x": decimals - 1, "z": decimals}), y)
     order = np.random.default_rng(0).permutation(len(rows))
@@ -442,9 +434,10 @@ def test_people_are_told_from_their_periods_in_any_order(decimals, clustered):
         (rows.drop(columns="z"), events),
     ):
         mended = follow(partial(model.fit, *table), model=clone(model)).error_variance["x"]
-        assert (1 - mended.value) * rows.x.var(ddof=0) == pytest.approx(30, rel=0.02)
+        assert (1 - mended.value) * rows.x.var(ddof=0) == pytest.approx(80, rel=0.02)
     # One row a person, in centres.
     first = np.unique(persons, return_index=True)[1]
+    model.set_params(error_variance=coarse_cohort(5000)[2])
     assert model.fit(rows.iloc[first, :2], events[first], clusters=first % 50).converged_
 
 

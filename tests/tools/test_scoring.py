@@ -42,7 +42,7 @@ def test_the_scorer_where_the_loss_does_not_exist():
     X, y = sample()
     model = LF(error_variance={"w": sm.PerRow("v")}, quadratic=["w"]).fit(X.assign(v=0.25), y)
     assert sm.corrected_loss_scorer(model, X.assign(v=1e4), y) == -np.inf
-    with pytest.raises(ValueError, match="Give NaiveClassifier the same error_variance"):
+    with pytest.raises(ValueError, match="Give this model the same error_variance"):
         sm.corrected_loss_scorer(sm.NaiveClassifier().fit(X, y), X, y)
     with pytest.raises(ValueError, match="only for the logit link"):
         sm.corrected_loss_scorer(
