@@ -39,7 +39,8 @@ class FailedCheckError(ValueError):
     check : str, default=""
         The check's name, for ``waive``. It is kept as an attribute.
     mend : str, default=""
-        A line of code that repairs the input, for pandas or NumPy. It is kept as an attribute.
+        A line of code that repairs the input or the model, for pandas or NumPy. It is empty if no
+        line can. It is kept as an attribute.
 
     Examples
     --------

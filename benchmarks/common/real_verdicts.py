@@ -30,13 +30,6 @@ _JUDGED = [
         "mean would be, and without them the slope rises by two SEs.",
     ),
     Verdict(
-        "cps91/husband_earnings",
-        "codes",
-        NEEDED,
-        "Half of the husbands with no earnings have hours of work, so their zeros are probably "
-        "gaps, and without them the slope changes sign.",
-    ),
-    Verdict(
         "injury/medical_costs",
         "codes",
         NEEDED,
@@ -125,47 +118,12 @@ _JUDGED = [
         "The highest income is a top bracket, which a fit could allow for.",
     ),
     Verdict(
-        "twoyear/college_years",
-        "codes",
-        NEEDLESS,
-        "The zeros are people who never went to university.",
-    ),
-    Verdict(
-        "htv/parents",
-        "filled",
-        NEEDLESS,
-        "Twelve years of schooling is the end of high school, and a true heap.",
-    ),
-    Verdict(
-        "charity/past_gifts",
-        "filled",
-        NEEDLESS,
-        "People give round sums, so the heap at 10 is true.",
-    ),
-    Verdict(
-        "401ksubs/wealth",
-        "filled",
-        NEEDLESS,
-        "Many households have no financial assets, so the zeros are true.",
-    ),
-    Verdict(
-        "happiness/prestige",
-        "filled",
-        NEEDLESS,
-        "Prestige is a score of the occupation, so common occupations make true heaps.",
-    ),
-    Verdict(
-        "hprice2/crime",
-        "derived",
-        NEEDLESS,
-        "Pollution and crime come from separate records, and neither was computed from the other.",
-    ),
-    Verdict(
         "statsmodels.randhie/any_visit statsmodels.randhie/visits "
         "statsmodels.randhie/visits_square",
-        "wild",
-        NEEDLESS,
-        "The column is an indicator with a few fractions, so its ones are true.",
+        "filled",
+        NEEDED,
+        "Four values with long decimals fill 40% of a score whose other values have one decimal, "
+        "as group means would, and without them a coefficient moves by over half an SE.",
     ),
     Verdict(
         "statsmodels.heart/age",

@@ -4,9 +4,11 @@ import numpy as np
 
 from .._error_model.substudies.error_shape import heteroscedastic_bias
 from .._input.predictor import Predictor
+from .._methods.method import Feature
 from .._numerics.batched import Array
 from .._numerics.regression import score_test
 from .._thresholds import HETEROSCEDASTIC_REPLICATES_Z
+from . import lines
 from .columns import as_numbers
 from .context import CheckContext, ColumnFinding, Finding
 from .materiality import critical_z, is_material
@@ -19,23 +21,14 @@ def find_heteroscedasticity(context: CheckContext) -> Finding | None:
         if j in parameters.heteroscedastic:
             continue
         slope, z = errors.heteroscedasticity(parameters)
-        if not _matters(context, j, slope, z):
-            continue
-        evidence = (
-            f"In {len(errors.members):,} rows, the error variance of {predictor.name!r} changes by "
-            f"{slope:+.0%} for each SD of the value. The error may be multiplicative, otherwise "
-            "heteroscedastic, or skewed."
-        )
-        columns = [column for column in context.columns if column.predictor is predictor]
-        values = np.array([as_numbers(column.values) for column in columns])
-        if _logarithm_suits(context, predictor, j, values):
-            line = "; ".join(c.assignment(f"np.log({c.numeric_code})") for c in columns)
-            return ColumnFinding(evidence, "It is even enough on the log scale, so use that", line)
-        return Finding(
-            evidence,
-            "Use a scale on which that variance is constant. Or pass each row's mean reading, with "
-            "its variance in PerRow, or its error's distribution from SciPy",
-        )
+        if _matters(context, j, slope, z):
+            scale = "its logarithm" if predictor.recording.is_multiplicative else "the value"
+            evidence = (
+                f"In {len(errors.members):,} rows, the error variance of {predictor.name!r} "
+                f"changes by {slope:+.0%} for each SD of {scale}. The error may be "
+                "heteroscedastic, or skewed."
+            )
+            return _with_advice(context, predictor, j, evidence)
     return None
 
 
@@ -47,11 +40,44 @@ def _matters(context: CheckContext, j: int, slope: float, z: float) -> bool:
     return bool(is_material(heteroscedastic_bias(sensitivity, slope), sensitivity.z))
 
 
-def _logarithm_suits(context: CheckContext, predictor: Predictor, j: int, values: Array) -> bool:
-    """Whether the logarithms of these values, of shape (columns, rows), would pass this check."""
-    if len(values) < 2 or (values <= 0).any():
+def _with_advice(context: CheckContext, predictor: Predictor, j: int, evidence: str) -> Finding:
+    """Offer the log scale only if this check would pass there, so that no advice is circular."""
+    columns = [column for column in context.columns if column.predictor is predictor]
+    values = np.array([as_numbers(column.values) for column in columns])
+    if predictor.recording.is_plain and _logarithm_suits(context, j, values):
+        evidence += " On the log scale it is even enough."
+        family = type(context.study.builder.family)
+        if context.method.supports(family, [Feature.MULTIPLICATIVE_ERROR]):
+            statement = f"skmeasure.Multiplicative({lines.stated_error(context, predictor)})"
+            stated = lines.error_variance(
+                context, {lines.stated_key(context, predictor): statement}
+            )
+            line = f"{context.model_code}.set_params(error_variance={stated})"
+            advice = "State it as multiplicative, which keeps the coefficients in the raw units"
+            return Finding(evidence, advice, line)
+        # A curve's knots or cuts may be in the raw units.
+        has_curve = context.spec.predictors.index(predictor) in context.spec.formula.curves
+        if not (has_curve or (values == 0).any()):
+            advice = (
+                "This method does not take skmeasure.Multiplicative, so take logarithms. The "
+                "coefficient is then that of the logarithm"
+            )
+            line = "; ".join(c.assignment(f"np.log({c.numeric_code})") for c in columns)
+            return ColumnFinding(evidence, advice, line)
+    return Finding(
+        evidence,
+        "Use a scale on which that variance is constant. Or pass each row's mean reading, with its "
+        "variance in PerRow, or with its error's distribution from SciPy",
+    )
+
+
+def _logarithm_suits(context: CheckContext, j: int, values: Array) -> bool:
+    """Whether these values, of shape (columns, rows), would pass this check as logarithms."""
+    is_positive = (values > 0).any(axis=0)
+    # A multiplicative error leaves a zero at zero, in every column.
+    if len(values) < 2 or (values < 0).any() or (values[:, is_positive] == 0).any():
         return False
-    pair = np.log(values[:2, np.isfinite(values[:2]).all(axis=0) & context.has_weight])
+    pair = np.log(values[:2, (values[:2] > 0).all(axis=0) & context.has_weight])
     if not (pair.size and pair.std(axis=1).all()):
         return False
     pair = (pair - pair.mean(axis=1, keepdims=True)) / pair.std(axis=1, keepdims=True)

@@ -90,7 +90,28 @@ def stated_key(context: CheckContext, predictor: Predictor) -> Any:
 
 def stated_error(context: CheckContext, predictor: Predictor) -> str:
     """Write the expression for the user's statement of a predictor's error."""
-    return f"{context.model_code}.error_variance[{stated_key(context, predictor)!r}]"
+    code = f"{context.model_code}.error_variance"
+    stated = unscaled(context.parameters["error_variance"])[0]
+    has_entries = is_keyed(stated) or hasattr(stated, "__len__")
+    return f"{code}[{stated_key(context, predictor)!r}]" if has_entries else code
+
+
+def external_sample(context: CheckContext, predictor: Predictor) -> str:
+    """Write the statement that binds ``stated`` to the sub-study that holds a predictor's data."""
+    recording = predictor.recording
+    unwrapping = ".error" * sum([recording.is_multiplicative, recording.is_censored])
+    return f"stated = {stated_error(context, predictor)}{unwrapping}"
+
+
+def with_recording(predictor: Predictor, statement: str) -> str:
+    """Write a new statement of an error inside any wrappers that the user's has."""
+    recording = predictor.recording
+    if recording.is_multiplicative:
+        statement = f"skmeasure.Multiplicative({statement})"
+    if recording.is_censored:
+        limits = f"below={recording.below!r}, above={recording.above!r}"
+        statement = f"skmeasure.Censored({statement}, {limits})"
+    return statement
 
 
 def error_variance(context: CheckContext, replacements: Mapping[Any, str]) -> str:

@@ -51,7 +51,8 @@ def find_person_periods(context: CheckContext) -> Finding | None:
     for j, (predictor, reliability) in stated.items():
         value = 1 - (1 - reliability.value) * ratios[j]
         se = f", se={reliability.se * ratios[j]:.3g}" if reliability.se else ""
-        among_rows[lines.stated_key(context, predictor)] = f"skmeasure.Reliability({value:.6g}{se})"
+        statement = lines.with_recording(predictor, f"skmeasure.Reliability({value:.6g}{se})")
+        among_rows[lines.stated_key(context, predictor)] = statement
     restated = lines.error_variance(context, among_rows)
     waived = [*context.waived, "persons"]
     return Finding(

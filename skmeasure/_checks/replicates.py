@@ -48,14 +48,19 @@ def find_copies(context: CheckContext) -> Finding | None:
     if not context.method.corrects():
         return None
     for j, first, second, values, _ in _pairs(context):
+        # Readings agree at a floor or a ceiling, as a non-drinker's zeros do.
+        values = values[:, ~np.isin(values, [values.min(), values.max()]).all(axis=0)]
         n_ties = int(np.sum(values[0] == values[1]))
         n_pairs = values.shape[1]
-        if n_ties == n_pairs or (n_ties and _ties_bias_slope(context, j, values, n_ties)):
+        if not n_ties:
+            continue
+        if n_ties == n_pairs or _ties_bias_slope(context, j, values, n_ties):
             return _copy_finding(first, second, n_ties, n_pairs, "far more than rounding explains")
     for first, true, (reading, truth) in context.validated_pairs():
-        n_ties = int(np.sum(reading == truth))
-        if np.isfinite(truth).all() and n_ties > len(truth) / 2:
-            return _copy_finding(first, true, n_ties, len(truth), "and has no gaps")
+        is_inner = (truth.min() < truth) & (truth < truth.max())
+        n_ties = int(np.sum(is_inner & (reading == truth)))
+        if np.isfinite(truth).all() and n_ties > is_inner.sum() / 2:
+            return _copy_finding(first, true, n_ties, int(is_inner.sum()), "and has no gaps")
     return None
 
 
@@ -131,7 +136,7 @@ def find_unequal_variances(context: CheckContext) -> Finding | None:
                 "explain that. They may be in different units, or from two instruments.",
                 "For two instruments, name the unbiased one in skmeasure.Reference. For units, "
                 "convert them by the known factor, or else match their means and spreads",
-                second.assignment(converted),
+                second.assignment(converted) if context.spec.noisy[j].recording.is_plain else "",
             )
     return None
 

@@ -126,7 +126,7 @@ def _as_variances(context: CheckContext) -> str:
     variances = {}
     for predictor, reliability in stated_reliabilities(context).values():
         raw = context.first_column(predictor).values
-        if reliability.se or isinstance(raw, Text):
+        if reliability.se or isinstance(raw, Text) or not predictor.recording.is_plain:
             continue
         known = np.isfinite(raw)
         total = np.cov(raw[known], aweights=context.study.sampling.weights[known], ddof=0)

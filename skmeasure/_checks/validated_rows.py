@@ -94,7 +94,9 @@ class _ValidationSample(NamedTuple):
 def _validation_samples(context: CheckContext) -> Iterator[_ValidationSample]:
     for _, true, values in context.validated_pairs():
         assert true.predictor
-        with_weight = np.where(context.has_weight, values, np.nan)
+        # A multiplicative error is judged by its logarithm, in which a true zero is no value.
+        scaled = true.predictor.recording.to_error_scale(values)
+        with_weight = np.where(context.has_weight, scaled, np.nan)
         label = f"Column {true.name!r}"
         yield _ValidationSample(
             true.predictor, label, true.numeric_code, true.assignment, with_weight
@@ -104,7 +106,7 @@ def _validation_samples(context: CheckContext) -> Iterator[_ValidationSample]:
         if isinstance(error, Substudy) and error.outside and Role.TRUE in error.roles:
             label = f"In data, the true value of {predictor.name!r}"
             code = _in_data(error, "stated.column")
-            start = f"stated = {lines.stated_error(context, predictor)}; {code} = "
+            start = f"{lines.external_sample(context, predictor)}; {code} = "
             yield _ValidationSample(
                 predictor, label, code, partial(add, start), error.outside.readings
             )
@@ -161,6 +163,9 @@ def find_curved_reading(context: CheckContext) -> Finding | None:
             "The two-phase fit needs a binary, continuous or count outcome, a reading in every "
             "row, and rows with every true value. So straighten the reading instead"
         )
+        if not predictor.recording.is_plain:
+            # The limits and the logarithm are those of the reading as it stands.
+            return Finding(evidence, advice)
         line = _straightening_code(context, predictor, errors, curvature)
         return ColumnFinding(evidence, advice, line)
     return None
@@ -185,7 +190,7 @@ def _straightening_code(
     error = predictor.error
     if isinstance(error, Substudy) and error.outside:
         code = _in_data(error, repr(reading.key))
-        line += f"; stated = {lines.stated_error(context, predictor)}"
+        line += f"; {lines.external_sample(context, predictor)}"
         line += f"; {code} = {straightened.format(code)}"
     return line
 

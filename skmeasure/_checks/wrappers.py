@@ -92,6 +92,8 @@ def find_scaled_columns(context: CheckContext) -> Finding | None:
         return None
     for j, predictor in enumerate(spec.noisy):
         has_stated_variance = predictor.error.has_units and study.error_variances[j] > _MIN_VARIANCE
+        # The variance of a logarithm has no units.
+        has_stated_variance &= not predictor.recording.is_multiplicative
         if not (has_stated_variance or predictor.error.interchangeable):
             continue
         tallies = [tally for tally in context.tallies if tally.column.predictor is predictor]
@@ -125,7 +127,9 @@ def _advice_on_units(context: CheckContext, predictor: Predictor, j: int) -> tup
     if not statement or context.spec.covariance is not None:
         return advice, ""
     key = lines.stated_key(context, predictor)
-    restated = lines.error_variance(context, {key: f"skmeasure.{statement}"})
+    restated = lines.error_variance(
+        context, {key: lines.with_recording(predictor, f"skmeasure.{statement}")}
+    )
     return (
         f"{advice}. Only if it is in the units that X has now, state it without units",
         f"{context.model_code}.set_params(error_variance={restated})",

@@ -32,7 +32,7 @@ def refused(check, model, X, y, says=None, **design):
     with pytest.raises(sm.FailedCheckError, match=says) as caught:
         clone(model).fit(X, y, **design)
     assert caught.value.check == check
-    assert f"waive=['{check}'" in str(caught.value)
+    assert repr(check) in str(caught.value).partition("pass waive=")[2]
     pd.testing.assert_frame_equal(pd.DataFrame(X), pd.DataFrame(before))
     return caught.value
 

@@ -58,10 +58,45 @@ def test_replicates_on_another_scale(scale, says):
     assert z_scores(model, [-1, 1]).max() < 3.5
 
 
-def test_replicates_with_multiplicative_error():
-    X, y, _ = two_readings()
-    model = mended("growing", LF(error_variance=REPLICATED), np.exp(X), y, "multiplicative")
+@pytest.mark.parametrize("zeros", [0, 0.3])
+def test_replicates_with_multiplicative_error(zeros):
+    X, _, x = two_readings(5000)
+    is_exposed = np.arange(len(x)) >= zeros * len(x)
+    y = np.random.default_rng(1).logistic(size=len(x)) < is_exposed * np.exp(x) - 1
+    X = np.exp(X).mul(is_exposed, axis=0)
+    model = mended(
+        "growing", LF(error_variance=REPLICATED, waive="cut_off"), X, y, "multiplicative"
+    )
     assert z_scores(model, [-1, 1]).max() < 3.5
+
+
+def test_the_log_scale_is_not_offered_where_it_would_be_refused_too():
+    X, _, x = two_readings(5000)
+    rng = np.random.default_rng(1)
+    X[:] = np.exp(x[:, None] / 2 + 0.3 * np.exp(x[:, None] / 2) * rng.normal(size=X.shape))
+    y = np.column_stack([rng.exponential(np.exp(-x)), np.ones(len(x))])
+    model = sm.CoxRegressor(error_variance=REPLICATED, quadratic=True, waive=["wild", "cut_off"])
+    error = refused("growing", model, X, y)
+    assert not error.mend
+    assert "log" not in str(error)
+
+
+def test_many_replicates_are_allowed_for():
+    """Some of the 780 pairs of columns differ in spread, at the level of a single test."""
+    model = sm.CorrectedScoreRegressor(error_variance={"x": sm.Replicates(range(40))})
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=200)
+        assert model.fit(rng.normal(x[:, None], 1, (200, 40)), rng.normal(x, 0.3)).converged_
+
+
+def test_exams_whose_variances_differ_by_a_little_are_replicates():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    X = rng.normal(x[:, None], 0.55, (20_000, 3)) * np.sqrt([1, 1.07, 1.15])
+    model = sm.CorrectedScoreRegressor(error_variance={"x": sm.Replicates([0, 1, 2])})
+    # The slope is per unit of the exams' mean scale.
+    assert model.fit(X, rng.normal(x)).coef_[0] == pytest.approx(1 / 1.036, abs=0.03)
 
 
 def test_skewed_replicates():

@@ -218,6 +218,17 @@ def rescaled():
 def growing():
     c = Cohort(2000, sd=0.7)
     X = np.exp(c.X.assign(again=c.reading()))
+
+    def model(key):
+        error = {key("w"): replicates(key), key("z"): 0.1}
+        return CS(error_variance=error, quadratic=[key("w")], waive=["cut_off"])
+
+    return Case(X, c.rng.normal(np.exp(c.x)), model, ("error_variance",))
+
+
+def growing_in_a_method_without_multiplicative():
+    c = Cohort(2000, sd=0.7)
+    X = np.exp(c.X.assign(again=c.reading()))
     return Case(X, c.events, classifier(replicates), ("w", "again"))
 
 
@@ -294,6 +305,7 @@ def two_phase():
 BUILDERS = [(name, globals()[name]) for name in NAMES] + [
     ("formatted", formatted_pairs),
     ("derived", derived_bands),
+    ("growing", growing_in_a_method_without_multiplicative),
     ("codes", codes_in_whole_numbers),
 ]
 
