@@ -6,6 +6,7 @@ import numpy as np
 
 from .._error_model.measurement import measure
 from .._error_model.recorded import Recorded
+from .._model.measurement_model import MISSING_READING_VARIANCE
 from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.batched import Array
@@ -68,6 +69,12 @@ def conditional_reliabilities(study: Study) -> dict[str, float]:
         measured = measure(study.readings, builder.parameters, study.outcome.y)
         rows = np.flatnonzero(study.sampling.weights)
         block = builder.block(measured, rows, study.sampling.weights[rows])
+        # A true zero has no logarithm, and so no reading on the error's scale.
+        has_readings = block.error.max(axis=(1, 2)) < MISSING_READING_VARIANCE
+        block = block[np.broadcast_to(has_readings, len(block))]
+        if not len(block):
+            return {}
+        block = replace(block, weights=block.weights / block.weights.sum())
         problem = Problem(builder.model, (block,), problem.penalty)
     classical = problem.model.measurement.classical
     if not len(classical):

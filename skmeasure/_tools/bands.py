@@ -166,8 +166,10 @@ def _read_cuts(name: str, stated: Any) -> Array:
 
 def _refuse_heaped_readings(fit: Results, name: str, true: Cells, cuts: Array) -> None:
     """Refuse a cut within a floor or a ceiling of the readings that the fit has smoothed away."""
-    distribution = fit.distribution(fit.variable(name))
-    if not (isinstance(distribution, LatentDistribution) and distribution.smooths_heaps):
+    variable = fit.variable(name)
+    distribution = fit.distribution(variable)
+    is_smoothed = isinstance(distribution, LatentDistribution) and distribution.smooths_heaps
+    if not is_smoothed or variable.predictor.recording.is_censored:
         return
     readings = _cells(fit.as_naive(), name, cuts)
     for end, inner in ((0, cuts[0]), (-1, 1 - cuts[-1])):

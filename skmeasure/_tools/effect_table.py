@@ -9,7 +9,7 @@ import numpy as np
 from .._docstrings import documented
 from .._estimators.summary import awkward
 from .._inference.rubin import combined
-from .._inference.true_distribution import LatentDistribution
+from .._inference.true_distribution import SampleDistribution
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
@@ -164,7 +164,7 @@ def _band_columns(
 def _describe_bands(fit: Results, bands: Bands) -> str:
     variable = fit.variable(bands.name)
     distribution = fit.distribution(variable)
-    is_latent = isinstance(distribution, LatentDistribution)
+    is_latent = not isinstance(distribution, SampleDistribution)
     has_readings = fit.as_naive().distribution(variable) is not distribution
     values = "true values" if is_latent or has_readings else "values"
     if reference_name := fit.reference_names.get(bands.name):

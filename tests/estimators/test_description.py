@@ -53,6 +53,13 @@ def test_a_square_is_judged_by_its_reliability():
     assert f"a straight line's slope by about {factor:.1f}" in repr(model.summary())
 
 
+def test_under_a_multiplicative_error_it_is_that_of_the_logarithms():
+    X, y = confounded(0.5)
+    X["x"] = np.exp(X.x).where(X.index % 3 > 0, 0)
+    model = sm.NaiveRegressor(error_variance={"x": sm.Multiplicative(3 / 7)}).fit(X, y)
+    assert model.conditional_reliability_["x"] == pytest.approx(0.5 / (0.5 + 3 / 7), abs=0.02)
+
+
 def test_a_berkson_error_does_not_attenuate():
     model = sm.RegressionCalibrationRegressor(error_variance={"x": sm.Berkson(5.0)})
     assert model.fit(*confounded(0.9, 500)).conditional_reliability_ == {}

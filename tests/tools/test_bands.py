@@ -299,6 +299,31 @@ def test_a_limit_is_not_put_within_a_heap_of_noisy_readings(sign):
     assert len(sm.effect_table(model, quantiles=advised)["estimate"]) == 2
 
 
+def test_a_limit_may_lie_among_censored_readings():
+    X, y, x = sample()
+    error = {"x": sm.Censored(0.25, below=-0.4)}
+    model = sm.LikelihoodRegressor(error_variance=error, waive=["cut_off"])
+    model.fit(X.assign(x=X.x.clip(-0.4)), y)
+    rows = band_rows(sm.effect_table(model, quantiles={"x": 5}), "x")
+    assert rows.band_lower.iloc[0] == pytest.approx(np.quantile(x, 0.2), abs=0.1)
+    assert ((rows.lower < normal_contrasts(5)) & (normal_contrasts(5) < rows.upper)).all()
+
+
+def test_true_zeros_are_the_lowest_band():
+    X, _, x = sample()
+    is_zero = X.index % 10 < 3
+    dose = np.where(is_zero, 0, np.exp(x / 2))
+    X["x"] = np.where(is_zero, 0, np.exp(X.x / 2))
+    model = sm.MeasurementErrorRegressor(error_variance={"x": sm.Multiplicative(0.25 / 4)})
+    model.fit(X, np.random.default_rng(1).normal(dose))
+    rows = band_rows(sm.effect_table(model, quantiles={"x": 5}), "x")
+    truth = np.array(
+        [part.mean() for part in np.split(np.sort(dose), [1200, 1600, 2400, 3200])[1:]]
+    )
+    assert rows.reference.iloc[0] == "Q1, 0"
+    assert ((rows.lower < truth) & (truth < rows.upper)).all()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
