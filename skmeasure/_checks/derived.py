@@ -169,6 +169,9 @@ def _function_of_reading(sample: ReadingSample) -> list[int]:
 def _smooth_column(positions: Array, ranks: Array, sd: float) -> list[int]:
     """Compare each row with the next, and with the first that is one to two SDs further on."""
     far = np.minimum(np.searchsorted(positions, positions[:-1] + sd), len(positions) - 1)
+    # Tied rows take different partners, or one unusual row would count in all of their pairs.
+    place_among_ties = np.arange(len(far)) - np.searchsorted(positions, positions[:-1])
+    far += place_among_ties % (np.searchsorted(positions, positions[far], side="right") - far)
     distances = positions[far] - positions[:-1]
     # Between two modes, a reading says much about the true value's mode, so steps are natural.
     in_trough = _in_trough(positions, sd)

@@ -49,9 +49,7 @@ def _with_advice(context: CheckContext, predictor: Predictor, j: int, evidence: 
         family = type(context.study.builder.family)
         if context.method.supports(family, [Feature.MULTIPLICATIVE_ERROR]):
             statement = f"skmeasure.Multiplicative({lines.stated_error(context, predictor)})"
-            stated = lines.error_variance(
-                context, {lines.stated_key(context, predictor): statement}
-            )
+            stated = lines.error_variance(context, [(predictor, statement)])
             line = f"{context.model_code}.set_params(error_variance={stated})"
             advice = "State it as multiplicative, which keeps the coefficients in the raw units"
             return Finding(evidence, advice, line)

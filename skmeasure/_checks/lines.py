@@ -4,13 +4,13 @@ A line runs in the user's program. There ``X``, ``y`` and the other arguments of
 names, and ``model`` is the estimator, or the pipeline that holds it.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import FunctionTransformer
 
 from .._input.column import Text
+from .._input.error_specs import EXACT
 from .._input.header import is_position
 from .._input.predictor import Predictor
 from .._input.resolve import is_keyed, unscaled
@@ -73,7 +73,7 @@ def _can_drop(context: CheckContext, columns: list[InputColumn]) -> bool:
     return True
 
 
-def stated_key(context: CheckContext, predictor: Predictor) -> Any:
+def _stated_key(context: CheckContext, predictor: Predictor) -> Any:
     """Return the key or the position under which ``error_variance`` states a predictor's error."""
     stated = unscaled(context.parameters["error_variance"])[0]
     column = context.first_column(predictor)
@@ -93,7 +93,7 @@ def stated_error(context: CheckContext, predictor: Predictor) -> str:
     code = f"{context.model_code}.error_variance"
     stated = unscaled(context.parameters["error_variance"])[0]
     has_entries = is_keyed(stated) or hasattr(stated, "__len__")
-    return f"{code}[{stated_key(context, predictor)!r}]" if has_entries else code
+    return f"{code}[{_stated_key(context, predictor)!r}]" if has_entries else code
 
 
 def external_sample(context: CheckContext, predictor: Predictor) -> str:
@@ -114,18 +114,19 @@ def with_recording(predictor: Predictor, statement: str) -> str:
     return statement
 
 
-def error_variance(context: CheckContext, replacements: Mapping[Any, str]) -> str:
-    """Write the user's ``error_variance``, with the entries under some stated keys replaced."""
+def error_variance(context: CheckContext, replacements: list[tuple[Predictor, str]]) -> str:
+    """Write the user's ``error_variance`` as a dict, with new statements for some predictors."""
     code = f"{context.model_code}.error_variance"
-    if not replacements:
-        return code
-    entries = [f"{key!r}: {error}" for key, error in replacements.items()]
     stated = unscaled(context.parameters["error_variance"])[0]
     if is_keyed(stated):
-        others = [f"**{code}"] if len(stated) > len(entries) else []
-    elif hasattr(stated, "__len__"):
-        others = [f"**dict(enumerate({code}))"]
+        if not replacements:
+            return code
+        entries = [f"**{code}"] if len(stated) > len(replacements) else []
+        entries += [f"{_stated_key(context, p)!r}: {new}" for p, new in replacements]
     else:
-        keys = (stated_key(context, predictor) for predictor in context.spec.noisy)
-        others = [f"{key!r}: {code}" for key in keys if key not in replacements]
-    return f"{{{', '.join(others + entries)}}}"
+        # A list, or one statement for all the columns.
+        with_error = [p for p in context.spec.predictors if p.error != EXACT]
+        statements = [(p, stated_error(context, p)) for p in with_error] + replacements
+        by_key = {context.first_column(p).key: statement for p, statement in statements}
+        entries = [f"{key!r}: {statement}" for key, statement in by_key.items()]
+    return f"{{{', '.join(entries)}}}"

@@ -47,12 +47,12 @@ def find_person_periods(context: CheckContext) -> Finding | None:
     if not any(variance_matters(study, j, ratios[j] - 1) for j in stated):
         return None
     # Unlike a variance, a reliability holds in any units that steps give the column.
-    among_rows = {}
+    among_rows = []
     for j, (predictor, reliability) in stated.items():
         value = 1 - (1 - reliability.value) * ratios[j]
         se = f", se={reliability.se * ratios[j]:.3g}" if reliability.se else ""
         statement = lines.with_recording(predictor, f"skmeasure.Reliability({value:.6g}{se})")
-        among_rows[lines.stated_key(context, predictor)] = statement
+        among_rows.append((predictor, statement))
     restated = lines.error_variance(context, among_rows)
     waived = [*context.waived, "persons"]
     return Finding(

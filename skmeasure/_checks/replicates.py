@@ -128,7 +128,7 @@ def find_unequal_variances(context: CheckContext) -> Finding | None:
                 as_numbers(c.values)[complete] @ weights for c in (first, second)
             )
             converted = (
-                f"{first_mean:.6g} + ({second.numeric_code} - {second_mean:.6g}) / {sd_ratio:.6g}"
+                f"{first_mean:.6g} + ({second.numeric_code} {-second_mean:+.6g}) / {sd_ratio:.6g}"
             )
             return ColumnFinding(
                 f"Column {second.name!r} varies {sd_ratio:.2f} times as much as {first.name!r}, in "

@@ -46,7 +46,8 @@ def find_heavy_ties(context: CheckContext) -> Finding | None:
     return ColumnFinding(
         f"The {len(sets.cases):,} events fall at {sets.size:,} times, up to {sets.n_tied.max():,} "
         f"at one. Efron's rule for so many ties would leave a bias of {bias:.1f} SEs or more.",
-        "Use finer times if you have them. Otherwise fit the same hazards to each period",
+        "Use finer times if you have them. Otherwise fit the same hazards to the rows of "
+        "skmeasure.person_periods, by a classifier with link='cloglog'",
         _discrete_time_code(context),
     )
 
@@ -87,6 +88,9 @@ def _score_difference(partial: PartialLikelihood) -> Array:
 def _discrete_time_code(context: CheckContext) -> str:
     """Write the code that fits the user's model to person-periods."""
     spec = context.spec
+    if spec.covariance is not None:
+        # The matrix would need a row for each new column.
+        return ""
     columns = {"entry": spec.entry, "baseline": spec.groups}
     used = [name for name, column in columns.items() if column]
     expansion = "".join(f", {name}={context.model_code}.{name}" for name in used)
@@ -123,12 +127,12 @@ def _as_variances(context: CheckContext) -> str:
 
     Where a variance cannot say the same, the reliability stays, for the check ``persons`` to mend.
     """
-    variances = {}
+    variances = []
     for predictor, reliability in stated_reliabilities(context).values():
         raw = context.first_column(predictor).values
         if reliability.se or isinstance(raw, Text) or not predictor.recording.is_plain:
             continue
         known = np.isfinite(raw)
         total = np.cov(raw[known], aweights=context.study.sampling.weights[known], ddof=0)
-        variances[lines.stated_key(context, predictor)] = f"{(1 - reliability.value) * total:.6g}"
+        variances.append((predictor, f"{(1 - reliability.value) * total:.6g}"))
     return lines.error_variance(context, variances)

@@ -126,10 +126,8 @@ def _advice_on_units(context: CheckContext, predictor: Predictor, j: int) -> tup
     advice = "If it is in the raw units, pass the raw columns as X, and scale them in a pipeline"
     if not statement or context.spec.covariance is not None:
         return advice, ""
-    key = lines.stated_key(context, predictor)
-    restated = lines.error_variance(
-        context, {key: lines.with_recording(predictor, f"skmeasure.{statement}")}
-    )
+    statement = lines.with_recording(predictor, f"skmeasure.{statement}")
+    restated = lines.error_variance(context, [(predictor, statement)])
     return (
         f"{advice}. Only if it is in the units that X has now, state it without units",
         f"{context.model_code}.set_params(error_variance={restated})",

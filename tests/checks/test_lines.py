@@ -281,6 +281,13 @@ def ties():
     return Case(*coarse_times(1000, 3), cox, ("rows", "error_variance"), design)
 
 
+def ties_with_a_list_of_errors():
+    case = ties()
+    case.model = lambda _: sm.CoxRegressor(error_variance=[0.25, 0])
+    case.forms = ("frame", "array")
+    return case
+
+
 def persons():
     rows, events, _ = sm.person_periods(*coarse_times(3000, 4))
     model = classifier(lambda _: sm.Reliability(0.6))
@@ -306,6 +313,7 @@ BUILDERS = [(name, globals()[name]) for name in NAMES] + [
     ("formatted", formatted_pairs),
     ("derived", derived_bands),
     ("growing", growing_in_a_method_without_multiplicative),
+    ("ties", ties_with_a_list_of_errors),
     ("codes", codes_in_whole_numbers),
 ]
 
@@ -377,3 +385,29 @@ def test_each_line_ends_in_a_fit_of_the_same_model(check, build, form):
         for name in set(case.X).difference(case.changes):
             old, new = (pd.DataFrame(table)[key(name)] for table in (X, names["X"]))
             pd.testing.assert_series_equal(new, old, check_dtype=False)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_line_for_missing_readings_keeps_the_other_arguments_in_step(form):
+    c = Cohort()
+    case = c.case((), w=c.spoiled("w", np.nan, 20))
+    model, X, _ = in_form(case, form)
+    names = {"X": X, "y": case.y, "np": np, **case.design}
+    with pytest.raises(ValueError, match="has no reading") as caught:
+        fit(model, names, case.design)
+    exec(str(caught.value).splitlines()[-1].strip(), names)
+    assert len(names["X"]) == 580
+    assert last_step(fit(model, names, case.design)).converged_
+
+
+def test_a_plain_pipeline_is_converted_before_a_line_names_a_column():
+    case = filled()
+    _, X, key = in_form(case, "frame")
+    step = ColumnTransformer([], remainder="passthrough", verbose_feature_names_out=False)
+    model = Pipeline([("step", step.set_output(transform="pandas")), ("model", case.model(key))])
+    names = {"model": model, "X": X, "y": case.y}
+    for says in ("after the pipeline's steps", "leave out their rows"):
+        with pytest.raises(sm.FailedCheckError, match=says) as caught:
+            fit(names["model"], names, {})
+        names = run_line(caught.value, **names)
+    assert fit(names["model"], names, {})[-1].converged_

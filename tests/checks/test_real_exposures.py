@@ -33,25 +33,28 @@ def test_the_zeros_of_those_who_abstain_are_no_code_and_no_copy():
     assert z_scores(model, [1, 0.05, -1]).max() < 3.5
 
 
+@pytest.mark.parametrize("scale", [np.asarray, np.log1p])
 @pytest.mark.parametrize("smokers_only", [False, True])
-def test_twenty_cigarettes_a_day(shared_csv, smokers_only):
+def test_twenty_cigarettes_a_day(shared_csv, smokers_only, scale):
     data = shared_csv("ordinary/riskCommunicator_framingham.csv")
-    data = data[(data.PERIOD == 1) & (smokers_only <= data.CIGPDAY)].dropna(subset="HEARTRTE")
-    model = CS(error_variance={"CIGPDAY": 25}, waive="cut_off")
-    assert model.fit(data[["CIGPDAY", "AGE", "SEX"]], data.HEARTRTE).converged_
+    data = data[(data.PERIOD == 2) & (smokers_only <= data.CIGPDAY)].dropna(subset="HEARTRTE")
+    model = CS(error_variance={"smoked": sm.Reliability(0.6)}, waive="cut_off")
+    assert model.fit(data[["AGE"]].assign(smoked=scale(data.CIGPDAY)), data.HEARTRTE).converged_
 
 
-@pytest.mark.parametrize(("column", "variance"), [("sdp", 90), ("dbp", 40)])
-def test_pressures_that_heap_at_round_numbers(shared_csv, column, variance):
+@pytest.mark.parametrize("scale", [np.asarray, np.log])
+@pytest.mark.parametrize("column", ["sdp", "dbp"])
+def test_pressures_that_heap_at_round_numbers(shared_csv, column, scale):
     data = shared_csv("ordinary/faraway_wcgs.csv")
-    assert CS(error_variance={column: variance}).fit(data[[column, "age"]], data.weight).converged_
+    model = CS(error_variance={"pressure": sm.Reliability(0.6)})
+    assert model.fit(data[["age"]].assign(pressure=scale(data[column])), data.weight).converged_
 
 
 def test_a_heap_at_the_median_among_other_heaps_is_true():
     rng = np.random.default_rng(0)
     shares = np.array([1, 1, 6, 2, 4, 5, 40, 7, 9, 4, 14, 3, 4])
     years = rng.choice(np.arange(6, 19), 5000, p=shares / shares.sum())
-    assert CS(error_variance=2).fit(years[:, None], rng.normal(years / 3)).converged_
+    assert CS(error_variance=3.5).fit(years[:, None], rng.normal(years / 3)).converged_
 
 
 def test_the_pima_zeros_are_codes(shared_csv):
@@ -69,15 +72,23 @@ def test_what_stands_in_for_a_censored_reading_is_no_code():
     assert_same_fit(coded, model.fit(X, y), 1e-6)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_spline_basis_of_an_exact_column_is_not_wild(seed):
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=500)
-    z = rng.lognormal(0, 0.8, 500)
-    basis = SplineTransformer(n_knots=6, include_bias=False).fit_transform(z[:, None])
-    X = np.column_stack([rng.normal(x, 0.55), basis])
-    model = CS(error_variance={0: 0.3}).fit(X, rng.normal(x + np.log(z)))
+@pytest.mark.parametrize("n_knots", [5, 7])
+def test_a_spline_basis_of_an_exact_column_is_not_wild(shared_csv, n_knots):
+    days = shared_csv("ordinary/faraway_dvisits.csv")[["hospdays"]][:2000]
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=len(days))
+    basis = SplineTransformer(n_knots, include_bias=False).fit_transform(days)
+    X = np.column_stack([rng.normal(x, 0.5), basis])
+    model = CS(error_variance={0: 0.25}).fit(X, rng.normal(x + np.log1p(days.hospdays)))
     assert abs(model.coef_[0] - 1) < 3.5 * model.standard_errors_[1]
+
+
+def test_one_unusual_row_among_rounded_readings_is_no_function_of_them():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    w = np.round(4 * rng.normal(x, 0.6)) / 4
+    X = np.column_stack([w, np.eye(1000)[:, w == -0.25]])
+    assert CS(error_variance={0: 0.36}).fit(X, rng.normal(x)).converged_
 
 
 def test_a_code_is_named_in_the_raw_column_unless_a_step_repairs_it():

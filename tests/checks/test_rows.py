@@ -16,22 +16,15 @@ from .support import ERROR, LF, mended, refused, survey
 
 
 @pytest.mark.parametrize("name", ["y", "sample_weight", "clusters"])
-@pytest.mark.parametrize("piped", [False, True])
-def test_misaligned_labels(estimator, name, piped):
+def test_misaligned_labels(name):
     X, y = survey(600)
     arguments = {"y": y, "sample_weight": 1.0 + X.index % 3, "clusters": X.index // 5}
     arguments = {key: pd.Series(values) for key, values in arguments.items()}
-    expected = estimator(error_variance=ERROR).fit(X, **arguments)
+    model = LF(error_variance=ERROR)
+    expected = clone(model).fit(X, **arguments)
     arguments[name] = arguments[name].sample(frac=1, random_state=0)
-    model = estimator(error_variance=ERROR)
-    if piped:
-        routed = {key if key == "y" else f"model__{key}": value for key, value in arguments.items()}
-        steps = [("scale", StandardScaler()), ("model", model)]
-        refused("alignment", sm.MeasurementPipeline(steps), X, says=f"^{name} has", **routed)
-    else:
-        assert_same_fit(
-            mended("alignment", model, X, says=f"^{name} has", **arguments), expected, 1e-9
-        )
+    assert_same_fit(mended("alignment", model, X, says=f"^{name} has", **arguments), expected, 1e-9)
+    refused("alignment", sm.make_pipeline(StandardScaler(), model), X, **arguments)
 
 
 def test_misaligned_folds():

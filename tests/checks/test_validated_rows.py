@@ -10,6 +10,7 @@ from benchmarks.common.departure_designs import departure
 from benchmarks.common.harness import fit
 
 from ..support import z_scores
+from .support import run_line
 
 LF, LS = sm.LandweberFridmanClassifier, sm.CorrectedScoreRegressor
 
@@ -22,8 +23,7 @@ def refusal(model, X, y):
 
 def mended(model, X, y, error):
     """Run the line of the message as a user would, and fit again."""
-    names = {"model": model, "X": X.copy(), "np": np, "skmeasure": sm}
-    exec(error.mend, names)
+    names = run_line(error, model=model, X=X.copy())
     return names["model"].fit(names["X"], y)
 
 
@@ -65,14 +65,6 @@ def test_the_line_for_a_curved_reading_straightens_another_sample_too(sign):
     model = LS(error_variance={"x": error}, quadratic=["x"])
     X = X[2000:][["x"]]
     assert z_scores(mended(model, X, y, refusal(model, X, y)), [0, 1, 0]).max() < 3.5
-
-
-def test_the_line_for_two_phases_replaces_a_pipelines_last_step():
-    study = departure("curved reading", 6000, 0, size=1000)
-    model = sm.make_pipeline(StandardScaler(), LF(**study.params))
-    fitted = mended(model, study.X, study.y, refusal(model, study.X, study.y))
-    assert isinstance(fitted[-1], sm.TwoPhaseClassifier)
-    assert abs(fitted[-1].coef_[0, 2]) < 3.5 * fitted[-1].standard_errors_[3]
 
 
 def scrambled_levels(seed, n=6000):

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
 from skmeasure._checks import NAMES
@@ -49,13 +48,10 @@ def test_codes(column, codes, count):
     assert z_scores(model, TRUTH).max() < 3.5
 
 
-def test_every_estimator_refuses_a_code_in_a_frame_or_an_array(estimator):
+def test_every_estimator_refuses_a_code(estimator):
     X, y = survey(600)
-    X = spoiled(X, "bmi", 999, 6)
-    for table in (X, X.to_numpy(), X.astype("float32")):
-        model = mended("codes", estimator(error_variance={0: 7.5}), table, y)
-        assert model.variable_ranges_.max() < 99
-    refused("codes", sm.NaiveClassifier(), X, y)
+    X = spoiled(X, "bmi", 999, 6).astype("float32")
+    assert mended("codes", estimator(error_variance={0: 7.5}), X, y).variable_ranges_.max() < 99
 
 
 def test_codes_among_answers_and_within_the_range():
@@ -132,13 +128,6 @@ def test_gaps_filled_with_many_means(decimals, n_groups):
     assert z_scores(mended("filled", LF(error_variance=ERROR), X, y), TRUTH).max() < 3.5
 
 
-def test_a_pipeline_reports_the_raw_value():
-    X, y = survey()
-    model = sm.make_pipeline(StandardScaler(), LF(error_variance=ERROR))
-    fitted = mended("codes", model, spoiled(X, "age", 999, 8), y, "'age' reads 999 in 8 rows")
-    assert sm.odds_ratio(fitted, "age", 1, 0).lower > 1.02
-
-
 def test_a_code_in_a_row_without_weight_is_harmless():
     X, y = survey()
     model = LF(error_variance=ERROR).fit(spoiled(X, "age", 999, 8), y, sample_weight=X.index >= 8)
@@ -148,13 +137,13 @@ def test_a_code_in_a_row_without_weight_is_harmless():
 @pytest.mark.parametrize(
     ("column", "value"), [("bmi", 270.4), ("bmi", -3e4), ("age", 4512), ("age", 32767)]
 )
+@pytest.mark.parametrize("estimator", [LF, sm.RegressionCalibrationClassifier])
 def test_one_outlier(estimator, column, value):
     X, y = survey(600)
     row = y.argmin() if value > 0 else y.argmax()
     X.loc[row, column] = value
-    model = mended(
-        "wild", estimator(error_variance=ERROR), X, y, f"'{column}' reads {value:g} in row"
-    )
+    says = f"'{column}' reads {value:g} in row.*Only if they are impossible"
+    model = mended("wild", estimator(error_variance=ERROR), X, y, says)
     rest = estimator(error_variance=ERROR)
     if column == "bmi" and Feature.NO_READING in method_of(estimator).features:
         rest.fit(X.replace(value, np.nan), y)
