@@ -3,7 +3,8 @@
 Normal error with SD σ smooths the density of the readings, so that a value cannot be more than
 about exp(d² / 2σ²) times as frequent as the values at a distance d. Real readings have higher heaps
 all the same: at a floor, at round numbers, at twelve years of school. So a spike is suspect only
-where a filler would be, at the mean or the median, in a column that has no other heaps.
+where a filler would be, at the mean or the median, in a column that has no other heaps; or where
+its digits give it away as a mean.
 """
 
 import numpy as np
@@ -74,11 +75,23 @@ def error_sd(context: CheckContext, tally: Tally) -> float:
 def _fillers_in_reading(tally: Tally, sd: float) -> Array:
     if tally.counts.max() < _MIN_SPIKE_ROWS:
         return NO_VALUES
+    if len(mean := _exact_mean(tally)):
+        return mean
     if len(means := _group_means(tally)):
         return means
     if len(spikes := _spikes(tally, sd)):
         return spikes
     return _value_between_steps(tally)
+
+
+def _exact_mean(tally: Tally) -> Array:
+    """Find a repeated value that is the column's mean to many digits, even among heaps."""
+    mean = np.nanmean(tally.numbers)
+    j = np.abs(tally.values - mean).argmin()
+    is_mean = abs(tally.values[j] - mean) < 1e-6 * tally.ordered.std()
+    # A column of a few values may be symmetric by design.
+    is_repeated = tally.counts[j] >= _MIN_SPIKE_ROWS and len(tally.values) > _MAX_SPIKES
+    return tally.values[[j]] if is_mean and is_repeated else NO_VALUES
 
 
 def _spikes(tally: Tally, sd: float) -> Array:

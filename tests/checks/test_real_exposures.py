@@ -48,6 +48,9 @@ def test_pressures_that_heap_at_round_numbers(shared_csv, column, scale):
     data = shared_csv("ordinary/faraway_wcgs.csv")
     model = CS(error_variance={"pressure": sm.Reliability(0.6)})
     assert model.fit(data[["age"]].assign(pressure=scale(data[column])), data.weight).converged_
+    gaps = pd.Series(scale(data[column])).mask(data.index % 4 == 0)
+    model.set_params(error_variance={"pressure": 0.3 * gaps.var()})
+    refused("filled", model, data[["age"]].assign(pressure=gaps.fillna(gaps.mean())), data.weight)
 
 
 def test_a_heap_at_the_median_among_other_heaps_is_true():
