@@ -30,14 +30,16 @@ def first_reading(readings: Readings, j: int) -> Array:
     return np.take_along_axis(columns, first_held(columns)[None], 0)[0]
 
 
-def completed(readings: Readings, y: Array, weights: Array) -> Readings:
+def completed(readings: Readings, y: Array | None, weights: Array) -> Readings:
     """Complete each row's first reading. The later ones serve only the error model."""
     if not readings.limits:
         return readings
     spec = readings.spec
     columns = list(readings.columns)
     exact = [c for p, c in zip(spec.predictors, columns, strict=True) if not p.noisy]
-    design = np.vstack([*exact, *readings.auxiliary, 1.0 * y])
+    design = np.vstack([np.zeros((0, len(readings))), *exact, *readings.auxiliary])
+    if y is not None:
+        design = np.vstack([design, y])
     for j, limits in readings.limits.items():
         predictor, values = readings.noisy[j]
         values = values.copy()

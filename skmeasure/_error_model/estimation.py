@@ -159,7 +159,7 @@ def _with_substudies(
     # Completed readings add no information to those that were seen.
     shares = {j: uncensored_share(rows, j) for j in rows.layout.studied}
     estimated = [
-        replace(each, influence=each.influence / shares.get(each.entry.variable, 1))
+        replace(each, influence=each.influence / shares.get(each.entry.variable, 1) ** 0.5)
         for each in stack.estimated
     ]
     return Estimation(

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -16,12 +17,16 @@ from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.table import Table, read_table, with_gaps
 from .._methods import RegressionCalibration
+from .._model.block import Block
 from .._model.covariate_fit import fit_calibration
+from .._model.covariate_model import CovariateModel
 from .._model.gaussian import Gaussian
 from .._model.outcome import Outcome
+from .._model.proposal import censoring_nodes
 from .._numerics.batched import Array
 from .._progress import shown
 from .._study.cautions import substudy_cautions
+from .._study.design_builder import DesignBuilder
 from . import messages
 from .decision_report import DecisionReport
 from .parameters import require, with_parameters
@@ -123,16 +128,12 @@ class Calibrator(TransformerMixin, StudyReader):
         measured = measure(read_predictors(table, builder.spec), builder.parameters)
         values = measured.values
         if self._covariate_model:
-            (posterior,) = self._covariate_model.posteriors(builder.prediction_block(measured))
-            terms = builder.terms
-            for j, variable in enumerate(terms.noisy):
-                mean = posterior.mean[j]
-                if variable in terms.multiplicative:
-                    # The mean of a lognormal variable is above its median. A true zero stays.
-                    mean = mean + terms.reading_scale[variable] * posterior.covariance[:, j, j] / 2
-                    is_zero = measured.zeros.get(builder.noisy_indices[j], np.False_)
-                    mean = np.where(is_zero, -np.inf, mean)
-                values[variable] = terms.from_method(variable, mean)
+            means = _true_means(builder, self._covariate_model, builder.prediction_block(measured))
+            values[builder.terms.noisy] = means
+            for j, zeros in measured.zeros.items():
+                values[builder.spec.noisy_variables[j], zeros] = builder.spec.noisy[
+                    j
+                ].recording.intercept
         return values.T
 
     @documented
@@ -174,6 +175,23 @@ class Calibrator(TransformerMixin, StudyReader):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "error_variance_")
+
+
+def _true_means(builder: DesignBuilder, model: CovariateModel, block: Block) -> Array:
+    """Return E[X | readings] in the model's units, with shape (noisy variables, rows)."""
+    terms = builder.terms
+    nodes = censoring_nodes(int(block.censored.any(axis=1).sum()))
+    means = np.zeros(block.readings.shape)
+    posteriors = [next(model.posteriors(block, n if len(n) else None)) for n in nodes.points.T]
+    logs = [np.log(w) + x.log_density for w, x in zip(nodes.weights, posteriors, strict=True)]
+    for probability, x in zip(special.softmax(logs, axis=0), posteriors, strict=True):
+        for j, variable in enumerate(terms.noisy):
+            mean = x.mean[j]
+            if variable in terms.multiplicative:
+                # The mean of a lognormal variable is above its median.
+                mean = mean + terms.reading_scale[variable] * x.covariance[:, j, j] / 2
+            means[j] += probability * terms.from_method(variable, mean)
+    return means
 
 
 def _as_numbers(y: Any) -> Array | None:

@@ -13,6 +13,7 @@ from .._error_model.measurement import Measurements, measure
 from .._input.readings import Readings, category_decisions
 from .._methods.method import Details, Method
 from .._model.binomial import Binomial
+from .._model.censored_tails import with_fitted_tails
 from .._model.prediction import LevelAverage, PredictionRule, log_recorded_density
 from .._model.problem import Problem
 from .._numerics.batched import Array
@@ -182,7 +183,9 @@ def solve_study(study: Study, method: Method[Details], control: Control) -> Solv
     if has_latent_values and not identified.completely_separated:
         coef = units.standardised(solution.coef)
         prediction_rule = method.prediction_rule(study.problem, result.covariate_model, coef)
-        if result.prevalence is not None:
+        if result.prevalence is None:
+            prediction_rule = with_fitted_tails(prediction_rule, study.problem, coef)
+        else:
             prediction_rule = LevelAverage(study.problem.model, prediction_rule, result.prevalence)
 
     naive_problem, naive = _naive_fit(study, identified)

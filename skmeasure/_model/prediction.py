@@ -46,6 +46,8 @@ class PosteriorAverage:
     model: Model
     covariate_model: CovariateModel
     rule: FixedRule
+    #: Shape (2, noisy variables): what is added to X in a row beyond its lower or upper limit.
+    tail_shifts: Array | None = None
 
     @property
     def nodes(self) -> int:
@@ -64,7 +66,11 @@ class PosteriorAverage:
     def integrals(self, coef: Array, block: Block) -> Iterator[tuple[Array, NormalIntegral]]:
         """Pair each component's integral with row weights under which a constant averages to 1."""
         eta = self.model.eta(coef, block)
-        pairs = posterior_integrals(self.model, self.covariate_model, eta, block, self.rule)
+        shifts: Array | float = 0.0
+        if self.tail_shifts is not None:
+            below, above = self.tail_shifts[:, :, None]
+            shifts = below * (block.censored < 0) + above * (block.censored > 0)
+        pairs = posterior_integrals(self.model, self.covariate_model, eta, block, self.rule, shifts)
         posteriors, integrals = zip(*pairs, strict=True)
         weights = softmax([posterior.log_density for posterior in posteriors], axis=0)
         if self.model.measurement.error_curves:
@@ -109,13 +115,18 @@ def log_recorded_density(model: Model, prediction_rule: PredictionRule, block: B
 
 
 def posterior_integrals(
-    model: Model, covariate_model: CovariateModel, eta: Eta, block: Block, rule: FixedRule
+    model: Model,
+    covariate_model: CovariateModel,
+    eta: Eta,
+    block: Block,
+    rule: FixedRule,
+    shifts: Array | float = 0.0,
 ) -> Iterator[tuple[Posterior, NormalIntegral]]:
     """Yield X's posterior and the quadrature over it, by component of the error and then of X."""
     for proposal in proposals(model, block):
         for posterior in proposal.posteriors(covariate_model):
             factor = batched.cholesky(posterior.covariance)
-            integral = NormalIntegral.of(eta, posterior.mean, factor, rule, block.rows)
+            integral = NormalIntegral.of(eta, posterior.mean + shifts, factor, rule, block.rows)
             if model.measurement.error_curves:
                 mass = proposal.importance_ratios(
                     integral.nodes, integral.centre, integral.loadings

@@ -30,6 +30,8 @@ _BINS_PER_SD = 40
 _MAX_BIN_SHARE = 0.08
 #: Below this mean leverage, every row is given the mean.
 _NEGLIGIBLE_LEVERAGE = 0.002
+#: The share of its weight that a row keeps if it is to have none.
+_TRACE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,20 @@ class Problem:
             groups.append(replace(group, error=error))
         model = self.model.with_measurement(error_curves={})
         return replace(self, model=model, groups=tuple(groups), same_readings=self)
+
+    def without_censored(self) -> "Problem":
+        """Take the weight from the censored rows, except in fitting the distribution of X."""
+        if not self.model.measurement.censored:
+            return self
+        # A trace of weight keeps each row in its place, and every division finite.
+        shares = (np.where(group.censored.any(axis=0), _TRACE, 1) for group in self.groups)
+        groups = [
+            replace(g, weights=g.weights * s) for g, s in zip(self.groups, shares, strict=True)
+        ]
+        sets = self.risk_sets
+        if sets:
+            sets = sets.among(np.ones(len(self), bool), groups[0].weights)
+        return self.with_groups(groups, marginal=self.covariate_sample, risk_sets=sets)
 
     def censored_above(self, limits: dict[int, float]) -> "Problem":
         """Treat these variables' readings as censored above these limits too."""

@@ -11,6 +11,7 @@ from .._input.model_spec import OUTCOME
 from .._input.resolve import misclassification_error
 from .._model.problem import Problem
 from .._numerics.batched import Array
+from .._numerics.regression import independent_terms
 from .._refusal import Refusal
 from .._text import listing
 from .._thresholds import NEGATIVE_PREVALENCE_Z, NEGLIGIBLE_ERROR
@@ -30,7 +31,23 @@ def refuse_infeasible(study: Study) -> None:
             f"The model has {len(terms.products)} terms but only {len(problem)} rows. "
             "Set alpha > 0, or use fewer terms."
         )
+    if problem.model.measurement.censored and not problem.penalty:
+        _refuse_censored_terms(problem, terms)
     _refuse_excess_variance(problem.covariate_sample, terms)
+
+
+def _refuse_censored_terms(problem: Problem, terms: Terms) -> None:
+    """Refuse a term that only the censored rows could tell from the others."""
+    seen = np.concatenate([~group.censored.any(axis=0) for group in problem.groups])
+    lost = independent_terms(problem.design) & ~independent_terms(problem.design[:, seen])
+    if lost.any():
+        censored = [terms.variables[j] for j in terms.censored]
+        raise ValueError(
+            f"In the {seen.sum():,} rows where {listing(censored)} is not censored, "
+            f"{terms.names[lost.argmax()]!r} is constant or repeats other terms, so its effect "
+            "cannot be told from that of the unseen values. If it marks the censored readings, "
+            "leave it out of X. Otherwise merge that level or band with another."
+        )
 
 
 def _refuse_binary_variables(study: Study) -> None:

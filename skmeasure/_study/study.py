@@ -141,7 +141,10 @@ def prepare(
 ) -> Study:
     """Estimate the error model, and build the problem. ``alpha`` is the ridge penalty."""
     outcome = outcome.prepared_for(sampling.weights)
-    readings = completed(readings, outcome.y, sampling.weights)
+    # Calibration needs only the readings' distribution given the exact columns.
+    readings = completed(
+        readings, None if error_use.assumes_nondifferential else outcome.y, sampling.weights
+    )
     estimation = estimate_error(readings, outcome, sampling.weights, error_use)
     estimation = with_matrices(estimation, readings, outcome, sampling, error_use)
     parameters = estimation.parameters

@@ -13,6 +13,7 @@ from ..._input.error_specs import Role
 from ..._numerics.batched import Array
 from ..._numerics.censored_regression import censored_regression, imputed, sides
 from ..._thresholds import CLEAR_OF_LIMIT_SDS, MIN_UNCENSORED_ROWS, ROWS_PER_BIAS_TERM
+from ..completion import completed_column
 from .rows import Rows
 
 
@@ -81,8 +82,14 @@ def _completed_reading(rows: Rows, j: int, column: int) -> Array:
     references = np.ma.masked_invalid(rows.values[rows.layout.reference_columns(j)])
     # The draws must keep any bias that the measurement regression could find, that by y above all.
     covariates = [c for c in rows.covariates[:0:-1] if np.isfinite(c[in_substudy]).all()]
-    design = np.array([references.mean(axis=0).filled(np.nan), *covariates])
-    if len(design) * ROWS_PER_BIAS_TERM > in_substudy.sum():
-        design = design[:2]
-    mean, sd = censored_regression(values, limits, design, rows.weights * in_substudy)
-    return imputed(values, limits, is_censored, mean, sd)
+    if len(covariates) * ROWS_PER_BIAS_TERM > in_substudy.sum():
+        covariates = covariates[:1]
+    reference = references.mean(axis=0).filled(np.nan)
+    weights = rows.weights * in_substudy
+    if Role.TRUE in rows.layout.studied[j].roles:
+        mean, sd = censored_regression(values, limits, np.array([reference, *covariates]), weights)
+        return imputed(values, limits, is_censored, mean, sd)
+    # Given a noisy reference, the reading of a skewed X is neither linear nor of one variance.
+    square = (reference - np.nanmean(reference)) ** 2
+    design = np.array([reference, square, *covariates])
+    return completed_column(rows.layout.noisy[j].name, values, limits, design, weights)

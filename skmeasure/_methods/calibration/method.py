@@ -1,6 +1,9 @@
 """Regression calibration: replace each term by its expectation given the readings, and fit.
 
 See Carroll et al. (2006), chapter 4. The refinement is that of Stoklosa, Hwang, Huang and Furlan.
+
+Selecting rows by their readings leaves that expectation as it was. So censored rows are left out of
+the fit, and serve only to estimate the distribution of X.
 """
 
 from collections.abc import Iterable
@@ -41,6 +44,7 @@ class _CalibratedProblem(Problem):
 
     @classmethod
     def of(cls, problem: Problem) -> "_CalibratedProblem":
+        problem = problem.without_censored()
         if problem.risk_sets:
             problem, covariate_model = centred_within_groups(problem)
         else:
@@ -73,6 +77,7 @@ class RegressionCalibration(PlainMethod):
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
             Feature.MULTIPLICATIVE_ERROR,
+            Feature.CENSORING,
             Feature.HETEROSCEDASTIC_ERROR,
             Feature.SMALL_COUNTS,
             Feature.UNVALIDATED,
@@ -113,7 +118,7 @@ class RegressionCalibration(PlainMethod):
         if problem.risk_sets:
             sensitivities = risk_set_sensitivities(calibrated, fit.coef)
         else:
-            sensitivities = row_sensitivities(calibration, problem, fit.coef)
+            sensitivities = row_sensitivities(calibration, calibrated.uncalibrated, fit.coef)
         solution = add_calibration_influence(
             solution, fit.information, calibration, calibrated.uncalibrated, sensitivities
         )
@@ -125,6 +130,9 @@ class RegressionCalibration(PlainMethod):
         if problem.risk_sets:
             # A new row has no group to be centred in, so it takes its posterior mean risk.
             return super().prediction_rule(problem, None, coef)
+        if problem.model.measurement.censored:
+            # A censored row has no one calibrated value.
+            return super().prediction_rule(problem, covariate_model, coef)
         return Calibration(problem.model, covariate_model or fit_calibration(problem))
 
 
@@ -135,7 +143,7 @@ class RefinedCalibration(PlainMethod):
     title = "Refined regression calibration"
     label = "RRC"
     families = (Logit, Probit)
-    features = RegressionCalibration.features - {Feature.ONE_REFERENCE}
+    features = RegressionCalibration.features - {Feature.ONE_REFERENCE, Feature.CENSORING}
     assumes = "normal"
     assumes_nondifferential = True
     consistency = Consistency.APPROXIMATE
