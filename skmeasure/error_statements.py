@@ -330,9 +330,8 @@ def _check_wrapped(wrapper: "Censored | Multiplicative") -> None:
 class Censored:
     """A reading at or beyond a limit is known only to be so, whatever value stands in for it.
 
-    That describes a detection limit, or a top-coded answer. It also serves where rows were left out
-    for having a reading beyond the limit. The limits apply to readings and to replicates, and not
-    to true values or references.
+    That describes a detection limit, or a top-coded answer. The limits apply to readings and to
+    replicates, and not to true values or references.
 
     Parameters
     ----------

@@ -12,6 +12,7 @@ from . import levels, replicates, rows, text, validated_rows, wrappers
 from .bands import find_slope_within_bands
 from .codes import find_missing_value_codes, find_outliers
 from .context import CheckContext, ColumnFinding, Finding
+from .cut_off import find_cut_offs
 from .derived import find_derived_column
 from .exposure import find_unlogged_exposure
 from .filled import find_filled_gaps
@@ -19,7 +20,6 @@ from .growing import find_heteroscedasticity
 from .persons import find_person_periods
 from .sparse_levels import find_sparse_levels
 from .tied_times import find_heavy_ties
-from .truncation import find_truncation
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,12 @@ CHECKS = {
         "Rounding, floors and ceilings, a heap off the centre or among other heaps, and spikes in "
         "exact columns.",
     ),
+    "cut_off": Check(
+        find_cut_offs,
+        "A heap at a reading's least or greatest value, or an abrupt end, if the method cannot "
+        "treat it as a limit. Waiving it also stops a method that can.",
+        "A floor at zero, rows kept by their true value, and a scale of under ten values.",
+    ),
     "copied": Check(
         replicates.find_copies,
         "Replicates or references that are equal in far more rows than rounding explains, and "
@@ -129,11 +135,6 @@ CHECKS = {
         validated_rows.find_stray_records,
         "Up to five true values, far from the others and their readings, with most of the error.",
         "Slips in the readings, which are part of the error.",
-    ),
-    "cut_off": Check(
-        find_truncation,
-        "Readings that end more sharply than their error allows, as when rows are kept by them.",
-        "Rows kept by their true value, and a small error.",
     ),
     "rescaled": Check(
         replicates.find_unequal_variances,

@@ -1,12 +1,13 @@
 """The input that every check receives, and the finding that it may return."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from .._decision import Decision
 from .._error_model.substudies.observed_errors import ObservedErrors
 from .._inference.fit import Fit, Solved, solve_study
 from .._input.column import Text
@@ -90,6 +91,8 @@ class CheckContext:
     parameters: dict[str, Any]
     #: The method's fit, for the checks that run after it.
     solved: Solved | None = None
+    #: What the checks have decided to let pass, for the fit to report.
+    decisions: list[Decision] = field(default_factory=list)
 
     @cached_property
     def study(self) -> Study:
@@ -124,7 +127,18 @@ class CheckContext:
             for j in sorted(set(range(raw.shape[1])) - set(table.reached)):
                 columns.append(replace(_column(raw, j, None, 0), is_reshaped=j not in special))
         labels = [predictor.name for predictor in (self.spec.entry, self.spec.groups) if predictor]
-        return [column for column in columns if column.name not in labels]
+        labels += [name for predictor in self.spec.noisy for name in predictor.recording.columns]
+        return [self._as_seen(column) for column in columns if column.name not in labels]
+
+    def _as_seen(self, column: InputColumn) -> InputColumn:
+        """Blank the true zeros and the stand-ins for censored readings, which are no readings."""
+        predictor = column.predictor
+        is_reading = predictor and column.index < len(predictor.readings)
+        if not (predictor and is_reading and predictor.noisy) or predictor.recording.is_plain:
+            return column
+        alone = replace(self.spec, predictors=(predictor,), auxiliary=(), outcome=None)
+        is_seen = read_predictors(self.table, alone, False).seen(0)[column.index]
+        return replace(column, values=np.where(is_seen, as_numbers(column.values), np.nan))
 
     @property
     def pipeline_steps(self) -> list[Any]:
@@ -181,6 +195,8 @@ class CheckContext:
                 continue
             if predictor.error.is_internal and column.index > 0:
                 values = [as_numbers(self.table.columns[j]) for j in predictor.positions]
+                if predictor.noisy and not predictor.recording.is_plain:
+                    values = list(self.study.readings.as_seen(self.spec.places[predictor.name]))
                 yield self.first_column(predictor), column, np.array(values)
 
     def corrected_predictors(self) -> list[tuple[int, Predictor]]:
@@ -248,27 +264,16 @@ class CheckContext:
         }
         return ", ".join(f"{name}={code}" for name, code in (codes | changes).items())
 
-    @property
-    def two_phase_code(self) -> str:
-        """A line that makes the two-phase estimator of the same model."""
-        estimator = f"skmeasure.TwoPhase{self.kind}({self.carried_parameters()})"
+    def estimator_code(self, name: str) -> str:
+        """Write the line that fits the same model with the estimator of this name."""
+        estimator = f"skmeasure.{name}({self.carried_parameters()})"
         if self.model_code == "model":
             return f"model = {estimator}"
         return f"model.steps[-1] = (model.steps[-1][0], {estimator})"
 
-    def truncation_finding(self, evidence: str) -> Finding:
-        """Add the advice for readings that were truncated or censored."""
-        advice = (
-            "Dropping those rows would not help. Use the readings as they were before any cut-off "
-            "or limit, even if some are negative. Without those, "
-        )
-        if self.two_phase_fit_takes_it:
-            advice += "assume nothing about the error"
-            return Finding(evidence, advice, self.two_phase_code)
-        advice += "only the effect of the reading itself can be fitted"
-        if self.outcome.follow_up:
-            return Finding(evidence, advice, "model.set_params(method='naive')")
-        return Finding(evidence, advice, f"model = skmeasure.Naive{self.kind}()")
+    @property
+    def two_phase_code(self) -> str:
+        return self.estimator_code(f"TwoPhase{self.kind}")
 
     @cached_property
     def full_fit(self) -> Fit[None] | None:

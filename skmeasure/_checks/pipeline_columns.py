@@ -8,6 +8,8 @@ from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from .._numerics.batched import Array
+
 _SCALERS = (
     preprocessing.StandardScaler,
     preprocessing.MinMaxScaler,
@@ -28,6 +30,8 @@ class TracedColumn:
     origin: int | None = None
     #: The class of the last scaler that it went through.
     scaler: str | None = None
+    #: What the linear scalers have made of a zero.
+    zero: float = 0.0
 
 
 def trace_columns(steps: list[Any], width: int) -> list[TracedColumn]:
@@ -64,6 +68,9 @@ def _through(step: Any, columns: list[TracedColumn]) -> list[TracedColumn]:
                 selected = [columns[j] for j in _selected_positions(step, key)]
                 result += _unknown_unless_width(width, _through(inner, selected))
         return result
+    if isinstance(step, _SCALERS):
+        zeros = _scaled(step, np.array([column.zero for column in columns]))
+        columns = [replace(c, zero=zero) for c, zero in zip(columns, zeros, strict=True)]
     only_centres = not getattr(step, "with_std", getattr(step, "with_scaling", True))
     if isinstance(step, _SCALERS) and not only_centres:
         return [replace(column, scaler=type(step).__name__) for column in columns]
@@ -76,6 +83,16 @@ def _through(step: Any, columns: list[TracedColumn]) -> list[TracedColumn]:
         return columns
     known = dict(zip(names, columns, strict=True))
     return [known.get(name, TracedColumn(name)) for name in produced]
+
+
+def _scaled(scaler: Any, values: Array) -> Array:
+    """Apply a linear scaler to one row. Its ``transform`` would want the columns' names."""
+    if isinstance(scaler, preprocessing.MinMaxScaler):
+        return values * scaler.scale_ + scaler.min_
+    is_centred = getattr(scaler, "with_mean", False)
+    centre = scaler.mean_ if is_centred else getattr(scaler, "center_", None)
+    scale = getattr(scaler, "scale_", None)
+    return (values - (0 if centre is None else centre)) / (1 if scale is None else scale)
 
 
 def _selected_positions(step: ColumnTransformer, key: Any) -> list[int]:

@@ -158,15 +158,18 @@ def _readings(study: Study, drawn: Array, rows: Array) -> Iterator[tuple[int, in
     sd = np.sqrt(np.diag(mean_error)) + 1e-150
     # This share of each error's variance cannot be predicted from the other columns' errors.
     unique = 1 / np.diag(np.linalg.inv(mean_error / np.outer(sd, sd) + 1e-9 * np.eye(len(sd))))
-    pairs = zip(study.readings.noisy, spec.noisy_variables, strict=True)
-    for j, ((predictor, columns), variable) in enumerate(pairs):
+    for j, (predictor, variable) in enumerate(zip(spec.noisy, spec.noisy_variables, strict=True)):
         is_corrected = variable in study.builder.terms.corrected
         if not is_corrected or variables.error_ratios[variable] < NEGLIGIBLE_ERROR:
             continue
         if predictor.error.interchangeable or not predictor.error.has_substudy:
             variances = errors[:, j, j] + variables.berkson[variable]
-            yield j, variable, variables.values[variable, drawn], unique[j] * variances
+            values = predictor.recording.to_error_scale(variables.values[variable, drawn])
+            if variable in variables.heaped:
+                values = np.where(variables.heaped[variable][drawn], np.nan, values)
+            yield j, variable, values, unique[j] * variances
         if predictor.error.has_substudy:
+            columns = study.readings.as_seen(j)
             for index, reading in enumerate(columns[: predictor.error.n_noisy_columns, rows]):
                 yield j, variable, reading, unique[j] * study.reading_variance(j, index)
 

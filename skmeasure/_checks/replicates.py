@@ -38,7 +38,7 @@ def _pairs(context: CheckContext) -> Iterator[tuple[int, InputColumn, InputColum
         columns = {c.index: c for c in context.columns if c.predictor is predictor}
         unbiased = [k for k, role in enumerate(roles) if role == Role.UNBIASED and k in columns]
         for a, b in combinations(unbiased, 2):
-            values = context.study.readings.noisy[j][1][[a, b]]
+            values = context.study.readings.as_seen(j)[[a, b]]
             complete = np.isfinite(values).all(axis=0) & context.has_weight
             if complete.sum() >= _MIN_PAIRS:
                 yield j, columns[a], columns[b], values[:, complete], complete

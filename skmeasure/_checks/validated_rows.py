@@ -159,6 +159,8 @@ def find_curved_reading(context: CheckContext) -> Finding | None:
         if context.two_phase_fit_takes_it:
             advice = "Use the two-phase fit, which assumes nothing about the error"
             return Finding(evidence, advice, context.two_phase_code)
+        if not predictor.recording.is_plain:
+            return Finding(evidence, "Transform the reading so that it follows one line")
         advice = (
             "The two-phase fit needs a binary, continuous or count outcome, a reading in every "
             "row, and rows with every true value. So straighten the reading instead"

@@ -68,7 +68,11 @@ class ChoosingEstimator(MeasurementErrorEstimator):
                 objections[method] = objection
             except FailedCheckError as failure:
                 objections[method] = failure
-                remaining = [m for m in remaining if estimator_name(m, self._kind) in failure.mend]
+                # A line that names this very estimator asks only for another method.
+                if type(self).__name__ not in failure.mend:
+                    remaining = [
+                        m for m in remaining if estimator_name(m, self._kind) in failure.mend
+                    ]
             else:
                 self._adopt(candidate, objections)
                 return warnings

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from .._checks.cut_off import FLOOR, SHARP_END
+from .._error_model.completion import first_reading
 from .._error_model.substudies.rows import Layout
 from .._inference.fit import Fit
 from .._input.error_specs import Role
 from .._methods.method import Consistency, Method
 from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
+from .._numerics.censored_regression import sides
 from .._study.design_builder import DesignBuilder
 from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
@@ -230,9 +233,10 @@ def _reliabilities(study: Study, conditional: dict[str, float]) -> list[str]:
     for predictor, error, reliability in zip(
         spec.noisy, study.error_variances, study.reliabilities, strict=True
     ):
+        of_logarithm = " of the logarithm" if predictor.recording.is_multiplicative else ""
         text = (
-            f"{predictor.name}: error variance {error:.4g} ({predictor.error.origin}), "
-            f"reliability {reliability:.3f}"
+            f"{predictor.name}: error variance{of_logarithm} {error:.4g} "
+            f"({predictor.error.origin}), reliability {reliability:.3f}"
         )
         if predictor.name in conditional and len(spec.predictors) > 1:
             text += f", or {conditional[predictor.name]:.3f} given the other columns"
@@ -302,6 +306,7 @@ def _error_model(study: Study, method: Method[Any]) -> list[str]:
         lines.append(_error_assumptions(study))
     if method.corrects():
         lines += [f"{spec.noisy[j].name}: {note}" for j, note in study.estimation.notes]
+        lines += _recordings(study, method)
     for j in study.estimation.by_reading:
         lines.append(
             f"{spec.noisy[j].name}: the sub-study is taken to be chosen by the first reading, "
@@ -316,6 +321,36 @@ def _error_model(study: Study, method: Method[Any]) -> list[str]:
             f"{study.variables.names[j]}: the error bars were computed from the readings, so they "
             "are taken to show how the error variance depends on the true value."
         )
+    return lines
+
+
+def _recordings(study: Study, method: Method[Any]) -> list[str]:
+    """Say what became of the multiplicative readings, the floors and the censored readings."""
+    lines = []
+    used = study.sampling.weights > 0
+    readings = study.readings
+    for j, predictor in enumerate(readings.spec.noisy):
+        if predictor.recording.is_multiplicative:
+            zeros = (
+                f" {np.sum(readings.zeros[j] & used):,} rows are true zeros."
+                if j in readings.zeros
+                else ""
+            )
+            lines.append(
+                f"{predictor.name}: the error is multiplicative, so that model is for the "
+                f"logarithms. The terms are in the column's own units.{zeros}"
+            )
+        if j in readings.limits:
+            count = np.sum(sides(first_reading(readings, j), readings.limits[j])[used] != 0)
+            use = "They get no weight in the coefficients, and the rest are corrected for that"
+            if method.consistency is Consistency.IF_X_FITS:
+                use = "They enter through the fitted distribution of X beyond the limit"
+            lines.append(f"{predictor.name}: {count:,} readings are censored. {use}.")
+    for decision in study.decisions:
+        if decision.question in (FLOOR, SHARP_END):
+            reason = decision.answer.partition(". ")[2]
+            override = f" To change that, {decision.override}." if decision.override else ""
+            lines.append(f"{decision.subject}: {reason}.{override}")
     return lines
 
 

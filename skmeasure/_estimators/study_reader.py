@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,7 +11,9 @@ from sklearn.utils import Tags
 
 from .._checks import read_waived, run_checks
 from .._checks.context import CheckContext
+from .._checks.cut_off import UnstatedLimits
 from .._checks.lines import keep_readings
+from .._decision import Decision
 from .._error_model.error_use import ErrorUse
 from .._inference.differential_error import from_first_readings, with_differential_error
 from .._input.formula import StatedTerms
@@ -52,10 +54,12 @@ class FitInput:
     design: dict[str, Any]
     #: The fitted steps of scikit-learn's pipelines that the rows have been through.
     steps: list[Any]
+    #: The decisions by which ``spec`` has limits that the user did not state.
+    decisions: tuple[Decision, ...] = ()
     #: Methods that use the error model alike have the same study, or the same refusal of it.
     studies: dict[ErrorUse, Study | ValueError] = field(default_factory=dict, init=False)
-    #: The keys of the studies that have passed the checks.
-    checked: set[ErrorUse] = field(default_factory=set, init=False)
+    #: By the key of each study that has passed the checks, what they decided.
+    checked: dict[ErrorUse, list[Decision]] = field(default_factory=dict, init=False)
 
     def study(self, use: ErrorUse, prepare_study: Callable[[], Study]) -> Study:
         if use not in self.studies:
@@ -132,11 +136,17 @@ class StudyReader(WrapperGuard, ABC):
         with self._checking(given) as context:
             use = self._error_use(context.spec, context.outcome)
             if use not in given.checked:
-                run_checks(context)
+                try:
+                    run_checks(context)
+                except UnstatedLimits as found:
+                    decisions = (*given.decisions, *found.decisions)
+                    return self._admit(replace(given, spec=found.spec, decisions=decisions))
                 refuse_infeasible(context.study)
-                given.checked.add(use)
+                given.checked[use] = context.decisions
             study = context.study
-        return self._for_method(study), context
+        study = self._for_method(study)
+        decisions = (*given.decisions, *given.checked[use], *study.decisions)
+        return replace(study, decisions=decisions), context
 
     def _for_method(self, study: Study) -> Study:
         """Adapt a feasible study to the method, or refuse it if the method lacks what it needs."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._decision import Decision
 from .._numerics.batched import Array
+from .._numerics.censored_regression import sides
 from .._text import listing, refuse_rows
 from .._thresholds import CATEGORY_VALUES, SHARED_LEVELS
 from .column import MOST_ORDINAL_LEVELS, Text
@@ -55,6 +56,20 @@ class Readings:
     def zeros(self) -> dict[int, Array]:
         """By the same position, the rows in which a multiplicative predictor is zero."""
         return {j: each.zeros for j, each in self.recorded.items() if each.zeros is not None}
+
+    def seen(self, j: int) -> Array:
+        """Mark the j-th noisy predictor's values that are neither missing, censored nor zero."""
+        predictor, columns = self.noisy[j]
+        is_seen = np.isfinite(columns)
+        if j in self.limits:
+            limited = slice(predictor.error.n_limited_columns)
+            is_seen[limited] &= sides(columns[limited], self.limits[j]) == 0
+        return is_seen
+
+    def as_seen(self, j: int) -> Array:
+        """Return that predictor's columns, with NaN in place of the censored readings."""
+        columns = self.noisy[j][1]
+        return np.where(self.seen(j), columns, np.nan) if j in self.limits else columns
 
     @property
     def offset(self) -> Array | None:

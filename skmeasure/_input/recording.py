@@ -114,7 +114,7 @@ class Recording:
         return RecordedValues(logs, as_recorded, limits, zeros if zeros.any() else None)
 
     def rescaled(self, intercept: float, slope: float) -> "Recording":
-        return self if self.is_plain else replace(self, intercept=intercept, slope=slope)
+        return replace(self, intercept=intercept, slope=slope)
 
 
 PLAIN = Recording()

@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._checks.cut_off import SHARP_END
 from .._error_model.substudies.rows import Rows
 from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.choice import ChoosingEstimator
@@ -90,6 +91,12 @@ class Results:
         self.n_rows = self._fit.n_rows
         #: Which of "sample_weight", "clusters" and "strata" the fit had.
         self.design_given = self._fit.design_given
+
+    @property
+    def has_unstated_limits(self) -> bool:
+        """Whether the fit treated some readings as censored of its own accord."""
+        decisions = self._fit.decisions
+        return any(d.question == SHARP_END and d.answer.startswith("Yes") for d in decisions)
 
     def as_naive(self) -> "Results":
         return Results(self.model, naive=True)
