@@ -141,6 +141,9 @@ def _with_substudies(
     rows = Rows.of(readings, outcome.y, weights).with_external_samples()
     substudies = Substudies.of(rows, stated.parameters, outcome, use)
     stack, errors = substudies.fit(heteroscedastic=set())
+    # A sample that carries over a calibration may have been chosen by its readings, and its errors
+    # then look curved, skewed and heteroscedastic.
+    errors = {j: e for j, e in errors.items() if rows.layout.studied[j].transport != "calibration"}
     decisions: list[Decision] = []
     if use.bias_tolerance is not None:
         # Every departure is judged against this first fit, which has none.
@@ -153,7 +156,8 @@ def _with_substudies(
         testable = [j for j in errors if j not in untestable]
         heteroscedastic = {j for j in testable if tests.is_heteroscedastic(stack, j, errors[j])}
         if heteroscedastic:
-            stack, errors = substudies.fit(heteroscedastic)
+            stack, refitted = substudies.fit(heteroscedastic)
+            errors = {j: refitted[j] for j in errors}
         for j in testable:
             tests.fit_distribution(stack, j, errors[j])
     # Completed readings add no information to those that were seen.
