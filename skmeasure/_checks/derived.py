@@ -213,7 +213,8 @@ def _group_with_sharp_end(sample: ReadingSample) -> list[int]:
         if len(group) < DERIVED_ROWS_AT_END:
             continue
         is_crowded = abs(group[-1] - group[-DERIVED_ROWS_AT_END]) < width
-        n_past_end = np.sum(sign * sample.reading > sign * group[-1])
+        # Every group ends sharply beside a floor of all the readings, so those rows do not count.
+        n_past_end = np.sum(sign * (sample.reading - group[-1]) > width)
         if is_crowded and n_past_end >= DERIVED_ROWS_PAST_END:
             return [j]
     return []
