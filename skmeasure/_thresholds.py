@@ -328,7 +328,7 @@ DERIVED_RESIDUAL_P = 1e-9
 #: `derived` also finds a group with this many rows in the last quarter of an error SD of its
 #: readings.
 DERIVED_ROWS_AT_END = 20
-#: This many other rows must have readings past that end.
+#: This many other rows must have readings over a quarter of an SD past that end.
 DERIVED_ROWS_PAST_END = 10
 #: `derived` also finds a category that a learnt rule predicts better than the error allows, at this
 #: p-value.

@@ -45,6 +45,11 @@ def find_missing_value_codes(context: CheckContext) -> Finding | None:
         if not could_be_true or suspects.outcomes_differ():
             found.append(suspects)
     reason = "Such values stand out from the rest, and may be codes for a missing value."
+    if any(suspects.tally.column.is_noisy for suspects in found):
+        reason = (
+            "Such values stand out from the rest. Unless they stand for readings beyond a "
+            "detection limit, which Censored can state, they may be codes for a missing value."
+        )
     return judge(found, reason, "If they are", are_codes=True)
 
 

@@ -258,9 +258,8 @@ def _transport_finding(context: CheckContext, predictor: Predictor, share: float
         "lie beyond them. That sample may have been chosen by its readings."
     )
     advice = "If so, and it is from the same population, carry over its calibration"
-    if not predictor.recording.is_plain:
-        return Finding(evidence, f"{advice}, with transport='calibration'")
-    stated = f"replace({lines.stated_error(context, predictor)}, transport='calibration')"
-    errors = lines.error_variance(context, {lines.stated_key(context, predictor): stated})
-    line = f"{context.model_code}.set_params(error_variance={errors})"
-    return Finding(evidence, advice, f"from dataclasses import replace; {line}")
+    statement = lines.with_recording(predictor, "replace(stated, transport='calibration')")
+    errors = lines.error_variance(context, [(predictor, statement)])
+    start = f"from dataclasses import replace; {lines.external_sample(context, predictor)}"
+    line = f"{start}; {context.model_code}.set_params(error_variance={errors})"
+    return Finding(evidence, advice, line)

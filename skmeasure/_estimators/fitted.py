@@ -293,17 +293,19 @@ class FittedModel(StudyReader):
         if len(block.regressors) > 1:
             # The density depends on the exact columns, and so on the weights of the rows.
             self._require_design(EQUAL_ROWS, sample_weight=sample_weight)
-        rows, shares = systematic_sample(weights, _DENSITY_ROWS)
+        # A true zero has no density, so the rest integrates to the probability of another value.
+        weights = weights * ~measured.zeros.get(self._fit.builder.noisy_indices[j], np.False_)
+        if not weights.any():
+            return np.zeros(len(values))
+        rows, shares = systematic_sample(weights / weights.sum(), _DENSITY_ROWS)
         deconvolved = Deconvolved.of(self._fit, block[rows], shares, j)
         values = np.asarray(values, dtype=float)
         recording = terms.multiplicative.get(terms.noisy[j])
         if recording is None:
             return deconvolved.density(values)
-        # The density's integral is the probability of a value other than a true zero.
-        zeros = measured.zeros.get(self._fit.builder.noisy_indices[j], False)
         logs = recording.to_error_scale(values)
         distances = np.where(np.isfinite(logs), np.abs(values - recording.intercept), np.inf)
-        return (1 - np.sum(weights * zeros)) * deconvolved.density(logs) / distances
+        return weights.sum() * deconvolved.density(logs) / distances
 
     @documented
     def conf_int(self, level: float = 0.95) -> Array:

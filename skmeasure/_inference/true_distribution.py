@@ -286,9 +286,15 @@ def _latent(solved: Solved[Any]) -> dict[int, Distribution]:
     block = study.problem.merged()
     sample = study.problem.covariate_sample
     size = (sample.n_subjects or sample.effective_size) / sample.design_effect
+    zeros = study.readings.zeros
+    # A logarithm is distributed only over the rows that are not true zeros.
+    weights = [
+        block.weights * ~zeros[i][block.rows] if i in zeros else block.weights
+        for i in study.builder.noisy_indices
+    ]
     return {
         variable: LatentDistribution(
-            Deconvolved.of(solved.fit, block, block.weights, j).pooled(),
+            Deconvolved.of(solved.fit, block, weights[j], j).pooled(),
             _moment_error(solved, j),
             float(np.sqrt(sample.mean_error[j, j])),
             size,
