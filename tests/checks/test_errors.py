@@ -8,7 +8,7 @@ import skmeasure as sm
 from benchmarks.common import designs
 
 from ..support import z_scores
-from .support import LF, mended, refused
+from .support import LF, mended, refused, run_line
 
 REPLICATED = {"w": sm.Replicates(["a", "b"])}
 
@@ -35,14 +35,6 @@ def test_rounded_readings_fit(step):
     X, y, _ = two_readings()
     model = LF(error_variance=REPLICATED).fit((X / step).round() * step, y)
     assert z_scores(model, [-1, 1]).max() < 3.5
-
-
-@pytest.mark.parametrize("digits", [1, 8])
-@pytest.mark.parametrize("kept", ["a > -1", "a > 0", "-2.2 < a < 2.2"])
-def test_rows_kept_by_their_reading(correcting, kept, digits):
-    X, y, _ = two_readings()
-    X = X.round(digits).query(kept)
-    refused("cut_off", correcting(error_variance=0.3), X[["a"]], y[X.index], "more sharply")
 
 
 def test_rows_kept_by_their_true_value_fit():
@@ -133,4 +125,6 @@ def test_another_sample_that_was_chosen_by_its_reading():
     X, y, x = two_readings()
     other = X.assign(true=x)[:3000].query("a > 0")
     model = LF(error_variance={"a": sm.Validation("true", data=other)})
-    refused("cut_off", model, X[["a"]][3000:], y[3000:], "In data")
+    error = refused("cut_off", model, X[["a"]][3000:], y[3000:], "In data")
+    model = run_line(error, model=model)["model"].fit(X[["a"]][3000:], y[3000:])
+    assert z_scores(model, [-1, 1]).max() < 3.5

@@ -205,9 +205,19 @@ def stray():
 
 def cut_off():
     c = Cohort(6000, sd=0.7)
-    kept = c.X.w > 0
+    kept = c.X.w > -0.2
     X = c.X.assign(true=pd.Series(c.x[:200]))[kept]
     return Case(X, c.events[kept], classifier(validation), ())
+
+
+def detection_limit():
+    c = Cohort(1000)
+
+    def model(key):
+        error = {key("w"): 0.25}
+        return sm.SimexRegressor(error_variance=error, family="poisson", offset=key("o"))
+
+    return Case(c.X.assign(w=c.X.w.clip(-0.3)), c.y, model, ())
 
 
 def rescaled():
@@ -315,6 +325,7 @@ BUILDERS = [(name, globals()[name]) for name in NAMES] + [
     ("growing", growing_in_a_method_without_multiplicative),
     ("ties", ties_with_a_list_of_errors),
     ("codes", codes_in_whole_numbers),
+    ("cut_off", detection_limit),
 ]
 
 

@@ -302,7 +302,7 @@ def test_a_limit_is_not_put_within_a_heap_of_noisy_readings(sign):
 def test_a_limit_may_lie_among_censored_readings():
     X, y, x = sample()
     error = {"x": sm.Censored(0.25, below=-0.4)}
-    model = sm.LikelihoodRegressor(error_variance=error, waive=["cut_off"])
+    model = sm.LikelihoodRegressor(error_variance=error)
     model.fit(X.assign(x=X.x.clip(-0.4)), y)
     rows = band_rows(sm.effect_table(model, quantiles={"x": 5}), "x")
     assert rows.band_lower.iloc[0] == pytest.approx(np.quantile(x, 0.2), abs=0.1)
