@@ -17,7 +17,9 @@ import skmeasure as sm
 
 from .designs import draw
 
-SPLINE = sm.Spline([-1.1, 0.0, 1.2])
+KNOTS = np.array([-1.1, 0.0, 1.2])
+#: The SD of log x, where its error is multiplicative. Otherwise x has mean 0 and variance 1.
+LOG_SD = 0.5
 N_CLUSTERS = 80
 #: The correlation within a cluster, of the covariates and of the outcome's latent residual.
 WITHIN_CLUSTERS = 0.1
@@ -65,6 +67,14 @@ class Draft:
     def in_substudy(self, values):
         return np.where(self.substudy, values, np.nan)
 
+    def spread(self, name):
+        """The SD of a true value, on the scale on which its error is added."""
+        return LOG_SD if name == "x" and self.is_multiplicative else 1.0
+
+    @property
+    def is_multiplicative(self):
+        return "multiplicative" in self.options["recording of x"]
+
     @property
     def is_high(self):
         """Mark the events, or the larger outcomes."""
@@ -111,6 +121,7 @@ OUTCOMES = {
     "overdispersed": Option(4, partial(counts, 0.3)),
 }
 BINARY = ("logit", "probit", "cloglog")
+COUNTS = ("Poisson", "overdispersed")
 #: The size of the effects, relative to those of a logit. They are then about equally strong.
 EFFECT_SCALES = {"probit": 0.6, "cloglog": 0.6, "Poisson": 0.4, "overdispersed": 0.4}
 
@@ -125,8 +136,9 @@ def square(draft):
 
 
 def spline(draft):
-    draft.params["curves"] = {"x": SPLINE}
-    draft.terms["x'"] = SPLINE(draft.true["x"])[:, 1], -draft.rng.uniform(0.2, 0.8)
+    curve = sm.Spline(np.exp(LOG_SD * KNOTS) if draft.is_multiplicative else KNOTS)
+    draft.params["curves"] = {"x": curve}
+    draft.terms["x'"] = curve(draft.true["x"])[:, 1], -draft.rng.uniform(0.2, 0.8)
 
 
 def product(other, draft):
@@ -161,7 +173,7 @@ def known_variance(draft, name, sd):
 
 def reliability(draft, name, sd):
     draft.columns[name] = reading(draft, name, sd)
-    draft.state(name, sm.Reliability(1 / (1 + sd**2)))
+    draft.state(name, sm.Reliability(1 / (1 + (sd / draft.spread(name)) ** 2)))
 
 
 def error_bars(draft, name, sd):
@@ -220,7 +232,7 @@ def references(count, draft, name, sd):
     draft.columns[name] = biased_reading(draft, name, sd)
     names = [f"{name} marker {k}" for k in range(count)]
     for marker in names:
-        draft.columns[marker] = draft.in_substudy(reading(draft, name, 0.5))
+        draft.columns[marker] = draft.in_substudy(reading(draft, name, 0.5 * draft.spread(name)))
     draft.state(name, sm.Reference(names))
 
 
@@ -232,7 +244,7 @@ ERRORS = {
     "Berkson": Option(5, berkson, berkson_truth),
     "replicates": Option(8, partial(replicates, lambda draft, first: True)),
     "some replicates": Option(9, partial(replicates, lambda draft, first: draft.substudy)),
-    "high readings retested": Option(4, partial(replicates, lambda draft, first: first > 0.3)),
+    "high readings retested": Option(4, partial(replicates, lambda draft, first: first > 0.2)),
     "validation": Option(11, partial(validation, biased_reading)),
     "validation, recall bias": Option(4, partial(validation, recalled_reading)),
     "validation, growing error": Option(4, partial(validation, growing_reading)),
@@ -243,6 +255,41 @@ ERRORS = {
 SECOND_ERRORS = {
     "none": Option(70),
     **{name: ERRORS[name] for name in ("variance", "some replicates", "validation")},
+}
+
+
+# How x's readings are recorded, once its error has been drawn and stated.
+
+
+def multiplicative(draft):
+    """Exponentiate what was measured on the scale of the logarithm."""
+    for name in draft.columns:
+        if name.split()[0] == "x" and name != "x variance":
+            draft.columns[name] = np.exp(draft.columns[name])
+    draft.state("x", sm.Multiplicative(draft.params["error_variance"]["x"]))
+
+
+def censored(side, draft):
+    """Put the limit in place of the 10% to 30% of the readings that are beyond it."""
+    share = draft.rng.uniform(0.1, 0.3)
+    limit = float(np.quantile(draft.columns["x"], share if side == "below" else 1 - share))
+    clip = np.maximum if side == "below" else np.minimum
+    for name in {"x", "x again"} & draft.columns.keys():
+        draft.columns[name] = clip(draft.columns[name], limit)
+    draft.state("x", sm.Censored(draft.params["error_variance"]["x"], **{side: limit}))
+
+
+def multiplicative_and_censored(draft):
+    multiplicative(draft)
+    censored("below", draft)
+
+
+RECORDINGS = {
+    "plain": Option(78),
+    "censored below": Option(7, partial(censored, "below")),
+    "censored above": Option(4, partial(censored, "above")),
+    "multiplicative": Option(8, multiplicative),
+    "multiplicative, censored": Option(3, multiplicative_and_censored),
 }
 
 
@@ -322,6 +369,7 @@ PARTS = {
     },
     "terms": TERMS,
     "error of x": ERRORS,
+    "recording of x": RECORDINGS,
     "error of v": SECOND_ERRORS,
     "sub-study": SUBSTUDIES,
     "category": CATEGORIES,
@@ -339,6 +387,11 @@ def is_lawful(options):
         return False
     if error == "Berkson" and has_gaps:  # A setting is never unknown.
         return False
+    recording = options["recording of x"]
+    if recording != "plain" and error in ("Berkson", "external validation", "one reference"):
+        return False
+    if "multiplicative" in recording and not _has_finite_moments(options):
+        return False
     if error == "one reference":  # It shows only the true value's mean given the reading.
         others = (options[part] for part in ("category", "outcome error"))
         return options["terms"] == "linear" and set(others) == {"none"}
@@ -349,6 +402,12 @@ def is_lawful(options):
     # The outcome's error then has no model, so every true value must be known in the same rows.
     errors = (error, options["error of v"], options["category"], options["outcome error"])
     return not has_gaps and all(e == "none" or e.startswith("validat") for e in errors)
+
+
+def _has_finite_moments(options):
+    """Tell whether exp(x) has the variance that a sandwich needs, and a count its mean."""
+    has_falling_rate = options["outcome"] not in COUNTS or options["terms"] == "square"
+    return options["shape of x"] != "skewed" and has_falling_rate
 
 
 def may_need_approximation(options):
@@ -363,6 +422,7 @@ def may_need_approximation(options):
     is_beyond_corrected_score = (
         options["terms"] == "spline"
         or options["missing readings"] != "none"
+        or options["recording of x"] != "plain"
         or options["error of x"] in needs_more
     )
     return options["outcome"] in ("skewed", "overdispersed") and is_beyond_corrected_score
@@ -394,7 +454,7 @@ def random_study(seed, fixed=None):
     errors = {name: chosen[f"error of {name}"] for name in "xv"}
     errors = {name: error for name, error in errors.items() if error.apply}
     # The reliabilities run from 0.6 to 0.9.
-    sds = {name: np.sqrt(1 / rng.uniform(0.6, 0.9) - 1) for name in errors}
+    sds = {name: draft.spread(name) * np.sqrt(1 / rng.uniform(0.6, 0.9) - 1) for name in errors}
     _draw_predictors(draft, errors, sds)
     if chosen["terms"].apply:
         chosen["terms"].apply(draft)
@@ -406,9 +466,11 @@ def random_study(seed, fixed=None):
     if options["outcome error"] == "validated":
         draft.columns["chart"] = draft.in_substudy(draft.true["y"])
         draft.params["outcome_error"] = sm.Validation("chart")
+    if draft.is_multiplicative:
+        draft.true["x"] = np.log(draft.true["x"])
     for name, error in errors.items():
         error.apply(draft, name, sds[name])
-    for part in ("category", "missing readings"):
+    for part in ("recording of x", "category", "missing readings"):
         if chosen[part].apply:
             chosen[part].apply(draft)
 
@@ -441,6 +503,8 @@ def _draw_predictors(draft, errors, sds):
         true[name] = standard[name]
         if error.truth:
             true[name] = error.truth(draft, name, sds[name], standard[name])
+    if draft.is_multiplicative:
+        true["x"] = np.exp(LOG_SD * true["x"])
     if draft.options["category"] != "none":
         true["smoker"] = draft.chance(special.expit(0.4 * true["z"] - 0.6)).astype(int)
     for name, values in true.items():

@@ -88,20 +88,21 @@ def _separation_note(fit: Fit[Any]) -> str:
 def no_solution_advice(study: Study, others: list[str]) -> str:
     """Say what to try when a method's equation has no root. ``others`` name estimators to try."""
     spec = study.builder.spec
-    remedies = either([*(f"try {name}" for name in others), _penalty_advice(study)])
+    remedies = [*(f"try {name}" for name in others), _penalty_advice(study)]
     if spec.validated_predictors and not spec.noisy:
         names = listing(predictor.name for predictor in spec.validated_predictors.values())
+        remedies = ["merge rare levels", "drop interactions", *remedies]
         return (
             f"The misclassification of {names} leaves some group of rows no true events, or no "
             "true members of a level. Check the order of the levels, and the misclassification "
-            f"probabilities. Otherwise merge rare levels, drop interactions, {remedies}."
+            f"probabilities. Otherwise {either(remedies)}."
         )
     curves = study.problem.model.basis.curves
     first = "by fewer knots or wider bands" if curves else "interactions with rare categories"
+    remedies = [f"drop terms (first, {first})", *remedies]
     lines = [
         f"The noisy columns are {listing(predictor.name for predictor in spec.noisy)}. Check that "
-        f"the error is a variance in the column's own units. Otherwise drop terms (first, "
-        f"{first}), {remedies}."
+        f"the error is a variance in the column's own units. Otherwise {either(remedies)}."
     ]
     sets = study.problem.risk_sets
     if sets and len(sets.cases) < _FEW_EVENTS_PER_TERM * study.problem.n_terms:
