@@ -32,9 +32,9 @@ def attempt(prefix, study):
     return model if model.converged_ else model.notes_[0]
 
 
-def judge(seed):
+def judge(seed, fixed=None):
     """Fit one study, and return its options, the verdict and the evidence for that."""
-    study = random_study(seed)
+    study = random_study(seed, fixed)
     start = time.process_time()
     model = attempt("MeasurementError", study)
     row = {"seed": seed, **study.options, "seconds": time.process_time() - start}

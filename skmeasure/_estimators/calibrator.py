@@ -25,12 +25,13 @@ from .._model.outcome import Outcome
 from .._model.proposal import censoring_nodes
 from .._numerics.batched import Array
 from .._progress import shown
+from .._refusal import Refusal
 from .._study.cautions import substudy_cautions
 from .._study.design_builder import DesignBuilder
 from . import messages
 from .decision_report import DecisionReport
 from .parameters import require, with_parameters
-from .study_reader import StudyReader
+from .study_reader import FitInput, StudyReader
 
 
 @documented
@@ -162,6 +163,10 @@ class Calibrator(TransformerMixin, StudyReader):
 
     def _method(self) -> RegressionCalibration:
         return RegressionCalibration()
+
+    def _explain(self, refusal: Refusal, given: FitInput) -> str:
+        # Which estimator takes the study depends on an outcome that a transformer may not have.
+        return f"{refusal}\nOne of skmeasure's estimators, which model the outcome, may take it."
 
     def _special_columns(self) -> SpecialColumns:
         return SpecialColumns(self.auxiliary, has_classes=False)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._decision import Decision
-from .._input.model_spec import ModelSpec
+from .._input.model_spec import OUTCOME, ModelSpec
 from .._input.readings import Readings
 from .._methods import METHODS, TwoPhase
 from .._methods.method import Feature, Method
@@ -47,10 +47,13 @@ class ChoosingEstimator(MeasurementErrorEstimator):
         return type(self)._method is ChoosingEstimator._method
 
     def _order(self, spec: ModelSpec) -> list[MethodType]:
-        # A model for a validated outcome's errors must let them depend on every column, and the
-        # two-phase fit is then the more precise.
-        is_validated = spec.outcome is not None and spec.outcome.error.is_internal
-        return sorted(self._preferred, key=lambda m: not (is_validated and m is TwoPhase))
+        """List the methods to try, the best first."""
+        error = spec.misclassified.get(OUTCOME)
+        # Unless it is stated to be nondifferential, the misclassification of a validated outcome is
+        # modelled on every column. The two-phase fit is then the more precise.
+        if error and error.is_internal and error.differential:
+            return [TwoPhase, *(method for method in self._preferred if method is not TwoPhase)]
+        return list(self._preferred)
 
     def _fit_input(self, given: FitInput) -> Warnings:
         if not self._chooses:

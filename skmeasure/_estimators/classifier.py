@@ -33,8 +33,9 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
     through readings W = X + U with an error U.
 
     The method is the first of these that takes the study: Landweber-Fridman, the two-phase fit, and
-    the likelihood. If the outcome is validated, the two-phase fit comes first. All are consistent,
-    the last if its model for X fits. Every classifier that names a method is a subclass.
+    the likelihood. All are consistent, the last if its model for X fits. The two-phase fit comes
+    first if the outcome is validated, and its errors may be differential. Every classifier that
+    names a method is a subclass.
 
     Attributes
     ----------

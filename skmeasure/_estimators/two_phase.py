@@ -79,7 +79,8 @@ class _TwoPhase(MeasurementErrorEstimator):
         super()._refuse_statements(spec)
         if spec.factor != 1:
             raise Refusal(
-                "A two-phase fit assumes no error model, so there is none to scale or to vary."
+                "A two-phase fit assumes no error model, so there is none to scale or to vary. "
+                "That needs the estimator of a method that has one."
             )
 
     def _admit(self, given: FitInput) -> tuple[Study, CheckContext]:

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import skmeasure as sm
 from skmeasure._estimators import base, study_reader
 
-from ..support import EVERY, REGRESSORS, answers, assert_same_fit, z_scores
+from ..support import EVERY, REGRESSORS, answers, assert_same_fit, method_of, z_scores
 
 NAMES = {cls.__name__: cls for cls in (*EVERY, *REGRESSORS)}
 N = 1500
@@ -49,10 +49,11 @@ def study(kind, feature):
     if "validated reading" in feature:
         X["true"] = np.where(is_validated, x, np.nan)
         params["error_variance"] = {"x": sm.Validation("true")}
-    if feature == "validated outcome":
+    if "validated outcome" in feature:
         X = X.assign(x=x, true=np.where(is_validated, y, np.nan))
         y = y ^ (rng.random(N) < 0.1) if kind == "Classifier" else rng.normal(y + 0.3 * z)
-        params = {"outcome_error": sm.Validation("true")}
+        differential = False if "nondifferential" in feature else "auto"
+        params = {"outcome_error": sm.Validation("true", differential=differential)}
     if feature == "one reference":
         X["marker"] = rng.normal(x, 0.5)
         params["error_variance"] = {"x": sm.Reference(["marker"])}
@@ -74,6 +75,12 @@ def chooser(kind, feature):
         ("Classifier", "validated reading, chosen by the reading", "two_phase", "TwoPhase"),
         ("Classifier", "validated reading, a curved reading", "two_phase", "TwoPhase"),
         ("Classifier", "validated outcome", "two_phase", "TwoPhase"),
+        (
+            "Classifier",
+            "validated outcome, nondifferential",
+            "landweber_fridman",
+            "LandweberFridman",
+        ),
         ("Regressor", "plain", "corrected_score", "CorrectedScore"),
         ("Regressor", "spline", "landweber_fridman", "LandweberFridman"),
         ("Regressor", "gaps", "likelihood", "Likelihood"),
@@ -93,7 +100,7 @@ def test_the_first_method_that_takes_the_study_is_used(kind, feature, method, na
     truth = [{"x": 0.5, "z": 0.3}.get(term, 0) for term in model.term_names_]
     assert z_scores(model, ["overdispersed" in feature, *truth]).max() < 3
     assert f"Method chosen: {method!r}" in str(model.summary())
-    assert answers(model)["Which method is used?"] in str(reference.summary())
+    assert answers(model)["Which method is used?"] == method_of(type(reference)).title
 
 
 def test_the_decisions_say_why_each_better_method_was_passed_over():
