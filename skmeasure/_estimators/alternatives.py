@@ -8,7 +8,7 @@ from .._methods.method import Consistency, Method
 from .._refusal import Refusal
 from .._study.study import Study
 from .._text import either
-from ..exceptions import NoSolutionError
+from ..exceptions import FailedCheckError, NoSolutionError
 from . import messages
 from .study_reader import FitInput
 from .support import Unsupported, estimator_kinds, estimator_name
@@ -85,6 +85,17 @@ def with_alternatives(
                 f"{objection}"
             )
     return str(refusal)
+
+
+def asks_for_another_method(failure: FailedCheckError, kind: str) -> bool:
+    """Tell whether a check's remedy is any other method, which its line leaves to be chosen."""
+    return f"MeasurementError{kind}(" in failure.mend
+
+
+def without_line(failure: FailedCheckError) -> FailedCheckError:
+    """Restate a failed check whose line asks for another method, where no other takes the study."""
+    text = str(failure).replace(f":\n    {failure.mend}", ", if you can change the study for it.")
+    return FailedCheckError(text, failure.check)
 
 
 def recommendation(objections: dict[MethodType, ValueError | None], kind: str) -> str:

@@ -26,9 +26,16 @@ from .._solve.solution import Control
 from .._study.cautions import substudy_cautions
 from .._study.feasibility import refuse_infeasible
 from .._study.study import Study
-from ..exceptions import NoSolutionError
+from ..exceptions import FailedCheckError, NoSolutionError
 from . import messages
-from .alternatives import NoRoot, fallbacks, with_alternatives
+from .alternatives import (
+    NoRoot,
+    asks_for_another_method,
+    fallbacks,
+    rehearsals,
+    with_alternatives,
+    without_line,
+)
 from .attributes import FittedAttributes
 from .description import describe
 from .error_reports import error_lines
@@ -142,6 +149,12 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
                 yield
         except NoRoot as error:
             raise error.advised(fallbacks(self, given)) from None
+        except FailedCheckError as failure:
+            if asks_for_another_method(failure, self._kind):
+                objections = rehearsals(self, given, self._preferred)
+                if objections and None not in objections.values():
+                    raise without_line(failure) from None
+            raise
 
     def _explain(self, refusal: Refusal, given: FitInput) -> str:
         return with_alternatives(refusal, self, given)

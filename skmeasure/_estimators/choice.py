@@ -1,7 +1,7 @@
 """Choose the first consistent method that takes a study, by fitting each one's estimator in turn.
 
 A method passes the study on if it refuses for a reason of its own, or has no root. So does one that
-fails a check whose remedy is a later method. Any other error is the input's fault, and is raised.
+fails a check whose remedy is another method. Any other error is the input's, and is raised.
 """
 
 from collections import defaultdict
@@ -18,7 +18,14 @@ from .._model.block import Block
 from .._numerics.batched import Array
 from .._refusal import Refusal
 from ..exceptions import FailedCheckError, NoSolutionError
-from .alternatives import MethodType, NoRoot, recommendation, rehearsals
+from .alternatives import (
+    MethodType,
+    NoRoot,
+    asks_for_another_method,
+    recommendation,
+    rehearsals,
+    without_line,
+)
 from .base import MeasurementErrorEstimator, Warnings
 from .decision_report import DecisionReport
 from .study_reader import FitInput
@@ -70,12 +77,11 @@ class ChoosingEstimator(MeasurementErrorEstimator):
             except (Refusal, NoSolutionError) as objection:
                 objections[method] = objection
             except FailedCheckError as failure:
+                if asks_for_another_method(failure, self._kind):
+                    objections[method] = without_line(failure)
+                    continue
                 objections[method] = failure
-                # A line that names this very estimator asks only for another method.
-                if type(self).__name__ not in failure.mend:
-                    remaining = [
-                        m for m in remaining if estimator_name(m, self._kind) in failure.mend
-                    ]
+                remaining = [m for m in remaining if estimator_name(m, self._kind) in failure.mend]
             else:
                 self._adopt(candidate, objections)
                 return warnings
