@@ -59,7 +59,13 @@ def refuse_large_integral(problem: Problem, with_latent_classes: bool = False) -
         block = problem.groups[0]
         n_states = math.prod(block.states.indicators.shape[:2]) if block.states else 1
         nodes *= n_states * count_error_components(problem.model, block)
-        nodes *= len(censoring_nodes(len(problem.model.measurement.censored)).weights)
+        n_censored = len(problem.model.measurement.censored)
+        if n_censored > MAX_PRODUCT_DIMENSION:
+            raise Refusal(
+                f"{n_censored} noisy columns are censored; the likelihood's limit is "
+                f"{MAX_PRODUCT_DIMENSION}."
+            )
+        nodes *= len(censoring_nodes(n_censored).weights)
     # Both the cost of a pass and the number of passes grow with the nonlinear terms.
     n_nonlinear = len(basis) - 1 - basis.n_noisy
     size = counted_rows(problem) * nodes * (n_nonlinear + 1) * (n_nonlinear + 4)

@@ -14,7 +14,7 @@ from .block import joined
 from .prediction import PosteriorAverage, PredictionRule
 from .problem import Problem
 
-#: The shifts are fitted to about this many censored rows.
+#: The shifts are fitted to about this many censored rows, over the number of censored variables.
 _MAX_ROWS = 3000
 #: The SD of a normal prior on each shift, in SDs of the readings. It decides where y says little.
 _PRIOR_SD = 0.5
@@ -30,7 +30,7 @@ def with_fitted_tails(rule: PredictionRule, problem: Problem, coef: Array) -> Pr
     if not (is_censored and isinstance(rule, PosteriorAverage)) or problem.risk_sets:
         return rule
     rows = joined([group[np.flatnonzero(group.censored.any(axis=0))] for group in problem.groups])
-    rows = rows[:: 1 + len(rows) // _MAX_ROWS]
+    rows = rows[:: 1 + len(rows) * len(problem.model.measurement.censored) // _MAX_ROWS]
     beyond = np.array([rows.censored < 0, rows.censored > 0])  # (2, noisy variables, rows)
     is_used = beyond.any(axis=2)
     if not is_used.any():

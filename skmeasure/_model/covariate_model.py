@@ -90,9 +90,8 @@ class CovariateModel:
             log_peak = np.log(proportion) - 0.5 * batched.log_determinant(total)
             readings = block.readings
             if node is not None:
-                means = readings - deviation
-                readings, log_ratio = _placed(block, means, total, node)
-                deviation = readings - means
+                readings, log_ratio = _placed(block, deviation, precision, node)
+                deviation = deviation + readings - block.readings
                 log_peak = log_peak + log_ratio
             scaled = batched.apply(precision, deviation)
             yield Posterior(
@@ -124,32 +123,36 @@ class CovariateModel:
         return np.sum([p * basis.expected(x.mean, x.covariance) for p, x in pairs], axis=0)
 
 
-def _placed(block: Block, means: Array, covariance: Array, node: Array) -> tuple[Array, Array]:
+def _placed(block: Block, deviation: Array, precision: Array, node: Array) -> tuple[Array, Array]:
     """Place the censored readings at one node of an integral over the values beyond their limits.
 
-    The readings are normal, with these means (k, n) and this covariance (n or 1, k, k). One at a
-    time, a censored one is put at a quantile of its distribution given those that are known or
-    placed. ``node`` has that quantile's normal score, for each variable that is censored in some
-    row. Return the readings, and minus the log density of that placing.
+    The readings are normal with this precision (n or 1, k, k), and ``deviation`` is theirs from
+    their mean. One at a time, a censored one is put at a quantile of its distribution given those
+    that are known or placed. ``node`` has that quantile's normal score, for each variable that is
+    censored in some row. Return the readings, and minus the log density of that placing.
     """
     assert block.limits is not None
     readings = block.readings.copy()
+    variables = np.flatnonzero(block.censored.any(axis=1))
+    # First condition on the variables that are never censored here.
+    covariance = batched.inverse(precision[:, variables[:, None], variables])
+    scaled = batched.apply(precision[:, variables], deviation)
+    means = readings[variables] - batched.apply(covariance, scaled)
+    is_pending = block.censored[variables] != 0
     log_ratio = np.zeros(len(block))
-    is_pending = block.censored != 0
-    covariance = np.broadcast_to(covariance, (len(block), *covariance.shape[1:]))
-    for j, score in zip(np.flatnonzero(is_pending.any(axis=1)), node, strict=True):
-        rows = np.flatnonzero(is_pending[j])
-        is_pending[j] = False
-        unknown = MISSING_READING_VARIANCE * is_pending.T[rows, None] * np.eye(len(means))
-        precision = batched.inverse(covariance[rows] + unknown)[:, j].T  # (k, rows)
-        deviations = readings[:, rows] - means[:, rows]
-        mean = readings[j, rows] - (precision * deviations).sum(axis=0) / precision[j]
-        sd = precision[j] ** -0.5
+    for place, (j, score) in enumerate(zip(variables, node, strict=True)):
+        rows = np.flatnonzero(is_pending[place])
+        is_pending[place] = False
+        unknown = MISSING_READING_VARIANCE * is_pending.T[rows, None] * np.eye(len(variables))
+        loadings = batched.inverse(batched.select(covariance, rows) + unknown)[:, place].T
+        deviations = readings[variables[:, None], rows] - means[:, rows]
+        mean = readings[j, rows] - (loadings * deviations).sum(axis=0) / loadings[place]
+        sd = loadings[place] ** -0.5
         side = block.censored[j, rows]
         limit = block.limits[1 * (side > 0), j, rows]
         readings[j, rows] = beyond(limit, side, mean, sd, special.log_ndtr(score))
-        log_ratio[rows] += special.log_ndtr(side * (mean - limit) / sd)
-        log_ratio[rows] += ((readings[j, rows] - mean) / sd) ** 2 / 2 + np.log(
+        log_density = -(((readings[j, rows] - mean) / sd) ** 2) / 2 - np.log(
             sd * np.sqrt(2 * np.pi)
         )
+        log_ratio[rows] += special.log_ndtr(side * (mean - limit) / sd) - log_density
     return readings, log_ratio

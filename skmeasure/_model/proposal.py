@@ -15,10 +15,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from scipy import linalg
 
 from .._numerics import batched
 from .._numerics.batched import Array
-from .._numerics.quadrature import FixedRule, Nodes
+from .._numerics.quadrature import MAX_PRODUCT_DIMENSION, FixedRule, Nodes
 from .._refusal import Refusal
 from .block import Block
 from .covariate_model import CovariateModel, Posterior
@@ -95,7 +96,11 @@ def count_error_components(model: Model, block: Block) -> int:
 
 def censoring_nodes(n_censored: int) -> Nodes:
     """Return the rule for the integral over this many censored readings."""
-    return FixedRule(max(3, _CENSORED_ORDER + 2 - 2 * n_censored)).fixed(n_censored)
+    if n_censored <= MAX_PRODUCT_DIMENSION:
+        return FixedRule(max(3, _CENSORED_ORDER + 2 - 2 * n_censored)).fixed(n_censored)
+    # A two-level design with its mirror image is exact for cubics, which is enough for predictions.
+    half = linalg.hadamard(2 ** (n_censored - 1).bit_length(), float)[:n_censored]
+    return Nodes(np.hstack([half, -half]), np.full(2 * half.shape[1], 0.5 / half.shape[1]))
 
 
 def proposals(model: Model, block: Block) -> Iterator[Proposal]:

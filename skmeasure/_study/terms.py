@@ -30,6 +30,8 @@ MAX_TERMS = 2000
 MAX_NONLINEAR_PARTS = 200
 #: The most noisy variables with a curve. Each adds a dimension to the methods' integrals.
 MAX_CURVES = 6
+#: The most censored variables. A prediction integrates over those that its row has beyond a limit.
+MAX_CENSORED = 16
 #: To find a curve's centre and scale, it is clipped at this many times its central 90% range.
 _CLIPPING_RANGES = 30
 #: About this many rows give that range.
@@ -214,6 +216,10 @@ class Terms:
             raise ValueError(
                 f"The noisy columns have {len(self._nonlinear_parts):,} squares, products and "
                 f"terms of curves; the limit is {MAX_NONLINEAR_PARTS}. Keep fewer."
+            )
+        if (count := len(set(self.censored) & set(self.corrected))) > MAX_CENSORED:
+            raise ValueError(
+                f"{count} noisy columns are censored; the limit is {MAX_CENSORED}. Select fewer."
             )
         count = len({*self.curves, *self.multiplicative} & set(self.corrected))
         if count > MAX_CURVES:
