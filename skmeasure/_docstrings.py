@@ -13,8 +13,9 @@ error_variance : float, sequence, matrix or dict
     or a dict from column to number in which unlisted columns are exact. A
     :class:`Reliability`, :class:`Replicates`, :class:`PerRow`, :class:`Validation` or
     :class:`Reference` may stand for a number. So may :class:`Berkson` or a frozen SciPy
-    distribution, in the methods that take them. A category takes :class:`Misclassified` or
-    :class:`Validation`. A column is a name or a position.
+    distribution, in the methods that take them. :class:`Censored` and :class:`Multiplicative`
+    wrap any of those. A category takes :class:`Misclassified` or :class:`Validation`. A column is
+    a name or a position.
 outcome_error : Misclassified or Validation, optional
     The misclassification of y, in the methods that take it. A column of true outcomes travels in X,
     and is not needed to predict. Predictions are then for the true outcome.
