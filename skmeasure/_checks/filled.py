@@ -89,9 +89,10 @@ def _exact_mean(tally: Tally) -> Array:
     mean = np.nanmean(tally.numbers)
     j = np.abs(tally.values - mean).argmin()
     is_mean = abs(tally.values[j] - mean) < 1e-6 * tally.ordered.std()
-    # A column of a few values may be symmetric by design.
     is_repeated = tally.counts[j] >= _MIN_SPIKE_ROWS and len(tally.values) > _MAX_SPIKES
-    return tally.values[[j]] if is_mean and is_repeated else NO_VALUES
+    # The mean of rounded readings may fall on one of them by chance.
+    is_filler = is_mean and is_repeated and not _on_lattice(tally.values)
+    return tally.values[[j]] if is_filler else NO_VALUES
 
 
 def _spikes(tally: Tally, sd: float) -> Array:
