@@ -19,8 +19,8 @@ _MAX_ROWS = 3000
 #: The SD of a normal prior on each shift, in SDs of the readings. It decides where y says little.
 _PRIOR_SD = 0.5
 _DIFFERENCE_STEP = 0.01
-#: The search stops once no shift moves by this many SDs, or after this many steps.
-_TOL = 0.03
+#: The search ends with a step that moves no shift by this many SDs, or after this many steps.
+_TOL = 0.15
 _MAX_STEPS = 4
 
 
