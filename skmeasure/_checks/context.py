@@ -156,24 +156,11 @@ class CheckContext:
     def tallies(self) -> list[Tally]:
         """The frequency tables of the columns that enter the model as numbers."""
         return [
-            Tally.of(column, self.has_weight & ~self._stated_away(column))
+            Tally.of(column, self.has_weight)
             for column in self.columns
             if not isinstance(column.values, Text)
             or (column.predictor and column.predictor.levels is None)
         ]
-
-    def _stated_away(self, column: InputColumn) -> Array:
-        """Mark the rows whose values the user has explained, as censored or as true zeros."""
-        explained = np.zeros(self.table.shape[0], bool)
-        predictor = column.predictor
-        if not (predictor and column.is_noisy) or predictor.recording.is_plain:
-            return explained
-        recorded = self.study.readings.recorded[self.spec.places[predictor.name]]
-        if recorded.zeros is not None:
-            explained |= recorded.zeros
-        if recorded.limits is not None and column.index < predictor.error.n_limited_columns:
-            explained |= (recorded.values[column.index] == recorded.limits).any(axis=0)
-        return explained
 
     def first_column(self, predictor: Predictor) -> InputColumn:
         """Return the user's column that holds a predictor, or from which the steps made it."""

@@ -90,8 +90,8 @@ def _exact_mean(tally: Tally) -> Array:
     j = np.abs(tally.values - mean).argmin()
     is_mean = abs(tally.values[j] - mean) < 1e-6 * tally.ordered.std()
     is_repeated = tally.counts[j] >= _MIN_SPIKE_ROWS and len(tally.values) > _MAX_SPIKES
-    # The mean of rounded readings may fall on one of them by chance.
-    is_filler = is_mean and is_repeated and not _on_lattice(tally.values)
+    # Rounded readings may have their mean on the lattice by chance, so they are judged by that.
+    is_filler = is_mean and is_repeated and not _on_lattice(np.delete(tally.values, j))
     return tally.values[[j]] if is_filler else NO_VALUES
 
 
@@ -152,11 +152,13 @@ def _value_between_steps(tally: Tally) -> Array:
     is_rounded = 10 < len(values) < tally.counts.sum() / 3
     if not is_rounded:
         return NO_VALUES
-    j = np.argmin(values[2:] - values[:-2]) + 1
-    others = np.delete(values, j)
-    is_off_lattice = np.diff(values[j - 1 : j + 2]).min() < 0.99 * np.diff(others).min()
-    if tally.counts[j] >= _MIN_SPIKE_ROWS and is_off_lattice and _on_lattice(others):
-        return values[[j]]
+    # It is at one end of the least gap.
+    least = int(np.diff(values).argmin())
+    for j in (least, least + 1):
+        others = np.delete(values, j)
+        is_off_lattice = values[least + 1] - values[least] < 0.99 * np.diff(others).min()
+        if tally.counts[j] >= _MIN_SPIKE_ROWS and is_off_lattice and _on_lattice(others):
+            return values[[j]]
     return NO_VALUES
 
 

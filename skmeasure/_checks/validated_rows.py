@@ -94,9 +94,7 @@ class _ValidationSample(NamedTuple):
 def _validation_samples(context: CheckContext) -> Iterator[_ValidationSample]:
     for _, true, values in context.validated_pairs():
         assert true.predictor
-        # A multiplicative error is judged by its logarithm, in which a true zero is no value.
-        scaled = true.predictor.recording.to_error_scale(values)
-        with_weight = np.where(context.has_weight, scaled, np.nan)
+        with_weight = np.where(context.has_weight, values, np.nan)
         label = f"Column {true.name!r}"
         yield _ValidationSample(
             true.predictor, label, true.numeric_code, true.assignment, with_weight
@@ -165,9 +163,6 @@ def find_curved_reading(context: CheckContext) -> Finding | None:
             "The two-phase fit needs a binary, continuous or count outcome, a reading in every "
             "row, and rows with every true value. So straighten the reading instead"
         )
-        if not predictor.recording.is_plain:
-            # The limits and the logarithm are those of the reading as it stands.
-            return Finding(evidence, advice)
         line = _straightening_code(context, predictor, errors, curvature)
         return ColumnFinding(evidence, advice, line)
     return None

@@ -56,9 +56,7 @@ def test_replicates_with_multiplicative_error(zeros):
     is_exposed = np.arange(len(x)) >= zeros * len(x)
     y = np.random.default_rng(1).logistic(size=len(x)) < is_exposed * np.exp(x) - 1
     X = np.exp(X).mul(is_exposed, axis=0)
-    model = mended(
-        "growing", LF(error_variance=REPLICATED, waive="cut_off"), X, y, "multiplicative"
-    )
+    model = mended("growing", LF(error_variance=REPLICATED), X, y, "multiplicative")
     assert z_scores(model, [-1, 1]).max() < 3.5
 
 
@@ -67,7 +65,7 @@ def test_the_log_scale_is_not_offered_where_it_would_be_refused_too():
     rng = np.random.default_rng(1)
     X[:] = np.exp(x[:, None] / 2 + 0.3 * np.exp(x[:, None] / 2) * rng.normal(size=X.shape))
     y = np.column_stack([rng.exponential(np.exp(-x)), np.ones(len(x))])
-    model = sm.CoxRegressor(error_variance=REPLICATED, quadratic=True, waive=["wild", "cut_off"])
+    model = sm.CoxRegressor(error_variance=REPLICATED, quadratic=True, waive="wild")
     error = refused("growing", model, X, y)
     assert not error.mend
     assert "log" not in str(error)

@@ -231,7 +231,7 @@ def growing():
 
     def model(key):
         error = {key("w"): replicates(key), key("z"): 0.1}
-        return CS(error_variance=error, quadratic=[key("w")], waive=["cut_off"])
+        return CS(error_variance=error, quadratic=[key("w")])
 
     return Case(X, c.rng.normal(np.exp(c.x)), model, ("error_variance",))
 

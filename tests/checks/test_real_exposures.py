@@ -26,7 +26,7 @@ def drinkers(n=4000):
 
 def test_the_zeros_of_those_who_abstain_are_no_code_and_no_copy():
     X, y, drinks = drinkers()
-    model = CS(error_variance={"x": sm.Replicates(["a", "b"])}, waive="cut_off")
+    model = CS(error_variance={"x": sm.Replicates(["a", "b"])})
     assert model.fit(X, y).converged_
     # Nor is a flag for them computed from the reading's error.
     model.fit(X.assign(drinks=drinks), y)
@@ -38,7 +38,7 @@ def test_the_zeros_of_those_who_abstain_are_no_code_and_no_copy():
 def test_twenty_cigarettes_a_day(shared_csv, smokers_only, scale):
     data = shared_csv("ordinary/riskCommunicator_framingham.csv")
     data = data[(data.PERIOD == 2) & (smokers_only <= data.CIGPDAY)].dropna(subset="HEARTRTE")
-    model = CS(error_variance={"smoked": sm.Reliability(0.6)}, waive="cut_off")
+    model = CS(error_variance={"smoked": sm.Reliability(0.6)})
     assert model.fit(data[["AGE"]].assign(smoked=scale(data.CIGPDAY)), data.HEARTRTE).converged_
 
 
