@@ -365,6 +365,9 @@ TRUNCATION_P = 1e-6
 FLOOR_SDS = 0.5
 #: No end is treated as a limit in a column with fewer distinct values than this.
 MIN_VALUES_TO_CENSOR = 10
+#: `crowded` refuses a curve whose coefficient is this many of calibration's standard errors from
+#: calibration's.
+CROWDED_DISTANCE = 4.0
 #: `rescaled` finds replicates whose variances differ by this z-score.
 UNEQUAL_REPLICATES_Z = 3.5
 #: Their SDs, and the ranges of their middle 80%, must also differ by this factor.

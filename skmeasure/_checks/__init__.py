@@ -12,6 +12,7 @@ from . import levels, replicates, rows, text, validated_rows, wrappers
 from .bands import find_slope_within_bands
 from .codes import find_missing_value_codes, find_outliers
 from .context import CheckContext, ColumnFinding, Finding
+from .crowded import find_crowded_curve
 from .cut_off import find_cut_offs
 from .derived import find_derived_column
 from .exposure import find_unlogged_exposure
@@ -185,12 +186,18 @@ CHECKS = {
         "A consistent method's fit that is far from the two-phase fit to the same validated rows.",
         "Approximate methods, penalised fits, and studies that the two-phase fit cannot take.",
     ),
+    "crowded": Check(
+        find_crowded_curve,
+        "A curve of a positive reading whose low values lie closer together than their error "
+        "allows, if it is far from calibration's curve.",
+        "Straight lines and squares, the approximate methods, and penalised fits.",
+    ),
 }
 NAMES = tuple(CHECKS)
 #: These need the raw readings, so a pipeline runs them before a step such as PCA mixes those.
 READING_CHECKS = ("derived", "filled", "cut_off", "persons")
 #: These run after the fit, which they examine.
-FIT_CHECKS = ("linked", "two_phase")
+FIT_CHECKS = ("linked", "two_phase", "crowded")
 #: Earlier releases had these checks. Their names are still accepted, and waive nothing.
 _RETIRED = ("unvalidated",)
 

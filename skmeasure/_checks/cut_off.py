@@ -21,14 +21,16 @@ from .._numerics.censored_regression import sides
 from .._thresholds import FLOOR_SDS, MATERIAL_BIAS, MIN_VALUES_TO_CENSOR, NEGLIGIBLE_ERROR
 from . import lines
 from .context import CheckContext, Finding
-from .ends import SharpEnd
+from .ends import SharpEnd, are_crowded
 from .materiality import is_material
 
 #: The summary repeats the answers to these questions, from after their "Yes." or "No."
-FLOOR = "Do its readings end at zero?"
+FLOOR = "Do its readings crowd towards zero?"
 SHARP_END = "Is the sharp end of its readings treated as a limit?"
 #: An external sample's end is examined if this share of the main study's readings lie beyond it.
 _SHARE_BEYOND = 0.02
+#: A scaler in single precision moves a zero by less than this many SDs of the error.
+_ROUNDING = 1e-4
 _BIAS_TEST = "bias from fitting it as it stands, in SEs"
 
 
@@ -93,11 +95,21 @@ class _Column:
         recording = self.predictor.recording
         if recording.is_multiplicative or self.user_side(end) > 0:
             return False
-        context = self.context
-        zero = recording.intercept
-        if context.steps:
-            zero = context.traced_columns[self.predictor.positions[0]].zero
-        return bool(-1e-4 < end.side * (zero - end.value) / self.sd < FLOOR_SDS)
+        return bool(-_ROUNDING < end.side * (self._zero - end.value) / self.sd < FLOOR_SDS)
+
+    @property
+    def _zero(self) -> float:
+        """What any scalers have made of the user's zero."""
+        if self.context.steps:
+            return self.context.traced_columns[self.predictor.positions[0]].zero
+        return self.predictor.recording.intercept
+
+    def is_crowded(self) -> bool:
+        """Whether it is a positive quantity, whose low readings have less than the stated error."""
+        recording = self.predictor.recording
+        values = np.sign(recording.slope) * (self.values[self.weights > 0] - self._zero)
+        is_positive = recording.is_plain and values.min() > -_ROUNDING * self.sd
+        return is_positive and self._has_one_normal_error and are_crowded(values, self.sd)
 
     def is_correctable(self, end: SharpEnd) -> bool:
         context = self.context
@@ -152,10 +164,12 @@ def find_cut_offs(context: CheckContext) -> Finding | None:
     censoring = []
     for column in _columns(context):
         name = column.predictor.name
-        for end in column.ends():
-            if column.is_floor(end):
-                context.decisions.append(Decision(name, FLOOR, _floor_answer(column, end)))
-                continue
+        ends = list(column.ends())
+        lower = next((end for end in ends if column.user_side(end) < 0), None)
+        if column.is_floor(lower) if lower else column.is_crowded():
+            context.decisions.append(Decision(name, FLOOR, _floor_answer(lower)))
+            ends = [end for end in ends if end is not lower]
+        for end in ends:
             # A short scale ends sharply by its nature, and a taper would leave little of it.
             if len(np.unique(column.values[column.weights > 0])) < MIN_VALUES_TO_CENSOR:
                 continue
@@ -179,12 +193,12 @@ def find_cut_offs(context: CheckContext) -> Finding | None:
     return _truncated_sample(context)
 
 
-def _floor_answer(column: _Column, end: SharpEnd) -> str:
-    if not end.is_heap:
+def _floor_answer(end: SharpEnd | None) -> str:
+    if not (end and end.is_heap):
         return (
-            "Yes. Its readings crowd at zero, and every row is fitted with the stated error. If "
-            "the error grows with the value, state that with Multiplicative. State any detection "
-            "limit with Censored"
+            "Yes. Its lowest readings lie closer together than the stated error allows, but every "
+            "row is fitted with that error. If the error grows with the value, state that with "
+            "Multiplicative. State any detection limit with Censored"
         )
     return (
         f"Yes. {end.n_rows:,} readings are at or next to zero. They are taken as true, and every "

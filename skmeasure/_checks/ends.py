@@ -4,12 +4,16 @@ With normal error of SD σ, the density of n readings falls at their end by a fa
 about f = exp(−√(2 log n) d / σ) over a distance d. So m readings lie within d of the last one with
 a probability of about (1 − f)ᵐ⁻¹ at most. Readings that were *censored* leave a heap at their end.
 Readings that were *truncated*, as when rows are kept by them, just stop.
+
+Adding a normal error also spreads any two quantiles at least as far apart as the error's own. The
+low readings of a skewed positive quantity are often *crowded* more closely than that.
 """
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from .._error_model.completion import completed_column
 from .._error_model.substudies.observed_errors import resolution
@@ -26,6 +30,20 @@ _SAMPLE_ROWS = 5000
 _END_WIDTH = 0.25
 #: A heap is compared with this many of the next distinct values.
 _NEIGHBOURS = 3
+#: The quantiles that are tested for crowding.
+_CROWDED_LEVELS = np.array([0.1, 0.25, 0.5])
+
+
+def are_crowded(values: Array, sd: float) -> bool:
+    """Whether some low quantile is nearer to the least value than an error with this SD allows."""
+    n = len(values)
+    ranks = np.ceil(_CROWDED_LEVELS * n).astype(int)
+    distances = np.partition(values, ranks - 1)[ranks - 1] - values.min()
+    distances += resolution(values[:: 1 + n // _SAMPLE_ROWS])
+    # These bound the true probabilities below the least value, and below each quantile.
+    most = special.betaincinv(1, n, 1 - TRUNCATION_P)
+    least = special.betaincinv(ranks, n + 1 - ranks, TRUNCATION_P**0.5)
+    return bool((distances < sd * (special.ndtri(least) - special.ndtri(most))).any())
 
 
 @dataclass(frozen=True)

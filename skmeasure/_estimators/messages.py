@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._checks.cut_off import FLOOR
 from .._inference.fit import Fit
 from .._model.binomial import Binomial
 from .._numerics.status import Status
@@ -104,6 +105,11 @@ def no_solution_advice(study: Study, others: list[str]) -> str:
         f"The noisy columns are {listing(predictor.name for predictor in spec.noisy)}. Check that "
         f"the error is a variance in the column's own units. Otherwise {either(remedies)}."
     ]
+    if crowded := [decision.subject for decision in study.decisions if decision.question == FLOOR]:
+        lines.append(
+            f"The lowest readings of {listing(crowded)} lie closer together than the stated error "
+            "allows. If it grows with the value, state it as Multiplicative."
+        )
     sets = study.problem.risk_sets
     if sets and len(sets.cases) < _FEW_EVENTS_PER_TERM * study.problem.n_terms:
         lines.append(f"The number of events, {len(sets.cases)}, may be too small for a correction.")

@@ -318,6 +318,19 @@ def two_phase():
     return Case(X.assign(true=pd.Series(true[:1500])), y, classifier(validation, LF), ())
 
 
+def crowded():
+    c = Cohort(2000)
+    true = np.exp(0.7 * c.x)
+    X = c.X.assign(w=true * c.rng.lognormal(0, 0.4, 2000))
+
+    def model(key):
+        curves = {key("w"): sm.Spline([0.4, 0.9, 3])}
+        error = {key("w"): sm.Reliability(0.8)}
+        return sm.LandweberFridmanRegressor(error_variance=error, curves=curves, offset=key("o"))
+
+    return Case(X, c.rng.normal(np.sqrt(true) + X.o, 0.5), model, ("error_variance",))
+
+
 #: A check's first case goes by its name, so a check that has none stops the collection.
 BUILDERS = [(name, globals()[name]) for name in NAMES] + [
     ("formatted", formatted_pairs),
