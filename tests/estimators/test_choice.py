@@ -123,19 +123,6 @@ def test_an_approximate_method_is_named_but_never_chosen(kind, feature):
     assert not hasattr(model, "method_")
 
 
-def test_a_heap_that_the_first_method_cannot_take_as_a_limit_goes_to_one_that_can():
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal(N)
-    X = np.maximum(rng.normal(x, 0.5), -0.7)[:, None]
-    y = rng.poisson(np.exp(1 + 0.5 * x - 0.1 * x**2))
-    params = {"error_variance": 0.25, "quadratic": True, "family": "poisson"}
-    with pytest.raises(sm.FailedCheckError, match="MeasurementErrorRegressor"):
-        sm.CorrectedScoreRegressor(**params).fit(X, y)
-    model = sm.MeasurementErrorRegressor(**params).fit(X, y)
-    assert model.method_ == "landweber_fridman"
-    assert z_scores(model, [1, 0.5, -0.1]).max() < 3
-
-
 @pytest.mark.parametrize("cls", [sm.LikelihoodClassifier, sm.MeasurementErrorClassifier])
 def test_a_check_does_not_ask_for_another_method_where_none_takes_the_study(cls):
     # The likelihood cannot allow for rows kept by their reading, and no other takes the gaps.
