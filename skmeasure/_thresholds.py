@@ -361,7 +361,8 @@ FILLER_VARIANCE_RATIO = 1.3
 FILLER_VARIANCE_P = 1e-5
 #: `cut_off` finds readings whose end is sharper than normal error allows, at this p-value.
 TRUNCATION_P = 1e-6
-#: A lower end is a floor at zero if it is not negative, and is within this many SDs of the error.
+#: Readings that stop without a heap have a floor at zero if they stop within this many SDs of the
+#: error above it.
 FLOOR_SDS = 0.5
 #: No end is treated as a limit in a column with fewer distinct values than this.
 MIN_VALUES_TO_CENSOR = 10

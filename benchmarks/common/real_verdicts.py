@@ -86,38 +86,6 @@ _JUDGED = [
         "method that fails, and not the data.",
     ),
     Verdict(
-        "dvisits_ghq nickel_rates wage1/tenure_square big9salary/publications "
-        "jtrain3/past_earnings jtrain3/participation meap01/poverty crime1/income "
-        "crime1/arrests recid/priors",
-        "cut_off",
-        NEEDLESS,
-        "The zeros are true, and no row was left out for its reading.",
-    ),
-    Verdict(
-        "burn1000 statsmodels.grunfeld/value",
-        "cut_off",
-        NEEDLESS,
-        "The column is positive and skewed, and no reading was cut off.",
-    ),
-    Verdict(
-        "401ksubs/income 401ksubs/income_square 401ksubs/log_income_spline",
-        "cut_off",
-        NEEDLESS,
-        "The table leaves out incomes under 10,000 dollars, but that is only their lower tail.",
-    ),
-    Verdict(
-        "airfare/concentration",
-        "cut_off",
-        NEEDLESS,
-        "A market share cannot exceed 1, and no row was left out for its reading.",
-    ),
-    Verdict(
-        "bwght/smoking",
-        "cut_off",
-        NEEDLESS,
-        "The highest income is a top bracket, which a fit could allow for.",
-    ),
-    Verdict(
         "statsmodels.randhie/any_visit statsmodels.randhie/visits "
         "statsmodels.randhie/visits_square",
         "filled",

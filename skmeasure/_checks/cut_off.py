@@ -20,7 +20,7 @@ from .._numerics.batched import Array
 from .._numerics.censored_regression import sides
 from .._thresholds import FLOOR_SDS, MATERIAL_BIAS, MIN_VALUES_TO_CENSOR, NEGLIGIBLE_ERROR
 from . import lines
-from .context import CheckContext, Finding
+from .context import CheckContext, ColumnFinding, Finding
 from .ends import SharpEnd, are_crowded
 from .materiality import is_material
 
@@ -91,11 +91,19 @@ class _Column:
         return end.side if recording.is_multiplicative or recording.slope > 0 else -end.side
 
     def is_floor(self, end: SharpEnd) -> bool:
-        """Whether it is the lower end of a quantity that cannot be negative, and is near zero."""
+        """Whether it is the natural end of a quantity that cannot change its sign."""
         recording = self.predictor.recording
-        if recording.is_multiplicative or self.user_side(end) > 0:
-            return False
-        return bool(-_ROUNDING < end.side * (self._zero - end.value) / self.sd < FLOOR_SDS)
+        if self.user_side(end) > 0:
+            return end.is_heap and not recording.is_multiplicative and self.is_zero(end.value)
+        # These are the distances from zero of the end, and of the next value, in the model's units.
+        values = recording.from_error_scale(end.value - end.side * np.array([0, end.gap]))
+        first, second = np.sign(recording.slope) * (values - self._zero)
+        # Whole numbers may well be commonest at 1. Above true zeros, there can be no lower limit.
+        is_first_step = end.is_heap and abs(second - 2 * first) < _ROUNDING * first
+        if recording.is_multiplicative:
+            return is_first_step or self.index in self.context.study.readings.zeros
+        reach = _ROUNDING if end.is_heap else FLOOR_SDS
+        return bool(is_first_step or -_ROUNDING < first / self.sd < reach)
 
     @property
     def _zero(self) -> float:
@@ -103,6 +111,9 @@ class _Column:
         if self.context.steps:
             return self.context.traced_columns[self.predictor.positions[0]].zero
         return self.predictor.recording.intercept
+
+    def is_zero(self, value: float) -> bool:
+        return abs(value - self._zero) < _ROUNDING * self.sd
 
     def is_crowded(self) -> bool:
         """Whether it is a positive quantity, whose low readings have less than the stated error."""
@@ -165,15 +176,20 @@ def find_cut_offs(context: CheckContext) -> Finding | None:
     for column in _columns(context):
         name = column.predictor.name
         ends = list(column.ends())
-        lower = next((end for end in ends if column.user_side(end) < 0), None)
-        if column.is_floor(lower) if lower else column.is_crowded():
-            context.decisions.append(Decision(name, FLOOR, _floor_answer(lower)))
-            ends = [end for end in ends if end is not lower]
-        for end in ends:
+        floor = next(filter(column.is_floor, ends), None)
+        has_lower_end = any(column.user_side(end) < 0 for end in ends)
+        has_floor = floor is not None or (not has_lower_end and column.is_crowded())
+        if has_floor and not column.predictor.recording.is_multiplicative:
+            context.decisions.append(Decision(name, FLOOR, _floor_answer(column, floor)))
+        for end in (end for end in ends if end is not floor):
             # A short scale ends sharply by its nature, and a taper would leave little of it.
             if len(np.unique(column.values[column.weights > 0])) < MIN_VALUES_TO_CENSOR:
                 continue
-            z = context.study.bias_sensitivity(column.index).z
+            sensitivity = context.study.bias_sensitivity(column.index)
+            # An error that leaves X no variance is refused later, with a clearer message.
+            if sensitivity.unreliability >= 1 and not (end.is_heap and column.is_correctable(end)):
+                continue
+            z = sensitivity.z
             bias = z * end.bias(context.study, column.index, column.values, column.weights)
             evidence = _BIAS_TEST, bias, MATERIAL_BIAS
             if bias > MATERIAL_BIAS and column.is_correctable(end):
@@ -193,28 +209,29 @@ def find_cut_offs(context: CheckContext) -> Finding | None:
     return _truncated_sample(context)
 
 
-def _floor_answer(end: SharpEnd | None) -> str:
-    if not (end and end.is_heap):
+def _floor_answer(column: _Column, end: SharpEnd | None) -> str:
+    if not (end and end.is_heap and column.is_zero(end.value)):
         return (
             "Yes. Its lowest readings lie closer together than the stated error allows, but every "
             "row is fitted with that error. If the error grows with the value, state that with "
             "Multiplicative. State any detection limit with Censored"
         )
     return (
-        f"Yes. {end.n_rows:,} readings are at or next to zero. They are taken as true, and every "
-        "row is fitted. If they are under a detection limit, state it with Censored. If the error "
-        "grows with the value, state that with Multiplicative"
+        f"Yes. {end.n_rows:,} readings are zero. They are taken as true zeros and not as a limit, "
+        "so every row is fitted with the stated error. If they are under a detection limit, state "
+        "it with Censored. If the error grows with the value, state that with Multiplicative"
     )
 
 
 def _with_limit(predictor: Predictor, column: _Column, end: SharpEnd) -> tuple[Predictor, str]:
     """Give a predictor a limit at this end, and write that as the user would."""
+    if isinstance(predictor.error, Substudy):
+        predictor = replace(predictor, error=predictor.error.with_limit(end.side, end.limit))
+    recording = predictor.recording
     limit = column.to_user(end.limit)
     if column.user_side(end) < 0:
-        recording = replace(predictor.recording, below=limit)
-        return replace(predictor, recording=recording), f"below={limit:.6g}"
-    recording = replace(predictor.recording, above=limit)
-    return replace(predictor, recording=recording), f"above={limit:.6g}"
+        return replace(predictor, recording=replace(recording, below=limit)), f"below={limit:.6g}"
+    return replace(predictor, recording=replace(recording, above=limit)), f"above={limit:.6g}"
 
 
 def _refusal(column: _Column, end: SharpEnd, bias: float) -> Finding:
@@ -229,6 +246,16 @@ def _refusal(column: _Column, end: SharpEnd, bias: float) -> Finding:
     )
     if column.is_mixed:
         return Finding(evidence, "Let that column reach the model through scalers only")
+    if (
+        not end.is_heap
+        and context.spec.noisy_variables[column.index] in context.study.variables.missing
+    ):
+        reading = context.first_column(column.predictor)
+        code = reading.numeric_code
+        value = column.to_user(end.value)
+        advice = "If its missing readings are the ones beyond that value, give them that value"
+        line = reading.assignment(f"np.where(np.isnan({code}), {value!r}, {code})")
+        return ColumnFinding(evidence, advice, line)
     if column.is_biased and context.two_phase_fit_takes_it:
         advice = "Use the two-phase fit, which assumes nothing about the error"
         return Finding(evidence, advice, context.two_phase_code)

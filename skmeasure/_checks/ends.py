@@ -30,6 +30,8 @@ _SAMPLE_ROWS = 5000
 _END_WIDTH = 0.25
 #: A heap is compared with this many of the next distinct values.
 _NEIGHBOURS = 3
+#: A heap that is within this many error SDs of the next reading is at the limit itself.
+_NO_GAP = 0.02
 #: The quantiles that are tested for crowding.
 _CROWDED_LEVELS = np.array([0.1, 0.25, 0.5])
 
@@ -59,6 +61,8 @@ class SharpEnd:
     width: float
     #: A value between the end and the readings that the limit did not touch.
     limit: float
+    #: For a heap, the distance to the next value.
+    gap: float = 0.0
 
     @classmethod
     def of(cls, values: Array, side: int, sd: float, clusters: Array | None = None) -> Self | None:
@@ -80,7 +84,8 @@ class SharpEnd:
             if len(gaps) and is_spike(len(at_end), counts[:_NEIGHBOURS].max()):
                 # A stand-in such as half the limit lies well beyond the first real reading.
                 inside = gaps[0] - min(gaps[0], np.diff(gaps[:2]).min(initial=gaps[0])) / 2
-                return cls(side, end, True, len(at_end), 0.0, end - side * inside)
+                limit = end - side * inside * (gaps[0] > _NO_GAP * sd)
+                return cls(side, end, True, len(at_end), 0.0, limit, gaps[0])
         fall = np.exp(-np.sqrt(2 * np.log(len(values))) * (_END_WIDTH + step / sd))
         # Rows that share an unrounded reading may be one unit too.
         count = n_units(near) if step else len(np.unique(values[near]))

@@ -22,6 +22,8 @@ from .suspect_rows import NO_VALUES, SuspectRows, is_spike, judge
 _MIN_SPIKE_ROWS = 8
 #: Up to this many spikes are sought by their heights. More are left to ``_group_means``.
 _MAX_SPIKES = 12
+#: Away from the centre, a spike must be this many times as frequent as any other value.
+_LONE_RATIO = 6
 #: A filler is within this many SDs of the other readings' mean. It need not equal that, as rows may
 #: have been dropped since.
 _MEAN_TOLERANCE = 0.1
@@ -39,6 +41,7 @@ def find_filled_gaps(context: CheckContext) -> Finding | None:
     for tally in context.tallies:
         if sd := error_sd(context, tally):
             values = np.setdiff1d(_fillers_in_reading(tally, sd), tally.values[[0, -1]])
+            values = values if len(values) else _lone_spike(tally)
         else:
             values = _filler_in_true_values(context, tally)
         if not len(values) or are_codes_or_outliers(tally, values):
@@ -49,9 +52,10 @@ def find_filled_gaps(context: CheckContext) -> Finding | None:
             found.append(suspects)
     reason = (
         "Measurements with this error would not coincide so. They may be gaps that were filled "
-        "with a constant, such as a mean or a median."
+        "with a constant, such as a mean or a median, unless they are at a detection limit of some "
+        "batches, which Censored can state."
     )
-    return judge(found, reason, "If they are", are_codes=True)
+    return judge(found, reason, "If they were filled", are_codes=True)
 
 
 def error_sd(context: CheckContext, tally: Tally) -> float:
@@ -119,6 +123,23 @@ def _spikes(tally: Tally, sd: float) -> Array:
     are_means = len(spikes) > 1 and _has_long_decimals(values[spikes]).any()
     is_filler = has_other_readings and are_means and not _on_lattice(values[spikes])
     return values[spikes] if is_filler else NO_VALUES
+
+
+def _lone_spike(tally: Tally) -> Array:
+    """Find one value, wherever it lies, that is many times as frequent as any reading.
+
+    The ends are for ``cut_off`` to judge, and a zero may well be true.
+    """
+    candidates = np.flatnonzero(tally.values[1:-1]) + 1
+    if len(candidates) <= _MAX_SPIKES:
+        return NO_VALUES
+    runner_up, highest = candidates[np.argsort(tally.counts[candidates])[-2:]]
+    is_lone = is_spike(tally.counts[highest], _LONE_RATIO * tally.counts[runner_up])
+    if not is_lone:
+        return NO_VALUES
+    # Among other heaps it is a favourite answer, such as 40 hours a week.
+    others = tally.without(highest)
+    return NO_VALUES if _has_heaps(others.without(-1).without(0)) else tally.values[[highest]]
 
 
 def _has_long_decimals(values: Array) -> Array:

@@ -301,6 +301,19 @@ class Substudy(ErrorSpec):
             self, outside=replace(self.outside, readings=read.values, limits=read.limits)
         )
 
+    def with_limit(self, side: int, limit: float) -> Self:
+        """Censor any external sample's readings at a lower (−1) or upper (1) limit too."""
+        if self.outside is None:
+            return self
+        readings = self.outside.readings.copy()
+        limits = np.outer([-np.inf, np.inf], np.ones(readings.shape[1]))
+        if self.outside.limits is not None:
+            limits = self.outside.limits.copy()
+        limits[(1 + side) // 2] = limit
+        limited = slice(self.roles.count(self.roles[0]))
+        readings[limited] = np.clip(readings[limited], *limits)
+        return replace(self, outside=replace(self.outside, readings=readings, limits=limits))
+
     def restated(self, intercept: float, slope: float, labels: Sequence[str]) -> ErrorSpec:
         renamed = dict(zip(self.present, labels, strict=True))
         references = tuple(renamed.get(j, column) for j, column in enumerate(self.references))

@@ -119,3 +119,46 @@ def test_a_cox_model_is_sent_to_calibration():
         model.fit(study.X, y)
     model = run_line(caught.value, model=model, X=study.X, y=y)["model"].fit(study.X, y)
     assert abs(model.coef_[0] - 0.5) < 3.5 * model.standard_errors_[0]
+
+
+def test_a_heap_just_above_zero_is_a_limit():
+    study = censored(3000, 0, 0.35, outcome="continuous", stand_in=0)
+    shifted = CS(**study.params).fit(study.X.assign(x=study.X.x - study.limit + 0.05), study.y)
+    np.testing.assert_allclose(shifted.coef_, fit(CS, study).coef_)
+
+
+@pytest.mark.parametrize("lowest", [0, 1])
+@pytest.mark.parametrize("error", [0.3, sm.Multiplicative(0.05)])
+def test_the_commonest_of_whole_numbers_is_no_limit(error, lowest):
+    rng = np.random.default_rng(0)
+    X = rng.geometric(0.4, (4000, 1)) - 1.0 + lowest
+    assert SHARP_END not in answers(CS(error_variance=error).fit(X, rng.normal(X[:, 0])))
+
+
+def test_a_limit_that_was_found_applies_to_another_sample_too():
+    other = censored(6000, 1, 0.0, statement="replicates", stand_in=0).X[["x", "x2"]].dropna()
+    study = censored(4000, 0, 0.35, outcome="continuous", stand_in=0)
+    error = sm.Replicates(["x", "x2"], data=other.clip(study.limit))
+    found, stated = (
+        CS(error_variance={"x": each}).fit(study.X, study.y)
+        for each in (error, sm.Censored(error, below=study.limit))
+    )
+    assert_same_fit(found, stated)
+
+
+@pytest.mark.parametrize("is_stated", [False, True])
+def test_a_second_heap_is_refused(is_stated):
+    study = censored(3000, 0, 0.1, outcome="continuous", stand_in=None if is_stated else 0)
+    X = study.X.assign(x=study.X.x.mask((study.X.index % 2 == 0) & (study.X.x < 0.4), 0.4))
+    with pytest.raises(sm.FailedCheckError, match=r"reads 0\.4 in .* limit of some batches"):
+        CS(**study.params).fit(X, study.y)
+
+
+def test_readings_under_a_limit_that_were_marked_as_missing():
+    study = censored(3000, 0, 0.3, outcome="continuous")
+    X = study.X.replace(-9, np.nan)
+    model = sm.MeasurementErrorRegressor(error_variance={"x": 1 / 3})
+    with pytest.raises(sm.FailedCheckError, match="give them that value") as caught:
+        model.fit(X, study.y)
+    model.fit(run_line(caught.value, X=X)["X"], study.y)
+    assert z_scores(model, study.coef).max() < 3.5
