@@ -1,6 +1,6 @@
 """The distribution of a variable with a multiplicative error, from that of its logarithm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +22,8 @@ class Exponentiated:
     #: The probability of a true zero, and the variance of its estimate.
     zero_share: float
     zero_variance: float
+    #: The distribution of the readings' logarithms, unless the error is Berkson.
+    readings: Cells | None
 
     @property
     def smooths_heaps(self) -> bool:
@@ -32,7 +34,7 @@ class Exponentiated:
         share = self.zero_share
         # A scaler with a negative slope reverses the order of the values.
         cuts = cuts if recording.slope > 0 else 1 - cuts
-        logs = self.logarithms.cells((cuts[cuts > share] - share) / (1 - share))
+        logs = self._logarithms((cuts[cuts > share] - share) / (1 - share))
         values = np.exp([logs.lows, logs.means, logs.highs])
         ends = share + (1 - share) * logs.ends
         if share:
@@ -40,6 +42,30 @@ class Exponentiated:
             ends = np.append(share, ends)
         lows, means, highs = values
         return Cells(lows, means, highs, ends).transformed(recording.intercept, recording.slope)
+
+    def _logarithms(self, cuts: Array) -> Cells:
+        """Move each fitted quantile by as much as the fit misses that quantile of the readings.
+
+        The exponential magnifies a normal component's tail, so a slight misfit there could
+        otherwise put a band's mean far beyond every reading.
+        """
+        fitted = self.logarithms.cells(cuts)
+        if self.readings is None:
+            return fitted
+        implied = replace(self.logarithms.deconvolved, error_sd=self.logarithms.error_sd).cells(
+            cuts
+        )
+        middles = (fitted.starts + fitted.ends) / 2
+        seen = np.interp(
+            middles, (self.readings.starts + self.readings.ends) / 2, self.readings.means
+        )
+        means = fitted.means + seen - implied.means
+        # Beyond the last readings the result would turn back, and is held level instead.
+        half = np.searchsorted(middles, 0.5)
+        means[half:] = np.maximum.accumulate(means[half:])
+        means[half::-1] = np.minimum.accumulate(means[half::-1])
+        edges = np.concatenate([means[:1], (means[:-1] + means[1:]) / 2, means[-1:]])
+        return Cells(edges[:-1], means, edges[1:], fitted.ends)
 
     def sampling_error(self, influence: Array, values: Array, shares: Array) -> "SamplingError":
         """Add the error in the share of zeros to that in the other values' distribution."""

@@ -16,6 +16,7 @@ from scipy import special, stats
 from .._error_model.measurement import measure
 from .._input.sampling import Sampling
 from .._model.block import Block
+from .._model.measurement_model import MISSING_READING_VARIANCE
 from .._model.problem import Problem
 from .._numerics.batched import Array, sums_by
 from .._numerics.cells import CELL_ENDS, Cells
@@ -60,6 +61,8 @@ class Deconvolved:
     #: The variable is centre + unit × its standardised value.
     centre: float
     unit: float
+    #: The standardised SD of an error that is added, to give the distribution of the readings.
+    error_sd: float = 0.0
 
     @classmethod
     def of(cls, fit: Fit[Any], block: Block, weights: Array, j: int) -> Self:
@@ -96,7 +99,7 @@ class Deconvolved:
         return (
             np.outer(self.proportions, self.weights).ravel(),
             (self.locations + np.outer(self.means, self.scales)).ravel(),
-            np.outer(self.sds, self.scales).ravel(),
+            np.hypot(np.outer(self.sds, self.scales).ravel(), self.error_sd),
         )
 
     def standardised(self, values: Array) -> Array:
@@ -309,7 +312,20 @@ def _exponentiated(study: Study, variable: int, logarithms: Distribution) -> Exp
     zeros = study.readings.zeros.get(study.builder.spec.noisy_variables.index(variable), 0.0)
     share = float(np.sum(weights * zeros))
     variance = np.sum(study.sampling.deviations((weights * (zeros - share))[None]) ** 2)
-    return Exponentiated(logarithms, study.builder.terms.multiplicative[variable], share, variance)
+    terms = study.builder.terms
+    j = terms.noisy.index(variable)
+    rows = study.problem.merged()
+    is_read = np.broadcast_to(rows.error[:, j, j] < MISSING_READING_VARIANCE, len(rows))
+    logs = terms.reading_centre[variable] + terms.reading_scale[variable] * rows.readings[j]
+    readings = Cells.of_sample(logs[is_read], rows.weights[is_read])
+    is_classical = not study.problem.model.measurement.berkson[j]
+    return Exponentiated(
+        logarithms,
+        terms.multiplicative[variable],
+        share,
+        variance,
+        readings if is_classical else None,
+    )
 
 
 def _moment_functions(readings: Array, error: Array | float) -> Array:

@@ -183,3 +183,12 @@ def test_impossible_readings_are_refused(change, message):
 def test_malformed_statements_are_refused_at_once(statement, message):
     with pytest.raises(ValueError, match=message):
         statement()
+
+
+def test_a_band_follows_the_readings_where_no_normal_mixture_fits_their_tail():
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(4000) < 0.7, rng.lognormal(-3, 1, 4000), rng.uniform(0, 400, 4000))
+    model = CS(error_variance=sm.Multiplicative(0.01))
+    model.fit((x * rng.lognormal(0, 0.1, 4000))[:, None], rng.normal(x / 100))
+    top = sm.effect_table(model, quantiles={0: 4})["estimate"][-1]
+    assert top == pytest.approx(x[x > np.quantile(x, 0.75)].mean() / 100, rel=0.04)
