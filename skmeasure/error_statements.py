@@ -347,11 +347,12 @@ class Censored:
     --------
     >>> import numpy as np
     >>> import skmeasure as sm
-    >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
-    >>> X = np.where(data.data < -0.5, -9, data.data)
-    >>> model = sm.LandweberFridmanClassifier(error_variance=sm.Censored(0.3, below=-0.5))
-    >>> model.fit(X, data.target).coef_.round(1)
-    array([[1.]])
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=5000)
+    >>> X = np.maximum(rng.normal(x, 0.5), -0.5)[:, None]
+    >>> model = sm.CorrectedScoreRegressor(error_variance=sm.Censored(0.25, below=-0.5))
+    >>> model.fit(X, rng.normal(2 * x)).coef_.round(1)
+    array([2.])
     """
 
     error: Any

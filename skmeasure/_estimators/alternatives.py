@@ -94,7 +94,9 @@ def asks_for_another_method(failure: FailedCheckError, kind: str) -> bool:
 
 def without_line(failure: FailedCheckError) -> FailedCheckError:
     """Restate a failed check whose line asks for another method, where no other takes the study."""
-    text = str(failure).replace(f":\n    {failure.mend}", ", if you can change the study for it.")
+    text = str(failure).replace(
+        f":\n    {failure.mend}", ". But none takes this study as it stands."
+    )
     return FailedCheckError(text, failure.check)
 
 

@@ -234,9 +234,10 @@ def _reliabilities(study: Study, conditional: dict[str, float]) -> list[str]:
         spec.noisy, study.error_variances, study.reliabilities, strict=True
     ):
         of_logarithm = " of the logarithm" if predictor.recording.is_multiplicative else ""
+        on_that_scale = " on that scale" if of_logarithm else ""
         text = (
             f"{predictor.name}: error variance{of_logarithm} {error:.4g} "
-            f"({predictor.error.origin}), reliability {reliability:.3f}"
+            f"({predictor.error.origin}), reliability{on_that_scale} {reliability:.3f}"
         )
         if predictor.name in conditional and len(spec.predictors) > 1:
             text += f", or {conditional[predictor.name]:.3f} given the other columns"
@@ -345,7 +346,8 @@ def _recordings(study: Study, method: Method[Any]) -> list[str]:
             use = "They get no weight in the coefficients, and the rest are corrected for that"
             if method.consistency is Consistency.IF_X_FITS:
                 use = "They enter through the fitted distribution of X beyond the limit"
-            lines.append(f"{predictor.name}: {count:,} readings are censored. {use}.")
+            if count > 1:
+                lines.append(f"{predictor.name}: {count:,} readings are censored. {use}.")
     for decision in study.decisions:
         if decision.question in (FLOOR, SHARP_END):
             reason = decision.answer.partition(". ")[2]

@@ -134,6 +134,12 @@ def read_column(name: str, column: Any) -> Array | Text:
     return _read_objects(name, list(values))
 
 
+def _advice_on_limits(column: Text) -> str:
+    if not any(word.lstrip().startswith(("<", ">", "≤", "≥")) for word in column.words):
+        return ""
+    return " A reading beyond a limit is not missing: give it the limit, and state Censored."
+
+
 def as_numbers(name: str, column: Array | Text) -> Array:
     """Refuse a column from ``read_column`` unless it holds numbers."""
     if not isinstance(column, Text):
@@ -141,7 +147,7 @@ def as_numbers(name: str, column: Array | Text) -> Array:
     if column.words:
         raise ValueError(
             f"{name} must hold numbers, but holds text such as {column.words[-1]!r}. Convert it, "
-            "with NaN for a missing value."
+            f"with NaN for a missing value.{_advice_on_limits(column)}"
         )
     return column.as_numbers()
 
@@ -212,6 +218,7 @@ def _read_objects(name: str, values: list[Any]) -> Array | Text:
         raise ValueError(
             f"{name} mixes numbers with text such as {min(text.words)!r}. Convert it to "
             "numbers, with NaN for a missing value, or give it a categorical dtype."
+            f"{_advice_on_limits(text)}"
         )
     return text
 

@@ -106,7 +106,8 @@ def read_predictors(table: Table, spec: ModelSpec, used: Array | bool = True) ->
             pairs[j] = predictor.error.pair(table, predictor.positions, used)
             columns.append(predictor.error.variables(pairs[j][0]))
         elif predictor.noisy and not predictor.recording.is_plain:
-            values = predictor.error.read(table, predictor.positions)
+            finite = predictor.recording.without_infinities(table, predictor.readings)
+            values = predictor.error.read(finite, predictor.positions)
             measuring, bars = np.split(values, [len(predictor.readings)])
             n_limited = predictor.error.n_limited_columns
             read = predictor.recording.read(predictor.name, measuring, n_limited, table, used)

@@ -58,7 +58,13 @@ class Recording:
             limits, (self.below, self.above), (-np.inf, np.inf), strict=True
         ):
             if isinstance(limit, str):
-                row[:] = table.numbers(table.header.position(limit, "Censored"))
+                row[:] = table.numbers(table.header.position(limit, "Censored"), gaps=True)
+                refuse_rows(
+                    np.isnan(row),
+                    f"The limit in {limit!r} is missing",
+                    "Every row needs its limit, even if it was detected. Where that is not known, "
+                    "give the highest limit of any row.",
+                )
                 refuse_rows(
                     (row <= 0) & self.is_multiplicative,
                     f"The limit in {limit!r} is not positive",
@@ -72,6 +78,17 @@ class Recording:
             "Check below= and above=.",
         )
         return np.sort(self.intercept + self.slope * limits, axis=0)
+
+    def without_infinities(self, table: Table, positions: tuple[int, ...]) -> Table:
+        """Put at its limit an infinite reading, such as the logarithm of a zero that stood in."""
+        columns = list(table.columns)
+        for position in positions if self.is_censored else ():
+            column = columns[position]
+            if isinstance(column, np.ndarray) and np.isinf(column).any():
+                columns[position] = np.where(
+                    np.isinf(column), np.clip(column, *self.limits(table)), column
+                )
+        return replace(table, columns=tuple(columns))
 
     def read(
         self, name: str, values: Array, n_readings: int, table: Table, used: Array | bool = True
@@ -94,8 +111,9 @@ class Recording:
         refuse_rows(
             np.asarray((signs < 0).any(axis=0) & used),
             f"{name!r} has a multiplicative error, but is negative",
-            "Give its raw values, and not logarithms or centred ones. If a negative value stands "
-            "for one under a detection limit, state that limit with Censored.",
+            "Give its raw values, and not logarithms or centred ones. If a negative value is a "
+            "code for a missing one, make it NaN. If it stands for one under a detection limit, "
+            "state that limit with Censored.",
         )
         zeros = np.asarray((signs <= 0).any(axis=0))
         refuse_rows(

@@ -250,3 +250,15 @@ def test_a_berkson_error_has_no_limits():
     model = sm.LikelihoodRegressor(error_variance={"dose": sm.Censored(sm.Berkson(1), below=3)})
     with pytest.raises(ValueError, match="state Berkson alone"):
         model.fit(X, X.dose)
+
+
+def test_the_logarithm_of_a_zero_is_censored():
+    study = censored(500, 0)
+    model = LF(**study.params).fit(study.X.replace(-9, -np.inf), study.y)
+    assert_same_fit(model, fit(LF, study))
+
+
+def test_text_for_a_limit_is_not_called_missing():
+    study = censored(500, 0)
+    with pytest.raises(ValueError, match="give it the limit, and state Censored"):
+        LF(**study.params).fit(study.X.astype(object).replace(-9, "<-0.3"), study.y)

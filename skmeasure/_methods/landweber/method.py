@@ -56,9 +56,9 @@ class WrongDistribution(Refusal):
 
     def __init__(self, reason: str) -> None:
         super().__init__(
-            f"Landweber-Fridman needs the whole distribution of y, but {reason}. With t='auto', "
-            "normal error and no curve of a noisy column, it then gives the corrected score.",
-            "Use a square in place of any curve.",
+            f"Landweber-Fridman needs the whole distribution of y, but {reason}. It gives the "
+            "corrected score instead only with t='auto', in a model which that score takes.",
+            "Use a square in place of a spline, or a logged column in place of Multiplicative.",
         )
         self.reason = reason
 
