@@ -53,6 +53,11 @@ curves : dict, optional
 alpha : float, default=0
     The ridge penalty: ``alpha / 2`` times the sum of the squared coefficients of the
     standardised terms is added to the mean loss.
+stabilize : bool, default=True
+    Whether a consistent method's equation gets a small penalty, of order 1 / n, on the variance
+    that the error adds to η. It gives small samples an estimate, and where they say little, an
+    interval that inverts the score test. False solves the published equation, as an integer ``t``
+    does. Calibration, SIMEX, the two-phase fit and the naive fit have no such penalty.
 link : {"logit", "probit", "cloglog"}, default="logit"
     The distribution function that turns the linear predictor η into a probability. The last gives
     hazard ratios, on the rows of :func:`person_periods`.

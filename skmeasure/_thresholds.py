@@ -24,6 +24,12 @@ NEGLIGIBLE_ERROR = 0.001
 
 # The model for the true values
 
+#: A stated error may exceed the readings' sample covariance by chance. It is refused if it does so
+#: by what has about this probability when the true values have no variance at all.
+EXCESS_ERROR_P = 0.0001
+#: In every direction, the true values are given a reliability of at least its sampling error,
+#: √(2k / n) for k noisy columns, or this if it is less.
+RELIABILITY_FLOOR = 0.1
 #: A regressor enters a forward selection at this squared z-score, plus twice the logarithm of the
 #: number tried.
 SELECTION_CHI2 = 6.0
@@ -211,6 +217,11 @@ SHARED_LEVELS = 0.7
 
 # The equation that is solved
 
+#: The stabilising penalty leaves at least this many times 1 / n of the error uncorrected. With this
+#: α, Fuller's least squares has finite moments and nearly the least mean squared error.
+FULLER_ALPHA = 4
+#: It leaves at most this share uncorrected, unless it must be raised for a root to exist.
+MAX_PENALTY_SHARE = 0.5
 #: Landweber-Fridman leaves its closed form for the grid, where that is cheap, from this curvature
 #: 2β₂σ², of either sign.
 STRONG_CURVATURE = 0.4
@@ -232,9 +243,9 @@ INFORMATIVE_OUTCOME_RATIO = 1.005
 OVERDISPERSION_Z = 6.0
 #: A regressor's residuals contradict its normal or Poisson distribution from this z-score.
 OUTCOME_DISTRIBUTION_Z = 3.5
-#: Corrected least squares is refused if the error exceeds what would explain y perfectly by this
-#: many times 1 / √n.
-NEGATIVE_RESIDUAL_VARIANCE = 8.0
+#: The penalty is raised until a root exists, and in least squares until y keeps a residual
+#: variance, by a share of at most this many times 1 / √n. An error that needs more is refused.
+MAX_PENALTY_RISE = 8.0
 #: A root is taken to be at infinity if the correction moves the linear predictor by this many
 #: times its size.
 RUNAWAY_RATIO = 10
@@ -271,6 +282,9 @@ VANISHED_SCORES = 0.01
 
 # Standard errors
 
+#: A stabilised fit's intervals invert the score test if that moves a 95% limit of some noisy term
+#: by this many standard errors.
+SCORE_INTERVAL_DISTANCE = 0.25
 #: A sandwich far below the model-based variance is raised if under this many effective rows or
 #: clusters decide it. Counts with under this many residual degrees of freedom get at least the
 #: Poisson model's variance.

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import FIT_CHECKS, read_waived, run_checks
@@ -67,6 +68,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
     interactions: Any = None
     curves: Any = None
     alpha: float = 0.0
+    stabilize: bool = True
     cov_type: str = "auto"
     max_iter: int = 500
     tol: float = 1e-8
@@ -173,7 +175,8 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         if type(method).rehearse is not Method.rehearse:
             identified = identify(study.problem, self.tol, MAX_ITER)
             if not identified.has_nothing_to_correct:
-                method.rehearse(identified, Control(self.max_iter, self.tol))
+                control = Control(self.max_iter, self.tol, stabilize=bool(self.stabilize))
+                method.rehearse(identified, control)
 
     def _nondifferential_fit(self, study: Study, method: Method[Any]) -> Fit[Any] | None:
         """Fit again under ``differential=False``, if that differs, for the summary's comparison."""
@@ -188,7 +191,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
             return None
 
     def _control(self) -> Control:
-        return Control(self.max_iter, self.tol)
+        return Control(self.max_iter, self.tol, stabilize=bool(self.stabilize))
 
     def _remarks(self, fit: Fit[Any]) -> list[str]:
         """Give the lines that this method adds to the summary."""
@@ -206,6 +209,8 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         super()._check_parameters()
         require_one_of(COV_TYPES, "cov_type", self.cov_type)
         require(is_number(self.alpha) and self.alpha >= 0, "alpha", self.alpha, "0 or more")
+        is_flag = isinstance(self.stabilize, bool | np.bool_)
+        require(is_flag, "stabilize", self.stabilize, "True or False")
         require(is_number(self.tol) and self.tol > 0, "tol", self.tol, "a positive number")
         require(is_count(self.max_iter, 1), "max_iter", self.max_iter, "a positive integer")
 

@@ -144,7 +144,7 @@ class _Likelihood(MeasurementErrorEstimator):
         design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
         self._require_design(REFIT_WITHOUT_DESIGN, **design)
         table = self._read_table(X, sample_weight)
-        method = self._method()
+        method = replace(self._method(), stabilizes=False)
         given = self._input(table, self._spec(table, sample_weight), y, **design)
         with shown(self.verbose), self._advising(given):
             study, _ = self._admit(given)

@@ -1,6 +1,8 @@
 """The base of the estimators that may integrate by Monte Carlo."""
 
 from abc import abstractmethod
+
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -45,7 +47,9 @@ class Randomised(MeasurementErrorEstimator):
         generator = check_random_state(self.random_state)
         # The seed is drawn on first use, so a fit by quadrature leaves the generator untouched.
         seed = cache(lambda: int(generator.randint(2**31)))
-        return Control(self.max_iter, self.tol, seed, self.n_jobs, self.monte_carlo_tol)
+        return replace(
+            super()._control(), seed=seed, n_jobs=self.n_jobs, monte_carlo_tol=self.monte_carlo_tol
+        )
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         super()._set_attributes(study, fit)

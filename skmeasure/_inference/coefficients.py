@@ -99,7 +99,9 @@ class Coefficients:
     def wald(self, coef: Array, sandwich: Sandwich) -> Wald:
         covariance = self.covariance(sandwich.covariance)
         shifts = self.shift(sandwich.shifts)
-        return Wald(self.estimates(coef), covariance, shifts, sandwich.degrees, sandwich.df)
+        profiles = sandwich.profiles(self._to_user[:, self.kept])
+        estimates = self.estimates(coef)
+        return Wald(estimates, covariance, shifts, sandwich.degrees, sandwich.df, profiles)
 
     def degrees(self, combinations: Array, sandwich: Sandwich) -> Array:
         """A combination's degrees of freedom are the harmonic mean of its coefficients'.

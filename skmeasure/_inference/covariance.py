@@ -10,7 +10,7 @@ or a cluster. The covariance is the sum of the deviations' outer products. It is
 terms that tests chose for the error model.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -20,14 +20,17 @@ from .._error_model.parameters import ErrorParameters
 from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics.batched import Array
+from .._numerics.score_interval import ScoreProfile
 from .._numerics.status import Status
 from .._progress import counted, report
 from .._solve.identifiability import Identified
+from .._solve.ordinary import ordinary_solution
 from .._solve.solution import Solution, Start
 from .._study.study import Study
 from .._thresholds import FEW_EFFECTIVE_UNITS, FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
 from .few_units import poisson_variance_floor, variance_floor
 from .leverage import Leverage
+from .weak_data import ScoreTest
 
 #: In standard errors of the error parameter.
 _DIFFERENCE_STEP = 1e-4
@@ -48,6 +51,11 @@ class Sandwich:
     #: With sampling weights: the terms' means, and the coefficients' covariance with those.
     term_means: tuple[Array, Array] | None = None
     decisions: tuple[Decision, ...] = ()
+    #: The test that the intervals invert, where the data say too little for Wald's.
+    score_test: ScoreTest | None = None
+
+    def profiles(self, contrasts: Array) -> tuple[ScoreProfile, ...]:
+        return (self.score_test.profile(contrasts),) if self.score_test else ()
 
 
 @dataclass(frozen=True)
@@ -163,7 +171,30 @@ def sandwich(
         term_means=_term_means(problem, sampling, deviations) if needs_term_means else None,
         decisions=tuple(decisions),
     )
-    return result, deviations
+    return _with_penalty(result, estimator, identified, solution), deviations
+
+
+def _with_penalty(
+    result: Sandwich, estimator: VarianceEstimator, identified: Identified, solution: Solution
+) -> Sandwich:
+    """Add the square of the stabilising penalty's shift, and choose the kind of interval."""
+    if not solution.stabilization:
+        return result
+    problem = identified.problem
+    test = ScoreTest.of(identified, solution, result.covariance, result.degrees)
+    penalty, intervals = test.decisions(solution.stabilization.stabilizer.share)
+    is_weak = intervals.statistic > intervals.threshold
+    # Under these two errors the naive test of no effect is not valid.
+    if is_weak and not (problem.misclassified or problem.has_differential_error):
+        naive = ordinary_solution(problem, identified.ordinary)
+        naive_covariance = estimator.ordinary(problem, naive).covariance
+        test = test.within_evidence(naive.coef, naive_covariance)
+    return replace(
+        result,
+        covariance=test.covariance + np.outer(test.shift, test.shift),
+        decisions=(*result.decisions, penalty, intervals),
+        score_test=test if is_weak else None,
+    )
 
 
 class _NuisanceVariance:

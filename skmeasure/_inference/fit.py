@@ -151,6 +151,7 @@ class Fit(Generic[Details]):
             units.scale * combinations[:, units.kept] @ self.sandwich.shifts,
             self.sandwich.degrees,
             units.degrees(combinations, self.sandwich),
+            self.sandwich.profiles(combinations[:, units.kept]),
         )
 
 
@@ -176,7 +177,7 @@ def solve_study(study: Study, method: Method[Details], control: Control) -> Solv
     identified = identify(study.problem, min(control.tol, 1e-8), max_iter)
     units = Coefficients.of(terms, identified)
     _refuse_separated_levels(study, identified, units)
-    result = method.fit(identified, control)
+    result = method.fit_stabilized(identified, control)
     solution = result.solution
     prediction_rule = None
     has_latent_values = bool(terms.corrected) or result.prevalence is not None

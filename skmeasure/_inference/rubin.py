@@ -27,4 +27,6 @@ def combined(fits: Sequence[Wald]) -> Wald:
     with np.errstate(divide="ignore"):
         df = 1 / (missing**2 / (len(fits) - 1) + observed)
     estimates = np.mean([fit.estimates for fit in fits], axis=0)
-    return Wald(estimates, within + added, np.zeros((len(df), 0)), np.zeros(0), df)
+    # The pooled interval is as lopsided as the mean of those that invert the score test.
+    profiles = tuple(profile for fit in fits for profile in fit.profiles)
+    return Wald(estimates, within + added, np.zeros((len(df), 0)), np.zeros(0), df, profiles)

@@ -21,6 +21,7 @@ from .._model.binomial import Binomial
 from .._model.block import Block
 from .._model.family import Family
 from .._model.gaussian import Gaussian
+from .._model.penalty import Penalty
 from .._model.poisson import Poisson
 from .._model.problem import Problem
 from .._model.taper import Taper
@@ -30,15 +31,15 @@ from .._numerics.batched import Array
 from .._numerics.status import Status
 from .._solve.equation import BlockwiseEquation
 from .._solve.refinement import solve
-from .._solve.solution import Control, Solution, Start
-from .._thresholds import NEGATIVE_RESIDUAL_VARIANCE
+from .._solve.solution import Control, Solution, Stabilization, Start
+from .._solve.stabilization import greatest_rise
+from .._thresholds import MAX_PENALTY_SHARE
 from ..exceptions import NoSolutionError
 from .method import Feature, PlainMethod, Result
 from .weighted_corrected_score import corrected_exponential, corrected_loss
 
-#: Fuller's modification removes the share 1 − α / n of the error. With this α the estimates have
-#: finite moments, and nearly the least mean squared error.
-_FULLER_ALPHA = 4
+#: Where the penalty is raised, it passes the singular point by at least this part of its share.
+_LEAST_MARGIN = 0.5
 
 
 def _unbiased_functions(basis: Basis, block: Block) -> Array:
@@ -100,18 +101,12 @@ def _tapered(taper: Taper, eta: Eta, block: Block) -> tuple[Eta, Block]:
     return Eta(basis, level, slopes, higher), replace(block, y=weight * block.y)
 
 
-def least_squares_scores(
-    share: float, eta: Eta, block: Block, leverages: Array | None = None
-) -> Array:
-    """Return ``share`` times the corrected score, plus 1 − ``share`` times the naive score."""
+def least_squares_scores(eta: Eta, block: Block, leverages: Array | None = None) -> Array:
     scores, value, correction = _unbiased_moments(eta, block)
     if leverages is not None:
         correction *= 1 - leverages[block.rows]
-    scores *= share * (block.y - value)
-    scores -= share * correction
-    if share < 1:
-        naive = eta.basis.expected(block.readings)
-        scores += naive * ((1 - share) * (block.y - eta.of(naive)))
+    scores *= block.y - value
+    scores -= correction
     return scores
 
 
@@ -127,7 +122,7 @@ def tapered_scores(problem: Problem, eta: Eta, block: Block) -> Array:
     taper = problem.model.measurement.taper(block)
     if problem.model.family.is_least_squares:
         leverages = problem.recorded.leverages
-        return least_squares_scores(1.0, *_tapered(taper, eta, block), leverages=leverages)
+        return least_squares_scores(*_tapered(taper, eta, block), leverages=leverages)
     shift = batched.apply(block.error, eta.slopes) / 2
     taper = taper.allowing(shift, -shift)
     mean, centre, _ = corrected_exponential(eta, block, 1.0)
@@ -153,7 +148,8 @@ def _normal_equations(problem: Problem, leverages: Array) -> tuple[Array, Array]
     """Return the corrected XᵀX and Xᵀy. A row with leverage h is corrected for 1 − h of its Σ."""
     model = problem.model
     groups = (replace(g, weights=g.weights * (1 - leverages[g.rows])) for g in problem.groups)
-    equation = BlockwiseEquation(problem.with_groups(groups), partial(least_squares_scores, 1.0))
+    ridge = replace(problem.penalty, stabilizer=None)
+    equation = BlockwiseEquation(problem.with_groups(groups, penalty=ridge), least_squares_scores)
     cross_products, jacobian = equation.value_and_jacobian(np.zeros(problem.n_terms))
     gram = -(jacobian + jacobian.T) / 2
     # The share h of each row's weight goes to the uncorrected products of its unbiased terms.
@@ -183,48 +179,86 @@ def _moment_matrices(problem: Problem) -> tuple[Array, Array]:
     return bordered(problem.gram + problem.penalty.hessian, cross_products), bordered(*corrected)
 
 
-def _fuller_share(naive: Array, corrected: Array, n: float) -> tuple[float, Decision]:
-    """Choose the share of the correction to apply, given the two moment matrices."""
-    # At this share, the moment matrix of the terms and y would become singular.
-    limit = 1 / max(batched.relative_eigh(naive - corrected, naive)[0][-1], 1e-300)
-    if limit < 1 - NEGATIVE_RESIDUAL_VARIANCE / n**0.5:
+def _refuse_excess_error(problem: Problem, naive: Array, corrected: Array) -> None:
+    """Refuse an error that leaves y a negative residual variance, beyond what chance explains."""
+    # At this share of the error, the moment matrix of the terms and y would become singular.
+    limit = _singular_share(naive, corrected)
+    if limit < 1 - greatest_rise(problem):
         raise NoSolutionError(
             f"The data cannot bear the stated error: at about {limit:.0%} of it, the true "
             "values would explain y perfectly.",
             limit,
         )
-    threshold = 1 + 1 / n
-    share = max(1 - _FULLER_ALPHA / n, 0.5) * min(1, limit / threshold)
-    return share, Decision(
+    if not problem.penalty.stabilizer:
+        limit = _singular_share(naive[:-1, :-1], corrected[:-1, :-1])
+        if limit <= 1:
+            raise NoSolutionError(
+                f"The data cannot bear the stated error: at about {limit:.0%} of it, the true "
+                "terms would be collinear.",
+                limit,
+            )
+
+
+def _singular_share(naive: Array, corrected: Array) -> float:
+    return float(1 / max(batched.relative_eigh(naive - corrected, naive)[0][-1], 1e-300))
+
+
+def _fuller_penalty(problem: Problem, corrected: Array) -> tuple[Penalty, tuple[Decision, ...]]:
+    """Raise the stabilising penalty until y keeps a residual variance, as Fuller does."""
+    stabilizer = problem.penalty.stabilizer
+    if not stabilizer:
+        return problem.penalty, ()
+    recorded = problem.recorded
+    # The exact terms have fitted the rest of the error, which is not corrected.
+    residual_share = recorded.residual_share
+    error = problem.covariate_sample.mean_error
+    variance = residual_share * stabilizer.derivatives.variance_of_eta(error, len(corrected))
+    limit = 1 + batched.least_ratio(corrected, variance)
+    threshold = 1 + 1 / ((recorded.n_subjects or recorded.effective_size) * residual_share)
+    kept = max(1 - stabilizer.share / residual_share, 1 - MAX_PENALTY_SHARE)
+    if limit < threshold:
+        # A polynomial's limit can be negative, so the margin below it must not shrink with it.
+        kept = limit / threshold - (1 - kept) * max(limit / threshold, _LEAST_MARGIN)
+    stabilizer = replace(stabilizer, share=(1 - kept) * residual_share)
+    decision = Decision(
         subject="Fuller's modification",
         question="Must the correction be cut to leave a positive residual variance?",
-        answer=f"Yes, to {share:.1%}" if limit < threshold else "No",
+        answer=f"Yes, to {max(kept, 0):.1%}" if limit < threshold else "No",
         test="multiple of the error variance at which X would explain y perfectly",
         statistic=limit,
         threshold=threshold,
     )
+    return replace(problem.penalty, stabilizer=stabilizer).stabilized(error), (decision,)
 
 
 def _least_squares(problem: Problem) -> Result[None]:
-    """Solve the corrected normal equations, with Fuller's modification extended to polynomials."""
-    recorded = problem.recorded
-    residual_df = (recorded.n_subjects or recorded.effective_size) * recorded.residual_share
+    """Solve the corrected normal equations, whose stabilising penalty is Fuller's modification."""
     naive, corrected = _moment_matrices(problem)
-    share, decision = _fuller_share(naive, corrected, residual_df)
-    moments = naive + share * (corrected - naive)
-    bread = np.linalg.pinv(moments[:-1, :-1], rtol=1e-15, hermitian=True)
-    coef = bread @ moments[-1, :-1]
-    scores = partial(least_squares_scores, share, leverages=recorded.leverages)
+    _refuse_excess_error(problem, naive, corrected)
+    penalty, decisions = _fuller_penalty(problem, corrected)
+    gram = corrected[:-1, :-1]  # It holds the ridge.
+    if penalty.matrix is not None:
+        gram = gram + penalty.matrix
+    bread = np.linalg.pinv(gram, rtol=1e-15, hermitian=True)
+    coef = bread @ corrected[-1, :-1]
+    scores = partial(least_squares_scores, leverages=problem.recorded.leverages)
     contributions = BlockwiseEquation(problem, scores).contributions(coef)
-    contributions = problem.penalty.apply_to_rows(contributions, coef, problem.weights)
+    contributions = penalty.apply_to_rows(contributions, coef, problem.weights)
     # One Newton step on all the rows removes the error of binning.
     coef = coef + bread @ contributions.sum(axis=1)
 
     def response(other: Problem) -> Array:
         return bread @ BlockwiseEquation(other, scores).value(coef)
 
-    solution = Solution(coef, bread @ contributions, response, Status.CONVERGED, 1)
-    return Result(solution, None, decisions=(decision,))
+    solution = Solution(
+        coef,
+        bread @ contributions,
+        response,
+        Status.CONVERGED,
+        n_iter=1,
+        stabilization=Stabilization.of(penalty, bread),
+    )
+    return Result(solution, None, decisions=decisions)
 
 
 class CorrectedScore(PlainMethod):

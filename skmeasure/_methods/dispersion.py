@@ -68,6 +68,7 @@ def fit_with_dispersion(
         influence=full.influence[:n_terms],
         response=lambda other: full.response(extended(other))[:n_terms],
         extra_variance=None if full.extra_variance is None else full.extra_variance[:n_terms],
+        stabilization=full.stabilization.of_first(n_terms) if full.stabilization else None,
     )
     fitted_family = family.with_log_dispersion(full.coef[-1]) if family.has_dispersion else family
     return replace(result, solution=solution), fitted_family

@@ -23,10 +23,12 @@ from .._model.problem import Problem
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._solve.combination import pulled_back
+from .._solve.continuation import LostRoot
 from .._solve.identifiability import Identified
 from .._solve.ordinary import ordinary_solution
 from .._solve.refinement import solve
 from .._solve.solution import Control, Solution, Start
+from .._solve.stabilization import choose_stabilizer, greatest_rise, with_stabilizer
 from ..exceptions import NoSolutionError
 
 Details = TypeVar("Details")
@@ -98,6 +100,11 @@ class Method(ABC, Generic[Details]):
     #: Whether it solves its own equation even when no column is noisy.
     solves_without_error: ClassVar[bool] = False
 
+    @property
+    def stabilizes(self) -> bool:
+        """Whether its equation takes the stabilising penalty."""
+        return self.consistency in (Consistency.ALWAYS, Consistency.IF_X_FITS)
+
     @classmethod
     def corrects(cls) -> bool:
         return cls.consistency is not Consistency.NEVER
@@ -129,6 +136,36 @@ class Method(ABC, Generic[Details]):
     def needs_covariate_terms(self, problem: Problem) -> bool:
         """Tell whether the estimates rely on the form of X's mean and variance."""
         return self.assumes != "nothing"
+
+    def fit_stabilized(self, identified: Identified, control: Control) -> Result[Details]:
+        """Fit with the stabilising penalty where that applies, and raise it if there is no root."""
+        problem = identified.problem
+        has_error = problem.covariate_sample.mean_error.any()
+        applies = control.stabilize and self.stabilizes and has_error
+        if not applies or identified.has_nothing_to_correct:
+            return self.fit(identified, control)
+        stabilizer = choose_stabilizer(problem, identified.ordinary.start)
+        most = stabilizer.share + greatest_rise(problem)
+        first_failure = None
+        while True:
+            stabilized = replace(identified, problem=with_stabilizer(problem, stabilizer))
+            try:
+                result = self.fit(stabilized, control)
+            except LostRoot as lost:
+                first_failure = first_failure or lost
+                # The penalty must take up the error that the path did not reach, and keep a margin.
+                stabilizer = replace(stabilizer, share=2 * stabilizer.share + 1 - lost.bearable)
+                if stabilizer.share > most:
+                    raise first_failure from None
+                continue
+            if first_failure is None:
+                return result
+            question = "Must it be raised for a root to exist?"
+            test = "share of the error at which the root was lost"
+            raised = Decision(
+                "stabilising penalty", question, "Yes", test, first_failure.bearable, 1
+            )
+            return replace(result, decisions=(*result.decisions, raised))
 
     def fit(self, identified: Identified, control: Control) -> Result[Details]:
         """Correct the ordinary fit, or return it if there is nothing to correct."""

@@ -118,6 +118,7 @@ def _reciprocal_logistic(exponent: Array, numerator: float = 1.0) -> Array:
 
 class Logit(Symmetric):
     name = "logit"
+    latent_variance = np.pi**2 / 3
     effect = "odds ratio"
     normal_scale = 1.7
 
@@ -157,6 +158,7 @@ class Probit(Symmetric):
     effect = "probit difference"
     is_ratio = False
     normal_scale = 1.0
+    latent_variance = 1.0
     steepness = 1.7
 
     def cdf(self, margin: Array) -> Array:
@@ -183,6 +185,7 @@ class Cloglog(Binomial):
     """P(event) = 1 − exp(−exp(η)): proportional hazards over one period."""
 
     name = "cloglog"
+    latent_variance = np.pi**2 / 6
     effect = "hazard ratio"
     steepness = 1.7
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import eigvalsh
-from scipy.special import softmax
+from scipy.special import chdtri, ndtri, softmax
 
 from .._decision import Decision
 from .._numerics import batched
@@ -18,7 +18,7 @@ from .._numerics.mixture import NormalMixture
 from .._numerics.normal_integral import WeightedMoments
 from .._numerics.quadrature import FixedRule
 from .._text import listing
-from .._thresholds import MIXTURE_GAIN, NON_NORMAL_GAIN_FACTOR
+from .._thresholds import EXCESS_ERROR_P, MIXTURE_GAIN, NON_NORMAL_GAIN_FACTOR, RELIABILITY_FLOOR
 from .block import Block
 from .covariate_model import CovariateModel
 from .problem import Problem
@@ -44,13 +44,71 @@ _EM_STEPS = 30
 _EM_ROWS = 3000
 #: Its start treats the readings as having this fraction of their error variance.
 _START_ERROR = 0.05
+#: Readings with under this multiple of their error variance are an exact combination of columns.
+_REDUNDANT = 1e-6
+
+
+def moment_covariance(problem: Problem) -> Array:
+    """Return Var(W given the exact terms) less the error's, (k, k). It may be indefinite."""
+    sample = problem.covariate_sample
+    return sample.regression.residual_covariance - _classical_error(sample)
+
+
+def _classical_error(sample: Problem) -> Array:
+    classical = sample.model.measurement.classical
+    return sample.mean_error[np.ix_(classical, classical)]
 
 
 def true_covariance(problem: Problem) -> Array:
-    """Return Var(X given the exact terms), with shape (k, k)."""
-    classical = problem.model.measurement.classical
+    """Return Var(X given the exact terms), with shape (k, k).
+
+    Where the true values are nearly collinear, the readings can by chance vary less than the error
+    alone would. So no direction gets a reliability that its sampling error would hide.
+    """
     sample = problem.covariate_sample
-    return sample.regression.residual_covariance - sample.mean_error[np.ix_(classical, classical)]
+    covariance = moment_covariance(problem)
+    if not len(covariance):
+        return covariance
+    readings = sample.regression.residual_covariance
+    floor = min(RELIABILITY_FLOOR, (2 * len(covariance) / sample.degrees_of_freedom) ** 0.5)
+    reliabilities, axes = batched.relative_eigh(covariance, readings)
+    return covariance + batched.gram(readings @ axes, np.maximum(floor - reliabilities, 0))
+
+
+def covariance_given_readings(problem: Problem) -> Array:
+    """Return Var(X given W and the exact terms) for a normal X, over all the noisy variables."""
+    sample = problem.covariate_sample
+    classical = sample.model.measurement.classical
+    error = _classical_error(sample)
+    result = np.zeros_like(sample.mean_error)
+    explained = error @ np.linalg.solve(true_covariance(problem) + error, error)
+    result[np.ix_(classical, classical)] = error - explained
+    return result
+
+
+def bearable_error(problem: Problem, error_df: float = np.inf) -> tuple[float, bool]:
+    """Return the multiple of the error that would leave X no variance in some direction.
+
+    With it comes whether chance explains a multiple under 1. If X had no variance, the readings'
+    covariance would be Wishart about the error's, which is itself estimated on ``error_df`` degrees
+    of freedom. The test is of each diagonal entry, and of the least eigenvalue.
+    """
+    sample = problem.covariate_sample
+    error = _classical_error(sample)
+    readings = sample.regression.residual_covariance
+    size = len(error)
+    if not error.any():
+        return np.inf, True
+    variances, axes = np.linalg.eigh(readings)
+    whiten = axes / np.sqrt(np.maximum(variances, 1e-14))
+    multiple = float(1 / np.linalg.eigvalsh(whiten.T @ error @ whiten)[-1])
+    df = 1 / (1 / sample.degrees_of_freedom + 1 / error_df)
+    least_variance = chdtri(df, 1 - EXCESS_ERROR_P / size) / df
+    # The root of the least eigenvalue is about 1 − √(k / df), with an SD under 1 / √(2 df).
+    margin = size**0.5 - 1 - ndtri(EXCESS_ERROR_P) / 2**0.5
+    least_eigenvalue = max(1 - margin / df**0.5, 0) ** 2
+    is_each_possible = (np.diag(readings) >= least_variance * np.diag(error)).all()
+    return multiple, bool(is_each_possible and multiple > max(least_eigenvalue, _REDUNDANT))
 
 
 def residual_covariance(problem: Problem) -> Array:

@@ -34,6 +34,9 @@ class Family(ABC):
     name: str
     #: How fast the likelihood changes with η, relative to the logit's. It sizes quadrature rules.
     steepness: float = 1.0
+    #: If y is a threshold of η plus noise, the variance of that noise. Error in η then flattens
+    #: the slopes by the root of the ratio of the two variances' sum to this one.
+    latent_variance = np.inf
     #: What a change in η is called, and whether it is reported as its exponential.
     effect: str
     is_ratio: bool = True

@@ -1,5 +1,6 @@
 """Events whose hazards are proportional to exp(η), in a cohort or within matched sets."""
 
+import math
 from dataclasses import dataclass
 
 from .poisson import Poisson
@@ -13,6 +14,7 @@ class Hazards(Poisson):
     """
 
     has_intercept = False
+    latent_variance = math.pi**2 / 6
 
     name: str = "cox"
     effect: str = "hazard ratio"

@@ -16,7 +16,7 @@ from .._numerics.batched import Array, sums_by
 from .._numerics.multinomial import Multinomial, fit_latent, log_probabilities, log_sum_exp
 from ..exceptions import NoSolutionError
 from .block import Block, LatentClasses, joined
-from .covariate_fit import true_covariance
+from .covariate_fit import bearable_error
 from .measurement_model import MISSING_READING_VARIANCE
 from .problem import Problem
 
@@ -83,14 +83,15 @@ class ImputedLevels:
             for block, level_weights in zip(group.at_levels(), group_weights.T, strict=True)
         )
         imputed = sample.with_groups(_regrouped(blocks))
-        if np.linalg.eigvalsh(true_covariance(imputed)).min(initial=1) <= 0:
+        # The copies of a row are not independent.
+        design_effect = sample.design_effect * imputed.effective_size / sample.effective_size
+        imputed = replace(imputed, design_effect=design_effect)
+        if not bearable_error(imputed)[1]:
             raise NoSolutionError(
                 "The data cannot bear the stated error: given the true levels, it leaves the noisy "
                 "columns no variance."
             )
-        # The copies of a row are not independent.
-        design_effect = sample.design_effect * imputed.effective_size / sample.effective_size
-        return cls(replace(imputed, design_effect=design_effect), prevalence)
+        return cls(imputed, prevalence)
 
 
 def _posterior_levels(problem: Problem) -> tuple[Array, Array]:

@@ -108,6 +108,12 @@ class Problem:
         """Kish's effective number of rows."""
         return 1 / sum(group.weights @ group.weights for group in self.groups)
 
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Those of the readings' covariance given the regressors."""
+        n_rows = (self.n_subjects or self.effective_size) / self.design_effect
+        return max(n_rows - len(self.groups[0].regressors), 1.0)
+
     @cached_property
     def leverages(self) -> Array:
         """Each row's leverage in the exact terms, by its position in the user's table.

@@ -116,6 +116,20 @@ def relative_eigh(matrix: Array, reference: Array) -> tuple[Array, Array]:
     return ratios, whiten @ rotation
 
 
+def least_ratio(matrix: Array, reference: Array) -> float:
+    """Return the greatest c that leaves matrix − c × reference positive semi-definite.
+
+    ``reference`` may be singular, and ``matrix`` must be positive on its null space.
+    """
+    values, axes = np.linalg.eigh(reference)
+    usable = values > _ROUNDING * abs(values[-1])
+    whiten = axes[:, usable] / np.sqrt(values[usable])
+    null = axes[:, ~usable]
+    cross = null.T @ matrix @ whiten
+    explained = cross.T @ np.linalg.pinv(null.T @ matrix @ null, rtol=1e-15, hermitian=True) @ cross
+    return float(np.linalg.eigvalsh(whiten.T @ matrix @ whiten - explained).min(initial=np.inf))
+
+
 def sums_by(codes: Array, values: Array, size: int = 0) -> Array:
     """Sum the last axis within the groups that ``codes`` number, giving at least ``size`` sums."""
     sums = [np.bincount(codes, row, size) for row in np.atleast_2d(values)]

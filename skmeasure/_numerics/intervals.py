@@ -3,7 +3,8 @@
 An estimate's error is split into a normal part and one part for each estimated variance s² with ν
 degrees of freedom. The latter take their size, on each side, from the chi-squared confidence limit
 ν s² / χ². The half-width is the root of the sum of the parts' squares, as in the method of variance
-estimates recovery (MOVER).
+estimates recovery (MOVER). Where the data say little, that half-width over the standard error is
+the critical value of a score test, which ``score_interval`` inverts.
 """
 
 from dataclasses import dataclass
@@ -13,9 +14,12 @@ from scipy import special
 
 from .batched import Array
 from .roots import bounded_roots
+from .score_interval import ScoreProfile
 
 #: The normal tail underflows soon after this z-score.
 _MAX_Z = 37.0
+#: The fourth power of this is still finite.
+_MAX_CRITICAL_VALUE = 1e50
 
 
 def _t_quantile(z: Array, df: Array | float) -> Array:
@@ -41,6 +45,8 @@ class Wald:
     degrees: Array
     #: Shape (estimates,): the degrees of freedom of Student's t for the normal part.
     df: Array
+    #: Where the intervals invert the score test: its profile in one fit, or in each imputed table.
+    profiles: tuple[ScoreProfile, ...] = ()
 
     @property
     def variances(self) -> Array:
@@ -49,7 +55,12 @@ class Wald:
     def __getitem__(self, index: Array) -> "Wald":
         covariance = self.covariance[np.ix_(index, index)]
         return Wald(
-            self.estimates[index], covariance, self.shifts[index], self.degrees, self.df[index]
+            self.estimates[index],
+            covariance,
+            self.shifts[index],
+            self.degrees,
+            self.df[index],
+            tuple(profile[index] for profile in self.profiles),
         )
 
     def _half_width(self, z: Array, side: Array | float, index: Array | slice) -> Array:
@@ -66,7 +77,14 @@ class Wald:
         normal_variance = np.maximum(self.variances[index] - (shifts**2).sum(axis=1), 0)
         # In the far tail, SciPy's t quantile overflows to an infinity of either sign.
         quantile = np.minimum(np.abs(_t_quantile(z, self.df[index])), 1e100)
-        return np.hypot(quantile * np.sqrt(normal_variance), skewed_part)
+        half_width = np.hypot(quantile * np.sqrt(normal_variance), skewed_part)
+        if not self.profiles:
+            return half_width
+        errors = np.sqrt(self.variances[index])
+        with np.errstate(invalid="ignore"):
+            critical = np.minimum(half_width / errors, _MAX_CRITICAL_VALUE)
+            reach = np.mean([profile[index].reach(critical, side) for profile in self.profiles], 0)
+            return np.where(np.isfinite(critical), reach * errors, half_width)
 
     def interval(self, level: float) -> Array:
         z = np.array([critical_value(level)])
@@ -81,7 +99,8 @@ class Wald:
 
         def overshoot(z: Array, index: Array) -> Array:
             estimates = finite.estimates[index]
-            return finite._half_width(z, -np.sign(estimates), index) - np.abs(estimates)
+            excess = finite._half_width(z, -np.sign(estimates), index) - np.abs(estimates)
+            return np.where(np.isposinf(excess), np.abs(estimates) + 1e-300, excess)
 
         z = np.full(len(is_finite), np.nan)
         z[is_finite] = bounded_roots(overshoot, np.full(len(finite.estimates), _MAX_Z), 1e-13)

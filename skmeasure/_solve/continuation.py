@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._numerics.batched import Array, gram, times_joined
 from .._numerics.status import Status
@@ -19,7 +20,7 @@ from .._thresholds import VANISHED_SCORES
 from ..exceptions import NoSolutionError
 from .equation import Equation, OutOfRegion
 from .loss import Loss
-from .solution import Control, Solution, Start
+from .solution import Control, Solution, Stabilization, Start
 
 Build = Callable[[Problem], Equation]
 
@@ -61,6 +62,7 @@ class Root:
     contributions: list[Array]
     #: If not, ``max_iter`` ran out, and the point may be for only a fraction of the error.
     converged: bool
+    penalty: Penalty
 
 
 class RootFinder:
@@ -92,6 +94,7 @@ class RootFinder:
             lambda other: bread @ build(other).value(root.coef),
             Status.CONVERGED if root.converged else Status.MAX_ITER,
             self.n_iter,
+            stabilization=Stabilization.of(root.penalty, bread),
         )
 
     def follow(self, build: Build, problem: Problem, tol: float) -> Root:
@@ -137,7 +140,7 @@ class RootFinder:
                     return None
         except (OutOfRegion, np.linalg.LinAlgError):
             return None
-        return Root(coef, jacobian, contributions, converged)
+        return Root(coef, jacobian, contributions, converged, equation.penalty)
 
     def _iterate(
         self, equation: Equation, coef: Array, tol: float, jacobian: Array | None

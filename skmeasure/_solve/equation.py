@@ -12,7 +12,8 @@ from .._model.block import Block
 from .._model.model import Model
 from .._model.problem import Problem
 from .._numerics.batched import Array
-from .jacobian import Scores, linearised
+from .jacobian import Scores, Tilted, linearised
+from .stabilization import equation_penalty
 
 T = TypeVar("T")
 
@@ -22,14 +23,20 @@ class OutOfRegion(ArithmeticError):
 
 
 class Equation(ABC):
-    """The weighted mean of the scores, less the penalty's gradient."""
+    """The weighted mean of the scores, less the penalty's gradient.
 
-    def __init__(self, problem: Problem, blocks: Iterable[Block]) -> None:
+    ``is_calibrated`` says that the scores hold the terms' means given the readings.
+    """
+
+    def __init__(
+        self, problem: Problem, blocks: Iterable[Block], is_calibrated: bool = False
+    ) -> None:
         self.problem = problem
+        self.penalty = equation_penalty(problem, is_calibrated)
         self.blocks = list(blocks)
 
     def value(self, coef: Array) -> Array:
-        return self._total(coef) - self.problem.penalty.gradient(coef)
+        return self._total(coef) - self.penalty.gradient(coef)
 
     def value_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
         return self._penalised(coef, *self._total_and_jacobian(coef))
@@ -38,14 +45,13 @@ class Equation(ABC):
         """Return the value, the Jacobian, and each block's weighted scores: (terms, rows)."""
         total, jacobian, scores = self._linearise(coef)
         contributions = [
-            self.problem.penalty.apply_to_rows(rows, coef, block.weights)
+            self.penalty.apply_to_rows(rows, coef, block.weights)
             for block, rows in zip(self.blocks, scores, strict=True)
         ]
         return *self._penalised(coef, total, jacobian), contributions
 
     def _penalised(self, coef: Array, total: Array, jacobian: Array) -> tuple[Array, Array]:
-        penalty = self.problem.penalty
-        return total - penalty.gradient(coef), jacobian - penalty.hessian
+        return total - self.penalty.gradient(coef), jacobian - self.penalty.hessian
 
     @abstractmethod
     def _total(self, coef: Array) -> Array:
@@ -68,7 +74,7 @@ class BlockwiseEquation(Equation):
     def __init__(
         self, problem: Problem, scores: Scores, nodes: int = 1, n_jobs: int | None = 1
     ) -> None:
-        super().__init__(problem, problem.blocks(nodes))
+        super().__init__(problem, problem.blocks(nodes), isinstance(scores, Tilted))
         self.scores = scores
         self.n_jobs = n_jobs
 

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from .._model.penalty import Penalty, Stabilizer
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.status import Status
@@ -21,6 +23,8 @@ class Control:
     n_jobs: int | None = None
     #: The Monte-Carlo error to stop at, in standard errors.
     monte_carlo_tol: float = 0.05
+    #: Whether the methods that have the stabilising penalty use it.
+    stabilize: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,25 @@ class Start:
         return self.length(coef - self.coef) > RUNAWAY_RATIO * (1 + self.length(self.coef))
 
 
+class Stabilization(NamedTuple):
+    """The stabilising penalty of a solution."""
+
+    stabilizer: Stabilizer
+    #: Shape (terms, terms): the bread times the penalty's matrix. It takes the coefficients to the
+    #: shift that the penalty causes.
+    shrinkage: Array
+
+    @classmethod
+    def of(cls, penalty: Penalty, bread: Array) -> "Stabilization | None":
+        if penalty.stabilizer is None or penalty.matrix is None:
+            return None
+        return cls(penalty.stabilizer, bread @ penalty.matrix)
+
+    def of_first(self, n_terms: int) -> "Stabilization":
+        """Drop the nuisance parameters, which follow the coefficients."""
+        return Stabilization(self.stabilizer, self.shrinkage[:n_terms, :n_terms])
+
+
 @dataclass(frozen=True)
 class Solution:
     coef: Array
@@ -65,6 +88,7 @@ class Solution:
     extra_variance: Array | None = None
     #: The table's rows that ``influence`` covers, if they are more than the problem's.
     rows: Array | None = None
+    stabilization: Stabilization | None = None
 
     @property
     def standard_errors(self) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._decision import Decision
-from .._model.covariate_fit import TRUE_VALUES, select_variance_regressors, true_covariance
+from .._model.covariate_fit import TRUE_VALUES, moment_covariance, select_variance_regressors
 from .._model.covariate_products import Pair, ProductRegressor, select_products
 from .._model.model import Model
 from .._model.problem import Problem
@@ -60,7 +60,7 @@ def _with_products(study: Study) -> Study:
     answer = "No"
     while products:
         widened = _rebuilt(study, products)
-        if np.linalg.eigvalsh(true_covariance(widened.problem)).min() > 0:
+        if np.linalg.eigvalsh(moment_covariance(widened.problem)).min() > 0:
             study = widened
             answer = f"Yes, on {listing(study.builder.product_names)}"
             break

@@ -9,6 +9,7 @@ from .._error_model.recorded import Recorded
 from .._input.error_specs import Role
 from .._input.model_spec import OUTCOME
 from .._input.resolve import misclassification_error
+from .._model.covariate_fit import bearable_error
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.regression import independent_terms
@@ -33,7 +34,7 @@ def refuse_infeasible(study: Study) -> None:
         )
     if problem.model.measurement.censored and not problem.penalty:
         _refuse_censored_terms(problem, terms)
-    _refuse_excess_variance(problem.covariate_sample, terms)
+    _refuse_excess_variance(study)
 
 
 def _refuse_censored_terms(problem: Problem, terms: Terms) -> None:
@@ -115,17 +116,18 @@ def _binary_subgroups(study: Study) -> dict[str, Array]:
     }
 
 
-def _refuse_excess_variance(problem: Problem, terms: Terms) -> None:
-    """Refuse classical errors unless Cov(W | Z) − Cov(U), which is Cov(X | Z), is positive."""
-    classical = problem.model.measurement.classical
-    if not len(classical):
+def _refuse_excess_variance(study: Study) -> None:
+    """Refuse if Cov(W | Z) − Cov(U), which is Cov(X | Z), is negative beyond sampling error."""
+    terms = study.builder.terms
+    problem = study.problem.covariate_sample
+    substudies = [len(each.rows) for each in study.estimation.estimated if each.chi_squared]
+    bearable, is_possible = bearable_error(problem, min(substudies, default=np.inf))
+    if is_possible:
         return
+    classical = problem.model.measurement.classical
     error = problem.mean_error[np.ix_(classical, classical)]
     variances, axes = np.linalg.eigh(problem.regression.residual_covariance)
     whiten = axes / np.sqrt(np.maximum(variances, 1e-14))
-    largest_share = np.linalg.eigvalsh(whiten.T @ error @ whiten)[-1]
-    if largest_share < 1 - 1e-9:
-        return
     # Each reading's variance given all the other columns is the most that its error can be.
     limits = 1 / (whiten**2).sum(axis=1)
     worst = np.argmax(np.diag(error) / limits)
@@ -140,8 +142,8 @@ def _refuse_excess_variance(problem: Problem, terms: Terms) -> None:
     raise NoSolutionError(
         f"The error variance of {name!r} is more than the data allow. It is "
         f"{error[worst, worst] / limits[worst]:.3g} times the column's variance given the other "
-        f"columns, and the errors together can be at most {1 / largest_share:.0%} of those stated. "
+        f"columns, and the errors together can be at most {bearable:.0%} of those stated. "
         "Check that you gave a variance, in the column's own units, and that no other column was "
         "computed from this one.",
-        1 / largest_share,
+        bearable,
     )

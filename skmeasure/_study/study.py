@@ -86,7 +86,7 @@ class Study:
         spec = self.builder.spec
         ratios = self.variables.error_ratios[spec.noisy_variables]
         berkson = [predictor.error.berkson > 0 for predictor in spec.noisy]
-        return np.where(berkson, 1 / (1 + ratios), 1 - ratios)
+        return np.where(berkson, 1 / (1 + ratios), np.maximum(1 - ratios, 0))
 
     @cached_property
     def error_variances(self) -> Array:

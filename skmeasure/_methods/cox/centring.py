@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._model.block import Block
-from ..._model.covariate_fit import fit_normal, with_variance_function
+from ..._model.covariate_fit import bearable_error, fit_normal, with_variance_function
 from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._model.risk_sets import FollowUp
@@ -29,12 +29,12 @@ def centred_within_groups(problem: Problem) -> tuple[Problem, CovariateModel]:
     entry = _follow_up(problem).entry
     sample = _with_entry_time(problem.covariate_sample, entry)
     deviations = _deviations(sample)
-    model = fit_normal(deviations) if len(deviations) else None
-    if model is None or np.linalg.eigvalsh(model.components.covariances).min() <= 0:
+    if not (len(deviations) and bearable_error(deviations)[1]):
         raise NoSolutionError(
             "The data cannot bear the stated error: it is more than the readings' variance "
             "among the rows that are compared with each other."
         )
+    model = fit_normal(deviations)
     (block,) = _with_entry_time(problem, entry).groups
     mean_readings, mean_regressors = _group_means(sample, _follow_up(problem).groups)
     if deviations is sample:

@@ -143,7 +143,7 @@ class GridEquation(Equation):
     """Where rows share η, their sum and its Jacobian come from the tables without a pass."""
 
     def __init__(self, grids: Grids, theta: float, t: int) -> None:
-        super().__init__(grids.problem, grids.problem.groups)
+        super().__init__(grids.problem, grids.problem.groups, is_calibrated=True)
         self.grids = grids
         self.theta = theta
         self.t = t

@@ -105,6 +105,11 @@ class LandweberFridman(Method[Iteration]):
     solver: str = "auto"
     working_model: str = "fitted"
 
+    @property
+    def stabilizes(self) -> bool:
+        # A stated t is the paper's estimator.
+        return self.t is None
+
     def uncorrected(self, coef: Array) -> Iteration:
         # Every t then gives the ordinary fit.
         details = Iteration.fixed_point(coef)
@@ -132,7 +137,7 @@ class LandweberFridman(Method[Iteration]):
             return
         is_doubtful = is_regressor and OutcomeDistribution(identified, control).is_doubtful()
         if is_doubtful or problem.has_differential_error:
-            self.fit(identified, control)
+            self.fit_stabilized(identified, control)
         elif _why_only_the_grid(problem.model):
             start = identified.ordinary.start
             selector = self.routes(problem, start, control).iteration_selector()

@@ -14,7 +14,8 @@ from ..._model.covariate_model import CovariateModel
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
 from ..._numerics.status import Status
-from ..._solve.solution import Control, Solution, Start
+from ..._solve.solution import Control, Solution, Stabilization, Start
+from ..._solve.stabilization import equation_penalty
 from ...exceptions import NoSolutionError
 from ..limits import counted_rows
 from .chains import Chains
@@ -64,6 +65,7 @@ class _Search:
         self.simulator = simulator
         self.start = start
         self.problem = simulator.problem
+        self.penalty = equation_penalty(self.problem, is_calibrated=True)
         self.control = simulator.control
         self.n_iter = 0
         #: So many chains a row fill one batch, so fewer would be no quicker.
@@ -75,7 +77,7 @@ class _Search:
         """Estimate the penalised equation by one pass."""
         self.n_iter += 1
         averages = self.simulator.run(self.chains.scores, coef, n_chains)
-        rows = self.problem.penalty.apply_to_rows(averages.rows, coef, self.problem.weights)
+        rows = self.penalty.apply_to_rows(averages.rows, coef, self.problem.weights)
         return replace(averages, rows=rows)
 
     def shortened(self, step: Array) -> Array:
@@ -111,7 +113,7 @@ class _Search:
                 raise _too_noisy(self.chains)
             passes = self.simulator.run_all(differences, coef, n_chains)
             changes = np.array([averages.total for averages in passes]).T
-            bread = -np.linalg.inv(changes @ root.T / _PERTURBATION - self.problem.penalty.hessian)
+            bread = -np.linalg.inv(changes @ root.T / _PERTURBATION - self.penalty.hessian)
             # The delta method gives the relative variance that each pass adds to each SE.
             covariance = bread @ self.start.information @ bread.T
             noise = np.array([np.diag(bread @ p.covariance @ bread.T) for p in passes]).T
@@ -201,6 +203,7 @@ def solve_by_chains(
         search.n_iter,
         difference_step=1.0,
         monte_carlo=bread @ pooled.covariance @ bread.T,
+        stabilization=Stabilization.of(search.penalty, bread),
     )
     return solution, bread @ score_bias
 

@@ -22,7 +22,7 @@ from ..._numerics.quadrature import FixedRule
 from ..._numerics.status import Status
 from ..._refusal import Refusal
 from ..._solve.identifiability import Identified
-from ..._solve.solution import Control, Solution, Start
+from ..._solve.solution import Control, Solution, Stabilization, Start
 from ..._thresholds import SHARP_OUTCOME_RATIO, SUMMED_COUNTS_SHARE
 from ...exceptions import NoSolutionError
 from ..limits import refuse_large_integral
@@ -102,6 +102,8 @@ class Likelihood(Method[LikelihoodDetails]):
     n_components: int | None = None
     #: The terms whose coefficients are held at zero, in the null model of a test.
     fixed: tuple[int, ...] = ()
+    #: A test compares the likelihood's own maxima.
+    stabilizes: bool = True
 
     def refuse_too_large(self, problem: Problem) -> None:
         refuse_large_integral(problem, with_latent_classes=True)
@@ -113,7 +115,7 @@ class Likelihood(Method[LikelihoodDetails]):
     def rehearse(self, identified: Identified, control: Control) -> None:
         is_regressor = isinstance(identified.problem.model.family, Quantity)
         if is_regressor and OutcomeDistribution(identified, control).is_doubtful():
-            self.fit(identified, control)
+            self.fit_stabilized(identified, control)
 
     def fit(self, identified: Identified, control: Control) -> Result[LikelihoodDetails]:
         problem = identified.problem
@@ -249,12 +251,14 @@ def _result(
     free = objective.free[: len(parameters.coef)]
     bread = np.zeros((len(free), len(point)))
     bread[free] = positive_inverse(information, MIN_INFORMATION)[: free.sum()]
+    stabilization = Stabilization.of(objective.penalty, bread)
     solution = Solution(
         parameters.coef,
         np.hstack([bread @ scores for scores in contributions]),
         lambda other: bread @ objective.on(other).evaluate(point)[1],
         status,
         n_iter,
+        stabilization=stabilization.of_first(len(free)) if stabilization else None,
     )
     details = LikelihoodDetails(value, len(parameters.means), bread[:, : free.sum()], ~free)
     prevalence = parameters.prevalence if problem.misclassified else None

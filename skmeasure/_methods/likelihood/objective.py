@@ -12,6 +12,7 @@ from ..._numerics.batched import Array, gram
 from ..._numerics.normal_integral import integral_size
 from ..._numerics.quadrature import FixedRule
 from ..._progress import counted
+from ..._solve.stabilization import equation_penalty
 from .component import RowContributions, RowSums
 from .density import Density, Parameters
 
@@ -28,7 +29,7 @@ class Objective:
         self.start = start
         self.free = free
         problem = density.problem
-        self.penalty = problem.penalty.padded(len(free))[free]
+        self.penalty = equation_penalty(problem, is_calibrated=True).padded(len(free))[free]
         self.blocks = problem.blocks(integral_size(problem.model.basis, density.rule))
 
     def on(self, problem: Problem, rule: FixedRule | None = None) -> "Objective":

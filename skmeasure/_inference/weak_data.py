@@ -1,0 +1,223 @@
+"""Inference for a stabilised fit: the penalty's shift, and the score test where data say little.
+
+A Wald interval takes the equation as linear, with a constant variance. Three things spoil that when
+the readings say little about the true values, and all push the far limit outwards.
+
+1. The penalty. With its matrix K, and the bread B of the penalised equation, S = BK is the share of
+   the estimate that it decides. The unpenalised equation, times B, is Sβ̂ − (I − S)(β − β̂).
+2. The score's variance grows with β, since the readings' sample covariance, from which the error's
+   is subtracted, is itself uncertain. Alone, that gives Fieller's interval.
+3. The readings cannot show an effect of any size on a binary y or a survival time. Their
+   coefficients follow γ = β / √(1 + κ βᵀPβ), where βᵀPβ is the variance of η given the readings.
+   The equation is nearly linear in γ, and not in β.
+
+The first is the fit's own. The others are the model's, for normal readings. So the test needs only
+a few matrices and no row of the data, and serves every contrast.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._decision import Decision
+from .._model.covariate_fit import covariance_given_readings
+from .._numerics.batched import Array
+from .._numerics.intervals import critical_value
+from .._numerics.score_interval import ScorePath, ScoreProfile
+from .._solve.identifiability import Identified
+from .._solve.solution import Solution
+from .._thresholds import SCORE_INTERVAL_DISTANCE
+
+WITHOUT_PENALTY = "pass stabilize=False"
+#: Near no effect, the ratio of two tests' chi-squared statistics is noise. So the naive one counts
+#: as at least this, and it widens a standard error by at most this factor.
+_LEAST_EVIDENCE = 4.0
+_MAX_WIDENING = 10.0
+
+
+@dataclass(frozen=True)
+class ScoreTest:
+    """The score test near an estimate. Each matrix has the shape (terms, terms)."""
+
+    coef: Array
+    #: A mask of the terms that hold a noisy variable, and whether one of those is not linear in it.
+    is_noisy: Array
+    is_curved: bool
+    has_risk_sets: bool
+    #: The sandwich, without the square of the shift.
+    covariance: Array
+    #: S in the module's docstring.
+    shrinkage: Array
+    #: The ordinary fit's information for a row, and the part of it that is due to the error.
+    information: Array
+    error_information: Array
+    #: The factor by which estimating the error's variance raises the last part of the score's.
+    uncertainty: float
+    #: κP in the module's docstring.
+    saturation: Array
+    #: The factor by which ``within_evidence`` raised the standard error of the effects' size.
+    widening: float = 1.0
+
+    @classmethod
+    def of(
+        cls, identified: Identified, solution: Solution, covariance: Array, degrees: Array
+    ) -> "ScoreTest":
+        """``degrees`` are those of the estimated error variances."""
+        assert solution.stabilization
+        problem = identified.problem
+        model = problem.model
+        ordinary = identified.ordinary
+        stabilizer, shrinkage = solution.stabilization
+        variance_of_eta = stabilizer.derivatives.variance_of_eta
+        curvature = ordinary.information[0, 0]
+        error = variance_of_eta(problem.covariate_sample.mean_error, problem.n_terms)
+        n_rows = problem.n_subjects or problem.effective_size
+        # A rare outcome is nearly a Poisson count, whose slopes do not level off.
+        kappa = min(1 / model.family.latent_variance, 2 * curvature)
+        return cls(
+            solution.coef,
+            is_noisy=model.function_of > 0,
+            is_curved=len(model.basis) > 1 + model.basis.n_noisy,
+            has_risk_sets=problem.risk_sets is not None,
+            covariance=covariance,
+            shrinkage=shrinkage,
+            information=ordinary.information / ordinary.dispersion,
+            error_information=curvature * error / ordinary.dispersion,
+            uncertainty=1 + 2 * n_rows / degrees.min(initial=np.inf),
+            saturation=kappa * variance_of_eta(covariance_given_readings(problem), problem.n_terms),
+        )
+
+    @property
+    def shift(self) -> Array:
+        """How far, to first order, the penalty has moved the coefficients towards zero."""
+        return self.shrinkage @ self.coef
+
+    @cached_property
+    def _size(self) -> Array:
+        """The contrast, of shape (1, terms), along whose path the noisy terms grow together."""
+        noisy = self.is_noisy
+        contrast = np.zeros((1, len(noisy)))
+        block = self.covariance[np.ix_(noisy, noisy)]
+        contrast[0, noisy] = np.linalg.lstsq(block, self.coef[noisy])[0]
+        return contrast
+
+    @cached_property
+    def _growth(self) -> Array:
+        """G, where βᵀGβ is what the uncertain covariance of the readings adds to every variance."""
+        error = self.error_information
+        return error @ np.linalg.solve(self.information, error)
+
+    def _standard_errors(self, contrasts: Array) -> Array:
+        return np.sqrt(np.abs(np.sum(contrasts @ self.covariance * contrasts, axis=1))) + 1e-100
+
+    def within_evidence(self, naive: Array, naive_covariance: Array) -> "ScoreTest":
+        """Raise the variance of the effects' size, if their absence is rejected too strongly.
+
+        A large estimate nearly separates the outcomes. The scores then fade in all but a few rows,
+        and the sandwich is smallest just where the estimate is furthest out. But if the noisy terms
+        have no effect, their error does no harm, and the naive fit's test is the score test. So the
+        test must say no more than that one does.
+        """
+        noisy = self.is_noisy
+        block = naive_covariance[np.ix_(noisy, noisy)]
+        chi_squared = naive[noisy] @ np.linalg.lstsq(block, naive[noisy])[0]
+        evidence = max(chi_squared, _LEAST_EVIDENCE) ** 0.5
+        size = self._size
+        if not size.any():
+            return self
+        widening = float(self._path(size, size).statistic_at_zero()[0]) / evidence
+        widening = min(max(widening, 1.0), _MAX_WIDENING)
+        direction = size @ self.covariance / self._standard_errors(size)
+        added = (widening**2 - 1) * direction.T @ direction
+        return replace(self, covariance=self.covariance + added, widening=widening)
+
+    def profile(self, contrasts: Array) -> ScoreProfile:
+        """Follow each contrast along two paths: its own, and that of the effects' overall size.
+
+        Its own keeps the other coefficients at their likeliest, near the estimate. Far from it,
+        the cheapest way to move any coefficient may be to scale them all.
+        """
+        errors = np.hypot(self._standard_errors(contrasts), contrasts @ self.shift)
+        in_errors = contrasts / errors[:, None]
+        paths = self._path(contrasts, in_errors), self._path_of_size(in_errors)
+        wald_until = np.zeros(len(contrasts))
+        if self.is_curved:
+            # The score's variance is modelled for straight lines, so it shortens no curve's limit.
+            wald_until += np.inf
+        elif self.has_risk_sets:
+            # A few extreme rows can decide a large hazard ratio, and shortening its near limit then
+            # costs coverage. The test of no effect is not at risk, since the naive test bounds it.
+            wald_until += np.abs(paths[0].estimate) / 2
+        return ScoreProfile(paths, wald_until)
+
+    def _path_of_size(self, reported: Array) -> ScorePath:
+        """Widening flattens this test, but must not lower its statistic at the estimate.
+
+        So the statistic falls no faster than it must to get there from its value at no effect.
+        """
+        path = self._path(self._size, reported)
+        size = self._path(self._size, self._size)
+        shift = self.widening * path.shift
+        secant_share = shift * size.slope / (size.estimate + 1e-300)
+        return replace(path, shift=shift, penalty_share=np.maximum(path.penalty_share, secant_share))
+
+    def _path(self, tested: Array, reported: Array) -> ScorePath:
+        """Test some contrasts, or one, and give the values of others along the way."""
+        coef = self.coef
+        tested = tested / self._standard_errors(tested)[:, None]
+        # These move each contrast by one standard error: (contrasts, terms).
+        directions = tested @ self.covariance
+        penalty_shares = np.sum(tested @ self.shrinkage * directions, axis=1)
+
+        # With the information I and the error's part E, the score in a direction d has a variance
+        # that is proportional to 1 + γᵀGγ + (dᵀEγ)² / dᵀId.
+        lengths = np.sum(directions @ self.information * directions, axis=1) + 1e-300
+        spread = directions @ self.error_information * np.sqrt(self.uncertainty / lengths)[:, None]
+
+        # From here, the path is a straight line in γ, scaled to pass through the estimate.
+        inflation = 1 + coef @ self.saturation @ coef
+        bend = directions @ self.saturation @ coef / inflation
+        directions = directions - np.outer(bend, coef)
+        spread_at_estimate = spread @ coef
+        spread_slope = np.sum(spread * directions, axis=1)
+        total = inflation + coef @ self._growth @ coef + spread_at_estimate**2
+        linear = directions @ self._growth @ coef + spread_at_estimate * spread_slope
+        quadratic = np.sum(directions @ self._growth * directions, axis=1) + spread_slope**2
+        fields = {
+            "shift": tested @ self.shift,
+            "penalty_share": penalty_shares,
+            "variance_linear": linear / total,
+            "variance_quadratic": quadratic / total,
+            "estimate": reported @ coef,
+            "slope": np.sum(reported * directions, axis=1),
+            "saturation_linear": bend,
+            "saturation_quadratic": np.sum(directions @ self.saturation * directions, axis=1),
+        }
+        return ScorePath(**{name: np.broadcast_to(v, len(reported)) for name, v in fields.items()})
+
+    def decisions(self, share: float) -> tuple[Decision, Decision]:
+        """Report the penalty, which has this share, and choose the kind of interval."""
+        profile = self.profile(np.eye(len(self.coef))[self.is_noisy])
+        shifts = profile.paths[0].shift
+        z = np.full(len(shifts), critical_value(0.95))
+        distance = max(float(np.abs(profile.reach(z, side) - z).max()) for side in (-1, 1))
+        penalty = Decision(
+            "stabilising penalty",
+            "What share of the error does it leave uncorrected?",
+            f"{100 * share:.2g}%",
+            "largest shift of a coefficient, in SEs that do not include it",
+            float(np.abs(shifts).max()),
+            override=WITHOUT_PENALTY,
+        )
+        intervals = Decision(
+            "intervals",
+            "Do they invert the score test, as the data say little?",
+            "No",
+            "largest distance of its 95% limits from Wald's, in SEs",
+            distance,
+            SCORE_INTERVAL_DISTANCE,
+        )
+        if distance > SCORE_INTERVAL_DISTANCE:
+            intervals = replace(intervals, answer="Yes", override=WITHOUT_PENALTY)
+        return penalty, intervals
