@@ -67,7 +67,9 @@ def square(n, variance, seed, family="logit"):
     x = generator.standard_normal(n)
     X = generator.normal(x, np.sqrt(variance))[:, None]
     eta = x - 0.3 * x**2
-    return _study(generator, X, eta, family, [1, -0.3], [1], error_variance=variance, quadratic=True)
+    return _study(
+        generator, X, eta, family, [1, -0.3], [1], error_variance=variance, quadratic=True
+    )
 
 
 def spline(n, variance, seed, family="logit"):
@@ -78,4 +80,6 @@ def spline(n, variance, seed, family="logit"):
     cubes = np.maximum(x[:, None] - KNOTS, 0) ** 3
     eta = 1.2 * x - 0.6 * cubes @ [1, -2, 1] / np.ptp(KNOTS) ** 2
     curves = {0: sm.Spline(KNOTS)}
-    return _study(generator, X, eta, family, [1.2, -0.6], [1], error_variance=variance, curves=curves)
+    return _study(
+        generator, X, eta, family, [1.2, -0.6], [1], error_variance=variance, curves=curves
+    )

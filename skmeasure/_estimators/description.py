@@ -9,6 +9,7 @@ from .._checks.cut_off import FLOOR, SHARP_END
 from .._error_model.completion import first_reading
 from .._error_model.substudies.rows import Layout
 from .._inference.fit import Fit
+from .._inference.weak_data import WHAT_SHARE
 from .._input.error_specs import Role
 from .._methods.method import Consistency, Method
 from .._model.risk_sets import RiskSets
@@ -25,6 +26,8 @@ from .error_reports import conditional_reliabilities
 _NEARLY_NORMAL_DF = 200
 #: A standard error is listed if ``differential=False`` would leave under this share of it.
 _NOTICEABLY_NARROWER = 0.95
+#: The stabilising penalty is mentioned if it moves an estimate by this many standard errors.
+_NOTICEABLE_SHIFT = 0.05
 #: A correction that multiplies a slope by more than this gets a sentence.
 _LARGE_CORRECTION = 3
 
@@ -43,6 +46,7 @@ class Description:
     error_model: list[str]
     #: The reference levels, the knots and the bands.
     coding: list[str]
+    #: The ridge penalty, and the stabilising penalty with the kind of intervals.
     penalty: str
     #: The waived checks, the estimates of the error model, the method's lines and the decisions.
     remarks: list[str]
@@ -83,7 +87,7 @@ def describe(
             *_if_nondifferential(fit, nondifferential),
         ],
         coding=_coding(study),
-        penalty=_penalty(alpha),
+        penalty=" ".join(filter(None, [_ridge_penalty(alpha), _stabilising_penalty(fit)])),
         remarks=remarks,
     )
 
@@ -421,7 +425,21 @@ def _coding(study: Study) -> list[str]:
     return lines
 
 
-def _penalty(alpha: float) -> str:
+def _stabilising_penalty(fit: Fit[Any]) -> str:
+    penalty = next((each for each in fit.decisions if each.question == WHAT_SHARE), None)
+    if penalty is None or penalty.statistic < _NOTICEABLE_SHIFT:
+        text = ""
+    else:
+        text = (
+            f"The stabilising penalty leaves {penalty.answer} of the error uncorrected. That moves "
+            f"the estimates by up to {penalty.statistic:.2f} SE, which the standard errors include."
+        )
+    if fit.sandwich.score_test:
+        text += " The data say little, so the intervals and p-values invert the score test."
+    return text.strip()
+
+
+def _ridge_penalty(alpha: float) -> str:
     if not alpha:
         return ""
     return (

@@ -312,6 +312,7 @@ class FittedModel(StudyReader):
         """Give confidence intervals for the coefficients.
 
         They are Wald intervals, skewed if an error variance comes from replicates or validation.
+        Where the data say little they invert the score test, and a limit may be infinite.
 
         Returns
         -------

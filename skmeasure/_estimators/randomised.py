@@ -1,7 +1,6 @@
 """The base of the estimators that may integrate by Monte Carlo."""
 
 from abc import abstractmethod
-
 from dataclasses import replace
 from functools import cache
 from typing import Any

@@ -27,6 +27,27 @@ def awkward(names: list[str], wald: Wald) -> list[str]:
     return list(compress(names, extreme & np.isfinite(errors)))
 
 
+def unbounded_effects(names: list[str], wald: Wald, level: float) -> list[str]:
+    """Say which effects have an infinite limit, other than by separating the classes."""
+    lower, upper = np.isinf(wald.interval(level).T) & np.isfinite(wald.variances)
+    kinds = {
+        "only on one side, from below": upper & ~lower,
+        "only on one side, from above": lower & ~upper,
+        "on neither side": lower & upper,
+    }
+    lines = [
+        f"The data bound the effect of {listing(list(compress(names, is_of_kind)))} {kind}."
+        for kind, is_of_kind in kinds.items()
+        if is_of_kind.any()
+    ]
+    if lines:
+        lines.append(
+            "With this much error, they cannot rule out an effect of any size. Report the "
+            "interval, and not the estimate alone."
+        )
+    return lines
+
+
 def summarise(
     fit: Fit[Any], wald: Wald, naive: Array, header: list[str], footer: list[str], level: float
 ) -> Report:
@@ -51,9 +72,14 @@ def summarise(
         ratio = family.effect.replace(" ", "_") if family.is_ratio else "odds_ratio"
         columns[ratio] = np.exp(np.where(has_ratio & ~huge, wald.estimates, np.nan))
     columns["naive"] = naive
+    is_unbounded = np.isinf(lower) | np.isinf(upper)
     columns["note"] = np.select(
-        [np.isnan(errors), np.isinf(errors), huge], ["redundant", "separated", "see per="], ""
+        [np.isnan(errors), np.isinf(errors), is_unbounded, huge],
+        ["redundant", "separated", "unbounded", "see per="],
+        "",
     )
+    effects = wald[np.arange(1, len(names))]
+    header = [*header, *unbounded_effects(columns["term"][1:], effects, level)]
     if not family.has_intercept:
         columns = {name: values[1:] for name, values in columns.items()}
     footer = [*footer, f"Intervals are {100 * level:g}%."]

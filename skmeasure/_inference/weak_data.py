@@ -29,6 +29,8 @@ from .._solve.identifiability import Identified
 from .._solve.solution import Solution
 from .._thresholds import SCORE_INTERVAL_DISTANCE
 
+#: The question whose answer the summary quotes.
+WHAT_SHARE = "What share of the error does it leave uncorrected?"
 WITHOUT_PENALTY = "pass stabilize=False"
 #: Near no effect, the ratio of two tests' chi-squared statistics is noise. So the naive one counts
 #: as at least this, and it widens a standard error by at most this factor.
@@ -160,7 +162,9 @@ class ScoreTest:
         size = self._path(self._size, self._size)
         shift = self.widening * path.shift
         secant_share = shift * size.slope / (size.estimate + 1e-300)
-        return replace(path, shift=shift, penalty_share=np.maximum(path.penalty_share, secant_share))
+        return replace(
+            path, shift=shift, penalty_share=np.maximum(path.penalty_share, secant_share)
+        )
 
     def _path(self, tested: Array, reported: Array) -> ScorePath:
         """Test some contrasts, or one, and give the values of others along the way."""
@@ -204,8 +208,8 @@ class ScoreTest:
         distance = max(float(np.abs(profile.reach(z, side) - z).max()) for side in (-1, 1))
         penalty = Decision(
             "stabilising penalty",
-            "What share of the error does it leave uncorrected?",
-            f"{100 * share:.2g}%",
+            WHAT_SHARE,
+            f"{float(f'{100 * share:.2g}'):g}%",
             "largest shift of a coefficient, in SEs that do not include it",
             float(np.abs(shifts).max()),
             override=WITHOUT_PENALTY,

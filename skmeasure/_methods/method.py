@@ -103,7 +103,7 @@ class Method(ABC, Generic[Details]):
     @property
     def stabilizes(self) -> bool:
         """Whether its equation takes the stabilising penalty."""
-        return self.consistency in (Consistency.ALWAYS, Consistency.IF_X_FITS)
+        return self.is_consistent()
 
     @classmethod
     def corrects(cls) -> bool:

@@ -62,7 +62,9 @@ class ScorePath:
         end = 1 / (linear + np.sqrt(linear**2 + np.abs(self.saturation_quadratic)))
         return np.minimum(np.maximum(penalised, unpenalised), np.abs(end))
 
-    def _first_rejected(self, z: Array, way: int, slope: Array | float, lag: Array | float) -> Array:
+    def _first_rejected(
+        self, z: Array, way: int, slope: Array | float, lag: Array | float
+    ) -> Array:
         """Find the least x ≥ 0 at which slope × x − lag reaches z √V(way × x)."""
         # Squaring both sides gives a x² − 2 b x + c = 0.
         linear = way * self.variance_linear

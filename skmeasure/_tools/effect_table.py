@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._docstrings import documented
-from .._estimators.summary import awkward
+from .._estimators.summary import awkward, unbounded_effects
 from .._inference.rubin import combined
 from .._inference.true_distribution import SampleDistribution
 from .._numerics.batched import Array
@@ -134,7 +134,8 @@ def effect_table(
     formatted = {title: [line[j] for line in lines] for j, title in enumerate(titles)}
     if quantiles:
         formatted[TREND_TITLE] = [line[-1] for line in lines]
-    return Report(distinct_notes(fits), columns, footer, formatted=formatted)
+    unbounded = unbounded_effects(columns["term"], corrected, level)
+    return Report([*distinct_notes(fits), *unbounded], columns, footer, formatted=formatted)
 
 
 def _band_columns(
@@ -223,17 +224,24 @@ def _printed_lines(
             trend = "" if first.bands is None else p_value_text(columns["p_trend"][j])
             lines.append((first.name, first.heading, at_reference, "", at_reference, trend))
         name = " × ".join(predictor.name for predictor, _ in row)
-        corrected = _with_interval(*(columns[column][j] for column in CORRECTED_COLUMNS))
+        estimate, lower, upper = (columns[column][j] for column in CORRECTED_COLUMNS)
+        # Only an estimate with a finite variance has a p-value.
+        corrected = _with_interval(estimate, lower, upper, not np.isnan(columns["p_value"][j]))
         naive = _with_interval(*(columns[column][j] for column in NAIVE_COLUMNS))
         p_value = p_value_text(columns["p_value"][j])
         lines.append((name, columns["comparison"][j], corrected, p_value, naive, ""))
     return lines
 
 
-def _with_interval(estimate: float, lower: float, upper: float) -> str:
-    """Format an estimate and its limits to two decimals, or to as many as they need."""
-    if not np.isfinite([estimate, lower, upper]).all():
+def _with_interval(estimate: float, lower: float, upper: float, is_estimable: bool = False) -> str:
+    """Format an estimate and its limits to two decimals, or to as many as they need.
+
+    Infinite limits mean a separated term, unless ``is_estimable`` says that its variance is finite.
+    """
+    if not (np.isfinite([lower, upper]).all() or is_estimable):
         return "not estimable"
+    if np.isinf([lower, upper]).any():
+        return f"{estimate:.3g} ({lower:.3g} to {upper:.3g})".replace("inf", "∞")
     if upper < 100:
         smallest = min(upper - lower, abs(estimate)) if lower > 0 else upper - lower
         decimals = max(2, int(np.ceil(np.log10(3 / (smallest + 1e-300)))))

@@ -104,7 +104,8 @@ def marginal_curve(
     if reference is None:
         lower, upper = first.family.link_interval(wald.estimates, limits - wald.estimates)
     else:
-        lower, upper = limits
+        # An unbounded effect can move a risk only so far.
+        lower, upper = limits if classes is None else np.clip(limits, -1, 1)
         title += f", less that at {reference},"
     return Report(
         [f"{title} if every row had this true {predictor.name}, with {100 * level:g}% intervals."],

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from .._docstrings import documented
 from .._numerics.batched import Array
 
@@ -57,7 +59,53 @@ class Display(ABC):
     def _draw(self, ax: "Axes") -> None: ...
 
 
-def band(ax: "Axes", x: Array, line: Array, lower: Array, upper: Array, **style: Any) -> None:
-    """Draw a corrected line, and shade between its limits."""
-    ax.fill_between(x, lower, upper, color=CORRECTED, alpha=0.15, lw=0)
+def within_view(
+    estimates: Array, lower: Array, upper: Array, is_ratio: bool = False
+) -> tuple[Array, Array]:
+    """Replace the infinite limits, which Matplotlib would omit, by values beyond all the others."""
+    numbers = np.array([estimates, lower, upper], dtype=float)
+    with np.errstate(divide="ignore"):
+        numbers = np.log(numbers) if is_ratio else numbers
+    finite = numbers[np.isfinite(numbers)]
+    if not (np.isinf(numbers).any() and finite.size):
+        return lower, upper
+    margin = (np.ptp(finite) or 1) / 2
+    numbers = np.clip(numbers, finite.min() - margin, finite.max() + margin)
+    lower, upper = np.exp(np.clip(numbers[1:], -230, 230)) if is_ratio else numbers[1:]
+    return lower, upper
+
+
+def whiskers(
+    ax: "Axes", y: Array, numbers: Array, colour: str, is_ratio: bool = False
+) -> tuple[Array, Array]:
+    """Draw intervals, with an arrow for an infinite limit, and return the ends that were drawn.
+
+    ``numbers`` holds the estimates, the lower limits and the upper limits.
+    """
+    estimates, lower, upper = numbers
+    ends = within_view(estimates, lower, upper, is_ratio)
+    ax.hlines(y, *ends, color=colour)
+    is_open = (lower == (0 if is_ratio else -np.inf), upper == np.inf)
+    for end, arrows, marker in zip(ends, is_open, "<>", strict=True):
+        if arrows.any():
+            ax.plot(end[arrows], y[arrows], marker, color=colour, ms=4.5)
+    return ends
+
+
+def band(
+    ax: "Axes",
+    x: Array,
+    line: Array,
+    lower: Array,
+    upper: Array,
+    is_ratio: bool = False,
+    **style: Any,
+) -> None:
+    """Draw a corrected line, and shade between its limits. An open band runs off the axes."""
+    low, high = within_view(line, lower, upper, is_ratio)
+    shading = ax.fill_between(x, low, high, color=CORRECTED, alpha=0.15, lw=0)
+    if np.any(lower == (0 if is_ratio else -np.inf)):
+        shading.sticky_edges.y.append(np.nanmin(low))
+    if np.isposinf(upper).any():
+        shading.sticky_edges.y.append(np.nanmax(high))
     ax.plot(x, line, color=CORRECTED, **style)

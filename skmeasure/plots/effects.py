@@ -18,7 +18,7 @@ from .._tools.results import Results
 from .._tools.variable import Variable
 from ..error_statements import Column
 from ..report import Report
-from .display import CORRECTED, NAIVE, Display, band
+from .display import CORRECTED, NAIVE, Display, band, whiskers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -135,11 +135,12 @@ class EffectCurveDisplay(Display):
         for limit in ("lower", "upper"):
             ax.plot(values, self.naive[limit], color=NAIVE, ls=":", lw=0.9)
         curve = self.corrected
-        band(ax, values, curve[estimate], curve["lower"], curve["upper"], label="corrected")
+        is_ratio = self.reference is not None and "ratio" in self.label
+        limits = curve["lower"], curve["upper"]
+        band(ax, values, curve[estimate], *limits, is_ratio, label="corrected")
         ax.set_xlabel(self.name, parse_math=False)
         ax.set_ylabel(self.label)
         if self.reference is not None:
-            is_ratio = "ratio" in self.label
             null_effect = 1.0 if is_ratio else 0.0
             ax.axhline(null_effect, color="0.4", lw=0.8, zorder=0)
             ax.plot(self.reference, null_effect, "o", mfc="white", mec="0.2", zorder=3)
@@ -259,9 +260,11 @@ class ForestDisplay(Display):
         for label, names, colour, shift, marker in series:
             numbers = np.array([self.report[name] for name in names])
             estimable = np.isfinite(numbers).all(axis=0)
-            estimates, lower, upper = numbers[:, estimable]
+            if label == "corrected":  # An unbounded interval has a p-value.
+                estimable |= np.isfinite(self.report["p_value"])
+            estimates = numbers[0, estimable]
             y = lines[~is_reference][estimable] + shift
-            ax.hlines(y, lower, upper, color=colour)
+            lower, upper = whiskers(ax, y, numbers[:, estimable], colour, is_ratio)
             ax.plot(estimates, y, marker, color=colour, ms=4.5, label=label)
             limits += [*lower, *upper]
         at_null = np.full(is_reference.sum(), null_effect)

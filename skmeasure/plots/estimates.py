@@ -14,7 +14,7 @@ from .._tools.refitting import copy_with, with_one_method
 from .._tools.results import final_step, require_design
 from .._tools.sensitivity import sensitivity
 from ..report import Report
-from .display import CORRECTED, NAIVE, Display, band
+from .display import CORRECTED, NAIVE, Display, band, whiskers, within_view
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -97,7 +97,7 @@ class ComparisonDisplay(Display):
     def _draw(self, ax: "Axes") -> None:
         term, rows = _term_rows(self.report, self.term)
         lines = np.arange(len(rows["method"]))
-        ax.hlines(lines, rows["lower"], rows["upper"], color=CORRECTED)
+        whiskers(ax, lines, np.array([rows["estimate"], rows["lower"], rows["upper"]]), CORRECTED)
         ax.plot(rows["estimate"], lines, "o", color=CORRECTED)
         along_axis = ax.get_yaxis_transform()
         for line in lines[rows["status"] != "ok"]:
@@ -188,7 +188,8 @@ def _draw_grid(ax: "Axes", rows: dict[str, Array]) -> None:
     for j, value in enumerate(values):
         line = {name: column[rows[by_line] == value] for name, column in rows.items()}
         x = line[on_axis] + gap * (j - (len(values) - 1) / 2)
-        margins = np.abs([line["lower"], line["upper"]] - line["estimate"])
+        ends = within_view(line["estimate"], line["lower"], line["upper"])
+        margins = np.abs(np.array(ends) - line["estimate"])
         ax.errorbar(x, line["estimate"], margins, marker="o", label=f"{by_line} {value:g}")
     for tick in ticks:
         if (rows["status"][rows[on_axis] == tick] == "no solution").all():
