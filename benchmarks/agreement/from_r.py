@@ -21,7 +21,7 @@ def cases():
         (
             "Likelihood, normal X; 1,000 draws in R",
             "1.987 (0.490)",
-            sm.LikelihoodClassifier(n_components=1, **error),
+            sm.LikelihoodClassifier(n_components=1, stabilize=False, **error),
         ),
         ("Landweber-Fridman", "", sm.LandweberFridmanClassifier(**error)),
     ]:

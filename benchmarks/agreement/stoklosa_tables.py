@@ -43,7 +43,12 @@ PUBLISHED = {
         "WCS": (1.01, 0.16, 0.16, 0.95, -0.31, 0.08, 0.07, 0.95),
     },
 }
-AS_PUBLISHED = {"RRC": {"approximate": True}}
+#: Landweber-Fridman and the likelihood are not in the slides, and keep their defaults.
+AS_PUBLISHED = {
+    "RRC": {"approximate": True},
+    "augmented": {"stabilize": False},
+    "WCS": {"stabilize": False},
+}
 
 
 def design(shape, n, seed):

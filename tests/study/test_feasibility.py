@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.datasets import load_breast_cancer
 
 import skmeasure as sm
 
@@ -47,3 +48,41 @@ def test_a_repeated_noisy_column_is_refused(correcting, error):
     X, y = sample()
     with pytest.raises(ValueError, match="repeats"):
         correcting(error_variance=error).fit(X.assign(again=X.w), y)
+
+
+def nearly_collinear(n=150, count=6):
+    """One true value read in several columns, whose readings vary less than the error by chance."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(n)
+    X = rng.normal(x[:, None], 0.5, (n, count))
+    assert np.linalg.eigvalsh(np.cov(X.T))[0] < 0.25
+    return X, rng.random(n) < expit(1.5 * x)
+
+
+def test_an_error_within_sampling_error_of_the_limit_is_fitted(correcting):
+    X, y = nearly_collinear()
+    model = correcting(error_variance=0.25, alpha=0.02).fit(X, y)
+    assert model.converged_
+    # The data determine only the slopes' sum.
+    estimate, covariance, _ = model.contrast([np.ones(6), np.zeros(6)], [[1, -1]])
+    assert abs(estimate[0] - 1.5) < 3 * covariance[0, 0] ** 0.5
+
+
+def test_such_columns_are_calibrated_towards_their_mean():
+    X, _ = nearly_collinear()
+    calibrated = sm.Calibrator(error_variance=0.25).fit_transform(X)
+    assert np.abs(calibrated - X.mean(axis=1)[:, None]).mean() < 0.12
+
+
+@pytest.mark.parametrize("n", [100, 569])
+def test_thirty_correlated_columns_bear_their_error_but_not_three_times_a_variance(n):
+    true, y = load_breast_cancer(return_X_y=True)
+    variances = true.var(axis=0) / 9
+    rng = np.random.default_rng(0)
+    X = rng.normal(true, np.sqrt(variances))
+    rows = rng.permutation(len(y))[:n]
+    model = sm.LandweberFridmanClassifier(error_variance=variances, alpha=0.1)
+    assert model.fit(X[rows], y[rows]).score(X, y) > 0.93
+    variances[1] = 3 * X[rows, 1].var()
+    with pytest.raises(sm.NoSolutionError, match="'x1' is more than the data allow"):
+        model.fit(X[rows], y[rows])
