@@ -27,8 +27,8 @@ NEGLIGIBLE_ERROR = 0.001
 #: A stated error may exceed the readings' sample covariance by chance. It is refused if it does so
 #: by what has about this probability when the true values have no variance at all.
 EXCESS_ERROR_P = 0.0001
-#: In every direction, the true values are given a reliability of at least its sampling error,
-#: √(2k / n) for k noisy columns, or this if it is less.
+#: If it exceeds it by less, the true values get a reliability in every direction of at least its
+#: sampling error, √(2k / n) for k noisy columns, or this if it is less.
 RELIABILITY_FLOOR = 0.1
 #: A regressor enters a forward selection at this squared z-score, plus twice the logarithm of the
 #: number tried.
@@ -244,7 +244,8 @@ OVERDISPERSION_Z = 6.0
 #: A regressor's residuals contradict its normal or Poisson distribution from this z-score.
 OUTCOME_DISTRIBUTION_Z = 3.5
 #: The penalty is raised until a root exists, and in least squares until y keeps a residual
-#: variance, by a share of at most this many times 1 / √n. An error that needs more is refused.
+#: variance, by a share of at most this many times 1 / √n, plus 2 (√k − 1) / √n for k noisy
+#: columns. An error that needs more is refused.
 MAX_PENALTY_RISE = 8.0
 #: A root is taken to be at infinity if the correction moves the linear predictor by this many
 #: times its size.

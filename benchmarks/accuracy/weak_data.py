@@ -38,8 +38,16 @@ DESIGNS = {
     "n = 300, 50 columns at 0.8, 3 strong": (LOGIT, many(300, 50, 0.8, [1] * 3, 0), 0.1),
     "n = 300, 50 columns at 0.8, 10 strong": (LOGIT, many(300, 50, 0.8, [1] * 10, 0), 0.1),
     "n = 300, 50 columns at 0.8, all strong": (LOGIT, many(300, 50, 0.8, [1] * 50), 0.05),
-    "n = 20,000, 200 columns at 0.6, 10 strong": (LOGIT, many(20_000, 200, 0.6, [0.7] * 10, 0), 0.02),
-    "Likelihood, n = 100, variance 1": (sm.LikelihoodClassifier, partial(columns, 100, 1, [1]), 0.5),
+    "n = 20,000, 200 columns at 0.6, 10 strong": (
+        LOGIT,
+        many(20_000, 200, 0.6, [0.7] * 10, 0),
+        0.02,
+    ),
+    "Likelihood, n = 100, variance 1": (
+        sm.LikelihoodClassifier,
+        partial(columns, 100, 1, [1]),
+        0.5,
+    ),
     "Linear, n = 100, variance 0.67, confounder": (
         MEAN,
         partial(confounded, 100, 0.67, family="gaussian"),

@@ -435,7 +435,7 @@ def _stabilising_penalty(fit: Fit[Any]) -> str:
             f"the estimates by up to {penalty.statistic:.2f} SE, which the standard errors include."
         )
     if fit.sandwich.score_test:
-        text += " The data say little, so the intervals and p-values invert the score test."
+        text += " The intervals and p-values invert the score test, so they are not symmetric."
     return text.strip()
 
 

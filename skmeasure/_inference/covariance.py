@@ -185,7 +185,9 @@ def _with_penalty(
     penalty, intervals = test.decisions(solution.stabilization.stabilizer.share)
     is_weak = intervals.statistic > intervals.threshold
     # Under these two errors the naive test of no effect is not valid.
-    if is_weak and not (problem.misclassified or problem.has_differential_error):
+    has_naive_test = not (problem.misclassified or problem.has_differential_error)
+    # The scores of a continuous y or of counts do not fade.
+    if is_weak and has_naive_test and test.saturation.any():
         naive = ordinary_solution(problem, identified.ordinary)
         naive_covariance = estimator.ordinary(problem, naive).covariance
         test = test.within_evidence(naive.coef, naive_covariance)

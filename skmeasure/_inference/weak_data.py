@@ -128,7 +128,9 @@ class ScoreTest:
         size = self._size
         if not size.any():
             return self
-        widening = float(self._path(size, size).statistic_at_zero()[0]) / evidence
+        # What an estimated error adds to the variance does not fade, and is no ground for widening.
+        path = replace(self, uncertainty=1.0)._path(size, size)
+        widening = float(path.statistic_at_zero()[0]) / evidence
         widening = min(max(widening, 1.0), _MAX_WIDENING)
         direction = size @ self.covariance / self._standard_errors(size)
         added = (widening**2 - 1) * direction.T @ direction
@@ -216,7 +218,7 @@ class ScoreTest:
         )
         intervals = Decision(
             "intervals",
-            "Do they invert the score test, as the data say little?",
+            "Do they invert the score test?",
             "No",
             "largest distance of its 95% limits from Wald's, in SEs",
             distance,

@@ -63,11 +63,11 @@ def true_covariance(problem: Problem) -> Array:
     """Return Var(X given the exact terms), with shape (k, k).
 
     Where the true values are nearly collinear, the readings can by chance vary less than the error
-    alone would. So no direction gets a reliability that its sampling error would hide.
+    alone would. Then no direction gets a reliability that its sampling error would hide.
     """
     sample = problem.covariate_sample
     covariance = moment_covariance(problem)
-    if not len(covariance):
+    if np.linalg.eigvalsh(covariance).min(initial=1) > 0:
         return covariance
     readings = sample.regression.residual_covariance
     floor = min(RELIABILITY_FLOOR, (2 * len(covariance) / sample.degrees_of_freedom) ** 0.5)

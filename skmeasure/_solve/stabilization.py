@@ -19,16 +19,18 @@ def choose_stabilizer(problem: Problem, start: Start) -> Stabilizer:
     most half of Σ p(1 − p). A row of a continuous y or of large counts holds more than one unit, so
     the penalty also has at least one row's worth for each variable, and at least Fuller's α.
     """
-    n_noisy = problem.model.basis.n_noisy
+    error = problem.covariate_sample.mean_error
+    # An exact column that a pipeline has mixed with the noisy ones does not count.
+    n_noisy = np.linalg.matrix_rank(error, rtol=1e-9, hermitian=True)
     n_rows = problem.n_subjects or problem.effective_size
     curvature = float(start.information[0, 0])
     information = _informative_rows(problem, start) * curvature / start.dispersion
     share = min(max(n_noisy / information, max(n_noisy, FULLER_ALPHA) / n_rows), MAX_PENALTY_SHARE)
-    error_sds = np.sqrt(np.diag(problem.covariate_sample.mean_error))
+    error_sds = np.sqrt(np.diag(error))
     curvatures = Loss.of(problem.binned or problem).curvatures(start.coef)
     blocks = (replace(block, weights=weights) for block, _, weights in curvatures)
     derivatives = TermDerivatives.of(problem.model, blocks, error_sds)
-    return Stabilizer(derivatives, share, curvature)
+    return Stabilizer(derivatives, float(share), curvature)
 
 
 def _informative_rows(problem: Problem, start: Start) -> float:

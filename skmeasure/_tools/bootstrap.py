@@ -105,6 +105,7 @@ def bootstrap(
     samples = np.array([estimates for estimates, _ in refits])
     failures = Counter(cause for _, cause in refits if cause)
     _report_failures(samples, failures)
+    notes = (*original.estimator.notes_, *_report_unbounded(original))
     factor = 1.0
     if strata is None and clusters is not None:
         factor = sampling.n_clusters / (sampling.n_clusters - 1)
@@ -115,7 +116,7 @@ def bootstrap(
         dict(failures),
         original.estimator.degrees_of_freedom_,
         factor,
-        tuple(original.estimator.notes_),
+        notes,
     )
 
 
@@ -130,6 +131,22 @@ def _report_failures(samples: Array, failures: Counter[str]) -> None:
             MeasurementWarning,
             stacklevel=3,
         )
+
+
+def _report_unbounded(original: Results) -> list[str]:
+    """Warn if the penalty keeps the refits finite where the data set no limit."""
+    estimator = original.estimator
+    is_unbounded = np.isinf(estimator.conf_int()).any(axis=1)
+    is_unbounded &= np.isfinite(estimator.standard_errors_)
+    if not is_unbounded.any():
+        return []
+    names = listing(np.array(original.reported_names, dtype=object)[is_unbounded])
+    note = (
+        f"The data do not bound {names} on both sides. Only the stabilising penalty keeps the "
+        "refits finite, so these intervals are too short. Report the model's own conf_int()."
+    )
+    warnings.warn(note, MeasurementWarning, stacklevel=3)
+    return [note]
 
 
 def _seeded(model: Any, seed: int) -> Any:

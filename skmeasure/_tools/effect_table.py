@@ -71,9 +71,9 @@ def effect_table(
     >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
     >>> model = sm.LandweberFridmanClassifier(error_variance=0.3).fit(data.data, data.target)
     >>> sm.effect_table(model, per={0: 2}).to_frame(formatted=True).iloc[0, 1]
-    '7.03 (5.30 to 9.34)'
+    '7.02 (5.29 to 9.31)'
     >>> sm.effect_table(model, quantiles={0: 3})["estimate"].round(1)
-    array([3. , 8.9])
+    array([3. , 8.8])
     """
     if not isinstance(per, Mapping | None):
         raise ValueError(f"per is a dict from column to step, such as {{'sbp': 10}}; got {per!r}.")

@@ -71,7 +71,7 @@ def sensitivity(
     >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True)
     >>> table = sm.sensitivity(model, X, y, scales=[0, 1, 2])
     >>> table["estimate"][table["term"] == "x0"].round(2)
-    array([0.72, 0.98, 1.61])
+    array([0.72, 0.98, 1.56])
     """
     require_jobs(n_jobs)
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}

@@ -133,14 +133,17 @@ def test_sampling_weights(estimator):
     counts = np.random.default_rng(0).integers(0, 4, len(y))
     model = estimator(error_variance={"w": sm.Reliability(0.8)}, quadratic=squares(estimator, "w"))
     weighted = clone(model).fit(X, y, sample_weight=counts)
-    repeated = clone(model).fit(X.loc[X.index.repeat(counts)], y.repeat(counts))
-    assert z_scores(weighted, estimates(repeated)).max() < 1e-3
     assert_same_fit(weighted, clone(model).fit(X, y, sample_weight=1000 * counts))
+    # Repeated rows are a larger sample, which would get a weaker stabilising penalty.
+    model.set_params(stabilize=False)
+    repeated = clone(model).fit(X.loc[X.index.repeat(counts)], y.repeat(counts))
+    assert z_scores(model.fit(X, y, sample_weight=counts), estimates(repeated)).max() < 1e-3
 
 
 def test_clusters_undo_repeated_rows(estimator):
     X, y = sample(200)
     model = estimator(error_variance={"w": sm.Reliability(0.8)}, cov_type="linearized")
+    model.set_params(stabilize=False)  # The penalty counts rows, and not clusters.
     rows = X.index.repeat(5)
     labels = [f"person {row}" for row in rows]
     assert_same_fit(clone(model).fit(X.loc[rows], y[rows], clusters=labels), model.fit(X, y), 1e-3)

@@ -403,6 +403,7 @@ def test_milan(shared_csv):
         "error_variance": {"w": 0.09154219},
         "quadratic": ["mean.temp"],
         "family": "poisson",
+        "stabilize": False,
     }
     model = CS(**settings).fit(X, table["tot.mort"])
     np.testing.assert_allclose(

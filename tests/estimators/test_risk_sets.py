@@ -122,7 +122,7 @@ def test_the_sandwich_is_the_derivative_in_the_weights(method):
     """The reference is the delta method, by refits that estimate the error and X anew."""
     study = cohort("normal", 60, 0)
     study.params |= {"error_variance": {"x": 0.1}, "method": method, "cov_type": "linearized"}
-    model = fit(Cox, study).set_params(tol=1e-12)
+    model = fit(Cox, study).set_params(tol=1e-12, stabilize=False)
     base, moves = model.fit(study.X, study.y).coef_, []
     for nudge in np.eye(60) * 1e-5:
         moves.append((clone(model).fit(study.X, study.y, 1 + nudge).coef_ - base) / 1e-5)
@@ -271,6 +271,7 @@ def test_redundant_and_separating_terms():
     model = sm.ConditionalLogit(**study.params).fit(study.X.assign(age=study.X["set"] % 7), study.y)
     assert model.summary()["note"].tolist() == ["", "", "redundant"]
     study = cohort("normal", 900, 0)
+    study.params["stabilize"] = False
     safe = ~study.y.event & (study.X.index < 100)
     with pytest.warns(match="'safe' separates the events"):
         model = Cox(**study.params).fit(study.X.assign(safe=safe), study.y)

@@ -63,7 +63,7 @@ def test_a_collapsed_sandwich_is_raised_towards_the_model_based_variance():
 def test_a_likelihood_that_runs_away_in_a_small_group_is_refused():
     study = small_groups(4702)
     with pytest.raises(sm.NoSolutionError, match=r"'x:g\[rare\]' separates"):
-        sm.LikelihoodClassifier(**study.params).fit(study.X, study.y)
+        sm.LikelihoodClassifier(**study.params, stabilize=False).fit(study.X, study.y)
 
 
 def summed_counts(n_areas):

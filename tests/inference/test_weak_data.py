@@ -13,7 +13,7 @@ from skmeasure._numerics.score_interval import ScorePath
 
 from ..support import answers, assert_same_fit, estimates, sample
 
-INVERTS = "Do they invert the score test, as the data say little?"
+INVERTS = "Do they invert the score test?"
 SHARE = "What share of the error does it leave uncorrected?"
 
 
@@ -34,7 +34,9 @@ def unbounded():
     return study, fit(study)
 
 
-@pytest.mark.parametrize(("n", "count", "is_capped"), [(200, 1, False), (200, 4, False), (80, 12, True)])
+@pytest.mark.parametrize(
+    ("n", "count", "is_capped"), [(200, 1, False), (200, 4, False), (80, 12, True)]
+)
 def test_the_logit_solves_the_penalised_conditional_score(n, count, is_capped):
     study = columns(n, 0.4, [1] + [0.1] * (count - 1), 0)
     naive = sm.NaiveClassifier().fit(study.X, study.y).predict_proba(study.X)[:, 1]
@@ -96,7 +98,9 @@ def test_the_shift_falls_as_one_over_n(consistent):
     def shift(copies):
         rows = np.tile(np.arange(300), copies)
         models = (consistent(error_variance={"w": 0.25}, stabilize=s) for s in (False, True))
-        plain, stabilized = (m.set_params(waive=["persons"]).fit(X.iloc[rows], y[rows]) for m in models)
+        plain, stabilized = (
+            m.set_params(waive=["persons"]).fit(X.iloc[rows], y[rows]) for m in models
+        )
         return plain.coef_[0, 0] - stabilized.coef_[0, 0]
 
     assert shift(1) > 0
@@ -139,7 +143,9 @@ def test_samples_without_a_plain_root_get_an_estimate_that_does_not_look_precise
 
 
 def test_the_penalty_is_raised_until_a_root_exists():
-    models = (fit(columns(100, 1, [0.7], s, "poisson"), sm.CorrectedScoreRegressor) for s in range(20))
+    models = (
+        fit(columns(100, 1, [0.7], s, "poisson"), sm.CorrectedScoreRegressor) for s in range(20)
+    )
     raised = [m for m in models if "Must it be raised for a root to exist?" in answers(m)]
     assert raised
     assert all(float(answers(m)[SHARE][:-1]) > 4 and m.converged_ for m in raised)
@@ -216,7 +222,9 @@ def test_the_reports_agree_on_an_unbounded_effect(unbounded):
     assert limits[1, 1] == np.inf
     summary = model.summary()
     table = sm.effect_table(model, per={0: 2, 1: 2})
-    np.testing.assert_allclose(np.column_stack([table["lower"], table["upper"]]), np.exp(2 * limits[1:]))
+    np.testing.assert_allclose(
+        np.column_stack([table["lower"], table["upper"]]), np.exp(2 * limits[1:])
+    )
     np.testing.assert_allclose(table["p_value"], summary["p_value"][1:])
     assert sm.wald_test(model, 0).p_value == pytest.approx(summary["p_value"][1])
     assert summary["note"][1] == "unbounded"
@@ -236,6 +244,12 @@ def test_an_unbounded_effect_stays_so_when_pooled_or_drawn(unbounded):
     assert ">" in [line.get_marker() for line in forest.lines]
     curve = sm.EffectCurveDisplay.from_estimator(model, study.X, column=0, reference=0).ax_
     assert curve.collections[0].get_paths()[0].vertices[:, 1].max() >= 0.999 * curve.get_ylim()[1]
+
+
+def test_the_bootstrap_of_an_unbounded_effect_warns(unbounded):
+    study, model = unbounded
+    with pytest.warns(sm.MeasurementWarning, match="do not bound .*'x0'.* too short"):
+        sm.bootstrap(model, study.X, study.y, n_resamples=3, random_state=0)
 
 
 def test_no_effect_is_rejected_no_more_strongly_than_by_the_naive_fit():

@@ -74,7 +74,7 @@ def test_level_bands_are_not_refused_for_the_bias_of_the_checks_own_fit():
 
 def test_the_chosen_t_can_be_stated():
     study = designs.curved(2000, 0, "two steps")
-    auto = fit(LF, study)
+    auto = fit(LF, study, stabilize=False)
     assert_same_fit(auto, fit(LF, study, t=auto.t_, working_model="deconvolved"))
 
 

@@ -57,7 +57,7 @@ def test_strong_curvature_moves_to_the_grid():
 
 def test_with_no_square_it_is_the_conditional_score():
     X, y = sample()
-    model = LF(error_variance={"w": 0.25}).fit(X, y)
+    model = LF(error_variance={"w": 0.25}, stabilize=False).fit(X, y)
     delta = X.w + (y - 0.5) * 0.25 * model.coef_[0, 0]
     design = np.column_stack([delta**0, delta, X.z])
     residuals = y - 1 / (1 + np.exp(-design @ estimates(model)))

@@ -47,7 +47,8 @@ def test_likelihood_ratio_test():
     assert test.p_value == pytest.approx(stats.chi2.sf(2 * (full - null), 2))
 
     noisy = exact.set_params(error_variance={"w": 0.25})
-    square, line = clone(noisy).fit(X, y), clone(noisy).set_params(quadratic=False).fit(X, y)
+    square = clone(noisy).set_params(stabilize=False).fit(X, y)
+    line = clone(square).set_params(quadratic=False).fit(X, y)
     gain = 2 * (square.log_likelihood_ - line.log_likelihood_)
     assert noisy.likelihood_ratio_test(X, y, "w^2").statistic == pytest.approx(gain, abs=1e-3)
     rows = X.index.repeat(3)

@@ -57,7 +57,7 @@ def test_chains_on_the_papers_sample():
 )
 def test_the_slides_sample(cls, key, tolerance):
     X, y, figures = reference("slides_sample.csv")
-    model = cls(error_variance=0.3, quadratic=True).fit(X, y)
+    model = cls(error_variance=0.3, quadratic=True, stabilize=False).fit(X, y)
     found = {"coef": estimates(model), "se": model.standard_errors_}
     for name, exact in figures[key].items():
         np.testing.assert_allclose(found[name], exact, atol=tolerance)
@@ -68,7 +68,7 @@ def test_the_slides_sample(cls, key, tolerance):
     [
         (sm.NaiveClassifier(), 1.70713, 1e-5),
         (sm.LandweberFridmanClassifier(), 1.96, 0.06),
-        (sm.ConditionalScoreClassifier(), 1.9428, 1e-4),
+        (sm.ConditionalScoreClassifier(stabilize=False), 1.9428, 1e-4),
         (sm.SimexClassifier(random_state=0), 1.942, 0.03),
         (sm.LikelihoodClassifier(n_components=1), 1.987, 0.08),
     ],

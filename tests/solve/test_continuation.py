@@ -42,7 +42,7 @@ def test_small_samples_give_the_continued_root_or_none(cls):
     outcomes = set()
     for seed in range(30):
         X, y = sample(100, seed, variance=1)
-        expected, model = followed(X.w.to_numpy(), y), cls(error_variance=1)
+        expected, model = followed(X.w.to_numpy(), y), cls(error_variance=1, stabilize=False)
         outcomes.add(expected is None)
         if expected is None:
             with pytest.raises(sm.NoSolutionError, match="% of"):

@@ -69,7 +69,7 @@ def test_a_coarse_grid_gives_up_only_where_the_fine_one_does(monkeypatch):
         generator = np.random.default_rng(seed)
         x = generator.standard_normal((500, 1))
         y = designs.outcomes(generator, 2 * x[:, 0] - 3 * x[:, 0] ** 2)
-        model = sm.LandweberFridmanClassifier(error_variance=0.55, quadratic=True)
+        model = sm.LandweberFridmanClassifier(error_variance=0.55, quadratic=True, stabilize=False)
         try:
             return estimates(model.fit(generator.normal(x, 0.55), y)).tolist()
         except sm.NoSolutionError:
