@@ -149,9 +149,9 @@ class ScoreTest:
         if self.is_curved:
             # The score's variance is modelled for straight lines, so it shortens no curve's limit.
             wald_until += np.inf
-        elif self.has_risk_sets:
-            # A few extreme rows can decide a large hazard ratio, and shortening its near limit then
-            # costs coverage. The test of no effect is not at risk, since the naive test bounds it.
+        elif self.has_risk_sets or self.uncertainty > 1:
+            # A few extreme rows can decide a hazard ratio or an error variance, and shortening the
+            # near limit then costs coverage. The test of no effect stays the score test.
             wald_until += np.abs(paths[0].estimate) / 2
         return ScoreProfile(paths, wald_until)
 
