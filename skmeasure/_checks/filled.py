@@ -51,10 +51,11 @@ def find_filled_gaps(context: CheckContext) -> Finding | None:
         if clusters is None or len(np.unique(clusters[suspects.mask])) > len(values):
             found.append(suspects)
     reason = (
-        "Measurements with this error would not coincide so. They may be gaps that were filled "
-        "with a constant, such as a mean or a median, unless they are at a detection limit of some "
-        "batches, which Censored can state."
+        "Measurements would not coincide so. They may be gaps that were filled with a constant, "
+        "such as a mean or a median."
     )
+    if any(suspects.tally.column.is_noisy for suspects in found):
+        reason += " They may also be at a detection limit of some batches, which Censored can state."
     return judge(found, reason, "If they were filled", are_codes=True)
 
 

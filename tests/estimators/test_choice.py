@@ -131,7 +131,8 @@ def test_a_check_does_not_ask_for_another_method_where_none_takes_the_study(cls)
     with pytest.raises(sm.FailedCheckError, match="stop abruptly") as failure:
         cls(**params).fit(X[kept], y[kept])
     assert not named_in(failure.value)
-    assert not failure.value.mend
+    # Its only advice is for the gaps, which may be the readings below a limit.
+    assert failure.value.mend.startswith("X['x'] = np.where(np.isnan(X['x'])")
 
 
 def test_bad_input_is_refused_and_not_passed_to_a_method_that_overlooks_it():

@@ -147,8 +147,8 @@ def _blank(X, rows):
         (lambda X, y: _blank(X, X.c == 1), "Nothing was validated among.*c is 1"),
         (lambda X, y: _blank(X, X.x < 0), "Nothing was validated in a group.*x > "),
         (lambda X, y: _blank(X, X.index > 20), "rows hold a true value in all of 'gold x'"),
-        (lambda X, y: X.fillna(0), "'gold x' reads 0.*filled gap"),
-        (lambda X, y: X.fillna({"gold x": X.x}), "filled from the reading"),
+        (lambda X, y: X.fillna(0), "'gold x' reads 0.*gaps that were filled"),
+        (lambda X, y: X.fillna({"gold x": X.x}), "'gold x' equals 'x'.*filled from it"),
         (lambda X, y: X.fillna(-999), "'gold x' reads -999"),
     ],
 )
