@@ -55,7 +55,9 @@ def find_filled_gaps(context: CheckContext) -> Finding | None:
         "such as a mean or a median."
     )
     if any(suspects.tally.column.is_noisy for suspects in found):
-        reason += " They may also be at a detection limit of some batches, which Censored can state."
+        reason += (
+            " They may also be at a detection limit of some batches, which Censored can state."
+        )
     return judge(found, reason, "If they were filled", are_codes=True)
 
 

@@ -33,6 +33,7 @@ def part(model, name):
     return table.loc[next(each for each in table.index if each.startswith(name))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", designs.SUBSTUDIES)
 def test_each_design_is_right_or_refused(consistent, kind):
     study = designs.substudy(kind, 15_000, 0, size=3000)
@@ -51,6 +52,7 @@ def test_the_likelihood_takes_a_growing_error():
     assert abs(rise.estimate - 0.7) < 3.5 * rise.se
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["biased by the outcome", "mostly exact", "slips", "reference"])
 def test_predictions_are_calibrated_and_no_worse_than_the_naive_ones(kind):
     study = designs.substudy(kind, 20_000, 0, size=4000)
@@ -112,6 +114,7 @@ def test_a_shift_is_the_mean_difference():
     assert part(model, "error variance").estimate == pytest.approx(gaps.var() / 2, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_reading_may_follow_another_noisy_variable(consistent):
     rng, n = np.random.default_rng(0), 20_000
     x, energy = rng.normal(size=(2, n))

@@ -67,6 +67,7 @@ def test_the_consistent_methods_find_the_truth(cls, shape, kind):
         assert model.standard_errors_[1] < 0.97 * fit(CS, study).standard_errors_[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", list(OUTCOMES)[2:])
 def test_a_breach_of_the_distribution_gets_the_corrected_score_or_a_refusal(kind):
     study = curved(kind, "skewed", 10_000, 1)

@@ -28,6 +28,7 @@ MANUAL = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("statement", wrappers.STATEMENTS)
 @pytest.mark.parametrize("wrapper", wrappers.WRAPPERS)

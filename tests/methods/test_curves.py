@@ -18,6 +18,7 @@ LF = sm.LandweberFridmanClassifier
 SPLINE, SPLINE_COEF = designs.CURVES["4 knots"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("curve", [*designs.CURVES, "square by sex"])
 @pytest.mark.parametrize(
     ("shape", "confounder"), [("normal", False), ("skewed", True), ("uniform", False)]
@@ -57,6 +58,7 @@ def test_steps_in_a_gap_between_two_modes_keep_to_a_steady_root():
         assert "the standard errors include it" in str(model.summary())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [LF, sm.LikelihoodClassifier, sm.SimexClassifier])
 def test_bands_over_a_smooth_effect_are_refused(cls):
     X, y = sample(20_000)
@@ -85,6 +87,7 @@ def test_a_square_is_at_the_efficiency_bound(shape, variance):
     np.testing.assert_allclose(model.standard_errors_, least, rtol=0.03 if variance < 1 else 0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("curve", ["4 knots", "two steps", "exp", "square by sex"])
 @pytest.mark.parametrize("cls", [sm.LikelihoodClassifier, sm.RefinedCalibrationClassifier])
 def test_a_right_model_for_x_is_unbiased(cls, curve):
@@ -162,6 +165,7 @@ def test_probit_on_a_lognormal_x(seed):
     assert z_scores(LF(error_variance=0.5, link="probit").fit(X, y), [0, 1]).max() < 3.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("curve", ["3 knots", "two steps"])
 @pytest.mark.parametrize("route", ["per row", "validation", "tiny", "crossed"])
 def test_rows_that_differ_in_their_error_or_their_curve(curve, route):

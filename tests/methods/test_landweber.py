@@ -74,6 +74,7 @@ def test_many_noisy_columns(squared, solver):
     assert not model.truncation_bias_.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("t", ["auto", 2])
 @pytest.mark.parametrize("link", ["logit", "probit"])
 def test_both_solvers_solve_one_equation(t, link):

@@ -137,6 +137,7 @@ def assert_calibrated(model, new):
     assert np.abs(gaps).max() < 3.5 * np.sqrt(3 * 0.25 / np.bincount(bands).min())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MISCLASSIFIED)
 def test_landweber_fridman_finds_the_truth_and_predicts_it(kind):
     study = misclassified(kind, 40_000, 3)

@@ -41,6 +41,7 @@ def test_rational_extrapolant():
     assert z_scores(model.set_params(extrapolant="quadratic").fit(X, y), [0, 1, 0.5])[1] > 3.5
 
 
+@pytest.mark.slow
 def test_many_squares_are_integrated_by_draws():
     study = designs.many_columns(2000, 0, squared=4, variance=0.1)
     first, second = (fit(sm.SimexClassifier, study, random_state=seed) for seed in (0, 1))

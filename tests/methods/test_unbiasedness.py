@@ -94,6 +94,7 @@ def on_grid(t):
     return method
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", ["logit", "probit"])
 @pytest.mark.parametrize("case", CASES)
 def test_the_grid_is_unbiased_in_the_limit_of_t(case, link):

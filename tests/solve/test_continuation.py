@@ -12,6 +12,7 @@ from ..support import estimates, sample
 ERROR = {"w": 0.25}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cls", [sm.ConditionalScoreClassifier, sm.WeightedCorrectedScoreClassifier]
 )

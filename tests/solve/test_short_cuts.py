@@ -32,6 +32,7 @@ def test_starting_from_binned_or_sampled_rows(estimator, design, monkeypatch):
     assert_unmoved(quick, fit(estimator, study))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", ["logit", "probit"])
 def test_interpolating_between_offsets_and_variances(link, monkeypatch):
     study = designs.stated_by("per row", 20_000, 0)

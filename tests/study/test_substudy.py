@@ -73,6 +73,7 @@ def test_a_substudy_within_one_cluster_keeps_its_uncertainty(error, second):
     np.testing.assert_allclose(clustered.standard_errors_, free.standard_errors_, rtol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("error", "X"),
     [

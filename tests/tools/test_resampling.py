@@ -99,6 +99,7 @@ def test_tools_work_under_metadata_routing_and_name_a_wrong_model():
         sm.odds_ratio(GridSearchCV(model, {}), "w", 1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
 def test_other_backends_give_the_same_results_and_leave_warnings_alone(backend):
