@@ -20,18 +20,20 @@ def read_weights(n_rows: int, sample_weight: Any) -> Array:
     return weights / weights.sum()
 
 
-def read_unscaled_weights(n_rows: int, sample_weight: Any) -> Array:
+def read_unscaled_weights(n_rows: int, sample_weight: Any, name: str = "sample_weight") -> Array:
     """The weights as they came, for where they may count subjects. One number serves every row."""
-    name = "sample_weight"
     columns = columns_of(sample_weight, name)
     if len(columns) != 1:
-        raise ValueError(f"{name} has {len(columns)} columns. Give one weight a row.")
+        raise ValueError(
+            f"{name} has {len(columns)} columns. Give one weight a row. For a survey's replicate "
+            "weights, use skmeasure.bootstrap(..., replicate_weights=, scale=)."
+        )
     weights = without_sas_zero(as_numbers(name, read_column(name, columns[0])))
     if np.isscalar(sample_weight) or getattr(sample_weight, "shape", None) == ():
         weights = np.full(n_rows, weights[0])
     refuse_rows(
-        ~(np.isfinite(one_a_row(weights, n_rows, "sample_weight")) & (weights >= 0)),
-        "sample_weight is negative, NaN or infinite",
+        ~(np.isfinite(one_a_row(weights, n_rows, name)) & (weights >= 0)),
+        f"{name} is negative, NaN or infinite",
         "Give such rows a weight of 0, or drop them.",
     )
     if not weights.any():

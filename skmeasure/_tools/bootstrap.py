@@ -2,7 +2,9 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,10 +23,14 @@ from .._numerics.batched import Array
 from .._pipeline.learning import resampling
 from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
-from .bootstrap_result import BootstrapResult
+from .bootstrap_result import BootstrapResult, ReplicateResult
 from .refitting import copy_with, fitted_copy, task, try_fit, with_method_of
+from .replicate_weights import Replication, read_replication
 from .resampling import redrawn_error, resampled_weights
 from .results import Results, final_step, require_design
+
+#: A refit's weights, or the design to resample for them, and its seed if anything is drawn.
+Draw = tuple[Sampling | Array, int | None]
 
 
 @documented
@@ -37,6 +43,8 @@ def bootstrap(
     sample_weight: Any = None,
     clusters: Any = None,
     strata: Any = None,
+    replicate_weights: Any = None,
+    scale: Any = None,
     n_jobs: int | None = None,
     random_state: Any = None,
     verbose: bool = False,
@@ -51,7 +59,15 @@ def bootstrap(
     Parameters
     ----------
     n_resamples : int, default=1000
-        The number of refits.
+        The number of refits. With ``replicate_weights``, it is the number of further refits for an
+        external sub-study or an uncertain reliability, if there is one.
+    replicate_weights : table of shape (n_rows, n_replicates), optional
+        A survey's replicate weights, to refit with in place of resamples. Pass its main weight as
+        ``sample_weight``. A row whose main weight is zero is left out of every refit.
+    scale : float or array of shape (n_replicates,), optional
+        Needed with ``replicate_weights``. The variance is the sum of each refit's squared distance
+        from the main estimate, times this. For R replicates by Fay's method, it is
+        1 / (R (1 − ρ)²).
 
     Returns
     -------
@@ -69,6 +85,11 @@ def bootstrap(
     """
     require(is_count(n_resamples, 2), "n_resamples", n_resamples, "an integer, 2 or more")
     require_jobs(n_jobs)
+    replication = None
+    if replicate_weights is None:
+        require(scale is None, "scale", scale, "None, unless there are replicate_weights")
+    else:
+        replication = read_replication(len(y), sample_weight, replicate_weights, scale)
     seeds = check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
     require_design(model, **design)
@@ -85,39 +106,63 @@ def bootstrap(
     if clusters is None:
         clusters = original.matched_sets(X, sample_weight)
     sampling = read_sampling(len(y), sample_weight, clusters, strata)
-    if original.estimator.cov_type == "frequency" and sample_weight is not None:
+    has_frequencies = original.estimator.cov_type == "frequency" and sample_weight is not None
+    if has_frequencies and not replication:
         sampling = replace(sampling, subjects=read_unscaled_weights(len(y), sample_weight))
     else:
         # Only the estimates are kept, and a resample may leave a design no degrees of freedom.
         model = copy_with(model, cov_type="auto")
-    refits = []
-    with (
-        Parallel(n_jobs) as parallel,
-        tqdm(desc="Bootstrap", total=n_resamples, disable=not verbose) as progress,
-    ):
-        # Batches advance the progress bar, since not every backend returns results as they come.
-        for batch in gen_batches(n_resamples, max(50, 4 * effective_n_jobs(n_jobs))):
-            refits += parallel(
-                task(_refit)(model, X, y, sample_weight, sampling, original, seed)
-                for seed in seeds[batch]
-            )
-            progress.update(batch.stop - batch.start)
-    samples = np.array([estimates for estimates, _ in refits])
-    failures = Counter(cause for _, cause in refits if cause)
+    draws: list[Draw] = [(sampling, seed) for seed in seeds]
+    if replication:
+        draws, scales = _replicate_draws(replication, model, seeds)
+    refit = partial(task(_refit), model, X, y, sample_weight, original)
+    samples, failures = _refit_all(refit, draws, n_jobs, verbose)
     _report_failures(samples, failures)
     notes = (*original.estimator.notes_, *_report_unbounded(original))
+    found = original.reported_names, original.reported_estimates, samples, dict(failures)
+    degrees = original.estimator.degrees_of_freedom_
+    if replication:
+        degrees = np.minimum(degrees, replication.degrees_of_freedom)
+        n_replicates = len(replication.scales)
+        return ReplicateResult(
+            *found, degrees, 1.0, notes, scales=scales, n_replicates=n_replicates
+        )
     factor = 1.0
     if strata is None and clusters is not None:
         factor = sampling.n_clusters / (sampling.n_clusters - 1)
-    return BootstrapResult(
-        original.reported_names,
-        original.reported_estimates,
-        samples,
-        dict(failures),
-        original.estimator.degrees_of_freedom_,
-        factor,
-        notes,
-    )
+    return BootstrapResult(*found, degrees, factor, notes)
+
+
+def _replicate_draws(
+    replication: Replication, model: Any, seeds: list[int]
+) -> tuple[list[Draw], Array]:
+    """List the refits of a survey with replicate weights, and the scale of each.
+
+    The weights say nothing of an external study, which is independent of the survey. So that is
+    redrawn under the main weights, and the two variances add.
+    """
+    draws: list[Draw] = [(weights, None) for weights in replication.weights]
+    if _with_redrawn_error(model, seeds[0]) is model:
+        return draws, replication.scales
+    draws += [(replication.main_weights, seed) for seed in seeds]
+    return draws, np.append(replication.scales, np.full(len(seeds), 1 / len(seeds)))
+
+
+def _refit_all(
+    refit: Callable[..., Any], draws: list[Draw], n_jobs: int | None, verbose: bool
+) -> tuple[Array, Counter[str]]:
+    """Return the estimates, of shape (draws, terms), and the count of each cause of failure."""
+    refits = []
+    with (
+        Parallel(n_jobs) as parallel,
+        tqdm(desc="Bootstrap", total=len(draws), disable=not verbose) as progress,
+    ):
+        # Batches advance the progress bar, since not every backend returns results as they come.
+        for batch in gen_batches(len(draws), max(50, 4 * effective_n_jobs(n_jobs))):
+            refits += parallel(refit(*draw) for draw in draws[batch])
+            progress.update(batch.stop - batch.start)
+    samples = np.array([estimates for estimates, _ in refits])
+    return samples, Counter(cause for _, cause in refits if cause)
 
 
 def _report_failures(samples: Array, failures: Counter[str]) -> None:
@@ -127,7 +172,7 @@ def _report_failures(samples: Array, failures: Counter[str]) -> None:
     if failures:
         warnings.warn(
             f"{failures.total()} of {len(samples)} refits failed; see the result's failures. The "
-            "intervals count them as beyond either limit.",
+            "intervals allow for them, and may be infinite.",
             MeasurementWarning,
             stacklevel=3,
         )
@@ -159,20 +204,35 @@ def _seeded(model: Any, seed: int) -> Any:
     return clone(model).set_params(**dict.fromkeys(unseeded, seed))
 
 
-def _refit(
-    model: Any, X: Any, y: Any, sample_weight: Any, sampling: Sampling, original: Results, seed: int
-) -> tuple[Array, str]:
-    """Fit one resample. Return its estimates, and the reason why any of them are NaN."""
+def _with_redrawn_error(model: Any, seed: int) -> Any:
+    """Return a copy with any external study redrawn, or the model itself if there is none."""
     generator = np.random.default_rng([seed, 1])
     for name in ("error_variance", "outcome_error"):
         stated = getattr(final_step(model), name)
         redrawn = redrawn_error(stated, seed, generator)
         if redrawn is not stated:
             model = copy_with(model, **{name: redrawn})
+    return model
+
+
+def _refit(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    original: Results,
+    weights: Sampling | Array,
+    seed: int | None,
+) -> tuple[Array, str]:
+    """Fit one draw. Return its estimates, and the reason why any of them are NaN."""
+    if seed is not None:
+        model = _with_redrawn_error(model, seed)
+        if isinstance(weights, Sampling):
+            weights = resampled_weights(weights, seed)
     no_estimates = np.full(len(original.reported), np.nan)
     try:
         with resampling(sample_weight):
-            fitted = try_fit(model, X, y, sample_weight=resampled_weights(sampling, seed))
+            fitted = try_fit(model, X, y, sample_weight=weights)
     except ValueError as refusal:
         return no_estimates, str(refusal)
     if isinstance(fitted, NoSolutionError):

@@ -99,13 +99,57 @@ class BootstrapResult:
         """
         lower, upper = self.conf_int(level).T
         columns = {"term": self.terms, "estimate": self.estimates, "se": self.standard_errors}
-        title = f"Bootstrap: {len(self.samples)} resamples, of which {self.n_failed} failed."
-        footer = [f"Percentile intervals are {100 * level:g}%."]
+        refits, intervals = self._descriptions()
+        title = f"{refits}, of which {self.n_failed} failed."
+        footer = [f"{intervals} are {100 * level:g}%."]
         footer += [f"{count} failed: {cause}" for cause, count in self.failures.items()]
         return Report([*self.notes, title], {**columns, "lower": lower, "upper": upper}, footer)
+
+    def _descriptions(self) -> tuple[str, str]:
+        """Name the refits and the intervals, for the summary."""
+        return f"Bootstrap: {len(self.samples)} resamples", "Percentile intervals"
 
     def __repr__(self) -> str:
         return repr(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ReplicateResult(BootstrapResult):
+    """Refits under a survey's replicate weights, and then any under a redrawn external study.
+
+    Their spread need not be the estimate's, so their percentiles would be no interval.
+    """
+
+    #: The multiplier of each refit's squared distance from the estimate.
+    scales: Array
+    n_replicates: int
+
+    @property
+    def standard_errors(self) -> Array:
+        """The standard errors. One is NaN if over 2.5% of either kind of refit failed."""
+        variances = np.zeros(len(self.terms))
+        parts = np.split(np.arange(len(self.samples)), [self.n_replicates])
+        for refits in filter(len, parts):
+            squares = (self.samples[refits] - self.estimates) ** 2
+            scales = self.scales[refits]
+            failed = scales @ np.isnan(squares) / scales.sum()
+            # A failed refit is taken to be as far out as the furthest of the others.
+            squares = np.where(np.isnan(squares), np.nan_to_num(squares).max(axis=0), squares)
+            variances += np.where(failed <= MAX_FAILED_REFITS, scales @ squares, np.nan)
+        return np.sqrt(variances)
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """Give Student's intervals. They are infinite if too many refits failed."""
+        critical = [critical_value(level, df) for df in np.broadcast_to(self.df, len(self.terms))]
+        margins = np.nan_to_num(self.standard_errors, nan=np.inf) * critical
+        margins[np.isnan(self.samples).all(axis=0)] = np.nan
+        return self.estimates[:, None] + np.outer(margins, [-1, 1])
+
+    def _descriptions(self) -> tuple[str, str]:
+        refits = f"Replicate weights: {self.n_replicates} refits"
+        if n_external := len(self.samples) - self.n_replicates:
+            refits += f" and {n_external} for the uncertain error"
+        return refits, f"Intervals use t on at most {np.max(self.df):.0f} degrees of freedom, and"
