@@ -30,7 +30,7 @@ from .._study.study import Study
 from .._thresholds import FEW_EFFECTIVE_UNITS, FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
 from .few_units import poisson_variance_floor, variance_floor
 from .leverage import Leverage
-from .weak_data import ScoreTest
+from .weak_data import ScoreTest, with_calibration
 
 #: In standard errors of the error parameter.
 _DIFFERENCE_STEP = 1e-4
@@ -182,10 +182,13 @@ def _with_penalty(
         return result
     problem = identified.problem
     test = ScoreTest.of(identified, solution, result.covariance, result.degrees)
-    penalty, intervals = test.decisions(solution.stabilization.stabilizer.share)
-    is_weak = intervals.statistic > intervals.threshold
-    # Under these two errors the naive test of no effect is not valid.
+    share = solution.stabilization.stabilizer.share
+    # Under these two errors the naive fit is no guide to the effects.
     has_naive_test = not (problem.misclassified or problem.has_differential_error)
+    if has_naive_test:
+        test = with_calibration(test, identified, share)
+    penalty, intervals = test.decisions(share)
+    is_weak = intervals.statistic > intervals.threshold
     # The scores of a continuous y or of counts do not fade.
     if is_weak and has_naive_test and test.saturation.any():
         naive = ordinary_solution(problem, identified.ordinary)

@@ -13,6 +13,9 @@ the readings say little about the true values, and all push the far limit outwar
 
 The first is the fit's own. The others are the model's, for normal readings. So the test needs only
 a few matrices and no row of the data, and serves every contrast.
+
+All that is an expansion about the estimate, which a wild estimate would mislead. Regression
+calibration needs no root and is seldom wild, so in the worst cases its interval is included too.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +25,8 @@ import numpy as np
 
 from .._decision import Decision
 from .._model.covariate_fit import covariance_given_readings
-from .._numerics.batched import Array
+from .._model.problem import Problem
+from .._numerics.batched import Array, gram, relative_eigh
 from .._numerics.intervals import critical_value
 from .._numerics.score_interval import ScorePath, ScoreProfile
 from .._solve.identifiability import Identified
@@ -36,6 +40,8 @@ WITHOUT_PENALTY = "pass stabilize=False"
 #: as at least this, and it widens a standard error by at most this factor.
 _LEAST_EVIDENCE = 4.0
 _MAX_WIDENING = 10.0
+#: A row's error variance is like the others' if it is at least this share of their mean.
+_LEAST_ERROR_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,8 @@ class ScoreTest:
     saturation: Array
     #: The factor by which ``within_evidence`` raised the standard error of the effects' size.
     widening: float = 1.0
+    #: Calibration's test, if what that accepts is accepted too.
+    calibration: "ScoreTest | None" = None
 
     @classmethod
     def of(
@@ -136,15 +144,47 @@ class ScoreTest:
         added = (widening**2 - 1) * direction.T @ direction
         return replace(self, covariance=self.covariance + added, widening=widening)
 
-    def profile(self, contrasts: Array) -> ScoreProfile:
+    def of_calibration(self, naive: Array, share: float, n_rows: float) -> "ScoreTest":
+        """Return Fieller's test for the naive coefficients divided by their reliability.
+
+        Its covariance is the model's, so it does not depend on this estimate or on its sandwich.
+        """
+        information = self.information
+        error = self.error_information
+        # The readings may by chance vary less than their error, but the true values cannot.
+        ratios, axes = relative_eigh(error, information)
+        true = information - gram(information @ axes, np.minimum(ratios, 1))
+        bread = np.linalg.pinv(true + share * error, hermitian=True)
+        coef = bread @ information @ naive
+        score_variance = information * (1 + coef @ self._growth @ coef)
+        score_variance += self.uncertainty * np.outer(error @ coef, error @ coef)
+        return replace(
+            self,
+            coef=coef,
+            covariance=bread @ score_variance @ bread / n_rows,
+            shrinkage=share * bread @ error,
+            saturation=np.zeros_like(error),
+        )
+
+    @cached_property
+    def distance_from_wald(self) -> float:
+        """The furthest that a noisy term's 95% limit is from Wald's, in standard errors."""
+        profile = self.profile(np.eye(len(self.coef))[self.is_noisy])
+        z = np.full(len(profile.wald_until), critical_value(0.95))
+        return max(float(np.abs(profile.reach(z, side) - z).max()) for side in (-1, 1))
+
+    def _paths(self, contrasts: Array) -> tuple[ScorePath, ...]:
         """Follow each contrast along two paths: its own, and that of the effects' overall size.
 
         Its own keeps the other coefficients at their likeliest, near the estimate. Far from it,
         the cheapest way to move any coefficient may be to scale them all.
         """
+        paths = self._path(contrasts, contrasts), self._path_of_size(contrasts)
+        return paths + (self.calibration._paths(contrasts) if self.calibration else ())
+
+    def profile(self, contrasts: Array) -> ScoreProfile:
         errors = np.hypot(self._standard_errors(contrasts), contrasts @ self.shift)
-        in_errors = contrasts / errors[:, None]
-        paths = self._path(contrasts, in_errors), self._path_of_size(in_errors)
+        paths = self._paths(contrasts / errors[:, None])
         wald_until = np.zeros(len(contrasts))
         if self.is_curved:
             # The score's variance is modelled for straight lines, so it shortens no curve's limit.
@@ -204,10 +244,8 @@ class ScoreTest:
 
     def decisions(self, share: float) -> tuple[Decision, Decision]:
         """Report the penalty, which has this share, and choose the kind of interval."""
-        profile = self.profile(np.eye(len(self.coef))[self.is_noisy])
-        shifts = profile.paths[0].shift
-        z = np.full(len(shifts), critical_value(0.95))
-        distance = max(float(np.abs(profile.reach(z, side) - z).max()) for side in (-1, 1))
+        contrasts = np.eye(len(self.coef))[self.is_noisy]
+        shifts = contrasts @ self.shift / self._standard_errors(contrasts)
         penalty = Decision(
             "stabilising penalty",
             WHAT_SHARE,
@@ -216,6 +254,8 @@ class ScoreTest:
             float(np.abs(shifts).max()),
             override=WITHOUT_PENALTY,
         )
+        tests = (self, self.calibration) if self.calibration else (self,)
+        distance = max(test.distance_from_wald for test in tests)
         intervals = Decision(
             "intervals",
             "Do they invert the score test?",
@@ -225,5 +265,35 @@ class ScoreTest:
             SCORE_INTERVAL_DISTANCE,
         )
         if distance > SCORE_INTERVAL_DISTANCE:
-            intervals = replace(intervals, answer="Yes", override=WITHOUT_PENALTY)
+            answer = "Yes, and they include calibration's" if self.calibration else "Yes"
+            intervals = replace(intervals, answer=answer, override=WITHOUT_PENALTY)
         return penalty, intervals
+
+
+def with_calibration(test: ScoreTest, identified: Identified, share: float) -> ScoreTest:
+    """Add calibration's test where the expansion about the estimate cannot be trusted.
+
+    That is so if the readings do not show that the true values vary, as any bound then comes from
+    the shape of the outcomes alone. It is also so for risk sets in weak data, where a few rows with
+    extreme readings decide the conditional score.
+    """
+    problem = identified.problem
+    if test.is_curved or not _has_similar_errors(problem):
+        return test
+    n_rows = problem.n_subjects or problem.effective_size
+    calibration = test.of_calibration(identified.ordinary.start.coef, share, n_rows)
+    distance = calibration.distance_from_wald
+    if test.has_risk_sets:
+        is_needed = max(distance, test.distance_from_wald) > SCORE_INTERVAL_DISTANCE
+    else:
+        is_needed = distance == np.inf
+    return replace(test, calibration=calibration) if is_needed else test
+
+
+def _has_similar_errors(problem: Problem) -> bool:
+    """Tell whether no row is so precise that the mean error would understate what the data say."""
+    mean_variances = np.diag(problem.covariate_sample.mean_error)
+    return all(
+        (np.diagonal(block.error, axis1=1, axis2=2) >= _LEAST_ERROR_SHARE * mean_variances).all()
+        for block in problem.groups
+    )

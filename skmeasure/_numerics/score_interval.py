@@ -92,6 +92,7 @@ class ScorePath:
 class ScoreProfile:
     """The paths along which each estimate's limits are sought, in units of its standard error."""
 
+    #: The first goes through the estimate. Another may go through a second estimate.
     paths: tuple[ScorePath, ...]
     #: Up to this distance from each estimate, the interval is also at least Wald's.
     wald_until: Array
@@ -101,5 +102,7 @@ class ScoreProfile:
 
     def reach(self, z: Array, side: Array | float) -> Array:
         """Return the distance to the lower (side −1) or upper (+1) limit. Wald's is z."""
-        reach = np.max([path.reach(z, side) for path in self.paths], axis=0)
+        estimate = self.paths[0].estimate
+        reaches = [path.reach(z, side) + side * (path.estimate - estimate) for path in self.paths]
+        reach = np.max(reaches, axis=0)
         return np.maximum(reach, np.minimum(z, self.wald_until))
