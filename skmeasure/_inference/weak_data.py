@@ -281,7 +281,12 @@ def with_calibration(test: ScoreTest, identified: Identified, share: float) -> S
     if test.is_curved or not _has_similar_errors(problem):
         return test
     n_rows = problem.n_subjects or problem.effective_size
-    calibration = test.of_calibration(identified.ordinary.start.coef, share, n_rows)
+    information = test.information
+    if problem.risk_sets and not np.ptp(problem.risk_sets.follow_up.groups):
+        # Those few rows also decide the information, so the reliability is taken from all the rows.
+        information = information[0, 0] * problem.gram + problem.penalty.hessian
+    naive = identified.ordinary.start.coef
+    calibration = replace(test, information=information).of_calibration(naive, share, n_rows)
     distance = calibration.distance_from_wald
     if test.has_risk_sets:
         is_needed = max(distance, test.distance_from_wald) > SCORE_INTERVAL_DISTANCE
