@@ -60,8 +60,11 @@ class Binomial(Family):
     def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
         return LOGIT.log_likelihood(y, predictions)
 
-    def link_interval(self, mean: Array, margin: Array) -> Array:
-        return special.expit(special.logit(mean) + margin / np.maximum(mean * (1 - mean), 1e-300))
+    def shifted(self, mean: Array, shift: Array) -> Array:
+        return special.expit(special.logit(mean) + shift)
+
+    def shift_slope(self, mean: Array) -> Array:
+        return np.maximum(mean * (1 - mean), 1e-100)
 
 
 class Symmetric(Binomial):

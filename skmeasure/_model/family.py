@@ -134,9 +134,13 @@ class Family(ABC):
     def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
         """Approximate the log probability of y given a prediction, up to a constant."""
 
-    def link_interval(self, mean: Array, margin: Array) -> Array:
-        """Add a margin of error to a mean, on a scale that keeps the result in range."""
-        return mean + margin
+    def shifted(self, mean: Array, shift: Array) -> Array:
+        """Move a mean on a scale that keeps it in range, such as the logit's."""
+        return mean + shift
+
+    def shift_slope(self, mean: Array) -> Array:
+        """Return the derivative of ``shifted`` at a shift of zero."""
+        return np.ones_like(mean)
 
     def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
         """Predict where X is a normal mixture, given as pairs (probability, integral)."""

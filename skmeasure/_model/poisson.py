@@ -70,8 +70,11 @@ class Poisson(Quantity):
             - np.log(size + y)
         )
 
-    def link_interval(self, mean: Array, margin: Array) -> Array:
-        return mean * np.exp(margin / np.maximum(mean, 1e-300))
+    def shifted(self, mean: Array, shift: Array) -> Array:
+        return mean * np.exp(shift)
+
+    def shift_slope(self, mean: Array) -> Array:
+        return np.maximum(mean, 1e-100)
 
     def support(self, y: Array) -> Support:
         """Thin the large counts, and weight each node by its spacing."""

@@ -1,6 +1,6 @@
 """Marginal standardisation: a population's mean risk if all had one true value of a covariate."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,14 @@ from .._checks import read_waived, refusal
 from .._checks.rows import misaligned
 from .._docstrings import documented
 from .._estimators.fitted import EQUAL_ROWS
+from .._inference.marginal import Intervention
 from .._inference.rubin import combined
 from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
 from .._input.table import Table
 from .._input.weights import read_unscaled_weights
-from .._numerics.intervals import Wald
+from .._numerics.batched import Array
+from .._numerics.intervals import Wald, critical_value
 from ..error_statements import Column
 from ..report import Report
 from .pooling import results_of
@@ -24,6 +26,9 @@ _INDEPENDENT_ROWS = (
     "If the rows of X are a simple random sample, say so with clusters=np.arange(len(X)) and "
     "strata=np.zeros(len(X))."
 )
+#: This many standard errors stand for an infinite limit, and this many points for an ellipse.
+_FAR = 50
+_ANGLES = 721
 
 
 @documented
@@ -85,6 +90,8 @@ def marginal_curve(
         variable = first.variable(column)
         values = variable.range.round(12) if variable.is_binary else variable.grid(25)
     values = np.atleast_1d(values).tolist()
+    if not values:
+        raise ValueError("marginal_curve needs one or more values.")
     is_list_of_tables = len(fits) > 1 and isinstance(X, list | tuple) and np.ndim(X[0]) == 2
     tables = X if is_list_of_tables else [X] * len(fits)
     if len(tables) != len(fits):
@@ -92,21 +99,27 @@ def marginal_curve(
             f"X has {len(X)} tables for {len(fits)} fits. Give one for each, in order."
         )
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
-    wald = combined(
-        [
-            _mean_risks(fit, table, column, values, reference, design)
-            for fit, table in zip(fits, tables, strict=True)
-        ]
-    )
+    with_reference = values if reference is None else [*values, reference]
+    risks = [
+        _MeanRisks.of(fit, table, column, with_reference, design)
+        for fit, table in zip(fits, tables, strict=True)
+    ]
     classes = getattr(first.estimator, "classes_", None)
     title = "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
+    family = first.family
+    contrasts = np.eye(len(with_reference))
+    if reference is not None:
+        contrasts = contrasts[:-1] - contrasts[-1]
+        title += f", less that at {reference},"
+    wald = combined([each.estimate(contrasts) for each in risks])
     limits = wald.interval(level).T
     if reference is None:
-        lower, upper = first.family.link_interval(wald.estimates, limits - wald.estimates)
+        shifts = (limits - wald.estimates) / family.shift_slope(wald.estimates)
+        lower, upper = family.shifted(wald.estimates, shifts)
+    elif wald.profiles:
+        lower, upper = _limits_in_weak_data(risks, level)
     else:
-        # An unbounded effect can move a risk only so far.
         lower, upper = limits if classes is None else np.clip(limits, -1, 1)
-        title += f", less that at {reference},"
     return Report(
         [f"{title} if every row had this true {predictor.name}, with {100 * level:g}% intervals."],
         {"value": values, "estimate": wald.estimates, "lower": lower, "upper": upper},
@@ -125,37 +138,85 @@ def _read_design(fit: Results, table: Table, design: dict[str, Any]) -> Sampling
     return sampling
 
 
-def _mean_risks(
-    fit: Results, X: Any, column: Column, values: list[Any], reference: Any, design: dict[str, Any]
-) -> Wald:
-    """Estimate the mean risk at each value, less that at the reference if there is one.
+@dataclass(frozen=True)
+class _MeanRisks:
+    """One fit's risks, with each of several values given to every row."""
 
-    The covariance has a part from the coefficients, one from the sampling of X's rows, and a cross
-    term where those rows are the training rows.
+    fit: Results
+    design: dict[str, Any]
+    sampling: Sampling
+    intervention: Intervention
+    #: Shape (values, rows).
+    risks: Array
+    #: Shape (values, terms): those of the mean risks.
+    gradients: Array
+
+    @classmethod
+    def of(
+        cls, fit: Results, X: Any, column: Column, values: list[Any], design: dict[str, Any]
+    ) -> "_MeanRisks":
+        table = fit.read_rows(X, design["sample_weight"])
+        sampling = _read_design(fit, table, design)
+        settings = [fit.settings(column, value) for value in values]
+        if not np.isfinite([list(setting.values()) for setting in settings]).all():
+            raise ValueError("marginal_curve needs one or more values, all finite.")
+        intervention = fit.intervention(table, sampling.weights, set(settings[0]))
+        predictions = [intervention.risks(setting) for setting in settings]
+        risks = fit.family.centre + fit.family.scale * np.array([risk for risk, _ in predictions])
+        gradients = np.array([gradient for _, gradient in predictions])
+        return cls(fit, design, sampling, intervention, risks, gradients)
+
+    def estimate(self, contrasts: Array) -> Wald:
+        """Estimate combinations of the mean risks, which are the rows of ``contrasts``.
+
+        The covariance has a part from the coefficients, one from the sampling of X's rows, and a
+        cross term where those rows are the training rows.
+        """
+        sampling = self.sampling
+        risks = contrasts @ self.risks
+        gradients = contrasts @ self.gradients
+        if np.ptp(risks, axis=1).max() > 1e-12 * np.abs(risks).max():
+            # The rows' risks differ, so the variance of their mean depends on their sampling.
+            require_design(self.fit.model, _INDEPENDENT_ROWS, **self.design)
+        means = risks @ sampling.weights
+        deviations = sampling.deviations((risks - means[:, None]) * sampling.weights)
+        wald = self.fit.contrast(gradients)
+        covariance = wald.covariance + deviations @ deviations.T
+        cross = self.intervention.shared_error(risks, gradients)
+        # The cross term is a linear approximation. It is added twice, and may cancel at most 98%.
+        cross *= np.minimum(1, 0.49 * np.diag(covariance) / (np.abs(np.diag(cross)) + 1e-300)).min()
+        return replace(wald, estimates=means, covariance=covariance + cross + cross.T)
+
+
+def _limits_in_weak_data(risks: list[_MeanRisks], level: float) -> Array:
+    """Bound the differences from the last risk, through their contrasts on the link's scale.
+
+    A difference of risks levels off long before the score test's far limit, but a log odds ratio
+    does not. So each difference's range is taken over an ellipse. One axis is the interval of that
+    contrast, and the other is what the contrast leaves uncertain in the reference's risk.
     """
-    table = fit.read_rows(X, design["sample_weight"])
-    sampling = _read_design(fit, table, design)
-    if reference is not None:
-        values = [*values, reference]
-    settings = [fit.settings(column, value) for value in values]
-    if not (settings and np.isfinite([list(setting.values()) for setting in settings]).all()):
-        raise ValueError("marginal_curve needs one or more values, all finite.")
-    intervention = fit.intervention(table, sampling.weights, set(settings[0]))
-    predictions = [intervention.risks(setting) for setting in settings]
-    risks = np.array([risk for risk, _ in predictions])  # Shape (values, rows).
-    gradients = np.array([gradient for _, gradient in predictions])  # Shape (values, terms).
-    risks = fit.family.centre + fit.family.scale * risks
-    if reference is not None:
-        risks = risks[:-1] - risks[-1]
-        gradients = gradients[:-1] - gradients[-1]
-    if np.ptp(risks, axis=1).max() > 1e-12 * np.abs(risks).max():
-        # The rows' risks differ, so the variance of their mean depends on how they were sampled.
-        require_design(fit.model, _INDEPENDENT_ROWS, **design)
-    means = risks @ sampling.weights
-    deviations = sampling.deviations((risks - means[:, None]) * sampling.weights)
-    wald = fit.contrast(gradients)
-    covariance = wald.covariance + deviations @ deviations.T
-    cross = intervention.shared_error(risks, gradients)
-    # The cross term is a linear approximation. It is added twice, and may cancel at most 98%.
-    cross *= np.minimum(1, 0.49 * np.diag(covariance) / (np.abs(np.diag(cross)) + 1e-300)).min()
-    return replace(wald, estimates=means, covariance=covariance + cross + cross.T)
+    family = risks[0].fit.family
+    means = np.mean([each.risks @ each.sampling.weights for each in risks], axis=0)
+    on_link = np.diag(1 / family.shift_slope(means))
+    on_link[:-1] -= on_link[-1]
+    wald = combined([each.estimate(on_link) for each in risks])
+    margins = (wald.interval(level).T - wald.estimates)[:, :-1]
+    is_unbounded = np.isinf(margins)
+    errors = np.sqrt(wald.variances)
+    margins = np.where(is_unbounded, np.sign(margins) * _FAR * errors[:-1], margins)
+    slopes = wald.covariance[-1, :-1] / (wald.variances[:-1] + 1e-300)
+    left = np.sqrt(np.maximum(wald.variances[-1] - slopes**2 * wald.variances[:-1], 0))
+
+    # The points of the ellipse have the shape (angles, values).
+    angles = np.linspace(0, 2 * np.pi, _ANGLES)[:, None]
+    contrast_shifts = np.abs(np.cos(angles)) * np.where(np.cos(angles) < 0, *margins)
+    shifts = slopes * contrast_shifts + np.sin(angles) * critical_value(level, wald.df[-1]) * left
+    with np.errstate(over="ignore", invalid="ignore"):
+        differences = family.shifted(means[:-1], shifts + contrast_shifts)
+        differences -= family.shifted(means[-1:], shifts)
+        ends = family.shifted(means[-1:], np.array([-np.inf, np.inf]))
+    limits = np.array([np.nanmin(differences, axis=0), np.nanmax(differences, axis=0)])
+    # Only a risk has a bound of its own, which limits what an endless contrast can do.
+    if np.isinf(ends).any():
+        return np.where(is_unbounded, [[-np.inf], [np.inf]], limits)
+    return limits
