@@ -32,7 +32,7 @@ from .._numerics.status import Status
 from .._solve.equation import BlockwiseEquation
 from .._solve.refinement import solve
 from .._solve.solution import Control, Solution, Stabilization, Start
-from .._solve.stabilization import greatest_rise
+from .._solve.stabilization import IS_RAISED, greatest_rise
 from .._thresholds import MAX_PENALTY_SHARE
 from ..exceptions import NoSolutionError
 from .method import Feature, PlainMethod, Result
@@ -221,9 +221,9 @@ def _fuller_penalty(problem: Problem, corrected: Array) -> tuple[Penalty, tuple[
         kept = limit / threshold - (1 - kept) * max(limit / threshold, _LEAST_MARGIN)
     stabilizer = replace(stabilizer, share=(1 - kept) * residual_share)
     decision = Decision(
-        subject="Fuller's modification",
-        question="Must the correction be cut to leave a positive residual variance?",
-        answer=f"Yes, to {max(kept, 0):.1%}" if limit < threshold else "No",
+        subject="stabilising penalty",
+        question=IS_RAISED,
+        answer="Yes" if limit < threshold else "No",
         test="multiple of the error variance at which X would explain y perfectly",
         statistic=limit,
         threshold=threshold,

@@ -28,7 +28,7 @@ from .._solve.identifiability import Identified
 from .._solve.ordinary import ordinary_solution
 from .._solve.refinement import solve
 from .._solve.solution import Control, Solution, Start
-from .._solve.stabilization import choose_stabilizer, greatest_rise, with_stabilizer
+from .._solve.stabilization import IS_RAISED, choose_stabilizer, greatest_rise, with_stabilizer
 from ..exceptions import NoSolutionError
 
 Details = TypeVar("Details")
@@ -160,10 +160,9 @@ class Method(ABC, Generic[Details]):
                 continue
             if first_failure is None:
                 return result
-            question = "Must it be raised for a root to exist?"
             test = "share of the error at which the root was lost"
             raised = Decision(
-                "stabilising penalty", question, "Yes", test, first_failure.bearable, 1
+                "stabilising penalty", IS_RAISED, "Yes", test, first_failure.bearable, 1
             )
             return replace(result, decisions=(*result.decisions, raised))
 

@@ -11,6 +11,9 @@ from .._thresholds import FULLER_ALPHA, MAX_PENALTY_RISE, MAX_PENALTY_SHARE
 from .loss import Loss
 from .solution import Start
 
+#: The question of the decision that the stated error is more than these data bear.
+IS_RAISED = "Must it be raised for a solution to exist?"
+
 
 def choose_stabilizer(problem: Problem, start: Start) -> Stabilizer:
     """Give the penalty one unit of information for each noisy variable, as far as the cap allows.

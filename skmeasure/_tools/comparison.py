@@ -9,10 +9,14 @@ from joblib import Parallel
 
 from .._docstrings import documented
 from .._estimators.parameters import require_jobs
+from .._solve.stabilization import IS_RAISED
 from ..exceptions import NoSolutionError
 from ..report import Report
 from .refitting import task, try_fit
 from .results import Results, final_step, method_label, require_design
+
+#: The status of a fit that has a solution only because the penalty took up some of the error.
+PARTLY_CORRECTED = "partly corrected"
 
 
 @documented
@@ -90,7 +94,11 @@ def _status(fit: Any) -> str:
         return "no solution"
     if isinstance(fit, ValueError):
         return "refused"
-    return "ok" if final_step(fit).converged_ else "not converged"
+    estimator = final_step(fit)
+    if not estimator.converged_:
+        return "not converged"
+    answers = zip(estimator.decisions_["question"], estimator.decisions_["answer"], strict=True)
+    return PARTLY_CORRECTED if (IS_RAISED, "Yes") in answers else "ok"
 
 
 def fit_notes(label: str, fits: Mapping[Any, Any]) -> list[str]:

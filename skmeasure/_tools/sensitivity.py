@@ -14,7 +14,7 @@ from ..error_statements import Column, ScaledError
 from ..exceptions import NoSolutionError
 from ..misclassified import Misclassified
 from ..report import Report
-from .comparison import fit_notes, tabulate
+from .comparison import PARTLY_CORRECTED, fit_notes, tabulate
 from .refitting import copy_with, task, try_fit, with_one_method
 from .results import final_step, require_design
 
@@ -102,8 +102,15 @@ def sensitivity(
         below = max((scale for scale in solved if scale < unsolved), default=0.0)
         end = _end_of_solution(model, X, y, design, below, unsolved)
         header.append(f"The solution ends at a scale of about {end:.2g}.")
+    columns = tabulate(["scale"], fits, level)
+    if PARTLY_CORRECTED in columns["status"]:
+        header.append(
+            f"Where the status is {PARTLY_CORRECTED!r}, the data do not bear the whole error, and "
+            "the stabilising penalty takes up the excess. An estimate that levels off there is no "
+            "sign that the error does not matter."
+        )
     footer = [intervals, *fit_notes("scale", solved)]
-    return Report(header, tabulate(["scale"], fits, level), footer, n_labels=2)
+    return Report(header, columns, footer, n_labels=2)
 
 
 def _scaled(model: Any, scale: float) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from .._docstrings import documented
 from .._numerics.batched import Array
 from .._text import listing
-from .._tools.comparison import compare
+from .._tools.comparison import PARTLY_CORRECTED, compare
 from .._tools.refitting import copy_with, with_one_method
 from .._tools.results import final_step, require_design
 from .._tools.sensitivity import sensitivity
@@ -174,6 +174,11 @@ def _draw_scales(ax: "Axes", rows: dict[str, Array]) -> None:
         start = (last_solved + unsolved[0]) / 2
         ax.axvspan(start, unsolved[-1], color="0.88")
         _mark_no_solution(ax, (start + unsolved[-1]) / 2)
+    is_partial = rows["status"] == PARTLY_CORRECTED
+    if is_partial.any():
+        points = scales[is_partial], rows["estimate"][is_partial]
+        ax.plot(*points, "o", color="white", markeredgecolor="0.2", label=PARTLY_CORRECTED)
+        ax.legend()
     ax.axvline(1, color="0.4", ls=":")
     ax.set_xlabel("multiple of the stated error")
 
