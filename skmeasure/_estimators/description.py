@@ -432,7 +432,8 @@ def _stabilising_penalty(fit: Fit[Any]) -> str:
     else:
         text = (
             f"The stabilising penalty leaves {penalty.answer} of the error uncorrected. That moves "
-            f"the estimates by up to {penalty.statistic:.2f} SE, which the standard errors include."
+            f"the estimates by up to {penalty.statistic:.2f} times their sampling error, and the "
+            "standard errors include both."
         )
     if fit.sandwich.score_test:
         text += " The intervals and p-values invert the score test, so they are not symmetric."

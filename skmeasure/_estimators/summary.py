@@ -42,7 +42,7 @@ def unbounded_effects(names: list[str], wald: Wald, level: float) -> list[str]:
     ]
     if lines:
         lines.append(
-            "With this much error, they cannot rule out an effect of any size. Report the "
+            "With this much error, they cannot say how large such an effect may be. Report the "
             "interval, and not the estimate alone."
         )
     return lines

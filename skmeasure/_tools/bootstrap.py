@@ -188,7 +188,8 @@ def _report_unbounded(original: Results) -> list[str]:
     names = listing(np.array(original.reported_names, dtype=object)[is_unbounded])
     note = (
         f"The data do not bound {names} on both sides. Only the stabilising penalty keeps the "
-        "refits finite, so these intervals are too short. Report the model's own conf_int()."
+        "refits finite, so any finite interval here may be too short. Report the model's own "
+        "conf_int()."
     )
     warnings.warn(note, MeasurementWarning, stacklevel=3)
     return [note]

@@ -176,6 +176,8 @@ def _test(by_table: list[Wald], linearized: bool) -> tuple[float, float, float]:
     if n_terms == 1:
         # One term's interval may be skewed, and its test must agree with that.
         p_value = float(wald.p_values()[0])
+        if wald.profiles:
+            chi_squared = float(stats.t.isf(p_value / 2, min(df, 1e10)) ** 2)
     else:
         p_value = float(stats.f.sf(chi_squared / n_terms, n_terms, min(df, 1e10)))
     if df > _CHI_SQUARED_DF:

@@ -44,7 +44,7 @@ _MAX_TABLE_ROWS = 20_000
 _NEEDS_DISTRIBUTION = "The likelihood needs the whole distribution of y"
 _TOO_SHARP = (
     "y says so much more about the true values than their readings do that the likelihood's "
-    "quadrature cannot follow it."
+    "quadrature cannot follow it. An error variance that is too large has that effect too."
 )
 
 
