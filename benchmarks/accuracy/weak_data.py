@@ -57,6 +57,11 @@ DESIGNS = {
     "Poisson, n = 100, variance 1": (MEAN, partial(columns, 100, 1, [0.7], family="poisson"), 0.5),
     "Poisson, n = 150, square": (MEAN, partial(square, 150, 0.5, family="poisson"), 0.5),
     "Cox, n = 100, variance 1": (sm.CoxRegressor, partial(columns, 100, 1, [1], family="cox"), 0.5),
+    "Cox, n = 500, variance 1.5, confounder": (
+        sm.CoxRegressor,
+        partial(confounded, 500, 1.5, family="cox"),
+        0.5,
+    ),
     "Cox, n = 300, variance 0.5": (
         sm.CoxRegressor,
         partial(columns, 300, 0.5, [1], family="cox"),

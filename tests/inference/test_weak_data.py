@@ -1,6 +1,7 @@
 """The stabilising penalty, and the intervals that invert the score test."""
 
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -146,7 +147,7 @@ def test_the_penalty_is_raised_until_a_root_exists():
     models = (
         fit(columns(100, 1, [0.7], s, "poisson"), sm.CorrectedScoreRegressor) for s in range(20)
     )
-    raised = [m for m in models if "Must it be raised for a root to exist?" in answers(m)]
+    raised = [m for m in models if "Must it be raised for a solution to exist?" in answers(m)]
     assert raised
     assert all(float(answers(m)[SHARE][:-1]) > 4 and m.converged_ for m in raised)
 
@@ -208,7 +209,7 @@ def test_a_path_without_penalty_or_saturation_gives_fiellers_interval():
 )
 def test_an_interval_ends_at_zero_at_its_p_value(cls, study):
     model = fit(study, cls)
-    assert answers(model)[INVERTS] == "Yes"
+    assert answers(model)[INVERTS].startswith("Yes")
     p_values = model.summary()["p_value"]
     for j in np.flatnonzero((p_values > 1e-9) & (p_values < 0.9)):
         assert np.prod(np.sign(model.conf_int(1 - 0.999 * p_values[j])[j])) < 0
@@ -258,6 +259,60 @@ def test_no_effect_is_rejected_no_more_strongly_than_by_the_naive_fit():
         naive = sm.NaiveClassifier().fit(study.X, study.y).summary()["p_value"][1]
         least = min(naive, 2 * stats.norm.sf(2))
         assert fit(study).summary()["p_value"][1] >= 0.999 * least
+
+
+@pytest.mark.parametrize(
+    ("cls", "family"),
+    [
+        (sm.CoxRegressor, "cox"),
+        (sm.LandweberFridmanRegressor, "poisson"),
+        (sm.LikelihoodRegressor, "gaussian"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_no_effect_is_bounded_if_the_error_could_be_all_of_the_readings(cls, family):
+    fitted = 0
+    for seed in range(6):
+        study = columns(300, 1, [0.7], seed, family)
+        study.params["error_variance"] = 0.97 * study.X.var()
+        with suppress(ValueError):
+            assert fit(study, cls).conf_int()[-1, 1] == np.inf
+            fitted += 1
+    assert fitted >= 2
+
+
+def test_cox_covers_at_a_low_reliability():
+    limits = [
+        fit(confounded(300, 1.5, seed, "cox"), sm.CoxRegressor).conf_int()[0] for seed in range(80)
+    ]
+    covered = sum(lower < 1 < upper for lower, upper in limits)
+    assert covered >= stats.binom.ppf(0.005, 80, 0.95)
+
+
+def test_a_risk_difference_has_the_sign_of_its_odds_ratio_and_stays_in_range():
+    study = columns(80, 1, [2], 0)
+    model = fit(study)
+    assert 0 < model.conf_int()[1, 0] < model.conf_int()[1, 1] == np.inf
+    differences = sm.marginal_curve(model, study.X, 0, [-1, 2], reference=0)
+    risk = sm.marginal_curve(model, study.X, 0, [2])
+    assert differences["upper"][0] <= 0 <= differences["lower"][1] < risk["lower"][0]
+    assert np.all(differences["lower"] < differences["estimate"])
+    assert np.all(differences["upper"] > differences["estimate"])
+
+
+def test_one_terms_statistic_goes_with_its_p_value(unbounded):
+    test = sm.wald_test(unbounded[1], 0)
+    assert stats.chi2.sf(test.statistic, 1) == pytest.approx(test.p_value)
+
+
+def test_sensitivity_marks_where_the_penalty_takes_up_the_error():
+    study = columns(100, 0.3, [3], 0, "gaussian")
+    model = sm.CorrectedScoreRegressor(**study.params)
+    table = sm.sensitivity(model, study.X, study.y, scales=[0.5, 1.8, 2])
+    assert table["status"][1::2].tolist() == ["ok", "partly corrected", "partly corrected"]
+    assert "no sign that the error does not matter" in repr(table)
+    legend = sm.SensitivityDisplay(table).plot().ax_.get_legend()
+    assert [text.get_text() for text in legend.texts] == ["partly corrected"]
 
 
 def test_strong_data_keep_walds_interval():
