@@ -171,26 +171,28 @@ def sandwich(
         term_means=_term_means(problem, sampling, deviations) if needs_term_means else None,
         decisions=tuple(decisions),
     )
-    return _with_penalty(result, estimator, identified, solution), deviations
+    return _with_penalty(result, study, estimator, identified, solution), deviations
 
 
 def _with_penalty(
-    result: Sandwich, estimator: VarianceEstimator, identified: Identified, solution: Solution
+    result: Sandwich,
+    study: Study,
+    estimator: VarianceEstimator,
+    identified: Identified,
+    solution: Solution,
 ) -> Sandwich:
     """Add the square of the stabilising penalty's shift, and choose the kind of interval."""
     if not solution.stabilization:
         return result
     problem = identified.problem
-    test = ScoreTest.of(identified, solution, result.covariance, result.degrees)
+    is_differential = study.builder.parameters.depends_on_outcome
+    test = ScoreTest.of(identified, solution, result.covariance, result.degrees, is_differential)
     share = solution.stabilization.stabilizer.share
-    # Under these two errors the naive fit is no guide to the effects.
-    has_naive_test = not (problem.misclassified or problem.has_differential_error)
-    if has_naive_test:
-        test = with_calibration(test, identified, share)
+    test = with_calibration(test, identified, share)
     penalty, intervals = test.decisions(share)
     is_weak = intervals.statistic > intervals.threshold
     # The scores of a continuous y or of counts do not fade.
-    if is_weak and has_naive_test and test.saturation.any():
+    if is_weak and test.has_naive_test and test.saturation.any():
         naive = ordinary_solution(problem, identified.ordinary)
         naive_covariance = estimator.ordinary(problem, naive).covariance
         test = test.within_evidence(naive.coef, naive_covariance)

@@ -53,6 +53,10 @@ class ScoreTest:
     is_noisy: Array
     is_curved: bool
     has_risk_sets: bool
+    #: Under misclassification or a differential variance, the naive fit is no guide to the effects.
+    has_naive_test: bool
+    #: Whether any part of the error model may depend on the outcome.
+    is_differential: bool
     #: The sandwich, without the square of the shift.
     covariance: Array
     #: S in the module's docstring.
@@ -71,7 +75,12 @@ class ScoreTest:
 
     @classmethod
     def of(
-        cls, identified: Identified, solution: Solution, covariance: Array, degrees: Array
+        cls,
+        identified: Identified,
+        solution: Solution,
+        covariance: Array,
+        degrees: Array,
+        is_differential: bool,
     ) -> "ScoreTest":
         """``degrees`` are those of the estimated error variances."""
         assert solution.stabilization
@@ -90,6 +99,8 @@ class ScoreTest:
             is_noisy=model.function_of > 0,
             is_curved=len(model.basis) > 1 + model.basis.n_noisy,
             has_risk_sets=problem.risk_sets is not None,
+            has_naive_test=not (problem.misclassified or problem.has_differential_error),
+            is_differential=is_differential,
             covariance=covariance,
             shrinkage=shrinkage,
             information=ordinary.information / ordinary.dispersion,
@@ -186,8 +197,9 @@ class ScoreTest:
         errors = np.hypot(self._standard_errors(contrasts), contrasts @ self.shift)
         paths = self._paths(contrasts / errors[:, None])
         wald_until = np.zeros(len(contrasts))
-        if self.is_curved:
-            # The score's variance is modelled for straight lines, so it shortens no curve's limit.
+        if self.is_curved or self.is_differential or not self.has_naive_test:
+            # The score's variance is modelled for straight lines with nondifferential, classical
+            # error, so it shortens no limit of another model.
             wald_until += np.inf
         elif self.has_risk_sets or self.uncertainty > 1:
             # A few extreme rows can decide a hazard ratio or an error variance, and shortening the
@@ -278,7 +290,7 @@ def with_calibration(test: ScoreTest, identified: Identified, share: float) -> S
     extreme readings decide the conditional score.
     """
     problem = identified.problem
-    if test.is_curved or not _has_similar_errors(problem):
+    if test.is_curved or not (test.has_naive_test and _has_similar_errors(problem)):
         return test
     n_rows = problem.n_subjects or problem.effective_size
     information = test.information

@@ -300,6 +300,18 @@ def test_a_risk_difference_has_the_sign_of_its_odds_ratio_and_stays_in_range():
     assert np.all(differences["upper"] > differences["estimate"])
 
 
+def test_a_bias_by_the_outcome_keeps_walds_near_limit():
+    # Its estimate is as uncertain where there is no effect, so the score's variance does not fall.
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=80)
+    X = np.column_stack([rng.normal(x), np.where(np.arange(80) < 30, x, np.nan)])
+    model = sm.CorrectedScoreRegressor(
+        error_variance={0: sm.Validation(1, differential=True)}, family="poisson"
+    ).fit(X, rng.poisson(np.exp(0.7 * x)))
+    assert answers(model)[INVERTS] == "Yes"
+    assert model.conf_int()[1, 0] <= model.coef_[0] - 1.96 * model.standard_errors_[1]
+
+
 def test_one_terms_statistic_goes_with_its_p_value(unbounded):
     test = sm.wald_test(unbounded[1], 0)
     assert stats.chi2.sf(test.statistic, 1) == pytest.approx(test.p_value)
