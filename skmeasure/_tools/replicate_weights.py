@@ -66,13 +66,22 @@ def read_replication(
 
 def _refuse_other_weights(factors: Array) -> None:
     """Under every scheme, a row's replicate weights average about its main weight."""
-    chance = 3 * factors.std(axis=0) / len(factors) ** 0.5
-    is_far = np.abs(factors.mean(axis=0) - 1) > 0.1 + chance
-    if is_far.mean() > 0.25:
+    distance = np.median(np.abs(factors.mean(axis=0) - 1))
+    # A bootstrap's median distance is about two thirds of this standard error.
+    standard_error = np.median(factors.std(axis=0)) / len(factors) ** 0.5
+    if distance > 0.05 + 1.25 * standard_error:
         raise ValueError(
-            f"In {is_far.mean():.0%} of the rows, the replicate weights do not average near "
-            "sample_weight. Pass the main weight that goes with them, in the same units and order "
-            "of rows. If the table holds factors, multiply each column by the main weight."
+            f"In half the rows, the replicate weights' mean is {distance:.0%} or more away from "
+            "sample_weight, which is 1 if you gave none. Pass the main weight that goes with them, "
+            "in the same units and order of rows. If the table holds factors, multiply each column "
+            "by the main weight."
+        )
+    # A bootstrap of R replicates misses a unit in all of them with a probability of 2⁻ᴿ or less.
+    is_never_used = ~factors.any(axis=0)
+    if is_never_used.mean() > 0.01 + 4 * 0.5 ** len(factors):
+        raise ValueError(
+            f"{is_never_used.sum():,} rows have a main weight, but none in any replicate. To leave "
+            "them out, give them a sample_weight of 0."
         )
     if np.allclose(factors, 1):
         raise ValueError(

@@ -128,6 +128,8 @@ def test_a_failed_refit_is_never_dropped_in_silence():
         (lambda table: {"replicate_weights": None}, "unless there are replicate_weights"),
         (lambda table: {"sample_weight": None}, "Pass the main weight"),
         (lambda table: {"replicate_weights": table / 500}, "If the table holds factors"),
+        (lambda table: {"replicate_weights": table[::-1] * 1.2}, "same units and order"),
+        (lambda table: {"replicate_weights": table * np.c_[np.arange(1800) % 10 > 0]}, "180 rows"),
         (lambda table: {"replicate_weights": table.T}, r"has shape \(16, 1800\)"),
         (lambda table: {"replicate_weights": table - 100}, "Column 0 of replicate_weights is neg"),
         (lambda table: {"sample_weight": table}, "replicate_weights="),
