@@ -294,9 +294,9 @@ def with_calibration(test: ScoreTest, identified: Identified, share: float) -> S
         return test
     n_rows = problem.n_subjects or problem.effective_size
     information = test.information
-    if problem.risk_sets and not np.ptp(problem.risk_sets.follow_up.groups):
+    if problem.risk_sets:
         # Those few rows also decide the information, so the reliability is taken from all the rows.
-        information = information[0, 0] * problem.gram + problem.penalty.hessian
+        information = information[0, 0] * _gram_within_groups(problem) + problem.penalty.hessian
     naive = identified.ordinary.start.coef
     calibration = replace(test, information=information).of_calibration(naive, share, n_rows)
     distance = calibration.distance_from_wald
@@ -305,6 +305,19 @@ def with_calibration(test: ScoreTest, identified: Identified, share: float) -> S
     else:
         is_needed = distance == np.inf
     return replace(test, calibration=calibration) if is_needed else test
+
+
+def _gram_within_groups(problem: Problem) -> Array:
+    """Return the terms' covariance within matched sets or baseline groups, after a leading 1."""
+    sets = problem.risk_sets
+    assert sets
+    groups = sets.follow_up.groups
+    deviations = problem.design - sets.per_group_weight(problem.design * sets.weights)[:, groups]
+    # Each group's mean takes this share of its rows' variance.
+    taken = sets.per_group_weight(sets.weights[None] ** 2)[0].sum() / sets.weights.sum()
+    covariance = gram(deviations, sets.weights / sets.weights.sum()) / (1 - taken)
+    covariance[0, 0] = 1
+    return covariance
 
 
 def _has_similar_errors(problem: Problem) -> bool:

@@ -218,5 +218,6 @@ def _limits_in_weak_data(risks: list[_MeanRisks], level: float) -> Array:
     limits = np.array([np.nanmin(differences, axis=0), np.nanmax(differences, axis=0)])
     # Only a risk has a bound of its own, which limits what an endless contrast can do.
     if np.isinf(ends).any():
-        return np.where(is_unbounded, [[-np.inf], [np.inf]], limits)
-    return limits
+        limits = np.where(is_unbounded, [[-np.inf], [np.inf]], limits)
+    # The reference may be among the values.
+    return np.where(errors[:-1] > 1e-12 * errors[-1], limits, 0.0)

@@ -300,6 +300,25 @@ def test_a_risk_difference_has_the_sign_of_its_odds_ratio_and_stays_in_range():
     assert np.all(differences["upper"] > differences["estimate"])
 
 
+def test_the_reference_differs_from_itself_by_nothing():
+    study = confounded(100, 1, 0, "poisson")
+    model = fit(study, sm.CorrectedScoreRegressor)
+    assert answers(model)[INVERTS].startswith("Yes")
+    differences = sm.marginal_curve(model, study.X, 0, [0, 1], reference=0)
+    assert differences["lower"][0] == differences["upper"][0] == 0
+
+
+@pytest.mark.parametrize("n_pairs", [300, 2000])
+def test_good_matched_pairs_get_an_interval_about_as_long_as_walds(n_pairs):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n_pairs, 2))
+    is_first = rng.random(n_pairs) < expit(x[:, 0] - x[:, 1])
+    X = np.column_stack([rng.normal(x, 0.5).ravel(), np.arange(2 * n_pairs) // 2])
+    model = sm.ConditionalLogit(error_variance={0: 0.25}, sets=1)
+    model.fit(X, np.column_stack([is_first, ~is_first]).ravel())
+    assert np.ptp(model.conf_int()) < 1.4 * 2 * 1.96 * model.standard_errors_[0]
+
+
 def test_a_bias_by_the_outcome_keeps_walds_near_limit():
     # Its estimate is as uncertain where there is no effect, so the score's variance does not fall.
     rng = np.random.default_rng(0)
