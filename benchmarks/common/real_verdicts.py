@@ -65,17 +65,10 @@ _JUDGED = [
         "message names fits the model.",
     ),
     Verdict(
-        "jtrain3/past_earnings jtrain3/participation",
-        "no solution",
-        NEEDED,
-        "Two columns with a correlation of 0.856 cannot both have a reliability of 0.85, if "
-        "their errors are independent.",
-    ),
-    Verdict(
-        "jtrain98/unemployment",
+        "jtrain3/participation",
         "no solution",
         NEEDLESS,
-        "The stated error is less than the column's variance given the others, and the "
+        "The stated error is within sampling error of what two close columns allow, and the "
         "likelihood fits the model.",
     ),
     Verdict(
