@@ -33,7 +33,7 @@ def row(design, runs, **settings):
 
 
 def main():
-    runs = option(__doc__, "runs", 1000)
+    runs = option(__doc__, "runs", 600)
     stated = [
         {"reading": name, **row(design, runs, shape=shape, outcome=outcome)}
         for (name, design), shape, outcome in product(READINGS.items(), SHAPES, OUTCOMES)
