@@ -265,8 +265,12 @@ def _large_corrections(fit: Fit[Any], conditional: dict[str, float]) -> list[str
             if any(terms.parents[f] == variable for f in term)
         ]
         is_unreliable = reliability < 1 / _LARGE_CORRECTION
-        # A biased reading's naive slope is in other units, and a curve has no one slope.
-        if len(own) == 1 and Role.BIASED not in predictor.error.roles:
+        # A biased reading's naive slope is in other units, and a censored one's depends on what
+        # stands in for the unseen readings. A curve has no one slope.
+        is_comparable = not (
+            Role.BIASED in predictor.error.roles or predictor.recording.is_censored
+        )
+        if len(own) == 1 and is_comparable:
             corrected = fit.wald.estimates[own[0]]
             naive = fit.as_naive.wald.estimates[own[0]]
             # Beside a reliable reading, a ratio of two slopes near zero is only noise.
