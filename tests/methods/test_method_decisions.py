@@ -54,7 +54,7 @@ def test_a_correction_that_leaves_no_residual_variance_is_cut(variance, expected
     rng = np.random.default_rng(0)
     x = rng.normal(size=(400, 1))
     model = sm.CorrectedScoreRegressor(error_variance=variance).fit(rng.normal(x, 0.5), x[:, 0])
-    assert answer(model, "be cut").startswith(expected)
+    assert answer(model, "be raised") == expected
 
 
 @pytest.mark.parametrize(("n", "expected"), [(600, "No"), (25, "Yes")])
