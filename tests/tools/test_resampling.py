@@ -40,7 +40,7 @@ def test_bootstrap_agrees_with_the_sandwich(route):
 @pytest.mark.slow
 def test_bootstrap_is_reproducible_and_counts_failures(capsys):
     X, y = sample(100, variance=0.6)
-    model = sm.make_pipeline(StandardScaler(), LF(error_variance={"w": 0.6}))
+    model = sm.make_pipeline(StandardScaler(), LF(error_variance={"w": 0.6}, stabilize=False))
     results = []
     for n_jobs in (1, 2):
         options = {"n_resamples": 40, "random_state": 0, "n_jobs": n_jobs, "verbose": True}
