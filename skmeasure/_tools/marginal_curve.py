@@ -112,13 +112,13 @@ def marginal_curve(
         contrasts = contrasts[:-1] - contrasts[-1]
         title += f", less that at {reference},"
     wald = combined([each.estimate(contrasts) for each in risks])
-    limits = wald.interval(level).T
     if reference is None:
-        shifts = (limits - wald.estimates) / family.shift_slope(wald.estimates)
+        shifts = (wald.interval(level).T - wald.estimates) / family.shift_slope(wald.estimates)
         lower, upper = family.shifted(wald.estimates, shifts)
     elif wald.profiles:
         lower, upper = _limits_in_weak_data(risks, level)
     else:
+        limits = wald.interval(level).T
         lower, upper = limits if classes is None else np.clip(limits, -1, 1)
     return Report(
         [f"{title} if every row had this true {predictor.name}, with {100 * level:g}% intervals."],
