@@ -116,7 +116,7 @@ def table(title, results):
 
 
 def main():
-    runs = option(__doc__, "runs", 160)
+    runs = option(__doc__, "runs", 300)
     by_spline = [
         rows_of(
             {"effect": effect, "knots": knots, "X": shape},
