@@ -21,6 +21,10 @@ outcome_error : Misclassified or Validation, optional
     and is not needed to predict. Predictions are then for the true outcome.
 auxiliary : list of columns, optional
     Columns of X, such as a batch, that serve only the error model. They get no coefficient.
+subjects : str or int, optional
+    The column of X that names each row's subject, in a table with several rows for each. Subjects
+    are then the independent units, within any clusters. A reading that is copied down a subject's
+    rows counts once, and one that changes is a new reading with its own error.
 differential : {"auto", True, False}, default="auto"
     Whether the reading's bias may depend on the outcome, as recall bias does; for misclassification
     of the outcome, on every column. "auto" allows that wherever the sub-study can estimate it,

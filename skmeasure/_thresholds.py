@@ -311,6 +311,9 @@ LARGE_LEAST_SQUARES_ROWS = 50_000
 COLLAPSED_INFORMATION = 1e-4
 #: A bootstrap gives no standard error if over this share of its refits failed.
 MAX_FAILED_REFITS = 0.025
+#: Matched sets that share a subject are joined into one cluster, unless a chain of such sets would
+#: hold more than this share of the rows.
+LARGEST_JOINED_SETS = 0.05
 #: The groups of ``baseline`` become clusters in the standard errors if there are at least this many
 #: of them, and they are small.
 MANY_BASELINES = 10

@@ -228,9 +228,13 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
     def _special_columns(self) -> SpecialColumns:
         return replace(super()._special_columns(), offset=self.offset)
 
-    def _sets(self, X: Any, sample_weight: Any) -> Array | None:
-        """Label the groups of rows, such as matched sets, that a resample must keep together."""
-        return None
+    def _implied_clusters(self, X: Any, sample_weight: Any) -> Array | None:
+        """Label the subjects or the matched sets that X names, which a resample keeps together."""
+        if not self._special_columns().labels:
+            return None
+        table = self._read_table(X, sample_weight, lenient=True)
+        spec = self._spec(table, sample_weight)
+        return self._sampling(table, spec, sample_weight, None, None).clusters
 
     @property
     def _label(self) -> str:

@@ -123,7 +123,7 @@ class Calibrator(TransformerMixin, StudyReader):
         check_is_fitted(self)
         builder = self._builder
         X = with_gaps(X, self._header, builder.spec.optional)
-        table = read_table(X)
+        table = read_table(X, labels=builder.spec.labels)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
         measured = measure(read_predictors(table, builder.spec), builder.parameters)
@@ -169,7 +169,7 @@ class Calibrator(TransformerMixin, StudyReader):
         return f"{refusal}\nOne of skmeasure's estimators, which model the outcome, may take it."
 
     def _special_columns(self) -> SpecialColumns:
-        return SpecialColumns(self.auxiliary, has_classes=False)
+        return SpecialColumns(self.auxiliary, has_classes=False, subjects=self.subjects)
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         """Read y as a continuous outcome, or as a constant if the checks cannot use it."""

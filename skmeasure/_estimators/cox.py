@@ -88,13 +88,13 @@ class CoxRegressor(RiskSetModel):
         groups = read_groups(table, position)[0]
         n_groups = len(np.unique(groups))
         many = n_groups >= MANY_BASELINES
-        small = np.count_nonzero(sampling.weights) < SMALL_BASELINE_GROUP * n_groups
+        small = sampling.n_subjects < SMALL_BASELINE_GROUP * n_groups
         return groups if many and small and self.cov_type != "frequency" else None
 
     def _solve(self, study: Study, method: Method[Any]) -> Solved[Any]:
         solved = super()._solve(study, method)
         sampling = study.sampling
-        has_user_clusters = sampling.clusters is not None and not sampling.by_sets
+        has_user_clusters = sampling.clusters is not None and sampling.cluster_kind == "clusters"
         if self.baseline is None or has_user_clusters or self.cov_type == "frequency":
             return solved
         decisions = (*solved.fit.decisions, _clustering_decision(study))
@@ -172,17 +172,17 @@ def _clustering_decision(study: Study) -> Decision:
     assert study.outcome.follow_up
     n_groups = len(study.outcome.follow_up.labels)
     question = "Are its groups so many and so small that they are taken as clusters?"
-    decision = Decision(groups.name, question, "Yes" if study.sampling.by_sets else "No")
-    if n_groups > 1 and not study.sampling.by_sets:
+    are_clusters = study.sampling.cluster_kind == "sets"
+    decision = Decision(groups.name, question, "Yes" if are_clusters else "No")
+    if n_groups > 1 and not are_clusters:
         position = groups.positions[0]
         column = f"X[:, {position}]" if groups.name == f"x{position}" else f"X[{groups.name!r}]"
         decision = replace(decision, override=f"pass clusters={column} to fit")
     if n_groups < MANY_BASELINES:
         return replace(decision, test="groups", statistic=n_groups, threshold=MANY_BASELINES)
-    size = len(study.problem) / n_groups
-    return replace(
-        decision, test="mean rows in a group", statistic=size, threshold=SMALL_BASELINE_GROUP
-    )
+    size = study.sampling.n_subjects / n_groups
+    test = f"mean {'rows' if study.sampling.subjects is None else 'subjects'} in a group"
+    return replace(decision, test=test, statistic=size, threshold=SMALL_BASELINE_GROUP)
 
 
 def _point_masses(risks: Array) -> Iterator[tuple[Array, Array]]:

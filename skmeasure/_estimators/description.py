@@ -156,9 +156,11 @@ def _outcome(study: Study) -> str:
     problem = study.full_problem
     sampling = study.full_sampling
     family = study.builder.family
-    counts = np.ones(len(sampling.weights)) if sampling.subjects is None else sampling.subjects
-    unit = "rows" if sampling.subjects is None else "subjects"
+    counts = np.ones(len(sampling.weights)) if sampling.counts is None else sampling.counts
+    unit = "rows" if sampling.counts is None else "subjects"
     total = f"{counts[problem.rows].sum():,.0f} {unit}"
+    if sampling.subjects is not None:
+        total += f" of {len(np.unique(sampling.subjects[problem.rows])):,} subjects"
     if problem.risk_sets and study.outcome.classes is None:
         text = _cohort(study, problem.risk_sets, counts[problem.rows], total)
     elif problem.risk_sets:
@@ -212,7 +214,7 @@ def _standard_errors(study: Study) -> str:
         kind = "Leverage-corrected sandwich" if study.needs_leverage else "Sandwich"
     design = ["sampling weights"] if sampling.weighted else []
     if sampling.n_clusters:
-        design.append(f"{sampling.n_clusters:,} {'sets' if sampling.by_sets else 'clusters'}")
+        design.append(f"{sampling.n_clusters:,} {sampling.cluster_kind}")
     if sampling.n_strata:
         design.append(f"{sampling.n_strata:,} strata")
     if not design:

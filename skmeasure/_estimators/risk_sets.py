@@ -1,7 +1,6 @@
 """The base of the Cox model and the conditional logit, which maximise a partial likelihood."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,9 +12,11 @@ from .._docstrings import documented_for_new_rows, documented_for_true_values
 from .._inference.fit import Fit
 from .._input.model_spec import ModelSpec
 from .._input.sampling import Sampling
+from .._input.subjects import joined_sets
 from .._input.survey_design import read_sampling
 from .._input.table import Table
 from .._methods.method import Feature, Method
+from .._model.hazards import MATCHED
 from .._numerics.batched import Array
 from .._study.study import Study
 from .._text import without_stand_ins
@@ -73,25 +74,22 @@ class RiskSetModel(MeasurementErrorEstimator):
     def _groups_as_clusters(self, table: Table, position: int, sampling: Sampling) -> Array | None:
         """Give the groups in this column if they, not the rows, are the independent units."""
 
-    def _sampling(
-        self, table: Table, spec: ModelSpec, sample_weight: Any, clusters: Any, strata: Any
-    ) -> Sampling:
-        sampling = super()._sampling(table, spec, sample_weight, clusters, strata)
-        if not spec.groups:
-            return sampling
-        with without_stand_ins(sampling.weights):
+    def _units(self, table: Table, spec: ModelSpec, sampling: Sampling) -> tuple[str, Array | None]:
+        groups = None
+        if spec.groups:
             groups = self._groups_as_clusters(table, spec.groups.positions[0], sampling)
-        if groups is None or clusters is not None:
-            return sampling
-        return replace(super()._sampling(table, spec, sample_weight, groups, strata), by_sets=True)
-
-    def _sets(self, X: Any, sample_weight: Any) -> Array | None:
-        labels = self._special_columns().labels
-        if not labels:
-            return None
-        table = self._read_table(X, sample_weight, lenient=True)
-        sampling = read_sampling(table.shape[0], sample_weight)
-        return self._groups_as_clusters(table, table.header.position(labels[0], "sets"), sampling)
+        if groups is None:
+            return super()._units(table, spec, sampling)
+        if sampling.subjects is None:
+            return "sets", groups
+        joined = joined_sets(groups, sampling.subjects, sampling.weights > 0)
+        if joined is not None:
+            return "sets", joined
+        # Sets are chained where controls are drawn from a small cohort's risk sets. Their scores
+        # are then martingale differences, which a shared error correlates only to second order.
+        if self._family() is MATCHED:
+            return "sets", groups
+        return super()._units(table, spec, sampling)
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         self.coef_ = fit.wald.estimates[1:].copy()

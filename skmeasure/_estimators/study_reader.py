@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.utils import Tags
 
 from .._checks import read_waived, run_checks
@@ -22,6 +23,7 @@ from .._input.outcome import read_outcome
 from .._input.readings import Readings, read_predictors
 from .._input.resolve import SpecialColumns, allows_gaps, references, resolve
 from .._input.sampling import Sampling
+from .._input.subjects import read_subjects
 from .._input.survey_design import read_sampling, unfold_counts
 from .._input.table import Table, read_table
 from .._input.weights import read_weights
@@ -87,6 +89,7 @@ class StudyReader(WrapperGuard, ABC):
 
     error_variance: Any = None
     auxiliary: Any = None
+    subjects: Any = None
     waive: Sequence[str] | None = None
     verbose: bool = False
     # These are fixed here. A subclass that annotates one makes it a parameter.
@@ -186,7 +189,7 @@ class StudyReader(WrapperGuard, ABC):
         return StatedTerms()
 
     def _special_columns(self) -> SpecialColumns:
-        return SpecialColumns(self.auxiliary, self.outcome_error)
+        return SpecialColumns(self.auxiliary, self.outcome_error, subjects=self.subjects)
 
     def _references(self) -> list[Any]:
         return references(self.error_variance, self._stated_terms(), self._special_columns())
@@ -197,7 +200,23 @@ class StudyReader(WrapperGuard, ABC):
     def _sampling(
         self, table: Table, spec: ModelSpec, sample_weight: Any, clusters: Any, strata: Any
     ) -> Sampling:
-        return read_sampling(table.shape[0], sample_weight, clusters, strata, self.cov_type)
+        """Read the design. Without clusters, any subjects or sets that X names take their place."""
+        read = partial(read_sampling, table.shape[0], sample_weight, cov_type=self.cov_type)
+        sampling = read(clusters, strata)
+        with without_stand_ins(sampling.weights):
+            if spec.subjects:
+                subjects = read_subjects(table, spec.subjects.positions[0], sampling)
+                sampling = replace(sampling, subjects=subjects)
+            kind, units = self._units(table, spec, sampling)
+        if units is None or clusters is not None:
+            return sampling
+        return replace(read(units, strata), cluster_kind=kind, subjects=sampling.subjects)
+
+    def _units(self, table: Table, spec: ModelSpec, sampling: Sampling) -> tuple[str, Array | None]:
+        """Name the kind of independent unit that X's columns imply, and label each row's."""
+        subjects = sampling.subjects
+        has_one_row_each = subjects is None or np.bincount(subjects).max() == 1
+        return "subjects", None if has_one_row_each else subjects
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         return read_outcome(y, self._family(), sampling.weights)

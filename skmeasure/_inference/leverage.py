@@ -67,7 +67,7 @@ class Leverage:
             answer = "No"
         elif self._uses_hc2:
             answer = "Yes, by HC2"
-            n_rows = self.sampling.n_subjects or np.count_nonzero(self.sampling.weights)
+            n_rows = self.sampling.total_count or np.count_nonzero(self.sampling.weights)
             evidence = "mean leverage", float(len(self.roots) / n_rows), CROWDED_LEVERAGE
         else:
             answer = "Yes, by the jackknife"

@@ -147,7 +147,7 @@ class SampleDistribution:
         """Summarise the values of these rows of the user's table."""
         weights = weights / weights.sum()
         size = 1 / (weights @ weights)
-        if not sampling.is_plain or sampling.subjects is not None:
+        if not sampling.is_plain or sampling.counts is not None:
             spread = np.abs(values - weights @ values)
             spread -= weights @ spread
             influence = sums_by(rows, weights * spread, len(sampling.weights))
@@ -288,7 +288,7 @@ def _latent(solved: Solved[Any]) -> dict[int, Distribution]:
         return {}
     block = study.problem.merged()
     sample = study.problem.covariate_sample
-    size = (sample.n_subjects or sample.effective_size) / sample.design_effect
+    size = (sample.total_count or sample.effective_size) / sample.design_effect
     zeros = study.readings.zeros
     # A logarithm is distributed only over the rows that are not true zeros.
     weights = [

@@ -91,7 +91,7 @@ class ScoreTest:
         variance_of_eta = stabilizer.derivatives.variance_of_eta
         curvature = ordinary.information[0, 0]
         error = variance_of_eta(problem.covariate_sample.mean_error, problem.n_terms)
-        n_rows = problem.n_subjects or problem.effective_size
+        n_rows = problem.total_count or problem.effective_size
         # A rare outcome is nearly a Poisson count, whose slopes do not level off.
         kappa = min(1 / model.family.latent_variance, 2 * curvature)
         return cls(
@@ -292,7 +292,7 @@ def with_calibration(test: ScoreTest, identified: Identified, share: float) -> S
     problem = identified.problem
     if test.is_curved or not (test.has_naive_test and _has_similar_errors(problem)):
         return test
-    n_rows = problem.n_subjects or problem.effective_size
+    n_rows = problem.total_count or problem.effective_size
     information = test.information
     if problem.risk_sets:
         # Those few rows also decide the information, so the reliability is taken from all the rows.

@@ -44,17 +44,24 @@ class ModelSpec:
     entry: Predictor | None = None
     #: The column that names the baseline groups, or the matched sets.
     groups: Predictor | None = None
+    #: The column that names each row's subject.
+    subjects: Predictor | None = None
 
     @property
     def special(self) -> list[Predictor]:
         """Everything that takes a column of X and has no coefficient, the auxiliary ones first."""
-        others = (self.outcome, self.probability, self.entry, self.groups)
+        others = (self.outcome, self.probability, self.entry, *self.labelling)
         return [*self.auxiliary, *(other for other in others if other and other.positions)]
 
     @property
+    def labelling(self) -> list[Predictor]:
+        """The columns that name groups or subjects, whose values are never read as numbers."""
+        return list({p.positions: p for p in (self.groups, self.subjects) if p}.values())
+
+    @property
     def labels(self) -> list[Any]:
-        """How new rows may refer to the column that names groups: by its name or its position."""
-        return [self.groups.name, self.groups.positions[0]] if self.groups else []
+        """How new rows may refer to those columns: by name or by position."""
+        return [key for column in self.labelling for key in (column.name, column.positions[0])]
 
     @cached_property
     def noisy(self) -> list[Predictor]:

@@ -29,6 +29,7 @@ _SINGLE_COLUMNS = {
     "entry": "each row's time of entry",
     "baseline": "each row's group",
     "sets": "each row's matched set",
+    "subjects": "each row's subject",
     "offset": "what is added to the linear predictor",
 }
 
@@ -47,13 +48,15 @@ class SpecialColumns:
     #: The groups within which rows are compared: a Cox model's, or a conditional logit's.
     baseline: Any = None
     sets: Any = None
+    subjects: Any = None
     #: Without an intercept, a model needs a predictor.
     has_intercept: bool = True
 
     @property
     def labels(self) -> list[Any]:
         """The columns that name groups of rows."""
-        return [column for column in (self.baseline, self.sets) if column is not None]
+        columns = (self.baseline, self.sets, self.subjects)
+        return [column for column in columns if column is not None]
 
     @property
     def references(self) -> list[Any]:
@@ -122,7 +125,7 @@ def resolve(
     limits = (column for _, error in entries for column in unwrapped(error)[1].columns)
     auxiliary.update(table.header.position(column, "Censored") for column in limits)
     outcome = _outcome(table, special)
-    probability, entry, baseline, sets, offset = (
+    probability, entry, baseline, sets, subjects, offset = (
         _single_column(table, special, parameter) for parameter in _SINGLE_COLUMNS
     )
     groups = baseline or sets
@@ -130,12 +133,15 @@ def resolve(
         table.numbers(offset.positions[0])  # It refuses text and missing values by name.
         auxiliary.add(offset.positions[0])
     reserved = [*auxiliary]
-    for column in filter(None, (outcome, probability, entry, groups)):
+    for column in filter(None, (outcome, probability, entry)):
         reserved += column.positions
+    # One column may name both, as when each subject is compared only with itself.
+    labels = {column.positions[0] for column in (groups, subjects) if column}
+    reserved += labels
 
     # One error for all the columns applies only to those that have a coefficient.
     entries = [(c, e) for c, e in entries if not (isinstance(c, At) and c.position in reserved)]
-    candidates = _predictors(table, entries, groups.positions if groups else ())
+    candidates = _predictors(table, entries, labels)
     predictors = tuple(p for p in candidates if set(reserved).isdisjoint(p.positions))
     exact = {p.positions[0]: p for p in candidates if p.error == EXACT}
     has_conflict = len(exact.keys() & reserved) < len(reserved)
@@ -157,6 +163,7 @@ def resolve(
         offset=sorted(auxiliary).index(offset.positions[0]) if offset else None,
         entry=entry,
         groups=groups,
+        subjects=subjects,
     )
 
 
@@ -294,7 +301,7 @@ def _predictor(table: Table, key: Any, stated: Any) -> Predictor:
 
 
 def _predictors(
-    table: Table, entries: list[tuple[Any, Any]], labels: tuple[int, ...]
+    table: Table, entries: list[tuple[Any, Any]], labels: set[int]
 ) -> tuple[Predictor, ...]:
     """Build the predictors in the table's order. A column with no stated error is exact.
 

@@ -20,10 +20,12 @@ class Sampling:
     clusters: Array | None
     strata: Array | None = None
     #: Under frequency weights, the number of subjects that each row stands for.
-    subjects: Array | None = None
+    counts: Array | None = None
     cov_type: str = "auto"
-    #: Whether the clusters are matched sets, which X names.
-    by_sets: bool = False
+    #: What the clusters are: "clusters" if ``fit`` had them, or else X's "sets" or "subjects".
+    cluster_kind: str = "clusters"
+    #: Each row's subject, numbered from 0, if X names them.
+    subjects: Array | None = None
 
     @cached_property
     def n_clusters(self) -> int:
@@ -35,6 +37,12 @@ class Sampling:
         """The number of strata with weight, or 0 if there are none."""
         return 0 if self.strata is None else len(np.unique(self.strata[self.weights > 0]))
 
+    @cached_property
+    def n_subjects(self) -> int:
+        """The number of subjects with weight. Each row is one, unless X names them."""
+        used = self.weights > 0
+        return int(used.sum()) if self.subjects is None else len(np.unique(self.subjects[used]))
+
     @property
     def is_plain(self) -> bool:
         """Whether it is a simple random sample."""
@@ -44,8 +52,8 @@ class Sampling:
     def given(self) -> tuple[str, ...]:
         """The arguments of ``fit`` without which the design would be another."""
         shaped = {
-            "sample_weight": self.weighted or self.subjects is not None or not self.weights.all(),
-            "clusters": self.clusters is not None and not self.by_sets,
+            "sample_weight": self.weighted or self.counts is not None or not self.weights.all(),
+            "clusters": self.clusters is not None and self.cluster_kind == "clusters",
             "strata": self.strata is not None,
         }
         return tuple(name for name, did_shape in shaped.items() if did_shape)
@@ -53,12 +61,12 @@ class Sampling:
     @property
     def is_aggregated(self) -> bool:
         """Whether some row stands for several subjects."""
-        return self.subjects is not None and bool(self.subjects.max() > 1)
+        return self.counts is not None and bool(self.counts.max() > 1)
 
     @property
-    def n_subjects(self) -> float | None:
+    def total_count(self) -> float | None:
         """Under frequency weights, the number of subjects in the rows with weight."""
-        return None if self.subjects is None else float(self.subjects @ (self.weights > 0))
+        return None if self.counts is None else float(self.counts @ (self.weights > 0))
 
     @property
     def design_degrees(self) -> int:
@@ -114,8 +122,8 @@ class Sampling:
         D Dᵀ is the design-based covariance: each unit's total is centred in its stratum, and
         multiplied by √(m / (m − 1)) for the m units there.
         """
-        if self.subjects is not None and self.clusters is None:
-            influence = influence / np.sqrt(self.subjects)
+        if self.counts is not None and self.clusters is None:
+            influence = influence / np.sqrt(self.counts)
         if self.is_plain and self.cov_type != "linearized":
             return influence
         totals = self.totals(influence)

@@ -63,13 +63,13 @@ def unfold_counts(sampling: Sampling, sample_weight: Any) -> tuple[Array, Sampli
     counts = counts.round()
     copies = np.ceil(counts * min(1, _MOST_COPIES / counts.sum())).astype(int)
     rows = np.repeat(np.arange(len(counts)), copies)
-    subjects = counts[rows] / copies[rows]
+    each = counts[rows] / copies[rows]
     repeated = sampling[rows]
     clusters, strata = (
         None if codes is None else _combined([codes])
         for codes in (repeated.clusters, repeated.strata)
     )
-    return rows, Sampling(subjects / subjects.sum(), False, clusters, strata, subjects, "frequency")
+    return rows, Sampling(each / each.sum(), False, clusters, strata, each, "frequency")
 
 
 def _read_clusters(clusters: Any, n_rows: int) -> Array | None:

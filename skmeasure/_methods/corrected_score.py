@@ -214,7 +214,7 @@ def _fuller_penalty(problem: Problem, corrected: Array) -> tuple[Penalty, tuple[
     error = problem.covariate_sample.mean_error
     variance = residual_share * stabilizer.derivatives.variance_of_eta(error, len(corrected))
     limit = 1 + batched.least_ratio(corrected, variance)
-    threshold = 1 + 1 / ((recorded.n_subjects or recorded.effective_size) * residual_share)
+    threshold = 1 + 1 / ((recorded.total_count or recorded.effective_size) * residual_share)
     kept = max(1 - stabilizer.share / residual_share, 1 - MAX_PENALTY_SHARE)
     if limit < threshold:
         # A polynomial's limit can be negative, so the margin below it must not shrink with it.

@@ -59,7 +59,7 @@ class Problem:
     #: The risk sets, if the loss is a partial likelihood and not a sum over the rows.
     risk_sets: RiskSets | None = None
     #: The total of the frequency weights, if there are any.
-    n_subjects: float | None = None
+    total_count: float | None = None
 
     @property
     def covariate_sample(self) -> "Problem":
@@ -111,7 +111,7 @@ class Problem:
     @property
     def degrees_of_freedom(self) -> float:
         """Those of the readings' covariance given the regressors."""
-        n_rows = (self.n_subjects or self.effective_size) / self.design_effect
+        n_rows = (self.total_count or self.effective_size) / self.design_effect
         return max(n_rows - len(self.groups[0].regressors), 1.0)
 
     @cached_property
@@ -125,15 +125,15 @@ class Problem:
         result = np.zeros(self.rows.max() + 1)
         if not self.model.family.is_least_squares or self.is_pilot:
             return result
-        mean = exact.sum() / (self.n_subjects or self.effective_size)
+        mean = exact.sum() / (self.total_count or self.effective_size)
         if mean < _NEGLIGIBLE_LEVERAGE:
             return result + mean
         terms = np.hstack([group.factors[exact] for group in self.groups])  # (terms, rows)
         weights = self.weights
         result[self.rows] = hat_values(terms, weights, self.penalty[exact].hessian)
-        if self.n_subjects:
+        if self.total_count:
             # A row's leverage is shared among the subjects that it counts.
-            result[self.rows] /= np.where(weights, weights * self.n_subjects, 1)
+            result[self.rows] /= np.where(weights, weights * self.total_count, 1)
         return result
 
     @cached_property
@@ -148,7 +148,7 @@ class Problem:
     @property
     def is_crowded(self) -> bool:
         """Whether a count or a continuous y has so many terms that leverages are large."""
-        n_rows = self.n_subjects or len(self)
+        n_rows = self.total_count or len(self)
         crowded = self.has_many_exact_terms and self.n_terms > CROWDED_LEVERAGE * n_rows
         return crowded and isinstance(self.model.family, Quantity) and not self.penalty
 

@@ -122,10 +122,11 @@ class Translation:
                 columns[self.names[rescaled.output]] = np.where(np.isnan(precise), imputed, precise)
         columns |= {s.labels[0]: raw.columns[s.positions[0]] for s in self.spec.special}
         names = tuple(columns)
-        labels = {}
-        groups = self.spec.groups
-        if groups and groups.positions[0] in raw.labels:
-            labels[names.index(groups.name)] = raw.labels[groups.positions[0]]
+        labels = {
+            names.index(column.name): raw.labels[column.positions[0]]
+            for column in self.spec.labelling
+            if column.positions[0] in raw.labels
+        }
         header = Header(names, names)
         reached = self._reached(names)
         values_in_order = tuple(columns.values())
@@ -181,6 +182,7 @@ class Translation:
             has_classes=OUTCOME in spec.misclassified,
             entry=spec.entry.name if spec.entry else None,
             baseline=spec.groups.name if spec.groups else None,
+            subjects=spec.subjects.name if spec.subjects else None,
         )
 
     def _error(self, rescaled: Rescaled, levels: Levels) -> Restated:

@@ -285,7 +285,7 @@ def _build_problem(
         marginal = builder.problem(measured, outcome, weights / weights.sum())
         lacks_readings = bool(estimation.by_reading) or measured.missing is not None
         problem = replace(problem, marginal=marginal, lacks_readings=lacks_readings)
-    return _replace_in_both(problem, n_subjects=sampling.n_subjects)
+    return _replace_in_both(problem, total_count=sampling.total_count)
 
 
 def _replace_in_both(problem: Problem, **changes: Any) -> Problem:

@@ -104,11 +104,11 @@ def bootstrap(
         # With other knots, a refit's coefficients would mean something else.
         model = copy_with(model, curves={curve.key: curve.stated for curve in curves})
     if clusters is None:
-        clusters = original.matched_sets(X, sample_weight)
+        clusters = original.implied_clusters(X, sample_weight)
     sampling = read_sampling(len(y), sample_weight, clusters, strata)
     has_frequencies = original.estimator.cov_type == "frequency" and sample_weight is not None
     if has_frequencies and not replication:
-        sampling = replace(sampling, subjects=read_unscaled_weights(len(y), sample_weight))
+        sampling = replace(sampling, counts=read_unscaled_weights(len(y), sample_weight))
     else:
         # Only the estimates are kept, and a resample may leave a design no degrees of freedom.
         model = copy_with(model, cov_type="auto")

@@ -134,7 +134,7 @@ def _read_design(fit: Results, table: Table, design: dict[str, Any]) -> Sampling
     sampling = read_sampling(table.shape[0], **design)
     if fit.estimator.cov_type == "frequency" and "sample_weight" in fit.design_given:
         counts = read_unscaled_weights(table.shape[0], design["sample_weight"])
-        return replace(sampling, weighted=False, subjects=np.maximum(counts, 1.0))
+        return replace(sampling, weighted=False, counts=np.maximum(counts, 1.0))
     return sampling
 
 

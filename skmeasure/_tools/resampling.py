@@ -24,19 +24,19 @@ from ..error_statements import (
 def resampled_weights(sampling: Sampling, seed: int) -> Array:
     """Return each row's weight in one resample."""
     generator = np.random.default_rng(seed)
-    subjects = sampling.subjects
-    if subjects is not None and sampling.clusters is None:
+    counts = sampling.counts
+    if counts is not None and sampling.clusters is None:
         # The weights are frequencies, so the subjects are drawn and not the rows.
-        frequencies = np.zeros(len(subjects))
-        for stratum in np.unique(sampling.unit_strata[subjects > 0]):
+        frequencies = np.zeros(len(counts))
+        for stratum in np.unique(sampling.unit_strata[counts > 0]):
             rows = sampling.unit_strata == stratum
             probabilities = sampling.weights[rows] / sampling.weights[rows].sum()
-            frequencies[rows] = generator.multinomial(subjects[rows].sum(), probabilities)
+            frequencies[rows] = generator.multinomial(counts[rows].sum(), probabilities)
         return frequencies
-    counts = _unit_counts(sampling, generator)
+    draws = _unit_counts(sampling, generator)
     if sampling.clusters is not None:
-        counts = counts[sampling.clusters]
-    return sampling.weights * counts if subjects is None else np.round(subjects * counts)
+        draws = draws[sampling.clusters]
+    return sampling.weights * draws if counts is None else np.round(counts * draws)
 
 
 def _unit_counts(sampling: Sampling, generator: np.random.Generator) -> Array:

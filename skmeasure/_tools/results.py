@@ -309,9 +309,9 @@ class Results:
             self.estimator._read(table.take(used), gaps=True), outcomes
         ).with_external_samples()
 
-    def matched_sets(self, X: Any, sample_weight: Any) -> Array | None:
+    def implied_clusters(self, X: Any, sample_weight: Any) -> Array | None:
         """Label the rows that belong together whatever the sampling design, if any do."""
-        return self.estimator._sets(X, sample_weight)
+        return self.estimator._implied_clusters(X, sample_weight)
 
 
 def assign(points: Array, settings: dict[int, float]) -> None:
