@@ -329,6 +329,10 @@ NEGLIGIBLE_LEVERAGE = 0.005
 #: `aggregated` needs this many pairs of equal rows that all differ in y. Raw rows do that once in
 #: 4,000 times at most.
 AGGREGATED_PAIRS = 12
+#: ``cases`` needs this many matched sets with several cases and one control.
+BACKWARD_SETS = 3
+#: They must also be this many times as common as the sets with a case and several controls.
+BACKWARD_SETS_RATIO = 10
 #: `derived` finds a column whose mean squared difference is this many times as large between
 #: readings an error SD apart as between equal ones. A function of the true value gives 1.5 at
 #: most.

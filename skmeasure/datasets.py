@@ -1,11 +1,12 @@
 """Simulated data sets, two of them from published designs, and a small real one."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import special
 from sklearn.datasets import load_breast_cancer
-from sklearn.utils import Bunch
+from sklearn.utils import Bunch, check_scalar
 
 from ._docstrings import documented
 from ._numerics.batched import Array
@@ -301,16 +302,19 @@ def make_cohort(
 def make_matched(
     n_sets: int = 1000,
     *,
+    n_cases: int = 1,
     distribution: str = "skewed",
     error_variance: float = 0.3,
     random_state: Any = None,
 ) -> Bunch:
-    """Simulate matched sets of a case and two controls, with the log odds X + 0.5 Z.
+    """Simulate matched sets with two controls for each case, and the log odds X + 0.5 Z.
 
     Parameters
     ----------
     n_sets : int, default=1000
         The number of sets. The values of X within a set are correlated.
+    n_cases : int, default=1
+        The number of cases in each set.
     distribution : {"normal", "skewed"}, default="skewed"
         The distribution of X given the rest, as in :func:`make_stoklosa`.
     error_variance : float, default=0.3
@@ -330,16 +334,35 @@ def make_matched(
     >>> sm.datasets.make_matched(100, random_state=0).data.shape
     (300, 3)
     """
+    check_scalar(n_cases, "n_cases", Integral, min_val=1)
     generator = np.random.default_rng(random_state)
-    sets = np.arange(3 * n_sets) // 3
+    size = 3 * n_cases
+    sets = np.arange(size * n_sets) // size
     data = _confounded(len(sets), distribution, error_variance, generator)
     set_effects = np.outer(generator.standard_normal(n_sets)[sets], [1, 0])
     data.exact = data.exact + set_effects
     data.data = np.column_stack([data.data + set_effects, sets])
-    # The largest of three Gumbel draws picks the case with the conditional logit's probabilities.
-    draws = generator.gumbel(data.exact @ data.coef).reshape(-1, 3)
-    data.target = (draws == draws.max(axis=1, keepdims=True)).ravel()
+    log_odds = (data.exact @ data.coef).reshape(-1, size)
+    data.target = _draw_cases(log_odds, n_cases, generator).ravel()
     return data
+
+
+def _draw_cases(log_odds: Array, n_cases: int, generator: np.random.Generator) -> Array:
+    """Draw the cases of sets, of shape (sets, rows), with the conditional logit's probabilities."""
+    if n_cases == 1:
+        # The largest of the Gumbel draws has those probabilities, but the largest few do not.
+        draws = generator.gumbel(log_odds)
+        return draws == draws.max(axis=1, keepdims=True)
+    # Draw independent outcomes until a set has its number of cases. Any intercept gives the
+    # same distribution, so each is moved towards the one that needs the fewest draws.
+    intercepts = -np.sort(log_odds, axis=1)[:, [-n_cases]]
+    cases = np.zeros(log_odds.shape, bool)
+    while (left := np.flatnonzero(cases.sum(axis=1) != n_cases)).size:
+        probabilities = special.expit(log_odds[left] + intercepts[left])
+        cases[left] = generator.random(probabilities.shape) < probabilities
+        excess = probabilities.sum(axis=1, keepdims=True) - n_cases
+        intercepts[left] -= 4 * excess / log_odds.shape[1]
+    return cases
 
 
 def _confounded(

@@ -5,6 +5,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 import skmeasure as sm
+from skmeasure.datasets import _draw_cases
 
 from .designs import draw
 
@@ -43,9 +44,19 @@ def matched(shape, n, seed, replicated=False):
     return study
 
 
-def careful_cases(shape, n, seed):
-    """Triples whose cases have a quarter of their controls' error variance."""
-    study = matched(shape, n, seed)
+def several_cases(shape, n, seed, replicated=False, size=6, n_cases=2):
+    """Sets of this size, whose rows share a part of x."""
+    generator, sets = np.random.default_rng(seed), np.arange(n) // size
+    study = _people(generator, shape, n, replicated, generator.standard_normal(n // size)[sets])
+    log_odds = (study.exact + 0.5 * study.X.z.to_numpy()).reshape(-1, size)
+    study.X["set"], study.params["sets"] = sets, "set"
+    study.y = _draw_cases(log_odds, n_cases, generator).ravel()
+    return study
+
+
+def careful_cases(shape, n, seed, design=matched):
+    """Sets whose cases have a quarter of their controls' error variance."""
+    study = design(shape, n, seed)
     study.X["bar"] = np.where(study.y, 0.1, 0.4)
     study.X["x"] = np.random.default_rng([seed, 1]).normal(study.exact, study.X.bar**0.5)
     study.params["error_variance"] = {"x": sm.PerRow("bar")}

@@ -11,7 +11,7 @@ from scipy import stats
 import skmeasure as sm
 
 from ..common.designs import draw, outcomes
-from ..common.survival_designs import by_periods, cohort
+from ..common.survival_designs import by_periods, cohort, several_cases
 
 ROWS = 10_000
 LF, LIKELIHOOD = sm.LandweberFridmanClassifier, sm.LikelihoodClassifier
@@ -89,6 +89,12 @@ def periods(count, n):
     study = cohort("normal", n, 0)
     study.y = pd.DataFrame({"time": 1 + np.arange(n) % count, "event": np.arange(n) // count % 2})
     return partial(by_periods, study)
+
+
+def large_sets(size, n):
+    """Frequency-matched sets, half of whose rows are cases."""
+    study = several_cases("skewed", n // size * size, 0, size=size, n_cases=size // 2)
+    return partial(sm.ConditionalLogit(**study.params).fit, study.X, study.y)
 
 
 def survival_curves(count, n):
@@ -241,5 +247,8 @@ LIMITS = [
         125,
         170,
         r"chains.* 2e\+09",
+    ),
+    Limit(
+        "matched sets of {:,} rows, half cases", large_sets, 2000, 2001, r"2,001 rows.* 2,000,000"
     ),
 ]

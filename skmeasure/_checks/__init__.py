@@ -9,6 +9,7 @@ from .._progress import counted
 from .._text import listing
 from ..exceptions import FailedCheckError
 from . import levels, replicates, rows, text, validated_rows, wrappers
+from .backward_cases import find_backward_cases
 from .bands import find_slope_within_bands
 from .codes import find_missing_value_codes, find_outliers
 from .context import CheckContext, ColumnFinding, Finding
@@ -163,6 +164,11 @@ CHECKS = {
         find_slope_within_bands,
         "`Steps` of a noisy column whose risk has a slope within the bands.",
         "Bands within which the risk is level.",
+    ),
+    "cases": Check(
+        find_backward_cases,
+        "Matched sets with several cases and one control, as a y that is coded backwards gives.",
+        'Sets that often have several controls too, and the labels "case" and "control".',
     ),
     "ties": Check(
         find_heavy_ties,

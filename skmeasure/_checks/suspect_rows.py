@@ -8,8 +8,8 @@ import numpy as np
 from .._inference.fit import Fit
 from .._input.column import Text
 from .._methods.method import Feature
-from .._model.partial_likelihood import PartialLikelihood
 from .._numerics.batched import Array
+from .._solve.loss import likelihood_for
 from .._thresholds import SPIKE_RATIO, SPIKE_Z, SUSPECT_OUTCOME_Z
 from . import lines
 from .columns import Tally, describe_rows
@@ -126,7 +126,7 @@ class SuspectRows:
         order = np.searchsorted(np.flatnonzero(self.context.has_weight), sets.rows)
         dummy = self.mask[sets.rows]
         terms = np.vstack([design[:, order], dummy])
-        partial = PartialLikelihood(sets, np.zeros(len(terms)), terms, eta[order])
+        partial = likelihood_for(sets)(sets, np.zeros(len(terms)), terms, eta[order])
         weight = np.average(sets.weights[dummy], weights=partial.expected[dummy] + 1e-300)
         *gradient, information = partial.information[-1]
         return partial.score[-1], weight * max(information, 0), np.array(gradient)

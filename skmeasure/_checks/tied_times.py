@@ -9,7 +9,7 @@ from scipy import special
 
 from .._input.column import Text
 from .._input.table import PipelineTable
-from .._model.partial_likelihood import PartialLikelihood
+from .._model.partial_likelihood import EfronLikelihood, PartialLikelihood
 from .._numerics.batched import Array
 from .._numerics.roots import bounded_roots
 from .._solve.identifiability import identify
@@ -29,7 +29,9 @@ _MAX_HAZARD_RATIO = 1e7
 def find_heavy_ties(context: CheckContext) -> Finding | None:
     study = context.study
     sets = study.problem.risk_sets
-    if not sets or not context.method.corrects() or sets.n_tied.max() < MANY_TIED_EVENTS:
+    if not sets or sets.follow_up.matched:
+        return None
+    if not context.method.corrects() or sets.n_tied.max() < MANY_TIED_EVENTS:
         return None
     identified = identify(study.problem, 1e-6, 100)
     if identified.completely_separated:
@@ -58,6 +60,7 @@ def _score_difference(partial: PartialLikelihood) -> Array:
     A period's exact cumulative hazard h solves Σ weight / exprel(h r) = h S, where the sum is over
     its cases, r is a case's relative risk, and S is the weighted sum of the survivors' risks.
     """
+    assert isinstance(partial, EfronLikelihood)
     sets = partial.sets
     risks = partial.risks
     weights = sets.weights[sets.cases]

@@ -183,7 +183,7 @@ def _outcome(study: Study) -> str:
 def _matched_sets(study: Study, sets: RiskSets, total: str) -> str:
     control, case = np.asarray(study.outcome.classes).tolist()
     n_sets = len(np.unique(sets.follow_up.groups))
-    has_control = sets.outlasting > sets.weights.min() / 2
+    has_control = sets.over_cases(sets.outlasting > sets.weights.min() / 2) > 0
     return (
         f"Conditional logit. Case: y = {case!r} (against {control!r}). {total} in {n_sets:,} "
         f"sets, of which {has_control.sum():,} have a case and a control."

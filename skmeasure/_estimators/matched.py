@@ -6,14 +6,17 @@ from typing import Any
 from .._docstrings import documented
 from .._input.follow_up import read_cases, read_groups, read_sets, refuse_split_sets
 from .._input.model_spec import ModelSpec
+from .._input.readings import Readings
 from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
 from .._input.table import Table
+from .._methods.limits import refuse_large_sets
 from .._model.family import Family
 from .._model.hazards import MATCHED
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
+from .._study.study import Study
 from .parameters import require, with_parameters
 from .risk_sets import RiskSetModel
 
@@ -24,10 +27,13 @@ class ConditionalLogit(RiskSetModel):
     """Conditional logistic regression, for matched and nested case-control studies.
 
     y marks the cases, as the class that sorts last, unless that is a word such as "control". A set
-    has at most one case. This is the model of :class:`CoxRegressor` with one risk set for each
-    matched set, and has the same methods. In that class's notation, the default solves::
+    may have any numbers of cases and controls, and its likelihood is the exact conditional one. The
+    methods are those of :class:`CoxRegressor`. With Δ = W + yΣβ, the default solves::
 
-        Σᵢ (the case's W − the mean of Δ − Σβ over set i, by exp(βᵀΔ − ½ βᵀΣβ)) = 0
+        Σᵢ (Δᵢ − Σβ)(yᵢ − πᵢ) = 0
+
+    Here πᵢ is the probability that row i is a case, given its set's number of cases, when each row
+    has the odds exp(βᵀΔ − ½ βᵀΣβ).
 
     Parameters
     ----------
@@ -75,6 +81,12 @@ class ConditionalLogit(RiskSetModel):
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         assert spec.groups
         return read_sets(y, sampling, table, spec.groups.positions[0])
+
+    def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
+        assert outcome.follow_up
+        used = sampling.weights > 0
+        refuse_large_sets(outcome.follow_up[used], outcome.y[used])
+        return super()._prepare(readings, outcome, sampling)
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         return read_cases(y, read_sampling(len(weights), weights)).y

@@ -9,7 +9,7 @@ import numpy as np
 from .._input.column import label_text
 from .._methods.cox.conditional_score import conditional
 from .._model.block import Block
-from .._model.partial_likelihood import PartialLikelihood
+from .._model.partial_likelihood import EfronLikelihood, PartialLikelihood
 from .._model.prediction import PosteriorAverage
 from .._numerics.batched import Array
 from .._solve.loss import partial_likelihood
@@ -60,6 +60,7 @@ class Baseline:
     @classmethod
     def of(cls, study: Study, fit: Fit[Any]) -> "Baseline":
         likelihood = _with_mean_risks(study, fit)
+        assert isinstance(likelihood, EfronLikelihood)
         sets = likelihood.sets
         follow_up = sets.follow_up
         # The risks were divided by exp(level) against overflow, so the increments are too large.
@@ -101,7 +102,7 @@ def _with_mean_risks(study: Study, fit: Fit[Any]) -> PartialLikelihood:
         return conditional(problem.with_stated_bars(), fit.coef)
     assert problem.risk_sets
     risks = np.hstack([rule.predict(fit.coef, block) for block in problem.blocks(rule.nodes)])
-    return PartialLikelihood(problem.risk_sets, fit.coef, problem.design, np.log(risks + 1e-300))
+    return EfronLikelihood(problem.risk_sets, fit.coef, problem.design, np.log(risks + 1e-300))
 
 
 def risks_given_readings(fit: Fit[Any], rows: Block) -> Iterator[tuple[Array, Array]]:

@@ -11,7 +11,7 @@ from .._model.outcome import Outcome
 from .._model.risk_sets import FollowUp
 from .._numerics.batched import Array
 from .._text import listing, or_no_weight, reads_backwards, refuse_rows
-from .column import label_text, read_labels
+from .column import read_labels
 from .outcome import read_outcome
 from .sampling import Sampling
 from .table import Table, read_table
@@ -124,15 +124,6 @@ def read_sets(y: Any, sampling: Sampling, table: Table, position: int) -> Outcom
     used = sampling.weights > 0
     sets, labels = read_groups(table, position)
     cases = np.bincount(sets, outcome.y & used)
-    if (several := np.flatnonzero(cases > 1)).size:
-        assert outcome.classes is not None
-        raise ValueError(
-            f"There are several cases in {len(several):,} of the sets, from set "
-            f"{label_text(labels[several[0]])!r}, where a case is y = "
-            f"{outcome.classes.tolist()[1]!r}. Check that coding. Otherwise give each case a set "
-            "of its own with its own controls; or, if the sets are large, use a classifier with "
-            "the set as a text column."
-        )
     if not (cases * np.bincount(sets, ~outcome.y & used)).any():
         raise ValueError(
             f"No set of {table.names[position]!r} has both a case and a control. Name the column "

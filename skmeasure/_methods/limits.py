@@ -2,9 +2,14 @@
 
 import math
 
+import numpy as np
+
 from .._decision import Decision
+from .._input.column import label_text
 from .._model.problem import Problem
 from .._model.proposal import censoring_nodes, count_error_components
+from .._model.risk_sets import FollowUp
+from .._numerics.batched import Array
 from .._numerics.normal_integral import integral_dimension
 from .._numerics.quadrature import MAX_PRODUCT_DIMENSION
 from .._refusal import Refusal
@@ -17,6 +22,8 @@ MAX_CURVED = 30
 MAX_INTEGRAL = 3e9
 #: The limit on the entries of calibration's derivatives, which must fit in memory.
 MAX_DERIVATIVES = 3e7
+#: The limit on a matched set's rows × the lesser of its numbers of cases and controls.
+MAX_SET_SIZE = 2_000_000
 #: The usual number of quadrature nodes in 0, 1, 2, and 3 or more dimensions.
 _USUAL_NODES = (1, 12, 400, 1728)
 
@@ -86,4 +93,20 @@ def refuse_many_derivatives(problem: Problem) -> None:
             f"Calibration has {problem.n_terms:,} terms and {n_noisy} noisy columns; its limit is "
             f"{MAX_DERIVATIVES:,.0f} for terms² × noisy columns.",
             "Select fewer.",
+        )
+
+
+def refuse_large_sets(follow_up: FollowUp, cases: Array) -> None:
+    """Limit the exact likelihood of matched sets. Every method needs it, so none is offered."""
+    n_rows = np.bincount(follow_up.groups)
+    n_cases = np.bincount(follow_up.groups[cases], minlength=len(n_rows))
+    sizes = n_rows * np.minimum(n_cases, n_rows - n_cases)
+    largest = sizes.argmax()
+    if n_cases.max() > 1 and sizes[largest] > MAX_SET_SIZE:
+        raise ValueError(
+            f"Set {label_text(follow_up.labels[largest])!r} has {n_rows[largest]:,} rows, of which "
+            f"{n_cases[largest]:,} are cases. Its rows × the lesser of its cases and controls is "
+            f"{sizes[largest]:,}; the limit is {MAX_SET_SIZE:,}. If every set is large, use "
+            "MeasurementErrorClassifier with the set as a text column. Otherwise split the large "
+            "sets at random into sets of a few hundred rows, which loses almost no precision."
         )

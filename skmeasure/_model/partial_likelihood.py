@@ -1,4 +1,4 @@
-"""Cox's partial likelihood with Efron's rule for ties, extended to the conditional score.
+"""Cox's partial likelihood, extended to the conditional score.
 
 Let a row have terms t, whose errors have covariance Σ, and let b hold the coefficients. In the
 conditional score the row has the terms t − Σb and the risk exp(η − bᵀΣb / 2) before its event, and
@@ -8,6 +8,7 @@ The intercept has no estimate. It is pinned at zero, with the information that t
 about a common rate, so that other code can treat it like any other term.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -26,7 +27,9 @@ class _AtRisk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PartialLikelihood:
+class PartialLikelihood(ABC):
+    """The probability that the events fall on the rows that had them, given the risk sets."""
+
     sets: RiskSets
     coef: Array
     #: Shape (terms, rows): the terms at the readings.
@@ -39,6 +42,73 @@ class PartialLikelihood:
     def level(self) -> Array:
         """The largest η in each row's group, which is subtracted so that no risk overflows."""
         return self.sets.group_max(self.eta)
+
+    @property
+    @abstractmethod
+    def log_likelihood(self) -> float:
+        """The weighted mean over the rows."""
+
+    @property
+    @abstractmethod
+    def score(self) -> Array:
+        """The conditional score. With no shift it is the log-likelihood's gradient."""
+
+    @property
+    @abstractmethod
+    def information(self) -> Array:
+        """Minus the score's Jacobian, except for the term −Σ × ``expected_before_event``."""
+
+    @property
+    @abstractmethod
+    def residuals(self) -> Array:
+        """Shape (terms, rows): each row's weight times its score residual."""
+
+    @property
+    @abstractmethod
+    def expected(self) -> Array:
+        """Each row's weight times its expected number of events."""
+
+    @property
+    @abstractmethod
+    def expected_before_event(self) -> Array:
+        """The part of ``expected`` before a row's own event."""
+
+    @property
+    @abstractmethod
+    def compensator_score(self) -> Array:
+        """Shape (terms, rows): minus the score's derivative in each row's η."""
+
+    @property
+    @abstractmethod
+    def curvatures(self) -> tuple[Array, Array]:
+        """Centred terms and row weights, whose Gram matrix is about the information."""
+
+    @property
+    @abstractmethod
+    def rate(self) -> float:
+        """The intercept's information."""
+
+    @cached_property
+    def martingale(self) -> Array:
+        """Each row's weighted martingale residual: its events less those expected."""
+        return self.sets.weights * self.sets.events - self.expected
+
+    def pin_score(self, score: Array) -> Array:
+        """Overwrite the intercept's entry, in place, with one that holds the intercept at zero."""
+        score[0] = -self.rate * self.coef[0]
+        return score
+
+    def pin_information(self, information: Array) -> Array:
+        """Overwrite the intercept's row and column, in place, to match ``pin_score``."""
+        information[0] = 0
+        information[:, 0] = 0
+        information[0, 0] = self.rate
+        return information
+
+
+@dataclass(frozen=True)
+class EfronLikelihood(PartialLikelihood):
+    """The partial likelihood with Efron's rule for ties."""
 
     @cached_property
     def _before_event(self) -> _AtRisk:
@@ -112,7 +182,6 @@ class PartialLikelihood:
 
     @property
     def expected_before_event(self) -> Array:
-        """The part of ``expected`` before a row's own event."""
         return self.risks * self._cumulative_hazards[0]
 
     @property
@@ -121,7 +190,6 @@ class PartialLikelihood:
 
     @cached_property
     def expected(self) -> Array:
-        """Each row's weight times its expected number of events."""
         result = self.expected_before_event
         result[self.sets.cases] += self._expected_at_event
         return np.maximum(result, 0)
@@ -137,15 +205,15 @@ class PartialLikelihood:
         return result
 
     @property
-    def centred(self) -> Array:
-        """Each row's terms, less the mean of the terms in the risk sets that it was in."""
+    def curvatures(self) -> tuple[Array, Array]:
+        """A row's terms are centred at the mean of the terms in the risk sets that it was in."""
         result = self.compensator_score / np.where(self.expected > 1e-200, self.expected, np.inf)
         result[0] = 1
-        return result
+        return result, self.expected
 
     @property
     def rate(self) -> float:
-        """The weighted proportion of events, which is the intercept's information."""
+        """The weighted proportion of events."""
         return float(self.sets.case_weights.sum())
 
     @property
@@ -161,21 +229,8 @@ class PartialLikelihood:
         before_event = self._before_event.terms @ self.expected_before_event
         return self.pin_score(self._at_event.terms @ at_event - before_event)
 
-    def pin_score(self, score: Array) -> Array:
-        """Overwrite the intercept's entry, in place, with one that holds the intercept at zero."""
-        score[0] = -self.rate * self.coef[0]
-        return score
-
-    def pin_information(self, information: Array) -> Array:
-        """Overwrite the intercept's row and column, in place, to match ``pin_score``."""
-        information[0] = 0
-        information[:, 0] = 0
-        information[0, 0] = self.rate
-        return information
-
     @property
     def information(self) -> Array:
-        """Minus the score's Jacobian, except for the term −Σ × ``expected_before_event``."""
         sets = self.sets
         terms = self._before_event.terms
         event_risks, event_terms = self._at_event
@@ -191,14 +246,8 @@ class PartialLikelihood:
         result -= (self.means * sets.case_weights) @ set_gradients.T
         return self.pin_information(result)
 
-    @cached_property
-    def martingale(self) -> Array:
-        """Each row's weighted martingale residual: its events less those expected."""
-        return self.sets.weights * self.sets.events - self.expected
-
     @property
     def residuals(self) -> Array:
-        """Shape (terms, rows): each row's weight times its score residual."""
         sets = self.sets
         result = -self.compensator_score
         schoenfeld = self._at_event.terms - sets.tied_mean(self.means)

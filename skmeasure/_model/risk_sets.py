@@ -11,6 +11,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from .._numerics.batched import Array, sums_by
+from .._numerics.conditional_bernoulli import ConditionalBernoulli
 from .._numerics.dominance import weight_below
 
 #: Values within a factor of exp(this) can share a cumulative sum and keep about ten digits.
@@ -104,6 +105,18 @@ class RiskSets:
     def n_tied(self) -> Array:
         """Each set's number of cases."""
         return np.bincount(self.case_sets, minlength=self.size)
+
+    @cached_property
+    def has_several_cases(self) -> bool:
+        """Whether these are matched sets, and one of them has more than one case."""
+        return self.follow_up.matched and len(self.cases) > self.size
+
+    @cached_property
+    def choice_of_cases(self) -> ConditionalBernoulli:
+        """The distribution of the cases of matched sets, given their number in each."""
+        # A set's rows share a weight. One with only a trace of it, being censored, is left out.
+        members = self.weights > self.group_max(self.weights) / 2
+        return ConditionalBernoulli.of(self.follow_up.groups, self.events, members)
 
     @cached_property
     def efron_fraction(self) -> Array:

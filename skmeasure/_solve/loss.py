@@ -13,7 +13,8 @@ import numpy as np
 
 from .._model.block import Block
 from .._model.family import Y
-from .._model.partial_likelihood import PartialLikelihood
+from .._model.matched_likelihood import MatchedLikelihood
+from .._model.partial_likelihood import EfronLikelihood, PartialLikelihood
 from .._model.problem import Problem
 from .._model.quantities import Quantity
 from .._model.risk_sets import RiskSets
@@ -193,8 +194,7 @@ class RiskSetLoss(Loss):
         return [(self.problem.groups[0], partial_likelihood(self.problem, coef).residuals)]
 
     def curvatures(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
-        likelihood = partial_likelihood(self.problem, coef)
-        yield self.problem.groups[0], likelihood.centred, likelihood.expected
+        yield self.problem.groups[0], *partial_likelihood(self.problem, coef).curvatures
 
     def identifying_gram(self) -> Array:
         # Only what varies within the risk sets is identified.
@@ -205,12 +205,29 @@ class RiskSetLoss(Loss):
     def gains(self, step: Array) -> Array:
         sets = self.sets
         change = step @ self.problem.design
+        if sets.has_several_cases:
+            return self._leads(change)
         # A row whose hazard falls to zero relative to all its group's cases can be dropped. No
         # other kind of separation leaves a fit to the rest, so any other counts for every row.
         behind = np.where(sets.start < sets.stop, sets.group_max(change, sets.cases) - change, 0)
         if np.abs(behind[sets.cases]).max() > SEPARATING_STEP or behind.min() < -SEPARATING_STEP:
             return np.ones(len(change))
         return np.maximum(behind, 0)
+
+    def _leads(self, change: Array) -> Array:
+        """Measure each case's lead over all its set's controls, and each control's lag.
+
+        A row that draws away from all the rows of the other kind can be dropped from its set.
+        """
+        sets = self.sets
+        highest_control = sets.group_max(change, ~sets.events)
+        lowest_case = -sets.group_max(-change, sets.cases)
+        leads = np.where(sets.events, change - highest_control, lowest_case - change)
+        is_compared = np.isfinite(leads)
+        leads = np.where(is_compared, leads, 0)
+        if leads.min() < -SEPARATING_STEP or (leads[is_compared] > SEPARATING_STEP).all():
+            return np.ones(len(change))
+        return np.maximum(leads, 0)
 
     def separating_terms(self) -> Array:
         return np.array([self._ranks_every_event(values) for values in self.problem.design])
@@ -230,4 +247,9 @@ def partial_likelihood(
     """Evaluate the partial likelihood. ``shift`` is as in ``PartialLikelihood``."""
     assert problem.risk_sets
     eta = problem.groups[0].with_offset(coef @ problem.design)
-    return PartialLikelihood(problem.risk_sets, coef, problem.design, eta, shift)
+    return likelihood_for(problem.risk_sets)(problem.risk_sets, coef, problem.design, eta, shift)
+
+
+def likelihood_for(sets: RiskSets) -> type[PartialLikelihood]:
+    """Choose Efron's rule for tied times, and the exact likelihood for the cases of one set."""
+    return MatchedLikelihood if sets.has_several_cases else EfronLikelihood

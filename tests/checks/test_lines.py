@@ -286,6 +286,16 @@ def coarse_times(n, periods):
     return c.X[["w", "z"]], np.column_stack([np.minimum(times, periods), times <= periods])
 
 
+def cases():
+    data = sm.datasets.make_matched(100, random_state=0)
+    X = pd.DataFrame(data.data, columns=["w", "z", "set"])
+
+    def model(key):
+        return sm.ConditionalLogit(error_variance={key("w"): 0.3}, sets=key("set"))
+
+    return Case(X, ~data.target, model, ("y",))
+
+
 def ties():
     design = {"sample_weight": 1.0 + np.arange(1000) % 2}
     return Case(*coarse_times(1000, 3), cox, ("rows", "error_variance"), design)

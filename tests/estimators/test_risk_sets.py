@@ -256,7 +256,7 @@ def test_bad_outcomes(change, says):
 def test_bad_sets():
     X, y = (study := matched("normal", 900, 0)).X, study.y
     model = sm.ConditionalLogit(**study.params)
-    with pytest.raises(ValueError, match="several cases"):
+    with pytest.raises(sm.FailedCheckError, match="300 sets have several cases and one control"):
         model.fit(X, ~y)
     with pytest.raises(ValueError, match="No set of 'set' has both"):
         model.fit(X.assign(set=X.index), y)

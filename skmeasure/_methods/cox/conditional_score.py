@@ -109,6 +109,9 @@ def _pairwise_decision(sets: RiskSets) -> Decision:
     root of the number of cases. Both constants are taken as 1, however slight the differential is.
     """
     case_weights = sets.weights[sets.cases]
+    if sets.has_several_cases:
+        # The cases of a matched set all bear on each other's probabilities.
+        case_weights = sets.over_cases(case_weights)[sets.case_sets]
     shares = case_weights / (sets.outlasting + case_weights)
     bias = float(shares.sum() / len(shares) ** 0.5)
     return Decision(
