@@ -320,6 +320,12 @@ MANY_BASELINES = 10
 #: A group of ``baseline`` counts as small under this mean number of rows. The residuals of its rows
 #: are then not independent.
 SMALL_BASELINE_GROUP = 20
+#: The rows of a large matched set are independent units. It must have this many cases, and as many
+#: controls, so that its rows' residuals are nearly independent.
+LARGE_SET_CASES = 10
+#: It must also have over this share of all the sets' information, so that as one unit it would cost
+#: degrees of freedom.
+LARGE_SET_SHARE = 0.02
 #: Residuals are not corrected for leverage if no row or cluster has this much of it, as no standard
 #: error would move by more than that fraction.
 NEGLIGIBLE_LEVERAGE = 0.005

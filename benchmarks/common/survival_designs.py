@@ -54,6 +54,15 @@ def several_cases(shape, n, seed, replicated=False, size=6, n_cases=2):
     return study
 
 
+def one_large_set(shape, n, seed, size):
+    """One set that is half cases, among sets of two cases and four controls."""
+    study = several_cases(shape, n - size, seed)
+    large = several_cases(shape, size, [seed, 2], size=size, n_cases=size // 2)
+    study.X = pd.concat([study.X, large.X.assign(set=-1)], ignore_index=True)
+    study.y, study.exact = np.append(study.y, large.y), np.append(study.exact, large.exact)
+    return study
+
+
 def careful_cases(shape, n, seed, design=matched):
     """Sets whose cases have a quarter of their controls' error variance."""
     study = design(shape, n, seed)

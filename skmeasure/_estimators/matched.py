@@ -3,8 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from .._checks.context import CheckContext
+from .._decision import Decision
 from .._docstrings import documented
+from .._inference.fit import Solved
 from .._input.follow_up import read_cases, read_groups, read_sets, refuse_split_sets
+from .._input.large_sets import ROWS_OF_LARGE_SETS, with_large_sets_as_rows
 from .._input.model_spec import ModelSpec
 from .._input.readings import Readings
 from .._input.resolve import SpecialColumns
@@ -12,13 +18,16 @@ from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
 from .._input.table import Table
 from .._methods.limits import refuse_large_sets
+from .._methods.method import Method
 from .._model.family import Family
 from .._model.hazards import MATCHED
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
+from .._thresholds import LARGE_SET_CASES
 from .parameters import require, with_parameters
 from .risk_sets import RiskSetModel
+from .study_reader import FitInput
 
 
 @documented
@@ -75,8 +84,36 @@ class ConditionalLogit(RiskSetModel):
 
     def _groups_as_clusters(self, table: Table, position: int, sampling: Sampling) -> Array:
         sets = read_groups(table, position)[0]
+        if not np.ptp(sets[sampling.weights > 0]):
+            raise ValueError(
+                f"{table.names[position]!r} names only one set, so nothing is matched. Name the "
+                "column that a case shares with its controls, or use MeasurementErrorClassifier."
+            )
         refuse_split_sets(sets, sampling)
         return sets
+
+    def _check_context(
+        self, given: FitInput, sampling: Sampling, arguments: dict[str, Any]
+    ) -> CheckContext:
+        """Take the rows of large sets as independent units. Only y shows which sets are large."""
+        assert sampling.clusters is not None
+        has_long_sets = np.bincount(sampling.clusters).max() >= 2 * LARGE_SET_CASES
+        if sampling.cluster_kind == "sets" and has_long_sets:
+            outcome = self._outcome(given.y, sampling, given.table, given.spec)
+            sampling = with_large_sets_as_rows(sampling, outcome)
+        return super()._check_context(given, sampling, arguments)
+
+    def _solve(self, study: Study, method: Method[Any]) -> Solved[Any]:
+        solved = super()._solve(study, method)
+        if study.sampling.cluster_kind != ROWS_OF_LARGE_SETS:
+            return solved
+        decision = Decision(
+            "standard errors",
+            "Are some sets so large that their rows are taken as independent units?",
+            "Yes",
+            override="pass the sets to fit as clusters",
+        )
+        return replace(solved, fit=replace(solved.fit, decisions=(*solved.fit.decisions, decision)))
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         assert spec.groups

@@ -127,6 +127,9 @@ def bootstrap(
         return ReplicateResult(
             *found, degrees, 1.0, notes, scales=scales, n_replicates=n_replicates
         )
+    if clusters is not None:
+        # Matched sets are drawn whole, even where the fit took a large set's rows as its units.
+        degrees = np.minimum(degrees, max(sampling.design_degrees, 1))
     factor = 1.0
     if strata is None and clusters is not None:
         factor = sampling.n_clusters / (sampling.n_clusters - 1)

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 from statsmodels.discrete.conditional_models import ConditionalLogit
+from statsmodels.discrete.discrete_model import Logit
 
 import skmeasure as sm
 from benchmarks.common.harness import fit
@@ -200,3 +201,19 @@ def test_backward_cases_are_refused_until_they_are_confirmed():
     waived = fit(Matched, study, waive=["cases"])
     study.y = np.where(study.y, "case", "control")
     assert_allclose(fit(Matched, study).coef_, waived.coef_)
+
+
+def test_the_rows_of_a_few_large_sets_are_the_units():
+    study = several_cases("normal", 600, 0, size=100, n_cases=50)
+    X, y = study.X, study.y
+    model = Matched(sets="set", method="naive").fit(X, y)
+    # In sets this large, the model with an intercept for each is nearly the same.
+    reference = Logit(y, pd.get_dummies(X, columns=["set"], dtype=float)).fit(
+        disp=0, cov_type="HC0"
+    )
+    assert_allclose(model.standard_errors_, reference.bse[:2], 0.03)
+    assert model.degrees_of_freedom_.min() > 100
+    assert sm.bootstrap(model, X, y, n_resamples=2, random_state=0).df.max() == 5
+    assert model.fit(X, y, clusters=X["set"]).degrees_of_freedom_.max() <= 5
+    with pytest.raises(ValueError, match="only one set"):
+        model.fit(X[:100], y[:100])
