@@ -422,8 +422,13 @@ MANY_TIED_EVENTS = 5
 #: `ties` takes the bias of a corrected fit, whose slope is steeper, as this many times that of the
 #: ordinary one, in standard errors.
 CORRECTED_TIES_FACTOR = 1.43
-#: `persons` looks at a table in which this share of the rows repeat the readings of others.
+#: Without ``subjects``, copies of a reading are looked for, in the clusters and by `persons`, if
+#: this share of the rows repeat the readings of others.
 REPEATED_READINGS_SHARE = 0.2
+#: There must also be this many such rows.
+MIN_COPIES = 10
+#: Ties within clusters are copies if the rate of ties across clusters explains under this share.
+CHANCE_TIES_SHARE = 0.05
 #: `sparse_levels` counts the dummies that have fewer rows than this.
 SPARSE_LEVEL_ROWS = 50
 #: `sparse_levels` looks at a model with at least this many of those.

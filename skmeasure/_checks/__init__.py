@@ -19,7 +19,7 @@ from .derived import find_derived_column
 from .exposure import find_unlogged_exposure
 from .filled import find_filled_gaps
 from .growing import find_heteroscedasticity
-from .persons import find_person_periods
+from .persons import find_unnamed_subjects
 from .sparse_levels import find_sparse_levels
 from .tied_times import find_heavy_ties
 
@@ -80,6 +80,13 @@ CHECKS = {
         rows.find_aggregated_rows,
         "Whole-number weights on a table that has each covariate pattern once with each outcome.",
         "Any `cov_type` but the default, and a design with clusters or strata.",
+    ),
+    "persons": Check(
+        find_unnamed_subjects,
+        "Start-stop rows that continue each other with the same readings, and a `Reliability` for "
+        "rows of `person_periods`, where nothing names the people.",
+        "People named by `subjects` or `clusters`, a new reading in every row, and a Cox model "
+        "whose correction is immaterial.",
     ),
     "positive": Check(
         levels.find_reversed_levels,
@@ -174,12 +181,6 @@ CHECKS = {
         find_heavy_ties,
         "Event times so coarse that Efron's rule would bias a Cox model.",
         "Lighter ties.",
-    ),
-    "persons": Check(
-        find_person_periods,
-        "A `Reliability` for rows of `person_periods`, whose variance is not that of the people, "
-        "with any link or as counts.",
-        "Any other statement of the error.",
     ),
     "sparse_levels": Check(
         find_sparse_levels,

@@ -18,6 +18,7 @@ from .._input.table import PipelineTable, Table
 from .._input.validated import Misclassification
 from .._methods import RegressionCalibration
 from .._methods.method import Method
+from .._model.copies import is_source
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._solve.solution import Control
@@ -34,6 +35,7 @@ _MODEL_PARAMETERS = {
     "error_variance": None,
     "outcome_error": None,
     "auxiliary": None,
+    "subjects": None,
     "offset": None,
     "quadratic": False,
     "interactions": None,
@@ -109,6 +111,23 @@ class CheckContext:
     def has_weight(self) -> Array:
         return self.study.sampling.weights > 0
 
+    def counted(self, column: InputColumn) -> Array:
+        """Mark the rows with weight in which a column's value is not a copy of an earlier row's."""
+        copies = self.study.readings.copies
+        predictor = column.predictor
+        if copies and predictor and predictor.name in self.study.readings.spec.places:
+            sources = copies.noisy[self.study.readings.spec.places[predictor.name]]
+            return self.has_weight & is_source(sources)
+        groups = self.study.sampling.subjects
+        if groups is None and copies:
+            groups = copies.visits
+        if groups is None:
+            return self.has_weight
+        # Each of a subject's distinct values counts, so that a fault in a later row is seen.
+        keys = groups + 1j * np.nan_to_num(as_numbers(column.values), nan=-1e300)
+        first_rows = np.unique(keys, return_index=True)[1]
+        return self.has_weight & (np.bincount(first_rows, minlength=len(keys)) > 0)
+
     @cached_property
     def columns(self) -> list[InputColumn]:
         """The columns to examine. Raw columns replace what skmeasure's pipeline made of them."""
@@ -126,7 +145,9 @@ class CheckContext:
             special = {j for p in self.spec.special for j in table.sources[p.positions[0]]}
             for j in sorted(set(range(raw.shape[1])) - set(table.reached)):
                 columns.append(replace(_column(raw, j, None, 0), is_reshaped=j not in special))
-        labels = [predictor.name for predictor in (self.spec.entry, self.spec.groups) if predictor]
+        labels = [
+            predictor.name for predictor in (self.spec.entry, *self.spec.labelling) if predictor
+        ]
         labels += [name for predictor in self.spec.noisy for name in predictor.recording.columns]
         return [self._as_seen(column) for column in columns if column.name not in labels]
 
@@ -156,7 +177,7 @@ class CheckContext:
     def tallies(self) -> list[Tally]:
         """The frequency tables of the columns that enter the model as numbers."""
         return [
-            Tally.of(column, self.has_weight)
+            Tally.of(column, self.counted(column))
             for column in self.columns
             if not isinstance(column.values, Text)
             or (column.predictor and column.predictor.levels is None)

@@ -164,7 +164,7 @@ def _columns(context: CheckContext) -> Iterator[_Column]:
         values = first_reading(study.readings, j)
         # A sensitivity analysis multiplies the error variance on purpose.
         sd = (study.reading_variance(j, 0) / max(1, context.spec.factor)) ** 0.5
-        weights = study.sampling.weights * np.isfinite(values)
+        weights = study.reading_weights(j) * np.isfinite(values)
         yield _Column(context, j, study.builder.spec.noisy[j], values, weights, sd)
 
 

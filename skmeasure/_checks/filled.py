@@ -223,7 +223,7 @@ def _filler_in_true_values(context: CheckContext, tally: Tally) -> Array:
         return NO_VALUES
     mode = tally.values[counts.argmax()]
     truth = tally.numbers
-    is_validated = context.has_weight & np.isfinite(truth + reading)
+    is_validated = context.counted(tally.column) & np.isfinite(truth + reading)
     at_mode = reading[is_validated & (truth == mode)]
     if len(at_mode) < _MIN_SPIKE_ROWS:
         return NO_VALUES

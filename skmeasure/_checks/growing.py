@@ -75,7 +75,7 @@ def _logarithm_suits(context: CheckContext, j: int, values: Array) -> bool:
     # A multiplicative error leaves a zero at zero, in every column.
     if len(values) < 2 or (values < 0).any() or (values[:, is_positive] == 0).any():
         return False
-    pair = np.log(values[:2, (values[:2] > 0).all(axis=0) & context.has_weight])
+    pair = np.log(values[:2, (values[:2] > 0).all(axis=0) & (context.study.reading_weights(j) > 0)])
     if not (pair.size and pair.std(axis=1).all()):
         return False
     pair = (pair - pair.mean(axis=1, keepdims=True)) / pair.std(axis=1, keepdims=True)

@@ -1,138 +1,167 @@
-"""Find a reliability that was stated for people, in a table with a row for each person-period.
+"""Find rows that are one person's successive periods, in a table that does not name the people.
 
-The error variance is (1 − reliability) times the variance of the readings. Among person-periods,
-that variance counts the survivors many times, so it is not the variance among people. The table
-need not name the people: their rows share their readings, and hold one event at most.
+Those rows share a reading, and so its error. Taken as separate people, they give a Cox model
+standard errors that are too small. They also count the survivors many times in the variance of the
+readings, of which a ``Reliability`` is a share.
 """
 
 import numpy as np
 from scipy import special
 
 from .._input.error_specs import KnownReliability
-from .._input.predictor import Predictor
+from .._input.model_spec import OUTCOME
+from .._input.resolve import is_keyed, unscaled
+from .._input.subjects import overlaps
+from .._input.table import PipelineTable
+from .._model.copies import is_source
+from .._model.risk_sets import FollowUp
 from .._numerics.batched import Array
-from .._study.study import Study
-from .._thresholds import REPEATED_READINGS_SHARE
-from ..error_statements import Reliability
-from . import lines
-from .context import CheckContext, Finding
+from .._thresholds import MIN_COPIES, REPEATED_READINGS_SHARE
+from .columns import new_label
+from .context import CheckContext, ColumnFinding, Finding
 from .materiality import variance_matters
 
-#: The absence of second events is evidence only if unrelated rows would give this many.
-_MIN_EXPECTED = 10
-#: This share of exceptions is put down to different people whose values happen to be equal.
+#: Chance may explain this share of the evidence, as different people's readings can be equal.
 _COINCIDENCE_SHARE = 0.15
+#: A lack of second events is evidence if unrelated rows would give so few with this probability.
+_SECOND_EVENTS_P = 1e-4
 
 
-def find_person_periods(context: CheckContext) -> Finding | None:
+def find_unnamed_subjects(context: CheckContext) -> Finding | None:
     study = context.study
-    stated = stated_reliabilities(context)
-    y = study.outcome.y
-    if not stated or not context.method.corrects() or study.outcome.follow_up or y.min() != 0:
+    copies = study.readings.copies
+    follow_up = study.outcome.follow_up
+    has_visits = copies is not None and not is_source(copies.visits).all()
+    is_settled = has_visits or context.spec.subjects or study.sampling.counts is not None
+    if is_settled or not study.builder.corrects:
         return None
-    readings = np.array([columns[0] for _, columns in study.readings.noisy])
-    used = context.has_weight & np.isfinite(readings).all(axis=0)
-    readings = readings[:, used]
-    weights = study.sampling.weights[used]
-    events = y[used] > 0
-    if len(np.unique(readings[0])) > (1 - REPEATED_READINGS_SHARE) * len(weights):
+    used = context.has_weight
+    if follow_up:
+        return _continued_rows(context, follow_up[used]) if context.spec.entry else None
+    return _person_periods(context)
+
+
+def _continued_rows(context: CheckContext, follow_up: FollowUp) -> Finding | None:
+    """Find start-stop rows: one's entry is another's exit, and they have the same readings."""
+    patterns = _patterns(context)
+    entry, exit = follow_up.entry, follow_up.exit
+    least = max(MIN_COPIES, REPEATED_READINGS_SHARE * len(entry))
+    if len(entry) - patterns.max() <= least:
         return None
-    is_first = _first_rows(_people(study, readings, used, events))
-    if np.mean(~is_first) < REPEATED_READINGS_SHARE and events.mean() > 0.5:
-        # The event's label may sort first.
-        is_first = _first_rows(_people(study, readings, used, ~events))
-    if np.mean(~is_first) < REPEATED_READINGS_SHARE:
+
+    def after_previous_row(order: Array) -> int:
+        continues = entry[order][1:] == exit[order][:-1]
+        return int(np.sum(continues & (np.diff(patterns[order]) == 0)))
+
+    count = after_previous_row(np.arange(len(entry)))
+    by_chance = after_previous_row(np.random.default_rng(0).permutation(len(entry)))
+    if count >= least and by_chance < _COINCIDENCE_SHARE * count:
+        assert context.spec.entry
+        starts = context.first_column(context.spec.entry).numeric_code
+        names = context.outcome.names
+        ends = f"y[{names[0]!r}]" if names else "np.asarray(y)[:, 0]"
+        labels = f"np.cumsum(~np.isclose({starts}, np.roll({ends}, 1)))"
+    else:
+        # In any other order, different people with one reading show by being at risk together.
+        count = after_previous_row(np.lexsort((entry, patterns)))
+        if count < least or overlaps(patterns, follow_up).sum() >= _COINCIDENCE_SHARE * count:
+            return None
+        labels = _by_readings(context, in_runs=False)
+    if not context.correction_matters:
         return None
-    ratios = _variances(readings[:, is_first], weights[is_first]) / _variances(readings, weights)
-    if not any(variance_matters(study, j, ratios[j] - 1) for j in stated):
-        return None
-    # Unlike a variance, a reliability holds in any units that steps give the column.
-    among_rows = []
-    for j, (predictor, reliability) in stated.items():
-        value = 1 - (1 - reliability.value) * ratios[j]
-        se = f", se={reliability.se * ratios[j]:.3g}" if reliability.se else ""
-        statement = lines.with_recording(predictor, f"skmeasure.Reliability({value:.6g}{se})")
-        among_rows.append((predictor, statement))
-    restated = lines.error_variance(context, among_rows)
-    waived = [*context.waived, "persons"]
-    return Finding(
-        f"{np.sum(~is_first):,} rows repeat the readings of others, as a person's later periods "
-        "would. The Reliability is applied to the variance of the rows, and not of the people.",
-        "If it was meant for the people, state the one that it implies among the rows",
-        f"{context.model_code}.set_params(error_variance={restated}, waive={waived})",
+    evidence = (
+        f"{count:,} rows start where another with the same readings ends, as one subject's rows "
+        "would. Each is taken as a new subject with an error of its own, so the standard errors "
+        "would be too small."
     )
+    return _finding(context, evidence, labels)
 
 
-def stated_reliabilities(context: CheckContext) -> dict[int, tuple[Predictor, Reliability]]:
-    """Return the predictors that have a ``Reliability``, by their indices among the noisy ones."""
-    return {
-        j: (predictor, predictor.error.reliability)
-        for j, predictor in enumerate(context.spec.noisy)
-        if isinstance(predictor.error, KnownReliability)
-    }
+def _person_periods(context: CheckContext) -> Finding | None:
+    """Find a reliability for rows that share their readings, and among them one event at most."""
+    study = context.study
+    stated = [j for j, p in enumerate(context.spec.noisy) if isinstance(p.error, KnownReliability)]
+    y = study.outcome.y[context.has_weight]
+    if not stated or y.min() != 0:
+        return None
+    patterns = _patterns(context)
+    # Runs tell apart people with the same rounded reading, unless the rows have been reordered.
+    runs = np.cumsum(np.diff(patterns, prepend=patterns[0]) != 0)
+    for people in (runs, patterns):
+        n_repeats = len(y) - 1 - people.max()
+        # The event's label may sort first.
+        if n_repeats < REPEATED_READINGS_SHARE * len(y) or not (
+            _lacks_second_events(people, y > 0) or _lacks_second_events(people, y == 0)
+        ):
+            continue
+        weights = study.sampling.weights[context.has_weight]
+        once_each = weights / np.bincount(people)[people]
+        for j in stated:
+            reading = study.readings.noisy[j][1][0, context.has_weight]
+            change = _variance(reading, once_each) / _variance(reading, weights) - 1
+            if variance_matters(study, j, change):
+                evidence = (
+                    f"{n_repeats:,} rows repeat the readings of others, as a person's later "
+                    "periods would. The Reliability is applied to the variance of the rows, and "
+                    "not of the people."
+                )
+                return _finding(context, evidence, _by_readings(context, in_runs=people is runs))
+    return None
 
 
-def _variances(readings: Array, weights: Array) -> Array:
-    return np.atleast_2d(np.cov(readings, aweights=weights)).diagonal()
-
-
-def _first_rows(people: Array) -> Array:
-    return np.bincount(np.unique(people, return_index=True)[1], minlength=len(people)) > 0
-
-
-def _people(study: Study, readings: Array, used: Array, events: Array) -> Array:
-    """Number each row's person: by the clusters, the order of the rows, or their equal values."""
-    clusters = study.sampling.clusters
-    keys = readings if clusters is None else np.vstack([readings, clusters[used]])
-    by_keys = _pattern_numbers(keys)
-    are_clusters = clusters is not None and by_keys.max() + 1 == len(np.unique(clusters[used]))
-    if are_clusters and np.bincount(by_keys, events).max() <= 1:
-        return by_keys
-    values = study.variables.values[:, used[study.sampling.weights > 0]]
-    if (by_order := _consecutive_people(keys, values, events)) is not None:
-        return by_order
-    # The other quantities tell apart people with the same rounded reading, but may include time.
-    by_values = _pattern_numbers(np.vstack([keys, values[study.variables.many_valued]]))
-    groupings = [by_keys, by_values]
-    ratios = [_second_event_ratio(groups, events) for groups in groupings]
-    if min(ratios) < _COINCIDENCE_SHARE:
-        return groupings[np.argmin(ratios)]
-    return np.arange(len(events))
-
-
-def _pattern_numbers(values: Array) -> Array:
-    """Number the distinct patterns in (variables, rows). A random projection sorts quickly."""
+def _patterns(context: CheckContext) -> Array:
+    """Number the distinct readings of the rows with weight. A random projection sorts quickly."""
+    readings = context.study.readings
+    categories = [pair[0] for j, pair in readings.pairs.items() if j != OUTCOME]
+    columns = [columns[0] for _, columns in readings.noisy] + categories
+    values = np.nan_to_num(np.reshape(columns, (-1, len(readings)))[:, context.has_weight])
     direction = np.random.default_rng(0).uniform(1, 2, (len(values), 1))
     scales = np.abs(values).max(axis=1, keepdims=True, initial=1e-300)
     return np.unique((values * (direction / scales)).sum(axis=0), return_inverse=True)[1]
 
 
-def _consecutive_people(keys: Array, values: Array, events: Array) -> Array | None:
-    """Number the runs of equal keys, if events end them and their rows change as periods do."""
-    next_is_same = ~np.diff(keys).any(axis=0)
-    is_event = events[:-1]
-    # If the rows were unrelated, this many events would be followed by the same keys.
-    expected = next_is_same.mean() * is_event.sum()
-    events_end_runs = expected >= _MIN_EXPECTED and np.sum(next_is_same & is_event) <= expected / 2
-    if next_is_same.mean() < REPEATED_READINGS_SHARE or not events_end_runs:
-        return None
-    continues = next_is_same & ~is_event
-    # From one period to the next, rows change in few ways: at most one for each time variable.
-    changes = np.diff(values)[:, continues]
-    patterns = _pattern_numbers(changes)
-    has_changed = changes.any(axis=0)
-    commonest = np.argsort(-np.bincount(patterns, has_changed))[: changes.any(axis=1).sum()]
-    is_next_period = np.isin(patterns, commonest) & has_changed
-    if is_next_period.mean() <= 1 - _COINCIDENCE_SHARE:
-        return None
-    continues[np.flatnonzero(continues)] = is_next_period
-    return np.append(0, ~continues).cumsum()
-
-
-def _second_event_ratio(groups: Array, events: Array) -> float:
-    """Divide the number of groups with several events by its expectation for unrelated rows."""
-    sizes = np.bincount(groups)
-    counts = np.bincount(groups, events)[sizes > 1]
+def _lacks_second_events(people: Array, events: Array) -> bool:
+    """Whether far fewer of these groups have several events than unrelated rows would give."""
+    sizes = np.bincount(people)
+    counts = np.bincount(people, events)[sizes > 1]
     sizes = sizes[sizes > 1]
-    expected = special.bdtrc(1, sizes, counts.sum() / max(sizes.sum(), 1)).sum()
-    return np.count_nonzero(counts > 1) / expected if expected > _MIN_EXPECTED else np.inf
+    expected = special.bdtrc(1, sizes, counts.sum() / sizes.sum()).sum()
+    observed = np.sum(counts > 1)
+    return bool(observed < expected / 2 and special.pdtr(observed, expected) < _SECOND_EVENTS_P)
+
+
+def _variance(values: Array, weights: Array) -> float:
+    known = np.isfinite(values)
+    return float(np.cov(values[known], aweights=weights[known], ddof=0))
+
+
+def _by_readings(context: CheckContext, in_runs: bool) -> str:
+    """Write the code that labels the rows by their readings, or by the runs of those."""
+    predictors = [p for p in context.spec.predictors if p.noisy] or context.spec.unvalidated
+    columns = ", ".join(context.first_column(predictor).numeric_code for predictor in predictors)
+    values = f"np.nan_to_num(np.c_[{columns}])"
+    if in_runs:
+        return f"np.diff({values}, axis=0, prepend=np.inf).any(axis=1).cumsum()"
+    return f"np.unique({values}, axis=0, return_inverse=True)[1]"
+
+
+def _finding(context: CheckContext, evidence: str, labels: str) -> Finding:
+    """Advise naming the subjects: in a new column of X, or as clusters if X cannot take one."""
+    table = context.table
+    header = table.raw.header if isinstance(table, PipelineTable) and table.raw else table.header
+    stated = unscaled(context.parameters["error_variance"])[0]
+    advice = "Put each row's subject in a column of X, and name that in subjects"
+    # A list or a matrix of errors would need an entry for the new column.
+    if is_keyed(stated) or not np.ndim(np.array(stated, object)):
+        key = repr(new_label(header, "subject") if header.labels else len(header))
+        addition = f"X[{key}] = {labels}" if header.labels else f"X = np.c_[X, {labels}]"
+        line = f"{addition}; {context.model_code}.set_params(subjects={key})"
+    elif context.fit_arguments["clusters"] is None and not context.in_calibrator:
+        passed = [name for name, value in context.fit_arguments.items() if value is not None]
+        design = ", ".join(f"{name}={name}" for name in (*passed, "clusters") if name != "y")
+        line = f"clusters = {labels}; model.fit(X, y, {design})"
+    else:
+        return Finding(evidence, advice)
+    return ColumnFinding(
+        evidence, f"{advice}. If you have no labels, take them from the rows", line
+    )

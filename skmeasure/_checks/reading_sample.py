@@ -110,8 +110,14 @@ class ReadingSample:
 def reading_samples(context: CheckContext) -> Iterator[tuple[Predictor, ReadingSample]]:
     study = context.study
     used = np.flatnonzero(context.has_weight)
-    size = min(len(used), max(_SAMPLE_ROWS, len(used) // 100))
-    drawn = np.random.default_rng(0).choice(len(used), size, replace=False)
+    generator = np.random.default_rng(0)
+    candidates = np.arange(len(used))
+    if copies := study.readings.copies:
+        # Any one row stands for its visit, as a derived column may show only in the later ones.
+        generator.shuffle(candidates)
+        candidates = candidates[np.unique(copies.visits[used[candidates]], return_index=True)[1]]
+    size = min(len(candidates), max(_SAMPLE_ROWS, len(candidates) // 100))
+    drawn = generator.choice(candidates, size, replace=False)
     ranked = RankedVariables.of(study.variables.values[:, drawn])
     is_noisy = np.isin(ranked.indices, study.builder.terms.corrected)
     for j, variable, reading, variances in _readings(study, drawn, used[drawn]):

@@ -39,7 +39,7 @@ def _pairs(context: CheckContext) -> Iterator[tuple[int, InputColumn, InputColum
         unbiased = [k for k, role in enumerate(roles) if role == Role.UNBIASED and k in columns]
         for a, b in combinations(unbiased, 2):
             values = context.study.readings.as_seen(j)[[a, b]]
-            complete = np.isfinite(values).all(axis=0) & context.has_weight
+            complete = np.isfinite(values).all(axis=0) & context.counted(columns[a])
             if complete.sum() >= _MIN_PAIRS:
                 yield j, columns[a], columns[b], values[:, complete], complete
 
@@ -56,7 +56,10 @@ def find_copies(context: CheckContext) -> Finding | None:
             continue
         if n_ties == n_pairs or _ties_bias_slope(context, j, values, n_ties):
             return _copy_finding(first, second, n_ties, n_pairs, "far more than rounding explains")
-    for first, true, (reading, truth) in context.validated_pairs():
+    for first, true, values in context.validated_pairs():
+        reading, truth = (
+            values[:, context.counted(first)] if context.study.readings.copies else values
+        )
         is_inner = (truth.min() < truth) & (truth < truth.max())
         n_ties = int(np.sum(is_inner & (reading == truth)))
         if np.isfinite(truth).all() and n_ties > is_inner.sum() / 2:
@@ -102,8 +105,8 @@ def find_unequal_variances(context: CheckContext) -> Finding | None:
         # Selection by the first reading changes its variance, and is corrected.
         if j in study.estimation.by_reading or j not in study.builder.noisy_indices:
             continue
-        share = study.sampling.weights[complete].sum()
-        weights = study.sampling.weights[complete] / share
+        share = study.reading_weights(j)[complete].sum()
+        weights = study.reading_weights(j)[complete] / share
         first_squares, second_squares = (values - (values @ weights)[:, None]) ** 2
         if _z_score(second_squares - first_squares, weights) < threshold:
             continue
@@ -113,7 +116,8 @@ def find_unequal_variances(context: CheckContext) -> Finding | None:
         ratios = np.array([sd_ratio, (second_range + 1e-300) / (first_range + 1e-300)])
         if not ((ratios > RESCALED_RATIO).all() or (ratios < 1 / RESCALED_RATIO).all()):
             continue
-        rows = Rows.of(study.readings, study.outcome.y, study.sampling.weights)[complete]
+        y = study.readings.outcome_of_readings(study.outcome.y)
+        rows = Rows.of(study.readings, y, study.sampling.weights)[complete]
         present = context.spec.noisy[j].error.present
         columns = rows.layout.columns(j)[[present[first.index], present[second.index]]]
         parameters = study.builder.parameters

@@ -111,7 +111,7 @@ class SuspectRows:
         total = variance = 0.0
         gradient = np.zeros(len(design))
         for y, members in family.groups(study.outcome.y[used], self.mask[used]):
-            weights = study.variables.weights[members]
+            weights = study.sampling.weights[used][members]
             scores = family.score(y, eta[members])
             information = weights * family.curvature(y, eta[members], scores)
             total += weights @ scores

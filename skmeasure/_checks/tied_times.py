@@ -7,7 +7,6 @@ bias is estimated by one Newton step from the naive fit, along the difference of
 import numpy as np
 from scipy import special
 
-from .._input.column import Text
 from .._input.table import PipelineTable
 from .._model.partial_likelihood import EfronLikelihood, PartialLikelihood
 from .._numerics.batched import Array
@@ -19,7 +18,6 @@ from . import lines
 from .columns import new_label
 from .context import CheckContext, ColumnFinding, Finding
 from .materiality import is_material
-from .persons import stated_reliabilities
 
 #: If everyone at risk has the event, the exact hazard is infinite. So its ratio to Breslow's
 #: hazard is capped at this.
@@ -98,7 +96,9 @@ def _discrete_time_code(context: CheckContext) -> str:
     used = [name for name, column in columns.items() if column]
     expansion = "".join(f", {name}={context.model_code}.{name}" for name in used)
     statements = [f"X, y, persons = skmeasure.person_periods(X, y{expansion})"]
-    parameters = context.carried_parameters(error_variance=_as_variances(context), link="'cloglog'")
+    # The new columns need the errors as a dict.
+    errors = lines.error_variance(context, [])
+    parameters = context.carried_parameters(error_variance=errors, link="'cloglog'")
     model = f"skmeasure.LandweberFridmanClassifier({parameters})"
     header = context.table.header
     if isinstance(context.table, PipelineTable) and context.table.raw:
@@ -114,28 +114,14 @@ def _discrete_time_code(context: CheckContext) -> str:
         model = f"skmeasure.make_pipeline({step}, {model})"
         statements.append("import sklearn.compose, sklearn.preprocessing")
     passed = [n for n, value in context.fit_arguments.items() if n != "y" and value is not None]
-    design = {"clusters": "persons"} | {name: f"np.asarray({name})[persons]" for name in passed}
+    design = {name: f"np.asarray({name})[persons]" for name in passed}
+    if not spec.subjects:
+        design.setdefault("clusters", "persons")
     if (label := new_label(header, "period")) != "period":
         statements.append(f"X = X.rename(columns={{'period': {label}}})")
     statements += [
         *(f"{name} = {code}" for name, code in design.items()),
         f"model = {model}",
-        f"model.fit(X, y, {', '.join(f'{name}={name}' for name in design)})",
+        f"model.fit(X, y{''.join(f', {name}={name}' for name in design)})",
     ]
     return "; ".join(statements)
-
-
-def _as_variances(context: CheckContext) -> str:
-    """Write ``error_variance`` with each reliability replaced by the variance that it implies.
-
-    Where a variance cannot say the same, the reliability stays, for the check ``persons`` to mend.
-    """
-    variances = []
-    for predictor, reliability in stated_reliabilities(context).values():
-        raw = context.first_column(predictor).values
-        if reliability.se or isinstance(raw, Text) or not predictor.recording.is_plain:
-            continue
-        known = np.isfinite(raw)
-        total = np.cov(raw[known], aweights=context.study.sampling.weights[known], ddof=0)
-        variances.append((predictor, f"{(1 - reliability.value) * total:.6g}"))
-    return lines.error_variance(context, variances)

@@ -94,7 +94,7 @@ class _ValidationSample(NamedTuple):
 def _validation_samples(context: CheckContext) -> Iterator[_ValidationSample]:
     for _, true, values in context.validated_pairs():
         assert true.predictor
-        with_weight = np.where(context.has_weight, values, np.nan)
+        with_weight = np.where(context.counted(true), values, np.nan)
         label = f"Column {true.name!r}"
         yield _ValidationSample(
             true.predictor, label, true.numeric_code, true.assignment, with_weight

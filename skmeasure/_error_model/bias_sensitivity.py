@@ -7,6 +7,7 @@ import numpy as np
 
 from .._input.model_spec import ModelSpec
 from .._input.readings import Readings
+from .._model.copies import at_sources
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._numerics.regression import residualize
@@ -39,6 +40,9 @@ class BiasSensitivity:
         spec = readings.spec
         measured = measure(readings, parameters, outcome.y)
         variable = spec.noisy_variables[j]
+        if readings.copies:
+            outcome = outcome.pooled_by(weights, readings.copies.noisy[j])
+            weights = at_sources(weights, readings.copies.noisy[j])
         y = outcome.signal(weights)
         if measured.unmeasured is not None:
             weights = weights * ~measured.unmeasured[j]

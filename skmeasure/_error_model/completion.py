@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._input.readings import Readings
+from .._model.copies import at_sources, pooled
 from .._numerics.batched import Array
 from .._numerics.censored_regression import censored_regression, imputed, sides
 from .._thresholds import MIN_UNCENSORED_ROWS
@@ -38,13 +39,15 @@ def completed(readings: Readings, y: Array | None, weights: Array) -> Readings:
     columns = list(readings.columns)
     exact = [c for p, c in zip(spec.predictors, columns, strict=True) if not p.noisy]
     design = np.vstack([np.zeros((0, len(readings))), *exact, *readings.auxiliary])
-    if y is not None:
-        design = np.vstack([design, y])
     for j, limits in readings.limits.items():
         predictor, values = readings.noisy[j]
         values = values.copy()
         held = first_held(values[: predictor.error.n_limited_columns]), np.arange(len(readings))
-        values[held] = completed_column(predictor.name, values[held], limits, design, weights)
+        sources = readings.copies.noisy[j] if readings.copies else held[1]
+        regressors = design if y is None else np.vstack([design, pooled(y, sources)])
+        shares = at_sources(weights, sources)
+        whole = completed_column(predictor.name, values[held], limits, regressors, shares)
+        values[held] = whole[sources]
         columns[spec.owners[spec.noisy_variables[j]]] = values
     return replace(readings, columns=tuple(columns))
 

@@ -28,7 +28,7 @@ class ErrorUse:
 
         A survival time comes after the reading, so there that needs evidence.
         """
-        is_survival = outcome.follow_up is not None and not outcome.follow_up.matched
+        is_survival = outcome.is_cohort
         keeps_the_test = self.assumes_nondifferential or self.without_precautions or is_survival
         return self.corrects and not keeps_the_test
 

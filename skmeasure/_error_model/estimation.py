@@ -16,6 +16,7 @@ from .._decision import Decision
 from .._input.error_specs import KnownReliability, Role
 from .._input.readings import Readings
 from .._input.sampling import Sampling
+from .._model.copies import is_source
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._numerics.censored_regression import sides
@@ -81,6 +82,7 @@ def estimate_error(
 def stated_error(readings: Readings, weights: Array) -> Estimation:
     """Collect the stated variances, and turn each stated reliability into one."""
     spec = readings.spec
+    readings = readings.without_copies()
     size = len(spec.noisy)
     stated = np.diag([predictor.error.variance for predictor in spec.noisy])
     centres, scales = np.zeros((2, size))
@@ -135,11 +137,21 @@ def _with_stated_distributions(
     return replace(estimation, parameters=parameters, decisions=tuple(decisions))
 
 
+def _rows_of_readings(readings: Readings, outcome: Outcome, weights: Array) -> tuple[Rows, Outcome]:
+    """Build the table that holds each reading once, where it was taken, with its outcome."""
+    if readings.copies:
+        outcome = outcome.pooled(weights, readings.per_reading)
+        weights = weights * readings.per_reading(is_source)
+        weights = weights / weights.sum()
+    rows = Rows.of(readings.without_copies(), outcome.y, weights).with_external_samples()
+    return rows, outcome
+
+
 def _with_substudies(
     stated: Estimation, readings: Readings, outcome: Outcome, weights: Array, use: ErrorUse
 ) -> Estimation:
-    rows = Rows.of(readings, outcome.y, weights).with_external_samples()
-    substudies = Substudies.of(rows, stated.parameters, outcome, use)
+    rows, pooled = _rows_of_readings(readings, outcome, weights)
+    substudies = Substudies.of(rows, stated.parameters, pooled, use)
     stack, errors = substudies.fit(heteroscedastic=set())
     # A sample that carries over a calibration may have been chosen by its readings, and its errors
     # then look curved, skewed and heteroscedastic.

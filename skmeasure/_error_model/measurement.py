@@ -13,6 +13,7 @@ import numpy as np
 from .._input.error_specs import Role
 from .._input.model_spec import ModelSpec
 from .._input.readings import Readings
+from .._model.copies import Copies, is_source
 from .._numerics.batched import Array
 from .completion import first_held, first_reading
 from .misclassification.true_levels import TrueLevels
@@ -149,6 +150,11 @@ class Measurer:
             rows = combination.rows
             counts = np.array([rows.count(rows.layout.columns(j)) for j in range(len(noisy))])
         limits = {j: self._limits(j, values[noisy[j]], error, parameters) for j in readings.limits}
+        if readings.copies:
+            sources = readings.copies.noisy
+            values[noisy] = np.take_along_axis(values[noisy], sources, 1)
+            limits = {j: each[:, sources[j]] for j, each in limits.items()}
+            error = _as_taken(error, sources)
         missing = np.isnan(values[noisy])
         if missing.any():
             values[noisy] = np.where(missing, parameters.centres[:, None], values[noisy])
@@ -203,21 +209,37 @@ class Measurer:
         last = self._combination
         if last and last.serves(parameters):
             return last
-        rows = Rows.of(self.readings, parameters.covariate_means[-1] if self.y is None else self.y)
+        y = parameters.covariate_means[-1] if self.y is None else self.y
+        if isinstance(y, np.ndarray):
+            y = self.readings.outcome_of_readings(y)
+        rows = Rows.of(self.readings, y)
         # A mean of readings has no one limit, so the later ones serve only the error model.
         censored = [j for j in self.readings.limits if not rows.layout.noisy[j].error.is_internal]
         for j in (*self.first_only, *censored):
             columns = rows.layout.columns(j)
             is_later = np.isfinite(rows.values[columns]).cumsum(axis=0) > 1
             rows.values[columns] = np.where(is_later, np.nan, rows.values[columns])
-        self._combination = _Combination(rows, parameters)
+        self._combination = _Combination(rows, parameters, self.readings.copies)
         return self._combination
+
+
+def _as_taken(error: Array, sources: Array) -> Array:
+    """Give each copy the error variance of its source. Errors from different rows are independent.
+
+    ``error`` has shape (rows or 1, k, k), and ``sources`` has shape (k, rows).
+    """
+    k = len(sources)
+    if len(error) == 1 and not error[0][~np.eye(k, dtype=bool)].any():
+        return error
+    rows = sources.T[:, :, None]
+    at_source = error if len(error) == 1 else error[rows, np.arange(k)[:, None], np.arange(k)]
+    return np.asarray(at_source * (rows == rows.mT))
 
 
 class _Combination:
     """Each row's weights for its readings, which do not depend on the shifts."""
 
-    def __init__(self, rows: Rows, parameters: ErrorParameters) -> None:
+    def __init__(self, rows: Rows, parameters: ErrorParameters, copies: Copies | None) -> None:
         self.rows = rows
         self.parameters = parameters
         layout = rows.layout
@@ -238,12 +260,16 @@ class _Combination:
         sds = np.where(observed, np.sqrt(rows.variances(parameters, columns)) / units, -1.0)
 
         # Rows with the same gaps, variances and slopes share a system. A scalar key sorts fastest.
-        keys = sum(row * np.log(2.0 + j) for j, row in enumerate([*sds, *slopes]))
+        is_new = np.ones((0, len(rows))) if copies is None else is_source(copies.noisy[variables])
+        keys = sum(row * np.log(2.0 + j) for j, row in enumerate([*sds, *slopes, *is_new]))
         _, examples, patterns = np.unique(keys, return_index=True, return_inverse=True)
         held = observed[:, examples].T  # (patterns, columns)
         unmeasured = ~(held @ measures)  # (patterns, joint)
         sds = np.maximum(sds[:, examples].T, 0)
         errors = sds[:, :, None] * sds[:, None] * parameters.correlations[np.ix_(columns, columns)]
+        if copies:
+            # A new reading's error is independent of that of one carried forward beside it.
+            errors *= np.equal(is_new.T[examples, :, None], is_new.T[examples, None])
         slopes = np.broadcast_to(slopes, observed.shape)[:, examples].T  # (patterns, columns)
         by_pattern = np.where(measures, slopes[:, :, None], loadings)
         gains, covariances = _least_squares(errors, by_pattern, held, unmeasured)

@@ -14,6 +14,7 @@ import numpy as np
 from .._input.model_spec import OUTCOME, ModelSpec
 from .._input.readings import Readings, read_if_there
 from .._input.table import Table
+from .._model.copies import pooled
 from .._numerics.batched import Array
 
 AUXILIARY = -2
@@ -56,6 +57,14 @@ class Recorded:
         codes = {j: pair[0] for j, pair in readings.pairs.items()}
         y = np.broadcast_to(np.nan if y is None else 1.0 * y, len(readings))
         return cls._build(readings.spec, [*readings.columns, *readings.auxiliary], codes, y)
+
+    @classmethod
+    def as_taken(cls, readings: Readings, y: Array | float | None, owner: int) -> "Recorded":
+        """Give each row what was recorded where this misclassified column's level was read."""
+        sources = readings.copies.validated.get(owner) if readings.copies else None
+        if sources is None:
+            return cls.of(readings, y)
+        return cls.of(readings, pooled(y, sources) if isinstance(y, np.ndarray) else y)[sources]
 
     @classmethod
     def external(cls, spec: ModelSpec, table: Table, owner: int, codes: Array) -> "Recorded":

@@ -15,6 +15,7 @@ from .._input.model_spec import ModelSpec
 from .._input.readings import find_special_column
 from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
+from .._input.subjects import refuse_overlaps
 from .._input.survey_design import read_sampling
 from .._input.table import Table, read_table
 from .._methods.method import Method
@@ -103,7 +104,10 @@ class CoxRegressor(RiskSetModel):
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         entry = spec.entry.positions[0] if spec.entry else None
         groups = spec.groups.positions[0] if spec.groups else None
-        return read_times(y, sampling, table, entry, groups)
+        outcome = read_times(y, sampling, table, entry, groups)
+        assert outcome.follow_up
+        refuse_overlaps(table, spec, sampling, outcome.follow_up)
+        return outcome
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         return times_and_events(y, read_sampling(len(weights), weights))[1]

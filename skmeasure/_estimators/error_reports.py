@@ -46,9 +46,9 @@ def misclassification(study: Study) -> dict[str, Report]:
     parameters = study.builder.parameters
     reports = {}
     for matrix in parameters.matrices:
-        recorded = Recorded.of(study.readings, study.outcome.y)
+        recorded = Recorded.as_taken(study.readings, study.outcome.y, matrix.owner)
         by_row = matrix.probabilities(parameters.logits, recorded, spec.factor)
-        probabilities = batched.average(by_row, study.sampling.weights)
+        probabilities = batched.average(by_row, study.visit_weights)
         name = spec.validated_predictors[matrix.owner].name
         labels = spec.misclassified[matrix.owner].labels
         columns = {"true level": list(labels), **dict(zip(labels, probabilities.T, strict=True))}
@@ -63,12 +63,12 @@ def conditional_reliabilities(study: Study) -> dict[str, float]:
     Berkson error does not attenuate, and has none.
     """
     builder = study.builder
-    problem = study.problem.covariate_sample
+    problem = study.problem.covariate_sample.at_visits
     if builder.spec.noisy and not builder.terms.corrected:
         builder = replace(builder.correcting_all(), has_states=False)
         measured = measure(study.readings, builder.parameters, study.outcome.y)
-        rows = np.flatnonzero(study.sampling.weights)
-        block = builder.block(measured, rows, study.sampling.weights[rows])
+        rows = np.flatnonzero(study.visit_weights)
+        block = builder.block(measured, rows, study.visit_weights[rows])
         # A true zero has no logarithm, and so no reading on the error's scale.
         has_readings = block.error.max(axis=(1, 2)) < MISSING_READING_VARIANCE
         block = block[np.broadcast_to(has_readings, len(block))]

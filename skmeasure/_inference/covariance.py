@@ -272,10 +272,12 @@ class _NuisanceVariance:
             return np.zeros(0)
         rows = rows[rows < len(influence)]
         result = np.zeros_like(influence)
-        if len(rows):
-            self.cluster_counts.append(len(np.unique(sampling.clusters[rows])))
-            if self.cluster_counts[-1] < FEW_SUBSTUDY_CLUSTERS:
-                result[rows] = influence[rows] / np.sqrt(self.cluster_counts[-1])
+        n_clusters = len(np.unique(sampling.clusters[rows]))
+        # One reading from each subject is a sub-study like that of independent rows.
+        if n_clusters and not (sampling.cluster_kind == "subjects" and n_clusters == len(rows)):
+            self.cluster_counts.append(n_clusters)
+            if n_clusters < FEW_SUBSTUDY_CLUSTERS:
+                result[rows] = influence[rows] / np.sqrt(n_clusters)
         return result
 
     @property

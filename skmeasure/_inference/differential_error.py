@@ -14,7 +14,9 @@ from scipy import stats
 from .._decision import Decision
 from .._error_model.bias_sensitivity import last_slope
 from .._methods import METHODS
+from .._model.copies import at_sources
 from .._model.measurement_model import MISSING_READING_VARIANCE
+from .._model.outcome import Outcome
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._solve.identifiability import identify
@@ -100,19 +102,32 @@ def from_first_readings(study: Study) -> Study:
     return replace(reduced, decisions=(*others, *made))
 
 
+def _once_each(study: Study, j: int) -> tuple[Outcome, Array]:
+    """Return the outcome of a variable's readings, and the problem's weights without the copies."""
+    problem = study.problem
+    if problem.copies is None:
+        return study.outcome, problem.weights
+    weights = study.sampling.weights
+    sources = problem.copies.noisy[j]
+    return study.outcome.pooled_by(weights, sources), at_sources(weights, sources)[problem.rows]
+
+
 def _test_design(study: Study, j: int, variances: Array) -> tuple[float, bool]:
     """Regress the error variances on y. Return the z-score, and whether the effect is material."""
     problem = study.problem
-    y = study.outcome.y[problem.rows]
+    outcome, weights = _once_each(study, j)
+    y = outcome.y[problem.rows]
     regressors = [exact_regressors(problem)]
     # The filler of a missing reading would itself predict the variance.
     if study.builder.terms.noisy[j] not in study.variables.missing:
         reading = np.concatenate([group.readings[j] for group in problem.groups])
         regressors += [reading, reading**2]
     # Each test is of one more regressor, and has the change in it at which the effect is judged.
-    tests = [(y, max(1, 2 * np.std(y)))]
-    if problem.risk_sets:
-        tests.append((problem.risk_sets.null_hazards, 2 * np.std(problem.risk_sets.null_hazards)))
+    counted = weights > 0
+    tests = [(y, max(1, 2 * np.std(y[counted])))]
+    if (time := outcome.time_at_risk(study.sampling.weights)) is not None:
+        time = time[problem.rows]
+        tests.append((time, 2 * np.std(time[counted])))
     elif study.outcome.classes is None:
         # Rows may have been selected from both tails of y.
         extremeness = np.abs(stats.rankdata(y) / len(y) - 0.5)
@@ -120,7 +135,7 @@ def _test_design(study: Study, j: int, variances: Array) -> tuple[float, bool]:
     largest_z = 0.0
     for regressor, change in tests:
         regressors.append(regressor)
-        slope, z, _ = last_slope(np.vstack(regressors), variances, problem.weights)
+        slope, z, _ = last_slope(np.vstack(regressors), variances, weights)
         if z > DIFFERENTIAL_DESIGN_Z and abs(slope) * change > DIFFERENTIAL_DESIGN_SHARE:
             return z, True
         largest_z = max(largest_z, z)
@@ -134,13 +149,14 @@ def _test_error_bars(
     problem = study.problem
     sds = np.sqrt(variances)
     terms = np.hstack([design for _, design in problem.designs])
-    z = last_slope(np.vstack([terms, study.outcome.y[problem.rows]]), sds, problem.weights).z
+    outcome, weights = _once_each(study, j)
+    z = last_slope(np.vstack([terms, outcome.y[problem.rows]]), sds, weights).z
     # A bar that predicts X also predicts y through X. A corrected score is free of that.
     predicts_true_value = study.builder.terms.noisy[j] in dict(study.builder.bars)
     if z > RETEST_BARS_Z and predicts_true_value:
         scores = influences()
         z = 0.0 if scores is None else _corrected_score_test(study, scores, sds)
-    sd_of_variances = np.sqrt(np.cov(variances, aweights=problem.weights))
+    sd_of_variances = np.sqrt(np.cov(variances, aweights=weights))
     return z, bool(z * sd_of_variances > CORRECTABLE_BIAS)
 
 

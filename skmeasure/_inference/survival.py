@@ -98,7 +98,7 @@ def _with_mean_risks(study: Study, fit: Fit[Any]) -> PartialLikelihood:
     if rule is None:
         return partial_likelihood(problem, fit.coef)
     is_linear = len(problem.model.basis) == 1 + len(problem.model.measurement.classical)
-    if is_linear and not problem.marginal:
+    if is_linear and not problem.lacks_readings:
         return conditional(problem.with_stated_bars(), fit.coef)
     assert problem.risk_sets
     risks = np.hstack([rule.predict(fit.coef, block) for block in problem.blocks(rule.nodes)])

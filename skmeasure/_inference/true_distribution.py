@@ -274,7 +274,7 @@ def _readings(study: Study) -> dict[int, Distribution]:
             logs = readings[variables.index(j)]
             logs = logs if zeros is None else np.where(zeros[problem.rows], -np.inf, logs)
             values[variables.index(j)] = terms.from_method(j, logs)
-    weights = problem.weights
+    weights = problem.visit_weights
     return {
         j: SampleDistribution.of(row, weights, problem.rows, study.full_sampling)
         for j, row in zip(variables, values, strict=True)
@@ -286,7 +286,7 @@ def _latent(solved: Solved[Any]) -> dict[int, Distribution]:
     noisy = study.builder.terms.noisy
     if not noisy:
         return {}
-    block = study.problem.merged()
+    block = study.problem.at_visits.merged()
     sample = study.problem.covariate_sample
     size = (sample.total_count or sample.effective_size) / sample.design_effect
     zeros = study.readings.zeros
@@ -308,13 +308,13 @@ def _latent(solved: Solved[Any]) -> dict[int, Distribution]:
 
 def _exponentiated(study: Study, variable: int, logarithms: Distribution) -> Exponentiated:
     assert isinstance(logarithms, LatentDistribution)
-    weights = study.sampling.weights
+    weights = study.visit_weights
     zeros = study.readings.zeros.get(study.builder.spec.noisy_variables.index(variable), 0.0)
     share = float(np.sum(weights * zeros))
     variance = np.sum(study.sampling.deviations((weights * (zeros - share))[None]) ** 2)
     terms = study.builder.terms
     j = terms.noisy.index(variable)
-    rows = study.problem.merged()
+    rows = study.problem.at_visits.merged()
     is_read = np.broadcast_to(rows.error[:, j, j] < MISSING_READING_VARIANCE, len(rows))
     logs = terms.reading_centre[variable] + terms.reading_scale[variable] * rows.readings[j]
     readings = Cells.of_sample(logs[is_read], rows.weights[is_read])
@@ -354,7 +354,7 @@ def _moment_error(solved: Solved[Any], j: int) -> SamplingError:
     sampling = study.sampling
     sandwich = solved.fit.sandwich
     sample = study.problem.covariate_sample
-    weights = sample.weights
+    weights = sample.visit_weights
     n_rows = len(sampling.weights)
     by_row = _row_moments(study.problem, j)
     moments = by_row @ weights

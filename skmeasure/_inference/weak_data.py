@@ -61,7 +61,7 @@ class ScoreTest:
     covariance: Array
     #: S in the module's docstring.
     shrinkage: Array
-    #: The ordinary fit's information for a row, and the part of it that is due to the error.
+    #: The ordinary fit's information for a visit, and the part of it that is due to the error.
     information: Array
     error_information: Array
     #: The factor by which estimating the error's variance raises the last part of the score's.
@@ -91,9 +91,11 @@ class ScoreTest:
         variance_of_eta = stabilizer.derivatives.variance_of_eta
         curvature = ordinary.information[0, 0]
         error = variance_of_eta(problem.covariate_sample.mean_error, problem.n_terms)
-        n_rows = problem.total_count or problem.effective_size
+        rows_each = problem.rows_per_visit
         # A rare outcome is nearly a Poisson count, whose slopes do not level off.
-        kappa = min(1 / model.family.latent_variance, 2 * curvature)
+        # In a cohort, how rare it is does not depend on how the follow-up is split into rows.
+        rate = curvature * rows_each if problem.is_cohort else curvature
+        kappa = min(1 / model.family.latent_variance, 2 * rate)
         return cls(
             solution.coef,
             is_noisy=model.function_of > 0,
@@ -103,9 +105,9 @@ class ScoreTest:
             is_differential=is_differential,
             covariance=covariance,
             shrinkage=shrinkage,
-            information=ordinary.information / ordinary.dispersion,
-            error_information=curvature * error / ordinary.dispersion,
-            uncertainty=1 + 2 * n_rows / degrees.min(initial=np.inf),
+            information=rows_each * ordinary.information / ordinary.dispersion,
+            error_information=rows_each * curvature * error / ordinary.dispersion,
+            uncertainty=1 + 2 * problem.n_visits / degrees.min(initial=np.inf),
             saturation=kappa * variance_of_eta(covariance_given_readings(problem), problem.n_terms),
         )
 
@@ -292,13 +294,17 @@ def with_calibration(test: ScoreTest, identified: Identified, share: float) -> S
     problem = identified.problem
     if test.is_curved or not (test.has_naive_test and _has_similar_errors(problem)):
         return test
-    n_rows = problem.total_count or problem.effective_size
     information = test.information
     if problem.risk_sets:
         # Those few rows also decide the information, so the reliability is taken from all the rows.
-        information = information[0, 0] * _gram_within_groups(problem) + problem.penalty.hessian
+        information = (
+            information[0, 0] * _gram_within_groups(problem.at_visits)
+            + problem.rows_per_visit * problem.penalty.hessian
+        )
     naive = identified.ordinary.start.coef
-    calibration = replace(test, information=information).of_calibration(naive, share, n_rows)
+    calibration = replace(test, information=information).of_calibration(
+        naive, share, problem.n_visits
+    )
     distance = calibration.distance_from_wald
     if test.has_risk_sets:
         is_needed = max(distance, test.distance_from_wald) > SCORE_INTERVAL_DISTANCE

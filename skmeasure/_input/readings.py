@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from .._decision import Decision
+from .._model.copies import Copies, is_source, pooled
 from .._numerics.batched import Array
 from .._numerics.censored_regression import sides
 from .._text import listing, refuse_rows
@@ -37,6 +38,8 @@ class Readings:
     probability: Array | None = None
     #: By position among the noisy predictors, those that are censored or multiplicative.
     recorded: dict[int, RecordedValues] = field(default_factory=dict)
+    #: Which rows hold copies of another's readings, if any of the training rows do.
+    copies: Copies | None = None
 
     def __len__(self) -> int:
         return self.n_rows
@@ -70,6 +73,34 @@ class Readings:
         """Return that predictor's columns, with NaN in place of the censored readings."""
         columns = self.noisy[j][1]
         return np.where(self.seen(j), columns, np.nan) if j in self.limits else columns
+
+    def without_copies(self) -> "Readings":
+        """Put NaN in place of each copy of a noisy predictor's reading."""
+        if self.copies is None:
+            return self
+        columns = list(self.columns)
+        for variable, sources in zip(self.spec.noisy_variables, self.copies.noisy, strict=True):
+            owner = self.spec.owners[variable]
+            columns[owner] = np.where(is_source(sources), columns[owner], np.nan)
+        return replace(self, columns=tuple(columns))
+
+    def per_reading(self, summarise: Callable[[Array], Array]) -> Array:
+        """Summarise the rows that share each reading, by a function of their sources.
+
+        The sub-studies share one table. Where readings were taken at the same row, that table
+        has the summary of the one that serves the most rows.
+        """
+        assert self.copies
+        studied = [j for j, predictor in enumerate(self.spec.noisy) if predictor.error.has_substudy]
+        if not studied:
+            return summarise(self.copies.visits)
+        summaries = np.array([summarise(self.copies.noisy[j]) for j in studied])
+        sizes = [np.bincount(self.copies.noisy[j], minlength=len(self)) for j in studied]
+        return np.take_along_axis(summaries, np.argmax(sizes, axis=0)[None], 0)[0]
+
+    def outcome_of_readings(self, y: Array) -> Array:
+        """Return y as the error model sees it: that of all the rows that share a reading."""
+        return y if self.copies is None else self.per_reading(partial(pooled, y))
 
     @property
     def offset(self) -> Array | None:

@@ -4,10 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from .._model.risk_sets import FollowUp
 from .._numerics.batched import Array
 from .._thresholds import LARGEST_JOINED_SETS
 from .column import label_text
 from .follow_up import read_groups
+from .model_spec import ModelSpec
 from .sampling import Sampling
 from .table import Table
 
@@ -62,3 +64,32 @@ def joined_sets(sets: Array, subjects: Array, used: Array) -> Array | None:
     in_largest = used & (units == np.bincount(units[used]).argmax())
     is_chain = np.ptp(sets[in_largest]) > 0 and np.ptp(subjects[in_largest]) > 0
     return None if is_chain and in_largest.sum() > LARGEST_JOINED_SETS * used.sum() else units
+
+
+def overlaps(subjects: Array, follow_up: FollowUp) -> Array:
+    """Mark the rows that enter before the exit of the same subject's previous row."""
+    order = np.lexsort((follow_up.exit, follow_up.entry, subjects))
+    previous, rows = order[:-1], order[1:]
+    result = np.zeros(len(subjects), bool)
+    is_early = follow_up.entry[rows] < follow_up.exit[previous]
+    result[rows] = is_early & (subjects[rows] == subjects[previous])
+    return result
+
+
+def refuse_overlaps(table: Table, spec: ModelSpec, sampling: Sampling, follow_up: FollowUp) -> None:
+    """Refuse a subject who is at risk twice at once under the same baseline hazard."""
+    if spec.subjects is None or sampling.subjects is None:
+        return
+    keys = sampling.subjects * len(follow_up.labels) + follow_up.groups
+    overlapping = overlaps(keys, follow_up) & (sampling.weights > 0)
+    if not overlapping.any():
+        return
+    label = label_text(table.labels[spec.subjects.positions[0]][overlapping.argmax()])
+    remedy = "Each row must start at or after the end of the last."
+    if spec.entry is None:
+        remedy = "Put the time at which each row starts in a column of X, and name that in entry."
+    raise ValueError(
+        f"Subject {label!r} of {spec.subjects.name!r} has rows that overlap in time, as "
+        f"{len(np.unique(sampling.subjects[overlapping])):,} of the subjects do. {remedy} If rows "
+        "are at risk side by side, as two eyes are, pass the labels to fit as clusters instead."
+    )

@@ -1,12 +1,18 @@
 """The outcome y as it was read, with any follow-up that places its events in risk sets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from .._numerics.batched import Array
+from .copies import pooled, summed
 from .family import Family
 from .risk_sets import FollowUp, RiskSets
+
+#: It applies a summary, which is a function of the rows' sources, to the sources of some readings.
+PerReading = Callable[[Callable[[Array], Array]], Array]
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,9 @@ class Outcome:
     #: The risk sets under the study's weights. Differencing in the error parameters rebuilds the
     #: problem many times, and should not sort the rows each time.
     prepared_sets: RiskSets | None = None
+    #: Shape (2, rows), if y is that of all the rows that share a reading: their summed time at
+    #: risk, and their summed martingale residuals.
+    totals: Array | None = None
 
     def __getitem__(self, rows: Array) -> "Outcome":
         return replace(
@@ -49,10 +58,30 @@ class Outcome:
 
     def time_at_risk(self, weights: Array) -> Array | None:
         """Measure each row's follow-up by its cumulative hazard under the null model."""
+        if self.totals is not None:
+            return self.totals[0]
         sets = self.risk_sets(weights)
         return None if sets is None else np.bincount(sets.rows, sets.null_hazards, len(weights))
 
     def signal(self, weights: Array) -> Array:
         """Return y, or the null model's martingale residuals, to regress on a covariate."""
+        if self.totals is not None:
+            return self.totals[1]
         time = self.time_at_risk(weights)
         return self.y if time is None else self.y - time
+
+    def pooled(self, weights: Array, per_reading: PerReading) -> "Outcome":
+        """Give each row the outcome of all the rows that share its reading."""
+        time = self.time_at_risk(weights)
+        totals = None
+        if time is not None:
+            totals = np.array([per_reading(partial(summed, v)) for v in (time, self.y - time)])
+        return replace(self, y=per_reading(partial(pooled, self.y)), totals=totals)
+
+    def pooled_by(self, weights: Array, sources: Array) -> "Outcome":
+        return self.pooled(weights, lambda summarise: summarise(sources))
+
+    @property
+    def is_cohort(self) -> bool:
+        """Whether each row is a stretch of follow-up, which could as well be split in two."""
+        return self.follow_up is not None and not self.follow_up.matched

@@ -13,6 +13,7 @@ from .._numerics.binning import binned
 from .._numerics.regression import hat_values
 from .._thresholds import CROWDED_LEVERAGE, MANY_EXACT_TERMS
 from .block import Block, joined, no_limits, share_error
+from .copies import Copies, is_source
 from .model import Model
 from .penalty import Penalty
 from .quantities import Quantity
@@ -60,6 +61,8 @@ class Problem:
     risk_sets: RiskSets | None = None
     #: The total of the frequency weights, if there are any.
     total_count: float | None = None
+    #: Which rows hold copies. Its noisy variables are those of the blocks' readings.
+    copies: Copies | None = None
 
     @property
     def covariate_sample(self) -> "Problem":
@@ -74,6 +77,11 @@ class Problem:
     @property
     def misclassified(self) -> bool:
         return self.groups[0].states is not None
+
+    @property
+    def is_cohort(self) -> bool:
+        """Whether each row is a stretch of follow-up, which could as well be split in two."""
+        return self.risk_sets is not None and not self.risk_sets.follow_up.matched
 
     @property
     def has_counts(self) -> bool:
@@ -107,6 +115,34 @@ class Problem:
     def effective_size(self) -> float:
         """Kish's effective number of rows."""
         return 1 / sum(group.weights @ group.weights for group in self.groups)
+
+    @cached_property
+    def visit_weights(self) -> Array:
+        """The weights that count each visit once, at its first row, in the order of ``rows``."""
+        if self.copies is None:
+            return self.weights
+        weights = self.weights * is_source(self.copies.visits)[self.rows]
+        return np.asarray(weights / weights.sum())
+
+    @property
+    def at_visits(self) -> "Problem":
+        """The problem of each visit's first row."""
+        is_first = self.visit_weights != 0
+        if self.copies is None or is_first.all():
+            return self
+        return self.restricted(np.arange(self.n_terms), is_first)
+
+    @cached_property
+    def n_visits(self) -> float:
+        """The effective number of separate readings, for the rules that small samples need."""
+        recorded = self.recorded
+        if recorded.copies is None:
+            return self.total_count or self.effective_size
+        return batched.effective_size(recorded.visit_weights)
+
+    @property
+    def rows_per_visit(self) -> float:
+        return (self.total_count or self.effective_size) / self.n_visits
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -355,7 +391,12 @@ class Regression:
     @classmethod
     def of(cls, gram: Array, size: int, share: float) -> "Regression":
         """Fit from the Gram matrix of ``size`` regressors followed by the readings."""
-        precision = np.linalg.pinv(gram[:size, :size], rtol=1e-11, hermitian=True)
+        # A constant regressor must take no share of the intercept, as it may vary in other rows.
+        squares = np.diag(gram)[:size]
+        varies = squares * gram[0, 0] - gram[0, :size] ** 2 > 1e-11 * squares
+        varies[0] = True
+        kept = gram[:size, :size] * np.outer(varies, varies)
+        precision = np.linalg.pinv(kept, rtol=1e-11, hermitian=True)
         slopes = gram[size:, :size] @ precision
         covariance = (gram[size:, size:] - slopes @ gram[:size, size:]) / share
         return cls(slopes, covariance, precision, share)

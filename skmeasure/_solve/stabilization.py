@@ -25,7 +25,7 @@ def choose_stabilizer(problem: Problem, start: Start) -> Stabilizer:
     error = problem.covariate_sample.mean_error
     # An exact column that a pipeline has mixed with the noisy ones does not count.
     n_noisy = np.linalg.matrix_rank(error, rtol=1e-9, hermitian=True)
-    n_rows = problem.total_count or problem.effective_size
+    n_rows = problem.n_visits
     curvature = float(start.information[0, 0])
     information = _informative_rows(problem, start) * curvature / start.dispersion
     share = min(max(n_noisy / information, max(n_noisy, FULLER_ALPHA) / n_rows), MAX_PENALTY_SHARE)
@@ -50,7 +50,7 @@ def _informative_rows(problem: Problem, start: Start) -> float:
 def greatest_rise(problem: Problem) -> float:
     """Return the share of the error that sampling error could make too much for the data."""
     recorded = problem.recorded
-    n_rows = (recorded.total_count or recorded.effective_size) * recorded.residual_share
+    n_rows = recorded.n_visits * recorded.residual_share
     # The least eigenvalue of a sample covariance falls with its dimension.
     dimension = 2 * (problem.model.basis.n_noisy**0.5 - 1)
     return (MAX_PENALTY_RISE + max(dimension, 0)) / n_rows**0.5

@@ -265,7 +265,7 @@ class DesignBuilder:
             predictor = self.spec.noisy[self.noisy_indices[j]]
             if problem.shares_error or not predictor.error.has_bars:
                 continue
-            block = problem.covariate_sample.pilot.merged()
+            block = problem.covariate_sample.at_visits.pilot.merged()
             variances = self._stated_bars(block.error, variable, len(block))
             if not variances.any():
                 continue
@@ -275,7 +275,7 @@ class DesignBuilder:
             decisions += made
             if curve:
                 curves[variable] = curve
-            elif len(problem.covariate_sample) == len(problem):
+            elif len(problem.covariate_sample.at_visits) == len(problem.at_visits):
                 bars += [(variable, regressor) for regressor in regressors]
             elif regressors:
                 decisions[-1] = replace(made[-1], answer="Yes, but unused: some rows have none")

@@ -15,13 +15,16 @@ from .._error_model.measurement import Measurements, Measurer, measure
 from .._error_model.misclassification.true_levels import refuse_too_many
 from .._error_model.parameters import ErrorParameters
 from .._error_model.substudies.rows import Rows
+from .._input.copies import copy_decisions, with_copies
 from .._input.error_specs import Role
 from .._input.readings import Readings
 from .._input.sampling import Sampling
+from .._model.copies import at_sources, is_source, spread
 from .._model.family import Family
 from .._model.outcome import Outcome
 from .._model.penalty import Penalty
 from .._model.problem import Problem
+from .._numerics import batched
 from .._numerics.batched import Array
 from .._thresholds import (
     COMPLETE_ROWS,
@@ -75,10 +78,33 @@ class Study:
         Corrected least squares needs that even in a simple random sample, since a few extreme rows
         decide its estimates of curvature.
         """
-        if self.problem.is_crowded or not self.full_sampling.is_plain:
+        if self.problem.is_crowded or not (self.full_sampling.is_plain or self._is_plain_cohort):
             return True
         is_corrected_least_squares = self.builder.family.is_least_squares and self.builder.corrects
         return is_corrected_least_squares and len(self.problem) < LARGE_LEAST_SQUARES_ROWS
+
+    @property
+    def _is_plain_cohort(self) -> bool:
+        """Whether it is a simple random sample of subjects, however their follow-up is split."""
+        sampling = self.sampling
+        is_simple = sampling.cluster_kind == "subjects" and sampling.strata is None
+        if not (is_simple and self.outcome.is_cohort) or sampling.weighted:
+            return False
+        # A subject with recurrent events has more leverage than any one row could have.
+        return bool(sampling.totals(self.outcome.y * (sampling.weights > 0)).max() <= 1)
+
+    @property
+    def visit_weights(self) -> Array:
+        """The sampling weights that count each visit once, at its first row."""
+        copies = self.readings.copies
+        weights = self.sampling.weights
+        return weights if copies is None else at_sources(weights, copies.visits)
+
+    def reading_weights(self, j: int) -> Array:
+        """Return the weights that count each reading of the j-th noisy variable once."""
+        copies = self.readings.copies
+        weights = self.full_sampling.weights
+        return weights if copies is None else at_sources(weights, copies.noisy[j])
 
     @property
     def reliabilities(self) -> Array:
@@ -99,10 +125,10 @@ class Study:
         error = spec.noisy[j].error
         if not error.has_substudy:
             return float(self.error_variances[j])
-        rows = Rows.of(self.readings, self.outcome.y)
+        rows = Rows.of(self.readings, self.readings.outcome_of_readings(self.outcome.y))
         column = rows.layout.columns(j)[[error.present[position]]]
         variances = rows.variances(self.builder.parameters, column)[0]
-        return float(variances @ self.sampling.weights) * spec.factor
+        return float(variances @ self.reading_weights(j)) * spec.factor
 
     def bias_sensitivity(self, j: int) -> BiasSensitivity:
         """Return how far a wrong error model for the j-th noisy variable would move its slope."""
@@ -141,6 +167,11 @@ def prepare(
 ) -> Study:
     """Estimate the error model, and build the problem. ``alpha`` is the ridge penalty."""
     outcome = outcome.prepared_for(sampling.weights)
+    readings = with_copies(readings, outcome, sampling)
+    copies = readings.copies
+    if copies and copies.are_common and not outcome.follow_up:
+        # A copied reading precedes the later outcomes, so their effect on it needs evidence.
+        error_use = replace(error_use, without_precautions=True)
     # Calibration needs only the readings' distribution given the exact columns.
     readings = completed(
         readings, None if error_use.assumes_nondifferential else outcome.y, sampling.weights
@@ -151,7 +182,8 @@ def prepare(
     measured = measure(readings, parameters, outcome.y, error_use.first_only)
     if not error_use.corrects:
         measured = measured.as_recorded(readings)
-    variables = Variables.of(readings.spec, measured, sampling.weights)
+    weights = sampling.weights if copies is None else spread(sampling.weights, copies.visits)
+    variables = Variables.of(readings.spec, measured, weights)
     spec = fit_curves(readings.spec, variables)
 
     terms = Terms.of(spec, variables)
@@ -188,9 +220,8 @@ def prepare(
 
     problem = _build_problem(builder, readings, measured, outcome, sampling, estimation)
     if sampling.clusters is not None and corrected:
-        problem = _replace_in_both(
-            problem, design_effect=_design_effect(problem, sampling.clusters)
-        )
+        design_effect = _design_effect(_unsplit(problem), sampling.clusters)
+        problem = _replace_in_both(problem, design_effect=design_effect)
     with_bars, bar_decisions = builder.with_error_bars(problem)
     if with_bars is not builder:
         builder = with_bars
@@ -208,7 +239,7 @@ def prepare(
         naive_problem=_naive_problem(study, measured),
         error_use=error_use,
         alpha=alpha,
-        decisions=(*decisions, *bar_decisions),
+        decisions=(*decisions, *bar_decisions, *copy_decisions(readings, sampling)),
     )
 
 
@@ -246,7 +277,7 @@ def _naive_problem(study: Study, measured: Measurements) -> Problem | None:
     builder = replace(study.builder, has_states=False)
     measured = replace(measured, values=values, logs=logs)
     problem = builder.problem(measured, study.outcome, weights / weights.sum())
-    return replace(problem, penalty=study.problem.penalty)
+    return replace(problem, penalty=study.problem.penalty, copies=study.problem.copies)
 
 
 def on_one_scale(readings: Array, centre: float, scale: float) -> bool:
@@ -267,10 +298,14 @@ def _build_problem(
     """Build the problem and, where they differ, the rows for fitting the distribution of X.
 
     Those omit the rows with a missing reading or a true zero, and the readings that were taken
-    because of others.
+    because of others. In a cohort they also omit all but the first row of each visit. Elsewhere
+    every row has an outcome of its own to calibrate or predict, and so all the rows count.
     """
     weights = sampling.weights
     problem = builder.problem(measured, outcome, weights)
+    copies = readings.copies
+    if copies and outcome.is_cohort:
+        weights = weights * is_source(copies.visits)
     if estimation.by_reading:
         measured = measure(readings, builder.parameters, outcome.y, estimation.by_reading)
     if measured.unmeasured is not None:
@@ -285,7 +320,9 @@ def _build_problem(
         marginal = builder.problem(measured, outcome, weights / weights.sum())
         lacks_readings = bool(estimation.by_reading) or measured.missing is not None
         problem = replace(problem, marginal=marginal, lacks_readings=lacks_readings)
-    return _replace_in_both(problem, total_count=sampling.total_count)
+    if copies:
+        copies = replace(copies, noisy=copies.noisy[builder.noisy_indices])
+    return _replace_in_both(problem, total_count=sampling.total_count, copies=copies)
 
 
 def _replace_in_both(problem: Problem, **changes: Any) -> Problem:
@@ -308,17 +345,32 @@ def _shrinkage_decision(problem: Problem) -> Decision:
         question="Are the rows so few that their correlations are shrunk?",
         answer=f"Yes, by {problem.shrinkage:.0%}" if problem.shrinkage else "No",
         test="rows for each term",
-        statistic=len(problem) / problem.n_terms,
+        statistic=len(_unsplit(problem)) / problem.n_terms,
         threshold=ROWS_PER_TERM_UNSHRUNK,
     )
 
 
+def _unsplit(problem: Problem) -> Problem:
+    """Keep one row of each visit in a cohort, whose division into rows is arbitrary."""
+    return problem.at_visits if problem.is_cohort else problem
+
+
 def _penalised(problem: Problem, alpha: float) -> Problem:
     """Add a ridge penalty on each term but the intercept, in proportion to the term's variance."""
-    variances = np.diag(problem.gram) - problem.gram[0] ** 2
+    n_rows = len(_unsplit(problem))
+    gram = problem.gram
+    if problem.copies and n_rows < len(problem):
+        # The mean loss and the variances are then over the visits.
+        shares = (
+            problem.weights
+            / np.bincount(problem.copies.visits)[problem.copies.visits[problem.rows]]
+        )
+        alpha *= shares.sum()
+        gram = batched.gram(problem.design, shares / shares.sum())
+    variances = np.diag(gram) - gram[0] ** 2
     variances[0] = 0
     penalty = Penalty(alpha * np.maximum(variances, 0))
     # With few rows for each term, sample correlations understate every conditional variance.
-    has_few_rows = len(problem) < ROWS_PER_TERM_UNSHRUNK * len(variances)
-    shrinkage = len(variances) / (len(problem) + len(variances)) if has_few_rows else 0.0
+    has_few_rows = n_rows < ROWS_PER_TERM_UNSHRUNK * len(variances)
+    shrinkage = len(variances) / (n_rows + len(variances)) if has_few_rows else 0.0
     return _replace_in_both(problem, penalty=penalty, shrinkage=shrinkage)

@@ -13,12 +13,14 @@ from .._decision import Decision
 from .._error_model.error_use import ERROR_IGNORED
 from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import Measurements, measure
-from .._error_model.recorded import AUXILIARY, Recorded, Regressor
+from .._error_model.recorded import AUXILIARY, Recorded
 from .._error_model.validation_propensity import ValidationPropensity, stratum_terms
+from .._input.copies import copy_decisions, with_copies
 from .._input.model_spec import OUTCOME
 from .._input.outcome import checked_outcome
 from .._input.readings import Readings
 from .._input.sampling import Sampling
+from .._model.copies import Copies, is_source, pooled
 from .._model.family import Family
 from .._model.first_phase import FirstPhase, Rescaling
 from .._model.outcome import Outcome
@@ -66,18 +68,51 @@ class ValidationDesign:
     recorded: Recorded
     validated: Array
     probabilities: Array
-    #: The regressors of the probability of validation, to whose totals the fit is raked.
-    regressors: tuple[Regressor, ...] = ()
+    #: Shape (regressors, rows): the design of their model, to whose totals the fit is raked.
+    propensity_design: Array
     #: For the summary, how the probabilities were obtained. It is empty if all rows are validated.
     origin: str = ""
     decisions: tuple[Decision, ...] = ()
+    #: Where several rows are validated together: what they are, and the design of those wholes.
+    unit: str = "rows"
+    of_units: "ValidationDesign | None" = None
 
     @classmethod
     def of(cls, readings: Readings, y: Array, sampling: Sampling) -> "ValidationDesign":
+        """Model the choice of the subjects, of the visits, or else of the rows."""
+        validated = np.all([np.isfinite(true) for _, true in readings.pairs.values()], axis=0)
+        recorded = Recorded.of(readings, y)
+        unit, sources = _validated_together(readings, validated, sampling)
+        if sources is None:
+            return cls._of_rows(readings, recorded, validated, y, sampling)
+        # Each is represented by its first row, with the outcome of them all.
+        outcomes = pooled(y, sources)
+        first_rows = sampling.among(is_source(sources))
+        units = cls._of_rows(
+            readings, Recorded.of(readings, outcomes), validated, outcomes, first_rows
+        )
         rows = np.flatnonzero(sampling.weights)
-        recorded = Recorded.of(readings, y)[rows]
+        _refuse_unvalidated_groups(readings, recorded[rows], validated[rows])
+        places = np.searchsorted(units.rows, sources[rows])
+        return replace(
+            units,
+            rows=rows,
+            recorded=recorded[rows],
+            validated=validated[rows],
+            probabilities=units.probabilities[places],
+            propensity_design=units.propensity_design[:, places],
+            unit=unit,
+            of_units=units,
+        )
+
+    @classmethod
+    def _of_rows(
+        cls, readings: Readings, recorded: Recorded, validated: Array, y: Array, sampling: Sampling
+    ) -> "ValidationDesign":
+        rows = np.flatnonzero(sampling.weights)
+        recorded = recorded[rows]
+        validated = validated[rows]
         weights = sampling.weights[rows]
-        validated = np.all([np.isfinite(true[rows]) for _, true in readings.pairs.values()], axis=0)
         _refuse_unvalidated_groups(readings, recorded, validated)
         if sampling.clusters is not None and not np.ptp(sampling.clusters[rows[validated]]):
             raise Refusal(
@@ -88,9 +123,11 @@ class ValidationDesign:
         if readings.probability is not None:
             probabilities = _stated_probabilities(readings, sampling, rows, validated, y[rows])
             strata = stratum_terms(recorded, validated, recorded.factors(weights), readings.pairs)
-            return cls(rows, recorded, validated, probabilities, tuple(strata), "as stated")
+            return cls(
+                rows, recorded, validated, probabilities, recorded.design(strata), "as stated"
+            )
         if validated.all():
-            return cls(rows, recorded, validated, np.ones(len(rows)))
+            return cls(rows, recorded, validated, np.ones(len(rows)), recorded.design([]))
         model = ValidationPropensity.of(recorded, validated, sampling[rows], readings.pairs)
         probabilities = model.probabilities(recorded)
         names = [recorded.name(regressor) for regressor in model.regressors[1:]]
@@ -106,7 +143,8 @@ class ValidationDesign:
         origin = f"estimated from {listing(names, 20)}"
         override = "put the known probabilities in a column 'p', and pass probability='p'"
         decision = model.decision(recorded, "validation sample", override)
-        return cls(rows, recorded, validated, probabilities, model.regressors, origin, (decision,))
+        design = recorded.design(model.regressors)
+        return cls(rows, recorded, validated, probabilities, design, origin, (decision,))
 
     def weighted(self, sampling: Sampling) -> Sampling:
         """Return the second phase's design, in which only the validated rows have weight."""
@@ -115,12 +153,28 @@ class ValidationDesign:
         return replace(sampling, weights=weights / weights.sum())
 
     def summary(self, n_true_events: int | None) -> str:
-        text = f"{self.validated.sum():,} of {len(self.rows):,} rows are validated"
+        units = self.of_units or self
+        text = f"{units.validated.sum():,} of {len(units.rows):,} {self.unit} are validated"
         text += "." if n_true_events is None else f", with {n_true_events:,} true events."
         if self.origin:
             span = f"{self.probabilities.min():.2g} to {self.probabilities.max():.2g}"
             text += f" The sampling probabilities, {span}, are {self.origin}."
         return text
+
+
+def _validated_together(
+    readings: Readings, validated: Array, sampling: Sampling
+) -> tuple[str, Array | None]:
+    """Name the largest groups of rows that were validated as wholes, and give their first rows."""
+    candidates = {"visits": readings.copies.visits} if readings.copies else {}
+    if sampling.subjects is not None:
+        _, first_rows, codes = np.unique(sampling.subjects, return_index=True, return_inverse=True)
+        firsts = np.where(sampling.weights > 0, first_rows[codes], np.arange(len(codes)))
+        candidates = {"subjects": firsts} | candidates
+    for unit, sources in candidates.items():
+        if (validated == validated[sources]).all() and not is_source(sources).all():
+            return unit, sources
+    return "rows", None
 
 
 def _refuse_unvalidated_groups(readings: Readings, recorded: Recorded, validated: Array) -> None:
@@ -202,7 +256,7 @@ def prepare_phases(
     """Return a two-phase study or, if no column has true values beside it, an ordinary one."""
     if not readings.pairs:
         return prepare(readings, outcome, sampling, family, alpha, ERROR_IGNORED)
-    readings = in_outcome_units(readings, family)
+    readings = in_outcome_units(with_copies(readings, outcome, sampling), family)
     # If y was recorded as a probability of the event, that says more than its class does.
     surrogate = outcome.y if outcome.probabilities is None else outcome.probabilities
     design = ValidationDesign.of(readings, surrogate, sampling)
@@ -226,7 +280,9 @@ def prepare_phases(
     first = _first_phase(second, readings, naive, design, measured, rescaling, outcome.y, sampling)
     inherited = {field.name: getattr(second, field.name) for field in fields(Study)}
     inherited.update(
-        readings=readings, naive_problem=naive, decisions=(*second.decisions, *design.decisions)
+        readings=readings,
+        naive_problem=naive,
+        decisions=(*second.decisions, *design.decisions, *copy_decisions(readings, sampling)),
     )
     return TwoPhaseStudy(
         **inherited,
@@ -246,8 +302,20 @@ def _second_phase(
     true = readings.as_validated()
     # A row without weight must still hold values that the curves can take, so it copies a row's.
     donors = np.where(sampling.weights > 0, np.arange(len(y)), sampling.weights.argmax())
-    true = replace(true, columns=tuple(values[:, donors] for values in true.columns), pairs={})
+    columns = tuple(values[:, donors] for values in true.columns)
+    true = replace(true, columns=columns, pairs={}, copies=None)
+    if readings.copies or sampling.subjects is not None:
+        true = replace(true, copies=_validated_copies(readings, sampling))
     return prepare(true, replace(outcome, y=y), sampling, family, alpha, ERROR_IGNORED)
+
+
+def _validated_copies(readings: Readings, second_phase: Sampling) -> Copies:
+    """Keep the visits whose first rows have weight in the second phase. Other rows stand alone."""
+    alone = np.arange(len(readings))
+    visits = readings.copies.visits if readings.copies else alone
+    has_weight = second_phase.weights > 0
+    kept = np.where(has_weight & has_weight[visits], visits, alone)
+    return Copies(np.tile(alone, (len(readings.noisy), 1)), {}, kept)
 
 
 def _first_phase(
@@ -290,7 +358,7 @@ def _first_phase(
         clusters=sampling[rows].clusters,
         validated=validated,
         probabilities=design.probabilities,
-        propensity_design=design.recorded.design(design.regressors),
+        propensity_design=design.propensity_design,
         imputed_designs=imputed_designs,
         offset=standardised_offset,
         outcome_means=outcome_means,

@@ -103,6 +103,8 @@ def bootstrap(
     if curves := original.terms.curves.values():
         # With other knots, a refit's coefficients would mean something else.
         model = copy_with(model, curves={curve.key: curve.stated for curve in curves})
+    # A refit needs no design for its estimates, unless the clusters show which readings are copies.
+    refit_clusters = clusters if original.has_copies_in_clusters else None
     if clusters is None:
         clusters = original.implied_clusters(X, sample_weight)
     sampling = read_sampling(len(y), sample_weight, clusters, strata)
@@ -115,7 +117,7 @@ def bootstrap(
     draws: list[Draw] = [(sampling, seed) for seed in seeds]
     if replication:
         draws, scales = _replicate_draws(replication, model, seeds)
-    refit = partial(task(_refit), model, X, y, sample_weight, original)
+    refit = partial(task(_refit), model, X, y, sample_weight, refit_clusters, original)
     samples, failures = _refit_all(refit, draws, n_jobs, verbose)
     _report_failures(samples, failures)
     notes = (*original.estimator.notes_, *_report_unbounded(original))
@@ -224,6 +226,7 @@ def _refit(
     X: Any,
     y: Any,
     sample_weight: Any,
+    clusters: Any,
     original: Results,
     weights: Sampling | Array,
     seed: int | None,
@@ -236,7 +239,7 @@ def _refit(
     no_estimates = np.full(len(original.reported), np.nan)
     try:
         with resampling(sample_weight):
-            fitted = try_fit(model, X, y, sample_weight=weights)
+            fitted = try_fit(model, X, y, sample_weight=weights, clusters=clusters)
     except ValueError as refusal:
         return no_estimates, str(refusal)
     if isinstance(fitted, NoSolutionError):

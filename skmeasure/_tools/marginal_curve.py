@@ -131,6 +131,8 @@ def _read_design(fit: Results, table: Table, design: dict[str, Any]) -> Sampling
     if finding and "alignment" not in read_waived(fit.estimator.waive):
         raise refusal("alignment", finding, ["alignment"])
     require_design(fit.model, EQUAL_ROWS, sample_weight=design["sample_weight"])
+    if design["clusters"] is None:
+        design = design | {"clusters": fit.subjects_of(table)}
     sampling = read_sampling(table.shape[0], **design)
     if fit.estimator.cov_type == "frequency" and "sample_weight" in fit.design_given:
         counts = read_unscaled_weights(table.shape[0], design["sample_weight"])

@@ -24,10 +24,14 @@ from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._estimators.summary import summarise
 from .._inference.marginal import Intervention
 from .._inference.true_distribution import Distribution, SamplingError
+from .._input.column import is_missing, read_labels
+from .._input.copies import COPIED_IN_CLUSTERS, with_copies
 from .._input.error_specs import EXACT
 from .._input.predictor import Predictor
+from .._input.survey_design import read_sampling
 from .._input.table import Table
 from .._input.weights import read_weights
+from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._pipeline.pipeline import MeasurementPipeline
@@ -97,6 +101,11 @@ class Results:
         """Whether the fit treated some readings as censored of its own accord."""
         decisions = self._fit.decisions
         return any(d.question == SHARP_END and d.answer.startswith("Yes") for d in decisions)
+
+    @property
+    def has_copies_in_clusters(self) -> bool:
+        """Whether the fit needed its clusters to tell which readings are copies."""
+        return any(decision.question == COPIED_IN_CLUSTERS for decision in self._fit.decisions)
 
     def as_naive(self) -> "Results":
         return Results(self.model, naive=True)
@@ -305,9 +314,19 @@ class Results:
             outcomes = self.error_parameters.covariate_means[-1]
         else:
             outcomes = self.estimator._held_out_outcomes(y, weights)[used]
-        return Rows.of(
-            self.estimator._read(table.take(used), gaps=True), outcomes
-        ).with_external_samples()
+        table = table.take(used)
+        readings = self.estimator._read(table, gaps=True)
+        if (labels := self.subjects_of(table)) is not None:
+            subjects = read_labels("subjects", labels)[0]
+            sampling = replace(read_sampling(len(subjects)), subjects=subjects)
+            readings = with_copies(readings, Outcome(np.zeros(len(subjects))), sampling)
+            outcomes = outcomes if y is None else readings.outcome_of_readings(outcomes)
+        return Rows.of(readings.without_copies(), outcomes).with_external_samples()
+
+    def subjects_of(self, table: Table) -> Array | None:
+        """Return the labels of new rows' subjects, if the model has subjects and the rows do."""
+        labels = table.labels.get(self.spec.subjects.positions[0]) if self.spec.subjects else None
+        return None if labels is None or is_missing(labels).all() else labels
 
     def implied_clusters(self, X: Any, sample_weight: Any) -> Array | None:
         """Label the rows that belong together whatever the sampling design, if any do."""

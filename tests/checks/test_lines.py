@@ -311,7 +311,7 @@ def ties_with_a_list_of_errors():
 def persons():
     rows, events, _ = sm.person_periods(*coarse_times(3000, 4))
     model = classifier(lambda _: sm.Reliability(0.6))
-    return Case(rows[["w", "z"]], events, model, ("error_variance", "waive"))
+    return Case(rows[["w", "z"]], events, model, ())
 
 
 def sparse_levels():

@@ -384,12 +384,6 @@ def follow(refused, **names):
     return model[-1] if hasattr(model, "steps") else model
 
 
-def scaling():
-    return make_column_transformer(
-        (StandardScaler(), ["x"]), remainder="passthrough", verbose_feature_names_out=False
-    ).set_output(transform="pandas")
-
-
 @pytest.mark.parametrize("route", ["bare", "sensitivity"])
 def test_the_line_for_ties_has_the_variance_among_people(route):
     X, y, error = coarse_cohort()
@@ -399,47 +393,6 @@ def test_the_line_for_ties_has_the_variance_among_people(route):
     assert mended.error_variance_["x"] == pytest.approx(30)
     with pytest.raises(sm.FailedCheckError, match="Efron"):
         Cox(error_variance=0).fit(X, y)
-
-
-def test_the_line_for_ties_keeps_a_reliability_that_no_variance_can_replace():
-    X, y, error = coarse_cohort(se=0.03)
-    with pytest.raises(sm.FailedCheckError, match=r"error_variance=model\.error_variance,"):
-        Cox(error_variance=error).fit(X, y)
-
-
-@pytest.mark.parametrize("route", ["bare", "plain pipeline", "sensitivity"])
-@pytest.mark.parametrize("outcome", ["cloglog", "logit", "labels", "rates"])
-def test_a_reliability_is_that_among_people(outcome, route):
-    X, y, error = coarse_cohort(se=0.03, variance=70)
-    rows, events, _ = sm.person_periods(X, y)
-    model = sm.LandweberFridmanClassifier(link="cloglog" if outcome == "cloglog" else "logit")
-    model = sm.CorrectedScoreRegressor(family="poisson") if outcome == "rates" else model
-    model.set_params(error_variance=error)
-    y = {"labels": np.where(events, "died", "lived"), "rates": events / 2.5}.get(outcome, events)
-    fitted = make_pipeline(scaling(), model) if route == "plain pipeline" else model
-    refused = partial(sm.sensitivity, model) if route == "sensitivity" else fitted.fit
-    mended = follow(partial(refused, rows, y), model=fitted).error_variance["x"]
-    assert model.waive == ["persons"]
-    assert (1 - mended.value) * rows.x.var(ddof=0) == pytest.approx(70, rel=1e-3)
-    assert mended.se * rows.x.var() == pytest.approx(0.03 * X.x.var(), rel=1e-2)
-
-
-@pytest.mark.parametrize(("decimals", "clustered"), [(12, False), (1, True)])
-def test_people_are_told_from_their_periods_in_any_order(decimals, clustered):
-    X, y, error = coarse_cohort(5000, variance=80)
-    model = sm.LandweberFridmanClassifier(error_variance=error, link="cloglog")
-    rows, events, persons = sm.person_periods(X.round({"x": decimals - 1, "z": decimals}), y)
-    order = np.random.default_rng(0).permutation(len(rows))
-    for table in (
-        (rows.iloc[order], events[order], None, persons[order] if clustered else None),
-        (rows.drop(columns="z"), events),
-    ):
-        mended = follow(partial(model.fit, *table), model=clone(model)).error_variance["x"]
-        assert (1 - mended.value) * rows.x.var(ddof=0) == pytest.approx(80, rel=0.02)
-    # One row a person, in centres.
-    first = np.unique(persons, return_index=True)[1]
-    model.set_params(error_variance=coarse_cohort(5000)[2])
-    assert model.fit(rows.iloc[first, :2], events[first], clusters=first % 50).converged_
 
 
 @pytest.mark.parametrize("layout", ["by reading", "by outcome", "counts", "shared"])

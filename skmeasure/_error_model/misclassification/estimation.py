@@ -13,6 +13,7 @@ from ..._decision import Decision
 from ..._input.model_spec import OUTCOME, ModelSpec
 from ..._input.readings import Readings
 from ..._input.sampling import Sampling
+from ..._model.copies import is_source
 from ..._numerics.batched import Array
 from ..._numerics.multinomial import row_scores
 from ..._refusal import Refusal
@@ -43,7 +44,9 @@ class _Sample:
     @classmethod
     def of(cls, readings: Readings, y: Array, sampling: Sampling, owner: int) -> "_Sample":
         spec = readings.spec
-        recorded = Recorded.of(readings, y)
+        recorded = Recorded.as_taken(readings, y, owner)
+        if readings.copies and owner != OUTCOME:
+            sampling = sampling.among(is_source(readings.copies.validated[owner]))
         levels, true = readings.pairs[owner]
         codes = np.array([y if owner == OUTCOME else levels, true])
         weights = sampling.weights / sampling.weights[sampling.weights > 0].mean()

@@ -72,12 +72,13 @@ class TrueLevels:
     ) -> "TrueLevels":
         """Build them. The outcome counts as misclassified only if ``y`` is the recorded array."""
         spec = readings.spec
-        recorded = Recorded.of(readings, y)
+        tables = {m.owner: Recorded.as_taken(readings, y, m.owner) for m in parameters.matrices}
         n_rows = len(readings)
         indicators = dict[int, Array]()
         likelihoods = []
         combination = np.zeros(n_rows, int)
         for matrix in parameters.matrices:
+            recorded = tables[matrix.owner]
             codes, true = readings.pairs[matrix.owner]
             if matrix.owner != OUTCOME:
                 codes = codes.astype(int)
@@ -106,10 +107,10 @@ class TrueLevels:
         shape = len(values), -1, n_rows
         joint = _by_state(likelihoods, n_rows).reshape(shape)
         auxiliary = [
-            regressor
+            tables[matrix.owner].design([regressor])
             for matrix in parameters.matrices
             for regressor in matrix.regressors[1:]
-            if recorded.columns[regressor[0].column].owner == AUXILIARY
+            if tables[matrix.owner].columns[regressor[0].column].owner == AUXILIARY
         ]
         return cls(
             [variable for j in errors for variable in spec.variables_of(j)],
@@ -117,7 +118,7 @@ class TrueLevels:
             _by_state(indicators.values(), n_rows).reshape(shape),
             np.log(joint, where=joint > 0, out=np.full(joint.shape, _LOG_ZERO)),
             combination,
-            recorded.design(auxiliary),
+            np.vstack([np.zeros((0, n_rows)), *auxiliary]),
             indicators,
         )
 

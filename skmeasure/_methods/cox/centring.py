@@ -26,7 +26,7 @@ def centred_within_groups(problem: Problem) -> tuple[Problem, CovariateModel]:
     are not centred, and have the slope 0. The groups' mean readings have the slope 1. The problem's
     covariate sample holds the deviations from the groups' means, from which the model is fitted.
     """
-    entry = _follow_up(problem).entry
+    entry = _entry_times(problem.at_visits)
     sample = _with_entry_time(problem.covariate_sample, entry)
     deviations = _deviations(sample)
     if not (len(deviations) and bearable_error(deviations)[1]):
@@ -68,6 +68,16 @@ def _follow_up(problem: Problem) -> FollowUp:
     return problem.risk_sets.follow_up
 
 
+def _entry_times(problem: Problem) -> Array:
+    """Return the time at which each row's visit began, so that copies are calibrated alike."""
+    entry = _follow_up(problem).entry
+    if problem.copies is None:
+        return entry
+    by_row = np.zeros(len(problem.copies.visits))
+    by_row[problem.rows] = entry
+    return by_row[problem.copies.visits[problem.rows]]
+
+
 def _group_means(sample: Problem, groups: Array) -> list[Array]:
     """Return the sample's mean readings and mean regressors in each of the listed groups."""
     (block,) = sample.groups
@@ -82,7 +92,7 @@ def _with_entry_time(problem: Problem, all_entries: Array) -> Problem:
     if not np.ptp(all_entries):
         return problem
     (block,) = problem.groups
-    entry = (_follow_up(problem).entry - all_entries.mean()) / all_entries.std()
+    entry = (_entry_times(problem) - all_entries.mean()) / all_entries.std()
     # The Berkson readings must stay last.
     position = len(block.regressors) - np.count_nonzero(problem.model.measurement.berkson)
     regressors = np.insert(block.regressors, position, entry, axis=0)

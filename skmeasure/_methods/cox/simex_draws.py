@@ -51,7 +51,10 @@ def fits_with_drawn_noise(
         extrapolated_pairs.append(weights @ path)
         if len(extrapolated_pairs) >= _MIN_PAIRS:
             monte_carlo_error = np.std(extrapolated_pairs, axis=0, ddof=1) / np.sqrt(seed + 1)
-            standard_errors = linear_combination(weights[:, None], means).standard_errors
+            influence = linear_combination(weights[:, None], means).influence
+            if problem.copies:
+                influence = batched.sums_by(problem.copies.visits[problem.rows], influence)
+            standard_errors = np.linalg.norm(influence, axis=1)
             # The first term is the intercept, which has no estimate.
             if (monte_carlo_error < control.monte_carlo_tol * standard_errors)[1:].all():
                 return means
@@ -72,8 +75,11 @@ def _noisier_fit(
 def _with_noise(problem: Problem, seed: int, factor: float) -> Problem:
     """Add ``factor`` times a draw from the error's distribution to the readings."""
     (block,) = problem.groups
-    draws = np.random.default_rng([_STREAM, seed]).standard_normal(block.readings.shape)
+    # The copies of a reading share its error, and so its draw.
+    sources = block.rows[None] if problem.copies is None else problem.copies.noisy[:, block.rows]
     # Draws go in the table's order, so that a row keeps its draw however the risk sets sort it.
-    ranks = np.bincount(block.rows).cumsum()[block.rows] - 1
-    noise = batched.apply(block.error_factor, draws.take(ranks, axis=1))
+    ranks = np.cumsum(np.bincount(sources.ravel()) > 0)[sources] - 1
+    shape = len(block.readings), ranks.max() + 1
+    draws = np.random.default_rng([_STREAM, seed]).standard_normal(shape)
+    noise = batched.apply(block.error_factor, np.take_along_axis(draws, ranks, 1))
     return problem.with_groups([replace(block, readings=block.readings + factor * noise)])
