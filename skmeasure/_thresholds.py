@@ -280,6 +280,12 @@ RATIONAL_POLE = 0.95
 #: A root is false if, in some direction, the scores' variance is under this fraction of their
 #: slope. At a true root that ratio is near 1, or down to a tenth in small groups.
 VANISHED_SCORES = 0.01
+#: In the logit that gives Landweber-Fridman its scores for risk sets, the cases have at least this
+#: share of the weight.
+CASE_SHARE = 0.03
+#: That method weights the smallest risk sets by their exact terms alone, until the rest could bias
+#: the score by no more than this many standard errors.
+RISK_SET_BIAS = 0.25
 
 # Standard errors
 

@@ -7,7 +7,14 @@ from typing import Any
 
 from .._error_model.error_use import ERROR_IGNORED, ErrorUse
 from .._input.model_spec import ModelSpec
-from .._methods import METHODS, CoxConditionalScore, Naive, RegressionCalibration, Simex
+from .._methods import (
+    METHODS,
+    CoxConditionalScore,
+    CoxLandweberFridman,
+    Naive,
+    RegressionCalibration,
+    Simex,
+)
 from .._methods.method import Feature, Method
 from .._model.binomial import Binomial
 from .._model.family import Family
@@ -21,6 +28,7 @@ from .._thresholds import CORRECTABLE_BIAS, MATERIAL_BIAS
 #: The values of ``method`` in the Cox model and the conditional logit.
 RISK_SET_METHODS: dict[str, type[Method[Any]]] = {
     "conditional_score": CoxConditionalScore,
+    "landweber_fridman": CoxLandweberFridman,
     "calibration": RegressionCalibration,
     "simex": Simex,
     "naive": Naive,

@@ -7,6 +7,7 @@ from .calibration.method import RefinedCalibration, RegressionCalibration
 from .conditional_score import ConditionalScore
 from .corrected_score import CorrectedScore
 from .cox.conditional_score import CoxConditionalScore
+from .cox.landweber import CoxLandweberFridman
 from .landweber.method import LandweberFridman
 from .likelihood.method import Likelihood
 from .method import Method
@@ -21,6 +22,7 @@ METHODS: tuple[type[Method[Any]], ...] = (
     LandweberFridman,
     ConditionalScore,
     CoxConditionalScore,
+    CoxLandweberFridman,
     AugmentedScore,
     WeightedCorrectedScore,
     TwoPhase,

@@ -195,8 +195,7 @@ class Method(ABC, Generic[Details]):
         if problem.model.basis.n_noisy or self.solves_without_error:
             result = self._solve(expanded, start, control)
         else:
-            scores = partial(_ordinary_scores, problem.model.family)
-            solution = solve(lambda _: scores, expanded, start, control)
+            solution = self.solve_ordinary(expanded, start, control)
             equation = "Ordinary score, weighted to undo the misclassification"
             result = Result(solution, self.uncorrected(solution.coef), equation=equation)
         if start.ran_away(result.solution.coef):
@@ -213,6 +212,11 @@ class Method(ABC, Generic[Details]):
             covariate_model=covariate_model,
             prevalence=imputed.prevalence,
         )
+
+    def solve_ordinary(self, problem: Problem, start: Start, control: Control) -> Solution:
+        """Solve the ordinary score of an expanded problem that has no noisy variable."""
+        scores = partial(_ordinary_scores, problem.model.family)
+        return solve(lambda _: scores, problem, start, control)
 
     @abstractmethod
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[Details]:

@@ -141,6 +141,7 @@ class ExpandedProblem(Problem):
             same_readings=imputed,
             marginal=imputed,
             has_differential_error=unexpanded.has_differential_error,
+            risk_sets=unexpanded.risk_sets,
             unexpanded=unexpanded,
             fraction=fraction,
         )

@@ -4,6 +4,7 @@ Vectors have shape (size, rows), so that NumPy's inner loops run along the rows.
 matrices has shape (rows, size, size). If all the rows share a value, that axis has length one.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -132,7 +133,8 @@ def least_ratio(matrix: Array, reference: Array) -> float:
 
 def sums_by(codes: Array, values: Array, size: int = 0) -> Array:
     """Sum the last axis within the groups that ``codes`` number, giving at least ``size`` sums."""
-    sums = [np.bincount(codes, row, size) for row in np.atleast_2d(values)]
+    n_sums = math.prod(values.shape[:-1])
+    sums = [np.bincount(codes, row, size) for row in values.reshape(n_sums, len(codes))]
     return np.reshape(sums, (*values.shape[:-1], max(size, codes.max(initial=-1) + 1)))
 
 

@@ -15,7 +15,12 @@ from .solution import Solution
 def pulled_back(solution: Solution, transform: Callable[[Problem], Problem]) -> Solution:
     """Turn the solution of ``transform(problem)`` into one that responds to ``problem``."""
     response = solution.response
-    return replace(solution, response=lambda other: response(transform(other)))
+    equation = solution.equation
+    return replace(
+        solution,
+        response=lambda other: response(transform(other)),
+        equation=None if equation is None else lambda other: equation(transform(other)),
+    )
 
 
 def linear_combination(weights: Array, fits: Sequence[Solution]) -> Solution:

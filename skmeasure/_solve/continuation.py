@@ -95,6 +95,7 @@ class RootFinder:
             Status.CONVERGED if root.converged else Status.MAX_ITER,
             self.n_iter,
             stabilization=Stabilization.of(root.penalty, bread),
+            equation=build,
         )
 
     def follow(self, build: Build, problem: Problem, tol: float) -> Root:

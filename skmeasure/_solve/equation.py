@@ -1,7 +1,7 @@
 """Sum a method's scores over the rows, to give the estimating equation and its Jacobian."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from .._model.block import Block
 from .._model.model import Model
 from .._model.problem import Problem
 from .._numerics.batched import Array
-from .jacobian import Scores, Tilted, linearised
+from .jacobian import Scores, Tilted, linearised, with_derivatives
 from .stabilization import equation_penalty
 
 T = TypeVar("T")
@@ -32,6 +32,7 @@ class Equation(ABC):
         self, problem: Problem, blocks: Iterable[Block], is_calibrated: bool = False
     ) -> None:
         self.problem = problem
+        self.is_calibrated = is_calibrated
         self.penalty = equation_penalty(problem, is_calibrated)
         self.blocks = list(blocks)
 
@@ -65,11 +66,19 @@ class Equation(ABC):
         return self._linearise(coef)[:2]
 
 
-class BlockwiseEquation(Equation):
-    """An equation in which a row's score needs no other row.
+class RowEquation(Equation):
+    """An equation in which a row's score needs no other row."""
 
-    ``nodes`` is the number of values that the scores compute for a row, which sizes the blocks.
-    """
+    @abstractmethod
+    def row_scores(self, coef: Array) -> Iterator[Array]:
+        """Yield the unweighted scores (functions, rows), then their derivatives.
+
+        Those are as ``with_derivatives`` gives them.
+        """
+
+
+class BlockwiseEquation(RowEquation):
+    """``nodes`` is the number of values that ``scores`` computes for a row. It sizes the blocks."""
 
     def __init__(
         self, problem: Problem, scores: Scores, nodes: int = 1, n_jobs: int | None = 1
@@ -98,6 +107,13 @@ class BlockwiseEquation(Equation):
             jacobian += block_jacobian
             scores.append(block_scores)
         return total, jacobian, scores
+
+    def row_scores(self, coef: Array) -> Iterator[Array]:
+        def of_block(block: Block) -> Iterator[Array]:
+            eta = self.problem.model.eta(coef, block)
+            return with_derivatives(lambda moved: self.scores(moved, block), eta)
+
+        return map(np.hstack, zip(*map(of_block, self.blocks), strict=True))
 
     def contributions(self, coef: Array) -> Array:
         """Return the weighted scores, without the penalty: (terms, rows)."""

@@ -11,7 +11,7 @@ De, where D is usually C. That multiple is the same for every such e. So one suc
 directions that it is orthogonal to, give the derivatives in all of b.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
@@ -48,6 +48,15 @@ class Tilted(Protocol):
     """Scores that state which distribution they tilt."""
 
     def tilt(self, eta: Eta, block: Block) -> Tilt: ...
+
+
+def with_derivatives(function: Callable[[Eta], Array], eta: Eta) -> Iterator[Array]:
+    """Yield a function of η, and then its derivative in each noisy basis function's coefficient."""
+    base = function(eta)
+    yield base
+    for j in range(1, len(eta.basis)):
+        step = _DIFFERENCE_STEP * max(1, np.abs(eta.coefficient(j)).max())
+        yield (function(eta.perturbed(j, step)) - base) / step
 
 
 def linearised(model: Model, scores: Scores, coef: Array, block: Block) -> tuple[Array, Array]:

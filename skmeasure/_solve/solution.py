@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.status import Status
 from .._thresholds import RUNAWAY_RATIO
+
+if TYPE_CHECKING:
+    from .equation import Equation
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,8 @@ class Solution:
     #: The table's rows that ``influence`` covers, if they are more than the problem's.
     rows: Array | None = None
     stabilization: Stabilization | None = None
+    #: It builds the same estimating equation for another problem, if ``coef`` is the root of one.
+    equation: "Callable[[Problem], Equation] | None" = None
 
     @property
     def standard_errors(self) -> Array:

@@ -69,8 +69,13 @@ def truncation_bias(
     theta: float,
     ts: Sequence[int],
     n_rows: float,
+    row_weights: Array,
 ) -> list[tuple[Bias, Array]]:
-    """Return, for each t, the bias and the covariance of the mean score of ``n_rows`` rows."""
+    """Return, for each t, the bias and the covariance of the mean score.
+
+    The grids may hold a pilot. The whole sample has ``n_rows`` effective rows, and those that each
+    of the pilot's stands for have the weight ``row_weights``.
+    """
     model = grids.problem.model
     block = grids.problem.merged()
     n_draws = 4 * _DRAWS if n_rows > 25 * _DRAWS else _DRAWS
@@ -107,8 +112,9 @@ def truncation_bias(
     )
     result = []
     for mean, spread, score in zip(means, np.split(spreads, len(ts)), scores, strict=True):
-        covariance = batched.gram(model.per_term(score, block.factors), np.abs(block.weights))
-        result.append((Bias(mean, spread), covariance / n_rows))
+        weights = np.abs(block.weights) * row_weights
+        covariance = batched.gram(model.per_term(score, block.factors), weights)
+        result.append((Bias(mean, spread), covariance))
     return result
 
 

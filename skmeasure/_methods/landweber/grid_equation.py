@@ -10,7 +10,7 @@ Lagrange weight. Those "fractions" sum to 1 for each row, but can be negative.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import product
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.lattice import chebyshev_stencil
 from ..._refusal import Refusal
-from ..._solve.equation import Equation, OutOfRegion
-from ..._solve.jacobian import linearised
+from ..._solve.equation import OutOfRegion, RowEquation
+from ..._solve.jacobian import linearised, with_derivatives
 from .grid import Grid, Tables
 from .grid_axes import variance_stencil
 from .grid_rows import GridRows
@@ -139,7 +139,7 @@ class Grids:
         return np.inf if memory.max() > MAX_TABLE_BYTES else operations.sum() / MAX_OPERATIONS
 
 
-class GridEquation(Equation):
+class GridEquation(RowEquation):
     """Where rows share η, their sum and its Jacobian come from the tables without a pass."""
 
     def __init__(self, grids: Grids, theta: float, t: int) -> None:
@@ -206,6 +206,18 @@ class GridEquation(Equation):
                 scores[:, subset.positions] += its_scores
                 jacobian += its_jacobian
         return scores.sum(axis=1), jacobian, [rows.T for rows in self.problem.by_group(scores.T)]
+
+    def row_scores(self, coef: Array) -> Iterator[Array]:
+        def of_subset(subset: GridRows, eta: Eta) -> Iterator[Array]:
+            scores = subset.scores_near(eta, self.theta, self.t)
+            return with_derivatives(lambda moved: scores(moved, subset.block), eta)
+
+        subsets = self.grids.subsets
+        for parts in zip(*starmap(of_subset, self._etas(coef)), strict=True):
+            scores = np.zeros((len(parts[0]), len(self.problem)))
+            for subset, part in zip(subsets, parts, strict=True):
+                scores[:, subset.positions] += part * subset.shares
+            yield scores
 
     def _linearise_subset(self, subset: GridRows, eta: Eta, coef: Array) -> tuple[Array, Array]:
         """Return the weighted scores (terms, rows) and the Jacobian of their sum."""

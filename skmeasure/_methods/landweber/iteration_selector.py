@@ -129,8 +129,9 @@ class IterationSelector:
     def _biases(self, coef: Array, ts: list[int]) -> list[tuple[Bias, float]]:
         """Return each t's bias in the scores, and its largest size in any contrast, in SEs."""
         n_rows = self.problem.effective_size
+        row_weights = self._row_weights(self.pilot_grids.problem)
         pairs = truncation_bias(
-            self.pilot_grids, self.covariate_model, coef, self.theta, ts, n_rows
+            self.pilot_grids, self.covariate_model, coef, self.theta, ts, n_rows, row_weights
         )
         return [(bias, bias.in_standard_errors(covariance)) for bias, covariance in pairs]
 
@@ -211,5 +212,14 @@ class IterationSelector:
     def _influences(self, root: Root) -> Array:
         """Return influences (terms, rows) whose products sum to the whole sample's covariance."""
         influences = np.linalg.solve(root.jacobian, np.hstack(root.contributions))
-        weights = np.abs(self.search_grids.problem.weights)
-        return influences / np.sqrt(weights * self.problem.effective_size)
+        problem = self.search_grids.problem
+        return influences * np.sqrt(self._row_weights(problem) / np.abs(problem.weights))
+
+    def _row_weights(self, sample: Problem) -> Array:
+        """For each row of a pilot, give the typical weight of one real row of its class.
+
+        The classes' weights may differ greatly, and the cases may hold most of the information.
+        """
+        weights = [group.weights for group in self.problem.recorded.groups]
+        typical = [each @ each / each.sum() for each in weights]
+        return np.repeat(typical, [len(group) for group in sample.groups])

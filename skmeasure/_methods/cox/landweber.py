@@ -1,0 +1,150 @@
+"""Landweber-Fridman for risk sets, by way of the logit that compares the cases with those at risk.
+
+Every unbiased score of that logit gives a score for risk sets, as ``LogitRisks`` shows. So this
+method takes each curve and each kind of error that the classifier does, and groups no times.
+
+It has two stages. The classifier's method first fits a case-cohort problem, and so chooses its
+route and its number of iterations. The scores of that route then enter the risk sets.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ..._model.binomial import LOGIT
+from ..._model.hazards import Hazards
+from ..._model.problem import Problem
+from ..._numerics.batched import Array
+from ..._solve.continuation import RootFinder
+from ..._solve.equation import RowEquation
+from ..._solve.identifiability import identify
+from ..._solve.loss import Loss
+from ..._solve.ordinary import MAX_ITER
+from ..._solve.solution import Control, Solution, Start
+from ..._thresholds import CASE_SHARE
+from ...exceptions import NoSolutionError
+from ..landweber.method import LandweberFridman
+from ..method import Feature, PlainMethod, Result
+from .risk_estimates import CorrectedRisks, LogitRisks, RiskEstimator
+from .risk_set_score import RiskSetEquation, SmallSets, case_shares
+
+#: A row that is in no risk set keeps this share of the mean weight, so that it keeps its place.
+_TRACE = 1e-6
+
+
+@dataclass(frozen=True)
+class CaseCohort:
+    """The logit of the cases, with y = 1, against all the rows, with y = 0.
+
+    A row with y = 0 is weighted by its cumulative hazard without the noisy terms. The odds are then
+    proportional to the exponential of those terms, so the exact ones drop out.
+    """
+
+    #: The positions of the intercept and the noisy terms.
+    terms: Array
+    #: That hazard at the ordinary fit, by each row's position in the user's table.
+    hazards: Array
+    #: The cases' share of the weight. At a small one, every case counts about equally, as in Cox's
+    #: score. A larger one suits small sets, and bounds the risks of extreme readings.
+    case_share: float
+
+    @classmethod
+    def of(cls, problem: Problem, start: Start) -> "CaseCohort":
+        recorded = problem.recorded
+        assert recorded.risk_sets
+        noisy = problem.model.function_of > 0
+        ((block, _, expected),) = Loss.of(recorded).curvatures(start.coef)
+        noisy_eta = start.coef[noisy] @ recorded.design[noisy]
+        hazards = expected / block.weights * np.exp(np.minimum(-noisy_eta, 30))
+        hazards = np.maximum(hazards, _TRACE * np.median(hazards[hazards > 0]))
+        share = min(max(CASE_SHARE, float(case_shares(recorded.risk_sets).mean())), 0.5)
+        return cls(np.append(0, np.flatnonzero(noisy)), np.bincount(block.rows, hazards), share)
+
+    def problem(self, of_hazards: Problem) -> Problem:
+        (block,) = of_hazards.groups
+        cases = np.flatnonzero(block.y)
+        block = replace(block, factors=block.factors[self.terms], offset=None, states=None)
+        at_risk = block.weights * self.hazards[block.rows]
+        rate = block.weights[cases].sum()
+        groups = (
+            replace(block, y=0.0, weights=at_risk * ((1 - self.case_share) / at_risk.sum())),
+            replace(block[cases], y=1.0, weights=block.weights[cases] * (self.case_share / rate)),
+        )
+        model = of_hazards.model
+        return Problem(
+            replace(model, family=LOGIT, function_of=model.function_of[self.terms]),
+            groups,
+            replace(of_hazards.penalty, stabilizer=None)[self.terms].scaled(self.case_share / rate),
+            of_hazards.shrinkage,
+            of_hazards.design_effect,
+        )
+
+    def first_stage(self, of_hazards: Problem) -> Problem:
+        """Return the problem on which to choose the route. Its weights are all positive."""
+        is_expanded = of_hazards.recorded is not of_hazards
+        rows = of_hazards.covariate_sample if is_expanded else of_hazards
+        marginal = None if rows.marginal is None else self.problem(rows.marginal)
+        return replace(self.problem(rows), marginal=marginal)
+
+
+@dataclass(frozen=True)
+class CoxLandweberFridman(PlainMethod):
+    title = "Landweber-Fridman estimator for risk sets"
+    label = "landweber_fridman"
+    families = (Hazards,)
+    features = LandweberFridman.features - {
+        Feature.DIFFERENTIAL_VARIANCE,
+        Feature.DIFFERENTIAL_INFORMATIVE_BARS,
+    }
+
+    def refuse_too_large(self, problem: Problem) -> None:
+        model = replace(problem.model, family=LOGIT)
+        LandweberFridman().refuse_too_large(replace(problem, model=model))
+
+    def solve_ordinary(self, problem: Problem, start: Start, control: Control) -> Solution:
+        return _solve(CorrectedRisks, problem, start, control)
+
+    def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
+        case_cohort = CaseCohort.of(problem, start)
+        logit = identify(case_cohort.first_stage(problem), control.tol, MAX_ITER)
+        if logit.unbounded.size or logit.aliased.size:
+            raise NoSolutionError(
+                "The data cannot bear the stated error: the noisy terms separate the events."
+            )
+        first = LandweberFridman().fit_stabilized(logit, control)
+        estimator = partial(_logit_risks, case_cohort, logit.problem, first.solution)
+        solution = _solve(estimator, problem, start, control)
+        solution = replace(solution, difference_step=first.solution.difference_step)
+        if first.solution.extra_variance is not None:
+            solution = _with_truncation_bias(
+                solution, case_cohort.terms[1:], first.solution.extra_variance[1:]
+            )
+        return Result(solution, None, decisions=first.decisions)
+
+
+def _logit_risks(
+    case_cohort: CaseCohort, first_stage: Problem, first: Solution, problem: Problem
+) -> LogitRisks:
+    assert first.equation
+    # Any working model for X is valid, so that of the first stage serves throughout.
+    sample = first_stage.covariate_sample
+    equation = first.equation(
+        replace(case_cohort.problem(problem), marginal=sample, same_readings=sample)
+    )
+    assert isinstance(equation, RowEquation)
+    return LogitRisks(equation, case_cohort.terms, first.coef[0], 1 / (1 - case_cohort.case_share))
+
+
+def _solve(estimator: RiskEstimator, problem: Problem, start: Start, control: Control) -> Solution:
+    build = partial(RiskSetEquation, estimator, SmallSets.of(problem, estimator, start))
+    finder = RootFinder(start, control)
+    return finder.solution(build, finder.solve(build, problem))
+
+
+def _with_truncation_bias(solution: Solution, noisy: Array, bias: Array) -> Solution:
+    """Add the first stage's bias of the noisy terms. The others follow by their regression."""
+    covariance = solution.influence @ solution.influence[noisy].T
+    return replace(
+        solution, extra_variance=covariance @ np.linalg.lstsq(covariance[noisy], bias)[0]
+    )

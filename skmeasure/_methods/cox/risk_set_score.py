@@ -1,0 +1,300 @@
+"""The score for risk sets, from any A and B as in ``risk_estimates``.
+
+Multiply A and B by a row's weight and its terms' factors, and B also by the exponential of its
+exact terms. A case i, with the rows j that it is compared with, then contributes
+
+    uᵢ = Σⱼ (Aᵢ B₀ⱼ − A₀ᵢ Bⱼ) / Nᵢ.
+
+Given the true values, the probability that i is the case is proportional to its risk. So a pair's
+term cancels, on average, with that of the same pair with the roles exchanged. Nᵢ is the sum of |B₀|
+over the risk set, which makes uᵢ the Schoenfeld residual where there is no error.
+
+That Nᵢ depends on the errors, which biases uᵢ by about the case's share of its set. So the smallest
+sets take Nᵢ from the exact terms alone. The derivation is this project's own.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._model.problem import Problem
+from ..._model.risk_sets import RiskSets
+from ..._numerics.batched import Array, sums_by
+from ..._solve.equation import Equation, OutOfRegion
+from ..._solve.solution import Start
+from ..._thresholds import RISK_SET_BIAS
+from .risk_estimates import Estimates, RiskEstimates, RiskEstimator
+
+
+@dataclass(frozen=True)
+class SmallSets:
+    """The risk sets whose N must not depend on the errors."""
+
+    #: A mask of their cases.
+    cases: Array
+    #: A mask of the terms that hold no noisy or misclassified variable.
+    exact: Array
+    #: The mean of |B₀| over the exponential of those terms, which puts N on one scale in all sets.
+    typical_risk: float = 1.0
+
+    @classmethod
+    def of(cls, problem: Problem, estimator: RiskEstimator, start: Start) -> "SmallSets":
+        """Take the smallest sets, until the rest could bias the score by little."""
+        recorded = problem.recorded
+        sets = _sets_of(problem)
+        (block,) = recorded.groups
+        exact = problem.model.function_of == 0
+        if block.states:
+            exact &= ~np.ptp(block.states.factors, axis=0).any(axis=1)
+        shares = case_shares(sets)
+        order = np.argsort(shares)
+        # The score's SD is about the root of the number of cases.
+        biases = _noise(recorded, start) * shares[order].cumsum() / len(shares) ** 0.5
+        # Tied cases share a set, and so a rule.
+        least_small = shares[order][biases > RISK_SET_BIAS].min(initial=np.inf)
+        small = cls(sets.tied_mean(1.0 * (shares >= least_small)) > 0, exact)
+        if not small.cases.any():
+            return small
+        score = RiskSetScore(problem, estimator(problem), small, start.coef)
+        exact_totals, totals = score.totals_of_both_kinds[:, small.cases]
+        return cls(small.cases, exact, float(np.mean(totals / exact_totals)))
+
+
+def case_shares(sets: RiskSets) -> Array:
+    """Return each case's share of the weight of itself and the rows that outlast it."""
+    weights = sets.weights[sets.cases]
+    return weights / (sets.outlasting + weights)
+
+
+def _noise(problem: Problem, start: Start) -> float:
+    """Return the SD that the errors add to η, up to 1, to which the bias is proportional."""
+    if problem.misclassified:
+        return 1.0
+    (block,) = problem.groups
+    eta = problem.model.eta(start.coef, block)
+    functions = problem.model.basis.expected
+    steps = np.diag(np.sqrt(np.diag(problem.covariate_sample.mean_error)))[:, :, None]
+    changes = (eta.of(functions(block.readings + s) - functions(block.readings - s)) for s in steps)
+    return min(1.0, sum(block.weights @ change**2 for change in changes) ** 0.5 / 2)
+
+
+def _sets_of(problem: Problem) -> RiskSets:
+    assert problem.risk_sets
+    return problem.risk_sets
+
+
+class RiskSetScore:
+    """The score at some coefficients.
+
+    A misclassified row has a *copy* at each of its possible true states, and any other row is its
+    own only copy. The risk sets hold the rows, whose A and B are the sums over their copies.
+    """
+
+    def __init__(
+        self, problem: Problem, estimates: RiskEstimates, small: SmallSets, coef: Array
+    ) -> None:
+        self.problem = problem
+        self.small = small
+        self.coef = coef
+        self.sets = sets = _sets_of(problem)
+        (self.block,) = problem.groups
+        #: The copies with an event.
+        self.events = np.flatnonzero(self.block.y)
+        #: Each copy's row, and the case of each copy with an event.
+        self.copy_rows: Array | slice = slice(None)
+        self.copy_cases: Array | slice = slice(None)
+        if problem.recorded is not problem:
+            order = np.argsort(sets.rows)
+            self.copy_rows = order[np.searchsorted(sets.rows, self.block.rows, sorter=order)]
+            self.copy_cases = np.searchsorted(sets.cases, self.copy_rows[self.events])
+
+        (rows,) = problem.recorded.groups
+        exact_level = rows.with_offset((coef * small.exact) @ rows.factors)
+        #: The largest of those levels in each row's group, which keeps the risks from overflow.
+        self.level = sets.group_max(exact_level)
+        self._exact_risks = sets.weights * np.exp(exact_level - self.level)
+        level = problem.model.eta(coef, self.block).level - self.level[self.copy_rows]
+        self._risk_weights = self.block.weights * np.exp(level)
+
+        self._estimates = estimates(coef)
+        #: A and B of the copies, with shapes (terms, copies with an event) and (terms, copies).
+        self.copies = self._per_term(next(self._estimates))
+        #: The same for the cases and for the rows.
+        self.at_event = _fold(self.copies.at_event, self.copy_cases, len(sets.cases))
+        self.at_risk = _fold(self.copies.at_risk, self.copy_rows, len(sets.rows))
+        self._row_tiers = sets.row_tiers(np.maximum(np.abs(self.at_risk[0]), self._exact_risks))
+
+    def _per_term(self, estimates: Estimates) -> Estimates:
+        per_term = self.problem.model.per_term
+        factors = self.block.factors
+        return Estimates(
+            per_term(estimates.at_event * self.block.weights[self.events], factors[:, self.events]),
+            per_term(estimates.at_risk * self._risk_weights, factors),
+        )
+
+    def _over_controls(self, values: Array) -> Array:
+        """For each case, sum the values of the rows that it is compared with.
+
+        In a cohort, either of two tied cases may have come first, so each counts half for the
+        other. In a matched set, a case is compared with the controls alone.
+        """
+        sets = self.sets
+        own = values[..., sets.cases]
+        tied = sets.over_cases(own)
+        sums = sets.over_rows(values, self._row_tiers) - (1 - self._tied_share) * tied
+        return sums.take(sets.case_sets, axis=-1) - self._tied_share * own
+
+    def _over_cases(self, values: Array) -> Array:
+        """For each row, sum the values of the cases that are compared with it."""
+        sets = self.sets
+        by_set = sets.over_cases(values)
+        sums = sets.over_sets(by_set, self._set_tiers)
+        tied = by_set.take(sets.case_sets, axis=-1)
+        sums[..., sets.cases] -= (1 - self._tied_share) * tied + self._tied_share * values
+        return sums
+
+    @property
+    def _tied_share(self) -> float:
+        return 0.0 if self.sets.follow_up.matched else 0.5
+
+    def over_risk_set(self, values: Array) -> Array:
+        """For each case, sum over itself and the rows that it is compared with, or a whole set."""
+        sets = self.sets
+        if sets.follow_up.matched:
+            return sets.over_rows(values, self._row_tiers).take(sets.case_sets, axis=-1)
+        return self._over_controls(values) + values[..., sets.cases]
+
+    def over_time_at_risk(self, values: Array) -> Array:
+        """Apply the transpose of ``over_risk_set``."""
+        sets = self.sets
+        if sets.follow_up.matched:
+            return sets.over_sets(sets.over_cases(values), self._set_tiers)
+        sums = self._over_cases(values)
+        sums[..., sets.cases] += values
+        return sums
+
+    @cached_property
+    def totals_of_both_kinds(self) -> Array:
+        """Shape (2, cases): the sums of the exact terms' risks, and of |B₀|, over each set."""
+        return self.over_risk_set(np.array([self._exact_risks, np.abs(self.at_risk[0])]))
+
+    @cached_property
+    def totals(self) -> Array:
+        """N for each case."""
+        exact, with_errors = self.totals_of_both_kinds
+        # Every row of a set may be censored, and have a B₀ of zero.
+        with_errors = np.maximum(with_errors, 1e-9 * exact)
+        return np.where(self.small.cases, self.small.typical_risk * exact, with_errors) + 1e-150
+
+    @cached_property
+    def _set_tiers(self) -> list[Array]:
+        return self.sets.tiers(self.sets.over_cases(1 / self.totals))
+
+    @cached_property
+    def _partners(self) -> Array:
+        """Shape (terms, cases): Σⱼ Bⱼ / Nᵢ."""
+        return self._over_controls(self.at_risk) / self.totals
+
+    @cached_property
+    def schoenfeld(self) -> Array:
+        """Shape (terms, cases): u, the corrected Schoenfeld residuals times the cases' weights."""
+        return _crossed(self.at_event, self._partners)
+
+    @property
+    def rate(self) -> float:
+        """The weighted proportion of events, with which the intercept is pinned at zero."""
+        return float(self.sets.case_weights.sum())
+
+    def _derivatives(self) -> Iterator[tuple[Array, Estimates]]:
+        """Yield a mask of each basis function's terms, and the derivatives of the copies' A and B.
+
+        A term's derivative is that in its function's coefficient, times the term's factor.
+        """
+        function_of = self.problem.model.function_of
+        yield function_of == 0, Estimates(0 * self.copies.at_event, self.copies.at_risk)
+        for function, derivative in enumerate(self._estimates, 1):
+            yield function_of == function, self._per_term(derivative)
+
+    def linearised(self, multipliers: Array) -> tuple[Array, Array]:
+        """Expand the sums of u times each row of ``multipliers``, which has shape (sums, cases).
+
+        Return the copies' influences (sums, terms, copies) and the Jacobians (sums, terms, terms).
+        It can be called once.
+        """
+        is_small = self.small.cases
+        scaled = multipliers[:, None] / self.totals  # (sums, 1, cases)
+        partners = (multipliers[:, None] * self._partners)[..., self.copy_cases]
+        cases = self._over_cases(scaled * self.at_event)[..., self.copy_rows]
+        # These are minus the derivatives of the sums in a row's share of N, of either kind.
+        by_risk = self.over_time_at_risk(scaled * self.schoenfeld * ~is_small)
+        by_risk = (by_risk * np.sign(self.at_risk[0]))[..., self.copy_rows]
+
+        def change(estimates: Estimates) -> Array:
+            """Return what a change in each copy's A and B adds to the sums, to first order."""
+            result = _crossed(cases, estimates.at_risk) - by_risk * estimates.at_risk[0]
+            result[..., self.events] += _crossed(estimates.at_event, partners)
+            return result
+
+        influences = change(self.copies)
+        factors = self.block.factors
+        jacobians = np.zeros((len(multipliers), len(factors), len(factors)))
+        for terms, derivative in self._derivatives():
+            jacobians[..., terms] = change(derivative) @ factors[terms].T
+        if is_small.any():
+            by_exact_risk = self.over_time_at_risk(scaled * self.schoenfeld * is_small)
+            by_exact_risk *= self.small.typical_risk * self._exact_risks / self.sets.weights
+            through_exact = by_exact_risk[..., self.copy_rows] * self.block.weights
+            influences -= through_exact
+            jacobians -= through_exact @ factors.T * self.small.exact
+        return influences, jacobians
+
+    @property
+    def martingale(self) -> Array:
+        """Each copy's A₀ at its event, less its B₀ times its cumulative hazard."""
+        hazards = self.over_time_at_risk(self.at_event[0] / self.totals)
+        result = -hazards[self.copy_rows] * self.copies.at_risk[0]
+        result[self.events] += self.copies.at_event[0]
+        return result
+
+
+def _crossed(at_event: Array, at_risk: Array) -> Array:
+    """Return A B₀ − A₀ B, for arrays whose last two axes are the terms and the rows."""
+    return at_event * at_risk[..., :1, :] - at_event[..., :1, :] * at_risk
+
+
+def _fold(values: Array, owners: Array | slice, size: int) -> Array:
+    return values if isinstance(owners, slice) else sums_by(owners, values, size)
+
+
+class RiskSetEquation(Equation):
+    """The sum of u. The intercept is pinned at zero, as in ``PartialLikelihood``."""
+
+    def __init__(self, estimator: RiskEstimator, small: SmallSets, problem: Problem) -> None:
+        self.estimates = estimator(problem)
+        self.small = small
+        super().__init__(problem, problem.groups, self.estimates.is_calibrated)
+
+    def at(self, coef: Array) -> RiskSetScore:
+        return RiskSetScore(self.problem, self.estimates, self.small, coef)
+
+    def _total(self, coef: Array) -> Array:
+        return _pinned_total(self.at(coef))
+
+    def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
+        score = self.at(coef)
+        total = _pinned_total(score)
+        (influences,), (jacobian,) = score.linearised(np.ones((1, len(score.sets.cases))))
+        influences[0] = score.martingale
+        jacobian[:, 0] = 0
+        jacobian[0, 0] = -score.rate
+        return total, jacobian, [influences]
+
+
+def _pinned_total(score: RiskSetScore) -> Array:
+    total = score.schoenfeld.sum(axis=1)
+    if not np.isfinite(total).all():
+        raise OutOfRegion
+    total[0] = -score.rate * score.coef[0]
+    return total
