@@ -280,9 +280,11 @@ RATIONAL_POLE = 0.95
 #: A root is false if, in some direction, the scores' variance is under this fraction of their
 #: slope. At a true root that ratio is near 1, or down to a tenth in small groups.
 VANISHED_SCORES = 0.01
-#: In the logit that gives Landweber-Fridman its scores for risk sets, the cases have at least this
-#: share of the weight.
-CASE_SHARE = 0.03
+#: In the logit that gives Landweber-Fridman its scores for risk sets, the cases' share of the
+#: weight is this many times the variance that the error adds to η.
+CASE_SHARE_PER_VARIANCE = 2.0
+#: That share is at most this, unless the sets are small.
+MAX_CASE_SHARE = 0.15
 #: That method weights the smallest risk sets by their exact terms alone, until the rest could bias
 #: the score by no more than this many standard errors.
 RISK_SET_BIAS = 0.25

@@ -22,12 +22,12 @@ from ..._solve.identifiability import identify
 from ..._solve.loss import Loss
 from ..._solve.ordinary import MAX_ITER
 from ..._solve.solution import Control, Solution, Start
-from ..._thresholds import CASE_SHARE
+from ..._thresholds import CASE_SHARE_PER_VARIANCE, MAX_CASE_SHARE
 from ...exceptions import NoSolutionError
 from ..landweber.method import LandweberFridman
 from ..method import Feature, PlainMethod, Result
 from .risk_estimates import CorrectedRisks, LogitRisks, RiskEstimator
-from .risk_set_score import RiskSetEquation, SmallSets, case_shares
+from .risk_set_score import RiskSetEquation, SmallSets, case_shares, error_in_eta, small_set_cases
 
 #: A row that is in no risk set keeps this share of the mean weight, so that it keeps its place.
 _TRACE = 1e-6
@@ -58,7 +58,11 @@ class CaseCohort:
         noisy_eta = start.coef[noisy] @ recorded.design[noisy]
         hazards = expected / block.weights * np.exp(np.minimum(-noisy_eta, 30))
         hazards = np.maximum(hazards, _TRACE * np.median(hazards[hazards > 0]))
-        share = min(max(CASE_SHARE, float(case_shares(recorded.risk_sets).mean())), 0.5)
+        for_error = CASE_SHARE_PER_VARIANCE * error_in_eta(recorded, start) ** 2
+        for_error = np.clip(for_error, _TRACE, MAX_CASE_SHARE)
+        in_small_sets = case_shares(recorded.risk_sets) * small_set_cases(recorded, start)
+        for_small_sets = min(in_small_sets.mean(), 0.5)
+        share = float(max(for_error, for_small_sets))
         return cls(np.append(0, np.flatnonzero(noisy)), np.bincount(block.rows, hazards), share)
 
     def problem(self, of_hazards: Problem) -> Problem:

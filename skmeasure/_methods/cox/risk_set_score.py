@@ -41,25 +41,29 @@ class SmallSets:
 
     @classmethod
     def of(cls, problem: Problem, estimator: RiskEstimator, start: Start) -> "SmallSets":
-        """Take the smallest sets, until the rest could bias the score by little."""
         recorded = problem.recorded
-        sets = _sets_of(problem)
         (block,) = recorded.groups
         exact = problem.model.function_of == 0
         if block.states:
             exact &= ~np.ptp(block.states.factors, axis=0).any(axis=1)
-        shares = case_shares(sets)
-        order = np.argsort(shares)
-        # The score's SD is about the root of the number of cases.
-        biases = _noise(recorded, start) * shares[order].cumsum() / len(shares) ** 0.5
-        # Tied cases share a set, and so a rule.
-        least_small = shares[order][biases > RISK_SET_BIAS].min(initial=np.inf)
-        small = cls(sets.tied_mean(1.0 * (shares >= least_small)) > 0, exact)
+        small = cls(small_set_cases(recorded, start), exact)
         if not small.cases.any():
             return small
         score = RiskSetScore(problem, estimator(problem), small, start.coef)
         exact_totals, totals = score.totals_of_both_kinds[:, small.cases]
         return cls(small.cases, exact, float(np.mean(totals / exact_totals)))
+
+
+def small_set_cases(problem: Problem, start: Start) -> Array:
+    """Mark the cases of the smallest sets, until the rest could bias the score by little."""
+    sets = _sets_of(problem)
+    # Tied cases share a set, and so a rule.
+    shares = sets.tied_mean(case_shares(sets))
+    ordered = np.sort(shares)
+    noise = 1.0 if problem.misclassified else error_in_eta(problem, start)
+    # The bias vanishes with the error. The score's SD is about the root of the number of cases.
+    biases = noise * ordered.cumsum() / len(shares) ** 0.5
+    return shares >= ordered[biases > RISK_SET_BIAS].min(initial=np.inf)
 
 
 def case_shares(sets: RiskSets) -> Array:
@@ -68,10 +72,8 @@ def case_shares(sets: RiskSets) -> Array:
     return weights / (sets.outlasting + weights)
 
 
-def _noise(problem: Problem, start: Start) -> float:
-    """Return the SD that the errors add to η, up to 1, to which the bias is proportional."""
-    if problem.misclassified:
-        return 1.0
+def error_in_eta(problem: Problem, start: Start) -> float:
+    """Return the SD that the continuous errors add to η at the ordinary fit, but at most 1."""
     (block,) = problem.groups
     eta = problem.model.eta(start.coef, block)
     functions = problem.model.basis.expected
@@ -124,7 +126,8 @@ class RiskSetScore:
         #: The same for the cases and for the rows.
         self.at_event = _fold(self.copies.at_event, self.copy_cases, len(sets.cases))
         self.at_risk = _fold(self.copies.at_risk, self.copy_rows, len(sets.rows))
-        self._row_tiers = sets.row_tiers(np.maximum(np.abs(self.at_risk[0]), self._exact_risks))
+        self._sizes = _fold(np.abs(self.copies.at_risk[0]), self.copy_rows, len(sets.rows))
+        self._row_tiers = sets.row_tiers(np.maximum(self._sizes, self._exact_risks))
 
     def _per_term(self, estimates: Estimates) -> Estimates:
         per_term = self.problem.model.per_term
@@ -178,7 +181,7 @@ class RiskSetScore:
     @cached_property
     def totals_of_both_kinds(self) -> Array:
         """Shape (2, cases): the sums of the exact terms' risks, and of |B₀|, over each set."""
-        return self.over_risk_set(np.array([self._exact_risks, np.abs(self.at_risk[0])]))
+        return self.over_risk_set(np.array([self._exact_risks, self._sizes]))
 
     @cached_property
     def totals(self) -> Array:
@@ -229,7 +232,7 @@ class RiskSetScore:
         cases = self._over_cases(scaled * self.at_event)[..., self.copy_rows]
         # These are minus the derivatives of the sums in a row's share of N, of either kind.
         by_risk = self.over_time_at_risk(scaled * self.schoenfeld * ~is_small)
-        by_risk = (by_risk * np.sign(self.at_risk[0]))[..., self.copy_rows]
+        by_risk = by_risk[..., self.copy_rows] * np.sign(self.copies.at_risk[0])
 
         def change(estimates: Estimates) -> Array:
             """Return what a change in each copy's A and B adds to the sums, to first order."""
