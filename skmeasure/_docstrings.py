@@ -41,9 +41,11 @@ offset : str or int, optional
     person-years.
 family : {"gaussian", "poisson"}, default="gaussian"
     For a continuous outcome, whose mean is η; or for counts, whose mean is exp(η).
-method : {"conditional_score", "calibration", "simex", "naive"}, default="conditional_score"
-    The first is consistent for any distribution of X, and takes no square or curve of a noisy
-    column. The next two take them, and are approximate.
+method : str, default="auto"
+    "auto" takes "conditional_score", which needs straight lines and a normal error, or else
+    "landweber_fridman", which also takes curves, misclassification and the other kinds of error.
+    Both are consistent for any distribution of X. "calibration" and "simex" are approximate, and
+    "naive" ignores the error.
 return_array : bool, default=False
     Whether to give the curves' values at ``unique_times_``, and not functions.
 quadratic : bool or list of columns, default=False

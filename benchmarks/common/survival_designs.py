@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 from sklearn.utils import Bunch
 
 import skmeasure as sm
@@ -31,6 +32,73 @@ def cohort(shape, n, seed, replicated=False, periods=None):
     if periods:
         times, ends = (np.ceil(each * periods / 10) * 10 / periods for each in (times, ends))
     study.y = pd.DataFrame({"time": np.minimum(times, ends), "event": times <= ends})
+    return study
+
+
+#: What the conditional score does not take.
+BEYOND_LINES = (
+    "a square",
+    "a U-shaped square",
+    "a spline",
+    "a misclassified flag",
+    "a flag alone",
+    "a detection limit",
+    "multiplicative error",
+    "skewed error",
+)
+KNOTS = np.array([-1.2, -0.4, 0.3, 1.8])
+
+
+def _restricted_cubics(x):
+    """Harrell's basis, written out so that it does not rest on the library's."""
+    *inner, second_last, last = KNOTS
+    cubes = np.maximum(x - KNOTS[:, None], 0) ** 3
+    shares = (last - np.array(inner)[:, None]) / (last - second_last)
+    return (cubes[:2] - shares * cubes[2] + (shares - 1) * cubes[3]) / (last - KNOTS[0]) ** 2
+
+
+def beyond_lines(kind, n, seed, set_size=None, n_cases=1):
+    """A cohort with a skewed X and the hazard 0.1 exp(η), or else matched sets of this size."""
+    generator = np.random.default_rng(seed)
+    shared = 0
+    if set_size:
+        shared = np.repeat(0.5 * generator.standard_normal(n // set_size), set_size)
+    study = _people(generator, "skewed", n, False, shared)
+    x, X, errors = study.exact, study.X, study.params["error_variance"]
+    terms, coef = [x, X.z], [0.7, 0.5]
+    if "square" in kind:
+        terms.append(x**2)
+        coef = [0.1, 0.5, 0.1] if "U" in kind else [0.7, 0.5, -0.15]
+        study.params["quadratic"] = ["x"]
+    elif kind == "a spline":
+        terms, coef = [x, *_restricted_cubics(x), X.z], [-0.2, 1.5, -2, 0.5]
+        study.params["curves"] = {"x": sm.Spline(list(KNOTS))}
+    elif "flag" in kind:
+        flag = generator.random(n) < special.expit(x / 2 - 1)
+        X["flag"] = 1 * (generator.random(n) < np.where(flag, 0.85, 0.1))
+        terms, coef = [*terms, flag], [*coef, 0.6]
+        errors["flag"] = sm.Misclassified(sensitivity=0.85, specificity=0.9)
+        if kind == "a flag alone":
+            X["x"] = x
+            del errors["x"]
+    elif kind == "a detection limit":
+        X["x"], errors["x"] = np.maximum(X.x, -0.7), sm.Censored(0.3, below=-0.7)
+    elif kind == "multiplicative error":
+        logs = 0.2 * X.z + 0.5 * generator.standard_normal(n)
+        X["x"], errors["x"] = np.exp(generator.normal(logs, 0.1**0.5)), sm.Multiplicative(0.1)
+        terms, coef = [np.exp(logs), X.z], [0.5, 0.5]
+    elif kind == "skewed error":
+        errors["x"] = stats.gamma(2, loc=-2 * 0.15**0.5, scale=0.15**0.5)
+        X["x"] = x + errors["x"].rvs(n, random_state=generator)
+    study.coef = np.array(coef)
+    study.terms = np.array(terms, dtype=float)
+    eta = study.coef @ study.terms
+    if set_size:
+        X["set"], study.params["sets"] = np.arange(n) // set_size, "set"
+        study.y = _draw_cases(eta.reshape(-1, set_size), n_cases, generator).ravel()
+    else:
+        times, ends = generator.exponential(10 * np.exp(-eta)), generator.uniform(0, 15, n)
+        study.y = pd.DataFrame({"time": np.minimum(times, ends), "event": times <= ends})
     return study
 
 

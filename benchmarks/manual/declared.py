@@ -5,7 +5,7 @@ import inspect
 from skmeasure import _thresholds
 from skmeasure._checks import CHECKS
 from skmeasure._estimators.support import estimator_kind, estimator_name
-from skmeasure._methods import METHODS, CoxConditionalScore
+from skmeasure._methods import METHODS, CoxConditionalScore, CoxLandweberFridman
 from skmeasure._methods.method import Consistency, Feature
 from skmeasure._model.binomial import Cloglog, Logit, Probit
 from skmeasure._model.gaussian import Gaussian
@@ -51,9 +51,9 @@ def first_choice(needed, family):
     able = (m for m in METHODS if m.corrects() and m.supports(family, needed))
     method = next(able, None)
     if method is None:
-        return "`person_periods`, for a cohort"
+        return "none"
     risk_set_models = "`CoxRegressor` or `ConditionalLogit`"
-    if method is CoxConditionalScore:
+    if method in (CoxConditionalScore, CoxLandweberFridman):
         return risk_set_models
     name = f"`{estimator_name(method, estimator_kind(family))}`".replace("'", '"')
     if family is Hazards:

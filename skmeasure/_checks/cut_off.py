@@ -259,14 +259,13 @@ def _refusal(column: _Column, end: SharpEnd, bias: float) -> Finding:
     if column.is_biased and context.two_phase_fit_takes_it:
         advice = "Use the two-phase fit, which assumes nothing about the error"
         return Finding(evidence, advice, context.two_phase_code)
-    if not end.is_heap and (column.is_biased or context.kind == "Cox" or context.in_calibrator):
+    if not end.is_heap and (column.is_biased or context.in_calibrator):
         return Finding(
             evidence, "This model cannot allow for that, and needs the rows left out too"
         )
-    if context.kind == "Cox":
-        advice = "Regression calibration allows for a limit, approximately"
-        return Finding(evidence, advice, f"{context.model_code}.set_params(method='calibration')")
     advice = "This method cannot allow for that, so use one that does"
+    if context.kind == "Cox":
+        return Finding(evidence, advice, f"{context.model_code}.set_params(method='auto')")
     return Finding(evidence, advice, context.estimator_code(f"MeasurementError{context.kind}"))
 
 

@@ -89,7 +89,7 @@ def with_alternatives(
 
 def asks_for_another_method(failure: FailedCheckError, kind: str) -> bool:
     """Tell whether a check's remedy is any other method, which its line leaves to be chosen."""
-    return f"MeasurementError{kind}(" in failure.mend
+    return ("method='auto'" if kind == "Cox" else f"MeasurementError{kind}(") in failure.mend
 
 
 def without_line(failure: FailedCheckError) -> FailedCheckError:

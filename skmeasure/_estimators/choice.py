@@ -101,14 +101,18 @@ class ChoosingEstimator(MeasurementErrorEstimator):
             Decision(_SUBJECT, f"{method.title}?", f"No. {_reason(objection)}")
             for method, objection in objections.items()
         ]
-        name = type(chosen).__name__
+        name = estimator_name(type(chosen._method()), self._kind)
+        override = f"use another method's estimator. The options below are those of {name}"
+        line = f"Method chosen: {chosen.method_!r}, as in {name}, the first that takes the study."
+        if type(chosen) is type(self):
+            override = "pass another method="
+            line = f"Method chosen: {chosen.method_!r}, the first that takes the study."
         choice = Decision(
             _SUBJECT,
             "Which method is used?",
             chosen._method().title,
-            override=f"use another method's estimator. The options below are those of {name}",
+            override=override,
         )
-        line = f"Method chosen: {chosen.method_!r}, as in {name}, the first that takes the study."
         remarks = [line, *chosen._description.remarks]
 
         parameters = chosen.get_params(deep=False)
@@ -130,10 +134,11 @@ class ChoosingEstimator(MeasurementErrorEstimator):
         for method, error in objections.items():
             titles[_reason(error, with_remedy=True)].append(method.title)
         lines = ["No consistent method takes this study."]
-        lines += [f"- {'; '.join(names)}: {reason}" for reason, names in titles.items()]
         approximate = (method for method in METHODS if not method.is_consistent())
         if advice := recommendation(rehearsals(self, given, approximate), self._kind):
             lines.append(f"{advice}.")
+        # A reason may end in a line of code, which is easiest to find at the very end.
+        lines += [f"- {'; '.join(names)}: {reason}" for reason, names in titles.items()]
         message = "\n".join(lines)
         for error in errors:
             if isinstance(error, NoSolutionError):

@@ -15,18 +15,20 @@ from .._input.sampling import Sampling
 from .._input.subjects import joined_sets
 from .._input.survey_design import read_sampling
 from .._input.table import Table
+from .._methods import CoxConditionalScore, CoxLandweberFridman
 from .._methods.method import Feature, Method
 from .._model.hazards import MATCHED
 from .._numerics.batched import Array
 from .._study.study import Study
 from .._text import without_stand_ins
 from .base import MeasurementErrorEstimator
+from .choice import ChoosingEstimator
 from .parameters import require_one_of, with_parameters
 from .support import RISK_SET_METHODS, method_name
 
 
 @with_parameters
-class RiskSetModel(MeasurementErrorEstimator):
+class RiskSetModel(ChoosingEstimator):
     """A model that compares each event with its risk set: the rows then at risk, or its controls.
 
     Attributes
@@ -49,12 +51,17 @@ class RiskSetModel(MeasurementErrorEstimator):
     """
 
     _kind = "Cox"
+    _preferred = (CoxConditionalScore, CoxLandweberFridman)
 
-    method: str = "conditional_score"
+    method: str = "auto"
+
+    @property
+    def _chooses(self) -> bool:
+        return self.method == "auto"
 
     def _method(self) -> Method[Any]:
-        require_one_of(RISK_SET_METHODS, "method", self.method)
-        return RISK_SET_METHODS[self.method]()
+        require_one_of(("auto", *RISK_SET_METHODS), "method", self.method)
+        return super()._method() if self._chooses else RISK_SET_METHODS[self.method]()
 
     def _with_method(self, method: type[Method[Any]]) -> MeasurementErrorEstimator:
         parameters = self.get_params(deep=False) | {"method": method_name(method, self._kind)}
@@ -68,7 +75,7 @@ class RiskSetModel(MeasurementErrorEstimator):
 
     @property
     def _label(self) -> str:
-        return self.method
+        return str(getattr(self, "method_", self.method))
 
     @abstractmethod
     def _groups_as_clusters(self, table: Table, position: int, sampling: Sampling) -> Array | None:

@@ -34,11 +34,6 @@ RISK_SET_METHODS: dict[str, type[Method[Any]]] = {
     "naive": Naive,
 }
 
-_USE_PERSON_PERIODS = (
-    "No method for risk sets does. For a cohort, group the times into periods, and fit a "
-    "classifier with link='cloglog' to the rows of skmeasure.person_periods."
-)
-
 
 class Unsupported(Refusal):
     """An estimator does not take something that the study has."""
@@ -229,4 +224,4 @@ def _why_no_method(family: Family, needed: Mapping[Feature, str], refused: set[F
     if is_declared(essential):
         rest = "; ".join(f"{f.value}: {needed[f]}" for f in needed if f not in essential)
         return f"No method takes that beside {rest}."
-    return _USE_PERSON_PERIODS if type(family) is Hazards else "No method does."
+    return "No method does."

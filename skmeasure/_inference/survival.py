@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._input.column import label_text
 from .._methods.cox.conditional_score import conditional
 from .._model.block import Block
 from .._model.partial_likelihood import EfronLikelihood, PartialLikelihood
-from .._model.prediction import PosteriorAverage
+from .._model.prediction import LevelAverage, PosteriorAverage, PredictionRule
 from .._numerics.batched import Array
 from .._solve.loss import partial_likelihood
 from .._study.study import Study
@@ -108,12 +109,24 @@ def _with_mean_risks(study: Study, fit: Fit[Any]) -> PartialLikelihood:
 def risks_given_readings(fit: Fit[Any], rows: Block) -> Iterator[tuple[Array, Array]]:
     """Yield each row's relative risks at the nodes for its true values, and the nodes' weights."""
     rule = fit.prediction_rule
-    assert isinstance(rule, PosteriorAverage)
+    assert rule
     for block in rows.split(rule.nodes):
-        risks = []
-        weights = []
-        for probability, integral in rule.integrals(fit.coef, block):
-            risks.append(fit.builder.family.mean(integral.eta()))
-            mass = 1 if integral.mass is None else integral.mass
-            weights.append(integral.nodes.weights[:, None] * probability * mass)
-        yield from zip(np.vstack(risks).T, np.vstack(weights).T, strict=True)
+        risks, weights = map(np.vstack, zip(*_risks_at_nodes(fit, rule, block), strict=True))
+        yield from zip(risks.T, weights.T, strict=True)
+
+
+def _risks_at_nodes(
+    fit: Fit[Any], rule: PredictionRule, block: Block
+) -> Iterator[tuple[Array, Array]]:
+    """Yield the risks and their weights, of shape (nodes, rows), by true level and component."""
+    if isinstance(rule, LevelAverage):
+        levels = zip(special.softmax(rule.joint(block), axis=0), block.at_levels(), strict=True)
+        for probability, at_level in levels:
+            for risks, weights in _risks_at_nodes(fit, rule.at_true_levels, at_level):
+                yield risks, probability * weights
+        return
+    assert isinstance(rule, PosteriorAverage)
+    for probability, integral in rule.integrals(fit.coef, block):
+        mass = 1 if integral.mass is None else integral.mass
+        weights = integral.nodes.weights[:, None] * probability * mass
+        yield fit.builder.family.mean(integral.eta()), weights

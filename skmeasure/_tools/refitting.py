@@ -48,7 +48,10 @@ def with_method_of(fitted: Any, model: Any) -> Any:
     if chosen is None:
         return clone(model)
     if not isinstance(model, Pipeline):
-        return clone(chosen).set_params(**model.get_params(deep=False))
+        parameters = model.get_params(deep=False)
+        # A model for risk sets has its method as a parameter, which the choice has set.
+        parameters.pop("method", None)
+        return clone(chosen).set_params(**parameters)
     name, last = model.steps[-1]
     return clone(model).set_params(**{name: with_method_of(fitted, last)})
 

@@ -110,14 +110,15 @@ def test_the_choosing_estimator_moves_on_to_a_method_that_can():
     assert z_scores(model, study.coef).max() < 3.5
 
 
-def test_a_cox_model_is_sent_to_calibration():
+def test_a_cox_model_is_sent_to_the_method_that_takes_a_limit():
     study = censored(3000, 0, 0.3, stand_in=0)
     times = np.random.default_rng(0).exponential(np.exp(-0.5 * study.x))
     y = np.column_stack([np.minimum(times, 0.3), times < 0.3])
-    model = sm.CoxRegressor(**study.params)
+    model = sm.CoxRegressor(**study.params, method="conditional_score")
     with pytest.raises(sm.FailedCheckError, match="heaped at its lowest") as caught:
         model.fit(study.X, y)
     model = run_line(caught.value, model=model, X=study.X, y=y)["model"].fit(study.X, y)
+    assert model.method_ == "landweber_fridman"
     assert abs(model.coef_[0] - 0.5) < 3.5 * model.standard_errors_[0]
 
 

@@ -284,17 +284,16 @@ def test_redundant_and_separating_terms():
 def test_what_a_method_cannot_do():
     study = cohort("normal", 3000, 0)
     with pytest.raises(
-        ValueError, match=r"curves of noisy columns.*Use method='calibration' or method='simex'"
+        ValueError, match=r"curves of noisy columns.*Use method='landweber_fridman' .*'simex'"
     ):
-        fit(Cox, study, curves={"x": sm.Spline(3)})
+        fit(Cox, study, curves={"x": sm.Spline(3)}, method="conditional_score")
     for method in CORRECTING:
         column = "z" if method == "conditional_score" else "x"
         model = fit(Cox, study, curves={column: sm.Spline(3)}, method=method)
         assert sm.wald_test(model, column).p_value < 1e-9
         assert 0.5 < model.predict_survival_function_exact([[0, 0]])[0](5) < 0.7
-    error = {"z": sm.Misclassified(sensitivity=0.9, specificity=0.9)}
-    with pytest.raises(ValueError, match="person_periods"):
-        Cox(error_variance=error).fit(study.X.assign(z=study.X.z > 0), study.y)
+    with pytest.raises(ValueError, match=r"(?s)Use method='calibration' for an approx.*Berkson"):
+        Cox(error_variance={"x": sm.Berkson(0.3)}).fit(study.X, study.y)
     with pytest.raises(sm.FailedCheckError, match="999"):
         Cox(**study.params).fit(study.X.assign(x=study.X.x.mask(study.X.index < 20, 999)), study.y)
 

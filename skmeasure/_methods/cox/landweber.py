@@ -18,7 +18,7 @@ from ..._model.problem import Problem
 from ..._numerics.batched import Array
 from ..._solve.continuation import RootFinder
 from ..._solve.equation import RowEquation
-from ..._solve.identifiability import identify
+from ..._solve.identifiability import Identified, identify
 from ..._solve.loss import Loss
 from ..._solve.ordinary import MAX_ITER
 from ..._solve.solution import Control, Solution, Start
@@ -84,12 +84,17 @@ class CaseCohort:
             of_hazards.design_effect,
         )
 
-    def first_stage(self, of_hazards: Problem) -> Problem:
+    def first_stage(self, of_hazards: Problem, control: Control) -> Identified:
         """Return the problem on which to choose the route. Its weights are all positive."""
         is_expanded = of_hazards.recorded is not of_hazards
         rows = of_hazards.covariate_sample if is_expanded else of_hazards
         marginal = None if rows.marginal is None else self.problem(rows.marginal)
-        return replace(self.problem(rows), marginal=marginal)
+        logit = identify(replace(self.problem(rows), marginal=marginal), control.tol, MAX_ITER)
+        if len(logit.kept) < len(self.terms) or logit.unbounded.size:
+            raise NoSolutionError(
+                "The data cannot bear the stated error: the noisy terms separate the events."
+            )
+        return logit
 
 
 @dataclass(frozen=True)
@@ -106,16 +111,18 @@ class CoxLandweberFridman(PlainMethod):
         model = replace(problem.model, family=LOGIT)
         LandweberFridman().refuse_too_large(replace(problem, model=model))
 
+    def rehearse(self, identified: Identified, control: Control) -> None:
+        problem = identified.problem
+        if problem.model.basis.n_noisy and not problem.misclassified:
+            case_cohort = CaseCohort.of(problem, identified.ordinary.start)
+            LandweberFridman().rehearse(case_cohort.first_stage(problem, control), control)
+
     def solve_ordinary(self, problem: Problem, start: Start, control: Control) -> Solution:
         return _solve(CorrectedRisks, problem, start, control)
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         case_cohort = CaseCohort.of(problem, start)
-        logit = identify(case_cohort.first_stage(problem), control.tol, MAX_ITER)
-        if logit.unbounded.size or logit.aliased.size:
-            raise NoSolutionError(
-                "The data cannot bear the stated error: the noisy terms separate the events."
-            )
+        logit = case_cohort.first_stage(problem, control)
         first = LandweberFridman().fit_stabilized(logit, control)
         estimator = partial(_logit_risks, case_cohort, logit.problem, first.solution)
         solution = _solve(estimator, problem, start, control)
