@@ -49,6 +49,7 @@ from ._tools.effects import Effect, effect_curve, odds_ratio
 from ._tools.marginal_curve import marginal_curve
 from ._tools.person_periods import person_periods
 from ._tools.pooling import PooledModel, pool
+from ._tools.proportional_hazards_test import proportional_hazards_test
 from ._tools.scoring import corrected_loss_scorer
 from ._tools.sensitivity import sensitivity
 from ._tools.turning_point import TurningPoint, turning_point
@@ -76,6 +77,7 @@ from .plots import (
     SensitivityDisplay,
     SimexPathDisplay,
     SubstudyDisplay,
+    SurvivalCurveDisplay,
 )
 from .report import Report
 
@@ -130,6 +132,7 @@ __all__ = [
     "Spline",
     "Steps",
     "SubstudyDisplay",
+    "SurvivalCurveDisplay",
     "TurningPoint",
     "TwoPhaseClassifier",
     "TwoPhaseRegressor",
@@ -147,6 +150,7 @@ __all__ = [
     "odds_ratio",
     "person_periods",
     "pool",
+    "proportional_hazards_test",
     "sensitivity",
     "turning_point",
     "wald_test",

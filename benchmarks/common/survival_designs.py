@@ -57,26 +57,24 @@ def _restricted_cubics(x):
     return (cubes[:2] - shares * cubes[2] + (shares - 1) * cubes[3]) / (last - KNOTS[0]) ** 2
 
 
-def beyond_lines(kind, n, seed, set_size=None, n_cases=1):
+def beyond_lines(kind, n, seed, set_size=None, n_cases=1, replicated=False):
     """A cohort with a skewed X and the hazard 0.1 exp(η), or else matched sets of this size."""
     generator = np.random.default_rng(seed)
     shared = 0
     if set_size:
         shared = np.repeat(0.5 * generator.standard_normal(n // set_size), set_size)
-    study = _people(generator, "skewed", n, False, shared)
+    study = _people(generator, "skewed", n, replicated, shared)
     x, X, errors = study.exact, study.X, study.params["error_variance"]
-    terms, coef = [x, X.z], [0.7, 0.5]
+    z, flag, coef = X.z.to_numpy(), None, [0.7, 0.5]
     if "square" in kind:
-        terms.append(x**2)
         coef = [0.1, 0.5, 0.1] if "U" in kind else [0.7, 0.5, -0.15]
         study.params["quadratic"] = ["x"]
     elif kind == "a spline":
-        terms, coef = [x, *_restricted_cubics(x), X.z], [-0.2, 1.5, -2, 0.5]
-        study.params["curves"] = {"x": sm.Spline(list(KNOTS))}
+        coef = [-0.2, 1.5, -2, 0.5]
+        study.params["curves"] = {"x": sm.Spline(KNOTS.tolist())}
     elif "flag" in kind:
         flag = generator.random(n) < special.expit(x / 2 - 1)
-        X["flag"] = 1 * (generator.random(n) < np.where(flag, 0.85, 0.1))
-        terms, coef = [*terms, flag], [*coef, 0.6]
+        X["flag"], coef = 1 * (generator.random(n) < np.where(flag, 0.85, 0.1)), [*coef, 0.6]
         errors["flag"] = sm.Misclassified(sensitivity=0.85, specificity=0.9)
         if kind == "a flag alone":
             X["x"] = x
@@ -84,21 +82,41 @@ def beyond_lines(kind, n, seed, set_size=None, n_cases=1):
     elif kind == "a detection limit":
         X["x"], errors["x"] = np.maximum(X.x, -0.7), sm.Censored(0.3, below=-0.7)
     elif kind == "multiplicative error":
-        logs = 0.2 * X.z + 0.5 * generator.standard_normal(n)
+        logs = 0.2 * z + 0.5 * generator.standard_normal(n)
         X["x"], errors["x"] = np.exp(generator.normal(logs, 0.1**0.5)), sm.Multiplicative(0.1)
-        terms, coef = [np.exp(logs), X.z], [0.5, 0.5]
+        x, coef = np.exp(logs), [0.5, 0.5]
     elif kind == "skewed error":
         errors["x"] = stats.gamma(2, loc=-2 * 0.15**0.5, scale=0.15**0.5)
         X["x"] = x + errors["x"].rvs(n, random_state=generator)
-    study.coef = np.array(coef)
-    study.terms = np.array(terms, dtype=float)
-    eta = study.coef @ study.terms
+
+    def log_risks(x=x, z=z):
+        x, z = np.broadcast_to(x, n), np.broadcast_to(z, n)
+        terms = [x, *_restricted_cubics(x), z] if kind == "a spline" else [x, z]
+        if "square" in kind:
+            terms.append(x**2)
+        return study.coef @ np.array(terms if flag is None else [*terms, flag])
+
+    study.coef, study.log_risks = np.array(coef), log_risks
+    eta = log_risks()
     if set_size:
         X["set"], study.params["sets"] = np.arange(n) // set_size, "set"
         study.y = _draw_cases(eta.reshape(-1, set_size), n_cases, generator).ravel()
     else:
         times, ends = generator.exponential(10 * np.exp(-eta)), generator.uniform(0, 15, n)
         study.y = pd.DataFrame({"time": np.minimum(times, ends), "event": times <= ends})
+    return study
+
+
+def case_cohort(study, seed):
+    """Keep the early cases and a fifth of the rest, with weights, and two baseline groups."""
+    generator = np.random.default_rng([seed, 2])
+    study.y = pd.DataFrame(
+        {"time": study.y.time.clip(upper=1), "event": study.y.event & (study.y.time < 1)}
+    )
+    study.X["centre"], study.params["baseline"] = generator.integers(2, size=len(study.X)), "centre"
+    kept = study.y.event | (generator.random(len(study.X)) < 0.2)
+    study.X, study.y = study.X[kept], study.y[kept]
+    study.fit_params["sample_weight"] = np.where(study.y.event, 1, 5)
     return study
 
 

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import FIT_CHECKS, read_waived, run_checks
 from .._docstrings import documented
-from .._inference.fit import Fit, Solved, solve_study
+from .._inference.covariance import Statistics
+from .._inference.fit import Estimate, Fit, Solved, solve_study
 from .._inference.true_distribution import Distributions
 from .._input.formula import StatedTerms
 from .._input.model_spec import ModelSpec
@@ -127,7 +128,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         self._remember(given.table, fit, method)
         self.method_ = method_name(type(method), self._kind)
         self._set_attributes(study, fit)
-        self._distributions = Distributions.of(solved)
+        self._keep(solved)
         remarks = error_lines(self.error_model_) + self._remarks(fit)
         self._description = describe(
             study, fit, method, self.alpha, read_waived(self.waive), remarks, nondifferential
@@ -139,9 +140,17 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
 
     def _solve(self, study: Study, method: Method[Any]) -> Solved[Any]:
         try:
-            return solve_study(study, method, self._control())
+            return solve_study(study, method, self._control(), self._further_statistics)
         except NoSolutionError as error:
             raise NoRoot(error, study) from None
+
+    def _further_statistics(self, estimate: Estimate) -> Statistics | None:
+        """Give any statistics, beside the coefficients, whose sampling error a fit must keep."""
+        return None
+
+    def _keep(self, solved: Solved[Any]) -> None:
+        """Keep the summaries of the training rows that the tools need."""
+        self._distributions = Distributions.of(solved)
 
     @contextmanager
     def _advising(self, given: FitInput) -> Iterator[None]:

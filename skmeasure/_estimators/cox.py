@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .._checks import run_checks
 from .._decision import Decision
 from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
-from .._inference.fit import Fit, Solved
-from .._inference.survival import Baseline, risks_given_readings
+from .._inference.baseline_hazard import Baseline, HazardAtKnots
+from .._inference.fit import Estimate, Solved, solve_study
+from .._inference.proportional_hazards import Trends, TrendScores
+from .._inference.survival import risks_given_readings, survival_functions
 from .._input.follow_up import read_groups, read_times, times_and_events
 from .._input.model_spec import ModelSpec
 from .._input.readings import find_special_column
@@ -27,6 +30,7 @@ from .._study.study import Study
 from .._thresholds import MANY_BASELINES, SMALL_BASELINE_GROUP
 from .parameters import with_parameters
 from .risk_sets import RiskSetModel
+from .study_reader import FitInput
 
 #: The largest array of survival curves that is returned.
 _MAX_BYTES = 2**31
@@ -112,27 +116,46 @@ class CoxRegressor(RiskSetModel):
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         return times_and_events(y, read_sampling(len(weights), weights))[1]
 
-    def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
-        self._baseline = Baseline.of(study, fit)
-        self.unique_times_ = self._baseline.times
-        super()._set_attributes(study, fit)
+    def _further_statistics(self, estimate: Estimate) -> HazardAtKnots:
+        return HazardAtKnots(estimate)
 
-    def _curves(
-        self, table: Table, distributions: Iterator[tuple[Array, Array]], as_array: bool
-    ) -> Array:
-        """Average each row's curve over its distribution of exp(η): values and their weights."""
+    def _keep(self, solved: Solved[Any]) -> None:
+        super()._keep(solved)
+        self._baseline = Baseline.of(solved)
+        self.unique_times_ = self._baseline.times
+
+    def _trends(self, table: Table, y: Any, design: dict[str, Any]) -> Trends:
+        """Fit these rows again, by the same method, and score each term's trend in time."""
+        if self._chooses:
+            assert isinstance(self.estimator_, CoxRegressor)
+            return self.estimator_._trends(table, y, design)
+        given = FitInput(table, self._fit.builder.spec, y, design, steps=[])
+        with self._advising(given), self._checking(given) as context:
+            run_checks(context, ("alignment", "censored"))
+            study = self._for_method(context.study)
+            return Trends.of(solve_study(study, self._method(), self._control(), TrendScores))
+
+    def _baseline_groups(self, table: Table) -> Array:
+        """Give each row's position among the baseline hazards."""
         predictor = self._fit.builder.spec.groups
         position = find_special_column(table, predictor, self._header) if predictor else None
         if predictor and position is None:
             raise ValueError(
                 f"X lacks {predictor.name!r}, which says which baseline a row has. Add it."
             )
+        return self._baseline.positions(*read_groups(table, position))
+
+    def _curves(
+        self, table: Table, distributions: Iterator[tuple[Array, Array]], as_array: bool
+    ) -> Array:
+        """Average each row's curve over its distribution of exp(η): values and their weights."""
+        groups = self._baseline_groups(table)
         if as_array and 8 * table.shape[0] * len(self.unique_times_) > _MAX_BYTES:
             raise ValueError(
                 f"{table.shape[0]:,} rows at {len(self.unique_times_):,} times would pass the "
                 "limit of 2 GB. Without return_array, call each curve at the times that you need."
             )
-        curves = self._baseline.curves(*read_groups(table, position), distributions)
+        curves = survival_functions(self._baseline, groups, distributions)
         return np.array([curve.y for curve in curves]) if as_array else curves
 
     @documented_for_new_rows

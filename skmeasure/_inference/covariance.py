@@ -12,6 +12,7 @@ terms that tests chose for the error model.
 
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Protocol
 
 import numpy as np
 
@@ -53,9 +54,22 @@ class Sandwich:
     decisions: tuple[Decision, ...] = ()
     #: The test that the intervals invert, where the data say too little for Wald's.
     score_test: ScoreTest | None = None
+    #: The covariances of any further statistics: with the coefficients, and with each other.
+    statistics: tuple[Array, Array] | None = None
 
     def profiles(self, contrasts: Array) -> tuple[ScoreProfile, ...]:
         return (self.score_test.profile(contrasts),) if self.score_test else ()
+
+
+class Statistics(Protocol):
+    """Further statistics of the rows, such as a baseline hazard, at fixed coefficients."""
+
+    @property
+    def influence(self) -> Array:
+        """Shape (statistics, rows of the table)."""
+
+    def at(self, problem: Problem) -> Array:
+        """Evaluate them on the study's problem, as rebuilt with other error parameters."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +136,11 @@ class VarianceEstimator:
 
 
 def sandwich(
-    study: Study, estimator: VarianceEstimator, identified: Identified, solution: Solution
+    study: Study,
+    estimator: VarianceEstimator,
+    identified: Identified,
+    solution: Solution,
+    statistics: Statistics | None = None,
 ) -> tuple[Sandwich, Array]:
     """Return the sandwich, and the sampling units' deviations from which most of it comes."""
     report("Standard errors")
@@ -140,6 +158,8 @@ def sandwich(
         decisions += poisson_decisions
 
     nuisance = _NuisanceVariance(deviations)
+    if statistics:
+        nuisance.include(statistics, sampling)
     nuisance.add_error_model(study, estimator, identified, solution)
     decisions += nuisance.decisions
     deviations = nuisance.deviations
@@ -170,6 +190,7 @@ def sandwich(
         error_model_ses=np.array(nuisance.standard_errors),
         term_means=_term_means(problem, sampling, deviations) if needs_term_means else None,
         decisions=tuple(decisions),
+        statistics=nuisance.covariances_of_statistics,
     )
     return _with_penalty(result, study, estimator, identified, solution), deviations
 
@@ -222,6 +243,26 @@ class _NuisanceVariance:
         self.small_substudies = dict[int, list[tuple[Array, Array]]]()
         #: In a clustered sample, the number of clusters that each parameter rests on.
         self.cluster_counts = list[int]()
+        #: Any further statistics, and their deviations of both kinds.
+        self._statistics: Statistics | None = None
+        self._further = np.zeros((0, 1))
+        self._further_independent = np.zeros((0, 1))
+
+    def include(self, statistics: Statistics, sampling: Sampling) -> None:
+        """Carry the error model's uncertainty to these too, from the same rebuilt problems."""
+        self._statistics = statistics
+        self._further = sampling.deviations(statistics.influence)
+        self._further_independent = np.zeros((len(self._further), 1))
+
+    @property
+    def covariances_of_statistics(self) -> tuple[Array, Array] | None:
+        if self._statistics is None:
+            return None
+        further, independent = self._further, self._further_independent
+        return (
+            further @ self.deviations.T + independent @ self.independent.T,
+            further @ further.T + independent @ independent.T,
+        )
 
     def add_error_model(
         self, study: Study, estimator: VarianceEstimator, identified: Identified, solution: Solution
@@ -229,7 +270,9 @@ class _NuisanceVariance:
         sampling = estimator.sampling
 
         def response(parameters: ErrorParameters) -> Array:
-            return solution.response(identified.apply(study.with_parameters(parameters)))
+            problem = study.with_parameters(parameters)
+            further = self._statistics.at(problem) if self._statistics else np.zeros(0)
+            return np.append(solution.response(identified.apply(problem)), further)
 
         at_estimate = cache(lambda: response(study.builder.parameters))
         for estimated in counted("Standard errors", study.estimation.estimated, "error parameter"):
@@ -252,6 +295,11 @@ class _NuisanceVariance:
                 )
             else:
                 slope = (above - at_estimate()) / step
+            slope, further_slope = np.split(slope, [len(solution.coef)])
+            self._further = self._further + np.outer(further_slope, deviations)
+            self._further_independent = self._further_independent + np.outer(
+                further_slope, independent
+            )
             self.deviations = self.deviations + np.outer(slope, deviations)
             self.independent = self.independent + np.outer(slope, independent)
             rests_on_few = _effective_units(deviations**2, se**2) < FEW_EFFECTIVE_UNITS

@@ -1,5 +1,6 @@
 """Solve a study by a method, and keep what prediction and inference need."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Generic
@@ -22,13 +23,13 @@ from .._numerics.status import Status
 from .._solve.identifiability import Identified, identify
 from .._solve.loss import Loss
 from .._solve.ordinary import MAX_ITER, OrdinaryFit, maximise, ordinary_solution
-from .._solve.solution import Control
+from .._solve.solution import Control, Solution
 from .._study.design_builder import DesignBuilder
 from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
 from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
-from .covariance import Sandwich, VarianceEstimator, sandwich
+from .covariance import Sandwich, Statistics, VarianceEstimator, sandwich
 
 #: The number of values over which a y that is not binary is integrated.
 _OUTCOME_NODES = 31
@@ -156,6 +157,18 @@ class Fit(Generic[Details]):
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """A study's coefficients, before their standard errors are known."""
+
+    study: Study
+    identified: Identified
+    solution: Solution
+    #: Those of all the standardised terms.
+    coef: Array
+    prediction_rule: PredictionRule | None
+
+
+@dataclass(frozen=True)
 class Solved(Generic[Details]):
     """A fit, beside the training rows' share in it. An estimator keeps only the fit."""
 
@@ -163,6 +176,8 @@ class Solved(Generic[Details]):
     fit: Fit[Details]
     #: Shape (estimated terms, sampling units): each unit's contribution to the sampling error.
     deviations: Array
+    #: Any further statistics that were asked for. The sandwich has their covariance.
+    statistics: Statistics | None = None
 
     @property
     def to_user(self) -> Array:
@@ -170,7 +185,13 @@ class Solved(Generic[Details]):
         return self.fit.units.shift(np.eye(len(self.fit.estimated)))
 
 
-def solve_study(study: Study, method: Method[Details], control: Control) -> Solved[Details]:
+def solve_study(
+    study: Study,
+    method: Method[Details],
+    control: Control,
+    further: Callable[[Estimate], Statistics | None] | None = None,
+) -> Solved[Details]:
+    """Fit the coefficients. ``further`` gives other statistics whose sampling error is wanted."""
     terms = study.builder.terms
     # The ordinary fit is either the answer, or a start that max_iter should not cut short.
     max_iter = MAX_ITER if study.builder.corrects else control.max_iter
@@ -179,10 +200,10 @@ def solve_study(study: Study, method: Method[Details], control: Control) -> Solv
     _refuse_separated_levels(study, identified, units)
     result = method.fit_stabilized(identified, control)
     solution = result.solution
+    coef = units.standardised(solution.coef)
     prediction_rule = None
     has_latent_values = bool(terms.corrected) or result.prevalence is not None
     if has_latent_values and not identified.completely_separated:
-        coef = units.standardised(solution.coef)
         prediction_rule = method.prediction_rule(study.problem, result.covariate_model, coef)
         if result.prevalence is None:
             prediction_rule = with_fitted_tails(prediction_rule, study.problem, coef)
@@ -197,7 +218,9 @@ def solve_study(study: Study, method: Method[Details], control: Control) -> Solv
         estimator = VarianceEstimator.of(
             study, identified.problem, identified.ordinary.start, to_user
         )
-    corrected_sandwich, deviations = sandwich(study, estimator, identified, solution)
+    estimate = Estimate(study, identified, solution, coef, prediction_rule)
+    statistics = further(estimate) if further else None
+    corrected_sandwich, deviations = sandwich(study, estimator, identified, solution, statistics)
     if np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated:
         naive_sandwich = corrected_sandwich
     else:
@@ -231,7 +254,7 @@ def solve_study(study: Study, method: Method[Details], control: Control) -> Solv
         design_given=estimator.sampling.given,
         linearized=estimator.is_linearized,
     )
-    return Solved(study, fit, deviations)
+    return Solved(study, fit, deviations, statistics)
 
 
 def _naive_fit(study: Study, identified: Identified) -> tuple[Problem, OrdinaryFit]:

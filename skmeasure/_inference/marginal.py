@@ -16,13 +16,19 @@ from .._error_model.recorded import Recorded
 from .._input.model_spec import OUTCOME
 from .._input.readings import Readings
 from .._input.weights import systematic_sample
+from .._model.binomial import LINKS
 from .._model.block import Block
-from .._numerics.batched import Array
+from .._model.family import Family
+from .._model.prediction import means_at_nodes
+from .._numerics.batched import Array, sums_by
+from .baseline_hazard import Horizon
 from .fit import Fit
 
 #: Where other variables must be integrated out, a sample of this many rows gives the gradient.
 _GRADIENT_ROWS = 1500
 _DIFFERENCE_STEP = 1e-5
+#: The log hazard of a group that has had no event yet.
+_NO_HAZARD = -500.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,38 @@ class Intervention:
     weights: Array
     #: The positions of the variables that are set.
     variables: frozenset[int]
+    #: In a Cox model: the baseline hazards at each time of the risks, and each row's among them.
+    horizons: tuple[Horizon, ...] = ()
+    groups: Array | None = None
+
+    @property
+    def family(self) -> Family:
+        """A Cox model's risk by some time is that of a binary y with the cloglog link."""
+        return LINKS["cloglog"] if self.horizons else self.fit.builder.family
+
+    @cached_property
+    def _baselines(self) -> Array:
+        """Shape (times, rows or 1): what each time adds to η. Other models have one time."""
+        if not self.horizons:
+            return np.zeros((1, 1))
+        log_hazards = np.array([horizon.log_hazards for horizon in self.horizons])
+        return np.maximum(log_hazards, _NO_HAZARD)[:, self.groups]
+
+    def through_baseline(self, time: int, risks: Array, gradients: Array) -> tuple[Array, Array]:
+        """Allow for the error of a baseline hazard, given some values' results at one of the times.
+
+        Return the whole gradients, and deviations (values, any) that are independent of those.
+        """
+        if self.groups is None:
+            return gradients, np.zeros((len(risks), 0))
+        horizon = self.horizons[time]
+        # The gradient in the intercept is that in log Λ. This shares it among the groups.
+        slopes = special.entr(np.maximum(1 - risks, 0)) * self.weights
+        shares = sums_by(self.groups, slopes, len(horizon.variances))
+        by_group = gradients[:, :1] * shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
+        gradients = gradients + by_group @ horizon.slopes.T
+        gradients[:, 0] = 0
+        return gradients, by_group * np.sqrt(horizon.variances)
 
     @cached_property
     def _has_other_latent_variables(self) -> bool:
@@ -40,20 +78,20 @@ class Intervention:
         return bool({*self.fit.builder.terms.corrected}.union(*validated) - self.variables)
 
     def risks(self, settings: dict[int, float]) -> tuple[Array, Array]:
-        """Return the risks, and their weighted mean's gradient in the standardised coefficients."""
+        """Return the risks (times, rows), and their weighted means' gradients (times, terms)."""
         fit = self.fit
         if self._has_other_latent_variables and fit.prediction_rule:
             return self._integrated_risks(settings)
-        mean = fit.builder.family.mean
-        risks = np.zeros(len(self.weights))
-        gradient = np.zeros(len(fit.coef))
+        mean = self.family.mean
+        risks = np.zeros((len(self._baselines), len(self.weights)))
+        gradient = np.zeros((len(self._baselines), len(fit.coef)))
         for node_weights, values in self._quadrature:
             values[list(settings)] = np.array(list(settings.values()))[:, None]
             design = fit.design(values)
-            eta = fit.with_offset(fit.coef @ design, self.readings.offset)
+            eta = fit.with_offset(fit.coef @ design, self.readings.offset) + self._baselines
             rise = mean(eta + _DIFFERENCE_STEP) - mean(eta - _DIFFERENCE_STEP)
             risks += node_weights * mean(eta)
-            gradient += design @ (self.weights * node_weights * rise) / (2 * _DIFFERENCE_STEP)
+            gradient += (self.weights * node_weights * rise) @ design.T / (2 * _DIFFERENCE_STEP)
         return risks, gradient
 
     def shared_error(self, risks: Array, gradients: Array) -> Array:
@@ -106,7 +144,8 @@ class Intervention:
     @cached_property
     def _blocks(self) -> list[tuple[Array, Block]]:
         """Probabilities and rows: once or, if the error is differential, at each value of y."""
-        if not self.fit.builder.parameters.depends_on_outcome:
+        # Bayes's rule needs the outcome's probability, which a model without intercept lacks.
+        if not (self.fit.builder.parameters.depends_on_outcome and self.fit.units.has_intercept):
             return [(np.ones(len(self.weights)), self._block())]
         probabilities = special.softmax(self.fit.outcome_log_densities(self.readings), axis=0)
         return list(zip(probabilities, map(self._block, self.fit.outcomes), strict=True))
@@ -117,23 +156,37 @@ class Intervention:
         risks = []
         for probabilities, block in self._blocks:
             batches = block[rows].split(rule.nodes)
-            predictions = np.hstack([rule.predict(coef, batch) for batch in batches])
-            risks.append(probabilities[rows] * self.fit.builder.family.expected(predictions))
+            risks.append(
+                probabilities[rows] * np.hstack([self._averaged(coef, b) for b in batches])
+            )
         return np.sum(risks, axis=0)
+
+    def _averaged(self, coef: Array, block: Block) -> Array:
+        """Average some rows' risks over their true values, which gives the shape (times, rows)."""
+        rule = self.fit.prediction_rule
+        assert rule
+        if not self.horizons:
+            return self.family.expected(rule.predict(coef, block))[None]
+        hazards = np.exp(self._baselines[:, block.rows])
+        risks = np.zeros(hazards.shape)
+        for relative_risks, weights in means_at_nodes(rule, coef, block):
+            for at_time, hazard in zip(risks, hazards, strict=True):
+                at_time -= np.sum(weights * np.expm1(-hazard * relative_risks), axis=0)
+        return risks
 
     def _integrated_risks(self, settings: dict[int, float]) -> tuple[Array, Array]:
         substitution = self._substitution(settings)
         coef = substitution @ self.fit.coef
         risks = self._predicted_risks(coef, slice(None))
-        order = np.argsort(risks)
+        order = np.argsort(risks[-1])
         sampled, weights = systematic_sample(self.weights[order], _GRADIENT_ROWS)
         rows = order[sampled]
-        gradient = np.zeros(len(coef))
+        gradient = np.zeros((len(risks), len(coef)))
         for j in np.flatnonzero(substitution.any(axis=1)):
             # A one-sided difference is too coarse to cancel over a full set of dummies.
             step = _DIFFERENCE_STEP * (np.arange(len(coef)) == j)
             rise = self._predicted_risks(coef + step, rows) - self._predicted_risks(
                 coef - step, rows
             )
-            gradient[j] = weights @ rise / (2 * _DIFFERENCE_STEP)
+            gradient[:, j] = rise @ weights / (2 * _DIFFERENCE_STEP)
         return risks, gradient @ substitution

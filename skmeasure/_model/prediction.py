@@ -107,6 +107,23 @@ class LevelAverage:
         return self.model.family.mixed(self.joint(block), predictions)
 
 
+def means_at_nodes(
+    rule: PredictionRule, coef: Array, block: Block
+) -> Iterator[tuple[Array, Array]]:
+    """Yield what a rule averages, by true level and component: means and weights (nodes, rows)."""
+    if isinstance(rule, LevelAverage):
+        levels = zip(softmax(rule.joint(block), axis=0), block.at_levels(), strict=True)
+        for probability, at_level in levels:
+            for means, weights in means_at_nodes(rule.at_true_levels, coef, at_level):
+                yield means, probability * weights
+        return
+    assert isinstance(rule, PosteriorAverage)
+    for probability, integral in rule.integrals(coef, block):
+        mass = 1 if integral.mass is None else integral.mass
+        weights = integral.nodes.weights[:, None] * probability * mass
+        yield rule.model.family.mean(integral.eta()), weights
+
+
 def log_recorded_density(model: Model, prediction_rule: PredictionRule, block: Block) -> Array:
     """Return the log density of all that is recorded with error, given the exact columns."""
     if isinstance(prediction_rule, LevelAverage):

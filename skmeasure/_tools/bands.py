@@ -40,11 +40,11 @@ class Bands:
     def of(cls, fits: Sequence[Results], name: str, stated: Any) -> Self:
         """``stated`` is an entry of ``quantiles``. Pooled fits share the first one's edges."""
         cuts = _read_cuts(name, stated)
-        first = _cells(fits[0], name, cuts)
+        first = cells_of(fits[0], name, cuts)
         _refuse_heaped_readings(fits[0], name, first, cuts)
         edges = _edges(name, first, cuts)
         middles = (edges[:-1] + edges[1:]) / 2
-        by_fit = [first, *(_cells(fit, name, edges[1:-1]) for fit in fits[1:])]
+        by_fit = [first, *(cells_of(fit, name, edges[1:-1]) for fit in fits[1:])]
         limits = np.mean([cells.highs[cells.containing(edges[1:-1])] for cells in by_fit], axis=0)
         medians = np.mean([cells.means[cells.containing(middles)] for cells in by_fit], axis=0)
         lowest, highest = _outer_cells(first, edges)
@@ -105,7 +105,7 @@ class BandMeans:
     @classmethod
     def of(cls, fit: Results, bands: Bands) -> Self:
         variable = fit.variable(bands.name)
-        cells = _cells(fit, bands.name, bands.edges[1:-1])
+        cells = cells_of(fit, bands.name, bands.edges[1:-1])
         # A deconvolved tail may pass the end of a function's domain. The fit held it level there.
         values = np.clip(cells.means, *variable.curve.domain) if variable.curve else cells.means
         factors = fit.factors(variable, values)
@@ -135,7 +135,7 @@ class BandMeans:
         return self.distribution.sampling_error(influence, values, self.cells.shares)
 
 
-def _cells(fit: Results, name: str, cuts: Array) -> Cells:
+def cells_of(fit: Results, name: str, cuts: Array) -> Cells:
     """Return a column's distribution in the user's units, whose order a scaler may reverse."""
     variable = fit.variable(name)
     cells = fit.distribution(variable).cells(cuts if variable.slope > 0 else 1 - cuts)
@@ -171,7 +171,7 @@ def _refuse_heaped_readings(fit: Results, name: str, true: Cells, cuts: Array) -
     is_smoothed = isinstance(distribution, LatentDistribution) and distribution.smooths_heaps
     if not is_smoothed or variable.predictor.recording.is_censored:
         return
-    readings = _cells(fit.as_naive(), name, cuts)
+    readings = cells_of(fit.as_naive(), name, cuts)
     for end, inner in ((0, cuts[0]), (-1, 1 - cuts[-1])):
         share = readings.shares[end]
         is_heap = readings.lows[end] == readings.highs[end] and share > inner + _MIN_SHARE

@@ -1,5 +1,6 @@
 """Marginal standardisation: a population's mean risk if all had one true value of a covariate."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,8 @@ from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
 from .._input.table import Table
 from .._input.weights import read_unscaled_weights
+from .._model.binomial import Binomial
+from .._model.family import Family
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald, critical_value
 from ..error_statements import Column
@@ -29,6 +32,10 @@ _INDEPENDENT_ROWS = (
 #: This many standard errors stand for an infinite limit, and this many points for an ellipse.
 _FAR = 50
 _ANGLES = 721
+#: About this many risks are held at once, as a Cox model has one for each row, value and time.
+_MAX_RISKS = 10**7
+#: A time may pass the follow-up's ends by this factor, which is rounding.
+_SLACK = 1 + 1e-11
 
 
 @documented
@@ -39,6 +46,7 @@ def marginal_curve(
     values: Any = None,
     *,
     reference: Any = None,
+    time: Any = None,
     sample_weight: Any = None,
     clusters: Any = None,
     strata: Any = None,
@@ -50,6 +58,9 @@ def marginal_curve(
     The intervals include the coefficients' error, with the estimated measurement error, and the
     sampling of X's rows. A case-control sample has no absolute risk unless it has weights.
 
+    For a Cox model the risk is that by ``time``, and the intervals include the baseline hazard's
+    error. A subject with several rows counts once, with the covariates of the first.
+
     Parameters
     ----------
     X : data frame or array, or a list of them
@@ -58,6 +69,8 @@ def marginal_curve(
         True values, or levels. By default, every level, or 25 points across the training range.
     reference : float or str, optional
         A value or level whose risk is subtracted from each, which gives risk differences.
+    time : float or sequence of float, optional
+        For a Cox model, which needs it: the time, on the scale of y, by which the event occurs.
     sample_weight : array of shape (n_rows,), optional
         The rows' weights in the population. A weighted fit needs them; pass 1 for equal ones. A fit
         with clusters or strata needs those too.
@@ -65,7 +78,7 @@ def marginal_curve(
     Returns
     -------
     Report
-        With the columns value, estimate, lower and upper.
+        With the columns value, estimate, lower and upper. Several times add the column time.
 
     Examples
     --------
@@ -78,11 +91,7 @@ def marginal_curve(
     """
     fits = results_of(model)
     first = fits[0]
-    if not first.family.has_intercept:
-        raise TypeError(
-            "This model has only ratios: use effect_curve. For a Cox model's absolute risks, use "
-            "its predict_survival_function_exact."
-        )
+    times = _read_times(fits, time)
     predictor = first.predictor(column)
     if values is None:
         values = predictor.levels
@@ -100,30 +109,74 @@ def marginal_curve(
         )
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
     with_reference = values if reference is None else [*values, reference]
-    risks = [
-        _MeanRisks.of(fit, table, column, with_reference, design)
+    populations = [
+        _Population.of(fit, table, column, with_reference, design)
         for fit, table in zip(fits, tables, strict=True)
     ]
-    classes = getattr(first.estimator, "classes_", None)
-    title = "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
-    family = first.family
-    contrasts = np.eye(len(with_reference))
+    by_time = zip(*(population.risks(times) for population in populations), strict=True)
+    at_times = [_with_limits(list(risks), reference is not None, level) for risks in by_time]
+    estimates, lower, upper = np.hstack(at_times)
+    columns = {"value": values * len(times), "estimate": estimates, "lower": lower, "upper": upper}
+    if np.ndim(time):
+        columns = {"time": np.repeat(times, len(values)), **columns}
+    title = _title(first, time)
     if reference is not None:
-        contrasts = contrasts[:-1] - contrasts[-1]
         title += f", less that at {reference},"
+    header = (
+        f"{title} if every row had this true {predictor.name}, with {100 * level:g}% intervals."
+    )
+    return Report([header], columns, n_labels=len(columns) - 3)
+
+
+def _title(fit: Results, time: Any) -> str:
+    if fit.has_baseline:
+        return "Mean risk by each time" if np.ndim(time) else f"Mean risk by time {time:g}"
+    classes = getattr(fit.estimator, "classes_", None)
+    return "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
+
+
+def _read_times(fits: list[Results], time: Any) -> list[Any]:
+    """List the times of a Cox model's risks. Any other model has the single time None."""
+    if not fits[0].has_baseline:
+        if not fits[0].family.has_intercept:
+            raise TypeError(
+                "Matched sets have only ratios, and no absolute risk: use effect_curve."
+            )
+        if time is not None:
+            raise ValueError("time is only for a CoxRegressor. Leave it out.")
+        return [None]
+    first = max(fit.baseline.event_times.min() for fit in fits)
+    last = min(fit.baseline.times[-1] for fit in fits)
+    span = f"from the first event, at {first:g}, to the end of the follow-up, at {last:g}"
+    if time is None:
+        raise TypeError(
+            f"A Cox model's risk is that by some time. Pass time=, {span}. For hazard ratios, use "
+            "effect_curve."
+        )
+    times = np.atleast_1d(time)
+    are_numbers = times.dtype.kind in "iuf" and times.ndim == 1 and len(times) > 0
+    if not (are_numbers and first <= times.min() * _SLACK and times.max() <= last * _SLACK):
+        raise ValueError(f"time must be one or more numbers, {span}; got {time!r}.")
+    return times.tolist()
+
+
+def _with_limits(risks: list["_MeanRisks"], has_reference: bool, level: float) -> Array:
+    """Return the estimates and their two limits. A reference is the last of the values."""
+    family = risks[0].family
+    contrasts = np.eye(len(risks[0].risks))
+    if has_reference:
+        contrasts = contrasts[:-1] - contrasts[-1]
     wald = combined([each.estimate(contrasts) for each in risks])
-    if reference is None:
+    if not has_reference:
         shifts = (wald.interval(level).T - wald.estimates) / family.shift_slope(wald.estimates)
-        lower, upper = family.shifted(wald.estimates, shifts)
+        limits = family.shifted(wald.estimates, shifts)
     elif wald.profiles:
-        lower, upper = _limits_in_weak_data(risks, level)
+        limits = _limits_in_weak_data(risks, level)
     else:
         limits = wald.interval(level).T
-        lower, upper = limits if classes is None else np.clip(limits, -1, 1)
-    return Report(
-        [f"{title} if every row had this true {predictor.name}, with {100 * level:g}% intervals."],
-        {"value": values, "estimate": wald.estimates, "lower": lower, "upper": upper},
-    )
+        if isinstance(family, Binomial):
+            limits = np.clip(limits, -1, 1)
+    return np.vstack([wald.estimates, limits])
 
 
 def _read_design(fit: Results, table: Table, design: dict[str, Any]) -> Sampling:
@@ -134,39 +187,79 @@ def _read_design(fit: Results, table: Table, design: dict[str, Any]) -> Sampling
     if design["clusters"] is None:
         design = design | {"clusters": fit.subjects_of(table)}
     sampling = read_sampling(table.shape[0], **design)
+    if fit.has_baseline:
+        sampling = _without_later_rows(fit, table, sampling)
     if fit.estimator.cov_type == "frequency" and "sample_weight" in fit.design_given:
         counts = read_unscaled_weights(table.shape[0], design["sample_weight"])
         return replace(sampling, weighted=False, counts=np.maximum(counts, 1.0))
     return sampling
 
 
+def _without_later_rows(fit: Results, table: Table, sampling: Sampling) -> Sampling:
+    """Keep each subject's earliest row. The later ones would overweight the survivors."""
+    subjects = sampling.clusters if fit.baseline.clusters_are_subjects else None
+    if (labels := fit.subjects_of(table)) is not None:
+        subjects = read_sampling(table.shape[0], sampling.weights, labels).clusters
+    if subjects is None:
+        return sampling
+    order = np.lexsort((fit.entries(table), sampling.weights == 0))
+    first_rows = order[np.unique(subjects[order], return_index=True)[1]]
+    return sampling.among(np.isin(np.arange(len(order)), first_rows))
+
+
 @dataclass(frozen=True)
-class _MeanRisks:
-    """One fit's risks, with each of several values given to every row."""
+class _Population:
+    """One fit's rows, to all of which each of several values is to be given."""
 
     fit: Results
     design: dict[str, Any]
     sampling: Sampling
     intervention: Intervention
-    #: Shape (values, rows).
-    risks: Array
-    #: Shape (values, terms): those of the mean risks.
-    gradients: Array
+    settings: list[dict[int, float]]
+    #: In a Cox model, each row's position among the baseline hazards.
+    groups: Array | None
 
     @classmethod
     def of(
         cls, fit: Results, X: Any, column: Column, values: list[Any], design: dict[str, Any]
-    ) -> "_MeanRisks":
+    ) -> "_Population":
         table = fit.read_rows(X, design["sample_weight"])
         sampling = _read_design(fit, table, design)
         settings = [fit.settings(column, value) for value in values]
         if not np.isfinite([list(setting.values()) for setting in settings]).all():
             raise ValueError("marginal_curve needs one or more values, all finite.")
         intervention = fit.intervention(table, sampling.weights, set(settings[0]))
-        predictions = [intervention.risks(setting) for setting in settings]
-        risks = fit.family.centre + fit.family.scale * np.array([risk for risk, _ in predictions])
-        gradients = np.array([gradient for _, gradient in predictions])
-        return cls(fit, design, sampling, intervention, risks, gradients)
+        groups = fit.baseline_groups(table, sampling.weights) if fit.has_baseline else None
+        return cls(fit, design, sampling, intervention, settings, groups)
+
+    def risks(self, times: list[Any]) -> Iterator["_MeanRisks"]:
+        """Yield the risks by each time. Several times share the integrals over the true values."""
+        at_once = max(_MAX_RISKS // (len(self.settings) * len(self.sampling.weights)), 1)
+        for start in range(0, len(times), at_once):
+            intervention = self.intervention
+            if self.groups is not None:
+                horizons = tuple(map(self.fit.baseline.at, times[start : start + at_once]))
+                intervention = replace(intervention, horizons=horizons, groups=self.groups)
+            family = intervention.family
+            results = zip(*map(intervention.risks, self.settings), strict=True)
+            by_time = zip(*(np.stack(each, axis=1) for each in results), strict=True)
+            for j, (risks, gradients) in enumerate(by_time):
+                errors = intervention.through_baseline(j, risks, gradients)
+                yield _MeanRisks(self, family, family.centre + family.scale * risks, *errors)
+
+
+@dataclass(frozen=True)
+class _MeanRisks:
+    """A population's risks, with each of the values given to every row."""
+
+    population: _Population
+    family: Family
+    #: Shape (values, rows).
+    risks: Array
+    #: Shape (values, terms): those of the mean risks.
+    gradients: Array
+    #: Shape (values, any): the deviations that a baseline hazard's own error adds to the means.
+    of_baseline: Array
 
     def estimate(self, contrasts: Array) -> Wald:
         """Estimate combinations of the mean risks, which are the rows of ``contrasts``.
@@ -174,17 +267,19 @@ class _MeanRisks:
         The covariance has a part from the coefficients, one from the sampling of X's rows, and a
         cross term where those rows are the training rows.
         """
-        sampling = self.sampling
+        population = self.population
+        sampling = population.sampling
         risks = contrasts @ self.risks
         gradients = contrasts @ self.gradients
         if np.ptp(risks, axis=1).max() > 1e-12 * np.abs(risks).max():
             # The rows' risks differ, so the variance of their mean depends on their sampling.
-            require_design(self.fit.model, _INDEPENDENT_ROWS, **self.design)
+            require_design(population.fit.model, _INDEPENDENT_ROWS, **population.design)
         means = risks @ sampling.weights
         deviations = sampling.deviations((risks - means[:, None]) * sampling.weights)
-        wald = self.fit.contrast(gradients)
+        deviations = np.hstack([deviations, contrasts @ self.of_baseline])
+        wald = population.fit.contrast(gradients)
         covariance = wald.covariance + deviations @ deviations.T
-        cross = self.intervention.shared_error(risks, gradients)
+        cross = population.intervention.shared_error(risks, gradients)
         # The cross term is a linear approximation. It is added twice, and may cancel at most 98%.
         cross *= np.minimum(1, 0.49 * np.diag(covariance) / (np.abs(np.diag(cross)) + 1e-300)).min()
         return replace(wald, estimates=means, covariance=covariance + cross + cross.T)
@@ -197,8 +292,8 @@ def _limits_in_weak_data(risks: list[_MeanRisks], level: float) -> Array:
     does not. So each difference's range is taken over an ellipse. One axis is the interval of that
     contrast, and the other is what the contrast leaves uncertain in the reference's risk.
     """
-    family = risks[0].fit.family
-    means = np.mean([each.risks @ each.sampling.weights for each in risks], axis=0)
+    family = risks[0].family
+    means = np.mean([each.risks @ each.population.sampling.weights for each in risks], axis=0)
     on_link = np.diag(1 / family.shift_slope(means))
     on_link[:-1] -= on_link[-1]
     wald = combined([each.estimate(on_link) for each in risks])

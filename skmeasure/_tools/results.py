@@ -19,14 +19,18 @@ from .._checks.cut_off import SHARP_END
 from .._error_model.substudies.rows import Rows
 from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.choice import ChoosingEstimator
+from .._estimators.cox import CoxRegressor
 from .._estimators.description import reference_names
 from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._estimators.summary import summarise
+from .._inference.baseline_hazard import Baseline
 from .._inference.marginal import Intervention
+from .._inference.proportional_hazards import Trends
 from .._inference.true_distribution import Distribution, SamplingError
 from .._input.column import is_missing, read_labels
 from .._input.copies import COPIED_IN_CLUSTERS, with_copies
 from .._input.error_specs import EXACT
+from .._input.follow_up import read_groups
 from .._input.predictor import Predictor
 from .._input.survey_design import read_sampling
 from .._input.table import Table
@@ -305,6 +309,41 @@ class Results:
         with without_stand_ins(weights):
             readings = self.estimator._read(table, self.estimator._takes_gaps)
         return Intervention(self._fit, readings, weights, frozenset(variables))
+
+    # Cox models
+
+    @property
+    def has_baseline(self) -> bool:
+        return isinstance(self.estimator, CoxRegressor)
+
+    @property
+    def _cox(self) -> CoxRegressor:
+        assert isinstance(self.estimator, CoxRegressor)
+        return self.estimator
+
+    @property
+    def baseline(self) -> Baseline:
+        return self._cox._baseline
+
+    def baseline_groups(self, table: Table, weights: Array) -> Array:
+        """Give each row's position among the baseline hazards. One without weight may lack it."""
+        used = weights > 0
+        groups = np.zeros(len(weights), int)
+        groups[used] = self._cox._baseline_groups(table.take(used))
+        return groups
+
+    def entries(self, table: Table) -> Array:
+        """Return each row's time of entry, which is NaN if the table lacks it."""
+        entry = self.spec.entry
+        return table.numbers(entry.positions[0], gaps=True) if entry else np.zeros(table.shape[0])
+
+    def trends(self, X: Any, y: Any, design: dict[str, Any]) -> Trends:
+        """Fit again, and score each term's trend in time."""
+        if self._has_steps and not isinstance(self.model, MeasurementPipeline):
+            X = self.model[:-1].transform(X)
+        return self._cox._trends(self.read_rows(X, design["sample_weight"]), y, design)
+
+    # Sub-studies and units
 
     def substudy_rows(self, table: Table, y: Any, sample_weight: Any) -> Rows:
         """Return the rows with weight, then any external sample. Without y, all have its mean."""

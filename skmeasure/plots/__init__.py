@@ -3,6 +3,7 @@
 from .effects import EffectCurveDisplay, ForestDisplay
 from .errors import DeconvolutionDisplay, SubstudyDisplay
 from .estimates import ComparisonDisplay, IterationDisplay, SensitivityDisplay, SimexPathDisplay
+from .survival import SurvivalCurveDisplay
 
 __all__ = [
     "ComparisonDisplay",
@@ -13,4 +14,5 @@ __all__ = [
     "SensitivityDisplay",
     "SimexPathDisplay",
     "SubstudyDisplay",
+    "SurvivalCurveDisplay",
 ]

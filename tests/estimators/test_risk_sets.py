@@ -284,7 +284,7 @@ def test_redundant_and_separating_terms():
 def test_what_a_method_cannot_do():
     study = cohort("normal", 3000, 0)
     with pytest.raises(
-        ValueError, match=r"curves of noisy columns.*Use method='landweber_fridman' .*'simex'"
+        ValueError, match=r"curves of noisy columns.*Use method='landweber_fridman'"
     ):
         fit(Cox, study, curves={"x": sm.Spline(3)}, method="conditional_score")
     for method in CORRECTING:

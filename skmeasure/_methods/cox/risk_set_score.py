@@ -27,6 +27,9 @@ from ..._solve.solution import Start
 from ..._thresholds import RISK_SET_BIAS
 from .risk_estimates import Estimates, RiskEstimates, RiskEstimator
 
+#: A set's sum of B₀ counts as at least this share of the sum of |B₀|.
+_LEAST_SHARE = 0.2
+
 
 @dataclass(frozen=True)
 class SmallSets:
@@ -224,7 +227,7 @@ class RiskSetScore:
         """Expand the sums of u times each row of ``multipliers``, which has shape (sums, cases).
 
         Return the copies' influences (sums, terms, copies) and the Jacobians (sums, terms, terms).
-        It can be called once.
+        Only one of this and ``hazard_gradients`` can be called, and only once.
         """
         is_small = self.small.cases
         scaled = multipliers[:, None] / self.totals  # (sums, 1, cases)
@@ -252,6 +255,35 @@ class RiskSetScore:
             influences -= through_exact
             jacobians -= through_exact @ factors.T * self.small.exact
         return influences, jacobians
+
+    @cached_property
+    def risk_totals(self) -> Array:
+        """For each case, the sum of B₀ over its set, which estimates that of the true risks.
+
+        In a small set that sum can be near zero, and is then replaced by a share of N.
+        """
+        # The case's own B₀ can be zero where its A₀ is not, at the edge of a taper.
+        cases = self.sets.cases
+        typical_risk = self._sizes[cases].sum() / self._exact_risks[cases].sum()
+        own_risks = (
+            np.abs(self.at_event[0]) * typical_risk * (self._exact_risks / self.sets.weights)[cases]
+        )
+        totals = np.maximum(
+            self.over_risk_set(self.at_risk[0]), _LEAST_SHARE * self.totals_of_both_kinds[1]
+        )
+        return np.where(totals > 1e-3 * own_risks, totals, own_risks) + 1e-150
+
+    def hazard_gradients(self) -> Array:
+        """Shape (terms, cases): the gradients of A₀ / ``risk_totals``, the hazard's increments."""
+        factors = self.block.factors
+        of_events = np.zeros(self.copies.at_event.shape)
+        of_risks = np.zeros(self.copies.at_risk.shape)
+        for terms, derivative in self._derivatives():
+            of_events[terms] = derivative.at_event[0] * factors[terms][:, self.events]
+            of_risks[terms] = derivative.at_risk[0] * factors[terms]
+        of_events = _fold(of_events, self.copy_cases, len(self.sets.cases))
+        of_totals = self.over_risk_set(_fold(of_risks, self.copy_rows, len(self.sets.rows)))
+        return (of_events - self.at_event[0] * of_totals / self.risk_totals) / self.risk_totals
 
     @property
     def martingale(self) -> Array:
