@@ -99,12 +99,13 @@ def main():
     publish(
         "cohorts",
         markdown(
-            f"The worst z-score at 30,000 subjects, and each coefficient's coverage at {N:,}, in {runs:,} runs.",
+            f"The worst z-score at 30,000 subjects, and each coefficient's coverage at {N:,}, "
+            f"in {runs:,} runs.",
             list(fits),
         ),
         markdown(
-            "The same runs: the coverage of three mean risks, and how often the test of proportional "
-            "hazards rejects each term at 5%.",
+            "The same runs: the coverage of three mean risks, and how often the test of "
+            "proportional hazards rejects each term at 5%.",
             list(reports),
         ),
     )
