@@ -105,7 +105,7 @@ def _posterior_levels(problem: Problem) -> tuple[Array, Array]:
     log_likelihoods = np.hstack([log_sum_exp(logs) for logs in by_outcome])
     rows = problem.merged()
     has_reading = np.diagonal(rows.error, 0, 1, 2).T < MISSING_READING_VARIANCE
-    y = (rows.y - np.mean(rows.y)) / (2 * np.std(rows.y))
+    y = (rows.y - np.mean(rows.y)) / (2 * np.std(rows.y) or 1)
     design = np.vstack([exact, np.clip(rows.readings * has_reading, -_CLIP, _CLIP), y])
     sampled = slice(None, None, 1 + len(rows) // _MAX_ROWS)
     weights = rows.weights[sampled]

@@ -30,7 +30,6 @@ from .._inference.true_distribution import Distribution, SamplingError
 from .._input.column import is_missing, read_labels
 from .._input.copies import COPIED_IN_CLUSTERS, with_copies
 from .._input.error_specs import EXACT
-from .._input.follow_up import read_groups
 from .._input.predictor import Predictor
 from .._input.survey_design import read_sampling
 from .._input.table import Table

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from ..._model.binomial import LOGIT
+from ..._model.block import Block
 from ..._model.hazards import Hazards
 from ..._model.problem import Problem
 from ..._numerics.batched import Array
@@ -68,7 +69,7 @@ class CaseCohort:
     def problem(self, of_hazards: Problem) -> Problem:
         (block,) = of_hazards.groups
         cases = np.flatnonzero(block.y)
-        block = replace(block, factors=block.factors[self.terms], offset=None, states=None)
+        block = self._without_exact_terms(block)
         at_risk = block.weights * self.hazards[block.rows]
         rate = block.weights[cases].sum()
         groups = (
@@ -84,12 +85,31 @@ class CaseCohort:
             of_hazards.design_effect,
         )
 
+    def _covariate_sample(self, of_hazards: Problem) -> Problem:
+        """Return the rows for fitting X's distribution, with their weights in both classes.
+
+        A visit is there once, with the weight of all its rows, however its follow-up was split.
+        """
+        recorded = of_hazards.recorded
+        logit = self.problem(recorded)
+        visits = recorded.copies.visits[logit.rows] if recorded.copies else logit.rows
+        totals = np.bincount(visits, logit.weights, len(self.hazards))
+        sample = of_hazards.covariate_sample
+        (block,) = sample.groups
+        # A misclassified row has a copy at each true level.
+        weights = (
+            totals[block.rows] * block.weights / np.bincount(block.rows, block.weights)[block.rows]
+        )
+        block = replace(self._without_exact_terms(block), y=0.0, weights=weights / weights.sum())
+        return replace(logit, groups=(block,), design_effect=sample.design_effect)
+
+    def _without_exact_terms(self, block: Block) -> Block:
+        return replace(block, factors=block.factors[self.terms], offset=None, states=None)
+
     def first_stage(self, of_hazards: Problem, control: Control) -> Identified:
-        """Return the problem on which to choose the route. Its weights are all positive."""
-        is_expanded = of_hazards.recorded is not of_hazards
-        rows = of_hazards.covariate_sample if is_expanded else of_hazards
-        marginal = None if rows.marginal is None else self.problem(rows.marginal)
-        logit = identify(replace(self.problem(rows), marginal=marginal), control.tol, MAX_ITER)
+        """Return the problem on which to choose the route, with its ordinary fit."""
+        problem = replace(self.problem(of_hazards), marginal=self._covariate_sample(of_hazards))
+        logit = identify(problem, control.tol, MAX_ITER)
         if len(logit.kept) < len(self.terms) or logit.unbounded.size:
             raise NoSolutionError(
                 "The data cannot bear the stated error: the noisy terms separate the events."

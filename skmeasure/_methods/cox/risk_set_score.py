@@ -82,7 +82,7 @@ def error_in_eta(problem: Problem, start: Start) -> float:
     functions = problem.model.basis.expected
     steps = np.diag(np.sqrt(np.diag(problem.covariate_sample.mean_error)))[:, :, None]
     changes = (eta.of(functions(block.readings + s) - functions(block.readings - s)) for s in steps)
-    return min(1.0, sum(block.weights @ change**2 for change in changes) ** 0.5 / 2)
+    return min(1.0, sum(problem.visit_weights @ change**2 for change in changes) ** 0.5 / 2)
 
 
 def _sets_of(problem: Problem) -> RiskSets:

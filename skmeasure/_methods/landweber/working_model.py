@@ -75,9 +75,10 @@ class DeconvolvedModel:
     def of(
         cls, covariate_model: CovariateModel, problem: Problem, n_axes: int
     ) -> "DeconvolvedModel":
-        means = covariate_model.slopes @ np.hstack([g.regressors for g in problem.pilot.groups])
+        groups = problem.covariate_sample.pilot.groups
+        means = covariate_model.slopes @ np.hstack([group.regressors for group in groups])
         limits = np.quantile(means, [0.02, 0.98], axis=1, keepdims=True)
-        sds = np.sqrt(np.diag(problem.regression.residual_covariance))[:, None]
+        sds = np.sqrt(np.diag(problem.covariate_sample.regression.residual_covariance))[:, None]
         # Each further axis multiplies the number of grids, and the cost of each.
         step = np.maximum(_MEAN_STEP * sds * n_axes**1.5, np.ptp(limits, axis=0) / _MAX_MEAN_STEPS)
         return cls(covariate_model, step, limits)
