@@ -8,8 +8,8 @@ readings, of which a ``Reliability`` is a share.
 import numpy as np
 from scipy import special
 
-from .._input.error_specs import KnownReliability
-from .._input.model_spec import OUTCOME
+from .._input.error_specs import EXACT, KnownReliability
+from .._input.predictor import Predictor
 from .._input.resolve import is_keyed, unscaled
 from .._input.subjects import overlaps
 from .._input.table import PipelineTable
@@ -35,15 +35,27 @@ def find_unnamed_subjects(context: CheckContext) -> Finding | None:
     is_settled = has_visits or context.spec.subjects or study.sampling.counts is not None
     if is_settled or not study.builder.corrects:
         return None
-    used = context.has_weight
-    if follow_up:
-        return _continued_rows(context, follow_up[used]) if context.spec.entry else None
-    return _person_periods(context)
+    with_error = [p for p in context.spec.predictors if p.error != EXACT]
+    if not with_error:
+        return None
+    if not follow_up:
+        return _person_periods(context, with_error)
+    if not context.spec.entry:
+        return None
+    # One reading may be copied while the others are taken anew.
+    candidates = [with_error]
+    if len(with_error) > 1:
+        candidates += [[each] for each in with_error]
+    follow_up = follow_up[context.has_weight]
+    findings = (_continued_rows(context, follow_up, each) for each in candidates)
+    return next(filter(None, findings), None)
 
 
-def _continued_rows(context: CheckContext, follow_up: FollowUp) -> Finding | None:
+def _continued_rows(
+    context: CheckContext, follow_up: FollowUp, predictors: list[Predictor]
+) -> Finding | None:
     """Find start-stop rows: one's entry is another's exit, and they have the same readings."""
-    patterns = _patterns(context)
+    patterns = _patterns(context, predictors)
     entry, exit = follow_up.entry, follow_up.exit
     least = max(MIN_COPIES, REPEATED_READINGS_SHARE * len(entry))
     if len(entry) - patterns.max() <= least:
@@ -66,7 +78,7 @@ def _continued_rows(context: CheckContext, follow_up: FollowUp) -> Finding | Non
         count = after_previous_row(np.lexsort((entry, patterns)))
         if count < least or overlaps(patterns, follow_up).sum() >= _COINCIDENCE_SHARE * count:
             return None
-        labels = _by_readings(context, in_runs=False)
+        labels = _by_readings(context, predictors, in_runs=False)
     if not context.correction_matters:
         return None
     evidence = (
@@ -77,14 +89,14 @@ def _continued_rows(context: CheckContext, follow_up: FollowUp) -> Finding | Non
     return _finding(context, evidence, labels)
 
 
-def _person_periods(context: CheckContext) -> Finding | None:
+def _person_periods(context: CheckContext, predictors: list[Predictor]) -> Finding | None:
     """Find a reliability for rows that share their readings, and among them one event at most."""
     study = context.study
     stated = [j for j, p in enumerate(context.spec.noisy) if isinstance(p.error, KnownReliability)]
     y = study.outcome.y[context.has_weight]
     if not stated or y.min() != 0:
         return None
-    patterns = _patterns(context)
+    patterns = _patterns(context, predictors)
     # Runs tell apart people with the same rounded reading, unless the rows have been reordered.
     runs = np.cumsum(np.diff(patterns, prepend=patterns[0]) != 0)
     for people in (runs, patterns):
@@ -105,16 +117,18 @@ def _person_periods(context: CheckContext) -> Finding | None:
                     "periods would. The Reliability is applied to the variance of the rows, and "
                     "not of the people."
                 )
-                return _finding(context, evidence, _by_readings(context, in_runs=people is runs))
+                labels = _by_readings(context, predictors, in_runs=people is runs)
+                return _finding(context, evidence, labels)
     return None
 
 
-def _patterns(context: CheckContext) -> Array:
+def _patterns(context: CheckContext, predictors: list[Predictor]) -> Array:
     """Number the distinct readings of the rows with weight. A random projection sorts quickly."""
     readings = context.study.readings
-    categories = [pair[0] for j, pair in readings.pairs.items() if j != OUTCOME]
-    columns = [columns[0] for _, columns in readings.noisy] + categories
-    values = np.nan_to_num(np.reshape(columns, (-1, len(readings)))[:, context.has_weight])
+    names = [predictor.name for predictor in predictors]
+    pairs = zip(readings.spec.predictors, readings.columns, strict=True)
+    columns = [values[:1] if p.noisy else values for p, values in pairs if p.name in names]
+    values = np.nan_to_num(np.vstack(columns, dtype=float)[:, context.has_weight])
     direction = np.random.default_rng(0).uniform(1, 2, (len(values), 1))
     scales = np.abs(values).max(axis=1, keepdims=True, initial=1e-300)
     return np.unique((values * (direction / scales)).sum(axis=0), return_inverse=True)[1]
@@ -135,11 +149,11 @@ def _variance(values: Array, weights: Array) -> float:
     return float(np.cov(values[known], aweights=weights[known], ddof=0))
 
 
-def _by_readings(context: CheckContext, in_runs: bool) -> str:
+def _by_readings(context: CheckContext, predictors: list[Predictor], in_runs: bool) -> str:
     """Write the code that labels the rows by their readings, or by the runs of those."""
-    predictors = [p for p in context.spec.predictors if p.noisy] or context.spec.unvalidated
-    columns = ", ".join(context.first_column(predictor).numeric_code for predictor in predictors)
-    values = f"np.nan_to_num(np.c_[{columns}])"
+    columns = map(context.first_column, predictors)
+    codes = (c.numeric_code if c.is_noisy else f"pd.factorize({c.code})[0]" for c in columns)
+    values = f"np.nan_to_num(np.c_[{', '.join(codes)}])"
     if in_runs:
         return f"np.diff({values}, axis=0, prepend=np.inf).any(axis=1).cumsum()"
     return f"np.unique({values}, axis=0, return_inverse=True)[1]"

@@ -52,6 +52,7 @@ class CoxRegressor(RiskSetModel):
     ----------
     entry : str or int, optional
         A column of X with the time after which each row was at risk, on the scale of y's time.
+        With ``subjects``, a person may have a row for each stretch of time, with its covariates.
     baseline : str or int, optional
         A column of X whose groups each have a separate baseline hazard.
 
@@ -161,6 +162,8 @@ class CoxRegressor(RiskSetModel):
     @documented_for_new_rows
     def predict_survival_function(self, X: Any, return_array: bool = False) -> Array:
         """Predict the survival curves of noisy rows.
+
+        A curve starts at time 0, and holds its row's covariates fixed, even if the fit's changed.
 
         Returns
         -------

@@ -1,6 +1,7 @@
 """Find the readings that are copied down the rows of a subject, or of a cluster."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from .subjects import overlaps
 
 #: The question of the decision that the clusters, and not ``subjects``, showed some copies.
 COPIED_IN_CLUSTERS = "Does a reading that repeats within a cluster count once?"
+#: Ties are counted in a sample of a long table's clusters, with at least so many rows and clusters.
+_SAMPLE_ROWS = 20_000
+_SAMPLE_CLUSTERS = 20
 
 
 def with_copies(readings: Readings, outcome: Outcome, sampling: Sampling) -> Readings:
@@ -106,7 +110,19 @@ class _Groups:
         follow_up = outcome.follow_up
         self.times = np.zeros(len(groups)) if follow_up is None else follow_up.entry
         #: The sources if everything is copied.
-        self.first = self._earliest(np.zeros((0, len(groups))))
+        self.first = self._first_rows()
+
+    def _first_rows(self) -> Array:
+        """Find each group's earliest row. Most tables need nothing more, so this avoids a sort."""
+        rows = np.flatnonzero(self.used)
+        if self.times.any():
+            rows = rows[np.argsort(self.times[rows], kind="stable")]
+        groups = self.groups[rows]
+        places = np.full(groups.max() + 1, len(rows))
+        np.minimum.at(places, groups, np.arange(len(rows)))
+        first = self.alone.copy()
+        first[rows] = rows[places[groups]]
+        return first
 
     def _earliest(self, keys: Array) -> Array:
         """Find the earliest row of the same group with the same keys, of shape (keys, rows)."""
@@ -137,7 +153,7 @@ class _Groups:
             return self.alone
         return self._earliest(np.array(changing)) if changing else self.first
 
-    @property
+    @cached_property
     def are_many(self) -> bool:
         """Whether so many rows follow their group's first that chance would not make all alike."""
         needed = max(MIN_COPIES, REPEATED_READINGS_SHARE * self.used.sum())
@@ -149,7 +165,8 @@ class _Groups:
             return False
         if _is_constant(values[None], self.first).all():
             return True
-        kept = is_seen & self.used & np.isfinite(values)
+        stride = max(min(len(values) // _SAMPLE_ROWS, self.groups.max() // _SAMPLE_CLUSTERS), 1)
+        kept = is_seen & self.used & np.isfinite(values) & (self.groups % stride == 0)
         values = values[kept]
         groups = self.groups[kept]
         most_distinct = (1 - REPEATED_READINGS_SHARE) * len(values)

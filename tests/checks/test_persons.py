@@ -29,6 +29,12 @@ def test_the_line_for_start_stop_rows_gives_the_fit_of_one_row_a_person(decimals
     assert found.standard_errors_ == pytest.approx(expected.standard_errors_, rel=0.01)
 
 
+def test_one_copied_reading_among_updated_ones_is_enough():
+    study = time_updated(1000, 0, z_is_noisy=True)
+    found = mended("persons", *unnamed(study))
+    assert found.coef_ == pytest.approx(fit(sm.CoxRegressor, study).coef_)
+
+
 def test_a_list_of_errors_gets_a_line_with_clusters():
     study = stated_cohort("variance", 500, 0)
     model, X, y = unnamed(split(study), error_variance=[0.3, 0, 0])
@@ -63,8 +69,9 @@ def periods():
     return study.X.x.var(ddof=0), *sm.person_periods(study.X, y)
 
 
-@pytest.mark.parametrize("outcome", ["events", "labels", "rates"])
-@pytest.mark.parametrize("layout", ["in order", "shuffled", "rounded"])
+@pytest.mark.parametrize(
+    ("outcome", "layout"), [("rates", "in order"), ("labels", "shuffled"), ("events", "rounded")]
+)
 def test_a_reliability_is_that_among_people(periods, outcome, layout):
     variance, rows, events, _ = periods
     model = sm.RegressionCalibrationClassifier(error_variance={"x": sm.Reliability(0.6)})

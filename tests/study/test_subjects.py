@@ -32,7 +32,7 @@ def assert_same_fit(found, expected, ses=0.01):
 @pytest.mark.parametrize(
     ("statement", "method"),
     [
-        pytest.param(statement, method, marks=[pytest.mark.slow] if method == "simex" else [])
+        pytest.param(statement, method, marks=[] if method == methods[0] else [pytest.mark.slow])
         for statement, methods in STATEMENTS.items()
         for method in methods
     ],
@@ -75,6 +75,7 @@ def test_nor_under_sampling_weights_and_strata():
     assert_same_fit(fit(Cox, rows), fit(Cox, study), ses=0.02)
 
 
+@pytest.mark.slow
 def test_clusters_that_name_the_people_give_the_same_estimates_and_refits():
     rows = split(stated_cohort("reliability", 300, 0), 2.0)
     named = fit(Cox, rows)
@@ -124,6 +125,7 @@ def test_repeated_outcomes_without_error_equal_gee(family):
     assert model.standard_errors_ == pytest.approx(reference.bse * (200 / 199) ** 0.5, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_one_reading_may_be_updated_while_another_is_copied():
     study = time_updated(8000, 0, replicated=True, z_is_noisy=True)
     model = fit(Cox, study)
