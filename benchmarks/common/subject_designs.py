@@ -23,8 +23,13 @@ STATEMENTS = {
     "reference": ("conditional_score", "calibration"),
     "Berkson": ("calibration",),
     "missing readings": ("calibration",),
-    "censored": ("calibration",),
-    "multiplicative": ("calibration", "simex"),
+    "censored": ("calibration", "landweber_fridman"),
+    "multiplicative": ("calibration", "landweber_fridman", "simex"),
+    "not normal": ("landweber_fridman",),
+    "variance, with a square": ("landweber_fridman",),
+    "replicates, with a spline": ("landweber_fridman",),
+    "stated misclassification": ("landweber_fridman",),
+    "validated misclassification": ("landweber_fridman",),
 }
 
 
@@ -48,6 +53,8 @@ def _readings(statement, generator, x, events):
     outside = generator.normal(generator.normal(size=(100, 1)), VARIANCE**0.5, (100, 2))
     outside = pd.DataFrame(outside, columns=["x", "again"])
     laplace = stats.laplace(0, (VARIANCE / 2) ** 0.5)
+    is_high = x > 0
+    flag = 1 * (is_high ^ (generator.random(n) < 0.1))
     return {
         "variance": ({"x": first}, VARIANCE),
         "covariance matrix": ({"x": first}, VARIANCE),
@@ -70,6 +77,8 @@ def _readings(statement, generator, x, events):
         "censored": ({"x": first.clip(-1)}, sm.Censored(sm.Reliability(0.78), below=-1)),
         "multiplicative": ({"x": np.exp(logs)}, sm.Multiplicative(sm.Reliability(0.78))),
         "not normal": ({"x": x + laplace.rvs(n, generator)}, laplace),
+        "stated misclassification": ({"x": flag}, sm.Misclassified(sensitivity=0.9, specificity=0.9)),
+        "validated misclassification": ({"x": flag, "true": some(is_high)}, sm.Validation("true")),
     }[statement]
 
 
@@ -80,12 +89,15 @@ def stated_cohort(statement, n, seed):
     x = generator.standard_normal(n) + 0.3 * z
     times = generator.exponential(10 * np.exp(-x - 0.5 * z))
     ends = generator.uniform(2, 10, n)
+    statement, _, curve = statement.partition(", with a ")
+    terms = {"square": {"quadratic": ["x"]}, "spline": {"curves": {"x": sm.Spline(3)}}, "": {}}
     columns, error = _readings(statement, generator, x, times < ends)
     X = pd.DataFrame({**columns, "z": z})
     error_variance = {"x": error}
     if statement == "covariance matrix":
         error_variance = pd.DataFrame([[VARIANCE, 0.05], [0.05, 0.1]], X.columns, X.columns)
-    return _study(X, np.c_[np.minimum(times, ends), times < ends], error_variance=error_variance)
+    y = np.c_[np.minimum(times, ends), times < ends]
+    return _study(X, y, error_variance=error_variance, **terms[curve])
 
 
 def split(study, step=1.0):
