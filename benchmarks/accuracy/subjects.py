@@ -18,7 +18,6 @@ from ..common.subject_designs import (
 from ..common.tables import markdown, publish
 
 DESIGNS = {
-    "Cox, x updated": (sm.CoxRegressor, time_updated),
     "Cox, x updated and replicated, z noisy and copied": (
         sm.CoxRegressor,
         partial(time_updated, replicated=True, z_is_noisy=True),

@@ -77,7 +77,10 @@ def _readings(statement, generator, x, events):
         "censored": ({"x": first.clip(-1)}, sm.Censored(sm.Reliability(0.78), below=-1)),
         "multiplicative": ({"x": np.exp(logs)}, sm.Multiplicative(sm.Reliability(0.78))),
         "not normal": ({"x": x + laplace.rvs(n, generator)}, laplace),
-        "stated misclassification": ({"x": flag}, sm.Misclassified(sensitivity=0.9, specificity=0.9)),
+        "stated misclassification": (
+            {"x": flag},
+            sm.Misclassified(sensitivity=0.9, specificity=0.9),
+        ),
         "validated misclassification": ({"x": flag, "true": some(is_high)}, sm.Validation("true")),
     }[statement]
 

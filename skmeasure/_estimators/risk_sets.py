@@ -92,8 +92,8 @@ class RiskSetModel(ChoosingEstimator):
         joined = joined_sets(groups, sampling.subjects, sampling.weights > 0)
         if joined is not None:
             return "sets", joined
-        # Sets are chained where controls are drawn from a small cohort's risk sets. Their scores
-        # are then martingale differences, which a shared error correlates only to second order.
+        # Sets are chained where controls are drawn from a small cohort's risk sets. They stay the
+        # units, and the sandwich adds the covariance of every two that share a subject.
         if self._family() is MATCHED:
             return "sets", groups
         return super()._units(table, spec, sampling)

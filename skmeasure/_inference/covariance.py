@@ -20,7 +20,7 @@ from .._decision import Decision
 from .._error_model.parameters import ErrorParameters
 from .._input.sampling import Sampling
 from .._model.problem import Problem
-from .._numerics.batched import Array
+from .._numerics.batched import Array, gram, relative_eigh, sums_by
 from .._numerics.score_interval import ScoreProfile
 from .._numerics.status import Status
 from .._progress import counted, report
@@ -164,6 +164,8 @@ def sandwich(
     decisions += nuisance.decisions
     deviations = nuisance.deviations
     covariance += deviations @ deviations.T + nuisance.independent @ nuisance.independent.T
+    if sampling.subjects is not None and sampling.cluster_kind == "sets":
+        covariance += _between_linked_sets(deviations, sampling)
     if solution.extra_variance is not None:
         covariance += solution.extra_variance @ solution.extra_variance.T
     if has_floor:
@@ -193,6 +195,27 @@ def sandwich(
         statistics=nuisance.covariances_of_statistics,
     )
     return _with_penalty(result, study, estimator, identified, solution), deviations
+
+
+def _between_linked_sets(deviations: Array, sampling: Sampling) -> Array:
+    """Sum the products of the deviations of every two units that share a subject.
+
+    Such matched sets share that subject's error, though they were too many to join. The sum is kept
+    only in the directions in which it is positive, so that the covariance stays so.
+    """
+    assert sampling.subjects is not None
+    assert sampling.clusters is not None
+    used = sampling.weights > 0
+    subjects, units = np.unique([sampling.subjects[used], sampling.clusters[used]], axis=1)
+    is_linking = np.bincount(subjects)[subjects] > 1
+    if not is_linking.any():
+        return np.zeros((len(deviations), len(deviations)))
+    of_memberships = deviations[:, units[is_linking]]
+    of_subjects = sums_by(subjects[is_linking], of_memberships)
+    products = of_subjects @ of_subjects.T - of_memberships @ of_memberships.T
+    within = deviations @ deviations.T
+    ratios, directions = relative_eigh(products, within)
+    return gram(within @ directions, np.maximum(ratios, 0))
 
 
 def _with_penalty(

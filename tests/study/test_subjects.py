@@ -29,10 +29,17 @@ def assert_same_fit(found, expected, ses=0.01):
     assert np.abs((found.conf_int() - expected.conf_int()) / errors[:, None]).max() < 3 * ses
 
 
+def is_quick(statement, method):
+    needs_grid = statement in ("not normal", "replicates, with a spline")
+    return method == STATEMENTS[statement][0] and not needs_grid
+
+
 @pytest.mark.parametrize(
     ("statement", "method"),
     [
-        pytest.param(statement, method, marks=[] if method == methods[0] else [pytest.mark.slow])
+        pytest.param(
+            statement, method, marks=[] if is_quick(statement, method) else [pytest.mark.slow]
+        )
         for statement, methods in STATEMENTS.items()
         for method in methods
     ],
@@ -239,6 +246,23 @@ def test_sets_that_share_a_subject_are_one_unit_unless_they_chain():
     doubled = pd.concat([X, X.assign(set=-1 - X.set)])
     once = sm.ConditionalLogit(**study.params, stabilize=False).fit(X, study.y)
     assert_same_fit(clone(once).fit(doubled, np.tile(study.y, 2)), once)
+
+
+def test_chained_sets_add_the_covariance_of_those_that_share_a_subject():
+    """Each of a ring's pairs is entered twice. The two share one subject, and the next another."""
+    generator = np.random.default_rng(0)
+    w = np.repeat(generator.normal([0.5, 0], 1, (200, 2)), 2, axis=0)
+    sets = np.arange(400)
+    subjects = np.c_[sets // 2, 200 + (sets + 1) % 400 // 2]
+    X = pd.DataFrame({"w": w.ravel(), "set": np.repeat(sets, 2), "id": subjects.ravel()})
+    options = {"method": "naive", "cov_type": "linearized", "sets": "set", "subjects": "id"}
+    model = sm.ConditionalLogit(**options).fit(X, np.tile([1, 0], 400))
+    differences = w[:, 0] - w[:, 1]
+    misses = 1 / (1 + np.exp(model.coef_[0] * differences))
+    scores = differences * misses
+    variance = (scores @ scores + 2 * scores @ np.roll(scores, 1)) * 400 / 399
+    information = differences**2 @ (misses * (1 - misses))
+    assert model.standard_errors_[0] == pytest.approx(variance**0.5 / information)
 
 
 def test_a_code_in_the_later_rows_of_an_exact_column_is_found():
