@@ -154,7 +154,8 @@ CHECKS = {
         find_heteroscedasticity,
         "Replicates whose difference depends on their mean, as with heteroscedastic or skewed "
         "error, and a reading whose error depends on its references.",
-        "The same in validated rows, where it is corrected.",
+        "The same in validated rows, where it is corrected; and replicates whose error is a small "
+        "share of their value, which are fitted as `Multiplicative`.",
     ),
     "curved": Check(
         validated_rows.find_curved_reading,

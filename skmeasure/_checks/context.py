@@ -67,6 +67,15 @@ class ColumnFinding(Finding):
     """A finding whose line names columns of X, which a plain ``Pipeline`` hides from the model."""
 
 
+class Respecified(ValueError):
+    """A check has corrected the statement of an error, and the study is to be prepared again."""
+
+    def __init__(self, spec: ModelSpec, decisions: list[Decision]) -> None:
+        super().__init__(spec, decisions)
+        self.spec = spec
+        self.decisions = decisions
+
+
 @dataclass(frozen=True)
 class CheckContext:
     """The arguments of one fit. Whatever several checks derive from them is computed once."""

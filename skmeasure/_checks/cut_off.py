@@ -12,7 +12,6 @@ import numpy as np
 from .._decision import Decision
 from .._error_model.completion import first_reading
 from .._input.error_specs import Role, Substudy
-from .._input.model_spec import ModelSpec
 from .._input.predictor import Predictor
 from .._input.table import PipelineTable
 from .._methods.method import Feature
@@ -20,7 +19,7 @@ from .._numerics.batched import Array
 from .._numerics.censored_regression import sides
 from .._thresholds import FLOOR_SDS, MATERIAL_BIAS, MIN_VALUES_TO_CENSOR, NEGLIGIBLE_ERROR
 from . import lines
-from .context import CheckContext, ColumnFinding, Finding
+from .context import CheckContext, ColumnFinding, Finding, Respecified
 from .ends import SharpEnd, are_crowded
 from .materiality import is_material
 
@@ -32,15 +31,6 @@ _SHARE_BEYOND = 0.02
 #: A scaler in single precision moves a zero by less than this many SDs of the error.
 _ROUNDING = 1e-4
 _BIAS_TEST = "bias from fitting it as it stands, in SEs"
-
-
-class UnstatedLimits(ValueError):
-    """The study is to be prepared again, with the limits in this specification."""
-
-    def __init__(self, spec: ModelSpec, decisions: list[Decision]) -> None:
-        super().__init__(spec, decisions)
-        self.spec = spec
-        self.decisions = decisions
 
 
 @dataclass(frozen=True)
@@ -169,7 +159,7 @@ def _columns(context: CheckContext) -> Iterator[_Column]:
 
 
 def find_cut_offs(context: CheckContext) -> Finding | None:
-    """Log a decision for each sharp end. Raise ``UnstatedLimits`` if any is to be a limit."""
+    """Log a decision for each sharp end. Raise ``Respecified`` if any is to be a limit."""
     spec = context.spec
     predictors = list(spec.predictors)
     censoring = []
@@ -205,7 +195,7 @@ def find_cut_offs(context: CheckContext) -> Finding | None:
                 override = "state a limit with Censored"
                 context.decisions.append(Decision(name, SHARP_END, answer, *evidence, override))
     if censoring:
-        raise UnstatedLimits(replace(spec, predictors=tuple(predictors)), censoring)
+        raise Respecified(replace(spec, predictors=tuple(predictors)), censoring)
     return _truncated_sample(context)
 
 

@@ -1,17 +1,27 @@
 """Find an error whose variance changes with the value, where no validated rows can model that."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
+from .._decision import Decision
 from .._error_model.substudies.error_shape import heteroscedastic_bias
+from .._input.error_specs import Substudy
 from .._input.predictor import Predictor
+from .._input.resolve import unscaled
+from .._input.table import PipelineTable
 from .._methods.method import Feature
 from .._numerics.batched import Array
 from .._numerics.regression import score_test
-from .._thresholds import HETEROSCEDASTIC_REPLICATES_Z
+from .._thresholds import CORRECTABLE_BIAS, HETEROSCEDASTIC_REPLICATES_Z
 from . import lines
 from .columns import as_numbers
-from .context import CheckContext, ColumnFinding, Finding
+from .context import CheckContext, ColumnFinding, Finding, Respecified
 from .materiality import critical_z, is_material
+
+#: The question of the decision that an error, which was stated as additive, is not.
+AS_MULTIPLICATIVE = "Is its error taken as multiplicative?"
 
 
 def find_heteroscedasticity(context: CheckContext) -> Finding | None:
@@ -47,7 +57,19 @@ def _with_advice(context: CheckContext, predictor: Predictor, j: int, evidence: 
     if predictor.recording.is_plain and _logarithm_suits(context, j, values):
         evidence += " On the log scale it is even enough."
         family = type(context.study.builder.family)
-        if context.method.supports(family, [Feature.MULTIPLICATIVE_ERROR]):
+        takes_it = context.method.supports(family, [Feature.MULTIPLICATIVE_ERROR])
+        if decision := _as_multiplicative(context, predictor, j, values, evidence):
+            if takes_it:
+                recording = replace(predictor.recording, is_multiplicative=True)
+                predictors = tuple(
+                    replace(each, recording=recording) if each is predictor else each
+                    for each in context.spec.predictors
+                )
+                raise Respecified(replace(context.spec, predictors=predictors), [decision])
+            if context.kind == "Cox":
+                advice = "Use the method that takes a multiplicative error"
+                return Finding(evidence, advice, f"{context.model_code}.set_params(method='auto')")
+        if takes_it:
             statement = f"skmeasure.Multiplicative({lines.stated_error(context, predictor)})"
             stated = lines.error_variance(context, [(predictor, statement)])
             line = f"{context.model_code}.set_params(error_variance={stated})"
@@ -66,6 +88,38 @@ def _with_advice(context: CheckContext, predictor: Predictor, j: int, evidence: 
         evidence,
         "Use a scale on which that variance is constant. Or pass each row's mean reading, with its "
         "variance in PerRow, or with its error's distribution from SciPy",
+    )
+
+
+def _as_multiplicative(
+    context: CheckContext, predictor: Predictor, j: int, values: Array, evidence: str
+) -> Decision | None:
+    """Take the error as multiplicative, unless that changes what the true value is.
+
+    A reading that is unbiased for log X has the mean X exp(σ² / 2). Where that factor could matter,
+    only the user can say which scale is meant.
+    """
+    stated = unscaled(context.parameters["error_variance"])[0]
+    is_named = isinstance(stated, Mapping) and predictor.name in stated
+    is_reshaped = context.steps or (
+        isinstance(context.table, PipelineTable) and not context.table.raw
+    )
+    error = predictor.error
+    are_replicates = isinstance(error, Substudy) and error.interchangeable and not error.outside
+    if is_reshaped or not (is_named and are_replicates) or (values == 0).any():
+        return None
+    log_variance = np.nanvar(np.log(values[1] / values[0])) / 2
+    bias = context.study.bias_sensitivity(j).z * log_variance / 2
+    if bias > CORRECTABLE_BIAS:
+        return None
+    return Decision(
+        predictor.name,
+        AS_MULTIPLICATIVE,
+        f"Yes. {evidence}",
+        "difference, in SEs, between a true value that is the readings' mean and their median",
+        float(bias),
+        CORRECTABLE_BIAS,
+        "pass waive=['growing']",
     )
 
 

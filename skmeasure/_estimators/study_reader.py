@@ -11,8 +11,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._checks import read_waived, run_checks
-from .._checks.context import CheckContext
-from .._checks.cut_off import UnstatedLimits
+from .._checks.context import CheckContext, Respecified
 from .._checks.lines import keep_readings
 from .._decision import Decision
 from .._error_model.error_use import ErrorUse
@@ -56,7 +55,7 @@ class FitInput:
     design: dict[str, Any]
     #: The fitted steps of scikit-learn's pipelines that the rows have been through.
     steps: list[Any]
-    #: The decisions by which ``spec`` has limits that the user did not state.
+    #: The decisions by which ``spec`` has limits, or a scale of error, that the user did not state.
     decisions: tuple[Decision, ...] = ()
     #: Methods that use the error model alike have the same study, or the same refusal of it.
     studies: dict[ErrorUse, Study | ValueError] = field(default_factory=dict, init=False)
@@ -141,7 +140,7 @@ class StudyReader(WrapperGuard, ABC):
             if use not in given.checked:
                 try:
                     run_checks(context)
-                except UnstatedLimits as found:
+                except Respecified as found:
                     decisions = (*given.decisions, *found.decisions)
                     return self._admit(replace(given, spec=found.spec, decisions=decisions))
                 refuse_infeasible(context.study)

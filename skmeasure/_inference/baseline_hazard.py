@@ -44,6 +44,8 @@ class _Steps:
     level: Array
     #: It gives the gradients of ``events / totals`` in the estimated coefficients: (terms, cases).
     gradients: Callable[[], Array]
+    #: The coefficients' response to this problem, if the same sums gave it.
+    response: Array | None = None
 
     @cached_property
     def scale(self) -> Array:
@@ -68,7 +70,8 @@ class _Steps:
             at_infinity = np.bincount(problem.rows, identified.at_infinity @ problem.design)
             level = score.level[cases] + at_infinity[rows[cases]]
             sums = score.at_risk[0], score.at_event[0], score.risk_totals
-            return cls(score.sets, rows, *sums, level, score.hazard_gradients)
+            response = np.asarray(estimate.solution.bread) @ equation.value_of(score)
+            return cls(score.sets, rows, *sums, level, score.hazard_gradients, response)
         likelihood = _with_mean_risks(estimate, problem)
         sets = likelihood.sets
         increments = likelihood.hazard_increments
@@ -152,8 +155,12 @@ class HazardAtKnots:
         result[:, steps.rows] = of_rows
         return result
 
-    def at(self, problem: Problem) -> Array:
-        return self.weights @ _Steps.of(self.estimate, problem).increments
+    def after_response(self, problem: Problem) -> Array:
+        steps = _Steps.of(self.estimate, problem)
+        response = steps.response
+        if response is None:
+            response = self.estimate.solution.response(self.estimate.identified.apply(problem))
+        return np.append(response, self.weights @ steps.increments)
 
 
 @dataclass(frozen=True)

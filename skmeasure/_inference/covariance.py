@@ -68,8 +68,11 @@ class Statistics(Protocol):
     def influence(self) -> Array:
         """Shape (statistics, rows of the table)."""
 
-    def at(self, problem: Problem) -> Array:
-        """Evaluate them on the study's problem, as rebuilt with other error parameters."""
+    def after_response(self, problem: Problem) -> Array:
+        """Return the coefficients' response and then these, which may share the work.
+
+        The problem is the study's, as rebuilt with other error parameters.
+        """
 
 
 @dataclass(frozen=True)
@@ -294,8 +297,9 @@ class _NuisanceVariance:
 
         def response(parameters: ErrorParameters) -> Array:
             problem = study.with_parameters(parameters)
-            further = self._statistics.at(problem) if self._statistics else np.zeros(0)
-            return np.append(solution.response(identified.apply(problem)), further)
+            if self._statistics:
+                return self._statistics.after_response(problem)
+            return solution.response(identified.apply(problem))
 
         at_estimate = cache(lambda: response(study.builder.parameters))
         for estimated in counted("Standard errors", study.estimation.estimated, "error parameter"):

@@ -100,8 +100,10 @@ class TrendScores:
         total, trend = self._multipliers @ score.schoenfeld.T
         return trend - self._regression @ total
 
-    def at(self, problem: Problem) -> Array:
-        return self._adjusted(self._score(self.estimate.identified.apply(problem)))
+    def after_response(self, problem: Problem) -> Array:
+        problem = self.estimate.identified.apply(problem)
+        response = self.estimate.solution.response(problem)
+        return np.append(response, self._adjusted(self._score(problem)))
 
 
 def _ranks(times: Array, weights: Array) -> Array:

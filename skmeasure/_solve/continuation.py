@@ -96,6 +96,7 @@ class RootFinder:
             self.n_iter,
             stabilization=Stabilization.of(root.penalty, bread),
             equation=build,
+            bread=bread,
         )
 
     def follow(self, build: Build, problem: Problem, tol: float) -> Root:

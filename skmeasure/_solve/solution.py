@@ -94,6 +94,8 @@ class Solution:
     stabilization: Stabilization | None = None
     #: It builds the same estimating equation for another problem, if ``coef`` is the root of one.
     equation: "Callable[[Problem], Equation] | None" = None
+    #: Minus the inverse of that equation's Jacobian, which turns its value into ``response``.
+    bread: Array | None = None
 
     @property
     def standard_errors(self) -> Array:

@@ -99,7 +99,7 @@ def bootstrap(
     # The table has passed the checks, and a resample of it is no new evidence.
     # Where that of `cut_off` set a limit, each resample must find the limit again.
     waived = [name for name in NAMES if name != "cut_off" or not original.has_unstated_limits]
-    model = copy_with(model, waive=waived, verbose=False)
+    model = copy_with(model, error_variance=original.error_as_fitted, waive=waived, verbose=False)
     if curves := original.terms.curves.values():
         # With other knots, a refit's coefficients would mean something else.
         model = copy_with(model, curves={curve.key: curve.stated for curve in curves})

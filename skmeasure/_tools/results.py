@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks.cut_off import SHARP_END
+from .._checks.growing import AS_MULTIPLICATIVE
 from .._error_model.substudies.rows import Rows
 from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.choice import ChoosingEstimator
@@ -31,6 +32,7 @@ from .._input.column import is_missing, read_labels
 from .._input.copies import COPIED_IN_CLUSTERS, with_copies
 from .._input.error_specs import EXACT
 from .._input.predictor import Predictor
+from .._input.resolve import unscaled
 from .._input.survey_design import read_sampling
 from .._input.table import Table
 from .._input.weights import read_weights
@@ -39,7 +41,7 @@ from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._pipeline.pipeline import MeasurementPipeline
 from .._text import level_key, listing, without_stand_ins
-from ..error_statements import Column
+from ..error_statements import Column, Multiplicative, ScaledError
 from ..report import Report
 from .variable import Variable
 
@@ -109,6 +111,18 @@ class Results:
     def has_copies_in_clusters(self) -> bool:
         """Whether the fit needed its clusters to tell which readings are copies."""
         return any(decision.question == COPIED_IN_CLUSTERS for decision in self._fit.decisions)
+
+    @property
+    def error_as_fitted(self) -> Any:
+        """The stated ``error_variance``, with any error that the fit took as multiplicative."""
+        names = {d.subject for d in self._fit.decisions if d.question == AS_MULTIPLICATIVE}
+        if not names:
+            return self.estimator.error_variance
+        stated, factor = unscaled(self.estimator.error_variance)
+        stated = {
+            key: Multiplicative(each) if key in names else each for key, each in stated.items()
+        }
+        return stated if factor == 1 else ScaledError(stated, factor)
 
     def as_naive(self) -> "Results":
         return Results(self.model, naive=True)

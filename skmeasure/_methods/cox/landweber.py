@@ -151,7 +151,9 @@ class CoxLandweberFridman(PlainMethod):
             solution = _with_truncation_bias(
                 solution, case_cohort.terms[1:], first.solution.extra_variance[1:]
             )
-        return Result(solution, None, decisions=first.decisions)
+        # The models for risk sets have none of the options that would override these.
+        decisions = tuple(replace(decision, override="") for decision in first.decisions)
+        return Result(solution, None, decisions=decisions)
 
 
 def _logit_risks(

@@ -314,6 +314,10 @@ class RiskSetEquation(Equation):
     def at(self, coef: Array) -> RiskSetScore:
         return RiskSetScore(self.problem, self.estimates, self.small, coef)
 
+    def value_of(self, score: RiskSetScore) -> Array:
+        """Return ``value`` from a score that has already been evaluated."""
+        return _pinned_total(score) - self.penalty.gradient(score.coef)
+
     def _total(self, coef: Array) -> Array:
         return _pinned_total(self.at(coef))
 
