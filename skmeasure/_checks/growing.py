@@ -58,7 +58,7 @@ def _with_advice(context: CheckContext, predictor: Predictor, j: int, evidence: 
         evidence += " On the log scale it is even enough."
         family = type(context.study.builder.family)
         takes_it = context.method.supports(family, [Feature.MULTIPLICATIVE_ERROR])
-        if decision := _as_multiplicative(context, predictor, j, values, evidence):
+        if decision := _as_multiplicative(context, predictor, j, values):
             if takes_it:
                 recording = replace(predictor.recording, is_multiplicative=True)
                 predictors = tuple(
@@ -92,7 +92,7 @@ def _with_advice(context: CheckContext, predictor: Predictor, j: int, evidence: 
 
 
 def _as_multiplicative(
-    context: CheckContext, predictor: Predictor, j: int, values: Array, evidence: str
+    context: CheckContext, predictor: Predictor, j: int, values: Array
 ) -> Decision | None:
     """Take the error as multiplicative, unless that changes what the true value is.
 
@@ -115,7 +115,8 @@ def _as_multiplicative(
     return Decision(
         predictor.name,
         AS_MULTIPLICATIVE,
-        f"Yes. {evidence}",
+        "Yes. Its error grows with its value, and is even on the log scale, so it is fitted as "
+        "Multiplicative",
         "difference, in SEs, between a true value that is the readings' mean and their median",
         float(bias),
         CORRECTABLE_BIAS,

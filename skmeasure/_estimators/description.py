@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._checks.cut_off import FLOOR, SHARP_END
+from .._checks.growing import AS_MULTIPLICATIVE
 from .._error_model.completion import first_reading
 from .._error_model.substudies.rows import Layout
 from .._inference.fit import Fit
@@ -359,7 +360,7 @@ def _recordings(study: Study, method: Method[Any]) -> list[str]:
             if count > 1:
                 lines.append(f"{predictor.name}: {count:,} readings are censored. {use}.")
     for decision in study.decisions:
-        if decision.question in (FLOOR, SHARP_END):
+        if decision.question in (FLOOR, SHARP_END, AS_MULTIPLICATIVE):
             reason = decision.answer.partition(". ")[2]
             override = f" To change that, {decision.override}." if decision.override else ""
             lines.append(f"{decision.subject}: {reason}.{override}")

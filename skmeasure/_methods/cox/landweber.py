@@ -32,6 +32,8 @@ from .risk_set_score import RiskSetEquation, SmallSets, case_shares, error_in_et
 
 #: A row that is in no risk set keeps this share of the mean weight, so that it keeps its place.
 _TRACE = 1e-6
+#: The first stage only chooses the scores, so a rough root will do.
+_FIRST_STAGE_TOL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class CoxLandweberFridman(PlainMethod):
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         case_cohort = CaseCohort.of(problem, start)
         logit = case_cohort.first_stage(problem, control)
-        first = LandweberFridman().fit_stabilized(logit, control)
+        first = LandweberFridman().fit_stabilized(logit, replace(control, tol=_FIRST_STAGE_TOL))
         estimator = partial(_logit_risks, case_cohort, logit.problem, first.solution)
         solution = _solve(estimator, problem, start, control)
         solution = replace(solution, difference_step=first.solution.difference_step)

@@ -67,21 +67,30 @@ class DeconvolvedModel:
     """The fitted distribution of X, with heavy tails mixed in."""
 
     covariate_model: CovariateModel
-    #: The step to which each mean is rounded (variables, 1), and its limits (2, variables, 1).
+    #: The step to which each mean is rounded: (variables, 1).
     step: Array
+    #: The limits of the means and of the SDs' multipliers, so that a few rows get no grid of their
+    #: own: (2, variables, 1).
     limits: Array
+    scale_limits: Array
 
     @classmethod
     def of(
         cls, covariate_model: CovariateModel, problem: Problem, n_axes: int
     ) -> "DeconvolvedModel":
         groups = problem.covariate_sample.pilot.groups
-        means = covariate_model.slopes @ np.hstack([group.regressors for group in groups])
-        limits = np.quantile(means, [0.02, 0.98], axis=1, keepdims=True)
+        regressors = np.hstack([group.regressors for group in groups])
+        by_row = (
+            covariate_model.slopes @ regressors,
+            covariate_model.variance_function.scales(regressors),
+        )
+        limits, scale_limits = (
+            np.quantile(each, [0.02, 0.98], axis=1, keepdims=True) for each in by_row
+        )
         sds = np.sqrt(np.diag(problem.covariate_sample.regression.residual_covariance))[:, None]
         # Each further axis multiplies the number of grids, and the cost of each.
         step = np.maximum(_MEAN_STEP * sds * n_axes**1.5, np.ptp(limits, axis=0) / _MAX_MEAN_STEPS)
-        return cls(covariate_model, step, limits)
+        return cls(covariate_model, step, limits, scale_limits)
 
     def mean(self, block: Block) -> Array:
         return self.covariate_model.slopes @ block.regressors
@@ -89,7 +98,8 @@ class DeconvolvedModel:
     def labels(self, block: Block, n_separate: int) -> Array:
         means = np.clip(self.mean(block), *self.limits) / self.step
         scales = self.covariate_model.variance_function.scales(block.regressors)
-        log_scales = np.broadcast_to(np.log(scales) / _LOG_SCALE_STEP, means.shape)
+        log_scales = np.log(np.clip(scales, *self.scale_limits))
+        log_scales = np.broadcast_to(log_scales / _LOG_SCALE_STEP, means.shape)
         return _rounded(np.vstack([means[:n_separate], log_scales[:n_separate]]))
 
     def components(self, block: Block) -> NormalMixture:
