@@ -16,7 +16,7 @@ from .._numerics.batched import Array
 from .._numerics.regression import score_test
 from .._thresholds import CORRECTABLE_BIAS, HETEROSCEDASTIC_REPLICATES_Z
 from . import lines
-from .columns import as_numbers
+from .columns import InputColumn, as_numbers
 from .context import CheckContext, ColumnFinding, Finding, Respecified
 from .materiality import critical_z, is_material
 
@@ -31,6 +31,16 @@ def find_heteroscedasticity(context: CheckContext) -> Finding | None:
         if j in parameters.heteroscedastic:
             continue
         slope, z = errors.heteroscedasticity(parameters)
+        is_correctable = (
+            _takes_multiplicative(context) and _bias(context, j, slope, z) > CORRECTABLE_BIAS
+        )
+        if is_correctable and (decision := _as_multiplicative(context, predictor, j)):
+            recording = replace(predictor.recording, is_multiplicative=True)
+            predictors = tuple(
+                replace(each, recording=recording) if each.name == predictor.name else each
+                for each in context.spec.predictors
+            )
+            raise Respecified(replace(context.spec, predictors=predictors), [decision])
         if _matters(context, j, slope, z):
             scale = "its logarithm" if predictor.recording.is_multiplicative else "the value"
             evidence = (
@@ -42,33 +52,37 @@ def find_heteroscedasticity(context: CheckContext) -> Finding | None:
     return None
 
 
-def _matters(context: CheckContext, j: int, slope: float, z: float) -> bool:
-    """Whether a slope of the j-th error's log variance is both significant and material."""
+def _bias(context: CheckContext, j: int, slope: float, z: float) -> float:
+    """Return the bias, in SEs, from a slope of the j-th error's log variance, if that is clear."""
     if abs(z) < critical_z(HETEROSCEDASTIC_REPLICATES_Z, len(context.spec.noisy)):
-        return False
-    sensitivity = context.study.bias_sensitivity(j)
-    return bool(is_material(heteroscedastic_bias(sensitivity, slope), sensitivity.z))
+        return 0.0
+    return heteroscedastic_bias(context.study.bias_sensitivity(j), slope)
+
+
+def _matters(context: CheckContext, j: int, slope: float, z: float) -> bool:
+    bias = _bias(context, j, slope, z)
+    return bool(bias and is_material(bias, context.study.bias_sensitivity(j).z))
+
+
+def _takes_multiplicative(context: CheckContext) -> bool:
+    family = type(context.study.builder.family)
+    return context.method.supports(family, [Feature.MULTIPLICATIVE_ERROR])
+
+
+def _raw_columns(context: CheckContext, predictor: Predictor) -> tuple[list[InputColumn], Array]:
+    columns = [column for column in context.columns if column.predictor is predictor]
+    return columns, np.array([as_numbers(column.values) for column in columns])
 
 
 def _with_advice(context: CheckContext, predictor: Predictor, j: int, evidence: str) -> Finding:
     """Offer the log scale only if this check would pass there, so that no advice is circular."""
-    columns = [column for column in context.columns if column.predictor is predictor]
-    values = np.array([as_numbers(column.values) for column in columns])
+    columns, values = _raw_columns(context, predictor)
     if predictor.recording.is_plain and _logarithm_suits(context, j, values):
         evidence += " On the log scale it is even enough."
-        family = type(context.study.builder.family)
-        takes_it = context.method.supports(family, [Feature.MULTIPLICATIVE_ERROR])
-        if decision := _as_multiplicative(context, predictor, j, values):
-            if takes_it:
-                recording = replace(predictor.recording, is_multiplicative=True)
-                predictors = tuple(
-                    replace(each, recording=recording) if each is predictor else each
-                    for each in context.spec.predictors
-                )
-                raise Respecified(replace(context.spec, predictors=predictors), [decision])
-            if context.kind == "Cox":
-                advice = "Use the method that takes a multiplicative error"
-                return Finding(evidence, advice, f"{context.model_code}.set_params(method='auto')")
+        takes_it = _takes_multiplicative(context)
+        if context.kind == "Cox" and not takes_it and _as_multiplicative(context, predictor, j):
+            advice = "Use the method that takes a multiplicative error"
+            return Finding(evidence, advice, f"{context.model_code}.set_params(method='auto')")
         if takes_it:
             statement = f"skmeasure.Multiplicative({lines.stated_error(context, predictor)})"
             stated = lines.error_variance(context, [(predictor, statement)])
@@ -91,9 +105,7 @@ def _with_advice(context: CheckContext, predictor: Predictor, j: int, evidence: 
     )
 
 
-def _as_multiplicative(
-    context: CheckContext, predictor: Predictor, j: int, values: Array
-) -> Decision | None:
+def _as_multiplicative(context: CheckContext, predictor: Predictor, j: int) -> Decision | None:
     """Take the error as multiplicative, unless that changes what the true value is.
 
     A reading that is unbiased for log X has the mean X exp(σ² / 2). Where that factor could matter,
@@ -106,9 +118,12 @@ def _as_multiplicative(
     )
     error = predictor.error
     are_replicates = isinstance(error, Substudy) and error.interchangeable and not error.outside
-    if is_reshaped or not (is_named and are_replicates) or (values == 0).any():
+    if is_reshaped or not (is_named and are_replicates and predictor.recording.is_plain):
         return None
-    log_variance = np.nanvar(np.log(values[1] / values[0])) / 2
+    values = _raw_columns(context, predictor)[1]
+    if (values == 0).any() or not _logarithm_suits(context, j, values):
+        return None
+    log_variance = np.var(np.ma.masked_invalid(np.log(values[1] / values[0]))) / 2
     bias = context.study.bias_sensitivity(j).z * log_variance / 2
     if bias > CORRECTABLE_BIAS:
         return None

@@ -173,6 +173,8 @@ class Horizon:
     slopes: Array
     #: Shape (groups,): the variance of the rest of its error.
     variances: Array
+    #: Shape (estimated terms,): the covariance of that rest with the terms' weighted means.
+    with_term_means: Array
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,8 @@ class Baseline:
     knots: Array
     slopes: Array
     design_effects: Array
+    #: Shape (estimated terms, knots).
+    with_term_means: Array
     #: Whether the fit had clusters whose rows follow each other, as one subject's do.
     clusters_are_subjects: bool
 
@@ -201,12 +205,14 @@ class Baseline:
         sandwich = solved.fit.sandwich
         assert isinstance(at_knots, HazardAtKnots)
         assert sandwich.statistics
-        with_coefficients, covariance = sandwich.statistics
+        covariance, with_coefficients, with_term_means = sandwich.statistics
         # The intercept is pinned, and has no error.
         regression = np.zeros_like(with_coefficients)  # (knots, estimated terms)
         inverse = np.linalg.pinv(sandwich.covariance[1:, 1:], rtol=1e-14, hermitian=True)
         regression[:, 1:] = with_coefficients[:, 1:] @ inverse
         left = np.diag(covariance) - np.sum(regression * with_coefficients, axis=1)
+        if sandwich.term_means:
+            with_term_means = with_term_means - regression @ sandwich.term_means[1]
         increments = at_knots.steps.increments
         aalen = np.sum((at_knots.weights * increments) ** 2, axis=1)
         problem = solved.study.problem
@@ -222,6 +228,7 @@ class Baseline:
             at_knots.knots,
             _slopes(at_knots, regression),
             np.maximum(left, 0) / (aalen + 1e-300),
+            with_term_means.T,
             clusters is not None and not overlaps(clusters[problem.rows], follow_up).any(),
         )
 
@@ -252,7 +259,9 @@ class Baseline:
         nearness = [np.interp(time, self.knots, unit) for unit in np.eye(len(self.knots))]
         variances = np.bincount(groups, shares**2, n_groups) * (self.design_effects @ nearness)
         with np.errstate(divide="ignore"):
-            return Horizon(np.log(hazards), self.slopes @ nearness, variances)
+            return Horizon(
+                np.log(hazards), self.slopes @ nearness, variances, self.with_term_means @ nearness
+            )
 
 
 def _slopes(at_knots: HazardAtKnots, regression: Array) -> Array:

@@ -12,7 +12,7 @@ terms that tests chose for the error model.
 
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -37,6 +37,15 @@ from .weak_data import ScoreTest, with_calibration
 _DIFFERENCE_STEP = 1e-4
 
 
+class StatisticsCovariance(NamedTuple):
+    """The covariances of any further statistics, with a row for each."""
+
+    own: Array
+    with_coefficients: Array
+    #: It is zero unless the sandwich has ``term_means``.
+    with_term_means: Array
+
+
 @dataclass(frozen=True)
 class Sandwich:
     covariance: Array
@@ -54,8 +63,7 @@ class Sandwich:
     decisions: tuple[Decision, ...] = ()
     #: The test that the intervals invert, where the data say too little for Wald's.
     score_test: ScoreTest | None = None
-    #: The covariances of any further statistics: with the coefficients, and with each other.
-    statistics: tuple[Array, Array] | None = None
+    statistics: StatisticsCovariance | None = None
 
     def profiles(self, contrasts: Array) -> tuple[ScoreProfile, ...]:
         return (self.score_test.profile(contrasts),) if self.score_test else ()
@@ -186,16 +194,19 @@ def sandwich(
         df = np.minimum(df, validated.degrees(estimator.to_user))
     if nuisance.small_substudies and not estimator.is_linearized:
         df = nuisance.satterthwaite(df, covariance, estimator.to_user)
-    needs_term_means = sampling.weighted and not is_two_phase
+    term_means = of_term_means = None
+    if sampling.weighted and not is_two_phase:
+        of_term_means = _deviations_of_term_means(problem, sampling)
+        term_means = problem.gram[0], deviations @ of_term_means.T
     result = Sandwich(
         covariance,
         df,
         shifts=np.reshape(nuisance.shifts, (-1, len(covariance))).T,
         degrees=np.array(nuisance.degrees),
         error_model_ses=np.array(nuisance.standard_errors),
-        term_means=_term_means(problem, sampling, deviations) if needs_term_means else None,
+        term_means=term_means,
         decisions=tuple(decisions),
-        statistics=nuisance.covariances_of_statistics,
+        statistics=nuisance.of_statistics(of_term_means) if statistics else None,
     )
     return _with_penalty(result, study, estimator, identified, solution), deviations
 
@@ -280,14 +291,13 @@ class _NuisanceVariance:
         self._further = sampling.deviations(statistics.influence)
         self._further_independent = np.zeros((len(self._further), 1))
 
-    @property
-    def covariances_of_statistics(self) -> tuple[Array, Array] | None:
-        if self._statistics is None:
-            return None
+    def of_statistics(self, of_term_means: Array | None) -> StatisticsCovariance:
         further, independent = self._further, self._further_independent
-        return (
-            further @ self.deviations.T + independent @ self.independent.T,
+        with_coefficients = further @ self.deviations.T + independent @ self.independent.T
+        return StatisticsCovariance(
             further @ further.T + independent @ independent.T,
+            with_coefficients,
+            0 * with_coefficients if of_term_means is None else further @ of_term_means.T,
         )
 
     def add_error_model(
@@ -396,10 +406,9 @@ def _effective_units(squares: Array, variance: Array | float) -> Array:
     return 3 / (np.sum((squares / (np.expand_dims(variance, -1) + 1e-300)) ** 2, axis=-1) + 1e-30)
 
 
-def _term_means(problem: Problem, sampling: Sampling, deviations: Array) -> tuple[Array, Array]:
-    """Return the terms' weighted means, and the coefficients' covariance with them."""
+def _deviations_of_term_means(problem: Problem, sampling: Sampling) -> Array:
     means = problem.gram[0]
     influence = np.zeros((len(means), len(sampling.weights)))
     for block, design in problem.designs:
         influence[:, block.rows] = (design - means[:, None]) * block.weights
-    return means, deviations @ sampling.deviations(influence).T
+    return sampling.deviations(influence)

@@ -6,7 +6,7 @@ row recorded. ``settings`` map the positions of the variables that are set to th
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -29,6 +29,17 @@ _GRADIENT_ROWS = 1500
 _DIFFERENCE_STEP = 1e-5
 #: The log hazard of a group that has had no event yet.
 _NO_HAZARD = -500.0
+
+
+class MeanErrors(NamedTuple):
+    """How the fit's error reaches some mean risks. Each array has a row for each of those."""
+
+    #: In the standardised coefficients.
+    gradients: Array
+    #: The deviations that a baseline hazard adds, which are independent of the coefficients.
+    of_baseline: Array
+    #: Their covariance with the terms' means in the training rows.
+    with_term_means: Array
 
 
 @dataclass(frozen=True)
@@ -55,21 +66,20 @@ class Intervention:
         log_hazards = np.array([horizon.log_hazards for horizon in self.horizons])
         return np.maximum(log_hazards, _NO_HAZARD)[:, self.groups]
 
-    def through_baseline(self, time: int, risks: Array, gradients: Array) -> tuple[Array, Array]:
-        """Allow for the error of a baseline hazard, given some values' results at one of the times.
-
-        Return the whole gradients, and deviations (values, any) that are independent of those.
-        """
+    def errors(self, time: int, risks: Array, gradients: Array) -> MeanErrors:
+        """Take some values' results at one of the times, and allow for any baseline hazard."""
+        with_term_means = np.zeros((len(risks), len(self.fit.estimated)))
         if self.groups is None:
-            return gradients, np.zeros((len(risks), 0))
+            return MeanErrors(gradients, np.zeros((len(risks), 0)), with_term_means)
         horizon = self.horizons[time]
         # The gradient in the intercept is that in log Λ. This shares it among the groups.
         slopes = special.entr(np.maximum(1 - risks, 0)) * self.weights
         shares = sums_by(self.groups, slopes, len(horizon.variances))
         by_group = gradients[:, :1] * shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
+        with_term_means = gradients[:, :1] * horizon.with_term_means
         gradients = gradients + by_group @ horizon.slopes.T
         gradients[:, 0] = 0
-        return gradients, by_group * np.sqrt(horizon.variances)
+        return MeanErrors(gradients, by_group * np.sqrt(horizon.variances), with_term_means)
 
     @cached_property
     def _has_other_latent_variables(self) -> bool:
@@ -94,7 +104,7 @@ class Intervention:
             gradient += (self.weights * node_weights * rise) @ design.T / (2 * _DIFFERENCE_STEP)
         return risks, gradient
 
-    def shared_error(self, risks: Array, gradients: Array) -> Array:
+    def shared_error(self, risks: Array, errors: MeanErrors) -> Array:
         """Return the covariance between two errors of the mean risks: the fit's and the sample's.
 
         It is zero unless the weights depend on the outcome and these are the training rows. The
@@ -112,7 +122,8 @@ class Intervention:
             return zero
         # A row's share of the variance goes as its squared weight, so this regression's does too.
         slopes = np.linalg.lstsq((design * self.weights).T, (risks * self.weights).T)[0]
-        return fit.units.scale * gradients[:, fit.units.kept] @ covariance @ slopes
+        through_coefficients = fit.units.scale * errors.gradients[:, fit.units.kept] @ covariance
+        return (through_coefficients + errors.with_term_means) @ slopes
 
     def _block(self, y: float | None = None) -> Block:
         builder = self.fit.builder

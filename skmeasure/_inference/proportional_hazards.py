@@ -46,7 +46,7 @@ class Trends:
         return cls(
             kept[1:][has_estimate],
             to_user @ scores.scores[1:],
-            to_user @ covariances[1][1:, 1:] @ to_user.T,
+            to_user @ covariances.own[1:, 1:] @ to_user.T,
             solved.study.sampling.design_degrees,
             scores.is_consistent,
         )

@@ -51,10 +51,13 @@ class Tilted(Protocol):
 
 
 def with_derivatives(function: Callable[[Eta], Array], eta: Eta) -> Iterator[Array]:
-    """Yield a function of η, and then its derivative in each noisy basis function's coefficient."""
+    """Yield a function of η, and then its derivative in each basis function's coefficient.
+
+    The constant function comes last.
+    """
     base = function(eta)
     yield base
-    for j in range(1, len(eta.basis)):
+    for j in (*range(1, len(eta.basis)), 0):
         step = _DIFFERENCE_STEP * max(1, np.abs(eta.coefficient(j)).max())
         yield (function(eta.perturbed(j, step)) - base) / step
 

@@ -10,7 +10,7 @@ from .._checks import read_waived, refusal
 from .._checks.rows import misaligned
 from .._docstrings import documented
 from .._estimators.fitted import EQUAL_ROWS
-from .._inference.marginal import Intervention
+from .._inference.marginal import Intervention, MeanErrors
 from .._inference.rubin import combined
 from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
@@ -244,8 +244,8 @@ class _Population:
             results = zip(*map(intervention.risks, self.settings), strict=True)
             by_time = zip(*(np.stack(each, axis=1) for each in results), strict=True)
             for j, (risks, gradients) in enumerate(by_time):
-                errors = intervention.through_baseline(j, risks, gradients)
-                yield _MeanRisks(self, family, family.centre + family.scale * risks, *errors)
+                errors = intervention.errors(j, risks, gradients)
+                yield _MeanRisks(self, family, family.centre + family.scale * risks, errors)
 
 
 @dataclass(frozen=True)
@@ -256,10 +256,7 @@ class _MeanRisks:
     family: Family
     #: Shape (values, rows).
     risks: Array
-    #: Shape (values, terms): those of the mean risks.
-    gradients: Array
-    #: Shape (values, any): the deviations that a baseline hazard's own error adds to the means.
-    of_baseline: Array
+    errors: MeanErrors
 
     def estimate(self, contrasts: Array) -> Wald:
         """Estimate combinations of the mean risks, which are the rows of ``contrasts``.
@@ -270,16 +267,16 @@ class _MeanRisks:
         population = self.population
         sampling = population.sampling
         risks = contrasts @ self.risks
-        gradients = contrasts @ self.gradients
+        errors = MeanErrors(*(contrasts @ each for each in self.errors))
         if np.ptp(risks, axis=1).max() > 1e-12 * np.abs(risks).max():
             # The rows' risks differ, so the variance of their mean depends on their sampling.
             require_design(population.fit.model, _INDEPENDENT_ROWS, **population.design)
         means = risks @ sampling.weights
         deviations = sampling.deviations((risks - means[:, None]) * sampling.weights)
-        deviations = np.hstack([deviations, contrasts @ self.of_baseline])
-        wald = population.fit.contrast(gradients)
+        deviations = np.hstack([deviations, errors.of_baseline])
+        wald = population.fit.contrast(errors.gradients)
         covariance = wald.covariance + deviations @ deviations.T
-        cross = population.intervention.shared_error(risks, gradients)
+        cross = population.intervention.shared_error(risks, errors)
         # The cross term is a linear approximation. It is added twice, and may cancel at most 98%.
         cross *= np.minimum(1, 0.49 * np.diag(covariance) / (np.abs(np.diag(cross)) + 1e-300)).min()
         return replace(wald, estimates=means, covariance=covariance + cross + cross.T)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import skmeasure as sm
 from benchmarks.common import designs
@@ -126,3 +127,20 @@ def test_another_sample_that_was_chosen_by_its_reading():
     error = refused("cut_off", model, X[["a"]][3000:], y[3000:], "In data")
     model = run_line(error, model=model)["model"].fit(X[["a"]][3000:], y[3000:])
     assert z_scores(model, [-1, 1]).max() < 3.5
+
+
+def test_a_small_error_that_grows_with_the_value_is_fitted_as_multiplicative():
+    generator = np.random.default_rng(0)
+    x = np.exp(generator.normal(4.9, 0.14, 3000))
+    X = pd.DataFrame(x[:, None] * np.exp(generator.normal(0, 0.08, (3000, 2))), columns=["a", "b"])
+    times = generator.exponential(np.exp(-0.04 * (x - 135)))
+    y = np.c_[np.minimum(times, 1), times < 1]
+    replicates = sm.Replicates(["a", "b"])
+    model = sm.CoxRegressor(error_variance={"sbp": replicates}, quadratic=["sbp"]).fit(X, y)
+    stated = clone(model).set_params(error_variance={"sbp": sm.Multiplicative(replicates)})
+    np.testing.assert_allclose(model.coef_, stated.fit(X, y).coef_)
+    assert "fitted as Multiplicative. To change that, pass waive=['growing']" in str(
+        model.summary()
+    )
+    resampled = [sm.bootstrap(m, X, y, n_resamples=2, random_state=0) for m in (model, stated)]
+    np.testing.assert_allclose(*(result.standard_errors for result in resampled))

@@ -30,6 +30,7 @@ def breslow_risk(terms, y, weights, coef, time):
     return -np.expm1(-hazard * np.exp(coef[0] + terms[:, 1:] @ coef[1:]))
 
 
+@pytest.mark.slow
 def test_the_risk_and_its_error_are_breslows_and_the_jackknifes():
     study = cohort("normal", 150, 0)
     terms, y, n = study.X.to_numpy(), study.y, 150
@@ -67,7 +68,8 @@ def test_the_risks_error_allows_for_weights_groups_and_an_estimated_error():
     generator = np.random.default_rng(0)
 
     def risk(weights):
-        model = sm.CoxRegressor(**study.params).fit(X, y, sample_weight=weights)
+        model = sm.CoxRegressor(**study.params, cov_type="linearized")
+        model.fit(X, y, sample_weight=weights)
         return sm.marginal_curve(model, X, "x", 2, time=0.8, sample_weight=weights)
 
     risks = np.array(
@@ -78,13 +80,13 @@ def test_the_risks_error_allows_for_weights_groups_and_an_estimated_error():
 
 
 def test_terms_that_are_set_aside_change_no_risk():
-    study = beyond_lines("a square", 600, 0)
+    study = beyond_lines("a detection limit", 600, 0)
     X, y = study.X.assign(centre=np.arange(600) % 2), study.y
     model = sm.CoxRegressor(**study.params, baseline="centre")
     expected = sm.marginal_curve(clone(model).fit(X, y), X, "x", [0, 1], time=3).to_frame()
     redundant = X.assign(size=3 * X.centre, double=2 * X.z)
     report = sm.marginal_curve(clone(model).fit(redundant, y), redundant, "x", [0, 1], time=3)
-    np.testing.assert_allclose(report.to_frame(), expected, atol=2e-3)
+    np.testing.assert_allclose(report.to_frame(), expected, atol=1e-4)
 
     # These rows have no event, and their level sorts first, so every other level's is infinite.
     immune = pd.concat([X.assign(kind="b"), X[:20].assign(kind="a")], ignore_index=True)
@@ -108,7 +110,8 @@ def test_a_subject_counts_once_in_the_risk_and_in_the_test(named_by):
         risks = sm.marginal_curve(model, each.X, "x", [0, 1], time=5, **each.fit_params)
         test = sm.proportional_hazards_test(model, each.X, each.y, **each.fit_params)
         results.append(np.append(risks.to_frame(), test["p_value"]))
-    np.testing.assert_allclose(*results, atol=0.006)
+    # Clusters bring the corrections for few units, which widen the intervals a little.
+    np.testing.assert_allclose(*results, atol=0.002 if named_by == "subjects" else 0.01)
 
 
 def test_a_time_is_needed_and_must_lie_within_the_follow_up():
@@ -167,7 +170,7 @@ def test_it_finds_an_effect_that_fades_through_any_pipeline():
     X, y = study.X, study.y
     # After time 3, x has no effect.
     later = 3 + np.random.default_rng(1).exponential(10 * np.exp(-0.5 * X.z))
-    y = y.mask(y.time > 3, pd.DataFrame({"time": later.clip(upper=10), "event": later < 10}))
+    y = y.mask(y.time > 3, pd.DataFrame({"time": np.minimum(later, 10), "event": later < 10}))
     model = sm.CoxRegressor(error_variance=[sm.Reliability(0.78), 0])
     reports = [
         sm.proportional_hazards_test(each.fit(X, y), X, y)

@@ -168,7 +168,10 @@ def _logit_risks(
         replace(case_cohort.problem(problem), marginal=sample, same_readings=sample)
     )
     assert isinstance(equation, RowEquation)
-    return LogitRisks(equation, case_cohort.terms, first.coef[0], 1 / (1 - case_cohort.case_share))
+    cases = first_stage.groups[1]
+    means = first_stage.design[:, -len(cases) :] @ cases.weights / cases.weights.sum()
+    scale = 1 / (1 - case_cohort.case_share)
+    return LogitRisks(equation, case_cohort.terms, means, means @ first.coef, scale)
 
 
 def _solve(estimator: RiskEstimator, problem: Problem, start: Start, control: Control) -> Solution:

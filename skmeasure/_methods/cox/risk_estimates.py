@@ -36,9 +36,13 @@ class RiskEstimates(ABC):
     #: Whether A holds the terms' means given the readings, as in ``Equation``.
     is_calibrated: bool = False
 
+    def centres(self, n_terms: int) -> Array:
+        """Return the values at which the noisy terms are centred in r."""
+        return np.zeros(n_terms)
+
     @abstractmethod
     def __call__(self, coef: Array) -> Iterator[Estimates]:
-        """Yield them, and then their derivatives in each noisy basis function's coefficient."""
+        """Yield them, and then their derivatives in the order of ``with_derivatives``."""
 
 
 #: The sandwich rebuilds the problem at other error variances, and needs the estimates for each.
@@ -103,6 +107,8 @@ class LogitRisks(RiskEstimates):
     equation: RowEquation
     #: The positions of the logit's terms among the model's. The first is the intercept.
     terms: Array
+    #: Those terms' centres, which keep the odds steady as the slopes change, and the intercept.
+    means: Array
     intercept: float
     #: A common factor of A and B, which puts the score on the scale of the ordinary one.
     scale: float
@@ -111,8 +117,12 @@ class LogitRisks(RiskEstimates):
     def is_calibrated(self) -> bool:  # type: ignore[override]
         return self.equation.is_calibrated
 
+    def centres(self, n_terms: int) -> Array:
+        return np.bincount(self.terms[1:], self.means[1:], n_terms)
+
     def __call__(self, coef: Array) -> Iterator[Estimates]:
-        logit_coef = np.append(self.intercept, coef[self.terms[1:]])
+        slopes = coef[self.terms[1:]]
+        logit_coef = np.append(self.intercept - self.means[1:] @ slopes, slopes)
         n_rows = len(self.equation.problem.groups[0])
         for scores in self.equation.row_scores(logit_coef):
             at_risk, at_event = np.split(self.scale * scores, [n_rows], axis=1)

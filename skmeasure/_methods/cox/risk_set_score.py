@@ -117,11 +117,14 @@ class RiskSetScore:
 
         (rows,) = problem.recorded.groups
         exact_level = rows.with_offset((coef * small.exact) @ rows.factors)
-        #: The largest of those levels in each row's group, which keeps the risks from overflow.
-        self.level = sets.group_max(exact_level)
-        self._exact_risks = sets.weights * np.exp(exact_level - self.level)
-        level = problem.model.eta(coef, self.block).level - self.level[self.copy_rows]
+        # Subtracting the largest level in each group keeps the risks from overflow.
+        largest = sets.group_max(exact_level)
+        self._exact_risks = sets.weights * np.exp(exact_level - largest)
+        level = problem.model.eta(coef, self.block).level - largest[self.copy_rows]
         self._risk_weights = self.block.weights * np.exp(level)
+        self._centres = estimates.centres(len(coef))
+        #: For each row, the η at which B estimates a relative risk of 1.
+        self.level = largest + self._centres @ coef
 
         self._estimates = estimates(coef)
         #: A and B of the copies, with shapes (terms, copies with an event) and (terms, copies).
@@ -213,15 +216,21 @@ class RiskSetScore:
         """The weighted proportion of events, with which the intercept is pinned at zero."""
         return float(self.sets.case_weights.sum())
 
-    def _derivatives(self) -> Iterator[tuple[Array, Estimates]]:
-        """Yield a mask of each basis function's terms, and the derivatives of the copies' A and B.
+    def _derivatives(self) -> Iterator[tuple[Array, Array, Estimates]]:
+        """Yield the derivatives of the copies' A and B in each basis function's coefficient.
 
-        A term's derivative is that in its function's coefficient, times the term's factor.
+        Each follows a mask of the terms that move that coefficient, and their factors in each copy.
         """
         function_of = self.problem.model.function_of
-        yield function_of == 0, Estimates(0 * self.copies.at_event, self.copies.at_risk)
-        for function, derivative in enumerate(self._estimates, 1):
-            yield function_of == function, self._per_term(derivative)
+        factors = self.block.factors
+        is_exact = function_of == 0
+        yield is_exact, factors[is_exact], Estimates(0 * self.copies.at_event, self.copies.at_risk)
+        for function in range(1, len(self.problem.model.basis)):
+            terms = function_of == function
+            yield terms, factors[terms], self._per_term(next(self._estimates))
+        if (terms := self._centres != 0).any():
+            shifts = np.outer(-self._centres[terms], np.ones(len(self.block)))
+            yield terms, shifts, self._per_term(next(self._estimates))
 
     def linearised(self, multipliers: Array) -> tuple[Array, Array]:
         """Expand the sums of u times each row of ``multipliers``, which has shape (sums, cases).
@@ -246,8 +255,8 @@ class RiskSetScore:
         influences = change(self.copies)
         factors = self.block.factors
         jacobians = np.zeros((len(multipliers), len(factors), len(factors)))
-        for terms, derivative in self._derivatives():
-            jacobians[..., terms] = change(derivative) @ factors[terms].T
+        for terms, loadings, derivative in self._derivatives():
+            jacobians[..., terms] += change(derivative) @ loadings.T
         if is_small.any():
             by_exact_risk = self.over_time_at_risk(scaled * self.schoenfeld * is_small)
             by_exact_risk *= self.small.typical_risk * self._exact_risks / self.sets.weights
@@ -275,15 +284,15 @@ class RiskSetScore:
 
     def hazard_gradients(self) -> Array:
         """Shape (terms, cases): the gradients of A₀ / ``risk_totals``, the hazard's increments."""
-        factors = self.block.factors
         of_events = np.zeros(self.copies.at_event.shape)
         of_risks = np.zeros(self.copies.at_risk.shape)
-        for terms, derivative in self._derivatives():
-            of_events[terms] = derivative.at_event[0] * factors[terms][:, self.events]
-            of_risks[terms] = derivative.at_risk[0] * factors[terms]
+        for terms, loadings, derivative in self._derivatives():
+            of_events[terms] += derivative.at_event[0] * loadings[:, self.events]
+            of_risks[terms] += derivative.at_risk[0] * loadings
         of_events = _fold(of_events, self.copy_cases, len(self.sets.cases))
         of_totals = self.over_risk_set(_fold(of_risks, self.copy_rows, len(self.sets.rows)))
-        return (of_events - self.at_event[0] * of_totals / self.risk_totals) / self.risk_totals
+        of_log_totals = of_totals / self.risk_totals + self._centres[:, None]
+        return (of_events - self.at_event[0] * of_log_totals) / self.risk_totals
 
     @property
     def martingale(self) -> Array:
