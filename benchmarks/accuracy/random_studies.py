@@ -19,6 +19,7 @@ WRONG_Z = 4.5
 #: A fit is slow if it takes more CPU time than this.
 SLOW_SECONDS = 5
 VERDICTS = ("right", "wrong", "refused", "approximate only")
+COX_METHODS = {"MeasurementError": "auto", "RegressionCalibration": "calibration"}
 
 
 def attempt(prefix, study):
@@ -26,7 +27,10 @@ def attempt(prefix, study):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            model = fit(getattr(sm, prefix + study.kind), study)
+            if study.kind == "Cox":
+                model = fit(sm.CoxRegressor, study, method=COX_METHODS[prefix])
+            else:
+                model = fit(getattr(sm, prefix + study.kind), study)
     except ValueError as refusal:
         return str(refusal)
     return model if model.converged_ else model.notes_[0]
@@ -44,7 +48,7 @@ def judge(seed, fixed=None):
         is_apart = is_apart and not isinstance(attempt("RegressionCalibration", study), str)
         verdict = "approximate only" if is_apart else "refused"
         return row | {"verdict": verdict, "method": "none", "terms fitted": 0, "note": model}
-    names = ["intercept", *model.term_names_]
+    names = model.term_names_ if study.kind == "Cox" else ["intercept", *model.term_names_]
     truth = np.array([study.coef[":".join(sorted(n.split(":"), key="x".__ne__))] for n in names])
     z = np.nan_to_num(np.abs(estimates(model) - truth) / model.standard_errors_, nan=np.inf)
     lower, upper = model.conf_int().T

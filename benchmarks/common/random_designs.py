@@ -16,6 +16,7 @@ from sklearn.utils import Bunch
 import skmeasure as sm
 
 from .designs import draw
+from .subject_designs import split
 
 KNOTS = np.array([-1.1, 0.0, 1.2])
 #: The SD of log x, where its error is multiplicative. Otherwise x has mean 0 and variance 1.
@@ -39,6 +40,7 @@ class Draft:
     terms: dict = field(default_factory=dict)
     #: The outcome as it is recorded.
     y: np.ndarray | None = None
+    times: np.ndarray | None = None
     #: The columns of X, and the arguments of the estimator and of its ``fit``.
     columns: dict = field(default_factory=dict)
     params: dict = field(default_factory=dict)
@@ -111,6 +113,14 @@ def counts(dispersion, draft, eta, u):
     return stats.nbinom.ppf(u, 1 / dispersion, 1 / (1 + dispersion * mean))
 
 
+def survival(draft, eta, u):
+    """Return the events, and keep the times. Follow-up ends at random between 0.5 and 2."""
+    times = -np.log1p(-u) * np.exp(-eta)
+    ends = draft.rng.uniform(0.5, 2, draft.n)
+    draft.times = np.minimum(times, ends)
+    return (times < ends).astype(int)
+
+
 OUTCOMES = {
     "logit": Option(36, partial(binary, "logit", special.expit)),
     "probit": Option(7, partial(binary, "probit", special.ndtr)),
@@ -119,11 +129,15 @@ OUTCOMES = {
     "skewed": Option(5, partial(continuous, stats.gamma(4, loc=-2, scale=0.5))),
     "Poisson": Option(17, partial(counts, 0)),
     "overdispersed": Option(4, partial(counts, 0.3)),
+    "survival": Option(10, survival),
+    "survival, start-stop rows": Option(6, survival),
 }
 BINARY = ("logit", "probit", "cloglog")
 COUNTS = ("Poisson", "overdispersed")
+SURVIVAL = ("survival", "survival, start-stop rows")
 #: The size of the effects, relative to those of a logit. They are then about equally strong.
 EFFECT_SCALES = {"probit": 0.6, "cloglog": 0.6, "Poisson": 0.4, "overdispersed": 0.4}
+EFFECT_SCALES |= dict.fromkeys(SURVIVAL, 0.6)
 
 
 # Terms of x, beyond its slope.
@@ -385,6 +399,10 @@ def is_lawful(options):
     has_gaps = options["missing readings"] != "none"
     if options["terms"] == "two noisy multiplied" and options["error of v"] == "none":
         return False
+    # A reading precedes a survival time, which is recorded without error.
+    is_outcome_misread = options["outcome error"] != "none" or error == "validation, recall bias"
+    if options["outcome"] in SURVIVAL and is_outcome_misread:
+        return False
     if error == "Berkson" and has_gaps:  # A setting is never unknown.
         return False
     recording = options["recording of x"]
@@ -414,10 +432,13 @@ def may_need_approximation(options):
     """Tell whether it may be that no consistent method exists for the study.
 
     Only calibration takes one reference. A y that is neither normal nor Poisson leaves the
-    corrected score, which takes a narrow range of studies.
+    corrected score, which takes a narrow range of studies. Survival times have no likelihood.
     """
     if options["error of x"] == "one reference":
         return True
+    if options["outcome"] in SURVIVAL:
+        has_gaps = options["missing readings"] != "none"
+        return has_gaps or options["error of x"] in ("Berkson", "high readings retested")
     needs_more = ("Laplace", "Berkson", "high readings retested", "validation, growing error")
     is_beyond_corrected_score = (
         options["terms"] == "spline"
@@ -480,7 +501,7 @@ def random_study(seed, fixed=None):
         draft.fit_params["sample_weight"] = 1 / probabilities
         kept = draft.chance(probabilities)
     is_binary = options["outcome"] in BINARY
-    return Bunch(
+    study = Bunch(
         X=pd.DataFrame(draft.columns)[kept].reset_index(drop=True),
         y=draft.y[kept],
         coef=coef,
@@ -488,6 +509,18 @@ def random_study(seed, fixed=None):
         fit_params={name: values[kept] for name, values in draft.fit_params.items()},
         options=options,
         kind="Classifier" if is_binary else "Regressor",
+    )
+    if draft.times is not None:
+        study.update(y=np.column_stack([draft.times[kept], study.y]), kind="Cox")
+    return _in_start_stop_rows(study) if "start-stop" in options["outcome"] else study
+
+
+def _in_start_stop_rows(study):
+    rows = split(study, step=0.4)
+    persons = rows.X["id"].to_numpy()
+    fit_params = {name: values[persons] for name, values in study.fit_params.items()}
+    return Bunch(
+        **study | {"X": rows.X, "y": rows.y, "params": rows.params, "fit_params": fit_params}
     )
 
 
@@ -516,7 +549,9 @@ def _draw_outcome(draft, outcome):
     scale = EFFECT_SCALES.get(draft.options["outcome"], 1.0)
     coef = {name: scale * value for name, (_, value) in draft.terms.items()}
     eta = sum(coef[name] * values for name, (values, _) in draft.terms.items())
-    level = draft.rng.uniform(-1, 0) * scale if draft.options["outcome"] in BINARY else 0.7
+    level = (
+        draft.rng.uniform(-1, 0) * scale if draft.options["outcome"] in BINARY + SURVIVAL else 0.7
+    )
     coef["intercept"] = level
     draft.y = draft.true["y"] = outcome.apply(draft, level + eta, special.ndtr(draft.normal()))
     return coef

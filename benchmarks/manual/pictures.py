@@ -56,8 +56,23 @@ def survey():
     page.write_text(text, encoding="utf-8")
 
 
+def cohort():
+    """The page's own code fits the model."""
+    names = {}
+    text = (DOCS / "how-to" / "cohort.md").read_text(encoding="utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    model, X = names["curved"], names["X"]
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+    sm.EffectCurveDisplay.from_estimator(model, X, "sbp", reference=120, ax=axes[0])
+    sm.SurvivalCurveDisplay.from_estimator(
+        model, X, "sbp", [120, 140, 160], as_risk=True, ax=axes[1]
+    )
+    figure.savefig(DOCS / "cohort.png", dpi=85)
+
+
 if __name__ == "__main__":
     correction()
     gallery()
     agreement()
     survey()
+    cohort()
