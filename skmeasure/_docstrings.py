@@ -57,8 +57,11 @@ curves : dict, optional
     From a column to a :class:`Spline`, :class:`Steps`, or a function from n values to an array of
     shape (n,) or (n, k). Those functions of the true value replace the column's linear term.
 alpha : float, default=0
-    The ridge penalty: ``alpha / 2`` times the sum of the squared coefficients of the
-    standardised terms is added to the mean loss.
+    The strength of the penalty. For the coefficients b of the standardised terms, the mean loss
+    gains ``alpha * (l1_ratio * sum(abs(b)) + (1 - l1_ratio) * sum(b**2) / 2)``.
+l1_ratio : float, default=0
+    The share of the penalty that is L1: 0 is the ridge, and 1 the lasso. Above 0, some coefficients
+    are exactly zero, and the fit has no standard errors and no stabilising penalty.
 stabilize : bool, default=True
     Whether a consistent method's equation gets a small penalty, of order 1 / n, on the variance
     that the error adds to η. It gives small samples an estimate, and where they say little, an

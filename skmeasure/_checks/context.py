@@ -43,6 +43,7 @@ _MODEL_PARAMETERS = {
     "link": "logit",
     "family": "gaussian",
     "alpha": 0.0,
+    "l1_ratio": 0.0,
     "cov_type": "auto",
     "waive": None,
 }

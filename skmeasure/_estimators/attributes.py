@@ -67,6 +67,8 @@ class FittedAttributes(SelectorGuard):
     decisions_ : Report
         The choices of model, equation and standard errors that the fit made from the data, with the
         columns subject, question, answer, test, statistic, threshold and override.
+    alpha_ : float
+        The penalty of the fit. It is ``alpha``, unless that L1 penalty had no stable solution.
     converged_ : bool
         False if the solver stopped before it converged, or a term separates the classes.
     n_iter_ : int

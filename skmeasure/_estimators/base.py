@@ -69,6 +69,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
     interactions: Any = None
     curves: Any = None
     alpha: float = 0.0
+    l1_ratio: float = 0.0
     stabilize: bool = True
     cov_type: str = "auto"
     max_iter: int = 500
@@ -133,6 +134,8 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         self._description = describe(
             study, fit, method, self.alpha, read_waived(self.waive), remarks, nondifferential
         )
+        self.alpha_ = self.alpha * fit.alpha_multiple
+        cautions += messages.raised_penalty(self.alpha, self.alpha_)
         failures = messages.failures(fit, self.max_iter)
         self.converged_ = not failures
         self.notes_ = failures + cautions
@@ -190,7 +193,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
     def _nondifferential_fit(self, study: Study, method: Method[Any]) -> Fit[Any] | None:
         """Fit again under ``differential=False``, if that differs, for the summary's comparison."""
         # The tools' refits are quiet, and nobody reads their summaries.
-        if not study.estimation.has_precaution or messages.is_quiet():
+        if not study.estimation.has_precaution or messages.is_quiet() or self._has_lasso:
             return None
         try:
             other = study.prepared_again(without_precautions=True, first_only=())
@@ -218,6 +221,8 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         super()._check_parameters()
         require_one_of(COV_TYPES, "cov_type", self.cov_type)
         require(is_number(self.alpha) and self.alpha >= 0, "alpha", self.alpha, "0 or more")
+        is_share = is_number(self.l1_ratio) and 0 <= self.l1_ratio <= 1
+        require(is_share, "l1_ratio", self.l1_ratio, "between 0 and 1")
         is_flag = isinstance(self.stabilize, bool | np.bool_)
         require(is_flag, "stabilize", self.stabilize, "True or False")
         require(is_number(self.tol) and self.tol > 0, "tol", self.tol, "a positive number")

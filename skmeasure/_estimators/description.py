@@ -31,6 +31,7 @@ _NOTICEABLY_NARROWER = 0.95
 _NOTICEABLE_SHIFT = 0.05
 #: A correction that multiplies a slope by more than this gets a sentence.
 _LARGE_CORRECTION = 3
+_NO_INTERVALS = "An L1 penalty selects the terms, so there are no standard errors or intervals."
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def describe(
     return Description(
         title=_title(fit, method),
         outcome=_outcome(study),
-        standard_errors=_standard_errors(study),
+        standard_errors=_NO_INTERVALS if fit.has_lasso else _standard_errors(study),
         degrees_of_freedom=_degrees_of_freedom(fit),
         error_model=[
             *_reliabilities(study, conditional),
@@ -88,7 +89,7 @@ def describe(
             *_if_nondifferential(fit, nondifferential),
         ],
         coding=_coding(study),
-        penalty=" ".join(filter(None, [_ridge_penalty(alpha), _stabilising_penalty(fit)])),
+        penalty=" ".join(filter(None, [_stated_penalty(alpha * fit.alpha_multiple, study.l1_ratio), _stabilising_penalty(fit)])),
         remarks=remarks,
     )
 
@@ -447,9 +448,14 @@ def _stabilising_penalty(fit: Fit[Any]) -> str:
     return text.strip()
 
 
-def _ridge_penalty(alpha: float) -> str:
+def _stated_penalty(alpha: float, l1_ratio: float) -> str:
     if not alpha:
         return ""
+    if l1_ratio:
+        return (
+            f"Penalty alpha={alpha:g} with l1_ratio={l1_ratio:g}: the estimates are shrunk towards "
+            "zero, and some may be exactly zero."
+        )
     return (
         f"Ridge penalty alpha={alpha:g}: the estimates are shrunk towards zero. The intervals "
         "show their sampling variation but not that bias, so they cover the true values less "

@@ -61,6 +61,17 @@ def failures(fit: Fit[Any], max_iter: int) -> list[str]:
     return notes
 
 
+def raised_penalty(alpha: float, used: float) -> list[str]:
+    """Say that the lasso's path ended before it reached the stated penalty, if it did."""
+    if used == alpha:
+        return []
+    return [
+        f"alpha={alpha:g} lets in more terms than these data can correct for the stated error, so "
+        f"the fit is that of alpha={used:.3g}, about the least with a stable solution. Choose "
+        "alpha by cross-validation, from there upwards."
+    ]
+
+
 def _separation_note(fit: Fit[Any]) -> str:
     separation = fit.separation
     assert separation

@@ -26,6 +26,7 @@ from .._input.subjects import read_subjects
 from .._input.survey_design import read_sampling, unfold_counts
 from .._input.table import Table, read_table
 from .._input.weights import read_weights
+from .._methods.limits import refuse_many_noisy
 from .._methods.method import Feature, Method
 from .._model.family import Family
 from .._model.outcome import Outcome
@@ -94,6 +95,7 @@ class StudyReader(WrapperGuard, ABC):
     # These are fixed here. A subclass that annotates one makes it a parameter.
     outcome_error = None
     alpha = 0.0
+    l1_ratio = 0.0
     cov_type = "auto"
 
     def _read_table(self, X: Any, sample_weight: Any, lenient: bool = False) -> Table:
@@ -104,7 +106,14 @@ class StudyReader(WrapperGuard, ABC):
         self._check_parameters()
         error_variance = 0.0 if self.error_variance is None else self.error_variance
         with without_stand_ins(read_weights(table.shape[0], sample_weight)):
-            return self._resolve(table, error_variance)
+            spec = self._resolve(table, error_variance)
+        if not self._has_lasso:
+            refuse_many_noisy(len(spec.noisy))
+        return spec
+
+    @property
+    def _has_lasso(self) -> bool:
+        return bool(self.alpha and self.l1_ratio)
 
     def _input(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> FitInput:
         return FitInput(table, spec, y, design, self._take_earlier_steps())
@@ -223,7 +232,7 @@ class StudyReader(WrapperGuard, ABC):
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         family = outcome.family or self._family()
         use = self._error_use(readings.spec, outcome)
-        return prepare(readings, outcome, sampling, family, self.alpha, use)
+        return prepare(readings, outcome, sampling, family, self.alpha, use, self.l1_ratio)
 
     def _error_use(self, spec: ModelSpec, outcome: Outcome) -> ErrorUse:
         return error_use(self._method(), spec, outcome.family or self._family())
@@ -240,6 +249,8 @@ class StudyReader(WrapperGuard, ABC):
         self._refuse_unsupported(stated_needs(spec))
 
     def _refuse_unsupported(self, needed: Mapping[Feature, str]) -> None:
+        if self._has_lasso:
+            needed = {Feature.LASSO: f"l1_ratio={self.l1_ratio:g}", **needed}
         refuse_unsupported(self._method(), self._family(), needed, self._name)
 
     def _refuse_missing_readings(
@@ -310,4 +321,5 @@ class StudyReader(WrapperGuard, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = allows_gaps(self.error_variance, self._method_takes_gaps())
         tags.input_tags.allow_nan |= isinstance(self.outcome_error, Validation)
+        tags.input_tags.sparse = True
         return tags

@@ -65,6 +65,10 @@ class Sandwich:
     score_test: ScoreTest | None = None
     statistics: StatisticsCovariance | None = None
 
+    def withheld(self) -> "Sandwich":
+        """Drop the covariance of the lasso's estimates, which ignores their selection and bias."""
+        return replace(self, covariance=np.full_like(self.covariance, np.nan), decisions=())
+
     def profiles(self, contrasts: Array) -> tuple[ScoreProfile, ...]:
         return (self.score_test.profile(contrasts),) if self.score_test else ()
 
@@ -96,6 +100,8 @@ class VarianceEstimator:
     @classmethod
     def of(cls, study: Study, problem: Problem, fit: Start, to_user: Array) -> "VarianceEstimator":
         sampling = study.full_sampling
+        if problem.penalty.has_lasso:
+            return cls(sampling, to_user, None, np.full(len(to_user), np.inf))
         if sampling.cov_type == "linearized":
             # A model of risk sets holds an intercept at zero, which is no coefficient.
             n_coef = len(fit.coef) if problem.model.family.has_intercept else len(fit.coef) - 1

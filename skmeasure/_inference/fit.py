@@ -78,6 +78,9 @@ class Fit(Generic[Details]):
     #: The name of the equation that was solved.
     equation: str
     decisions: tuple[Decision, ...]
+    #: Whether it has an L1 penalty, which leaves it no standard errors, and as in ``Solution``.
+    has_lasso: bool = False
+    alpha_multiple: float = 1.0
 
     @cached_property
     def as_naive(self) -> "Fit[Details]":
@@ -221,7 +224,10 @@ def solve_study(
     estimate = Estimate(study, identified, solution, coef, prediction_rule)
     statistics = further(estimate) if further else None
     corrected_sandwich, deviations = sandwich(study, estimator, identified, solution, statistics)
-    if np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated:
+    has_lasso = study.problem.penalty.has_lasso
+    if has_lasso:
+        corrected_sandwich = naive_sandwich = corrected_sandwich.withheld()
+    elif np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated:
         naive_sandwich = corrected_sandwich
     else:
         naive_sandwich = estimator.ordinary(naive_problem, ordinary_solution(naive_problem, naive))
@@ -253,6 +259,8 @@ def solve_study(
         n_rows=int(np.count_nonzero(estimator.sampling.weights)),
         design_given=estimator.sampling.given,
         linearized=estimator.is_linearized,
+        has_lasso=has_lasso,
+        alpha_multiple=solution.alpha_multiple,
     )
     return Solved(study, fit, deviations, statistics)
 

@@ -82,6 +82,8 @@ def columns_of(values: Any, name: str) -> list[Any]:
 
 def as_array(values: Any) -> Array:
     """Convert values, keeping their shape and type, with NaN or None where one is missing."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values  # Asking whether it is a frame is slow, for each of a thousand columns.
     if (series := as_series(values)) is not None:
         plain = series.dtype.is_integer() or series.dtype == nw.Boolean
         if series.dtype.is_float() or (plain and not series.null_count()):

@@ -23,6 +23,7 @@ from .table import MAX_LEVELS, Table
 from .validated import Misclassification, Validated
 
 MAX_NOISY = 300
+MAX_NOISY_FOR_LASSO = 1500
 #: The parameters that name one column with no coefficient, and what that column holds.
 _SINGLE_COLUMNS = {
     "probability": "each row's probability of validation",
@@ -148,9 +149,10 @@ def resolve(
     if has_conflict or not (predictors or special.has_intercept):
         raise _conflict(special)
     noisy = [predictor.positions[0] for predictor in predictors if predictor.noisy]
-    if len(noisy) > MAX_NOISY:
+    if len(noisy) > MAX_NOISY_FOR_LASSO:
         raise ValueError(
-            f"{len(noisy)} columns are noisy; the limit is {MAX_NOISY}. Select fewer columns."
+            f"{len(noisy):,} columns are noisy; the limit is {MAX_NOISY}, or "
+            f"{MAX_NOISY_FOR_LASSO:,} with an L1 penalty. Select fewer columns."
         )
     return ModelSpec(
         predictors,

@@ -1,5 +1,6 @@
 """Read a data frame, array or list as columns of numbers or text."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,7 @@ from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array
 
 from .._numerics.batched import Array
@@ -16,6 +18,9 @@ from .header import Header
 from .weights import read_weights, stand_ins_of
 
 MAX_LEVELS = 200
+#: A sparse X is made dense, which takes 8 bytes a cell, and a fit makes several copies.
+MAX_SPARSE_CELLS = 50_000_000
+MAX_SPARSE_COLUMNS = 20_000
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,7 @@ def read_table(
     """
     if isinstance(X, Table):
         return X if (rows := _stand_ins(X.shape[0], sample_weight)) is None else X.take(rows)
+    X = as_dense(X)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame, which holds no rows yet. Pass X.collect().")
@@ -98,6 +104,19 @@ def read_table(
     return _read_columns(header, list(np.ascontiguousarray(array.T)), lenient, labels)
 
 
+def as_dense(X: Any) -> Any:
+    """Turn a SciPy sparse matrix or array into a NumPy array, and leave any other X as it is."""
+    if not sparse.issparse(X):
+        return X
+    if math.prod(X.shape) > MAX_SPARSE_CELLS or X.shape[-1] > MAX_SPARSE_COLUMNS:
+        raise ValueError(
+            f"X is sparse, with shape {X.shape}, and would have to be made dense. The limits for "
+            f"that are {MAX_SPARSE_CELLS:,} cells and {MAX_SPARSE_COLUMNS:,} columns. Select "
+            "fewer columns, or predict for fewer rows at a time."
+        )
+    return X.toarray()
+
+
 def _stand_ins(n_rows: int, sample_weight: Any) -> Array | None:
     if sample_weight is None or (weights := read_weights(n_rows, sample_weight)).all():
         return None
@@ -108,6 +127,7 @@ def with_gaps(X: Any, trained: Header, optional: list[int]) -> Any:
     """Add the ``optional`` training columns that X lacks, as NaN, unless it lacks others too."""
     if not optional:
         return X
+    X = as_dense(X)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame) and (labels := trained.labels):
         absent = [labels[p] for p in optional if labels[p] not in frame.columns]

@@ -117,7 +117,12 @@ class SufficiencyScores:
     def __init__(self, rule: Rule, problem: Problem) -> None:
         self.rule = rule
         self.slopes = problem.regression.slopes
-        self.precision = np.linalg.inv(true_covariance(problem))
+        if problem.penalty.has_lasso:
+            # The lasso compares each term's score with its penalty, so g must neither shrink the
+            # scores nor mix them. A flat working model makes g the statistic Δ itself.
+            self.precision = np.zeros_like(problem.mean_error)
+        else:
+            self.precision = np.linalg.inv(true_covariance(problem))
         self.mean_error = problem.mean_error
         self.measurement = problem.model.measurement
         self.tapers = problem.model.curvature_differs_by_row or not problem.shares_error
@@ -166,7 +171,7 @@ class ConditionalScore(PlainMethod):
     title = "Conditional score"
     label = "conditional"
     families = (Logit,)
-    features = frozenset({Feature.CENSORING, Feature.MISCLASSIFICATION, Feature.UNVALIDATED})
+    features = frozenset({Feature.CENSORING, Feature.MISCLASSIFICATION, Feature.UNVALIDATED, Feature.LASSO})
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         # A linear η leaves no ε to integrate over.

@@ -275,6 +275,7 @@ class CorrectedScore(PlainMethod):
             Feature.MISCLASSIFICATION,
             Feature.SMALL_COUNTS,
             Feature.UNVALIDATED,
+            Feature.LASSO,
         }
     )
 
@@ -317,5 +318,7 @@ class CorrectedScore(PlainMethod):
                 solve(lambda rows: partial(tapered_scores, rows), problem, start, control), None
             )
         if problem.model.family.is_least_squares:
+            if problem.penalty.has_lasso:
+                return Result(solve(lambda _: least_squares_scores, problem, start, control), None)
             return _least_squares(problem)
         return Result(solve(lambda _: poisson_scores, problem, start, control), None)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._decision import Decision
 from .._input.column import label_text
+from .._input.resolve import MAX_NOISY, MAX_NOISY_FOR_LASSO
 from .._model.problem import Problem
 from .._model.proposal import censoring_nodes, count_error_components
 from .._model.risk_sets import FollowUp
@@ -43,6 +44,15 @@ def integration_decision(problem: Problem) -> Decision:
         statistic=dimension,
         threshold=MAX_PRODUCT_DIMENSION,
     )
+
+
+def refuse_many_noisy(count: int) -> None:
+    """Limit a fit without an L1 penalty, which estimates a coefficient for every column."""
+    if count > MAX_NOISY:
+        raise ValueError(
+            f"{count:,} columns are noisy; the limit is {MAX_NOISY}. Select fewer columns, or let "
+            f"an L1 penalty select among up to {MAX_NOISY_FOR_LASSO:,}: set l1_ratio and alpha."
+        )
 
 
 def refuse_many_curved(problem: Problem) -> None:
@@ -88,7 +98,7 @@ def refuse_large_integral(problem: Problem, with_latent_classes: bool = False) -
 def refuse_many_derivatives(problem: Problem) -> None:
     """Limit calibration, which differentiates each score in every parameter of X's distribution."""
     n_noisy = problem.model.basis.n_noisy
-    if problem.n_terms**2 * n_noisy > MAX_DERIVATIVES:
+    if problem.n_terms**2 * n_noisy > MAX_DERIVATIVES and not problem.penalty.has_lasso:
         raise Refusal(
             f"Calibration has {problem.n_terms:,} terms and {n_noisy} noisy columns; its limit is "
             f"{MAX_DERIVATIVES:,.0f} for terms² × noisy columns.",

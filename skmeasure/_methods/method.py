@@ -54,6 +54,7 @@ class Feature(Enum):
     ONE_REFERENCE = "a single reference"
     MISCLASSIFICATION = "misclassification"
     UNVALIDATED = "an error that the study's own rows do not validate"
+    LASSO = "an L1 penalty"
 
 
 class Consistency(Enum):
@@ -142,6 +143,8 @@ class Method(ABC, Generic[Details]):
         problem = identified.problem
         has_error = problem.covariate_sample.mean_error.any()
         applies = control.stabilize and self.stabilizes and has_error
+        # Beside the lasso's shrinkage, it would only undo the correction.
+        applies = applies and not problem.penalty.has_lasso
         if not applies or identified.has_nothing_to_correct:
             return self.fit(identified, control)
         stabilizer = choose_stabilizer(problem, identified.ordinary.start)

@@ -84,6 +84,7 @@ class WeightedCorrectedScore(PlainMethod):
             Feature.DIFFERENTIAL_INFORMATIVE_BARS,
             Feature.MISCLASSIFICATION,
             Feature.UNVALIDATED,
+            Feature.LASSO,
         }
     )
     solves_without_error = True

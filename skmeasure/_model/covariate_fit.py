@@ -103,12 +103,17 @@ def bearable_error(problem: Problem, error_df: float = np.inf) -> tuple[float, b
     whiten = axes / np.sqrt(np.maximum(variances, 1e-14))
     multiple = float(1 / np.linalg.eigvalsh(whiten.T @ error @ whiten)[-1])
     df = 1 / (1 / sample.degrees_of_freedom + 1 / error_df)
-    least_variance = chdtri(df, 1 - EXCESS_ERROR_P / size) / df
+    least_variance = least_variance_ratio(df, size)
     # The root of the least eigenvalue is about 1 − √(k / df), with an SD under 1 / √(2 df).
     margin = size**0.5 - 1 - ndtri(EXCESS_ERROR_P) / 2**0.5
     least_eigenvalue = max(1 - margin / df**0.5, 0) ** 2
     is_each_possible = (np.diag(readings) >= least_variance * np.diag(error)).all()
     return multiple, bool(is_each_possible and multiple > max(least_eigenvalue, _REDUNDANT))
+
+
+def least_variance_ratio(df: float, n_variables: int) -> float:
+    """Return how far below its true value chance could take the least of some sample variances."""
+    return float(chdtri(df, 1 - EXCESS_ERROR_P / n_variables) / df)
 
 
 def residual_covariance(problem: Problem) -> Array:

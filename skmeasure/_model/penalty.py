@@ -1,6 +1,6 @@
 """The penalties that are subtracted from a method's objective or estimating equation.
 
-The ridge penalty is the user's. The stabilising penalty is proportional to the variance that the
+The ridge and the lasso are the user's. The stabilising penalty is proportional to the variance that the
 measurement error adds to η, which is bᵀΣb for slopes b and the mean of η′(W)ᵀ Σ η′(W) for a curve.
 It is free of the columns' units, vanishes with the error, and is of order 1 / n. In least squares
 it is Fuller's modification.
@@ -14,6 +14,9 @@ import numpy as np
 from .._numerics.batched import Array, gram, sums_by
 from .block import Block
 from .model import Model
+
+#: A standardised term with less variance than this is constant, apart from rounding.
+_CONSTANT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,16 @@ class Stabilizer:
 
 @dataclass(frozen=True)
 class Penalty:
-    """The penalty ½ Σ strength × coef² + ½ coefᵀ matrix coef, on the scale of the mean loss."""
+    """The penalty ½ Σ strength × coef² + ½ coefᵀ matrix coef + Σ lasso × |coef|.
+
+    It is on the scale of the mean loss. The lasso has no derivative at zero, so ``gradient`` and
+    ``hessian`` leave it out, and the solvers take it into their steps.
+    """
 
     #: Shape (terms,): those of the ridge.
     strengths: Array
+    #: Shape (terms,): those of the L1 penalty.
+    lasso: Array
     #: It has no effect until ``stabilized`` turns it into ``matrix``. So an ordinary fit, which has
     #: no error to correct, is never stabilised.
     stabilizer: Stabilizer | None = None
@@ -79,29 +88,50 @@ class Penalty:
 
     @classmethod
     def none(cls, n_terms: int) -> "Penalty":
-        return cls(np.zeros(n_terms))
+        return cls(np.zeros(n_terms), np.zeros(n_terms))
+
+    @classmethod
+    def elastic_net(
+        cls, alpha: float, l1_ratio: float, variances: Array, outcome_scale: float
+    ) -> "Penalty":
+        """Return scikit-learn's penalty for terms with these variances, once they are standardised.
+
+        A continuous y has been divided by ``outcome_scale``. That divides the loss and the ridge by
+        its square, but the lasso only by itself.
+        """
+        ridge = alpha * (1 - l1_ratio) * np.maximum(variances, 0)
+        sds = np.sqrt(np.where(variances > _CONSTANT, variances, 0))
+        return cls(ridge, alpha * l1_ratio * sds / outcome_scale)
 
     def __bool__(self) -> bool:
-        """Tell whether the ridge penalises any term."""
-        return bool(self.strengths.any())
+        """Tell whether the ridge or the lasso penalises any term."""
+        return bool(self.strengths.any()) or self.has_lasso
+
+    @property
+    def has_lasso(self) -> bool:
+        return bool(self.lasso.any())
+
+    def active(self, coef: Array) -> Array:
+        """Return the positions of the terms that the lasso does not hold at zero."""
+        return np.flatnonzero((coef != 0) | (self.lasso == 0))
 
     def __getitem__(self, terms: Array) -> "Penalty":
         """Keep some of the terms. A stabilizer is chosen after any have been set aside."""
         matrix = None if self.matrix is None else self.matrix[np.ix_(terms, terms)]
-        return Penalty(self.strengths[terms], self.stabilizer, matrix)
+        return Penalty(self.strengths[terms], self.lasso[terms], self.stabilizer, matrix)
 
     def padded(self, size: int) -> "Penalty":
         """Extend it to a longer vector of parameters, whose further entries are not penalised."""
         added = (0, size - len(self.strengths))
         matrix = None if self.matrix is None else np.pad(self.matrix, added)
-        return Penalty(np.pad(self.strengths, added), self.stabilizer, matrix)
+        return Penalty(np.pad(self.strengths, added), np.pad(self.lasso, added), self.stabilizer, matrix)
 
     def scaled(self, factor: float) -> "Penalty":
         stabilizer = self.stabilizer
         if stabilizer:
             stabilizer = replace(stabilizer, curvature=factor * stabilizer.curvature)
         matrix = None if self.matrix is None else factor * self.matrix
-        return Penalty(factor * self.strengths, stabilizer, matrix)
+        return Penalty(factor * self.strengths, factor * self.lasso, stabilizer, matrix)
 
     def stabilized(self, covariance: Array) -> "Penalty":
         """Apply the stabilizer to this covariance of the noisy variables."""
@@ -111,7 +141,7 @@ class Penalty:
         return replace(self, matrix=stabilizer.share * stabilizer.curvature * variance)
 
     def value(self, coef: Array) -> float:
-        return float(self.gradient(coef) @ coef / 2)
+        return float(self.gradient(coef) @ coef / 2 + self.lasso @ np.abs(coef))
 
     def gradient(self, coef: Array) -> Array:
         ridge = self.strengths * coef

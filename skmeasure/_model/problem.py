@@ -155,11 +155,12 @@ class Problem:
         """Each row's leverage in the exact terms, by its position in the user's table.
 
         Least squares fits that share of a row's error with those terms, so only the rest
-        attenuates a slope. It is zero in other families, where that does not hold.
+        attenuates a slope. It is zero in other families, where that does not hold, and under the
+        lasso, which does not fit every term.
         """
         exact = self.model.function_of == 0
         result = np.zeros(self.rows.max() + 1)
-        if not self.model.family.is_least_squares or self.is_pilot:
+        if not self.model.family.is_least_squares or self.is_pilot or self.penalty.has_lasso:
             return result
         mean = exact.sum() / (self.total_count or self.effective_size)
         if mean < _NEGLIGIBLE_LEVERAGE:
@@ -180,6 +181,11 @@ class Problem:
     @property
     def has_many_exact_terms(self) -> bool:
         return bool(np.sum(self.model.function_of == 0) >= MANY_EXACT_TERMS)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the terms outnumber the rows, so that their sample covariance is singular."""
+        return self.n_terms > (self.total_count or len(self))
 
     @property
     def is_crowded(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .active_set import lasso_step
 from .batched import Array
 from .status import Status
 
@@ -37,15 +38,20 @@ def newton(
     step_size: Callable[[Array], float] | None = None,
     is_unbounded: Callable[[Array, Array, Array], bool] | None = None,
     solve: Callable[[Array, Array], Array] = _minimum_norm_step,
+    lasso: Array | None = None,
 ) -> NewtonResult:
     """Step until no entry moves by ``tol``, which is relative to the largest entry beyond 1.
 
     A step is shortened to a ``step_size`` of 1, and is then halved while the objective falls.
     ``is_unbounded(point, gradient, step)`` stops a search that has no finite maximum.
+    ``lasso`` has the strengths of an L1 penalty, which the objective holds and the gradient lacks.
     """
     value, gradient, information = evaluate(point)
     for iteration in range(1, max_iter + 1):
-        step = solve(information, gradient)
+        if lasso is None:
+            step = solve(information, gradient)
+        else:
+            step = lasso_step(information, gradient, point, lasso)
         if np.abs(step).max(initial=0) < tol * np.abs(point).max(initial=1):
             return NewtonResult(point + step, value, information, Status.CONVERGED, iteration)
         if is_unbounded and is_unbounded(point, gradient, step):

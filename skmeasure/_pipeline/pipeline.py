@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
-from scipy import sparse
 from sklearn import get_config, pipeline
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackContext, with_callbacks
@@ -293,7 +292,7 @@ def _copied(X: Any) -> Any:
 
 
 def _read(transformed: Any) -> Table:
-    return read_table(transformed.toarray() if sparse.issparse(transformed) else transformed)
+    return read_table(transformed)
 
 
 @documented

@@ -7,11 +7,9 @@ real part as at the ordinary fit, and the rows' scores cancel there rather than 
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
-from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._numerics.batched import Array, gram, times_joined
 from .._numerics.status import Status
@@ -19,8 +17,9 @@ from .._progress import report
 from .._thresholds import VANISHED_SCORES
 from ..exceptions import NoSolutionError
 from .equation import Equation, OutOfRegion
+from .lasso import LassoPath
 from .loss import Loss
-from .solution import Control, Solution, Stabilization, Start
+from .solution import Control, Root, Solution, Stabilization, Start
 
 Build = Callable[[Problem], Equation]
 
@@ -54,17 +53,6 @@ class LostRoot(NoSolutionError):
         return type(self), (self.bearable, self.coef)
 
 
-@dataclass(frozen=True)
-class Root:
-    coef: Array
-    jacobian: Array
-    #: Each block's weighted scores: (terms, rows).
-    contributions: list[Array]
-    #: If not, ``max_iter`` ran out, and the point may be for only a fraction of the error.
-    converged: bool
-    penalty: Penalty
-
-
 class RootFinder:
     """It counts the steps of all its searches against one ``max_iter``."""
 
@@ -75,6 +63,11 @@ class RootFinder:
 
     def solve(self, build: Build, problem: Problem, guess: Root | None = None) -> Root:
         """Start from ``guess`` or from the pilot's root, and failing that from zero error."""
+        if problem.penalty.has_lasso:
+            path = LassoPath(build(problem), self.start, self.control)
+            solved = path.solve(guess.coef if guess else self.start.coef)
+            self.n_iter += max(path.n_iter, 1)
+            return solved
         if guess is None and problem.pilot is not problem and Loss.of(problem).is_sum_over_rows:
             with suppress(LostRoot):
                 guess = self.follow(build, problem.pilot, _WAYPOINT_TOL)
@@ -87,7 +80,7 @@ class RootFinder:
         return self._newton(equation, guess.coef, self.control.tol, guess.jacobian)
 
     def solution(self, build: Build, root: Root) -> Solution:
-        bread = -np.linalg.pinv(root.jacobian, rtol=1e-15)
+        bread = root.bread
         return Solution(
             root.coef,
             times_joined(bread, root.contributions),
@@ -97,6 +90,7 @@ class RootFinder:
             stabilization=Stabilization.of(root.penalty, bread),
             equation=build,
             bread=bread,
+            alpha_multiple=root.alpha_multiple,
         )
 
     def follow(self, build: Build, problem: Problem, tol: float) -> Root:

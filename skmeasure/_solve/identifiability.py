@@ -41,6 +41,8 @@ class Identified:
         """Whether the readings separate the classes, or give y exactly with hardly any error."""
         if self.completely_separated:
             return True
+        if self.problem.penalty.has_lasso:
+            return False
         is_slight = self.problem.mean_error.trace() < _SLIGHT_ERROR
         is_exact = self.ordinary.dispersion < _EXACT_FIT
         return bool(is_exact and is_slight and not self.problem.misclassified)
@@ -80,8 +82,11 @@ def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
 
 def _independent(problem: Problem, terms: Array) -> tuple[Array, Array, Array]:
     """Return the terms that add to the earlier ones, the rest, and the null space of the rest."""
-    gram = (Loss.of(problem).identifying_gram() + problem.penalty.hessian)[np.ix_(terms, terms)]
+    # The lasso chooses among the terms that it penalises, so none of those is set aside.
+    penalty = problem.penalty.hessian + np.diag(problem.penalty.lasso > 0)
+    gram = (Loss.of(problem).identifying_gram() + penalty)[np.ix_(terms, terms)]
     new = np.diag(batched.cholesky(gram[None], 1e-11)[0]) > 1e-10
     directions = np.eye(problem.n_terms)[:, terms[~new]]
-    directions[terms[new]] = -np.linalg.solve(gram[np.ix_(new, new)], gram[np.ix_(new, ~new)])
+    if not new.all():
+        directions[terms[new]] = -np.linalg.solve(gram[np.ix_(new, new)], gram[np.ix_(new, ~new)])
     return terms[new], terms[~new], directions

@@ -11,7 +11,7 @@ from .._numerics.newton import newton
 from .._numerics.status import Status
 from .._progress import report
 from .loss import SEPARATING_STEP, Loss
-from .solution import Solution, Start
+from .solution import Solution, Start, inverse_among
 
 MAX_ITER = 200
 #: A gain in the mean log-likelihood under this counts as none.
@@ -56,7 +56,10 @@ def maximise(
         return separated is not None
 
     start = _start(loss) if start is None else start
-    result = newton(loss.penalised, start, tol=tol, max_iter=max_iter, is_unbounded=is_separated)
+    lasso = problem.penalty.lasso if problem.penalty.has_lasso else None
+    result = newton(
+        loss.penalised, start, tol=tol, max_iter=max_iter, is_unbounded=is_separated, lasso=lasso
+    )
     coef, information = result.point, result.information
     dispersion = loss.dispersion(coef, information)
     return OrdinaryFit(coef, information, result.status, result.n_iter, separated, dispersion)
@@ -99,7 +102,7 @@ def _separated_rows(loss: Loss, coef: Array, gradient: Array, step: Array) -> Ar
 
 def ordinary_solution(problem: Problem, fit: OrdinaryFit) -> Solution:
     """Add each row's influence to an ordinary fit."""
-    inverse = np.linalg.pinv(fit.information, rtol=1e-15, hermitian=True)
+    inverse = inverse_among(fit.information, problem.penalty.active(fit.coef), hermitian=True)
     influences = [
         inverse @ problem.penalty.apply_to_rows(scores, fit.coef, block.weights)
         for block, scores in Loss.of(problem).row_scores(fit.coef)

@@ -69,13 +69,17 @@ def refine(
 
     The rule is chosen on the small pilot problem, so all the rows are solved only once.
     """
-    variances = np.diag(np.linalg.pinv(start.information)) * start.dispersion
+    if problem.penalty.has_lasso:
+        # The information may be singular. Each term's alone gives the least that its SE could be.
+        variances = start.dispersion / np.diag(start.information)
+    else:
+        variances = np.diag(np.linalg.pinv(start.information)) * start.dispersion
     tolerance = _QUADRATURE_TOL * np.sqrt(variances / problem.effective_size)
     if not problem.model.basis.curves:
         tolerance = np.minimum(tolerance, _ABSOLUTE_TOL)
     finder = RootFinder(start, control)
     rule = FixedRule(_FIRST_ORDER)
-    sample = problem.pilot
+    sample = problem if problem.penalty.has_lasso else problem.pilot
     root = None
     while True:
         build = partial(_equation, scores, rule, dimension, 1)
@@ -90,7 +94,9 @@ def refine(
         if not root.converged or finer.size(dimension) == rule.size(dimension):
             break
         change = _equation(scores, finer, dimension, 1, sample).value(root.coef)
-        if (np.abs(np.linalg.solve(root.jacobian, change)) < tolerance).all():
+        if problem.penalty.has_lasso:
+            change -= build(sample).value(root.coef)  # The scores are not zero at such a root.
+        if (np.abs(root.bread @ change) < tolerance).all():
             break
         rule = finer
     if sample is not problem:
@@ -111,9 +117,9 @@ def solve_by_draws(
         solution = finder.solution(build, root)
         twin = _equation(scores, rule.twin(), dimension, control.n_jobs, problem)
         gaps = build(problem).contributions(root.coef) - twin.contributions(root.coef)
-        noise = np.linalg.solve(root.jacobian, gaps)
+        noise = root.bread @ gaps
         covariance = noise @ noise.T / 2
-        error = (np.sqrt(np.diag(covariance)) / solution.standard_errors).max()
+        error = (np.diag(covariance)[root.active] ** 0.5 / solution.standard_errors[root.active]).max()
         report("Monte Carlo", f"{2 * rule.pairs} draws a row leave {error:.3f} SE")
         precise = error <= control.monte_carlo_tol
         if precise or not root.converged or rule.pairs == _MAX_PAIRS:

@@ -53,6 +53,35 @@ class Start:
         return self.length(coef - self.coef) > RUNAWAY_RATIO * (1 + self.length(self.coef))
 
 
+@dataclass(frozen=True)
+class Root:
+    coef: Array
+    jacobian: Array
+    #: Each block's weighted scores: (terms, rows).
+    contributions: list[Array]
+    #: If not, ``max_iter`` ran out, and the point may be for only a fraction of the error.
+    converged: bool
+    penalty: Penalty
+    #: As in ``Solution``.
+    alpha_multiple: float = 1.0
+
+    @property
+    def active(self) -> Array:
+        return self.penalty.active(self.coef)
+
+    @cached_property
+    def bread(self) -> Array:
+        return inverse_among(-self.jacobian, self.active)
+
+
+def inverse_among(information: Array, active: Array, hermitian: bool = False) -> Array:
+    """Invert the information of the active terms. The others stay at zero whatever the scores."""
+    among = np.ix_(active, active)
+    inverse = np.zeros_like(information)
+    inverse[among] = np.linalg.pinv(information[among], rtol=1e-15, hermitian=hermitian)
+    return inverse
+
+
 class Stabilization(NamedTuple):
     """The stabilising penalty of a solution."""
 
@@ -96,6 +125,8 @@ class Solution:
     equation: "Callable[[Problem], Equation] | None" = None
     #: Minus the inverse of that equation's Jacobian, which turns its value into ``response``.
     bread: Array | None = None
+    #: Over 1 if the stated L1 penalty had no stable solution, and was multiplied by this.
+    alpha_multiple: float = 1.0
 
     @property
     def standard_errors(self) -> Array:

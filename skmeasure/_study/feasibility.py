@@ -9,7 +9,7 @@ from .._error_model.recorded import Recorded
 from .._input.error_specs import Role
 from .._input.model_spec import OUTCOME
 from .._input.resolve import misclassification_error
-from .._model.covariate_fit import bearable_error
+from .._model.covariate_fit import bearable_error, least_variance_ratio
 from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.regression import independent_terms
@@ -116,12 +116,39 @@ def _binary_subgroups(study: Study) -> dict[str, Array]:
     }
 
 
+def _refuse_excess_in_one_column(problem: Problem, terms: Terms, error_df: float) -> None:
+    """Compare each error with its own column's variance, which is all that wide data can show."""
+    classical = problem.model.measurement.classical
+    if not len(classical):
+        return
+    readings = problem.merged().readings[classical]
+    weights = problem.weights
+    variances = (readings - (readings @ weights)[:, None]) ** 2 @ weights
+    ratios = np.diag(problem.mean_error)[classical] / np.maximum(variances, 1e-14)
+    n_rows = (problem.total_count or problem.effective_size) / problem.design_effect
+    df = 1 / (1 / max(n_rows - 1, 1) + 1 / error_df)
+    if ratios.max() * least_variance_ratio(df, len(classical)) > 1:
+        name = terms.variables[terms.noisy[classical[ratios.argmax()]]]
+        excess = f"{ratios.max():.3g} times the column's variance"
+        if variances[ratios.argmax()] < 1e-10:
+            excess = "stated for a column that is constant"
+        raise NoSolutionError(
+            f"The error variance of {name!r} is more than the data allow. It is {excess}. Check "
+            "that you gave a variance, in the column's own units.",
+            float(1 / ratios.max()),
+        )
+
+
 def _refuse_excess_variance(study: Study) -> None:
     """Refuse if Cov(W | Z) − Cov(U), which is Cov(X | Z), is negative beyond sampling error."""
     terms = study.builder.terms
     problem = study.problem.covariate_sample
     substudies = [len(each.rows) for each in study.estimation.estimated if each.chi_squared]
-    bearable, is_possible = bearable_error(problem, min(substudies, default=np.inf))
+    error_df = min(substudies, default=np.inf)
+    if study.problem.is_wide:
+        _refuse_excess_in_one_column(problem, terms, error_df)
+        return
+    bearable, is_possible = bearable_error(problem, error_df)
     if is_possible:
         return
     classical = problem.model.measurement.classical

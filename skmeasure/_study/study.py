@@ -54,8 +54,9 @@ class Study:
     #: The noisy variables whose error variance depends on the outcome.
     differential_variables: tuple[str, ...] = ()
     error_use: ErrorUse = ERROR_IGNORED
-    #: The ridge penalty, as the user stated it.
+    #: The penalty and the lasso's share of it, as the user stated them.
     alpha: float = 0.0
+    l1_ratio: float = 0.0
     #: The problem for the naive fit, where its readings or rows are not those of ``problem``.
     naive_problem: Problem | None = None
     #: The decisions that are not among those of ``estimation``.
@@ -139,7 +140,8 @@ class Study:
         """Prepare the same rows anew, with these changes to how the method uses the error."""
         use = replace(self.error_use, **changes)
         family = self.builder.family
-        return prepare(self.readings, self.outcome, self.sampling, family, self.alpha, use)
+        rows = self.readings, self.outcome, self.sampling
+        return prepare(*rows, family, self.alpha, use, self.l1_ratio)
 
     @cached_property
     def _measurer(self) -> Measurer:
@@ -164,8 +166,9 @@ def prepare(
     family: Family,
     alpha: float,
     error_use: ErrorUse,
+    l1_ratio: float = 0.0,
 ) -> Study:
-    """Estimate the error model, and build the problem. ``alpha`` is the ridge penalty."""
+    """Estimate the error model, and build the problem. ``alpha`` is the penalty's strength."""
     outcome = outcome.prepared_for(sampling.weights)
     readings = with_copies(readings, outcome, sampling)
     copies = readings.copies
@@ -228,7 +231,7 @@ def prepare(
         rebuilt = _build_problem(builder, readings, measured, outcome, sampling, estimation)
         problem = _replace_in_both(rebuilt, design_effect=problem.design_effect)
     if alpha:
-        problem = _penalised(problem, alpha)
+        problem = _penalised(problem, alpha, l1_ratio)
         if corrected:
             decisions = (*decisions, _shrinkage_decision(problem))
     study = Study(
@@ -239,6 +242,7 @@ def prepare(
         naive_problem=_naive_problem(study, measured),
         error_use=error_use,
         alpha=alpha,
+        l1_ratio=l1_ratio,
         decisions=(*decisions, *bar_decisions, *copy_decisions(readings, sampling)),
     )
 
@@ -355,8 +359,8 @@ def _unsplit(problem: Problem) -> Problem:
     return problem.at_visits if problem.is_cohort else problem
 
 
-def _penalised(problem: Problem, alpha: float) -> Problem:
-    """Add a ridge penalty on each term but the intercept, in proportion to the term's variance."""
+def _penalised(problem: Problem, alpha: float, l1_ratio: float) -> Problem:
+    """Add the elastic net's penalty on each term but the intercept, as if it were standardised."""
     n_rows = len(_unsplit(problem))
     gram = problem.gram
     if problem.copies and n_rows < len(problem):
@@ -369,7 +373,7 @@ def _penalised(problem: Problem, alpha: float) -> Problem:
         gram = batched.gram(problem.design, shares / shares.sum())
     variances = np.diag(gram) - gram[0] ** 2
     variances[0] = 0
-    penalty = Penalty(alpha * np.maximum(variances, 0))
+    penalty = Penalty.elastic_net(alpha, l1_ratio, variances, problem.model.family.scale)
     # With few rows for each term, sample correlations understate every conditional variance.
     has_few_rows = n_rows < ROWS_PER_TERM_UNSHRUNK * len(variances)
     shrinkage = len(variances) / (n_rows + len(variances)) if has_few_rows else 0.0

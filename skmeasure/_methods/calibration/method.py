@@ -85,6 +85,7 @@ class RegressionCalibration(PlainMethod):
             Feature.SUBSTUDY_BY_READING,
             Feature.NO_READING,
             Feature.ONE_REFERENCE,
+            Feature.LASSO,
         }
     )
     assumes = "normal"
@@ -114,6 +115,8 @@ class RegressionCalibration(PlainMethod):
         calibrated = _CalibratedProblem.of(problem)
         fit = maximise(calibrated, control.tol, control.max_iter)
         solution = pulled_back(ordinary_solution(calibrated, fit), _CalibratedProblem.of)
+        if problem.penalty.has_lasso:  # The rest is for the standard errors.
+            return Result(solution, None, calibrated.covariate_model)
         calibration = Calibration(problem.model, calibrated.covariate_model)
         if problem.risk_sets:
             sensitivities = risk_set_sensitivities(calibrated, fit.coef)
@@ -143,7 +146,7 @@ class RefinedCalibration(PlainMethod):
     title = "Refined regression calibration"
     label = "RRC"
     families = (Logit, Probit)
-    features = RegressionCalibration.features - {Feature.ONE_REFERENCE, Feature.CENSORING}
+    features = RegressionCalibration.features - {Feature.ONE_REFERENCE, Feature.CENSORING, Feature.LASSO}
     assumes = "normal"
     assumes_nondifferential = True
     consistency = Consistency.APPROXIMATE

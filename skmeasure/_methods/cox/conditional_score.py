@@ -129,7 +129,7 @@ class CoxConditionalScore(PlainMethod):
     label = "conditional_score"
     families = (Hazards,)
     features = frozenset(
-        {Feature.UNVALIDATED, Feature.DIFFERENTIAL_VARIANCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS}
+        {Feature.UNVALIDATED, Feature.DIFFERENTIAL_VARIANCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS, Feature.LASSO}
     )
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

@@ -4,7 +4,7 @@
 plan is a generator, so the code after a ``yield`` runs only if that step has failed.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -46,6 +46,12 @@ MAX_QUADRATURE_CURVED = 2
 #: A grid's steps shrink as y narrows X. Past this factor even its axes would not fit in memory.
 _MAX_NARROWING = 1000
 
+_OF_THE_GRID = (
+    Feature.NOISY_CURVES,
+    Feature.MULTIPLICATIVE_ERROR,
+    Feature.HETEROSCEDASTIC_ERROR,
+    Feature.NON_NORMAL_ERROR,
+)
 _GRID_FAILURES = (GridTooLarge, NoSolutionError)
 _DIFFERENTIAL = "the error variance depends on the outcome"
 _TO_CLOSED_FORM = "pass solver='monte_carlo', which takes the closed form"
@@ -94,6 +100,7 @@ class LandweberFridman(Method[Iteration]):
             Feature.DIFFERENTIAL_INFORMATIVE_BARS,
             Feature.MISCLASSIFICATION,
             Feature.UNVALIDATED,
+            Feature.LASSO,
         }
     )
 
@@ -104,6 +111,15 @@ class LandweberFridman(Method[Iteration]):
     t: int | None = None
     solver: str = "auto"
     working_model: str = "fitted"
+
+    @classmethod
+    def supports(cls, family: type[Family], features: Iterable[Feature] = ()) -> bool:
+        needed = set(features)
+        # Only the logit's closed form takes the lasso.
+        is_closed_form = family is Logit and needed.isdisjoint(_OF_THE_GRID)
+        if Feature.LASSO in needed and not is_closed_form:
+            return False
+        return super().supports(family, needed)
 
     @property
     def stabilizes(self) -> bool:
@@ -180,6 +196,13 @@ class LandweberFridman(Method[Iteration]):
         if self.working_model == "deconvolved":
             needs_grid = "the working model is deconvolved"
 
+        has_lasso = routes.problem.penalty.has_lasso
+        if has_lasso and (needs_grid or not has_fixed_point):
+            raise Refusal(
+                "Landweber-Fridman takes an L1 penalty only in its closed form, which it does not "
+                f"have where {needs_grid or 't is stated'}."
+            )
+
         if outcome:
             yield from self._regressor_plan(outcome)
         elif routes.problem.has_differential_error:
@@ -224,6 +247,11 @@ class LandweberFridman(Method[Iteration]):
             if self.solver == "quadrature":
                 raise GridTooLarge.since(cause)
             yield Step("Closed form by Monte Carlo", by_draws, cause)
+            return
+
+        if problem.penalty.has_lasso:
+            closed_form_alone = partial(routes.closed_form, "quadrature")
+            yield Step("Closed form", closed_form_alone, "the grid takes no L1 penalty")
             return
 
         on_grid = partial(Step, "Grid", fall_back_on=_GRID_FAILURES, override=_TO_CLOSED_FORM)
