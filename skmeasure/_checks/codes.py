@@ -38,6 +38,8 @@ def find_missing_value_codes(context: CheckContext) -> Finding | None:
     for tally in context.tallies:
         cuts = _codes_beyond_gaps(tally)
         values = np.concatenate([*(cut.values for cut in cuts), _heaped_codes(context, tally)])
+        if context.table.was_sparse:
+            values = values[values != 0]
         if not len(values):
             continue
         suspects = SuspectRows.at(context, tally, np.unique(values))

@@ -319,6 +319,5 @@ class CheckContext:
 
 
 def _column(table: Table, j: int, predictor: Predictor | None, index: int) -> InputColumn:
-    has_text = table.header.labels is None and any(isinstance(c, Text) for c in table.columns)
-    parsed = has_text or j in table.parsed
+    parsed = (table.header.labels is None and table.has_text) or j in table.parsed
     return InputColumn(table.header, j, table.columns[j], predictor, index, parsed)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .._input.predictor import Predictor
+from .._input.resolve import MAX_NOISY
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._study.study import Study
@@ -22,6 +23,8 @@ _MIN_ROWS = 20
 _MAX_EXACT = 100
 #: It is compared with fewer noisy ones, as the cost grows with the square of their number.
 _MAX_NOISY = 12
+#: Of more noisy columns than a fit without the lasso takes, only this many are examined.
+_MAX_READINGS = 50
 #: A variable with at most this many values is treated as categorical.
 MAX_GROUPS = 6
 
@@ -71,7 +74,10 @@ class RankedVariables:
         measures = []
         for values in (self.values, _standardised(np.abs(self.values))):
             correlations = values @ values.T / n
-            measures += [correlations, partial_correlations(correlations, (n_variables / n) ** 2)]
+            measures.append(correlations)
+            # So many variables would leave the partial correlations no degrees of freedom.
+            if n_variables < max(n, MAX_NOISY):
+                measures.append(partial_correlations(correlations, (n_variables / n) ** 2))
         return np.abs(measures).max(axis=0)
 
     def most_associated(self, variable: int, is_noisy: Array) -> Array:
@@ -83,6 +89,13 @@ class RankedVariables:
                 others = others[np.argsort(-self._association[variable, others])[:limit]]
             chosen.append(others)
         return np.sort(np.concatenate(chosen))
+
+    def most_suspect(self, is_noisy: Array) -> Array:
+        """Mark the noisy variables or, if they are too many, those closest to some other column."""
+        if is_noisy.sum() <= MAX_NOISY:
+            return is_noisy
+        strongest = np.partition(self._association, -2, axis=1)[:, -2]  # The first is with itself.
+        return np.isin(self.indices, np.argsort(-strongest * is_noisy)[:_MAX_READINGS])
 
     def subset(self, variables: Array, rows: Array) -> "RankedVariables":
         values, ranks, groups = (
@@ -120,7 +133,10 @@ def reading_samples(context: CheckContext) -> Iterator[tuple[Predictor, ReadingS
     drawn = generator.choice(candidates, size, replace=False)
     ranked = RankedVariables.of(study.variables.values[:, drawn])
     is_noisy = np.isin(ranked.indices, study.builder.terms.corrected)
+    is_suspect = ranked.most_suspect(is_noisy)
     for j, variable, reading, variances in _readings(study, drawn, used[drawn]):
+        if not is_suspect[variable]:
+            continue
         variances = np.broadcast_to(variances, reading.shape)
         # A floor or a ceiling may be free of error, as a non-smoker's zero is.
         low, high = np.fmin.reduce(reading), np.fmax.reduce(reading)
@@ -163,7 +179,8 @@ def _readings(study: Study, drawn: Array, rows: Array) -> Iterator[tuple[int, in
     mean_error = errors.mean(axis=0) + np.diag(variables.berkson[spec.noisy_variables])
     sd = np.sqrt(np.diag(mean_error)) + 1e-150
     # This share of each error's variance cannot be predicted from the other columns' errors.
-    unique = 1 / np.diag(np.linalg.inv(mean_error / np.outer(sd, sd) + 1e-9 * np.eye(len(sd))))
+    correlations = mean_error / np.outer(sd, sd) + 1e-9 * np.eye(len(sd))
+    unique = 1 / np.diag(batched.inverse(correlations[None])[0])
     for j, (predictor, variable) in enumerate(zip(spec.noisy, spec.noisy_variables, strict=True)):
         is_corrected = variable in study.builder.terms.corrected
         if not is_corrected or variables.error_ratios[variable] < NEGLIGIBLE_ERROR:

@@ -89,7 +89,15 @@ def describe(
             *_if_nondifferential(fit, nondifferential),
         ],
         coding=_coding(study),
-        penalty=" ".join(filter(None, [_stated_penalty(alpha * fit.alpha_multiple, study.l1_ratio), _stabilising_penalty(fit)])),
+        penalty=" ".join(
+            filter(
+                None,
+                [
+                    _stated_penalty(alpha * fit.alpha_multiple, study.l1_ratio),
+                    _stabilising_penalty(fit),
+                ],
+            )
+        ),
         remarks=remarks,
     )
 
@@ -255,6 +263,8 @@ def _reliabilities(study: Study, conditional: dict[str, float]) -> list[str]:
 
 def _large_corrections(fit: Fit[Any], conditional: dict[str, float]) -> list[str]:
     """Name the noisy columns whose slopes the correction more than triples."""
+    if fit.has_lasso:  # It shrinks the naive slopes to zero sooner, so their ratios say nothing.
+        return []
     terms = fit.builder.terms
     lines = []
     for j in np.sort(fit.builder.noisy_indices):

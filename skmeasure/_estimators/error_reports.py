@@ -62,6 +62,8 @@ def conditional_reliabilities(study: Study) -> dict[str, float]:
     With independent errors an entry is 1 − Var(U) / Var(W given Z and the other readings). A
     Berkson error does not attenuate, and has none.
     """
+    if study.problem.is_wide and study.problem.penalty.has_lasso:
+        return {}  # In such a sample the other columns fit every reading exactly.
     builder = study.builder
     problem = study.problem.covariate_sample.at_visits
     if builder.spec.noisy and not builder.terms.corrected:

@@ -83,7 +83,9 @@ def summarise(
     if not family.has_intercept:
         columns = {name: values[1:] for name, values in columns.items()}
     if fit.has_lasso:
-        return Report(header, {name: columns[name] for name in ("term", "estimate", "naive")}, footer)
+        return Report(
+            header, {name: columns[name] for name in ("term", "estimate", "naive")}, footer
+        )
     footer = [*footer, f"Intervals are {100 * level:g}%."]
     if family.is_ratio:
         footer += _advice_on_ratios(fit, wald)

@@ -208,8 +208,9 @@ class Baseline:
         covariance, with_coefficients, with_term_means = sandwich.statistics
         # The intercept is pinned, and has no error.
         regression = np.zeros_like(with_coefficients)  # (knots, estimated terms)
-        inverse = np.linalg.pinv(sandwich.covariance[1:, 1:], rtol=1e-14, hermitian=True)
-        regression[:, 1:] = with_coefficients[:, 1:] @ inverse
+        if not solved.fit.has_lasso:  # Its covariance is NaN, and so will every limit be.
+            inverse = np.linalg.pinv(sandwich.covariance[1:, 1:], rtol=1e-14, hermitian=True)
+            regression[:, 1:] = with_coefficients[:, 1:] @ inverse
         left = np.diag(covariance) - np.sum(regression * with_coefficients, axis=1)
         if sandwich.term_means:
             with_term_means = with_term_means - regression @ sandwich.term_means[1]

@@ -88,6 +88,8 @@ class Coefficients:
         return result
 
     def covariance_of(self, combinations: Array, covariance: Array) -> Array:
+        if np.isnan(covariance).all():  # It was withheld, and may be large.
+            return np.full((len(combinations),) * 2, np.nan)
         result = combinations[:, self.kept] @ covariance @ combinations[:, self.kept].T
         result = (result + result.T) * (self.scale**2 / 2)
         infinite = self._infinite(combinations)

@@ -353,6 +353,9 @@ def _moment_error(solved: Solved[Any], j: int) -> SamplingError:
     study = solved.study
     sampling = study.sampling
     sandwich = solved.fit.sandwich
+    if solved.fit.has_lasso:  # No interval will need it.
+        shapes = (4, 4), (4, len(sandwich.covariance)), (4, len(sandwich.degrees))
+        return SamplingError(*map(np.zeros, shapes))
     sample = study.problem.covariate_sample
     weights = sample.visit_weights
     n_rows = len(sampling.weights)

@@ -82,8 +82,6 @@ def columns_of(values: Any, name: str) -> list[Any]:
 
 def as_array(values: Any) -> Array:
     """Convert values, keeping their shape and type, with NaN or None where one is missing."""
-    if type(values) is np.ndarray and values.dtype.kind in "biuf":
-        return values  # Asking whether it is a frame is slow, for each of a thousand columns.
     if (series := as_series(values)) is not None:
         plain = series.dtype.is_integer() or series.dtype == nw.Boolean
         if series.dtype.is_float() or (plain and not series.null_count()):
@@ -125,6 +123,9 @@ def common_type(values: Array) -> Array:
 
 def read_column(name: str, column: Any) -> Array | Text:
     """Read floats, with NaN where one is missing, or else text. ``name`` is for a refusal."""
+    if type(column) is np.ndarray and column.dtype.kind in "biuf":
+        # Asking whether it is a series is slow, for each of a thousand columns.
+        return column.astype(float, copy=False)
     if (series := as_series(column)) is not None:
         if series.dtype.is_numeric() or series.dtype == nw.Boolean:
             return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import narwhals as nw
@@ -35,6 +36,8 @@ class Table:
     parsed: tuple[int, ...] = ()
     #: By position, the columns that name groups of rows, as they came.
     labels: dict[int, Array] = field(default_factory=dict)
+    #: Whether X was sparse, which says that its zeros are ordinary values.
+    was_sparse: bool = field(default=False, kw_only=True)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -43,6 +46,10 @@ class Table:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.columns[0]), len(self.columns)
+
+    @cached_property
+    def has_text(self) -> bool:
+        return any(isinstance(column, Text) for column in self.columns)
 
     def take(self, rows: Array) -> Self:
         """Select rows. The index stays that of the user's table."""
@@ -90,7 +97,9 @@ def read_table(
     """
     if isinstance(X, Table):
         return X if (rows := _stand_ins(X.shape[0], sample_weight)) is None else X.take(rows)
-    X = as_dense(X)
+    if sparse.issparse(X):
+        table = read_table(as_dense(X), sample_weight, lenient=lenient, labels=labels)
+        return replace(table, was_sparse=True)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame, which holds no rows yet. Pass X.collect().")

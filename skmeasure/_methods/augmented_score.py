@@ -47,7 +47,9 @@ class AugmentedScore(PlainMethod):
     title = "Augmented score"
     label = "augmented"
     families = (Logit,)
-    features = frozenset({Feature.NOISY_PRODUCTS, Feature.MISCLASSIFICATION, Feature.UNVALIDATED, Feature.LASSO})
+    features = frozenset(
+        {Feature.NOISY_PRODUCTS, Feature.MISCLASSIFICATION, Feature.UNVALIDATED, Feature.LASSO}
+    )
 
     def refuse_too_large(self, problem: Problem) -> None:
         refuse_many_curved(problem)

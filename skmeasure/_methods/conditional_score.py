@@ -104,10 +104,14 @@ class _HessianParts:
         # exact only for a linear η, but any g is unbiased.
         axes = self.principal.axes
         delta_precision = np.eye(len(rho)) * ((rho + self.opposite_rho) / 2).T[:, None]
-        gain = axes @ batched.inverse(axes.mT @ scores.precision @ axes + delta_precision)
-        self.covariance = gain @ axes.mT
+        precision = scores.precision[None]
+        total_precision = batched.product(axes.mT, precision, axes) + delta_precision
+        gain = batched.product(axes, batched.inverse(total_precision))
+        self.covariance = batched.product(gain, axes.mT)
         to_prior = batched.apply(scores.slopes[None], block.regressors) - block.readings
-        self.centre = block.readings + batched.apply(self.covariance @ scores.precision, to_prior)
+        self.centre = block.readings
+        if precision.any():
+            self.centre = self.centre + batched.apply(self.covariance @ precision, to_prior)
         self.loadings = gain[:, :, :n_curved] * self.noise_sd.T[:, None]
 
 
@@ -171,7 +175,9 @@ class ConditionalScore(PlainMethod):
     title = "Conditional score"
     label = "conditional"
     families = (Logit,)
-    features = frozenset({Feature.CENSORING, Feature.MISCLASSIFICATION, Feature.UNVALIDATED, Feature.LASSO})
+    features = frozenset(
+        {Feature.CENSORING, Feature.MISCLASSIFICATION, Feature.UNVALIDATED, Feature.LASSO}
+    )
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         # A linear η leaves no ε to integrate over.

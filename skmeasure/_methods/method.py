@@ -144,8 +144,7 @@ class Method(ABC, Generic[Details]):
         has_error = problem.covariate_sample.mean_error.any()
         applies = control.stabilize and self.stabilizes and has_error
         # Beside the lasso's shrinkage, it would only undo the correction.
-        applies = applies and not problem.penalty.has_lasso
-        if not applies or identified.has_nothing_to_correct:
+        if not applies or problem.penalty.has_lasso or identified.has_nothing_to_correct:
             return self.fit(identified, control)
         stabilizer = choose_stabilizer(problem, identified.ordinary.start)
         most = stabilizer.share + greatest_rise(problem)

@@ -12,6 +12,7 @@ from scipy.special import chdtri, ndtri, softmax
 
 from .._decision import Decision
 from .._numerics import batched
+from .._numerics.active_set import is_positive
 from .._numerics.batched import Array
 from .._numerics.deconvolution import deconvolve
 from .._numerics.mixture import NormalMixture
@@ -67,7 +68,7 @@ def true_covariance(problem: Problem) -> Array:
     """
     sample = problem.covariate_sample
     covariance = moment_covariance(problem)
-    if np.linalg.eigvalsh(covariance).min(initial=1) > 0:
+    if is_positive(covariance, slack=0):
         return covariance
     readings = sample.regression.residual_covariance
     floor = min(RELIABILITY_FLOOR, (2 * len(covariance) / sample.degrees_of_freedom) ** 0.5)

@@ -97,7 +97,7 @@ class CovariateModel:
             yield Posterior(
                 log_peak - 0.5 * batched.dot(deviation, scaled),
                 readings - batched.apply(block.error, scaled),
-                block.error @ precision @ covariance + np.diag(self.berkson),
+                batched.product(block.error, precision, covariance) + np.diag(self.berkson),
             )
 
     def tiled(self, n_rows: int) -> "CovariateModel":

@@ -1,9 +1,9 @@
 """The penalties that are subtracted from a method's objective or estimating equation.
 
-The ridge and the lasso are the user's. The stabilising penalty is proportional to the variance that the
-measurement error adds to η, which is bᵀΣb for slopes b and the mean of η′(W)ᵀ Σ η′(W) for a curve.
-It is free of the columns' units, vanishes with the error, and is of order 1 / n. In least squares
-it is Fuller's modification.
+The ridge and the lasso are the user's. The stabilising penalty is proportional to the variance that
+the measurement error adds to η, which is bᵀΣb for slopes b and the mean of η′(W)ᵀ Σ η′(W) for a
+curve. It is free of the columns' units, vanishes with the error, and is of order 1 / n. In least
+squares it is Fuller's modification.
 """
 
 from collections.abc import Iterable
@@ -124,7 +124,9 @@ class Penalty:
         """Extend it to a longer vector of parameters, whose further entries are not penalised."""
         added = (0, size - len(self.strengths))
         matrix = None if self.matrix is None else np.pad(self.matrix, added)
-        return Penalty(np.pad(self.strengths, added), np.pad(self.lasso, added), self.stabilizer, matrix)
+        return Penalty(
+            np.pad(self.strengths, added), np.pad(self.lasso, added), self.stabilizer, matrix
+        )
 
     def scaled(self, factor: float) -> "Penalty":
         stabilizer = self.stabilizer

@@ -24,6 +24,8 @@ from .proposal import least_order, proposals
 _MIN_ORDER_FOR_CURVES = 12
 #: No family's mean is steeper in η than the probit's, however sharp its likelihood is.
 _MEAN_STEEPNESS = 1.7
+#: With more noisy variables the posterior is slow to find, and the error bounds its variance.
+_MANY_NOISY = 300
 
 
 class PredictionRule(Protocol):
@@ -167,10 +169,16 @@ def quadrature_rule(
     """Choose a rule that resolves the likelihood, or only the mean, in 95% of the rows."""
     model = problem.model
     coarse = PosteriorAverage(model, covariate_model, FixedRule(3))
+    has_bound = problem.shares_error and not (model.n_separate or model.measurement.berkson.any())
     sds = []
     for group in problem.groups:
-        integrals = coarse.integrals(coef, group[:: 1 + len(group) // 500])
-        variances = sum(weight * _eta_variance(integral) for weight, integral in integrals)
+        sample = group[:: 1 + len(group) // 500]
+        if has_bound and model.basis.n_noisy > _MANY_NOISY:
+            slopes = model.eta(coef, sample).slopes
+            variances = batched.dot(slopes, batched.apply(sample.error, slopes))
+        else:
+            integrals = coarse.integrals(coef, sample)
+            variances = np.sum([weight * _eta_variance(each) for weight, each in integrals], axis=0)
         sds.append(np.quantile(variances, 0.95) ** 0.5)
     family = model.family.with_log_dispersion(coef[-1]) if model.has_dispersion else model.family
     steepness = min(family.steepness, _MEAN_STEEPNESS) if of_mean else family.steepness

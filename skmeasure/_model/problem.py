@@ -194,7 +194,7 @@ class Problem:
         crowded = self.has_many_exact_terms and self.n_terms > CROWDED_LEVERAGE * n_rows
         return crowded and isinstance(self.model.family, Quantity) and not self.penalty
 
-    @property
+    @cached_property
     def shares_error(self) -> bool:
         return share_error(self.groups)
 

@@ -75,10 +75,10 @@ def lasso_step(information: Array, gradient: Array, point: Array, strengths: Arr
     raise np.linalg.LinAlgError("The information is not positive among the active entries.")
 
 
-def is_positive(matrix: Array) -> bool:
-    """Tell whether vᵀ matrix v is positive for every v, to within a finite difference's error."""
+def is_positive(matrix: Array, slack: float = _SLACK) -> bool:
+    """Tell whether vᵀ matrix v is positive for every v, with this share of its diagonal added."""
     try:
-        np.linalg.cholesky(matrix + matrix.T + np.diag(_SLACK * np.abs(np.diag(matrix))))
+        np.linalg.cholesky(matrix + matrix.T + np.diag(slack * np.abs(np.diag(matrix))))
     except np.linalg.LinAlgError:
         return False
     return True

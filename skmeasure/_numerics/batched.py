@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 #: From this many terms, the symmetric matrix product repays the square roots that it needs.
 _WIDE = 30
+#: From this size, it pays to look whether a matrix is diagonal.
+_LARGE = 100
 #: A pivot or an eigenvalue of this relative size is rounding error.
 _ROUNDING = 1e-12
 
@@ -77,7 +79,29 @@ def times_joined(matrix: Array, blocks: Sequence[Array]) -> Array:
     return result
 
 
+def _is_large_diagonal(stack: Array) -> bool:
+    """Tell whether it is one large diagonal matrix, such as many independent errors share."""
+    if stack.shape[-1] < _LARGE or stack.shape[:-2] != (1,) or stack[0, 1:, 0].any():
+        return False
+    return bool(np.count_nonzero(stack != 0) == np.count_nonzero(stack[0].diagonal()))
+
+
+def product(*stacks: Array) -> Array:
+    """Multiply each row's matrices, from the left."""
+    result = stacks[0]
+    for stack in stacks[1:]:
+        if _is_large_diagonal(stack):
+            result = result * stack[0].diagonal()
+        elif _is_large_diagonal(result):
+            result = result[0].diagonal()[:, None] * stack
+        else:
+            result = result @ stack
+    return result
+
+
 def inverse(stack: Array) -> Array:
+    if _is_large_diagonal(stack) and stack[0].diagonal().all():
+        return np.diag(1 / stack[0].diagonal())[None]
     return 1 / stack if stack.shape[-1] == 1 else np.linalg.inv(stack)
 
 
@@ -93,7 +117,7 @@ def eigh(stack: Array) -> tuple[Array, Array]:
 
 def cholesky(stack: Array, tolerance: float = _ROUNDING) -> Array:
     """Return lower-triangular factors. A singular matrix gets a zero column for each zero pivot."""
-    if stack.shape[-1] == 1:
+    if stack.shape[-1] == 1 or _is_large_diagonal(stack):
         return np.sqrt(np.maximum(stack, 0))
     with suppress(np.linalg.LinAlgError):
         factor = np.linalg.cholesky(stack)

@@ -119,7 +119,9 @@ def solve_by_draws(
         gaps = build(problem).contributions(root.coef) - twin.contributions(root.coef)
         noise = root.bread @ gaps
         covariance = noise @ noise.T / 2
-        error = (np.diag(covariance)[root.active] ** 0.5 / solution.standard_errors[root.active]).max()
+        error = (
+            np.diag(covariance)[root.active] ** 0.5 / solution.standard_errors[root.active]
+        ).max()
         report("Monte Carlo", f"{2 * rule.pairs} draws a row leave {error:.3f} SE")
         precise = error <= control.monte_carlo_tol
         if precise or not root.converged or rule.pairs == _MAX_PAIRS:

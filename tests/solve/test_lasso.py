@@ -140,10 +140,20 @@ def test_a_vanishing_lasso_leaves_the_published_equation(kind):
     assert np.ravel(model.set_params(alpha=0.05).fit(W, y).coef_)[3] == 0
 
 
-@pytest.mark.parametrize("kind", [sm.MeasurementErrorClassifier, sm.MeasurementErrorRegressor])
+def test_the_logit_has_a_solution_at_a_tiny_penalty_that_is_no_larger_than_the_naive_one():
+    W, eta, rng = sample(100, 120)
+    y = rng.logistic(size=100) < eta
+    model = sm.MeasurementErrorClassifier(error_variance=ERROR, alpha=1e-4, l1_ratio=1).fit(W, y)
+    assert model.converged_
+    assert np.linalg.norm(model.coef_) < np.linalg.norm(model.naive_estimates_[1:])
+
+
+@pytest.mark.parametrize(
+    "kind", [sm.WeightedCorrectedScoreClassifier, sm.MeasurementErrorRegressor]
+)
 def test_too_small_a_penalty_is_raised_to_one_that_is_stable(kind):
     W, eta, rng = sample(100, 120)
-    is_logit = kind is sm.MeasurementErrorClassifier
+    is_logit = kind is sm.WeightedCorrectedScoreClassifier
     y = rng.logistic(size=100) < eta if is_logit else rng.normal(eta)
     with pytest.warns(MeasurementWarning, match="the least with a stable solution"):
         model = kind(error_variance=ERROR, alpha=1e-4, l1_ratio=0.9).fit(W, y)

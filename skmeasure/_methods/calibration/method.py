@@ -146,7 +146,11 @@ class RefinedCalibration(PlainMethod):
     title = "Refined regression calibration"
     label = "RRC"
     families = (Logit, Probit)
-    features = RegressionCalibration.features - {Feature.ONE_REFERENCE, Feature.CENSORING, Feature.LASSO}
+    features = RegressionCalibration.features - {
+        Feature.ONE_REFERENCE,
+        Feature.CENSORING,
+        Feature.LASSO,
+    }
     assumes = "normal"
     assumes_nondifferential = True
     consistency = Consistency.APPROXIMATE

@@ -129,7 +129,12 @@ class CoxConditionalScore(PlainMethod):
     label = "conditional_score"
     families = (Hazards,)
     features = frozenset(
-        {Feature.UNVALIDATED, Feature.DIFFERENTIAL_VARIANCE, Feature.DIFFERENTIAL_INFORMATIVE_BARS, Feature.LASSO}
+        {
+            Feature.UNVALIDATED,
+            Feature.DIFFERENTIAL_VARIANCE,
+            Feature.DIFFERENTIAL_INFORMATIVE_BARS,
+            Feature.LASSO,
+        }
     )
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:

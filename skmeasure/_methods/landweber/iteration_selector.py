@@ -15,7 +15,7 @@ from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._progress import report
 from ..._solve.continuation import LostRoot, RootFinder
-from ..._solve.solution import Root, Control, Solution, Start
+from ..._solve.solution import Control, Root, Solution, Start
 from ..._thresholds import GRID_LINEARITY, SCREENED_ERROR, TRUNCATION_BIAS, TRUNCATION_BIAS_AT_JUMPS
 from .bias import Bias, truncation_bias
 from .grid_equation import MAX_OPERATIONS, MAX_TABLE_BYTES, GridEquation, Grids, GridTooLarge
