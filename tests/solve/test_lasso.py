@@ -1,5 +1,7 @@
 """The L1 penalty: its step, its agreement with scikit-learn, and its corrected equations."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import optimize, special
@@ -140,21 +142,23 @@ def test_a_vanishing_lasso_leaves_the_published_equation(kind):
     assert np.ravel(model.set_params(alpha=0.05).fit(W, y).coef_)[3] == 0
 
 
-def test_the_logit_has_a_solution_at_a_tiny_penalty_that_is_no_larger_than_the_naive_one():
+@pytest.mark.filterwarnings("ignore::skmeasure.MeasurementWarning")
+@pytest.mark.parametrize(
+    "kind", [sm.MeasurementErrorClassifier, sm.WeightedCorrectedScoreClassifier]
+)
+def test_at_a_tiny_penalty_a_logit_stays_smaller_than_the_naive_lasso(kind):
     W, eta, rng = sample(100, 120)
     y = rng.logistic(size=100) < eta
-    model = sm.MeasurementErrorClassifier(error_variance=ERROR, alpha=1e-4, l1_ratio=1).fit(W, y)
+    model = kind(error_variance=ERROR, alpha=1e-4, l1_ratio=1).fit(W, y)
     assert model.converged_
     assert np.linalg.norm(model.coef_) < np.linalg.norm(model.naive_estimates_[1:])
 
 
-@pytest.mark.parametrize(
-    "kind", [sm.WeightedCorrectedScoreClassifier, sm.MeasurementErrorRegressor]
-)
-def test_too_small_a_penalty_is_raised_to_one_that_is_stable(kind):
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_too_small_a_penalty_is_raised_to_one_that_is_stable(family):
+    kind = partial(sm.MeasurementErrorRegressor, family=family)
     W, eta, rng = sample(100, 120)
-    is_logit = kind is sm.WeightedCorrectedScoreClassifier
-    y = rng.logistic(size=100) < eta if is_logit else rng.normal(eta)
+    y = rng.poisson(np.exp(1 + eta / 3)) if family == "poisson" else rng.normal(eta)
     with pytest.warns(MeasurementWarning, match="the least with a stable solution"):
         model = kind(error_variance=ERROR, alpha=1e-4, l1_ratio=0.9).fit(W, y)
     assert np.abs(model.coef_).max() < 2
