@@ -243,6 +243,17 @@ INFORMATIVE_OUTCOME_RATIO = 1.005
 OVERDISPERSION_Z = 6.0
 #: A regressor's residuals contradict its normal or Poisson distribution from this z-score.
 OUTCOME_DISTRIBUTION_Z = 3.5
+#: A binary y is taken as a Poisson count, by the methods that need its distribution, only if its
+#: variance falls short of the count's by less than this share.
+RARE_RISK = 0.1
+#: The rows are not weighted by their error bars if those are related to the scores by a z-score
+#: over this. It is high, as equal weights can be far less precise.
+DEPENDENT_BARS_Z = 4.0
+#: A fit warns of error bars that are too large if, with no intrinsic scatter, the reduced
+#: chi-squared is under this.
+OVERSIZED_BARS_CHI2 = 0.7
+#: So small a chi-squared must also have a probability under this.
+OVERSIZED_BARS_P = 0.001
 #: The penalty is raised until a root exists, and in least squares until y keeps a residual
 #: variance, by a share of at most this many times 1 / √n, plus 2 (√k − 1) / √n for k noisy
 #: columns. An error that needs more is refused.

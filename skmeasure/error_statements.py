@@ -149,10 +149,19 @@ class Replicates:
 class PerRow:
     """Each row's error variance is in another column, which is not a predictor.
 
+    As a regressor's ``outcome_error``, it gives the error bars of a continuous y.
+
     Parameters
     ----------
-    column : str or int
-        A column of variances. Square a column of standard errors first.
+    column : str, int or float
+        A column of variances. Square a column of standard errors first. For y, a float is a
+        variance that all the rows share.
+    covariance : dict, optional
+        Only for y: by noisy column, the covariance of its error with y's. Each is a column, or a
+        float that all the rows share.
+    weighted : "auto" or bool, default="auto"
+        Only for y: whether the rows are weighted by their error bars. By default they are, unless
+        the bars are related to the residuals, as they are if computed from the readings.
 
     References
     ----------
@@ -171,6 +180,27 @@ class PerRow:
     """
 
     column: Column
+    covariance: Mapping[Column, Column] | None = field(default=None, hash=False, kw_only=True)
+    weighted: bool | Literal["auto"] = field(default="auto", kw_only=True)
+
+    def __post_init__(self) -> None:
+        covariance = {} if self.covariance is None else self.covariance
+        if not isinstance(covariance, Mapping):
+            raise ValueError(
+                "covariance takes a dict from each noisy column to its covariance with y's error, "
+                f"such as {{'x': 'xy_covariance'}} or {{'x': 0.1}}; got {covariance!r}."
+            )
+        if not all(isinstance(each, Hashable) for each in (self.column, *covariance.values())):
+            raise ValueError("PerRow takes the name or position of a column. Put the values in X.")
+        if self.weighted not in ("auto", True, False):
+            raise ValueError(f"weighted must be 'auto', True or False; got {self.weighted!r}.")
+        if self.weighted != "auto":
+            object.__setattr__(self, "weighted", bool(self.weighted))
+
+    def __repr__(self) -> str:
+        covariance = f", covariance={self.covariance!r}" if self.covariance else ""
+        weighted = "" if self.weighted == "auto" else f", weighted={self.weighted}"
+        return f"PerRow(column={self.column!r}{covariance}{weighted})"
 
 
 @documented
@@ -417,7 +447,8 @@ class Multiplicative:
 class ScaledError:
     """A whole ``error_variance`` with every variance and covariance multiplied by a factor.
 
-    Every misclassification probability is multiplied too, including the outcome's.
+    Every misclassification probability is multiplied too, including the outcome's. The error bars
+    of a continuous y keep their variances, and their correlations with the readings' errors.
 
     Parameters
     ----------

@@ -77,6 +77,13 @@ def choices():
         ["True values, and an error with no simple distribution", "`Validation`", *phases],
         ["An outcome with error, and its true value in some rows", "`outcome_error`", *phases],
         ["An outcome's sensitivity and specificity", "`outcome_error`", *stated],
+        [
+            "Error bars on a continuous y",
+            "`outcome_error`",
+            "none",
+            "`CorrectedScoreRegressor`",
+            "none",
+        ],
     ]
     return markdown("", [*rows, *(dict(zip(rows[0], row, strict=True)) for row in others)])
 
@@ -85,7 +92,7 @@ def takes(method, feature):
     """Say whether a method takes a feature, as a cell of the table."""
     if feature not in method.features:
         return "no"
-    if not method.corrects() and feature not in TERMS:
+    if not method.corrects() and feature not in (*TERMS, Feature.OUTCOME_BARS):
         return "ignores it"
     exceptions = [FAMILIES[f] for f in method.families if not method.supports(f, [feature])]
     return f"yes, except for {', '.join(exceptions)}" if exceptions else "yes"

@@ -156,7 +156,9 @@ class CheckContext:
             for j in sorted(set(range(raw.shape[1])) - set(table.reached)):
                 columns.append(replace(_column(raw, j, None, 0), is_reshaped=j not in special))
         labels = [
-            predictor.name for predictor in (self.spec.entry, *self.spec.labelling) if predictor
+            predictor.name
+            for predictor in (self.spec.entry, *self.spec.labelling, *self.spec.bar_columns)
+            if predictor
         ]
         labels += [name for predictor in self.spec.noisy for name in predictor.recording.columns]
         return [self._as_seen(column) for column in columns if column.name not in labels]

@@ -177,6 +177,8 @@ def _outcome(study: Study) -> str:
         text = _matched_sets(study, problem.risk_sets, total)
     elif study.outcome.classes is None:
         text = f"{total}. Family: {family.name}."
+        if family.is_risk:
+            text += " y is binary, so the ratios are risk ratios."
     else:
         other, event = study.outcome.classes.tolist()
         n_events = counts[problem.groups[1].rows].sum()
@@ -423,6 +425,8 @@ def _error_assumptions(study: Study) -> str:
     dependence = "taken as unrelated to the outcome (nondifferential)"
     if study.differential_variables or builder.parameters.is_differential:
         dependence = "allowed to depend on the outcome (differential)"
+    if spec_bars := builder.spec.outcome_bars:
+        dependence = "correlated with y's error" if spec_bars.covariances else dependence
     return f"Error model: {' and '.join(kinds)}, {distribution}, {dependence}."
 
 

@@ -330,7 +330,8 @@ class FittedModel(StudyReader):
         -------
         Report
             With the columns term, estimate, se, lower, upper, p_value, odds_ratio, naive and note.
-            A rate_ratio or a hazard_ratio may take that ratio's place, and a continuous y has none.
+            A rate_ratio, a risk_ratio or a hazard_ratio may take that ratio's place, and a
+            continuous y has none.
         """
         check_is_fitted(self)
         fit = self._fit

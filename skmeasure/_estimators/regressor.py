@@ -1,5 +1,6 @@
 """The regressor that chooses its method, which is also the base of those that name one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,16 +12,24 @@ from .._docstrings import documented, documented_for_new_rows, documented_for_tr
 from .._inference.fit import Fit
 from .._input.model_spec import ModelSpec
 from .._input.outcome import checked_numbers, read_y
+from .._input.readings import Readings
 from .._input.resolve import SpecialColumns
+from .._input.sampling import Sampling
+from .._input.table import Table
 from .._methods import CorrectedScore, LandweberFridman, Likelihood, TwoPhase
 from .._methods.method import Feature
+from .._model.block import Block
 from .._model.family import Family
 from .._model.gaussian import Gaussian
-from .._model.poisson import Poisson
+from .._model.outcome import Outcome
+from .._model.poisson import RATE_RATIO, Poisson
 from .._numerics.batched import Array
 from .._study.study import Study
+from .base import Warnings
 from .choice import ChoosingEstimator
 from .parameters import require_one_of, with_parameters
+from .scatter_report import oversized_bars, scatter_lines
+from .study_reader import FitInput
 from .support import Unsupported
 
 FAMILIES: dict[str, Family] = {"gaussian": Gaussian(), "poisson": Poisson()}
@@ -38,6 +47,13 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
     the two-phase fit, and the likelihood. All are consistent, the last if its model for X fits.
     Every regressor that names a method is a subclass.
 
+    Parameters
+    ----------
+    outcome_error : float or PerRow, optional
+        The error bars of a continuous y, which the corrected score and the naive fit take: one
+        variance, or a :class:`PerRow`, which may hold covariances with the noisy columns' errors.
+        Their columns travel in X, and are not needed to predict.
+
     Attributes
     ----------
     intercept_ : float
@@ -45,6 +61,11 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
     coef_ : ndarray of shape (n_terms,)
         The coefficients, in the covariates' units: columns or their curves, squares, then
         interactions.
+    residual_variance_ : float
+        Only with error bars on y: the intrinsic scatter, which is the variance of the true y given
+        the true covariates. It may be zero.
+    residual_variance_interval_ : tuple of float
+        Its 95% limits. They are NaN if a noisy column's error is estimated.
 
     Examples
     --------
@@ -75,13 +96,49 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         if spec.outcome and method.corrects() and Feature.UNVALIDATED in method.features:
             note = "Unbiased noise in y needs no correction."
             raise Unsupported(self._name, "an error in y: it has no model for one", note=note)
+        if spec.outcome_bars and not self._family().is_least_squares:
+            raise ValueError(
+                f"Error bars on y need family='gaussian'; got family={self.family!r}. Leave out "
+                "outcome_error: noise that is unbiased, and unrelated to the readings' errors, "
+                "needs no correction."
+            )
+        if spec.outcome_bars and method.corrects():
+            spec.outcome_bars.refuse_covariances(spec.predictors)
         super()._refuse_statements(spec)
+
+    def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
+        outcome = super()._outcome(y, sampling, table, spec)
+        if isinstance(outcome.family, Poisson) and spec.offset is not None:
+            # Beside a time at risk, a y of 0 or 1 counts the events in that time.
+            return replace(outcome, family=replace(outcome.family, effect=RATE_RATIO))
+        return outcome
+
+    def _fit_by_method(self, given: FitInput) -> Warnings:
+        failures, cautions = super()._fit_by_method(given)
+        if scatter := self._fit.scatter:
+            cautions = cautions + oversized_bars(scatter, self._fit.builder.corrects)
+            self.notes_ = failures + cautions
+            remarks = scatter_lines(self._fit) + self._description.remarks
+            self._description = replace(self._description, remarks=remarks)
+        return failures, cautions
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         estimates = fit.wald.estimates.copy()
         self.intercept_ = float(estimates[0])
         self.coef_ = estimates[1:]
+        if fit.scatter:
+            self.residual_variance_ = fit.scatter.variance
+            self.residual_variance_interval_ = fit.scatter.interval
         super()._set_attributes(study, fit)
+
+    def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> Iterator[Block]:
+        bars = readings.spec.outcome_bars
+        if bars and bars.covariances:
+            raise ValueError(
+                "The corrected loss does not allow for a covariance between the errors of y and of "
+                "the readings. Compare such models by wald_test, or by residual_variance_."
+            )
+        return super()._held_out(readings, outcomes, weights)
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         family = self._fit.builder.family

@@ -89,6 +89,9 @@ def summarise(
     footer = [*footer, f"Intervals are {100 * level:g}%."]
     if family.is_ratio:
         footer += _advice_on_ratios(fit, wald)
+    if family.is_risk:
+        # Programs may still read the ratio by its earlier name, which is not printed.
+        return Report(header, {**columns, "rate_ratio": columns[ratio]}, footer, formatted=columns)
     return Report(header, columns, footer)
 
 

@@ -100,6 +100,8 @@ def stated_needs(spec: ModelSpec) -> dict[Feature, str]:
         needed[Feature.CENSORING] = f"those of {listing(censored)}"
     if misclassified := [spec.validated_predictors[j].name for j in spec.misclassified]:
         needed[Feature.MISCLASSIFICATION] = f"that of {listing(misclassified)}"
+    if spec.outcome_bars:
+        needed[Feature.OUTCOME_BARS] = "they are stated as outcome_error"
     if unvalidated := [predictor.name for predictor in spec.unvalidated]:
         needed[Feature.UNVALIDATED] = f"X has no column of true values for {listing(unvalidated)}"
     return needed

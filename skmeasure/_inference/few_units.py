@@ -26,6 +26,8 @@ from ..exceptions import NoSolutionError
 
 #: The override of every small-sample correction.
 WITHOUT_CORRECTIONS = "pass cov_type='linearized'"
+#: A few rows that are all events do not show that their risk is 1.
+_LEAST_RISK_DISPERSION = 0.1
 
 
 def variance_floor(
@@ -37,17 +39,22 @@ def variance_floor(
     model-based variance, it is raised to the fraction 1 − f.
     """
     problem = identified.problem
-    dispersion = identified.ordinary.dispersion
+    dispersion: Array | float = identified.ordinary.dispersion
+    is_risk = problem.model.family.is_risk
     blocks = list(Loss.of(problem).curvatures(coef))
     information = np.zeros_like(covariance)
     score_covariance = np.zeros_like(covariance)  # As the model has it.
     score_variances = []
     for block, design, curvature in blocks:
-        score_variances.append(curvature * block.weights * dispersion)
+        if is_risk:
+            # The variance of a binary y is 1 − risk times the Poisson model's.
+            risks = problem.model.family.mean(identified.ordinary.coef @ design)
+            dispersion = np.maximum(1 - risks, _LEAST_RISK_DISPERSION)
+        score_variances.append(curvature * problem.sampling_weights(block) * dispersion)
         information += gram(design, curvature)
-        if sampling.weighted:
+        if sampling.weighted or is_risk:
             score_covariance += gram(design, score_variances[-1])
-    if not sampling.weighted:
+    if not (sampling.weighted or is_risk):
         score_covariance = information * dispersion / len(problem)
     _refuse_collapse(information, identified.ordinary.information, names)
 

@@ -30,6 +30,7 @@ from .._study.two_phase import TwoPhaseStudy
 from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
 from .covariance import Sandwich, Statistics, VarianceEstimator, sandwich
+from .scatter import Scatter, naive_weighting, weigh_by_bars
 
 #: The number of values over which a y that is not binary is integrated.
 _OUTCOME_NODES = 31
@@ -81,6 +82,8 @@ class Fit(Generic[Details]):
     #: Whether it has an L1 penalty, which leaves it no standard errors, and as in ``Solution``.
     has_lasso: bool = False
     alpha_multiple: float = 1.0
+    #: The intrinsic scatter, if y has error bars.
+    scatter: Scatter | None = None
 
     @cached_property
     def as_naive(self) -> "Fit[Details]":
@@ -201,6 +204,8 @@ def solve_study(
     identified = identify(study.problem, min(control.tol, 1e-8), max_iter)
     units = Coefficients.of(terms, identified)
     _refuse_separated_levels(study, identified, units)
+    unweighted = identified
+    identified, scatter = weigh_by_bars(study, identified, method, control)
     result = method.fit_stabilized(identified, control)
     solution = result.solution
     coef = units.standardised(solution.coef)
@@ -213,7 +218,7 @@ def solve_study(
         else:
             prediction_rule = LevelAverage(study.problem.model, prediction_rule, result.prevalence)
 
-    naive_problem, naive = _naive_fit(study, identified)
+    naive_problem, naive = _naive_fit(study, unweighted, control)
     to_user = units.shift(np.eye(len(solution.coef)))
     if isinstance(study, TwoPhaseStudy):  # Only its naive problem holds all the rows.
         estimator = VarianceEstimator.of(study, naive_problem, naive.start, to_user)
@@ -230,6 +235,8 @@ def solve_study(
     elif np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated:
         naive_sandwich = corrected_sandwich
     else:
+        if scatter:  # The naive fit has other weights, and so other leverages.
+            estimator = VarianceEstimator.of(study, naive_problem, naive.start, to_user)
         naive_sandwich = estimator.ordinary(naive_problem, ordinary_solution(naive_problem, naive))
     fit = Fit(
         builder=study.builder,
@@ -250,6 +257,7 @@ def solve_study(
             *study.estimation.decisions,
             *study.decisions,
             *(prediction_rule.covariate_model.decisions if prediction_rule else ()),
+            *((scatter.decision,) if scatter else ()),
             *result.decisions,
             *corrected_sandwich.decisions,
         ),
@@ -261,19 +269,24 @@ def solve_study(
         linearized=estimator.is_linearized,
         has_lasso=has_lasso,
         alpha_multiple=solution.alpha_multiple,
+        scatter=scatter,
     )
     return Solved(study, fit, deviations, statistics)
 
 
-def _naive_fit(study: Study, identified: Identified) -> tuple[Problem, OrdinaryFit]:
+def _naive_fit(
+    study: Study, identified: Identified, control: Control
+) -> tuple[Problem, OrdinaryFit]:
     """Fit the readings as they came, without the terms and rows that separation set aside."""
-    if study.naive_problem is None:
-        return identified.problem, identified.ordinary
-    mask = None
-    if identified.rows is not None:
-        mask = ~np.isin(study.naive_problem.rows, study.problem.rows[~identified.rows])
-    problem = study.naive_problem.restricted(identified.kept, mask)
-    return problem, maximise(problem)
+    if study.naive_problem is not None:
+        mask = None
+        if identified.rows is not None:
+            mask = ~np.isin(study.naive_problem.rows, study.problem.rows[~identified.rows])
+        problem = study.naive_problem.restricted(identified.kept, mask)
+        identified = replace(identified, problem=problem, ordinary=maximise(problem))
+    if study.problem.outcome_bars:
+        identified = naive_weighting(study, identified, control)
+    return identified.problem, identified.ordinary
 
 
 def _outcome_nodes(study: Study) -> Array:

@@ -358,6 +358,11 @@ def parse_error(stated: Any) -> ErrorSpec | None:
             return NoError()
         case Reliability():
             return KnownReliability(stated)
+        case PerRow() if stated.covariance or stated.weighted != "auto":
+            raise ValueError(
+                f"{stated!r} describes the error of y, so it belongs in outcome_error. In "
+                "error_variance, PerRow takes only a column."
+            )
         case PerRow():
             return RowVariances(stated.column)
         case Replicates():

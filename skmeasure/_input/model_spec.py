@@ -13,6 +13,7 @@ from .error_specs import EXACT
 from .formula import Formula
 from .header import At, Header
 from .levels import with_classes
+from .outcome_bars import StatedBars
 from .predictor import Predictor, find_predictor
 from .recording import PLAIN
 from .table import Table
@@ -46,12 +47,19 @@ class ModelSpec:
     groups: Predictor | None = None
     #: The column that names each row's subject.
     subjects: Predictor | None = None
+    #: The error bars of a continuous y.
+    outcome_bars: StatedBars | None = None
 
     @property
     def special(self) -> list[Predictor]:
         """Everything that takes a column of X and has no coefficient, the auxiliary ones first."""
-        others = (self.outcome, self.probability, self.entry, *self.labelling)
+        others = (self.outcome, self.probability, self.entry, *self.labelling, *self.bar_columns)
         return [*self.auxiliary, *(other for other in others if other and other.positions)]
+
+    @property
+    def bar_columns(self) -> list[Predictor]:
+        """The columns that hold the variance and the covariances of y's error."""
+        return self.outcome_bars.columns if self.outcome_bars else []
 
     @property
     def labelling(self) -> list[Predictor]:

@@ -40,6 +40,8 @@ class Readings:
     recorded: dict[int, RecordedValues] = field(default_factory=dict)
     #: Which rows hold copies of another's readings, if any of the training rows do.
     copies: Copies | None = None
+    #: Shape (1 + noisy predictors, rows): the variance of y's error, and its covariances.
+    outcome_bars: Array | None = None
 
     def __len__(self) -> int:
         return self.n_rows
@@ -157,7 +159,17 @@ def read_predictors(table: Table, spec: ModelSpec, used: Array | bool = True) ->
     stated = spec.probability
     probability = table.numbers(stated.positions[0], gaps=True) if stated else None
     auxiliary = tuple(_read(table, column, column.positions, used) for column in spec.auxiliary)
-    return Readings(spec, table.shape[0], tuple(columns), auxiliary, pairs, probability, recorded)
+    of_y = spec.outcome_bars.read(table, spec.noisy) if spec.outcome_bars else None
+    return Readings(
+        spec,
+        table.shape[0],
+        tuple(columns),
+        auxiliary,
+        pairs,
+        probability,
+        recorded,
+        outcome_bars=of_y,
+    )
 
 
 def _true_where_known(predictor: Predictor, pair: Array) -> Array:

@@ -17,6 +17,7 @@ from .formula import StatedTerms
 from .header import At
 from .levels import as_category, outcome_error
 from .model_spec import ModelSpec
+from .outcome_bars import StatedBars
 from .predictor import Predictor
 from .recording import Restated, unwrapped
 from .table import MAX_LEVELS, Table
@@ -60,11 +61,17 @@ class SpecialColumns:
         return [column for column in columns if column is not None]
 
     @property
+    def outcome_bars(self) -> StatedBars | None:
+        return None if self.has_classes else StatedBars.parse(self.outcome_error)
+
+    @property
     def references(self) -> list[Any]:
         """All the columns of X that these parameters name."""
         parameters = [self.auxiliary, *(getattr(self, name) for name in _SINGLE_COLUMNS)]
         if isinstance(self.outcome_error, Validation) and self.outcome_error.data is None:
             parameters.append(self.outcome_error.column)
+        if bars := self.outcome_bars:
+            parameters += [bars.columns, [part.predictor for part in bars.covariances]]
         return [column for parameter in parameters for column in _listed(parameter)]
 
 
@@ -125,7 +132,9 @@ def resolve(
     auxiliary = {table.header.position(c, "auxiliary") for c in _listed(special.auxiliary)}
     limits = (column for _, error in entries for column in unwrapped(error)[1].columns)
     auxiliary.update(table.header.position(column, "Censored") for column in limits)
-    outcome = _outcome(table, special)
+    stated_bars = special.outcome_bars
+    bars = stated_bars.with_columns(table) if stated_bars else None
+    outcome = None if bars else _outcome(table, special)
     probability, entry, baseline, sets, subjects, offset = (
         _single_column(table, special, parameter) for parameter in _SINGLE_COLUMNS
     )
@@ -136,6 +145,8 @@ def resolve(
     reserved = [*auxiliary]
     for column in filter(None, (outcome, probability, entry)):
         reserved += column.positions
+    if bars:
+        reserved += {column.positions[0] for column in bars.columns}
     # One column may name both, as when each subject is compared only with itself.
     labels = {column.positions[0] for column in (groups, subjects) if column}
     reserved += labels
@@ -166,6 +177,7 @@ def resolve(
         entry=entry,
         groups=groups,
         subjects=subjects,
+        outcome_bars=bars.with_predictors(table.header, predictors) if bars else None,
     )
 
 
@@ -190,7 +202,8 @@ def _outcome(table: Table, special: SpecialColumns) -> Predictor | None:
     else:
         raise ValueError(
             "For a regressor, outcome_error must be Validation('column of true outcomes'), in "
-            f"the two-phase estimator; got {stated!r}. Unbiased noise in y needs no correction."
+            "the two-phase estimator, or the error bars of y: a variance, or PerRow('column of "
+            f"variances'); got {stated!r}."
         )
     positions = tuple(table.header.position(column, "outcome_error") for column in error.gold)
     return Predictor("the outcome", positions, tuple(table.names[p] for p in positions), error)

@@ -21,6 +21,7 @@ from .._model.binomial import Binomial
 from .._model.block import Block
 from .._model.family import Family
 from .._model.gaussian import Gaussian
+from .._model.outcome_bars import OutcomeBars
 from .._model.penalty import Penalty
 from .._model.poisson import Poisson
 from .._model.problem import Problem
@@ -101,13 +102,24 @@ def _tapered(taper: Taper, eta: Eta, block: Block) -> tuple[Eta, Block]:
     return Eta(basis, level, slopes, higher), replace(block, y=weight * block.y)
 
 
-def least_squares_scores(eta: Eta, block: Block, leverages: Array | None = None) -> Array:
+def least_squares_scores(
+    eta: Eta, block: Block, leverages: Array | None = None, bars: OutcomeBars | None = None
+) -> Array:
     scores, value, correction = _unbiased_moments(eta, block)
+    if bars:
+        correction += bars.cross_moments(eta, block)
     if leverages is not None:
         correction *= 1 - leverages[block.rows]
     scores *= block.y - value
     scores -= correction
     return scores
+
+
+def squared_residuals(eta: Eta, block: Block, bars: OutcomeBars) -> Array:
+    """Estimate, without bias, the square of each row's true y less η at its true values."""
+    _, value, correction = _unbiased_moments(eta, block)
+    correction += 2 * bars.cross_moments(eta, block)
+    return np.asarray((block.y - value) ** 2 + eta.of(correction) - bars.variances[block.rows])
 
 
 def poisson_scores(eta: Eta, block: Block) -> Array:
@@ -149,7 +161,8 @@ def _normal_equations(problem: Problem, leverages: Array) -> tuple[Array, Array]
     model = problem.model
     groups = (replace(g, weights=g.weights * (1 - leverages[g.rows])) for g in problem.groups)
     ridge = replace(problem.penalty, stabilizer=None)
-    equation = BlockwiseEquation(problem.with_groups(groups, penalty=ridge), least_squares_scores)
+    scores = partial(least_squares_scores, bars=problem.outcome_bars)
+    equation = BlockwiseEquation(problem.with_groups(groups, penalty=ridge), scores)
     cross_products, jacobian = equation.value_and_jacobian(np.zeros(problem.n_terms))
     gram = -(jacobian + jacobian.T) / 2
     # The share h of each row's weight goes to the uncorrected products of its unbiased terms.
@@ -241,7 +254,9 @@ def _least_squares(problem: Problem) -> Result[None]:
         gram = gram + penalty.matrix
     bread = np.linalg.pinv(gram, rtol=1e-15, hermitian=True)
     coef = bread @ corrected[-1, :-1]
-    scores = partial(least_squares_scores, leverages=problem.recorded.leverages)
+    scores = partial(
+        least_squares_scores, leverages=problem.recorded.leverages, bars=problem.outcome_bars
+    )
     contributions = BlockwiseEquation(problem, scores).contributions(coef)
     contributions = penalty.apply_to_rows(contributions, coef, problem.weights)
     # One Newton step on all the rows removes the error of binning.
@@ -273,6 +288,7 @@ class CorrectedScore(PlainMethod):
             Feature.DIFFERENTIAL_VARIANCE,
             Feature.DIFFERENTIAL_INFORMATIVE_BARS,
             Feature.MISCLASSIFICATION,
+            Feature.OUTCOME_BARS,
             Feature.SMALL_COUNTS,
             Feature.UNVALIDATED,
             Feature.LASSO,
@@ -284,7 +300,11 @@ class CorrectedScore(PlainMethod):
         needed = set(features)
         # A taper's mean depends on the error variance, which must then not depend on y.
         excluded = [{Feature.CENSORING, Feature.DIFFERENTIAL_VARIANCE}]
+        # A row's precision must be free of its readings and of its recorded levels.
+        unweighted = (Feature.CENSORING, Feature.MULTIPLICATIVE_ERROR, Feature.MISCLASSIFICATION)
+        excluded += [{Feature.OUTCOME_BARS, feature} for feature in unweighted]
         if family is Poisson:
+            excluded.append({Feature.OUTCOME_BARS})
             # The mean of exp(exp(W + iU)) does not exist, and a taper has no complex values.
             excluded += [
                 {Feature.MULTIPLICATIVE_ERROR},

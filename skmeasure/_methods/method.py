@@ -53,6 +53,7 @@ class Feature(Enum):
     NO_READING = "rows with no reading"
     ONE_REFERENCE = "a single reference"
     MISCLASSIFICATION = "misclassification"
+    OUTCOME_BARS = "error bars on y"
     UNVALIDATED = "an error that the study's own rows do not validate"
     LASSO = "an L1 penalty"
 

@@ -1,5 +1,8 @@
 """The naive fit, which takes the readings as the true values."""
 
+from collections.abc import Iterable
+
+from .._model.family import Family
 from .._model.hazards import Hazards
 from .._model.problem import Problem
 from .._solve.ordinary import maximise, ordinary_solution
@@ -13,6 +16,12 @@ class Naive(PlainMethod):
     families = (*GLM_FAMILIES, Hazards)
     features = frozenset(Feature) - {Feature.NO_READING}
     consistency = Consistency.NEVER
+
+    @classmethod
+    def supports(cls, family: type[Family], features: Iterable[Feature] = ()) -> bool:
+        needed = set(features)
+        takes_bars = family.is_least_squares or Feature.OUTCOME_BARS not in needed
+        return takes_bars and super().supports(family, needed)
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
         fit = maximise(problem, control.tol, control.max_iter)

@@ -31,6 +31,7 @@ from .._thresholds import (
     MATERIAL_BIAS,
     OUTCOME_DISTRIBUTION_Z,
     OVERDISPERSION_Z,
+    RARE_RISK,
     RESOLVED_QUANTILE,
     SHARP_OUTCOME_RATIO,
 )
@@ -147,9 +148,17 @@ class OutcomeDistribution:
             grid_refinement=max(1.0, self.narrowing / _RESOLVED_NARROWING),
         )
 
-    def fractional_counts(self) -> str | None:
-        """Say so if y is taken as Poisson but is not whole."""
+    def not_counts(self) -> str | None:
+        """Say so if y is taken as Poisson but is not whole, or is a binary y that is not rare."""
         problem = self.identified.problem
+        if problem.model.family.is_risk:
+            risks = problem.model.family.mean(self.identified.ordinary.coef @ problem.design)
+            shortfall = np.average(risks, weights=problem.weights * risks)
+            question = "Is the binary y too common to be taken as a count?"
+            test = "share by which its variance is less"
+            if self.decisions.exceeds(SUBJECT, question, test, shortfall, RARE_RISK):
+                return "y is binary, and too common to be taken as a Poisson count"
+            return None
         if problem.model.family.is_least_squares or problem.has_counts:
             return None
         return "the counts are not whole numbers"
@@ -205,7 +214,7 @@ class OutcomeDistribution:
         # The reference does not give the distribution of a misclassified level.
         if problem.misclassified or self.narrowing > SHARP_OUTCOME_RATIO:
             return True
-        if self.fractional_counts() or self.incidental_parameter_bias():
+        if self.not_counts() or self.incidental_parameter_bias():
             return True
         family = problem.model.family
         assert isinstance(family, Quantity)

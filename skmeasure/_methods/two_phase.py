@@ -48,6 +48,7 @@ class TwoPhase(Method[PluginRegression | None]):
     title, label = "Two-phase estimator", "two-phase"
     families = GLM_FAMILIES
     features = frozenset(Feature) - {
+        Feature.OUTCOME_BARS,
         Feature.UNVALIDATED,
         Feature.BERKSON,
         Feature.NO_READING,

@@ -14,6 +14,7 @@ from .._numerics.normal_integral import NormalIntegral
 
 #: One value a row, or one number for rows that share their outcome.
 Y = float | Array
+RISK_RATIO = "risk ratio"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Family(ABC):
     is_count: bool = False
     #: Without one, the first term is still present, and its coefficient is held at zero.
     has_intercept: bool = True
+
+    @property
+    def is_risk(self) -> bool:
+        """Whether a binary y is fitted by the Poisson score, though it varies less than a count."""
+        return self.effect == RISK_RATIO
 
     @abstractmethod
     def mean(self, eta: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A count with a Poisson distribution, under the log link."""
+"""A count with a Poisson distribution, under the log link. The same score fits a risk."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,9 +8,10 @@ from scipy import special
 
 from .._numerics.batched import Array
 from .._numerics.lattice import Axis
-from .family import Support, Y
+from .family import RISK_RATIO, Support, Y
 from .quantities import NORMAL_STEEPNESS, Quantity
 
+RATE_RATIO = "rate ratio"
 #: The mean is capped here, so that its square does not overflow.
 _LARGEST_ETA = 200.0
 #: On a grid, the mean goes this many SDs beyond the observed y, and y as far again.
@@ -24,15 +25,17 @@ _STEP = 0.6
 @dataclass(frozen=True)
 class Poisson(Quantity):
     name = "poisson"
-    effect = "rate ratio"
     is_count = True
 
     steepness: float = NORMAL_STEEPNESS
+    effect: str = RATE_RATIO
 
     def adapted_to(self, y: Array, weights: Array) -> Self:
         # In η, the likelihood of a count y has a width of about 1 / √y.
         large_count = np.quantile(y[:: 1 + len(y) // 10_000], 0.9)
-        return replace(self, steepness=NORMAL_STEEPNESS * float(np.sqrt(max(large_count, 0.5))))
+        steepness = NORMAL_STEEPNESS * float(np.sqrt(max(large_count, 0.5)))
+        is_binary = ((y == 0) | (y == 1) | (weights == 0)).all()
+        return replace(self, steepness=steepness, effect=RISK_RATIO if is_binary else RATE_RATIO)
 
     def start(self, y: float) -> float:
         return float(np.log(max(y, 1e-10)))
@@ -60,6 +63,9 @@ class Poisson(Quantity):
         return np.where(y == 0, -1.0, 0.0)
 
     def log_predictive(self, y: float, predictions: Array, dispersion: float) -> Array:
+        if self.is_risk:
+            risks = np.clip(predictions, 1e-100, 1 - 1e-9)
+            return np.asarray(y * np.log(risks) + (1 - y) * np.log1p(-risks))
         # The negative binomial whose variance is the dispersion times its mean.
         probability = 1 / max(dispersion, 1.001)
         size = np.maximum(predictions, 1e-100) * probability / (1 - probability)

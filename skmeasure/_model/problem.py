@@ -15,6 +15,7 @@ from .._thresholds import CROWDED_LEVERAGE, MANY_EXACT_TERMS
 from .block import Block, joined, no_limits, share_error
 from .copies import Copies, is_source
 from .model import Model
+from .outcome_bars import OutcomeBars
 from .penalty import Penalty
 from .quantities import Quantity
 from .risk_sets import RiskSets
@@ -59,10 +60,12 @@ class Problem:
     has_differential_error: bool = False
     #: The risk sets, if the loss is a partial likelihood and not a sum over the rows.
     risk_sets: RiskSets | None = None
-    #: The total of the frequency weights, if there are any.
+    #: The total of the frequency weights, if there are any. Under precisions it is Kish's.
     total_count: float | None = None
     #: Which rows hold copies. Its noisy variables are those of the blocks' readings.
     copies: Copies | None = None
+    #: The error bars of a continuous y. Any precisions in them are part of the rows' weights.
+    outcome_bars: OutcomeBars | None = None
 
     @property
     def covariate_sample(self) -> "Problem":
@@ -85,8 +88,9 @@ class Problem:
 
     @property
     def has_counts(self) -> bool:
-        """Whether y is a whole-number count. The Poisson family also takes rates and amounts."""
-        return self.model.family.is_count and not np.any(self.groups[0].y % 1)
+        """Whether y is a whole-number count. The Poisson family also takes rates and risks."""
+        family = self.model.family
+        return family.is_count and not family.is_risk and not np.any(self.groups[0].y % 1)
 
     @property
     def n_terms(self) -> int:
@@ -110,6 +114,35 @@ class Problem:
     @property
     def weights(self) -> Array:
         return np.concatenate([group.weights for group in self.groups])
+
+    def sampling_weights(self, block: Block) -> Array:
+        """Return a block's weights without the precisions that error bars give its rows."""
+        if self.outcome_bars is None or self.outcome_bars.precisions is None:
+            return block.weights
+        return np.asarray(block.weights / self.outcome_bars.precisions[block.rows])
+
+    def with_outcome_bars(self, bars: OutcomeBars | None) -> "Problem":
+        """Give y these error bars, and weight the rows by any precisions in them."""
+        if bars is None:
+            return self
+        precisions = np.ones(len(bars.variances)) if bars.precisions is None else bars.precisions
+        groups = (
+            replace(g, weights=self.sampling_weights(g) * precisions[g.rows]) for g in self.groups
+        )
+        weighted = self.with_groups(groups, outcome_bars=bars)
+        if self.total_count is None:
+            return weighted
+        total_count = (
+            self.total_count * self._mean_square_precision / weighted._mean_square_precision
+        )
+        return replace(weighted, total_count=total_count)
+
+    @property
+    def _mean_square_precision(self) -> float:
+        """The factor by which unequal precisions lower the effective number of subjects."""
+        if self.outcome_bars is None or self.outcome_bars.precisions is None:
+            return 1.0
+        return float(self.weights @ self.outcome_bars.precisions[self.rows])
 
     @cached_property
     def effective_size(self) -> float:
@@ -170,7 +203,9 @@ class Problem:
         result[self.rows] = hat_values(terms, weights, self.penalty[exact].hessian)
         if self.total_count:
             # A row's leverage is shared among the subjects that it counts.
-            result[self.rows] /= np.where(weights, weights * self.total_count, 1)
+            weights = np.concatenate([self.sampling_weights(group) for group in self.groups])
+            counts = weights * self.total_count * self._mean_square_precision
+            result[self.rows] /= np.where(weights, counts, 1)
         return result
 
     @cached_property
@@ -332,6 +367,7 @@ class Problem:
         if (
             self.is_pilot
             or self.misclassified
+            or self.outcome_bars
             or first.limits is not None
             or not has_one_column
             or len(self) < _MIN_BINNED_ROWS

@@ -170,7 +170,9 @@ class Translation:
     def _special_columns(self, levels: Levels) -> SpecialColumns:
         spec = self.spec
         auxiliary = [predictor.name for predictor in spec.auxiliary]
-        outcome_error = None
+        outcome_error: Any = None
+        if spec.outcome_bars:
+            outcome_error = spec.outcome_bars.restated(self._slopes())
         if spec.outcome:
             outcome_error = spec.outcome.error.restated(0, 1, spec.outcome.labels)
             outcome_error = self._with_transformed_sample(outcome_error, levels)
@@ -184,6 +186,17 @@ class Translation:
             baseline=spec.groups.name if spec.groups else None,
             subjects=spec.subjects.name if spec.subjects else None,
         )
+
+    def _slopes(self) -> dict[str, dict[str, float]]:
+        """Give, by raw predictor, the slopes in it of the outputs that it reaches."""
+        slopes: dict[str, dict[str, float]] = {p.name: {} for p in self.spec.predictors}
+        for rescaled in self.rescaled.values():
+            slopes[rescaled.predictor.name] = {self.names[rescaled.output]: rescaled.slope}
+        for predictor in self.mixed:
+            route = self.routes[predictor.positions[0]]
+            names = (self.names[output] for output in route.outputs)
+            slopes[predictor.name] = dict(zip(names, np.asarray(route.slopes), strict=True))
+        return slopes
 
     def _error(self, rescaled: Rescaled, levels: Levels) -> Restated:
         labels = rescaled.labels(self.names)

@@ -48,8 +48,8 @@ class Identified:
         return bool(is_exact and is_slight and not self.problem.misclassified)
 
     def apply(self, problem: Problem) -> Problem:
-        """Set the same terms and rows aside in another problem."""
-        return problem.restricted(self.kept, self.rows)
+        """Set the same terms and rows aside in another problem, and weight its rows alike."""
+        return problem.restricted(self.kept, self.rows).with_outcome_bars(self.problem.outcome_bars)
 
 
 def identify(problem: Problem, tol: float, max_iter: int) -> Identified:

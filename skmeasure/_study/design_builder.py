@@ -266,6 +266,9 @@ class DesignBuilder:
             if problem.shares_error or not predictor.error.has_bars:
                 continue
             block = problem.covariate_sample.at_visits.pilot.merged()
+            if self.spec.outcome_bars and self.spec.outcome_bars.covariances:
+                # A y that shares the readings' errors is no evidence about the true values.
+                block = replace(block, y=np.zeros(len(block)))
             variances = self._stated_bars(block.error, variable, len(block))
             if not variances.any():
                 continue

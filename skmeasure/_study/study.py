@@ -33,6 +33,7 @@ from .._thresholds import (
     SAME_SCALE_RATIO,
 )
 from .design_builder import DesignBuilder
+from .outcome_bars import standardised_bars
 from .tapers import taper_widths
 from .terms import Terms, fit_curves
 from .variables import Variables
@@ -79,6 +80,8 @@ class Study:
         Corrected least squares needs that even in a simple random sample, since a few extreme rows
         decide its estimates of curvature.
         """
+        if self.problem.outcome_bars:
+            return True  # A few precise rows may have most of the weight.
         if self.problem.is_crowded or not (self.full_sampling.is_plain or self._is_plain_cohort):
             return True
         is_corrected_least_squares = self.builder.family.is_least_squares and self.builder.corrects
@@ -230,6 +233,11 @@ def prepare(
         builder = with_bars
         rebuilt = _build_problem(builder, readings, measured, outcome, sampling, estimation)
         problem = _replace_in_both(rebuilt, design_effect=problem.design_effect)
+    bars = standardised_bars(builder, readings, measured.error, sampling.weights > 0)
+    if bars:
+        problem = replace(
+            problem, outcome_bars=bars, has_differential_error=bool(bars.covariances.any())
+        )
     if alpha:
         problem = _penalised(problem, alpha, l1_ratio)
         if corrected:

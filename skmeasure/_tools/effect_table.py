@@ -37,7 +37,7 @@ def effect_table(
     at: Mapping[Column, Any] | None = None,
     level: float = 0.95,
 ) -> Report:
-    """Tabulate each predictor's odds ratios, rate ratios or differences, beside the naive ones.
+    """Tabulate each predictor's odds, risk or rate ratios, or differences, beside the naive ones.
 
     A slope has one row, and a category one for each level but its reference. A spline or a square
     has rows for an SD either side of the mean, since its own coefficients are not odds ratios. An

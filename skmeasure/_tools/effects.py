@@ -118,6 +118,8 @@ def curve_report(
         if isinstance(family, Binomial):
             name = "probability"
             title = "P(event)"
+        elif family.is_risk:
+            title = "Risk"
         if fits[0].estimator.offset is not None:
             title += " at an offset of zero,"
     else:

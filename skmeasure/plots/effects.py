@@ -173,6 +173,7 @@ def _curve_label(fit: Results, curve: Report, reference: float | None) -> str:
     if reference is not None:
         return f"{effect_name(fit.family)} against {reference:g}"
     label = "probability of the event" if "probability" in curve.columns else "mean outcome"
+    label = "risk" if fit.family.is_risk else label
     return label if fit.estimator.offset is None else f"{label} at an offset of zero"
 
 

@@ -295,7 +295,7 @@ class LandweberFridman(Method[Iteration]):
 
     def _regressor_plan(self, outcome: OutcomeDistribution) -> Iterator[Step]:
         """Yield the grid, which needs the distribution of y, and then the corrected score."""
-        obstacle = outcome.fractional_counts()
+        obstacle = outcome.not_counts()
         if not obstacle and outcome.identified.problem.has_differential_error:
             obstacle = _DIFFERENTIAL
         if not obstacle:

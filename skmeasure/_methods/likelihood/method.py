@@ -88,6 +88,7 @@ class Likelihood(Method[LikelihoodDetails]):
     label = "likelihood"
     families = GLM_FAMILIES
     features = frozenset(Feature) - {
+        Feature.OUTCOME_BARS,
         Feature.SMALL_COUNTS,
         Feature.ONE_REFERENCE,
         Feature.DIFFERENTIAL_INFORMATIVE_BARS,
@@ -137,7 +138,7 @@ class Likelihood(Method[LikelihoodDetails]):
         if problem.model.measurement.multiplicative and result.solution.status is Status.IMPRECISE:
             raise Refusal(_TOO_SHARP)
         if (has_noisy or problem.misclassified) and not self.fixed:
-            reason = outcome.fractional_counts() or outcome.violation(result, family)
+            reason = outcome.not_counts() or outcome.violation(result, family)
             if reason and outcome.is_material(result.solution):
                 raise Refusal(f"{_NEEDS_DISTRIBUTION}, but {reason}, and that moves the estimates.")
         # The details leave out the dispersion, which was fitted as a last coefficient.
