@@ -24,6 +24,7 @@ def nhanes():
 def framingham():
     """A spline of systolic pressure, with the second examination's reading as its replicate."""
     visits = pd.read_csv(next(DATA.parent.rglob("riskCommunicator_framingham.csv")))
+    visits = visits.astype({"PERIOD": int})
     readings = visits.pivot(index="RANDID", columns="PERIOD", values="SYSBP").add_prefix("sbp")
     first = visits.query("PERIOD == 1 and PREVCHD == 0").set_index("RANDID").dropna(subset="BMI")
     columns = ["sbp1", "sbp2", "AGE", "SEX", "CURSMOKE", "DIABETES", "BMI"]

@@ -8,6 +8,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer, SplineTransformer
 
 import skmeasure as sm
+from benchmarks.speed.survival_speed import framingham
 
 from ..support import assert_same_fit, z_scores
 from .support import ERROR, LF, mended, refused, survey
@@ -137,3 +138,15 @@ def test_counts_in_small_groups_are_refused_only_for_a_material_bias():
     model = CS(error_variance={"w": 0.25}, family="poisson").fit(*counts(40, 12))
     assert abs(model.coef_[0] - 0.5) < 3.5 * model.standard_errors_[1]
     refused("sparse_levels", model, *counts(150, 4))
+
+
+@pytest.mark.slow
+def test_a_cox_spline_of_replicated_pressure_needs_no_waiver(shared_csv):
+    shared_csv("ordinary/riskCommunicator_framingham.csv")
+    study = framingham()
+    model = sm.CoxRegressor(**study.params).fit(study.X, study.y)
+    assert "fitted as Multiplicative" in str(model.summary())
+    # The likelihood for the binary outcome rests on other assumptions, and should roughly agree.
+    binary = sm.LikelihoodClassifier(**study.params).fit(study.X, study.y.ANYCHD)
+    ours, other = (sm.effect_curve(m, "sbp", [140, 160], reference=120) for m in (model, binary))
+    assert ((ours["lower"] < other["estimate"]) & (other["estimate"] < ours["upper"])).all()
