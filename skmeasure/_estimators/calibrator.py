@@ -10,12 +10,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._docstrings import documented, documented_for_new_rows
 from .._error_model.measurement import measure
+from .._inference.new_error import builder_for, covariate_model_for
 from .._input.column import as_array, common_type
 from .._input.model_spec import ModelSpec
+from .._input.new_error import NewError
 from .._input.readings import read_predictors
 from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
-from .._input.table import Table, read_table, with_gaps
+from .._input.table import Table, read_table
 from .._methods import RegressionCalibration
 from .._model.block import Block
 from .._model.covariate_fit import fit_calibration
@@ -30,13 +32,14 @@ from .._study.cautions import substudy_cautions
 from .._study.design_builder import DesignBuilder
 from . import messages
 from .decision_report import DecisionReport
+from .new_error import ErrorReplacing
 from .parameters import require, with_parameters
-from .study_reader import FitInput, StudyReader
+from .study_reader import FitInput
 
 
 @documented
 @with_parameters
-class Calibrator(TransformerMixin, StudyReader):
+class Calibrator(TransformerMixin, ErrorReplacing):
     """Replace each noisy variable by its mean given the readings and the exact columns.
 
     A model fitted to the result is regression calibration. That is consistent for least squares on
@@ -122,7 +125,7 @@ class Calibrator(TransformerMixin, StudyReader):
         """
         check_is_fitted(self)
         builder = self._builder
-        X = with_gaps(X, self._header, builder.spec.optional)
+        X = self._with_all_columns(X)
         table = read_table(X, labels=builder.spec.labels)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
@@ -157,6 +160,18 @@ class Calibrator(TransformerMixin, StudyReader):
             names = tuple(OneToOneFeatureMixin.get_feature_names_out(self, input_features))
         renamed = dict(zip(self._header.names, names, strict=True))
         return np.array([renamed.get(name, name) for name in self._builder.terms.variables], object)
+
+    @property
+    def _fitted_spec(self) -> ModelSpec:
+        return self._builder.spec
+
+    def _replace_error(self, new: NewError) -> None:
+        fitted = self._builder
+        self._builder = builder_for(fitted, new, self.error_variance_)
+        if self._covariate_model:
+            self._covariate_model = covariate_model_for(
+                self._covariate_model, fitted, self._builder
+            )
 
     def _family(self) -> Gaussian:
         return Gaussian()

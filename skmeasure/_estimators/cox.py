@@ -127,6 +127,7 @@ class CoxRegressor(RiskSetModel):
 
     def _trends(self, table: Table, y: Any, design: dict[str, Any]) -> Trends:
         """Fit these rows again, by the same method, and score each term's trend in time."""
+        self._refuse_refit()
         if self._chooses:
             assert isinstance(self.estimator_, CoxRegressor)
             return self.estimator_._trends(table, y, design)

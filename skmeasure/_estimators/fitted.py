@@ -10,10 +10,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._docstrings import documented, documented_for_new_rows
 from .._error_model.measurement import Measurements, measure
 from .._inference.fit import Fit
+from .._inference.new_error import fit_for
 from .._inference.true_distribution import Deconvolved
-from .._input.header import Header
+from .._input.model_spec import ModelSpec
+from .._input.new_error import NewError
 from .._input.readings import Readings, read_offset, read_predictors, read_true_values
-from .._input.table import PipelineTable, Table, read_table, with_gaps
+from .._input.table import PipelineTable, Table, read_table
 from .._input.weights import read_weights, systematic_sample
 from .._methods.corrected_score import true_loss
 from .._methods.method import Feature, Method
@@ -27,7 +29,7 @@ from .._solve.equation import OutOfRegion
 from .._text import listing, without_stand_ins
 from ..report import Report
 from .description import Description
-from .study_reader import StudyReader
+from .new_error import ErrorReplacing
 from .summary import summarise
 
 #: A density is averaged over at most this many rows' exact columns, to bound its cost.
@@ -37,31 +39,62 @@ REFIT_WITHOUT_DESIGN = "To refit without, use an unfitted copy: sklearn.base.clo
 EQUAL_ROWS = "If the rows of X stand for equal numbers, pass sample_weight=1."
 
 
-class FittedModel(StudyReader):
+class FittedModel(ErrorReplacing):
     """The predictions, scores and reports that do not depend on the kind of outcome."""
 
     _fit: Fit[Any]
-    _header: Header
+    #: The fit as it read the training rows. It is ``_fit``, except in a copy from ``with_error``.
+    _training_fit: Fit[Any]
     _in_pipeline: bool
     #: Whether it can predict for a row with a missing reading.
     _takes_gaps: bool
     _description: Description
     notes_: list[str]
+    error_variance_: dict[str, float]
+    variable_ranges_: Array
 
     def _remember(self, table: Table, fit: Fit[Any], method: Method[Any]) -> None:
         """Keep what is needed to read new rows and to predict for them."""
-        self._fit = fit
+        self._fit = self._training_fit = fit
         self._header = table.header
         self.n_features_in_ = len(table.names)
         self._in_pipeline = isinstance(table, PipelineTable)
         all_corrected = len(fit.builder.terms.corrected) == len(fit.builder.spec.noisy)
         self._takes_gaps = Feature.NO_READING in method.features and all_corrected
 
+    @property
+    def _fitted_spec(self) -> ModelSpec:
+        return self._fit.builder.spec
+
+    def _refuse_new_error(self, in_pipeline: bool = False) -> None:
+        super()._refuse_new_error()
+        if self._in_pipeline and not in_pipeline:
+            raise ValueError(
+                "This model was fitted in a pipeline, whose error is stated for the raw columns. "
+                "Call the pipeline's with_error."
+            )
+        if self._fit.prediction_rule is not None:
+            return
+        if self._fit.separation and self._fit.separation.complete:
+            raise ValueError(
+                "The classes are separated, so the fit has no finite coefficients to average. "
+                "Fit with a penalty, such as alpha=0.01."
+            )
+        raise ValueError(
+            "This fit has no distribution of the true values to average over: it is naive or "
+            "two-phase, or it had no error to correct. Fit a method that models the error, such as "
+            "the likelihood or calibration. If the training rows hold true values, state their "
+            "error as Reliability(0.999999), which leaves the coefficients as they are."
+        )
+
+    def _replace_error(self, new: NewError) -> None:
+        self._fit = fit_for(self._fit, new, self.error_variance_, self.variable_ranges_)
+
     def _new_rows(self, X: Any, sample_weight: Any = None) -> Table:
         """Read X, and check that it has the training columns."""
         check_is_fitted(self)
         if not isinstance(X, Table):
-            X = with_gaps(X, self._header, self._fit.builder.spec.optional)
+            X = self._with_all_columns(X)
         table = read_table(X, sample_weight, labels=self._fit.builder.spec.labels)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
@@ -334,7 +367,13 @@ class FittedModel(StudyReader):
             continuous y has none.
         """
         check_is_fitted(self)
-        fit = self._fit
+        fit = self._training_fit
         header = [*self.notes_, *self._description.header]
+        if self._new_errors:
+            errors = "; ".join(f"{name!r}: {text}" for name, text in self._new_errors.items())
+            header.append(
+                f"Predictions are for readings with another error ({errors}). Other columns keep "
+                "the fit's. All else in this summary describes the fit."
+            )
         naive = fit.as_naive.wald.estimates
         return summarise(fit, fit.wald, naive, header, self._description.footer, level)

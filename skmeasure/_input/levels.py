@@ -40,7 +40,9 @@ def as_category(table: Table, key: Any, stated: Any) -> Misclassification | None
     is_text = isinstance(table.columns[position], Text)
     if isinstance(stated, Misclassified):
         levels = _labels(table, position) or ()
-        return _matched(Misclassification(stated=stated), name, levels, is_text or len(levels) > 2)
+        return with_levels(
+            Misclassification(stated=stated), name, levels, is_text or len(levels) > 2
+        )
 
     labels = _labels(table, position, CATEGORY_VALUES)
     if not labels:
@@ -58,7 +60,7 @@ def as_category(table: Table, key: Any, stated: Any) -> Misclassification | None
         # A level that is never true, such as "unsure", must not be the reference.
         ever_true = set(map(level_key, true_labels or labels))
         labels = tuple(sorted(labels, key=lambda label: level_key(label) not in ever_true))
-    error = _matched(_validated(table, stated), name, labels, is_text)
+    error = with_levels(_validated(table, stated), name, labels, is_text)
     if is_internal:
         return error
     recorded = sample.header.position(table.header.key(position), "error_variance", "data")
@@ -100,7 +102,7 @@ def with_classes(error: Misclassification, classes: Array) -> Misclassification:
     """Match the outcome's misclassification, and any external sample, to y's classes."""
     if error.labels:
         return error
-    error = _matched(error, "y", tuple(map(str, classes.tolist())), True)
+    error = with_levels(error, "y", tuple(map(str, classes.tolist())), True)
     if error.outside and error.unread:
         codes = np.array([error.codes(error.unread, position) for position in (0, 1)])
         return replace(error, outside=replace(error.outside, readings=codes), unread=None)
@@ -113,7 +115,7 @@ def _validated(table: Table, stated: Validation) -> Misclassification:
     return Misclassification(gold, None, stated.differential, stated.transport)
 
 
-def _matched(
+def with_levels(
     error: Misclassification, name: str, labels: tuple[str, ...], dummies: bool
 ) -> Misclassification:
     """Give the error these recorded levels, and put any stated matrix in their order."""

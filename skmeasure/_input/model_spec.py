@@ -49,6 +49,8 @@ class ModelSpec:
     subjects: Predictor | None = None
     #: The error bars of a continuous y.
     outcome_bars: StatedBars | None = None
+    #: The positions of the columns that served only an error that ``with_error`` replaced.
+    unused: tuple[int, ...] = ()
 
     @property
     def special(self) -> list[Predictor]:
@@ -101,7 +103,7 @@ class ModelSpec:
         """The positions of the columns that a prediction can do without."""
         true_values = [p.positions[-1] for p in self.predictors if p.error.is_internal]
         not_auxiliary = [p.positions[0] for p in self.special[len(self.auxiliary) :]]
-        return sorted(true_values + not_auxiliary)
+        return sorted([*true_values, *not_auxiliary, *self.unused])
 
     @property
     def is_curved_in_noisy(self) -> bool:

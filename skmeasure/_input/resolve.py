@@ -128,7 +128,7 @@ def resolve(
 ) -> ModelSpec:
     """Give every column of the table its role, and refuse parameters that conflict."""
     error_variance, factor = unscaled(error_variance)
-    entries, matrix = _entries(table, error_variance)
+    entries, matrix = stated_entries(table, error_variance)
     auxiliary = {table.header.position(c, "auxiliary") for c in _listed(special.auxiliary)}
     limits = (column for _, error in entries for column in unwrapped(error)[1].columns)
     auxiliary.update(table.header.position(column, "Censored") for column in limits)
@@ -231,7 +231,7 @@ def misclassification_error(name: str, kind: str, others: Iterable[Any]) -> Valu
     )
 
 
-def _entries(table: Table, stated: Any) -> tuple[list[tuple[Any, Any]], Array | None]:
+def stated_entries(table: Table, stated: Any) -> tuple[list[tuple[Any, Any]], Array | None]:
     """Turn any form of ``error_variance`` into (column, error) pairs, and any full matrix."""
     width = len(table.names)
     if (single := parse_error(stated)) and len(single.columns(0)) > 1:

@@ -1,6 +1,6 @@
 """A pipeline whose last step's error and terms are stated for the raw columns."""
 
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,11 +17,13 @@ from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.wrappers import holds_estimator
 from .._input.error_specs import EXACT
 from .._input.model_spec import ModelSpec
-from .._input.table import Table, read_table, with_gaps
+from .._input.new_error import NewError
+from .._input.table import PipelineTable, Table, read_table, with_gaps
 from .._input.weights import read_weights
 from .._text import listing, without_stand_ins
 from .forwarding import Forwarding
 from .learning import restore_rows, select_rows, weights_for_steps
+from .new_error import RawError
 from .tracing import trace
 from .translation import Translation
 from .unmixed import check_unmixed
@@ -147,6 +149,10 @@ class MeasurementPipeline(Forwarding):
         with without_stand_ins(weights):
             table = self._translation.table(restore_rows(outputs, seen, weights), raw)
             restated = self._translation.restated(table, raw, weights, self.levels_)
+            mixed = self._translation.raw_error(raw, weights) if self._translation.mixed else None
+        self._raw_error = RawError(
+            self._translation, raw.header, NewError(raw_spec, raw.header), mixed
+        )
         task = context.subcontext(task_name="fit-final-estimator")
         task.call_on_fit_task_begin(estimator=self, X=X, y=y)
         table = replace(table, steps=tuple(step for _, step in self.steps[:-1]))
@@ -222,6 +228,12 @@ class MeasurementPipeline(Forwarding):
         check_is_fitted(self)
         if not self._carries_error():
             return X
+        if self.steps[-1][1]._new_errors is None:
+            return self._restated(X, sample_weight)
+        X, raw = self._raw_error.split(X, sample_weight)
+        return self._raw_error.completed(self._restated(X, sample_weight), raw)
+
+    def _restated(self, X: Any, sample_weight: Any) -> PipelineTable:
         spec = self._translation.spec
         X = with_gaps(X, self._header, spec.optional)
         raw = read_table(X, sample_weight, lenient=True, labels=spec.labels)
@@ -249,6 +261,45 @@ class MeasurementPipeline(Forwarding):
         present = [j for j in new_positions if j is not None]
         frame = nw.from_native(X, eager_only=True)[:, present].to_native()
         return Table(header, columns, raw.index, labels=labels), frame
+
+    @documented
+    def with_error(self, error_variance: Any) -> Self:
+        """Give a fitted copy for new readings with another error, without fitting again.
+
+        Parameters
+        ----------
+        error_variance : float, sequence, matrix or dict
+            As the last step's ``with_error`` takes it, but for the raw columns and in their units.
+
+        Returns
+        -------
+        MeasurementPipeline
+            The copy, which refuses to be cloned or fitted. This pipeline is unchanged.
+
+        Examples
+        --------
+        >>> import skmeasure as sm
+        >>> data = sm.datasets.make_stoklosa(2000, random_state=0)
+        >>> from sklearn.preprocessing import StandardScaler
+        >>> model = sm.LandweberFridmanClassifier(error_variance=0.3)
+        >>> pipeline = sm.make_pipeline(StandardScaler(), model).fit(data.data, data.target)
+        >>> pipeline.with_error(2).predict_proba([[-2.0]]).round(2)
+        array([[0.57, 0.43]])
+        """
+        check_is_fitted(self)
+        name, model = self.steps[-1]
+        if not isinstance(model, MeasurementErrorEstimator):
+            raise ValueError(_WRONG_LAST_STEP)
+        result = copy(self)
+        if self._carries_error():
+            model._refuse_new_error(in_pipeline=True)
+            fitted = NewError(model._fitted_spec, model._header)
+            result._raw_error, new = self._raw_error.restated(error_variance, fitted)
+            model = model._copy_for(new, result._raw_error.raw.descriptions)
+        else:
+            model = model.with_error(error_variance)
+        result.steps = [*deepcopy(self.steps[:-1]), (name, model)]
+        return result
 
     @documented
     def locate(self, column: Any) -> tuple[str, float, float]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._error_model.estimation import stated_error
+from .._error_model.parameters import ErrorParameters
 from .._input.column import Text
 from .._input.error_specs import EXACT, ErrorSpec, KnownReliability, KnownVariance, Substudy
 from .._input.formula import InteractionFactor, StatedTerms
@@ -290,9 +291,7 @@ class Translation:
                 f"be carried beside the misclassified {listing(misclassified)}. Let the noisy "
                 "columns reach the model through scalers only."
             )
-        noisy = self.spec.noisy
-        jacobian = np.zeros((len(self.names), len(noisy)))
-        for j, predictor in enumerate(noisy):
+        for predictor in self.spec.noisy:
             error = predictor.error
             known_reliability = isinstance(error, KnownReliability) and not error.reliability.se
             is_variance = known_reliability or isinstance(error, KnownVariance)
@@ -303,10 +302,21 @@ class Translation:
                     "Reliability without an se, and none is Censored or Multiplicative. Let the "
                     "noisy columns reach the model through scalers only."
                 )
+        jacobian = self.jacobian()
+        return jacobian @ self.raw_error(raw, weights).stated @ jacobian.T
+
+    def jacobian(self) -> Array:
+        """Give the outputs' slopes in the raw noisy columns, of shape (n_outputs, n_noisy)."""
+        result = np.zeros((len(self.names), len(self.spec.noisy)))
+        for j, predictor in enumerate(self.spec.noisy):
             route = self.routes[predictor.positions[0]]
-            jacobian[list(route.outputs), j] = route.slopes
-        readings = read_predictors(raw, replace(self.spec, predictors=tuple(noisy), auxiliary=()))
-        return jacobian @ stated_error(readings, weights).parameters.stated @ jacobian.T
+            result[list(route.outputs), j] = route.slopes
+        return result
+
+    def raw_error(self, raw: Table, weights: Array) -> ErrorParameters:
+        """Collect the stated errors of the raw columns."""
+        spec = replace(self.spec, predictors=tuple(self.spec.noisy), auxiliary=())
+        return stated_error(read_predictors(raw, spec), weights).parameters
 
     def _refuse_imputation(self, outputs: Table, raw: Table) -> None:
         for position in (p for predictor in self.spec.noisy for p in predictor.readings):

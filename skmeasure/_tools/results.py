@@ -150,7 +150,7 @@ class Results:
     @property
     def reference_names(self) -> dict[str, str]:
         """By predictor, the name of any reference instrument in whose units its effect is."""
-        return reference_names(self._fit.builder)
+        return reference_names(self.estimator._training_fit.builder)
 
     def design(self, points: Array, leave_out: tuple[int, ...] = ()) -> Array:
         """Evaluate the standardised terms, from shape (points, variables) to (points, terms).
