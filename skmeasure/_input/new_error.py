@@ -276,8 +276,9 @@ def _with_column(header: Header, column: Any, parameter: str) -> tuple[Header, i
     width = len(header)
     if header.labels is None and column == width:
         return Header((*header.names, f"x{width}")), width
-    if header.labels and isinstance(column, str) and header.find(column) is None:
-        return Header((*header.names, column), (*header.labels, column)), width
+    is_new = isinstance(column, str) or column == width
+    if header.labels and is_new and header.find(column) is None:
+        return Header((*header.names, str(column)), (*header.labels, column)), width
     return header, header.position(column, parameter)
 
 

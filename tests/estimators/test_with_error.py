@@ -251,7 +251,8 @@ def test_misclassification_follows_bayes_rule():
         {"a": 9.0},
         0,
         [[9.0, 1.0, 0], [1.0, 2.0, 0], [0, 0, 0]],
-        {"a": sm.Reliability(0.5), "b": stats.laplace()},
+        {"a": sm.Reliability(0.5)},
+        pytest.param({"b": stats.laplace()}, marks=pytest.mark.slow),
         {"a": sm.Censored(sm.PerRow("v"), below="limit")},
     ],
 )
@@ -283,6 +284,35 @@ def test_a_pipeline_with_replicates_reads_one_column():
     model = fitted(error, ("a", "a2", "site"))
     X = rows("site", "a").rename(columns={"a": "A"})
     assert_alike(pipeline.with_error({"A": 5}), model.with_error({"A": 5}), X)
+
+
+def test_a_pipeline_takes_another_misclassification():
+    error = {"a": 1.0, "g": sm.Misclassified(sensitivity=1, specificity=1)}
+    new = {"a": 4.0, "g": sm.Misclassified(sensitivity=0.7, specificity=0.8)}
+    pipeline = fitted(error, ("a", "g"), StandardScaler())
+    assert_alike(
+        pipeline.with_error(new), fitted(error, ("a", "g")).with_error(new), rows("a", "g")
+    )
+
+
+def test_error_bars_and_auxiliary_columns_need_not_be_given_again():
+    rng = np.random.default_rng(0)
+    X = study()[0][["a", "site"]].assign(o=rng.normal(size=N), v=rng.uniform(0.5, 1.5, N))
+    counts = rng.poisson(np.exp(X.o + 0.1 * study()[0].true_a))
+    settings = {"offset": "o", "auxiliary": ["site"], "family": "poisson"}
+    model = sm.CorrectedScoreRegressor(error_variance={"a": sm.PerRow("v")}, **settings)
+    expected = model.fit(X, counts).predict(X.assign(v=30))
+    np.testing.assert_allclose(model.with_error({"a": 30}).predict(X[["a", "o"]]), expected, 1e-5)
+
+
+def test_error_bars_that_predict_the_true_value_are_refused():
+    rng = np.random.default_rng(0)
+    X, y = study()
+    v = np.exp(0.25 * (X.true_a - 10) + rng.normal(0, 0.5, N)) / 2
+    X = pd.DataFrame({"a": X.true_a + rng.normal(0, v**0.5), "v": v})
+    model = sm.MeasurementErrorClassifier(error_variance={"a": sm.PerRow("v")}).fit(X, y)
+    with pytest.raises(ValueError, match="predict its true value"):
+        model.with_error(2)
 
 
 def test_a_pipeline_of_arrays_takes_a_further_column():
