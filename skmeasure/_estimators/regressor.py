@@ -65,7 +65,7 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         Only with error bars on y: the intrinsic scatter, which is the variance of the true y given
         the true covariates. It may be zero.
     residual_variance_interval_ : tuple of float
-        Its 95% limits. They are NaN if a noisy column's error is estimated.
+        Its 95% limits. They are NaN under a penalty, or if a noisy column's error is estimated.
 
     Examples
     --------

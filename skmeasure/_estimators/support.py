@@ -101,7 +101,9 @@ def stated_needs(spec: ModelSpec) -> dict[Feature, str]:
     if misclassified := [spec.validated_predictors[j].name for j in spec.misclassified]:
         needed[Feature.MISCLASSIFICATION] = f"that of {listing(misclassified)}"
     if spec.outcome_bars:
-        needed[Feature.OUTCOME_BARS] = "they are stated as outcome_error"
+        needed[Feature.OUTCOME_BARS] = (
+            "they are stated as outcome_error, which may be left out unless it has a covariance"
+        )
     if unvalidated := [predictor.name for predictor in spec.unvalidated]:
         needed[Feature.UNVALIDATED] = f"X has no column of true values for {listing(unvalidated)}"
     return needed

@@ -47,7 +47,7 @@ class Scatter:
     """The variance of the true y about the regression, in y's units."""
 
     variance: float
-    #: Its 95% limits. They are NaN if an estimated error would add to its uncertainty.
+    #: Its 95% limits. They are NaN where they would miss a penalty's bias, or an estimated error.
     interval: tuple[float, float]
     #: The reduced chi-squared with no scatter, and the probability of one so small.
     chi_squared: float
@@ -118,10 +118,12 @@ def _weighted(problem: Problem, precisions: Array) -> Problem:
 
 
 def _residual_share(identified: Identified, n_rows: float) -> float:
-    """Return (n − p) / n, where a ridge penalty lowers the effective number of terms p."""
+    """Return (n − p) / n, where a penalty lowers the effective number of terms p."""
     problem = identified.problem
     n_terms: float = problem.n_terms
-    if problem.penalty:
+    if problem.penalty.has_lasso:
+        n_terms = float(np.count_nonzero(identified.ordinary.coef))
+    elif problem.penalty:
         n_terms = np.trace(np.linalg.lstsq(identified.ordinary.information, problem.gram)[0])
     return max(n_rows - n_terms, 1) / n_rows
 
@@ -218,10 +220,11 @@ def weigh_by_bars(
     quantiles = stats.chi2.ppf([0.975, 0.025], degrees) / degrees
     lower, upper = (unit * residuals.scatter(quantile) for quantile in quantiles)
     is_estimated = study.builder.corrects and bool(study.estimation.estimated)
-    chi_squared = residuals.chi_squared(0)
+    has_noise = residuals.noise.max() > _LEAST_VARIANCE
+    chi_squared = residuals.chi_squared(0) if has_noise else np.inf
     return result, Scatter(
         unit * residuals.scatter(),
-        (np.nan, np.nan) if is_estimated else (lower, upper),
+        (np.nan, np.nan) if is_estimated or problem.penalty else (lower, upper),
         chi_squared,
         float(stats.chi2.cdf(chi_squared * degrees, degrees)),
         is_weighted,

@@ -339,6 +339,7 @@ class CorrectedScore(PlainMethod):
             )
         if problem.model.family.is_least_squares:
             if problem.penalty.has_lasso:
-                return Result(solve(lambda _: least_squares_scores, problem, start, control), None)
+                scores = partial(least_squares_scores, bars=problem.outcome_bars)
+                return Result(solve(lambda _: scores, problem, start, control), None)
             return _least_squares(problem)
         return Result(solve(lambda _: poisson_scores, problem, start, control), None)

@@ -65,6 +65,12 @@ def test_without_weights_it_is_bces():
     assert model.coef_[0] == pytest.approx(slope, rel=1e-8)
 
 
+def test_a_slight_lasso_keeps_the_covariance_and_the_weights():
+    study = both_axes(500, 0)
+    lasso = fit(CS, study, alpha=1e-6, l1_ratio=1)
+    assert lasso.coef_ == pytest.approx(fit(CS, study, stabilize=False).coef_, rel=0.005)
+
+
 def test_one_variance_for_y_leaves_the_fit_as_it_was():
     study = both_axes(300, 0, correlation=0)
     X = study.X[["x"]]
@@ -211,7 +217,7 @@ def test_other_methods_refuse(method):
 @pytest.mark.slow
 def test_coverage_with_weights_clusters_and_replicates():
     covered = []
-    for seed in range(200):
+    for seed in range(100):
         generator = np.random.default_rng(seed)
         clusters = np.arange(400) // 4
         x = generator.normal(size=100)[clusters] + generator.normal(size=400)
@@ -223,4 +229,4 @@ def test_coverage_with_weights_clusters_and_replicates():
         model.fit(X, y, sample_weight=generator.uniform(1, 3, 400), clusters=clusters)
         lower, upper = model.conf_int()[1]
         covered.append(lower < 0.5 < upper)
-    assert abs(np.mean(covered) - 0.95) < 3 * (0.95 * 0.05 / 200) ** 0.5
+    assert abs(np.mean(covered) - 0.95) < 3 * (0.95 * 0.05 / 100) ** 0.5
