@@ -131,6 +131,8 @@ def marginal_curve(
 def _title(fit: Results, time: Any) -> str:
     if fit.has_baseline:
         return "Mean risk by each time" if np.ndim(time) else f"Mean risk by time {time:g}"
+    if fit.family.is_risk:
+        return "Mean risk"
     classes = getattr(fit.estimator, "classes_", None)
     return "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
 

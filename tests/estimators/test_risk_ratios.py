@@ -20,6 +20,7 @@ def test_the_ratios_are_named_risk_ratios():
     for report in (summary, table, sm.effect_curve(model, "x", [1], reference=0)):
         assert "risk ratio" in str(report).lower()
         assert "rate" not in str(report).lower()
+    assert str(sm.marginal_curve(model, study.X, "x", [1])).startswith("Mean risk")
     assert sm.ForestDisplay(table).plot().ax_.get_xlabel() == "risk ratio (95% CI)"
 
 
