@@ -30,7 +30,7 @@ def fits_differ(fit: Fit[Any] | None, other: Fit[Any] | None, by_code: bool = Fa
     """
     if not fit or not other or fit.builder.terms.names != other.builder.terms.names:
         return True
-    se = np.sqrt(np.minimum(fit.wald.variances, other.wald.variances)[1:]) + 1e-300
+    se = np.minimum(fit.yardsticks, other.yardsticks)[1:] + 1e-300
     bias = (fit.wald.estimates - other.wald.estimates)[1:] / se
     return bool(is_material(bias, 0.0 if by_code else other.wald.estimates[1:] / se).any())
 

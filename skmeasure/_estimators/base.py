@@ -251,6 +251,16 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         return self._sampling(table, spec, sample_weight, None, None).clusters
 
     @property
+    def penalty(self) -> str | None:
+        """The kind of penalty: None, "l2", "elasticnet" or "l1".
+
+        ``SelectFromModel`` reads it, and under "l1" keeps the columns that are not at zero.
+        """
+        if not self.alpha:
+            return None
+        return {0.0: "l2", 1.0: "l1"}.get(self.l1_ratio, "elasticnet")
+
+    @property
     def _label(self) -> str:
         """The name of the method in a comparison of models."""
         return type(self).__name__.removesuffix(self._kind)

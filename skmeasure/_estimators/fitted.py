@@ -128,6 +128,14 @@ class FittedModel(ErrorReplacing):
                 f"{names} again. {otherwise}"
             )
 
+    def _require_standard_errors(self, needer: str) -> None:
+        """Refuse a fit with an L1 penalty, for which no interval or test is valid."""
+        if self._fit.has_lasso:
+            raise ValueError(
+                f"{needer} needs sampling errors, and a fit with an L1 penalty has no valid ones: "
+                "the data chose its terms. Refit the chosen columns with alpha=0, to other rows."
+            )
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "term_names_")
 
@@ -353,6 +361,7 @@ class FittedModel(ErrorReplacing):
             The lower and upper limits, any intercept first.
         """
         check_is_fitted(self)
+        self._require_standard_errors("conf_int")
         return self._fit.wald.interval(level)[self._fit.units.reported]
 
     @documented

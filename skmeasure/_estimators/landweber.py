@@ -56,8 +56,7 @@ class _LandweberFridman(MeasurementErrorEstimator):
         super()._set_attributes(study, fit)
         self.t_ = fit.details.t
         self.solver_ = fit.details.solver
-        to_user_units = fit.units.shift(np.eye(len(fit.estimated)))
-        self.truncation_bias_ = fit.details.bias.through(to_user_units).worst
+        self.truncation_bias_ = fit.details.bias.through(fit.units.derivatives).worst
 
     def _remarks(self, fit: Fit[Iteration]) -> list[str]:
         answers = {decision.question: decision.answer for decision in fit.decisions}

@@ -75,9 +75,14 @@ class Coefficients:
         standardised = combinations @ self.standardised(coef)
         return self.scale * standardised + self.centre * combinations[:, 0]
 
+    @property
+    def derivatives(self) -> Array:
+        """Shape (terms, kept terms): those of the user's coefficients in the estimated ones."""
+        return self.scale * self._to_user[:, self.kept]
+
     def shift(self, change: Array) -> Array:
         """Translate a change in the kept terms' coefficients."""
-        return self.scale * self._to_user[:, self.kept] @ change
+        return self.derivatives @ change
 
     def covariance(self, covariance: Array) -> Array:
         """Translate it, with NaN for an aliased term and infinity for a separating one."""

@@ -329,7 +329,8 @@ class _NuisanceVariance:
             self.standard_errors.append(se)
             step = (solution.difference_step or _DIFFERENCE_STEP) * min(se, entry.unit)
             is_only_reported = estimated.value is not None
-            if is_only_reported or not step > 1e-14 * entry.unit:
+            is_withheld = identified.problem.penalty.has_lasso
+            if is_only_reported or is_withheld or not step > 1e-14 * entry.unit:
                 continue
             above = response(entry.moved(study.builder.parameters, step))
             if solution.difference_step:

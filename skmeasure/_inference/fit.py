@@ -84,6 +84,15 @@ class Fit(Generic[Details]):
     alpha_multiple: float = 1.0
     #: The intrinsic scatter, if y has error bars.
     scatter: Scatter | None = None
+    #: Under an L1 penalty: the SE that each naive estimate would have without the other terms.
+    separate_errors: Array | None = None
+
+    @property
+    def yardsticks(self) -> Array:
+        """The standard errors, or stand-ins for them, by which a check judges a change."""
+        if self.separate_errors is None:
+            return np.sqrt(self.wald.variances)
+        return self.separate_errors
 
     @cached_property
     def as_naive(self) -> "Fit[Details]":
@@ -188,7 +197,7 @@ class Solved(Generic[Details]):
     @property
     def to_user(self) -> Array:
         """The matrix that takes a change in the estimated coefficients to the user's."""
-        return self.fit.units.shift(np.eye(len(self.fit.estimated)))
+        return self.fit.units.derivatives
 
 
 def solve_study(
@@ -219,7 +228,7 @@ def solve_study(
             prediction_rule = LevelAverage(study.problem.model, prediction_rule, result.prevalence)
 
     naive_problem, naive = _naive_fit(study, unweighted, control)
-    to_user = units.shift(np.eye(len(solution.coef)))
+    to_user = units.derivatives
     if isinstance(study, TwoPhaseStudy):  # Only its naive problem holds all the rows.
         estimator = VarianceEstimator.of(study, naive_problem, naive.start, to_user)
     else:
@@ -270,6 +279,7 @@ def solve_study(
         has_lasso=has_lasso,
         alpha_multiple=solution.alpha_multiple,
         scatter=scatter,
+        separate_errors=_separate_errors(identified, to_user) if has_lasso else None,
     )
     return Solved(study, fit, deviations, statistics)
 
@@ -287,6 +297,12 @@ def _naive_fit(
     if study.problem.outcome_bars:
         identified = naive_weighting(study, identified, control)
     return identified.problem, identified.ordinary
+
+
+def _separate_errors(identified: Identified, to_user: Array) -> Array:
+    ordinary = identified.ordinary
+    information = identified.problem.effective_size * np.diag(ordinary.information)
+    return np.sqrt(to_user**2 @ (ordinary.dispersion / information))
 
 
 def _outcome_nodes(study: Study) -> Array:

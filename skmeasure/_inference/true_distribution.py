@@ -15,6 +15,7 @@ from scipy import special, stats
 
 from .._error_model.measurement import measure
 from .._input.sampling import Sampling
+from .._input.resolve import MAX_NOISY
 from .._model.block import Block
 from .._model.measurement_model import MISSING_READING_VARIANCE
 from .._model.problem import Problem
@@ -241,19 +242,30 @@ class Distributions:
         study = solved.study
         variables = study.variables
         rows = np.flatnonzero(study.sampling.weights)
-        naive = _readings(study)
-        latent = _latent(solved) if solved.fit.prediction_rule else {}
+        is_kept = _kept_variables(solved)
+        naive = _readings(study, is_kept)
+        latent = _latent(solved, is_kept) if solved.fit.prediction_rule else {}
         for j in latent.keys() & study.builder.terms.multiplicative.keys():
             latent[j] = _exponentiated(study, j, latent[j])
         true: dict[int, Distribution] = {
             j: latent.get(j)
             or SampleDistribution.of(variables.values[j], variables.weights, rows, study.sampling)
-            for j in np.flatnonzero(variables.many_valued).tolist()
+            for j in np.flatnonzero(variables.many_valued & is_kept).tolist()
         }
         return cls(true, true | naive)
 
 
-def _readings(study: Study) -> dict[int, Distribution]:
+def _kept_variables(solved: Solved[Any]) -> Array:
+    """Mark every variable or, if the lasso chose among very many, those that it chose."""
+    terms = solved.study.builder.terms
+    n_variables = len(terms.variables)
+    if not solved.fit.has_lasso or n_variables <= MAX_NOISY:
+        return np.ones(n_variables, bool)
+    chosen = [terms.parents[f] for j in np.flatnonzero(solved.fit.coef) for f in terms.products[j]]
+    return np.isin(np.arange(n_variables), chosen)
+
+
+def _readings(study: Study, is_kept: Array) -> dict[int, Distribution]:
     """Summarise the values in the naive fit, of the variables where they are not the true ones."""
     problem = study.naive_problem or study.problem
     terms = study.builder.terms
@@ -278,10 +290,11 @@ def _readings(study: Study) -> dict[int, Distribution]:
     return {
         j: SampleDistribution.of(row, weights, problem.rows, study.full_sampling)
         for j, row in zip(variables, values, strict=True)
+        if is_kept[j]
     }
 
 
-def _latent(solved: Solved[Any]) -> dict[int, Distribution]:
+def _latent(solved: Solved[Any], is_kept: Array) -> dict[int, Distribution]:
     study = solved.study
     noisy = study.builder.terms.noisy
     if not noisy:
@@ -303,6 +316,7 @@ def _latent(solved: Solved[Any]) -> dict[int, Distribution]:
             size,
         )
         for j, variable in enumerate(noisy)
+        if is_kept[variable]
     }
 
 

@@ -127,7 +127,7 @@ def tabulate(labels: list[str], fits: Mapping[Any, Any], level: float) -> dict[s
         for label, value in zip(labels, key if len(labels) > 1 else [key], strict=True):
             columns[label] += [value] * n_terms
         columns["term"] += results.reported_names
-        lower, upper = results.estimator.conf_int(level).T
+        lower, upper = results.coefficients.interval(level)[results.reported].T
         numbers = results.reported_estimates, results.estimator.standard_errors_, lower, upper
         for name, values in zip(("estimate", "se", "lower", "upper"), numbers, strict=True):
             columns[name] += [np.nan] * n_terms if failed else values.tolist()

@@ -128,9 +128,9 @@ def effect_table(
             f"column's {family.effect} across the other's comparison.",
             f"Otherwise, each is held at: {_held_values(fits[0], pairs, at)}.",
         ]
-    interval = f"({100 * level:g}% CI)"
-    titles = "variable", "comparison", f"{family.effect} {interval}", "p", f"naive {interval}"
-    lines = _printed_lines(rows, columns, null_effect=1 if family.is_ratio else 0)
+    interval = "" if fits[0].has_lasso else f" ({100 * level:g}% CI)"
+    titles = "variable", "comparison", f"{family.effect}{interval}", "p", f"naive{interval}"
+    lines = _printed_lines(rows, columns, 1 if family.is_ratio else 0, bool(interval))
     formatted = {title: [line[j] for line in lines] for j, title in enumerate(titles)}
     if quantiles:
         formatted[TREND_TITLE] = [line[-1] for line in lines]
@@ -210,7 +210,7 @@ def _held_values(
 
 
 def _printed_lines(
-    rows: list[Row], columns: dict[str, Any], null_effect: int
+    rows: list[Row], columns: dict[str, Any], null_effect: int, has_intervals: bool
 ) -> list[tuple[str, ...]]:
     """Return the cells of each row, with a line for the reference above a predictor's levels.
 
@@ -228,6 +228,9 @@ def _printed_lines(
         # Only an estimate with a finite variance has a p-value.
         corrected = _with_interval(estimate, lower, upper, not np.isnan(columns["p_value"][j]))
         naive = _with_interval(*(columns[column][j] for column in NAIVE_COLUMNS))
+        if not has_intervals:
+            corrected = f"{estimate:.3g}"
+            naive = f"{columns[NAIVE_COLUMNS[0]][j]:.3g}"
         p_value = p_value_text(columns["p_value"][j])
         lines.append((name, columns["comparison"][j], corrected, p_value, naive, ""))
     return lines

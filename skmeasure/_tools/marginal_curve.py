@@ -122,9 +122,10 @@ def marginal_curve(
     title = _title(first, time)
     if reference is not None:
         title += f", less that at {reference},"
-    header = (
-        f"{title} if every row had this true {predictor.name}, with {100 * level:g}% intervals."
-    )
+    limits = f"with {100 * level:g}% intervals"
+    if first.has_lasso:
+        limits = "without intervals, as the fit has an L1 penalty"
+    header = f"{title} if every row had this true {predictor.name}, {limits}."
     return Report([header], columns, n_labels=len(columns) - 3)
 
 

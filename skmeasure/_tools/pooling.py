@@ -152,6 +152,8 @@ def pool(models: Iterable[Any]) -> PooledModel:
             "sklearn.base.clone of it to each table."
         )
     first, *others = map(Results, models)
+    for member in (first, *others):
+        member.estimator._require_standard_errors("pool")
     for other in others:
         _refuse_different_models(first, other)
     return PooledModel(models)

@@ -98,6 +98,7 @@ class Results:
         self.description = self.estimator._description
         self.is_linearized = self._fit.linearized
         self.n_rows = self._fit.n_rows
+        self.has_lasso = self._fit.has_lasso
         #: Which of "sample_weight", "clusters" and "strata" the fit had.
         self.design_given = self._fit.design_given
 
@@ -284,6 +285,12 @@ class Results:
 
     def distribution(self, variable: Variable) -> Distribution:
         """Return a variable's distribution in the sampled population, in the model's units."""
+        is_left_out = self.has_lasso and not self._fit.coef[self.terms.holding(variable.position)].any()
+        if is_left_out and variable.position not in self._distributions:
+            raise ValueError(
+                f"The L1 penalty left {variable.name!r} out, so it has no effect, and the fit did "
+                "not keep its distribution. Ask about a column whose coefficient is not zero."
+            )
         if variable.position not in self._distributions:
             raise ValueError(
                 f"{variable.name!r} has no more than two values, so it has no quantiles. Take it "

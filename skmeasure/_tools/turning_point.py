@@ -77,6 +77,7 @@ def turning_point(
     1.9
     """
     fits = results_of(model)
+    fits[0].estimator._require_standard_errors("turning_point")
     variable = fits[0].variable(column)
     low, high = variable.range
 

@@ -87,6 +87,7 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
     (2, True)
     """
     fits = results_of(model)
+    fits[0].estimator._require_standard_errors("wald_test")
     names = fits[0].terms.names
     variances = combined([fit.coefficients for fit in fits]).variances
     # A redundant term has no coefficient to test.
