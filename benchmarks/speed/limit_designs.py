@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, stats
+from sklearn.feature_selection import VarianceThreshold
 
 import skmeasure as sm
 
@@ -113,6 +114,26 @@ def skewed_errors(count, n):
     return partial(model.fit, X, y)
 
 
+def lasso(count, n):
+    X, y = table(n, count)
+    return partial(LF(error_variance=0.2, alpha=1 / n**0.5, l1_ratio=1).fit, X, y)
+
+
+def sparse_rows(count, _):
+    """Predict for a sparse table of a thousand columns."""
+    X, y = table(400, 1, 999)
+    model = LF(error_variance={0: 0.2}, alpha=0.05, l1_ratio=1).fit(X.to_numpy(), y)
+    return partial(model.predict, sparse.eye_array(count, 1000, format="csr"))
+
+
+def sparse_columns(count, n):
+    """A pipeline's step selects ten of them."""
+    X, y = table(n, 0, 10)
+    X = sparse.hstack([sparse.csr_array(X), sparse.csr_array((n, count - 10))])
+    pipeline = sm.make_pipeline(VarianceThreshold(), LF(error_variance={0: 0.2}))
+    return partial(pipeline.fit, X, y)
+
+
 LIMITS = [
     Limit("{:,} terms", lambda k, n: job(LF, n, 1, k - 2), 2000, 2001, r"2,001 terms.* 2,000"),
     Limit("{} linear noisy columns", lambda k, n: job(LF, n, k), 300, 301, r"301 .*noisy.* 300"),
@@ -123,6 +144,7 @@ LIMITS = [
         301,
         r"301 .*noisy.* 300",
     ),
+    Limit("{:,} of them, with the lasso", lasso, 1500, 1501, r"1,501 .*noisy.* 1,500", 400),
     Limit("{} of them, Cox SIMEX", cox_simex, 300, 301, r"301 .*noisy.* 300"),
     Limit(
         "{} of them, with error bars",
@@ -176,6 +198,8 @@ LIMITS = [
         201,
         r"201 levels.* 200",
     ),
+    Limit("{:,} sparse rows of 1,000 columns", sparse_rows, 50_000, 50_001, r"50001.* 50,000,000"),
+    Limit("{:,} sparse columns", sparse_columns, 20_000, 20_001, r"20001.* 20,000 columns", 200),
     Limit("{} periods", periods, 200, 201, r"201 periods.* 200", 1000),
     Limit(
         "{:,} survival curves as an array", survival_curves, 26_843, 26_844, r"26,844 rows.* 2 GB"

@@ -60,7 +60,7 @@ class Randomised(MeasurementErrorEstimator):
             )
 
     def _remarks(self, fit: Fit[Any]) -> list[str]:
-        if fit.monte_carlo is None:
+        if fit.monte_carlo is None or fit.has_lasso:
             return []
         worst = np.nanmax(self.monte_carlo_error_ / self.standard_errors_)
         return [f"Monte-Carlo error: at most {worst:.3f} SE."]

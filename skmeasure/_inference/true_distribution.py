@@ -14,8 +14,8 @@ import numpy as np
 from scipy import special, stats
 
 from .._error_model.measurement import measure
-from .._input.sampling import Sampling
 from .._input.resolve import MAX_NOISY
+from .._input.sampling import Sampling
 from .._model.block import Block
 from .._model.measurement_model import MISSING_READING_VARIANCE
 from .._model.problem import Problem

@@ -49,6 +49,7 @@ class TwoPhase(Method[PluginRegression | None]):
     families = GLM_FAMILIES
     features = frozenset(Feature) - {
         Feature.OUTCOME_BARS,
+        Feature.LASSO,
         Feature.UNVALIDATED,
         Feature.BERKSON,
         Feature.NO_READING,

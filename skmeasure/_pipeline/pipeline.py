@@ -18,7 +18,7 @@ from .._estimators.wrappers import holds_estimator
 from .._input.error_specs import EXACT
 from .._input.model_spec import ModelSpec
 from .._input.new_error import NewError
-from .._input.table import PipelineTable, Table, read_table, with_gaps
+from .._input.table import PipelineTable, Table, as_dense, read_table, with_gaps
 from .._input.weights import read_weights
 from .._text import listing, without_stand_ins
 from .forwarding import Forwarding
@@ -131,6 +131,7 @@ class MeasurementPipeline(Forwarding):
         sample_weight = design.get("sample_weight")
         model._forget()
         raw = model._read_table(X, sample_weight, lenient=True)
+        X = as_dense(X)
         self._header = raw.header
         raw_spec = model._spec(raw, sample_weight)
 
@@ -235,7 +236,7 @@ class MeasurementPipeline(Forwarding):
 
     def _restated(self, X: Any, sample_weight: Any) -> PipelineTable:
         spec = self._translation.spec
-        X = with_gaps(X, self._header, spec.optional)
+        X = with_gaps(as_dense(X), self._header, spec.optional)
         raw = read_table(X, sample_weight, lenient=True, labels=spec.labels)
         if self._header.labels and raw.header.labels:
             raw, X = self._in_training_order(raw, X)

@@ -134,7 +134,7 @@ class Translation:
         table = PipelineTable(
             header, values_in_order, raw.index, labels=labels, raw=raw, reached=reached
         )
-        return replace(table, sources=self._sources(names))
+        return replace(table, sources=self._sources(names), was_sparse=raw.was_sparse)
 
     def restated(
         self, table: PipelineTable, raw: Table, weights: Array, levels: Levels

@@ -1,6 +1,6 @@
 """Run the checks of readings on the raw columns, where a step such as PCA mixes them."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,9 @@ def check_unmixed(
 
     predictors = tuple(filter(is_usable_raw, translation.spec.predictors))
     spec = replace(translation.spec, predictors=predictors, formula=Formula())
-    unmixed = PipelineTable(**vars(raw), steps=table.steps)
+    unmixed = PipelineTable(
+        **{f.name: getattr(raw, f.name) for f in fields(raw)}, steps=table.steps
+    )
     try:
         with model._checking(model._input(unmixed, spec, y, **design)) as context:
             run_checks(context, READING_CHECKS)

@@ -126,7 +126,10 @@ def curve_report(
         title = f"{effect_name(family).capitalize()} against {reference:g},"
         if family.is_ratio or isinstance(family, Probit):
             curve = to_ratios(curve)
-    header = f"{title} along true {variable.name}, with a pointwise {100 * level:g}% band."
+    band = f"with a pointwise {100 * level:g}% band"
+    if fits[0].has_lasso:
+        band = "without a band, as the fit has an L1 penalty"
+    header = f"{title} along true {variable.name}, {band}."
     return Report([header], {"value": values, name: curve[0], "lower": curve[1], "upper": curve[2]})
 
 

@@ -10,7 +10,7 @@ from .._docstrings import documented
 from .._input.column import label_text
 from .._input.follow_up import read_times
 from .._input.survey_design import read_sampling
-from .._input.table import MAX_LEVELS, Table, read_table
+from .._input.table import MAX_LEVELS, Table, as_dense, read_table
 from .._model.risk_sets import RiskSets
 from .._numerics.batched import Array
 from ..error_statements import Column
@@ -62,7 +62,7 @@ def person_periods(
     dropped = [position for position in (entry_position, group_position) if position is not None]
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
-        rows = np.asarray(X)[persons]
+        rows = np.asarray(as_dense(X))[persons]
         rows[:, dropped] = 0
         dummies = periods[:, None] == np.unique(periods)[1:]
         return np.hstack([rows, dummies]), events, persons

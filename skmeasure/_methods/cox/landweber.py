@@ -125,6 +125,7 @@ class CoxLandweberFridman(PlainMethod):
     label = "landweber_fridman"
     families = (Hazards,)
     features = LandweberFridman.features - {
+        Feature.LASSO,
         Feature.DIFFERENTIAL_VARIANCE,
         Feature.DIFFERENTIAL_INFORMATIVE_BARS,
     }

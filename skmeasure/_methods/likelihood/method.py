@@ -89,6 +89,7 @@ class Likelihood(Method[LikelihoodDetails]):
     families = GLM_FAMILIES
     features = frozenset(Feature) - {
         Feature.OUTCOME_BARS,
+        Feature.LASSO,
         Feature.SMALL_COUNTS,
         Feature.ONE_REFERENCE,
         Feature.DIFFERENTIAL_INFORMATIVE_BARS,
