@@ -77,7 +77,7 @@ def run(family, correlation, seed):
     own_time, their_time = seconds(
         lambda: model.fit(W, y),
         lambda: theirs.fit(standardised, y),
-        repeats=1,
+        repeats=3,
         clock=time.process_time,
     )
     coefs = {"scikit-learn": theirs.coef_ / sds, "predictive": model.coef_}
@@ -94,7 +94,7 @@ def run(family, correlation, seed):
 
 def row(family, correlation, runs):
     table = pd.DataFrame([run(family, correlation, seed) for seed in range(runs)])
-    print(family, correlation, table.round(2), sep="\n", flush=True)
+    print(f"{family}, correlation {correlation:g}\n{table.round(2)}", flush=True)
 
     def distance(name):
         wins = (table[name] < table["scikit-learn"]).sum()

@@ -105,6 +105,10 @@ def _is_minus_one_in_binary(cut: Extremes) -> bool:
 
 
 def _codes_beyond_gaps(tally: Tally) -> list[Extremes]:
+    # Every cut holds an end of the column, and a code is either whole or made of a code's digits.
+    ends = [*tally.values[:1], *tally.values[-1:]]
+    if all(end % 1 and not _is_code(end) for end in ends):
+        return []
     return [cut for cut in candidate_extremes(tally) if _are_codes(cut, _zero_is_apart(tally))]
 
 
@@ -204,7 +208,7 @@ def _outliers(tally: Tally, n_columns: int) -> Iterator[Extremes]:
         # Where most rows are zero, as in a spline's basis, only the others show the tail.
         if tally.counts[mode] > len(tally.ordered) / 2 and tally.values[mode] == 0:
             varying = tally.without(mode)
-    for cut in candidate_extremes(varying):
+    for cut in candidate_extremes(varying, least_ratio=2):
         n_rows = _MAX_INDEPENDENT_ROWS
         if cut.are_few:
             n_rows = min(cut.n_rows // len(cut.values), n_rows)

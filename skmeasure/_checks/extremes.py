@@ -57,8 +57,11 @@ def resolution_near_gap(inner: Array) -> float:
     return np.abs(np.diff(inner[-100:])).min()
 
 
-def candidate_extremes(tally: Tally) -> Iterator[Extremes]:
-    """Yield the ways to cut off each end, beginning with the cut that takes the most values."""
+def candidate_extremes(tally: Tally, least_ratio: float = 1) -> Iterator[Extremes]:
+    """Yield the ways to cut off each end, beginning with the cut that takes the most values.
+
+    To save time, it may leave out those whose ``ratio`` is under ``least_ratio``.
+    """
     if len(tally.values) <= 2:
         return
     for sign in (1, -1):
@@ -74,6 +77,8 @@ def candidate_extremes(tally: Tally) -> Iterator[Extremes]:
             is_narrow = abs(beyond - edge) < _NARROW_GAP * abs(edge - median)
             crosses_zero = beyond <= 0 <= edge
             if n_inner < _MIN_INNER_ROWS or (is_narrow and not crosses_zero):
+                continue
+            if abs(beyond - edge) < (least_ratio - 1) * abs(edge - median):
                 continue
             inner = values[:-size]
             k = min(_TAIL_ROWS, n_inner // 4)

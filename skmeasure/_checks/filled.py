@@ -39,6 +39,8 @@ def find_filled_gaps(context: CheckContext) -> Finding | None:
     found = []
     clusters = context.study.sampling.clusters
     for tally in context.tallies:
+        if len(tally.values) == len(tally.ordered) and tally.column.is_noisy:
+            continue  # No reading is repeated.
         if sd := error_sd(context, tally):
             values = np.setdiff1d(_fillers_in_reading(tally, sd), tally.values[[0, -1]])
             values = values if len(values) else _lone_spike(tally)

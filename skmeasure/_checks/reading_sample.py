@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class RankedVariables:
             # So many variables would leave the partial correlations no degrees of freedom.
             if n_variables < max(n, MAX_NOISY):
                 measures.append(partial_correlations(correlations, (n_variables / n) ** 2))
-        return np.abs(measures).max(axis=0)
+        return reduce(np.maximum, map(np.abs, measures))
 
     def most_associated(self, variable: int, is_noisy: Array) -> Array:
         """Return the other variables or, if they are too many, those most associated with it."""
@@ -94,7 +94,8 @@ class RankedVariables:
         """Mark the noisy variables or, if they are too many, those closest to some other column."""
         if is_noisy.sum() <= MAX_NOISY:
             return is_noisy
-        strongest = np.partition(self._association, -2, axis=1)[:, -2]  # The first is with itself.
+        is_other = ~np.eye(len(is_noisy), dtype=bool)
+        strongest = self._association.max(axis=1, where=is_other, initial=0)
         return np.isin(self.indices, np.argsort(-strongest * is_noisy)[:_MAX_READINGS])
 
     def subset(self, variables: Array, rows: Array) -> "RankedVariables":

@@ -34,6 +34,8 @@ def _pairs(context: CheckContext) -> Iterator[tuple[int, InputColumn, InputColum
     the mask of those rows.
     """
     for j, predictor in enumerate(context.spec.noisy):
+        if len(predictor.error.present) < 2:
+            continue
         roles = np.take(predictor.error.roles, predictor.error.present)
         columns = {c.index: c for c in context.columns if c.predictor is predictor}
         unbiased = [k for k, role in enumerate(roles) if role == Role.UNBIASED and k in columns]

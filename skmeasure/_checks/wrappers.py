@@ -1,5 +1,6 @@
 """Find columns that a pipeline or a scaler has moved or rescaled since their error was stated."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -90,14 +91,16 @@ def find_scaled_columns(context: CheckContext) -> Finding | None:
     study = context.study
     if not study.builder.terms.corrected:
         return None
+    tallies_of = defaultdict(list)
+    for tally in context.tallies:
+        tallies_of[id(tally.column.predictor)].append(tally)
     for j, predictor in enumerate(spec.noisy):
         has_stated_variance = predictor.error.has_units and study.error_variances[j] > _MIN_VARIANCE
         # The variance of a logarithm has no units.
         has_stated_variance &= not predictor.recording.is_multiplicative
         if not (has_stated_variance or predictor.error.interchangeable):
             continue
-        tallies = [tally for tally in context.tallies if tally.column.predictor is predictor]
-        readings = tallies[: predictor.error.n_noisy_columns]
+        readings = tallies_of[id(predictor)][: predictor.error.n_noisy_columns]
         signs = [_sign_of_scaling(context, tally) for tally in readings]
         if not (signs and all(signs)):
             continue

@@ -103,15 +103,18 @@ class _HessianParts:
         # Δ is taken as a normal reading of X with the mean precision of the two outcomes. That is
         # exact only for a linear η, but any g is unbiased.
         axes = self.principal.axes
-        delta_precision = np.eye(len(rho)) * ((rho + self.opposite_rho) / 2).T[:, None]
-        precision = scores.precision[None]
-        total_precision = batched.product(axes.mT, precision, axes) + delta_precision
-        gain = batched.product(axes, batched.inverse(total_precision))
-        self.covariance = batched.product(gain, axes.mT)
-        to_prior = batched.apply(scores.slopes[None], block.regressors) - block.readings
-        self.centre = block.readings
-        if precision.any():
-            self.centre = self.centre + batched.apply(self.covariance @ precision, to_prior)
+        delta_precision = ((rho + self.opposite_rho) / 2).T[:, None]
+        precision = scores.precision
+        if precision is None:
+            gain = axes / delta_precision
+            self.covariance = batched.product(gain, axes.mT)
+            self.centre = block.readings
+        else:
+            total = axes.mT @ precision @ axes + np.eye(len(rho)) * delta_precision
+            gain = axes @ batched.inverse(total)
+            self.covariance = gain @ axes.mT
+            to_prior = batched.apply(scores.slopes[None], block.regressors) - block.readings
+            self.centre = block.readings + batched.apply(self.covariance @ precision, to_prior)
         self.loadings = gain[:, :, :n_curved] * self.noise_sd.T[:, None]
 
 
@@ -121,12 +124,10 @@ class SufficiencyScores:
     def __init__(self, rule: Rule, problem: Problem) -> None:
         self.rule = rule
         self.slopes = problem.regression.slopes
-        if problem.penalty.has_lasso:
-            # The lasso compares each term's score with its penalty, so g must neither shrink the
-            # scores nor mix them. A flat working model makes g the statistic Δ itself.
-            self.precision = np.zeros_like(problem.mean_error)
-        else:
-            self.precision = np.linalg.inv(true_covariance(problem))
+        # The lasso compares each term's score with its penalty, so g must neither shrink the scores
+        # nor mix them. Without a working model for X, g is the statistic Δ itself.
+        has_lasso = problem.penalty.has_lasso
+        self.precision = None if has_lasso else np.linalg.inv(true_covariance(problem))
         self.mean_error = problem.mean_error
         self.measurement = problem.model.measurement
         self.tapers = problem.model.curvature_differs_by_row or not problem.shares_error

@@ -80,9 +80,12 @@ class Model:
         return np.where(self.function_of <= self.basis.n_noisy, self.function_of - 1, -1)
 
     def eta(self, coef: Array, block: Block) -> Eta:
+        sums = np.bincount(self.function_of, coef, len(self.basis))[1 : len(self.basis), None]
+        n_noisy = self.basis.n_noisy
+        parts = zip(self._membership, (sums[:n_noisy], sums[n_noisy:]), strict=True)
         slopes, higher = (
-            (terms * coef) @ block.factors if differs_by_row else (terms @ coef)[:, None]
-            for terms, differs_by_row in self._membership
+            (terms * coef) @ block.factors if differs_by_row else shared
+            for (terms, differs_by_row), shared in parts
         )
         level = block.with_offset((coef * (self.function_of == 0)) @ block.factors)
         log_dispersion = float(coef[-1]) if self.has_dispersion else 0.0

@@ -83,7 +83,10 @@ def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
 def _independent(problem: Problem, terms: Array) -> tuple[Array, Array, Array]:
     """Return the terms that add to the earlier ones, the rest, and the null space of the rest."""
     # The lasso chooses among the terms that it penalises, so none of those is set aside.
-    penalty = problem.penalty.hessian + np.diag(problem.penalty.lasso > 0)
+    is_chosen = problem.penalty.lasso > 0
+    if is_chosen[1:].all() and is_chosen.any():
+        return terms, terms[:0], np.zeros((problem.n_terms, 0))
+    penalty = problem.penalty.hessian + np.diag(is_chosen)
     gram = (Loss.of(problem).identifying_gram() + penalty)[np.ix_(terms, terms)]
     new = np.diag(batched.cholesky(gram[None], 1e-11)[0]) > 1e-10
     directions = np.eye(problem.n_terms)[:, terms[~new]]

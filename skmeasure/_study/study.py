@@ -24,7 +24,6 @@ from .._model.family import Family
 from .._model.outcome import Outcome
 from .._model.penalty import Penalty
 from .._model.problem import Problem
-from .._numerics import batched
 from .._numerics.batched import Array
 from .._thresholds import (
     COMPLETE_ROWS,
@@ -370,7 +369,7 @@ def _unsplit(problem: Problem) -> Problem:
 def _penalised(problem: Problem, alpha: float, l1_ratio: float) -> Problem:
     """Add the elastic net's penalty on each term but the intercept, as if it were standardised."""
     n_rows = len(_unsplit(problem))
-    gram = problem.gram
+    shares = problem.weights
     if problem.copies and n_rows < len(problem):
         # The mean loss and the variances are then over the visits.
         shares = (
@@ -378,8 +377,8 @@ def _penalised(problem: Problem, alpha: float, l1_ratio: float) -> Problem:
             / np.bincount(problem.copies.visits)[problem.copies.visits[problem.rows]]
         )
         alpha *= shares.sum()
-        gram = batched.gram(problem.design, shares / shares.sum())
-    variances = np.diag(gram) - gram[0] ** 2
+        shares = shares / shares.sum()
+    variances = problem.design**2 @ shares - (problem.design @ shares) ** 2
     variances[0] = 0
     penalty = Penalty.elastic_net(alpha, l1_ratio, variances, problem.model.family.scale)
     # With few rows for each term, sample correlations understate every conditional variance.
