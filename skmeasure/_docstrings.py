@@ -71,6 +71,15 @@ stabilize : bool, default=True
 link : {"logit", "probit", "cloglog"}, default="logit"
     The distribution function that turns the linear predictor η into a probability. The last gives
     hazard ratios, on the rows of :func:`person_periods`.
+ordinal : bool, default=False
+    Whether more than two classes are grades, with a cumulative model for P(y > k) whose slopes are
+    the same at every cut. Their order is a categorical's declared one, or else the sorted one.
+class_weight : dict or "balanced", optional
+    As in scikit-learn. It reweights the outcome model, and so its intercepts and predictions. The
+    error model and the distribution of X stay those of the sample.
+outcome : label, optional
+    For a y of more than two classes, the one to report. An effect is that on its odds against the
+    reference class or, for grades, on the odds of exceeding it.
 max_iter : int, default=500
     The most iterations of one search for a root.
 tol : float, default=1e-8

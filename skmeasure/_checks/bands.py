@@ -12,8 +12,10 @@ import numpy as np
 from .._methods import LandweberFridman, RefinedCalibration, RegressionCalibration
 from .._methods.landweber.iteration_selector import ITERATION_COUNTS
 from .._methods.method import Feature, Method
+from .._model.layout import CoefficientLayout
 from .._model.penalty import Penalty
 from .._model.problem import Problem
+from .._numerics.batched import sums_by
 from .._solve.identifiability import identify
 from .._solve.solution import Control
 from .._thresholds import SLOPE_WITHIN_BANDS_Z
@@ -76,17 +78,22 @@ def _with_slope(problem: Problem, j: int) -> Problem:
 
 
 def _last_z_score(context: CheckContext, method: Method[Any], problem: Problem) -> float:
-    """Return the absolute z-score of the last term, or zero if it cannot be estimated."""
+    """Return the absolute z-score of the last term, or zero if it cannot be estimated.
+
+    Unordered classes each have one, and the largest counts.
+    """
+    comparisons = context.study.outcome.comparisons
+    layout = (comparisons.layout if comparisons else CoefficientLayout.single)(problem.n_terms)
     try:
-        identified = identify(problem, 1e-8, 100)
+        identified = identify(context.study.stacked(problem), 1e-8, 100)
         result = method.fit(identified, Control(100, 1e-4))
     except ValueError:
         return 0.0
-    if identified.kept[-1] != problem.n_terms - 1:
-        return 0.0
+    tested = np.flatnonzero(layout.term_of[identified.kept] == problem.n_terms - 1)
     solution = result.solution
     sampling = context.study.sampling
-    influence = np.bincount(identified.problem.rows, solution.influence[-1], len(sampling.weights))
-    standard_error = np.linalg.norm(sampling.totals(influence))
+    influence, rows = identified.problem.by_table_row(solution.influence[tested])
+    totals = sampling.totals(sums_by(rows, influence, len(sampling.weights)))
     # In millions of rows, the bias from stopping the iteration exceeds the standard error.
-    return float(abs(solution.coef[-1]) / np.hypot(standard_error, method.known_bias(result)[-1]))
+    errors = np.hypot(np.linalg.norm(totals, axis=1), method.known_bias(result)[tested])
+    return float(np.max(np.abs(solution.coef[tested]) / errors, initial=0))

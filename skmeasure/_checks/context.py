@@ -42,6 +42,8 @@ _MODEL_PARAMETERS = {
     "curves": None,
     "link": "logit",
     "family": "gaussian",
+    "ordinal": False,
+    "class_weight": None,
     "alpha": 0.0,
     "l1_ratio": 0.0,
     "cov_type": "auto",
@@ -247,6 +249,8 @@ class CheckContext:
     def has_two_phases(self) -> bool:
         """Whether some rows hold every true value, and the table suits a two-phase fit."""
         if self.spec.unvalidated or self.outcome.follow_up or self.in_calibrator:
+            return False
+        if self.outcome.comparisons:
             return False
         try:
             pairs = read_predictors(self.table, self.spec.for_two_phases(), self.has_weight).pairs

@@ -30,7 +30,7 @@ def find_crowded_curve(context: CheckContext) -> Finding | None:
         other = context.full_fit
         if other is None or other.builder.terms.names != terms.names:
             continue
-        own = terms.holding(variable)
+        own = np.isin(fit.units.layout.term_of, terms.holding(variable))
         gaps = np.abs(fit.wald.estimates - other.wald.estimates)[own]
         distance = np.nanmax(gaps / np.sqrt(other.wald.variances[own]), initial=0)
         if distance > CROWDED_DISTANCE:

@@ -30,9 +30,11 @@ def fits_differ(fit: Fit[Any] | None, other: Fit[Any] | None, by_code: bool = Fa
     """
     if not fit or not other or fit.builder.terms.names != other.builder.terms.names:
         return True
-    se = np.minimum(fit.yardsticks, other.yardsticks)[1:] + 1e-300
-    bias = (fit.wald.estimates - other.wald.estimates)[1:] / se
-    return bool(is_material(bias, 0.0 if by_code else other.wald.estimates[1:] / se).any())
+    layout = fit.units.layout
+    slopes = layout.reported[layout.term_of[layout.reported] > 0]
+    se = np.minimum(fit.yardsticks, other.yardsticks)[slopes] + 1e-300
+    bias = (fit.wald.estimates - other.wald.estimates)[slopes] / se
+    return bool(is_material(bias, 0.0 if by_code else other.wald.estimates[slopes] / se).any())
 
 
 def variance_matters(study: Study, j: int, change: float) -> bool:

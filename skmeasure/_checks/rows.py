@@ -75,7 +75,8 @@ def find_aggregated_rows(context: CheckContext) -> Finding | None:
         if patterns.max() == n_rows - 1:
             return None
     n_repeated_patterns = n_rows - 1 - patterns.max()
-    has_repeated_rows = np.unique([patterns, context.outcome.y], axis=1).shape[1] < n_rows
+    y = context.outcome.y if context.outcome.codes is None else context.outcome.codes
+    has_repeated_rows = np.unique([patterns, y], axis=1).shape[1] < n_rows
     if has_repeated_rows or n_repeated_patterns < min(AGGREGATED_PAIRS, n_rows / 4):
         return None
     return Finding(
@@ -91,7 +92,7 @@ def find_ambiguous_event(context: CheckContext) -> Finding | None:
     series = as_series(columns_of(context.fit_arguments["y"], "y")[0])
     declared = [] if series is None else declared_categories(series)[0]
     outcome = context.outcome
-    if not declared or outcome.classes is None:
+    if not declared or outcome.classes is None or outcome.has_several_classes:
         return None
     classes = np.asarray(outcome.classes).tolist()
     declared_backwards = [level for level in declared if level in classes] == classes[::-1]

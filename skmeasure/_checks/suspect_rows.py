@@ -90,34 +90,57 @@ class SuspectRows:
         reduced = self._reduced_fit
         if reduced is None or len(reduced.units.terms.names) != len(study.builder.terms.names):
             return False
-        scale = study.builder.model.family.scale
         design = reduced.design(study.variables.values)
+        if not study.outcome.has_several_classes:
+            return self._differ(reduced.unweighted, design, study.outcome.y, self.mask)
+        comparisons = study.outcome.comparisons
+        assert comparisons
+        positions = reduced.units.layout.positions
+        for sides, contrast in zip(comparisons.sides, comparisons.contrasts, strict=True):
+            coded = np.zeros((len(reduced.coef), design.shape[1]))
+            for predictor in np.flatnonzero(contrast):
+                coded[positions[predictor]] = contrast[predictor] * design
+            side = sides[study.outcome.codes]
+            rows = self.mask & (side >= 0)
+            if self._differ(reduced.unweighted, coded, side > 0, rows, len(comparisons.sides)):
+                return True
+        return False
+
+    def _differ(
+        self, reduced: Fit[None], design: Array, y: Array, mask: Array, n_comparisons: int = 1
+    ) -> bool:
+        """Make that test for the rows in a mask, in one of some binary comparisons."""
+        study = self.context.study
+        scale = study.builder.model.family.scale
         eta = reduced.units.standardised(reduced.naive) @ design
         if study.readings.offset is not None:
             eta += study.readings.offset[self.context.has_weight] / scale
         if study.problem.risk_sets:
             score, variance, gradient = self._partial_likelihood_score(design, eta)
         else:
-            score, variance, gradient = self._score(design, eta, reduced.dispersion)
+            score, variance, gradient = self._score(design, eta, y, mask)
+            variance *= reduced.dispersion
         variance += reduced.contrast(gradient[None] / scale).variances[0]
-        z = critical_z(SUSPECT_OUTCOME_Z, len(self.context.tallies))
+        z = critical_z(SUSPECT_OUTCOME_Z, n_comparisons * len(self.context.tallies))
         return bool(score**2 > z**2 * variance)
 
-    def _score(self, design: Array, eta: Array, dispersion: float) -> tuple[float, float, Array]:
+    def _score(
+        self, design: Array, eta: Array, outcomes: Array, mask: Array
+    ) -> tuple[float, float, Array]:
         """Return the dummy's score, its variance, and its gradient in the other coefficients."""
         study = self.context.study
         used = self.context.has_weight
         family = study.builder.model.family
         total = variance = 0.0
         gradient = np.zeros(len(design))
-        for y, members in family.groups(study.outcome.y[used], self.mask[used]):
+        for y, members in family.groups(outcomes[used], mask[used]):
             weights = study.sampling.weights[used][members]
             scores = family.score(y, eta[members])
             information = weights * family.curvature(y, eta[members], scores)
             total += weights @ scores
             variance += weights @ information
             gradient += design[:, members] @ information
-        return total, variance * dispersion, gradient
+        return total, variance, gradient
 
     def _partial_likelihood_score(self, design: Array, eta: Array) -> tuple[float, float, Array]:
         """Return the same three for a Cox model or matched sets."""

@@ -185,7 +185,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         method = self._method()
         # Most methods have nothing to rehearse, and are spared the ordinary fit.
         if type(method).rehearse is not Method.rehearse:
-            identified = identify(study.problem, self.tol, MAX_ITER)
+            identified = identify(study.outcome_problem, self.tol, MAX_ITER)
             if not identified.has_nothing_to_correct:
                 control = Control(self.max_iter, self.tol, stabilize=bool(self.stabilize))
                 method.rehearse(identified, control)

@@ -1,5 +1,6 @@
 """The classifier that chooses its method, which is also the base of those that name one."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,28 +10,31 @@ from sklearn.utils import Tags
 
 from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
 from .._inference.fit import Fit
+from .._input.classes import read_classes
 from .._input.model_spec import ModelSpec
 from .._input.outcome import read_probabilities, read_y
 from .._input.sampling import Sampling
 from .._input.table import Table
 from .._methods import LandweberFridman, Likelihood, TwoPhase
+from .._methods.method import Feature
 from .._model.binomial import LINKS, LOGIT
 from .._model.family import Family
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .choice import ChoosingEstimator
-from .parameters import require_one_of, with_parameters
-from .support import Unsupported
+from .parameters import is_number, require, require_one_of, with_parameters
+from .support import Unsupported, outcome_needs
 
 
 @documented
 @with_parameters
 class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
-    """Regression of a binary outcome on noisy covariates, by the best method that takes the study.
+    """Regression of classes or grades on noisy covariates, by the best method that takes the study.
 
     It fits P(Y = 1 | X, Z) = F(η), where η is linear in the terms, Z is exact, and X is seen only
-    through readings W = X + U with an error U.
+    through readings W = X + U with an error U. More than two classes get a multinomial logit,
+    or with ``ordinal=True`` a cumulative model for P(Y > k).
 
     The method is the first of these that takes the study: Landweber-Fridman, the two-phase fit, and
     the likelihood. All are consistent, the last if its model for X fits. The two-phase fit comes
@@ -39,8 +43,15 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-        The two labels. The second is the event.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels. Of two, the second is the event. Of more, the first is the reference:
+        ``coef_`` and ``intercept_`` then have a row for each class, and their first is zero.
+    grades_ : ndarray of shape (n_classes,)
+        Only with ``ordinal=True``: the labels from lowest to highest. ``coef_`` has one row, and
+        ``intercept_`` an entry for each cut between them.
+    coefficient_names_ : list of str
+        The name of each entry of ``standard_errors_``, ``naive_estimates_`` and :meth:`conf_int`.
+        Those hold every class but the reference in turn, or every cut and then the slopes.
 
     Examples
     --------
@@ -58,6 +69,18 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
 
     outcome_error: Any = None
     link: str = "logit"
+    ordinal: bool = False
+    class_weight: Any = None
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require(isinstance(self.ordinal, bool | np.bool_), "ordinal", self.ordinal, "True or False")
+        stated = self.class_weight
+        if isinstance(stated, Mapping):
+            is_valid = all(is_number(weight) and weight > 0 for weight in stated.values())
+        else:
+            is_valid = stated is None or (isinstance(stated, str) and stated == "balanced")
+        require(is_valid, "class_weight", stated, "None, 'balanced' or a dict of positive weights")
 
     def _family(self) -> Family:
         require_one_of(LINKS, "link", self.link)
@@ -65,9 +88,46 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         probabilities = read_probabilities(y, sampling.weights) if spec.outcome else None
-        if probabilities is None:
-            return super()._outcome(y, sampling, table, spec)
-        return self._outcome_of_probabilities(probabilities, table, spec)
+        if probabilities is not None and self.class_weight is None:
+            return self._outcome_of_probabilities(probabilities, table, spec)
+        outcome = read_classes(y, sampling.weights, bool(self.ordinal), self.class_weight)
+        self._refuse_other_models(outcome, spec)
+        self._refuse_unsupported(outcome_needs(outcome, corrects=False))
+        return outcome
+
+    def _refuse_other_models(self, outcome: Outcome, spec: ModelSpec) -> None:
+        """Refuse the combinations for which the comparisons are not binary models of this link."""
+        if outcome.comparisons is None:
+            return
+        is_ordinal = outcome.has_several_classes and self.ordinal
+        is_multinomial = outcome.has_several_classes and not self.ordinal
+        if spec.outcome:
+            raise ValueError(
+                "outcome_error needs two classes, and no class_weight: the comparisons and the "
+                "weights would follow the recorded class, and not the true one. Merge classes, or "
+                "leave out class_weight."
+            )
+        if self.class_weight is not None and (is_ordinal or self.link != "logit"):
+            raise ValueError(
+                "class_weight needs the logit link and ordinal=False. Reweighted classes follow "
+                "no other model with the same slopes, so there would be nothing to correct towards."
+            )
+        if self.class_weight is not None and any(p.error.berkson for p in spec.noisy):
+            raise ValueError(
+                "class_weight cannot be combined with Berkson error, which is no longer "
+                "independent of the recorded value once the classes are reweighted. Leave it out, "
+                "and move the threshold on predict_proba instead."
+            )
+        if is_multinomial and self.link != "logit":
+            raise ValueError(
+                f"Only binary classification is supported. That is so for link={self.link!r}, "
+                "unless the classes are grades. Use link='logit', or pass ordinal=True."
+            )
+        if is_multinomial and spec.offset is not None:
+            raise ValueError(
+                "An offset has no meaning for unordered classes, each of which has its own linear "
+                "predictor. Make it a column of X, or pass ordinal=True if the classes are grades."
+            )
 
     def _outcome_of_probabilities(
         self, probabilities: Array, table: Table, spec: ModelSpec
@@ -77,9 +137,20 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
 
     def _set_attributes(self, study: Study, fit: Fit[Any]) -> None:
         estimates = fit.wald.estimates.copy()
-        self.classes_ = np.asarray(study.outcome.classes)
-        self.intercept_ = estimates[:1]
-        self.coef_ = estimates[None, 1:]
+        layout = fit.units.layout
+        by_predictor = estimates[layout.positions]
+        classes = np.asarray(study.outcome.classes)
+        if layout.has_reference:
+            by_predictor[0] = 0
+        # scikit-learn's scorers take the columns of predict_proba to be in sorted order.
+        self._codes = np.argsort(classes)
+        self.classes_ = classes[self._codes]
+        self.intercept_ = by_predictor[:, 0]
+        self.coef_ = by_predictor[:, 1:] if layout.has_reference else by_predictor[:1, 1:]
+        names = fit.units.names
+        self.coefficient_names_ = [names[j] for j in fit.units.reported]
+        if self.ordinal:
+            self.grades_ = classes
         super()._set_attributes(study, fit)
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
@@ -89,7 +160,26 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
                 f"y needs one label a row of X, each in {self.classes_.tolist()}. Score against "
                 "classes, not probabilities, and leave out the rows of any other class."
             )
+        if len(self.classes_) > 2:
+            return np.searchsorted(self.classes_, labels)
         return np.asarray(labels == self.classes_[1])
+
+    def _log_probabilities(self, predictions: Array) -> Array:
+        """Turn a fit's predictions into a column for each of ``classes_``."""
+        if predictions.ndim == 1:
+            return LOGIT.log_cdf(np.outer(predictions, [-1, 1]))
+        return predictions[:, self._codes]
+
+    def _probabilities(self, predictions: Array) -> Array:
+        if predictions.ndim == 1:
+            return special.expit(np.column_stack([-predictions, predictions]))
+        return np.exp(self._log_probabilities(predictions))
+
+    def _likeliest(self, predictions: Array) -> Array:
+        """Return each row's position in ``classes_``."""
+        if predictions.ndim == 1:
+            return (predictions > 0).astype(int)
+        return self._log_probabilities(predictions).argmax(axis=1)
 
     @documented_for_new_rows
     def decision_function(self, X: Any) -> Array:
@@ -97,10 +187,11 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
 
         Returns
         -------
-        ndarray of shape (n_rows,)
-            The log-odds of :meth:`predict_proba`.
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            The log-odds of :meth:`predict_proba` or, for more than two classes, its logarithm.
         """
-        return self._noisy_predictions(X)
+        predictions = self._noisy_predictions(X)
+        return predictions if predictions.ndim == 1 else self._log_probabilities(predictions)
 
     @documented_for_new_rows
     def predict_proba(self, X: Any) -> Array:
@@ -108,11 +199,11 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
 
         Returns
         -------
-        ndarray of shape (n_rows, 2)
+        ndarray of shape (n_rows, n_classes)
             The outcome model, averaged over the true values given each row. With
             ``outcome_error``, it is the probability of the true outcome, not of the recorded one.
         """
-        return _both_classes(self.decision_function(X))
+        return self._probabilities(self._noisy_predictions(X))
 
     @documented_for_new_rows
     def predict_log_proba(self, X: Any) -> Array:
@@ -120,10 +211,10 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
 
         Returns
         -------
-        ndarray of shape (n_rows, 2)
+        ndarray of shape (n_rows, n_classes)
             The logarithm of :meth:`predict_proba`.
         """
-        return LOGIT.log_cdf(np.outer(self.decision_function(X), [-1, 1]))
+        return self._log_probabilities(self._noisy_predictions(X))
 
     @documented_for_new_rows
     def predict(self, X: Any) -> Array:
@@ -132,10 +223,10 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         Returns
         -------
         ndarray of shape (n_rows,)
-            The more probable label.
+            The most probable label.
         """
-        events = self.decision_function(X) > 0
-        return self.classes_[events.astype(int)]
+        positions = self._likeliest(self._noisy_predictions(X))
+        return self.classes_[positions]
 
     @documented_for_true_values
     def predict_proba_exact(self, X: Any) -> Array:
@@ -143,10 +234,10 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
 
         Returns
         -------
-        ndarray of shape (n_rows, 2)
+        ndarray of shape (n_rows, n_classes)
             The outcome model, evaluated at those values.
         """
-        return _both_classes(self._exact_predictions(X))
+        return self._probabilities(self._exact_predictions(X))
 
     @documented_for_new_rows
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -157,14 +248,14 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         float
             The weighted share of the rows whose label :meth:`predict` gives.
         """
-        readings, events, weights = self._rows_to_score(X, y, sample_weight, self._takes_gaps)
-        return float(np.average((self._predictions(readings) > 0) == events, weights=weights))
+        readings, codes, weights = self._rows_to_score(X, y, sample_weight, self._takes_gaps)
+        is_right = self._likeliest(self._predictions(readings)) == codes
+        return float(np.average(is_right, weights=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        # The tags are read before any parameter is checked, so this uses the default options.
+        takes_classes = Feature.SEVERAL_CLASSES in type(self)()._method().features
+        has_model = self.ordinal is True or (isinstance(self.link, str) and self.link == "logit")
+        tags.classifier_tags.multi_class = takes_classes and has_model and not self.outcome_error
         return tags
-
-
-def _both_classes(log_odds: Array) -> Array:
-    return special.expit(np.column_stack([-log_odds, log_odds]))

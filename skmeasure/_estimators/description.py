@@ -166,6 +166,7 @@ def _outcome(study: Study) -> str:
     problem = study.full_problem
     sampling = study.full_sampling
     family = study.builder.family
+    comparisons = study.outcome.comparisons
     counts = np.ones(len(sampling.weights)) if sampling.counts is None else sampling.counts
     unit = "rows" if sampling.counts is None else "subjects"
     total = f"{counts[problem.rows].sum():,.0f} {unit}"
@@ -179,6 +180,11 @@ def _outcome(study: Study) -> str:
         text = f"{total}. Family: {family.name}."
         if family.is_risk:
             text += " y is binary, so the ratios are risk ratios."
+    elif comparisons and study.outcome.has_several_classes:
+        sizes = np.bincount(np.asarray(study.outcome.codes)[problem.rows], counts[problem.rows])
+        pairs = zip(comparisons.classes.tolist(), sizes, strict=True)
+        listed = ", ".join(f"{label!r} in {size:,.0f}" for label, size in pairs)
+        text = f"{comparisons.describe()}. y is {listed} of {total}. Link: {family.name}."
     else:
         other, event = study.outcome.classes.tolist()
         n_events = counts[problem.groups[1].rows].sum()
@@ -186,6 +192,9 @@ def _outcome(study: Study) -> str:
             f"Event: y = {event!r} (against {other!r}), in {n_events:,.0f} of {total}. "
             f"Link: {family.name}."
         )
+    if comparisons and comparisons.class_weights is not None:
+        weights = ", ".join(f"{weight:.3g}" for weight in comparisons.class_weights)
+        text += f" The classes are weighted by {weights}, which moves the intercepts."
     spec = study.builder.spec
     if spec.offset is not None:
         text += f" Offset: {spec.auxiliary[spec.offset].name}."
@@ -236,7 +245,8 @@ def _standard_errors(study: Study) -> str:
 
 
 def _degrees_of_freedom(fit: Fit[Any]) -> str:
-    df = fit.wald.df[np.isfinite(fit.wald.variances)]
+    reported = fit.wald[fit.units.reported]
+    df = reported.df[np.isfinite(reported.variances)]
     if not df.min(initial=np.inf) < _NEARLY_NORMAL_DF:
         return ""
     ends = dict.fromkeys(
@@ -277,8 +287,8 @@ def _large_corrections(fit: Fit[Any], conditional: dict[str, float]) -> list[str
         variable = fit.builder.spec.noisy_variables[j]
         own = [
             t
-            for t, term in enumerate(terms.products)
-            if any(terms.parents[f] == variable for f in term)
+            for t, term in enumerate(fit.units.layout.term_of)
+            if any(terms.parents[f] == variable for f in terms.products[term])
         ]
         is_unreliable = reliability < 1 / _LARGE_CORRECTION
         # A biased reading's naive slope is in other units, and a censored one's depends on what
@@ -392,13 +402,13 @@ def _if_nondifferential(fit: Fit[Any], nondifferential: Fit[Any] | None) -> list
     with_error |= spec.misclassified.keys()
     concerned = [
         t
-        for t, features in enumerate(terms.products)
+        for t, features in enumerate(terms.products[j] for j in fit.units.layout.term_of)
         if np.isfinite(ses[t])
         and any(spec.owners[terms.parents[f]] in with_error for f in features)
     ]
     narrowed = [t for t in concerned if narrower[t] < _NOTICEABLY_NARROWER * ses[t]]
     listed = "; ".join(
-        f"{narrower[t]:.2g} for {terms.names[t]} (now {ses[t]:.2g})"
+        f"{narrower[t]:.2g} for {fit.units.names[t]} (now {ses[t]:.2g})"
         for t in narrowed or concerned[:1]
     )
     return [

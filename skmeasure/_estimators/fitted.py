@@ -182,7 +182,7 @@ class FittedModel(ErrorReplacing):
 
     @documented
     def contrast(
-        self, points: Any, weights: Any, level: float = 0.95
+        self, points: Any, weights: Any, level: float = 0.95, *, outcome: Any = None
     ) -> tuple[Array, Array, Array]:
         """Estimate weighted sums of the linear predictor at true values.
 
@@ -212,7 +212,7 @@ class FittedModel(ErrorReplacing):
         """
         check_is_fitted(self)
         design = self._fit.design(np.asarray(points, dtype=float).T)
-        combinations = np.asarray(weights) @ design.T
+        combinations = self._fit.units.layout.lifted_for(np.asarray(weights) @ design.T, outcome)
         self._require_estimable(combinations)
         wald = self._fit.contrast(combinations)
         return wald.estimates, wald.covariance, wald.interval(level)
@@ -239,6 +239,11 @@ class FittedModel(ErrorReplacing):
             Infinite where no unbiased estimate exists. See :func:`corrected_loss_scorer`.
         """
         check_is_fitted(self)
+        if not self._fit.units.layout.is_single:
+            raise ValueError(
+                "The corrected loss exists only for two classes. Compare models of more by "
+                "scoring='neg_log_loss', or test their terms by wald_test."
+            )
         builder = self._fit.builder.correcting_all()
         berkson = any(predictor.error.berkson for predictor in builder.spec.noisy)
         model = builder.model

@@ -56,7 +56,9 @@ class _LandweberFridman(MeasurementErrorEstimator):
         super()._set_attributes(study, fit)
         self.t_ = fit.details.t
         self.solver_ = fit.details.solver
-        self.truncation_bias_ = fit.details.bias.through(fit.units.derivatives).worst
+        self.truncation_bias_ = fit.details.bias.through(fit.units.derivatives).worst[
+            fit.units.reported
+        ]
 
     def _remarks(self, fit: Fit[Iteration]) -> list[str]:
         answers = {decision.question: decision.answer for decision in fit.decisions}

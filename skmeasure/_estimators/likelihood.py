@@ -228,6 +228,7 @@ def _design_effect(study: Study, fit: Fit[LikelihoodDetails], tested: Array) -> 
     # A count or a continuous y may not have the distribution that the likelihood assumes.
     is_binary = study.outcome.classes is not None
     is_simple_sample = study.sampling.is_plain and not study.sampling.is_aggregated
+    is_simple_sample = is_simple_sample and study.outcome.comparisons is None
     if is_binary and is_simple_sample and not study.estimation.estimated:
         return 1.0
     block = np.ix_(tested, tested)

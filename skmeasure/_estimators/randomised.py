@@ -54,7 +54,7 @@ class Randomised(MeasurementErrorEstimator):
         super()._set_attributes(study, fit)
         self.monte_carlo_error_ = np.zeros(len(self.covariance_))
         if fit.monte_carlo is not None:
-            variances = np.diag(fit.units.covariance(fit.monte_carlo))
+            variances = np.diag(fit.units.covariance(fit.monte_carlo))[fit.units.reported]
             self.monte_carlo_error_ = np.sqrt(
                 np.where(np.isfinite(variances), np.abs(variances), 0)
             )

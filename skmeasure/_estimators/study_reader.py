@@ -26,7 +26,7 @@ from .._input.subjects import read_subjects
 from .._input.survey_design import read_sampling, unfold_counts
 from .._input.table import Table, read_table
 from .._input.weights import read_weights
-from .._methods.limits import refuse_many_noisy
+from .._methods.limits import refuse_large_stack, refuse_many_noisy
 from .._methods.method import Feature, Method
 from .._model.family import Family
 from .._model.outcome import Outcome
@@ -294,6 +294,7 @@ class StudyReader(WrapperGuard, ABC):
             self._refuse_missing_readings(readings, context, used)
             prepare_kept = partial(self._prepare, readings, outcome, kept)
             study = given.study(use, prepare_kept) if rows is True else prepare_kept()
+            refuse_large_stack(study.problem, outcome.comparisons)
             method.refuse_too_large(study.problem)
             return study
 

@@ -53,10 +53,11 @@ def summarise(
 ) -> Report:
     """Tabulate ``wald``, which may be pooled over several fits with the terms of ``fit``."""
     family = fit.builder.family
-    names = fit.builder.terms.names
+    layout = fit.units.layout
+    names = [fit.builder.terms.names[term] for term in layout.term_of]
     errors = np.sqrt(wald.variances)
     lower, upper = wald.interval(level).T
-    has_ratio = (np.arange(len(names)) > 0) & np.isfinite(errors) & family.is_ratio
+    has_ratio = (layout.term_of > 0) & np.isfinite(errors) & family.is_ratio
     huge = has_ratio & (np.abs(wald.estimates) > _HUGE_LOG_RATIO)
     renamed = reference_names(fit.builder)
     columns: dict[str, Any] = {
@@ -78,27 +79,43 @@ def summarise(
         ["redundant", "separated", "unbounded", "see per="],
         "",
     )
-    effects = wald[np.arange(1, len(names))]
-    header = [*header, *unbounded_effects(columns["term"][1:], effects, level)]
-    if not family.has_intercept:
-        columns = {name: values[1:] for name, values in columns.items()}
+    slopes = _slopes(fit)
+    labels = columns["term"] if layout.is_single else fit.units.names
+    header = [*header, *unbounded_effects([labels[j] for j in slopes], wald[slopes], level)]
+    if layout.has_reference:
+        columns = {"class": layout.owners(), **columns}
+    elif not layout.is_single:
+        columns["term"] = labels
+    reported = fit.units.reported
+    columns = {
+        name: [values[j] for j in reported] if isinstance(values, list) else values[reported]
+        for name, values in columns.items()
+    }
+    n_labels = 2 if layout.has_reference else 1
     if fit.has_lasso:
-        return Report(
-            header, {name: columns[name] for name in ("term", "estimate", "naive")}, footer
-        )
+        shown = [*list(columns)[:n_labels], "estimate", "naive"]
+        return Report(header, {name: columns[name] for name in shown}, footer, n_labels)
     footer = [*footer, f"Intervals are {100 * level:g}%."]
     if family.is_ratio:
         footer += _advice_on_ratios(fit, wald)
     if family.is_risk:
         # Programs may still read the ratio by its earlier name, which is not printed.
         return Report(header, {**columns, "rate_ratio": columns[ratio]}, footer, formatted=columns)
-    return Report(header, columns, footer)
+    return Report(header, columns, footer, n_labels)
+
+
+def _slopes(fit: Fit[Any]) -> Array:
+    """Return the positions of the reported coefficients that are not intercepts."""
+    reported = fit.units.reported
+    return reported[fit.units.layout.term_of[reported] > 0]
 
 
 def _advice_on_ratios(fit: Fit[Any], wald: Wald) -> list[str]:
     terms = fit.builder.terms
     lines = []
-    if names := awkward(terms.names[1:], wald[np.arange(1, len(terms.names))]):
+    slopes = _slopes(fit)
+    of_slopes = [terms.names[term] for term in fit.units.layout.term_of[slopes]]
+    if names := list(dict.fromkeys(awkward(of_slopes, wald[slopes]))):
         lines.append(
             f"One unit of {listing(names)} is too large or too small a step to read. Choose "
             "another with skmeasure.effect_table(model, per={column: step})."

@@ -19,6 +19,7 @@ from .._methods.method import Feature, Method
 from .._model.binomial import Binomial
 from .._model.family import Family
 from .._model.hazards import Hazards
+from .._model.outcome import Outcome
 from .._refusal import Refusal
 from .._study.heteroscedastic_error import materially_heteroscedastic, small_counts
 from .._study.study import Study
@@ -109,6 +110,20 @@ def stated_needs(spec: ModelSpec) -> dict[Feature, str]:
     return needed
 
 
+def outcome_needs(outcome: Outcome, corrects: bool) -> dict[Feature, str]:
+    """Find the features that the classes of y ask for. Any ordinary fit takes class weights."""
+    needed = {}
+    comparisons = outcome.comparisons
+    if comparisons and outcome.has_several_classes:
+        needed[Feature.SEVERAL_CLASSES] = (
+            f"y holds {listing(comparisons.classes.tolist())}. Only binary classification is "
+            "supported. This method has no form for the whole of such an outcome"
+        )
+    if corrects and comparisons and comparisons.class_weights is not None:
+        needed[Feature.CLASS_WEIGHTS] = "class_weight is set"
+    return needed
+
+
 def curve_needs(spec: ModelSpec) -> dict[Feature, str]:
     """Find any curves of the predictors that are stated to be noisy, however small their error."""
     curved = [spec.predictors[j].name for j in spec.formula.curves if spec.predictors[j].noisy]
@@ -118,7 +133,7 @@ def curve_needs(spec: ModelSpec) -> dict[Feature, str]:
 def needs(study: Study) -> dict[Feature, str]:
     """Find the features that the parameters or the data ask for, each with its evidence."""
     terms = study.builder.terms
-    needed = stated_needs(study.builder.spec)
+    needed = outcome_needs(study.outcome, study.builder.corrects) | stated_needs(study.builder.spec)
     if nonlinear := terms.nonlinear_names:
         curves = study.builder.model.basis.curves
         # Powers of multiplicative variables have closed forms, as other products do.

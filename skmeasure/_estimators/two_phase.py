@@ -39,6 +39,7 @@ from .classifier import MeasurementErrorClassifier
 from .parameters import with_parameters
 from .regressor import MeasurementErrorRegressor
 from .study_reader import FitInput
+from .support import outcome_needs
 
 
 @with_parameters
@@ -94,6 +95,7 @@ class _TwoPhase(MeasurementErrorEstimator):
         return super()._admit(replace(given, spec=spec))
 
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
+        self._refuse_unsupported(outcome_needs(outcome, corrects=bool(readings.pairs)))
         return prepare_phases(
             readings, outcome, sampling, outcome.family or self._family(), self.alpha
         )

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._model.layout import CoefficientLayout
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._solve.identifiability import Identified
@@ -14,9 +15,13 @@ from .covariance import Sandwich
 
 @dataclass(frozen=True)
 class Coefficients:
-    """Its methods take ``coef`` for the kept terms, and ``combinations`` of all the terms."""
+    """Its methods take ``coef`` for the kept terms, and ``combinations`` of all the terms.
+
+    Where there are several linear predictors, "the terms" are all their coefficients.
+    """
 
     terms: Terms
+    layout: CoefficientLayout
     #: The next five are as in ``Identified``.
     kept: Array
     aliased: Array
@@ -29,10 +34,11 @@ class Coefficients:
     has_intercept: bool
 
     @classmethod
-    def of(cls, terms: Terms, identified: Identified) -> "Coefficients":
+    def of(cls, terms: Terms, layout: CoefficientLayout, identified: Identified) -> "Coefficients":
         family = identified.problem.model.family
         return cls(
             terms,
+            layout,
             identified.kept,
             identified.aliased,
             identified.null_space,
@@ -46,7 +52,11 @@ class Coefficients:
     @property
     def reported(self) -> Array:
         """The terms that a user sees."""
-        return np.arange(0 if self.has_intercept else 1, len(self.at_infinity))
+        return self.layout.reported[0 if self.has_intercept else 1 :]
+
+    @property
+    def names(self) -> list[str]:
+        return self.layout.names(self.terms.names)
 
     def standardised(self, coef: Array) -> Array:
         """Return a coefficient for every term, from those of the kept terms."""
@@ -56,7 +66,7 @@ class Coefficients:
 
     @cached_property
     def _to_user(self) -> Array:
-        matrix = self.terms.to_user_units
+        matrix = self.layout.to_user_units(self.terms.to_user_units)
         if not len(self.aliased):
             return matrix
         # Centring a product adds to its factors' coefficients. An aliased factor's must stay zero,
@@ -117,7 +127,8 @@ class Coefficients:
         """
         if np.isinf(sandwich.df).all():
             return np.full(len(combinations), np.inf)
-        in_user_units = np.linalg.solve(self.terms.to_user_units.T, combinations.T).T
+        to_user = self.layout.to_user_units(self.terms.to_user_units)
+        in_user_units = np.linalg.solve(to_user.T, combinations.T).T
         variances = np.nan_to_num(np.diag(self.covariance(sandwich.covariance)), posinf=0)
         contributions = in_user_units**2 * np.abs(variances) + 1e-300
         return contributions.sum(axis=1) / (contributions @ (1 / np.minimum(sandwich.df, 1e10)))

@@ -20,6 +20,7 @@ from .._decision import Decision
 from .._error_model.parameters import ErrorParameters
 from .._input.sampling import Sampling
 from .._model.problem import Problem
+from .._model.stack import StackedProblem
 from .._numerics.batched import Array, gram, relative_eigh, sums_by
 from .._numerics.score_interval import ScoreProfile
 from .._numerics.status import Status
@@ -96,12 +97,15 @@ class VarianceEstimator:
     to_user: Array
     leverage: Leverage | None
     df: Array
+    #: The design of the rows that the methods see, which are a stack's if there are comparisons.
+    stack_sampling: Sampling
 
     @classmethod
     def of(cls, study: Study, problem: Problem, fit: Start, to_user: Array) -> "VarianceEstimator":
         sampling = study.full_sampling
+        of_stack = _stack_sampling(sampling, study.outcome_problem)
         if problem.penalty.has_lasso:
-            return cls(sampling, to_user, None, np.full(len(to_user), np.inf))
+            return cls(sampling, to_user, None, np.full(len(to_user), np.inf), of_stack)
         if sampling.cov_type == "linearized":
             # A model of risk sets holds an intercept at zero, which is no coefficient.
             n_coef = len(fit.coef) if problem.model.family.has_intercept else len(fit.coef) - 1
@@ -113,11 +117,11 @@ class VarianceEstimator:
                     f"freedom, as the design has {sampling.design_degrees}. Use fewer terms, or "
                     "cov_type='auto'."
                 )
-            return cls(sampling, to_user, None, np.full(len(to_user), float(df)))
+            return cls(sampling, to_user, None, np.full(len(to_user), float(df)), of_stack)
         if not study.needs_leverage:
-            return cls(sampling, to_user, None, np.full(len(to_user), np.inf))
-        leverage = Leverage.of(problem, fit, sampling)
-        return cls(sampling, to_user, leverage, leverage.degrees(to_user))
+            return cls(sampling, to_user, None, np.full(len(to_user), np.inf), of_stack)
+        leverage = Leverage.of(problem, fit, of_stack)
+        return cls(sampling, to_user, leverage, leverage.degrees(to_user), of_stack)
 
     @property
     def is_linearized(self) -> bool:
@@ -138,7 +142,7 @@ class VarianceEstimator:
 
     def ordinary(self, problem: Problem, solution: Solution) -> Sandwich:
         """Return the sandwich of a fit that has no error model."""
-        deviations = self.deviations(solution.influence, problem.rows)
+        deviations = self.deviations(*problem.by_table_row(solution.influence))
         covariance = deviations @ deviations.T
         if self.has_floor(problem, solution):
             covariance += poisson_variance_floor(deviations, problem, solution)[0]
@@ -150,6 +154,18 @@ class VarianceEstimator:
             return False
         is_two_phase = solution.rows is not None
         return solution.status in (Status.CONVERGED, Status.IMPRECISE) and not is_two_phase
+
+
+def _stack_sampling(sampling: Sampling, problem: Problem) -> Sampling:
+    """Put each row's comparisons in its sampling unit, and give them the stack's weights."""
+    if not isinstance(problem, StackedProblem):
+        return sampling
+    n_rows = len(sampling.weights)
+    n_slots = problem.comparisons.n_slots
+    if sampling.clusters is None and n_slots > 1:
+        sampling = replace(sampling, clusters=np.arange(n_rows))
+    weights = np.bincount(problem.rows, problem.weights, n_slots * n_rows)
+    return replace(sampling[np.tile(np.arange(n_rows), n_slots)], weights=weights, weighted=True)
 
 
 def sandwich(
@@ -164,8 +180,11 @@ def sandwich(
     sampling = estimator.sampling
     problem = identified.problem
     is_two_phase = solution.rows is not None
-    rows = problem.rows if solution.rows is None else solution.rows
-    deviations = estimator.deviations(solution.influence, rows, in_table_order=True)
+    if solution.rows is None:
+        influence, rows = problem.by_table_row(solution.influence)
+    else:
+        influence, rows = solution.influence, solution.rows
+    deviations = estimator.deviations(influence, rows, in_table_order=True)
     decisions = [estimator.leverage.decision] if estimator.leverage else []
     covariance = np.zeros((len(deviations), len(deviations)))
     has_floor = estimator.has_floor(problem, solution)
@@ -186,9 +205,10 @@ def sandwich(
     if solution.extra_variance is not None:
         covariance += solution.extra_variance @ solution.extra_variance.T
     if has_floor:
-        names = [study.builder.terms.names[j] for j in identified.kept]
+        all_names = study.builder.layout.names(study.builder.terms.names)
+        names = [all_names[j] for j in identified.kept]
         increase, floor_decisions = variance_floor(
-            covariance, identified, sampling, solution.coef, names
+            covariance, identified, estimator.stack_sampling, solution.coef, names
         )
         covariance += increase
         decisions += floor_decisions
@@ -202,8 +222,9 @@ def sandwich(
         df = nuisance.satterthwaite(df, covariance, estimator.to_user)
     term_means = of_term_means = None
     if sampling.weighted and not is_two_phase:
-        of_term_means = _deviations_of_term_means(problem, sampling)
-        term_means = problem.gram[0], deviations @ of_term_means.T
+        of_table = study.problem if study.outcome.comparisons else problem
+        of_term_means = _deviations_of_term_means(of_table, sampling)
+        term_means = of_table.gram[0], deviations @ of_term_means.T
     result = Sandwich(
         covariance,
         df,
@@ -315,7 +336,7 @@ class _NuisanceVariance:
             problem = study.with_parameters(parameters)
             if self._statistics:
                 return self._statistics.after_response(problem)
-            return solution.response(identified.apply(problem))
+            return solution.response(identified.apply(study.stacked(problem)))
 
         at_estimate = cache(lambda: response(study.builder.parameters))
         for estimated in counted("Standard errors", study.estimation.estimated, "error parameter"):

@@ -41,7 +41,7 @@ def with_differential_error(study: Study) -> Study:
     # A Calibrator may have been given no outcome.
     if problem.shares_error or not np.ptp(1.0 * study.outcome.y):
         return study
-    influences = cache(partial(_corrected_influences, problem))
+    splits = [(s, cache(partial(_corrected_influences, s.problem))) for s in study.splits()]
     differential = []
     decisions = list(study.decisions)
     for j, index in enumerate(study.builder.noisy_indices):
@@ -57,12 +57,14 @@ def with_differential_error(study: Study) -> Study:
         # A missing reading counts as one that is all error, and so does not swamp the others.
         if variances.max() > MISSING_READING_VARIANCE / 1000:
             variances = np.minimum(variances, 1)
+        by_row = np.bincount(problem.rows, variances)
         if predictor.error.has_bars:
             threshold = DIFFERENTIAL_BARS_Z
-            z, is_material = _test_error_bars(study, j, variances, influences)
+            tests = [_test_error_bars(s, j, by_row[s.problem.rows], fit) for s, fit in splits]
         else:
             threshold = DIFFERENTIAL_DESIGN_Z
-            z, is_material = _test_design(study, j, variances)
+            tests = [_test_design(s, j, by_row[s.problem.rows]) for s, _ in splits]
+        z, is_material = max([test for test in tests if test[0] > threshold and test[1]] or tests)
         answer = "No"
         if z > threshold and is_material:
             answer = "Yes"

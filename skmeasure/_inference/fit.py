@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Generic
 
 import numpy as np
@@ -12,9 +12,13 @@ from .._decision import Decision
 from .._error_model.imputation import ImputationModel
 from .._error_model.measurement import Measurements, measure
 from .._input.readings import Readings, category_decisions
-from .._methods.method import Details, Method
+from .._methods.method import Details, Method, Result, for_predictions
+from .._model import class_prediction
 from .._model.binomial import Binomial
+from .._model.block import Block
 from .._model.censored_tails import with_fitted_tails
+from .._model.covariate_fit import fit_mixture
+from .._model.latent_classes import ImputedLevels
 from .._model.prediction import LevelAverage, PredictionRule, log_recorded_density
 from .._model.problem import Problem
 from .._numerics.batched import Array
@@ -22,8 +26,9 @@ from .._numerics.intervals import Wald
 from .._numerics.status import Status
 from .._solve.identifiability import Identified, identify
 from .._solve.loss import Loss
-from .._solve.ordinary import MAX_ITER, OrdinaryFit, maximise, ordinary_solution
+from .._solve.ordinary import MAX_ITER, OrdinaryFit, maximise
 from .._solve.solution import Control, Solution
+from .._solve.whole_outcome import uncorrected_solution
 from .._study.design_builder import DesignBuilder
 from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
@@ -34,6 +39,7 @@ from .scatter import Scatter, naive_weighting, weigh_by_bars
 
 #: The number of values over which a y that is not binary is integrated.
 _OUTCOME_NODES = 31
+_DIFFERENCE_STEP = 1e-5
 
 
 @dataclass(frozen=True)
@@ -115,8 +121,24 @@ class Fit(Generic[Details]):
         """The coefficients in the user's units."""
         return self.units.wald(self.estimated, self.sandwich)
 
+    @cached_property
+    def unweighted(self) -> "Fit[Details]":
+        """The fit for the classes in their sampled proportions, without any class weights."""
+        comparisons = self.builder.comparisons
+        if comparisons is None or comparisons.class_weights is None:
+            return self
+        builder = replace(self.builder, comparisons=replace(comparisons, class_weights=None))
+        constant = self.units.at_infinity - _class_weight_shift(self.builder)
+        return replace(self, builder=builder, units=replace(self.units, at_infinity=constant))
+
     def predict(self, readings: Readings) -> Array:
-        """Predict on the scale of ``Family.predict``, for the standardised y."""
+        """Predict on the scale of ``Family.predict``, for the standardised y.
+
+        Several classes have log probabilities instead, of shape (rows, classes).
+        """
+        if self.builder.comparisons and self.unweighted is not self:
+            # The distribution of X is the sample's, so the classes are reweighted last.
+            return self.builder.comparisons.reweighted(self.unweighted.predict(readings))
         # Bayes's rule needs the outcome's probability, which a model without intercept lacks.
         uses_bayes_rule = self.builder.parameters.depends_on_outcome and self.units.has_intercept
         if not (self.prediction_rule and uses_bayes_rule):
@@ -146,11 +168,46 @@ class Fit(Generic[Details]):
         if self.prediction_rule is None:
             return self.predict_exact(measured.values, measured.offset)
         blocks = self.builder.prediction_block(measured).split(self.prediction_rule.nodes)
-        return np.concatenate([self.prediction_rule.predict(self.coef, block) for block in blocks])
+        return np.concatenate([self.averaged(self.coef, block) for block in blocks])
+
+    def averaged(self, coef: Array, block: Block) -> Array:
+        """Predict for a block of noisy rows, at any coefficients."""
+        assert self.prediction_rule
+        layout = self.units.layout
+        if layout.is_single:
+            return self.prediction_rule.predict(coef, block)
+        assert self.builder.comparisons
+        return class_prediction.given_readings(
+            self.builder.comparisons, self.prediction_rule, coef[layout.positions], block
+        ).T
 
     def predict_exact(self, values: Array, offset: Array | float | None) -> Array:
-        eta = self.with_offset(self.coef @ self.design(values), offset)
-        return self.builder.family.predict(eta)
+        etas = self.with_offset(
+            self.coef[self.units.layout.positions] @ self.design(values), offset
+        )
+        return self.at_predictors(etas)
+
+    def at_predictors(self, etas: Array) -> Array:
+        """Predict from the linear predictors' values, which have the shape (predictors, rows)."""
+        family = self.builder.family
+        if self.units.layout.is_single:
+            return family.predict(etas[0])
+        assert self.builder.comparisons
+        return class_prediction.at_true_values(self.builder.comparisons, family, etas).T
+
+    def class_probabilities(self, etas: Array) -> tuple[Array, Array]:
+        """Return several classes' log probabilities, and their derivatives in each predictor.
+
+        The shapes are (classes, rows) and (classes, predictors, rows).
+        """
+        steps = _DIFFERENCE_STEP * np.eye(len(etas))[:, :, None]
+        rises = np.array(
+            [self.at_predictors(etas + s) - self.at_predictors(etas - s) for s in steps]
+        )
+        if self.units.layout.has_reference:
+            # Only the differences between the classes' predictors count, even to rounding.
+            rises -= rises.mean(axis=0)
+        return self.at_predictors(etas).T, rises.transpose(2, 0, 1) / (2 * _DIFFERENCE_STEP)
 
     def with_offset(self, eta: Array, offset: Array | float | None) -> Array:
         return eta if offset is None else eta + offset / self.builder.family.scale
@@ -210,24 +267,29 @@ def solve_study(
     terms = study.builder.terms
     # The ordinary fit is either the answer, or a start that max_iter should not cut short.
     max_iter = MAX_ITER if study.builder.corrects else control.max_iter
-    identified = identify(study.problem, min(control.tol, 1e-8), max_iter)
-    units = Coefficients.of(terms, identified)
+    identified = identify(study.outcome_problem, min(control.tol, 1e-8), max_iter)
+    units = Coefficients.of(terms, study.builder.layout, identified)
     _refuse_separated_levels(study, identified, units)
     unweighted = identified
     identified, scatter = weigh_by_bars(study, identified, method, control)
     result = method.fit_stabilized(identified, control)
     solution = result.solution
+    naive_problem, naive = _naive_fit(study, unweighted, control)
+    naive_solution = cache(partial(uncorrected_solution, naive_problem, naive))
+    naive_coef = naive.coef
+    if study.outcome.has_several_classes:
+        # Where nothing is corrected, the whole likelihood replaces the sum of the comparisons'.
+        naive_coef = naive_solution().coef
+        if np.array_equal(solution.coef, naive.coef):
+            solution = naive_solution()
+        elif np.array_equal(solution.coef, identified.ordinary.coef):
+            solution = uncorrected_solution(identified.problem, identified.ordinary)
     coef = units.standardised(solution.coef)
     prediction_rule = None
     has_latent_values = bool(terms.corrected) or result.prevalence is not None
     if has_latent_values and not identified.completely_separated:
-        prediction_rule = method.prediction_rule(study.problem, result.covariate_model, coef)
-        if result.prevalence is None:
-            prediction_rule = with_fitted_tails(prediction_rule, study.problem, coef)
-        else:
-            prediction_rule = LevelAverage(study.problem.model, prediction_rule, result.prevalence)
+        prediction_rule = _prediction_rule(study, method, result, coef)
 
-    naive_problem, naive = _naive_fit(study, unweighted, control)
     to_user = units.derivatives
     if isinstance(study, TwoPhaseStudy):  # Only its naive problem holds all the rows.
         estimator = VarianceEstimator.of(study, naive_problem, naive.start, to_user)
@@ -241,17 +303,17 @@ def solve_study(
     has_lasso = study.problem.penalty.has_lasso
     if has_lasso:
         corrected_sandwich = naive_sandwich = corrected_sandwich.withheld()
-    elif np.array_equal(naive.coef, solution.coef) and not study.estimation.estimated:
+    elif np.array_equal(naive_coef, solution.coef) and not study.estimation.estimated:
         naive_sandwich = corrected_sandwich
     else:
         if scatter:  # The naive fit has other weights, and so other leverages.
             estimator = VarianceEstimator.of(study, naive_problem, naive.start, to_user)
-        naive_sandwich = estimator.ordinary(naive_problem, ordinary_solution(naive_problem, naive))
+        naive_sandwich = estimator.ordinary(naive_problem, naive_solution())
     fit = Fit(
         builder=study.builder,
         units=units,
         estimated=solution.coef,
-        naive=naive.coef,
+        naive=naive_coef,
         sandwich=corrected_sandwich,
         naive_sandwich=naive_sandwich,
         monte_carlo=solution.monte_carlo,
@@ -284,15 +346,53 @@ def solve_study(
     return Solved(study, fit, deviations, statistics)
 
 
+def _class_weight_shift(builder: DesignBuilder) -> Array:
+    """Return what any class weights add to the standardised coefficients."""
+    shift = np.zeros(len(builder.layout.term_of))
+    if builder.comparisons and builder.comparisons.class_weights is not None:
+        shift[builder.layout.positions[:, 0]] = builder.comparisons.intercept_shifts()
+    return shift
+
+
+def _prediction_rule(
+    study: Study, method: Method[Details], result: Result[Details], coef: Array
+) -> PredictionRule:
+    problem = study.problem
+    covariate_model = result.covariate_model
+    prevalence = result.prevalence
+    if comparisons := study.builder.comparisons:
+        # The method modelled X within the comparisons. A new row is from the whole sample.
+        covariate_model = None
+        if prevalence is not None:
+            imputed = ImputedLevels.of(problem)
+            covariate_model = for_predictions(fit_mixture(imputed.problem))
+            prevalence = imputed.prevalence
+        coef = coef - _class_weight_shift(study.builder)
+    rule = method.prediction_rule(problem, covariate_model, study.builder.steepest(coef))
+    if prevalence is not None:
+        return LevelAverage(problem.model, rule, prevalence)
+
+    def mean(rule: PredictionRule, block: Block) -> Array:
+        if not (comparisons and study.outcome.has_several_classes):
+            return problem.model.family.expected(rule.predict(coef, block))
+        is_event = np.bincount(np.asarray(study.outcome.codes), study.outcome.y) > 0
+        by_predictor = coef[study.builder.layout.positions]
+        logs = class_prediction.given_readings(comparisons, rule, by_predictor, block)
+        return np.exp(logs[is_event]).sum(axis=0)
+
+    return with_fitted_tails(rule, problem, mean)
+
+
 def _naive_fit(
     study: Study, identified: Identified, control: Control
 ) -> tuple[Problem, OrdinaryFit]:
     """Fit the readings as they came, without the terms and rows that separation set aside."""
     if study.naive_problem is not None:
+        problem = study.stacked(study.naive_problem)
         mask = None
         if identified.rows is not None:
-            mask = ~np.isin(study.naive_problem.rows, study.problem.rows[~identified.rows])
-        problem = study.naive_problem.restricted(identified.kept, mask)
+            mask = ~np.isin(problem.rows, study.outcome_problem.rows[~identified.rows])
+        problem = problem.restricted(identified.kept, mask)
         identified = replace(identified, problem=problem, ordinary=maximise(problem))
     if study.problem.outcome_bars:
         identified = naive_weighting(study, identified, control)
@@ -320,7 +420,7 @@ def _refuse_separated_levels(study: Study, identified: Identified, units: Coeffi
         return
     spec = study.builder.spec
     terms = units.terms
-    for term in units.separating:
+    for term in units.layout.term_of[units.separating]:
         owners = {spec.owners[terms.parents[feature]] for feature in terms.products[term]}
         if not owners.isdisjoint(spec.validated_predictors):
             raise NoSolutionError(
@@ -333,6 +433,8 @@ def _separation(study: Study, identified: Identified, units: Coefficients) -> Se
     """Name the terms that separate the classes, if any do."""
     if not identified.unbounded.size:
         return None
+    if not units.layout.is_single:
+        return _separated_classes(identified, units)
     separating = units.separating[units.separating > 0]
     if identified.completely_separated:
         separates_alone = Loss.of(study.problem).separating_terms()
@@ -354,3 +456,12 @@ def _separation(study: Study, identified: Identified, units: Coefficients) -> Se
     terms = units.terms
     names = [terms.names[j] for j in separating if blameless.isdisjoint(terms.products[j])]
     return Separation(references + names, identified.completely_separated, references)
+
+
+def _separated_classes(identified: Identified, units: Coefficients) -> Separation:
+    """Name the coefficients of several classes, or cuts, that have no finite estimate."""
+    separating = np.intersect1d(units.separating, units.reported)
+    slopes = separating[units.layout.term_of[separating] > 0]
+    names = units.names
+    listed = [names[j] for j in (slopes if len(slopes) else separating)]
+    return Separation(listed, identified.completely_separated, [])

@@ -14,7 +14,8 @@ def column_importances(study: Study, fit: Fit[Any]) -> Array:
 
     For a linear term that is the absolute coefficient. A variable's replicates and error bars share
     its importance, so that a selector keeps them together. A column that has no coefficient, such
-    as an offset, gets the greatest, so that it is always kept.
+    as an offset, gets the greatest, so that it is always kept. With several classes, it is the root
+    mean square over their comparisons.
     """
     spec = fit.builder.spec
     terms = fit.builder.terms
@@ -26,12 +27,17 @@ def column_importances(study: Study, fit: Fit[Any]) -> Array:
             terms_by_predictor[j].append(term)
     last_column = max(max(predictor.positions) for predictor in (*spec.predictors, *spec.special))
     result = np.zeros(last_column + 1)
+    coefs = fit.units.scale * fit.coef[fit.units.layout.positions]  # (predictors, terms)
+    if fit.builder.comparisons:
+        coefs = fit.builder.comparisons.contrasts @ coefs
     scales = dict(zip(owners, study.variables.scale, strict=True))
     for j, (predictor, involved) in enumerate(
         zip(spec.predictors, terms_by_predictor, strict=True)
     ):
-        coef = fit.coef[involved] * fit.units.scale
-        variance = coef @ gram[np.ix_(involved, involved)] @ coef - (coef @ gram[0, involved]) ** 2
+        covariance = gram[np.ix_(involved, involved)] - np.outer(
+            gram[0, involved], gram[0, involved]
+        )
+        variance = np.mean(np.sum(coefs[:, involved] @ covariance * coefs[:, involved], axis=1))
         importance = np.sqrt(np.maximum(variance, 0)) / (
             scales[j] if predictor.levels is None else 1
         )

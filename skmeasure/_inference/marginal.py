@@ -68,7 +68,7 @@ class Intervention:
 
     def errors(self, time: int, risks: Array, gradients: Array) -> MeanErrors:
         """Take some values' results at one of the times, and allow for any baseline hazard."""
-        with_term_means = np.zeros((len(risks), len(self.fit.estimated)))
+        with_term_means = np.zeros((len(risks), 1))  # It broadcasts over the terms.
         if self.groups is None:
             return MeanErrors(gradients, np.zeros((len(risks), 0)), with_term_means)
         horizon = self.horizons[time]
@@ -117,7 +117,9 @@ class Intervention:
         training_means, covariance = fit.sandwich.term_means
         model = fit.builder.model
         block = self._block()
-        design = model.per_term(model.basis.expected(block.readings), block.factors)[fit.units.kept]
+        design = model.per_term(model.basis.expected(block.readings), block.factors)
+        if not fit.builder.comparisons:
+            design = design[fit.units.kept]
         if not np.allclose(design @ self.weights, training_means, rtol=0, atol=1e-6):
             return zero
         # A row's share of the variance goes as its squared weight, so this regression's does too.
@@ -201,3 +203,31 @@ class Intervention:
             )
             gradient[:, j] = rise @ weights / (2 * _DIFFERENCE_STEP)
         return risks, gradient @ substitution
+
+
+class ClassIntervention(Intervention):
+    """It gives a risk for each of several classes, along the axis of a Cox model's times."""
+
+    def risks(self, settings: dict[int, float]) -> tuple[Array, Array]:
+        fit = self.fit
+        if self._has_other_latent_variables and fit.prediction_rule:
+            return self._integrated_risks(settings)
+        ((_, values),) = self._quadrature
+        values[list(settings)] = np.array(list(settings.values()))[:, None]
+        design = fit.design(values)
+        positions = fit.units.layout.positions
+        etas = fit.with_offset(fit.coef[positions] @ design, self.readings.offset)
+        logs, slopes = fit.class_probabilities(etas)
+        risks = np.exp(logs)
+        by_predictor = (slopes * (risks * self.weights)[:, None]) @ design.T
+        return risks, sums_by(positions.ravel(), by_predictor.reshape(len(risks), -1))
+
+    def _substitution(self, settings: dict[int, float]) -> Array:
+        of_terms = super()._substitution(settings)
+        matrix = np.zeros((len(self.fit.coef),) * 2)
+        for positions in self.fit.units.layout.positions:
+            matrix[np.ix_(positions, positions)] = of_terms
+        return matrix
+
+    def _averaged(self, coef: Array, block: Block) -> Array:
+        return np.exp(self.fit.averaged(coef, block).T)

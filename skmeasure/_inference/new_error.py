@@ -46,7 +46,8 @@ def fit_for(fit: Fit[Any], new: NewError, variances: dict[str, float], ranges: A
     assert rule
     builder = builder_for(fit.builder, new, variances)
     covariate_model = covariate_model_for(rule.covariate_model, fit.builder, builder)
-    nodes = quadrature_rule(covariate_model, _typical(builder, ranges), fit.coef, of_mean=True)
+    coef = builder.steepest(fit.coef)
+    nodes = quadrature_rule(covariate_model, _typical(builder, ranges), coef, of_mean=True)
     average = PosteriorAverage(builder.model, covariate_model, nodes)
     fitted = rule.at_true_levels if isinstance(rule, LevelAverage) else rule
     if isinstance(fitted, PosteriorAverage):

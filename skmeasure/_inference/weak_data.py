@@ -89,7 +89,7 @@ class ScoreTest:
         ordinary = identified.ordinary
         stabilizer, shrinkage = solution.stabilization
         variance_of_eta = stabilizer.derivatives.variance_of_eta
-        curvature = ordinary.information[0, 0]
+        curvature = ordinary.start.curvature
         error = variance_of_eta(problem.covariate_sample.mean_error, problem.n_terms)
         rows_each = problem.rows_per_visit
         # A rare outcome is nearly a Poisson count, whose slopes do not level off.

@@ -21,7 +21,7 @@ from .._solve.jacobian import Scores
 from .._solve.refinement import solve_integral
 from .._solve.solution import Control, Start
 from .limits import integration_decision, refuse_many_curved
-from .method import Feature, PlainMethod, Result
+from .method import STACKED_OUTCOMES, Feature, PlainMethod, Result
 from .weighted_corrected_score import determinants
 
 
@@ -47,7 +47,7 @@ class AugmentedScore(PlainMethod):
     title = "Augmented score"
     label = "augmented"
     families = (Logit,)
-    features = frozenset(
+    features = STACKED_OUTCOMES | frozenset(
         {Feature.NOISY_PRODUCTS, Feature.MISCLASSIFICATION, Feature.UNVALIDATED, Feature.LASSO}
     )
 

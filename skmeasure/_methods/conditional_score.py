@@ -38,7 +38,7 @@ from .._solve.jacobian import Tilt
 from .._solve.refinement import solve
 from .._solve.solution import Control, Start
 from .._thresholds import CLOSED_FORM_CURVATURE
-from .method import Feature, PlainMethod, Result
+from .method import STACKED_OUTCOMES, Feature, PlainMethod, Result
 
 #: Where |λ| differs by row, each row's weight tapers to zero as |λ| goes from this to 1. The weight
 #: depends on neither W nor Y, so the score stays unbiased.
@@ -176,7 +176,7 @@ class ConditionalScore(PlainMethod):
     title = "Conditional score"
     label = "conditional"
     families = (Logit,)
-    features = frozenset(
+    features = STACKED_OUTCOMES | frozenset(
         {Feature.CENSORING, Feature.MISCLASSIFICATION, Feature.UNVALIDATED, Feature.LASSO}
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 from .._decision import Decision
 from .._input.column import label_text
 from .._input.resolve import MAX_NOISY, MAX_NOISY_FOR_LASSO
+from .._model.comparisons import Comparisons
 from .._model.problem import Problem
 from .._model.proposal import censoring_nodes, count_error_components
 from .._model.risk_sets import FollowUp
@@ -25,6 +26,9 @@ MAX_INTEGRAL = 3e9
 MAX_DERIVATIVES = 3e7
 #: The limit on a matched set's rows × the lesser of its numbers of cases and controls.
 MAX_SET_SIZE = 2_000_000
+#: The limits on a stack of comparisons: its coefficients, and its rows × those coefficients.
+MAX_STACKED_COEFFICIENTS = 1500
+MAX_STACK_ENTRIES = 6e7
 #: The usual number of quadrature nodes in 0, 1, 2, and 3 or more dimensions.
 _USUAL_NODES = (1, 12, 400, 1728)
 
@@ -52,6 +56,21 @@ def refuse_many_noisy(count: int) -> None:
         raise ValueError(
             f"{count:,} columns are noisy; the limit is {MAX_NOISY}. Select fewer columns, or let "
             f"an L1 penalty select among up to {MAX_NOISY_FOR_LASSO:,}: set l1_ratio and alpha."
+        )
+
+
+def refuse_large_stack(problem: Problem, comparisons: Comparisons | None) -> None:
+    """Limit a model of several classes, whose comparisons must all fit in memory."""
+    if comparisons is None or comparisons.layout(problem.n_terms).is_single:
+        return
+    n_coef = len(comparisons.layout(problem.n_terms).term_of)
+    entries = len(problem) * comparisons.n_slots * n_coef
+    if n_coef > MAX_STACKED_COEFFICIENTS or entries > MAX_STACK_ENTRIES:
+        raise ValueError(
+            f"{len(comparisons.classes)} classes and {problem.n_terms:,} terms give {n_coef:,} "
+            f"coefficients, and {entries:.2g} entries in the comparisons of {len(problem):,} rows. "
+            f"The limits are {MAX_STACKED_COEFFICIENTS:,} and {MAX_STACK_ENTRIES:.0e}. Merge "
+            "classes, use fewer terms or rows, or wrap the model in OneVsOneClassifier."
         )
 
 

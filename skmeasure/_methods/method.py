@@ -56,6 +56,13 @@ class Feature(Enum):
     OUTCOME_BARS = "error bars on y"
     UNVALIDATED = "an error that the study's own rows do not validate"
     LASSO = "an L1 penalty"
+    SEVERAL_CLASSES = "more than two classes"
+    CLASS_WEIGHTS = "class weights"
+
+
+#: A method whose score is unbiased whatever X's distribution takes these without any code, as it
+#: solves a stack of comparisons like any other problem.
+STACKED_OUTCOMES = frozenset({Feature.SEVERAL_CLASSES, Feature.CLASS_WEIGHTS})
 
 
 class Consistency(Enum):

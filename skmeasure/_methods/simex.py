@@ -142,6 +142,7 @@ class Simex(Method[SimexPath]):
     families = (*GLM_FAMILIES, Hazards)
     features = frozenset(
         {
+            Feature.CLASS_WEIGHTS,
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
             Feature.MULTIPLICATIVE_ERROR,

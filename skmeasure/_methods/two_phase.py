@@ -25,7 +25,7 @@ from .._solve.identifiability import Identified
 from .._solve.ordinary import maximise, ordinary_solution
 from .._solve.solution import Control, Solution, Start
 from .._thresholds import ROWS_PER_AUGMENTED_TERM, STABILIZED_VARIANCE_RATIO
-from .method import GLM_FAMILIES, Feature, Method, Result
+from .method import GLM_FAMILIES, STACKED_OUTCOMES, Feature, Method, Result
 
 #: A residual is inflated by at most the reciprocal of one minus this.
 _MAX_LEVERAGE = 0.75
@@ -48,6 +48,7 @@ class TwoPhase(Method[PluginRegression | None]):
     title, label = "Two-phase estimator", "two-phase"
     families = GLM_FAMILIES
     features = frozenset(Feature) - {
+        *STACKED_OUTCOMES,
         Feature.OUTCOME_BARS,
         Feature.LASSO,
         Feature.UNVALIDATED,

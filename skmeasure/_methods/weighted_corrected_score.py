@@ -25,7 +25,7 @@ from .._solve.loss import RowLoss
 from .._solve.ordinary import maximise
 from .._solve.refinement import solve
 from .._solve.solution import Control, Start
-from .method import Feature, PlainMethod, Result
+from .method import STACKED_OUTCOMES, Feature, PlainMethod, Result
 
 
 def determinants(curvature: Array, scale: float) -> Array:
@@ -77,7 +77,7 @@ class WeightedCorrectedScore(PlainMethod):
     title = "Weighted corrected score"
     label = "WCS"
     families = (Logit,)
-    features = frozenset(
+    features = STACKED_OUTCOMES | frozenset(
         {
             Feature.NOISY_PRODUCTS,
             Feature.DIFFERENTIAL_VARIANCE,

@@ -4,13 +4,14 @@ Their readings show only that X is in a tail, whose length is then an extrapolat
 outcomes show it too. So X is shifted in those rows, by one amount for each variable and limit.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from .._numerics.batched import Array
 from .._numerics.newton import newton
-from .block import joined
+from .block import Block, joined
 from .prediction import PosteriorAverage, PredictionRule
 from .problem import Problem
 
@@ -24,8 +25,13 @@ _TOL = 0.15
 _MAX_STEPS = 4
 
 
-def with_fitted_tails(rule: PredictionRule, problem: Problem, coef: Array) -> PredictionRule:
-    """Choose the shifts by which the mean prediction beyond each limit matches the mean outcome."""
+def with_fitted_tails(
+    rule: PredictionRule, problem: Problem, mean: Callable[[PredictionRule, Block], Array]
+) -> PredictionRule:
+    """Choose the shifts by which the mean prediction beyond each limit matches the mean outcome.
+
+    ``mean`` predicts the problem's y for some rows, by a rule.
+    """
     is_censored = bool(problem.model.measurement.censored)
     if not (is_censored and isinstance(rule, PosteriorAverage)) or problem.risk_sets:
         return rule
@@ -44,7 +50,7 @@ def with_fitted_tails(rule: PredictionRule, problem: Problem, coef: Array) -> Pr
         return replace(rule, tail_shifts=shifts)
 
     def residuals(point: Array) -> Array:
-        return rows.y - problem.model.family.expected(shifted(point).predict(coef, rows))
+        return rows.y - mean(shifted(point), rows)
 
     def evaluate(point: Array) -> tuple[None, Array, Array]:
         base = residuals(point)

@@ -34,6 +34,10 @@ class Model:
     grid_refinement: float | None = None
     #: Whether the fit only screens for the existence of a root, for which a coarse grid will do.
     is_screening: bool = False
+    #: In a stack of comparisons, the first term need not be the constant, and a term that is alone
+    #: with its basis function may still have a factor, its sign in the comparison.
+    has_constant: bool = True
+    has_signed_terms: bool = False
 
     @property
     def has_corrected_loss(self) -> bool:
@@ -65,7 +69,8 @@ class Model:
         """
         membership = self.function_of == np.arange(1, len(self.basis))[:, None]
         masks = np.split(membership, [self.basis.n_noisy])
-        linear, higher = (bool((mask.sum(axis=1) > 1).any()) for mask in masks)
+        most = 0 if self.has_signed_terms else 1
+        linear, higher = (bool((mask.sum(axis=1) > most).any()) for mask in masks)
         return [(masks[0], linear), (masks[1], higher or bool(self.measurement.multiplicative))]
 
     @property
@@ -106,6 +111,7 @@ class Model:
     def _factored(self) -> Array:
         """The terms whose factor may be other than 1."""
         interacts = np.bincount(self.function_of)[self.function_of] > 1
+        interacts |= self.has_signed_terms
         may_be_zero = (
             self.function_of > self.basis.n_noisy if self.measurement.multiplicative else False
         )

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from .._numerics.batched import Array
+from .comparisons import Comparisons
 from .copies import pooled, summed
 from .family import Family
 from .risk_sets import FollowUp, RiskSets
@@ -17,9 +18,10 @@ PerReading = Callable[[Callable[[Array], Array]], Array]
 
 @dataclass(frozen=True)
 class Outcome:
-    #: Shape (rows,): the indicator of an event, a count, or a standardised continuous value.
+    #: Shape (rows,): the indicator of an event, a count, or a standardised continuous value. With
+    #: several classes it indicates one side of a split of them, and ``codes`` is the whole outcome.
     y: Array
-    #: The labels that 0 and 1 stand for, if y has classes.
+    #: The labels that 0, 1 and any further codes stand for, if y has classes.
     classes: Array | None = None
     #: The family with this y's centre and scale, if y is a count or continuous.
     family: Family | None = None
@@ -35,6 +37,10 @@ class Outcome:
     #: Shape (2, rows), if y is that of all the rows that share a reading: their summed time at
     #: risk, and their summed martingale residuals.
     totals: Array | None = None
+    #: If there are more than two classes, or they are reweighted: each row's class, and the binary
+    #: comparisons by which they are fitted.
+    codes: Array | None = None
+    comparisons: Comparisons | None = None
 
     def __getitem__(self, rows: Array) -> "Outcome":
         return replace(
@@ -43,7 +49,18 @@ class Outcome:
             follow_up=None if self.follow_up is None else self.follow_up[rows],
             probabilities=None if self.probabilities is None else self.probabilities[rows],
             prepared_sets=None,
+            codes=None if self.codes is None else self.codes[rows],
         )
+
+    @property
+    def has_several_classes(self) -> bool:
+        return self.classes is not None and len(self.classes) > 2
+
+    def splits(self) -> list["Outcome"]:
+        """List the outcomes with each y that a test must try: a class, or a cut, at a time."""
+        if not (self.comparisons and self.has_several_classes):
+            return [self]
+        return [replace(self, y=split[self.codes]) for split in self.comparisons.splits]
 
     def prepared_for(self, weights: Array) -> "Outcome":
         return replace(self, prepared_sets=self.risk_sets(weights))

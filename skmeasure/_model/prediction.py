@@ -65,13 +65,17 @@ class PosteriorAverage:
             result[rows] = self.predict(coef, block[np.flatnonzero(rows)])
         return result
 
+    def shifts(self, block: Block) -> Array | float:
+        """Return what is added to each row's X, which is zero unless its reading is censored."""
+        if self.tail_shifts is None:
+            return 0.0
+        below, above = self.tail_shifts[:, :, None]
+        return below * (block.censored < 0) + above * (block.censored > 0)
+
     def integrals(self, coef: Array, block: Block) -> Iterator[tuple[Array, NormalIntegral]]:
         """Pair each component's integral with row weights under which a constant averages to 1."""
         eta = self.model.eta(coef, block)
-        shifts: Array | float = 0.0
-        if self.tail_shifts is not None:
-            below, above = self.tail_shifts[:, :, None]
-            shifts = below * (block.censored < 0) + above * (block.censored > 0)
+        shifts = self.shifts(block)
         pairs = posterior_integrals(self.model, self.covariate_model, eta, block, self.rule, shifts)
         posteriors, integrals = zip(*pairs, strict=True)
         weights = softmax([posterior.log_density for posterior in posteriors], axis=0)

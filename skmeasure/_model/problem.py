@@ -324,6 +324,10 @@ class Problem:
         """Split values that are in the order of ``rows``."""
         return np.split(values, np.cumsum([len(group) for group in self.groups[:-1]], dtype=int))
 
+    def by_table_row(self, values: Array) -> tuple[Array, Array]:
+        """Total values in the order of ``rows`` for each row of the table, and list those rows."""
+        return values, self.rows
+
     def with_groups(self, groups: Iterable[Block], **changes: Any) -> "Problem":
         return replace(self, groups=tuple(groups), same_readings=None, **changes)
 

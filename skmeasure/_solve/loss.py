@@ -84,6 +84,12 @@ class Loss(ABC):
         """Estimate the ratio of the score's variance to its information."""
         return 1.0
 
+    def mean_curvature(self, coef: Array, information: Array) -> float:
+        """Return the mean curvature of the loss in η, such as the mean of p(1 − p)."""
+        if self.problem.model.has_constant:
+            return float(information[0, 0])
+        return float(sum(weights.sum() for _, _, weights in self.curvatures(coef))) + 1e-300
+
     def penalised(self, coef: Array) -> tuple[float, Array, Array]:
         """Return the value, the gradient and the information, with the problem's penalty."""
         value, gradient, information = self.evaluate(coef)

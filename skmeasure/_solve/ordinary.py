@@ -31,10 +31,11 @@ class OrdinaryFit:
     #: A mask over ``Problem.rows`` of the rows that the terms fit perfectly, if any.
     separated: Array | None = None
     dispersion: float = 1.0
+    mean_curvature: float | None = None
 
     @property
     def start(self) -> Start:
-        return Start(self.coef, self.information, self.dispersion)
+        return Start(self.coef, self.information, self.dispersion, self.mean_curvature)
 
 
 def maximise(
@@ -62,7 +63,10 @@ def maximise(
     )
     coef, information = result.point, result.information
     dispersion = loss.dispersion(coef, information)
-    return OrdinaryFit(coef, information, result.status, result.n_iter, separated, dispersion)
+    curvature = loss.mean_curvature(coef, information)
+    return OrdinaryFit(
+        coef, information, result.status, result.n_iter, separated, dispersion, curvature
+    )
 
 
 def _start(loss: Loss) -> Array:
@@ -100,17 +104,18 @@ def _separated_rows(loss: Loss, coef: Array, gradient: Array, step: Array) -> Ar
     return np.ones(len(loss.problem), bool) if loss.has_diverged(coef) else None
 
 
-def ordinary_solution(problem: Problem, fit: OrdinaryFit) -> Solution:
-    """Add each row's influence to an ordinary fit."""
+def ordinary_solution(problem: Problem, fit: OrdinaryFit, loss: Loss | None = None) -> Solution:
+    """Add each row's influence to an ordinary fit, or to the maximum of another loss."""
+    loss = loss or Loss.of(problem)
     inverse = inverse_among(fit.information, problem.penalty.active(fit.coef), hermitian=True)
     influences = [
         inverse @ problem.penalty.apply_to_rows(scores, fit.coef, block.weights)
-        for block, scores in Loss.of(problem).row_scores(fit.coef)
+        for block, scores in loss.row_scores(fit.coef)
     ]
     return Solution(
         fit.coef,
         np.hstack(influences),
-        lambda other: inverse @ Loss.of(other).penalised(fit.coef)[1],
+        lambda other: inverse @ loss.on(other).penalised(fit.coef)[1],
         fit.status,
         fit.n_iter,
     )

@@ -38,11 +38,17 @@ class Start:
     information: Array
     #: The variance of the ordinary score over its information. It is 1 for a binary y.
     dispersion: float = 1.0
+    #: As ``Loss.mean_curvature`` gives it. By default, it is the intercept's information.
+    mean_curvature: float | None = None
+
+    @property
+    def curvature(self) -> float:
+        return float(self.mean_curvature or self.information[0, 0])
 
     @cached_property
     def metric(self) -> Array:
         """The mean of the terms' products, weighted by each row's information about η."""
-        return self.information / self.information[0, 0]
+        return self.information / self.curvature
 
     def length(self, step: Array) -> float:
         """Return the root mean square change that a step makes in η, under those weights."""

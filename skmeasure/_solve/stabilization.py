@@ -26,7 +26,7 @@ def choose_stabilizer(problem: Problem, start: Start) -> Stabilizer:
     # An exact column that a pipeline has mixed with the noisy ones does not count.
     n_noisy = np.linalg.matrix_rank(error, rtol=1e-9, hermitian=True)
     n_rows = problem.n_visits
-    curvature = float(start.information[0, 0])
+    curvature = start.curvature
     information = _informative_rows(problem, start) * curvature / start.dispersion
     share = min(max(n_noisy / information, max(n_noisy, FULLER_ALPHA) / n_rows), MAX_PENALTY_SHARE)
     error_sds = np.sqrt(np.diag(error))
@@ -39,7 +39,8 @@ def choose_stabilizer(problem: Problem, start: Start) -> Stabilizer:
 def _informative_rows(problem: Problem, start: Start) -> float:
     """Count the equally weighted rows that would say as much about the level of η."""
     weights = problem.weights
-    if problem.total_count or problem.model.family.is_least_squares or not np.ptp(weights):
+    is_uniform = problem.model.family.is_least_squares or not np.ptp(weights)
+    if problem.total_count or is_uniform or not problem.model.has_constant:
         return problem.total_count or problem.effective_size
     # Kish's size would be far too small where the cases, which hold the information, weigh little.
     scores = np.concatenate([rows[0] for _, rows in Loss.of(problem).row_scores(start.coef)])

@@ -10,10 +10,12 @@ from .._error_model.measurement import Measurements
 from .._error_model.parameters import HETEROSCEDASTIC_RANGE, ErrorParameters
 from .._input.model_spec import ModelSpec
 from .._model.block import Block, LatentClasses, no_limits
+from .._model.comparisons import Comparisons
 from .._model.covariate_products import ProductRegressor
 from .._model.error_bars import BarRegressor, examine_error_bars
 from .._model.error_curve import ErrorCurve
 from .._model.family import Family, Y
+from .._model.layout import CoefficientLayout
 from .._model.measurement_model import MISSING_READING_VARIANCE, MeasurementModel
 from .._model.model import Model
 from .._model.outcome import Outcome
@@ -52,6 +54,23 @@ class DesignBuilder:
     zero_regressors: tuple[int, ...] = ()
     #: By censored variable: the standardised widths of its taper, at its lower and upper limits.
     taper_widths: dict[int, Array] = field(default_factory=dict)
+    #: As in ``Outcome``. ``family`` is then the link of each comparison.
+    comparisons: Comparisons | None = None
+
+    @cached_property
+    def layout(self) -> CoefficientLayout:
+        n_terms = len(self.terms.products)
+        if self.comparisons is None:
+            return CoefficientLayout.single(n_terms)
+        return self.comparisons.layout(n_terms)
+
+    def steepest(self, coef: Array) -> Array:
+        """Give the terms' coefficients in the comparison that needs the finest quadrature."""
+        if self.comparisons is None:
+            return coef
+        by_comparison = self.comparisons.contrasts @ coef[self.layout.positions]
+        sizes = np.sum(by_comparison[:, self.terms.function_of > 0] ** 2, axis=1)
+        return by_comparison[sizes.argmax()]
 
     @property
     def corrects(self) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 
 from .._decision import Decision
 from .._error_model.bias_sensitivity import BiasSensitivity
+from .._error_model.by_class import estimate_by_class, leading_split
 from .._error_model.completion import completed
 from .._error_model.error_use import ERROR_IGNORED, ErrorUse
-from .._error_model.estimation import Estimation, estimate_error, with_matrices
+from .._error_model.estimation import Estimation
 from .._error_model.measurement import Measurements, Measurer, measure
 from .._error_model.misclassification.true_levels import refuse_too_many
 from .._error_model.parameters import ErrorParameters
@@ -24,6 +25,7 @@ from .._model.family import Family
 from .._model.outcome import Outcome
 from .._model.penalty import Penalty
 from .._model.problem import Problem
+from .._model.stack import StackedProblem
 from .._numerics.batched import Array
 from .._thresholds import (
     COMPLETE_ROWS,
@@ -72,6 +74,25 @@ class Study:
         """The problem of all the rows. It differs from ``problem`` only in a two-phase study."""
         return self.problem
 
+    def stacked(self, problem: Problem) -> Problem:
+        """Turn a problem of these rows into the outcome's comparisons, if it has any."""
+        outcome = self.outcome
+        if outcome.comparisons is None or outcome.codes is None:
+            return problem
+        return StackedProblem.of(problem, outcome.comparisons, outcome.codes)
+
+    @cached_property
+    def outcome_problem(self) -> Problem:
+        """The problem that gives the coefficients. All that concerns X alone uses ``problem``."""
+        return self.stacked(self.problem)
+
+    def splits(self) -> list["Study"]:
+        """List the studies with each y that a test must try, as ``Outcome.splits`` does."""
+        if not self.outcome.has_several_classes:
+            return [self]
+        studies = [replace(self, outcome=outcome) for outcome in self.outcome.splits()]
+        return [replace(s, problem=s.with_parameters(self.builder.parameters)) for s in studies]
+
     @property
     def needs_leverage(self) -> bool:
         """Whether the sandwich is corrected for leverage.
@@ -81,6 +102,9 @@ class Study:
         """
         if self.problem.outcome_bars:
             return True  # A few precise rows may have most of the weight.
+        comparisons = self.outcome.comparisons
+        if comparisons and comparisons.class_weights is not None:
+            return True
         if self.problem.is_crowded or not (self.full_sampling.is_plain or self._is_plain_cohort):
             return True
         is_corrected_least_squares = self.builder.family.is_least_squares and self.builder.corrects
@@ -171,7 +195,7 @@ def prepare(
     l1_ratio: float = 0.0,
 ) -> Study:
     """Estimate the error model, and build the problem. ``alpha`` is the penalty's strength."""
-    outcome = outcome.prepared_for(sampling.weights)
+    outcome = leading_split(readings, outcome, sampling.weights).prepared_for(sampling.weights)
     readings = with_copies(readings, outcome, sampling)
     copies = readings.copies
     if copies and copies.are_common and not outcome.follow_up:
@@ -181,8 +205,7 @@ def prepare(
     readings = completed(
         readings, None if error_use.assumes_nondifferential else outcome.y, sampling.weights
     )
-    estimation = estimate_error(readings, outcome, sampling.weights, error_use)
-    estimation = with_matrices(estimation, readings, outcome, sampling, error_use)
+    estimation = estimate_by_class(readings, outcome, sampling, error_use)
     parameters = estimation.parameters
     measured = measure(readings, parameters, outcome.y, error_use.first_only)
     if not error_use.corrects:
@@ -216,6 +239,7 @@ def prepare(
         has_states=has_states,
         zero_regressors=tuple(j for j in with_zeros if j in corrected and len(corrected) > 1),
         taper_widths=taper_widths(spec, measured, variables),
+        comparisons=outcome.comparisons,
     )
     offset = readings.offset
     if offset is not None:

@@ -246,6 +246,8 @@ def _refit(
     if isinstance(fitted, NoSolutionError):
         return no_estimates, "no solution"
     refit = Results(fitted)
+    if refit.classes() != original.classes():
+        return no_estimates, "a class is missing"
     errors = refit.estimator.standard_errors_
     # Where only some terms separate the classes, the others keep their estimates.
     stopped_short = not refit.estimator.converged_ and not np.isinf(errors).any()
@@ -261,12 +263,14 @@ def _refit(
     return estimates, cause
 
 
-def _term_keys(results: Results) -> list[tuple[tuple[int, str], ...]]:
+def _term_keys(results: Results) -> list[tuple[Any, ...]]:
     """Identify each term by its factors' predictors and names, as two terms may share a name."""
     terms = results.terms
     predictors = [results.spec.owners[variable] for variable in terms.parents]
     features = list(zip(predictors, terms.feature_names, strict=True))
-    return [tuple(features[f] for f in terms.products[j]) for j in results.reported]
+    keys = [tuple(features[f] for f in terms.products[j]) for j in results.layout.term_of]
+    owners = results.layout.owners()
+    return [(owners[j], *keys[j]) for j in results.reported]
 
 
 def _against_another_level(original: Results, refit: Results) -> Array:
@@ -280,4 +284,6 @@ def _against_another_level(original: Results, refit: Results) -> Array:
             for term in filter(dummies.intersection, products):
                 other_factors = tuple(factor for factor in term if factor not in dummies)
                 changed |= {term, other_factors}
-    return np.array([term in changed for term in products])[original.reported]
+    return np.array([term in changed for term in products])[
+        original.layout.term_of[original.reported]
+    ]

@@ -16,6 +16,7 @@ from .._text import listing
 from ..error_statements import Column
 from ..report import Report, p_value_text
 from .bands import Bands
+from .by_class import joined_by_class
 from .effect_table_contrasts import contrasts
 from .effect_table_rows import Comparison, Row, TablePredictor, interacting_pairs, table_predictors
 from .effects import to_ratios
@@ -63,7 +64,8 @@ def effect_table(
         With the columns term, comparison, reference, estimate, lower, upper, p_value, naive,
         naive_lower and naive_upper. It prints, and ``to_frame(formatted=True)`` converts, as a
         manuscript's table, with a line for each reference level. ``quantiles`` adds the columns
-        band_lower, band_upper and p_trend.
+        band_lower, band_upper and p_trend. Unordered classes add the column class, and have these
+        rows for each class against the reference.
 
     Examples
     --------
@@ -86,7 +88,22 @@ def effect_table(
     fits = results_of(model)
     if len(fits) == 1:
         fits[0].refuse_plain_pipeline()
-    predictors = table_predictors(fits, per or {}, quantiles or {})
+    tables = {
+        label: _table([fit.of_class(label) for fit in fits], per or {}, quantiles or {}, at, level)
+        for label in fits[0].compared_classes or [None]
+    }
+    return joined_by_class(tables) if fits[0].compared_classes else tables[None]
+
+
+def _table(
+    fits: list[Results],
+    per: Mapping[Column, Any],
+    quantiles: Mapping[Column, Any],
+    at: Mapping[Column, Any],
+    level: float,
+) -> Report:
+    """Tabulate the effects on one linear predictor."""
+    predictors = table_predictors(fits, per, quantiles)
     if not predictors:
         raise ValueError("The model has only an intercept, and so no effects. Use its summary().")
     pairs = interacting_pairs(fits[0], predictors)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from sklearn.utils import gen_batches
 
 from .._docstrings import documented
 from .._inference.rubin import combined
-from .._model.binomial import Binomial, Probit
+from .._model.binomial import LOGIT, Binomial, Probit
 from .._model.family import Family
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from ..error_statements import Column
 from ..report import Report
+from .by_class import joined_by_class
 from .pooling import results_of
 from .results import Results
 
@@ -61,6 +63,7 @@ def effect_curve(
     *,
     reference: float | None = None,
     at: Mapping[Column, Any] | None = None,
+    outcome: Any = None,
     level: float = 0.95,
 ) -> Report:
     """Give the risk, the mean outcome or the effect against a reference along a true covariate.
@@ -77,7 +80,8 @@ def effect_curve(
     -------
     Report
         With the columns value, probability, lower and upper. With a reference or a regressor, the
-        second is called estimate. The band is pointwise, and any offset is zero.
+        second is called estimate. The band is pointwise, and any offset is zero. More than two
+        classes add the column class, and have a curve each, unless it is an effect that they share.
 
     Examples
     --------
@@ -89,7 +93,7 @@ def effect_curve(
     >>> sm.effect_curve(model, 0, [-1, 0, 1])["probability"].round(2)
     array([0.34, 0.64, 0.78])
     """
-    return curve_report(results_of(model), column, values, reference, at, level)
+    return curve_report(results_of(model), column, values, reference, at, level, outcome)
 
 
 def curve_report(
@@ -99,8 +103,27 @@ def curve_report(
     reference: float | None,
     at: Mapping[Column, Any] | None,
     level: float,
+    outcome: Any = None,
 ) -> Report:
     """Compute ``effect_curve`` from one fit, or from the fits to several imputed tables."""
+    curve = partial(_curve, column=column, values=values, reference=reference, at=at, level=level)
+    if reference is None and (classes := fits[0].classes(outcome)):
+        return joined_by_class({label: curve(fits, code) for label, code in classes.items()})
+    labels = fits[0].compared_classes if outcome is None else [outcome]
+    curves = {label: curve([fit.of_class(label) for fit in fits], None) for label in labels}
+    return joined_by_class(curves) if curves else curve(fits, None)
+
+
+def _curve(
+    fits: Sequence[Results],
+    code: int | None,
+    column: Column,
+    values: Any,
+    reference: float | None,
+    at: Mapping[Column, Any] | None,
+    level: float,
+) -> Report:
+    """Give one curve. ``code`` asks for the probability of that one of several classes."""
     family = fits[0].family
     variable = fits[0].variable(column)
     if reference is None and not family.has_intercept:
@@ -108,22 +131,24 @@ def curve_report(
     values = variable.grid(100) if values is None else np.atleast_1d(np.asarray(values, float))
     batches = []
     for batch in gen_batches(len(values), _BATCH_SIZE):
-        wald = combined([_effects(fit, column, values[batch], reference, at) for fit in fits])
+        wald = combined([_effects(fit, column, values[batch], reference, at, code) for fit in fits])
         batches.append([wald.estimates, *wald.interval(level).T])
     curve = np.hstack(batches)  # Shape (3, values): the estimates and their two limits.
     name = "estimate"
     if reference is None:
-        curve = family.mean(curve)
+        curve = (family if code is None else LOGIT).mean(curve)
         title = "Mean outcome"
         if isinstance(family, Binomial):
             name = "probability"
-            title = "P(event)"
+            title = "P(event)" if code is None else "P(class)"
         elif family.is_risk:
             title = "Risk"
         if fits[0].estimator.offset is not None:
             title += " at an offset of zero,"
     else:
         title = f"{effect_name(family).capitalize()} against {reference:g},"
+        if fits[0].compared_classes:
+            title += f" for each class against y = {fits[0].layout.labels[0]!r},"
         if family.is_ratio or isinstance(family, Probit):
             curve = to_ratios(curve)
     band = f"with a pointwise {100 * level:g}% band"
@@ -141,6 +166,7 @@ def odds_ratio(
     reference: float | str,
     *,
     at: Mapping[Column, Any] | None = None,
+    outcome: Any = None,
     level: float = 0.95,
 ) -> Effect:
     """Compare a fitted model's odds of the event at two true values of a covariate.
@@ -167,7 +193,7 @@ def odds_ratio(
     >>> round(sm.odds_ratio(model, 0, 1, 0).estimate, 2)
     2.06
     """
-    fits = results_of(model)
+    fits = [fit.of_class(outcome) for fit in results_of(model)]
     effect = effect_name(fits[0].family)
     if effect != "odds ratio":
         raise TypeError(
@@ -189,9 +215,16 @@ def to_ratios(log_ratios: Array) -> Array:
 
 
 def _effects(
-    fit: Results, column: Column, values: Array, reference: Any, at: Mapping[Column, Any] | None
+    fit: Results,
+    column: Column,
+    values: Array,
+    reference: Any,
+    at: Mapping[Column, Any] | None,
+    code: int | None,
 ) -> Wald:
     """Estimate η at each value, or its difference from η at the reference if there is one."""
+    if code is not None:
+        return fit.class_log_odds(fit.design(fit.points(column, values, at)), code)
     if reference is None:
         return fit.contrast(fit.design(fit.points(column, values, at)))
     return _differences(fit, fit.points(column, [*values, reference], at))
@@ -203,7 +236,7 @@ def _differences(fit: Results, points: Array) -> Wald:
     if not isinstance(fit.family, Probit):
         return fit.contrast(design[:-1] - design[-1])
     # The delta method, for the log-odds log Φ(η) − log Φ(−η).
-    eta = fit.linear_predictor(design)
+    eta = fit.contrast(design).estimates
     log_odds = fit.family.predict(eta)
     slopes = fit.family.log_cdf_slope(eta) + fit.family.log_cdf_slope(-eta)
     gradients = slopes[:, None] * design

@@ -47,6 +47,7 @@ def marginal_curve(
     *,
     reference: Any = None,
     time: Any = None,
+    outcome: Any = None,
     sample_weight: Any = None,
     clusters: Any = None,
     strata: Any = None,
@@ -71,6 +72,8 @@ def marginal_curve(
         A value or level whose risk is subtracted from each, which gives risk differences.
     time : float or sequence of float, optional
         For a Cox model, which needs it: the time, on the scale of y, by which the event occurs.
+    outcome : label, optional
+        For a y of more than two classes, the one whose risk to give. By default, each in turn.
     sample_weight : array of shape (n_rows,), optional
         The rows' weights in the population. A weighted fit needs them; pass 1 for equal ones. A fit
         with clusters or strata needs those too.
@@ -78,7 +81,8 @@ def marginal_curve(
     Returns
     -------
     Report
-        With the columns value, estimate, lower and upper. Several times add the column time.
+        With the columns value, estimate, lower and upper. Several times add the column time, and
+        several classes the column class.
 
     Examples
     --------
@@ -92,6 +96,7 @@ def marginal_curve(
     fits = results_of(model)
     first = fits[0]
     times = _read_times(fits, time)
+    classes = first.classes(outcome)
     predictor = first.predictor(column)
     if values is None:
         values = predictor.levels
@@ -115,8 +120,17 @@ def marginal_curve(
     ]
     by_time = zip(*(population.risks(times) for population in populations), strict=True)
     at_times = [_with_limits(list(risks), reference is not None, level) for risks in by_time]
+    if classes:
+        at_times = [at_times[code] for code in classes.values()]
     estimates, lower, upper = np.hstack(at_times)
-    columns = {"value": values * len(times), "estimate": estimates, "lower": lower, "upper": upper}
+    columns = {
+        "value": values * len(at_times),
+        "estimate": estimates,
+        "lower": lower,
+        "upper": upper,
+    }
+    if classes:
+        columns = {"class": [label for label in classes for _ in values], **columns}
     if np.ndim(time):
         columns = {"time": np.repeat(times, len(values)), **columns}
     title = _title(first, time)
@@ -134,6 +148,8 @@ def _title(fit: Results, time: Any) -> str:
         return "Mean risk by each time" if np.ndim(time) else f"Mean risk by time {time:g}"
     if fit.family.is_risk:
         return "Mean risk"
+    if fit.classes():
+        return "Mean probability of the class"
     classes = getattr(fit.estimator, "classes_", None)
     return "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
 
@@ -277,7 +293,7 @@ class _MeanRisks:
         means = risks @ sampling.weights
         deviations = sampling.deviations((risks - means[:, None]) * sampling.weights)
         deviations = np.hstack([deviations, errors.of_baseline])
-        wald = population.fit.contrast(errors.gradients)
+        wald = population.fit.contrast_of_coefficients(errors.gradients)
         covariance = wald.covariance + deviations @ deviations.T
         cross = population.intervention.shared_error(risks, errors)
         # The cross term is a linear approximation. It is added twice, and may cancel at most 98%.

@@ -197,6 +197,8 @@ def _specification(fit: Results) -> dict[str, Any]:
         "methods": estimator.method_,
         "links": fit.family.name,
         "classes": list(getattr(estimator, "classes_", ())),
+        "coefficients of the classes": (fit.layout.relation, *fit.layout.labels),
+        "class weights": getattr(estimator, "class_weight", None),
         "numbers of rows": fit.n_rows,
         "designs": (estimator.cov_type, *fit.design_given),
         "errors": _in_words([estimator.error_variance, estimator.outcome_error]),

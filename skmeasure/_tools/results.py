@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,7 +26,7 @@ from .._estimators.description import reference_names
 from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._estimators.summary import summarise
 from .._inference.baseline_hazard import Baseline
-from .._inference.marginal import Intervention
+from .._inference.marginal import ClassIntervention, Intervention
 from .._inference.proportional_hazards import Trends
 from .._inference.true_distribution import Distribution, SamplingError
 from .._input.column import is_missing, read_labels
@@ -80,10 +81,13 @@ class Results:
     """A fitted estimator, or a fitted pipeline that ends in one.
 
     With ``naive=True``, the estimates are those of its fit that ignores the measurement error.
+    Where y has several classes, ``outcome`` is the one whose linear predictor is "η".
     """
 
-    def __init__(self, model: Any, naive: bool = False) -> None:
+    def __init__(self, model: Any, naive: bool = False, outcome: Any = None) -> None:
         self.model = model
+        self.outcome = outcome
+        self._is_naive = naive
         self.estimator: MeasurementErrorEstimator = final_step(model)
         check_is_fitted(model)
         self._fit = self.estimator._fit.as_naive if naive else self.estimator._fit
@@ -92,6 +96,7 @@ class Results:
         self._has_steps = isinstance(model, Pipeline) and len(model) > 1
         self.family = self._fit.builder.family
         self.terms = self._fit.builder.terms
+        self.layout = self._fit.units.layout
         #: The predictors as they reached the estimator, after any steps of a pipeline.
         self.spec = self._fit.builder.spec
         self.error_parameters = self._fit.builder.parameters
@@ -126,13 +131,51 @@ class Results:
         return stated if factor == 1 else ScaledError(stated, factor)
 
     def as_naive(self) -> "Results":
-        return Results(self.model, naive=True)
+        return Results(self.model, naive=True, outcome=self.outcome)
+
+    # Classes
+
+    def of_class(self, outcome: Any) -> "Results":
+        if outcome is not None:
+            self.layout.predictor_of(outcome)
+        return Results(self.model, self._is_naive, outcome)
+
+    @property
+    def compared_classes(self) -> list[Any]:
+        """The classes that have effects of their own: all but the reference, and no grade."""
+        return list(self.layout.labels[1:]) if self.layout.has_reference else []
+
+    def classes(self, outcome: Any = None) -> dict[Any, int]:
+        """Map each of several classes, or only this one, to its code. Two classes give none."""
+        comparisons = self._fit.builder.comparisons
+        if comparisons is None or self.layout.is_single:
+            self.of_class(outcome)
+            return {}
+        codes = {label: code for code, label in enumerate(comparisons.classes.tolist())}
+        if outcome is not None and outcome not in codes:
+            raise ValueError(f"outcome must be one of {listing(codes)}; got {outcome!r}.")
+        return codes if outcome is None else {outcome: codes[outcome]}
+
+    def class_log_odds(self, design: Array, code: int) -> Wald:
+        """Estimate the log odds of a class against all the others, by the delta method."""
+        positions = self.layout.positions
+        logs, slopes = self._fit.class_probabilities(self._fit.coef[positions] @ design.T)
+        others = np.delete(logs, code, axis=0)
+        slopes = slopes[code] - np.sum(softmax(others, 0)[:, None] * np.delete(slopes, code, 0), 0)
+        gradients = np.zeros((len(design), len(self._fit.coef)))
+        for of_predictor, slope in zip(positions, slopes, strict=True):
+            gradients[:, of_predictor] += slope[:, None] * design
+        wald = self.contrast_of_coefficients(gradients)
+        return replace(wald, estimates=logs[code] - logsumexp(others, axis=0))
 
     # Estimates
 
     @property
     def coefficients(self) -> Wald:
-        """One estimate for each of ``terms``, which begin with an intercept in every family."""
+        """One estimate for each of ``terms``, which begin with an intercept in every family.
+
+        With several classes there are more, as ``layout`` arranges them.
+        """
         return self._fit.wald
 
     @property
@@ -142,7 +185,8 @@ class Results:
 
     @property
     def reported_names(self) -> list[str]:
-        return [self.terms.names[j] for j in self.reported]
+        names = self._fit.units.names
+        return [names[j] for j in self.reported]
 
     @property
     def reported_estimates(self) -> Array:
@@ -170,19 +214,22 @@ class Results:
     @property
     def slopes(self) -> Array:
         """The change in η for a unit of each column of ``design``."""
-        return self.family.scale * self._fit.coef
-
-    def linear_predictor(self, design: Array) -> Array:
-        """Return η for each row of ``design``, without an offset."""
-        return self.family.centre + self.family.scale * (design @ self._fit.coef)
+        predictor = 0 if self.outcome is None else self.layout.predictor_of(self.outcome)
+        terms = self.layout.lifted(np.eye(len(self.terms.names)), predictor)
+        return self.family.scale * terms @ self._fit.coef
 
     def contrast(self, combinations: Array) -> Wald:
         """Estimate η for combinations of the rows of ``design``. Refuse if any is not estimable."""
+        return self.contrast_of_coefficients(self.layout.lifted_for(combinations, self.outcome))
+
+    def contrast_of_coefficients(self, combinations: Array) -> Wald:
+        """Do as ``contrast``, for combinations of the coefficients of all the classes."""
         self.estimator._require_estimable(combinations)
         return self._fit.contrast(combinations)
 
     def contrast_or_nan(self, combinations: Array) -> Wald:
         """Do as ``contrast``, but give NaN for the combinations that are not estimable."""
+        combinations = self.layout.lifted_for(combinations, self.outcome)
         wald = self._fit.contrast(combinations)
         aliased = ~self._fit.units.estimable(combinations)
         wald.estimates[aliased] = wald.covariance[aliased] = wald.covariance[:, aliased] = np.nan
@@ -192,6 +239,7 @@ class Results:
         """Add to the contrasts of some combinations the error of having estimated those too."""
         covariance = wald.covariance + error.covariance
         if error.with_coefficients is not None:
+            combinations = self.layout.lifted_for(combinations, self.outcome)
             gradients = self.family.scale * combinations[:, self._fit.units.kept]
             shared = gradients @ error.with_coefficients.T
             covariance += shared + shared.T
@@ -330,7 +378,9 @@ class Results:
         """Prepare to predict these rows with some variables set to other true values."""
         with without_stand_ins(weights):
             readings = self.estimator._read(table, self.estimator._takes_gaps)
-        return Intervention(self._fit, readings, weights, frozenset(variables))
+        kind = Intervention if self.layout.is_single else ClassIntervention
+        # A population's risk is that of the classes as they were sampled, whatever their weights.
+        return kind(self._fit.unweighted, readings, weights, frozenset(variables))
 
     # Cox models
 

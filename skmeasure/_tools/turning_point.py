@@ -54,7 +54,12 @@ class TurningPoint(Effect):
 
 @documented
 def turning_point(
-    model: Any, column: Column, *, at: Mapping[Column, Any] | None = None, level: float = 0.95
+    model: Any,
+    column: Column,
+    *,
+    at: Mapping[Column, Any] | None = None,
+    outcome: Any = None,
+    level: float = 0.95,
 ) -> TurningPoint:
     """Find where a fitted model's square or smooth curve peaks or bottoms out.
 
@@ -76,7 +81,7 @@ def turning_point(
     >>> round(sm.turning_point(model, 0).estimate, 1)
     1.9
     """
-    fits = results_of(model)
+    fits = [fit.of_class(outcome) for fit in results_of(model)]
     fits[0].estimator._require_standard_errors("turning_point")
     variable = fits[0].variable(column)
     low, high = variable.range

@@ -1,7 +1,7 @@
 """The Wald test that several coefficients b are all zero, by bᵀ V⁻¹ b with V their covariance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class WaldTest:
         The probability of a larger statistic if they are all zero.
     terms : list of str
         Their names.
+    by_class : dict
+        For unordered classes: the test of those terms for each class, against the reference.
 
     Examples
     --------
@@ -55,13 +57,15 @@ class WaldTest:
     df_denominator: float
     p_value: float
     terms: list[str]
+    by_class: dict[Any, "WaldTest"] = field(default_factory=dict)
 
 
 @documented
 def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool = False) -> WaldTest:
     """Test that all the terms of a column, or a list of terms, are zero.
 
-    It uses the covariance and the degrees of freedom of the fit's intervals.
+    It uses the covariance and the degrees of freedom of the fit's intervals. With unordered
+    classes, it tests the terms in all the classes at once, and ``by_class`` in each.
 
     Parameters
     ----------
@@ -88,13 +92,26 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
     """
     fits = results_of(model)
     fits[0].estimator._require_standard_errors("wald_test")
-    names = fits[0].terms.names
+    layout = fits[0].layout
+    chosen = _chosen_terms(fits[0], terms, nonlinear)
+    test = _test_of(fits, terms, np.unique(layout.positions[layout.reported_predictors][:, chosen]))
+    by_class = {
+        label: _test_of(fits, terms, layout.positions[layout.predictor_of(label), chosen])
+        for label in fits[0].compared_classes
+    }
+    return replace(test, by_class=by_class)
+
+
+def _test_of(fits: list[Results], terms: Any, positions: Array) -> WaldTest:
+    """Test the coefficients at these positions, which the user's ``terms`` stand for."""
+    names = fits[0].layout.names(fits[0].terms.names)
     variances = combined([fit.coefficients for fit in fits]).variances
     # A redundant term has no coefficient to test.
-    tested = [j for j in _chosen_terms(fits[0], terms, nonlinear) if not np.isnan(variances[j])]
+    tested = [j for j in positions.tolist() if not np.isnan(variances[j])]
     if not tested:
         raise ValueError(
-            f"{terms!r} gives no term with an estimate. The terms are {listing(names, 40)}."
+            f"{terms!r} gives no term with an estimate. The terms are "
+            f"{listing(fits[0].terms.names, 40)}."
         )
     if separating := [names[j] for j in tested if np.isinf(variances[j])]:
         raise ValueError(

@@ -99,13 +99,14 @@ def band(
     lower: Array,
     upper: Array,
     is_ratio: bool = False,
+    colour: str = CORRECTED,
     **style: Any,
 ) -> None:
     """Draw a corrected line, and shade between its limits. An open band runs off the axes."""
     low, high = within_view(line, lower, upper, is_ratio)
-    shading = ax.fill_between(x, low, high, color=CORRECTED, alpha=0.15, lw=0)
+    shading = ax.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
     if np.any(lower == (0 if is_ratio else -np.inf)):
         shading.sticky_edges.y.append(np.nanmin(low))
     if np.isposinf(upper).any():
         shading.sticky_edges.y.append(np.nanmax(high))
-    ax.plot(x, line, color=CORRECTED, **style)
+    ax.plot(x, line, color=colour, **style)

@@ -78,6 +78,7 @@ class EffectCurveDisplay(Display):
         values: Any = None,
         reference: float | None = None,
         at: Mapping[Column, Any] | None = None,
+        outcome: Any = None,
         level: float = 0.95,
         ax: "Axes | None" = None,
         **fit_params: Any,
@@ -120,14 +121,15 @@ class EffectCurveDisplay(Display):
             sample_weight = fit_params.get("sample_weight")
             readings, _ = first.readings(first.read_rows(X, sample_weight), variable, sample_weight)
             values, rug = _values_and_rug(variable, np.sort(readings), values, reference)
-        corrected = curve_report(fits, column, values, reference, at, level)
-        naive = curve_report([fit.as_naive() for fit in fits], column, values, reference, at, level)
+        corrected = curve_report(fits, column, values, reference, at, level, outcome)
+        naive_fits = [fit.as_naive() for fit in fits]
+        naive = curve_report(naive_fits, column, values, reference, at, level, outcome)
         label = _curve_label(first, corrected, reference)
         if not at and variable.has_interaction:
             label += "\n(other columns at their means)"
         return cls(variable.name, corrected, naive, reference, rug, label).plot(ax)
 
-    def _draw(self, ax: "Axes") -> None:
+    def _draw_curve(self, ax: "Axes", is_ratio: bool) -> None:
         values = self.corrected["value"]
         estimate = list(self.corrected.columns)[1]
         ax.plot(values, self.naive[estimate], color=NAIVE, ls="--", label="naive")
@@ -135,9 +137,24 @@ class EffectCurveDisplay(Display):
         for limit in ("lower", "upper"):
             ax.plot(values, self.naive[limit], color=NAIVE, ls=":", lw=0.9)
         curve = self.corrected
-        is_ratio = self.reference is not None and "ratio" in self.label
         limits = curve["lower"], curve["upper"]
         band(ax, values, curve[estimate], *limits, is_ratio, label="corrected")
+
+    def _draw_classes(self, ax: "Axes", is_ratio: bool) -> None:
+        """Give each class a colour, in which its naive curve is dashed."""
+        curves = self.corrected
+        names = list(curves.columns)[1:]
+        for j, label in enumerate(dict.fromkeys(curves["class"].tolist())):
+            rows = curves["class"] == label
+            values, estimates, lower, upper = (curves[name][rows] for name in names)
+            band(ax, values, estimates, lower, upper, is_ratio, f"C{j}", label=f"y = {label}")
+            ax.plot(values, self.naive[names[1]][rows], color=f"C{j}", ls="--", lw=0.9)
+        ax.plot([], [], color="0.4", ls="--", lw=0.9, label="naive")
+
+    def _draw(self, ax: "Axes") -> None:
+        is_ratio = self.reference is not None and "ratio" in self.label
+        draw = self._draw_classes if "class" in self.corrected.columns else self._draw_curve
+        draw(ax, is_ratio)
         ax.set_xlabel(self.name, parse_math=False)
         ax.set_ylabel(self.label)
         if self.reference is not None:
@@ -174,6 +191,8 @@ def _curve_label(fit: Results, curve: Report, reference: float | None) -> str:
         return f"{effect_name(fit.family)} against {reference:g}"
     label = "probability of the event" if "probability" in curve.columns else "mean outcome"
     label = "risk" if fit.family.is_risk else label
+    if "class" in curve.columns:
+        label = "probability of the class"
     return label if fit.estimator.offset is None else f"{label} at an offset of zero"
 
 
@@ -247,7 +266,7 @@ class ForestDisplay(Display):
 
     def _draw(self, ax: "Axes") -> None:
         printed = self.report.formatted or {}
-        title = list(printed)[2]
+        title = list(printed)[list(printed).index("comparison") + 1]
         is_ratio = "ratio" in title
         null_effect = 1.0 if is_ratio else 0.0
         # The printed table has a line for each reference level, which the columns of numbers lack.
@@ -288,6 +307,10 @@ class ForestDisplay(Display):
                 )
         cells = zip(printed["variable"], printed["comparison"], strict=True)
         labels = [f"{name}: {comparison}" for name, comparison in cells]
+        if "class" in printed:
+            labels = [
+                f"y = {y}, {label}" for y, label in zip(printed["class"], labels, strict=True)
+            ]
         for line in lines[is_reference]:
             labels[line] += " (reference)"
         ax.set_yticks(lines, labels, parse_math=False)

@@ -126,7 +126,7 @@ REFUSALS = [
     ({}, _with(z=pd.date_range("2020", periods=600)), "dates"),
     ({}, _with(z=np.arange(600) * 1e200), "Rescale"),
     ({}, lambda X, y: (X, 0 * y, {}), "one class"),
-    ({}, lambda X, y: (X, np.arange(600) % 3, {}), "Only binary"),
+    ({}, lambda X, y: (X, np.arange(600) % 31, {}), "30 classes"),
     ({}, lambda X, y: (X, y * GAPS**0 + 0 * GAPS, {}), "y contains NaN"),
     ({}, lambda X, y: (X, y[1:], {}), "one value a row"),
     ({}, _fit_with(sample_weight=np.arange(600) - 1), "negative"),

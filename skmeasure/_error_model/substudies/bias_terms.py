@@ -21,6 +21,7 @@ from ..._text import listing
 from ..._thresholds import (
     COMPLETE_SHARE,
     DIFFERENTIAL_BIAS_CHI2,
+    DIFFERENTIAL_VARIANCE_CHI2,
     FIRST_STAGE_SHARE,
     MIN_SLOPE_SHARE,
     MIN_SUBSTUDY_ROWS,
@@ -41,6 +42,8 @@ class Differential(Enum):
 
     NEVER = auto()
     IF_TESTED = auto()
+    #: Its test is stricter, as it is one of several and leads to a refusal.
+    IF_CERTAIN = auto()
     #: It enters without a test, unless the sub-study cannot estimate it.
     BY_DEFAULT = auto()
     AS_STATED = auto()
@@ -148,7 +151,7 @@ def choose_regression(
     last = layout.outcome - 1 if differential is Differential.NEVER else layout.outcome
     omitted = [c for c in range(1, last + 1) if c not in regression.covariates]
     candidates += [_Term(c) for c in omitted if rows.is_complete(c)]
-    regression, evidence = _select(stack, regression, rows, candidates, stakes)
+    regression, evidence = _select(stack, regression, rows, candidates, stakes, differential)
     if not _is_usable(stack, regression, rows):
         raise Refusal(
             f"The slope of {label!r} in its true value depends on "
@@ -269,7 +272,12 @@ def _chi2(
 
 
 def _select(
-    stack: Stack, start: MeasurementRegression, rows: Rows, terms: list[_Term], stakes: Stakes
+    stack: Stack,
+    start: MeasurementRegression,
+    rows: Rows,
+    terms: list[_Term],
+    stakes: Stakes,
+    differential: Differential,
 ) -> tuple[MeasurementRegression, dict[_Term, Evidence]]:
     """Add those of the terms that pass their tests. Also return each term's last test."""
     parameters = stack.parameters
@@ -280,7 +288,8 @@ def _select(
 
     def threshold(term: _Term, n_terms: int, n_tried: int) -> float:
         if term == outcome:
-            return DIFFERENTIAL_BIAS_CHI2
+            is_strict = differential is Differential.IF_CERTAIN
+            return DIFFERENTIAL_VARIANCE_CHI2 if is_strict else DIFFERENTIAL_BIAS_CHI2
         strict = SELECTION_CHI2 + 2 * np.log(max(1, n_tried))
         has_room = n_terms < min(UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM)
         if not (has_room and term.kind is _Kind.COVARIATE):

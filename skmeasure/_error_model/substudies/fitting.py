@@ -129,7 +129,7 @@ class Substudies:
             return Differential.AS_STATED
         if stated == "auto" and self.use.allows_differential(self.outcome):
             return Differential.BY_DEFAULT
-        return Differential.IF_TESTED
+        return Differential.IF_CERTAIN if self.use.refuses_differential else Differential.IF_TESTED
 
     def _has_one_variance(self, j: int) -> bool:
         return self._needs_likelihood(j) or j in self.start.single_reference

@@ -74,6 +74,7 @@ class RegressionCalibration(PlainMethod):
     families = (*GLM_FAMILIES, Hazards)
     features = frozenset(
         {
+            Feature.CLASS_WEIGHTS,
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
             Feature.MULTIPLICATIVE_ERROR,

@@ -26,7 +26,7 @@ from ..._solve.solution import Control, Solution, Start
 from ..._thresholds import CASE_SHARE_PER_VARIANCE, MAX_CASE_SHARE
 from ...exceptions import NoSolutionError
 from ..landweber.method import LandweberFridman
-from ..method import Feature, PlainMethod, Result
+from ..method import STACKED_OUTCOMES, Feature, PlainMethod, Result
 from .risk_estimates import CorrectedRisks, LogitRisks, RiskEstimator
 from .risk_set_score import RiskSetEquation, SmallSets, case_shares, error_in_eta, small_set_cases
 
@@ -125,6 +125,7 @@ class CoxLandweberFridman(PlainMethod):
     label = "landweber_fridman"
     families = (Hazards,)
     features = LandweberFridman.features - {
+        *STACKED_OUTCOMES,
         Feature.LASSO,
         Feature.DIFFERENTIAL_VARIANCE,
         Feature.DIFFERENTIAL_INFORMATIVE_BARS,

@@ -35,7 +35,7 @@ from ...exceptions import NoSolutionError
 from ..conditional_score import information_lost
 from ..corrected_score import CorrectedScore
 from ..limits import refuse_many_curved
-from ..method import GLM_FAMILIES, Feature, Method, Result, with_stated_bars
+from ..method import GLM_FAMILIES, STACKED_OUTCOMES, Feature, Method, Result, with_stated_bars
 from ..outcome_distribution import OutcomeDistribution
 from .grid_equation import MAX_AXES, GridTooLarge, refuse_many_axes
 from .routes import SUBJECT, WHICH_ROUTE, Iteration, Routes, as_substitute
@@ -88,7 +88,7 @@ class LandweberFridman(Method[Iteration]):
     title = "Landweber-Fridman estimator"
     label = "Landweber-Fridman"
     families = GLM_FAMILIES
-    features = frozenset(
+    features = STACKED_OUTCOMES | frozenset(
         {
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,

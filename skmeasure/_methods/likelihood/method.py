@@ -88,6 +88,7 @@ class Likelihood(Method[LikelihoodDetails]):
     label = "likelihood"
     families = GLM_FAMILIES
     features = frozenset(Feature) - {
+        Feature.SEVERAL_CLASSES,
         Feature.OUTCOME_BARS,
         Feature.LASSO,
         Feature.SMALL_COUNTS,

@@ -1,0 +1,199 @@
+"""The kinds of outcome that are fitted as several binary comparisons.
+
+Keeping only the rows of two classes changes the distribution of X, which a consistent method leaves
+free, and leaves a logit whose coefficients are the difference of the two classes'. Grades give a
+binary model for y > k at each cut, with shared slopes. So a sum of unbiased binary scores over the
+comparisons is unbiased. ``stack`` builds the one binary problem whose score is that sum.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._numerics.batched import Array
+from .binomial import LOGIT
+from .layout import CoefficientLayout
+
+#: A smaller probability is rounding.
+_TINY = 1e-300
+
+
+class ComparedRows(NamedTuple):
+    """Some rows of a stack, at some coefficients. Each array has the shape (rows,)."""
+
+    #: Each one's row of the table, its place among that row's comparisons, and that row's class.
+    units: Array
+    slots: Array
+    codes: Array
+    #: The log probability of its own side of the comparison, with that logarithm's derivative in
+    #: η, and minus its second derivative.
+    logs: Array
+    scores: Array
+    curvatures: Array
+
+
+class WholeLikelihood(NamedTuple):
+    """The ordinary log-likelihood of each row of the table, in terms of its comparisons' η."""
+
+    #: Shape (rows of the table,).
+    logs: Array
+    #: Shape (rows of the stack,), both. Minus a unit's Hessian is diag(``curvatures``) plus
+    #: ``sign`` times the outer product of its ``scores``.
+    scores: Array
+    curvatures: Array
+    sign: float
+
+
+@dataclass(frozen=True)
+class Comparisons(ABC):
+    #: The classes, in the order of their codes.
+    classes: Array
+    #: Shape (classes,): the factor by which the outcome model weights each class's rows.
+    class_weights: Array | None = None
+
+    @property
+    @abstractmethod
+    def sides(self) -> Array:
+        """Shape (comparisons, classes): 1 for an event, 0 for a non-event, −1 if not compared."""
+
+    @property
+    def contrasts(self) -> Array:
+        """Shape (comparisons, predictors): each comparison's η, from the linear predictors."""
+        return np.eye(len(self.sides))
+
+    @property
+    def splits(self) -> Array:
+        """Shape (splits, classes): ways to divide all the classes in two, for tests on y."""
+        return self.sides > 0
+
+    @property
+    def n_slots(self) -> int:
+        """The number of comparisons that each row takes part in."""
+        return int(np.sum(self.sides[:, 0] >= 0))
+
+    @property
+    def has_whole_likelihood(self) -> bool:
+        """Whether the ordinary likelihood is other than the product over the comparisons."""
+        return len(self.classes) > 2
+
+    @abstractmethod
+    def layout(self, n_terms: int) -> CoefficientLayout:
+        """Arrange the coefficients of a model with this many terms."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Name the model, for a summary."""
+
+    def whole_likelihood(self, rows: ComparedRows, n_rows: int) -> WholeLikelihood:
+        """Evaluate the ordinary likelihood. A comparison that is absent is fitted perfectly."""
+        raise NotImplementedError
+
+    def intercept_shifts(self) -> Array:
+        """Return what the class weights add to each predictor's intercept."""
+        raise NotImplementedError
+
+    def reweighted(self, predictions: Array) -> Array:
+        """Turn the predictions for the sample into those for the reweighted classes."""
+        raise NotImplementedError
+
+
+class TwoClasses(Comparisons):
+    """A binary y, which needs a stack only for its class weights."""
+
+    @property
+    def sides(self) -> Array:
+        return np.array([[0, 1]])
+
+    def layout(self, n_terms: int) -> CoefficientLayout:
+        return CoefficientLayout.single(n_terms)
+
+    def describe(self) -> str:
+        return "Binary logit"
+
+    def intercept_shifts(self) -> Array:
+        return np.diff(np.log(np.asarray(self.class_weights)))
+
+    def reweighted(self, predictions: Array) -> Array:
+        return predictions + self.intercept_shifts()
+
+
+class Multinomial(Comparisons):
+    """Unordered classes, with P(y = k) proportional to exp(ηₖ). Every pair is compared."""
+
+    @cached_property
+    def contrasts(self) -> Array:
+        identity = np.eye(len(self.classes))
+        return np.array([later - earlier for earlier, later in combinations(identity, 2)])
+
+    @cached_property
+    def sides(self) -> Array:
+        return np.select([self.contrasts > 0, self.contrasts < 0], [1, 0], -1)
+
+    @property
+    def splits(self) -> Array:
+        return np.eye(len(self.classes), dtype=bool)
+
+    def layout(self, n_terms: int) -> CoefficientLayout:
+        blocks = np.arange(len(self.classes) * n_terms).reshape(-1, n_terms)
+        labels = tuple(self.classes.tolist())
+        return CoefficientLayout(np.roll(blocks, 1, axis=0), labels, "=", has_reference=True)
+
+    def describe(self) -> str:
+        return f"Multinomial logit, against y = {self.classes.tolist()[0]!r}"
+
+    def whole_likelihood(self, rows: ComparedRows, n_rows: int) -> WholeLikelihood:
+        # 1 / P(y) is one plus the odds of each other class against the row's own.
+        odds = np.expm1(np.minimum(-rows.logs, 600))
+        totals = 1 + np.bincount(rows.units, odds, n_rows)
+        rivals = odds / totals[rows.units]
+        return WholeLikelihood(-np.log(totals), np.sign(rows.scores) * rivals, rivals, -1.0)
+
+    def intercept_shifts(self) -> Array:
+        return np.log(np.asarray(self.class_weights))
+
+    def reweighted(self, predictions: Array) -> Array:
+        return special.log_softmax(predictions + self.intercept_shifts(), axis=1)
+
+
+class Ordinal(Comparisons):
+    """Ordered grades, with P(y > k) = F(ηₖ), where the ηₖ differ only in their intercepts."""
+
+    @cached_property
+    def sides(self) -> Array:
+        codes = np.arange(len(self.classes))
+        return (codes > codes[:-1, None]).astype(int)
+
+    def layout(self, n_terms: int) -> CoefficientLayout:
+        n_cuts = len(self.sides)
+        positions = np.tile(np.arange(n_terms) + n_cuts - 1, (n_cuts, 1))
+        positions[:, 0] = np.arange(n_cuts)
+        return CoefficientLayout(positions, tuple(self.classes[:-1].tolist()), ">")
+
+    def describe(self) -> str:
+        return "Cumulative model for P(y > grade), with the same slopes at every cut"
+
+    def whole_likelihood(self, rows: ComparedRows, n_rows: int) -> WholeLikelihood:
+        # P(y) is one less the probabilities of the wrong side, at the two cuts beside the grade.
+        is_beside = (rows.slots == rows.codes) | (rows.slots == rows.codes - 1)
+        wrong = np.bincount(rows.units, -np.expm1(rows.logs) * is_beside, n_rows)
+        probabilities = np.maximum(1 - wrong, _TINY**0.25)
+        ratios = is_beside * np.exp(rows.logs) / probabilities[rows.units]
+        curvatures = ratios * (rows.curvatures - rows.scores**2)
+        return WholeLikelihood(np.log(probabilities), ratios * rows.scores, curvatures, 1.0)
+
+    @staticmethod
+    def log_probabilities(log_odds: Array) -> Array:
+        """Turn the log odds of y > k, of shape (cuts, rows), into the shape (grades, rows)."""
+        ends = np.full((1, log_odds.shape[1]), np.inf)
+        # The corrected intercepts could cross, by chance, on either side of a very rare grade.
+        padded = np.vstack([ends, np.minimum.accumulate(log_odds), -ends])
+        above, below = padded[:-1], padded[1:]
+        # This form of H(above) − H(below) is precise in both tails.
+        return (
+            LOGIT.log_cdf(above) + LOGIT.log_cdf(-below) + np.log(_TINY - np.expm1(below - above))
+        )

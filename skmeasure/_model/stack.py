@@ -1,0 +1,150 @@
+"""One binary problem that holds each row once for each comparison that it takes part in.
+
+Its terms are the coefficients of all the linear predictors. In a comparison, a coefficient's factor
+is its term's, times 1, −1 or 0. To a method those are interactions with an exact column, so it
+solves the stack as it does any other problem.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._numerics import batched
+from .._numerics.batched import Array, sums_by
+from .block import Block, LatentClasses, joined
+from .comparisons import Comparisons
+from .problem import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackedProblem(Problem):
+    """The copy of row i in its s-th comparison is numbered s × (rows of the table) + i."""
+
+    comparisons: Comparisons
+    #: Shape (rows of the table,): each row's class.
+    codes: Array
+    #: That of the problem that was stacked.
+    rows_each: float
+
+    @classmethod
+    def of(cls, problem: Problem, comparisons: Comparisons, codes: Array) -> "StackedProblem":
+        """Stack a problem's rows by their classes. Its own binary y plays no part."""
+        model = problem.model
+        layout = comparisons.layout(problem.n_terms)
+        stacker = _Stacker(problem, comparisons, codes)
+        names = list(model.regressor_names)
+        position = stacker.regressor_position
+        names[position:position] = [
+            f"the comparisons of y = {label}" for label in layout.labels[1:]
+        ]
+        marginal = problem.marginal and cls.of(problem.marginal, comparisons, codes)
+        return cls(
+            replace(
+                model,
+                function_of=model.function_of[layout.term_of],
+                regressor_names=tuple(names),
+                has_constant=layout.is_single,
+                has_signed_terms=layout.has_reference,
+            ),
+            stacker.groups(),
+            # The penalty is added to a row's summed comparisons, and this is their mean.
+            problem.penalty[layout.term_of].scaled(1 / comparisons.n_slots),
+            problem.shrinkage,
+            problem.design_effect,
+            marginal=marginal,
+            lacks_readings=problem.lacks_readings,
+            has_differential_error=problem.has_differential_error,
+            total_count=problem.total_count,
+            comparisons=comparisons,
+            codes=codes,
+            rows_each=problem.rows_per_visit,
+        )
+
+    @cached_property
+    def units(self) -> Array:
+        """Each row's position in the user's table."""
+        return self.rows % len(self.codes)
+
+    @cached_property
+    def effective_size(self) -> float:
+        """A row's comparisons count as one."""
+        return batched.effective_size(np.bincount(self.units, self.weights))
+
+    @cached_property
+    def n_visits(self) -> float:
+        return (self.total_count or self.effective_size) / self.rows_each
+
+    def by_table_row(self, values: Array) -> tuple[Array, Array]:
+        rows, positions = np.unique(self.units, return_inverse=True)
+        return sums_by(positions, values), rows
+
+
+@dataclass(frozen=True)
+class _Stacker:
+    problem: Problem
+    comparisons: Comparisons
+    codes: Array
+
+    @property
+    def regressor_position(self) -> int:
+        """X's mean differs by comparison. Its regressors go before any Berkson readings."""
+        n_berkson = np.count_nonzero(self.problem.model.measurement.berkson)
+        return len(self.problem.groups[0].regressors) - int(n_berkson)
+
+    def groups(self) -> tuple[Block, ...]:
+        comparisons = self.comparisons
+        layout = comparisons.layout(self.problem.n_terms)
+        rows = _with_states(self.problem.groups, np.nan)
+        codes = self.codes[rows.rows]
+        weights = rows.weights
+        if comparisons.class_weights is not None:
+            weights = weights * comparisons.class_weights[codes]
+        rows = replace(rows, weights=weights / (weights.sum() * comparisons.n_slots))
+        slots = np.cumsum(comparisons.sides >= 0, axis=0) - 1  # (comparisons, classes)
+
+        by_side: tuple[list[Block], list[Block]] = ([], [])
+        for sides, contrast, slot in zip(
+            comparisons.sides, comparisons.contrasts, slots, strict=True
+        ):
+            signs = np.bincount(layout.positions.ravel(), contrast.repeat(self.problem.n_terms))
+            for side, blocks in enumerate(by_side):
+                members = np.flatnonzero(sides[codes] == side)
+                block = self._coded(rows[members], layout.term_of, signs, np.abs(contrast[1:]))
+                numbers = slot[codes[members]] * len(self.codes) + block.rows
+                blocks.append(replace(block, rows=numbers))
+        return tuple(_with_states(blocks, float(y)) for y, blocks in enumerate(by_side))
+
+    def _coded(self, block: Block, term_of: Array, signs: Array, indicators: Array) -> Block:
+        """Give some rows one comparison's factors and regressors."""
+
+        def factors(of_terms: Array) -> Array:
+            return of_terms[..., term_of, :] * signs[:, None]
+
+        def regressors(of_rows: Array) -> Array:
+            places = np.full(len(indicators), self.regressor_position)
+            return np.insert(of_rows, places, indicators[:, None], axis=-2)
+
+        states = block.states
+        if states is not None:
+            states = replace(
+                states,
+                factors=factors(states.factors),
+                regressors=regressors(states.regressors),
+                exact=np.vstack([states.exact, np.outer(indicators, np.ones(len(block)))]),
+            )
+        return replace(
+            block,
+            factors=factors(block.factors),
+            regressors=regressors(block.regressors),
+            states=states,
+        )
+
+
+def _with_states(blocks: list[Block] | tuple[Block, ...], y: float) -> Block:
+    """Join blocks under one y, and keep their latent classes."""
+    result = joined(blocks, y)
+    if blocks[0].states is None:
+        return result
+    fields = zip(*(vars(block.states).values() for block in blocks), strict=True)
+    return replace(result, states=LatentClasses(*(np.concatenate(f, axis=-1) for f in fields)))
