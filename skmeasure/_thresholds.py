@@ -348,6 +348,11 @@ LARGE_SET_SHARE = 0.02
 #: Residuals are not corrected for leverage if no row or cluster has this much of it, as no standard
 #: error would move by more than that fraction.
 NEGLIGIBLE_LEVERAGE = 0.005
+#: A Cox model gives no absolute risk if a covariate moves one way in this net share of the
+#: subjects with several rows, as age does.
+CLOCK_SHARE = 0.9
+#: Nor does it if this share of the hazard falls before a baseline group's first entry.
+UNOBSERVED_HAZARD = 0.02
 
 # The checks
 

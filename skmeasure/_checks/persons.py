@@ -76,9 +76,17 @@ def _continued_rows(
     else:
         # In any other order, different people with one reading show by being at risk together.
         count = after_previous_row(np.lexsort((entry, patterns)))
-        if count < least or overlaps(patterns, follow_up).sum() >= _COINCIDENCE_SHARE * count:
-            return None
-        labels = _by_readings(context, predictors, in_runs=False)
+        if count >= least and overlaps(patterns, follow_up).sum() < _COINCIDENCE_SHARE * count:
+            labels = _by_readings(context, predictors, in_runs=False)
+        else:
+            # Rounded readings cannot label the people, but exact times can still show the rows.
+            shuffled = np.random.default_rng(0).permutation(patterns)
+            count, by_chance = (
+                np.isin(p + 1j * entry, p + 1j * exit).sum() for p in (patterns, shuffled)
+            )
+            if count - by_chance < max(least, by_chance):
+                return None
+            labels = ""
     if not context.correction_matters:
         return None
     evidence = (
@@ -166,6 +174,8 @@ def _finding(context: CheckContext, evidence: str, labels: str) -> Finding:
     stated = unscaled(context.parameters["error_variance"])[0]
     advice = "Put each row's subject in a column of X, and name that in subjects"
     # A list or a matrix of errors would need an entry for the new column.
+    if not labels:
+        return Finding(evidence, advice)
     if is_keyed(stated) or not np.ndim(np.array(stated, object)):
         key = repr(new_label(header, "subject") if header.labels else len(header))
         addition = f"X[{key}] = {labels}" if header.labels else f"X = np.c_[X, {labels}]"

@@ -433,7 +433,9 @@ def _error_assumptions(study: Study) -> str:
     if names := [noisy[builder.noisy_indices[j]].name for j in measurement.distributions]:
         distribution = f"a mixture of normals for {listing(names)}"
     dependence = "taken as unrelated to the outcome (nondifferential)"
-    if study.differential_variables or builder.parameters.is_differential:
+    if study.differential_variables:
+        dependence = "with more or better readings for some outcomes (differential precision)"
+    if builder.parameters.is_differential:
         dependence = "allowed to depend on the outcome (differential)"
     if spec_bars := builder.spec.outcome_bars:
         dependence = "correlated with y's error" if spec_bars.covariances else dependence

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from .._input.column import label_text
-from .._input.subjects import overlaps
 from .._methods.cox.conditional_score import conditional
 from .._methods.cox.risk_set_score import RiskSetEquation
 from .._model.partial_likelihood import EfronLikelihood
@@ -25,6 +24,7 @@ from .._solve.identifiability import Identified
 from .._solve.loss import partial_likelihood
 from .._text import listing
 from .fit import Estimate, Solved
+from .paths import Paths
 
 #: The shares of the events that precede each knot. Where groups have fewer events, the last serve.
 _KNOT_SHARES = np.array([0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.9, 1.0])
@@ -196,8 +196,9 @@ class Baseline:
     design_effects: Array
     #: Shape (estimated terms, knots).
     with_term_means: Array
-    #: Whether the fit had clusters whose rows follow each other, as one subject's do.
-    clusters_are_subjects: bool
+    #: Shape (2, groups): each group's first entry and last exit.
+    spans: Array
+    paths: Paths
 
     @classmethod
     def of(cls, solved: Solved[Any]) -> "Baseline":
@@ -219,7 +220,9 @@ class Baseline:
         problem = solved.study.problem
         assert problem.risk_sets
         follow_up = problem.risk_sets.follow_up
-        clusters = solved.study.sampling.clusters
+        spans = np.outer([np.inf, -np.inf], np.ones(at_knots.n_groups))
+        np.minimum.at(spans[0], follow_up.groups, follow_up.entry)
+        np.maximum.at(spans[1], follow_up.groups, follow_up.exit)
         return cls(
             np.unique(follow_up.exit),
             {label_text(follow_up.labels[j]): j for j in np.unique(follow_up.groups).tolist()},
@@ -230,7 +233,8 @@ class Baseline:
             _slopes(at_knots, regression),
             np.maximum(left, 0) / (aalen + 1e-300),
             with_term_means.T,
-            clusters is not None and not overlaps(clusters[problem.rows], follow_up).any(),
+            spans,
+            Paths.of(solved),
         )
 
     def positions(self, groups: Array, labels: Array) -> Array:

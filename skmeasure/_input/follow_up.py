@@ -99,7 +99,8 @@ def read_times(
         refuse_rows(
             start > times,
             f"The entry, {name!r}, is after the exit",
-            "Both must be on one scale: with age at entry, y's time is the age at exit.",
+            "Drop any visit that came after the event. Both must be on one scale: with age at "
+            "entry, y's time is the age at exit.",
         )
         refuse_rows(
             (start == times) & (events > 0),

@@ -368,5 +368,6 @@ def _check_text(table: Table, predictor: Predictor, column: Text) -> None:
         raise ValueError(
             f"Text column {predictor.name!r} has {len(column.levels)} levels, such as "
             f"{column.levels[0]!r}; the limit is {MAX_LEVELS}. Drop it if it is an identifier, "
-            "convert it if it holds numbers, or merge its levels."
+            "or name it in subjects= if a person has several rows. Convert it if it holds numbers, "
+            "or merge its levels."
         )

@@ -8,6 +8,7 @@ import numpy as np
 from .._docstrings import documented
 from .._numerics.batched import Array
 from .._tools.bands import cells_of
+from .._tools.cox_risks import baseline_levels
 from .._tools.marginal_curve import marginal_curve
 from .._tools.pooling import results_of
 from .._tools.results import Results
@@ -79,7 +80,7 @@ class SurvivalCurveDisplay(Display):
             True values, or levels. By default, every level, or the 10th, 50th and 90th percentiles
             of the true values.
         times : sequence of float, optional
-            By default, 40 of the event times, from the first to the last.
+            By default, 40 of the event times, up to the end of any baseline group's follow-up.
         as_risk : bool, default=False
             Whether to draw the cumulative risk, which is one less the survival.
         **design : dict
@@ -96,10 +97,16 @@ class SurvivalCurveDisplay(Display):
         if values is None:
             values = _usual_values(first, column)
         if times is None:
-            times = _spread_times(first.baseline.event_times)
+            baseline = first.baseline
+            # Every group must still be followed.
+            last = max(
+                baseline.spans[1, list(baseline.labels.values())].min(), baseline.event_times.min()
+            )
+            times = _spread_times(baseline.event_times[baseline.event_times <= last])
         times = np.unique(times)
         risks = marginal_curve(model, X, column, values, time=times, level=level, **design)
-        return cls(first.predictor(column).name, risks, as_risk).plot(ax)
+        name = str(column) if baseline_levels(first, column) else first.predictor(column).name
+        return cls(name, risks, as_risk).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
         times = np.unique(self.risks["time"])
@@ -127,19 +134,20 @@ class SurvivalCurveDisplay(Display):
 
 def _usual_values(fit: Results, column: Column) -> Any:
     """Return a few percentiles of a quantity, or None, which stands for every level."""
-    if fit.predictor(column).levels is not None:
+    if baseline_levels(fit, column) or fit.predictor(column).levels is not None:
         return None
     variable = fit.variable(column)
     if variable.is_binary:
         return None
     cells = cells_of(fit, variable.name, _QUANTILES)
     quantiles = cells.highs[cells.containing(_QUANTILES)]
-    return np.unique([float(f"{value:.3g}") for value in quantiles])
+    # A tenth of their spread is precise enough for a legend.
+    decimals = 1 - int(np.floor(np.log10(np.ptp(quantiles) or 1)))
+    return np.unique(np.clip(quantiles, *variable.range).round(decimals) + 0.0)
 
 
 def _spread_times(event_times: Array) -> Array:
-    """Choose event times, half of them evenly spaced in time and half in their ranks."""
+    """Choose event times that are evenly spaced in the mean of their ranks and their values."""
     distinct = np.unique(event_times)
-    even = np.searchsorted(distinct, np.linspace(distinct[0], distinct[-1], _N_TIMES // 2))
-    by_rank = np.linspace(0, len(distinct) - 1, _N_TIMES // 2).round().astype(int)
-    return distinct[np.union1d(even, by_rank)]
+    places = np.linspace(0, 1, len(distinct)) + (distinct - distinct[0]) / (np.ptp(distinct) or 1)
+    return distinct[np.searchsorted(places, np.linspace(0, places[-1], _N_TIMES))]

@@ -95,3 +95,17 @@ def test_clusters_that_hold_the_people_need_no_other_label(periods, people_in_cl
     found = clone(model).fit(rows, events, clusters=persons // people_in_cluster)
     assert found.error_variance_["x"] == pytest.approx(0.4 * variance)
     assert "Yes, so there are 6,000" in str(found.decisions_)
+
+
+def test_rounded_rows_in_another_order_are_found_by_their_times():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=1500)
+    visit = generator.uniform(1, 2, 1500)
+    times = generator.exponential(8 * np.exp(-x))
+    first = pd.DataFrame({"x": generator.normal(x, 0.5).round(1), "start": 0.0})
+    X = pd.concat([first, first.assign(start=visit)[times > visit]])
+    y = np.r_[
+        np.c_[np.minimum(times, visit), times <= visit], np.c_[times, times > 0][times > visit]
+    ]
+    with pytest.raises(sm.FailedCheckError, match="name that in subjects"):
+        sm.CoxRegressor(error_variance={"x": 0.25}, entry="start").fit(X, y)
