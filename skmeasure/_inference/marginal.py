@@ -66,20 +66,23 @@ class Intervention:
         log_hazards = np.array([horizon.log_hazards for horizon in self.horizons])
         return np.maximum(log_hazards, _NO_HAZARD)[:, self.groups]
 
-    def errors(self, time: int, risks: Array, gradients: Array) -> MeanErrors:
-        """Take some values' results at one of the times, and allow for any baseline hazard."""
-        with_term_means = np.zeros((len(risks), 1))  # It broadcasts over the terms.
+    def errors(self, risks: Array, gradients: Array) -> MeanErrors:
+        """Allow for any baseline hazard in what ``risks`` returned, with a row for each time."""
         if self.groups is None:
-            return MeanErrors(gradients, np.zeros((len(risks), 0)), with_term_means)
-        horizon = self.horizons[time]
+            # The zero broadcasts over the terms.
+            return MeanErrors(gradients, gradients[:, :0], np.zeros((1, 1)))
+        slopes, variances, with_term_means = (
+            np.array([getattr(horizon, name) for horizon in self.horizons])
+            for name in ("slopes", "variances", "with_term_means")
+        )
         # The gradient in the intercept is that in log Λ. This shares it among the groups.
-        slopes = special.entr(np.maximum(1 - risks, 0)) * self.weights
-        shares = sums_by(self.groups, slopes, len(horizon.variances))
-        by_group = gradients[:, :1] * shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
-        with_term_means = gradients[:, :1] * horizon.with_term_means
-        gradients = gradients + by_group @ horizon.slopes.T
+        in_baseline = gradients[:, :1]
+        by_row = special.entr(np.maximum(1 - risks, 0)) * self.weights
+        shares = sums_by(self.groups, by_row, variances.shape[1])
+        by_group = in_baseline * shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
+        gradients = gradients + np.einsum("tag,tg->ta", slopes, by_group)
         gradients[:, 0] = 0
-        return MeanErrors(gradients, by_group * np.sqrt(horizon.variances), with_term_means)
+        return MeanErrors(gradients, by_group * np.sqrt(variances), in_baseline * with_term_means)
 
     @cached_property
     def _has_other_latent_variables(self) -> bool:

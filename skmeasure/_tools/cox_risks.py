@@ -82,8 +82,9 @@ def without_later_rows(fit: Results, table: Table, sampling: Sampling) -> Sampli
     if subjects is None:
         if paths.has_later_rows and fit.spec.subjects and np.ptp(np.nan_to_num(entries)):
             raise ValueError(
-                f"X lacks {fit.spec.subjects.name!r}, so its rows cannot be counted once a subject. "
-                "Add that column. If each row is another person, leave out the entry times too."
+                f"X lacks {fit.spec.subjects.name!r}, so its rows cannot be counted once a "
+                "subject. Add that column. If each row is another person, leave out the entry "
+                "times too."
             )
         return sampling
     order = np.lexsort((entries, sampling.weights == 0))

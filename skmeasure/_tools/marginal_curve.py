@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,13 @@ from .._numerics.batched import Array
 from .._numerics.intervals import Wald, critical_value
 from ..error_statements import Column
 from ..report import Report
+from .cox_risks import (
+    baseline_levels,
+    held_fixed,
+    read_times,
+    refuse_unobserved,
+    without_later_rows,
+)
 from .pooling import results_of
 from .results import Results, require_design
 
@@ -34,8 +42,6 @@ _FAR = 50
 _ANGLES = 721
 #: About this many risks are held at once, as a Cox model has one for each row, value and time.
 _MAX_RISKS = 10**7
-#: A time may pass the follow-up's ends by this factor, which is rounding.
-_SLACK = 1 + 1e-11
 
 
 @documented
@@ -60,7 +66,8 @@ def marginal_curve(
     sampling of X's rows. A case-control sample has no absolute risk unless it has weights.
 
     For a Cox model the risk is that by ``time``, and the intervals include the baseline hazard's
-    error. A subject with several rows counts once, with the covariates of the first.
+    error. A subject with several rows counts once, with the covariates of the first. The column
+    may also be the one that names the baseline groups.
 
     Parameters
     ----------
@@ -95,11 +102,12 @@ def marginal_curve(
     """
     fits = results_of(model)
     first = fits[0]
-    times = _read_times(fits, time)
+    times = read_times(fits, time)
     classes = first.classes(outcome)
-    predictor = first.predictor(column)
+    groups = baseline_levels(first, column)
+    name = str(column) if groups else first.predictor(column).name
     if values is None:
-        values = predictor.levels
+        values = list(groups) if groups else first.predictor(column).levels
     if values is None:
         variable = first.variable(column)
         values = variable.range.round(12) if variable.is_binary else variable.grid(25)
@@ -135,12 +143,12 @@ def marginal_curve(
         columns = {"time": np.repeat(times, len(values)), **columns}
     title = _title(first, time)
     if reference is not None:
-        title += f", less that at {reference},"
+        title += f", less that at {name} = {reference},"
     limits = f"with {100 * level:g}% intervals"
     if first.has_lasso:
         limits = "without intervals, as the fit has an L1 penalty"
-    header = f"{title} if every row had this true {predictor.name}, {limits}."
-    return Report([header], columns, n_labels=len(columns) - 3)
+    header = f"{title} if every row had this true {name}, {limits}."
+    return Report([header], columns, held_fixed(first), n_labels=len(columns) - 3)
 
 
 def _title(fit: Results, time: Any) -> str:
@@ -152,31 +160,6 @@ def _title(fit: Results, time: Any) -> str:
         return "Mean probability of the class"
     classes = getattr(fit.estimator, "classes_", None)
     return "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
-
-
-def _read_times(fits: list[Results], time: Any) -> list[Any]:
-    """List the times of a Cox model's risks. Any other model has the single time None."""
-    if not fits[0].has_baseline:
-        if not fits[0].family.has_intercept:
-            raise TypeError(
-                "Matched sets have only ratios, and no absolute risk: use effect_curve."
-            )
-        if time is not None:
-            raise ValueError("time is only for a CoxRegressor. Leave it out.")
-        return [None]
-    first = max(fit.baseline.event_times.min() for fit in fits)
-    last = min(fit.baseline.times[-1] for fit in fits)
-    span = f"from the first event, at {first:g}, to the end of the follow-up, at {last:g}"
-    if time is None:
-        raise TypeError(
-            f"A Cox model's risk is that by some time. Pass time=, {span}. For hazard ratios, use "
-            "effect_curve."
-        )
-    times = np.atleast_1d(time)
-    are_numbers = times.dtype.kind in "iuf" and times.ndim == 1 and len(times) > 0
-    if not (are_numbers and first <= times.min() * _SLACK and times.max() <= last * _SLACK):
-        raise ValueError(f"time must be one or more numbers, {span}; got {time!r}.")
-    return times.tolist()
 
 
 def _with_limits(risks: list["_MeanRisks"], has_reference: bool, level: float) -> Array:
@@ -207,23 +190,11 @@ def _read_design(fit: Results, table: Table, design: dict[str, Any]) -> Sampling
         design = design | {"clusters": fit.subjects_of(table)}
     sampling = read_sampling(table.shape[0], **design)
     if fit.has_baseline:
-        sampling = _without_later_rows(fit, table, sampling)
+        sampling = without_later_rows(fit, table, sampling)
     if fit.estimator.cov_type == "frequency" and "sample_weight" in fit.design_given:
         counts = read_unscaled_weights(table.shape[0], design["sample_weight"])
         return replace(sampling, weighted=False, counts=np.maximum(counts, 1.0))
     return sampling
-
-
-def _without_later_rows(fit: Results, table: Table, sampling: Sampling) -> Sampling:
-    """Keep each subject's earliest row. The later ones would overweight the survivors."""
-    subjects = sampling.clusters if fit.baseline.clusters_are_subjects else None
-    if (labels := fit.subjects_of(table)) is not None:
-        subjects = read_sampling(table.shape[0], sampling.weights, labels).clusters
-    if subjects is None:
-        return sampling
-    order = np.lexsort((fit.entries(table), sampling.weights == 0))
-    first_rows = order[np.unique(subjects[order], return_index=True)[1]]
-    return sampling.among(np.isin(np.arange(len(order)), first_rows))
 
 
 @dataclass(frozen=True)
@@ -235,8 +206,8 @@ class _Population:
     sampling: Sampling
     intervention: Intervention
     settings: list[dict[int, float]]
-    #: In a Cox model, each row's position among the baseline hazards.
-    groups: Array | None
+    #: In a Cox model: for each value, each row's position among the baseline hazards.
+    groups: list[Array]
 
     @classmethod
     def of(
@@ -244,27 +215,43 @@ class _Population:
     ) -> "_Population":
         table = fit.read_rows(X, design["sample_weight"])
         sampling = _read_design(fit, table, design)
+        if baseline_levels(fit, column):
+            positions = fit.baseline.positions(np.arange(len(values)), np.array(values, object))
+            groups = [np.full(table.shape[0], position) for position in positions]
+            intervention = fit.intervention(table, sampling.weights, set())
+            return cls(fit, design, sampling, intervention, [{} for _ in values], groups)
         settings = [fit.settings(column, value) for value in values]
         if not np.isfinite([list(setting.values()) for setting in settings]).all():
             raise ValueError("marginal_curve needs one or more values, all finite.")
         intervention = fit.intervention(table, sampling.weights, set(settings[0]))
-        groups = fit.baseline_groups(table, sampling.weights) if fit.has_baseline else None
+        groups = (
+            [fit.baseline_groups(table, sampling.weights)] * len(values) if fit.has_baseline else []
+        )
         return cls(fit, design, sampling, intervention, settings, groups)
 
     def risks(self, times: list[Any]) -> Iterator["_MeanRisks"]:
         """Yield the risks by each time. Several times share the integrals over the true values."""
+        if self.groups:
+            used = self.sampling.weights > 0
+            refuse_unobserved(self.fit, np.array(self.groups)[:, used], times)
         at_once = max(_MAX_RISKS // (len(self.settings) * len(self.sampling.weights)), 1)
         for start in range(0, len(times), at_once):
             intervention = self.intervention
-            if self.groups is not None:
+            if self.groups:
                 horizons = tuple(map(self.fit.baseline.at, times[start : start + at_once]))
-                intervention = replace(intervention, horizons=horizons, groups=self.groups)
+                intervention = replace(intervention, horizons=horizons, groups=self.groups[0])
             family = intervention.family
-            results = zip(*map(intervention.risks, self.settings), strict=True)
-            by_time = zip(*(np.stack(each, axis=1) for each in results), strict=True)
-            for j, (risks, gradients) in enumerate(by_time):
-                errors = intervention.errors(j, risks, gradients)
-                yield _MeanRisks(self, family, family.centre + family.scale * risks, errors)
+            by_value = []
+            for setting, groups in zip_longest(self.settings, self.groups):
+                if groups is not intervention.groups:
+                    intervention = replace(intervention, groups=groups)
+                risks, gradients = intervention.risks(setting)
+                by_value.append((risks, *intervention.errors(risks, gradients)))
+            # Each of these has the shape (times, values, any).
+            stacked = (np.stack(each, axis=1) for each in zip(*by_value, strict=True))
+            for risks, *errors in zip(*stacked, strict=True):
+                risks = family.centre + family.scale * risks
+                yield _MeanRisks(self, family, risks, MeanErrors(*errors))
 
 
 @dataclass(frozen=True)

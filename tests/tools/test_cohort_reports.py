@@ -10,7 +10,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import skmeasure as sm
 from benchmarks.common.harness import fit
-from benchmarks.common.subject_designs import split
+from benchmarks.common.subject_designs import split, time_updated
 from benchmarks.common.survival_designs import beyond_lines, case_cohort, cohort, matched
 
 Z = 1.959964
@@ -202,3 +202,39 @@ def test_the_display_draws_the_marginal_risks_and_keeps_names_as_text():
     survival = np.mean([curve([0, 2, 6]) for curve in curves], axis=0)
     np.testing.assert_allclose(display.ax_.get_lines()[1].get_ydata(), survival)
     assert len(sm.SurvivalCurveDisplay.from_estimator(model, X, "z").ax_.get_lines()) == 3
+
+
+def test_a_baseline_group_has_a_risk_only_while_it_is_followed():
+    study = cohort("normal", 4000, 0)
+    X, y = study.X.assign(centre=np.where(np.arange(4000) % 2, "long", "short")), study.y
+    y = y.mask(
+        (X.centre == "short") & (y.time > 4),
+        pd.DataFrame({"time": 4, "event": False}, y.index),
+        axis=0,
+    )
+    model = sm.CoxRegressor(**study.params, baseline="centre").fit(X, y)
+    with pytest.raises(ValueError, match=r"group 'short' ends before time 8.*up to 4"):
+        sm.marginal_curve(model, X, "x", time=8)
+    # The centres share a hazard, so everyone's risk in either is the cohort's.
+    by_centre = sm.marginal_curve(model, X, "centre", time=3, level=0.9995)
+    truth = -np.expm1(-0.3 * np.exp(study.exact + 0.5 * X.z)).mean()
+    assert by_centre["value"].tolist() == ["long", "short"]
+    assert ((by_centre["lower"] < truth) & (truth < by_centre["upper"])).all()
+    display = sm.SurvivalCurveDisplay.from_estimator(model, X, "centre")
+    assert display.risks["time"].max() <= 4
+
+    X["entry"] = np.where(X.centre == "long", 2, 0)
+    model.set_params(entry="entry").fit(X[y.time > X.entry], y[y.time > X.entry])
+    with pytest.raises(ValueError, match="group 'long' was at risk until time 2"):
+        sm.marginal_curve(model, X, "x", time=3)
+
+
+def test_a_risk_holds_covariates_fixed_and_so_refuses_one_that_must_move():
+    study = time_updated(500, 0)
+    model = fit(sm.CoxRegressor, study)
+    assert "whose 'x' stayed as at entry" in str(sm.marginal_curve(model, study.X, "z", 1, time=3))
+    with pytest.raises(ValueError, match="X lacks 'id'"):
+        sm.marginal_curve(model, study.X.drop(columns="id"), "z", 1, time=3)
+    aging = study.X.assign(age=study.X.id % 30 + study.X[model.entry])
+    with pytest.raises(ValueError, match="'age' moves with time"):
+        sm.marginal_curve(model.fit(aging, study.y), aging, "z", 1, time=3)
