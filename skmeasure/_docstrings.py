@@ -39,9 +39,11 @@ transport : {"error", "calibration"}, default="error"
 offset : str or int, optional
     A column of X that is added to the linear predictor as it is, such as the logarithm of a count's
     person-years.
-family : {"gaussian", "poisson"}, default="gaussian"
+trials : str or int, optional
+    With ``family="binomial"``, the column of X that holds each row's number of trials.
+family : {"gaussian", "poisson", "binomial"}, default="gaussian"
     For a continuous outcome, whose mean is η; or for counts, whose mean is exp(η). For a
-    binary y, "poisson" gives risk ratios.
+    binary y, "poisson" gives risk ratios. With "binomial", y counts successes whose log odds are η.
 method : str, default="auto"
     "auto" takes "conditional_score", which needs straight lines and a normal error, or else
     "landweber_fridman", which also takes curves, misclassification and the other kinds of error.

@@ -37,6 +37,7 @@ _MODEL_PARAMETERS = {
     "auxiliary": None,
     "subjects": None,
     "offset": None,
+    "trials": None,
     "quadratic": False,
     "interactions": None,
     "curves": None,

@@ -75,8 +75,9 @@ def find_aggregated_rows(context: CheckContext) -> Finding | None:
         if patterns.max() == n_rows - 1:
             return None
     n_repeated_patterns = n_rows - 1 - patterns.max()
-    y = context.outcome.y if context.outcome.codes is None else context.outcome.codes
-    has_repeated_rows = np.unique([patterns, y], axis=1).shape[1] < n_rows
+    outcome = context.outcome
+    y = outcome.y if outcome.comparisons is None else outcome.memberships
+    has_repeated_rows = np.unique(np.vstack([patterns, y]), axis=1).shape[1] < n_rows
     if has_repeated_rows or n_repeated_patterns < min(AGGREGATED_PAIRS, n_rows / 4):
         return None
     return Finding(

@@ -91,6 +91,8 @@ class SuspectRows:
         if reduced is None or len(reduced.units.terms.names) != len(study.builder.terms.names):
             return False
         design = reduced.design(study.variables.values)
+        if study.outcome.counts is not None:
+            return self._differ(reduced, design, study.outcome.counts, self.mask)
         if not study.outcome.has_several_classes:
             return self._differ(reduced.unweighted, design, study.outcome.y, self.mask)
         comparisons = study.outcome.comparisons
@@ -133,6 +135,17 @@ class SuspectRows:
         family = study.builder.model.family
         total = variance = 0.0
         gradient = np.zeros(len(design))
+        if outcomes.ndim == 2:  # These are the counts of failures and of successes.
+            members = np.flatnonzero(mask[used])
+            failures, successes = outcomes[:, used][:, members]
+            trials = failures + successes
+            means = family.mean(eta[members])
+            weights = study.sampling.weights[used][members]
+            scores = weights * (successes - trials * means)
+            information = weights * trials * means * (1 - means)
+            # The error overdisperses a row's trials, so the binomial variance may be too small.
+            variance = max(weights @ information, np.sum((scores - scores.mean()) ** 2))
+            return scores.sum(), variance, design[:, members] @ information
         for y, members in family.groups(outcomes[used], mask[used]):
             weights = study.sampling.weights[used][members]
             scores = family.score(y, eta[members])

@@ -2,7 +2,8 @@
 
 The error model has one term for y, and the codes of unordered classes are no number. So each class,
 or each cut between grades, takes its turn as a binary y in the tests for a differential error. If
-none shows one, the estimates do not depend on y at all. If any does, the study is refused.
+none shows one, the estimates do not depend on y at all. If any does, the study is refused. A
+binomial y is tested in the same way, as whether its proportion is above the mean.
 """
 
 from dataclasses import replace
@@ -41,13 +42,13 @@ def leading_split(readings: Readings, outcome: Outcome, weights: Array) -> Outco
 def estimate_by_class(
     readings: Readings, outcome: Outcome, sampling: Sampling, use: ErrorUse
 ) -> Estimation:
-    """Estimate all the errors. Any y but one of several classes needs only one pass."""
+    """Estimate all the errors. Only several classes need more than one pass."""
 
     def estimate(split: Outcome, use: ErrorUse) -> Estimation:
         estimation = estimate_error(readings, split, sampling.weights, use)
         return with_matrices(estimation, readings, split, sampling, use)
 
-    if not outcome.has_several_classes:
+    if not outcome.is_split:
         return estimate(outcome, use)
     use = replace(
         use,
@@ -66,14 +67,15 @@ def estimate_by_class(
     for label, split in zip(layout.labels, outcome.splits(), strict=True):
         is_leading = np.array_equal(split.y, outcome.y)
         if (result if is_leading else estimate(split, use)).parameters.depends_on_outcome:
+            where = f"y {layout.relation} {label!r}" if layout.relation else "y is high"
             raise ValueError(
-                "With more than two classes, an error that depends on the outcome (differential "
-                f"error) cannot be corrected. Here it differs where y {layout.relation} {label!r}, "
-                "as a sub-study shows or differential=True states. Fit two classes at a time, "
-                "for which it can be."
+                "An error that depends on the outcome (differential error) can be corrected for "
+                f"two classes, but not for more or for trials. Here it differs where {where}, as "
+                "a sub-study shows or differential=True states. Fit a binary y instead, such as "
+                "two classes at a time."
             )
-    question = "Does an error depend on the class?"
-    answer = "No, as a test for each class or cut allows. With several classes, none may by default"
+    question = "Does an error depend on it?"
+    answer = "No, as a test for each class or cut allows. Only a binary y lets one do so by default"
     # The tests on the leading split are among those that this one decision reports.
     others = [each for each in result.decisions if "on the outcome" not in each.question]
     notes = [note for note in result.notes if "by the outcome" not in note[1]]

@@ -176,6 +176,10 @@ def _outcome(study: Study) -> str:
         text = _cohort(study, problem.risk_sets, counts[problem.rows], total)
     elif problem.risk_sets:
         text = _matched_sets(study, problem.risk_sets, total)
+    elif comparisons and study.outcome.counts is not None:
+        failures, successes = study.outcome.counts[:, problem.rows] @ counts[problem.rows]
+        trials = f"{successes:,.0f} successes in {failures + successes:,.0f} trials"
+        text = f"{comparisons.describe()}. {trials}, in {total}."
     elif study.outcome.classes is None:
         text = f"{total}. Family: {family.name}."
         if family.is_risk:

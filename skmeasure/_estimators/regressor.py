@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
 from .._inference.fit import Fit
+from .._input.classes import read_binomial, read_successes
 from .._input.model_spec import ModelSpec
 from .._input.outcome import checked_numbers, read_y
 from .._input.readings import Readings
@@ -18,6 +20,7 @@ from .._input.sampling import Sampling
 from .._input.table import Table
 from .._methods import CorrectedScore, LandweberFridman, Likelihood, TwoPhase
 from .._methods.method import Feature
+from .._model.binomial import LOGIT
 from .._model.block import Block
 from .._model.family import Family
 from .._model.gaussian import Gaussian
@@ -30,18 +33,19 @@ from .choice import ChoosingEstimator
 from .parameters import require_one_of, with_parameters
 from .scatter_report import oversized_bars, scatter_lines
 from .study_reader import FitInput
-from .support import Unsupported
+from .support import Unsupported, outcome_needs
 
-FAMILIES: dict[str, Family] = {"gaussian": Gaussian(), "poisson": Poisson()}
+FAMILIES: dict[str, Family] = {"gaussian": Gaussian(), "poisson": Poisson(), "binomial": LOGIT}
 
 
 @documented
 @with_parameters
 class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
-    """Linear or Poisson regression on noisy covariates, by the best method that takes the study.
+    """Linear, Poisson or binomial regression on noisy covariates, by the best method available.
 
     It fits E[Y | X, Z] = η, or exp(η) for counts, where η is linear in the terms, Z is exact, and
-    X is seen only through readings W = X + U with an error U.
+    X is seen only through readings W = X + U with an error U. For successes out of trials, η is
+    the log odds of a success.
 
     The method is the first of these that takes the study: the corrected score, Landweber-Fridman,
     the two-phase fit, and the likelihood. All are consistent, the last if its model for X fits.
@@ -83,16 +87,21 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
 
     outcome_error: Any = None
     family: str = "gaussian"
+    trials: Any = None
 
     def _family(self) -> Family:
         require_one_of(FAMILIES, "family", self.family)
+        if self.trials is not None and self.family != "binomial":
+            raise ValueError(f"trials needs family='binomial'; got family={self.family!r}.")
         return FAMILIES[self.family]
 
     def _special_columns(self) -> SpecialColumns:
-        return replace(super()._special_columns(), has_classes=False)
+        return replace(super()._special_columns(), has_classes=False, trials=self.trials)
 
     def _refuse_statements(self, spec: ModelSpec) -> None:
         method = self._method()
+        if spec.outcome and self.family == "binomial":
+            raise ValueError("outcome_error does not apply to family='binomial'. Use a classifier.")
         if spec.outcome and method.corrects() and Feature.UNVALIDATED in method.features:
             note = "Unbiased noise in y needs no correction."
             raise Unsupported(self._name, "an error in y: it has no model for one", note=note)
@@ -107,6 +116,10 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         super()._refuse_statements(spec)
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
+        if self.family == "binomial":
+            outcome = read_binomial(y, _trials(table, spec), sampling.weights)
+            self._refuse_unsupported(outcome_needs(outcome, corrects=False))
+            return outcome
         outcome = super()._outcome(y, sampling, table, spec)
         if isinstance(outcome.family, Poisson) and spec.offset is not None:
             # Beside a time at risk, a y of 0 or 1 counts the events in that time.
@@ -132,6 +145,11 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         super()._set_attributes(study, fit)
 
     def _held_out(self, readings: Readings, outcomes: Array, weights: Array) -> Iterator[Block]:
+        if self.family == "binomial":
+            raise ValueError(
+                "The corrected loss does not take family='binomial'. Compare such models by "
+                "wald_test, or by their score."
+            )
         bars = readings.spec.outcome_bars
         if bars and bars.covariances:
             raise ValueError(
@@ -142,10 +160,13 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
 
     def _held_out_outcomes(self, y: Any, weights: Array) -> Array:
         family = self._fit.builder.family
+        if self.family == "binomial":
+            return np.asarray(read_y(y, Gaussian(), weights), dtype=float)
         return (checked_numbers(read_y(y, family, weights), family) - family.centre) / family.scale
 
     def _in_user_units(self, predictions: Array) -> Array:
-        return self._fit.units.centre + self._fit.units.scale * predictions
+        means = self._fit.builder.family.expected(predictions)
+        return self._fit.units.centre + self._fit.units.scale * means
 
     @documented_for_new_rows
     def predict(self, X: Any) -> Array:
@@ -154,7 +175,8 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         Returns
         -------
         ndarray of shape (n_rows,)
-            The outcome model, averaged over the true values given each row.
+            The outcome model, averaged over the true values given each row. For a binomial y it is
+            the probability of a success.
         """
         return self._in_user_units(self._noisy_predictions(X))
 
@@ -176,12 +198,26 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         Returns
         -------
         float
-            The share of y's weighted variance that :meth:`predict` explains.
+            The share of y's weighted variance that :meth:`predict` explains. A binomial y is taken
+            as a proportion, and weighted by its trials.
         """
         readings, outcomes, weights = self._rows_to_score(X, y, sample_weight, self._takes_gaps)
-        return float(r2_score(outcomes, self._predictions(readings), sample_weight=weights))
+        spec = readings.spec
+        if self.family == "binomial":
+            stated = 1.0 if spec.trials is None else readings.auxiliary[spec.trials][0]
+            counts = read_successes(outcomes, stated, weights)
+            outcomes = counts[1] / counts.sum(axis=0)
+            weights = weights * counts.sum(axis=0)
+        means = self._fit.builder.family.expected(self._predictions(readings))
+        return float(r2_score(outcomes, means, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family == "poisson"
+        tags.target_tags.positive_only = self.family in ("poisson", "binomial")
         return tags
+
+
+def _trials(table: Table, spec: ModelSpec) -> Array | float:
+    if spec.trials is None:
+        return 1.0
+    return table.numbers(spec.auxiliary[spec.trials].positions[0])

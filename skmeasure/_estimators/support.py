@@ -119,6 +119,8 @@ def outcome_needs(outcome: Outcome, corrects: bool) -> dict[Feature, str]:
             f"y holds {listing(comparisons.classes.tolist())}. Only binary classification is "
             "supported. This method has no form for the whole of such an outcome"
         )
+    if outcome.counts is not None:
+        needed[Feature.TRIALS] = "some row has more than one"
     if corrects and comparisons and comparisons.class_weights is not None:
         needed[Feature.CLASS_WEIGHTS] = "class_weight is set"
     return needed
@@ -219,6 +221,8 @@ def refuse_unsupported(
     if not method.supports(type(family)):
         parameter = "link" if isinstance(family, Binomial) else "family"
         lack = f"the {family.name} {parameter}: {parameter}={family.name!r}"
+        if isinstance(family, Binomial) and name.endswith("Regressor"):
+            lack = "the binomial family: family='binomial'"
         raise Unsupported(name, lack, note=_why_no_method(family, needed, set()))
     for feature, evidence in needed.items():
         if not method.supports(type(family), [feature]):

@@ -165,7 +165,13 @@ def _stack_sampling(sampling: Sampling, problem: Problem) -> Sampling:
     if sampling.clusters is None and n_slots > 1:
         sampling = replace(sampling, clusters=np.arange(n_rows))
     weights = np.bincount(problem.rows, problem.weights, n_slots * n_rows)
-    return replace(sampling[np.tile(np.arange(n_rows), n_slots)], weights=weights, weighted=True)
+    counts = problem.outcome.counts
+    return replace(
+        sampling[np.tile(np.arange(n_rows), n_slots)],
+        weights=weights,
+        weighted=True,
+        counts=None if counts is None else np.maximum(counts.ravel(), 1),
+    )
 
 
 def sandwich(

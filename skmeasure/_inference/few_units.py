@@ -50,7 +50,9 @@ def variance_floor(
             # The variance of a binary y is 1 − risk times the Poisson model's.
             risks = problem.model.family.mean(identified.ordinary.coef @ design)
             dispersion = np.maximum(1 - risks, _LEAST_RISK_DISPERSION)
-        score_variances.append(curvature * problem.sampling_weights(block) * dispersion)
+        # A row that counts several trials has the variance of that many independent ones.
+        counts = 1 if sampling.counts is None else sampling.counts[block.rows]
+        score_variances.append(curvature * problem.sampling_weights(block) * dispersion / counts)
         information += gram(design, curvature)
         if sampling.weighted or is_risk:
             score_covariance += gram(design, score_variances[-1])

@@ -380,6 +380,9 @@ def _prediction_rule(
         logs = class_prediction.given_readings(comparisons, rule, by_predictor, block)
         return np.exp(logs[is_event]).sum(axis=0)
 
+    if (counts := study.outcome.counts) is not None:
+        proportions = counts[1] / counts.sum(axis=0)
+        problem = problem.with_groups(replace(g, y=proportions[g.rows]) for g in problem.groups)
     return with_fitted_tails(rule, problem, mean)
 
 
@@ -433,7 +436,7 @@ def _separation(study: Study, identified: Identified, units: Coefficients) -> Se
     """Name the terms that separate the classes, if any do."""
     if not identified.unbounded.size:
         return None
-    if not units.layout.is_single:
+    if study.outcome.is_split:
         return _separated_classes(identified, units)
     separating = units.separating[units.separating > 0]
     if identified.completely_separated:

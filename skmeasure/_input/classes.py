@@ -1,4 +1,4 @@
-"""Read a classifier's y, with the order of its grades and the weights of its classes."""
+"""Read a y of classes, with their order and their weights, or of successes out of trials."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.utils.multiclass import type_of_target
 
 from .._model.binomial import LOGIT
-from .._model.comparisons import Multinomial, Ordinal, TwoClasses
+from .._model.comparisons import Multinomial, Ordinal, Trials, TwoClasses
+from .._model.gaussian import Gaussian
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
-from .._text import listing
+from .._text import listing, refuse_rows
 from .column import as_series, columns_of, declared_categories
 from .outcome import checked_outcome, read_y
 
@@ -74,3 +75,33 @@ def _class_weights(class_weight: Any, classes: Array, shares: Array) -> Array:
             f"but the classes of y are {listing(labels)}."
         )
     return np.array([float(class_weight.get(label, 1)) for label in labels])
+
+
+def read_successes(y: Any, trials: Array | float, weights: Array) -> Array:
+    """Return the counts of failures and of successes, with shape (2, rows)."""
+    successes = np.asarray(read_y(y, Gaussian(), weights), dtype=float)
+    trials = np.broadcast_to(trials, len(weights))
+    used = weights > 0
+    refuse_rows(
+        used & ((trials < 1) | (trials % 1 != 0)),
+        "The number of trials is not a positive whole number",
+        "Drop the rows with no trial. Behind a scaler, use skmeasure.make_pipeline.",
+    )
+    refuse_rows(
+        used & ((successes < 0) | (successes > trials) | (successes % 1 != 0)),
+        "y is not a whole number from 0 to the number of trials",
+        "With family='binomial', y counts the successes, and trials= names the column of X that "
+        "holds the trials, which are otherwise 1. Multiply a proportion by its trials.",
+    )
+    return np.where(used, [trials - successes, successes], [[1], [0]])
+
+
+def read_binomial(y: Any, trials: Array | float, weights: Array) -> Outcome:
+    counts = read_successes(y, trials, weights)
+    totals = counts @ weights
+    if not totals.all():
+        raise ValueError("y holds no success, or no failure. A fit needs some of each.")
+    if (counts.sum(axis=0) == 1).all():
+        return Outcome(counts[1] > 0, np.arange(2))
+    is_high = counts[1] * totals[0] > counts[0] * totals[1]
+    return Outcome(is_high, comparisons=Trials(np.arange(2)), counts=counts)

@@ -41,6 +41,8 @@ class ModelSpec:
     probability: Predictor | None = None
     #: The position of the offset among the auxiliary columns.
     offset: int | None = None
+    #: That of a binomial y's numbers of trials.
+    trials: int | None = None
     #: The column of entry times.
     entry: Predictor | None = None
     #: The column that names the baseline groups, or the matched sets.

@@ -33,6 +33,7 @@ _SINGLE_COLUMNS = {
     "sets": "each row's matched set",
     "subjects": "each row's subject",
     "offset": "what is added to the linear predictor",
+    "trials": "each row's number of trials",
 }
 
 
@@ -44,6 +45,7 @@ class SpecialColumns:
     outcome_error: Any = None
     probability: Any = None
     offset: Any = None
+    trials: Any = None
     #: Whether y holds classes, and so may be misclassified.
     has_classes: bool = True
     entry: Any = None
@@ -135,13 +137,13 @@ def resolve(
     stated_bars = special.outcome_bars
     bars = stated_bars.with_columns(table) if stated_bars else None
     outcome = None if bars else _outcome(table, special)
-    probability, entry, baseline, sets, subjects, offset = (
+    probability, entry, baseline, sets, subjects, offset, trials = (
         _single_column(table, special, parameter) for parameter in _SINGLE_COLUMNS
     )
     groups = baseline or sets
-    if offset:
-        table.numbers(offset.positions[0])  # It refuses text and missing values by name.
-        auxiliary.add(offset.positions[0])
+    for column in filter(None, (offset, trials)):
+        table.numbers(column.positions[0])  # It refuses text and missing values by name.
+        auxiliary.add(column.positions[0])
     reserved = [*auxiliary]
     for column in filter(None, (outcome, probability, entry)):
         reserved += column.positions
@@ -174,6 +176,7 @@ def resolve(
         outcome=outcome,
         probability=probability,
         offset=sorted(auxiliary).index(offset.positions[0]) if offset else None,
+        trials=sorted(auxiliary).index(trials.positions[0]) if trials else None,
         entry=entry,
         groups=groups,
         subjects=subjects,

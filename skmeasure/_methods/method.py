@@ -58,11 +58,12 @@ class Feature(Enum):
     LASSO = "an L1 penalty"
     SEVERAL_CLASSES = "more than two classes"
     CLASS_WEIGHTS = "class weights"
+    TRIALS = "successes out of trials"
 
 
 #: A method whose score is unbiased whatever X's distribution takes these without any code, as it
 #: solves a stack of comparisons like any other problem.
-STACKED_OUTCOMES = frozenset({Feature.SEVERAL_CLASSES, Feature.CLASS_WEIGHTS})
+STACKED_OUTCOMES = frozenset({Feature.SEVERAL_CLASSES, Feature.CLASS_WEIGHTS, Feature.TRIALS})
 
 
 class Consistency(Enum):

@@ -2,8 +2,9 @@
 
 Keeping only the rows of two classes changes the distribution of X, which a consistent method leaves
 free, and leaves a logit whose coefficients are the difference of the two classes'. Grades give a
-binary model for y > k at each cut, with shared slopes. So a sum of unbiased binary scores over the
-comparisons is unbiased. ``stack`` builds the one binary problem whose score is that sum.
+binary model for y > k at each cut, with shared slopes, and trials give successes and failures.
+So a sum of unbiased binary scores over the comparisons is unbiased. ``stack`` builds the one binary
+problem whose score is that sum.
 """
 
 from abc import ABC, abstractmethod
@@ -77,6 +78,16 @@ class Comparisons(ABC):
         return int(np.sum(self.sides[:, 0] >= 0))
 
     @property
+    def slots(self) -> Array:
+        """Shape (comparisons, classes): each one's place among a row's comparisons."""
+        return np.cumsum(self.sides >= 0, axis=0) - 1
+
+    @property
+    def penalty_share(self) -> float:
+        """A penalty is added to a row's summed comparisons, and a stack takes their mean."""
+        return 1 / self.n_slots
+
+    @property
     def has_whole_likelihood(self) -> bool:
         """Whether the ordinary likelihood is other than the product over the comparisons."""
         return len(self.classes) > 2
@@ -120,6 +131,26 @@ class TwoClasses(Comparisons):
 
     def reweighted(self, predictions: Array) -> Array:
         return predictions + self.intercept_shifts()
+
+
+class Trials(TwoClasses):
+    """Successes out of trials. A row is in both classes, weighted by its count in each."""
+
+    @property
+    def n_slots(self) -> int:
+        return 2
+
+    @property
+    def slots(self) -> Array:
+        return self.sides
+
+    @property
+    def penalty_share(self) -> float:
+        """The loss is the mean over the trials, as if each were a row."""
+        return 1.0
+
+    def describe(self) -> str:
+        return "Binomial logit"
 
 
 class Multinomial(Comparisons):

@@ -41,6 +41,8 @@ class Outcome:
     #: comparisons by which they are fitted.
     codes: Array | None = None
     comparisons: Comparisons | None = None
+    #: Shape (2, rows), in place of ``codes`` for a binomial y: its failures and its successes.
+    counts: Array | None = None
 
     def __getitem__(self, rows: Array) -> "Outcome":
         return replace(
@@ -50,11 +52,24 @@ class Outcome:
             probabilities=None if self.probabilities is None else self.probabilities[rows],
             prepared_sets=None,
             codes=None if self.codes is None else self.codes[rows],
+            counts=None if self.counts is None else self.counts[:, rows],
         )
 
     @property
     def has_several_classes(self) -> bool:
         return self.classes is not None and len(self.classes) > 2
+
+    @property
+    def memberships(self) -> Array:
+        """Shape (classes, rows): how many times each row counts in each class."""
+        if self.counts is not None:
+            return self.counts
+        return np.asarray(self.codes == np.arange(len(np.asarray(self.classes)))[:, None])
+
+    @property
+    def is_split(self) -> bool:
+        """Whether y is only a binary summary of the outcome."""
+        return self.has_several_classes or self.counts is not None
 
     def splits(self) -> list["Outcome"]:
         """List the outcomes with each y that a test must try: a class, or a cut, at a time."""

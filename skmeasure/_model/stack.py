@@ -14,6 +14,7 @@ from .._numerics import batched
 from .._numerics.batched import Array, sums_by
 from .block import Block, LatentClasses, joined
 from .comparisons import Comparisons
+from .outcome import Outcome
 from .problem import Problem
 
 
@@ -22,23 +23,24 @@ class StackedProblem(Problem):
     """The copy of row i in its s-th comparison is numbered s × (rows of the table) + i."""
 
     comparisons: Comparisons
-    #: Shape (rows of the table,): each row's class.
-    codes: Array
+    outcome: Outcome
     #: That of the problem that was stacked.
     rows_each: float
 
     @classmethod
-    def of(cls, problem: Problem, comparisons: Comparisons, codes: Array) -> "StackedProblem":
+    def of(cls, problem: Problem, outcome: Outcome) -> "StackedProblem":
         """Stack a problem's rows by their classes. Its own binary y plays no part."""
+        comparisons = outcome.comparisons
+        assert comparisons
         model = problem.model
         layout = comparisons.layout(problem.n_terms)
-        stacker = _Stacker(problem, comparisons, codes)
+        stacker = _Stacker(problem, comparisons, outcome.memberships)
         names = list(model.regressor_names)
         position = stacker.regressor_position
         names[position:position] = [
             f"the comparisons of y = {label}" for label in layout.labels[1:]
         ]
-        marginal = problem.marginal and cls.of(problem.marginal, comparisons, codes)
+        marginal = problem.marginal and cls.of(problem.marginal, outcome)
         return cls(
             replace(
                 model,
@@ -48,8 +50,7 @@ class StackedProblem(Problem):
                 has_signed_terms=layout.has_reference,
             ),
             stacker.groups(),
-            # The penalty is added to a row's summed comparisons, and this is their mean.
-            problem.penalty[layout.term_of].scaled(1 / comparisons.n_slots),
+            problem.penalty[layout.term_of].scaled(comparisons.penalty_share),
             problem.shrinkage,
             problem.design_effect,
             marginal=marginal,
@@ -57,14 +58,14 @@ class StackedProblem(Problem):
             has_differential_error=problem.has_differential_error,
             total_count=problem.total_count,
             comparisons=comparisons,
-            codes=codes,
+            outcome=outcome,
             rows_each=problem.rows_per_visit,
         )
 
     @cached_property
     def units(self) -> Array:
         """Each row's position in the user's table."""
-        return self.rows % len(self.codes)
+        return self.rows % len(self.outcome.y)
 
     @cached_property
     def effective_size(self) -> float:
@@ -75,6 +76,15 @@ class StackedProblem(Problem):
     def n_visits(self) -> float:
         return (self.total_count or self.effective_size) / self.rows_each
 
+    @property
+    def rows_per_visit(self) -> float:
+        """Each trial counts as a row."""
+        counts = self.outcome.counts
+        trials = (
+            1.0 if counts is None else 1 / (self.weights @ (1 / counts.sum(axis=0)[self.units]))
+        )
+        return self.rows_each * trials
+
     def by_table_row(self, values: Array) -> tuple[Array, Array]:
         rows, positions = np.unique(self.units, return_inverse=True)
         return sums_by(positions, values), rows
@@ -84,7 +94,8 @@ class StackedProblem(Problem):
 class _Stacker:
     problem: Problem
     comparisons: Comparisons
-    codes: Array
+    #: As in ``Outcome``.
+    memberships: Array
 
     @property
     def regressor_position(self) -> int:
@@ -96,23 +107,22 @@ class _Stacker:
         comparisons = self.comparisons
         layout = comparisons.layout(self.problem.n_terms)
         rows = _with_states(self.problem.groups, np.nan)
-        codes = self.codes[rows.rows]
-        weights = rows.weights
+        weights = self.memberships[:, rows.rows] * rows.weights  # (classes, rows)
         if comparisons.class_weights is not None:
-            weights = weights * comparisons.class_weights[codes]
-        rows = replace(rows, weights=weights / (weights.sum() * comparisons.n_slots))
-        slots = np.cumsum(comparisons.sides >= 0, axis=0) - 1  # (comparisons, classes)
+            weights *= comparisons.class_weights[:, None]
+        weights /= np.sum(comparisons.sides >= 0, axis=0) @ weights.sum(axis=1)
 
         by_side: tuple[list[Block], list[Block]] = ([], [])
-        for sides, contrast, slot in zip(
-            comparisons.sides, comparisons.contrasts, slots, strict=True
-        ):
+        for c, contrast in enumerate(comparisons.contrasts):
             signs = np.bincount(layout.positions.ravel(), contrast.repeat(self.problem.n_terms))
             for side, blocks in enumerate(by_side):
-                members = np.flatnonzero(sides[codes] == side)
+                classes = np.flatnonzero(comparisons.sides[c] == side)
+                # A row is in only one of the classes on a side.
+                shares = weights[classes].sum(axis=0)
+                members = np.flatnonzero(shares)
                 block = self._coded(rows[members], layout.term_of, signs, np.abs(contrast[1:]))
-                numbers = slot[codes[members]] * len(self.codes) + block.rows
-                blocks.append(replace(block, rows=numbers))
+                numbers = comparisons.slots[c, classes[0]] * self.memberships.shape[1] + block.rows
+                blocks.append(replace(block, rows=numbers, weights=shares[members]))
         return tuple(_with_states(blocks, float(y)) for y, blocks in enumerate(by_side))
 
     def _coded(self, block: Block, term_of: Array, signs: Array, indicators: Array) -> Block:

@@ -182,6 +182,7 @@ class Translation:
             outcome_error=outcome_error,
             probability=spec.probability.name if spec.probability else None,
             offset=None if spec.offset is None else auxiliary[spec.offset],
+            trials=None if spec.trials is None else auxiliary[spec.trials],
             has_classes=OUTCOME in spec.misclassified,
             entry=spec.entry.name if spec.entry else None,
             baseline=spec.groups.name if spec.groups else None,

@@ -31,11 +31,10 @@ class WholeOutcomeLoss(RowLoss):
 
     def _likelihood(self, coef: Array) -> WholeLikelihood:
         stack = self.problem
-        n_rows = len(stack.codes)
+        n_rows = len(stack.outcome.y)
         parts = [self.expansion(block.y, eta) for block, _, eta in self._linear_predictors(coef)]
-        rows = ComparedRows(
-            stack.units, stack.rows // n_rows, stack.codes[stack.units], *np.hstack(parts)
-        )
+        codes = np.asarray(stack.outcome.codes)[stack.units]
+        rows = ComparedRows(stack.units, stack.rows // n_rows, codes, *np.hstack(parts))
         return stack.comparisons.whole_likelihood(rows, n_rows)
 
     def _by_block(self, values: Array) -> Iterable[tuple[Block, Array, Array]]:
@@ -47,7 +46,7 @@ class WholeOutcomeLoss(RowLoss):
 
     def evaluate(self, coef: Array) -> tuple[float, Array, Array]:
         stack = self.problem
-        n_rows = len(stack.codes)
+        n_rows = len(stack.outcome.y)
         logs, scores, curvatures, sign = self._likelihood(coef)
         # All of a row's comparisons have the same weight, which is thus on the stack's scale.
         weights = np.zeros(n_rows)

@@ -76,10 +76,7 @@ class Study:
 
     def stacked(self, problem: Problem) -> Problem:
         """Turn a problem of these rows into the outcome's comparisons, if it has any."""
-        outcome = self.outcome
-        if outcome.comparisons is None or outcome.codes is None:
-            return problem
-        return StackedProblem.of(problem, outcome.comparisons, outcome.codes)
+        return StackedProblem.of(problem, self.outcome) if self.outcome.comparisons else problem
 
     @cached_property
     def outcome_problem(self) -> Problem:
@@ -103,8 +100,9 @@ class Study:
         if self.problem.outcome_bars:
             return True  # A few precise rows may have most of the weight.
         comparisons = self.outcome.comparisons
-        if comparisons and comparisons.class_weights is not None:
-            return True
+        has_class_weights = comparisons is not None and comparisons.class_weights is not None
+        if has_class_weights or self.outcome.counts is not None:
+            return True  # So may a rare class, or the rows with most trials.
         if self.problem.is_crowded or not (self.full_sampling.is_plain or self._is_plain_cohort):
             return True
         is_corrected_least_squares = self.builder.family.is_least_squares and self.builder.corrects

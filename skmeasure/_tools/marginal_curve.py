@@ -159,6 +159,8 @@ def _title(fit: Results, time: Any) -> str:
     if fit.classes():
         return "Mean probability of the class"
     classes = getattr(fit.estimator, "classes_", None)
+    if classes is None and isinstance(fit.family, Binomial):
+        return "Mean probability of a success"
     return "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
 
 

@@ -89,6 +89,7 @@ class Likelihood(Method[LikelihoodDetails]):
     families = GLM_FAMILIES
     features = frozenset(Feature) - {
         Feature.SEVERAL_CLASSES,
+        Feature.TRIALS,
         Feature.OUTCOME_BARS,
         Feature.LASSO,
         Feature.SMALL_COUNTS,
