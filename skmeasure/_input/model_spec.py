@@ -88,7 +88,7 @@ class ModelSpec:
         candidates = [*enumerate(self.predictors), (OUTCOME, self.outcome)]
         return {j: p for j, p in candidates if p and isinstance(p.error, Validated)}
 
-    @property
+    @cached_property
     def misclassified(self) -> dict[int, Misclassification]:
         """By position, the errors of the misclassified predictors and outcome."""
         errors = {j: predictor.error for j, predictor in self.validated_predictors.items()}

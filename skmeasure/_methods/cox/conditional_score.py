@@ -73,6 +73,10 @@ class _ConditionalEquation(Equation):
         noisy_terms = np.flatnonzero(variable_of >= 0)
         variables = variable_of[noisy_terms]
         factors = block.factors[noisy_terms]
+        if len(block.error) == 1:
+            error = block.error[0][np.ix_(variables, variables)]
+            jacobian[np.ix_(noisy_terms, noisy_terms)] += batched.gram(factors, row_weights) * error
+            return score, jacobian, [residuals]
         for j in np.unique(variables):
             weighted = factors[variables == j] * row_weights
             covariances = factors * block.error[:, j, variables].T
