@@ -92,4 +92,5 @@ def _independent(problem: Problem, terms: Array) -> tuple[Array, Array, Array]:
     directions = np.eye(problem.n_terms)[:, terms[~new]]
     if not new.all():
         directions[terms[new]] = -np.linalg.solve(gram[np.ix_(new, new)], gram[np.ix_(new, ~new)])
+    directions[is_chosen] = 0  # Rounding error there would spoil the exact zeros.
     return terms[new], terms[~new], directions

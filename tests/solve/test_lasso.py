@@ -12,6 +12,7 @@ from skmeasure._numerics.active_set import lasso_step
 from skmeasure.exceptions import MeasurementWarning, NoSolutionError
 
 ERROR = 3 / 7
+saga = partial(LogisticRegression, solver="saga", tol=1e-9, max_iter=10**5, random_state=0)
 
 
 def sample(n_rows, n_columns, seed=0):
@@ -56,7 +57,6 @@ def test_without_error_it_is_the_elastic_net(l1_ratio, n_columns, error):
     assert ((model.coef_ == 0) == (reference.coef_ == 0)).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*penalty.*")
 @pytest.mark.parametrize("l1_ratio", [1, 0.4])
 @pytest.mark.parametrize("n_columns", [8, 90])
 def test_without_error_it_is_saga(l1_ratio, n_columns):
@@ -67,13 +67,20 @@ def test_without_error_it_is_saga(l1_ratio, n_columns):
     model.fit(X, y, sample_weight=weights)
     centred = X - np.average(X, axis=0, weights=weights)
     sds = np.average(centred**2, axis=0, weights=weights) ** 0.5
-    options = {"solver": "saga", "tol": 1e-9, "max_iter": 10**5, "random_state": 0}
-    if LogisticRegression().get_params().get("penalty") == "l2":  # Before scikit-learn 1.8.
-        options["penalty"] = "elasticnet"
-    reference = LogisticRegression(C=1 / (0.06 * weights.sum()), l1_ratio=l1_ratio, **options)
+    reference = saga(C=1 / (0.06 * weights.sum()), l1_ratio=l1_ratio)
     reference.fit(centred / sds, y, sample_weight=weights)
     assert model.coef_ * sds == pytest.approx(reference.coef_, abs=1e-6)
     assert ((model.coef_ == 0) == (reference.coef_ == 0)).all()
+
+
+def test_several_classes_keep_their_exact_zeros():
+    W, _, rng = sample(200, 20)
+    y = np.argmax(2 * W[:, :3] + rng.gumbel(size=(200, 3)), axis=1)
+    naive = sm.NaiveClassifier(alpha=0.05, l1_ratio=1).fit(W, y)
+    reference = saga(C=1 / (0.05 * 200), l1_ratio=1).fit(W / W.std(axis=0), y).coef_
+    assert naive.coef_ * W.std(axis=0) == pytest.approx(reference - reference[0], abs=1e-5)
+    model = sm.MeasurementErrorClassifier(error_variance=0.1, alpha=0.1, l1_ratio=1).fit(W, y)
+    assert np.flatnonzero(model.coef_.any(axis=0)).tolist() == [0, 1, 2]
 
 
 def test_least_squares_is_the_corrected_lasso():
