@@ -134,6 +134,14 @@ def sparse_columns(count, n):
     return partial(pipeline.fit, X, y)
 
 
+def classes(count, n, terms=3):
+    X, _ = table(n, 1, terms - 2)
+    generator = np.random.default_rng(1)
+    etas = np.outer(X["x0"], np.linspace(-1, 1, count))
+    y = (etas + generator.gumbel(size=etas.shape)).argmax(axis=1)
+    return partial(LF(error_variance={"x0": 0.2}).fit, X, y)
+
+
 LIMITS = [
     Limit("{:,} terms", lambda k, n: job(LF, n, 1, k - 2), 2000, 2001, r"2,001 terms.* 2,000"),
     Limit("{} linear noisy columns", lambda k, n: job(LF, n, k), 300, 301, r"301 .*noisy.* 300"),
@@ -271,6 +279,21 @@ LIMITS = [
         125,
         170,
         r"chains.* 2e\+09",
+    ),
+    Limit("{} unordered classes", classes, 30, 31, r"31 distinct values.* 30 classes"),
+    Limit(
+        "three classes and {} terms",
+        lambda k, n: classes(3, n, k),
+        500,
+        501,
+        r"1,503 coefficients.* 1,500",
+    ),
+    Limit(
+        "ten classes and {} terms",
+        lambda k, n: classes(10, n, k),
+        66,
+        67,
+        r"6.03e\+07 entries.* 6e\+07",
     ),
     Limit(
         "matched sets of {:,} rows, half cases", large_sets, 2000, 2001, r"2,001 rows.* 2,000,000"

@@ -70,7 +70,7 @@ class Intervention:
         """Allow for any baseline hazard in what ``risks`` returned, with a row for each time."""
         if self.groups is None:
             # The zero broadcasts over the terms.
-            return MeanErrors(gradients, gradients[:, :0], np.zeros((1, 1)))
+            return MeanErrors(gradients, gradients[:, :0], np.zeros((len(risks), 1)))
         slopes, variances, with_term_means = (
             np.array([getattr(horizon, name) for horizon in self.horizons])
             for name in ("slopes", "variances", "with_term_means")

@@ -68,7 +68,7 @@ def refuse_large_stack(problem: Problem, comparisons: Comparisons | None) -> Non
     if n_coef > MAX_STACKED_COEFFICIENTS or entries > MAX_STACK_ENTRIES:
         raise ValueError(
             f"{len(comparisons.classes)} classes and {problem.n_terms:,} terms give {n_coef:,} "
-            f"coefficients, and {entries:.2g} entries in the comparisons of {len(problem):,} rows. "
+            f"coefficients, and {entries:.3g} entries in the comparisons of {len(problem):,} rows. "
             f"The limits are {MAX_STACKED_COEFFICIENTS:,} and {MAX_STACK_ENTRIES:.0e}. Merge "
             "classes, use fewer terms or rows, or wrap the model in OneVsOneClassifier."
         )
