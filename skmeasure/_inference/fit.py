@@ -405,6 +405,8 @@ def _naive_fit(
 def _separate_errors(identified: Identified, to_user: Array) -> Array:
     ordinary = identified.ordinary
     information = identified.problem.effective_size * np.diag(ordinary.information)
+    # A term that varies within no risk set has none, or a little less by rounding.
+    information = np.maximum(information, 1e-12)
     return np.sqrt(to_user**2 @ (ordinary.dispersion / information))
 
 

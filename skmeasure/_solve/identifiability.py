@@ -62,6 +62,12 @@ def identify(problem: Problem, tol: float, max_iter: int) -> Identified:
     )
     if ordinary.separated is None:
         return whole
+    if problem.penalty.has_lasso:
+        raise ValueError(
+            "alpha is too small: under so weak an L1 penalty the terms fit the outcomes almost "
+            "perfectly, and the coefficients run away. Raise alpha, or choose it by "
+            "cross-validation."
+        )
 
     # The separation is partial if the other rows have a finite fit with every basis function.
     rows = ~ordinary.separated

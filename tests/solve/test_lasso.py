@@ -188,3 +188,10 @@ def test_wide_data_refuse_only_an_error_above_the_variance_of_its_column():
     model = sm.MeasurementErrorRegressor(error_variance=3.0, alpha=0.5, l1_ratio=1)
     with pytest.raises(NoSolutionError, match="times the column's variance\\."):
         model.fit(W, rng.normal(eta))
+
+
+def test_a_cox_model_that_runs_away_is_refused():
+    W, eta, rng = sample(30, 80)
+    y = np.column_stack([rng.exponential(np.exp(-eta)), np.ones(30)])
+    with pytest.raises(ValueError, match="alpha is too small"):
+        sm.CoxRegressor(error_variance=ERROR, alpha=1e-7, l1_ratio=1).fit(W, y)
