@@ -85,6 +85,9 @@ MIN_SUBSTUDY_ROWS = 5
 #: A sub-study of fewer rows than this draws a warning, as does a two-phase fit with fewer
 #: validated rows of a class.
 FEW_SUBSTUDY_ROWS = 10
+#: Of several unordered classes, one with fewer rows than this draws a warning, unless the fit has a
+#: penalty. Its sandwich rests on those rows alone.
+FEW_CLASS_ROWS = 20
 #: A reading's bias depends on every exact column, without a test, if the sub-study has this many
 #: rows for each.
 ROWS_PER_BIAS_TERM = 10

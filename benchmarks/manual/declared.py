@@ -6,7 +6,7 @@ from skmeasure import _thresholds
 from skmeasure._checks import CHECKS
 from skmeasure._estimators.support import estimator_kind, estimator_name
 from skmeasure._methods import METHODS, CoxConditionalScore, CoxLandweberFridman
-from skmeasure._methods.method import Consistency, Feature
+from skmeasure._methods.method import STACKED_OUTCOMES, Consistency, Feature
 from skmeasure._model.binomial import Cloglog, Logit, Probit
 from skmeasure._model.gaussian import Gaussian
 from skmeasure._model.hazards import Hazards
@@ -92,7 +92,7 @@ def takes(method, feature):
     """Say whether a method takes a feature, as a cell of the table."""
     if feature not in method.features:
         return "no"
-    if not method.corrects() and feature not in (*TERMS, Feature.OUTCOME_BARS):
+    if not method.corrects() and feature not in (*TERMS, *STACKED_OUTCOMES, Feature.OUTCOME_BARS):
         return "ignores it"
     exceptions = [FAMILIES[f] for f in method.families if not method.supports(f, [feature])]
     return f"yes, except for {', '.join(exceptions)}" if exceptions else "yes"

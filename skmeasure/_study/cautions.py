@@ -1,9 +1,10 @@
-"""Warn of a sub-study that is too small to be trusted, or that may hold filled gaps."""
+"""Warn of a sub-study or a class that is too small to be trusted, or of gaps that were filled."""
 
 import numpy as np
 
 from .._input.model_spec import OUTCOME
-from .._thresholds import FEW_SUBSTUDY_ROWS
+from .._text import listing
+from .._thresholds import FEW_CLASS_ROWS, FEW_SUBSTUDY_ROWS
 from .study import Study
 from .two_phase import TwoPhaseStudy
 
@@ -12,7 +13,23 @@ _MIN_ROWS = 20
 
 
 def substudy_cautions(study: Study) -> list[str]:
-    return _filled_true_levels(study) + _few_rows(study)
+    return _filled_true_levels(study) + _few_rows(study) + _small_classes(study)
+
+
+def _small_classes(study: Study) -> list[str]:
+    if not study.builder.layout.has_reference or study.problem.penalty:
+        return []
+    sampling = study.sampling
+    counts = (sampling.weights > 0) * (1 if sampling.counts is None else sampling.counts)
+    is_small = study.outcome.memberships @ counts < FEW_CLASS_ROWS
+    if not is_small.any():
+        return []
+    labels = np.asarray(study.outcome.classes)[is_small].tolist()
+    return [
+        f"y is {listing(labels)} in fewer than {FEW_CLASS_ROWS} rows. The standard errors of such "
+        "a class, or of all the classes if it is the reference, may be far too small. Merge it "
+        "with another, or set alpha > 0 if you only predict."
+    ]
 
 
 def _filled_true_levels(study: Study) -> list[str]:

@@ -180,6 +180,13 @@ def test_a_separated_class_leaves_the_others_corrected():
     assert (model.predict(X[y == 0]) == 0).all()
 
 
+def test_a_small_class_draws_a_warning():
+    study = class_study("multinomial", "normal", 300, 0)
+    with pytest.warns(sm.MeasurementWarning, match="y is 3 in fewer than 20 rows"):
+        study.model.fit(study.X, np.where(np.arange(300) < 19, 3, study.y))
+    assert not study.model.fit(study.X, np.where(np.arange(300) < 20, 3, study.y)).notes_
+
+
 def test_trials_are_the_clustered_binary_rows():
     model, study = fitted("binomial", 300, stabilize=False, cov_type="linearized")
     rows = np.repeat(np.arange(300), study.X.n)
