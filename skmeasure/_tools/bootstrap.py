@@ -95,7 +95,7 @@ def bootstrap(
     require_design(model, **design)
     model = _seeded(model, seeds.pop(0))
     original = Results(final_step(fitted_copy(model, X, y, **design)))
-    original.estimator._require_standard_errors("bootstrap")
+    original.require_standard_errors("bootstrap")
     model = with_method_of(original.estimator, model)
     # The table has passed the checks, and a resample of it is no new evidence.
     # Where that of `cut_off` set a limit, each resample must find the limit again.

@@ -153,7 +153,7 @@ def pool(models: Iterable[Any]) -> PooledModel:
         )
     first, *others = map(Results, models)
     for member in (first, *others):
-        member.estimator._require_standard_errors("pool")
+        member.require_standard_errors("pool")
     for other in others:
         _refuse_different_models(first, other)
     return PooledModel(models)

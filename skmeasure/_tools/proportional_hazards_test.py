@@ -55,7 +55,7 @@ def proportional_hazards_test(
         raise TypeError(
             f"Only a CoxRegressor has hazards to test; got {type(fit.estimator).__name__}."
         )
-    fit.estimator._require_standard_errors("proportional_hazards_test")
+    fit.require_standard_errors("proportional_hazards_test")
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
     require_design(model, "The test refits the model, so it needs the fit's design.", **design)
     trends = fit.trends(X, y, design)

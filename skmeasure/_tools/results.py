@@ -263,6 +263,9 @@ class Results:
     def has_label(self, label: Any) -> bool:
         return self.estimator._header.find(label) is not None
 
+    def require_standard_errors(self, needer: str) -> None:
+        self.estimator._require_standard_errors(needer)
+
     def refuse_plain_pipeline(self) -> None:
         if self._has_steps and not isinstance(self.model, MeasurementPipeline):
             raise ValueError(

@@ -82,7 +82,7 @@ def turning_point(
     1.9
     """
     fits = [fit.of_class(outcome) for fit in results_of(model)]
-    fits[0].estimator._require_standard_errors("turning_point")
+    fits[0].require_standard_errors("turning_point")
     variable = fits[0].variable(column)
     low, high = variable.range
 

@@ -91,7 +91,7 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
     (2, True)
     """
     fits = results_of(model)
-    fits[0].estimator._require_standard_errors("wald_test")
+    fits[0].require_standard_errors("wald_test")
     layout = fits[0].layout
     chosen = _chosen_terms(fits[0], terms, nonlinear)
     test = _test_of(fits, terms, np.unique(layout.positions[layout.reported_predictors][:, chosen]))
