@@ -28,7 +28,7 @@ from .._solve.identifiability import Identified, identify
 from .._solve.loss import Loss
 from .._solve.ordinary import MAX_ITER, OrdinaryFit, maximise
 from .._solve.solution import Control, Solution
-from .._solve.whole_outcome import uncorrected_solution
+from .._solve.whole_outcome import uncorrected_solution, with_matched_penalty
 from .._study.design_builder import DesignBuilder
 from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
@@ -272,6 +272,8 @@ def solve_study(
     _refuse_separated_levels(study, identified, units)
     unweighted = identified
     identified, scatter = weigh_by_bars(study, identified, method, control)
+    if study.builder.corrects:
+        identified = with_matched_penalty(identified)
     result = method.fit_stabilized(identified, control)
     solution = result.solution
     naive_problem, naive = _naive_fit(study, unweighted, control)

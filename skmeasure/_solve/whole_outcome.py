@@ -5,7 +5,7 @@ maximum likelihood that other software gives. So a fit that corrects nothing max
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,9 +14,13 @@ from .._model.comparisons import ComparedRows, WholeLikelihood
 from .._model.problem import Problem
 from .._model.stack import StackedProblem
 from .._numerics.batched import Array, gram, sums_by
+from .identifiability import Identified
 from .loss import Loss, RowLoss
 from .ordinary import OrdinaryFit, maximise, ordinary_solution
 from .solution import Solution
+
+#: The ratio of two scores may differ from that of their informations by this factor.
+_MAX_RESCALING = 2.0
 
 
 @dataclass(frozen=True)
@@ -65,13 +69,46 @@ class WholeOutcomeLoss(RowLoss):
             yield block, design * (block.weights * scores)
 
 
+def with_matched_penalty(identified: Identified) -> Identified:
+    """Rescale each coefficient's penalty, so that the comparisons shrink it as the likelihood does.
+
+    Their summed scores are up to K / 2 times the likelihood's, for K classes. Under a strong
+    penalty the two scores at the likelihood's maximum give that ratio. Under a weak one they are
+    only noise, and the ratio of the two informations takes over.
+    """
+    problem = identified.problem
+    if not (problem.penalty and _has_whole_likelihood(problem)):
+        return identified
+    assert isinstance(problem, StackedProblem)
+    whole = whole_loss(problem)
+    coef = maximise(problem, start=identified.ordinary.coef, loss=whole).coef
+    _, score, information = whole.evaluate(coef)
+    _, summed_score, summed_information = Loss.of(problem).evaluate(coef)
+    information = np.diag(information) + 1e-100
+    usual = np.maximum(np.diag(summed_information) / information, 1e-3)
+    noise = information / (problem.effective_size * problem.comparisons.n_slots)
+    ratios = (summed_score * score + noise * usual) / (score**2 + noise)
+    ratios = np.clip(ratios, usual / _MAX_RESCALING, usual * _MAX_RESCALING)
+    strengths, lasso = problem.penalty.strengths, problem.penalty.lasso
+    penalty = replace(problem.penalty, strengths=ratios * strengths, lasso=ratios * lasso)
+    problem = replace(problem, penalty=penalty, same_readings=problem)
+    return replace(identified, problem=problem, ordinary=maximise(problem, start=coef))
+
+
+def whole_loss(problem: Problem) -> Loss:
+    """Return the loss of the ordinary likelihood."""
+    if isinstance(problem, StackedProblem) and _has_whole_likelihood(problem):
+        return WholeOutcomeLoss(problem, problem.model.family.expansion)
+    return Loss.of(problem)
+
+
+def _has_whole_likelihood(problem: Problem) -> bool:
+    return isinstance(problem, StackedProblem) and problem.comparisons.has_whole_likelihood
+
+
 def uncorrected_solution(problem: Problem, fit: OrdinaryFit) -> Solution:
     """Return the ordinary maximum likelihood, given the ordinary fit to the problem's rows."""
-    is_whole = not (
-        isinstance(problem, StackedProblem) and problem.comparisons.has_whole_likelihood
-    )
-    if is_whole or fit.separated is not None:
+    if not _has_whole_likelihood(problem) or fit.separated is not None:
         return ordinary_solution(problem, fit)
-    assert isinstance(problem, StackedProblem)
-    loss = WholeOutcomeLoss(problem, problem.model.family.expansion)
+    loss = whole_loss(problem)
     return ordinary_solution(problem, maximise(problem, start=fit.coef, loss=loss), loss)
