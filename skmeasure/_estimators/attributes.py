@@ -27,7 +27,8 @@ class FittedAttributes(SelectorGuard):
         The names of those terms.
     feature_importances_ : ndarray of shape (n_columns,)
         For scikit-learn's selectors: the SD of the fitted terms that hold a column, divided by the
-        column's SD. It is the size of the coefficient if there is one such term.
+        column's SD. It is the size of the coefficient if there is one such term. Under an L1
+        penalty it is that of the standardised coefficient.
     covariance_ : ndarray of shape (1 + n_terms, 1 + n_terms)
         The sandwich covariance, intercept first. It allows for every estimated nuisance parameter.
         A redundant term has NaN, and a term that separates the classes an infinite variance.
@@ -87,8 +88,9 @@ class FittedAttributes(SelectorGuard):
         terms = fit.builder.terms
         spec = fit.builder.spec
         noisy = [predictor.name for predictor in spec.noisy]
-        self._one_term_a_column = (
+        self._selectors_read_coef = (
             terms.is_linear
+            and not fit.has_lasso
             and len(terms.variables) == self.n_features_in_
             and all(len(predictor.positions) == 1 for predictor in spec.predictors)
         )

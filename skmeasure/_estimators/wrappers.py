@@ -146,12 +146,13 @@ class WrapperGuard(BaseEstimator):
 class SelectorGuard(WrapperGuard):
     """Keeps a selector from taking the coefficients of terms for those of columns."""
 
-    _one_term_a_column: bool
+    _selectors_read_coef: bool
 
     @property
     def coef_(self) -> Array:
-        # A selector would pair terms with columns. Denied this, it takes feature_importances_.
-        if "coef_" not in self.__dict__ or (not self._one_term_a_column and _asked_by_selector()):
+        # A selector would pair terms with columns, or take a lasso's coefficient in small units for
+        # zero. Denied this, it takes feature_importances_.
+        if "coef_" not in self.__dict__ or (not self._selectors_read_coef and _asked_by_selector()):
             raise AttributeError(
                 "coef_ needs a fit. In a selector, use feature_importances_: it has one entry a "
                 "column, where coef_ has one a term."

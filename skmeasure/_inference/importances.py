@@ -38,9 +38,12 @@ def column_importances(study: Study, fit: Fit[Any]) -> Array:
             gram[0, involved], gram[0, involved]
         )
         variance = np.mean(np.sum(coefs[:, involved] @ covariance * coefs[:, involved], axis=1))
-        importance = np.sqrt(np.maximum(variance, 0)) / (
-            scales[j] if predictor.levels is None else 1
-        )
+        importance = np.sqrt(np.maximum(variance, 0))
+        if fit.has_lasso:
+            # A selector takes any small number for the lasso's zero, so units must not matter.
+            importance /= fit.units.scale
+        elif predictor.levels is None:
+            importance /= scales[j]
         positions = list(predictor.positions)
         result[positions] = np.maximum(result[positions], importance)
     result[[predictor.positions[0] for predictor in spec.special]] = result.max()
