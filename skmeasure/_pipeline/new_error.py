@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from .._error_model.parameters import ErrorParameters
 from .._inference.new_error import stated_covariance
@@ -127,7 +128,8 @@ class RawError:
             )
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
-            return as_array(X)[:, :width], table
+            rows = X.tocsr() if sparse.issparse(X) else as_array(X)
+            return rows[:, :width], table
         frame = frame[:, :width]
         if self.trained.labels:
             frame = frame.rename(dict(zip(frame.columns, self.trained.labels, strict=True)))

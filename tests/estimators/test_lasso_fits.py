@@ -141,3 +141,20 @@ def test_a_sparse_table_gives_what_a_dense_one_does(container):
     assert pipeline.fit(S, Y).predict_proba(S) == pytest.approx(expected)
     periods = np.column_stack([1 + Y, np.ones(300)])
     assert (sm.person_periods(S, periods)[0] == sm.person_periods(X, periods)[0]).all()
+
+
+def test_a_selector_keeps_the_same_columns_in_any_units():
+    model = sm.MeasurementErrorClassifier(**LASSO | {"error_variance": sm.Reliability(0.8)})
+    selector = SelectFromModel(model, threshold=1e-5)
+    kept = selector.fit(W, Y).get_support()
+    assert 0 < kept.sum() < len(kept)
+    np.testing.assert_array_equal(selector.fit(1e7 * W, Y).get_support(), kept)
+
+
+def test_a_pipeline_on_a_sparse_table_takes_another_error():
+    model = sm.MeasurementErrorClassifier(error_variance={0: 0.2})
+    pipeline = sm.make_pipeline(StandardScaler(with_mean=False), model)
+    dense, thin = (
+        pipeline.fit(X, Y).with_error({0: 1}).predict_proba(X) for X in (W, sparse.csr_array(W))
+    )
+    np.testing.assert_allclose(thin, dense, atol=1e-7)
