@@ -95,6 +95,13 @@ class Outcome:
         sets = self.risk_sets(weights)
         return None if sets is None else np.bincount(sets.rows, sets.null_hazards, len(weights))
 
+    def beyond_y(self, weights: Array) -> Array:
+        """Return what y leaves out, with shape (any, rows): the time at risk, or the classes."""
+        if self.has_several_classes:
+            return self.memberships[1:]
+        time = self.time_at_risk(weights)
+        return np.zeros((0, len(weights))) if time is None else time[None]
+
     def signal(self, weights: Array) -> Array:
         """Return y, or the null model's martingale residuals, to regress on a covariate."""
         if self.totals is not None:

@@ -54,13 +54,13 @@ class Substudies:
     ) -> "Substudies":
         start = _starting_parameters(rows, stated)
         weights = rows.weights[rows.internal]
-        time_at_risk = outcome.time_at_risk(weights)
+        beyond_y = outcome.beyond_y(weights)
         selections = {}
         stakes = {}
         for j, error in rows.layout.studied.items():
             needed = 2 if error.interchangeable else 1
             in_substudy = rows.count(rows.layout.reference_columns(j)) >= needed
-            selections[j] = examine_selection(rows, start, j, in_substudy, time_at_risk)
+            selections[j] = examine_selection(rows, start, j, in_substudy, beyond_y)
             stakes[j] = Stakes(rows, start, j, outcome.signal(weights))
             if (
                 j in rows.limits

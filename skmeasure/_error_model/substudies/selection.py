@@ -39,9 +39,9 @@ class SubstudySelection:
 
 
 def examine_selection(
-    rows: Rows, parameters: ErrorParameters, variable: int, selected: Array, time: Array | None
+    rows: Rows, parameters: ErrorParameters, variable: int, selected: Array, further: Array
 ) -> SubstudySelection:
-    """Regress the mask ``selected`` on the covariates, y, any time at risk and the reading."""
+    """Regress the mask ``selected`` on the covariates, y, what is ``further`` known of y, and W."""
     first = rows.first_reading(variable)
     usable = rows.internal & (rows.weights > 0) & np.isfinite(first)
     selected = selected[usable]
@@ -49,8 +49,7 @@ def examine_selection(
         return SubstudySelection(False)
     weights = rows.weights[usable] / rows.weights[usable].sum()
     design = rows[usable].design(parameters, list(range(len(rows.covariates))))
-    if time is not None:
-        design = np.vstack([design, time[usable[: len(time)]]])
+    design = np.vstack([design, further[:, usable[: further.shape[1]]]])
     design = np.vstack([design, *_outcome_bands(design[-1], selected, weights)])
     reading, selection = residualize(np.array([first[usable], selected]), design, weights)
     reading /= np.sqrt(weights @ reading**2) + 1e-300
