@@ -85,8 +85,8 @@ MIN_SUBSTUDY_ROWS = 5
 #: A sub-study of fewer rows than this draws a warning, as does a two-phase fit with fewer
 #: validated rows of a class.
 FEW_SUBSTUDY_ROWS = 10
-#: Of several unordered classes, one with fewer rows than this draws a warning, unless the fit has a
-#: penalty. Its sandwich rests on those rows alone.
+#: Of several unordered classes, one with fewer rows than this draws a warning, if the fit has
+#: weights and no penalty. Its sandwich rests on those rows alone.
 FEW_CLASS_ROWS = 20
 #: A reading's bias depends on every exact column, without a test, if the sub-study has this many
 #: rows for each.
@@ -312,6 +312,9 @@ SCORE_INTERVAL_DISTANCE = 0.25
 #: clusters decide it. Counts with under this many residual degrees of freedom get at least the
 #: Poisson model's variance.
 FEW_EFFECTIVE_UNITS = 30
+#: With fewer effective events than this in some class, and no sampling weights, the covariance is
+#: at least the naive fit's inverse information.
+FEW_EVENTS_FOR_SANDWICH = 15
 #: A sandwich is far below the model-based variance if it is under this fraction of it in some
 #: direction.
 SANDWICH_RATIO = 0.5
@@ -460,3 +463,7 @@ CHANCE_TIES_SHARE = 0.05
 SPARSE_LEVEL_ROWS = 50
 #: `sparse_levels` looks at a model with at least this many of those.
 MANY_SPARSE_LEVELS = 15
+#: `order` needs both a rise and a fall between grades, each with this z-score.
+GRADE_ORDER_Z = 3.3
+#: Each must also be this share of the range of the grades' means.
+GRADE_ORDER_SHARE = 0.25

@@ -18,6 +18,7 @@ from .cut_off import find_cut_offs
 from .derived import find_derived_column
 from .exposure import find_unlogged_exposure
 from .filled import find_filled_gaps
+from .grade_order import find_misordered_grades
 from .growing import find_heteroscedasticity
 from .persons import find_unnamed_subjects
 from .sparse_levels import find_sparse_levels
@@ -167,6 +168,11 @@ CHECKS = {
         "Validated errors of one category, or of the outcome, that depend on another "
         "misclassified one.",
         "Errors that depend on exact columns, which are corrected.",
+    ),
+    "order": Check(
+        find_misordered_grades,
+        "Grades whose covariates clearly put them in another order, as when text was sorted.",
+        "Grades that differ only in how far apart they lie, and a wholly reversed order.",
     ),
     "bands": Check(
         find_slope_within_bands,

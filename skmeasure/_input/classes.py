@@ -43,7 +43,8 @@ def _declared_order(y: Any) -> list[Any]:
 def _several_classes(labels: Array, order: list[Any] | None) -> Outcome:
     """``order`` is None for unordered classes, and empty for grades in their sorted order."""
     classes, codes = np.unique(labels, return_inverse=True)
-    if (kind := type_of_target(classes[:MAX_CLASSES].repeat(3))) != "multiclass":
+    # Grades may be any values that have an order, such as half points or intervals.
+    if order is None and (kind := type_of_target(classes[:MAX_CLASSES].repeat(3))) != "multiclass":
         raise ValueError(
             f"Unknown label type: {kind}. y holds {listing(classes.tolist())}, which are not "
             "classes. For a quantity, use MeasurementErrorRegressor."

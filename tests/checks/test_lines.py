@@ -280,6 +280,16 @@ def bands():
     return Case(c.X, c.rng.normal(c.x), model, ("curves",))
 
 
+def order():
+    c = Cohort(2000)
+    grades = np.digitize(2 * c.x + c.rng.logistic(size=2000), [-1, 1.5])
+
+    def model(key):
+        return sm.MeasurementErrorClassifier(error_variance={key("w"): 0.25}, ordinal=True)
+
+    return Case(c.X, np.array(["low", "medium", "high"])[grades], model, ())
+
+
 def coarse_times(n, periods):
     c = Cohort(n)
     times = np.ceil(c.rng.exponential(np.exp(0.5 - 1.5 * c.x)))
