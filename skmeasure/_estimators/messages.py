@@ -116,6 +116,14 @@ def no_solution_advice(study: Study, others: list[str]) -> str:
         f"The noisy columns are {listing(predictor.name for predictor in spec.noisy)}. Check that "
         f"the error is a variance in the column's own units. Otherwise {either(remedies)}."
     ]
+    if study.outcome.has_several_classes:
+        counts = study.outcome.memberships @ (study.sampling.weights > 0)
+        if counts.min() < _FEW_EVENTS_PER_TERM * study.problem.n_terms:
+            rarest = np.asarray(study.outcome.classes).tolist()[counts.argmin()]
+            lines.insert(
+                0,
+                f"y is {rarest!r} in only {counts.min()} of the rows. Merge it with another class.",
+            )
     if crowded := [decision.subject for decision in study.decisions if decision.question == FLOOR]:
         lines.append(
             f"The lowest readings of {listing(crowded)} lie closer together than the stated error "

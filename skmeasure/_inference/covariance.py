@@ -30,7 +30,7 @@ from .._solve.ordinary import ordinary_solution
 from .._solve.solution import Solution, Start
 from .._study.study import Study
 from .._thresholds import FEW_EFFECTIVE_UNITS, FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
-from .few_units import poisson_variance_floor, variance_floor
+from .few_units import poisson_variance_floor, rare_events_floor, variance_floor
 from .leverage import Leverage
 from .weak_data import ScoreTest, with_calibration
 
@@ -216,6 +216,9 @@ def sandwich(
         increase, floor_decisions = variance_floor(
             covariance, identified, estimator.stack_sampling, solution.coef, names
         )
+        covariance += increase
+        decisions += floor_decisions
+        increase, floor_decisions = rare_events_floor(covariance, identified, sampling)
         covariance += increase
         decisions += floor_decisions
 

@@ -10,16 +10,19 @@ import numpy as np
 
 from .._decision import Decision
 from .._input.sampling import Sampling
+from .._model.binomial import Binomial
 from .._model.problem import Problem
 from .._numerics.batched import Array, apply, dot, gram, relative_eigh
 from .._solve.identifiability import Identified
 from .._solve.loss import Loss
 from .._solve.ordinary import maximise
 from .._solve.solution import Solution
+from .._solve.whole_outcome import whole_loss
 from .._thresholds import (
     COLLAPSED_INFORMATION,
     DECIDING_CLUSTERS_SHARE,
     FEW_EFFECTIVE_UNITS,
+    FEW_EVENTS_FOR_SANDWICH,
     SANDWICH_RATIO,
 )
 from ..exceptions import NoSolutionError
@@ -87,6 +90,34 @@ def variance_floor(
         WITHOUT_CORRECTIONS if min(effective_units) < few else "",
     )
     return increase, [decision]
+
+
+def rare_events_floor(
+    covariance: Array, identified: Identified, sampling: Sampling
+) -> tuple[Array, list[Decision]]:
+    """Return what raises the sandwich to the naive fit's inverse information, if events are few.
+
+    Those events alone decide a sandwich, however many rows might have had them. No corrected
+    estimate is more precise than the naive one. Sampling weights leave no such bound.
+    """
+    problem, ordinary = identified.problem, identified.ordinary
+    # The terms are standardised, so each diagonal entry is about its class's share of the rows.
+    events = float(np.diag(ordinary.information).min(initial=np.inf) * problem.effective_size)
+    is_binomial = isinstance(problem.model.family, Binomial)
+    if sampling.weighted or not is_binomial or events >= FEW_EVENTS_FOR_SANDWICH:
+        return np.zeros_like(covariance), []
+    information = problem.effective_size * whole_loss(problem).evaluate(ordinary.coef)[2]
+    ratios, directions = relative_eigh(information @ covariance @ information, information)
+    decision = Decision(
+        "standard errors",
+        "Is the sandwich raised to the naive fit's model-based variance?",
+        "Yes" if (ratios < 1).any() else "No",
+        "effective events in the rarest class",
+        events,
+        FEW_EVENTS_FOR_SANDWICH,
+        WITHOUT_CORRECTIONS if (ratios < 1).any() else "",
+    )
+    return directions * np.maximum(1 - ratios, 0) @ directions.T, [decision]
 
 
 def poisson_variance_floor(

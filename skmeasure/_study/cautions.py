@@ -17,9 +17,10 @@ def substudy_cautions(study: Study) -> list[str]:
 
 
 def _small_classes(study: Study) -> list[str]:
-    if not study.builder.layout.has_reference or study.problem.penalty:
-        return []
     sampling = study.sampling
+    # Without weights, the sandwich has a floor instead.
+    if not (study.builder.layout.has_reference and sampling.weighted) or study.problem.penalty:
+        return []
     counts = (sampling.weights > 0) * (1 if sampling.counts is None else sampling.counts)
     is_small = study.outcome.memberships @ counts < FEW_CLASS_ROWS
     if not is_small.any():

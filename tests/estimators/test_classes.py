@@ -180,11 +180,24 @@ def test_a_separated_class_leaves_the_others_corrected():
     assert (model.predict(X[y == 0]) == 0).all()
 
 
-def test_a_small_class_draws_a_warning():
+@pytest.mark.parametrize("n_common", [1, 2])
+def test_a_class_of_three_rows_gives_no_false_precision(n_common):
+    """x has no effect, so the naive slope has a variance of about 1 / (3 var(w))."""
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(500, 1))
+        y = np.where(np.arange(500) < 3, n_common, rng.integers(n_common, size=500))
+        model = sm.MeasurementErrorClassifier(error_variance=0.1).fit(X, y)
+        assert model.standard_errors_[-1] > 0.9 / np.sqrt(3)
+
+
+def test_a_small_weighted_class_draws_a_warning():
     study = class_study("multinomial", "normal", 300, 0)
+    weighted = {"sample_weight": np.linspace(1, 2, 300)}
     with pytest.warns(sm.MeasurementWarning, match="y is 3 in fewer than 20 rows"):
-        study.model.fit(study.X, np.where(np.arange(300) < 19, 3, study.y))
-    assert not study.model.fit(study.X, np.where(np.arange(300) < 20, 3, study.y)).notes_
+        study.model.fit(study.X, np.where(np.arange(300) < 19, 3, study.y), **weighted)
+    y = np.where(np.arange(300) < 20, 3, study.y)
+    assert not study.model.fit(study.X, y, **weighted).notes_
 
 
 def test_trials_are_the_clustered_binary_rows():
@@ -394,3 +407,31 @@ def test_the_standard_errors_are_the_bootstraps(kind, params):
     refits = sm.bootstrap(model, study.X, study.y, n_resamples=150, random_state=0)
     # An SD from 150 refits has a relative SE of 6%.
     np.testing.assert_allclose(refits.standard_errors, model.standard_errors_, rtol=0.2)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("ordinal", [False, True])
+def test_a_slight_error_leaves_the_penalty_as_strong(ordinal, l1_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 1))
+    y = np.argmax(X * np.linspace(0, 2, 6) + rng.gumbel(size=(2000, 6)), axis=1)
+    model = sm.MeasurementErrorClassifier(alpha=0.1, l1_ratio=l1_ratio, ordinal=ordinal)
+    exact, noisy = (model.set_params(error_variance=v).fit(X, y).coef_[-1, 0] for v in (0, 1e-8))
+    assert noisy == pytest.approx(exact, rel=0.1)
+
+
+def test_grades_may_be_intervals_or_half_points():
+    model, study = fitted("ordinal", 400)
+    codes = np.asarray(study.y, dtype=int)
+    for y in (codes / 2, pd.cut(codes, np.arange(codes.max() + 2) - 0.5)):
+        np.testing.assert_allclose(clone(model).fit(study.X, y).coef_, model.coef_)
+
+
+def test_a_validation_study_may_favour_one_class():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500)
+    y = np.argmax(np.outer(x, [0, 1, -1]) + rng.gumbel(size=(1500, 3)), axis=1)
+    is_validated = rng.random(1500) < np.where(y == 1, 0.7, 0.1)
+    X = pd.DataFrame({"w": rng.normal(x, 0.6), "x": np.where(is_validated, x, np.nan)})
+    model = sm.MeasurementErrorClassifier(error_variance={"w": sm.Validation("x")})
+    assert_recovers(model.fit(X, y), [0, 1, 0, -1])
