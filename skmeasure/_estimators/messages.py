@@ -117,8 +117,8 @@ def no_solution_advice(study: Study, others: list[str]) -> str:
         f"the error is a variance in the column's own units. Otherwise {either(remedies)}."
     ]
     if study.outcome.has_several_classes:
-        counts = study.outcome.memberships @ (study.sampling.weights > 0)
-        if counts.min() < _FEW_EVENTS_PER_TERM * study.problem.n_terms:
+        counts = np.sum(study.outcome.memberships * (study.sampling.weights > 0), axis=1)
+        if counts.min() < _FEW_EVENTS_PER_TERM:
             rarest = np.asarray(study.outcome.classes).tolist()[counts.argmin()]
             lines.insert(
                 0,

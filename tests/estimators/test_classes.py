@@ -435,3 +435,11 @@ def test_a_validation_study_may_favour_one_class():
     X = pd.DataFrame({"w": rng.normal(x, 0.6), "x": np.where(is_validated, x, np.nan)})
     model = sm.MeasurementErrorClassifier(error_variance={"w": sm.Validation("x")})
     assert_recovers(model.fit(X, y), [0, 1, 0, -1])
+
+
+def test_a_refusal_names_a_class_of_one_row():
+    rng = np.random.default_rng(1)
+    X = np.column_stack([rng.normal(rng.normal(size=500), 0.5), rng.normal(size=500)])
+    y = np.where(np.arange(500) < 1, 2, rng.integers(2, size=500))
+    with pytest.raises(sm.NoSolutionError, match="y is 2 in only 1 of the rows"):
+        sm.MeasurementErrorClassifier(error_variance={0: 0.25}).fit(X, y)
