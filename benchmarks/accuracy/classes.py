@@ -20,11 +20,12 @@ from ..common.tables import markdown, publish
 
 #: The variance of the noise that is added to the real tables, whose columns have a variance of 1.
 NOISE = 0.25
+HALF_DECADES = 10.0 ** np.arange(-1, 5, 0.5)
 #: Each table's folds, and the values of C that ours and scikit-learn's try.
 TABLES = {
-    "iris": (5, 10.0 ** np.arange(-1, 4), 10.0 ** np.arange(-1, 4)),
-    "wine": (5, 10.0 ** np.arange(-1, 4), 10.0 ** np.arange(-1, 4)),
-    "digits": (3, [10.0, 100.0], [0.01, 0.1, 1.0]),
+    "iris": (5, HALF_DECADES, HALF_DECADES),
+    "wine": (5, HALF_DECADES, HALF_DECADES),
+    "digits": (3, [30.0, 300.0], [0.03, 0.1, 0.3]),
 }
 
 
@@ -104,9 +105,13 @@ def real_row(name):
     n_train = len(y) * (1 - 1 / n_folds)
 
     def loss(model):
-        return -cross_val_score(
-            model, X, y, cv=folds, scoring="neg_log_loss", error_score="raise"
-        ).mean()
+        try:
+            scores = cross_val_score(
+                model, X, y, cv=folds, scoring="neg_log_loss", error_score="raise"
+            )
+        except sm.NoSolutionError:
+            return np.inf
+        return -scores.mean()
 
     ours = [
         loss(sm.MeasurementErrorClassifier(error_variance=NOISE, alpha=1 / (C * n_train)))
@@ -120,9 +125,10 @@ def real_row(name):
         "table": name,
         "folds": n_folds,
         "ours": min(ours),
-        "at C": f"{our_grid[np.argmin(ours)]:g}",
+        "at C": f"{our_grid[np.argmin(ours)]:,.1f}",
+        "values of C refused": f"{np.isinf(ours).sum()} of {len(ours)}",
         "`LogisticRegression`": min(theirs),
-        "at its C": f"{their_grid[np.argmin(theirs)]:g}",
+        "at its C": f"{their_grid[np.argmin(theirs)]:,.1f}",
         "ratio": min(ours) / min(theirs),
     }
 
