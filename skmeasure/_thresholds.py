@@ -312,8 +312,8 @@ SCORE_INTERVAL_DISTANCE = 0.25
 #: clusters decide it. Counts with under this many residual degrees of freedom get at least the
 #: Poisson model's variance.
 FEW_EFFECTIVE_UNITS = 30
-#: With fewer effective events than this in some class, and no sampling weights, the covariance is
-#: at least the naive fit's inverse information.
+#: With fewer rows than this in some class, and no sampling weights, the covariance is at least the
+#: naive fit's inverse information.
 FEW_EVENTS_FOR_SANDWICH = 15
 #: A sandwich is far below the model-based variance if it is under this fraction of it in some
 #: direction.

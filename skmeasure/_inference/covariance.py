@@ -218,7 +218,7 @@ def sandwich(
         )
         covariance += increase
         decisions += floor_decisions
-        increase, floor_decisions = rare_events_floor(covariance, identified, sampling)
+        increase, floor_decisions = rare_events_floor(covariance, study, identified)
         covariance += increase
         decisions += floor_decisions
 

@@ -18,6 +18,7 @@ from .._solve.loss import Loss
 from .._solve.ordinary import maximise
 from .._solve.solution import Solution
 from .._solve.whole_outcome import whole_loss
+from .._study.study import Study
 from .._thresholds import (
     COLLAPSED_INFORMATION,
     DECIDING_CLUSTERS_SHARE,
@@ -93,7 +94,7 @@ def variance_floor(
 
 
 def rare_events_floor(
-    covariance: Array, identified: Identified, sampling: Sampling
+    covariance: Array, study: Study, identified: Identified
 ) -> tuple[Array, list[Decision]]:
     """Return what raises the sandwich to the naive fit's inverse information, if events are few.
 
@@ -101,10 +102,12 @@ def rare_events_floor(
     estimate is more precise than the naive one. Sampling weights leave no such bound.
     """
     problem, ordinary = identified.problem, identified.ordinary
-    # The terms are standardised, so each diagonal entry is about its class's share of the rows.
-    events = float(np.diag(ordinary.information).min(initial=np.inf) * problem.effective_size)
-    is_binomial = isinstance(problem.model.family, Binomial)
-    if sampling.weighted or not is_binomial or events >= FEW_EVENTS_FOR_SANDWICH:
+    sampling, outcome = study.sampling, study.outcome
+    if sampling.weighted or not isinstance(problem.model.family, Binomial):
+        return np.zeros_like(covariance), []
+    classes = outcome.memberships if outcome.is_split else np.array([outcome.y, 1 - outcome.y])
+    events = float(classes[:, sampling.weights > 0].sum(axis=1).min())
+    if events >= FEW_EVENTS_FOR_SANDWICH:
         return np.zeros_like(covariance), []
     information = problem.effective_size * whole_loss(problem).evaluate(ordinary.coef)[2]
     ratios, directions = relative_eigh(information @ covariance @ information, information)
@@ -112,7 +115,7 @@ def rare_events_floor(
         "standard errors",
         "Is the sandwich raised to the naive fit's model-based variance?",
         "Yes" if (ratios < 1).any() else "No",
-        "effective events in the rarest class",
+        "rows in the rarest class",
         events,
         FEW_EVENTS_FOR_SANDWICH,
         WITHOUT_CORRECTIONS if (ratios < 1).any() else "",
