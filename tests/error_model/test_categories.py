@@ -132,6 +132,7 @@ def test_too_many_combinations_are_refused():
         LF(error_variance=STATED).fit(X, X[:, 0])
 
 
+@pytest.mark.slow
 def test_linked_errors_are_refused_and_mended():
     study = two_phases("everything in doubt", 20_000, 0)
     study.X["x"] = study.X.pop("gold x").fillna(study.X.x)

@@ -22,6 +22,7 @@ def answer(model, question):
     return table["answer"][row]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "question", "without", "with_it", "expected"),
     [

@@ -142,6 +142,7 @@ def test_uncorrected_fits_take_group_effects_and_biased_corrections_refuse_them(
             model.set_params(error_variance={"w": 0.36}).fit(X, counts)
 
 
+@pytest.mark.slow
 @both
 def test_small_samples_give_no_wild_estimate(kind):
     found = []

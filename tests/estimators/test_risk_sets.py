@@ -326,6 +326,7 @@ def test_tools_and_pipelines():
     assert search.fit(X, y).best_score_ > 0.7
 
 
+@pytest.mark.slow
 def test_the_bootstrap_keeps_sets_whole():
     study = matched("normal", 1500, 0)
     model = fit(sm.ConditionalLogit, study)

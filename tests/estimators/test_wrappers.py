@@ -43,6 +43,7 @@ def test_the_grid_sees_a_wrong_column(monkeypatch):
     assert wrappers.outcome("the same, with pandas output", "position", False) == "WRONG"
 
 
+@pytest.mark.slow
 def test_one_error_for_all_columns_is_safe_under_a_selector(estimator):
     X, y = wrappers.study(None)
     model = estimator(error_variance=sm.Reliability(0.9), quadratic=bool(squares(estimator, 0)))
@@ -119,6 +120,7 @@ def test_the_verdict_on_positions_does_not_depend_on_n_jobs(wrapper, backend):
         wrapped.fit(X.to_numpy(), y)
 
 
+@pytest.mark.slow
 def test_a_model_that_a_worker_fitted_behind_a_scaler_can_be_fitted_alone():
     X, y = sample()
     wrapped = OneVsRestClassifier(LF(error_variance=sm.Reliability(0.8)), n_jobs=2)

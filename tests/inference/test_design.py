@@ -169,6 +169,7 @@ def test_strata_reach_the_tools_the_displays_and_routing():
     )
 
 
+@pytest.mark.slow
 def test_the_bootstrap_keeps_the_strata():
     rng, units = np.random.default_rng(0), np.arange(4000) // 50
     x = rng.normal(size=(4000, 1))

@@ -281,6 +281,7 @@ def test_no_effect_is_bounded_if_the_error_could_be_all_of_the_readings(cls, fam
     assert fitted >= 2
 
 
+@pytest.mark.slow
 def test_cox_covers_at_a_low_reliability():
     limits = [
         fit(confounded(300, 1.5, seed, "cox"), sm.CoxRegressor).conf_int()[0] for seed in range(80)

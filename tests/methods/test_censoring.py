@@ -120,6 +120,7 @@ def test_ignoring_that_limit_is_far_off():
     assert z_scores(fit(LF, study, waive=["cut_off"]), study.coef)[1] > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("statement", STATEMENTS[1:])
 def test_every_statement_of_the_error_can_be_censored(statement):
     study = censored(6000, 1, 0.3, "skewed", "continuous", statement)

@@ -68,6 +68,7 @@ def test_bands_over_a_smooth_effect_are_refused(cls):
     assert model.set_params(error_variance={"w": 1e-5}).fit(X, y).converged_
 
 
+@pytest.mark.slow
 def test_level_bands_are_not_refused_for_the_bias_of_the_checks_own_fit():
     """With so large an error, that fit's finite t leaves a slope of over six SEs."""
     study = designs.curved(400_000, 0, "two steps", "bimodal", variance=2)
@@ -126,6 +127,7 @@ def test_a_square_is_the_same_as_a_curve(cls):
     np.testing.assert_allclose(curve.predict_proba(X), square.predict_proba(X), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("curve", ["4 knots", "two steps"])
 def test_predictions_average_the_curve_over_the_fitted_distribution(curve):
     study = designs.curved(3000, 0, curve)
@@ -149,6 +151,7 @@ def beside_others(n, link, correlation):
     return LF(error_variance=np.pad(error, (0, 1)), curves=curves, link=link).fit(X, y), coef
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", ["logit", "probit"])
 @pytest.mark.parametrize("correlation", [0, 0.4])
 def test_linear_noisy_columns_stay_on_the_grid(link, correlation):
@@ -240,6 +243,7 @@ def test_a_pipeline_keeps_curves_in_raw_units(curve, dtype):
     assert next(ratios) == pytest.approx(next(ratios), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_bootstrap_keeps_the_knots():
     X, y = sample(1500)
     model = LF(error_variance={"w": 0.25}, curves={"w": sm.Spline(3)}).fit(X[["w"]], y)

@@ -103,6 +103,7 @@ def test_the_stated_monte_carlo_error_is_the_spread_over_seeds(params):
     assert ratio == pytest.approx(1, abs=3.5 / np.sqrt(2 * 45))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("t", ["auto", 1])
 def test_workers_do_not_change_the_answer(t, capsys):
     X, y = sample()

@@ -27,6 +27,7 @@ def test_log_likelihood_and_prediction_match_direct_integration():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", [designs.quadratic, designs.confounded])
 def test_likelihood_recovers_a_skewed_exposure(design):
     study = design(30_000, 0)

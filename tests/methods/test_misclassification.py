@@ -161,6 +161,7 @@ def test_each_method_takes_it_or_names_those_that_do(correcting, kind):
             fit(correcting, study)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cls", "terms", "coef"),
     [
@@ -176,6 +177,7 @@ def test_beside_squares_and_in_interactions(cls, terms, coef):
     assert z_scores(fit(cls, study, **terms), [*study.coef, *coef]).max() < 3.5
 
 
+@pytest.mark.slow
 def test_beside_a_spline_on_a_sample_of_many_rows():
     study = misclassified("two levels", 60_000, 0)
     model = fit(LF, study, curves={"x": sm.Spline(3)})
@@ -187,6 +189,7 @@ def test_the_naive_fit_ignores_it():
     assert_same_fit(fit(sm.NaiveClassifier, study), sm.NaiveClassifier().fit(study.X, study.y))
 
 
+@pytest.mark.slow
 def test_errors_that_follow_an_auxiliary_column():
     study = misclassified("10% validated", 30_000, 0, noisy=False)
     rng = np.random.default_rng(1)
@@ -212,6 +215,7 @@ def test_an_empty_cell_leaves_its_uncertainty(cls):
     assert 0.4 < part.se * part.rows < 1.2
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     seed=st.integers(0, 10**6),

@@ -63,6 +63,7 @@ def test_climbing_the_likelihood_on_fewer_nodes(monkeypatch):
     assert_unmoved(quick, fit(sm.LikelihoodClassifier, study))
 
 
+@pytest.mark.slow
 def test_a_coarse_grid_gives_up_only_where_the_fine_one_does(monkeypatch):
     """With a strong bend the closed form loses its root, and the grid may or may not have one."""
 
