@@ -97,8 +97,10 @@ class Axis:
         kernel /= kernel.sum(axis=1, keepdims=True)
 
         sds = np.sqrt(variance)
-        has_neighbours = self.inside(self.widths / 4)[nearest]
         is_narrow = sds < _RESOLVED_SD * self.widths[nearest]
+        if not is_narrow.any():
+            return np.asarray(kernel)
+        has_neighbours = self.inside(self.widths / 4)[nearest]
         x = np.flatnonzero(has_neighbours & self.inside(sds) & is_narrow)
         j = nearest[x]
         offset = errors[x, j]
