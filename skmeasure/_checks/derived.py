@@ -83,7 +83,9 @@ def _matters(context: CheckContext, noisy: Predictor, variable: int) -> bool:
         return True
     terms = fit.builder.terms
     has_it = [variable in (terms.parents[f] for f in factors) for factors in terms.products]
-    z = (fit.wald.estimates / (fit.yardsticks + 1e-300))[has_it]
+    layout = fit.units.layout
+    own = layout.positions[layout.reported_predictors][:, has_it]
+    z = (fit.wald.estimates / (fit.yardsticks + 1e-300))[own]
     unreliability = context.study.bias_sensitivity(context.spec.places[noisy.name]).unreliability
     # A square's coefficient is attenuated twice over, and that stands in for any function's.
     return bool(is_material(2 * unreliability * z, z).any())

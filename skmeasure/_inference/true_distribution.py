@@ -261,7 +261,8 @@ def _kept_variables(solved: Solved[Any]) -> Array:
     n_variables = len(terms.variables)
     if not solved.fit.has_lasso or n_variables <= MAX_NOISY:
         return np.ones(n_variables, bool)
-    chosen = [terms.parents[f] for j in np.flatnonzero(solved.fit.coef) for f in terms.products[j]]
+    active = solved.fit.units.layout.term_of[solved.fit.coef != 0]
+    chosen = [terms.parents[f] for j in active for f in terms.products[j]]
     return np.isin(np.arange(n_variables), chosen)
 
 

@@ -297,8 +297,10 @@ def _with_unused(spec: ModelSpec, fitted: ModelSpec, header: Header) -> ModelSpe
     )
     if not (has_estimated_matrix or any(error.has_substudy for error in errors)):
         # Only an estimated error depends on the auxiliary columns.
-        offset = () if fitted.offset is None else (fitted.auxiliary[fitted.offset],)
-        spec = replace(spec, auxiliary=offset, offset=0 if offset else None)
+        kept = [j for j in (fitted.offset, fitted.trials) if j is not None]
+        offset, trials = (j if j is None else kept.index(j) for j in (fitted.offset, fitted.trials))
+        auxiliary = tuple(fitted.auxiliary[j] for j in kept)
+        spec = replace(spec, auxiliary=auxiliary, offset=offset, trials=trials)
     used = readings | bars | limits | {p for column in spec.special for p in column.positions}
     return replace(spec, unused=tuple(p for p in range(len(header)) if p not in used))
 

@@ -336,9 +336,8 @@ class Results:
 
     def distribution(self, variable: Variable) -> Distribution:
         """Return a variable's distribution in the sampled population, in the model's units."""
-        is_left_out = (
-            self.has_lasso and not self._fit.coef[self.terms.holding(variable.position)].any()
-        )
+        own = self.layout.positions[:, self.terms.holding(variable.position)]
+        is_left_out = self.has_lasso and not self._fit.coef[own].any()
         if is_left_out and variable.position not in self._distributions:
             raise ValueError(
                 f"The L1 penalty left {variable.name!r} out, so it has no effect, and the fit did "

@@ -443,3 +443,31 @@ def test_a_refusal_names_a_class_of_one_row():
     y = np.where(np.arange(500) < 1, 2, rng.integers(2, size=500))
     with pytest.raises(sm.NoSolutionError, match="y is 2 in only 1 of the rows"):
         sm.MeasurementErrorClassifier(error_variance={0: 0.25}).fit(X, y)
+
+
+def test_a_copy_for_the_same_error_keeps_the_trials():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    X = pd.DataFrame({"w": rng.normal(x, 0.5), "n": rng.integers(2, 9, 600)})
+    y = rng.binomial(X.n, special.expit(x))
+    model = sm.MeasurementErrorRegressor(error_variance={"w": 0.25}, family="binomial", trials="n")
+    expected = model.fit(X, y).score(X, y)
+    assert model.with_error({"w": 0.25}).score(X, y) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_lasso_takes_several_classes_in_very_many_columns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 305))
+    y = np.argmax(np.outer(X[:, 0], [0, 3, -3]) + rng.gumbel(size=(120, 3)), axis=1)
+    model = sm.MeasurementErrorClassifier(error_variance={0: 0.05}, alpha=0.15, l1_ratio=1)
+    assert model.fit(X, y).coef_[1, 0] > 0 > model.coef_[2, 0]
+
+
+@pytest.mark.parametrize("ordinal", [False, True])
+def test_a_derived_column_is_accepted_if_the_error_is_immaterial(ordinal):
+    rng = np.random.default_rng(0)
+    w = rng.normal(size=600)
+    X = pd.DataFrame({"w": w, "square": w**2})
+    y = np.digitize(w + rng.logistic(size=600), [-1, 1])
+    model = sm.MeasurementErrorClassifier(error_variance={"w": 0.005}, ordinal=ordinal)
+    assert model.fit(X, y).converged_
