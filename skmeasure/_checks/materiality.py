@@ -30,8 +30,7 @@ def fits_differ(fit: Fit[Any] | None, other: Fit[Any] | None, by_code: bool = Fa
     """
     if not fit or not other or fit.builder.terms.names != other.builder.terms.names:
         return True
-    layout = fit.units.layout
-    slopes = layout.reported[layout.term_of[layout.reported] > 0]
+    slopes = fit.units.layout.slopes
     se = np.minimum(fit.yardsticks, other.yardsticks)[slopes] + 1e-300
     bias = (fit.wald.estimates - other.wald.estimates)[slopes] / se
     return bool(is_material(bias, 0.0 if by_code else other.wald.estimates[slopes] / se).any())

@@ -79,7 +79,7 @@ def summarise(
         ["redundant", "separated", "unbounded", "see per="],
         "",
     )
-    slopes = _slopes(fit)
+    slopes = layout.slopes
     labels = columns["term"] if layout.is_single else fit.units.names
     header = [*header, *unbounded_effects([labels[j] for j in slopes], wald[slopes], level)]
     if layout.has_reference:
@@ -104,16 +104,10 @@ def summarise(
     return Report(header, columns, footer, n_labels)
 
 
-def _slopes(fit: Fit[Any]) -> Array:
-    """Return the positions of the reported coefficients that are not intercepts."""
-    reported = fit.units.reported
-    return reported[fit.units.layout.term_of[reported] > 0]
-
-
 def _advice_on_ratios(fit: Fit[Any], wald: Wald) -> list[str]:
     terms = fit.builder.terms
     lines = []
-    slopes = _slopes(fit)
+    slopes = fit.units.layout.slopes
     of_slopes = [terms.names[term] for term in fit.units.layout.term_of[slopes]]
     if names := list(dict.fromkeys(awkward(of_slopes, wald[slopes]))):
         lines.append(

@@ -468,7 +468,7 @@ def _separation(study: Study, identified: Identified, units: Coefficients) -> Se
 def _separated_classes(identified: Identified, units: Coefficients) -> Separation:
     """Name the coefficients of several classes, or cuts, that have no finite estimate."""
     separating = np.intersect1d(units.separating, units.reported)
-    slopes = separating[units.layout.term_of[separating] > 0]
+    slopes = np.intersect1d(separating, units.layout.slopes)
     names = units.names
     listed = [names[j] for j in (slopes if len(slopes) else separating)]
     return Separation(listed, identified.completely_separated, [])

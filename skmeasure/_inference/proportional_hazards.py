@@ -14,7 +14,7 @@ import numpy as np
 from .._methods.cox.risk_estimates import CalibratedRisks, CorrectedRisks, RiskEstimator
 from .._methods.cox.risk_set_score import RiskSetEquation, RiskSetScore, SmallSets
 from .._model.problem import Problem
-from .._numerics.batched import Array
+from .._numerics.batched import Array, sums_by
 from .baseline_hazard import has_corrected_risks
 from .fit import Estimate, Solved
 
@@ -78,7 +78,7 @@ class TrendScores:
         self.scores = self._adjusted(score)
         of_copies = influences[1] - self._regression @ influences[0]
         n_rows = len(estimate.study.sampling.weights)
-        self.influence = np.array([np.bincount(score.block.rows, row, n_rows) for row in of_copies])
+        self.influence = sums_by(score.block.rows, of_copies, n_rows)
 
     def _stand_in(self) -> RiskEstimator:
         """Choose the risks for a fit whose own equation is not a ``RiskSetEquation``."""

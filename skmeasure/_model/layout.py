@@ -48,6 +48,11 @@ class CoefficientLayout:
         """The positions of the coefficients that are not the reference's."""
         return np.unique(self.positions[self.reported_predictors])
 
+    @property
+    def slopes(self) -> Array:
+        """The positions of the reported coefficients that are not intercepts."""
+        return self.reported[self.term_of[self.reported] > 0]
+
     def owners(self) -> list[object]:
         """Give each coefficient its predictor's label, or "" if all the predictors share it."""
         result: list[object] = [""] * len(self.term_of)

@@ -183,14 +183,14 @@ class MeasurementPipeline(Forwarding):
             task.call_on_fit_task_begin(estimator=self, X=X, y=y)
             steps.fit(_copied(X), y, **params)
             task.call_on_fit_task_end(estimator=self, X=X, y=y)
-        return _read(receiver.outputs_)
+        return read_table(receiver.outputs_)
 
     def _through_steps(self, X: Any) -> Table:
         X = _copied(X)
         for _, step in self.steps[:-1]:
             if step not in (None, "passthrough"):
                 X = step.transform(X)
-        return _read(X)
+        return read_table(X)
 
     def _output_names(self, table: Table) -> tuple[str, ...]:
         if table.header.labels is None:
@@ -341,10 +341,6 @@ def _copied(X: Any) -> Any:
     """Copy X, so that a step with ``copy=False`` cannot change the user's table."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     return frame.clone().to_native() if isinstance(frame, nw.DataFrame) else copy(X)
-
-
-def _read(transformed: Any) -> Table:
-    return read_table(transformed)
 
 
 @documented
