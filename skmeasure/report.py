@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Report:
         How many of the first columns identify the rows.
     formatted : dict, optional
         The columns of text to print, if they are not simply the values.
+    details : sequence of Report, default=()
+        Further tables, which print between this one and its footer.
 
     Examples
     --------
@@ -43,8 +45,7 @@ class Report:
     footer: Sequence[str] = ()
     n_labels: int = 1
     formatted: Mapping[str, Sequence[str]] | None = None
-
-    _html_cell_attributes: ClassVar[str] = ""
+    details: Sequence["Report"] = ()
 
     def __getitem__(self, column: str) -> Any:
         return np.asarray(self.columns[column])
@@ -94,17 +95,25 @@ class Report:
 
     def _table_html(self) -> str:
         names, *rows = self._printed_rows()
-        head = _elements("th", names, self._html_cell_attributes)
-        body = "".join(
-            f"<tr>{_elements('td', row, self._html_cell_attributes)}</tr>" for row in rows
-        )
-        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        head = self._row_html("th", names)
+        body = "".join(self._row_html("td", row) for row in rows)
+        return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+
+    @property
+    def _n_left_aligned(self) -> int:
+        return self.n_labels
+
+    def _row_html(self, tag: str, cells: Sequence[str]) -> str:
+        words = _elements(tag, cells[: self._n_left_aligned], ' style="text-align: left"')
+        return f"<tr>{words}{_elements(tag, cells[self._n_left_aligned :])}</tr>"
 
     def __repr__(self) -> str:
-        return "\n".join([*self.header, "", *self._table_lines(), "", *self.footer]).strip()
+        blocks = [self.header, self._table_lines(), *([repr(d)] for d in self.details), self.footer]
+        return "\n\n".join("\n".join(lines) for lines in blocks if lines).strip()
 
     def _repr_html_(self) -> str:
-        content = _elements("p", self.header) + self._table_html() + _elements("p", self.footer)
+        tables = self._table_html() + "".join(table._repr_html_() for table in self.details)
+        content = _elements("p", self.header) + tables + _elements("p", self.footer)
         # The classes stop a notebook from reading $ in a column name as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
@@ -126,5 +135,25 @@ def p_value_text(value: Any) -> str:
 def cell_text(value: Any) -> str:
     """Format a value on one line. NaN is left blank."""
     if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.4g}"
+        if np.isnan(value):
+            return ""
+        return f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
     return " ".join(str(value).splitlines())
+
+
+def interval_text(estimate: float, lower: float, upper: float, is_estimable: bool = False) -> str:
+    """Format an estimate and its limits to two decimals, or to as many as they need.
+
+    Infinite limits mean a separated term, unless ``is_estimable`` says that its variance is finite.
+    """
+    if not (np.isfinite([lower, upper]).all() or is_estimable):
+        return "not estimable"
+    if np.isinf([lower, upper]).any():
+        return f"{estimate:.3g} ({lower:.3g} to {upper:.3g})".replace("inf", "∞")
+    if upper < 100:
+        smallest = min(upper - lower, abs(estimate)) if lower > 0 else upper - lower
+        decimals = max(2, int(np.ceil(np.log10(3 / (smallest + 1e-300)))))
+    else:
+        decimals = 1 if lower < 100 else 0
+    form = ".3g" if decimals > 6 or upper > 1e6 else f".{decimals}f"
+    return f"{estimate:{form}} ({lower:{form}} to {upper:{form}})"

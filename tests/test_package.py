@@ -22,6 +22,7 @@ LAYERS = [
     "report",
     "_numerics",
     "_text",
+    "_wording",
     "error_statements",
     "misclassified",
     "curves",

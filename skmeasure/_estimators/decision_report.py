@@ -18,7 +18,9 @@ _LARGEST = 1e6
 class DecisionReport(Report):
     """The rows are too long for a line each, so they print as paragraphs under their subjects."""
 
-    _html_cell_attributes = ' style="text-align: left"'
+    @property
+    def _n_left_aligned(self) -> int:
+        return len(self.columns)
 
     @classmethod
     def of(cls, decisions: Sequence[Decision]) -> "DecisionReport":

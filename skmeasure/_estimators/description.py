@@ -24,7 +24,7 @@ from ..curves import Spline, Steps
 from .error_reports import conditional_reliabilities
 
 #: With this many degrees of freedom, t is too close to the normal distribution to mention.
-_NEARLY_NORMAL_DF = 200
+NEARLY_NORMAL_DF = 200
 #: A standard error is listed if ``differential=False`` would leave under this share of it.
 _NOTICEABLY_NARROWER = 0.95
 #: The stabilising penalty is mentioned if it moves an estimate by this many standard errors.
@@ -251,7 +251,7 @@ def _standard_errors(study: Study) -> str:
 def _degrees_of_freedom(fit: Fit[Any]) -> str:
     reported = fit.wald[fit.units.reported]
     df = reported.df[np.isfinite(reported.variances)]
-    if not df.min(initial=np.inf) < _NEARLY_NORMAL_DF:
+    if not df.min(initial=np.inf) < NEARLY_NORMAL_DF:
         return ""
     ends = dict.fromkeys(
         f"{end:,.0f}" if end < 1e4 else "over 10,000" for end in (df.min(), df.max())

@@ -19,18 +19,20 @@ from .._study.cautions import substudy_cautions
 from .._study.study import Study
 from .._study.terms import Terms
 from .._text import listing
+from .._wording import Worded, hypothesis_in_words, statistic_in_words, worded
 from . import messages
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
+from .description import NEARLY_NORMAL_DF
 from .fitted import REFIT_WITHOUT_DESIGN
 from .parameters import is_count, require, with_parameters
 from .regressor import MeasurementErrorRegressor
 
 
 @documented
-@dataclass(frozen=True)
-class LikelihoodRatioTest:
-    """A chi-squared test that some terms' coefficients are zero.
+@dataclass(frozen=True, repr=False)
+class LikelihoodRatioTest(Worded):
+    """A chi-squared test that some terms' coefficients are zero. It prints as a sentence.
 
     Parameters
     ----------
@@ -55,6 +57,9 @@ class LikelihoodRatioTest:
     statistic: float
     df: int
     p_value: float
+
+    def _plain_sentence(self) -> str:
+        return statistic_in_words(self.statistic, self.df, self.p_value)
 
 
 @with_parameters
@@ -164,7 +169,12 @@ class _Likelihood(MeasurementErrorEstimator):
         # F with infinite degrees of freedom is the chi-squared, but SciPy does not take infinity.
         denominator_df = min(full.wald.df[list(nested.fixed)].min(), 1e10)
         p_value = float(stats.f.sf(statistic / df, df, denominator_df))
-        return LikelihoodRatioTest(statistic, df, p_value)
+        test = LikelihoodRatioTest(statistic, df, p_value)
+        hypothesis = hypothesis_in_words([study.builder.terms.names[j] for j in nested.fixed])
+        sentence = f"Likelihood-ratio test that {hypothesis}: {test}."
+        if denominator_df < NEARLY_NORMAL_DF:
+            sentence += f" The p-value is from F on {df} and {denominator_df:.0f}."
+        return worded(test, sentence)
 
 
 @documented

@@ -14,7 +14,7 @@ from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
 from ..error_statements import Column
-from ..report import Report, p_value_text
+from ..report import Report, interval_text, p_value_text
 from .bands import Bands
 from .by_class import joined_by_class
 from .effect_table_contrasts import contrasts
@@ -243,29 +243,11 @@ def _printed_lines(
         name = " × ".join(predictor.name for predictor, _ in row)
         estimate, lower, upper = (columns[column][j] for column in CORRECTED_COLUMNS)
         # Only an estimate with a finite variance has a p-value.
-        corrected = _with_interval(estimate, lower, upper, not np.isnan(columns["p_value"][j]))
-        naive = _with_interval(*(columns[column][j] for column in NAIVE_COLUMNS))
+        corrected = interval_text(estimate, lower, upper, not np.isnan(columns["p_value"][j]))
+        naive = interval_text(*(columns[column][j] for column in NAIVE_COLUMNS))
         if not has_intervals:
             corrected = f"{estimate:.3g}"
             naive = f"{columns[NAIVE_COLUMNS[0]][j]:.3g}"
         p_value = p_value_text(columns["p_value"][j])
         lines.append((name, columns["comparison"][j], corrected, p_value, naive, ""))
     return lines
-
-
-def _with_interval(estimate: float, lower: float, upper: float, is_estimable: bool = False) -> str:
-    """Format an estimate and its limits to two decimals, or to as many as they need.
-
-    Infinite limits mean a separated term, unless ``is_estimable`` says that its variance is finite.
-    """
-    if not (np.isfinite([lower, upper]).all() or is_estimable):
-        return "not estimable"
-    if np.isinf([lower, upper]).any():
-        return f"{estimate:.3g} ({lower:.3g} to {upper:.3g})".replace("inf", "∞")
-    if upper < 100:
-        smallest = min(upper - lower, abs(estimate)) if lower > 0 else upper - lower
-        decimals = max(2, int(np.ceil(np.log10(3 / (smallest + 1e-300)))))
-    else:
-        decimals = 1 if lower < 100 else 0
-    form = ".3g" if decimals > 6 or upper > 1e6 else f".{decimals}f"
-    return f"{estimate:{form}} ({lower:{form}} to {upper:{form}})"

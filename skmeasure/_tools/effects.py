@@ -14,8 +14,9 @@ from .._model.binomial import LOGIT, Binomial, Probit
 from .._model.family import Family
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
+from .._wording import Worded, estimate_in_words, worded
 from ..error_statements import Column
-from ..report import Report
+from ..report import Report, cell_text
 from .by_class import joined_by_class
 from .pooling import results_of
 from .results import Results
@@ -25,9 +26,9 @@ _BATCH_SIZE = 200
 
 
 @documented
-@dataclass(frozen=True)
-class Effect:
-    """An estimate with its confidence interval.
+@dataclass(frozen=True, repr=False)
+class Effect(Worded):
+    """An estimate with its confidence interval. It prints as a sentence.
 
     Parameters
     ----------
@@ -53,6 +54,9 @@ class Effect:
     estimate: float
     lower: float
     upper: float
+
+    def _plain_sentence(self) -> str:
+        return estimate_in_words(self.estimate, self.lower, self.upper, None)
 
 
 @documented
@@ -201,7 +205,24 @@ def odds_ratio(
             "reference."
         )
     wald = combined([_differences(fit, fit.points(column, [value, reference], at)) for fit in fits])
-    return Effect(*to_ratios(np.append(wald.estimates, wald.interval(level))).tolist())
+    estimate, lower, upper = to_ratios(np.append(wald.estimates, wald.interval(level))).tolist()
+    name = column if isinstance(column, str) else fits[0].predictor(column).name
+    subject = f"{name} = {cell_text(value)} against {cell_text(reference)}"
+    figures = estimate_in_words(estimate, lower, upper, level)
+    sentence = f"Odds ratio for {subject}{conditions_in_words(fits[0], at)}: {figures}."
+    return worded(Effect(estimate, lower, upper), sentence)
+
+
+def conditions_in_words(fit: Results, at: Mapping[Column, Any] | None) -> str:
+    """Name the class and the other columns' values for which an effect holds, if there are any."""
+    text = ""
+    if fit.outcome is not None:
+        text += f", for y {fit.layout.relation} {fit.outcome}"
+    held = [
+        f"{column if isinstance(column, str) else fit.predictor(column).name} = {cell_text(value)}"
+        for column, value in (at or {}).items()
+    ]
+    return f"{text}, at {' and '.join(held)}" if held else text
 
 
 def effect_name(family: Family) -> str:

@@ -8,7 +8,8 @@ from scipy import stats
 from .._docstrings import documented
 from .._inference.proportional_hazards import Trends
 from .._numerics.batched import Array
-from ..report import Report, p_value_text
+from .._wording import statistic_in_words
+from ..report import Report
 from .results import Results, require_design
 
 #: An eigenvalue of a correlation matrix under this is rounding.
@@ -94,6 +95,4 @@ def _joint_test(subject: str, trends: Trends, tested: Array) -> str:
     if not (df == tested.sum() and denominator > 0):
         return f"{subject}: too few events or clusters for a joint test."
     p_value = stats.f.sf(chi_squared * denominator / (trends.degrees * df), df, denominator)
-    text = p_value_text(p_value)
-    text = text.replace("<", "< ") if text.startswith("<") else f"= {text}"
-    return f"{subject}: chi-squared = {chi_squared:.3g} on {df} degrees of freedom, p {text}."
+    return f"{subject}: {statistic_in_words(chi_squared, df, p_value)}."

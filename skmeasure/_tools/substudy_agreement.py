@@ -18,7 +18,7 @@ from ..error_statements import Column
 from .results import Results
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Agreement:
     """The points and lines of the display, in the user's units and in the order of ``x``."""
 
@@ -34,6 +34,9 @@ class Agreement:
     errors: Array
     normal: Array
     fitted: Array
+
+    def __repr__(self) -> str:
+        return f"<Agreement: {self.y_label} by {self.x_label}, in {len(self.x):,} rows>"
 
 
 class _Scatter(NamedTuple):

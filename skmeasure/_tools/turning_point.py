@@ -11,9 +11,10 @@ from .._docstrings import documented
 from .._inference.rubin import combined
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald, critical_value
+from .._wording import estimate_in_words, worded
 from ..curves import Steps
 from ..error_statements import Column
-from .effects import Effect
+from .effects import Effect, conditions_in_words
 from .pooling import results_of
 
 #: A curve is searched for its turning point at this many values.
@@ -25,9 +26,9 @@ _CENTRAL_DIFFERENCES = np.array([[-0.5, 0, 0.5], [1, -2, 1]])
 
 
 @documented
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TurningPoint(Effect):
-    """Where the risk peaks or bottoms out, with its confidence interval.
+    """Where the risk peaks or bottoms out, with its confidence interval. It prints as a sentence.
 
     Parameters
     ----------
@@ -50,6 +51,10 @@ class TurningPoint(Effect):
     """
 
     kind: str
+
+    def _plain_sentence(self) -> str:
+        place = estimate_in_words(self.estimate, self.lower, self.upper, None)
+        return f"{self.kind.capitalize()} at {place}"
 
 
 @documented
@@ -93,17 +98,31 @@ def turning_point(
 
     if variable.curve and not isinstance(variable.curve.stated, Steps):
         values = np.linspace(low, high, _GRID_SIZE)
-        return _turn_of_curve(values, contrast(np.diff(np.eye(_GRID_SIZE), axis=0), values), level)
-    if not variable.has_square:
+        turn = _turn_of_curve(values, contrast(np.diff(np.eye(_GRID_SIZE), axis=0), values), level)
+    elif variable.has_square:
+        step = (high - low) / 4
+        derivatives = contrast(_CENTRAL_DIFFERENCES, variable.mean + step * np.array([-1, 0, 1]))
+        turn = _turn_of_square(variable.mean, step, derivatives, level)
+    else:
         raise ValueError(
             f"{variable.name!r} has no square or smooth curve in the model. List it in quadratic, "
             "or give it a Spline in curves."
         )
-    step = (high - low) / 4
-    derivatives = contrast(_CENTRAL_DIFFERENCES, variable.mean + step * np.array([-1, 0, 1]))
+    place = estimate_in_words(turn.estimate, turn.lower, turn.upper, level)
+    sentence = f"The curve of {variable.name}{conditions_in_words(fits[0], at)}"
+    if at or outcome is not None:
+        sentence += ","
+    sentence += f" has its {turn.kind} at {place}."
+    if not low <= turn.estimate <= high:
+        sentence += f" That is outside the range of the data, {low:.4g} to {high:.4g}."
+    return worded(turn, sentence)
+
+
+def _turn_of_square(centre: float, step: float, derivatives: Wald, level: float) -> TurningPoint:
+    """Find the vertex, from the slope and the curvature at ``centre`` in units of ``step``."""
     slope, curvature = derivatives.estimates
     in_steps = np.append(-slope / curvature, _fieller_interval(derivatives, level))
-    estimate, lower, upper = (variable.mean + step * in_steps).tolist()
+    estimate, lower, upper = (centre + step * in_steps).tolist()
     return TurningPoint(estimate, lower, upper, "maximum" if curvature < 0 else "minimum")
 
 

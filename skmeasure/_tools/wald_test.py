@@ -12,6 +12,7 @@ from .._inference.rubin import combined, variance_parts
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
+from .._wording import hypothesis_in_words, statistic_in_words
 from ..curves import Spline
 from ..error_statements import Column
 from .pooling import results_of
@@ -24,9 +25,9 @@ _SINGULAR = 1e-13
 
 
 @documented
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class WaldTest:
-    """A test that some terms' coefficients are all zero.
+    """A test that some terms' coefficients are all zero. It prints as a sentence.
 
     Parameters
     ----------
@@ -58,6 +59,14 @@ class WaldTest:
     p_value: float
     terms: list[str]
     by_class: dict[Any, "WaldTest"] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        def result(test: WaldTest) -> str:
+            return statistic_in_words(test.statistic, test.df, test.p_value, test.df_denominator)
+
+        lines = [f"Wald test that {hypothesis_in_words(self.terms)}: {result(self)}."]
+        lines += [f"For y = {y} alone: {result(test)}." for y, test in self.by_class.items()]
+        return "\n".join(lines)
 
 
 @documented

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._docstrings import documented
 from .._numerics.batched import Array
+from ..report import cell_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,6 +49,13 @@ class Display(ABC):
         if handles:
             self._legend(ax)
         return self
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        if not hasattr(self, "ax_"):
+            return f"<{name}, which plot() draws>"
+        labels = filter(None, [self.ax_.get_ylabel(), self.ax_.get_xlabel()])
+        return f"<{name}: {cell_text(' by '.join(labels))}>"
 
     def _figure_size(self) -> tuple[float, float] | None:
         return None

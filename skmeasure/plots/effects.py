@@ -29,7 +29,7 @@ _RUG_ROWS = 400
 
 
 @documented
-@dataclass
+@dataclass(repr=False)
 class EffectCurveDisplay(Display):
     """The corrected curve of one covariate against the naive one, each with its band.
 
@@ -213,7 +213,7 @@ def _log_ticks(axis: Any, low: float, high: float) -> None:
 
 
 @documented
-@dataclass
+@dataclass(repr=False)
 class ForestDisplay(Display):
     """Every predictor's corrected effect beside the naive one, with their intervals.
 

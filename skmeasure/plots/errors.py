@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @documented
-@dataclass
+@dataclass(repr=False)
 class DeconvolutionDisplay(Display):
     """A noisy column's readings against the fitted distribution of its true values.
 
@@ -101,7 +101,7 @@ class DeconvolutionDisplay(Display):
 
 
 @documented
-@dataclass
+@dataclass(repr=False)
 class SubstudyDisplay(Display):
     """A sub-study with its fitted error model, and a quantile plot of its errors.
 

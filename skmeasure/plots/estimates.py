@@ -43,7 +43,7 @@ def _term_index(terms: list[str], term: str | None) -> int:
 
 
 @documented
-@dataclass
+@dataclass(repr=False)
 class ComparisonDisplay(Display):
     """One term's estimate and interval by each method.
 
@@ -108,7 +108,7 @@ class ComparisonDisplay(Display):
 
 
 @documented
-@dataclass
+@dataclass(repr=False)
 class SensitivityDisplay(Display):
     """One term along a range of assumed errors, or over a grid of misclassification.
 
@@ -210,7 +210,7 @@ def _mark_no_solution(ax: "Axes", x: float) -> None:
 
 
 @documented
-@dataclass
+@dataclass(repr=False)
 class IterationDisplay(Display):
     """One term's Landweber-Fridman estimate against t, with the ``t="auto"`` one as a line.
 
@@ -277,7 +277,7 @@ class IterationDisplay(Display):
 
 
 @documented
-@dataclass
+@dataclass(repr=False)
 class SimexPathDisplay(Display):
     """One term's estimates as error is added, and their extrapolation to none.
 

@@ -27,7 +27,7 @@ _QUANTILES = np.array([0.1, 0.5, 0.9])
 
 
 @documented
-@dataclass
+@dataclass(repr=False)
 class SurvivalCurveDisplay(Display):
     """The survival of a population if all had one true value of a covariate, for several values.
 
