@@ -84,6 +84,8 @@ class Report:
 
     def _table_lines(self) -> list[str]:
         rows = self._printed_rows()
+        if len(rows) == 1:
+            return []
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return [
             "  ".join(
@@ -95,6 +97,8 @@ class Report:
 
     def _table_html(self) -> str:
         names, *rows = self._printed_rows()
+        if not rows:
+            return ""
         head = self._row_html("th", names)
         body = "".join(self._row_html("td", row) for row in rows)
         return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"

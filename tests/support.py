@@ -70,3 +70,8 @@ def assert_same_fit(first, second, within=1e-4):
 
 def squares(cls, *columns):
     return list(columns) if cls in CURVED else []
+
+
+def printed(report):
+    """A report's text, with one space between the cells of its tables."""
+    return "\n".join(" ".join(line.split()) for line in str(report).splitlines())

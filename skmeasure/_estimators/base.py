@@ -40,7 +40,6 @@ from .alternatives import (
 )
 from .attributes import FittedAttributes
 from .description import describe
-from .error_reports import error_lines
 from .fitted import FittedModel
 from .parameters import is_count, is_number, require, require_one_of, with_parameters
 from .study_reader import FitInput
@@ -130,9 +129,10 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         self.method_ = method_name(type(method), self._kind)
         self._set_attributes(study, fit)
         self._keep(solved)
-        remarks = error_lines(self.error_model_) + self._remarks(fit)
+        waived = read_waived(self.waive)
+        remarks = self._remarks(fit)
         self._description = describe(
-            study, fit, method, self.alpha, read_waived(self.waive), remarks, nondifferential
+            study, fit, method, self.alpha, waived, self.error_model_, remarks, nondifferential
         )
         self.alpha_ = self.alpha * fit.alpha_multiple
         cautions += messages.raised_penalty(self.alpha, self.alpha_)

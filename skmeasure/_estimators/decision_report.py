@@ -45,9 +45,6 @@ class DecisionReport(Report):
                 lines += _wrapped(f"To change that, {decision.override}.", indent=6)
         return [line for lines in by_subject.values() for line in (*lines, "")]
 
-    def _table_html(self) -> str:
-        return super()._table_html() if self.columns["subject"] else ""
-
 
 def _statistic_text(decision: Decision) -> str:
     statistic = float(decision.statistic)

@@ -37,7 +37,10 @@ def error_model(study: Study, standard_errors: Array) -> Report:
     rows.sort(key=lambda row: order.index(row[0]))
     names = ("variable", "part", "estimate", "se", "rows")
     columns = {name: [row[j] for row in rows] for j, name in enumerate(names)}
-    return Report(["The estimated parts of the error model."], columns, n_labels=2)
+    title = "The estimated parts of the error model."
+    if not rows:
+        title = "No part of the error model was estimated."
+    return Report([title], columns, n_labels=2)
 
 
 def misclassification(study: Study) -> dict[str, Report]:
@@ -89,11 +92,3 @@ def conditional_reliabilities(study: Study) -> dict[str, float]:
     return {
         builder.spec.noisy[indices[j]].name: float(reliabilities[j]) for j in np.argsort(indices)
     }
-
-
-def error_lines(report: Report) -> list[str]:
-    """Write each row of ``error_model_`` as a sentence for the summary."""
-    return [
-        f"{variable}: {part} is {estimate:.4g} (SE {error:.2g}, from {count:,} rows)."
-        for variable, part, estimate, error, count in zip(*report.columns.values(), strict=True)
-    ]

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -378,7 +379,7 @@ class FittedModel(ErrorReplacing):
         Report
             With the columns term, estimate, se, lower, upper, p_value, odds_ratio, naive and note.
             A rate_ratio, a risk_ratio or a hazard_ratio may take that ratio's place, and a
-            continuous y has none.
+            continuous y has none. The tables of the error model are in its ``details``.
         """
         check_is_fitted(self)
         fit = self._training_fit
@@ -390,4 +391,5 @@ class FittedModel(ErrorReplacing):
                 "the fit's. All else in this summary describes the fit."
             )
         naive = fit.as_naive.wald.estimates
-        return summarise(fit, fit.wald, naive, header, self._description.footer, level)
+        table = summarise(fit, fit.wald, naive, header, self._description.footer, level)
+        return replace(table, details=self._description.error_tables)

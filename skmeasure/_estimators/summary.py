@@ -1,5 +1,6 @@
 """The table that ``summary()`` returns."""
 
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -11,7 +12,8 @@ from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
 from ..report import Report
-from .description import reference_names
+from .error_description import reference_names
+from .error_tables import MAX_LINES
 
 #: A log ratio beyond this, a ratio of 10,000, is not printed as a ratio.
 _HUGE_LOG_RATIO = 4 * np.log(10)
@@ -94,7 +96,9 @@ def summarise(
     n_labels = 2 if layout.has_reference else 1
     if fit.has_lasso:
         shown = [*list(columns)[:n_labels], "estimate", "naive"]
-        return Report(header, {name: columns[name] for name in shown}, footer, n_labels)
+        return _without_zeros(
+            Report(header, {name: columns[name] for name in shown}, footer, n_labels)
+        )
     footer = [*footer, f"Intervals are {100 * level:g}%."]
     if family.is_ratio:
         footer += _advice_on_ratios(fit, wald)
@@ -102,6 +106,20 @@ def summarise(
         # Programs may still read the ratio by its earlier name, which is not printed.
         return Report(header, {**columns, "rate_ratio": columns[ratio]}, footer, formatted=columns)
     return Report(header, columns, footer, n_labels)
+
+
+def _without_zeros(table: Report) -> Report:
+    """Print only the terms that the lasso kept, if the table is long."""
+    kept = np.flatnonzero(table["estimate"])
+    n_terms = len(table["estimate"])
+    if n_terms <= MAX_LINES or len(kept) == n_terms:
+        return table
+    line = (
+        f"Coefficients of zero are not printed: {n_terms - len(kept):,} of {n_terms:,}. "
+        "summary().to_frame() has them all, with their naive estimates."
+    )
+    printed = {name: [values[j] for j in kept] for name, values in table.columns.items()}
+    return replace(table, header=[*table.header, line], formatted=printed)
 
 
 def _advice_on_ratios(fit: Fit[Any], wald: Wald) -> list[str]:

@@ -22,7 +22,7 @@ from .._error_model.substudies.rows import Rows
 from .._estimators.base import MeasurementErrorEstimator
 from .._estimators.choice import ChoosingEstimator
 from .._estimators.cox import CoxRegressor
-from .._estimators.description import reference_names
+from .._estimators.error_description import reference_names
 from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._estimators.summary import summarise
 from .._inference.baseline_hazard import Baseline

@@ -17,7 +17,7 @@ import skmeasure as sm
 from benchmarks.common import designs
 from benchmarks.common.harness import fit
 
-from ..support import Feature, assert_same_fit, estimates, sample, takes, z_scores
+from ..support import Feature, assert_same_fit, estimates, printed, sample, takes, z_scores
 
 LF, RC = sm.LandweberFridmanClassifier, sm.RegressionCalibrationClassifier
 NEEDS = {
@@ -76,7 +76,7 @@ def test_a_line_is_the_regression_of_the_reading_on_the_truth():
         expected = (theirs.params[column], theirs.bse[column], 500)
         assert tuple(part(model, name)) == pytest.approx(expected, rel=1e-5)
     assert part(model, "error variance").estimate == pytest.approx(theirs.scale, rel=1e-5)
-    assert "x: bias of x by sex is -0." in str(model.summary())
+    assert "\nbias of x by sex -0." in printed(model.summary())
 
 
 def test_a_declared_bias_by_outcome_is_modelled_however_slight():

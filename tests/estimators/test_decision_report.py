@@ -62,7 +62,7 @@ def test_a_pipeline_has_the_decisions_of_its_last_step():
     pipeline = sm.make_pipeline(StandardScaler(), sm.LandweberFridmanClassifier(error_variance=0.3))
     assert not hasattr(pipeline, "decisions_")
     assert pipeline.fit(data.data, data.target).decisions_ is pipeline[-1].decisions_
-    assert "(as stated, in the transformed units)" in str(pipeline.summary())
+    assert "  as stated, in the transformed units  " in str(pipeline.summary())
 
 
 def test_a_fit_without_decisions_says_so():

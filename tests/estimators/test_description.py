@@ -6,6 +6,8 @@ import pytest
 
 import skmeasure as sm
 
+from ..support import printed
+
 
 def confounded(explained, n=20_000):
     """Var(X) is 1, of which z explains this share, and the error variance is 3 / 7."""
@@ -21,7 +23,7 @@ def test_it_is_the_ratio_of_the_conditional_variances(estimator):
     model = estimator(error_variance={"x": 3 / 7}).fit(*confounded(0.5))
     found = model.conditional_reliability_["x"]
     assert found == pytest.approx(0.5 / (0.5 + 3 / 7), abs=0.015)
-    assert f"reliability {model.reliability_['x']:.3f}, or {found:.3f} given the other" in repr(
+    assert f"x as stated 0.4286 {model.reliability_['x']:.3f} {found:.3f}\n" in printed(
         model.summary()
     )
     assert "the correction" not in repr(model.summary())
@@ -63,7 +65,7 @@ def test_under_a_multiplicative_error_it_is_that_of_the_logarithms():
 def test_a_berkson_error_does_not_attenuate():
     model = sm.RegressionCalibrationRegressor(error_variance={"x": sm.Berkson(5.0)})
     assert model.fit(*confounded(0.9, 500)).conditional_reliability_ == {}
-    assert "given the other columns" not in repr(model.summary())
+    assert "given other columns" not in repr(model.summary())
 
 
 def test_the_summary_of_steps_points_to_quantiles():

@@ -11,7 +11,7 @@ import skmeasure as sm
 from benchmarks.common.harness import fit
 from benchmarks.common.recording_designs import SPLINE, STATEMENTS, censored, multiplicative
 
-from ..support import estimates, z_scores
+from ..support import estimates, printed, z_scores
 
 LF = sm.LandweberFridmanClassifier
 CS = sm.CorrectedScoreRegressor
@@ -115,7 +115,7 @@ def test_the_reports_are_in_raw_units():
     model = fit(LF, study)
     assert model.term_names_ == ["x", "x'", "z"]
     np.testing.assert_array_equal(model.knots_["x"], SPLINE.knots)
-    assert "error variance of the logarithm 0.12" in str(model.summary())
+    assert "\nx log as stated 0.12 " in printed(model.summary())
 
     values = np.array([-1, 0, 0.5, 1, 2])
     # Given z, the positive values are lognormal.

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 import skmeasure as sm
 
-from ..support import Feature, estimates, squares, takes, z_scores
+from ..support import Feature, estimates, printed, squares, takes, z_scores
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 EXACT = json.loads((REFERENCE / "exact.json").read_text(encoding="utf-8"))
@@ -165,7 +165,7 @@ def test_self_reported_bmi_has_a_bias_by_sex(shared_csv):
         error_variance={"bmi_selfreport": sm.Validation("measured")}
     )
     y = data.waist_cm > 100
-    assert "bias of bmi_selfreport by male is" in str(model.fit(X, y).summary())
+    assert "bias of bmi_selfreport by male " in printed(model.fit(X, y).summary())
     gold = sm.NaiveClassifier().fit(data[["bmi_measured", "age", "male"]], y)
     assert z_scores(model, estimates(gold)).max() < 3.5
 
@@ -192,4 +192,4 @@ def test_framinghams_four_raw_readings_fit_without_a_waiver(shared_csv, correcti
     error = {"sbp": sm.Replicates(readings), "chol": sm.Replicates(["CHOLEST2", "CHOLEST3"])}
     model = correcting(error_variance=error, quadratic=squares(correcting, "sbp") * squared)
     assert model.fit(data.drop(columns=["OBS", "FIRSTCHD"]), data.FIRSTCHD).converged_
-    assert "shift of SBP22 from SBP21 is -" in str(model.summary())
+    assert "shift of SBP22 from SBP21 -" in printed(model.summary())

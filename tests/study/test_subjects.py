@@ -18,6 +18,8 @@ from benchmarks.common.subject_designs import (
     time_updated,
 )
 
+from ..support import printed
+
 Cox = sm.CoxRegressor
 Classifier = sm.MeasurementErrorClassifier
 
@@ -139,7 +141,7 @@ def test_one_reading_may_be_updated_while_another_is_copied():
     assert np.abs((model.coef_ - study.coef) / model.standard_errors_).max() < 3
     people = study.X.drop_duplicates("id")
     assert model.error_variance_["z"] == pytest.approx(people.z.var(ddof=0) * 0.3 / 1.3)
-    assert f"from {study.X.again.count():,} rows" in str(model.summary())
+    assert f" {study.X.again.count():,}\n" in printed(model.summary())
 
 
 def test_errors_are_correlated_only_where_the_readings_were_taken_together():
