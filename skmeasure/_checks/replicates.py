@@ -118,7 +118,7 @@ def find_unequal_variances(context: CheckContext) -> Finding | None:
         ratios = np.array([sd_ratio, (second_range + 1e-300) / (first_range + 1e-300)])
         if not ((ratios > RESCALED_RATIO).all() or (ratios < 1 / RESCALED_RATIO).all()):
             continue
-        y = study.readings.outcome_of_readings(study.outcome.y)
+        y = study.readings.outcome_of_readings(study.outcome.whole)
         rows = Rows.of(study.readings, y, study.sampling.weights)[complete]
         present = context.spec.noisy[j].error.present
         columns = rows.layout.columns(j)[[present[first.index], present[second.index]]]
@@ -172,7 +172,7 @@ def _follows_scale(rows: Rows, parameters: ErrorParameters, columns: Array) -> b
     first, second = rows.values[columns] - (rows.values[columns] @ weights)[:, None]
     difference = second - first
     mean = (first + second) / 2
-    design = rows.design(parameters, list(range(rows.layout.outcome + 1)))
+    design = rows.design(parameters, list(range(len(rows.covariates))))
     residual = residualize(mean, design, weights)
     parts = np.array([mean - residual, residual])
     # The true values' variance in each part. The residual also holds the mean's error.

@@ -38,7 +38,7 @@ class BiasSensitivity:
     ) -> "BiasSensitivity":
         """Compute it for the j-th noisy variable."""
         spec = readings.spec
-        measured = measure(readings, parameters, outcome.y)
+        measured = measure(readings, parameters, outcome.whole)
         variable = spec.noisy_variables[j]
         if readings.copies:
             outcome = outcome.pooled_by(weights, readings.copies.noisy[j])

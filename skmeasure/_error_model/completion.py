@@ -39,12 +39,13 @@ def completed(readings: Readings, y: Array | None, weights: Array) -> Readings:
     columns = list(readings.columns)
     exact = [c for p, c in zip(spec.predictors, columns, strict=True) if not p.noisy]
     design = np.vstack([np.zeros((0, len(readings))), *exact, *readings.auxiliary])
+    outcome = np.zeros((0, len(readings))) if y is None else spec.outcome_coding.columns(y)
     for j, limits in readings.limits.items():
         predictor, values = readings.noisy[j]
         values = values.copy()
         held = first_held(values[: predictor.error.n_limited_columns]), np.arange(len(readings))
         sources = readings.copies.noisy[j] if readings.copies else held[1]
-        regressors = design if y is None else np.vstack([design, pooled(y, sources)])
+        regressors = np.vstack([design, *(pooled(c, sources) for c in outcome)])
         shares = at_sources(weights, sources)
         whole = completed_column(predictor.name, values[held], limits, regressors, shares)
         values[held] = whole[sources]

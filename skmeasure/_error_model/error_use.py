@@ -18,8 +18,6 @@ class ErrorUse:
     assumes_nondifferential: bool = False
     #: Whether to fit as if ``differential=False`` had been stated in place of the default.
     without_precautions: bool = False
-    #: Whether a dependence on the outcome would be refused, so that it needs strong evidence.
-    refuses_differential: bool = False
     #: Whether it corrects for an error variance that depends on the outcome.
     takes_differential_variance: bool = False
     #: The noisy variables of which only each row's first reading enters the outcome model.

@@ -139,11 +139,12 @@ def _with_stated_distributions(
 
 def _rows_of_readings(readings: Readings, outcome: Outcome, weights: Array) -> tuple[Rows, Outcome]:
     """Build the table that holds each reading once, where it was taken, with its outcome."""
+    y = readings.outcome_of_readings(outcome.whole)
     if readings.copies:
         outcome = outcome.pooled(weights, readings.per_reading)
         weights = weights * readings.per_reading(is_source)
         weights = weights / weights.sum()
-    rows = Rows.of(readings.without_copies(), outcome.y, weights).with_external_samples()
+    rows = Rows.of(readings.without_copies(), y, weights).with_external_samples()
     return rows, outcome
 
 
@@ -248,7 +249,7 @@ def with_matrices(
     if not (readings.spec.misclassified and readings.pairs):
         return estimation
     refuse_too_many(readings.spec)
-    fitted = FittedMatrices.of(readings, outcome.y, sampling, use.allows_differential(outcome))
+    fitted = FittedMatrices.of(readings, outcome.whole, sampling, use.allows_differential(outcome))
     logits = np.array(fitted.logits)
     return replace(
         estimation,

@@ -133,7 +133,7 @@ def _regressors(readings: Readings, recorded: Recorded) -> list[Regressor]:
     columns = recorded.columns
     factors = recorded.factors(np.ones(len(recorded)))
     linear = [(), *((factor,) for j, factor in factors.items() if not columns[j].is_reference)]
-    y = factors.pop(recorded.y_column, None)
+    y = factors.pop(recorded.outcome[0], None)
     surrogates = [factor for j, factor in factors.items() if columns[j].owner in readings.pairs]
     products = [] if y is None else [(factor, y) for factor in surrogates]
     products += [(factor, factor) for factor in surrogates if not recorded.is_binary[factor.column]]

@@ -106,7 +106,7 @@ def measure(
     y: Array | float | None = None,
     first_only: tuple[int, ...] = (),
 ) -> Measurements:
-    """Apply the error model to the readings. Only a differential error needs y.
+    """Apply the error model to the readings. Only a differential error needs ``Outcome.whole``, y.
 
     ``first_only`` lists the noisy variables whose later measurements are to be left out.
     """
@@ -197,11 +197,11 @@ class Measurer:
             is_true = (error[:, j, j] == 0) & stated.is_internal
             margins = np.sort(np.where(is_true, np.nan, gains) * margins, axis=0)
             # A bias by the outcome would make the limits depend on y. The narrowest serve all rows.
-            y = combination.rows.covariates[-1]
-            by_outcome = gains * parameters.shifts[first, -1] / parameters.covariate_sds[-1]
-            margins += np.sort([by_outcome * (y - y.min()), by_outcome * (y - y.max())], axis=0)[
-                ::-1
-            ]
+            outcome = list(combination.rows.layout.outcome)
+            biases = parameters.shifts[:, outcome] @ combination.rows.design(parameters, outcome)
+            extremes = np.array([biases.min(axis=1), biases.max(axis=1)])[:, first]
+            own = biases[first, np.arange(len(readings))]
+            margins += np.sort(gains * (own - extremes), axis=0)[::-1]
         limits = values + margins
         return np.where(np.isnan(limits), [[-np.inf], [np.inf]], limits)
 
@@ -209,9 +209,7 @@ class Measurer:
         last = self._combination
         if last and last.serves(parameters):
             return last
-        y = parameters.covariate_means[-1] if self.y is None else self.y
-        if isinstance(y, np.ndarray):
-            y = self.readings.outcome_of_readings(y)
+        y = parameters.mean_outcome if self.y is None else self.readings.outcome_of_readings(self.y)
         rows = Rows.of(self.readings, y)
         # A mean of readings has no one limit, so the later ones serve only the error model.
         censored = [j for j in self.readings.limits if not rows.layout.noisy[j].error.is_internal]

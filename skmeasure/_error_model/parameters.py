@@ -5,9 +5,9 @@ Each column W that measures a noisy variable has the measurement regression
     W = shifts × z + loadings × (X − centres) + (modifiers × z) (its own X − centre) + U,
 
 where X holds the true values of all the noisy variables. The covariates z are the constant, the
-standardised exact and auxiliary columns, the outcome model's products of those, and y, in that
-order. The variance of the error U is log-linear in the occasion, in the covariates and, if it is
-heteroscedastic, in the true value.
+standardised exact and auxiliary columns, the outcome model's products of those, and the columns of
+y, in that order. The variance of the error U is log-linear in the occasion, in the covariates and,
+if it is heteroscedastic, in the true value.
 
 In the shapes, m counts the measuring columns and k the noisy variables.
 """
@@ -57,7 +57,8 @@ class ErrorParameters:
     shifts: Array = field(default_factory=lambda: np.zeros((0, 1)))
     loadings: Array = field(default_factory=lambda: np.zeros((0, 0)))
     modifiers: Array = field(default_factory=lambda: np.zeros((0, 1)))
-    #: The last of them is the outcome.
+    #: The last so many covariates, and variance terms, are the outcome's.
+    n_outcome_columns: int = 1
     variance_terms: tuple[VarianceTerm, ...] = ()
     #: Shape (m, 2 + variance terms): the coefficients of the log error variance.
     log_variances: Array = field(default_factory=lambda: np.zeros((0, 1)))
@@ -101,9 +102,23 @@ class ErrorParameters:
         return multiplier(standardised) / multiplier(self.heteroscedastic[variable]).mean()
 
     @property
+    def of_outcome(self) -> slice:
+        """The positions of the outcome's columns, among the covariates or the variance terms."""
+        return slice(-self.n_outcome_columns, None)
+
+    @property
+    def mean_outcome(self) -> Array:
+        """Shape (the outcome's columns, 1): their means, which stand in for an unknown y."""
+        return self.covariate_means[self.of_outcome, None]
+
+    @property
+    def has_differential_bias(self) -> bool:
+        return bool(self.shifts[:, self.of_outcome].any())
+
+    @property
     def is_differential(self) -> bool:
         """Whether some reading's bias or error variance depends on the outcome."""
-        return bool(self.shifts[:, -1].any() or self.log_variances[:, -1].any())
+        return self.has_differential_bias or bool(self.log_variances[:, self.of_outcome].any())
 
     @property
     def depends_on_outcome(self) -> bool:

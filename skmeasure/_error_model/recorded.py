@@ -5,7 +5,7 @@ A column's *owner* is the position of the predictor that it comes from, or OUTCO
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from .._input.model_spec import OUTCOME, ModelSpec
 from .._input.readings import Readings, read_if_there
 from .._input.table import Table
 from .._model.copies import pooled
+from .._model.outcome_coding import OutcomeCoding
 from .._numerics.batched import Array
 
 AUXILIARY = -2
@@ -38,33 +39,38 @@ Regressor = tuple[RegressorFactor, ...]
 class RecordedColumn(NamedTuple):
     name: str
     owner: int
-    #: For a dummy of a misclassified predictor or outcome, the level that it indicates.
-    level: int = 0
+    #: For a dummy of a misclassified predictor or outcome, the levels that it indicates.
+    levels: tuple[int, ...] = ()
     #: Whether it indicates a reference level, and so is collinear with the other dummies.
     is_reference: bool = False
 
 
 @dataclass(frozen=True)
 class Recorded:
-    """A table whose last column is y. All samples for one model have the same columns."""
+    """A table whose last columns are y's. All samples for one model have the same columns."""
 
     columns: list[RecordedColumn]
     #: Each has shape (rows,), with NaN for a missing value.
     values: list[Array]
+    coding: OutcomeCoding
 
     @classmethod
     def of(cls, readings: Readings, y: Array | float | None) -> "Recorded":
         codes = {j: pair[0] for j, pair in readings.pairs.items()}
-        y = np.broadcast_to(np.nan if y is None else 1.0 * y, len(readings))
+        y = np.broadcast_to(np.nan if y is None else y, len(readings))
         return cls._build(readings.spec, [*readings.columns, *readings.auxiliary], codes, y)
 
     @classmethod
     def as_taken(cls, readings: Readings, y: Array | float | None, owner: int) -> "Recorded":
         """Give each row what was recorded where this misclassified column's level was read."""
         sources = readings.copies.validated.get(owner) if readings.copies else None
+        recorded = cls.of(readings, y)
         if sources is None:
-            return cls.of(readings, y)
-        return cls.of(readings, pooled(y, sources) if isinstance(y, np.ndarray) else y)[sources]
+            return recorded
+        if isinstance(y, np.ndarray):
+            for j in recorded.outcome:
+                recorded.values[j] = pooled(recorded.values[j], sources)
+        return recorded[sources]
 
     @classmethod
     def external(cls, spec: ModelSpec, table: Table, owner: int, codes: Array) -> "Recorded":
@@ -89,7 +95,7 @@ class Recorded:
             owner = j if j < len(spec.predictors) else AUXILIARY
             if error := spec.misclassified.get(j):
                 for level, label in enumerate(error.labels[1:], 1):
-                    columns.append(RecordedColumn(f"{predictor.name}[{label}]", owner, level))
+                    columns.append(RecordedColumn(f"{predictor.name}[{label}]", owner, (level,)))
                     values.append(np.where(np.isnan(codes[j]), np.nan, codes[j] == level))
                 continue
             for name, variable in zip(predictor.variables, variables[j], strict=False):
@@ -99,31 +105,40 @@ class Recorded:
                 name = f"{predictor.name}[{predictor.levels[0]}]"
                 columns.append(RecordedColumn(name, owner, is_reference=True))
                 values.append(1.0 - variables[j].sum(axis=0))
-        return cls([*columns, RecordedColumn("the outcome", OUTCOME, level=1)], [*values, y])
+        coding = spec.outcome_coding
+        for name, by_class in zip(coding.names, coding.by_class or [(0, 1)], strict=True):
+            columns.append(RecordedColumn(name, OUTCOME, tuple(np.flatnonzero(by_class).tolist())))
+        return cls(columns, [*values, *coding.columns(y)], coding)
 
     def __len__(self) -> int:
         return len(self.values[-1])
 
     def __getitem__(self, rows: Array) -> "Recorded":
-        return Recorded(self.columns, [values[rows] for values in self.values])
+        return replace(self, values=[values[rows] for values in self.values])
 
     @property
-    def y_column(self) -> int:
-        return len(self.columns) - 1
+    def outcome(self) -> range:
+        """The positions of y's columns."""
+        return range(len(self.columns) - len(self.coding.names), len(self.columns))
+
+    def outcome_terms(self, min_rows: int) -> list[int]:
+        """List the columns of y that can each have a term, with this many rows on either side."""
+        columns = np.array(self.values[self.outcome.start :])
+        return [self.outcome[j] for j in self.coding.estimable(columns, min_rows)]
 
     def is_y(self, regressor: Regressor) -> bool:
-        return [factor.column for factor in regressor] == [self.y_column]
+        return len(regressor) == 1 and regressor[0].column in self.outcome
 
     def concatenate(self, other: "Recorded") -> "Recorded":
-        return Recorded(self.columns, list(map(np.append, self.values, other.values)))
+        return replace(self, values=list(map(np.append, self.values, other.values)))
 
     def at_level(self, owner: int, level: int) -> "Recorded":
         """Return the table as if every row had recorded this level of a misclassified variable."""
         changed = [
-            np.full(len(self), float(column.level == level)) if column.owner == owner else values
+            np.full(len(self), float(level in column.levels)) if column.owner == owner else values
             for column, values in zip(self.columns, self.values, strict=True)
         ]
-        return Recorded(self.columns, changed)
+        return replace(self, values=changed)
 
     @cached_property
     def is_binary(self) -> list[bool]:

@@ -8,6 +8,7 @@ enter by forward selection with score tests.
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy import special
@@ -88,8 +89,10 @@ def stratum_terms(
     owners: Collection[int],
 ) -> list[Regressor]:
     """List the constant, y, the recorded levels, and their products with y if no cell is sparse."""
-    y = factors.get(recorded.y_column)
-    terms: list[Regressor] = [()] if y is None else [(), (y,)]
+    of_outcome = [factors[j] for j in recorded.outcome if j in factors]
+    if len(recorded.outcome) > 1:
+        of_outcome = [factors[j] for j in recorded.outcome_terms(min_rows=1)]
+    terms: list[Regressor] = [(), *((y,) for y in of_outcome)]
     for owner in owners:
         dummies = [
             factor
@@ -99,16 +102,21 @@ def stratum_terms(
         if owner == OUTCOME or not dummies:
             continue
         terms += [(dummy,) for dummy in dummies]
-        if y is None or not recorded.is_binary[y.column]:
+        if not (of_outcome and recorded.is_binary[-1]):
             continue
-        is_set = [recorded.values[factor.column] > factor.centre for factor in (y, *dummies)]
-        levels = np.arange(1, len(is_set)) @ is_set[1:]
-        cells = 2 * levels + is_set[0]
-        sizes = np.bincount(cells, minlength=2 * len(is_set))
+        n_classes = len(of_outcome) + 1
+        cells = n_classes * _groups(recorded, dummies) + _groups(recorded, of_outcome)
+        sizes = np.bincount(cells, minlength=n_classes * (len(dummies) + 1))
         n_validated = np.bincount(cells, validated, len(sizes))
         if sizes.all() and (n_validated >= np.minimum(sizes, MIN_VALIDATED_IN_CELL)).all():
-            terms += [(dummy, y) for dummy in dummies]
+            terms += product(dummies, of_outcome)
     return terms
+
+
+def _groups(recorded: Recorded, dummies: list[RegressorFactor]) -> Array:
+    """Number the groups of rows that some dummies define."""
+    is_set = [recorded.values[factor.column] > factor.centre for factor in dummies]
+    return np.unique(2.0 ** np.arange(len(dummies)) @ is_set, return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -163,7 +171,7 @@ class _ScoreTests:
         order = np.argsort(-values)[: np.isfinite(values).sum()]
         groups: dict[Regressor, Array] = {(): order}
         if np.isin(y, (0, 1)).all():
-            is_event = RegressorFactor(self.recorded.y_column)
+            is_event = RegressorFactor(self.recorded.outcome[-1])
             is_non_event = is_event._replace(centre=1, scale=-1)
             groups[is_event,] = order[y[order] == 1]
             groups[is_non_event,] = order[y[order] == 0]

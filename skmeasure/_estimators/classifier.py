@@ -161,7 +161,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
                 "classes, not probabilities, and leave out the rows of any other class."
             )
         if len(self.classes_) > 2:
-            return np.searchsorted(self.classes_, labels)
+            return self._codes[np.searchsorted(self.classes_, labels)]
         return np.asarray(labels == self.classes_[1])
 
     def _log_probabilities(self, predictions: Array) -> Array:
@@ -249,7 +249,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
             The weighted share of the rows whose label :meth:`predict` gives.
         """
         readings, codes, weights = self._rows_to_score(X, y, sample_weight, self._takes_gaps)
-        is_right = self._likeliest(self._predictions(readings)) == codes
+        is_right = self._codes[self._likeliest(self._predictions(readings))] == codes
         return float(np.average(is_right, weights=weights))
 
     def __sklearn_tags__(self) -> Tags:

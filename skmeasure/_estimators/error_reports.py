@@ -49,7 +49,7 @@ def misclassification(study: Study) -> dict[str, Report]:
     parameters = study.builder.parameters
     reports = {}
     for matrix in parameters.matrices:
-        recorded = Recorded.as_taken(study.readings, study.outcome.y, matrix.owner)
+        recorded = Recorded.as_taken(study.readings, study.outcome.whole, matrix.owner)
         by_row = matrix.probabilities(parameters.logits, recorded, spec.factor)
         probabilities = batched.average(by_row, study.visit_weights)
         name = spec.validated_predictors[matrix.owner].name
@@ -71,7 +71,7 @@ def conditional_reliabilities(study: Study) -> dict[str, float]:
     problem = study.problem.covariate_sample.at_visits
     if builder.spec.noisy and not builder.terms.corrected:
         builder = replace(builder.correcting_all(), has_states=False)
-        measured = measure(study.readings, builder.parameters, study.outcome.y)
+        measured = measure(study.readings, builder.parameters, study.outcome.whole)
         rows = np.flatnonzero(study.visit_weights)
         block = builder.block(measured, rows, study.visit_weights[rows])
         # A true zero has no logarithm, and so no reading on the error's scale.

@@ -202,10 +202,8 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
             as a proportion, and weighted by its trials.
         """
         readings, outcomes, weights = self._rows_to_score(X, y, sample_weight, self._takes_gaps)
-        spec = readings.spec
         if self.family == "binomial":
-            stated = 1.0 if spec.trials is None else readings.auxiliary[spec.trials][0]
-            counts = read_successes(outcomes, stated, weights)
+            counts = read_successes(outcomes, readings.trials, weights)
             outcomes = counts[1] / counts.sum(axis=0)
             weights = weights * counts.sum(axis=0)
         means = self._fit.builder.family.expected(self._predictions(readings))

@@ -275,7 +275,7 @@ class StudyReader(WrapperGuard, ABC):
         method = self._method()
         table = given.table
         outcome = self._outcome(given.y, sampling, table, given.spec)
-        spec = given.spec.for_classes(outcome.classes)
+        spec = given.spec.for_outcome(outcome)
         use = self._error_use(spec, outcome)
         if self.cov_type == "frequency" and arguments["sample_weight"] is not None:
             # Read the table before its rows are repeated, so that a refusal counts the user's rows.

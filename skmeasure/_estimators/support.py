@@ -160,7 +160,7 @@ def _error_needs(study: Study) -> dict[Feature, str]:
             "mean given the reading. A square, curve or product of it needs two references in "
             "some rows."
         )
-    if builder.has_states and builder.spec.outcome and builder.parameters.shifts[:, -1].any():
+    if builder.has_states and builder.spec.outcome and builder.parameters.has_differential_bias:
         raise Refusal(
             "A reading's bias depends on the outcome, which is itself misclassified, so it cannot "
             "be removed.",

@@ -1,5 +1,6 @@
 """Solve a study by a method, and keep what prediction and inference need."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -147,22 +148,42 @@ class Fit(Generic[Details]):
                 measured if self.prediction_rule else measured.as_recorded(readings)
             )
         logs = self.outcome_log_densities(readings)
+        if not self.units.layout.is_single:
+            return special.log_softmax(logs, axis=0).T
         if isinstance(self.builder.family, Binomial):
-            return logs[1] - logs[0]
+            successes, failures = (
+                special.logsumexp(logs, axis=0, b=shares[:, None])
+                for shares in (self.outcomes, 1 - self.outcomes)
+            )
+            return successes - failures
         return self.outcomes @ special.softmax(logs, axis=0)
 
     def outcome_log_densities(self, readings: Readings) -> Array:
         """Return log p(y, readings) at each of ``outcomes``, for a differential error."""
         assert self.prediction_rule
-        family = self.builder.family
         logs = []
         for y in self.outcomes:
             measured = measure(readings, self.builder.parameters, y)
             blocks = self.builder.prediction_block(measured).split(self.prediction_rule.nodes)
             density = partial(log_recorded_density, self.builder.model, self.prediction_rule)
-            of_outcome = family.log_predictive(y, self._predict(measured), self.dispersion)
+            of_outcome = self._log_predictive(y, self._predict(measured))
             logs.append(np.hstack([density(block) for block in blocks]) + of_outcome)
         return np.array(logs)
+
+    def _log_predictive(self, y: float, predictions: Array) -> Array:
+        """Return the log probability of one of ``outcomes``, as if the error did not show it."""
+        family = self.builder.family
+        if predictions.ndim == 2:
+            return predictions[:, int(y)]
+        if not isinstance(family, Binomial):
+            return family.log_predictive(y, predictions, self.dispersion)
+        trials = len(self.outcomes) - 1
+        successes = round(y * trials)
+        return (
+            np.log(math.comb(trials, successes))
+            + successes * family.log_predictive(1.0, predictions, 1.0)
+            + (trials - successes) * family.log_predictive(0.0, predictions, 1.0)
+        )
 
     def _predict(self, measured: Measurements) -> Array:
         if self.prediction_rule is None:
@@ -336,7 +357,7 @@ def solve_study(
         ),
         imputation=study.imputation if isinstance(study, TwoPhaseStudy) else None,
         dispersion=identified.ordinary.dispersion,
-        outcomes=_outcome_nodes(study),
+        outcomes=_outcome_nodes(estimate),
         n_rows=int(np.count_nonzero(estimator.sampling.weights)),
         design_given=estimator.sampling.given,
         linearized=estimator.is_linearized,
@@ -382,8 +403,8 @@ def _prediction_rule(
         logs = class_prediction.given_readings(comparisons, rule, by_predictor, block)
         return np.exp(logs[is_event]).sum(axis=0)
 
-    if (counts := study.outcome.counts) is not None:
-        proportions = counts[1] / counts.sum(axis=0)
+    if study.outcome.counts is not None:
+        proportions = study.outcome.whole
         problem = problem.with_groups(replace(g, y=proportions[g.rows]) for g in problem.groups)
     return with_fitted_tails(rule, problem, mean)
 
@@ -412,13 +433,32 @@ def _separate_errors(identified: Identified, to_user: Array) -> Array:
     return np.sqrt(to_user**2 @ (ordinary.dispersion / information))
 
 
-def _outcome_nodes(study: Study) -> Array:
-    if study.outcome.classes is not None or not study.builder.parameters.depends_on_outcome:
+def _outcome_nodes(estimate: Estimate) -> Array:
+    study = estimate.study
+    if study.outcome.classes is not None:
+        return np.arange(float(len(study.outcome.classes)))
+    if not (study.builder.parameters.depends_on_outcome and estimate.prediction_rule):
         return np.arange(2.0)
+    if study.outcome.counts is not None:
+        return np.linspace(
+            0, 1, 1 + _effective_trials(study, estimate.prediction_rule, estimate.coef)
+        )
     low, high = np.quantile(study.outcome.y[study.problem.rows], [0.001, 0.999])
     if study.builder.family.is_count and high - low < _OUTCOME_NODES:
         return np.arange(np.floor(low), high + 1)
     return np.linspace(low, high, _OUTCOME_NODES)
+
+
+def _effective_trials(study: Study, rule: PredictionRule, coef: Array) -> int:
+    """Return the number of trials whose proportion varies as y's does about its prediction."""
+    proportions = study.outcome.whole
+    expected = observed = 0.0
+    for group in study.problem.pilot.groups:
+        for block in group.split(rule.nodes):
+            means = special.expit(rule.predict(coef, block))
+            expected += block.weights @ (means * (1 - means))
+            observed += block.weights @ (proportions[block.rows] - means) ** 2
+    return int(np.clip(round(expected / observed), 1, _OUTCOME_NODES - 1))
 
 
 def _refuse_separated_levels(study: Study, identified: Identified, units: Coefficients) -> None:

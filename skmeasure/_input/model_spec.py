@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._model.outcome import Outcome
+from .._model.outcome_coding import OutcomeCoding
 from .._numerics.batched import Array
 from .column import Text
 from .curves import Curve
@@ -37,6 +39,8 @@ class ModelSpec:
     auxiliary: tuple[Predictor, ...] = ()
     #: The outcome, if it has an error. Its one column, if any, holds the true outcomes.
     outcome: Predictor | None = None
+    #: How y enters the error model.
+    outcome_coding: OutcomeCoding = field(default_factory=OutcomeCoding)
     #: The column of each row's probability of validation.
     probability: Predictor | None = None
     #: The position of the offset among the auxiliary columns.
@@ -162,12 +166,15 @@ class ModelSpec:
                 return predictor
         return self.predictors[find_predictor(header, self.predictors, column, "column")]
 
-    def for_classes(self, classes: Array | None) -> "ModelSpec":
-        """Match the outcome's misclassification to the classes that y turned out to hold."""
-        if self.outcome is None or classes is None:
-            return self
-        error = with_classes(self.misclassified[OUTCOME], classes)
-        return replace(self, outcome=replace(self.outcome, error=error))
+    def for_outcome(self, outcome: Outcome) -> "ModelSpec":
+        """Match the outcome's coding and misclassification to the classes that y holds."""
+        spec = self
+        if outcome.comparisons and outcome.has_several_classes:
+            spec = replace(spec, outcome_coding=OutcomeCoding.of_classes(outcome.comparisons))
+        if self.outcome is None or outcome.classes is None:
+            return spec
+        error = with_classes(self.misclassified[OUTCOME], outcome.classes)
+        return replace(spec, outcome=replace(self.outcome, error=error))
 
     def for_two_phases(self) -> "ModelSpec":
         """Drop the error model of each validated number, as a two-phase fit assumes none."""

@@ -100,13 +100,24 @@ class Readings:
         sizes = [np.bincount(self.copies.noisy[j], minlength=len(self)) for j in studied]
         return np.take_along_axis(summaries, np.argmax(sizes, axis=0)[None], 0)[0]
 
-    def outcome_of_readings(self, y: Array) -> Array:
-        """Return y as the error model sees it: that of all the rows that share a reading."""
-        return y if self.copies is None else self.per_reading(partial(pooled, y))
+    def outcome_of_readings(self, y: Array | float) -> Array:
+        """Return y as the error model sees it, with the shape (its columns, rows or 1).
+
+        It is that of all the rows that share a reading.
+        """
+        columns = self.spec.outcome_coding.columns(y)
+        if self.copies is None or not np.ndim(y):
+            return columns
+        return np.array([self.per_reading(partial(pooled, column)) for column in columns])
 
     @property
     def offset(self) -> Array | None:
         return None if self.spec.offset is None else self.auxiliary[self.spec.offset][0]
+
+    @property
+    def trials(self) -> Array | float:
+        """A binomial y's numbers of trials. Any other y has one."""
+        return 1.0 if self.spec.trials is None else self.auxiliary[self.spec.trials][0]
 
     def as_validated(self) -> "Readings":
         """Put the true values in place of the recorded ones, where they are known."""

@@ -60,6 +60,13 @@ class Outcome:
         return self.classes is not None and len(self.classes) > 2
 
     @property
+    def whole(self) -> Array:
+        """The outcome as one number a row: y, the code of its class, or its share of successes."""
+        if self.counts is not None:
+            return np.asarray(self.counts[1] / self.counts.sum(axis=0))
+        return np.asarray(self.codes) if self.has_several_classes else self.y
+
+    @property
     def memberships(self) -> Array:
         """Shape (classes, rows): how many times each row counts in each class."""
         if self.counts is not None:
@@ -96,9 +103,7 @@ class Outcome:
         return None if sets is None else np.bincount(sets.rows, sets.null_hazards, len(weights))
 
     def beyond_y(self, weights: Array) -> Array:
-        """Return what y leaves out, with shape (any, rows): the time at risk, or the classes."""
-        if self.has_several_classes:
-            return self.memberships[1:]
+        """Return what y leaves out, with shape (1 or 0, rows): any time at risk."""
         time = self.time_at_risk(weights)
         return np.zeros((0, len(weights))) if time is None else time[None]
 

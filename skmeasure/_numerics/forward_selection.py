@@ -1,6 +1,6 @@
 """Forward selection, for any model and any test of a further term."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -31,6 +31,12 @@ class Selection(Generic[Term]):
         if self.entered:
             return next(iter(self.entered.values()))
         return max(self.rejected.values(), key=lambda each: each.margin, default=None)
+
+    def among(self, terms: Iterable[Term]) -> "Selection[Term]":
+        """Keep the tests of these terms alone."""
+        kept = set(terms)
+        tests = self.entered, self.rejected
+        return Selection(*({t: e for t, e in each.items() if t in kept} for each in tests))
 
 
 def forward_select(

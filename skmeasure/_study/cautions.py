@@ -39,7 +39,7 @@ def _filled_true_levels(study: Study) -> list[str]:
     cautions = []
     for j, error in spec.misclassified.items():
         recorded, true = study.readings.pairs[j]
-        recorded = study.outcome.y if j == OUTCOME else recorded
+        recorded = study.outcome.whole if j == OUTCOME else recorded
         if not error.is_internal or np.isnan(true).any():
             continue
         mode = int(np.bincount(true.astype(int)).argmax())

@@ -77,7 +77,7 @@ def _refuse_negative_prevalence(study: Study) -> None:
     """Refuse a misclassification matrix that gives some true level a negative prevalence."""
     readings = study.readings
     spec = readings.spec
-    y = study.outcome.y
+    y = study.outcome.whole
     subgroups = _binary_subgroups(study)
     true_levels = TrueLevels.of(readings, study.builder.parameters, y)
     for j, indicators in true_levels.by_predictor.items():
@@ -104,7 +104,7 @@ def _refuse_negative_prevalence(study: Study) -> None:
 
 def _binary_subgroups(study: Study) -> dict[str, Array]:
     """Name each level of each exact binary column, and return the weights of its rows."""
-    recorded = Recorded.of(study.readings, study.outcome.y)
+    recorded = Recorded.of(study.readings, study.outcome.whole)
     misclassified = study.readings.spec.validated_predictors
     return {
         f"the rows where {column.name} is {value:g}": study.sampling.weights * (values == value)

@@ -8,10 +8,10 @@ import numpy as np
 
 from .._decision import Decision
 from .._error_model.bias_sensitivity import BiasSensitivity
-from .._error_model.by_class import estimate_by_class, leading_split
 from .._error_model.completion import completed
 from .._error_model.error_use import ERROR_IGNORED, ErrorUse
-from .._error_model.estimation import Estimation
+from .._error_model.estimation import Estimation, estimate_error, with_matrices
+from .._error_model.leading_split import leading_split
 from .._error_model.measurement import Measurements, Measurer, measure
 from .._error_model.misclassification.true_levels import refuse_too_many
 from .._error_model.parameters import ErrorParameters
@@ -150,7 +150,7 @@ class Study:
         error = spec.noisy[j].error
         if not error.has_substudy:
             return float(self.error_variances[j])
-        rows = Rows.of(self.readings, self.readings.outcome_of_readings(self.outcome.y))
+        rows = Rows.of(self.readings, self.readings.outcome_of_readings(self.outcome.whole))
         column = rows.layout.columns(j)[[error.present[position]]]
         variances = rows.variances(self.builder.parameters, column)[0]
         return float(variances @ self.reading_weights(j)) * spec.factor
@@ -169,7 +169,7 @@ class Study:
 
     @cached_property
     def _measurer(self) -> Measurer:
-        return Measurer(self.readings, self.outcome.y, self.error_use.first_only)
+        return Measurer(self.readings, self.outcome.whole, self.error_use.first_only)
 
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
         """Rebuild the problem at other values of the error model's parameters."""
@@ -201,11 +201,12 @@ def prepare(
         error_use = replace(error_use, without_precautions=True)
     # Calibration needs only the readings' distribution given the exact columns.
     readings = completed(
-        readings, None if error_use.assumes_nondifferential else outcome.y, sampling.weights
+        readings, None if error_use.assumes_nondifferential else outcome.whole, sampling.weights
     )
-    estimation = estimate_by_class(readings, outcome, sampling, error_use)
+    estimation = estimate_error(readings, outcome, sampling.weights, error_use)
+    estimation = with_matrices(estimation, readings, outcome, sampling, error_use)
     parameters = estimation.parameters
-    measured = measure(readings, parameters, outcome.y, error_use.first_only)
+    measured = measure(readings, parameters, outcome.whole, error_use.first_only)
     if not error_use.corrects:
         measured = measured.as_recorded(readings)
     weights = sampling.weights if copies is None else spread(sampling.weights, copies.visits)
@@ -340,7 +341,7 @@ def _build_problem(
     if copies and outcome.is_cohort:
         weights = weights * is_source(copies.visits)
     if estimation.by_reading:
-        measured = measure(readings, builder.parameters, outcome.y, estimation.by_reading)
+        measured = measure(readings, builder.parameters, outcome.whole, estimation.by_reading)
     if measured.unmeasured is not None:
         weights = weights * ~measured.unmeasured.any(axis=0)
         if np.count_nonzero(weights) < COMPLETE_ROWS:

@@ -423,17 +423,16 @@ class Results:
         """Return the rows with weight, then any external sample. Without y, all have its mean."""
         weights = read_weights(table.shape[0], sample_weight)
         used = weights > 0
-        if y is None:
-            outcomes = self.error_parameters.covariate_means[-1]
-        else:
-            outcomes = self.estimator._held_out_outcomes(y, weights)[used]
         table = table.take(used)
         readings = self.estimator._read(table, gaps=True)
         if (labels := self.subjects_of(table)) is not None:
             subjects = read_labels("subjects", labels)[0]
             sampling = replace(read_sampling(len(subjects)), subjects=subjects)
             readings = with_copies(readings, Outcome(np.zeros(len(subjects))), sampling)
-            outcomes = outcomes if y is None else readings.outcome_of_readings(outcomes)
+        outcomes = self.error_parameters.mean_outcome
+        if y is not None:
+            held_out = self.estimator._held_out_outcomes(y, weights)[used]
+            outcomes = readings.outcome_of_readings(held_out / readings.trials)
         return Rows.of(readings.without_copies(), outcomes).with_external_samples()
 
     def subjects_of(self, table: Table) -> Array | None:

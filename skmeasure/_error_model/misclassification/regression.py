@@ -168,14 +168,16 @@ class Dependence:
             if not stated or any(term in misclassified for term in stated):
                 raise Refusal(
                     f"differential=True for {quoted_name(spec, owner)} needs validated rows of "
-                    "both classes, and nothing else misclassified that its errors could depend on."
+                    "each class, and nothing else misclassified that its errors could depend on."
                 )
             result.regressors += regression.without_collinear(stated)
         elif differential == "auto" and owner == OUTCOME and candidates:
             result._try_every_column(regression, candidates, all_rows, name)
         elif differential == "auto" and allows_differential and of_outcome:
-            result._try_outcome(regression, of_outcome[0], all_rows, name)
+            result._try_outcome(regression, of_outcome, all_rows, name)
         has_every_column = owner == OUTCOME and len(result.regressors) > 1
+        if any(map(recorded.is_y, result.regressors)):
+            candidates = [term for term in candidates if term not in of_outcome]
         if candidates and not has_every_column:
             result._select(regression, candidates, name)
         links = regression.select(result.regressors, misclassified, DEPENDENT_ERRORS_P, limit=0)
@@ -213,16 +215,21 @@ class Dependence:
         )
 
     def _try_outcome(
-        self, regression: LevelRegression, outcome: Regressor, all_rows: Recorded, name: str
+        self,
+        regression: LevelRegression,
+        of_outcome: list[Regressor],
+        all_rows: Recorded,
+        name: str,
     ) -> None:
         """Let a predictor's errors depend on the outcome, if the validated rows can show that."""
-        y = regression.recorded.values[outcome[0].column]
-        n_varying = np.sum(y != np.median(y))
-        if n_varying < MIN_SUBSTUDY_ROWS or not regression.is_informative([(), outcome], all_rows):
+        estimable = regression.recorded.outcome_terms(MIN_SUBSTUDY_ROWS)
+        terms = [term for term in of_outcome if term[0].column in estimable]
+        if not (terms and regression.is_informative([(), *terms], all_rows)):
             return
-        evidence = regression.select(self.regressors, [outcome], MISCLASSIFICATION_P, limit=0)
+        level = MISCLASSIFICATION_P / len(of_outcome)
+        evidence = regression.select(self.regressors, of_outcome, level, limit=0)
         assert evidence.strongest
-        self.regressors.append(outcome)
+        self.regressors += terms
         self.is_precaution = evidence.strongest.margin < 0
         override = "pass differential=False to Validation" if self.is_precaution else ""
         statistic = evidence.strongest.statistic
@@ -234,15 +241,11 @@ class Dependence:
         """Add the columns that likelihood-ratio tests find, and record what was left out."""
         recorded = regression.recorded
         level = MISCLASSIFICATION_P * min(1, UNCORRECTED_TESTS / len(candidates))
-        limit = _MAX_REGRESSORS - len(self.regressors)
+        limit = _MAX_REGRESSORS - 1 - any(map(recorded.is_y, self.regressors))
         selection = regression.select(self.regressors, candidates, level, limit)
         self.regressors += selection.entered
-        of_columns = Selection(
-            *(
-                {term: evidence for term, evidence in tests.items() if not recorded.is_y(term)}
-                for tests in (selection.entered, selection.rejected)
-            )
-        )
+        of_outcome = selection.among(filter(recorded.is_y, candidates))
+        of_columns = selection.among(term for term in candidates if not recorded.is_y(term))
         if of_columns.strongest:
             question = "Does its misclassification depend on other columns?"
             entered = listing(map(recorded.name, of_columns.entered))
@@ -258,19 +261,18 @@ class Dependence:
                 f"its errors are taken not to depend on {listing(p_values)}. The least p-value "
                 f"among those is {p_values[closest]:.2g}, for {closest}."
             )
-        for term, evidence in (selection.entered | selection.rejected).items():
-            if not recorded.is_y(term):
-                continue
-            answer = "Yes" if term in selection.entered else "No"
-            override = "" if term in selection.entered else "pass differential=True to Validation"
-            self.decisions.append(Decision(name, _DIFFERENTIAL, answer, _TEST, *evidence, override))
-            if term in selection.rejected:
-                self.notes.append(
-                    "its errors are taken as non-differential "
-                    f"(p = {p_values[recorded.name(term)]:.2g}). Errors that depend on the outcome "
-                    "can create an effect even where this test misses them. If they are plausible, "
-                    "pass differential=True."
-                )
+        evidence = of_outcome.strongest
+        if evidence and of_outcome.entered:
+            self.decisions.append(Decision(name, _DIFFERENTIAL, "Yes", _TEST, *evidence))
+        elif evidence:
+            override = "pass differential=True to Validation"
+            self.decisions.append(Decision(name, _DIFFERENTIAL, "No", _TEST, *evidence, override))
+            p_value = special.chdtrc(regression.df, evidence.statistic)
+            self.notes.append(
+                f"its errors are taken as non-differential (p = {p_value:.2g}). Errors that depend "
+                "on the outcome can create an effect even where this test misses them. If they are "
+                "plausible, pass differential=True."
+            )
 
 
 def quoted_name(spec: ModelSpec, owner: int) -> str:

@@ -21,7 +21,6 @@ from ..._text import listing
 from ..._thresholds import (
     COMPLETE_SHARE,
     DIFFERENTIAL_BIAS_CHI2,
-    DIFFERENTIAL_VARIANCE_CHI2,
     FIRST_STAGE_SHARE,
     MIN_SLOPE_SHARE,
     MIN_SUBSTUDY_ROWS,
@@ -42,8 +41,6 @@ class Differential(Enum):
 
     NEVER = auto()
     IF_TESTED = auto()
-    #: Its test is stricter, as it is one of several and leads to a refusal.
-    IF_CERTAIN = auto()
     #: It enters without a test, unless the sub-study cannot estimate it.
     BY_DEFAULT = auto()
     AS_STATED = auto()
@@ -81,7 +78,7 @@ def complete_rows(stack: Stack, variable: int, members: Members) -> Members:
     others = [j for j in range(len(rows.layout.noisy)) if j != variable]
     references = [rows.reference_mean(stack.parameters, j)[0] for j in others]
     kept = np.ones(len(members), dtype=bool)
-    for values in (*rows.covariates[: rows.layout.outcome], *references):
+    for values in (*rows.covariates[: rows.layout.outcome.start], *references):
         complete = kept & np.isfinite(values)
         if complete.sum() >= COMPLETE_SHARE * len(members):
             kept = complete
@@ -114,13 +111,14 @@ def choose_regression(
         return larger if terms and _is_usable(stack, larger, rows) else regression
 
     regression = with_untested(_untested_covariates(rows, parameters, variable))
-    outcome = _Term(layout.outcome)
     if differential is Differential.AS_STATED:
-        regression = with_untested([outcome] if stakes else [])
-        if layout.outcome not in regression.covariates:
+        outcome = rows.outcome_terms(min_rows=1)
+        regression = with_untested(list(map(_Term, outcome)) if stakes else [])
+        n_needed = len(stack.rows[stack.rows.main_study].outcome_terms(min_rows=1))
+        if len(_of_outcome(regression, rows)) < max(n_needed, 1):
             raise Refusal(
-                f"A bias of {label!r} that depends on the outcome needs a sub-study of both "
-                "classes that was not chosen by the reading.",
+                f"A bias of {label!r} that depends on the outcome needs a sub-study of every "
+                "class that was not chosen by the reading.",
                 "Add such rows.",
             )
     modifiers = _modifiers(rows, parameters, variable)
@@ -133,10 +131,8 @@ def choose_regression(
 
     has_room = len(rows) >= ROWS_PER_BIAS_TERM * 2
     if differential is Differential.BY_DEFAULT and has_room:
-        regression = with_untested(
-            [outcome] if rows.varies(layout.outcome, MIN_SUBSTUDY_ROWS) else []
-        )
-    is_untested = layout.outcome in regression.covariates
+        regression = with_untested(list(map(_Term, rows.outcome_terms(MIN_SUBSTUDY_ROWS))))
+    untested = _of_outcome(regression, rows)
     if len(rows) >= ROWS_PER_BIAS_TERM * (len(modifiers) + 2):
         regression = with_untested(modifiers)
     others = _usable_variables(stack, variable, rows)
@@ -148,10 +144,10 @@ def choose_regression(
 
     candidates = [term for term in others if term.position not in regression.variables]
     candidates += [term for term in modifiers if term.position not in regression.modifiers]
-    last = layout.outcome - 1 if differential is Differential.NEVER else layout.outcome
-    omitted = [c for c in range(1, last + 1) if c not in regression.covariates]
+    stop = layout.outcome.start if differential is Differential.NEVER else layout.outcome.stop
+    omitted = [c for c in range(1, stop) if c not in regression.covariates]
     candidates += [_Term(c) for c in omitted if rows.is_complete(c)]
-    regression, evidence = _select(stack, regression, rows, candidates, stakes, differential)
+    regression, evidence = _select(stack, regression, rows, candidates, stakes)
     if not _is_usable(stack, regression, rows):
         raise Refusal(
             f"The slope of {label!r} in its true value depends on "
@@ -159,11 +155,27 @@ def choose_regression(
             "reading says next to nothing in some rows.",
             "Leave out those rows.",
         )
-    if is_untested and differential is Differential.BY_DEFAULT:
-        evidence[outcome] = Evidence(_chi2(regression, outcome, rows, parameters) or 0.0, np.nan)
-        stack.has_precaution |= evidence[outcome].statistic < DIFFERENTIAL_BIAS_CHI2
+    if untested:
+        evidence = {t: e for t, e in evidence.items() if not _is_outcome(t, rows)}
+    if untested and differential is Differential.BY_DEFAULT:
+        chi2 = max(_chi2(regression, term, rows, parameters) or 0.0 for term in untested)
+        evidence[untested[0]] = Evidence(chi2, np.nan)
+        stack.has_precaution |= chi2 < _outcome_threshold(rows)
     _record(stack, regression, evidence)
     return regression
+
+
+def _is_outcome(term: _Term, rows: Rows) -> bool:
+    return term.kind is _Kind.COVARIATE and term.position in rows.layout.outcome
+
+
+def _of_outcome(regression: MeasurementRegression, rows: Rows) -> list[_Term]:
+    """Return the columns of y that the regression holds."""
+    return [_Term(c) for c in regression.covariates if c in rows.layout.outcome]
+
+
+def _outcome_threshold(rows: Rows) -> float:
+    return DIFFERENTIAL_BIAS_CHI2 + rows.layout.outcome_multiplicity
 
 
 def _require_one_slope(
@@ -222,7 +234,7 @@ def _untested_covariates(rows: Rows, parameters: ErrorParameters, variable: int)
     With a single reference the regression is the first stage of an instrumental-variable fit,
     reversed. It must then hold every covariate that the rows allow.
     """
-    covariates = [c for c in range(1, rows.layout.outcome) if rows.is_complete(c)]
+    covariates = [c for c in range(1, rows.layout.outcome.start) if rows.is_complete(c)]
     has_room = len(covariates) < FIRST_STAGE_SHARE * len(rows) - MIN_SUBSTUDY_ROWS
     if not (variable in parameters.single_reference and has_room):
         # A rare level would be fitted to its few rows' errors.
@@ -277,19 +289,16 @@ def _select(
     rows: Rows,
     terms: list[_Term],
     stakes: Stakes,
-    differential: Differential,
 ) -> tuple[MeasurementRegression, dict[_Term, Evidence]]:
     """Add those of the terms that pass their tests. Also return each term's last test."""
     parameters = stack.parameters
-    outcome = _Term(rows.layout.outcome)
     solution = start.solve(rows, parameters)
     assert solution
     last_tests = {}
 
     def threshold(term: _Term, n_terms: int, n_tried: int) -> float:
-        if term == outcome:
-            is_strict = differential is Differential.IF_CERTAIN
-            return DIFFERENTIAL_VARIANCE_CHI2 if is_strict else DIFFERENTIAL_BIAS_CHI2
+        if _is_outcome(term, rows):
+            return _outcome_threshold(rows)
         strict = SELECTION_CHI2 + 2 * np.log(max(1, n_tried))
         has_room = n_terms < min(UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM)
         if not (has_room and term.kind is _Kind.COVARIATE):
@@ -303,7 +312,7 @@ def _select(
             return {}
         candidates = [term for term in terms if _extended(current, term).n_terms > current.n_terms]
         candidates = [term for term in candidates if term not in entered]
-        n_tried = len(set(candidates) - {outcome})
+        n_tried = sum(not _is_outcome(term, rows) for term in candidates)
         evidence = {}
         for term in candidates:
             if (chi2 := _chi2(_extended(current, term), term, rows, parameters)) is not None:
@@ -332,10 +341,13 @@ def _record(stack: Stack, regression: MeasurementRegression, tests: dict[_Term, 
             decision = Decision(subject, question, "No, as the sub-study cannot show that")
         stack.decisions.append(decision)
 
-    of_outcome = tests.pop(_Term(layout.outcome), None)
+    of_columns = [tests.pop(_Term(c)) for c in layout.outcome if _Term(c) in tests]
+    of_outcome = max(of_columns, default=None)
     if layout.exact or len(layout.noisy) > 1:
         names = [layout.noisy[j].name for j in regression.variables[1:]]
-        names += [layout.covariates[c] for c in regression.covariates[1:] if c != layout.outcome]
+        names += [
+            layout.covariates[c] for c in regression.covariates[1:] if c not in layout.outcome
+        ]
         question = f"May the bias of {label} depend on other columns?"
         record(question, names, _Kind.COVARIATE, _Kind.VARIABLE)
     if layout.effect_modifiers(variable):
@@ -346,9 +358,9 @@ def _record(stack: Stack, regression: MeasurementRegression, tests: dict[_Term, 
         answer, override = "No", f"pass differential=True to {statement}"
         if np.isnan(of_outcome.threshold):
             answer, override = "Yes, by default", f"pass differential=False to {statement}"
-        elif layout.outcome in regression.covariates:
+        elif _of_outcome(regression, stack.rows):
             answer = "Yes"
-        if of_outcome.statistic > DIFFERENTIAL_BIAS_CHI2:
+        if of_outcome.statistic > _outcome_threshold(stack.rows):
             override = ""
         question = f"May the bias of {label} depend on the outcome?"
         stack.decisions.append(
@@ -361,7 +373,7 @@ def note_omissions(stack: Stack, regression: MeasurementRegression, rows: Rows) 
     layout = rows.layout
     variable = regression.variables[0]
     label = layout.labels[regression.column]
-    columns = [c for c in range(1, layout.outcome) if c not in layout.products]
+    columns = [c for c in range(1, layout.outcome.start) if c not in layout.products]
     unseen = [layout.covariates[c] for c in columns if not rows.varies(c, 1)]
     # The reference level of a category has no dummy to be missed.
     for term in stack.parameters.variance_terms:
@@ -375,15 +387,20 @@ def note_omissions(stack: Stack, regression: MeasurementRegression, rows: Rows) 
         )
         stack.notes.append((variable, note))
     is_estimable = rows.internal.all() and variable not in stack.parameters.single_reference
-    if layout.outcome in regression.covariates or not is_estimable:
+    if _of_outcome(regression, rows) or not is_estimable:
         return
-    larger = _extended(regression, _Term(layout.outcome))
-    if solution := larger.solve(rows, stack.parameters):
-        position = larger.position(layout.outcome)
-        estimate = solution.estimates[position] / stack.parameters.covariate_sds[-1]
-        se = solution.variances[position] ** 0.5 / stack.parameters.covariate_sds[-1]
+    estimates = []
+    for c in layout.outcome:
+        larger = _extended(regression, _Term(c))
+        if solution := larger.solve(rows, stack.parameters):
+            position = larger.position(c)
+            unit = layout.per_unit(stack.parameters, c)
+            se = unit * solution.variances[position] ** 0.5
+            estimates.append((layout.covariates[c], unit * solution.estimates[position], se))
+    if estimates:
+        name, estimate, se = max(estimates, key=lambda each: abs(each[1]) / (each[2] + 1e-300))
         note = (
-            f"a bias of {label} by the outcome, estimated as {estimate:.3g} (SE {se:.2g}), is "
+            f"a bias of {label} by {name}, estimated as {estimate:.3g} (SE {se:.2g}), is "
             "left out. If one is plausible, pass differential=True."
         )
         stack.notes.append((variable, note))

@@ -129,7 +129,7 @@ class Substudies:
             return Differential.AS_STATED
         if stated == "auto" and self.use.allows_differential(self.outcome):
             return Differential.BY_DEFAULT
-        return Differential.IF_CERTAIN if self.use.refuses_differential else Differential.IF_TESTED
+        return Differential.IF_TESTED
 
     def _has_one_variance(self, j: int) -> bool:
         return self._needs_likelihood(j) or j in self.start.single_reference
@@ -146,7 +146,7 @@ class Substudies:
     def _variance_scope(self, j: int) -> VarianceScope:
         varies = not self._has_one_variance(j)
         # A continuous y would stand in for the true value, which does not matter to least squares.
-        is_harmless = self.use.variance_only and not self.rows.is_binary[self.rows.layout.outcome]
+        is_harmless = self.use.variance_only and not self.rows.is_binary[-1]
         return VarianceScope(
             self.stakes[j],
             covariates=varies,
@@ -247,6 +247,7 @@ def _starting_parameters(rows: Rows, stated: ErrorParameters) -> ErrorParameters
         shifts=shifts,
         loadings=np.eye(len(centres))[layout.variables] * (layout.roles != Role.BIASED)[:, None],
         modifiers=np.zeros_like(shifts),
+        n_outcome_columns=len(layout.outcome),
         variance_terms=terms,
         log_variances=np.zeros((n_columns, FIRST_TERM + len(terms))),
         correlations=np.eye(n_columns),

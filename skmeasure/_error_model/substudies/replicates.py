@@ -151,7 +151,7 @@ def _drift_covariates(stack: Stack, rows: Rows, pair: Array, scope: ReplicateSco
     if max_terms < 1:
         return []
     differences = rows.values[pair[1]] - rows.values[pair[0]]
-    covariates = range(1, layout.outcome + 1 if scope.outcome else layout.outcome)
+    covariates = range(1, layout.outcome.stop if scope.outcome else layout.outcome.start)
     usable = [c for c in covariates if rows.varies(c, MIN_SUBSTUDY_ROWS)]
     if not (usable and np.ptp(differences) > 1e-9 * stack.parameters.scales[variable]):
         return []
@@ -164,10 +164,11 @@ def _drift_covariates(stack: Stack, rows: Rows, pair: Array, scope: ReplicateSco
     sd = float(np.sqrt(np.cov(differences, aweights=rows.weights)))
     stakes = {c: scope.stakes.of_bias(c, pair[1], sd, rows) for c in usable}
     thresholds = {c: threshold_for(stakes[c], strict) for c in usable}
-    if layout.outcome in usable:
-        lenient = threshold_for(stakes[layout.outcome], DIFFERENTIAL_BIAS_CHI2)
-        is_correctable = scope.outcome_is_correctable
-        thresholds[layout.outcome] = lenient if is_correctable else DIFFERENTIAL_VARIANCE_CHI2
+    for c in set(layout.outcome).intersection(usable):
+        thresholds[c] = DIFFERENTIAL_VARIANCE_CHI2 + layout.outcome_multiplicity
+        if scope.outcome_is_correctable:
+            at_most = DIFFERENTIAL_BIAS_CHI2 + layout.outcome_multiplicity
+            thresholds[c] = threshold_for(stakes[c], at_most)
 
     def test(entered: list[int]) -> dict[int, Evidence]:
         design = np.array([values[c] for c in (0, *untested, *entered)])
@@ -227,7 +228,7 @@ class _OccasionEquation:
         self.pooled = rows.weights @ (deviations(values)[0] ** 2).sum(axis=0)
         self.pooled /= rows.weights @ (self.counts - 1)
         # Taking the covariates out of W removes noise. The best k is its unreliability.
-        covariates = [c for c in range(rows.layout.outcome + 1) if rows.is_complete(c)]
+        covariates = [c for c in range(len(rows.covariates)) if rows.is_complete(c)]
         if len(covariates) * ROWS_PER_BIAS_TERM > len(rows):
             covariates = [0]
         means = np.nanmean(values, axis=0)

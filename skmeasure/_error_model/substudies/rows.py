@@ -2,7 +2,7 @@
 
 A measuring column is a biased reading, an unbiased reading or reference, or a true value, of one
 noisy variable. The covariates are the constant, the exact and auxiliary columns, the outcome
-model's products of those, and last y.
+model's products of those, and last the columns of y.
 """
 
 from dataclasses import dataclass, field, replace
@@ -42,9 +42,11 @@ class Layout:
             f"{names[a]}^2" if a == b else f"{names[a]}:{names[b]}"
             for a, b in self.products.values()
         ]
-        self.covariates = [*names, "the outcome"]
-        #: The position of y among the covariates.
-        self.outcome = len(names)
+        self.covariates = [*names, *spec.outcome_coding.names]
+        #: The positions of y's columns among the covariates.
+        self.outcome = range(len(names), len(self.covariates))
+        #: What a squared z-score's threshold rises by, where each of those is tested.
+        self.outcome_multiplicity = 2 * float(np.log(len(self.outcome)))
         self._columns: dict[tuple[int, tuple[Role, ...]], Array] = {}
 
     def covariates_of(self, predictor: Predictor) -> range:
@@ -131,7 +133,8 @@ class Rows:
     _means: dict[int, tuple[object, tuple[Array, Array]]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, readings: Readings, y: Array | float, weights: Array | None = None) -> "Rows":
+    def of(cls, readings: Readings, y: Array, weights: Array | None = None) -> "Rows":
+        """``y`` has the shape (the outcome's columns, rows or 1)."""
         layout = Layout(readings.spec)
         values = np.full((len(layout.roles), len(readings)), np.nan)
         bars = {}
@@ -174,11 +177,12 @@ class Rows:
         exact = [row for predictor in layout.exact for row in read_if_there(table, predictor)]
         for c, external in enumerate(exact, 1):
             _refuse_recoded(layout.covariates[c], self.covariates[c][self.internal], external)
+        no_outcome = np.tile(gaps, (len(layout.outcome), 1))
         return Rows(
             layout,
             np.hstack([self.values, values]),
             {j: np.append(bars, gaps) for j, bars in self.bars.items()},
-            list(map(np.append, self.covariates, _covariates(layout, exact, gaps))),
+            list(map(np.append, self.covariates, _covariates(layout, exact, no_outcome))),
             np.append(self.weights, ones * self.weights[self.main_study].mean()),
             np.append(self.internal, np.zeros(len(ones), dtype=bool)),
             {j: np.hstack([each, limits[j]]) for j, each in self.limits.items()},
@@ -221,6 +225,12 @@ class Rows:
         """Whether a covariate is known in every row, and is off its median in this many."""
         values = self.covariates[covariate]
         return self.is_complete(covariate) and np.sum(values != np.median(values)) >= n_rows
+
+    def outcome_terms(self, min_rows: int) -> list[int]:
+        """List the columns of y that can each have a term, with this many rows on either side."""
+        outcome = self.layout.outcome
+        columns = np.array(self.covariates[outcome.start :])
+        return [outcome[j] for j in self.layout.spec.outcome_coding.estimable(columns, min_rows)]
 
     @cached_property
     def is_binary(self) -> list[bool]:
@@ -335,8 +345,15 @@ class Rows:
                 )
             dummies = zip(predictor.variables, covariates, strict=True)
             terms += [VarianceTerm(name, (c,), 1.0) for name, c in dummies]
-        outcome = self._term_of(self.layout.outcome, "the outcome")
-        return (*terms, outcome if outcome.level is None else outcome._replace(name="the events"))
+        coding = self.layout.spec.outcome_coding
+        for c, name in zip(self.layout.outcome, coding.names, strict=True):
+            term = self._term_of(c, name)
+            if term.level is not None:
+                term = term._replace(
+                    name=f"the rows with {name}" if coding.by_class else "the events"
+                )
+            terms.append(term)
+        return tuple(terms)
 
     def _term_of(self, covariate: int, name: str) -> VarianceTerm:
         if not self.is_binary[covariate]:
@@ -346,8 +363,8 @@ class Rows:
 
 
 def _covariates(layout: Layout, exact: list[Array], y: Array) -> list[Array]:
-    columns = [np.ones(len(y)), *exact]
-    return [*columns, *(columns[a] * columns[b] for a, b in layout.products.values()), y]
+    columns = [np.ones(y.shape[1]), *exact]
+    return [*columns, *(columns[a] * columns[b] for a, b in layout.products.values()), *y]
 
 
 def _refuse_recoded(name: str, internal: Array, external: Array) -> None:

@@ -48,7 +48,7 @@ class Stakes:
         """The reading's SD, and its correlation with y, both given the exact columns."""
         rows = self._main
         weights = rows.weights / rows.weights.sum()
-        design = rows.design(self.parameters, list(range(rows.layout.outcome)))
+        design = rows.design(self.parameters, list(range(rows.layout.outcome.start)))
         signal = self.signal[self._mask[: len(self.signal)]]
         pair = residualize(np.array([rows.first_reading(self.variable), signal]), design, weights)
         covariance = (pair * weights) @ pair.T
@@ -69,7 +69,7 @@ class Stakes:
         se = error_sd / np.sqrt(effective_size(substudy.weights))
         # A bias by y changes the reading's correlation with y directly. A bias by an exact column
         # passes into that column's coefficient, multiplied by the reading's slope.
-        passed_on = 1.0 if covariate == rows.layout.outcome else correlation
+        passed_on = 1.0 if covariate in rows.layout.outcome else correlation
         z_per_correlation = np.sqrt(self._size / (1 - correlation**2))
         return float(weight * se / reading_sd * passed_on * z_per_correlation)
 

@@ -65,12 +65,13 @@ def fit_variance(stack: Stack, errors: SquaredErrors, scope: VarianceScope) -> N
     model = _VarianceModel(stack, errors, scope)
     candidates = model.candidates()
     untested = model.effect_modifiers(candidates)
-    outcome = len(stack.parameters.variance_terms) - 1
-    n_tested = len(candidates.keys() - {*untested, outcome})
+    outcome = _outcome_terms(stack.parameters)
+    n_tested = len(candidates.keys() - {*untested, *outcome})
     strict = VARIANCE_TERM_CHI2 + 2 * np.log(max(1, n_tested))
     thresholds = {t: threshold_for(model.stake(t, candidates[t]), strict) for t in candidates}
-    if outcome in candidates:
-        thresholds[outcome] = model.outcome_threshold(outcome, candidates[outcome])
+    for t in candidates.keys() & outcome:
+        multiplicity = stack.rows.layout.outcome_multiplicity
+        thresholds[t] = model.outcome_threshold(t, candidates[t]) + multiplicity
 
     def test(entered: list[int]) -> dict[int, Evidence]:
         terms = {t: candidates[t] for t in (*untested, *entered)}
@@ -79,7 +80,7 @@ def fit_variance(stack: Stack, errors: SquaredErrors, scope: VarianceScope) -> N
         evidence = {}
         for t in candidates.keys() - terms.keys():
             adjusted = design
-            if t == outcome:
+            if t in outcome:
                 # A variance that depends on the true value would seem to depend on the outcome.
                 adjusted = np.vstack([design, errors.true_values, errors.true_values**2])
             z = score_test(residuals, model.degrees, adjusted, candidates[t], model.weights)
@@ -92,6 +93,10 @@ def fit_variance(stack: Stack, errors: SquaredErrors, scope: VarianceScope) -> N
         entries, lambda moved: design * model.residuals(moved), errors.members, errors.variables
     )
     _record(stack, model.variable, errors.name, untested, selection)
+
+
+def _outcome_terms(parameters: ErrorParameters) -> range:
+    return range(len(parameters.variance_terms))[parameters.of_outcome]
 
 
 class _VarianceModel:
@@ -130,7 +135,7 @@ class _VarianceModel:
         parameters = self.stack.parameters
         result = {}
         for t, term in enumerate(parameters.variance_terms):
-            is_outcome = self.rows.layout.outcome in term.covariates
+            is_outcome = t in _outcome_terms(parameters)
             in_scope = self.scope.outcome if is_outcome else self.scope.covariates
             if not (in_scope and all(map(self.rows.is_complete, term.covariates))):
                 continue
@@ -204,20 +209,20 @@ def _record(
 ) -> None:
     subject = stack.rows.layout.noisy[variable].name
     terms = stack.parameters.variance_terms
-    entered = dict(selection.entered)
-    rejected = dict(selection.rejected)
-    outcome = len(terms) - 1
-    of_outcome = entered.pop(outcome, rejected.pop(outcome, None))
+    outcome = _outcome_terms(stack.parameters)
+    of_outcome = selection.among(outcome)
+    of_columns = selection.among(range(outcome.start))
     test = "squared z-score"
     if untested:
         question = f"May the {name} depend on the columns that interact with {subject}?"
         answer = f"Yes, on {listing(terms[t].name for t in untested)}, without a test"
         stack.decisions.append(Decision(subject, question, answer))
-    if strongest := Selection(entered, rejected).strongest:
-        answer = f"Yes, on {listing(terms[t].name for t in entered)}" if entered else "No"
+    if strongest := of_columns.strongest:
+        entered = listing(terms[t].name for t in of_columns.entered)
+        answer = f"Yes, on {entered}" if entered else "No"
         question = f"Does the {name} depend on other columns?"
         stack.decisions.append(Decision(subject, question, answer, test, *strongest))
-    if of_outcome:
-        answer = "Yes" if outcome in selection.entered else "No"
+    if strongest := of_outcome.strongest:
+        answer = "Yes" if of_outcome.entered else "No"
         question = f"Does the {name} depend on the outcome?"
-        stack.decisions.append(Decision(subject, question, answer, test, *of_outcome))
+        stack.decisions.append(Decision(subject, question, answer, test, *strongest))

@@ -1,0 +1,57 @@
+"""The columns through which y enters the error model, where an error may depend on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics.batched import Array
+from .comparisons import Comparisons
+
+
+@dataclass(frozen=True)
+class OutcomeCoding:
+    """Most outcomes are one column. Several classes are an indicator for each class or cut.
+
+    The classes' indicators include the reference's, which comes last, so that a test can find any
+    one class unlike the rest.
+    """
+
+    names: tuple[str, ...] = ("the outcome",)
+    #: With several classes, shape (columns, classes): the columns' values in each class.
+    by_class: tuple[tuple[bool, ...], ...] = ()
+
+    @classmethod
+    def of_classes(cls, comparisons: Comparisons) -> "OutcomeCoding":
+        layout = comparisons.layout(1)
+        order = np.roll(np.arange(len(layout.labels)), -int(layout.has_reference))
+        names = tuple(f"y {layout.relation} {layout.labels[j]}" for j in order)
+        return cls(names, tuple(map(tuple, comparisons.splits[order].tolist())))
+
+    def columns(self, y: Array | float) -> Array:
+        """Turn ``Outcome.whole``, or one value of it, into the shape (columns, rows or 1)."""
+        values = np.array(y, dtype=float, ndmin=1)
+        if not self.by_class:
+            return values[None]
+        columns = np.array(self.by_class)[:, np.nan_to_num(values).astype(int)]
+        return np.where(np.isnan(values), np.nan, columns)
+
+    def estimable(self, columns: Array, min_rows: int) -> list[int]:
+        """Choose the columns that these rows can give a term each, without a test.
+
+        An indicator is chosen if it parts a group in two of ``min_rows`` each. So a rare class
+        shares the term of the last one, and a rare grade that of its neighbour.
+        """
+        if not np.isfinite(columns).all():
+            return []
+        if not self.by_class:
+            return [0] if np.sum(columns[0] != np.median(columns[0])) >= min_rows else []
+        chosen = []
+        groups = np.zeros(columns.shape[1], int)
+        for j, column in enumerate(columns):
+            _, finer, sizes = np.unique(
+                2 * groups + column, return_inverse=True, return_counts=True
+            )
+            if len(sizes) > groups.max() + 1 and sizes.min() >= min_rows:
+                chosen.append(j)
+                groups = finer
+        return chosen
