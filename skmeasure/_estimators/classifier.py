@@ -87,7 +87,8 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return LINKS[self.link]
 
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
-        probabilities = read_probabilities(y, sampling.weights) if spec.outcome else None
+        may_hold_probabilities = spec.outcome and not self.ordinal
+        probabilities = read_probabilities(y, sampling.weights) if may_hold_probabilities else None
         if probabilities is not None and self.class_weight is None:
             return self._outcome_of_probabilities(probabilities, table, spec)
         outcome = read_classes(y, sampling.weights, bool(self.ordinal), self.class_weight)
@@ -101,12 +102,6 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
             return
         is_ordinal = outcome.has_several_classes and self.ordinal
         is_multinomial = outcome.has_several_classes and not self.ordinal
-        if spec.outcome:
-            raise ValueError(
-                "outcome_error needs two classes, and no class_weight: the comparisons and the "
-                "weights would follow the recorded class, and not the true one. Merge classes, or "
-                "leave out class_weight."
-            )
         if self.class_weight is not None and (is_ordinal or self.link != "logit"):
             raise ValueError(
                 "class_weight needs the logit link and ordinal=False. Reweighted classes follow "
@@ -257,5 +252,6 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         # The tags are read before any parameter is checked, so this uses the default options.
         takes_classes = Feature.SEVERAL_CLASSES in type(self)()._method().features
         has_model = self.ordinal is True or (isinstance(self.link, str) and self.link == "logit")
-        tags.classifier_tags.multi_class = takes_classes and has_model and not self.outcome_error
+        has_two_levels = getattr(self.outcome_error, "sensitivity", None) is not None
+        tags.classifier_tags.multi_class = takes_classes and has_model and not has_two_levels
         return tags

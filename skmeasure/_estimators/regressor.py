@@ -12,12 +12,13 @@ from sklearn.utils import Tags
 from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
 from .._inference.fit import Fit
 from .._input.classes import read_binomial, read_successes
-from .._input.model_spec import ModelSpec
+from .._input.model_spec import OUTCOME, ModelSpec
 from .._input.outcome import checked_numbers, read_y
 from .._input.readings import Readings
 from .._input.resolve import SpecialColumns
 from .._input.sampling import Sampling
 from .._input.table import Table
+from .._input.validated import Misclassification
 from .._methods import CorrectedScore, LandweberFridman, Likelihood, TwoPhase
 from .._methods.method import Feature
 from .._model.binomial import LOGIT
@@ -28,6 +29,8 @@ from .._model.outcome import Outcome
 from .._model.poisson import RATE_RATIO, Poisson
 from .._numerics.batched import Array
 from .._study.study import Study
+from ..error_statements import Validation
+from ..misclassified import Misclassified
 from .base import Warnings
 from .choice import ChoosingEstimator
 from .parameters import require_one_of, with_parameters
@@ -36,6 +39,9 @@ from .study_reader import FitInput
 from .support import Unsupported, outcome_needs
 
 FAMILIES: dict[str, Family] = {"gaussian": Gaussian(), "poisson": Poisson(), "binomial": LOGIT}
+
+#: The statements of a misclassified outcome, the last as a pipeline restates them.
+_OF_CLASSES = (Misclassified, Validation, Misclassification)
 
 
 @documented
@@ -96,13 +102,20 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         return FAMILIES[self.family]
 
     def _special_columns(self) -> SpecialColumns:
-        return replace(super()._special_columns(), has_classes=False, trials=self.trials)
+        has_classes = self.family == "binomial" and isinstance(self.outcome_error, _OF_CLASSES)
+        return replace(super()._special_columns(), has_classes=has_classes, trials=self.trials)
 
     def _refuse_statements(self, spec: ModelSpec) -> None:
         method = self._method()
-        if spec.outcome and self.family == "binomial":
-            raise ValueError("outcome_error does not apply to family='binomial'. Use a classifier.")
-        if spec.outcome and method.corrects() and Feature.UNVALIDATED in method.features:
+        if error := spec.misclassified.get(OUTCOME):
+            if error.is_internal or error.transport == "calibration":
+                raise ValueError(
+                    "With family='binomial', outcome_error describes each trial. State it as "
+                    "Misclassified(sensitivity=..., specificity=...), or as Validation(..., data=) "
+                    "with a row for each validated trial and transport='error'. To validate the "
+                    "study's own trials, give each a row and use MeasurementErrorClassifier."
+                )
+        elif spec.outcome and method.corrects() and Feature.UNVALIDATED in method.features:
             note = "Unbiased noise in y needs no correction."
             raise Unsupported(self._name, "an error in y: it has no model for one", note=note)
         if spec.outcome_bars and not self._family().is_least_squares:

@@ -171,9 +171,10 @@ class ModelSpec:
         spec = self
         if outcome.comparisons and outcome.has_several_classes:
             spec = replace(spec, outcome_coding=OutcomeCoding.of_classes(outcome.comparisons))
-        if self.outcome is None or outcome.classes is None:
+        classes = outcome.comparisons.classes if outcome.comparisons else outcome.classes
+        if self.outcome is None or classes is None:
             return spec
-        error = with_classes(self.misclassified[OUTCOME], outcome.classes)
+        error = with_classes(self.misclassified[OUTCOME], classes)
         return replace(spec, outcome=replace(self.outcome, error=error))
 
     def for_two_phases(self) -> "ModelSpec":

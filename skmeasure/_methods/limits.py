@@ -64,7 +64,9 @@ def refuse_large_stack(problem: Problem, comparisons: Comparisons | None) -> Non
     if comparisons is None or comparisons.layout(problem.n_terms).is_single:
         return
     n_coef = len(comparisons.layout(problem.n_terms).term_of)
-    entries = len(problem) * comparisons.n_slots * n_coef
+    states = problem.groups[0].states
+    n_true_classes = states.indicators.shape[1] if states else 1
+    entries = len(problem) * comparisons.n_slots * n_true_classes * n_coef
     if n_coef > MAX_STACKED_COEFFICIENTS or entries > MAX_STACK_ENTRIES:
         raise ValueError(
             f"{len(comparisons.classes)} classes and {problem.n_terms:,} terms give {n_coef:,} "

@@ -21,8 +21,11 @@ BLOCK_VALUES = 65536
 class LatentClasses:
     """The true states that a row may have, if its categories or its outcome are misclassified.
 
-    In the shapes, c counts the combinations of true levels and n the rows. o is 2 where the outcome
-    is misclassified, and otherwise 1.
+    In the shapes, c counts the combinations of true levels and n the rows. o counts the outcome's
+    classes where it is misclassified, and is otherwise 1.
+
+    In a stack, another true class may put a row in other comparisons. ``factors``, ``regressors``
+    and ``indicators`` then go on with c more entries for each of those.
     """
 
     #: Shape (c, size, n): a block's factors and regressors at each combination.
@@ -104,6 +107,10 @@ class Block:
     def at_levels(self) -> list["Block"]:
         """Return the rows as they would be with each combination of true levels."""
         assert self.states
+        return self._with_each_state()[: len(self.states.log_probabilities)]
+
+    def _with_each_state(self) -> list["Block"]:
+        assert self.states
         pairs = zip(self.states.factors, self.states.regressors, strict=True)
         return [replace(self, factors=f, regressors=r, states=None) for f, r in pairs]
 
@@ -111,7 +118,7 @@ class Block:
         """Return the rows in each true state of the levels and the outcome, the outcome fastest."""
         assert self.states
         outcomes = (0.0, 1.0) if self.states.indicators.shape[1] > 1 else (self.y,)
-        return [replace(block, y=y) for block in self.at_levels() for y in outcomes]
+        return [replace(block, y=y) for block in self._with_each_state() for y in outcomes]
 
     def with_terms(self, terms: Array) -> "Block":
         states = self.states

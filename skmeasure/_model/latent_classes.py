@@ -71,7 +71,7 @@ class ImputedLevels:
     def of(cls, problem: Problem) -> "ImputedLevels":
         sample = problem.covariate_sample
         first_states = states_of(sample.groups[0])
-        if len(first_states.factors) == 1:  # Only the outcome is misclassified.
+        if len(first_states.log_probabilities) == 1:  # Only the outcome is misclassified.
             groups = tuple(replace(group, states=None) for group in sample.groups)
             return cls(replace(sample, groups=groups), np.zeros((0, len(first_states.exact))))
         posterior, prevalence = _posterior_levels(sample)

@@ -12,8 +12,10 @@ import numpy as np
 
 from .._numerics import batched
 from .._numerics.batched import Array, sums_by
+from .._numerics.multinomial import log_sum_exp
 from .block import Block, LatentClasses, joined
 from .comparisons import Comparisons
+from .latent_classes import states_of
 from .outcome import Outcome
 from .problem import Problem
 
@@ -105,31 +107,66 @@ class _Stacker:
 
     def groups(self) -> tuple[Block, ...]:
         comparisons = self.comparisons
-        layout = comparisons.layout(self.problem.n_terms)
         rows = _with_states(self.problem.groups, np.nan)
         weights = self.memberships[:, rows.rows] * rows.weights  # (classes, rows)
-        if comparisons.class_weights is not None:
-            weights *= comparisons.class_weights[:, None]
+        weights *= self._class_weights[:, None]
         weights /= np.sum(comparisons.sides >= 0, axis=0) @ weights.sum(axis=1)
 
         by_side: tuple[list[Block], list[Block]] = ([], [])
-        for c, contrast in enumerate(comparisons.contrasts):
-            signs = np.bincount(layout.positions.ravel(), contrast.repeat(self.problem.n_terms))
+        for c in range(len(comparisons.sides)):
             for side, blocks in enumerate(by_side):
                 classes = np.flatnonzero(comparisons.sides[c] == side)
                 # A row is in only one of the classes on a side.
                 shares = weights[classes].sum(axis=0)
                 members = np.flatnonzero(shares)
-                block = self._coded(rows[members], layout.term_of, signs, np.abs(contrast[1:]))
+                block = self._coded(rows[members], c)
+                if block.states and block.states.indicators.shape[1] > 1:
+                    block = replace(block, states=self._true_classes(rows[members], c, classes[0]))
                 numbers = comparisons.slots[c, classes[0]] * self.memberships.shape[1] + block.rows
                 blocks.append(replace(block, rows=numbers, weights=shares[members]))
         return tuple(_with_states(blocks, float(y)) for y, blocks in enumerate(by_side))
 
-    def _coded(self, block: Block, term_of: Array, signs: Array, indicators: Array) -> Block:
+    @property
+    def _class_weights(self) -> Array:
+        stated = self.comparisons.class_weights
+        return np.ones(len(self.memberships)) if stated is None else stated
+
+    def _true_classes(self, block: Block, own: int, recorded: int) -> LatentClasses:
+        """Share the states of a misclassified y among a row's copies. This copy is in ``own``.
+
+        The stack needs each true class in each of its comparisons. A copy carries those of its own
+        comparison and, in the pairs that lack the recorded class, that of its rival.
+        """
+        assert block.states
+        sides = self.comparisons.sides
+        is_carried = sides[own] >= 0
+        others = np.flatnonzero((sides[:, recorded] < 0) & (sides[:, is_carried] >= 0).any(axis=1))
+        # The copy's weight holds that of the recorded class, which gives way to the true one's.
+        shares = is_carried * self._class_weights / self._class_weights[recorded]
+        is_on_side = (
+            sides[[own, *others], None] == np.arange(2)[:, None]
+        )  # (comparisons, 2, classes)
+        indicators = [(on_side * shares) @ block.states.indicators for on_side in is_on_side]
+        logs = block.states.log_probabilities.swapaxes(0, 1)
+        coded = [states_of(self._coded(block, c)) for c in (own, *others)]
+        return replace(
+            coded[0],
+            factors=np.concatenate([states.factors for states in coded]),
+            regressors=np.concatenate([states.regressors for states in coded]),
+            indicators=np.concatenate(indicators),
+            log_probabilities=np.stack([log_sum_exp(logs[side]) for side in is_on_side[0]], axis=1),
+        )
+
+    def _coded(self, block: Block, comparison: int) -> Block:
         """Give some rows one comparison's factors and regressors."""
+        n_terms = self.problem.n_terms
+        layout = self.comparisons.layout(n_terms)
+        contrast = self.comparisons.contrasts[comparison]
+        signs = np.bincount(layout.positions.ravel(), contrast.repeat(n_terms))
+        indicators = np.abs(contrast[1:])
 
         def factors(of_terms: Array) -> Array:
-            return of_terms[..., term_of, :] * signs[:, None]
+            return of_terms[..., layout.term_of, :] * signs[:, None]
 
         def regressors(of_rows: Array) -> Array:
             places = np.full(len(indicators), self.regressor_position)

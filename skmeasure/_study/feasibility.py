@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from .._error_model.misclassification.true_levels import TrueLevels
+from .._error_model.misclassification.true_levels import TrueLevels, recorded_shares
 from .._error_model.recorded import Recorded
 from .._input.error_specs import Role
 from .._input.model_spec import OUTCOME
@@ -91,7 +91,8 @@ def _refuse_negative_prevalence(study: Study) -> None:
         for (name, weights, z), level in product(groups, range(len(indicators))):
             totals = study.sampling.totals(weights * indicators[level])
             if totals.sum() <= -z * (np.linalg.norm(totals) + 1e-12):
-                is_recorded = (y if j == OUTCOME else readings.pairs[j][0]) == level
+                codes = y if j == OUTCOME else readings.pairs[j][0]
+                is_recorded = recorded_shares(codes, len(indicators))[level]
                 raise NoSolutionError(
                     f"The misclassification of {spec.validated_predictors[j].name!r} cannot give "
                     f"what was recorded: {error.labels[level]!r} in "

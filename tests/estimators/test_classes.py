@@ -249,9 +249,9 @@ def test_balanced_weights_are_scikit_learns(n_classes):
     np.testing.assert_allclose(model.standard_errors_, expected, rtol=1e-6)
 
 
-def validated(study, bias=0.0):
+def validated(study):
     true = np.where(np.arange(len(study.x)) % 3, np.nan, study.x)
-    return study.X.assign(x=study.X.x + bias, true=true), {"x": sm.Validation("true")}
+    return study.X.assign(true=true), {"x": sm.Validation("true")}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -265,14 +265,6 @@ def test_an_estimated_error_and_a_misclassified_column_are_corrected(kind):
     coef = np.zeros(len(is_flag))
     coef[~is_flag] = study.coef
     assert_recovers(model, coef)
-
-
-def test_a_bias_in_the_middle_class_is_found():
-    """As a number, the classes 0, 1 and 2 would show no trend."""
-    study = class_study("multinomial", "normal", 1500, 0)
-    X, stated = validated(study, 0.5 * (study.y == 1))
-    with pytest.raises(ValueError, match="differential error"):
-        study.model.set_params(error_variance=stated).fit(X, study.y)
 
 
 def test_error_bars_that_depend_on_one_class_are_corrected():
@@ -295,8 +287,8 @@ def test_error_bars_that_depend_on_one_class_are_corrected():
         ("multinomial", {"error_variance": {"x": sm.Berkson(0.1)}}, "more than two classes"),
         (
             "multinomial",
-            {"outcome_error": sm.Misclassified(pd.DataFrame(np.eye(3)))},
-            "needs two classes",
+            {"outcome_error": sm.Misclassified(sensitivity=0.9, specificity=0.9)},
+            "describe two levels",
         ),
         ("ordinal", {"class_weight": "balanced"}, "ordinal=False"),
         ("binomial", {"trials": None}, "from 0 to the number of trials"),

@@ -30,7 +30,7 @@ _LOG_ZERO = -1e30
 
 
 def refuse_too_many(spec: ModelSpec, n_rows: int = 0, n_terms: int = 0) -> None:
-    # A misclassified outcome has two levels, though they may not be labelled yet.
+    # A misclassified outcome has at least two levels, though they may not be labelled yet.
     n_states = math.prod(len(error.labels) or 2 for error in spec.misclassified.values())
     if n_states > MAX_STATES:
         raise Refusal(
@@ -81,17 +81,16 @@ class TrueLevels:
             recorded = tables[matrix.owner]
             codes, true = readings.pairs[matrix.owner]
             if matrix.owner != OUTCOME:
-                codes = codes.astype(int)
-                combination = combination * matrix.n_levels + codes
+                combination = combination * matrix.n_levels + codes.astype(int)
             elif isinstance(y, np.ndarray):
-                codes = y.astype(int)
+                codes = y
             else:
                 continue
             probabilities = matrix.probabilities(parameters.logits, recorded, spec.factor)
             _refuse_singular(probabilities, spec.validated_predictors[matrix.owner].name)
-            rows = np.arange(n_rows) % len(probabilities)  # All zero, if the rows share a matrix.
-            unbiased = np.linalg.inv(probabilities)[rows, codes].T
-            likelihood = probabilities[rows, :, codes].T
+            shares = recorded_shares(codes, matrix.n_levels)
+            unbiased = np.einsum("r...,...rt->t...", shares, np.linalg.inv(probabilities))
+            likelihood = np.einsum("r...,...tr->t...", shares, probabilities)
             validated = np.flatnonzero(np.isfinite(true))
             if len(validated):
                 is_true = true[validated] == np.arange(matrix.n_levels)[:, None]
@@ -121,6 +120,11 @@ class TrueLevels:
             np.vstack([np.zeros((0, n_rows)), *auxiliary]),
             indicators,
         )
+
+
+def recorded_shares(codes: Array, n_levels: int) -> Array:
+    """Return the levels' indicators, as (levels, rows). A proportion of successes is in both."""
+    return np.maximum(1 - np.abs(codes - np.arange(n_levels)[:, None]), 0.0)
 
 
 def _by_state(factors: Iterable[Array], n_rows: int) -> Array:
