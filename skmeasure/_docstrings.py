@@ -99,7 +99,7 @@ verbose : bool, default=False
 X : data frame or array of shape (n_rows, n_columns)
     The readings, and any columns that ``error_variance`` names. Text becomes dummies.
 y : array of shape (n_rows,)
-    For a classifier, two classes, of which the one that sorts last is the event. For a regressor,
+    For a classifier, the classes. Of two, the one that sorts last is the event. For a regressor,
     numbers. For :class:`CoxRegressor`, two columns: the time and the event.
 sample_weight : array of shape (n_rows,), optional
     Sampling weights, whose scale does not matter; or counts, with ``cov_type="frequency"``.
