@@ -39,7 +39,7 @@ def row(name, kind, runs):
 def main():
     runs = option(__doc__, "runs", 300)
     warnings.simplefilter("ignore")
-    title = f"The worst z-score in one sample of 40,000 rows, then coverage in {runs} runs of 2,000 rows."
+    title = f"The worst z-score in a sample of 40,000 rows, then coverage in {runs} runs of 2,000."
     rows = [row(name, kind, runs) for name, kind in product(ERRORS, KINDS)]
     publish("class-errors", markdown(title, rows))
 
