@@ -19,15 +19,22 @@ CUTS = np.array([1.0, -0.3, -1.5])
 KINDS = ("multinomial", "ordinal", "binomial")
 
 
-def class_study(kind, shape, n, seed, spline=False, variance=VARIANCE):
-    """``coef`` is in the order of ``conf_int``, and ``probabilities`` are at the true values."""
+def class_study(kind, shape, n, seed, spline=False, variance=VARIANCE, error="classical"):
+    """``coef`` is in the order of ``conf_int``, and ``probabilities`` are at the true values.
+
+    ``error`` may also be "Berkson", or "gaps" for readings that are missing at random given y.
+    """
     generator = np.random.default_rng(seed)
     x = draw(generator, shape, n)
     z = 0.3 * x + generator.standard_normal(n)
+    readings = generator.normal(x, variance**0.5)
+    if error == "Berkson":
+        x, readings = readings, x
     used = [0, 1, 2, 3] if spline else [0, 1, 3]
     design = np.column_stack([np.ones(n), SPLINE(x), z])[:, used]
-    X = pd.DataFrame({"x": generator.normal(x, variance**0.5), "z": z})
-    params = {"error_variance": {"x": variance}, "curves": {"x": SPLINE} if spline else None}
+    X = pd.DataFrame({"x": readings, "z": z})
+    stated = sm.Berkson(variance) if error == "Berkson" else variance
+    params = {"error_variance": {"x": stated}, "curves": {"x": SPLINE} if spline else None}
     estimator = sm.MeasurementErrorClassifier
     if kind == "binomial":
         coef = SHARED[used]
@@ -47,6 +54,9 @@ def class_study(kind, shape, n, seed, spline=False, variance=VARIANCE):
             probabilities = -np.diff(above, prepend=1, append=0)
             params["ordinal"] = True
         y = (generator.random((n, 1)) > probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    if error == "gaps":
+        level = y / X["n"] if kind == "binomial" else y / y.max()
+        X.loc[generator.random(n) < 0.1 + 0.5 * level**2, "x"] = np.nan
     return Bunch(X=X, y=y, x=x, coef=coef, probabilities=probabilities, model=estimator(**params))
 
 

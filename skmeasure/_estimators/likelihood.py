@@ -39,7 +39,7 @@ class LikelihoodRatioTest(Worded):
     statistic : float
         Twice the gain in log-likelihood, divided by any design effect.
     df : int
-        The number of terms tested.
+        The number of coefficients tested.
     p_value : float
         The probability of a larger statistic if they are all zero.
 
@@ -153,7 +153,8 @@ class _Likelihood(MeasurementErrorEstimator):
         given = self._input(table, self._spec(table, sample_weight), y, **design)
         with shown(self.verbose), self._advising(given):
             study, _ = self._admit(given)
-            nested = replace(method, fixed=_dropped(study.builder.terms, drop))
+            is_dropped = np.isin(study.builder.layout.term_of, _dropped(study.builder.terms, drop))
+            nested = replace(method, fixed=tuple(np.flatnonzero(is_dropped).tolist()))
             full = self._solve(study, method).fit
             null = self._solve(study, nested).fit
         tested = null.details.fixed
@@ -238,7 +239,10 @@ def _design_effect(study: Study, fit: Fit[LikelihoodDetails], tested: Array) -> 
     # A count or a continuous y may not have the distribution that the likelihood assumes.
     is_binary = study.outcome.classes is not None
     is_simple_sample = study.sampling.is_plain and not study.sampling.is_aggregated
-    is_simple_sample = is_simple_sample and study.outcome.comparisons is None
+    comparisons = study.outcome.comparisons
+    is_simple_sample = is_simple_sample and not (
+        comparisons and comparisons.class_weights is not None
+    )
     if is_binary and is_simple_sample and not study.estimation.estimated:
         return 1.0
     block = np.ix_(tested, tested)

@@ -293,7 +293,7 @@ def solve_study(
     _refuse_separated_levels(study, identified, units)
     unweighted = identified
     identified, scatter = weigh_by_bars(study, identified, method, control)
-    if study.builder.corrects:
+    if study.builder.corrects and not method.fits_whole_outcome:
         identified = with_matched_penalty(identified)
     result = method.fit_stabilized(identified, control)
     solution = result.solution
@@ -383,7 +383,8 @@ def _prediction_rule(
     problem = study.problem
     covariate_model = result.covariate_model
     prevalence = result.prevalence
-    if comparisons := study.builder.comparisons:
+    comparisons = study.builder.comparisons
+    if comparisons and not result.models_sample:
         # The method modelled X within the comparisons. A new row is from the whole sample.
         covariate_model = None
         if prevalence is not None:

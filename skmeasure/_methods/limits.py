@@ -86,13 +86,17 @@ def refuse_many_curved(problem: Problem) -> None:
         )
 
 
-def refuse_large_integral(problem: Problem, with_latent_classes: bool = False) -> None:
+def refuse_large_integral(
+    problem: Problem, with_latent_classes: bool = False, rank: int = 1
+) -> None:
     """Limit a method that integrates over the noisy columns in every pass through the rows.
 
     The integral may be repeated for each misclassified state and each component of the error.
     """
     basis = problem.model.basis
-    nodes = _USUAL_NODES[min(integral_dimension(basis), len(_USUAL_NODES) - 1)] * basis.n_pieces
+    nodes = (
+        _USUAL_NODES[min(integral_dimension(basis, rank), len(_USUAL_NODES) - 1)] * basis.n_pieces
+    )
     if with_latent_classes:
         block = problem.groups[0]
         n_states = math.prod(block.states.indicators.shape[:2]) if block.states else 1

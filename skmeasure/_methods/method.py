@@ -87,6 +87,8 @@ class Result(Generic[Details]):
     decisions: tuple[Decision, ...] = ()
     #: The name of the equation that was solved, where it is not the method's own title.
     equation: str | None = None
+    #: For a stack: whether X's distribution and the true levels' are the whole sample's.
+    models_sample: bool = False
 
 
 class Method(ABC, Generic[Details]):
@@ -109,6 +111,8 @@ class Method(ABC, Generic[Details]):
     assumes_nondifferential: ClassVar[bool] = False
     #: Whether it solves its own equation even when no column is noisy.
     solves_without_error: ClassVar[bool] = False
+    #: Whether it fits several classes by their likelihood, and not by the sum of the comparisons'.
+    fits_whole_outcome: ClassVar[bool] = False
 
     @property
     def stabilizes(self) -> bool:

@@ -17,8 +17,12 @@ import numpy as np
 from scipy import special
 
 from .._numerics.batched import Array
+from .._numerics.normal_integral import JointEta
 from .binomial import LOGIT
+from .block import Block
+from .family import Family
 from .layout import CoefficientLayout
+from .model import Model
 
 #: A smaller probability is rounding.
 _TINY = 1e-300
@@ -92,6 +96,20 @@ class Comparisons(ABC):
         """Whether the ordinary likelihood is other than the product over the comparisons."""
         return len(self.classes) > 2
 
+    @property
+    def rank(self) -> int:
+        """The number of different slopes that a variable can have in the comparisons."""
+        return 1
+
+    def joint_eta(self, model: Model, coefs: Array, block: Block) -> JointEta:
+        """Return the linear predictors of coefficients with the shape (predictors, terms)."""
+        return JointEta([model.eta(coef, block) for coef in coefs], self.rank)
+
+    def steepest(self, coefs: Array, function_of: Array) -> Array:
+        """Give the terms' coefficients in the comparison that needs the finest quadrature."""
+        by_comparison = self.contrasts @ coefs
+        return by_comparison[np.sum(by_comparison[:, function_of > 0] ** 2, axis=1).argmax()]
+
     @abstractmethod
     def layout(self, n_terms: int) -> CoefficientLayout:
         """Arrange the coefficients of a model with this many terms."""
@@ -102,6 +120,10 @@ class Comparisons(ABC):
 
     def whole_likelihood(self, rows: ComparedRows, n_rows: int) -> WholeLikelihood:
         """Evaluate the ordinary likelihood. A comparison that is absent is fitted perfectly."""
+        raise NotImplementedError
+
+    def likelihood(self, link: Family, codes: Array, etas: Array) -> tuple[Array, Array]:
+        """Return P(y) and its derivatives in ``etas``, which are (predictors, nodes, rows)."""
         raise NotImplementedError
 
     def intercept_shifts(self) -> Array:
@@ -169,6 +191,14 @@ class Multinomial(Comparisons):
     def splits(self) -> Array:
         return np.eye(len(self.classes), dtype=bool)
 
+    @property
+    def rank(self) -> int:
+        return len(self.classes) - 1
+
+    def joint_eta(self, model: Model, coefs: Array, block: Block) -> JointEta:
+        # What the classes share cancels from their probabilities.
+        return super().joint_eta(model, coefs - coefs.mean(axis=0), block)
+
     def layout(self, n_terms: int) -> CoefficientLayout:
         blocks = np.arange(len(self.classes) * n_terms).reshape(-1, n_terms)
         labels = tuple(self.classes.tolist())
@@ -183,6 +213,12 @@ class Multinomial(Comparisons):
         totals = 1 + np.bincount(rows.units, odds, n_rows)
         rivals = odds / totals[rows.units]
         return WholeLikelihood(-np.log(totals), np.sign(rows.scores) * rivals, rivals, -1.0)
+
+    def likelihood(self, link: Family, codes: Array, etas: Array) -> tuple[Array, Array]:
+        probabilities = special.softmax(etas, axis=0)
+        own = np.take_along_axis(probabilities, codes[None, None], 0)[0] + _TINY
+        is_own = codes == np.arange(len(etas))[:, None, None]
+        return own, own * (is_own - probabilities)
 
     def intercept_shifts(self) -> Array:
         return np.log(np.asarray(self.class_weights))
@@ -216,6 +252,19 @@ class Ordinal(Comparisons):
         ratios = is_beside * np.exp(rows.logs) / probabilities[rows.units]
         curvatures = ratios * (rows.curvatures - rows.scores**2)
         return WholeLikelihood(np.log(probabilities), ratios * rows.scores, curvatures, 1.0)
+
+    def likelihood(self, link: Family, codes: Array, etas: Array) -> tuple[Array, Array]:
+        # The cut below a grade gives P(y ≥ grade), and the cut above it P(y ≤ grade).
+        cuts = np.arange(len(etas))[:, None, None]
+        sides = []
+        derivatives = np.zeros(etas.shape)
+        for y, cut in ((1.0, codes - 1), (0.0, codes)):
+            eta = np.take_along_axis(etas, np.clip(cut, 0, len(etas) - 1)[None, None], 0)[0]
+            probability, derivative = link.likelihood(y, eta)
+            sides.append(np.where((cut >= 0) & (cut < len(etas)), probability, 1))
+            derivatives += (cut == cuts) * derivative
+        probability = np.minimum(*sides) - (1 - np.maximum(*sides))
+        return np.maximum(probability, _TINY), derivatives * (probability > _TINY)
 
     @staticmethod
     def log_probabilities(log_odds: Array) -> Array:

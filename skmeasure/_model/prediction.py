@@ -11,7 +11,7 @@ from .._numerics import batched
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
 from .._numerics.multinomial import log_probabilities, log_sum_exp
-from .._numerics.normal_integral import NormalIntegral, integral_size
+from .._numerics.normal_integral import JointEta, NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
 from .block import Block
 from .covariate_model import CovariateModel, Posterior
@@ -140,7 +140,7 @@ def log_recorded_density(model: Model, prediction_rule: PredictionRule, block: B
 def posterior_integrals(
     model: Model,
     covariate_model: CovariateModel,
-    eta: Eta,
+    eta: Eta | JointEta,
     block: Block,
     rule: FixedRule,
     shifts: Array | float = 0.0,
@@ -149,7 +149,12 @@ def posterior_integrals(
     for proposal in proposals(model, block):
         for posterior in proposal.posteriors(covariate_model):
             factor = batched.cholesky(posterior.covariance)
-            integral = NormalIntegral.of(eta, posterior.mean + shifts, factor, rule, block.rows)
+            centre = posterior.mean + shifts
+            integral: NormalIntegral
+            if isinstance(eta, JointEta):
+                integral = eta.integral(centre, factor, rule)
+            else:
+                integral = NormalIntegral.of(eta, centre, factor, rule, block.rows)
             if model.measurement.error_curves:
                 mass = proposal.importance_ratios(
                     integral.nodes, integral.centre, integral.loadings

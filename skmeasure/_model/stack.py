@@ -26,8 +26,8 @@ class StackedProblem(Problem):
 
     comparisons: Comparisons
     outcome: Outcome
-    #: That of the problem that was stacked.
-    rows_each: float
+    #: The problem that was stacked. It keeps any terms and rows that the stack sets aside.
+    table: Problem
 
     @classmethod
     def of(cls, problem: Problem, outcome: Outcome) -> "StackedProblem":
@@ -61,7 +61,7 @@ class StackedProblem(Problem):
             total_count=problem.total_count,
             comparisons=comparisons,
             outcome=outcome,
-            rows_each=problem.rows_per_visit,
+            table=problem,
         )
 
     @cached_property
@@ -76,7 +76,7 @@ class StackedProblem(Problem):
 
     @cached_property
     def n_visits(self) -> float:
-        return (self.total_count or self.effective_size) / self.rows_each
+        return (self.total_count or self.effective_size) / self.table.rows_per_visit
 
     @property
     def rows_per_visit(self) -> float:
@@ -85,11 +85,26 @@ class StackedProblem(Problem):
         trials = (
             1.0 if counts is None else 1 / (self.weights @ (1 / counts.sum(axis=0)[self.units]))
         )
-        return self.rows_each * trials
+        return self.table.rows_per_visit * trials
 
     def by_table_row(self, values: Array) -> tuple[Array, Array]:
         rows, positions = np.unique(self.units, return_inverse=True)
         return sums_by(positions, values), rows
+
+    def of_table(self) -> Problem:
+        """Return the table's rows that are still in the stack, with any class weights."""
+        shares = 1.0 * np.isin(np.arange(len(self.outcome.y)), self.units)
+        if self.comparisons.class_weights is not None:
+            shares *= self.comparisons.class_weights[self.outcome.codes]
+
+        def weighted(problem: Problem) -> Problem:
+            total = problem.weights @ shares[problem.rows]
+            groups = (g[np.flatnonzero(shares[g.rows])] for g in problem.groups)
+            groups = (replace(g, weights=g.weights * shares[g.rows] / total) for g in groups)
+            marginal = problem.marginal and weighted(problem.marginal)
+            return problem.with_groups(filter(len, groups), marginal=marginal)
+
+        return weighted(self.table)
 
 
 @dataclass(frozen=True)

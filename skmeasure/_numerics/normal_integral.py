@@ -8,17 +8,17 @@ import numpy as np
 from . import batched
 from .basis import Basis, Eta, PrincipalAxes
 from .batched import Array
-from .quadrature import Nodes, Rule
+from .quadrature import FixedRule, Nodes, Rule
 
 
-def integral_dimension(basis: Basis) -> int:
-    """Count one axis for each curved variable, and one for all the linear variables together."""
-    return min(basis.n_noisy, basis.n_curved + 1)
+def integral_dimension(basis: Basis, rank: int = 1) -> int:
+    """Count one axis for each curved variable, and ``rank`` for all the linear ones together."""
+    return min(basis.n_noisy, basis.n_curved + rank)
 
 
-def integral_size(basis: Basis, rule: Rule) -> int:
+def integral_size(basis: Basis, rule: Rule, rank: int = 1) -> int:
     """Count the nodes in one row's integral."""
-    return rule.size(integral_dimension(basis)) * basis.n_pieces
+    return rule.size(integral_dimension(basis, rank)) * basis.n_pieces
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,55 @@ class NormalIntegral:
 
     def _times_mass(self, values: Array) -> Array:
         return values if self.mass is None else values * self.mass
+
+
+class JointIntegral(NormalIntegral):
+    """One rule for several η. The fields that describe η have a first axis for them."""
+
+    def eta(self, sign: float | Array = 1.0) -> Array:
+        pairs = zip(self.level, self.slope, strict=True)
+        values = np.array([self.nodes.polynomial(*pair, self.curvature) for pair in pairs])
+        return sign * (values if self.curve_terms is None else values + self.curve_terms)
+
+
+@dataclass(frozen=True)
+class JointEta:
+    """Several linear predictors of the same rows."""
+
+    etas: list[Eta]
+    #: Their slopes in the linear variables span no more than this many directions.
+    rank: int
+
+    def integral(self, centre: Array, factor: Array, rule: FixedRule) -> JointIntegral:
+        """Integrate over X ~ N(centre, factor factorᵀ)."""
+        basis = self.etas[0].basis
+        curved = basis.n_curved
+        dimension = integral_dimension(basis, self.rank)
+        slopes = np.array([eta.slopes for eta in self.etas]).transpose(2, 0, 1)
+        axes = factor  # (rows or 1, noisy variables, dimension)
+        if dimension < basis.n_noisy:
+            # Turn the linear variables' axes so that only the first few move any η.
+            directions = np.linalg.svd(slopes @ factor[:, :, curved:], full_matrices=False).Vh
+            turned = factor[:, :, curved:] @ directions[:, : self.rank].mT
+            kept = np.broadcast_to(factor[:, :, :curved], (*turned.shape[:2], curved))
+            axes = np.concatenate([kept, turned], axis=2)
+        loadings = axes.transpose(1, 2, 0)
+        nodes = rule.fixed(dimension)
+        higher = curves = mass = terms = None
+        if basis.curves:
+            nodes, mass, curves = basis.curves.place(centre, factor, nodes)
+            higher = curves
+        elif basis.pairs:
+            x = nodes.placed(centre[:curved], loadings[:curved, :curved])
+            higher = np.array([x[a] * x[b] for a, b in basis.pairs])
+        if higher is not None:
+            terms = np.array([np.einsum("cmn,cn->mn", higher, eta.higher) for eta in self.etas])
+        level = np.array([eta.level + batched.dot(eta.slopes, centre) for eta in self.etas])
+        slope = (slopes @ axes).transpose(1, 2, 0)
+        flat = np.zeros((dimension, 1))
+        return JointIntegral(
+            basis, centre, level, slope, flat, loadings, nodes, curves, terms, mass
+        )
 
 
 @dataclass(frozen=True)

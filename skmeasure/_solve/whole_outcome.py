@@ -4,7 +4,7 @@ The corrections sum the comparisons' scores. Without error that is consistent, b
 maximum likelihood that other software gives. So a fit that corrects nothing maximises this instead.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,6 +48,21 @@ class WholeOutcomeLoss(RowLoss):
             yield block, design, values[start : start + len(block)]
             start += len(block)
 
+    def _by_table_row(self, scores: Array) -> Array:
+        """Turn the scores in η into the coefficients', with shape (terms, rows of the table)."""
+        n_rows = len(self.problem.outcome.y)
+        parts = self._by_block(scores)
+        return np.asarray(sum(sums_by(b.rows % n_rows, d * part, n_rows) for b, d, part in parts))
+
+    def sensitivities(self, coef: Array) -> Iterator[tuple[Block, Array, Array]]:
+        """Yield each block, its weighted scores in η, and minus the gradient's derivative in η."""
+        _, scores, curvatures, sign = self._likelihood(coef)
+        by_row = self._by_table_row(scores)
+        for block, design, part in self._by_block(np.column_stack([scores, curvatures])):
+            score, curvature = part.T * block.weights
+            whole = by_row[:, block.rows % by_row.shape[1]]
+            yield block, score, design * curvature + sign * whole * score
+
     def evaluate(self, coef: Array) -> tuple[float, Array, Array]:
         stack = self.problem
         n_rows = len(stack.outcome.y)
@@ -55,11 +70,8 @@ class WholeOutcomeLoss(RowLoss):
         # All of a row's comparisons have the same weight, which is thus on the stack's scale.
         weights = np.zeros(n_rows)
         weights[stack.units] = stack.weights
-        by_row = sum(
-            sums_by(block.rows % n_rows, design * part, n_rows)
-            for block, design, part in self._by_block(scores)
-        )
-        information = sign * gram(np.asarray(by_row), weights)
+        by_row = self._by_table_row(scores)
+        information = sign * gram(by_row, weights)
         for block, design, part in self._by_block(curvatures):
             information += gram(design, block.weights * part)
         return float(weights @ logs), by_row @ weights, information

@@ -68,9 +68,7 @@ class DesignBuilder:
         """Give the terms' coefficients in the comparison that needs the finest quadrature."""
         if self.comparisons is None:
             return coef
-        by_comparison = self.comparisons.contrasts @ coef[self.layout.positions]
-        sizes = np.sum(by_comparison[:, self.terms.function_of > 0] ** 2, axis=1)
-        return by_comparison[sizes.argmax()]
+        return self.comparisons.steepest(coef[self.layout.positions], self.terms.function_of)
 
     @property
     def corrects(self) -> bool:

@@ -284,7 +284,6 @@ def test_error_bars_that_depend_on_one_class_are_corrected():
         ("multinomial", {"offset": "z"}, "offset has no meaning"),
         ("multinomial", {"class_weight": {7: 2}}, "class_weight names 7"),
         ("multinomial", {"class_weight": {0: 0}}, "positive weights"),
-        ("multinomial", {"error_variance": {"x": sm.Berkson(0.1)}}, "more than two classes"),
         (
             "multinomial",
             {"outcome_error": sm.Misclassified(sensitivity=0.9, specificity=0.9)},
@@ -301,8 +300,8 @@ def test_refusals(kind, params, message):
         fitted(kind, 200, **params)
 
 
-@pytest.mark.parametrize("estimator", [sm.LikelihoodClassifier, sm.RegressionCalibrationClassifier])
-def test_a_method_that_needs_the_whole_outcome_names_one_that_does_not(estimator):
+@pytest.mark.parametrize("estimator", [sm.RefinedCalibrationClassifier, sm.SimexClassifier])
+def test_a_method_for_two_classes_names_one_that_takes_more(estimator):
     study = class_study("multinomial", "normal", 200, 0)
     with pytest.raises(ValueError, match=r"more than two classes.*Use LandweberFridmanClassifier"):
         estimator(error_variance={"x": VARIANCE}).fit(study.X, study.y)
@@ -434,7 +433,7 @@ def test_a_refusal_names_a_class_of_one_row():
     X = np.column_stack([rng.normal(rng.normal(size=500), 0.5), rng.normal(size=500)])
     y = np.where(np.arange(500) < 1, 2, rng.integers(2, size=500))
     with pytest.raises(sm.NoSolutionError, match="y is 2 in only 1 of the rows"):
-        sm.MeasurementErrorClassifier(error_variance={0: 0.25}).fit(X, y)
+        sm.LandweberFridmanClassifier(error_variance={0: 0.25}).fit(X, y)
 
 
 def test_a_copy_for_the_same_error_keeps_the_trials():

@@ -22,6 +22,7 @@ from ..._numerics.batched import Array
 from ..._progress import report
 from ..._solve.loss import partial_likelihood
 from ..._solve.solution import Solution
+from ..._solve.whole_outcome import WholeOutcomeLoss
 from .scores import Calibration, covariance_derivative
 
 _DIFFERENCE_STEP = 1e-7
@@ -68,6 +69,13 @@ def risk_set_sensitivities(calibrated: Problem, coef: Array) -> Iterator[Sensiti
     for block in _blocks(replace(group, rows=np.arange(len(group)))):
         rows = block.rows
         yield Sensitivity(block, partial.martingale[rows], partial.compensator_score[:, rows])
+
+
+def class_sensitivities(loss: WholeOutcomeLoss, coef: Array) -> Iterator[Sensitivity]:
+    """Yield the sensitivities of several classes' score to each of a row's comparisons."""
+    for group, residuals, curvatures in loss.sensitivities(coef):
+        for block in _blocks(replace(group, rows=np.arange(len(group)))):
+            yield Sensitivity(block, residuals[block.rows], curvatures[:, block.rows])
 
 
 def add_calibration_influence(

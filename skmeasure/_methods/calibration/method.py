@@ -7,7 +7,7 @@ the fit, and serve only to estimate the distribution of X.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,17 +20,24 @@ from ..._model.family import Family
 from ..._model.hazards import Hazards
 from ..._model.prediction import PredictionRule
 from ..._model.problem import Problem
-from ..._numerics.batched import Array
+from ..._model.stack import StackedProblem
+from ..._numerics.batched import Array, sums_by
 from ..._numerics.normal_integral import integral_dimension
 from ..._numerics.quadrature import Rule
 from ..._solve.combination import pulled_back
 from ..._solve.ordinary import maximise, ordinary_solution
 from ..._solve.refinement import refine
 from ..._solve.solution import Control, Start
+from ..._solve.whole_outcome import WholeOutcomeLoss, whole_loss
 from ..cox.centring import centred_within_groups
 from ..limits import refuse_large_integral, refuse_many_curved, refuse_many_derivatives
-from ..method import GLM_FAMILIES, Consistency, Feature, PlainMethod, Result
-from .influence import add_calibration_influence, risk_set_sensitivities, row_sensitivities
+from ..method import GLM_FAMILIES, STACKED_OUTCOMES, Consistency, Feature, PlainMethod, Result
+from .influence import (
+    add_calibration_influence,
+    class_sensitivities,
+    risk_set_sensitivities,
+    row_sensitivities,
+)
 from .scores import ApproximateRefinement, Calibration, Refinement
 
 
@@ -43,7 +50,9 @@ class _CalibratedProblem(Problem):
     uncalibrated: Problem
 
     @classmethod
-    def of(cls, problem: Problem) -> "_CalibratedProblem":
+    def calibrating(cls, problem: Problem) -> "_CalibratedProblem":
+        if isinstance(problem, StackedProblem) and problem.comparisons.has_whole_likelihood:
+            return _CalibratedStack.of_classes(problem)
         problem = problem.without_censored()
         if problem.risk_sets:
             problem, covariate_model = centred_within_groups(problem)
@@ -68,13 +77,32 @@ class _CalibratedProblem(Problem):
         ]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _CalibratedStack(_CalibratedProblem, StackedProblem):
+    """The comparisons of several classes, in all of which a row has the same calibrated terms."""
+
+    @classmethod
+    def of_classes(cls, stack: StackedProblem) -> "_CalibratedStack":
+        """Fit the distribution of X once, to the table's rows."""
+        table = stack.of_table()
+        regressors = sums_by(table.rows, np.hstack([group.regressors for group in table.groups]))
+        pairs = zip(stack.groups, stack.by_group(stack.units), strict=True)
+        groups = (replace(group, regressors=regressors[:, units]) for group, units in pairs)
+        rows = stack.with_groups(groups, marginal=table.covariate_sample).without_censored()
+        return cls(
+            **{field.name: getattr(rows, field.name) for field in fields(rows)},
+            covariate_model=fit_calibration(rows),
+            uncalibrated=rows,
+        )
+
+
 class RegressionCalibration(PlainMethod):
     title = "Regression calibration"
     label = "RC"
     families = (*GLM_FAMILIES, Hazards)
     features = frozenset(
         {
-            Feature.CLASS_WEIGHTS,
+            *STACKED_OUTCOMES,
             Feature.NOISY_PRODUCTS,
             Feature.NOISY_CURVES,
             Feature.MULTIPLICATIVE_ERROR,
@@ -92,6 +120,7 @@ class RegressionCalibration(PlainMethod):
     assumes = "normal"
     assumes_nondifferential = True
     consistency = Consistency.APPROXIMATE
+    fits_whole_outcome = True
 
     @classmethod
     def supports(cls, family: type[Family], features: Iterable[Feature] = ()) -> bool:
@@ -113,14 +142,21 @@ class RegressionCalibration(PlainMethod):
         return not (has_only_slopes and is_linear and problem.shares_error)
 
     def solve(self, problem: Problem, start: Start, control: Control) -> Result[None]:
-        calibrated = _CalibratedProblem.of(problem)
-        fit = maximise(calibrated, control.tol, control.max_iter)
-        solution = pulled_back(ordinary_solution(calibrated, fit), _CalibratedProblem.of)
+        calibrated = _CalibratedProblem.calibrating(problem)
+        loss = whole_loss(calibrated)
+        # At zero, the cuts between grades would coincide.
+        initial = start.coef if isinstance(loss, WholeOutcomeLoss) else None
+        fit = maximise(calibrated, control.tol, control.max_iter, initial, loss)
+        solution = pulled_back(
+            ordinary_solution(calibrated, fit, loss), _CalibratedProblem.calibrating
+        )
         if problem.penalty.has_lasso:  # The rest is for the standard errors.
             return Result(solution, None, calibrated.covariate_model)
         calibration = Calibration(problem.model, calibrated.covariate_model)
         if problem.risk_sets:
             sensitivities = risk_set_sensitivities(calibrated, fit.coef)
+        elif isinstance(loss, WholeOutcomeLoss):
+            sensitivities = class_sensitivities(loss, fit.coef)
         else:
             sensitivities = row_sensitivities(calibration, calibrated.uncalibrated, fit.coef)
         solution = add_calibration_influence(
@@ -148,6 +184,7 @@ class RefinedCalibration(PlainMethod):
     label = "RRC"
     families = (Logit, Probit)
     features = RegressionCalibration.features - {
+        Feature.SEVERAL_CLASSES,
         Feature.ONE_REFERENCE,
         Feature.CENSORING,
         Feature.LASSO,

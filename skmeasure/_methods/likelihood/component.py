@@ -12,12 +12,12 @@ from sklearn.utils import gen_even_slices
 
 from ..._model.block import Block
 from ..._model.covariate_model import Posterior
-from ..._model.family import Family
 from ..._model.model import Model
 from ..._model.variance_function import VarianceFunction
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.normal_integral import NormalIntegral
+from .outcome import OutcomeModel
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class ComponentPrior:
     """A block's rows, with a component's centre and scales given their regressors."""
 
     model: Model
+    outcome: OutcomeModel
     variance_function: VarianceFunction
     block: Block
     #: n. The block repeats those rows m times.
@@ -85,18 +86,15 @@ class LikelihoodTerm:
 
     @classmethod
     def of(
-        cls, prior: ComponentPrior, family: Family, posterior: Posterior, integral: NormalIntegral
+        cls, prior: ComponentPrior, point: Array, posterior: Posterior, integral: NormalIntegral
     ) -> "LikelihoodTerm":
-        """Condition ``posterior``, which is X given the readings, on y too."""
+        """Condition ``posterior``, which is X given the readings, on y with this ``point`` too."""
         classical = prior.model.measurement.classical
         scales = prior.scales
-        eta = integral.eta()
-        likelihood, derivative = family.likelihood(prior.block.y, eta)
+        likelihood, scores = prior.outcome.likelihood(
+            prior.model, point, prior.block, integral, posterior.covariance
+        )
         moments = integral.moments(likelihood)
-        scores = integral.times_basis(derivative, posterior.covariance)
-        if prior.model.has_dispersion:
-            for score in family.dispersion_scores(prior.block.y, eta):
-                scores = np.vstack([scores, integral.mean(likelihood * score)])
         mean = ((posterior.mean + moments.shift / moments.total)[classical] - prior.centre) / scales
         pairs = [
             (a[classical] / scales, b[classical] / scales) for a, b in moments.covariance_change()
@@ -136,7 +134,8 @@ class LikelihoodTerm:
         prior = self.prior
         regressors = prior.block.regressors
         function = prior.variance_function
-        coef = sums.of(prior.model.per_term(self.basis_scores, prior.block.factors)).sum(axis=0)
+        scores = prior.outcome.per_parameter(prior.model, self.basis_scores, prior.block)
+        coef = sums.of(scores).sum(axis=0)
         if len(regressors) == 1:
             return coef, np.zeros(0), np.zeros(0)
         repeats = prior.n_rows if len(means) > 1 else 1

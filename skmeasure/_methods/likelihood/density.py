@@ -25,6 +25,7 @@ from ..._numerics.mixture import NormalMixture
 from ..._numerics.multinomial import log_probabilities, log_sum_exp
 from ..._numerics.quadrature import FixedRule
 from .component import ComponentPrior, LikelihoodTerm, RowSums
+from .outcome import OutcomeModel
 
 #: Up to this many rows × components, one pass over all the components saves NumPy's overhead.
 _TILED_ROWS = 4096
@@ -34,6 +35,7 @@ _TILED_ROWS = 4096
 class Parameters:
     """The unconstrained parameters of the outcome model and of the covariate model."""
 
+    #: The coefficients, and then any further parameters of y.
     coef: Array
     #: Of X's regression, without the intercept, for which the components' means stand.
     slopes: Array
@@ -70,6 +72,7 @@ class Density:
     floor: Array
     #: The starting values. They also fix X's intercept, and the variance function's regressors.
     start: CovariateModel
+    outcome: OutcomeModel
 
     @cached_property
     def _triangle(self) -> Array:
@@ -82,6 +85,7 @@ class Density:
         slopes = self.start.slopes[classical, 1:]
         scale_slopes = self.start.variance_function.slopes[classical]
         roots = roots[:, self._triangle]
+        coef = np.append(coef, self.outcome.extra)
         return Parameters(coef, slopes, logits[1:], means, roots, scale_slopes, prevalence)
 
     def _roots(self, parameters: Parameters) -> Array:
@@ -189,13 +193,14 @@ class Density:
             block = block[np.tile(np.arange(n_rows), len(means))]
             covariate_model = covariate_model.tiled(n_rows)
             means = np.repeat(parameters.means.T, n_rows, axis=1)[None]
-        eta = model.eta(parameters.coef, block)
-        family = model.family.with_log_dispersion(eta.log_dispersion)
+        eta = self.outcome.eta(model, parameters.coef, block)
         variance_function = covariate_model.variance_function
         fitted = batched.apply(covariate_model.slopes[None, classical], block.regressors)
         scales = variance_function.scales(block.regressors)[classical]
         integrals = posterior_integrals(model, covariate_model, eta, block, self.rule)
         for (posterior, integral), mean in zip(integrals, cycle(means)):
             centre = fitted + scales * mean
-            prior = ComponentPrior(model, variance_function, block, n_rows, centre, scales)
-            yield LikelihoodTerm.of(prior, family, posterior, integral)
+            prior = ComponentPrior(
+                model, self.outcome, variance_function, block, n_rows, centre, scales
+            )
+            yield LikelihoodTerm.of(prior, parameters.coef, posterior, integral)

@@ -3,7 +3,7 @@
 See Carroll et al. (2006), chapter 8.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,15 +12,16 @@ from ..._model.covariate_fit import TRUE_VALUES, VARIANCE_FLOOR, fit_mixture, re
 from ..._model.covariate_model import CovariateModel
 from ..._model.latent_classes import ImputedLevels
 from ..._model.poisson import Poisson
-from ..._model.prediction import quadrature_rule
 from ..._model.problem import Problem
 from ..._model.quantities import Quantity
+from ..._model.stack import StackedProblem
 from ..._numerics.ascent import MIN_INFORMATION, ascend, positive_inverse, stabilized_information
-from ..._numerics.batched import Array
+from ..._numerics.batched import Array, sums_by
 from ..._numerics.normal_integral import integral_dimension
 from ..._numerics.quadrature import FixedRule
 from ..._numerics.status import Status
 from ..._refusal import Refusal
+from ..._solve.combination import pulled_back
 from ..._solve.identifiability import Identified
 from ..._solve.solution import Control, Solution, Stabilization, Start
 from ..._thresholds import SHARP_OUTCOME_RATIO, SUMMED_COUNTS_SHARE
@@ -30,6 +31,7 @@ from ..method import GLM_FAMILIES, Consistency, Feature, Method, Result
 from ..outcome_distribution import OutcomeDistribution
 from .density import Density
 from .objective import Objective
+from .outcome import Classes, OutcomeModel, Successes, WholeOutcome
 
 #: The information matrix takes about one pass over the rows for each parameter.
 _MAX_PARAMETERS = 600
@@ -52,7 +54,8 @@ def _search(objective: Objective, control: Control) -> tuple[Array, Status, int]
     """Maximise on the pilot's rows and on fewer nodes, and then finish on the whole problem."""
     problem = objective.density.problem
     rule = objective.density.rule
-    has_many_nodes = rule.size(integral_dimension(problem.model.basis)) > _MANY_NODES
+    dimension = integral_dimension(problem.model.basis, objective.density.outcome.rank)
+    has_many_nodes = rule.size(dimension) > _MANY_NODES
     starts_coarse = has_many_nodes and problem.model.measurement.is_normal
     pilot = objective.on(problem.pilot, FixedRule((rule.order + 1) // 2) if starts_coarse else rule)
     size = problem.effective_size
@@ -88,8 +91,6 @@ class Likelihood(Method[LikelihoodDetails]):
     label = "likelihood"
     families = GLM_FAMILIES
     features = frozenset(Feature) - {
-        Feature.SEVERAL_CLASSES,
-        Feature.TRIALS,
         Feature.OUTCOME_BARS,
         Feature.LASSO,
         Feature.SMALL_COUNTS,
@@ -101,6 +102,7 @@ class Likelihood(Method[LikelihoodDetails]):
     needs_outcome_distribution = True
     # Even without error, the likelihood-ratio test needs the log-likelihood.
     solves_without_error = True
+    fits_whole_outcome = True
 
     #: The number of components for X. None means as many as the readings support.
     n_components: int | None = None
@@ -108,6 +110,7 @@ class Likelihood(Method[LikelihoodDetails]):
     fixed: tuple[int, ...] = ()
     #: A test compares the likelihood's own maxima.
     stabilizes: bool = True
+    outcome: OutcomeModel = field(default_factory=OutcomeModel)
 
     def refuse_too_large(self, problem: Problem) -> None:
         refuse_large_integral(problem, with_latent_classes=True)
@@ -120,11 +123,14 @@ class Likelihood(Method[LikelihoodDetails]):
         is_regressor = isinstance(identified.problem.model.family, Quantity)
         if is_regressor and OutcomeDistribution(identified, control).is_doubtful():
             self.fit_stabilized(identified, control)
+        _whole_outcome(identified)
 
     def fit(self, identified: Identified, control: Control) -> Result[LikelihoodDetails]:
         problem = identified.problem
         fixed = tuple(np.flatnonzero(np.isin(identified.kept, self.fixed)).tolist())
         method = replace(self, fixed=fixed)
+        if whole := _whole_outcome(identified):
+            return _fit_whole(replace(method, outcome=whole), whole, identified, control)
         if not isinstance(problem.model.family, Quantity) or identified.has_nothing_to_correct:
             return Method.fit(method, identified, control)
         _refuse_summed_counts(problem)
@@ -177,13 +183,13 @@ class Likelihood(Method[LikelihoodDetails]):
             point, status, steps = _search(objective, budget)
             n_iter += steps
             parameters = objective.parameters(point)
-            if start.ran_away(parameters.coef):
+            if start.ran_away(parameters.coef[: len(start.coef)]):
                 raise NoSolutionError(
                     "The data cannot bear the stated error: the likelihood keeps rising as the "
                     "coefficients grow."
                 )
             density = objective.density
-            rule = quadrature_rule(density.covariate_model(parameters), problem, parameters.coef)
+            rule = self.outcome.rule(density.covariate_model(parameters), problem, parameters.coef)
             if status is Status.IMPRECISE and density.rule.order < _MAX_ORDER:
                 # The search stalls where quadrature error makes the value and gradient disagree.
                 rule = FixedRule(max(rule.order, 2 * density.rule.order))
@@ -193,9 +199,11 @@ class Likelihood(Method[LikelihoodDetails]):
 
     def _objective(self, problem: Problem, prevalence: Array, start: Start) -> Objective:
         covariate_model = self._starting_covariate_model(problem)
-        rule = quadrature_rule(covariate_model, problem, start.coef)
+        rule = self.outcome.rule(
+            covariate_model, problem, np.append(start.coef, self.outcome.extra)
+        )
         floor = VARIANCE_FLOOR * residual_covariance(problem)
-        density = Density(problem, rule, floor, covariate_model)
+        density = Density(problem, rule, floor, covariate_model, self.outcome)
         parameters = density.starting_parameters(start.coef, prevalence)
         free = ~np.isin(np.arange(len(parameters.flat())), self.fixed)
         _refuse_many_parameters(len(free))
@@ -213,6 +221,41 @@ class Likelihood(Method[LikelihoodDetails]):
         decision = Decision(TRUE_VALUES, question, answer, override=override)
         final = fit_mixture(problem, 3, for_likelihood=True) if size == 2 else fitted
         return replace(final, decisions=(*fitted.decisions, decision))
+
+
+def _whole_outcome(identified: Identified) -> WholeOutcome | None:
+    """Return the outcome of a stack whose comparisons cannot each be integrated alone."""
+    stack = identified.problem
+    if not isinstance(stack, StackedProblem) or identified.has_nothing_to_correct:
+        return None
+    if stack.comparisons.has_whole_likelihood:
+        refuse_large_integral(stack.table, with_latent_classes=True, rank=stack.comparisons.rank)
+        return Classes(stack, identified.kept)
+    # Each trial alone follows the binary model, however the trials of a row are correlated. That
+    # fails only if y decides which readings a row has.
+    may_depend_on_y = stack.lacks_readings or stack.has_differential_error
+    if stack.outcome.counts is not None and may_depend_on_y:
+        return Successes(stack, identified.kept)
+    return None
+
+
+def _fit_whole(
+    method: Likelihood, whole: WholeOutcome, identified: Identified, control: Control
+) -> Result[LikelihoodDetails]:
+    """Fit the table's rows, and share each one's influence among its comparisons."""
+    stack = whole.stack
+    table = whole.unstacked(stack)
+    result = Method.fit(method, replace(identified, problem=table), control)
+    influence = sums_by(table.rows, result.solution.influence)[:, stack.units]
+    influence /= np.bincount(stack.units)[stack.units]
+    solution = replace(pulled_back(result.solution, whole.unstacked), influence=influence)
+    assert result.covariate_model
+    return replace(
+        result,
+        solution=solution,
+        covariate_model=whole.for_table(result.covariate_model),
+        models_sample=stack.comparisons.class_weights is None,
+    )
 
 
 def _refuse_summed_counts(problem: Problem) -> None:
@@ -252,12 +295,13 @@ def _result(
     if len(parameters.logits):
         score_variance = objective.outer_information(contributions)
         information = stabilized_information(information, score_variance)
-    free = objective.free[: len(parameters.coef)]
+    coef = parameters.coef[: len(parameters.coef) - len(density.outcome.extra)]
+    free = objective.free[: len(coef)]
     bread = np.zeros((len(free), len(point)))
     bread[free] = positive_inverse(information, MIN_INFORMATION)[: free.sum()]
     stabilization = Stabilization.of(objective.penalty, bread)
     solution = Solution(
-        parameters.coef,
+        coef,
         np.hstack([bread @ scores for scores in contributions]),
         lambda other: bread @ objective.on(other).evaluate(point)[1],
         status,

@@ -30,7 +30,9 @@ class Objective:
         self.free = free
         problem = density.problem
         self.penalty = equation_penalty(problem, is_calibrated=True).padded(len(free))[free]
-        self.blocks = problem.blocks(integral_size(problem.model.basis, density.rule))
+        self.blocks = problem.blocks(
+            integral_size(problem.model.basis, density.rule, density.outcome.rank)
+        )
 
     def on(self, problem: Problem, rule: FixedRule | None = None) -> "Objective":
         """Return the same objective on other rows, or with another quadrature rule."""
