@@ -172,6 +172,14 @@ CORRELATION_ROWS = 3
 #: A misclassification matrix needs this least singular value, which is about sensitivity +
 #: specificity − 1. A correction multiplies the standard errors by about its reciprocal.
 MIN_SINGULAR_VALUE = 0.1
+#: The distribution of an uncertain sensitivity or specificity may have this much mass outside
+#: [0, 1], which is cut off. The two together may have as much where the matrix is nearly singular.
+IMPOSSIBLE_MASS = 0.025
+#: A fit is repeated at the ends of such a distribution if that gives this share of a coefficient's
+#: variance.
+FIGURE_VARIANCE_SHARE = 0.05
+#: The intervals follow those refits if a 95% limit then moves by this many standard errors.
+FIGURE_LIMIT_DISTANCE = 0.2
 #: Misclassification depends on a column at this p-value.
 MISCLASSIFICATION_P = 0.01
 #: Those tests get a Bonferroni correction beyond this many columns.

@@ -1,6 +1,6 @@
 """The error statement for a category that is recorded wrongly with known probabilities."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -9,11 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._docstrings import documented
-from ._text import level_key
-from ._thresholds import MIN_SINGULAR_VALUE
+from ._text import level_key, listing
+from ._thresholds import IMPOSSIBLE_MASS, MIN_SINGULAR_VALUE
+from ._uncertain import MASSES, Uncertain, is_distribution
 
 #: A published matrix is rounded to two digits, so its rows may miss 1 by this much.
 _ROUNDING = 0.0101
+#: The probability of a correct record at the earlier true level, and at the later one.
+FIGURE_NAMES = ("specificity", "sensitivity")
+
+Figure = float | Uncertain
+#: A figure for each class of y, or under the key None for all the rows.
+Figures = tuple[tuple[Hashable, Figure], ...]
 
 
 @documented
@@ -21,18 +28,22 @@ _ROUNDING = 0.0101
 class Misclassified:
     """A category, or the outcome, that is recorded wrongly with known probabilities.
 
-    The probabilities are taken to be the same in every row. Where they may differ, or are
-    uncertain, use :class:`Validation`.
+    The probabilities are taken to be the same in every row, or in every row of one outcome. Where
+    some rows hold the true level, use :class:`Validation`.
 
     Parameters
     ----------
     matrix : data frame, optional
         A row for each true level and a column for each recorded one, labelled with the levels.
         Each row sums to one.
-    sensitivity : float, optional
+    sensitivity : float, SciPy distribution or dict, optional
         For two levels, in place of a matrix: the probability that a true positive is recorded as
-        one. The later level is the positive one.
-    specificity : float, optional
+        one. The later level is the positive one. An uncertain figure is a distribution, such as
+        ``stats.beta(57, 3)``. The fit is then at its mean, its variance is in the standard errors,
+        and :func:`bootstrap` draws from it. If a column's figure differs by a binary outcome, give
+        a dict with one for each class of y. All the distributions are independent, even if they are
+        one object.
+    specificity : float, SciPy distribution or dict, optional
         The same for a true negative.
 
     References
@@ -53,48 +64,65 @@ class Misclassified:
     >>> model = sm.LandweberFridmanClassifier(error_variance=error).fit(X, y)
     >>> model.coef_.round(2), model.naive_estimates_[1:].round(2)
     (array([[0.98]]), array([0.77]))
+
+    Figures from a small validation study widen the standard error.
+
+    >>> from scipy import stats
+    >>> error = {0: sm.Misclassified(sensitivity=stats.beta(48, 12), specificity=stats.beta(57, 3))}
+    >>> error
+    {0: Misclassified(sensitivity=beta(48, 12), specificity=beta(57, 3))}
+    >>> uncertain = sm.LandweberFridmanClassifier(error_variance=error).fit(X, y)
+    >>> model.standard_errors_.round(2), uncertain.standard_errors_.round(2)
+    (array([0.02, 0.04]), array([0.04, 0.1 ]))
     """
 
     #: None if the sensitivity and specificity were given, as the column then gives the levels.
     levels: tuple[Hashable, ...] | None
-    #: P(recorded level | true level), with a row for each true level.
+    #: P(recorded level | true level), with a row for each true level. It is averaged over any
+    #: distributions, and over the classes of y.
     probabilities: tuple[tuple[float, ...], ...]
+    #: The specificity and the sensitivity as they were stated. It is empty for a matrix.
+    figures: tuple[Figures, ...]
 
     def __init__(
-        self,
-        matrix: Any = None,
-        *,
-        sensitivity: float | None = None,
-        specificity: float | None = None,
+        self, matrix: Any = None, *, sensitivity: Any = None, specificity: Any = None
     ) -> None:
+        figures: tuple[Figures, ...] = ()
         if matrix is None and sensitivity is not None and specificity is not None:
             levels = None
-            probabilities = _two_levels(sensitivity, specificity)
+            figures = tuple(map(_read_figures, FIGURE_NAMES, (specificity, sensitivity)))
+            probabilities = np.mean([_two_levels(*pair) for pair in _pairs(*figures)], axis=0)
         elif sensitivity is None and specificity is None and hasattr(matrix, "loc"):
             levels, probabilities = _labelled(matrix)
+            _refuse_singular(probabilities)
         else:
             raise ValueError(
                 "Misclassified takes both sensitivity= and specificity=, or else a pandas data "
                 "frame with the true levels as its index and the recorded ones as its columns."
             )
-        if np.linalg.svd(probabilities, compute_uv=False)[-1] < MIN_SINGULAR_VALUE:
-            raise ValueError(
-                "The misclassification matrix is nearly singular: what is recorded hardly depends "
-                "on the true level, so it cannot be corrected. For two levels, sensitivity + "
-                "specificity must be well above 1. For more, merge those that are confused."
-            )
         object.__setattr__(self, "levels", levels)
         object.__setattr__(self, "probabilities", tuple(map(tuple, probabilities.tolist())))
+        object.__setattr__(self, "figures", figures)
 
     @property
-    def sensitivity(self) -> float | None:
+    def sensitivity(self) -> Any:
         """The stated sensitivity, or None if a matrix was stated."""
-        return None if self.levels else self.probabilities[1][1]
+        return None if self.levels else _as_stated(self.figures[1])
 
     @property
-    def specificity(self) -> float | None:
+    def specificity(self) -> Any:
         """The stated specificity, or None if a matrix was stated."""
-        return None if self.levels else self.probabilities[0][0]
+        return None if self.levels else _as_stated(self.figures[0])
+
+    @property
+    def is_differential(self) -> bool:
+        """Whether a figure was stated for each class of y."""
+        return any(len(figures) > 1 for figures in self.figures)
+
+    @property
+    def is_uncertain(self) -> bool:
+        """Whether a figure was stated as a distribution."""
+        return any(isinstance(f, Uncertain) for figures in self.figures for _, f in figures)
 
     def __repr__(self) -> str:
         if self.levels:
@@ -102,16 +130,90 @@ class Misclassified:
         return f"Misclassified(sensitivity={self.sensitivity}, specificity={self.specificity})"
 
 
-def _two_levels(sensitivity: float, specificity: float) -> NDArray[np.float64]:
-    for name, value in (("sensitivity", sensitivity), ("specificity", specificity)):
-        if not (isinstance(value, Real) and 0 <= value <= 1):
-            raise ValueError(f"{name} must lie in [0, 1]; got {value!r}. Write 80% as 0.8.")
-    if sensitivity + specificity <= 1 - MIN_SINGULAR_VALUE:
+def drawn(stated: Misclassified, generator: np.random.Generator) -> Misclassified:
+    """Draw each uncertain figure. Raise a ``ValueError`` if the draws are no better than chance."""
+
+    def draw(figure: Figure) -> float:
+        return figure.ppf(generator.random()) if isinstance(figure, Uncertain) else figure
+
+    specificity, sensitivity = (
+        _as_stated(tuple((key, draw(figure)) for key, figure in figures))
+        for figures in stated.figures
+    )
+    return Misclassified(sensitivity=sensitivity, specificity=specificity)
+
+
+def _as_stated(figures: Figures) -> Any:
+    return dict(figures) if len(figures) > 1 else figures[0][1]
+
+
+def _read_figures(name: str, stated: Any) -> Figures:
+    if not isinstance(stated, Mapping):
+        return ((None, _read_figure(name, stated)),)
+    if len(stated) != 2 or len(set(map(level_key, stated))) != 2:
+        raise ValueError(
+            f"A {name} that differs by the outcome needs one figure for each of two classes of y; "
+            f"got {listing(stated) or 'none'}."
+        )
+    return tuple((key, _read_figure(name, stated[key])) for key in sorted(stated, key=level_key))
+
+
+def _read_figure(name: str, stated: Any) -> Figure:
+    if is_distribution(stated):
+        stated = Uncertain.of(name, stated)
+    if isinstance(stated, Uncertain):
+        return stated if np.ptp(stated.quantiles) else stated.quantiles[0]
+    if not (isinstance(stated, Real) and 0 <= float(stated) <= 1):
+        raise ValueError(
+            f"{name} must lie in [0, 1]; got {stated!r}. Write 80% as 0.8, and an uncertain "
+            "figure as a SciPy distribution, such as stats.beta(57, 3)."
+        )
+    return float(stated)
+
+
+def _pairs(specificities: Figures, sensitivities: Figures) -> Iterator[tuple[Figure, Figure]]:
+    """Give the sensitivity and the specificity of each class of y, or of all the rows."""
+    # The classes are sorted, and a figure for all the rows is both the first and the last.
+    for position in (0, -1):
+        one, specificity = specificities[position]
+        other, sensitivity = sensitivities[position]
+        if None not in (one, other) and level_key(one) != level_key(other):
+            raise ValueError("The sensitivity and the specificity name different classes of y.")
+        yield sensitivity, specificity
+
+
+def _two_levels(sensitivity: Figure, specificity: Figure) -> NDArray[np.float64]:
+    positive, negative = float(sensitivity), float(specificity)
+    if positive + negative <= 1 - MIN_SINGULAR_VALUE:
         raise ValueError(
             f"A sensitivity of {sensitivity} and a specificity of {specificity} are worse than "
             "chance. Give the probabilities of a correct record, not those of an error."
         )
-    return np.array([[specificity, 1 - specificity], [1 - sensitivity, sensitivity]], dtype=float)
+    probabilities = np.array([[negative, 1 - negative], [1 - positive, positive]])
+    _refuse_singular(probabilities)
+    if isinstance(sensitivity, Uncertain) or isinstance(specificity, Uncertain):
+        first, second = (
+            figure.quantiles if isinstance(figure, Uncertain) else np.full(len(MASSES), figure)
+            for figure in (sensitivity, specificity)
+        )
+        mass = MASSES @ (np.add.outer(first, second) < 1 + MIN_SINGULAR_VALUE) @ MASSES
+        if mass > IMPOSSIBLE_MASS:
+            raise ValueError(
+                f"With a probability of {mass:.0%}, a sensitivity of {sensitivity} and a "
+                f"specificity of {specificity} sum to under {1 + MIN_SINGULAR_VALUE:g}. What is "
+                "recorded would then be hardly better than chance, so no interval could bound the "
+                "effect. Narrow the distributions, or try single values with skmeasure.sensitivity."
+            )
+    return probabilities
+
+
+def _refuse_singular(probabilities: NDArray[np.float64]) -> None:
+    if np.linalg.svd(probabilities, compute_uv=False)[-1] < MIN_SINGULAR_VALUE:
+        raise ValueError(
+            "The misclassification matrix is nearly singular: what is recorded hardly depends "
+            "on the true level, so it cannot be corrected. For two levels, sensitivity + "
+            "specificity must be well above 1. For more, merge those that are confused."
+        )
 
 
 def _labelled(matrix: Any) -> tuple[tuple[Hashable, ...], NDArray[np.float64]]:

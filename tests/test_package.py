@@ -23,6 +23,7 @@ LAYERS = [
     "_numerics",
     "_text",
     "_wording",
+    "_uncertain",
     "error_statements",
     "misclassified",
     "curves",

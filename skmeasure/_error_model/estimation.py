@@ -249,7 +249,7 @@ def with_matrices(
     if not (readings.spec.misclassified and readings.pairs):
         return estimation
     refuse_too_many(readings.spec)
-    fitted = FittedMatrices.of(readings, outcome.whole, sampling, use.allows_differential(outcome))
+    fitted = FittedMatrices.of(readings, outcome, sampling, use.allows_differential(outcome))
     logits = np.array(fitted.logits)
     return replace(
         estimation,

@@ -19,6 +19,7 @@ import numpy as np
 
 from .._model.error_distribution import ErrorDistribution
 from .._numerics.batched import Array
+from .._uncertain import Uncertain
 from .misclassification.matrix import MisclassificationMatrix
 
 #: A heteroscedastic error's variance is held constant beyond these SDs of the true value.
@@ -184,3 +185,5 @@ class Estimated:
     chi_squared: bool = False
     #: The estimate, if this is only a function of other parameters that is shown to the user.
     value: float | None = None
+    #: If this is the logit of a stated but uncertain probability: its name and its distribution.
+    stated: tuple[str, Uncertain] | None = None

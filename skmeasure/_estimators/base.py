@@ -135,7 +135,7 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
             study, fit, method, self.alpha, waived, self.error_model_, remarks, nondifferential
         )
         self.alpha_ = self.alpha * fit.alpha_multiple
-        cautions += messages.raised_penalty(self.alpha, self.alpha_)
+        cautions += [*fit.cautions, *messages.raised_penalty(self.alpha, self.alpha_)]
         failures = messages.failures(fit, self.max_iter)
         self.converged_ = not failures
         self.notes_ = failures + cautions

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._study.study import Study
+from ..misclassified import Figures
 from ..report import Report, cell_text
 from .error_reports import misclassification
 
@@ -120,13 +121,28 @@ def _misclassified_tables(study: Study) -> list[Report]:
         line = {"misclassified": name, "source": source}
         if len(error.labels) == 2:
             line["positive level"] = repr(error.labels[1])
-            if error.matrix is not None:
+            if error.stated and error.stated.figures:
+                line["specificity"], line["sensitivity"] = map(_figures_text, error.stated.figures)
+                if error.stated.is_differential:
+                    line["source"] = "as stated"
+            elif error.matrix is not None:
                 line["specificity"], line["sensitivity"] = map(cell_text, np.diag(error.matrix))
         elif error.stated:
             matrices.append(misclassification(study)[name])
         lines.append(line)
     labels = ["misclassified", "source", "positive level"]
     return [_table(lines, labels, ["sensitivity", "specificity"]), *matrices] if lines else []
+
+
+def _figures_text(figures: Figures) -> str:
+    """Write a stated sensitivity or specificity, which may be uncertain or differ by y."""
+    texts = []
+    for label, figure in figures:
+        text = cell_text(float(figure))
+        if not isinstance(figure, float):
+            text = f"{figure!r}, mean {text}"
+        texts.append(text if label is None else f"{text} if y = {cell_text(label)}")
+    return "; ".join(texts)
 
 
 def _parts_table(variable: str, parts: list[Part]) -> Report:

@@ -22,7 +22,7 @@ from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._model.stack import StackedProblem
 from .._numerics.batched import Array, gram, relative_eigh, sums_by
-from .._numerics.score_interval import ScoreProfile
+from .._numerics.intervals import Profile, SidedProfile
 from .._numerics.status import Status
 from .._progress import counted, report
 from .._solve.identifiability import Identified
@@ -32,6 +32,7 @@ from .._study.study import Study
 from .._thresholds import FEW_EFFECTIVE_UNITS, FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
 from .few_units import poisson_variance_floor, rare_events_floor, variance_floor
 from .leverage import Leverage
+from .uncertain_figures import FigureEffect, FigureEnds
 from .weak_data import ScoreTest, with_calibration
 
 #: In standard errors of the error parameter.
@@ -65,13 +66,20 @@ class Sandwich:
     #: The test that the intervals invert, where the data say too little for Wald's.
     score_test: ScoreTest | None = None
     statistics: StatisticsCovariance | None = None
+    #: What each uncertain sensitivity or specificity adds, and the refits that the intervals follow
+    #: where that is far from linear.
+    figures: tuple[FigureEffect, ...] = ()
+    figure_ends: FigureEnds | None = None
 
     def withheld(self) -> "Sandwich":
         """Drop the covariance of the lasso's estimates, which ignores their selection and bias."""
         return replace(self, covariance=np.full_like(self.covariance, np.nan), decisions=())
 
-    def profiles(self, contrasts: Array) -> tuple[ScoreProfile, ...]:
-        return (self.score_test.profile(contrasts),) if self.score_test else ()
+    def profiles(self, contrasts: Array) -> tuple[Profile, ...]:
+        score = self.score_test.profile(contrasts) if self.score_test else None
+        if self.figure_ends:
+            return (SidedProfile(self.figure_ends.ratios(contrasts, self.covariance), score),)
+        return (score,) if score else ()
 
 
 class Statistics(Protocol):
@@ -243,6 +251,7 @@ def sandwich(
         term_means=term_means,
         decisions=tuple(decisions),
         statistics=nuisance.of_statistics(of_term_means) if statistics else None,
+        figures=tuple(nuisance.figures),
     )
     return _with_penalty(result, study, estimator, identified, solution), deviations
 
@@ -307,10 +316,11 @@ class _NuisanceVariance:
         #: The deviations of units that are independent of those, such as an external sample's rows.
         #: Their number is not yet known, so this starts as a zero that broadcasts.
         self.independent = np.zeros((len(deviations), 1))
-        #: These three are as in ``Sandwich``.
+        #: These four are as in ``Sandwich``.
         self.shifts = list[Array]()
         self.degrees = list[float]()
         self.standard_errors = list[float]()
+        self.figures = list[FigureEffect]()
         #: By a sub-study's number of rows: ∂β / ∂θ and the deviations of each of its parameters θ.
         #: Two sub-studies of one size count as one, which errs towards fewer degrees of freedom.
         self.small_substudies = dict[int, list[tuple[Array, Array]]]()
@@ -377,7 +387,9 @@ class _NuisanceVariance:
             self.deviations = self.deviations + np.outer(slope, deviations)
             self.independent = self.independent + np.outer(slope, independent)
             rests_on_few = _effective_units(deviations**2, se**2) < FEW_EFFECTIVE_UNITS
-            if estimated.chi_squared and not estimator.is_linearized:
+            if estimated.stated:
+                self.figures.append(FigureEffect(entry, *estimated.stated, slope * se))
+            elif estimated.chi_squared and not estimator.is_linearized:
                 self.shifts.append(slope * se)
                 self.degrees.append(2 / se**2)  # A log variance has the variance 2 / df.
             elif len(estimated.rows) < LARGE_SUBSTUDY_ROWS or rests_on_few:

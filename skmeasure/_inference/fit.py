@@ -37,6 +37,7 @@ from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
 from .covariance import Sandwich, Statistics, VarianceEstimator, sandwich
 from .scatter import Scatter, naive_weighting, weigh_by_bars
+from .uncertain_figures import follow_figures
 
 #: The number of values over which a y that is not binary is integrated.
 _OUTCOME_NODES = 31
@@ -93,6 +94,8 @@ class Fit(Generic[Details]):
     scatter: Scatter | None = None
     #: Under an L1 penalty: the SE that each naive estimate would have without the other terms.
     separate_errors: Array | None = None
+    #: The warnings that the data contradict part of an uncertain figure's distribution.
+    cautions: tuple[str, ...] = ()
 
     @property
     def yardsticks(self) -> Array:
@@ -323,6 +326,17 @@ def solve_study(
     estimate = Estimate(study, identified, solution, coef, prediction_rule)
     statistics = further(estimate) if further else None
     corrected_sandwich, deviations = sandwich(study, estimator, identified, solution, statistics)
+    followed = follow_figures(
+        study,
+        identified,
+        method,
+        control,
+        solution.coef,
+        corrected_sandwich.figures,
+        corrected_sandwich.covariance,
+        to_user,
+    )
+    corrected_sandwich = replace(corrected_sandwich, figure_ends=followed.ends)
     has_lasso = study.problem.penalty.has_lasso
     if has_lasso:
         corrected_sandwich = naive_sandwich = corrected_sandwich.withheld()
@@ -354,6 +368,7 @@ def solve_study(
             *((scatter.decision,) if scatter else ()),
             *result.decisions,
             *corrected_sandwich.decisions,
+            *followed.decisions,
         ),
         imputation=study.imputation if isinstance(study, TwoPhaseStudy) else None,
         dispersion=identified.ordinary.dispersion,
@@ -365,6 +380,7 @@ def solve_study(
         alpha_multiple=solution.alpha_multiple,
         scatter=scatter,
         separate_errors=_separate_errors(identified, to_user) if has_lasso else None,
+        cautions=followed.cautions,
     )
     return Solved(study, fit, deviations, statistics)
 

@@ -235,6 +235,11 @@ def _misclassification(old: Predictor, stated: Any, error: ErrorSpec | None) -> 
             f"The fit took {old.name!r} as a misclassified category. State its new error as "
             "Misclassified, or as 0, or leave it out of a dict to keep the fit's."
         )
+    if stated.is_differential:
+        raise ValueError(
+            f"The figures of {old.name!r} differ by the outcome, which with_error does not take. "
+            "State one sensitivity and one specificity."
+        )
     return with_levels(Misclassification(stated=stated), repr(old.name), labels, old.error.dummies)
 
 

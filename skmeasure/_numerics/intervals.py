@@ -34,6 +34,25 @@ def critical_value(level: float, df: float = np.inf) -> float:
 
 
 @dataclass(frozen=True)
+class SidedProfile:
+    """Stretches each side of an interval, before any score test is inverted."""
+
+    #: Shape (2, estimates): the factors for the lower and the upper half-width.
+    ratios: Array
+    score: ScoreProfile | None
+
+    def __getitem__(self, index: Array | slice) -> "SidedProfile":
+        return SidedProfile(self.ratios[:, index], self.score[index] if self.score else None)
+
+    def reach(self, z: Array, side: Array | float) -> Array:
+        z = z * np.where(side > 0, self.ratios[1], self.ratios[0])
+        return self.score.reach(z, side) if self.score else z
+
+
+Profile = ScoreProfile | SidedProfile
+
+
+@dataclass(frozen=True)
 class Wald:
     """Estimates, with what their confidence intervals and p-values need."""
 
@@ -45,8 +64,8 @@ class Wald:
     degrees: Array
     #: Shape (estimates,): the degrees of freedom of Student's t for the normal part.
     df: Array
-    #: Where the intervals invert the score test: its profile in one fit, or in each imputed table.
-    profiles: tuple[ScoreProfile, ...] = ()
+    #: Where the intervals are not Wald's: their profile in one fit, or in each imputed table.
+    profiles: tuple[Profile, ...] = ()
 
     @property
     def variances(self) -> Array:

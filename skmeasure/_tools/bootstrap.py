@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,10 +24,10 @@ from .._numerics.batched import Array
 from .._pipeline.learning import resampling
 from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
-from .bootstrap_result import BootstrapResult, ReplicateResult
+from .bootstrap_result import CONTRADICTED, BootstrapResult, ReplicateResult
 from .refitting import copy_with, fitted_copy, task, try_fit, with_method_of
 from .replicate_weights import Replication, read_replication
-from .resampling import redrawn_error, resampled_weights
+from .resampling import drawn_figures, redrawn_study, resampled_weights, restated
 from .results import Results, final_step, require_design
 
 #: A refit's weights, or the design to resample for them, and its seed if anything is drawn.
@@ -56,11 +57,15 @@ def bootstrap(
     resampled too, and a reliability with an ``se`` is drawn anew. Failed refits are counted, and
     draw a warning. A model that chooses its method keeps to its choice for the whole sample.
 
+    An uncertain sensitivity or specificity is drawn for each refit, which makes this a
+    probabilistic bias analysis. Draws that the data contradict are counted among the failures, and
+    the standard errors and intervals are those of the rest.
+
     Parameters
     ----------
     n_resamples : int, default=1000
         The number of refits. With ``replicate_weights``, it is the number of further refits for an
-        external sub-study or an uncertain reliability, if there is one.
+        external sub-study or an uncertain figure, if there is one.
     replicate_weights : table of shape (n_rows, n_replicates), optional
         A survey's replicate weights, to refit with in place of resamples. Pass its main weight as
         ``sample_weight``. A row whose main weight is zero is left out of every refit.
@@ -117,7 +122,7 @@ def bootstrap(
         model = copy_with(model, cov_type="auto")
     draws: list[Draw] = [(sampling, seed) for seed in seeds]
     if replication:
-        draws, scales = _replicate_draws(replication, model, seeds)
+        draws, scales = _replicate_draws(replication, model, seeds, original)
     refit = partial(task(_refit), model, X, y, sample_weight, refit_clusters, original)
     samples, failures = _refit_all(refit, draws, n_jobs, verbose)
     _report_failures(samples, failures)
@@ -140,7 +145,7 @@ def bootstrap(
 
 
 def _replicate_draws(
-    replication: Replication, model: Any, seeds: list[int]
+    replication: Replication, model: Any, seeds: list[int], original: Results
 ) -> tuple[list[Draw], Array]:
     """List the refits of a survey with replicate weights, and the scale of each.
 
@@ -148,7 +153,7 @@ def _replicate_draws(
     redrawn under the main weights, and the two variances add.
     """
     draws: list[Draw] = [(weights, None) for weights in replication.weights]
-    if _with_redrawn_error(model, seeds[0]) is model:
+    if _with_redrawn_studies(model, seeds[0]) is model and not original.has_uncertain_figures:
         return draws, replication.scales
     draws += [(replication.main_weights, seed) for seed in seeds]
     return draws, np.append(replication.scales, np.full(len(seeds), 1 / len(seeds)))
@@ -175,9 +180,17 @@ def _report_failures(samples: Array, failures: Counter[str]) -> None:
     if np.isfinite(samples).sum(axis=0).max() < 2:
         cause, _ = failures.most_common(1)[0]
         raise NoSolutionError(f"Nearly every refit failed, most often with: {cause}")
-    if failures:
+    if contradicted := failures[CONTRADICTED]:
         warnings.warn(
-            f"{failures.total()} of {len(samples)} refits failed; see the result's failures. The "
+            f"The data contradict {contradicted} of {len(samples)} draws of the sensitivity and "
+            "specificity, which are counted in the result's failures. Check that the distributions "
+            "suit this population.",
+            MeasurementWarning,
+            stacklevel=3,
+        )
+    if n_failed := failures.total() - contradicted:
+        warnings.warn(
+            f"{n_failed} of {len(samples)} refits failed; see the result's failures. The "
             "intervals allow for them, and may be infinite.",
             MeasurementWarning,
             stacklevel=3,
@@ -211,15 +224,19 @@ def _seeded(model: Any, seed: int) -> Any:
     return clone(model).set_params(**dict.fromkeys(unseeded, seed))
 
 
-def _with_redrawn_error(model: Any, seed: int) -> Any:
-    """Return a copy with any external study redrawn, or the model itself if there is none."""
-    generator = np.random.default_rng([seed, 1])
+def _with_restated(model: Any, change: Callable[[Any], Any]) -> Any:
+    """Return a copy with each statement of an error changed, or the model itself if none is."""
     for name in ("error_variance", "outcome_error"):
         stated = getattr(final_step(model), name)
-        redrawn = redrawn_error(stated, seed, generator)
-        if redrawn is not stated:
-            model = copy_with(model, **{name: redrawn})
+        changed = restated(stated, change)
+        if changed is not stated:
+            model = copy_with(model, **{name: changed})
     return model
+
+
+def _with_redrawn_studies(model: Any, seed: int) -> Any:
+    generator = np.random.default_rng([seed, 1])
+    return _with_restated(model, partial(redrawn_study, seed=seed, generator=generator))
 
 
 def _refit(
@@ -234,9 +251,32 @@ def _refit(
 ) -> tuple[Array, str]:
     """Fit one draw. Return its estimates, and the reason why any of them are NaN."""
     if seed is not None:
-        model = _with_redrawn_error(model, seed)
+        model = _with_redrawn_studies(model, seed)
         if isinstance(weights, Sampling):
             weights = resampled_weights(weights, seed)
+    fit = partial(_estimates, X, y, sample_weight, clusters, original, weights)
+    if seed is None or not original.has_uncertain_figures:
+        return fit(model)
+    # The statement refuses a draw that is no better than chance.
+    with suppress(ValueError):
+        draw = partial(drawn_figures, generator=np.random.default_rng([seed, 2]))
+        estimates, cause = fit(_with_restated(model, draw))
+        if np.isfinite(estimates).any():
+            return estimates, cause
+    # The draw is to blame only if this resample can be fitted at the figures' means.
+    estimates, cause = fit(model)
+    return np.full_like(estimates, np.nan), CONTRADICTED if np.isfinite(estimates).any() else cause
+
+
+def _estimates(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    clusters: Any,
+    original: Results,
+    weights: Sampling | Array,
+    model: Any,
+) -> tuple[Array, str]:
     no_estimates = np.full(len(original.reported), np.nan)
     try:
         with resampling(sample_weight):

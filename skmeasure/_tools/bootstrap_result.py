@@ -11,6 +11,9 @@ from .._numerics.intervals import critical_value
 from .._thresholds import MAX_FAILED_REFITS
 from ..report import Report
 
+#: Such a draw is impossible rather than extreme, so the other draws stand for the whole.
+CONTRADICTED = "the data contradict the drawn sensitivity or specificity"
+
 
 @documented
 @dataclass(frozen=True, repr=False)
@@ -59,10 +62,18 @@ class BootstrapResult:
         return sum(self.failures.values())
 
     @property
+    def _failed_shares(self) -> Array:
+        """Each term's share of failed refits, among the draws that the data do not contradict."""
+        contradicted = self.failures.get(CONTRADICTED, 0)
+        return (np.isnan(self.samples).sum(axis=0) - contradicted) / (
+            len(self.samples) - contradicted
+        )
+
+    @property
     def standard_errors(self) -> Array:
         """The SD of each term's refits. It is NaN if over 2.5% of them failed."""
         sds = np.ma.masked_invalid(self.samples).std(axis=0, ddof=1).filled(np.nan)
-        few_failed = np.isnan(self.samples).mean(axis=0) <= MAX_FAILED_REFITS
+        few_failed = self._failed_shares <= MAX_FAILED_REFITS
         return np.where(few_failed, sds * np.sqrt(self.factor), np.nan)
 
     @documented
@@ -80,7 +91,7 @@ class BootstrapResult:
         limits = np.full((len(self.terms), 2), np.nan)
         for j, df in enumerate(np.broadcast_to(self.df, len(self.terms))):
             tail = special.ndtr(-critical_value(level, df) * np.sqrt(self.factor))
-            failed = np.isnan(self.samples[:, j]).mean()
+            failed = self._failed_shares[j]
             if failed < tail:
                 tail_of_rest = (tail - failed) / (1 - failed)
                 limits[j] = np.nanquantile(self.samples[:, j], [tail_of_rest, 1 - tail_of_rest])

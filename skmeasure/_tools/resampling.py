@@ -1,7 +1,7 @@
 """Draw one bootstrap resample: of the sampling units, and of any external study of the error."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from ..error_statements import (
     ScaledError,
     Validation,
 )
+from ..misclassified import Misclassified, drawn
 
 
 def resampled_weights(sampling: Sampling, seed: int) -> Array:
@@ -49,27 +50,39 @@ def _unit_counts(sampling: Sampling, generator: np.random.Generator) -> Array:
     starts = sizes.cumsum() - sizes
     units_by_stratum = np.argsort(sampling.unit_strata, kind="stable")
     draw_strata = np.repeat(np.arange(len(sizes)), sizes - 1)
-    drawn = units_by_stratum[starts[draw_strata] + generator.integers(sizes[draw_strata])]
-    return np.bincount(drawn, minlength=n_units) * (sizes / (sizes - 1))[sampling.unit_strata]
+    units = units_by_stratum[starts[draw_strata] + generator.integers(sizes[draw_strata])]
+    return np.bincount(units, minlength=n_units) * (sizes / (sizes - 1))[sampling.unit_strata]
 
 
-def redrawn_error(stated: Any, seed: int, generator: np.random.Generator) -> Any:
-    """Redraw what a stated error takes from other studies. Return the same object if nothing."""
+def redrawn_study(stated: Any, seed: int, generator: np.random.Generator) -> Any:
+    """Redraw what one statement takes from another study. Return the same object if nothing."""
     match stated:
         case Reliability() if stated.se:
             return Reliability(float(np.clip(generator.normal(stated.value, stated.se), 0.01, 1)))
         case Replicates() | Validation() | Reference() if stated.data is not None:
             # With one seed, the variables that share an external sample get the same rows of it.
             return replace(stated, data=resample(stated.data, random_state=seed))
+    return stated
+
+
+def drawn_figures(stated: Any, generator: np.random.Generator) -> Any:
+    """Draw one statement's uncertain sensitivity and specificity, if it has any."""
+    is_uncertain = isinstance(stated, Misclassified) and stated.is_uncertain
+    return drawn(stated, generator) if is_uncertain else stated
+
+
+def restated(stated: Any, change: Callable[[Any], Any]) -> Any:
+    """Change each statement within a stated error. Return the same object if none changes."""
+    match stated:
         case Censored() | Multiplicative():
-            inner = redrawn_error(stated.error, seed, generator)
+            inner = restated(stated.error, change)
             return stated if inner is stated.error else replace(stated, error=inner)
         case ScaledError():
-            inner = redrawn_error(stated.error_variance, seed, generator)
+            inner = restated(stated.error_variance, change)
             return stated if inner is stated.error_variance else ScaledError(inner, stated.factor)
         case Mapping() | list() | tuple():
             old = list(stated.values() if isinstance(stated, Mapping) else stated)
-            new = [redrawn_error(error, seed, generator) for error in old]
+            new = [restated(error, change) for error in old]
             if any(map(operator.is_not, old, new)):
                 return dict(zip(stated, new, strict=True)) if isinstance(stated, Mapping) else new
-    return stated
+    return change(stated)

@@ -114,6 +114,12 @@ class Results:
         return any(d.question == SHARP_END and d.answer.startswith("Yes") for d in decisions)
 
     @property
+    def has_uncertain_figures(self) -> bool:
+        """Whether a sensitivity or a specificity was stated as a distribution."""
+        errors = self.spec.misclassified.values()
+        return any(error.stated and error.stated.is_uncertain for error in errors)
+
+    @property
     def has_copies_in_clusters(self) -> bool:
         """Whether the fit needed its clusters to tell which readings are copies."""
         return any(decision.question == COPIED_IN_CLUSTERS for decision in self._fit.decisions)

@@ -169,18 +169,27 @@ def _grid_models(
     (key,) = chosen
     models = {}
     for pair in product(
-        _distinct(errors[key].sensitivity if sensitivities is None else sensitivities),
-        _distinct(errors[key].specificity if specificities is None else specificities),
+        _figures(sensitivities, errors[key].sensitivity),
+        _figures(specificities, errors[key].specificity),
     ):
         error = Misclassified(sensitivity=pair[0], specificity=pair[1])
+        means = tuple(map(float, pair))
         if errors[key] is stated.get(key):
-            models[pair] = copy_with(model, error_variance=stated | {key: error})
+            models[means] = copy_with(model, error_variance=stated | {key: error})
         else:
-            models[pair] = copy_with(model, outcome_error=error)
+            models[means] = copy_with(model, outcome_error=error)
     if not models:
         raise ValueError("A grid needs at least one sensitivity and one specificity.")
     return str(key), models
 
 
-def _distinct(values: Any) -> list[float]:
-    return np.unique(np.asarray(values, dtype=float)).tolist()
+def _figures(values: Any, stated: Any) -> list[Any]:
+    """List a figure's distinct values on a grid. One that is not varied stays as it was stated."""
+    if values is not None:
+        return np.unique(np.asarray(values, dtype=float)).tolist()
+    if isinstance(stated, Mapping):
+        raise ValueError(
+            "A grid has one sensitivity and one specificity for all the rows, but a stated figure "
+            "differs by the outcome. Give both lists, or use scales."
+        )
+    return [stated]

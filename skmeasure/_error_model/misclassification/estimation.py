@@ -2,6 +2,8 @@
 
 Two sets of estimating equations are stacked. The first is for the probability of validation, and
 gives the validated rows their weights. The second regresses the recorded level on the true one.
+
+A stated figure that is uncertain counts as an estimate from one more independent unit.
 """
 
 from dataclasses import dataclass, field, replace
@@ -14,15 +16,18 @@ from ..._input.model_spec import OUTCOME, ModelSpec
 from ..._input.readings import Readings
 from ..._input.sampling import Sampling
 from ..._model.copies import is_source
+from ..._model.outcome import Outcome
 from ..._numerics.batched import Array
 from ..._numerics.multinomial import row_scores
 from ..._refusal import Refusal
-from ..._text import listing
+from ..._text import level_key, listing
 from ..._thresholds import MIN_SUBSTUDY_ROWS
+from ..._uncertain import Uncertain
+from ...misclassified import FIGURE_NAMES, Misclassified
 from ..parameters import Entry, Estimated
 from ..recorded import Recorded
 from ..validation_propensity import ValidationPropensity
-from .matrix import MisclassificationMatrix, correct_first
+from .matrix import MisclassificationMatrix, StatedFigure, correct_first
 from .regression import Dependence, LevelRegression, quoted_name
 
 _DIFFERENCE_STEP = 1e-5
@@ -129,14 +134,16 @@ class FittedMatrices:
 
     @classmethod
     def of(
-        cls, readings: Readings, y: Array, sampling: Sampling, allows_differential: bool
+        cls, readings: Readings, outcome: Outcome, sampling: Sampling, allows_differential: bool
     ) -> "FittedMatrices":
         result = cls()
         for owner, error in readings.spec.misclassified.items():
             matrix = MisclassificationMatrix(owner, len(error.labels), error.matrix)
             if matrix.stated is None:
-                sample = _Sample.of(readings, y, sampling, owner)
+                sample = _Sample.of(readings, outcome.whole, sampling, owner)
                 matrix = result._estimate(matrix, sample, allows_differential)
+            elif error.stated and (error.stated.is_uncertain or error.stated.is_differential):
+                matrix = result._add_figures(matrix, error.stated, readings.spec, outcome)
             result.matrices.append(matrix)
         return result
 
@@ -144,6 +151,36 @@ class FittedMatrices:
         """Store some coefficients, and return their positions in the same shape."""
         self.logits.extend(coef.ravel().tolist())
         return np.arange(len(self.logits) - coef.size, len(self.logits)).reshape(coef.shape)
+
+    def _add_figures(
+        self,
+        matrix: MisclassificationMatrix,
+        stated: Misclassified,
+        spec: ModelSpec,
+        outcome: Outcome,
+    ) -> MisclassificationMatrix:
+        """Store the logits of a sensitivity and a specificity, with any uncertainty of theirs."""
+        owner = matrix.owner
+        no_rows = np.zeros(0, int)
+        figures = []
+        for level, by_class in enumerate(stated.figures):
+            for label, figure in by_class:
+                name = FIGURE_NAMES[level]
+                y = None
+                if label is not None:
+                    y = _class_position(label, outcome, spec, owner)
+                    name += f" where y = {label!r}"
+                mean = float(figure)
+                position = int(self._append_logits(special.logit(np.array(mean))))
+                figures.append(StatedFigure(level, y, position))
+                if isinstance(figure, Uncertain):
+                    sd_of_logit = figure.std() / (mean * (1 - mean))
+                    influence = np.append(np.zeros(len(outcome.y)), sd_of_logit)
+                    entry = Entry("", owner, "logits", position)
+                    self.estimated.append(
+                        [Estimated(entry, no_rows, influence, stated=(name, figure))]
+                    )
+        return replace(matrix, figures=tuple(figures), is_differential=stated.is_differential)
 
     def _estimate(
         self, matrix: MisclassificationMatrix, sample: _Sample, allows_differential: bool
@@ -200,6 +237,28 @@ class FittedMatrices:
         return matrix
 
 
+def _class_position(label: object, outcome: Outcome, spec: ModelSpec, owner: int) -> int:
+    """Find the class of a binary y for which a figure was stated."""
+    name = quoted_name(spec, owner)
+    if OUTCOME in spec.misclassified:
+        raise ValueError(
+            f"The figures of {name} cannot differ by an outcome that is itself misclassified. "
+            "State one sensitivity and one specificity."
+        )
+    if outcome.classes is None or len(outcome.classes) != 2 or outcome.is_split:
+        raise ValueError(
+            f"The figures of {name} can differ by the outcome only in a classifier of two classes, "
+            "or in matched sets. State one sensitivity and one specificity."
+        )
+    keys = [level_key(each) for each in outcome.classes.tolist()]
+    if level_key(label) not in keys:
+        raise ValueError(
+            f"A figure of {name} is stated for y = {label!r}, but y holds "
+            f"{listing(outcome.classes.tolist())}. Use those as the dict's keys."
+        )
+    return keys.index(level_key(label))
+
+
 def _balancing_weights(
     matrix: MisclassificationMatrix, logits: list[float], recorded: Recorded
 ) -> tuple[Array, Array]:
@@ -241,7 +300,7 @@ def _reported_parts(
             f"probability that {labels[level]} is recorded as {labels[j]}" for j in wrong_levels
         ]
         if matrix.n_levels == 2:
-            name = ("specificity", "sensitivity")[level]
+            name = FIGURE_NAMES[level]
             parts = [(name, probabilities[0], probability_influence[0])]
         else:
             parts = list(zip(names, probabilities[1:], probability_influence[1:], strict=True))

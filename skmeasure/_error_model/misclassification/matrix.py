@@ -1,6 +1,7 @@
 """The misclassification matrix, P(recorded level | true level), which may differ by row."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,6 +15,16 @@ from ..recorded import Recorded, Regressor
 def correct_first(n_levels: int, true_level: int) -> Array:
     """Order the recorded levels as the classes of a true level's logit: the correct one first."""
     return np.append(true_level, np.delete(np.arange(n_levels), true_level))
+
+
+class StatedFigure(NamedTuple):
+    """A stated probability of a correct record, which is uncertain or holds for one outcome."""
+
+    true_level: int
+    #: The value of a binary y for which it holds, or None if it holds for all the rows.
+    y: int | None
+    #: Its logit's position in ``logits``.
+    position: int
 
 
 @dataclass(frozen=True)
@@ -34,11 +45,13 @@ class MisclassificationMatrix:
     propensity_regressors: tuple[Regressor, ...] = ()
     propensity_positions: Array = field(default_factory=lambda: np.zeros(0, int))
     is_differential: bool = False
+    #: They take the place of rows of ``stated``.
+    figures: tuple[StatedFigure, ...] = ()
 
     def probabilities(self, logits: Array, recorded: Recorded, factor: float = 1.0) -> Array:
         """Return shape (rows or 1, true, recorded), with the errors' probabilities scaled."""
         if self.stated is not None:
-            result = self.stated[None]
+            result = self._as_stated(logits, recorded)
         else:
             design = recorded.design(self.regressors) if self.regressors[1:] else np.ones((1, 1))
             result = np.zeros((design.shape[1], self.n_levels, self.n_levels))
@@ -52,6 +65,18 @@ class MisclassificationMatrix:
                 f"Multiplied by {factor:g}, the probability of an error passes 1."
             )
         return result
+
+    def _as_stated(self, logits: Array, recorded: Recorded) -> Array:
+        by_outcome = np.array([self.stated, self.stated])
+        for level, y, position in self.figures:
+            correct = special.expit(logits[position])
+            outcomes = slice(None) if y is None else y
+            by_outcome[outcomes, level] = np.where(np.arange(2) == level, correct, 1 - correct)
+        if not self.is_differential:
+            return by_outcome[:1]
+        # A row whose outcome is unknown gets the mean of the two matrices.
+        events = np.nan_to_num(recorded.values[-1], nan=0.5)[:, None, None]
+        return (1 - events) * by_outcome[0] + events * by_outcome[1]
 
     def balancing_weights(self, logits: Array, recorded: Recorded) -> Array:
         """Weight the validated rows so that their selection is independent of the recorded level.
