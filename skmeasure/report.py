@@ -145,7 +145,13 @@ def cell_text(value: Any) -> str:
     return " ".join(str(value).splitlines())
 
 
-def interval_text(estimate: float, lower: float, upper: float, is_estimable: bool = False) -> str:
+def interval_text(
+    estimate: float,
+    lower: float,
+    upper: float,
+    is_estimable: bool = False,
+    decimals: int | None = None,
+) -> str:
     """Format an estimate and its limits to two decimals, or to as many as they need.
 
     Infinite limits mean a separated term, unless ``is_estimable`` says that its variance is finite.
@@ -154,10 +160,15 @@ def interval_text(estimate: float, lower: float, upper: float, is_estimable: boo
         return "not estimable"
     if np.isinf([lower, upper]).any():
         return f"{estimate:.3g} ({lower:.3g} to {upper:.3g})".replace("inf", "∞")
-    if upper < 100:
-        smallest = min(upper - lower, abs(estimate)) if lower > 0 else upper - lower
-        decimals = max(2, int(np.ceil(np.log10(3 / (smallest + 1e-300)))))
-    else:
-        decimals = 1 if lower < 100 else 0
-    form = ".3g" if decimals > 6 or upper > 1e6 else f".{decimals}f"
+    if decimals is None:
+        decimals = decimals_of(estimate, lower, upper)
+    form = ".3g" if decimals > 6 or upper > 1e6 else f"z.{decimals}f"
     return f"{estimate:{form}} ({lower:{form}} to {upper:{form}})"
+
+
+def decimals_of(estimate: float, lower: float, upper: float) -> int:
+    """Count the decimals that an estimate with finite limits needs."""
+    if upper >= 100:
+        return 1 if lower < 100 else 0
+    smallest = min(upper - lower, abs(estimate)) if lower > 0 else upper - lower
+    return max(2, int(np.ceil(np.log10(3 / (smallest + 1e-300)))))

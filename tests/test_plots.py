@@ -1,5 +1,7 @@
 """Each display draws the numbers that it stands for, and keeps names as text."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import integrate
@@ -7,6 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import skmeasure as sm
 from benchmarks.common import designs
+from skmeasure.plots.ratio_ticks import RatioLocator
 
 from .support import sample
 
@@ -116,3 +119,42 @@ def test_an_effect_curve_needs_no_outcome():
     assert [display.name for display in displays] == ["z"] * 3
     with pytest.raises(TypeError, match="needs the column"):
         draw(model, X, y)
+
+
+def ratio_ticks(low, high):
+    """The labels of a forest plot's axis, once it is zoomed to these limits."""
+    ax = sm.ForestDisplay.from_estimator(sm.NaiveClassifier().fit(*sample())).ax_
+    ax.set_xlim(low, high)
+    return [label.get_text() for label in ax.get_xticklabels(which="both")]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [
+        (0.95, 1.1, "0.96 0.98 1 1.02 1.04 1.06 1.08 1.1"),
+        (0.4, 5, "0.5 1 2 4"),
+        (0.01, 100, "0.01 0.1 1 10 100"),
+        (1e-5, 1e2, "0.00001 0.0001 0.001 0.01 0.1 1 10 100"),
+    ],
+)
+def test_a_ratio_axis_has_plain_ticks(low, high, expected):
+    assert ratio_ticks(low, high) == expected.split()
+
+
+def test_ratio_ticks_spread_over_any_range_and_hold_1():
+    sizes = np.geomspace(1e-3, 40, 40)
+    for below, above in product(sizes, sizes):
+        ticks = np.log(RatioLocator().tick_values(np.exp(-below), np.exp(above)))
+        assert 3 <= len(ticks) <= 9
+        assert np.abs(ticks).min() < 1e-9
+        assert np.diff([-below, *ticks, above]).max() < 0.45 * (below + above)
+
+
+def test_sensitivity_of_an_effect(make):
+    model, X, y = make()
+    display = sm.SensitivityDisplay.from_estimator(
+        model, X, y, scales=[1], per={NAME: 2}, effect=True
+    )
+    expected = sm.odds_ratio(model, NAME, 12, 10).estimate
+    np.testing.assert_allclose(lines(display)[0], [[1, expected]])
+    assert display.ax_.get_yscale() == "log"

@@ -1,4 +1,4 @@
-"""Draw the README's figure and the manual's gallery of plots."""
+"""Draw the README's figure and the manual's plots, and fill in its printed tables."""
 
 import re
 
@@ -46,14 +46,22 @@ def agreement():
     display.figure_.savefig(DOCS / "substudy.png", dpi=85)
 
 
-def survey():
-    """The page's own code draws its figure and prints its table."""
-    page, names = DOCS / "how-to" / "survey.md", {}
-    text = page.read_text(encoding="utf-8")
-    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names)
-    names["figure"].savefig(DOCS / "survey.png", dpi=85)
-    text = re.sub(r"(?s)(?<=```text\n).*?(?=\n```)", str(names["table"]), text)
-    page.write_text(text, encoding="utf-8")
+def run_page(path, printed):
+    """Run a page's code down to its block of text, and fill that with ``printed`` of its names."""
+    page, names = DOCS / path, {}
+    code, rest = page.read_text(encoding="utf-8").split("```text\n", 1)
+    exec("".join(re.findall(r"```python\n(.*?)```", code, re.DOTALL)), names)
+    rest = rest[rest.index("\n```") :]
+    page.write_text(f"{code}```text\n{printed(names)}{rest}", encoding="utf-8")
+    return names
+
+
+def printed_pages():
+    """Each page's own code prints its table, and the survey's draws its figure."""
+    survey = run_page("how-to/survey.md", lambda names: names["table"])
+    survey["figure"].savefig(DOCS / "survey.png", dpi=85)
+    run_page("how-to/uncertainty.md", lambda names: names["table"])
+    run_page("tutorial.md", lambda names: names["model"].summary())
 
 
 def cohort():
@@ -74,5 +82,5 @@ if __name__ == "__main__":
     correction()
     gallery()
     agreement()
-    survey()
+    printed_pages()
     cohort()

@@ -89,7 +89,7 @@ def _fit_or_refusal(model: Any, X: Any, y: Any, **design: Any) -> Any:
         return refusal
 
 
-def _status(fit: Any) -> str:
+def fit_status(fit: Any) -> str:
     if isinstance(fit, NoSolutionError):
         return "no solution"
     if isinstance(fit, ValueError):
@@ -131,5 +131,5 @@ def tabulate(labels: list[str], fits: Mapping[Any, Any], level: float) -> dict[s
         numbers = results.reported_estimates, results.estimator.standard_errors_, lower, upper
         for name, values in zip(("estimate", "se", "lower", "upper"), numbers, strict=True):
             columns[name] += [np.nan] * n_terms if failed else values.tolist()
-        columns["status"] += [_status(fit)] * n_terms
+        columns["status"] += [fit_status(fit)] * n_terms
     return dict(columns)

@@ -1,7 +1,6 @@
 """A table for a paper, with each predictor's effects both corrected and naive."""
 
 from collections.abc import Mapping, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,14 @@ from ..report import Report, interval_text, p_value_text
 from .bands import Bands
 from .by_class import joined_by_class
 from .effect_table_contrasts import contrasts
-from .effect_table_rows import Comparison, Row, TablePredictor, interacting_pairs, table_predictors
+from .effect_table_rows import (
+    Comparison,
+    Row,
+    TablePredictor,
+    interacting_pairs,
+    table_predictors,
+    table_rows,
+)
 from .effects import to_ratios
 from .pooling import distinct_notes, results_of
 from .results import Results
@@ -107,11 +113,7 @@ def _table(
     if not predictors:
         raise ValueError("The model has only an intercept, and so no effects. Use its summary().")
     pairs = interacting_pairs(fits[0], predictors)
-    rows: list[Row] = [
-        tuple(zip(group, comparisons, strict=True))
-        for group in [*((predictor,) for predictor in predictors), *pairs]
-        for comparisons in product(*(predictor.comparisons for predictor in group))
-    ]
+    rows = table_rows(predictors, pairs)
     corrected = combined([contrasts(fit, predictors, rows, at) for fit in fits])
     naive = combined([contrasts(fit.as_naive(), predictors, rows, at) for fit in fits])
     family = fits[0].family

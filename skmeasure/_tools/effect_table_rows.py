@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -102,6 +103,16 @@ def interacting_pairs(
     ]
     pairs = [pair for pair in dict.fromkeys(owners_by_term) if len(pair) == 2]
     return [(predictors[first], predictors[second]) for first, second in pairs]
+
+
+def table_rows(
+    predictors: list[TablePredictor], pairs: list[tuple[TablePredictor, TablePredictor]]
+) -> list[Row]:
+    return [
+        tuple(zip(group, comparisons, strict=True))
+        for group in [*((predictor,) for predictor in predictors), *pairs]
+        for comparisons in product(*(predictor.comparisons for predictor in group))
+    ]
 
 
 def _numeric_predictor(fits: Sequence[Results], name: str, step: Any) -> TablePredictor:

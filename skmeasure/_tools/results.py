@@ -266,8 +266,16 @@ class Results:
             return self.model._translation.spec.predictors
         return self.spec.predictors
 
-    def has_label(self, label: Any) -> bool:
-        return self.estimator._header.find(label) is not None
+    def as_list(self, columns: Any) -> list[Any]:
+        """List the user's one column or several. A tuple may be a single column's label."""
+        is_label = isinstance(columns, tuple) and self.estimator._header.find(columns) is not None
+        is_list = isinstance(columns, list | np.ndarray | set | tuple) and not is_label
+        return list(columns) if is_list else [columns]
+
+    def in_known_units(self) -> "Results":
+        """Return the last step of a plain Pipeline, which does not know its raw units, or self."""
+        is_plain = self._has_steps and not isinstance(self.model, MeasurementPipeline)
+        return Results(self.estimator) if is_plain else self
 
     def require_standard_errors(self, needer: str) -> None:
         self.estimator._require_standard_errors(needer)

@@ -1,6 +1,6 @@
 """Sensitivity analysis, which refits a model under a range of assumed errors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..report import Report
 from .comparison import PARTLY_CORRECTED, fit_notes, tabulate
 from .refitting import copy_with, task, try_fit, with_one_method
 from .results import final_step, require_design
+from .sensitivity_report import with_effects
 
 _DEFAULT_SCALES = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)
 #: Each step costs a fit, and the scale at which the solution ends is printed to two digits.
@@ -33,6 +34,8 @@ def sensitivity(
     sensitivities: Iterable[float] | None = None,
     specificities: Iterable[float] | None = None,
     column: Column | None = None,
+    terms: Column | Sequence[Column] | None = None,
+    per: Mapping[Column, Any] | None = None,
     sample_weight: Any = None,
     clusters: Any = None,
     strata: Any = None,
@@ -55,11 +58,18 @@ def sensitivity(
         Values of the specificity, in the same way.
     column : str or int, optional
         The column to vary, if several are stated so. The outcome is "y".
+    terms : column, or list of columns or terms, optional
+        Those whose effects are printed. By default, those that the error concerns, as far as about
+        40 lines allow. A misclassified outcome concerns them all.
+    per : dict, optional
+        From a column to its step, or to the values to compare, as in :func:`effect_table`.
 
     Returns
     -------
     Report
-        With the columns scale, term, estimate, se, lower, upper and status. Past the end of the
+        It prints the ratios, or a linear model's differences, that :func:`effect_table` would give
+        for each fit. Its attribute ``effects`` is a Report of all of those. Its own columns hold
+        every coefficient: scale, term, estimate, se, lower, upper and status. Past the end of the
         solution the status is "no solution", and the header says about where it ends. A grid has
         the columns sensitivity and specificity in place of scale.
 
@@ -72,15 +82,21 @@ def sensitivity(
     >>> table = sm.sensitivity(model, X, y, scales=[0, 1, 2])
     >>> table["estimate"][table["term"] == "x0"].round(2)
     array([0.72, 0.98, 1.56])
+    >>> table = sm.sensitivity(model, X, y, scales=[0, 1], per={0: [0, 1]})
+    >>> table.effects["estimate"].round(2)
+    array([1.82, 2.06])
     """
     require_jobs(n_jobs)
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
     require_design(model, **design)
+    if not isinstance(per, Mapping | None):
+        raise ValueError(f"per is a dict from column to step, such as {{'sbp': 10}}; got {per!r}.")
+    varied = None
     is_grid = sensitivities is not None or specificities is not None
     if not is_grid:
         models = _scaled_models(model, _DEFAULT_SCALES if scales is None else scales)
     elif scales is None:
-        name, models = _grid_models(model, column, sensitivities, specificities)
+        varied, models = _grid_models(model, column, sensitivities, specificities)
     else:
         raise ValueError("Give sensitivity either scales, or sensitivities and specificities.")
     # The stated error decides the method or, if that has no root, the largest error that has one.
@@ -88,29 +104,33 @@ def sensitivity(
     models = dict(zip(models, reversed(variants), strict=True))
     fitted = Parallel(n_jobs)(task(try_fit)(copy, X, y, **design) for copy in models.values())
     fits = dict(zip(models, fitted, strict=True))
-    intervals = f"Intervals are {100 * level:g}%."
+    solved = {key: fit for key, fit in fits.items() if not isinstance(fit, NoSolutionError)}
     if is_grid:
-        header = [f"The sensitivity and specificity are those of {name}."]
+        header = [f"The sensitivity and specificity are those of {varied}."]
         columns = tabulate(["sensitivity", "specificity"], fits, level)
-        return Report(header, columns, [intervals, *fit_notes("at", fits)], n_labels=3)
-    header = [
-        "The scale multiplies the stated error variance, and any probability of misclassification."
-    ]
-    solved = {scale: fit for scale, fit in fits.items() if not isinstance(fit, NoSolutionError)}
-    if len(solved) < len(fits):
-        unsolved = min(fits.keys() - solved.keys())
-        below = max((scale for scale in solved if scale < unsolved), default=0.0)
-        end = _end_of_solution(model, X, y, design, below, unsolved)
-        header.append(f"The solution ends at a scale of about {end:.2g}.")
-    columns = tabulate(["scale"], fits, level)
-    if PARTLY_CORRECTED in columns["status"]:
-        header.append(
-            f"Where the status is {PARTLY_CORRECTED!r}, the data do not bear the whole error, and "
-            "the stabilising penalty takes up the excess. An estimate that levels off there is no "
-            "sign that the error does not matter."
-        )
-    footer = [intervals, *fit_notes("scale", solved)]
-    return Report(header, columns, footer, n_labels=2)
+        table = Report(header, columns, fit_notes("at", fits), n_labels=3)
+        # The pair with the least error stands in for the stated one, which need not be in the grid.
+        stated = max(solved, key=sum)
+    else:
+        columns = tabulate(["scale"], fits, level)
+        header = [
+            "The scale multiplies the stated error variance, and any probability of "
+            "misclassification."
+        ]
+        if len(solved) < len(fits):
+            unsolved = min(fits.keys() - solved.keys())
+            below = max((scale for scale in solved if scale < unsolved), default=0.0)
+            end = _end_of_solution(model, X, y, design, below, unsolved)
+            header.append(f"The solution ends at a scale of about {end:.2g}.")
+        if PARTLY_CORRECTED in columns["status"]:
+            header.append(
+                f"Where the status is {PARTLY_CORRECTED!r}, the data do not bear the whole error, "
+                "and the stabilising penalty takes up the excess. An estimate that levels off "
+                "there is no sign that the error does not matter."
+            )
+        table = Report(header, columns, fit_notes("scale", solved), n_labels=2)
+        stated = min(solved, key=lambda scale: abs(scale - 1))
+    return with_effects(table, fits, solved[stated], terms, per or {}, varied, level)
 
 
 def _scaled(model: Any, scale: float) -> Any:
@@ -149,7 +169,7 @@ def _end_of_solution(
 
 def _grid_models(
     model: Any, column: Column | None, sensitivities: Any, specificities: Any
-) -> tuple[str, dict[Any, Any]]:
+) -> tuple[Column, dict[Any, Any]]:
     """Name what is misclassified, and return a copy of the model for each pair of probabilities."""
     estimator = final_step(model)
     stated = dict(estimator.error_variance) if isinstance(estimator.error_variance, Mapping) else {}
@@ -180,7 +200,7 @@ def _grid_models(
             models[means] = copy_with(model, outcome_error=error)
     if not models:
         raise ValueError("A grid needs at least one sensitivity and one specificity.")
-    return str(key), models
+    return key, models
 
 
 def _figures(values: Any, stated: Any) -> list[Any]:

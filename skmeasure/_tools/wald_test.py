@@ -134,11 +134,11 @@ def _test_of(fits: list[Results], terms: Any, positions: Array) -> WaldTest:
 
 def _chosen_terms(fit: Results, terms: Any, nonlinear: bool) -> list[int]:
     """Return the positions of the terms that the user's argument stands for."""
-    is_one_label = isinstance(terms, tuple) and fit.has_label(terms)
-    is_list = isinstance(terms, list | np.ndarray | set | tuple) and not is_one_label
+    names = fit.as_list(terms)
+    is_list = not any(name is terms for name in names)
     column_names = (*fit.estimator.variable_names_, *fit.estimator.levels_)
     chosen = set()
-    for name in terms if is_list else [terms]:
+    for name in names:
         means_column = nonlinear or (not is_list and name in column_names)
         if name in fit.terms.names and not means_column:
             chosen.add(fit.terms.position(name))

@@ -67,6 +67,17 @@ class Display(ABC):
     def _draw(self, ax: "Axes") -> None: ...
 
 
+def ratio_axis(ax: "Axes", name: str) -> None:
+    """Make the "x" or the "y" axis logarithmic, with plain numbers however it is later zoomed."""
+    from .ratio_ticks import RatioLocator, tick_text
+
+    ax.set(**{f"{name}scale": "log"})
+    axis = ax.xaxis if name == "x" else ax.yaxis
+    axis.set_major_locator(RatioLocator())
+    axis.set_major_formatter(tick_text)
+    axis.set_ticks([], minor=True)
+
+
 def within_view(
     estimates: Array, lower: Array, upper: Array, is_ratio: bool = False
 ) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ from .._tools.results import Results
 from .._tools.variable import Variable
 from ..error_statements import Column
 from ..report import Report
-from .display import CORRECTED, NAIVE, Display, band, whiskers
+from .display import CORRECTED, NAIVE, Display, band, ratio_axis, whiskers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -162,8 +162,7 @@ class EffectCurveDisplay(Display):
             ax.axhline(null_effect, color="0.4", lw=0.8, zorder=0)
             ax.plot(self.reference, null_effect, "o", mfc="white", mec="0.2", zorder=3)
             if is_ratio:
-                ax.set_yscale("log")
-                _log_ticks(ax.yaxis, *ax.get_ylim())
+                ratio_axis(ax, "y")
         if self.rug is not None:
             along_axis = ax.get_xaxis_transform()
             ax.vlines(self.rug, 0, 0.025, transform=along_axis, color="0.2", lw=0.6, alpha=0.3)
@@ -194,22 +193,6 @@ def _curve_label(fit: Results, curve: Report, reference: float | None) -> str:
     if "class" in curve.columns:
         label = "probability of the class"
     return label if fit.estimator.offset is None else f"{label} at an offset of zero"
-
-
-def _log_ticks(axis: Any, low: float, high: float) -> None:
-    """Mark plain numbers on a logarithmic axis, which by default has powers of ten or none."""
-    from matplotlib import ticker
-
-    if high > 300 * low:
-        axis.set_major_locator(ticker.LogLocator(subs=(1,)))
-    elif high > 20 * low:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-    elif high > 4 * low:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
-    else:
-        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-    axis.set_minor_locator(ticker.NullLocator())
 
 
 @documented
@@ -262,7 +245,10 @@ class ForestDisplay(Display):
         return cls(effect_table(model, per, quantiles=quantiles, at=at, level=level)).plot(ax)
 
     def _figure_size(self) -> tuple[float, float]:
-        return 6.4, 1.3 + 0.32 * len((self.report.formatted or {})["variable"])
+        printed = self.report.formatted or {}
+        # Long labels widen the figure, and do not squeeze the intervals.
+        longest = max(map(len, printed["variable"])) + max(map(len, printed["comparison"]))
+        return max(6.4, 4.4 + 0.08 * longest), 1.3 + 0.32 * len(printed["variable"])
 
     def _draw(self, ax: "Axes") -> None:
         printed = self.report.formatted or {}
@@ -317,8 +303,7 @@ class ForestDisplay(Display):
         ax.set_ylim(len(lines) - 0.4, -0.6)
         ax.set_xlabel(title)
         if is_ratio:
-            ax.set_xscale("log")
-            _log_ticks(ax.xaxis, min(limits), max(limits))
+            ratio_axis(ax, "x")
 
     def _legend(self, ax: "Axes") -> None:
         ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)

@@ -13,8 +13,9 @@ from .._tools.comparison import PARTLY_CORRECTED, compare
 from .._tools.refitting import copy_with, with_one_method
 from .._tools.results import final_step, require_design
 from .._tools.sensitivity import sensitivity
+from .._tools.sensitivity_report import SensitivityReport
 from ..report import Report
-from .display import CORRECTED, NAIVE, Display, band, whiskers, within_view
+from .display import CORRECTED, NAIVE, Display, band, ratio_axis, whiskers, within_view
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,6 +117,11 @@ class SensitivityDisplay(Display):
     ----------
     report : Report
         From :func:`sensitivity`.
+    term : str, optional
+        The name of the coefficient or the effect. By default, the first that the report prints.
+    effect : bool, default=False
+        Whether to draw the effect that the report prints, such as an odds ratio, in place of the
+        coefficient. A ratio has a logarithmic axis.
 
     Examples
     --------
@@ -129,6 +135,7 @@ class SensitivityDisplay(Display):
 
     report: Report
     term: str | None = None
+    effect: bool = False
 
     @classmethod
     @documented
@@ -139,6 +146,7 @@ class SensitivityDisplay(Display):
         y: Any,
         *,
         term: str | None = None,
+        effect: bool = False,
         ax: "Axes | None" = None,
         **options: Any,
     ) -> Self:
@@ -146,28 +154,46 @@ class SensitivityDisplay(Display):
 
         Parameters
         ----------
+        term : str, optional
+            The name of the coefficient or the effect. By default, the first that is printed.
+        effect : bool, default=False
+            Whether to draw an effect, such as an odds ratio, in place of a coefficient.
         **options : dict
-            For :func:`sensitivity`, such as ``scales``.
+            For :func:`sensitivity`, such as ``scales`` or ``per``.
 
         Returns
         -------
         SensitivityDisplay
             The drawn display.
         """
-        return cls(sensitivity(model, X, y, **options), term).plot(ax)
+        return cls(sensitivity(model, X, y, **options), term, effect).plot(ax)
 
     def _draw(self, ax: "Axes") -> None:
-        term, rows = _term_rows(self.report, self.term)
-        ax.set_ylabel(f"coefficient of {term}", parse_math=False)
-        if "scale" in rows:
-            _draw_scales(ax, rows)
+        report = self.report
+        is_ratio = False
+        if not self.effect:
+            first = report.first_term if isinstance(report, SensitivityReport) else None
+            term, rows = _term_rows(report, self.term or first)
+            label = f"coefficient of {term}"
+        elif isinstance(report, SensitivityReport):
+            _, rows = _term_rows(report.effects, self.term)
+            label = f"{report.effect_name}\n{rows['variable'][0]}: {rows['comparison'][0]}"
+            is_ratio = "ratio" in report.effect_name
         else:
-            _draw_grid(ax, rows)
+            raise ValueError(
+                "effect=True needs the report of sensitivity, for a model with a slope."
+            )
+        ax.set_ylabel(label, parse_math=False)
+        draw = _draw_scales if "scale" in rows else _draw_grid
+        draw(ax, rows, is_ratio)
+        if is_ratio:
+            ax.axhline(1, color="0.4", lw=0.8, zorder=0)
+            ratio_axis(ax, "y")
 
 
-def _draw_scales(ax: "Axes", rows: dict[str, Array]) -> None:
+def _draw_scales(ax: "Axes", rows: dict[str, Array], is_ratio: bool) -> None:
     scales = rows["scale"]
-    band(ax, scales, rows["estimate"], rows["lower"], rows["upper"], marker="o")
+    band(ax, scales, rows["estimate"], rows["lower"], rows["upper"], is_ratio, marker="o")
     unsolved = scales[rows["status"] == "no solution"]
     if len(unsolved):
         last_solved = scales[scales < unsolved[0]].max(initial=0)
@@ -183,7 +209,7 @@ def _draw_scales(ax: "Axes", rows: dict[str, Array]) -> None:
     ax.set_xlabel("multiple of the stated error")
 
 
-def _draw_grid(ax: "Axes", rows: dict[str, Array]) -> None:
+def _draw_grid(ax: "Axes", rows: dict[str, Array], is_ratio: bool) -> None:
     """Put the probability with more values on the axis, and draw a line for each of the other's."""
     on_axis, by_line = sorted(["sensitivity", "specificity"], key=lambda p: -len(set(rows[p])))
     ticks = np.unique(rows[on_axis])
@@ -193,7 +219,7 @@ def _draw_grid(ax: "Axes", rows: dict[str, Array]) -> None:
     for j, value in enumerate(values):
         line = {name: column[rows[by_line] == value] for name, column in rows.items()}
         x = line[on_axis] + gap * (j - (len(values) - 1) / 2)
-        ends = within_view(line["estimate"], line["lower"], line["upper"])
+        ends = within_view(line["estimate"], line["lower"], line["upper"], is_ratio)
         margins = np.abs(np.array(ends) - line["estimate"])
         ax.errorbar(x, line["estimate"], margins, marker="o", label=f"{by_line} {value:g}")
     for tick in ticks:
