@@ -58,7 +58,7 @@ def test_the_readme_shows_what_the_command_prints():
     command = [sys.executable, "-m", "skmeasure"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     rows = [line for line in printed.splitlines() if re.match(r"(term|texture|smoothness) ", line)]
-    assert len(rows) == 3
+    assert len(rows) == 5
     assert set(rows) <= set((ROOT / "README.md").read_text(encoding="utf-8").splitlines())
 
 
