@@ -32,6 +32,7 @@ from .._study.study import Study
 from .._thresholds import FEW_EFFECTIVE_UNITS, FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
 from .few_units import poisson_variance_floor, rare_events_floor, variance_floor
 from .leverage import Leverage
+from .true_moments import MomentEstimator, TrueMoments
 from .uncertain_figures import FigureEffect, FigureEnds
 from .weak_data import ScoreTest, with_calibration
 
@@ -44,7 +45,7 @@ class StatisticsCovariance(NamedTuple):
 
     own: Array
     with_coefficients: Array
-    #: It is zero unless the sandwich has ``term_means``.
+    #: Its columns are those of the covariance in ``Sandwich.term_means``.
     with_term_means: Array
 
 
@@ -60,8 +61,10 @@ class Sandwich:
     degrees: Array = field(default_factory=lambda: np.zeros(0))
     #: The standard errors of the error model's estimates.
     error_model_ses: Array = field(default_factory=lambda: np.zeros(0))
-    #: With sampling weights: the terms' means, and the coefficients' covariance with those.
+    #: The terms' means, which are kept only with sampling weights. Then the coefficients'
+    #: covariance with those means, followed by that with any ``true_moments``.
     term_means: tuple[Array, Array] | None = None
+    true_moments: TrueMoments | None = None
     decisions: tuple[Decision, ...] = ()
     #: The test that the intervals invert, where the data say too little for Wald's.
     score_test: ScoreTest | None = None
@@ -207,7 +210,7 @@ def sandwich(
         covariance, poisson_decisions = poisson_variance_floor(deviations, problem, solution)
         decisions += poisson_decisions
 
-    nuisance = _NuisanceVariance(deviations)
+    nuisance = _NuisanceVariance(deviations, MomentEstimator(study))
     if statistics:
         nuisance.include(statistics, sampling)
     nuisance.add_error_model(study, estimator, identified, solution)
@@ -237,18 +240,21 @@ def sandwich(
         df = np.minimum(df, validated.degrees(estimator.to_user))
     if nuisance.small_substudies and not estimator.is_linearized:
         df = nuisance.satterthwaite(df, covariance, estimator.to_user)
-    term_means = of_term_means = None
+    means = np.zeros(0)
+    of_term_means = np.zeros((0, deviations.shape[1]))
     if sampling.weighted and not is_two_phase:
         of_table = study.problem if study.outcome.comparisons else problem
         of_term_means = _deviations_of_term_means(of_table, sampling)
-        term_means = of_table.gram[0], deviations @ of_term_means.T
+        means = of_table.gram[0]
+    with_means = nuisance.with_means(deviations, nuisance.independent, of_term_means)
     result = Sandwich(
         covariance,
         df,
         shifts=np.reshape(nuisance.shifts, (-1, len(covariance))).T,
         degrees=np.array(nuisance.degrees),
         error_model_ses=np.array(nuisance.standard_errors),
-        term_means=term_means,
+        term_means=(means, with_means) if with_means.size else None,
+        true_moments=nuisance.moments.result(),
         decisions=tuple(decisions),
         statistics=nuisance.of_statistics(of_term_means) if statistics else None,
         figures=tuple(nuisance.figures),
@@ -310,7 +316,8 @@ def _with_penalty(
 class _NuisanceVariance:
     """What estimating the error model adds to the variance of the coefficients."""
 
-    def __init__(self, deviations: Array) -> None:
+    def __init__(self, deviations: Array, moments: MomentEstimator) -> None:
+        self.moments = moments
         #: The sampling units' deviations.
         self.deviations = deviations
         #: The deviations of units that are independent of those, such as an external sample's rows.
@@ -337,13 +344,22 @@ class _NuisanceVariance:
         self._further = sampling.deviations(statistics.influence)
         self._further_independent = np.zeros((len(self._further), 1))
 
-    def of_statistics(self, of_term_means: Array | None) -> StatisticsCovariance:
+    def with_means(self, deviations: Array, independent: Array, of_term_means: Array) -> Array:
+        """Return some estimates' covariances with the terms' means, and then the true moments."""
+        with_terms = deviations @ of_term_means.T
+        moments = self.moments
+        if not moments.variables:
+            return with_terms
+        with_moments = deviations @ moments.deviations.T + independent @ moments.independent.T
+        return np.hstack([with_terms, with_moments])
+
+    def of_statistics(self, of_term_means: Array) -> StatisticsCovariance:
         further, independent = self._further, self._further_independent
         with_coefficients = further @ self.deviations.T + independent @ self.independent.T
         return StatisticsCovariance(
             further @ further.T + independent @ independent.T,
             with_coefficients,
-            0 * with_coefficients if of_term_means is None else further @ of_term_means.T,
+            self.with_means(further, independent, of_term_means),
         )
 
     def add_error_model(
@@ -354,8 +370,10 @@ class _NuisanceVariance:
         def response(parameters: ErrorParameters) -> Array:
             problem = study.with_parameters(parameters)
             if self._statistics:
-                return self._statistics.after_response(problem)
-            return solution.response(identified.apply(study.stacked(problem)))
+                values = self._statistics.after_response(problem)
+            else:
+                values = solution.response(identified.apply(study.stacked(problem)))
+            return np.append(self.moments.means(problem), values)
 
         at_estimate = cache(lambda: response(study.builder.parameters))
         for estimated in counted("Standard errors", study.estimation.estimated, "error parameter"):
@@ -379,6 +397,8 @@ class _NuisanceVariance:
                 )
             else:
                 slope = (above - at_estimate()) / step
+            of_moments, slope = np.split(slope, [2 * len(self.moments.variables)])
+            self.moments.add(of_moments, deviations, independent)
             slope, further_slope = np.split(slope, [len(solution.coef)])
             self._further = self._further + np.outer(further_slope, deviations)
             self._further_independent = self._further_independent + np.outer(

@@ -1,9 +1,11 @@
 """Marginal standardisation: each row's risk if some variables were set to other true values.
 
 A *risk* is the mean of the outcome. It is averaged over the row's other true values, given what the
-row recorded. ``settings`` map the positions of the variables that are set to their values.
+row recorded. A *setting* maps the positions of the variables that are set to their values. There is
+one *output* for each time in a Cox model, or for each of several classes, and otherwise only one.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,23 +14,25 @@ import numpy as np
 from scipy import special
 
 from .._error_model.measurement import measure
-from .._error_model.recorded import Recorded
-from .._input.model_spec import OUTCOME
 from .._input.readings import Readings
-from .._input.weights import systematic_sample
-from .._model.binomial import LINKS
-from .._model.block import Block
+from .._input.sampling import Sampling
+from .._model.binomial import LINKS, Logit
 from .._model.family import Family
-from .._model.prediction import means_at_nodes
-from .._numerics.batched import Array, sums_by
+from .._numerics.batched import Array, gram, sums_by
 from .baseline_hazard import Horizon
+from .confounders import Confounders, TrueNodes
 from .fit import Fit
+from .true_moments import fingerprint, latent_variables
 
-#: Where other variables must be integrated out, a sample of this many rows gives the gradient.
-_GRADIENT_ROWS = 1500
-_DIFFERENCE_STEP = 1e-5
+_DIFFERENCE_STEP = 1e-6
 #: The log hazard of a group that has had no event yet.
 _NO_HAZARD = -500.0
+#: The risks are regressed on the true moments only where X has this many rows for each regressor.
+_ROWS_PER_REGRESSOR = 3
+_ROUNDING = 1e-10
+
+#: For each output: the risks, of shape (nodes, rows), and their slopes by linear predictor.
+Outputs = Iterator[tuple[Array, dict[int, Array]]]
 
 
 class MeanErrors(NamedTuple):
@@ -38,8 +42,17 @@ class MeanErrors(NamedTuple):
     gradients: Array
     #: The deviations that a baseline hazard adds, which are independent of the coefficients.
     of_baseline: Array
-    #: Their covariance with the terms' means in the training rows.
+    #: Their covariance with the statistics in ``Sandwich.term_means``.
     with_term_means: Array
+
+
+class Risks(NamedTuple):
+    #: Shape (outputs, settings, rows).
+    risks: Array
+    #: Each array has the shape (outputs, settings, any).
+    errors: MeanErrors
+    #: Shape (2, latent confounders, rows): their means and mean squares, given each row.
+    moments: Array
 
 
 @dataclass(frozen=True)
@@ -49,188 +62,253 @@ class Intervention:
     weights: Array
     #: The positions of the variables that are set.
     variables: frozenset[int]
-    #: In a Cox model: the baseline hazards at each time of the risks, and each row's among them.
-    horizons: tuple[Horizon, ...] = ()
-    groups: Array | None = None
+
+    @cached_property
+    def _confounders(self) -> Confounders:
+        return Confounders(self.fit, self.readings, self.variables)
+
+    @cached_property
+    def _latent(self) -> list[int]:
+        """The confounders for whose moments the fit keeps a covariance."""
+        moments = self.fit.sandwich.true_moments
+        if not (moments and self._confounders.are_latent):
+            return []
+        # A copy for another instrument may read some of them without error.
+        latent = set(latent_variables(self.fit.builder)) - self.variables
+        return [j for j in moments.variables if j in latent]
 
     @property
-    def family(self) -> Family:
-        """A Cox model's risk by some time is that of a binary y with the cloglog link."""
-        return LINKS["cloglog"] if self.horizons else self.fit.builder.family
+    def _n_classes(self) -> int:
+        """The number of outputs, outside a Cox model."""
+        layout = self.fit.units.layout
+        is_ordinal = not (layout.is_single or layout.has_reference)
+        return len(layout.positions) + int(is_ordinal)
 
-    @cached_property
-    def _baselines(self) -> Array:
-        """Shape (times, rows or 1): what each time adds to η. Other models have one time."""
-        if not self.horizons:
-            return np.zeros((1, 1))
-        log_hazards = np.array([horizon.log_hazards for horizon in self.horizons])
-        return np.maximum(log_hazards, _NO_HAZARD)[:, self.groups]
+    def family(self, is_cox: bool) -> Family:
+        """Return that of the risks. A Cox model's risk by a time has the cloglog link."""
+        return LINKS["cloglog"] if is_cox else self.fit.builder.family
 
-    def errors(self, risks: Array, gradients: Array) -> MeanErrors:
-        """Allow for any baseline hazard in what ``risks`` returned, with a row for each time."""
-        if self.groups is None:
-            # The zero broadcasts over the terms.
-            return MeanErrors(gradients, gradients[:, :0], np.zeros((len(risks), 1)))
-        slopes, variances, with_term_means = (
-            np.array([getattr(horizon, name) for horizon in self.horizons])
-            for name in ("slopes", "variances", "with_term_means")
-        )
-        # The gradient in the intercept is that in log Λ. This shares it among the groups.
-        in_baseline = gradients[:, :1]
-        by_row = special.entr(np.maximum(1 - risks, 0)) * self.weights
-        shares = sums_by(self.groups, by_row, variances.shape[1])
-        by_group = in_baseline * shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
-        gradients = gradients + np.einsum("tag,tg->ta", slopes, by_group)
-        gradients[:, 0] = 0
-        return MeanErrors(gradients, by_group * np.sqrt(variances), in_baseline * with_term_means)
+    def risks(
+        self, settings: list[dict[int, float]], horizons: list[Horizon], groups: list[Array]
+    ) -> Risks:
+        """Average each row's risk at each setting.
 
-    @cached_property
-    def _has_other_latent_variables(self) -> bool:
-        spec = self.fit.builder.spec
-        validated = (spec.variables_of(j) for j in spec.validated_predictors if j != OUTCOME)
-        return bool({*self.fit.builder.terms.corrected}.union(*validated) - self.variables)
-
-    def risks(self, settings: dict[int, float]) -> tuple[Array, Array]:
-        """Return the risks (times, rows), and their weighted means' gradients (times, terms)."""
-        fit = self.fit
-        if self._has_other_latent_variables and fit.prediction_rule:
-            return self._integrated_risks(settings)
-        mean = self.family.mean
-        risks = np.zeros((len(self._baselines), len(self.weights)))
-        gradient = np.zeros((len(self._baselines), len(fit.coef)))
-        for node_weights, values in self._quadrature:
-            values[list(settings)] = np.array(list(settings.values()))[:, None]
-            design = fit.design(values)
-            eta = fit.with_offset(fit.coef @ design, self.readings.offset) + self._baselines
-            rise = mean(eta + _DIFFERENCE_STEP) - mean(eta - _DIFFERENCE_STEP)
-            risks += node_weights * mean(eta)
-            gradient += (self.weights * node_weights * rise) @ design.T / (2 * _DIFFERENCE_STEP)
-        return risks, gradient
-
-    def shared_error(self, risks: Array, errors: MeanErrors) -> Array:
-        """Return the covariance between two errors of the mean risks: the fit's and the sample's.
-
-        It is zero unless the weights depend on the outcome and these are the training rows. The
-        risks are taken as linear in the terms, for whose means the fit keeps that covariance.
+        A Cox model has the baseline hazards at each time, and for each setting the rows' positions
+        among them.
         """
         fit = self.fit
-        zero = np.zeros((len(risks), len(risks)))
-        if fit.sandwich.term_means is None:
-            return zero
-        training_means, covariance = fit.sandwich.term_means
-        model = fit.builder.model
-        block = self._block()
-        design = model.per_term(model.basis.expected(block.readings), block.factors)
-        if not fit.builder.comparisons:
-            design = design[fit.units.kept]
-        if not np.allclose(design @ self.weights, training_means, rtol=0, atol=1e-6):
-            return zero
-        # A row's share of the variance goes as its squared weight, so this regression's does too.
-        slopes = np.linalg.lstsq((design * self.weights).T, (risks * self.weights).T)[0]
-        through_coefficients = fit.units.scale * errors.gradients[:, fit.units.kept] @ covariance
-        return (through_coefficients + errors.with_term_means) @ slopes
-
-    def _block(self, y: float | None = None) -> Block:
-        builder = self.fit.builder
-        return builder.prediction_block(measure(self.readings, builder.parameters, y))
-
-    @cached_property
-    def _quadrature(self) -> list[tuple[Array, Array]]:
-        """Weights and values of the variables: the imputed ones in a two-phase fit, or as read."""
-        values = measure(self.readings, self.fit.builder.parameters).values
-        if self._has_other_latent_variables and self.fit.imputation:
-            return list(self.fit.imputation.quadrature(Recorded.of(self.readings, None), values))
-        return [(np.ones(1), values)]
-
-    def _substitution(self, settings: dict[int, float]) -> Array:
-        """Return the matrix that absorbs the set values into the other terms' coefficients."""
-        terms = self.fit.builder.terms
-        values = terms.centre[: len(terms.variables), None].copy()
-        values[list(settings), 0] = list(settings.values())
-        other_curves = tuple(j for j in terms.curves if j not in settings)
-        features = terms.standardised(values, other_curves)[:, 0]
-        positions = {tuple(sorted(product)): j for j, product in enumerate(terms.products)}
-        matrix = np.zeros((len(positions), len(positions)))
-        for product, column in positions.items():
-            fixed = [feature for feature in product if terms.parents[feature] in settings]
-            free = tuple(feature for feature in product if feature not in fixed)
-            matrix[positions[free], column] = features[fixed].prod()
-        return matrix
-
-    @cached_property
-    def _blocks(self) -> list[tuple[Array, Block]]:
-        """Probabilities and rows: once or, if the error is differential, at each value of y."""
-        # Bayes's rule needs the outcome's probability, which a model without intercept lacks.
-        if not (self.fit.builder.parameters.depends_on_outcome and self.fit.units.has_intercept):
-            return [(np.ones(len(self.weights)), self._block())]
-        probabilities = special.softmax(self.fit.outcome_log_densities(self.readings), axis=0)
-        return list(zip(probabilities, map(self._block, self.fit.outcomes), strict=True))
-
-    def _predicted_risks(self, coef: Array, rows: slice | Array) -> Array:
-        rule = self.fit.prediction_rule
-        assert rule
-        risks = []
-        for probabilities, block in self._blocks:
-            batches = block[rows].split(rule.nodes)
-            risks.append(
-                probabilities[rows] * np.hstack([self._averaged(coef, b) for b in batches])
-            )
-        return np.sum(risks, axis=0)
-
-    def _averaged(self, coef: Array, block: Block) -> Array:
-        """Average some rows' risks over their true values, which gives the shape (times, rows)."""
-        rule = self.fit.prediction_rule
-        assert rule
-        if not self.horizons:
-            return self.family.expected(rule.predict(coef, block))[None]
-        hazards = np.exp(self._baselines[:, block.rows])
-        risks = np.zeros(hazards.shape)
-        for relative_risks, weights in means_at_nodes(rule, coef, block):
-            for at_time, hazard in zip(risks, hazards, strict=True):
-                at_time -= np.sum(weights * np.expm1(-hazard * relative_risks), axis=0)
-        return risks
-
-    def _integrated_risks(self, settings: dict[int, float]) -> tuple[Array, Array]:
-        substitution = self._substitution(settings)
-        coef = substitution @ self.fit.coef
-        risks = self._predicted_risks(coef, slice(None))
-        order = np.argsort(risks[-1])
-        sampled, weights = systematic_sample(self.weights[order], _GRADIENT_ROWS)
-        rows = order[sampled]
-        gradient = np.zeros((len(risks), len(coef)))
-        for j in np.flatnonzero(substitution.any(axis=1)):
-            # A one-sided difference is too coarse to cancel over a full set of dummies.
-            step = _DIFFERENCE_STEP * (np.arange(len(coef)) == j)
-            rise = self._predicted_risks(coef + step, rows) - self._predicted_risks(
-                coef - step, rows
-            )
-            gradient[:, j] = rise @ weights / (2 * _DIFFERENCE_STEP)
-        return risks, gradient @ substitution
-
-
-class ClassIntervention(Intervention):
-    """It gives a risk for each of several classes, along the axis of a Cox model's times."""
-
-    def risks(self, settings: dict[int, float]) -> tuple[Array, Array]:
-        fit = self.fit
-        if self._has_other_latent_variables and fit.prediction_rule:
-            return self._integrated_risks(settings)
-        ((_, values),) = self._quadrature
-        values[list(settings)] = np.array(list(settings.values()))[:, None]
-        design = fit.design(values)
+        confounders = self._confounders
+        model = confounders.model
         positions = fit.units.layout.positions
-        etas = fit.with_offset(fit.coef[positions] @ design, self.readings.offset)
-        logs, slopes = fit.class_probabilities(etas)
-        risks = np.exp(logs)
-        by_predictor = (slopes * (risks * self.weights)[:, None]) @ design.T
-        return risks, sums_by(positions.ravel(), by_predictor.reshape(len(risks), -1))
+        multipliers, targets = self._substitution(settings)
+        # The set values are absorbed into these, of shape (settings, linear predictors, terms).
+        coefs = sums_by(targets, multipliers[:, None] * fit.coef[positions], len(targets))
+        # Unordered classes depend only on the differences between their linear predictors.
+        spanned = coefs - coefs[:, :1] if fit.units.layout.has_reference else coefs
+        log_hazards = np.maximum([horizon.log_hazards for horizon in horizons], _NO_HAZARD)
+        n_outputs = len(horizons) or self._n_classes
+        risks = np.zeros((n_outputs, len(settings), len(self.weights)))
+        gradients = np.zeros((n_outputs, *coefs.shape))
+        by_group = np.zeros((n_outputs, len(settings), log_hazards.shape[-1]))
+        moments = np.zeros((2, len(self._latent), len(self.weights)))
+        for nodes in confounders.nodes(spanned.reshape(-1, len(targets))):
+            rows = nodes.block.rows
+            moments[..., rows] += confounders.moments(nodes, self._latent)
+            weighted = nodes.functions * (nodes.weights * self.weights[rows])
+            for k, by_predictor in enumerate(coefs):
+                etas = np.array([self._eta(coef, nodes) for coef in by_predictor])
+                if horizons:
+                    outputs = _by_each_time(etas, log_hazards[:, groups[k][rows]])
+                else:
+                    outputs = self._outputs(etas, nodes)
+                for output, (means, slopes) in enumerate(outputs):
+                    risks[output, k, rows] += np.einsum("mn,mn->n", means, nodes.weights)
+                    for predictor, slope in slopes.items():
+                        sums = np.einsum("fmn,mn->fn", weighted, slope)
+                        gradient = model.sums(sums, nodes.block.factors, nodes.block.weights)
+                        gradients[output, k, predictor] += gradient
+                    if horizons:
+                        by_group[output, k] += np.bincount(
+                            groups[k][rows], sums[0], len(by_group.T)
+                        )
+        gradients = (gradients[..., targets] * multipliers[:, None]).reshape(*risks.shape[:2], -1)
+        gradients = sums_by(positions.ravel(), gradients, len(fit.coef))
+        return Risks(risks, self._errors(gradients, by_group, horizons), moments)
 
-    def _substitution(self, settings: dict[int, float]) -> Array:
-        of_terms = super()._substitution(settings)
-        matrix = np.zeros((len(self.fit.coef),) * 2)
-        for positions in self.fit.units.layout.positions:
-            matrix[np.ix_(positions, positions)] = of_terms
-        return matrix
+    def _substitution(self, settings: list[dict[int, float]]) -> tuple[Array, Array]:
+        """Split each term: its set factor (settings, terms), and the position of what is left."""
+        terms = self.fit.builder.terms
+        values = np.tile(terms.centre[: len(terms.variables), None], len(settings))
+        for column, setting in zip(values.T, settings, strict=True):
+            column[list(setting)] = list(setting.values())
+        others = tuple(j for j in range(len(values)) if j not in self.variables)
+        positions = {tuple(sorted(product)): j for j, product in enumerate(terms.products)}
+        targets = [
+            positions[tuple(f for f in product if terms.parents[f] not in self.variables)]
+            for product in positions
+        ]
+        return terms.design(terms.standardised(values, others), others).T, np.array(targets)
 
-    def _averaged(self, coef: Array, block: Block) -> Array:
-        return np.exp(self.fit.averaged(coef, block).T)
+    def _eta(self, coef: Array, nodes: TrueNodes) -> Array:
+        """Return one linear predictor, with shape (nodes, rows)."""
+        eta = self._confounders.model.eta(coef, nodes.block)
+        pairs = zip([*eta.slopes, *eta.higher], nodes.functions[1:], strict=True)
+        return sum((slope * function for slope, function in pairs), eta.level[None])
+
+    def _outputs(self, etas: Array, nodes: TrueNodes) -> Outputs:
+        """Yield each output's risks at the nodes, and their slopes in each linear predictor."""
+        layout = self.fit.units.layout
+        family = self.fit.builder.family
+        if layout.has_reference:
+            return _by_class(etas)
+        if nodes.normal_scale:
+            etas, derivatives = _refined(etas, nodes.weights, nodes.normal_scale)
+        means = family.mean(etas)
+        if isinstance(family, Logit):
+            slopes = means * (1 - means)
+        else:
+            slopes = (family.mean(etas + _DIFFERENCE_STEP) - means) / _DIFFERENCE_STEP
+        if nodes.normal_scale:
+            slopes *= derivatives
+        return iter([(means[0], {0: slopes[0]})]) if layout.is_single else _by_grade(means, slopes)
+
+    def _errors(self, gradients: Array, by_group: Array, horizons: list[Horizon]) -> MeanErrors:
+        """Allow for any baseline hazard. ``by_group`` has the gradients in the groups' log Λ."""
+        if not horizons:
+            # The zero broadcasts over the statistics.
+            return MeanErrors(gradients, gradients[..., :0], np.zeros_like(gradients[..., :1]))
+        slopes, variances, with_term_means = (
+            np.array([getattr(horizon, name) for horizon in horizons])
+            for name in ("slopes", "variances", "with_term_means")
+        )
+        in_baseline = gradients[..., :1]
+        gradients = gradients + by_group @ slopes.mT
+        gradients[..., 0] = 0
+        of_baseline = by_group * np.sqrt(variances[:, None])
+        return MeanErrors(gradients, of_baseline, in_baseline * with_term_means[:, None])
+
+    def confounder_error(
+        self, risks: Array, errors: MeanErrors, moments: Array, sampling: Sampling
+    ) -> Array:
+        """Return C, where C + Cᵀ is what the estimated distribution of the confounders adds.
+
+        The covariance of the mean risks is otherwise the coefficients' part plus the rows'. But the
+        rows' risks rest on a fitted distribution of the true values, and in the training rows they
+        may be correlated with the coefficients. Both are allowed for by taking the risks as linear
+        in some statistics, for whose means the fit keeps a covariance.
+        """
+        fit = self.fit
+        result = np.zeros((len(risks), len(risks)))
+        if fit.sandwich.term_means is None:
+            return result
+        term_means, covariance = fit.sandwich.term_means
+        with_means = fit.units.scale * errors.gradients[:, fit.units.kept] @ covariance
+        with_terms, with_moments = np.split(
+            with_means + errors.with_term_means, [len(term_means)], 1
+        )
+        true_moments = fit.sandwich.true_moments
+        n_regressors = len(self._exact_terms) + 2 * len(self._latent) if self._latent else np.inf
+        if true_moments and np.count_nonzero(self.weights) >= _ROWS_PER_REGRESSOR * n_regressors:
+            slopes, unread = self._on_moments(risks, moments)
+            explained = np.tensordot(slopes, moments - (moments @ self.weights)[..., None])
+            by_part = np.zeros((len(risks), 2, 2, len(true_moments.variables)))
+            # The fitted distribution reaches other rows only as far as their readings leave room.
+            is_training = np.allclose(
+                fingerprint(self.readings, self.weights), true_moments.fingerprint, 1e-6, 1e-9
+            )
+            at_known_error = slopes if is_training else slopes * unread
+            own = np.isin(true_moments.variables, self._latent)
+            by_part[..., own] = np.stack([at_known_error, slopes], axis=1)
+            loadings = by_part.reshape(len(risks), -1)
+            result += (with_moments + loadings @ true_moments.covariance / 2) @ loadings.T
+            if is_training:
+                # The true moments' error includes that of the rows' own, which is counted already.
+                deviations = sampling.deviations(explained * self.weights)
+                result -= deviations @ deviations.T / 2
+                risks = risks - explained
+        if len(term_means) and (design := self._training_design) is not None:
+            # A row's share of the variance goes as its squared weight, so this regression's does.
+            slopes = np.linalg.lstsq((design * self.weights).T, (risks * self.weights).T)[0]
+            result += with_terms @ slopes
+        return result
+
+    @cached_property
+    def _exact_terms(self) -> Array:
+        """Shape (terms, rows): those that hold neither a latent variable nor one that is set."""
+        builder = self.fit.builder
+        terms = builder.terms
+        left_out = (*self.variables, *self._latent)
+        values = measure(self.readings, builder.parameters).values
+        is_exact = [all(terms.parents[f] not in left_out for f in term) for term in terms.products]
+        return terms.design(terms.standardised(values, left_out), left_out)[is_exact]
+
+    def _on_moments(self, risks: Array, moments: Array) -> tuple[Array, Array]:
+        """Regress the risks on the moments given each row, beside the exact terms.
+
+        Return the slopes, of shape (risks, 2, variables), and the share of each moment's variance
+        given the exact terms that the readings leave unexplained.
+        """
+        weights = self.weights
+        exact = self._exact_terms
+        flat = moments.reshape(-1, len(weights))
+        inverse = np.linalg.pinv(gram(exact, weights), _ROUNDING, hermitian=True)
+        residuals = flat - (flat * weights) @ exact.T @ inverse @ exact
+        covariance = gram(residuals, weights)
+        variances, axes = np.linalg.eigh(covariance)
+        # The moments are standardised, so one that varies less than this is constant.
+        kept = variances > _ROUNDING
+        slopes = risks @ (residuals * weights).T @ (axes[:, kept] / variances[kept]) @ axes.T[kept]
+        between = np.diag(covariance)[: moments.shape[1]]
+        within = (moments[1] - moments[0] ** 2) @ weights
+        reliabilities = between / (between + np.maximum(within, _ROUNDING))
+        unread = 1 - np.array([reliabilities, reliabilities**2])
+        return slopes.reshape(len(risks), 2, -1), unread
+
+    @cached_property
+    def _training_design(self) -> Array | None:
+        """The terms at the readings, if their means show that these are the training rows."""
+        fit = self.fit
+        assert fit.sandwich.term_means
+        builder = fit.builder
+        block = builder.prediction_block(measure(self.readings, builder.parameters))
+        design = builder.model.per_term(builder.model.basis.expected(block.readings), block.factors)
+        if not builder.comparisons:
+            design = design[fit.units.kept]
+        is_training = np.allclose(design @ self.weights, fit.sandwich.term_means[0], 0, 1e-6)
+        return design if is_training else None
+
+
+def _by_each_time(etas: Array, log_hazards: Array) -> Outputs:
+    """Take a Cox model's η, and the rows' log Λ at each time."""
+    relative_risks = np.exp(np.minimum(etas[0], -_NO_HAZARD))
+    for baseline in np.exp(log_hazards):
+        hazards = baseline * relative_risks
+        risks = -np.expm1(-hazards)
+        yield risks, {0: hazards * (1 - risks)}
+
+
+def _by_class(etas: Array) -> Outputs:
+    """Take a multinomial logit's linear predictors."""
+    probabilities = special.softmax(etas, axis=0)
+    for k, own in enumerate(probabilities):
+        slopes = -own * probabilities
+        slopes[k] += own
+        yield own, dict(enumerate(slopes))
+
+
+def _by_grade(above: Array, slopes: Array) -> Outputs:
+    """Take the probabilities of a y above each cut, and their slopes."""
+    yield 1 - above[0], {0: -slopes[0]}
+    for k in range(1, len(above)):
+        yield above[k - 1] - above[k], {k - 1: slopes[k - 1], k: -slopes[k]}
+    yield above[-1], {len(above) - 1: slopes[-1]}
+
+
+def _refined(etas: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    """Return E[η] / √(1 + Var(η) / scale²), and its derivative in each node's η per unit weight."""
+    weights = weights / (weights.sum(axis=0) + 1e-300)
+    means = np.sum(weights * etas, axis=1, keepdims=True)
+    centred = (etas - means) / scale
+    divisors = np.sqrt(1 + np.sum(weights * centred**2, axis=1, keepdims=True))
+    derivatives = 1 / divisors - means * centred / (scale * divisors**3)
+    return np.broadcast_to(means / divisors, etas.shape), derivatives

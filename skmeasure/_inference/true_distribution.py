@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from .._error_model.measurement import measure
 from .._input.resolve import MAX_NOISY
 from .._input.sampling import Sampling
-from .._model.block import Block
+from .._model.block import BLOCK_VALUES, Block
 from .._model.measurement_model import MISSING_READING_VARIANCE
 from .._model.problem import Problem
 from .._numerics.batched import Array, sums_by
@@ -108,8 +108,10 @@ class Deconvolved:
 
     def density(self, values: Array) -> Array:
         probabilities, means, sds = self._normals()
-        densities = stats.norm.pdf(self.standardised(values)[:, None], means, sds)
-        return densities @ probabilities / self.unit
+        n_batches = 1 + len(values) * len(means) // BLOCK_VALUES
+        batches = np.array_split(self.standardised(values)[:, None], n_batches)
+        heights = probabilities / (sds * self.unit * np.sqrt(2 * np.pi))
+        return np.hstack([np.exp(-0.5 * ((x - means) / sds) ** 2) @ heights for x in batches])
 
     def cells(self, cuts: Array) -> Cells:
         """Divide the distribution into cells, of which some end at the probabilities ``cuts``."""

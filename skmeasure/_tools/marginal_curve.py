@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from .._checks import read_waived, refusal
 from .._checks.rows import misaligned
@@ -30,6 +30,7 @@ from .cox_risks import (
     refuse_unobserved,
     without_later_rows,
 )
+from .effects import to_ratios
 from .pooling import results_of
 from .results import Results, require_design
 
@@ -42,6 +43,10 @@ _FAR = 50
 _ANGLES = 721
 #: About this many risks are held at once, as a Cox model has one for each row, value and time.
 _MAX_RISKS = 10**7
+#: At most this many values are estimated at once, which bounds their covariance matrix.
+_MAX_VALUES = 100
+#: A smaller mean is zero, as a Cox model's risk is before its group's first event.
+_NO_RISK = 1e-150
 
 
 @documented
@@ -52,6 +57,7 @@ def marginal_curve(
     values: Any = None,
     *,
     reference: Any = None,
+    contrast: str | None = None,
     time: Any = None,
     outcome: Any = None,
     sample_weight: Any = None,
@@ -62,8 +68,9 @@ def marginal_curve(
     """Give the mean risk, or outcome, of the rows in X if all had each true value of one covariate.
 
     The other columns stay as they are, and those with an error are averaged over their true values.
-    The intervals include the coefficients' error, with the estimated measurement error, and the
-    sampling of X's rows. A case-control sample has no absolute risk unless it has weights.
+    This is the g-formula. The intervals include the error of the coefficients, of the estimated
+    measurement error and of the distribution of those true values, and the sampling of X's rows. A
+    case-control sample has no absolute risk unless it has weights.
 
     For a Cox model the risk is that by ``time``, and the intervals include the baseline hazard's
     error. A subject with several rows counts once, with the covariates of the first. The column
@@ -76,7 +83,11 @@ def marginal_curve(
     values : sequence, optional
         True values, or levels. By default, every level, or 25 points across the training range.
     reference : float or str, optional
-        A value or level whose risk is subtracted from each, which gives risk differences.
+        A value or level with which to compare each of the others.
+    contrast : {"difference", "ratio"}, optional
+        How to compare them. With a reference, the default is the difference. A ratio's interval is
+        found on the log scale. Without a reference, a category or a column of two values takes its
+        first.
     time : float or sequence of float, optional
         For a Cox model, which needs it: the time, on the scale of y, by which the event occurs.
     outcome : label, optional
@@ -99,6 +110,8 @@ def marginal_curve(
     >>> model = sm.LandweberFridmanClassifier(error_variance=0.3, quadratic=True).fit(X, y)
     >>> sm.marginal_curve(model, X, 0, [-1, 1], reference=0)["estimate"].round(2)
     array([-0.3 ,  0.15])
+    >>> sm.marginal_curve(model, X, 0, [-1, 1], reference=0, contrast="ratio")["estimate"].round(2)
+    array([0.53, 1.23])
     """
     fits = results_of(model)
     first = fits[0]
@@ -106,11 +119,13 @@ def marginal_curve(
     classes = first.classes(outcome)
     groups = baseline_levels(first, column)
     name = str(column) if groups else first.predictor(column).name
-    if values is None:
-        values = list(groups) if groups else first.predictor(column).levels
-    if values is None:
+    levels: Any = list(groups) if groups else first.predictor(column).levels
+    if levels is None and (values is None or (contrast and reference is None)):
         variable = first.variable(column)
-        values = variable.range.round(12) if variable.is_binary else variable.grid(25)
+        levels = variable.range.round(12).tolist() if variable.is_binary else None
+    contrast, reference = _read_contrast(contrast, reference, levels[0] if levels else None)
+    if values is None:
+        values = levels or variable.grid(25)
     values = np.atleast_1d(values).tolist()
     if not values:
         raise ValueError("marginal_curve needs one or more values.")
@@ -121,13 +136,18 @@ def marginal_curve(
             f"X has {len(X)} tables for {len(fits)} fits. Give one for each, in order."
         )
     design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
-    with_reference = values if reference is None else [*values, reference]
     populations = [
-        _Population.of(fit, table, column, with_reference, design)
+        _Population.of(fit, table, column, values[0], design)
         for fit, table in zip(fits, tables, strict=True)
     ]
-    by_time = zip(*(population.risks(times) for population in populations), strict=True)
-    at_times = [_with_limits(list(risks), reference is not None, level) for risks in by_time]
+    batch_size = int(np.clip(_MAX_RISKS // populations[0].n_rows, 2, _MAX_VALUES))
+    batches = []
+    for batch in gen_batches(len(values), batch_size):
+        with_reference = values[batch] if reference is None else [*values[batch], reference]
+        by_fit = (population.risks(with_reference, times) for population in populations)
+        by_output = zip(*by_fit, strict=True)
+        batches.append([_with_limits(list(risks), contrast, level) for risks in by_output])
+    at_times = list(np.concatenate(batches, axis=2))
     if classes:
         at_times = [at_times[code] for code in classes.values()]
     estimates, lower, upper = np.hstack(at_times)
@@ -143,7 +163,8 @@ def marginal_curve(
         columns = {"time": np.repeat(times, len(values)), **columns}
     title = _title(first, time)
     if reference is not None:
-        title += f", less that at {name} = {reference},"
+        relation = "as a ratio to" if contrast == "ratio" else "less"
+        title += f", {relation} that at {name} = {reference},"
     limits = f"with {100 * level:g}% intervals"
     if first.has_lasso:
         limits = "without intervals, as the fit has an L1 penalty"
@@ -164,23 +185,38 @@ def _title(fit: Results, time: Any) -> str:
     return "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
 
 
-def _with_limits(risks: list["_MeanRisks"], has_reference: bool, level: float) -> Array:
+def _read_contrast(contrast: Any, reference: Any, lowest_level: Any) -> tuple[str | None, Any]:
+    """Return the contrast and its reference, which by default is a category's first level."""
+    if contrast is None:
+        return None if reference is None else "difference", reference
+    if contrast not in ("difference", "ratio"):
+        raise ValueError(f"contrast must be 'difference' or 'ratio'; got {contrast!r}.")
+    if reference is None and lowest_level is None:
+        raise ValueError(
+            f"A {contrast} needs a true value to compare the others with. Pass it as reference=."
+        )
+    return contrast, lowest_level if reference is None else reference
+
+
+def _with_limits(risks: list["_MeanRisks"], contrast: str | None, level: float) -> Array:
     """Return the estimates and their two limits. A reference is the last of the values."""
     family = risks[0].family
-    contrasts = np.eye(len(risks[0].risks))
-    if has_reference:
-        contrasts = contrasts[:-1] - contrasts[-1]
-    wald = combined([each.estimate(contrasts) for each in risks])
-    if not has_reference:
+    if contrast is None:
+        wald = combined([each.estimate(np.eye(len(each.risks))) for each in risks])
         shifts = (wald.interval(level).T - wald.estimates) / family.shift_slope(wald.estimates)
-        limits = family.shifted(wald.estimates, shifts)
-    elif wald.profiles:
-        limits = _limits_in_weak_data(risks, level)
+        return np.vstack([wald.estimates, family.shifted(wald.estimates, shifts)])
+    is_ratio = contrast == "ratio"
+    wald = combined([each.log_ratios() if is_ratio else each.differences() for each in risks])
+    estimates = to_ratios(wald.estimates) if is_ratio else wald.estimates
+    if wald.profiles:
+        limits = _limits_in_weak_data(risks, is_ratio, level)
+    elif is_ratio:
+        limits = to_ratios(wald.interval(level).T)
     else:
         limits = wald.interval(level).T
         if isinstance(family, Binomial):
             limits = np.clip(limits, -1, 1)
-    return np.vstack([wald.estimates, limits])
+    return np.vstack([estimates, limits])
 
 
 def _read_design(fit: Results, table: Table, design: dict[str, Any]) -> Sampling:
@@ -206,54 +242,55 @@ class _Population:
     fit: Results
     design: dict[str, Any]
     sampling: Sampling
+    column: Column
     intervention: Intervention
-    settings: list[dict[int, float]]
-    #: In a Cox model: for each value, each row's position among the baseline hazards.
-    groups: list[Array]
+    #: In a Cox model: each row's position among the baseline hazards, unless the column sets that.
+    groups: Array | None
 
     @classmethod
     def of(
-        cls, fit: Results, X: Any, column: Column, values: list[Any], design: dict[str, Any]
+        cls, fit: Results, X: Any, column: Column, example: Any, design: dict[str, Any]
     ) -> "_Population":
         table = fit.read_rows(X, design["sample_weight"])
         sampling = _read_design(fit, table, design)
-        if baseline_levels(fit, column):
+        variables = set[int]()
+        groups = None
+        if not baseline_levels(fit, column):
+            variables = set(fit.settings(column, example))
+            groups = fit.baseline_groups(table, sampling.weights) if fit.has_baseline else None
+        intervention = fit.intervention(table, sampling.weights, variables)
+        return cls(fit, design, sampling, column, intervention, groups)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.sampling.weights)
+
+    def _settings(self, values: list[Any]) -> tuple[list[dict[int, float]], list[Array]]:
+        """Return each value's setting of the variables and, in a Cox model, the rows' groups."""
+        fit = self.fit
+        if baseline_levels(fit, self.column):
             positions = fit.baseline.positions(np.arange(len(values)), np.array(values, object))
-            groups = [np.full(table.shape[0], position) for position in positions]
-            intervention = fit.intervention(table, sampling.weights, set())
-            return cls(fit, design, sampling, intervention, [{} for _ in values], groups)
-        settings = [fit.settings(column, value) for value in values]
+            return [{} for _ in values], [np.full(self.n_rows, each) for each in positions]
+        settings = [fit.settings(self.column, value) for value in values]
         if not np.isfinite([list(setting.values()) for setting in settings]).all():
             raise ValueError("marginal_curve needs one or more values, all finite.")
-        intervention = fit.intervention(table, sampling.weights, set(settings[0]))
-        groups = (
-            [fit.baseline_groups(table, sampling.weights)] * len(values) if fit.has_baseline else []
-        )
-        return cls(fit, design, sampling, intervention, settings, groups)
+        return settings, [] if self.groups is None else [self.groups] * len(values)
 
-    def risks(self, times: list[Any]) -> Iterator["_MeanRisks"]:
-        """Yield the risks by each time. Several times share the integrals over the true values."""
-        if self.groups:
+    def risks(self, values: list[Any], times: list[Any]) -> Iterator["_MeanRisks"]:
+        """Yield the risks by each time, or of each class."""
+        settings, groups = self._settings(values)
+        if groups:
             used = self.sampling.weights > 0
-            refuse_unobserved(self.fit, np.array(self.groups)[:, used], times)
-        at_once = max(_MAX_RISKS // (len(self.settings) * len(self.sampling.weights)), 1)
-        for start in range(0, len(times), at_once):
-            intervention = self.intervention
-            if self.groups:
-                horizons = tuple(map(self.fit.baseline.at, times[start : start + at_once]))
-                intervention = replace(intervention, horizons=horizons, groups=self.groups[0])
-            family = intervention.family
-            by_value = []
-            for setting, groups in zip_longest(self.settings, self.groups):
-                if groups is not intervention.groups:
-                    intervention = replace(intervention, groups=groups)
-                risks, gradients = intervention.risks(setting)
-                by_value.append((risks, *intervention.errors(risks, gradients)))
-            # Each of these has the shape (times, values, any).
-            stacked = (np.stack(each, axis=1) for each in zip(*by_value, strict=True))
-            for risks, *errors in zip(*stacked, strict=True):
-                risks = family.centre + family.scale * risks
-                yield _MeanRisks(self, family, risks, MeanErrors(*errors))
+            distinct = groups if self.groups is None else groups[:1]
+            refuse_unobserved(self.fit, np.array(distinct)[:, used], times)
+        family = self.intervention.family(is_cox=bool(groups))
+        for batch in gen_batches(len(times), max(_MAX_RISKS // (len(values) * self.n_rows), 1)):
+            horizons = [self.fit.baseline.at(time) for time in times[batch]] if groups else []
+            by_output, errors, moments = self.intervention.risks(settings, horizons, groups)
+            for risks, *of_output in zip(by_output, *errors, strict=True):
+                risks *= family.scale
+                risks += family.centre
+                yield _MeanRisks(self, family, risks, MeanErrors(*of_output), moments)
 
 
 @dataclass(frozen=True)
@@ -265,40 +302,66 @@ class _MeanRisks:
     #: Shape (values, rows).
     risks: Array
     errors: MeanErrors
+    #: As in ``Risks``.
+    moments: Array
+
+    @property
+    def means(self) -> Array:
+        return self.risks @ self.population.sampling.weights
+
+    def differences(self) -> Wald:
+        """Estimate each mean risk less the last."""
+        identity = np.eye(len(self.risks))
+        return self.estimate(identity[:-1] - identity[-1])
+
+    def log_ratios(self) -> Wald:
+        """Estimate the logarithm of each mean risk over the last, by the delta method."""
+        means = self.means
+        if means.min() < _NO_RISK:
+            least = 0 if means.min() > 0 else means.min()
+            raise ValueError(
+                f"A ratio needs positive means, and one of these is {least:.3g}. Use "
+                "contrast='difference', or other values."
+            )
+        gradients = np.diag(1 / means)
+        wald = self.estimate(gradients[:-1] - gradients[-1])
+        return replace(wald, estimates=np.log(means[:-1] / means[-1]))
 
     def estimate(self, contrasts: Array) -> Wald:
         """Estimate combinations of the mean risks, which are the rows of ``contrasts``.
 
-        The covariance has a part from the coefficients, one from the sampling of X's rows, and a
-        cross term where those rows are the training rows.
+        The covariance has a part from the coefficients, one from the sampling of X's rows, and one
+        from the estimated distribution of the confounders.
         """
         population = self.population
         sampling = population.sampling
         risks = contrasts @ self.risks
         errors = MeanErrors(*(contrasts @ each for each in self.errors))
-        if np.ptp(risks, axis=1).max() > 1e-12 * np.abs(risks).max():
+        if (np.ptp(risks, axis=1) > 1e-12 * np.abs(contrasts) @ np.abs(self.means)).any():
             # The rows' risks differ, so the variance of their mean depends on their sampling.
             require_design(population.fit.model, _INDEPENDENT_ROWS, **population.design)
         means = risks @ sampling.weights
         deviations = sampling.deviations((risks - means[:, None]) * sampling.weights)
-        deviations = np.hstack([deviations, errors.of_baseline])
         wald = population.fit.contrast_of_coefficients(errors.gradients)
         covariance = wald.covariance + deviations @ deviations.T
-        cross = population.intervention.shared_error(risks, errors)
-        # The cross term is a linear approximation. It is added twice, and may cancel at most 98%.
-        cross *= np.minimum(1, 0.49 * np.diag(covariance) / (np.abs(np.diag(cross)) + 1e-300)).min()
-        return replace(wald, estimates=means, covariance=covariance + cross + cross.T)
+        covariance += errors.of_baseline @ errors.of_baseline.T
+        half = population.intervention.confounder_error(risks, errors, self.moments, sampling)
+        # That part is a linear approximation, so it may cancel at most 98% of a variance.
+        shrinkage = 0.49 * np.diag(covariance) / np.maximum(-np.diag(half), 1e-300)
+        roots = np.sqrt(np.clip(shrinkage, 0, 1))
+        covariance += np.outer(roots, roots) * (half + half.T)
+        return replace(wald, estimates=means, covariance=covariance)
 
 
-def _limits_in_weak_data(risks: list[_MeanRisks], level: float) -> Array:
-    """Bound the differences from the last risk, through their contrasts on the link's scale.
+def _limits_in_weak_data(risks: list[_MeanRisks], is_ratio: bool, level: float) -> Array:
+    """Bound the comparisons with the last risk, through their contrasts on the link's scale.
 
-    A difference of risks levels off long before the score test's far limit, but a log odds ratio
-    does not. So each difference's range is taken over an ellipse. One axis is the interval of that
+    A difference or a ratio of risks levels off long before the score test's far limit, but a log
+    odds ratio does not. So its range is taken over an ellipse. One axis is the interval of that
     contrast, and the other is what the contrast leaves uncertain in the reference's risk.
     """
     family = risks[0].family
-    means = np.mean([each.risks @ each.population.sampling.weights for each in risks], axis=0)
+    means = np.mean([each.means for each in risks], axis=0)
     on_link = np.diag(1 / family.shift_slope(means))
     on_link[:-1] -= on_link[-1]
     wald = combined([each.estimate(on_link) for each in risks])
@@ -313,13 +376,18 @@ def _limits_in_weak_data(risks: list[_MeanRisks], level: float) -> Array:
     angles = np.linspace(0, 2 * np.pi, _ANGLES)[:, None]
     contrast_shifts = np.abs(np.cos(angles)) * np.where(np.cos(angles) < 0, *margins)
     shifts = slopes * contrast_shifts + np.sin(angles) * critical_value(level, wald.df[-1]) * left
-    with np.errstate(over="ignore", invalid="ignore"):
-        differences = family.shifted(means[:-1], shifts + contrast_shifts)
-        differences -= family.shifted(means[-1:], shifts)
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        compared = family.shifted(means[:-1], shifts + contrast_shifts)
+        at_reference = family.shifted(means[-1:], shifts)
+        effects = compared / at_reference if is_ratio else compared - at_reference
         ends = family.shifted(means[-1:], np.array([-np.inf, np.inf]))
-    limits = np.array([np.nanmin(differences, axis=0), np.nanmax(differences, axis=0)])
-    # Only a risk has a bound of its own, which limits what an endless contrast can do.
-    if np.isinf(ends).any():
+    limits = np.array([np.nanmin(effects, axis=0), np.nanmax(effects, axis=0)])
+    if is_ratio:
+        # A ratio has no bound where a mean may be zero.
+        limits = np.where(is_unbounded, [[0.0], [np.inf]], np.maximum(limits, 0))
+        limits[1, (at_reference <= 0).any(axis=0)] = np.inf
+    elif np.isinf(ends).any():
+        # Only a risk has a bound of its own, which limits what an endless contrast can do.
         limits = np.where(is_unbounded, [[-np.inf], [np.inf]], limits)
     # The reference may be among the values.
-    return np.where(errors[:-1] > 1e-12 * errors[-1], limits, 0.0)
+    return np.where(errors[:-1] > 1e-12 * errors[-1], limits, float(is_ratio))

@@ -26,7 +26,7 @@ from .._estimators.error_description import reference_names
 from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._estimators.summary import summarise
 from .._inference.baseline_hazard import Baseline
-from .._inference.marginal import ClassIntervention, Intervention
+from .._inference.marginal import Intervention
 from .._inference.proportional_hazards import Trends
 from .._inference.true_distribution import Distribution, SamplingError
 from .._input.column import is_missing, read_labels
@@ -394,9 +394,8 @@ class Results:
         """Prepare to predict these rows with some variables set to other true values."""
         with without_stand_ins(weights):
             readings = self.estimator._read(table, self.estimator._takes_gaps)
-        kind = Intervention if self.layout.is_single else ClassIntervention
         # A population's risk is that of the classes as they were sampled, whatever their weights.
-        return kind(self._fit.unweighted, readings, weights, frozenset(variables))
+        return Intervention(self._fit.unweighted, readings, weights, frozenset(variables))
 
     # Cox models
 

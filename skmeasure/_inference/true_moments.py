@@ -1,0 +1,144 @@
+"""The sampling error of the mean and the mean square of each variable that is not observed.
+
+A marginal risk depends on the distribution of the noisy and misclassified confounders. That is
+estimated from the same readings and the same error model as the coefficients, so the two errors are
+correlated, and partly cancel. These two moments stand for the distribution in the sandwich.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._error_model.recorded import Recorded
+from .._input.model_spec import OUTCOME
+from .._input.readings import Readings
+from .._model.problem import Problem
+from .._numerics.batched import Array, sums_by
+from .._study.design_builder import DesignBuilder
+from .._study.study import Study
+from .._study.two_phase import TwoPhaseStudy
+
+
+def latent_variables(builder: DesignBuilder) -> list[int]:
+    """List the corrected variables in the methods' order, and then the validated ones."""
+    spec = builder.spec
+    validated = (j for p in spec.validated_predictors if p != OUTCOME for j in spec.variables_of(p))
+    return list(dict.fromkeys([*builder.terms.noisy, *validated]))
+
+
+def fingerprint(readings: Readings, weights: Array) -> Array:
+    """Return the means of the predictors' first columns, which identify the training rows."""
+    first_columns = (columns[0] for columns in readings.columns if len(columns))
+    means = ((column @ weights, column) for column in first_columns)
+    return np.array([m if np.isfinite(m) else np.nan_to_num(c) @ weights for m, c in means])
+
+
+@dataclass(frozen=True)
+class TrueMoments:
+    """The error of each variable's two moments, in two parts.
+
+    The first is their sampling error at a known error model, and the second is what estimating that
+    model adds. So the statistics are in the order of the shape (2 parts, 2 moments, variables).
+    """
+
+    variables: list[int]
+    covariance: Array
+    fingerprint: Array
+
+
+class MomentEstimator:
+    """Unbiased estimates of the moments from the training rows, and their units' deviations."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        builder = study.builder
+        terms = builder.terms
+        is_corrected = builder.corrects or isinstance(study, TwoPhaseStudy)
+        has_confounder = len(builder.spec.predictors) > 1
+        is_needed = is_corrected and has_confounder and not study.problem.penalty.has_lasso
+        self.variables = [
+            j
+            for j in (latent_variables(builder) if is_needed else [])
+            if j in terms.noisy or (j,) in terms.products
+        ]
+        #: Shape (statistics, sampling units).
+        self.deviations = self._at_known_error()
+        #: The deviations of any other units, such as an external sample's. This zero broadcasts.
+        self.independent = np.zeros((len(self.deviations), 1))
+
+    def _at_known_error(self) -> Array:
+        study = self.study
+        sampling = study.full_sampling
+        n_moments = 2 * len(self.variables)
+        if not n_moments:
+            return np.zeros((0, 1))
+        if isinstance(study, TwoPhaseStudy):
+            influence = self._in_two_phases(study)
+        else:
+            parts = []
+            for values, weights, rows in self._by_row(study.problem):
+                centred = values - (values @ weights)[..., None]
+                parts.append(sums_by(rows, centred * weights, len(sampling.weights)))
+            influence = np.concatenate(parts, axis=1)
+        deviations = sampling.deviations(influence.reshape(n_moments, -1))
+        return np.vstack([deviations, np.zeros_like(deviations)])
+
+    def means(self, problem: Problem) -> Array:
+        """Return the moments in the study's problem, as rebuilt with other error parameters."""
+        if not self.variables or isinstance(self.study, TwoPhaseStudy):
+            return np.zeros(2 * len(self.variables))
+        return np.hstack([values @ weights for values, weights, _ in self._by_row(problem)]).ravel()
+
+    def add(self, slopes: Array, deviations: Array, independent: Array) -> None:
+        """Add the effect of one error parameter, from the slopes of ``means`` in it."""
+        slopes = np.append(np.zeros(len(slopes)), slopes)
+        self.deviations = self.deviations + np.outer(slopes, deviations)
+        self.independent = self.independent + np.outer(slopes, independent)
+
+    def result(self) -> TrueMoments | None:
+        if not self.variables:
+            return None
+        covariance = self.deviations @ self.deviations.T + self.independent @ self.independent.T
+        weights = self.study.full_sampling.weights
+        return TrueMoments(self.variables, covariance, fingerprint(self.study.readings, weights))
+
+    def _by_row(self, problem: Problem) -> list[tuple[Array, Array, Array]]:
+        """List estimates of shape (2, variables, rows), with those rows' weights and positions."""
+        terms = self.study.builder.terms
+        parts = []
+        if terms.noisy:
+            sample = problem.covariate_sample
+            berkson = problem.model.measurement.berkson[:, None]
+            values = [
+                np.array([g.readings, g.readings**2 - g.error.diagonal(0, 1, 2).T + berkson])
+                for g in sample.groups
+            ]
+            parts.append((np.concatenate(values, axis=2), sample.visit_weights, sample.rows))
+        if dummies := [terms.products.index((j,)) for j in self.variables[len(terms.noisy) :]]:
+            values = []
+            for group in problem.groups:
+                assert group.states
+                at_levels = group.states.factors[:, dummies]
+                indicators = group.states.indicators.sum(axis=1, keepdims=True)
+                values.append(np.sum(indicators * np.array([at_levels, at_levels**2]), axis=1))
+            parts.append((np.concatenate(values, axis=2), problem.visit_weights, problem.rows))
+        return parts
+
+    def _in_two_phases(self, study: TwoPhaseStudy) -> Array:
+        """Return the influences on the mean imputation plus the validated rows' mean residual."""
+        terms = study.builder.terms
+        weights = study.full_sampling.weights
+        rows = np.flatnonzero(study.sampling.weights)
+
+        def powers(values: Array) -> Array:
+            centred = values[self.variables] - terms.centre[self.variables, None]
+            standardised = centred / terms.scale[self.variables, None]
+            return np.array([standardised, standardised**2])
+
+        blank = np.zeros((len(terms.variables), len(weights)))
+        nodes = study.imputation.quadrature(Recorded.of(study.readings, None), blank)
+        imputed = np.sum([probability * powers(node) for probability, node in nodes], axis=0)
+        influence = (imputed - (imputed @ weights)[..., None]) * weights
+        residuals = powers(study.variables.values) - imputed[..., rows]
+        influence[..., rows] += residuals * study.sampling.weights[rows]
+        return influence
