@@ -63,6 +63,10 @@ class Uncertain:
     def __float__(self) -> float:
         return self.mean()
 
+    def __deepcopy__(self, memo: Any) -> "Uncertain":
+        """It cannot change, so each clone of an estimator need not copy the table."""
+        return self
+
     def __repr__(self) -> str:
         return self.label
 

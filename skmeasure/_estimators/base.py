@@ -62,6 +62,8 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
 
     #: The methods to choose among, and to recommend, for this kind of outcome. The best is first.
     _preferred: ClassVar[tuple[type[Method[Any]], ...]] = ()
+    #: A tool sets it on a copy of its own, whose ``fit`` then ends by raising ``Stopped``.
+    _estimates_only = False
 
     offset: Any = None
     quadratic: Any = False
@@ -143,7 +145,9 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
 
     def _solve(self, study: Study, method: Method[Any]) -> Solved[Any]:
         try:
-            return solve_study(study, method, self._control(), self._further_statistics)
+            return solve_study(
+                study, method, self._control(), self._further_statistics, self._estimates_only
+            )
         except NoSolutionError as error:
             raise NoRoot(error, study) from None
 

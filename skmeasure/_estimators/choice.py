@@ -89,6 +89,7 @@ class ChoosingEstimator(MeasurementErrorEstimator):
 
     def _candidate(self, method: MethodType) -> MeasurementErrorEstimator:
         candidate = self._with_method(method)
+        candidate._estimates_only = self._estimates_only
         if "random_state" in candidate.get_params():
             candidate.set_params(random_state=0)  # Any Monte-Carlo draws are then repeatable.
         return candidate

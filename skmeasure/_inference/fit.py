@@ -36,6 +36,7 @@ from .._study.two_phase import TwoPhaseStudy
 from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
 from .covariance import Sandwich, Statistics, VarianceEstimator, sandwich
+from .point_estimates import PointEstimates, Stopped
 from .scatter import Scatter, naive_weighting, weigh_by_bars
 from .uncertain_figures import follow_figures
 
@@ -286,8 +287,12 @@ def solve_study(
     method: Method[Details],
     control: Control,
     further: Callable[[Estimate], Statistics | None] | None = None,
+    estimates_only: bool = False,
 ) -> Solved[Details]:
-    """Fit the coefficients. ``further`` gives other statistics whose sampling error is wanted."""
+    """Fit the coefficients. ``further`` gives other statistics whose sampling error is wanted.
+
+    With ``estimates_only``, it raises ``Stopped`` as soon as it has the coefficients.
+    """
     terms = study.builder.terms
     # The ordinary fit is either the answer, or a start that max_iter should not cut short.
     max_iter = MAX_ITER if study.builder.corrects else control.max_iter
@@ -300,16 +305,19 @@ def solve_study(
         identified = with_matched_penalty(identified)
     result = method.fit_stabilized(identified, control)
     solution = result.solution
-    naive_problem, naive = _naive_fit(study, unweighted, control)
-    naive_solution = cache(partial(uncorrected_solution, naive_problem, naive))
-    naive_coef = naive.coef
+    naive_fit = cache(partial(_naive_fit, study, unweighted, control))
+    naive_solution = cache(lambda: uncorrected_solution(*naive_fit()))
     if study.outcome.has_several_classes:
         # Where nothing is corrected, the whole likelihood replaces the sum of the comparisons'.
-        naive_coef = naive_solution().coef
-        if np.array_equal(solution.coef, naive.coef):
+        if np.array_equal(solution.coef, naive_fit()[1].coef):
             solution = naive_solution()
         elif np.array_equal(solution.coef, identified.ordinary.coef):
             solution = uncorrected_solution(identified.problem, identified.ordinary)
+    if estimates_only:
+        raise Stopped(PointEstimates(study.builder, units, solution.coef, solution.status))
+
+    naive_problem, naive = naive_fit()
+    naive_coef = naive_solution().coef if study.outcome.has_several_classes else naive.coef
     coef = units.standardised(solution.coef)
     prediction_rule = None
     has_latent_values = bool(terms.corrected) or result.prevalence is not None

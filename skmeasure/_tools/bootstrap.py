@@ -17,6 +17,7 @@ from tqdm import tqdm
 from .._checks import NAMES
 from .._docstrings import documented
 from .._estimators.parameters import is_count, require, require_jobs
+from .._inference.point_estimates import PointEstimates
 from .._input.sampling import Sampling
 from .._input.survey_design import read_sampling
 from .._input.weights import read_unscaled_weights
@@ -25,7 +26,7 @@ from .._pipeline.learning import resampling
 from .._text import listing
 from ..exceptions import MeasurementWarning, NoSolutionError
 from .bootstrap_result import CONTRADICTED, BootstrapResult, ReplicateResult
-from .refitting import copy_with, fitted_copy, task, try_fit, with_method_of
+from .refitting import copy_with, fitted_copy, task, try_estimates, with_method_of
 from .replicate_weights import Replication, read_replication
 from .resampling import drawn_figures, redrawn_study, resampled_weights, restated
 from .results import Results, final_step, require_design
@@ -280,50 +281,49 @@ def _estimates(
     no_estimates = np.full(len(original.reported), np.nan)
     try:
         with resampling(sample_weight):
-            fitted = try_fit(model, X, y, sample_weight=weights, clusters=clusters)
+            refit = try_estimates(model, X, y, sample_weight=weights, clusters=clusters)
     except ValueError as refusal:
         return no_estimates, str(refusal)
-    if isinstance(fitted, NoSolutionError):
+    if isinstance(refit, NoSolutionError):
         return no_estimates, "no solution"
-    refit = Results(fitted)
-    if refit.classes() != original.classes():
+    first = original.point_estimates
+    if refit.classes != first.classes:
         return no_estimates, "a class is missing"
-    errors = refit.estimator.standard_errors_
+    values = refit.values
     # Where only some terms separate the classes, the others keep their estimates.
-    stopped_short = not refit.estimator.converged_ and not np.isinf(errors).any()
-    if stopped_short or not np.isfinite(errors).any():
+    if refit.stopped_short or np.isnan(values).all():
         return no_estimates, "separation or no convergence"
-    finite_estimates = np.where(np.isfinite(errors), refit.reported_estimates, np.nan)
-    by_term = dict(zip(_term_keys(refit), finite_estimates, strict=True))
-    estimates = np.array([by_term.get(key, np.nan) for key in _term_keys(original)])
+    by_term = dict(zip(_term_keys(refit), values, strict=True))
+    estimates = np.array([by_term.get(key, np.nan) for key in _term_keys(first)])
     estimable = np.isfinite(original.estimator.standard_errors_)
-    estimates[~estimable | _against_another_level(original, refit)] = np.nan
+    estimates[~estimable | _against_another_level(first, refit)] = np.nan
     lost = np.array(original.reported_names, dtype=object)[estimable & np.isnan(estimates)]
     cause = f"no estimate of {listing(lost)}; the other terms are kept" if len(lost) else ""
     return estimates, cause
 
 
-def _term_keys(results: Results) -> list[tuple[Any, ...]]:
+def _term_keys(fit: PointEstimates) -> list[tuple[Any, ...]]:
     """Identify each term by its factors' predictors and names, as two terms may share a name."""
-    terms = results.terms
-    predictors = [results.spec.owners[variable] for variable in terms.parents]
+    terms = fit.builder.terms
+    layout = fit.units.layout
+    predictors = [fit.builder.spec.owners[variable] for variable in terms.parents]
     features = list(zip(predictors, terms.feature_names, strict=True))
-    keys = [tuple(features[f] for f in terms.products[j]) for j in results.layout.term_of]
-    owners = results.layout.owners()
-    return [(owners[j], *keys[j]) for j in results.reported]
+    keys = [tuple(features[f] for f in terms.products[j]) for j in layout.term_of]
+    owners = layout.owners()
+    return [(owners[j], *keys[j]) for j in fit.units.reported]
 
 
-def _against_another_level(original: Results, refit: Results) -> Array:
+def _against_another_level(original: PointEstimates, refit: PointEstimates) -> Array:
     """Mark the terms whose meaning changed, because the resample lacks a reference level."""
-    products = original.terms.products
+    spec = original.builder.spec
+    products = original.builder.terms.products
+    references = {p.name: p.levels[0] for p in refit.builder.spec.predictors if p.levels}
     changed = set()
-    for j, predictor in enumerate(original.spec.predictors):
-        reference = refit.estimator.levels_.get(predictor.name, [None])[0]
-        if predictor.levels and reference != predictor.levels[0]:
-            dummies = set(original.spec.variables_of(j))
+    for j, predictor in enumerate(spec.predictors):
+        if predictor.levels and references.get(predictor.name) != predictor.levels[0]:
+            dummies = set(spec.variables_of(j))
             for term in filter(dummies.intersection, products):
                 other_factors = tuple(factor for factor in term if factor not in dummies)
                 changed |= {term, other_factors}
-    return np.array([term in changed for term in products])[
-        original.layout.term_of[original.reported]
-    ]
+    term_of = original.units.layout.term_of
+    return np.array([term in changed for term in products])[term_of[original.units.reported]]

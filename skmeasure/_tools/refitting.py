@@ -10,9 +10,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from .._estimators.messages import quietly
+from .._inference.point_estimates import PointEstimates, Stopped
 from .._pipeline.learning import weights_for_steps
 from ..exceptions import NoSolutionError
-from .results import chooses_method, final_step
+from .results import chooses_method, final_step, stop_at_estimates
 
 
 def copy_with(model: Any, **parameters: Any) -> Any:
@@ -22,7 +23,10 @@ def copy_with(model: Any, **parameters: Any) -> Any:
 
 def fitted_copy(model: Any, X: Any, y: Any, **design: Any) -> Any:
     """Fit a copy. Its final step gets the weights, clusters and strata without asking for them."""
-    model = clone(model)
+    return _fit(clone(model), X, y, design)
+
+
+def _fit(model: Any, X: Any, y: Any, design: dict[str, Any]) -> Any:
     weights = weights_for_steps(design.get("sample_weight"))
     if weights is not None and _steps_ask_for_weights(model):
         # A scaler's weights set the units of the coefficients, so it must get them too.
@@ -40,6 +44,20 @@ def try_fit(model: Any, X: Any, y: Any, **design: Any) -> Any:
             return fitted_copy(model, X, y, **design)
     except NoSolutionError as error:
         return error
+
+
+def try_estimates(model: Any, X: Any, y: Any, **design: Any) -> PointEstimates | NoSolutionError:
+    """Return a copy's coefficients, without the work on its standard errors and predictions."""
+    model = clone(model)
+    stop_at_estimates(model)
+    try:
+        with quietly():
+            _fit(model, X, y, design)
+    except Stopped as stopped:
+        return stopped.estimates
+    except NoSolutionError as error:
+        return error
+    raise AssertionError("The fit did not stop at its estimates.")
 
 
 def with_method_of(fitted: Any, model: Any) -> Any:

@@ -27,6 +27,7 @@ from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._estimators.summary import summarise
 from .._inference.baseline_hazard import Baseline
 from .._inference.marginal import Intervention
+from .._inference.point_estimates import PointEstimates
 from .._inference.proportional_hazards import Trends
 from .._inference.true_distribution import Distribution, SamplingError
 from .._input.column import is_missing, read_labels
@@ -67,6 +68,11 @@ def method_label(model: Any) -> str:
 def chooses_method(model: Any) -> bool:
     estimator = final_step(model)
     return isinstance(estimator, ChoosingEstimator) and estimator._chooses
+
+
+def stop_at_estimates(model: Any) -> None:
+    """Make a model's ``fit`` raise ``Stopped``, with its coefficients, before any further work."""
+    final_step(model)._estimates_only = True
 
 
 def require_design(model: Any, advice: str = REFIT_WITHOUT_DESIGN, /, **design: Any) -> None:
@@ -197,6 +203,11 @@ class Results:
     @property
     def reported_estimates(self) -> Array:
         return self.coefficients.estimates[self.reported]
+
+    @property
+    def point_estimates(self) -> PointEstimates:
+        fit = self._fit
+        return PointEstimates(fit.builder, fit.units, fit.estimated, fit.status)
 
     @property
     def reference_names(self) -> dict[str, str]:

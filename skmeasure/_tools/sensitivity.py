@@ -15,7 +15,7 @@ from ..exceptions import NoSolutionError
 from ..misclassified import Misclassified
 from ..report import Report
 from .comparison import PARTLY_CORRECTED, fit_notes, tabulate
-from .refitting import copy_with, task, try_fit, with_one_method
+from .refitting import copy_with, task, try_estimates, try_fit, with_one_method
 from .results import final_step, require_design
 from .sensitivity_report import with_effects
 
@@ -160,7 +160,7 @@ def _end_of_solution(
     """
     for _ in range(_BISECTION_STEPS):
         middle = (low + high) / 2
-        if isinstance(try_fit(_scaled(model, middle), X, y, **design), NoSolutionError):
+        if isinstance(try_estimates(_scaled(model, middle), X, y, **design), NoSolutionError):
             high = middle
         else:
             low = middle

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 import skmeasure as sm
 from benchmarks.common import designs
 from benchmarks.common.harness import fit
+from skmeasure._tools.refitting import try_estimates
 
 from ..support import estimates, sample
 
@@ -212,3 +213,15 @@ def test_a_column_may_have_the_name_of_another_term(name):
     else:
         with pytest.raises(ValueError, match="Rename that column"):
             model.likelihood_ratio_test(renamed, y, name)
+
+
+@pytest.mark.parametrize("cls", [sm.MeasurementErrorClassifier, sm.LikelihoodClassifier])
+def test_a_fit_that_stops_at_its_estimates_has_those_of_a_whole_fit(cls, monkeypatch):
+    X, y = sample()
+    X = X.assign(copy=X.z)
+    model = sm.make_pipeline(StandardScaler(), cls(error_variance={"w": sm.Reliability(0.8, 0.02)}))
+    whole = clone(model).fit(X, y)[-1]
+    for unused in ("sandwich", "_prediction_rule"):
+        monkeypatch.delattr(f"skmeasure._inference.fit.{unused}")
+    values = try_estimates(model, X, y).values
+    np.testing.assert_array_equal(values, [*estimates(whole)[:-1], np.nan])
