@@ -31,6 +31,7 @@ from ._estimators.likelihood import LikelihoodClassifier, LikelihoodRatioTest, L
 from ._estimators.matched import ConditionalLogit
 from ._estimators.naive import NaiveClassifier, NaiveRegressor
 from ._estimators.randomised import RandomisedClassifier
+from ._estimators.regress import regress
 from ._estimators.regressor import MeasurementErrorRegressor
 from ._estimators.scores import (
     AugmentedScoreClassifier,
@@ -151,6 +152,7 @@ __all__ = [
     "person_periods",
     "pool",
     "proportional_hazards_test",
+    "regress",
     "sensitivity",
     "turning_point",
     "wald_test",

@@ -19,6 +19,11 @@ error_variance : float, sequence, matrix or dict
 outcome_error : Misclassified or Validation, optional
     The misclassification of y, in the methods that take it. A column of true outcomes travels in X,
     and is not needed to predict. Predictions are then for the true outcome.
+formula : str, optional
+    A formula, as :func:`regress` takes it, in place of ``quadratic``, ``interactions``, ``curves``
+    and ``offset``. X is then a table with the outcome and any other columns, and y is not needed.
+design_columns : dict, optional
+    With a formula: from "sample_weight", "clusters" or "strata" to the column of X that holds it.
 auxiliary : list of columns, optional
     Columns of X, such as a batch, that serve only the error model. They get no coefficient.
 subjects : str or int, optional
@@ -100,7 +105,8 @@ X : data frame or array of shape (n_rows, n_columns)
     The readings, and any columns that ``error_variance`` names. Text becomes dummies.
 y : array of shape (n_rows,)
     For a classifier, the classes. Of two, the one that sorts last is the event. For a regressor,
-    numbers. For :class:`CoxRegressor`, two columns: the time and the event.
+    numbers. For :class:`CoxRegressor`, two columns: the time and the event. A model with a formula
+    needs none.
 sample_weight : array of shape (n_rows,), optional
     Sampling weights, whose scale does not matter; or counts, with ``cov_type="frequency"``.
 clusters : array of shape (n_rows,), optional

@@ -30,6 +30,7 @@ LAYERS = [
     "datasets",
     "_model",
     "_input",
+    "_formula",
     "_error_model",
     "_study",
     "_solve",

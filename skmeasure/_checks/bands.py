@@ -33,7 +33,7 @@ def find_slope_within_bands(context: CheckContext) -> Finding | None:
     banded = {
         j: curve
         for j, curve in enumerate(map(terms.curves.get, terms.noisy))
-        if curve and isinstance(curve.stated, Steps)
+        if curve and (isinstance(curve.stated, Steps) or getattr(curve.stated, "is_stepped", False))
     }
     for j, curve in banded.items():
         if context.full_fit is None or not context.correction_matters:

@@ -82,7 +82,12 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
 
     @documented
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None, strata: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        clusters: Any = None,
+        strata: Any = None,
     ) -> Self:
         """Estimate the coefficients of the true covariates.
 
@@ -99,12 +104,13 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         if isinstance(X, PipelineTable):
             raise ValueError("These rows came from a pipeline's restate. Fit the pipeline instead.")
         self._forget()
+        design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+        if self.formula is not None:
+            return self._fit_formula(X, y, design)
         table = self._read_table(X, sample_weight)
         validate_data(self, X, y, skip_check_array=True)
         spec = self._spec(table, sample_weight)
-        return self._fit_table(
-            table, spec, y, sample_weight=sample_weight, clusters=clusters, strata=strata
-        )
+        return self._fit_table(table, spec, y, **design)
 
     def _fit_table(self, table: Table, spec: ModelSpec, y: Any, **design: Any) -> Self:
         """Fit a table whose columns are matched with the parameters. A pipeline enters here."""

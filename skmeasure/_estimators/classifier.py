@@ -23,6 +23,7 @@ from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .choice import ChoosingEstimator
+from .formulas import nan_for_gaps
 from .parameters import is_number, require, require_one_of, with_parameters
 from .support import Unsupported, outcome_needs
 
@@ -177,6 +178,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return self._log_probabilities(predictions).argmax(axis=1)
 
     @documented_for_new_rows
+    @nan_for_gaps
     def decision_function(self, X: Any) -> Array:
         """Predict the log-odds of the event for noisy rows.
 
@@ -189,6 +191,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return predictions if predictions.ndim == 1 else self._log_probabilities(predictions)
 
     @documented_for_new_rows
+    @nan_for_gaps
     def predict_proba(self, X: Any) -> Array:
         """Predict the probability of each class for noisy rows.
 
@@ -201,6 +204,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return self._probabilities(self._noisy_predictions(X))
 
     @documented_for_new_rows
+    @nan_for_gaps
     def predict_log_proba(self, X: Any) -> Array:
         """Predict the log-probability of each class for noisy rows.
 
@@ -212,6 +216,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return self._log_probabilities(self._noisy_predictions(X))
 
     @documented_for_new_rows
+    @nan_for_gaps
     def predict(self, X: Any) -> Array:
         """Predict the class of noisy rows.
 
@@ -224,6 +229,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return self.classes_[positions]
 
     @documented_for_true_values
+    @nan_for_gaps
     def predict_proba_exact(self, X: Any) -> Array:
         """Predict the probability of each class for rows of true values.
 
@@ -235,7 +241,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return self._probabilities(self._exact_predictions(X))
 
     @documented_for_new_rows
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Give the accuracy for noisy rows.
 
         Returns

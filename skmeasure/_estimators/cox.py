@@ -28,6 +28,7 @@ from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .._thresholds import MANY_BASELINES, SMALL_BASELINE_GROUP
+from .formulas import nan_for_gaps
 from .parameters import with_parameters
 from .risk_sets import RiskSetModel
 from .study_reader import FitInput
@@ -161,6 +162,7 @@ class CoxRegressor(RiskSetModel):
         return np.array([curve.y for curve in curves]) if as_array else curves
 
     @documented_for_new_rows
+    @nan_for_gaps
     def predict_survival_function(self, X: Any, return_array: bool = False) -> Array:
         """Predict the survival curves of noisy rows.
 
@@ -183,6 +185,7 @@ class CoxRegressor(RiskSetModel):
         return self._curves(table, distributions, return_array)
 
     @documented_for_true_values
+    @nan_for_gaps
     def predict_survival_function_exact(self, X: Any, return_array: bool = False) -> Array:
         """Predict the survival curves for rows of true values.
 
@@ -192,7 +195,7 @@ class CoxRegressor(RiskSetModel):
             As :meth:`predict_survival_function` gives.
         """
         risks = self._exact_predictions(X)
-        table = read_table(X, labels=self._fit.builder.spec.labels)
+        table = read_table(self._columns_for(X, true_values=True), labels=self._fitted_spec.labels)
         return self._curves(table, _point_masses(risks), return_array)
 
 

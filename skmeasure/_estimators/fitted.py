@@ -30,7 +30,7 @@ from .._solve.equation import OutOfRegion
 from .._text import listing, without_stand_ins
 from ..report import Report
 from .description import Description
-from .new_error import ErrorReplacing
+from .formulas import FormulaReader, nan_for_gaps
 from .summary import summarise
 
 #: A density is averaged over at most this many rows' exact columns, to bound its cost.
@@ -40,7 +40,7 @@ REFIT_WITHOUT_DESIGN = "To refit without, use an unfitted copy: sklearn.base.clo
 EQUAL_ROWS = "If the rows of X stand for equal numbers, pass sample_weight=1."
 
 
-class FittedModel(ErrorReplacing):
+class FittedModel(FormulaReader):
     """The predictions, scores and reports that do not depend on the kind of outcome."""
 
     _fit: Fit[Any]
@@ -95,7 +95,7 @@ class FittedModel(ErrorReplacing):
         """Read X, and check that it has the training columns."""
         check_is_fitted(self)
         if not isinstance(X, Table):
-            X = self._with_all_columns(X)
+            X = self._with_all_columns(self._columns_for(X))
         table = read_table(X, sample_weight, labels=self._fit.builder.spec.labels)
         validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
@@ -121,7 +121,8 @@ class FittedModel(ErrorReplacing):
         ``otherwise`` says how to leave them out on purpose.
         """
         fitted_with = self._fit.design_given if self.__sklearn_is_fitted__() else ()
-        lacking = [name for name, value in design.items() if name in fitted_with and value is None]
+        needed = set(fitted_with) - set(self._implicit_design)
+        lacking = [name for name, value in design.items() if name in needed and value is None]
         if lacking:
             names = " and ".join(lacking)
             raise ValueError(
@@ -161,7 +162,7 @@ class FittedModel(ErrorReplacing):
     def _exact_predictions(self, X: Any) -> Array:
         check_is_fitted(self)
         spec = self._fit.builder.spec
-        table = read_table(X, labels=spec.labels)
+        table = read_table(self._columns_for(X, true_values=True), labels=spec.labels)
         if len(table.header) == len(self._header):
             self._refuse_bypassed_pipeline(table)
         values = read_true_values(table, spec, self._header)
@@ -175,6 +176,7 @@ class FittedModel(ErrorReplacing):
         self, X: Any, y: Any, sample_weight: Any, gaps: bool
     ) -> tuple[Readings, Array, Array]:
         """Give the readings, outcomes and weights. A row without weight may hold anything."""
+        y, sample_weight = self._outcome_and_weights(X, y, sample_weight)
         table = self._new_rows(X, sample_weight)
         weights = read_weights(table.shape[0], sample_weight)
         with without_stand_ins(weights):
@@ -228,7 +230,7 @@ class FittedModel(ErrorReplacing):
             )
 
     @documented_for_new_rows
-    def corrected_loss(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def corrected_loss(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Estimate, from noisy rows, the mean loss on their true values.
 
         The loss is exp(−(y − ½) η) for classes, (y − η)² for a continuous y, and exp(η) − y η for
@@ -278,6 +280,7 @@ class FittedModel(ErrorReplacing):
                 yield from block.split()
 
     @documented_for_new_rows
+    @nan_for_gaps
     def readings(self, X: Any) -> Array:
         """Give the variables as the fit reads them.
 
@@ -322,6 +325,7 @@ class FittedModel(ErrorReplacing):
         >>> model.true_density(data.data, "x0", [-1, 0, 1]).round(2)
         array([0.25, 0.39, 0.24])
         """
+        sample_weight = self._new_design(X, sample_weight=sample_weight)["sample_weight"]
         return self._true_density(self._new_rows(X, sample_weight), variable, values, sample_weight)
 
     def _true_density(self, table: Table, variable: str, values: Any, sample_weight: Any) -> Array:

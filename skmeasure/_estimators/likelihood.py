@@ -114,8 +114,8 @@ class _Likelihood(MeasurementErrorEstimator):
     def likelihood_ratio_test(
         self,
         X: Any,
-        y: Any,
-        drop: str | Sequence[str],
+        y: Any = None,
+        drop: str | Sequence[str] = (),
         *,
         sample_weight: Any = None,
         clusters: Any = None,
@@ -148,6 +148,9 @@ class _Likelihood(MeasurementErrorEstimator):
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
         design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
         self._require_design(REFIT_WITHOUT_DESIGN, **design)
+        if self.formula is not None:
+            plain, X, y, design = self._without_formula(X, y, design)
+            return plain.likelihood_ratio_test(X, y, drop, **design)
         table = self._read_table(X, sample_weight)
         method = replace(self._method(), stabilizes=False)
         given = self._input(table, self._spec(table, sample_weight), y, **design)

@@ -33,6 +33,7 @@ from ..error_statements import Validation
 from ..misclassified import Misclassified
 from .base import Warnings
 from .choice import ChoosingEstimator
+from .formulas import nan_for_gaps
 from .parameters import require_one_of, with_parameters
 from .scatter_report import oversized_bars, scatter_lines
 from .study_reader import FitInput
@@ -182,6 +183,7 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         return self._fit.units.centre + self._fit.units.scale * means
 
     @documented_for_new_rows
+    @nan_for_gaps
     def predict(self, X: Any) -> Array:
         """Predict the mean outcome of noisy rows.
 
@@ -194,6 +196,7 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         return self._in_user_units(self._noisy_predictions(X))
 
     @documented_for_true_values
+    @nan_for_gaps
     def predict_exact(self, X: Any) -> Array:
         """Predict the mean outcome for rows of true values.
 
@@ -205,7 +208,7 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
         return self._in_user_units(self._exact_predictions(X))
 
     @documented_for_new_rows
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Give R² for noisy rows.
 
         Returns

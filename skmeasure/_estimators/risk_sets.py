@@ -23,6 +23,7 @@ from .._study.study import Study
 from .._text import without_stand_ins
 from .base import MeasurementErrorEstimator
 from .choice import ChoosingEstimator
+from .formulas import nan_for_gaps
 from .parameters import require_one_of, with_parameters
 from .support import RISK_SET_METHODS, method_name
 
@@ -113,6 +114,7 @@ class RiskSetModel(ChoosingEstimator):
         return np.log(risks) - self._fit.wald.estimates[0]
 
     @documented_for_new_rows
+    @nan_for_gaps
     def predict(self, X: Any) -> Array:
         """Give a risk score for noisy rows.
 
@@ -125,6 +127,7 @@ class RiskSetModel(ChoosingEstimator):
         return self._risk_scores(self._noisy_predictions(X))
 
     @documented_for_true_values
+    @nan_for_gaps
     def predict_exact(self, X: Any) -> Array:
         """Give the risk score for rows of true values.
 
@@ -136,7 +139,7 @@ class RiskSetModel(ChoosingEstimator):
         return self._risk_scores(self._exact_predictions(X))
 
     @documented_for_new_rows
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Give Harrell's concordance, within the risk sets.
 
         Parameters
@@ -150,6 +153,7 @@ class RiskSetModel(ChoosingEstimator):
             Of the pairs of an event and a row that outlasted it, the share in which the event has
             the higher :meth:`predict`. Equal scores count a half.
         """
+        y, sample_weight = self._outcome_and_weights(X, y, sample_weight)
         table = self._new_rows(X, sample_weight)
         sampling = read_sampling(table.shape[0], sample_weight)
         with without_stand_ins(sampling.weights):

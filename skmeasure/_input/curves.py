@@ -109,6 +109,7 @@ class Curve:
         names = tuple(f"{label}[{j}]" for j in range(len(terms))) if len(terms) > 1 else (label,)
         if columns := list(getattr(self.stated(raw[:2].copy()), "columns", [])):
             names = tuple(f"{name}[{column}]" for column in columns)
+        names = getattr(self.stated, "term_names", names)  # A formula names its own terms.
         return replace(self._explored(raw.min(), raw.max()) if noisy else self, names=names)
 
     def _explored(self, low: float, high: float) -> "Curve":

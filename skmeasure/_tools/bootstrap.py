@@ -29,7 +29,7 @@ from .bootstrap_result import CONTRADICTED, BootstrapResult, ReplicateResult
 from .refitting import copy_with, fitted_copy, task, try_estimates, with_method_of
 from .replicate_weights import Replication, read_replication
 from .resampling import drawn_figures, redrawn_study, resampled_weights, restated
-from .results import Results, final_step, require_design
+from .results import Results, final_step, require_design, without_formula
 
 #: A refit's weights, or the design to resample for them, and its seed if anything is drawn.
 Draw = tuple[Sampling | Array, int | None]
@@ -39,7 +39,7 @@ Draw = tuple[Sampling | Array, int | None]
 def bootstrap(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     n_resamples: int = 1000,
     sample_weight: Any = None,
@@ -91,14 +91,16 @@ def bootstrap(
     """
     require(is_count(n_resamples, 2), "n_resamples", n_resamples, "an integer, 2 or more")
     require_jobs(n_jobs)
+    design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
+    require_design(model, **design)
+    model, X, y, design = without_formula(model, X, y, design)
+    sample_weight, clusters, strata = design.values()
     replication = None
     if replicate_weights is None:
         require(scale is None, "scale", scale, "None, unless there are replicate_weights")
     else:
         replication = read_replication(len(y), sample_weight, replicate_weights, scale)
     seeds = check_random_state(random_state).randint(2**31, size=1 + n_resamples).tolist()
-    design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
-    require_design(model, **design)
     model = _seeded(model, seeds.pop(0))
     original = Results(final_step(fitted_copy(model, X, y, **design)))
     original.require_standard_errors("bootstrap")

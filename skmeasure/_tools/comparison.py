@@ -23,7 +23,7 @@ PARTLY_CORRECTED = "partly corrected"
 def compare(
     models: Iterable[Any] | Mapping[str, Any],
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     sample_weight: Any = None,
     clusters: Any = None,

@@ -251,6 +251,7 @@ class _Population:
     def of(
         cls, fit: Results, X: Any, column: Column, example: Any, design: dict[str, Any]
     ) -> "_Population":
+        design = fit.design_of(X, **design)
         table = fit.read_rows(X, design["sample_weight"])
         sampling = _read_design(fit, table, design)
         variables = set[int]()

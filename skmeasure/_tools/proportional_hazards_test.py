@@ -20,7 +20,7 @@ _SINGULAR = 1e-10
 def proportional_hazards_test(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     sample_weight: Any = None,
     clusters: Any = None,

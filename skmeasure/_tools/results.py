@@ -83,6 +83,15 @@ def require_design(model: Any, advice: str = REFIT_WITHOUT_DESIGN, /, **design: 
     final_step(model)._require_design(advice, **design)
 
 
+def without_formula(model: Any, X: Any, y: Any, design: dict[str, Any]) -> tuple[Any, ...]:
+    """Give a model, X, y and the design that state the same fit, with any formula spelled out."""
+    if getattr(model, "formula", None) is not None:
+        return model._without_formula(X, y, design)
+    if y is None:
+        raise ValueError("This needs y, unless the model has a formula.")
+    return model, X, y, design
+
+
 class Results:
     """A fitted estimator, or a fitted pipeline that ends in one.
 
@@ -307,6 +316,7 @@ class Results:
 
     def variable(self, column: Column) -> Variable:
         """Find the variable of a numeric column, or a dummy by its name."""
+        self.estimator._refuse_entangled(column)
         names = self.spec.variables
         name = name_in_model = str(column)
         intercept, slope = 0.0, 1.0
@@ -334,6 +344,7 @@ class Results:
         if is_dummy or self.predictor(column).levels is None:
             variable = self.variable(column)
             return {variable.position: float(variable.to_model(value))}
+        self.estimator._refuse_entangled(column)
         predictor = self.predictor(column)
         level = _level(predictor, value)
         # A pipeline's steps may have encoded the category as several columns.
@@ -376,6 +387,19 @@ class Results:
         return self._distributions[variable.position]
 
     # New rows
+
+    def design_of(self, X: Any, **design: Any) -> dict[str, Any]:
+        """Add the design's columns that a formula's model names. Rows with gaps get no weight."""
+        return self.estimator._new_design(X, **design)
+
+    def weights_of(self, X: Any, sample_weight: Any) -> Any:
+        return self.design_of(X, sample_weight=sample_weight)["sample_weight"]
+
+    def outcome_and_weights(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+        """Do likewise, and take a formula's outcome from X. Another model's y may stay None."""
+        if self.estimator.formula is None:
+            return y, sample_weight
+        return self.estimator._outcome_and_weights(X, y, sample_weight)
 
     def read_rows(self, X: Any, sample_weight: Any) -> Table:
         """Read the user's rows as the estimator receives them."""
@@ -439,6 +463,8 @@ class Results:
         """Fit again, and score each term's trend in time."""
         if self._has_steps and not isinstance(self.model, MeasurementPipeline):
             X = self.model[:-1].transform(X)
+        if self.estimator.formula is not None:
+            _, _, y, design = self.estimator._without_formula(X, y, design)
         return self._cox._trends(self.read_rows(X, design["sample_weight"]), y, design)
 
     # Sub-studies and units

@@ -10,7 +10,9 @@ from .._docstrings import documented
 
 
 @documented
-def corrected_loss_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+def corrected_loss_scorer(
+    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None
+) -> float:
     """Score the coefficients by the loss that they would have on true covariates.
 
     Pass it as ``scoring=``. The loss is estimated without bias from noisy held-out rows, using the
@@ -63,7 +65,7 @@ class _Scorer:
 
     request: bool | str | None = True
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         return corrected_loss_scorer(estimator, X, y, sample_weight)
 
     def get_metadata_routing(self) -> MetadataRequest:

@@ -28,7 +28,7 @@ _BISECTION_STEPS = 5
 def sensitivity(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     scales: Iterable[float] | None = None,
     *,
     sensitivities: Iterable[float] | None = None,

@@ -58,6 +58,7 @@ def agreement(fit: Results, X: Any, column: Column, y: Any, sample_weight: Any) 
         raise ValueError(
             f"{variable.name!r} has no sub-study. This needs Replicates, Validation or Reference."
         )
+    y, sample_weight = fit.outcome_and_weights(X, y, sample_weight)
     rows = fit.substudy_rows(fit.read_rows(X, sample_weight), y, sample_weight)
     parameters = fit.error_parameters
     j = fit.spec.noisy.index(variable.predictor)

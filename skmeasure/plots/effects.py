@@ -118,7 +118,7 @@ class EffectCurveDisplay(Display):
             reference = variable.mean
         rug = None
         if reference is not None:
-            sample_weight = fit_params.get("sample_weight")
+            sample_weight = first.weights_of(X, fit_params.get("sample_weight"))
             readings, _ = first.readings(first.read_rows(X, sample_weight), variable, sample_weight)
             values, rug = _values_and_rug(variable, np.sort(readings), values, reference)
         corrected = curve_report(fits, column, values, reference, at, level, outcome)

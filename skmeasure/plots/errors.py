@@ -74,6 +74,7 @@ class DeconvolutionDisplay(Display):
         """
         fit = Results(model)
         variable = fit.variable(column)
+        sample_weight = fit.weights_of(X, sample_weight)
         table = fit.read_rows(X, sample_weight)
         require_design(model, EQUAL_ROWS, sample_weight=sample_weight)
         readings, weights = fit.readings(table, variable, sample_weight)
