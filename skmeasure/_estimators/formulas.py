@@ -253,7 +253,10 @@ class FormulaReader(_FormulaParameters):
         if self._recipe is None:
             return design
         data = Data(X)
-        return self._gaps_in_predictors(data).leave_out(self._with_named_design(data, design))
+        gaps = self._gaps_in_predictors(data)
+        if subjects := self._fitted_spec.subjects:
+            gaps.add_sources([self._recipe.source(subjects.name)])
+        return gaps.leave_out(self._with_named_design(data, design))
 
     def _refuse_entangled(self, column: Any) -> None:
         if self._recipe and (derived := self._recipe.entangled.get(column)):

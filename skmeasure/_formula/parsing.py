@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 
 from .expression import NAME, QUOTED, Expression, read_expression
 
@@ -103,7 +102,15 @@ def _refuse_operators(pieces: list[str]) -> None:
             "The formula has a |, but skmeasure fits no random effects or instruments that way. "
             "For dependent rows, pass subjects='id' or clusters='id'."
         )
-    for piece, following in pairwise(pieces):
+    depth = 0
+    for before, piece, following in zip(["+", *pieces], pieces, [*pieces[1:], "+"], strict=False):
+        depth += (piece == "(") - (piece == ")")
+        is_intercept = piece in ("0", "1") and not depth and {before, following} <= {"+", "-"}
+        if piece.isdecimal() and not (is_intercept or before in ("**", "^")):
+            raise ValueError(
+                f"The formula has the number {piece} among its terms, where it does no arithmetic. "
+                "Put that within I(), as in I((x - 50)**2)."
+            )
         if following in ("**", "^") and piece not in (")", "."):
             raise ValueError(
                 f"In a formula, {piece}{following}2 crosses {piece} with itself, which adds "

@@ -75,6 +75,11 @@ class TermReader:
 
     def refuse_unknown_names(self, factors: tuple[Expression, ...]) -> None:
         """Refuse a name that is no column's, even in a term that is subtracted."""
+        for factor in factors:
+            if not factor.columns:
+                raise ValueError(
+                    f"The term {factor.text} holds no column. Put arithmetic within I()."
+                )
         # These functions have options, which have refusals of their own.
         plain = (f for f in factors if f.function not in (*_CATEGORIES, *_BASES, "poly"))
         for name in (name for factor in plain for name in factor.columns):
@@ -131,8 +136,6 @@ class TermReader:
 
     def _predictor(self, factor: Expression) -> tuple[str, Source]:
         """Give the name and the source of the predictor that a factor is an effect of."""
-        if not factor.columns:
-            raise ValueError(f"The term {factor.text} holds no column. Put arithmetic within I().")
         if factor.function in _CATEGORIES:
             source = category(factor)
             inner = source.expression

@@ -73,6 +73,15 @@ def test_a_gap_in_the_design_leaves_its_row_out(data):
     assert_same_fit(model, sm.regress("y ~ w", data, ERROR, **arrays))
 
 
+def test_a_row_without_a_subject_is_left_out_but_predicted(data):
+    data["id"] = np.where(data.index == 7, np.nan, data.index // 2)
+    model = sm.regress("y ~ w", data, ERROR, subjects="id")
+    assert model.n_left_out_ == 1
+    assert np.isfinite(model.predict(data)).all()
+    curves = [sm.marginal_curve(model, rows, "w", [5]) for rows in (data, data.dropna())]
+    assert_allclose(curves[0]["lower"], curves[1]["lower"])
+
+
 def test_misaligned_weights_are_refused_beside_a_gap(gappy):
     with pytest.raises(sm.FailedCheckError, match="another order"):
         sm.regress("y ~ w", gappy, ERROR, sample_weight=gappy["weight"][::-1])
