@@ -37,6 +37,8 @@ class Route:
     rescaling: tuple[float, ...] = ()
     #: For a text column, whether the outputs distinguish every level from every other.
     keeps_levels: bool = False
+    #: As ``rescaling``, where the one output is affine in the column's logarithm.
+    log_rescaling: tuple[float, ...] = ()
 
 
 def trace(
@@ -55,7 +57,11 @@ def trace(
             values = column[rows]
             order = _cyclic_order(np.isfinite(values))
             after = _as_numbers(transform(_shuffled(sample, position, order)))
-            routes[position] = _numeric_route(before, after, values, order)
+            route = _numeric_route(before, after, values, order)
+            if route.slopes is None and not (values <= 0).any():
+                logged = _numeric_route(before, after, np.log(values), order)
+                route = replace(route, log_rescaling=logged.rescaling)
+            routes[position] = route
     return routes
 
 

@@ -13,7 +13,7 @@ from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._text import listing
 from ..error_statements import Column
-from ..report import Report, interval_text, p_value_text
+from ..report import Report, cell_text, interval_text, p_value_text
 from .bands import Bands
 from .by_class import joined_by_class
 from .effect_table_contrasts import contrasts
@@ -41,6 +41,7 @@ def effect_table(
     per: Mapping[Column, Any] | None = None,
     *,
     quantiles: Mapping[Column, Any] | None = None,
+    labels: Mapping[Column, str] | None = None,
     at: Mapping[Column, Any] | None = None,
     level: float = 0.95,
 ) -> Report:
@@ -53,16 +54,20 @@ def effect_table(
     Parameters
     ----------
     per : dict, optional
-        From a column to its step: a number, or "sd" for the SD of the true values. The default is
-        1. A list of values, such as ``[120, 100, 140]``, compares each with the first.
+        From a column to its step: a number, "sd" or "iqr" for the SD or the interquartile range of
+        the true values, or "doubling". A column that you logged beforehand takes "ln doubling",
+        "log10 doubling" or "log2 doubling". The default is 1, and a column with two values compares
+        those. A list of values, such as ``[120, 100, 140]``, compares each with the first.
     quantiles : dict, optional
         From a column to a number of bands, such as 5 for quintiles, or to the probabilities between
         them. η is averaged within each band of the column's true distribution, and compared with
         the lowest. The intervals allow for the estimation of that distribution.
+    labels : dict, optional
+        From a column to the name that is printed and plotted. The column term keeps the model's.
     at : dict, optional
-        Where a column's partners in interactions are held. By default, categories and 0/1 columns
-        are at their reference, a column with bands is in its lowest, and other quantities are at
-        their mean.
+        Where a column's partners in interactions are held. By default, categories and columns
+        with two values are at their reference, a column with bands is in its lowest, and other
+        quantities are at their mean.
 
     Returns
     -------
@@ -90,21 +95,36 @@ def effect_table(
             "quantiles is a dict from column to number of bands, such as {'sbp': 5}; got "
             f"{quantiles!r}."
         )
+    if not isinstance(labels, Mapping | None):
+        raise ValueError(
+            f"labels is a dict from column to name, such as {{'bmi': 'BMI'}}; got {labels!r}."
+        )
+    per = per or {}
+    quantiles = quantiles or {}
     at = at or {}
     fits = results_of(model)
     if len(fits) == 1:
         fits[0].refuse_plain_pipeline()
+    names = _read_labels(fits[0], labels or {})
     tables = {
-        label: _table([fit.of_class(label) for fit in fits], per or {}, quantiles or {}, at, level)
+        label: _table([fit.of_class(label) for fit in fits], per, quantiles, names, at, level)
         for label in fits[0].compared_classes or [None]
     }
     return joined_by_class(tables) if fits[0].compared_classes else tables[None]
+
+
+def _read_labels(fit: Results, labels: Mapping[Column, str]) -> dict[str, str]:
+    """Key them by predictor, or by the name of a variable that a pipeline's steps made."""
+    outputs = fit.estimator.variable_names_
+    names = [str(key) if key in outputs else fit.predictor(key).name for key in labels]
+    return dict(zip(names, (cell_text(str(label)) for label in labels.values()), strict=True))
 
 
 def _table(
     fits: list[Results],
     per: Mapping[Column, Any],
     quantiles: Mapping[Column, Any],
+    labels: dict[str, str],
     at: Mapping[Column, Any],
     level: float,
 ) -> Report:
@@ -112,6 +132,13 @@ def _table(
     predictors = table_predictors(fits, per, quantiles)
     if not predictors:
         raise ValueError("The model has only an intercept, and so no effects. Use its summary().")
+    names = [predictor.name for predictor in predictors]
+    if unused := [name for name in labels if name not in names]:
+        raise ValueError(
+            f"labels has {listing(unused)}, but the table has no row of that name. Its rows are "
+            f"for {listing(names, 40)}."
+        )
+    labels = {name: labels.get(name, name) for name in names}
     pairs = interacting_pairs(fits[0], predictors)
     rows = table_rows(predictors, pairs)
     corrected = combined([contrasts(fit, predictors, rows, at) for fit in fits])
@@ -131,9 +158,11 @@ def _table(
         **with_limits(NAIVE_COLUMNS, naive),
     }
     footer = _describe(fits)
+    footer += [f"{labels[p.name]}: {p.note}" for p in predictors if p.note]
     if quantiles:
         columns |= _band_columns(fits, predictors, rows, at)
-        footer += [_describe_bands(fits[0], p.bands) for p in predictors if p.bands is not None]
+        banded = [p.bands for p in predictors if p.bands is not None]
+        footer += [_describe_bands(fits[0], bands, labels[bands.name]) for bands in banded]
         footer.append("The test for trend is of the slope of the bands' effects on their medians.")
     with_step = np.flatnonzero([all(p.bands is None for p, _ in row) for row in rows])
     terms = [columns["term"][j] for j in with_step]
@@ -145,11 +174,11 @@ def _table(
         footer += [
             f"A product's row is the {'ratio' if family.is_ratio else 'difference'} of one "
             f"column's {family.effect} across the other's comparison.",
-            f"Otherwise, each is held at: {_held_values(fits[0], pairs, at)}.",
+            f"Otherwise, each is held at: {_held_values(fits[0], pairs, at, labels)}.",
         ]
     interval = "" if fits[0].has_lasso else f" ({100 * level:g}% CI)"
     titles = "variable", "comparison", f"{family.effect}{interval}", "p", f"naive{interval}"
-    lines = _printed_lines(rows, columns, 1 if family.is_ratio else 0, bool(interval))
+    lines = _printed_lines(rows, columns, labels, 1 if family.is_ratio else 0, bool(interval))
     formatted = {title: [line[j] for line in lines] for j, title in enumerate(titles)}
     if quantiles:
         formatted[TREND_TITLE] = [line[-1] for line in lines]
@@ -181,7 +210,7 @@ def _band_columns(
     return {"band_lower": lower, "band_upper": upper, "p_trend": p_trend}
 
 
-def _describe_bands(fit: Results, bands: Bands) -> str:
+def _describe_bands(fit: Results, bands: Bands, label: str) -> str:
     variable = fit.variable(bands.name)
     distribution = fit.distribution(variable)
     is_latent = not isinstance(distribution, SampleDistribution)
@@ -189,7 +218,7 @@ def _describe_bands(fit: Results, bands: Bands) -> str:
     values = "true values" if is_latent or has_readings else "values"
     if reference_name := fit.reference_names.get(bands.name):
         values += f", in the units of {reference_name}"
-    text = f"{bands.name}: the fitted effect is averaged within {len(bands)} bands of its {values}"
+    text = f"{label}: the fitted effect is averaged within {len(bands)} bands of its {values}"
     if is_latent:
         text += ", whose distribution is deconvolved"
     text += "."
@@ -198,7 +227,7 @@ def _describe_bands(fit: Results, bands: Bands) -> str:
         text += f" Tied values stay together, so the bands hold {shares}."
     if has_readings:
         text += " The naive effect is averaged within the same quantiles of the readings."
-    if variable.curve is None and not variable.has_square:
+    if not variable.is_curved:
         text += " The model makes it a straight line. To let the bands show a bend, fit a Spline."
     return text
 
@@ -213,7 +242,10 @@ def _describe(fits: Sequence[Results]) -> list[str]:
 
 
 def _held_values(
-    fit: Results, pairs: list[tuple[TablePredictor, TablePredictor]], at: Mapping[Column, Any]
+    fit: Results,
+    pairs: list[tuple[TablePredictor, TablePredictor]],
+    at: Mapping[Column, Any],
+    labels: dict[str, str],
 ) -> str:
     """Say where each interacting predictor is held while its partner is compared."""
     stated = {fit.predictor(column).name: value for column, value in at.items()}
@@ -222,14 +254,15 @@ def _held_values(
         for pair in pairs
         for predictor in pair
     }
-    return ", ".join(
-        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
-        for name, value in values.items()
-    )
+    return ", ".join(f"{labels[name]} {cell_text(value)}" for name, value in values.items())
 
 
 def _printed_lines(
-    rows: list[Row], columns: dict[str, Any], null_effect: int, has_intervals: bool
+    rows: list[Row],
+    columns: dict[str, Any],
+    labels: dict[str, str],
+    null_effect: int,
+    has_intervals: bool,
 ) -> list[tuple[str, ...]]:
     """Return the cells of each row, with a line for the reference above a predictor's levels.
 
@@ -241,8 +274,8 @@ def _printed_lines(
         first, comparison = row[0]
         if len(row) == 1 and first.heading and comparison is first.comparisons[0]:
             trend = "" if first.bands is None else p_value_text(columns["p_trend"][j])
-            lines.append((first.name, first.heading, at_reference, "", at_reference, trend))
-        name = " × ".join(predictor.name for predictor, _ in row)
+            lines.append((labels[first.name], first.heading, at_reference, "", at_reference, trend))
+        name = " × ".join(labels[predictor.name] for predictor, _ in row)
         estimate, lower, upper = (columns[column][j] for column in CORRECTED_COLUMNS)
         # Only an estimate with a finite variance has a p-value.
         corrected = interval_text(estimate, lower, upper, not np.isnan(columns["p_value"][j]))

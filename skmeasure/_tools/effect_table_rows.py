@@ -1,9 +1,8 @@
 """Choose the values of each predictor that a table of effects compares."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from ..curves import Steps
 from ..error_statements import Column
 from .bands import Bands
+from .effect_table_steps import read_step, rounded
 from .results import Results
 from .variable import Variable
 
@@ -36,14 +36,16 @@ class TablePredictor:
     #: The reference in words, for a line of its own. It is empty where the effect is a slope.
     heading: str
     comparisons: list[Comparison]
-    #: Whether it is a variable that a pipeline's steps made, and no column of the user's.
-    is_transformed: bool = False
+    #: For a variable that a pipeline's steps made: the function from a compared value to it.
+    to_model: Callable[[float], float] | None = None
     #: If it has bands, its reference and the comparisons' values are weights on the bands' means.
     bands: Bands | None = None
+    #: A line for the footer.
+    note: str = ""
 
     def settings(self, fit: Results, value: Any) -> dict[int, float]:
-        if self.is_transformed:
-            return dict.fromkeys(self.variables, value)
+        if self.to_model:
+            return dict.fromkeys(self.variables, self.to_model(value))
         return fit.settings(self.name, value)
 
 
@@ -70,13 +72,11 @@ def table_predictors(
             if step is not None:
                 raise ValueError(f"{name!r} is in both per and quantiles. Make a table for each.")
             predictors.append(_by_quantiles(fits, name, banded[name]))
+        elif logged := _logged_by_a_step(first, name, step):
+            predictors.append(logged)
         elif predictor.levels is None:
-            try:
+            if _reaches_model(first, name, step):
                 predictors.append(_numeric_predictor(fits, name, step))
-            except ValueError:
-                # A pipeline dropped, mixed or encoded it. Its outputs get their rows below.
-                if step is not None:
-                    raise
         elif step is not None:
             raise ValueError(
                 f"{name!r} is a category, which has a row for each level. Take it out of per."
@@ -86,11 +86,8 @@ def table_predictors(
             comparisons = [Comparison(f"{name}[{level}]", level, level) for level in levels]
             predictors.append(TablePredictor(name, variables, reference, reference, comparisons))
     shown = {j for predictor in predictors for j in predictor.variables}
-    for j, name in enumerate(first.estimator.variable_names_):
-        if j not in shown:
-            unit = Comparison(name, "per 1, as transformed", 1.0)
-            predictors.append(TablePredictor(name, {j}, 0.0, "", [unit], is_transformed=True))
-    return predictors
+    others = (j for j in range(len(first.estimator.variable_names_)) if j not in shown)
+    return predictors + [_as_transformed(first.output(j)) for j in others]
 
 
 def interacting_pairs(
@@ -115,45 +112,81 @@ def table_rows(
     ]
 
 
+def _reaches_model(fit: Results, name: str, step: Any) -> bool:
+    """Tell whether a pipeline left a column as one variable. If not, its outputs get the rows."""
+    try:
+        fit.variable(name)
+    except ValueError as error:
+        if isinstance(step, str) and "doubling" in step:
+            raise ValueError(
+                f"The steps make {name!r} something other than its logarithm. Let it pass through "
+                f"scalers only, and give that function in curves={{{name!r}: ...}}."
+            ) from error
+        if step is not None:
+            raise
+        return False
+    return True
+
+
 def _numeric_predictor(fits: Sequence[Results], name: str, step: Any) -> TablePredictor:
     """``step`` is the predictor's entry in ``per``, or None."""
     variable = fits[0].variable(name)
     sd = float(np.mean([fit.variable(name).true_sd for fit in fits]))
-    is_curved = variable.curve is not None or variable.has_square
-    if isinstance(step, list | tuple | np.ndarray) and len(step) > 1:
-        return _at_values(variable, [float(value) for value in step])
+    if _is_list(step):
+        return _at_values(name, variable.position, step)
     if step is None and variable.curve and isinstance(variable.curve.stated, Steps):
         return _by_steps(variable)
-    if step is None and is_curved:
+    if step is None and variable.is_curved and not variable.is_binary:
         values = np.clip(variable.mean + sd * np.array([0, -1, 1]), *variable.range)
-        return _at_values(variable, [_rounded(value, sd) for value in values])
-    size = sd if step == "sd" else step
-    if size is None:
-        size = 1.0
-    if not (isinstance(size, Real) and np.isfinite(float(size)) and size):
-        raise ValueError(
-            f"per for {name!r} must be a number that is not zero, 'sd', or a list of values "
-            f"with the reference first; got {step!r}."
-        )
-    start = variable.mean
-    words = f"per SD ({size:.3g})" if step == "sd" else f"per {size:g}"
-    if step is None and np.allclose(variable.range, (0, 1)) and variable.is_binary:
-        start = 0.0
-        words = "1 against 0"
+        return _at_values(name, variable.position, [rounded(value, sd) for value in values])
+    start, end, words, note = read_step(fits, variable, step, sd)
     if reference_name := fits[0].reference_names.get(name):
-        words += f" of true {reference_name}"
-    if is_curved:
-        start = _rounded(start, sd)
-        words += f" from {start:g}"
-    comparison = Comparison(name, words, start + float(size))
-    return TablePredictor(name, {variable.position}, start, "", [comparison])
+        size, separator, origin = words.partition(" from ")
+        words = f"{size} of true {reference_name}{separator}{origin}"
+    comparison = Comparison(name, words, end)
+    return TablePredictor(name, {variable.position}, start, "", [comparison], note=note)
 
 
-def _at_values(variable: Variable, values: list[float]) -> TablePredictor:
-    reference, *others = dict.fromkeys(values)
-    name = variable.name
+def _logged_by_a_step(fit: Results, name: str, step: Any) -> TablePredictor | None:
+    """Compare the raw values of a column, if a pipeline takes its logarithm."""
+    found = fit.logged_output(name)
+    if found is None:
+        return None
+    output, intercept, slope = found
+
+    def to_model(value: float) -> float:
+        if not value > 0:
+            raise ValueError(f"A step takes the logarithm of {name!r}, so give values above zero.")
+        return intercept + slope * float(np.log(value))
+
+    if _is_list(step):
+        return replace(_at_values(name, output.position, step), to_model=to_model)
+    if not (step is None or (isinstance(step, str) and step == "doubling")):
+        raise ValueError(
+            f"A step takes the logarithm of {name!r}. In per, give it 'doubling', or a list of its "
+            f"raw values with the reference first; got {step!r}."
+        )
+    start = float(np.exp((output.mean - intercept) / slope))
+    words = f"per doubling from {start:.3g}" if output.is_curved else "per doubling"
+    comparisons = [Comparison(name, words, 2 * start)]
+    return TablePredictor(name, {output.position}, start, "", comparisons, to_model)
+
+
+def _as_transformed(output: Variable) -> TablePredictor:
+    low, high = output.range.round(12) + 0.0 if output.is_binary else (0.0, 1.0)
+    words = f"{high:.3g} against {low:.3g}" if output.is_binary else "per 1"
+    comparison = Comparison(output.name, f"{words}, as transformed", high)
+    return TablePredictor(output.name, {output.position}, low, "", [comparison], float)
+
+
+def _is_list(step: Any) -> bool:
+    return isinstance(step, list | tuple | np.ndarray) and len(step) > 1
+
+
+def _at_values(name: str, position: int, values: Any) -> TablePredictor:
+    reference, *others = dict.fromkeys(map(float, values))
     comparisons = [Comparison(f"{name}[{value:g}]", f"{value:g}", value) for value in others]
-    return TablePredictor(name, {variable.position}, reference, f"{reference:g}", comparisons)
+    return TablePredictor(name, {position}, reference, f"{reference:g}", comparisons)
 
 
 def _by_quantiles(fits: Sequence[Results], name: str, stated: Any) -> TablePredictor:
@@ -180,9 +213,3 @@ def _by_steps(variable: Variable) -> TablePredictor:
     return TablePredictor(
         variable.name, {variable.position}, variable.range[0], heading, comparisons
     )
-
-
-def _rounded(value: float, sd: float) -> float:
-    """Round at the second significant digit of five SDs. Adding zero turns −0 into 0."""
-    first_digit = int(np.floor(np.log10(5 * sd))) if sd else 0
-    return round(float(value), 1 - first_digit) + 0.0

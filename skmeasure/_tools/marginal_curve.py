@@ -164,7 +164,8 @@ def marginal_curve(
     title = _title(first, time)
     if reference is not None:
         relation = "as a ratio to" if contrast == "ratio" else "less"
-        title += f", {relation} that at {name} = {reference},"
+        shown = f"{reference:g}" if isinstance(reference, float) else reference
+        title += f", {relation} that at {name} = {shown},"
     limits = f"with {100 * level:g}% intervals"
     if first.has_lasso:
         limits = "without intervals, as the fit has an L1 penalty"
@@ -310,10 +311,17 @@ class _MeanRisks:
     def means(self) -> Array:
         return self.risks @ self.population.sampling.weights
 
+    def against_last(self, slopes: Array) -> Array:
+        """Return each mean's contrast with the last, on a scale with these slopes in the means."""
+        scaled = np.diag(slopes)
+        contrasts = scaled[:-1] - scaled[-1]
+        # The reference may be among the values, and must then cancel exactly.
+        contrasts[(self.risks[:-1] == self.risks[-1]).all(axis=1)] = 0
+        return contrasts
+
     def differences(self) -> Wald:
         """Estimate each mean risk less the last."""
-        identity = np.eye(len(self.risks))
-        return self.estimate(identity[:-1] - identity[-1])
+        return self.estimate(self.against_last(np.ones(len(self.risks))))
 
     def log_ratios(self) -> Wald:
         """Estimate the logarithm of each mean risk over the last, by the delta method."""
@@ -324,9 +332,8 @@ class _MeanRisks:
                 f"A ratio needs positive means, and one of these is {least:.3g}. Use "
                 "contrast='difference', or other values."
             )
-        gradients = np.diag(1 / means)
-        wald = self.estimate(gradients[:-1] - gradients[-1])
-        return replace(wald, estimates=np.log(means[:-1] / means[-1]))
+        contrasts = self.against_last(1 / means)
+        return replace(self.estimate(contrasts), estimates=np.sign(contrasts) @ np.log(means))
 
     def estimate(self, contrasts: Array) -> Wald:
         """Estimate combinations of the mean risks, which are the rows of ``contrasts``.
@@ -363,8 +370,8 @@ def _limits_in_weak_data(risks: list[_MeanRisks], is_ratio: bool, level: float) 
     """
     family = risks[0].family
     means = np.mean([each.means for each in risks], axis=0)
-    on_link = np.diag(1 / family.shift_slope(means))
-    on_link[:-1] -= on_link[-1]
+    scales = 1 / family.shift_slope(means)
+    on_link = np.vstack([risks[0].against_last(scales), np.diag(scales)[-1]])
     wald = combined([each.estimate(on_link) for each in risks])
     margins = (wald.interval(level).T - wald.estimates)[:, :-1]
     is_unbounded = np.isinf(margins)

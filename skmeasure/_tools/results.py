@@ -331,6 +331,24 @@ class Results:
         owner = self.spec.predictors[self.spec.owners[position]]
         return Variable(name, position, intercept, slope, self.estimator, self.terms, owner)
 
+    def output(self, position: int) -> Variable:
+        """Return a variable in the units in which it reached the estimator."""
+        owner = self.spec.predictors[self.spec.owners[position]]
+        name = self.spec.variables[position]
+        return Variable(name, position, 0.0, 1.0, self.estimator, self.terms, owner)
+
+    def logged_output(self, column: Column) -> tuple[Variable, float, float] | None:
+        """Find the variable that a pipeline makes a + b log(column), if any, with a and b."""
+        if not self._has_steps:
+            return None
+        translation = self.model._translation
+        route = translation.routes.get(self.predictor(column).positions[0])
+        name = translation.names[route.outputs[0]] if route and route.log_rescaling else None
+        if name not in self.spec.variables:
+            return None
+        intercept, slope = route.log_rescaling
+        return self.output(self.spec.variables.index(name)), intercept, slope
+
     def variables_of(self, column: Column) -> set[int]:
         """Return the positions of the variables that a column determines."""
         levels = self.predictor(column).levels

@@ -76,6 +76,10 @@ class Variable:
         return (self.position, self.position) in self.terms.products
 
     @property
+    def is_curved(self) -> bool:
+        return self.curve is not None or self.has_square
+
+    @property
     def has_interaction(self) -> bool:
         by_term = ({self.terms.parents[f] for f in term} for term in self.terms.products)
         return any(self.position in variables and len(variables) > 1 for variables in by_term)

@@ -224,6 +224,7 @@ class ForestDisplay(Display):
         per: Mapping[Column, Any] | None = None,
         *,
         quantiles: Mapping[Column, Any] | None = None,
+        labels: Mapping[Column, str] | None = None,
         at: Mapping[Column, Any] | None = None,
         level: float = 0.95,
         ax: "Axes | None" = None,
@@ -236,13 +237,16 @@ class ForestDisplay(Display):
             From a column to its step, as in :func:`effect_table`.
         quantiles : dict, optional
             From a column to its number of bands, as in :func:`effect_table`.
+        labels : dict, optional
+            From a column to the name to show, as in :func:`effect_table`.
 
         Returns
         -------
         ForestDisplay
             The drawn display.
         """
-        return cls(effect_table(model, per, quantiles=quantiles, at=at, level=level)).plot(ax)
+        table = effect_table(model, per, quantiles=quantiles, labels=labels, at=at, level=level)
+        return cls(table).plot(ax)
 
     def _figure_size(self) -> tuple[float, float]:
         printed = self.report.formatted or {}
