@@ -29,13 +29,13 @@ TABLES = {
 }
 
 
-def coverage_row(kind, shape, spline, runs):
-    large = class_study(kind, shape, 40_000, 0, spline)
+def coverage_row(kind, shape, spline, runs, error="classical"):
+    large = class_study(kind, shape, 40_000, 0, spline, error=error)
     model = large.model.fit(large.X, large.y)
     worst = np.abs((reported(model) - large.coef) / model.standard_errors_).max()
     covered = []
     for seed in range(1, runs + 1):
-        study = class_study(kind, shape, 2000, seed, spline)
+        study = class_study(kind, shape, 2000, seed, spline, error=error)
         try:
             lower, upper = study.model.fit(study.X, study.y).conf_int().T
         except ValueError:

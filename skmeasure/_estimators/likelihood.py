@@ -75,6 +75,7 @@ class _Likelihood(MeasurementErrorEstimator):
     ----------
     log_likelihood_ : float
         That of the outcomes and the readings given the exact columns, with weights of mean 1.
+        For trials that are fitted one at a time, it is their mean times the number of rows.
     n_components_ : int
         The number of normal components in the mixture for X.
     """
@@ -106,9 +107,8 @@ class _Likelihood(MeasurementErrorEstimator):
         self.n_components_ = fit.details.n_components
 
     def _remarks(self, fit: Fit[LikelihoodDetails]) -> list[str]:
-        return [
-            f"Mixture components: {self.n_components_}. Log-likelihood: {self.log_likelihood_:.2f}."
-        ]
+        kind = "Composite log-likelihood" if fit.details.by_trial else "Log-likelihood"
+        return [f"Mixture components: {self.n_components_}. {kind}: {self.log_likelihood_:.2f}."]
 
     @documented
     def likelihood_ratio_test(
@@ -156,10 +156,11 @@ class _Likelihood(MeasurementErrorEstimator):
         given = self._input(table, self._spec(table, sample_weight), y, **design)
         with shown(self.verbose), self._advising(given):
             study, _ = self._admit(given)
-            is_dropped = np.isin(study.builder.layout.term_of, _dropped(study.builder.terms, drop))
-            nested = replace(method, fixed=tuple(np.flatnonzero(is_dropped).tolist()))
+            dropped = _dropped(study.builder.terms, drop)
+            is_dropped = np.isin(study.builder.layout.term_of, dropped)
+            fixed = tuple(np.flatnonzero(is_dropped).tolist())
             full = self._solve(study, method).fit
-            null = self._solve(study, nested).fit
+            null = self._solve(study, replace(method, fixed=fixed)).fit
         tested = null.details.fixed
         failures = messages.failures(full, self.max_iter) + messages.failures(null, self.max_iter)
         if failures:
@@ -171,10 +172,11 @@ class _Likelihood(MeasurementErrorEstimator):
         gain = full.details.mean_log_likelihood - null.details.mean_log_likelihood
         statistic = max(0.0, 2 * len(study.problem) * gain) / _design_effect(study, full, tested)
         # F with infinite degrees of freedom is the chi-squared, but SciPy does not take infinity.
-        denominator_df = min(full.wald.df[list(nested.fixed)].min(), 1e10)
+        denominator_df = min(full.wald.df[np.intersect1d(fixed, full.units.reported)].min(), 1e10)
         p_value = float(stats.f.sf(statistic / df, df, denominator_df))
         test = LikelihoodRatioTest(statistic, df, p_value)
-        hypothesis = hypothesis_in_words([study.builder.terms.names[j] for j in nested.fixed])
+        names = full.units.names
+        hypothesis = hypothesis_in_words([names[j] for j in fixed if j in full.units.reported])
         sentence = f"Likelihood-ratio test that {hypothesis}: {test}."
         if denominator_df < NEARLY_NORMAL_DF:
             sentence += f" The p-value is from F on {df} and {denominator_df:.0f}."

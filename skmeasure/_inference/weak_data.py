@@ -31,6 +31,7 @@ from .._numerics.intervals import critical_value
 from .._numerics.score_interval import ScorePath, ScoreProfile
 from .._solve.identifiability import Identified
 from .._solve.solution import Solution
+from .._solve.whole_outcome import overdispersion_of_trials
 from .._thresholds import SCORE_INTERVAL_DISTANCE
 
 #: The question whose answer the summary quotes.
@@ -91,7 +92,7 @@ class ScoreTest:
         variance_of_eta = stabilizer.derivatives.variance_of_eta
         curvature = ordinary.start.curvature
         error = variance_of_eta(problem.covariate_sample.mean_error, problem.n_terms)
-        rows_each = problem.rows_per_visit
+        rows_each = problem.rows_per_visit / overdispersion_of_trials(problem, ordinary)
         # A rare outcome is nearly a Poisson count, whose slopes do not level off.
         # In a cohort, how rare it is does not depend on how the follow-up is split into rows.
         rate = curvature * rows_each if problem.is_cohort else curvature

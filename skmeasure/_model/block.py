@@ -117,7 +117,8 @@ class Block:
     def at_states(self) -> list["Block"]:
         """Return the rows in each true state of the levels and the outcome, the outcome fastest."""
         assert self.states
-        outcomes = (0.0, 1.0) if self.states.indicators.shape[1] > 1 else (self.y,)
+        n_classes = self.states.indicators.shape[1]
+        outcomes = np.arange(float(n_classes)).tolist() if n_classes > 1 else [self.y]
         return [replace(block, y=y) for block in self._with_each_state() for y in outcomes]
 
     def with_terms(self, terms: Array) -> "Block":

@@ -81,6 +81,10 @@ class FixedRule:
         """Choose a rule accurate to about 1e-5 for the expit of a normal variable with this SD."""
         return cls(5 + math.ceil(3 * min(sd, 10.0) ** 2))
 
+    def is_out_of_reach(self, dimension: int) -> bool:
+        """Tell whether the limits on the nodes leave it far coarser than ``for_sd`` asked."""
+        return self.order >= min(self.for_sd(math.inf).order, 3 * _MAX_ORDER.get(dimension, 8))
+
     def size(self, dimension: int) -> int:
         return len(self.fixed(dimension).weights)
 

@@ -107,6 +107,16 @@ def with_matched_penalty(identified: Identified) -> Identified:
     return replace(identified, problem=problem, ordinary=maximise(problem, start=coef))
 
 
+def overdispersion_of_trials(problem: Problem, fit: OrdinaryFit) -> float:
+    """Return how many of a row's trials say as much as one independent trial, or else 1."""
+    if not isinstance(problem, StackedProblem) or problem.outcome.counts is None:
+        return 1.0
+    scores = np.concatenate([rows[0] for _, rows in Loss.of(problem).row_scores(fit.coef)])
+    trials = problem.outcome.counts.ravel()[problem.rows]
+    by_row = np.bincount(problem.units, scores)
+    return max(1.0, float(by_row @ by_row / np.sum(scores**2 / trials)))
+
+
 def whole_loss(problem: Problem) -> Loss:
     """Return the loss of the ordinary likelihood."""
     if isinstance(problem, StackedProblem) and _has_whole_likelihood(problem):

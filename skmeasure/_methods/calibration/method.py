@@ -185,6 +185,7 @@ class RefinedCalibration(PlainMethod):
     families = (Logit, Probit)
     features = RegressionCalibration.features - {
         Feature.SEVERAL_CLASSES,
+        Feature.TRIALS,
         Feature.ONE_REFERENCE,
         Feature.CENSORING,
         Feature.LASSO,

@@ -83,6 +83,8 @@ class LikelihoodDetails:
     inverse_information: Array
     #: A mask of the coefficients that were held at zero.
     fixed: Array
+    #: Whether the likelihood is a composite one, which takes each of a row's trials alone.
+    by_trial: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,9 @@ class Likelihood(Method[LikelihoodDetails]):
         method = replace(self, fixed=fixed)
         if whole := _whole_outcome(identified):
             return _fit_whole(replace(method, outcome=whole), whole, identified, control)
+        if isinstance(problem, StackedProblem) and problem.outcome.counts is not None:
+            result = Method.fit(method, identified, control)
+            return replace(result, details=replace(result.details, by_trial=True))
         if not isinstance(problem.model.family, Quantity) or identified.has_nothing_to_correct:
             return Method.fit(method, identified, control)
         _refuse_summed_counts(problem)
@@ -169,6 +174,9 @@ class Likelihood(Method[LikelihoodDetails]):
     def solve_misclassified(
         self, problem: Problem, imputed: ImputedLevels, start: Start, control: Control
     ) -> Result[LikelihoodDetails]:
+        if _reweights_misclassified_y(problem):
+            # The unbiased indicators carry those weights over to the true classes.
+            return super().solve_misclassified(problem, imputed, start, control)
         problem = replace(problem, marginal=imputed.problem)
         return self._maximise(problem, imputed.prevalence, start, control)
 
@@ -228,15 +236,34 @@ def _whole_outcome(identified: Identified) -> WholeOutcome | None:
     stack = identified.problem
     if not isinstance(stack, StackedProblem) or identified.has_nothing_to_correct:
         return None
-    if stack.comparisons.has_whole_likelihood:
+    has_classes = stack.comparisons.has_whole_likelihood
+    if _reweights_misclassified_y(stack):
+        if not (has_classes or stack.has_differential_error):
+            return None
+        beside = "more than two classes" if has_classes else "readings that depend on y"
+        has_trials = stack.outcome.counts is not None
+        raise Refusal(
+            f"The likelihood does not take a misclassified y together with both {beside} and "
+            f"{'trials' if has_trials else 'class weights'}.",
+            "" if has_trials else "Leave out class_weight.",
+        )
+    if has_classes:
         refuse_large_integral(stack.table, with_latent_classes=True, rank=stack.comparisons.rank)
         return Classes(stack, identified.kept)
     # Each trial alone follows the binary model, however the trials of a row are correlated. That
-    # fails only if y decides which readings a row has.
-    may_depend_on_y = stack.lacks_readings or stack.has_differential_error
+    # fails only if the row's other trials bear on what is recorded in it.
+    may_depend_on_y = stack.lacks_readings or stack.has_differential_error or stack.misclassified
     if stack.outcome.counts is not None and may_depend_on_y:
         return Successes(stack, identified.kept)
     return None
+
+
+def _reweights_misclassified_y(problem: Problem) -> bool:
+    """Tell whether the rows' weights, by class or by count, follow a y that is misclassified."""
+    states = problem.groups[0].states
+    if not (isinstance(problem, StackedProblem) and states and states.indicators.shape[1] > 1):
+        return False
+    return problem.outcome.counts is not None or problem.comparisons.class_weights is not None
 
 
 def _fit_whole(

@@ -19,9 +19,10 @@ from ..._model.prediction import quadrature_rule
 from ..._model.problem import Problem
 from ..._model.stack import StackedProblem
 from ..._numerics.basis import Eta
-from ..._numerics.batched import Array
-from ..._numerics.normal_integral import JointEta, NormalIntegral
+from ..._numerics.batched import Array, sums_by
+from ..._numerics.normal_integral import JointEta, NormalIntegral, integral_dimension
 from ..._numerics.quadrature import FixedRule
+from ..._refusal import Refusal
 
 #: Adding this to a linear predictor makes its comparison certain.
 _CERTAIN = 100.0
@@ -155,7 +156,7 @@ class Successes(WholeOutcome):
     """Successes out of trials, as a beta-binomial with 1 / (a + b) = the extra parameter squared.
 
     A binomial would take any overdispersion for variation in X. The number of trials may depend on
-    X, so its logarithm is one more regressor in X's distribution.
+    X, so X's distribution has a quadratic in its logarithm.
     """
 
     extra = np.array([0.2])
@@ -169,59 +170,63 @@ class Successes(WholeOutcome):
         table = self.stack.table
         return float(table.weights @ self._trials[table.rows])
 
-    @property
-    def _position(self) -> int:
-        """The new regressor goes before any Berkson readings."""
-        model = self.stack.table.model
-        return len(model.regressor_names) - int(np.count_nonzero(model.measurement.berkson))
-
     @cached_property
-    def _regressor(self) -> Array:
-        """Shape (rows of the table,): log trials, made orthogonal to the rest and standardised."""
+    def _regressors(self) -> Array:
+        """Shape (up to 2, rows of the table): what log trials and its square add to the others.
+
+        They have a variance of 1, and are uncorrelated with each other and with the rest.
+        """
         rows = self.stack.table.merged()
         logs = np.log(self._trials[rows.rows])
         roots = np.sqrt(rows.weights)
-        logs -= np.linalg.lstsq((rows.regressors * roots).T, logs * roots)[0] @ rows.regressors
-        sd = np.sqrt(rows.weights @ logs**2)
-        return np.bincount(rows.rows, logs / sd if sd > 1e-6 else 0 * logs, len(self._trials))
+        powers = np.array([logs, logs**2])
+        fitted = np.linalg.lstsq((rows.regressors * roots).T, (powers * roots).T)[0]
+        powers -= fitted.T @ rows.regressors
+        added = np.zeros((0, len(rows)))
+        for power in powers:
+            power -= added @ (rows.weights * power) @ added
+            if (variance := rows.weights @ power**2) > 1e-10:
+                added = np.vstack([added, power / variance**0.5])
+        return sums_by(rows.rows, added, len(self._trials))
+
+    @property
+    def _position(self) -> int:
+        """They go before any Berkson readings."""
+        model = self.stack.table.model
+        return len(model.regressor_names) - int(np.count_nonzero(model.measurement.berkson))
 
     def _prepared(self, problem: Problem) -> Problem:
-        if self._regressor.any():
-            names = list(problem.model.regressor_names)
-            names.insert(self._position, "the number of trials")
-            problem = replace(problem, model=replace(problem.model, regressor_names=tuple(names)))
-        return super()._prepared(problem)
+        names = list(problem.model.regressor_names)
+        added = ["log trials", "(log trials)^2"][: len(self._regressors)]
+        names[self._position : self._position] = added
+        model = replace(problem.model, regressor_names=tuple(names))
+        return super()._prepared(replace(problem, model=model))
 
     def _parts(self, group: Block) -> list[Block]:
         """Set the rows with a gap apart, so that the quadrature resolves them however few."""
-        successes = np.asarray(self.stack.outcome.counts)[1]
-        group = replace(group, y=(successes / self._trials)[group.rows])
-        if self._regressor.any():
-            add = partial(
-                np.insert, obj=self._position, values=self._regressor[group.rows], axis=-2
-            )
-            states = group.states and replace(group.states, regressors=add(group.states.regressors))
-            group = replace(group, regressors=add(group.regressors), states=states)
+        places = np.full(len(self._regressors), self._position)
+        add = partial(np.insert, obj=places, values=self._regressors[:, group.rows], axis=-2)
+        states = group.states and replace(group.states, regressors=add(group.states.regressors))
+        y = np.asarray(self.stack.outcome.counts)[1, group.rows] / self._trials[group.rows]
+        group = replace(group, y=y, regressors=add(group.regressors), states=states)
         has_gap = (group.error == MISSING_READING_VARIANCE).any(axis=(1, 2))
         has_gap = np.broadcast_to(has_gap, len(group))
         return [group[np.flatnonzero(rows)] for rows in (~has_gap, has_gap)]
 
     def for_table(self, covariate_model: CovariateModel) -> CovariateModel:
-        if not self._regressor.any():
-            return covariate_model
-        # What the trials explain returns to X's variance.
+        """Return what the trials explain to X's variance."""
+        added = self._position + np.arange(len(self._regressors))
+        slopes = covariate_model.slopes[:, added]
         mixture = covariate_model.components
-        slopes = covariate_model.slopes[:, self._position]
         function = covariate_model.variance_function
-        is_kept = function.used != self._position
+        is_kept = ~np.isin(function.used, added)
         used = function.used[is_kept]
+        used -= len(added) * (used >= self._position)
         return replace(
             covariate_model,
-            slopes=np.delete(covariate_model.slopes, self._position, axis=1),
-            components=replace(mixture, covariances=mixture.covariances + np.outer(slopes, slopes)),
-            variance_function=replace(
-                function, used=used - (used > self._position), slopes=function.slopes[:, is_kept]
-            ),
+            slopes=np.delete(covariate_model.slopes, added, axis=1),
+            components=replace(mixture, covariances=mixture.covariances + slopes @ slopes.T),
+            variance_function=replace(function, used=used, slopes=function.slopes[:, is_kept]),
         )
 
     def _of_terms(self, coef: Array) -> Array:
@@ -253,8 +258,16 @@ class Successes(WholeOutcome):
         trials = np.quantile(self._trials[problem.rows], 0.95)
         # So many independent trials would be as informative.
         effective = trials / (1 + (trials - 1) * point[-1] ** 2 / (1 + point[-1] ** 2))
-        steepness = max(1, effective / 2) ** 0.5
-        return quadrature_rule(covariate_model, problem, steepness * self._of_terms(point))
+        steepness = ((1 + effective) / 2) ** 0.5
+        rule = quadrature_rule(covariate_model, problem, steepness * self._of_terms(point))
+        if steepness > 1 and rule.is_out_of_reach(integral_dimension(problem.model.basis)):
+            raise Refusal(
+                "What a row records may depend on y, so the likelihood needs all its trials "
+                f"together. But {trials:,.0f} trials say so much about the true values that the "
+                "quadrature cannot follow them.",
+                "If rows lack a reading, fit the rest, weighted by one over their probability.",
+            )
+        return rule
 
 
 def _log_multiset(a: Array | float, count: Array) -> tuple[Array, Array]:
