@@ -11,42 +11,27 @@ terms that tests chose for the error model.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._decision import Decision
-from .._error_model.parameters import ErrorParameters
 from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._model.stack import StackedProblem
 from .._numerics.batched import Array, gram, relative_eigh, sums_by
 from .._numerics.intervals import Profile, SidedProfile
 from .._numerics.status import Status
-from .._progress import counted, report
+from .._progress import report
 from .._solve.identifiability import Identified
 from .._solve.ordinary import ordinary_solution
 from .._solve.solution import Solution, Start
 from .._study.study import Study
-from .._thresholds import FEW_EFFECTIVE_UNITS, FEW_SUBSTUDY_CLUSTERS, LARGE_SUBSTUDY_ROWS
 from .few_units import poisson_variance_floor, rare_events_floor, variance_floor
 from .leverage import Leverage
+from .nuisance import NuisanceVariance, Statistics, StatisticsCovariance
 from .true_moments import MomentEstimator, TrueMoments
 from .uncertain_figures import FigureEffect, FigureEnds
 from .weak_data import ScoreTest, with_calibration
-
-#: In standard errors of the error parameter.
-_DIFFERENCE_STEP = 1e-4
-
-
-class StatisticsCovariance(NamedTuple):
-    """The covariances of any further statistics, with a row for each."""
-
-    own: Array
-    with_coefficients: Array
-    #: Its columns are those of the covariance in ``Sandwich.term_means``.
-    with_term_means: Array
 
 
 @dataclass(frozen=True)
@@ -65,6 +50,8 @@ class Sandwich:
     #: covariance with those means, followed by that with any ``true_moments``.
     term_means: tuple[Array, Array] | None = None
     true_moments: TrueMoments | None = None
+    #: By the position of an error parameter: the slopes in it of the readings' unbiased moments.
+    reading_slopes: dict[int, Array] = field(default_factory=dict)
     decisions: tuple[Decision, ...] = ()
     #: The test that the intervals invert, where the data say too little for Wald's.
     score_test: ScoreTest | None = None
@@ -83,20 +70,6 @@ class Sandwich:
         if self.figure_ends:
             return (SidedProfile(self.figure_ends.ratios(contrasts, self.covariance), score),)
         return (score,) if score else ()
-
-
-class Statistics(Protocol):
-    """Further statistics of the rows, such as a baseline hazard, at fixed coefficients."""
-
-    @property
-    def influence(self) -> Array:
-        """Shape (statistics, rows of the table)."""
-
-    def after_response(self, problem: Problem) -> Array:
-        """Return the coefficients' response and then these, which may share the work.
-
-        The problem is the study's, as rebuilt with other error parameters.
-        """
 
 
 @dataclass(frozen=True)
@@ -210,10 +183,10 @@ def sandwich(
         covariance, poisson_decisions = poisson_variance_floor(deviations, problem, solution)
         decisions += poisson_decisions
 
-    nuisance = _NuisanceVariance(deviations, MomentEstimator(study))
+    nuisance = NuisanceVariance(deviations, MomentEstimator(study))
     if statistics:
         nuisance.include(statistics, sampling)
-    nuisance.add_error_model(study, estimator, identified, solution)
+    nuisance.add_error_model(study, identified, solution)
     decisions += nuisance.decisions
     deviations = nuisance.deviations
     covariance += deviations @ deviations.T + nuisance.independent @ nuisance.independent.T
@@ -258,6 +231,7 @@ def sandwich(
         decisions=tuple(decisions),
         statistics=nuisance.of_statistics(of_term_means) if statistics else None,
         figures=tuple(nuisance.figures),
+        reading_slopes=nuisance.reading_slopes,
     )
     return _with_penalty(result, study, estimator, identified, solution), deviations
 
@@ -311,168 +285,6 @@ def _with_penalty(
         decisions=(*result.decisions, penalty, intervals),
         score_test=test if is_weak else None,
     )
-
-
-class _NuisanceVariance:
-    """What estimating the error model adds to the variance of the coefficients."""
-
-    def __init__(self, deviations: Array, moments: MomentEstimator) -> None:
-        self.moments = moments
-        #: The sampling units' deviations.
-        self.deviations = deviations
-        #: The deviations of units that are independent of those, such as an external sample's rows.
-        #: Their number is not yet known, so this starts as a zero that broadcasts.
-        self.independent = np.zeros((len(deviations), 1))
-        #: These four are as in ``Sandwich``.
-        self.shifts = list[Array]()
-        self.degrees = list[float]()
-        self.standard_errors = list[float]()
-        self.figures = list[FigureEffect]()
-        #: By a sub-study's number of rows: ∂β / ∂θ and the deviations of each of its parameters θ.
-        #: Two sub-studies of one size count as one, which errs towards fewer degrees of freedom.
-        self.small_substudies = dict[int, list[tuple[Array, Array]]]()
-        #: In a clustered sample, the number of clusters that each parameter rests on.
-        self.cluster_counts = list[int]()
-        #: Any further statistics, and their deviations of both kinds.
-        self._statistics: Statistics | None = None
-        self._further = np.zeros((0, 1))
-        self._further_independent = np.zeros((0, 1))
-
-    def include(self, statistics: Statistics, sampling: Sampling) -> None:
-        """Carry the error model's uncertainty to these too, from the same rebuilt problems."""
-        self._statistics = statistics
-        self._further = sampling.deviations(statistics.influence)
-        self._further_independent = np.zeros((len(self._further), 1))
-
-    def with_means(self, deviations: Array, independent: Array, of_term_means: Array) -> Array:
-        """Return some estimates' covariances with the terms' means, and then the true moments."""
-        with_terms = deviations @ of_term_means.T
-        moments = self.moments
-        if not moments.variables:
-            return with_terms
-        with_moments = deviations @ moments.deviations.T + independent @ moments.independent.T
-        return np.hstack([with_terms, with_moments])
-
-    def of_statistics(self, of_term_means: Array) -> StatisticsCovariance:
-        further, independent = self._further, self._further_independent
-        with_coefficients = further @ self.deviations.T + independent @ self.independent.T
-        return StatisticsCovariance(
-            further @ further.T + independent @ independent.T,
-            with_coefficients,
-            self.with_means(further, independent, of_term_means),
-        )
-
-    def add_error_model(
-        self, study: Study, estimator: VarianceEstimator, identified: Identified, solution: Solution
-    ) -> None:
-        sampling = estimator.sampling
-
-        def response(parameters: ErrorParameters) -> Array:
-            problem = study.with_parameters(parameters)
-            if self._statistics:
-                values = self._statistics.after_response(problem)
-            else:
-                values = solution.response(identified.apply(study.stacked(problem)))
-            return np.append(self.moments.means(problem), values)
-
-        at_estimate = cache(lambda: response(study.builder.parameters))
-        for estimated in counted("Standard errors", study.estimation.estimated, "error parameter"):
-            entry = estimated.entry
-            influence, external = np.split(estimated.influence, [len(sampling.weights)])
-            independent = np.append(
-                external, self._few_clusters(sampling, influence, estimated.rows)
-            )
-            deviations = sampling.deviations(influence[None])[0]
-            se = float(np.hypot(np.linalg.norm(deviations), np.linalg.norm(independent)))
-            self.standard_errors.append(se)
-            step = (solution.difference_step or _DIFFERENCE_STEP) * min(se, entry.unit)
-            is_only_reported = estimated.value is not None
-            is_withheld = identified.problem.penalty.has_lasso
-            if is_only_reported or is_withheld or not step > 1e-14 * entry.unit:
-                continue
-            above = response(entry.moved(study.builder.parameters, step))
-            if solution.difference_step:
-                slope = (above - response(entry.moved(study.builder.parameters, -step))) / (
-                    2 * step
-                )
-            else:
-                slope = (above - at_estimate()) / step
-            of_moments, slope = np.split(slope, [2 * len(self.moments.variables)])
-            self.moments.add(of_moments, deviations, independent)
-            slope, further_slope = np.split(slope, [len(solution.coef)])
-            self._further = self._further + np.outer(further_slope, deviations)
-            self._further_independent = self._further_independent + np.outer(
-                further_slope, independent
-            )
-            self.deviations = self.deviations + np.outer(slope, deviations)
-            self.independent = self.independent + np.outer(slope, independent)
-            rests_on_few = _effective_units(deviations**2, se**2) < FEW_EFFECTIVE_UNITS
-            if estimated.stated:
-                self.figures.append(FigureEffect(entry, *estimated.stated, slope * se))
-            elif estimated.chi_squared and not estimator.is_linearized:
-                self.shifts.append(slope * se)
-                self.degrees.append(2 / se**2)  # A log variance has the variance 2 / df.
-            elif len(estimated.rows) < LARGE_SUBSTUDY_ROWS or rests_on_few:
-                parameters = self.small_substudies.setdefault(len(estimated.rows), [])
-                parameters.append((slope, np.append(deviations, independent)))
-
-    def _few_clusters(self, sampling: Sampling, influence: Array, rows: Array) -> Array:
-        """Return further deviations for a parameter that these rows, in few clusters, estimate.
-
-        Residuals sum to zero, so G clusters show only 1 − 1 / G of the variance. The rest is made
-        up from the rows' influences, taken as independent. G is noted in ``cluster_counts``.
-        """
-        if sampling.clusters is None:
-            return np.zeros(0)
-        rows = rows[rows < len(influence)]
-        result = np.zeros_like(influence)
-        n_clusters = len(np.unique(sampling.clusters[rows]))
-        # One reading from each subject is a sub-study like that of independent rows.
-        if n_clusters and not (sampling.cluster_kind == "subjects" and n_clusters == len(rows)):
-            self.cluster_counts.append(n_clusters)
-            if n_clusters < FEW_SUBSTUDY_CLUSTERS:
-                result[rows] = influence[rows] / np.sqrt(n_clusters)
-        return result
-
-    @property
-    def decisions(self) -> list[Decision]:
-        if not self.cluster_counts:
-            return []
-        fewest = min(self.cluster_counts)
-        question = "Is an error parameter's variance raised, as it rests on few clusters?"
-        answer = "Yes" if fewest < FEW_SUBSTUDY_CLUSTERS else "No"
-        test = "fewest clusters in a sub-study"
-        return [Decision("standard errors", question, answer, test, fewest, FEW_SUBSTUDY_CLUSTERS)]
-
-    def satterthwaite(self, df: Array, covariance: Array, to_user: Array) -> Array:
-        """Lower the degrees of freedom by the small sub-studies' shares of each variance.
-
-        A sub-study has those of a simple regression, or fewer if a few units carry its share, as
-        the events do for a bias by a rare outcome.
-        """
-        variances = np.sum(to_user @ covariance * to_user, axis=1)
-        inverse_df = np.zeros(len(df))
-        main_share = np.ones(len(df))
-        for n_rows, parameters in self.small_substudies.items():
-            slopes, deviations = map(np.array, zip(*parameters, strict=True))
-            slopes = slopes @ to_user.T
-            squares = (slopes.T @ deviations) ** 2  # (coefficients, units)
-            added = squares.sum(axis=1)
-            effective_units = _effective_units(squares[:, : self.deviations.shape[1]], added)
-            few_units = np.where(effective_units < FEW_EFFECTIVE_UNITS, effective_units, np.inf)
-            share = np.minimum(added / (variances + 1e-300), 1)
-            inverse_df += share**2 / np.minimum(max(n_rows - 2, 1), few_units)
-            main_share -= share
-        with np.errstate(divide="ignore"):
-            return np.minimum(df, 1 / (inverse_df + np.maximum(main_share, 0) ** 2 / df))
-
-
-def _effective_units(squares: Array, variance: Array | float) -> Array:
-    """Count the units that a variance rests on, from their squared deviations along the last axis.
-
-    For m equal units with normal errors, the result is about m.
-    """
-    return 3 / (np.sum((squares / (np.expand_dims(variance, -1) + 1e-300)) ** 2, axis=-1) + 1e-30)
 
 
 def _deviations_of_term_means(problem: Problem, sampling: Sampling) -> Array:

@@ -35,7 +35,8 @@ from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
 from ..exceptions import NoSolutionError
 from .coefficients import Coefficients
-from .covariance import Sandwich, Statistics, VarianceEstimator, sandwich
+from .covariance import Sandwich, VarianceEstimator, sandwich
+from .nuisance import Statistics
 from .point_estimates import PointEstimates, Stopped
 from .scatter import Scatter, naive_weighting, weigh_by_bars
 from .uncertain_figures import follow_figures

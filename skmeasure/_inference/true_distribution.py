@@ -18,21 +18,19 @@ from .._input.resolve import MAX_NOISY
 from .._input.sampling import Sampling
 from .._model.block import BLOCK_VALUES, Block
 from .._model.measurement_model import MISSING_READING_VARIANCE
-from .._model.problem import Problem
 from .._numerics.batched import Array, sums_by
 from .._numerics.cells import CELL_ENDS, Cells
 from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
 from .exponentiated import Exponentiated
 from .fit import Fit, Solved
+from .true_moments import moment_functions, row_moments
 
 #: Rows are pooled if their means, in SDs, and the logarithms of their scales are this close.
 _POOLING_WIDTH = 0.1
 #: The distribution function is inverted on this many points, out to this many SDs of every part.
 _GRID_POINTS = 1500
 _GRID_SDS = 6
-#: A larger error variance, in the readings' variances, is taken as this in a bounded moment.
-_MAX_ERROR_RATIO = 2.0
 #: The true density over the fitted one is taken to vary by this much in each direction that the
 #: readings do not constrain, and by a misfit of this chi-squared in each that they do. Both were
 #: set by simulation, so that intervals cover where X is skewed, uniform or bimodal.
@@ -40,8 +38,6 @@ _SHAPE_SD = 0.2
 _SHAPE_MISFIT = 10.0
 #: The readings' distribution is tabulated in this many bins.
 _READING_BINS = 100
-#: In standard errors of an error parameter.
-_DIFFERENCE_STEP = 1e-3
 
 
 @dataclass(frozen=True)
@@ -195,7 +191,7 @@ class LatentDistribution:
     def sampling_error(self, influence: Array, values: Array, shares: Array) -> SamplingError:
         """Approximate each influence function by its regression on the moments' functions."""
         x = self.deconvolved.standardised(values)
-        design = np.vstack([_moment_functions(x, 0.0), np.ones(len(x))]) * np.sqrt(shares)
+        design = np.vstack([moment_functions(x, 0.0), np.ones(len(x))]) * np.sqrt(shares)
         weighted = influence * np.sqrt(shares)
         coefficients = np.linalg.lstsq(design.T, weighted.T)[0].T
         of_shape = self._shape_covariance(weighted - coefficients @ design, x, shares)
@@ -311,10 +307,11 @@ def _latent(solved: Solved[Any], is_kept: Array) -> dict[int, Distribution]:
         block.weights * ~zeros[i][block.rows] if i in zeros else block.weights
         for i in study.builder.noisy_indices
     ]
+    by_row = row_moments(study.problem).swapaxes(0, 1)
     return {
         variable: LatentDistribution(
             Deconvolved.of(solved.fit, block, weights[j], j).pooled(),
-            _moment_error(solved, j),
+            _moment_error(solved, j, by_row[j]),
             float(np.sqrt(sample.mean_error[j, j])),
             size,
         )
@@ -345,22 +342,7 @@ def _exponentiated(study: Study, variable: int, logarithms: Distribution) -> Exp
     )
 
 
-def _moment_functions(readings: Array, error: Array | float) -> Array:
-    """Estimate x, x², sin x and cos x without bias, from readings with this normal error."""
-    inflation = np.exp(np.minimum(error, _MAX_ERROR_RATIO) / 2)
-    return np.array(
-        [readings, readings**2 - error, inflation * np.sin(readings), inflation * np.cos(readings)]
-    )
-
-
-def _row_moments(problem: Problem, j: int) -> Array:
-    """Return each row's estimates, of shape (4, rows). A Berkson error counts as a negative one."""
-    berkson = problem.model.measurement.berkson[j]
-    groups = problem.covariate_sample.groups
-    return np.hstack([_moment_functions(g.readings[j], g.error[:, j, j] - berkson) for g in groups])
-
-
-def _moment_error(solved: Solved[Any], j: int) -> SamplingError:
+def _moment_error(solved: Solved[Any], j: int, by_row: Array) -> SamplingError:
     """Stack the j-th noisy variable's moments on the error model, as the coefficients are.
 
     A larger error variance raises a slope but narrows the true values, so the two partly cancel in
@@ -376,19 +358,16 @@ def _moment_error(solved: Solved[Any], j: int) -> SamplingError:
     sample = study.problem.covariate_sample
     weights = sample.visit_weights
     n_rows = len(sampling.weights)
-    by_row = _row_moments(study.problem, j)
     moments = by_row @ weights
     influence = sums_by(sample.rows, (by_row - moments[:, None]) * weights, n_rows)
     shifts = np.zeros((len(moments), len(sandwich.degrees)))
     external_shares = np.zeros(len(sandwich.degrees))
-    for estimated, se in zip(study.estimation.estimated, sandwich.error_model_ses, strict=True):
-        entry = estimated.entry
-        step = _DIFFERENCE_STEP * min(se, entry.unit)
-        is_its_own = estimated.value is None and entry.variable == study.builder.noisy_indices[j]
-        if not (is_its_own and step > 1e-12 * entry.unit):
+    for position, slopes in sandwich.reading_slopes.items():
+        estimated = study.estimation.estimated[position]
+        if estimated.entry.variable != study.builder.noisy_indices[j]:
             continue
-        moved = study.with_parameters(entry.moved(study.builder.parameters, step))
-        slope = (_row_moments(moved, j) @ weights - moments) / step
+        se = sandwich.error_model_ses[position]
+        slope = slopes[:, j]
         influence += np.outer(slope, estimated.influence[:n_rows])
         # The sandwich lists its chi-squared variances by their degrees of freedom.
         for k in np.flatnonzero(sandwich.degrees == 2 / se**2)[:1]:

@@ -17,6 +17,35 @@ from .._numerics.batched import Array, sums_by
 from .._study.design_builder import DesignBuilder
 from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
+from .error_slopes import weighted_sums
+
+#: A larger error variance, in the readings' variances, is taken as this in a bounded moment.
+_MAX_ERROR_RATIO = 2.0
+
+
+def moment_functions(readings: Array, error: Array | float, n_moments: int = 4) -> Array:
+    """Estimate x, x², and then sin x and cos x, without bias, from readings with a normal error."""
+    functions = [readings, readings**2 - error]
+    if n_moments > 2:
+        inflation = np.exp(np.minimum(error, _MAX_ERROR_RATIO) / 2)
+        functions += [inflation * np.sin(readings), inflation * np.cos(readings)]
+    return np.array(functions)
+
+
+def row_moments(problem: Problem, n_moments: int = 4) -> Array:
+    """Return the shape (moments, noisy variables, rows). A Berkson error counts as negative."""
+    berkson = problem.model.measurement.berkson[:, None]
+    by_group = [
+        moment_functions(group.readings, group.error.diagonal(0, 1, 2).T - berkson, n_moments)
+        for group in problem.covariate_sample.groups
+    ]
+    return np.concatenate(by_group, axis=2)
+
+
+def reading_moments(problem: Problem, multipliers: Array | None) -> Array:
+    """Average ``row_moments``, as ``error_slopes`` takes them."""
+    sample = problem.covariate_sample
+    return weighted_sums(row_moments(problem), sample.visit_weights, sample.rows, multipliers)
 
 
 def latent_variables(builder: DesignBuilder) -> list[int]:
@@ -83,17 +112,19 @@ class MomentEstimator:
         deviations = sampling.deviations(influence.reshape(n_moments, -1))
         return np.vstack([deviations, np.zeros_like(deviations)])
 
-    def means(self, problem: Problem) -> Array:
-        """Return the moments in the study's problem, as rebuilt with other error parameters."""
+    def means(self, problem: Problem, multipliers: Array | None) -> Array:
+        """Return the moments in a rebuilt problem, as ``error_slopes`` takes them."""
+        shape = 2 * len(self.variables), 1 if multipliers is None else len(multipliers)
         if not self.variables or isinstance(self.study, TwoPhaseStudy):
-            return np.zeros(2 * len(self.variables))
-        return np.hstack([values @ weights for values, weights, _ in self._by_row(problem)]).ravel()
+            return np.zeros(shape)
+        parts = [weighted_sums(*part, multipliers) for part in self._by_row(problem)]
+        return np.concatenate(parts, axis=1).reshape(shape)
 
     def add(self, slopes: Array, deviations: Array, independent: Array) -> None:
-        """Add the effect of one error parameter, from the slopes of ``means`` in it."""
-        slopes = np.append(np.zeros(len(slopes)), slopes)
-        self.deviations = self.deviations + np.outer(slopes, deviations)
-        self.independent = self.independent + np.outer(slopes, independent)
+        """Add the effect of the error parameters, from the slopes of ``means`` in them."""
+        slopes = np.vstack([np.zeros_like(slopes), slopes])
+        self.deviations = self.deviations + slopes @ deviations
+        self.independent = slopes @ independent
 
     def result(self) -> TrueMoments | None:
         if not self.variables:
@@ -108,12 +139,7 @@ class MomentEstimator:
         parts = []
         if terms.noisy:
             sample = problem.covariate_sample
-            berkson = problem.model.measurement.berkson[:, None]
-            values = [
-                np.array([g.readings, g.readings**2 - g.error.diagonal(0, 1, 2).T + berkson])
-                for g in sample.groups
-            ]
-            parts.append((np.concatenate(values, axis=2), sample.visit_weights, sample.rows))
+            parts.append((row_moments(problem, n_moments=2), sample.visit_weights, sample.rows))
         if dummies := [terms.products.index((j,)) for j in self.variables[len(terms.noisy) :]]:
             values = []
             for group in problem.groups:

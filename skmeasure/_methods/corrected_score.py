@@ -265,6 +265,9 @@ def _least_squares(problem: Problem) -> Result[None]:
     def response(other: Problem) -> Array:
         return bread @ BlockwiseEquation(other, scores).value(coef)
 
+    def multiplied_response(other: Problem, multipliers: Array) -> Array:
+        return bread @ BlockwiseEquation(other, scores).multiplied_sums(coef, multipliers)
+
     solution = Solution(
         coef,
         bread @ contributions,
@@ -272,6 +275,7 @@ def _least_squares(problem: Problem) -> Result[None]:
         Status.CONVERGED,
         n_iter=1,
         stabilization=Stabilization.of(penalty, bread),
+        multiplied_response=multiplied_response,
     )
     return Result(solution, None, decisions=decisions)
 

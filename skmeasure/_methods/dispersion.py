@@ -62,11 +62,14 @@ def fit_with_dispersion(
     result = fit(replace(identified, problem=extended(identified.problem), ordinary=start))
 
     full = result.solution
+    multiplied = full.multiplied_response
     solution = replace(
         full,
         coef=full.coef[:n_terms],
         influence=full.influence[:n_terms],
         response=lambda other: full.response(extended(other))[:n_terms],
+        multiplied_response=multiplied
+        and (lambda other, by: multiplied(extended(other), by)[:n_terms]),
         extra_variance=None if full.extra_variance is None else full.extra_variance[:n_terms],
         stabilization=full.stabilization.of_first(n_terms) if full.stabilization else None,
     )

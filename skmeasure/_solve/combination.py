@@ -16,10 +16,12 @@ def pulled_back(solution: Solution, transform: Callable[[Problem], Problem]) -> 
     """Turn the solution of ``transform(problem)`` into one that responds to ``problem``."""
     response = solution.response
     equation = solution.equation
+    multiplied = solution.multiplied_response
     return replace(
         solution,
         response=lambda other: response(transform(other)),
         equation=None if equation is None else lambda other: equation(transform(other)),
+        multiplied_response=multiplied and (lambda other, by: multiplied(transform(other), by)),
     )
 
 

@@ -16,7 +16,7 @@ from .._numerics.status import Status
 from .._progress import report
 from .._thresholds import VANISHED_SCORES
 from ..exceptions import NoSolutionError
-from .equation import Equation, OutOfRegion
+from .equation import Equation, OutOfRegion, RowEquation
 from .lasso import LassoPath
 from .loss import Loss
 from .solution import Control, Root, Solution, Stabilization, Start
@@ -81,6 +81,12 @@ class RootFinder:
 
     def solution(self, build: Build, root: Root) -> Solution:
         bread = root.bread
+
+        def multiplied_response(other: Problem, multipliers: Array) -> Array:
+            equation = build(other)
+            assert isinstance(equation, RowEquation)
+            return bread @ equation.multiplied_sums(root.coef, multipliers)
+
         return Solution(
             root.coef,
             times_joined(bread, root.contributions),
@@ -90,6 +96,7 @@ class RootFinder:
             stabilization=Stabilization.of(root.penalty, bread),
             equation=build,
             bread=bread,
+            multiplied_response=multiplied_response if root.is_by_rows else None,
             alpha_multiple=root.alpha_multiple,
         )
 
@@ -136,7 +143,10 @@ class RootFinder:
                     return None
         except (OutOfRegion, np.linalg.LinAlgError):
             return None
-        return Root(coef, jacobian, contributions, converged, equation.penalty)
+        is_by_rows = isinstance(equation, RowEquation)
+        return Root(
+            coef, jacobian, contributions, converged, equation.penalty, is_by_rows=is_by_rows
+        )
 
     def _iterate(
         self, equation: Equation, coef: Array, tol: float, jacobian: Array | None

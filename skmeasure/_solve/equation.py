@@ -76,6 +76,17 @@ class RowEquation(Equation):
         Those are as ``with_derivatives`` gives them.
         """
 
+    def multiplied_sums(self, coef: Array, multipliers: Array) -> Array:
+        """Sum the scores times each row of ``multipliers``, which run over the table's rows."""
+        problem = self.problem
+        total = np.zeros((len(coef), len(multipliers)))
+        by_group = problem.by_group(next(self.row_scores(coef)).T)
+        for group, scores in zip(problem.groups, by_group, strict=True):
+            # A stack numbers the copies of a row by adding multiples of the table's length.
+            weights = multipliers.take(group.rows, axis=1, mode="wrap") * group.weights
+            total += problem.model.sums(scores.T, group.factors, weights)
+        return total
+
 
 class BlockwiseEquation(RowEquation):
     """``nodes`` is the number of values that ``scores`` computes for a row. It sizes the blocks."""

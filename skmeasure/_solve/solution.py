@@ -70,6 +70,8 @@ class Root:
     penalty: Penalty
     #: As in ``Solution``.
     alpha_multiple: float = 1.0
+    #: Whether its equation is a sum over the rows, with no lasso.
+    is_by_rows: bool = False
 
     @property
     def active(self) -> Array:
@@ -131,6 +133,9 @@ class Solution:
     equation: "Callable[[Problem], Equation] | None" = None
     #: Minus the inverse of that equation's Jacobian, which turns its value into ``response``.
     bread: Array | None = None
+    #: The response if each row's score were multiplied by each row of a matrix, of shape (any, rows
+    #: of the table). It gives the shape (terms, any), and exists only for a sum over the rows.
+    multiplied_response: Callable[[Problem, Array], Array] | None = None
     #: Over 1 if the stated L1 penalty had no stable solution, and was multiplied by this.
     alpha_multiple: float = 1.0
 

@@ -58,6 +58,12 @@ class Layout:
             start += len(exact.variables)
         return range(0)
 
+    @property
+    def of_outcome_model(self) -> list[int]:
+        """The covariates that are functions of the outcome model's exact columns."""
+        columns = chain(*map(self.covariates_of, self.spec.predictors))
+        return [*columns, *self.products]
+
     def _exact_products(self) -> list[tuple[int, int]]:
         """List the outcome model's products of exact variables. A square stands for any curve."""
         predictors = self.spec.predictors

@@ -215,6 +215,8 @@ class RefinedCalibration(PlainMethod):
         scores = self._scores(rule, problem)
         sensitivities = row_sensitivities(scores, problem, solution.coef)
         solution = add_calibration_influence(solution, -jacobian, scores, problem, sensitivities)
+        # These scores rest on the calibration, which only a whole rebuilding moves rightly.
+        solution = replace(solution, multiplied_response=None)
         return Result(solution, None, scores.covariate_model)
 
     def prediction_rule(
