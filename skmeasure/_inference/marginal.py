@@ -19,6 +19,7 @@ from .._input.sampling import Sampling
 from .._model.binomial import LINKS, Logit
 from .._model.family import Family
 from .._numerics.batched import Array, gram, sums_by
+from .._numerics.chebyshev_line import ChebyshevLine
 from .baseline_hazard import Horizon
 from .confounders import Confounders, TrueNodes
 from .fit import Fit
@@ -97,21 +98,41 @@ class Intervention:
         among them.
         """
         fit = self.fit
-        confounders = self._confounders
-        model = confounders.model
         positions = fit.units.layout.positions
         multipliers, targets = self._substitution(settings)
         # The set values are absorbed into these, of shape (settings, linear predictors, terms).
         coefs = sums_by(targets, multipliers[:, None] * fit.coef[positions], len(targets))
+        sums = None
+        # Each of many values costs far less to interpolate than to integrate.
+        if all(each is groups[0] for each in groups) and (line := ChebyshevLine.through(coefs)):
+            at_anchors, moments = self._sums(line.anchors, horizons, groups)
+            if line.resolves(at_anchors[0] @ self.weights):
+                sums = [line.interpolated(each) for each in at_anchors]
+        if sums is None:
+            sums, moments = self._sums(coefs, horizons, groups)
+        risks, gradients, by_group = sums
+        gradients = (gradients[..., targets] * multipliers[:, None]).reshape(*risks.shape[:2], -1)
+        gradients = sums_by(positions.ravel(), gradients, len(fit.coef))
+        return Risks(risks, self._errors(gradients, by_group, horizons), moments)
+
+    def _sums(
+        self, coefs: Array, horizons: list[Horizon], groups: list[Array]
+    ) -> tuple[list[Array], Array]:
+        """Return three arrays of shape (outputs, settings, ...), and the confounders' moments.
+
+        They hold the rows' risks, and their mean's gradients in ``coefs`` and in each log Λ.
+        """
+        confounders = self._confounders
+        model = confounders.model
         # Unordered classes depend only on the differences between their linear predictors.
-        spanned = coefs - coefs[:, :1] if fit.units.layout.has_reference else coefs
+        spanned = coefs - coefs[:, :1] if self.fit.units.layout.has_reference else coefs
         log_hazards = np.maximum([horizon.log_hazards for horizon in horizons], _NO_HAZARD)
         n_outputs = len(horizons) or self._n_classes
-        risks = np.zeros((n_outputs, len(settings), len(self.weights)))
+        risks = np.zeros((n_outputs, len(coefs), len(self.weights)))
         gradients = np.zeros((n_outputs, *coefs.shape))
-        by_group = np.zeros((n_outputs, len(settings), log_hazards.shape[-1]))
+        by_group = np.zeros((n_outputs, len(coefs), log_hazards.shape[-1]))
         moments = np.zeros((2, len(self._latent), len(self.weights)))
-        for nodes in confounders.nodes(spanned.reshape(-1, len(targets))):
+        for nodes in confounders.nodes(spanned.reshape(-1, coefs.shape[2])):
             rows = nodes.block.rows
             moments[..., rows] += confounders.moments(nodes, self._latent)
             weighted = nodes.functions * (nodes.weights * self.weights[rows])
@@ -131,9 +152,7 @@ class Intervention:
                         by_group[output, k] += np.bincount(
                             groups[k][rows], sums[0], len(by_group.T)
                         )
-        gradients = (gradients[..., targets] * multipliers[:, None]).reshape(*risks.shape[:2], -1)
-        gradients = sums_by(positions.ravel(), gradients, len(fit.coef))
-        return Risks(risks, self._errors(gradients, by_group, horizons), moments)
+        return [risks, gradients, by_group], moments
 
     def _substitution(self, settings: list[dict[int, float]]) -> tuple[Array, Array]:
         """Split each term: its set factor (settings, terms), and the position of what is left."""

@@ -174,6 +174,18 @@ def test_a_risk_is_the_mean_prediction_where_the_set_column_says_nothing_of_the_
     assert found == pytest.approx(model.predict_proba(treated)[:, 1].mean(), abs=2e-5)
 
 
+@pytest.mark.parametrize("kind", ["known error", "counts", "three classes", "Cox"])
+def test_an_interpolated_curve_is_that_of_its_values_one_by_one(kind):
+    study = marginal_ratios.study(kind, 600, 0)
+    model = fit(study.method, study, interactions=[("x", "z")])
+    values = np.linspace(-2, 2, 41)
+    options = {"reference": 0, "contrast": "ratio", **study.options}
+    many = sm.marginal_curve(model, study.X, "z", values, **options).to_frame()
+    few = sm.marginal_curve(model, study.X, "z", values[1::13], **options).to_frame()
+    np.testing.assert_allclose(many[1::13], few, rtol=1e-4)
+    assert many.iloc[20].tolist() == [1, 1, 1]
+
+
 def test_a_ratio_in_weak_data_is_bounded_as_its_odds_ratio_is():
     X, eta, rng = confounded(70, seed=1)
     y = rng.logistic(size=len(X)) < eta
@@ -212,4 +224,4 @@ def test_thousands_of_values_take_little_memory():
     assert peak < 30e6
     assert density.sum() * 16 / 20_000 == pytest.approx(1)
     last = sm.marginal_curve(model, X, "x", X.x[-2:], reference=0, contrast="ratio")
-    np.testing.assert_allclose(curve.to_frame()[-2:], last.to_frame())
+    np.testing.assert_allclose(curve.to_frame()[-2:], last.to_frame(), rtol=1e-4)
