@@ -274,7 +274,8 @@ def _two_phase_fit(context: CheckContext, solved: Solved) -> Solved | None:
         rows_per_term = min(map(len, phases.problem.groups)) / phases.problem.n_terms
         if rows_per_term < ROWS_PER_AUGMENTED_TERM or phases.first_phase.validated.all():
             return None
-        other = solve_study(phases, TwoPhase(phases.first_phase), Control(100, 1e-6))
+        method = TwoPhase(phases.first_phase)
+        other = solve_study(phases, method, Control(100, 1e-6), is_comparison=True)
     except ValueError:
         return None
     has_same_terms = other.fit.units.terms.names == solved.fit.units.terms.names

@@ -208,7 +208,8 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         try:
             other = study.prepared_again(without_precautions=True, first_only=())
             refuse_infeasible(other)
-            return solve_study(self._for_method(other), method, self._control()).fit
+            other = self._for_method(other)
+            return solve_study(other, method, self._control(), is_comparison=True).fit
         except ValueError:
             return None
 

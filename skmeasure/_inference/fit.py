@@ -289,10 +289,12 @@ def solve_study(
     control: Control,
     further: Callable[[Estimate], Statistics | None] | None = None,
     estimates_only: bool = False,
+    is_comparison: bool = False,
 ) -> Solved[Details]:
     """Fit the coefficients. ``further`` gives other statistics whose sampling error is wanted.
 
-    With ``estimates_only``, it raises ``Stopped`` as soon as it has the coefficients.
+    With ``estimates_only``, it raises ``Stopped`` as soon as it has the coefficients. A fit that
+    ``is_comparison`` for another has no rule for prediction, and no naive standard errors.
     """
     terms = study.builder.terms
     # The ordinary fit is either the answer, or a start that max_iter should not cut short.
@@ -322,7 +324,7 @@ def solve_study(
     coef = units.standardised(solution.coef)
     prediction_rule = None
     has_latent_values = bool(terms.corrected) or result.prevalence is not None
-    if has_latent_values and not identified.completely_separated:
+    if has_latent_values and not (identified.completely_separated or is_comparison):
         prediction_rule = _prediction_rule(study, method, result, coef)
 
     to_user = units.derivatives
@@ -349,6 +351,8 @@ def solve_study(
     has_lasso = study.problem.penalty.has_lasso
     if has_lasso:
         corrected_sandwich = naive_sandwich = corrected_sandwich.withheld()
+    elif is_comparison:
+        naive_sandwich = corrected_sandwich.withheld()
     elif np.array_equal(naive_coef, solution.coef) and not study.estimation.estimated:
         naive_sandwich = corrected_sandwich
     else:

@@ -15,6 +15,7 @@ from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._numerics import batched
 from .._numerics.batched import Array, sums_by
+from .._numerics.padded import Padded
 from .._solve.loss import Loss
 from .._solve.solution import Start
 from .._thresholds import CROWDED_LEVERAGE, NEGLIGIBLE_LEVERAGE
@@ -76,24 +77,12 @@ class Leverage:
         return Decision("standard errors", question, answer, *evidence, override)
 
     @cached_property
-    def _strata(self) -> list[tuple[Array | slice, Array, Array]]:
-        """For each stratum with much leverage: its rows, a change of coordinates, and their roots.
+    def _strata(self) -> "_Strata":
+        return _Strata.of(self.sampling, self.roots, self._hat_values)
 
-        With a unit left out, the rest of its stratum take its weight. That leaves the information
-        A − m L, where A = I + m × the stratum's mean L, and m = n / (n − 1). The new coordinates
-        make A the identity.
-        """
-        strata = self.sampling.strata
-        totals = [1.0] if strata is None else np.bincount(strata, self._hat_values)
-        result = []
-        for stratum in np.flatnonzero(np.greater(totals, _SMALL_LEVERAGE)):
-            rows = slice(None) if strata is None else np.flatnonzero(strata == stratum)
-            roots = self.roots if isinstance(rows, slice) else self.roots.take(rows, axis=1)
-            n_units = self.sampling.stratum_sizes[stratum]
-            information = np.eye(len(roots)) + roots @ roots.T / (n_units - 1)
-            change = np.linalg.inv(np.linalg.cholesky(information))
-            result.append((rows, change, np.sqrt(n_units / (n_units - 1)) * change @ roots))
-        return result
+    @cached_property
+    def _clusters(self) -> "_Clusters":
+        return _Clusters.of(self._strata.roots, np.asarray(self.sampling.clusters))
 
     def corrected(self, deviations: Array) -> Array:
         """Inflate the units' deviations, as ``Sampling.deviations`` gives them."""
@@ -102,17 +91,14 @@ class Leverage:
         if self._uses_hc2:
             return deviations / np.sqrt(1 - np.minimum(self._hat_values, _MAX_LEVERAGE))
         white = self.to_white @ deviations
-        inflated = white.copy()
-        for rows, change, roots in self._strata:
-            if self.sampling.clusters is None:
-                # A row's L has rank one, so this is the Sherman-Morrison formula.
-                local = change @ white[:, rows]
-                local += roots * (batched.dot(roots, local) * _gain(batched.dot(roots, roots)))
-                inflated[:, rows] = change.T @ local
-            else:
-                units, clusters = np.unique(self.sampling.clusters[rows], return_inverse=True)
-                local = _jackknife_clusters(change @ white[:, units], roots, clusters)
-                inflated[:, units] = change.T @ local
+        roots = self._strata.roots
+        local = self._strata.changed(white)
+        if self.sampling.clusters is None:
+            # A row's L has rank one, so this is the Sherman-Morrison formula.
+            local += roots * (batched.dot(roots, local) * _gain(batched.dot(roots, roots)))
+        else:
+            local = self._clusters.inflated(local)
+        inflated = self._strata.changed(local, transposed=True)
         return deviations + self.from_white @ (inflated - white)
 
     def degrees(self, combinations: Array) -> Array:
@@ -140,21 +126,84 @@ def _gain(leverage: Array) -> Array:
     return np.where(leverage > held, held / np.maximum(leverage, _MAX_LEVERAGE), 1) / (1 - held)
 
 
-def _jackknife_clusters(deviations: Array, roots: Array, clusters: Array) -> Array:
-    """Multiply each cluster's deviation by (I − L)⁻¹. ``clusters`` has each row's cluster."""
-    result = deviations.copy()
-    is_large = np.bincount(clusters, batched.dot(roots, roots)) > _SMALL_LEVERAGE
-    if not is_large.all():  # To first order, the inverse is I + L.
-        result += sums_by(clusters, roots * batched.dot(roots, deviations[:, clusters]))
-    order = np.argsort(clusters, kind="stable")
-    edges = np.append(0, np.bincount(clusters).cumsum())
-    for unit in np.flatnonzero(is_large):
-        members = roots.take(order[edges[unit] : edges[unit + 1]], axis=1)
-        if members.shape[1] > len(members):
-            leverage, axes = np.linalg.eigh(members @ members.T)
-        else:
-            axes, singular_values, _ = np.linalg.svd(members, full_matrices=False)
-            leverage = singular_values**2
-        gains = leverage * _gain(leverage)
-        result[:, unit] = deviations[:, unit] + axes @ (gains * (deviations[:, unit] @ axes))
+@dataclass(frozen=True)
+class _Strata:
+    """A change of coordinates for each stratum with much leverage. The others are left as they are.
+
+    With a unit left out, the rest of its stratum take its weight. That leaves the information
+    A − m L, where A = I + m × the stratum's mean L, and m = n / (n − 1). The new coordinates make A
+    the identity.
+    """
+
+    #: For each batch of strata: their units, and their changes, of shape (strata, terms, terms).
+    changes: list[tuple[Padded, Array]]
+    #: The rows' roots of m L, in the new coordinates. They are zero in the other strata.
+    roots: Array
+
+    @classmethod
+    def of(cls, sampling: Sampling, roots: Array, hat_values: Array) -> "_Strata":
+        strata = np.zeros(len(hat_values), int) if sampling.strata is None else sampling.strata
+        is_large = np.bincount(strata, hat_values) > _SMALL_LEVERAGE
+        is_large |= sampling.strata is None
+        by_row = roots.T.copy()
+        changes = []
+        for rows in Padded.batches(strata, is_large):
+            members = rows.taken(by_row)  # (strata, rows, terms)
+            n_units = sampling.stratum_sizes[rows.groups, None, None]
+            information = np.eye(len(roots)) + members.mT @ members / (n_units - 1)
+            change = np.linalg.inv(np.linalg.cholesky(information))
+            rows.put(by_row, members @ (np.sqrt(n_units / (n_units - 1)) * change).mT)
+            changes.append((Padded.of(sampling.unit_strata, rows.groups), change))
+        by_row[~is_large[strata]] = 0
+        return cls(changes, by_row.T)
+
+    def changed(self, deviations: Array, transposed: bool = False) -> Array:
+        result = deviations.copy()
+        for units, change in self.changes:
+            units.put(result.T, units.taken(deviations.T) @ (change if transposed else change.mT))
+        return result
+
+
+@dataclass(frozen=True)
+class _Clusters:
+    """The multiplication of each cluster's deviation by (I − L)⁻¹, where L = R Rᵀ."""
+
+    roots: Array
+    clusters: Array
+    #: For each batch of clusters with much leverage: those clusters, and two stacks of matrices
+    #: whose product is (I − L)⁻¹ − I. The other clusters need only the first order, L.
+    large: list[tuple[Array, Array, Array]]
+    has_small: bool
+
+    @classmethod
+    def of(cls, roots: Array, clusters: Array) -> "_Clusters":
+        totals = np.bincount(clusters, batched.dot(roots, roots))
+        is_large = totals > _SMALL_LEVERAGE
+        large = []
+        for rows in Padded.batches(clusters, is_large):
+            members = rows.taken(roots.T).mT  # (clusters, terms, rows)
+            is_tall = members.shape[2] < len(roots)
+            leverages = members.mT @ members if is_tall else members @ members.mT
+            gains = _matrix_gain(leverages, totals[rows.groups] > _MAX_LEVERAGE)
+            factors = (members @ gains, members.mT) if is_tall else (gains, leverages)
+            large.append((rows.groups, *factors))
+        return cls(roots, clusters, large, bool(totals[~is_large].any()))
+
+    def inflated(self, deviations: Array) -> Array:
+        result = deviations.copy()
+        if self.has_small:
+            along = batched.dot(self.roots, deviations[:, self.clusters])
+            result += sums_by(self.clusters, self.roots * along)
+        for units, left, right in self.large:
+            own = deviations.T[units, :, None]
+            result[:, units] = (own + left @ (right @ own))[:, :, 0].T
+        return result
+
+
+def _matrix_gain(leverages: Array, may_be_held: Array) -> Array:
+    """Apply ``_gain`` to the eigenvalues of each matrix. Below the maximum it is an inverse."""
+    result = np.empty_like(leverages)
+    result[~may_be_held] = np.linalg.inv(np.eye(leverages.shape[1]) - leverages[~may_be_held])
+    values, axes = np.linalg.eigh(leverages[may_be_held])
+    result[may_be_held] = axes * _gain(values)[:, None] @ axes.mT
     return result
