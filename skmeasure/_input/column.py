@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Integral, Real
+from types import NoneType
 from typing import Any
 from uuid import UUID
 
@@ -80,6 +81,20 @@ def columns_of(values: Any, name: str) -> list[Any]:
     return list(np.atleast_2d(as_array(values).T))
 
 
+def frame_columns(frame: nw.DataFrame[Any]) -> list[Array | nw.Series[Any]]:
+    """Split a frame. Pandas's plain numbers come as arrays, as it is slow to wrap each of them."""
+    if not frame.implementation.is_pandas():
+        return list(frame.iter_columns())
+    return [
+        column.to_numpy() if _holds_plain_numbers(column) else frame[:, position]
+        for position, (_, column) in enumerate(frame.to_native().items())
+    ]
+
+
+def _holds_plain_numbers(column: Any) -> bool:
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+
+
 def as_array(values: Any) -> Array:
     """Convert values, keeping their shape and type, with NaN or None where one is missing."""
     if (series := as_series(values)) is not None:
@@ -125,16 +140,32 @@ def read_column(name: str, column: Any) -> Array | Text:
     """Read floats, with NaN where one is missing, or else text. ``name`` is for a refusal."""
     if type(column) is np.ndarray and column.dtype.kind in "biuf":
         # Asking whether it is a series is slow, for each of a thousand columns.
-        return column.astype(float, copy=False)
+        return np.ascontiguousarray(column, float)
     if (series := as_series(column)) is not None:
         if series.dtype.is_numeric() or series.dtype == nw.Boolean:
             return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float)
         if series.dtype in (nw.Categorical, nw.Enum):
             return _read_categorical(series)
-    values = as_array(column)
-    if values.dtype.kind in "biuf":
+    values = as_array(column) if series is None else series
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values.astype(float, copy=False)
-    return _read_objects(name, list(values))
+    distinct, positions = _distinct(values)
+    return _read_objects(name, distinct).take(positions)
+
+
+def _distinct(column: Array | nw.Series[Any]) -> tuple[list[Any], Array]:
+    """Give the values to be read, so that each is read once, and each row's position among them."""
+    if isinstance(column, nw.Series) and column.implementation.is_pandas():
+        native = column.to_native()
+        if native.dtype.name in ("str", "string", "category"):
+            positions, labels = native.factorize(use_na_sentinel=False)
+            return labels.tolist(), positions
+    values = column.to_list() if isinstance(column, nw.Series) else list(column)
+    # Other objects may have no hash, or be equal though they are spelled differently, as 1 and 1.0.
+    if set(map(type, values)) - {str, NoneType} not in (set(), {int}, {float}):
+        return values, np.arange(len(values))
+    position = {value: j for j, value in enumerate(dict.fromkeys(values))}
+    return list(position), np.fromiter(map(position.__getitem__, values), int, len(values))
 
 
 def _advice_on_limits(column: Text) -> str:
@@ -202,7 +233,8 @@ def declared_categories(series: nw.Series[Any]) -> tuple[list[Any], bool]:
 
 def _read_categorical(series: nw.Series[Any]) -> Array | Text:
     declared, ordered = declared_categories(series)
-    text = replace(_encode(series.to_list(), declared), categorical=True)
+    distinct, positions = _distinct(series)
+    text = replace(_encode(distinct, declared).take(positions), categorical=True)
     n_numbers = sum(isinstance(level, Real) for level in declared)
     is_quantity = ordered and n_numbers > MOST_ORDINAL_LEVELS and not text.words
     return text.as_numbers() if is_quantity else text

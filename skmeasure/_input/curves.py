@@ -71,7 +71,8 @@ class Curve:
     def _terms(self, raw: Array) -> Array:
         try:
             with np.errstate(all="ignore"):
-                terms = np.asarray(self.stated(raw.copy())).astype(float, casting="same_kind")
+                terms = np.asarray(self.stated(raw.copy()))
+            terms = terms.astype(float, casting="same_kind", copy=False)
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"The curve of {self.key!r} failed on an array of {len(raw):,} values: {error}. "

@@ -74,7 +74,7 @@ class ModelSpec:
         """The columns that name groups or subjects, whose values are never read as numbers."""
         return list({p.positions: p for p in (self.groups, self.subjects) if p}.values())
 
-    @property
+    @cached_property
     def labels(self) -> list[Any]:
         """How new rows may refer to those columns: by name or by position."""
         return [key for column in self.labelling for key in (column.name, column.positions[0])]
@@ -104,7 +104,7 @@ class ModelSpec:
         with_error = (*self.noisy, *self.validated_predictors.values())
         return [predictor for predictor in with_error if not predictor.error.is_internal]
 
-    @property
+    @cached_property
     def optional(self) -> list[int]:
         """The positions of the columns that a prediction can do without."""
         true_values = [p.positions[-1] for p in self.predictors if p.error.is_internal]

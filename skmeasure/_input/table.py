@@ -14,7 +14,7 @@ from sklearn.utils import check_array
 
 from .._numerics.batched import Array
 from .._text import or_no_weight, refuse_rows
-from .column import Text, as_array, as_numbers, read_column
+from .column import Text, as_array, as_numbers, frame_columns, read_column
 from .header import Header
 from .weights import read_weights, stand_ins_of
 
@@ -22,6 +22,7 @@ MAX_LEVELS = 200
 #: A sparse X is made dense, which takes 8 bytes a cell, and a fit makes several copies.
 MAX_SPARSE_CELLS = 50_000_000
 MAX_SPARSE_COLUMNS = 20_000
+_TRANSPOSED_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,11 @@ class Table:
 
     def numbers(self, position: int, *, gaps: bool = False) -> Array:
         """Give a numeric column, which must be finite. With ``gaps`` it may hold NaN."""
+        column = self.columns[position]
+        if not isinstance(column, Text) and np.count_nonzero(np.isfinite(column)) == len(column):
+            return column
         name = f"Column {self.names[position]!r}"
-        column = as_numbers(name, self.columns[position])
+        column = as_numbers(name, column)
         refuse_rows(
             np.isinf(column) if gaps else ~np.isfinite(column),
             f"{name} holds {'infinity' if gaps else 'NaN or infinity'}",
@@ -100,17 +104,35 @@ def read_table(
     if sparse.issparse(X):
         table = read_table(as_dense(X), sample_weight, lenient=lenient, labels=labels)
         return replace(table, was_sparse=True)
-    frame = nw.from_native(X, pass_through=True)
+    frame = _as_frame(X)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame, which holds no rows yet. Pass X.collect().")
     if isinstance(frame, nw.DataFrame):
         return _read_frame(frame, sample_weight, lenient, labels)
     if np.ma.isMaskedArray(X) or (labels and isinstance(X, list | tuple)):
         X = as_array(X)
-    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    array = X
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype == float):
+        array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     array = array if (rows := _stand_ins(len(array), sample_weight)) is None else array[rows]
     header = Header(tuple(f"x{j}" for j in range(array.shape[1])))
-    return _read_columns(header, list(np.ascontiguousarray(array.T)), lenient, labels)
+    return _read_columns(header, list(_transposed(array)), lenient, labels)
+
+
+def _as_frame(X: Any) -> Any:
+    """Wrap a data frame. An array is told apart first, as asking every library about it is slow."""
+    return X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
+
+
+def _transposed(array: Array) -> Array:
+    """Make each column contiguous, a few rows at a time so that they stay in the cache."""
+    if array.flags.f_contiguous:
+        return array.T
+    result = np.empty(array.shape[::-1], array.dtype)
+    for start in range(0, len(array), _TRANSPOSED_ROWS):
+        rows = slice(start, start + _TRANSPOSED_ROWS)
+        result[:, rows] = array[rows].T
+    return result
 
 
 def as_dense(X: Any) -> Any:
@@ -137,14 +159,15 @@ def with_gaps(X: Any, trained: Header, optional: list[int]) -> Any:
     if not optional:
         return X
     X = as_dense(X)
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    frame = _as_frame(X)
     if isinstance(frame, nw.DataFrame) and (labels := trained.labels):
         absent = [labels[p] for p in optional if labels[p] not in frame.columns]
         if not absent or frame.columns != [label for label in labels if label not in absent]:
             return X
         gaps = (nw.lit(np.nan).alias(label) for label in absent)
         return frame.with_columns(gaps).select(nw.col(*labels)).to_native()
-    if isinstance(frame, nw.DataFrame) or np.shape(X)[1:] != (len(trained) - len(optional),):
+    is_frame = isinstance(frame, nw.DataFrame | nw.LazyFrame)
+    if is_frame or np.shape(X)[1:] != (len(trained) - len(optional),):
         return X
     array = np.asarray(X)
     array = array.astype(float if array.dtype.kind in "biuf" else object)
@@ -161,12 +184,13 @@ def _read_frame(
         )
     header = Header(tuple(map(str, frame.columns)), tuple(frame.columns))
     rows = _stand_ins(len(frame), sample_weight)
-    series = list((frame if rows is None else frame[rows]).iter_columns())
+    series = frame_columns(frame if rows is None else frame[rows])
     table = _read_columns(header, series, lenient, labels)
     parsed = tuple(
         j
         for j, (original, column) in enumerate(zip(series, table.columns, strict=True))
-        if not (original.dtype.is_numeric() or isinstance(column, Text))
+        if isinstance(original, nw.Series)
+        and not (original.dtype.is_numeric() or isinstance(column, Text))
         and original.dtype not in (nw.Categorical, nw.Enum)
         and any(isinstance(value, str | bytes) for value in original.drop_nulls().head(1).to_list())
     )
