@@ -61,6 +61,13 @@ class Measurements:
         result[list(self.zeros)] = list(self.zeros.values())
         return result if self.missing is None else result | self.missing
 
+    @property
+    def is_one_reading(self) -> bool:
+        """Whether the rows differ in nothing but the value of a single variable."""
+        by_row = (self.counts, self.missing, self.true_levels, self.offset)
+        is_plain = all(each is None for each in by_row) and not (self.logs or self.limits)
+        return is_plain and len(self.values) == len(self.error) == 1
+
     def on_error_scale(self, spec: ModelSpec) -> Array:
         """Return ``values``, with the logarithms in place of the multiplicative readings."""
         if not self.logs:

@@ -93,11 +93,15 @@ class FittedModel(FormulaReader):
 
     def _new_rows(self, X: Any, sample_weight: Any = None) -> Table:
         """Read X, and check that it has the training columns."""
-        check_is_fitted(self)
+        # scikit-learn's checks are slow beside one row's prediction, so they run only if in doubt.
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         if not isinstance(X, Table):
             X = self._with_all_columns(self._columns_for(X))
         table = read_table(X, sample_weight, labels=self._fit.builder.spec.labels)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        is_named_alike = table.header == self._header and isinstance(X, Table) == self._in_pipeline
+        if not is_named_alike:
+            validate_data(self, X, reset=False, skip_check_array=True)
         self._header.refuse_other_labels(table.header)
         self._refuse_bypassed_pipeline(table)
         return table

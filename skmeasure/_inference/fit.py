@@ -25,6 +25,7 @@ from .._model.problem import Problem
 from .._numerics.batched import Array
 from .._numerics.intervals import Wald
 from .._numerics.status import Status
+from .._numerics.tabulation import MIN_POINTS, tabulated
 from .._solve.identifiability import Identified, identify
 from .._solve.loss import Loss
 from .._solve.ordinary import MAX_ITER, OrdinaryFit, maximise
@@ -169,7 +170,7 @@ class Fit(Generic[Details]):
         logs = []
         for y in self.outcomes:
             measured = measure(readings, self.builder.parameters, y)
-            blocks = self.builder.prediction_block(measured).split(self.prediction_rule.nodes)
+            blocks = self.builder.prediction_blocks(measured, self.prediction_rule.nodes)
             density = partial(log_recorded_density, self.builder.model, self.prediction_rule)
             of_outcome = self._log_predictive(y, self._predict(measured))
             logs.append(np.hstack([density(block) for block in blocks]) + of_outcome)
@@ -193,8 +194,16 @@ class Fit(Generic[Details]):
     def _predict(self, measured: Measurements) -> Array:
         if self.prediction_rule is None:
             return self.predict_exact(measured.values, measured.offset)
-        blocks = self.builder.prediction_block(measured).split(self.prediction_rule.nodes)
-        return np.concatenate([self.averaged(self.coef, block) for block in blocks])
+        blocks = partial(self.builder.prediction_blocks, nodes=self.prediction_rule.nodes)
+
+        def at(values: Array) -> Array:
+            rows = replace(measured, values=np.atleast_2d(values))
+            return np.concatenate([self.averaged(self.coef, block) for block in blocks(rows)])
+
+        has_many_rows = measured.values.shape[1] >= MIN_POINTS
+        if has_many_rows and measured.is_one_reading and self.units.layout.is_single:
+            return tabulated(at, measured.values[0])
+        return at(measured.values)
 
     def averaged(self, coef: Array, block: Block) -> Array:
         """Predict for a block of noisy rows, at any coefficients."""

@@ -1,7 +1,6 @@
 """A binary outcome under the logit, the probit or the complementary log-log link."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
 
 import numpy as np
 from scipy import special
@@ -48,6 +47,15 @@ class Binomial(Family):
     def predict(self, eta: Array) -> Array:
         """Return the log odds, which keep both classes' probabilities precise."""
         return self.log_likelihood(1.0, eta) - self.log_likelihood(0.0, eta)
+
+    def expectations(self, integral: NormalIntegral) -> Array:
+        """Return the probabilities of an event and of none."""
+        eta = integral.eta()
+        return np.array([integral.mean(self.likelihood(y, eta)[0]) for y in (1.0, 0.0)])
+
+    def predict_average(self, expectations: Array) -> Array:
+        event, non_event = expectations + 1e-300
+        return np.log(event / non_event)
 
     def expected(self, predictions: Array) -> Array:
         return special.expit(predictions)
@@ -98,17 +106,17 @@ class Symmetric(Binomial):
     def score(self, y: Y, eta: Array) -> Array:
         return sign_of(y) * self.log_cdf_slope(sign_of(y) * eta)
 
-    def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
-        event = np.zeros(1)
-        non_event = np.zeros(1)
-        for probability, integral in mixture:
-            # Integrating the smaller of the two probabilities keeps both precise.
-            likely = integral.level > 0
-            smaller = integral.mean(self.cdf(integral.eta(1 - 2.0 * likely)))
-            larger = integral.total - smaller
-            event = event + probability * np.where(likely, larger, smaller)
-            non_event = non_event + probability * np.where(likely, smaller, larger)
-        return np.log((event + 1e-300) / (non_event + 1e-300))
+    def expectations(self, integral: NormalIntegral) -> Array:
+        # Integrating the smaller of the two probabilities keeps both precise.
+        is_likely = (integral.level > 0).astype(float)
+        sign = 2 * is_likely - 1
+        smaller = sign * integral.mean(self._upper_tail(integral, sign))
+        total = integral.total
+        return np.array([total * is_likely - smaller, total * (1 - is_likely) + smaller])
+
+    def _upper_tail(self, integral: NormalIntegral, sign: Array) -> Array:
+        """Return 1 − F(sign × η) at the nodes."""
+        return self.cdf(integral.eta(-sign))
 
 
 def _reciprocal_logistic(exponent: Array, numerator: float = 1.0) -> Array:
@@ -154,6 +162,16 @@ class Logit(Symmetric):
 
     def predict(self, eta: Array) -> Array:
         return eta
+
+    def _upper_tail(self, integral: NormalIntegral, sign: Array) -> Array:
+        spread = integral.shared_spread
+        margins = sign * integral.level
+        if spread is None or margins.max() + spread.max() > _LARGEST_EXPONENT:
+            return _reciprocal_logistic(integral.eta(sign))
+        # The exponential factorises, so a row needs one, and not one for each node.
+        result = np.exp(spread) * np.exp(margins)
+        result += 1
+        return np.divide(1, result, out=result)
 
 
 class Probit(Symmetric):
@@ -203,15 +221,6 @@ class Cloglog(Binomial):
 
     def curvature(self, y: Y, eta: Array, score: Array) -> Array:
         return score * (score + _hazard(eta) - 1) if y else -score
-
-    def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
-        totals = np.zeros((2, 1))
-        for probability, integral in mixture:
-            likelihoods = (self.likelihood(y, integral.eta())[0] for y in (1.0, 0.0))
-            totals = totals + probability * np.array(
-                [integral.mean(values) for values in likelihoods]
-            )
-        return np.log(totals[0] / totals[1])
 
 
 def _hazard(eta: Array) -> Array:

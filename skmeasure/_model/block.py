@@ -134,8 +134,12 @@ class Block:
 
     def split(self, nodes: int = 1, min_rows: int = 16) -> Iterator["Block"]:
         """Split into blocks that fit in the cache with this many values for each row."""
-        size = max(min_rows, min(BLOCK_ROWS, BLOCK_VALUES // nodes))
+        size = rows_in_block(nodes, min_rows)
         return (self[start : start + size] for start in range(0, len(self), size))
+
+
+def rows_in_block(nodes: int = 1, min_rows: int = 16) -> int:
+    return max(min_rows, min(BLOCK_ROWS, BLOCK_VALUES // nodes))
 
 
 def no_limits(readings: Array) -> Array:

@@ -1,7 +1,6 @@
 """The distribution of the outcome y given its linear predictor η."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -148,7 +147,10 @@ class Family(ABC):
         """Return the derivative of ``shifted`` at a shift of zero."""
         return np.ones_like(mean)
 
-    def predict_average(self, mixture: Iterable[tuple[Array, NormalIntegral]]) -> Array:
-        """Predict where X is a normal mixture, given as pairs (probability, integral)."""
-        means = [weight * integral.mean(self.mean(integral.eta())) for weight, integral in mixture]
-        return np.sum(means, axis=0)
+    def expectations(self, integral: NormalIntegral) -> Array:
+        """Return the averages over a normal X that a prediction needs, as (averages, rows)."""
+        return integral.mean(self.mean(integral.eta()))[None]
+
+    def predict_average(self, expectations: Array) -> Array:
+        """Predict from ``expectations``, once they are averaged over a mixture's components."""
+        return expectations[0]

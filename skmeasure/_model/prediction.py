@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Protocol
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from .._numerics import batched
 from .._numerics.basis import Eta
 from .._numerics.batched import Array
-from .._numerics.multinomial import log_probabilities, log_sum_exp
+from .._numerics.multinomial import log_probabilities, log_sum_exp, softmax
 from .._numerics.normal_integral import JointEta, NormalIntegral, integral_size
 from .._numerics.quadrature import FixedRule
 from .block import Block
@@ -26,6 +26,9 @@ _MIN_ORDER_FOR_CURVES = 12
 _MEAN_STEEPNESS = 1.7
 #: With more noisy variables the posterior is slow to find, and the error bounds its variance.
 _MANY_NOISY = 300
+#: For so few rows of one noisy variable, each pass costs more than its rows do. So one pass then
+#: takes all the mixture's components.
+_FEW_ROWS = 200
 
 
 class PredictionRule(Protocol):
@@ -56,14 +59,28 @@ class PosteriorAverage:
         return integral_size(self.model.basis, self.rule)
 
     def predict(self, coef: Array, block: Block) -> Array:
-        is_censored = block.censored.any(axis=0)
+        is_censored = np.False_ if block.limits is None else block.censored.any(axis=0)
         if is_censored.all() or not is_censored.any():
-            return self.model.family.predict_average(self.integrals(coef, block))
+            return self.model.family.predict_average(self._averaged(coef, block))
         # Only the censored rows need the further integral over their readings.
         result = np.empty(len(block))
         for rows in (is_censored, ~is_censored):
             result[rows] = self.predict(coef, block[np.flatnonzero(rows)])
         return result
+
+    def _averaged(self, coef: Array, block: Block) -> Array:
+        """Return the family's expectations given each row, with shape (averages, rows)."""
+        n_rows = len(block)
+        n_copies = self.covariate_model.components.n_components
+        rule = self
+        if n_copies > 1 and n_rows * self.model.basis.n_noisy**2 <= _FEW_ROWS:
+            rule = replace(self, covariate_model=self.covariate_model.tiled(n_rows))
+            block = block[np.arange(n_copies * n_rows) % n_rows]
+        else:
+            n_copies = 1
+        pairs = rule.integrals(coef, block, n_copies)
+        total = reduce(np.add, (w * self.model.family.expectations(each) for w, each in pairs))
+        return total if n_copies == 1 else total.reshape(-1, n_copies, n_rows).sum(axis=1)
 
     def shifts(self, block: Block) -> Array | float:
         """Return what is added to each row's X, which is zero unless its reading is censored."""
@@ -72,16 +89,23 @@ class PosteriorAverage:
         below, above = self.tail_shifts[:, :, None]
         return below * (block.censored < 0) + above * (block.censored > 0)
 
-    def integrals(self, coef: Array, block: Block) -> Iterator[tuple[Array, NormalIntegral]]:
-        """Pair each component's integral with row weights under which a constant averages to 1."""
+    def integrals(
+        self, coef: Array, block: Block, n_copies: int = 1
+    ) -> Iterator[tuple[Array, NormalIntegral]]:
+        """Pair each component's integral with row weights under which a constant averages to 1.
+
+        Under a ``tiled`` mixture, the block holds several copies of the rows.
+        """
         eta = self.model.eta(coef, block)
         shifts = self.shifts(block)
         pairs = posterior_integrals(self.model, self.covariate_model, eta, block, self.rule, shifts)
         posteriors, integrals = zip(*pairs, strict=True)
-        weights = softmax([posterior.log_density for posterior in posteriors], axis=0)
+        logs = np.array([posterior.log_density for posterior in posteriors])
+        weights = softmax(logs.reshape(n_copies * len(logs), -1))  # (components, distinct rows)
         if self.model.measurement.error_curves:
-            weights /= (weights * [integral.total for integral in integrals]).sum(axis=0)
-        return zip(weights, integrals, strict=True)
+            totals = np.reshape([integral.total for integral in integrals], weights.shape)
+            weights /= (weights * totals).sum(axis=0)
+        return zip(weights.reshape(logs.shape), integrals, strict=True)
 
 
 @dataclass(frozen=True)
@@ -118,7 +142,7 @@ def means_at_nodes(
 ) -> Iterator[tuple[Array, Array]]:
     """Yield what a rule averages, by true level and component: means and weights (nodes, rows)."""
     if isinstance(rule, LevelAverage):
-        levels = zip(softmax(rule.joint(block), axis=0), block.at_levels(), strict=True)
+        levels = zip(softmax(rule.joint(block)), block.at_levels(), strict=True)
         for probability, at_level in levels:
             for means, weights in means_at_nodes(rule.at_true_levels, coef, at_level):
                 yield means, probability * weights
@@ -169,7 +193,7 @@ def _log_density(model: Model, covariate_model: CovariateModel, block: Block) ->
     """Return that of the readings given the exact columns, up to a constant."""
     eta = model.eta(np.zeros(len(block.factors)), block)
     pairs = posterior_integrals(model, covariate_model, eta, block, FixedRule(least_order(model)))
-    return logsumexp([x.log_density + np.log(integral.total) for x, integral in pairs], axis=0)
+    return log_sum_exp(np.array([x.log_density + np.log(each.total) for x, each in pairs]))
 
 
 def quadrature_rule(

@@ -57,7 +57,7 @@ class Proposal:
 
     def posteriors(self, covariate_model: CovariateModel) -> Iterator[Posterior]:
         for x in covariate_model.posteriors(self.proposed, self.node):
-            yield replace(x, log_density=x.log_density + self.log_probability)
+            yield Posterior(x.log_density + self.log_probability, x.mean, x.covariance)
 
     def importance_ratios(self, nodes: Nodes, centre: Array, loadings: Array) -> Array:
         """Evaluate them at the nodes ξ of X = centre + loadings ξ, with shape (nodes, rows)."""

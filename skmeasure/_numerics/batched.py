@@ -90,7 +90,9 @@ def product(*stacks: Array) -> Array:
     """Multiply each row's matrices, from the left."""
     result = stacks[0]
     for stack in stacks[1:]:
-        if _is_large_diagonal(stack):
+        if stack.shape[-2] == 1:
+            result = result * stack
+        elif _is_large_diagonal(stack):
             result = result * stack[0].diagonal()
         elif _is_large_diagonal(result):
             result = result[0].diagonal()[:, None] * stack

@@ -25,6 +25,14 @@ def log_sum_exp(logs: Array) -> Array:
     return top + np.log(np.exp(logs - top).sum(axis=0))
 
 
+def softmax(logs: Array) -> Array:
+    """Compute probabilities proportional to exp(``logs``) along the first axis, likewise."""
+    result = logs - logs.max(axis=0)
+    np.exp(result, out=result)
+    result /= result.sum(axis=0)
+    return result
+
+
 def log_probabilities(coef: Array, design: Array) -> Array:
     logits = np.vstack([np.zeros(design.shape[1]), coef @ design])
     return logits - log_sum_exp(logits)

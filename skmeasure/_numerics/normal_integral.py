@@ -87,6 +87,15 @@ class NormalIntegral:
         values = self.nodes.polynomial(sign * self.level, sign * self.slope, sign * self.curvature)
         return values if self.curve_terms is None else values + sign * self.curve_terms
 
+    @property
+    def shared_spread(self) -> Array | None:
+        """η − level at the nodes, as (nodes, 1), if it is symmetric and the same in every row."""
+        is_linear = not (self.basis.pairs or self.basis.curves)
+        is_shared = self.slope.shape[1] == 1 and self.nodes.points.ndim == 2
+        if not (is_linear and is_shared) or self.mass is not None:
+            return None
+        return self.nodes.points.T @ self.slope
+
     @cached_property
     def total(self) -> Array | float:
         """The rule's integral of 1."""

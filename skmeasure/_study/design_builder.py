@@ -1,5 +1,6 @@
 """Turn measured rows into the standardised blocks that the methods take."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from .._decision import Decision
 from .._error_model.measurement import Measurements
 from .._error_model.parameters import HETEROSCEDASTIC_RANGE, ErrorParameters
 from .._input.model_spec import ModelSpec
-from .._model.block import Block, LatentClasses, no_limits
+from .._model.block import Block, LatentClasses, no_limits, rows_in_block
 from .._model.comparisons import Comparisons
 from .._model.covariate_products import ProductRegressor
 from .._model.error_bars import BarRegressor, examine_error_bars
@@ -308,6 +309,14 @@ class DesignBuilder:
         """Build a block of all the rows, with no outcome."""
         count = measured.values.shape[1]
         return self.block(measured, np.arange(count), np.ones(count))
+
+    def prediction_blocks(self, measured: Measurements, nodes: int) -> Iterator[Block]:
+        """Yield the rows in blocks that fit in the cache, with this many values for each row."""
+        count = measured.values.shape[1]
+        size = rows_in_block(nodes)
+        for start in range(0, count, size):
+            rows = np.arange(start, min(start + size, count))
+            yield self.block(measured, rows, np.ones(len(rows)))
 
     def correcting_all(self) -> "DesignBuilder":
         """Return the builder that corrects every error as stated, even if the fit ignored it."""

@@ -98,3 +98,20 @@ def test_sampled_rows_keep_a_rare_category(rare, monkeypatch):
     careful = fit(sm.LandweberFridmanClassifier, study)
     monkeypatch.setattr(problem, "_PILOT_ROWS", 600)
     assert_unmoved(fit(sm.LandweberFridmanClassifier, study), careful)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [{}, {"quadratic": True}, {"curves": {0: sm.Spline(4)}}, {"curves": {0: sm.Steps([0])}}],
+)
+def test_a_prediction_does_not_depend_on_how_many_rows_come_with_it(terms):
+    """Many rows are interpolated, and a few take the mixture's components in one pass."""
+    data = sm.datasets.make_stoklosa(12_000, distribution="skewed", random_state=0)
+    model = sm.LikelihoodClassifier(error_variance=0.3, n_components=2, **terms)
+    model.fit(data.data[:500], data.target[:500])
+    X = data.data.copy()
+    for first in (X[0, 0], 1e6):  # An outlier leaves the table too coarse to use.
+        X[0] = first
+        plain = model.decision_function(X[:1000])
+        assert model.decision_function(X)[:1000] == pytest.approx(plain, rel=1e-9, abs=2e-8)
+        assert model.decision_function(X[:7]) == pytest.approx(plain[:7], rel=1e-10)
