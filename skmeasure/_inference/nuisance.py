@@ -79,12 +79,8 @@ class NuisanceVariance:
 
     def with_means(self, deviations: Array, independent: Array, of_term_means: Array) -> Array:
         """Return some estimates' covariances with the terms' means, and then the true moments."""
-        with_terms = deviations @ of_term_means.T
-        moments = self.moments
-        if not moments.variables:
-            return with_terms
-        with_moments = deviations @ moments.deviations.T + independent @ moments.independent.T
-        return np.hstack([with_terms, with_moments])
+        with_moments = self.moments.covariance_with(deviations, independent)
+        return np.hstack([deviations @ of_term_means.T, with_moments])
 
     def of_statistics(self, of_term_means: Array) -> StatisticsCovariance:
         further, independent = self._further, self._further_independent

@@ -90,27 +90,27 @@ class MomentEstimator:
             for j in (latent_variables(builder) if is_needed else [])
             if j in terms.noisy or (j,) in terms.products
         ]
-        #: Shape (statistics, sampling units).
-        self.deviations = self._at_known_error()
-        #: The deviations of any other units, such as an external sample's. This zero broadcasts.
-        self.independent = np.zeros((len(self.deviations), 1))
+        #: Shape (moments, sampling units): their deviations at a known error model.
+        self._deviations = self._at_known_error()
+        #: What an estimated error model adds: in those units, and in any independent ones, such as
+        #: an external sample's.
+        self._added: tuple[Array, Array] | None = None
 
     def _at_known_error(self) -> Array:
         study = self.study
         sampling = study.full_sampling
-        n_moments = 2 * len(self.variables)
-        if not n_moments:
+        if not self.variables:
             return np.zeros((0, 1))
         if isinstance(study, TwoPhaseStudy):
             influence = self._in_two_phases(study)
         else:
             parts = []
             for values, weights, rows in self._by_row(study.problem):
-                centred = values - (values @ weights)[..., None]
-                parts.append(sums_by(rows, centred * weights, len(sampling.weights)))
-            influence = np.concatenate(parts, axis=1)
-        deviations = sampling.deviations(influence.reshape(n_moments, -1))
-        return np.vstack([deviations, np.zeros_like(deviations)])
+                values -= (values @ weights)[..., None]
+                values *= weights
+                parts.append(sums_by(rows, values, len(sampling.weights)))
+            influence = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+        return sampling.deviations(influence.reshape(2 * len(self.variables), -1))
 
     def means(self, problem: Problem, multipliers: Array | None) -> Array:
         """Return the moments in a rebuilt problem, as ``error_slopes`` takes them."""
@@ -121,15 +121,27 @@ class MomentEstimator:
         return np.concatenate(parts, axis=1).reshape(shape)
 
     def add(self, slopes: Array, deviations: Array, independent: Array) -> None:
-        """Add the effect of the error parameters, from the slopes of ``means`` in them."""
-        slopes = np.vstack([np.zeros_like(slopes), slopes])
-        self.deviations = self.deviations + slopes @ deviations
-        self.independent = slopes @ independent
+        """Take the slopes of ``means`` in the error parameters, and their deviations."""
+        self._added = slopes @ deviations, slopes @ independent
+
+    def covariance_with(self, deviations: Array, independent: Array | None = None) -> Array:
+        """Return some estimates' covariance with both parts of the moments' error."""
+        if not self.variables:
+            return np.zeros((len(deviations), 0))
+        at_known_error = deviations @ self._deviations.T
+        added = np.zeros_like(at_known_error)
+        if self._added:
+            added += deviations @ self._added[0].T
+        if self._added and independent is not None:
+            added += independent @ self._added[1].T
+        return np.hstack([at_known_error, added])
 
     def result(self) -> TrueMoments | None:
         if not self.variables:
             return None
-        covariance = self.deviations @ self.deviations.T + self.independent @ self.independent.T
+        first = self.covariance_with(self._deviations)
+        second = self.covariance_with(*self._added) if self._added else np.zeros_like(first)
+        covariance = np.vstack([first, second])
         weights = self.study.full_sampling.weights
         return TrueMoments(self.variables, covariance, fingerprint(self.study.readings, weights))
 
