@@ -107,7 +107,8 @@ def _with_mean_risks(estimate: Estimate, problem: Problem) -> EfronLikelihood:
     if rule is None:
         likelihood = partial_likelihood(problem, coef)
     elif has_corrected_risks(problem):
-        likelihood = conditional(problem.with_stated_bars(), coef)
+        has_curves = problem.model.measurement.error_curves
+        likelihood = conditional(problem.with_stated_bars() if has_curves else problem, coef)
     else:
         assert problem.risk_sets
         risks = np.hstack([rule.predict(coef, block) for block in problem.blocks(rule.nodes)])

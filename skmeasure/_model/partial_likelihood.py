@@ -15,15 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._numerics.batched import Array
+from .._numerics.batched import Array, gram
+from .block import BLOCK_VALUES
 from .risk_sets import RiskSets
 
 
-class _AtRisk(NamedTuple):
-    #: Shape (rows,): the sampling weight times the relative risk.
-    risks: Array
-    #: Shape (terms, rows).
+class Shift(NamedTuple):
+    """Σb, which is zero in the terms that have no error."""
+
+    #: The positions of the other terms, and their values, with shape (those terms, rows).
     terms: Array
+    values: Array
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,17 @@ class PartialLikelihood(ABC):
     #: Shape (terms, rows): the terms at the readings.
     terms: Array
     eta: Array
-    #: Shape (terms, rows): Σb. It is None for the ordinary partial likelihood.
-    shift: Array | None = None
+    #: It is None for the ordinary partial likelihood.
+    noisy: Shift | None = None
+
+    @cached_property
+    def shift(self) -> Array | None:
+        """Σb for all the terms, with shape (terms, rows)."""
+        if self.noisy is None:
+            return None
+        result = np.zeros(self.terms.shape)
+        result[self.noisy.terms] = self.noisy.values
+        return result
 
     @cached_property
     def level(self) -> Array:
@@ -111,23 +122,28 @@ class EfronLikelihood(PartialLikelihood):
     """The partial likelihood with Efron's rule for ties."""
 
     @cached_property
-    def _before_event(self) -> _AtRisk:
-        """Every row's risk and terms, at any time but that of its own event."""
-        if self.shift is None:
-            return _AtRisk(self.sets.weights * np.exp(self.eta - self.level), self.terms)
-        logs = self.eta - self.level - self.coef @ self.shift / 2
-        return _AtRisk(self.sets.weights * np.exp(logs), self.terms - self.shift)
+    def _shift(self) -> Shift:
+        return self.noisy or Shift(np.zeros(0, int), np.zeros((0, len(self.eta))))
 
     @cached_property
-    def _at_event(self) -> _AtRisk:
-        """Each case's risk and terms at its own event."""
-        cases = self.sets.cases
-        factor = 1 if self.shift is None else np.exp(self.coef @ self.shift[:, cases])
-        return _AtRisk(self.risks[cases] * factor, self.terms[:, cases])
+    def _error_variances(self) -> Array:
+        """Each row's bᵀΣb."""
+        return self.coef[self._shift.terms] @ self._shift.values
 
-    @property
+    @cached_property
     def risks(self) -> Array:
-        return self._before_event.risks
+        """Each row's weight times its relative risk, at any time but that of its own event."""
+        return self.sets.weights * np.exp(self.eta - self.level - self._error_variances / 2)
+
+    @cached_property
+    def _event_risks(self) -> Array:
+        """The same for each case, at its own event."""
+        cases = self.sets.cases
+        return self.risks[cases] * np.exp(self._error_variances[cases])
+
+    @cached_property
+    def _case_terms(self) -> Array:
+        return self.terms.take(self.sets.cases, axis=1)
 
     @cached_property
     def tiers(self) -> list[tuple[Array, Array]]:
@@ -140,11 +156,12 @@ class EfronLikelihood(PartialLikelihood):
     def _over_risk_set(self, before_event: Array, at_event: Array) -> Array:
         """For each case, sum over its risk set by Efron's rule, given rows' and cases' values."""
         sets = self.sets
-        tied = sets.over_cases(before_event[..., sets.cases])
+        tied = sets.over_cases(before_event.take(sets.cases, axis=-1))
         totals = sets.over_rows(before_event, self.tiers)
+        if not sets.has_ties:
+            return totals + (at_event - tied)
         totals = totals + (sets.over_cases(at_event) - tied) / sets.n_tied
-        departed = sets.efron_fraction * tied.take(sets.case_sets, axis=-1)
-        return totals.take(sets.case_sets, axis=-1) - departed
+        return sets.for_cases(totals) - sets.efron_fraction * sets.for_cases(tied)
 
     def _over_time_at_risk(self, values: Array) -> tuple[Array, Array]:
         """Sum the cases' values over each row's time before its event, and at each case's event.
@@ -154,15 +171,17 @@ class EfronLikelihood(PartialLikelihood):
         sets = self.sets
         before_event = sets.over_sets(sets.over_cases(values), self._set_tiers)
         at_event = sets.tied_mean(values)
-        departed = sets.over_cases(values * sets.efron_fraction).take(sets.case_sets, axis=-1)
-        before_event[..., sets.cases] -= departed + at_event
+        not_before = at_event
+        if sets.has_ties:
+            not_before = at_event + sets.for_cases(sets.over_cases(values * sets.efron_fraction))
+        sets.add_to_cases(before_event, -not_before)
         return before_event, at_event
 
     @cached_property
     def _total_risks(self) -> Array:
         # Rounding in the cumulative sums must not leave less than the case's own risk.
-        floor = self.sets.tied_mean(self._at_event.risks) + 1e-150
-        return np.maximum(self._over_risk_set(self.risks, self._at_event.risks), floor)
+        floor = self.sets.tied_mean(self._event_risks) + 1e-150
+        return np.maximum(self._over_risk_set(self.risks, self._event_risks), floor)
 
     @cached_property
     def hazard_increments(self) -> Array:
@@ -172,36 +191,57 @@ class EfronLikelihood(PartialLikelihood):
     @cached_property
     def means(self) -> Array:
         """Shape (terms, cases): the risk-weighted mean of the terms in each case's set."""
-        before_event = self.risks * self._before_event.terms
-        at_event = self._at_event.risks * self._at_event.terms
-        return self._over_risk_set(before_event, at_event) / self._total_risks
+        result = np.empty(self._case_terms.shape)
+        for terms in self._batches:
+            before_event = self.risks * self._before_event(terms)
+            at_event = self._event_risks * self._case_terms[terms]
+            result[terms] = self._over_risk_set(before_event, at_event) / self._total_risks
+        return result
+
+    @property
+    def _batches(self) -> list[slice]:
+        """Split the terms, so that the arrays of one batch stay in the cache."""
+        size = max(BLOCK_VALUES // len(self.eta), 1)
+        return [slice(start, start + size) for start in range(0, len(self.terms), size)]
+
+    def _before_event(self, batch: slice) -> Array:
+        """Return some of the terms t − Σb, which a row has at any time but that of its event."""
+        noisy, shift = self._shift
+        is_in_batch = (batch.start <= noisy) & (noisy < batch.stop)
+        if not is_in_batch.any():
+            return self.terms[batch]
+        result = self.terms[batch].copy()
+        result[noisy[is_in_batch] - batch.start] -= shift[is_in_batch]
+        return result
 
     @cached_property
     def _cumulative_hazards(self) -> tuple[Array, Array]:
         return self._over_time_at_risk(self.hazard_increments)
 
-    @property
+    @cached_property
     def expected_before_event(self) -> Array:
         return self.risks * self._cumulative_hazards[0]
 
-    @property
+    @cached_property
     def _expected_at_event(self) -> Array:
-        return self._at_event.risks * self._cumulative_hazards[1]
+        return self._event_risks * self._cumulative_hazards[1]
 
     @cached_property
     def expected(self) -> Array:
-        result = self.expected_before_event
-        result[self.sets.cases] += self._expected_at_event
+        result = self.expected_before_event.copy()
+        self.sets.add_to_cases(result, self._expected_at_event)
         return np.maximum(result, 0)
 
     @cached_property
     def compensator_score(self) -> Array:
         """Shape (terms, rows): the integral of a row's terms less the set's mean, by its hazard."""
         hazard, event_hazard = self._cumulative_hazards
-        means, event_means = self._over_time_at_risk(self.hazard_increments * self.means)
-        result = self.risks * (hazard * self._before_event.terms - means)
-        event_risks, event_terms = self._at_event
-        result[:, self.sets.cases] += event_risks * (event_hazard * event_terms - event_means)
+        result = np.empty(self.terms.shape)
+        for terms in self._batches:
+            means, event_means = self._over_time_at_risk(self.hazard_increments * self.means[terms])
+            np.multiply(self.risks, hazard * self._before_event(terms) - means, out=result[terms])
+            at_event = self._event_risks * (event_hazard * self._case_terms[terms] - event_means)
+            self.sets.add_to_cases(result[terms], at_event)
         return result
 
     @property
@@ -225,32 +265,35 @@ class EfronLikelihood(PartialLikelihood):
 
     @property
     def score(self) -> Array:
-        at_event = self.sets.weights[self.sets.cases] - self._expected_at_event
-        before_event = self._before_event.terms @ self.expected_before_event
-        return self.pin_score(self._at_event.terms @ at_event - before_event)
+        noisy, shift = self._shift
+        result = self.terms @ self.martingale
+        result[noisy] += shift @ self.expected_before_event
+        return self.pin_score(result)
 
     @property
     def information(self) -> Array:
         sets = self.sets
-        terms = self._before_event.terms
-        event_risks, event_terms = self._at_event
-        # The gradients in b of the log risk: of each case's set, and of the case at its event.
-        set_gradients = self.means
-        event_gradients = event_terms
-        if self.shift is not None:
-            shift = self.shift[:, sets.cases]
-            set_gradients = self.means + sets.tied_mean(event_risks * shift) / self._total_risks
-            event_gradients = event_terms + shift
-        result = (terms * self.expected_before_event) @ terms.T
-        result += (event_terms * self._expected_at_event) @ event_gradients.T
-        result -= (self.means * sets.case_weights) @ set_gradients.T
+        result = gram(self.terms, self.expected) - gram(self.means, sets.case_weights)
+        if self.noisy is None:
+            return self.pin_information(result)
+        # The log risk's gradient in b is t − Σb before a row's event, and t + Σb at it.
+        noisy, shift = self.noisy
+        before_event = shift * self.expected_before_event
+        by_terms = self.terms @ before_event.T  # (terms, noisy terms)
+        result[noisy] -= by_terms.T
+        result[:, noisy] -= by_terms
+        result[np.ix_(noisy, noisy)] += shift @ before_event.T
+        case_shift = shift.take(sets.cases, axis=1)
+        result[:, noisy] += self._case_terms @ (case_shift * self._expected_at_event).T
+        set_shift = sets.tied_mean(self._event_risks * case_shift)
+        result[:, noisy] -= self.means @ (set_shift * self.hazard_increments).T
         return self.pin_information(result)
 
     @property
     def residuals(self) -> Array:
         sets = self.sets
         result = -self.compensator_score
-        schoenfeld = self._at_event.terms - sets.tied_mean(self.means)
-        result[:, sets.cases] += sets.weights[sets.cases] * schoenfeld
+        schoenfeld = self._case_terms - sets.tied_mean(self.means)
+        sets.add_to_cases(result, sets.weights[sets.cases] * schoenfeld)
         result[0] = self.martingale
         return result

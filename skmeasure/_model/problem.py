@@ -1,5 +1,6 @@
 """The frozen, standardised problem that every method solves."""
 
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from .block import Block, joined, no_limits, share_error
 from .copies import Copies, is_source
 from .model import Model
 from .outcome_bars import OutcomeBars
+from .partial_likelihood import PartialLikelihood
 from .penalty import Penalty
 from .quantities import Quantity
 from .risk_sets import RiskSets
@@ -305,11 +307,19 @@ class Problem:
     @cached_property
     def designs(self) -> list[tuple[Block, Array]]:
         """Each block with its terms at the readings, which have shape (terms, rows)."""
-        model = self.model
-        return [
-            (block, model.per_term(model.basis.expected(block.readings), block.factors))
-            for block in self.blocks()
-        ]
+        if self._twin:
+            return self._twin.designs
+        return [(block, self._terms_of(block)) for block in self.blocks()]
+
+    @property
+    def _twin(self) -> "Problem | None":
+        """A problem with these very rows and this model, whose work on them serves this one too."""
+        other = self.same_readings
+        is_twin = other is not None and other.groups is self.groups and other.model is self.model
+        return other if is_twin else None
+
+    def _terms_of(self, block: Block) -> Array:
+        return self.model.per_term(self.model.basis.expected(block.readings), block.factors)
 
     @cached_property
     def gram(self) -> Array:
@@ -318,7 +328,19 @@ class Problem:
 
     @cached_property
     def design(self) -> Array:
+        if self._twin:
+            return self._twin.design
+        if len(self.groups) == 1:
+            return self._terms_of(self.groups[0])
         return np.hstack([design for _, design in self.designs])
+
+    @cached_property
+    def likelihoods(self) -> tuple[deque[PartialLikelihood], deque[PartialLikelihood]]:
+        """The last two partial likelihoods and the last conditional one, which are asked for again.
+
+        The standard errors need the former at both the ordinary and the corrected estimates.
+        """
+        return self._twin.likelihoods if self._twin else (deque(maxlen=2), deque(maxlen=1))
 
     def by_group(self, values: Array) -> list[Array]:
         """Split values that are in the order of ``rows``."""
@@ -402,7 +424,8 @@ class Problem:
             return self.binned
         if self.is_pilot or len(self) < 5 * _PILOT_ROWS:
             return None
-        return self.with_groups(map(_sample, self.groups), risk_sets=None, is_pilot=True)
+        groups = self._twin.pilot.groups if self._twin else map(_sample, self.groups)
+        return self.with_groups(groups, risk_sets=None, is_pilot=True)
 
 
 def _sample(group: Block) -> Block:
@@ -442,7 +465,7 @@ class Regression:
         varies = squares * gram[0, 0] - gram[0, :size] ** 2 > 1e-11 * squares
         varies[0] = True
         kept = gram[:size, :size] * np.outer(varies, varies)
-        precision = np.linalg.pinv(kept, rtol=1e-11, hermitian=True)
+        precision = batched.pseudo_inverse(kept, 1e-11)
         slopes = gram[size:, :size] @ precision
         covariance = (gram[size:, size:] - slopes @ gram[:size, size:]) / share
         return cls(slopes, covariance, precision, share)

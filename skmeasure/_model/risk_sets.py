@@ -106,10 +106,14 @@ class RiskSets:
         """Each set's number of cases."""
         return np.bincount(self.case_sets, minlength=self.size)
 
+    @property
+    def has_ties(self) -> bool:
+        return len(self.cases) > self.size
+
     @cached_property
     def has_several_cases(self) -> bool:
         """Whether these are matched sets, and one of them has more than one case."""
-        return self.follow_up.matched and len(self.cases) > self.size
+        return self.follow_up.matched and self.has_ties
 
     @cached_property
     def choice_of_cases(self) -> ConditionalBernoulli:
@@ -134,12 +138,21 @@ class RiskSets:
         return self.tied_mean(self.weights[self.cases])
 
     def over_cases(self, values: Array) -> Array:
-        """For each set, sum its cases' values."""
-        return sums_by(self.case_sets, values, self.size)
+        """For each set, sum its cases' values. Without ties, those are returned as they are."""
+        return sums_by(self.case_sets, values, self.size) if self.has_ties else values
+
+    def for_cases(self, values: Array) -> Array:
+        """For each case, take the value of its set."""
+        return values.take(self.case_sets, axis=-1) if self.has_ties else values
+
+    def add_to_cases(self, totals: Array, values: Array) -> None:
+        """Add the cases' values to the rows' totals, in place. Both may have a first axis."""
+        for total, row in zip(np.atleast_2d(totals), np.atleast_2d(values), strict=True):
+            np.add.at(total, self.cases, row)
 
     def tied_mean(self, values: Array) -> Array:
         """For each case, average the values of the cases in its set."""
-        return (self.over_cases(values) / self.n_tied).take(self.case_sets, axis=-1)
+        return self.for_cases(self.over_cases(values) / self.n_tied) if self.has_ties else values
 
     @cached_property
     def nested(self) -> bool:
@@ -176,8 +189,12 @@ class RiskSets:
         """For each row, sum the values of the sets that it is in."""
         if tiers:
             return reduce(np.add, (self.over_sets(values * tier) for tier in tiers))
-        totals = np.insert(values, 0, 0, axis=-1).cumsum(axis=-1)
-        return totals.take(self.stop, axis=-1) - totals.take(self.start, axis=-1)
+        totals = np.zeros((*values.shape[:-1], self.size + 1))
+        values.cumsum(axis=-1, out=totals[..., 1:])
+        result = totals.take(self.stop, axis=-1)
+        if not self.nested:
+            result -= totals.take(self.start, axis=-1)
+        return result
 
     def per_group_weight(self, values: Array) -> Array:
         """For each group, divide the sum of its rows' values by the sum of their weights."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 #: From this many terms, the symmetric matrix product repays the square roots that it needs.
-_WIDE = 30
+_WIDE = 16
 #: From this size, it pays to look whether a matrix is diagonal.
 _LARGE = 100
 #: A pivot or an eigenvalue of this relative size is rounding error.
@@ -107,6 +107,16 @@ def inverse(stack: Array) -> Array:
     return 1 / stack if stack.shape[-1] == 1 else np.linalg.inv(stack)
 
 
+def pseudo_inverse(symmetric: Array, tolerance: float) -> Array:
+    """Invert one symmetric matrix, without the eigenvalues under this fraction of the largest.
+
+    NumPy's ``pinv`` gives the same, but takes several times as long for a small matrix.
+    """
+    values, axes = np.linalg.eigh(symmetric)
+    sizes = np.abs(values)
+    return (axes / np.where(sizes > tolerance * sizes.max(initial=0), values, np.inf)) @ axes.T
+
+
 def log_determinant(stack: Array) -> Array:
     return np.log(stack[..., 0, 0]) if stack.shape[-1] == 1 else np.linalg.slogdet(stack)[1]
 
@@ -159,9 +169,13 @@ def least_ratio(matrix: Array, reference: Array) -> float:
 
 def sums_by(codes: Array, values: Array, size: int = 0) -> Array:
     """Sum the last axis within the groups that ``codes`` number, giving at least ``size`` sums."""
-    n_sums = math.prod(values.shape[:-1])
-    sums = [np.bincount(codes, row, size) for row in values.reshape(n_sums, len(codes))]
-    return np.reshape(sums, (*values.shape[:-1], max(size, codes.max(initial=-1) + 1)))
+    if values.ndim == 1:
+        return np.bincount(codes, values, size)
+    size = max(size, codes.max(initial=-1) + 1)
+    sums = np.empty((math.prod(values.shape[:-1]), size))
+    for total, row in zip(sums, values.reshape(len(sums), len(codes)), strict=True):
+        total[:] = np.bincount(codes, row, size)
+    return sums.reshape(*values.shape[:-1], size)
 
 
 def effective_size(weights: Array) -> float:

@@ -38,11 +38,12 @@ class Cells:
             values = np.sort(values)
         cumulative = np.cumsum(weights)
         cumulative /= cumulative[-1]
-        quantiles = np.unique(values[np.searchsorted(cumulative, CELL_ENDS - ROUNDING)])
+        quantiles = values[np.searchsorted(cumulative, CELL_ENDS - ROUNDING)]
         firsts = np.searchsorted(values, quantiles, "left")
         stops = np.searchsorted(values, quantiles, "right")
-        starts = np.unique(np.r_[0, firsts[stops - firsts > 1], stops])
-        starts = starts[starts < len(values)]
+        is_start = np.zeros(len(values) + 1, bool)
+        is_start[np.concatenate([[0], firsts[stops - firsts > 1], stops])] = True
+        starts = np.flatnonzero(is_start[:-1])
         lasts = np.append(starts[1:], len(values)) - 1
         means = np.add.reduceat(values * weights, starts) / np.add.reduceat(weights, starts)
         # Rounding must not move an atom's mean, which may lie on a jump of a curve.

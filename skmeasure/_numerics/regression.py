@@ -7,7 +7,7 @@ from .batched import Array
 
 
 def _inverse_gram(design: Array, weights: Array, ridge: Array | float = 0.0) -> Array:
-    return np.linalg.pinv(batched.gram(design, weights) + ridge, rtol=1e-11, hermitian=True)
+    return batched.pseudo_inverse(batched.gram(design, weights) + ridge, 1e-11)
 
 
 def residualize(values: Array, design: Array, weights: Array) -> Array:

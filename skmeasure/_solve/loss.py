@@ -14,7 +14,7 @@ import numpy as np
 from .._model.block import Block
 from .._model.family import Y
 from .._model.matched_likelihood import MatchedLikelihood
-from .._model.partial_likelihood import EfronLikelihood, PartialLikelihood
+from .._model.partial_likelihood import EfronLikelihood, PartialLikelihood, Shift
 from .._model.problem import Problem
 from .._model.quantities import Quantity
 from .._model.risk_sets import RiskSets
@@ -205,7 +205,8 @@ class RiskSetLoss(Loss):
     def identifying_gram(self) -> Array:
         # Only what varies within the risk sets is identified.
         information = partial_likelihood(self.problem, self.initial()).information
-        varies = np.diag(information) > 1e-10 * information[0, 0] * np.diag(self.problem.gram)
+        squares = self.problem.design**2 @ self.problem.weights
+        varies = np.diag(information) > 1e-10 * information[0, 0] * squares
         return information * np.outer(varies, varies) / information[0, 0]
 
     def gains(self, step: Array) -> Array:
@@ -248,12 +249,19 @@ class RiskSetLoss(Loss):
 
 
 def partial_likelihood(
-    problem: Problem, coef: Array, shift: Array | None = None
+    problem: Problem, coef: Array, shift: Shift | None = None
 ) -> PartialLikelihood:
-    """Evaluate the partial likelihood. ``shift`` is as in ``PartialLikelihood``."""
-    assert problem.risk_sets
+    """Evaluate the partial likelihood, or with the problem's ``shift`` the conditional one."""
+    sets = problem.risk_sets
+    assert sets
+    ordinary, conditional = problem.likelihoods
+    latest = ordinary if shift is None else conditional
+    for known in latest:
+        if np.array_equal(known.coef, coef):
+            return known
     eta = problem.groups[0].with_offset(coef @ problem.design)
-    return likelihood_for(problem.risk_sets)(problem.risk_sets, coef, problem.design, eta, shift)
+    latest.append(likelihood_for(sets)(sets, coef.copy(), problem.design, eta, shift))
+    return latest[-1]
 
 
 def likelihood_for(sets: RiskSets) -> type[PartialLikelihood]:

@@ -15,7 +15,7 @@ import skmeasure as sm
 from benchmarks.common.harness import fit
 from benchmarks.common.survival_designs import COEF, careful_cases, several_cases
 from skmeasure._model.matched_likelihood import MatchedLikelihood
-from skmeasure._model.partial_likelihood import EfronLikelihood
+from skmeasure._model.partial_likelihood import EfronLikelihood, Shift
 from skmeasure._model.risk_sets import FollowUp, RiskSets
 from skmeasure._numerics.conditional_bernoulli import ConditionalBernoulli
 
@@ -38,8 +38,7 @@ def likelihood(cls, groups, y, coef, terms, variances, weights=None):
     n = len(y)
     follow_up = FollowUp(np.zeros(n), np.ones(n), groups, np.unique(groups), True)
     sets = RiskSets.of(follow_up, y, np.ones(n) if weights is None else weights)
-    shift = np.zeros(terms.shape)
-    shift[1] = variances * coef[1]
+    shift = Shift(np.array([1]), np.full((1, n), coef[1] * variances))
     return cls(sets, coef, terms, coef @ terms, shift)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._decision import Decision
 from ..._model.hazards import Hazards
-from ..._model.partial_likelihood import PartialLikelihood
+from ..._model.partial_likelihood import PartialLikelihood, Shift
 from ..._model.problem import Problem
 from ..._model.risk_sets import RiskSets
 from ..._numerics import batched
@@ -33,10 +33,10 @@ def conditional(problem: Problem, coef: Array) -> PartialLikelihood:
     """Condition the partial likelihood on that statistic. η must be linear in X."""
     (block,) = problem.groups
     model = problem.model
-    # Σb for each basis function, (functions, rows). The first is the constant, which has no error.
-    shifts = np.zeros((len(model.basis), len(block)))
-    shifts[1:] = batched.apply(block.error, model.eta(coef, block).slopes)
-    return partial_likelihood(problem, coef, model.per_term(shifts, block.factors))
+    by_variable = batched.apply(block.error, model.eta(coef, block).slopes)
+    terms = np.flatnonzero(model.function_of)
+    shifts = by_variable[model.function_of[terms] - 1] * block.factors[terms]
+    return partial_likelihood(problem, coef, Shift(terms, shifts))
 
 
 def _finite(score: Array) -> Array:
@@ -49,26 +49,21 @@ class _ConditionalEquation(Equation):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, problem.groups)
 
-    def _score(self, partial: PartialLikelihood) -> Array:
-        return partial.score
-
-    def _expansion(self, partial: PartialLikelihood) -> tuple[Array, Array, Array, Array]:
-        """Return the score, the score residuals, a matrix I and row weights m.
-
-        The score's Jacobian is −I + Σᵢ mᵢ Σᵢ, where Σᵢ is the error covariance of row i's terms.
-        """
-        return partial.score, partial.residuals, partial.information, partial.expected_before_event
-
     def _total(self, coef: Array) -> Array:
-        return _finite(self._score(conditional(self.problem, coef)))
+        return _finite(conditional(self.problem, coef).score)
+
+    def _total_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
+        partial = conditional(self.problem, coef)
+        score = _finite(partial.score)
+        return score, self._jacobian(partial.information, partial.expected_before_event)
 
     def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
+        return *self._total_and_jacobian(coef), [conditional(self.problem, coef).residuals]
+
+    def _jacobian(self, information: Array, row_weights: Array) -> Array:
+        """Return −information + Σᵢ weightᵢ Σᵢ, with Σᵢ the error covariance of row i's terms."""
         (block,) = self.blocks
         variable_of = self.problem.model.linear_variable_of
-        score, residuals, information, row_weights = self._expansion(
-            conditional(self.problem, coef)
-        )
-        score = _finite(score)
         jacobian = -information
         noisy_terms = np.flatnonzero(variable_of >= 0)
         variables = variable_of[noisy_terms]
@@ -76,19 +71,23 @@ class _ConditionalEquation(Equation):
         if len(block.error) == 1:
             error = block.error[0][np.ix_(variables, variables)]
             jacobian[np.ix_(noisy_terms, noisy_terms)] += batched.gram(factors, row_weights) * error
-            return score, jacobian, [residuals]
+            return jacobian
         for j in np.unique(variables):
             weighted = factors[variables == j] * row_weights
             covariances = factors * block.error[:, j, variables].T
             jacobian[np.ix_(noisy_terms[variables == j], noisy_terms)] += weighted @ covariances.T
-        return score, jacobian, [residuals]
+        return jacobian
 
 
 class _PairwiseEquation(_ConditionalEquation):
-    def _score(self, partial: PartialLikelihood) -> Array:
-        return self._expansion(partial)[0]
+    def _total(self, coef: Array) -> Array:
+        return self._linearise(coef)[0]
 
-    def _expansion(self, partial: PartialLikelihood) -> tuple[Array, Array, Array, Array]:
+    def _total_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
+        return self._linearise(coef)[:2]
+
+    def _linearise(self, coef: Array) -> tuple[Array, Array, list[Array]]:
+        partial = conditional(self.problem, coef)
         sets = partial.sets
         residuals, information, row_weights = pairwise_score(partial)
         # Each pair is in two rows' sums, and must count once.
@@ -98,12 +97,8 @@ class _PairwiseEquation(_ConditionalEquation):
         residuals -= sets.per_group_weight(residuals)[:, sets.follow_up.groups] * sets.weights / 2
         # The pinned intercept's row holds martingale residuals, as in ``PartialLikelihood``.
         residuals[0] = sets.weights * (sets.events - sets.null_hazards)
-        return (
-            partial.pin_score(score),
-            residuals,
-            partial.pin_information(information),
-            row_weights,
-        )
+        jacobian = self._jacobian(partial.pin_information(information), row_weights)
+        return _finite(partial.pin_score(score)), jacobian, [residuals]
 
 
 def _pairwise_decision(sets: RiskSets) -> Decision:
