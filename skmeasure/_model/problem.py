@@ -309,17 +309,19 @@ class Problem:
         """Each block with its terms at the readings, which have shape (terms, rows)."""
         if self._twin:
             return self._twin.designs
-        return [(block, self._terms_of(block)) for block in self.blocks()]
+        model = self.model
+        return [
+            (block, model.per_term(model.basis.expected(block.readings), block.factors))
+            for block in self.blocks()
+        ]
 
     @property
     def _twin(self) -> "Problem | None":
         """A problem with these very rows and this model, whose work on them serves this one too."""
         other = self.same_readings
-        is_twin = other is not None and other.groups is self.groups and other.model is self.model
-        return other if is_twin else None
-
-    def _terms_of(self, block: Block) -> Array:
-        return self.model.per_term(self.model.basis.expected(block.readings), block.factors)
+        if other is None or type(other) is not type(self):
+            return None
+        return other if other.groups is self.groups and other.model is self.model else None
 
     @cached_property
     def gram(self) -> Array:
@@ -330,8 +332,6 @@ class Problem:
     def design(self) -> Array:
         if self._twin:
             return self._twin.design
-        if len(self.groups) == 1:
-            return self._terms_of(self.groups[0])
         return np.hstack([design for _, design in self.designs])
 
     @cached_property

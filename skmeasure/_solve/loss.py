@@ -205,8 +205,7 @@ class RiskSetLoss(Loss):
     def identifying_gram(self) -> Array:
         # Only what varies within the risk sets is identified.
         information = partial_likelihood(self.problem, self.initial()).information
-        squares = self.problem.design**2 @ self.problem.weights
-        varies = np.diag(information) > 1e-10 * information[0, 0] * squares
+        varies = np.diag(information) > 1e-10 * information[0, 0] * np.diag(self.problem.gram)
         return information * np.outer(varies, varies) / information[0, 0]
 
     def gains(self, step: Array) -> Array:
