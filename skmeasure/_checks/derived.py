@@ -171,12 +171,11 @@ def _function_of_reading(sample: ReadingSample) -> list[int]:
 def _smooth_column(positions: Array, ranks: Array, sd: float) -> list[int]:
     """Compare each row with the next, and with the first that is one to two SDs further on."""
     far = np.minimum(np.searchsorted(positions, positions[:-1] + sd), len(positions) - 1)
-    # Tied rows take different partners, or one unusual row would count in all of their pairs.
-    place_among_ties = np.arange(len(far)) - np.searchsorted(positions, positions[:-1])
-    far += place_among_ties % (np.searchsorted(positions, positions[far], side="right") - far)
+    if (positions[1:] == positions[:-1]).any():
+        # Tied rows take different partners, or one unusual row would count in all of their pairs.
+        place_among_ties = np.arange(len(far)) - np.searchsorted(positions, positions[:-1])
+        far += place_among_ties % (np.searchsorted(positions, positions[far], side="right") - far)
     distances = positions[far] - positions[:-1]
-    # Between two modes, a reading says much about the true value's mode, so steps are natural.
-    in_trough = _in_trough(positions, sd)
     is_paired = (distances >= sd) & (distances < 2 * sd)
     near_squares = np.diff(ranks, axis=1) ** 2
     far_squares = (ranks.take(far, axis=1) - ranks[:, :-1]) ** 2
@@ -185,8 +184,13 @@ def _smooth_column(positions: Array, ranks: Array, sd: float) -> list[int]:
         weights = pairs.astype(np.float32)
         return far_squares @ weights > DERIVED_ROUGHNESS * (near_squares @ weights)
 
+    is_suspect = is_smooth(is_paired)
+    if not is_suspect.any():
+        return []
+    # Between two modes, a reading says much about the true value's mode, so steps are natural.
+    in_trough = _in_trough(positions, sd)
     outside = is_paired & ~in_trough[:-1] & ~in_trough[far]
-    for j in np.flatnonzero(is_smooth(is_paired) & is_smooth(outside)):
+    for j in np.flatnonzero(is_suspect & is_smooth(outside)):
         evidence = far_squares[j, outside].astype(float)
         # This is Kish's effective number of the pairs that differ.
         if evidence.sum() ** 2 > DERIVED_EFFECTIVE_PAIRS * (evidence @ evidence):
@@ -207,17 +211,22 @@ def _group_with_sharp_end(sample: ReadingSample) -> list[int]:
     if not binary:
         return []
     # Error would blur an end over more than a quarter of an SD, even where that SD is small.
-    width = np.sqrt(np.quantile(sample.error_variances, _SMALL_ERROR_QUANTILE)) / 4
+    width = np.sqrt(batched.quantile(sample.error_variances, _SMALL_ERROR_QUANTILE)) / 4
     if sample.resolution > width:
         return []
-    for j, level, sign in product(binary, (0, 1), (1, -1)):
-        group = sample.reading[sample.others.groups[j] == level][::sign]
-        if len(group) < DERIVED_ROWS_AT_END:
-            continue
-        is_crowded = abs(group[-1] - group[-DERIVED_ROWS_AT_END]) < width
+
+    def ends_sharply(group: Array, sign: int) -> bool:
+        ordered = group[::sign]
+        if not abs(ordered[-1] - ordered[-DERIVED_ROWS_AT_END]) < width:
+            return False
         # Every group ends sharply beside a floor of all the readings, so those rows do not count.
-        n_past_end = np.sum(sign * (sample.reading - group[-1]) > width)
-        if is_crowded and n_past_end >= DERIVED_ROWS_PAST_END:
+        return bool(np.sum(sign * (sample.reading - ordered[-1]) > width) >= DERIVED_ROWS_PAST_END)
+
+    for j, level in product(binary, (0, 1)):
+        group = sample.reading.compress(sample.others.groups[j] == level)
+        if len(group) >= DERIVED_ROWS_AT_END and (
+            ends_sharply(group, 1) or ends_sharply(group, -1)
+        ):
             return [j]
     return []
 

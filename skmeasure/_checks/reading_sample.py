@@ -49,10 +49,13 @@ class RankedVariables:
     def of(cls, values: Array) -> "RankedVariables":
         n = values.shape[1]
         order = np.argsort(values, axis=1)
-        is_new = np.diff(np.take_along_axis(values, order, 1), axis=1, prepend=-np.inf) > 0
+        places = order + n * np.arange(len(values))[:, None]  # In the flattened arrays.
+        ordered = values.take(places)
+        is_new = np.ones(values.shape, bool)
+        is_new[:, 1:] = ordered[:, 1:] > ordered[:, :-1]
         n_values = is_new.sum(axis=1)
         ranks = np.zeros(values.shape, np.float32)
-        np.put_along_axis(ranks, order, np.maximum.accumulate(is_new * np.arange(n), axis=1), 1)
+        ranks.put(places, np.maximum.accumulate(is_new * np.arange(n), axis=1))
         groups = np.zeros(values.shape, np.int8)
         has_ties = n_values < 0.98 * n
         for j in np.flatnonzero(has_ties):
@@ -132,7 +135,7 @@ def reading_samples(context: CheckContext) -> Iterator[tuple[Predictor, ReadingS
         candidates = candidates[np.unique(copies.visits[used[candidates]], return_index=True)[1]]
     size = min(len(candidates), max(_SAMPLE_ROWS, len(candidates) // 100))
     drawn = generator.choice(candidates, size, replace=False)
-    ranked = RankedVariables.of(study.variables.values[:, drawn])
+    ranked = RankedVariables.of(study.variables.values.take(drawn, axis=1))
     is_noisy = np.isin(ranked.indices, study.builder.terms.corrected)
     is_suspect = ranked.most_suspect(is_noisy)
     for j, variable, reading, variances in _readings(study, drawn, used[drawn]):
@@ -159,7 +162,7 @@ def _capped(variances: Array, reading: Array) -> Array:
     half = len(reading) // 2
     sd = np.min(reading[half:] - reading[:-half]) / NORMAL_IQR
     # A rounded reading may have one value in half of the rows.
-    return variances * min(1, sd**2 / np.median(variances)) if sd else variances
+    return variances * min(1, sd**2 / batched.quantile(variances, 0.5)) if sd else variances
 
 
 def partial_correlations(correlations: Array, ridge: float) -> Array:

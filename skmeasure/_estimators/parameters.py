@@ -30,6 +30,8 @@ def with_parameters(cls: type[T]) -> type[T]:
     middle = [name for name in fields if name not in _FIRST + _LAST]
     ordered = [fields[name] for name in (*_FIRST, *middle, *_LAST) if name in fields]
     constructor = vars(make_dataclass(cls.__name__, ordered, kw_only=True))["__init__"]
+    # scikit-learn inspects it at every get_params, which is slow unless the signature is stored.
+    constructor.__signature__ = inspect.signature(constructor)
     cls.__init__ = constructor  # type: ignore[method-assign]
     return cls
 

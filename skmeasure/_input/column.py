@@ -69,12 +69,16 @@ def as_series(values: Any) -> nw.Series[Any] | None:
     return series if isinstance(series, nw.Series) else None
 
 
+def as_frame(values: Any) -> Any:
+    """Wrap a data frame. An array is told apart first, as asking every library about it is slow."""
+    return values if isinstance(values, np.ndarray) else nw.from_native(values, pass_through=True)
+
+
 def columns_of(values: Any, name: str) -> list[Any]:
     """Split an argument, which may be one column or a table. Each column keeps its type."""
     if isinstance(values, str):
         raise ValueError(f"{name} takes the values themselves, such as table[{values!r}].")
-    frame = nw.from_native(values, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
+    if isinstance(frame := as_frame(values), nw.DataFrame):
         return list(frame.iter_columns())
     if (series := as_series(values)) is not None:
         return [series]
@@ -102,8 +106,7 @@ def as_array(values: Any) -> Array:
         if series.dtype.is_float() or (plain and not series.null_count()):
             return np.asarray(series.to_numpy())
         return np.fromiter(series.to_list(), object, len(series))
-    frame = nw.from_native(values, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
+    if isinstance(frame := as_frame(values), nw.DataFrame):
         return np.column_stack([as_array(column) for column in frame.iter_columns()])
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         filler: Any = np.nan if values.dtype.kind == "f" else None

@@ -14,7 +14,7 @@ from sklearn.utils import check_array
 
 from .._numerics.batched import Array
 from .._text import or_no_weight, refuse_rows
-from .column import Text, as_array, as_numbers, frame_columns, read_column
+from .column import Text, as_array, as_frame, as_numbers, frame_columns, read_column
 from .header import Header
 from .weights import read_weights, stand_ins_of
 
@@ -104,7 +104,7 @@ def read_table(
     if sparse.issparse(X):
         table = read_table(as_dense(X), sample_weight, lenient=lenient, labels=labels)
         return replace(table, was_sparse=True)
-    frame = _as_frame(X)
+    frame = as_frame(X)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame, which holds no rows yet. Pass X.collect().")
     if isinstance(frame, nw.DataFrame):
@@ -117,11 +117,6 @@ def read_table(
     array = array if (rows := _stand_ins(len(array), sample_weight)) is None else array[rows]
     header = Header(tuple(f"x{j}" for j in range(array.shape[1])))
     return _read_columns(header, list(_transposed(array)), lenient, labels)
-
-
-def _as_frame(X: Any) -> Any:
-    """Wrap a data frame. An array is told apart first, as asking every library about it is slow."""
-    return X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
 
 
 def _transposed(array: Array) -> Array:
@@ -159,7 +154,7 @@ def with_gaps(X: Any, trained: Header, optional: list[int]) -> Any:
     if not optional:
         return X
     X = as_dense(X)
-    frame = _as_frame(X)
+    frame = as_frame(X)
     if isinstance(frame, nw.DataFrame) and (labels := trained.labels):
         absent = [labels[p] for p in optional if labels[p] not in frame.columns]
         if not absent or frame.columns != [label for label in labels if label not in absent]:

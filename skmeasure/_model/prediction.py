@@ -212,7 +212,7 @@ def quadrature_rule(
         else:
             integrals = coarse.integrals(coef, sample)
             variances = np.sum([weight * _eta_variance(each) for weight, each in integrals], axis=0)
-        sds.append(np.quantile(variances, 0.95) ** 0.5)
+        sds.append(np.sqrt(batched.quantile(variances, 0.95)))
     family = model.family.with_log_dispersion(coef[-1]) if model.has_dispersion else model.family
     steepness = min(family.steepness, _MEAN_STEEPNESS) if of_mean else family.steepness
     for_curves = _MIN_ORDER_FOR_CURVES if model.basis.curves else 0

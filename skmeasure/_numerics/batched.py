@@ -178,6 +178,14 @@ def sums_by(codes: Array, values: Array, size: int = 0) -> Array:
     return sums.reshape(*values.shape[:-1], size)
 
 
+def quantile(values: Array, share: float) -> float:
+    """Return NumPy's default quantile, whose own function is slow for a few thousand values."""
+    ordered = np.sort(values)
+    below, fraction = divmod(share * (len(ordered) - 1), 1)
+    neighbours = ordered[int(below) : int(below) + 2]
+    return float(neighbours[0] + fraction * (neighbours[-1] - neighbours[0]))
+
+
 def effective_size(weights: Array) -> float:
     """Return Kish's effective number of rows."""
     return float(weights.sum() ** 2 / (weights @ weights))
