@@ -8,8 +8,9 @@ of the blocks before it. The system is triangular, so row i's influence on θ_b 
 The derivatives are central differences.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -80,8 +81,10 @@ class Stack:
         return Members(positions, self.rows[positions])
 
     def assign(self, entries: list[Entry], values: Array | list[float]) -> None:
+        changed = {entry.array: getattr(self.parameters, entry.array).copy() for entry in entries}
         for entry, value in zip(entries, values, strict=True):
-            self.parameters = entry.moved(self.parameters, value - entry.value(self.parameters))
+            changed[entry.array][entry.index] += value - entry.value(self.parameters)
+        self.parameters = replace(self.parameters, **changed)
 
     def add(
         self,
@@ -99,30 +102,53 @@ class Stack:
         """
         report("Estimating the error", f"parameter {len(self.estimated) + 1:,}")
 
-        def derivative(entry: Entry) -> Array:
-            step = _DIFFERENCE_STEP * entry.unit
-            above = scores(entry.moved(self.parameters, step))
-            below = scores(entry.moved(self.parameters, -step))
-            return (above - below) @ members.rows.weights / (2 * step)
-
         row_scores = scores(self.parameters)
         if terms is not None:
             row_scores = adjust_for_leverage(row_scores, terms, members.rows.weights)
         total = members.contributions(row_scores, self.rows.weights)
-        for earlier in self.estimated:
-            if earlier.entry.variable in variables and self._can_affect(earlier.entry, entries[0]):
-                slopes = derivative(earlier.entry)
-                if slopes.any():
-                    total += np.outer(slopes, earlier.influence)
+        earlier = [
+            each
+            for each in self.estimated
+            if each.entry.variable in variables and self._can_affect(each.entry, entries[0])
+        ]
+        if earlier:
+            slopes = self._jacobian([each.entry for each in earlier], scores, members.rows)
+            total += slopes @ [each.influence for each in earlier]
         if bread is None:
             # Scale the rows and the columns, so that the rank does not depend on the units.
             units = np.array([entry.unit for entry in entries])
-            jacobian = np.transpose([derivative(entry) for entry in entries]) * units
+            jacobian = self._jacobian(entries, scores, members.rows) * units
             norms = np.linalg.norm(jacobian, axis=1) + 1e-300
             bread = -units[:, None] * np.linalg.pinv(jacobian / norms[:, None], rtol=1e-9) / norms
         for entry, influence in zip(entries, bread @ total, strict=True):
             chi_squared = self._is_chi_squared(entry, members)
             self.estimated.append(Estimated(entry, members.positions, influence, chi_squared))
+
+    def _jacobian(self, entries: list[Entry], scores: Scores, rows: Rows) -> Array:
+        """Differentiate the scores' weighted sum, which gives the shape (scores, entries).
+
+        A column's shift by a covariate acts on each row as its constant shift does, times that
+        row's covariate. So one difference serves all of a column's shifts.
+        """
+        parameters = self.parameters
+
+        def by_row(entry: Entry) -> Array:
+            step = _DIFFERENCE_STEP * entry.unit
+            above = scores(entry.moved(parameters, step))
+            return (above - scores(entry.moved(parameters, -step))) * (rows.weights / (2 * step))
+
+        columns = dict[int, Array]()
+        shifts = defaultdict[int, list[int]](list)
+        for j, entry in enumerate(entries):
+            if entry.array == "shifts":
+                shifts[entry.index[0]].append(j)
+            else:
+                columns[j] = by_row(entry).sum(axis=1)
+        for column, positions in shifts.items():
+            constant = replace(entries[positions[0]], index=(column, 0))
+            design = rows.design(parameters, [entries[j].index[1] for j in positions])
+            columns.update(zip(positions, np.nan_to_num(design) @ by_row(constant).T, strict=True))
+        return np.column_stack([columns[j] for j in range(len(entries))])
 
     def _can_affect(self, earlier: Entry, later: Entry) -> bool:
         """A biased reading's parameters enter no equation for other columns' parameters."""

@@ -10,9 +10,21 @@ def _inverse_gram(design: Array, weights: Array, ridge: Array | float = 0.0) -> 
     return batched.pseudo_inverse(batched.gram(design, weights) + ridge, 1e-11)
 
 
+class Projection:
+    """The regression on one design, of any number of responses."""
+
+    def __init__(self, design: Array, weights: Array) -> None:
+        self.design = design
+        self.weights = weights
+        self.inverse = _inverse_gram(design, weights)
+
+    def residuals(self, values: Array) -> Array:
+        """``values`` has the shape (rows,) or (variables, rows)."""
+        return values - (values * self.weights) @ self.design.T @ self.inverse @ self.design
+
+
 def residualize(values: Array, design: Array, weights: Array) -> Array:
-    """The residuals of values, of shape (rows,) or (variables, rows), from their regression."""
-    return values - (values * weights) @ design.T @ _inverse_gram(design, weights) @ design
+    return Projection(design, weights).residuals(values)
 
 
 def hat_values(design: Array, weights: Array, ridge: Array | float = 0.0) -> Array:
@@ -25,19 +37,25 @@ def independent_terms(design: Array) -> Array:
     return np.diag(batched.cholesky((design @ design.T)[None], 1e-8)[0]) > 0
 
 
-def score_test(
-    residuals: Array, information: Array, design: Array, candidate: Array, weights: Array
-) -> float:
-    """The z-score of one more term, from the residuals of the model without it.
+def score_tests(
+    residuals: Array, information: Array, design: Array, candidates: Array, weights: Array
+) -> Array:
+    """The z-score of each row of ``candidates`` as one more term, from the model's residuals.
 
     ``information`` is proportional to each residual's variance. The score's variance is the larger
     of the model-based one and the sandwich, so neither heavy tails nor a few rows inflate the test.
     """
-    adjusted = residualize(candidate, design, weights * information)
-    if np.abs(adjusted).max() < 1e-6:
-        return 0.0
-    multipliers = weights * adjusted
+    adjusted = residualize(candidates, design, weights * information)
+    is_new = np.abs(adjusted).max(axis=1) >= 1e-6
+    scores = adjusted @ (weights * residuals)
+    squares = np.square(adjusted, out=adjusted)
     dispersion = weights @ residuals**2 / (weights @ information)
-    model_based = dispersion * (multipliers**2 @ information)
-    sandwich = np.sum((multipliers * residuals) ** 2)
-    return float(multipliers @ residuals / np.sqrt(max(model_based, sandwich) + 1e-300))
+    model_based = dispersion * (squares @ (weights**2 * information))
+    sandwich = squares @ (weights * residuals) ** 2
+    return np.asarray(is_new * scores / np.sqrt(np.maximum(model_based, sandwich) + 1e-300))
+
+
+def score_test(
+    residuals: Array, information: Array, design: Array, candidate: Array, weights: Array
+) -> float:
+    return float(score_tests(residuals, information, design, candidate[None], weights)[0])

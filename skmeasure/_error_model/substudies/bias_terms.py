@@ -294,6 +294,7 @@ def _select(
     parameters = stack.parameters
     solution = start.solve(rows, parameters)
     assert solution
+    stake = stakes.of_bias(start.column, solution.residual_sd, rows).by_column
     last_tests = {}
 
     def threshold(term: _Term, n_terms: int, n_tried: int) -> float:
@@ -303,7 +304,6 @@ def _select(
         has_room = n_terms < min(UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM)
         if not (has_room and term.kind is _Kind.COVARIATE):
             return float(strict)
-        stake = stakes.of_bias(term.position, start.column, solution.residual_sd, rows)
         return threshold_for(stake, strict)
 
     def test(entered: list[_Term]) -> dict[_Term, Evidence]:
@@ -378,7 +378,11 @@ def note_omissions(stack: Stack, regression: MeasurementRegression, rows: Rows) 
     # The reference level of a category has no dummy to be missed.
     for term in stack.parameters.variance_terms:
         is_known = all(map(rows.is_complete, term.covariates))
-        if term.level == 0 and is_known and not rows.variance_term(stack.parameters, term).any():
+        if (
+            term.level == 0
+            and is_known
+            and not rows.variance_design(stack.parameters, [term]).any()
+        ):
             unseen.append(term.name)
     if unseen:
         note = (

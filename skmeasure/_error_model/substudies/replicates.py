@@ -14,7 +14,7 @@ from ..._input.error_specs import Role
 from ..._numerics import batched
 from ..._numerics.batched import Array, effective_size
 from ..._numerics.forward_selection import Evidence, Selection, forward_select
-from ..._numerics.regression import independent_terms, residualize, score_test
+from ..._numerics.regression import independent_terms, residualize, score_tests
 from ..._text import listing
 from ..._thresholds import (
     DIFFERENTIAL_BIAS_CHI2,
@@ -155,31 +155,29 @@ def _drift_covariates(stack: Stack, rows: Rows, pair: Array, scope: ReplicateSco
     usable = [c for c in covariates if rows.varies(c, MIN_SUBSTUDY_ROWS)]
     if not (usable and np.ptp(differences) > 1e-9 * stack.parameters.scales[variable]):
         return []
-    values = dict(zip([0, *usable], rows.design(stack.parameters, [0, *usable]), strict=True))
+    standardised = rows.design(stack.parameters, [0, *usable])
+    values = dict(zip([0, *usable], standardised, strict=True))
     untested = [c for c in layout.effect_modifiers(variable) if c in usable]
     is_independent = independent_terms(np.array([values[c] for c in (0, *untested)]))[1:]
     untested = np.compress(is_independent, untested).tolist() if len(untested) <= max_terms else []
 
     strict = SELECTION_CHI2 + 2 * np.log(len(usable))
     sd = float(np.sqrt(np.cov(differences, aweights=rows.weights)))
-    stakes = {c: scope.stakes.of_bias(c, pair[1], sd, rows) for c in usable}
-    thresholds = {c: threshold_for(stakes[c], strict) for c in usable}
+    stakes = scope.stakes.of_bias(pair[1], sd, rows)
+    thresholds = dict.fromkeys(usable, threshold_for(stakes.by_column, strict))
     for c in set(layout.outcome).intersection(usable):
         thresholds[c] = DIFFERENTIAL_VARIANCE_CHI2 + layout.outcome_multiplicity
         if scope.outcome_is_correctable:
             at_most = DIFFERENTIAL_BIAS_CHI2 + layout.outcome_multiplicity
-            thresholds[c] = threshold_for(stakes[c], at_most)
+            thresholds[c] = threshold_for(stakes.by_outcome, at_most)
 
     def test(entered: list[int]) -> dict[int, Evidence]:
         design = np.array([values[c] for c in (0, *untested, *entered)])
         residuals = residualize(differences, design, rows.weights)
+        z_scores = score_tests(residuals, values[0], design, standardised[1:], rows.weights)
+        pairs = zip(usable, z_scores.tolist(), strict=True)
         return {
-            c: Evidence(
-                score_test(residuals, values[0], design, values[c], rows.weights) ** 2,
-                thresholds[c],
-            )
-            for c in usable
-            if c not in (*untested, *entered)
+            c: Evidence(z**2, thresholds[c]) for c, z in pairs if c not in (*untested, *entered)
         }
 
     selection = forward_select(test, max_terms - len(untested))

@@ -5,6 +5,7 @@ noisy variable. The covariates are the constant, the exact and auxiliary columns
 model's products of those, and last the columns of y.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, product
@@ -198,6 +199,10 @@ class Rows:
         return len(self.weights)
 
     def __getitem__(self, rows: Array) -> "Rows":
+        if rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
         return replace(
             self,
             values=self.values[:, rows],
@@ -225,12 +230,22 @@ class Rows:
         return np.take_along_axis(values, np.isfinite(values).argmax(axis=0)[None], 0)[0]
 
     def is_complete(self, covariate: int) -> bool:
-        return bool(np.isfinite(self.covariates[covariate]).all())
+        return self._is_complete[covariate]
+
+    @cached_property
+    def _is_complete(self) -> list[bool]:
+        return [bool(np.isfinite(values.sum())) for values in self.covariates]
 
     def varies(self, covariate: int, n_rows: int) -> bool:
         """Whether a covariate is known in every row, and is off its median in this many."""
-        values = self.covariates[covariate]
-        return self.is_complete(covariate) and np.sum(values != np.median(values)) >= n_rows
+        return bool(self._n_off_median[covariate] >= n_rows)
+
+    @cached_property
+    def _n_off_median(self) -> Array:
+        """For each covariate, the rows that are off its median, or −1 if it has a gap."""
+        values = np.array(self.covariates)
+        counts = np.sum(values != np.median(values, axis=1, keepdims=True), axis=1)
+        return np.where(self._is_complete, counts, -1)
 
     def outcome_terms(self, min_rows: int) -> list[int]:
         """List the columns of y that can each have a term, with this many rows on either side."""
@@ -259,13 +274,22 @@ class Rows:
     def clipped_design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
         """Return the design for a slope or a variance, which must not be extrapolated far."""
         limits = parameters.covariate_limits[covariates, None]
-        return np.clip(np.nan_to_num(self.design(parameters, covariates)), -limits, limits)
+        design = self.design(parameters, covariates)
+        design[np.isnan(design)] = 0
+        return design.clip(-limits, limits, out=design)
 
-    def variance_term(self, parameters: ErrorParameters, term: VarianceTerm) -> Array:
-        if term.level is None:
-            return self.clipped_design(parameters, list(term.covariates))[0]
-        close = [np.isclose(self.covariates[c], term.level, 1e-9, 1e-12) for c in term.covariates]
-        return 1.0 * np.all(close, axis=0)
+    def variance_design(self, parameters: ErrorParameters, terms: Sequence[VarianceTerm]) -> Array:
+        """Return these terms of a log variance, with the shape (terms, rows)."""
+        result = np.ones((len(terms), len(self)))
+        if continuous := [t for t, term in enumerate(terms) if term.level is None]:
+            covariates = [terms[t].covariates[0] for t in continuous]
+            result[continuous] = self.clipped_design(parameters, covariates)
+        for row, term in zip(result, terms, strict=True):
+            if term.level is not None:
+                tolerance = 1e-12 + 1e-9 * abs(term.level)
+                for c in term.covariates:
+                    row *= np.abs(self.covariates[c] - term.level) <= tolerance
+        return result
 
     def slopes(self, parameters: ErrorParameters, columns: Array) -> Array:
         """Return each column's slope in its own true value, with shape (columns, rows or 1)."""
@@ -293,9 +317,10 @@ class Rows:
         layout = self.layout
         coef = parameters.log_variances[columns]
         logs = np.repeat(coef[:, :FIRST_TERM].sum(axis=1, keepdims=True), len(self), axis=1)
-        for t in np.flatnonzero(coef[:, FIRST_TERM:].any(axis=0)):
-            values = self.variance_term(parameters, parameters.variance_terms[t])
-            logs += coef[:, FIRST_TERM + t, None] * values
+        used = np.flatnonzero(coef[:, FIRST_TERM:].any(axis=0))
+        if len(used):
+            terms = [parameters.variance_terms[t] for t in used]
+            logs += coef[:, FIRST_TERM + used] @ self.variance_design(parameters, terms)
         result = np.exp(logs) * (layout.roles[columns, None] != Role.TRUE)
         for row, j in zip(result, layout.variables[columns], strict=True):
             if j not in layout.studied:

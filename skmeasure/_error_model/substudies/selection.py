@@ -10,7 +10,7 @@ from scipy import special
 
 from ..._numerics.batched import Array
 from ..._numerics.raking import rake
-from ..._numerics.regression import residualize
+from ..._numerics.regression import Projection, residualize
 from ..._thresholds import (
     MIN_ROWS_TO_RAKE,
     RAKING_RATIO,
@@ -49,15 +49,18 @@ def examine_selection(
         return SubstudySelection(False)
     weights = rows.weights[usable] / rows.weights[usable].sum()
     design = rows[usable].design(parameters, list(range(len(rows.covariates))))
-    design = np.vstack([design, further[:, usable[: further.shape[1]]]])
-    design = np.vstack([design, *_outcome_bands(design[-1], selected, weights)])
-    reading, selection = residualize(np.array([first[usable], selected]), design, weights)
+    others = list(further[:, usable[: further.shape[1]]])
+    others += _outcome_bands([design[-1], *others][-1], selected, weights)
+    if others:
+        design = np.vstack([design, *others])
+    projection = Projection(design, weights)
+    reading, selection = projection.residuals(np.array([first[usable], selected]))
     reading /= np.sqrt(weights @ reading**2) + 1e-300
     fraction = weights @ selected
 
     # The reading's size is tested too, to detect selection from both tails.
     z = 0.0
-    for candidate in (reading, residualize(np.abs(reading), design, weights)):
+    for candidate in (reading, projection.residuals(np.abs(reading))):
         scores = weights * selection * candidate
         model_based = np.sum((weights * selection) ** 2) * (weights @ candidate**2)
         candidate_z = abs(scores.sum()) / np.sqrt(max(scores @ scores, model_based) + 1e-300)
@@ -77,6 +80,8 @@ def examine_selection(
 
 def _outcome_bands(y: Array, selected: Array, weights: Array) -> list[Array]:
     """Return dummies for bands of y if selection is not linear in y, as if it takes both tails."""
+    if not ((y > y.min()) & (y < y.max())).any():
+        return []
     n_bands = min(_MAX_BANDS, 3 + len(y) // 100)
     cuts = np.unique(np.quantile(y, np.linspace(0, 1, 1 + n_bands)[1:-1]))
     bands = np.unique(np.searchsorted(cuts, y), return_inverse=True)[1]

@@ -9,19 +9,25 @@ This is the change-in-estimate criterion of epidemiology.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._numerics.batched import Array, effective_size
 from ..._numerics.regression import residualize
 from ..._thresholds import MATERIAL_BIAS
-from ..parameters import ErrorParameters
+from ..parameters import ErrorParameters, VarianceTerm
 from .rows import Rows
 
 
 def threshold_for(stake: float, strict: float, lenient: float = 0.0) -> float:
     """Return the squared z-score from which a term enters, between these two limits."""
-    return float(np.clip((MATERIAL_BIAS / max(stake, 1e-9)) ** 2, lenient, strict))
+    return float(min(max((MATERIAL_BIAS / max(stake, 1e-9)) ** 2, lenient), strict))
+
+
+class BiasStakes(NamedTuple):
+    by_outcome: float
+    by_column: float
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Stakes:
     @cached_property
     def _main(self) -> Rows:
         """The rows of X that have weight and a reading."""
-        return self.rows[np.flatnonzero(self._mask)]
+        return self.rows[self._mask]
 
     @cached_property
     def _mask(self) -> Array:
@@ -59,8 +65,8 @@ class Stakes:
     def _size(self) -> float:
         return effective_size(self._main.weights)
 
-    def of_bias(self, covariate: int, column: int, error_sd: float, substudy: Rows) -> float:
-        """Return the stake of a column's bias by a covariate. The errors show it with this SD."""
+    def of_bias(self, column: int, error_sd: float, substudy: Rows) -> BiasStakes:
+        """Return the stakes of a term of a column's bias. The errors show it with this SD."""
         reading_sd, correlation = self._regression
         rows = self._main
         counts = rows.count(rows.layout.columns(self.variable))
@@ -69,9 +75,9 @@ class Stakes:
         se = error_sd / np.sqrt(effective_size(substudy.weights))
         # A bias by y changes the reading's correlation with y directly. A bias by an exact column
         # passes into that column's coefficient, multiplied by the reading's slope.
-        passed_on = 1.0 if covariate in rows.layout.outcome else correlation
         z_per_correlation = np.sqrt(self._size / (1 - correlation**2))
-        return float(weight * se / reading_sd * passed_on * z_per_correlation)
+        by_outcome = float(weight * se / reading_sd * z_per_correlation)
+        return BiasStakes(by_outcome, by_outcome * correlation)
 
     def of_variance(self, imbalance: float, error_variance: float, substudy: Rows) -> float:
         """Return the stake of a term of the log variance.
@@ -86,12 +92,16 @@ class Stakes:
         move = naive_z * odds * np.sqrt(2 / effective_size(substudy.weights))
         return float(imbalance * move / np.hypot(1, move))
 
-    def imbalance(self, in_substudy: Array, weights: Array, in_all_rows: Array) -> float:
-        """Return how far a term's mean in the main study is from the sub-study's, in its SDs."""
-        mean = np.average(in_substudy, weights=weights)
-        sd = np.sqrt(np.average((in_substudy - mean) ** 2, weights=weights))
-        main_mean = np.average(in_all_rows[self._mask], weights=self._main.weights)
-        return float(abs(main_mean - mean) / sd)
+    def imbalances(self, terms: list[VarianceTerm], in_substudy: Array, weights: Array) -> Array:
+        """Return how far each term's mean in the main study is from the sub-study's, in its SDs."""
+        weights = weights / weights.sum()
+        means = in_substudy @ weights
+        sds = np.sqrt((in_substudy - means[:, None]) ** 2 @ weights)
+        main = self._main
+        main_means = (
+            main.variance_design(self.parameters, terms) @ main.weights / main.weights.sum()
+        )
+        return np.asarray(np.abs(main_means - means) / sds)
 
     def of_variance_by_outcome(self, error_variance: float, substudy: Rows) -> float:
         """Return its stake for a square or a curve, which an unequal spread by y would create."""

@@ -15,7 +15,7 @@ from ..._decision import Decision
 from ..._numerics.batched import Array
 from ..._numerics.forward_selection import Evidence, Selection, forward_select
 from ..._numerics.newton import newton
-from ..._numerics.regression import independent_terms, score_test
+from ..._numerics.regression import independent_terms, score_tests
 from ..._text import listing
 from ..._thresholds import (
     DIFFERENTIAL_BIAS_CHI2,
@@ -68,23 +68,26 @@ def fit_variance(stack: Stack, errors: SquaredErrors, scope: VarianceScope) -> N
     outcome = _outcome_terms(stack.parameters)
     n_tested = len(candidates.keys() - {*untested, *outcome})
     strict = VARIANCE_TERM_CHI2 + 2 * np.log(max(1, n_tested))
-    thresholds = {t: threshold_for(model.stake(t, candidates[t]), strict) for t in candidates}
+    stakes = model.stakes(candidates)
+    thresholds = {t: threshold_for(stakes[t], strict) for t in candidates}
     for t in candidates.keys() & outcome:
         multiplicity = stack.rows.layout.outcome_multiplicity
-        thresholds[t] = model.outcome_threshold(t, candidates[t]) + multiplicity
+        thresholds[t] = model.outcome_threshold(stakes[t]) + multiplicity
 
     def test(entered: list[int]) -> dict[int, Evidence]:
         terms = {t: candidates[t] for t in (*untested, *entered)}
         design = model.fit(terms)[1]
         residuals = model.residuals(stack.parameters)
+        # A variance that depends on the true value would seem to depend on the outcome.
+        with_true_values = np.vstack([design, errors.true_values, errors.true_values**2])
+        left = candidates.keys() - terms.keys()
         evidence = {}
-        for t in candidates.keys() - terms.keys():
-            adjusted = design
-            if t in outcome:
-                # A variance that depends on the true value would seem to depend on the outcome.
-                adjusted = np.vstack([design, errors.true_values, errors.true_values**2])
-            z = score_test(residuals, model.degrees, adjusted, candidates[t], model.weights)
-            evidence[t] = Evidence(z**2, thresholds[t])
+        for tried, adjusted in ((left - {*outcome}, design), (left & {*outcome}, with_true_values)):
+            if tried:
+                values = np.array([candidates[t] for t in tried])
+                z_scores = score_tests(residuals, model.degrees, adjusted, values, model.weights)
+                for t, z in zip(tried, z_scores.tolist(), strict=True):
+                    evidence[t] = Evidence(z**2, thresholds[t])
         return evidence
 
     selection = forward_select(test, model.max_terms - len(untested))
@@ -133,18 +136,19 @@ class _VarianceModel:
     def candidates(self) -> dict[int, Array]:
         """Return the values of each term that is in scope, is complete, and varies enough."""
         parameters = self.stack.parameters
-        result = {}
-        for t, term in enumerate(parameters.variance_terms):
-            is_outcome = t in _outcome_terms(parameters)
-            in_scope = self.scope.outcome if is_outcome else self.scope.covariates
-            if not (in_scope and all(map(self.rows.is_complete, term.covariates))):
-                continue
-            values = self.rows.variance_term(parameters, term)
-            is_typical = values == np.quantile(values, 0.5, method="lower")
-            varying = self.degrees @ ~is_typical
-            if min(varying, self.degrees.sum() / 2) >= VARIANCE_TERM_DEGREES:
-                result[t] = values
-        return result
+        outcome = _outcome_terms(parameters)
+        terms = {
+            t: term
+            for t, term in enumerate(parameters.variance_terms)
+            if (self.scope.outcome if t in outcome else self.scope.covariates)
+            and all(map(self.rows.is_complete, term.covariates))
+        }
+        design = self.rows.variance_design(parameters, list(terms.values()))
+        middle = (len(self.rows) - 1) // 2
+        is_typical = design == np.partition(design, middle, axis=1)[:, middle, None]
+        varying = np.minimum(~is_typical @ self.degrees, self.degrees.sum() / 2)
+        triples = zip(terms, design, varying, strict=True)
+        return {t: values for t, values, degrees in triples if degrees >= VARIANCE_TERM_DEGREES}
 
     def effect_modifiers(self, candidates: dict[int, Array]) -> list[int]:
         """List the terms that enter without a test: all the modifiers, if the rows suffice."""
@@ -156,19 +160,22 @@ class _VarianceModel:
         chosen = np.compress(independent_terms(design)[1:], chosen).tolist()
         return chosen if len(chosen) <= self.max_terms else []
 
-    def stake(self, t: int, values: Array) -> float:
-        parameters = self.stack.parameters
+    def stakes(self, candidates: dict[int, Array]) -> dict[int, float]:
+        if not candidates:
+            return {}
         stakes = self.scope.stakes
-        in_all_rows = self.stack.rows.variance_term(parameters, parameters.variance_terms[t])
-        imbalance = stakes.imbalance(values, self.weights * self.degrees, in_all_rows)
-        return stakes.of_variance(imbalance, self.pooled, self.rows)
+        terms = [self.stack.parameters.variance_terms[t] for t in candidates]
+        design = np.array(list(candidates.values()))
+        imbalances = stakes.imbalances(terms, design, self.weights * self.degrees)
+        of_unit_imbalance = stakes.of_variance(1.0, self.pooled, self.rows)
+        return dict(zip(candidates, of_unit_imbalance * imbalances, strict=True))
 
-    def outcome_threshold(self, t: int, values: Array) -> float:
+    def outcome_threshold(self, stake: float) -> float:
         # Such a variance changes the equation that is solved, so its test is never very lenient.
         if not self.scope.outcome_is_correctable:
             return DIFFERENTIAL_VARIANCE_CHI2
         for_curves = self.scope.stakes.of_variance_by_outcome(self.pooled, self.rows)
-        stake = max(self.stake(t, values), for_curves)
+        stake = max(stake, for_curves)
         return threshold_for(stake, DIFFERENTIAL_VARIANCE_CHI2, lenient=DIFFERENTIAL_BIAS_CHI2)
 
     def fit(self, terms: dict[int, Array]) -> tuple[list[Entry], Array]:
