@@ -66,51 +66,67 @@ class ComponentPrior:
     centre: Array
     scales: Array
 
+    @property
+    def classical(self) -> Array | slice:
+        """An index of the variables with classical error. A slice spares NumPy a copy."""
+        classical = self.model.measurement.classical
+        return slice(None) if len(classical) == len(self.block.readings) else classical
+
+    def unscaled(self, vectors: Array) -> Array:
+        """Turn changes in X into changes in d."""
+        return vectors / self.scales if len(self.variance_function.used) else vectors
+
 
 @dataclass(frozen=True)
 class LikelihoodTerm:
     prior: ComponentPrior
     #: Shape (m, n): the term's logarithm.
     logs: Array
-    #: The score of each basis function's coefficient, averaged over X given y and the readings.
-    basis_scores: Array
+    #: The derivative of ``mean_likelihood`` in each basis function's coefficient.
+    basis_slopes: Array
     #: E[d] given y and the readings.
     mean: Array
     #: Var(d) given the readings alone. With the outer products of the pairs, it sums to E[d dᵀ]
     #: given y too. That form avoids a k × k matrix for each row.
     covariance: Array
     pairs: list[tuple[Array, Array]]
-    #: The quadrature over X given the readings, and y's likelihood at its nodes over its mean.
+    #: The quadrature over X given the readings, and y's likelihood at its nodes and its mean.
     integral: NormalIntegral
-    likelihood_ratios: Array
+    likelihood: Array
+    mean_likelihood: Array
 
     @classmethod
     def of(
         cls, prior: ComponentPrior, point: Array, posterior: Posterior, integral: NormalIntegral
     ) -> "LikelihoodTerm":
         """Condition ``posterior``, which is X given the readings, on y with this ``point`` too."""
-        classical = prior.model.measurement.classical
-        scales = prior.scales
+        classical = prior.classical
         likelihood, scores = prior.outcome.likelihood(
             prior.model, point, prior.block, integral, posterior.covariance
         )
         moments = integral.moments(likelihood)
-        mean = ((posterior.mean + moments.shift / moments.total)[classical] - prior.centre) / scales
+        total = moments.total
+        mean = moments.shift[classical] / total
+        mean += posterior.mean[classical]
+        mean -= prior.centre
+        mean = prior.unscaled(mean)
         pairs = [
-            (a[classical] / scales, b[classical] / scales) for a, b in moments.covariance_change()
+            (prior.unscaled(a[classical]), prior.unscaled(b[classical]))
+            for a, b in moments.covariance_change()
         ]
-        logs = (
-            posterior.log_density + np.log(moments.total) - len(classical) / 2 * np.log(2 * np.pi)
-        )
+        logs = np.log(total)
+        logs += posterior.log_density
+        logs -= len(mean) / 2 * np.log(2 * np.pi)
         return cls(
             prior,
             logs.reshape(-1, prior.n_rows),
-            scores / moments.total,
+            scores,
             mean,
-            posterior.covariance[:, classical[:, None], classical] / batched.outer(scales),
+            posterior.covariance[:, classical][:, :, classical] / batched.outer(prior.scales),
             [(mean, mean), *pairs],
             integral,
-            likelihood / moments.total,
+            likelihood,
+            total,
         )
 
     def component_gradients(
@@ -127,41 +143,49 @@ class LikelihoodTerm:
         excess -= np.eye(size)[:, :, None] * sums.of(np.ones((1, self.logs.size)))[:, None]
         return precisions @ sums.of(self.mean), (precisions @ roots).mT[:, None] @ excess
 
-    def shared_gradients(
-        self, sums: RowSums, precisions: Array, means: Array
-    ) -> tuple[Array, Array, Array]:
-        """Return the gradients in the coefficients, X's slopes, and the variance function's."""
+    def row_scores(self, responsibilities: Array, precisions: Array, means: Array) -> list[Array]:
+        """Return its part of each row's weighted scores, for what all the components share.
+
+        Those are the basis functions' coefficients, and then X's mean and the logarithm of its
+        scale if they depend on the row.
+        """
+
+        def summed(scores: Array, weights: Array) -> Array:
+            if len(weights) == 1:
+                return scores * weights[0]
+            return np.einsum(
+                "...mn,mn->...n", scores.reshape(*scores.shape[:-1], *weights.shape), weights
+            )
+
         prior = self.prior
-        regressors = prior.block.regressors
-        function = prior.variance_function
-        scores = prior.outcome.per_parameter(prior.model, self.basis_scores, prior.block)
-        coef = sums.of(scores).sum(axis=0)
-        if len(regressors) == 1:
-            return coef, np.zeros(0), np.zeros(0)
+        per_likelihood = responsibilities / self.mean_likelihood.reshape(responsibilities.shape)
+        result = [summed(self.basis_slopes, per_likelihood)]
+        if len(prior.block.regressors) == 1:
+            return result
         repeats = prior.n_rows if len(means) > 1 else 1
         precisions = np.repeat(precisions, repeats, axis=0)
         by_mean = batched.apply(precisions, self.mean)
-        slopes = sums.products(by_mean / prior.scales, regressors[1:]).sum(axis=0)
-        if not len(function.used):
-            return coef, slopes, np.zeros(0)
+        result.append(summed(prior.unscaled(by_mean), responsibilities))
+        if not len(prior.variance_function.used):
+            return result
         # The score of a log scale is the diagonal of P E[d (μ + d)ᵀ], less 1.
         by_scale = np.repeat(means, repeats, axis=0).T * by_mean
         by_scale += (precisions * self.covariance).sum(axis=2).T - 1
         by_scale += sum(batched.apply(precisions, a) * b for a, b in self.pairs)
-        by_scale *= function.is_unclipped(regressors)[prior.model.measurement.classical]
-        return coef, slopes, sums.products(by_scale, function.design(regressors)).sum(axis=0)
+        return [*result, summed(by_scale, responsibilities)]
 
     def component_hessians(self, responsibilities: Array, precisions: Array, roots: Array) -> Array:
         """Sum f″ / f over the rows, in each component's mean and root. f is this term."""
         integral = self.integral
         prior = self.prior
-        classical = prior.model.measurement.classical
+        classical = prior.classical
         loadings = integral.loadings[classical] / prior.scales[:, None]
         centre = (integral.centre[classical] - prior.centre) / prior.scales
         # At each node, d is still normal in the directions on which η does not depend.
         means = integral.nodes.placed(centre, loadings)
         remainder = self.covariance - np.einsum("adn,bdn->nab", loadings, loadings)
-        weights = integral.weights(self.likelihood_ratios) * responsibilities.ravel()
+        weights = integral.weights(self.likelihood)
+        weights *= responsibilities.ravel() / self.mean_likelihood
         slices = gen_even_slices(responsibilities.size, len(responsibilities))
         result = []
         for rows, precision, root in zip(slices, precisions, roots, strict=True):

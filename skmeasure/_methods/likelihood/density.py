@@ -22,7 +22,7 @@ from ..._model.variance_function import VarianceFunction
 from ..._numerics import batched
 from ..._numerics.batched import Array
 from ..._numerics.mixture import NormalMixture
-from ..._numerics.multinomial import log_probabilities, log_sum_exp
+from ..._numerics.multinomial import log_probabilities
 from ..._numerics.quadrature import FixedRule
 from .component import ComponentPrior, LikelihoodTerm, RowSums
 from .outcome import OutcomeModel
@@ -58,9 +58,13 @@ class Parameters:
         pairs = zip(arrays, accumulate(array.size for array in arrays), strict=True)
         return Parameters(*(flat[end - a.size : end].reshape(a.shape) for a, end in pairs))
 
+    def positions(self) -> "Parameters":
+        """Return each parameter's position in ``flat``."""
+        return self.from_flat(np.arange(len(self.flat())))
+
     def component_positions(self) -> Array:
         """Return a row for each component, with the positions of its mean and root in ``flat``."""
-        positions = self.from_flat(np.arange(len(self.flat())))
+        positions = self.positions()
         return np.hstack([positions.means, positions.roots])
 
 
@@ -75,7 +79,7 @@ class Density:
     outcome: OutcomeModel
 
     @cached_property
-    def _triangle(self) -> Array:
+    def triangle(self) -> Array:
         return np.tri(len(self.floor), dtype=bool)
 
     def starting_parameters(self, coef: Array, prevalence: Array) -> Parameters:
@@ -84,118 +88,78 @@ class Density:
         logits, means, roots = mixture.starting_values(self.floor)
         slopes = self.start.slopes[classical, 1:]
         scale_slopes = self.start.variance_function.slopes[classical]
-        roots = roots[:, self._triangle]
+        roots = roots[:, self.triangle]
         coef = np.append(coef, self.outcome.extra)
         return Parameters(coef, slopes, logits[1:], means, roots, scale_slopes, prevalence)
 
-    def _roots(self, parameters: Parameters) -> Array:
+    def roots(self, parameters: Parameters) -> Array:
         roots = np.zeros((len(parameters.means), *self.floor.shape))
-        roots[:, self._triangle] = parameters.roots
+        roots[:, self.triangle] = parameters.roots
         return roots
-
-    def _precisions(self, roots: Array) -> Array:
-        return batched.inverse(roots @ roots.mT + self.floor)
 
     def covariate_model(self, parameters: Parameters) -> CovariateModel:
         classical = self.problem.model.measurement.classical
         mixture = NormalMixture.from_unconstrained(
-            np.append(0, parameters.logits), parameters.means, self._roots(parameters), self.floor
+            np.append(0, parameters.logits), parameters.means, self.roots(parameters), self.floor
         )
         slopes = np.hstack([self.start.slopes[classical, :1], parameters.slopes])
         initial = self.start.variance_function
         scales = VarianceFunction(initial.used, parameters.scale_slopes, initial.offsets[classical])
         return CovariateModel.of(self.problem, slopes, mixture, scales)
 
-    def evaluate(
-        self,
-        parameters: Parameters,
-        covariate_model: CovariateModel,
-        block: Block,
-        sums: type[RowSums],
-    ) -> tuple[Array, Array]:
-        """Return each row's log-likelihood, and the weighted gradient as ``sums`` gathers it.
-
-        The gradient is the complete data's, averaged over X given the row (Fisher's identity). It
-        has shape (parameters, 1 or n), in the order of ``Parameters.flat``.
-        """
-        logs, responsibilities, terms = self._e_step(parameters, covariate_model, block)
-        roots = self._roots(parameters)
-        precisions = self._precisions(roots)
-        unweighted = sums(np.ones((1, len(block))))
-        expected = covariate_model.components.proportions[:, None] * block.weights
-        by_logit = unweighted.of((responsibilities.sum(axis=(0, 1)) - expected)[1:])
-        by_mean = np.zeros((*roots.shape[:2], by_logit.shape[-1]))
-        by_root = np.zeros((*roots.shape, by_logit.shape[-1]))
-        shared = []
-        for term, c, weights in terms:
-            shared.append(term.shared_gradients(sums(weights), precisions[c], parameters.means[c]))
-            of_mean, of_root = term.component_gradients(sums(weights), precisions[c], roots[c])
-            by_mean[c] += of_mean
-            by_root[c] += of_root
-        by_coef, by_slope, by_scale = (reduce(np.add, g) for g in zip(*shared, strict=True))
-        by_prevalence = np.zeros(0)
-        if block.states:
-            prior = np.exp(log_probabilities(parameters.prevalence, block.states.exact))
-            posterior = responsibilities.reshape(len(prior), -1, len(block)).sum(axis=1)
-            residuals = posterior - prior * block.weights
-            by_prevalence = unweighted.products(residuals[1:], block.states.exact)
-        by_root = by_root[:, self._triangle]
-        gradient = Parameters(
-            by_coef, by_slope, by_logit, by_mean, by_root, by_scale, by_prevalence
-        )
-        return logs, gradient.flat().reshape(-1, by_coef.shape[-1])
-
-    def component_hessians(self, parameters: Parameters, block: Block) -> Array:
-        """Sum f″ / f over the rows, in each component's mean and root. f is the likelihood."""
-        roots = self._roots(parameters)
-        precisions = self._precisions(roots)
-        count, size = parameters.component_positions().shape
-        result = np.zeros((count, size, size))
-        _, _, terms = self._e_step(parameters, self.covariate_model(parameters), block)
-        for term, c, weights in terms:
-            result[c] += term.component_hessians(weights, precisions[c], roots[c])
-        return result
-
-    def _e_step(
-        self, parameters: Parameters, covariate_model: CovariateModel, block: Block
-    ) -> tuple[Array, Array, list[tuple[LikelihoodTerm, slice, Array]]]:
-        """Return the rows' log-likelihoods, the responsibilities, and the likelihood's terms.
-
-        A responsibility is a term's fraction of a row's likelihood, times the row's weight. They
-        have shape (states, the error's components, c, n). Each term comes with the slice of X's
-        components that it covers, and with its responsibilities.
-        """
+    def e_steps(self, parameters: Parameters, blocks: list[Block]) -> Iterator["EStep"]:
+        covariate_model = self.covariate_model(parameters)
+        roots = self.roots(parameters)
+        precisions = batched.inverse(roots @ roots.mT + self.floor)
         size = len(parameters.means)
-        states = block.at_states() if block.states else [block]
-        terms = [t for state in states for t in self._terms(parameters, covariate_model, state)]
-        joint = np.concatenate([term.logs for term in terms]).reshape(
-            len(states), -1, size, len(block)
-        )
-        if block.states:
-            prior = log_probabilities(parameters.prevalence, block.states.exact)  # (levels, n)
-            joint += (block.states.log_probabilities + prior[:, None]).reshape(-1, 1, 1, len(block))
-        logs = log_sum_exp(joint.reshape(-1, len(block)))
-        responsibilities = np.exp(joint - logs) * block.weights
-        width = len(terms[0].logs)
-        components = cycle(slice(start, start + width) for start in range(0, size, width))
-        by_term = responsibilities.reshape(len(terms), width, -1)
-        return logs, responsibilities, list(zip(terms, components, by_term, strict=False))
+        for block in blocks:
+            states = self._states(block, size)
+            terms = [
+                list(self._terms(parameters, covariate_model, rows, len(block))) for rows in states
+            ]
+            joint = np.concatenate([term.logs for of_state in terms for term in of_state])
+            joint = joint.reshape(len(states), -1, size, len(block))
+            if block.states:
+                prior = log_probabilities(parameters.prevalence, block.states.exact)  # (levels, n)
+                of_states = block.states.log_probabilities + prior[:, None]
+                joint += of_states.reshape(-1, 1, 1, len(block))
+            top = joint.max(axis=(0, 1, 2))
+            joint -= top
+            np.exp(joint, out=joint)
+            total = joint.sum(axis=(0, 1, 2))
+            joint *= block.weights / total
+            logs = top + np.log(total)
+            yield EStep(
+                self, parameters, covariate_model, roots, precisions, block, logs, joint, terms
+            )
+
+    @cached_property
+    def _tiles(self) -> dict[Block, list[Block]]:
+        return {}
+
+    def _states(self, block: Block, n_components: int) -> list[Block]:
+        """Return the rows in each true state. If they are few, repeat them for each component."""
+        if len(block.readings) > 1 or not 1 < n_components <= _TILED_ROWS / len(block):
+            return _at_states(block)
+        if block not in self._tiles:
+            self._tiles[block] = _at_states(block[np.tile(np.arange(len(block)), n_components)])
+        return self._tiles[block]
 
     def _terms(
-        self, parameters: Parameters, covariate_model: CovariateModel, block: Block
+        self, parameters: Parameters, covariate_model: CovariateModel, block: Block, n_rows: int
     ) -> Iterator[LikelihoodTerm]:
         """Yield them by the error's component and then by X's, or for all of X's at once."""
         model = self.problem.model
         classical = model.measurement.classical
         means = parameters.means[:, :, None]
-        n_rows = len(block)
-        if len(block.readings) == 1 and n_rows < len(means) * n_rows <= _TILED_ROWS:
-            block = block[np.tile(np.arange(n_rows), len(means))]
+        if len(block) > n_rows:
             covariate_model = covariate_model.tiled(n_rows)
             means = np.repeat(parameters.means.T, n_rows, axis=1)[None]
         eta = self.outcome.eta(model, parameters.coef, block)
         variance_function = covariate_model.variance_function
-        fitted = batched.apply(covariate_model.slopes[None, classical], block.regressors)
+        fitted = covariate_model.slopes[classical]
+        if len(block.regressors) > 1:
+            fitted = fitted @ block.regressors
         scales = variance_function.scales(block.regressors)[classical]
         integrals = posterior_integrals(model, covariate_model, eta, block, self.rule)
         for (posterior, integral), mean in zip(integrals, cycle(means)):
@@ -204,3 +168,105 @@ class Density:
                 model, self.outcome, variance_function, block, n_rows, centre, scales
             )
             yield LikelihoodTerm.of(prior, parameters.coef, posterior, integral)
+
+
+@dataclass(frozen=True)
+class EStep:
+    """The terms of a block's likelihoods at some parameters, from which the derivatives follow."""
+
+    density: Density
+    parameters: Parameters
+    covariate_model: CovariateModel
+    #: Shape (c, k, k): each component's root L, and the inverse of its covariance.
+    roots: Array
+    precisions: Array
+    block: Block
+    #: Shape (n,): each row's log-likelihood.
+    logs: Array
+    #: Shape (states, the error's components, c, n): each term's fraction of a row's likelihood,
+    #: times the row's weight.
+    responsibilities: Array
+    #: A list for each true state.
+    terms: list[list[LikelihoodTerm]]
+
+    def _of_state(self, state: int) -> Iterator[tuple[LikelihoodTerm, slice, Array]]:
+        """Yield each term, the slice of X's components that it covers, and its responsibilities."""
+        terms = self.terms[state]
+        width = len(terms[0].logs)
+        components = cycle(slice(j, j + width) for j in range(0, len(self.roots), width))
+        by_term = self.responsibilities[state].reshape(len(terms), width, -1)
+        return zip(terms, components, by_term, strict=False)
+
+    def gradient(self, sums: type[RowSums]) -> Array:
+        """Return the weighted gradient as ``sums`` gathers it.
+
+        It is the complete data's, averaged over X given the row (Fisher's identity). It has shape
+        (parameters, 1 or n), in the order of ``Parameters.flat``.
+        """
+        block = self.block
+        unweighted = sums(np.ones((1, len(block))))
+        expected = self.covariate_model.components.proportions[:, None] * block.weights
+        by_logit = unweighted.of((self.responsibilities.sum(axis=(0, 1)) - expected)[1:])
+        by_mean = np.zeros((*self.roots.shape[:2], by_logit.shape[-1]))
+        by_root = np.zeros((*self.roots.shape, by_logit.shape[-1]))
+        shared = []
+        for state, rows in enumerate(_at_states(block)):
+            scores = []
+            for term, c, weights in self._of_state(state):
+                precisions = self.precisions[c]
+                scores.append(term.row_scores(weights, precisions, self.parameters.means[c]))
+                of_mean, of_root = term.component_gradients(
+                    sums(weights), precisions, self.roots[c]
+                )
+                by_mean[c] += of_mean
+                by_root[c] += of_root
+            shared.append(self._shared_gradients(unweighted, rows, *_totals(scores)))
+        by_coef, by_slope, by_scale = _totals(shared)
+        by_prevalence = np.zeros(0)
+        if block.states:
+            prior = np.exp(log_probabilities(self.parameters.prevalence, block.states.exact))
+            posterior = self.responsibilities.reshape(len(prior), -1, len(block)).sum(axis=1)
+            residuals = posterior - prior * block.weights
+            by_prevalence = unweighted.products(residuals[1:], block.states.exact)
+        by_root = by_root[:, self.density.triangle]
+        gradient = Parameters(
+            by_coef, by_slope, by_logit, by_mean, by_root, by_scale, by_prevalence
+        )
+        return gradient.flat().reshape(-1, by_coef.shape[-1])
+
+    def _shared_gradients(
+        self,
+        sums: RowSums,
+        rows: Block,
+        by_function: Array,
+        by_mean: Array | None = None,
+        by_scale: Array | None = None,
+    ) -> list[Array]:
+        """Turn ``row_scores`` into the gradients in the coefficients and both kinds of slopes."""
+        model = self.density.problem.model
+        function = self.covariate_model.variance_function
+        coef = sums.of(self.density.outcome.per_parameter(model, by_function, rows))
+        slopes = scale_slopes = np.zeros(0)
+        if by_mean is not None:
+            slopes = sums.products(by_mean, rows.regressors[1:])
+        if by_scale is not None:
+            is_unclipped = function.is_unclipped(rows.regressors)[model.measurement.classical]
+            scale_slopes = sums.products(by_scale * is_unclipped, function.design(rows.regressors))
+        return [coef, slopes, scale_slopes]
+
+    def component_hessians(self) -> Array:
+        """Sum f″ / f over the rows, in each component's mean and root. f is the likelihood."""
+        count, size = self.parameters.component_positions().shape
+        result = np.zeros((count, size, size))
+        for state in range(len(self.terms)):
+            for term, c, weights in self._of_state(state):
+                result[c] += term.component_hessians(weights, self.precisions[c], self.roots[c])
+        return result
+
+
+def _at_states(block: Block) -> list[Block]:
+    return block.at_states() if block.states else [block]
+
+
+def _totals(lists: list[list[Array]]) -> list[Array]:
+    return [reduce(np.add, arrays) for arrays in zip(*lists, strict=True)]

@@ -16,7 +16,7 @@ from ..._model.problem import Problem
 from ..._model.quantities import Quantity
 from ..._model.stack import StackedProblem
 from ..._numerics.ascent import MIN_INFORMATION, ascend, positive_inverse, stabilized_information
-from ..._numerics.batched import Array, sums_by
+from ..._numerics.batched import Array, sums_by, times_joined
 from ..._numerics.normal_integral import integral_dimension
 from ..._numerics.quadrature import FixedRule
 from ..._numerics.status import Status
@@ -30,6 +30,7 @@ from ..limits import refuse_large_integral
 from ..method import GLM_FAMILIES, Consistency, Feature, Method, Result
 from ..outcome_distribution import OutcomeDistribution
 from .density import Density
+from .information import Expansion
 from .objective import Objective
 from .outcome import Classes, OutcomeModel, Successes, WholeOutcome
 
@@ -61,7 +62,7 @@ def _search(objective: Objective, control: Control) -> tuple[Array, Status, int]
     size = problem.effective_size
     point = objective.start.flat()[objective.free]
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        information = pilot.outer_information(pilot.contributions(point)[1])
+        information = pilot.outer_information(pilot.scores(point)[1])
         inverse = positive_inverse(information, 0.1 / size)
         point, inverse, status, steps = ascend(
             pilot.evaluate, point, inverse, size, control.tol, control.max_iter
@@ -317,23 +318,33 @@ def _result(
     density = objective.density
     problem = density.problem
     parameters = objective.parameters(point)
-    value, contributions = objective.contributions(point)
-    information = objective.on(problem.binned or problem).information(point)
+    expansion = Expansion.at(objective.on(problem.binned) if problem.binned else objective, point)
+    information = expansion.information()
+    value, scores = (
+        objective.scores(point) if problem.binned else (expansion.value, expansion.scores)
+    )
     if len(parameters.logits):
-        score_variance = objective.outer_information(contributions)
-        information = stabilized_information(information, score_variance)
+        variance = (
+            objective.outer_information(scores) if problem.binned else expansion.outer_information
+        )
+        information = stabilized_information(information, variance)
     coef = parameters.coef[: len(parameters.coef) - len(density.outcome.extra)]
     free = objective.free[: len(coef)]
     bread = np.zeros((len(free), len(point)))
     bread[free] = positive_inverse(information, MIN_INFORMATION)[: free.sum()]
     stabilization = Stabilization.of(objective.penalty, bread)
+    influence = times_joined(bread, scores)
+    influence -= np.outer(bread @ objective.penalty.gradient(point), problem.weights)
     solution = Solution(
         coef,
-        np.hstack([bread @ scores for scores in contributions]),
+        influence,
         lambda other: bread @ objective.on(other).evaluate(point)[1],
         status,
         n_iter,
         stabilization=stabilization.of_first(len(free)) if stabilization else None,
+        multiplied_response=lambda other, by: (
+            bread @ objective.on(other).multiplied_sums(point, by)
+        ),
     )
     details = LikelihoodDetails(value, len(parameters.means), bread[:, : free.sum()], ~free)
     prevalence = parameters.prevalence if problem.misclassified else None

@@ -41,6 +41,10 @@ class OutcomeModel:
         """As in ``JointEta``."""
         return 1
 
+    def positions(self, model: Model) -> Array:
+        """Return each coefficient's position in a point, or −1, with shape (predictors, terms)."""
+        return np.arange(len(model.function_of))[None]
+
     def eta(self, model: Model, coef: Array, block: Block) -> Eta | JointEta:
         return model.eta(coef, block)
 
@@ -71,6 +75,15 @@ class WholeOutcome(OutcomeModel):
 
     stack: StackedProblem
     kept: Array
+
+    @cached_property
+    def _positions(self) -> Array:
+        return self.stack.comparisons.layout(self.stack.table.n_terms).positions
+
+    def positions(self, model: Model) -> Array:
+        in_point = np.full(self._positions.max() + 1, -1)
+        in_point[self.kept] = np.arange(len(self.kept))
+        return in_point[self._positions]
 
     def unstacked(self, stack: Problem) -> Problem:
         """Return the table's rows that a stack holds, with their whole outcome as y."""
@@ -106,10 +119,6 @@ class Classes(WholeOutcome):
     @property
     def rank(self) -> int:
         return self.stack.comparisons.rank
-
-    @cached_property
-    def _positions(self) -> Array:
-        return self.stack.comparisons.layout(self.stack.table.n_terms).positions
 
     @cached_property
     def _offsets(self) -> Array:
