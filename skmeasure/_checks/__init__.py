@@ -172,7 +172,8 @@ CHECKS = {
     "order": Check(
         find_misordered_grades,
         "Grades whose covariates clearly put them in another order, as when text was sorted.",
-        "Grades that differ only in how far apart they lie, and a wholly reversed order.",
+        "Grades that differ only in how far apart they lie, a wholly reversed order, intervals, "
+        "and a declared order that is not the sorted one.",
     ),
     "bands": Check(
         find_slope_within_bands,

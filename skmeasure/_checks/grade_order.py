@@ -7,7 +7,8 @@ and ``cross_val_predict`` replace y by its sorted positions, and so lose a decla
 import numpy as np
 
 from .._model.comparisons import Ordinal
-from .._numerics.batched import relative_eigh
+from .._numerics.batched import Array, relative_eigh
+from .._study.study import Study
 from .._text import listing
 from .._thresholds import GRADE_ORDER_SHARE, GRADE_ORDER_Z
 from .context import CheckContext, Finding
@@ -15,6 +16,10 @@ from .context import CheckContext, Finding
 
 def find_misordered_grades(context: CheckContext) -> Finding | None:
     if not isinstance(context.outcome.comparisons, Ordinal):
+        return None
+    grades = np.asarray(context.outcome.classes)
+    # An order that sorting would not give was chosen on purpose, and intervals have their own.
+    if (np.sort(grades) != grades).any() or hasattr(grades[0], "left"):
         return None
     study = context.study
     problem = study.problem
@@ -33,14 +38,14 @@ def find_misordered_grades(context: CheckContext) -> Finding | None:
     scores = axes[:, -1] @ terms
     weights /= weights.sum(axis=1, keepdims=True)
     means = weights @ scores
-    variances = np.sum(weights**2, axis=1) * problem.design_effect * np.var(scores)
+    per_row = np.sum(weights**2, axis=1) * problem.design_effect
+    variances = (per_row + 1 / _rows_behind_biases(study)) * np.var(scores)
     # These have the shape (lower grade, higher grade).
     rises = np.triu(means - means[:, None])
     is_clear = np.abs(rises) > GRADE_ORDER_Z * np.sqrt(variances + variances[:, None])
     signs = np.sign(rises[is_clear & (np.abs(rises) > GRADE_ORDER_SHARE * np.ptp(means))])
     if len(set(signs)) < 2:
         return None
-    grades = np.asarray(study.outcome.classes)
     order = grades[np.argsort(means)].tolist()
     return Finding(
         f"The grades are taken in the order {listing(grades.tolist(), 30)}, but the covariates put "
@@ -50,3 +55,20 @@ def find_misordered_grades(context: CheckContext) -> Finding | None:
         "list the grades from the lowest to the highest, reversing this list if need be",
         f"y = pd.Categorical(np.asarray(y), {order!r}, ordered=True)",
     )
+
+
+def _rows_behind_biases(study: Study) -> Array | float:
+    """Count each grade's rows in the smallest sub-study that gives the grades their own biases.
+
+    Such a bias is subtracted from all of a grade's readings, and so is its sampling error.
+    """
+    parameters = study.estimation.parameters
+    if not parameters.has_differential_bias:
+        return np.inf
+    by_outcome = range(parameters.shifts.shape[1])[parameters.of_outcome]
+    substudies = [
+        each.rows
+        for each in study.estimation.estimated
+        if each.entry.array == "shifts" and each.entry.index[1] in by_outcome
+    ]
+    return np.maximum(study.outcome.memberships[:, min(substudies, key=len)].sum(axis=1), 1)
