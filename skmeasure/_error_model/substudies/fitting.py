@@ -8,6 +8,7 @@ import numpy as np
 from ..._decision import Decision
 from ..._input.error_specs import Role
 from ..._model.outcome import Outcome
+from ..._refusal import Refusal
 from ..._thresholds import (
     EXTRAPOLATION_SDS,
     MIN_ROWS_TO_RAKE,
@@ -123,6 +124,12 @@ class Substudies:
 
     def _differential(self, j: int) -> Differential:
         stated = self.rows.layout.studied[j].differential
+        if stated is True and self.use.corrects and j in self.start.single_reference:
+            raise Refusal(
+                f"A bias of {self.rows.layout.noisy[j].name!r} that depends on the outcome cannot "
+                "be told from the error of a single reference.",
+                "Take a second reference in some rows, or leave out differential=True.",
+            )
         if not self._may_depend_on_outcome(j):
             return Differential.NEVER
         if stated is True:
@@ -166,7 +173,7 @@ class Substudies:
         stakes = self.stakes[j] if by_moments else None
         regression = choose_regression(stack, column, members.rows, self._differential(j), stakes)
         if by_moments:
-            members = rake_substudy(members, self.selections[j].moments, self.rows.weights)
+            members = rake_substudy(members, self.selections[j], self.rows.weights)
             self._record_raking(stack, column, members)
         scope = replace(self._variance_scope(j), true_value=is_heteroscedastic)
         # Least squares needs only the mean error variance, and after raking one calibration line is
@@ -210,7 +217,7 @@ class Substudies:
         if np.isnan(selection.p_value):
             return
         if members.moments is not None:
-            answer = "Yes"
+            answer = "Yes, as the outcome chose it" if selection.by_outcome else "Yes"
         elif selection.moments is None:
             answer = "No, it is not a random sample"
         else:

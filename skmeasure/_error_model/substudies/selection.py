@@ -10,7 +10,8 @@ from scipy import special
 
 from ..._numerics.batched import Array
 from ..._numerics.raking import rake
-from ..._numerics.regression import Projection, residualize
+from ..._numerics.regression import Projection, independent_terms, residualize
+from ..._refusal import Refusal
 from ..._thresholds import (
     MIN_ROWS_TO_RAKE,
     RAKING_RATIO,
@@ -30,12 +31,14 @@ _MAX_BANDS = 40
 @dataclass(frozen=True)
 class SubstudySelection:
     by_reading: bool
-    #: Shape (3, rows), if it looks random: 1, the first reading's residual, and its square.
+    #: Shape (controls, rows). If it looks random: 1, the first reading's residual, and its square.
     moments: Array | None = None
     #: The z-score that was compared with ``SELECTED_BY_READING_Z``. NaN if nothing was tested.
     z: float = np.nan
     #: The p-value that was compared with ``RANDOM_SUBSTUDY_P``. NaN if that test was not reached.
     p_value: float = np.nan
+    #: Whether a single reference was taken in rows that y chose. ``moments`` then hold y's too.
+    by_outcome: bool = False
 
 
 def examine_selection(
@@ -71,11 +74,34 @@ def examine_selection(
     r2 = 1 - weights @ selection**2 / (fraction * (1 - fraction))
     covariates_p = special.chdtrc(len(design) - 1, max(r2, 0) / (weights @ weights))
     p_value = min(covariates_p, 2 * special.ndtr(-z))
-    if p_value < RANDOM_SUBSTUDY_P:
+    controls = reading ** np.arange(3)[:, None]
+    by_outcome = False
+    if variable in parameters.single_reference:
+        exact = Projection(design[: rows.layout.outcome.start], weights)
+        gain = weights @ exact.residuals(selected) ** 2 / (weights @ selection**2 + 1e-300) - 1
+        n_terms = len(design) - rows.layout.outcome.start
+        by_outcome = special.chdtrc(n_terms, max(gain, 0) / (weights @ weights)) < RANDOM_SUBSTUDY_P
+        if by_outcome:
+            y = design[rows.layout.outcome]
+            controls = _joint_moments(exact.residuals(first[usable]), y, selected)
+    if p_value < RANDOM_SUBSTUDY_P and not by_outcome:
         return SubstudySelection(False, None, z, p_value)
-    moments = np.zeros((3, len(rows)))
-    moments[:, usable] = reading ** np.arange(3)[:, None]
-    return SubstudySelection(False, moments, z, p_value)
+    moments = np.zeros((len(controls), len(rows)))
+    moments[:, usable] = controls
+    return SubstudySelection(False, moments, z, p_value, bool(by_outcome))
+
+
+def _joint_moments(reading: Array, y: Array, selected: Array) -> Array:
+    """Return the controls that undo a selection by y, for a reference's regression on the reading.
+
+    That regression holds given y, and its slope without y depends on these moments alone. A class
+    that was never selected can have no weight, so its moments are left out.
+    """
+    reading = reading / reading.std()
+    y = y[independent_terms(np.vstack([np.ones(len(reading)), y])[:, selected])[1:]]
+    if not len(y):
+        return np.ones((1, len(reading)))
+    return np.vstack([reading ** np.arange(3)[:, None], y, y * reading])
 
 
 def _outcome_bands(y: Array, selected: Array, weights: Array) -> list[Array]:
@@ -95,17 +121,25 @@ def _outcome_bands(y: Array, selected: Array, weights: Array) -> list[Array]:
     return [bands == band for band in range(1, bands.max() + 1)]
 
 
-def rake_substudy(members: Members, moments: Array | None, weights: Array) -> Members:
-    """Reweight a random sub-study to have the ``moments`` of all the rows, which have ``weights``.
+def rake_substudy(members: Members, selection: SubstudySelection, weights: Array) -> Members:
+    """Reweight a sub-study to have the selection's moments in all the rows, which have ``weights``.
 
     The reading then has one variance in both, so the calibration line is the sub-study's regression
     of the true value on the reading. That matters most for an unreliable reading.
     """
-    if moments is None or len(members) < MIN_ROWS_TO_RAKE or not members.rows.internal.all():
+    moments = selection.moments
+    is_small = len(members) < MIN_ROWS_TO_RAKE and not selection.by_outcome
+    if moments is None or is_small or not members.rows.internal.all():
         return members
     initial = members.rows.weights
     totals = moments @ weights * initial.sum() / (moments[0] @ weights)
     raked, converged = rake(moments[:, members.positions], initial, totals)
-    if not converged or (raked / initial).max() >= RAKING_RATIO:
+    if selection.by_outcome and not converged:
+        raise Refusal(
+            "A single reference was taken in rows that the outcome chose, and they cannot be "
+            "weighted to stand for all the rows.",
+            "Take the reference in a random sample too, or take a second one.",
+        )
+    if not selection.by_outcome and (not converged or (raked / initial).max() >= RAKING_RATIO):
         return members
     return Members(members.positions, replace(members.rows, weights=raked), moments)
