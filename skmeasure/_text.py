@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 from ._numerics.batched import Array
 from ._refusal import Refusal
 
@@ -20,7 +22,7 @@ _WEIGHTS = ContextVar[Array | None]("weights", default=None)
 
 def listing(names: Iterable[Any], most: int = 8) -> str:
     """Quote the first few names, and count the rest."""
-    quoted = [repr(name) for name in names]
+    quoted = [repr(name.item() if isinstance(name, np.generic) else name) for name in names]
     more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
 

@@ -142,6 +142,9 @@ SELECTED_BY_READING_SHIFT = 0.1
 RANDOM_SUBSTUDY_P = 0.003
 #: A sub-study needs this many rows to be raked.
 MIN_ROWS_TO_RAKE = 30
+#: An error that is stated or shown to depend on the outcome needs this many rows of each class in
+#: the sub-study.
+ROWS_PER_CLASS_ERROR = 3
 #: A sub-study is not raked if that would multiply some row's weight by this much.
 RAKING_RATIO = 10
 #: The number of readings in a row depends on its outcome from this z-score.

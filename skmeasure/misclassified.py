@@ -153,7 +153,8 @@ def _read_figures(name: str, stated: Any) -> Figures:
     if len(stated) != 2 or len(set(map(level_key, stated))) != 2:
         raise ValueError(
             f"A {name} that differs by the outcome needs one figure for each of two classes of y; "
-            f"got {listing(stated) or 'none'}."
+            f"got {listing(stated) or 'none'}. With more classes, state one figure, or fit two "
+            "classes at a time."
         )
     return tuple((key, _read_figure(name, stated[key])) for key in sorted(stated, key=level_key))
 

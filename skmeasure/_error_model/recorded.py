@@ -123,8 +123,11 @@ class Recorded:
 
     def outcome_terms(self, min_rows: int) -> list[int]:
         """List the columns of y that can each have a term, with this many rows on either side."""
-        columns = np.array(self.values[self.outcome.start :])
-        return [self.outcome[j] for j in self.coding.estimable(columns, min_rows)]
+        return [self.outcome[j] for j in self.coding.estimable(self.outcome_columns, min_rows)]
+
+    @property
+    def outcome_columns(self) -> Array:
+        return np.array(self.values[self.outcome.start :])
 
     def is_y(self, regressor: Regressor) -> bool:
         return len(regressor) == 1 and regressor[0].column in self.outcome

@@ -164,7 +164,8 @@ def _error_needs(study: Study) -> dict[Feature, str]:
         raise Refusal(
             "A reading's bias depends on the outcome, which is itself misclassified, so it cannot "
             "be removed.",
-            "Validate both in the same rows, which a two-phase fit needs.",
+            "Validate both in the same rows, which a two-phase fit needs. That takes two classes "
+            "of y, so merge any others.",
         )
     with_bars = {builder.terms.variables[variable] for variable, _ in builder.bars}
     counts = small_counts(study.problem)

@@ -1,5 +1,6 @@
 """Errors that involve an outcome of several classes, grades or trials."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -58,19 +59,74 @@ def test_a_test_finds_a_bias_in_the_reference_class():
     y = np.array(["b", "a", "c"])[study.y]
     stated = {"x": sm.Validation("true", differential=False)}
     found = biases(study.model.set_params(error_variance=stated).fit(study.X, y))
-    assert found == {"bias of x by y = a": pytest.approx(0.5, abs=0.2)}
+    assert found == pytest.approx({"bias of x by y = b": -0.5, "bias of x by y = c": -0.5}, abs=0.2)
+
+
+def with_few_validated(study, rare, kept):
+    validated = np.flatnonzero((study.y == rare) & study.X.true.notna())
+    study.X.loc[validated[kept:], "true"] = np.nan
+    return study.model.fit(study.X, study.y)
 
 
 @pytest.mark.parametrize("rare", [0, 2])
-def test_a_class_with_few_validated_rows_shares_a_bias(rare):
-    study = error_study("multinomial", class_errors.biased_by_y, 1500, 1)
-    validated = np.flatnonzero((study.y == rare) & study.X.true.notna())
-    study.X.loc[validated[2:], "true"] = np.nan
-    assert list(biases(study.model.fit(study.X, study.y))) == ["bias of x by y = 1"]
-    study.X.loc[validated, "true"] = np.nan
-    study.model.set_params(error_variance={"x": sm.Validation("true", differential=True)})
-    with pytest.raises(ValueError, match="a sub-study of every class"):
-        study.model.fit(study.X, study.y)
+def test_a_class_with_few_validated_rows_shares_a_bias_only_if_none_is_seen(rare):
+    unbiased = error_study("multinomial", partial(class_errors.biased_by_y, bias=0), 1500, 1)
+    model = with_few_validated(unbiased, rare, kept=2)
+    assert list(biases(model)) == ["bias of x by y = 1"]
+    assert f"where y = {rare} is taken as another class's" in " ".join(str(model.summary()).split())
+    unbiased.model.set_params(error_variance={"x": sm.Validation("true", differential=True)})
+    with pytest.raises(ValueError, match=f"fewer than 3 rows with y = {rare}"):
+        with_few_validated(unbiased, rare, kept=2)
+
+    biased = error_study("multinomial", class_errors.biased_by_y, 1500, 1)
+    assert len(biases(with_few_validated(biased, rare, kept=3))) == 2
+    with pytest.raises(ValueError, match=f"fewer than 3 rows with y = {rare}"):
+        with_few_validated(biased, rare, kept=0)
+
+
+def test_a_flag_that_differs_by_class_needs_validated_rows_of_each():
+    study = error_study("multinomial", class_errors.flag_recalled_by_y, 6000, 1)
+    with pytest.raises(ValueError, match=r"misclassification of 'flag' depends.*with y = 2"):
+        with_few_validated(study, 2, kept=0)
+
+
+def test_errors_of_y_follow_no_column_that_would_make_a_matrix_singular():
+    """Two classes are often confused, and noise in six slopes would make some rows' alike."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=3000)
+    X = pd.DataFrame(rng.normal(size=(3000, 6))).add_prefix("z")
+    X["true"] = np.where(rng.random(3000) < 0.4, y, np.nan)
+    recorded = np.where((y < 2) & (rng.random(3000) < 0.37), 1 - y, y)
+    model = sm.LandweberFridmanClassifier(outcome_error=sm.Validation("true")).fit(X, recorded)
+    assert "nearly singular" in " ".join(model.decisions_["answer"])
+    assert np.abs(reported(model) / model.standard_errors_).max() < 3.5
+
+
+def test_a_small_validation_sample_does_not_put_grades_out_of_order():
+    rng = np.random.default_rng(0)
+    model = sm.RegressionCalibrationClassifier(
+        error_variance={"w": sm.Validation("true", differential=True)}, ordinal=True
+    )
+    for _ in range(8):
+        x = rng.normal(size=4000)
+        y = np.digitize(0.2 * x + rng.logistic(size=4000), [-1, 0, 1])
+        X = pd.DataFrame(
+            {"w": rng.normal(x, 0.8), "true": np.where(np.arange(4000) < 60, x, np.nan)}
+        )
+        assert abs(model.fit(X, y).coef_[0, 0] - 0.2) < 4 * model.standard_errors_[-1]
+
+
+def test_an_order_that_was_declared_on_purpose_is_kept():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    codes = np.array([0, 2, 1])[np.digitize(2 * x + rng.logistic(size=2000), [-1, 1.5])]
+    X = pd.DataFrame({"w": rng.normal(x, 0.5)})
+    model = sm.MeasurementErrorClassifier(error_variance={"w": 0.25}, ordinal=True)
+    with pytest.raises(sm.FailedCheckError, match="order"):
+        model.fit(X, codes)
+    names = ["thin", "normal", "heavy"]
+    model.fit(X, pd.Series(pd.Categorical.from_codes(codes, names, ordered=True)))
+    assert model.grades_.tolist() == names
 
 
 @pytest.mark.parametrize("kind", KINDS)

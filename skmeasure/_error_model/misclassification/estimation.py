@@ -83,7 +83,8 @@ class _Sample:
                 raise Refusal(
                     f"Nothing was validated where {name} is {kind} {listing(absent)}, so its "
                     "misclassification cannot be estimated.",
-                    "Validate some such rows, merge the level, or state the matrix.",
+                    "Validate some such rows, merge the level, or state the matrix. Merge a level "
+                    "that is only ever recorded, such as 'unsure', with the likeliest true one.",
                 )
 
     def fit_propensity(self) -> tuple[ValidationPropensity | None, Array]:

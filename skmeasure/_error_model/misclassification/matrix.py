@@ -8,6 +8,7 @@ from scipy import special
 
 from ..._numerics.batched import Array
 from ..._numerics.multinomial import log_probabilities
+from ..._thresholds import MIN_SINGULAR_VALUE
 from ...exceptions import NoSolutionError
 from ..recorded import Recorded, Regressor
 
@@ -15,6 +16,23 @@ from ..recorded import Recorded, Regressor
 def correct_first(n_levels: int, true_level: int) -> Array:
     """Order the recorded levels as the classes of a true level's logit: the correct one first."""
     return np.append(true_level, np.delete(np.arange(n_levels), true_level))
+
+
+def from_logits(coef: Array, design: Array) -> Array:
+    """Return the rows' matrices from coefficients of shape (true levels, wrong levels, terms)."""
+    n_levels = len(coef)
+    result = np.zeros((design.shape[1], n_levels, n_levels))
+    for level in range(n_levels):
+        probabilities = np.exp(log_probabilities(coef[level], design))
+        result[:, level, correct_first(n_levels, level)] = probabilities.T
+    return result
+
+
+def is_nearly_singular(matrices: Array) -> bool:
+    """Tell whether any of the rows' matrices is too close to singular to be inverted."""
+    # A matrix with a dominant diagonal is far from singular, and needs no decomposition.
+    suspect = matrices[np.diagonal(matrices, 0, 1, 2).min(axis=1) < 0.75]
+    return bool(np.linalg.svd(suspect, compute_uv=False).min(initial=1) < MIN_SINGULAR_VALUE / 2)
 
 
 class StatedFigure(NamedTuple):
@@ -54,10 +72,7 @@ class MisclassificationMatrix:
             result = self._as_stated(logits, recorded)
         else:
             design = recorded.design(self.regressors) if self.regressors[1:] else np.ones((1, 1))
-            result = np.zeros((design.shape[1], self.n_levels, self.n_levels))
-            for level, coef in enumerate(logits[self.positions]):
-                order = correct_first(self.n_levels, level)
-                result[:, level, order] = np.exp(log_probabilities(coef, design)).T
+            result = from_logits(logits[self.positions], design)
         identity = np.eye(self.n_levels)
         result = identity + factor * (result - identity)
         if result.min() < 0:

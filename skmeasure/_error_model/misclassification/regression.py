@@ -11,7 +11,7 @@ from ..._decision import Decision
 from ..._input.model_spec import OUTCOME, ModelSpec
 from ..._numerics.batched import Array
 from ..._numerics.forward_selection import Evidence, Selection, forward_select
-from ..._numerics.multinomial import Multinomial, log_probabilities, row_scores
+from ..._numerics.multinomial import Multinomial, row_scores
 from ..._numerics.regression import independent_terms
 from ..._refusal import Refusal
 from ..._text import listing
@@ -25,7 +25,7 @@ from ..._thresholds import (
     UNCORRECTED_TESTS,
 )
 from ..recorded import Recorded, Regressor
-from .matrix import correct_first
+from .matrix import correct_first, from_logits, is_nearly_singular
 
 #: The precision of a normal prior on each standardised slope, which keeps it finite.
 _RIDGE = 0.25
@@ -94,10 +94,12 @@ class LevelRegression:
         return of_rows.reshape(-1, len(self.weights)), linalg.block_diag(*of_priors)
 
     def is_informative(self, regressors: list[Regressor], rows: Recorded) -> bool:
-        """Tell whether each of these rows' matrices has a trace well above 1, as guessing has 1."""
-        design = rows.design(regressors)
-        traces = sum(np.exp(log_probabilities(fit.coef, design)[0]) for fit in self.fit(regressors))
-        return bool(np.min(traces) > 1 + MIN_SINGULAR_VALUE)
+        """Tell whether each of these rows' matrices is better than guessing, and not singular."""
+        coef = np.array([fit.coef for fit in self.fit(regressors)])
+        matrices = from_logits(coef, rows.design(regressors))
+        # Guessing has a trace of 1.
+        is_better = np.trace(matrices, axis1=1, axis2=2).min() > 1 + MIN_SINGULAR_VALUE
+        return bool(is_better and not is_nearly_singular(matrices))
 
     def without_collinear(self, regressors: list[Regressor]) -> list[Regressor]:
         independent = independent_terms(self.recorded.design([(), *regressors]))
@@ -180,10 +182,26 @@ class Dependence:
             candidates = [term for term in candidates if term not in of_outcome]
         if candidates and not has_every_column:
             result._select(regression, candidates, name)
+        if owner != OUTCOME and any(map(recorded.is_y, result.regressors)):
+            result._give_every_class_a_term(recorded, of_outcome, all_rows, name)
         links = regression.select(result.regressors, misclassified, DEPENDENT_ERRORS_P, limit=0)
         if links.strongest and links.strongest.margin > 0:
             result.linked_to = recorded.name(max(misclassified, key=links.rejected.__getitem__))
         return result
+
+    def _give_every_class_a_term(
+        self, recorded: Recorded, of_outcome: list[Regressor], all_rows: Recorded, name: str
+    ) -> None:
+        """Let no class share another's errors, unless nothing shows that they differ by class."""
+        if self.is_precaution:
+            return
+        error = f"The misclassification of {name!r}"
+        chosen = recorded.coding.every_term(
+            recorded.outcome_columns, all_rows.outcome_columns, error
+        )
+        columns = [recorded.outcome[j] for j in chosen]
+        others = [term for term in self.regressors if not recorded.is_y(term)]
+        self.regressors = others + [term for term in of_outcome if term[0].column in columns]
 
     def _try_every_column(
         self, regression: LevelRegression, columns: list[Regressor], all_rows: Recorded, name: str

@@ -16,10 +16,10 @@ from ..._input.model_spec import OUTCOME, ModelSpec
 from ..._input.readings import Readings
 from ..._numerics.batched import Array
 from ..._refusal import Refusal
-from ..._thresholds import MIN_SINGULAR_VALUE
 from ...exceptions import NoSolutionError
 from ..parameters import ErrorParameters
 from ..recorded import AUXILIARY, Recorded
+from .matrix import is_nearly_singular
 
 #: Time and memory grow with the states, as every row is repeated at each.
 MAX_STATES = 32
@@ -136,9 +136,7 @@ def _by_state(factors: Iterable[Array], n_rows: int) -> Array:
 
 
 def _refuse_singular(matrices: Array, name: str) -> None:
-    # A matrix with a dominant diagonal is far from singular, and needs no decomposition.
-    suspect = matrices[np.diagonal(matrices, 0, 1, 2).min(axis=1) < 0.75]
-    if np.linalg.svd(suspect, compute_uv=False).min(initial=1) < MIN_SINGULAR_VALUE / 2:
+    if is_nearly_singular(matrices):
         where = " in some rows" if len(matrices) > 1 else ""
         raise NoSolutionError(
             f"The misclassification matrix of {name!r} is nearly singular{where}: what is recorded "

@@ -8,6 +8,7 @@ tries whatever is left.
 
 from dataclasses import replace
 from enum import Enum, auto
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -112,15 +113,13 @@ def choose_regression(
 
     regression = with_untested(_untested_covariates(rows, parameters, variable))
     if differential is Differential.AS_STATED:
-        outcome = rows.outcome_terms(min_rows=1)
-        regression = with_untested(list(map(_Term, outcome)) if stakes else [])
-        n_needed = len(stack.rows[stack.rows.main_study].outcome_terms(min_rows=1))
-        if len(_of_outcome(regression, rows)) < max(n_needed, 1):
+        if stakes is None:
             raise Refusal(
                 f"A bias of {label!r} that depends on the outcome needs a sub-study of every "
                 "class that was not chosen by the reading.",
                 "Add such rows.",
             )
+        regression = _with_every_class(stack, regression, rows)
     modifiers = _modifiers(rows, parameters, variable)
     if modifiers and (stakes is None or variable in parameters.single_reference):
         _require_one_slope(stack, regression, rows, modifiers)
@@ -157,12 +156,36 @@ def choose_regression(
         )
     if untested:
         evidence = {t: e for t, e in evidence.items() if not _is_outcome(t, rows)}
+    is_differential = bool(_of_outcome(regression, rows))
     if untested and differential is Differential.BY_DEFAULT:
         chi2 = max(_chi2(regression, term, rows, parameters) or 0.0 for term in untested)
         evidence[untested[0]] = Evidence(chi2, np.nan)
-        stack.has_precaution |= chi2 < _outcome_threshold(rows)
+        was_found = len(_of_outcome(regression, rows)) > len(untested)
+        is_differential = was_found or chi2 >= _outcome_threshold(rows)
+        stack.has_precaution |= not is_differential
+    if is_differential:
+        regression = _with_every_class(stack, regression, rows)
     _record(stack, regression, evidence)
     return regression
+
+
+def _with_every_class(
+    stack: Stack, regression: MeasurementRegression, rows: Rows
+) -> MeasurementRegression:
+    """Give each class a bias of its own, in place of any that some classes share."""
+    layout = rows.layout
+    error = f"The bias of {layout.labels[regression.column]!r}"
+    in_study = stack.rows.outcome_columns[:, stack.rows.main_study]
+    chosen = layout.spec.outcome_coding.every_term(rows.outcome_columns, in_study, error)
+    others = [c for c in regression.covariates if c not in layout.outcome]
+    larger = replace(regression, covariates=(*others, *(layout.outcome[j] for j in chosen)))
+    if not _is_usable(stack, larger, rows):
+        raise Refusal(
+            f"{error} depends on the outcome, which in the sub-study cannot be told from the "
+            "other columns.",
+            "Validate more rows.",
+        )
+    return larger
 
 
 def _is_outcome(term: _Term, rows: Rows) -> bool:
@@ -390,8 +413,24 @@ def note_omissions(stack: Stack, regression: MeasurementRegression, rows: Rows) 
             "as the sub-study has no values that could show otherwise."
         )
         stack.notes.append((variable, note))
-    is_estimable = rows.internal.all() and variable not in stack.parameters.single_reference
-    if _of_outcome(regression, rows) or not is_estimable:
+    if variable in stack.parameters.single_reference:
+        note = (
+            f"a bias of {label} by the outcome is taken as zero, as one reference cannot show it."
+        )
+        stack.notes.append((variable, note))
+        return
+    if not rows.internal.all():
+        return
+    coding = layout.spec.outcome_coding
+    n_terms = len(_of_outcome(regression, rows))
+    if 0 < n_terms < len(coding.classes) - 1:
+        is_scarce = coding.class_sizes(rows.outcome_columns) < MIN_SUBSTUDY_ROWS
+        note = (
+            f"the bias of {label} where y = {listing(compress(coding.classes, is_scarce))} is "
+            "taken as another class's, as the sub-study has few such rows and shows no difference."
+        )
+        stack.notes.append((variable, note))
+    if n_terms:
         return
     estimates = []
     for c in layout.outcome:

@@ -249,9 +249,12 @@ class Rows:
 
     def outcome_terms(self, min_rows: int) -> list[int]:
         """List the columns of y that can each have a term, with this many rows on either side."""
-        outcome = self.layout.outcome
-        columns = np.array(self.covariates[outcome.start :])
-        return [outcome[j] for j in self.layout.spec.outcome_coding.estimable(columns, min_rows)]
+        chosen = self.layout.spec.outcome_coding.estimable(self.outcome_columns, min_rows)
+        return [self.layout.outcome[j] for j in chosen]
+
+    @property
+    def outcome_columns(self) -> Array:
+        return np.array(self.covariates[self.layout.outcome.start :])
 
     @cached_property
     def is_binary(self) -> list[bool]:
