@@ -1,10 +1,10 @@
 """One axis of a grid: its nodes, normal error discretised on them, and Lagrange interpolation."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -128,8 +128,9 @@ class Axis:
     @cached_property
     def _windows(self) -> tuple[Array, Array]:
         """Each run of neighbouring nodes, and the factors of its Lagrange polynomials."""
-        runs = np.lib.stride_tricks.sliding_window_view(self.nodes, min(STENCIL_NODES, len(self))).T
-        return runs.copy(), _lagrange_factors(runs)
+        width = min(STENCIL_NODES, len(self))
+        runs = self.nodes[np.arange(width)[:, None] + np.arange(len(self) - width + 1)]
+        return runs, _lagrange_factors(runs)
 
     def at(self, values: Array) -> Stencil:
         """Return the stencil of outcomes. Two classes are nodes; numbers are interpolated."""
@@ -138,31 +139,85 @@ class Axis:
         return self.stencil(values)
 
     def stencil(self, values: Array) -> Stencil:
+        if len(self) == 1:
+            return Stencil(np.zeros(len(values), np.intp), np.ones((1, len(values))), 1)
         runs, factors = self._windows
-        first = np.clip(
-            np.searchsorted(self.nodes, values) - STENCIL_NODES // 2, 0, runs.shape[1] - 1
-        )
+        # A run serves the values between its two middle nodes, and the outer runs those beyond.
+        first = self.nodes[STENCIL_NODES // 2 : -(STENCIL_NODES // 2)].searchsorted(values)
         gaps = values - runs.take(first, axis=1)
         # Beyond the nodes or in a gap, a polynomial diverges, so the nearest node is used.
         weights = _product_of_others(gaps) * factors.take(first, axis=1)
         far = np.flatnonzero(np.abs(weights).sum(axis=0) > _MAX_WEIGHT_SUM)
-        weights[:, far] = np.abs(gaps[:, far]).argmin(axis=0) == np.arange(len(runs))[:, None]
+        if len(far):
+            weights[:, far] = np.abs(gaps[:, far]).argmin(axis=0) == np.arange(len(runs))[:, None]
         return Stencil(first, weights, len(self))
 
 
-def interpolation_matrix(stencils: list[Stencil]) -> sparse.csr_array:
-    """Return the matrix that interpolates a flattened grid, from one stencil for each axis."""
-    first = np.zeros(1, np.intp)
-    offsets = np.zeros(1, np.intp)
-    weights = np.ones((1, 1))
-    for stencil in stencils:
-        first = first * stencil.size + stencil.first
-        offsets = np.add.outer(offsets * stencil.size, range(len(stencil.weights))).ravel()
-        weights = (weights[:, None] * stencil.weights).reshape(-1, len(first))
-    columns = first.astype(np.int32)[:, None] + offsets.astype(np.int32)
-    starts = len(offsets) * np.arange(len(first) + 1, dtype=np.int32)
-    shape = (len(first), math.prod(stencil.size for stencil in stencils))
-    return sparse.csr_array((weights.T.ravel(), columns.ravel(), starts), shape)
+@dataclass(frozen=True)
+class NodeWeights:
+    """For each of some points, interpolation weights on the nodes of a flattened grid."""
+
+    #: Both have the shape (points, nodes that a point uses).
+    nodes: Array
+    weights: Array
+    #: The number of nodes in the grid.
+    size: int
+
+    @classmethod
+    def of(cls, stencils: Sequence[Stencil], scales: Array) -> "NodeWeights":
+        """Multiply one stencil for each axis, and a scale for each point."""
+        first: Array = np.zeros(len(scales), np.int32)
+        offsets: Array = np.zeros(1, np.int32)
+        weights = scales[None]
+        for stencil in stencils:
+            width = len(stencil.weights)
+            first = first * stencil.size + stencil.first.astype(np.int32)
+            offsets = (offsets[:, None] * stencil.size + np.arange(width, dtype=np.int32)).ravel()
+            weights = (weights[:, None] * stencil.weights).reshape(-1, len(first))
+        size = math.prod(stencil.size for stencil in stencils)
+        return cls(first[:, None] + offsets, weights.T.copy(), size)
+
+    @classmethod
+    def summed(cls, parts: Sequence["NodeWeights"]) -> "NodeWeights":
+        """Add the same points' values from several grids, whose nodes follow one another."""
+        if len(parts) == 1:
+            return parts[0]
+        *starts, size = accumulate((part.size for part in parts), initial=0)
+        nodes = np.hstack([part.nodes + start for part, start in zip(parts, starts, strict=True)])
+        return cls(nodes, np.hstack([part.weights for part in parts]), size)
+
+    def spread(self, values: Array) -> Array:
+        """Spread a value for each point over the nodes."""
+        return np.bincount(self.nodes.ravel(), (self.weights * values[:, None]).ravel(), self.size)
+
+
+def interpolate(table: Array, chunks: Iterable[tuple[NodeWeights, Stencil]]) -> Array:
+    """Interpolate a table (nodes, a last axis, functions), giving the shape (functions, points).
+
+    Each chunk of the points has its weights on the nodes, and its stencil on the last axis. These
+    are applied in turn, so that points can move along that axis and keep their other weights.
+    """
+    n_nodes, length, n_functions = table.shape
+    width = min(STENCIL_NODES, length)
+    n_runs = length - width + 1
+    # Shape (nodes, runs of neighbours on the last axis, functions, width).
+    runs = np.lib.stride_tricks.sliding_window_view(table, width, axis=1)
+    values = []
+    for at_nodes, stencil in chunks:
+        n_points, n_used = at_nodes.nodes.shape
+        first = stencil.first[:, None].astype(np.int32)
+        if at_nodes.nodes.size < n_nodes * n_runs and not runs.flags.c_contiguous:
+            # For few points, it is not worth copying all the runs.
+            at_runs = np.einsum("pnfk,pn->pfk", runs[at_nodes.nodes, first], at_nodes.weights)
+        else:
+            runs = np.ascontiguousarray(runs)
+            columns = at_nodes.nodes * n_runs + first if n_runs > 1 else at_nodes.nodes
+            starts = n_used * np.arange(n_points + 1, dtype=np.int32)
+            entries = at_nodes.weights.ravel(), columns.ravel(), starts
+            matrix = sparse.csr_array(entries, (n_points, n_nodes * n_runs))
+            at_runs = (matrix @ runs.reshape(n_nodes * n_runs, -1)).reshape(-1, n_functions, width)
+        values.append(np.einsum("pfk,kp->fp", at_runs, stencil.weights))
+    return np.ascontiguousarray(np.hstack(values))
 
 
 def _spans(values: Array, margin: float, step: float) -> Sequence[tuple[float, float]]:
@@ -192,7 +247,9 @@ def _product_of_others(gaps: Array) -> Array:
 
 def _lagrange_factors(nodes: Array) -> Array:
     """Return the barycentric weights, 1 / Π (nodeⱼ − nodeₖ) over k ≠ j."""
-    return 1 / np.array([_product_of_others(node - nodes)[j] for j, node in enumerate(nodes)])
+    gaps = nodes[:, None] - nodes
+    gaps[range(len(nodes)), range(len(nodes))] = 1
+    return 1 / gaps.prod(axis=1)
 
 
 def chebyshev_stencil(values: Array, step: float) -> tuple[Array, Array]:

@@ -87,7 +87,7 @@ def on_grid(t):
         def scores(eta, rows):
             rows = replace(rows, y=np.full(len(rows), rows.y))
             grid = Grid(problem.model, NormalModel.fitted(problem, 2), eta.basis.n_curved, rows)
-            return GridRows(grid, rows.rows, np.ones(len(rows))).scores(eta, 0.99, [t])[0]
+            return GridRows([grid], rows.rows, np.ones((1, len(rows)))).scores(eta, 0.99, [t])[0]
 
         return scores
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skmeasure._methods.landweber import operators
-from skmeasure._numerics.lattice import Axis, chebyshev_stencil, interpolation_matrix
+from skmeasure._numerics.lattice import Axis, NodeWeights, chebyshev_stencil, interpolate
 
 ENDS = np.array([-3.0, 3.0])
 
@@ -30,9 +30,23 @@ def test_an_integral_may_jump_at_a_cut():
 def test_a_far_value_adds_few_nodes_and_quintics_are_exact():
     values = np.append(np.linspace(-2, 2, 33), 1e4)
     axis = Axis.even(values, 1, 0.25)
-    matrix = interpolation_matrix([axis.stencil(values + 0.1)])
+    chunk = NodeWeights.of([], np.ones(len(values))), axis.stencil(values + 0.1)
     assert len(axis) < 40
-    np.testing.assert_allclose(matrix @ axis.nodes**5, (values + 0.1) ** 5, rtol=1e-8)
+    (interpolated,) = interpolate(axis.nodes[None, :, None] ** 5, [chunk])
+    np.testing.assert_allclose(interpolated, (values + 0.1) ** 5, rtol=1e-8)
+
+
+@pytest.mark.parametrize("n_points", [3, 300])
+def test_values_from_several_grids_are_added(n_points):
+    u, v, share = np.random.default_rng(0).uniform(-3, 3, (3, n_points))
+    first, second, last = (Axis.even(ENDS, 0, step) for step in (0.3, 0.5, 0.4))
+    parts = (
+        NodeWeights.of([first.stencil(u)], share),
+        NodeWeights.of([second.stencil(u)], 1 - share),
+    )
+    table = np.outer(np.append(first.nodes**2, second.nodes**3), last.nodes**4)[..., None]
+    (values,) = interpolate(table, [(NodeWeights.summed(parts), last.stencil(v))])
+    np.testing.assert_allclose(values, (share * u**2 + (1 - share) * u**3) * v**4, atol=1e-9)
 
 
 @pytest.mark.parametrize("values", [[2.0, 2.0], [0.0, 1.0, 0.0], np.linspace(-3, 3, 50)])
@@ -42,19 +56,41 @@ def test_a_stencil_gives_a_smooth_function(values):
     np.testing.assert_allclose(np.sin(nodes) @ weights, np.sin(values), atol=3e-4)
 
 
-@pytest.mark.parametrize("costs", [(0, 1), (1, 0)])
-def test_both_short_cuts_are_the_plain_iteration(costs, monkeypatch):
+def plain_iteration(probabilities, error, density, full, ts):
+    """Take the steps one at a time, with dense matrices over the flattened nodes."""
+    joint = probabilities * density
+    expected = []
+    for t in range(ts[-1] + 1):
+        given_x = ((joint * full) @ error / (joint @ error)) @ error.T
+        full = full - 0.6 * (probabilities * given_x).sum(axis=1, keepdims=True)
+        if t in ts:
+            expected.append((joint * full) @ error / (joint @ error))
+    return np.array(expected)
+
+
+@pytest.mark.parametrize("operations_per_term", [-1e30, 1e30])
+def test_both_short_cuts_are_the_plain_iteration(operations_per_term, monkeypatch):
     axis = Axis.even(ENDS, 0, 0.3)
     x, error = axis.nodes, axis.normal_kernel(0.3)
     probabilities = 1 / (1 + np.exp(np.outer([1, -1], x)))
     full = (np.array([[0], [1]]) - probabilities[1]) * np.array([x**0, x > 0])[:, None]
     grid, ts = operators.Operators(probabilities, [error], np.exp(-(x**2))), [0, 5, 300]
-    residual, expected = full, []
-    for t in range(301):
-        back = (probabilities * grid.average_over_readings(grid._posterior_mean(residual))).sum(
-            axis=1, keepdims=True
-        )
-        residual = residual - 0.6 * back
-        expected += [grid._posterior_mean(residual)] * (t in ts)
-    monkeypatch.setattr(operators, "operation_counts", lambda *_: costs)
-    np.testing.assert_allclose(grid.scores(full, 0.6, ts), expected, atol=1e-6)
+    expected = plain_iteration(probabilities, error, grid.density, full, ts)
+    monkeypatch.setattr(operators, "_OPERATIONS_PER_TERM", operations_per_term)
+    every_node = operators.Strides((1,), (1,))
+    np.testing.assert_allclose(grid.scores(full, 0.6, every_node, ts), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("slope", "stride_in_x"), [(1, 2), (12, 1)])
+def test_the_sums_skip_only_the_nodes_that_they_do_not_need(slope, stride_in_x):
+    axis = Axis.even(ENDS, 3, 0.2)
+    x, error = axis.nodes, axis.normal_kernel(0.25)
+    probabilities = 1 / (1 + np.exp(np.outer([slope, -slope], x)))
+    score = np.array([[0], [1]]) - probabilities[1]
+    full = score * np.array([x**0, x])[:, None]
+    grid = operators.Operators(probabilities, [error], np.exp(-(x**2) / 2))
+    strides = grid.resolving(score, operators.Strides((2,), (2,)))
+    assert strides == ((stride_in_x,), (2,))
+    expected = plain_iteration(probabilities, error, grid.density, full, [63])
+    errors = grid.scores(full, 0.6, strides, [63]) - expected
+    assert np.abs(errors[..., np.abs(x) < 3]).max() < 1e-3 * np.abs(expected).max()

@@ -89,7 +89,7 @@ def truncation_bias(
     biases = np.zeros((len(ts), n_functions, n_draws))  # E[M | X]
     for subset, eta in grids.etas(coef):
         if not any(subset.grid.is_noisy):
-            scores[..., subset.positions] += subset.scores(eta, theta, ts) * subset.shares
+            scores[..., subset.positions] += subset.scores(eta, theta, ts)
             continue
         # Find the draws whose rows this grid serves, and those rows' places in its subset.
         places = np.full(len(block), -1)
@@ -97,11 +97,10 @@ def truncation_bias(
         served = np.flatnonzero(places[positions] >= 0)
         rows = places[positions[served]]
         draws = served if len(served) < n_draws else slice(None)
-        for tables in subset.grid.tables(eta, theta, ts):
-            scores[..., subset.positions] += subset.at_rows(tables) * subset.shares
+        for layer in subset.layers(eta, theta, ts):
+            scores[..., subset.positions] += subset.at_rows(layer)
             if len(rows):
-                bias = subset.bias(tables, rows, x[:, draws], eta_at_x[draws])
-                biases[..., draws] += bias * subset.fractions[rows]
+                biases[..., draws] += subset.bias(layer, rows, x[:, draws], eta_at_x[draws])
 
     biases = np.array([model.per_term(bias, drawn.factors) for bias in biases])
     means = biases.mean(axis=2)

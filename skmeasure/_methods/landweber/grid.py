@@ -29,8 +29,9 @@ from .grid_axes import (
     noisy_index_axes,
     variable_axis,
     variance_stencil,
+    without_margin,
 )
-from .operators import OPERATIONS_PER_VALUE, Operators, operation_counts
+from .operators import OPERATIONS_PER_VALUE, Operators, Strides, operation_counts
 from .working_model import WorkingModel
 
 #: Scores are divided by the index's error variance, so that is kept above zero.
@@ -39,6 +40,8 @@ _MIN_VARIANCE = 1e-8
 _BEYOND_LIMIT = 2.0
 #: A taper rises over at least this many of an axis's steps, so that the nodes resolve it.
 _TAPER_STEPS = 2.3
+#: The relative error that skipping nodes may leave in the iteration's roughest functions.
+_ALIASING = 0.05
 #: A change under this is rounding. A finite difference moves things far more.
 UNCHANGED = 1e-12
 
@@ -73,6 +76,7 @@ class Tables:
     variance: float
     weights: Array
     operators: Operators
+    strides: Strides
     outcomes: Axis
     #: Shape (ts, functions, outcomes, *axes). With a noisy index, the last function is
     #: (the index's M − its reading × the intercept's M) / its error variance.
@@ -184,7 +188,7 @@ class Grid:
         return Index(eta.level, np.vstack([shear, slopes]), variances, covariances)
 
     @property
-    def _subtracts_index(self) -> bool:
+    def subtracts_index(self) -> bool:
         """Whether the index is subtracted from y, so that it needs no axis."""
         return self.model.family.is_least_squares and not self.has_noisy_index
 
@@ -194,7 +198,7 @@ class Grid:
 
     def outcomes(self, index: Index) -> Array:
         """Return the rows' y, moved to the first row's index if that is subtracted."""
-        if self._subtracts_index:
+        if self.subtracts_index:
             values = self._index_readings(index)
             if np.ptp(values):
                 return self.block.y - (values - values[0])
@@ -208,7 +212,7 @@ class Grid:
             sd = float(np.linalg.norm(index.slopes.mean(axis=1)))
             axes = noisy_index_axes(self.model, values, sd, variances)
             yield from zip(axes, np.maximum(variances, _MIN_VARIANCE), weights, strict=True)
-        elif self._subtracts_index or not np.ptp(values):
+        elif self.subtracts_index or not np.ptp(values):
             yield Axis(values[:1], np.ones(1), np.ones(1)), 0.0, np.ones(1)
         else:
             yield exact_index_axis(self.model, values), 0.0, np.ones(1)
@@ -256,6 +260,8 @@ class Grid:
             before = base[gaps.index(min(gaps))] if base else None
             if before and len(axis) > 1:
                 axis = before.axes[0]
+            elif self._skips_x and len(support.axis) == 2 and not self.has_noisy_index:
+                axis = without_margin(axis)
             key = (*coefficients.tolist(), eta.log_dispersion, variance, axis.nodes[0])
             if before and all(abs(a - b) < UNCHANGED for a, b in zip(key, before.key, strict=True)):
                 yield replace(before, index=index, weights=weights)
@@ -276,10 +282,43 @@ class Grid:
                 kernels = [None, *self._error_kernels]
                 density = self._fixed_density
             operators = Operators(probabilities, kernels, density, self._taper_at_nodes)
-            scores = np.array(operators.scores(ordinary, theta, ts))
+            if before:
+                strides = before.strides
+            else:
+                limit = self._longest_strides(axis, variance, theta * (ts[-1] + 1))
+                strides = operators.resolving(score, limit)
+            scores = np.array(operators.scores(ordinary, theta, strides, ts))
             if self.has_noisy_index:
                 scores[:, -1] = (scores[:, -1] - index_nodes * scores[:, 0]) / variance
-            yield Tables(index, axes, key, variance, weights, operators, support.axis, scores)
+            yield Tables(
+                index, axes, key, variance, weights, operators, strides, support.axis, scores
+            )
+
+    @cached_property
+    def _steps_per_sd(self) -> list[float]:
+        """For each variable's axis, the fewest steps in an SD of its error.
+
+        It is zero where a jump or a taper needs every node.
+        """
+        result = []
+        for j, axis in enumerate(self.axes):
+            sds = self.error_sds[j](axis.nodes) * self.distributions[j].sds.min()
+            is_smooth = self.model.basis.n_pieces == 1 and j not in self.model.measurement.censored
+            result.append(float(np.min(sds / axis.widths)) if is_smooth else 0.0)
+        return result
+
+    def _longest_strides(self, index_axis: Axis, variance: float, theta_t: float) -> Strides:
+        """Return the longest strides that resolve the errors."""
+        # With a step of h SDs, a sum over w errs by exp(−π² / h²), and the iteration adds θt such.
+        longest_step = math.pi / math.sqrt(math.log(max(theta_t, 30) / _ALIASING))
+        steps_per_sd = [variance**0.5 / index_axis.widths[0], *self._steps_per_sd]
+        w = tuple(max(1, int(longest_step * steps)) for steps in steps_per_sd)
+        return Strides(w if self._skips_x else (1,) * len(w), w)
+
+    @property
+    def _skips_x(self) -> bool:
+        """Whether the sums may skip nodes in x. One axis gains little, and a curve needs all."""
+        return sum(self.is_noisy) > 1 and not self.model.basis.curves
 
     @cached_property
     def _fixed_density(self) -> Array:

@@ -30,6 +30,8 @@ _STEP_GROWTH = 0.1
 INDEX_STEP = 0.4
 #: An exact index is only interpolated, so its step can be longer.
 _EXACT_INDEX_STEP = 0.6
+#: The limits on a grid's size count this many steps beyond an exact index's values.
+_INDEX_MARGIN = 2
 #: Step multiplier for the coarse grid that screens for a root.
 _SCREENING_FACTOR = 2.0
 #: Scores are smooth over this step in log(1 + error variance / _VARIANCE_SCALE).
@@ -80,7 +82,14 @@ def variable_axis(
 
 def exact_index_axis(model: Model, values: Array) -> Axis:
     step = _EXACT_INDEX_STEP / _index_steepness(model)
-    return Axis.even(values, (STENCIL_NODES / 2 - 1) * step, step)
+    return Axis.even(values, _INDEX_MARGIN * step, step)
+
+
+def without_margin(axis: Axis) -> Axis:
+    """Trim an exact index's axis to its values. One-sided stencils suffice for the outer rows."""
+    spare = min(2 * _INDEX_MARGIN, max(0, len(axis) - STENCIL_NODES))
+    kept = slice(spare // 2, len(axis) - spare + spare // 2)
+    return Axis(axis.nodes[kept], axis.widths[kept], axis.weights[kept])
 
 
 def noisy_index_axes(model: Model, values: Array, sd: float, variances: Array) -> list[Axis]:

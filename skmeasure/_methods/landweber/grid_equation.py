@@ -10,7 +10,7 @@ Lagrange weight. Those "fractions" sum to 1 for each row, but can be negative.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import product, starmap
+from itertools import groupby, product, starmap
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,9 @@ from ..._numerics.lattice import chebyshev_stencil
 from ..._refusal import Refusal
 from ..._solve.equation import OutOfRegion, RowEquation
 from ..._solve.jacobian import linearised, with_derivatives
-from .grid import Grid, Tables
+from .grid import Grid
 from .grid_axes import variance_stencil
-from .grid_rows import GridRows
+from .grid_rows import GridRows, Layer
 from .working_model import WorkingModel
 
 #: The size limits. Past them a fit would take more than minutes, or too much memory.
@@ -38,6 +38,8 @@ MAX_TABLE_BYTES = 2**26
 MAX_OPERATIONS = 4e10
 #: A trial step of the search is rejected if a single grid would need this many.
 _MAX_TRIAL_OPERATIONS = 4 * MAX_OPERATIONS
+#: No more interpolation weights than this are kept between passes, to limit memory.
+_MAX_KEPT_WEIGHTS = 2**25
 #: Up to this many distinct error covariances get a grid each. More are interpolated.
 _MAX_ERROR_PATTERNS = 12
 #: Limits that differ by row are moved to about this many values, as each needs a grid.
@@ -73,6 +75,8 @@ class _Subset:
 
     def weighted_by(self, fractions: Array) -> "_Subset":
         """Multiply by these fractions, or by a mask, and drop the rows that get zero."""
+        if fractions.all():
+            return replace(self, fractions=self.fractions * fractions)
         rows = np.flatnonzero(fractions)
         fractions = self.fractions[rows] * fractions[rows]
         return _Subset(self.block[rows], self.positions[rows], fractions)
@@ -106,10 +110,16 @@ class Grids:
                     subsets.append(subset)
                     if len(subsets) > MAX_GRIDS:
                         raise GridTooLarge.since(f"the rows differ in over {MAX_GRIDS:,} ways")
-        with_grids = [
-            GridRows(Grid(model, working, n_separate, s.block), s.positions, s.fractions)
-            for s in subsets
-        ]
+        with_grids = []
+        # Subsets that differ only in their error still share the array of their factors.
+        for _, same_rows in groupby(subsets, lambda each: id(each.block.factors)):
+            group = list(same_rows)
+            grids = [Grid(model, working, n_separate, each.block) for each in group]
+            fractions = np.array([each.fractions for each in group])
+            with_grids.append(GridRows(grids, group[0].positions, fractions))
+        n_weights = sum(len(each.block) * each.weights_per_row for each in with_grids)
+        for each in with_grids:
+            each.keeps_weights = n_weights <= _MAX_KEPT_WEIGHTS
         return cls(problem, with_grids)
 
     @property
@@ -122,9 +132,10 @@ class Grids:
         if pilot is self.problem:
             return self
         grid = self.subsets[0].grid
-        if pilot is self.problem.binned and len(self.subsets) == 1 and self.share_eta:
+        has_one_grid = len(self.subsets) == len(self.subsets[0].grids) == 1
+        if pilot is self.problem.binned and has_one_grid and self.share_eta:
             grid = grid.with_rows(pilot.merged())
-            return Grids(pilot, [GridRows(grid, np.arange(len(pilot)), np.ones(len(pilot)))])
+            return Grids(pilot, [GridRows([grid], np.arange(len(pilot)), np.ones((1, len(pilot))))])
         return Grids.of(grid.working, grid.n_separate, pilot)
 
     def etas(self, coef: Array) -> Iterator[tuple[GridRows, Eta]]:
@@ -134,7 +145,7 @@ class Grids:
 
     def cost(self, coef: Array, theta: float, t: int) -> float:
         """Return a pass's fraction of the limit on operations, or infinity if memory is short."""
-        costs = [subset.grid.cost(eta, theta, t) for subset, eta in self.etas(coef)]
+        costs = [grid.cost(eta, theta, t) for each, eta in self.etas(coef) for grid in each.grids]
         operations, memory = np.transpose(costs)
         return np.inf if memory.max() > MAX_TABLE_BYTES else operations.sum() / MAX_OPERATIONS
 
@@ -151,25 +162,20 @@ class GridEquation(RowEquation):
     def _etas(self, coef: Array) -> Iterator[tuple[GridRows, Eta]]:
         for subset, eta in self.grids.etas(coef):
             # A wild step of the search could ask for any length of the linear index's axis.
-            grid = subset.grid
-            if (
-                grid.has_noisy_index
-                and grid.cost(eta, self.theta, self.t)[0] > _MAX_TRIAL_OPERATIONS
-            ):
+            costs = (grid.cost(eta, self.theta, self.t)[0] for grid in subset.grids)
+            if subset.grid.has_noisy_index and max(costs) > _MAX_TRIAL_OPERATIONS:
                 raise OutOfRegion
             yield subset, eta
 
-    def _shared_tables(self, subset: GridRows, eta: Eta, base: Sequence[Tables] = ()) -> Tables:
-        """Tabulate M. For a finite difference, ``base`` holds the tables at the unperturbed η."""
-        return next(subset.grid.tables(eta, self.theta, [self.t], base))
+    def _shared_layer(self, subset: GridRows, eta: Eta, base: Sequence[Layer] = ()) -> Layer:
+        """Tabulate M. For a finite difference, ``base`` holds the layer at the unperturbed η."""
+        return next(subset.layers(eta, self.theta, [self.t], base))
 
-    def _shared_linearised(
-        self, subset: GridRows, base: Tables, coef: Array
-    ) -> tuple[Array, Array]:
+    def _shared_linearised(self, subset: GridRows, base: Layer, coef: Array) -> tuple[Array, Array]:
         """Return the sum (terms, 1) and the Jacobian of rows that share η."""
 
         def total(eta: Eta, _: Block) -> Array:
-            return subset.total(self._shared_tables(subset, eta, [base]))
+            return subset.total(self._shared_layer(subset, eta, [base]))
 
         return linearised(self.problem.model, total, coef, subset.representative)
 
@@ -178,18 +184,18 @@ class GridEquation(RowEquation):
         total = np.zeros(len(coef))
         for subset, eta in self._etas(coef):
             if subset.shares_eta:
-                sums = subset.total(self._shared_tables(subset, eta))
+                sums = subset.total(self._shared_layer(subset, eta))
                 total += model.sums(sums, subset.representative.factors, np.ones(1))
             else:
                 scores = subset.scores(eta, self.theta, [self.t])[0]
-                total += model.sums(scores, subset.block.factors, subset.weights)
+                total += model.sums(scores, subset.block.factors, subset.block.weights)
         return total
 
     def _total_and_jacobian(self, coef: Array) -> tuple[Array, Array]:
         if not self.grids.share_eta:
             return super()._total_and_jacobian(coef)
         pairs = [
-            self._shared_linearised(subset, self._shared_tables(subset, eta), coef)
+            self._shared_linearised(subset, self._shared_layer(subset, eta), coef)
             for subset, eta in self._etas(coef)
         ]
         totals, jacobians = zip(*pairs, strict=True)
@@ -216,19 +222,20 @@ class GridEquation(RowEquation):
         for parts in zip(*starmap(of_subset, self._etas(coef)), strict=True):
             scores = np.zeros((len(parts[0]), len(self.problem)))
             for subset, part in zip(subsets, parts, strict=True):
-                scores[:, subset.positions] += part * subset.shares
+                scores[:, subset.positions] += part
             yield scores
 
     def _linearise_subset(self, subset: GridRows, eta: Eta, coef: Array) -> tuple[Array, Array]:
         """Return the weighted scores (terms, rows) and the Jacobian of their sum."""
         model = self.problem.model
         if not subset.shares_eta:
-            block = replace(subset.block, weights=subset.weights)
-            return linearised(model, subset.scores_near(eta, self.theta, self.t), coef, block)
-        tables = self._shared_tables(subset, eta)
-        scores = model.per_term(subset.at_rows(tables)[0], subset.representative.factors)
-        scores *= subset.weights
-        return scores, self._shared_linearised(subset, tables, coef)[1]
+            return linearised(
+                model, subset.scores_near(eta, self.theta, self.t), coef, subset.block
+            )
+        layer = self._shared_layer(subset, eta)
+        scores = model.per_term(subset.at_rows(layer)[0], subset.representative.factors)
+        scores *= subset.block.weights
+        return scores, self._shared_linearised(subset, layer, coef)[1]
 
 
 def _without_error_at_zeros(block: Block) -> Block:

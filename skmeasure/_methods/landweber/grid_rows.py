@@ -1,4 +1,4 @@
-"""Interpolate M from a grid's tables, at the rows that the grid serves."""
+"""Interpolate M from the grids' tables, at the rows that those grids serve."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,199 +6,201 @@ from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ..._model.block import Block
 from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
-from ..._numerics.lattice import STENCIL_NODES, Axis, Stencil, interpolation_matrix
+from ..._numerics.lattice import STENCIL_NODES, NodeWeights, Stencil, interpolate
 from ..._solve.jacobian import Scores
 from .grid import UNCHANGED, Grid, Tables, leading_nodes
 
 #: About this many interpolation weights are built at once, so that they stay in the cache.
-_CHUNK_WEIGHTS = STENCIL_NODES * 2**16
-#: A Jacobian keeps no more than this many between its differences, to limit memory.
-_MAX_KEPT_WEIGHTS = 2**24
+_CHUNK_WEIGHTS = 2**17
+
+#: The tables of each grid, at one error variance of the index.
+Layer = Sequence[Tables]
 
 
 class GridRows:
-    """A grid, its rows' positions in ``Problem.rows``, and the fraction of each that it serves.
+    """Some rows, their positions in ``Problem.rows``, and the grids that serve them.
 
-    Interpolation is by sparse matrices, one for each chunk of the rows.
+    The grids differ only in the error of the variables that have a separate axis. ``fractions``,
+    with shape (grids, rows), says how much of each row's score comes from each.
+
+    The coefficients move a row along one axis only: the index's, or y's if the index is subtracted
+    from y. Its weights on the other axes are kept if ``keeps_weights``.
     """
 
-    def __init__(self, grid: Grid, positions: Array, fractions: Array) -> None:
-        self.grid = grid
-        self.block = grid.block
+    def __init__(self, grids: Sequence[Grid], positions: Array, fractions: Array) -> None:
+        self.grids = grids
+        #: It stands for all the grids in whatever they share.
+        self.grid = grids[0]
+        self.block = self.grid.block
         self.positions = positions
         self.fractions = fractions
-        #: Each row's score is its fraction, times its taper if readings are censored, times M.
-        self.shares = fractions
-        if grid.taper:
-            self.shares = fractions * grid.taper(grid.block.readings[: grid.n_separate])
-        self.weights = self.shares * grid.block.weights
-        interpolates_y = grid.model.grid_refinement is not None
-        self._weights_per_row = STENCIL_NODES ** (1 + grid.n_separate + interpolates_y)
+        readings = self.block.readings[: self.grid.n_separate]
+        #: Each grid's M is multiplied by its fraction, and by its taper if readings are censored.
+        self._shares = [
+            fraction * grid.taper(readings) if grid.taper else fraction
+            for grid, fraction in zip(grids, fractions, strict=True)
+        ]
+        interpolates_y = self.grid.model.grid_refinement is not None
+        n_fixed_axes = self.grid.n_separate + (interpolates_y and not self.grid.subtracts_index)
+        self.weights_per_row = len(grids) * STENCIL_NODES**n_fixed_axes
+        self.keeps_weights = True
 
     @cached_property
     def shares_eta(self) -> bool:
         """Whether η is one function of the axes in every row, so that sums need no pass."""
         block, grid = self.block, self.grid
-        has_exact_terms = np.ptp(block.factors, axis=1).any() or block.offset is not None
-        return grid.n_separate == len(block.readings) and any(grid.is_noisy) and not has_exact_terms
+        if grid.n_separate < len(block.readings) or not any(grid.is_noisy):
+            return False
+        return block.offset is None and not any(map(np.ptp, block.factors))
 
     @cached_property
     def representative(self) -> Block:
         """One row of weight 1, which stands for rows that share η."""
         return replace(self.block[:1], weights=np.ones(1))
 
+    def layers(
+        self, eta: Eta, theta: float, ts: Sequence[int], base: Sequence[Layer] = ()
+    ) -> Iterator[Layer]:
+        """Tabulate M. For a finite difference, ``base`` holds the layers at the unperturbed η."""
+        by_grid = [
+            grid.tables(eta, theta, ts, [layer[k] for layer in base])
+            for k, grid in enumerate(self.grids)
+        ]
+        return zip(*by_grid, strict=True)
+
     def _chunks(self, n_rows: int) -> list[slice]:
-        step = max(256, min(8192, _CHUNK_WEIGHTS // self._weights_per_row))
+        step = max(256, min(4096, _CHUNK_WEIGHTS // self.weights_per_row))
         return [slice(start, start + step) for start in range(0, n_rows, step)]
 
+    def _weights_at(self, over_y: list[Stencil], x: Array, scales: Iterable[Array]) -> NodeWeights:
+        """Return the weights in all the grids, on the variables' axes at x and on any axis of y."""
+        parts = []
+        for grid, its_scales in zip(self.grids, scales, strict=True):
+            pairs = zip(grid.axes, grid.to_axes @ x[: grid.n_separate], strict=True)
+            stencils = [axis.stencil(values) for axis, values in pairs]
+            parts.append(NodeWeights.of([*over_y, *stencils], its_scales))
+        return NodeWeights.summed(parts)
+
+    def _built_weights(self, with_y: bool) -> Iterator[NodeWeights]:
+        y = np.asarray(self.block.y)
+        outcomes = self.grid.model.family.support(y).axis
+        for rows in self._chunks(len(y)):
+            over_y = [outcomes.at(y[rows])] if with_y else []
+            shares = (share[rows] for share in self._shares)
+            yield self._weights_at(over_y, self.block.readings[:, rows], shares)
+
     @cached_property
-    def _outcome_axis(self) -> Axis:
-        return self.grid.model.family.support(np.asarray(self.block.y)).axis
+    def _kept_weights(self) -> list[NodeWeights]:
+        return list(self._built_weights(not self.grid.subtracts_index))
 
-    def _stencils(self) -> Iterator[list[Stencil]]:
-        """Yield each chunk's stencils for y and for the readings, on all axes but the index's."""
-        grid = self.grid
-        for rows in self._chunks(len(self.block)):
-            readings = grid.to_axes @ self.block.readings[: grid.n_separate, rows]
-            on_axes = (axis.stencil(w) for axis, w in zip(grid.axes, readings, strict=True))
-            yield [self._outcome_axis.at(np.asarray(self.block.y)[rows]), *on_axes]
+    def _fixed_weights(self) -> Iterable[NodeWeights]:
+        """Return each chunk's weights on the axes along which no coefficient moves it."""
+        if self.keeps_weights:
+            return self._kept_weights
+        return self._built_weights(not self.grid.subtracts_index)
 
-    @cached_property
-    def _kept_stencils(self) -> list[list[Stencil]]:
-        return list(self._stencils())
-
-    @cached_property
-    def _kept_matrices(self) -> list[csr_array]:
-        return list(map(interpolation_matrix, self._stencils()))
-
-    def _matrices_without_index(self) -> Iterable[csr_array]:
-        """Return matrices that no coefficient enters. Only one axis's are small enough to keep."""
-        if self.grid.n_separate == 1:
-            return self._kept_matrices
-        return map(interpolation_matrix, self._stencils())
-
-    def _matrices(self, tables: Tables) -> Iterator[csr_array]:
-        index_axis = tables.axes[0]
-        y = self.grid.outcomes(tables.index)
-        is_y_moved = y is not self.block.y
-        if len(index_axis) == 1 and not is_y_moved:
-            yield from self._matrices_without_index()
-            return
-        index = tables.index.at(self.block.readings)
-        for rows, (outcome, *on_axes) in zip(
-            self._chunks(len(y)), self._kept_stencils, strict=True
-        ):
-            if is_y_moved:
-                outcome = tables.outcomes.at(y[rows])
-            yield interpolation_matrix([outcome, index_axis.stencil(index[rows]), *on_axes])
+    def _moving_stencils(self, tables: Tables) -> list[Stencil]:
+        if self.grid.subtracts_index:
+            axis, values = tables.outcomes, self.grid.outcomes(tables.index)
+        else:
+            axis, values = tables.axes[0], tables.index.at(self.block.readings)
+        return [axis.stencil(values[rows]) for rows in self._chunks(len(values))]
 
     @cached_property
     def _node_weights(self) -> Array:
         """The rows' weights, spread over the nodes."""
-        pairs = zip(self._chunks(len(self.block)), self._matrices_without_index(), strict=True)
-        return reduce(np.add, (matrix.T @ self.weights[rows] for rows, matrix in pairs))
+        pairs = zip(self._chunks(len(self.block)), self._built_weights(with_y=True), strict=True)
+        return reduce(np.add, (each.spread(self.block.weights[rows]) for rows, each in pairs))
 
-    def total(self, tables: Tables) -> Array:
-        """Return the weighted sum of M over rows that share η: (functions, 1)."""
-        return tables.scores.reshape(-1, len(self._node_weights)) @ self._node_weights[:, None]
+    def total(self, layer: Layer) -> Array:
+        """Return the weighted sum of the scores of rows that share η: (functions, 1)."""
+        scores = [tables.scores.reshape(tables.scores.shape[1], -1) for tables in layer]
+        return np.concatenate(scores, axis=1) @ self._node_weights[:, None]
 
-    def at_rows(self, tables: Tables, matrices: Iterable[csr_array] | None = None) -> Array:
-        """Return these tables' contribution to M: (ts, functions, rows)."""
-        if matrices is None:
-            matrices = self._matrices(tables)
-        return self._interpolate(tables, tables.scores, matrices, slice(None), self.block.readings)
+    def at_rows(self, layer: Layer, stencils: list[Stencil] | None = None) -> Array:
+        """Return this layer's contribution to the scores: (ts, functions, rows)."""
+        stencils = stencils or self._moving_stencils(layer[0])
+        chunks = zip(self._fixed_weights(), stencils, strict=True)
+        values = self._interpolated([tables.scores for tables in layer], chunks)
+        return self._with_index_scores(layer[0], values, slice(None), self.block.readings)
 
     def scores(self, eta: Eta, theta: float, ts: Sequence[int]) -> Array:
-        """Return M: (ts, functions, rows). Without an error it is the ordinary score."""
+        """Return the scores: (ts, functions, rows). Without an error they are the ordinary ones."""
         if any(self.grid.is_noisy):
-            return reduce(np.add, map(self.at_rows, self.grid.tables(eta, theta, ts)))
+            return reduce(np.add, map(self.at_rows, self.layers(eta, theta, ts)))
         model = self.grid.model
         family = model.family.with_log_dispersion(eta.log_dispersion)
         y = np.asarray(self.block.y)
         functions = eta.basis.expected(self.block.readings)
         value = eta.of(functions)
         nuisance = family.dispersion_scores(y, value) if model.has_dispersion else []
-        return np.array([[*(functions * family.row_scores(y, value)), *nuisance]] * len(ts))
+        scores = [*(functions * family.row_scores(y, value)), *nuisance]
+        return np.array([scores] * len(ts)) * sum(self._shares)
 
     def scores_near(self, eta: Eta, theta: float, t: int) -> Scores:
-        """Return M as a function of η, for finite differences from this η.
+        """Return the scores as a function of η, for finite differences from this η.
 
         Most differences change either the tables or the rows' index, and the other is reused.
         """
         if not any(self.grid.is_noisy):
             return lambda moved, _: self.scores(moved, theta, [t])[0]
-        base = list(self.grid.tables(eta, theta, [t]))
-        base_index = base[0].index.at(self.block.readings)
-        kept = []
-        if len(base) * len(self.block) * self._weights_per_row <= _MAX_KEPT_WEIGHTS:
-            kept = [(tables.axes[0], list(self._matrices(tables))) for tables in base]
+        base = list(self.layers(eta, theta, [t]))
+        base_index = base[0][0].index.at(self.block.readings)
+        kept = [(tables.axes[0], self._moving_stencils(tables)) for tables, *_ in base]
 
         def scores(moved: Eta, _: Block) -> Array:
-            all_tables = list(self.grid.tables(moved, theta, [t], base))
-            index = all_tables[0].index.at(self.block.readings)
+            layers = list(self.layers(moved, theta, [t], base))
+            index = layers[0][0].index.at(self.block.readings)
             reusable = kept if np.abs(index - base_index).max() < UNCHANGED else []
 
-            def at_rows(tables: Tables) -> Array:
-                same_axis = (matrices for axis, matrices in reusable if axis is tables.axes[0])
-                return self.at_rows(tables, next(same_axis, None))
+            def at_rows(layer: Layer) -> Array:
+                same_axis = (stencils for axis, stencils in reusable if axis is layer[0].axes[0])
+                return self.at_rows(layer, next(same_axis, None))
 
-            return reduce(np.add, map(at_rows, all_tables))[0]
+            return reduce(np.add, map(at_rows, layers))[0]
 
         return scores
 
-    def bias(self, tables: Tables, rows: Array, x: Array, eta: Array) -> Array:
-        """Return these tables' contribution to E[M | X], at some rows' true values and their η."""
-        grid = self.grid
-        average = tables.operators.average_over_readings
-        means = average(tables.scores)
-        if grid.has_noisy_index:
-            # The last function was centred on the index's reading. Centre it on the true index.
-            index_nodes = leading_nodes(tables.axes[0], grid.n_separate)
-            shift = average(index_nodes * tables.scores[:, 0]) - index_nodes * means[:, 0]
-            means[:, -1] += shift / tables.variance
-        # Near an axis's end the error is truncated, so the bias there is unknown and left out.
-        inside = [tables.axes[0].inside(tables.variance**0.5)]
-        for axis, error, sd in zip(grid.axes, grid.distributions, grid.error_sds, strict=True):
-            inside.append(axis.inside(error.tail_sd * sd(axis.nodes)))
-        means *= math.prod(np.ix_(*(mask.astype(float) for mask in inside)))
-        coordinates = np.vstack([tables.index.at(x, rows), grid.to_axes @ x[: grid.n_separate]])
-        if len(tables.outcomes) > 2:
-            # Summing over many outcomes first is far cheaper, though less exact beside a jump.
-            means = (means * tables.operators.probabilities).sum(2, keepdims=True)
-            probabilities = np.ones((1, len(rows)))
-        else:
-            probabilities = grid.model.family.tabulated(tables.outcomes, eta)[0]
+    def bias(self, layer: Layer, rows: Array, x: Array, eta: Array) -> Array:
+        """Return this layer's contribution to E[M | X], at some rows' true values and their η."""
+        first = layer[0]
+        means = [_means_given_x(*pair) for pair in zip(self.grids, layer, strict=True)]
+        probabilities = np.ones((1, len(rows)))
+        if len(first.outcomes) == 2:
+            probabilities = self.grid.model.family.tabulated(first.outcomes, eta)[0]
+        index = first.index.at(x, rows)
 
-        def matrix(chunk: slice) -> csr_array:
+        def of_chunk(chunk: slice) -> tuple[NodeWeights, Stencil]:
             first_node = np.zeros(len(rows[chunk]), np.intp)
             over_y = Stencil(first_node, probabilities[:, chunk], len(probabilities))
-            pairs = zip(tables.axes, coordinates[:, chunk], strict=True)
-            return interpolation_matrix([over_y, *(axis.stencil(values) for axis, values in pairs)])
+            weights = self._weights_at([over_y], x[:, chunk], self.fractions[:, rows[chunk]])
+            return weights, first.axes[0].stencil(index[chunk])
 
-        return self._interpolate(tables, means, map(matrix, self._chunks(len(rows))), rows, x)
+        values = self._interpolated(means, map(of_chunk, self._chunks(len(rows))))
+        return self._with_index_scores(first, values, rows, x)
 
-    def _interpolate(
-        self,
-        tables: Tables,
-        at_nodes: Array,
-        matrices: Iterable[csr_array],
-        rows: Array | slice,
-        x: Array,
+    def _interpolated(
+        self, by_grid: list[Array], chunks: Iterable[tuple[NodeWeights, Stencil]]
     ) -> Array:
-        """Interpolate at the points x, and derive the scores of the variables in the index."""
+        """Take each grid's array (ts, functions, outcomes, *axes) to (ts, functions, points)."""
+        shape = by_grid[0].shape
+        moving = 2 if self.grid.subtracts_index else 3
+        order = [*(axis for axis in range(2, len(shape)) if axis != moving), moving, 0, 1]
+        flat_shape = -1, shape[moving], shape[0] * shape[1]
+        table = np.concatenate([each.transpose(order).reshape(flat_shape) for each in by_grid])
+        return interpolate(table, chunks).reshape(*shape[:2], -1)
+
+    def _with_index_scores(
+        self, tables: Tables, values: Array, rows: Array | slice, x: Array
+    ) -> Array:
+        """Derive the scores of the variables in the index, from the values at the points x."""
         grid = self.grid
         n_separate = grid.n_separate
-        flat = at_nodes.reshape(math.prod(at_nodes.shape[:2]), -1).T.copy()
-        values = np.empty((flat.shape[1], x.shape[1]))
-        for chunk, matrix in zip(self._chunks(x.shape[1]), matrices, strict=True):
-            values[:, chunk] = (matrix @ flat).T
-        values = values.reshape(*at_nodes.shape[:2], -1)  # (ts, functions, rows)
         if n_separate == len(x):
             return values
         # Such a variable's score is its value times the intercept's, as an exact column's is, plus
@@ -215,3 +217,23 @@ class GridRows:
         values = np.concatenate([linear, in_index, higher], axis=1)
         values *= batched.columns(tables.weights[None], rows)
         return values
+
+
+def _means_given_x(grid: Grid, tables: Tables) -> Array:
+    """Return E[M | x] at the nodes. With two outcomes, it is given y as well."""
+    average = tables.operators.average_over_readings
+    means = average(tables.scores)
+    if grid.has_noisy_index:
+        # The last function was centred on the index's reading. Centre it on the true index.
+        index_nodes = leading_nodes(tables.axes[0], grid.n_separate)
+        shift = average(index_nodes * tables.scores[:, 0]) - index_nodes * means[:, 0]
+        means[:, -1] += shift / tables.variance
+    # Near an axis's end the error is truncated, so the bias there is unknown and left out.
+    inside = [tables.axes[0].inside(tables.variance**0.5)]
+    for axis, error, sd in zip(grid.axes, grid.distributions, grid.error_sds, strict=True):
+        inside.append(axis.inside(error.tail_sd * sd(axis.nodes)))
+    means *= math.prod(np.ix_(*(mask.astype(float) for mask in inside)))
+    if len(tables.outcomes) == 2:
+        return means
+    # Summing over many outcomes first is far cheaper, though less exact beside a jump.
+    return (means * tables.operators.probabilities).sum(2, keepdims=True)

@@ -6,6 +6,9 @@ The sum is a polynomial in A*A, whose eigenvalues lie in [0, 1]. So a short Cheb
 repeated squaring, takes all t steps. Arrays have the shape (functions, outcomes, *axes), or the
 last part of that.
 
+A table's nodes are close enough to interpolate M. A sum of smooth terms needs fewer, so the sums
+over x and over w may skip nodes. That amounts to a working model with fewer points of support.
+
 Where readings are censored, a row counts with the weight q(w) of a taper. That is as if each were
 kept with the probability q(w), which depends on y only through X. So A is as before, and A*
 averages over the readings that are kept.
@@ -16,6 +19,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -26,6 +30,10 @@ from ..._numerics.batched import Array
 OPERATIONS_PER_VALUE = 30
 #: NumPy's calls in one term of the series take as long as this many operations.
 _OPERATIONS_PER_TERM = 4e5
+#: The series stops at coefficients under this.
+_SERIES_TOL = 3e-6
+#: A sum over x may skip nodes if that changes a score by less than this fraction of its SD.
+_SKIPPING_TOL = 2e-4
 
 
 @cache
@@ -36,7 +44,8 @@ def _series(theta: float, t: int) -> Array:
         x = (u + 1) / 2
         return -np.expm1((t + 1) * np.log1p(-theta * x)) / x
 
-    return chebyshev.chebinterpolate(polynomial, _degree(theta, t))
+    series: Array = chebyshev.chebinterpolate(polynomial, _degree(theta, t))
+    return chebyshev.chebtrim(series, _SERIES_TOL)
 
 
 def _degree(theta: float, t: int) -> int:
@@ -55,6 +64,13 @@ def operation_counts(
     if any(is_noisy[:-1]):
         return series, math.inf
     return series, 2.0 * n_nodes * lengths[-1] ** 2 * (n_outcomes + math.log2(t + 1))
+
+
+class Strides(NamedTuple):
+    """For each axis, the distance between the nodes that the sums over x and over w use."""
+
+    x: tuple[int, ...]
+    w: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -82,7 +98,7 @@ class Operators:
 
     def _convolve(self, values: Array, over_x: bool) -> Array:
         """Multiply by p(w | x), and sum over x or else over w."""
-        shape = values.shape
+        shape = list(values.shape)
         for axis, kernel in enumerate(self.kernels, -len(self.kernels)):
             if kernel is None:
                 continue
@@ -91,47 +107,104 @@ class Operators:
                 values = values.reshape(-1, shape[-1]) @ matrix.T
             else:
                 values = matrix @ values.reshape(-1, shape[axis], math.prod(shape[axis + 1 :]))
+            shape[axis] = len(matrix)
         return values.reshape(shape)
+
+    def _on_fewer_x(self, strides: Sequence[int]) -> "Operators":
+        if max(strides) == 1:
+            return self
+        kernels = [
+            None if kernel is None else _thinned(kernel, [stride, 1])
+            for kernel, stride in zip(self.kernels, strides, strict=True)
+        ]
+        density = _thinned(self.density, strides, is_mass=True)
+        return Operators(_thinned(self.probabilities, strides), kernels, density, self.taper)
+
+    def _on_fewer_w(self, strides: Sequence[int]) -> "Operators":
+        if max(strides) == 1:
+            return self
+        kernels = list(self.kernels)
+        for j, stride in enumerate(strides):
+            if stride > 1:
+                kernel = _thinned(np.asarray(kernels[j]), [stride], is_mass=True)
+                kernels[j] = kernel / kernel.sum(axis=1, keepdims=True)
+        taper = None if self.taper is None else _thinned(self.taper, strides)
+        return Operators(self.probabilities, kernels, self.density, taper)
+
+    def resolving(self, score: Array, strides: Strides) -> Strides:
+        """Shorten the strides in x until A gives nearly the same mean of this score."""
+        x = list(strides.x)
+        if max(x) == 1:
+            return strides
+        every_x = self._on_fewer_w(strides.w)
+        mean = every_x._posterior_mean(score)
+        tolerance = _SKIPPING_TOL**2 * np.vdot(every_x._marginal, mean**2)
+        while max(x) > 1:
+            error = every_x._on_fewer_x(x)._posterior_mean(_thinned(score, x)) - mean
+            if np.vdot(every_x._marginal, error**2) < tolerance:
+                break
+            x[x.index(max(x))] -= 1
+        return strides._replace(x=tuple(x))
 
     def _posterior_mean(self, values: Array) -> Array:
         """Apply A."""
-        return self._convolve(self._joint * values, over_x=True) / self._marginal
+        sums = self._convolve(self._joint * values, over_x=True)
+        sums /= self._marginal
+        return sums
 
     def average_over_readings(self, values: Array) -> Array:
         """Average over w given x, for each outcome. A* then averages over the outcomes."""
         return self._convolve(values if self.taper is None else values * self.taper, over_x=False)
 
     @cached_property
-    def _kept(self) -> Array | float:
-        """E[q(W) | x]."""
+    def _kept_probabilities(self) -> Array:
+        """p(y | x) / E[q(W) | x]."""
         if self.taper is None:
-            return 1.0
-        return self.average_over_readings(np.ones(self.probabilities.shape[1:])) + 1e-100
+            return self.probabilities
+        kept = self.average_over_readings(np.ones(self._marginal.shape[1:]))
+        return self.probabilities / (kept + 1e-100)
 
     def _round_trip(self, values: Array) -> Array:
         """Apply A*A. The result keeps an axis of length one for the outcomes."""
         by_outcome = self.average_over_readings(self._posterior_mean(values))
-        return (self.probabilities * by_outcome).sum(1, keepdims=True) / self._kept
+        return np.einsum("y...,fy...->f...", self._kept_probabilities, by_outcome)[:, None]
 
-    def scores(self, ordinary: Array, theta: float, ts: Sequence[int]) -> list[Array]:
+    def scores(
+        self, ordinary: Array, theta: float, strides: Strides, ts: Sequence[int]
+    ) -> list[Array]:
         """Return M from the ordinary scores S*, for each t. The values of t must increase."""
-        is_noisy = [kernel is not None for kernel in self.kernels]
-        shape = self.probabilities.shape
-        series, squaring = operation_counts(shape, is_noisy, len(ordinary), theta, ts[-1])
-        series += _OPERATIONS_PER_TERM * _degree(theta, ts[-1])
-        iterate = self._by_series if series < squaring else self._by_squaring
-        alphas = iterate(self._round_trip(ordinary), theta, ts)
-        return [self._posterior_mean(ordinary - alpha) for alpha in alphas]
+        ordinary = _thinned(ordinary, strides.x)
+        to_table = self._on_fewer_x(strides.x)
+        alphas = to_table._on_fewer_w(strides.w)._alphas(ordinary, theta, ts)
+        return [to_table._posterior_mean(ordinary - alpha) for alpha in alphas]
+
+    def _alphas(self, ordinary: Array, theta: float, ts: Sequence[int]) -> list[Array]:
+        """Return each t's α, by the quicker way."""
+        first = self._round_trip(ordinary)
+        if any(kernel is not None for kernel in self.kernels[:-1]):
+            return self._by_series(first, theta, ts)
+        n_terms = len(_series(theta, ts[-1]))
+        n_nodes = self.probabilities[0].size
+        n_x = self.probabilities.shape[-1]
+        n_w = self._marginal.shape[-1]
+        per_value = 4 * (n_w + OPERATIONS_PER_VALUE)
+        series = n_terms * (per_value * ordinary.size + _OPERATIONS_PER_TERM)
+        n_products = len(self.probabilities) * n_w / 2 + n_x * math.log2(ts[-1] + 1)
+        iterate = self._by_series if series < 2 * n_nodes * n_x * n_products else self._by_squaring
+        return iterate(first, theta, ts)
 
     def _by_series(self, first: Array, theta: float, ts: Sequence[int]) -> list[Array]:
         """Return each t's α from ``first`` = A*A S*, by Chebyshev's recurrence in 2 A*A − I."""
         all_series = [_series(theta, t) for t in ts]
         alphas = [series[0] * first for series in all_series]
         current = previous = first
-        for degree in range(1, len(all_series[-1])):
-            following = 2 * self._round_trip(current) - current
+        for degree in range(1, max(map(len, all_series))):
+            following = self._round_trip(current)
+            following *= 2
+            following -= current
             if degree > 1:
-                following = 2 * following - previous
+                following *= 2
+                following -= previous
             previous = current
             current = following
             for alpha, series in zip(alphas, all_series, strict=True):
@@ -147,14 +220,14 @@ class Operators:
         """
         kernel = self.kernels[-1]
         assert kernel is not None
-        scaled = kernel * ((1 if self.taper is None else self.taper) / self._marginal)[..., None, :]
-        over_w = (scaled.reshape(-1, len(kernel)) @ kernel.T).reshape(scaled.shape)
-        power = np.einsum(
-            "y...a,y...ab,y...b->...ab",
-            -theta * self.probabilities / self._kept,
-            over_w,
-            self._joint,
-        )
+        scales = np.sqrt((1 if self.taper is None else self.taper) / self._marginal)
+        # A*A is this factor times its transpose, apart from a scale for each row and column.
+        factor = kernel.T * np.moveaxis(scales, 0, -2)[..., None]  # (*other axes, y, w, x)
+        factor *= np.moveaxis(self.probabilities, 0, -2)[..., None, :]
+        factor = factor.reshape(*factor.shape[:-3], -1, len(kernel))
+        power = factor.mT @ factor
+        power *= -theta * self.density[..., None, :]
+        power *= self._kept_probabilities.sum(axis=0)[..., None]
         # The tiny term keeps the powers' corners from becoming subnormal, which is slow.
         power += np.eye(len(kernel)) + 1e-60
         partial_sum = theta * np.moveaxis(first[:, 0], 0, -1)
@@ -171,3 +244,21 @@ class Operators:
                 if (t + 1) >> bit & 1:
                     alphas[j] = partial_sum if alpha is None else partial_sum + power @ alpha
         return [np.moveaxis(np.asarray(alpha), -1, 0)[:, None] for alpha in alphas]
+
+
+@cache
+def _kept_nodes(length: int, stride: int) -> tuple[Array, Array]:
+    """Return nodes this far apart, and how many of all the nodes each stands for."""
+    nodes = np.arange((length - 1) % stride // 2, length, stride)
+    return nodes, np.diff([-0.5, *(nodes[1:] - stride / 2), length - 0.5])
+
+
+def _thinned(values: Array, strides: Sequence[int], is_mass: bool = False) -> Array:
+    """Skip nodes along the last axes. The mass of those goes to the nodes that are kept."""
+    for n_later, stride in enumerate(reversed(strides)):
+        if stride > 1:
+            kept, counts = _kept_nodes(values.shape[-1 - n_later], stride)
+            values = values.take(kept, axis=-1 - n_later)
+            if is_mass:
+                values = values * counts.reshape(-1, *[1] * n_later)
+    return np.ascontiguousarray(values)
