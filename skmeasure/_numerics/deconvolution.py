@@ -15,6 +15,7 @@ from .batched import Array, effective_size
 from .binning import binned
 from .forward_selection import Evidence
 from .mixture import NormalMixture, add_components
+from .triangle import Triangle
 
 #: For speed, rows are pooled into this many groups by the size of their error.
 _ERROR_GROUPS = 8
@@ -86,12 +87,13 @@ class _GroupedEM:
         for j, (values, mass) in enumerate(groups):
             self.values[j, :, : len(mass)] = values
             self.weights[j, 0, : len(mass)] = mass
-        products = (self.values[:, :, None] * self.values[:, None]).reshape(len(groups), -1, length)
-        #: Shape (g, 1 + k + k², n): 1, w and wwᵀ, in which a normal log density is linear.
+        self.triangle = Triangle.of(dimension)
+        products = self.values[:, self.triangle.rows] * self.values[:, self.triangle.columns]
+        #: Shape (g, m, n): 1, w and a triangle of wwᵀ, in which a normal log density is linear.
         self.features = np.concatenate([np.ones_like(self.weights), self.values, products], axis=1)
-        #: Shape (g, n, 1 + k + k²): unbiased estimates of 1, x and xxᵀ.
-        self.moments = self.features.mT.copy()
-        self.moments[:, :, 1 + dimension :] -= self.error.reshape(len(groups), 1, -1)
+        #: Shape (g, n, m): unbiased estimates of 1, x and that triangle of xxᵀ.
+        self.moments = self.features.copy().mT
+        self.moments[:, :, 1 + dimension :] -= self.triangle.entries(self.error)[:, None]
 
     def _e_step(self, mixture: NormalMixture) -> tuple[Array, Array, float]:
         """Return the weighted responsibilities (g, c, n), V + Σ, and the log-likelihood."""
@@ -101,7 +103,7 @@ class _GroupedEM:
         constant = np.log(mixture.proportions) - 0.5 * (
             batched.log_determinant(total) + (linear * mixture.means).sum(axis=-1)
         )
-        quadratic = -0.5 * precision.reshape(*constant.shape, -1)
+        quadratic = -0.5 * self.triangle.coefficients(precision)
         logs = np.concatenate([constant[..., None], linear, quadratic], axis=-1) @ self.features
         top = logs.max(axis=1, keepdims=True)
         joint = np.exp(logs - top)
@@ -113,7 +115,7 @@ class _GroupedEM:
         """Return the next mixture, and this one's log-likelihood."""
         responsibilities, total, log_likelihood = self._e_step(mixture)
         dimension = mixture.means.shape[1]
-        sums = responsibilities @ self.moments  # (g, c, 1 + k + k²)
+        sums = responsibilities @ self.moments  # (g, c, m)
         sums[..., 0] += 1e-200
         proportions = sums[..., 0].sum(axis=0)
         if len(sums) == 1:
@@ -126,7 +128,7 @@ class _GroupedEM:
         means = for_mean[:, 1 : 1 + dimension]
         # E[(x − μ)(x − μ)ᵀ] = E[xxᵀ] + C + Cᵀ, with C = (μ / 2 − E[x]) μᵀ.
         cross = (means / 2 - for_covariance[:, 1 : 1 + dimension])[:, :, None] * means[:, None]
-        covariances = for_covariance[:, 1 + dimension :].reshape(cross.shape) + cross + cross.mT
+        covariances = self.triangle.matrices(for_covariance[:, 1 + dimension :]) + cross + cross.mT
         return NormalMixture(proportions, means, covariances).floored(self.floor), log_likelihood
 
     def maximise(self, mixture: NormalMixture) -> _EMFit:
@@ -147,7 +149,7 @@ class _GroupedEM:
         responsibilities, total, _ = self._e_step(mixture)
         dimension = mixture.means.shape[1]
         deviations = self.values[:, None] - mixture.means[:, :, None]
-        whitened = np.linalg.solve(np.linalg.cholesky(total), deviations)  # (g, c, k, n)
+        whitened = batched.inverse(np.linalg.cholesky(total)) @ deviations  # (g, c, k, n)
         distances = (whitened**2).sum(axis=2)
         mass = responsibilities.sum(axis=(0, 2)) + 1e-200
         skew = np.einsum("gcn,gckn->ck", responsibilities * (distances - dimension - 2), whitened)
