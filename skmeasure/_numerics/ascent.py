@@ -1,6 +1,7 @@
 """Maximise a mean log-likelihood by BFGS, a quasi-Newton method. Parameters have scales near 1."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from scipy import linalg
@@ -19,10 +20,17 @@ _NEAR_MAXIMUM = 1e-2
 #: The error that quadrature may leave in a change of the whole log-likelihood.
 _VALUE_ERROR = 2.0
 _MAX_HALVINGS = 20
+#: Beyond this size, a matrix's eigenvalues are worth avoiding.
+_LARGE = 20
 
 
 def positive_inverse(information: Array, least: float) -> Array:
     """Invert it after making every eigenvalue positive, and at least ``least``."""
+    if len(information) > _LARGE:
+        with suppress(linalg.LinAlgError):
+            # This factor exists if no eigenvalue needs to change, and is far quicker to find.
+            np.linalg.cholesky(information - least * np.eye(len(information)))
+            return np.linalg.inv(information)
     values, axes = np.linalg.eigh(information)
     return axes / np.maximum(np.abs(values), least) @ axes.T
 
@@ -76,5 +84,7 @@ def _bfgs_update(inverse: Array, step: Array, gradient_fall: Array) -> Array:
     if not curvature > 0:
         return inverse
     moved = inverse @ gradient_fall / curvature
-    half = np.outer(step, step * (1 + gradient_fall @ moved) / (2 * curvature) - moved)
-    return inverse + half + half.T
+    pair = np.array([step, step * (1 + gradient_fall @ moved) / (2 * curvature) - moved])
+    result = pair.T @ pair[::-1].copy()
+    result += inverse
+    return result
