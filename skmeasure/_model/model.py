@@ -74,6 +74,12 @@ class Model:
         return [(masks[0], linear), (masks[1], higher or bool(self.measurement.multiplicative))]
 
     @property
+    def slopes_differ_by_row(self) -> bool:
+        """Whether an exact column multiplies a noisy variable."""
+        (_, differs_by_row), _ = self._membership
+        return differs_by_row
+
+    @property
     def curvature_differs_by_row(self) -> bool:
         """Whether an exact column multiplies a product or a curve of the noisy variables."""
         _, (_, differs_by_row) = self._membership

@@ -53,7 +53,8 @@ class Nodes:
         return np.vstack([np.ones_like(self.weights), self.points, 0.5 * self.points**2]).T
 
     @cached_property
-    def _weighted_hermites(self) -> Array:
+    def weighted_hermites(self) -> Array:
+        """The weights times 1, ξ and ξξᵀ − I, with a row for each entry."""
         products = self.points[:, None] * self.points - np.eye(len(self.points))[:, :, None]
         flat = products.reshape(len(self.points) ** 2, len(self.weights))
         return np.vstack([np.ones_like(self.weights), self.points, flat]) * self.weights
@@ -66,7 +67,7 @@ class Nodes:
             total = self.weights @ values
             second = (weighted.transpose(2, 0, 1) @ self.points.T).transpose(1, 2, 0)
             return total, weighted.sum(axis=1), second - np.eye(size)[:, :, None] * total
-        sums = self._weighted_hermites @ values
+        sums = self.weighted_hermites @ values
         return sums[0], sums[1 : 1 + size], sums[1 + size :].reshape(size, size, values.shape[1])
 
 

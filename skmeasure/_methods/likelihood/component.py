@@ -8,7 +8,6 @@ cover m of X's components at once, and its vectors then have m × n columns.
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils import gen_even_slices
 
 from ..._model.block import Block
 from ..._model.covariate_model import Posterior
@@ -130,9 +129,9 @@ class LikelihoodTerm:
         )
 
     def component_gradients(
-        self, sums: RowSums, precisions: Array, roots: Array
+        self, sums: RowSums, precisions: Array, roots: Array, triangle: Array
     ) -> tuple[Array, Array]:
-        """Return the gradient in the mean, P E[d], and that in L, P (E[d dᵀ] − V) P L."""
+        """Return the gradient in the mean, P E[d], and in L's triangle, P (E[d dᵀ] − V) P L."""
         count, size = roots.shape[:2]
         second = sums.of(self.covariance.reshape(len(self.covariance), size**2).T)
         width = second.shape[-1]
@@ -140,8 +139,10 @@ class LikelihoodTerm:
         for pair in self.pairs:
             second += sums.products(*pair)
         excess = (precisions @ second.reshape(count, size, size * width)).reshape(second.shape)
-        excess -= np.eye(size)[:, :, None] * sums.of(np.ones((1, self.logs.size)))[:, None]
-        return precisions @ sums.of(self.mean), (precisions @ roots).mT[:, None] @ excess
+        diagonal = np.arange(size)
+        excess[:, diagonal, diagonal] -= sums.of(np.ones((1, self.logs.size)))
+        by_root = (precisions @ roots).mT[:, None] @ excess
+        return precisions @ sums.of(self.mean), by_root[:, triangle]
 
     def row_scores(self, responsibilities: Array, precisions: Array, means: Array) -> list[Array]:
         """Return its part of each row's weighted scores, for what all the components share.
@@ -186,7 +187,7 @@ class LikelihoodTerm:
         remainder = self.covariance - np.einsum("adn,bdn->nab", loadings, loadings)
         weights = integral.weights(self.likelihood)
         weights *= responsibilities.ravel() / self.mean_likelihood
-        slices = gen_even_slices(responsibilities.size, len(responsibilities))
+        slices = (slice(j, j + prior.n_rows) for j in range(0, responsibilities.size, prior.n_rows))
         result = []
         for rows, precision, root in zip(slices, precisions, roots, strict=True):
             q = precision - precision @ batched.select(remainder, rows) @ precision
@@ -208,9 +209,11 @@ def _second_derivatives(z: Array, q: Array, weights: Array, root: Array) -> Arra
     size = len(root)
     i, j = np.tril_indices(size)
     totals = weights.sum(axis=0)
-    root_scores = z[i] * np.tensordot(root.T, z, 1)[j] - (q @ root)[:, i, j].T[:, None]
-    scores = np.concatenate([z, root_scores]).reshape(size + len(i), weights.size)
-    result = batched.gram(scores, weights.ravel())
+    scores = np.empty((size + len(i), *weights.shape))
+    scores[:size] = z
+    np.multiply(z[i], np.tensordot(root.T, z, 1)[j], out=scores[size:])
+    scores[size:] -= (q @ root)[:, i, j].T[:, None]
+    result = batched.gram(scores.reshape(len(scores), weights.size), weights.ravel())
 
     # For each parameter, δμ + δV z is this matrix times (1, z).
     changes = np.zeros((len(result), size, 1 + size))
@@ -218,7 +221,12 @@ def _second_derivatives(z: Array, q: Array, weights: Array, root: Array) -> Arra
     half = np.eye(size)[i, :, None] * root.T[j, None]
     changes[size:, :, 1:] = half + half.mT
     padded = np.concatenate([np.ones((1, *weights.shape)), z])
-    products = ((padded * weights).transpose(2, 0, 1) @ padded.T).T
+    if len(q) == 1:
+        # The rows share Q, so they can be summed first.
+        products = batched.gram(padded.reshape(1 + size, weights.size), weights.ravel())[..., None]
+        totals = totals.sum(keepdims=True)
+    else:
+        products = ((padded * weights).transpose(2, 0, 1) @ padded.T).T
     products[1:, 1:] -= q.T * totals / 2
     result -= np.einsum(
         "iac,cdab,jbd->ij", changes, batched.average(q, products), changes, optimize=True

@@ -208,7 +208,7 @@ class EStep:
         expected = self.covariate_model.components.proportions[:, None] * block.weights
         by_logit = unweighted.of((self.responsibilities.sum(axis=(0, 1)) - expected)[1:])
         by_mean = np.zeros((*self.roots.shape[:2], by_logit.shape[-1]))
-        by_root = np.zeros((*self.roots.shape, by_logit.shape[-1]))
+        by_root = np.zeros((*self.parameters.roots.shape, by_logit.shape[-1]))
         shared = []
         for state, rows in enumerate(_at_states(block)):
             scores = []
@@ -216,7 +216,7 @@ class EStep:
                 precisions = self.precisions[c]
                 scores.append(term.row_scores(weights, precisions, self.parameters.means[c]))
                 of_mean, of_root = term.component_gradients(
-                    sums(weights), precisions, self.roots[c]
+                    sums(weights), precisions, self.roots[c], self.density.triangle
                 )
                 by_mean[c] += of_mean
                 by_root[c] += of_root
@@ -228,7 +228,6 @@ class EStep:
             posterior = self.responsibilities.reshape(len(prior), -1, len(block)).sum(axis=1)
             residuals = posterior - prior * block.weights
             by_prevalence = unweighted.products(residuals[1:], block.states.exact)
-        by_root = by_root[:, self.density.triangle]
         gradient = Parameters(
             by_coef, by_slope, by_logit, by_mean, by_root, by_scale, by_prevalence
         )

@@ -333,7 +333,7 @@ def _result(
     bread = np.zeros((len(free), len(point)))
     bread[free] = positive_inverse(information, MIN_INFORMATION)[: free.sum()]
     stabilization = Stabilization.of(objective.penalty, bread)
-    influence = times_joined(bread, scores)
+    influence = objective.in_row_order(times_joined(bread, scores))
     influence -= np.outer(bread @ objective.penalty.gradient(point), problem.weights)
     solution = Solution(
         coef,

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from ..._model.block import Block
 from ..._model.problem import Problem
 from ..._numerics.batched import Array, gram
 from ..._numerics.normal_integral import integral_size
@@ -12,6 +14,8 @@ from ..._numerics.quadrature import FixedRule
 from ..._solve.stabilization import equation_penalty
 from .component import RowContributions, RowSums
 from .density import Density, EStep, Parameters
+from .linear import LinearLikelihood
+from .partition import Part, partition
 
 
 class Objective:
@@ -23,9 +27,35 @@ class Objective:
         self.free = free
         problem = density.problem
         self.penalty = equation_penalty(problem, is_calibrated=True).padded(len(free))[free]
-        self.blocks = problem.blocks(
-            integral_size(problem.model.basis, density.rule, density.outcome.rank)
-        )
+
+    @cached_property
+    def _parts(self) -> list[list[Part]]:
+        return [list(partition(group)) for group in self.density.problem.groups]
+
+    @property
+    def _rows(self) -> Iterator[Block]:
+        for parts in self._parts:
+            yield from (part for _, part in parts)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        density = self.density
+        nodes = integral_size(density.problem.model.basis, density.rule, density.outcome.rank)
+        return [block for part in self._rows for block in part.split(nodes)]
+
+    def in_row_order(self, values: Array) -> Array:
+        """Put a last axis that runs over the blocks' rows in the order of the problem's."""
+        if all(len(parts) == 1 for parts in self._parts):
+            return values
+        positions = list[Array]()
+        for parts in self._parts:
+            start = sum(map(len, positions))
+            positions += [start + rows for rows, _ in parts]
+        return values[..., np.argsort(np.concatenate(positions))]
+
+    @cached_property
+    def _linear(self) -> LinearLikelihood | None:
+        return LinearLikelihood.of(self.density, self._rows)
 
     def on(self, problem: Problem, rule: FixedRule | None = None) -> "Objective":
         """Return the same objective on other rows, or with another quadrature rule."""
@@ -47,6 +77,9 @@ class Objective:
         """Return the value and the gradient."""
         value = -self.penalty.value(point)
         gradient = -self.penalty.gradient(point)
+        if self._linear:
+            total, summed = self._linear.evaluate(self.parameters(point))
+            return value + total, gradient + self.of_free(summed)
         for step in self.e_steps(point):
             value += step.block.weights @ step.logs
             gradient += self.of_free(step.gradient(RowSums))[:, 0]
