@@ -111,7 +111,8 @@ class ImputationModel:
         means = values.copy()
         for variables, points, probabilities in distributions:
             means[variables] = (points * probabilities[:, None]).sum(axis=0)
-        yield np.array([1.0 - len(distributions)]), means
+        if len(distributions) != 1:
+            yield np.array([1.0 - len(distributions)]), means
         for variables, points, probabilities in distributions:
             for point, probability in zip(points, probabilities, strict=True):
                 node = means.copy()

@@ -119,9 +119,7 @@ class VarianceEstimator:
         """
         is_simple = self.sampling.is_plain and self.sampling.cov_type == "auto"
         if in_table_order or self.leverage or not is_simple:
-            placed = np.zeros((len(influence), len(self.sampling.weights)))
-            placed[:, rows] = influence
-            influence = self.sampling.deviations(placed)
+            influence = self.sampling.deviations(influence, rows)
         return self.leverage.corrected(influence) if self.leverage else influence
 
     def ordinary(self, problem: Problem, solution: Solution) -> Sandwich:
@@ -164,8 +162,12 @@ def sandwich(
     identified: Identified,
     solution: Solution,
     statistics: Statistics | None = None,
+    with_moments: bool = True,
 ) -> tuple[Sandwich, Array]:
-    """Return the sandwich, and the sampling units' deviations from which most of it comes."""
+    """Return the sandwich, and the sampling units' deviations from which most of it comes.
+
+    ``with_moments`` adds the covariances with the terms' means and the true moments, for the tools.
+    """
     report("Standard errors")
     sampling = estimator.sampling
     problem = identified.problem
@@ -183,7 +185,7 @@ def sandwich(
         covariance, poisson_decisions = poisson_variance_floor(deviations, problem, solution)
         decisions += poisson_decisions
 
-    nuisance = NuisanceVariance(deviations, MomentEstimator(study))
+    nuisance = NuisanceVariance(deviations, MomentEstimator(study, with_moments))
     if statistics:
         nuisance.include(statistics, sampling)
     nuisance.add_error_model(study, identified, solution)
@@ -215,7 +217,7 @@ def sandwich(
         df = nuisance.satterthwaite(df, covariance, estimator.to_user)
     means = np.zeros(0)
     of_term_means = np.zeros((0, deviations.shape[1]))
-    if sampling.weighted and not is_two_phase:
+    if with_moments and sampling.weighted and not is_two_phase:
         of_table = study.problem if study.outcome.comparisons else problem
         of_term_means = _deviations_of_term_means(of_table, sampling)
         means = of_table.gram[0]
@@ -289,7 +291,7 @@ def _with_penalty(
 
 def _deviations_of_term_means(problem: Problem, sampling: Sampling) -> Array:
     means = problem.gram[0]
-    influence = np.zeros((len(means), len(sampling.weights)))
-    for block, design in problem.designs:
-        influence[:, block.rows] = (design - means[:, None]) * block.weights
-    return sampling.deviations(influence)
+    influence = np.hstack([design for _, design in problem.designs])
+    influence -= means[:, None]
+    influence *= problem.weights
+    return sampling.deviations(influence, problem.rows)

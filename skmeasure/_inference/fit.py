@@ -303,7 +303,7 @@ def solve_study(
     """Fit the coefficients. ``further`` gives other statistics whose sampling error is wanted.
 
     With ``estimates_only``, it raises ``Stopped`` as soon as it has the coefficients. A fit that
-    ``is_comparison`` for another has no rule for prediction, and no naive standard errors.
+    ``is_comparison`` for another has nothing for prediction or for the tools, and no naive fit.
     """
     terms = study.builder.terms
     # The ordinary fit is either the answer, or a start that max_iter should not cut short.
@@ -315,6 +315,7 @@ def solve_study(
     identified, scatter = weigh_by_bars(study, identified, method, control)
     if study.builder.corrects and not method.fits_whole_outcome:
         identified = with_matched_penalty(identified)
+    control = replace(control, predicts=not (estimates_only or is_comparison))
     result = method.fit_stabilized(identified, control)
     solution = result.solution
     naive_fit = cache(partial(_naive_fit, study, unweighted, control))
@@ -328,16 +329,20 @@ def solve_study(
     if estimates_only:
         raise Stopped(PointEstimates(study.builder, units, solution.coef, solution.status))
 
-    naive_problem, naive = naive_fit()
-    naive_coef = naive_solution().coef if study.outcome.has_several_classes else naive.coef
+    naive_coef = solution.coef
+    if not is_comparison:
+        naive_coef = (
+            naive_solution() if study.outcome.has_several_classes else naive_fit()[1]
+        ).coef
     coef = units.standardised(solution.coef)
     prediction_rule = None
     has_latent_values = bool(terms.corrected) or result.prevalence is not None
-    if has_latent_values and not (identified.completely_separated or is_comparison):
+    if has_latent_values and control.predicts and not identified.completely_separated:
         prediction_rule = _prediction_rule(study, method, result, coef)
 
     to_user = units.derivatives
     if isinstance(study, TwoPhaseStudy):  # Only its naive problem holds all the rows.
+        naive_problem, naive = naive_fit()
         estimator = VarianceEstimator.of(study, naive_problem, naive.start, to_user)
     else:
         estimator = VarianceEstimator.of(
@@ -345,7 +350,9 @@ def solve_study(
         )
     estimate = Estimate(study, identified, solution, coef, prediction_rule)
     statistics = further(estimate) if further else None
-    corrected_sandwich, deviations = sandwich(study, estimator, identified, solution, statistics)
+    corrected_sandwich, deviations = sandwich(
+        study, estimator, identified, solution, statistics, control.predicts
+    )
     followed = follow_figures(
         study,
         identified,
@@ -365,6 +372,7 @@ def solve_study(
     elif np.array_equal(naive_coef, solution.coef) and not study.estimation.estimated:
         naive_sandwich = corrected_sandwich
     else:
+        naive_problem, naive = naive_fit()
         if scatter:  # The naive fit has other weights, and so other leverages.
             estimator = VarianceEstimator.of(study, naive_problem, naive.start, to_user)
         naive_sandwich = estimator.ordinary(naive_problem, naive_solution())

@@ -25,6 +25,8 @@ from .few_units import WITHOUT_CORRECTIONS
 _MAX_LEVERAGE = 0.85
 #: Below this total leverage, a stratum is left as it is, and a cluster needs only the first order.
 _SMALL_LEVERAGE = 0.02
+#: Condensing a cluster's roots pays if it divides their number by this.
+_ROWS_PER_CONDENSED_ROOT = 3
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,12 @@ class Leverage:
     @classmethod
     def of(cls, problem: Problem, fit: Start, sampling: Sampling) -> "Leverage":
         from_white = batched.relative_eigh(fit.information, fit.information)[1]
-        roots = np.zeros((from_white.shape[1], len(sampling.weights)))
+        # Each row's values lie together in memory, as rows are gathered by cluster and by stratum.
+        by_row = np.zeros((len(sampling.weights), from_white.shape[1]))
         for block, design, curvature in Loss.of(problem).curvatures(fit.coef):
-            roots[:, block.rows] = from_white.T @ design * np.sqrt(np.abs(curvature))
-        return cls(sampling, from_white, from_white.T @ fit.information, roots, problem.is_crowded)
+            by_row[block.rows] = (design * np.sqrt(np.abs(curvature))).T @ from_white
+        to_white = from_white.T @ fit.information
+        return cls(sampling, from_white, to_white, by_row.T, problem.is_crowded)
 
     @cached_property
     def _hat_values(self) -> Array:
@@ -77,12 +81,34 @@ class Leverage:
         return Decision("standard errors", question, answer, *evidence, override)
 
     @cached_property
+    def _condensed(self) -> tuple[Array, Array]:
+        """Fewer roots that give each unit the same L, and the unit of each.
+
+        A large cluster needs no more of them than there are terms.
+        """
+        clusters = self.sampling.clusters
+        if clusters is None:
+            return self.roots, np.arange(self.roots.shape[1])
+        n_terms = len(self.roots)
+        is_large = np.bincount(clusters) > _ROWS_PER_CONDENSED_ROOT * n_terms
+        if not is_large.any():
+            return self.roots, clusters
+        is_kept = ~is_large[clusters]
+        roots = [self.roots.T[is_kept]]
+        units = [clusters[is_kept]]
+        for rows in Padded.batches(clusters, is_large):
+            members = rows.taken(self.roots.T)  # (clusters, rows, terms)
+            roots.append(batched.cholesky(members.mT @ members).mT.reshape(-1, n_terms))
+            units.append(rows.groups.repeat(n_terms))
+        return np.vstack(roots).T, np.concatenate(units)
+
+    @cached_property
     def _strata(self) -> "_Strata":
-        return _Strata.of(self.sampling, self.roots, self._hat_values)
+        return _Strata.of(self.sampling, *self._condensed)
 
     @cached_property
     def _clusters(self) -> "_Clusters":
-        return _Clusters.of(self._strata.roots, np.asarray(self.sampling.clusters))
+        return _Clusters.of(self._strata.roots, self._condensed[1])
 
     def corrected(self, deviations: Array) -> Array:
         """Inflate the units' deviations, as ``Sampling.deviations`` gives them."""
@@ -141,9 +167,9 @@ class _Strata:
     roots: Array
 
     @classmethod
-    def of(cls, sampling: Sampling, roots: Array, hat_values: Array) -> "_Strata":
-        strata = np.zeros(len(hat_values), int) if sampling.strata is None else sampling.strata
-        is_large = np.bincount(strata, hat_values) > _SMALL_LEVERAGE
+    def of(cls, sampling: Sampling, roots: Array, units: Array) -> "_Strata":
+        strata = sampling.unit_strata[units]
+        is_large = np.bincount(strata, batched.dot(roots, roots)) > _SMALL_LEVERAGE
         is_large |= sampling.strata is None
         by_row = roots.T.copy()
         changes = []

@@ -78,13 +78,14 @@ class TrueMoments:
 class MomentEstimator:
     """Unbiased estimates of the moments from the training rows, and their units' deviations."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, is_wanted: bool = True) -> None:
         self.study = study
         builder = study.builder
         terms = builder.terms
         is_corrected = builder.corrects or isinstance(study, TwoPhaseStudy)
         has_confounder = len(builder.spec.predictors) > 1
-        is_needed = is_corrected and has_confounder and not study.problem.penalty.has_lasso
+        is_needed = is_wanted and is_corrected and has_confounder
+        is_needed = is_needed and not study.problem.penalty.has_lasso
         self.variables = [
             j
             for j in (latent_variables(builder) if is_needed else [])

@@ -106,9 +106,12 @@ class Sampling:
             raise ValueError("Every sample weight is zero. At least one must be positive.")
         return replace(self, weights=weights / weights.sum())
 
-    def totals(self, values: Array) -> Array:
-        """Sum the rows' values in each unit, along the last axis."""
-        return values if self.clusters is None else sums_by(self.clusters, values)
+    def totals(self, values: Array, rows: Array | None = None) -> Array:
+        """Sum the values of all the rows, or of these, in each unit, along the last axis."""
+        if rows is None:
+            return values if self.clusters is None else sums_by(self.clusters, values)
+        units = rows if self.clusters is None else self.clusters[rows]
+        return sums_by(units, values, len(self.unit_strata))
 
     def by_stratum(self, totals: Array) -> Array:
         """Sum an array of shape (quantities, units) in each stratum."""
@@ -116,17 +119,17 @@ class Sampling:
             return totals.sum(axis=1, keepdims=True)
         return sums_by(self.unit_strata, totals)
 
-    def deviations(self, influence: Array) -> Array:
+    def deviations(self, influence: Array, rows: Array | None = None) -> Array:
         """Turn influences of shape (quantities, rows) into D, of shape (quantities, units).
 
         D Dᵀ is the design-based covariance: each unit's total is centred in its stratum, and
-        multiplied by √(m / (m − 1)) for the m units there.
+        multiplied by √(m / (m − 1)) for the m units there. ``rows`` is as in ``totals``.
         """
+        totals = self.totals(influence, rows)
         if self.counts is not None and self.clusters is None:
-            influence = influence / np.sqrt(self.counts)
+            totals = totals / np.sqrt(self.counts)
         if self.is_plain and self.cov_type != "linearized":
-            return influence
-        totals = self.totals(influence)
+            return totals
         sizes = self.stratum_sizes
         means = self.by_stratum(totals) / sizes
         centred = totals - (means if len(sizes) == 1 else means[:, self.unit_strata])

@@ -74,9 +74,12 @@ class TwoPhase(Method[PluginRegression | None]):
         first = self.first_phase
         if first is None:
             return super().fit(identified, control)
-        coef = np.zeros(first.prediction_problem.n_terms)
-        coef[identified.kept] = maximise(first.prediction_problem.restricted(identified.kept)).coef
-        plugin = PluginRegression(coef, first.rescaling)
+        plugin = None
+        if control.predicts:
+            problem = first.prediction_problem()
+            coef = np.zeros(problem.n_terms)
+            coef[identified.kept] = maximise(problem.restricted(identified.kept)).coef
+            plugin = PluginRegression(coef, first.rescaling)
         if identified.completely_separated or first.validated.all():
             return Result(ordinary_solution(identified.problem, identified.ordinary), plugin)
         solution, decisions = _RakedFit(first, identified, control).solve()
@@ -148,6 +151,8 @@ class _RakedFit:
         Any function of the true terms leaves them unbiased. h is the best for the validated rows
         alone: if those were selected by y, it gives the slopes of an unweighted fit.
         """
+        if not power:
+            return np.ones(len(eta))
         family = self.problem.model.family
         mean = family.mean(eta)
         y_slope = self.propensity_slopes[-1]
@@ -200,9 +205,8 @@ class _RakedFit:
             design = all_terms[self.kept]
             eta = self.coef @ design + first.offset
             scores = self.problem.model.family.row_scores(first.outcome_means, eta)
-            total += design * (
-                node_weights * scores * self._weight_stabilization(design, eta, power)
-            )
+            design *= node_weights * scores * self._weight_stabilization(design, eta, power)
+            total += design
         return total
 
     def _controls(self, power: float, variance_weights: Array) -> Array:
@@ -238,12 +242,15 @@ class _RakedFit:
         solution, unit_influence, fit_leverage, one_more_error = self._fit(raked, power)
 
         explained = (unit_influence * variance_weights) @ controls.T @ controls  # B φ
-        residuals = (unit_influence - explained) * validated
+        residuals = unit_influence[:, validated] - explained[:, validated]
         # Inflate residuals by 1 / (1 − h), with leverage h from the imputation, raking and fit.
         raking_leverage = variance_weights * batched.dot(controls, controls)
         leverage = np.maximum(first.imputation_leverage, raking_leverage) + fit_leverage / 2
-        influence = first.weights * (explained + residuals)
-        influence += (raked - first.weights) * residuals / (1 - np.minimum(leverage, _MAX_LEVERAGE))
+        inflated = first.weights + (raked - first.weights) / (
+            1 - np.minimum(leverage, _MAX_LEVERAGE)
+        )
+        influence = first.weights * explained
+        influence[:, validated] += inflated[validated] * residuals
         return replace(
             solution, influence=influence, rows=first.rows, extra_variance=one_more_error
         )

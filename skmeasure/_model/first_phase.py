@@ -46,5 +46,5 @@ class FirstPhase:
     #: The leverage in the imputation model, which is zero unless the row was validated.
     imputation_leverage: Array
     #: The regression of the true or imputed outcome on the recorded terms, which predicts new rows.
-    prediction_problem: Problem
+    prediction_problem: Callable[[], Problem]
     rescaling: Rescaling

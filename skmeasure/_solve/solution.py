@@ -28,6 +28,8 @@ class Control:
     monte_carlo_tol: float = 0.05
     #: Whether the methods that have the stabilising penalty use it.
     stabilize: bool = False
+    #: If not, a method may leave out whatever serves only to predict.
+    predicts: bool = True
 
 
 @dataclass(frozen=True)

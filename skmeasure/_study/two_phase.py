@@ -344,9 +344,13 @@ def _first_phase(
         for node_weights, values in model.quadrature(design.recorded, measured.values[:, rows]):
             yield node_weights, builder.terms.design(builder.terms.standardised(values))
 
-    # A row with an imputed binary outcome is split between the classes, by its probability.
-    groups = builder.family.soft_groups(np.where(validated, second.outcome.y[rows], outcome_means))
-    blocks = (builder.block(measured, rows, weights * share, y) for y, share in groups)
+    def prediction_problem() -> Problem:
+        # A row with an imputed binary outcome is split between the classes, by its probability.
+        outcomes = np.where(validated, second.outcome.y[rows], outcome_means)
+        groups = builder.family.soft_groups(outcomes)
+        blocks = (builder.block(measured, rows, weights * share, y) for y, share in groups)
+        return naive.with_groups(block[block.weights > 0] for block in blocks)
+
     is_misclassified = OUTCOME in readings.pairs and second.outcome.classes is not None
     classes = [False, True] if is_misclassified else []
     standardised_offset: Array | float = 0.0
@@ -364,7 +368,7 @@ def _first_phase(
         outcome_means=outcome_means,
         recorded_classes=np.equal.outer(classes, recorded_y[rows]),
         imputation_leverage=leverage,
-        prediction_problem=naive.with_groups(block[block.weights > 0] for block in blocks),
+        prediction_problem=prediction_problem,
         rescaling=rescaling,
     )
 

@@ -97,13 +97,13 @@ class Routes:
 
     def closed_form(self, solver: str) -> Result[Iteration]:
         """Solve the fixed point that is efficient for a normal X and a small curvature."""
-        covariate_model = self.covariate_model
         solve = solve_by_draws if solver == "monte_carlo" else solve_by_quadrature
         n_curved = self.problem.model.basis.n_curved
-        solution = solve(SufficiencyScores, n_curved, self.problem, self.start, self.control)
         # With a square or a product, the distribution of X helps to choose between the routes.
-        if not n_curved:
-            covariate_model = for_predictions(covariate_model)
+        covariate_model = self.covariate_model if n_curved else None
+        if not n_curved and self.control.predicts:
+            covariate_model = for_predictions(self.covariate_model)
+        solution = solve(SufficiencyScores, n_curved, self.problem, self.start, self.control)
         return Result(solution, Iteration.fixed_point(solution.coef, solver), covariate_model)
 
     def grid(self, budget: float = 1.0, screen: bool = False) -> Result[Iteration]:
