@@ -172,7 +172,9 @@ class Recorded:
             for column, centre, scale, cut in regressor:
                 values = self.values[column]
                 if cut is None:
-                    product *= np.nan_to_num(np.clip((values - centre) / scale, -_CLIP, _CLIP))
+                    standardised = ((values - centre) / scale).clip(-_CLIP, _CLIP)
+                    standardised[np.isnan(standardised)] = 0
+                    product *= standardised
                 else:
                     product *= values > cut
         return result

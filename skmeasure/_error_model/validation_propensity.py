@@ -16,6 +16,7 @@ from scipy import special
 from .._decision import Decision
 from .._input.model_spec import OUTCOME
 from .._input.sampling import Sampling
+from .._model.block import BLOCK_VALUES
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._numerics.forward_selection import Evidence, Selection, forward_select
@@ -60,11 +61,12 @@ class ValidationPropensity:
             if variances.sum() < 1:  # The model already separates the validated rows.
                 return {}
             tests = _ScoreTests(recorded, sampling, design, weights, validated - fitted, variances)
-            return {
-                term: Evidence(tests.statistic(term), SELECTION_CHI2 + 2 * np.log(n_tried))
-                for term, n_tried in tests.candidates(factors, strata)
-                if term not in entered
+            tried = {
+                term: n for term, n in tests.candidates(factors, strata) if term not in entered
             }
+            thresholds = SELECTION_CHI2 + 2 * np.log(list(tried.values()))
+            evidence = map(Evidence, tests.statistics(list(tried)), thresholds)
+            return dict(zip(tried, evidence, strict=True))
 
         selection = forward_select(test, _MAX_SELECTED)
         return cls((*strata, *selection.entered), fits[-1], selection)
@@ -151,39 +153,56 @@ class _ScoreTests:
         yield from ((term, len(products)) for term in products)
         yield from ((term, len(cut_offs) * TRIES_PER_CUT_OFF) for term in cut_offs)
 
-    def statistic(self, term: Regressor) -> float:
-        """Return the squared z-score of one further term."""
-        values = self.recorded.design([term])[0]
-        explained = self._whitened @ (values * self.weights * self.variances) @ self._whitened
-        adjusted = self.weights * (values - explained)
-        scores = self.sampling.totals(adjusted * self.residuals)
-        variance = adjusted**2 @ self.variances
-        if self.sampling.clusters is not None:  # They may have been validated as wholes.
-            variance = max(variance, scores @ scores)
-        # A score that a few rows decide has heavier tails than a normal one.
-        variance += 2 * np.abs(adjusted).max() ** 2 / 3
-        return float(scores.sum() ** 2 / (variance + 1e-6))
+    def statistics(self, terms: list[Regressor]) -> Iterator[float]:
+        """Yield the squared z-score of each further term."""
+        size = max(1, BLOCK_VALUES // len(self.weights))
+        for start in range(0, len(terms), size):
+            adjusted = self.recorded.design(terms[start : start + size])
+            adjusted -= adjusted @ self._informed.T @ self._whitened
+            adjusted *= self.weights
+            scores = self.sampling.totals(adjusted * self.residuals)
+            squares = np.square(adjusted, out=adjusted)
+            variances = squares @ self.variances
+            if self.sampling.clusters is not None:  # They may have been validated as wholes.
+                variances = np.maximum(variances, np.sum(scores**2, axis=1))
+            # A score that a few rows decide has heavier tails than a normal one.
+            variances += 2 * squares.max(axis=1) / 3
+            yield from (scores.sum(axis=1) ** 2 / (variances + 1e-6)).tolist()
+
+    @cached_property
+    def _informed(self) -> Array:
+        """The whitened design, times each row's information."""
+        return np.asarray(self._whitened * (self.weights * self.variances))
+
+    @cached_property
+    def _summands(self) -> Array:
+        """Shape (rows, 2 + terms): a row's score, its information, and then ``_informed``."""
+        own = self.weights * np.array([self.residuals, self.variances])
+        return np.vstack([own, self._informed]).T.copy()
+
+    @cached_property
+    def _classes(self) -> dict[Regressor, Array]:
+        """The masks of the classes of a binary y, by their indicators."""
+        y = self.recorded.values[-1]
+        if not np.isin(y, (0, 1)).all():
+            return {}
+        is_event = RegressorFactor(self.recorded.outcome[-1])
+        return {(is_event,): y == 1, (is_event._replace(centre=1, scale=-1),): y == 0}
 
     def _best_cut_offs(self, column: int) -> Iterator[Regressor]:
         """Yield a column's best cut-off in all the rows and, if y is binary, in each class."""
         values = self.recorded.values[column]
-        y = self.recorded.values[-1]
         order = np.argsort(-values)[: np.isfinite(values).sum()]
         groups: dict[Regressor, Array] = {(): order}
-        if np.isin(y, (0, 1)).all():
-            is_event = RegressorFactor(self.recorded.outcome[-1])
-            is_non_event = is_event._replace(centre=1, scale=-1)
-            groups[is_event,] = order[y[order] == 1]
-            groups[is_non_event,] = order[y[order] == 0]
+        groups |= {name: order.compress(mask[order]) for name, mask in self._classes.items()}
         margin = ROWS_BESIDE_CUT_OFF
         for group, rows in groups.items():
             if len(rows) < 2 * margin:
                 continue
             # Cumulative sums down the sorted rows give the score test of every cut-off at once.
-            information = (self.weights * self.variances)[rows]
-            explained = np.cumsum(self._whitened[:, rows] * information, axis=1)
-            variances = np.cumsum(information) - batched.dot(explained, explained) + 1
-            statistics = np.cumsum((self.weights * self.residuals)[rows]) ** 2 / np.abs(variances)
+            sums = self._summands.take(rows, axis=0).cumsum(axis=0).T
+            variances = sums[1] - batched.dot(sums[2:], sums[2:]) + 1
+            statistics = sums[0] ** 2 / np.abs(variances)
             statistics[:-1] *= np.diff(values[rows]) < 0  # No cut-off parts equal values.
             best = margin - 1 + statistics[margin - 1 : -margin].argmax()
             yield RegressorFactor(column, cut=float(values[rows[best : best + 2]].mean())), *group

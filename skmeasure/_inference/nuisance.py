@@ -171,7 +171,8 @@ class NuisanceVariance:
         """
         if sampling.clusters is None:
             return influences[:, :0]
-        result = np.zeros_like(influences)
+        result = np.zeros(influences.shape)
+        is_used = np.zeros(influences.shape[1], bool)
         for further, influence, each in zip(result, influences, estimated, strict=True):
             rows = each.rows[each.rows < len(influence)]
             n_clusters = int(np.count_nonzero(np.bincount(sampling.clusters[rows])))
@@ -180,7 +181,8 @@ class NuisanceVariance:
                 self.cluster_counts.append(n_clusters)
                 if n_clusters < FEW_SUBSTUDY_CLUSTERS:
                     further[rows] = influence[rows] / np.sqrt(n_clusters)
-        return result[:, result.any(axis=0)]
+                    is_used[rows] = True
+        return result[:, is_used]
 
     @property
     def decisions(self) -> list[Decision]:

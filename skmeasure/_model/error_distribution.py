@@ -1,6 +1,7 @@
 """The distribution of a non-normal error, as a mixture of normals in units of its SD."""
 
 from collections import Counter
+from functools import lru_cache
 from itertools import combinations_with_replacement
 from math import factorial, prod
 from typing import Any
@@ -17,6 +18,8 @@ _MAX_READINGS = 6
 #: A stated distribution is approximated by this many components, none narrower than this SD.
 _STATED_COMPONENTS = 5
 _STATED_MIN_SD = 0.08
+#: It is fitted to its quantiles at these normal scores.
+_Z = np.linspace(-4.5, 4.5, 181)
 #: Components with a smaller proportion are dropped from the distribution of a mean.
 _NEGLIGIBLE = 1e-6
 
@@ -27,10 +30,16 @@ class ErrorDistribution(NormalMixture):
     @classmethod
     def approximating(cls, distribution: Any, sign: float) -> "ErrorDistribution | None":
         """Fit sign × a SciPy distribution, once standardised. Return None if that is normal."""
-        z = np.linspace(-4.5, 4.5, 181)
-        errors = (distribution.ppf(special.ndtr(z)) - distribution.mean()) / distribution.std()
-        if np.allclose(errors, z, atol=1e-6):
+        errors = (distribution.ppf(special.ndtr(_Z)) - distribution.mean()) / distribution.std()
+        if np.allclose(errors, _Z, atol=1e-6):
             return None
+        return cls._with_quantiles(tuple(errors.round(9))).transformed(np.array([[sign]]))
+
+    @classmethod
+    @lru_cache
+    def _with_quantiles(cls, quantiles: tuple[float, ...]) -> "ErrorDistribution":
+        """Fit a shape once, though every fold of a search and every refit asks for it."""
+        errors = np.array(quantiles)
 
         def mixture(point: Array) -> "ErrorDistribution":
             return cls.univariate(point.reshape(3, -1), _STATED_MIN_SD)
@@ -39,15 +48,15 @@ class ErrorDistribution(NormalMixture):
             return mixture(point).log_density(errors[None])
 
         grid = np.linspace(-1, 1, _STATED_COMPONENTS)
-        skewed = [np.zeros(len(grid)), np.interp(1.5 * grid, z, errors), 0.2 + 0.5 * grid**2]
+        skewed = [np.zeros(len(grid)), np.interp(1.5 * grid, _Z, errors), 0.2 + 0.5 * grid**2]
         heavy_tailed = [-2 * (grid + 1), 0.1 * grid, 3**grid * 1.2]
         # The quantiles stand for a large sample, so that the search is precise.
         fits = [
-            MaximumLikelihood.of(log_densities, np.exp(-(z**2) / 2), np.ravel(start), size=1e5)
+            MaximumLikelihood.of(log_densities, np.exp(-(_Z**2) / 2), np.ravel(start), size=1e5)
             for start in (skewed, heavy_tailed)
         ]
         best = max(fits, key=lambda fit: fit.log_likelihood)
-        return mixture(best.point).transformed(np.array([[sign]]))
+        return mixture(best.point)
 
     @property
     def centres(self) -> Array:

@@ -81,7 +81,7 @@ def _rebuilt(study: Study, products: tuple[ProductRegressor, ...]) -> Study:
     """Add these regressors, and keep all else that is known about the problem."""
     builder = replace(study.builder, products=products)
     study = replace(study, builder=builder)
-    problem = study.with_parameters(builder.parameters)
+    problem = study.rebuilt()
     design_effect = study.problem.design_effect
     if problem.marginal is not None:
         problem = replace(problem, marginal=replace(problem.marginal, design_effect=design_effect))

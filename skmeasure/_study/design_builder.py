@@ -147,7 +147,15 @@ class DesignBuilder:
         slope = abs(parameters.log_variance_slope[index]) / 4
         return ErrorCurve(knots, np.sqrt(parameters.variance_multiplier(index, true)), slope)
 
-    def block(self, measured: Measurements, rows: Array, weights: Array, y: Y = np.nan) -> Block:
+    def block(
+        self,
+        measured: Measurements,
+        rows: Array,
+        weights: Array,
+        y: Y = np.nan,
+        like: Block | None = None,
+    ) -> Block:
+        """``like`` holds these rows under other error parameters, and lends its exact terms."""
         terms = self.terms
         indices = self.noisy_indices
         measurement = self.model.measurement
@@ -155,22 +163,20 @@ class DesignBuilder:
         scale = terms.reading_scale[terms.noisy]
         readings = measured.on_error_scale(self.spec)[terms.noisy].take(rows, axis=1)
         readings = (readings - centre) / scale[:, None]
-        zeros = self._zeros(measured, rows)
-        factors = self._factors(measured.values.take(rows, axis=1), zeros)
+        if like and not set(self.spec.noisy_variables) <= set(terms.corrected):
+            like = None  # A reading that is not corrected is among the exact terms.
+        if like:
+            factors = like.factors
+        else:
+            factors = self._factors(measured.values.take(rows, axis=1), self._zeros(measured, rows))
         error = batched.select(measured.error, rows)[:, indices[:, None], indices]
         error = error / np.outer(scale, scale)
 
-        regressors = [factors[terms.function_of == 0]]
-        regressors += [bar(self._stated_bars(error, v, len(rows))) for v, bar in self.bars]
-        offset = None
-        if measured.offset is not None:
-            regressors.append(self._offset_regressor(measured.offset[rows]))
-            offset = measured.offset[rows] / self.family.scale
-        regressors += [product(regressors[0]) for product in self.products]
-        regressors += [
-            zeros.get(variable, np.zeros(len(rows))) for variable in self.zero_regressors
-        ]
-        regressors.append(readings[measurement.berkson > 0])
+        offset = None if measured.offset is None else measured.offset[rows] / self.family.scale
+        if like and not (self.bars or measurement.berkson.any()):
+            regressors = like.regressors
+        else:
+            regressors = self._regressors(measured, rows, factors, readings, error)
 
         missing = None if measured.unmeasured is None else measured.unmeasured[indices][:, rows]
         if self.error_curves or missing is not None:
@@ -193,13 +199,30 @@ class DesignBuilder:
             readings,
             error,
             factors,
-            np.vstack(regressors),
+            regressors,
             counts,
             None,
             offset,
             limits,
         )
         return replace(block, states=self._states(measured, block)) if self.has_states else block
+
+    def _regressors(
+        self, measured: Measurements, rows: Array, factors: Array, readings: Array, error: Array
+    ) -> Array:
+        """Stack what predicts X, in the order that ``Block`` gives."""
+        regressors = [factors[self.terms.function_of == 0]]
+        regressors += [bar(self._stated_bars(error, v, len(rows))) for v, bar in self.bars]
+        if measured.offset is not None:
+            regressors.append(self._offset_regressor(measured.offset[rows]))
+        regressors += [product(regressors[0]) for product in self.products]
+        zeros = self._zeros(measured, rows)
+        regressors += [
+            zeros.get(variable, np.zeros(len(rows))) for variable in self.zero_regressors
+        ]
+        regressors.append(readings[self.model.measurement.berkson > 0])
+        regressors = [each for each in regressors if each.size]
+        return regressors[0] if len(regressors) == 1 else np.vstack(regressors)
 
     def _zeros(self, measured: Measurements, rows: Array) -> dict[int, Array]:
         """Return the masks of these rows' true zeros, by corrected variable."""
@@ -332,11 +355,18 @@ class DesignBuilder:
             taper_widths=self.taper_widths,
         )
 
-    def problem(self, measured: Measurements, outcome: Outcome, weights: Array) -> Problem:
+    def problem(
+        self, measured: Measurements, outcome: Outcome, weights: Array, like: Problem | None = None
+    ) -> Problem:
+        """``like`` is this problem under other error parameters, as in ``block``."""
         sets = outcome.risk_sets(weights)
         groups = (
             [(1.0 * sets.events, sets.rows)] if sets else self.family.groups(outcome.y, weights > 0)
         )
-        blocks = (self.block(measured, rows, weights[rows], y) for y, rows in groups if len(rows))
+        groups = [(y, rows) for y, rows in groups if len(rows)]
+        blocks = (
+            self.block(measured, rows, weights[rows], y, like.groups[g] if like else None)
+            for g, (y, rows) in enumerate(groups)
+        )
         penalty = Penalty.none(len(self.terms.products))
         return Problem(self.model, tuple(blocks), penalty, risk_sets=sets)

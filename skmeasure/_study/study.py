@@ -88,7 +88,7 @@ class Study:
         if not self.outcome.has_several_classes:
             return [self]
         studies = [replace(self, outcome=outcome) for outcome in self.outcome.splits()]
-        return [replace(s, problem=s.with_parameters(self.builder.parameters)) for s in studies]
+        return [replace(s, problem=s.rebuilt()) for s in studies]
 
     @property
     def needs_leverage(self) -> bool:
@@ -173,10 +173,17 @@ class Study:
 
     def with_parameters(self, parameters: ErrorParameters) -> Problem:
         """Rebuild the problem at other values of the error model's parameters."""
+        return self._built(parameters, like=self.problem)
+
+    def rebuilt(self) -> Problem:
+        """Build the problem anew, after a change of the builder or the outcome."""
+        return self._built(self.builder.parameters, like=None)
+
+    def _built(self, parameters: ErrorParameters, like: Problem | None) -> Problem:
         builder = replace(self.builder, parameters=parameters)
         measured = self._measurer(parameters)
         problem = _build_problem(
-            builder, self.readings, measured, self.outcome, self.sampling, self.estimation
+            builder, self.readings, measured, self.outcome, self.sampling, self.estimation, like
         )
         return _replace_in_both(
             problem, penalty=self.problem.penalty, shrinkage=self.problem.shrinkage
@@ -328,6 +335,7 @@ def _build_problem(
     outcome: Outcome,
     sampling: Sampling,
     estimation: Estimation,
+    like: Problem | None = None,
 ) -> Problem:
     """Build the problem and, where they differ, the rows for fitting the distribution of X.
 
@@ -336,7 +344,7 @@ def _build_problem(
     every row has an outcome of its own to calibrate or predict, and so all the rows count.
     """
     weights = sampling.weights
-    problem = builder.problem(measured, outcome, weights)
+    problem = builder.problem(measured, outcome, weights, like)
     copies = readings.copies
     if copies and outcome.is_cohort:
         weights = weights * is_source(copies.visits)
@@ -351,7 +359,8 @@ def _build_problem(
                 "too few to show how those vary together. Drop the variable with the most gaps."
             )
     if estimation.by_reading or (weights != sampling.weights).any():
-        marginal = builder.problem(measured, outcome, weights / weights.sum())
+        like = like.marginal if like else None
+        marginal = builder.problem(measured, outcome, weights / weights.sum(), like)
         lacks_readings = bool(estimation.by_reading) or measured.missing is not None
         problem = replace(problem, marginal=marginal, lacks_readings=lacks_readings)
     if copies:

@@ -266,13 +266,17 @@ class Rows:
 
     def design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
         """Return these covariates standardised, with shape (covariates, rows)."""
-        values = np.array([self.covariates[c] for c in covariates], float).reshape(-1, len(self))
+        values = np.empty((len(covariates), len(self)))
         for row, c in zip(values, covariates, strict=True):
-            if c in self.layout.products:
-                row[:] = self.design(parameters, list(self.layout.products[c])).prod(axis=0)
-        values -= parameters.covariate_means[covariates, None]
-        values /= parameters.covariate_sds[covariates, None]
+            np.subtract(self._unscaled(parameters, c), parameters.covariate_means[c], out=row)
+            row /= parameters.covariate_sds[c]
         return values
+
+    def _unscaled(self, parameters: ErrorParameters, covariate: int) -> Array:
+        """Return a covariate before it is standardised. A product's factors already are."""
+        if covariate in self.layout.products:
+            return self.design(parameters, list(self.layout.products[covariate])).prod(axis=0)
+        return self.covariates[covariate]
 
     def clipped_design(self, parameters: ErrorParameters, covariates: Array | list[int]) -> Array:
         """Return the design for a slope or a variance, which must not be extrapolated far."""
@@ -306,13 +310,11 @@ class Rows:
 
     def centred(self, parameters: ErrorParameters, columns: Array) -> Array:
         """Return these columns less their shifts, which leaves loadings × (X − centres) + error."""
-        shifts = parameters.shifts[columns]
-        used = np.flatnonzero(shifts.any(axis=0))
-        design = self.design(parameters, used)
-        result = self.values[columns]
+        slopes = parameters.shifts[columns] / parameters.covariate_sds
+        result = self.values[columns] + (slopes @ parameters.covariate_means)[:, None]
         # A gap in a covariate must spoil only the columns whose bias depends on it.
-        for row, coef in zip(result, shifts[:, used], strict=True):
-            row -= coef @ design if coef.all() else coef[coef != 0] @ design[coef != 0]
+        for j, c in np.argwhere(slopes).tolist():
+            result[j] -= slopes[j, c] * self._unscaled(parameters, c)
         return result
 
     def variances(self, parameters: ErrorParameters, columns: Array) -> Array:
