@@ -34,10 +34,12 @@ from .information import Expansion
 from .objective import Objective
 from .outcome import Classes, OutcomeModel, Successes, WholeOutcome
 
-#: The information matrix takes about one pass over the rows for each parameter.
+#: The information matrix takes up to one pass over the rows for each parameter.
 _MAX_PARAMETERS = 600
 #: The search on all the rows stops 0.01 SE from the maximum, and then takes one more step.
 _POLISH_TOL = 1e-6
+#: A pilot sample's own maximum is several SEs from that one, so its search stops 0.3 SE short.
+_SAMPLE_TOL = 1e-3
 #: A stalled search is repeated with a finer quadrature, until its order reaches this.
 _MAX_ORDER = 50
 #: With more nodes than this, the search starts on a rule of half the order.
@@ -64,8 +66,10 @@ def _search(objective: Objective, control: Control) -> tuple[Array, Status, int]
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         information = pilot.outer_information(pilot.scores(point)[1])
         inverse = positive_inverse(information, 0.1 / size)
+        is_sampled = problem.pilot is not problem and problem.binned is None
+        tol = max(control.tol, _SAMPLE_TOL) if is_sampled else control.tol
         point, inverse, status, steps = ascend(
-            pilot.evaluate, point, inverse, size, control.tol, control.max_iter
+            pilot.evaluate, point, inverse, size, tol, control.max_iter
         )
         if starts_coarse or problem.pilot is not problem:
             tol = max(control.tol, _POLISH_TOL)
