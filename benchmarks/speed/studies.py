@@ -38,10 +38,9 @@ def ordinary_fit(y, n_terms, family=None):
     terms = np.random.default_rng(0).normal(size=(len(y), n_terms))
     terms[:, 0] += 0.5 * (y - y.mean()) / y.std()
     model = {
-        None: LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8),
         "gaussian": LinearRegression(),
         "poisson": PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-8),
-    }[family]
+    }.get(family, LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8))
     return partial(model.fit, terms, y)
 
 
