@@ -214,8 +214,17 @@ def _sorted_units(reading: Array, rows: Array) -> tuple[Array, float]:
     Rows with the same reading are one unit, such as a district, unless rounding made them equal.
     """
     rows = rows[np.argsort(reading[rows], kind="stable")]
-    gaps = np.diff(reading[rows], prepend=-np.inf)
-    steps = gaps[1:][gaps[1:] > 0]
-    # Rounded readings have ties, and most of their several distinct values are one step apart.
-    is_rounded = 8 <= len(steps) < len(rows) - 1 and np.mean(steps < 1.01 * steps.min()) > 0.6
-    return (rows, float(steps.min())) if is_rounded else (rows[gaps > 0], 0.0)
+    values, firsts, counts = np.unique(reading[rows], return_index=True, return_counts=True)
+    # A few readings may be off the step, as odd pressures are among even ones. They seldom repeat.
+    has_ties = len(values) < len(rows)
+    step = (_step(values) or _step(values[counts > 1])) if has_ties else 0.0
+    return (rows, step) if step else (rows[firsts], 0.0)
+
+
+def _step(values: Array) -> float:
+    """Return the distance between most neighbours among several sorted values, or else zero."""
+    steps = np.diff(values)
+    if len(steps) < 8:
+        return 0.0
+    step = float(batched.quantile(steps, 0.5))
+    return step if np.mean(np.abs(steps - step) < 0.01 * step) > 0.6 else 0.0

@@ -57,6 +57,18 @@ def test_the_same_functions_of_the_true_value_are_exact(kind):
     assert sm.RegressionCalibrationClassifier(error_variance=ERROR).fit(X, y).converged_
 
 
+@pytest.mark.parametrize("n_odd", [3, 30])
+def test_a_flag_of_a_reading_that_is_rounded_in_all_but_a_few_rows(n_odd):
+    rng = np.random.default_rng(0)
+    x = rng.normal(130, 13, 1000)
+    step = np.where(np.arange(1000) < n_odd, 1, 2)
+    w = step * np.round(rng.normal(x, 7) / step)
+    y = rng.logistic(size=1000) < 0.05 * (x - 140)
+    model = LF(error_variance={"w": 49})
+    refused("derived", model, pd.DataFrame({"w": w, "high": w > 140}), y, "'high' follows")
+    assert model.fit(pd.DataFrame({"w": w, "high": x > 140}), y).converged_
+
+
 @pytest.mark.parametrize("origin", ["first", "second", "mean"])
 def test_a_flag_of_one_replicate_or_of_their_mean(origin):
     X, y = survey()
