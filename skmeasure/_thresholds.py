@@ -151,6 +151,9 @@ RAKING_RATIO = 10
 DIFFERENTIAL_DESIGN_Z = 4.5
 #: That must also change the error variance by this fraction of the readings' variance.
 DIFFERENTIAL_DESIGN_SHARE = 0.03
+#: A formula keeps the rows with no reading if the outcome predicts them at that z-score, and an
+#: event, or two SDs of the outcome, changes the probability of such a gap by this much.
+UNREAD_ROWS_SHARE = 0.03
 #: Error bars depend on the outcome from this z-score.
 DIFFERENTIAL_BARS_Z = 3.5
 #: Error bars that predict the true value, and that seem to depend on the outcome from this z-score,

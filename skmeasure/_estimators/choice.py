@@ -11,7 +11,7 @@ from typing import Any
 
 from .._decision import Decision
 from .._input.model_spec import OUTCOME, ModelSpec
-from .._input.readings import Readings
+from .._input.readings import NO_READING, Readings
 from .._methods import METHODS, TwoPhase
 from .._methods.method import Feature, Method
 from .._model.block import Block
@@ -114,6 +114,12 @@ class ChoosingEstimator(MeasurementErrorEstimator):
             chosen._method().title,
             override=override,
         )
+        is_for_gaps = any(NO_READING in str(objection) for objection in objections.values())
+        if is_for_gaps and chosen._method().assumes != "nothing":
+            line += (
+                " Rows with no reading caused that choice, and it leans on a model for X, so "
+                "compare the fit without them."
+            )
         remarks = [line, *chosen._description.remarks]
 
         parameters = chosen.get_params(deep=False)

@@ -33,10 +33,13 @@ class DecisionReport(Report):
         formatted = columns | {"statistic": [_statistic_text(decision) for decision in decisions]}
         return cls([title], columns, n_labels=2, formatted=formatted)
 
+    @property
+    def decisions(self) -> list[Decision]:
+        return [Decision(*row) for row in zip(*self.columns.values(), strict=True)]
+
     def _table_lines(self) -> list[str]:
         by_subject: dict[str, list[str]] = {}
-        for row in zip(*self.columns.values(), strict=True):
-            decision = Decision(*row)
+        for decision in self.decisions:
             subject = cell_text(decision.subject)
             lines = by_subject.setdefault(subject, _wrapped(subject, indent=0))
             lines += _wrapped(f"{decision.question} {decision.answer}", indent=2)

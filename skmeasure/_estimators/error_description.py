@@ -141,9 +141,10 @@ def _error_model(study: Study, method: Method[Any]) -> list[str]:
             "so its error is estimated with a mixture of normals for the true values."
         )
     for j, mask in study.variables.missing.items():
-        lines.append(
-            f"{study.variables.names[j]}: {mask.sum():,} rows have no reading, and are used."
-        )
+        count = f"{mask.sum():,} rows have no reading, and are"
+        if mask.sum() == 1:
+            count = "1 row has no reading, and is"
+        lines.append(f"{study.variables.names[j]}: {count} used.")
     for j in study.builder.error_curves:
         lines.append(
             f"{study.variables.names[j]}: the error bars were computed from the readings, so they "

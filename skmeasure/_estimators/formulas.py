@@ -13,17 +13,20 @@ import numpy as np
 
 from .._checks import read_waived, refusal
 from .._checks.rows import misaligned
+from .._decision import Decision
 from .._formula.columns import Data
 from .._formula.gaps import Gaps
 from .._formula.recipe import Recipe, read_recipe
-from .._input.error_specs import EXACT
+from .._input.readings import NO_READING
 from .._input.table import Table
 from .._input.weights import stand_ins_of
-from .._numerics.batched import Array
+from .._methods.method import Feature
 from .._text import listing
+from .decision_report import DecisionReport
 from .description import Description
 from .new_error import ErrorReplacing
 from .parameters import require, with_parameters
+from .unread_rows import decide_unread_rows, is_left_out
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,6 +52,8 @@ class _PlainCall:
     y: Any
     design: dict[str, Any]
     gaps: Gaps
+    #: Whether each predictor's rows with no reading were left out.
+    decisions: list[Decision]
 
 
 @with_parameters
@@ -71,10 +76,23 @@ class FormulaReader(_FormulaParameters):
     _takes_gaps: bool
     _description: Description
     notes_: list[str]
+    decisions_: DecisionReport
     #: Only after a fit with a formula.
     _recipe: Recipe | None = None
     #: The parts of the design that came from the table, so that no later call need pass them.
     _implicit_design: tuple[str, ...] = ()
+    #: Whether a choice gave this estimator, and not the user. Its copies fit the choice's rows.
+    _was_chosen = False
+
+    @property
+    def _chooses(self) -> bool:
+        return False
+
+    def __sklearn_clone__(self) -> Self:
+        copy = super().__sklearn_clone__()
+        if self._was_chosen:
+            copy._was_chosen = True
+        return copy
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -132,8 +150,20 @@ class FormulaReader(_FormulaParameters):
         table = recipe.table(data, recipe.sources)
         y, gaps = recipe.outcome_and_gaps(data, y)
         design = gaps.leave_out(self._with_named_design(data, design))
+        decisions = []
+        if (unread := recipe.unread(data)) and not self._is_named_for_gaps:
+            decisions = decide_unread_rows(model, table, y, design, unread)
+            for decision in filter(is_left_out, decisions):
+                gaps.add(decision.subject, unread[decision.subject])
+            design = gaps.leave_out(design)
         recipe.refuse_absent_levels(table, ~gaps.rows)
-        return _PlainCall(recipe, model, table, y, design, gaps)
+        return _PlainCall(recipe, model, table, y, design, gaps, decisions)
+
+    @property
+    def _is_named_for_gaps(self) -> bool:
+        """Whether the user named a method that takes rows with no reading."""
+        is_named = not (self._chooses or self._was_chosen)
+        return is_named and Feature.NO_READING in self._method().features
 
     def _with_named_design(self, data: Data, design: dict[str, Any]) -> dict[str, Any]:
         """Take from the table each part of the design that is named there, and was not passed."""
@@ -154,7 +184,16 @@ class FormulaReader(_FormulaParameters):
 
     def _fit_formula(self, X: Any, y: Any, design: dict[str, Any]) -> Self:
         call = self._plain_call(X, y, design)
-        fitted = call.model.fit(call.table, call.y, **call.design)
+        try:
+            fitted = call.model.fit(call.table, call.y, **call.design)
+        except ValueError as error:
+            kept = [decision.subject for decision in call.decisions if not is_left_out(decision)]
+            if kept and NO_READING in str(error):
+                error.add_note(
+                    f"The formula keeps the rows with no reading of {listing(kept)}, because the "
+                    "outcome predicts which they are. Leaving them out may bias the fit."
+                )
+            raise
         own = self.get_params(deep=False)
         self.__dict__.update({k: v for k, v in vars(fitted).items() if k not in own})
         self.notes_ += [
@@ -170,12 +209,15 @@ class FormulaReader(_FormulaParameters):
         restated = {
             name: value for name, value in own.items() if getattr(fitted, name) is not value
         }
+        if hasattr(self, "estimator_"):
+            self.estimator_._was_chosen = True
         # The estimator that a choice keeps must read the same table.
         for model in (self, *([self.estimator_] if hasattr(self, "estimator_") else [])):
             model.set_params(**restated)
             model._recipe = call.recipe
             model._implicit_design = tuple(key for key in DESIGN if design[key] is None)
             model._description = replace(model._description, outcome=outcome, coding=coding)
+            model.decisions_ = DecisionReport.of([*call.decisions, *model.decisions_.decisions])
             model.left_out_ = left_out
             model.n_left_out_ = int(left_out.sum())
         return self
@@ -213,28 +255,24 @@ class FormulaReader(_FormulaParameters):
         is_estimated |= any(error.matrix is None for error in spec.misclassified.values())
         return [] if spec.trials is None or is_estimated else [spec.auxiliary[spec.trials].name]
 
-    def _gaps_in_predictors(self, data: Data) -> Gaps:
-        """Find the gaps in the exact columns that a prediction needs."""
+    def _gaps_in_predictors(self, data: Data, true_values: bool = False) -> Gaps:
+        """Find the gaps in the columns that a prediction needs."""
         assert self._recipe
         spec = self._fitted_spec
         idle = [p.name for p in (spec.subjects, spec.entry) if p and p != spec.groups]
         idle += self._idle_trials
         gaps = Gaps(data)
         gaps.add_sources(self._recipe.source(n) for n in self._recipe.exact if n not in idle)
+        self._add_unusable_rows(gaps, data, true_values)
         return gaps
 
-    def _unpredictable(self, data: Data, true_values: bool) -> Array:
-        """Mark the new rows that lack an exact column, or a reading that the method needs."""
-        rows = self._gaps_in_predictors(data).rows
-        for predictor in self._fitted_spec.predictors:
-            if predictor.error == EXACT or (
-                predictor.noisy and self._takes_gaps and not true_values
-            ):
-                continue
-            names = [*predictor.labels[: len(predictor.readings)], predictor.name]
-            if held := [data[name].isna() for name in names if name in data]:
-                rows |= np.all(held, axis=0)
-        return rows
+    def _add_unusable_rows(self, gaps: Gaps, data: Data, true_values: bool = False) -> None:
+        """Add the new rows that lack a reading which the method needs."""
+        assert self._recipe
+        takes_gaps = self._takes_gaps and not true_values
+        for name, rows in self._recipe.unread(data, true_values).items():
+            if not (takes_gaps and name in self._fitted_spec.places):
+                gaps.add(name, rows)
 
     def _outcome_and_weights(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
         """Give those of new rows. A row that a fit would leave out has no weight."""
@@ -245,6 +283,7 @@ class FormulaReader(_FormulaParameters):
         for name in self._idle_trials:
             self._recipe.table(data, [name])  # An outcome does need them.
         y, gaps = self._recipe.outcome_and_gaps(data, y)
+        self._add_unusable_rows(gaps, data)
         design = self._with_named_design(data, {"sample_weight": sample_weight})
         return y, gaps.leave_out(design)["sample_weight"]
 
@@ -275,7 +314,7 @@ def nan_for_gaps(method: F) -> F:
         if self._recipe is None:
             return method(self, X, *args, **kwargs)
         data = Data(X)
-        gaps = self._unpredictable(data, "exact" in method.__name__)
+        gaps = self._gaps_in_predictors(data, "exact" in method.__name__).rows
         if gaps.all() or not gaps.any():
             return method(self, X, *args, **kwargs)
         result = method(self, data.take(stand_ins_of(~gaps)), *args, **kwargs)

@@ -47,8 +47,9 @@ def regress(
     """Fit the model of an R-style formula, corrected for the error in its covariates.
 
     A name in the formula stands for the true value, so ``log(x)`` is the logarithm of that. Rows
-    with a gap in the outcome, an exact column or the weights are left out, and keep their place in
-    a survey's design. It needs the ``formula`` extra.
+    with a gap are left out, and keep their place in a survey's design. Those that lack only a noisy
+    column's reading are kept if ``method`` names one that takes them, or if the outcome predicts
+    which they are. It needs the ``formula`` extra.
 
     Parameters
     ----------

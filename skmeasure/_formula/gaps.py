@@ -28,7 +28,7 @@ class Gaps:
     def rows(self) -> Array:
         return np.asarray(np.any([np.zeros(len(self._data)), *self._by_column.values()], axis=0))
 
-    def _add(self, name: Any, rows: Array) -> None:
+    def add(self, name: Any, rows: Array) -> None:
         if rows.any():
             self._by_column[name] = rows | self._by_column.get(name, False)
 
@@ -38,7 +38,7 @@ class Gaps:
         for source in (each for each in sources if each.is_in(data)):
             rows = source.gaps(data)
             for name in source.columns if rows.any() else ():
-                self._add(name, rows & data[name].isna().to_numpy())
+                self.add(name, rows & data[name].isna().to_numpy())
 
     def add_argument(self, name: str, values: Any) -> Array:
         """Add and return an argument's gaps. One of a wrong length is left for a fit to refuse."""
@@ -47,7 +47,7 @@ class Gaps:
         for column in [] if values is None or is_structured else columns_of(values, name):
             if len(column) == len(found):
                 rows = self._data.series(as_array(column)).isna().to_numpy()
-                self._add(getattr(column, "name", None) or name, rows)
+                self.add(getattr(column, "name", None) or name, rows)
                 found |= rows
         return found
 

@@ -35,6 +35,8 @@ class Recipe:
     outcomes: dict[str, Source]
     #: The columns of X in which a gap leaves its row out.
     exact: tuple[Any, ...]
+    #: For each predictor with an error, the columns that hold a value of it.
+    readings: dict[str, tuple[Any, ...]]
     #: The parameters that the formula stands for. "groups" is that of ``strata()``.
     parameters: dict[str, Any]
     #: For each predictor that also enters a derived one, the name of that.
@@ -67,6 +69,15 @@ class Recipe:
             gaps.add_sources(self.outcomes.values())
         gaps.add_sources(map(self.source, self.exact))
         return y, gaps
+
+    def unread(self, data: Data, true_values: bool = False) -> dict[str, Array]:
+        """Mark the rows with no reading of each predictor. True values may go by its name."""
+        unread = {}
+        for name, columns in self.readings.items():
+            held = [c for c in ([*columns, name] if true_values else columns) if c in data]
+            if held and (rows := np.all([data[c].isna() for c in held], axis=0)).any():
+                unread[name] = rows
+        return unread
 
     def _is_another_outcome(self, data: Data, y: Any) -> bool:
         """Whether a y that was passed takes the place of the left side's plain columns."""
@@ -150,11 +161,13 @@ def read_recipe(
 
     sources = dict[Any, Source]()
     exact = []
+    readings = {}
     for name, source in reader.sources.items():
         if source.columns != [name] or errors[name].is_exact:
             exact.append(name)
             sources[name] = source
         else:
+            readings[name] = errors[name].readings
             sources |= {
                 c: replace(source, expression=Expression.column(c)) for c in errors[name].columns
             }
@@ -183,7 +196,7 @@ def read_recipe(
         for column in source.columns
         if column != name and column in reader.sources
     }
-    return Recipe(parsed, sources, outcomes, tuple(exact), parameters, entangled)
+    return Recipe(parsed, sources, outcomes, tuple(exact), readings, parameters, entangled)
 
 
 def _left_side(outcome: Expression) -> tuple[dict[str, Source], dict[str, Expression]]:

@@ -124,21 +124,39 @@ def _test_design(study: Study, j: int, variances: Array) -> tuple[float, bool]:
     if study.builder.terms.noisy[j] not in study.variables.missing:
         reading = np.concatenate([group.readings[j] for group in problem.groups])
         regressors += [reading, reading**2]
+    time = outcome.time_at_risk(study.sampling.weights)
+    time = None if time is None else time[problem.rows]
+    is_quantity = study.outcome.classes is None
+    return dependence_on_outcome(variances, regressors, y, time, is_quantity, weights)
+
+
+def dependence_on_outcome(
+    response: Array,
+    regressors: list[Array],
+    y: Array,
+    time: Array | None,
+    is_quantity: bool,
+    weights: Array,
+    share: float = DIFFERENTIAL_DESIGN_SHARE,
+) -> tuple[float, bool]:
+    """Regress a response on y and any time at risk, beside the regressors.
+
+    Return the z-score, and whether it is clear that the response changes by more than ``share``.
+    """
     # Each test is of one more regressor, and has the change in it at which the effect is judged.
     counted = weights > 0
     tests = [(y, max(1, 2 * np.std(y[counted])))]
-    if (time := outcome.time_at_risk(study.sampling.weights)) is not None:
-        time = time[problem.rows]
+    if time is not None:
         tests.append((time, 2 * np.std(time[counted])))
-    elif study.outcome.classes is None:
+    elif is_quantity:
         # Rows may have been selected from both tails of y.
         extremeness = np.abs(stats.rankdata(y) / len(y) - 0.5)
         tests.append((extremeness, 2 * np.std(extremeness)))
     largest_z = 0.0
     for regressor, change in tests:
-        regressors.append(regressor)
-        slope, z, _ = last_slope(np.vstack(regressors), variances, weights)
-        if z > DIFFERENTIAL_DESIGN_Z and abs(slope) * change > DIFFERENTIAL_DESIGN_SHARE:
+        regressors = [*regressors, regressor]
+        slope, z, _ = last_slope(np.vstack(regressors), response, weights)
+        if z > DIFFERENTIAL_DESIGN_Z and abs(slope) * change > share:
             return z, True
         largest_z = max(largest_z, z)
     return largest_z, False

@@ -21,6 +21,9 @@ from .recording import RecordedValues
 from .table import Table
 from .validated import Misclassification, Validated
 
+#: The words by which a refusal of such rows is known.
+NO_READING = "has no reading, only NaN"
+
 
 @dataclass(frozen=True)
 class Readings:
@@ -136,7 +139,7 @@ class Readings:
             if j in self.zeros:
                 gaps &= ~self.zeros[j]
             if gaps.any():
-                problem = f"{predictor.name!r} has no reading, only NaN,"
+                problem = f"{predictor.name!r} {NO_READING},"
                 refuse_rows(gaps, problem, remedy(predictor), of_method)
 
 

@@ -87,9 +87,10 @@ def test_the_formula_gives_the_same_fit(name):
     plain, X, y, design = models()["build"](name)
     table, *_, prepare, columns, _ = models()["MODELS"][name]
     errors = plain.error_variance
-    # A formula leaves out the other incomplete rows, but none for lack of a reading.
-    readings = [getattr(error, "columns", [key])[0] for key, error in errors.items()]
-    data = prepare(models()["load"](table)).dropna(subset=readings)
+    data = prepare(models()["load"](table))
+    # The reference needs a first replicate, and a formula takes a row that has only a later one.
+    for first, *later in (error.columns for error in errors.values() if hasattr(error, "columns")):
+        data = data[data[first].notna() | data[later].isna().all(axis=1)]
     family, formula = CASES[name]
     model = sm.regress(formula, data, errors, family=family, **columns)
     assert len(data) - model.n_left_out_ == len(X)
