@@ -11,7 +11,7 @@ from scipy import special
 
 from .._numerics.batched import Array
 from .._numerics.maximum import MaximumLikelihood
-from .._numerics.mixture import NormalMixture
+from .._numerics.mixture import NormalMixture, univariate_scores
 
 #: The mean of more readings than this is taken as normal.
 _MAX_READINGS = 6
@@ -47,12 +47,18 @@ class ErrorDistribution(NormalMixture):
         def log_densities(point: Array) -> Array:
             return mixture(point).log_density(errors[None])
 
+        def scores(point: Array) -> Array:
+            table = univariate_scores(
+                point.reshape(3, -1), _STATED_MIN_SD, errors[None], np.ones(1)
+            )
+            return table.reshape(len(point), -1)
+
         grid = np.linspace(-1, 1, _STATED_COMPONENTS)
         skewed = [np.zeros(len(grid)), np.interp(1.5 * grid, _Z, errors), 0.2 + 0.5 * grid**2]
         heavy_tailed = [-2 * (grid + 1), 0.1 * grid, 3**grid * 1.2]
         # The quantiles stand for a large sample, so that the search is precise.
         fits = [
-            MaximumLikelihood.of(log_densities, np.exp(-(_Z**2) / 2), np.ravel(start), size=1e5)
+            MaximumLikelihood.of(log_densities, np.exp(-(_Z**2) / 2), np.ravel(start), 1e5, scores)
             for start in (skewed, heavy_tailed)
         ]
         best = max(fits, key=lambda fit: fit.log_likelihood)

@@ -1,4 +1,4 @@
-"""Maximum likelihood for a few parameters, by BFGS with finite differences for the scores."""
+"""Maximum likelihood for a few parameters, by BFGS, with finite differences for any scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,15 +25,22 @@ class MaximumLikelihood:
     weights: Array
     point: Array
     effective_size: float
+    #: It gives the scores of the last parameters, which then need no differences.
+    last_scores: Callable[[Array], Array] | None = None
 
     @classmethod
     def of(
-        cls, log_densities: Callable[[Array], Array], weights: Array, start: Array, size: float = 0
+        cls,
+        log_densities: Callable[[Array], Array],
+        weights: Array,
+        start: Array,
+        size: float = 0,
+        last_scores: Callable[[Array], Array] | None = None,
     ) -> "MaximumLikelihood":
         """Maximise from ``start``. By default the size is Kish's effective number of rows."""
         if not size:
             size = effective_size(weights)
-        initial = cls(log_densities, weights / weights.sum(), start, size)
+        initial = cls(log_densities, weights / weights.sum(), start, size, last_scores)
         with np.errstate(all="ignore"):
             inverse = positive_inverse(initial._outer_product(initial.scores(start)), 0.1 / size)
             point = ascend(initial._evaluate, start, inverse, size, _TOL, _MAX_ITER)[0]
@@ -49,8 +56,10 @@ class MaximumLikelihood:
         """Return shape (parameters, rows). ``at_point`` are the log densities, if already known."""
         if at_point is None:
             at_point = self.log_densities(point)
-        moved = [self.log_densities(point + step) for step in _SCORE_STEP * np.eye(len(point))]
-        return (np.array(moved) - at_point) / _SCORE_STEP
+        last = self.last_scores(point) if self.last_scores else np.zeros((0, len(at_point)))
+        steps = _SCORE_STEP * np.eye(len(point) - len(last), len(point))
+        first = [(self.log_densities(point + step) - at_point) / _SCORE_STEP for step in steps]
+        return np.vstack([*first, last])
 
     def _evaluate(self, point: Array) -> tuple[float, Array]:
         logs = self.log_densities(point)

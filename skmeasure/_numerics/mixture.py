@@ -13,7 +13,7 @@ import numpy as np
 
 from .batched import Array
 from .forward_selection import Evidence
-from .multinomial import log_sum_exp
+from .multinomial import log_sum_exp, softmax
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,26 @@ class NormalMixture:
             means=np.vstack([np.delete(self.means, j, 0), means]),
             covariances=np.vstack([np.delete(self.covariances, j, 0), covariances]),
         )
+
+
+def univariate_scores(
+    parameters: Array, min_sd: float, values: Array, loadings: Array, noise: Array | float = 0.0
+) -> Array:
+    """Differentiate the log density of values, of shape (k, n), that are loadings × X + noise.
+
+    X has the mixture ``univariate(parameters, min_sd)``. The result has the shape (3, c, n).
+    """
+    mixture = NormalMixture.univariate(parameters, min_sd).transformed(loadings[:, None], noise)
+    deviations = values - mixture.means[:, :, None]
+    precisions = np.linalg.inv(mixture.covariances)
+    scaled = precisions @ deviations
+    log_peaks = np.log(mixture.proportions * np.sqrt(np.linalg.det(precisions)))
+    posterior = softmax(log_peaks[:, None] - np.einsum("ckn,ckn->cn", deviations, scaled) / 2)
+    by_mean = loadings @ scaled
+    by_variance = (by_mean**2 - (loadings @ precisions @ loadings)[:, None]) / 2
+    by_root = 2 * parameters[2, :, None] * by_variance
+    by_logit = posterior - mixture.proportions[:, None]
+    return np.array([by_logit, posterior * by_mean, posterior * by_root])
 
 
 class _Fitted(Protocol):

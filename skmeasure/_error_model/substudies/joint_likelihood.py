@@ -8,19 +8,19 @@ again. It also transports a calibration from an external sample: X is then norma
 contributes only the distribution of its other readings given the first.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ..._numerics.batched import Array
 from ..._numerics.maximum import MaximumLikelihood
-from ..._numerics.mixture import NormalMixture, add_components
+from ..._numerics.mixture import NormalMixture, add_components, univariate_scores
 from ..._thresholds import MIXTURE_GAIN
 from ..parameters import ErrorParameters
 from ..stack import Stack, adjust_for_leverage
 from .rows import Rows
 
-#: Each component costs three finite differences over all the rows in every step.
 _MAX_COMPONENTS = 4
 #: No component is narrower than this many SDs of X.
 _MIN_SD = 0.1
@@ -43,25 +43,32 @@ def refit_by_likelihood(stack: Stack, variable: int, transported: bool) -> None:
     # A point holds the entries' changes, X's slopes, and then the mixture's parameters.
     n_shared = len(entries) + len(regressors)
 
-    def unpack(point: Array) -> tuple[ErrorParameters, Array, NormalMixture]:
+    def unpack(point: Array) -> tuple[ErrorParameters, Array, Array]:
         parameters = start
         for entry, change in zip(entries, point, strict=False):
             parameters = entry.moved(parameters, change * entry.unit)
-        mixture = NormalMixture.univariate(point[n_shared:].reshape(3, -1), _MIN_SD)
-        return parameters, point[len(entries) : n_shared] @ regressors, mixture
+        means = point[len(entries) : n_shared] @ regressors
+        return parameters, means, point[n_shared:].reshape(3, -1)
 
     def log_densities(point: Array) -> Array:
         model = unpack(point)
-        return joint(*model) - external_first(*model) if external_first.patterns else joint(*model)
+        return joint.log_densities(*model) - external_first.log_densities(*model)
+
+    def scores_of_x(point: Array) -> Array:
+        model = unpack(point)
+        of_mixture = joint.scores(*model) - external_first.scores(*model)
+        # A move of a row's mean moves the mean of every component.
+        of_slopes = regressors * of_mixture[1].sum(axis=0)
+        return np.vstack([of_slopes, *of_mixture])
+
+    def maximise(point: Array) -> MaximumLikelihood:
+        return MaximumLikelihood.of(log_densities, rows.weights, point, last_scores=scores_of_x)
 
     def enlarge(fit: MaximumLikelihood) -> MaximumLikelihood:
         larger = _split_widest(fit.point[n_shared:].reshape(3, -1), -1 if skew < 0 else 1)
-        point = np.append(fit.point[:n_shared], larger)
-        return MaximumLikelihood.of(log_densities, rows.weights, point)
+        return maximise(np.append(fit.point[:n_shared], larger))
 
-    best = MaximumLikelihood.of(
-        log_densities, rows.weights, np.append(np.zeros(n_shared), [0, 0, 1])
-    )
+    best = maximise(np.append(np.zeros(n_shared), [0, 0, 1]))
     if not transported:
         best, _ = add_components(best, enlarge, [3 * MIXTURE_GAIN] * (_MAX_COMPONENTS - 1))
     scores = best.scores(best.point) * best.weights
@@ -117,19 +124,34 @@ class _ReadingsDensity:
             if pattern.any()
         ]
 
-    def __call__(self, parameters: ErrorParameters, mean: Array, mixture: NormalMixture) -> Array:
-        """X, in SDs, is each row's ``mean`` plus the mixture."""
+    def log_densities(self, parameters: ErrorParameters, mean: Array, table: Array) -> Array:
+        """X, in SDs, is each row's ``mean`` plus the mixture whose parameters are in ``table``."""
+        mixture = NormalMixture.univariate(table, _MIN_SD)
+        result = np.zeros(len(self.rows))
+        for members, residuals, loadings, error in self._by_pattern(parameters, mean):
+            result[members] = mixture.transformed(loadings[:, None], error).log_density(residuals)
+        return result
+
+    def scores(self, parameters: ErrorParameters, mean: Array, table: Array) -> Array:
+        """Differentiate those in the table, which gives the shape (3, components, rows)."""
+        result = np.zeros((*table.shape, len(self.rows)))
+        for members, residuals, loadings, error in self._by_pattern(parameters, mean):
+            result[..., members] = univariate_scores(table, _MIN_SD, residuals, loadings, error)
+        return result
+
+    def _by_pattern(
+        self, parameters: ErrorParameters, mean: Array
+    ) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Yield each pattern's rows, residuals, loadings and error covariance."""
+        if not self.patterns:
+            return
         columns = self.rows.layout.columns(self.variable)
         loadings = parameters.loadings[columns, self.variable] * parameters.scales[self.variable]
         residuals = self.rows.centred(parameters, columns) - np.outer(loadings, mean)
-        sds = (
-            np.sqrt(self.first_row.variances(parameters, columns)[:, 0]) * parameters.used[columns]
-        )
-        error = np.clip(parameters.correlations[columns][:, columns], -0.999, 1) * np.outer(
-            sds, sds
-        )
-        result = np.zeros(len(self.rows))
+        variances = self.first_row.variances(parameters, columns)[:, 0]
+        sds = np.sqrt(variances) * parameters.used[columns]
+        correlations = np.clip(parameters.correlations[columns][:, columns], -0.999, 1)
+        error = correlations * np.outer(sds, sds)
         for taken, members in self.patterns:
-            readings = mixture.transformed(loadings[taken, None], error[taken][:, taken])
-            result[members] = readings.log_density(residuals[taken].take(members, axis=1))
-        return result
+            of_members = residuals[taken].take(members, axis=1)
+            yield members, of_members, loadings[taken], error[taken][:, taken]
