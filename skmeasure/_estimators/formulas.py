@@ -297,8 +297,12 @@ class FormulaReader(_FormulaParameters):
             gaps.add_sources([self._recipe.source(subjects.name)])
         return gaps.leave_out(self._with_named_design(data, design))
 
-    def _refuse_entangled(self, column: Any) -> None:
-        if self._recipe and (derived := self._recipe.entangled.get(column)):
+    def _refuse_entangled(self, column: Any, across_strata: bool = False) -> None:
+        """Refuse to vary a column that enters another, or the strata if those matter too."""
+        if self._recipe is None:
+            return
+        in_strata = dict.fromkeys(self._recipe.in_strata if across_strata else (), "strata()")
+        if derived := (in_strata | self._recipe.entangled).get(column):
             raise ValueError(
                 f"{column!r} also enters {derived}, which the fit holds as a column of its own, so "
                 "a change in one would not reach the other. Read the coefficients in summary(), or "

@@ -39,8 +39,10 @@ class Recipe:
     readings: dict[str, tuple[Any, ...]]
     #: The parameters that the formula stands for. "groups" is that of ``strata()``.
     parameters: dict[str, Any]
-    #: For each predictor that also enters a derived one, the name of that.
+    #: For each predictor that also enters a derived one or an offset, the name of that.
     entangled: dict[str, str]
+    #: The columns that the strata are made of.
+    in_strata: tuple[str, ...]
 
     def table(
         self, data: Data, names: Iterable[Any], optional: Collection[Any] = ()
@@ -196,7 +198,12 @@ def read_recipe(
         for column in source.columns
         if column != name and column in reader.sources
     }
-    return Recipe(parsed, sources, outcomes, tuple(exact), readings, parameters, entangled)
+    if offset := roles.get("offset"):
+        entangled |= {c: f"offset({offset.text})" for c in offset.columns if c in reader.sources}
+    in_strata = tuple(roles["groups"].columns) if "groups" in roles else ()
+    return Recipe(
+        parsed, sources, outcomes, tuple(exact), readings, parameters, entangled, in_strata
+    )
 
 
 def _left_side(outcome: Expression) -> tuple[dict[str, Source], dict[str, Expression]]:

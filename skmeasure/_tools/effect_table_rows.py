@@ -117,7 +117,8 @@ def _reaches_model(fit: Results, name: str, step: Any) -> bool:
     try:
         fit.variable(name)
     except ValueError as error:
-        if isinstance(step, str) and "doubling" in step:
+        has_steps = fit.model is not fit.estimator
+        if has_steps and isinstance(step, str) and "doubling" in step:
             raise ValueError(
                 f"The steps make {name!r} something other than its logarithm. Let it pass through "
                 f"scalers only, and give that function in curves={{{name!r}: ...}}."
@@ -137,14 +138,18 @@ def _numeric_predictor(fits: Sequence[Results], name: str, step: Any) -> TablePr
     if step is None and variable.curve and isinstance(variable.curve.stated, Steps):
         return _by_steps(variable)
     if step is None and variable.is_curved and not variable.is_binary:
-        values = np.clip(variable.mean + sd * np.array([0, -1, 1]), *variable.range)
-        return _at_values(name, variable.position, [rounded(value, sd) for value in values])
+        return _about_the_mean(variable, sd)
     start, end, words, note = read_step(fits, variable, step, sd)
     if reference_name := fits[0].reference_names.get(name):
         size, separator, origin = words.partition(" from ")
         words = f"{size} of true {reference_name}{separator}{origin}"
     comparison = Comparison(name, words, end)
     return TablePredictor(name, {variable.position}, start, "", [comparison], note=note)
+
+
+def _about_the_mean(variable: Variable, sd: float) -> TablePredictor:
+    values = np.clip(variable.mean + sd * np.array([0, -1, 1]), *variable.range)
+    return _at_values(variable.name, variable.position, [rounded(value, sd) for value in values])
 
 
 def _logged_by_a_step(fit: Results, name: str, step: Any) -> TablePredictor | None:
@@ -173,6 +178,9 @@ def _logged_by_a_step(fit: Results, name: str, step: Any) -> TablePredictor | No
 
 
 def _as_transformed(output: Variable) -> TablePredictor:
+    if output.curve and not output.is_binary:
+        # A curve such as a logarithm need not exist at 0 and 1.
+        return replace(_about_the_mean(output, output.sd), to_model=float)
     low, high = output.range.round(12) + 0.0 if output.is_binary else (0.0, 1.0)
     words = f"{high:.3g} against {low:.3g}" if output.is_binary else "per 1"
     comparison = Comparison(output.name, f"{words}, as transformed", high)

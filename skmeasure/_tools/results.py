@@ -316,7 +316,6 @@ class Results:
 
     def variable(self, column: Column) -> Variable:
         """Find the variable of a numeric column, or a dummy by its name."""
-        self.estimator._refuse_entangled(column)
         names = self.spec.variables
         name = name_in_model = str(column)
         intercept, slope = 0.0, 1.0
@@ -329,6 +328,7 @@ class Results:
                 name_in_model, intercept, slope = self.model.locate(column)
         position = names.index(name_in_model)
         owner = self.spec.predictors[self.spec.owners[position]]
+        self.estimator._refuse_entangled(owner.name)
         return Variable(name, position, intercept, slope, self.estimator, self.terms, owner)
 
     def output(self, position: int) -> Variable:
@@ -362,8 +362,8 @@ class Results:
         if is_dummy or self.predictor(column).levels is None:
             variable = self.variable(column)
             return {variable.position: float(variable.to_model(value))}
-        self.estimator._refuse_entangled(column)
         predictor = self.predictor(column)
+        self.estimator._refuse_entangled(predictor.name)
         level = _level(predictor, value)
         # A pipeline's steps may have encoded the category as several columns.
         is_encoded = self._has_steps and predictor.error == EXACT
@@ -445,6 +445,9 @@ class Results:
 
     def intervention(self, table: Table, weights: Array, variables: set[int]) -> Intervention:
         """Prepare to predict these rows with some variables set to other true values."""
+        for j in variables:
+            owner = self.spec.predictors[self.spec.owners[j]]
+            self.estimator._refuse_entangled(owner.name, across_strata=True)
         with without_stand_ins(weights):
             readings = self.estimator._read(table, self.estimator._takes_gaps)
         # A population's risk is that of the classes as they were sampled, whatever their weights.

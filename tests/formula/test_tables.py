@@ -1,6 +1,7 @@
 """A formula's model takes the table as it is: in the fit, in predictions and in every tool."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -247,6 +248,30 @@ def test_an_effect_is_refused_if_its_column_enters_a_derived_one(data):
     with pytest.raises(ValueError, match=r"'a' also enters I\(a / p\)"):
         sm.marginal_curve(model, data, "a", [0, 1])
     assert "'a' also enters" in str(sm.effect_table(model))
+
+
+def test_so_it_is_if_its_column_enters_an_offset(data):
+    formula = "count ~ w + log(years) + offset(log(years))"
+    model = sm.regress(formula, data, ERROR, family="poisson")
+    calls = [
+        lambda column: sm.marginal_curve(model, data, column, [2], reference=1),
+        lambda column: sm.effect_curve(model, column, [2], reference=1),
+        lambda column: sm.effect_table(model, per={column: "doubling"}),
+    ]
+    for call, column in product(calls, ["years", 1]):
+        with pytest.raises(ValueError, match=r"'years' also enters offset\(log\(years\)\)"):
+            call(column)
+    table = sm.effect_table(model)
+    assert "'years' also enters" in str(table)
+    ratio = float(table["comparison"][-1]) / float(table["reference"][-1])
+    assert table["estimate"][-1] == pytest.approx(ratio ** model.coef_[1])
+
+
+def test_a_risk_is_refused_if_its_column_enters_the_strata(data):
+    model = sm.regress("Surv(stop, seen) ~ w + a + strata(a > 0)", data, ERROR)
+    with pytest.raises(ValueError, match="'a' also enters strata"):
+        sm.marginal_curve(model, data, "a", [-1, 1], time=1)
+    assert sm.effect_table(model)["estimate"][1] == pytest.approx(np.exp(model.coef_[1]))
 
 
 def test_a_pipeline_refuses_a_formula(data):
