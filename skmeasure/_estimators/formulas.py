@@ -128,11 +128,15 @@ class FormulaReader(_FormulaParameters):
         for name in own.keys() & {"baseline", "sets"} if "groups" in stated else ():
             stated[name] = stated.pop("groups")
         if own["curves"] is not None:
-            # A curve replaces its column's terms, here as without a formula.
             is_dict = isinstance(own["curves"], Mapping)
-            stated["curves"] = (
-                {**(stated["curves"] or {}), **own["curves"]} if is_dict else own["curves"]
-            )
+            require(is_dict, "curves", own["curves"], "a dict from a column's name to its curve")
+            curved = [*(stated["curves"] or ()), *(stated["quadratic"] or ())]
+            if both := [name for name in curved if name in own["curves"]]:
+                raise ValueError(
+                    f"The formula has a function of {listing(both)}, and curves= gives another. "
+                    "Leave it out of curves=, or write the column alone in the formula."
+                )
+            stated["curves"] = {**(stated["curves"] or {}), **own["curves"]}
         for name in stated:
             if name not in own:
                 raise ValueError("In a formula, {} needs {}.".format(*_SPELLINGS[name]))

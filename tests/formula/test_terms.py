@@ -165,6 +165,14 @@ def test_families_and_methods_pick_the_estimator(data):
     )
 
 
+@pytest.mark.parametrize("terms", ["log(p)", "p + I(p^2)", "spline(p, 3)"])
+def test_curves_cannot_replace_a_function_in_the_formula(data, terms):
+    with pytest.raises(ValueError, match="function of 'p', and curves= gives another"):
+        sm.regress(f"y ~ w + {terms}", data, ERROR, curves={"p": np.sqrt})
+    model = sm.regress(f"y ~ w + {terms}", data, ERROR, curves={"w": np.sqrt})
+    assert "sqrt(w)" in model.term_names_
+
+
 def test_terms_are_named_as_they_were_written(data):
     model = sm.regress("y ~ log(w) + I(p/10) + C(k, ref=2) + a + I(a^2) + b:c", data, 0)
     assert model.term_names_ == ["log(w)", "I(p / 10)", "k[1]", "k[3]", "a", "b:c", "a^2"]
