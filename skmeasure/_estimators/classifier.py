@@ -23,7 +23,7 @@ from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .choice import ChoosingEstimator
-from .formulas import nan_for_gaps
+from .formulas import nan_for_gaps, nan_for_gaps_in
 from .parameters import is_number, require, require_one_of, with_parameters
 from .support import Unsupported, outcome_needs
 
@@ -178,7 +178,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return self._log_probabilities(predictions).argmax(axis=1)
 
     @documented_for_new_rows
-    @nan_for_gaps
+    @nan_for_gaps_in(lambda model: model.classes_.shape if len(model.classes_) > 2 else ())
     def decision_function(self, X: Any) -> Array:
         """Predict the log-odds of the event for noisy rows.
 
@@ -191,7 +191,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return predictions if predictions.ndim == 1 else self._log_probabilities(predictions)
 
     @documented_for_new_rows
-    @nan_for_gaps
+    @nan_for_gaps_in(lambda model: model.classes_.shape)
     def predict_proba(self, X: Any) -> Array:
         """Predict the probability of each class for noisy rows.
 
@@ -204,7 +204,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return self._probabilities(self._noisy_predictions(X))
 
     @documented_for_new_rows
-    @nan_for_gaps
+    @nan_for_gaps_in(lambda model: model.classes_.shape)
     def predict_log_proba(self, X: Any) -> Array:
         """Predict the log-probability of each class for noisy rows.
 
@@ -229,7 +229,7 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
         return self.classes_[positions]
 
     @documented_for_true_values
-    @nan_for_gaps
+    @nan_for_gaps_in(lambda model: model.classes_.shape)
     def predict_proba_exact(self, X: Any) -> Array:
         """Predict the probability of each class for rows of true values.
 

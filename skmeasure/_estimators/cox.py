@@ -28,13 +28,17 @@ from .._model.outcome import Outcome
 from .._numerics.batched import Array
 from .._study.study import Study
 from .._thresholds import MANY_BASELINES, SMALL_BASELINE_GROUP
-from .formulas import nan_for_gaps
+from .formulas import nan_for_gaps_in
 from .parameters import with_parameters
 from .risk_sets import RiskSetModel
 from .study_reader import FitInput
 
 #: The largest array of survival curves that is returned.
 _MAX_BYTES = 2**31
+
+
+def _curve_shape(model: "CoxRegressor", return_array: bool = False) -> tuple[int, ...]:
+    return model.unique_times_.shape if return_array else ()
 
 
 @documented
@@ -162,7 +166,7 @@ class CoxRegressor(RiskSetModel):
         return np.array([curve.y for curve in curves]) if as_array else curves
 
     @documented_for_new_rows
-    @nan_for_gaps
+    @nan_for_gaps_in(_curve_shape)
     def predict_survival_function(self, X: Any, return_array: bool = False) -> Array:
         """Predict the survival curves of noisy rows.
 
@@ -185,7 +189,7 @@ class CoxRegressor(RiskSetModel):
         return self._curves(table, distributions, return_array)
 
     @documented_for_true_values
-    @nan_for_gaps
+    @nan_for_gaps_in(_curve_shape)
     def predict_survival_function_exact(self, X: Any, return_array: bool = False) -> Array:
         """Predict the survival curves for rows of true values.
 

@@ -30,7 +30,7 @@ from .._solve.equation import OutOfRegion
 from .._text import listing, without_stand_ins
 from ..report import Report
 from .description import Description
-from .formulas import FormulaReader, nan_for_gaps
+from .formulas import FormulaReader, nan_for_gaps_in
 from .summary import summarise
 
 #: A density is averaged over at most this many rows' exact columns, to bound its cost.
@@ -284,7 +284,7 @@ class FittedModel(FormulaReader):
                 yield from block.split()
 
     @documented_for_new_rows
-    @nan_for_gaps
+    @nan_for_gaps_in(lambda model: (len(model.variable_names_),))
     def readings(self, X: Any) -> Array:
         """Give the variables as the fit reads them.
 

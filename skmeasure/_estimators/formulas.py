@@ -81,6 +81,8 @@ class FormulaReader(_FormulaParameters):
     _recipe: Recipe | None = None
     #: The parts of the design that came from the table, so that no later call need pass them.
     _implicit_design: tuple[str, ...] = ()
+    #: By predictor, the levels that the training table has only in rows that were not fitted.
+    _unfitted_levels: dict[str, list[str]]
     #: Whether a choice gave this estimator, and not the user. Its copies fit the choice's rows.
     _was_chosen = False
 
@@ -109,7 +111,7 @@ class FormulaReader(_FormulaParameters):
 
     def _forget(self) -> None:
         super()._forget()
-        for name in ("_recipe", "_implicit_design"):
+        for name in ("_recipe", "_implicit_design", "_unfitted_levels"):
             self.__dict__.pop(name, None)
 
     @property
@@ -213,12 +215,14 @@ class FormulaReader(_FormulaParameters):
         restated = {
             name: value for name, value in own.items() if getattr(fitted, name) is not value
         }
+        unfitted = _unfitted_levels(call.table, fitted.levels_, call.recipe.exact)
         if hasattr(self, "estimator_"):
             self.estimator_._was_chosen = True
         # The estimator that a choice keeps must read the same table.
         for model in (self, *([self.estimator_] if hasattr(self, "estimator_") else [])):
             model.set_params(**restated)
             model._recipe = call.recipe
+            model._unfitted_levels = unfitted
             model._implicit_design = tuple(key for key in DESIGN if design[key] is None)
             model._description = replace(model._description, outcome=outcome, coding=coding)
             model.decisions_ = DecisionReport.of([*call.decisions, *model.decisions_.decisions])
@@ -271,8 +275,11 @@ class FormulaReader(_FormulaParameters):
         return gaps
 
     def _add_unusable_rows(self, gaps: Gaps, data: Data, true_values: bool = False) -> None:
-        """Add the new rows that lack a reading which the method needs."""
+        """Add the new rows that lack a reading which the method needs, or a fitted level."""
         assert self._recipe
+        for name, levels in self._unfitted_levels.items():
+            if (source := self._recipe.source(name)).is_in(data):
+                gaps.add(name, source.values(data).astype(str).isin(levels).to_numpy())
         takes_gaps = self._takes_gaps and not true_values
         for name, rows in self._recipe.unread(data, true_values).items():
             if not (takes_gaps and name in self._fitted_spec.places):
@@ -314,20 +321,43 @@ class FormulaReader(_FormulaParameters):
             )
 
 
+def _unfitted_levels(
+    table: Any, fitted: dict[str, list[str]], exact: tuple[Any, ...]
+) -> dict[str, list[str]]:
+    held = {name: map(str, table[name].dropna().unique()) for name in exact if name in fitted}
+    unfitted = {name: sorted({*levels} - {*fitted[name]}) for name, levels in held.items()}
+    return {name: levels for name, levels in unfitted.items() if levels}
+
+
+def nan_for_gaps_in(row_shape: Callable[..., tuple[int, ...]]) -> Callable[[F], F]:
+    """Have a prediction from a formula give NaN for the rows with a gap, as R does.
+
+    ``row_shape`` gives the shape of one row's prediction, from the model and any options.
+    """
+
+    def decorate(method: F) -> F:
+        @wraps(method)
+        def predict(self: FormulaReader, X: Any, *args: Any, **kwargs: Any) -> Any:
+            if self._recipe is None:
+                return method(self, X, *args, **kwargs)
+            data = Data(X)
+            true_values = "exact" in method.__name__
+            gaps = self._gaps_in_predictors(data, true_values).rows
+            if not gaps.any():
+                return method(self, X, *args, **kwargs)
+            if gaps.all():
+                self._columns_for(X, true_values)  # It refuses a table that lacks a column.
+                return np.full((len(data), *row_shape(self, *args, **kwargs)), np.nan)
+            result = method(self, data.take(stand_ins_of(~gaps)), *args, **kwargs)
+            result = result.astype(float if result.dtype.kind in "iuf" else object)
+            result[gaps] = np.nan
+            return result
+
+        return cast(F, predict)
+
+    return decorate
+
+
 def nan_for_gaps(method: F) -> F:
-    """Have a prediction from a formula give NaN for the rows with a gap, as R does."""
-
-    @wraps(method)
-    def predict(self: FormulaReader, X: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._recipe is None:
-            return method(self, X, *args, **kwargs)
-        data = Data(X)
-        gaps = self._gaps_in_predictors(data, "exact" in method.__name__).rows
-        if gaps.all() or not gaps.any():
-            return method(self, X, *args, **kwargs)
-        result = method(self, data.take(stand_ins_of(~gaps)), *args, **kwargs)
-        result = result.astype(float if result.dtype.kind in "iuf" else object)
-        result[gaps] = np.nan
-        return result
-
-    return cast(F, predict)
+    """Do so for a method that gives one value a row."""
+    return nan_for_gaps_in(lambda _: ())(method)

@@ -1,6 +1,7 @@
 """A formula's model takes the table as it is: in the fit, in predictions and in every tool."""
 
 import pickle
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -72,6 +73,37 @@ def test_a_gap_in_the_design_leaves_its_row_out(data):
     assert_same_fit(model, sm.regress("y ~ w", data.dropna(), ERROR, **SURVEY))
     arrays = {key: data[name].to_numpy() for key, name in SURVEY.items()}
     assert_same_fit(model, sm.regress("y ~ w", data, ERROR, **arrays))
+
+
+@pytest.mark.parametrize(
+    ("left", "family", "methods"),
+    [
+        ("y", "gaussian", "predict predict_exact readings"),
+        ("event", "binomial", "predict decision_function predict_proba predict_proba_exact"),
+        ("k", "multinomial", "decision_function predict_log_proba"),
+        ("Surv(stop, seen)", "cox", "predict predict_survival_function"),
+    ],
+)
+def test_rows_that_all_have_a_gap_get_nan(gappy, left, family, methods):
+    model = sm.regress(f"{left} ~ w + group", gappy, ERROR, family=family)
+    for name in methods.split():
+        options = {"return_array": True} if "survival" in name else {}
+        predict = partial(getattr(model, name), **options)
+        assert_allclose(predict(gappy[8:11]), predict(gappy[:11])[8:].astype(float), strict=True)
+    with pytest.raises(ValueError, match="no column 'w'"):
+        model.predict(gappy[8:11].drop(columns="w"))
+
+
+@pytest.mark.parametrize(("term", "level"), [("group", "north"), ("C(k)", 2)])
+def test_a_level_of_only_the_rows_left_out_gets_nan(data, term, level):
+    is_unseen = data["k" if level == 2 else term] == level
+    table = data.assign(y=data["y"].mask(is_unseen))
+    model = sm.regress(f"y ~ w + {term}", table, ERROR)
+    assert_array_equal(np.isnan(model.predict(table)), is_unseen)
+    curves = [sm.marginal_curve(model, rows, "w", [5]) for rows in (table, table.dropna())]
+    assert_allclose(curves[0]["estimate"], curves[1]["estimate"])
+    with pytest.raises(ValueError, match="level"):
+        model.predict(data.assign(group="nroth", k=7))
 
 
 def test_a_row_without_a_subject_is_left_out_but_predicted(data):
