@@ -13,7 +13,7 @@ import numpy as np
 from .._input.column import Text, as_array, declared_categories, label_text, read_column
 from .._numerics.batched import Array
 from .._text import level_key, listing
-from .expression import Expression
+from .expression import Expression, Grades
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,7 +86,11 @@ class Data:
         return self._table.iloc[rows]
 
     def read(self, name: Any) -> Array | Text:
-        return read_column(f"Column {name!r}", self[name])
+        values = self[name]
+        column = read_column(f"Column {name!r}", values)
+        if isinstance(column, Text) and getattr(values.dtype, "ordered", False):
+            return Grades(**vars(column), order=tuple(map(str, values.cat.categories)))
+        return column
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from scipy import special
 
 from .._input.column import Text, as_numbers
 from .._numerics.batched import Array
+from .._text import listing
 
 QUOTED = r"""`[^`]*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 #: As in R, a name may hold dots.
@@ -61,6 +62,7 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Any]] = {
     ("expit", 1): special.expit,
 }
 _LOGICAL = re.compile(r"logical_.*|(not_)?equal|(less|greater)(_equal)?|isin")
+_INEQUALITIES = ("less", "less_equal", "greater", "greater_equal")
 _OF_ALL_ROWS = (
     "depends on the other rows. Write the constants as numbers, as in I((age - 50) / 10), or leave "
     "the column as it is and ask effect_table for per={'age': 'sd'}"
@@ -78,6 +80,14 @@ _ADVICE = {
     "C relevel spline steps offset strata Surv cbind list": "cannot stand there. Give it a term of "
     "its own, or compute the column in the table",
 }
+
+
+@dataclass(frozen=True)
+class Grades(Text):
+    """An ordered categorical column."""
+
+    #: All its declared levels, from the lowest, whether or not a row has them.
+    order: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -142,7 +152,9 @@ class Expression:
             if isinstance(self.value, str):
                 raise ValueError(f"The formula has the text {self.text} where it needs a number.")
             return np.asarray(self.value, dtype=float)
-        if self.function == "isin" or self._compares_text:
+        if self._has_text and self.function in _INEQUALITIES:
+            return self._compare_grades(columns)
+        if self.function == "isin" or (self._has_text and self.function in ("equal", "not_equal")):
             return self._matches(columns)
         if self.function == "log" and self.keywords:
             arguments = self.bind("x", "base", required=2)
@@ -162,9 +174,26 @@ class Expression:
         return np.where(is_unknown, np.nan, result)
 
     @property
-    def _compares_text(self) -> bool:
-        has_text = any(isinstance(a.value, str) and not a.is_column for a in self.arguments)
-        return has_text and self.function in ("equal", "not_equal")
+    def _has_text(self) -> bool:
+        return any(isinstance(a.value, str) and not a.is_column for a in self.arguments)
+
+    def _compare_grades(self, columns: Mapping[str, Array | Text]) -> Array:
+        """Compare an ordered categorical with one of its levels, by their places in its order."""
+        subject, label = sorted(self.arguments, key=lambda argument: not argument.is_column)
+        column = columns[subject.value] if subject.is_column else None
+        if isinstance(column, np.ndarray) and np.isnan(column).all():
+            return column
+        if not isinstance(column, Grades):
+            raise ValueError(
+                f"{self.text} needs an ordered categorical column. Declare the order with "
+                "pd.Categorical(values, levels, ordered=True), or list the levels after %in%."
+            )
+        if label.value not in column.order:
+            raise ValueError(f"{self.text} needs one of the levels {listing(column.order, 20)}.")
+        places = np.array([*map(column.order.index, column.levels), np.nan])[column.codes]
+        rises = places - column.order.index(label.value)
+        differences = rises if self.arguments[0] is subject else -rises
+        return np.where(np.isnan(places), np.nan, self._callable()(differences, 0))
 
     def _matches(self, columns: Mapping[str, Array | Text]) -> Array:
         """Compare a column with one label, or with a list of labels or numbers."""

@@ -173,6 +173,19 @@ def test_curves_cannot_replace_a_function_in_the_formula(data, terms):
     assert "sqrt(w)" in model.term_names_
 
 
+@pytest.mark.parametrize("term", ["I(g >= 'mid')", "I('low' < g)", "I(!(g <= 'low'))"])
+def test_an_ordered_categorical_is_compared_by_its_order(data, term):
+    data["g"] = pd.cut(data["a"].mask(data.index < 3), [-9, 0, 1, 9], labels=["low", "mid", "high"])
+    model = sm.regress(f"y ~ w + {term}", data, ERROR)
+    assert_same_fit(model, sm.regress("y ~ w + I(a > 0)", data[3:], ERROR))
+    is_high = data["g"] == "high"
+    assert_allclose(model.predict(data[is_high]), model.predict(data)[is_high])
+    with pytest.raises(ValueError, match="needs an ordered categorical"):
+        sm.regress(f"y ~ w + {term}", data.astype({"g": object}), ERROR)
+    with pytest.raises(ValueError, match="one of the levels 'low', 'mid', 'high'"):
+        sm.regress("y ~ w + I(g > 'middle')", data, ERROR)
+
+
 def test_terms_are_named_as_they_were_written(data):
     model = sm.regress("y ~ log(w) + I(p/10) + C(k, ref=2) + a + I(a^2) + b:c", data, 0)
     assert model.term_names_ == ["log(w)", "I(p / 10)", "k[1]", "k[3]", "a", "b:c", "a^2"]
