@@ -75,15 +75,22 @@ class Block:
         return len(self.rows)
 
     def __getitem__(self, index: slice | Array) -> "Block":
+        if isinstance(index, np.ndarray) and index.dtype == bool:
+            index = np.flatnonzero(index)
+
+        def rows_of(values: Array) -> Array:
+            # Indexing by an array is slower than ``take``, and leaves the rows strided.
+            return values[:, index] if isinstance(index, slice) else values.take(index, axis=1)
+
         return Block(
             self.y[index] if isinstance(self.y, np.ndarray) else self.y,
             self.rows[index],
             self.weights[index],
-            self.readings[:, index],
+            rows_of(self.readings),
             batched.select(self.error, index),
-            self.factors[:, index],
-            self.regressors[:, index],
-            None if self.counts is None else self.counts[:, index],
+            rows_of(self.factors),
+            rows_of(self.regressors),
+            None if self.counts is None else rows_of(self.counts),
             None if self.states is None else self.states[index],
             None if self.offset is None else self.offset[index],
             None if self.limits is None else self.limits[..., index],

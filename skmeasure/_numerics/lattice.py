@@ -25,6 +25,8 @@ _MIN_EXPONENT = -32
 _RESOLVED_SD = 1.2
 #: An error is taken to stay within this many SDs.
 _ERROR_RANGE = 3.5
+#: Copying a value takes as long as this many terms of a sparse product.
+_COPYING_COST = 4
 
 
 @dataclass(frozen=True)
@@ -186,9 +188,17 @@ class NodeWeights:
         nodes = np.hstack([part.nodes + start for part, start in zip(parts, starts, strict=True)])
         return cls(nodes, np.hstack([part.weights for part in parts]), size)
 
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """The same weights, with shape (points, nodes)."""
+        n_points, n_used = self.nodes.shape
+        starts = n_used * np.arange(n_points + 1, dtype=np.int32)
+        entries = self.weights.ravel(), self.nodes.ravel(), starts
+        return sparse.csr_array(entries, (n_points, self.size))
+
     def spread(self, values: Array) -> Array:
         """Spread a value for each point over the nodes."""
-        return np.bincount(self.nodes.ravel(), (self.weights * values[:, None]).ravel(), self.size)
+        return np.asarray(self.matrix.T @ values)
 
 
 def interpolate(table: Array, chunks: Iterable[tuple[NodeWeights, Stencil]]) -> Array:
@@ -200,22 +210,23 @@ def interpolate(table: Array, chunks: Iterable[tuple[NodeWeights, Stencil]]) -> 
     n_nodes, length, n_functions = table.shape
     width = min(STENCIL_NODES, length)
     n_runs = length - width + 1
-    # Shape (nodes, runs of neighbours on the last axis, functions, width).
-    runs = np.lib.stride_tricks.sliding_window_view(table, width, axis=1)
+    runs = None
     values = []
     for at_nodes, stencil in chunks:
-        n_points, n_used = at_nodes.nodes.shape
-        first = stencil.first[:, None].astype(np.int32)
-        if at_nodes.nodes.size < n_nodes * n_runs and not runs.flags.c_contiguous:
-            # For few points, it is not worth copying all the runs.
-            at_runs = np.einsum("pnfk,pn->pfk", runs[at_nodes.nodes, first], at_nodes.weights)
+        n_points = len(stencil.first)
+        if at_nodes.nodes.size * (length - width) < _COPYING_COST * n_nodes * n_runs * width:
+            # With few points or a short last axis, it is quickest to interpolate the whole of it.
+            whole = at_nodes.matrix @ table.reshape(n_nodes, -1)
+            used = (length * np.arange(n_points) + stencil.first)[:, None] + np.arange(width)
+            at_runs = whole.reshape(-1, n_functions).take(used, axis=0).mT
         else:
-            runs = np.ascontiguousarray(runs)
-            columns = at_nodes.nodes * n_runs + first if n_runs > 1 else at_nodes.nodes
-            starts = n_used * np.arange(n_points + 1, dtype=np.int32)
-            entries = at_nodes.weights.ravel(), columns.ravel(), starts
-            matrix = sparse.csr_array(entries, (n_points, n_nodes * n_runs))
-            at_runs = (matrix @ runs.reshape(n_nodes * n_runs, -1)).reshape(-1, n_functions, width)
+            if runs is None:
+                # A row for each node and each run of neighbours on the last axis.
+                windows = np.lib.stride_tricks.sliding_window_view(table, width, axis=1)
+                runs = np.ascontiguousarray(windows).reshape(n_nodes * n_runs, -1)
+            nodes = at_nodes.nodes * n_runs + stencil.first[:, None].astype(np.int32)
+            matrix = NodeWeights(nodes, at_nodes.weights, len(runs)).matrix
+            at_runs = (matrix @ runs).reshape(-1, n_functions, width)
         values.append(np.einsum("pfk,kp->fp", at_runs, stencil.weights))
     return np.ascontiguousarray(np.hstack(values))
 

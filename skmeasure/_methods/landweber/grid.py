@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -27,9 +28,9 @@ from .grid_axes import (
     INDEX_STEP,
     exact_index_axis,
     noisy_index_axes,
+    trimmed,
     variable_axis,
     variance_stencil,
-    without_margin,
 )
 from .operators import OPERATIONS_PER_VALUE, Operators, Strides, operation_counts
 from .working_model import WorkingModel
@@ -42,6 +43,8 @@ _BEYOND_LIMIT = 2.0
 _TAPER_STEPS = 2.3
 #: The relative error that skipping nodes may leave in the iteration's roughest functions.
 _ALIASING = 0.05
+#: Axes still serve after the readings move by this many SDs.
+_SMALL_SHIFT = 0.1
 #: A change under this is rounding. A finite difference moves things far more.
 UNCHANGED = 1e-12
 
@@ -84,9 +87,21 @@ class Tables:
 
 
 class Grid:
-    """The axes and the working density that serve the rows of ``block``, whatever their y."""
+    """The axes and the working density that serve the rows of ``block``, whatever their y.
 
-    def __init__(self, model: Model, working: WorkingModel, n_separate: int, block: Block) -> None:
+    The standard errors move each error parameter a little. The grid before that move is then the
+    ``base``. Unless the error's variance has moved, its axes and working density serve again, and
+    so may its tables.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        working: WorkingModel,
+        n_separate: int,
+        block: Block,
+        base: "Grid | None" = None,
+    ) -> None:
         self.model = model
         self.working = working
         self.n_separate = n_separate
@@ -112,6 +127,42 @@ class Grid:
             else NORMAL
             for j in range(n_separate)
         ]
+        #: The latest tables of an exact index, by their arguments. Grids with one error share it.
+        self._latest = dict[tuple[float, ...], Tables]()
+        if base and self._is_near(base):
+            self._borrow(base)
+        else:
+            self.axes = self._new_axes()
+
+    def _is_near(self, other: "Grid") -> bool:
+        """Tell whether the axes of a grid with the same rows would suit this one."""
+        model = self.model
+        if model.basis is not other.model.basis or model.is_screening != other.model.is_screening:
+            return False
+        if self.is_noisy != other.is_noisy:
+            return False
+        separate = slice(self.n_separate)
+        shifts = self.block.readings[separate] - other.block.readings[separate]
+        error, other_error = (grid.block.error[0, separate, separate] for grid in (self, other))
+        return np.array_equal(error, other_error) and bool((np.abs(shifts) < _SMALL_SHIFT).all())
+
+    def _borrow(self, base: "Grid") -> None:
+        self.axes = base.axes
+        self._functions = base._functions
+        if self.has_noisy_index:
+            return
+        self._fixed_density = base._fixed_density
+        pairs = zip(self._measurement_tables, base._measurement_tables, strict=True)
+        if all(np.array_equal(ours, theirs) for ours, theirs in pairs):
+            self._latest = base._latest
+
+    @property
+    def _measurement_tables(self) -> list[Any]:
+        return [*self._error_kernels, self._taper_at_nodes]
+
+    def _new_axes(self) -> list[Axis]:
+        block = self.block
+        n_separate = self.n_separate
         readings = block.readings[:n_separate]
         if block.limits is not None:
             # The axes need only reach the true values that could give an uncensored reading.
@@ -120,7 +171,7 @@ class Grid:
             is_beyond = block.censored[:n_separate]
             readings = np.where(is_beyond, np.clip(readings, *limits) + is_beyond * reach, readings)
         readings = self.to_axes @ readings
-        self.axes = [self._axis(j, readings[j]) for j in range(n_separate)]
+        return [self._axis(j, readings[j]) for j in range(n_separate)]
 
     def with_rows(self, block: Block) -> "Grid":
         """Return the same grid and working density, for rows that stand for this grid's."""
@@ -260,11 +311,15 @@ class Grid:
             before = base[gaps.index(min(gaps))] if base else None
             if before and len(axis) > 1:
                 axis = before.axes[0]
-            elif self._skips_x and len(support.axis) == 2 and not self.has_noisy_index:
-                axis = without_margin(axis)
+            elif len(axis) > 1 and not self.has_noisy_index:
+                axis = trimmed(axis, self._index_readings(index))
             key = (*coefficients.tolist(), eta.log_dispersion, variance, axis.nodes[0])
             if before and all(abs(a - b) < UNCHANGED for a, b in zip(key, before.key, strict=True)):
                 yield replace(before, index=index, weights=weights)
+                continue
+            arguments = (*key, len(axis), *support.axis.nodes[[0, -1]], *support.limits, theta, *ts)
+            if not base and arguments in self._latest:
+                yield replace(self._latest[arguments], index=index)
                 continue
             axes = [axis, *self.axes]
             index_nodes = leading_nodes(axis, self.n_separate)
@@ -290,9 +345,13 @@ class Grid:
             scores = np.array(operators.scores(ordinary, theta, strides, ts))
             if self.has_noisy_index:
                 scores[:, -1] = (scores[:, -1] - index_nodes * scores[:, 0]) / variance
-            yield Tables(
+            tables = Tables(
                 index, axes, key, variance, weights, operators, strides, support.axis, scores
             )
+            if not (base or self.has_noisy_index):
+                self._latest.clear()
+                self._latest[arguments] = tables
+            yield tables
 
     @cached_property
     def _steps_per_sd(self) -> list[float]:

@@ -30,8 +30,10 @@ _STEP_GROWTH = 0.1
 INDEX_STEP = 0.4
 #: An exact index is only interpolated, so its step can be longer.
 _EXACT_INDEX_STEP = 0.6
-#: The limits on a grid's size count this many steps beyond an exact index's values.
+#: With this many steps beyond an exact index's values, each value is central in its stencil.
 _INDEX_MARGIN = 2
+#: That is needed only for the values within this many SDs of their mean.
+_BULK = 1.5
 #: Step multiplier for the coarse grid that screens for a root.
 _SCREENING_FACTOR = 2.0
 #: Scores are smooth over this step in log(1 + error variance / _VARIANCE_SCALE).
@@ -85,10 +87,15 @@ def exact_index_axis(model: Model, values: Array) -> Axis:
     return Axis.even(values, _INDEX_MARGIN * step, step)
 
 
-def without_margin(axis: Axis) -> Axis:
-    """Trim an exact index's axis to its values. One-sided stencils suffice for the outer rows."""
-    spare = min(2 * _INDEX_MARGIN, max(0, len(axis) - STENCIL_NODES))
-    kept = slice(spare // 2, len(axis) - spare + spare // 2)
+def trimmed(axis: Axis, values: Array) -> Axis:
+    """Drop the outer nodes of an exact index's axis that only a few outlying values would use.
+
+    Those values get one-sided stencils, which are a little less accurate.
+    """
+    bulk = values.mean() + _BULK * values.std() * np.array([-1, 1])
+    # The stencil of a value has half of its nodes on each side.
+    first, stop = axis.nodes.searchsorted(bulk) + np.array([-1, 1]) * (STENCIL_NODES // 2)
+    kept = slice(np.clip(first, 0, _INDEX_MARGIN), max(stop, len(axis) - _INDEX_MARGIN))
     return Axis(axis.nodes[kept], axis.widths[kept], axis.weights[kept])
 
 

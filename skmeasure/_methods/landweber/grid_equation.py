@@ -10,7 +10,7 @@ Lagrange weight. Those "fractions" sum to 1 for each row, but can be negative.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import groupby, product, starmap
+from itertools import groupby, islice, product, starmap, zip_longest
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from ..._model.block import Block
 from ..._model.measurement_model import MISSING_READING_VARIANCE
 from ..._model.model import Model
 from ..._model.problem import Problem
+from ..._numerics import batched
 from ..._numerics.basis import Eta
 from ..._numerics.batched import Array
 from ..._numerics.lattice import chebyshev_stencil
@@ -73,8 +74,14 @@ class _Subset:
     positions: Array
     fractions: Array
 
+    @classmethod
+    def of(cls, block: Block, positions: Array) -> "_Subset":
+        """Take the whole of the rows at these increasing positions."""
+        rows = block if len(positions) == len(block) else block[positions]
+        return cls(rows, positions, np.ones(len(positions)))
+
     def weighted_by(self, fractions: Array) -> "_Subset":
-        """Multiply by these fractions, or by a mask, and drop the rows that get zero."""
+        """Multiply by these fractions, and drop the rows that get zero."""
         if fractions.all():
             return replace(self, fractions=self.fractions * fractions)
         rows = np.flatnonzero(fractions)
@@ -93,30 +100,39 @@ class Grids:
     subsets: list[GridRows]
 
     @classmethod
-    def of(cls, working: WorkingModel, n_separate: int, problem: Problem) -> "Grids":
+    def of(
+        cls, working: WorkingModel, n_separate: int, problem: Problem, base: "Grids | None" = None
+    ) -> "Grids":
+        """Divide the rows. A grid borrows what it can from the one in ``base`` with its rows."""
         model = problem.model
         refuse_many_axes(n_separate, model)
         block = _with_few_limits(_without_error_at_zeros(problem.merged()), model)
-        everyone = _Subset(block, np.arange(len(block)), np.broadcast_to(1.0, len(block)))
         n_readings = [np.asarray(block.counts)[j] for j in model.measurement.distributions]
         labels = np.vstack(
             [working.labels(block, n_separate), *n_readings, *_patterns(block, model)]
         )
         subsets = list[_Subset]()
-        for one_label in _split_by_labels(everyone, labels):
-            for one_error in _split_by_error(one_label, n_separate):
+        for one_label in _equal_columns(labels):
+            for one_error in _split_by_error(block, one_label, n_separate):
                 modifiers = _effect_modifiers(one_error.block, n_separate, model)
                 for subset in _split_by_factors(one_error, modifiers):
                     subsets.append(subset)
                     if len(subsets) > MAX_GRIDS:
                         raise GridTooLarge.since(f"the rows differ in over {MAX_GRIDS:,} ways")
         with_grids = []
+        earlier = iter(base.subsets if base else ())
         # Subsets that differ only in their error still share the array of their factors.
         for _, same_rows in groupby(subsets, lambda each: id(each.block.factors)):
             group = list(same_rows)
-            grids = [Grid(model, working, n_separate, each.block) for each in group]
+            positions = group[0].positions
+            twin = next(earlier, None)
+            lenders = twin.grids if twin and np.array_equal(twin.positions, positions) else []
+            grids = [
+                Grid(model, working, n_separate, each.block, lender)
+                for each, lender in zip_longest(group, lenders[: len(group)])
+            ]
             fractions = np.array([each.fractions for each in group])
-            with_grids.append(GridRows(grids, group[0].positions, fractions))
+            with_grids.append(GridRows(grids, positions, fractions))
         n_weights = sum(len(each.block) * each.weights_per_row for each in with_grids)
         for each in with_grids:
             each.keeps_weights = n_weights <= _MAX_KEPT_WEIGHTS
@@ -270,37 +286,33 @@ def _patterns(block: Block, model: Model) -> Iterator[Array]:
         yield from np.nan_to_num(np.asarray(block.limits)[:, j], posinf=1e100, neginf=-1e100)
 
 
-def _split_by_labels(subset: _Subset, labels: Array) -> Iterator[_Subset]:
-    """Group the rows that are equal in ``labels``, of shape (labels, rows)."""
-    codes = np.zeros(labels.shape[1], dtype=np.intp)
-    for label in labels[np.ptp(labels, axis=1) > 0]:
-        values, inverse = np.unique(label, return_inverse=True)
-        codes = np.unique(codes * len(values) + inverse, return_inverse=True)[1]
-    if not codes.any():
-        yield subset
-    else:
-        yield from (subset.weighted_by(codes == code) for code in range(codes.max() + 1))
+def _equal_columns(labels: Array) -> Iterator[Array]:
+    """Yield the positions of each set of equal columns, in the order of their first members."""
+    positions = np.arange(labels.shape[1])
+    labels = labels[np.ptp(labels, axis=1) > 0]
+    while len(positions):
+        differs = (labels != labels[:, :1]).any(axis=0)
+        yield positions[~differs]
+        positions = positions[differs]
+        labels = labels.compress(differs, axis=1)
 
 
-def _split_by_error(subset: _Subset, n_separate: int) -> Iterator[_Subset]:
-    """Give each subset one error in the variables that have a separate axis."""
-    entries = subset.block.error[:, :n_separate]
-    labels = entries.reshape(len(entries), -1).T
-    if len(entries) == 1 or not labels.size:
-        yield subset
-    # The first rows are quick to sort, and usually show that the patterns are many.
-    elif _has_few_patterns(labels[:, :1000]) and _has_few_patterns(labels):
-        yield from _split_by_labels(subset, labels)
+def _split_by_error(block: Block, positions: Array, n_separate: int) -> Iterator[_Subset]:
+    """Split these rows into subsets with one error in the variables that have a separate axis."""
+    entries = batched.select(block.error, positions)[:, :n_separate]
+    if len(entries) == 1 or not entries.size:
+        yield _Subset.of(block, positions)
+        return
+    all_patterns = _equal_columns(entries.reshape(len(entries), -1).T)
+    patterns = list(islice(all_patterns, _MAX_ERROR_PATTERNS + 1))
+    if len(patterns) <= _MAX_ERROR_PATTERNS:
+        yield from (_Subset.of(block, positions[pattern]) for pattern in patterns)
     elif (entries * (1 - np.eye(*entries.shape[1:]))).any():
         raise GridTooLarge.since(
             "the noisy columns' errors are correlated, and differ from row to row"
         )
     else:
-        yield from _split_by_variances(subset, range(n_separate))
-
-
-def _has_few_patterns(labels: Array) -> bool:
-    return np.unique(labels, axis=1).shape[1] <= _MAX_ERROR_PATTERNS
+        yield from _split_by_variances(_Subset.of(block, positions), range(n_separate))
 
 
 def _split_by_variances(subset: _Subset, variables: range) -> Iterator[_Subset]:

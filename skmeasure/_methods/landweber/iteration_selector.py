@@ -29,6 +29,10 @@ _CANDIDATES_AT_ONCE = 6
 _LINEAR_RANGE = 2.0
 #: The tolerance for roots that only say where to estimate the bias.
 _ROUGH_TOL = 1e-3
+#: Near a root, a Newton step with a fresh Jacobian divides the error by at least this.
+_NEWTON_GAIN = 1000
+#: The Jacobian and the influences may come from a point this far from the root.
+_MAX_SEARCH_TOL = 1e-5
 #: With fewer rows than this, sums over rows that share η are as quick as a pilot's.
 _FEW_ROWS = 20_000
 #: With fewer rows than this, the path of roots turns on finer detail than a coarse grid shows.
@@ -77,7 +81,7 @@ class IterationSelector:
         for grids in (self.grids, self.pilot_grids):
             if grids.problem is problem:
                 return GridEquation(grids, self.theta, t)
-        return GridEquation(self.make_grids(problem), self.theta, t)
+        return GridEquation(self.make_grids(problem, self.grids), self.theta, t)
 
     def solve(
         self, t: int | None, start: Start, control: Control, budget: float, screen: bool
@@ -90,7 +94,9 @@ class IterationSelector:
         self.refuse_unaffordable(t, start, budget)
         if screen:
             self._refuse_without_coarse_root(start, control)
-        finder = RootFinder(start, control)
+        # The search ends with a Jacobian, and one Newton step with that gives the last digits.
+        search_tol = max(control.tol, min(_NEWTON_GAIN * control.tol, _MAX_SEARCH_TOL))
+        finder = RootFinder(start, replace(control, tol=search_tol))
         is_chosen = t is None
         if t is None:
             t, root, (score_bias, bias_in_ses) = self._choose(finder, budget)
@@ -98,6 +104,9 @@ class IterationSelector:
             root = finder.solve(partial(self.equation, t), self.problem)
             score_bias, bias_in_ses = self._biases(root.coef, [t])[0]
         bias = score_bias.through(-np.linalg.pinv(root.jacobian, rtol=1e-15))
+        if root.converged:
+            value = np.sum([rows.sum(axis=1) for rows in root.contributions], axis=0)
+            root = replace(root, coef=root.coef + root.bread @ value)
         solution = finder.solution(partial(self.equation, t), root)
         solution = replace(solution, difference_step=_DIFFERENCE_STEP)
         if is_chosen and bias_in_ses > self.bias_tolerance:

@@ -222,7 +222,8 @@ class Operators:
         assert kernel is not None
         scales = np.sqrt((1 if self.taper is None else self.taper) / self._marginal)
         # A*A is this factor times its transpose, apart from a scale for each row and column.
-        factor = kernel.T * np.moveaxis(scales, 0, -2)[..., None]  # (*other axes, y, w, x)
+        scales = np.moveaxis(scales, 0, -2)[..., None]
+        factor = np.multiply(kernel.T.copy(), scales, order="C")  # (*other axes, y, w, x)
         factor *= np.moveaxis(self.probabilities, 0, -2)[..., None, :]
         factor = factor.reshape(*factor.shape[:-3], -1, len(kernel))
         power = factor.mT @ factor

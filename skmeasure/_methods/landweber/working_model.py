@@ -50,7 +50,7 @@ class NormalModel:
     def mean(self, block: Block) -> Array:
         sds = np.sqrt(np.diag(self.covariance))[:, None]
         step = sds / 2 if len(sds) == 1 else sds
-        return _rounded(self.slopes @ block.regressors / step) * step
+        return np.rint(self.slopes @ block.regressors / step) * step
 
     def labels(self, block: Block, n_separate: int) -> Array:
         return self.mean(block)[:n_separate]
@@ -100,7 +100,7 @@ class DeconvolvedModel:
         scales = self.covariate_model.variance_function.scales(block.regressors)
         log_scales = np.log(np.clip(scales, *self.scale_limits))
         log_scales = np.broadcast_to(log_scales / _LOG_SCALE_STEP, means.shape)
-        return _rounded(np.vstack([means[:n_separate], log_scales[:n_separate]]))
+        return np.rint(np.vstack([means[:n_separate], log_scales[:n_separate]]))
 
     def components(self, block: Block) -> NormalMixture:
         mixture = self.covariate_model.components
@@ -123,11 +123,6 @@ class DeconvolvedModel:
 
 
 WorkingModel = NormalModel | DeconvolvedModel
-
-
-def _rounded(values: Array) -> Array:
-    # Adding zero turns −0.0 into 0.0.
-    return np.rint(values) + 0.0
 
 
 def _mahalanobis(points: Array, mean: Array, covariance: Array) -> tuple[Array, float]:
