@@ -27,6 +27,8 @@ _RESOLVED_SD = 1.2
 _ERROR_RANGE = 3.5
 #: Copying a value takes as long as this many terms of a sparse product.
 _COPYING_COST = 4
+#: Up to this many nodes, interpolating at all of an axis is quicker than picking out a few.
+_SHORT_AXIS = 24
 
 
 @dataclass(frozen=True)
@@ -209,24 +211,25 @@ def interpolate(table: Array, chunks: Iterable[tuple[NodeWeights, Stencil]]) -> 
     """
     n_nodes, length, n_functions = table.shape
     width = min(STENCIL_NODES, length)
-    n_runs = length - width + 1
-    runs = None
+    # Shape (nodes, runs of neighbours on the last axis, functions, width).
+    runs = np.lib.stride_tricks.sliding_window_view(table, width, axis=1)
+    n_runs = runs.shape[1]
     values = []
     for at_nodes, stencil in chunks:
-        n_points = len(stencil.first)
-        if at_nodes.nodes.size * (length - width) < _COPYING_COST * n_nodes * n_runs * width:
-            # With few points or a short last axis, it is quickest to interpolate the whole of it.
-            whole = at_nodes.matrix @ table.reshape(n_nodes, -1)
-            used = (length * np.arange(n_points) + stencil.first)[:, None] + np.arange(width)
-            at_runs = whole.reshape(-1, n_functions).take(used, axis=0).mT
+        first = stencil.first[:, None].astype(np.int32)
+        n_weights = at_nodes.nodes.size
+        # Copying all the runs pays only for many points, and an axis much longer than a run.
+        if n_weights < n_nodes * n_runs and length > _SHORT_AXIS:
+            at_runs = np.einsum("pnfk,pn->pfk", runs[at_nodes.nodes, first], at_nodes.weights)
+        elif n_weights * (length - width) < _COPYING_COST * n_nodes * n_runs * width:
+            whole = (at_nodes.matrix @ table.reshape(n_nodes, -1)).reshape(-1, n_functions)
+            starts = first + length * np.arange(len(first))[:, None]
+            at_runs = whole.take(starts + np.arange(width), axis=0).mT
         else:
-            if runs is None:
-                # A row for each node and each run of neighbours on the last axis.
-                windows = np.lib.stride_tricks.sliding_window_view(table, width, axis=1)
-                runs = np.ascontiguousarray(windows).reshape(n_nodes * n_runs, -1)
-            nodes = at_nodes.nodes * n_runs + stencil.first[:, None].astype(np.int32)
-            matrix = NodeWeights(nodes, at_nodes.weights, len(runs)).matrix
-            at_runs = (matrix @ runs).reshape(-1, n_functions, width)
+            runs = np.ascontiguousarray(runs)
+            nodes = at_nodes.nodes * n_runs + first
+            on_runs = NodeWeights(nodes, at_nodes.weights, n_nodes * n_runs)
+            at_runs = (on_runs.matrix @ runs.reshape(on_runs.size, -1)).reshape(-1, *runs.shape[2:])
         values.append(np.einsum("pfk,kp->fp", at_runs, stencil.weights))
     return np.ascontiguousarray(np.hstack(values))
 

@@ -36,10 +36,11 @@ def test_a_far_value_adds_few_nodes_and_quintics_are_exact():
     np.testing.assert_allclose(interpolated, (values + 0.1) ** 5, rtol=1e-8)
 
 
-@pytest.mark.parametrize("n_points", [3, 300])
-def test_values_from_several_grids_are_added(n_points):
+@pytest.mark.parametrize("n_points", [3, 3000])
+@pytest.mark.parametrize("last_step", [0.1, 0.4])
+def test_values_from_several_grids_are_added(n_points, last_step):
     u, v, share = np.random.default_rng(0).uniform(-3, 3, (3, n_points))
-    first, second, last = (Axis.even(ENDS, 0, step) for step in (0.3, 0.5, 0.4))
+    first, second, last = (Axis.even(ENDS, 0, step) for step in (0.3, 0.5, last_step))
     parts = (
         NodeWeights.of([first.stencil(u)], share),
         NodeWeights.of([second.stencil(u)], 1 - share),
@@ -68,15 +69,15 @@ def plain_iteration(probabilities, error, density, full, ts):
     return np.array(expected)
 
 
-@pytest.mark.parametrize("operations_per_term", [-1e30, 1e30])
-def test_both_short_cuts_are_the_plain_iteration(operations_per_term, monkeypatch):
+@pytest.mark.parametrize("costs", [(0, 1, 1), (1, 0, 1), (1, 1, 0)])
+def test_each_short_cut_is_the_plain_iteration(costs, monkeypatch):
     axis = Axis.even(ENDS, 0, 0.3)
     x, error = axis.nodes, axis.normal_kernel(0.3)
     probabilities = 1 / (1 + np.exp(np.outer([1, -1], x)))
     full = (np.array([[0], [1]]) - probabilities[1]) * np.array([x**0, x > 0])[:, None]
     grid, ts = operators.Operators(probabilities, [error], np.exp(-(x**2))), [0, 5, 300]
     expected = plain_iteration(probabilities, error, grid.density, full, ts)
-    monkeypatch.setattr(operators, "_OPERATIONS_PER_TERM", operations_per_term)
+    monkeypatch.setattr(operators.Operators, "_costs", lambda *_: costs)
     every_node = operators.Strides((1,), (1,))
     np.testing.assert_allclose(grid.scores(full, 0.6, every_node, ts), expected, atol=1e-6)
 
@@ -90,7 +91,25 @@ def test_the_sums_skip_only_the_nodes_that_they_do_not_need(slope, stride_in_x):
     full = score * np.array([x**0, x])[:, None]
     grid = operators.Operators(probabilities, [error], np.exp(-(x**2) / 2))
     strides = grid.resolving(score, operators.Strides((2,), (2,)))
-    assert strides == ((stride_in_x,), (2,))
+    assert strides == operators.Strides((stride_in_x,), (2,))
     expected = plain_iteration(probabilities, error, grid.density, full, [63])
     errors = grid.scores(full, 0.6, strides, [63]) - expected
     assert np.abs(errors[..., np.abs(x) < 3]).max() < 1e-3 * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("stride_in_y", [1, 2])
+def test_a_precise_outcome_needs_only_a_band_of_the_true_values(stride_in_y, monkeypatch):
+    axis = Axis.even(ENDS, 0, 0.04)
+    x, error = axis.nodes, axis.normal_kernel(0.25)
+    residuals = (np.arange(-1, 10, 0.15)[:, None] - x**2) / 0.25
+    probabilities = np.exp(-np.minimum(residuals**2 / 2, 200))
+    probabilities /= probabilities.sum(axis=0)
+    full = residuals * np.array([x**0, x])[:, None]
+    grid = operators.Operators(probabilities, [error], np.exp(-(x**2) / 2))
+    assert any(isinstance(nodes, np.ndarray) for _, nodes in grid._bands)
+    monkeypatch.setattr(operators.Operators, "_costs", lambda *_: (1, 0, 1))
+    expected = plain_iteration(probabilities, error, grid.density, full, [63])
+    errors = grid.scores(full, 0.6, operators.Strides((1,), (1,), stride_in_y), [63]) - expected
+    joint = probabilities * grid.density @ error
+    relative = np.sqrt(np.sum(joint * errors**2) / np.sum(joint * expected**2))
+    assert relative < (1e-5 if stride_in_y == 1 else 1e-3)

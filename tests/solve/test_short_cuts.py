@@ -5,8 +5,9 @@ import pytest
 
 import skmeasure as sm
 from benchmarks.common import designs, regression_designs
+from benchmarks.common.cohort_tables import confounded
 from benchmarks.common.harness import fit
-from skmeasure._methods.landweber import grid_axes, iteration_selector
+from skmeasure._methods.landweber import grid, grid_axes, iteration_selector
 from skmeasure._methods.landweber.grid_rows import GridRows
 from skmeasure._methods.likelihood import method as likelihood
 from skmeasure._model import problem
@@ -54,6 +55,32 @@ def test_summing_rows_that_share_eta(cls, study, monkeypatch):
     quick = fit(cls, study)
     monkeypatch.setattr(GridRows, "shares_eta", False)
     assert_unmoved(quick, fit(cls, study))
+
+
+def test_trimming_the_index_and_borrowing_grids_for_the_standard_errors(monkeypatch):
+    study = confounded(600, "Validation", spline=True)
+    study.params = {name: study.model.get_params()[name] for name in ("error_variance", "curves")}
+    lenders = []
+
+    def borrow(borrower, base, borrow=grid.Grid._borrow):
+        lenders.append(base)
+        borrow(borrower, base)
+
+    monkeypatch.setattr(grid.Grid, "_borrow", borrow)
+    quick = fit(sm.LandweberFridmanClassifier, study)
+    assert lenders
+    monkeypatch.setattr(grid.Grid, "_is_near", lambda *_: False)
+    monkeypatch.setattr(grid, "trimmed", lambda axis, *_: axis)
+    assert_unmoved(quick, fit(sm.LandweberFridmanClassifier, study))
+
+
+def test_a_last_newton_step_gives_the_root_on_the_grid(monkeypatch):
+    study = designs.curved(1000, 0, "4 knots")
+    quick = fit(sm.LandweberFridmanClassifier, study)
+    monkeypatch.setattr(iteration_selector, "_NEWTON_GAIN", 1)
+    careful = fit(sm.LandweberFridmanClassifier, study)
+    assert quick.n_iter_ < careful.n_iter_
+    assert z_scores(quick, estimates(careful)).max() < 1e-6
 
 
 def test_climbing_the_likelihood_on_fewer_nodes(monkeypatch):

@@ -33,7 +33,7 @@ from .grid_axes import (
     variance_stencil,
 )
 from .operators import OPERATIONS_PER_VALUE, Operators, Strides, operation_counts
-from .working_model import WorkingModel
+from .working_model import NormalModel, WorkingModel
 
 #: Scores are divided by the index's error variance, so that is kept above zero.
 _MIN_VARIANCE = 1e-8
@@ -43,6 +43,8 @@ _BEYOND_LIMIT = 2.0
 _TAPER_STEPS = 2.3
 #: The relative error that skipping nodes may leave in the iteration's roughest functions.
 _ALIASING = 0.05
+#: A longer stride in y would leave too few nodes in the margins of its axis.
+_MAX_Y_STRIDE = 3
 #: Axes still serve after the readings move by this many SDs.
 _SMALL_SHIFT = 0.1
 #: A change under this is rounding. A finite difference moves things far more.
@@ -312,7 +314,7 @@ class Grid:
             if before and len(axis) > 1:
                 axis = before.axes[0]
             elif len(axis) > 1 and not self.has_noisy_index:
-                axis = trimmed(axis, self._index_readings(index))
+                axis = trimmed(axis, self._index_readings(index), np.abs(self.block.weights))
             key = (*coefficients.tolist(), eta.log_dispersion, variance, axis.nodes[0])
             if before and all(abs(a - b) < UNCHANGED for a, b in zip(key, before.key, strict=True)):
                 yield replace(before, index=index, weights=weights)
@@ -340,7 +342,8 @@ class Grid:
             if before:
                 strides = before.strides
             else:
-                limit = self._longest_strides(axis, variance, theta * (ts[-1] + 1))
+                theta_t = theta * (ts[-1] + 1)
+                limit = self._longest_strides(axis, variance, support.axis, eta, theta_t)
                 strides = operators.resolving(score, limit)
             scores = np.array(operators.scores(ordinary, theta, strides, ts))
             if self.has_noisy_index:
@@ -366,18 +369,28 @@ class Grid:
             result.append(float(np.min(sds / axis.widths)) if is_smooth else 0.0)
         return result
 
-    def _longest_strides(self, index_axis: Axis, variance: float, theta_t: float) -> Strides:
-        """Return the longest strides that resolve the errors."""
+    def _longest_strides(
+        self, index_axis: Axis, variance: float, outcomes: Axis, eta: Eta, theta_t: float
+    ) -> Strides:
+        """Return the longest strides that resolve the errors, and a normal y's residual."""
         # With a step of h SDs, a sum over w errs by exp(−π² / h²), and the iteration adds θt such.
         longest_step = math.pi / math.sqrt(math.log(max(theta_t, 30) / _ALIASING))
         steps_per_sd = [variance**0.5 / index_axis.widths[0], *self._steps_per_sd]
-        w = tuple(max(1, int(longest_step * steps)) for steps in steps_per_sd)
-        return Strides(w if self._skips_x else (1,) * len(w), w)
+        longest = (max(1, int(longest_step * steps)) for steps in steps_per_sd)
+        # Long strides arise where y says much about X. The fit is then sensitive, so they are cut.
+        w = tuple(stride - stride // 4 for stride in longest)
+        y = 1
+        if self.model.has_dispersion:
+            residual_sd = math.exp(min(eta.log_dispersion, 25) / 2)
+            y = int(np.clip(longest_step * residual_sd / outcomes.widths[0], 1, _MAX_Y_STRIDE))
+        return Strides(w if self._skips_x else (1,) * len(w), w, y)
 
     @property
     def _skips_x(self) -> bool:
         """Whether the sums may skip nodes in x. One axis gains little, and a curve needs all."""
-        return sum(self.is_noisy) > 1 and not self.model.basis.curves
+        # Skipping alters the working model, and a normal one defines the paper's estimator.
+        is_papers = isinstance(self.working, NormalModel)
+        return sum(self.is_noisy) > 1 and not (self.model.basis.curves or is_papers)
 
     @cached_property
     def _fixed_density(self) -> Array:

@@ -87,12 +87,14 @@ def exact_index_axis(model: Model, values: Array) -> Axis:
     return Axis.even(values, _INDEX_MARGIN * step, step)
 
 
-def trimmed(axis: Axis, values: Array) -> Axis:
+def trimmed(axis: Axis, values: Array, weights: Array) -> Axis:
     """Drop the outer nodes of an exact index's axis that only a few outlying values would use.
 
     Those values get one-sided stencils, which are a little less accurate.
     """
-    bulk = values.mean() + _BULK * values.std() * np.array([-1, 1])
+    mean = values @ weights / weights.sum()
+    sd = np.sqrt((values - mean) ** 2 @ weights / weights.sum())
+    bulk = mean + _BULK * sd * np.array([-1, 1])
     # The stencil of a value has half of its nodes on each side.
     first, stop = axis.nodes.searchsorted(bulk) + np.array([-1, 1]) * (STENCIL_NODES // 2)
     kept = slice(np.clip(first, 0, _INDEX_MARGIN), max(stop, len(axis) - _INDEX_MARGIN))

@@ -7,7 +7,8 @@ repeated squaring, takes all t steps. Arrays have the shape (functions, outcomes
 last part of that.
 
 A table's nodes are close enough to interpolate M. A sum of smooth terms needs fewer, so the sums
-over x and over w may skip nodes. That amounts to a working model with fewer points of support.
+over x, w and a continuous y may skip nodes. In x, that amounts to a working model with fewer points
+of support.
 
 Where readings are censored, a row counts with the weight q(w) of a taper. That is as if each were
 kept with the probability q(w), which depends on y only through X. So A is as before, and A*
@@ -15,8 +16,8 @@ averages over the readings that are kept.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import compress
 from typing import NamedTuple
@@ -30,6 +31,13 @@ from ..._numerics.batched import Array
 OPERATIONS_PER_VALUE = 30
 #: NumPy's calls in one term of the series take as long as this many operations.
 _OPERATIONS_PER_TERM = 4e5
+#: Reading a matrix from memory takes as long as multiplying it by this many vectors.
+_READING_COST = 6
+#: A*A is summed over this many outcomes at a time. It leaves out the true values that give them a
+#: negligible probability, unless more than a share of the nodes would remain.
+_BAND_OUTCOMES = 16
+_NEGLIGIBLE = 1e-14
+_MAX_BAND_SHARE = 0.7
 #: The series stops at coefficients under this.
 _SERIES_TOL = 3e-6
 #: A sum over x may skip nodes if that changes a score by less than this fraction of its SD.
@@ -67,10 +75,11 @@ def operation_counts(
 
 
 class Strides(NamedTuple):
-    """For each axis, the distance between the nodes that the sums over x and over w use."""
+    """The distances between the nodes that the sums use: over x and w on each axis, and over y."""
 
     x: tuple[int, ...]
     w: tuple[int, ...]
+    y: int = 1
 
 
 @dataclass(frozen=True)
@@ -99,7 +108,9 @@ class Operators:
     def _convolve(self, values: Array, over_x: bool) -> Array:
         """Multiply by p(w | x), and sum over x or else over w."""
         shape = list(values.shape)
-        for axis, kernel in enumerate(self.kernels, -len(self.kernels)):
+        by_axis = list(enumerate(self.kernels, -len(self.kernels)))
+        # The index's axis skips the fewest nodes, so it is taken while the array is smallest.
+        for axis, kernel in reversed(by_axis) if over_x else by_axis:
             if kernel is None:
                 continue
             matrix = kernel.T if over_x else kernel
@@ -130,6 +141,12 @@ class Operators:
                 kernels[j] = kernel / kernel.sum(axis=1, keepdims=True)
         taper = None if self.taper is None else _thinned(self.taper, strides)
         return Operators(self.probabilities, kernels, self.density, taper)
+
+    def _on_fewer_y(self, stride: int) -> "Operators":
+        if stride == 1:
+            return self
+        probabilities = self.probabilities[::stride]
+        return replace(self, probabilities=probabilities / probabilities.sum(axis=0))
 
     def resolving(self, score: Array, strides: Strides) -> Strides:
         """Shorten the strides in x until A gives nearly the same mean of this score."""
@@ -175,76 +192,134 @@ class Operators:
         """Return M from the ordinary scores S*, for each t. The values of t must increase."""
         ordinary = _thinned(ordinary, strides.x)
         to_table = self._on_fewer_x(strides.x)
-        alphas = to_table._on_fewer_w(strides.w)._alphas(ordinary, theta, ts)
+        coarse = to_table._on_fewer_w(strides.w)._on_fewer_y(strides.y)
+        alphas = coarse._alphas(coarse._round_trip(ordinary[:, :: strides.y]), theta, ts)
         return [to_table._posterior_mean(ordinary - alpha) for alpha in alphas]
 
-    def _alphas(self, ordinary: Array, theta: float, ts: Sequence[int]) -> list[Array]:
-        """Return each t's α, by the quicker way."""
-        first = self._round_trip(ordinary)
+    def _alphas(self, first: Array, theta: float, ts: Sequence[int]) -> list[Array]:
+        """Return each t's α from ``first`` = A*A S*, by the quickest way."""
+        without_matrix, series, squaring = self._costs(len(first), theta, ts[-1])
+        if without_matrix < min(series, squaring):
+            return _by_series(self._recurrence, first, theta, ts)
+        matrix = self._matrix()
+        first = np.moveaxis(first[:, 0], 0, -2).copy()  # (*other axes, functions, x)
+        identity = np.eye(first.shape[-1])
+        if series < squaring:
+            recurrence = 4 * matrix - 2 * identity
+            alphas = _by_series(lambda values: values @ recurrence, first, theta, ts)
+        else:
+            alphas = _by_squaring(identity - theta * matrix, theta * first, ts)
+        return [np.moveaxis(alpha, -2, 0)[:, None] for alpha in alphas]
+
+    def _recurrence(self, values: Array) -> Array:
+        """Apply 4 A*A − 2 I."""
+        result = self._round_trip(values)
+        result *= 4
+        result -= 2 * values
+        return result
+
+    def _costs(self, n_functions: int, theta: float, t: int) -> tuple[float, float, float]:
+        """Return the cost of the series, then of the series and of squaring with ``_matrix``."""
         if any(kernel is not None for kernel in self.kernels[:-1]):
-            return self._by_series(first, theta, ts)
-        n_terms = len(_series(theta, ts[-1]))
-        n_nodes = self.probabilities[0].size
+            return 0.0, math.inf, math.inf
+        n_terms = len(_series(theta, t))
         n_x = self.probabilities.shape[-1]
         n_w = self._marginal.shape[-1]
+        n_nodes = self.probabilities[0].size
         per_value = 4 * (n_w + OPERATIONS_PER_VALUE)
-        series = n_terms * (per_value * ordinary.size + _OPERATIONS_PER_TERM)
-        n_products = len(self.probabilities) * n_w / 2 + n_x * math.log2(ts[-1] + 1)
-        iterate = self._by_series if series < 2 * n_nodes * n_x * n_products else self._by_squaring
-        return iterate(first, theta, ts)
+        per_term = per_value * n_functions * self.probabilities.size + _OPERATIONS_PER_TERM
+        per_matrix_term = 2 * n_nodes * n_x * (n_functions + _READING_COST) + _OPERATIONS_PER_TERM
+        forming = 0.0
+        for outcomes, x in self._bands:
+            band = self.probabilities[outcomes][..., x]
+            forming += band.size * n_w * (band.shape[-1] + 2 * OPERATIONS_PER_VALUE)
+        squaring = 2 * n_nodes * n_x**2 * math.log2(t + 1)
+        return n_terms * per_term, forming + n_terms * per_matrix_term, forming + squaring
 
-    def _by_series(self, first: Array, theta: float, ts: Sequence[int]) -> list[Array]:
-        """Return each t's α from ``first`` = A*A S*, by Chebyshev's recurrence in 2 A*A − I."""
-        all_series = [_series(theta, t) for t in ts]
-        alphas = [series[0] * first for series in all_series]
-        current = previous = first
-        for degree in range(1, max(map(len, all_series))):
-            following = self._round_trip(current)
-            following *= 2
-            following -= current
-            if degree > 1:
-                following *= 2
-                following -= previous
-            previous = current
-            current = following
-            for alpha, series in zip(alphas, all_series, strict=True):
-                if degree < len(series):
-                    alpha += series[degree] * current
-        return alphas
+    @cached_property
+    def _bands(self) -> list[tuple[slice, Array | slice]]:
+        """Runs of the outcomes, each with the nodes of the last axis that could give them.
 
-    def _by_squaring(self, first: Array, theta: float, ts: Sequence[int]) -> list[Array]:
-        """Return the same if only the last axis has an error. A*A is then a stack of matrices.
+        Those are few where y says much about X.
+        """
+        n_outcomes = len(self.probabilities)
+        if n_outcomes < 2 * _BAND_OUTCOMES:
+            return [(slice(None), slice(None))]
+        result = list[tuple[slice, Array | slice]]()
+        for start in range(0, n_outcomes, _BAND_OUTCOMES):
+            outcomes = slice(start, start + _BAND_OUTCOMES)
+            largest = self.probabilities[outcomes].max(axis=tuple(range(len(self.kernels))))
+            x = np.flatnonzero(largest > _NEGLIGIBLE)
+            if len(x) > _MAX_BAND_SHARE * len(largest):
+                result.append((outcomes, slice(None)))
+            elif len(x):
+                result.append((outcomes, x))
+        return result
 
-        At each bit, ``power`` is (I − θ A*A)^(2^bit) and ``partial_sum`` has α's first 2^bit terms.
-        Each α is assembled from the binary digits of its t + 1.
+    def _matrix(self) -> Array:
+        """Return A*A as matrices (*other axes, x, x) that multiply a row of values.
+
+        That is possible if only the last axis has an error.
         """
         kernel = self.kernels[-1]
         assert kernel is not None
         scales = np.sqrt((1 if self.taper is None else self.taper) / self._marginal)
-        # A*A is this factor times its transpose, apart from a scale for each row and column.
-        scales = np.moveaxis(scales, 0, -2)[..., None]
-        factor = np.multiply(kernel.T.copy(), scales, order="C")  # (*other axes, y, w, x)
-        factor *= np.moveaxis(self.probabilities, 0, -2)[..., None, :]
-        factor = factor.reshape(*factor.shape[:-3], -1, len(kernel))
-        power = factor.mT @ factor
-        power *= -theta * self.density[..., None, :]
-        power *= self._kept_probabilities.sum(axis=0)[..., None]
-        # The tiny term keeps the powers' corners from becoming subnormal, which is slow.
-        power += np.eye(len(kernel)) + 1e-60
-        partial_sum = theta * np.moveaxis(first[:, 0], 0, -1)
-        alphas: list[Array | None] = [None] * len(ts)
-        last_bit = (ts[-1] + 1).bit_length() - 1
-        # A t + 1 that is a power of two needs only the partial sum of its bit.
-        needs_last_power = any((t + 1) > 2**last_bit for t in ts)
-        for bit in range(last_bit + 1):
-            if bit:
-                partial_sum = partial_sum + power @ partial_sum
-                if bit < last_bit or needs_last_power:
-                    power = power @ power
-            for j, (t, alpha) in enumerate(zip(ts, alphas, strict=True)):
-                if (t + 1) >> bit & 1:
-                    alphas[j] = partial_sum if alpha is None else partial_sum + power @ alpha
-        return [np.moveaxis(np.asarray(alpha), -1, 0)[:, None] for alpha in alphas]
+        scales = np.moveaxis(scales, 0, -2)[..., None]  # (*other axes, y, w, 1)
+        probabilities = np.moveaxis(self.probabilities, 0, -2)[..., None, :]
+        matrix = np.zeros((*scales.shape[:-3], len(kernel), len(kernel)))
+        for y, x in self._bands:
+            # A*A is this factor's transpose times itself, but for a scale in each row and column.
+            factor = np.multiply(kernel[x].T.copy(), scales[..., y, :, :], order="C")
+            factor *= probabilities[..., y, :, :][..., x]
+            factor = factor.reshape(*factor.shape[:-3], -1, factor.shape[-1])
+            matrix[..., x if isinstance(x, slice) else x[:, None], x] += factor.mT @ factor
+        matrix *= self.density[..., None]
+        matrix *= self._kept_probabilities.sum(axis=0)[..., None, :]
+        # The tiny term keeps the corners of its powers from becoming subnormal, which is slow.
+        matrix += 1e-60
+        return matrix
+
+
+def _by_series(
+    recurrence: Callable[[Array], Array], first: Array, theta: float, ts: Sequence[int]
+) -> list[Array]:
+    """Return each t's α from ``first`` = A*A S*. Chebyshev's ``recurrence`` is 4 A*A − 2 I."""
+    all_series = [_series(theta, t) for t in ts]
+    alphas = [series[0] * first for series in all_series]
+    current = previous = first
+    for degree in range(1, max(map(len, all_series))):
+        following = recurrence(current)
+        if degree == 1:
+            following /= 2
+        else:
+            following -= previous
+        previous = current
+        current = following
+        for alpha, series in zip(alphas, all_series, strict=True):
+            if degree < len(series):
+                alpha += series[degree] * current
+    return alphas
+
+
+def _by_squaring(power: Array, partial_sum: Array, ts: Sequence[int]) -> list[Array]:
+    """Return each t's α from the matrices I − θ A*A and the first term, θ A*A S*.
+
+    At each bit, ``power`` is (I − θ A*A)^(2^bit) and ``partial_sum`` has α's first 2^bit terms.
+    Each α is assembled from the binary digits of its t + 1.
+    """
+    alphas: list[Array | None] = [None] * len(ts)
+    last_bit = (ts[-1] + 1).bit_length() - 1
+    # A t + 1 that is a power of two needs only the partial sum of its bit.
+    needs_last_power = any((t + 1) > 2**last_bit for t in ts)
+    for bit in range(last_bit + 1):
+        if bit:
+            partial_sum = partial_sum + partial_sum @ power
+            if bit < last_bit or needs_last_power:
+                power = power @ power
+        for j, (t, alpha) in enumerate(zip(ts, alphas, strict=True)):
+            if (t + 1) >> bit & 1:
+                alphas[j] = partial_sum if alpha is None else partial_sum + alpha @ power
+    return [np.asarray(alpha) for alpha in alphas]
 
 
 @cache
