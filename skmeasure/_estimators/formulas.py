@@ -16,6 +16,7 @@ from .._checks.rows import misaligned
 from .._decision import Decision
 from .._formula.columns import Data
 from .._formula.gaps import Gaps
+from .._formula.outcome_name import OutcomeName
 from .._formula.recipe import Recipe, read_recipe
 from .._input.readings import NO_READING
 from .._input.table import Table
@@ -50,6 +51,7 @@ class _PlainCall:
     model: Any
     table: Any
     y: Any
+    outcome_name: OutcomeName
     design: dict[str, Any]
     gaps: Gaps
     #: Whether each predictor's rows with no reading were left out.
@@ -81,6 +83,7 @@ class FormulaReader(_FormulaParameters):
     _recipe: Recipe | None = None
     #: The parts of the design that came from the table, so that no later call need pass them.
     _implicit_design: tuple[str, ...] = ()
+    _outcome_name = OutcomeName()
     #: By predictor, the levels that the training table has only in rows that were not fitted.
     _unfitted_levels: dict[str, list[str]]
     #: Whether a choice gave this estimator, and not the user. Its copies fit the choice's rows.
@@ -111,7 +114,7 @@ class FormulaReader(_FormulaParameters):
 
     def _forget(self) -> None:
         super()._forget()
-        for name in ("_recipe", "_implicit_design", "_unfitted_levels"):
+        for name in ("_recipe", "_implicit_design", "_unfitted_levels", "_outcome_name"):
             self.__dict__.pop(name, None)
 
     @property
@@ -154,6 +157,7 @@ class FormulaReader(_FormulaParameters):
         )
         model = self._plain_copy(recipe)
         table = recipe.table(data, recipe.sources)
+        name = recipe.outcome_name(data, y)
         y, gaps = recipe.outcome_and_gaps(data, y)
         design = gaps.leave_out(self._with_named_design(data, design))
         decisions = []
@@ -163,7 +167,7 @@ class FormulaReader(_FormulaParameters):
                 gaps.add(decision.subject, unread[decision.subject])
             design = gaps.leave_out(design)
         recipe.refuse_absent_levels(table, ~gaps.rows)
-        return _PlainCall(recipe, model, table, y, design, gaps, decisions)
+        return _PlainCall(recipe, model, table, y, name, design, gaps, decisions)
 
     @property
     def _is_named_for_gaps(self) -> bool:
@@ -207,7 +211,7 @@ class FormulaReader(_FormulaParameters):
             for column, derived in call.recipe.entangled.items()
         ]
         left_out = call.gaps.rows
-        outcome = self._description.outcome
+        outcome = call.outcome_name.restated(self._description.outcome)
         if left_out.any():
             count = "1 row" if left_out.sum() == 1 else f"{left_out.sum():,} rows"
             outcome += f" Left out for a gap: {count} ({call.gaps})."
@@ -223,6 +227,7 @@ class FormulaReader(_FormulaParameters):
             model.set_params(**restated)
             model._recipe = call.recipe
             model._unfitted_levels = unfitted
+            model._outcome_name = call.outcome_name
             model._implicit_design = tuple(key for key in DESIGN if design[key] is None)
             model._description = replace(model._description, outcome=outcome, coding=coding)
             model.decisions_ = DecisionReport.of([*call.decisions, *model.decisions_.decisions])

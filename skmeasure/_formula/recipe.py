@@ -15,6 +15,7 @@ from .columns import Data, Source
 from .errors import StatedErrors
 from .expression import Expression, product
 from .gaps import Gaps
+from .outcome_name import EVENT, OutcomeName
 from .parsing import Parsed, parse
 from .terms import TermReader, category
 
@@ -71,6 +72,9 @@ class Recipe:
             gaps.add_sources(self.outcomes.values())
         gaps.add_sources(map(self.source, self.exact))
         return y, gaps
+
+    def outcome_name(self, data: Data, y: Any) -> OutcomeName:
+        return OutcomeName(None if self._is_another_outcome(data, y) else self.parsed.outcome)
 
     def unread(self, data: Data, true_values: bool = False) -> dict[str, Array]:
         """Mark the rows with no reading of each predictor. True values may go by its name."""
@@ -217,7 +221,7 @@ def _left_side(outcome: Expression) -> tuple[dict[str, Source], dict[str, Expres
             roles["entry"] = arguments["time"]
         time, event = arguments[names[-2]], arguments["event"]
         # A check reads the name of the event's column, which says nothing of "1 - censored".
-        name = event.text if event.is_column and event != time else "the event"
+        name = event.text if event.is_column and event != time else EVENT
         return {time.text: Source(time), name: Source(event)}, roles
     if outcome.function == "cbind":
         arguments = outcome.bind("successes", "failures", required=2)
@@ -291,10 +295,12 @@ def _refuse_misused_columns(
         for column in expression.columns:
             owner = column if column in errors.named else errors.owner(column)
             if owner is not None and not errors[owner].is_exact:
+                subject = f"{expression.text} holds {column!r}, which"
+                if expression.is_column:
+                    subject = repr(column)
                 raise ValueError(
-                    f"{expression.text} holds {column!r}, which has an error that cannot be "
-                    "corrected in an outcome, an offset or strata. Make it a term. The error of an "
-                    "outcome goes in outcome_error."
+                    f"{subject} has an error that cannot be corrected in an outcome, an offset or "
+                    "strata. Make it a term. The error of an outcome goes in outcome_error."
                 )
     if unused := [name for name in errors.named if name not in reader.sources]:
         raise ValueError(

@@ -141,7 +141,7 @@ def _curve(
     name = "estimate"
     if reference is None:
         curve = (family if code is None else LOGIT).mean(curve)
-        title = "Mean outcome"
+        title = f"Mean {fits[0].outcome_name.noun}"
         if isinstance(family, Binomial):
             name = "probability"
             title = "P(event)" if code is None else "P(class)"
@@ -152,7 +152,8 @@ def _curve(
     else:
         title = f"{effect_name(family).capitalize()} against {reference:g},"
         if fits[0].compared_classes:
-            title += f" for each class against y = {fits[0].layout.labels[0]!r},"
+            baseline = fits[0].outcome_name.equal_to(fits[0].layout.labels[0])
+            title += f" for each class against {baseline},"
         if family.is_ratio or isinstance(family, Probit):
             curve = to_ratios(curve)
     band = f"with a pointwise {100 * level:g}% band"
@@ -217,7 +218,7 @@ def conditions_in_words(fit: Results, at: Mapping[Column, Any] | None) -> str:
     """Name the class and the other columns' values for which an effect holds, if there are any."""
     text = ""
     if fit.outcome is not None:
-        text += f", for y {fit.layout.relation} {fit.outcome}"
+        text += f", for {fit.outcome_name} {fit.layout.relation} {fit.outcome}"
     held = [
         f"{column if isinstance(column, str) else fit.predictor(column).name} = {cell_text(value)}"
         for column, value in (at or {}).items()

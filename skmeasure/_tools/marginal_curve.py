@@ -176,14 +176,18 @@ def marginal_curve(
 def _title(fit: Results, time: Any) -> str:
     if fit.has_baseline:
         return "Mean risk by each time" if np.ndim(time) else f"Mean risk by time {time:g}"
+    name = fit.outcome_name
+    of_outcome = "" if str(name) == "y" else f" of {name}"
     if fit.family.is_risk:
-        return "Mean risk"
+        return f"Mean risk{of_outcome}"
     if fit.classes():
-        return "Mean probability of the class"
+        return f"Mean probability of the class{of_outcome}"
     classes = getattr(fit.estimator, "classes_", None)
     if classes is None and isinstance(fit.family, Binomial):
         return "Mean probability of a success"
-    return "Mean outcome" if classes is None else f"Mean risk of y = {classes.tolist()[1]!r}"
+    if classes is None:
+        return f"Mean {name.noun}"
+    return f"Mean risk of {name.equal_to(classes.tolist()[1])}"
 
 
 def _read_contrast(contrast: Any, reference: Any, lowest_level: Any) -> tuple[str | None, Any]:

@@ -116,6 +116,7 @@ class Results:
         self.spec = self._fit.builder.spec
         self.error_parameters = self._fit.builder.parameters
         self.description = self.estimator._description
+        self.outcome_name = self.estimator._outcome_name
         self.is_linearized = self._fit.linearized
         self.n_rows = self._fit.n_rows
         self.has_lasso = self._fit.has_lasso

@@ -221,7 +221,9 @@ def _remarks(fit: Results, rows: list[Row], n_shown: int, wald: Wald) -> list[st
     lines = []
     shown = rows[:n_shown]
     if fit.compared_classes:
-        lines.append(f"Each class is compared with y = {fit.layout.labels[0]!r}.")
+        lines.append(
+            f"Each class is compared with {fit.outcome_name.equal_to(fit.layout.labels[0])}."
+        )
     if any(len(row) > 1 and _variables(row) & _variables(own) for row in rows for own in shown):
         lines.append("A column's partners in interactions are held as in effect_table.")
     if fit.family.is_ratio and (

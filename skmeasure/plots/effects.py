@@ -156,7 +156,7 @@ class EffectCurveDisplay(Display):
         draw = self._draw_classes if "class" in self.corrected.columns else self._draw_curve
         draw(ax, is_ratio)
         ax.set_xlabel(self.name, parse_math=False)
-        ax.set_ylabel(self.label)
+        ax.set_ylabel(self.label, parse_math=False)
         if self.reference is not None:
             null_effect = 1.0 if is_ratio else 0.0
             ax.axhline(null_effect, color="0.4", lw=0.8, zorder=0)
@@ -188,7 +188,8 @@ def _values_and_rug(
 def _curve_label(fit: Results, curve: Report, reference: float | None) -> str:
     if reference is not None:
         return f"{effect_name(fit.family)} against {reference:g}"
-    label = "probability of the event" if "probability" in curve.columns else "mean outcome"
+    mean = f"mean {fit.outcome_name.noun}"
+    label = "probability of the event" if "probability" in curve.columns else mean
     label = "risk" if fit.family.is_risk else label
     if "class" in curve.columns:
         label = "probability of the class"

@@ -306,6 +306,26 @@ def test_a_risk_is_refused_if_its_column_enters_the_strata(data):
     assert sm.effect_table(model)["estimate"][1] == pytest.approx(np.exp(model.coef_[1]))
 
 
+@pytest.mark.parametrize(
+    ("left", "family", "in_summary", "in_curve"),
+    [
+        ("log(y)", "gaussian", "Outcome: log(y). 500 rows", "Mean log(y) if"),
+        ("chd", "binomial", "Event: chd = 'yes' (against 'no')", "Mean risk of chd = 'yes' if"),
+        ("y > 10", "binomial", "Event: y > 10, in", "Mean risk of y > 10 if"),
+        ("group", "multinomial", "against group = 'north'. group is", "the class of group"),
+        ("k", "ordinal", "P(k > grade)", "the class of k"),
+        ("Surv(stop, chd == 'yes')", "cox", "Event: chd == 'yes'. Time: stop", "Mean risk by"),
+    ],
+)
+def test_the_output_names_the_left_side(data, left, family, in_summary, in_curve):
+    data["chd"] = np.where(data["event"], "yes", "no")
+    model = sm.regress(f"{left} ~ w", data, ERROR, family=family)
+    for table in (model.summary(), sm.effect_table(model)):
+        assert in_summary in " ".join(str(table).split())
+    time = 1 if family == "cox" else None
+    assert in_curve in sm.marginal_curve(model, data, "w", [5], time=time).header[0]
+
+
 def test_a_pipeline_refuses_a_formula(data):
     model = sm.NaiveRegressor(formula="y ~ w")
     with pytest.raises(ValueError, match="cannot end a pipeline"):
