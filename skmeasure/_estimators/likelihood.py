@@ -9,6 +9,7 @@ import numpy as np
 from scipy import stats
 
 from .._docstrings import documented
+from .._formula.written_terms import WrittenTerms
 from .._inference.fit import Fit
 from .._methods.likelihood.method import Likelihood, LikelihoodDetails
 from .._model.covariate_fit import MAX_COMPONENTS
@@ -17,7 +18,6 @@ from .._numerics.batched import Array
 from .._progress import shown
 from .._study.cautions import substudy_cautions
 from .._study.study import Study
-from .._study.terms import Terms
 from .._text import listing
 from .._wording import Worded, hypothesis_in_words, statistic_in_words, worded
 from . import messages
@@ -129,7 +129,7 @@ class _Likelihood(MeasurementErrorEstimator):
         Parameters
         ----------
         drop : str or list of str
-            Names from ``term_names_``, such as ``"bmi^2"``.
+            Names from ``term_names_``, such as ``"bmi^2"``, or terms of a formula.
 
         Returns
         -------
@@ -148,15 +148,27 @@ class _Likelihood(MeasurementErrorEstimator):
             raise ValueError("A penalised likelihood gives no valid test. Set alpha=0.")
         design = {"sample_weight": sample_weight, "clusters": clusters, "strata": strata}
         self._require_design(REFIT_WITHOUT_DESIGN, **design)
-        if self.formula is not None:
-            plain, X, y, design = self._without_formula(X, y, design)
-            return plain.likelihood_ratio_test(X, y, drop, **design)
+        if self.formula is None:
+            return self._ratio_test(X, y, design, drop, WrittenTerms())
+        self._refuse_refit()
+        call = self._plain_call(X, y, design)
+        return call.model._ratio_test(call.table, call.y, call.design, drop, call.recipe.written)
+
+    def _ratio_test(
+        self,
+        X: Any,
+        y: Any,
+        design: dict[str, Any],
+        drop: str | Sequence[str],
+        written: WrittenTerms,
+    ) -> LikelihoodRatioTest:
+        sample_weight = design["sample_weight"]
         table = self._read_table(X, sample_weight)
         method = replace(self._method(), stabilizes=False)
         given = self._input(table, self._spec(table, sample_weight), y, **design)
         with shown(self.verbose), self._advising(given):
             study, _ = self._admit(given)
-            dropped = _dropped(study.builder.terms, drop)
+            dropped = _dropped(study, drop, written)
             is_dropped = np.isin(study.builder.layout.term_of, dropped)
             fixed = tuple(np.flatnonzero(is_dropped).tolist())
             full = self._solve(study, method).fit
@@ -256,12 +268,19 @@ def _design_effect(study: Study, fit: Fit[LikelihoodDetails], tested: Array) -> 
     return float(ratios.trace() / tested.sum())
 
 
-def _dropped(terms: Terms, drop: str | Sequence[str]) -> tuple[int, ...]:
+def _dropped(study: Study, drop: str | Sequence[str], written: WrittenTerms) -> tuple[int, ...]:
     """Give the positions of the terms to drop. No product that holds one of them may remain."""
     names = [drop] if isinstance(drop, str) else list(drop)
-    if not names or not set(names) <= set(terms.names[1:]):
+    terms = study.builder.terms
+    positions = [
+        [terms.position(name)]
+        if name in terms.names[1:]
+        else written.positions(name, study.builder.spec, terms)
+        for name in names
+    ]
+    if not (names and all(positions)):
         raise ValueError(f"drop takes names among {listing(terms.names[1:], 40)}; got {drop!r}.")
-    dropped = tuple(map(terms.position, names))
+    dropped = tuple(j for of_name in positions for j in of_name)
     factors = [Counter(terms.products[j]) for j in dropped]
     for j, product in enumerate(terms.products):
         if j not in dropped and any(factor <= Counter(product) for factor in factors):

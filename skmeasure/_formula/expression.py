@@ -114,6 +114,15 @@ class Expression:
         return bool(_LOGICAL.fullmatch(self.function))
 
     @property
+    def is_linear(self) -> bool:
+        """Whether it only adds its columns, and shifts or multiplies them by constants."""
+        varying = [argument for argument in self.arguments if argument.columns]
+        is_scaled = self.function == "multiply" and len(varying) == 1
+        is_scaled |= self.function == "divide" and not self.arguments[1].columns
+        is_sum = self.function in ("column", "add", "subtract", "negative", "positive")
+        return (is_scaled or is_sum) and all(argument.is_linear for argument in varying)
+
+    @property
     def columns(self) -> list[str]:
         """The names of the columns that it reads."""
         if self.is_column:

@@ -58,6 +58,14 @@ def read_sides(text: str) -> tuple[Expression, list[str]]:
     return read_expression(left), pieces[pieces.index("~") + 1 :]
 
 
+def read_term(text: str) -> Term:
+    """Read one term, whose factors are joined by colons."""
+    pieces = _pieces(text)
+    if set(pieces[1::2]) - {":"} or not len(pieces) % 2:
+        raise ValueError(f"{text!r} is not one term of a formula.")
+    return tuple(map(read_expression, pieces[::2]))
+
+
 def _is_balanced(text: str) -> bool:
     bare = re.sub(QUOTED, "", text)
     return bare.count("(") <= bare.count(")")

@@ -18,6 +18,7 @@ from .gaps import Gaps
 from .outcome_name import EVENT, OutcomeName
 from .parsing import Parsed, parse
 from .terms import TermReader, category
+from .written_terms import WrittenTerms
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +45,7 @@ class Recipe:
     entangled: dict[str, str]
     #: The columns that the strata are made of.
     in_strata: tuple[str, ...]
+    written: WrittenTerms
 
     def table(
         self, data: Data, names: Iterable[Any], optional: Collection[Any] = ()
@@ -206,7 +208,15 @@ def read_recipe(
         entangled |= {c: f"offset({offset.text})" for c in offset.columns if c in reader.sources}
     in_strata = tuple(roles["groups"].columns) if "groups" in roles else ()
     return Recipe(
-        parsed, sources, outcomes, tuple(exact), readings, parameters, entangled, in_strata
+        parsed,
+        sources,
+        outcomes,
+        tuple(exact),
+        readings,
+        parameters,
+        entangled,
+        in_strata,
+        reader.written,
     )
 
 

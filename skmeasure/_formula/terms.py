@@ -20,6 +20,7 @@ from .columns import Data, Source
 from .errors import StatedErrors
 from .expression import ColumnFunctions, Expression, product
 from .parsing import Term
+from .written_terms import WrittenTerms
 
 _CATEGORIES = ("C", "relevel")
 _BASES = ("spline", "steps")
@@ -105,6 +106,22 @@ class TermReader:
                 for term in group:
                     self._add_product(term)
 
+    @property
+    def written(self) -> WrittenTerms:
+        effects = {
+            name: self.effects.get(name) or [source.expression]
+            for name, source in self.sources.items()
+        }
+        flags = (name for name, source in self.sources.items() if self._is_flag(source.expression))
+        return WrittenTerms(effects, tuple(self.quadratic), tuple(flags))
+
+    def _is_flag(self, factor: Expression) -> bool:
+        if not (factor.is_column and factor.value in self.data):
+            return factor.is_logical
+        column = self.data[factor.value]
+        first = column.dropna().head(1).tolist() if column.dtype.kind in "bO" else []
+        return any(isinstance(value, bool | np.bool_) for value in first)
+
     def _has_error(self, factor: Expression) -> bool:
         return not all(self.errors[name].is_exact for name in factor.columns)
 
@@ -119,8 +136,7 @@ class TermReader:
             return not (factor.function in (*_CATEGORIES, *_BASES) or factor.is_logical)
         if factor.value not in self.data:
             return True
-        first = self.data[factor.value].dropna().head(1).tolist()
-        return not (self._is_text(factor.value) or any(isinstance(v, bool) for v in first))
+        return not (self._is_text(factor.value) or self._is_flag(factor))
 
     def _simplified(self, term: Term, terms: list[Term]) -> Term:
         """Read x:log(x) as one function of x, and I(a * b) beside a and b as a:b."""

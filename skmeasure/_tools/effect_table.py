@@ -116,7 +116,7 @@ def effect_table(
 def _read_labels(fit: Results, labels: Mapping[Column, str]) -> dict[str, str]:
     """Key them by predictor, or by the name of a variable that a pipeline's steps made."""
     outputs = fit.estimator.variable_names_
-    names = [str(key) if key in outputs else fit.predictor(key).name for key in labels]
+    names = [str(key) if key in outputs else fit.owner(key).name for key in labels]
     return dict(zip(names, (cell_text(str(label)) for label in labels.values()), strict=True))
 
 

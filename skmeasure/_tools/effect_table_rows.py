@@ -10,7 +10,7 @@ import numpy as np
 from ..curves import Steps
 from ..error_statements import Column
 from .bands import Bands
-from .effect_table_steps import read_step, rounded
+from .effect_table_steps import as_keyed, read_step, rounded
 from .results import Results
 from .variable import Variable
 
@@ -57,7 +57,9 @@ def table_predictors(
     fits: Sequence[Results], per: Mapping[Column, Any], quantiles: Mapping[Column, Any]
 ) -> list[TablePredictor]:
     first = fits[0]
-    steps = {first.predictor(column).name: step for column, step in per.items()}
+    steps = {
+        first.owner(column).name: as_keyed(first, column, step) for column, step in per.items()
+    }
     banded = {first.predictor(column).name: stated for column, stated in quantiles.items()}
     predictors = []
     for predictor in first.predictors:

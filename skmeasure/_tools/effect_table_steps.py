@@ -1,11 +1,13 @@
 """Read the step by which a numeric column's effect is given, and put it in the reader's words."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._formula.expression import ColumnFunctions
 from ..curves import Spline, Steps
 from .bands import cells_of
 from .results import Results
@@ -23,8 +25,27 @@ class Step(NamedTuple):
     note: str = ""
 
 
+@dataclass(frozen=True)
+class TermStep:
+    """A step in the units of a formula's function of a column, such as log(x)."""
+
+    term: str
+    size: Any
+
+
+def as_keyed(fit: Results, column: Any, stated: Any) -> Any:
+    """Mark a step that was given for a function of a column, if its meaning depends on that."""
+    name = fit.owner(column).name
+    is_function = fit.written.predictor(column) == name != column
+    is_function = is_function and fit.owner(column).levels is None and fit.variable(name).is_curved
+    is_of_any_scale = isinstance(stated, str) and stated in ("doubling", "iqr")
+    return TermStep(column, stated) if is_function and not is_of_any_scale else stated
+
+
 def read_step(fits: Sequence[Results], variable: Variable, stated: Any, sd: float) -> Step:
     """``stated`` is the column's entry in ``per``, or None. ``sd`` is that of its true values."""
+    if isinstance(stated, TermStep):
+        return _of_term(variable, stated)
     name = variable.name
     kind = stated if isinstance(stated, str) else None
     if variable.is_binary:
@@ -65,6 +86,34 @@ def read_step(fits: Sequence[Results], variable: Variable, stated: Any, sd: floa
     if variable.is_curved:
         words += f" from {start:g}"
     return Step(start, start + float(size), words)
+
+
+def _of_term(variable: Variable, step: TermStep) -> Step:
+    """Find two values of a column whose logarithms, or multiples, differ by the step."""
+    name = variable.name
+    start = variable.mean
+    words = f"per {step.size:g} of {step.term}" if _is_step(step.size) else ""
+    if words and (unit := linear_unit(variable)):
+        return Step(start, start + step.size * unit, words)
+    if words and _is_logarithm(variable) and len(variable.curve.names) == 1:
+        per_doubling = np.diff(variable.curve(np.array([start, 2 * start]))).item()
+        return Step(start, start * 2 ** (step.size / per_doubling), words)
+    raise ValueError(
+        f"per cannot take that step in {step.term}. A term takes 'doubling' or 'iqr', or a number "
+        f"if it is a column's logarithm or multiple. Otherwise give the step for {name!r}, in that "
+        "column's units."
+    )
+
+
+def linear_unit(variable: Variable) -> float | None:
+    """If a column's only term is a formula's straight line, give the step that adds 1 to that."""
+    curve = variable.curve
+    if not (curve and isinstance(curve.stated, ColumnFunctions) and len(curve.names) == 1):
+        return None
+    if not curve.stated.functions[0].is_linear:
+        return None
+    rise = np.diff(curve(np.array([0.0, 1.0]))).item()
+    return float(f"{1 / rise:.12g}") if rise else None
 
 
 def rounded(value: float, sd: float) -> float:

@@ -25,6 +25,7 @@ from .._estimators.cox import CoxRegressor
 from .._estimators.error_description import reference_names
 from .._estimators.fitted import REFIT_WITHOUT_DESIGN
 from .._estimators.summary import summarise
+from .._formula.written_terms import WrittenTerms
 from .._inference.baseline_hazard import Baseline
 from .._inference.marginal import Intervention
 from .._inference.point_estimates import PointEstimates
@@ -117,6 +118,8 @@ class Results:
         self.error_parameters = self._fit.builder.parameters
         self.description = self.estimator._description
         self.outcome_name = self.estimator._outcome_name
+        recipe = self.estimator._recipe
+        self.written = recipe.written if recipe else WrittenTerms()
         self.is_linearized = self._fit.linearized
         self.n_rows = self._fit.n_rows
         self.has_lasso = self._fit.has_lasso
@@ -313,7 +316,26 @@ class Results:
         self.refuse_plain_pipeline()
         if self._has_steps:
             return self.model._translation.spec.predictor(self.model._header, column)
-        return self.spec.predictor(self.estimator._header, column)
+        name = self.written.predictor(column)
+        if name is None or name == column:
+            return self.spec.predictor(self.estimator._header, column)
+        formula = self.spec.formula
+        position = [predictor.name for predictor in self.spec.predictors].index(name)
+        if position in formula.curves or name in self.written.quadratic:
+            raise ValueError(
+                f"{column} is a function of {name!r}, and this takes that column's own values. "
+                f"Name {name!r}, and give any values in its units."
+            )
+        return self.spec.predictors[position]
+
+    def owner(self, column: Column) -> Predictor:
+        """Find the predictor of a column, or that of a formula's term such as "log(x)"."""
+        return self.predictor(self.written.predictor(column) or column)
+
+    def written_terms(self, name: Any) -> list[int]:
+        """Find the terms that a formula's term gives, unless the name is that of a predictor."""
+        is_predictor = isinstance(name, str) and name in self.written.effects
+        return [] if is_predictor else self.written.positions(name, self.spec, self.terms)
 
     def variable(self, column: Column) -> Variable:
         """Find the variable of a numeric column, or a dummy by its name."""

@@ -101,8 +101,10 @@ def _named(fit: Results, rows: list[Row], terms: Any) -> list[Row]:
     for name in fit.as_list(terms):
         is_name = isinstance(name, str) and name not in columns
         found = [row for row in rows if is_name and _term(row) == name]
-        if not found and is_name and name in fit.terms.names:
-            features = fit.terms.products[fit.terms.position(name)]
+        is_term = is_name and name in fit.terms.names
+        positions = [fit.terms.position(name)] if is_term else fit.written_terms(name)
+        if not found and positions:
+            features = (feature for j in positions for feature in fit.terms.products[j])
             variables = {fit.terms.parents[feature] for feature in features}
             found = [row for row in rows if variables and variables <= _variables(row)]
         elif not found:

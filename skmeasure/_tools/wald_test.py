@@ -80,7 +80,8 @@ def wald_test(model: Any, terms: Column | Sequence[Column], *, nonlinear: bool =
     ----------
     terms : column, or list of str
         A column stands for every term that holds it, with its interactions. In a list, a name from
-        ``term_names_`` stands for that term alone.
+        ``term_names_`` stands for that term alone. So does a formula's term, such as ``"a:b"`` or
+        ``"C(k)"``, which may have several coefficients.
     nonlinear : bool, default=False
         Whether to leave out the column's linear term, and that term's interactions. The test is
         then of a straight line against the spline or the square.
@@ -142,8 +143,10 @@ def _chosen_terms(fit: Results, terms: Any, nonlinear: bool) -> list[int]:
         means_column = nonlinear or (not is_list and name in column_names)
         if name in fit.terms.names and not means_column:
             chosen.add(fit.terms.position(name))
+        elif not nonlinear and (written := fit.written_terms(name)):
+            chosen.update(written)
         else:
-            chosen |= _terms_of_column(fit, name, nonlinear)
+            chosen |= _terms_of_column(fit, fit.written.predictor(name) or name, nonlinear)
     return sorted(chosen)
 
 
