@@ -4,7 +4,8 @@ The formula becomes the parameters of a plain copy, which is fitted to the colum
 The estimator adopts that fit, and keeps the recipe for the columns of new rows.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
@@ -15,16 +16,18 @@ from .._checks import read_waived, refusal
 from .._checks.rows import misaligned
 from .._decision import Decision
 from .._formula.columns import Data
+from .._formula.faults import find_fault, refuse_unordered_grades
 from .._formula.gaps import Gaps
 from .._formula.outcome_name import OutcomeName
 from .._formula.recipe import Recipe, read_recipe
 from .._input.readings import NO_READING
 from .._input.table import Table
-from .._input.weights import stand_ins_of
+from .._input.weights import read_weights, stand_ins_of
 from .._methods.method import Feature
 from .._text import listing
 from .decision_report import DecisionReport
 from .description import Description
+from .formula_advice import restate_for_formula
 from .new_error import ErrorReplacing
 from .parameters import require, with_parameters
 from .unread_rows import decide_unread_rows, is_left_out
@@ -56,6 +59,28 @@ class _PlainCall:
     gaps: Gaps
     #: Whether each predictor's rows with no reading were left out.
     decisions: list[Decision]
+
+
+@contextmanager
+def _advising(call: _PlainCall, data: Data, passed: dict[str, Any]) -> Iterator[None]:
+    """Put a refusal of the plain call in the formula's terms. ``passed`` is the user's design."""
+    try:
+        yield
+    except ValueError as error:
+        if type(error) is ValueError:
+            used = ~call.gaps.rows
+            with suppress(ValueError):
+                used = read_weights(len(data), call.design["sample_weight"]) > 0
+            if fault := find_fault(call.recipe, data, used, call.model.get_params(deep=False)):
+                raise ValueError(fault) from None
+        restate_for_formula(error, call.recipe, [k for k, v in passed.items() if v is not None])
+        kept = [decision.subject for decision in call.decisions if not is_left_out(decision)]
+        if kept and NO_READING in str(error):
+            error.add_note(
+                f"The formula keeps the rows with no reading of {listing(kept)}, because the "
+                "outcome predicts which they are. Leaving them out may bias the fit."
+            )
+        raise
 
 
 @with_parameters
@@ -159,15 +184,18 @@ class FormulaReader(_FormulaParameters):
         table = recipe.table(data, recipe.sources)
         name = recipe.outcome_name(data, y)
         y, gaps = recipe.outcome_and_gaps(data, y)
-        design = gaps.leave_out(self._with_named_design(data, design))
-        decisions = []
+        if getattr(self, "ordinal", False):
+            refuse_unordered_grades(y, next(iter(recipe.outcomes.values())).columns[0])
+        weighted = gaps.leave_out(self._with_named_design(data, design))
+        call = _PlainCall(recipe, model, table, y, name, weighted, gaps, [])
         if (unread := recipe.unread(data)) and not self._is_named_for_gaps:
-            decisions = decide_unread_rows(model, table, y, design, unread)
+            with _advising(call, data, design):
+                decisions = decide_unread_rows(model, table, y, weighted, unread)
             for decision in filter(is_left_out, decisions):
                 gaps.add(decision.subject, unread[decision.subject])
-            design = gaps.leave_out(design)
+            call = replace(call, design=gaps.leave_out(weighted), decisions=decisions)
         recipe.refuse_absent_levels(table, ~gaps.rows)
-        return _PlainCall(recipe, model, table, y, name, design, gaps, decisions)
+        return call
 
     @property
     def _is_named_for_gaps(self) -> bool:
@@ -194,16 +222,8 @@ class FormulaReader(_FormulaParameters):
 
     def _fit_formula(self, X: Any, y: Any, design: dict[str, Any]) -> Self:
         call = self._plain_call(X, y, design)
-        try:
+        with _advising(call, Data(X), design):
             fitted = call.model.fit(call.table, call.y, **call.design)
-        except ValueError as error:
-            kept = [decision.subject for decision in call.decisions if not is_left_out(decision)]
-            if kept and NO_READING in str(error):
-                error.add_note(
-                    f"The formula keeps the rows with no reading of {listing(kept)}, because the "
-                    "outcome predicts which they are. Leaving them out may bias the fit."
-                )
-            raise
         own = self.get_params(deep=False)
         self.__dict__.update({k: v for k, v in vars(fitted).items() if k not in own})
         self.notes_ += [

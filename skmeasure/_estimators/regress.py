@@ -1,14 +1,15 @@
 """``regress``, which picks the estimator for a formula and fits it."""
 
-import re
 from typing import Any
 
 from .._docstrings import documented
 from .._formula.parsing import read_sides
 from .._methods import METHODS
+from .._text import listing
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
 from .cox import CoxRegressor
+from .formula_advice import restate_for_regress
 from .formulas import DESIGN
 from .matched import ConditionalLogit
 from .parameters import require_one_of
@@ -25,10 +26,6 @@ _FOREIGN = {
     "subset": "Select the rows of data or, in a survey, give the others a sample_weight of 0.",
     "exposure": "Add offset(log(time)) to the formula.",
 }
-_TRANSLATION = (
-    "With regress, X is data, set_params stands for its arguments, a curve goes in the formula, "
-    "and an estimator is named by method=, such as 'likelihood' or 'calibration'."
-)
 
 
 @documented
@@ -114,15 +111,15 @@ def regress(
     try:
         model.fit(data, **{key: value for key, value in design.items() if key not in named})
     except ValueError as error:
-        if re.search(r"set_params|\bX\[|Use \w+(Classifier|Regressor)", str(error)):
-            error.add_note(_TRANSLATION)
+        restate_for_regress(error)
         raise
     classes = model.classes_.tolist() if isinstance(model, MeasurementErrorClassifier) else []
     if family == "binomial" and len(classes) > 2:
+        event = 1 if {0, 1} <= set(classes) else classes[-1]
         raise ValueError(
-            f"family='binomial' needs two classes, but {left.text} has {len(classes)}. Name "
-            f"the event, as in I({left.text} == {classes[-1]!r}), or use "
-            "family='multinomial' or 'ordinal'."
+            f"family='binomial' needs two classes, but {left.text} has {listing(classes)}. Put NaN "
+            "in place of any code for a missing outcome. Otherwise name the event, as in "
+            f"I({left.text} == {event!r}), or use family='multinomial' or 'ordinal'."
         )
     return model
 

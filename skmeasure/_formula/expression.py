@@ -265,6 +265,11 @@ class ColumnFunctions:
         return np.column_stack([each.evaluate({self.column: values}) for each in self.functions])
 
 
+def spelled(name: str) -> str:
+    """Write a column's name as a formula needs it."""
+    return name if re.fullmatch(NAME, name) else f"`{name}`"
+
+
 def product(factors: tuple[Expression, ...]) -> Expression:
     result = reduce(lambda first, second: Expression("multiply", (first, second)), factors)
     return replace(result, text=":".join(factor.text for factor in factors))

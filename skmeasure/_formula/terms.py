@@ -18,7 +18,7 @@ from ..error_statements import Validation
 from ..misclassified import Misclassified
 from .columns import Data, Source
 from .errors import StatedErrors
-from .expression import ColumnFunctions, Expression, product
+from .expression import ColumnFunctions, Expression, product, spelled
 from .parsing import Term
 from .written_terms import WrittenTerms
 
@@ -185,6 +185,11 @@ class TermReader:
 
     def _uncorrectable(self, factor: Expression) -> ValueError:
         noisy = [name for name in factor.columns if not self.errors[name].is_exact]
+        if factor.columns == noisy[:1] and self._is_text(noisy[0]):
+            return ValueError(
+                f"{factor.text} cannot be corrected, as the error is stated for the levels of "
+                f"{noisy[0]!r}. Write {spelled(noisy[0])} alone, which compares those levels."
+            )
         return ValueError(
             f"{factor.text} cannot be corrected for the error in {listing(noisy)}. A term may be a "
             "function of one such column, or the product of two that are terms themselves: for "

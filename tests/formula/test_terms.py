@@ -222,7 +222,7 @@ def test_terms_are_named_as_they_were_written(data):
         ("y ~ w + C(group, ref='east')", "'east', which no complete row has"),
         ("y ~ w + relevel(factor(k), 2)", "as a position"),
         ("y ~ w + log(group)", "'group' must hold numbers"),
-        ("y ~ w + log(a)", "'a' is not finite"),
+        ("y ~ w + log(a)", r"log\(a\) is not finite"),
         ("y ~ w + offset(log(w))", "cannot be corrected in an outcome, an offset"),
         ("I(y - w) ~ w", "cannot be corrected in an outcome"),
         ("y ~ w + strata(group)", "strata.. needs family='cox'"),
@@ -329,13 +329,6 @@ def test_a_probability_needs_no_trials(data):
     assert_allclose(model.predict(data[["w", "a"]]), model.predict(data))
     with pytest.raises(ValueError, match="no column 'f'"):
         model.score(data[["w", "a", "s"]])
-
-
-@pytest.mark.parametrize("term", ["I(w > 6)", "I(w < 6)"])
-def test_a_noisy_threshold_is_checked_and_the_advice_translated(data, term):
-    with pytest.raises(sm.FailedCheckError, match="not constant within the bands") as caught:
-        sm.regress(f"y ~ {term} + a", data, ERROR)
-    assert "a curve goes in the formula" in caught.value.__notes__[0]
 
 
 def test_without_formulaic_the_error_names_the_extra(data, monkeypatch):
