@@ -1,24 +1,21 @@
-"""``python -m skmeasure``: naive and corrected estimates on the breast-cancer table."""
+"""``python -m skmeasure``: naive and corrected odds ratios on the breast-cancer table."""
 
-from . import MeasurementErrorClassifier, PerRow
+from . import MeasurementErrorClassifier, PerRow, effect_table
 from ._input.header import Header
 from ._input.table import Table
 from .datasets import load_breast_cancer_errors
 
-FEATURES = ("texture", "smoothness")
-#: The factors for the two means and their variances. Smoothness is put in hundredths, so that its
-#: odds ratio is for a step by which tumours do differ.
-UNITS = (1, 100, 1, 100**2)
-
 
 def main() -> None:
-    data = load_breast_cancer_errors(FEATURES)
-    names = tuple(data.feature_names)
-    X = Table(Header(names, names), tuple((data.data * UNITS).T))
-    errors = {name: PerRow(f"{name} variance") for name in FEATURES}
-    print("Wisconsin breast-cancer data: malignancy (y = 1) against means of nucleus features,")
-    print("each corrected with its own row's standard error. Smoothness is in hundredths.\n")
-    print(MeasurementErrorClassifier(error_variance=errors).fit(X, data.target).summary())
+    cancer = load_breast_cancer_errors(("compactness",))
+    names = tuple(cancer.feature_names)
+    # A data frame would serve, but pandas need not be installed.
+    X = Table(Header(names, names), tuple(cancer.data.T))
+    error = {"compactness": PerRow("compactness variance")}
+    model = MeasurementErrorClassifier(error_variance=error, quadratic=["compactness"])
+    print("Wisconsin breast-cancer data: the odds of malignancy against the mean compactness of a")
+    print("tumour's cell nuclei, corrected with each row's own standard error.\n")
+    print(effect_table(model.fit(X, cancer.target), per={"compactness": [0.08, 0.1, 0.12]}))
 
 
 if __name__ == "__main__":

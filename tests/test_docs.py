@@ -57,9 +57,9 @@ def test_the_declared_tables_are_current(name):
 def test_the_readme_shows_what_the_command_prints():
     command = [sys.executable, "-m", "skmeasure"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    rows = [line for line in printed.splitlines() if re.match(r"(term|texture|smoothness) ", line)]
-    assert len(rows) == 5
-    assert set(rows) <= set((ROOT / "README.md").read_text(encoding="utf-8").splitlines())
+    shown = re.search(r"```text\n(.*?)\n```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
+    assert "Landweber-Fridman estimator" in shown
+    assert shown in printed
 
 
 def test_each_benchmark_has_its_place_in_the_manual():
