@@ -102,12 +102,12 @@ def fit_status(fit: Any) -> str:
 
 
 def fit_notes(label: str, fits: Mapping[Any, Any]) -> list[str]:
-    """Return a line for each warning of a fitted model, and for each error in a model's place."""
-    return [
-        f"{label} {key}: {note}"
-        for key, fit in fits.items()
-        for note in ([fit] if isinstance(fit, ValueError) else final_step(fit).notes_)
-    ]
+    """Return a line for each distinct warning or error, after the keys of the fits that gave it."""
+    keys = defaultdict[str, list[str]](list)
+    for key, fit in fits.items():
+        for note in [fit] if isinstance(fit, ValueError) else final_step(fit).notes_:
+            keys[str(note)].append(str(key))
+    return [f"{label} {', '.join(of_note)}: {note}" for note, of_note in keys.items()]
 
 
 def tabulate(labels: list[str], fits: Mapping[Any, Any], level: float) -> dict[str, list[Any]]:

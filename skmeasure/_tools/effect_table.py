@@ -22,6 +22,7 @@ from .effect_table_rows import (
     Row,
     TablePredictor,
     interacting_pairs,
+    read_labels,
     table_predictors,
     table_rows,
 )
@@ -95,36 +96,24 @@ def effect_table(
             "quantiles is a dict from column to number of bands, such as {'sbp': 5}; got "
             f"{quantiles!r}."
         )
-    if not isinstance(labels, Mapping | None):
-        raise ValueError(
-            f"labels is a dict from column to name, such as {{'bmi': 'BMI'}}; got {labels!r}."
-        )
     per = per or {}
     quantiles = quantiles or {}
     at = at or {}
     fits = results_of(model)
     if len(fits) == 1:
         fits[0].refuse_plain_pipeline()
-    names = _read_labels(fits[0], labels or {})
     tables = {
-        label: _table([fit.of_class(label) for fit in fits], per, quantiles, names, at, level)
+        label: _table([fit.of_class(label) for fit in fits], per, quantiles, labels, at, level)
         for label in fits[0].compared_classes or [None]
     }
     return joined_by_class(tables) if fits[0].compared_classes else tables[None]
-
-
-def _read_labels(fit: Results, labels: Mapping[Column, str]) -> dict[str, str]:
-    """Key them by predictor, or by the name of a variable that a pipeline's steps made."""
-    outputs = fit.estimator.variable_names_
-    names = [str(key) if key in outputs else fit.owner(key).name for key in labels]
-    return dict(zip(names, (cell_text(str(label)) for label in labels.values()), strict=True))
 
 
 def _table(
     fits: list[Results],
     per: Mapping[Column, Any],
     quantiles: Mapping[Column, Any],
-    labels: dict[str, str],
+    stated_labels: Mapping[Column, str] | None,
     at: Mapping[Column, Any],
     level: float,
 ) -> Report:
@@ -132,13 +121,7 @@ def _table(
     predictors = table_predictors(fits, per, quantiles)
     if not predictors:
         raise ValueError("The model has only an intercept, and so no effects. Use its summary().")
-    names = [predictor.name for predictor in predictors]
-    if unused := [name for name in labels if name not in names]:
-        raise ValueError(
-            f"labels has {listing(unused)}, but the table has no row of that name. Its rows are "
-            f"for {listing(names, 40)}."
-        )
-    labels = {name: labels.get(name, name) for name in names}
+    labels = read_labels(fits[0], stated_labels, predictors)
     pairs = interacting_pairs(fits[0], predictors)
     rows = table_rows(predictors, pairs)
     corrected = combined([contrasts(fit, predictors, rows, at) for fit in fits])

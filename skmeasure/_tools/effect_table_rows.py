@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._text import listing
 from ..curves import Steps
 from ..error_statements import Column
+from ..report import cell_text
 from .bands import Bands
-from .effect_table_steps import as_keyed, read_step, rounded
+from .effect_table_steps import as_keyed, linear_unit, read_step, rounded
 from .results import Results
 from .variable import Variable
 
@@ -92,6 +94,29 @@ def table_predictors(
     return predictors + [_as_transformed(first.output(j)) for j in others]
 
 
+def read_labels(
+    fit: Results, labels: Mapping[Column, str] | None, predictors: list[TablePredictor]
+) -> dict[str, str]:
+    """Give every predictor the name to print, which by default is its own."""
+    if not isinstance(labels, Mapping | None):
+        raise ValueError(
+            f"labels is a dict from column to name, such as {{'bmi': 'BMI'}}; got {labels!r}."
+        )
+    # A pipeline's steps may have made a variable that is no column of the user's.
+    outputs = fit.estimator.variable_names_
+    stated = {
+        str(key) if key in outputs else fit.owner(key).name: cell_text(str(label))
+        for key, label in (labels or {}).items()
+    }
+    names = [predictor.name for predictor in predictors]
+    if unused := [name for name in stated if name not in names]:
+        raise ValueError(
+            f"labels has {listing(unused)}, but the table has no row of that name. Its rows are "
+            f"for {listing(names, 40)}."
+        )
+    return {name: stated.get(name, name) for name in names}
+
+
 def interacting_pairs(
     fit: Results, predictors: list[TablePredictor]
 ) -> list[tuple[TablePredictor, TablePredictor]]:
@@ -139,7 +164,8 @@ def _numeric_predictor(fits: Sequence[Results], name: str, step: Any) -> TablePr
         return _at_values(name, variable.position, step)
     if step is None and variable.curve and isinstance(variable.curve.stated, Steps):
         return _by_steps(variable)
-    if step is None and variable.is_curved and not variable.is_binary:
+    is_bent = variable.is_curved and not (variable.is_binary or linear_unit(variable))
+    if step is None and is_bent:
         return _about_the_mean(variable, sd)
     start, end, words, note = read_step(fits, variable, step, sd)
     if reference_name := fits[0].reference_names.get(name):

@@ -51,12 +51,14 @@ def read_step(fits: Sequence[Results], variable: Variable, stated: Any, sd: floa
     if variable.is_binary:
         low, high = variable.range.round(12) + 0.0
         if stated is None or kind == "iqr" or (_is_step(stated) and np.isclose(stated, high - low)):
-            return Step(low, high, f"{high:g} against {low:g}")
+            is_flag = name in fits[0].written.flags
+            return Step(low, high, "True against False" if is_flag else f"{high:g} against {low:g}")
     if kind == "iqr":
         return _interquartile(fits, variable)
     if kind == "doubling":
         return _doubling(fits, variable)
     start = rounded(variable.mean, sd) if variable.is_curved else variable.mean
+    unit = linear_unit(variable)
     base = LOGGED_DOUBLINGS.get(kind or "")
     note = ""
     if _is_step(stated):
@@ -75,7 +77,7 @@ def read_step(fits: Sequence[Results], variable: Variable, stated: Any, sd: floa
         size = float(stated) if note else float(np.log(2) / np.log(base))
         words = f"per doubling from {base**start:.3g}" if variable.is_curved else "per doubling"
         return Step(start, start + size, words, note)
-    size = sd if kind == "sd" else 1.0 if stated is None else stated
+    size = sd if kind == "sd" else (unit or 1.0) if stated is None else stated
     if not _is_step(size):
         raise ValueError(
             f"per for {name!r} must be a number that is not zero, 'sd', 'iqr', 'doubling', or a "
@@ -83,7 +85,7 @@ def read_step(fits: Sequence[Results], variable: Variable, stated: Any, sd: floa
             "takes 'ln doubling', 'log10 doubling' or 'log2 doubling'."
         )
     words = f"per SD ({size:.3g})" if kind == "sd" else f"per {size:g}"
-    if variable.is_curved:
+    if variable.is_curved and not unit:
         words += f" from {start:g}"
     return Step(start, start + float(size), words)
 

@@ -36,6 +36,7 @@ def sensitivity(
     column: Column | None = None,
     terms: Column | Sequence[Column] | None = None,
     per: Mapping[Column, Any] | None = None,
+    labels: Mapping[Column, str] | None = None,
     sample_weight: Any = None,
     clusters: Any = None,
     strata: Any = None,
@@ -63,6 +64,8 @@ def sensitivity(
         40 lines allow. A misclassified outcome concerns them all.
     per : dict, optional
         From a column to its step, or to the values to compare, as in :func:`effect_table`.
+    labels : dict, optional
+        From a column to the name that is printed and plotted.
 
     Returns
     -------
@@ -130,7 +133,7 @@ def sensitivity(
             )
         table = Report(header, columns, fit_notes("scale", solved), n_labels=2)
         stated = min(solved, key=lambda scale: abs(scale - 1))
-    return with_effects(table, fits, solved[stated], terms, per or {}, varied, level)
+    return with_effects(table, fits, solved[stated], terms, per or {}, labels, varied, level)
 
 
 def _scaled(model: Any, scale: float) -> Any:
@@ -193,7 +196,8 @@ def _grid_models(
         _figures(specificities, errors[key].specificity),
     ):
         error = Misclassified(sensitivity=pair[0], specificity=pair[1])
-        means = tuple(map(float, pair))
+        # A distribution's mean is found numerically, so its later digits are noise.
+        means = tuple(f if isinstance(f, float) else float(f"{float(f):.6g}") for f in pair)
         if errors[key] is stated.get(key):
             models[means] = copy_with(model, error_variance=stated | {key: error})
         else:

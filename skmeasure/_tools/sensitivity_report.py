@@ -15,7 +15,14 @@ from ..error_statements import Column
 from ..report import Report, cell_text, decimals_of, interval_text
 from .comparison import fit_status
 from .effect_table_contrasts import contrasts
-from .effect_table_rows import Row, TablePredictor, interacting_pairs, table_predictors, table_rows
+from .effect_table_rows import (
+    Row,
+    TablePredictor,
+    interacting_pairs,
+    read_labels,
+    table_predictors,
+    table_rows,
+)
 from .effects import to_ratios
 from .results import Results
 
@@ -41,6 +48,7 @@ def with_effects(
     stated: Any,
     terms: Any,
     per: Mapping[Column, Any],
+    stated_labels: Mapping[Column, str] | None,
     varied: Column | None,
     level: float,
 ) -> Report:
@@ -66,7 +74,8 @@ def with_effects(
     rows = list({id(row): row for row in chosen + kept}.values())
     # The columns before "term" identify the fit.
     labels = list(table.columns)[: table.n_labels - 1]
-    effects, walds = _effects(labels, fits, solved, predictors, rows, level)
+    shown_as = read_labels(first, stated_labels, predictors)
+    effects, walds = _effects(labels, fits, solved, predictors, shown_as, rows, level)
     n_classes = len(first.compared_classes) or 1
     n_shown = len(chosen)
     if terms is None:
@@ -151,6 +160,7 @@ def _effects(
     fits: Mapping[Any, Any],
     solved: Mapping[Any, Results],
     predictors: list[TablePredictor],
+    shown_as: dict[str, str],
     rows: list[Row],
     level: float,
 ) -> tuple[Report, list[Wald]]:
@@ -170,7 +180,7 @@ def _effects(
     columns: dict[str, Any] = defaultdict(list)
     for row in rows:
         words = [f"{c.words} against {p.heading}" if p.heading else c.words for p, c in row]
-        name = " × ".join(predictor.name for predictor, _ in row)
+        name = " × ".join(shown_as[predictor.name] for predictor, _ in row)
         for label in classes:
             prefix = "" if label is None else f"y = {label}: "
             for j, heading in enumerate(labels):

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
 
 import skmeasure as sm
 
@@ -60,3 +62,24 @@ def test_a_step_in_a_term_is_in_its_units(data):
             sm.effect_table(model, per)
     printed = sm.sensitivity(model, data, scales=[1], terms="np.log10(p)").formatted["effect"]
     assert {effect.split(":")[0] for effect in printed} == {"p"}
+
+
+def test_a_flag_and_a_multiple_are_reported_as_they_were_meant(data):
+    data["old"] = (data["b"] > 0).astype(object).mask(data.index < 2)
+    model = sm.regress("y ~ w + old + I(c > 0) + seen + I(a/10)", data, ERROR)
+    table = sm.effect_table(model)
+    flag = "True against False"
+    assert table["comparison"].tolist() == ["per 1", flag, flag, "1 against 0", "per 10"]
+    assert_allclose(table["estimate"], model.coef_)
+
+
+def test_sensitivity_takes_labels_and_says_each_thing_once(data):
+    error = sm.Misclassified(sensitivity=0.9, specificity=stats.beta(97, 3))
+    data["rare"] = (data["event"] == 1) & (data.index < 20)
+    with pytest.warns(ConvergenceWarning, match="separates"):
+        model = sm.regress("event ~ C(seen) + rare", data, {"seen": error}, family="binomial")
+    table = sm.sensitivity(model, data, sensitivities=[0.9, 0.95], labels={"C(seen)": "Seen"})
+    assert set(table["specificity"]) == {0.97}
+    assert table.formatted["effect"][0].startswith("Seen: ")
+    (note,) = (line for line in table.footer if "separates" in line)
+    assert note.startswith("at (0.9, 0.97), (0.95, 0.97): ")
