@@ -10,6 +10,7 @@ from joblib import Parallel
 from .._docstrings import documented
 from .._estimators.parameters import require_jobs
 from .._solve.stabilization import IS_RAISED
+from .._study import cautions
 from ..exceptions import NoSolutionError
 from ..report import Report
 from .refitting import task, try_fit
@@ -17,6 +18,8 @@ from .results import Results, final_step, method_label, require_design
 
 #: The status of a fit that has a solution only because the penalty took up some of the error.
 PARTLY_CORRECTED = "partly corrected"
+#: That of a fit whose stated errors could explain all of some level's records.
+UNSTABLE = "unstable"
 
 
 @documented
@@ -97,6 +100,8 @@ def fit_status(fit: Any) -> str:
     estimator = final_step(fit)
     if not estimator.converged_:
         return "not converged"
+    if any(cautions.UNSTABLE in note for note in estimator.notes_):
+        return UNSTABLE
     answers = zip(estimator.decisions_["question"], estimator.decisions_["answer"], strict=True)
     return PARTLY_CORRECTED if (IS_RAISED, "Yes") in answers else "ok"
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._docstrings import documented
 from .._numerics.batched import Array
 from .._text import listing
-from .._tools.comparison import PARTLY_CORRECTED, compare
+from .._tools.comparison import PARTLY_CORRECTED, UNSTABLE, compare
 from .._tools.refitting import copy_with, with_one_method
 from .._tools.results import final_step, require_design
 from .._tools.sensitivity import sensitivity
@@ -184,11 +184,21 @@ class SensitivityDisplay(Display):
                 "effect=True needs the report of sensitivity, for a model with a slope."
             )
         ax.set_ylabel(label, parse_math=False)
+        rows = _without_unstable(rows)
         draw = _draw_scales if "scale" in rows else _draw_grid
         draw(ax, rows, is_ratio)
         if is_ratio:
             ax.axhline(1, color="0.4", lw=0.8, zorder=0)
             ratio_axis(ax, "y")
+
+
+def _without_unstable(rows: dict[str, Array]) -> dict[str, Array]:
+    """Blank the unstable fits, whose limits would dwarf the others, unless no other is left."""
+    is_unstable = rows["status"] == UNSTABLE
+    if np.isnan(rows["estimate"][~is_unstable]).all():
+        return rows
+    numbers = ("estimate", "lower", "upper")
+    return rows | {name: np.where(is_unstable, np.nan, rows[name]) for name in numbers}
 
 
 def _draw_scales(ax: "Axes", rows: dict[str, Array], is_ratio: bool) -> None:
@@ -199,7 +209,10 @@ def _draw_scales(ax: "Axes", rows: dict[str, Array], is_ratio: bool) -> None:
         last_solved = scales[scales < unsolved[0]].max(initial=0)
         start = (last_solved + unsolved[0]) / 2
         ax.axvspan(start, unsolved[-1], color="0.88")
-        _mark_no_solution(ax, (start + unsolved[-1]) / 2)
+        _mark_status(ax, (start + unsolved[-1]) / 2)
+    for scale in scales[rows["status"] == UNSTABLE]:
+        _mark_status(ax, scale, UNSTABLE)
+        ax.update_datalim([(scale, 1)], updatey=False)
     is_partial = rows["status"] == PARTLY_CORRECTED
     if is_partial.any():
         points = scales[is_partial], rows["estimate"][is_partial]
@@ -223,16 +236,17 @@ def _draw_grid(ax: "Axes", rows: dict[str, Array], is_ratio: bool) -> None:
         margins = np.abs(np.array(ends) - line["estimate"])
         ax.errorbar(x, line["estimate"], margins, marker="o", label=f"{by_line} {value:g}")
     for tick in ticks:
-        if (rows["status"][rows[on_axis] == tick] == "no solution").all():
-            _mark_no_solution(ax, tick)
+        statuses = set(rows["status"][rows[on_axis] == tick])
+        if statuses == {"no solution"} or UNSTABLE in statuses:
+            _mark_status(ax, tick, UNSTABLE if UNSTABLE in statuses else "no solution")
     ax.set_xticks(ticks)
     ax.set_xlim(ticks[0] - len(values) * gap, ticks[-1] + len(values) * gap)
     ax.set_xlabel(on_axis)
 
 
-def _mark_no_solution(ax: "Axes", x: float) -> None:
+def _mark_status(ax: "Axes", x: float, status: str = "no solution") -> None:
     along_axis = ax.get_xaxis_transform()
-    ax.text(x, 0.5, "no solution", transform=along_axis, ha="center", va="center", rotation=90)
+    ax.text(x, 0.5, status, transform=along_axis, ha="center", va="center", rotation=90)
 
 
 @documented

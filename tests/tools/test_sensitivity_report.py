@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as statsmodels
 from sklearn.pipeline import make_pipeline
@@ -110,3 +111,19 @@ def test_a_model_without_a_slope_prints_its_intercept():
     _, y = sample()
     table = sm.sensitivity(LF(outcome_error=FLAG), np.ones((len(y), 1)), y, [0, 1])
     assert f"1 intercept {table['estimate'][2]:.4g} " in printed(table)
+
+
+def test_errors_that_could_explain_a_whole_cell_are_called_unstable():
+    # Of 2,000 controls, 7.2% are recorded as exposed, with a standard error of 0.6%.
+    counts = [1856, 144, 290, 110]
+    X = pd.DataFrame({"x": np.repeat([0, 1, 0, 1], counts)})
+    y = np.repeat([0, 0, 1, 1], counts)
+    error = sm.Misclassified(sensitivity=0.7, specificity=0.93)
+    model = sm.LandweberFridmanClassifier(error_variance={"x": error})
+    with pytest.warns(sm.MeasurementWarning, match="7.2% of the rows with y = 0 .* unstable"):
+        model.fit(X, y)
+    table = sm.sensitivity(model, X, y, specificities=[0.93, 0.95, 1])
+    assert table.formatted["status"] == ["unstable", "", ""]
+    ax = sm.SensitivityDisplay(table, effect=True).plot().ax_
+    assert ax.get_ylim()[1] < 100 < table.effects["upper"][0]
+    assert [text.get_text() for text in ax.texts] == ["unstable"]
