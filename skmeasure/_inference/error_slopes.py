@@ -65,6 +65,9 @@ def _shared_terms(study: Study, steps: dict[int, float]) -> dict[int, tuple[list
     # Where several variables are copied, a reading may serve other rows in each of them.
     if len(shifts) < _MIN_SHARED_TERMS or (copies and len(copies.noisy) > 1):
         return {}
+    # The rows' limits are rounded together, so one row's move can change another's score.
+    if study.readings.limits:
+        return {}
     parameters = study.builder.parameters
     rows = Rows.of(study.readings, parameters.mean_outcome)
     covariates = {0, *rows.layout.of_outcome_model}
