@@ -28,6 +28,7 @@ def run(line, **names):
     return names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "options", "advice"),
     [

@@ -120,6 +120,7 @@ def test_misaligned_weights_are_refused_beside_a_gap(gappy):
         sm.regress("y ~ w", gappy, ERROR, sample_weight=gappy["weight"][::-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("errors", "columns"),
     [
@@ -172,6 +173,7 @@ def test_y_may_be_left_out_or_be_the_outcome(data):
     )
 
 
+@pytest.mark.slow
 def test_it_is_cross_validated_and_searched(gappy):
     model = sm.regress("y ~ w + a + group", gappy, ERROR, sample_weight="weight")
     X, y, design = plain_arguments(gappy, "y")
@@ -189,6 +191,7 @@ def test_it_is_cross_validated_and_searched(gappy):
     assert search.best_estimator_.term_names_ == ["w", "a"]
 
 
+@pytest.mark.slow
 def test_the_tools_give_what_they_do_without_a_formula(gappy):
     options = {"family": "binomial", "method": "conditional_score", **SURVEY}
     model = sm.regress("event ~ w + log(a + 5) + group", gappy, ERROR, **options)
@@ -306,6 +309,7 @@ def test_a_risk_is_refused_if_its_column_enters_the_strata(data):
     assert sm.effect_table(model)["estimate"][1] == pytest.approx(np.exp(model.coef_[1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("left", "family", "in_summary", "in_curve"),
     [

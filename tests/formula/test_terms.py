@@ -87,6 +87,7 @@ def test_a_gap_spreads_through_logic_as_in_r(data, term, is_unknown):
     assert sm.regress(f"y ~ {term}", data, 0).left_out_.tolist() == expected.tolist()
 
 
+@pytest.mark.slow
 def test_the_other_families_without_error_are_those_of_statsmodels(data):
     def check(model, reference):
         assert_allclose(coefficients(model), np.ravel(reference.params), rtol=1e-5)
@@ -115,6 +116,7 @@ def test_the_other_families_without_error_are_those_of_statsmodels(data):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terms", "parameters"),
     [

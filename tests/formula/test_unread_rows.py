@@ -81,6 +81,7 @@ def test_a_clear_but_slight_dependence_leaves_them_out():
     assert "too slightly" in answers(sm.regress("y ~ w", table, ERROR))[0]
 
 
+@pytest.mark.slow
 def test_refits_keep_to_the_rows_of_a_choice_that_could_take_more(data):
     errors = {"w": sm.Berkson(0.2)}
     table = with_gaps(data, data.index < 50)
