@@ -193,7 +193,8 @@ UNCORRECTED_TESTS = 5
 #: The outcome's misclassification depends on every column, without a test, if the rarer class has
 #: this many validated rows for each.
 ROWS_PER_OUTCOME_ERROR_TERM = 5
-#: The misclassification of two columns is dependent at this p-value.
+#: The misclassification of two columns is dependent at this p-value. A dependence on any column
+#: needs it too, if that would make some rows' matrices nearly singular.
 DEPENDENT_ERRORS_P = 1e-4
 #: A stated matrix is refused if it implies a prevalence this many standard errors below zero in
 #: some group.

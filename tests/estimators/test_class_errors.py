@@ -201,3 +201,9 @@ def test_the_trials_of_a_row_cannot_be_validated_in_it():
     study.model.set_params(outcome_error=sm.Validation("true"))
     with pytest.raises(ValueError, match="describes each trial"):
         study.model.fit(study.X.assign(true=study.y), study.y)
+
+
+def test_a_chance_dependence_does_not_make_a_flag_uncorrectable():
+    """In this sample, a test at the usual level picks a term that makes some matrices singular."""
+    model, study = fitted("ordinal", class_errors.flag_recalled_by_y, 2000, 153)
+    assert np.abs((reported(model) - study.coef) / model.standard_errors_).max() < 3.5

@@ -181,7 +181,7 @@ class Dependence:
         if any(map(recorded.is_y, result.regressors)):
             candidates = [term for term in candidates if term not in of_outcome]
         if candidates and not has_every_column:
-            result._select(regression, candidates, name)
+            result._select(regression, candidates, all_rows, name)
         if owner != OUTCOME and any(map(recorded.is_y, result.regressors)):
             result._give_every_class_a_term(recorded, of_outcome, all_rows, name)
         links = regression.select(result.regressors, misclassified, DEPENDENT_ERRORS_P, limit=0)
@@ -255,12 +255,22 @@ class Dependence:
             Decision(name, _DIFFERENTIAL, "Yes, by default", _TEST, statistic, override=override)
         )
 
-    def _select(self, regression: LevelRegression, candidates: list[Regressor], name: str) -> None:
+    def _select(
+        self,
+        regression: LevelRegression,
+        candidates: list[Regressor],
+        all_rows: Recorded,
+        name: str,
+    ) -> None:
         """Add the columns that likelihood-ratio tests find, and record what was left out."""
         recorded = regression.recorded
         level = MISCLASSIFICATION_P * min(1, UNCORRECTED_TESTS / len(candidates))
         limit = _MAX_REGRESSORS - 1 - any(map(recorded.is_y, self.regressors))
         selection = regression.select(self.regressors, candidates, level, limit)
+        selected = [*self.regressors, *selection.entered]
+        if selection.entered and not regression.is_informative(selected, all_rows):
+            # These terms would have the study refused, which needs stronger evidence.
+            selection = regression.select(self.regressors, candidates, DEPENDENT_ERRORS_P, limit)
         self.regressors += selection.entered
         of_outcome = selection.among(filter(recorded.is_y, candidates))
         of_columns = selection.among(term for term in candidates if not recorded.is_y(term))
