@@ -142,6 +142,19 @@ def classes(count, n, terms=3):
     return partial(LF(error_variance={"x0": 0.2}).fit, X, y)
 
 
+def crossed(count, n, power):
+    """Cross some exact columns in a formula, beside a noisy one."""
+    X, y = table(n, 1, count)
+    formula = f"y ~ x0 + ({' + '.join(X.columns[1:])})^{power}"
+    return partial(sm.regress, formula, X.assign(y=y), {"x0": 0.2}, family="gaussian")
+
+
+def censored(method, count, n):
+    X, y = table(n, count)
+    stated = dict.fromkeys(X, sm.Censored(0.2, above=2.5))
+    return partial(method(error_variance=stated).fit, X.clip(upper=2.5), y)
+
+
 LIMITS = [
     Limit("{:,} terms", lambda k, n: job(LF, n, 1, k - 2), 2000, 2001, r"2,001 terms.* 2,000"),
     Limit("{} linear noisy columns", lambda k, n: job(LF, n, k), 300, 301, r"301 .*noisy.* 300"),
@@ -297,5 +310,21 @@ LIMITS = [
     ),
     Limit(
         "matched sets of {:,} rows, half cases", large_sets, 2000, 2001, r"2,001 rows.* 2,000,000"
+    ),
+    Limit("{} censored columns", partial(censored, LF), 16, 17, r"17 .*censored.* 16\b"),
+    Limit("{} of them, likelihood", partial(censored, LIKELIHOOD), 3, 4, r"4 .*censored.* 3\b"),
+    Limit(
+        "a formula with all pairs of {} columns",
+        partial(crossed, power=2),
+        62,
+        63,
+        r"2,018 terms.* 2,000",
+    ),
+    Limit(
+        "a bracket of 5 columns to the power {}",
+        lambda k, n: crossed(5, n, k),
+        6,
+        7,
+        r"78,126 products.* 20,000",
     ),
 ]

@@ -4,12 +4,16 @@ formulaic sees a placeholder for each factor, and so never a column's name.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 
+from .._study.terms import MAX_TERMS
 from .expression import NAME, QUOTED, Expression, read_expression
 
+#: The most products that formulaic is asked to form, before it drops those that repeat.
+MAX_PRODUCTS = 20_000
 #: The factors that a term multiplies.
 Term = tuple[Expression, ...]
 
@@ -92,16 +96,47 @@ def parse(text: str, other_columns: Callable[[set[str]], list[str]]) -> Parsed:
             raise ValueError("The formula's . stands for no column: each has another role.")
         return " + ".join(placeholder(Expression.column(name)) for name in names).join("()")
 
-    expanded = _expanded(" ".join(map(code, pieces)))
+    right = " ".join(map(code, pieces))
+    _refuse_many(_count_products(iter(re.findall(r"\*\*|\w+|\S", right))), MAX_PRODUCTS, "products")
+    expanded = _expanded(right)
     if expanded is None:
         raise ValueError(
             f"The right side of {text!r} cannot be read. Join its terms with +, -, * and :, and "
             "put arithmetic within I(), as in I(2 * x). Put backquotes around a name such as "
             "`blood pressure`."
         )
+    _refuse_many(len(expanded), MAX_TERMS, "terms")
     factors = tuple(numbers)
     terms = tuple(tuple(factors[j] for j in term) for term in expanded if term)
     return Parsed(text, outcome, terms, () in expanded, factors)
+
+
+def _count_products(tokens: Iterator[str]) -> int:
+    """Count the products that an expansion forms, repeats included, up to a closing bracket."""
+    total = 0
+    crossed = joined = last = 1
+    for token in takewhile(")".__ne__, tokens):
+        if token in ("+", "-"):
+            total += crossed * (joined + 1) - 1
+            crossed = joined = 1
+        elif token in ("*", "/"):
+            crossed *= joined + 1
+            joined = 1
+        elif token.isdecimal():
+            # It is a power of the last bracket, or the intercept's 0 or 1.
+            joined *= last ** min(max(int(token) - 1, 0), 20)
+        elif token not in (":", "**"):
+            last = _count_products(tokens) if token == "(" else 1
+            joined *= last
+    return total + crossed * (joined + 1) - 1
+
+
+def _refuse_many(count: int, limit: int, kind: str) -> None:
+    if count > limit:
+        raise ValueError(
+            f"The formula expands to {count:,} {kind}; the limit is {limit:,}. Cross fewer "
+            "columns, or lower the power of a bracket."
+        )
 
 
 def _refuse_operators(pieces: list[str]) -> None:
