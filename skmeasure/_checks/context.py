@@ -9,7 +9,8 @@ import numpy as np
 
 from .._decision import Decision
 from .._error_model.substudies.observed_errors import ObservedErrors
-from .._inference.fit import Fit, Solved, solve_study
+from .._inference.fit import Fit
+from .._inference.solving import Solved, solve_study
 from .._input.column import Text
 from .._input.model_spec import ModelSpec
 from .._input.predictor import Predictor

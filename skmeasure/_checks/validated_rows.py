@@ -10,7 +10,7 @@ from scipy import special
 
 from .._error_model.substudies.error_shape import curvature_bias
 from .._error_model.substudies.observed_errors import ObservedErrors
-from .._inference.fit import Solved, solve_study
+from .._inference.solving import Solved, solve_study
 from .._input.error_specs import Role, Substudy
 from .._input.predictor import Predictor
 from .._input.readings import read_predictors

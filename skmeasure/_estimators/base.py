@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import FIT_CHECKS, read_waived, run_checks
 from .._docstrings import documented
-from .._inference.fit import Estimate, Fit, Solved, solve_study
+from .._inference.fit import Fit
 from .._inference.nuisance import Statistics
+from .._inference.solving import Estimate, Solved, solve_study
 from .._inference.true_distribution import Distributions
 from .._input.formula import StatedTerms
 from .._input.model_spec import ModelSpec

@@ -10,8 +10,8 @@ from .._checks import run_checks
 from .._decision import Decision
 from .._docstrings import documented, documented_for_new_rows, documented_for_true_values
 from .._inference.baseline_hazard import Baseline, HazardAtKnots
-from .._inference.fit import Estimate, Solved, solve_study
 from .._inference.proportional_hazards import Trends, TrendScores
+from .._inference.solving import Estimate, Solved, solve_study
 from .._inference.survival import risks_given_readings, survival_functions
 from .._input.follow_up import read_groups, read_times, times_and_events
 from .._input.model_spec import ModelSpec

@@ -8,7 +8,7 @@ import numpy as np
 from .._checks.context import CheckContext
 from .._decision import Decision
 from .._docstrings import documented
-from .._inference.fit import Solved
+from .._inference.solving import Solved
 from .._input.follow_up import read_cases, read_groups, read_sets, refuse_split_sets
 from .._input.large_sets import ROWS_OF_LARGE_SETS, with_large_sets_as_rows
 from .._input.model_spec import ModelSpec

@@ -9,7 +9,7 @@ import numpy as np
 from .._checks.context import CheckContext
 from .._docstrings import documented
 from .._error_model.measurement import measure
-from .._inference.fit import Solved
+from .._inference.solving import Solved
 from .._input.column import Text
 from .._input.error_specs import EXACT, KnownVariance
 from .._input.model_spec import OUTCOME, ModelSpec

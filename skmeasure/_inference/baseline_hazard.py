@@ -23,8 +23,8 @@ from .._numerics.batched import Array, sums_by
 from .._solve.identifiability import Identified
 from .._solve.loss import partial_likelihood
 from .._text import listing
-from .fit import Estimate, Solved
 from .paths import Paths
+from .solving import Estimate, Solved
 
 #: The shares of the events that precede each knot. Where groups have fewer events, the last serve.
 _KNOT_SHARES = np.array([0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.9, 1.0])

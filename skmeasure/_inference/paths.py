@@ -10,7 +10,7 @@ import numpy as np
 
 from .._input.subjects import overlaps
 from .._thresholds import CLOCK_SHARE
-from .fit import Solved
+from .solving import Solved
 
 
 @dataclass(frozen=True)

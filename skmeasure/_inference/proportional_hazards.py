@@ -16,7 +16,7 @@ from .._methods.cox.risk_set_score import RiskSetEquation, RiskSetScore, SmallSe
 from .._model.problem import Problem
 from .._numerics.batched import Array, sums_by
 from .baseline_hazard import has_corrected_risks
-from .fit import Estimate, Solved
+from .solving import Estimate, Solved
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ from .._numerics.cells import CELL_ENDS, Cells
 from .._study.study import Study
 from .._study.two_phase import TwoPhaseStudy
 from .exponentiated import Exponentiated
-from .fit import Fit, Solved
+from .fit import Fit
+from .solving import Solved
 from .true_moments import moment_functions, row_moments
 
 #: Rows are pooled if their means, in SDs, and the logarithms of their scales are this close.

@@ -72,6 +72,14 @@ class DesignBuilder:
         return self.comparisons.steepest(coef[self.layout.positions], self.terms.function_of)
 
     @property
+    def class_weight_shift(self) -> Array:
+        """What any class weights add to the standardised coefficients."""
+        shift = np.zeros(len(self.layout.term_of))
+        if self.comparisons and self.comparisons.class_weights is not None:
+            shift[self.layout.positions[:, 0]] = self.comparisons.intercept_shifts()
+        return shift
+
+    @property
     def corrects(self) -> bool:
         return bool(self.terms.corrected) or self.has_states
 

@@ -221,7 +221,7 @@ def test_a_fit_that_stops_at_its_estimates_has_those_of_a_whole_fit(cls, monkeyp
     X = X.assign(copy=X.z)
     model = sm.make_pipeline(StandardScaler(), cls(error_variance={"w": sm.Reliability(0.8, 0.02)}))
     whole = clone(model).fit(X, y)[-1]
-    for unused in ("sandwich", "_prediction_rule"):
-        monkeypatch.delattr(f"skmeasure._inference.fit.{unused}")
+    for unused in ("sandwich", "fit_prediction_rule"):
+        monkeypatch.delattr(f"skmeasure._inference.solving.{unused}")
     values = try_estimates(model, X, y).values
     np.testing.assert_array_equal(values, [*estimates(whole)[:-1], np.nan])
