@@ -1,4 +1,4 @@
-"""Assemble the readings, the outcome and the sampling design into a problem."""
+"""Assemble the readings, the outcome, the sampling design and the error model into a study."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,21 +20,25 @@ from .._input.copies import copy_decisions, with_copies
 from .._input.error_specs import Role
 from .._input.readings import Readings
 from .._input.sampling import Sampling
-from .._model.copies import at_sources, is_source, spread
+from .._model.copies import at_sources, spread
 from .._model.family import Family
 from .._model.outcome import Outcome
-from .._model.penalty import Penalty
 from .._model.problem import Problem
 from .._model.stack import StackedProblem
 from .._numerics.batched import Array
 from .._thresholds import (
-    COMPLETE_ROWS,
     LARGE_LEAST_SQUARES_ROWS,
-    ROWS_PER_TERM_UNSHRUNK,
     SAME_SCALE_RATIO,
 )
 from .design_builder import DesignBuilder
 from .outcome_bars import standardised_bars
+from .problems import (
+    build_problem,
+    penalised,
+    replace_in_both,
+    shrinkage_decision,
+    with_design_effect,
+)
 from .tapers import taper_widths
 from .terms import Terms, fit_curves
 from .variables import Variables
@@ -182,10 +186,10 @@ class Study:
     def _built(self, parameters: ErrorParameters, like: Problem | None) -> Problem:
         builder = replace(self.builder, parameters=parameters)
         measured = self._measurer(parameters)
-        problem = _build_problem(
+        problem = build_problem(
             builder, self.readings, measured, self.outcome, self.sampling, self.estimation, like
         )
-        return _replace_in_both(
+        return replace_in_both(
             problem, penalty=self.problem.penalty, shrinkage=self.problem.shrinkage
         )
 
@@ -253,24 +257,23 @@ def prepare(
             builder, offset=(offset.mean(), offset.std() or 1.0, offset.min(), offset.max())
         )
 
-    problem = _build_problem(builder, readings, measured, outcome, sampling, estimation)
+    problem = build_problem(builder, readings, measured, outcome, sampling, estimation)
     if sampling.clusters is not None and corrected:
-        design_effect = _design_effect(_unsplit(problem), sampling.clusters)
-        problem = _replace_in_both(problem, design_effect=design_effect)
+        problem = with_design_effect(problem, sampling.clusters)
     with_bars, bar_decisions = builder.with_error_bars(problem)
     if with_bars is not builder:
         builder = with_bars
-        rebuilt = _build_problem(builder, readings, measured, outcome, sampling, estimation)
-        problem = _replace_in_both(rebuilt, design_effect=problem.design_effect)
+        rebuilt = build_problem(builder, readings, measured, outcome, sampling, estimation)
+        problem = replace_in_both(rebuilt, design_effect=problem.design_effect)
     bars = standardised_bars(builder, readings, measured.error, sampling.weights > 0)
     if bars:
         problem = replace(
             problem, outcome_bars=bars, has_differential_error=bool(bars.covariances.any())
         )
     if alpha:
-        problem = _penalised(problem, alpha, l1_ratio)
+        problem = penalised(problem, alpha, l1_ratio)
         if corrected:
-            decisions = (*decisions, _shrinkage_decision(problem))
+            decisions = (*decisions, shrinkage_decision(problem))
     study = Study(
         readings, outcome, sampling, variables, builder, problem, estimation, measured.error
     )
@@ -326,94 +329,3 @@ def on_one_scale(readings: Array, centre: float, scale: float) -> bool:
     ratio = np.nanstd(readings) / scale
     is_equally_spread = 1 / SAME_SCALE_RATIO < ratio < SAME_SCALE_RATIO
     return bool(is_equally_spread and abs(np.nanmean(readings) - centre) < scale)
-
-
-def _build_problem(
-    builder: DesignBuilder,
-    readings: Readings,
-    measured: Measurements,
-    outcome: Outcome,
-    sampling: Sampling,
-    estimation: Estimation,
-    like: Problem | None = None,
-) -> Problem:
-    """Build the problem and, where they differ, the rows for fitting the distribution of X.
-
-    Those omit the rows with a missing reading or a true zero, and the readings that were taken
-    because of others. In a cohort they also omit all but the first row of each visit. Elsewhere
-    every row has an outcome of its own to calibrate or predict, and so all the rows count.
-    """
-    weights = sampling.weights
-    problem = builder.problem(measured, outcome, weights, like)
-    copies = readings.copies
-    if copies and outcome.is_cohort:
-        weights = weights * is_source(copies.visits)
-    if estimation.by_reading:
-        measured = measure(readings, builder.parameters, outcome.whole, estimation.by_reading)
-    if measured.unmeasured is not None:
-        weights = weights * ~measured.unmeasured.any(axis=0)
-        if np.count_nonzero(weights) < COMPLETE_ROWS:
-            reading = "a reading, other than a true zero," if measured.zeros else "a reading"
-            raise ValueError(
-                f"Only {np.count_nonzero(weights)} rows have {reading} of every noisy variable, "
-                "too few to show how those vary together. Drop the variable with the most gaps."
-            )
-    if estimation.by_reading or (weights != sampling.weights).any():
-        like = like.marginal if like else None
-        marginal = builder.problem(measured, outcome, weights / weights.sum(), like)
-        lacks_readings = bool(estimation.by_reading) or measured.missing is not None
-        problem = replace(problem, marginal=marginal, lacks_readings=lacks_readings)
-    if copies:
-        copies = replace(copies, noisy=copies.noisy[builder.noisy_indices])
-    return _replace_in_both(problem, total_count=sampling.total_count, copies=copies)
-
-
-def _replace_in_both(problem: Problem, **changes: Any) -> Problem:
-    """Change some fields of a problem, and of its rows for fitting the distribution of X."""
-    marginal = None if problem.marginal is None else replace(problem.marginal, **changes)
-    return replace(problem, marginal=marginal, **changes)
-
-
-def _design_effect(problem: Problem, clusters: Array) -> float:
-    """Estimate it for the readings' variances, as a proxy for the shape of their distribution."""
-    squares = np.hstack([group.readings**2 for group in problem.groups]).mean(axis=0)
-    influence = (squares - 1) * problem.weights
-    totals = np.bincount(clusters[problem.rows], influence)
-    return max(1.0, float(totals @ totals / (influence @ influence + 1e-300)))
-
-
-def _shrinkage_decision(problem: Problem) -> Decision:
-    return Decision(
-        subject="the covariates",
-        question="Are the rows so few that their correlations are shrunk?",
-        answer=f"Yes, by {problem.shrinkage:.0%}" if problem.shrinkage else "No",
-        test="rows for each term",
-        statistic=len(_unsplit(problem)) / problem.n_terms,
-        threshold=ROWS_PER_TERM_UNSHRUNK,
-    )
-
-
-def _unsplit(problem: Problem) -> Problem:
-    """Keep one row of each visit in a cohort, whose division into rows is arbitrary."""
-    return problem.at_visits if problem.is_cohort else problem
-
-
-def _penalised(problem: Problem, alpha: float, l1_ratio: float) -> Problem:
-    """Add the elastic net's penalty on each term but the intercept, as if it were standardised."""
-    n_rows = len(_unsplit(problem))
-    shares = problem.weights
-    if problem.copies and n_rows < len(problem):
-        # The mean loss and the variances are then over the visits.
-        shares = (
-            problem.weights
-            / np.bincount(problem.copies.visits)[problem.copies.visits[problem.rows]]
-        )
-        alpha *= shares.sum()
-        shares = shares / shares.sum()
-    variances = problem.design**2 @ shares - (problem.design @ shares) ** 2
-    variances[0] = 0
-    penalty = Penalty.elastic_net(alpha, l1_ratio, variances, problem.model.family.scale)
-    # With few rows for each term, sample correlations understate every conditional variance.
-    has_few_rows = n_rows < ROWS_PER_TERM_UNSHRUNK * len(variances)
-    shrinkage = len(variances) / (n_rows + len(variances)) if has_few_rows else 0.0
-    return _replace_in_both(problem, penalty=penalty, shrinkage=shrinkage)
