@@ -1,53 +1,17 @@
-"""Choose the terms of a measurement regression, which are what a reading's bias depends on.
-
-What the outcome model could mistake for an effect enters without a test, if the sub-study has the
-rows for it: the exact columns and their products, the other validated variables, a slope for each
-column that interacts with the noisy one, and the outcome. Forward selection by Wald tests then
-tries whatever is left.
-"""
+"""The terms of a measurement regression, which are what a reading's bias may depend on."""
 
 from dataclasses import replace
 from enum import Enum, auto
-from itertools import compress
 from typing import NamedTuple
 
-import numpy as np
-
-from ..._decision import Decision
-from ..._input.error_specs import Role
-from ..._numerics.forward_selection import Evidence, forward_select
-from ..._numerics.regression import independent_terms, residualize, score_test
-from ..._refusal import Refusal
-from ..._text import listing
 from ..._thresholds import (
-    COMPLETE_SHARE,
     DIFFERENTIAL_BIAS_CHI2,
-    FIRST_STAGE_SHARE,
-    MIN_SLOPE_SHARE,
-    MIN_SUBSTUDY_ROWS,
-    ONE_SLOPE_CHI2,
-    ROWS_PER_BIAS_TERM,
-    SELECTION_CHI2,
-    UNTESTED_BIAS_TERMS,
 )
-from ..parameters import ErrorParameters
-from ..stack import Members, Stack
 from .measurement_regression import MeasurementRegression
 from .rows import Rows
-from .stakes import Stakes, threshold_for
 
 
-class Differential(Enum):
-    """How a bias by the outcome enters a measurement regression."""
-
-    NEVER = auto()
-    IF_TESTED = auto()
-    #: It enters without a test, unless the sub-study cannot estimate it.
-    BY_DEFAULT = auto()
-    AS_STATED = auto()
-
-
-class _Kind(Enum):
+class Kind(Enum):
     COVARIATE = auto()
     #: The true value of another noisy variable.
     VARIABLE = auto()
@@ -55,395 +19,31 @@ class _Kind(Enum):
     MODIFIER = auto()
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     position: int
-    kind: _Kind = _Kind.COVARIATE
+    kind: Kind = Kind.COVARIATE
 
 
-def _extended(regression: MeasurementRegression, *terms: _Term) -> MeasurementRegression:
-    def positions(*kinds: _Kind) -> list[int]:
+def extended(regression: MeasurementRegression, *terms: Term) -> MeasurementRegression:
+    """Return the regression with these terms added."""
+
+    def positions(*kinds: Kind) -> list[int]:
         return [term.position for term in terms if term.kind in kinds]
 
-    covariates = (*regression.covariates, *positions(_Kind.COVARIATE, _Kind.MODIFIER))
+    covariates = (*regression.covariates, *positions(Kind.COVARIATE, Kind.MODIFIER))
     return replace(
         regression,
-        variables=(*regression.variables, *positions(_Kind.VARIABLE)),
+        variables=(*regression.variables, *positions(Kind.VARIABLE)),
         covariates=tuple(dict.fromkeys(covariates)),
-        modifiers=(*regression.modifiers, *positions(_Kind.MODIFIER)),
+        modifiers=(*regression.modifiers, *positions(Kind.MODIFIER)),
     )
 
 
-def complete_rows(stack: Stack, variable: int, members: Members) -> Members:
-    """Drop the few rows that lack a covariate, or another variable, that most of them hold."""
-    rows = members.rows
-    others = [j for j in range(len(rows.layout.noisy)) if j != variable]
-    references = [rows.reference_mean(stack.parameters, j)[0] for j in others]
-    kept = np.ones(len(members), dtype=bool)
-    for values in (*rows.covariates[: rows.layout.outcome.start], *references):
-        complete = kept & np.isfinite(values)
-        if complete.sum() >= COMPLETE_SHARE * len(members):
-            kept = complete
-    return members if kept.all() else Members(members.positions[kept], rows[kept])
-
-
-def choose_regression(
-    stack: Stack, column: int, rows: Rows, differential: Differential, stakes: Stakes | None
-) -> MeasurementRegression:
-    """Choose the terms for one biased reading, from the rows of its sub-study.
-
-    ``stakes`` is None if the sub-study's rows only start a likelihood, as when they were selected
-    by their reading. Nothing is tested then.
-    """
-    layout = rows.layout
-    parameters = stack.parameters
-    variable = int(layout.variables[column])
-    label = layout.labels[column]
-    regression = MeasurementRegression(column, (variable,))
-    is_too_small = len(rows) < MIN_SUBSTUDY_ROWS or not np.ptp(rows.values[column])
-    if is_too_small or not regression.solve(rows, parameters):
-        raise ValueError(
-            f"{len(rows)} rows hold both the reading {label!r} and its true value or a reference. "
-            f"That needs at least {MIN_SUBSTUDY_ROWS}, with values that vary by more than the "
-            "references' error."
-        )
-
-    def with_untested(terms: list[_Term]) -> MeasurementRegression:
-        larger = _extended(regression, *terms)
-        return larger if terms and _is_usable(stack, larger, rows) else regression
-
-    regression = with_untested(_untested_covariates(rows, parameters, variable))
-    if differential is Differential.AS_STATED:
-        if stakes is None:
-            raise Refusal(
-                f"A bias of {label!r} that depends on the outcome needs a sub-study of every "
-                "class that was not chosen by the reading.",
-                "Add such rows.",
-            )
-        regression = _with_every_class(stack, regression, rows)
-    modifiers = _modifiers(rows, parameters, variable)
-    if modifiers and (stakes is None or variable in parameters.single_reference):
-        _require_one_slope(stack, regression, rows, modifiers)
-        modifiers = []
-    if stakes is None:
-        _record(stack, regression, {})
-        return regression
-
-    has_room = len(rows) >= ROWS_PER_BIAS_TERM * 2
-    if differential is Differential.BY_DEFAULT and has_room:
-        regression = with_untested(list(map(_Term, rows.outcome_terms(MIN_SUBSTUDY_ROWS))))
-    untested = _of_outcome(regression, rows)
-    if len(rows) >= ROWS_PER_BIAS_TERM * (len(modifiers) + 2):
-        regression = with_untested(modifiers)
-    others = _usable_variables(stack, variable, rows)
-    if len(rows) > ROWS_PER_BIAS_TERM * (len(others) + regression.n_terms):
-        for term in others:
-            is_validated = len(layout.columns(term.position, Role.TRUE)) > 0
-            if is_validated or variable in parameters.single_reference:
-                regression = with_untested([term])
-
-    candidates = [term for term in others if term.position not in regression.variables]
-    candidates += [term for term in modifiers if term.position not in regression.modifiers]
-    stop = layout.outcome.start if differential is Differential.NEVER else layout.outcome.stop
-    omitted = [c for c in range(1, stop) if c not in regression.covariates]
-    candidates += [_Term(c) for c in omitted if rows.is_complete(c)]
-    regression, evidence = _select(stack, regression, rows, candidates, stakes)
-    if not _is_usable(stack, regression, rows):
-        raise Refusal(
-            f"The slope of {label!r} in its true value depends on "
-            f"{listing(layout.covariates[c] for c in regression.modifiers)}, so strongly that the "
-            "reading says next to nothing in some rows.",
-            "Leave out those rows.",
-        )
-    if untested:
-        evidence = {t: e for t, e in evidence.items() if not _is_outcome(t, rows)}
-    is_differential = bool(_of_outcome(regression, rows))
-    if untested and differential is Differential.BY_DEFAULT:
-        chi2 = max(_chi2(regression, term, rows, parameters) or 0.0 for term in untested)
-        evidence[untested[0]] = Evidence(chi2, np.nan)
-        was_found = len(_of_outcome(regression, rows)) > len(untested)
-        is_differential = was_found or chi2 >= _outcome_threshold(rows)
-        stack.has_precaution |= not is_differential
-    if is_differential:
-        regression = _with_every_class(stack, regression, rows)
-    _record(stack, regression, evidence)
-    return regression
-
-
-def _with_every_class(
-    stack: Stack, regression: MeasurementRegression, rows: Rows
-) -> MeasurementRegression:
-    """Give each class a bias of its own, in place of any that some classes share."""
-    layout = rows.layout
-    error = f"The bias of {layout.labels[regression.column]!r}"
-    in_study = stack.rows.outcome_columns[:, stack.rows.main_study]
-    chosen = layout.spec.outcome_coding.every_term(rows.outcome_columns, in_study, error)
-    others = [c for c in regression.covariates if c not in layout.outcome]
-    larger = replace(regression, covariates=(*others, *(layout.outcome[j] for j in chosen)))
-    if not _is_usable(stack, larger, rows):
-        raise Refusal(
-            f"{error} depends on the outcome, which in the sub-study cannot be told from the "
-            "other columns.",
-            "Validate more rows.",
-        )
-    return larger
-
-
-def _is_outcome(term: _Term, rows: Rows) -> bool:
-    return term.kind is _Kind.COVARIATE and term.position in rows.layout.outcome
-
-
-def _of_outcome(regression: MeasurementRegression, rows: Rows) -> list[_Term]:
+def outcome_terms_of(regression: MeasurementRegression, rows: Rows) -> list[Term]:
     """Return the columns of y that the regression holds."""
-    return [_Term(c) for c in regression.covariates if c in rows.layout.outcome]
+    return [Term(c) for c in regression.covariates if c in rows.layout.outcome]
 
 
-def _outcome_threshold(rows: Rows) -> float:
+def outcome_threshold(rows: Rows) -> float:
+    """Return the squared z-score from which a bias is taken to depend on the outcome."""
     return DIFFERENTIAL_BIAS_CHI2 + rows.layout.outcome_multiplicity
-
-
-def _require_one_slope(
-    stack: Stack, regression: MeasurementRegression, rows: Rows, modifiers: list[_Term]
-) -> None:
-    """Refuse a sub-study that can give only one slope, if its rows show that they need several.
-
-    The test regresses the reference on the reading, which selection by the reading leaves valid.
-    """
-    layout = rows.layout
-    variable = regression.variables[0]
-    label = layout.labels[regression.column]
-    covariates = [term.position for term in modifiers]
-    exact = rows.design(stack.parameters, list({*regression.covariates, *covariates}))
-    reading = rows.values[regression.column]
-    reading = (reading - reading.mean()) / reading.std()
-    design = np.vstack([exact, reading])
-    residuals = residualize(
-        rows.reference_mean(stack.parameters, variable)[0], design, rows.weights
-    )
-    for c, values in zip(
-        covariates, rows.clipped_design(stack.parameters, covariates), strict=True
-    ):
-        z = abs(score_test(residuals, np.ones(len(rows)), design, values * reading, rows.weights))
-        if z**2 > ONE_SLOPE_CHI2 + 2 * np.log(len(covariates)):
-            raise Refusal(
-                f"The slope of the true value on {label!r} depends on {layout.covariates[c]!r} "
-                f"(z = {z:.1f}), which would be mistaken for their interaction. A sub-study gives "
-                "only one slope if it was chosen by the reading, has a single reference, or has "
-                "transport='calibration'.",
-                "Fit each group separately.",
-            )
-    names = listing(layout.covariates[c] for c in covariates)
-    note = f"the slope of {label} is taken not to depend on {names}, as a test allows."
-    stack.notes.append((variable, note))
-
-
-def _is_usable(stack: Stack, regression: MeasurementRegression, rows: Rows) -> bool:
-    """Whether the regression is identified, with a slope well away from zero in every row of X."""
-    solution = regression.solve(rows, stack.parameters)
-    if solution is None or not regression.modifiers:
-        return solution is not None
-    design = stack.rows.clipped_design(stack.parameters, list(regression.modifiers))
-    changes = solution.estimates[-len(design) :] @ design[:, stack.rows.main_study]
-    return bool(np.min(1 + changes / solution.estimates[0]) > MIN_SLOPE_SHARE)
-
-
-def _independent(rows: Rows, parameters: ErrorParameters, covariates: list[int]) -> list[int]:
-    is_independent = independent_terms(rows.design(parameters, [0, *covariates]))[1:]
-    return np.compress(is_independent, covariates).tolist()
-
-
-def _untested_covariates(rows: Rows, parameters: ErrorParameters, variable: int) -> list[_Term]:
-    """Return the exact covariates that enter without a test: all, all but the products, or none.
-
-    With a single reference the regression is the first stage of an instrumental-variable fit,
-    reversed. It must then hold every covariate that the rows allow.
-    """
-    covariates = [c for c in range(1, rows.layout.outcome.start) if rows.is_complete(c)]
-    has_room = len(covariates) < FIRST_STAGE_SHARE * len(rows) - MIN_SUBSTUDY_ROWS
-    if not (variable in parameters.single_reference and has_room):
-        # A rare level would be fitted to its few rows' errors.
-        covariates = [c for c in covariates if rows.varies(c, MIN_SUBSTUDY_ROWS)]
-        limit = min(UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM - 2)
-        if len(covariates) > limit:
-            covariates = [c for c in covariates if c not in rows.layout.products]
-        if len(covariates) > limit:
-            return []
-    return list(map(_Term, _independent(rows, parameters, covariates)))
-
-
-def _modifiers(rows: Rows, parameters: ErrorParameters, variable: int) -> list[_Term]:
-    """Return the covariates by which the reading's slope may differ."""
-    covariates = rows.layout.effect_modifiers(variable)
-    covariates = [c for c in covariates if rows.varies(c, ROWS_PER_BIAS_TERM)]
-    return [_Term(c, _Kind.MODIFIER) for c in _independent(rows, parameters, covariates)]
-
-
-def _usable_variables(stack: Stack, variable: int, rows: Rows) -> list[_Term]:
-    """Return the other noisy variables with a reading in all of X and a reference in these rows."""
-    return [
-        _Term(j, _Kind.VARIABLE)
-        for j, predictor in enumerate(rows.layout.noisy)
-        if j != variable
-        and not predictor.error.berkson
-        and stack.rows.count(rows.layout.columns(j))[stack.rows.main_study].all()
-        and np.isfinite(rows.reference_mean(stack.parameters, j)[0]).all()
-    ]
-
-
-def _chi2(
-    regression: MeasurementRegression, term: _Term, rows: Rows, parameters: ErrorParameters
-) -> float | None:
-    """Return the squared Wald z-score of a covariate, or of the last variable or modifier."""
-    solution = regression.solve(rows, parameters)
-    if solution is None:
-        return None
-    position = -1
-    if term.kind is _Kind.VARIABLE:
-        position = len(regression.variables) - 1
-    elif term.kind is _Kind.COVARIATE:
-        position = regression.position(term.position)
-    # The floor keeps rounding from looking significant in an exact fit.
-    variance = solution.variances[position] + 1e-18 * solution.estimates[0] ** 2
-    return float(solution.estimates[position] ** 2 / variance)
-
-
-def _select(
-    stack: Stack,
-    start: MeasurementRegression,
-    rows: Rows,
-    terms: list[_Term],
-    stakes: Stakes,
-) -> tuple[MeasurementRegression, dict[_Term, Evidence]]:
-    """Add those of the terms that pass their tests. Also return each term's last test."""
-    parameters = stack.parameters
-    solution = start.solve(rows, parameters)
-    assert solution
-    stake = stakes.of_bias(start.column, solution.residual_sd, rows).by_column
-    last_tests = {}
-
-    def threshold(term: _Term, n_terms: int, n_tried: int) -> float:
-        if _is_outcome(term, rows):
-            return _outcome_threshold(rows)
-        strict = SELECTION_CHI2 + 2 * np.log(max(1, n_tried))
-        has_room = n_terms < min(UNTESTED_BIAS_TERMS, len(rows) / ROWS_PER_BIAS_TERM)
-        if not (has_room and term.kind is _Kind.COVARIATE):
-            return float(strict)
-        return threshold_for(stake, strict)
-
-    def test(entered: list[_Term]) -> dict[_Term, Evidence]:
-        current = _extended(start, *entered)
-        if current.n_terms >= len(rows) / MIN_SUBSTUDY_ROWS:
-            return {}
-        candidates = [term for term in terms if _extended(current, term).n_terms > current.n_terms]
-        candidates = [term for term in candidates if term not in entered]
-        n_tried = sum(not _is_outcome(term, rows) for term in candidates)
-        evidence = {}
-        for term in candidates:
-            if (chi2 := _chi2(_extended(current, term), term, rows, parameters)) is not None:
-                evidence[term] = Evidence(chi2, threshold(term, current.n_terms, n_tried))
-        last_tests.update(evidence)
-        return evidence
-
-    return _extended(start, *forward_select(test, len(terms)).entered), last_tests
-
-
-def _record(stack: Stack, regression: MeasurementRegression, tests: dict[_Term, Evidence]) -> None:
-    layout = stack.rows.layout
-    variable = regression.variables[0]
-    subject = layout.noisy[variable].name
-    label = layout.labels[regression.column]
-
-    def record(question: str, names: list[str], *kinds: _Kind) -> None:
-        answer = f"Yes, on {listing(names)}" if names else "No"
-        made = [evidence for term, evidence in tests.items() if term.kind in kinds]
-        if made:
-            strongest = max(made, key=lambda evidence: evidence.margin)
-            decision = Decision(subject, question, answer, "largest squared z-score", *strongest)
-        elif names:
-            decision = Decision(subject, question, f"{answer}, without a test")
-        else:
-            decision = Decision(subject, question, "No, as the sub-study cannot show that")
-        stack.decisions.append(decision)
-
-    of_columns = [tests.pop(_Term(c)) for c in layout.outcome if _Term(c) in tests]
-    of_outcome = max(of_columns, default=None)
-    if layout.exact or len(layout.noisy) > 1:
-        names = [layout.noisy[j].name for j in regression.variables[1:]]
-        names += [
-            layout.covariates[c] for c in regression.covariates[1:] if c not in layout.outcome
-        ]
-        question = f"May the bias of {label} depend on other columns?"
-        record(question, names, _Kind.COVARIATE, _Kind.VARIABLE)
-    if layout.effect_modifiers(variable):
-        question = f"May the slope of {label} depend on the columns that interact with {subject}?"
-        record(question, [layout.covariates[c] for c in regression.modifiers], _Kind.MODIFIER)
-    if of_outcome:
-        statement = "Validation" if len(layout.columns(variable, Role.TRUE)) else "Reference"
-        answer, override = "No", f"pass differential=True to {statement}"
-        if np.isnan(of_outcome.threshold):
-            answer, override = "Yes, by default", f"pass differential=False to {statement}"
-        elif _of_outcome(regression, stack.rows):
-            answer = "Yes"
-        if of_outcome.statistic > _outcome_threshold(stack.rows):
-            override = ""
-        question = f"May the bias of {label} depend on the outcome?"
-        stack.decisions.append(
-            Decision(subject, question, answer, "squared z-score", *of_outcome, override)
-        )
-
-
-def note_omissions(stack: Stack, regression: MeasurementRegression, rows: Rows) -> None:
-    """Tell the summary which biases are taken as zero, and how large a differential one looks."""
-    layout = rows.layout
-    variable = regression.variables[0]
-    label = layout.labels[regression.column]
-    columns = [c for c in range(1, layout.outcome.start) if c not in layout.products]
-    unseen = [layout.covariates[c] for c in columns if not rows.varies(c, 1)]
-    # The reference level of a category has no dummy to be missed.
-    for term in stack.parameters.variance_terms:
-        is_known = all(map(rows.is_complete, term.covariates))
-        if (
-            term.level == 0
-            and is_known
-            and not rows.variance_design(stack.parameters, [term]).any()
-        ):
-            unseen.append(term.name)
-    if unseen:
-        note = (
-            f"a bias of {label} by {listing(unseen)} is taken as zero, and its slope as the same, "
-            "as the sub-study has no values that could show otherwise."
-        )
-        stack.notes.append((variable, note))
-    if variable in stack.parameters.single_reference:
-        note = (
-            f"a bias of {label} by the outcome is taken as zero, as one reference cannot show it."
-        )
-        stack.notes.append((variable, note))
-        return
-    if not rows.internal.all():
-        return
-    coding = layout.spec.outcome_coding
-    n_terms = len(_of_outcome(regression, rows))
-    if 0 < n_terms < len(coding.classes) - 1:
-        is_scarce = coding.class_sizes(rows.outcome_columns) < MIN_SUBSTUDY_ROWS
-        note = (
-            f"the bias of {label} where y = {listing(compress(coding.classes, is_scarce))} is "
-            "taken as another class's, as the sub-study has few such rows and shows no difference."
-        )
-        stack.notes.append((variable, note))
-    if n_terms:
-        return
-    estimates = []
-    for c in layout.outcome:
-        larger = _extended(regression, _Term(c))
-        if solution := larger.solve(rows, stack.parameters):
-            position = larger.position(c)
-            unit = layout.per_unit(stack.parameters, c)
-            se = unit * solution.variances[position] ** 0.5
-            estimates.append((layout.covariates[c], unit * solution.estimates[position], se))
-    if estimates:
-        name, estimate, se = max(estimates, key=lambda each: abs(each[1]) / (each[2] + 1e-300))
-        note = (
-            f"a bias of {label} by {name}, estimated as {estimate:.3g} (SE {se:.2g}), is "
-            "left out. If one is plausible, pass differential=True."
-        )
-        stack.notes.append((variable, note))

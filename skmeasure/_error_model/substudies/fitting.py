@@ -18,7 +18,8 @@ from ..._thresholds import (
 from ..error_use import ErrorUse
 from ..parameters import FIRST_TERM, ErrorParameters
 from ..stack import Members, Stack
-from .bias_terms import Differential, choose_regression, complete_rows, note_omissions
+from .bias_report import note_omissions
+from .bias_selection import Differential, choose_regression, complete_rows
 from .censoring import without_censoring
 from .correlations import fit_occasions, shrink_correlations
 from .error_shape import MAX_ERROR_COMPONENTS
