@@ -10,7 +10,6 @@ import numpy as np
 
 from .._numerics import batched
 from .._numerics.batched import Array
-from .._numerics.binning import binned
 from .._numerics.regression import hat_values
 from .._thresholds import CROWDED_LEVERAGE, MANY_EXACT_TERMS
 from .block import Block, joined, no_limits, share_error
@@ -19,22 +18,14 @@ from .model import Model
 from .outcome_bars import OutcomeBars
 from .partial_likelihood import PartialLikelihood
 from .penalty import Penalty
+from .pilot import in_bins, is_worth_sampling, sampled
 from .quantities import Quantity
+from .reading_regression import ReadingRegression
 from .risk_sets import RiskSets
 
-#: A pilot sample has this many rows of each group. It is used from five times as many.
-_PILOT_ROWS = 10_000
-#: A category is taken whole into the pilot sample if sampling would leave fewer rows than this.
-_MIN_SAMPLED_ROWS = 30
-#: Binning saves little with fewer rows than this.
-_MIN_BINNED_ROWS = 3000
-#: Bins this narrow lose a negligible part of the reading's variance.
-_BINS_PER_SD = 40
-#: A bin with more than this share of the weight shows that an outlier has inflated the SD.
-_MAX_BIN_SHARE = 0.08
 #: Below this mean leverage, every row is given the mean.
 _NEGLIGIBLE_LEVERAGE = 0.002
-#: The share of its weight that a row keeps if it is to have none.
+#: The share of its weight that a censored row keeps in ``without_censored``.
 _TRACE = 1e-9
 
 
@@ -56,13 +47,13 @@ class Problem:
     #: The rows for fitting X's distribution, without true zeros, and without missing or selectively
     #: repeated readings.
     marginal: "Problem | None" = None
-    #: Whether that is for missing or selectively repeated readings, and not only for true zeros.
+    #: Whether ``marginal`` omits missing or selectively repeated readings, and not only true zeros.
     lacks_readings: bool = False
     #: Whether a row's error variance depends on its outcome.
     has_differential_error: bool = False
     #: The risk sets, if the loss is a partial likelihood and not a sum over the rows.
     risk_sets: RiskSets | None = None
-    #: The total of the frequency weights, if there are any. Under precisions it is Kish's.
+    #: The total of the frequency weights, if there are any. With precisions, it is Kish's size.
     total_count: float | None = None
     #: Which rows hold copies. Its noisy variables are those of the blocks' readings.
     copies: Copies | None = None
@@ -181,7 +172,7 @@ class Problem:
 
     @property
     def degrees_of_freedom(self) -> float:
-        """Those of the readings' covariance given the regressors."""
+        """The degrees of freedom of the readings' covariance given the regressors."""
         n_rows = (self.total_count or self.effective_size) / self.design_effect
         return max(n_rows - len(self.groups[0].regressors), 1.0)
 
@@ -240,7 +231,7 @@ class Problem:
         return np.sum([batched.average(g.error, g.weights) for g in self.groups], axis=0)
 
     @cached_property
-    def _regressions(self) -> tuple["Regression", "Regression"]:
+    def _regressions(self) -> tuple[ReadingRegression, ReadingRegression]:
         if self.same_readings is not None:
             return self.same_readings._regressions
         size = len(self.groups[0].regressors)
@@ -252,19 +243,19 @@ class Problem:
         gram = (1 - self.shrinkage) * gram + self.shrinkage * np.diag(np.diag(gram))
         # Shrinkage has already made up for the degrees of freedom that the regressors take.
         share = 1.0 if self.shrinkage else self.residual_share
-        with_bars = Regression.of(gram, size, share)
+        with_bars = ReadingRegression.of(gram, size, share)
         if not self.model.measurement.bars:
             return with_bars, with_bars
         kept = ~np.isin(np.arange(len(gram)), self.model.measurement.bars)
-        return Regression.of(gram * np.outer(kept, kept), size, share), with_bars
+        return ReadingRegression.of(gram * np.outer(kept, kept), size, share), with_bars
 
     @property
-    def regression(self) -> "Regression":
+    def regression(self) -> ReadingRegression:
         """The regression of the readings on the regressors other than the error bars."""
         return self._regressions[0]
 
     @property
-    def regression_with_bars(self) -> "Regression":
+    def regression_with_bars(self) -> ReadingRegression:
         return self._regressions[1]
 
     def with_stated_bars(self) -> "Problem":
@@ -396,21 +387,10 @@ class Problem:
             or self.outcome_bars
             or first.limits is not None
             or not has_one_column
-            or len(self) < _MIN_BINNED_ROWS
         ):
             return None
-        groups = []
-        for group in self.groups:
-            values = group.readings
-            if not group.shares_outcome:
-                values = np.vstack([values, group.y])
-            means, weights = binned(values, group.weights, _BINS_PER_SD)
-            if weights.max() > _MAX_BIN_SHARE * weights.sum():
-                return None
-            template = group[: len(weights)]
-            y = group.y if group.shares_outcome else means[1]
-            groups.append(replace(template, y=y, readings=means[:1], weights=weights))
-        return self.with_groups(groups, is_pilot=True)
+        groups = in_bins(self.groups)
+        return None if groups is None else self.with_groups(groups, is_pilot=True)
 
     @property
     def pilot(self) -> "Problem":
@@ -422,50 +402,7 @@ class Problem:
     def _smaller(self) -> "Problem | None":
         if self.binned is not None:
             return self.binned
-        if self.is_pilot or len(self) < 5 * _PILOT_ROWS:
+        if self.is_pilot or not is_worth_sampling(len(self)):
             return None
-        groups = self._twin.pilot.groups if self._twin else map(_sample, self.groups)
+        groups = self._twin.pilot.groups if self._twin else map(sampled, self.groups)
         return self.with_groups(groups, risk_sets=None, is_pilot=True)
-
-
-def _sample(group: Block) -> Block:
-    """Take evenly spaced rows, and all those of any rare category, which could else separate."""
-    if len(group) <= _PILOT_ROWS:
-        return group
-    rare = np.zeros(len(group), bool)
-    if len(group.regressors) > 1:
-        # A row's leverage is one over the size of its category.
-        leverage = hat_values(group.regressors, np.ones(len(group)))
-        rare = leverage * _MIN_SAMPLED_ROWS * len(group) > _PILOT_ROWS
-    common = np.flatnonzero(~rare)
-    drawn = common[np.linspace(0, len(common) - 1, min(len(common), _PILOT_ROWS)).astype(int)]
-    sample = group[np.append(drawn, np.flatnonzero(rare))]
-    sample.weights[: len(drawn)] *= group.weights @ ~rare / (group.weights[drawn].sum() or 1)
-    return sample
-
-
-@dataclass(frozen=True)
-class Regression:
-    """Least squares of the classical readings on the regressors."""
-
-    #: Shape (classical variables, regressors).
-    slopes: Array
-    #: Var(W given the regressors).
-    residual_covariance: Array
-    #: The inverse of the regressors' Gram matrix.
-    precision: Array
-    #: The divisor of the residuals' mean square, which allows for their degrees of freedom.
-    residual_share: float
-
-    @classmethod
-    def of(cls, gram: Array, size: int, share: float) -> "Regression":
-        """Fit from the Gram matrix of ``size`` regressors followed by the readings."""
-        # A constant regressor must take no share of the intercept, as it may vary in other rows.
-        squares = np.diag(gram)[:size]
-        varies = squares * gram[0, 0] - gram[0, :size] ** 2 > 1e-11 * squares
-        varies[0] = True
-        kept = gram[:size, :size] * np.outer(varies, varies)
-        precision = batched.pseudo_inverse(kept, 1e-11)
-        slopes = gram[size:, :size] @ precision
-        covariance = (gram[size:, size:] - slopes @ gram[:size, size:]) / share
-        return cls(slopes, covariance, precision, share)

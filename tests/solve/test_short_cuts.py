@@ -10,7 +10,7 @@ from benchmarks.common.harness import fit
 from skmeasure._methods.landweber import grid, grid_axes, iteration_selector
 from skmeasure._methods.landweber.grid_rows import GridRows
 from skmeasure._methods.likelihood import method as likelihood
-from skmeasure._model import problem
+from skmeasure._model import pilot
 from skmeasure._solve import refinement
 
 from ..support import estimates, squares, z_scores
@@ -25,10 +25,10 @@ def assert_unmoved(quick, careful):
 def test_starting_from_binned_or_sampled_rows(estimator, design, monkeypatch):
     study = design(8000, 0)
     study.params["quadratic"] = squares(estimator, "x")
-    monkeypatch.setattr(problem, "_PILOT_ROWS", 1000)
+    monkeypatch.setattr(pilot, "_PILOT_ROWS", 1000)
     quick = fit(estimator, study)
-    monkeypatch.setattr(problem, "_PILOT_ROWS", 10**9)
-    monkeypatch.setattr(problem, "_MIN_BINNED_ROWS", 10**9)
+    monkeypatch.setattr(pilot, "_PILOT_ROWS", 10**9)
+    monkeypatch.setattr(pilot, "_MIN_BINNED_ROWS", 10**9)
     monkeypatch.setattr(refinement, "_FIRST_ORDER", 40)
     assert_unmoved(quick, fit(estimator, study))
 
@@ -123,7 +123,7 @@ def test_sampled_rows_keep_a_rare_category(rare, monkeypatch):
     study.X["site"] = ["m", "n"] * 3000
     study.X.loc[rows, "site"] = rare
     careful = fit(sm.LandweberFridmanClassifier, study)
-    monkeypatch.setattr(problem, "_PILOT_ROWS", 600)
+    monkeypatch.setattr(pilot, "_PILOT_ROWS", 600)
     assert_unmoved(fit(sm.LandweberFridmanClassifier, study), careful)
 
 
