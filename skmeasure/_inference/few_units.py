@@ -105,8 +105,9 @@ def rare_events_floor(
     sampling, outcome = study.sampling, study.outcome
     if sampling.weighted or not isinstance(problem.model.family, Binomial):
         return np.zeros_like(covariance), []
-    classes = outcome.memberships if outcome.is_split else np.array([outcome.y, 1 - outcome.y])
-    events = float(classes[:, sampling.weights > 0].sum(axis=1).min())
+    classes = outcome.memberships if outcome.is_split else (outcome.y == 0, outcome.y == 1)
+    is_used = sampling.weights > 0
+    events = float(min(np.sum(members * is_used) for members in classes))
     if events >= FEW_EVENTS_FOR_SANDWICH:
         return np.zeros_like(covariance), []
     information = problem.effective_size * whole_loss(problem).evaluate(ordinary.coef)[2]

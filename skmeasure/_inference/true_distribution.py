@@ -83,10 +83,15 @@ class Deconvolved:
 
     def pooled(self) -> Self:
         """Replace the rows by a few hundred groups of nearly equal ones."""
+        if not (np.ptp(self.locations) or np.ptp(self.scales)):
+            return replace(
+                self, weights=np.ones(1), locations=self.locations[[0]], scales=self.scales[[0]]
+            )
         places = np.array([np.arcsinh(self.locations), np.log(self.scales)]) / _POOLING_WIDTH
         by_location, by_scale = (places - places.min(axis=1, keepdims=True)).astype(int)
         groups = by_location * (by_scale.max() + 1) + by_scale
-        sums = sums_by(groups, self.weights * [np.ones(len(groups)), self.locations, self.scales])
+        summands = self.weights, self.weights * self.locations, self.weights * self.scales
+        sums = np.array([sums_by(groups, each) for each in summands])
         weights, locations, scales = sums[:, sums[0] > 0]
         return replace(
             self, weights=weights, locations=locations / weights, scales=scales / weights
@@ -308,11 +313,11 @@ def _latent(solved: Solved[Any], is_kept: Array) -> dict[int, Distribution]:
         block.weights * ~zeros[i][block.rows] if i in zeros else block.weights
         for i in study.builder.noisy_indices
     ]
-    by_row = row_moments(study.problem).swapaxes(0, 1)
+    moment_errors = _moment_errors(solved)
     return {
         variable: LatentDistribution(
             Deconvolved.of(solved.fit, block, weights[j], j).pooled(),
-            _moment_error(solved, j, by_row[j]),
+            moment_errors[j],
             float(np.sqrt(sample.mean_error[j, j])),
             size,
         )
@@ -343,8 +348,8 @@ def _exponentiated(study: Study, variable: int, logarithms: Distribution) -> Exp
     )
 
 
-def _moment_error(solved: Solved[Any], j: int, by_row: Array) -> SamplingError:
-    """Stack the j-th noisy variable's moments on the error model, as the coefficients are.
+def _moment_errors(solved: Solved[Any]) -> list[SamplingError]:
+    """Stack each noisy variable's moments on the error model, as the coefficients are.
 
     A larger error variance raises a slope but narrows the true values, so the two partly cancel in
     a contrast between bands. An external sample's part in that is known only for its variances.
@@ -353,31 +358,36 @@ def _moment_error(solved: Solved[Any], j: int, by_row: Array) -> SamplingError:
     study = solved.study
     sampling = study.sampling
     sandwich = solved.fit.sandwich
+    variables = study.builder.noisy_indices.tolist()
     if solved.fit.has_lasso:  # No interval will need it.
         shapes = (4, 4), (4, len(sandwich.covariance)), (4, len(sandwich.degrees))
-        return SamplingError(*map(np.zeros, shapes))
+        return [SamplingError(*map(np.zeros, shapes))] * len(variables)
     sample = study.problem.covariate_sample
     weights = sample.visit_weights
     n_rows = len(sampling.weights)
-    moments = by_row @ weights
-    influence = sums_by(sample.rows, (by_row - moments[:, None]) * weights, n_rows)
-    shifts = np.zeros((len(moments), len(sandwich.degrees)))
-    external_shares = np.zeros(len(sandwich.degrees))
+    by_row = row_moments(study.problem)
+    by_row -= (by_row @ weights)[..., None]
+    by_row *= weights
+    influence = sums_by(sample.rows, by_row, n_rows)  # (moments, variables, rows)
+    shifts = np.zeros((len(variables), len(influence), len(sandwich.degrees)))
+    external_shares = np.zeros((len(variables), 1, len(sandwich.degrees)))
     for position, slopes in sandwich.reading_slopes.items():
         estimated = study.estimation.estimated[position]
-        if estimated.entry.variable != study.builder.noisy_indices[j]:
+        if estimated.entry.variable not in variables:
             continue
+        j = variables.index(estimated.entry.variable)
         se = sandwich.error_model_ses[position]
-        slope = slopes[:, j]
-        influence += np.outer(slope, estimated.influence[:n_rows])
+        influence[:, j] += np.outer(slopes[:, j], estimated.influence[:n_rows])
         # The sandwich lists its chi-squared variances by their degrees of freedom.
         for k in np.flatnonzero(sandwich.degrees == 2 / se**2)[:1]:
-            shifts[:, k] = slope * se
-            external_shares[k] = min(np.sum(estimated.influence[n_rows:] ** 2) / se**2, 1)
-    deviations = sampling.deviations(influence)
+            shifts[j, :, k] = slopes[:, j] * se
+            external_shares[j, :, k] = min(np.sum(estimated.influence[n_rows:] ** 2) / se**2, 1)
+
+    def by_variable(stacked: Array) -> Array:
+        return stacked.reshape(len(influence), len(variables), -1).swapaxes(0, 1)
+
+    deviations = sampling.deviations(influence.reshape(-1, n_rows))
     external = shifts * external_shares
-    return SamplingError(
-        deviations @ deviations.T + external @ shifts.T,
-        deviations @ solved.deviations.T + external @ sandwich.shifts.T,
-        shifts,
-    )
+    covariances = by_variable(deviations) @ by_variable(deviations).mT + external @ shifts.mT
+    with_coefficients = by_variable(deviations @ solved.deviations.T) + external @ sandwich.shifts.T
+    return list(map(SamplingError, covariances, with_coefficients, shifts))

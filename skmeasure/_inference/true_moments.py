@@ -25,11 +25,15 @@ _MAX_ERROR_RATIO = 2.0
 
 def moment_functions(readings: Array, error: Array | float, n_moments: int = 4) -> Array:
     """Estimate x, x², and then sin x and cos x, without bias, from readings with a normal error."""
-    functions = [readings, readings**2 - error]
+    functions = np.empty((n_moments, *readings.shape))
+    functions[0] = readings
+    np.square(readings, out=functions[1])
+    functions[1] -= error
     if n_moments > 2:
-        inflation = np.exp(np.minimum(error, _MAX_ERROR_RATIO) / 2)
-        functions += [inflation * np.sin(readings), inflation * np.cos(readings)]
-    return np.array(functions)
+        np.sin(readings, out=functions[2])
+        np.cos(readings, out=functions[3])
+        functions[2:] *= np.exp(np.minimum(error, _MAX_ERROR_RATIO) / 2)
+    return functions
 
 
 def row_moments(problem: Problem, n_moments: int = 4) -> Array:
@@ -39,7 +43,7 @@ def row_moments(problem: Problem, n_moments: int = 4) -> Array:
         moment_functions(group.readings, group.error.diagonal(0, 1, 2).T - berkson, n_moments)
         for group in problem.covariate_sample.groups
     ]
-    return np.concatenate(by_group, axis=2)
+    return np.concatenate(by_group, axis=2) if len(by_group) > 1 else by_group[0]
 
 
 def reading_moments(problem: Problem, multipliers: Array | None) -> Array:
