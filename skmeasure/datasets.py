@@ -75,7 +75,7 @@ def make_stoklosa(
         The number of rows.
     distribution : {"normal", "skewed", "heavy"}, default="normal"
         The distribution of X, which has mean 0 and variance 1. "skewed" is χ² on 3 degrees of
-        freedom, as in their slides, and "heavy" is Student's t on 5.
+        freedom, as in their second scenario, and "heavy" is Student's t on 5.
     error_variance : float, default=0.3
         The variance of the normal error.
 

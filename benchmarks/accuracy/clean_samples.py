@@ -19,7 +19,7 @@ from skmeasure._estimators import study_reader
 from ..common.designs import confounded, many_columns, outcomes
 from ..common.harness import fit, option, seconds
 from ..common.tables import markdown, publish, two_digits
-from ..speed.default_fits import slides
+from ..speed.default_fits import stoklosa
 
 #: The data seemed to need what the method does not take.
 UNSUPPORTED = "unsupported"
@@ -165,7 +165,7 @@ def split_time(study):
 def cost():
     rows = []
     designs = {
-        "slides": slides,
+        "Stoklosa": stoklosa,
         "with a confounder": partial(confounded, seed=0),
         "1 squared, 4 linear, 10 exact": partial(
             many_columns, seed=0, squared=1, linear=4, exact=10

@@ -1,7 +1,7 @@
-"""Reproduce the four tables in the slides of Stoklosa and colleagues, for every method.
+"""Reproduce the four tables of Stoklosa and colleagues, for every method.
 
 The conditional score is absent because it takes no noisy square. The published figures beside
-the augmented score are those of ECS, a different estimator that the slides do not define.
+the augmented score are those of ECS, a different estimator that they do not define.
 """
 
 from functools import partial
@@ -43,7 +43,7 @@ PUBLISHED = {
         "WCS": (1.01, 0.16, 0.16, 0.95, -0.31, 0.08, 0.07, 0.95),
     },
 }
-#: Landweber-Fridman and the likelihood are not in the slides, and keep their defaults.
+#: Landweber-Fridman and the likelihood are not in those tables, and keep their defaults.
 AS_PUBLISHED = {
     "RRC": {"approximate": True},
     "augmented": {"stabilize": False},

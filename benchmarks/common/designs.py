@@ -56,7 +56,7 @@ def outcomes(generator, eta, link="logit"):
 
 
 def quadratic(n, seed, shape="skewed", variance=0.3, link="logit", berkson=False):
-    """The slides' coefficients, with other errors and links."""
+    """The coefficients of Stoklosa and colleagues, with other errors and links."""
     generator = np.random.default_rng(seed)
     x = draw(generator, shape, n)
     w = x + np.sqrt(variance) * generator.standard_normal(n)
@@ -177,7 +177,7 @@ def many_columns(
 
 
 def stated_by(route, n, seed):
-    """The slides' skewed design, with the error known in one of the ways that people have it."""
+    """The skewed design of Stoklosa and colleagues, with one way of learning the error."""
     generator = np.random.default_rng(seed)
     x, fit_params = draw(generator, "skewed", n), {}
 

@@ -23,7 +23,7 @@ from ..common.tables import markdown, publish, two_digits
 LF = "Landweber-Fridman"
 
 
-def slides(n, squared=True):
+def stoklosa(n, squared=True):
     study = from_paper(make_stoklosa(n, distribution="skewed", random_state=0))
     study.params["quadratic"] = [0] * squared
     return study
@@ -55,25 +55,25 @@ def baseline(study):
 
 
 def cases():
-    million = slides(1_000_000)
+    million = stoklosa(1_000_000)
     yield LF, "Tsiatis's design", from_paper(make_tsiatis(500, random_state=0))
-    yield LF, "slides", slides(10_000)
-    yield LF, "slides", million
+    yield LF, "Stoklosa", stoklosa(10_000)
+    yield LF, "Stoklosa", million
     for shape in ("normal", "skewed"):
         yield LF, f"{shape} X, error variance Var(X)", quadratic(100_000, 0, shape, 1.0)
     yield LF, "Corymbia, error variance 0.25", corymbia(0.25)
     for columns in (100, 200):
         yield LF, f"{columns} linear", many_columns(10_000, 0, 0, columns, slope=columns**-0.5)
     yield LF, "1 squared, 4 linear, 10 exact", many_columns(100_000, 0, 1, 4, 10)
-    yield "RC", "slides", million
-    yield "RRC", "slides", million
-    yield "WCS", "slides", million
-    yield "conditional", "slides, no square", slides(1_000_000, squared=False)
-    yield "SIMEX", "slides", slides(10_000)
-    yield "likelihood", "slides", slides(10_000)
+    yield "RC", "Stoklosa", million
+    yield "RRC", "Stoklosa", million
+    yield "WCS", "Stoklosa", million
+    yield "conditional", "Stoklosa, no square", stoklosa(1_000_000, squared=False)
+    yield "SIMEX", "Stoklosa", stoklosa(10_000)
+    yield "likelihood", "Stoklosa", stoklosa(10_000)
     for shape in ("normal", "skewed"):
         yield "likelihood", f"10 linear, {shape}", many_columns(3000, 0, 0, 10, shape=shape)
-    yield "augmented", "slides", slides(10_000)
+    yield "augmented", "Stoklosa", stoklosa(10_000)
     yield "likelihood", "Berkson error", quadratic(10_000, 0, berkson=True)
     yield LF, "probit", quadratic(10_000, 0, link="probit")
     yield LF, "probit, 6 linear", many_columns(20_000, 0, 0, 6, link="probit")
@@ -82,7 +82,7 @@ def cases():
     for kind in ("normal", "Poisson"):
         for name, n in (("corrected score", 10**6), ("RC", 10**6), (LF, 10_000)):
             yield name, f"{kind} outcome", regression_designs.curved(kind, "skewed", n, 0)
-    yield "predict_proba", "slides", million
+    yield "predict_proba", "Stoklosa", million
 
 
 def main():

@@ -16,7 +16,7 @@ from ..common import designs, regression_designs
 from ..common.harness import METHODS, REGRESSORS, fit, option, seconds
 from ..common.survival_designs import cohort
 from ..common.tables import DOCS, markdown, publish, two_digits
-from .default_fits import LF, slides
+from .default_fits import LF, stoklosa
 
 CHAINS = "chains (t = 4, 0.2 SE)"
 
@@ -36,7 +36,7 @@ def clocks():
 
 def tasks(n):
     """One sample at a time, to spare the memory."""
-    curved, straight = slides(n), slides(n, squared=False)
+    curved, straight = stoklosa(n), stoklosa(n, squared=False)
     for name, method in METHODS.items():
         yield name, partial(fit, method, straight if name == "conditional" else curved)
     if n <= 100_000:

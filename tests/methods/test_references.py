@@ -55,8 +55,8 @@ def test_chains_on_the_papers_sample():
         ),
     ],
 )
-def test_the_slides_sample(cls, key, tolerance):
-    X, y, figures = reference("slides_sample.csv")
+def test_a_sample_from_stoklosas_design(cls, key, tolerance):
+    X, y, figures = reference("stoklosa_sample.csv")
     model = cls(error_variance=0.3, quadratic=True, stabilize=False).fit(X, y)
     found = {"coef": estimates(model), "se": model.standard_errors_}
     for name, exact in figures[key].items():
