@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from .._input.predictor import Predictor
-from .._input.resolve import MAX_NOISY
+from .._model.model import MAX_NOISY
 from .._numerics import batched
 from .._numerics.batched import Array
 from .._study.study import Study
@@ -20,9 +20,9 @@ _SAMPLE_ROWS = 1200
 #: A reading with fewer usable rows than this is not examined.
 _MIN_ROWS = 20
 #: A reading is compared with at most this many exact variables.
-_MAX_EXACT = 100
+_MAX_EXACT_COMPARED = 100
 #: It is compared with fewer noisy ones, as the cost grows with the square of their number.
-_MAX_NOISY = 12
+_MAX_NOISY_COMPARED = 12
 #: Of more noisy columns than a fit without the lasso takes, only this many are examined.
 _MAX_READINGS = 50
 #: A variable with at most this many values is treated as categorical.
@@ -86,7 +86,7 @@ class RankedVariables:
     def most_associated(self, variable: int, is_noisy: Array) -> Array:
         """Return the other variables or, if they are too many, those most associated with it."""
         chosen = []
-        for mask, limit in ((~is_noisy, _MAX_EXACT), (is_noisy, _MAX_NOISY)):
+        for mask, limit in ((~is_noisy, _MAX_EXACT_COMPARED), (is_noisy, _MAX_NOISY_COMPARED)):
             others = np.flatnonzero(mask & (self.indices != variable))
             if len(others) > limit:
                 others = others[np.argsort(-self._association[variable, others])[:limit]]

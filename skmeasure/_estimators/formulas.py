@@ -21,6 +21,7 @@ from .._formula.gaps import Gaps
 from .._formula.outcome_name import OutcomeName
 from .._formula.recipe import Recipe, read_recipe
 from .._input.readings import NO_READING
+from .._input.survey_design import DESIGN
 from .._input.table import Table
 from .._input.weights import read_weights, stand_ins_of
 from .._methods.method import Feature
@@ -34,7 +35,6 @@ from .unread_rows import decide_unread_rows, is_left_out
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-DESIGN = ("sample_weight", "clusters", "strata")
 #: For each parameter that a formula can set, how it is written there and what it then needs.
 _SPELLINGS = {
     "entry": ("Surv(start, stop, event)", "family='cox'"),

@@ -4,13 +4,13 @@ from typing import Any
 
 from .._docstrings import documented
 from .._formula.parsing import read_sides
+from .._input.survey_design import DESIGN
 from .._methods import METHODS
 from .._text import listing
 from .base import MeasurementErrorEstimator
 from .classifier import MeasurementErrorClassifier
 from .cox import CoxRegressor
 from .formula_advice import restate_for_regress
-from .formulas import DESIGN
 from .matched import ConditionalLogit
 from .parameters import require_one_of
 from .regressor import MeasurementErrorRegressor

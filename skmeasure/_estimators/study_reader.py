@@ -23,7 +23,7 @@ from .._input.readings import Readings, read_predictors
 from .._input.resolve import SpecialColumns, allows_gaps, references, resolve
 from .._input.sampling import Sampling
 from .._input.subjects import read_subjects
-from .._input.survey_design import read_sampling, unfold_counts
+from .._input.survey_design import DESIGN, read_sampling, unfold_counts
 from .._input.table import Table, read_table
 from .._input.weights import read_weights
 from .._methods.limits import refuse_large_stack, refuse_many_noisy
@@ -263,7 +263,7 @@ class StudyReader(WrapperGuard, ABC):
     @contextmanager
     def _checking(self, given: FitInput) -> Iterator[CheckContext]:
         """Yield the input as the checks see it. Refusals then count only rows with weight."""
-        design = {name: given.design.get(name) for name in ("sample_weight", "clusters", "strata")}
+        design = {name: given.design.get(name) for name in DESIGN}
         sampling = self._sampling(given.table, given.spec, **design)
         with without_stand_ins(sampling.weights):
             yield self._check_context(given, sampling, {"y": given.y, **design})

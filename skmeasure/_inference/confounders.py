@@ -20,7 +20,7 @@ from .._model.binomial import Logit
 from .._model.block import BLOCK_ROWS, Block
 from .._model.covariate_model import Posterior
 from .._model.model import Model
-from .._model.prediction import LevelAverage, PosteriorAverage, PredictionRule
+from .._model.prediction import MEAN_STEEPNESS, LevelAverage, PosteriorAverage, PredictionRule
 from .._model.proposal import Proposal, proposals
 from .._numerics import batched
 from .._numerics.batched import Array
@@ -31,8 +31,6 @@ from .true_moments import latent_variables
 
 #: A direction in which the coefficients are this small, relative to the largest, is rounding.
 _ROUNDING = 1e-10
-#: No mean is steeper in η than this, relative to the logit's.
-_STEEPNESS = 1.7
 #: A larger SD of η gets no more nodes.
 _MAX_SD = 10.0
 _LEAST_CURVED_RULE = FixedRule(6)
@@ -232,7 +230,7 @@ class Confounders:
         basis = self.model.basis
         rule = self.fit.prediction_rule
         rule = rule.at_true_levels if isinstance(rule, LevelAverage) else rule
-        steepness = 1 if isinstance(self.model.family, Logit) else _STEEPNESS
+        steepness = 1 if isinstance(self.model.family, Logit) else MEAN_STEEPNESS
         sds = np.minimum(steepness * sds[: basis.n_noisy - basis.n_curved], _MAX_SD)
         # These orders give the mean of an expit to about 1e-5.
         orders = np.ceil(2 + 3 * sds + 1.5 * sds**2).astype(int).tolist()

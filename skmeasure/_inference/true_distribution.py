@@ -14,10 +14,10 @@ import numpy as np
 from scipy import special
 
 from .._error_model.measurement import measure
-from .._input.resolve import MAX_NOISY
 from .._input.sampling import Sampling
 from .._model.block import BLOCK_VALUES, Block
 from .._model.measurement_model import MISSING_READING_VARIANCE
+from .._model.model import MAX_NOISY
 from .._numerics.batched import Array, sums_by
 from .._numerics.cells import CELL_ENDS, Cells
 from .._study.study import Study

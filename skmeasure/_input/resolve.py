@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._model.model import MAX_NOISY, MAX_NOISY_FOR_LASSO
 from .._numerics.batched import Array
 from .._text import listing
 from ..error_statements import ScaledError, Validation
@@ -23,8 +24,6 @@ from .recording import Restated, unwrapped
 from .table import MAX_LEVELS, Table
 from .validated import Misclassification, Validated
 
-MAX_NOISY = 300
-MAX_NOISY_FOR_LASSO = 1500
 #: The parameters that name one column with no coefficient, and what that column holds.
 _SINGLE_COLUMNS = {
     "probability": "each row's probability of validation",

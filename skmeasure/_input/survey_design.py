@@ -10,6 +10,8 @@ from .column import as_array, columns_of, read_labels
 from .sampling import Sampling
 from .weights import read_unscaled_weights, read_weights
 
+#: The arguments of ``fit`` that give the sampling design.
+DESIGN = ("sample_weight", "clusters", "strata")
 COV_TYPES = ("auto", "linearized", "frequency")
 #: Frequency weights are expanded into about this many rows at most.
 _MOST_COPIES = 1_000_000

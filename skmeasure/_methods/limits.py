@@ -6,8 +6,8 @@ import numpy as np
 
 from .._decision import Decision
 from .._input.column import label_text
-from .._input.resolve import MAX_NOISY, MAX_NOISY_FOR_LASSO
 from .._model.comparisons import Comparisons
+from .._model.model import MAX_NOISY, MAX_NOISY_FOR_LASSO
 from .._model.problem import Problem
 from .._model.proposal import censoring_nodes, count_error_components
 from .._model.risk_sets import FollowUp

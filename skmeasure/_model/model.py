@@ -17,6 +17,11 @@ from .block import Block
 from .family import Family
 from .measurement_model import MeasurementModel
 
+#: The most noisy columns that a fit takes without the lasso, and with it. Between the two, some
+#: steps take short cuts.
+MAX_NOISY = 300
+MAX_NOISY_FOR_LASSO = 1500
+
 
 @dataclass(frozen=True)
 class Model:

@@ -16,16 +16,14 @@ from .._numerics.quadrature import FixedRule
 from .block import Block
 from .covariate_model import CovariateModel, Posterior
 from .latent_classes import states_of
-from .model import Model
+from .model import MAX_NOISY, Model
 from .problem import Problem
 from .proposal import least_order, proposals
 
 #: Splines and steps are not smooth, so they need this order however little η varies.
 _MIN_ORDER_FOR_CURVES = 12
 #: No family's mean is steeper in η than the probit's, however sharp its likelihood is.
-_MEAN_STEEPNESS = 1.7
-#: With more noisy variables the posterior is slow to find, and the error bounds its variance.
-_MANY_NOISY = 300
+MEAN_STEEPNESS = 1.7
 #: For so few rows of one noisy variable, each pass costs more than its rows do. So one pass then
 #: takes all the mixture's components.
 _FEW_ROWS = 200
@@ -206,7 +204,8 @@ def quadrature_rule(
     sds = []
     for group in problem.groups:
         sample = group[:: 1 + len(group) // 500]
-        if has_bound and model.basis.n_noisy > _MANY_NOISY:
+        if has_bound and model.basis.n_noisy > MAX_NOISY:
+            # The posterior would be slow to find, and the error's variance bounds its variance.
             slopes = model.eta(coef, sample).slopes
             variances = batched.dot(slopes, batched.apply(sample.error, slopes))
         else:
@@ -214,7 +213,7 @@ def quadrature_rule(
             variances = np.sum([weight * _eta_variance(each) for weight, each in integrals], axis=0)
         sds.append(np.sqrt(batched.quantile(variances, 0.95)))
     family = model.family.with_log_dispersion(coef[-1]) if model.has_dispersion else model.family
-    steepness = min(family.steepness, _MEAN_STEEPNESS) if of_mean else family.steepness
+    steepness = min(family.steepness, MEAN_STEEPNESS) if of_mean else family.steepness
     for_curves = _MIN_ORDER_FOR_CURVES if model.basis.curves else 0
     return FixedRule(
         max(FixedRule.for_sd(max(sds) * steepness).order, for_curves, least_order(model))

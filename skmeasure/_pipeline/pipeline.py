@@ -18,6 +18,7 @@ from .._estimators.wrappers import holds_estimator
 from .._input.error_specs import EXACT
 from .._input.model_spec import ModelSpec
 from .._input.new_error import NewError
+from .._input.survey_design import DESIGN
 from .._input.table import PipelineTable, Table, as_dense, read_table, with_gaps
 from .._input.weights import read_weights
 from .._text import listing, without_stand_ins
@@ -30,7 +31,6 @@ from .unmixed import check_unmixed
 
 #: With more columns than this, only those with an error or a term are traced.
 _MAX_COLUMNS_TO_TRACE = 200
-_DESIGN = ("sample_weight", "clusters", "strata")
 _WRONG_LAST_STEP = (
     "The last step must be one of skmeasure's estimators. Put wrappers such as GridSearchCV or "
     "CalibratedClassifierCV around the whole pipeline."
@@ -168,7 +168,7 @@ class MeasurementPipeline(Forwarding):
         if get_config()["enable_metadata_routing"]:
             return params, process_routing(self, "fit", **params)[name].fit
         prefix = f"{name}__"
-        params = {prefix + key if key in _DESIGN else key: value for key, value in params.items()}
+        params = {prefix + key if key in DESIGN else key: value for key, value in params.items()}
         design = {key.removeprefix(prefix): params[key] for key in params if key.startswith(prefix)}
         return params, design
 

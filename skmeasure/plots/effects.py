@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from .._docstrings import documented
+from .._input.survey_design import DESIGN
 from .._numerics.batched import Array
 from .._study.study import on_one_scale
 from .._text import listing
@@ -109,7 +110,7 @@ class EffectCurveDisplay(Display):
             if not isinstance(y, str | Integral | tuple):
                 raise TypeError("from_estimator needs the column whose curve it is to draw.")
             column = cast(Column, y)
-        if unknown := set(fit_params) - {"sample_weight", "clusters", "strata"}:
+        if unknown := set(fit_params) - set(DESIGN):
             raise TypeError(f"from_estimator got unexpected arguments: {listing(sorted(unknown))}.")
         fits = results_of(model)
         first = fits[0]

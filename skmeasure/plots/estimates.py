@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._docstrings import documented
+from .._input.survey_design import DESIGN
 from .._numerics.batched import Array
 from .._text import listing
 from .._tools.comparison import PARTLY_CORRECTED, UNSTABLE, compare
@@ -299,7 +300,7 @@ class IterationDisplay(Display):
         IterationDisplay
             The drawn display.
         """
-        design = {name: options.get(name) for name in ("sample_weight", "clusters", "strata")}
+        design = {name: options.get(name) for name in DESIGN}
         require_design(model, **design)
         (model,) = with_one_method([model], X, y, **design)
         models = {str(value): copy_with(model, t=value) for value in [*sorted(t), "auto"]}
