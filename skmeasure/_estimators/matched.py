@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._checks.context import CheckContext
 from .._decision import Decision
 from .._docstrings import documented
 from .._inference.solving import Solved
@@ -27,7 +26,6 @@ from .._study.study import Study
 from .._thresholds import LARGE_SET_CASES
 from .parameters import require, with_parameters
 from .risk_sets import RiskSetModel
-from .study_reader import FitInput
 
 
 @documented
@@ -92,16 +90,13 @@ class ConditionalLogit(RiskSetModel):
         refuse_split_sets(sets, sampling)
         return sets
 
-    def _check_context(
-        self, given: FitInput, sampling: Sampling, arguments: dict[str, Any]
-    ) -> CheckContext:
+    def _sampling_given(self, outcome: Outcome, sampling: Sampling) -> Sampling:
         """Take the rows of large sets as independent units. Only y shows which sets are large."""
         assert sampling.clusters is not None
         has_long_sets = np.bincount(sampling.clusters).max() >= 2 * LARGE_SET_CASES
         if sampling.cluster_kind == "sets" and has_long_sets:
-            outcome = self._outcome(given.y, sampling, given.table, given.spec)
-            sampling = with_large_sets_as_rows(sampling, outcome)
-        return super()._check_context(given, sampling, arguments)
+            return with_large_sets_as_rows(sampling, outcome)
+        return sampling
 
     def _solve(self, study: Study, method: Method[Any]) -> Solved[Any]:
         solved = super()._solve(study, method)

@@ -229,6 +229,10 @@ class StudyReader(WrapperGuard, ABC):
     def _outcome(self, y: Any, sampling: Sampling, table: Table, spec: ModelSpec) -> Outcome:
         return read_outcome(y, self._family(), sampling.weights)
 
+    def _sampling_given(self, outcome: Outcome, sampling: Sampling) -> Sampling:
+        """Revise the independent units, where they depend on y."""
+        return sampling
+
     def _prepare(self, readings: Readings, outcome: Outcome, sampling: Sampling) -> Study:
         family = outcome.family or self._family()
         use = self._error_use(readings.spec, outcome)
@@ -275,6 +279,7 @@ class StudyReader(WrapperGuard, ABC):
         method = self._method()
         table = given.table
         outcome = self._outcome(given.y, sampling, table, given.spec)
+        sampling = self._sampling_given(outcome, sampling)
         spec = given.spec.for_outcome(outcome)
         use = self._error_use(spec, outcome)
         if self.cov_type == "frequency" and arguments["sample_weight"] is not None:
