@@ -36,7 +36,7 @@ def _pairs(context: CheckContext) -> Iterator[tuple[int, InputColumn, InputColum
     for j, predictor in enumerate(context.spec.noisy):
         if len(predictor.error.present) < 2:
             continue
-        roles = np.take(predictor.error.roles, predictor.error.present)
+        roles = predictor.error.present_roles
         columns = {c.index: c for c in context.columns if c.predictor is predictor}
         unbiased = [k for k, role in enumerate(roles) if role == Role.UNBIASED and k in columns]
         for a, b in combinations(unbiased, 2):

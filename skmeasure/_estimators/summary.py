@@ -31,7 +31,7 @@ def awkward(names: list[str], wald: Wald) -> list[str]:
 
 def unbounded_effects(names: list[str], wald: Wald, level: float) -> list[str]:
     """Say which effects have an infinite limit, other than by separating the classes."""
-    lower, upper = np.isinf(wald.interval(level).T) & np.isfinite(wald.variances)
+    lower, upper = wald.unbounded_sides(level)
     kinds = {
         "only on one side, from below": upper & ~lower,
         "only on one side, from above": lower & ~upper,

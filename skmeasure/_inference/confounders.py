@@ -141,8 +141,7 @@ class Confounders:
         def block(y: float | None) -> Block:
             return builder.prediction_block(measure(self.readings, builder.parameters, y))
 
-        # Bayes's rule needs the outcome's probability, which a model without intercept lacks.
-        if not (builder.parameters.depends_on_outcome and fit.units.has_intercept):
+        if not fit.uses_bayes_rule:
             return [(np.ones(len(self.readings)), block(None))]
         probabilities = special.softmax(fit.outcome_log_densities(self.readings), axis=0)
         return list(zip(probabilities, map(block, fit.outcomes), strict=True))

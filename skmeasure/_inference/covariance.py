@@ -20,7 +20,6 @@ from .._model.problem import Problem
 from .._model.stack import StackedProblem
 from .._numerics.batched import Array, gram, relative_eigh, sums_by
 from .._numerics.intervals import Profile, SidedProfile
-from .._numerics.status import Status
 from .._progress import report
 from .._solve.identifiability import Identified
 from .._solve.ordinary import ordinary_solution
@@ -135,7 +134,7 @@ class VarianceEstimator:
         if self.is_linearized or self.sampling.is_aggregated or problem.penalty:
             return False
         is_two_phase = solution.rows is not None
-        return solution.status in (Status.CONVERGED, Status.IMPRECISE) and not is_two_phase
+        return solution.status.is_solved and not is_two_phase
 
 
 def _stack_sampling(sampling: Sampling, problem: Problem) -> Sampling:

@@ -112,6 +112,12 @@ class Fit(Generic[Details]):
         constant = self.units.at_infinity - self.builder.class_weight_shift
         return replace(self, builder=builder, units=replace(self.units, at_infinity=constant))
 
+    @property
+    def uses_bayes_rule(self) -> bool:
+        """Whether predictions average over y, because the error depends on it."""
+        # Bayes's rule needs the outcome's probability, which a model without intercept lacks.
+        return self.builder.parameters.depends_on_outcome and self.units.has_intercept
+
     def predict(self, readings: Readings) -> Array:
         """Predict on the scale of ``Family.predict``, for the standardised y.
 
@@ -120,9 +126,7 @@ class Fit(Generic[Details]):
         if self.builder.comparisons and self.unweighted is not self:
             # The distribution of X is the sample's, so the classes are reweighted last.
             return self.builder.comparisons.reweighted(self.unweighted.predict(readings))
-        # Bayes's rule needs the outcome's probability, which a model without intercept lacks.
-        uses_bayes_rule = self.builder.parameters.depends_on_outcome and self.units.has_intercept
-        if not (self.prediction_rule and uses_bayes_rule):
+        if not (self.prediction_rule and self.uses_bayes_rule):
             measured = measure(readings, self.builder.parameters)
             return self._predict(
                 measured if self.prediction_rule else measured.as_recorded(readings)

@@ -26,7 +26,7 @@ class Paths:
     def of(cls, solved: Solved[Any]) -> "Paths":
         study = solved.study
         sampling = study.sampling
-        subjects = sampling.clusters if sampling.subjects is None else sampling.subjects
+        subjects = sampling.subjects_or_clusters
         if subjects is None or not study.builder.spec.entry:
             return cls()
         assert study.outcome.follow_up

@@ -22,7 +22,6 @@ from .._error_model.parameters import Entry
 from .._methods.method import Method
 from .._numerics.batched import Array
 from .._numerics.intervals import critical_value
-from .._numerics.status import Status
 from .._progress import counted
 from .._solve.identifiability import Identified
 from .._solve.solution import Control
@@ -171,4 +170,4 @@ def _solve_at(
         solution = method.fit_stabilized(replace(identified, problem=problem), control).solution
     except NoSolutionError:
         return None
-    return solution.coef if solution.status in (Status.CONVERGED, Status.IMPRECISE) else None
+    return solution.coef if solution.status.is_solved else None

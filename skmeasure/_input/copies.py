@@ -24,7 +24,7 @@ _SAMPLE_CLUSTERS = 20
 
 def with_copies(readings: Readings, outcome: Outcome, sampling: Sampling) -> Readings:
     """Mark the copies among these readings, if there are any and they are not yet marked."""
-    groups = sampling.clusters if sampling.subjects is None else sampling.subjects
+    groups = sampling.subjects_or_clusters
     # Frequency weights repeat a row for different subjects, whose errors are separate.
     if readings.copies or groups is None or sampling.counts is not None:
         return readings

@@ -61,6 +61,11 @@ class ErrorSpec:
         return True
 
     @property
+    def present_roles(self) -> Array:
+        """The roles of the columns that X holds."""
+        return np.take(self.roles, self.present)
+
+    @property
     def has_substudy(self) -> bool:
         """Whether some rows were measured again."""
         return len(self.roles) > 1
@@ -116,7 +121,7 @@ class ErrorSpec:
     def best(self, columns: Array) -> Array:
         """Average each row's columns of the best role that it has, to stand for the truth."""
         result = np.full(columns.shape[1], np.nan)
-        roles = np.take(self.roles, self.present)
+        roles = self.present_roles
         for role in np.unique(roles):
             means = np.ma.masked_invalid(columns[: len(roles)][roles == role]).mean(axis=0)
             result = np.where(np.ma.getmaskarray(means), result, np.ma.getdata(means))

@@ -27,6 +27,11 @@ class Sampling:
     #: Each row's subject, numbered from 0, if X names them.
     subjects: Array | None = None
 
+    @property
+    def subjects_or_clusters(self) -> Array | None:
+        """Each row's subject if X names them, and otherwise any cluster."""
+        return self.clusters if self.subjects is None else self.subjects
+
     @cached_property
     def n_clusters(self) -> int:
         """The number of clusters with weight, or 0 if the rows are independent."""

@@ -89,6 +89,12 @@ class Problem:
     def n_terms(self) -> int:
         return len(self.model.function_of)
 
+    @property
+    def new_regressor_position(self) -> int:
+        """Where to insert a further regressor of X's mean, as any Berkson readings must be last."""
+        n_berkson = int(np.count_nonzero(self.model.measurement.berkson))
+        return len(self.groups[0].regressors) - n_berkson
+
     def __len__(self) -> int:
         return sum(map(len, self.groups))
 

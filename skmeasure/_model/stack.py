@@ -38,7 +38,8 @@ class StackedProblem(Problem):
         layout = comparisons.layout(problem.n_terms)
         stacker = _Stacker(problem, comparisons, outcome.memberships)
         names = list(model.regressor_names)
-        position = stacker.regressor_position
+        # X's mean differs by comparison, so the comparisons are among its regressors.
+        position = problem.new_regressor_position
         names[position:position] = [
             f"the comparisons of y = {label}" for label in layout.labels[1:]
         ]
@@ -114,12 +115,6 @@ class _Stacker:
     #: As in ``Outcome``.
     memberships: Array
 
-    @property
-    def regressor_position(self) -> int:
-        """X's mean differs by comparison. Its regressors go before any Berkson readings."""
-        n_berkson = np.count_nonzero(self.problem.model.measurement.berkson)
-        return len(self.problem.groups[0].regressors) - int(n_berkson)
-
     def groups(self) -> tuple[Block, ...]:
         comparisons = self.comparisons
         rows = _with_states(self.problem.groups, np.nan)
@@ -184,7 +179,7 @@ class _Stacker:
             return of_terms[..., layout.term_of, :] * signs[:, None]
 
         def regressors(of_rows: Array) -> Array:
-            places = np.full(len(indicators), self.regressor_position)
+            places = np.full(len(indicators), self.problem.new_regressor_position)
             return np.insert(of_rows, places, indicators[:, None], axis=-2)
 
         states = block.states

@@ -111,6 +111,10 @@ class Wald:
         upper = self.estimates + self._half_width(z, 1, slice(None))
         return np.column_stack([lower, upper])
 
+    def unbounded_sides(self, level: float) -> Array:
+        """Mark the infinite limits of the estimates whose variance is finite: (2, estimates)."""
+        return np.isinf(self.interval(level).T) & np.isfinite(self.variances)
+
     def p_values(self) -> Array:
         """Return one minus the confidence level at which each interval ends at zero."""
         is_finite = np.isfinite(self.variances)

@@ -63,7 +63,7 @@ def _refuse_binary_variables(study: Study) -> None:
     if not study.builder.terms.corrected:
         return
     for predictor, columns in study.readings.noisy:
-        roles = np.take(predictor.error.roles, predictor.error.present)
+        roles = predictor.error.present_roles
         true = columns[: len(roles)][roles == Role.TRUE]
         if len(np.unique(true[np.isfinite(true)])) == 2:
             raise Refusal(

@@ -297,7 +297,7 @@ def _naive_problem(study: Study, measured: Measurements) -> Problem | None:
     uncorrected = dict[int, Array]()
     noisy = zip(study.builder.spec.noisy_variables, study.readings.noisy, strict=True)
     for j, (predictor, columns) in noisy:
-        biased = np.take(predictor.error.roles, predictor.error.present) == Role.BIASED
+        biased = predictor.error.present_roles == Role.BIASED
         if biased.any() and not predictor.recording.is_censored:
             means = np.ma.masked_invalid(columns[biased]).mean(axis=0).filled(np.nan)
             has_curve = j in study.builder.terms.curves

@@ -202,9 +202,7 @@ def _report_failures(samples: Array, failures: Counter[str]) -> None:
 
 def _report_unbounded(original: Results) -> list[str]:
     """Warn if the penalty keeps the refits finite where the data set no limit."""
-    estimator = original.estimator
-    is_unbounded = np.isinf(estimator.conf_int()).any(axis=1)
-    is_unbounded &= np.isfinite(estimator.standard_errors_)
+    is_unbounded = original.coefficients[original.reported].unbounded_sides(0.95).any(axis=0)
     if not is_unbounded.any():
         return []
     names = listing(np.array(original.reported_names, dtype=object)[is_unbounded])

@@ -23,6 +23,7 @@ from .effect_table_rows import (
     TablePredictor,
     interacting_pairs,
     read_labels,
+    row_term,
     table_predictors,
     table_rows,
 )
@@ -133,7 +134,7 @@ def _table(
         return dict(zip(names, to_ratios(numbers) if family.is_ratio else numbers, strict=True))
 
     columns: dict[str, Any] = {
-        "term": [":".join(comparison.term for _, comparison in row) for row in rows],
+        "term": [row_term(row) for row in rows],
         "comparison": [" × ".join(comparison.words for _, comparison in row) for row in rows],
         "reference": [" × ".join(p.heading for p, _ in row if p.heading) for row in rows],
         **with_limits(CORRECTED_COLUMNS, corrected),

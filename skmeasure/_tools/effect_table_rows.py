@@ -55,6 +55,11 @@ class TablePredictor:
 Row = tuple[tuple[TablePredictor, Comparison], ...]
 
 
+def row_term(row: Row) -> str:
+    """Name a row's term, which for an interaction joins those of its predictors."""
+    return ":".join(comparison.term for _, comparison in row)
+
+
 def table_predictors(
     fits: Sequence[Results], per: Mapping[Column, Any], quantiles: Mapping[Column, Any]
 ) -> list[TablePredictor]:

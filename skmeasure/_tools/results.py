@@ -110,6 +110,7 @@ class Results:
         distributions = self.estimator._distributions
         self._distributions = distributions.naive if naive else distributions.true
         self._has_steps = isinstance(model, Pipeline) and len(model) > 1
+        self._is_plain_pipeline = self._has_steps and not isinstance(model, MeasurementPipeline)
         self.family = self._fit.builder.family
         self.terms = self._fit.builder.terms
         self.layout = self._fit.units.layout
@@ -298,14 +299,13 @@ class Results:
 
     def in_known_units(self) -> "Results":
         """Return the last step of a plain Pipeline, which does not know its raw units, or self."""
-        is_plain = self._has_steps and not isinstance(self.model, MeasurementPipeline)
-        return Results(self.estimator) if is_plain else self
+        return Results(self.estimator) if self._is_plain_pipeline else self
 
     def require_standard_errors(self, needer: str) -> None:
         self.estimator._require_standard_errors(needer)
 
     def refuse_plain_pipeline(self) -> None:
-        if self._has_steps and not isinstance(self.model, MeasurementPipeline):
+        if self._is_plain_pipeline:
             raise ValueError(
                 "A plain Pipeline does not know its columns' raw units. Build it with "
                 "skmeasure.make_pipeline, or pass its last step and use the transformed units."
@@ -505,7 +505,7 @@ class Results:
 
     def trends(self, X: Any, y: Any, design: dict[str, Any]) -> Trends:
         """Fit again, and score each term's trend in time."""
-        if self._has_steps and not isinstance(self.model, MeasurementPipeline):
+        if self._is_plain_pipeline:
             X = self.model[:-1].transform(X)
         if self.estimator.formula is not None:
             _, _, y, design = self.estimator._without_formula(X, y, design)

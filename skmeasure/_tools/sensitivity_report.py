@@ -20,6 +20,7 @@ from .effect_table_rows import (
     TablePredictor,
     interacting_pairs,
     read_labels,
+    row_term,
     table_predictors,
     table_rows,
 )
@@ -95,10 +96,6 @@ def with_effects(
     )
 
 
-def _term(row: Row) -> str:
-    return ":".join(comparison.term for _, comparison in row)
-
-
 def _variables(row: Row) -> set[int]:
     return {j for predictor, _ in row for j in predictor.variables}
 
@@ -109,7 +106,7 @@ def _named(fit: Results, rows: list[Row], terms: Any) -> list[Row]:
     chosen: dict[int, Row] = {}
     for name in fit.as_list(terms):
         is_name = isinstance(name, str) and name not in columns
-        found = [row for row in rows if is_name and _term(row) == name]
+        found = [row for row in rows if is_name and row_term(row) == name]
         is_term = is_name and name in fit.terms.names
         positions = [fit.terms.position(name)] if is_term else fit.written_terms(name)
         if not found and positions:
@@ -121,7 +118,9 @@ def _named(fit: Results, rows: list[Row], terms: Any) -> list[Row]:
             found = [row for row in rows if variables & _variables(row)]
         chosen |= {id(row): row for row in found}
     if not chosen:
-        raise ValueError(f"terms must name some of {listing(map(_term, rows), 40)}; got {terms!r}.")
+        raise ValueError(
+            f"terms must name some of {listing(map(row_term, rows), 40)}; got {terms!r}."
+        )
     return list(chosen.values())
 
 
@@ -185,7 +184,7 @@ def _effects(
             prefix = "" if label is None else f"y = {label}: "
             for j, heading in enumerate(labels):
                 columns[heading] += [key[j] if len(labels) > 1 else key for key in fits]
-            columns["term"] += [prefix + _term(row)] * len(fits)
+            columns["term"] += [prefix + row_term(row)] * len(fits)
             columns["variable"] += [prefix + name] * len(fits)
             columns["comparison"] += [" × ".join(words)] * len(fits)
     columns |= zip(("estimate", "lower", "upper"), numbers.reshape(-1, 3).T, strict=True)
@@ -239,11 +238,11 @@ def _remarks(fit: Results, rows: list[Row], n_shown: int, wald: Wald) -> list[st
     if any(len(row) > 1 and _variables(row) & _variables(own) for row in rows for own in shown):
         lines.append("A column's partners in interactions are held as in effect_table.")
     if fit.family.is_ratio and (
-        names := awkward(list(map(_term, shown)), wald[np.arange(n_shown)])
+        names := awkward(list(map(row_term, shown)), wald[np.arange(n_shown)])
     ):
         lines.append(
             f"The step of {listing(names)} is too large or too small to read. Choose one with per=."
         )
-    if hidden := [_term(row) for row in rows[n_shown:]]:
+    if hidden := [row_term(row) for row in rows[n_shown:]]:
         lines.append(f"Not printed: {listing(hidden, 4)}. Choose with terms=.")
     return [*lines, "The attribute effects has every effect, and to_frame() every coefficient."]

@@ -93,9 +93,7 @@ def _with_entry_time(problem: Problem, all_entries: Array) -> Problem:
         return problem
     (block,) = problem.groups
     entry = (_entry_times(problem) - all_entries.mean()) / all_entries.std()
-    # The Berkson readings must stay last.
-    position = len(block.regressors) - np.count_nonzero(problem.model.measurement.berkson)
-    regressors = np.insert(block.regressors, position, entry, axis=0)
+    regressors = np.insert(block.regressors, problem.new_regressor_position, entry, axis=0)
     return problem.with_groups([replace(block, regressors=regressors)])
 
 

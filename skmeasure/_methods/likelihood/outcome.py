@@ -200,9 +200,8 @@ class Successes(WholeOutcome):
 
     @property
     def _position(self) -> int:
-        """They go before any Berkson readings."""
-        model = self.stack.table.model
-        return len(model.regressor_names) - int(np.count_nonzero(model.measurement.berkson))
+        """The position of ``_regressors`` among the regressors of X's mean."""
+        return self.stack.table.new_regressor_position
 
     def _prepared(self, problem: Problem) -> Problem:
         names = list(problem.model.regressor_names)
