@@ -64,7 +64,7 @@ class Uncertain:
         return self.mean()
 
     def __deepcopy__(self, memo: Any) -> "Uncertain":
-        """It cannot change, so each clone of an estimator need not copy the table."""
+        """Return itself, as it cannot change, so that cloning an estimator copies no table."""
         return self
 
     def __repr__(self) -> str:

@@ -81,7 +81,7 @@ class _Column:
         return end.side if recording.is_multiplicative or recording.slope > 0 else -end.side
 
     def is_floor(self, end: SharpEnd) -> bool:
-        """Whether it is the natural end of a quantity that cannot change its sign."""
+        """Whether this end is the natural limit of a quantity that cannot change its sign."""
         recording = self.predictor.recording
         if self.user_side(end) > 0:
             return end.is_heap and not recording.is_multiplicative and self.is_zero(end.value)

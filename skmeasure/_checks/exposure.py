@@ -59,7 +59,7 @@ def find_unlogged_exposure(context: CheckContext) -> Finding | None:
 
 
 def _is_logarithm_of_counts(offset: Array) -> bool:
-    """Whether its exponentials are all whole numbers, as days and populations are."""
+    """Whether the offset's exponentials are all whole numbers, as days and populations are."""
     if offset.max() > _MAX_LOGARITHM:
         return False
     return np.allclose(offset, np.log(np.exp(offset).round()), rtol=1e-6, atol=0)

@@ -17,7 +17,7 @@ from .parameters import ErrorParameters
 
 @dataclass(frozen=True)
 class BiasSensitivity:
-    """What sets that bias in standard errors, from a linear regression of y on the readings."""
+    """The figures that set the size of that bias, from a linear regression of y on the readings."""
 
     #: Var(U) / Var(W | the other variables), which is one minus the attenuation factor.
     unreliability: float
@@ -36,7 +36,7 @@ class BiasSensitivity:
         outcome: Outcome,
         weights: Array,
     ) -> "BiasSensitivity":
-        """Compute it for the j-th noisy variable."""
+        """Compute the sensitivity of the j-th noisy variable."""
         spec = readings.spec
         measured = measure(readings, parameters, outcome.whole)
         variable = spec.noisy_variables[j]

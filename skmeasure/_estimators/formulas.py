@@ -111,7 +111,7 @@ class FormulaReader(_FormulaParameters):
     _outcome_name = OutcomeName()
     #: By predictor, the levels that the training table has only in rows that were not fitted.
     _unfitted_levels: dict[str, list[str]]
-    #: Whether a choice gave this estimator, and not the user. Its copies fit the choice's rows.
+    #: Whether a choosing estimator picked this one. Its clones then leave out the same rows.
     _was_chosen = False
 
     @property
@@ -311,7 +311,7 @@ class FormulaReader(_FormulaParameters):
                 gaps.add(name, rows)
 
     def _outcome_and_weights(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
-        """Give those of new rows. A row that a fit would leave out has no weight."""
+        """Give new rows' y and weights. A row that a fit would leave out has no weight."""
         if self._recipe is None:
             require(y is not None, "y", y, "given, unless the model has a formula")
             return y, sample_weight
@@ -384,5 +384,5 @@ def nan_for_gaps_in(row_shape: Callable[..., tuple[int, ...]]) -> Callable[[F], 
 
 
 def nan_for_gaps(method: F) -> F:
-    """Do so for a method that gives one value a row."""
+    """Apply ``nan_for_gaps_in`` to a method that gives one value a row."""
     return nan_for_gaps_in(lambda _: ())(method)

@@ -25,7 +25,7 @@ from .._solve.identifiability import Identified
 from .._solve.ordinary import ordinary_solution
 from .._solve.solution import Solution, Start
 from .._study.study import Study
-from .few_units import poisson_variance_floor, rare_events_floor, variance_floor
+from .few_units import few_units_floor, poisson_variance_floor, rare_events_floor
 from .leverage import Leverage
 from .nuisance import NuisanceVariance, Statistics, StatisticsCovariance
 from .true_moments import MomentEstimator, TrueMoments
@@ -45,8 +45,8 @@ class Sandwich:
     degrees: Array = field(default_factory=lambda: np.zeros(0))
     #: The standard errors of the error model's estimates.
     error_model_ses: Array = field(default_factory=lambda: np.zeros(0))
-    #: The terms' means, which are kept only with sampling weights. Then the coefficients'
-    #: covariance with those means, followed by that with any ``true_moments``.
+    #: A pair. The first is the terms' means, which are kept only with sampling weights. The second
+    #: is the coefficients' covariance with those means, and then with any ``true_moments``.
     term_means: tuple[Array, Array] | None = None
     true_moments: TrueMoments | None = None
     #: By the position of an error parameter: the slopes in it of the readings' unbiased moments.
@@ -198,7 +198,7 @@ def sandwich(
     if has_floor:
         all_names = study.builder.layout.names(study.builder.terms.names)
         names = [all_names[j] for j in identified.kept]
-        increase, floor_decisions = variance_floor(
+        increase, floor_decisions = few_units_floor(
             covariance, identified, estimator.stack_sampling, solution.coef, names
         )
         covariance += increase

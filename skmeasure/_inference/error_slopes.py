@@ -19,8 +19,8 @@ from .._numerics.batched import Array
 from .._progress import counted
 from .._study.study import Study
 
-#: From a rebuilt problem to some sums, of shape (sums, 1). Given multipliers of shape (any, rows of
-#: the table), it gives the shape (sums, any).
+#: A function that sums over a rebuilt problem's rows, and returns the shape (sums, 1). Given m sets
+#: of multipliers for the rows, of shape (m, rows of the table), it returns the shape (sums, m).
 Sums = Callable[[Problem, Array | None], Array]
 #: With fewer terms than this, a difference for each costs no more.
 _MIN_SHARED_TERMS = 3
@@ -29,7 +29,7 @@ _MIN_SHARED_TERMS = 3
 def error_slopes(
     study: Study, sums: Sums, steps: dict[int, float], is_central: bool, takes_multipliers: bool
 ) -> Array:
-    """Return the shape (sums, parameters), for those of the estimated ones that ``steps`` lists."""
+    """Return the sums' slopes in the parameters that ``steps`` lists: shape (sums, parameters)."""
     parameters = study.builder.parameters
     shared = _shared_terms(study, steps) if takes_multipliers else {}
     served = {term for terms, _ in shared.values() for term in terms[1:]}
@@ -51,7 +51,7 @@ def error_slopes(
 
 
 def weighted_sums(values: Array, weights: Array, rows: Array, multipliers: Array | None) -> Array:
-    """Sum values along their last axis, which runs over these rows, as a ``Sums`` does."""
+    """Sum values over these rows, on their last axis, once for each set of multipliers."""
     if multipliers is None:
         return np.asarray(values @ weights[:, None])
     return np.asarray(values @ (multipliers.take(rows, axis=1) * weights).T)

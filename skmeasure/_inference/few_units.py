@@ -2,6 +2,9 @@
 
 A few residuals can all happen to be small, and the sandwich then claims any precision. The ordinary
 model's variance needs no residuals. It is a lower bound, since error only loses information.
+
+Three bounds may apply: one in the directions that few units decide, one in every direction where a
+class is rare, and one for a short table of counts.
 """
 
 from dataclasses import replace
@@ -34,7 +37,7 @@ WITHOUT_CORRECTIONS = "pass cov_type='linearized'"
 _LEAST_RISK_DISPERSION = 0.1
 
 
-def variance_floor(
+def few_units_floor(
     covariance: Array, identified: Identified, sampling: Sampling, coef: Array, names: list[str]
 ) -> tuple[Array, list[Decision]]:
     """Return what to add to the sandwich of the terms with these names.
@@ -81,14 +84,15 @@ def variance_floor(
         if effective_units[-1] < few:
             step = np.linalg.lstsq(information, score_covariance @ direction, rcond=1e-15)[0]
             increase += 2 * (SANDWICH_RATIO - ratio) * np.outer(step, step)
+    is_raised = min(effective_units) < few
     decision = Decision(
         "standard errors",
         "Is a sandwich that is far below the model-based variance raised?",
-        "Yes" if min(effective_units) < few else "No",
+        "Yes" if is_raised else "No",
         "effective rows or clusters that decide it",
         min(effective_units),
         few,
-        WITHOUT_CORRECTIONS if min(effective_units) < few else "",
+        WITHOUT_CORRECTIONS if is_raised else "",
     )
     return increase, [decision]
 
@@ -112,14 +116,15 @@ def rare_events_floor(
         return np.zeros_like(covariance), []
     information = problem.effective_size * whole_loss(problem).evaluate(ordinary.coef)[2]
     ratios, directions = relative_eigh(information @ covariance @ information, information)
+    is_raised = (ratios < 1).any()
     decision = Decision(
         "standard errors",
         "Is the sandwich raised to the naive fit's model-based variance?",
-        "Yes" if (ratios < 1).any() else "No",
+        "Yes" if is_raised else "No",
         "rows in the rarest class",
         events,
         FEW_EVENTS_FOR_SANDWICH,
-        WITHOUT_CORRECTIONS if (ratios < 1).any() else "",
+        WITHOUT_CORRECTIONS if is_raised else "",
     )
     return directions * np.maximum(1 - ratios, 0) @ directions.T, [decision]
 
@@ -136,18 +141,19 @@ def poisson_variance_floor(
     if problem.risk_sets or not problem.has_counts:
         return increase, []
     residual_df = len(problem) - len(solution.coef)
-    if residual_df < FEW_EFFECTIVE_UNITS:
+    is_short = residual_df < FEW_EFFECTIVE_UNITS
+    if is_short:
         floor = _poisson_covariance(problem, solution)
         ratios, directions = relative_eigh(deviations @ deviations.T, floor)
         increase = gram(floor @ directions, np.maximum(1 - ratios, 0))
     decision = Decision(
         "standard errors",
         "Is the Poisson model's variance a lower bound, as the counts are few?",
-        "Yes" if residual_df < FEW_EFFECTIVE_UNITS else "No",
+        "Yes" if is_short else "No",
         "residual degrees of freedom",
         residual_df,
         FEW_EFFECTIVE_UNITS,
-        WITHOUT_CORRECTIONS if residual_df < FEW_EFFECTIVE_UNITS else "",
+        WITHOUT_CORRECTIONS if is_short else "",
     )
     return increase, [decision]
 

@@ -86,7 +86,7 @@ class Intervention:
         return len(layout.positions) + int(is_ordinal)
 
     def family(self, is_cox: bool) -> Family:
-        """Return that of the risks. A Cox model's risk by a time has the cloglog link."""
+        """Return the risks' family. A Cox model's risk by a time has the cloglog link."""
         return LINKS["cloglog"] if is_cox else self.fit.builder.family
 
     def risks(

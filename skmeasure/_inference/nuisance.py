@@ -17,7 +17,7 @@ from .error_slopes import error_slopes
 from .true_moments import MomentEstimator, reading_moments
 from .uncertain_figures import FigureEffect
 
-#: In standard errors of the error parameter.
+#: The step of a finite difference, in standard errors of the error parameter.
 _DIFFERENCE_STEP = 1e-4
 
 

@@ -45,7 +45,7 @@ class PointEstimates:
 
 
 class Stopped(Exception):
-    """It carries the estimates out of ``fit``, so that no estimator is left half fitted."""
+    """Carries the estimates out of ``fit``, so that no estimator is left half fitted."""
 
     def __init__(self, estimates: PointEstimates) -> None:
         super().__init__(estimates)

@@ -27,7 +27,7 @@ class Trends:
     terms: Array
     scores: Array
     covariance: Array
-    #: Those of the covariance.
+    #: The degrees of freedom of that covariance.
     degrees: int
     #: Whether the residuals are unbiased. Otherwise they are those of regression calibration.
     is_consistent: bool

@@ -3,7 +3,7 @@
 A residual has the variance s² + v − 2bᵀc + bᵀΣb: the scatter, and the noise from the errors. Its
 inverse is the row's *precision*. That uses no reading, so the weighted score is still unbiased, and
 its estimation adds nothing to the sandwich at first order. The fit alternates between the
-coefficients and s², which is Paule and Mandel's: it makes the reduced chi-squared equal to 1.
+coefficients and s², whose Paule-Mandel estimate makes the reduced chi-squared equal to 1.
 
 Bars that were computed from the readings, or from a y that includes the scatter, are related to the
 residuals. Weights would then bias the fit, so that is tested.

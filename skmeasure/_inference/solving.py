@@ -117,7 +117,7 @@ def solve_study(
     estimate = Estimate(study, identified, solution, coef, prediction_rule)
     statistics = further(estimate) if further else None
     corrected_sandwich, deviations = sandwich(
-        study, estimator, identified, solution, statistics, control.predicts
+        study, estimator, identified, solution, statistics, with_moments=not is_comparison
     )
     followed = follow_figures(
         study,

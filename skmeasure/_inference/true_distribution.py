@@ -179,7 +179,7 @@ class LatentDistribution:
     """
 
     deconvolved: Deconvolved
-    #: That of the estimates of the four moments.
+    #: The sampling error of the estimates of the four moments.
     moments: SamplingError
     #: The mean SD of the classical error, in standardised units. It is zero under Berkson error.
     error_sd: float
@@ -238,7 +238,7 @@ class Distributions:
     """By position, the distributions of the variables that have more than two values."""
 
     true: dict[int, Distribution]
-    #: Those of the readings, which the naive fit takes as true.
+    #: The distributions of the readings, which the naive fit takes as true.
     naive: dict[int, Distribution]
 
     @classmethod

@@ -37,7 +37,10 @@ def moment_functions(readings: Array, error: Array | float, n_moments: int = 4) 
 
 
 def row_moments(problem: Problem, n_moments: int = 4) -> Array:
-    """Return the shape (moments, noisy variables, rows). A Berkson error counts as negative."""
+    """Estimate each row's moments: (moments, noisy variables, rows).
+
+    A Berkson error enters as a negative classical variance.
+    """
     berkson = problem.model.measurement.berkson[:, None]
     by_group = [
         moment_functions(group.readings, group.error.diagonal(0, 1, 2).T - berkson, n_moments)

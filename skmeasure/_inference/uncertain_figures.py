@@ -33,7 +33,7 @@ from ..exceptions import NoSolutionError
 
 _TAIL = 0.025
 _Z = critical_value(1 - 2 * _TAIL)
-#: They find the contradicted share of a distribution to a small part of ``_TAIL``.
+#: So many bisections find a distribution's contradicted share to a small part of ``_TAIL``.
 _BISECTION_STEPS = 7
 
 

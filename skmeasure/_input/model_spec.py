@@ -45,7 +45,7 @@ class ModelSpec:
     probability: Predictor | None = None
     #: The position of the offset among the auxiliary columns.
     offset: int | None = None
-    #: That of a binomial y's numbers of trials.
+    #: The position among them of a binomial y's numbers of trials.
     trials: int | None = None
     #: The column of entry times.
     entry: Predictor | None = None

@@ -75,7 +75,7 @@ class Readings:
         return is_seen
 
     def as_seen(self, j: int) -> Array:
-        """Return that predictor's columns, with NaN in place of the censored readings."""
+        """Return the j-th noisy predictor's columns, with NaN for the censored readings."""
         columns = self.noisy[j][1]
         return np.where(self.seen(j), columns, np.nan) if j in self.limits else columns
 

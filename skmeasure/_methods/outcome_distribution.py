@@ -71,7 +71,7 @@ class _Residuals:
 
 @dataclass(frozen=True)
 class OutcomeDistribution:
-    """It fits a regressor under its family's distribution, and logs each test in ``decisions``."""
+    """A regressor's fit under its family's distribution, and the tests of that distribution."""
 
     identified: Identified
     control: Control

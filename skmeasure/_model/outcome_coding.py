@@ -34,7 +34,7 @@ class OutcomeCoding:
         return cls(names, by_class, tuple(comparisons.classes.tolist()))
 
     def columns(self, y: Array | float) -> Array:
-        """Turn ``Outcome.whole``, or one value of it, into the shape (columns, rows or 1)."""
+        """Code ``Outcome.whole``, or one value of it, as columns of shape (columns, rows or 1)."""
         values = np.array(y, dtype=float, ndmin=1)
         if not self.by_class:
             return values[None]
@@ -44,8 +44,8 @@ class OutcomeCoding:
     def estimable(self, columns: Array, min_rows: int) -> list[int]:
         """Choose the columns that these rows can give a term each, without a test.
 
-        An indicator is chosen if it parts a group in two of ``min_rows`` each. So a rare class
-        shares the term of the last one, and a rare grade that of its neighbour.
+        An indicator is chosen if it divides the rows further, and leaves ``min_rows`` in each
+        group. So a rare class shares the last class's term, and a rare grade its neighbour's.
         """
         if not np.isfinite(columns).all():
             return []

@@ -188,7 +188,7 @@ def posterior_integrals(
 
 
 def _log_density(model: Model, covariate_model: CovariateModel, block: Block) -> Array:
-    """Return that of the readings given the exact columns, up to a constant."""
+    """Return the readings' log density given the exact columns, up to a constant."""
     eta = model.eta(np.zeros(len(block.factors)), block)
     pairs = posterior_integrals(model, covariate_model, eta, block, FixedRule(least_order(model)))
     return log_sum_exp(np.array([x.log_density + np.log(each.total) for x, each in pairs]))

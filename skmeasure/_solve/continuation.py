@@ -54,7 +54,7 @@ class LostRoot(NoSolutionError):
 
 
 class RootFinder:
-    """It counts the steps of all its searches against one ``max_iter``."""
+    """Searches for the roots of estimating equations. All its searches share one ``max_iter``."""
 
     def __init__(self, start: Start, control: Control) -> None:
         self.start = start

@@ -31,9 +31,9 @@ Expansion = Callable[[Y, Array], tuple[Array, Array, Array]]
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """It has the sign and scale of a weighted mean log-likelihood, so a fit maximises it."""
+    """What an ordinary fit maximises, with the sign and scale of a mean log-likelihood."""
 
-    #: If so, a sample of the rows approximates it, and noise can be integrated out row by row.
+    #: A sum over rows can be approximated by a sample, and its noise integrated out row by row.
     is_sum_over_rows: ClassVar[bool] = True
 
     problem: Problem

@@ -28,7 +28,7 @@ class Control:
     monte_carlo_tol: float = 0.05
     #: Whether the methods that have the stabilising penalty use it.
     stabilize: bool = False
-    #: If not, a method may leave out whatever serves only to predict.
+    #: Whether the fit will predict. If not, a method may leave out what serves only for that.
     predicts: bool = True
 
 

@@ -108,7 +108,7 @@ def with_matched_penalty(identified: Identified) -> Identified:
 
 
 def overdispersion_of_trials(problem: Problem, fit: OrdinaryFit) -> float:
-    """Return how many of a row's trials say as much as one independent trial, or else 1."""
+    """Return the factor by which y's variance exceeds the binomial's. It is 1 without trials."""
     if not isinstance(problem, StackedProblem) or problem.outcome.counts is None:
         return 1.0
     scores = np.concatenate([rows[0] for _, rows in Loss.of(problem).row_scores(fit.coef)])

@@ -30,7 +30,7 @@ from .terms import Terms
 
 @dataclass(frozen=True)
 class DesignBuilder:
-    """It holds all that is needed to read new rows as the training rows were read.
+    """All that is needed to read new rows as the training rows were read.
 
     A ``variable`` is a position among all the variables, and ``j`` one among a block's readings.
     """

@@ -18,7 +18,7 @@ from .results import Results, final_step, method_label, require_design
 
 #: The status of a fit that has a solution only because the penalty took up some of the error.
 PARTLY_CORRECTED = "partly corrected"
-#: That of a fit whose stated errors could explain all of some level's records.
+#: The status of a fit whose stated errors could explain all of some level's records.
 UNSTABLE = "unstable"
 
 

@@ -129,7 +129,7 @@ def _is_step(size: Any) -> bool:
 
 
 def _quantiles(fits: Sequence[Results], variable: Variable, probabilities: list[float]) -> Any:
-    """Return those of the true values, within the readings' range, where every curve is finite."""
+    """Return the true values' quantiles, kept to the readings' range if there is a curve."""
     cuts = np.array(probabilities)
     by_fit = (cells_of(fit, variable.name, cuts) for fit in fits)
     quantiles = np.mean([cells.highs[cells.containing(cuts)] for cells in by_fit], axis=0)

@@ -267,7 +267,7 @@ class Results:
         return wald
 
     def with_error(self, wald: Wald, combinations: Array, error: SamplingError) -> Wald:
-        """Add to the contrasts of some combinations the error of having estimated those too."""
+        """Add to some contrasts the sampling error of their combinations, which were estimated."""
         covariance = wald.covariance + error.covariance
         if error.with_coefficients is not None:
             combinations = self.layout.lifted_for(combinations, self.outcome)
@@ -437,7 +437,7 @@ class Results:
         return self.design_of(X, sample_weight=sample_weight)["sample_weight"]
 
     def outcome_and_weights(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
-        """Do likewise, and take a formula's outcome from X. Another model's y may stay None."""
+        """Give new rows' y and weights, which a formula takes from X. Otherwise y may be None."""
         if self.estimator.formula is None:
             return y, sample_weight
         return self.estimator._outcome_and_weights(X, y, sample_weight)

@@ -61,7 +61,7 @@ def corrected_loss_scorer(
 
 @dataclass(frozen=True)
 class _Scorer:
-    """It holds the scorer's request for weights, in the form that metadata routing takes."""
+    """A scorer that holds its request for weights, in the form that metadata routing takes."""
 
     request: bool | str | None = True
 

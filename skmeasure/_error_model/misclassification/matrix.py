@@ -63,7 +63,7 @@ class MisclassificationMatrix:
     propensity_regressors: tuple[Regressor, ...] = ()
     propensity_positions: Array = field(default_factory=lambda: np.zeros(0, int))
     is_differential: bool = False
-    #: They take the place of rows of ``stated``.
+    #: The uncertain or differential figures, which take the place of rows of ``stated``.
     figures: tuple[StatedFigure, ...] = ()
 
     def probabilities(self, logits: Array, recorded: Recorded, factor: float = 1.0) -> Array:

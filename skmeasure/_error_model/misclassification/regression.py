@@ -50,7 +50,7 @@ class LevelRegression:
     #: Shape (2, rows): the recorded and the true levels.
     codes: Array
     n_levels: int
-    #: They have the mean 1.
+    #: The rows' weights, scaled to a mean of 1.
     weights: Array
 
     @property

@@ -104,7 +104,7 @@ class Stakes:
         return np.asarray(np.abs(main_means - means) / sds)
 
     def of_variance_by_outcome(self, error_variance: float, substudy: Rows) -> float:
-        """Return its stake for a square or a curve, which an unequal spread by y would create."""
+        """Return the stake of an error variance that differs by y, which mimics curvature."""
         if not self.rows.layout.spec.is_curved_in_noisy:
             return 0.0
         unreliability = error_variance / self._regression[0] ** 2

@@ -65,7 +65,7 @@ class _InClosedForm(RiskEstimates):
 
 
 class CorrectedRisks(_InClosedForm):
-    """Nakamura's, for a linear η and normal error: A = (1, W) and B ∝ (1, W − Σb)."""
+    """Nakamura's estimates, for a linear η and normal error: A = (1, W) and B ∝ (1, W − Σb)."""
 
     def _stacked(self, eta: Eta) -> Array:
         (block,) = self.problem.groups
@@ -77,7 +77,7 @@ class CorrectedRisks(_InClosedForm):
 
 @dataclass(frozen=True)
 class CalibratedRisks(_InClosedForm):
-    """Those of an ordinary fit to the functions' means given the readings, which is approximate."""
+    """Approximate estimates, from an ordinary fit to the functions' means given the readings."""
 
     #: Shape (functions, rows).
     means: Array

@@ -45,7 +45,7 @@ class ChainAverages:
 
 
 class Simulator:
-    """It runs passes. Blocks and seeds depend on the data alone, never on the number of workers."""
+    """Runs the simulation's passes. Its blocks and seeds do not depend on the number of workers."""
 
     def __init__(self, problem: Problem, control: Control) -> None:
         self.problem = problem

@@ -71,7 +71,7 @@ class LinearLikelihood:
 
     @property
     def _triangle(self) -> Triangle:
-        """That of p pᵀ, whose entries start with p itself."""
+        """The triangle of the symmetric matrix p pᵀ. Its entries start with p itself."""
         return Triangle.of(1 + self.errors.shape[-1])
 
     @cached_property

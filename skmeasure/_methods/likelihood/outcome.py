@@ -51,7 +51,7 @@ class OutcomeModel:
     def likelihood(
         self, model: Model, point: Array, block: Block, integral: NormalIntegral, covariance: Array
     ) -> tuple[Array, Array]:
-        """Return it at the nodes, and the integrals of its derivatives for ``per_parameter``."""
+        """Return p(y | x) at the nodes, and its derivatives' integrals for ``per_parameter``."""
         family = model.family.with_log_dispersion(point[-1] if model.has_dispersion else 0.0)
         eta = integral.eta()
         likelihood, derivative = family.likelihood(block.y, eta)
@@ -222,7 +222,7 @@ class Successes(WholeOutcome):
         return [group[np.flatnonzero(rows)] for rows in (~has_gap, has_gap)]
 
     def for_table(self, covariate_model: CovariateModel) -> CovariateModel:
-        """Return what the trials explain to X's variance."""
+        """Drop the trials' regressors, and add the variance that they explained to that of X."""
         added = self._position + np.arange(len(self._regressors))
         slopes = covariate_model.slopes[:, added]
         mixture = covariate_model.components
