@@ -25,10 +25,6 @@ class Exponentiated:
     #: The distribution of the readings' logarithms, unless the error is Berkson.
     readings: Cells | None
 
-    @property
-    def smooths_heaps(self) -> bool:
-        return False
-
     def cells(self, cuts: Array) -> Cells:
         recording = self.recording
         share = self.zero_share
