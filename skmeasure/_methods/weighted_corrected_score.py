@@ -5,8 +5,8 @@ normal and η has slopes bⱼ and curvatures λⱼ at W. The estimate is
 
     exp(s η(W)) Πⱼ Rⱼ^(−½) exp(−½ s² bⱼ² / Rⱼ),    where Rⱼ = 1 + s λⱼ must be positive.
 
-The margin is η for an event, and −η otherwise. This is the WCS of Stoklosa, Hwang, Huang and Furlan,
-extended here to any number of dimensions.
+The margin is η for an event, and −η otherwise. This is the WCS of Stoklosa, Hwang, Huang and
+Furlan, extended here to any number of dimensions.
 """
 
 from dataclasses import replace
