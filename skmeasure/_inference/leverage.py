@@ -1,8 +1,8 @@
 """Small-sample corrections of the sandwich: a one-step jackknife or HC2, and degrees of freedom.
 
-Both use the ordinary model's information, in *white* coordinates, where it is the identity. A unit,
-which is a row or a cluster, holds the share L of it. Leaving the unit out moves the coefficients by
-(I − L)⁻¹ times its influence.
+Both work in whitened (*white*) coordinates, in which the ordinary model's information is the
+identity. A unit, which is a row or a cluster, contributes the matrix L to it, whose trace is its
+leverage. Leaving the unit out moves the coefficients by (I − L)⁻¹ times its influence.
 """
 
 from dataclasses import dataclass

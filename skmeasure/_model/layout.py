@@ -13,7 +13,7 @@ from .._text import listing
 class CoefficientLayout:
     """Most models have one linear predictor. Classes have one each, and grades one for each cut."""
 
-    #: Shape (predictors, terms): the position of each coefficient. Predictors may share one.
+    #: Shape (linear predictors, terms): the position of each coefficient, which several may share.
     positions: Array
     #: Each predictor's class, or the grade below its cut.
     labels: tuple[object, ...] = ("",)
@@ -82,7 +82,7 @@ class CoefficientLayout:
         return self.labels.index(outcome)
 
     def lifted_for(self, combinations: Array, outcome: object) -> Array:
-        """Do as ``lifted``, for a class. Without one, all the predictors must give one result."""
+        """Apply ``lifted`` for a class, which may be None if all the classes give one result."""
         has_intercept = np.abs(combinations[:, 0]).max(initial=0) > 1e-9
         is_shared = self.is_single or not (self.has_reference or has_intercept)
         predictor = 0 if outcome is None and is_shared else self.predictor_of(outcome)
