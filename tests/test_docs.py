@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from benchmarks.common import tables
-from benchmarks.manual import declared
+from benchmarks.manual import declared, gallery
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "3573345"
-PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
+# The pages that show their output run in a test of their own, which also compares it.
+MANUAL = sorted(set(ROOT.glob("docs/**/*.md")) - set(gallery.PAGES))
+PAGES = ["README.md", *(str(page.relative_to(ROOT)) for page in MANUAL)]
 
 
 def git(*arguments):
@@ -39,6 +41,28 @@ EXAMPLES |= {f"0.2.0 {page}": code for page, code in RELEASED.items() if code !=
 @pytest.mark.parametrize("page", [page for page, code in EXAMPLES.items() if code])
 def test_examples_run_without_an_error_or_a_warning(page):
     exec(compile(EXAMPLES[page], page, "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.stem, marks=pytest.mark.slow if page in gallery.GALLERY else ())
+        for page in gallery.PAGES
+    ],
+)
+def test_a_page_shows_what_its_code_prints(page):
+    fresh, figures = gallery.run_page(page)
+    shown = page.read_text(encoding="utf-8")
+    assert fresh == shown, "Run python -m benchmarks.manual.gallery, and reread the page."
+    assert all(path.exists() and figure.axes for path, figure in figures.items())
+
+
+def test_stale_output_is_replaced_by_that_of_its_own_block(tmp_path):
+    first = "```python\nx = 2\nprint('not shown')\n```\n\nWords.\n\n"
+    second = "```python\nprint(x + 1)\n```\n\n```text\n{}\n```\n"
+    page = tmp_path / "page.md"
+    page.write_text(first + second.format("stale"), encoding="utf-8")
+    assert gallery.run_page(page)[0] == first + second.format(3)
 
 
 @pytest.mark.skipif(

@@ -1,6 +1,4 @@
-"""Draw the README's figure and the manual's plots, and fill in its printed tables."""
-
-import re
+"""Draw the README's figure and the manual's plots."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -24,7 +22,7 @@ def correction():
     figure.savefig(DOCS / "correction.png", dpi=110)
 
 
-def gallery():
+def displays():
     study = body_mass(5000, 0)
     X, y, model = study.X, study.y, fit(sm.LandweberFridmanClassifier, study)
     models = {name: cls(**study.params) for name, cls in METHODS.items() if name != "conditional"}
@@ -46,41 +44,7 @@ def agreement():
     display.figure_.savefig(DOCS / "substudy.png", dpi=85)
 
 
-def run_page(path, printed):
-    """Run a page's code down to its block of text, and fill that with ``printed`` of its names."""
-    page, names = DOCS / path, {}
-    code, rest = page.read_text(encoding="utf-8").split("```text\n", 1)
-    exec("".join(re.findall(r"```python\n(.*?)```", code, re.DOTALL)), names)
-    rest = rest[rest.index("\n```") :]
-    page.write_text(f"{code}```text\n{printed(names)}{rest}", encoding="utf-8")
-    return names
-
-
-def printed_pages():
-    """Each page's own code prints its table, and the survey's draws its figure."""
-    survey = run_page("how-to/survey.md", lambda names: names["table"])
-    survey["figure"].savefig(DOCS / "survey.png", dpi=85)
-    run_page("how-to/uncertainty.md", lambda names: names["table"])
-    run_page("tutorial.md", lambda names: names["model"].summary())
-
-
-def cohort():
-    """The page's own code fits the model."""
-    names = {}
-    text = (DOCS / "how-to" / "cohort.md").read_text(encoding="utf-8")
-    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
-    model, X = names["curved"], names["X"]
-    figure, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
-    sm.EffectCurveDisplay.from_estimator(model, X, "sbp", reference=120, ax=axes[0])
-    sm.SurvivalCurveDisplay.from_estimator(
-        model, X, "sbp", [120, 140, 160], as_risk=True, ax=axes[1]
-    )
-    figure.savefig(DOCS / "cohort.png", dpi=85)
-
-
 if __name__ == "__main__":
     correction()
-    gallery()
+    displays()
     agreement()
-    printed_pages()
-    cohort()
