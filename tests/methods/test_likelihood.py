@@ -93,3 +93,13 @@ def test_the_test_says_what_a_fit_would_say():
         model.likelihood_ratio_test(X.assign(again=X.w[:3] + np.array([0.3, -0.2, 0])), y, "z")
     with pytest.raises(ValueError, match=r"two converged fits.*max_iter=1"):
         model.set_params(error_variance=0.1, max_iter=1).likelihood_ratio_test(X, y, "z")
+
+
+def test_the_sandwich_of_a_misfitted_line_is_whites():
+    """With next to no error the fit is least squares, whatever the number of components for X."""
+    rng = np.random.default_rng(0)
+    x = rng.chisquare(3, 3000) / 6**0.5
+    y = rng.normal(x - 0.4 * x**2)
+    model = sm.LikelihoodRegressor(error_variance=1e-4, n_components=2).fit(x[:, None], y)
+    white = statsmodels.OLS(y, statsmodels.add_constant(x)).fit(cov_type="HC0")
+    np.testing.assert_allclose(model.standard_errors_, white.bse, rtol=0.1)

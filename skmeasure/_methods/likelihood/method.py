@@ -331,7 +331,10 @@ def _result(
         variance = (
             objective.outer_information(scores) if problem.binned else expansion.outer_information
         )
-        information = stabilized_information(information, variance)
+        # A misfitted outcome model can give the coefficients' scores many times the variance that
+        # their information implies. The sandwich exists to show that, so their block is left alone.
+        of_x = (slice(objective.free[: len(parameters.coef)].sum(), None),) * 2
+        information[of_x] = stabilized_information(information[of_x], variance[of_x])
     coef = parameters.coef[: len(parameters.coef) - len(density.outcome.extra)]
     free = objective.free[: len(coef)]
     bread = np.zeros((len(free), len(point)))
