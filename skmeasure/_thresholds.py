@@ -85,9 +85,6 @@ MIN_SUBSTUDY_ROWS = 5
 #: A sub-study of fewer rows than this draws a warning, as does a two-phase fit with fewer
 #: validated rows of a class.
 FEW_SUBSTUDY_ROWS = 10
-#: Of several unordered classes, one with fewer rows than this draws a warning, if the fit has
-#: weights and no penalty. Its sandwich rests on those rows alone.
-FEW_CLASS_ROWS = 20
 #: A reading's bias depends on every exact column, without a test, if the sub-study has this many
 #: rows for each.
 ROWS_PER_BIAS_TERM = 10
@@ -330,8 +327,8 @@ SCORE_INTERVAL_DISTANCE = 0.25
 #: clusters decide it. Counts with under this many residual degrees of freedom get at least the
 #: Poisson model's variance.
 FEW_EFFECTIVE_UNITS = 30
-#: With fewer rows than this in some class, and no sampling weights, the covariance is at least the
-#: naive fit's inverse information.
+#: With fewer rows than this in some class, the covariance is at least the naive fit's inverse
+#: information.
 FEW_EVENTS_FOR_SANDWICH = 15
 #: A sandwich is far below the model-based variance if it is under this fraction of it in some
 #: direction.

@@ -103,18 +103,23 @@ def rare_events_floor(
     """Return what raises the sandwich to the naive fit's inverse information, if events are few.
 
     Those events alone decide a sandwich, however many rows might have had them. No corrected
-    estimate is more precise than the naive one. Sampling weights leave no such bound.
+    estimate is more precise than the naive one. Under sampling weights, the bound is that of a
+    study in which every class was sampled as densely as the densest was.
     """
     problem, ordinary = identified.problem, identified.ordinary
     sampling, outcome = study.sampling, study.outcome
-    if sampling.weighted or not isinstance(problem.model.family, Binomial):
+    if not isinstance(problem.model.family, Binomial):
         return np.zeros_like(covariance), []
     classes = outcome.memberships if outcome.is_split else (outcome.y == 0, outcome.y == 1)
     is_used = sampling.weights > 0
     events = float(min(np.sum(members * is_used) for members in classes))
     if events >= FEW_EVENTS_FOR_SANDWICH:
         return np.zeros_like(covariance), []
-    information = problem.effective_size * whole_loss(problem).evaluate(ordinary.coef)[2]
+    weights = sampling.weights
+    # A class's density is one over its size-biased mean weight, relative to that of all the rows.
+    densest = max((members @ weights) / (members @ weights**2) for members in classes)
+    size = problem.effective_size * densest * (weights @ weights) / weights.sum()
+    information = size * whole_loss(problem).evaluate(ordinary.coef)[2]
     ratios, directions = relative_eigh(information @ covariance @ information, information)
     is_raised = (ratios < 1).any()
     decision = Decision(

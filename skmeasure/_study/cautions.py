@@ -1,4 +1,4 @@
-"""Warn of a sub-study or a class that is too small to be trusted, and of suspect true levels."""
+"""Warn of a sub-study that is too small to be trusted, and of suspect true levels."""
 
 from itertools import product
 
@@ -6,8 +6,7 @@ import numpy as np
 
 from .._error_model.misclassification.true_levels import TrueLevels, recorded_shares
 from .._input.model_spec import OUTCOME
-from .._text import listing
-from .._thresholds import FEW_CLASS_ROWS, FEW_SUBSTUDY_ROWS, UNSTABLE_PREVALENCE_Z
+from .._thresholds import FEW_SUBSTUDY_ROWS, UNSTABLE_PREVALENCE_Z
 from .study import Study
 from .two_phase import TwoPhaseStudy
 
@@ -18,8 +17,7 @@ _MIN_ROWS = 20
 
 
 def substudy_cautions(study: Study) -> list[str]:
-    cautions = _filled_true_levels(study) + _few_rows(study) + _small_classes(study)
-    return cautions + _exhausted_levels(study)
+    return _filled_true_levels(study) + _few_rows(study) + _exhausted_levels(study)
 
 
 def _exhausted_levels(study: Study) -> list[str]:
@@ -53,23 +51,6 @@ def _exhausted_levels(study: Study) -> list[str]:
                     "population."
                 )
     return cautions
-
-
-def _small_classes(study: Study) -> list[str]:
-    sampling = study.sampling
-    # Without weights, the sandwich has a floor instead.
-    if not (study.builder.layout.has_reference and sampling.weighted) or study.problem.penalty:
-        return []
-    counts = (sampling.weights > 0) * (1 if sampling.counts is None else sampling.counts)
-    is_small = study.outcome.memberships @ counts < FEW_CLASS_ROWS
-    if not is_small.any():
-        return []
-    labels = np.asarray(study.outcome.classes)[is_small].tolist()
-    return [
-        f"y is {listing(labels)} in fewer than {FEW_CLASS_ROWS} rows. The standard errors of such "
-        "a class, or of all the classes if it is the reference, may be far too small. Merge it "
-        "with another, or set alpha > 0 if you only predict."
-    ]
 
 
 def _filled_true_levels(study: Study) -> list[str]:

@@ -191,13 +191,20 @@ def test_a_class_of_three_rows_gives_no_false_precision(n_common):
         assert model.standard_errors_[-1] > 0.9 / np.sqrt(3)
 
 
-def test_a_small_weighted_class_draws_a_warning():
-    study = class_study("multinomial", "normal", 300, 0)
-    weighted = {"sample_weight": np.linspace(1, 2, 300)}
-    with pytest.warns(sm.MeasurementWarning, match="y is 3 in fewer than 20 rows"):
-        study.model.fit(study.X, np.where(np.arange(300) < 19, 3, study.y), **weighted)
-    y = np.where(np.arange(300) < 20, 3, study.y)
-    assert not study.model.fit(study.X, y, **weighted).notes_
+@pytest.mark.parametrize("n_common", [1, 2])
+def test_a_rare_class_has_that_floor_when_the_others_were_sampled(n_common):
+    """Three cases give the same information, however many rows each control stands for."""
+    errors = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(500, 1))
+        is_case = np.arange(500) < 3
+        y = np.where(is_case, n_common, rng.integers(n_common, size=500))
+        model = sm.MeasurementErrorClassifier(error_variance=0.1)
+        model.fit(X, y, sample_weight=np.where(is_case, 1, 50))
+        errors.append(model.standard_errors_[-1] * np.sqrt(3))
+    assert min(errors) > 0.9
+    assert np.median(errors) < 1.3
 
 
 def test_trials_are_the_clustered_binary_rows():
