@@ -203,7 +203,9 @@ def sandwich(
         )
         covariance += increase
         decisions += floor_decisions
-        increase, floor_decisions = rare_events_floor(covariance, study, identified)
+        increase, floor_decisions = rare_events_floor(
+            covariance, study, identified, estimator.stack_sampling
+        )
         covariance += increase
         decisions += floor_decisions
 

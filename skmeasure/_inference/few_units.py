@@ -98,7 +98,7 @@ def few_units_floor(
 
 
 def rare_events_floor(
-    covariance: Array, study: Study, identified: Identified
+    covariance: Array, study: Study, identified: Identified, stack_sampling: Sampling
 ) -> tuple[Array, list[Decision]]:
     """Return what raises the sandwich to the naive fit's inverse information, if events are few.
 
@@ -115,10 +115,13 @@ def rare_events_floor(
     events = float(min(np.sum(members * is_used) for members in classes))
     if events >= FEW_EVENTS_FOR_SANDWICH:
         return np.zeros_like(covariance), []
+    # A group's sampling density is one over its size-biased mean weight.
     weights = sampling.weights
-    # A class's density is one over its size-biased mean weight, relative to that of all the rows.
-    densest = max((members @ weights) / (members @ weights**2) for members in classes)
-    size = problem.effective_size * densest * (weights @ weights) / weights.sum()
+    groups = [*classes, np.sum(classes, axis=0)]
+    *of_classes, overall = ((members @ weights) / (members @ weights**2) for members in groups)
+    # The problem's weights sum to 1 over all its comparisons, or over all its trials.
+    counts = 1 if stack_sampling.counts is None else stack_sampling.counts[problem.rows]
+    size = max(of_classes) / overall / np.sum(problem.weights**2 / counts)
     information = size * whole_loss(problem).evaluate(ordinary.coef)[2]
     ratios, directions = relative_eigh(information @ covariance @ information, information)
     is_raised = (ratios < 1).any()

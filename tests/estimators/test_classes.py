@@ -207,6 +207,27 @@ def test_a_rare_class_has_that_floor_when_the_others_were_sampled(n_common):
     assert np.median(errors) < 1.3
 
 
+def test_a_rare_class_does_not_inflate_the_standard_errors_of_the_others():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    y = np.where(np.arange(600) < 8, 4, np.digitize(rng.logistic(x), [-1, 0, 1]))
+    model = sm.MeasurementErrorClassifier(error_variance=1e-4).fit(x[:, None], y)
+    expected = statsmodels.MNLogit(y, statsmodels.add_constant(x)).fit(disp=0).bse.T.ravel()
+    np.testing.assert_allclose(model.standard_errors_, expected, rtol=0.2)
+
+
+def test_few_successes_in_many_trials_have_the_binomial_standard_errors():
+    rng = np.random.default_rng(0)
+    x, trials = rng.normal(size=300), rng.integers(20, 80, 300)
+    y = rng.binomial(trials, 0.0007 * np.exp(0.3 * x))
+    assert y.sum() < 15
+    model = sm.MeasurementErrorRegressor(error_variance={0: 1e-4}, family="binomial", trials=1)
+    binomial = statsmodels.families.Binomial()
+    expected = statsmodels.GLM(np.c_[y, trials - y], statsmodels.add_constant(x), binomial).fit()
+    model.fit(np.c_[x, trials], y)
+    np.testing.assert_allclose(model.standard_errors_, expected.bse, rtol=0.2)
+
+
 def test_trials_are_the_clustered_binary_rows():
     model, study = fitted("binomial", 300, stabilize=False, cov_type="linearized")
     rows = np.repeat(np.arange(300), study.X.n)
