@@ -196,9 +196,9 @@ DEPENDENT_ERRORS_P = 1e-4
 #: A stated matrix is refused if it implies a prevalence this many standard errors below zero in
 #: some group.
 NEGATIVE_PREVALENCE_Z = 4.0
-#: A fit is called unstable if that prevalence, in some class of the outcome, is under this many
-#: standard errors above zero, and under half of the recorded one.
-UNSTABLE_PREVALENCE_Z = 2.0
+#: If that prevalence, in some class of the outcome, is under this many standard errors above zero
+#: and under half of the recorded one, the intervals allow for the skew of its logarithm.
+SPARSE_CELL_Z = 4.0
 #: A two-phase fit needs this many validated rows.
 MIN_VALIDATED_ROWS = 10
 #: A cell of the outcome and a recorded level gets a separate probability of validation if it has

@@ -28,6 +28,7 @@ from .._study.study import Study
 from .few_units import few_units_floor, poisson_variance_floor, rare_events_floor
 from .leverage import Leverage
 from .nuisance import NuisanceVariance, Statistics, StatisticsCovariance
+from .sparse_cells import SparseCell
 from .true_moments import MomentEstimator, TrueMoments
 from .uncertain_figures import FigureEffect, FigureEnds
 from .weak_data import ScoreTest, with_calibration
@@ -59,6 +60,7 @@ class Sandwich:
     #: where that is far from linear.
     figures: tuple[FigureEffect, ...] = ()
     figure_ends: FigureEnds | None = None
+    sparse_cells: tuple[SparseCell, ...] = ()
 
     def withheld(self) -> "Sandwich":
         """Drop the covariance of the lasso's estimates, which ignores their selection and bias."""
@@ -66,8 +68,10 @@ class Sandwich:
 
     def profiles(self, contrasts: Array) -> tuple[Profile, ...]:
         score = self.score_test.profile(contrasts) if self.score_test else None
-        if self.figure_ends:
-            return (SidedProfile(self.figure_ends.ratios(contrasts, self.covariance), score),)
+        skewed = [part for part in (self.figure_ends, *self.sparse_cells) if part]
+        if skewed:
+            ratios = np.prod([part.ratios(contrasts, self.covariance) for part in skewed], axis=0)
+            return (SidedProfile(ratios, score),)
         return (score,) if score else ()
 
 

@@ -26,6 +26,7 @@ from .point_estimates import PointEstimates, Stopped
 from .predictive import fit_prediction_rule, outcome_nodes
 from .scatter import naive_weighting, weigh_by_bars
 from .separation import find_separation, refuse_separated_levels
+from .sparse_cells import find_sparse_cells
 from .uncertain_figures import follow_figures
 
 
@@ -129,7 +130,8 @@ def solve_study(
         corrected_sandwich.covariance,
         to_user,
     )
-    corrected_sandwich = replace(corrected_sandwich, figure_ends=followed.ends)
+    cells = tuple(find_sparse_cells(study, to_user))
+    corrected_sandwich = replace(corrected_sandwich, figure_ends=followed.ends, sparse_cells=cells)
     has_lasso = study.problem.penalty.has_lasso
     if has_lasso:
         corrected_sandwich = naive_sandwich = corrected_sandwich.withheld()
@@ -176,7 +178,7 @@ def solve_study(
         alpha_multiple=solution.alpha_multiple,
         scatter=scatter,
         separate_errors=_separate_errors(identified, to_user) if has_lasso else None,
-        cautions=followed.cautions,
+        cautions=(*(cell.caution for cell in cells if cell.may_be_empty), *followed.cautions),
     )
     return Solved(study, fit, deviations, statistics)
 

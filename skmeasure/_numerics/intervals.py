@@ -46,7 +46,7 @@ class SidedProfile:
 
     def reach(self, z: Array, side: Array | float) -> Array:
         z = z * np.where(side > 0, self.ratios[1], self.ratios[0])
-        return self.score.reach(z, side) if self.score else z
+        return np.where(np.isinf(z), z, self.score.reach(z, side)) if self.score else z
 
 
 Profile = ScoreProfile | SidedProfile

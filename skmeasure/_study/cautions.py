@@ -1,56 +1,18 @@
 """Warn of a sub-study that is too small to be trusted, and of suspect true levels."""
 
-from itertools import product
-
 import numpy as np
 
-from .._error_model.misclassification.true_levels import TrueLevels, recorded_shares
 from .._input.model_spec import OUTCOME
-from .._thresholds import FEW_SUBSTUDY_ROWS, UNSTABLE_PREVALENCE_Z
+from .._thresholds import FEW_SUBSTUDY_ROWS
 from .study import Study
 from .two_phase import TwoPhaseStudy
 
-#: The sentence by which the tools know such a caution.
-UNSTABLE = "The fit is unstable."
 #: A majority among fewer rows than this could be an accident.
 _MIN_ROWS = 20
 
 
 def substudy_cautions(study: Study) -> list[str]:
-    return _filled_true_levels(study) + _few_rows(study) + _exhausted_levels(study)
-
-
-def _exhausted_levels(study: Study) -> list[str]:
-    """Note a level that stated errors alone could have recorded as often, in some class of y.
-
-    Its true count there may be zero, so the log odds ratio has no bound, and Wald's standard error
-    grows faster than the estimate.
-    """
-    spec = study.readings.spec
-    outcome = study.outcome
-    stated = [j for j, error in spec.misclassified.items() if error.stated and j != OUTCOME]
-    is_corrected = study.problem.misclassified and not study.problem.penalty
-    if not (stated and is_corrected) or outcome.classes is None:
-        return []
-    true_levels = TrueLevels.of(study.readings, study.builder.parameters, outcome.whole)
-    cautions = []
-    for j, (code, label) in product(stated, enumerate(outcome.classes.tolist())):
-        weights = study.sampling.weights * (outcome.whole == code)
-        levels = spec.misclassified[j].labels
-        recorded = recorded_shares(study.readings.pairs[j][0], len(levels)) @ weights
-        for level, indicators, share in zip(
-            levels, true_levels.by_predictor[j], recorded, strict=True
-        ):
-            totals = study.sampling.totals(weights * indicators)
-            if totals.sum() < min(UNSTABLE_PREVALENCE_Z * np.linalg.norm(totals), share / 2):
-                cautions.append(
-                    f"{spec.validated_predictors[j].name}: {share / weights.sum():.1%} of the rows "
-                    f"with y = {label!r} are recorded as {level!r}, and the stated errors alone "
-                    f"could give that many. {UNSTABLE} Its effect may be of any size, so report "
-                    "neither the interval nor the p-value. Check that the probabilities suit this "
-                    "population."
-                )
-    return cautions
+    return _filled_true_levels(study) + _few_rows(study)
 
 
 def _filled_true_levels(study: Study) -> list[str]:

@@ -207,9 +207,8 @@ def _report_unbounded(original: Results) -> list[str]:
         return []
     names = listing(np.array(original.reported_names, dtype=object)[is_unbounded])
     note = (
-        f"The data do not bound {names} on both sides. Only the stabilising penalty keeps the "
-        "refits finite, so any finite interval here may be too short. Report the model's own "
-        "conf_int()."
+        f"The data do not bound {names} on both sides. A refit cannot be infinite, so any "
+        "finite interval here may be too short. Report the model's own conf_int()."
     )
     warnings.warn(note, MeasurementWarning, stacklevel=3)
     return [note]

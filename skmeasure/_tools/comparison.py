@@ -9,8 +9,8 @@ from joblib import Parallel
 
 from .._docstrings import documented
 from .._estimators.parameters import require_jobs
+from .._inference import sparse_cells
 from .._solve.stabilization import IS_RAISED
-from .._study import cautions
 from ..exceptions import NoSolutionError
 from ..report import Report
 from .refitting import task, try_fit
@@ -100,7 +100,7 @@ def fit_status(fit: Any) -> str:
     estimator = final_step(fit)
     if not estimator.converged_:
         return "not converged"
-    if any(cautions.UNSTABLE in note for note in estimator.notes_):
+    if any(sparse_cells.UNSTABLE in note for note in estimator.notes_):
         return UNSTABLE
     answers = zip(estimator.decisions_["question"], estimator.decisions_["answer"], strict=True)
     return PARTLY_CORRECTED if (IS_RAISED, "Yes") in answers else "ok"
