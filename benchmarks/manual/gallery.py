@@ -15,7 +15,28 @@ import matplotlib.pyplot as plt
 from ..common.tables import DOCS
 
 GALLERY = sorted((DOCS / "gallery").glob("*.md"))
-OTHERS = ["tutorial.md", "how-to/confounder.md", "how-to/uncertainty.md"]
+OTHERS = [
+    "tutorial.md",
+    "checks.md",
+    "how-to/categories.md",
+    "how-to/classes.md",
+    "how-to/confounder.md",
+    "how-to/curves.md",
+    "how-to/effects.md",
+    "how-to/errors.md",
+    "how-to/formulas.md",
+    "how-to/limits-and-zeros.md",
+    "how-to/other-models.md",
+    "how-to/penalties.md",
+    "how-to/pipelines.md",
+    "how-to/prediction.md",
+    "how-to/regression.md",
+    "how-to/subjects.md",
+    "how-to/substudies.md",
+    "how-to/survival.md",
+    "how-to/two-phase.md",
+    "how-to/uncertainty.md",
+]
 PAGES = [*GALLERY, *(DOCS / name for name in OTHERS)]
 STEP = re.compile(
     r"```python\n(?P<code>.*?)```\n"
