@@ -1,12 +1,12 @@
 """Write the manual's tables that follow from declarations in the package."""
 
 import inspect
+from functools import partial
 
-from skmeasure import _thresholds
+from skmeasure import MeasurementErrorClassifier, MeasurementErrorRegressor, _thresholds
 from skmeasure._checks import CHECKS
-from skmeasure._estimators.support import estimator_kind, estimator_name
-from skmeasure._methods import METHODS, CoxConditionalScore, CoxLandweberFridman
-from skmeasure._methods.method import STACKED_OUTCOMES, Consistency, Feature
+from skmeasure._methods import METHODS
+from skmeasure._methods.method import STACKED_OUTCOMES, Feature
 from skmeasure._model.binomial import Cloglog, Logit, Probit
 from skmeasure._model.gaussian import Gaussian
 from skmeasure._model.hazards import Hazards
@@ -14,7 +14,24 @@ from skmeasure._model.poisson import Poisson
 
 from ..common.tables import markdown, publish
 
-TERMS = (Feature.NOISY_PRODUCTS, Feature.NOISY_CURVES)
+#: The naive fit takes these as a correction does. Every other feature describes the error.
+NOT_OF_THE_ERROR = {
+    Feature.NOISY_PRODUCTS,
+    Feature.NOISY_CURVES,
+    Feature.OUTCOME_BARS,
+    Feature.LASSO,
+    *STACKED_OUTCOMES,
+}
+#: Names that fit a table's cell, where a method's label is not one.
+SHORT_NAMES = {
+    "conditional": "conditional score",
+    "augmented": "augmented score",
+    "conditional_score": "Cox: conditional score",
+    "landweber_fridman": "Cox: Landweber-Fridman",
+    "WCS": "weighted corrected score",
+    "RC": "calibration",
+    "RRC": "refined calibration",
+}
 FAMILIES = {
     Logit: "logit",
     Probit: "probit",
@@ -46,19 +63,22 @@ OUTCOMES = {
 }
 
 
+def short_name(method):
+    return SHORT_NAMES.get(method.label, method.label)
+
+
+def capitalised(text):
+    return text[0].upper() + text[1:]
+
+
 def first_choice(needed, family):
     """Name the first correction that takes a study, as a cell of the table."""
     able = (m for m in METHODS if m.corrects() and m.supports(family, needed))
     method = next(able, None)
     if method is None:
         return "none"
-    risk_set_models = "`CoxRegressor` or `ConditionalLogit`"
-    if method in (CoxConditionalScore, CoxLandweberFridman):
-        return risk_set_models
-    name = f"`{estimator_name(method, estimator_kind(family))}`".replace("'", '"')
-    if family is Hazards:
-        name = f"{risk_set_models}, with {name}"
-    return f"{name} (approximate)" if method.consistency is Consistency.APPROXIMATE else name
+    name = short_name(method).removeprefix("Cox: ")
+    return name if method.is_consistent() else f"({name})"
 
 
 def choices():
@@ -71,19 +91,13 @@ def choices():
         for has, stated, needed in STUDIES
     ]
     # These do not follow from the features alone.
-    phases = ["`TwoPhaseClassifier`", "`TwoPhaseRegressor`", "none"]
+    phases = ["two-phase", "two-phase", "none"]
     stated = [rows[0]["Two classes"], "none", "none"]
     others = [
-        ["True values, and an error with no simple distribution", "`Validation`", *phases],
+        ["True values, and an error that fits no simple model", "`Validation`", *phases],
         ["An outcome with error, and its true value in some rows", "`outcome_error`", *phases],
         ["An outcome's sensitivity and specificity", "`outcome_error`", *stated],
-        [
-            "Error bars on a continuous y",
-            "`outcome_error`",
-            "none",
-            "`CorrectedScoreRegressor`",
-            "none",
-        ],
+        ["Error bars on a continuous y", "`outcome_error`", "none", "corrected score", "none"],
     ]
     return markdown("", [*rows, *(dict(zip(rows[0], row, strict=True)) for row in others)])
 
@@ -92,22 +106,43 @@ def takes(method, feature):
     """Say whether a method takes a feature, as a cell of the table."""
     if feature not in method.features:
         return "no"
-    if not method.corrects() and feature not in (*TERMS, *STACKED_OUTCOMES, Feature.OUTCOME_BARS):
+    if not method.corrects() and feature not in NOT_OF_THE_ERROR:
         return "ignores it"
-    exceptions = [FAMILIES[f] for f in method.families if not method.supports(f, [feature])]
-    return f"yes, except for {', '.join(exceptions)}" if exceptions else "yes"
+    able = [FAMILIES[f] for f in method.families if method.supports(f, [feature])]
+    unable = [FAMILIES[f] for f in method.families if FAMILIES[f] not in able]
+    if not unable:
+        return "yes"
+    if len(able) <= len(unable):
+        return f"{', '.join(able)} only"
+    return f"not {', '.join(unable)}"
 
 
 def methods():
     rows = [
         {
             "Method": method.title,
-            "Families": ", ".join(FAMILIES[family] for family in method.families),
-            **{f.value[0].upper() + f.value[1:]: takes(method, f) for f in Feature},
+            "Outcome models": ", ".join(FAMILIES[family] for family in method.families),
             "Assumes about X": method.assumes,
             "Consistent": method.consistency.value,
         }
         for method in METHODS
+    ]
+    return markdown("", rows)
+
+
+def group_of(method):
+    """Name the table of features in which a method has its column."""
+    if method in MeasurementErrorClassifier._preferred + MeasurementErrorRegressor._preferred:
+        return "chosen_methods"
+    return "other_consistent_methods" if method.is_consistent() else "approximate_methods"
+
+
+def features(group):
+    members = [method for method in METHODS if group_of(method) == group]
+    rows = [
+        {"The study has": capitalised(feature.value)}
+        | {capitalised(short_name(method)): takes(method, feature) for method in members}
+        for feature in Feature
     ]
     return markdown("", rows)
 
@@ -139,6 +174,7 @@ def thresholds():
 
 
 TABLES = {"choices": choices, "methods": methods, "checks": checks, "thresholds": thresholds}
+TABLES |= {group: partial(features, group) for group in map(group_of, METHODS)}
 
 if __name__ == "__main__":
     for name, table in TABLES.items():
