@@ -101,6 +101,7 @@ class FormulaReader(_FormulaParameters):
     """
 
     _takes_gaps: bool
+    _estimates_only: bool
     _description: Description
     notes_: list[str]
     decisions_: DecisionReport
@@ -172,7 +173,9 @@ class FormulaReader(_FormulaParameters):
                 raise ValueError("In a formula, {} needs {}.".format(*_SPELLINGS[name]))
             if name != "curves" and own[name] is not None and own[name] is not False:
                 raise ValueError(f"The formula takes the place of {name}=. Leave that out.")
-        return type(self)(**own | stated | {"formula": None, "design_columns": None})
+        plain = type(self)(**own | stated | {"formula": None, "design_columns": None})
+        plain._estimates_only = self._estimates_only
+        return plain
 
     def _plain_call(self, X: Any, y: Any, design: dict[str, Any]) -> _PlainCall:
         data = Data(X)

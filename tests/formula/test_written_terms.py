@@ -83,3 +83,12 @@ def test_sensitivity_takes_labels_and_says_each_thing_once(data):
     assert table.formatted["effect"][0].startswith("Seen: ")
     (note,) = (line for line in table.footer if "separates" in line)
     assert note.startswith("at (0.9, 0.97), (0.95, 0.97): ")
+
+
+def test_sensitivity_finds_where_the_solution_ends_as_it_does_without_a_formula(data):
+    error = {"w": sm.Reliability(0.45)}
+    written = sm.regress("event ~ w", data, error, family="binomial")
+    plain = sm.MeasurementErrorClassifier(error_variance=error)
+    header = sm.sensitivity(written, data, scales=[1, 3]).header
+    assert any(line.startswith("The solution ends") for line in header)
+    assert header == sm.sensitivity(plain, data[["w"]], data["event"], scales=[1, 3]).header
