@@ -82,7 +82,7 @@ from .plots import (
 )
 from .report import Report
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AugmentedScoreClassifier",
