@@ -51,6 +51,7 @@ from ._tools.marginal_curve import marginal_curve
 from ._tools.person_periods import person_periods
 from ._tools.pooling import PooledModel, pool
 from ._tools.proportional_hazards_test import proportional_hazards_test
+from ._tools.proportional_odds_test import proportional_odds_test
 from ._tools.scoring import corrected_loss_scorer
 from ._tools.sensitivity import sensitivity
 from ._tools.turning_point import TurningPoint, turning_point
@@ -152,6 +153,7 @@ __all__ = [
     "person_periods",
     "pool",
     "proportional_hazards_test",
+    "proportional_odds_test",
     "regress",
     "sensitivity",
     "turning_point",

@@ -1,6 +1,7 @@
 """The classifier that chooses its method, which is also the base of those that name one."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .._input.table import Table
 from .._methods import LandweberFridman, Likelihood, TwoPhase
 from .._methods.method import Feature
 from .._model.binomial import LINKS, LOGIT
+from .._model.comparisons import SeparateCuts
 from .._model.family import Family
 from .._model.outcome import Outcome
 from .._numerics.batched import Array
@@ -67,6 +69,8 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
 
     _kind = "Classifier"
     _preferred = (LandweberFridman, TwoPhase, Likelihood)
+    #: The test of proportional odds sets it on a copy of its own.
+    _has_separate_cuts = False
 
     outcome_error: Any = None
     link: str = "logit"
@@ -94,6 +98,8 @@ class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
             return self._outcome_of_probabilities(probabilities, table, spec)
         outcome = read_classes(y, sampling.weights, bool(self.ordinal), self.class_weight)
         self._refuse_other_models(outcome, spec)
+        if self._has_separate_cuts and outcome.has_several_classes:
+            outcome = replace(outcome, comparisons=SeparateCuts(np.asarray(outcome.classes)))
         self._refuse_unsupported(outcome_needs(outcome, corrects=False))
         return outcome
 

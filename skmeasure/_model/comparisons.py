@@ -277,3 +277,23 @@ class Ordinal(Comparisons):
         return (
             LOGIT.log_cdf(above) + LOGIT.log_cdf(-below) + np.log(_TINY - np.expm1(below - above))
         )
+
+
+class SeparateCuts(Ordinal):
+    """Grades with their own slopes at each cut, against which proportional odds is tested."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.sides)
+
+    def layout(self, n_terms: int) -> CoefficientLayout:
+        positions = np.arange(len(self.sides) * n_terms).reshape(-1, n_terms)
+        return CoefficientLayout(positions, tuple(self.classes[:-1].tolist()), ">")
+
+    def likelihood(self, link: Family, codes: Array, etas: Array) -> tuple[Array, Array]:
+        # Lines with different slopes cross. Sorting keeps the grades' probabilities summing to one.
+        order = np.argsort(-etas, axis=0)
+        probability, by_rank = super().likelihood(link, codes, np.take_along_axis(etas, order, 0))
+        derivatives = np.empty_like(by_rank)
+        np.put_along_axis(derivatives, order, by_rank, 0)
+        return probability, derivatives

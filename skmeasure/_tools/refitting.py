@@ -13,7 +13,7 @@ from .._estimators.messages import quietly
 from .._inference.point_estimates import PointEstimates, Stopped
 from .._pipeline.learning import weights_for_steps
 from ..exceptions import NoSolutionError
-from .results import chooses_method, final_step, stop_at_estimates
+from .results import chooses_method, final_step, separate_cuts, stop_at_estimates, without_formula
 
 
 def copy_with(model: Any, **parameters: Any) -> Any:
@@ -58,6 +58,14 @@ def try_estimates(model: Any, X: Any, y: Any, **design: Any) -> PointEstimates |
     except NoSolutionError as error:
         return error
     raise AssertionError("The fit did not stop at its estimates.")
+
+
+def fit_with_separate_cuts(model: Any, X: Any, y: Any, **design: Any) -> Any:
+    """Refit a fitted model of grades, by its method, with its own slopes at each cut."""
+    model, X, y, design = without_formula(with_method_of(model, model), X, y, design)
+    separate_cuts(model)
+    with quietly():
+        return _fit(model, X, y, design)
 
 
 def with_method_of(fitted: Any, model: Any) -> Any:

@@ -76,6 +76,11 @@ def stop_at_estimates(model: Any) -> None:
     final_step(model)._estimates_only = True
 
 
+def separate_cuts(model: Any) -> None:
+    """Make a model of grades fit each cut its own slopes. It must not choose its method."""
+    final_step(model)._has_separate_cuts = True
+
+
 def require_design(model: Any, advice: str = REFIT_WITHOUT_DESIGN, /, **design: Any) -> None:
     """Refuse a call that lacks the weights, clusters or strata of the model's fit, if it has one.
 
@@ -258,11 +263,15 @@ class Results:
         self.estimator._require_estimable(combinations)
         return self._fit.contrast(combinations)
 
+    def estimable(self, combinations: Array) -> Array:
+        """Mark the combinations of all the coefficients that rest on no redundant term."""
+        return self._fit.units.estimable(combinations)
+
     def contrast_or_nan(self, combinations: Array) -> Wald:
         """Do as ``contrast``, but give NaN for the combinations that are not estimable."""
         combinations = self.layout.lifted_for(combinations, self.outcome)
         wald = self._fit.contrast(combinations)
-        aliased = ~self._fit.units.estimable(combinations)
+        aliased = ~self.estimable(combinations)
         wald.estimates[aliased] = wald.covariance[aliased] = wald.covariance[:, aliased] = np.nan
         return wald
 

@@ -24,6 +24,10 @@ _CHI_SQUARED_DF = 1e6
 _SINGULAR = 1e-13
 
 
+class TooFewUnitsError(ValueError):
+    """The covariance of the tested coefficients is singular, or has too few degrees of freedom."""
+
+
 @documented
 @dataclass(frozen=True, repr=False)
 class WaldTest:
@@ -129,7 +133,7 @@ def _test_of(fits: list[Results], terms: Any, positions: Array) -> WaldTest:
             "levels."
         )
     estimates = [fit.coefficients[np.array(tested)] for fit in fits]
-    statistic, df, p_value = _test(estimates, fits[0].is_linearized)
+    statistic, df, p_value = joint_test(estimates, fits[0].is_linearized)
     return WaldTest(statistic, len(tested), df, p_value, [names[j] for j in tested])
 
 
@@ -174,7 +178,7 @@ def _terms_of_column(fit: Results, column: Column, nonlinear: bool) -> set[int]:
     return chosen
 
 
-def _test(by_table: list[Wald], linearized: bool) -> tuple[float, float, float]:
+def joint_test(by_table: list[Wald], linearized: bool) -> tuple[float, float, float]:
     """Return the statistic, its denominator's degrees of freedom, and the p-value.
 
     ``by_table`` has the tested coefficients of one fit, or of the fit to each imputed table.
@@ -198,7 +202,7 @@ def _test(by_table: list[Wald], linearized: bool) -> tuple[float, float, float]:
     correlation = covariance / np.outer(errors, errors)
     lacks_df = not linearized and n_terms - 1 > np.max(by_table[0].df)
     if lacks_df or np.linalg.eigvalsh(correlation)[0] < _SINGULAR:
-        raise ValueError(
+        raise TooFewUnitsError(
             f"The design has too few units to test {n_terms} terms at once. Test fewer."
         )
     z = wald.estimates / errors
