@@ -24,7 +24,7 @@ from .ends import SharpEnd, are_crowded
 from .materiality import is_material
 
 #: The summary repeats the answers to these questions, from after their "Yes." or "No."
-FLOOR = "Do its readings crowd towards zero?"
+FLOOR = "Are its low readings crowded?"
 SHARP_END = "Is the sharp end of its readings treated as a limit?"
 #: An external sample's end is examined if this share of the main study's readings lie beyond it.
 _SHARE_BEYOND = 0.02

@@ -33,19 +33,21 @@ _NEIGHBOURS = 3
 #: A heap that is within this many error SDs of the next reading is at the limit itself.
 _NO_GAP = 0.02
 #: The quantiles that are tested for crowding.
-_CROWDED_LEVELS = np.array([0.1, 0.25, 0.5])
+_CROWDED_LEVELS = np.array([0, 0.1, 0.25, 0.5])
 
 
 def are_crowded(values: Array, sd: float) -> bool:
-    """Whether some low quantile is nearer to the least value than an error with this SD allows."""
+    """Whether any two low quantiles are nearer to each other than an error with this SD allows."""
     n = len(values)
-    ranks = np.ceil(_CROWDED_LEVELS * n).astype(int)
-    distances = np.partition(values, ranks - 1)[ranks - 1] - values.min()
-    distances += resolution(values[:: 1 + n // _SAMPLE_ROWS])
-    # These bound the true probabilities below the least value, and below each quantile.
-    most = special.betaincinv(1, n, 1 - TRUNCATION_P)
-    least = special.betaincinv(ranks, n + 1 - ranks, TRUNCATION_P**0.5)
-    return bool((distances < sd * (special.ndtri(least) - special.ndtri(most))).any())
+    ranks = np.maximum(np.ceil(_CROWDED_LEVELS * n).astype(int), 1)
+    quantiles = np.partition(values, ranks - 1)[ranks - 1]
+    lower, upper = np.triu_indices(len(ranks), 1)
+    distances = quantiles[upper] - quantiles[lower] + resolution(values[:: 1 + n // _SAMPLE_ROWS])
+    # These bound the true probability below each quantile.
+    tails = np.where(ranks == 1, TRUNCATION_P, TRUNCATION_P**0.5)
+    most = special.ndtri(special.betaincinv(ranks, n + 1 - ranks, 1 - tails))
+    least = special.ndtri(special.betaincinv(ranks, n + 1 - ranks, tails))
+    return bool((distances < sd * (least[upper] - most[lower])).any())
 
 
 @dataclass(frozen=True)

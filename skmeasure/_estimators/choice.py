@@ -16,6 +16,7 @@ from .._methods import METHODS, TwoPhase
 from .._methods.method import Feature, Method
 from .._model.block import Block
 from .._numerics.batched import Array
+from .._numerics.status import Status
 from .._refusal import Refusal
 from ..exceptions import FailedCheckError, NoSolutionError
 from .alternatives import (
@@ -83,6 +84,12 @@ class ChoosingEstimator(MeasurementErrorEstimator):
                 objections[method] = failure
                 remaining = [m for m in remaining if estimator_name(m, self._kind) in failure.mend]
             else:
+                # After a missing root, a search that never settles is one more sign of the same.
+                has_no_root = any(isinstance(e, NoSolutionError) for e in objections.values())
+                if has_no_root and candidate._fit.status is Status.MAX_ITER:
+                    unsettled = f"Its search did not converge in {self.max_iter} iterations."
+                    objections[method] = NoSolutionError(unsettled)
+                    continue
                 self._adopt(candidate, objections)
                 return warnings
         raise self._refusal_by_all(objections, given) from None
