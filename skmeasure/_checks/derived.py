@@ -116,12 +116,19 @@ def _finding(
         )
     inputs = " and the column ".join(map(repr, [key, *partners]))
     verb, line = lines.without_columns(context, [column])
+    doubt = ""
+    if partners:
+        doubt = (
+            f" The data cannot show which of the two was computed. If it was {partners[0]!r}, "
+            "apply what follows to that column instead."
+        )
     return ColumnFinding(
         f"In the {len(sample.reading):,} rows examined, column {context.key(derived)!r} follows "
         f"the noisy column {inputs} more closely than it could follow the true value. It may have "
-        "been computed from the reading, and then shares its error. Or that error is overstated.",
-        f"If it was computed, have the model build it from the true value: {parameter}. In any of "
-        f"these cases, {verb} the column",
+        "been computed from the reading, and then shares its error. Or that error is overstated."
+        f"{doubt}",
+        f"If {context.key(derived)!r} was computed, have the model build it from the true value: "
+        f"{parameter}. In any of these cases, {verb} the column",
         line,
     )
 

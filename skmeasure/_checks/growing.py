@@ -130,9 +130,9 @@ def _as_multiplicative(context: CheckContext, predictor: Predictor, j: int) -> D
     return Decision(
         predictor.name,
         AS_MULTIPLICATIVE,
-        "Yes. Its error grows with its value, and is even on the log scale, so it is fitted as "
+        "Yes. Its error grows with its value, but is constant on the log scale, so it is fitted as "
         "Multiplicative",
-        "difference, in SEs, between a true value that is the readings' mean and their median",
+        "change that this makes to the meaning of the true value (median, not mean), in SEs",
         float(bias),
         CORRECTABLE_BIAS,
         "pass waive=['growing']",

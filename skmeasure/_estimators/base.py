@@ -244,7 +244,8 @@ class MeasurementErrorEstimator(FittedAttributes, FittedModel):
         if self.error_variance is None and self.outcome_error is None and self._method().corrects():
             raise ValueError(
                 f"{type(self).__name__} needs error_variance, such as {{'bmi': 0.3}} for a known "
-                "variance, {'bmi': Reliability(0.8)}, or {'sbp': Replicates(['sbp1', 'sbp2'])}."
+                "variance, {'bmi': Reliability(0.8)}, or {'sbp': Replicates(['sbp1', 'sbp2'])}. "
+                "For a fit that ignores the error, use a Naive estimator, or method='naive'."
             )
         return super()._resolve(table, error_variance)
 

@@ -88,7 +88,8 @@ def _separation_note(fit: Fit[Any]) -> str:
     )
     if separation.complete and fit.builder.corrects:
         note += ", and the error was not corrected"
-    note += ". Set alpha > 0, merge rare categories, or drop the column."
+    note += "." if separation.complete else " for that. The other estimates stand."
+    note += " Merge rare categories, drop the column, or set alpha > 0."
     if separation.references:
         note += (
             f" As {listing(separation.references)} is a reference level, the other levels' "

@@ -115,7 +115,7 @@ def regress(
         raise
     classes = model.classes_.tolist() if isinstance(model, MeasurementErrorClassifier) else []
     if family == "binomial" and len(classes) > 2:
-        event = 1 if {0, 1} <= set(classes) else classes[-1]
+        event = 1 if 1 in classes else classes[-1]
         raise ValueError(
             f"family='binomial' needs two classes, but {left.text} has {listing(classes)}. Put NaN "
             "in place of any code for a missing outcome. Otherwise name the event, as in "

@@ -167,11 +167,20 @@ def _refuse_excess_variance(study: Study) -> None:
             "Replicates."
         )
     # The message gives ratios, since a pipeline's steps may have changed the units.
+    ratio = error[worst, worst] / limits[worst]
+    facts = f"It is {ratio:.3g} times the column's variance given the other columns"
+    if len(classical) > 1:
+        facts = f"The readings have room for at most {bearable:.0%} of the errors together, and "
+        facts += f"this one is {ratio:.3g} times its column's variance given the other columns"
+    causes = ["no other column was computed from this one"]
+    if any(predictor.error.has_units for predictor in study.builder.spec.noisy):
+        causes.insert(0, "you gave a variance, in the column's own units")
+    advice = f"Check that {', and that '.join(causes)}."
+    if len(classical) > 1 and not np.triu(error, 1).any():
+        advice += (
+            " The errors were taken as independent. If the columns come from one questionnaire or "
+            "one sample, state the errors' covariance matrix as error_variance."
+        )
     raise NoSolutionError(
-        f"The error variance of {name!r} is more than the data allow. It is "
-        f"{error[worst, worst] / limits[worst]:.3g} times the column's variance given the other "
-        f"columns, and the errors together can be at most {bearable:.0%} of those stated. "
-        "Check that you gave a variance, in the column's own units, and that no other column was "
-        "computed from this one.",
-        bearable,
+        f"The error variance of {name!r} is more than the data allow. {facts}. {advice}", bearable
     )

@@ -141,3 +141,9 @@ def test_only_the_reading_of_a_product_is_called_noisy():
     X, y = table()
     X["made"] = DERIVED["product"](X)
     refused("derived", LF(error_variance=ERROR), X, y, "noisy column 'bmi' and the column 'age'")
+
+
+def test_the_message_on_a_product_allows_that_its_other_column_was_computed():
+    X, y = table()
+    X["made"] = DERIVED["product"](X)
+    refused("derived", LF(error_variance=ERROR), X, y, "If it was 'age', apply what follows")

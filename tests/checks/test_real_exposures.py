@@ -150,3 +150,21 @@ def test_a_cox_spline_of_replicated_pressure_needs_no_waiver(shared_csv):
     binary = sm.LikelihoodClassifier(**study.params).fit(study.X, study.y.ANYCHD)
     ours, other = (sm.effect_curve(m, "sbp", [140, 160], reference=120) for m in (model, binary))
     assert ((ours["lower"] < other["estimate"]) & (other["estimate"] < ours["upper"])).all()
+
+
+def test_a_spline_of_glucose_whose_low_quantiles_contradict_the_error(shared_csv):
+    """The 10th and 50th percentiles are 16 apart, and the stated error alone would give 31."""
+    data = shared_csv("ordinary/faraway_diabetes.csv").dropna(subset="glyhb")
+    X, y = data[["stab.glu", "age"]], data.glyhb
+    model = sm.MeasurementErrorRegressor(error_variance={"stab.glu": sm.Reliability(0.8)})
+    assert "closer together than the stated error allows" in str(model.fit(X, y).summary())
+    model.set_params(curves={"stab.glu": sm.Spline(3)})
+    refused("crowded", model, X, y, "Multiplicative")
+
+
+@pytest.mark.slow
+def test_a_search_that_never_settles_is_no_answer_to_a_missing_root(shared_csv):
+    data = shared_csv("ordinary/aplore3_burn1000.csv")
+    error = {"tbsa": sm.Reliability(0.9)}
+    with pytest.raises(sm.NoSolutionError, match=r"(?s)Multiplicative.*did not converge"):
+        sm.regress("death ~ spline(tbsa, 5) + age", data, error, family="binomial")

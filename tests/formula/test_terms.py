@@ -254,7 +254,7 @@ def test_a_term_that_cannot_be_fitted_as_meant_is_refused(data, formula, message
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("k ~ w", {"family": "binomial"}, r"I\(k == 3\)"),
+        ("k ~ w", {"family": "binomial"}, r"I\(k == 1\)"),
         ("stop ~ w", {"family": "cox"}, "need each other"),
         ("Surv(stop, seen) ~ w", {"family": "poisson"}, "need each other"),
         ("cbind(s, f) ~ w", {"family": "gaussian"}, "binomial"),

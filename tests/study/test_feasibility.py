@@ -86,3 +86,18 @@ def test_thirty_correlated_columns_bear_their_error_but_not_three_times_a_varian
     variances[1] = 3 * X[rows, 1].var()
     with pytest.raises(sm.NoSolutionError, match="'x1' is more than the data allow"):
         model.fit(X[rows], y[rows])
+
+
+def test_the_message_suggests_correlated_errors_and_that_statement_is_fitted():
+    rng = np.random.default_rng(0)
+    covariance = np.array([[1, 0.9], [0.9, 1]])
+    x, errors = rng.multivariate_normal([0, 0], covariance, (2, 2000))
+    y = x[:, 0] + rng.standard_normal(2000)
+    model = sm.CorrectedScoreRegressor(error_variance=sm.Reliability(0.5))
+    with pytest.raises(sm.NoSolutionError, match="taken as independent") as failure:
+        model.fit(x + errors, y)
+    assert "you gave a variance" not in str(failure.value)
+    assert (
+        z_scores(model.set_params(error_variance=covariance).fit(x + errors, y), [0, 1, 0]).max()
+        < 3.5
+    )

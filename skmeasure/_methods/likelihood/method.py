@@ -48,8 +48,8 @@ _MANY_NODES = 100
 _MAX_TABLE_ROWS = 20_000
 _NEEDS_DISTRIBUTION = "The likelihood needs the whole distribution of y"
 _TOO_SHARP = (
-    "y says so much more about the true values than their readings do that the likelihood's "
-    "quadrature cannot follow it. An error variance that is too large has that effect too."
+    "The likelihood cannot be integrated accurately, because the fitted model makes y fix each "
+    "true value almost exactly. That often means that the stated error variance is too large."
 )
 
 
