@@ -111,10 +111,10 @@ class ChoosingEstimator(MeasurementErrorEstimator):
         ]
         name = estimator_name(type(chosen._method()), self._kind)
         override = f"use another method's estimator. The options below are those of {name}"
-        line = f"Method chosen: {chosen.method_!r}, as in {name}, the first that takes the study."
+        line = f"Method chosen: {chosen.method_!r}, as in {name}."
         if type(chosen) is type(self):
             override = "pass another method="
-            line = f"Method chosen: {chosen.method_!r}, the first that takes the study."
+            line = f"Method chosen: {chosen.method_!r}."
         choice = Decision(
             _SUBJECT,
             "Which method is used?",

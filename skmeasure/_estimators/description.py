@@ -1,5 +1,6 @@
 """What a summary says beside its estimates: the method, the data, the design and the coding."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +24,8 @@ NEARLY_NORMAL_DF = 200
 #: The stabilising penalty is mentioned if it moves an estimate by this many standard errors.
 _NOTICEABLE_SHIFT = 0.05
 _NO_INTERVALS = "An L1 penalty selects the terms, so there are no standard errors or intervals."
+_FIRST_READING = "The naive fit uses each row's first reading of {}."
+_MEAN_READING = "The naive fit uses each row's mean reading of {}, less any shifts by occasion."
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Description:
     coding: list[str]
     #: The ridge penalty, and the stabilising penalty with the kind of intervals.
     penalty: str
+    #: Which readings the naive fit used, where a row may have several.
+    naive: str
     #: The waived checks, the method's lines and the decisions.
     remarks: list[str]
 
@@ -53,7 +58,7 @@ class Description:
 
     @property
     def footer(self) -> list[str]:
-        lines = [self.degrees_of_freedom, *self.error_model, *self.coding, self.penalty]
+        lines = [self.degrees_of_freedom, *self.error_model, self.naive, *self.coding, self.penalty]
         return [line for line in lines if line] + self.remarks
 
 
@@ -98,8 +103,18 @@ def describe(
                 ],
             )
         ),
+        naive=_naive_readings(study) if method.corrects() else "",
         remarks=remarks,
     )
+
+
+def _naive_readings(study: Study) -> str:
+    uses = defaultdict[str, list[str]](list)
+    for j, predictor in enumerate(study.builder.spec.noisy):
+        if predictor.error.interchangeable and len(predictor.error.present) > 1:
+            is_first = j in study.error_use.first_only or j in study.readings.limits
+            uses[_FIRST_READING if is_first else _MEAN_READING].append(predictor.name)
+    return " ".join(use.format(listing(names, 3)) for use, names in uses.items())
 
 
 def _merged(lines: list[str], names: list[str]) -> list[str]:
@@ -133,7 +148,7 @@ def _outcome(study: Study) -> str:
     problem = study.full_problem
     sampling = study.full_sampling
     family = study.builder.family
-    comparisons = study.outcome.comparisons
+    y, comparisons = study.outcome.y, study.outcome.comparisons
     counts = np.ones(len(sampling.weights)) if sampling.counts is None else sampling.counts
     unit = "rows" if sampling.counts is None else "subjects"
     total = f"{counts[problem.rows].sum():,.0f} {unit}"
@@ -151,6 +166,8 @@ def _outcome(study: Study) -> str:
         text = f"{total}. Family: {family.name}."
         if family.is_risk:
             text += " y is binary, so the ratios are risk ratios."
+        elif not family.is_ratio and np.isin(y, (y.min(), y.max())).all():
+            text += " y is binary, but the effects are differences, and not odds ratios."
     elif comparisons and study.outcome.has_several_classes:
         sizes = np.bincount(np.asarray(study.outcome.codes)[problem.rows], counts[problem.rows])
         pairs = zip(comparisons.classes.tolist(), sizes, strict=True)

@@ -156,9 +156,10 @@ def _table(
         )
     if pairs:
         footer += [
-            f"A product's row is the {'ratio' if family.is_ratio else 'difference'} of one "
-            f"column's {family.effect} across the other's comparison.",
-            f"Otherwise, each is held at: {_held_values(fits[0], pairs, at, labels)}.",
+            f"A row with × gives the {'factor' if family.is_ratio else 'amount'} by which the "
+            f"first column's {family.effect} changes when the second changes as shown.",
+            "In their own rows, each such column is compared with the other held at: "
+            f"{_held_values(fits[0], pairs, at, labels)}.",
         ]
     interval = "" if fits[0].has_lasso else f" ({100 * level:g}% CI)"
     titles = "variable", "comparison", f"{family.effect}{interval}", "p", f"naive{interval}"
@@ -222,7 +223,8 @@ def _describe(fits: Sequence[Results]) -> list[str]:
     lines = [f"{description.title}.", description.outcome, description.standard_errors]
     if len(fits) > 1:
         lines.append(f"Pooled over {len(fits)} imputed tables.")
-    return lines + [line for line in (description.degrees_of_freedom, description.penalty) if line]
+    remarks = description.degrees_of_freedom, description.penalty, description.naive
+    return lines + [line for line in remarks if line]
 
 
 def _held_values(

@@ -142,7 +142,7 @@ def marginal_curve(
     limits = f"with {100 * level:g}% intervals"
     if first.has_lasso:
         limits = "without intervals, as the fit has an L1 penalty"
-    header = f"{title} if every row had this true {name}, {limits}."
+    header = f"{title} if every row had this true value of {name}, {limits}."
     return Report([header], columns, held_fixed(first), n_labels=len(columns) - 3)
 
 

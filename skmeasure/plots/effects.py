@@ -135,8 +135,8 @@ class EffectCurveDisplay(Display):
         estimate = list(self.corrected.columns)[1]
         ax.plot(values, self.naive[estimate], color=NAIVE, ls="--", label="naive")
         # The naive limits are dotted, as two shaded bands would merge into one grey.
-        for limit in ("lower", "upper"):
-            ax.plot(values, self.naive[limit], color=NAIVE, ls=":", lw=0.9)
+        for limit, label in (("lower", "naive limits"), ("upper", None)):
+            ax.plot(values, self.naive[limit], color=NAIVE, ls=":", lw=0.9, label=label)
         curve = self.corrected
         limits = curve["lower"], curve["upper"]
         band(ax, values, curve[estimate], *limits, is_ratio, label="corrected")

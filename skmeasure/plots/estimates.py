@@ -207,10 +207,10 @@ def _draw_scales(ax: "Axes", rows: dict[str, Array], is_ratio: bool) -> None:
     band(ax, scales, rows["estimate"], rows["lower"], rows["upper"], is_ratio, marker="o")
     unsolved = scales[rows["status"] == "no solution"]
     if len(unsolved):
-        last_solved = scales[scales < unsolved[0]].max(initial=0)
-        start = (last_solved + unsolved[0]) / 2
-        ax.axvspan(start, unsolved[-1], color="0.88")
-        _mark_status(ax, (start + unsolved[-1]) / 2)
+        # The scales just below the first failure were not tried, so the shading starts at it.
+        ends = unsolved[0], 1.1 * unsolved[-1]
+        ax.axvspan(*ends, color="0.88")
+        _mark_status(ax, sum(ends) / 2)
     for scale in scales[rows["status"] == UNSTABLE]:
         _mark_status(ax, scale, UNSTABLE)
         ax.update_datalim([(scale, 1)], updatey=False)
@@ -220,7 +220,7 @@ def _draw_scales(ax: "Axes", rows: dict[str, Array], is_ratio: bool) -> None:
         ax.plot(*points, "o", color="white", markeredgecolor="0.2", label=PARTLY_CORRECTED)
         ax.legend()
     ax.axvline(1, color="0.4", ls=":")
-    ax.set_xlabel("multiple of the stated error")
+    ax.set_xlabel("multiple of the error variance")
 
 
 def _draw_grid(ax: "Axes", rows: dict[str, Array], is_ratio: bool) -> None:

@@ -75,3 +75,25 @@ def test_the_summary_of_steps_points_to_quantiles():
     text = repr(model.fit(data.data, y).summary())
     assert "taken to jump at the cuts" in text
     assert "effect_table with quantiles=" in text
+
+
+def test_the_table_says_which_readings_the_naive_fit_used():
+    generator = np.random.default_rng(0)
+    x = generator.standard_normal(3000)
+    X = pd.DataFrame(generator.normal(x, 0.6, (2, 3000)).T, columns=["a", "b"])
+    y = generator.logistic(size=3000) < x
+    error = {"x": sm.Replicates(["a", "b"], exchangeable=True)}
+    model = sm.MeasurementErrorClassifier(error_variance=error, curves={"x": sm.Spline(3)})
+    assert "mean reading of 'x'" in sm.effect_table(model.fit(X, y)).footer[-1]
+    # Only the cases have a second reading, which a curve cannot use.
+    model.fit(X.assign(b=X["b"].where(y)), y)
+    assert "first reading of 'x'" in sm.effect_table(model).footer[-1]
+    first = sm.NaiveClassifier(curves={"a": sm.Spline(model.knots_["x"])}).fit(X[["a"]], y)
+    assert model.naive_estimates_[1:] == pytest.approx(first.coef_[0], rel=1e-4)
+
+
+def test_a_linear_model_of_a_binary_y_says_that_it_gives_no_odds_ratios():
+    X, y = confounded(0.5, 500)
+    model = sm.MeasurementErrorRegressor(error_variance={"x": 3 / 7})
+    assert "not odds ratios" in str(model.fit(X, y > 0).summary())
+    assert "not odds ratios" not in str(model.fit(X, y).summary())

@@ -19,7 +19,7 @@ from .observed_errors import ObservedErrors
 
 MAX_ERROR_COMPONENTS = 3
 #: The labels of a component's logit, mean and root.
-_LABELS = ("log odds, against the first,", "mean, in SDs,", "spread, in SDs,")
+_LABELS = ("log of the share, over the first's share,", "mean, in SDs,", "spread, in SDs,")
 #: No component is narrower than this many SDs of the error.
 _MIN_SD = 0.05
 #: Beyond this the rare errors are so far out that their size no longer adds to the bias.
