@@ -38,8 +38,12 @@ FAMILIES = {
     Cloglog: "cloglog",
     Gaussian: "Gaussian",
     Poisson: "Poisson",
-    Hazards: "risk sets",
+    Hazards: "Cox and conditional logit",
 }
+#: A feature's value is worded for a refusal. These need other words to head a row.
+ROW_TITLES = {Feature.UNVALIDATED: "An error known without true values in the table"}
+#: Refined calibration is declared approximate, since it cannot adapt to the distribution of X.
+CONSISTENCY_NOTES = {"RRC": "if X is normal"}
 
 
 #: What a study has, how that is stated, and what it asks of a method.
@@ -114,7 +118,7 @@ def takes(method, feature):
         return "yes"
     if len(able) <= len(unable):
         return f"{', '.join(able)} only"
-    return f"not {', '.join(unable)}"
+    return f"yes, except {', '.join(unable)}"
 
 
 def methods():
@@ -123,7 +127,7 @@ def methods():
             "Method": method.title,
             "Outcome models": ", ".join(FAMILIES[family] for family in method.families),
             "Assumes about X": method.assumes,
-            "Consistent": method.consistency.value,
+            "Consistent": CONSISTENCY_NOTES.get(method.label, method.consistency.value),
         }
         for method in METHODS
     ]
@@ -140,7 +144,7 @@ def group_of(method):
 def features(group):
     members = [method for method in METHODS if group_of(method) == group]
     rows = [
-        {"The study has": capitalised(feature.value)}
+        {"The study has": ROW_TITLES.get(feature, capitalised(feature.value))}
         | {capitalised(short_name(method)): takes(method, feature) for method in members}
         for feature in Feature
     ]

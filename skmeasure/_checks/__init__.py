@@ -37,19 +37,22 @@ class Check:
 CHECKS = {
     "alignment": Check(
         rows.find_misaligned_rows,
-        "y, weights, clusters or strata that have X's index labels in another order.",
-        "Arrays, and an index that is unrelated to X's.",
+        "y, weights, clusters or strata that have the table's index labels in another order.",
+        "Arrays, and an index that is unrelated to the table's.",
     ),
     "positions": Check(
         wrappers.find_moved_columns,
-        "Positions behind steps of a plain `Pipeline` that move or mix columns, and any column "
-        "singled out under a wrapper that fits subsets of them.",
-        "Names that still arrive, and one error for every column.",
+        "Columns given by position, if an earlier step of a plain `Pipeline` has moved or mixed "
+        "the columns. Also an error or a term for one particular column, inside a wrapper such "
+        "as `RFE` that fits subsets of the columns.",
+        "Columns given by name, if the names reach the model; and one error for all the columns.",
     ),
     "value_labels": Check(
         text.find_value_labels,
-        "A categorical of many numbers and a few labels, as a Stata value label makes.",
-        "The same with no label in use: numbers if it is ordered, and otherwise dummies.",
+        "A categorical whose levels are mostly numbers, with a few words, as when a Stata file "
+        'labels an age of 99 as "refused".',
+        "Such a column if no row holds one of the words. It is read as numbers if it is ordered, "
+        "and otherwise as dummies.",
     ),
     "formatted": Check(
         text.find_formatted_numbers,
@@ -68,7 +71,8 @@ CHECKS = {
     ),
     "event": Check(
         rows.find_ambiguous_event,
-        "A categorical y whose declared order is not its sorted order.",
+        "A categorical y with two classes that are declared in the reverse of their sorted "
+        "order, so that either could be the event.",
         "Any other two labels.",
     ),
     "censored": Check(
@@ -79,8 +83,11 @@ CHECKS = {
     ),
     "aggregated": Check(
         rows.find_aggregated_rows,
-        "Whole-number weights on a table that has each covariate pattern once with each outcome.",
-        "Any `cov_type` but the default, and a design with clusters or strata.",
+        "A table that seems to hold counts: the weights are whole numbers, and each combination "
+        "of covariates has one row for each outcome. Such weights could be frequencies or "
+        "sampling weights, whose standard errors differ.",
+        'The same table if you say which they are, by a `cov_type` such as `"frequency"`, or by '
+        "giving clusters or strata.",
     ),
     "persons": Check(
         find_unnamed_subjects,
@@ -91,19 +98,21 @@ CHECKS = {
     ),
     "positive": Check(
         levels.find_reversed_levels,
-        'A sensitivity for a later level that reads as the negative one, such as "control".',
+        "A sensitivity and a specificity that may be swapped. The sensitivity applies to the "
+        'level that sorts last, and that level has a negative name, as "control" does after '
+        '"case".',
         "A labelled matrix, and any other labels.",
     ),
     "derived": Check(
         find_derived_column,
         "A column computed from a noisy one: a flag, score, band, power, log, hinge or spline, "
-        "or a product or ratio with another column of X.",
+        "or a product or ratio with another column of `X`.",
         "Proxies of the true value, however close, and a flag for a floor such as zero.",
     ),
     "scaled": Check(
         wrappers.find_scaled_columns,
-        "A fixed variance for a column that has been scaled, replicates scaled one by one, and an "
-        "offset or entry time behind a plain `Pipeline`'s scaler.",
+        "A fixed variance for a column that has been scaled, replicates scaled one by one, and "
+        "an offset or entry time that a scaler in a plain `Pipeline` has changed.",
         "A `Reliability`, and steps within `skmeasure.make_pipeline`.",
     ),
     "exposure": Check(
@@ -143,8 +152,9 @@ CHECKS = {
     ),
     "stray": Check(
         validated_rows.find_stray_records,
-        "Up to five true values, far from the others and their readings, with most of the error.",
-        "Slips in the readings, which are part of the error.",
+        "Up to five validated true values that look mistyped: they are far from the other true "
+        "values and from their own readings, and account for most of the squared error.",
+        "Mistyped readings, which count as part of the measurement error.",
     ),
     "rescaled": Check(
         replicates.find_unequal_variances,
@@ -155,8 +165,9 @@ CHECKS = {
         find_heteroscedasticity,
         "Replicates whose difference depends on their mean, as with heteroscedastic or skewed "
         "error, and a reading whose error depends on its references.",
-        "The same in validated rows, where it is corrected; and replicates whose error is a small "
-        "share of their value, which are fitted as `Multiplicative`.",
+        "The same if it would hardly move a slope, or in validated rows, where it is corrected. "
+        "Also replicates whose error is a small share of their value, if the method can fit them "
+        "as `Multiplicative`.",
     ),
     "curved": Check(
         validated_rows.find_curved_reading,
@@ -199,12 +210,13 @@ CHECKS = {
     "two_phase": Check(
         validated_rows.find_distance_from_two_phases,
         "A consistent method's fit that is far from the two-phase fit to the same validated rows.",
-        "Approximate methods, penalised fits, and studies that the two-phase fit cannot take.",
+        "Approximate methods, penalised fits, and studies that the two-phase estimator cannot fit.",
     ),
     "crowded": Check(
         find_crowded_curve,
-        "A curve of a positive reading whose low values lie closer together than their error "
-        "allows, if it is far from calibration's curve.",
+        "A spline or other curve of a positive column whose lowest readings vary less than the "
+        "stated error alone would make them, if the curve is also far from that of regression "
+        "calibration. The error then probably grows with the value.",
         "Straight lines and squares, the approximate methods, and penalised fits.",
     ),
 }
