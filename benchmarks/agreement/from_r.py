@@ -40,7 +40,7 @@ def cases():
     two = sm.RegressionCalibrationClassifier(error_variance=both)
     two.fit(X.assign(c1=np.log(exams.CHOLEST2), c2=np.log(exams.CHOLEST3)), exams.FIRSTCHD)
     yield "RC with log cholesterol noisy too", "1.934 (0.470)", two, "sbp"
-    yield "Its slope of log cholesterol", "3.203 (0.648)", two, "chol"
+    yield "The same fit, slope of log cholesterol", "3.203 (0.648)", two, "chol"
 
 
 def main():

@@ -106,7 +106,8 @@ def stated_error(readings: Readings, weights: Array) -> Estimation:
             stated[j, j] = unreliability * variance
             of_rows = shares * (unreliability * squares - stated[j, j])
             if j in readings.limits:
-                # Completed readings add no information to those that were seen.
+                # Completed readings add no information. A variance rests most on the unseen tail,
+                # so this allowance is larger than a sub-study's square root of the share.
                 of_rows /= shares @ (sides(columns[0], readings.limits[j]) == 0)
             # Each variable's published reliability is one more independent unit.
             of_published = np.eye(size)[j] * error.reliability.se * variance

@@ -81,7 +81,7 @@ def with_alternatives(
     for method, objection in objections.items():
         if not isinstance(objection, Unsupported) and str(objection) != str(refusal):
             return (
-                f"{refusal}\nNo other method takes the study as it stands. {method.title}: "
+                f"{refusal}\nNo other method can fit the study as it stands. {method.title}: "
                 f"{objection}"
             )
     return str(refusal)
@@ -93,9 +93,9 @@ def asks_for_another_method(failure: FailedCheckError, kind: str) -> bool:
 
 
 def without_line(failure: FailedCheckError) -> FailedCheckError:
-    """Restate a failed check whose line asks for another method, where no other takes the study."""
+    """Restate a failed check whose line asks for another method, where none can fit the study."""
     text = str(failure).replace(
-        f":\n    {failure.mend}", ". But none takes this study as it stands."
+        f":\n    {failure.mend}", ". But none can fit this study as it stands."
     )
     return FailedCheckError(text, failure.check)
 

@@ -180,7 +180,7 @@ class Calibrator(TransformerMixin, ErrorReplacing):
         return RegressionCalibration()
 
     def _explain(self, refusal: Refusal, given: FitInput) -> str:
-        # Which estimator takes the study depends on an outcome that a transformer may not have.
+        # Which estimator can fit the study depends on an outcome that a transformer may not have.
         return f"{refusal}\nOne of skmeasure's estimators, which model the outcome, may take it."
 
     def _special_columns(self) -> SpecialColumns:

@@ -147,7 +147,7 @@ class ChoosingEstimator(MeasurementErrorEstimator):
         titles = defaultdict[str, list[str]](list)
         for method, error in objections.items():
             titles[_reason(error, with_remedy=True)].append(method.title)
-        lines = ["No consistent method takes this study."]
+        lines = ["No consistent method can fit this study."]
         approximate = (method for method in METHODS if not method.is_consistent())
         if advice := recommendation(rehearsals(self, given, approximate), self._kind):
             lines.append(f"{advice}.")

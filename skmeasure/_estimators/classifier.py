@@ -33,14 +33,14 @@ from .support import Unsupported, outcome_needs
 @documented
 @with_parameters
 class MeasurementErrorClassifier(ClassifierMixin, ChoosingEstimator):
-    """Regression of classes or grades on noisy covariates, by the best method that takes the study.
+    """Regression of classes or grades on noisy covariates, by the best method for the study.
 
     It fits P(Y = 1 | X, Z) = F(η), where η is linear in the terms, Z is exact, and X is seen only
     through readings W = X + U with an error U. More than two classes get a multinomial logit,
     or with ``ordinal=True`` a cumulative model for P(Y > k).
 
-    The method is the first of these that takes the study: Landweber-Fridman, the two-phase fit, and
-    the likelihood. All are consistent, the last if its model for X fits. The two-phase fit comes
+    The method is the first of these that can fit the study: Landweber-Fridman, the two-phase fit,
+    and the likelihood. All are consistent, the last if its model for X fits. The second comes
     first if the outcome is validated, and its errors may be differential. Every classifier that
     names a method is a subclass.
 

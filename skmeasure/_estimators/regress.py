@@ -64,7 +64,7 @@ def regress(
         "binomial" is the conditional logit.
     method : str, default="auto"
         A value of ``method_``, such as "likelihood", "simex" or "naive". "auto" takes the first
-        consistent method that takes the study.
+        consistent method that can fit the study.
     sample_weight : str or array of shape (n_rows,), optional
         Sampling weights. The model remembers a column's name, so no tool needs it again.
     clusters : str or array of shape (n_rows,), optional

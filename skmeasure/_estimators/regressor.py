@@ -54,7 +54,7 @@ class MeasurementErrorRegressor(RegressorMixin, ChoosingEstimator):
     X is seen only through readings W = X + U with an error U. For successes out of trials, η is
     the log odds of a success.
 
-    The method is the first of these that takes the study: the corrected score, Landweber-Fridman,
+    The method is the first of these that can fit the study: the corrected score, Landweber-Fridman,
     the two-phase fit, and the likelihood. All are consistent, the last if its model for X fits.
     Every regressor that names a method is a subclass.
 

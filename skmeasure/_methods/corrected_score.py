@@ -309,7 +309,7 @@ class CorrectedScore(PlainMethod):
         excluded += [{Feature.OUTCOME_BARS, feature} for feature in unweighted]
         if family is Poisson:
             excluded.append({Feature.OUTCOME_BARS})
-            # The mean of exp(exp(W + iU)) does not exist, and a taper has no complex values.
+            # The corrected exp(exp(X)) has an infinite variance, and a taper has no complex values.
             excluded += [
                 {Feature.MULTIPLICATIVE_ERROR},
                 {Feature.CENSORING, Feature.NOISY_PRODUCTS},

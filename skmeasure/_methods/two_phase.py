@@ -146,10 +146,11 @@ class _RakedFit:
         return np.sum(np.square(totals), axis=1) + 1e-300
 
     def _weight_stabilization(self, design: Array, eta: Array, power: float) -> Array:
-        """Return a power of h = 1 / E(1 / π | true terms), which may multiply the scores.
+        """Return a power of h = E(r²) / E(r² / π), given the true terms, to multiply the scores.
 
-        Any function of the true terms leaves them unbiased. h is the best for the validated rows
-        alone: if those were selected by y, it gives the slopes of an unweighted fit.
+        Here r is the residual. Any function of the true terms leaves the scores unbiased. h is the
+        best for the validated rows alone: if those were selected by y, it gives the slopes of an
+        unweighted fit. Unless y is binary, h is approximated by π at the mean of y.
         """
         if not power:
             return np.ones(len(eta))
