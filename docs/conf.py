@@ -12,4 +12,6 @@ autodoc_member_order = "bysource"
 # Every check but those that ask for sections of prose, and for an opening line of its own.
 numpydoc_validation_checks = {"all", "ES01", "SA01", "GL01", "EX01"}
 numpydoc_show_class_members = False
-html_theme_options = {"page_width": "1150px"}
+html_theme = "furo"
+html_title = f"skmeasure {release}"
+toc_object_entries_show_parents = "hide"
