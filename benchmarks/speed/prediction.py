@@ -22,6 +22,7 @@ DESIGNS = {
     "a square": {"quadratic": [0]},
     "a spline": {"curves": {0: sm.Spline(4)}},
     "`Replicates`": {"error_variance": {0: sm.Replicates([0, -1])}},
+    "three noisy columns": {"n_noisy": 3},
     "in a pipeline": {"scaled": True},
     "normal outcome, a square": {"family": "gaussian", "quadratic": [0]},
     "Poisson outcome": {"family": "poisson"},
@@ -31,12 +32,13 @@ TRAINING_ROWS = 5000
 NEW_ROWS = 100_000
 
 
-def study(n_exact, has_replicate, family):
-    """The first column is the reading of a skewed X, and any replicate is the last."""
+def study(n_noisy, n_exact, has_replicate, family):
+    """The first columns are readings of skewed values, and any replicate is the last."""
     rng = np.random.default_rng(0)
     exact = rng.normal(size=(NEW_ROWS, n_exact))
     x = 0.3 * exact[:, :1].sum(axis=1) + 0.9 * draw(rng, "skewed", NEW_ROWS)
-    columns = [rng.normal(x, ERROR_SD), exact]
+    others = (0.3 * x + 0.9 * draw(rng, "skewed", NEW_ROWS) for _ in range(n_noisy - 1))
+    columns = [*(rng.normal(true, ERROR_SD) for true in (x, *others)), exact]
     if has_replicate:
         columns.append(np.where(rng.random(NEW_ROWS) < 0.2, rng.normal(x, ERROR_SD), np.nan))
     eta = -1 + 0.6 * x + 0.3 * exact[:, :2].sum(axis=1)
@@ -48,12 +50,12 @@ def study(n_exact, has_replicate, family):
     return np.column_stack(columns), y
 
 
-def predictors(n_exact, form, scaled=False, **params):
+def predictors(n_exact, form, scaled=False, n_noisy=1, **params):
     """Give our method and scikit-learn's, each with its rows. Theirs have a column a term."""
     family = params.get("family")
-    X, y = study(n_exact, "error_variance" in params, family)
+    X, y = study(n_noisy, n_exact, "error_variance" in params, family)
     estimator = sm.MeasurementErrorRegressor if family else sm.MeasurementErrorClassifier
-    ours = estimator(**{"error_variance": {0: ERROR_SD**2}} | params)
+    ours = estimator(**{"error_variance": dict.fromkeys(range(n_noisy), ERROR_SD**2)} | params)
     theirs = {None: LogisticRegression, "gaussian": LinearRegression, "poisson": PoissonRegressor}
     theirs = theirs[family]()
     if scaled:
