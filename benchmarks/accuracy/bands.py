@@ -98,7 +98,8 @@ def rows_of(labels, design, truth, runs):
             "bands": count,
             "top band": truth[part][-1],
             "its SD": estimates[:, part][:, -1].std(ddof=1),
-            "its SE": (upper - lower)[:, part][:, -1].mean() / (2 * 1.96),
+            # A few intervals are unbounded, so their mean width is infinite.
+            "its SE": np.median((upper - lower)[:, part][:, -1]) / (2 * 1.96),
             "bias": joined(bias[part]),
             "coverage": joined(coverage[part]),
             "runs": runs,
