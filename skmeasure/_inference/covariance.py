@@ -18,7 +18,7 @@ from .._decision import Decision
 from .._input.sampling import Sampling
 from .._model.problem import Problem
 from .._model.stack import StackedProblem
-from .._numerics.batched import Array, gram, relative_eigh, sums_by
+from .._numerics.batched import Array, relative_eigh, sums_by
 from .._numerics.intervals import Profile, SidedProfile
 from .._progress import report
 from .._solve.identifiability import Identified
@@ -61,6 +61,8 @@ class Sandwich:
     figures: tuple[FigureEffect, ...] = ()
     figure_ends: FigureEnds | None = None
     sparse_cells: tuple[SparseCell, ...] = ()
+    #: A square root of the part of the covariance that lies between chained matched sets.
+    between_sets: Array | None = None
 
     def withheld(self) -> "Sandwich":
         """Drop the covariance of the lasso's estimates, which ignores their selection and bias."""
@@ -195,8 +197,9 @@ def sandwich(
     decisions += nuisance.decisions
     deviations = nuisance.deviations
     covariance += deviations @ deviations.T + nuisance.independent @ nuisance.independent.T
-    if sampling.subjects is not None and sampling.cluster_kind == "sets":
-        covariance += _between_linked_sets(deviations, sampling)
+    between_sets = _between_linked_sets(deviations, sampling)
+    if between_sets is not None:
+        covariance += between_sets @ between_sets.T
     if solution.extra_variance is not None:
         covariance += solution.extra_variance @ solution.extra_variance.T
     if has_floor:
@@ -239,29 +242,31 @@ def sandwich(
         statistics=nuisance.of_statistics(of_term_means) if statistics else None,
         figures=tuple(nuisance.figures),
         reading_slopes=nuisance.reading_slopes,
+        between_sets=between_sets,
     )
     return _with_penalty(result, study, estimator, identified, solution), deviations
 
 
-def _between_linked_sets(deviations: Array, sampling: Sampling) -> Array:
-    """Sum the products of the deviations of every two units that share a subject.
+def _between_linked_sets(deviations: Array, sampling: Sampling) -> Array | None:
+    """Return a square root of the covariance between the units that share a subject, if any do.
 
-    Such matched sets share that subject's error, though they were too many to join. The sum is kept
-    only in the directions in which it is positive, so that the covariance stays so.
+    Such matched sets share that subject's error, though they were too many to join. The products of
+    their deviations are summed, and the sum is kept only in the directions in which it is positive.
     """
-    assert sampling.subjects is not None
+    if sampling.subjects is None or sampling.cluster_kind != "sets":
+        return None
     assert sampling.clusters is not None
     used = sampling.weights > 0
     subjects, units = np.unique([sampling.subjects[used], sampling.clusters[used]], axis=1)
     is_linking = np.bincount(subjects)[subjects] > 1
     if not is_linking.any():
-        return np.zeros((len(deviations), len(deviations)))
+        return None
     of_memberships = deviations[:, units[is_linking]]
     of_subjects = sums_by(subjects[is_linking], of_memberships)
     products = of_subjects @ of_subjects.T - of_memberships @ of_memberships.T
     within = deviations @ deviations.T
     ratios, directions = relative_eigh(products, within)
-    return gram(within @ directions, np.maximum(ratios, 0))
+    return within @ directions * np.sqrt(np.maximum(ratios, 0))
 
 
 def _with_penalty(

@@ -138,6 +138,10 @@ def bootstrap(
         return ReplicateResult(
             *found, degrees, 1.0, notes, scales=scales, n_replicates=n_replicates
         )
+    if (root := original.between_sets) is not None:
+        # Sets that are drawn separately lose their covariance, which a normal draw puts back.
+        noise = np.random.default_rng([seeds[0], 3]).standard_normal((n_resamples, root.shape[1]))
+        samples += noise @ root.T
     if clusters is not None:
         # Matched sets are drawn whole, even where the fit took a large set's rows as its units.
         degrees = np.minimum(degrees, max(sampling.design_degrees, 1))

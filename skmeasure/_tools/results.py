@@ -224,6 +224,12 @@ class Results:
         return self.coefficients.estimates[self.reported]
 
     @property
+    def between_sets(self) -> Array | None:
+        """A square root of the reported terms' covariance between chained matched sets."""
+        root = self._fit.sandwich.between_sets
+        return None if root is None else self._fit.units.shift(root)[self.reported]
+
+    @property
     def point_estimates(self) -> PointEstimates:
         fit = self._fit
         return PointEstimates(fit.builder, fit.units, fit.estimated, fit.status)

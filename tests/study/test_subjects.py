@@ -250,7 +250,7 @@ def test_sets_that_share_a_subject_are_one_unit_unless_they_chain():
     assert_same_fit(clone(once).fit(doubled, np.tile(study.y, 2)), once)
 
 
-def test_chained_sets_add_the_covariance_of_those_that_share_a_subject():
+def ring_of_pairs():
     """Each of a ring's pairs is entered twice. The two share one subject, and the next another."""
     generator = np.random.default_rng(0)
     w = np.repeat(generator.normal([0.5, 0], 1, (200, 2)), 2, axis=0)
@@ -258,13 +258,25 @@ def test_chained_sets_add_the_covariance_of_those_that_share_a_subject():
     subjects = np.c_[sets // 2, 200 + (sets + 1) % 400 // 2]
     X = pd.DataFrame({"w": w.ravel(), "set": np.repeat(sets, 2), "id": subjects.ravel()})
     options = {"method": "naive", "cov_type": "linearized", "sets": "set", "subjects": "id"}
-    model = sm.ConditionalLogit(**options).fit(X, np.tile([1, 0], 400))
-    differences = w[:, 0] - w[:, 1]
+    y = np.tile([1, 0], 400)
+    return sm.ConditionalLogit(**options).fit(X, y), X, y
+
+
+def test_chained_sets_add_the_covariance_of_those_that_share_a_subject():
+    model, X, y = ring_of_pairs()
+    differences = X.w[y == 1].to_numpy() - X.w[y == 0].to_numpy()
     misses = 1 / (1 + np.exp(model.coef_[0] * differences))
     scores = differences * misses
     variance = (scores @ scores + 2 * scores @ np.roll(scores, 1)) * 400 / 399
     information = differences**2 @ (misses * (1 - misses))
     assert model.standard_errors_[0] == pytest.approx(variance**0.5 / information)
+
+
+def test_the_bootstrap_keeps_the_covariance_of_chained_sets():
+    """Independent sets would give 0.7 of the SE. The SD of 200 refits has an error of 5%."""
+    model, X, y = ring_of_pairs()
+    result = sm.bootstrap(model, X, y, n_resamples=200, random_state=0)
+    assert result.standard_errors == pytest.approx(model.standard_errors_, rel=0.15)
 
 
 def test_a_code_in_the_later_rows_of_an_exact_column_is_found():
