@@ -128,7 +128,7 @@ HETEROSCEDASTIC_Z_PER_BIAS = 9.0
 #: that can model it, and the second in one that must refuse it.
 NON_NORMAL_ERROR_Z = (3.0, 4.0)
 #: A mixture for the error gets a second component, and a third, if they raise the log-likelihood
-#: by this much.
+#: by this much. Beside noisy references, any gain is enough.
 ERROR_MIXTURE_GAINS = (8.0, 6.0)
 #: A sub-study's rows were selected by their reading from this z-score.
 SELECTED_BY_READING_Z = 4.0

@@ -52,6 +52,14 @@ def test_a_skewed_reading_beside_references_is_corrected():
         fit(sm.WeightedCorrectedScoreClassifier, study)
 
 
+def test_a_skew_that_the_cumulants_show_is_modelled_though_the_references_blur_it():
+    """In this sample of 100 references, a second component gains only 4.7 in log-likelihood."""
+    study = departure("skewed reading, references", 2000, 6, size=100)
+    model = fit(LF, study)
+    assert any("as a mixture" in answer for answer in model.decisions_["answer"])
+    assert z_scores(model, study.coef).max() < 2
+
+
 def test_skewed_references_are_not_taken_for_a_skewed_or_a_curved_reading():
     rng, n = np.random.default_rng(0), 8000
     x = rng.normal(size=n)

@@ -83,11 +83,9 @@ def fit_error_distribution(
         fits = (MaximumLikelihood.of(partial(log_densities, observed), weights, s) for s in starts)
         return max(fits, key=lambda fit: fit.log_likelihood)
 
-    required = list(ERROR_MIXTURE_GAINS)
-    if errors.reference_variance:
-        # The references' errors blur the detail that would justify a third component, but two
-        # understate a skew.
-        required[1] = 0.0
+    # References' errors blur the detail that would justify more components. The cumulants have
+    # already shown that the error is not normal, and too few components understate a skew.
+    required = (0.0, 0.0) if errors.reference_variance else ERROR_MIXTURE_GAINS
     best, gains = add_components(
         best_fit(1),
         lambda fit: best_fit(n_components(fit.point) + 1),
