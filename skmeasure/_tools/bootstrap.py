@@ -58,6 +58,9 @@ def bootstrap(
     resampled too, and a reliability with an ``se`` is drawn anew. Failed refits are counted, and
     draw a warning. A model that chooses its method keeps to its choice for the whole sample.
 
+    If shared subjects link the matched sets into long chains, the sets are resampled separately.
+    A normal draw, with the covariance that lies between the sets, is then added to each refit.
+
     An uncertain sensitivity or specificity is drawn for each refit, which makes this a
     probabilistic bias analysis. Draws that the data contradict are counted among the failures, and
     the standard errors and intervals are those of the rest.
@@ -129,6 +132,10 @@ def bootstrap(
     refit = partial(task(_refit), model, X, y, sample_weight, refit_clusters, original)
     samples, failures = _refit_all(refit, draws, n_jobs, verbose)
     _report_failures(samples, failures)
+    if not replication and (root := original.between_sets) is not None:
+        # Sets that are drawn separately lose their covariance, which a normal draw puts back.
+        noise = np.random.default_rng([seeds[0], 3]).standard_normal((n_resamples, root.shape[1]))
+        samples += noise @ root.T
     notes = (*original.estimator.notes_, *_report_unbounded(original))
     found = original.reported_names, original.reported_estimates, samples, dict(failures)
     degrees = original.estimator.degrees_of_freedom_
@@ -138,10 +145,6 @@ def bootstrap(
         return ReplicateResult(
             *found, degrees, 1.0, notes, scales=scales, n_replicates=n_replicates
         )
-    if (root := original.between_sets) is not None:
-        # Sets that are drawn separately lose their covariance, which a normal draw puts back.
-        noise = np.random.default_rng([seeds[0], 3]).standard_normal((n_resamples, root.shape[1]))
-        samples += noise @ root.T
     if clusters is not None:
         # Matched sets are drawn whole, even where the fit took a large set's rows as its units.
         degrees = np.minimum(degrees, max(sampling.design_degrees, 1))
